@@ -1,0 +1,28 @@
+//! Deliberate bugs, which measure the test suite. `shardkv` has no way to switch one on.
+//!
+//! Search for `Bug::` to find each one.
+
+/// One deliberate mistake in the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Bug {
+    /// A node that believes it leads reads without confirming
+    StaleRead,
+    /// The duplicate table does not move with the shard
+    DedupLeftBehind,
+    /// Snapshots omit the duplicate table
+    DedupNotInSnapshot,
+    /// The old owner deletes a shard after 5 s with no confirmation
+    GcOnTimeout,
+    /// A shard is served while it is still being pulled
+    ServeBeforeArrival,
+    /// Ownership is checked when proposing, not when applying
+    UncheckedOwner,
+    /// Any controller node answers a query from its own copy
+    LocalConfigQuery,
+    /// Unreachable voters count as agreeing
+    QuorumOfLiving,
+    /// The log acknowledges at once and syncs every 200 ms
+    AckBeforeSync,
+    /// The client reports an unknown outcome as certainly not done
+    TimeoutAsFailure,
+}

@@ -1,0 +1,116 @@
+//! The `shardkv` command.
+
+mod keys;
+mod members;
+mod setup;
+mod shards;
+
+use crate::node::{NodeArgs, UnderTest, run_node};
+use crate::{Client, Error};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+const EXAMPLES: &str = "\
+Examples:
+  shardkv local &            start a cluster on this machine, in ./cluster
+  shardkv put greeting hello
+  shardkv get greeting
+  shardkv move 4 2           give shard 4 to group 2
+  shardkv status
+
+Exit codes: 0 done, 1 no (a missing key, a cas that did not match), 2 refused or failed,
+3 timed out and certainly not done, 4 timed out with the outcome unknown.";
+
+/// A sharded, Raft-replicated key/value store
+#[derive(Parser)]
+#[command(name = "shardkv", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Globals {
+    /// The cluster's folder
+    #[arg(
+        long,
+        global = true,
+        value_name = "DIR",
+        env = "SHARDKV_CLUSTER",
+        default_value = "cluster",
+        help_heading = "Cluster"
+    )]
+    pub cluster: PathBuf,
+    /// How long to keep trying
+    #[arg(long, global = true, value_name = "T", default_value = "5s", value_parser = humantime::parse_duration, help_heading = "Cluster")]
+    timeout: Duration,
+}
+
+impl Globals {
+    fn client(&self) -> Result<Client> {
+        Ok(Client::open(&self.cluster)?.with_timeout(self.timeout))
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    #[command(flatten)]
+    Setup(setup::Command),
+    /// Run one node until SIGTERM
+    Node(NodeArgs),
+    #[command(flatten)]
+    Keys(keys::Command),
+    #[command(flatten)]
+    Shards(shards::Command),
+    /// Change the members of a group or of the controller
+    #[command(subcommand)]
+    Member(members::Command),
+    /// Print a script that completes commands in your shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the `shardkv` command.
+pub fn shardkv() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(yes) => ExitCode::from(u8::from(!yes)),
+        Err(error)
+            if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::from(match error.downcast_ref() {
+                Some(Error::NotDone(_)) => 3,
+                Some(Error::Unknown(_)) => 4,
+                _ => 2,
+            })
+        }
+    }
+}
+
+/// Returns false for a plain "no".
+fn run(Cli { globals, command }: Cli) -> Result<bool> {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match command {
+        Command::Setup(command) => runtime()?.block_on(command.run(&globals))?,
+        Command::Node(args) => run_node(args, UnderTest::default())?,
+        Command::Keys(command) => return runtime()?.block_on(command.run(&globals)),
+        Command::Shards(command) => runtime()?.block_on(command.run(&globals))?,
+        Command::Member(command) => runtime()?.block_on(command.run(&globals))?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "shardkv", &mut script);
+            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+        }
+    }
+    Ok(true)
+}

@@ -1,0 +1,113 @@
+//! Making clusters and groups, and running a whole cluster on this machine.
+
+use super::Globals;
+use crate::cluster::{Cluster, Shape};
+use crate::local::LocalCluster;
+use crate::{Member, NodeId, process};
+use anyhow::{Context, Result};
+use std::net::{Ipv4Addr, SocketAddr};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Start a whole cluster on this machine, making it first if need be
+    Local(Layout),
+    /// Make a cluster's CA, settings and node folders
+    #[command(
+        after_help = "Example:\n  shardkv init --node c1=10.0.0.1:7400 --node g1n1=10.0.0.1:7401 --node g1n2=10.0.0.2:7401 ..."
+    )]
+    Init {
+        #[command(flatten)]
+        layout: Layout,
+        /// A voter and its address, such as c1=10.0.0.1:7400 or g1n2=10.0.0.2:7401; name them all
+        #[arg(long, value_name = "NAME=ADDRESS", value_parser = named_address, conflicts_with_all = ["groups", "replicas", "observers", "port"])]
+        node: Vec<(NodeId, SocketAddr)>,
+        /// An observer and its address
+        #[arg(long, value_name = "NAME=ADDRESS", value_parser = named_address, requires = "node")]
+        observer: Vec<(NodeId, SocketAddr)>,
+    },
+    /// Make the node folders of a new group
+    AddGroup {
+        /// Where each of its voters will listen
+        #[arg(required = true)]
+        addresses: Vec<SocketAddr>,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Layout {
+    #[command(flatten)]
+    shape: Shape,
+    /// The first of the nodes' ports on 127.0.0.1, or 0 for any that are free
+    #[arg(long, default_value_t = 7400)]
+    port: u16,
+}
+
+fn named_address(text: &str) -> Result<(NodeId, SocketAddr), String> {
+    let (name, address) = text.split_once('=').ok_or("expected NAME=ADDRESS")?;
+    Ok((name.parse()?, address.parse().map_err(|_| format!("{address:?} is not an IP address and a port"))?))
+}
+
+impl Layout {
+    fn members(&self) -> Result<Vec<Member>> {
+        if self.port == 0 {
+            return crate::local::on_free_ports(self.shape);
+        }
+        let member = |(offset, (id, voter))| {
+            let port = self.port.checked_add(offset).context("--port leaves too few ports for the nodes")?;
+            Ok(Member { id, address: (Ipv4Addr::LOCALHOST, port).into(), voter })
+        };
+        (0..).zip(self.shape.nodes()).map(member).collect()
+    }
+
+    fn create(&self, globals: &Globals, nodes: &[Member]) -> Result<Cluster> {
+        Cluster::create(&globals.cluster, self.shape.shards as usize, Cluster::SNAPSHOT_AFTER_BYTES, nodes)
+    }
+}
+
+fn print_next_steps(cluster: &Cluster, nodes: &[Member]) {
+    println!("Start each node on the machine that has its address, from a copy of its folder:");
+    for node in nodes {
+        println!("  shardkv node {}    # {}", cluster.node_folder(node.id).display(), node.address);
+    }
+    let groups: Vec<String> = crate::local::groups(nodes).iter().map(ToString::to_string).collect();
+    if !groups.is_empty() {
+        println!("Then: shardkv join {}", groups.join(" "));
+    }
+}
+
+impl Command {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
+        match self {
+            Self::Init { layout, node, observer } => {
+                let member = |voter| move |(id, address)| Member { id, address, voter };
+                let named: Vec<Member> =
+                    node.into_iter().map(member(true)).chain(observer.into_iter().map(member(false))).collect();
+                let nodes = if named.is_empty() { layout.members()? } else { named };
+                print_next_steps(&layout.create(globals, &nodes)?, &nodes);
+            }
+            Self::AddGroup { addresses } => {
+                let mut cluster = Cluster::open(&globals.cluster)?;
+                let nodes = cluster.add_group(&addresses)?;
+                print_next_steps(&cluster, &nodes);
+            }
+            Self::Local(layout) => {
+                let stop = process::stop_signal()?;
+                if !globals.cluster.join("cluster.toml").exists() {
+                    layout.create(globals, &layout.members()?)?;
+                }
+                let mut local = LocalCluster::start(&globals.cluster).await?;
+                let (nodes, folder) = (local.len(), globals.cluster.display());
+                println!(
+                    "ready: {nodes} nodes in {folder}, each logging to node.log in its own folder. Ctrl-C stops them."
+                );
+                tokio::select! {
+                    biased;
+                    () = stop => {}
+                    () = local.report_exits() => anyhow::bail!("every node has exited"),
+                }
+                local.stop().await;
+            }
+        }
+        Ok(())
+    }
+}

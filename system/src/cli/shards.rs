@@ -1,0 +1,127 @@
+//! Configurations and status.
+
+use super::Globals;
+use crate::{Client, Config, ConfigNum, GroupId, NodeStatus, ShardId, ShardState};
+use anyhow::Result;
+use serde_json::json;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{Write, stdout};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Give running groups a share of the shards
+    Join {
+        #[arg(required = true)]
+        groups: Vec<GroupId>,
+    },
+    /// Take all shards from groups; keep them running until `status` says they are drained
+    Leave {
+        #[arg(required = true)]
+        groups: Vec<GroupId>,
+    },
+    /// Give one shard to a joined group
+    Move { shard: ShardId, group: GroupId },
+    /// Print which group owns each shard
+    Query {
+        /// A configuration's number; the newest if left out
+        number: Option<ConfigNum>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show each node's role, term, applied index and shards
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+impl Command {
+    pub async fn run(self, globals: &Globals) -> Result<()> {
+        let mut client = globals.client()?;
+        match self {
+            Self::Join { groups } => print_config(&client.join(&groups).await?),
+            Self::Leave { groups } => print_config(&client.leave(&groups).await?),
+            Self::Move { shard, group } => print_config(&client.move_shards(&[(shard, group)]).await?),
+            Self::Query { number, json: false } => print_config(&client.query(number).await?),
+            Self::Query { number, json: true } => Ok(writeln!(stdout(), "{}", json!(client.query(number).await?))?),
+            Self::Status { json } => status(client, json).await,
+        }
+    }
+}
+
+fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "none".into() } else { items.join(" ") }
+}
+
+fn print_config(config: &Config) -> Result<()> {
+    writeln!(
+        stdout(),
+        "configuration {}{}",
+        config.num,
+        if config.groups.is_empty() { ": no group is joined" } else { "" }
+    )?;
+    for &group in &config.groups {
+        let shards = (0..).zip(&config.owners).filter(|(_, owner)| **owner == Some(group)).map(|(shard, _)| shard);
+        writeln!(stdout(), "  group {group}: shards {}", listed(shards))?;
+    }
+    Ok(())
+}
+
+fn shard_states(status: &NodeStatus) -> String {
+    let mut by_state = BTreeMap::<(bool, String), Vec<ShardId>>::new();
+    for held in &status.shards {
+        by_state.entry((held.state != ShardState::Normal, held.state.to_string())).or_default().push(held.shard);
+    }
+    by_state
+        .into_iter()
+        .map(|((_, state), shards)| format!("{state}: {}", listed(shards)))
+        .collect::<Vec<_>>()
+        .join("; ")
+}
+
+async fn status(client: Client, json: bool) -> Result<()> {
+    let mut second = client.fork();
+    let (nodes, progress) = tokio::join!(client.status(), second.progress());
+    let mut out = stdout();
+    if json {
+        let nodes: Vec<_> = nodes
+            .iter()
+            .map(|(member, status)| json!({"id": member.id, "address": member.address, "status": status}))
+            .collect();
+        writeln!(out, "{}", json!({"nodes": nodes, "progress": progress.as_ref().ok()}))?;
+    } else {
+        writeln!(
+            out,
+            "{:<7} {:<21} {:<9} {:>5} {:>9} {:>6}  shards",
+            "node", "address", "role", "term", "applied", "config"
+        )?;
+        for (member, status) in &nodes {
+            let report = status.as_ref().map_or("no answer".into(), |status| {
+                format!(
+                    "{:<9} {:>5} {:>9} {:>6}  {}",
+                    status.role,
+                    status.term,
+                    status.applied,
+                    status.config,
+                    shard_states(status)
+                )
+            });
+            writeln!(out, "{:<7} {:<21} {}", member.id, member.address, report.trim_end())?;
+        }
+        if let Ok(progress) = &progress {
+            writeln!(
+                out,
+                "\nconfiguration {}; joined groups: {}",
+                progress.config.num,
+                listed(&progress.config.groups)
+            )?;
+            writeln!(out, "groups still moving shards: {}", listed(&progress.moving))?;
+            writeln!(out, "drained groups, safe to stop: {}", listed(&progress.drained))?;
+        }
+    }
+    Ok(progress.map(drop)?)
+}

@@ -1,0 +1,123 @@
+//! Configurations, members and status.
+
+use super::{Client, Error};
+use crate::controller::Change;
+use crate::protocol::{Answer, MemberChange, Reply, Request};
+use crate::router::Destination;
+use crate::{Config, ConfigNum, GroupId, Member, NodeId, NodeStatus, Progress, ShardId};
+use futures_util::future::join_all;
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+const CONTROLLER: Destination = Destination::Leader(GroupId::CONTROLLER);
+
+impl Client {
+    /// Adds running groups and rebalances. The shards move after this returns: see [`Client::progress`].
+    pub async fn join(&mut self, groups: &[GroupId]) -> Result<Config, Error> {
+        self.change(Change::Join(groups.into())).await
+    }
+
+    /// Removes groups and rebalances. A group must keep running until it is [drained](Progress::drained).
+    pub async fn leave(&mut self, groups: &[GroupId]) -> Result<Config, Error> {
+        self.change(Change::Leave(groups.into())).await
+    }
+
+    /// Gives each shard to a joined group, all in one configuration.
+    pub async fn move_shards(&mut self, moves: &[(ShardId, GroupId)]) -> Result<Config, Error> {
+        self.change(Change::Move(moves.into())).await
+    }
+
+    async fn change(&mut self, change: Change) -> Result<Config, Error> {
+        let receipt = |answer| if let Answer::Changed(receipt) = answer { Some(receipt) } else { None };
+        let config = self.once(CONTROLLER, |ticket| Request::Change(ticket, change.clone()), receipt).await?;
+        let config = config.map_err(Error::Refused)?;
+        self.router.routes().learn_config(&config);
+        Ok(Config::clone(&config))
+    }
+
+    /// The configuration with this number, or with `None` the newest.
+    pub async fn query(&mut self, num: Option<ConfigNum>) -> Result<Config, Error> {
+        match self.read(CONTROLLER, &Request::Query(num)).await? {
+            Answer::Config(config) => Ok(Config::clone(&config)),
+            _ => Err(Error::mismatch()),
+        }
+    }
+
+    /// Which groups are still moving shards, and which may be shut down.
+    pub async fn progress(&mut self) -> Result<Progress, Error> {
+        match self.read(CONTROLLER, &Request::Progress).await? {
+            Answer::Progress { config, moving, drained } => {
+                Ok(Progress { config: Config::clone(&config), moving, drained })
+            }
+            _ => Err(Error::mismatch()),
+        }
+    }
+
+    /// Every member of the cluster, with its own report if it answers within a second.
+    pub async fn status(&self) -> Vec<(Member, Option<NodeStatus>)> {
+        let mut reports = BTreeMap::new();
+        // Answers can name members that we had not heard of, and theirs can name more.
+        for _ in 0..4 {
+            let unasked: Vec<Member> =
+                self.members().into_iter().filter(|member| !reports.contains_key(&member.id)).collect();
+            let ask = async |member: Member| {
+                let call = |request| async move { self.ask(member, request, Duration::from_secs(1)).await };
+                if let (Ok(Answer::Located(location)), Ok(Answer::Status(status))) =
+                    tokio::join!(call(Request::Locate), call(Request::Status))
+                {
+                    self.router.routes().directory.merge(location.directory);
+                    return (member.id, Some(status));
+                }
+                (member.id, None)
+            };
+            reports.extend(join_all(unasked.into_iter().map(ask)).await);
+        }
+        self.members().into_iter().map(|member| (member, reports.remove(&member.id).flatten())).collect()
+    }
+
+    fn members(&self) -> Vec<Member> {
+        self.router.routes().directory.nodes().collect()
+    }
+
+    /// One attempt at one node.
+    pub(crate) async fn ask(&self, node: Member, request: Request, timeout: Duration) -> Result<Answer, Error> {
+        let reply = self.router.endpoint().call::<Reply>(node.into(), &request, timeout).await;
+        let not_done = |reason: String| Error::NotDone(format!("{}: {reason}", node.id));
+        reply.map_err(|error| not_done(error.to_string()))?.map_err(|refusal| not_done(refusal.to_string()))
+    }
+
+    /// Adds a node to its group as an observer. Its folder comes from `shardkv member add`.
+    pub async fn add_observer(&mut self, node: NodeId, address: SocketAddr) -> Result<(), Error> {
+        self.change_members(node, MemberChange::AddObserver(node, address)).await.map(drop)
+    }
+
+    /// Makes an observer a voter, once it has caught up.
+    pub async fn promote(&mut self, node: NodeId) -> Result<(), Error> {
+        self.change_members(node, MemberChange::Promote(node)).await.map(drop)
+    }
+
+    /// Removes a voter or an observer for good. A leader hands over first.
+    pub async fn remove(&mut self, node: NodeId) -> Result<(), Error> {
+        match self.change_members(node, MemberChange::Remove(node)).await? {
+            Answer::Removed(false) if !self.trace.unknown => {
+                Err(Error::Refused(format!("{node} is not a member of {}", node.group.describe())))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes a voter its group's leader.
+    pub async fn transfer_leadership(&mut self, node: NodeId) -> Result<(), Error> {
+        self.change_members(node, MemberChange::Transfer(node)).await.map(drop)
+    }
+
+    async fn change_members(&mut self, node: NodeId, change: MemberChange) -> Result<Answer, Error> {
+        let deadline = self.begin();
+        let answer = self
+            .router
+            .call(Destination::Leader(node.group), &Request::Member(change), deadline, &mut self.trace)
+            .await;
+        answer.map_err(|failure| self.judge(failure))
+    }
+}

@@ -1,0 +1,112 @@
+//! The duplicate table, which makes a retried write apply once.
+//!
+//! It is bounded without clocks. The table counts its writes and stamps each entry with the count.
+//! Evicting an entry raises `floor` to its stamp. A write carries the highest count its client had
+//! seen before the first attempt, so if an earlier attempt was applied and then evicted, that
+//! count is below the floor and the retry is refused.
+
+use crate::limits;
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+
+/// Identifies one write across all its attempts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Ticket {
+    pub client: u64,
+    pub sequence: u64,
+    pub seen: u64,
+}
+
+/// What became of a write.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Receipt<T> {
+    /// `repeat` says that the result came from the table.
+    Done { result: T, count: u64, repeat: bool },
+    /// The table may have forgotten an earlier attempt. This attempt changed nothing.
+    Forgotten { count: u64 },
+    /// The client has since made a later write. This attempt changed nothing.
+    Superseded,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Entry<T> {
+    sequence: u64,
+    stamp: u64,
+    result: T,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DuplicateTable<T: Clone> {
+    entries: OrdMap<u64, Entry<T>>,
+    client_by_stamp: OrdMap<u64, u64>,
+    count: u64,
+    floor: u64,
+}
+
+impl<T: Clone> Default for DuplicateTable<T> {
+    fn default() -> Self {
+        Self { entries: OrdMap::new(), client_by_stamp: OrdMap::new(), count: 0, floor: 0 }
+    }
+}
+
+impl<T: Clone> DuplicateTable<T> {
+    /// Runs `write` unless the ticket has been, or may have been, used before.
+    pub fn once(&mut self, ticket: Ticket, write: impl FnOnce() -> T) -> Receipt<T> {
+        let count = self.count;
+        match self.entries.get(&ticket.client) {
+            Some(entry) if ticket.sequence < entry.sequence => return Receipt::Superseded,
+            Some(entry) if ticket.sequence == entry.sequence => {
+                return Receipt::Done { result: entry.result.clone(), count, repeat: true };
+            }
+            None if ticket.seen < self.floor => return Receipt::Forgotten { count },
+            _ => {}
+        }
+        let result = write();
+        self.count += 1;
+        let entry = Entry { sequence: ticket.sequence, stamp: self.count, result: result.clone() };
+        if let Some(replaced) = self.entries.insert(ticket.client, entry) {
+            self.client_by_stamp.remove(&replaced.stamp);
+        }
+        self.client_by_stamp.insert(self.count, ticket.client);
+        if self.entries.len() > limits::DUPLICATE_ENTRIES
+            && let Some(&(stamp, client)) = self.client_by_stamp.get_min()
+        {
+            self.client_by_stamp.remove(&stamp);
+            self.entries.remove(&client);
+            self.floor = stamp;
+        }
+        Receipt::Done { result, count: self.count, repeat: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ticket(client: u64, sequence: u64, seen: u64) -> Ticket {
+        Ticket { client, sequence, seen }
+    }
+
+    #[test]
+    fn a_retry_gets_the_first_result_and_an_older_write_is_dropped() {
+        let mut table = DuplicateTable::default();
+        table.once(ticket(1, 2, 0), || "first");
+        let retry = table.once(ticket(1, 2, 0), || unreachable!());
+        assert_eq!(retry, Receipt::Done { result: "first", count: 1, repeat: true });
+        assert_eq!(table.once(ticket(1, 1, 0), || unreachable!()), Receipt::Superseded);
+    }
+
+    #[test]
+    fn an_evicted_write_is_refused_and_the_table_stays_bounded() {
+        let mut table = DuplicateTable::default();
+        let clients = limits::DUPLICATE_ENTRIES as u64 + 1;
+        for client in 0..clients {
+            table.once(ticket(client, 1, client), || ());
+        }
+        assert_eq!(table.entries.len(), limits::DUPLICATE_ENTRIES);
+        let retry = table.once(ticket(0, 1, 0), || unreachable!());
+        assert_eq!(retry, Receipt::Forgotten { count: clients });
+        let fresh = table.once(ticket(0, 2, clients), || ());
+        assert!(matches!(fresh, Receipt::Done { repeat: false, .. }));
+    }
+}

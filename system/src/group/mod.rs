@@ -1,0 +1,11 @@
+//! A replica group's state machine: its shards, and the steps that move them. Nothing here does
+//! I/O or reads a clock; `node::migrator` drives it.
+
+mod shard;
+#[cfg(test)]
+mod simulation;
+mod state;
+
+pub(crate) use shard::{Chunk, Key, Write, WriteResult};
+pub use state::ShardState;
+pub(crate) use state::{Chore, GroupState, Handover, NotServing, Step};

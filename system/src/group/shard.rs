@@ -1,0 +1,95 @@
+//! One shard's keys and its duplicate table.
+
+use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::limits;
+use bytes::Bytes;
+use imbl::OrdMap;
+use serde::{Deserialize, Serialize};
+use std::ops::Bound;
+use std::sync::Arc;
+
+pub(crate) type Key = Arc<str>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Write {
+    Put(Bytes),
+    Append(Bytes),
+    Cas { expected: Option<Bytes>, new: Bytes },
+    Delete,
+}
+
+impl Write {
+    pub fn values(&self) -> impl Iterator<Item = &Bytes> {
+        let values = match self {
+            Write::Put(value) | Write::Append(value) => [Some(value), None],
+            Write::Cas { expected, new } => [expected.as_ref(), Some(new)],
+            Write::Delete => [None, None],
+        };
+        values.into_iter().flatten()
+    }
+}
+
+/// Kept in the duplicate table, so it holds no value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum WriteResult {
+    Changed,
+    /// A `cas` that found another value, or a `delete` that found none.
+    Unchanged,
+    /// An `append` that would have taken the value past its limit.
+    TooLarge,
+}
+
+/// A piece of a shard on its way to a new owner.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Chunk {
+    /// The key before the first one here. It makes a repeated or late chunk recognisable.
+    pub after: Option<Key>,
+    pub pairs: Vec<(Key, Bytes)>,
+    /// Set in the last chunk only.
+    pub duplicates: Option<DuplicateTable<WriteResult>>,
+}
+
+/// The maps are persistent, so a snapshot copies a shard of any size in constant time.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Shard {
+    pub values: OrdMap<Key, Bytes>,
+    pub duplicates: DuplicateTable<WriteResult>,
+}
+
+impl Shard {
+    pub fn write(&mut self, ticket: Ticket, key: Key, write: Write) -> Receipt<WriteResult> {
+        let values = &mut self.values;
+        self.duplicates.once(ticket, || {
+            let new = match write {
+                Write::Put(value) => value,
+                Write::Append(suffix) => {
+                    let old = values.get(&key).map_or(&[][..], |old| old);
+                    if old.len() + suffix.len() > limits::VALUE_BYTES {
+                        return WriteResult::TooLarge;
+                    }
+                    [old, &suffix].concat().into()
+                }
+                Write::Cas { expected, new } if values.get(&key) == expected.as_ref() => new,
+                Write::Cas { .. } => return WriteResult::Unchanged,
+                Write::Delete if values.remove(&key).is_some() => return WriteResult::Changed,
+                Write::Delete => return WriteResult::Unchanged,
+            };
+            values.insert(key, new);
+            WriteResult::Changed
+        })
+    }
+
+    /// The pairs after `after`, until they hold `budget` bytes.
+    pub fn chunk(&self, after: Option<Key>, budget: usize) -> Chunk {
+        let start = after.clone().map_or(Bound::Unbounded, Bound::Excluded);
+        let (mut pairs, mut bytes) = (Vec::new(), 0);
+        for (key, value) in self.values.range::<_, Key>((start, Bound::Unbounded)) {
+            if bytes >= budget {
+                return Chunk { after, pairs, duplicates: None };
+            }
+            bytes += key.len() + value.len() + 8;
+            pairs.push((key.clone(), value.clone()));
+        }
+        Chunk { after, pairs, duplicates: Some(self.duplicates.clone()) }
+    }
+}

@@ -1,0 +1,175 @@
+//! Drives several groups' state machines through random reconfigurations, with every step and
+//! client write delayed, repeated and dropped at will.
+
+use super::*;
+use crate::bug::Bug;
+use crate::controller::Change;
+use crate::duplicates::{Receipt, Ticket};
+use crate::{Config, GroupId, ShardId};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
+
+const GROUPS: usize = 3;
+const SHARDS: usize = 4;
+const KEYS: u64 = 12;
+
+#[derive(Clone)]
+enum Message {
+    Step(Step),
+    Pull { by: usize, handover: Handover, after: Option<Key> },
+    Release { by: usize, handover: Handover },
+    Append { client: u64, sequence: u64 },
+}
+
+struct World {
+    rng: ChaCha8Rng,
+    configs: Vec<Arc<Config>>,
+    groups: Vec<GroupState>,
+    in_flight: Vec<(usize, Message)>,
+    /// For each client, which writes only to its own key, the number of appends acknowledged.
+    acknowledged: Vec<u64>,
+}
+
+fn index(group: GroupId) -> usize {
+    group.0 as usize - 1
+}
+
+impl World {
+    fn reconfigure(&mut self) {
+        let group = GroupId(self.rng.random_range(1..=GROUPS as u32));
+        let change = match self.rng.random_range(0..3) {
+            0 => Change::Join(vec![group]),
+            1 => Change::Leave(vec![group]),
+            _ => Change::Move(vec![(ShardId(self.rng.random_range(0..SHARDS as u32)), group)]),
+        };
+        self.change(change);
+    }
+
+    fn change(&mut self, change: Change) {
+        let next = self.configs.last().unwrap().after(&change);
+        self.configs.extend(next.map(Arc::new));
+    }
+
+    fn lead(&mut self, by: usize) {
+        let group = &self.groups[by];
+        if let Some(next) = self.configs.get(group.config().num.next().0 as usize) {
+            self.in_flight.push((by, Message::Step(Step::Configure(next.clone()))));
+        }
+        self.in_flight.extend(group.chores().filter_map(|(handover, chore)| match chore {
+            Chore::Pull { from, after } => Some((index(from), Message::Pull { by, handover, after })),
+            Chore::Release { from } => Some((index(from), Message::Release { by, handover })),
+            Chore::AwaitRelease => None,
+        }));
+    }
+
+    fn deliver(&mut self, to: usize, message: Message) {
+        let group = &mut self.groups[to];
+        match message {
+            Message::Step(step) => group.step(step),
+            Message::Pull { by, handover, after } => {
+                let chunk = group.chunk(handover, after, 1);
+                self.in_flight.extend(chunk.map(|chunk| (by, Message::Step(Step::Install(handover, chunk)))));
+            }
+            Message::Release { by, handover } => {
+                group.step(Step::Delete(handover));
+                if group.has_released(handover) {
+                    self.in_flight.push((by, Message::Step(Step::Settle(handover))));
+                }
+            }
+            Message::Append { client, sequence } => {
+                let write = Write::Append(format!("{sequence};").into());
+                let reply = group.write(Ticket { client, sequence, seen: 0 }, client.to_string().into(), write);
+                if matches!(reply, Ok(Receipt::Done { .. })) && self.rng.random_bool(0.5) {
+                    let acknowledged = &mut self.acknowledged[client as usize];
+                    *acknowledged = sequence.max(*acknowledged);
+                }
+            }
+        }
+    }
+
+    fn stir(&mut self) {
+        let group = self.rng.random_range(0..GROUPS);
+        match self.rng.random_range(0..100) {
+            0 => self.reconfigure(),
+            1..15 => self.lead(group),
+            15..35 => {
+                let client = self.rng.random_range(0..KEYS);
+                let sequence = self.acknowledged[client as usize] + 1;
+                self.in_flight.push((group, Message::Append { client, sequence }));
+            }
+            _ if self.in_flight.is_empty() => {}
+            roll => {
+                let pick = self.rng.random_range(0..self.in_flight.len());
+                let repeat = roll < 55;
+                let (to, message) =
+                    if repeat { self.in_flight[pick].clone() } else { self.in_flight.swap_remove(pick) };
+                if roll < 92 {
+                    self.deliver(to, message);
+                }
+            }
+        }
+    }
+
+    /// Each key has at most one server, which holds every acknowledged append once, and perhaps the next.
+    fn audit(&self) -> Result<usize, String> {
+        let mut served = 0;
+        for (client, &acknowledged) in self.acknowledged.iter().enumerate() {
+            let copies: Vec<_> = self.groups.iter().filter_map(|group| group.read(&client.to_string()).ok()).collect();
+            let up_to = |last: u64| (1..=last).map(|n| format!("{n};")).collect::<String>();
+            match &copies[..] {
+                [] => {}
+                [value]
+                    if [up_to(acknowledged), up_to(acknowledged + 1)]
+                        .iter()
+                        .any(|text| value.clone().unwrap_or_default() == *text) =>
+                {
+                    served += 1
+                }
+                _ => return Err(format!("key {client} after {acknowledged} appends is {copies:?}")),
+            }
+        }
+        Ok(served)
+    }
+}
+
+fn simulate(seed: u64, bug: Option<Bug>) -> Result<(), String> {
+    let mut world = World {
+        rng: ChaCha8Rng::seed_from_u64(seed),
+        configs: vec![Arc::new(Config::empty(SHARDS))],
+        groups: (1..=GROUPS as u32).map(|id| GroupState::new(GroupId(id), SHARDS)).collect(),
+        in_flight: Vec::new(),
+        acknowledged: vec![0; KEYS as usize],
+    };
+    world.groups.iter_mut().for_each(|group| group.bug = bug);
+    for step in 0..3000 {
+        world.stir();
+        if step % 10 == 0 {
+            world.audit()?;
+        }
+    }
+    world.change(Change::Join(vec![GroupId(1)]));
+    for _ in 0..500 {
+        (0..GROUPS).for_each(|group| world.lead(group));
+        while let Some((to, message)) = world.in_flight.pop() {
+            world.deliver(to, message);
+        }
+    }
+    assert_eq!(world.audit()?, KEYS as usize, "every key is served in the end");
+    assert_eq!(world.groups.iter().map(|group| group.shards().count()).sum::<usize>(), SHARDS, "no copy is left");
+    Ok(())
+}
+
+#[test]
+fn migration_loses_and_duplicates_nothing() {
+    for seed in 0..150 {
+        assert_eq!(simulate(seed, None), Ok(()), "seed {seed}");
+    }
+}
+
+#[test]
+fn the_simulation_notices_broken_migration() {
+    for bug in [Bug::DedupLeftBehind, Bug::ServeBeforeArrival, Bug::UncheckedOwner] {
+        assert!((0..50).any(|seed| simulate(seed, Some(bug)).is_err()), "{bug:?}");
+    }
+}

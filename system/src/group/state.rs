@@ -1,0 +1,255 @@
+//! Which shards a group holds, and how each configuration and migration step changes that.
+
+use super::shard::{Chunk, Key, Shard, Write, WriteResult};
+use crate::bug::Bug;
+use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::{Config, ConfigNum, GroupId, ShardId};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+/// Where a shard that a group holds stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ShardState {
+    /// Owned and served.
+    Normal,
+    /// Owned, and being pulled from this group. Not served.
+    MoveIn(GroupId),
+    /// Arrived and served. This group has yet to confirm that it deleted its copy.
+    Gc(GroupId),
+    /// Frozen until this group says that it has committed the shard. Not served.
+    MoveOut(GroupId),
+    /// Kept while no group owns it. Not served.
+    Parked,
+}
+
+impl ShardState {
+    /// Whether clients can read and write the shard here.
+    pub fn serves(self) -> bool {
+        matches!(self, Self::Normal | Self::Gc(_))
+    }
+
+    /// Whether the shard keeps its group from taking the next configuration.
+    pub fn is_moving(self) -> bool {
+        !matches!(self, Self::Normal | Self::Parked)
+    }
+}
+
+impl fmt::Display for ShardState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Normal => write!(f, "normal"),
+            Self::MoveIn(from) => write!(f, "move-in from group {from}"),
+            Self::Gc(from) => write!(f, "gc at group {from}"),
+            Self::MoveOut(to) => write!(f, "move-out to group {to}"),
+            Self::Parked => write!(f, "parked"),
+        }
+    }
+}
+
+/// Names one move. Every step carries it, so a late or repeated step does nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Handover {
+    pub config: ConfigNum,
+    pub shard: ShardId,
+}
+
+/// A migration step in the log.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Step {
+    /// Gives the group its incarnation, unless it has one.
+    Found(u64),
+    Configure(Arc<Config>),
+    Install(Handover, Chunk),
+    /// At the old owner, on the new owner's word.
+    Delete(Handover),
+    /// At the new owner, once the old one has deleted its copy.
+    Settle(Handover),
+}
+
+/// Work that the leader must do before the group can take the next configuration.
+#[derive(Clone, Debug)]
+pub(crate) enum Chore {
+    Pull { from: GroupId, after: Option<Key> },
+    Release { from: GroupId },
+    AwaitRelease,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum NotServing {
+    /// The group does not own the shard in the configuration that it has reached.
+    NotOwner,
+    /// It does, but the data has yet to arrive.
+    Arriving,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Held {
+    state: ShardState,
+    /// The last key installed, while the shard is moving in.
+    pulled: Option<Key>,
+    shard: Shard,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct GroupState {
+    id: GroupId,
+    incarnation: Option<u64>,
+    config: Arc<Config>,
+    held: BTreeMap<ShardId, Held>,
+    #[serde(skip)]
+    pub bug: Option<Bug>,
+}
+
+impl GroupState {
+    pub fn new(id: GroupId, shard_count: usize) -> Self {
+        Self { id, incarnation: None, config: Arc::new(Config::empty(shard_count)), held: BTreeMap::new(), bug: None }
+    }
+
+    pub fn incarnation(&self) -> Option<u64> {
+        self.incarnation
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn is_settled(&self) -> bool {
+        !self.held.values().any(|held| held.state.is_moving())
+    }
+
+    /// The newest configuration whose moves are all finished here.
+    pub fn settled(&self) -> ConfigNum {
+        ConfigNum(self.config.num.0 - u64::from(!self.is_settled()))
+    }
+
+    /// Each shard held, with its number of keys.
+    pub fn shards(&self) -> impl Iterator<Item = (ShardId, ShardState, usize)> {
+        self.held.iter().map(|(&id, held)| (id, held.state, held.shard.values.len()))
+    }
+
+    pub fn serving(&self, key: &str) -> Result<ShardId, NotServing> {
+        let shard = self.config.shard_of(key);
+        match self.held.get(&shard).map(|held| held.state) {
+            Some(state) if state.serves() => Ok(shard),
+            Some(ShardState::MoveIn(_)) if self.bug == Some(Bug::ServeBeforeArrival) => Ok(shard),
+            Some(ShardState::MoveIn(_)) => Err(NotServing::Arriving),
+            _ => Err(NotServing::NotOwner),
+        }
+    }
+
+    pub fn read(&self, key: &str) -> Result<Option<Bytes>, NotServing> {
+        Ok(self.held[&self.serving(key)?].shard.values.get(key).cloned())
+    }
+
+    /// Ownership comes before the duplicate table, so a refusal is never stored.
+    pub fn write(&mut self, ticket: Ticket, key: Key, write: Write) -> Result<Receipt<WriteResult>, NotServing> {
+        let shard = match self.bug {
+            Some(Bug::UncheckedOwner) => self.config.shard_of(&key),
+            _ => self.serving(&key)?,
+        };
+        let held = self.held.get_mut(&shard).ok_or(NotServing::NotOwner)?;
+        Ok(held.shard.write(ticket, key, write))
+    }
+
+    pub fn chores(&self) -> impl Iterator<Item = (Handover, Chore)> {
+        self.held.iter().filter_map(|(&shard, held)| {
+            let chore = match held.state {
+                ShardState::MoveIn(from) => Chore::Pull { from, after: held.pulled.clone() },
+                ShardState::Gc(from) => Chore::Release { from },
+                ShardState::MoveOut(_) => Chore::AwaitRelease,
+                ShardState::Normal | ShardState::Parked => return None,
+            };
+            Some((Handover { config: self.config.num, shard }, chore))
+        })
+    }
+
+    /// The next piece of an outgoing shard, or `None` unless it is frozen for this very move.
+    pub fn chunk(&self, handover: Handover, after: Option<Key>, budget: usize) -> Option<Chunk> {
+        let held = self.held.get(&handover.shard)?;
+        if handover.config != self.config.num || !matches!(held.state, ShardState::MoveOut(_)) {
+            return None;
+        }
+        let mut chunk = held.shard.chunk(after, budget);
+        if self.bug == Some(Bug::DedupLeftBehind) {
+            chunk.duplicates = chunk.duplicates.map(|_| DuplicateTable::default());
+        }
+        Some(chunk)
+    }
+
+    /// Whether this group has given up its copy. False while it has yet to reach the configuration.
+    pub fn has_released(&self, handover: Handover) -> bool {
+        self.config.num > handover.config
+            || (self.config.num == handover.config && !self.held.contains_key(&handover.shard))
+    }
+
+    pub fn step(&mut self, step: Step) {
+        match step {
+            Step::Found(incarnation) => self.incarnation = self.incarnation.or(Some(incarnation)),
+            Step::Configure(config) => self.configure(config),
+            Step::Install(handover, chunk) => {
+                if let Some(held) = self.moving(handover)
+                    && let ShardState::MoveIn(from) = held.state
+                    && held.pulled == chunk.after
+                {
+                    held.pulled = chunk.pairs.last().map(|(key, _)| key.clone());
+                    held.shard.values.extend(chunk.pairs);
+                    if let Some(duplicates) = chunk.duplicates {
+                        held.shard.duplicates = duplicates;
+                        (held.state, held.pulled) = (ShardState::Gc(from), None);
+                    }
+                }
+            }
+            Step::Delete(handover) => {
+                if self.moving(handover).is_some_and(|held| matches!(held.state, ShardState::MoveOut(_))) {
+                    self.held.remove(&handover.shard);
+                }
+            }
+            Step::Settle(handover) => {
+                if let Some(held) = self.moving(handover)
+                    && matches!(held.state, ShardState::Gc(_))
+                {
+                    held.state = ShardState::Normal;
+                }
+            }
+        }
+    }
+
+    fn moving(&mut self, handover: Handover) -> Option<&mut Held> {
+        self.held.get_mut(&handover.shard).filter(|_| handover.config == self.config.num)
+    }
+
+    /// Only sets states: data moves in later steps, so applying never waits on the network.
+    fn configure(&mut self, config: Arc<Config>) {
+        if config.num != self.config.num.next() || !self.is_settled() {
+            return;
+        }
+        self.config = config.clone();
+        for (shard, (&last, &owner)) in (0..).map(ShardId).zip(config.last_owners.iter().zip(&config.owners)) {
+            let (was_ours, is_ours) = (last == Some(self.id), owner == Some(self.id));
+            assert_eq!(was_ours, self.held.contains_key(&shard), "a settled group holds what it last owned");
+            let state = match (last, owner) {
+                (Some(from), _) if is_ours && !was_ours => ShardState::MoveIn(from),
+                _ if is_ours => ShardState::Normal,
+                (_, Some(to)) if was_ours => ShardState::MoveOut(to),
+                (_, None) if was_ours => ShardState::Parked,
+                _ => continue,
+            };
+            self.held.entry(shard).or_insert_with(|| Held { state, pulled: None, shard: Shard::default() }).state =
+                state;
+        }
+    }
+
+    /// What goes into a snapshot.
+    pub fn frozen(&self) -> GroupState {
+        let mut copy = self.clone();
+        if self.bug == Some(Bug::DedupNotInSnapshot) {
+            copy.held.values_mut().for_each(|held| held.shard.duplicates = DuplicateTable::default());
+        }
+        copy
+    }
+}

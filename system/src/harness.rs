@@ -1,0 +1,50 @@
+//! What this workspace's binaries and tests need beyond the client. It is not part of the public
+//! API, and changes without notice.
+
+pub use crate::bug::Bug;
+pub use crate::cli::shardkv;
+pub use crate::client::Pinned;
+pub use crate::cluster::{Cluster, Shape};
+pub use crate::local::join_when_ready;
+pub use crate::node::{NodeArgs, UnderTest, run_node};
+pub use crate::router::Trace;
+pub use crate::storage::{UnsyncedFile, unsynced_files};
+
+use crate::protocol::{Answer, Request};
+use crate::{Client, Error, Member, NodeId, NodeStatus};
+use std::net::{SocketAddr, UdpSocket};
+use std::path::Path;
+use std::time::Duration;
+
+pub fn member(id: NodeId, address: SocketAddr, voter: bool) -> Member {
+    Member { id, address, voter }
+}
+
+/// A client that sends from `socket`.
+pub fn open_client(folder: &Path, socket: UdpSocket, bug: Option<Bug>) -> anyhow::Result<Client> {
+    let mut client = Client::open_on(folder, Some(socket))?;
+    client.bug = bug;
+    Ok(client)
+}
+
+/// How the client's last operation went.
+pub fn trace(client: &Client) -> &Trace {
+    &client.trace
+}
+
+pub async fn status(client: &Client, node: Member, timeout: Duration) -> Option<NodeStatus> {
+    match client.ask(node, Request::Status, timeout).await {
+        Ok(Answer::Status(status)) => Some(status),
+        _ => None,
+    }
+}
+
+/// Has one node snapshot its state and drop its log.
+pub async fn compact(client: &Client, node: Member, timeout: Duration) -> Result<(), Error> {
+    client.ask(node, Request::Compact, timeout).await.map(drop)
+}
+
+/// Reads at one node, whoever owns the key.
+pub async fn get_at(client: &Client, node: Member, key: &str) -> Result<(), Error> {
+    client.ask(node, Request::Get(key.into()), Duration::from_secs(2)).await.map(drop)
+}

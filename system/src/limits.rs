@@ -1,0 +1,27 @@
+//! Every size that the store bounds. `docs/store.md` lists the ones that users meet.
+
+pub(crate) const KEY_BYTES: usize = 1024;
+pub(crate) const VALUE_BYTES: usize = 1 << 20;
+/// Fits a batch of log entries that ends in the largest `cas`.
+pub(crate) const FRAME_BYTES: usize = 4 << 20;
+/// A batch of log entries is closed once it holds this much.
+pub(crate) const BATCH_BYTES: usize = 512 << 10;
+/// A piece of a shard or a snapshot. Small, so that other shards' writes do not queue behind it.
+pub(crate) const CHUNK_BYTES: usize = 64 << 10;
+pub(crate) const STREAMS_PER_CONNECTION: u32 = 4096;
+/// Clients' requests that one node works on at once.
+pub(crate) const REQUESTS_IN_FLIGHT: usize = 2048;
+/// Clients remembered by each shard's duplicate table, and by the controller's.
+pub(crate) const DUPLICATE_ENTRIES: usize = 4096;
+pub(crate) const SHARDS: usize = 1024;
+
+/// Clients check before they send, and nodes do not take their word for it.
+pub(crate) fn check<'a>(key: &str, values: impl IntoIterator<Item = &'a bytes::Bytes>) -> Result<(), String> {
+    if key.len() > KEY_BYTES {
+        return Err(format!("the key has {} bytes, and the limit is {KEY_BYTES}", key.len()));
+    }
+    match values.into_iter().find(|value| value.len() > VALUE_BYTES) {
+        Some(value) => Err(format!("the value has {} bytes, and the limit is {VALUE_BYTES}", value.len())),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,116 @@
+//! Runs every node of a cluster as a child of this process.
+
+use crate::cluster::{Cluster, Shape};
+use crate::{Client, ConfigNum, Error, GroupId, Member, NodeId};
+use anyhow::{Context, Result, bail};
+use futures_util::future::select_all;
+use nix::sys::signal::{Signal, kill};
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::net::UdpSocket;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+use tokio::process::{Child, Command};
+
+pub(crate) fn on_free_ports(shape: Shape) -> Result<Vec<Member>> {
+    // All are held at once, so that no two are the same.
+    let sockets: Vec<UdpSocket> = shape.nodes().map(|_| UdpSocket::bind("127.0.0.1:0")).collect::<Result<_, _>>()?;
+    shape
+        .nodes()
+        .zip(&sockets)
+        .map(|((id, voter), socket)| Ok(Member { id, address: socket.local_addr()?, voter }))
+        .collect()
+}
+
+pub(crate) fn groups(nodes: &[Member]) -> Vec<GroupId> {
+    let groups: BTreeSet<GroupId> = nodes.iter().map(|node| node.id.group).collect();
+    groups.into_iter().filter(|&group| group != GroupId::CONTROLLER).collect()
+}
+
+/// Joins the groups of a new cluster as soon as they have started, and waits until they serve.
+pub async fn join_when_ready(client: &Client, groups: &[GroupId]) -> Result<()> {
+    let mut client = client.fork();
+    let mut obstacle = String::from("the groups did not take their shards");
+    let joining = async {
+        loop {
+            match client.progress().await {
+                Ok(progress) if progress.config.num == ConfigNum(0) && !groups.is_empty() => match client
+                    .join(groups)
+                    .await
+                {
+                    Ok(_) => continue,
+                    Err(Error::Refused(reason) | Error::NotDone(reason) | Error::Unknown(reason)) => obstacle = reason,
+                },
+                Ok(progress) if progress.config.num > ConfigNum(1) || progress.moving.is_empty() => return,
+                Ok(_) => {}
+                Err(error) => obstacle = error.to_string(),
+            }
+            tokio::time::sleep(Duration::from_millis(25)).await;
+        }
+    };
+    let outcome = tokio::time::timeout(Duration::from_secs(60), joining).await;
+    outcome.or_else(|_| bail!("the cluster did not start within 60 s: {obstacle}"))
+}
+
+/// Dropping it kills the nodes.
+pub(crate) struct LocalCluster {
+    nodes: Vec<(NodeId, PathBuf, Child)>,
+}
+
+impl LocalCluster {
+    pub async fn start(folder: &Path) -> Result<LocalCluster> {
+        let cluster = Cluster::open(folder)?;
+        let mut local = LocalCluster { nodes: Vec::new() };
+        for node in cluster.nodes() {
+            let folder = cluster.node_folder(node.id);
+            let log = folder.join("node.log");
+            let file = File::options()
+                .create(true)
+                .append(true)
+                .open(&log)
+                .with_context(|| format!("cannot write {}", log.display()))?;
+            let mut command = Command::new(std::env::current_exe()?);
+            command.arg("node").arg(folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(file).kill_on_drop(true);
+            local.nodes.push((node.id, log, command.spawn()?));
+        }
+        let (client, groups) = (Client::open(folder)?, groups(cluster.nodes()));
+        // The pause lets a node fail first when its twin, already running, is the one that answers.
+        let ready =
+            async { tokio::join!(join_when_ready(&client, &groups), tokio::time::sleep(Duration::from_millis(300))).0 };
+        tokio::select! {
+            ready = ready => ready?,
+            exit = local.next_exit() => bail!(exit),
+        }
+        Ok(local)
+    }
+
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    async fn next_exit(&mut self) -> String {
+        let (_, index, _) = select_all(self.nodes.iter_mut().map(|(_, _, child)| Box::pin(child.wait()))).await;
+        let (id, log, _) = self.nodes.remove(index);
+        format!(
+            "{id} exited: {}",
+            fs::read_to_string(log).unwrap_or_default().lines().last().unwrap_or("its log is empty")
+        )
+    }
+
+    /// The others carry on when one exits: watching that is much of the point of a local cluster.
+    pub async fn report_exits(&mut self) {
+        while !self.nodes.is_empty() {
+            eprintln!("{}", self.next_exit().await);
+        }
+    }
+
+    pub async fn stop(mut self) {
+        for pid in self.nodes.iter().filter_map(|(_, _, child)| child.id()) {
+            let _ = kill(nix::unistd::Pid::from_raw(pid as i32), Signal::SIGTERM);
+        }
+        for (_, _, child) in &mut self.nodes {
+            let _ = tokio::time::timeout(Duration::from_secs(5), child.wait()).await;
+        }
+    }
+}

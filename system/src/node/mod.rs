@@ -1,0 +1,89 @@
+//! One store process: a replica, the service in front of it, and its background tasks.
+
+mod migrator;
+mod peers;
+mod service;
+
+use crate::bug::Bug;
+use crate::cluster::NodeFile;
+use crate::raft::{Replica, Settings};
+use crate::router::Router;
+use crate::rpc::{Credentials, Endpoint};
+use crate::storage::{DataFolder, RealDisk};
+use crate::{NodeId, limits, process};
+use anyhow::{Context, Result};
+use std::net::{SocketAddr, UdpSocket};
+use std::path::PathBuf;
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+
+/// How to run a node.
+#[derive(clap::Args)]
+pub struct NodeArgs {
+    /// The node's folder, such as cluster/nodes/g1n1
+    folder: PathBuf,
+    /// Listen here, and not on the address in node.toml; for example 0.0.0.0:7400 behind NAT
+    #[arg(long, value_name = "ADDRESS")]
+    listen: Option<SocketAddr>,
+    /// Standard input is the UDP socket, so that a supervisor can keep the port across restarts
+    #[arg(long, hide = true)]
+    inherit_socket: bool,
+}
+
+/// What only the test suite may switch on.
+#[derive(Clone, Copy, Default, clap::Args)]
+pub struct UnderTest {
+    /// Note each file's synced length, for the `power` fault
+    #[arg(long)]
+    pub note_syncs: bool,
+    /// Make one deliberate mistake
+    #[arg(long)]
+    pub plant: Option<Bug>,
+}
+
+struct Node {
+    id: NodeId,
+    replica: Replica,
+    router: Router,
+    in_flight: Semaphore,
+    bug: Option<Bug>,
+}
+
+/// Runs a node until SIGTERM or SIGINT, or until it cannot go on.
+pub fn run_node(args: NodeArgs, under_test: UnderTest) -> Result<()> {
+    process::start_logging();
+    // One thread does all but the disk work. More threads cost more in wake-ups than they gain.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(run(args, under_test));
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn run(args: NodeArgs, UnderTest { note_syncs, plant: bug }: UnderTest) -> Result<()> {
+    let stop = process::stop_signal()?;
+    let NodeFile { id, listen, shards, snapshot_after_bytes, peers } = NodeFile::load(&args.folder)?;
+    let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk { note_syncs }))?;
+    let listen = args.listen.unwrap_or(listen);
+    let socket = match args.inherit_socket {
+        true => process::inherited_socket()?,
+        false => UdpSocket::bind(listen).with_context(|| format!("cannot listen on {listen}"))?,
+    };
+    let endpoint = Endpoint::server(socket, &Credentials::load(&args.folder, "node")?)?;
+    let peers_path = data.path.join("peers.json");
+    let router = Router::new(endpoint.clone(), peers::recall(&peers_path, &peers));
+    let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint.clone()).await?;
+    let node = Arc::new(Node { id, replica, router, in_flight: Semaphore::new(limits::REQUESTS_IN_FLIGHT), bug });
+    tracing::info!(node = %id, address = %listen, applied = node.replica.applied_index(), "started");
+
+    tokio::select! {
+        () = stop => {}
+        () = endpoint.serve(node.clone()) => {}
+        failure = node.replica.run() => return Err(failure),
+        failure = node.remember_peers(peers_path) => return Err(failure),
+        never = node.migrate_while_leading() => match never {},
+    }
+    node.replica.stop().await;
+    endpoint.close().await;
+    tracing::info!("stopped");
+    Ok(())
+}

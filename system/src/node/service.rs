@@ -1,0 +1,205 @@
+//! Answers requests.
+
+use super::Node;
+use crate::bug::Bug;
+use crate::controller::ControllerState;
+use crate::duplicates::Ticket;
+use crate::group::{GroupState, Handover, Key, Step, Write};
+use crate::protocol::{Answer, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
+use crate::raft::{Applied, Command, Machine};
+use crate::rpc::{Identity, PeerCertificate, Service};
+use crate::{ConfigNum, GroupId, NodeStatus, Role, ShardStatus, limits};
+
+pub(super) struct Caller {
+    certificate: PeerCertificate,
+    is_node: bool,
+    is_fellow_member: bool,
+}
+
+impl Service for Node {
+    type Request = Request;
+    type Reply = Reply;
+    type Caller = Caller;
+
+    fn identify(&self, certificate: PeerCertificate) -> Caller {
+        let is_fellow_member = certificate.is(Identity::MemberOf(self.id.group));
+        Caller { is_node: certificate.is(Identity::AnyNode), is_fellow_member, certificate }
+    }
+
+    async fn answer(&self, caller: &Caller, request: Request) -> Reply {
+        let allowed = match &request {
+            Request::Raft(_) => caller.is_fellow_member,
+            Request::Pull(..) | Request::Release(_) | Request::Follow { .. } => caller.is_node,
+            Request::Register(registration) => caller.certificate.is(Identity::MemberOf(registration.group)),
+            _ => true,
+        };
+        if !allowed {
+            return Err(Refusal::Invalid("this certificate may not send that message".into()));
+        }
+        // Clients must not be able to crowd out replication.
+        let _slot = (!caller.is_node).then(|| self.in_flight.try_acquire()).transpose().map_err(|_| Refusal::Busy)?;
+        match request {
+            Request::Get(key) => self.get(key).await,
+            Request::Write(ticket, key, write) => self.write(ticket, key, write).await,
+            Request::Raft(message) => self.replica.receive(*message).await.map(Answer::Raft),
+            // Boxed, so that the common requests' tasks stay small.
+            request => Box::pin(self.answer_rare(request)).await,
+        }
+    }
+}
+
+impl Node {
+    pub(super) fn group<T>(&self, look: impl FnOnce(&GroupState) -> T) -> Result<T, Refusal> {
+        let found = self.replica.look(|machine| machine.group().map(look));
+        found.ok_or_else(|| Refusal::Invalid(format!("{} is a controller node and holds no shard", self.id)))
+    }
+
+    fn controller<T>(&self, look: impl FnOnce(&ControllerState) -> T) -> Result<T, Refusal> {
+        let found = self.replica.look(|machine| machine.controller().map(look));
+        found.ok_or_else(|| Refusal::Invalid(format!("{} is not a controller node", self.id)))
+    }
+
+    async fn get(&self, key: Key) -> Reply {
+        if !(self.bug == Some(Bug::StaleRead) && self.replica.leads()) {
+            self.replica.confirm().await?;
+        }
+        // Ownership and value are taken together.
+        self.group(|group| group.read(&key))?.map(Answer::Value).map_err(Refusal::NotServing)
+    }
+
+    async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Reply {
+        limits::check(&key, write.values()).map_err(Refusal::Invalid)?;
+        // This only keeps hopeless writes out of the log. The check that counts is made on applying.
+        if let Err(reason) = self.group(|group| group.serving(&key))? {
+            self.replica.confirm().await?;
+            return Err(Refusal::NotServing(reason));
+        }
+        match self.replica.propose(Command::Write(ticket, key, write)).await? {
+            Applied::Wrote(receipt) => receipt.map(Answer::Wrote).map_err(Refusal::NotServing),
+            _ => unreachable!("a write applies as a write"),
+        }
+    }
+
+    async fn answer_rare(&self, request: Request) -> Reply {
+        match request {
+            Request::Locate => Ok(Answer::Located(self.location())),
+            Request::Status => Ok(Answer::Status(self.status())),
+            Request::Compact => {
+                self.replica.compact().await;
+                Ok(Answer::Done)
+            }
+            Request::Query(num) => self.query(num).await,
+            Request::Change(ticket, change) => self.propose_to_controller(Command::Change(ticket, change)).await,
+            Request::Register(registration) => self.propose_to_controller(Command::Register(registration)).await,
+            Request::Progress => {
+                self.replica.confirm().await?;
+                self.controller(|state| Answer::Progress {
+                    config: state.newest().clone(),
+                    moving: state.moving(),
+                    drained: state.drained(),
+                })
+            }
+            Request::Member(change) => self.change_members(change).await,
+            Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
+            Request::Pull(handover, after) => {
+                let chunk = |machine: &Machine| machine.group()?.chunk(handover, after.clone(), limits::CHUNK_BYTES);
+                self.poll(chunk, "the shard is not frozen for this move yet").await.map(Answer::Chunk)
+            }
+            Request::Release(handover) => self.release(handover).await,
+            Request::Get(_) | Request::Write(..) | Request::Raft(_) => unreachable!("answered directly"),
+        }
+    }
+
+    async fn query(&self, num: Option<ConfigNum>) -> Reply {
+        if self.bug != Some(Bug::LocalConfigQuery) {
+            self.replica.confirm().await?;
+        }
+        self.controller(|state| {
+            let num = num.unwrap_or(state.newest().num);
+            let missing = || format!("there is no configuration {num}: the newest is {}", state.newest().num);
+            state.config(num).cloned().map(Answer::Config).ok_or_else(|| Refusal::Invalid(missing()))
+        })?
+    }
+
+    async fn propose_to_controller(&self, command: Command) -> Reply {
+        self.controller(|_| ())?;
+        match self.replica.propose(command).await? {
+            Applied::Changed(receipt) => Ok(Answer::Changed(receipt)),
+            Applied::Registered(result) => result.map(|()| Answer::Done).map_err(Refusal::Invalid),
+            _ => unreachable!("a controller's command applies as one"),
+        }
+    }
+
+    async fn follow(&self, group: GroupId, incarnation: u64, next: ConfigNum) -> Reply {
+        let config = |machine: &Machine| {
+            machine.controller().filter(|state| state.recognises(group, incarnation))?.config(next).cloned()
+        };
+        self.poll(config, "there is no newer configuration").await.map(Answer::Config)
+    }
+
+    /// Deletes an outgoing shard on its new owner's word, and answers once that has committed.
+    async fn release(&self, handover: Handover) -> Reply {
+        let reached = |machine: &Machine| {
+            machine
+                .group()
+                .filter(|group| group.config().num >= handover.config)
+                .map(|group| group.has_released(handover))
+        };
+        if !self.poll(reached, "the group has not reached that configuration").await? {
+            self.replica.propose(Command::Step(Step::Delete(handover))).await?;
+            tracing::info!(shard = %handover.shard, config = %handover.config, "deleted a shard that has moved");
+        }
+        Ok(Answer::Done)
+    }
+
+    /// Waits a little for a fact. Whatever has been applied is committed, so any node may vouch
+    /// for it, but only a leader may say that there is no news.
+    async fn poll<T>(&self, find: impl Fn(&Machine) -> Option<T>, not_yet: &str) -> Result<T, Refusal> {
+        if let Ok(found) = tokio::time::timeout(LONG_POLL, self.replica.wait_for(|| self.replica.look(&find))).await {
+            return Ok(found);
+        }
+        self.replica.confirm().await?;
+        Err(Refusal::NotYet(not_yet.into()))
+    }
+
+    async fn change_members(&self, change: MemberChange) -> Reply {
+        self.replica.confirm().await?;
+        match change {
+            MemberChange::AddObserver(id, address) => self.replica.add_observer(id, address).await?,
+            MemberChange::Promote(id) => self.replica.promote(id).await?,
+            MemberChange::Transfer(id) => self.replica.transfer_leadership(id).await?,
+            MemberChange::Remove(id) => {
+                // The directory must name the members that stay before it loses one.
+                if self.id.group != GroupId::CONTROLLER {
+                    self.register()
+                        .await
+                        .map_err(|reason| Refusal::NotYet(format!("cannot update the directory: {reason}")))?;
+                }
+                return self.replica.remove(id).await.map(Answer::Removed);
+            }
+        }
+        Ok(Answer::Done)
+    }
+
+    fn location(&self) -> Location {
+        let (role, term) = self.replica.role();
+        let config = self.replica.look(|machine| machine.config().clone());
+        Location { leads: role == Role::Leader, term, config, directory: self.directory() }
+    }
+
+    fn status(&self) -> NodeStatus {
+        let (role, term) = self.replica.role();
+        let shards =
+            self.group(|group| group.shards().map(|(shard, state, keys)| ShardStatus { shard, state, keys }).collect());
+        NodeStatus {
+            id: self.id,
+            role,
+            term,
+            applied: self.replica.applied_index(),
+            config: self.replica.look(|machine| machine.config().num),
+            shards: shards.unwrap_or_default(),
+            members: self.replica.members().nodes,
+            snapshots_installed: self.replica.snapshots_installed(),
+        }
+    }
+}

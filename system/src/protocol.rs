@@ -1,0 +1,107 @@
+//! Every message that a store node takes and answers.
+
+use crate::controller::{Change, ChangeResult, Directory, Registration};
+use crate::duplicates::{Receipt, Ticket};
+use crate::group::{Chunk, Handover, Key, NotServing, Write, WriteResult};
+use crate::raft::{RaftAnswer, RaftMessage};
+use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus};
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long a node holds a request that waits for news before it says "not yet".
+pub(crate) const LONG_POLL: Duration = Duration::from_millis(250);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    // To any node.
+    Locate,
+    Status,
+    Compact,
+    // To a group's leader.
+    Get(Key),
+    Write(Ticket, Key, Write),
+    // To the controller's leader.
+    Query(Option<ConfigNum>),
+    Change(Ticket, Change),
+    Progress,
+    // To either kind of leader.
+    Member(MemberChange),
+    // Between nodes.
+    Register(Registration),
+    Follow { group: GroupId, incarnation: u64, next: ConfigNum },
+    Pull(Handover, Option<Key>),
+    Release(Handover),
+    Raft(Box<RaftMessage>),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum MemberChange {
+    AddObserver(NodeId, SocketAddr),
+    Promote(NodeId),
+    Remove(NodeId),
+    Transfer(NodeId),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Answer {
+    Done,
+    Located(Location),
+    Status(NodeStatus),
+    Value(Option<Bytes>),
+    Wrote(Receipt<WriteResult>),
+    Config(Arc<Config>),
+    Changed(Receipt<ChangeResult>),
+    Progress {
+        config: Arc<Config>,
+        moving: BTreeSet<GroupId>,
+        drained: BTreeSet<GroupId>,
+    },
+    /// Whether the node was a member.
+    Removed(bool),
+    Chunk(Chunk),
+    Raft(RaftAnswer),
+}
+
+/// A node's hints for routing. They may be stale, and nothing but speed depends on them.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Location {
+    pub leads: bool,
+    pub term: u64,
+    pub config: Arc<Config>,
+    pub directory: Directory,
+}
+
+/// With any refusal but `Unknown`, this attempt changed nothing and never will.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the node is not a leader with a quorum")]
+    NotLeader,
+    #[error("{}", match .0 { NotServing::NotOwner => "the group does not own the shard", NotServing::Arriving => "the shard is still arriving" })]
+    NotServing(NotServing),
+    #[error("the node has {} requests in flight, which is its limit", crate::limits::REQUESTS_IN_FLIGHT)]
+    Busy,
+    #[error("{0}")]
+    NotYet(String),
+    /// Trying again will not help.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("the node could not commit in time")]
+    Unknown,
+}
+
+pub(crate) type Reply = Result<Answer, Refusal>;
+
+impl Request {
+    /// How long an answer may take before the caller looks for a better node to ask.
+    pub fn patience(&self) -> Duration {
+        match self {
+            Self::Follow { .. } | Self::Pull(..) | Self::Release(_) => LONG_POLL * 2,
+            Self::Member(_) => Duration::from_secs(1),
+            _ => Duration::from_millis(100),
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Raft's log and vote, kept in memory and in the write-ahead log.
+
+use super::{Entry, LogId, Types, Vote};
+use crate::limits;
+use crate::storage::{DataFolder, SegmentId, Syncing, Wal};
+use anyhow::{Result, ensure};
+use openraft::storage::{IOFlushed, RaftLogStorage};
+use openraft::{LogState, RaftLogReader};
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt::Debug;
+use std::io;
+use std::ops::{Bound, RangeBounds};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+/// Bounds what a restart reads into memory at once.
+const SEGMENT_BYTES: usize = 16 << 20;
+
+#[derive(Serialize, Deserialize)]
+enum Record {
+    Vote(Vote),
+    Entry(Entry),
+    TruncateAfter(Option<LogId>),
+    Purge(LogId),
+}
+
+#[derive(Default)]
+struct Segment {
+    bytes: usize,
+    /// The lowest index ever written here, and the highest that has not been truncated.
+    indexes: Option<(u64, u64)>,
+}
+
+/// What the records add up to.
+#[derive(Default)]
+struct Contents {
+    vote: Option<Vote>,
+    purged: Option<LogId>,
+    /// Each entry with its size.
+    entries: VecDeque<(Entry, usize)>,
+    segments: BTreeMap<SegmentId, Segment>,
+}
+
+impl Contents {
+    fn apply(&mut self, segment: SegmentId, record: Record, size: usize) {
+        let segment = self.segments.entry(segment).or_default();
+        segment.bytes += size;
+        match record {
+            Record::Vote(vote) => self.vote = Some(vote),
+            Record::Entry(entry) => {
+                let index = entry.log_id.index;
+                let (low, high) = segment.indexes.unwrap_or((index, index));
+                segment.indexes = Some((low.min(index), high.max(index)));
+                self.entries.push_back((entry, size));
+            }
+            Record::TruncateAfter(kept) => {
+                self.entries.truncate(kept.map_or(0, |id| self.position(id.index + 1)));
+                for (_, high) in self.segments.values_mut().filter_map(|segment| segment.indexes.as_mut()) {
+                    *high = kept.map_or(0, |id| id.index).min(*high);
+                }
+            }
+            Record::Purge(id) => {
+                self.entries.drain(..self.position(id.index + 1));
+                self.purged = self.purged.max(Some(id));
+            }
+        }
+    }
+
+    /// How many entries come before `index`.
+    fn position(&self, index: u64) -> usize {
+        self.entries.partition_point(|(entry, _)| entry.log_id.index < index)
+    }
+
+    fn range(&self, range: impl RangeBounds<u64>) -> impl Iterator<Item = &(Entry, usize)> {
+        let start = match range.start_bound() {
+            Bound::Included(&index) => index,
+            Bound::Excluded(&index) => index + 1,
+            Bound::Unbounded => 0,
+        };
+        self.entries.range(self.position(start)..).take_while(move |(entry, _)| range.contains(&entry.log_id.index))
+    }
+}
+
+struct Inner {
+    wal: Wal,
+    contents: Contents,
+}
+
+impl Inner {
+    fn write(&mut self, record: Record) {
+        let size = self.wal.push(&record);
+        self.contents.apply(self.wal.segment(), record, size);
+    }
+
+    fn purge(&mut self, id: LogId) {
+        // The only copy of the vote may be in a segment that is about to go.
+        if let Some(vote) = self.contents.vote {
+            self.write(Record::Vote(vote));
+        }
+        self.write(Record::Purge(id));
+        while let Some(oldest) = self.contents.segments.first_entry()
+            && *oldest.key() < self.wal.segment()
+            && oldest.get().indexes.is_none_or(|(_, high)| high <= id.index)
+        {
+            self.wal.remove(oldest.remove_entry().0);
+        }
+    }
+
+    fn roll(&mut self) {
+        self.wal.roll();
+        self.contents.segments.entry(self.wal.segment()).or_default();
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Log(Arc<Mutex<Inner>>);
+
+impl Log {
+    pub fn create(folder: &DataFolder, first: Option<Entry>) -> Result<()> {
+        let mut wal = Wal::create(folder)?;
+        if let Some(entry) = first {
+            wal.push(&Record::Entry(entry));
+        }
+        Ok(wal.sync_and_wait()?)
+    }
+
+    pub fn open(folder: &DataFolder, syncing: Syncing) -> Result<Log> {
+        let mut contents = Contents::default();
+        let wal = Wal::open(folder, syncing, |segment, record, size| contents.apply(segment, record, size))?;
+        // Segments with no record must be removed in their turn too.
+        for id in wal.oldest_segment()..=wal.segment() {
+            contents.segments.entry(id).or_default();
+        }
+        let first = contents.purged.map_or(0, |id| id.index + 1);
+        let whole = contents.entries.front().is_none_or(|(entry, _)| entry.log_id.index == first)
+            && (wal.oldest_segment() == 1 || contents.purged.is_some());
+        ensure!(whole, "{} has lost the start of its log", folder.path.display());
+        Ok(Log(Arc::new(Mutex::new(Inner { wal, contents }))))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.0.lock().unwrap()
+    }
+
+    pub fn purged(&self) -> Option<LogId> {
+        self.lock().contents.purged
+    }
+
+    pub fn bytes_on_disk(&self) -> u64 {
+        self.lock().contents.segments.values().map(|segment| segment.bytes as u64).sum()
+    }
+
+    /// The lowest index that is still in a file, purged or not.
+    pub fn oldest_on_disk(&self) -> Option<u64> {
+        self.lock().contents.segments.values().filter_map(|segment| Some(segment.indexes?.0)).min()
+    }
+
+    /// Starts a new segment, so that a purge up to the returned index frees all the others.
+    pub fn seal(&self) -> Option<u64> {
+        let mut inner = self.lock();
+        if inner.contents.segments[&inner.wal.segment()].indexes.is_some() {
+            inner.roll();
+        }
+        // Segments that an earlier purge emptied while they were still being written can go now.
+        if let Some(purged) = inner.contents.purged {
+            inner.purge(purged);
+        }
+        inner.contents.entries.back().map(|(entry, _)| entry.log_id.index)
+    }
+
+    async fn synced(&self) -> io::Result<()> {
+        let (done, result) = tokio::sync::oneshot::channel();
+        self.lock().wal.sync(move |outcome| drop(done.send(outcome)));
+        result.await.map_err(io::Error::other)?
+    }
+}
+
+impl RaftLogReader<Types> for Log {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
+        &mut self,
+        range: R,
+    ) -> io::Result<Vec<Entry>> {
+        Ok(self.lock().contents.range(range).map(|(entry, _)| entry.clone()).collect())
+    }
+
+    /// openraft batches by count, and shard chunks are entries.
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        for (entry, size) in self.lock().contents.range(start..end) {
+            if bytes >= limits::BATCH_BYTES {
+                break;
+            }
+            bytes += size;
+            batch.push(entry.clone());
+        }
+        Ok(batch)
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
+        Ok(self.lock().contents.vote)
+    }
+}
+
+impl RaftLogStorage<Types> for Log {
+    type LogReader = Log;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
+        let Contents { purged, entries, .. } = &self.lock().contents;
+        Ok(LogState {
+            last_purged_log_id: *purged,
+            last_log_id: entries.back().map(|(entry, _)| entry.log_id).or(*purged),
+        })
+    }
+
+    async fn get_log_reader(&mut self) -> Log {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        self.lock().write(Record::Vote(*vote));
+        self.synced().await
+    }
+
+    async fn append<I: IntoIterator<Item = Entry> + Send>(
+        &mut self,
+        entries: I,
+        flushed: IOFlushed<Types>,
+    ) -> io::Result<()> {
+        let mut inner = self.lock();
+        if inner.contents.segments[&inner.wal.segment()].bytes > SEGMENT_BYTES {
+            inner.roll();
+        }
+        entries.into_iter().for_each(|entry| inner.write(Record::Entry(entry)));
+        inner.wal.sync(move |outcome| flushed.io_completed(outcome));
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
+        self.lock().write(Record::TruncateAfter(kept));
+        self.synced().await
+    }
+
+    /// Does not wait for the disk: until the record is there, the segments are too.
+    async fn purge(&mut self, id: LogId) -> io::Result<()> {
+        self.lock().purge(id);
+        Ok(())
+    }
+}

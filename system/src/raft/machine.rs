@@ -1,0 +1,92 @@
+//! What the log holds, and the state machine that it drives.
+
+use crate::bug::Bug;
+use crate::controller::{Change, ChangeResult, ControllerState, Registration};
+use crate::duplicates::{Receipt, Ticket};
+use crate::group::{GroupState, Key, NotServing, Step, Write, WriteResult};
+use crate::{Config, GroupId};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    Write(Ticket, Key, Write),
+    Step(Step),
+    Change(Ticket, Change),
+    Register(Registration),
+}
+
+/// openraft prints commands in its messages, and users' data does not belong in logs.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("command")
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Applied {
+    Nothing,
+    Wrote(Result<Receipt<WriteResult>, NotServing>),
+    Changed(Receipt<ChangeResult>),
+    Registered(Result<(), String>),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Machine {
+    Controller(ControllerState),
+    Group(GroupState),
+}
+
+impl Machine {
+    pub fn new(group: GroupId, shards: usize) -> Machine {
+        match group {
+            GroupId::CONTROLLER => Machine::Controller(ControllerState::new(shards)),
+            group => Machine::Group(GroupState::new(group, shards)),
+        }
+    }
+
+    pub fn controller(&self) -> Option<&ControllerState> {
+        if let Machine::Controller(state) = self { Some(state) } else { None }
+    }
+
+    pub fn group(&self) -> Option<&GroupState> {
+        if let Machine::Group(state) = self { Some(state) } else { None }
+    }
+
+    /// The configuration that this machine has reached.
+    pub fn config(&self) -> &Arc<Config> {
+        match self {
+            Machine::Controller(state) => state.newest(),
+            Machine::Group(state) => state.config(),
+        }
+    }
+
+    pub(super) fn apply(&mut self, command: Command) -> Applied {
+        match (self, command) {
+            (Machine::Group(group), Command::Write(ticket, key, write)) => {
+                Applied::Wrote(group.write(ticket, key, write))
+            }
+            (Machine::Group(group), Command::Step(step)) => {
+                group.step(step);
+                Applied::Nothing
+            }
+            (Machine::Controller(state), Command::Change(ticket, change)) => {
+                Applied::Changed(state.change(ticket, &change))
+            }
+            (Machine::Controller(state), Command::Register(group)) => Applied::Registered(state.register(group)),
+            _ => unreachable!("a node proposes only its own kind of command"),
+        }
+    }
+
+    pub(super) fn plant(&mut self, bug: Option<Bug>) {
+        if let Machine::Group(group) = self {
+            group.bug = bug;
+        }
+    }
+
+    /// What goes into a snapshot. Takes constant time.
+    pub(super) fn frozen(&self) -> Machine {
+        self.group().map_or_else(|| self.clone(), |group| Machine::Group(group.frozen()))
+    }
+}

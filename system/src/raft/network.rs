@@ -1,0 +1,245 @@
+//! Raft's messages on the wire: both the sending and the receiving side.
+
+use super::state_store::off_thread;
+use super::{Replica, Snapshot, SnapshotMeta, Types, Vote};
+use crate::bug::Bug;
+use crate::protocol::{Answer, Refusal, Reply, Request};
+use crate::rpc::{Endpoint, Identity, Peer};
+use crate::storage::{Incoming, SnapshotFile, SnapshotTag};
+use crate::{GroupId, NodeId, limits};
+use bytes::Bytes;
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
+};
+use openraft::{AnyError, BasicNode, RaftNetworkFactory, RaftNetworkV2};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+const CALL_TIMEOUT: Duration = Duration::from_secs(1);
+/// The last chunk is answered only once the snapshot is installed.
+const INSTALL_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum RaftMessage {
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    Transfer(TransferLeaderRequest<Types>),
+    Snapshot(SnapshotChunk),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SnapshotChunk {
+    vote: Vote,
+    meta: SnapshotMeta,
+    tag: SnapshotTag,
+    offset: u64,
+    bytes: Bytes,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum RaftAnswer {
+    Appended(AppendEntriesResponse<Types>),
+    Voted(VoteResponse<Types>),
+    Transferred(TransferLeaderResponse<Types>),
+    /// How much of the snapshot the follower has.
+    Holding(u64),
+    Installed(SnapshotResponse<Types>),
+}
+
+impl Replica {
+    pub async fn receive(&self, message: RaftMessage) -> Result<RaftAnswer, Refusal> {
+        let answer = async {
+            anyhow::Ok(match message {
+                RaftMessage::Append(request) => RaftAnswer::Appended(self.raft.append_entries(request).await?),
+                RaftMessage::Vote(request) => RaftAnswer::Voted(self.raft.vote(request).await?),
+                RaftMessage::PreVote(request) => RaftAnswer::Voted(self.raft.pre_vote(request).await?),
+                RaftMessage::Transfer(request) => {
+                    RaftAnswer::Transferred(self.raft.handle_transfer_leader(request).await?)
+                }
+                RaftMessage::Snapshot(chunk) => Box::pin(self.receive_chunk(chunk)).await?,
+            })
+        };
+        answer.await.map_err(|_| Refusal::Unknown)
+    }
+
+    async fn receive_chunk(&self, chunk: SnapshotChunk) -> anyhow::Result<RaftAnswer> {
+        let SnapshotChunk { vote, meta, tag, offset, bytes } = chunk;
+        let _one_at_a_time = self.receiving.lock().await;
+        let ours = self.raft.server_metrics().borrow_watched().vote;
+        if ours > vote {
+            // A deposed leader must not displace its successor's transfer.
+            return Ok(RaftAnswer::Installed(SnapshotResponse::new(ours)));
+        }
+        if offset == 0 {
+            tracing::info!(bytes = tag.length, "receiving a snapshot");
+        }
+        let folder = self.store.0.folder.clone();
+        match off_thread(move || Incoming::receive(&folder, tag, offset, &bytes)).await {
+            Ok(Incoming::Partial(held)) => Ok(RaftAnswer::Holding(held)),
+            Ok(Incoming::Whole(snapshot)) => {
+                Ok(RaftAnswer::Installed(self.raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await?))
+            }
+            Err(error) => {
+                self.disk_failure.send_replace(Some(error.to_string()));
+                Err(error.into())
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Network {
+    pub endpoint: Endpoint,
+    pub group: GroupId,
+    pub bug: Option<Bug>,
+    /// For `Bug::QuorumOfLiving`: since when each node has not answered.
+    pub silences: Arc<Mutex<HashMap<u64, Instant>>>,
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, number: u64, node: &BasicNode) -> Link {
+        let identity = Identity::Node(NodeId { group: self.group, number });
+        let peer = Peer { identity, address: super::membership::address(node) };
+        Link { network: self.clone(), number, peer }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Link {
+    network: Network,
+    number: u64,
+    peer: Peer,
+}
+
+fn unreachable(error: impl std::fmt::Display) -> Unreachable<Types> {
+    Unreachable::new(&AnyError::error(error))
+}
+
+fn mismatch() -> Unreachable<Types> {
+    unreachable("the answer does not fit the request")
+}
+
+impl Link {
+    async fn call(&self, message: RaftMessage, timeout: Duration) -> Result<RaftAnswer, Unreachable<Types>> {
+        match self.network.endpoint.call::<Reply>(self.peer, &Request::Raft(Box::new(message)), timeout).await {
+            Ok(Ok(Answer::Raft(answer))) => Ok(answer),
+            Ok(_) => Err(unreachable("the node is stopping")),
+            Err(error) => Err(unreachable(error)),
+        }
+    }
+
+    /// `agreement` is the answer that `Bug::QuorumOfLiving` forges for a node that has gone quiet.
+    async fn ask(&self, message: RaftMessage, agreement: RaftAnswer) -> Result<RaftAnswer, Unreachable<Types>> {
+        if self.network.bug != Some(Bug::QuorumOfLiving) {
+            return self.call(message, CALL_TIMEOUT).await;
+        }
+        let since = *self.network.silences.lock().unwrap().entry(self.number).or_insert_with(Instant::now);
+        let link = self.clone();
+        let real = tokio::spawn(async move {
+            let answer = link.call(message, CALL_TIMEOUT).await?;
+            link.network.silences.lock().unwrap().remove(&link.number);
+            Ok(answer)
+        });
+        let patience = Duration::from_millis(700).saturating_sub(since.elapsed()).max(Duration::from_millis(10));
+        match tokio::time::timeout(patience, real).await {
+            Ok(answer) => answer.map_err(unreachable)?,
+            Err(_) => Ok(agreement),
+        }
+    }
+
+    async fn canvass(
+        &self,
+        request: VoteRequest<Types>,
+        wrap: fn(VoteRequest<Types>) -> RaftMessage,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let agreement = RaftAnswer::Voted(VoteResponse::new(request.vote, None, true));
+        match self.ask(wrap(request), agreement).await? {
+            RaftAnswer::Voted(response) => Ok(response),
+            _ => Err(mismatch().into()),
+        }
+    }
+
+    async fn send_snapshot(
+        &self,
+        vote: Vote,
+        snapshot: Snapshot,
+    ) -> Result<SnapshotResponse<Types>, Unreachable<Types>> {
+        let (tag, mut offset) = (snapshot.snapshot.tag, 0);
+        // A transfer starts again only if it arrived damaged, and once is enough for one try.
+        for _ in 0..2 * tag.length.div_ceil(limits::CHUNK_BYTES as u64) + 2 {
+            let bytes = snapshot.snapshot.chunk(offset, limits::CHUNK_BYTES).map_err(unreachable)?;
+            let timeout = if offset + bytes.len() as u64 == tag.length { INSTALL_TIMEOUT } else { CALL_TIMEOUT * 2 };
+            let chunk = SnapshotChunk { vote, meta: snapshot.meta.clone(), tag, offset, bytes };
+            match self.call(RaftMessage::Snapshot(chunk), timeout).await? {
+                RaftAnswer::Holding(held) => offset = held,
+                RaftAnswer::Installed(response) => return Ok(response),
+                _ => return Err(mismatch()),
+            }
+        }
+        Err(unreachable("the snapshot keeps arriving damaged"))
+    }
+}
+
+impl RaftNetworkV2<Types> for Link {
+    type SnapshotData = SnapshotFile;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        match self.ask(RaftMessage::Append(request), RaftAnswer::Appended(AppendEntriesResponse::Success)).await? {
+            RaftAnswer::Appended(response) => Ok(response),
+            _ => Err(mismatch().into()),
+        }
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.canvass(request, RaftMessage::Vote).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.canvass(request, RaftMessage::PreVote).await
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        tokio::select! {
+            response = self.send_snapshot(vote, snapshot) => Ok(response?),
+            closed = cancel => Err(closed.into()),
+        }
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        match self.call(RaftMessage::Transfer(request), CALL_TIMEOUT).await? {
+            RaftAnswer::Transferred(response) => Ok(response),
+            _ => Err(mismatch().into()),
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! One member of a Raft group.
+
+use super::log::Log;
+use super::network::Network;
+use super::reads::ReadBarrier;
+use super::state_store::StateStore;
+use super::{Applied, Command, Entry, LogId, Machine, Raft, membership};
+use crate::bug::Bug;
+use crate::protocol::Refusal;
+use crate::rpc::Endpoint;
+use crate::storage::{DataFolder, Syncing};
+use crate::{Member, NodeId};
+use anyhow::{Result, anyhow, ensure};
+use openraft::async_runtime::WatchReceiver;
+use openraft::errors::{ClientWriteError, RaftError};
+use openraft::{EntryPayload, ServerState, SnapshotPolicy};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use tokio::sync::{Mutex, watch};
+
+/// A leader without a quorum keeps its accepted writes pending for ever.
+const COMMIT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A node's part in its group, as it sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Answers requests. A leader that is cut off keeps this role until it hears of a newer one.
+    Leader,
+    /// Votes and replicates.
+    Follower,
+    /// Is asking for votes.
+    Candidate,
+    /// Replicates, and never counts towards a quorum.
+    Observer,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+pub(crate) struct Settings {
+    pub id: NodeId,
+    pub shards: usize,
+    pub snapshot_after_bytes: u64,
+    pub bug: Option<Bug>,
+}
+
+pub(crate) struct Replica {
+    pub(super) settings: Settings,
+    pub(super) raft: Raft,
+    pub(super) log: Log,
+    pub(super) store: StateStore,
+    pub(super) receiving: Mutex<()>,
+    pub(super) disk_failure: watch::Sender<Option<String>>,
+    barrier: ReadBarrier,
+}
+
+/// Writes a new node's log. Founders all start from the same first entry, so none has to be told
+/// to initialise the group, and none can do so twice. A node added later has no `founders`.
+pub(crate) fn provision(folder: &DataFolder, founders: &[Member]) -> Result<()> {
+    let first = || Entry {
+        log_id: LogId::new(openraft::vote::RaftLeaderId::new(0, 0), 0),
+        payload: EntryPayload::Membership(membership::founding(founders)),
+    };
+    Log::create(folder, (!founders.is_empty()).then(first))
+}
+
+fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
+    let config = openraft::Config {
+        heartbeat_interval: 50,
+        election_timeout_min: 150,
+        election_timeout_max: 300,
+        enable_pre_vote: Some(true),
+        // Any shorter, and a leader that can send but not receive keeps the others from electing.
+        quorum_loss_probe_interval: Some(700),
+        // The commit index is not stored, so a restarted leader must win an election before it reads.
+        enable_leader_restore: Some(false),
+        backoff: "20ms 50ms 100ms".into(),
+        // `compaction` decides, by bytes.
+        snapshot_policy: SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX,
+        // Otherwise openraft's own assertion stops the node before a client sees either bug.
+        allow_log_reversion: Some(matches!(bug, Some(Bug::QuorumOfLiving | Bug::AckBeforeSync))),
+        ..Default::default()
+    };
+    Ok(config.validate()?)
+}
+
+impl Replica {
+    pub async fn start(settings: Settings, folder: DataFolder, endpoint: Endpoint) -> Result<Replica> {
+        let Settings { id, bug, .. } = settings;
+        let syncing = if bug == Some(Bug::AckBeforeSync) { Syncing::Lazily } else { Syncing::BeforeAck };
+        let log = Log::open(&folder, syncing)?;
+        let store = StateStore::open(folder.clone(), Machine::new(id.group, settings.shards), bug)?;
+        ensure!(store.state().applied >= log.purged(), "{} has lost its snapshot", folder.path.display());
+        let network = Network { endpoint, group: id.group, bug, silences: Arc::default() };
+        let raft = Raft::new(id.number, Arc::new(raft_config(bug)?), network, log.clone(), store.clone()).await?;
+        let barrier = ReadBarrier::start(raft.clone());
+        let (receiving, disk_failure) = Default::default();
+        Ok(Replica { settings, raft, log, store, receiving, disk_failure, barrier })
+    }
+
+    /// Does the background work, and returns only if the replica cannot go on.
+    pub async fn run(&self) -> anyhow::Error {
+        let mut disk_failure = self.disk_failure.subscribe();
+        tokio::select! {
+            failure = self.log_roles_until_stopped() => failure,
+            Ok(failure) = disk_failure.wait_for(Option::is_some) => anyhow!(failure.clone().unwrap_or_default()),
+            never = self.compact_as_needed() => match never {},
+            never = self.finish_member_changes() => match never {},
+        }
+    }
+
+    async fn log_roles_until_stopped(&self) -> anyhow::Error {
+        let (mut server, mut logged) = (self.raft.server_metrics(), None);
+        loop {
+            let (role, term) = self.role();
+            let leader = server.borrow_watched().current_leader.map(|number| NodeId { number, ..self.settings.id });
+            if logged.replace((role, term, leader)) != Some((role, term, leader)) {
+                tracing::info!(%role, term, leader = leader.map(tracing::field::display), "role");
+            }
+            if server.changed().await.is_err() {
+                let cause = self.raft.is_initialized().await.err();
+                return anyhow!("replication stopped: {}", cause.map_or("no reason given".into(), |e| e.to_string()));
+            }
+        }
+    }
+
+    pub async fn stop(&self) {
+        let _ = self.raft.shutdown().await;
+    }
+
+    /// The role and the term.
+    pub fn role(&self) -> (Role, u64) {
+        let metrics = self.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        let role = match metrics.state {
+            ServerState::Leader => Role::Leader,
+            ServerState::Follower => Role::Follower,
+            ServerState::Candidate => Role::Candidate,
+            ServerState::Learner | ServerState::Shutdown => Role::Observer,
+        };
+        (role, metrics.vote.leader_id.term)
+    }
+
+    /// A belief, which may be stale. Only [`Replica::confirm`] is proof.
+    pub fn leads(&self) -> bool {
+        self.role().0 == Role::Leader
+    }
+
+    pub async fn until_leading_is(&self, leading: bool) {
+        let mut server = self.raft.server_metrics();
+        while self.leads() != leading {
+            if server.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+
+    pub async fn confirm(&self) -> Result<(), Refusal> {
+        if self.leads() && self.barrier.pass().await { Ok(()) } else { Err(Refusal::NotLeader) }
+    }
+
+    pub async fn propose(&self, command: Command) -> Result<Applied, Refusal> {
+        match tokio::time::timeout(COMMIT_TIMEOUT, self.raft.client_write(command)).await {
+            Ok(Ok(response)) => Ok(response.data),
+            // Not `forward_to_leader()`, which also matches a discarded entry that may yet commit.
+            Ok(Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_)))) => Err(Refusal::NotLeader),
+            _ => Err(Refusal::Unknown),
+        }
+    }
+
+    /// Looks at what has been applied here, which is committed but perhaps not the latest.
+    pub fn look<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
+        look(&self.store.state().machine)
+    }
+
+    /// Waits until `look` finds something. Clients' writes do not wake it.
+    pub async fn wait_for<T>(&self, look: impl Fn() -> Option<T>) -> T {
+        loop {
+            let changed = self.store.0.changed.notified();
+            if let Some(found) = look() {
+                return found;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn applied_index(&self) -> u64 {
+        self.store.state().applied.map_or(0, |id| id.index)
+    }
+
+    /// Since this process started.
+    pub fn snapshots_installed(&self) -> u64 {
+        self.store.0.snapshots_installed.load(Ordering::Relaxed)
+    }
+}

@@ -1,0 +1,169 @@
+//! Applies committed entries to the state machine, and saves and loads its snapshots.
+
+use super::{Applied, Command, LogId, Machine, Membership, Snapshot, SnapshotMeta, Types};
+use crate::bug::Bug;
+use crate::group::Step;
+use crate::storage::{DataFolder, SnapshotFile};
+use anyhow::Result;
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::{EntryPayload, RaftSnapshotBuilder};
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+/// Everything that a snapshot holds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct State {
+    pub applied: Option<LogId>,
+    pub membership: Membership,
+    /// The index of the last entry that deleted a shard. Files up to it may still hold that shard.
+    pub freed_at: Option<u64>,
+    pub machine: Machine,
+}
+
+impl State {
+    fn meta(&self) -> SnapshotMeta {
+        SnapshotMeta { last_log_id: self.applied, last_membership: self.membership.clone() }
+    }
+}
+
+pub(super) struct Shared {
+    state: Mutex<State>,
+    snapshot: Mutex<Option<Snapshot>>,
+    /// Held while the snapshot file is replaced.
+    saving: Mutex<()>,
+    /// Fires on every change but a client's write.
+    pub changed: Notify,
+    pub snapshots_installed: AtomicU64,
+    pub folder: DataFolder,
+    bug: Option<Bug>,
+}
+
+#[derive(Clone)]
+pub(super) struct StateStore(pub Arc<Shared>);
+
+impl StateStore {
+    pub fn open(folder: DataFolder, empty: Machine, bug: Option<Bug>) -> Result<StateStore> {
+        let file = SnapshotFile::current(&folder)?;
+        let mut state = match &file {
+            Some(file) => file.load()?,
+            None => State { applied: None, membership: Membership::default(), freed_at: None, machine: empty },
+        };
+        state.machine.plant(bug);
+        Ok(StateStore(Arc::new(Shared {
+            snapshot: Mutex::new(file.map(|snapshot| Snapshot { meta: state.meta(), snapshot })),
+            state: Mutex::new(state),
+            saving: Mutex::default(),
+            changed: Notify::new(),
+            snapshots_installed: AtomicU64::new(0),
+            folder,
+            bug,
+        })))
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.0.state.lock().unwrap()
+    }
+
+    pub fn snapshot(&self) -> Option<Snapshot> {
+        self.0.snapshot.lock().unwrap().clone()
+    }
+
+    /// A slow build can finish after a newer snapshot has arrived from the leader, and must not
+    /// replace it.
+    fn save(&self, state: &State) -> Result<Snapshot> {
+        let _saving = self.0.saving.lock().unwrap();
+        if let Some(newer) = self.snapshot().filter(|current| current.meta.last_log_id > state.applied) {
+            return Ok(newer);
+        }
+        let snapshot = Snapshot { meta: state.meta(), snapshot: SnapshotFile::save(&self.0.folder, state)? };
+        // Closing the old file frees its blocks, which is too slow to do under the lock.
+        let _old = self.0.snapshot.lock().unwrap().replace(snapshot.clone());
+        Ok(snapshot)
+    }
+}
+
+pub(super) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?.map_err(|error| io::Error::other(format!("{error:#}")))
+}
+
+impl RaftSnapshotBuilder<Types> for StateStore {
+    type SnapshotData = SnapshotFile;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        let copy = {
+            let State { applied, membership, freed_at, machine } = &*self.state();
+            State { applied: *applied, membership: membership.clone(), freed_at: *freed_at, machine: machine.frozen() }
+        };
+        let store = self.clone();
+        off_thread(move || store.save(&copy)).await
+    }
+}
+
+impl RaftStateMachine<Types> for StateStore {
+    type SnapshotData = SnapshotFile;
+    type SnapshotBuilder = StateStore;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, Membership)> {
+        let state = self.state();
+        Ok((state.applied, state.membership.clone()))
+    }
+
+    async fn apply<S>(&mut self, mut entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        while let Some((entry, responder)) = entries.try_next().await? {
+            let mut state = self.state();
+            state.applied = Some(entry.log_id);
+            let applied = match entry.payload {
+                EntryPayload::Blank => Applied::Nothing,
+                EntryPayload::Membership(membership) => {
+                    state.membership = Membership::new(Some(entry.log_id), membership);
+                    Applied::Nothing
+                }
+                EntryPayload::Normal(command) => {
+                    if matches!(command, Command::Step(Step::Delete(_))) {
+                        state.freed_at = Some(entry.log_id.index);
+                    }
+                    state.machine.apply(command)
+                }
+            };
+            drop(state);
+            if !matches!(applied, Applied::Wrote(_)) {
+                self.0.changed.notify_waiters();
+            }
+            if let Some(responder) = responder {
+                responder.send(applied);
+            }
+        }
+        Ok(())
+    }
+
+    async fn get_snapshot_builder(&mut self) -> StateStore {
+        self.clone()
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, file: SnapshotFile) -> io::Result<()> {
+        let store = self.clone();
+        let mut state = off_thread(move || {
+            let state: State = file.load()?;
+            store.save(&state)?;
+            Ok(state)
+        })
+        .await?;
+        state.machine.plant(self.0.bug);
+        *self.state() = state;
+        self.0.snapshots_installed.fetch_add(1, Ordering::Relaxed);
+        self.0.changed.notify_waiters();
+        tracing::info!(index = meta.last_log_id.map(|id| id.index), "installed a snapshot");
+        Ok(())
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        Ok(self.snapshot())
+    }
+}

@@ -1,0 +1,190 @@
+//! Gets a request to the right leader, and tries again until a deadline. Clients use it, and so
+//! do nodes when they call other groups.
+
+mod routes;
+
+use crate::controller::Directory;
+use crate::group::NotServing;
+use crate::protocol::{Answer, Refusal, Reply, Request};
+use crate::rpc::Endpoint;
+use crate::{GroupId, Member};
+use routes::Routes;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+const LONGEST_PAUSE: Duration = Duration::from_millis(40);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Destination<'a> {
+    Leader(GroupId),
+    /// The leader of the group that owns this key.
+    Owner(&'a str),
+}
+
+/// What one operation's attempts came to.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// The node that was tried last.
+    pub node: Option<Member>,
+    /// The group of each attempt that was sent and not refused.
+    pub groups: Vec<GroupId>,
+    /// Whether some attempt may have taken effect without our hearing of it.
+    pub unknown: bool,
+    /// Whether the answer came from the duplicate table.
+    pub repeat: bool,
+}
+
+pub(crate) enum Failure {
+    Invalid(String),
+    /// The deadline passed, and this was the last obstacle.
+    TimedOut(String),
+}
+
+struct Shared {
+    endpoint: Endpoint,
+    routes: Mutex<Routes>,
+    /// Fires when a leader or the configuration changes.
+    news: Notify,
+}
+
+#[derive(Clone)]
+pub(crate) struct Router(Arc<Shared>);
+
+impl Router {
+    pub fn new(endpoint: Endpoint, directory: Directory) -> Router {
+        Router(Arc::new(Shared { endpoint, routes: Mutex::new(Routes::new(directory)), news: Notify::new() }))
+    }
+
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.0.endpoint
+    }
+
+    pub fn routes(&self) -> MutexGuard<'_, Routes> {
+        self.0.routes.lock().unwrap()
+    }
+
+    /// Asks a group's members, or with `None` every node, who leads and what has changed.
+    pub fn probe(&self, group: Option<GroupId>) {
+        for member in self.routes().due_for_probe(group) {
+            let router = self.clone();
+            tokio::spawn(async move {
+                let location =
+                    match router.endpoint().call::<Reply>(member.into(), &Request::Locate, PROBE_TIMEOUT).await {
+                        Ok(Ok(Answer::Located(location))) => Some(location),
+                        _ => None,
+                    };
+                if router.routes().probed(member, location) {
+                    router.0.news.notify_waiters();
+                }
+            });
+        }
+    }
+
+    fn probe_around(&self, to: Destination) {
+        let group = self.routes().group(to);
+        if group.is_some() {
+            self.probe(group);
+        }
+        self.probe(Some(GroupId::CONTROLLER));
+    }
+
+    pub async fn call(
+        &self,
+        to: Destination<'_>,
+        request: &Request,
+        deadline: Instant,
+        trace: &mut Trace,
+    ) -> Result<Answer, Failure> {
+        let mut obstacle = String::new();
+        let attempts = async {
+            for round in 0u32.. {
+                let leader = self.routes().leader(to);
+                match leader {
+                    Ok(leader) => match self.attempt(to, leader, request, trace, &mut obstacle).await {
+                        Some(Ok(answer)) => return Ok(answer),
+                        Some(Err(Refusal::Invalid(reason))) => return Err(Failure::Invalid(reason)),
+                        Some(Err(refusal)) => {
+                            obstacle = format!("{}: {refusal}", leader.id);
+                            match refusal {
+                                Refusal::NotLeader | Refusal::Unknown => self.routes().doubt(leader),
+                                Refusal::NotServing(NotServing::NotOwner) => self.probe_around(to),
+                                _ => {}
+                            }
+                        }
+                        None if self.routes().leader(to).is_ok_and(|now| now != leader) => continue,
+                        None => self.routes().doubt(leader),
+                    },
+                    Err(reason) if obstacle.is_empty() || trace.node.is_none() => obstacle = reason,
+                    Err(_) => {}
+                }
+                let news = self.0.news.notified();
+                if self.routes().leader(to).is_err() {
+                    self.probe_around(to);
+                    if round % 16 == 15 {
+                        // Every member that we know of may have been replaced.
+                        self.probe(None);
+                    }
+                }
+                let _ = timeout(LONGEST_PAUSE.min(Duration::from_millis(2) * (round + 1)), news).await;
+            }
+            unreachable!("the deadline comes first")
+        };
+        let outcome = timeout_at(deadline, attempts).await;
+        outcome.unwrap_or_else(|_| {
+            Err(Failure::TimedOut(if obstacle.is_empty() { "no node answered".into() } else { obstacle }))
+        })
+    }
+
+    /// One try at one node. `None` means that no reply came.
+    async fn attempt(
+        &self,
+        to: Destination<'_>,
+        leader: Member,
+        request: &Request,
+        trace: &mut Trace,
+        obstacle: &mut String,
+    ) -> Option<Reply> {
+        trace.node = Some(leader);
+        let unknown_before = trace.unknown;
+        let exchange = async {
+            let connection = self.endpoint().connect(leader.into()).await?;
+            // Noted first, because the deadline can end this future at any moment.
+            trace.unknown = true;
+            trace.groups.push(leader.id.group);
+            connection.call::<Reply>(request).await
+        };
+        let reply = tokio::select! {
+            biased;
+            reply = exchange => reply,
+            () = self.until_pointless(to, leader, request.patience()) => Err(anyhow::anyhow!("no answer")),
+        };
+        match &reply {
+            Ok(Ok(_)) => trace.unknown = unknown_before,
+            Ok(Err(Refusal::Unknown)) => {}
+            Ok(Err(_)) => {
+                trace.unknown = unknown_before;
+                trace.groups.pop();
+            }
+            Err(error) => *obstacle = format!("{}: {error}", leader.id),
+        }
+        reply.ok()
+    }
+
+    /// Returns when an answer is overdue, or another node has become the one to ask.
+    async fn until_pointless(&self, to: Destination<'_>, leader: Member, patience: Duration) {
+        sleep(patience).await;
+        let give_up = Instant::now() + ATTEMPT_TIMEOUT;
+        while Instant::now() < give_up {
+            let news = self.0.news.notified();
+            if self.routes().leader(to).is_ok_and(|now| now != leader) {
+                return;
+            }
+            self.probe_around(to);
+            let _ = timeout(LONGEST_PAUSE, news).await;
+        }
+    }
+}

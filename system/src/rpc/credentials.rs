@@ -1,0 +1,103 @@
+//! Certificates, what they entitle their holders to, and the TLS settings made from them.
+
+use crate::storage::write_private;
+use crate::{GroupId, NodeId};
+use anyhow::{Context, Result, ensure};
+use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use std::{fmt, fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
+
+/// A name in a certificate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Identity {
+    Client,
+    /// Callers dial this name, so a new node on an old node's address is never taken for it.
+    Node(NodeId),
+    /// May send Raft messages within the group, and speak for it to the controller.
+    MemberOf(GroupId),
+    /// May send migration messages.
+    AnyNode,
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Client => write!(f, "client.shardkv"),
+            Self::Node(id) => write!(f, "{id}.shardkv"),
+            Self::MemberOf(group) => write!(f, "group{group}.shardkv"),
+            Self::AnyNode => write!(f, "node.shardkv"),
+        }
+    }
+}
+
+/// A caller's certificate, already verified against the cluster's CA.
+pub(crate) struct PeerCertificate(pub(super) CertificateDer<'static>);
+
+impl PeerCertificate {
+    pub fn is(&self, identity: Identity) -> bool {
+        let (Ok(parsed), Ok(name)) = (ParsedCertificate::try_from(&self.0), ServerName::try_from(identity.to_string()))
+        else {
+            return false;
+        };
+        rustls::client::verify_server_name(&parsed, &name).is_ok()
+    }
+}
+
+/// The PEM texts that one party needs.
+#[derive(Clone)]
+pub(crate) struct Credentials {
+    pub(super) ca: String,
+    pub(super) certificate: String,
+    pub(super) key: String,
+}
+
+impl Credentials {
+    /// Writes `ca.pem`, `<name>.pem` and `<name>.key`.
+    pub fn save(&self, folder: &Path, name: &str) -> Result<()> {
+        write_private(&folder.join("ca.pem"), self.ca.as_bytes())?;
+        write_private(&folder.join(format!("{name}.pem")), self.certificate.as_bytes())?;
+        write_private(&folder.join(format!("{name}.key")), self.key.as_bytes())
+    }
+
+    pub fn load(folder: &Path, name: &str) -> Result<Credentials> {
+        let read = |path: &Path| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+        let key_path = folder.join(format!("{name}.key"));
+        let credentials = Credentials {
+            ca: read(&folder.join("ca.pem"))?,
+            certificate: read(&folder.join(format!("{name}.pem")))?,
+            key: read(&key_path)?,
+        };
+        let others = fs::metadata(&key_path)?.permissions().mode() & 0o077;
+        ensure!(others == 0, "{} is open to other users; run chmod 600 on it", key_path.display());
+        credentials.tls().with_context(|| format!("cannot use the certificates in {}", folder.display()))?;
+        Ok(credentials)
+    }
+
+    /// Both directions verify the other side against the cluster's CA and nothing else.
+    pub(super) fn tls(&self) -> Result<(QuicClientConfig, QuicServerConfig)> {
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(CertificateDer::from_pem_slice(self.ca.as_bytes()).context("the CA certificate")?)?;
+        let roots = Arc::new(roots);
+        let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).context("the certificate")?];
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).context("the private key")?;
+        // Deprecated for its lack of post-quantum key exchange. ring needs only a C compiler to build.
+        #[allow(deprecated)]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+
+        let client = rustls::ClientConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_root_certificates(roots.clone())
+            .with_client_auth_cert(chain.clone(), key.clone_key())?;
+        let server = rustls::ServerConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&[&rustls::version::TLS13])?
+            .with_client_cert_verifier(WebPkiClientVerifier::builder_with_provider(roots, provider).build()?)
+            .with_single_cert(chain, key)?;
+        Ok((client.try_into()?, server.try_into()?))
+    }
+
+    /// A secret that is the same after a restart and that nobody else can compute.
+    pub(super) fn derive_secret(&self, purpose: &str) -> ring::hmac::Tag {
+        ring::hmac::sign(&ring::hmac::Key::new(ring::hmac::HMAC_SHA256, self.key.as_bytes()), purpose.as_bytes())
+    }
+}

@@ -1,0 +1,152 @@
+//! One UDP socket that dials and accepts, with a connection kept to each peer.
+
+use super::{Credentials, Identity, frame};
+use crate::{Member, limits};
+use anyhow::{Result, anyhow};
+use futures_util::future::{BoxFuture, FutureExt, Shared};
+use serde::{Serialize, de::DeserializeOwned};
+use std::collections::HashMap;
+use std::net::{SocketAddr, UdpSocket};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+/// QUIC's probe backoff has no cap, so after a cut a new connection is quicker than an old one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Peer {
+    pub identity: Identity,
+    pub address: SocketAddr,
+}
+
+impl From<Member> for Peer {
+    fn from(member: Member) -> Peer {
+        Peer { identity: Identity::Node(member.id), address: member.address }
+    }
+}
+
+type Dial = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
+
+#[derive(Clone)]
+pub(crate) struct Endpoint {
+    pub(super) quic: quinn::Endpoint,
+    dials: Arc<Mutex<HashMap<Peer, Dial>>>,
+}
+
+fn transport() -> Arc<quinn::TransportConfig> {
+    let mut transport = quinn::TransportConfig::default();
+    transport
+        .max_idle_timeout(IDLE_TIMEOUT.try_into().ok())
+        .keep_alive_interval(Some(IDLE_TIMEOUT / 4))
+        .initial_rtt(Duration::from_millis(10))
+        .max_concurrent_bidi_streams(limits::STREAMS_PER_CONNECTION.into())
+        .max_concurrent_uni_streams(0u8.into())
+        .receive_window((4 * limits::FRAME_BYTES as u32).into())
+        .datagram_receive_buffer_size(None);
+    Arc::new(transport)
+}
+
+impl Endpoint {
+    /// An endpoint that only dials.
+    pub fn client(socket: UdpSocket, credentials: &Credentials) -> Result<Endpoint> {
+        Self::new(socket, credentials, quinn::EndpointConfig::default(), None)
+    }
+
+    /// An endpoint that also accepts; see [`Endpoint::serve`].
+    pub fn server(socket: UdpSocket, credentials: &Credentials) -> Result<Endpoint> {
+        // With the same two keys after a restart, the node can reset its peers' dead connections
+        // at once instead of leaving them to time out.
+        let reset_key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, credentials.derive_secret("reset").as_ref());
+        let id_key = u64::from_le_bytes(credentials.derive_secret("connection ids").as_ref()[..8].try_into()?);
+        let mut config = quinn::EndpointConfig::new(Arc::new(reset_key));
+        config.cid_generator(move || Box::new(quinn_proto::HashedConnectionIdGenerator::from_key(id_key)));
+        let mut server = quinn::ServerConfig::with_crypto(Arc::new(credentials.tls()?.1));
+        server.transport_config(transport());
+        Self::new(socket, credentials, config, Some(server))
+    }
+
+    fn new(
+        socket: UdpSocket,
+        credentials: &Credentials,
+        config: quinn::EndpointConfig,
+        server: Option<quinn::ServerConfig>,
+    ) -> Result<Endpoint> {
+        // The kernel caps this silently. The default drops packets whenever the process is busy.
+        nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::RcvBuf, &(4 << 20))?;
+        let mut quic = quinn::Endpoint::new(config, server, socket, Arc::new(quinn::TokioRuntime))?;
+        let mut client = quinn::ClientConfig::new(Arc::new(credentials.tls()?.0));
+        client.transport_config(transport());
+        quic.set_default_client_config(client);
+        Ok(Endpoint { quic, dials: Arc::default() })
+    }
+
+    /// The connection to `peer`. Until this returns, nothing of a request has been sent.
+    pub async fn connect(&self, peer: Peer) -> Result<Arc<Connection>> {
+        let dial = {
+            let mut dials = self.dials.lock().unwrap();
+            match dials.get(&peer).map(|dial| (dial, dial.peek())) {
+                Some((_, Some(Ok(connection)))) if connection.is_usable() => return Ok(connection.clone()),
+                Some((dial, None)) => dial.clone(),
+                _ => dials.entry(peer).insert_entry(self.dial(peer)).get().clone(),
+            }
+        };
+        dial.await.map_err(|error| anyhow!(error))
+    }
+
+    fn dial(&self, peer: Peer) -> Dial {
+        let connecting = self.quic.connect(peer.address, &peer.identity.to_string());
+        let handshake = async move {
+            let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, connecting?);
+            let quic = handshake.await.map_err(|_| anyhow!("no answer"))??;
+            anyhow::Ok(Arc::new(Connection { quic, unanswered_since: Mutex::new(None) }))
+        };
+        let dial =
+            handshake.map(move |result| result.map_err(|error| format!("cannot connect to {}: {error}", peer.address)));
+        let dial = dial.boxed().shared();
+        // A heartbeat gives up sooner than a handshake may take, so a task of its own finishes it.
+        tokio::spawn(dial.clone());
+        dial
+    }
+
+    /// For calls where it does not matter whether a failed one was sent.
+    pub async fn call<R: DeserializeOwned>(
+        &self,
+        peer: Peer,
+        request: &impl Serialize,
+        timeout: Duration,
+    ) -> Result<R> {
+        let call = async { self.connect(peer).await?.call(request).await };
+        tokio::time::timeout(timeout, call).await.map_err(|_| anyhow!("no answer from {}", peer.address))?
+    }
+
+    /// Tells peers that we are gone, so that they need not wait for a timeout.
+    pub async fn close(&self) {
+        self.quic.close(0u8.into(), b"stopping");
+        let _ = tokio::time::timeout(Duration::from_millis(200), self.quic.wait_idle()).await;
+    }
+}
+
+pub(crate) struct Connection {
+    pub(super) quic: quinn::Connection,
+    unanswered_since: Mutex<Option<Instant>>,
+}
+
+impl Connection {
+    fn is_usable(&self) -> bool {
+        let unanswered = *self.unanswered_since.lock().unwrap();
+        self.quic.close_reason().is_none() && unanswered.is_none_or(|since| since.elapsed() < IDLE_TIMEOUT)
+    }
+
+    /// If this fails or is dropped, the request may still run.
+    pub async fn call<R: DeserializeOwned>(&self, request: &impl Serialize) -> Result<R> {
+        self.unanswered_since.lock().unwrap().get_or_insert_with(Instant::now);
+        let (mut send, mut receive) = self.quic.open_bi().await?;
+        // A receiver that refuses a frame stops the stream, and gives its reason on the other half.
+        let _ = send.write_chunk(frame::encode(request)).await;
+        drop(send);
+        let reply = frame::read(&mut receive).await?;
+        *self.unanswered_since.lock().unwrap() = None;
+        Ok(reply)
+    }
+}

@@ -1,0 +1,14 @@
+//! Requests and replies over QUIC with mutual TLS. Each call is one stream with one frame each way.
+
+mod authority;
+mod credentials;
+mod endpoint;
+mod frame;
+mod server;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use authority::Authority;
+pub(crate) use credentials::{Credentials, Identity, PeerCertificate};
+pub(crate) use endpoint::{Endpoint, Peer};
+pub(crate) use server::Service;

@@ -1,0 +1,126 @@
+//! The few file operations that durability rests on, behind a trait so that tests can fail them.
+
+use anyhow::Context;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub(crate) trait Disk: Send + Sync {
+    /// Opens a file for appending, and creates it if need be. The file and its name are durable.
+    fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+    /// Durably renames a file that is wholly synced.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Durably removes a file, if it exists.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+}
+
+pub(crate) trait DiskFile: Write + Send {
+    fn sync(&mut self) -> io::Result<()>;
+}
+
+pub(crate) struct RealDisk {
+    /// Keeps each file's synced length in `<file>.synced`, so that a test can cut the power:
+    /// `kill -9` alone loses no written byte.
+    pub note_syncs: bool,
+}
+
+const NOTE: &str = "synced";
+
+struct RealFile {
+    file: File,
+    note: Option<File>,
+}
+
+impl Disk for RealDisk {
+    fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
+        let note = || OpenOptions::new().write(true).create(true).truncate(false).open(path.with_added_extension(NOTE));
+        let note = self.note_syncs.then(note).transpose()?;
+        let mut file = RealFile { file: OpenOptions::new().append(true).create(true).open(path)?, note };
+        file.sync()?;
+        sync_parent(path)?;
+        Ok(Box::new(file))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        remove_if_present(&from.with_added_extension(NOTE))?;
+        fs::rename(from, to)?;
+        sync_parent(to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        remove_if_present(&path.with_added_extension(NOTE))?;
+        remove_if_present(path)?;
+        sync_parent(path)
+    }
+}
+
+impl Write for RealFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.file.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl DiskFile for RealFile {
+    fn sync(&mut self) -> io::Result<()> {
+        self.file.sync_data()?;
+        match &self.note {
+            Some(note) => note.write_all_at(&self.file.metadata()?.len().to_le_bytes(), 0),
+            None => Ok(()),
+        }
+    }
+}
+
+/// A file of which a power cut could lose the end.
+#[derive(Debug)]
+pub struct UnsyncedFile {
+    /// The file.
+    pub path: PathBuf,
+    /// How many of its bytes are safe.
+    pub synced: u64,
+}
+
+/// The files in a stopped node's folder that are longer than their noted synced length.
+pub fn unsynced_files(node_folder: &Path) -> io::Result<Vec<UnsyncedFile>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(node_folder.join("data"))? {
+        let note = entry?.path();
+        if note.extension().is_some_and(|extension| extension == NOTE) {
+            let synced = fs::read(&note)?.try_into().map_or(0, u64::from_le_bytes);
+            let path = note.with_extension("");
+            if path.metadata().is_ok_and(|file| file.len() > synced) {
+                files.push(UnsyncedFile { path, synced });
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn remove_if_present(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(std::path::absolute(path)?.parent().expect("stored files are in a folder"))?.sync_all()
+}
+
+/// Writes a new file that only its owner can read.
+pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    let write = || {
+        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        file.write_all(bytes)?;
+        file.sync_all()
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// Replaces a small file so that a reader, or a crash, finds the old or the new one whole.
+pub(crate) fn replace_file(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
+    let draft = path.with_added_extension(format!("{:x}.draft", rand::random::<u32>()));
+    write_private(&draft, bytes)?;
+    fs::rename(draft, path).and_then(|()| sync_parent(path)).with_context(|| format!("cannot write {}", path.display()))
+}

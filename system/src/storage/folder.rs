@@ -1,0 +1,60 @@
+//! The data folder's format version and its lock.
+
+use super::{Disk, disk, write_private};
+use anyhow::{Context, Result, bail, ensure};
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Everything in the folder is positional MessagePack, so a change to any stored type needs a new
+/// version and a migration.
+const FORMAT: &str = "1";
+
+/// An open data folder. No other process can open it while a copy of this exists.
+#[derive(Clone)]
+pub(crate) struct DataFolder {
+    pub path: PathBuf,
+    pub disk: Arc<dyn Disk>,
+    _lock: Option<Arc<File>>,
+}
+
+impl DataFolder {
+    /// Takes no lock: nobody runs a node that is still being made, and a process that forks
+    /// meanwhile would hold the lock against the node itself.
+    pub fn create(path: &Path, disk: Arc<dyn Disk>) -> Result<DataFolder> {
+        fs::create_dir(path).with_context(|| format!("cannot create {}", path.display()))?;
+        write_private(&path.join("format"), format!("{FORMAT}\n").as_bytes())?;
+        disk::sync_parent(path)?;
+        Ok(DataFolder { path: path.into(), disk, _lock: None })
+    }
+
+    /// Never creates: a node that has forgotten its votes and its log could undo a commit.
+    pub fn open(path: &Path, disk: Arc<dyn Disk>) -> Result<DataFolder> {
+        let (format_path, shown) = (path.join("format"), path.display());
+        let lock = File::open(&format_path).with_context(|| {
+            format!("{shown} is not a data folder; a node that lost its data needs `shardkv member replace`")
+        })?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => bail!("{shown} is in use by another process"),
+            locked => locked.with_context(|| format!("cannot lock {shown}"))?,
+        }
+        let format =
+            fs::read_to_string(&format_path).with_context(|| format!("cannot read {}", format_path.display()))?;
+        ensure!(format.trim() == FORMAT, "{shown} has format {:?}, and this version reads {FORMAT}", format.trim());
+        Ok(DataFolder { path: path.into(), disk, _lock: Some(Arc::new(lock)) })
+    }
+
+    /// The rest of the name and the path of each file whose name starts with `prefix`, notes aside.
+    pub(super) fn list(&self, prefix: &str) -> std::io::Result<Vec<(String, PathBuf)>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.path)? {
+            let entry = entry?;
+            if let Some(rest) = entry.file_name().to_string_lossy().strip_prefix(prefix)
+                && !rest.contains('.')
+            {
+                files.push((rest.to_owned(), entry.path()));
+            }
+        }
+        Ok(files)
+    }
+}

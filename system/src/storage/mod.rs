@@ -1,0 +1,13 @@
+//! A node's data folder: the write-ahead log and the snapshot file. It knows nothing of Raft.
+
+mod disk;
+mod folder;
+mod record;
+mod snapshot;
+mod wal;
+
+pub(crate) use disk::{Disk, RealDisk, replace_file, write_private};
+pub use disk::{UnsyncedFile, unsynced_files};
+pub(crate) use folder::DataFolder;
+pub(crate) use snapshot::{Incoming, SnapshotFile, SnapshotTag};
+pub(crate) use wal::{SegmentId, Syncing, Wal};
