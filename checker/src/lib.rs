@@ -1,1 +1,65 @@
+//! Decides whether a history of concurrent operations is linearizable, and explains it if not.
+//!
+//! Check a file in one of Jepsen's formats against a built-in model:
+//!
+//! ```
+//! use checker::{Builtin, History, Options, Verdict};
+//!
+//! let history = History::parse(b"
+//!     0 :invoke :write 1
+//!     0 :ok     :write 1
+//!     1 :invoke :read  nil
+//!     1 :ok     :read  nil", None)?;
+//! let report = checker::check(&history, Builtin::Register, &Options::default())?;
+//! assert_eq!(report.verdict, Verdict::Invalid);
+//! assert_eq!(report.anomalies[0].kind, "stale-read");
+//! # Ok::<(), checker::Error>(())
+//! ```
+//!
+//! Or record your own system in a test, and judge it by your own [`Model`]:
+//!
+//! ```
+//! use checker::{Limits, Model, Recorder, Verdict};
+//! use std::sync::atomic::{AtomicU64, Ordering};
+//!
+//! struct Counter;
+//! impl Model for Counter {
+//!     type State = u64;
+//!     type Input = u64; // the amount to add
+//!     type Output = u64; // the total before
+//!     fn initial(&self) -> u64 { 0 }
+//!     fn step(&self, total: &u64, amount: &u64, before: Option<&u64>) -> impl IntoIterator<Item = u64> {
+//!         before.is_none_or(|before| before == total).then(|| total + amount)
+//!     }
+//! }
+//!
+//! let (counter, recorder) = (AtomicU64::new(0), Recorder::new());
+//! std::thread::scope(|threads| for process in 0..4 {
+//!     let (counter, recorder) = (&counter, &recorder);
+//!     threads.spawn(move || recorder.invoke(process, 5).ok(counter.fetch_add(5, Ordering::SeqCst)));
+//! });
+//! let report = checker::check_model(&recorder.finish(), &Counter, &Limits::default())?;
+//! assert_eq!(report.verdict, Verdict::Valid, "{report}");
+//! # Ok::<(), checker::Error>(())
+//! ```
 
+#![warn(missing_docs)]
+
+mod error;
+mod format;
+mod graph;
+mod history;
+mod judge;
+mod limits;
+mod model;
+mod replay;
+mod report;
+mod search;
+
+pub use error::Error;
+pub use format::Format;
+pub use history::{Call, History, Operation, Outcome, Pending, Recorder};
+pub use limits::{Limits, Progress};
+pub use model::{Builtin, Model, NilReads, Options, check, check_model};
+pub use report::{Anomaly, Counts, Dependency, Edge, KeyReport, Method, Report, Verdict, Witness};
+pub use serde_json::Value;

@@ -1,0 +1,111 @@
+//! Users' own models.
+
+use crate::history::Timed;
+use crate::judge::{Describe, Finding, Judge, Key, judge};
+use crate::limits::Budget;
+use crate::search::{Machine, general};
+use crate::{Error, History, Limits, Method, Operation, Report, replay::replay};
+use foldhash::{HashMap, HashSet};
+use std::{fmt::Debug, hash::Hash};
+
+/// How a system behaves when it does one thing at a time. A model's fields are its parameters.
+pub trait Model: Sync {
+    /// The state of one partition. Keep it small, and make equivalent states equal.
+    type State: Clone + Eq + Hash + Debug;
+    /// What a client asks.
+    type Input: Debug + Sync;
+    /// What it is told.
+    type Output: Debug + Sync;
+
+    /// The state before any operation.
+    fn initial(&self) -> Self::State;
+
+    /// Every state that the operation can lead to; none if it is impossible here. An `Option` will
+    /// do for a deterministic model. `output` is `None` if the client never learned the result.
+    fn step(
+        &self,
+        state: &Self::State,
+        input: &Self::Input,
+        output: Option<&Self::Output>,
+    ) -> impl IntoIterator<Item = Self::State>;
+
+    /// Operations in different partitions must not affect each other. Each is checked alone.
+    fn partition(&self, _input: &Self::Input) -> Option<String> {
+        None
+    }
+
+    /// Say yes only if, with this output, the operation changes no state in which it is possible.
+    /// That speeds the search up greatly. A wrong yes can make a valid history look invalid.
+    fn is_read_only(&self, _input: &Self::Input, _output: Option<&Self::Output>) -> bool {
+        false
+    }
+
+    /// The operation in a few words, for explanations.
+    fn describe(&self, input: &Self::Input, output: Option<&Self::Output>) -> String {
+        output.map_or_else(|| format!("{input:?}"), |output| format!("{input:?} → {output:?}"))
+    }
+}
+
+/// Checks a history against your own model. If nothing in it succeeded, the verdict is unknown.
+pub fn check_model<M: Model>(
+    history: &History<M::Input, M::Output>,
+    model: &M,
+    limits: &Limits,
+) -> Result<Report, Error> {
+    let (mut keys, mut slots) = (Vec::new(), HashMap::default());
+    for (position, op) in history.operations.iter().enumerate() {
+        let slot = *slots.entry(model.partition(&op.input)).or_insert_with_key(|name| {
+            keys.push(Key::new(name.clone()));
+            keys.len() - 1
+        });
+        keys[slot].counts.add(&op.outcome);
+        keys[slot].ops.extend((!op.failed()).then(|| Timed::new(position, op, op)));
+    }
+    let describe = &|position: u32| {
+        let op = &history.operations[position as usize];
+        format!("#{} ({})", op.index, model.describe(&op.input, op.output()))
+    };
+    Ok(judge(history, &keys, &BySearch { machine: AsMachine(model), describe }, limits)?.unless_empty())
+}
+
+struct AsMachine<'m, M>(&'m M);
+
+impl<M: Model> Machine<&Operation<M::Input, M::Output>> for AsMachine<'_, M> {
+    type State = M::State;
+
+    fn initial(&self) -> M::State {
+        self.0.initial()
+    }
+
+    fn step(&self, state: &M::State, op: &&Operation<M::Input, M::Output>) -> impl IntoIterator<Item = M::State> {
+        self.0.step(state, &op.input, op.output())
+    }
+
+    fn is_read_only(&self, op: &&Operation<M::Input, M::Output>) -> bool {
+        self.0.is_read_only(&op.input, op.output())
+    }
+
+    fn show(&self, state: &M::State) -> String {
+        format!("{state:?}")
+    }
+}
+
+/// Judges by the general search alone.
+pub(super) struct BySearch<'a, M> {
+    pub machine: M,
+    pub describe: Describe<'a>,
+}
+
+impl<T, M: Machine<T> + Sync> Judge<T> for BySearch<'_, M> {
+    fn decide(&self, key: &Key<T>, budget: &Budget) -> (Method, Finding) {
+        (Method::Search, general::decide(&self.machine, &key.ops, budget, self.describe))
+    }
+
+    fn replay(&self, key: &Key<T>, order: &[u32]) -> Result<(), String> {
+        let mut states = HashSet::from_iter([self.machine.initial()]);
+        replay(&key.ops, order, |op| {
+            states = states.iter().flat_map(|state| self.machine.step(state, &op.op)).collect();
+            !states.is_empty()
+        })
+    }
+}

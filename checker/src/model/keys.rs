@@ -1,0 +1,129 @@
+//! Splits a history by key, whether that is a `key` field or the first half of a `[key value]` pair.
+
+use super::{Builtin, Options, lacks};
+use crate::history::{Timed, brief};
+use crate::judge::Key;
+use crate::{Error, History, Operation, Value};
+use foldhash::HashMap;
+
+pub(super) struct Keys<'h> {
+    pub history: &'h History,
+    pub model: Builtin,
+    pub options: &'h Options,
+    pub paired: bool,
+}
+
+/// An operation with its key taken out of its values.
+pub(super) struct View<'h> {
+    pub key: Option<&'h Value>,
+    pub f: &'h str,
+    pub input: &'h Value,
+    pub output: Option<&'h Value>,
+}
+
+pub(super) fn pair(value: &Value) -> Option<(&Value, &Value)> {
+    if let [first, second] = &value.as_array()?[..] { Some((first, second)) } else { None }
+}
+
+impl<'h> Keys<'h> {
+    pub fn recognise(history: &'h History, model: Builtin, options: &'h Options) -> Result<Keys<'h>, Error> {
+        let ops = &history.operations;
+        let could_be_paired =
+            |op: &Operation| op.input.key.is_none() && (op.input.value.is_null() || pair(&op.input.value).is_some());
+        // Shapes that make no sense unless the first half is a key.
+        let must_be_paired = |op: &Operation| {
+            pair(&op.input.value).is_some_and(|(key, value)| match &*op.input.f {
+                "write" => false,
+                "read" => value.is_null(),
+                "cas" | "txn" => value.is_array() && !key.is_array() && !key.is_null(),
+                _ => true,
+            })
+        };
+        let paired = match options.independent {
+            Some(choice) => choice,
+            None if !ops.iter().all(could_be_paired) => {
+                // Pairs with a stray plain value among them, as opposed to plain values that include pairs.
+                ops.first().is_some_and(|op| op.input.key.is_none()) && ops.iter().take(1000).any(|op| &*op.input.f == "read" && must_be_paired(op))
+            }
+            None if ops.iter().any(must_be_paired) => true,
+            None => match ops.iter().find(|op| &*op.input.f == "write" && pair(&op.input.value).is_some()) {
+                Some(op) => return Err(op.error("this could be a [key value] pair or one value; say which with --independent or --independent=false")),
+                None => false,
+            },
+        };
+        Ok(Keys { history, model, options, paired })
+    }
+
+    pub fn view(&self, op: &'h Operation) -> Result<View<'h>, String> {
+        let plain = View { key: op.input.key.as_deref(), f: &op.input.f, input: &op.input.value, output: op.output() };
+        if !self.paired {
+            return Ok(plain);
+        }
+        let split = |value| pair(value).ok_or_else(|| format!("{} is not a [key value] pair", brief(value)));
+        if !matches!(plain.f, "read" | "get" | "txn") {
+            return split(plain.input).map(|(key, input)| View { key: Some(key), input, ..plain });
+        }
+        let (input, output) =
+            ((!plain.input.is_null()).then(|| split(plain.input)).transpose()?, plain.output.map(split).transpose()?);
+        if let (Some((asked, _)), Some((answered, _))) = (input, output)
+            && asked != answered
+        {
+            return Err(format!("the operation is invoked on key {asked} and completes on key {answered}"));
+        }
+        let key = input.or(output).map(|(key, _)| key);
+        Ok(View {
+            key,
+            input: input.map_or(plain.input, |(_, value)| value),
+            output: output.map(|(_, value)| value),
+            ..plain
+        })
+    }
+
+    /// `lower` gives `Ok(None)` for an operation that says nothing, such as a read with no result.
+    pub fn split<T>(
+        &self,
+        functions: &[&str],
+        mut lower: impl FnMut(&View<'h>) -> Result<Option<T>, String>,
+    ) -> Result<Vec<Key<T>>, Error> {
+        let mut keys: Vec<Key<T>> = Vec::new();
+        let mut by_value: HashMap<Option<&Value>, usize> = HashMap::default();
+        // A file's `key` fields are shared, and an address is quicker to look up than a value.
+        let mut by_address: HashMap<usize, usize> = HashMap::default();
+        let mut keyed = None;
+        for (position, op) in self.history.operations.iter().enumerate() {
+            if !functions.contains(&&*op.input.f) {
+                return Err(op.error(lacks(self.model, &op.input)));
+            }
+            if *keyed.get_or_insert(op.input.key.is_some()) != op.input.key.is_some() {
+                return Err(op.error("some operations have a key field and some have none"));
+            }
+            let view = self.view(op).map_err(|reason| op.error(reason))?;
+            let lowered = lower(&view).map_err(|reason| op.error(reason))?;
+            if self.paired && view.key.is_none() {
+                continue;
+            }
+            let mut find = || {
+                *by_value.entry(view.key).or_insert_with(|| {
+                    keys.push(Key::new(view.key.map(|key| key.as_str().map_or_else(|| key.to_string(), String::from))));
+                    keys.len() - 1
+                })
+            };
+            let shared = op.input.key.as_ref().filter(|key| !self.paired && std::sync::Arc::strong_count(key) > 1);
+            let slot = match shared {
+                Some(key) => *by_address.entry(std::sync::Arc::as_ptr(key).addr()).or_insert_with(find),
+                None => find(),
+            };
+            let key = &mut keys[slot];
+            key.counts.add(&op.outcome);
+            let list = if op.failed() { &mut key.failed } else { &mut key.ops };
+            list.extend(lowered.map(|lowered| Timed::new(position, op, lowered)));
+        }
+        if let Some(wanted) = &self.options.key {
+            keys.retain(|key| key.name.as_ref() == Some(wanted));
+            if keys.is_empty() {
+                return Err(Error::Input(format!("the history has no key {wanted:?}")));
+            }
+        }
+        Ok(keys)
+    }
+}

@@ -1,0 +1,220 @@
+//! A depth-first search for any model.
+
+use super::{Machine, STATES_SHOWN, dead_end, minimise};
+use crate::history::Timed;
+use crate::judge::{Describe, Finding};
+use crate::limits::{Budget, Exhausted};
+use foldhash::HashMap;
+use std::rc::Rc;
+
+pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &Budget, describe: Describe) -> Finding {
+    let all: Vec<u32> = (0..ops.len() as u32).collect();
+    let mut stuck = match Search::new(machine, ops, &all).run(&mut budget.clone()) {
+        Ok(Ok(order)) => return Finding::Order(order),
+        Ok(Err(stuck)) => stuck,
+        Err(exhausted) => return Finding::GaveUp(exhausted),
+    };
+    // Only reads can go: leaving out anything else could make an anomaly of its own.
+    let culprit = &ops[stuck.op as usize];
+    let begun = all.into_iter().filter(|&id| ops[id as usize].call < culprit.ret);
+    let (reads, needed): (Vec<u32>, Vec<u32>) =
+        begun.partition(|&id| id != stuck.op && machine.is_read_only(&ops[id as usize].op));
+    let with = |reads: &[u32]| {
+        let mut chosen = [&needed[..], reads].concat();
+        chosen.sort();
+        chosen
+    };
+    let (evidence, mut tries) = (budget.for_evidence(), 0..40);
+    let reads = minimise(reads, |reads| {
+        tries.next().and(evidence.check_time().ok())?;
+        let outcome = Search::new(machine, ops, &with(reads)).run(&mut evidence.with_steps(200 + 2 * stuck.steps));
+        Some(
+            outcome
+                .ok()
+                .and_then(Result::err)
+                .filter(|again| again.op == stuck.op)
+                .map(|again| stuck.states = again.states)
+                .is_some(),
+        )
+    });
+    let witness: Vec<Timed<()>> = with(&reads).into_iter().map(|id| ops[id as usize].with(())).collect();
+    let states = stuck.states.iter().map(|state| machine.show(state)).collect();
+    Finding::Violation(Box::new(dead_end(&witness, culprit.id, machine.is_read_only(&culprit.op), states, describe)))
+}
+
+/// The furthest that any order got.
+struct Stuck<S> {
+    op: u32,
+    states: Vec<S>,
+    steps: u64,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Point<S> {
+    /// How many successful operations have completed.
+    completed: u32,
+    state: S,
+    /// The open ones that have already taken effect, sorted.
+    taken: Vec<u32>,
+}
+
+struct Frame<S> {
+    point: Point<S>,
+    /// The operations of unknown outcome that have taken effect, sorted.
+    spent: Rc<[u32]>,
+    /// The moves yet to try, the best last.
+    moves: Vec<(u32, S)>,
+    order_len: usize,
+}
+
+/// What is open just before one completion.
+struct Moment {
+    /// Successful operations, the first to complete first.
+    open: Vec<u32>,
+    /// How many of `Search::unknown` have been invoked.
+    unknown: usize,
+}
+
+struct Search<'a, T, M: Machine<T>> {
+    machine: &'a M,
+    ops: &'a [Timed<T>],
+    succeeded: Vec<u32>,
+    unknown: Vec<u32>,
+    invoked: usize,
+    moments: Vec<Moment>,
+    order: Vec<u32>,
+    bytes: usize,
+}
+
+impl<'a, T, M: Machine<T>> Search<'a, T, M> {
+    fn new(machine: &'a M, ops: &'a [Timed<T>], chosen: &[u32]) -> Self {
+        let (succeeded, mut unknown): (Vec<u32>, Vec<u32>) = chosen.iter().partition(|&&id| ops[id as usize].is_ok());
+        unknown.retain(|&id| !machine.is_read_only(&ops[id as usize].op));
+        Search { machine, ops, succeeded, unknown, invoked: 0, moments: Vec::new(), order: Vec::new(), bytes: 0 }
+    }
+
+    /// Works out the next moment, when the search first gets there.
+    fn add_moment(&mut self) {
+        let op = |id: u32| &self.ops[id as usize];
+        let mut open = self.moments.last().map_or(Vec::new(), |last| last.open[1..].to_vec());
+        while let Some(&id) = self.succeeded.get(self.invoked)
+            && open.first().is_none_or(|&first| op(id).call < op(first).ret)
+        {
+            open.insert(open.partition_point(|&other| op(other).ret < op(id).ret), id);
+            self.invoked += 1;
+        }
+        let unknown = self.unknown.partition_point(|&id| op(id).call < op(open[0]).ret);
+        self.bytes += 48 + 4 * open.len();
+        self.moments.push(Moment { open, unknown });
+    }
+
+    /// Takes every read that fits, and passes every completion that is settled. False at the end.
+    fn settle(&mut self, point: &mut Point<M::State>) -> bool {
+        let mut refused = Vec::new();
+        while (point.completed as usize) < self.succeeded.len() {
+            if point.completed as usize == self.moments.len() {
+                self.add_moment();
+            }
+            let open = &self.moments[point.completed as usize].open;
+            for &id in open {
+                let op = &self.ops[id as usize].op;
+                if self.machine.is_read_only(op)
+                    && !refused.contains(&id)
+                    && let Err(at) = point.taken.binary_search(&id)
+                {
+                    if self.machine.step(&point.state, op).into_iter().next().is_some() {
+                        point.taken.insert(at, id);
+                        self.order.push(id);
+                    } else {
+                        refused.push(id);
+                    }
+                }
+            }
+            let Ok(at) = point.taken.binary_search(&open[0]) else { return true };
+            point.taken.remove(at);
+            point.completed += 1;
+        }
+        false
+    }
+
+    fn moves(&self, point: &Point<M::State>, spent: &[u32]) -> Vec<(u32, M::State)> {
+        let moment = &self.moments[point.completed as usize];
+        let op = |id: u32| &self.ops[id as usize];
+        let open = moment
+            .open
+            .iter()
+            .filter(|&&id| point.taken.binary_search(&id).is_err() && !self.machine.is_read_only(&op(id).op));
+        let unknown = self.unknown[..moment.unknown].iter().filter(|id| spent.binary_search(id).is_err());
+        let mut moves: Vec<(u32, M::State)> = Vec::new();
+        for &id in open.chain(unknown) {
+            if !moves.iter().any(|&(other, _)| self.machine.interchangeable(&op(id).op, &op(other).op)) {
+                let next = self.machine.step(&point.state, &op(id).op).into_iter();
+                moves.extend(next.filter(|next| op(id).is_ok() || *next != point.state).map(|next| (id, next)));
+            }
+        }
+        moves.sort_by_key(|(_, state)| self.machine.is_unpromising(state));
+        moves.reverse();
+        moves
+    }
+
+    fn run(mut self, budget: &mut Budget) -> Result<Result<Vec<u32>, Stuck<M::State>>, Exhausted> {
+        let mut visited: HashMap<Point<M::State>, Vec<Rc<[u32]>>> = HashMap::default();
+        let (mut stack, mut furthest, mut states, mut steps) = (Vec::<Frame<M::State>>::new(), 0, Vec::new(), 0);
+        let (mut point, mut spent) =
+            (Point { completed: 0, state: self.machine.initial(), taken: Vec::new() }, Rc::<[u32]>::from([]));
+        // A state's own heap cannot be measured, so its printed length stands in for it.
+        let mut state_bytes = 0;
+        while self.settle(&mut point) {
+            if steps % 4096 == 4095 {
+                state_bytes = self.machine.show(&point.state).len();
+            }
+            steps += 1;
+            budget.step(self.bytes)?;
+            if point.completed > furthest {
+                (furthest, states) = (point.completed, Vec::new());
+            }
+            if point.completed == furthest && states.len() <= STATES_SHOWN && !states.contains(&point.state) {
+                states.push(point.state.clone());
+            }
+            // Having spent fewer of the operations of unknown outcome is never worse.
+            let rivals = visited.entry(point.clone()).or_default();
+            if !rivals.iter().any(|rival| rival.iter().all(|id| spent.binary_search(id).is_ok())) {
+                if rivals.len() > 64 {
+                    budget.check_time()?;
+                }
+                rivals.push(spent.clone());
+                self.bytes +=
+                    3 * (size_of::<Point<M::State>>() + 24) + 128 + state_bytes + 4 * (point.taken.len() + spent.len());
+                let moves = self.moves(&point, &spent);
+                self.bytes += moves.len() * (size_of::<(u32, M::State)>() + state_bytes);
+                stack.push(Frame { moves, point, spent, order_len: self.order.len() });
+            }
+            (point, spent) = loop {
+                let Some(frame) = stack.last_mut() else {
+                    return Ok(Err(Stuck { op: self.moments[furthest as usize].open[0], states, steps }));
+                };
+                let Some((id, state)) = frame.moves.pop() else {
+                    stack.pop();
+                    continue;
+                };
+                self.bytes = self.bytes.saturating_sub(size_of::<(u32, M::State)>() + state_bytes);
+                self.order.truncate(frame.order_len);
+                self.order.push(id);
+                let Point { completed, taken, .. } = &frame.point;
+                break match self.ops[id as usize].is_ok() {
+                    true => (Point { completed: *completed, state, taken: inserted(taken, id) }, frame.spent.clone()),
+                    false => (
+                        Point { completed: *completed, state, taken: taken.clone() },
+                        inserted(&frame.spent, id).into(),
+                    ),
+                };
+            };
+        }
+        Ok(Ok(self.order))
+    }
+}
+
+fn inserted(sorted: &[u32], id: u32) -> Vec<u32> {
+    let (before, after) = sorted.split_at(sorted.partition_point(|&other| other < id));
+    [before, &[id], after].concat()
+}

@@ -1,0 +1,101 @@
+//! Shrinks an invalid register history to the few operations that make it so.
+//!
+//! Every step is a relaxation, so shrinking cannot make an anomaly of its own.
+
+use super::Op;
+use super::relax::{OTHER, Relaxation, Stuck, loosened, window, windows};
+use crate::graph;
+use crate::judge::{Finding, Key, Violation};
+use crate::limits::Budget;
+use crate::model::register::{Register, RegisterOp, Token};
+use crate::search::{dead_end, minimise};
+use foldhash::HashSet;
+
+pub(super) fn explain(
+    register: &Register,
+    ops: &[Op],
+    culprit: Op,
+    relaxation: Relaxation,
+    budget: &Budget,
+) -> Violation {
+    let (witness, stuck) = shrink(ops, culprit, register.initial, relaxation, &budget.for_evidence());
+    let culprit = stuck.as_ref().map_or(culprit, |stuck| stuck.op);
+    let show = |value| if value == OTHER { "some other value".into() } else { register.tokens.show(value) };
+    let states = stuck.map_or(vec![OTHER], |stuck| stuck.values).into_iter().map(show).collect();
+    let searched = dead_end(&witness, culprit.id, culprit.op.writes().is_none(), states, register.describe);
+
+    // What is left often has unique values, and then the graph check has a better name for it.
+    let never_written = !ops.iter().any(|op| op.op.writes() == culprit.op.observes());
+    match graph::register::decide(register, &Key { ops: witness, ..Key::new(None) }) {
+        Some(Finding::Violation(named))
+            if named.kind == "stale-read" || (named.kind == "unwritten-value" && never_written) =>
+        {
+            Violation { witness: searched.witness, ..*named }
+        }
+        _ => searched,
+    }
+}
+
+fn shrink(
+    ops: &[Op],
+    culprit: Op,
+    initial: Token,
+    relaxation: Relaxation,
+    budget: &Budget,
+) -> (Vec<Op>, Option<Stuck>) {
+    let run = |ops: &[Op], initial| {
+        let steps = 2000 + 50 * ops.len() as u64;
+        relaxation
+            .run(ops, initial, &mut budget.with_steps(steps))
+            .ok()
+            .flatten()
+            .filter(|stuck| stuck.op.id == culprit.id)
+    };
+    let smallest = windows(ops, culprit, initial)
+        .find(|(_, window, initial)| initial.is_some() || run(window, *initial).is_some());
+    let (start, window_ops, from) = smallest.expect("the last window is the whole history");
+
+    let keeping = |kept: &[u32]| {
+        let choose =
+            |op: &Op| if op.id == culprit.id || kept.binary_search(&op.id).is_ok() { Some(*op) } else { loosened(op) };
+        without_unobserved(window_ops.iter().filter_map(choose).collect())
+    };
+    let candidates = window_ops.iter().filter(|op| op.is_ok() && op.id != culprit.id).map(|op| op.id).collect();
+    let core =
+        keeping(&minimise(candidates, |kept| budget.check_time().ok().map(|()| run(&keeping(kept), from).is_some())));
+
+    // The core is invalid from any value, so it stays so after some writes from before the window.
+    // They show where its values came from, and must let it get as far as the culprit.
+    let observed: HashSet<Token> = core.iter().filter_map(|op| op.op.observes()).collect();
+    let last_write = |value| ops.iter().rfind(|op| op.ret <= start && op.op == RegisterOp::Write(value)).copied();
+    let earlier: Vec<Op> = observed.into_iter().filter_map(last_write).collect();
+    let preludes = [earlier.clone()].into_iter().chain(earlier.iter().map(|&write| vec![write])).chain([Vec::new()]);
+    for prelude in preludes {
+        let mut witness = [prelude, core.clone()].concat();
+        witness.sort_by_key(|op| op.call);
+        if let Some(stuck) = run(&witness, Some(initial)) {
+            return (witness, Some(stuck));
+        }
+    }
+    (window(ops, 0, culprit.ret), None)
+}
+
+/// Leaves out the writes of unknown outcome that nothing here could observe.
+fn without_unobserved(mut ops: Vec<Op>) -> Vec<Op> {
+    let mut observed: HashSet<Token> = HashSet::default();
+    let matters = |op: &Op, observed: &HashSet<Token>| {
+        op.is_ok() || op.op.writes().is_some_and(|value| observed.contains(&value))
+    };
+    loop {
+        let known = observed.len();
+        for op in ops.iter().rev() {
+            if matters(op, &observed) {
+                observed.extend(op.op.observes());
+            }
+        }
+        if observed.len() == known {
+            ops.retain(|op| matters(op, &observed));
+            return ops;
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Public histories with known verdicts.
+
+use checker::{History, Options};
+use std::path::PathBuf;
+
+#[test]
+#[ignore = "needs the corpus: set SHARDQUAKE_CORPUS to its folder"]
+fn every_file_gets_its_verdict() {
+    let corpus = PathBuf::from(std::env::var_os("SHARDQUAKE_CORPUS").expect("SHARDQUAKE_CORPUS"));
+    let listing = std::fs::read_to_string(corpus.join("verdicts.tsv")).unwrap();
+    let mut checked = 0;
+    for line in listing.lines().skip(1) {
+        let [path, model, initial, verdict] = line.split('\t').take(4).collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let mut options = Options::default();
+        (options.initial, options.allow_empty) = (serde_json::from_str(initial).unwrap_or_default(), true);
+        let check = |history: &History| {
+            checker::check(history, model.parse().unwrap(), &options).unwrap_or_else(|error| panic!("{path}: {error}"))
+        };
+        let history = History::read(corpus.join(path), None).unwrap_or_else(|error| panic!("{path}: {error}"));
+        let report = check(&history);
+        assert_eq!(report.verdict.to_string(), verdict, "{path}: {report}");
+        for anomaly in &report.anomalies {
+            assert_eq!(check(&history.excerpt(&anomaly.witness)).verdict, report.verdict, "the witness of {path}");
+        }
+        checked += 1;
+    }
+    assert!(checked > 100);
+}
