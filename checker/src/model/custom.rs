@@ -40,6 +40,11 @@ pub trait Model: Sync {
         false
     }
 
+    /// A state in a few words, for explanations.
+    fn show(&self, state: &Self::State) -> String {
+        format!("{state:?}")
+    }
+
     /// The operation in a few words, for explanations.
     fn describe(&self, input: &Self::Input, output: Option<&Self::Output>) -> String {
         output.map_or_else(|| format!("{input:?}"), |output| format!("{input:?} → {output:?}"))
@@ -86,7 +91,7 @@ impl<M: Model> Machine<&Operation<M::Input, M::Output>> for AsMachine<'_, M> {
     }
 
     fn show(&self, state: &M::State) -> String {
-        format!("{state:?}")
+        self.0.show(state)
     }
 }
 

@@ -98,11 +98,15 @@ impl Cluster {
         Ok(founders)
     }
 
-    /// Makes the folder of a node, under a name never used before, for a group's leader to add.
-    pub fn add_node(&mut self, group: GroupId, address: SocketAddr) -> Result<Member> {
+    /// The name that the group's next node will get, which has never been used.
+    pub fn next_id(&self, group: GroupId) -> Result<NodeId> {
         let last = self.used_ids().filter(|id| id.group == group).map(|id| id.number).max();
-        let number = last.with_context(|| format!("there is no {}", group.describe()))? + 1;
-        let node = Member { id: NodeId { group, number }, address, voter: false };
+        Ok(NodeId { group, number: last.with_context(|| format!("there is no {}", group.describe()))? + 1 })
+    }
+
+    /// Makes the folder of a node for a group's leader to add.
+    pub fn add_node(&mut self, group: GroupId, address: SocketAddr) -> Result<Member> {
+        let node = Member { id: self.next_id(group)?, address, voter: false };
         self.add(&[node], false)?;
         Ok(node)
     }

@@ -1,0 +1,214 @@
+//! Starts, kills and pauses named processes, and notices when one exits unasked.
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::rc::Rc;
+
+/// Makes the command afresh for each start.
+pub type Program = Box<dyn Fn() -> std::io::Result<Command>>;
+
+/// On Linux, has the kernel kill the child when the thread that spawns it ends, however it ends.
+pub fn die_with_us(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: prctl is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?));
+    }
+}
+
+struct Process {
+    program: Program,
+    child: Option<Child>,
+    /// How many faults are keeping it down, and how many paused.
+    kills: usize,
+    pauses: usize,
+    crashes: usize,
+}
+
+/// A process that exited, or could not be started again, without being asked.
+#[derive(Debug)]
+pub struct Crash {
+    /// Its name.
+    pub node: String,
+    /// How it ended, and the last line of its log.
+    pub cause: String,
+}
+
+struct Table {
+    logs: PathBuf,
+    processes: RefCell<BTreeMap<String, Process>>,
+    crashes: RefCell<Vec<Crash>>,
+}
+
+/// The processes of one run. None outlives this, nor on Linux the thread that made it.
+#[derive(Clone)]
+pub struct Processes(Rc<Table>);
+
+impl Process {
+    fn signal(&self, signal: Signal) {
+        if let Some(child) = &self.child {
+            let _ = killpg(Pid::from_raw(child.id() as i32), signal);
+        }
+    }
+
+    fn end(&mut self) {
+        self.signal(Signal::SIGKILL);
+        if let Some(mut child) = self.child.take() {
+            let _ = child.wait();
+        }
+    }
+
+    fn start(&mut self, log: &Path) -> Result<()> {
+        let log = File::options().create(true).append(true).open(log)?;
+        let mut command = (self.program)()?;
+        // A group of its own keeps Ctrl-C from it, and lets a signal reach its children.
+        command.stdout(log.try_clone()?).stderr(log).process_group(0);
+        die_with_us(&mut command);
+        self.child = Some(command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?);
+        if self.pauses > 0 {
+            self.signal(Signal::SIGSTOP);
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+impl Processes {
+    /// Each process's output is appended to `<name>.log` in `logs`.
+    pub fn new(logs: &Path) -> Result<Processes> {
+        fs::create_dir_all(logs).with_context(|| format!("cannot create {}", logs.display()))?;
+        Ok(Processes(Rc::new(Table { logs: logs.into(), processes: RefCell::default(), crashes: RefCell::default() })))
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.0.logs.join(format!("{name}.log"))
+    }
+
+    /// The last lines that a process wrote.
+    pub fn log_tail(&self, name: &str, lines: usize) -> String {
+        let log = String::from_utf8_lossy(&fs::read(self.log(name)).unwrap_or_default()).into_owned();
+        let all: Vec<&str> = log.lines().collect();
+        all[all.len().saturating_sub(lines)..].join("\n")
+    }
+
+    /// Starts a process and keeps it.
+    pub fn start(&self, name: &str, program: Program) -> Result<()> {
+        let mut process = Process { program, child: None, kills: 0, pauses: 0, crashes: 0 };
+        process.start(&self.log(name))?;
+        self.0.processes.borrow_mut().insert(name.into(), process);
+        Ok(())
+    }
+
+    /// Ends a process for good.
+    pub fn retire(&self, name: &str) {
+        self.notice_exits();
+        self.0.processes.borrow_mut().remove(name);
+    }
+
+    /// Ends every process for good.
+    pub fn retire_all(&self) {
+        self.notice_exits();
+        self.0.processes.borrow().values().for_each(|process| process.signal(Signal::SIGKILL));
+        self.0.processes.borrow_mut().clear();
+    }
+
+    /// The process's id, if it exists now, paused or not.
+    pub fn id(&self, name: &str) -> Option<u32> {
+        Some(self.0.processes.borrow().get(name)?.child.as_ref()?.id())
+    }
+
+    /// Whether it is neither down nor paused.
+    pub fn is_running(&self, name: &str) -> bool {
+        self.0.processes.borrow().get(name).is_some_and(|process| process.child.is_some() && process.pauses == 0)
+    }
+
+    fn each(&self, names: &[String], mut act: impl FnMut(&str, &mut Process)) {
+        for (name, process) in self.0.processes.borrow_mut().iter_mut().filter(|(name, _)| names.contains(name)) {
+            act(name, process);
+        }
+    }
+
+    /// SIGKILL. All are stopped first, so that none sees another die. Dropping the hold restarts them.
+    pub fn kill(&self, names: &[String]) -> Hold {
+        // A crash just before must not pass for our doing.
+        self.notice_exits();
+        self.each(names, |_, process| process.signal(Signal::SIGSTOP));
+        self.each(names, |_, process| {
+            process.kills += 1;
+            process.end();
+        });
+        Hold { processes: self.clone(), names: names.into(), killed: true }
+    }
+
+    /// SIGSTOP. Dropping the hold resumes them.
+    pub fn pause(&self, names: &[String]) -> Hold {
+        self.each(names, |_, process| {
+            process.pauses += 1;
+            process.signal(Signal::SIGSTOP);
+        });
+        Hold { processes: self.clone(), names: names.into(), killed: false }
+    }
+
+    fn restart(&self, name: &str, process: &mut Process) {
+        if let Err(error) = process.start(&self.log(name)) {
+            process.crashes += 1;
+            self.0.crashes.borrow_mut().push(Crash { node: name.into(), cause: format!("{error:#}") });
+        }
+    }
+
+    fn notice_exits(&self) {
+        for (name, process) in self.0.processes.borrow_mut().iter_mut() {
+            if let Some(Ok(Some(status))) = process.child.as_mut().map(Child::try_wait) {
+                (process.child, process.crashes) = (None, process.crashes + 1);
+                let cause = format!("{status}; its log ends: {}", self.log_tail(name, 3));
+                self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause });
+            }
+        }
+    }
+
+    /// The crashes since the last call. A crashed process is restarted, a few times, so that the
+    /// run can go on to show what came of it.
+    pub fn crashes(&self) -> Vec<Crash> {
+        self.notice_exits();
+        for (name, process) in self.0.processes.borrow_mut().iter_mut() {
+            if process.child.is_none() && process.kills == 0 && process.crashes <= 3 {
+                self.restart(name, process);
+            }
+        }
+        self.0.crashes.take()
+    }
+}
+
+/// Keeps processes down or paused until it is dropped.
+#[must_use]
+pub struct Hold {
+    processes: Processes,
+    names: Vec<String>,
+    killed: bool,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.processes.each(&self.names, |name, process| {
+            let holds = if self.killed { &mut process.kills } else { &mut process.pauses };
+            *holds = holds.saturating_sub(1);
+            match (*holds, self.killed) {
+                (0, true) => self.processes.restart(name, process),
+                (0, false) => process.signal(Signal::SIGCONT),
+                _ => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,89 @@
+//! A network for UDP programs that needs no privileges.
+//!
+//! Each host has a socket of its own and an advertised address, which the relay owns. A packet's
+//! source names its sender, and the relay forwards it from the sender's advertised address. So a
+//! host must dial and accept on the one socket.
+
+use crate::Links;
+use anyhow::Result;
+use nix::sys::socket::{setsockopt, sockopt::RcvBuf};
+use rand::SeedableRng;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::net::{SocketAddr, UdpSocket};
+use std::rc::Rc;
+use tokio::sync::mpsc;
+use tokio::task::{LocalSet, spawn_local};
+
+/// Packets that may be waiting out a delay. More are dropped, as by a full queue.
+const DELAYED_PACKETS: usize = 50_000;
+
+struct Host {
+    id: usize,
+    real: SocketAddr,
+    advertised: UdpSocket,
+}
+
+/// Forwards packets on a thread of its own until it is dropped.
+pub struct Relay {
+    links: Links,
+    new_hosts: mpsc::UnboundedSender<Host>,
+}
+
+impl Relay {
+    /// Starts a relay that obeys `links`.
+    pub fn start(links: Links) -> Result<Relay> {
+        let (new_hosts, mut added) = mpsc::unbounded_channel::<Host>();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let table = links.clone();
+        let mut forward_all = async move || {
+            let senders = Rc::new(RefCell::new(HashMap::new()));
+            while let Some(host) = added.recv().await {
+                let host = Rc::new(host);
+                senders.borrow_mut().insert(host.real, host.clone());
+                spawn_local(forward(host, senders.clone(), table.clone()));
+            }
+        };
+
+        std::thread::Builder::new()
+            .name("relay".into())
+            .spawn(move || LocalSet::new().block_on(&runtime, forward_all()))?;
+        Ok(Relay { links, new_hosts })
+    }
+
+    /// Returns the socket that the host must use, and the address at which others reach it.
+    pub fn add_host(&self, name: &str) -> Result<(UdpSocket, SocketAddr)> {
+        let (socket, advertised) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
+        setsockopt(&advertised, RcvBuf, &(4 << 20))?;
+        advertised.set_nonblocking(true)?;
+        let address = advertised.local_addr()?;
+        let host = Host { id: self.links.host(name), real: socket.local_addr()?, advertised };
+        self.new_hosts.send(host).map_err(|_| anyhow::anyhow!("the relay has stopped"))?;
+        Ok((socket, address))
+    }
+}
+
+async fn forward(
+    to: Rc<Host>,
+    senders: Rc<RefCell<HashMap<SocketAddr, Rc<Host>>>>,
+    links: Links,
+) -> std::io::Result<()> {
+    let incoming = tokio::net::UdpSocket::from_std(to.advertised.try_clone()?)?;
+    let (mut buffer, mut rng) = (vec![0; 1 << 16], rand_chacha::ChaCha8Rng::seed_from_u64(to.id as u64));
+    loop {
+        let Ok((length, source)) = incoming.recv_from(&mut buffer).await else { continue };
+        let Some(from) = senders.borrow().get(&source).cloned() else { continue };
+        // A send that fails is a lost packet.
+        for delay in links.between(from.id, to.id).deliveries(&mut rng) {
+            if delay.is_zero() {
+                let _ = from.advertised.send_to(&buffer[..length], to.real);
+            } else if Rc::strong_count(&from) < DELAYED_PACKETS {
+                let (from, packet, to) = (from.clone(), buffer[..length].to_vec(), to.real);
+                spawn_local(async move {
+                    tokio::time::sleep(delay).await;
+                    let _ = from.advertised.send_to(&packet, to);
+                });
+            }
+        }
+    }
+}

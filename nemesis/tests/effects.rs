@@ -1,0 +1,195 @@
+//! Each fault's effect, seen from outside: on real packets, real processes and real files.
+
+use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
+use nemesis::*;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::net::{SocketAddr, UdpSocket};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+/// Five `sleep` processes, of which n0 leads, with a socket each and a half-synced file.
+struct Fixture {
+    folder: tempfile::TempDir,
+    processes: Processes,
+    links: Links,
+    _relay: Relay,
+    hosts: Vec<(UdpSocket, SocketAddr)>,
+}
+
+impl System for Fixture {
+    fn nodes(&self) -> Vec<Node> {
+        (0..5).map(|n| Node { name: format!("n{n}"), group: 1, voter: true }).collect()
+    }
+
+    fn leader(&self, _: u32) -> LocalBoxFuture<'_, Option<String>> {
+        Box::pin(async { Some("n0".into()) })
+    }
+
+    fn disks(&self) -> Option<&dyn Disks> {
+        Some(self)
+    }
+}
+
+impl Disks for Fixture {
+    fn unsynced(&self, node: &str) -> Result<Vec<(PathBuf, u64)>> {
+        Ok(vec![(self.folder.path().join(node), 40)])
+    }
+
+    fn compact(&self, _: String) -> LocalBoxFuture<'_, Result<()>> {
+        unreachable!()
+    }
+}
+
+impl Fixture {
+    fn new() -> Fixture {
+        let (folder, links) = (tempfile::tempdir().unwrap(), Links::default());
+        let (processes, relay) = (Processes::new(folder.path()).unwrap(), Relay::start(links.clone()).unwrap());
+        let hosts = ["n0", "n1", "n2", "n3", "n4", "clients"].map(|name| relay.add_host(name).unwrap()).into();
+        let fixture = Fixture { folder, processes, links, _relay: relay, hosts };
+        for node in fixture.nodes() {
+            let program = || {
+                let mut command = Command::new("sleep");
+                command.arg("600");
+                Ok(command)
+            };
+            fixture.processes.start(&node.name, Box::new(program)).unwrap();
+            std::fs::write(fixture.folder.path().join(node.name), [1; 100]).unwrap();
+        }
+        fixture
+    }
+
+    /// Looks while one step is in force, and then heals it.
+    fn during<T>(&self, fault: &str, variant: &str, look: impl Fn() -> T) -> T {
+        let (stop, seen, events) = (Stop::default(), RefCell::new(None), RefCell::new(Vec::new()));
+        let record = |f: &str, _| {
+            events.borrow_mut().push(f.to_owned());
+            if !stop.is_set() {
+                seen.replace(Some(look()));
+                stop.now();
+            }
+        };
+        let plan =
+            Plan { steps: vec![Step { at: 0.0, lasts: 600.0, fault: fault.into(), variant: variant.into(), pick: 1 }] };
+        let clients = ["clients".to_owned()];
+        let stage = Stage {
+            system: self,
+            processes: &self.processes,
+            links: &self.links,
+            clients: &clients,
+            record: &record,
+            stop: &stop,
+        };
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(stage.perform(&plan));
+        assert_eq!(*events.borrow(), [format!("start-{fault}"), format!("stop-{fault}")]);
+        seen.take().unwrap()
+    }
+
+    /// Sends numbered packets, and gives the numbers that arrive before the link falls silent.
+    fn send(&self, from: usize, to: usize, count: u8) -> Vec<u8> {
+        for number in 0..count {
+            self.hosts[from].0.send_to(&[number], self.hosts[to].1).unwrap();
+        }
+        self.hosts[to].0.set_read_timeout(Some(Duration::from_millis(500))).unwrap();
+        let mut byte = [0];
+        std::iter::from_fn(|| self.hosts[to].0.recv(&mut byte).ok().map(|_| byte[0])).collect()
+    }
+
+    /// The links that lose a packet. A host's own link is never cut, and the relay keeps order, so
+    /// a packet to itself marks the end.
+    fn dead_links(&self) -> BTreeSet<(usize, usize)> {
+        let mut dead = BTreeSet::new();
+        for (to, (socket, address)) in self.hosts.iter().enumerate() {
+            socket.set_read_timeout(Some(Duration::from_secs(20))).unwrap();
+            for from in (0..6).filter(|&from| from != to).chain([to]) {
+                self.hosts[from].0.send_to(&[from as u8], address).unwrap();
+                dead.insert((from, to));
+            }
+            let mut byte = [u8::MAX];
+            while usize::from(byte[0]) != to {
+                assert_eq!(socket.recv_from(&mut byte).unwrap().1, self.hosts[usize::from(byte[0])].1);
+                dead.remove(&(byte[0].into(), to));
+            }
+        }
+        dead
+    }
+}
+
+#[test]
+fn partitions_drop_packets_on_their_links_only() {
+    let fixture = Fixture::new();
+    fixture.send(0, 0, 1);
+    let among_nodes = |variant| {
+        fixture.during("partition", variant, || {
+            fixture.dead_links().into_iter().filter(|link| link.0.max(link.1) < 5).collect::<Vec<_>>()
+        })
+    };
+    assert_eq!(among_nodes("leader"), [(0, 1), (0, 2), (0, 3), (0, 4), (1, 0), (2, 0), (3, 0), (4, 0)]);
+    for (variant, links) in [("node", 8), ("halves", 12), ("bridge", 8), ("ring", 10), ("one-way", 4)] {
+        assert_eq!(among_nodes(variant).len(), links, "{variant}");
+    }
+    assert_eq!(fixture.during("partition", "replies", || fixture.dead_links()), (0..5).map(|node| (node, 5)).collect());
+    assert_eq!(fixture.dead_links(), BTreeSet::new());
+}
+
+#[test]
+fn packets_are_lost_duplicated_reordered_and_delayed() {
+    let fixture = Fixture::new();
+    assert_eq!(fixture.send(0, 1, 150), (0..150).collect::<Vec<_>>());
+    let arrivals = |variant| fixture.during("packet", variant, || fixture.send(0, 1, 150));
+    assert!((50..150).contains(&arrivals("loss").len()));
+    assert!(arrivals("duplicate").len() > 150);
+    let reordered = arrivals("reorder");
+    assert!(reordered.len() == 150 && !reordered.is_sorted());
+    let waited = fixture.during("packet", "delay", || {
+        let sent = Instant::now();
+        fixture.hosts[0].0.send_to(&[0], fixture.hosts[1].1).unwrap();
+        fixture.hosts[1].0.recv(&mut [0]).unwrap();
+        sent.elapsed()
+    });
+    assert!(waited >= Duration::from_millis(5));
+}
+
+#[cfg(target_os = "linux")]
+fn becomes(pid: u32, state: &str) {
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default().split(' ').nth(2).unwrap_or("gone")
+        != state
+    {
+        assert!(Instant::now() < deadline, "process {pid} is not {state}");
+        std::thread::yield_now();
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn processes_are_stopped_and_killed_and_come_back() {
+    let fixture = Fixture::new();
+    let pid = fixture.processes.id("n0").unwrap();
+    fixture.during("pause", "leader", || becomes(pid, "T"));
+    becomes(pid, "S");
+    fixture.during("kill", "leader", || becomes(pid, "gone"));
+    becomes(fixture.processes.id("n0").unwrap(), "S");
+    let down = || fixture.nodes().iter().filter(|node| fixture.processes.id(&node.name).is_none()).count();
+    assert_eq!(
+        ["node", "minority", "majority", "all"].map(|variant| fixture.during("kill", variant, down)),
+        [1, 2, 3, 5]
+    );
+    assert!(fixture.processes.crashes().is_empty());
+
+    let pid = fixture.processes.id("n3").unwrap();
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGTERM).unwrap();
+    becomes(pid, "Z");
+    assert_eq!(fixture.processes.crashes()[0].node, "n3");
+}
+
+#[test]
+fn a_power_cut_loses_unsynced_bytes_only() {
+    let fixture = Fixture::new();
+    fixture.during("power", "group", || ());
+    for node in fixture.nodes() {
+        assert!((40..100).contains(&fixture.folder.path().join(node.name).metadata().unwrap().len()));
+    }
+}

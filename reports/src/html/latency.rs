@@ -1,0 +1,99 @@
+//! Latency tables, histograms and percentile curves.
+
+use super::grouped;
+use crate::Recording;
+use crate::latency::PERIODS;
+use hdrhistogram::Histogram;
+use maud::{Markup, html};
+
+const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
+/// Both charts run from 10 µs to 10 s, which in nanoseconds is these powers of ten.
+const DECADES: (f64, f64) = (4.0, 10.0);
+const DECADE_NAMES: [&str; 7] = ["10 µs", "0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s"];
+
+fn milliseconds(nanoseconds: u64) -> String {
+    format!("{:.2}", nanoseconds as f64 / 1e6)
+}
+
+/// From 0 to 1 along the latency axis.
+fn place(nanoseconds: u64) -> f64 {
+    (((nanoseconds.max(1) as f64).log10() - DECADES.0) / (DECADES.1 - DECADES.0)).clamp(0.0, 1.0)
+}
+
+pub(super) fn section(recording: &Recording) -> Markup {
+    let all = recording.latencies();
+    html! {
+        section #latency {
+            h2 { "Latency" }
+            p.faint { "In milliseconds, of the operations that succeeded. “Faulty” ones overlapped a fault. Failures and timeouts are counted beside them, and are not in the percentiles." }
+            div.scrolls { table {
+                tr {
+                    th { "Operation" } th { "Period" }
+                    @for name in ["Succeeded", "Failed", "Timed out"] { th.number { (name) } }
+                    @for percentile in PERCENTILES { th.number { "p" (percentile) } } th.number { "max" }
+                }
+                @for (f, periods) in &all { @for (period, latencies) in PERIODS.iter().zip(periods) {
+                    tr.faint[*period != "all"] data-row={ (f) " " (period) } {
+                        td { @if *period == "all" { (f) } } td { (period) }
+                        @for count in [latencies.ok.len(), latencies.failed, latencies.unknown] { td.number { (grouped(count)) } }
+                        @for percentile in PERCENTILES.into_iter().chain([100.0]) {
+                            td.number { @if latencies.ok.is_empty() { "–" } @else { (milliseconds(latencies.ok.value_at_percentile(percentile))) } }
+                        }
+                    }
+                } }
+            } }
+            @for (f, [_, calm, faulty]) in &all { (charts(f, &[("calm", &calm.ok), ("faulty", &faulty.ok)])) }
+        }
+    }
+}
+
+/// A histogram and a percentile curve, with a line in each for every series.
+pub(super) fn charts(title: &str, series: &[(&str, &Histogram<u64>)]) -> Markup {
+    let series: Vec<_> = series.iter().enumerate().filter(|(_, (_, histogram))| !histogram.is_empty()).collect();
+    let legend =
+        html! { @for (style, (name, _)) in &series { " " span class={ "key series" (style % 6) } { (name) } } };
+    let bins = |histogram: &Histogram<u64>| {
+        let mut bins = [0; 60];
+        histogram.iter_recorded().for_each(|value| {
+            bins[((place(value.value_iterated_to()) * 60.0) as usize).min(59)] += value.count_at_value()
+        });
+        bins
+    };
+    let top = series.iter().flat_map(|(_, (_, histogram))| bins(histogram)).max().unwrap_or(1).max(10).ilog10() + 1;
+    let height =
+        |count: u64| if count == 0 { 0.0 } else { 150.0 * ((count as f64).log10() + 0.3) / (f64::from(top) + 0.3) };
+    html! {
+        div.columns {
+            figure {
+                figcaption { b { (title) } ": operations by latency" (legend) }
+                svg.chart viewBox="0 0 540 185" role="img" aria-label={ "Histogram of " (title) " latency" } {
+                    @for (decade, name) in DECADE_NAMES.iter().enumerate() { text.faint x=(55 + 77 * decade) y="178" text-anchor="middle" { (name) } }
+                    @for count in (0..=top).map(|power| 10u64.pow(power)) {
+                        line.grid x1="55" x2="517" y1=(160.0 - height(count)) y2=(160.0 - height(count)) {}
+                        text.faint x="50" y=(164.0 - height(count)) text-anchor="end" { (grouped(count)) }
+                    }
+                    @for (style, (_, histogram)) in &series {
+                        path class={ "filled series" (style % 6) } d={ "M55 160" @for count in bins(histogram) { (format!("V{:.1}h7.7", 160.0 - height(count))) } "V160" } {}
+                    }
+                }
+            }
+            figure {
+                figcaption { b { (title) } ": latency by percentile" (legend) }
+                svg.chart viewBox="0 0 540 185" role="img" aria-label={ "Percentile curve of " (title) " latency" } {
+                    @for (nines, name) in ["p0", "p90", "p99", "p99.9", "p99.99"].iter().enumerate() { text.faint x=(55 + 115 * nines) y="178" text-anchor="middle" { (name) } }
+                    @for (decade, name) in DECADE_NAMES.iter().enumerate() {
+                        line.grid x1="55" x2="517" y1=(160 - 25 * decade) y2=(160 - 25 * decade) {}
+                        text.faint x="50" y=(164 - 25 * decade) text-anchor="end" { (name) }
+                    }
+                    @for (style, (_, histogram)) in &series {
+                        @let point = |step: u32| {
+                            let nines = f64::from(step) / 25.0;
+                            format!("{:.1},{:.1} ", 55.0 + 115.0 * nines, 160.0 - 150.0 * place(histogram.value_at_quantile(1.0 - 0.1f64.powf(nines))))
+                        };
+                        polyline class={ "series" (style % 6) } points=((0..=100).map(point).collect::<String>()) {}
+                    }
+                }
+            }
+        }
+    }
+}

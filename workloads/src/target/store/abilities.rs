@@ -1,0 +1,134 @@
+//! What the nemesis may do to the store.
+
+use super::RunningStore;
+use anyhow::{Context, Result};
+use futures_util::future::LocalBoxFuture;
+use nemesis::{Disks, Members, Node, Reconfiguration, ShardMap, Shards, System};
+use std::path::PathBuf;
+use std::time::Duration;
+use system::{Client, GroupId, NodeId, ShardId, harness};
+
+fn id(node: &str) -> Result<NodeId> {
+    node.parse().map_err(anyhow::Error::msg)
+}
+
+impl RunningStore {
+    fn admin(&self, seconds: u64) -> Client {
+        self.admin.fork().with_timeout(Duration::from_secs(seconds))
+    }
+}
+
+impl System for RunningStore {
+    fn nodes(&self) -> Vec<Node> {
+        let node = |(member, _): &(system::Member, _)| {
+            let voter = self.furthest(member.id.group).map_or(member.voter, |status| {
+                status.members.iter().any(|listed| listed.id == member.id && listed.voter)
+            });
+            Node { name: member.id.to_string(), group: member.id.group.0, voter }
+        };
+        self.nodes.borrow().values().map(node).collect()
+    }
+
+    fn leader(&self, group: u32) -> LocalBoxFuture<'_, Option<String>> {
+        Box::pin(async move { self.last_leader(GroupId(group)).map(|(_, node)| node.to_string()) })
+    }
+
+    fn shards(&self) -> Option<&dyn Shards> {
+        Some(self)
+    }
+
+    fn members(&self) -> Option<&dyn Members> {
+        Some(self)
+    }
+
+    fn disks(&self) -> Option<&dyn Disks> {
+        Some(self)
+    }
+}
+
+impl Shards for RunningStore {
+    fn owning(&self) -> Vec<u32> {
+        let serves = |group: &GroupId| {
+            self.furthest(*group).is_some_and(|status| status.shards.iter().any(|held| held.state.serves()))
+        };
+        self.groups().into_iter().filter(serves).map(|group| group.0).collect()
+    }
+
+    fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
+        Box::pin(async move {
+            let config = self.admin(1).query(None).await?;
+            let (joined, owners) = (
+                config.groups.iter().map(|group| group.0).collect(),
+                config.owners.iter().map(|owner| owner.map(|group| group.0)).collect(),
+            );
+            Ok(ShardMap { groups: (1..=self.shape.groups).collect(), joined, owners })
+        })
+    }
+
+    fn change(&self, change: Reconfiguration) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let (mut admin, ids) =
+                (self.admin(2), |groups: Vec<u32>| groups.into_iter().map(GroupId).collect::<Vec<_>>());
+            match change {
+                Reconfiguration::Join(groups) => admin.join(&ids(groups)).await?,
+                Reconfiguration::Leave(groups) => admin.leave(&ids(groups)).await?,
+                Reconfiguration::Move(moves) => {
+                    admin
+                        .move_shards(
+                            &moves
+                                .into_iter()
+                                .map(|(shard, group)| (ShardId(shard), GroupId(group)))
+                                .collect::<Vec<_>>(),
+                        )
+                        .await?
+                }
+            };
+            Ok(())
+        })
+    }
+}
+
+/// A node whose addition or removal has an unknown outcome keeps running, since it may be a member.
+impl Members for RunningStore {
+    fn add(&self, group: u32) -> LocalBoxFuture<'_, Result<String>> {
+        Box::pin(async move {
+            let name = self.folder.borrow().next_id(GroupId(group))?.to_string();
+            let (socket, address) = self.relay.add_host(&name)?;
+            let member = self.folder.borrow_mut().add_node(GroupId(group), address)?;
+            self.launch(member, socket)?;
+            self.admin(5).add_observer(member.id, address).await?;
+            Ok(name)
+        })
+    }
+
+    fn promote(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move { Ok(self.admin(5).promote(id(&node)?).await?) })
+    }
+
+    fn remove(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            self.admin(5).remove(id(&node)?).await?;
+            self.site.processes.retire(&node);
+            self.nodes.borrow_mut().remove(&id(&node)?);
+            self.folder.borrow_mut().forget(id(&node)?)
+        })
+    }
+
+    fn transfer(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move { Ok(self.admin(5).transfer_leadership(id(&node)?).await?) })
+    }
+}
+
+impl Disks for RunningStore {
+    fn unsynced(&self, node: &str) -> Result<Vec<(PathBuf, u64)>> {
+        let files = harness::unsynced_files(&self.folder.borrow().node_folder(id(node)?))?;
+        Ok(files.into_iter().map(|file| (file.path, file.synced)).collect())
+    }
+
+    fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let member = self.nodes.borrow().get(&id(&node)?).context("the node has been removed")?.0;
+            Ok(harness::compact(&self.admin, member, Duration::from_millis(600)).await?)
+        })
+    }
+}
