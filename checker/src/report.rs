@@ -141,6 +141,13 @@ pub struct Witness {
     pub(crate) ops: Vec<(u32, bool)>,
 }
 
+impl Witness {
+    /// For an anomaly of your own: the operations at these positions, in order.
+    pub fn keeping(positions: impl IntoIterator<Item = usize>) -> Witness {
+        Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect() }
+    }
+}
+
 /// `from` must take effect before `to`. Both are the `index` of an invocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edge {

@@ -160,9 +160,18 @@ impl Act<'_> {
         from[self.rng.random_range(0..from.len())].clone()
     }
 
-    /// Any group. With `holding_data`, the controller only if there is no other.
-    pub async fn any_group(&mut self, holding_data: bool) -> Group {
+    /// Any group, and the guests half the time if there are any.
+    pub async fn any_group(&mut self) -> Group {
+        if !self.nodes(|node| node.group == Node::GUESTS).is_empty() && self.rng.random() {
+            return self.group(Node::GUESTS).await;
+        }
+        self.replica_group(false).await
+    }
+
+    /// A group of replicas. With `holding_data`, the controller only if there is no other.
+    pub async fn replica_group(&mut self, holding_data: bool) -> Group {
         let mut ids: Vec<u32> = self.stage.system.nodes().iter().map(|node| node.group).collect();
+        ids.retain(|&id| id != Node::GUESTS);
         ids.sort_unstable();
         ids.dedup();
         if holding_data && ids.len() > 1 {

@@ -15,6 +15,11 @@ pub struct Node {
     pub voter: bool,
 }
 
+impl Node {
+    /// The group of processes that use the system and replicate nothing, such as MapReduce workers.
+    pub const GUESTS: u32 = u32::MAX;
+}
+
 /// A running system. Only `nodes` is required; a fault that needs more is offered only if it is there.
 pub trait System {
     /// The current nodes.

@@ -25,4 +25,8 @@ pub enum Bug {
     AckBeforeSync,
     /// The client reports an unknown outcome as certainly not done
     TimeoutAsFailure,
+    /// MapReduce: a timer that was not cancelled puts a done task back to pending
+    TimeoutOverwritesDone,
+    /// MapReduce: workers write their output in place
+    PartialOutput,
 }

@@ -6,7 +6,9 @@ pub use crate::cli::shardkv;
 pub use crate::client::Pinned;
 pub use crate::cluster::{Cluster, Shape};
 pub use crate::local::join_when_ready;
+pub use crate::mapreduce::{Coordinator, Job, JobArgs, Journal, JournalEntry, Worker};
 pub use crate::node::{NodeArgs, UnderTest, run_node};
+pub use crate::process::{socket, start_logging};
 pub use crate::router::Trace;
 pub use crate::storage::{UnsyncedFile, unsynced_files};
 

@@ -31,6 +31,7 @@ pub mod harness;
 mod ids;
 mod limits;
 mod local;
+mod mapreduce;
 mod node;
 mod process;
 mod protocol;

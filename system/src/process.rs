@@ -1,14 +1,14 @@
 //! What every long-running process of the store does alike: logs, signals and its socket.
 
 use anyhow::{Context, Result};
-use std::net::UdpSocket;
+use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
 /// Logs go to standard error as a UTC time, a level, a message and `key=value` fields.
-pub(crate) fn start_logging() {
+pub fn start_logging() {
     // The libraries report every lost packet and unreachable peer, which is routine here.
     let ours = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
     let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
@@ -31,8 +31,11 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
     })
 }
 
-/// The UDP socket on standard input.
-pub(crate) fn inherited_socket() -> Result<UdpSocket> {
+/// A socket at `address`, or the one that a supervisor has put on standard input.
+pub fn socket(address: SocketAddr, inherited: bool) -> Result<UdpSocket> {
+    if !inherited {
+        return UdpSocket::bind(address).with_context(|| format!("cannot listen on {address}"));
+    }
     let socket = UdpSocket::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     socket.local_addr().context("standard input is not a socket")?;
     socket.set_nonblocking(true)?;

@@ -56,6 +56,9 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// A MapReduce coordinator or worker
+    #[command(hide = true)]
+    Mapreduce(workload::mapreduce::Args),
     /// A store node. `cargo run` builds only this binary, so it cannot count on `shardkv`.
     #[command(hide = true)]
     Node {
@@ -76,6 +79,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
             run::print_summary(&folder, &results, json)?;
             Ok(results.verdict.into())
         }
+        Some(Command::Mapreduce(args)) => workload::mapreduce::main(args).map(|()| Exit::Valid),
         Some(Command::Matrix(args)) => batch::matrix::main(args),
         Some(Command::Bugs(args)) => batch::bugs::main(args),
         Some(Command::Completions { shell }) => {

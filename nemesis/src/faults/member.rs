@@ -19,7 +19,7 @@ pub(super) const FAULT: Fault = Fault {
 async fn run(act: &mut Act<'_>) -> Result<()> {
     let members = act.stage.system.members().context("the target's members cannot be changed")?;
     let _turn = act.turns.members.try_lock().context("another change of members is under way")?;
-    let group = act.any_group(false).await;
+    let group = act.replica_group(false).await;
     let old = act.choose(&group.nodes[..group.voters]);
     let add = async |act: &mut Act<'_>| {
         let new = [members.add(group.id).await?];

@@ -32,7 +32,7 @@ async fn run(act: &mut Act<'_>) -> Result<()> {
         }
         _ => (Effect { reordering: share, ..Effect::default() }, format!("reordered {percent}% of packets")),
     };
-    let nodes = act.any_group(false).await.nodes;
+    let nodes = act.any_group().await.nodes;
     let mut links = both_ways(&nodes, &[act.nodes(|_| true), act.stage.clients.to_vec()].concat());
     links.sort();
     links.dedup();

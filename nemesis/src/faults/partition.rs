@@ -32,7 +32,7 @@ async fn run(act: &mut Act<'_>) -> Result<()> {
         return Ok(());
     }
     let holding_data = matches!(&*act.step.variant, "leader" | "groups" | "controller");
-    let group = act.any_group(holding_data).await;
+    let group = if holding_data { act.replica_group(true).await } else { act.any_group().await };
     let (links, summary) = shape(act, &group);
     ensure!(!links.is_empty(), "there are too few nodes for this shape");
     let _cut = act.cut(&links);

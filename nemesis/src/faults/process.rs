@@ -28,7 +28,11 @@ pub(super) const POWER: Fault = Fault {
 };
 
 async fn victims(act: &mut Act<'_>) -> (Vec<String>, String) {
-    let group = act.any_group(act.step.variant == "group").await;
+    let group = if act.step.fault == "power" {
+        act.replica_group(act.step.variant == "group").await
+    } else {
+        act.any_group().await
+    };
     let victims = match &*act.step.variant {
         "leader" => return (group.nodes[..1].into(), group.first()),
         "all" => return (act.nodes(|_| true), "every node".into()),

@@ -35,7 +35,7 @@ async fn restart(act: &mut Act<'_>) -> Result<()> {
 
 /// A follower misses log that is then dropped, and one side dies while the snapshot is on its way.
 async fn transfer(act: &mut Act<'_>) -> Result<()> {
-    let group = act.any_group(true).await;
+    let group = act.replica_group(true).await;
     ensure!(group.nodes.len() > 1, "the group has no follower");
     let (others, follower) = group.nodes.split_at(group.nodes.len() - 1);
     let down = act.stage.processes.kill(follower);

@@ -1,6 +1,7 @@
 //! The `shardkv` command.
 
 mod keys;
+mod mapreduce;
 mod members;
 mod setup;
 mod shards;
@@ -70,6 +71,9 @@ enum Command {
     /// Change the members of a group or of the controller
     #[command(subcommand)]
     Member(members::Command),
+    /// Run MapReduce jobs that keep their state in the store
+    #[command(subcommand)]
+    Mapreduce(mapreduce::Command),
     /// Print a script that completes commands in your shell
     Completions {
         /// The shell
@@ -106,6 +110,13 @@ fn run(Cli { globals, command }: Cli) -> Result<bool> {
         Command::Keys(command) => return runtime()?.block_on(command.run(&globals)),
         Command::Shards(command) => runtime()?.block_on(command.run(&globals))?,
         Command::Member(command) => runtime()?.block_on(command.run(&globals))?,
+        Command::Mapreduce(command) => {
+            let runtime = runtime()?;
+            let outcome = runtime.block_on(command.run(&globals));
+            // An interrupted worker does not wait for its task.
+            runtime.shutdown_background();
+            outcome?;
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "shardkv", &mut script);

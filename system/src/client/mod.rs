@@ -55,13 +55,16 @@ impl Client {
             }
             None => UdpSocket::bind(SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)))?,
         };
-        let endpoint = Endpoint::client(socket, &Credentials::load(folder, "client")?)?;
-        Ok(Self::session(
+        Ok(Self::on_endpoint(&cluster, Endpoint::client(socket, &Credentials::load(folder, "client")?)?))
+    }
+
+    pub(crate) fn on_endpoint(cluster: &ClusterFile, endpoint: Endpoint) -> Client {
+        Self::session(
             Router::new(endpoint, Directory::seeded(&cluster.nodes)),
             cluster.shards,
             Duration::from_secs(5),
             None,
-        ))
+        )
     }
 
     fn session(router: Router, shards: usize, timeout: Duration, bug: Option<Bug>) -> Client {

@@ -7,19 +7,22 @@ use crate::{Config, GroupId, Member};
 use bytes::Bytes;
 use std::collections::HashMap;
 
+/// Now and then a reader asks another member, and moves there if that one answers too.
+const TRY_ANOTHER_EVERY: usize = 20;
+
 /// Keeps reading from the same node of each group for as long as that node answers. An ordinary
 /// client soon leaves a leader that has been cut off, and would never see its stale reads.
 pub struct Pinned {
     client: Client,
-    /// Which member of a group to start with.
-    rank: usize,
-    pins: HashMap<GroupId, Option<Member>>,
+    /// Counts reads, from a start that differs between readers.
+turn: usize,
+pins: HashMap<GroupId, Member>,
 }
 
 impl Pinned {
-    /// Readers with different ranks start on different members.
-    pub fn new(client: Client, rank: usize) -> Pinned {
-        Pinned { client, rank, pins: HashMap::new() }
+    /// Readers with different numbers try different members.
+pub fn new(client: Client, number: usize) -> Pinned {
+Pinned { client, turn: number * TRY_ANOTHER_EVERY, pins: HashMap::new() }
     }
 
     /// How the last read went.
@@ -44,23 +47,24 @@ impl Pinned {
     }
 
     async fn read(&mut self, to: Destination<'_>, request: impl Fn() -> Request) -> Result<Answer, Error> {
-        let pin = {
+        let candidates = {
             let routes = self.client.router.routes();
-            routes.group(to).and_then(|group| {
-                let members = routes.directory.members(group);
-                self.pins.entry(group).or_insert_with(|| members.get(self.rank % members.len().max(1)).copied()).take()
-            })
+            let group = routes.group(to);
+            let members = group.map_or(&[][..], |group| routes.directory.members(group));
+            let another = members.iter().cycle().nth(self.turn / TRY_ANOTHER_EVERY % members.len().max(1));
+            let pin = group.and_then(|group| self.pins.remove(&group));
+            [another.copied().filter(|_| self.turn.is_multiple_of(TRY_ANOTHER_EVERY)), pin]
         };
-        self.client.trace = Trace { node: pin, ..Trace::default() };
-        let pinned = match pin {
-            Some(node) => self.client.ask(node, request(), self.client.timeout).await.ok(),
-            None => None,
-        };
-        let answer = match pinned {
-            Some(answer) => answer,
-            None => self.client.read(to, &request()).await?,
-        };
-        self.pins.extend(self.client.trace.node.map(|node| (node.id.group, Some(node))));
+        self.turn += 1;
+        for node in candidates.into_iter().flatten() {
+            if let Ok(answer) = self.client.ask(node, request(), self.client.timeout).await {
+                self.client.trace = Trace { node: Some(node), ..Trace::default() };
+                self.pins.insert(node.id.group, node);
+                return Ok(answer);
+            }
+        }
+        let answer = self.client.read(to, &request()).await?;
+        self.pins.extend(self.client.trace.node.map(|node| (node.id.group, node)));
         Ok(answer)
     }
 }

@@ -64,6 +64,7 @@ impl Cluster {
         let authority = Authority::generate()?;
         authority.save(folder)?;
         authority.issue(&[Identity::Client])?.save(folder, "client")?;
+        authority.issue(&[Identity::Coordinator])?.save(folder, "coordinator")?;
         let file = ClusterFile { shards, snapshot_after_bytes, nodes: Vec::new(), removed: Vec::new() };
         let mut cluster = Cluster { folder: folder.into(), file, authority };
         cluster.add(nodes, true)?;

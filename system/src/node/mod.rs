@@ -3,6 +3,8 @@
 mod migrator;
 mod peers;
 mod service;
+#[cfg(test)]
+mod tests;
 
 use crate::bug::Bug;
 use crate::cluster::NodeFile;
@@ -11,11 +13,13 @@ use crate::router::Router;
 use crate::rpc::{Credentials, Endpoint};
 use crate::storage::{DataFolder, RealDisk};
 use crate::{NodeId, limits, process};
-use anyhow::{Context, Result};
-use std::net::{SocketAddr, UdpSocket};
+use anyhow::Result;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
+
+const PEERS: &str = "data/peers.json";
 
 /// How to run a node.
 #[derive(clap::Args)]
@@ -59,27 +63,29 @@ pub fn run_node(args: NodeArgs, under_test: UnderTest) -> Result<()> {
     outcome
 }
 
-async fn run(args: NodeArgs, UnderTest { note_syncs, plant: bug }: UnderTest) -> Result<()> {
-    let stop = process::stop_signal()?;
-    let NodeFile { id, listen, shards, snapshot_after_bytes, peers } = NodeFile::load(&args.folder)?;
-    let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk { note_syncs }))?;
-    let listen = args.listen.unwrap_or(listen);
-    let socket = match args.inherit_socket {
-        true => process::inherited_socket()?,
-        false => UdpSocket::bind(listen).with_context(|| format!("cannot listen on {listen}"))?,
-    };
-    let endpoint = Endpoint::server(socket, &Credentials::load(&args.folder, "node")?)?;
-    let peers_path = data.path.join("peers.json");
-    let router = Router::new(endpoint.clone(), peers::recall(&peers_path, &peers));
-    let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint.clone()).await?;
-    let node = Arc::new(Node { id, replica, router, in_flight: Semaphore::new(limits::REQUESTS_IN_FLIGHT), bug });
-    tracing::info!(node = %id, address = %listen, applied = node.replica.applied_index(), "started");
+impl Node {
+    async fn start(args: &NodeArgs, UnderTest { note_syncs, plant: bug }: UnderTest) -> Result<Arc<Node>> {
+        let NodeFile { id, listen, shards, snapshot_after_bytes, peers } = NodeFile::load(&args.folder)?;
+        let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk { note_syncs }))?;
+        let listen = args.listen.unwrap_or(listen);
+        let endpoint =
+            Endpoint::server(process::socket(listen, args.inherit_socket)?, &Credentials::load(&args.folder, "node")?)?;
+        let router = Router::new(endpoint.clone(), peers::recall(&args.folder.join(PEERS), &peers));
+        let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint).await?;
+        tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");
+        Ok(Arc::new(Node { id, replica, router, in_flight: Semaphore::new(limits::REQUESTS_IN_FLIGHT), bug }))
+    }
+}
 
+async fn run(args: NodeArgs, under_test: UnderTest) -> Result<()> {
+    let stop = process::stop_signal()?;
+    let node = Node::start(&args, under_test).await?;
+    let endpoint = node.router.endpoint();
     tokio::select! {
         () = stop => {}
         () = endpoint.serve(node.clone()) => {}
         failure = node.replica.run() => return Err(failure),
-        failure = node.remember_peers(peers_path) => return Err(failure),
+        failure = node.remember_peers(args.folder.join(PEERS)) => return Err(failure),
         never = node.migrate_while_leading() => match never {},
     }
     node.replica.stop().await;

@@ -16,6 +16,8 @@ pub(crate) enum Identity {
     Node(NodeId),
     /// May send Raft messages within the group, and speak for it to the controller.
     MemberOf(GroupId),
+    /// Workers run the commands that the holder sends them.
+    Coordinator,
     /// May send migration messages.
     AnyNode,
 }
@@ -26,6 +28,7 @@ impl fmt::Display for Identity {
             Self::Client => write!(f, "client.shardkv"),
             Self::Node(id) => write!(f, "{id}.shardkv"),
             Self::MemberOf(group) => write!(f, "group{group}.shardkv"),
+            Self::Coordinator => write!(f, "coordinator.shardkv"),
             Self::AnyNode => write!(f, "node.shardkv"),
         }
     }

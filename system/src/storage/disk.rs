@@ -104,7 +104,7 @@ fn remove_if_present(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-pub(super) fn sync_parent(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
     File::open(std::path::absolute(path)?.parent().expect("stored files are in a folder"))?.sync_all()
 }
 

@@ -6,7 +6,7 @@ mod record;
 mod snapshot;
 mod wal;
 
-pub(crate) use disk::{Disk, RealDisk, replace_file, write_private};
+pub(crate) use disk::{Disk, RealDisk, replace_file, sync_parent, write_private};
 pub use disk::{UnsyncedFile, unsynced_files};
 pub(crate) use folder::DataFolder;
 pub(crate) use snapshot::{Incoming, SnapshotFile, SnapshotTag};

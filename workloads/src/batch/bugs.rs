@@ -48,6 +48,7 @@ fn name(bug: Bug) -> String {
 fn workload(bug: Bug) -> &'static str {
     match bug {
         Bug::LocalConfigQuery => "config",
+        Bug::TimeoutOverwritesDone | Bug::PartialOutput => "mapreduce",
         _ => "append",
     }
 }

@@ -7,6 +7,8 @@ use anyhow::{Result, bail};
 use futures_util::future::LocalBoxFuture;
 use nemesis::{Links, Processes};
 use reports::Settings;
+use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use system::harness::{Bug, Shape};
 use tokio::time::Instant;
@@ -23,7 +25,7 @@ pub fn named(name: &str, shape: Shape, bug: Option<Bug>) -> Result<Box<dyn Targe
 pub struct Site {
     /// For the nodes' files. It does not exist yet.
     pub data: PathBuf,
-    pub logs: PathBuf,
+    
     pub processes: Processes,
     pub links: Links,
     pub recorder: Recorder,
@@ -62,6 +64,12 @@ pub trait Cluster: nemesis::System {
     fn client_hosts(&self) -> Vec<String>;
 
     fn open(&self, client: usize, is_reader: bool) -> Box<dyn Session>;
+
+    /// Runs our own binary as a process that uses the system and suffers faults with it. Its socket
+    /// is its standard input, and others reach it at the address returned.
+    fn start_guest(&self, _name: &str, _args: Vec<OsString>) -> Result<SocketAddr> {
+        bail!("this target takes no guests")
+    }
 
     /// Runs beside the load, and notes leaders, owners and any lack of progress in the history.
     fn watch(&self) -> LocalBoxFuture<'_, ()>;

@@ -4,6 +4,7 @@ mod append;
 mod clients;
 mod config;
 mod keys;
+pub mod mapreduce;
 mod register;
 
 use crate::run::Run;
@@ -13,7 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use reports::Settings;
 use tokio::time::Instant;
 
-pub const ALL: [&Kind; 3] = [&append::KIND, &register::KIND, &config::KIND];
+pub const ALL: [&Kind; 4] = [&append::KIND, &register::KIND, &config::KIND, &mapreduce::KIND];
 
 pub struct Kind {
     pub name: &'static str,

@@ -26,11 +26,16 @@ impl System for RunningStore {
             });
             Node { name: member.id.to_string(), group: member.id.group.0, voter }
         };
-        self.nodes.borrow().values().map(node).collect()
+        let guest = |name: &String| Node { name: name.clone(), group: Node::GUESTS, voter: true };
+        self.nodes.borrow().values().map(node).chain(self.guests.borrow().iter().map(guest)).collect()
     }
 
     fn leader(&self, group: u32) -> LocalBoxFuture<'_, Option<String>> {
-        Box::pin(async move { self.last_leader(GroupId(group)).map(|(_, node)| node.to_string()) })
+        let leader = match group {
+            Node::GUESTS => self.guests.borrow().first().cloned(),
+            group => self.last_leader(GroupId(group)).map(|(_, node)| node.to_string()),
+        };
+        Box::pin(async { leader })
     }
 
     fn shards(&self) -> Option<&dyn Shards> {
@@ -121,7 +126,9 @@ impl Members for RunningStore {
 
 impl Disks for RunningStore {
     fn unsynced(&self, node: &str) -> Result<Vec<(PathBuf, u64)>> {
-        let files = harness::unsynced_files(&self.folder.borrow().node_folder(id(node)?))?;
+        // Guests keep no notes.
+        let Ok(node) = id(node) else { return Ok(Vec::new()) };
+        let files = harness::unsynced_files(&self.folder.borrow().node_folder(node))?;
         Ok(files.into_iter().map(|file| (file.path, file.synced)).collect())
     }
 

@@ -13,7 +13,8 @@ use nemesis::Relay;
 use reports::Settings;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::net::UdpSocket;
+use std::ffi::OsString;
+use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::time::Duration;
@@ -38,6 +39,7 @@ struct RunningStore {
     folder: RefCell<harness::Cluster>,
     /// The nodes that have not been removed, each with its latest report.
     nodes: RefCell<BTreeMap<NodeId, (Member, Option<NodeStatus>)>>,
+    guests: RefCell<Vec<String>>,
     clients: Vec<Client>,
     /// These two are on hosts that no fault touches.
     readers: Client,
@@ -66,7 +68,7 @@ impl Target for Store {
             let client = |host: &str| harness::open_client(&site.data, relay.add_host(host)?.0, self.bug);
             let clients = (0..CLIENT_HOSTS).map(|host| client(&client_host(host))).collect::<Result<_>>()?;
             let (readers, admin) = (client("readers")?, client("admin")?);
-            let (folder, nodes) = (RefCell::new(folder), RefCell::default());
+            let (folder, nodes, guests) = (RefCell::new(folder), RefCell::default(), RefCell::default());
             let store = RunningStore {
                 site: site.clone(),
                 shape: self.shape,
@@ -74,6 +76,7 @@ impl Target for Store {
                 relay,
                 folder,
                 nodes,
+                guests,
                 clients,
                 readers,
                 admin,
@@ -109,29 +112,33 @@ impl RunningStore {
         (1..=self.shape.groups).map(GroupId).collect()
     }
 
-    /// We keep the socket, so the node's port stays its own across restarts.
     fn launch(&self, member: Member, socket: UdpSocket) -> Result<()> {
+        let folder = self.folder.borrow().node_folder(member.id);
+        self.nodes.borrow_mut().insert(member.id, (member, None));
+        self.spawn(
+            &member.id.to_string(),
+            vec!["node".into(), folder.into(), "--inherit-socket".into(), "--note-syncs".into()],
+            socket,
+        )
+    }
+
+    /// We keep the socket, so the process's port stays its own across restarts.
+    fn spawn(&self, name: &str, args: Vec<OsString>, socket: UdpSocket) -> Result<()> {
         // On Linux this name holds even if a rebuild replaces the binary during the run.
         let binary = if cfg!(target_os = "linux") {
             format!("/proc/{}/exe", std::process::id()).into()
         } else {
             std::env::current_exe().context("cannot find our own binary")?
         };
-        let (folder, bug) =
-            (self.folder.borrow().node_folder(member.id), self.bug.and_then(|bug| bug.to_possible_value()));
+        let bug = self.bug.and_then(|bug| bug.to_possible_value());
         let program = move || {
             let mut command = Command::new(&binary);
             std::os::unix::process::CommandExt::arg0(&mut command, "shardquake");
-            command
-                .arg("node")
-                .arg(&folder)
-                .args(["--inherit-socket", "--note-syncs"])
-                .stdin(OwnedFd::from(socket.try_clone()?));
+            command.args(&args).stdin(OwnedFd::from(socket.try_clone()?));
             command.args(bug.iter().flat_map(|bug| ["--plant", bug.get_name()]));
             Ok(command)
         };
-        self.nodes.borrow_mut().insert(member.id, (member, None));
-        self.site.processes.start(&member.id.to_string(), Box::new(program))
+        self.site.processes.start(name, Box::new(program))
     }
 }
 
@@ -150,6 +157,12 @@ impl Cluster for RunningStore {
             }),
             false => Box::new(session::Ordinary { client: self.clients[client % CLIENT_HOSTS].fork(), shards }),
         }
+    }
+
+    fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {
+        let (socket, address) = self.relay.add_host(name)?;
+        self.guests.borrow_mut().push(name.into());
+        self.spawn(name, args, socket).map(|()| address)
     }
 
     fn watch(&self) -> LocalBoxFuture<'_, ()> {

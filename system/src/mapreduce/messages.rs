@@ -1,0 +1,56 @@
+//! What workers and the coordinator say to each other.
+
+use super::input::Split;
+use super::job::Program;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::path::PathBuf;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(super) enum TaskId {
+    Map(u32),
+    Reduce(u32),
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Map(number) => write!(f, "map-{number}"),
+            Self::Reduce(number) => write!(f, "reduce-{number}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub job: String,
+    pub task: TaskId,
+    pub number: u32,
+}
+
+/// A worker asks for work, and says how its last attempt ended. Asking twice does no harm.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Ask {
+    pub worker: String,
+    pub finished: Option<(Attempt, Result<(), String>)>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Order {
+    Run(Box<Assignment>),
+    Wait,
+    Exit,
+    /// The coordinator has not taken in what the worker said.
+    AskAgain,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Assignment {
+    pub attempt: Attempt,
+    pub program: Program,
+    /// For a map task.
+    pub split: Option<Split>,
+    pub maps: u32,
+    pub reduces: u32,
+    pub output: PathBuf,
+}

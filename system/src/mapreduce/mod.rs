@@ -1,0 +1,17 @@
+//! MapReduce: a coordinator hands tasks to workers that ask for them, and keeps the tasks' states
+//! in the store, so that it can be killed and started again in mid-job.
+
+mod coordinator;
+mod functions;
+mod input;
+mod job;
+mod ledger;
+mod messages;
+mod shuffle;
+mod tasks;
+mod worker;
+
+pub use coordinator::Coordinator;
+pub use job::{Job, JobArgs};
+pub use ledger::{Journal, JournalEntry};
+pub use worker::Worker;

@@ -1,0 +1,96 @@
+//! Asks for tasks, runs them, and publishes their output.
+
+use super::job::{map_file, part_file, work_folder};
+use super::messages::{Ask, Assignment, Order, TaskId};
+use super::{functions, shuffle};
+use crate::bug::Bug;
+use crate::rpc::{Credentials, Endpoint, Identity, Peer};
+use anyhow::{Context, Result, ensure};
+use std::fs::File;
+use std::io::ErrorKind;
+use std::net::{SocketAddr, UdpSocket};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+/// A worker's settings.
+pub struct Worker {
+    /// For logs and reports.
+    pub name: String,
+    /// Where the coordinator listens.
+    pub coordinator: SocketAddr,
+    /// How long the coordinator may stay unreachable.
+    pub patience: Duration,
+    /// Under test, each task takes this much longer, so that faults can land inside one.
+    pub dawdle: Duration,
+    /// A deliberate mistake.
+    pub bug: Option<Bug>,
+}
+
+impl Worker {
+    /// Works until it is told to exit.
+    pub async fn run(&self, cluster: &Path, socket: UdpSocket) -> Result<()> {
+        let endpoint = Endpoint::client(socket, &Credentials::load(cluster, "client")?)?;
+        let coordinator = Peer { identity: Identity::Coordinator, address: self.coordinator };
+        let (mut ask, mut heard) = (Ask { worker: self.name.clone(), finished: None }, Instant::now());
+        loop {
+            match endpoint.call(coordinator, &ask, Duration::from_secs(2)).await {
+                Ok(Order::Exit) => return Ok(()),
+                Ok(Order::Run(assignment)) => {
+                    let (attempt, dawdle, bug) = (assignment.attempt.clone(), self.dawdle, self.bug);
+                    tracing::info!(job = attempt.job, task = %attempt.task, attempt = attempt.number, "running");
+                    let outcome = tokio::task::spawn_blocking(move || perform(&assignment, dawdle, bug)).await?;
+                    (ask.finished, heard) =
+                        (Some((attempt, outcome.map_err(|error| format!("{error:#}")))), Instant::now());
+                    continue;
+                }
+                Ok(Order::Wait) => (ask.finished, heard) = (None, Instant::now()),
+                Ok(Order::AskAgain) => heard = Instant::now(),
+                Err(error) => ensure!(
+                    heard.elapsed() < self.patience,
+                    "the coordinator has been unreachable for {:?}: {error}",
+                    self.patience
+                ),
+            }
+            tokio::time::sleep(Duration::from_millis(40)).await;
+        }
+    }
+}
+
+fn perform(assignment: &Assignment, dawdle: Duration, bug: Option<Bug>) -> Result<()> {
+    let Assignment { attempt, program, split, maps, reduces, output } = assignment;
+    let fill = |file: &File| {
+        std::thread::sleep(dawdle);
+        match (attempt.task, split) {
+            (TaskId::Reduce(reduce), _) => functions::reduce(
+                program,
+                attempt,
+                shuffle::merge((0..*maps).map(|map| map_file(output, map)), reduce)?,
+                file,
+            ),
+            (TaskId::Map(_), split) => shuffle::write(
+                &functions::map(program, attempt, split.as_ref().context("a map task needs input")?)?,
+                *reduces,
+                file,
+            ),
+        }
+    };
+    let path = match attempt.task {
+        TaskId::Map(map) => map_file(output, map),
+        TaskId::Reduce(reduce) => part_file(output, reduce),
+    };
+    if bug == Some(Bug::PartialOutput) {
+        return fill(&File::create(path)?);
+    }
+    let readable = std::os::unix::fs::PermissionsExt::from_mode(0o666);
+    let draft = tempfile::Builder::new().permissions(readable).tempfile_in(work_folder(output))?;
+    fill(draft.as_file())?;
+    draft.as_file().sync_all()?;
+    // The first whole file stays, so what has been published never changes, even if a command's
+    // output differs from one attempt to the next.
+    match draft.persist_noclobber(&path) {
+        Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => {
+            Err(refused.error).with_context(|| format!("cannot publish {}", path.display()))
+        }
+        _ => Ok(crate::storage::sync_parent(&path)?),
+    }
+}

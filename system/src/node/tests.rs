@@ -1,0 +1,57 @@
+use super::*;
+use crate::cluster::{Cluster, Shape};
+use crate::controller::{Members, Registration};
+use crate::group::Handover;
+use crate::protocol::{Refusal, Reply, Request};
+use crate::raft::RaftMessage;
+use crate::{ConfigNum, GroupId, ShardId};
+use std::net::UdpSocket;
+use std::time::Duration;
+
+#[tokio::test]
+async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
+    let root = tempfile::tempdir().unwrap();
+    let members = crate::local::on_free_ports(Shape { groups: 2, replicas: 1, observers: 0, shards: 1 }).unwrap();
+    let cluster = Cluster::create(root.path(), 1, 1 << 20, &members).unwrap();
+    let (target, neighbour) = (members[1], members[2]);
+    let endpoint = |folder: &std::path::Path, name| {
+        Endpoint::client(UdpSocket::bind("127.0.0.1:0").unwrap(), &Credentials::load(folder, name).unwrap()).unwrap()
+    };
+    let (client, other_group) = (endpoint(root.path(), "client"), endpoint(&cluster.node_folder(neighbour.id), "node"));
+    let ask = async |from: &Endpoint, request| {
+        from.call::<Reply>(target.into(), &request, Duration::from_secs(60)).await.unwrap().err()
+    };
+
+    let args = NodeArgs { folder: cluster.node_folder(target.id), listen: None, inherit_socket: false };
+    let node = Node::start(&args, UnderTest::default()).await.unwrap();
+
+    let checks = async {
+        let handover = Handover { config: ConfigNum(1), shard: ShardId(0) };
+        let register = || {
+            Request::Register(Registration {
+                group: GroupId(1),
+                incarnation: 0,
+                members: Members::default(),
+                settled: ConfigNum(0),
+            })
+        };
+        let vote = || Request::Raft(Box::new(RaftMessage::sample()));
+        let forbidden = Some(Refusal::Invalid("this certificate may not send that message".into()));
+        for request in [vote(), register(), Request::Pull(handover, None), Request::Release(handover)] {
+            assert_eq!(ask(&client, request).await, forbidden);
+        }
+        for request in [vote(), register()] {
+            assert_eq!(ask(&other_group, request).await, forbidden);
+        }
+        assert_ne!(ask(&other_group, Request::Pull(handover, None)).await, forbidden);
+
+        let _all_taken = node.in_flight.try_acquire_many(limits::REQUESTS_IN_FLIGHT as u32).unwrap();
+        assert_eq!(ask(&client, Request::Status).await, Some(Refusal::Busy));
+        assert_eq!(ask(&other_group, Request::Status).await, None);
+    };
+    tokio::select! {
+        biased;
+        () = node.router.endpoint().serve(node.clone()) => unreachable!(),
+        () = checks => {}
+    }
+}

@@ -1,0 +1,69 @@
+//! The coordinator and the workers as the harness runs them: the same code as in `shardkv`, but
+//! staying for job after job.
+
+use super::jobs;
+use anyhow::{Context, Result};
+use clap::Parser;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+use system::harness::{self, Bug, Coordinator, JobArgs, Journal, Worker};
+
+#[derive(clap::Args)]
+pub struct Args {
+    cluster: PathBuf,
+    jobs: PathBuf,
+    #[arg(long)]
+    name: String,
+    /// For a worker
+    #[arg(long)]
+    coordinator: Option<SocketAddr>,
+    /// For the coordinator
+    #[arg(long)]
+    journal: Option<SocketAddr>,
+    #[arg(long)]
+    plant: Option<Bug>,
+}
+
+#[derive(Parser)]
+struct JobLine {
+    #[command(flatten)]
+    job: JobArgs,
+}
+
+pub fn main(args: Args) -> Result<()> {
+    harness::start_logging();
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let socket = harness::socket(([127, 0, 0, 1], 0).into(), true)?;
+        if let Some(coordinator) = args.coordinator {
+            // Slow enough for a job to outlast the task timeout several times over.
+            let worker = Worker {
+                name: args.name,
+                coordinator,
+                patience: Duration::MAX,
+                dawdle: Duration::from_millis(120),
+                bug: args.plant,
+            };
+            return worker.run(&args.cluster, socket).await;
+        }
+        let journal = Journal::connect(args.journal.context("--journal")?).await?;
+        let mut coordinator = Coordinator::start(&args.cluster, socket, journal, args.plant)?;
+        for number in (0..).filter(|&number| !jobs::is_over(&args.jobs, number)) {
+            let (input, output) = (jobs::input(&args.jobs, number), jobs::output(&args.jobs, number));
+            while !input.exists() {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            let flags = [
+                "job".into(),
+                format!("--reduces={}", jobs::REDUCES),
+                "--task-timeout=400ms".into(),
+                "--max-failures=100".into(),
+                "-o".into(),
+            ];
+            let line = JobLine::try_parse_from(flags.map(PathBuf::from).into_iter().chain([output, input]))?;
+            coordinator.run(&line.job.plan()?.named(format!("job{number}")), &mut |_, _, _| {}).await?;
+            std::fs::write(jobs::end_mark(&args.jobs, number), "")?;
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,46 @@
+//! The `shardquake` command, used as a user would.
+
+mod browser;
+mod check;
+mod report;
+mod run;
+
+use serde_json::Value;
+use std::path::Path;
+use std::process::{Command, Output};
+use std::time::{Duration, Instant};
+
+/// `line` is split at spaces.
+fn shardquake(folder: &Path, line: &str) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_shardquake"));
+    command.current_dir(folder).args(line.split_whitespace());
+    command
+}
+
+/// Standard output and then standard error.
+#[track_caller]
+fn exits(code: i32, Output { status, stdout, stderr }: Output) -> (String, String) {
+    let (stdout, stderr) = (String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap());
+    assert_eq!(status.code(), Some(code), "{stdout}{stderr}");
+    (stdout, stderr)
+}
+
+#[track_caller]
+fn json(code: i32, folder: &Path, line: &str) -> Value {
+    serde_json::from_str(&exits(code, shardquake(folder, line).arg("--json").output().unwrap()).0).unwrap()
+}
+
+#[track_caller]
+fn refused(folder: &Path, line: &str, reason: &str) {
+    let (stdout, stderr) = exits(254, shardquake(folder, line).output().unwrap());
+    assert!(stdout.is_empty() && stderr.contains(reason), "{line}: {stderr}");
+}
+
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(90);
+    while !holds() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

@@ -1,0 +1,193 @@
+use crate::*;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::json;
+use std::fs;
+use std::process::{Child, Stdio};
+
+/// Light enough for several runs to share two cores.
+const LIGHT: &str = "--rate 400 --concurrency 16";
+
+fn plan(folder: &Path, fault: &str, variant: &str, lasts: f64, times: &[f64]) {
+    let steps: Vec<Value> = times
+        .iter()
+        .map(|at| json!({"at": at, "lasts": lasts, "fault": fault, "variant": variant, "pick": *at as u32}))
+        .collect();
+    fs::write(folder.join("plan.json"), json!({"steps": steps}).to_string()).unwrap();
+}
+
+#[test]
+fn a_short_run_is_valid_and_leaves_a_whole_run_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let results = json(0, root.path(), &format!("{LIGHT} --time-limit 12 --seed 1"));
+    assert!(
+        results["faults"]["partition"].as_u64() > Some(0) && results["coverage"]["shard_moves"].as_u64() > Some(0),
+        "{results}"
+    );
+    let run = root.path().join("runs/latest");
+    for file in
+        ["run.json", "plan.json", "results.json", "report.html", "latency.hlog", "nodes/c1.log", "nodes/g3n3.log"]
+    {
+        assert!(run.join(file).metadata().unwrap().len() > 0, "{file}");
+    }
+    assert!(!run.join("data").exists());
+    let events: Vec<Value> =
+        fs::read_to_string(run.join("history.jsonl")).unwrap().lines().map(|line| line.parse().unwrap()).collect();
+    assert!(
+        events.is_sorted_by_key(|event| event["time"].as_u64().unwrap())
+            && (0..).zip(&events).all(|(index, event)| event["index"] == index)
+    );
+    assert_eq!(json(0, root.path(), "check runs/latest")["ops"], results["ops"]);
+    refused(root.path(), "--out runs/latest", "already holds a run");
+}
+
+#[test]
+fn the_register_and_config_workloads_are_valid() {
+    let root = tempfile::tempdir().unwrap();
+    let batch = json(
+        0,
+        root.path(),
+        &format!(
+            "matrix {LIGHT} --workload register,config --nemesis pause --time-limit 8 --groups 2 --seed 2 --out m"
+        ),
+    );
+    assert_eq!(batch["runs"].as_array().unwrap().len(), 2);
+    assert!(fs::read_to_string(root.path().join("m/index.html")).unwrap().contains("config-pause-2/report.html"));
+}
+
+fn is_caught(bug: &str, kind: &str, root: &Path) {
+    let results =
+        json(1, root, &format!("{LIGHT} --plant {bug} --plan plan.json --time-limit 40 --stop-on-anomaly --out run"));
+    assert!(results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind), "{results}");
+    assert_eq!(
+        json(1, root, "check run/history.jsonl --model kv")["anomalies"].as_array().unwrap().len(),
+        results["anomalies"].as_array().unwrap().len()
+    );
+    assert!(root.join("run/data/nodes/g1n1/data").exists());
+}
+
+#[test]
+fn a_planted_stale_read_is_caught() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "partition", "leader", 4.0, &[1.0, 8.0, 16.0, 24.0, 32.0]);
+    is_caught("stale-read", "stale-read", root.path());
+}
+
+#[test]
+fn a_duplicate_table_left_behind_is_caught() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "migration", "retry", 2.5, &[1.0, 8.0, 16.0, 24.0, 32.0]);
+    is_caught("dedup-left-behind", "duplicate-append", root.path());
+}
+
+#[test]
+fn a_run_in_which_the_fault_never_came_is_unknown() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "kill", "all", 1.0, &[500.0]);
+    let results = json(2, root.path(), &format!("{LIGHT} --plan plan.json --time-limit 1 --groups 1 --replicas 1"));
+    assert!(results["notes"].to_string().contains("the kill fault never happened"), "{results}");
+}
+
+/// A long run, once its clients are at work.
+fn under_way(root: &Path, out: &str) -> Child {
+    let line = format!("{LIGHT} --nemesis none --time-limit 600 --groups 1 --replicas 1 --json --out {out}");
+    let child = shardquake(root, &line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("a put succeeds", || {
+        fs::read_to_string(root.join(out).join("history.jsonl"))
+            .is_ok_and(|text| text.contains(r#""ok","f":"put""#) && text.len() > 50_000)
+    });
+    child
+}
+
+/// The run's node processes, each with its command line.
+#[cfg(target_os = "linux")]
+fn nodes(root: &Path) -> Vec<(Pid, String)> {
+    let process = |entry: fs::DirEntry| {
+        Some((
+            Pid::from_raw(entry.file_name().to_str()?.parse().ok()?),
+            fs::read_to_string(entry.path().join("cmdline")).ok()?,
+        ))
+    };
+    fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(process)
+        .filter(|(_, line)| line.contains(root.to_str().unwrap()))
+        .collect()
+}
+
+fn interrupt(child: Child) -> Output {
+    kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+    child.wait_with_output().unwrap()
+}
+
+#[test]
+fn two_runs_at_once_stop_on_ctrl_c_and_are_still_checked() {
+    let root = tempfile::tempdir().unwrap();
+    for child in [under_way(root.path(), "one"), under_way(root.path(), "two")] {
+        assert!(exits(0, interrupt(child)).0.contains(r#""verdict":"valid""#));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn kill_9_leaves_no_node_and_a_history_that_can_be_checked_and_reported() {
+    let root = tempfile::tempdir().unwrap();
+    let mut child = under_way(root.path(), "run");
+    assert_eq!(nodes(root.path()).len(), 2);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    eventually("no node is left", || nodes(root.path()).is_empty());
+    assert!(json(0, root.path(), "check run")["ops"]["ok"].as_u64() > Some(100));
+    assert!(json(2, root.path(), "report run")["notes"].to_string().contains("cut short"));
+    assert!(root.path().join("run/report.html").exists());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_node_that_exits_or_hangs_makes_the_run_invalid() {
+    let root = tempfile::tempdir().unwrap();
+    let child = under_way(root.path(), "run");
+    let node = |name| nodes(root.path()).into_iter().find(|(_, line)| line.contains(name)).unwrap().0;
+    kill(node("nodes/c1"), Signal::SIGKILL).unwrap();
+    kill(node("nodes/g1n1"), Signal::SIGSTOP).unwrap();
+    let results = exits(1, interrupt(child)).0;
+    for finding in
+        ["c1 ended unasked", "Group 1 served nothing for 10 s", "shards [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] did not serve"]
+    {
+        assert!(results.contains(finding), "{finding}: {results}");
+    }
+}
+
+#[test]
+fn bad_arguments_are_refused_before_anything_starts() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("file"), "").unwrap();
+    plan(root.path(), "kill", "everyone", 1.0, &[1.0]);
+    let mistakes = [
+        ("--nemesis partiton", "there is no fault \"partiton\""),
+        ("--nemesis none,kill", "cannot go with"),
+        ("--groups 0", "--groups"),
+        ("--time-limit soon", "such as 30, 30s or 5m"),
+        ("--out file/run", "cannot create file/run"),
+        ("--plan plan.json", "step 1: the variant \"everyone\""),
+        ("--target nothing", "there is no target"),
+        ("matrix --workload append,sideways", "there is no workload"),
+        ("report .", "run.json"),
+    ];
+    mistakes.into_iter().for_each(|(line, reason)| refused(root.path(), line, reason));
+    assert_eq!(fs::read_dir(root.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn mapreduce_is_valid_through_kills_and_its_planted_bugs_are_caught() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "kill", "all", 0.2, &[1.0, 4.0]);
+    let small = "--workload mapreduce --groups 1 --replicas 1";
+    json(0, root.path(), &format!("{small} --plan plan.json --time-limit 6"));
+    for (bug, kind) in [("timeout-overwrites-done", "task-left-done"), ("partial-output", "wrong-output")] {
+        let results = json(1, root.path(), &format!("{small} --nemesis none --plant {bug} --stop-on-anomaly"));
+        assert_eq!(results["anomalies"][0]["kind"], kind);
+        json(1, root.path(), "check runs/latest");
+    }
+}

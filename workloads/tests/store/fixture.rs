@@ -1,0 +1,175 @@
+//! A cluster of real processes behind the relay.
+
+use nemesis::{Effect, Hold, Links, Processes, Relay, Rule};
+use std::net::UdpSocket;
+use std::os::fd::OwnedFd;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use system::harness::{self, Cluster, Shape};
+use system::{Client, GroupId, Member, NodeId, NodeStatus, ShardId, ShardState};
+
+pub const SHARDS: u32 = 6;
+pub const PATIENT: Duration = Duration::from_secs(120);
+
+pub struct Store {
+    pub processes: Processes,
+    pub links: Links,
+    pub cluster: Cluster,
+    pub client: Client,
+    relay: Relay,
+    root: tempfile::TempDir,
+}
+
+pub fn key(shard: u32, number: usize) -> String {
+    let keys = (0..).map(|suffix| format!("key{number}-{suffix}"));
+    keys.into_iter().find(|key| ShardId::of(key, SHARDS as usize) == ShardId(shard)).unwrap()
+}
+
+pub fn id(name: &str) -> NodeId {
+    name.parse().unwrap()
+}
+
+pub fn ids(groups: &[u32]) -> Vec<GroupId> {
+    groups.iter().copied().map(GroupId).collect()
+}
+
+pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    let deadline = Instant::now() + PATIENT;
+    while !holds().await {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+impl Store {
+    pub async fn start(groups: u32, replicas: u64, observers: u64, joined: &[u32]) -> Store {
+        let (root, links) = (tempfile::tempdir().unwrap(), Links::default());
+        let (relay, folder) = (Relay::start(links.clone()).unwrap(), root.path().join("cluster"));
+        let place = |(id, voter): (NodeId, bool)| {
+            let (socket, address) = relay.add_host(&id.to_string()).unwrap();
+            (harness::member(id, address, voter), socket)
+        };
+        let (members, sockets): (Vec<_>, Vec<_>) =
+            Shape { groups, replicas, observers, shards: SHARDS }.nodes().map(place).unzip();
+        let cluster = Cluster::create(&folder, SHARDS as usize, 64 << 10, &members).unwrap();
+        let client =
+            harness::open_client(&folder, relay.add_host("admin").unwrap().0, None).unwrap().with_timeout(PATIENT);
+        let store = Store {
+            processes: Processes::new(&root.path().join("logs")).unwrap(),
+            links,
+            cluster,
+            client,
+            relay,
+            root,
+        };
+        members.into_iter().zip(sockets).for_each(|(member, socket)| store.launch(member, socket));
+        harness::join_when_ready(&store.client, &ids(joined)).await.unwrap();
+        eventually("every group has registered", async || {
+            store.client.fork().progress().await.unwrap().drained.len() == groups as usize - joined.len()
+        })
+        .await;
+        store
+    }
+
+    fn launch(&self, member: Member, socket: UdpSocket) {
+        let folder = self.cluster.node_folder(member.id);
+        let program = move || {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_shardquake"));
+            command.arg("node").arg(&folder).arg("--inherit-socket").stdin(OwnedFd::from(socket.try_clone()?));
+            Ok(command)
+        };
+        self.processes.start(&member.id.to_string(), Box::new(program)).unwrap();
+    }
+
+    pub async fn add_observer(&mut self, group: u32) -> NodeId {
+        let (socket, address) =
+            self.relay.add_host(&self.cluster.next_id(GroupId(group)).unwrap().to_string()).unwrap();
+        let member = self.cluster.add_node(GroupId(group), address).unwrap();
+        self.launch(member, socket);
+        self.client.add_observer(member.id, address).await.unwrap();
+        member.id
+    }
+
+    pub fn client_on(&self, host: &str) -> Client {
+        harness::open_client(&self.root.path().join("cluster"), self.relay.add_host(host).unwrap().0, None)
+            .unwrap()
+            .with_timeout(PATIENT)
+    }
+
+    /// For what must not succeed.
+    pub fn hasty(&self) -> Client {
+        self.client.fork().with_timeout(Duration::from_millis(1500))
+    }
+
+    pub fn member(&self, name: &str) -> Member {
+        *self.cluster.nodes().iter().find(|member| member.id == id(name)).unwrap()
+    }
+
+    /// The nodes whose names start so: "g2" is a group, and "" is everyone.
+    pub fn named(&self, prefix: &str) -> Vec<String> {
+        self.cluster
+            .nodes()
+            .iter()
+            .map(|member| member.id.to_string())
+            .filter(|name| name.starts_with(prefix))
+            .collect()
+    }
+
+    pub fn kill(&self, prefix: &str) -> Hold {
+        self.processes.kill(&self.named(prefix))
+    }
+
+    pub fn disturb(&self, from: &[String], to: &[String], effect: Effect) -> Rule {
+        self.links.impose(
+            &from.iter().flat_map(|from| to.iter().map(|to| (from.clone(), to.clone()))).collect::<Vec<_>>(),
+            effect,
+        )
+    }
+
+    pub async fn status(&self, name: &str) -> Option<NodeStatus> {
+        harness::status(&self.client, self.member(name), Duration::from_secs(1)).await
+    }
+
+    pub async fn until_shard_is(&self, node: &str, shard: u32, state: ShardState) {
+        let holds = |status: NodeStatus| status.shards.iter().any(|held| held.shard.0 == shard && held.state == state);
+        eventually(&format!("shard {shard} is {state} at {node}"), async || self.status(node).await.is_some_and(holds))
+            .await;
+    }
+
+    pub async fn give(&self, moves: &[(u32, u32)]) {
+        self.client
+            .fork()
+            .move_shards(&moves.iter().map(|&(shard, group)| (ShardId(shard), GroupId(group))).collect::<Vec<_>>())
+            .await
+            .unwrap();
+    }
+
+    pub async fn settle(&self) {
+        eventually("no shard is moving", async || self.client.fork().progress().await.unwrap().moving.is_empty()).await;
+    }
+
+    pub async fn fill(&self, value: &'static str) {
+        for shard in 0..SHARDS {
+            self.client.fork().put(&key(shard, 0), value).await.unwrap();
+        }
+    }
+
+    pub async fn expect(&self, shards: impl IntoIterator<Item = u32>, value: &str) {
+        for shard in shards {
+            assert_eq!(self.client.fork().get(&key(shard, 0)).await.unwrap().unwrap(), value, "shard {shard}");
+        }
+    }
+
+    pub fn bytes_on_disk(&self, node: &str) -> u64 {
+        let files = std::fs::read_dir(self.cluster.node_folder(id(node)).join("data")).unwrap();
+        files.filter_map(|file| Some(file.ok()?.metadata().ok()?.len())).sum()
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        let crashes = self.processes.crashes();
+        self.processes.retire_all();
+        assert!(crashes.is_empty() || std::thread::panicking(), "{crashes:?}");
+    }
+}

@@ -1,0 +1,6 @@
+//! The store's guarantees, on real processes.
+
+mod exactly_once;
+mod fixture;
+mod members;
+mod moves;
