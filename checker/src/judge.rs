@@ -117,11 +117,7 @@ pub(crate) fn judge<I, O, T: Sync>(
                 });
             }
         }
-        report.ops = Counts {
-            ok: report.ops.ok + key.counts.ok,
-            fail: report.ops.fail + key.counts.fail,
-            info: report.ops.info + key.counts.info,
-        };
+        report.ops.merge(key.counts);
         report.verdict = report.verdict.max(entry.verdict);
         report.keys.push(entry);
     }

@@ -52,14 +52,17 @@ impl Coverage {
     /// Each figure that is not zero, with its name in words.
     pub fn listed(&self) -> Vec<(u64, &'static str)> {
         let all = [
-            (self.shard_moves, "shard moves"),
-            (self.leader_changes, "leader changes"),
-            (self.snapshots_installed, "snapshots installed"),
-            (self.retries_suppressed, "retries suppressed"),
-            (self.retries_suppressed_after_move, "of them by a shard's new owner"),
-            (self.tasks_reissued, "tasks re-issued"),
+            (self.shard_moves, "shard move", "shard moves"),
+            (self.leader_changes, "leader change", "leader changes"),
+            (self.snapshots_installed, "snapshot installed", "snapshots installed"),
+            (self.retries_suppressed, "retry suppressed", "retries suppressed"),
+            (self.retries_suppressed_after_move, "of them by a shard's new owner", "of them by a shard's new owner"),
+            (self.tasks_reissued, "task re-issued", "tasks re-issued"),
         ];
-        all.into_iter().filter(|&(count, _)| count > 0).collect()
+        all.into_iter()
+            .filter(|&(count, ..)| count > 0)
+            .map(|(count, one, many)| (count, if count == 1 { one } else { many }))
+            .collect()
     }
 }
 

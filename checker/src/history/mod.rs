@@ -125,6 +125,9 @@ impl<I: Clone, O: Clone> History<I, O> {
 }
 
 impl Counts {
+    pub(crate) fn merge(&mut self, other: Counts) {
+        *self = Counts { ok: self.ok + other.ok, fail: self.fail + other.fail, info: self.info + other.info };
+    }
     pub(crate) fn add<O>(&mut self, outcome: &Outcome<O>) {
         match outcome {
             Outcome::Ok(_) => self.ok += 1,

@@ -5,6 +5,9 @@ use crate::history::{Timed, brief};
 use crate::judge::Key;
 use crate::{Error, History, Operation, Value};
 use foldhash::HashMap;
+use rayon::prelude::*;
+use std::ops::Range;
+use std::sync::Arc;
 
 pub(super) struct Keys<'h> {
     pub history: &'h History,
@@ -80,21 +83,55 @@ impl<'h> Keys<'h> {
     }
 
     /// `lower` gives `Ok(None)` for an operation that says nothing, such as a read with no result.
-    pub fn split<T>(
-        &self,
-        functions: &[&str],
-        mut lower: impl FnMut(&View<'h>) -> Result<Option<T>, String>,
-    ) -> Result<Vec<Key<T>>, Error> {
-        let mut keys: Vec<Key<T>> = Vec::new();
-        let mut by_value: HashMap<Option<&Value>, usize> = HashMap::default();
-        // A file's `key` fields are shared, and an address is quicker to look up than a value.
-        let mut by_address: HashMap<usize, usize> = HashMap::default();
-        let mut keyed = None;
-        for (position, op) in self.history.operations.iter().enumerate() {
-            if !functions.contains(&&*op.input.f) {
-                return Err(op.error(lacks(self.model, &op.input)));
+    pub fn split<T: Send>(&self, functions: &[&str], lower: impl Lower<'h, T>) -> Result<Vec<Key<T>>, Error> {
+        let count = self.history.operations.len();
+        let size = count.div_ceil(rayon::current_num_threads()).max(20_000);
+        let stretch = |part: usize| self.split_stretch(part * size..count.min((part + 1) * size), functions, &lower);
+        let stretches: Vec<_> = match count.div_ceil(size) {
+            0 | 1 => vec![stretch(0)],
+            parts => (0..parts).into_par_iter().map(stretch).collect(),
+        };
+        let (mut pieces, mut slots) = (Vec::<Vec<Key<T>>>::new(), HashMap::default());
+        for stretch in stretches {
+            for (value, piece) in stretch? {
+                let slot = *slots.entry(value).or_insert(pieces.len());
+                pieces.resize_with(slots.len(), Vec::new);
+                pieces[slot].push(piece);
             }
-            if *keyed.get_or_insert(op.input.key.is_some()) != op.input.key.is_some() {
+        }
+        if let Some(wanted) = &self.options.key {
+            pieces.retain(|key| key[0].name.as_ref() == Some(wanted));
+            if pieces.is_empty() {
+                return Err(Error::Input(format!("the history has no key {wanted:?}")));
+            }
+        }
+        let join = |mut key: Key<T>, piece: Key<T>| {
+            key.ops.extend(piece.ops);
+            key.failed.extend(piece.failed);
+            key.counts.merge(piece.counts);
+            key
+        };
+        Ok(pieces.into_par_iter().with_min_len(32).filter_map(|pieces| pieces.into_iter().reduce(join)).collect())
+    }
+
+    fn split_stretch<T>(
+        &self,
+        positions: Range<usize>,
+        functions: &[&str],
+        lower: &impl Lower<'h, T>,
+    ) -> Result<Vec<Piece<'h, T>>, Error> {
+        let ops = &self.history.operations;
+        let (mut keys, mut by_value) = (Vec::new(), HashMap::default());
+        // A file's `key` and `f` fields are shared, and an address is quicker to look up than a value.
+        let (mut by_address, mut known_functions) = (HashMap::default(), Vec::new());
+        for (position, op) in positions.clone().zip(&ops[positions]) {
+            if !known_functions.contains(&op.input.f.as_ptr()) {
+                if !functions.contains(&&*op.input.f) {
+                    return Err(op.error(lacks(self.model, &op.input)));
+                }
+                known_functions.extend((known_functions.len() < 8).then_some(op.input.f.as_ptr()));
+            }
+            if ops[0].input.key.is_some() != op.input.key.is_some() {
                 return Err(op.error("some operations have a key field and some have none"));
             }
             let view = self.view(op).map_err(|reason| op.error(reason))?;
@@ -104,26 +141,30 @@ impl<'h> Keys<'h> {
             }
             let mut find = || {
                 *by_value.entry(view.key).or_insert_with(|| {
-                    keys.push(Key::new(view.key.map(|key| key.as_str().map_or_else(|| key.to_string(), String::from))));
+                    keys.push((
+                        view.key,
+                        Key::new(view.key.map(|key| key.as_str().map_or_else(|| key.to_string(), String::from))),
+                    ));
                     keys.len() - 1
                 })
             };
-            let shared = op.input.key.as_ref().filter(|key| !self.paired && std::sync::Arc::strong_count(key) > 1);
-            let slot = match shared {
-                Some(key) => *by_address.entry(std::sync::Arc::as_ptr(key).addr()).or_insert_with(find),
+            let slot = match op.input.key.as_ref().filter(|key| !self.paired && Arc::strong_count(key) > 1) {
+                Some(key) => *by_address.entry(Arc::as_ptr(key)).or_insert_with(find),
                 None => find(),
             };
-            let key = &mut keys[slot];
+            let key = &mut keys[slot].1;
             key.counts.add(&op.outcome);
             let list = if op.failed() { &mut key.failed } else { &mut key.ops };
             list.extend(lowered.map(|lowered| Timed::new(position, op, lowered)));
         }
-        if let Some(wanted) = &self.options.key {
-            keys.retain(|key| key.name.as_ref() == Some(wanted));
-            if keys.is_empty() {
-                return Err(Error::Input(format!("the history has no key {wanted:?}")));
-            }
-        }
         Ok(keys)
     }
 }
+
+/// One key's operations within one stretch of the history.
+type Piece<'h, T> = (Option<&'h Value>, Key<T>);
+
+/// Turns an operation into a model's own form.
+pub(super) trait Lower<'h, T>: Fn(&View<'h>) -> Result<Option<T>, String> + Sync {}
+
+impl<'h, T, F: Fn(&View<'h>) -> Result<Option<T>, String> + Sync> Lower<'h, T> for F {}

@@ -58,7 +58,7 @@ impl Machine<Vec<Step>> for MultiRegister<'_> {
 }
 
 pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
-    let mut tokens = Tokens::default();
+    let tokens = Tokens::default();
     let initial = tokens.of(&keys.options.initial);
     let split = keys.split(&["txn"], |view| {
         let value = view.output.unwrap_or(view.input);

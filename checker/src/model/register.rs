@@ -7,6 +7,7 @@ use crate::judge::{Describe, Finding, Judge, Key, judge};
 use crate::limits::Budget;
 use crate::{Error, Method, Report, Value, graph, replay::replay, search};
 use foldhash::HashMap;
+use std::sync::Mutex;
 
 /// Stands for a value: equal values have equal tokens.
 pub(crate) type Token = u32;
@@ -32,25 +33,29 @@ impl RegisterOp {
 /// Small integers, which most histories use, are their own tokens.
 #[derive(Default)]
 pub(crate) struct Tokens<'h> {
-    others: Vec<&'h Value>,
-    known: HashMap<&'h Value, Token>,
+    others: Mutex<(Vec<&'h Value>, HashMap<&'h Value, Token>)>,
 }
 
 const FIRST_OTHER: Token = 1 << 30;
 
 impl<'h> Tokens<'h> {
-    pub fn of(&mut self, value: &'h Value) -> Token {
+    pub fn of(&self, value: &'h Value) -> Token {
         match value.as_u64() {
             Some(small) if small < FIRST_OTHER.into() => small as Token,
-            _ => *self.known.entry(value).or_insert_with(|| {
-                self.others.push(value);
-                FIRST_OTHER + self.others.len() as Token - 1
-            }),
+            _ => {
+                let (values, known) = &mut *self.others.lock().unwrap();
+                *known.entry(value).or_insert_with(|| {
+                    values.push(value);
+                    FIRST_OTHER + values.len() as Token - 1
+                })
+            }
         }
     }
 
     pub fn show(&self, token: Token) -> String {
-        token.checked_sub(FIRST_OTHER).map_or_else(|| token.to_string(), |other| brief(self.others[other as usize]))
+        token
+            .checked_sub(FIRST_OTHER)
+            .map_or_else(|| token.to_string(), |other| brief(self.others.lock().unwrap().0[other as usize]))
     }
 }
 
@@ -62,7 +67,7 @@ pub(crate) struct Register<'a> {
 }
 
 pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
-    let mut tokens = Tokens::default();
+    let tokens = Tokens::default();
     let initial = tokens.of(&keys.options.initial);
     let functions: &[&str] =
         if keys.model == Builtin::Register { &["read", "write"] } else { &["read", "write", "cas"] };

@@ -1,11 +1,14 @@
 //! A depth-first search for any model.
 
 use super::{Machine, STATES_SHOWN, dead_end, minimise};
-use crate::history::Timed;
+use crate::history::{NEVER, Timed};
 use crate::judge::{Describe, Finding};
 use crate::limits::{Budget, Exhausted};
 use foldhash::HashMap;
 use std::rc::Rc;
+
+/// How many operations on the search looks for the next read and the next reset.
+const LOOK_AHEAD: usize = 32;
 
 pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &Budget, describe: Describe) -> Finding {
     let all: Vec<u32> = (0..ops.len() as u32).collect();
@@ -24,7 +27,7 @@ pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &B
         chosen.sort();
         chosen
     };
-    let (evidence, mut tries) = (budget.for_evidence(), 0..40);
+    let (evidence, mut tries) = (budget.for_evidence(), 0..12);
     let reads = minimise(reads, |reads| {
         tries.next().and(evidence.check_time().ok())?;
         let outcome = Search::new(machine, ops, &with(reads)).run(&mut evidence.with_steps(200 + 2 * stuck.steps));
@@ -73,6 +76,9 @@ struct Moment {
     open: Vec<u32>,
     /// How many of `Search::unknown` have been invoked.
     unknown: usize,
+    /// Of what has yet to be invoked: the first read, and when the first reset is.
+    next_read: Option<u32>,
+    next_reset: u32,
 }
 
 struct Search<'a, T, M: Machine<T>> {
@@ -105,7 +111,16 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
         }
         let unknown = self.unknown.partition_point(|&id| op(id).call < op(open[0]).ret);
         self.bytes += 48 + 4 * open.len();
-        self.moments.push(Moment { open, unknown });
+        let first = |ids: &[u32], wanted: &dyn Fn(&T) -> bool| {
+            ids.iter().copied().take(LOOK_AHEAD).find(|&id| wanted(&op(id).op))
+        };
+        let coming = [&self.succeeded[self.invoked..], &self.unknown[unknown..]];
+        let next_read = first(coming[0], &|op| self.machine.is_read_only(op));
+        let next_reset = coming
+            .into_iter()
+            .filter_map(|ids| first(ids, &|op| self.machine.resets(op)).or(ids.get(LOOK_AHEAD).copied()));
+        let next_reset = next_reset.map(|id| op(id).call).min().unwrap_or(NEVER);
+        self.moments.push(Moment { open, unknown, next_read, next_reset });
     }
 
     /// Takes every read that fits, and passes every completion that is settled. False at the end.
@@ -137,6 +152,20 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
         false
     }
 
+    /// A read that can no longer be satisfied from here, whatever comes before it.
+    fn doomed_read(&self, point: &Point<M::State>, spent: &[u32]) -> Option<u32> {
+        let (moment, op) = (&self.moments[point.completed as usize], |id: u32| &self.ops[id as usize]);
+        let open = || moment.open.iter().copied().filter(|id| point.taken.binary_search(id).is_err());
+        let unknown = self.unknown[..moment.unknown].iter().copied().filter(|id| spent.binary_search(id).is_err());
+        if open().chain(unknown).any(|id| self.machine.resets(&op(id).op)) {
+            return None;
+        }
+        let reads = open().filter(|&id| self.machine.is_read_only(&op(id).op)).chain(moment.next_read);
+        reads
+            .filter(|&id| op(id).ret < moment.next_reset && !self.machine.can_lead_to(&point.state, &op(id).op))
+            .min_by_key(|&id| op(id).ret)
+    }
+
     fn moves(&self, point: &Point<M::State>, spent: &[u32]) -> Vec<(u32, M::State)> {
         let moment = &self.moments[point.completed as usize];
         let op = |id: u32| &self.ops[id as usize];
@@ -159,7 +188,7 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
 
     fn run(mut self, budget: &mut Budget) -> Result<Result<Vec<u32>, Stuck<M::State>>, Exhausted> {
         let mut visited: HashMap<Point<M::State>, Vec<Rc<[u32]>>> = HashMap::default();
-        let (mut stack, mut furthest, mut states, mut steps) = (Vec::<Frame<M::State>>::new(), 0, Vec::new(), 0);
+        let (mut stack, mut furthest, mut states, mut steps) = (Vec::<Frame<M::State>>::new(), (0, 0), Vec::new(), 0);
         let (mut point, mut spent) =
             (Point { completed: 0, state: self.machine.initial(), taken: Vec::new() }, Rc::<[u32]>::from([]));
         // A state's own heap cannot be measured, so its printed length stands in for it.
@@ -170,15 +199,19 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
             }
             steps += 1;
             budget.step(self.bytes)?;
-            if point.completed > furthest {
-                (furthest, states) = (point.completed, Vec::new());
+            let doomed = self.doomed_read(&point, &spent);
+            let obstacle = doomed.unwrap_or(self.moments[point.completed as usize].open[0]);
+            let reach = (self.ops[obstacle as usize].ret, obstacle);
+            if reach > furthest {
+                (furthest, states) = (reach, Vec::new());
             }
-            if point.completed == furthest && states.len() <= STATES_SHOWN && !states.contains(&point.state) {
+            if reach == furthest && states.len() <= STATES_SHOWN && !states.contains(&point.state) {
                 states.push(point.state.clone());
             }
             // Having spent fewer of the operations of unknown outcome is never worse.
-            let rivals = visited.entry(point.clone()).or_default();
-            if !rivals.iter().any(|rival| rival.iter().all(|id| spent.binary_search(id).is_ok())) {
+            if let Some(rivals) = doomed.is_none().then(|| visited.entry(point.clone()).or_default())
+                && !rivals.iter().any(|rival| rival.iter().all(|id| spent.binary_search(id).is_ok()))
+            {
                 if rivals.len() > 64 {
                     budget.check_time()?;
                 }
@@ -191,7 +224,7 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
             }
             (point, spent) = loop {
                 let Some(frame) = stack.last_mut() else {
-                    return Ok(Err(Stuck { op: self.moments[furthest as usize].open[0], states, steps }));
+                    return Ok(Err(Stuck { op: furthest.1, states, steps }));
                 };
                 let Some((id, state)) = frame.moves.pop() else {
                     stack.pop();

@@ -74,6 +74,14 @@ impl Machine<Step<'_>> for Reads<'_> {
         one == other
     }
 
+    fn resets(&self, step: &Step) -> bool {
+        matches!(step, Step::Put(_))
+    }
+
+    fn can_lead_to(&self, state: &Option<Prefix>, step: &Step) -> bool {
+        matches!((state, step), (Some(at), Step::Get(read)) if (at.first..at.end).contains(read))
+    }
+
     fn is_unpromising(&self, state: &Option<Prefix>) -> bool {
         state.is_none()
     }

@@ -29,6 +29,16 @@ pub(crate) trait Machine<T> {
         false
     }
 
+    /// Whether the operation makes the state before it irrelevant, as a `put` does.
+    fn resets(&self, _op: &T) -> bool {
+        true
+    }
+
+    /// False if, without a reset, no operations can lead from `state` to one that allows `read`.
+    fn can_lead_to(&self, _state: &Self::State, _read: &T) -> bool {
+        true
+    }
+
     /// A hint to try other states first.
     fn is_unpromising(&self, _state: &Self::State) -> bool {
         false
@@ -79,7 +89,7 @@ fn dead_end<T>(
     Violation {
         kind: if is_read { "impossible-read" } else { "impossible-operation" },
         explanation: format!(
-            "No order allows {}: the state could only be {}{context}.",
+            "No order allows {}: the last possible state is {}{context}.",
             describe(culprit),
             states.join(" or ")
         ),

@@ -11,12 +11,15 @@ pub(super) const DRAWN: usize = 5;
 fn meaning(kind: &str) -> &'static str {
     match kind {
         "stale-read" => "A read returned an old value after a newer one was in place",
-        "lost-write" => "A write took effect and then vanished",
+        "lost-write" => "A write that took effect is missing afterwards",
         "duplicate-append" => "One append took effect more than once",
         "failed-write-seen" => "A write took effect although its client was told that it had not",
         "unwritten-value" => "A read returned a value that nobody wrote",
         "future-read" => "A read returned a value before it was written",
         "reordered-writes" | "circular-writes" => "Writes took effect in an impossible order",
+        "wrong-output" => "A published output file was incomplete or wrong",
+        "task-left-done" | "task-done-twice" | "task-not-done" => "A task was not completed exactly once",
+        "phase-out-of-order" => "A job's phases went out of order",
         "crash" => "A node exited without being told to",
         "no-progress" => "The system stopped serving although it had all that it needed",
         _ => "No order of the operations allows this answer",

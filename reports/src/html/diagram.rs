@@ -29,6 +29,9 @@ fn clipped(text: &str) -> String {
 /// Events are evenly spaced, in order: to scale, milliseconds that are seconds apart would be dots.
 pub(super) fn draw(subject: &Subject, anomaly: &Anomaly, positions: &[usize]) -> Markup {
     let recording = subject.recording;
+    // The cycle's operations go together, so that its edges cross no other bar.
+    let mut positions = positions.to_vec();
+    positions.sort_by_key(|&position| anomaly.edges.iter().any(|edge| edge.from == recording.ops[position].index));
     let ops: Vec<_> = positions.iter().map(|&position| &recording.ops[position]).collect();
     let mut times: Vec<u64> = ops.iter().flat_map(|op| [Some(op.start), op.end]).flatten().collect();
     times.sort_unstable();
@@ -65,16 +68,17 @@ pub(super) fn draw(subject: &Subject, anomaly: &Anomaly, positions: &[usize]) ->
                     @let side = if to > from { 9.0 } else { -9.0 };
                     @let middle = |row: usize| (x(ops[row].start) + end(row)) / 2.0;
                     @let (x1, x2) = if timed { (end(from), x(ops[to].start)) } else { (middle(from), middle(to)) };
-                    @let (y1, y2) = if timed { (y(from), y(to)) } else { (y(from) + side, y(to) - side) };
+                    @let (y1, y2) = if timed { (y(from), y(to)) } else { (y(from) + side, y(to) - 9.0) };
                     // Edges that run against time bow outwards, clear of the one that they answer.
-                    @let (bend_x, bend_y) = if timed { ((x1 + x2) / 2.0, (y1 + y2) / 2.0) } else { (x1, y2 + side.min(0.0) * 2.0) };
+                    @let (bend_x, bend_y) = if timed { ((x1 + x2) / 2.0, (y1 + y2) / 2.0) } else { (x1, y2 - side.abs() * 2.0) };
                     path.edge.timed[timed] d={ "M" (x1) " " (y1) "Q" (bend_x) " " (bend_y) " " (x2) " " (y2) } marker-end="url(#arrow)" {}
-                    text.label x=((x1 + 2.0 * bend_x + x2) / 4.0) y=((y1 + 2.0 * bend_y + y2) / 4.0 + if timed { 8.0 } else { -4.0 }) text-anchor="middle" { (label(dependency)) }
+                    @let (at_x, at_y) = ((x1 + 2.0 * bend_x + x2) / 4.0, (y1 + 2.0 * bend_y + y2) / 4.0);
+                    text.label x=(if timed { at_x - 12.0 } else { at_x.min(RIGHT - 90.0) }) y=(at_y + if timed { 6.0 } else { -12.0 }) text-anchor=(if timed { "end" } else { "middle" }) { (label(dependency)) }
                 }
             }
         }
         @if !anomaly.edges.is_empty() {
-            p.faint { "An arrow means “must take effect first”. The arrows form a loop, so no order satisfies them all. Events are spaced evenly, not to scale." }
+            p.faint { "An arrow means “must take effect first”. The arrows form a loop, so no order satisfies them all. Events are spaced evenly, not to scale, and #n is an operation's index in the history." }
         }
     }
 }

@@ -15,14 +15,14 @@ const TRY_ANOTHER_EVERY: usize = 20;
 pub struct Pinned {
     client: Client,
     /// Counts reads, from a start that differs between readers.
-turn: usize,
-pins: HashMap<GroupId, Member>,
+    turn: usize,
+    pins: HashMap<GroupId, Member>,
 }
 
 impl Pinned {
     /// Readers with different numbers try different members.
-pub fn new(client: Client, number: usize) -> Pinned {
-Pinned { client, turn: number * TRY_ANOTHER_EVERY, pins: HashMap::new() }
+    pub fn new(client: Client, number: usize) -> Pinned {
+        Pinned { client, turn: number * TRY_ANOTHER_EVERY, pins: HashMap::new() }
     }
 
     /// How the last read went.

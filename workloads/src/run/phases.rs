@@ -29,7 +29,7 @@ pub struct Run<'a> {
 pub async fn perform(test: &Test, folder: &RunFolder, started: std::time::Instant, stop: Stop) -> Result<()> {
     let site = Site {
         data: std::path::absolute(folder.path.join("data"))?,
-        
+
         processes: Processes::new(&folder.logs())?,
         links: Links::default(),
         recorder: Recorder::create(&folder.history(), started)?,

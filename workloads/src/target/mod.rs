@@ -25,7 +25,7 @@ pub fn named(name: &str, shape: Shape, bug: Option<Bug>) -> Result<Box<dyn Targe
 pub struct Site {
     /// For the nodes' files. It does not exist yet.
     pub data: PathBuf,
-    
+
     pub processes: Processes,
     pub links: Links,
     pub recorder: Recorder,

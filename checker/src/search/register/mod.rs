@@ -22,7 +22,7 @@ use timeline::Timeline;
 
 type Op = Timed<RegisterOp>;
 
-const NARROW: usize = 3;
+const NARROW: usize = 1;
 
 pub(crate) fn decide(register: &Register, ops: &[Op], budget: &Budget) -> Finding {
     let Some(timeline) = Timeline::new(ops, register.initial) else {

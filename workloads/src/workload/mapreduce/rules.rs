@@ -41,8 +41,8 @@ pub fn check(history: &History, options: &Options) -> Result<Report, checker::Er
         let ended_before = |earlier: &&usize| ops[**earlier].interval().1 < Some(op.interval().0);
         let broken = if subject == "phase" {
             for phase in 0..=rank(new).unwrap_or(0) {
-    phases.entry((job, phase)).or_insert(position);
-}
+                phases.entry((job, phase)).or_insert(position);
+            }
             old.filter(|old| rank(new) != Some(rank(old).map_or(0, |old| old + 1)))
                 .map(|_| ("phase-out-of-order", None, "does not take the job to its next phase"))
         } else if old.is_some_and(is_done) {
