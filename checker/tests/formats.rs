@@ -123,6 +123,43 @@ fn mistakes_are_refused_with_their_line() {
 }
 
 #[test]
+fn nothing_that_could_hide_an_anomaly_is_passed_over() {
+    let mistakes = [
+        ("0 :invoke :txn [[:write :x 1]]\n0 :ok :txn []", Builtin::MultiRegister, "line 1: the txn completes as []"),
+        (r#"{"process":0,"type":"invoke","f":"write","val":1}"#, Builtin::Register, "line 1: the write has no value"),
+        ("c1 :invoke :read nil\nc1 :ok :read 2\n", Builtin::Register, "line 2: process \"c1\" is not a number"),
+        (
+            r#"[{:process 0 :type :invoke :f :read :note "x} {:process 0 :type :ok :f :read :value 2}]"#,
+            Builtin::Register,
+            "line 1: the event that starts here never ends",
+        ),
+        (
+            "0 :invoke :write [:a 1]\n0 :ok :write [:b 1]\n0 :invoke :read [:b nil]",
+            Builtin::Register,
+            "line 1: the operation is invoked on key",
+        ),
+        (
+            "0 :invoke :write [1 :a]\n1 :invoke :cas [0 [3 :c]]",
+            Builtin::CasRegister,
+            "line 1: this could be a [key value] pair",
+        ),
+    ];
+    mistakes.into_iter().for_each(|(text, model, start)| refused(text, model, start));
+    assert_eq!(
+        verdict(
+            "0 :invoke :acquire [:a 7]|0 :ok :acquire [:a 7]|1 :invoke :acquire [:b 8]|1 :ok :acquire [:b 8]",
+            Builtin::Mutex
+        ),
+        Verdict::Invalid
+    );
+    for completion in ["1 ok :read 2", "INFO [2017-03-30 13:38:16,123] jepsen worker 1 - jepsen.util 1\t:ok\t:read\t2"]
+    {
+        assert_eq!(verdict(&format!("1 :invoke :read nil|{completion}"), Builtin::Register), Verdict::Invalid);
+    }
+    assert_eq!(verdict("0 :invoke :read nil|0 :ok :read ni", Builtin::Register), Verdict::Unknown);
+}
+
+#[test]
 fn lines_are_counted_across_the_chunks_that_are_parsed_at_once() {
     let pair = "{\"process\":0,\"type\":\"invoke\",\"f\":\"write\",\"value\":\n{}}\n{\"process\":0,\"type\":\"ok\",\"f\":\"write\"}\n";
     refused(&(pair.repeat(50_000) + "oops\n"), Builtin::Register, "line 150001: expected an event");

@@ -18,6 +18,8 @@
 mod act;
 mod faults;
 mod links;
+#[cfg(target_os = "linux")]
+mod namespaces;
 mod plan;
 mod processes;
 mod relay;
@@ -26,6 +28,8 @@ mod system;
 pub use act::{Stage, Stop};
 pub use faults::{RECONFIGURATION, fault_names};
 pub use links::{Effect, Links, Rule};
+#[cfg(target_os = "linux")]
+pub use namespaces::{Host, Namespaces, enter_sandbox};
 pub use plan::{Plan, Step};
 pub use processes::{Crash, Hold, Processes, Program, die_with_us};
 pub use relay::Relay;

@@ -119,6 +119,12 @@ impl Plan {
         plan
     }
 
+    /// Multiplies every time, for a system that takes longer to notice a fault.
+    pub fn stretched(mut self, factor: f64) -> Plan {
+        self.steps.iter_mut().for_each(|step| (step.at, step.lasts) = (step.at * factor, step.lasts * factor));
+        self
+    }
+
     /// Checks a plan that was written or edited by hand against the faults that the target can take.
     pub fn check(&self, possible: &[&str]) -> Result<()> {
         for (number, Step { at, lasts, fault, variant, .. }) in (1..).zip(&self.steps) {

@@ -30,6 +30,11 @@ pub trait System {
         Box::pin(async { None })
     }
 
+    /// Starts, or heals, a fault whose name the nemesis does not know.
+    fn own_fault<'a>(&'a self, name: &'a str, _node: &'a str, _heal: bool) -> LocalBoxFuture<'a, Result<()>> {
+        Box::pin(async move { anyhow::bail!("there is no fault {name:?}") })
+    }
+
     /// For reconfiguration.
     fn shards(&self) -> Option<&dyn Shards> {
         None

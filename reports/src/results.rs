@@ -102,7 +102,7 @@ impl Results {
                 .filter(|name| !faults.contains_key(*name))
                 .map(|name| format!("the {name} fault never happened")),
         );
-        let moves_wanted = settings.reconfig && settings.target == "shardkv";
+        let moves_wanted = settings.reconfig && !faults.contains_key("reconfigure");
         doubts.extend(
             (moves_wanted && coverage.shard_moves == 0).then(|| "reconfiguration was on, but no shard moved".into()),
         );
@@ -121,6 +121,17 @@ impl Results {
             (true, true) => report.verdict,
         };
         let mut notes = if verdict == Verdict::Invalid { Vec::new() } else { doubts };
+        let misbehaved =
+            |error: &&String| error.starts_with("the client") || error.starts_with("cannot start the client");
+        let errors = || recording.ops.iter().filter_map(|op| op.answer.error.as_ref());
+        let first = errors().find(misbehaved).or(errors().next().filter(|_| report.ops.ok == 0));
+        notes.extend(first.map(|error| format!("an operation went wrong: {error}")));
+        let overflows: u64 = recording.observed("overflow").filter_map(|note| note.value["packets"].as_u64()).sum();
+        notes.extend(
+            (overflows > 0).then(|| {
+                format!("the machine was too busy to forward {overflows} packets, which no fault asked to lose")
+            }),
+        );
         notes.extend(report.notes.iter().filter(|note| !note.contains("Knossos")).cloned());
         if verdict != Verdict::Invalid && settings.target == "shardkv" && coverage.retries_suppressed_after_move == 0 {
             notes.push("duplicate suppression was not exercised: no retry crossed a shard move".into());

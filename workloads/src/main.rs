@@ -21,6 +21,7 @@ Examples:
   shardquake --nemesis partition                  test the built-in store for 30 seconds
   shardquake --nemesis all --plant stale-read     see what a failure looks like
   shardquake check store/latest --model cas-register
+  shardquake --target etcd --nemesis partition,kill
   shardquake matrix --seeds 3 --budget 30m
 
 Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input, 255 internal error.";
@@ -56,6 +57,12 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// A preset's client
+    #[command(hide = true)]
+    Client(target::clients::Args),
+    /// A node that is several commands
+    #[command(hide = true)]
+    Together { lines: String },
     /// A MapReduce coordinator or worker
     #[command(hide = true)]
     Mapreduce(workload::mapreduce::Args),
@@ -80,6 +87,8 @@ fn dispatch(cli: Cli) -> Result<Exit> {
             Ok(results.verdict.into())
         }
         Some(Command::Mapreduce(args)) => workload::mapreduce::main(args).map(|()| Exit::Valid),
+        Some(Command::Client(args)) => target::clients::main(args).map(|()| Exit::Valid),
+        Some(Command::Together { lines }) => target::together(&lines).map(|()| Exit::Valid),
         Some(Command::Matrix(args)) => batch::matrix::main(args),
         Some(Command::Bugs(args)) => batch::bugs::main(args),
         Some(Command::Completions { shell }) => {

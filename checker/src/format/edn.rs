@@ -100,7 +100,7 @@ impl<'a> Reader<'a> {
                 "type" => event.kind = text(value),
                 "f" => event.f = text(value),
                 "key" => event.key = value,
-                "value" => event.value = value,
+                "value" => event.value = Some(value),
                 _ => continue,
             }
             if seen.contains(&name) {

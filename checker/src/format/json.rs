@@ -24,7 +24,13 @@ struct Fields<'a> {
     #[serde(borrow)]
     f: Option<Text<'a>>,
     key: Value,
-    value: Value,
+    #[serde(deserialize_with = "present")]
+    value: Option<Value>,
+}
+
+/// Tells a null from a missing field.
+fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(field).map(Some)
 }
 
 /// The events that start in one stretch of the text, with lines counted from the stretch's start.

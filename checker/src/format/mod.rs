@@ -87,9 +87,9 @@ fn newlines(bytes: &[u8]) -> usize {
 }
 
 /// An event that the input ends in the middle of. A crash cuts only the last line: if more lines
-/// follow the event's start, a missing bracket or quote has swallowed them.
+/// or events follow its start, a missing bracket or quote has swallowed them.
 fn unfinished(rest: &str, line: usize, builder: &mut Builder) -> Result<(), Error> {
-    if rest.trim_end().contains('\n') {
+    if rest.trim_end().contains('\n') || rest.matches(":process ").chain(rest.matches("\"process\"")).nth(1).is_some() {
         return Err(Error::at(line, "the event that starts here never ends"));
     }
     builder.warnings.push(format!("line {line}: the last line is cut short, and was left out"));

@@ -12,15 +12,24 @@ fn word(text: &str) -> (&str, &str) {
 
 /// The part of a line from the process on, if it holds an event.
 fn event_in(line: &str) -> Option<&str> {
-    let is_event = |text: &&str| {
-        let (process, rest) = word(text);
-        let kind = word(rest).0.strip_prefix(':');
-        let known = kind.is_some_and(|kind| EventType::named(kind).is_ok());
-        (process.parse::<i64>().is_ok() && kind.is_some()) || (process.starts_with(':') && known)
-    };
-    // Only the first separator ends a prefix. Events quoted later in a log message are not ours.
-    let after = |separator| line.split_once(separator).map(|(_, rest)| rest);
-    [Some(line), after(" - "), after(": ")].into_iter().flatten().find(is_event)
+    let (mut rest, mut first) = (line, true);
+    while !rest.is_empty() {
+        let (process, after) = word(rest);
+        let (kind, f) = (word(after).0, word(word(after).1).0);
+        let (numbered, known) =
+            (process.parse::<i64>().is_ok(), EventType::named(kind.trim_start_matches(':')).is_ok());
+        // At the start of a line, what is nearly an event is taken for one, so that its mistake is reported.
+        let named = (first || process == ":nemesis") && known && kind.starts_with(':') && f.starts_with(':');
+        if named || (numbered && ((known && f.starts_with(':')) || (first && kind.starts_with(':')))) {
+            return Some(rest);
+        }
+        // Whatever follows is quoted in some other message.
+        if process.contains(['"', '{', '(']) {
+            break;
+        }
+        (rest, first) = (after, false);
+    }
+    None
 }
 
 pub(super) fn read(text: &str, builder: &mut Builder) -> Result<(), Error> {
@@ -35,13 +44,20 @@ pub(super) fn read(text: &str, builder: &mut Builder) -> Result<(), Error> {
         let process = process.trim_start_matches(':');
         // Whatever follows the value is the error column.
         let value = match (Reader { rest }).value(0) {
+            Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(content, line, builder),
             Ok(value) => value,
             Err(_) if process.parse::<i64>().is_err() => serde_json::Value::Null,
             Err(Problem::Unfinished) if !content.ends_with('\n') => return unfinished(content, line, builder),
             Err(Problem::Unfinished) => return Err(Error::at(line, "the value is missing or unfinished")),
             Err(Problem::Malformed(reason)) => return Err(Error::at(line, reason)),
         };
-        let (kind, f) = (Some(kind[1..].into()), Some(f.trim_start_matches(':').into()));
+        if value.is_number() && !content.ends_with(char::is_whitespace) {
+            builder
+                .warnings
+                .push(format!("line {line}: the file ends in a number with no line end, and may be cut short"));
+        }
+        let value = Some(value);
+        let (kind, f) = (Some(kind.trim_start_matches(':').into()), Some(f.trim_start_matches(':').into()));
         builder.push(Event { line, process: process.into(), kind, f, value, ..Event::default() })?;
     }
     if builder.is_empty() && !text.trim().is_empty() {

@@ -36,7 +36,8 @@ pub(crate) struct Event<'a> {
     pub kind: Option<Cow<'a, str>>,
     pub f: Option<Cow<'a, str>>,
     pub key: Value,
-    pub value: Value,
+    /// `None` if the field is missing.
+    pub value: Option<Value>,
 }
 
 #[derive(Default)]
@@ -47,7 +48,6 @@ pub(crate) struct Builder {
     open: HashMap<i64, usize>,
     functions: HashSet<Arc<str>>,
     keys: HashSet<Arc<Value>>,
-    odd_process_seen: bool,
 }
 
 /// Such numbers are rounded when they are read, so two that differ could pass for the same.
@@ -79,17 +79,22 @@ impl Builder {
             ),
         };
         let Some(process) = client else {
-            if kind.as_deref() == Some("ok")
-                && process != "nemesis"
-                && !std::mem::replace(&mut self.odd_process_seen, true)
-            {
-                self.warnings
-                    .push(format!("line {line}: process {process} is not a number, so its operations are not checked"));
+            // Passing over a real client's results could hide an anomaly.
+            let reads_or_writes = matches!(
+                f.as_deref(),
+                Some("read" | "write" | "cas" | "get" | "put" | "append" | "txn" | "acquire" | "release")
+            );
+            if kind.as_deref() == Some("ok") && reads_or_writes && process != "nemesis" {
+                return Err(format!("process {process} is not a number, and only numbered processes are clients"));
             }
             return Ok(());
         };
         let kind = EventType::named(kind.as_deref().ok_or("the event has no type")?)?;
         let f = f.ok_or("the event has no f")?;
+        if value.is_none() && kind == EventType::Invoke && f == "write" {
+            return Err("the write has no value".into());
+        }
+        let value = value.unwrap_or_default();
         if is_imprecise(&value) || is_imprecise(&key) {
             return Err("a number is too large to compare exactly; write it as a string".into());
         }

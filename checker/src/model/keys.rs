@@ -38,18 +38,26 @@ impl<'h> Keys<'h> {
             pair(&op.input.value).is_some_and(|(key, value)| match &*op.input.f {
                 "write" => false,
                 "read" => value.is_null(),
-                "cas" | "txn" => value.is_array() && !key.is_array() && !key.is_null(),
+                "cas" => pair(value).is_some() && !key.is_array() && !key.is_null(),
+                "txn" => value.is_array() && !key.is_array() && !key.is_null(),
+                "acquire" | "release" => value.is_null(),
                 _ => true,
             })
         };
         let paired = match options.independent {
-            Some(choice) => choice,
+            Some(true) if ops.first().is_some_and(|op| op.input.key.is_some()) => {
+    return Err(ops[0].error("the operations have key fields, so --independent does not apply"));
+}
+Some(choice) => choice,
             None if !ops.iter().all(could_be_paired) => {
                 // Pairs with a stray plain value among them, as opposed to plain values that include pairs.
                 ops.first().is_some_and(|op| op.input.key.is_none()) && ops.iter().take(1000).any(|op| &*op.input.f == "read" && must_be_paired(op))
             }
-            None if ops.iter().any(must_be_paired) => true,
-            None => match ops.iter().find(|op| &*op.input.f == "write" && pair(&op.input.value).is_some()) {
+            // In a register that holds pairs, an odd `cas` can look like one on a key.
+None if ops.iter().any(|op| &*op.input.f != "cas" && must_be_paired(op)) => true,
+None if ops.iter().filter(|op| &*op.input.f == "cas").map(must_be_paired).reduce(|all, one| all && one) == Some(true)
+    && ops.iter().filter(|op| must_be_paired(op)).nth(1).is_some() => true,
+            None => match ops.iter().find(|op| must_be_paired(op) || (&*op.input.f == "write" && pair(&op.input.value).is_some())) {
                 Some(op) => return Err(op.error("this could be a [key value] pair or one value; say which with --independent or --independent=false")),
                 None => false,
             },
@@ -64,7 +72,11 @@ impl<'h> Keys<'h> {
         }
         let split = |value| pair(value).ok_or_else(|| format!("{} is not a [key value] pair", brief(value)));
         if !matches!(plain.f, "read" | "get" | "txn") {
-            return split(plain.input).map(|(key, input)| View { key: Some(key), input, ..plain });
+            let (key, input) = split(plain.input)?;
+            if let Some((answered, _)) = plain.output.and_then(pair).filter(|(answered, _)| *answered != key) {
+                return Err(format!("the operation is invoked on key {key} and completes on key {answered}"));
+            }
+            return Ok(View { key: Some(key), input, ..plain });
         }
         let (input, output) =
             ((!plain.input.is_null()).then(|| split(plain.input)).transpose()?, plain.output.map(split).transpose()?);

@@ -57,12 +57,19 @@ impl Machine<Vec<Step>> for MultiRegister<'_> {
     }
 }
 
-pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
+pub(super) fn check<'h>(keys: &Keys<'h>, describe: Describe) -> Result<Report, Error> {
     let tokens = Tokens::default();
     let initial = tokens.of(&keys.options.initial);
     let split = keys.split(&["txn"], |view| {
         let value = view.output.unwrap_or(view.input);
         let misshapen = || format!("{} is not a list of steps such as [\"read\", \"x\", 1]", brief(value));
+        let shape = |steps: &'h Value| {
+            let shape = |step: &'h Value| (&step[0], &step[1], Some(&step[2]).filter(|_| step[0] != "read"));
+            steps.as_array().into_iter().flatten().map(shape).collect::<Vec<_>>()
+        };
+        if !view.input.is_null() && shape(view.input) != shape(value) && !shape(value).iter().any(|(f, ..)| *f == "r") {
+            return Err(format!("the txn completes as {}, which is not what was invoked", brief(value)));
+        }
         let mut steps = Vec::new();
         for step in value.as_array().ok_or_else(misshapen)? {
             let Some([Value::String(f), register, content]) = step.as_array().map(Vec::as_slice) else {

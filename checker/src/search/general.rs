@@ -27,10 +27,11 @@ pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &B
         chosen.sort();
         chosen
     };
-    let (evidence, mut tries) = (budget.for_evidence(), 0..12);
+    // Shrinking may cost about as much again as the search did.
+    let (mut evidence, mut tries) = (budget.for_evidence().with_steps(stuck.steps + 1000), 0..24);
     let reads = minimise(reads, |reads| {
-        tries.next().and(evidence.check_time().ok())?;
-        let outcome = Search::new(machine, ops, &with(reads)).run(&mut evidence.with_steps(200 + 2 * stuck.steps));
+        tries.next().and(evidence.step(0).ok())?;
+        let outcome = Search::new(machine, ops, &with(reads)).run(&mut evidence);
         Some(
             outcome
                 .ok()
@@ -76,9 +77,10 @@ struct Moment {
     open: Vec<u32>,
     /// How many of `Search::unknown` have been invoked.
     unknown: usize,
-    /// Of what has yet to be invoked: the first read, and when the first reset is.
+    /// Of what has yet to be invoked: the first read, and every reset until `horizon`.
     next_read: Option<u32>,
-    next_reset: u32,
+    resets: Vec<u32>,
+    horizon: u32,
 }
 
 struct Search<'a, T, M: Machine<T>> {
@@ -111,16 +113,13 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
         }
         let unknown = self.unknown.partition_point(|&id| op(id).call < op(open[0]).ret);
         self.bytes += 48 + 4 * open.len();
-        let first = |ids: &[u32], wanted: &dyn Fn(&T) -> bool| {
-            ids.iter().copied().take(LOOK_AHEAD).find(|&id| wanted(&op(id).op))
-        };
         let coming = [&self.succeeded[self.invoked..], &self.unknown[unknown..]];
-        let next_read = first(coming[0], &|op| self.machine.is_read_only(op));
-        let next_reset = coming
-            .into_iter()
-            .filter_map(|ids| first(ids, &|op| self.machine.resets(op)).or(ids.get(LOOK_AHEAD).copied()));
-        let next_reset = next_reset.map(|id| op(id).call).min().unwrap_or(NEVER);
-        self.moments.push(Moment { open, unknown, next_read, next_reset });
+        let horizon = coming.iter().filter_map(|ids| ids.get(LOOK_AHEAD)).map(|&id| op(id).call).min().unwrap_or(NEVER);
+        let soon = || coming.iter().flat_map(|ids| ids.iter().take(LOOK_AHEAD).copied());
+        let next_read = soon().find(|&id| self.machine.is_read_only(&op(id).op));
+        let resets: Vec<u32> = soon().filter(|&id| self.machine.resets(&op(id).op)).collect();
+        self.bytes += 48 + 4 * resets.len();
+        self.moments.push(Moment { open, unknown, next_read, resets, horizon });
     }
 
     /// Takes every read that fits, and passes every completion that is settled. False at the end.
@@ -156,14 +155,20 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
     fn doomed_read(&self, point: &Point<M::State>, spent: &[u32]) -> Option<u32> {
         let (moment, op) = (&self.moments[point.completed as usize], |id: u32| &self.ops[id as usize]);
         let open = || moment.open.iter().copied().filter(|id| point.taken.binary_search(id).is_err());
-        let unknown = self.unknown[..moment.unknown].iter().copied().filter(|id| spent.binary_search(id).is_err());
-        if open().chain(unknown).any(|id| self.machine.resets(&op(id).op)) {
-            return None;
-        }
+        let unknown = || self.unknown[..moment.unknown].iter().copied().filter(|id| spent.binary_search(id).is_err());
+        let resets = || {
+            open().chain(unknown()).filter(|&id| self.machine.resets(&op(id).op)).chain(moment.resets.iter().copied())
+        };
+        let is_doomed = |&read: &u32| {
+            let leads = |state: &M::State| self.machine.can_lead_to(state, &op(read).op);
+            let rescues = |id| {
+                op(id).call < op(read).ret
+                    && self.machine.step(&point.state, &op(id).op).into_iter().any(|state| leads(&state))
+            };
+            op(read).ret < moment.horizon && !leads(&point.state) && !resets().any(rescues)
+        };
         let reads = open().filter(|&id| self.machine.is_read_only(&op(id).op)).chain(moment.next_read);
-        reads
-            .filter(|&id| op(id).ret < moment.next_reset && !self.machine.can_lead_to(&point.state, &op(id).op))
-            .min_by_key(|&id| op(id).ret)
+        reads.filter(is_doomed).min_by_key(|&id| op(id).ret)
     }
 
     fn moves(&self, point: &Point<M::State>, spent: &[u32]) -> Vec<(u32, M::State)> {

@@ -31,10 +31,11 @@ pub(crate) trait Machine<T> {
 
     /// Whether the operation makes the state before it irrelevant, as a `put` does.
     fn resets(&self, _op: &T) -> bool {
-        true
+        false
     }
 
     /// False if, without a reset, no operations can lead from `state` to one that allows `read`.
+    /// A machine that ever says so must also say which operations reset.
     fn can_lead_to(&self, _state: &Self::State, _read: &T) -> bool {
         true
     }

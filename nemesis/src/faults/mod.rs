@@ -2,6 +2,7 @@
 
 mod member;
 mod migration;
+mod own;
 mod packet;
 mod partition;
 mod process;
@@ -34,7 +35,7 @@ pub fn fault_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn named(name: &str) -> Fault {
-    ALL.into_iter().find(|fault| fault.name == name).expect("plans are checked before they run")
+    ALL.into_iter().find(|fault| fault.name == name).unwrap_or(own::FAULT)
 }
 
 pub(crate) struct Fault {

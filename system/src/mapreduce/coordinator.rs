@@ -1,6 +1,6 @@
 //! Hands out tasks. Its table is only a cache: every change is a `cas` on the store.
 
-use super::job::{Job, work_folder};
+use super::job::{Job, part_file, work_folder};
 use super::ledger::{Journal, JournalEntry, Ledger};
 use super::messages::{Ask, Assignment, Attempt, Order, TaskId};
 use super::tasks::{Phase, TaskState, Tasks};
@@ -76,6 +76,9 @@ impl Coordinator {
             run.expire().await?;
         }
         job.discard_work();
+        if let Some(lost) = (0..job.reduces).map(|reduce| part_file(&job.output, reduce)).find(|part| !part.exists()) {
+            bail!("the job is done, but {} is gone; choose another output folder", lost.display());
+        }
         Ok(())
     }
 
@@ -110,9 +113,8 @@ impl Running<'_> {
     async fn recover(&mut self) -> Result<()> {
         let (key, output) = (self.key("phase"), &self.job.output);
         let stored = self.coordinator.ledger.read(&key).await?;
-        let empty = fs::read_dir(output).map_or(true, |mut entries| entries.next().is_none());
+        let was_ours = self.job.claim_output()?;
         let Some(stored) = stored else {
-            self.job.require_empty_output()?;
             while self.enter(None, Phase::Mapping).await?.is_none() {}
             return self.make_folder();
         };
@@ -122,11 +124,13 @@ impl Running<'_> {
             self.learn(id, stored)?;
         }
         let begun = self.tasks.states.values().any(|state| matches!(state, TaskState::Done(_)));
-        ensure!(
-            !(empty && begun),
-            "the store says that this job has run, but {} is empty; choose another output folder",
-            output.display()
-        );
+        if begun && !was_ours {
+            self.job.release_output();
+            bail!(
+                "the store says that this job has run, but {} is empty; choose another output folder",
+                output.display()
+            );
+        }
         if self.tasks.phase == Phase::Done { Ok(()) } else { self.make_folder() }
     }
 

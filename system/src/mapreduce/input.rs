@@ -75,6 +75,11 @@ impl Split {
         let read = File::open(&self.path)
             .and_then(|file| std::os::unix::fs::FileExt::read_exact_at(&file, &mut bytes, self.start));
         read.with_context(|| format!("cannot read {}", self.name))?;
+        ensure!(
+            fs::metadata(&self.path)?.modified()? == self.modified,
+            "{} has changed since the job began",
+            self.name
+        );
         let not_text = |error: std::str::Utf8Error| {
             anyhow::anyhow!("{} is not UTF-8 text at byte {}", self.name, self.start + error.valid_up_to() as u64)
         };

@@ -110,6 +110,31 @@ impl Job {
         Job { name, ..self }
     }
 
+    fn mark(&self) -> PathBuf {
+        self.output.join(format!("_job-{}", self.name))
+    }
+
+    /// Marks the output folder as this job's, and returns whether it already was. Another job's
+    /// files must never pass for ours.
+    pub(super) fn claim_output(&self) -> Result<bool> {
+        if self.mark().exists() {
+            return Ok(true);
+        }
+        self.require_empty_output()?;
+        let mark = std::fs::create_dir_all(&self.output).and_then(|()| std::fs::write(self.mark(), ""));
+        mark.and_then(|()| crate::storage::sync_parent(&self.mark()))
+            .with_context(|| format!("cannot write in {}", self.output.display()))?;
+        if std::fs::read_dir(&self.output)?.count() > 1 {
+            self.release_output();
+            anyhow::bail!("another job has just taken the output folder {}", self.output.display());
+        }
+        Ok(false)
+    }
+
+    pub(super) fn release_output(&self) {
+        let _ = std::fs::remove_file(self.mark());
+    }
+
     pub(crate) fn require_empty_output(&self) -> Result<()> {
         match std::fs::read_dir(&self.output).map(|mut entries| entries.next()) {
             Ok(Some(_)) => anyhow::bail!("the output folder {} is not empty", self.output.display()),
@@ -122,6 +147,9 @@ impl Job {
 
     /// The folder is moved aside first, so that a late worker cannot add to it while it is being emptied.
     pub(crate) fn discard_work(&self) {
+        if !self.mark().exists() {
+            return;
+        }
         let discarded = self.output.join("_discarded");
         let _ = std::fs::rename(work_folder(&self.output), &discarded);
         let _ = std::fs::remove_dir_all(discarded);

@@ -52,15 +52,23 @@ impl Replica {
         self.member(id).ok_or_else(|| Refusal::Invalid(format!("{id} is not a member of {}", id.group.describe())))
     }
 
-    /// A voter that is far behind, or down, would cost the group its margin for failure.
-    async fn caught_up(&self, id: NodeId) -> Result<(), Refusal> {
+    /// Waits until `needed` of the nodes have the log. A change that relied on one that is far
+    /// behind, or down, could stop the group.
+    async fn caught_up(&self, ids: &[NodeId], needed: usize) -> Result<(), Refusal> {
         // A fresh entry, so that a node which died when it was up to date does not pass.
         let Ok(Ok(written)) = tokio::time::timeout(CHANGE_TIMEOUT, self.raft.write_blank()).await else {
             return Err(Refusal::NotLeader);
         };
         let wait = self.raft.wait(Some(Duration::from_millis(500)));
-        let reached = wait.metrics(|metrics| matched(metrics, id) >= Some(written.log_id.index), "catching up").await;
-        reached.map(drop).map_err(|_| Refusal::NotYet(format!("{id} has not caught up; is it running?")))
+        let behind = |metrics: &RaftMetrics<super::Types>| -> Vec<String> {
+            let lacks = |id: &&NodeId| **id != self.settings.id && matched(metrics, **id) < Some(written.log_id.index);
+            ids.iter().filter(lacks).map(NodeId::to_string).collect()
+        };
+        let reached = wait.metrics(|metrics| ids.len() - behind(metrics).len() >= needed, "catching up").await;
+        reached.map(drop).map_err(|_| {
+            let behind = behind(&self.raft.metrics().borrow_watched()).join(" and ");
+            Refusal::NotYet(format!("the change needs {behind}, which has not caught up; is it running?"))
+        })
     }
 
     async fn change(&self, change: ChangeMembers<u64, BasicNode>) -> Result<(), Refusal> {
@@ -86,7 +94,7 @@ impl Replica {
         if self.require(id)?.voter {
             return Ok(());
         }
-        self.caught_up(id).await?;
+        self.caught_up(&[id], 1).await?;
         self.change(ChangeMembers::AddVoterIds([id.number].into())).await
     }
 
@@ -100,6 +108,16 @@ impl Replica {
                 heir.ok_or_else(|| Refusal::Invalid(format!("{id} is the last voter of {}", id.group.describe())))?;
             self.transfer_leadership(heir.id).await?;
             return Err(Refusal::NotLeader);
+        }
+        if member.voter {
+            let staying: Vec<NodeId> = self
+                .members()
+                .nodes
+                .iter()
+                .filter(|other| other.voter && other.id != id)
+                .map(|other| other.id)
+                .collect();
+            self.caught_up(&staying, staying.len() / 2 + 1).await?;
         }
         let numbers = [id.number].into();
         self.change(if member.voter {
@@ -119,10 +137,10 @@ impl Replica {
         if id == self.settings.id {
             return Ok(());
         }
-        self.caught_up(id).await?;
+        self.caught_up(&[id], 1).await?;
         self.raft.trigger().transfer_leader(id.number).await.map_err(|_| Refusal::Unknown)?;
         let _ = tokio::time::timeout(Duration::from_millis(500), self.until_leading_is(false)).await;
-        Err(Refusal::NotLeader)
+        Err(Refusal::Unknown)
     }
 
     /// A leader that dies between a change's two entries leaves the group needing both quorums.

@@ -55,7 +55,8 @@ impl Wal {
         let (Some(&first), Some(&last)) = (ids.first(), ids.last()) else {
             bail!("{} has lost its log", folder.path.display());
         };
-        for id in first..=last {
+        let reached = folder.list("reached-")?.iter().filter_map(|(id, _)| id.parse().ok()).max();
+        for id in first..=reached.unwrap_or(last).max(last) {
             let path = segment_path(folder, id);
             let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
             let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);
@@ -181,6 +182,10 @@ impl Writer {
                 self.sync()?;
                 self.path = segment_path(&self.folder, segment);
                 self.file = self.folder.disk.append(&self.path)?;
+                // Without this mark, a log that had lost its newest segment would look whole.
+                let older = self.folder.list("reached-")?;
+                self.folder.disk.append(&self.folder.path.join(format!("reached-{segment}")))?;
+                older.iter().try_for_each(|(_, mark)| self.folder.disk.remove(mark))?;
             }
             Job::Remove(segment) => {
                 self.sync()?;

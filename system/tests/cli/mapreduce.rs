@@ -134,4 +134,12 @@ fn a_restarted_coordinator_carries_on_and_takes_a_late_completion_once() {
     assert_eq!(output(&shell, "out"), expected().0, "the output is final when the first process exits");
     assert!(second.0.wait().unwrap().success());
     assert_eq!((attempts(&shell).len(), log("second").matches("done task=map-3").count()), (10, 1));
+
+    fs::remove_dir_all(shell.path("out")).unwrap();
+    shell.expect("mapreduce local in -o out --job inverted-index", 0, "");
+    assert_eq!(
+        coordinator("third").0.wait().unwrap().code(),
+        Some(2),
+        "another job's output does not pass for this one's"
+    );
 }

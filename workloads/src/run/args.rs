@@ -47,7 +47,7 @@ pub struct Args {
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct Options {
-    /// The system to test
+    /// The system to test: shardkv, etcd, etcd-serializable, redis-sentinel, zookeeper, zookeeper-local-reads, or a TOML file
     #[arg(long, value_name = "NAME|FILE", default_value = "shardkv")]
     pub target: String,
     /// How long the load lasts, such as 30, 30s or 5m [default: 30s, and 60s in `bugs`]
@@ -160,8 +160,13 @@ impl Args {
             abilities.workloads.join(", ")
         );
         let supported: Vec<&str> = abilities.faults.iter().map(String::as_str).collect();
-        let may_reconfigure = abilities.reconfigures && !self.options.no_reconfig && !workload.reconfigures;
-        let reconfiguration = &nemesis::RECONFIGURATION[..if may_reconfigure { 2 } else { 0 }];
+        let reconfiguration =
+            if self.options.no_reconfig || workload.reconfigures { &[] } else { &abilities.reconfiguration[..] };
+        let default_shape = (shape.groups, shape.replicas, shape.observers, shape.shards) == (3, 3, 0, 10);
+        ensure!(
+            default_shape || self.options.target == "shardkv",
+            "--groups, --replicas, --observers and --shards are for shardkv; a target's file lists its own nodes"
+        );
         let (seed, time_limit) = (
             self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
             self.options.time_limit.unwrap_or(Duration::from_secs(30)),
@@ -184,7 +189,8 @@ impl Args {
                 // With no fault asked for, shards still move, but nothing is aimed at the moves.
                 let beside = reconfiguration.iter().take(if faults.is_empty() { 1 } else { 2 });
                 let all: Vec<&str> = faults.iter().map(String::as_str).chain(beside.copied()).collect();
-                (Plan::new(seed, &all, time_limit, nemesis_interval), faults)
+                let (limit, interval) = (time_limit.div_f64(abilities.stretch), nemesis_interval);
+                (Plan::new(seed, &all, limit, interval).stretched(abilities.stretch), faults)
             }
         };
         let settings = Settings {

@@ -30,6 +30,7 @@ pub async fn perform(test: &Test, folder: &RunFolder, started: std::time::Instan
     let site = Site {
         data: std::path::absolute(folder.path.join("data"))?,
 
+        logs: std::path::absolute(folder.logs())?,
         processes: Processes::new(&folder.logs())?,
         links: Links::default(),
         recorder: Recorder::create(&folder.history(), started)?,

@@ -1,6 +1,12 @@
 //! The systems that can be tested. The runner knows them only through these traits.
 
+pub mod clients;
+#[cfg(target_os = "linux")]
+mod external;
 mod store;
+mod together;
+
+pub use together::together;
 
 use crate::recorder::{Outcome, Recorder, Request, Source};
 use anyhow::{Result, bail};
@@ -16,7 +22,11 @@ use tokio::time::Instant;
 pub fn named(name: &str, shape: Shape, bug: Option<Bug>) -> Result<Box<dyn Target>> {
     match name {
         "shardkv" => Ok(Box::new(store::Store { shape, bug })),
-        _ => bail!("there is no target {name:?}; the only one is shardkv"),
+        _ if bug.is_some() => bail!("bugs can be planted only in shardkv"),
+        #[cfg(target_os = "linux")]
+        _ => Ok(Box::new(external::External::load(name)?)),
+        #[cfg(not(target_os = "linux"))]
+        _ => bail!("targets other than shardkv need Linux"),
     }
 }
 
@@ -26,6 +36,7 @@ pub struct Site {
     /// For the nodes' files. It does not exist yet.
     pub data: PathBuf,
 
+    pub logs: PathBuf,
     pub processes: Processes,
     pub links: Links,
     pub recorder: Recorder,
@@ -43,7 +54,10 @@ pub struct Abilities {
     pub faults: Vec<String>,
     /// The first is the default.
     pub workloads: Vec<String>,
-    pub reconfigures: bool,
+    /// What runs beside the faults. All but the first are aimed, and need some fault to be asked for.
+    pub reconfiguration: Vec<&'static str>,
+    /// How many times longer than usual faults must last for the system to notice them.
+    pub stretch: f64,
 }
 
 pub trait Target {

@@ -4,6 +4,8 @@ mod browser;
 mod check;
 mod report;
 mod run;
+#[cfg(target_os = "linux")]
+mod targets;
 
 use serde_json::Value;
 use std::path::Path;

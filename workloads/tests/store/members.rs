@@ -75,4 +75,10 @@ async fn harmful_changes_of_members_are_refused() {
     let _down = store.kill("g1n2");
     assert!(store.hasty().promote(id("g1n2")).await.is_err());
     store.fill("still serving").await;
+
+    let store = Store::start(1, 3, 0, &[1]).await;
+    store.client.fork().transfer_leadership(id("g1n1")).await.unwrap();
+    let _down = store.kill("g1n3");
+    assert!(store.hasty().remove(id("g1n2")).await.is_err(), "the voters that would stay have no quorum");
+    store.fill("still serving").await;
 }

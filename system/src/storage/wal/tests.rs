@@ -58,13 +58,15 @@ fn refuses_damage_at_every_byte() {
 }
 
 #[test]
-fn refuses_a_short_or_missing_segment_before_the_last() {
+fn refuses_a_missing_segment_or_a_short_one_before_the_last() {
     let root = tempfile::tempdir().unwrap();
     let folder = sample(root.path()).0;
     let mut wal = reopen(&folder).unwrap().0;
     wal.roll();
     wal.roll();
     wal.sync_and_wait().unwrap();
+    fs::remove_file(segment_path(&folder, 3)).unwrap();
+    assert!(reopen(&folder).err().unwrap().to_string().contains("log-00000003"));
     fs::remove_file(segment_path(&folder, 2)).unwrap();
     assert!(reopen(&folder).err().unwrap().to_string().contains("log-00000002"));
     fs::File::options().write(true).open(segment_path(&folder, 1)).unwrap().set_len(20).unwrap();

@@ -51,7 +51,8 @@ impl Target for Store {
         Abilities {
             faults: nemesis::fault_names().map(String::from).collect(),
             workloads: crate::workload::ALL.iter().map(|kind| kind.name.into()).collect(),
-            reconfigures: self.shape.groups > 1,
+            reconfiguration: nemesis::RECONFIGURATION.into_iter().filter(|_| self.shape.groups > 1).collect(),
+            stretch: 1.0,
         }
     }
 

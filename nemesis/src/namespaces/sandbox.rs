@@ -1,0 +1,78 @@
+//! Moves the process into namespaces of its own, which the kernel empties when it ends, however it ends.
+
+use anyhow::{Context, Result};
+use nix::mount::{MsFlags, mount};
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::{SigSet, Signal, kill};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, fork, getegid, geteuid, setsid};
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+const REMEDY: &str = "this machine does not allow the user namespaces that other systems are tested in. \
+On Ubuntu 24.04 and GitHub's runners, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. \
+In Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`. \
+The built-in store needs none of this. The kernel said";
+
+static INSIDE: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn is_inside() -> bool {
+    INSIDE.load(Ordering::Relaxed)
+}
+
+/// Call it before the process has a second thread. It returns in a grandchild, and the caller's
+/// process and the one between only pass on signals and the exit code.
+pub fn enter_sandbox() -> Result<()> {
+    let (uid, gid) = (geteuid(), getegid());
+    let isolate = || {
+        unshare(
+            CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID,
+        )?;
+        // The ids stay as they are, since some servers refuse to run as root.
+        fs::write("/proc/self/setgroups", "deny")?;
+        fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
+        fs::write("/proc/self/gid_map", format!("{gid} {gid} 1"))?;
+        // AppArmor can allow the namespaces and then deny every use of them.
+        super::netlink::bring_up("lo")
+    };
+    isolate().context(REMEDY)?;
+    let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGCHLD]);
+    signals.thread_block()?;
+    become_child(&signals)?;
+
+    // This is now process 1. It reaps orphans, and when it dies, so does everything in here.
+    nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+    // Ctrl-C must come once, through our parent, and not from the terminal as well.
+    setsid()?;
+    // Where a container hides parts of /proc this is refused, and the outer one does for most programs.
+    let _ = mount(
+        Some("proc"),
+        "/proc",
+        Some("proc"),
+        MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC,
+        None::<&str>,
+    );
+    become_child(&signals)?;
+    INSIDE.store(true, Ordering::Relaxed);
+    Ok(signals.thread_unblock()?)
+}
+
+/// Returns only in the child.
+fn become_child(signals: &SigSet) -> Result<()> {
+    // SAFETY: there is one thread. With more, the kernel would have refused the user namespace.
+    let ForkResult::Parent { child } = (unsafe { fork() })? else { return Ok(()) };
+    loop {
+        let signal = signals.wait()?;
+        if signal != Signal::SIGCHLD {
+            kill(child, signal)?;
+        }
+        loop {
+            match waitpid(Pid::from_raw(-1), Some(WaitPidFlag::WNOHANG)) {
+                Ok(WaitStatus::Exited(pid, code)) if pid == child => std::process::exit(code),
+                Ok(WaitStatus::Signaled(pid, ..)) if pid == child => std::process::exit(255),
+                Ok(WaitStatus::StillAlive) | Err(_) => break,
+                Ok(_) => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,27 @@
+# Copy to .github/workflows/, and set the repository variable SHARDQUAKE_GIT to Shardquake's git URL.
+name: Fault tests
+on:
+  schedule:
+    - cron: "0 3 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  shardquake:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable && cargo install --locked --git "$SOURCE" workloads
+        env:
+          SOURCE: ${{ vars.SHARDQUAKE_GIT }}
+      - name: Allow user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: shardquake matrix --target target.toml --seeds 5 --budget 45m --out faults
+      - if: always()
+        run: cat faults/summary.md >> "$GITHUB_STEP_SUMMARY"
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: fault-reports
+          path: faults

@@ -1,0 +1,106 @@
+//! The presets' clients. They speak the same protocol as a user's own client, each to one endpoint
+//! and with no retries.
+
+mod etcd;
+mod redis;
+mod zookeeper;
+
+use crate::recorder::Request;
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+use std::net::SocketAddr;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[arg(value_parser = ["etcd", "redis", "zookeeper"])]
+    system: String,
+    address: SocketAddr,
+    /// Read from the node's own copy
+    #[arg(long)]
+    local_reads: bool,
+    /// Answer with the exit code, and take no requests
+    #[arg(long, value_parser = ["ready", "leader"])]
+    is: Option<String>,
+}
+
+trait Store: Sized {
+    async fn is(leader: bool, args: &Args) -> Result<bool>;
+    async fn connect(args: &Args) -> Result<Self>;
+    /// The value, and its version.
+    async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>>;
+    async fn put(&mut self, key: &str, value: &str) -> Result<()>;
+    /// Writes only if the key has this version, or with `None` is missing.
+    async fn swap(&mut self, key: &str, version: Option<i64>, value: &str) -> Result<bool>;
+
+    /// Returns false if it certainly did nothing.
+    async fn append(&mut self, key: &str, suffix: &str) -> Result<bool> {
+        let Ok(found) = self.get(key).await else { return Ok(false) };
+        let (value, version) = found.unzip();
+        self.swap(key, version, &(value.unwrap_or_default() + suffix)).await
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// `None` if the operation certainly did nothing.
+async fn perform(store: &mut impl Store, Request { f, key, value }: &Request) -> Result<Option<Value>> {
+    let key = key.as_deref().unwrap_or_default();
+    let done = match &**f {
+        "get" => return Ok(Some(json!(store.get(key).await?.map(|(value, _)| value)))),
+        "read" => return Ok(Some(json!(store.get(key).await?.map(|(value, _)| value.parse::<i64>()).transpose()?))),
+        "append" => store.append(key, &text(value)).await?,
+        "cas" => match store.get(key).await {
+            Ok(Some((old, version))) if old == text(&value[0]) => {
+                store.swap(key, Some(version), &text(&value[1])).await?
+            }
+            _ => false,
+        },
+        _ => store.put(key, &text(value)).await.map(|()| true)?,
+    };
+    Ok(done.then_some(Value::Null))
+}
+
+async fn serve<S: Store>(args: &Args) -> Result<()> {
+    if let Some(question) = &args.is {
+        ensure!(S::is(question == "leader", args).await?, "{} is not {question}", args.address);
+        return Ok(());
+    }
+    let (mut connection, (sender, mut lines)) = (None, tokio::sync::mpsc::channel(1));
+    // The runtime must stay free, since a connection has keep-alives to send between requests.
+    std::thread::spawn(move || std::io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));
+    while let Some(line) = lines.recv().await {
+        let line: Value = line?.parse()?;
+        let request: Request = serde_json::from_value(line.clone())?;
+        let store = if let Some(store) = connection.take() { Ok(store) } else { S::connect(args).await };
+        let (kind, value, error) = match store {
+            Ok(store) => attempt(store, &request, &mut connection).await,
+            Err(error) => ("fail", Value::Null, format!("cannot connect: {error:#}")),
+        };
+        println!("{}", json!({"id": line["id"], "type": kind, "value": value, "error": error}));
+    }
+    Ok(())
+}
+
+/// Keeps the connection only if it worked.
+async fn attempt<S: Store>(mut store: S, request: &Request, keep: &mut Option<S>) -> (&'static str, Value, String) {
+    let outcome = perform(&mut store, request).await;
+    *keep = outcome.is_ok().then_some(store);
+    match outcome {
+        Ok(Some(value)) => ("ok", value, String::new()),
+        Ok(None) => ("fail", Value::Null, "the value was another, or could not be read".into()),
+        Err(error) => {
+            (if matches!(&*request.f, "get" | "read") { "fail" } else { "info" }, Value::Null, format!("{error:#}"))
+        }
+    }
+}
+
+pub fn main(args: Args) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    match &*args.system {
+        "etcd" => runtime.block_on(serve::<etcd::Etcd>(&args)),
+        "redis" => runtime.block_on(serve::<redis::Redis>(&args)),
+        _ => runtime.block_on(serve::<zookeeper::ZooKeeper>(&args)),
+    }
+}

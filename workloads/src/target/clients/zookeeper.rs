@@ -1,0 +1,63 @@
+//! ZooKeeper, with a node under the root for each key.
+
+use super::{Args, Store};
+use anyhow::Result;
+use std::io::Write;
+use std::time::Duration;
+use zookeeper_client::{Acls, Client, CreateMode, Error};
+
+pub struct ZooKeeper {
+    client: Client,
+    syncs: bool,
+}
+
+impl Store for ZooKeeper {
+    async fn is(leader: bool, args: &Args) -> Result<bool> {
+        let mut server = std::net::TcpStream::connect(args.address)?;
+        server.write_all(b"srvr")?;
+        Ok(std::io::read_to_string(server)?.contains(if leader { "Mode: leader" } else { "Mode: " }))
+    }
+
+    async fn connect(args: &Args) -> Result<ZooKeeper> {
+        // Otherwise requests queue up while there is no connection.
+        let connector = Client::connector().with_fail_eagerly().with_session_timeout(Duration::from_secs(6));
+        Ok(ZooKeeper { client: connector.connect(&args.address.to_string()).await?, syncs: !args.local_reads })
+    }
+
+    async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
+        if self.syncs {
+            self.client.sync("/").await?;
+        }
+        match self.client.get_data(&format!("/{key}")).await {
+            Ok((data, stat)) => Ok(Some((String::from_utf8(data)?, stat.version.into()))),
+            Err(Error::NoNode) => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+
+    /// Nodes are never deleted, so if another client creates this one first, setting it then works.
+    async fn put(&mut self, key: &str, value: &str) -> Result<()> {
+        let path = format!("/{key}");
+        match self.client.set_data(&path, value.as_bytes(), None).await {
+            Err(Error::NoNode) if self.swap(key, None, value).await? => Ok(()),
+            Err(Error::NoNode) => Ok(self.client.set_data(&path, value.as_bytes(), None).await.map(drop)?),
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    async fn swap(&mut self, key: &str, version: Option<i64>, value: &str) -> Result<bool> {
+        let path = format!("/{key}");
+        let outcome = match version {
+            Some(version) => self.client.set_data(&path, value.as_bytes(), Some(version as i32)).await.map(drop),
+            None => self
+                .client
+                .create(&path, value.as_bytes(), &CreateMode::Persistent.with_acls(Acls::anyone_all()))
+                .await
+                .map(drop),
+        };
+        match outcome {
+            Err(Error::BadVersion | Error::NodeExists) => Ok(false),
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+use crate::*;
+use std::fs;
+use std::process::Stdio;
+
+const LIGHT: &str = "--rate 200 --concurrency 12";
+
+/// A copy of the example, with one piece of its TOML replaced.
+fn example(old: &str, new: &str) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/own-system"))
+        .unwrap()
+        .flatten()
+        .filter(|file| file.path().is_file())
+    {
+        let text = fs::read_to_string(file.path()).unwrap();
+        fs::write(
+            root.path().join(file.file_name()),
+            if file.file_name() == "target.toml" { text.replace(old, new) } else { text },
+        )
+        .unwrap();
+    }
+    root
+}
+
+fn has(results: &Value, kind: &str) -> bool {
+    results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind)
+}
+
+#[test]
+fn mistakes_in_a_target_are_refused_before_anything_starts() {
+    let root = tempfile::tempdir().unwrap();
+    let good = "nodes = ['a']\nworkloads = ['append']\ncommands = [['sh', '{{ name }}']]\nready = ['sh']\nclient.command = ['sh']\n";
+    let mistakes = [
+        ("ready", "redy", "", "line 4"),
+        ("{{ name }}", "{{ nmae }}", "", "in commands: undefined value"),
+        ("['a']", "['a', 'a']", "", "named twice"),
+        ("ready = ['sh']", "ready = ['no-such-program']", "", "ready runs no-such-program, which is not installed"),
+        ("ready", "requires.no-such-server = 'its-package'\nready", "", "install the package its-package"),
+        ("ready", "files.'../x' = ''\nready", "", "outside the node's folder"),
+        ("", "", "--nemesis power", "cannot take the power fault"),
+        ("", "", "--workload register", "cannot run the register workload"),
+        ("", "", "--plant stale-read", "only in shardkv"),
+        ("", "", "--replicas 5", "are for shardkv"),
+    ];
+    for (old, new, flags, reason) in mistakes {
+        fs::write(root.path().join("t.toml"), good.replacen(old, new, 1)).unwrap();
+        refused(root.path(), &format!("--target t.toml {flags}"), reason);
+    }
+    assert!(!root.path().join("runs").exists());
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn the_example_is_valid_under_every_fault_and_invalid_with_local_reads() {
+    let results = json(
+        0,
+        example("", "").path(),
+        &format!("--target target.toml {LIGHT} --nemesis all --time-limit 15 --seed 1"),
+    );
+    assert_eq!(results["faults"].as_object().unwrap().len(), 5, "{results}");
+    let results = json(
+        1,
+        example("false}", "true}").path(),
+        &format!("--target target.toml {LIGHT} --time-limit 60 --seed 1 --stop-on-anomaly"),
+    );
+    assert!(has(&results, "stale-read") || has(&results, "lost-write"), "{results}");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_client_that_hangs_dies_or_prints_rubbish_yields_only_unknown_outcomes() {
+    let clients = [
+        ("sleep 600", "no answer"),
+        ("echo oh >&2", "the client died"),
+        ("read l; echo ok", "not one line of JSON"),
+        (r#"read l; echo {\"type\":\"ok\"}"#, "should have the id"),
+    ];
+    for (script, message) in clients {
+        let root =
+            example(r#"["python3", "{{ here }}/client.py", "{{ address }}"]"#, &format!("['sh', '-c', '{script}']"));
+        let child = shardquake(root.path(), "--target target.toml --nemesis none --concurrency 1 --out run")
+            .stderr(Stdio::null())
+            .spawn();
+        let (mut child, history) =
+            (child.unwrap(), || fs::read_to_string(root.path().join("run/history.jsonl")).unwrap_or_default());
+        eventually(message, || history().contains(message));
+        let nodes = || {
+            fs::read_dir("/proc")
+                .unwrap()
+                .flatten()
+                .filter(|entry| fs::read_link(entry.path().join("cwd")).is_ok_and(|cwd| cwd.starts_with(root.path())))
+                .count()
+        };
+        assert!(nodes() >= 3);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        eventually("kill -9 has left no process", || nodes() == 0);
+        assert!(!history().contains(r#""type":"ok""#) && !history().contains(r#""type":"fail""#));
+        assert_eq!(
+            fs::read_to_string(root.path().join("run/nodes/clients.a.log")).unwrap().contains("oh"),
+            script.contains("oh")
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_node_that_does_not_come_up_has_its_log_shown() {
+    refused(example("settings.json\"]]", "missing.json\"]]").path(), "--target target.toml", "FileNotFoundError");
+}
+
+#[test]
+#[ignore = "needs etcd-server, redis-server, zookeeper and user namespaces"]
+fn the_presets_show_each_systems_documented_behaviour() {
+    let root = tempfile::tempdir().unwrap();
+    let run = |code, target, flags| json(code, root.path(), &format!("--target {target} --rate 500 --seed 1 {flags}"));
+    run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
+    for (target, kind) in
+        [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]
+    {
+        assert!(has(&run(1, target, "--time-limit 60 --stop-on-anomaly"), kind), "{target}");
+    }
+}
