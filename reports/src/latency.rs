@@ -67,14 +67,14 @@ impl Recording {
 }
 
 /// An HdrHistogram interval log, from each interval's start, length, tag and histogram.
-pub fn write_hlog<'a>(
+pub(crate) fn write_hlog<'a>(
     started: SystemTime,
     intervals: impl Iterator<Item = (Duration, Duration, &'a str, &'a Histogram<u64>)>,
 ) -> Result<Vec<u8>> {
     let (mut log, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
     let mut builder = IntervalLogWriterBuilder::new();
     builder
-        .add_comment("Latency of successful operations, in nanoseconds")
+        .add_comment("Latency, in nanoseconds")
         .with_start_time(started)
         .with_base_time(started)
         .with_max_value_divisor(1e6);

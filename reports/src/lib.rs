@@ -10,6 +10,7 @@
 #![warn(missing_docs)]
 
 mod batch;
+mod bench;
 mod folder;
 mod html;
 mod latency;
@@ -17,8 +18,8 @@ mod recording;
 mod results;
 
 pub use batch::{Batch, Entry};
+pub use bench::{Bench, Interval, Measurement};
 pub use folder::{RunFolder, RunInfo, Settings};
 pub use html::{check_page, run_page};
-pub use latency::write_hlog;
 pub use recording::Recording;
 pub use results::{Coverage, Results};

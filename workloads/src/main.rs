@@ -1,6 +1,7 @@
 //! The `shardquake` command: fault tests, a history checker and reports.
 
 mod batch;
+mod bench;
 mod check;
 mod exit;
 mod recorder;
@@ -23,6 +24,7 @@ Examples:
   shardquake check store/latest --model cas-register
   shardquake --target etcd --nemesis partition,kill
   shardquake matrix --seeds 3 --budget 30m
+  shardquake bench --target shardkv,etcd --mix put
 
 Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input, 255 internal error.";
 
@@ -52,6 +54,8 @@ enum Command {
     Matrix(batch::matrix::Args),
     /// Plant each bug in turn, and measure how soon the suite catches it
     Bugs(batch::bugs::Args),
+    /// Measure throughput, latency and time without service
+    Bench(bench::Args),
     /// Print a script that completes commands in your shell
     Completions {
         /// The shell
@@ -90,6 +94,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Some(Command::Client(args)) => target::clients::main(args).map(|()| Exit::Valid),
         Some(Command::Together { lines }) => target::together(&lines).map(|()| Exit::Valid),
         Some(Command::Matrix(args)) => batch::matrix::main(args),
+        Some(Command::Bench(args)) => bench::main(args),
         Some(Command::Bugs(args)) => batch::bugs::main(args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -25,22 +25,19 @@ pub struct Namespaces {
     hosts: u8,
 }
 
-/// One machine on it.
-#[derive(Clone)]
-pub struct Host {
-    /// Its address, in 10.77.0.0/24.
-    pub address: Ipv4Addr,
-    namespace: Arc<File>,
-}
+/// One machine on it. The default is the caller's own.
+#[derive(Clone, Default)]
+pub struct Host(Option<Arc<File>>);
 
 impl Namespaces {
-    /// Starts a switch that obeys `links`.
+    /// Moves the calling thread into a new hub, and starts a switch there that obeys `links`.
     pub fn start(links: Links) -> Result<Namespaces> {
         ensure!(sandbox::is_inside(), "the namespace network needs the sandbox");
+        unshare(CloneFlags::CLONE_NEWNET)?;
         Ok(Namespaces { switch: Switch::start(links)?, hosts: 0 })
     }
 
-    /// Adds a host. The first gets the address that ends in 1, and so on.
+    /// Adds a host. The first gets the address 10.77.0.1, and so on.
     pub fn add_host(&mut self, name: &str) -> Result<Host> {
         ensure!(self.hosts < 250, "there can be at most 250 hosts");
         self.hosts += 1;
@@ -57,7 +54,7 @@ impl Namespaces {
         let namespace =
             namespace.with_context(|| format!("cannot make a network for {name}; does this kernel have veth?"))?;
         self.switch.connect(name, address, netlink::bring_up(&port)?);
-        Ok(Host { address, namespace: Arc::new(namespace) })
+        Ok(Host(Some(Arc::new(namespace))))
     }
 
     /// Packets that the switch was too slow for, since the last call. They are losses that no fault asked for.
@@ -67,12 +64,17 @@ impl Namespaces {
 }
 
 impl Host {
+    /// Moves the calling thread to this host, for the sockets that it makes from now on.
+    pub fn enter(&self) -> std::io::Result<()> {
+        Ok(self.0.iter().try_for_each(|namespace| setns(&**namespace, CloneFlags::CLONE_NEWNET))?)
+    }
+
     /// Makes a command run on this host.
     pub fn place(&self, command: &mut Command) {
-        let namespace = self.namespace.clone();
+        let host = self.clone();
         // SAFETY: setns is safe between fork and exec.
         unsafe {
-            command.pre_exec(move || Ok(setns(&*namespace, CloneFlags::CLONE_NEWNET)?));
+            command.pre_exec(move || host.enter());
         }
     }
 }

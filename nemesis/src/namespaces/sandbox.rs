@@ -23,6 +23,9 @@ pub(super) fn is_inside() -> bool {
 /// Call it before the process has a second thread. It returns in a grandchild, and the caller's
 /// process and the one between only pass on signals and the exit code.
 pub fn enter_sandbox() -> Result<()> {
+    if is_inside() {
+        return Ok(());
+    }
     let (uid, gid) = (geteuid(), getegid());
     let isolate = || {
         unshare(

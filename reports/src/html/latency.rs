@@ -9,14 +9,14 @@ use maud::{Markup, html};
 const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
 /// Both charts run from 10 µs to 10 s, which in nanoseconds is these powers of ten.
 const DECADES: (f64, f64) = (4.0, 10.0);
-const DECADE_NAMES: [&str; 7] = ["10 µs", "0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s"];
+pub(super) const DECADE_NAMES: [&str; 7] = ["10 µs", "0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s"];
 
 fn milliseconds(nanoseconds: u64) -> String {
     format!("{:.2}", nanoseconds as f64 / 1e6)
 }
 
 /// From 0 to 1 along the latency axis.
-fn place(nanoseconds: u64) -> f64 {
+pub(super) fn place(nanoseconds: u64) -> f64 {
     (((nanoseconds.max(1) as f64).log10() - DECADES.0) / (DECADES.1 - DECADES.0)).clamp(0.0, 1.0)
 }
 

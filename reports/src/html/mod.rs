@@ -1,11 +1,14 @@
 //! Self-contained pages. maud escapes all text, and the script only ever sets `textContent`.
 
 mod anomaly;
+mod bench;
 mod context;
 mod diagram;
 mod lanes;
 mod latency;
 mod timeline;
+
+pub(crate) use bench::bench_page;
 
 use crate::{Batch, Recording, Results, RunFolder, results::by_kind};
 use checker::{Counts, History, Report, Verdict};

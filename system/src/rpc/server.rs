@@ -25,7 +25,10 @@ impl Endpoint {
                 let from = incoming.remote_address();
                 match incoming.await {
                     Ok(connection) => serve_connection(connection, service).await,
-                    Err(quinn::ConnectionError::TransportError(error)) => tracing::warn!(%from, %error, "turned away"),
+                    // Codes 0x100 to 0x1ff are TLS alerts. The others come of lost and late packets.
+Err(quinn::ConnectionError::TransportError(error)) if u64::from(error.code) >> 8 == 1 => {
+    tracing::warn!(%from, %error, "turned away");
+}
                     Err(_) => {}
                 }
             });

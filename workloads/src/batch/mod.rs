@@ -5,7 +5,7 @@ pub mod matrix;
 
 use crate::exit::{self, Blame, Exit};
 use crate::run;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use checker::Verdict;
 use futures_util::StreamExt;
 use reports::{Batch, Entry};
@@ -103,17 +103,8 @@ fn run_all(
     common: &Common,
     until_invalid: bool,
 ) -> Result<(Batch, PathBuf)> {
-    let folder = common.out.clone().map_or_else(|| run::fresh_folder(name), Ok).blame_input()?;
-    let claim = || {
-        std::fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-        ensure!(
-            std::fs::read_dir(&folder)?.next().is_none(),
-            "{} is not empty; choose another --out",
-            folder.display()
-        );
-        Batch::default().write(&folder)
-    };
-    claim().blame_input()?;
+    let folder = run::empty_folder(common.out.as_deref(), name).blame_input()?;
+    Batch::default().write(&folder)?;
     let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
     let (started, batch, planned, begun) =
         (Instant::now(), RefCell::new(Batch::default()), jobs.size_hint().1, Cell::new(0));

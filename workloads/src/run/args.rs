@@ -83,7 +83,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         .ok_or("expected a time from 1ms to 7 days, such as 30, 30s or 5m".into())
 }
 
-fn rate(text: &str) -> Result<f64, String> {
+pub fn rate(text: &str) -> Result<f64, String> {
     text.parse()
         .ok()
         .filter(|rate| *rate == 0.0 || (0.01..1e9).contains(rate))

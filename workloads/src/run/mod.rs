@@ -4,12 +4,12 @@ mod args;
 mod conclusion;
 mod phases;
 
-pub use args::{Args, Options, duration};
+pub use args::{Args, Options, duration, rate};
 pub use conclusion::{conclude, print_summary};
 pub use phases::Run;
 
 use crate::exit::{self, Blame, Exit};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use reports::{RunFolder, RunInfo};
 use std::path::{Path, PathBuf};
 use std::time::{Instant, SystemTime};
@@ -35,8 +35,17 @@ pub fn main(args: Args) -> Result<Exit> {
     Ok(results.verdict.into())
 }
 
+/// The folder given with `--out`, which must hold nothing, or else a fresh one.
+pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
+    let Some(folder) = out else { return fresh_folder(name) };
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    ensure!(std::fs::read_dir(folder)?.next().is_none(), "{} is not empty; choose another --out", folder.display());
+    tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    Ok(folder.into())
+}
+
 /// Makes `runs/<time>-<name>`, and points `runs/latest` at it.
-pub fn fresh_folder(name: &str) -> Result<PathBuf> {
+fn fresh_folder(name: &str) -> Result<PathBuf> {
     let runs = Path::new("runs");
     std::fs::create_dir_all(runs).context("cannot create the folder runs here; choose another with --out")?;
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");

@@ -2,7 +2,7 @@
 
 use super::args::Test;
 use crate::recorder::Recorder;
-use crate::target::{Cluster, Site};
+use crate::target::{Cluster, Purpose, Site};
 use crate::workload;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -28,6 +28,7 @@ pub struct Run<'a> {
 
 pub async fn perform(test: &Test, folder: &RunFolder, started: std::time::Instant, stop: Stop) -> Result<()> {
     let site = Site {
+        purpose: Purpose::Test,
         data: std::path::absolute(folder.path.join("data"))?,
 
         logs: std::path::absolute(folder.logs())?,

@@ -30,9 +30,20 @@ pub fn named(name: &str, shape: Shape, bug: Option<Bug>) -> Result<Box<dyn Targe
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// Finding bugs, which may cost speed.
+    Test,
+    /// A benchmark with faults.
+    Recovery,
+    /// A benchmark without faults, so nothing need stand between the nodes.
+    Speed,
+}
+
 /// What a run gives a target to run on.
 #[derive(Clone)]
 pub struct Site {
+    pub purpose: Purpose,
     /// For the nodes' files. It does not exist yet.
     pub data: PathBuf,
 
@@ -58,6 +69,7 @@ pub struct Abilities {
     pub reconfiguration: Vec<&'static str>,
     /// How many times longer than usual faults must last for the system to notice them.
     pub stretch: f64,
+    pub names_leader: bool,
 }
 
 pub trait Target {
@@ -66,6 +78,11 @@ pub trait Target {
     /// Called before anything is written, and before the process has a second thread.
     fn prepare(&self) -> Result<()> {
         Ok(())
+    }
+
+    /// What a reader of its benchmark figures must know.
+    fn bench_note(&self) -> Option<String> {
+        None
     }
 
     /// Returns once the system serves.

@@ -82,3 +82,16 @@ async fn harmful_changes_of_members_are_refused() {
     assert!(store.hasty().remove(id("g1n2")).await.is_err(), "the voters that would stay have no quorum");
     store.fill("still serving").await;
 }
+
+#[tokio::test]
+async fn a_group_whose_round_trips_outlast_a_heartbeat_still_serves_reads() {
+    let store = Store::start(1, 3, 0, &[1]).await;
+    store.fill("x").await;
+    let delay = nemesis::Effect { delay: std::time::Duration::from_millis(35), ..Default::default() };
+    let _slow = store.disturb(&store.named(""), &store.named(""), delay);
+    let mut client = store.client.fork().with_timeout(std::time::Duration::from_secs(10));
+    for _ in 0..10 {
+        assert_eq!(client.get(&key(0, 0)).await.unwrap().unwrap(), "x");
+        client.query(None).await.unwrap();
+    }
+}

@@ -91,6 +91,11 @@ pub struct Etcd {
 }
 
 impl Etcd {
+    /// Connects when it is first used, and again whenever the connection has broken.
+    pub fn lazy(args: &Args) -> Result<Etcd> {
+        let channel = Endpoint::from_shared(format!("http://{}", args.address))?.connect_lazy();
+        Ok(Etcd { grpc: Grpc::new(channel), serializable: args.local_reads })
+    }
     async fn call<R: Message + Default + 'static>(
         &mut self,
         method: &'static str,

@@ -5,12 +5,15 @@ mod etcd;
 mod redis;
 mod zookeeper;
 
-use crate::recorder::Request;
+use crate::recorder::{Outcome, Request, Source};
+use crate::target::Session;
 use anyhow::{Result, ensure};
+use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
 use std::net::SocketAddr;
+use std::time::Duration;
 
-#[derive(clap::Args)]
+#[derive(clap::Parser)]
 pub struct Args {
     #[arg(value_parser = ["etcd", "redis", "zookeeper"])]
     system: String,
@@ -93,6 +96,44 @@ async fn attempt<S: Store>(mut store: S, request: &Request, keep: &mut Option<S>
         Err(error) => {
             (if matches!(&*request.f, "get" | "read") { "fail" } else { "info" }, Value::Null, format!("{error:#}"))
         }
+    }
+}
+
+/// The etcd client inside the harness, for benchmarks, where a process and a pipe for each client
+/// would be charged to etcd. Clones share a connection, as the store's sessions do.
+#[derive(Clone)]
+pub struct InProcess {
+    etcd: etcd::Etcd,
+    node: String,
+}
+
+impl Args {
+    /// The arguments, if this command line runs our own etcd client.
+    pub fn of_etcd_client(words: &[String]) -> Option<Args> {
+        let ours = std::env::current_exe().is_ok_and(|ours| ours == *words[0]);
+        let args = <Args as clap::Parser>::try_parse_from(&words[1..]).ok();
+        args.filter(|args| ours && args.system == "etcd")
+    }
+}
+
+impl InProcess {
+    pub fn new(args: &Args, node: &str) -> Result<InProcess> {
+        Ok(InProcess { etcd: etcd::Etcd::lazy(args)?, node: node.into() })
+    }
+}
+
+impl Session for InProcess {
+    fn call<'a>(&'a mut self, request: &'a Request) -> LocalBoxFuture<'a, (Outcome, Source)> {
+        Box::pin(async move {
+            let outcome = match tokio::time::timeout(Duration::from_secs(5), perform(&mut self.etcd, request)).await {
+                Ok(Ok(Some(found))) if request.value.is_null() => Outcome::Ok(found),
+                Ok(Ok(Some(_))) => Outcome::Ok(request.value.clone()),
+                Ok(Ok(None)) => Outcome::Fail("the value was another".into()),
+                Ok(Err(error)) => Outcome::Info(format!("{error:#}")),
+                Err(_) => Outcome::Info("no answer".into()),
+            };
+            (outcome, Source { node: Some(self.node.clone()), ..Source::default() })
+        })
     }
 }
 

@@ -3,7 +3,8 @@
 mod session;
 mod spec;
 
-use super::{Abilities, Cluster, Session, Site, Target};
+use super::clients::{self, InProcess};
+use super::{Abilities, Cluster, Purpose, Session, Site, Target};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::{LocalBoxFuture, join_all};
 use nemesis::{Host, Namespaces, Node, System};
@@ -30,7 +31,10 @@ impl External {
 struct Running {
     spec: Rc<Spec>,
     site: Site,
-    network: Namespaces,
+    /// `None` on loopback.
+    network: Option<Namespaces>,
+    /// In a benchmark, a client of each node, if the target's client can run inside the harness.
+    in_process: Vec<InProcess>,
     peers: Vec<Peer>,
     node_hosts: Vec<Host>,
     client_hosts: Vec<Host>,
@@ -60,6 +64,7 @@ impl Target for External {
             workloads: self.0.workloads.clone(),
             reconfiguration: self.0.reconfigure.iter().map(|_| RECONFIGURE).collect(),
             stretch: self.0.stretch.unwrap_or(1.0),
+            names_leader: self.0.leader.is_some(),
         }
     }
 
@@ -67,18 +72,45 @@ impl Target for External {
         nemesis::enter_sandbox()
     }
 
+    fn bench_note(&self) -> Option<String> {
+        let peers = self.0.peers(std::path::Path::new("."), false);
+        let words = |line| self.0.words(line, &peers[0], &peers, None).ok();
+        let version = self.0.version.as_ref().and_then(words).and_then(|words| {
+            let output = command(&words, &Host::default()).output().ok()?;
+            Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
+        });
+        let piped = clients::Args::of_etcd_client(&words(&self.0.client.command)?).is_none();
+        let costs = [
+            piped.then(|| "each client is a process behind a pipe, which costs speed".into()),
+            (!self.0.loopback).then(|| "its packets pass through the harness's switch, which costs speed".into()),
+        ];
+        Some(version.into_iter().chain(costs.into_iter().flatten()).collect::<Vec<String>>().join("; "))
+            .filter(|note| !note.is_empty())
+    }
+
     fn start<'a>(&'a self, site: &'a Site, _: &'a Settings) -> LocalBoxFuture<'a, Result<Box<dyn Cluster>>> {
         Box::pin(async move {
-            let (spec, peers, mut network) =
-                (self.0.clone(), self.0.peers(&site.data), Namespaces::start(site.links.clone())?);
-            let node_hosts = peers.iter().map(|node| network.add_host(&node.name)).collect::<Result<_>>()?;
-            let client_hosts =
-                (0..CLIENT_HOSTS).map(|number| network.add_host(&client_host(number))).collect::<Result<_>>()?;
-            let outside = network.add_host("clients.outside")?;
+            let on_loopback = site.purpose == Purpose::Speed && self.0.loopback;
+            let (spec, peers) = (self.0.clone(), self.0.peers(&site.data, on_loopback));
+            let mut network = (!on_loopback).then(|| Namespaces::start(site.links.clone())).transpose()?;
+            let mut host = |name: &str| network.as_mut().map_or(Ok(Host::default()), |network| network.add_host(name));
+            let node_hosts = peers.iter().map(|node| host(&node.name)).collect::<Result<_>>()?;
+            let client_hosts = (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?;
+            let outside = host("clients.outside")?;
+            let mut in_process = Vec::new();
+            for node in peers.iter().filter(|_| site.purpose != Purpose::Test) {
+                if let Some(args) =
+                    clients::Args::of_etcd_client(&spec.words(&spec.client.command, node, &peers, None)?)
+                {
+                    outside.enter()?;
+                    in_process.push(InProcess::new(&args, &node.name)?);
+                }
+            }
             let running = Running {
                 spec,
                 site: site.clone(),
                 network,
+                in_process,
                 peers,
                 node_hosts,
                 client_hosts,
@@ -210,7 +242,13 @@ impl Cluster for Running {
     }
 
     fn open(&self, client: usize, is_reader: bool) -> Box<dyn Session> {
-        let node = &self.peers[client % self.peers.len()];
+        // Speed is measured at the leader, where the store's own client goes too.
+        let leader = self.peers.iter().position(|node| Some(&node.name) == self.leader.borrow().as_ref());
+        let index = leader.filter(|_| self.site.purpose == Purpose::Speed).unwrap_or(client % self.peers.len());
+        if let Some(session) = self.in_process.get(index) {
+            return Box::new(session.clone());
+        }
+        let node = &self.peers[index];
         let host = if is_reader { &self.outside } else { &self.client_hosts[client / self.peers.len() % CLIENT_HOSTS] };
         let words = self.words(&self.spec.client.command, node).expect("the template was tried when it was loaded");
         let (log, timeout) = (
@@ -239,7 +277,7 @@ impl Cluster for Running {
                     self.leader.replace(noted.clone());
                 }
                 claimed = claims;
-                if let packets @ 1.. = self.network.overflows() {
+                if let Some(packets @ 1..) = self.network.as_ref().map(Namespaces::overflows) {
                     self.site.recorder.note("monitor", "overflow", json!({"packets": packets}));
                 }
                 sleep(Duration::from_millis(500)).await;

@@ -65,10 +65,8 @@ impl ClientProcess {
     }
 
     async fn exchange(&mut self, request: &Request) -> Result<Outcome> {
-        let live = match &mut self.live {
-            Some(live) => live,
-            None => self.live.insert(self.spawn()?),
-        };
+        // Taken, so that the process ends if this call is given up.
+        let mut live = self.live.take().map_or_else(|| self.spawn(), Ok)?;
         self.id += 1;
         let line =
             json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value}).to_string() + "\n";
@@ -77,6 +75,7 @@ impl ClientProcess {
         (&mut live.answers).take(ANSWER_BYTES).read_until(b'\n', &mut answer).await?;
         ensure!(!answer.is_empty(), "the client died; see {}", self.log.file_name().unwrap_or_default().display());
         let shown = || String::from_utf8_lossy(&answer[..answer.len().min(200)]).trim().to_owned();
+        self.live = Some(live);
         interpret(&answer, self.id, request).with_context(|| format!("the client printed {:?}", shown()))
     }
 }

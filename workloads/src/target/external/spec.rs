@@ -31,6 +31,11 @@ pub struct Spec {
     #[serde(default)]
     requires: BTreeMap<String, String>,
     pub stretch: Option<f64>,
+    /// Each node listens on its own address only, so a benchmark can run them all on loopback.
+    #[serde(default)]
+    pub loopback: bool,
+    /// Prints the system's version, for benchmarks.
+    pub version: Option<Line>,
     pub commands: Vec<Line>,
     #[serde(default)]
     pub files: BTreeMap<PathBuf, String>,
@@ -124,7 +129,7 @@ impl Spec {
     }
 
     fn validate(&self) -> Result<()> {
-        let (peers, mut names) = (self.peers(Path::new("/data")), BTreeSet::new());
+        let (peers, mut names) = (self.peers(Path::new("/data"), false), BTreeSet::new());
         ensure!(!self.nodes.is_empty() && peers.len() <= 64, "there must be from 1 to 64 nodes");
         for Peer { name, .. } in &peers {
             ensure!(is_plain_name(name), "the node name {name:?} may hold only letters, digits, - and _");
@@ -143,7 +148,7 @@ impl Spec {
         let mut lines = vec![("ready".to_owned(), &self.ready), ("client.command".into(), &self.client.command)];
         lines.extend(self.commands.iter().map(|line| ("commands".into(), line)));
         lines.extend(
-            [("leader", &self.leader), (RECONFIGURE, &self.reconfigure)]
+            [("leader", &self.leader), ("version", &self.version), (RECONFIGURE, &self.reconfigure)]
                 .into_iter()
                 .filter_map(|(key, line)| Some((key.into(), line.as_ref()?))),
         );
@@ -182,11 +187,11 @@ impl Spec {
     }
 
     /// The network gives its first hosts these addresses.
-    pub fn peers(&self, data: &Path) -> Vec<Peer> {
+    pub fn peers(&self, data: &Path, on_loopback: bool) -> Vec<Peer> {
         let peer = |(number, name): (usize, &String)| Peer {
             name: name.clone(),
             number,
-            address: Ipv4Addr::new(10, 77, 0, number as u8),
+            address: Ipv4Addr::new(if on_loopback { 127 } else { 10 }, 77, 0, number as u8),
             folder: data.join(name),
             observer: number > self.nodes.len(),
         };

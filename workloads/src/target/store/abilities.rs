@@ -98,7 +98,7 @@ impl Members for RunningStore {
     fn add(&self, group: u32) -> LocalBoxFuture<'_, Result<String>> {
         Box::pin(async move {
             let name = self.folder.borrow().next_id(GroupId(group))?.to_string();
-            let (socket, address) = self.relay.add_host(&name)?;
+            let (socket, address) = self.network.add_host(&name)?;
             let member = self.folder.borrow_mut().add_node(GroupId(group), address)?;
             self.launch(member, socket)?;
             self.admin(5).add_observer(member.id, address).await?;

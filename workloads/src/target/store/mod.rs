@@ -5,7 +5,7 @@ mod liveness;
 mod monitor;
 mod session;
 
-use super::{Abilities, Cluster, Session, Site, Target};
+use super::{Abilities, Cluster, Purpose, Session, Site, Target};
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use futures_util::future::LocalBoxFuture;
@@ -31,11 +31,25 @@ pub struct Store {
     pub bug: Option<Bug>,
 }
 
+/// The relay, or plain loopback.
+struct Network(Option<Relay>);
+
+impl Network {
+    fn add_host(&self, name: &str) -> Result<(UdpSocket, SocketAddr)> {
+        if let Some(relay) = &self.0 {
+            return relay.add_host(name);
+        }
+        let socket = UdpSocket::bind("127.0.0.1:0")?;
+        let address = socket.local_addr()?;
+        Ok((socket, address))
+    }
+}
+
 struct RunningStore {
     site: Site,
     shape: Shape,
     bug: Option<Bug>,
-    relay: Relay,
+    network: Network,
     folder: RefCell<harness::Cluster>,
     /// The nodes that have not been removed, each with its latest report.
     nodes: RefCell<BTreeMap<NodeId, (Member, Option<NodeStatus>)>>,
@@ -53,28 +67,34 @@ impl Target for Store {
             workloads: crate::workload::ALL.iter().map(|kind| kind.name.into()).collect(),
             reconfiguration: nemesis::RECONFIGURATION.into_iter().filter(|_| self.shape.groups > 1).collect(),
             stretch: 1.0,
+            names_leader: true,
         }
     }
 
     fn start<'a>(&'a self, site: &'a Site, settings: &'a Settings) -> LocalBoxFuture<'a, Result<Box<dyn Cluster>>> {
         Box::pin(async move {
-            let relay = Relay::start(site.links.clone())?;
+            let network =
+                Network((site.purpose != Purpose::Speed).then(|| Relay::start(site.links.clone())).transpose()?);
+            let (snapshot_after_bytes, client_hosts) = match site.purpose {
+                Purpose::Test => (SNAPSHOT_AFTER_BYTES, CLIENT_HOSTS),
+                _ => (harness::Cluster::SNAPSHOT_AFTER_BYTES, 1),
+            };
             let place = |(id, voter): (NodeId, bool)| {
-                relay.add_host(&id.to_string()).map(|(socket, address)| (harness::member(id, address, voter), socket))
+                network.add_host(&id.to_string()).map(|(socket, address)| (harness::member(id, address, voter), socket))
             };
             let (members, sockets): (Vec<Member>, Vec<UdpSocket>) =
                 self.shape.nodes().map(place).collect::<Result<_>>()?;
             let folder =
-                harness::Cluster::create(&site.data, self.shape.shards as usize, SNAPSHOT_AFTER_BYTES, &members)?;
-            let client = |host: &str| harness::open_client(&site.data, relay.add_host(host)?.0, self.bug);
-            let clients = (0..CLIENT_HOSTS).map(|host| client(&client_host(host))).collect::<Result<_>>()?;
+                harness::Cluster::create(&site.data, self.shape.shards as usize, snapshot_after_bytes, &members)?;
+            let client = |host: &str| harness::open_client(&site.data, network.add_host(host)?.0, self.bug);
+            let clients = (0..client_hosts).map(|host| client(&client_host(host))).collect::<Result<_>>()?;
             let (readers, admin) = (client("readers")?, client("admin")?);
             let (folder, nodes, guests) = (RefCell::new(folder), RefCell::default(), RefCell::default());
             let store = RunningStore {
                 site: site.clone(),
                 shape: self.shape,
                 bug: self.bug,
-                relay,
+                network,
                 folder,
                 nodes,
                 guests,
@@ -116,11 +136,9 @@ impl RunningStore {
     fn launch(&self, member: Member, socket: UdpSocket) -> Result<()> {
         let folder = self.folder.borrow().node_folder(member.id);
         self.nodes.borrow_mut().insert(member.id, (member, None));
-        self.spawn(
-            &member.id.to_string(),
-            vec!["node".into(), folder.into(), "--inherit-socket".into(), "--note-syncs".into()],
-            socket,
-        )
+        let mut args = vec!["node".into(), folder.into(), "--inherit-socket".into()];
+        args.extend((self.site.purpose == Purpose::Test).then(|| "--note-syncs".into()));
+        self.spawn(&member.id.to_string(), args, socket)
     }
 
     /// We keep the socket, so the process's port stays its own across restarts.
@@ -145,7 +163,7 @@ impl RunningStore {
 
 impl Cluster for RunningStore {
     fn client_hosts(&self) -> Vec<String> {
-        (0..CLIENT_HOSTS).map(client_host).collect()
+        (0..self.clients.len()).map(client_host).collect()
     }
 
     fn open(&self, client: usize, is_reader: bool) -> Box<dyn Session> {
@@ -156,12 +174,12 @@ impl Cluster for RunningStore {
                 pinned: harness::Pinned::new(self.readers.fork().with_timeout(Duration::from_millis(300)), client),
                 shards,
             }),
-            false => Box::new(session::Ordinary { client: self.clients[client % CLIENT_HOSTS].fork(), shards }),
+            false => Box::new(session::Ordinary { client: self.clients[client % self.clients.len()].fork(), shards }),
         }
     }
 
     fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {
-        let (socket, address) = self.relay.add_host(name)?;
+        let (socket, address) = self.network.add_host(name)?;
         self.guests.borrow_mut().push(name.into());
         self.spawn(name, args, socket).map(|()| address)
     }

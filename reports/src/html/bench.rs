@@ -1,0 +1,80 @@
+//! A benchmark's page.
+
+use super::latency::{DECADE_NAMES, charts, place};
+use super::{grouped, page};
+use crate::{Bench, Measurement};
+use maud::{Markup, html};
+
+pub(crate) fn bench_page(bench: &Bench) -> String {
+    let (mut targets, mut sweep) = (Vec::new(), Vec::new());
+    for Measurement { target, concurrency, .. } in &bench.measurements {
+        targets.extend((!targets.contains(&&**target)).then_some(&**target));
+        sweep.extend((!sweep.contains(concurrency)).then_some(*concurrency));
+    }
+    let body = html! {
+        header {
+            h1 { "Benchmark of " (targets.join(" and ")) }
+            dl {
+                dt { "Command" } dd { code.command { (bench.command) } }
+                dt { "Load" } dd { (bench.load) }
+                dt { "Machine" } dd { (bench.cores) " cores, shared by the nodes and the clients" }
+            }
+            @for note in &bench.notes { p.note { (note) } }
+        }
+        @for table in bench.tables() {
+            section { div.scrolls { table {
+                tr { @for (column, name) in table[0].iter().enumerate() { th.number[column > 0] { (name) } } }
+                @for row in &table[1..] { tr { @for (column, cell) in row.iter().enumerate() { td.number[column > 0] { (cell) } } } }
+            } } }
+        }
+        section { h2 { "Throughput against latency" } (curves(bench, &targets)) }
+        section {
+            h2 { "Latency" }
+            p.faint { "Of every operation, failed ones included. At a fixed rate it counts from when the operation was due." }
+            @for &clients in &sweep {
+                @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (&*one.target, one.latency())).collect();
+                @let title = format!("{clients} client{}", if clients == 1 { "" } else { "s" });
+                (charts(&title, &latencies.iter().map(|(name, latency)| (*name, latency)).collect::<Vec<_>>()))
+            }
+        }
+    };
+    page("Benchmark", body)
+}
+
+/// A line for each target, with a point for each number of clients.
+fn curves(bench: &Bench, targets: &[&str]) -> Markup {
+    let most = bench.measurements.iter().map(Measurement::ops_per_second).fold(4.0, f64::max);
+    let unit = 10f64.powf((most / 4.0).log10().floor());
+    let step = (most / 4.0 / unit).ceil() * unit;
+    html! {
+        div.columns { @for (name, quantile) in [("Median", 0.5), ("p99", 0.99)] {
+            figure {
+                figcaption {
+                    b { (name) } " by operations a second; each point names its clients"
+                    @for (style, target) in targets.iter().enumerate() { " " span class={ "key series" (style % 6) } { (target) } }
+                }
+                svg.chart viewBox="0 0 540 275" role="img" aria-label={ (name) " latency against throughput" } {
+                    @for tick in 0..=4 { text.faint x=(55 + 113 * tick) y="268" text-anchor="middle" { (grouped(step as u64 * tick)) } }
+                    @for (decade, name) in DECADE_NAMES.iter().enumerate() {
+                        line.grid x1="55" x2="517" y1=(250 - 40 * decade) y2=(250 - 40 * decade) {}
+                        text.faint x="50" y=(254 - 40 * decade) text-anchor="end" { (name) }
+                    }
+                    @for (style, target) in targets.iter().enumerate() {
+                        @let point = |one: &Measurement| {
+                            let height = 240.0 * place(one.latency().value_at_quantile(quantile));
+                            ((55.0 + 113.0 * one.ops_per_second() / step).round(), (250.0 - height).round(), one.concurrency)
+                        };
+                        @let points: Vec<_> = bench.measurements.iter().filter(|one| one.target == *target).map(point).collect();
+                        g class={ "series" (style % 6) } {
+                            polyline points={ @for (x, y, _) in &points { (x) "," (y) " " } } {}
+                            @for (x, y, clients) in &points {
+                                circle cx=(x) cy=(y) r="3.5" {}
+                                text x=(x) y=(y - 8.0) text-anchor="middle" { (clients) }
+                            }
+                        }
+                    }
+                }
+            }
+        } }
+    }
+}

@@ -1,0 +1,193 @@
+//! `bench`'s flags.
+
+use crate::run::{duration, rate};
+use crate::target::{self, Target};
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use clap::{ValueEnum, value_parser};
+use std::path::PathBuf;
+use std::time::Duration;
+use system::harness::Shape;
+
+const EXAMPLES: &str = "\
+Examples:
+  shardquake bench --mix a --concurrency 1,8,64         a sweep
+  shardquake bench --target shardkv,etcd --mix put      side by side, taking turns
+  shardquake bench --rate 5000                          open loop
+  shardquake bench --nemesis all --rate 2000            time without service";
+
+/// What the load's keys may hold together, and the shard that moves.
+const DATA_LIMIT: ByteSize = ByteSize::gb(2);
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Systems, comma-separated or repeated: shardkv, a preset such as etcd, or a TOML file
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "shardkv")]
+    pub target: Vec<String>,
+    /// Which operations
+    #[arg(long, value_enum, default_value = "a", ignore_case = true)]
+    pub mix: Mix,
+    /// Clients; a comma-separated list makes a sweep
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "32", value_parser = value_parser!(u16).range(1..=1000))]
+    pub concurrency: Vec<u16>,
+    /// Operations a second, with latency counted from when each was due; 0 for a closed loop
+    #[arg(long, value_name = "R", default_value_t = 0.0, value_parser = rate)]
+    pub rate: f64,
+    /// How long each target is measured with each number of clients, over all rounds
+    #[arg(long, value_name = "T", default_value = "10s", value_parser = duration)]
+    pub time_limit: Duration,
+    /// Load that is not measured, before each measurement
+    #[arg(long, value_name = "T", default_value = "1s", alias = "warm-up", value_parser = duration_or_zero)]
+    pub warmup: Duration,
+    /// Turns that each target takes, each on a fresh cluster [default: 3 with several targets, or else 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100))]
+    rounds: Option<u32>,
+    /// Keys
+    #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u32).range(1..=10_000_000))]
+    pub keys: u32,
+    /// How keys are chosen [default: zipfian in a, b and c, or else uniform]
+    #[arg(long, value_enum)]
+    distribution: Option<Distribution>,
+    /// The size of each value, such as 100 or 4KB
+    #[arg(long, value_name = "BYTES", default_value = "100")]
+    pub value_size: ByteSize,
+    /// shardkv's replica groups [default: 1, or 2 if a shard is to move]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10))]
+    groups: Option<u32>,
+    /// Measure the time without service around these faults, comma-separated
+    #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
+    nemesis: Vec<Fault>,
+    /// Move no shard beside the other faults
+    #[arg(long)]
+    no_reconfig: bool,
+    /// The size of the shard that moves
+    #[arg(long, value_name = "BYTES", default_value = "1MB")]
+    pub move_size: ByteSize,
+    /// The folder for the results [default: runs/<time>-bench, linked as runs/latest]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print the results as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Mix {
+    /// Only writes
+    Put,
+    /// Only reads
+    Get,
+    /// YCSB's A: half reads and half writes
+    A,
+    /// YCSB's B: 95% reads
+    B,
+    /// YCSB's C: only reads
+    C,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Distribution {
+    Uniform,
+    Zipfian,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Fault {
+    /// From killing the leader to the next write
+    Kill,
+    /// From healing a partition that left no majority to the next write
+    Partition,
+    /// Between the writes to a shard that moves; it goes with the others wherever shards can move
+    Move,
+    All,
+    None,
+}
+
+fn duration_or_zero(text: &str) -> Result<Duration, String> {
+    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { duration(text) }
+}
+
+impl Args {
+    pub fn rounds(&self) -> u32 {
+        self.rounds.unwrap_or(if self.target.len() > 1 { 3 } else { 1 })
+    }
+
+    pub fn share_of_reads(&self) -> f64 {
+        match self.mix {
+            Mix::Put => 0.0,
+            Mix::A => 0.5,
+            Mix::B => 0.95,
+            Mix::Get | Mix::C => 1.0,
+        }
+    }
+
+    pub fn is_zipfian(&self) -> bool {
+        self.distribution.map_or(!matches!(self.mix, Mix::Put | Mix::Get), |given| given == Distribution::Zipfian)
+    }
+
+    fn wants(&self, fault: Fault) -> bool {
+        match fault {
+            Fault::Move => !self.no_reconfig && self.nemesis.iter().any(|&given| given != Fault::None),
+            _ => self.nemesis.contains(&fault) || self.nemesis.contains(&Fault::All),
+        }
+    }
+
+    pub fn shape(&self) -> Shape {
+        let groups = self.groups.unwrap_or(if self.wants(Fault::Move) { 2 } else { 1 });
+        Shape { groups, replicas: 3, observers: 0, shards: 10 }
+    }
+
+    /// The faults that this target gets.
+    pub fn faults(&self, target: &str) -> Vec<Fault> {
+        let possible = |fault| fault != Fault::Move || (target == "shardkv" && self.shape().groups > 1);
+        [Fault::Kill, Fault::Partition, Fault::Move]
+            .into_iter()
+            .filter(|&one| self.wants(one) && possible(one))
+            .collect()
+    }
+
+    pub fn describe(&self) -> String {
+        let pace = if self.rate > 0.0 { format!("{} a second", self.rate) } else { "closed loop".into() };
+        let distribution = if self.is_zipfian() { "zipfian" } else { "uniform" };
+        let (reads, size) = (self.share_of_reads() * 100.0, self.value_size.as_u64());
+        format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}", self.keys)
+    }
+
+    /// Checks the flags against each other, and returns the targets.
+    pub fn check(&self) -> Result<Vec<Box<dyn Target>>> {
+        let has_twins = |mut names: Vec<String>| {
+            names.sort();
+            names.windows(2).any(|pair| pair[0] == pair[1])
+        };
+        ensure!(!has_twins(self.target.clone()), "--target names a system twice");
+        ensure!(!has_twins(self.concurrency.iter().map(u16::to_string).collect()), "--concurrency has a value twice");
+        ensure!((1..=1 << 20).contains(&self.value_size.as_u64()), "--value-size must be from 1 byte to 1 MiB");
+        ensure!(self.rate <= 1e6, "--rate may be at most 1,000,000");
+        let data = self.value_size * self.keys;
+        ensure!(
+            data.max(self.move_size) <= DATA_LIMIT,
+            "the keys, and the shard that moves, may each hold 2 GB at most"
+        );
+        ensure!(self.groups.is_none() || self.target.iter().any(|name| name == "shardkv"), "--groups is for shardkv");
+        ensure!(
+            !self.nemesis.contains(&Fault::None) || self.nemesis.len() == 1,
+            "--nemesis none cannot go with other faults"
+        );
+        let load = |name: &String| {
+            let (target, faults) = (target::named(name, self.shape(), None)?, self.faults(name));
+            ensure!(
+                faults.contains(&Fault::Move) || !self.nemesis.contains(&Fault::Move),
+                "--nemesis move needs shardkv with at least 2 groups, and cannot go with --no-reconfig"
+            );
+            let abilities = target.abilities();
+            ensure!(abilities.workloads.contains(&"append".into()), "{name} lacks the append workload's get and put");
+            ensure!(
+                abilities.names_leader || !faults.contains(&Fault::Kill),
+                "{name} has no leader command, which kill needs"
+            );
+            Ok(target)
+        };
+        self.target.iter().map(load).collect()
+    }
+}

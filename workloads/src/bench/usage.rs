@@ -1,0 +1,50 @@
+//! The processor time and memory that the nodes use, from Linux's `/proc`.
+
+use crate::target::{Cluster, Site};
+use nix::unistd::{SysconfVar, sysconf};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The fields of `stat`, as proc(5) numbers them.
+const PROCESS_GROUP: usize = 5;
+const USER_TICKS: usize = 14;
+const SYSTEM_TICKS: usize = 15;
+const RESIDENT_PAGES: usize = 24;
+
+fn stat<const N: usize>(process: &Path, fields: [usize; N]) -> Option<[u64; N]> {
+    let text = std::fs::read_to_string(process.join("stat")).ok()?;
+    // The second field is a name in brackets, which may hold anything.
+    let from_third: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+    fields.iter().map(|field| from_third.get(field - 3)?.parse().ok()).collect::<Option<Vec<u64>>>()?.try_into().ok()
+}
+
+fn cpu(process: &Path) -> Option<Duration> {
+    let ticks: u64 = stat(process, [USER_TICKS, SYSTEM_TICKS])?.iter().sum();
+    Some(Duration::from_secs_f64(ticks as f64 / sysconf(SysconfVar::CLK_TCK).ok()?? as f64))
+}
+
+/// The nodes' processes and their children.
+pub struct Usage(Vec<PathBuf>);
+
+impl Usage {
+    pub fn of(site: &Site, cluster: &dyn Cluster) -> Option<Usage> {
+        let nodes: Vec<u64> =
+            cluster.nodes().iter().filter_map(|node| site.processes.id(&node.name)).map(u64::from).collect();
+        let is_of_a_node =
+            |process: &PathBuf| stat(process, [PROCESS_GROUP]).is_some_and(|[group]| nodes.contains(&group));
+        let found: Vec<_> =
+            std::fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.path()).filter(is_of_a_node).collect();
+        (!found.is_empty()).then_some(Usage(found))
+    }
+
+    /// So far: all the nodes', and our own.
+    pub fn cpu(&self) -> Option<(Duration, Duration)> {
+        self.0.iter().map(|process| cpu(process)).sum::<Option<Duration>>().zip(cpu(Path::new("/proc/self")))
+    }
+
+    /// In bytes.
+    pub fn largest_node(&self) -> Option<u64> {
+        let [pages] = self.0.iter().filter_map(|process| stat(process, [RESIDENT_PAGES])).max()?;
+        Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()?? as u64)
+    }
+}
