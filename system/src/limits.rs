@@ -8,8 +8,10 @@ pub(crate) const FRAME_BYTES: usize = 4 << 20;
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
 /// A piece of a shard or a snapshot. Small, so that other shards' writes do not queue behind it.
 pub(crate) const CHUNK_BYTES: usize = 64 << 10;
-pub(crate) const STREAMS_PER_CONNECTION: u32 = 4096;
-/// Clients' requests that one node works on at once.
+pub(crate) const STREAMS_PER_CONNECTION: u32 = 1024;
+/// Gets, or writes, in one request.
+pub(crate) const BUNDLE_OPERATIONS: usize = 128;
+/// Clients' operations that one node works on at once.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 2048;
 /// Clients remembered by each shard's duplicate table, and by the controller's.
 pub(crate) const DUPLICATE_ENTRIES: usize = 4096;

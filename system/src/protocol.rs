@@ -24,6 +24,8 @@ pub(crate) enum Request {
     // To a group's leader.
     Get(Key),
     Write(Ticket, Key, Write),
+    Gets(Vec<Key>),
+    Writes(Vec<(Ticket, Key, Write)>),
     // To the controller's leader.
     Query(Option<ConfigNum>),
     Change(Ticket, Change),
@@ -53,6 +55,8 @@ pub(crate) enum Answer {
     Status(NodeStatus),
     Value(Option<Bytes>),
     Wrote(Receipt<WriteResult>),
+    /// A reply to each of some writes, or to as many gets as fit, in order.
+    Each(Vec<Reply>),
     Config(Arc<Config>),
     Changed(Receipt<ChangeResult>),
     Progress {
@@ -96,6 +100,15 @@ pub(crate) enum Refusal {
 pub(crate) type Reply = Result<Answer, Refusal>;
 
 impl Request {
+    /// What it counts for among those in flight.
+    pub fn operations(&self) -> usize {
+        match self {
+            Self::Gets(keys) => keys.len(),
+            Self::Writes(writes) => writes.len(),
+            _ => 1,
+        }
+    }
+
     /// How long an answer may take before the caller looks for a better node to ask.
     pub fn patience(&self) -> Duration {
         match self {

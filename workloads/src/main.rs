@@ -17,6 +17,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use system::harness::{NodeArgs, UnderTest};
 
+/// This binary runs store nodes too, so it has `shardkv`'s allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   shardquake --nemesis partition                  test the built-in store for 30 seconds

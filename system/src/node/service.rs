@@ -9,6 +9,7 @@ use crate::protocol::{Answer, LONG_POLL, Location, MemberChange, Refusal, Reply,
 use crate::raft::{Applied, Command, Machine};
 use crate::rpc::{Identity, PeerCertificate, Service};
 use crate::{ConfigNum, GroupId, NodeStatus, Role, ShardStatus, limits};
+use futures_util::future::join_all;
 
 pub(super) struct Caller {
     certificate: PeerCertificate,
@@ -36,10 +37,20 @@ impl Service for Node {
         if !allowed {
             return Err(Refusal::Invalid("this certificate may not send that message".into()));
         }
+        let operations = request.operations();
+        if !(1..=limits::BUNDLE_OPERATIONS).contains(&operations) {
+            return Err(Refusal::Invalid(format!("a request may hold 1 to {} operations", limits::BUNDLE_OPERATIONS)));
+        }
         // Clients must not be able to crowd out replication.
-        let _slot = (!caller.is_node).then(|| self.in_flight.try_acquire()).transpose().map_err(|_| Refusal::Busy)?;
+        let slots = (!caller.is_node).then(|| self.in_flight.try_acquire_many(operations as u32));
+        let _slots = slots.transpose().map_err(|_| Refusal::Busy)?;
         match request {
-            Request::Get(key) => self.get(key).await,
+            Request::Get(key) => self.get(&[key]).await?.remove(0),
+            Request::Gets(keys) => self.get(&keys).await.map(Answer::Each),
+            Request::Writes(writes) => {
+                let each = writes.into_iter().map(|(ticket, key, write)| self.write(ticket, key, write));
+                Ok(Answer::Each(join_all(each).await))
+            }
             Request::Write(ticket, key, write) => self.write(ticket, key, write).await,
             Request::Raft(message) => self.replica.receive(*message).await.map(Answer::Raft),
             // Boxed, so that the common requests' tasks stay small.
@@ -59,12 +70,24 @@ impl Node {
         found.ok_or_else(|| Refusal::Invalid(format!("{} is not a controller node", self.id)))
     }
 
-    async fn get(&self, key: Key) -> Reply {
+    /// Reads the first key, and as many more as fit in one answer.
+    async fn get(&self, keys: &[Key]) -> Result<Vec<Reply>, Refusal> {
         if !(self.bug == Some(Bug::StaleRead) && self.replica.leads()) {
             self.replica.confirm().await?;
         }
-        // Ownership and value are taken together.
-        self.group(|group| group.read(&key))?.map(Answer::Value).map_err(Refusal::NotServing)
+        self.group(|group| {
+            let (mut replies, mut bytes) = (Vec::with_capacity(keys.len()), 0);
+            for key in keys {
+                // Ownership and value are taken together.
+                let found = group.read(key);
+                bytes += found.iter().flatten().map(|value| value.len()).sum::<usize>();
+                replies.push(found.map(Answer::Value).map_err(Refusal::NotServing));
+                if bytes >= limits::BATCH_BYTES {
+                    break;
+                }
+            }
+            replies
+        })
     }
 
     async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Reply {
@@ -74,10 +97,7 @@ impl Node {
             self.replica.confirm().await?;
             return Err(Refusal::NotServing(reason));
         }
-        match self.replica.propose(Command::Write(ticket, key, write)).await? {
-            Applied::Wrote(receipt) => receipt.map(Answer::Wrote).map_err(Refusal::NotServing),
-            _ => unreachable!("a write applies as a write"),
-        }
+        self.replica.write(ticket, key, write).await.map(Answer::Wrote)
     }
 
     async fn answer_rare(&self, request: Request) -> Reply {
@@ -106,7 +126,9 @@ impl Node {
                 self.poll(chunk, "the shard is not frozen for this move yet").await.map(Answer::Chunk)
             }
             Request::Release(handover) => self.release(handover).await,
-            Request::Get(_) | Request::Write(..) | Request::Raft(_) => unreachable!("answered directly"),
+            Request::Get(_) | Request::Gets(_) | Request::Write(..) | Request::Writes(_) | Request::Raft(_) => {
+                unreachable!("answered directly")
+            }
         }
     }
 

@@ -45,6 +45,9 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
         }
         assert_ne!(ask(&other_group, Request::Pull(handover, None)).await, forbidden);
 
+        let too_many = Request::Gets(vec!["k".into(); limits::BUNDLE_OPERATIONS + 1]);
+        assert!(matches!(ask(&client, too_many).await, Some(Refusal::Invalid(reason)) if reason.contains("1 to 128")));
+
         let _all_taken = node.in_flight.try_acquire_many(limits::REQUESTS_IN_FLIGHT as u32).unwrap();
         assert_eq!(ask(&client, Request::Status).await, Some(Refusal::Busy));
         assert_eq!(ask(&other_group, Request::Status).await, None);

@@ -11,7 +11,8 @@ use std::sync::Arc;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
-    Write(Ticket, Key, Write),
+    /// Shared, because each follower and the state machine take a copy of the entry.
+    Writes(Arc<[(Ticket, Key, Write)]>),
     Step(Step),
     Change(Ticket, Change),
     Register(Registration),
@@ -27,7 +28,7 @@ impl fmt::Display for Command {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Applied {
     Nothing,
-    Wrote(Result<Receipt<WriteResult>, NotServing>),
+    Wrote(Vec<Result<Receipt<WriteResult>, NotServing>>),
     Changed(Receipt<ChangeResult>),
     Registered(Result<(), String>),
 }
@@ -64,9 +65,9 @@ impl Machine {
 
     pub(super) fn apply(&mut self, command: Command) -> Applied {
         match (self, command) {
-            (Machine::Group(group), Command::Write(ticket, key, write)) => {
-                Applied::Wrote(group.write(ticket, key, write))
-            }
+            (Machine::Group(group), Command::Writes(writes)) => Applied::Wrote(
+                writes.iter().cloned().map(|(ticket, key, write)| group.write(ticket, key, write)).collect(),
+            ),
             (Machine::Group(group), Command::Step(step)) => {
                 group.step(step);
                 Applied::Nothing

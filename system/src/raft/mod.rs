@@ -10,6 +10,7 @@ mod replica;
 mod state_store;
 #[cfg(test)]
 mod tests;
+mod writes;
 
 pub(crate) use machine::{Applied, Command, Machine};
 pub(crate) use network::{RaftAnswer, RaftMessage};

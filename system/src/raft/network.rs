@@ -8,12 +8,14 @@ use crate::rpc::{Endpoint, Identity, Peer};
 use crate::storage::{Incoming, SnapshotFile, SnapshotTag};
 use crate::{GroupId, NodeId, limits};
 use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
-    VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{AnyError, BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::{Deserialize, Serialize};
@@ -22,6 +24,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
+const NOTICE_DELAY: Duration = Duration::from_millis(2);
 /// The last chunk is answered only once the snapshot is installed.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -189,6 +192,23 @@ impl Link {
     }
 }
 
+/// openraft follows each commit with an empty request, behind which the next entry would wait.
+/// That entry carries the same news, so an empty request is held a moment and dropped if one comes.
+/// A heartbeat is alone in its stream, and so is not held.
+fn without_needless_notices(
+    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+) -> impl Stream<Item = AppendEntriesRequest<Types>> {
+    stream::unfold(requests.fuse(), |mut requests| async {
+        let mut request = requests.next().await?;
+        if request.entries.is_empty()
+            && let Ok(Some(later)) = tokio::time::timeout(NOTICE_DELAY, requests.next()).await
+        {
+            request = later;
+        }
+        Some((request, requests))
+    })
+}
+
 impl RaftNetworkV2<Types> for Link {
     type SnapshotData = SnapshotFile;
 
@@ -201,6 +221,17 @@ impl RaftNetworkV2<Types> for Link {
             RaftAnswer::Appended(response) => Ok(response),
             _ => Err(mismatch().into()),
         }
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(without_needless_notices(requests)), option)
     }
 
     async fn vote(

@@ -4,8 +4,11 @@ use super::log::Log;
 use super::network::Network;
 use super::reads::ReadBarrier;
 use super::state_store::StateStore;
+use super::writes::WriteQueue;
 use super::{Applied, Command, Entry, LogId, Machine, Raft, membership};
 use crate::bug::Bug;
+use crate::duplicates::{Receipt, Ticket};
+use crate::group::{Key, Write, WriteResult};
 use crate::protocol::Refusal;
 use crate::rpc::Endpoint;
 use crate::storage::{DataFolder, Syncing};
@@ -60,6 +63,7 @@ pub(crate) struct Replica {
     pub(super) receiving: Mutex<()>,
     pub(super) disk_failure: watch::Sender<Option<String>>,
     barrier: ReadBarrier,
+    writes: WriteQueue,
 }
 
 /// Writes a new node's log. Founders all start from the same first entry, so none has to be told
@@ -83,6 +87,9 @@ fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
         // The commit index is not stored, so a restarted leader must win an election before it reads.
         enable_leader_restore: Some(false),
         backoff: "20ms 50ms 100ms".into(),
+        // These are allocated whole, and the defaults take tens of megabytes.
+        api_channel_size: Some(1024),
+        notification_channel_size: Some(1024),
         // `compaction` decides, by bytes.
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX,
@@ -91,6 +98,15 @@ fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
         ..Default::default()
     };
     Ok(config.validate()?)
+}
+
+pub(super) async fn propose(raft: &Raft, command: Command) -> Result<Applied, Refusal> {
+    match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
+        Ok(Ok(response)) => Ok(response.data),
+        // Not `forward_to_leader()`, which also matches a discarded entry that may yet commit.
+        Ok(Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_)))) => Err(Refusal::NotLeader),
+        _ => Err(Refusal::Unknown),
+    }
 }
 
 impl Replica {
@@ -102,20 +118,21 @@ impl Replica {
         ensure!(store.state().applied >= log.purged(), "{} has lost its snapshot", folder.path.display());
         let network = Network { endpoint, group: id.group, bug, silences: Arc::default() };
         let raft = Raft::new(id.number, Arc::new(raft_config(bug)?), network, log.clone(), store.clone()).await?;
-        let barrier = ReadBarrier::start(raft.clone());
+        let (barrier, writes) = (ReadBarrier::start(raft.clone()), WriteQueue::start(raft.clone()));
         let (receiving, disk_failure) = Default::default();
-        Ok(Replica { settings, raft, log, store, receiving, disk_failure, barrier })
+        Ok(Replica { settings, raft, log, store, receiving, disk_failure, barrier, writes })
     }
 
     /// Does the background work, and returns only if the replica cannot go on.
     pub async fn run(&self) -> anyhow::Error {
         let mut disk_failure = self.disk_failure.subscribe();
         tokio::select! {
-            failure = self.log_roles_until_stopped() => failure,
-            Ok(failure) = disk_failure.wait_for(Option::is_some) => anyhow!(failure.clone().unwrap_or_default()),
-            never = self.compact_as_needed() => match never {},
-            never = self.finish_member_changes() => match never {},
-        }
+                    failure = self.log_roles_until_stopped() => failure,
+                    Ok(failure) = disk_failure.wait_for(Option::is_some) => anyhow!(failure.clone().unwrap_or_default()),
+                    never = self.compact_as_needed() => match never {},
+        never = self.stand_in_for_late_heartbeats() => match never {},
+                    never = self.finish_member_changes() => match never {},
+                }
     }
 
     async fn log_roles_until_stopped(&self) -> anyhow::Error {
@@ -169,12 +186,11 @@ impl Replica {
     }
 
     pub async fn propose(&self, command: Command) -> Result<Applied, Refusal> {
-        match tokio::time::timeout(COMMIT_TIMEOUT, self.raft.client_write(command)).await {
-            Ok(Ok(response)) => Ok(response.data),
-            // Not `forward_to_leader()`, which also matches a discarded entry that may yet commit.
-            Ok(Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_)))) => Err(Refusal::NotLeader),
-            _ => Err(Refusal::Unknown),
-        }
+        propose(&self.raft, command).await
+    }
+
+    pub async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Result<Receipt<WriteResult>, Refusal> {
+        self.writes.write(ticket, key, write).await
     }
 
     /// Looks at what has been applied here, which is committed but perhaps not the latest.

@@ -1,6 +1,7 @@
 //! Gets a request to the right leader, and tries again until a deadline. Clients use it, and so
 //! do nodes when they call other groups.
 
+mod bundles;
 mod routes;
 
 use crate::controller::Directory;
@@ -8,6 +9,7 @@ use crate::group::NotServing;
 use crate::protocol::{Answer, Refusal, Reply, Request};
 use crate::rpc::Endpoint;
 use crate::{GroupId, Member};
+use bundles::Bundles;
 use routes::Routes;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -46,6 +48,7 @@ pub(crate) enum Failure {
 
 struct Shared {
     endpoint: Endpoint,
+    bundles: Bundles,
     routes: Mutex<Routes>,
     /// Fires when a leader or the configuration changes.
     news: Notify,
@@ -56,7 +59,8 @@ pub(crate) struct Router(Arc<Shared>);
 
 impl Router {
     pub fn new(endpoint: Endpoint, directory: Directory) -> Router {
-        Router(Arc::new(Shared { endpoint, routes: Mutex::new(Routes::new(directory)), news: Notify::new() }))
+        let routes = Mutex::new(Routes::new(directory));
+        Router(Arc::new(Shared { endpoint, bundles: Bundles::default(), routes, news: Notify::new() }))
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -155,7 +159,7 @@ impl Router {
             // Noted first, because the deadline can end this future at any moment.
             trace.unknown = true;
             trace.groups.push(leader.id.group);
-            connection.call::<Reply>(request).await
+            self.0.bundles.call(leader.into(), connection, request).await
         };
         let reply = tokio::select! {
             biased;

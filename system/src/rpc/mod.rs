@@ -10,5 +10,5 @@ mod tests;
 
 pub(crate) use authority::Authority;
 pub(crate) use credentials::{Credentials, Identity, PeerCertificate};
-pub(crate) use endpoint::{Endpoint, Peer};
+pub(crate) use endpoint::{Connection, Endpoint, Peer};
 pub(crate) use server::Service;

@@ -26,9 +26,9 @@ impl Endpoint {
                 match incoming.await {
                     Ok(connection) => serve_connection(connection, service).await,
                     // Codes 0x100 to 0x1ff are TLS alerts. The others come of lost and late packets.
-Err(quinn::ConnectionError::TransportError(error)) if u64::from(error.code) >> 8 == 1 => {
-    tracing::warn!(%from, %error, "turned away");
-}
+                    Err(quinn::ConnectionError::TransportError(error)) if u64::from(error.code) >> 8 == 1 => {
+                        tracing::warn!(%from, %error, "turned away");
+                    }
                     Err(_) => {}
                 }
             });

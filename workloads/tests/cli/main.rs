@@ -1,5 +1,6 @@
 //! The `shardquake` command, used as a user would.
 
+mod bench;
 mod browser;
 mod check;
 mod report;

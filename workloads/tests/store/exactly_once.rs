@@ -174,3 +174,14 @@ async fn delete_is_linearizable_with_the_other_operations() {
     let report = checker::check_model(&recorder.finish(), &OneKey, &Limits::default()).unwrap();
     assert!(report.verdict == Verdict::Valid && deleted.get() > 10, "{report}");
 }
+
+#[tokio::test]
+async fn sessions_that_share_requests_each_get_their_own_answer() {
+    let store = Store::start(2, 1, 0, &[1, 2]).await;
+    // More sessions than one request holds, and more bytes than one answer does.
+    let value = |number: usize| format!("{number:04}").repeat(if number.is_multiple_of(25) { 200_000 } else { 1 });
+    let sessions = || (0..400).map(|number| (number, key(number as u32 % SHARDS, number), store.client.fork()));
+    join_all(sessions().map(async |(number, key, mut client)| client.append(&key, value(number)).await.unwrap())).await;
+    let found = join_all(sessions().map(async |(_, key, mut client)| client.get(&key).await.unwrap().unwrap())).await;
+    assert!(found.iter().enumerate().all(|(number, found)| *found == value(number)));
+}

@@ -1,0 +1,61 @@
+//! Puts clients' writes into the log. One entry holds every write that arrived while the last
+//! entry was being committed, since Raft's cost is mostly per entry.
+
+use super::replica::propose;
+use super::{Applied, Command, Raft};
+use crate::duplicates::{Receipt, Ticket};
+use crate::group::{Key, Write, WriteResult};
+use crate::limits;
+use crate::protocol::Refusal;
+use tokio::sync::{mpsc, oneshot};
+
+/// More than a write's ticket and framing take.
+const OVERHEAD_BYTES: usize = 64;
+
+type Outcome = Result<Receipt<WriteResult>, Refusal>;
+type Waiting = ((Ticket, Key, Write), oneshot::Sender<Outcome>);
+
+/// The queue is bounded by the node's limit on requests in flight.
+pub(super) struct WriteQueue(mpsc::UnboundedSender<Waiting>);
+
+impl WriteQueue {
+    pub fn start(raft: Raft) -> WriteQueue {
+        let (sender, mut queue) = mpsc::unbounded_channel::<Waiting>();
+        tokio::spawn(async move {
+            while let Some(first) = queue.recv().await {
+                let (writes, writers): (Vec<_>, Vec<_>) = batch(first, &mut queue).into_iter().unzip();
+                let outcomes = match propose(&raft, Command::Writes(writes.into())).await {
+                    Ok(Applied::Wrote(receipts)) => {
+                        receipts.into_iter().map(|receipt| receipt.map_err(Refusal::NotServing)).collect()
+                    }
+                    Ok(_) => unreachable!("writes apply as writes"),
+                    Err(refusal) => vec![Err(refusal); writers.len()],
+                };
+                for (writer, outcome) in writers.into_iter().zip(outcomes) {
+                    let _ = writer.send(outcome);
+                }
+            }
+        });
+        WriteQueue(sender)
+    }
+
+    pub async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Outcome {
+        let (writer, outcome) = oneshot::channel();
+        let _ = self.0.send(((ticket, key, write), writer));
+        outcome.await.unwrap_or(Err(Refusal::Unknown))
+    }
+}
+
+fn batch(first: Waiting, queue: &mut mpsc::UnboundedReceiver<Waiting>) -> Vec<Waiting> {
+    let size = |((_, key, write), _): &Waiting| {
+        OVERHEAD_BYTES + key.len() + write.values().map(|value| value.len()).sum::<usize>()
+    };
+    let (mut bytes, mut batch) = (size(&first), vec![first]);
+    while bytes < limits::BATCH_BYTES
+        && let Ok(next) = queue.try_recv()
+    {
+        bytes += size(&next);
+        batch.push(next);
+    }
+    batch
+}

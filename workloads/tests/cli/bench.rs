@@ -1,0 +1,63 @@
+use crate::*;
+use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
+use std::fs;
+
+const SHORT: &str = "bench --time-limit 1 --warmup 0 --keys 100";
+
+#[test]
+fn a_sweep_writes_its_table_json_histograms_and_page() {
+    let root = tempfile::tempdir().unwrap();
+    let line = format!("{SHORT} --mix b --concurrency 1,4 --out run");
+    let (table, warnings) = exits(0, shardquake(root.path(), &line).output().unwrap());
+    assert!(table.contains("Ops/s") && table.matches("\nshardkv").count() == 2, "{table}");
+    assert_eq!(warnings.contains("--release"), cfg!(debug_assertions), "{warnings}");
+
+    let read = |name| fs::read_to_string(root.path().join("run").join(name)).unwrap();
+    let results: Value = read("results.json").parse().unwrap();
+    let clients: Vec<_> = results["results"].as_array().unwrap().iter().map(|one| &one["concurrency"]).collect();
+    assert_eq!(clients, [1, 4]);
+    let log = read("latency.hlog");
+    let tags: std::collections::BTreeSet<_> = IntervalLogIterator::new(log.as_bytes())
+        .filter_map(|entry| if let LogEntry::Interval(one) = entry.unwrap() { one.tag() } else { None })
+        .map(|tag| tag.as_str())
+        .collect();
+    assert_eq!(Vec::from_iter(tags), ["shardkv/1", "shardkv/4"]);
+    assert!(read("report.html").contains("<svg"));
+    refused(root.path(), &line, "run");
+}
+
+#[test]
+fn faults_give_the_time_without_service() {
+    let root = tempfile::tempdir().unwrap();
+    let results = json(0, root.path(), &format!("{SHORT} --nemesis all --rate 200 --move-size 100KB"));
+    for kind in ["leader_killed", "partition_healed", "shard_moved"] {
+        assert!(results["without_service_ms"][kind][0].as_f64().unwrap() > 0.0, "{results}");
+    }
+    assert!(results["ops_per_second"].as_f64().unwrap() > 0.0 && results["latency_ms"]["p999"].is_number());
+}
+
+#[test]
+fn flags_that_cannot_be_met_are_refused_before_anything_starts() {
+    let root = tempfile::tempdir().unwrap();
+    for (flags, reason) in [
+        ("--mix d", "invalid value"),
+        ("--concurrency 4,4", "twice"),
+        ("--value-size 2MB", "--value-size"),
+        ("--nemesis move --groups 1", "at least 2 groups"),
+        ("--target nothing", "nothing"),
+    ] {
+        refused(root.path(), &format!("bench {flags}"), reason);
+    }
+    assert!(!root.path().join("runs").exists());
+}
+
+#[test]
+#[ignore = "needs etcd-server and user namespaces"]
+fn etcd_and_the_store_take_turns() {
+    let root = tempfile::tempdir().unwrap();
+    let results = json(0, root.path(), &format!("{SHORT} --target shardkv,etcd --rounds 1"));
+    for (measured, target) in results["results"].as_array().unwrap().iter().zip(["shardkv", "etcd"]) {
+        assert!(measured["target"] == target && measured["ops"].as_u64().unwrap() > 0, "{results}");
+    }
+    assert!(results["notes"].to_string().contains("etcd Version"), "{results}");
+}
