@@ -80,14 +80,15 @@ fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
     let config = openraft::Config {
         heartbeat_interval: 50,
         election_timeout_min: 150,
-        election_timeout_max: 300,
+        // Also the leader's lease, which a follower waits out before its own timeout starts.
+        election_timeout_max: 250,
         enable_pre_vote: Some(true),
         // Any shorter, and a leader that can send but not receive keeps the others from electing.
-        quorum_loss_probe_interval: Some(700),
+        quorum_loss_probe_interval: Some(600),
         // The commit index is not stored, so a restarted leader must win an election before it reads.
         enable_leader_restore: Some(false),
         backoff: "20ms 50ms 100ms".into(),
-        // These are allocated whole, and the defaults take tens of megabytes.
+        // These are allocated whole, and writes reach Raft already in batches.
         api_channel_size: Some(1024),
         notification_channel_size: Some(1024),
         // `compaction` decides, by bytes.
@@ -127,12 +128,12 @@ impl Replica {
     pub async fn run(&self) -> anyhow::Error {
         let mut disk_failure = self.disk_failure.subscribe();
         tokio::select! {
-                    failure = self.log_roles_until_stopped() => failure,
-                    Ok(failure) = disk_failure.wait_for(Option::is_some) => anyhow!(failure.clone().unwrap_or_default()),
-                    never = self.compact_as_needed() => match never {},
-        never = self.stand_in_for_late_heartbeats() => match never {},
-                    never = self.finish_member_changes() => match never {},
-                }
+            failure = self.log_roles_until_stopped() => failure,
+            Ok(failure) = disk_failure.wait_for(Option::is_some) => anyhow!(failure.clone().unwrap_or_default()),
+            never = self.compact_as_needed() => match never {},
+            never = self.stand_in_for_late_heartbeats() => match never {},
+            never = self.finish_member_changes() => match never {},
+        }
     }
 
     async fn log_roles_until_stopped(&self) -> anyhow::Error {
