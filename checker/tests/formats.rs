@@ -127,7 +127,15 @@ fn nothing_that_could_hide_an_anomaly_is_passed_over() {
     let mistakes = [
         ("0 :invoke :txn [[:write :x 1]]\n0 :ok :txn []", Builtin::MultiRegister, "line 1: the txn completes as []"),
         (r#"{"process":0,"type":"invoke","f":"write","val":1}"#, Builtin::Register, "line 1: the write has no value"),
-        ("c1 :invoke :read nil\nc1 :ok :read 2\n", Builtin::Register, "line 2: process \"c1\" is not a number"),
+        ("c1 :invoke :read nil\nc1 :ok :read 2\n", Builtin::Register, "line 1: process \"c1\" is not a number"),
+        ("INFO a - 0 :invoke :read nil\nINFO a - c1 :ok :read 2\n", Builtin::Register, "line 2: process \"c1\" is not"),
+        ("0 :invoke :write x 1\n0 :ok :write x 1\n", Builtin::Register, "line 1: an invocation has one value"),
+        (
+            "0 :invoke :cas [1 2]\n0 :ok :cas false\n",
+            Builtin::CasRegister,
+            "line 1: the cas is ok with the value false",
+        ),
+        ("0 :invoke :acquire nil\n0 :ok :acquire false\n", Builtin::Mutex, "line 1: the acquire is ok with"),
         (
             r#"[{:process 0 :type :invoke :f :read :note "x} {:process 0 :type :ok :f :read :value 2}]"#,
             Builtin::Register,
@@ -157,6 +165,10 @@ fn nothing_that_could_hide_an_anomaly_is_passed_over() {
         assert_eq!(verdict(&format!("1 :invoke :read nil|{completion}"), Builtin::Register), Verdict::Invalid);
     }
     assert_eq!(verdict("0 :invoke :read nil|0 :ok :read ni", Builtin::Register), Verdict::Unknown);
+    let misnamed = "{:process 0 :type :invoke :f :read}\n{:process 0 :type :ok :f :read :result 2}";
+    assert!(
+        History::parse(misnamed.as_bytes(), None).unwrap().warnings()[0].starts_with("line 2: this read has no value")
+    );
 }
 
 #[test]

@@ -8,7 +8,7 @@
 //! use nemesis::Plan;
 //! use std::time::Duration;
 //!
-//! let plan = |seed| Plan::new(seed, &["partition", "kill"], Duration::from_secs(30), Duration::from_secs(2));
+//! let plan = |seed| Plan::new(seed, &["partition", "kill"], false, Duration::from_secs(30), Duration::from_secs(2));
 //! assert_eq!(plan(7), plan(7));
 //! assert!(plan(7).steps.iter().any(|step| step.fault == "kill"));
 //! ```
@@ -23,6 +23,7 @@ mod namespaces;
 mod plan;
 mod processes;
 mod relay;
+mod stamps;
 mod system;
 
 pub use act::{Stage, Stop};

@@ -41,11 +41,11 @@ struct Deck {
 }
 
 impl Deck {
-    fn new(name: &str, requested: &[&str], rng: &mut ChaCha8Rng) -> Deck {
+    fn new(name: &str, available: &[&str], rng: &mut ChaCha8Rng) -> Deck {
         let allowed = faults::named(name)
             .variants
             .iter()
-            .filter(|variant| variant.needs.is_none_or(|other| requested.contains(&other)));
+            .filter(|variant| variant.needs.is_none_or(|other| available.contains(&other)));
         let (sharp, mut others): (Vec<Variant>, _) = allowed.partition(|variant| variant.sharp);
         others.shuffle(rng);
         Deck { fault: name.into(), sharp, others }
@@ -59,15 +59,17 @@ impl Deck {
 
 impl Plan {
     /// A step begins about every `interval`, and every fault gets its first one early.
-    pub fn new(seed: u64, requested: &[&str], limit: Duration, interval: Duration) -> Plan {
+    /// `sharded` says whether the system has a controller and groups to cut apart.
+    pub fn new(seed: u64, requested: &[&str], sharded: bool, limit: Duration, interval: Duration) -> Plan {
         let (rng, limit, interval) =
             (&mut ChaCha8Rng::seed_from_u64(seed), limit.as_secs_f64(), interval.as_secs_f64().max(0.05));
         let mut names = requested.to_vec();
         names.sort_unstable();
         names.dedup();
+        let available: Vec<&str> = names.iter().copied().chain(sharded.then_some(faults::SHARDED)).collect();
         let (plain, decks): (Vec<Deck>, Vec<Deck>) = names
             .iter()
-            .map(|name| Deck::new(name, requested, rng))
+            .map(|name| Deck::new(name, &available, rng))
             .partition(|deck| deck.fault == faults::RECONFIGURATION[0]);
         let mut plan = Plan::default();
         let mut add = |at: f64, (fault, variant): (&str, Variant), rng: &mut ChaCha8Rng| {
@@ -158,7 +160,7 @@ mod tests {
     }
 
     fn plan(seed: u64, faults: &[&str], seconds: u64) -> Plan {
-        Plan::new(seed, faults, Duration::from_secs(seconds), Duration::from_secs(2))
+        Plan::new(seed, faults, true, Duration::from_secs(seconds), Duration::from_secs(2))
     }
 
     #[test]
@@ -194,6 +196,14 @@ mod tests {
             steps.iter().any(|step| step.fault == fault && (outer.at..outer.at + outer.lasts).contains(&step.at))
         };
         assert!(steps.iter().any(|step| step.fault == "partition" && during(step, "kill")));
+    }
+
+    #[test]
+    fn groups_are_cut_apart_wherever_there_are_any_even_if_no_shard_moves() {
+        for sharded in [true, false] {
+            let plan = Plan::new(1, &["partition"], sharded, Duration::from_secs(900), Duration::from_secs(2));
+            assert_eq!(plan.steps.iter().any(|step| step.variant == "groups"), sharded);
+        }
     }
 
     #[test]

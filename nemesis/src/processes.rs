@@ -1,5 +1,6 @@
 //! Starts, kills and pauses named processes, and notices when one exits unasked.
 
+use crate::stamps::Stamper;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -25,7 +26,9 @@ pub fn die_with_us(command: &mut Command) {
 
 struct Process {
     program: Program,
+    stamped: bool,
     child: Option<Child>,
+    stamper: Option<Stamper>,
     /// How many faults are keeping it down, and how many paused.
     kills: usize,
     pauses: usize,
@@ -68,8 +71,15 @@ impl Process {
     fn start(&mut self, log: &Path) -> Result<()> {
         let log = File::options().create(true).append(true).open(log)?;
         let mut command = (self.program)()?;
+        if self.stamped {
+            let (stamper, pipe) = Stamper::start(log)?;
+            command.stdout(pipe.try_clone()?).stderr(pipe);
+            self.stamper = Some(stamper);
+        } else {
+            command.stdout(log.try_clone()?).stderr(log);
+        }
         // A group of its own keeps Ctrl-C from it, and lets a signal reach its children.
-        command.stdout(log.try_clone()?).stderr(log).process_group(0);
+        command.process_group(0);
         die_with_us(&mut command);
         self.child = Some(command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?);
         if self.pauses > 0 {
@@ -105,7 +115,16 @@ impl Processes {
 
     /// Starts a process and keeps it.
     pub fn start(&self, name: &str, program: Program) -> Result<()> {
-        let mut process = Process { program, child: None, kills: 0, pauses: 0, crashes: 0 };
+        self.keep(name, program, false)
+    }
+
+    /// As [`Processes::start`], and puts the UTC time in front of each line of its log.
+    pub fn start_stamped(&self, name: &str, program: Program) -> Result<()> {
+        self.keep(name, program, true)
+    }
+
+    fn keep(&self, name: &str, program: Program, stamped: bool) -> Result<()> {
+        let mut process = Process { program, stamped, child: None, stamper: None, kills: 0, pauses: 0, crashes: 0 };
         process.start(&self.log(name))?;
         self.0.processes.borrow_mut().insert(name.into(), process);
         Ok(())
@@ -172,6 +191,9 @@ impl Processes {
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
             if let Some(Ok(Some(status))) = process.child.as_mut().map(Child::try_wait) {
                 (process.child, process.crashes) = (None, process.crashes + 1);
+                if let Some(stamper) = process.stamper.take() {
+                    stamper.catch_up();
+                }
                 let cause = format!("{status}; its log ends: {}", self.log_tail(name, 3));
                 self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause });
             }

@@ -23,6 +23,9 @@ pub struct Entry {
     /// Why there are no results.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// Whether that error is the user's to fix.
+    #[serde(skip)]
+    pub refused: bool,
 }
 
 impl Entry {
@@ -42,12 +45,14 @@ impl Entry {
 }
 
 /// The runs of one `matrix`, `bugs` or `--repeat`.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// In the order in which they ended.
     pub runs: Vec<Entry>,
     /// How many runs did not start, for want of time.
     pub skipped: usize,
+    /// Whether each run has a planted bug, so that in JUnit XML "invalid" passes and "valid" fails.
+    pub planted: bool,
 }
 
 impl Batch {
@@ -88,9 +93,9 @@ impl Batch {
     fn junit(&self) -> Result<String> {
         let mut suite = TestSuite::new("shardquake");
         for run in &self.runs {
-            let mut status = match &*run.outcome() {
-                "valid" => TestCaseStatus::success(),
-                "invalid" => TestCaseStatus::non_success(NonSuccessKind::Failure),
+            let mut status = match (&*run.outcome(), self.planted) {
+                ("valid", false) | ("invalid", true) => TestCaseStatus::success(),
+                ("valid" | "invalid", _) => TestCaseStatus::non_success(NonSuccessKind::Failure),
                 _ => TestCaseStatus::non_success(NonSuccessKind::Error),
             };
             let findings = run.findings();

@@ -12,12 +12,12 @@ use std::time::{Duration, SystemTime};
 pub(crate) struct Latencies {
     pub ok: Histogram<u64>,
     pub failed: u64,
-    pub unknown: u64,
+    pub timed_out: u64,
 }
 
 impl Default for Latencies {
     fn default() -> Self {
-        Latencies { ok: Histogram::new(3).expect("3 digits are allowed"), failed: 0, unknown: 0 }
+        Latencies { ok: Histogram::new(3).expect("3 digits are allowed"), failed: 0, timed_out: 0 }
     }
 }
 
@@ -25,8 +25,8 @@ impl Latencies {
     pub fn add(&mut self, op: &Op) {
         match (&op.outcome, op.end) {
             (Outcome::Ok(()), Some(end)) => self.ok.record(end - op.start).expect("the histogram grows to fit"),
-            (Outcome::Fail, _) => self.failed += 1,
-            _ => self.unknown += 1,
+            (Outcome::Fail, _) if !op.answer.timeout => self.failed += 1,
+            _ => self.timed_out += 1,
         }
     }
 }

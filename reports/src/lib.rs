@@ -17,9 +17,15 @@ mod latency;
 mod recording;
 mod results;
 
-pub use batch::{Batch, Entry};
-pub use bench::{Bench, Interval, Measurement};
 pub use folder::{RunFolder, RunInfo, Settings};
-pub use html::{check_page, run_page};
-pub use recording::Recording;
+pub use html::check_page;
 pub use results::{Coverage, Results};
+
+// These serve the `shardquake` command alone, and are not a public API.
+#[doc(hidden)]
+pub use {
+    batch::{Batch, Entry},
+    bench::{Bench, Interval, Measurement},
+    html::run_page,
+    recording::Recording,
+};

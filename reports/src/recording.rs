@@ -38,6 +38,7 @@ pub(crate) struct Answer {
     pub node: Option<String>,
     pub error: Option<String>,
     pub shard: Option<u64>,
+    pub timeout: bool,
     repeat: bool,
     after_move: bool,
 }
@@ -79,6 +80,8 @@ pub(crate) struct Fault {
     pub summary: String,
     pub start: u64,
     pub end: u64,
+    /// Why it did not do all that it set out to.
+    pub error: Option<String>,
     step: Value,
 }
 
@@ -106,11 +109,13 @@ struct Line<'a> {
     groups: Vec<u32>,
     #[serde(default)]
     repeat: bool,
+    #[serde(default)]
+    timeout: bool,
 }
 
 impl Recording {
     /// Any history, on an axis of event positions.
-    pub fn untimed(history: &History, report: &Report) -> Recording {
+    pub(crate) fn untimed(history: &History, report: &Report) -> Recording {
         let paired = report.keys.iter().any(|key| key.key.is_some());
         let op = |op: &checker::Operation| Op {
             index: op.index,
@@ -167,6 +172,7 @@ impl Recording {
                         node: line.node,
                         error: line.error,
                         shard: line.shard,
+                        timeout: line.timeout,
                         repeat: line.repeat,
                         after_move,
                     };
@@ -191,11 +197,15 @@ impl Recording {
                     summary: note.text("summary"),
                     start: note.time,
                     end: u64::MAX,
+                    error: None,
                     step: note.value["step"].clone(),
                 });
             }
             (Some(("continue", _)), Some(fault)) => fault.summary += &format!("; {}", note.text("summary")),
-            (Some(("stop", _)), Some(fault)) => fault.end = note.time,
+            (Some(("stop", _)), Some(fault)) => {
+                (fault.end, fault.error) = (note.time, note.value["error"].as_str().map(String::from));
+                fault.summary.extend(fault.error.iter().map(|error| format!("; stopped short: {error}")));
+            }
             _ => self.notes.push(note),
         }
     }
@@ -211,6 +221,11 @@ impl Recording {
 
     pub(crate) fn observed(&self, f: &'static str) -> impl Iterator<Item = &Note> {
         self.notes.iter().filter(move |note| note.process == "monitor" && note.f == f)
+    }
+
+    /// The anomalies that the runner noticed, and not the checker.
+    pub(crate) fn findings(&self) -> impl Iterator<Item = &Note> {
+        self.notes.iter().filter(|note| note.process == "harness" && matches!(&*note.f, "crash" | "no-progress"))
     }
 
     pub(crate) fn coverage(&self) -> Coverage {

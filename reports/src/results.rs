@@ -68,6 +68,7 @@ impl Coverage {
 
 impl Results {
     /// Judges a run. `functions` are the kinds of operation that must each have succeeded.
+    #[doc(hidden)]
     pub fn new(
         settings: &Settings,
         functions: &[&str],
@@ -84,12 +85,8 @@ impl Results {
             anomaly.culprit.and_then(|index| recording.op(index)).map_or(0, |op| op.end.unwrap_or(op.start))
         };
         let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
-        let noticed = recording
-            .notes
-            .iter()
-            .filter(|note| note.process == "harness" && matches!(&*note.f, "crash" | "no-progress"));
-        let mut found: Vec<_> =
-            checked.chain(noticed.map(|note| (note.time, Anomaly::new(&note.f, note.text("explanation"))))).collect();
+        let noticed = recording.findings().map(|note| (note.time, Anomaly::new(&note.f, note.text("explanation"))));
+        let mut found: Vec<_> = checked.chain(noticed).collect();
         found.sort_by_key(|&(time, _)| time);
 
         let mut doubts: Vec<String> = Vec::new();
@@ -106,13 +103,9 @@ impl Results {
         doubts.extend(
             (moves_wanted && coverage.shard_moves == 0).then(|| "reconfiguration was on, but no shard moved".into()),
         );
-        doubts.extend(
-            recording
-                .notes
-                .iter()
-                .filter(|note| note.process == "harness" && note.f == "doubt")
-                .map(|note| note.text("explanation")),
-        );
+        let mishaps = recording.notes.iter().filter(|note| note.process == "harness" && note.f == "doubt");
+        let mishaps: Vec<String> = mishaps.map(|note| note.text("explanation")).collect();
+        doubts.extend(mishaps.clone());
         let finished = recording.notes.iter().any(|note| note.process == "harness" && note.f == "finish");
         doubts.extend((!finished).then(|| "the run was cut short before its final reads".into()));
         let verdict = match (found.is_empty(), doubts.is_empty()) {
@@ -120,7 +113,13 @@ impl Results {
             (true, false) => Verdict::Unknown,
             (true, true) => report.verdict,
         };
-        let mut notes = if verdict == Verdict::Invalid { Vec::new() } else { doubts };
+        let mut notes = if verdict == Verdict::Invalid { mishaps } else { doubts };
+        for name in &settings.nemesis {
+            let errors = recording.faults.iter().filter(|fault| fault.name == *name).map(|fault| fault.error.as_ref());
+            if let Some([error, ..]) = errors.collect::<Option<Vec<_>>>().as_deref() {
+                notes.push(format!("every {name} fault began, but stopped short: {error}"));
+            }
+        }
         let misbehaved =
             |error: &&String| error.starts_with("the client") || error.starts_with("cannot start the client");
         let errors = || recording.ops.iter().filter_map(|op| op.answer.error.as_ref());

@@ -5,6 +5,7 @@ use crate::workload;
 use anyhow::{Context, Result, anyhow};
 use checker::{Builtin, Format, History, NilReads, Options, Report, Value, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
+use reports::RunFolder;
 use std::fs::File;
 use std::io::{BufWriter, Read};
 use std::path::{Path, PathBuf};
@@ -95,9 +96,8 @@ pub fn located(path: &Path) -> impl Fn(checker::Error) -> anyhow::Error {
 }
 
 pub fn main(args: Args) -> Result<Exit> {
-    let own_model = || {
-        Some(workload::named(&reports::RunFolder::open(&args.path).ok()?.info.settings.workload).ok()?.model.to_owned())
-    };
+    let own_model =
+        || Some(workload::named(&RunFolder::open(&args.path).ok()?.info.settings.workload).ok()?.model.to_owned());
     let model = args.model.clone().or_else(own_model);
     let model = model
         .with_context(|| format!("say what the history's operations mean with --model: {}", model_names().join(", ")))
@@ -130,7 +130,13 @@ pub fn main(args: Args) -> Result<Exit> {
     (options.allow_empty, options.limits.timeout, options.limits.memory) =
         (args.allow_empty, args.timeout, args.memory_limit);
     options.nil_reads = if args.nil_reads == "unknown" { NilReads::Unknown } else { NilReads::Unset };
-    let (report, seconds) = judge(&history, &model, &options).map_err(located(&args.path))?;
+    let (mut report, seconds) = judge(&history, &model, &options).map_err(located(&args.path))?;
+    if let Ok(run) = RunFolder::open(&args.path).and_then(|folder| folder.results()) {
+        let by_runner = run.anomalies.iter().filter(|anomaly| matches!(&*anomaly.kind, "crash" | "no-progress"));
+        report.notes.extend(
+            by_runner.map(|anomaly| format!("this judges only the operations; the run itself is invalid: {anomaly}")),
+        );
+    }
 
     if args.json {
         let mut json = serde_json::to_value(&report)?;

@@ -30,7 +30,8 @@ Examples:
   shardquake matrix --seeds 3 --budget 30m
   shardquake bench --target shardkv,etcd --mix put
 
-Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input, 255 internal error.";
+Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input, 255 internal error,
+130 after a second Ctrl-C.";
 
 /// Runs a distributed store under faults, and checks that it stayed linearizable
 #[derive(Parser)]

@@ -49,6 +49,19 @@ pub struct Source {
     /// Whether it came from a duplicate table.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub repeat: bool,
+    /// Whether a `fail` was for want of an answer in time.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub timeout: bool,
+}
+
+/// A value as a store holds it: a string as it is, and anything else as JSON.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// The answer to a request that found `text`. Garbage is kept, so that the checker sees it too.
+pub fn as_value(request: &Request, text: &str) -> Value {
+    text.parse::<i64>().ok().filter(|_| request.f == "read").map_or_else(|| text.into(), Value::from)
 }
 
 #[derive(Serialize)]
@@ -74,6 +87,7 @@ struct State {
     events: u64,
     counts: Counts,
     latest_fault: String,
+    has_doubts: bool,
     /// A history with a hole in it could give either verdict, so after one failure nothing more is written.
     failure: Option<io::Error>,
 }
@@ -93,6 +107,7 @@ impl Recorder {
             events: 0,
             counts: Counts::default(),
             latest_fault: String::new(),
+            has_doubts: false,
             failure: None,
         }))))
     }
@@ -153,7 +168,16 @@ impl Recorder {
 
     /// A `crash` or `no-progress`, which makes the run invalid, or a `doubt`, which makes it unknown.
     pub fn finding(&self, kind: &str, explanation: String) {
+        self.0.borrow_mut().has_doubts |= kind == "doubt";
         self.note("harness", kind, json!({"explanation": explanation}));
+    }
+
+    pub fn has_doubts(&self) -> bool {
+        self.0.borrow().has_doubts
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.0.borrow().counts
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -19,7 +19,10 @@ fn event_in(line: &str) -> Option<&str> {
         let (numbered, known) =
             (process.parse::<i64>().is_ok(), EventType::named(kind.trim_start_matches(':')).is_ok());
         // At the start of a line, what is nearly an event is taken for one, so that its mistake is reported.
-        let named = (first || process == ":nemesis") && known && kind.starts_with(':') && f.starts_with(':');
+        let named = (first || process == ":nemesis" || matches!(kind, ":invoke" | ":ok"))
+            && known
+            && kind.starts_with(':')
+            && f.starts_with(':');
         if named || (numbered && ((known && f.starts_with(':')) || (first && kind.starts_with(':')))) {
             return Some(rest);
         }
@@ -42,8 +45,12 @@ pub(super) fn read(text: &str, builder: &mut Builder) -> Result<(), Error> {
         let (kind, rest) = word(rest);
         let (f, rest) = word(rest);
         let process = process.trim_start_matches(':');
-        // Whatever follows the value is the error column.
-        let value = match (Reader { rest }).value(0) {
+        let mut reader = Reader { rest };
+        let value = match reader.value(0) {
+            // Whatever follows a completion's value is the error column, which an invocation lacks.
+            Ok(_) if kind.ends_with("invoke") && process.parse::<i64>().is_ok() && !reader.rest.trim().is_empty() => {
+                return Err(Error::at(line, "an invocation has one value; write a key and a value as [key value]"));
+            }
             Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(content, line, builder),
             Ok(value) => value,
             Err(_) if process.parse::<i64>().is_err() => serde_json::Value::Null,

@@ -3,6 +3,8 @@
 //! `register` and `kv` link each write to the version that it extends, `chains` orders the chains
 //! that the links form, and `explain` puts a contradiction into words.
 
+#![allow(clippy::result_large_err, reason = "a key ends at its first violation, so there is one at most")]
+
 mod chains;
 mod explain;
 pub(crate) mod kv;

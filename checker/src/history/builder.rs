@@ -45,10 +45,14 @@ pub(crate) struct Builder {
     operations: Vec<Operation>,
     pub warnings: Vec<String>,
     events: u32,
+    missed_a_value: bool,
     open: HashMap<i64, usize>,
     functions: HashSet<Arc<str>>,
     keys: HashSet<Arc<Value>>,
 }
+
+const CLIENT_FUNCTIONS: [&str; 13] =
+    ["read", "write", "cas", "get", "put", "append", "txn", "acquire", "release", "join", "leave", "move", "query"];
 
 /// Such numbers are rounded when they are read, so two that differ could pass for the same.
 fn is_imprecise(value: &Value) -> bool {
@@ -80,11 +84,8 @@ impl Builder {
         };
         let Some(process) = client else {
             // Passing over a real client's results could hide an anomaly.
-            let reads_or_writes = matches!(
-                f.as_deref(),
-                Some("read" | "write" | "cas" | "get" | "put" | "append" | "txn" | "acquire" | "release")
-            );
-            if kind.as_deref() == Some("ok") && reads_or_writes && process != "nemesis" {
+            let is_operation = f.as_deref().is_some_and(|f| CLIENT_FUNCTIONS.contains(&f));
+            if matches!(kind.as_deref(), Some("invoke" | "ok")) && is_operation && process != "nemesis" {
                 return Err(format!("process {process} is not a number, and only numbered processes are clients"));
             }
             return Ok(());
@@ -93,6 +94,11 @@ impl Builder {
         let f = f.ok_or("the event has no f")?;
         if value.is_none() && kind == EventType::Invoke && f == "write" {
             return Err("the write has no value".into());
+        }
+        if value.is_none() && kind == EventType::Ok && matches!(&*f, "read" | "get") && !self.missed_a_value {
+            self.missed_a_value = true;
+            self.warnings
+                .push(format!("line {line}: this {f} has no value field; it and any others count as reading nil"));
         }
         let value = value.unwrap_or_default();
         if is_imprecise(&value) || is_imprecise(&key) {

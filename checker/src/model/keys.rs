@@ -16,12 +16,25 @@ pub(super) struct Keys<'h> {
     pub paired: bool,
 }
 
+const AMBIGUOUS: &str =
+    "this could be a [key value] pair or one value; say which with --independent or --independent=false";
+
 /// An operation with its key taken out of its values.
 pub(super) struct View<'h> {
     pub key: Option<&'h Value>,
     pub f: &'h str,
     pub input: &'h Value,
     pub output: Option<&'h Value>,
+}
+
+impl View<'_> {
+    /// Some recorders put a `cas`'s or a lock's result in the `ok`, which would pass for a success.
+    pub fn not_refused(&self) -> Result<(), String> {
+        if self.output == Some(&Value::Bool(false)) {
+            return Err(format!("the {} is ok with the value false; one that was refused must be a fail", self.f));
+        }
+        Ok(())
+    }
 }
 
 pub(super) fn pair(value: &Value) -> Option<(&Value, &Value)> {
@@ -46,19 +59,27 @@ impl<'h> Keys<'h> {
         };
         let paired = match options.independent {
             Some(true) if ops.first().is_some_and(|op| op.input.key.is_some()) => {
-    return Err(ops[0].error("the operations have key fields, so --independent does not apply"));
-}
-Some(choice) => choice,
+                return Err(ops[0].error("the operations have key fields, so --independent does not apply"));
+            }
+            Some(choice) => choice,
             None if !ops.iter().all(could_be_paired) => {
                 // Pairs with a stray plain value among them, as opposed to plain values that include pairs.
-                ops.first().is_some_and(|op| op.input.key.is_none()) && ops.iter().take(1000).any(|op| &*op.input.f == "read" && must_be_paired(op))
+                ops.first().is_some_and(|op| op.input.key.is_none())
+                    && ops.iter().take(1000).any(|op| &*op.input.f == "read" && must_be_paired(op))
             }
             // In a register that holds pairs, an odd `cas` can look like one on a key.
-None if ops.iter().any(|op| &*op.input.f != "cas" && must_be_paired(op)) => true,
-None if ops.iter().filter(|op| &*op.input.f == "cas").map(must_be_paired).reduce(|all, one| all && one) == Some(true)
-    && ops.iter().filter(|op| must_be_paired(op)).nth(1).is_some() => true,
-            None => match ops.iter().find(|op| must_be_paired(op) || (&*op.input.f == "write" && pair(&op.input.value).is_some())) {
-                Some(op) => return Err(op.error("this could be a [key value] pair or one value; say which with --independent or --independent=false")),
+            None if ops.iter().any(|op| &*op.input.f != "cas" && must_be_paired(op)) => true,
+            None if ops.iter().filter(|op| &*op.input.f == "cas").map(must_be_paired).reduce(|all, one| all && one)
+                == Some(true)
+                && ops.iter().filter(|op| must_be_paired(op)).nth(1).is_some() =>
+            {
+                true
+            }
+            None => match ops
+                .iter()
+                .find(|op| must_be_paired(op) || (&*op.input.f == "write" && pair(&op.input.value).is_some()))
+            {
+                Some(op) => return Err(op.error(AMBIGUOUS)),
                 None => false,
             },
         };

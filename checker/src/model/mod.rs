@@ -104,7 +104,9 @@ pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Rep
     if options.nil_reads == NilReads::Unset
         && report.anomalies.iter().take(10).flat_map(|anomaly| &anomaly.culprit).any(is_nil_read)
     {
-        report.notes.push("an anomaly rests on a read of nil, taken to mean \"unset\"; Knossos lets nil match anything, as does --nil-reads unknown".into());
+        let note = "an anomaly rests on a read of nil, taken to mean \"unset\"; \
+                    Knossos lets nil match anything, as does --nil-reads unknown";
+        report.notes.push(note.into());
     }
     Ok(if options.allow_empty { report } else { report.unless_empty() })
 }

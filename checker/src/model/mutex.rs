@@ -32,6 +32,6 @@ pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
     if !keys.options.initial.is_null() {
         return Err(Error::Input("a mutex starts free, and takes no initial value".into()));
     }
-    let split = keys.split(&["acquire", "release"], |view| Ok(Some(view.f == "acquire")))?;
+    let split = keys.split(&["acquire", "release"], |view| view.not_refused().map(|()| Some(view.f == "acquire")))?;
     judge(keys.history, &split, &BySearch { machine: Mutex, describe }, &keys.options.limits)
 }

@@ -80,6 +80,7 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
             }
             "write" => Some(RegisterOp::Write(tokens.of(view.input))),
             _ => {
+                view.not_refused()?;
                 match pair(view.input).ok_or_else(|| format!("cas takes [old, new], and not {}", brief(view.input)))? {
                     (old, new) if old == new => view.output.map(|_| RegisterOp::Read(tokens.of(old))),
                     (old, new) => Some(RegisterOp::Cas(tokens.of(old), tokens.of(new))),

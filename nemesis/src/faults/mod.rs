@@ -25,6 +25,9 @@ const ALL: [Fault; 9] = [
     migration::FAULT,
 ];
 
+/// What a variant needs, in place of another fault, if it cuts between a system's groups.
+pub(crate) const SHARDED: &str = "sharded";
+
 /// What a plan calls plain joins, leaves and moves, and moves with a fault aimed at them. They run
 /// beside whichever faults are asked for.
 pub const RECONFIGURATION: [&str; 2] = [reconfig::FAULT.name, migration::FAULT.name];

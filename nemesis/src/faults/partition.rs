@@ -1,6 +1,6 @@
 //! Cuts links.
 
-use super::{Fault, variant};
+use super::{Fault, SHARDED, variant};
 use crate::act::{Act, Group, both_ways, one_way};
 use anyhow::{Result, ensure};
 use rand::RngExt;
@@ -16,8 +16,8 @@ pub(super) const FAULT: Fault = Fault {
         variant("bridge", 1.5, 4.0),
         variant("ring", 1.5, 4.0),
         variant("one-way", 1.5, 4.0),
-        variant("groups", 1.5, 4.0).with("reconfig"),
-        variant("controller", 1.5, 4.0).with("reconfig"),
+        variant("groups", 1.5, 4.0).with(SHARDED),
+        variant("controller", 1.5, 4.0).with(SHARDED),
     ],
     run: |act| Box::pin(run(act)),
 };

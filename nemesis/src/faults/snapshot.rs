@@ -25,9 +25,10 @@ async fn compact(act: &Act<'_>, nodes: &[String]) -> Result<()> {
 async fn restart(act: &mut Act<'_>) -> Result<()> {
     let nodes = act.nodes(|node| node.group != 0);
     let (_cut, host) = act.cut_replies(2);
-    act.announce(format!("cut the replies to {host}, then restarted every group from a fresh snapshot"), &nodes);
+    act.announce(format!("cut the replies to {host}"), &[]);
     act.wait(150).await;
     compact(act, &nodes).await?;
+    act.announce("restarted every group from a fresh snapshot".into(), &nodes);
     drop(act.stage.processes.kill(&nodes));
     act.hold().await;
     Ok(())

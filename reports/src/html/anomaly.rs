@@ -60,9 +60,15 @@ fn card(subject: &Subject, anomaly: &Anomaly, time: Option<u64>) -> Markup {
         p.sentence { @if let Some(key) = &anomaly.key { "On key " b { (key) } ": " } (anomaly.explanation) }
         @if !positions.is_empty() { (diagram::draw(subject, anomaly, &positions)) }
         @if !anomaly.states.is_empty() {
-            p { "The last possible states, none of which allows the marked operation: " @for state in &anomaly.states { code { (state) } " " } }
+            p {
+                "The last possible states, none of which allows the marked operation: "
+                @for state in &anomaly.states { code { (state) } " " }
+            }
         }
         (context::around(subject, &ops().collect::<Vec<_>>(), from, to))
-        p { a.jump href="#timeline" data-from=(from / 1000) data-to=(to / 1000) data-key=[&anomaly.key] data-ops=(indexes.join(" ")) data-culprit=[anomaly.culprit] { "Show this in the timeline" } }
+        p {
+            a.jump href="#timeline" data-from=(from / 1000) data-to=(to / 1000) data-key=[&anomaly.key]
+                data-ops=(indexes.join(" ")) data-culprit=[anomaly.culprit] { "Show this in the timeline" }
+        }
     }
 }

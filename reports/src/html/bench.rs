@@ -24,13 +24,17 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
         @for table in bench.tables() {
             section { div.scrolls { table {
                 tr { @for (column, name) in table[0].iter().enumerate() { th.number[column > 0] { (name) } } }
-                @for row in &table[1..] { tr { @for (column, cell) in row.iter().enumerate() { td.number[column > 0] { (cell) } } } }
+                @for row in &table[1..] {
+                    tr { @for (column, cell) in row.iter().enumerate() { td.number[column > 0] { (cell) } } }
+                }
             } } }
         }
         section { h2 { "Throughput against latency" } (curves(bench, &targets)) }
         section {
             h2 { "Latency" }
-            p.faint { "Of every operation, failed ones included. At a fixed rate it counts from when the operation was due." }
+            p.faint {
+                "Of every operation, failed ones included. At a fixed rate it counts from when the operation was due."
+            }
             @for &clients in &sweep {
                 @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (&*one.target, one.latency())).collect();
                 @let title = format!("{clients} client{}", if clients == 1 { "" } else { "s" });
@@ -51,10 +55,14 @@ fn curves(bench: &Bench, targets: &[&str]) -> Markup {
             figure {
                 figcaption {
                     b { (name) } " by operations a second; each point names its clients"
-                    @for (style, target) in targets.iter().enumerate() { " " span class={ "key series" (style % 6) } { (target) } }
+                    @for (style, target) in targets.iter().enumerate() {
+                        " " span class={ "key series" (style % 6) } { (target) }
+                    }
                 }
                 svg.chart viewBox="0 0 540 275" role="img" aria-label={ (name) " latency against throughput" } {
-                    @for tick in 0..=4 { text.faint x=(55 + 113 * tick) y="268" text-anchor="middle" { (grouped(step as u64 * tick)) } }
+                    @for tick in 0..=4 {
+                        text.faint x=(55 + 113 * tick) y="268" text-anchor="middle" { (grouped(step as u64 * tick)) }
+                    }
                     @for (decade, name) in DECADE_NAMES.iter().enumerate() {
                         line.grid x1="55" x2="517" y1=(250 - 40 * decade) y2=(250 - 40 * decade) {}
                         text.faint x="50" y=(254 - 40 * decade) text-anchor="end" { (name) }

@@ -71,16 +71,33 @@ pub(super) fn around(subject: &Subject, ops: &[&Op], from: u64, to: u64) -> Mark
             div {
                 h3 { "Faults at the time" }
                 @if faults.is_empty() { p.faint { "None." } }
-                ul { @for fault in faults { li { span.faint { (format!("{:.2}–{:.2} s ", fault.start as f64 / 1e9, fault.end as f64 / 1e9)) } b { (fault.name) } ": " (fault.summary) } } }
+                ul {
+                    @for fault in faults {
+                        li {
+                            span.faint { (format!("{:.2}–{:.2} s ", fault.start as f64 / 1e9, fault.end as f64 / 1e9)) }
+                                b { (fault.name) } ": " (fault.summary)
+                        }
+                    }
+                }
             }
             div {
-                h3 { "New leaders and shard moves" @if let Some(shard) = shard { " (the key is in shard " (shard) ")" } }
+                h3 {
+                    "New leaders and shard moves" @if let Some(shard) = shard { " (the key is in shard " (shard) ")" }
+                }
                 @if changes.is_empty() { p.faint { "None." } }
-                ul { @for (time, change) in last(changes, 6) { li { span.faint { (format!("by {:.2} s ", time as f64 / 1e9)) } (change) } } }
+                ul {
+                    @for (time, change) in last(changes, 6) {
+                        li { span.faint { (format!("by {:.2} s ", time as f64 / 1e9)) } (change) }
+                    }
+                }
             }
         }
         @if !lines.is_empty() {
-            details { summary { "What the answering nodes logged" } pre { @for (time, line) in last(lines, 30) { (recording.clock(time)) "  " (line) "\n" } } }
+            details {
+                summary { "What the answering nodes logged" } pre {
+                    @for (time, line) in last(lines, 30) { (recording.clock(time)) "  " (line) "\n" }
+                }
+            }
         }
     }
 }

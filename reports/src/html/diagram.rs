@@ -47,21 +47,31 @@ pub(super) fn draw(subject: &Subject, anomaly: &Anomaly, positions: &[usize]) ->
     html! {
         div.scrolls {
             svg.diagram viewBox={ "0 0 1100 " (bottom + 40.0) } role="img" aria-label=(anomaly.explanation) {
-                defs { marker #arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7" orient="auto" { path d="M0 0 10 5 0 10z" {} } }
+                defs {
+                    marker #arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7"
+                        orient="auto" { path d="M0 0 10 5 0 10z" {} }
+                }
                 @for (place, &time) in times.iter().enumerate() {
                     line.grid x1=(x(time)) x2=(x(time)) y1="4" y2=(bottom + 2.0) {}
-                    text.faint x=(x(time)) y=(bottom + 16.0 + 14.0 * (place % 2) as f64) text-anchor="middle" { (recording.clock(time)) }
+                    text.faint x=(x(time)) y=(bottom + 16.0 + 14.0 * (place % 2) as f64) text-anchor="middle" {
+                        (recording.clock(time))
+                    }
                 }
                 @for (row, op) in ops.iter().enumerate() {
                     @let summary = subject.history.operations()[positions[row]].summary();
                     @let culprit = Some(op.index) == anomaly.culprit;
-                    text.op.culprit[culprit] x="0" y=(y(row) - 2.0) { @if culprit { "✗ " } "#" (op.index) " " (clipped(&summary)) title { (summary) } }
+                    text.op.culprit[culprit] x="0" y=(y(row) - 2.0) {
+                        @if culprit { "✗ " } "#" (op.index) " " (clipped(&summary)) title { (summary) }
+                    }
                     text.faint x="0" y=(y(row) + 14.0) {
                         "process " (op.process) ", " (op.outcome_name())
-                        @if let Some(node) = &op.answer.node { @if op.is_ok() { ", answered by " } @else { ", last tried " } (node) }
+                        @if let Some(node) = &op.answer.node {
+                            @if op.is_ok() { ", answered by " } @else { ", last tried " } (node)
+                        }
                         @if let Some(error) = &op.answer.error { title { (error) } }
                     }
-                    rect class={ "bar " (op.outcome_name()) @if culprit { " culprit" } } x=(x(op.start)) y=(y(row) - 8.0) width=((end(row) - x(op.start)).max(4.0)) height="16" rx="3" {}
+                    rect class={ "bar " (op.outcome_name()) @if culprit { " culprit" } } x=(x(op.start))
+                        y=(y(row) - 8.0) width=((end(row) - x(op.start)).max(4.0)) height="16" rx="3" {}
                 }
                 @for (from, to, dependency) in edges {
                     @let timed = dependency == Dependency::RealTime;
@@ -71,14 +81,20 @@ pub(super) fn draw(subject: &Subject, anomaly: &Anomaly, positions: &[usize]) ->
                     @let (y1, y2) = if timed { (y(from), y(to)) } else { (y(from) + side, y(to) - 9.0) };
                     // Edges that run against time bow outwards, clear of the one that they answer.
                     @let (bend_x, bend_y) = if timed { ((x1 + x2) / 2.0, (y1 + y2) / 2.0) } else { (x1, y2 - side.abs() * 2.0) };
-                    path.edge.timed[timed] d={ "M" (x1) " " (y1) "Q" (bend_x) " " (bend_y) " " (x2) " " (y2) } marker-end="url(#arrow)" {}
+                    path.edge.timed[timed] d={ "M" (x1) " " (y1) "Q" (bend_x) " " (bend_y) " " (x2) " " (y2) }
+                        marker-end="url(#arrow)" {}
                     @let (at_x, at_y) = ((x1 + 2.0 * bend_x + x2) / 4.0, (y1 + 2.0 * bend_y + y2) / 4.0);
-                    text.label x=(if timed { at_x - 12.0 } else { at_x.min(RIGHT - 90.0) }) y=(at_y + if timed { 6.0 } else { -12.0 }) text-anchor=(if timed { "end" } else { "middle" }) { (label(dependency)) }
+                    text.label x=(if timed { at_x - 12.0 } else { at_x.min(RIGHT - 90.0) })
+                        y=(at_y + if timed { 6.0 } else { -12.0 })
+                            text-anchor=(if timed { "end" } else { "middle" }) { (label(dependency)) }
                 }
             }
         }
         @if !anomaly.edges.is_empty() {
-            p.faint { "An arrow means “must take effect first”. The arrows form a loop, so no order satisfies them all. Events are spaced evenly, not to scale, and #n is an operation's index in the history." }
+            p.faint {
+                "An arrow means “must take effect first”. The arrows form a loop, so no order satisfies them all. \
+                 Events are spaced evenly, not to scale, and #n is an operation's index in the history."
+            }
         }
     }
 }

@@ -25,19 +25,28 @@ pub(super) fn section(recording: &Recording) -> Markup {
     html! {
         section #latency {
             h2 { "Latency" }
-            p.faint { "In milliseconds, of the operations that succeeded. “Faulty” ones overlapped a fault. Failures and timeouts are counted beside them, and are not in the percentiles." }
+            p.faint {
+                "In milliseconds, of the operations that succeeded. “Faulty” ones overlapped a fault. The others are \
+                 counted beside them, and are not in the percentiles. “Timed out” includes every unknown outcome."
+            }
             div.scrolls { table {
                 tr {
                     th { "Operation" } th { "Period" }
-                    @for name in ["Succeeded", "Failed", "Timed out"] { th.number { (name) } }
+                    @for name in ["Succeeded", "Refused", "Timed out"] { th.number { (name) } }
                     @for percentile in PERCENTILES { th.number { "p" (percentile) } } th.number { "max" }
                 }
                 @for (f, periods) in &all { @for (period, latencies) in PERIODS.iter().zip(periods) {
                     tr.faint[*period != "all"] data-row={ (f) " " (period) } {
                         td { @if *period == "all" { (f) } } td { (period) }
-                        @for count in [latencies.ok.len(), latencies.failed, latencies.unknown] { td.number { (grouped(count)) } }
+                        @for count in [latencies.ok.len(), latencies.failed, latencies.timed_out] {
+                            td.number { (grouped(count)) }
+                        }
                         @for percentile in PERCENTILES.into_iter().chain([100.0]) {
-                            td.number { @if latencies.ok.is_empty() { "–" } @else { (milliseconds(latencies.ok.value_at_percentile(percentile))) } }
+                            td.number {
+                                @if latencies.ok.is_empty() { "–" } @else {
+                                    (milliseconds(latencies.ok.value_at_percentile(percentile)))
+                                }
+                            }
                         }
                     }
                 } }
@@ -67,20 +76,25 @@ pub(super) fn charts(title: &str, series: &[(&str, &Histogram<u64>)]) -> Markup 
             figure {
                 figcaption { b { (title) } ": operations by latency" (legend) }
                 svg.chart viewBox="0 0 540 185" role="img" aria-label={ "Histogram of " (title) " latency" } {
-                    @for (decade, name) in DECADE_NAMES.iter().enumerate() { text.faint x=(55 + 77 * decade) y="178" text-anchor="middle" { (name) } }
+                    @for (decade, name) in DECADE_NAMES.iter().enumerate() {
+                        text.faint x=(55 + 77 * decade) y="178" text-anchor="middle" { (name) }
+                    }
                     @for count in (0..=top).map(|power| 10u64.pow(power)) {
                         line.grid x1="55" x2="517" y1=(160.0 - height(count)) y2=(160.0 - height(count)) {}
                         text.faint x="50" y=(164.0 - height(count)) text-anchor="end" { (grouped(count)) }
                     }
                     @for (style, (_, histogram)) in &series {
-                        path class={ "filled series" (style % 6) } d={ "M55 160" @for count in bins(histogram) { (format!("V{:.1}h7.7", 160.0 - height(count))) } "V160" } {}
+                        path class={ "filled series" (style % 6) }
+                            d={ "M55 160" @for count in bins(histogram) { (format!("V{:.1}h7.7", 160.0 - height(count))) } "V160" } {}
                     }
                 }
             }
             figure {
                 figcaption { b { (title) } ": latency by percentile" (legend) }
                 svg.chart viewBox="0 0 540 185" role="img" aria-label={ "Percentile curve of " (title) " latency" } {
-                    @for (nines, name) in ["p0", "p90", "p99", "p99.9", "p99.99"].iter().enumerate() { text.faint x=(55 + 115 * nines) y="178" text-anchor="middle" { (name) } }
+                    @for (nines, name) in ["p0", "p90", "p99", "p99.9", "p99.99"].iter().enumerate() {
+                        text.faint x=(55 + 115 * nines) y="178" text-anchor="middle" { (name) }
+                    }
                     @for (decade, name) in DECADE_NAMES.iter().enumerate() {
                         line.grid x1="55" x2="517" y1=(160 - 25 * decade) y2=(160 - 25 * decade) {}
                         text.faint x="50" y=(164 - 25 * decade) text-anchor="end" { (name) }

@@ -29,7 +29,8 @@ fn page(title: &str, body: Markup) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
+                meta http-equiv="Content-Security-Policy"
+                    content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
                 link rel="icon" href="data:,";
                 title { (title) " · Shardquake" }
                 style { (PreEscaped(include_str!("style.css"))) }
@@ -72,7 +73,12 @@ fn heading(verdict: Verdict, anomalies: &[checker::Anomaly], notes: &[String]) -
 }
 
 fn counts(ops: Counts) -> Markup {
-    html! { dt { "Operations" } dd { b { (grouped(ops.ok)) } " succeeded, " b { (grouped(ops.fail)) } " failed, " b { (grouped(ops.info)) } " timed out with the outcome unknown" } }
+    html! {
+        dt { "Operations" } dd {
+            b { (grouped(ops.ok)) } " succeeded, " b { (grouped(ops.fail)) } " failed, " b { (grouped(ops.info)) }
+                " ended with the outcome unknown"
+        }
+    }
 }
 
 /// A run's `report.html`.
@@ -87,7 +93,9 @@ pub fn run_page(
     let figures = |items: Vec<(u64, &str)>| {
         html! {
             @if items.is_empty() { "none" }
-            @for (place, (count, name)) in items.iter().enumerate() { @if place > 0 { ", " } b { (grouped(*count)) } " " (name) }
+            @for (place, (count, name)) in items.iter().enumerate() {
+                @if place > 0 { ", " } b { (grouped(*count)) } " " (name)
+            }
         }
     };
     let body = html! {
@@ -96,7 +104,9 @@ pub fn run_page(
             dl {
                 dt { "Test" }
                 dd {
-                    "The " (settings.workload) " workload on " (settings.target) ", " (settings.concurrency) " clients, started " (run.info.started.get(..19).unwrap_or_default().replace('T', " ")) " UTC"
+                    "The " (settings.workload) " workload on " (settings.target)
+                    @if settings.workload != "mapreduce" { ", " (settings.concurrency) " clients" }
+                    ", started " (run.info.started.get(..19).unwrap_or_default().replace('T', " ")) " UTC"
                     @if let Some(bug) = &settings.plant { ", with the planted bug " b { (bug) } }
                 }
                 (counts(results.ops))
@@ -123,7 +133,10 @@ pub fn check_page(source: &str, command: &str, history: &History, report: &Repor
             dl {
                 dt { "History" } dd { (source) }
                 (counts(report.ops))
-                dt { "Keys" } dd { (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown)) " unknown" }
+                dt { "Keys" } dd {
+                    (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown))
+                        " unknown"
+                }
                 dt { "Repeat with" } dd { code.command { (command) } }
             }
         }
@@ -140,7 +153,10 @@ pub(crate) fn index_page(batch: &Batch) -> String {
         header { h1 { (badge(&batch.verdict().to_string())) " " (batch.tally()) } }
         section.scrolls {
             table {
-                tr { th { "Verdict" } th { "Run" } th.number { "Succeeded" } th.number { "Faults" } th.number { "Shard moves" } th { "Findings" } }
+                tr {
+                    th { "Verdict" } th { "Run" } th.number { "Succeeded" } th.number { "Faults" }
+                        th.number { "Shard moves" } th { "Findings" }
+                }
                 @for run in runs {
                     tr {
                         td { (badge(&run.outcome())) }

@@ -19,10 +19,18 @@ fn choose(subject: &Subject) -> Vec<usize> {
         return (0..ops.len()).collect();
     }
     let mut kept = vec![false; ops.len()];
+    // What thousands of anomalies surround would not fit, so those that are not drawn share the room.
+    let named: usize = subject.report.anomalies.iter().map(|anomaly| anomaly.ops.len()).sum();
+    let shared = AROUND.min(MOST_OPS / 4 / named.max(1));
+    let mut keep = |position: usize, reach: usize| {
+        kept[position.saturating_sub(reach)..ops.len().min(position + reach + 1)].fill(true);
+    };
+    for finding in subject.recording.findings().take(DRAWN * 2) {
+        keep(ops.partition_point(|op| op.start < finding.time), AROUND);
+    }
     for (rank, anomaly) in by_kind(&subject.report.anomalies).iter().flat_map(|group| group.iter().enumerate()) {
-        let reach = if rank < DRAWN { AROUND } else { 0 };
         for position in anomaly.ops.iter().filter_map(|&index| subject.recording.position(index)) {
-            kept[position.saturating_sub(reach)..ops.len().min(position + reach + 1)].fill(true);
+            keep(position, if rank < DRAWN { AROUND } else { shared });
         }
     }
     let mut room = MOST_OPS.saturating_sub(kept.iter().filter(|&&kept| kept).count());
@@ -122,14 +130,23 @@ pub(super) fn section(subject: &Subject) -> Markup {
     };
     let ops: Vec<_> = chosen.iter().map(op).collect();
     let series = recording.timed.then(|| lanes::series(recording));
-    let data = json!({"timed": recording.timed, "end": recording.end / 1000, "names": names, "ops": ops, "lanes": lanes::lanes(recording), "series": series});
+    let data = json!({
+        "timed": recording.timed,
+        "end": recording.end / 1000,
+        "names": names,
+        "ops": ops,
+        "lanes": lanes::lanes(recording),
+        "series": series,
+    });
     html! {
         section #timeline {
             h2 { "Timeline" }
             @if chosen.len() < recording.ops.len() {
                 p.note {
-                    "To stay small, this page holds " (grouped(chosen.len() as u64)) " of the " (grouped(recording.ops.len() as u64))
-                    " operations: those around the anomalies, and a sample of the rest, by whole keys where they fit. The charts and tables count them all."
+                    "To stay small, this page holds " (grouped(chosen.len() as u64)) " of the "
+                        (grouped(recording.ops.len() as u64))
+                    " operations: those around the anomalies, and a sample of the rest, by whole keys where they fit. \
+                     The charts and tables count them all."
                 }
             }
             div.controls {
@@ -140,9 +157,11 @@ pub(super) fn section(subject: &Subject) -> Markup {
                 span #shown .faint role="status" {}
             }
             p #details aria-live="polite" { "Point at anything for its details, or click to keep them here." }
-            canvas #canvas tabindex="0" role="application" aria-label="Timeline. Plus and minus zoom, left and right pan, N and P step through the operations." {}
+            canvas #canvas tabindex="0" role="application"
+                aria-label="Timeline. Plus and minus zoom, left and right pan, N and P step through the operations." {}
             p.faint {
-                span.swatch.ok {} "succeeded " span.swatch.failed {} "failed (thin) " span.swatch.unknown {} "timed out (hollow). "
+                span.swatch.ok {} "succeeded " span.swatch.failed {} "failed (thin) " span.swatch.unknown {}
+                    "timed out (hollow). "
                 "Choose a valid key to see ◆, where each operation can have taken effect. "
                 "Drag or ← → pans; Ctrl with the wheel, or + and −, zooms; N and P step through operations."
             }

@@ -92,7 +92,9 @@ impl Command {
             }
             Self::Local(layout) => {
                 let stop = process::stop_signal()?;
-                if !globals.cluster.join("cluster.toml").exists() {
+                if globals.cluster.join("cluster.toml").exists() {
+                    eprintln!("{} holds a cluster, which keeps its own shape and ports", globals.cluster.display());
+                } else {
                     layout.create(globals, &layout.members()?)?;
                 }
                 let mut local = LocalCluster::start(&globals.cluster).await?;

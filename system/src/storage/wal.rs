@@ -56,7 +56,8 @@ impl Wal {
             bail!("{} has lost its log", folder.path.display());
         };
         let reached = folder.list("reached-")?.iter().filter_map(|(id, _)| id.parse().ok()).max();
-        for id in first..=reached.unwrap_or(last).max(last) {
+        let last = reached.unwrap_or(last).max(last);
+        for id in first..=last {
             let path = segment_path(folder, id);
             let bytes = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
             let end = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |at| at + 1);

@@ -4,8 +4,9 @@ use super::{Common, Job};
 use crate::exit::{self, Exit};
 use crate::run;
 use anyhow::Result;
+use checker::Verdict;
 use clap::ValueEnum;
-use reports::Results;
+use reports::{Batch, Entry, Results};
 use serde::Serialize;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use system::harness::Bug;
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exits 0 if every bug was caught at least once, and 1 if not.\n\nExample:\n  shardquake bugs stale-read ack-before-sync --seeds 3"
+    after_help = "Exits 0 if every bug was caught at least once, 1 if one never was, and 2 if one was never tried.\n\nExample:\n  shardquake bugs stale-read ack-before-sync --seeds 3"
 )]
 pub struct Args {
     /// The bugs to plant [default: all]
@@ -53,7 +54,11 @@ fn workload(bug: Bug) -> &'static str {
     }
 }
 
-fn score(bug: Bug, runs: &[&Results]) -> Score {
+fn score(bug: Bug, batch: &Batch) -> Score {
+    let has_bug = |run: &&Entry| run.name.rsplit_once('-').is_some_and(|(planted, _)| planted == name(bug));
+    // A run that broke down counts as a miss.
+    let tried = batch.runs.iter().filter(has_bug);
+    let runs: Vec<&Results> = tried.clone().filter_map(|run| run.results.as_ref()).collect();
     let counts = |kind: &str| kind != "crash" && (kind != "no-progress" || bug == Bug::GcOnTimeout);
     let catch = |run: &&Results| {
         run.anomalies
@@ -66,14 +71,16 @@ fn score(bug: Bug, runs: &[&Results]) -> Score {
     seconds.sort_by(f64::total_cmp);
     let median_seconds = seconds.get(seconds.len() / 2).map(|upper| upper.midpoint(seconds[(seconds.len() - 1) / 2]));
     let crashes = runs.iter().filter(|run| run.anomalies.iter().any(|anomaly| anomaly.kind == "crash")).count();
-    Score { bug: name(bug), runs: runs.len(), caught: seconds.len(), median_seconds, anomalies, crashes }
+    Score { bug: name(bug), runs: tried.count(), caught: seconds.len(), median_seconds, anomalies, crashes }
 }
 
 pub fn main(args: Args) -> Result<Exit> {
     let bugs: Vec<Bug> =
         Bug::value_variants().iter().copied().filter(|bug| args.bugs.is_empty() || args.bugs.contains(bug)).collect();
     if args.list {
-        return bugs.into_iter().map(name).try_for_each(exit::print).map(|()| Exit::Valid);
+        let names: Vec<String> = bugs.into_iter().map(name).collect();
+        let text = if args.common.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
+        return exit::print(text).map(|()| Exit::Valid);
     }
     let mut base = run::Args { nemesis: vec!["all".into()], ..run::Args::with(&args.common.options) };
     base.options.time_limit.get_or_insert(Duration::from_secs(60));
@@ -87,15 +94,7 @@ pub fn main(args: Args) -> Result<Exit> {
         jobs.push(Job::new(format!("{}-{seed}", name(bug)), &run)?);
     }
     let (batch, folder) = super::run_all("bugs", jobs.into_iter(), &args.common, false)?;
-    let of_bug = |bug| {
-        batch
-            .runs
-            .iter()
-            .filter(|run| run.name.rsplit_once('-').is_some_and(|(planted, _)| planted == name(bug)))
-            .filter_map(|run| run.results.as_ref())
-            .collect::<Vec<_>>()
-    };
-    let scores: Vec<Score> = bugs.iter().map(|&bug| score(bug, &of_bug(bug))).collect();
+    let scores: Vec<Score> = bugs.iter().map(|&bug| score(bug, &batch)).collect();
 
     let mut table = format!(
         "| {:<23} | Caught | Median time | Crashed | First anomaly |\n|{}|--------|-------------|---------|---------------|",
@@ -115,5 +114,10 @@ pub fn main(args: Args) -> Result<Exit> {
         true => exit::print(serde_json::json!({"format": 1, "bugs": scores}))?,
         false => exit::print(format_args!("{table}\nindex: {}", folder.join("index.html").display()))?,
     }
-    Ok(if scores.iter().all(|score| score.caught > 0) { Exit::Valid } else { Exit::Invalid })
+    let verdict = |score: &Score| match (score.runs, score.caught) {
+        (0, _) => Verdict::Unknown,
+        (_, 0) => Verdict::Invalid,
+        _ => Verdict::Valid,
+    };
+    Ok(super::breakdown(&batch).unwrap_or(scores.iter().map(verdict).max().unwrap_or(Verdict::Unknown).into()))
 }

@@ -66,6 +66,7 @@ impl Job {
 
     async fn run(self, folder: &Path, stop: &nemesis::Stop) -> Entry {
         let started = Instant::now();
+        let mut refused = false;
         let outcome = async {
             let mut command = tokio::process::Command::new(std::env::current_exe()?);
             command.args(&self.flags).arg("--json").arg("--out").arg(folder.join(&self.name));
@@ -80,6 +81,7 @@ impl Job {
                 std::future::pending().await
             };
             let output = tokio::select! { output = child.wait_with_output() => output?, never = pass_on => never };
+            refused = output.status.code() == Some(Exit::BadInput as i32);
             serde_json::from_slice(&output.stdout)
                 .ok()
                 .with_context(|| format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim()))
@@ -92,6 +94,7 @@ impl Job {
             seconds: started.elapsed().as_secs_f64(),
             results: outcome.ok(),
             error,
+            refused,
         }
     }
 }
@@ -106,12 +109,18 @@ fn run_all(
     let folder = run::empty_folder(common.out.as_deref(), name).blame_input()?;
     Batch::default().write(&folder)?;
     let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
-    let (started, batch, planned, begun) =
-        (Instant::now(), RefCell::new(Batch::default()), jobs.size_hint().1, Cell::new(0));
+    let (started, batch, planned, begun) = (
+        Instant::now(),
+        RefCell::new(Batch { planted: name == "bugs", ..Batch::default() }),
+        jobs.size_hint().1,
+        Cell::new(0),
+    );
     let worth_starting = |job: &Job| {
         let in_budget = begun.get() == 0
             || common.budget.is_none_or(|budget| started.elapsed() + job.lasts + Duration::from_secs(5) <= budget);
-        let go = in_budget && !stop.is_set() && !(until_invalid && batch.borrow().verdict() == Verdict::Invalid);
+        // A test that cannot run would never turn out invalid.
+        let settled = |run: &Entry| run.results.as_ref().is_none_or(|results| results.verdict == Verdict::Invalid);
+        let go = in_budget && !stop.is_set() && !(until_invalid && batch.borrow().runs.iter().any(settled));
         begun.set(begun.get() + usize::from(go));
         go
     };
@@ -142,9 +151,13 @@ fn conclude(batch: &Batch, folder: &Path, json: bool) -> Result<Exit> {
     let invalid = batch.runs.iter().filter(|run| run.outcome() == "invalid").count();
     let failure_rate = invalid as f64 / batch.runs.len().max(1) as f64;
     if json {
-        exit::print(
-            serde_json::json!({"format": 1, "verdict": batch.verdict(), "failure_rate": failure_rate, "runs": batch.runs, "skipped": batch.skipped}),
-        )?;
+        exit::print(serde_json::json!({
+            "format": 1,
+            "verdict": batch.verdict(),
+            "failure_rate": failure_rate,
+            "runs": batch.runs,
+            "skipped": batch.skipped,
+        }))?;
     } else {
         exit::print(format_args!(
             "{}: {}; failure rate {:.0}%",
@@ -157,8 +170,13 @@ fn conclude(batch: &Batch, folder: &Path, json: bool) -> Result<Exit> {
         }
         exit::print(format_args!("index:   {}", folder.join("index.html").display()))?;
     }
-    let broke_down = batch.runs.iter().any(|run| run.results.is_none());
-    Ok(if broke_down && invalid == 0 { Exit::Internal } else { batch.verdict().into() })
+    Ok(breakdown(batch).filter(|_| invalid == 0).unwrap_or(batch.verdict().into()))
+}
+
+/// The exit code for the runs that gave no verdict, if there are any.
+fn breakdown(batch: &Batch) -> Option<Exit> {
+    let ours = batch.runs.iter().filter(|run| run.results.is_none()).map(|run| !run.refused).max()?;
+    Some(if ours { Exit::Internal } else { Exit::BadInput })
 }
 
 /// `--repeat` and `--until-invalid`. With no `--seed`, each run draws its own.

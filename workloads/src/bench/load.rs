@@ -149,7 +149,10 @@ impl Load {
             }
         };
         let clients: FuturesUnordered<_> = sessions.iter_mut().zip(&open).map(client).collect();
-        let outcome = tokio::select! { outcome = until => outcome, _ = clients.collect::<()>() => unreachable!("clients never end") };
+        let outcome = tokio::select! {
+            outcome = until => outcome,
+            _ = clients.collect::<()>() => unreachable!("clients never end"),
+        };
 
         open.iter().filter_map(Cell::get).for_each(|due| self.record(due));
         if let Some(schedule) = schedule {

@@ -50,7 +50,7 @@ pub struct Options {
     /// The system to test: shardkv, etcd, etcd-serializable, redis-sentinel, zookeeper, zookeeper-local-reads, or a TOML file
     #[arg(long, value_name = "NAME|FILE", default_value = "shardkv")]
     pub target: String,
-    /// How long the load lasts, such as 30, 30s or 5m [default: 30s, and 60s in `bugs`]
+    /// How long the load lasts, such as 30, 30s or 5m [default: 30s; 60s in `bugs`; with --plan, enough for every step]
     #[arg(long, value_name = "T", value_parser = duration)]
     pub time_limit: Option<Duration>,
     /// The usual time from one fault to the next
@@ -167,10 +167,13 @@ impl Args {
             default_shape || self.options.target == "shardkv",
             "--groups, --replicas, --observers and --shards are for shardkv; a target's file lists its own nodes"
         );
-        let (seed, time_limit) = (
-            self.seed.unwrap_or_else(|| rand::random::<u32>().into()),
-            self.options.time_limit.unwrap_or(Duration::from_secs(30)),
+        ensure!(
+            workload.name == "mapreduce"
+                || !matches!(self.plant, Some(Bug::TimeoutOverwritesDone | Bug::PartialOutput)),
+            "that bug is in MapReduce, so it needs --workload mapreduce"
         );
+        let seed = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        let mut time_limit = self.options.time_limit.unwrap_or(Duration::from_secs(30));
 
         let (plan, nemesis) = match &self.plan {
             Some(path) => {
@@ -180,6 +183,10 @@ impl Args {
                     plan.check(&[&supported, reconfiguration].concat()).map(|()| plan)
                 };
                 let plan = read().with_context(|| format!("cannot use the plan {}", path.display()))?;
+                if self.options.time_limit.is_none() {
+                    let last = plan.steps.iter().map(|step| step.at).fold(0.0, f64::max);
+                    time_limit = time_limit.max(Duration::from_secs(last as u64 + 1));
+                }
                 let planned = supported.iter().filter(|name| plan.steps.iter().any(|step| step.fault == **name));
                 let planned = planned.map(|name| name.to_string()).collect();
                 (plan, planned)
@@ -190,7 +197,8 @@ impl Args {
                 let beside = reconfiguration.iter().take(if faults.is_empty() { 1 } else { 2 });
                 let all: Vec<&str> = faults.iter().map(String::as_str).chain(beside.copied()).collect();
                 let (limit, interval) = (time_limit.div_f64(abilities.stretch), nemesis_interval);
-                (Plan::new(seed, &all, limit, interval).stretched(abilities.stretch), faults)
+                let sharded = self.options.target == "shardkv";
+                (Plan::new(seed, &all, sharded, limit, interval).stretched(abilities.stretch), faults)
             }
         };
         let settings = Settings {
@@ -234,7 +242,7 @@ impl Args {
             ("nemesis", nemesis, ""),
             ("plan", self.plan.as_ref().map(|path| path.to_string_lossy().into()).unwrap_or_default(), ""),
             ("nemesis-interval", settings.nemesis_interval_seconds.to_string(), "2"),
-            ("time-limit", settings.time_limit_seconds.to_string(), "30"),
+            ("time-limit", settings.time_limit_seconds.to_string(), if self.plan.is_some() { "" } else { "30" }),
             ("concurrency", settings.concurrency.to_string(), "32"),
             ("rate", settings.rate.to_string(), "2000"),
             ("groups", settings.groups.to_string(), "3"),

@@ -30,7 +30,6 @@ pub async fn perform(test: &Test, folder: &RunFolder, started: std::time::Instan
     let site = Site {
         purpose: Purpose::Test,
         data: std::path::absolute(folder.path.join("data"))?,
-
         logs: std::path::absolute(folder.logs())?,
         processes: Processes::new(&folder.logs())?,
         links: Links::default(),
@@ -93,9 +92,12 @@ async fn phases(test: &Test, folder: &RunFolder, site: &Site, stop: &Stop, phase
         let settled = cluster.settle(deadline).await;
         phase.set("final reads");
         let deadline = Instant::now() + if settled.is_ok() { RECOVERY } else { Duration::from_secs(2) };
-        if let Err(problem) = settled.and(workload.finish(run, deadline).await?) {
+        let final_reads = workload.finish(run, deadline).await?;
+        // A fault that could not be healed, or a client that never worked, is not the system's doing.
+        let excused = site.recorder.has_doubts() || (settled.is_ok() && site.recorder.counts().ok == 0);
+        if let Err(problem) = settled.and(final_reads) {
             site.recorder.finding(
-                "no-progress",
+                if excused { "doubt" } else { "no-progress" },
                 format!("{} s after the last fault was healed, {problem}.", RECOVERY.as_secs()),
             );
         }

@@ -28,10 +28,12 @@ impl Generator for Register {
     fn next(&mut self, client: &mut Client) -> Request {
         let roll = if client.is_reader { 0 } else { client.rng.random_range(0..10) };
         let key = self.keys.choose(client, roll >= 4);
-        match (roll, self.latest.get(&key).filter(|value| !value.is_null())) {
-            (0..4, _) => Request::new("read", Some(key), ()),
-            (6.., Some(old)) => Request::new("cas", Some(key), json!([old, client.unique()])),
-            _ => Request::new("write", Some(key), client.unique()),
+        // Nobody writes 0, so a `cas` from it must fail.
+        let old = self.latest.get(&key).and_then(Value::as_u64).unwrap_or(0);
+        match roll {
+            0..4 => Request::new("read", Some(key), ()),
+            4..6 => Request::new("write", Some(key), client.unique()),
+            _ => Request::new("cas", Some(key), json!([old, client.unique()])),
         }
     }
 

@@ -97,11 +97,20 @@ fn hostile_text_stays_text() {
     let root = tempfile::tempdir().unwrap();
     write_run(root.path(), 300, Some(151));
     let results = serde_json::from_value(json(1, root.path(), "report .")).unwrap();
-    let run =
-        |results, error| reports::Entry { name: "run".into(), repeat: HOSTILE.into(), seconds: 1.0, results, error };
-    reports::Batch { runs: vec![run(Some(results), None), run(None, Some(format!("\u{1}{HOSTILE}")))], skipped: 0 }
-        .write(root.path())
-        .unwrap();
+    let run = |results, error| reports::Entry {
+        name: "run".into(),
+        repeat: HOSTILE.into(),
+        seconds: 1.0,
+        results,
+        error,
+        refused: false,
+    };
+    reports::Batch {
+        runs: vec![run(Some(results), None), run(None, Some(format!("\u{1}{HOSTILE}")))],
+        ..Default::default()
+    }
+    .write(root.path())
+    .unwrap();
     for file in ["report.html", "index.html", "junit.xml"] {
         let text = fs::read_to_string(root.path().join(file)).unwrap();
         assert!(

@@ -88,6 +88,32 @@ fn a_run_in_which_the_fault_never_came_is_unknown() {
     assert!(results["notes"].to_string().contains("the kill fault never happened"), "{results}");
 }
 
+#[test]
+fn the_snapshot_and_member_faults_leave_their_marks_on_the_nodes() {
+    let root = tempfile::tempdir().unwrap();
+    let line = format!("{LIGHT} --plan plan.json --groups 1 --time-limit 7");
+    plan(root.path(), "snapshot", "transfer", 2.5, &[1.0, 4.0]);
+    assert!(json(0, root.path(), &line)["coverage"]["snapshots_installed"].as_u64() > Some(0));
+
+    plan(root.path(), "member", "replace", 0.0, &[1.0]);
+    json(0, root.path(), &line);
+    let log = |node| fs::read_to_string(root.path().join(format!("runs/latest/nodes/{node}.log"))).unwrap_or_default();
+    assert!((log("c4") + &log("g1n4")).contains("role=follower"), "a new node became a voter");
+}
+
+#[test]
+fn repeat_gives_a_failure_rate_and_bugs_scores_only_what_it_tried() {
+    let root = tempfile::tempdir().unwrap();
+    let small = format!("{LIGHT} --groups 1 --replicas 1");
+    let batch = json(0, root.path(), &format!("{small} --nemesis none --no-reconfig --time-limit 3 --repeat 2"));
+    assert_eq!((batch["runs"].as_array().unwrap().len(), &batch["failure_rate"]), (2, &json!(0.0)));
+
+    let line = format!("bugs timeout-overwrites-done partial-output --seeds 1 --seed 1 --budget 1s --out b {small}");
+    let scores = &json(2, root.path(), &line)["bugs"];
+    assert_eq!([&scores[0]["runs"], &scores[0]["caught"], &scores[1]["runs"]], [1, 1, 0]);
+    assert!(fs::read_to_string(root.path().join("b/junit.xml")).unwrap().contains(r#"failures="0""#));
+}
+
 /// A long run, once its clients are at work.
 fn under_way(root: &Path, out: &str) -> Child {
     let line = format!("{LIGHT} --nemesis none --time-limit 600 --groups 1 --replicas 1 --json --out {out}");
@@ -157,6 +183,7 @@ fn a_node_that_exits_or_hangs_makes_the_run_invalid() {
     {
         assert!(results.contains(finding), "{finding}: {results}");
     }
+    assert!(json(0, root.path(), "check run")["notes"].to_string().contains("the run itself is invalid"));
 }
 
 #[test]
@@ -168,6 +195,7 @@ fn bad_arguments_are_refused_before_anything_starts() {
         ("--nemesis partiton", "there is no fault \"partiton\""),
         ("--nemesis none,kill", "cannot go with"),
         ("--groups 0", "--groups"),
+        ("--plant partial-output", "needs --workload mapreduce"),
         ("--time-limit soon", "such as 30, 30s or 5m"),
         ("--out file/run", "cannot create file/run"),
         ("--plan plan.json", "step 1: the variant \"everyone\""),

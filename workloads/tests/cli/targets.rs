@@ -106,7 +106,27 @@ fn a_client_that_hangs_dies_or_prints_rubbish_yields_only_unknown_outcomes() {
 #[test]
 #[ignore = "needs python3 and user namespaces"]
 fn a_node_that_does_not_come_up_has_its_log_shown() {
-    refused(example("settings.json\"]]", "missing.json\"]]").path(), "--target target.toml", "FileNotFoundError");
+    let root = example("settings.json\"]]", "missing.json\"]]");
+    refused(root.path(), "--target target.toml", "Z FileNotFoundError");
+    assert_eq!(json(254, root.path(), "--target target.toml --until-invalid")["runs"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_client_that_never_works_makes_the_run_unknown_and_one_that_reads_garbage_invalid() {
+    let line = "--target target.toml --nemesis none --concurrency 2 --rate 50 --time-limit 1";
+    let client = r#"["python3", "{{ here }}/client.py", "{{ address }}"]"#;
+    let results = json(2, example(client, "['false']").path(), line);
+    assert!(results["notes"].to_string().contains("the client died"), "{results}");
+
+    let root = example(client, r#"['sed', '-u', 's/,"value".*/,"type":"ok","value":"torn"}/']"#);
+    let target = fs::read_to_string(root.path().join("target.toml")).unwrap();
+    fs::write(
+        root.path().join("target.toml"),
+        target.replace(r#"workloads = ["append""#, r#"workloads = ["register""#),
+    )
+    .unwrap();
+    assert!(has(&json(1, root.path(), line), "unwritten-value"));
 }
 
 #[test]
@@ -115,6 +135,10 @@ fn the_presets_show_each_systems_documented_behaviour() {
     let root = tempfile::tempdir().unwrap();
     let run = |code, target, flags| json(code, root.path(), &format!("--target {target} --rate 500 --seed 1 {flags}"));
     run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
+    // Its reads are not promised to be linearizable, so the verdict may go either way.
+    let zookeeper = shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --json").output();
+    let results: Value = serde_json::from_slice(&zookeeper.unwrap().stdout).unwrap();
+    assert!(results["ops"]["ok"].as_u64() > Some(100) && !has(&results, "lost-write"), "{results}");
     for (target, kind) in
         [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]
     {

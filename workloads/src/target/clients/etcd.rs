@@ -25,8 +25,8 @@ struct RangeResponse {
 struct KeyValue {
     #[prost(int64, tag = "3")]
     mod_revision: i64,
-    #[prost(string, tag = "5")]
-    value: String,
+    #[prost(bytes = "vec", tag = "5")]
+    value: Vec<u8>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -129,7 +129,7 @@ impl Store for Etcd {
         let mut found: RangeResponse = self
             .call("/etcdserverpb.KV/Range", RangeRequest { key: key.into(), serializable: self.serializable })
             .await?;
-        Ok(found.kvs.pop().map(|pair| (pair.value, pair.mod_revision)))
+        Ok(found.kvs.pop().map(|pair| (String::from_utf8_lossy(&pair.value).into(), pair.mod_revision)))
     }
 
     async fn put(&mut self, key: &str, value: &str) -> Result<()> {

@@ -5,7 +5,7 @@ mod etcd;
 mod redis;
 mod zookeeper;
 
-use crate::recorder::{Outcome, Request, Source};
+use crate::recorder::{Outcome, Request, Source, as_text, as_value};
 use crate::target::Session;
 use anyhow::{Result, ensure};
 use futures_util::future::LocalBoxFuture;
@@ -43,24 +43,20 @@ trait Store: Sized {
     }
 }
 
-fn text(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
 /// `None` if the operation certainly did nothing.
-async fn perform(store: &mut impl Store, Request { f, key, value }: &Request) -> Result<Option<Value>> {
+async fn perform(store: &mut impl Store, request: &Request) -> Result<Option<Value>> {
+    let Request { f, key, value } = request;
     let key = key.as_deref().unwrap_or_default();
     let done = match &**f {
-        "get" => return Ok(Some(json!(store.get(key).await?.map(|(value, _)| value)))),
-        "read" => return Ok(Some(json!(store.get(key).await?.map(|(value, _)| value.parse::<i64>()).transpose()?))),
-        "append" => store.append(key, &text(value)).await?,
+        "get" | "read" => return Ok(Some(json!(store.get(key).await?.map(|(text, _)| as_value(request, &text))))),
+        "append" => store.append(key, &as_text(value)).await?,
         "cas" => match store.get(key).await {
-            Ok(Some((old, version))) if old == text(&value[0]) => {
-                store.swap(key, Some(version), &text(&value[1])).await?
+            Ok(Some((old, version))) if old == as_text(&value[0]) => {
+                store.swap(key, Some(version), &as_text(&value[1])).await?
             }
             _ => false,
         },
-        _ => store.put(key, &text(value)).await.map(|()| true)?,
+        _ => store.put(key, &as_text(value)).await.map(|()| true)?,
     };
     Ok(done.then_some(Value::Null))
 }

@@ -38,7 +38,10 @@ impl Store for Redis {
     }
 
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
-        Ok(cmd("GET").arg(key).query::<Option<String>>(&mut self.0)?.map(|value| (value, 0)))
+        Ok(cmd("GET")
+            .arg(key)
+            .query::<Option<Vec<u8>>>(&mut self.0)?
+            .map(|value| (String::from_utf8_lossy(&value).into(), 0)))
     }
 
     async fn put(&mut self, key: &str, value: &str) -> Result<()> {

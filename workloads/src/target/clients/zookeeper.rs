@@ -29,7 +29,7 @@ impl Store for ZooKeeper {
             self.client.sync("/").await?;
         }
         match self.client.get_data(&format!("/{key}")).await {
-            Ok((data, stat)) => Ok(Some((String::from_utf8(data)?, stat.version.into()))),
+            Ok((data, stat)) => Ok(Some((String::from_utf8_lossy(&data).into(), stat.version.into()))),
             Err(Error::NoNode) => Ok(None),
             Err(error) => Err(error.into()),
         }

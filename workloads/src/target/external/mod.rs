@@ -151,7 +151,7 @@ impl Running {
             command.current_dir(&node.folder);
             Ok(command)
         };
-        self.site.processes.start(&self.peers[index].name, Box::new(program))
+        self.site.processes.start_stamped(&self.peers[index].name, Box::new(program))
     }
 
     async fn run(&self, line: &Line, node: &Peer, host: &Host, seconds: u64) -> Result<()> {

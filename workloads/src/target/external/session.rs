@@ -3,7 +3,7 @@
 //! Anything but a well-formed answer to the very request is an unknown outcome, and the process is
 //! replaced, so that a late answer cannot be taken for the next one's.
 
-use crate::recorder::{Outcome, Request, Source};
+use crate::recorder::{Outcome, Request, Source, as_text};
 use crate::target::Session;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::LocalBoxFuture;
@@ -83,10 +83,14 @@ impl ClientProcess {
 fn interpret(line: &[u8], id: u64, request: &Request) -> Result<Outcome> {
     let answer: Value = serde_json::from_slice(line).ok().context("it is not one line of JSON of at most 1 MiB")?;
     ensure!(answer["id"] == id, "it should have the id {id}");
-    let error = || answer["error"].as_str().map_or_else(|| answer["error"].to_string(), String::from);
+    let error = || as_text(&answer["error"]);
     Ok(match (answer["type"].as_str(), &*request.f, answer.get("value")) {
         (Some("ok"), "get", Some(value @ (Value::String(_) | Value::Null))) => Outcome::Ok(value.clone()),
         (Some("ok"), "read", Some(value)) if value.is_i64() || value.is_null() => Outcome::Ok(value.clone()),
+        // A number in quotes is the client's slip, but other text is garbage that the system returned.
+        (Some("ok"), "read", Some(Value::String(text))) if text.trim().parse::<i64>().is_err() => {
+            Outcome::Ok(json!(text))
+        }
         (Some("ok"), "get", _) => bail!("the value of a get must be a string or null"),
         (Some("ok"), "read", _) => bail!("the value of a read must be an integer or null"),
         (Some("ok"), ..) => Outcome::Ok(request.value.clone()),

@@ -202,7 +202,8 @@ impl Spec {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_keep_trailing_newline(true);
-        let variables = context! { peers, pid, here => self.here, shardquake => std::env::current_exe()?, ..minijinja::Value::from_serialize(node) };
+        let (shardquake, own) = (std::env::current_exe()?, minijinja::Value::from_serialize(node));
+        let variables = context! { peers, pid, shardquake, here => self.here, ..own };
         let hint = "the variables are name, number, address, folder, observer, peers, pid, here and shardquake";
         environment.render_str(template, variables).map_err(|error| {
             anyhow::anyhow!(

@@ -1,6 +1,6 @@
 //! Requests as calls on the store's client.
 
-use crate::recorder::{Outcome, Request, Source};
+use crate::recorder::{Outcome, Request, Source, as_text, as_value};
 use crate::target::Session;
 use futures_util::future::LocalBoxFuture;
 use serde_json::{Value, json};
@@ -18,13 +18,11 @@ pub struct Reader {
 }
 
 fn stored(value: &Value) -> Bytes {
-    value.as_str().map_or_else(|| value.to_string(), String::from).into()
+    as_text(value).into()
 }
 
-/// Whatever the store returns goes into the history, so that the checker sees any garbage too.
 fn returned(request: &Request, value: Option<Bytes>) -> Value {
-    let Some(text) = value.as_deref().map(String::from_utf8_lossy) else { return Value::Null };
-    text.parse::<i64>().ok().filter(|_| request.f == "read").map_or_else(|| text.into(), Value::from)
+    value.map_or(Value::Null, |bytes| as_value(request, &String::from_utf8_lossy(&bytes)))
 }
 
 fn shown(config: Config) -> Value {
@@ -38,6 +36,7 @@ fn completion(request: &Request, result: Result<Value, Error>, trace: &Trace, sh
         shard: request.key.as_ref().map(|key| ShardId::of(key, shards).0),
         groups: trace.groups.iter().filter(|_| writes).map(|group| group.0).collect(),
         repeat: trace.repeat,
+        timeout: matches!(result, Err(Error::NotDone(_))),
     };
     let outcome = match result {
         Ok(value) => Outcome::Ok(value),
