@@ -22,10 +22,13 @@ enum Input {
     Query,
 }
 
+/// A configuration's groups, and the owner of each shard.
+type Layout = (BTreeSet<u32>, Vec<Option<u32>>);
+
 /// `seen` holds every configuration that any client was shown, by number. A change of unknown
 /// outcome led to one of those, or to one whose owners nobody will ever ask about.
 struct Controller {
-    seen: HashMap<u64, BTreeSet<(BTreeSet<u32>, Vec<Option<u32>>)>>,
+    seen: HashMap<u64, BTreeSet<Layout>>,
 }
 
 fn is_best_rebalance(before: &[Option<u32>], after: &Config) -> bool {
