@@ -3,7 +3,7 @@
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
 use nemesis::*;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::net::{SocketAddr, UdpSocket};
 use std::path::PathBuf;
@@ -17,19 +17,45 @@ struct Fixture {
     links: Links,
     _relay: Relay,
     hosts: Vec<(UdpSocket, SocketAddr)>,
+    /// By node.
+    groups: [u32; 5],
+    /// The group that has the only shard.
+    owner: Cell<u32>,
 }
 
 impl System for Fixture {
     fn nodes(&self) -> Vec<Node> {
-        (0..5).map(|n| Node { name: format!("n{n}"), group: 1, voter: true }).collect()
+        (0..5).map(|n| Node { name: format!("n{n}"), group: self.groups[n], voter: true }).collect()
     }
 
     fn leader(&self, _: u32) -> LocalBoxFuture<'_, Option<String>> {
         Box::pin(async { Some("n0".into()) })
     }
 
+    fn shards(&self) -> Option<&dyn Shards> {
+        Some(self)
+    }
+
     fn disks(&self) -> Option<&dyn Disks> {
         Some(self)
+    }
+}
+
+impl Shards for Fixture {
+    fn owning(&self) -> Vec<u32> {
+        vec![self.owner.get()]
+    }
+
+    fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
+        Box::pin(async {
+            Ok(ShardMap { groups: vec![1, 2], joined: vec![1, 2], owners: vec![Some(self.owner.get())] })
+        })
+    }
+
+    fn change(&self, change: Reconfiguration) -> LocalBoxFuture<'_, Result<()>> {
+        let Reconfiguration::Move(moves) = change else { unreachable!() };
+        self.owner.set(moves[0].1);
+        Box::pin(async { Ok(()) })
     }
 }
 
@@ -48,7 +74,7 @@ impl Fixture {
         let (folder, links) = (tempfile::tempdir().unwrap(), Links::default());
         let (processes, relay) = (Processes::new(folder.path()).unwrap(), Relay::start(links.clone()).unwrap());
         let hosts = ["n0", "n1", "n2", "n3", "n4", "clients"].map(|name| relay.add_host(name).unwrap()).into();
-        let fixture = Fixture { folder, processes, links, _relay: relay, hosts };
+        let fixture = Fixture { folder, processes, links, _relay: relay, hosts, groups: [1; 5], owner: Cell::new(1) };
         for node in fixture.nodes() {
             let program = || {
                 let mut command = Command::new("sleep");
@@ -59,6 +85,11 @@ impl Fixture {
             std::fs::write(fixture.folder.path().join(node.name), [1; 100]).unwrap();
         }
         fixture
+    }
+
+    /// n0 is the controller, n1 and n2 are group 1, and n3 and n4 are group 2.
+    fn sharded() -> Fixture {
+        Fixture { groups: [0, 1, 1, 2, 2], ..Fixture::new() }
     }
 
     /// Looks while one step is in force, and then heals it.
@@ -132,6 +163,28 @@ fn partitions_drop_packets_on_their_links_only() {
     }
     assert_eq!(fixture.during("partition", "replies", || fixture.dead_links()), (0..5).map(|node| (node, 5)).collect());
     assert_eq!(fixture.dead_links(), BTreeSet::new());
+}
+
+#[test]
+fn groups_are_cut_from_each_other_and_from_the_controller() {
+    let fixture = Fixture::sharded();
+    fixture.send(0, 0, 1);
+    let dead = |fault, variant| fixture.during(fault, variant, || fixture.dead_links());
+    assert_eq!(dead("partition", "controller"), [(0, 1), (0, 2), (1, 0), (2, 0)].into());
+    let between_groups = BTreeSet::from([(1, 3), (1, 4), (2, 3), (2, 4), (3, 1), (3, 2), (4, 1), (4, 2)]);
+    assert_eq!(dead("partition", "groups"), between_groups);
+    assert_eq!((dead("migration", "stall"), fixture.owner.get()), (between_groups.clone(), 2));
+    assert_eq!((dead("migration", "cut-midway"), fixture.owner.get()), (between_groups, 1));
+    assert_eq!((dead("migration", "retry"), fixture.owner.get()), ((0..5).map(|node| (node, 5)).collect(), 2));
+}
+
+#[test]
+fn either_side_of_a_move_is_killed() {
+    let fixture = Fixture::sharded();
+    let down = || (0..5).filter(|n| fixture.processes.id(&format!("n{n}")).is_none()).collect::<Vec<_>>();
+    assert_eq!((fixture.during("migration", "kill-source", down), fixture.owner.get()), (vec![1, 2], 2));
+    assert_eq!((fixture.during("migration", "kill-destination", down), fixture.owner.get()), (vec![1, 2], 1));
+    assert_eq!(down(), [0; 0]);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn card(subject: &Subject, anomaly: &Anomaly, time: Option<u64>) -> Markup {
                 @for state in &anomaly.states { code { (state) } " " }
             }
         }
-        (context::around(subject, &ops().collect::<Vec<_>>(), from, to))
+        (context::around(subject, anomaly, &ops().collect::<Vec<_>>(), from, to))
         p {
             a.jump href="#timeline" data-from=(from / 1000) data-to=(to / 1000) data-key=[&anomaly.key]
                 data-ops=(indexes.join(" ")) data-culprit=[anomaly.culprit] { "Show this in the timeline" }

@@ -3,6 +3,7 @@
 use super::Subject;
 use crate::RunFolder;
 use crate::recording::Op;
+use checker::Anomaly;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 
@@ -31,7 +32,18 @@ fn log_lines(run: &RunFolder, node: &str) -> Option<Vec<(u64, String)>> {
     Some(String::from_utf8_lossy(&log).lines().filter_map(timed).collect())
 }
 
-pub(super) fn around(subject: &Subject, ops: &[&Op], from: u64, to: u64) -> Markup {
+/// A crash or a standstill has no operations. Its sentence names a node, or else any may be at fault.
+fn suspects(run: &RunFolder, explanation: &str) -> BTreeSet<String> {
+    let logs = std::fs::read_dir(run.logs()).into_iter().flatten().flatten();
+    let nodes: BTreeSet<String> =
+        logs.filter_map(|log| Some(log.file_name().to_str()?.strip_suffix(".log")?.to_owned())).collect();
+    match explanation.split(' ').next().filter(|first| nodes.contains(*first)) {
+        Some(named) => [named.to_owned()].into(),
+        None => nodes,
+    }
+}
+
+pub(super) fn around(subject: &Subject, anomaly: &Anomaly, ops: &[&Op], from: u64, to: u64) -> Markup {
     let (recording, Some(run)) = (subject.recording, subject.run) else { return html! {} };
     let near = |time: u64| (from.saturating_sub(LEAD)..=to).contains(&time);
     let faults =
@@ -61,7 +73,10 @@ pub(super) fn around(subject: &Subject, ops: &[&Op], from: u64, to: u64) -> Mark
     });
     let mut changes: Vec<_> = moves.chain(leaders).collect();
     changes.sort();
-    let nodes: BTreeSet<&str> = ops.iter().filter_map(|op| op.answer.node.as_deref()).collect();
+    let (nodes, heading) = match ops {
+        [] => (suspects(run, &anomaly.explanation), "What was logged just before"),
+        _ => (ops.iter().filter_map(|op| op.answer.node.clone()).collect(), "What the answering nodes logged"),
+    };
     let mut lines: Vec<_> =
         nodes.iter().filter_map(|node| log_lines(run, node)).flatten().filter(|&(time, _)| near(time)).collect();
     lines.sort();
@@ -94,7 +109,7 @@ pub(super) fn around(subject: &Subject, ops: &[&Op], from: u64, to: u64) -> Mark
         }
         @if !lines.is_empty() {
             details {
-                summary { "What the answering nodes logged" } pre {
+                summary { (heading) } pre {
                     @for (time, line) in last(lines, 30) { (recording.clock(time)) "  " (line) "\n" }
                 }
             }

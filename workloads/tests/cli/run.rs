@@ -184,6 +184,7 @@ fn a_node_that_exits_or_hangs_makes_the_run_invalid() {
         assert!(results.contains(finding), "{finding}: {results}");
     }
     assert!(json(0, root.path(), "check run")["notes"].to_string().contains("the run itself is invalid"));
+    assert!(fs::read_to_string(root.path().join("run/report.html")).unwrap().contains("What was logged just before"));
 }
 
 #[test]
