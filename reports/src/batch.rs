@@ -105,6 +105,11 @@ impl Batch {
             case.set_classname("shardquake").set_time(Duration::from_secs_f64(run.seconds));
             suite.add_test_case(case);
         }
+        if self.skipped > 0 {
+            let mut case = TestCase::new(format!("{} runs not started", self.skipped), TestCaseStatus::skipped());
+            case.set_classname("shardquake");
+            suite.add_test_case(case);
+        }
         let mut report = Report::new("shardquake");
         report.add_test_suite(suite);
         Ok(report.to_string()?)

@@ -92,17 +92,18 @@ impl Results {
         let mut doubts: Vec<String> = Vec::new();
         let succeeded = |f: &&&str| recording.ops.iter().any(|op| op.is_ok() && &*op.f == **f);
         doubts.extend(functions.iter().filter(|f| !succeeded(f)).map(|f| format!("no {f} ever succeeded")));
-        doubts.extend(
-            settings
-                .nemesis
-                .iter()
-                .filter(|name| !faults.contains_key(*name))
-                .map(|name| format!("the {name} fault never happened")),
-        );
-        let moves_wanted = settings.reconfig && !faults.contains_key("reconfigure");
-        doubts.extend(
-            (moves_wanted && coverage.shard_moves == 0).then(|| "reconfiguration was on, but no shard moved".into()),
-        );
+        let obstacle = |name: &str| {
+            let skip = recording.notes.iter().find(|note| note.f.strip_prefix("skip-") == Some(name));
+            skip.map_or(String::new(), |note| format!(": {}", note.text("error")))
+        };
+        let missing = settings.nemesis.iter().filter(|name| !faults.contains_key(*name));
+        doubts.extend(missing.map(|name| format!("the {name} fault never happened{}", obstacle(name))));
+        if settings.reconfig && !faults.contains_key("reconfigure") && coverage.shard_moves == 0 {
+            doubts.push(match &*settings.target {
+                "shardkv" => "reconfiguration was on, but no shard moved".into(),
+                _ => format!("the reconfigure command never succeeded{}", obstacle("reconfigure")),
+            });
+        }
         let mishaps = recording.notes.iter().filter(|note| note.process == "harness" && note.f == "doubt");
         let mishaps: Vec<String> = mishaps.map(|note| note.text("explanation")).collect();
         doubts.extend(mishaps.clone());

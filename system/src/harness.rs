@@ -2,7 +2,7 @@
 //! API, and changes without notice.
 
 pub use crate::bug::Bug;
-pub use crate::cli::shardkv;
+pub use crate::cli::{duration, shardkv};
 pub use crate::client::Pinned;
 pub use crate::cluster::{Cluster, Shape};
 pub use crate::local::join_when_ready;

@@ -131,12 +131,10 @@ pub fn main(args: Args) -> Result<Exit> {
         (args.allow_empty, args.timeout, args.memory_limit);
     options.nil_reads = if args.nil_reads == "unknown" { NilReads::Unknown } else { NilReads::Unset };
     let (mut report, seconds) = judge(&history, &model, &options).map_err(located(&args.path))?;
-    if let Ok(run) = RunFolder::open(&args.path).and_then(|folder| folder.results()) {
-        let by_runner = run.anomalies.iter().filter(|anomaly| matches!(&*anomaly.kind, "crash" | "no-progress"));
-        report.notes.extend(
-            by_runner.map(|anomaly| format!("this judges only the operations; the run itself is invalid: {anomaly}")),
-        );
-    }
+    let reservations = RunFolder::open(&args.path).map(|folder| reservations(&folder)).unwrap_or_default();
+    report
+        .notes
+        .extend(reservations.iter().map(|what| format!("this judges only the operations; the run itself {what}")));
 
     if args.json {
         let mut json = serde_json::to_value(&report)?;
@@ -157,6 +155,17 @@ pub fn main(args: Args) -> Result<Exit> {
     // The process is about to end, and freeing millions of operations one by one takes a while.
     std::mem::forget(history);
     Ok(report.verdict.into())
+}
+
+/// What is wrong with one of our own runs that its operations do not show.
+fn reservations(folder: &RunFolder) -> Vec<String> {
+    let Ok(run) = folder.results() else { return vec!["has not finished, or was killed".into()] };
+    let by_runner = run.anomalies.iter().filter(|anomaly| matches!(&*anomaly.kind, "crash" | "no-progress"));
+    let doubt = run.notes.first().filter(|_| run.verdict == Verdict::Unknown);
+    by_runner
+        .map(|anomaly| format!("is invalid: {anomaly}"))
+        .chain(doubt.map(|why| format!("is unknown: {why}")))
+        .collect()
 }
 
 fn print(report: &Report, seconds: f64) -> Result<()> {

@@ -137,7 +137,7 @@ impl<'h> Linker<'_, 'h> {
         } else {
             let (other, parent) = (graph.node(write).seen_by, graph.node(write).source);
             let text = format!(
-                "{} was applied twice or moved: {} shows it after {}, and {} after {}.",
+                "{} was applied twice or moved: {} shows it directly after {}, but {} directly after {}.",
                 name(write),
                 name(other),
                 name(parent),

@@ -127,7 +127,7 @@ fn lacks(model: Builtin, call: &Call) -> String {
                 "acquire" | "release" => "mutex",
                 _ => return format!("the {model} model has no operation {f:?}"),
             };
-            return format!("the {model} model has no operation {f:?}; the {fits} model has");
+            return format!("the {model} model has no operation {f:?}; try the {fits} model");
         }
     };
     format!("this is {family}, which Shardquake does not check")

@@ -4,7 +4,7 @@ use super::Subject;
 use checker::{Anomaly, Dependency};
 use maud::{Markup, html};
 
-const LEFT: f64 = 400.0;
+const LEFT: f64 = 460.0;
 const RIGHT: f64 = 1090.0;
 const ROW: f64 = 52.0;
 

@@ -1,10 +1,12 @@
-//! What the timeline shows above the clients: faults, charts, leaders, owners and workers.
+//! What the timeline shows above the clients: anomalies, faults, charts, leaders, owners and workers.
 
-use super::context::group_name;
+use super::{Subject, context::group_name};
 use crate::Recording;
 use crate::recording::Note;
 use serde::Serialize;
 use std::collections::BTreeMap;
+
+const MARKED_ANOMALIES: usize = 5000;
 
 /// Start and end in microseconds, a short label, a full one, and a colour.
 type Span = (u64, u64, String, String, usize);
@@ -45,7 +47,20 @@ pub(super) fn series(recording: &Recording) -> Series {
     Series { bucket: bucket / 1000, ok, other, p50: percentile(50), p99: percentile(99) }
 }
 
-pub(super) fn lanes(recording: &Recording) -> Vec<Lane> {
+/// The operations that went wrong, which are too short to find among the clients' rows.
+fn anomalies(subject: &Subject) -> Option<Lane> {
+    let recording = subject.recording;
+    let span = |anomaly: &checker::Anomaly| {
+        let op = &recording.ops[recording.position(anomaly.culprit?)?];
+        let detail = format!("{} at #{}", anomaly.kind, op.index);
+        Some((op.start / 1000, op.end.unwrap_or(op.start) / 1000, anomaly.kind.clone(), detail, 0))
+    };
+    let spans: Vec<Span> = subject.report.anomalies.iter().filter_map(span).take(MARKED_ANOMALIES).collect();
+    (!spans.is_empty()).then(|| Lane { name: "anomalies".into(), kind: "anomaly", spans })
+}
+
+pub(super) fn lanes(subject: &Subject) -> Vec<Lane> {
+    let recording = subject.recording;
     let mut lanes: Vec<Lane> = Vec::new();
     for fault in &recording.faults {
         let span = (
@@ -67,6 +82,7 @@ pub(super) fn lanes(recording: &Recording) -> Vec<Lane> {
         }
     }
     lanes.sort_by(|one, other| one.name.cmp(&other.name));
+    lanes.splice(..0, anomalies(subject));
 
     // Each note holds until the next in its lane.
     let mut add = |f, lane_field, name: &dyn Fn(&str) -> String, span: &dyn Fn(&Note) -> (String, String, usize)| {

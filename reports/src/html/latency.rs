@@ -81,7 +81,9 @@ pub(super) fn charts(title: &str, series: &[(&str, &Histogram<u64>)]) -> Markup 
                     }
                     @for count in (0..=top).map(|power| 10u64.pow(power)) {
                         line.grid x1="55" x2="517" y1=(160.0 - height(count)) y2=(160.0 - height(count)) {}
-                        text.faint x="50" y=(164.0 - height(count)) text-anchor="end" { (grouped(count)) }
+                        text.faint x="50" y=(164.0 - height(count)) text-anchor="end" {
+                            @if count < 1_000_000 { (grouped(count)) } @else { (count / 1_000_000) "M" }
+                        }
                     }
                     @for (style, (_, histogram)) in &series {
                         path class={ "filled series" (style % 6) }

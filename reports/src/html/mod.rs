@@ -111,7 +111,8 @@ pub fn run_page(
                 }
                 (counts(results.ops))
                 dt { "Faults" } dd { (figures(results.faults.iter().map(|(name, &count)| (count, &**name)).collect())) }
-                dt { "Exercised" } dd { (figures(results.coverage.listed())) }
+                @let exercised = results.coverage.listed();
+                @if !exercised.is_empty() { dt { "Exercised" } dd { (figures(exercised)) } }
                 dt { "Repeat with" } dd { code.command { (run.info.repeat) } }
             }
         }

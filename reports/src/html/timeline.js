@@ -67,6 +67,10 @@ function laneRow({ name, kind, spans }) {
     draw(top) {
       for (const [start, end, label, , colour] of spans.filter((span) => span[1] >= view.from && span[0] <= view.to)) {
         const [left, width] = extent(start, end);
+        if (kind === "anomaly") {
+          write("✗", left + width / 2 - 4, top + 8, "bad");
+          continue;
+        }
         pen.fillStyle = colours[kind === "state" ? `c${colour % 6}` : width < 4 ? "faint" : "c1"];
         pen.fillRect(left, top + 1, Math.max(width - 1, 1.5), 13);
         const fits = Math.floor((width - 4) / 6.2);

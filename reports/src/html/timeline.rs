@@ -135,7 +135,7 @@ pub(super) fn section(subject: &Subject) -> Markup {
         "end": recording.end / 1000,
         "names": names,
         "ops": ops,
-        "lanes": lanes::lanes(recording),
+        "lanes": lanes::lanes(subject),
         "series": series,
     });
     html! {

@@ -42,7 +42,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
         coordinator: SocketAddr,
         /// Exit if the coordinator is unreachable for this long
-        #[arg(long, value_name = "T", default_value = "30s", value_parser = humantime::parse_duration)]
+        #[arg(long, value_name = "T", default_value = "30s", value_parser = super::duration)]
         patience: Duration,
     },
 }
@@ -58,7 +58,9 @@ impl Command {
                 Self::Coordinator { job, listen } => {
                     let job = job.plan()?;
                     process::start_logging();
-                    coordinate(&globals.cluster, process::socket(listen, false)?, &job, &mut |_, _, _| {}).await
+                    coordinate(&globals.cluster, process::socket(listen, false)?, &job, &mut |_, _, _| {}).await?;
+                    println!("{job}");
+                    Ok(())
                 }
                 Self::Worker { coordinator, patience } => {
                     process::start_logging();

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 const EXAMPLES: &str = "\
 Examples:
-  shardkv local &            start a cluster on this machine, in ./cluster
+  shardkv local              run a cluster on this machine, in ./cluster; then, in another terminal:
   shardkv put greeting hello
   shardkv get greeting
   shardkv move 4 2           give shard 4 to group 2
@@ -48,8 +48,20 @@ pub(crate) struct Globals {
     )]
     pub cluster: PathBuf,
     /// How long to keep trying
-    #[arg(long, global = true, value_name = "T", default_value = "5s", value_parser = humantime::parse_duration, help_heading = "Cluster")]
+    #[arg(long, global = true, value_name = "T", default_value = "5s", value_parser = duration, help_heading = "Cluster")]
     timeout: Duration,
+}
+
+/// Parses a flag's time, in which a bare number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
+    parsed
+        .filter(|time| allowed.contains(time))
+        .ok_or("expected a time from 1ms to 7 days, such as 30, 30s or 5m".into())
 }
 
 impl Globals {

@@ -1,12 +1,13 @@
 //! Configurations and status.
 
 use super::Globals;
-use crate::{Client, Config, ConfigNum, GroupId, NodeStatus, ShardId, ShardState};
+use crate::{Client, Config, ConfigNum, Error, GroupId, NodeStatus, ShardId, ShardState};
 use anyhow::Result;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{Write, stdout};
+use std::time::{Duration, Instant};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -42,12 +43,25 @@ impl Command {
     pub async fn run(self, globals: &Globals) -> Result<()> {
         let mut client = globals.client()?;
         match self {
-            Self::Join { groups } => print_config(&client.join(&groups).await?),
+            Self::Join { groups } => print_config(&join(client, &groups, globals.timeout).await?),
             Self::Leave { groups } => print_config(&client.leave(&groups).await?),
             Self::Move { shard, group } => print_config(&client.move_shards(&[(shard, group)]).await?),
             Self::Query { number, json: false } => print_config(&client.query(number).await?),
             Self::Query { number, json: true } => Ok(writeln!(stdout(), "{}", json!(client.query(number).await?))?),
             Self::Status { json } => status(client, json).await,
+        }
+    }
+}
+
+/// Nodes that were started a moment ago have yet to report to the controller, so they get some time.
+async fn join(mut client: Client, groups: &[GroupId], patience: Duration) -> Result<Config> {
+    let deadline = Instant::now() + patience;
+    loop {
+        match client.join(groups).await {
+            Err(Error::Refused(reason)) if reason.contains("is unknown") && Instant::now() < deadline => {
+                tokio::time::sleep(Duration::from_millis(100)).await
+            }
+            outcome => return Ok(outcome?),
         }
     }
 }
@@ -120,7 +134,11 @@ async fn status(client: Client, json: bool) -> Result<()> {
                 listed(&progress.config.groups)
             )?;
             writeln!(out, "groups still moving shards: {}", listed(&progress.moving))?;
-            writeln!(out, "drained groups, safe to stop: {}", listed(&progress.drained))?;
+            writeln!(
+                out,
+                "groups that are not joined and hold no shard (drained), safe to stop: {}",
+                listed(&progress.drained)
+            )?;
         }
     }
     Ok(progress.map(drop)?)

@@ -47,7 +47,7 @@ impl ClusterFile {
         let path = folder.join("cluster.toml");
         ensure!(
             path.exists(),
-            "there is no cluster in {}: name one with --cluster, or make one with `shardkv local`",
+            "there is no cluster in the folder \"{}\": name one with --cluster, or make one with `shardkv local`",
             folder.display()
         );
         load(&path, |file: &Self| file.shards)

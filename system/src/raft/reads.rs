@@ -49,10 +49,16 @@ impl Replica {
             self.until_leading_is(true).await;
             let acked = self.raft.data_metrics().borrow_watched().last_quorum_acked;
             let silence = acked.map_or(Duration::ZERO, |acked| acked.into_inner().elapsed());
+            // A sole voter is its own quorum, and never hears from it.
+            let needs_others = self.store.state().membership.voter_ids().any(|voter| voter != self.settings.id.number);
+            if !needs_others {
+                tokio::time::sleep(OVERDUE).await;
+                continue;
+            }
             if silence >= OVERDUE {
                 tokio::select! {
-                    written = self.raft.write_blank() => if written.is_ok() { continue },
-                    () = self.until_leading_is(false) => continue,
+                    _ = self.raft.write_blank() => {}
+                    () = self.until_leading_is(false) => {}
                 }
             }
             tokio::time::sleep(OVERDUE.saturating_sub(silence).max(OVERDUE / 10)).await;

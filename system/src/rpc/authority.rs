@@ -38,7 +38,8 @@ impl Authority {
             let path = folder.join(name);
             fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
         };
-        let key = KeyPair::from_pem(&read("ca.key")?).with_context(|| format!("ca.key in {}", folder.display()))?;
+        let key = read("ca.key").context("nodes can be made only in the folder that `shardkv init` made")?;
+        let key = KeyPair::from_pem(&key).with_context(|| format!("ca.key in {}", folder.display()))?;
         Ok(Authority { certificate: read("ca.pem")?, issuer: Issuer::new(ca_params(), key) })
     }
 

@@ -26,7 +26,7 @@ fn a_local_cluster_serves_every_command_and_keeps_its_data() {
         ("move 0 2", 0, "configuration 2"),
         ("move 10 2", 2, "no shard 10"),
         ("join 2", 2, "already joined"),
-        ("join 7", 2, "group 7 is unknown"),
+        ("join 7 --timeout 1", 2, "group 7 is unknown"),
         ("leave 1", 0, "group 2: shards 0 1 2 3 4 5 6 7 8 9"),
         ("query 1", 0, "group 1: shards 0 1 2 3 4"),
         ("status", 0, "observer"),
@@ -56,7 +56,7 @@ fn a_wiped_node_refuses_to_start_and_is_replaced() {
     let shell = Shell::new();
     shell.expect("init --groups 1 --port 0", 0, "shardkv join 1");
     let mut nodes = Vec::from(["c1", "c2", "g1n1", "g1n2", "g1n3"].map(|name| shell.node(name)));
-    shell.until("join 1", "configuration 1");
+    shell.expect("join 1 --timeout 90", 0, "configuration 1");
     shell.expect("put k v", 0, "");
     nodes.pop();
     fs::remove_dir_all(shell.path("cluster/nodes/g1n3/data")).unwrap();

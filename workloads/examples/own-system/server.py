@@ -11,17 +11,18 @@ from socketserver import TCPServer, ThreadingMixIn
 SETTINGS = json.loads(Path(sys.argv[1]).read_text())
 IS_PRIMARY = SETTINGS["address"] == SETTINGS["primary"]
 LOCK = threading.Lock()
-JOURNAL = Path("journal").open("a+", buffering=1)
-JOURNAL.seek(0)
+JOURNAL = Path("journal")
+JOURNAL.touch()
 # On the primary this is the data, and elsewhere a cache of what was last read.
-VALUES: dict[str, str] = dict(json.loads(line) for line in JOURNAL)
+VALUES: dict[str, str] = dict(json.loads(line) for line in JOURNAL.read_text().splitlines())
 
 
 def apply(method: str, key: str, body: str) -> tuple[int, str]:
     with LOCK:
         if method != "GET":
             value = VALUES.get(key, "") + body if method == "POST" else body
-            print(json.dumps([key, value]), file=JOURNAL)
+            with JOURNAL.open("a") as journal:
+                journal.write(json.dumps([key, value]) + "\n")
             VALUES[key] = value
         return 200, VALUES.get(key, "")
 

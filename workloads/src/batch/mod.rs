@@ -27,7 +27,7 @@ pub struct Common {
     /// Runs at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     jobs: u16,
-    /// The folder for the index and the runs [default: runs/<time>-<name>]
+    /// The folder for the index and the runs [default: runs/TIME-NAME]
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
     /// Print the result as JSON

@@ -64,7 +64,7 @@ pub struct Args {
     /// The size of the shard that moves
     #[arg(long, value_name = "BYTES", default_value = "1MB")]
     pub move_size: ByteSize,
-    /// The folder for the results [default: runs/<time>-bench, linked as runs/latest]
+    /// The folder for the results [default: runs/TIME-bench, linked as runs/latest]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Print the results as JSON

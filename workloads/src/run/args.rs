@@ -8,6 +8,7 @@ use nemesis::Plan;
 use reports::Settings;
 use std::path::PathBuf;
 use std::time::Duration;
+pub use system::harness::duration;
 use system::harness::{Bug, Shape};
 
 #[derive(Clone, clap::Args)]
@@ -33,7 +34,7 @@ pub struct Args {
     /// Run again and again until a run is invalid, or until --repeat runs are done
     #[arg(long)]
     pub until_invalid: bool,
-    /// The run folder [default: runs/<time>-<name>, linked as runs/latest]
+    /// The run folder [default: runs/TIME-NAME, linked as runs/latest]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
     /// Print the result as JSON
@@ -70,17 +71,6 @@ pub struct Options {
     pub stop_on_anomaly: bool,
     #[command(flatten)]
     shape: Shape,
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
-    parsed
-        .filter(|time| allowed.contains(time))
-        .ok_or("expected a time from 1ms to 7 days, such as 30, 30s or 5m".into())
 }
 
 pub fn rate(text: &str) -> Result<f64, String> {
@@ -127,13 +117,11 @@ impl Args {
 
     fn faults(&self, supported: &[&str]) -> Result<Vec<String>> {
         let asked = |name: &str| self.nemesis.iter().any(|given| given.trim() == name);
-        let mut known: Vec<&str> = nemesis::fault_names().collect();
-        known.extend(supported.iter().filter(|name| !nemesis::fault_names().any(|ours| ours == **name)));
         for name in self.nemesis.iter().map(|name| name.trim()).filter(|name| !["all", "none"].contains(name)) {
             ensure!(
-                known.contains(&name),
+                supported.contains(&name) || nemesis::fault_names().any(|ours| ours == name),
                 "there is no fault {name:?}; the faults are {}, all and none",
-                known.join(", ")
+                supported.join(", ")
             );
             ensure!(
                 supported.contains(&name),

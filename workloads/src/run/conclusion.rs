@@ -49,7 +49,8 @@ pub fn print_summary(folder: &RunFolder, results: &Results, json: bool) -> Resul
     lines.extend(results.notes.iter().map(|note| format!("note:      {note}")));
     lines
         .push(format!("faults:    {}", listed(results.faults.iter().map(|(name, &count)| (count, &**name)).collect())));
-    lines.push(format!("exercised: {}", listed(results.coverage.listed())));
+    let exercised = results.coverage.listed();
+    lines.extend((!exercised.is_empty()).then(|| format!("exercised: {}", listed(exercised))));
     lines.push(format!("repeat:    {}", folder.info.repeat));
     lines.push(format!("report:    {}", folder.report().display()));
     exit::print(lines.join("\n"))

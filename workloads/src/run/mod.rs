@@ -44,7 +44,7 @@ pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
     Ok(folder.into())
 }
 
-/// Makes `runs/<time>-<name>`, and points `runs/latest` at it.
+/// Makes `runs/TIME-NAME`, and points `runs/latest` at it.
 fn fresh_folder(name: &str) -> Result<PathBuf> {
     let runs = Path::new("runs");
     std::fs::create_dir_all(runs).context("cannot create the folder runs here; choose another with --out")?;

@@ -164,7 +164,8 @@ fn kill_9_leaves_no_node_and_a_history_that_can_be_checked_and_reported() {
     child.kill().unwrap();
     child.wait().unwrap();
     eventually("no node is left", || nodes(root.path()).is_empty());
-    assert!(json(0, root.path(), "check run")["ops"]["ok"].as_u64() > Some(100));
+    let checked = json(0, root.path(), "check run");
+    assert!(checked["ops"]["ok"].as_u64() > Some(100) && checked["notes"].to_string().contains("was killed"));
     assert!(json(2, root.path(), "report run")["notes"].to_string().contains("cut short"));
     assert!(root.path().join("run/report.html").exists());
 }

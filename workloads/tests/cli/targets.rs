@@ -105,6 +105,15 @@ fn a_client_that_hangs_dies_or_prints_rubbish_yields_only_unknown_outcomes() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
+fn commands_that_always_fail_make_the_run_unknown_and_say_why() {
+    let root = example("[client]", "reconfigure = ['sh', '-c', 'echo boom >&2; exit 3']\n[client]");
+    let results = json(2, root.path(), &format!("--target target.toml {LIGHT} --time-limit 8 --seed 1"));
+    let notes = results["notes"].to_string();
+    assert!(notes.contains("the reconfigure command never succeeded") && notes.contains("boom"), "{notes}");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
 fn a_node_that_does_not_come_up_has_its_log_shown() {
     let root = example("settings.json\"]]", "missing.json\"]]");
     refused(root.path(), "--target target.toml", "Z FileNotFoundError");
@@ -136,8 +145,20 @@ fn the_presets_show_each_systems_documented_behaviour() {
     let run = |code, target, flags| json(code, root.path(), &format!("--target {target} --rate 500 --seed 1 {flags}"));
     run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
     // Its reads are not promised to be linearizable, so the verdict may go either way.
-    let zookeeper = shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --json").output();
-    let results: Value = serde_json::from_slice(&zookeeper.unwrap().stdout).unwrap();
+    shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --out zk").output().unwrap();
+    // ZooKeeper 3.8.0 can leave an observer's copy incomplete (see docs/presets.md), so only the
+    // voters' reads say whether the ensemble has lost a write.
+    let history = fs::read_to_string(root.path().join("zk/history.jsonl")).unwrap();
+    let without_observers_reads = history.lines().map(|line| {
+        let mut event: Value = serde_json::from_str(line).unwrap();
+        if event["f"] == "get" && event["type"] == "ok" && (event["node"] == "n4" || event["node"] == "n5") {
+            event["type"] = "fail".into();
+        }
+        format!("{event}\n")
+    });
+    fs::write(root.path().join("voters.jsonl"), without_observers_reads.collect::<String>()).unwrap();
+    let voters = shardquake(root.path(), "check voters.jsonl --model kv --json").output().unwrap();
+    let results: Value = serde_json::from_slice(&voters.stdout).unwrap();
     assert!(results["ops"]["ok"].as_u64() > Some(100) && !has(&results, "lost-write"), "{results}");
     for (target, kind) in
         [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]

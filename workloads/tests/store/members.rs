@@ -1,4 +1,5 @@
 use crate::fixture::*;
+use std::time::{Duration, Instant};
 use system::{Error, GroupId, Role};
 
 /// Takes voters down one at a time, the leader last, since a leader is the one that might carry on.
@@ -36,6 +37,18 @@ async fn three_of_four_serve_and_two_do_not() {
 #[tokio::test]
 async fn three_of_five_serve_and_two_do_not() {
     serves_down_to(5, 0, 3).await;
+}
+
+#[tokio::test]
+async fn a_sole_voter_writes_nothing_while_it_is_only_read() {
+    let store = Store::start(1, 1, 0, &[1]).await;
+    store.fill("x").await;
+    let before = store.status("g1n1").await.unwrap().applied;
+    let many_heartbeats_later = Instant::now() + Duration::from_secs(1);
+    while Instant::now() < many_heartbeats_later {
+        store.expect([0], "x").await;
+    }
+    assert_eq!(store.status("g1n1").await.unwrap().applied, before);
 }
 
 #[tokio::test]
