@@ -59,6 +59,8 @@ pub struct ShardMap {
     pub joined: Vec<u32>,
     /// By shard number.
     pub owners: Vec<Option<u32>>,
+    /// Whether every shard has reached its owner.
+    pub settled: bool,
 }
 
 /// A change to the shard map.

@@ -48,7 +48,7 @@ impl Shards for Fixture {
 
     fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
         Box::pin(async {
-            Ok(ShardMap { groups: vec![1, 2], joined: vec![1, 2], owners: vec![Some(self.owner.get())] })
+            Ok(ShardMap { groups: vec![1, 2], joined: vec![1, 2], owners: vec![Some(self.owner.get())], settled: true })
         })
     }
 

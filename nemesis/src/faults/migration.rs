@@ -73,7 +73,13 @@ async fn run(act: &mut Act<'_>) -> Result<()> {
             moves.sort_by_key(|&(_, from, _)| from);
             moves.dedup_by_key(|(_, from, _)| *from);
             moves.truncate(2);
-            act.wait(200).await;
+            // A group that is cut off in the middle of an earlier move would never begin this one.
+            for _ in 0..20 {
+                if act.is_over() || shards.map().await.is_ok_and(|map| map.settled) {
+                    break;
+                }
+                act.wait(100).await;
+            }
             let links: Vec<_> =
                 moves.iter().flat_map(|&(_, from, to)| both_ways(&members(act, from), &members(act, to))).collect();
             let _cut = act.cut(&links);
@@ -83,7 +89,8 @@ async fn run(act: &mut Act<'_>) -> Result<()> {
                 .collect();
             act.announce(format!("stalled the move of {} before the pull", stalled.join(" and ")), &[]);
             start(shards, &moves).await?;
-            act.hold().await;
+            // The length is the point of this fault, so the waits above do not come out of it.
+            act.wait((act.step.lasts * 1e3) as u64).await;
         }
         "slow" => {
             let links: Vec<_> = act

@@ -20,7 +20,7 @@ pub(super) const FAULT: Fault = Fault {
 async fn run(act: &mut Act<'_>) -> Result<()> {
     let shards = act.stage.system.shards().context("the target has no shards")?;
     let Ok(_turn) = act.turns.shards.try_lock() else { return Ok(()) };
-    let ShardMap { groups, joined, owners } = shards.map().await?;
+    let ShardMap { groups, joined, owners, .. } = shards.map().await?;
     let absent: Vec<u32> = groups.into_iter().filter(|group| !joined.contains(group)).collect();
     let shard = act.rng.random_range(0..owners.len());
     let elsewhere: Vec<u32> = joined.iter().copied().filter(|&group| Some(group) != owners[shard]).collect();

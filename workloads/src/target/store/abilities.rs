@@ -61,12 +61,12 @@ impl Shards for RunningStore {
 
     fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
         Box::pin(async move {
-            let config = self.admin(1).query(None).await?;
+            let system::Progress { config, moving, .. } = self.admin(1).progress().await?;
             let (joined, owners) = (
                 config.groups.iter().map(|group| group.0).collect(),
                 config.owners.iter().map(|owner| owner.map(|group| group.0)).collect(),
             );
-            Ok(ShardMap { groups: (1..=self.shape.groups).collect(), joined, owners })
+            Ok(ShardMap { groups: (1..=self.shape.groups).collect(), joined, owners, settled: moving.is_empty() })
         })
     }
 
