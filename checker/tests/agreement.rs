@@ -83,7 +83,7 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         assert_eq!(brute_force(&live, &Value::Null), valid, "brute force, {}", context());
     }
     let general = checker::check_model(&history, &Plain, &Limits::default()).unwrap();
-    assert_eq!(general.anomalies.is_empty(), valid, "general search, {}", context());
+    assert_eq!(general.anomalies.is_empty(), valid, "general search, {general}\n{}", context());
     for anomaly in &general.anomalies {
         let again = checker::check_model(&history.excerpt(&anomaly.witness), &Plain, &Limits::default()).unwrap();
         assert_eq!(again.anomalies[0].culprit, anomaly.culprit, "general witness, {}", context());
@@ -176,6 +176,15 @@ fn one_stale_read_in_ten_thousand_has_a_small_witness() {
             witness.operations().len() <= 24 && witness.operations().iter().any(|op| op.index == read),
             "{witness:#?}"
         );
+    }
+}
+
+#[test]
+fn a_search_blames_the_first_operation_that_no_order_allows() {
+    // In these a shortcut meets a later one first: two reads that contradict each other, a read
+    // that the look-ahead gives up on, and a window that may start from any value.
+    for seed in [45_239, 520_817, 668_454, 691_638, 358_537] {
+        cross_check(seed, 2..15);
     }
 }
 

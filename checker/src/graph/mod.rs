@@ -1,4 +1,4 @@
-//! The check for keys on which each value is written at most once. `docs/checker.md` has the argument.
+//! The check for keys on which each value is written at most once. `docs/method.md` has the argument.
 //!
 //! `register` and `kv` link each write to the version that it extends, `chains` orders the chains
 //! that the links form, and `explain` puts a contradiction into words.

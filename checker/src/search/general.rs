@@ -18,10 +18,22 @@ pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &B
         Err(exhausted) => return Finding::GaveUp(exhausted),
     };
     // Only reads can go: leaving out anything else could make an anomaly of its own.
+    let before = |end: u32| {
+        let matters = move |op: &Timed<T>| if machine.is_read_only(&op.op) { op.ret < end } else { op.call < end };
+        all.iter().copied().filter(move |&id| matters(&ops[id as usize]))
+    };
+    // The look-ahead can give up on a read in orders that would have failed sooner anyway.
+    let mut evidence = budget.for_evidence();
+    while stuck.is_foreseen {
+        let end = ops[stuck.op as usize].ret;
+        match Search::new(machine, ops, &Vec::from_iter(before(end))).run(&mut evidence) {
+            Ok(Err(sooner)) if ops[sooner.op as usize].ret < end => stuck = sooner,
+            _ => break,
+        }
+    }
     let culprit = &ops[stuck.op as usize];
-    let begun = all.into_iter().filter(|&id| ops[id as usize].call < culprit.ret);
     let (reads, needed): (Vec<u32>, Vec<u32>) =
-        begun.partition(|&id| id != stuck.op && machine.is_read_only(&ops[id as usize].op));
+        before(culprit.ret + 1).partition(|&id| id != stuck.op && machine.is_read_only(&ops[id as usize].op));
     let with = |reads: &[u32]| {
         let mut chosen = [&needed[..], reads].concat();
         chosen.sort();
@@ -49,6 +61,8 @@ pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &B
 /// The furthest that any order got.
 struct Stuck<S> {
     op: u32,
+    /// No order got as far as its completion: the look-ahead dropped them first.
+    is_foreseen: bool,
     states: Vec<S>,
     steps: u64,
 }
@@ -229,7 +243,8 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
             }
             (point, spent) = loop {
                 let Some(frame) = stack.last_mut() else {
-                    return Ok(Err(Stuck { op: furthest.1, states, steps }));
+                    let is_foreseen = self.moments.last().is_some_and(|last| last.open[0] != furthest.1);
+                    return Ok(Err(Stuck { op: furthest.1, is_foreseen, states, steps }));
                 };
                 let Some((id, state)) = frame.moves.pop() else {
                     stack.pop();

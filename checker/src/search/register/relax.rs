@@ -91,8 +91,28 @@ pub(super) fn refute(
 ) -> Result<Option<(Relaxation, Op)>, Exhausted> {
     let suspect = ops[suspect];
     // A narrow sweep can get stuck a little before the real trouble.
-    let last =
-        ops.iter().filter(|op| op.is_ok() && op.call < suspect.ret).max_by_key(|op| op.ret).copied().unwrap_or(suspect);
+    let Some(mut found) = refute_before(ops, suspect, NEVER, initial, steps, budget)? else { return Ok(None) };
+    // A relaxation can get past the real trouble, and would then blame what comes after it.
+    let evidence = budget.for_evidence();
+    while found.1.ret > suspect.ret
+        && let Ok(Some(sooner)) = refute_before(ops, suspect, found.1.ret, initial, steps, &evidence)
+    {
+        found = sooner;
+    }
+    Ok(Some(found))
+}
+
+/// Looks only at what completes before event `end`.
+fn refute_before(
+    ops: &[Op],
+    suspect: Op,
+    end: u32,
+    initial: Token,
+    steps: u64,
+    budget: &Budget,
+) -> Result<Option<(Relaxation, Op)>, Exhausted> {
+    let concurrent = ops.iter().filter(|op| op.ret < end && op.call < suspect.ret);
+    let last = concurrent.max_by_key(|op| op.ret).copied().unwrap_or(suspect);
     let last = Op { call: suspect.call, ..last };
     let mut relaxations = vec![Relaxation { values: None, mode: Mode::Merging }];
     if let Some(value) = suspect.op.observes() {

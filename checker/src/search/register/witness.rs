@@ -25,10 +25,12 @@ pub(super) fn explain(
     let searched = dead_end(&witness, culprit.id, culprit.op.writes().is_none(), states, register.describe);
 
     // What is left often has unique values, and then the graph check has a better name for it.
+    // It may blame the other of two reads that contradict each other, though, which was still possible.
     let never_written = !ops.iter().any(|op| op.op.writes() == culprit.op.observes());
     match graph::register::decide(register, &Key { ops: witness, ..Key::new(None) }) {
         Some(Finding::Violation(named))
-            if named.kind == "stale-read" || (named.kind == "unwritten-value" && never_written) =>
+            if named.culprit == searched.culprit
+                && (named.kind == "stale-read" || (named.kind == "unwritten-value" && never_written)) =>
         {
             Violation { witness: searched.witness, ..*named }
         }
