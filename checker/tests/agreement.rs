@@ -189,6 +189,11 @@ fn a_search_blames_the_first_operation_that_no_order_allows() {
 }
 
 #[test]
+fn a_witness_keeps_the_cas_that_its_values_came_from() {
+    cross_check(7090, 20..45);
+}
+
+#[test]
 fn anomalies_that_no_local_argument_finds_are_found() {
     for plant in [plant_flip, plant_drained_pool] {
         let mut ops = generate(Shape { ops: 3000, values: Some(5), info: 0.05, ..REGISTER }, 1);

@@ -11,6 +11,9 @@ use crate::model::register::{Register, RegisterOp, Token};
 use crate::search::{dead_end, minimise};
 use foldhash::HashSet;
 
+/// Also ends a chain that runs in a circle.
+const LONGEST_ORIGIN: usize = 16;
+
 pub(super) fn explain(
     register: &Register,
     ops: &[Op],
@@ -45,14 +48,10 @@ fn shrink(
     relaxation: Relaxation,
     budget: &Budget,
 ) -> (Vec<Op>, Option<Stuck>) {
-    let run = |ops: &[Op], initial| {
-        let steps = 2000 + 50 * ops.len() as u64;
-        relaxation
-            .run(ops, initial, &mut budget.with_steps(steps))
-            .ok()
-            .flatten()
-            .filter(|stuck| stuck.op.id == culprit.id)
+    let attempt = |relaxation: Relaxation, ops: &[Op], initial| {
+        relaxation.run(ops, initial, &mut budget.with_steps(2000 + 50 * ops.len() as u64)).ok().flatten()
     };
+    let run = |ops: &[Op], initial| attempt(relaxation, ops, initial).filter(|stuck| stuck.op.id == culprit.id);
     let smallest = windows(ops, culprit, initial)
         .find(|(_, window, initial)| initial.is_some() || run(window, *initial).is_some());
     let (start, window_ops, from) = smallest.expect("the last window is the whole history");
@@ -69,17 +68,28 @@ fn shrink(
     // The core is invalid from any value, so it stays so after some writes from before the window.
     // They show where its values came from, and must let it get as far as the culprit.
     let observed: HashSet<Token> = core.iter().filter_map(|op| op.op.observes()).collect();
-    let last_write = |value| ops.iter().rfind(|op| op.ret <= start && op.op == RegisterOp::Write(value)).copied();
-    let earlier: Vec<Op> = observed.into_iter().filter_map(last_write).collect();
-    let preludes = [earlier.clone()].into_iter().chain(earlier.iter().map(|&write| vec![write])).chain([Vec::new()]);
-    for prelude in preludes {
+    let earlier: Vec<Vec<Op>> = observed.into_iter().map(|value| origin(ops, value, start)).collect();
+    for prelude in [earlier.concat()].into_iter().chain(earlier).chain([Vec::new()]) {
         let mut witness = [prelude, core.clone()].concat();
         witness.sort_by_key(|op| op.call);
-        if let Some(stuck) = run(&witness, Some(initial)) {
+        witness.dedup_by_key(|op| op.id);
+        // A relaxation lets a `cas` pass that needs a write which was left out.
+        let stops_sooner = attempt(Relaxation::NONE, &witness, Some(initial)).is_some_and(|at| at.op.id != culprit.id);
+        if !stops_sooner && let Some(stuck) = run(&witness, Some(initial)) {
             return (witness, Some(stuck));
         }
     }
     (window(ops, 0, culprit.ret), None)
+}
+
+/// The last plain write of `value` by event `end`, or else the chain of `cas` that led to it.
+fn origin(ops: &[Op], value: Token, end: u32) -> Vec<Op> {
+    let last = |value, before: u32| {
+        let writers =
+            || ops.iter().rev().filter(|op| op.ret <= end && op.call < before && op.op.writes() == Some(value));
+        writers().find(|op| op.op == RegisterOp::Write(value)).or_else(|| writers().next()).copied()
+    };
+    std::iter::successors(last(value, end), |op| last(op.op.observes()?, op.ret)).take(LONGEST_ORIGIN).collect()
 }
 
 /// Leaves out the writes of unknown outcome that nothing here could observe.
