@@ -58,6 +58,8 @@ fn check(history: &History, strings: bool, always_search: bool) -> Report {
     checker::check(history, if strings { Builtin::Kv } else { Builtin::CasRegister }, &options).unwrap()
 }
 
+const GAVE_UP: &str = "the general search reached a limit";
+
 /// Returns how the history was judged, so that the caller can see that every path was taken.
 fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
     let strings = seed.is_multiple_of(3);
@@ -82,15 +84,21 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         let live: Vec<&Op> = ops.iter().filter(|op| op.end != End::Fail).collect();
         assert_eq!(brute_force(&live, &Value::Null), valid, "brute force, {}", context());
     }
-    let general = checker::check_model(&history, &Plain, &Limits::default()).unwrap();
-    assert_eq!(general.anomalies.is_empty(), valid, "general search, {general}\n{}", context());
+    let expected = if valid { Verdict::Valid } else { Verdict::Invalid };
+    let mut limits = Limits::default();
+    limits.memory = 256 << 20;
+    let general = checker::check_model(&history, &Plain, &limits).unwrap();
+    // With no hints from its model, the search has to try every order of the open appends.
+    let gave_up = general.keys.iter().any(|key| key.verdict == Verdict::Unknown);
+    let expected_here = if gave_up || general.ops.ok == 0 { Verdict::Unknown } else { expected };
+    assert_eq!(general.verdict, expected_here, "general search, {general}\n{}", context());
     for anomaly in &general.anomalies {
         let again = checker::check_model(&history.excerpt(&anomaly.witness), &Plain, &Limits::default()).unwrap();
         assert_eq!(again.anomalies[0].culprit, anomaly.culprit, "general witness, {}", context());
     }
     let [chosen, _] = [false, true].map(|always_search| {
         let report = check(&history, strings, always_search);
-        assert_eq!(report.verdict, if valid { Verdict::Valid } else { Verdict::Invalid }, "{report}\n{}", context());
+        assert_eq!(report.verdict, expected, "{report}\n{}", context());
         for anomaly in &report.anomalies {
             assert!(
                 anomaly.ops.len() <= 8 && anomaly.ops.contains(&anomaly.culprit.unwrap()),
@@ -114,6 +122,9 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         }
         report
     });
+    if gave_up {
+        return GAVE_UP.into();
+    }
     format!("{:?} {}", chosen.keys[0].method, chosen.anomalies.first().map_or("valid", |anomaly| &anomaly.kind))
 }
 
@@ -122,6 +133,8 @@ fn cross_check_many(count: u64, sizes: std::ops::Range<u64>) -> BTreeMap<String,
     for outcome in (0..count).into_par_iter().map(|seed| cross_check(seed, sizes.clone())).collect::<Vec<_>>() {
         *tally.entry(outcome).or_default() += 1;
     }
+    let allowed = if sizes.end <= 20 { 0 } else { count as usize / 2000 };
+    assert!(tally.get(GAVE_UP).is_none_or(|&times| times <= allowed), "{tally:?}");
     tally
 }
 
@@ -191,6 +204,11 @@ fn a_search_blames_the_first_operation_that_no_order_allows() {
 #[test]
 fn a_witness_keeps_the_cas_that_its_values_came_from() {
     cross_check(7090, 20..45);
+}
+
+#[test]
+fn a_search_out_of_memory_says_unknown_of_an_invalid_history() {
+    assert_eq!(cross_check(2577, 20..45), GAVE_UP);
 }
 
 #[test]
