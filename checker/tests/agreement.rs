@@ -7,9 +7,11 @@ mod peer;
 
 use checker::{Builtin, Call, History, Limits, Method, Model, Options, Report, Verdict};
 use generate::*;
+use porcupine_rs::CheckResult;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 /// What an operation does, written as plainly as can be.
 fn step(state: &Value, f: &str, value: &Value) -> Option<Value> {
@@ -58,7 +60,16 @@ fn check(history: &History, strings: bool, always_search: bool) -> Report {
     checker::check(history, if strings { Builtin::Kv } else { Builtin::CasRegister }, &options).unwrap()
 }
 
-const GAVE_UP: &str = "the general search reached a limit";
+/// It has no memory limit, and some histories of 40 appends fill gigabytes within seconds.
+fn ask_peer<M: porcupine_rs::Model>(ops: &[porcupine_rs::Operation<M>]) -> Option<bool> {
+    if ops.len() < 15 {
+        return Some(porcupine_rs::check_operations(ops));
+    }
+    let result = porcupine_rs::check_operations_timeout(ops, Duration::from_secs(1));
+    (result != CheckResult::Unknown).then_some(result == CheckResult::Ok)
+}
+
+const GAVE_UP: &str = "porcupine-rs or the general search reached a limit";
 
 /// Returns how the history was judged, so that the caller can see that every path was taken.
 fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
@@ -75,11 +86,8 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
     let history = to_history(&ops);
     let context = || format!("seed {seed}\n{}", to_json(&ops));
 
-    let valid = if strings {
-        porcupine_rs::check_operations(&peer::kv_ops(&history))
-    } else {
-        porcupine_rs::check_operations(&peer::register_ops(&history))
-    };
+    let peer = if strings { ask_peer(&peer::kv_ops(&history)) } else { ask_peer(&peer::register_ops(&history)) };
+    let valid = peer.unwrap_or_else(|| check(&history, strings, false).verdict == Verdict::Valid);
     if size <= 8 {
         let live: Vec<&Op> = ops.iter().filter(|op| op.end != End::Fail).collect();
         assert_eq!(brute_force(&live, &Value::Null), valid, "brute force, {}", context());
@@ -122,7 +130,7 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         }
         report
     });
-    if gave_up {
+    if gave_up || peer.is_none() {
         return GAVE_UP.into();
     }
     format!("{:?} {}", chosen.keys[0].method, chosen.anomalies.first().map_or("valid", |anomaly| &anomaly.kind))
@@ -133,7 +141,7 @@ fn cross_check_many(count: u64, sizes: std::ops::Range<u64>) -> BTreeMap<String,
     for outcome in (0..count).into_par_iter().map(|seed| cross_check(seed, sizes.clone())).collect::<Vec<_>>() {
         *tally.entry(outcome).or_default() += 1;
     }
-    let allowed = if sizes.end <= 20 { 0 } else { count as usize / 2000 };
+    let allowed = if sizes.end <= 20 { 0 } else { count as usize / 100 };
     assert!(tally.get(GAVE_UP).is_none_or(|&times| times <= allowed), "{tally:?}");
     tally
 }
