@@ -94,7 +94,9 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
     }
     let expected = if valid { Verdict::Valid } else { Verdict::Invalid };
     let mut limits = Limits::default();
-    limits.memory = 256 << 20;
+    if size >= 20 {
+        limits.memory = 256 << 20;
+    }
     let general = checker::check_model(&history, &Plain, &limits).unwrap();
     // With no hints from its model, the search has to try every order of the open appends.
     let gave_up = general.keys.iter().any(|key| key.verdict == Verdict::Unknown);
