@@ -138,6 +138,21 @@ fn a_client_that_never_works_makes_the_run_unknown_and_one_that_reads_garbage_in
     assert!(has(&json(1, root.path(), line), "unwritten-value"));
 }
 
+/// Only these reads tell whether ZooKeeper lost a write: an earlier one may be stale, and an
+/// observer's copy may be incomplete (see docs/presets.md). Also returns how many there are.
+fn with_voters_final_reads_alone(history: &str) -> (String, usize) {
+    let mut events: Vec<Value> = history.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let (mut keys, mut kept) = (std::collections::HashSet::new(), 0);
+    for read in events.iter_mut().rev().filter(|event| event["f"] == "get" && event["type"] == "ok") {
+        if keys.insert(read["key"].to_string()) && read["node"] != "n4" && read["node"] != "n5" {
+            kept += 1;
+        } else {
+            read["type"] = "fail".into();
+        }
+    }
+    (events.iter().map(|event| format!("{event}\n")).collect(), kept)
+}
+
 #[test]
 #[ignore = "needs etcd-server, redis-server, zookeeper and user namespaces"]
 fn the_presets_show_each_systems_documented_behaviour() {
@@ -146,20 +161,12 @@ fn the_presets_show_each_systems_documented_behaviour() {
     run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
     // Its reads are not promised to be linearizable, so the verdict may go either way.
     shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --out zk").output().unwrap();
-    // ZooKeeper 3.8.0 can leave an observer's copy incomplete (see docs/presets.md), so only the
-    // voters' reads say whether the ensemble has lost a write.
     let history = fs::read_to_string(root.path().join("zk/history.jsonl")).unwrap();
-    let without_observers_reads = history.lines().map(|line| {
-        let mut event: Value = serde_json::from_str(line).unwrap();
-        if event["f"] == "get" && event["type"] == "ok" && (event["node"] == "n4" || event["node"] == "n5") {
-            event["type"] = "fail".into();
-        }
-        format!("{event}\n")
-    });
-    fs::write(root.path().join("voters.jsonl"), without_observers_reads.collect::<String>()).unwrap();
-    let voters = shardquake(root.path(), "check voters.jsonl --model kv --json").output().unwrap();
-    let results: Value = serde_json::from_slice(&voters.stdout).unwrap();
-    assert!(results["ops"]["ok"].as_u64() > Some(100) && !has(&results, "lost-write"), "{results}");
+    let (history, keys) = with_voters_final_reads_alone(&history);
+    assert!(keys >= 5, "voters made the final reads of only {keys} keys");
+    fs::write(root.path().join("voters.jsonl"), history).unwrap();
+    let results = json(0, root.path(), "check voters.jsonl --model kv");
+    assert!(results["ops"]["ok"].as_u64() > Some(100), "{results}");
     for (target, kind) in
         [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]
     {
