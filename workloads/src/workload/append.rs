@@ -19,9 +19,11 @@ struct Append(Keys);
 
 impl Generator for Append {
     fn next(&mut self, client: &mut Client) -> Request {
-        // Puts are rare because each wipes out the evidence before it.
+        // Puts are rare because each wipes out the evidence before it. A writer starts with one, when
+        // there is nothing to wipe out, so that a short run does not end without any by chance.
         let f = match client.rng.random_range(0..100) {
             _ if client.is_reader => "get",
+            _ if client.issued == 0 => "put",
             0..42 => "get",
             42..44 => "put",
             _ => "append",
@@ -65,6 +67,7 @@ mod tests {
     fn values_are_unique_and_keys_are_retired_and_read_at_the_end() {
         let (requests, append) = requests(1, [0, 1, 2, 3]);
         assert!(requests[3].iter().all(|request| request.f == "get"), "the last client only reads");
+        assert!(requests[..3].iter().all(|requests| requests[0].f == "put"));
         let (mut values, mut writes) = (HashSet::new(), HashMap::<_, u32>::new());
         for request in requests.concat().into_iter().filter(|request| request.f != "get") {
             assert!(values.insert(request.value));
