@@ -55,7 +55,7 @@ fn the_example_is_valid_under_every_fault_and_invalid_with_local_reads() {
     let results = json(
         0,
         example("", "").path(),
-        &format!("--target target.toml {LIGHT} --nemesis all --time-limit 15 --seed 1"),
+        &format!("--target target.toml {LIGHT} --nemesis all --time-limit 30 --seed 1"),
     );
     assert_eq!(results["faults"].as_object().unwrap().len(), 5, "{results}");
     let results = json(
@@ -101,6 +101,20 @@ fn a_client_that_hangs_dies_or_prints_rubbish_yields_only_unknown_outcomes() {
             script.contains("oh")
         );
     }
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_client_that_is_slow_to_start_is_given_longer() {
+    let slow = r#"["sh", "-c", "sleep 4.2; exec python3 {{ here }}/client.py {{ address }}"]"#;
+    let root = example(r#"["python3", "{{ here }}/client.py", "{{ address }}"]"#, slow);
+    let line = "--target target.toml --nemesis none --concurrency 1 --time-limit 600 --out run";
+    let mut child = shardquake(root.path(), line).stderr(Stdio::null()).spawn().unwrap();
+    let history = || fs::read_to_string(root.path().join("run/history.jsonl")).unwrap_or_default();
+    eventually("an operation has succeeded", || history().contains(r#""type":"ok""#));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(history().contains("no answer within 4s"));
 }
 
 #[test]

@@ -18,8 +18,8 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
 const ANSWER_BYTES: u64 = 1 << 20;
-/// Extra time for a new process's first answer.
-const START_UP: Duration = Duration::from_secs(2);
+const SHORTEST_START_UP: Duration = Duration::from_secs(2);
+const LONGEST_START_UP: Duration = Duration::from_secs(16);
 
 struct Live {
     child: Child,
@@ -41,13 +41,27 @@ pub struct ClientProcess {
     node: String,
     log: PathBuf,
     timeout: Duration,
+    /// Extra time for a new process's first answer. It doubles until some process has answered:
+    /// otherwise clients that are slow because they start together are restarted together, for ever.
+    start_up: Duration,
+    has_answered: bool,
     live: Option<Live>,
     id: u64,
 }
 
 impl ClientProcess {
     pub fn new(words: Vec<String>, host: Host, node: String, log: PathBuf, timeout: Duration) -> ClientProcess {
-        ClientProcess { words, host, node, log, timeout, live: None, id: 0 }
+        ClientProcess {
+            words,
+            host,
+            node,
+            log,
+            timeout,
+            start_up: SHORTEST_START_UP,
+            has_answered: false,
+            live: None,
+            id: 0,
+        }
     }
 
     fn spawn(&self) -> Result<Live> {
@@ -75,7 +89,7 @@ impl ClientProcess {
         (&mut live.answers).take(ANSWER_BYTES).read_until(b'\n', &mut answer).await?;
         ensure!(!answer.is_empty(), "the client died; see {}", self.log.file_name().unwrap_or_default().display());
         let shown = || String::from_utf8_lossy(&answer[..answer.len().min(200)]).trim().to_owned();
-        self.live = Some(live);
+        (self.live, self.has_answered) = (Some(live), true);
         interpret(&answer, self.id, request).with_context(|| format!("the client printed {:?}", shown()))
     }
 }
@@ -103,10 +117,15 @@ fn interpret(line: &[u8], id: u64, request: &Request) -> Result<Outcome> {
 impl Session for ClientProcess {
     fn call<'a>(&'a mut self, request: &'a Request) -> LocalBoxFuture<'a, (Outcome, Source)> {
         Box::pin(async move {
-            let patience = self.timeout + if self.live.is_none() { START_UP } else { Duration::ZERO };
+            let patience = self.timeout + if self.live.is_none() { self.start_up } else { Duration::ZERO };
             let outcome = match tokio::time::timeout(patience, self.exchange(request)).await {
                 Ok(outcome) => outcome.unwrap_or_else(|error| Outcome::Info(format!("{error:#}"))),
-                Err(_) => Outcome::Info(format!("no answer within {patience:?}")),
+                Err(_) => {
+                    if !self.has_answered {
+                        self.start_up = (self.start_up * 2).min(LONGEST_START_UP);
+                    }
+                    Outcome::Info(format!("no answer within {patience:?}"))
+                }
             };
             if let Outcome::Info(_) = outcome {
                 self.live = None;
