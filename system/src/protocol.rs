@@ -38,6 +38,7 @@ pub(crate) enum Request {
     Pull(Handover, Option<Key>),
     Release(Handover),
     Raft(Box<RaftMessage>),
+    Announce(Directory),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]

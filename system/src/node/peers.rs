@@ -3,6 +3,7 @@
 
 use super::Node;
 use crate::controller::Directory;
+use crate::protocol::{Reply, Request};
 use crate::router::Destination;
 use crate::storage::replace_file;
 use crate::{GroupId, Member};
@@ -30,6 +31,16 @@ impl Node {
         directory.clone()
     }
 
+    /// A node that was down while all the nodes it knew were replaced has nobody left to ask.
+    fn announce(&self, directory: &Directory) {
+        for member in directory.nodes().filter(|member| member.id.group != GroupId::CONTROLLER) {
+            let (router, request) = (self.router.clone(), Request::Announce(directory.clone()));
+            tokio::spawn(async move {
+                let _ = router.endpoint().call::<Reply>(member.into(), &request, Duration::from_millis(500)).await;
+            });
+        }
+    }
+
     /// Returns only if the file cannot be written.
     pub(super) async fn remember_peers(&self, path: PathBuf) -> anyhow::Error {
         let mut saved = self.router.routes().directory.clone();
@@ -40,6 +51,9 @@ impl Node {
                 self.router.probe(None);
             }
             let directory = self.directory();
+            if self.id.group == GroupId::CONTROLLER && self.replica.leads() {
+                self.announce(&directory);
+            }
             if directory != saved {
                 let (path, json) = (path.clone(), serde_json::to_vec(&directory).expect("plain data"));
                 if let Ok(Err(error)) = tokio::task::spawn_blocking(move || replace_file(&path, &json)).await {

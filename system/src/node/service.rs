@@ -32,6 +32,7 @@ impl Service for Node {
             Request::Raft(_) => caller.is_fellow_member,
             Request::Pull(..) | Request::Release(_) | Request::Follow { .. } => caller.is_node,
             Request::Register(registration) => caller.certificate.is(Identity::MemberOf(registration.group)),
+            Request::Announce(_) => caller.certificate.is(Identity::MemberOf(GroupId::CONTROLLER)),
             _ => true,
         };
         if !allowed {
@@ -104,6 +105,10 @@ impl Node {
         match request {
             Request::Locate => Ok(Answer::Located(self.location())),
             Request::Status => Ok(Answer::Status(self.status())),
+            Request::Announce(directory) => {
+                self.router.routes().directory.merge(directory);
+                Ok(Answer::Done)
+            }
             Request::Compact => {
                 self.replica.compact().await;
                 Ok(Answer::Done)

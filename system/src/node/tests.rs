@@ -36,11 +36,12 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
             })
         };
         let vote = || Request::Raft(Box::new(RaftMessage::sample()));
+        let announce = || Request::Announce(Default::default());
         let forbidden = Some(Refusal::Invalid("this certificate may not send that message".into()));
-        for request in [vote(), register(), Request::Pull(handover, None), Request::Release(handover)] {
+        for request in [vote(), register(), announce(), Request::Pull(handover, None), Request::Release(handover)] {
             assert_eq!(ask(&client, request).await, forbidden);
         }
-        for request in [vote(), register()] {
+        for request in [vote(), register(), announce()] {
             assert_eq!(ask(&other_group, request).await, forbidden);
         }
         assert_ne!(ask(&other_group, Request::Pull(handover, None)).await, forbidden);

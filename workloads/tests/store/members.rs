@@ -56,6 +56,8 @@ async fn clients_and_groups_find_a_controller_and_a_group_whose_every_node_is_ne
     let mut store = Store::start(2, 2, 0, &[1]).await;
     store.fill("x").await;
     let mut bystander = store.client_on("bystander");
+    // Group 2 sleeps through it all, and is then the only one whose address the bystander has.
+    let down = store.kill("g2");
     for (group, prefix) in [(0, "c"), (1, "g1")] {
         for old in store.named(prefix) {
             let new = store.add_observer(group).await;
@@ -65,7 +67,7 @@ async fn clients_and_groups_find_a_controller_and_a_group_whose_every_node_is_ne
             store.processes.retire(&old);
         }
     }
-    drop(store.kill("g2"));
+    drop(down);
     assert_eq!(bystander.get(&key(0, 0)).await.unwrap().unwrap(), "x");
     store.client.join(&ids(&[2])).await.unwrap();
     store.client.leave(&ids(&[1])).await.unwrap();
