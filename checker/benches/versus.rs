@@ -4,7 +4,6 @@
 //! runs away can be stopped. Set `SHARDQUAKE_CORPUS` for the last two rows.
 
 #[path = "../tests/support/generate.rs"]
-#[allow(dead_code, reason = "shared with the tests")]
 mod generate;
 #[path = "../tests/support/peer.rs"]
 mod peer;

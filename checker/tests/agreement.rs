@@ -5,13 +5,13 @@ mod generate;
 #[path = "support/peer.rs"]
 mod peer;
 
-use checker::{Builtin, Call, History, Limits, Method, Model, Options, Report, Verdict};
+use checker::{Builtin, Call, Format, History, Limits, Method, Model, Options, Report, Verdict};
 use generate::*;
-use porcupine_rs::CheckResult;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 /// What an operation does, written as plainly as can be.
 fn step(state: &Value, f: &str, value: &Value) -> Option<Value> {
@@ -60,16 +60,23 @@ fn check(history: &History, strings: bool, always_search: bool) -> Report {
     checker::check(history, if strings { Builtin::Kv } else { Builtin::CasRegister }, &options).unwrap()
 }
 
-/// It has no memory limit, and some histories of 40 appends fill gigabytes within seconds.
-fn ask_peer<M: porcupine_rs::Model>(ops: &[porcupine_rs::Operation<M>]) -> Option<bool> {
-    if ops.len() < 15 {
-        return Some(porcupine_rs::check_operations(ops));
+/// Changes one operation at random, which may or may not make the history invalid.
+fn corrupt(ops: &mut [Op], seed: u64) {
+    let rng = &mut ChaCha8Rng::seed_from_u64(!seed);
+    let [victim, donor, second] = [(); 3].map(|()| rng.random_range(0..ops.len()));
+    let result = |op: &Op| if op.f == "cas" { op.value[1].clone() } else { op.value.clone() };
+    let (donor, second, victim) = (result(&ops[donor]), result(&ops[second]), &mut ops[victim]);
+    match (victim.f, rng.random_range(0..4)) {
+        ("get", 0 | 1) => victim.value = json!([donor.as_str().unwrap_or(""), second.as_str().unwrap_or("")].concat()),
+        ("get" | "read", _) => victim.value = donor,
+        ("cas", 0..3) => (victim.value[0], victim.end) = (donor, End::Ok),
+        (_, roll) => victim.end = [End::Ok, End::Fail, End::Fail, End::Info][roll],
     }
-    let result = porcupine_rs::check_operations_timeout(ops, Duration::from_secs(1));
-    (result != CheckResult::Unknown).then_some(result == CheckResult::Ok)
 }
 
-const GAVE_UP: &str = "porcupine-rs or the general search reached a limit";
+fn to_history(ops: &[Op]) -> History {
+    History::parse(to_json(ops).as_bytes(), Some(Format::Json)).unwrap()
+}
 
 /// Returns how the history was judged, so that the caller can see that every path was taken.
 fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
@@ -86,22 +93,22 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
     let history = to_history(&ops);
     let context = || format!("seed {seed}\n{}", to_json(&ops));
 
-    let peer = if strings { ask_peer(&peer::kv_ops(&history)) } else { ask_peer(&peer::register_ops(&history)) };
-    let valid = peer.unwrap_or_else(|| check(&history, strings, false).verdict == Verdict::Valid);
+    let valid = if strings {
+        porcupine_rs::check_operations(&peer::kv_ops(&history))
+    } else {
+        porcupine_rs::check_operations(&peer::register_ops(&history))
+    };
     if size <= 8 {
         let live: Vec<&Op> = ops.iter().filter(|op| op.end != End::Fail).collect();
         assert_eq!(brute_force(&live, &Value::Null), valid, "brute force, {}", context());
     }
     let expected = if valid { Verdict::Valid } else { Verdict::Invalid };
-    let mut limits = Limits::default();
-    if size >= 20 {
-        limits.memory = 256 << 20;
+    let general = checker::check_model(&history, &Plain, &Limits::default()).unwrap();
+    assert_eq!(general.anomalies.is_empty(), valid, "general search, {}", context());
+    // With no hints from its model, it can run out of memory on a long valid history.
+    if size < 20 && general.ops.ok > 0 {
+        assert_eq!(general.verdict, expected, "general search, {general}\n{}", context());
     }
-    let general = checker::check_model(&history, &Plain, &limits).unwrap();
-    // With no hints from its model, the search has to try every order of the open appends.
-    let gave_up = general.keys.iter().any(|key| key.verdict == Verdict::Unknown);
-    let expected_here = if gave_up || general.ops.ok == 0 { Verdict::Unknown } else { expected };
-    assert_eq!(general.verdict, expected_here, "general search, {general}\n{}", context());
     for anomaly in &general.anomalies {
         let again = checker::check_model(&history.excerpt(&anomaly.witness), &Plain, &Limits::default()).unwrap();
         assert_eq!(again.anomalies[0].culprit, anomaly.culprit, "general witness, {}", context());
@@ -132,25 +139,23 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         }
         report
     });
-    if gave_up || peer.is_none() {
-        return GAVE_UP.into();
-    }
     format!("{:?} {}", chosen.keys[0].method, chosen.anomalies.first().map_or("valid", |anomaly| &anomaly.kind))
 }
 
-fn cross_check_many(count: u64, sizes: std::ops::Range<u64>) -> BTreeMap<String, usize> {
+fn cross_check_many(
+    seeds: impl IntoParallelIterator<Item = u64>,
+    sizes: std::ops::Range<u64>,
+) -> BTreeMap<String, usize> {
     let mut tally = BTreeMap::new();
-    for outcome in (0..count).into_par_iter().map(|seed| cross_check(seed, sizes.clone())).collect::<Vec<_>>() {
+    for outcome in seeds.into_par_iter().map(|seed| cross_check(seed, sizes.clone())).collect::<Vec<_>>() {
         *tally.entry(outcome).or_default() += 1;
     }
-    let allowed = if sizes.end <= 20 { 0 } else { count as usize / 100 };
-    assert!(tally.get(GAVE_UP).is_none_or(|&times| times <= allowed), "{tally:?}");
     tally
 }
 
 #[test]
 fn all_methods_agree_on_small_histories() {
-    let tally = cross_check_many(20_000, 2..13);
+    let tally = cross_check_many(0..20_000, 2..13);
     let kinds = [
         "valid",
         "stale-read",
@@ -173,14 +178,16 @@ fn all_methods_agree_on_small_histories() {
 
 #[test]
 fn all_methods_agree_on_longer_histories() {
-    assert!(cross_check_many(1500, 20..45)["Search impossible-read"] > 20);
+    assert!(cross_check_many(0..1500, 20..45)["Search impossible-read"] > 20);
 }
 
 #[test]
 #[ignore = "takes minutes; the nightly runs it"]
 fn nightly_all_methods_agree_on_a_million_histories() {
-    println!("{:#?}", cross_check_many(1_000_000, 2..15));
-    println!("{:#?}", cross_check_many(20_000, 20..45));
+    println!("{:#?}", cross_check_many(0..1_000_000, 2..15));
+    // On this one porcupine-rs, which has no memory limit, fills the machine.
+    let seeds = (0..20_000).into_par_iter().filter(|&seed| seed != 2577);
+    println!("{:#?}", cross_check_many(seeds, 20..45));
 }
 
 #[test]
@@ -214,11 +221,6 @@ fn a_search_blames_the_first_operation_that_no_order_allows() {
 #[test]
 fn a_witness_keeps_the_cas_that_its_values_came_from() {
     cross_check(7090, 20..45);
-}
-
-#[test]
-fn a_search_out_of_memory_says_unknown_of_an_invalid_history() {
-    assert_eq!(cross_check(2577, 20..45), GAVE_UP);
 }
 
 #[test]

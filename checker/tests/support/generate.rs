@@ -1,6 +1,5 @@
 //! Seeded histories of a register or a string that really is linearizable, with anomalies to plant.
 
-use checker::{Format, History};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
@@ -104,20 +103,6 @@ fn apply(op: &mut Op, state: &mut [Value]) {
     }
 }
 
-/// Changes one operation at random, which may or may not make the history invalid.
-pub fn corrupt(ops: &mut [Op], seed: u64) {
-    let rng = &mut ChaCha8Rng::seed_from_u64(!seed);
-    let [victim, donor, second] = [(); 3].map(|()| rng.random_range(0..ops.len()));
-    let result = |op: &Op| if op.f == "cas" { op.value[1].clone() } else { op.value.clone() };
-    let (donor, second, victim) = (result(&ops[donor]), result(&ops[second]), &mut ops[victim]);
-    match (victim.f, rng.random_range(0..4)) {
-        ("get", 0 | 1) => victim.value = json!([donor.as_str().unwrap_or(""), second.as_str().unwrap_or("")].concat()),
-        ("get" | "read", _) => victim.value = donor,
-        ("cas", 0..3) => (victim.value[0], victim.end) = (donor, End::Ok),
-        (_, roll) => victim.end = [End::Ok, End::Fail, End::Fail, End::Info][roll],
-    }
-}
-
 /// Slips operations of key 0 in at a fraction of the way through. Times are offsets below 100.
 fn slip_in(ops: &mut Vec<Op>, fraction: f64, extra: &[(&'static str, u64, End, u64, u64)]) {
     let at = ops[(ops.len() as f64 * fraction) as usize].call;
@@ -162,8 +147,4 @@ pub fn to_json(ops: &[Op]) -> String {
         writeln!(text, r#"{{"index":{index},"time":{time},"process":{process},"type":"{kind}","f":"{f}","key":{key},"value":{value}}}"#).unwrap();
     }
     text
-}
-
-pub fn to_history(ops: &[Op]) -> History {
-    History::parse(to_json(ops).as_bytes(), Some(Format::Json)).unwrap()
 }
