@@ -51,16 +51,20 @@ pub struct Batch {
     pub runs: Vec<Entry>,
     /// How many runs did not start, for want of time.
     pub skipped: usize,
+    /// How many runs it takes to try everything that was asked for once.
+    pub breadth: usize,
     /// Whether each run has a planted bug, so that in JUnit XML "invalid" passes and "valid" fails.
     pub planted: bool,
 }
 
 impl Batch {
-    /// The worst verdict. A run that broke down proved nothing, and nor does a batch of none.
+    /// The worst verdict. A run that broke down proved nothing, and nor does a batch that left
+    /// something untried.
     pub fn verdict(&self) -> Verdict {
         self.runs
             .iter()
             .map(|run| run.results.as_ref().map_or(Verdict::Unknown, |results| results.verdict))
+            .chain((self.runs.len() < self.breadth).then_some(Verdict::Unknown))
             .max()
             .unwrap_or(Verdict::Unknown)
     }

@@ -93,7 +93,7 @@ pub fn main(args: Args) -> Result<Exit> {
             run::Args { plant: Some(bug), workload: Some(workload(bug).into()), seed: Some(seed), ..base.clone() };
         jobs.push(Job::new(format!("{}-{seed}", name(bug)), &run)?);
     }
-    let (batch, folder) = super::run_all("bugs", jobs.into_iter(), &args.common, false)?;
+    let (batch, folder) = super::run_all("bugs", jobs.into_iter(), bugs.len(), &args.common, false)?;
     let scores: Vec<Score> = bugs.iter().map(|&bug| score(bug, &batch)).collect();
 
     let mut table = format!(

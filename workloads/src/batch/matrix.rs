@@ -49,6 +49,7 @@ pub fn main(args: Args) -> Result<Exit> {
             jobs.push(Job::new(format!("{workload}-{mix}-{seed}"), &run)?);
         }
     }
-    let (batch, folder) = super::run_all("matrix", jobs.into_iter(), &args.common, false)?;
+    let (batch, folder) =
+        super::run_all("matrix", jobs.into_iter(), workloads.len() * mixes.len(), &args.common, false)?;
     super::conclude(&batch, &folder, args.common.json)
 }

@@ -103,6 +103,7 @@ impl Job {
 fn run_all(
     name: &str,
     jobs: impl Iterator<Item = Job>,
+    breadth: usize,
     common: &Common,
     until_invalid: bool,
 ) -> Result<(Batch, PathBuf)> {
@@ -111,7 +112,7 @@ fn run_all(
     let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
     let (started, batch, planned, begun) = (
         Instant::now(),
-        RefCell::new(Batch { planted: name == "bugs", ..Batch::default() }),
+        RefCell::new(Batch { planted: name == "bugs", breadth, ..Batch::default() }),
         jobs.size_hint().1,
         Cell::new(0),
     );
@@ -194,6 +195,6 @@ pub fn repeat(args: run::Args) -> Result<Exit> {
         Some(count) => Box::new((1..=count).map(job)),
         None => Box::new((1..).map(job)),
     };
-    let (batch, folder) = run_all("repeat", jobs, &common, args.until_invalid)?;
+    let (batch, folder) = run_all("repeat", jobs, 1, &common, args.until_invalid)?;
     conclude(&batch, &folder, args.json)
 }

@@ -114,6 +114,16 @@ fn repeat_gives_a_failure_rate_and_bugs_scores_only_what_it_tried() {
     assert!(fs::read_to_string(root.path().join("b/junit.xml")).unwrap().contains(r#"failures="0""#));
 }
 
+#[test]
+fn a_budget_may_cost_a_matrix_its_repeats_but_what_it_never_tried_is_unknown() {
+    let root = tempfile::tempdir().unwrap();
+    let small = format!("{LIGHT} --groups 1 --replicas 1 --nemesis none --no-reconfig --time-limit 3 --budget 1s");
+    for (code, asked) in [(0, "--workload append --seeds 2"), (2, "--workload append,register --seeds 1")] {
+        let batch = json(code, root.path(), &format!("matrix {asked} {small} --out {code}"));
+        assert_eq!((&batch["runs"][0]["results"]["verdict"], &batch["skipped"]), (&json!("valid"), &json!(1)));
+    }
+}
+
 /// A long run, once its clients are at work.
 fn under_way(root: &Path, out: &str) -> Child {
     let line = format!("{LIGHT} --nemesis none --time-limit 600 --groups 1 --replicas 1 --json --out {out}");
