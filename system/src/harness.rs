@@ -13,9 +13,10 @@ pub use crate::router::Trace;
 pub use crate::storage::{UnsyncedFile, unsynced_files};
 
 use crate::protocol::{Answer, Request};
-use crate::{Client, Error, Member, NodeId, NodeStatus};
+use crate::{Client, Config, Error, Member, NodeId, NodeStatus};
 use std::net::{SocketAddr, UdpSocket};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub fn member(id: NodeId, address: SocketAddr, voter: bool) -> Member {
@@ -32,6 +33,11 @@ pub fn open_client(folder: &Path, socket: UdpSocket, bug: Option<Bug>) -> anyhow
 /// How the client's last operation went.
 pub fn trace(client: &Client) -> &Trace {
     &client.trace
+}
+
+/// The configuration by which the client now routes.
+pub fn routing_config(client: &Client) -> Option<Arc<Config>> {
+    client.routing_config()
 }
 
 pub async fn status(client: &Client, node: Member, timeout: Duration) -> Option<NodeStatus> {

@@ -1,8 +1,8 @@
 //! Runs every node of a cluster as a child of this process.
 
-use crate::cluster::{Cluster, Shape};
+use crate::cluster::{Cluster, NodeFile, Shape};
 use crate::{Client, ConfigNum, Error, GroupId, Member, NodeId};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::select_all;
 use nix::sys::signal::{Signal, kill};
 use std::collections::BTreeSet;
@@ -64,6 +64,8 @@ impl LocalCluster {
         let mut local = LocalCluster { nodes: Vec::new() };
         for node in cluster.nodes() {
             let folder = cluster.node_folder(node.id);
+            let found = NodeFile::load(&folder)?.id;
+            ensure!(found == node.id, "{} belongs to {found}, not to {}", folder.display(), node.id);
             let log = folder.join("node.log");
             let file = File::options()
                 .create(true)

@@ -76,6 +76,10 @@ impl Client {
         self.members().into_iter().map(|member| (member, reports.remove(&member.id).flatten())).collect()
     }
 
+    pub(crate) fn routing_config(&self) -> Option<std::sync::Arc<Config>> {
+        self.router.routes().config.clone()
+    }
+
     fn members(&self) -> Vec<Member> {
         self.router.routes().directory.nodes().collect()
     }

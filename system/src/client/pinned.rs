@@ -25,6 +25,11 @@ impl Pinned {
         Pinned { client, turn: number * TRY_ANOTHER_EVERY, pins: HashMap::new() }
     }
 
+    /// An ordinary session on the same host.
+    pub fn fork(&self) -> Client {
+        self.client.fork()
+    }
+
     /// How the last read went.
     pub fn trace(&self) -> &Trace {
         &self.client.trace

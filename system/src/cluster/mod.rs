@@ -5,7 +5,7 @@ mod files;
 pub(crate) use files::{ClusterFile, NodeFile};
 
 use crate::rpc::{Authority, Identity};
-use crate::storage::{DataFolder, RealDisk};
+use crate::storage::{DataFolder, Owner, RealDisk};
 use crate::{GroupId, Member, NodeId, limits, raft};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
@@ -125,18 +125,17 @@ impl Cluster {
             let folder = self.node_folder(id);
             ensure!(!folder.exists(), "{} already exists", folder.display());
             fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
-            self.authority
-                .issue(&[Identity::Node(id), Identity::MemberOf(id.group), Identity::AnyNode])?
-                .save(&folder, "node")?;
+            let credentials =
+                self.authority.issue(&[Identity::Node(id), Identity::MemberOf(id.group), Identity::AnyNode])?;
+            credentials.save(&folder, "node")?;
             let ClusterFile { shards, snapshot_after_bytes, .. } = self.file;
             NodeFile { id, listen: address, shards, snapshot_after_bytes, peers: self.file.nodes.clone() }
                 .save(&folder)?;
             let founders: Vec<Member> =
                 nodes.iter().filter(|node| founding && node.id.group == id.group).copied().collect();
-            raft::provision(
-                &DataFolder::create(&folder.join("data"), Arc::new(RealDisk { note_syncs: false }))?,
-                &founders,
-            )?;
+            let data = DataFolder::create(&folder.join("data"), Arc::new(RealDisk))?;
+            Owner { node: id, cluster: credentials.cluster()? }.mark(&data)?;
+            raft::provision(&data, &founders)?;
         }
         self.file.save(&self.folder)
     }

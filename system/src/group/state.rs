@@ -110,6 +110,10 @@ impl GroupState {
         Self { id, incarnation: None, config: Arc::new(Config::empty(shard_count)), held: BTreeMap::new(), bug: None }
     }
 
+    pub fn id(&self) -> GroupId {
+        self.id
+    }
+
     pub fn incarnation(&self) -> Option<u64> {
         self.incarnation
     }

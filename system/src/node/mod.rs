@@ -8,12 +8,12 @@ mod tests;
 
 use crate::bug::Bug;
 use crate::cluster::NodeFile;
-use crate::raft::{Replica, Settings};
+use crate::raft::{self, Replica, Settings};
 use crate::router::Router;
 use crate::rpc::{Credentials, Endpoint};
-use crate::storage::{DataFolder, RealDisk};
+use crate::storage::{DataFolder, Owner, RealDisk};
 use crate::{NodeId, limits, process};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -37,9 +37,6 @@ pub struct NodeArgs {
 /// What only the test suite may switch on.
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct UnderTest {
-    /// Note each file's synced length, for the `power` fault
-    #[arg(long)]
-    pub note_syncs: bool,
     /// Make one deliberate mistake
     #[arg(long)]
     pub plant: Option<Bug>,
@@ -64,12 +61,18 @@ pub fn run_node(args: NodeArgs, under_test: UnderTest) -> Result<()> {
 }
 
 impl Node {
-    async fn start(args: &NodeArgs, UnderTest { note_syncs, plant: bug }: UnderTest) -> Result<Arc<Node>> {
+    async fn start(args: &NodeArgs, UnderTest { plant: bug }: UnderTest) -> Result<Arc<Node>> {
         let NodeFile { id, listen, shards, snapshot_after_bytes, peers } = NodeFile::load(&args.folder)?;
-        let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk { note_syncs }))?;
+        let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk))?;
+        let credentials = Credentials::load(&args.folder, "node")?;
+        credentials.check_holder(id).with_context(|| format!("cannot use node.pem in {}", args.folder.display()))?;
+        let owner = Owner { node: id, cluster: credentials.cluster()? };
+        if !owner.check(&data)? {
+            raft::check_group(&data, id.group, &peers).await?;
+            owner.mark(&data)?;
+        }
         let listen = args.listen.unwrap_or(listen);
-        let endpoint =
-            Endpoint::server(process::socket(listen, args.inherit_socket)?, &Credentials::load(&args.folder, "node")?)?;
+        let endpoint = Endpoint::server(process::socket(listen, args.inherit_socket)?, &credentials)?;
         let router = Router::new(endpoint.clone(), peers::recall(&args.folder.join(PEERS), &peers));
         let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint).await?;
         tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");

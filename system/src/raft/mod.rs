@@ -5,6 +5,8 @@ mod log;
 mod machine;
 mod membership;
 mod network;
+mod proposal;
+mod provenance;
 mod reads;
 mod replica;
 mod state_store;
@@ -14,6 +16,7 @@ mod writes;
 
 pub(crate) use machine::{Applied, Command, Machine};
 pub(crate) use network::{RaftAnswer, RaftMessage};
+pub(crate) use provenance::check_group;
 pub use replica::Role;
 pub(crate) use replica::{Replica, Settings, provision};
 

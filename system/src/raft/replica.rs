@@ -2,6 +2,7 @@
 
 use super::log::Log;
 use super::network::Network;
+use super::proposal::propose;
 use super::reads::ReadBarrier;
 use super::state_store::StateStore;
 use super::writes::WriteQueue;
@@ -15,17 +16,12 @@ use crate::storage::{DataFolder, Syncing};
 use crate::{Member, NodeId};
 use anyhow::{Result, anyhow, ensure};
 use openraft::async_runtime::WatchReceiver;
-use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{EntryPayload, ServerState, SnapshotPolicy};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
 use tokio::sync::{Mutex, watch};
-
-/// A leader without a quorum keeps its accepted writes pending for ever.
-const COMMIT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A node's part in its group, as it sees it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,15 +95,6 @@ fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
         ..Default::default()
     };
     Ok(config.validate()?)
-}
-
-pub(super) async fn propose(raft: &Raft, command: Command) -> Result<Applied, Refusal> {
-    match tokio::time::timeout(COMMIT_TIMEOUT, raft.client_write(command)).await {
-        Ok(Ok(response)) => Ok(response.data),
-        // Not `forward_to_leader()`, which also matches a discarded entry that may yet commit.
-        Ok(Err(RaftError::APIError(ClientWriteError::ForwardToLeader(_)))) => Err(Refusal::NotLeader),
-        _ => Err(Refusal::Unknown),
-    }
 }
 
 impl Replica {

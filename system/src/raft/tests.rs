@@ -13,7 +13,7 @@ struct Builder;
 impl StoreBuilder<Types, Log, StateStore, TempDir> for Builder {
     async fn build(&self) -> Result<(TempDir, Log, StateStore), StorageError<Types>> {
         let root = tempfile::tempdir().unwrap();
-        let folder = DataFolder::create(&root.path().join("data"), Arc::new(RealDisk { note_syncs: false })).unwrap();
+        let folder = DataFolder::create(&root.path().join("data"), Arc::new(RealDisk)).unwrap();
         Log::create(&folder, None).unwrap();
         let log = Log::open(&folder, Syncing::BeforeAck).unwrap();
         Ok((root, log, StateStore::open(folder, Machine::new(GroupId(1), 4), None).unwrap()))
@@ -42,7 +42,7 @@ async fn opens_data_folders_of_format_1() {
         {
             std::fs::copy(file.path(), root.path().join(file.file_name())).unwrap();
         }
-        let folder = DataFolder::open(root.path(), Arc::new(RealDisk { note_syncs: false })).unwrap();
+        let folder = DataFolder::open(root.path(), Arc::new(RealDisk)).unwrap();
         let mut log = Log::open(&folder, Syncing::BeforeAck).unwrap();
         let store = StateStore::open(folder, Machine::new(group, 4), None).unwrap();
         let applied = store.state().applied.map_or(0, |id| id.index + 1);

@@ -1,7 +1,7 @@
 //! Puts clients' writes into the log. One entry holds every write that arrived while the last
 //! entry was being committed, since Raft's cost is mostly per entry.
 
-use super::replica::propose;
+use super::proposal::propose;
 use super::{Applied, Command, Raft};
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};

@@ -76,11 +76,9 @@ impl Router {
         for member in self.routes().due_for_probe(group) {
             let router = self.clone();
             tokio::spawn(async move {
-                let location =
-                    match router.endpoint().call::<Reply>(member.into(), &Request::Locate, PROBE_TIMEOUT).await {
-                        Ok(Ok(Answer::Located(location))) => Some(location),
-                        _ => None,
-                    };
+                let reply = router.endpoint().call::<Reply>(member.into(), &Request::Locate, PROBE_TIMEOUT).await;
+                router.routes().note_trust(member.id, reply.as_ref().err().and_then(|error| error.downcast_ref()));
+                let location = if let Ok(Ok(Answer::Located(location))) = reply { Some(location) } else { None };
                 if router.routes().probed(member, location) {
                     router.0.news.notify_waiters();
                 }

@@ -3,8 +3,9 @@
 use super::Destination;
 use crate::controller::Directory;
 use crate::protocol::Location;
+use crate::rpc::Distrust;
 use crate::{Config, GroupId, Member, NodeId};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -17,11 +18,13 @@ pub(crate) struct Routes {
     leaders: HashMap<GroupId, (Member, u64)>,
     /// When each node's last probe ended, or `None` while one is out.
     probes: HashMap<NodeId, Option<Instant>>,
+    /// The nodes whose last probe TLS refused.
+    distrusted: BTreeMap<NodeId, Distrust>,
 }
 
 impl Routes {
     pub(super) fn new(directory: Directory) -> Routes {
-        Routes { directory, config: None, leaders: HashMap::new(), probes: HashMap::new() }
+        Routes { directory, config: None, leaders: HashMap::new(), probes: HashMap::new(), distrusted: BTreeMap::new() }
     }
 
     pub fn group(&self, to: Destination) -> Option<GroupId> {
@@ -34,12 +37,24 @@ impl Routes {
     /// The node to ask, or why there is none.
     pub fn leader(&self, to: Destination) -> Result<Member, String> {
         let Some(group) = self.group(to) else {
-            return Err(if self.config.is_some() { "no group has joined" } else { "no node answered" }.into());
+            let silence = || self.distrust(|_| true).unwrap_or("no node answered".into());
+            return Err(if self.config.is_some() { "no group has joined".into() } else { silence() });
         };
-        self.leaders
-            .get(&group)
-            .map(|&(leader, _)| leader)
-            .ok_or_else(|| format!("found no leader of {}", group.describe()))
+        self.leaders.get(&group).map(|&(leader, _)| leader).ok_or_else(|| {
+            let cause = self.distrust(|node| node.group == group).map(|cause| format!("; {cause}"));
+            format!("found no leader of {}{}", group.describe(), cause.unwrap_or_default())
+        })
+    }
+
+    fn distrust(&self, wanted: impl Fn(NodeId) -> bool) -> Option<String> {
+        self.distrusted.iter().find(|(node, _)| wanted(**node)).map(|(node, distrust)| format!("{node}: {distrust}"))
+    }
+
+    pub(super) fn note_trust(&mut self, node: NodeId, distrust: Option<&Distrust>) {
+        match distrust {
+            Some(distrust) => self.distrusted.insert(node, distrust.clone()),
+            None => self.distrusted.remove(&node),
+        };
     }
 
     pub(super) fn doubt(&mut self, node: Member) {

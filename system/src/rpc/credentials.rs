@@ -4,7 +4,7 @@ use crate::storage::write_private;
 use crate::{GroupId, NodeId};
 use anyhow::{Context, Result, ensure};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use std::{fmt, fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
 
@@ -55,6 +55,12 @@ pub(crate) struct Credentials {
     pub(super) key: String,
 }
 
+fn provider() -> Arc<rustls::crypto::CryptoProvider> {
+    // Deprecated for its lack of post-quantum key exchange. ring needs only a C compiler to build.
+    #[allow(deprecated)]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 impl Credentials {
     /// Writes `ca.pem`, `<name>.pem` and `<name>.key`.
     pub fn save(&self, folder: &Path, name: &str) -> Result<()> {
@@ -77,16 +83,37 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// Both directions verify the other side against the cluster's CA and nothing else.
-    pub(super) fn tls(&self) -> Result<(QuicClientConfig, QuicServerConfig)> {
+    /// A fingerprint of the cluster's CA.
+    pub fn cluster(&self) -> Result<String> {
+        let digest = ring::digest::digest(&ring::digest::SHA256, &CertificateDer::from_pem_slice(self.ca.as_bytes())?);
+        Ok(digest.as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    /// Holds the certificate to what every caller of this node will demand.
+    pub fn check_holder(&self, node: NodeId) -> Result<()> {
+        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())?;
+        let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?, provider()).build()?;
+        let trusted = verifier.verify_client_cert(&certificate, &[], UnixTime::now());
+        trusted.context("the certificate belongs to another cluster than ca.pem does")?;
+        ensure!(
+            PeerCertificate(certificate).is(Identity::Node(node)),
+            "the certificate belongs to another node than {node}"
+        );
+        Ok(())
+    }
+
+    fn roots(&self) -> Result<Arc<rustls::RootCertStore>> {
         let mut roots = rustls::RootCertStore::empty();
         roots.add(CertificateDer::from_pem_slice(self.ca.as_bytes()).context("the CA certificate")?)?;
-        let roots = Arc::new(roots);
+        Ok(Arc::new(roots))
+    }
+
+    /// Both directions verify the other side against the cluster's CA and nothing else.
+    pub(super) fn tls(&self) -> Result<(QuicClientConfig, QuicServerConfig)> {
+        let roots = self.roots()?;
         let chain = vec![CertificateDer::from_pem_slice(self.certificate.as_bytes()).context("the certificate")?];
         let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).context("the private key")?;
-        // Deprecated for its lack of post-quantum key exchange. ring needs only a C compiler to build.
-        #[allow(deprecated)]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = provider();
 
         let client = rustls::ClientConfig::builder_with_provider(provider.clone())
             .with_protocol_versions(&[&rustls::version::TLS13])?

@@ -1,6 +1,6 @@
 //! One UDP socket that dials and accepts, with a connection kept to each peer.
 
-use super::{Credentials, Identity, frame};
+use super::{Credentials, Distrust, Identity, frame};
 use crate::{Member, limits};
 use anyhow::{Result, anyhow};
 use futures_util::future::{BoxFuture, FutureExt, Shared};
@@ -26,7 +26,7 @@ impl From<Member> for Peer {
     }
 }
 
-type Dial = Shared<BoxFuture<'static, Result<Arc<Connection>, String>>>;
+type Dial = Shared<BoxFuture<'static, Result<Arc<Connection>, Arc<anyhow::Error>>>>;
 
 #[derive(Clone)]
 pub(crate) struct Endpoint {
@@ -91,7 +91,10 @@ impl Endpoint {
                 _ => dials.entry(peer).insert_entry(self.dial(peer)).get().clone(),
             }
         };
-        dial.await.map_err(|error| anyhow!(error))
+        dial.await.map_err(|error| {
+            let distrust = error.downcast_ref().and_then(|error| Distrust::behind(error, peer.address));
+            distrust.map_or_else(|| anyhow!("cannot connect to {}: {error}", peer.address), Into::into)
+        })
     }
 
     fn dial(&self, peer: Peer) -> Dial {
@@ -101,9 +104,7 @@ impl Endpoint {
             let quic = handshake.await.map_err(|_| anyhow!("no answer"))??;
             anyhow::Ok(Arc::new(Connection { quic, unanswered_since: Mutex::new(None) }))
         };
-        let dial =
-            handshake.map(move |result| result.map_err(|error| format!("cannot connect to {}: {error}", peer.address)));
-        let dial = dial.boxed().shared();
+        let dial = handshake.map(|result| result.map_err(Arc::new)).boxed().shared();
         // A heartbeat gives up sooner than a handshake may take, so a task of its own finishes it.
         tokio::spawn(dial.clone());
         dial
@@ -116,7 +117,12 @@ impl Endpoint {
         request: &impl Serialize,
         timeout: Duration,
     ) -> Result<R> {
-        let call = async { self.connect(peer).await?.call(request).await };
+        let call = async {
+            let connection = self.connect(peer).await?;
+            // In TLS 1.3 a caller's certificate is judged after the caller's handshake has ended.
+            let distrust = || Distrust::behind(&connection.quic.close_reason()?, peer.address);
+            connection.call(request).await.map_err(|error| distrust().map_or(error, Into::into))
+        };
         tokio::time::timeout(timeout, call).await.map_err(|_| anyhow!("no answer from {}", peer.address))?
     }
 

@@ -2,6 +2,7 @@
 
 mod authority;
 mod credentials;
+mod distrust;
 mod endpoint;
 mod frame;
 mod server;
@@ -10,5 +11,6 @@ mod tests;
 
 pub(crate) use authority::Authority;
 pub(crate) use credentials::{Credentials, Identity, PeerCertificate};
+pub(crate) use distrust::Distrust;
 pub(crate) use endpoint::{Connection, Endpoint, Peer};
 pub(crate) use server::Service;

@@ -19,23 +19,33 @@ pub(crate) trait DiskFile: Write + Send {
     fn sync(&mut self) -> io::Result<()>;
 }
 
-pub(crate) struct RealDisk {
-    /// Keeps each file's synced length in `<file>.synced`, so that a test can cut the power:
-    /// `kill -9` alone loses no written byte.
-    pub note_syncs: bool,
-}
+/// Keeps each file's synced length in `<file>.synced`. The note is written after the sync and is not
+/// synced itself, so it can say too little but never too much. It tells lost data from a torn write,
+/// and lets a test cut the power: `kill -9` alone loses no written byte.
+pub(crate) struct RealDisk;
 
 const NOTE: &str = "synced";
 
 struct RealFile {
     file: File,
-    note: Option<File>,
+    note: File,
+}
+
+fn encode_note(length: u64) -> Vec<u8> {
+    let length = length.to_le_bytes();
+    [&length[..], &crc32fast::hash(&length).to_le_bytes()].concat()
+}
+
+/// How much of a file is known to have been synced. A missing or torn note says nothing.
+pub(super) fn synced_length(path: &Path) -> u64 {
+    let note = fs::read(path.with_added_extension(NOTE)).unwrap_or_default();
+    let length = note.first_chunk().map_or(0, |&length| u64::from_le_bytes(length));
+    if note == encode_note(length) { length } else { 0 }
 }
 
 impl Disk for RealDisk {
     fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
-        let note = || OpenOptions::new().write(true).create(true).truncate(false).open(path.with_added_extension(NOTE));
-        let note = self.note_syncs.then(note).transpose()?;
+        let note = OpenOptions::new().write(true).create(true).truncate(false).open(path.with_added_extension(NOTE))?;
         let mut file = RealFile { file: OpenOptions::new().append(true).create(true).open(path)?, note };
         file.sync()?;
         sync_parent(path)?;
@@ -68,10 +78,7 @@ impl Write for RealFile {
 impl DiskFile for RealFile {
     fn sync(&mut self) -> io::Result<()> {
         self.file.sync_data()?;
-        match &self.note {
-            Some(note) => note.write_all_at(&self.file.metadata()?.len().to_le_bytes(), 0),
-            None => Ok(()),
-        }
+        self.note.write_all_at(&encode_note(self.file.metadata()?.len()), 0)
     }
 }
 
@@ -90,8 +97,8 @@ pub fn unsynced_files(node_folder: &Path) -> io::Result<Vec<UnsyncedFile>> {
     for entry in fs::read_dir(node_folder.join("data"))? {
         let note = entry?.path();
         if note.extension().is_some_and(|extension| extension == NOTE) {
-            let synced = fs::read(&note)?.try_into().map_or(0, u64::from_le_bytes);
             let path = note.with_extension("");
+            let synced = synced_length(&path);
             if path.metadata().is_ok_and(|file| file.len() > synced) {
                 files.push(UnsyncedFile { path, synced });
             }

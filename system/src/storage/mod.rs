@@ -2,6 +2,7 @@
 
 mod disk;
 mod folder;
+mod owner;
 mod record;
 mod snapshot;
 mod wal;
@@ -9,5 +10,6 @@ mod wal;
 pub(crate) use disk::{Disk, RealDisk, replace_file, sync_parent, write_private};
 pub use disk::{UnsyncedFile, unsynced_files};
 pub(crate) use folder::DataFolder;
+pub(crate) use owner::Owner;
 pub(crate) use snapshot::{Incoming, SnapshotFile, SnapshotTag};
 pub(crate) use wal::{SegmentId, Syncing, Wal};

@@ -175,8 +175,8 @@ mod tests {
     #[test]
     fn a_transfer_resumes_and_starts_again_after_damage() {
         let root = tempfile::tempdir().unwrap();
-        let [from, to] = ["from", "to"]
-            .map(|name| DataFolder::create(&root.path().join(name), Arc::new(RealDisk { note_syncs: false })).unwrap());
+        let [from, to] =
+            ["from", "to"].map(|name| DataFolder::create(&root.path().join(name), Arc::new(RealDisk)).unwrap());
         let state: Vec<u64> = (0..100).collect();
         let snapshot = SnapshotFile::save(&from, &state).unwrap();
         let send = |offset, chunk: &[u8]| Incoming::receive(&to, snapshot.tag, offset, chunk).unwrap();

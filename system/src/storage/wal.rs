@@ -1,7 +1,7 @@
 //! The write-ahead log: numbered segments of checksummed records. One thread writes them, and one
 //! sync covers everything that queued up during the last.
 
-use super::disk::DiskFile;
+use super::disk::{DiskFile, synced_length};
 use super::{DataFolder, record, record::Decoded};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
@@ -44,7 +44,7 @@ impl Wal {
         Self::start(folder, 1, 1, Syncing::BeforeAck)
     }
 
-    /// Gives `replay` each record with its segment and size, and cuts off a torn tail.
+    /// Gives `replay` each record with its segment and size, and cuts off a torn tail that was never synced.
     pub fn open<R: DeserializeOwned>(
         folder: &DataFolder,
         syncing: Syncing,
@@ -73,6 +73,13 @@ impl Wal {
                     Decoded::Damaged => bail!(damaged()),
                 }
             }
+            let synced = synced_length(&path);
+            ensure!(
+                at as u64 >= synced,
+                "{} is damaged at byte {at}: {synced} bytes were synced, so acknowledged writes are missing; \
+                 the node needs `shardkv member replace`",
+                path.display()
+            );
             if at < bytes.len() {
                 // A segment is synced whole before the next one is made.
                 ensure!(id == last, "{} is damaged at byte {at}", path.display());

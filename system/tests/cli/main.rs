@@ -1,5 +1,6 @@
 //! `shardkv` on its own, used as a user would.
 
+mod identity;
 mod mapreduce;
 mod store;
 

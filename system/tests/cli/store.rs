@@ -92,6 +92,19 @@ fn a_damaged_log_or_snapshot_or_an_unknown_format_stops_the_node() {
 }
 
 #[test]
+fn a_synced_tail_that_turned_to_zeros_stops_the_node() {
+    let shell = Shell::new();
+    let mut local = shell.local("--groups 1 --replicas 1");
+    shell.expect("put k acknowledged", 0, "");
+    local.stop();
+    let path = shell.path("cluster/nodes/g1n1/data/log-00000001");
+    let mut log = fs::read(&path).unwrap();
+    log.iter_mut().rev().take(30).for_each(|byte| *byte = 0);
+    fs::write(path, log).unwrap();
+    shell.expect("node cluster/nodes/g1n1", 2, "acknowledged writes are missing");
+}
+
+#[test]
 fn a_full_disk_stops_the_node_and_loses_nothing_acknowledged() {
     let shell = Shell::new();
     shell.expect("init --groups 1 --replicas 1 --port 0", 0, "");

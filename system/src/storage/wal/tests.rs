@@ -4,8 +4,6 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-const REAL: RealDisk = RealDisk { note_syncs: false };
-
 fn reopen(folder: &DataFolder) -> Result<(Wal, Vec<Vec<u8>>)> {
     let mut records = Vec::new();
     Ok((Wal::open(folder, Syncing::BeforeAck, |_, record, _| records.push(record))?, records))
@@ -13,7 +11,7 @@ fn reopen(folder: &DataFolder) -> Result<(Wal, Vec<Vec<u8>>)> {
 
 /// A folder with a few records, some ending in zeros, and the offset at which each ends.
 fn sample(root: &Path) -> (DataFolder, Vec<Vec<u8>>, Vec<usize>) {
-    let folder = DataFolder::create(&root.join("data"), Arc::new(REAL)).unwrap();
+    let folder = DataFolder::create(&root.join("data"), Arc::new(RealDisk)).unwrap();
     let records = vec![vec![1, 2, 3], vec![], vec![0; 9], vec![7, 0]];
     let mut wal = Wal::create(&folder).unwrap();
     let sizes: Vec<usize> = records.iter().map(|record| wal.push(record)).collect();
@@ -22,7 +20,7 @@ fn sample(root: &Path) -> (DataFolder, Vec<Vec<u8>>, Vec<usize>) {
 }
 
 #[test]
-fn recovers_from_a_cut_at_every_byte() {
+fn recovers_from_a_cut_at_every_byte_that_was_not_synced() {
     let root = tempfile::tempdir().unwrap();
     let (folder, records, ends) = sample(root.path());
     let path = segment_path(&folder, 1);
@@ -30,6 +28,7 @@ fn recovers_from_a_cut_at_every_byte() {
     for cut in 0..=whole.len() {
         for zeros in [0, 50] {
             fs::write(&path, [&whole[..cut], &vec![0; zeros]].concat()).unwrap();
+            fs::remove_file(path.with_added_extension("synced")).unwrap();
             let mut expected = records[..ends.iter().filter(|&&end| end <= cut).count()].to_vec();
             let (mut wal, found) = reopen(&folder).unwrap();
             assert_eq!(found, expected, "cut at {cut}");
@@ -40,6 +39,24 @@ fn recovers_from_a_cut_at_every_byte() {
             assert_eq!(reopen(&folder).unwrap().1, expected, "cut at {cut}");
         }
     }
+}
+
+#[test]
+fn refuses_a_synced_tail_that_is_zeroed_or_cut() {
+    let root = tempfile::tempdir().unwrap();
+    let (folder, records, _) = sample(root.path());
+    let path = segment_path(&folder, 1);
+    let whole = fs::read(&path).unwrap();
+    for cut in 0..whole.len() {
+        for zeros in [0, whole.len() - cut] {
+            let damaged = [&whole[..cut], &vec![0; zeros]].concat();
+            fs::write(&path, &damaged).unwrap();
+            assert!(reopen(&folder).err().unwrap().to_string().contains("acknowledged writes are missing"), "{cut}");
+            assert_eq!(fs::read(&path).unwrap(), damaged, "the evidence is left alone");
+        }
+    }
+    fs::write(&path, [&whole[..], &whole[..7], &[0; 20]].concat()).unwrap();
+    assert_eq!(reopen(&folder).unwrap().1, records, "what follows the synced part may be torn");
 }
 
 #[test]
