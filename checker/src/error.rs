@@ -15,7 +15,7 @@ pub enum Error {
     /// The input cannot be read, or does not fit the options.
     #[error("{0}")]
     Input(String),
-    /// The checker's evidence did not stand up to its own replay.
+    /// The checker's evidence did not stand up to its own replay, or to a second method.
     #[error("a bug in the checker, or a model whose answers vary: {0}")]
     Internal(String),
 }

@@ -1,165 +1,199 @@
 //! Judges every key, in parallel and within the limits, and assembles the report.
 
-use crate::history::Timed;
+use crate::confirm::Confirmation;
+use crate::finding::{Finding, Key, Violation};
 use crate::limits::{Budget, Exhausted};
-use crate::{Anomaly, Counts, Dependency, Edge, Error, History, KeyReport, Limits, Method, Report, Verdict, Witness};
+use crate::{Anomaly, Counts, Edge, Error, KeyReport, Limits, Method, Operation, Report, Verdict, Witness};
 use rayon::prelude::*;
 use std::time::{Duration, Instant};
 
-/// One key's operations, in the order of their invocations.
-pub(crate) struct Key<T> {
-    pub name: Option<String>,
-    pub ops: Vec<Timed<T>>,
-    /// Kept only to explain where a value came from.
-    pub failed: Vec<Timed<T>>,
-    pub counts: Counts,
-}
+pub(crate) trait Judge<T>: Sync {
+    fn decide(&self, key: &Key<T>, budget: &Budget) -> (Method, Finding);
 
-impl<T> Key<T> {
-    pub fn new(name: Option<String>) -> Key<T> {
-        Key { name, ops: Vec::new(), failed: Vec::new(), counts: Counts::default() }
+    /// Holds a linearization against the model and real time.
+    fn replay(&self, key: &Key<T>, order: &[u32]) -> Result<(), String>;
+
+    /// Checks a violation's witness by a second method.
+    fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation;
+
+    /// Whether the operation, having succeeded, shows anything of the state.
+    fn observes(&self, _op: &T) -> bool {
+        true
     }
 }
 
-/// What a method concludes about one key.
-pub(crate) enum Finding {
-    /// A linearization, as positions in the key's operations.
-    Order(Vec<u32>),
-    Violation(Box<Violation>),
-    GaveUp(Exhausted),
-}
-
-/// An anomaly, with operations named by their position in the history.
-#[derive(Default)]
-pub(crate) struct Violation {
-    pub kind: &'static str,
-    pub explanation: String,
-    pub culprit: u32,
-    pub ops: Vec<u32>,
-    pub edges: Vec<(u32, u32, Dependency)>,
-    pub states: Vec<String>,
-    pub witness: Vec<(u32, bool)>,
-}
-
-/// Puts the operation at a position in the history into words.
-pub(crate) type Describe<'a> = &'a (dyn Fn(u32) -> String + Sync);
-
-pub(crate) trait Judge<T>: Sync {
-    fn decide(&self, key: &Key<T>, budget: &Budget) -> (Method, Finding);
-    fn replay(&self, key: &Key<T>, order: &[u32]) -> Result<(), String>;
+/// A finding whose evidence has been checked.
+struct Decision {
+    method: Method,
+    finding: Finding,
+    is_unconfirmed: bool,
 }
 
 pub(crate) fn judge<I, O, T: Sync>(
-    history: &History<I, O>,
+    operations: &[Operation<I, O>],
     keys: &[Key<T>],
     judge: &impl Judge<T>,
     limits: &Limits,
+    allow_empty: bool,
 ) -> Result<Report, Error> {
-    let timeout = limits.timeout.min(Duration::from_secs(u32::MAX.into()));
-    let deadline = Instant::now() + timeout;
+    let decisions = decide_all(keys, judge, limits)?;
+    let unconfirmed = decisions.iter().filter(|decision| decision.is_unconfirmed).count();
+    let mut report = assemble(operations, keys, decisions, limits);
+    if unconfirmed > 0 {
+        let of = report.anomalies.len();
+        report
+            .notes
+            .push(format!("a second method could not finish on the witness of {unconfirmed} of {of} anomalies"));
+    }
+    let has_observation = keys.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && judge.observes(&op.op));
+    if !has_observation && !allow_empty && report.verdict != Verdict::Invalid {
+        let lack = if report.ops.ok == 0 { "no operation succeeded" } else { "no read succeeded with a value" };
+        report.verdict = Verdict::Unknown;
+        report.notes.push(format!("{lack}, so the history proves nothing"));
+    }
+    Ok(report)
+}
+
+fn timeout(limits: &Limits) -> Duration {
+    limits.timeout.min(Duration::from_secs(u32::MAX.into()))
+}
+
+fn decide_all<T: Sync>(keys: &[Key<T>], judge: &impl Judge<T>, limits: &Limits) -> Result<Vec<Decision>, Error> {
+    let deadline = Instant::now() + timeout(limits);
     let threads = rayon::current_num_threads().min(keys.len()).max(1);
-    let decide = |key: &Key<T>, deadline| {
-        let (method, mut finding) = judge.decide(key, &Budget::new(deadline, limits.memory / threads));
-        if let Finding::Order(order) = &mut finding {
+    let decide_by = |key: &Key<T>, deadline| {
+        let decision = decide(key, judge, &Budget::new(deadline, limits.memory / threads))?;
+        if !matches!(decision.finding, Finding::GaveUp(_)) {
+            limits.progress.advance();
+        }
+        Ok::<_, Error>(decision)
+    };
+    limits.progress.start(keys.len());
+    if let [only] = keys {
+        return Ok(vec![decide_by(only, deadline)?]);
+    }
+    // Every key gets a short turn first, so that a few hard ones cannot hide an anomaly in the rest.
+    let turn = if keys.len() > threads { timeout(limits) / (2 * keys.len() as u32) } else { timeout(limits) };
+    let first_turn = |key| decide_by(key, deadline.min(Instant::now() + turn));
+    let decisions: Vec<Decision> = keys.par_iter().map(first_turn).collect::<Result<_, _>>()?;
+    let is_unfinished =
+        |decision: &Decision| matches!(decision.finding, Finding::GaveUp(Exhausted::Time)) && Instant::now() < deadline;
+    if !decisions.iter().any(is_unfinished) {
+        return Ok(decisions);
+    }
+    let second_turn = |(key, first)| if is_unfinished(&first) { decide_by(key, deadline) } else { Ok(first) };
+    keys.par_iter().zip(decisions).with_max_len(1).map(second_turn).collect()
+}
+
+fn decide<T>(key: &Key<T>, judge: &impl Judge<T>, budget: &Budget) -> Result<Decision, Error> {
+    let (method, mut finding) = judge.decide(key, budget);
+    let mut is_unconfirmed = false;
+    match &mut finding {
+        Finding::Order(order) => {
             judge.replay(key, order).map_err(Error::Internal)?;
             order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);
         }
-        if !matches!(finding, Finding::GaveUp(_)) {
-            limits.progress.advance();
+        Finding::Violation(violation) => {
+            violation.witness.sort_unstable();
+            violation.witness.dedup();
+            match judge.confirm(key, violation) {
+                Confirmation::Confirmed => {}
+                Confirmation::TooLarge => is_unconfirmed = true,
+                Confirmation::Contradicted => {
+                    let claim = &violation.explanation;
+                    return Err(Error::Internal(format!(
+                        "a second method finds an order that disproves this: {claim}"
+                    )));
+                }
+            }
         }
-        Ok((method, finding))
-    };
-    limits.progress.start(keys.len());
-    // Every key gets a short turn first, so that a few hard ones cannot hide an anomaly in the rest.
-    let turn = if keys.len() > threads { timeout / (2 * keys.len() as u32) } else { timeout };
-    let findings: Vec<_> = match keys {
-        [only] => vec![decide(only, deadline)?],
-        _ => {
-            keys.par_iter().map(|key| decide(key, deadline.min(Instant::now() + turn))).collect::<Result<_, Error>>()?
-        }
-    };
-    let unfinished =
-        |finding: &Finding| matches!(finding, Finding::GaveUp(Exhausted::Time)) && Instant::now() < deadline;
-    let findings = if findings.iter().any(|(_, finding)| unfinished(finding)) {
-        let again =
-            |(key, first): (_, (Method, Finding))| if unfinished(&first.1) { decide(key, deadline) } else { Ok(first) };
-        keys.par_iter().zip(findings).with_max_len(1).map(again).collect::<Result<_, Error>>()?
-    } else {
-        findings
-    };
+        Finding::GaveUp(_) | Finding::Undecidable(_) => {}
+    }
+    Ok(Decision { method, finding, is_unconfirmed })
+}
 
-    let mut report = Report {
-        verdict: Verdict::Valid,
-        ops: Counts::default(),
-        anomalies: Vec::new(),
-        keys: Vec::new(),
-        notes: Vec::new(),
-    };
-    for (key, (method, finding)) in keys.iter().zip(findings) {
+fn assemble<I, O, T>(
+    operations: &[Operation<I, O>],
+    keys: &[Key<T>],
+    decisions: Vec<Decision>,
+    limits: &Limits,
+) -> Report {
+    let mut report = Report::counting(Counts::default());
+    for (key, Decision { method, finding, .. }) in keys.iter().zip(decisions) {
         let mut entry = KeyReport {
             key: key.name.clone(),
-            verdict: Verdict::Valid,
+            verdict: Verdict::Unknown,
             method,
             reason: None,
             linearization: Vec::new(),
         };
         match finding {
-            Finding::Order(order) => entry.linearization = order,
+            Finding::Order(order) => {
+                entry.verdict = Verdict::Valid;
+                entry.linearization = order;
+            }
             Finding::Violation(violation) => {
                 entry.verdict = Verdict::Invalid;
-                report.anomalies.push(anomaly(history, key.name.clone(), *violation));
+                report.anomalies.push(anomaly(operations, key.name.clone(), *violation));
             }
-            Finding::GaveUp(exhausted) => {
-                entry.verdict = Verdict::Unknown;
-                entry.reason = Some(match exhausted {
-                    Exhausted::Memory => format!("the search reached the memory limit of {} MiB", limits.memory >> 20),
-                    _ => format!("the search reached the timeout of {timeout:?}"),
-                });
+            Finding::GaveUp(Exhausted::Memory) => {
+                entry.reason = Some(format!("the search reached the memory limit of {} MiB", limits.memory >> 20));
             }
+            Finding::GaveUp(_) => {
+                entry.reason = Some(format!("the search reached the timeout of {:?}", timeout(limits)))
+            }
+            Finding::Undecidable(reason) => entry.reason = Some(reason.into()),
         }
         report.ops.merge(key.counts);
         report.verdict = report.verdict.max(entry.verdict);
         report.keys.push(entry);
     }
     report.anomalies.sort_by_key(|anomaly| anomaly.culprit);
-    let undecided: Vec<&KeyReport> = report.keys.iter().filter(|key| key.verdict == Verdict::Unknown).collect();
-    if let [KeyReport { key, reason: Some(reason), .. }, others @ ..] = &undecided[..] {
-        let subject = key.as_ref().map_or("the history".into(), |key| format!("key {}", key.escape_debug()));
-        let others = if others.is_empty() { String::new() } else { format!(", as are {} more keys", others.len()) };
-        report.notes.push(format!("{subject} is undecided{others}: {reason}"));
-    }
-    Ok(report)
+    report.notes.extend(undecided(&report.keys));
+    report
 }
 
-fn anomaly<I, O>(history: &History<I, O>, key: Option<String>, mut violation: Violation) -> Anomaly {
-    let index = |position: u32| history.operations[position as usize].index;
+fn undecided(keys: &[KeyReport]) -> Option<String> {
+    let mut undecided = keys.iter().filter(|key| key.verdict == Verdict::Unknown);
+    let first = undecided.next()?;
+    let subject = first.key.as_ref().map_or("the history".into(), |key| format!("key {}", key.escape_debug()));
+    let others = match undecided.count() {
+        0 => String::new(),
+        count => format!(", as are {count} more keys"),
+    };
+    Some(format!("{subject} is undecided{others}: {}", first.reason.as_ref()?))
+}
+
+fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violation: Violation) -> Anomaly {
+    let index = |position: u32| operations[position as usize].index;
+    let edge = |(from, to, dependency)| Edge { from: index(from), to: index(to), dependency };
     violation.ops.sort_unstable();
     violation.ops.dedup();
-    violation.witness.sort_unstable();
-    violation.witness.dedup();
     Anomaly {
         kind: violation.kind.into(),
         key,
         explanation: violation.explanation,
         ops: violation.ops.into_iter().map(index).collect(),
         culprit: Some(index(violation.culprit)),
-        edges: violation
-            .edges
-            .into_iter()
-            .map(|(from, to, dependency)| Edge { from: index(from), to: index(to), dependency })
-            .collect(),
+        edges: violation.edges.into_iter().map(edge).collect(),
         states: violation.states,
-        witness: Witness { ops: violation.witness },
+        witness: Witness { ops: violation.witness, independent: None },
     }
 }
 
-impl Report {
-    /// A history in which nothing succeeded is linearizable, and proves nothing.
-    pub(crate) fn unless_empty(mut self) -> Report {
-        if self.ops.ok == 0 {
-            self.verdict = Verdict::Unknown;
-            self.notes.push("no operation succeeded, so the history proves nothing".into());
-        }
-        self
+/// A history whose times left some order open is valid only if it is also valid with the ties broken.
+pub(crate) fn allowing_for_ties(
+    mut report: Report,
+    check_tie_break: Option<impl FnOnce() -> Result<Report, Error>>,
+) -> Result<Report, Error> {
+    if let Some(check) = check_tie_break
+        && report.verdict == Verdict::Valid
+        && check()?.verdict != Verdict::Valid
+    {
+        report.verdict = Verdict::Unknown;
+        report
+            .notes
+            .push("the verdict depends on the order of events that have the same time; record finer times".into());
     }
+    Ok(report)
 }

@@ -45,7 +45,11 @@
 
 #![warn(missing_docs)]
 
+mod checker;
+mod confirm;
+mod datatype;
 mod error;
+mod finding;
 mod format;
 mod graph;
 mod history;
@@ -56,10 +60,11 @@ mod replay;
 mod report;
 mod search;
 
+pub use checker::Checker;
 pub use error::Error;
-pub use format::Format;
-pub use history::{Call, History, Operation, Outcome, Pending, Recorder};
+pub use format::{Format, Reader};
+pub use history::{Annotation, Call, History, Operation, Order, Outcome, Pending, Recorder, Witness};
 pub use limits::{Limits, Progress};
 pub use model::{Builtin, Model, NilReads, Options, check, check_model};
-pub use report::{Anomaly, Counts, Dependency, Edge, KeyReport, Method, Report, Verdict, Witness};
+pub use report::{Anomaly, Counts, Dependency, Edge, KeyReport, Method, Report, Verdict};
 pub use serde_json::Value;

@@ -1,7 +1,11 @@
 //! Verdicts and their evidence.
 
+use crate::history::{History, Operation, Outcome, Witness};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+
+/// An anomaly names no more operations than a reader can hold in mind.
+const MOST_OPS: usize = 8;
 
 /// Ordered so that the verdict on several keys or runs is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,6 +41,59 @@ pub struct Report {
     pub notes: Vec<String>,
 }
 
+impl Report {
+    /// Where a [`Checker`](crate::Checker) of your own starts: valid, or unknown if nothing succeeded.
+    pub fn of<I, O>(history: &History<I, O>) -> Report {
+        let mut ops = Counts::default();
+        history.operations().iter().for_each(|op| ops.add(&op.outcome));
+        let mut report = Report::counting(ops);
+        if ops.ok == 0 {
+            report.doubt("no operation succeeded, so the history proves nothing");
+        }
+        report
+    }
+
+    pub(crate) fn counting(ops: Counts) -> Report {
+        Report { verdict: Verdict::Valid, ops, anomalies: Vec::new(), keys: Vec::new(), notes: Vec::new() }
+    }
+
+    /// Adds an anomaly, which makes the verdict invalid.
+    pub fn add(&mut self, anomaly: Anomaly) {
+        self.verdict = Verdict::Invalid;
+        if let Some(key) = self.keys.iter_mut().find(|key| key.key == anomaly.key) {
+            key.verdict = Verdict::Invalid;
+            key.linearization.clear();
+        }
+        self.anomalies.push(anomaly);
+    }
+
+    /// Says why nothing was proved, which makes a valid verdict unknown.
+    pub fn doubt(&mut self, reason: impl Into<String>) {
+        self.verdict = self.verdict.max(Verdict::Unknown);
+        self.note(reason.into());
+    }
+
+    /// Takes in another report on the same history. The worse verdict stands.
+    pub fn merge(&mut self, other: Report) {
+        self.verdict = self.verdict.max(other.verdict);
+        if self.keys.is_empty() {
+            let own = std::mem::replace(&mut self.anomalies, other.anomalies);
+            self.keys = other.keys;
+            own.into_iter().for_each(|anomaly| self.add(anomaly));
+        } else {
+            other.anomalies.into_iter().for_each(|anomaly| self.add(anomaly));
+        }
+        self.anomalies.sort_by_key(|anomaly| anomaly.culprit);
+        other.notes.into_iter().for_each(|note| self.note(note));
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.verdict, self.ops)?;
@@ -54,6 +111,20 @@ pub struct Counts {
     pub fail: u64,
     /// May have. Those that never completed are counted here.
     pub info: u64,
+}
+
+impl Counts {
+    pub(crate) fn merge(&mut self, other: Counts) {
+        *self = Counts { ok: self.ok + other.ok, fail: self.fail + other.fail, info: self.info + other.info };
+    }
+
+    pub(crate) fn add<O>(&mut self, outcome: &Outcome<O>) {
+        match outcome {
+            Outcome::Ok(_) => self.ok += 1,
+            Outcome::Fail => self.fail += 1,
+            Outcome::Info => self.info += 1,
+        }
+    }
 }
 
 impl fmt::Display for Counts {
@@ -123,6 +194,25 @@ impl Anomaly {
     pub fn new(kind: &str, explanation: String) -> Anomaly {
         Anomaly { kind: kind.into(), explanation, ..Anomaly::default() }
     }
+
+    /// Names the operations of `history` that show it, of which the last is the one that went wrong.
+    /// They become its witness, and give it its key if they share one.
+    pub fn involving<'h>(mut self, history: &History, ops: impl IntoIterator<Item = &'h Operation>) -> Anomaly {
+        let mut ops: Vec<&Operation> = ops.into_iter().collect();
+        self.culprit = ops.last().map(|op| op.index);
+        let key = ops.first().and_then(|op| op.input.key.as_deref());
+        if ops.iter().all(|op| op.input.key.as_deref() == key) {
+            self.key = key.map(|key| key.as_str().map_or_else(|| key.to_string(), String::from));
+        }
+        ops.sort_by_key(|op| op.call);
+        ops.dedup_by_key(|op| op.call);
+        let position = |op: &&Operation| history.operations().binary_search_by_key(&op.call, |op| op.call).ok();
+        self.witness = Witness::keeping(ops.iter().filter_map(position));
+        let others = ops.iter().map(|op| op.index).filter(|&index| Some(index) != self.culprit);
+        self.ops = others.take(MOST_OPS - 1).chain(self.culprit).collect();
+        self.ops.sort_unstable();
+        self
+    }
 }
 
 impl fmt::Display for Anomaly {
@@ -131,20 +221,6 @@ impl fmt::Display for Anomaly {
             Some(key) => write!(f, "{} on key {}: {}", self.kind, key.escape_debug(), self.explanation),
             None => write!(f, "{}: {}", self.kind, self.explanation),
         }
-    }
-}
-
-/// A choice of operations, for [`History::excerpt`](crate::History::excerpt).
-#[derive(Clone, Debug, Default)]
-pub struct Witness {
-    /// Each operation's position, and whether its completion is kept.
-    pub(crate) ops: Vec<(u32, bool)>,
-}
-
-impl Witness {
-    /// For an anomaly of your own: the operations at these positions, in order.
-    pub fn keeping(positions: impl IntoIterator<Item = usize>) -> Witness {
-        Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect() }
     }
 }
 

@@ -21,6 +21,7 @@ fn every_file_gets_its_verdict() {
         let history = History::read(corpus.join(path), None).unwrap_or_else(|error| panic!("{path}: {error}"));
         let report = check(&history);
         assert_eq!(report.verdict.to_string(), verdict, "{path}: {report}");
+        assert!(!report.notes.iter().any(|note| note.contains("second method")), "{path}: {report}");
         for anomaly in &report.anomalies {
             assert_eq!(check(&history.excerpt(&anomaly.witness)).verdict, report.verdict, "the witness of {path}");
         }

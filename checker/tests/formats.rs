@@ -153,13 +153,14 @@ fn nothing_that_could_hide_an_anomaly_is_passed_over() {
         ),
     ];
     mistakes.into_iter().for_each(|(text, model, start)| refused(text, model, start));
-    assert_eq!(
-        verdict(
-            "0 :invoke :acquire [:a 7]|0 :ok :acquire [:a 7]|1 :invoke :acquire [:b 8]|1 :ok :acquire [:b 8]",
-            Builtin::Mutex
-        ),
-        Verdict::Invalid
-    );
+    let two_names =
+        "0 :invoke :acquire [:a 7]\n0 :ok :acquire [:a 7]\n1 :invoke :acquire [:b 8]\n1 :ok :acquire [:b 8]";
+    refused(two_names, Builtin::Mutex, "line 3: this could be a [key value] pair");
+    for (independent, expected) in [(false, Verdict::Invalid), (true, Verdict::Valid)] {
+        let mut options = Options::default();
+        options.independent = Some(independent);
+        assert_eq!(check_with(two_names, Builtin::Mutex, &options).unwrap().verdict, expected);
+    }
     for completion in ["1 ok :read 2", "INFO [2017-03-30 13:38:16,123] jepsen worker 1 - jepsen.util 1\t:ok\t:read\t2"]
     {
         assert_eq!(verdict(&format!("1 :invoke :read nil|{completion}"), Builtin::Register), Verdict::Invalid);

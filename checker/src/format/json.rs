@@ -1,31 +1,62 @@
 //! JSON: one event a line, or one array.
 
-use super::{EVENT_BYTES, newlines, too_large, unfinished};
+use super::event::{EVENT_BYTES, newlines, too_large, unfinished};
 use crate::Error;
-use crate::history::{Builder, Event};
+use crate::history::{Builder, Event, Time};
 use rayon::prelude::*;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use std::borrow::Cow;
 
 const CHUNK_BYTES: usize = 256 << 10;
 const CHUNKS_AT_ONCE: usize = 8;
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
+/// The fields that are left raw may hold anything in an annotation.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Fields<'a> {
-    index: Option<u64>,
+    #[serde(borrow)]
+    index: Option<&'a RawValue>,
+    #[serde(borrow)]
+    time: Option<&'a RawValue>,
     process: Value,
     #[serde(rename = "type", borrow)]
-    kind: Option<Text<'a>>,
+    kind: Option<&'a RawValue>,
     #[serde(borrow)]
-    f: Option<Text<'a>>,
+    f: Option<&'a RawValue>,
     key: Value,
     #[serde(deserialize_with = "present")]
     value: Option<Value>,
+    #[serde(borrow)]
+    node: Option<&'a RawValue>,
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
+}
+
+impl<'a> Fields<'a> {
+    fn into_event(self, line: usize) -> Event<'a> {
+        Event {
+            line,
+            index: self.index.and_then(|index| index.get().parse().ok()),
+            time: self.time.and_then(|time| Time::parse(&text(time))),
+            process: self.process,
+            kind: self.kind.map(text),
+            f: self.f.map(text),
+            key: self.key,
+            value: self.value,
+            node: self.node.map(text),
+            error: self.error.map(text),
+        }
+    }
+}
+
+/// A string's contents, or any other value as it was written.
+fn text(field: &RawValue) -> Cow<'_, str> {
+    let written = field.get();
+    match written.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
+        Some(contents) if !contents.contains('\\') => contents.into(),
+        _ => serde_json::from_str::<String>(written).map_or(written.into(), Cow::Owned),
+    }
 }
 
 /// Tells a null from a missing field.
@@ -48,9 +79,9 @@ enum Problem {
     Malformed(String),
 }
 
-pub(super) fn read(text: &str, builder: &mut Builder) -> Result<(), Error> {
+pub(super) fn read(text: &str, mut line: usize, builder: &mut Builder) -> Result<(), Error> {
     let in_array = text.trim_start().starts_with('[');
-    let (mut at, mut line) = (if in_array { text.len() - text.trim_start().len() + 1 } else { 0 }, 1);
+    let mut at = if in_array { text.len() - text.trim_start().len() + 1 } else { 0 };
     line += newlines(&text.as_bytes()[..at]);
     let body = if in_array { text.trim_end().strip_suffix(']') } else { Some(text) };
     let text = body.unwrap_or(text);
@@ -71,7 +102,7 @@ pub(super) fn read(text: &str, builder: &mut Builder) -> Result<(), Error> {
         }
     }
     if body.is_none() {
-        builder.warnings.push(format!("line {line}: the array is not closed, so the file may be cut short"));
+        builder.warn(format!("line {line}: the array is not closed, so the file may be cut short"));
     }
     Ok(())
 }
@@ -104,7 +135,7 @@ fn parse_ahead(text: &str, mut start: usize) -> Vec<(usize, Chunk<'_>)> {
 }
 
 fn parse_chunk(text: &str, start: usize, end: usize) -> Chunk<'_> {
-    let mut chunk = Chunk { end: start, events: Vec::with_capacity((end - start) / 64), ..Chunk::default() };
+    let mut chunk = Chunk { end: start, events: Vec::with_capacity((end - start) / 80), ..Chunk::default() };
     loop {
         while let Some(&byte @ (b' ' | b'\t' | b'\r' | b'\n' | b',')) = text.as_bytes().get(chunk.end) {
             chunk.lines += usize::from(byte == b'\n');
@@ -117,9 +148,8 @@ fn parse_chunk(text: &str, start: usize, end: usize) -> Chunk<'_> {
         let allowed = &rest[..rest.floor_char_boundary(EVENT_BYTES)];
         let mut stream = serde_json::Deserializer::from_str(allowed).into_iter::<Fields>();
         let problem = match rest.starts_with('{').then(|| stream.next()).flatten() {
-            Some(Ok(Fields { index, process, kind, f, key, value })) => {
-                let (kind, f) = (kind.map(|text| text.0), f.map(|text| text.0));
-                chunk.events.push(Event { line: chunk.lines, index, process, kind, f, key, value });
+            Some(Ok(fields)) => {
+                chunk.events.push(fields.into_event(chunk.lines));
                 chunk.lines += newlines(&rest.as_bytes()[..stream.byte_offset()]);
                 chunk.end += stream.byte_offset();
                 continue;

@@ -1,74 +1,130 @@
 //! Jepsen's text: `3 :invoke :cas [1 2]`, bare or behind a log prefix, among other log lines.
 
-use super::edn::{Problem, Reader};
-use super::{EVENT_BYTES, too_large, unfinished};
+use super::edn_value::{Cursor, Problem};
+use super::event::{EVENT_BYTES, too_large, unfinished};
 use crate::Error;
-use crate::history::{Builder, Event, EventType};
+use crate::history::{Builder, Event, EventType, Tally};
 
 fn word(text: &str) -> (&str, &str) {
     let text = text.trim_start();
     text.split_once(char::is_whitespace).unwrap_or((text, ""))
 }
 
-/// The part of a line from the process on, if it holds an event.
-fn event_in(line: &str) -> Option<&str> {
-    let (mut rest, mut first) = (line, true);
-    while !rest.is_empty() {
-        let (process, after) = word(rest);
-        let (kind, f) = (word(after).0, word(word(after).1).0);
-        let (numbered, known) =
-            (process.parse::<i64>().is_ok(), EventType::named(kind.trim_start_matches(':')).is_ok());
-        // At the start of a line, what is nearly an event is taken for one, so that its mistake is reported.
-        let named = (first || process == ":nemesis" || matches!(kind, ":invoke" | ":ok"))
-            && known
-            && kind.starts_with(':')
-            && f.starts_with(':');
-        if named || (numbered && ((known && f.starts_with(':')) || (first && kind.starts_with(':')))) {
-            return Some(rest);
-        }
-        // Whatever follows is quoted in some other message.
-        if process.contains(['"', '{', '(']) {
-            break;
-        }
-        (rest, first) = (after, false);
-    }
-    None
+fn is_type(word: &str) -> bool {
+    EventType::named(word.trim_start_matches(':')).is_some()
 }
 
-pub(super) fn read(text: &str, builder: &mut Builder) -> Result<(), Error> {
-    for (line, content) in (1..).zip(text.split_inclusive('\n')) {
-        let Some(event) = event_in(content) else { continue };
-        if event.len() > EVENT_BYTES {
-            return Err(Error::at(line, too_large()));
-        }
-        let (process, rest) = word(event);
-        let (kind, rest) = word(rest);
-        let (f, rest) = word(rest);
-        let process = process.trim_start_matches(':');
-        let mut reader = Reader { rest };
-        let value = match reader.value(0) {
-            // Whatever follows a completion's value is the error column, which an invocation lacks.
-            Ok(_) if kind.ends_with("invoke") && process.parse::<i64>().is_ok() && !reader.rest.trim().is_empty() => {
-                return Err(Error::at(line, "an invocation has one value; write a key and a value as [key value]"));
-            }
-            Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(content, line, builder),
-            Ok(value) => value,
-            Err(_) if process.parse::<i64>().is_err() => serde_json::Value::Null,
-            Err(Problem::Unfinished) if !content.ends_with('\n') => return unfinished(content, line, builder),
-            Err(Problem::Unfinished) => return Err(Error::at(line, "the value is missing or unfinished")),
-            Err(Problem::Malformed(reason)) => return Err(Error::at(line, reason)),
-        };
-        if value.is_number() && !content.ends_with(char::is_whitespace) {
-            builder
-                .warnings
-                .push(format!("line {line}: the file ends in a number with no line end, and may be cut short"));
-        }
-        let value = Some(value);
-        let (kind, f) = (Some(kind.trim_start_matches(':').into()), Some(f.trim_start_matches(':').into()));
-        builder.push(Event { line, process: process.into(), kind, f, value, ..Event::default() })?;
+fn starts_with_event(text: &str, starts_line: bool) -> bool {
+    let (process, rest) = word(text);
+    let (kind, rest) = word(rest);
+    let has_function = word(rest).0.starts_with(':');
+    if process.parse::<i64>().is_ok() {
+        // At the start of a line, what is nearly an event is taken for one, so that its mistake is reported.
+        return (is_type(kind) && has_function) || (starts_line && kind.starts_with(':'));
     }
-    if builder.is_empty() && !text.trim().is_empty() {
-        return Err(Error::at(1, "this is not a history in JSON, EDN or Jepsen's text: no line holds an event"));
+    let could_be_process = starts_line || process == ":nemesis" || matches!(kind, ":invoke" | ":ok");
+    // In a map, `:type :ok :f :read` has the same shape.
+    could_be_process && !process.ends_with(":type") && is_type(kind) && kind.starts_with(':') && has_function
+}
+
+/// Whether a bracket or a quote that opens in `prefix` closes in `rest`.
+fn encloses(prefix: &str, rest: &str) -> bool {
+    let surplus = |text: &str, one: char, other: char| text.matches(one).count() > text.matches(other).count();
+    let in_brackets = [('(', ')'), ('{', '}'), ('[', ']')]
+        .into_iter()
+        .any(|(open, close)| surplus(prefix, open, close) && surplus(rest, close, open));
+    let is_odd = |text: &str| text.matches('"').count() % 2 == 1;
+    in_brackets || (is_odd(prefix) && is_odd(rest))
+}
+
+/// The part of a line from the process on, if it holds an event that is not quoted in some other message.
+fn event_in(line: &str) -> Option<&str> {
+    let mut rest = line;
+    while !rest.is_empty() && !starts_with_event(rest, rest.len() == line.len()) {
+        rest = word(rest).1;
+    }
+    let prefix = &line[..line.len() - rest.len()];
+    let is_comment = prefix.trim_start().starts_with(';');
+    (!rest.is_empty() && !is_comment && !encloses(prefix, rest)).then_some(rest)
+}
+
+pub(super) fn holds_event(line: &str) -> bool {
+    !names_fields(line) && event_in(line).is_some()
+}
+
+/// Whether the line holds an event as a map, in JSON or EDN.
+pub(super) fn names_fields(line: &str) -> bool {
+    let has = |field: &str| line.contains(&format!(":{field} ")) || line.contains(&format!("\"{field}\""));
+    has("process") && has("type")
+}
+
+/// Whether a line that was not read as an event may have been meant as one.
+fn resembles_event(line: &str, builder: &Builder) -> bool {
+    let words: Vec<&str> = line.split(|letter: char| letter.is_whitespace() || ",\"()[]{}|".contains(letter)).collect();
+    let words: Vec<&str> = words.into_iter().filter(|word| !word.is_empty()).collect();
+    let resembles = |[process, kind, f]: &[&str; 3]| {
+        let is_numbered = process.trim_end_matches(':').ends_with(|last: char| last.is_ascii_digit());
+        let is_function = builder.knows_function(f.trim_start_matches(':'));
+        let has_type = is_type(&kind.to_ascii_lowercase());
+        (is_function && has_type) || (is_numbered && kind.starts_with(':') && (is_function || has_type))
+    };
+    names_fields(line) || words.array_windows().any(resembles)
+}
+
+pub(super) fn read(text: &str, first_line: usize, builder: &mut Builder) -> Result<(), Error> {
+    let mut unread = Tally::default();
+    for (line, content) in (first_line..).zip(text.split_inclusive('\n')) {
+        match event_in(content) {
+            Some(event) if event.len() > EVENT_BYTES => return Err(Error::at(line, too_large())),
+            Some(event) => read_event(event, line, builder)?,
+            None if resembles_event(content, builder) => unread.add(line, || {
+                "this looks like an operation, but was left out: an event is a process, a :type, an :f and a value, \
+                 outside any brackets or quotes"
+                    .into()
+            }),
+            None => {}
+        }
+    }
+    match unread.into_warning() {
+        Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
+        Some(warning) => builder.warn(warning),
+        None if builder.is_empty() && !text.trim().is_empty() => {
+            return Err(Error::at(1, "this is not a history in JSON, EDN or Jepsen's text: no line holds an event"));
+        }
+        None => {}
     }
     Ok(())
+}
+
+/// `event` runs to the end of its line.
+fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Error> {
+    let (process, rest) = word(event);
+    let (kind, rest) = word(rest);
+    let (f, rest) = word(rest);
+    let is_client = process.parse::<i64>().is_ok();
+    let mut cursor = Cursor { rest };
+    let value = match cursor.value(0) {
+        // Whatever follows a completion's value is the error column, which an invocation lacks.
+        Ok(_) if kind.ends_with("invoke") && is_client && !cursor.rest.trim().is_empty() => {
+            return Err(Error::at(line, "an invocation has one value; write a key and a value as [key value]"));
+        }
+        Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(event, line, builder),
+        Ok(value) => value,
+        Err(_) if !is_client => serde_json::Value::Null,
+        Err(Problem::Unfinished) if !event.ends_with('\n') => return unfinished(event, line, builder),
+        Err(Problem::Unfinished) => return Err(Error::at(line, "the value is missing or unfinished")),
+        Err(Problem::Malformed(reason)) => return Err(Error::at(line, reason)),
+    };
+    if value.is_number() && !event.ends_with(char::is_whitespace) {
+        builder.warn(format!("line {line}: the file ends in a number with no line end, and may be cut short"));
+    }
+    builder.push(Event {
+        line,
+        process: process.trim_start_matches(':').into(),
+        kind: Some(kind.trim_start_matches(':').into()),
+        f: Some(f.trim_start_matches(':').into()),
+        value: Some(value),
+        error: Some(cursor.rest.trim().into()),
+        ..Event::default()
+    })
 }

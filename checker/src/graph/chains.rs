@@ -1,8 +1,8 @@
 //! Orders each chain, and the chains among themselves.
 
 use super::{Graph, Id, NONE};
+use crate::finding::Violation;
 use crate::history::NEVER;
-use crate::judge::Violation;
 
 /// Of a set of operations, all that real time cares about: the first to end and the last to begin.
 #[derive(Clone, Copy)]

@@ -3,7 +3,7 @@
 use super::chains::Zone;
 use super::{Graph, Id, NONE};
 use crate::Dependency;
-use crate::judge::Violation;
+use crate::finding::Violation;
 use foldhash::HashSet;
 use petgraph::{algo::astar, graph::DiGraph, visit::EdgeRef};
 

@@ -1,9 +1,9 @@
 //! Links a string's operations: an `append` extends the value before it in any read.
 
 use super::{Graph, Id, NONE};
+use crate::datatype::kv::{Kv, KvOp};
+use crate::finding::{Finding, Key, Violation};
 use crate::history::brief;
-use crate::judge::{Finding, Key, Violation};
-use crate::model::kv::{Kv, KvOp};
 
 /// Every written value, sorted. None is a prefix of another, so a read splits in at most one way.
 struct Values<'h>(Vec<(&'h str, Id)>);

@@ -10,8 +10,8 @@ mod explain;
 pub(crate) mod kv;
 pub(crate) mod register;
 
+use crate::finding::{Describe, Finding};
 use crate::history::Timed;
-use crate::judge::{Describe, Finding};
 
 /// An operation is named by its position among the key's. A version is named by the write that made it.
 type Id = u32;

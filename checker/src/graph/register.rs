@@ -1,8 +1,8 @@
 //! Links a register's operations: a `cas` extends the write of its old value.
 
 use super::{Graph, Id, NONE};
-use crate::judge::{Finding, Key, Violation};
-use crate::model::register::{Register, RegisterOp, Token};
+use crate::datatype::register::{Register, RegisterOp, Token};
+use crate::finding::{Finding, Key, Violation};
 use foldhash::{HashMap, HashMapExt};
 
 /// The write of each value. Counters, the usual source of unique values, get a plain table.

@@ -44,6 +44,7 @@ impl<I, O> Recorder<I, O> {
             line: call,
             call,
             ret: NEVER,
+            detail: None,
         });
         Pending { recorder: self, position }
     }
@@ -52,7 +53,7 @@ impl<I, O> Recorder<I, O> {
     pub fn finish(self) -> History<I, O> {
         History {
             operations: self.0.into_inner().unwrap_or_else(PoisonError::into_inner).operations,
-            warnings: Vec::new(),
+            ..History::default()
         }
     }
 }

@@ -1,7 +1,9 @@
 //! Users' own models.
 
+use crate::confirm::{Confirmation, confirm};
+use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
-use crate::judge::{Describe, Finding, Judge, Key, judge};
+use crate::judge::{Judge, allowing_for_ties, judge};
 use crate::limits::Budget;
 use crate::search::{Machine, general};
 use crate::{Error, History, Limits, Method, Operation, Report, replay::replay};
@@ -35,7 +37,7 @@ pub trait Model: Sync {
     }
 
     /// Say yes only if, with this output, the operation changes no state in which it is possible.
-    /// That speeds the search up greatly. A wrong yes can make a valid history look invalid.
+    /// That speeds the search up greatly. A wrong yes can end in [`Error::Internal`].
     fn is_read_only(&self, _input: &Self::Input, _output: Option<&Self::Output>) -> bool {
         false
     }
@@ -57,8 +59,16 @@ pub fn check_model<M: Model>(
     model: &M,
     limits: &Limits,
 ) -> Result<Report, Error> {
-    let (mut keys, mut slots) = (Vec::new(), HashMap::default());
-    for (position, op) in history.operations.iter().enumerate() {
+    let tie_break = history.tie_break.as_ref().map(|operations| || check_operations(operations, model, limits));
+    allowing_for_ties(check_operations(&history.operations, model, limits)?, tie_break)
+}
+
+type Op<M> = Operation<<M as Model>::Input, <M as Model>::Output>;
+
+fn check_operations<M: Model>(operations: &[Op<M>], model: &M, limits: &Limits) -> Result<Report, Error> {
+    let mut keys = Vec::new();
+    let mut slots = HashMap::default();
+    for (position, op) in operations.iter().enumerate() {
         let slot = *slots.entry(model.partition(&op.input)).or_insert_with_key(|name| {
             keys.push(Key::new(name.clone()));
             keys.len() - 1
@@ -67,10 +77,10 @@ pub fn check_model<M: Model>(
         keys[slot].ops.extend((!op.failed()).then(|| Timed::new(position, op, op)));
     }
     let describe = &|position: u32| {
-        let op = &history.operations[position as usize];
+        let op = &operations[position as usize];
         format!("#{} ({})", op.index, model.describe(&op.input, op.output()))
     };
-    Ok(judge(history, &keys, &BySearch { machine: AsMachine(model), describe }, limits)?.unless_empty())
+    judge(operations, &keys, &BySearch { machine: AsMachine(model), describe }, limits, false)
 }
 
 struct AsMachine<'m, M>(&'m M);
@@ -112,5 +122,10 @@ impl<T, M: Machine<T> + Sync> Judge<T> for BySearch<'_, M> {
             states = states.iter().flat_map(|state| self.machine.step(state, &op.op)).collect();
             !states.is_empty()
         })
+    }
+
+    fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation {
+        let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect();
+        confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true)
     }
 }

@@ -1,114 +1,110 @@
-//! A register with `read`, `write` and `cas`.
+//! The `register` and `cas-register` models.
 
-use super::keys::{Keys, pair};
-use super::{Builtin, NilReads};
+use super::NilReads;
+use super::keys::Keys;
+use super::pairs::{View, is_steps};
+use super::unknown_values::UnknownValues;
+use crate::confirm::{Confirmation, confirm};
+use crate::datatype::register::{Register, RegisterOp, Token, Tokens};
+use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::brief;
-use crate::judge::{Describe, Finding, Judge, Key, judge};
+use crate::judge::{Judge, judge};
 use crate::limits::Budget;
 use crate::{Error, Method, Report, Value, graph, replay::replay, search};
-use foldhash::HashMap;
-use std::sync::Mutex;
 
-/// Stands for a value: equal values have equal tokens.
-pub(crate) type Token = u32;
+const UNKNOWN_VALUES: &str =
+    "the verdict depends on what a write of unknown outcome wrote, and its invocation does not say";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum RegisterOp {
-    Read(Token),
-    Write(Token),
-    /// The two values differ: a `cas` that changes nothing is a read.
-    Cas(Token, Token),
-}
-
-impl RegisterOp {
-    pub fn observes(self) -> Option<Token> {
-        if let Self::Read(value) | Self::Cas(value, _) = self { Some(value) } else { None }
-    }
-
-    pub fn writes(self) -> Option<Token> {
-        if let Self::Write(value) | Self::Cas(_, value) = self { Some(value) } else { None }
-    }
-}
-
-/// Small integers, which most histories use, are their own tokens.
-#[derive(Default)]
-pub(crate) struct Tokens<'h> {
-    others: Mutex<(Vec<&'h Value>, HashMap<&'h Value, Token>)>,
-}
-
-const FIRST_OTHER: Token = 1 << 30;
-
-impl<'h> Tokens<'h> {
-    pub fn of(&self, value: &'h Value) -> Token {
-        match value.as_u64() {
-            Some(small) if small < FIRST_OTHER.into() => small as Token,
-            _ => {
-                let (values, known) = &mut *self.others.lock().unwrap();
-                *known.entry(value).or_insert_with(|| {
-                    values.push(value);
-                    FIRST_OTHER + values.len() as Token - 1
-                })
-            }
-        }
-    }
-
-    pub fn show(&self, token: Token) -> String {
-        token
-            .checked_sub(FIRST_OTHER)
-            .map_or_else(|| token.to_string(), |other| brief(self.others.lock().unwrap().0[other as usize]))
-    }
-}
-
-pub(crate) struct Register<'a> {
-    pub initial: Token,
-    pub tokens: Tokens<'a>,
-    pub describe: Describe<'a>,
+struct RegisterJudge<'a> {
+    register: Register<'a>,
+    unknown_values: UnknownValues<'a>,
     always_search: bool,
 }
 
 pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
+    let options = keys.options;
     let tokens = Tokens::default();
-    let initial = tokens.of(&keys.options.initial);
-    let functions: &[&str] =
-        if keys.model == Builtin::Register { &["read", "write"] } else { &["read", "write", "cas"] };
-    let split = keys.split(functions, |view| {
-        Ok(match view.f {
-            "read" => {
-                let seen =
-                    view.output.filter(|value| !(value.is_null() && keys.options.nil_reads == NilReads::Unknown));
-                seen.map(|value| RegisterOp::Read(tokens.of(value)))
-            }
-            "write" => Some(RegisterOp::Write(tokens.of(view.input))),
-            _ => {
-                view.not_refused()?;
-                match pair(view.input).ok_or_else(|| format!("cas takes [old, new], and not {}", brief(view.input)))? {
-                    (old, new) if old == new => view.output.map(|_| RegisterOp::Read(tokens.of(old))),
-                    (old, new) => Some(RegisterOp::Cas(tokens.of(old), tokens.of(new))),
-                }
-            }
-        })
-    })?;
-    let register = Register { initial, tokens, describe, always_search: keys.options.always_search };
-    judge(keys.history, &split, &register, &keys.options.limits)
+    // As in the kv model, a `get` of a missing key may give "" or nil.
+    let empty_is_nil = keys.history.operations.iter().take(1000).any(|op| &*op.input.f == "get");
+    let token = |value: &'a Value| tokens.of(if empty_is_nil && *value == "" { &Value::Null } else { value });
+    let initial = token(&options.initial);
+    let mut split = keys.split(|view| lower(view, keys, &token))?;
+    let unknown_values = UnknownValues::of(keys);
+    split.iter_mut().for_each(|key| unknown_values.guess(key, initial, &tokens));
+    let register = Register { initial, tokens, describe };
+    let register = RegisterJudge { register, unknown_values, always_search: options.always_search };
+    // Whoever lets nil match anything has said that such reads are enough.
+    let has_lenient_read = options.nil_reads == NilReads::Unknown
+        && keys.history.operations.iter().any(|op| op.output().is_some() && matches!(&*op.input.f, "read" | "get"));
+    judge(&keys.history.operations, &split, &register, &options.limits, options.allow_empty || has_lenient_read)
 }
 
-impl Judge<RegisterOp> for Register<'_> {
-    fn decide(&self, key: &Key<RegisterOp>, budget: &Budget) -> (Method, Finding) {
-        match (!self.always_search).then(|| graph::register::decide(self, key)).flatten() {
+fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) -> Result<Option<RegisterOp>, String> {
+    if view.is_read() {
+        if is_steps(view.input) {
+            return Err("this read is a list of steps, and a register holds one value".into());
+        }
+        let seen = view.output.filter(|value| !(value.is_null() && keys.options.nil_reads == NilReads::Unknown));
+        return Ok(seen.map(|value| RegisterOp::Read(token(value))));
+    }
+    if view.f != "cas" {
+        return Ok(Some(RegisterOp::Write(token(view.input))));
+    }
+    view.not_refused()?;
+    match view.swap.map(|(old, new)| (token(old), token(new))) {
+        Some((old, new)) if old == new => Ok(view.output.map(|_| RegisterOp::Read(old))),
+        Some((old, new)) => Ok(Some(RegisterOp::Cas(old, new))),
+        None if view.has_failed && view.input.is_null() => Ok(None),
+        None if keys.paired => Err("a cas on a key takes [key [old new]] or [key old new]".into()),
+        None => Err(format!("cas takes [old new], and not {}", brief(view.input))),
+    }
+}
+
+impl RegisterJudge<'_> {
+    fn decide_as_it_stands(&self, key: &Key<RegisterOp>, budget: &Budget) -> (Method, Finding) {
+        match (!self.always_search).then(|| graph::register::decide(&self.register, key)).flatten() {
             Some(finding) => (Method::Graph, finding),
-            None => (Method::Search, search::register::decide(self, &key.ops, budget)),
+            None => (Method::Search, search::register::decide(&self.register, &key.ops, budget)),
+        }
+    }
+}
+
+impl Judge<RegisterOp> for RegisterJudge<'_> {
+    fn decide(&self, key: &Key<RegisterOp>, budget: &Budget) -> (Method, Finding) {
+        let (method, finding) = self.decide_as_it_stands(key, budget);
+        if !matches!(finding, Finding::Violation(_)) || !self.unknown_values.affect(key) {
+            return (method, finding);
+        }
+        let generous = self.unknown_values.every_way(key, &self.register.tokens);
+        match generous.map(|key| self.decide_as_it_stands(&key, budget)) {
+            Some((_, Finding::Order(_))) | None => (method, Finding::Undecidable(UNKNOWN_VALUES)),
+            Some(decided) => decided,
         }
     }
 
     fn replay(&self, key: &Key<RegisterOp>, order: &[u32]) -> Result<(), String> {
-        let mut value = self.initial;
-        replay(&key.ops, order, |op| match op.op {
-            RegisterOp::Read(seen) => seen == value,
-            RegisterOp::Write(new) => {
-                value = new;
-                true
-            }
-            RegisterOp::Cas(old, new) => std::mem::replace(&mut value, new) == old,
-        })
+        let mut value = self.register.initial;
+        replay(&key.ops, order, |op| apply(value, op.op).map(|after| value = after).is_some())
+    }
+
+    fn confirm(&self, key: &Key<RegisterOp>, violation: &Violation) -> Confirmation {
+        let step = |&value: &Token, &op: &RegisterOp| Vec::from_iter(apply(value, op));
+        let could_explain = |write: &RegisterOp, observer: &RegisterOp| {
+            write.writes().is_some() && write.writes() == observer.observes()
+        };
+        confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain)
+    }
+
+    fn observes(&self, op: &RegisterOp) -> bool {
+        op.observes().is_some()
+    }
+}
+
+/// The value after the operation, if it is possible.
+fn apply(value: Token, op: RegisterOp) -> Option<Token> {
+    match op {
+        RegisterOp::Read(seen) => (seen == value).then_some(value),
+        RegisterOp::Write(new) => Some(new),
+        RegisterOp::Cas(old, new) => (old == value).then_some(new),
     }
 }

@@ -1,8 +1,9 @@
 //! A depth-first search for any model.
 
-use super::{Machine, STATES_SHOWN, dead_end, minimise};
+use super::Machine;
+use super::evidence::{STATES_SHOWN, dead_end, minimise};
+use crate::finding::{Describe, Finding};
 use crate::history::{NEVER, Timed};
-use crate::judge::{Describe, Finding};
 use crate::limits::{Budget, Exhausted};
 use foldhash::HashMap;
 use std::rc::Rc;
@@ -185,16 +186,29 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
         reads.filter(is_doomed).min_by_key(|&id| op(id).ret)
     }
 
+    /// The first operation is about to complete. Those that no chain of conflicts links to it can wait.
+    fn entangled_with_first(&self, mut waiting: Vec<u32>) -> Vec<u32> {
+        let op = |id: u32| &self.ops[id as usize].op;
+        let mut entangled = vec![waiting.remove(0)];
+        let mut next = 0;
+        while let Some(&linked) = entangled.get(next).filter(|_| !waiting.is_empty()) {
+            entangled.extend(waiting.extract_if(.., |&mut id| self.machine.conflicts(op(linked), op(id))));
+            next += 1;
+        }
+        // Of two that are interchangeable, the one that must complete sooner has to come first.
+        entangled.sort_by_key(|&id| self.ops[id as usize].ret);
+        entangled
+    }
+
     fn moves(&self, point: &Point<M::State>, spent: &[u32]) -> Vec<(u32, M::State)> {
         let moment = &self.moments[point.completed as usize];
         let op = |id: u32| &self.ops[id as usize];
-        let open = moment
-            .open
-            .iter()
-            .filter(|&&id| point.taken.binary_search(&id).is_err() && !self.machine.is_read_only(&op(id).op));
+        let open = moment.open.iter().filter(|id| point.taken.binary_search(id).is_err());
         let unknown = self.unknown[..moment.unknown].iter().filter(|id| spent.binary_search(id).is_err());
+        let mut candidates = self.entangled_with_first(open.chain(unknown).copied().collect());
+        candidates.retain(|&id| !self.machine.is_read_only(&op(id).op));
         let mut moves: Vec<(u32, M::State)> = Vec::new();
-        for &id in open.chain(unknown) {
+        for id in candidates {
             if !moves.iter().any(|&(other, _)| self.machine.interchangeable(&op(id).op, &op(other).op)) {
                 let next = self.machine.step(&point.state, &op(id).op).into_iter();
                 moves.extend(next.filter(|next| op(id).is_ok() || *next != point.state).map(|next| (id, next)));
@@ -210,21 +224,21 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
         let (mut stack, mut furthest, mut states, mut steps) = (Vec::<Frame<M::State>>::new(), (0, 0), Vec::new(), 0);
         let (mut point, mut spent) =
             (Point { completed: 0, state: self.machine.initial(), taken: Vec::new() }, Rc::<[u32]>::from([]));
-        // A state's own heap cannot be measured, so its printed length stands in for it.
         let mut state_bytes = 0;
         while self.settle(&mut point) {
             if steps % 4096 == 4095 {
-                state_bytes = self.machine.show(&point.state).len();
+                state_bytes = self.machine.state_bytes(&point.state);
             }
             steps += 1;
-            budget.step(self.bytes)?;
+            budget.step(self.bytes + self.machine.shared_bytes())?;
             let doomed = self.doomed_read(&point, &spent);
             let obstacle = doomed.unwrap_or(self.moments[point.completed as usize].open[0]);
             let reach = (self.ops[obstacle as usize].ret, obstacle);
             if reach > furthest {
                 (furthest, states) = (reach, Vec::new());
             }
-            if reach == furthest && states.len() <= STATES_SHOWN && !states.contains(&point.state) {
+            let is_shown = |shown: &M::State| self.machine.looks_the_same(shown, &point.state);
+            if reach == furthest && states.len() <= STATES_SHOWN && !states.iter().any(is_shown) {
                 states.push(point.state.clone());
             }
             // Having spent fewer of the operations of unknown outcome is never worse.

@@ -2,10 +2,11 @@
 //! read, so a state is a place in the sorted reads, and all other values are one state.
 
 use super::{Machine, general};
+use crate::datatype::kv::{Kv, KvOp};
+use crate::finding::Finding;
 use crate::history::{Timed, brief};
-use crate::judge::Finding;
 use crate::limits::Budget;
-use crate::model::kv::{Kv, KvOp};
+use std::hash::{Hash, Hasher};
 
 /// The first `len` bytes of the reads from `first` up to `end`, and of no others.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -15,11 +16,39 @@ struct Prefix {
     len: u32,
 }
 
+/// The value as an explanation gives it.
+#[derive(Clone, Copy, PartialEq)]
+enum Words<'h> {
+    Whole { start: &'h str, end: &'h str },
+    Ending(&'h str),
+}
+
+/// The words play no part in the search.
+#[derive(Clone, Copy)]
+struct State<'h> {
+    prefix: Option<Prefix>,
+    words: Words<'h>,
+}
+
+impl PartialEq for State<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.prefix == other.prefix
+    }
+}
+
+impl Eq for State<'_> {}
+
+impl Hash for State<'_> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.prefix.hash(hasher);
+    }
+}
+
 #[derive(PartialEq)]
 enum Step<'h> {
     /// Which of the sorted reads.
     Get(u32),
-    Put(Option<Prefix>),
+    Put(Option<Prefix>, &'h str),
     Append(&'h str),
 }
 
@@ -28,7 +57,11 @@ struct Reads<'h> {
     initial: &'h str,
 }
 
-impl Reads<'_> {
+impl<'h> Reads<'h> {
+    fn text(&self, prefix: Prefix) -> &'h str {
+        &self.sorted[prefix.first as usize][..prefix.len as usize]
+    }
+
     fn extend(&self, Prefix { first, end, len }: Prefix, suffix: &str) -> Option<Prefix> {
         let (reads, suffix) = (&self.sorted[first as usize..end as usize], suffix.as_bytes());
         let next = |read: &&str| read.as_bytes()[len as usize..read.len().min(len as usize + suffix.len())].cmp(suffix);
@@ -43,27 +76,40 @@ impl Reads<'_> {
     }
 }
 
-impl Machine<Step<'_>> for Reads<'_> {
-    type State = Option<Prefix>;
+impl<'h> Machine<Step<'h>> for Reads<'h> {
+    type State = State<'h>;
 
-    fn initial(&self) -> Option<Prefix> {
-        self.find(self.initial)
+    fn initial(&self) -> State<'h> {
+        State { prefix: self.find(self.initial), words: Words::Whole { start: "", end: self.initial } }
     }
 
-    fn step(&self, state: &Option<Prefix>, step: &Step) -> impl IntoIterator<Item = Option<Prefix>> {
-        match *step {
-            Step::Get(read) => {
-                state.filter(|at| at.first == read && at.len as usize == self.sorted[read as usize].len()).map(Some)
+    fn step(&self, state: &State<'h>, step: &Step<'h>) -> impl IntoIterator<Item = State<'h>> {
+        match (step, state.prefix) {
+            (&Step::Get(read), prefix) => {
+                let is_whole = |at: Prefix| at.first == read && at.len as usize == self.sorted[read as usize].len();
+                prefix.is_some_and(is_whole).then_some(*state)
             }
-            Step::Put(value) => Some(value),
-            Step::Append(suffix) => Some(state.and_then(|at| self.extend(at, suffix))),
+            (&Step::Put(prefix, end), _) => Some(State { prefix, words: Words::Whole { start: "", end } }),
+            (&Step::Append(end), Some(at)) => {
+                Some(State { prefix: self.extend(at, end), words: Words::Whole { start: self.text(at), end } })
+            }
+            (&Step::Append(end), None) => Some(State { prefix: None, words: Words::Ending(end) }),
         }
     }
 
-    fn show(&self, state: &Option<Prefix>) -> String {
-        state.map_or("a value that no read starts with".into(), |at| {
-            brief(&self.sorted[at.first as usize][..at.len as usize].into())
-        })
+    fn show(&self, state: &State) -> String {
+        match state.words {
+            Words::Whole { start, end } => brief(&[start, end].concat().into()),
+            Words::Ending(end) => format!("a value that ends in {}", brief(&end.into())),
+        }
+    }
+
+    fn looks_the_same(&self, one: &State, other: &State) -> bool {
+        one == other && (one.prefix.is_some() || one.words == other.words)
+    }
+
+    fn state_bytes(&self, _: &State) -> usize {
+        0
     }
 
     fn is_read_only(&self, step: &Step) -> bool {
@@ -71,19 +117,19 @@ impl Machine<Step<'_>> for Reads<'_> {
     }
 
     fn interchangeable(&self, one: &Step, other: &Step) -> bool {
-        one == other
+        matches!((one, other), (Step::Put(None, _), Step::Put(None, _))) || one == other
     }
 
     fn resets(&self, step: &Step) -> bool {
-        matches!(step, Step::Put(_))
+        matches!(step, Step::Put(..))
     }
 
-    fn can_lead_to(&self, state: &Option<Prefix>, step: &Step) -> bool {
-        matches!((state, step), (Some(at), Step::Get(read)) if (at.first..at.end).contains(read))
+    fn can_lead_to(&self, state: &State, step: &Step) -> bool {
+        matches!((state.prefix, step), (Some(at), Step::Get(read)) if (at.first..at.end).contains(read))
     }
 
-    fn is_unpromising(&self, state: &Option<Prefix>) -> bool {
-        state.is_none()
+    fn is_unpromising(&self, state: &State) -> bool {
+        state.prefix.is_none()
     }
 }
 
@@ -95,7 +141,7 @@ pub(crate) fn decide<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>], budget: &Budget) 
     let reads = Reads { sorted, initial: kv.initial };
     let step = |op: &Timed<KvOp<'h>>| match op.op {
         KvOp::Get(text) => op.with(Step::Get(reads.sorted.partition_point(|read| *read < text) as u32)),
-        KvOp::Put(value) => op.with(Step::Put(reads.find(value))),
+        KvOp::Put(value) => op.with(Step::Put(reads.find(value), value)),
         KvOp::Append(suffix) => op.with(Step::Append(suffix)),
     };
     general::decide(&reads, &ops.iter().map(step).collect::<Vec<_>>(), budget, kv.describe)

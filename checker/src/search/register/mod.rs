@@ -12,10 +12,10 @@ mod timeline;
 mod witness;
 
 use super::{Machine, general};
+use crate::datatype::register::{Register, RegisterOp, Token};
+use crate::finding::Finding;
 use crate::history::Timed;
-use crate::judge::Finding;
 use crate::limits::{Budget, Exhausted};
-use crate::model::register::{Register, RegisterOp, Token};
 use relax::Relaxation;
 use sweep::{Mode, Sweep};
 use timeline::Timeline;

@@ -4,9 +4,9 @@
 use super::Op;
 use super::sweep::{Mode, Sweep};
 use super::timeline::Timeline;
+use crate::datatype::register::{RegisterOp, Token};
 use crate::history::NEVER;
 use crate::limits::{Budget, Exhausted};
-use crate::model::register::{RegisterOp, Token};
 
 /// Stands for every value that a relaxation does not tell apart.
 pub(super) const OTHER: Token = Token::MAX;

@@ -3,8 +3,8 @@
 use super::Op;
 use super::frontier::{Frontier, State};
 use super::timeline::{Event, Kind, Slots, Timeline, Val, each};
+use crate::datatype::register::RegisterOp;
 use crate::limits::{Budget, Exhausted};
-use crate::model::register::RegisterOp;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Mode {

@@ -1,7 +1,7 @@
 //! A key's events in order, and what is open at a cursor that can move both ways.
 
 use super::Op;
-use crate::model::register::{RegisterOp, Token};
+use crate::datatype::register::{RegisterOp, Token};
 use foldhash::HashMap;
 
 /// A set of open successful operations, one bit for each slot.

@@ -4,11 +4,11 @@
 
 use super::Op;
 use super::relax::{OTHER, Relaxation, Stuck, loosened, window, windows};
+use crate::datatype::register::{Register, RegisterOp, Token};
+use crate::finding::{Finding, Key, Violation};
 use crate::graph;
-use crate::judge::{Finding, Key, Violation};
 use crate::limits::Budget;
-use crate::model::register::{Register, RegisterOp, Token};
-use crate::search::{dead_end, minimise};
+use crate::search::evidence::{dead_end, minimise};
 use foldhash::HashSet;
 
 /// Also ends a chain that runs in a circle.

@@ -1,0 +1,45 @@
+//! What a method is given for one key, and what it concludes.
+
+use crate::history::Timed;
+use crate::limits::Exhausted;
+use crate::{Counts, Dependency};
+
+/// One key's operations, in the order of their invocations.
+pub(crate) struct Key<T> {
+    pub name: Option<String>,
+    pub ops: Vec<Timed<T>>,
+    /// Kept only to explain where a value came from.
+    pub failed: Vec<Timed<T>>,
+    pub counts: Counts,
+}
+
+impl<T> Key<T> {
+    pub fn new(name: Option<String>) -> Key<T> {
+        Key { name, ops: Vec::new(), failed: Vec::new(), counts: Counts::default() }
+    }
+}
+
+/// What a method concludes about one key.
+pub(crate) enum Finding {
+    /// A linearization, as positions in the key's operations.
+    Order(Vec<u32>),
+    Violation(Box<Violation>),
+    GaveUp(Exhausted),
+    /// The history leaves out what the verdict depends on.
+    Undecidable(&'static str),
+}
+
+/// An anomaly, with operations named by their position in the history.
+#[derive(Default)]
+pub(crate) struct Violation {
+    pub kind: &'static str,
+    pub explanation: String,
+    pub culprit: u32,
+    pub ops: Vec<u32>,
+    pub edges: Vec<(u32, u32, Dependency)>,
+    pub states: Vec<String>,
+    pub witness: Vec<(u32, bool)>,
+}
+
+/// Puts the operation at a position in the history into words.
+pub(crate) type Describe<'a> = &'a (dyn Fn(u32) -> String + Sync);

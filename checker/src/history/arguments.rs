@@ -1,0 +1,101 @@
+//! What a write wrote, when its invocation and its `ok` do not say the same.
+//!
+//! Some recorders learn part of the value, such as its version, only from the answer. They invoke
+//! with nil in its place.
+
+use super::tally::Tally;
+use super::{Operation, brief};
+use crate::Error;
+use foldhash::HashSet;
+use serde_json::Value;
+
+/// Whether `value` is `pattern` with something in place of each nil.
+pub(crate) fn fits(pattern: &Value, value: &Value) -> bool {
+    match (pattern, value) {
+        (Value::Null, _) => true,
+        (Value::Array(ours), Value::Array(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| fits(ours, theirs))
+        }
+        (Value::Object(ours), Value::Object(theirs)) => {
+            ours.len() == theirs.len()
+                && ours.iter().all(|(name, ours)| theirs.get(name).is_some_and(|theirs| fits(ours, theirs)))
+        }
+        _ => pattern == value,
+    }
+}
+
+/// Whether `wanted` is the value or any part of it.
+pub(crate) fn contains(value: &Value, wanted: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| contains(item, wanted)),
+        Value::Object(fields) => fields.values().any(|field| contains(field, wanted)),
+        _ => value == wanted,
+    }
+}
+
+/// Whether the completion adds nothing: it leaves parts out, says `true`, or drops the key.
+fn only_confirms(invoked: &Value, completed: &Value) -> bool {
+    let keyed = |value: &Value| value.as_array().is_some_and(|parts| parts.len() == 2);
+    let says_true = *completed == true || (keyed(completed) && completed[0] == invoked[0] && completed[1] == true);
+    fits(completed, invoked) || (says_true && !fits(invoked, completed)) || (keyed(invoked) && invoked[1] == *completed)
+}
+
+#[derive(Default)]
+pub(super) struct Arguments {
+    /// The positions of the writes whose completion says more than their invocation.
+    unfilled: Vec<usize>,
+    /// The positions of the writes that were invoked with no `value` field.
+    valueless: Vec<usize>,
+    /// What completed a write of something else, such as "OK". It is no write's value.
+    acknowledgements: HashSet<Value>,
+    disagreements: Tally,
+}
+
+impl Arguments {
+    pub fn note_valueless(&mut self, position: usize) {
+        self.valueless.push(position);
+    }
+
+    /// Looks at an operation that has just completed on `line`.
+    pub fn compare(&mut self, position: usize, op: &Operation, line: usize) {
+        let invoked = &op.input.value;
+        let Some(completed) = op.output().filter(|completed| *completed != invoked) else { return };
+        if !matches!(&*op.input.f, "write" | "cas" | "put" | "append") {
+            return;
+        }
+        if fits(invoked, completed) {
+            self.unfilled.push(position);
+            return;
+        }
+        if !completed.is_array() && !completed.is_null() && self.acknowledgements.len() < 64 {
+            self.acknowledgements.insert(completed.clone());
+        }
+        if !only_confirms(invoked, completed) {
+            self.disagreements.add(line, || {
+                let (invoked, completed) = (brief(invoked), brief(completed));
+                format!(
+                    "the {} was invoked with {invoked} and completes with {completed}; {invoked} counts",
+                    op.input.f
+                )
+            });
+        }
+    }
+
+    /// Fills in what the invocations left nil, and returns whether there was anything.
+    pub fn fill_in(self, operations: &mut [Operation], warnings: &mut Vec<String>) -> Result<bool, Error> {
+        let mut filled = false;
+        for position in self.unfilled {
+            let op = &mut operations[position];
+            if let Some(completed) = op.output().filter(|completed| !self.acknowledgements.contains(completed)) {
+                op.input.value = completed.clone();
+                filled = true;
+            }
+        }
+        let lacks_value = |op: &&Operation| op.input.value.is_null() && (!filled || op.output().is_some());
+        if let Some(op) = self.valueless.iter().map(|&position| &operations[position]).find(lacks_value) {
+            return Err(op.refusal("the write has no value"));
+        }
+        warnings.extend(self.disagreements.into_warning());
+        Ok(filled)
+    }
+}

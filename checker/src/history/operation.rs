@@ -1,0 +1,129 @@
+//! One operation: what was asked, when, and how it ended.
+
+use super::call::{Call, brief};
+use crate::Error;
+use serde_json::Value;
+use std::sync::Arc;
+
+/// The completion of an operation that has none.
+pub(crate) const NEVER: u32 = u32::MAX;
+
+/// How an operation ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome<O> {
+    /// It took effect once, between its invocation and its completion.
+    Ok(O),
+    /// It did not take effect. It says nothing about the state, even if it is a failed `cas`.
+    Fail,
+    /// It takes effect at any moment after its invocation, or never. A timeout is this.
+    Info,
+}
+
+/// An invocation and its completion.
+#[derive(Clone, Debug)]
+pub struct Operation<I = Call, O = Value> {
+    /// What was asked.
+    pub input: I,
+    /// What came of it.
+    pub outcome: Outcome<O>,
+    /// The client that asked.
+    pub process: i64,
+    /// The invocation's own `index`, or if it has none its position among the events, from 0.
+    pub index: u64,
+    pub(crate) line: u32,
+    /// Positions among the events, from 1. Real time is nothing but this order.
+    pub(crate) call: u32,
+    pub(crate) ret: u32,
+    pub(crate) detail: Option<Arc<Detail>>,
+}
+
+/// What a file says of an operation beyond what is judged.
+#[derive(Debug)]
+pub(crate) struct Detail {
+    pub node: Option<Box<str>>,
+    pub error: Option<Box<str>>,
+}
+
+impl Detail {
+    /// The completion's, with the invocation's node if it names none.
+    pub fn merged(invocation: Option<Arc<Detail>>, completion: Option<Arc<Detail>>) -> Option<Arc<Detail>> {
+        match (invocation, completion) {
+            (Some(invocation), Some(completion)) if completion.node.is_none() => {
+                Some(Arc::new(Detail { node: invocation.node.clone(), error: completion.error.clone() }))
+            }
+            (invocation, completion) => completion.or(invocation),
+        }
+    }
+}
+
+impl<I, O> Operation<I, O> {
+    /// The positions among all events, from 0, of the invocation and of the completion.
+    pub fn interval(&self) -> (usize, Option<usize>) {
+        (self.call as usize - 1, (self.ret != NEVER).then(|| self.ret as usize - 1))
+    }
+
+    /// The result, if the operation succeeded.
+    pub fn output(&self) -> Option<&O> {
+        if let Outcome::Ok(output) = &self.outcome { Some(output) } else { None }
+    }
+
+    /// The `node` field of its completion, or else of its invocation.
+    pub fn node(&self) -> Option<&str> {
+        self.detail.as_ref()?.node.as_deref()
+    }
+
+    /// The `error` field of its completion.
+    pub fn error(&self) -> Option<&str> {
+        self.detail.as_ref()?.error.as_deref()
+    }
+
+    pub(crate) fn failed(&self) -> bool {
+        matches!(self.outcome, Outcome::Fail)
+    }
+
+    pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
+        Error::at(self.line as usize, reason)
+    }
+}
+
+impl Operation {
+    /// The operation in a few words, such as `append "41;"` or `read → 3`.
+    pub fn summary(&self) -> String {
+        let Call { f, value, .. } = &self.input;
+        let reads = matches!(&**f, "read" | "get");
+        match self.output() {
+            Some(output) if reads || &**f == "txn" => format!("{f} → {}", brief(output)),
+            Some(output) if output != value && !output.is_null() && value.is_null() => {
+                format!("{f} → {}", brief(output))
+            }
+            Some(output) if output != value && !output.is_null() => format!("{f} {} → {}", brief(value), brief(output)),
+            _ if value.is_null() && &**f != "write" => f.to_string(),
+            _ => format!("{f} {}", brief(value)),
+        }
+    }
+}
+
+/// An operation of one key, in the form that a method works on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timed<T> {
+    /// Its position in the history.
+    pub id: u32,
+    pub call: u32,
+    /// [`NEVER`] unless it succeeded.
+    pub ret: u32,
+    pub op: T,
+}
+
+impl<T> Timed<T> {
+    pub fn new<I, O>(id: usize, of: &Operation<I, O>, op: T) -> Timed<T> {
+        Timed { id: id as u32, call: of.call, ret: if of.output().is_some() { of.ret } else { NEVER }, op }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.ret != NEVER
+    }
+
+    pub fn with<U>(&self, op: U) -> Timed<U> {
+        Timed { id: self.id, call: self.call, ret: self.ret, op }
+    }
+}

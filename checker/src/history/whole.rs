@@ -1,0 +1,133 @@
+//! A whole history, and the small parts of it that show an anomaly.
+
+use super::call::Call;
+use super::operation::{NEVER, Operation, Outcome};
+use crate::Error;
+use serde_json::Value;
+
+/// The `f` of the annotation in which a witness says how its values are to be read.
+pub(crate) const READING: &str = "read-values-as";
+
+/// Operations in the order of their invocations. Make one with [`History::read`],
+/// [`History::parse`] or a [`Recorder`](crate::Recorder).
+#[derive(Clone, Debug)]
+pub struct History<I = Call, O = Value> {
+    pub(crate) operations: Vec<Operation<I, O>>,
+    pub(crate) annotations: Vec<Annotation>,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) reading: Reading,
+    /// Where times are too coarse to order the operations exactly, `operations` allows too much,
+    /// and this too little.
+    pub(crate) tie_break: Option<Vec<Operation<I, O>>>,
+}
+
+/// What was learned about the recorder's ways.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reading {
+    /// Whether values are `[key value]` pairs, if the file says.
+    pub independent: Option<bool>,
+    /// Some write was invoked with nil in place of what its completion holds.
+    pub fills_in_values: bool,
+    pub by_time: bool,
+}
+
+/// An event that is no client's, such as the start of a fault.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Annotation {
+    /// Among all events, from 0, as in [`Operation::interval`].
+    pub position: usize,
+    /// Such as `nemesis`. It is empty if the event names none.
+    pub process: String,
+    /// Such as `start-partition`.
+    pub f: String,
+    /// The event's `value`.
+    pub value: Value,
+}
+
+/// A choice of operations, for [`History::excerpt`].
+#[derive(Clone, Debug, Default)]
+pub struct Witness {
+    /// Each operation's position, and whether its completion is kept.
+    pub(crate) ops: Vec<(u32, bool)>,
+    /// Whether values are `[key value]` pairs, if these few operations would not show it.
+    pub(crate) independent: Option<bool>,
+}
+
+impl Witness {
+    /// For an anomaly of your own: the operations at these positions, in order.
+    pub fn keeping(positions: impl IntoIterator<Item = usize>) -> Witness {
+        Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect(), independent: None }
+    }
+}
+
+impl<I, O> Default for History<I, O> {
+    fn default() -> Self {
+        History {
+            operations: Vec::new(),
+            annotations: Vec::new(),
+            warnings: Vec::new(),
+            reading: Reading::default(),
+            tie_break: None,
+        }
+    }
+}
+
+impl<I, O> History<I, O> {
+    /// The clients' operations.
+    pub fn operations(&self) -> &[Operation<I, O>] {
+        &self.operations
+    }
+
+    /// The other events, such as the nemesis's. No verdict rests on them.
+    pub fn annotations(&self) -> &[Annotation] {
+        &self.annotations
+    }
+
+    /// What was odd about the file, such as a last line cut short.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Turns inputs and outputs into a model's own types. An error is given the invocation's line.
+    pub fn decode<J, P>(
+        &self,
+        input: impl Fn(&I) -> Result<J, String>,
+        output: impl Fn(&J, &O) -> Result<P, String>,
+    ) -> Result<History<J, P>, Error> {
+        let decode = |op: &Operation<I, O>| {
+            let input = input(&op.input).map_err(|reason| op.refusal(reason))?;
+            let outcome = match &op.outcome {
+                Outcome::Ok(result) => Outcome::Ok(output(&input, result).map_err(|reason| op.refusal(reason))?),
+                Outcome::Fail => Outcome::Fail,
+                Outcome::Info => Outcome::Info,
+            };
+            let Operation { process, index, line, call, ret, .. } = *op;
+            Ok(Operation { input, outcome, process, index, line, call, ret, detail: op.detail.clone() })
+        };
+        let decode_all = |ops: &[Operation<I, O>]| ops.iter().map(decode).collect::<Result<Vec<_>, Error>>();
+        Ok(History {
+            operations: decode_all(&self.operations)?,
+            annotations: self.annotations.clone(),
+            warnings: self.warnings.clone(),
+            reading: self.reading,
+            tie_break: self.tie_break.as_deref().map(decode_all).transpose()?,
+        })
+    }
+}
+
+impl<I: Clone, O: Clone> History<I, O> {
+    /// The witness of an anomaly that was found in this history, as a history of its own. An
+    /// operation whose completion does not matter is left open.
+    pub fn excerpt(&self, witness: &Witness) -> History<I, O> {
+        let pick = |&(position, completed): &(u32, bool)| {
+            let op = self.operations.get(position as usize)?.clone();
+            Some(if completed { op } else { Operation { outcome: Outcome::Info, ret: NEVER, ..op } })
+        };
+        History {
+            operations: witness.ops.iter().filter_map(pick).collect(),
+            reading: Reading { independent: witness.independent, fills_in_values: false, ..self.reading },
+            ..History::default()
+        }
+    }
+}

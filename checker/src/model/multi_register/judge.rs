@@ -1,0 +1,132 @@
+//! Searches each set of registers that transactions link on its own.
+
+use super::machine::Registers;
+use super::steps::{self, Step};
+use crate::confirm::{Confirmation, confirm};
+use crate::datatype::register::{Token, Tokens};
+use crate::finding::{Describe, Finding, Key, Violation};
+use crate::history::Timed;
+use crate::judge::{Judge, judge};
+use crate::limits::Budget;
+use crate::model::keys::Keys;
+use crate::search::{Machine, general};
+use crate::{Error, Method, Report, Value, replay::replay};
+use foldhash::HashMap;
+use petgraph::unionfind::UnionFind;
+
+type Transaction = Timed<Vec<Step>>;
+
+struct MultiRegister<'h> {
+    initial: &'h Value,
+    tokens: &'h Tokens<'h>,
+    describe: Describe<'h>,
+}
+
+pub(in crate::model) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
+    let options = keys.options;
+    let tokens = &Tokens::default();
+    let split = keys.split(|view| steps::lower(view, keys, tokens))?;
+    let model = MultiRegister { initial: &options.initial, tokens, describe };
+    judge(&keys.history.operations, &split, &model, &options.limits, options.allow_empty)
+}
+
+/// The positions of the transactions that matter: one of unknown outcome does not, unless some read
+/// can have seen one of its writes.
+fn observable(ops: &[Transaction]) -> Vec<usize> {
+    let mut last_seen = HashMap::<(Token, Token), u32>::default();
+    for op in ops {
+        for read in op.op.iter().filter(|step| !step.writes) {
+            let last = last_seen.entry((read.register, read.value)).or_default();
+            *last = op.ret.max(*last);
+        }
+    }
+    let is_seen = |op: &Transaction| {
+        op.op.iter().any(|write| last_seen.get(&(write.register, write.value)).is_some_and(|&last| last > op.call))
+    };
+    (0..ops.len()).filter(|&at| ops[at].is_ok() || is_seen(&ops[at])).collect()
+}
+
+/// Splits the positions so that no two parts share a register. The smallest come first, so that a
+/// hard part cannot hide an anomaly in an easy one.
+fn separate(ops: &[Transaction], positions: Vec<usize>) -> Vec<Vec<usize>> {
+    let mut links = UnionFind::new(ops.len());
+    let mut first_user = HashMap::<Token, usize>::default();
+    for &at in &positions {
+        for step in &ops[at].op {
+            links.union(*first_user.entry(step.register).or_insert(at), at);
+        }
+    }
+    let mut parts = HashMap::<usize, Vec<usize>>::default();
+    positions.into_iter().for_each(|at| parts.entry(links.find_mut(at)).or_default().push(at));
+    let mut parts: Vec<Vec<usize>> = parts.into_values().collect();
+    parts.sort_unstable_by_key(|part| (part.len(), part[0]));
+    parts
+}
+
+/// Each part's order fits real time, so every operation can take effect at the latest invocation so far.
+fn interleave(ops: &[Transaction], orders: Vec<Vec<u32>>) -> Vec<u32> {
+    let mut moments = Vec::new();
+    for order in orders {
+        let mut latest = 0;
+        for at in order {
+            latest = ops[at as usize].call.max(latest);
+            moments.push((latest, at));
+        }
+    }
+    moments.sort_by_key(|&(moment, _)| moment);
+    moments.into_iter().map(|(_, at)| at).collect()
+}
+
+impl<'h> MultiRegister<'h> {
+    fn initial_value(&self, register: Token) -> Token {
+        self.tokens.of(steps::initial_value(self.initial, &self.tokens.value(register)))
+    }
+
+    fn registers(&self, ops: &[Timed<&[Step]>]) -> Registers<'h> {
+        let names = ops.iter().flat_map(|op| op.op).map(|step| step.register).collect();
+        Registers::new(names, |register| self.initial_value(register), self.tokens)
+    }
+}
+
+impl Judge<Vec<Step>> for MultiRegister<'_> {
+    fn decide(&self, key: &Key<Vec<Step>>, budget: &Budget) -> (Method, Finding) {
+        let mut orders = Vec::new();
+        let mut gave_up = None;
+        for part in separate(&key.ops, observable(&key.ops)) {
+            let ops: Vec<_> = part.iter().map(|&at| key.ops[at].with(&key.ops[at].op[..])).collect();
+            match general::decide(&self.registers(&ops), &ops, budget, self.describe) {
+                Finding::Order(order) => orders.push(order.into_iter().map(|at| part[at as usize] as u32).collect()),
+                violation @ Finding::Violation(_) => return (Method::Search, violation),
+                undecided => gave_up = Some(undecided),
+            }
+        }
+        (Method::Search, gave_up.unwrap_or_else(|| Finding::Order(interleave(&key.ops, orders))))
+    }
+
+    fn replay(&self, key: &Key<Vec<Step>>, order: &[u32]) -> Result<(), String> {
+        let mut values = HashMap::default();
+        replay(&key.ops, order, |op| {
+            op.op.iter().all(|step| {
+                let value = values.entry(step.register).or_insert_with(|| self.initial_value(step.register));
+                if step.writes {
+                    *value = step.value;
+                }
+                *value == step.value
+            })
+        })
+    }
+
+    fn confirm(&self, key: &Key<Vec<Step>>, violation: &Violation) -> Confirmation {
+        let ops: Vec<_> = key.ops.iter().map(|op| op.with(&op.op[..])).collect();
+        let registers = self.registers(&ops);
+        let step = |version: &_, steps: &&[Step]| registers.step(version, steps).into_iter().collect();
+        let could_explain = |writer: &&[Step], reader: &&[Step]| {
+            writer.iter().any(|write| write.writes && reader.contains(&Step { writes: false, ..*write }))
+        };
+        confirm(&ops, &violation.witness, registers.initial(), step, could_explain)
+    }
+
+    fn observes(&self, steps: &Vec<Step>) -> bool {
+        steps.iter().any(|step| !step.writes)
+    }
+}

@@ -1,0 +1,69 @@
+//! Reads a transaction's steps, and the registers' initial values.
+
+use crate::datatype::register::{Token, Tokens};
+use crate::history::brief;
+use crate::model::keys::Keys;
+use crate::model::{NilReads, pairs::View};
+use crate::{Call, Value};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Step {
+    pub writes: bool,
+    pub register: Token,
+    pub value: Token,
+}
+
+/// A register's value at the start. A map gives each register its own, and nil to those that it lacks.
+pub(super) fn initial_value<'h>(initial: &'h Value, register: &Value) -> &'h Value {
+    let Some(by_name) = initial.as_object() else { return initial };
+    let name = register.as_str().map_or_else(|| register.to_string(), String::from);
+    by_name.get(&name).unwrap_or(&Value::Null)
+}
+
+fn is_read(step: &Value) -> bool {
+    step[0] == "read" || step[0] == "r"
+}
+
+/// Whether the completion has the invocation's steps, but for what was read.
+fn completes(invoked: &Value, completed: &Value) -> bool {
+    let (Some(invoked), Some(completed)) = (invoked.as_array(), completed.as_array()) else { return false };
+    let agrees =
+        |(asked, done): (&Value, &Value)| asked == done || (is_read(asked) && is_read(done) && asked[1] == done[1]);
+    invoked.len() == completed.len() && invoked.iter().zip(completed).all(agrees)
+}
+
+/// Leaves out the reads that say nothing.
+pub(super) fn lower<'h>(view: &View<'h>, keys: &Keys, tokens: &Tokens<'h>) -> Result<Option<Vec<Step>>, String> {
+    if view.input.is_null() && view.output.is_none() && (view.is_read() || view.has_failed) {
+        return Ok(None);
+    }
+    let only_writes = view.input.as_array().is_some_and(|steps| !steps.iter().any(is_read));
+    let is_bare_acknowledgement = |output: &&Value| only_writes && (output.is_null() || **output == true);
+    let listed = view.output.filter(|output| !is_bare_acknowledgement(output)).unwrap_or(view.input);
+    let misshapen = || format!("{} is not a list of steps such as [\"read\", \"x\", 1]", brief(listed));
+    if view.input.is_array() && !completes(view.input, listed) {
+        return Err(format!("the {} completes as {}, which is not what was invoked", view.f, brief(listed)));
+    }
+    let is_open = view.output.is_none() && !view.has_failed;
+    let mut steps = Vec::new();
+    for step in listed.as_array().ok_or_else(misshapen)? {
+        let Some([Value::String(f), register, content]) = step.as_array().map(Vec::as_slice) else {
+            return Err(misshapen());
+        };
+        let writes = match f.as_str() {
+            "read" | "r" if view.output.is_none() => continue,
+            "read" | "r" if content.is_null() && keys.options.nil_reads == NilReads::Unknown => continue,
+            "read" | "r" => false,
+            "write" | "w" if is_open && content.is_null() && keys.history.reading.fills_in_values => {
+                return Err(
+                    "the outcome of this write is unknown, and so is its value; give that in the invocation".into()
+                );
+            }
+            "write" | "w" => true,
+            "append" => return Err(keys.model.lacks(&Call::new("txn", listed.clone()))),
+            _ => return Err(misshapen()),
+        };
+        steps.push(Step { writes, register: tokens.of(register), value: tokens.of(content) });
+    }
+    Ok(Some(steps))
+}

@@ -1,0 +1,34 @@
+//! How to read a history under a built-in model.
+
+use crate::{Limits, Value};
+
+/// What a read of nil says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum NilReads {
+    /// That the register is unset.
+    #[default]
+    Unset,
+    /// Nothing. This is how Knossos takes it.
+    Unknown,
+}
+
+/// How to read a history under a built-in model.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The value of every key at the start. The default is nil. For a multi-register, a map gives
+    /// each register its own.
+    pub initial: Value,
+    /// Whether values are Jepsen's `[key value]` pairs. By default that is recognised.
+    pub independent: Option<bool>,
+    /// Check only this key.
+    pub key: Option<String>,
+    /// What a read of nil says.
+    pub nil_reads: NilReads,
+    /// Call a history valid, and not unknown, although nothing in it succeeded or nothing was read.
+    pub allow_empty: bool,
+    /// Use the search even where the graph check would do. It is there to test one against the other.
+    pub always_search: bool,
+    /// Time and memory.
+    pub limits: Limits,
+}
