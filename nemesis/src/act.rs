@@ -1,46 +1,20 @@
-//! Carries out a plan, and gives each step the means to do its work.
+//! One step in progress, and the means that it has.
 
-use crate::{Effect, Links, Node, Plan, Processes, Rule, Step, System, faults};
-use futures_util::future::join_all;
+use crate::links::{Effect, Links, Rule, Traffic};
+use crate::processes::{Hold, Processes};
+use crate::step::{Progress, ScheduledStep};
+use crate::stop::Stop;
+use crate::system::{Node, System};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
-use serde_json::{Value, json};
+use std::cell::{Cell, RefCell};
 use std::time::Duration;
-use tokio::sync::{Mutex, watch};
-use tokio::time::{Instant, sleep_until};
-
-/// Tells everything in a run to wind up. Clones share one signal.
-#[derive(Clone, Default)]
-pub struct Stop(watch::Sender<bool>);
-
-impl Stop {
-    /// Gives the signal.
-    pub fn now(&self) {
-        self.0.send_replace(true);
-    }
-
-    /// Whether it has been given.
-    pub fn is_set(&self) -> bool {
-        *self.0.borrow()
-    }
-
-    /// Waits for it.
-    pub async fn wait(&self) {
-        let _ = self.0.subscribe().wait_for(|stopped| *stopped).await;
-    }
-
-    /// Waits until a time, and returns false at once if the signal comes first.
-    pub async fn until(&self, time: Instant) -> bool {
-        tokio::select! {
-            biased;
-            () = self.wait() => false,
-            () = sleep_until(time) => true,
-        }
-    }
-}
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 /// Everything that faults act on.
-pub struct Stage<'a> {
+#[non_exhaustive]
+pub struct Scene<'a> {
     /// The system under test.
     pub system: &'a dyn System,
     /// Its processes.
@@ -49,120 +23,191 @@ pub struct Stage<'a> {
     pub links: &'a Links,
     /// The clients' hosts that faults may cut off.
     pub clients: &'a [String],
-    /// Notes an event in the history, as its `f` and its `value`.
-    pub record: &'a dyn Fn(&str, Value),
-    /// Ends the plan early.
+    /// Ends the schedule early.
     pub stop: &'a Stop,
+    /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
+    pub shard_changes: Mutex<()>,
+    /// The same for changes of members.
+    pub member_changes: Mutex<()>,
 }
 
-/// Two steps that changed the same thing at once would undo each other's aim.
-#[derive(Default)]
-pub(crate) struct Turns {
-    pub shards: Mutex<()>,
-    pub members: Mutex<()>,
-}
-
-impl Stage<'_> {
-    /// Returns when every step that began has been healed.
-    pub async fn perform(&self, plan: &Plan) {
-        let (start, turns) = (Instant::now(), &Turns::default());
-        let perform = async |(number, step): (usize, &Step)| {
-            if self.stop.until(start + Duration::from_secs_f64(step.at)).await {
-                let (rng, end) = (
-                    ChaCha8Rng::seed_from_u64(step.pick.into()),
-                    start + Duration::from_secs_f64(step.at + step.lasts),
-                );
-                let mut act = Act { stage: self, turns, step, number, rng, end, announced: false };
-                let outcome = (faults::named(&step.fault).run)(&mut act).await;
-                let error = outcome.err().map(|error| format!("{error:#}"));
-                if act.announced {
-                    (self.record)(&format!("stop-{}", step.fault), json!({"step": number, "error": error}));
-                } else if error.is_some() {
-                    (self.record)(
-                        &format!("skip-{}", step.fault),
-                        json!({"step": number, "variant": step.variant, "error": error}),
-                    );
-                }
-            }
-        };
-        join_all((1..).zip(&plan.steps).map(perform)).await;
+impl<'a> Scene<'a> {
+    /// Each argument is the field of the same name.
+    pub fn new(
+        system: &'a dyn System,
+        processes: &'a Processes,
+        links: &'a Links,
+        clients: &'a [String],
+        stop: &'a Stop,
+    ) -> Scene<'a> {
+        Scene { system, processes, links, clients, stop, shard_changes: Mutex::new(()), member_changes: Mutex::new(()) }
     }
 }
 
 /// One step in progress. Whatever it imposes is healed when the rule or hold is dropped.
-pub(crate) struct Act<'a> {
-    pub stage: &'a Stage<'a>,
-    pub turns: &'a Turns,
-    pub step: &'a Step,
-    pub rng: ChaCha8Rng,
-    number: usize,
+pub struct Act<'a> {
+    /// What it acts on.
+    pub scene: &'a Scene<'a>,
+    /// What was planned.
+    pub step: &'a ScheduledStep,
+    rng: ChaCha8Rng,
     end: Instant,
+    tell: &'a dyn Fn(Progress),
     announced: bool,
+    /// What crossed the links that it touched.
+    traffic: RefCell<Vec<Traffic>>,
+    /// How many processes it has signalled, if it tried to.
+    signalled: Cell<Option<usize>>,
 }
 
-/// A group's nodes: the leader first if it is known, then the other voters, then the observers.
-pub(crate) struct Group {
+/// The nodes that replicate together.
+#[non_exhaustive]
+pub struct Group {
+    /// As in [`Node::group`].
     pub id: u32,
+    /// The node that the step names or else the leader, then the other voters, then the observers.
     pub nodes: Vec<String>,
+    /// How many of them vote.
     pub voters: usize,
-    leader_known: bool,
+    first_leads: bool,
 }
 
 impl Group {
+    /// How many voters make a majority.
     pub fn majority(&self) -> usize {
         self.voters / 2 + 1
     }
 
+    /// The first node, in words.
     pub fn first(&self) -> String {
-        if self.leader_known { format!("{}, the leader", self.nodes[0]) } else { self.nodes[0].clone() }
+        if self.first_leads { format!("{}, the leader", self.nodes[0]) } else { self.nodes[0].clone() }
     }
 }
 
-/// Each link from one of `from` to one of `to`.
-pub(crate) fn one_way(from: &[String], to: &[String]) -> Vec<(String, String)> {
-    from.iter().flat_map(|from| to.iter().filter(move |to| from != *to).map(|to| (from.clone(), to.clone()))).collect()
-}
+impl<'a> Act<'a> {
+    pub(crate) fn new(scene: &'a Scene<'a>, step: &'a ScheduledStep, end: Instant, tell: &'a dyn Fn(Progress)) -> Self {
+        let rng = ChaCha8Rng::seed_from_u64(step.pick.into());
+        Act { scene, step, rng, end, tell, announced: false, traffic: RefCell::default(), signalled: Cell::new(None) }
+    }
 
-pub(crate) fn both_ways(one: &[String], other: &[String]) -> Vec<(String, String)> {
-    [one_way(one, other), one_way(other, one)].concat()
-}
+    /// Tells how the step ended. One that touched nothing is an attempt, and not a fault.
+    pub(crate) fn finish(self, outcome: anyhow::Result<()>) {
+        let error = outcome.err().map(|error| format!("{error:#}"));
+        match (self.announced, error) {
+            (true, error) => (self.tell)(Progress::Stopped { error: error.or(self.futility().map(String::from)) }),
+            (false, Some(error)) => (self.tell)(Progress::Skipped { error }),
+            (false, None) => {}
+        }
+    }
 
-impl Act<'_> {
+    fn futility(&self) -> Option<&'static str> {
+        let traffic = self.traffic.borrow();
+        if traffic.iter().any(|traffic| traffic.packets() > 0) {
+            return None;
+        }
+        match self.signalled.get() {
+            Some(1..) => None,
+            Some(0) => Some("none of its nodes had a process"),
+            None => (!traffic.is_empty()).then_some("no packet was sent on the links that it touched"),
+        }
+    }
+
     /// Says in the history what the step hit. The first call marks its start.
-    pub fn announce(&mut self, summary: String, nodes: &[String]) {
-        let verb = if std::mem::replace(&mut self.announced, true) { "continue" } else { "start" };
-        let value = json!({"step": self.number, "variant": self.step.variant, "summary": summary, "nodes": nodes});
-        (self.stage.record)(&format!("{verb}-{}", self.step.fault), value);
+    pub fn announce(&mut self, summary: impl Into<String>, nodes: &[String]) {
+        let summary = summary.into();
+        let nodes = nodes.to_vec();
+        (self.tell)(if self.announced {
+            Progress::Continued { summary, nodes }
+        } else {
+            Progress::Started { summary, nodes }
+        });
+        self.announced = true;
     }
 
-    /// Waits until the step is due to be healed.
+    /// Waits until the step is due to be healed, or the run winds up.
     pub async fn hold(&self) {
-        self.stage.stop.until(self.end).await;
+        self.scene.stop.until(self.end).await;
     }
 
+    /// Waits this long, or until the run winds up.
     pub async fn wait(&self, milliseconds: u64) {
-        self.stage.stop.until(Instant::now() + Duration::from_millis(milliseconds)).await;
+        self.scene.stop.until(Instant::now() + Duration::from_millis(milliseconds)).await;
     }
 
+    /// Whether [`Act::hold`] would return at once.
     pub fn is_over(&self) -> bool {
-        self.stage.stop.is_set() || Instant::now() >= self.end
+        self.scene.stop.is_set() || Instant::now() >= self.end
     }
 
+    /// Applies an effect to each `(from, to)`.
+    pub fn impose(&self, links: &[(String, String)], effect: Effect) -> Rule {
+        let rule = self.scene.links.impose(links, effect);
+        self.traffic.borrow_mut().push(rule.traffic());
+        rule
+    }
+
+    /// Lets nothing through on each `(from, to)`.
     pub fn cut(&self, links: &[(String, String)]) -> Rule {
-        self.stage.links.impose(links, Effect::CUT)
+        self.impose(links, Effect::CUT)
     }
 
+    /// SIGKILL. Dropping the hold restarts the nodes.
+    pub fn kill(&self, nodes: &[String]) -> Hold {
+        self.count_processes(nodes);
+        self.scene.processes.kill(nodes)
+    }
+
+    /// SIGSTOP. Dropping the hold resumes the nodes.
+    pub fn pause(&self, nodes: &[String]) -> Hold {
+        self.count_processes(nodes);
+        self.scene.processes.pause(nodes)
+    }
+
+    fn count_processes(&self, nodes: &[String]) {
+        let alive = nodes.iter().filter(|node| self.scene.processes.id(node).is_some()).count();
+        self.signalled.set(Some(self.signalled.get().unwrap_or(0) + alive));
+    }
+
+    /// The names of the nodes that are `wanted`.
     pub fn nodes(&self, wanted: impl Fn(&Node) -> bool) -> Vec<String> {
-        self.stage.system.nodes().into_iter().filter(wanted).map(|node| node.name).collect()
+        self.scene.system.nodes().into_iter().filter(wanted).map(|node| node.name).collect()
     }
 
+    /// A number in the range, which the step's `pick` decides.
+    pub fn draw(&mut self, range: std::ops::Range<u64>) -> u64 {
+        self.rng.random_range(range)
+    }
+
+    /// True with this probability.
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.rng.random_bool(probability)
+    }
+
+    /// One of these, which must not be empty.
     pub fn choose<T: Clone>(&mut self, from: &[T]) -> T {
         from[self.rng.random_range(0..from.len())].clone()
     }
 
+    /// The node that the step names if it is among these, or else any of them.
+    pub fn choose_node(&mut self, from: &[String]) -> String {
+        self.step.node.clone().filter(|named| from.contains(named)).unwrap_or_else(|| self.choose(from))
+    }
+
+    /// The node that the step names, the leader in the variant `leader`, or else any node.
+    pub async fn victim(&mut self) -> String {
+        let group = self.any_group().await;
+        if self.step.variant == "leader" { group.nodes[0].clone() } else { self.choose_node(&group.nodes) }
+    }
+
+    fn named_group(&self) -> Option<u32> {
+        let named = self.step.node.as_ref()?;
+        self.scene.system.nodes().iter().find(|node| node.name == *named).map(|node| node.group)
+    }
+
     /// Any group, and the guests half the time if there are any.
     pub async fn any_group(&mut self) -> Group {
-        if !self.nodes(|node| node.group == Node::GUESTS).is_empty() && self.rng.random() {
+        let has_guests = !self.nodes(|node| node.group == Node::GUESTS).is_empty();
+        if has_guests && self.step.node.is_none() && self.rng.random() {
             return self.group(Node::GUESTS).await;
         }
         self.replica_group(false).await
@@ -170,34 +215,33 @@ impl Act<'_> {
 
     /// A group of replicas. With `holding_data`, the controller only if there is no other.
     pub async fn replica_group(&mut self, holding_data: bool) -> Group {
-        let mut ids: Vec<u32> = self.stage.system.nodes().iter().map(|node| node.group).collect();
+        let mut ids: Vec<u32> = self.scene.system.nodes().iter().map(|node| node.group).collect();
         ids.retain(|&id| id != Node::GUESTS);
         ids.sort_unstable();
         ids.dedup();
         if holding_data && ids.len() > 1 {
             ids.retain(|&id| id != 0);
-            let owning = self.stage.system.shards().map(|shards| shards.owning()).unwrap_or_default();
+            let owning = self.scene.system.shards().map(|shards| shards.owning()).unwrap_or_default();
             if !owning.is_empty() {
                 ids = owning;
             }
         }
-        let id = self.choose(&ids);
+        let id = self.named_group().unwrap_or_else(|| self.choose(&ids));
         self.group(id).await
     }
 
+    /// The group with this number, which must have a node.
     pub async fn group(&mut self, id: u32) -> Group {
-        let leader = self.stage.system.leader(id).await;
-        let mut nodes: Vec<Node> = self.stage.system.nodes().into_iter().filter(|node| node.group == id).collect();
+        let leader = self.scene.system.leader(id).await;
+        let is = |node: &Node, name: &Option<String>| Some(&node.name) == name.as_ref();
+        let mut nodes: Vec<Node> = self.scene.system.nodes().into_iter().filter(|node| node.group == id).collect();
         nodes.shuffle(&mut self.rng);
-        nodes.sort_by_key(|node| (Some(&node.name) != leader.as_ref(), !node.voter));
-        let (voters, leader_known) =
-            (nodes.iter().filter(|node| node.voter).count().max(1), Some(&nodes[0].name) == leader.as_ref());
-        Group { id, nodes: nodes.into_iter().map(|node| node.name).collect(), voters, leader_known }
-    }
-
-    /// Lets one host's requests through but not the replies, so its clients must retry blind.
-    pub fn cut_replies(&mut self, host: usize) -> (Rule, String) {
-        let host = self.stage.clients[host % self.stage.clients.len()].clone();
-        (self.cut(&one_way(&self.nodes(|_| true), std::slice::from_ref(&host))), host)
+        nodes.sort_by_key(|node| (!is(node, &self.step.node), !is(node, &leader), !node.voter));
+        Group {
+            id,
+            voters: nodes.iter().filter(|node| node.voter).count().max(1),
+            first_leads: is(&nodes[0], &leader),
+            nodes: nodes.into_iter().map(|node| node.name).collect(),
+        }
     }
 }

@@ -16,22 +16,34 @@
 #![warn(missing_docs)]
 
 mod act;
+mod fault;
 mod faults;
 mod links;
 #[cfg(target_os = "linux")]
 mod namespaces;
+mod own_program;
 mod plan;
+mod planner;
 mod processes;
 mod relay;
+mod schedule;
 mod stamps;
+mod step;
+mod stop;
 mod system;
 
-pub use act::{Stage, Stop};
-pub use faults::{RECONFIGURATION, fault_names};
+pub use act::{Act, Group, Scene};
+pub use fault::{Ability, Fault, Variant};
+pub use faults::{OwnFault, RECONFIGURATION, builtin_faults, fault_names, reconfiguration_faults};
 pub use links::{Effect, Links, Rule};
 #[cfg(target_os = "linux")]
-pub use namespaces::{Host, Namespaces, enter_sandbox};
-pub use plan::{Plan, Step};
+pub use namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
+pub use own_program::own_program;
+pub use plan::{Plan, Stage, Step};
+pub use planner::Planning;
 pub use processes::{Crash, Hold, Processes, Program, die_with_us};
 pub use relay::Relay;
+pub use schedule::Schedule;
+pub use step::{Progress, ScheduledStep};
+pub use stop::Stop;
 pub use system::{Disks, Members, Node, Reconfiguration, ShardMap, Shards, System};

@@ -3,6 +3,7 @@
 
 use rand::{Rng, RngExt};
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -52,9 +53,32 @@ type Link = (usize, usize);
 #[derive(Default)]
 struct Table {
     hosts: HashMap<String, usize>,
-    rules: BTreeMap<u64, (Vec<Link>, Effect)>,
+    rules: BTreeMap<u64, Imposed>,
     next_rule: u64,
-    effects: HashMap<Link, Effect>,
+    effects: HashMap<Link, Combined>,
+}
+
+struct Imposed {
+    links: Vec<Link>,
+    effect: Effect,
+    traffic: Traffic,
+}
+
+/// All the rules on one link.
+#[derive(Default)]
+struct Combined {
+    effect: Effect,
+    traffic: Vec<Traffic>,
+}
+
+/// Counts the packets that meet one rule.
+#[derive(Clone, Default)]
+pub(crate) struct Traffic(Arc<AtomicU64>);
+
+impl Traffic {
+    pub fn packets(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 impl Table {
@@ -65,9 +89,11 @@ impl Table {
 
     fn combine(&mut self) {
         self.effects.clear();
-        for (links, effect) in self.rules.values() {
-            for &link in links {
-                self.effects.entry(link).and_modify(|so_far| *so_far = so_far.and(*effect)).or_insert(*effect);
+        for rule in self.rules.values() {
+            for &link in &rule.links {
+                let combined = self.effects.entry(link).or_default();
+                combined.effect = combined.effect.and(rule.effect);
+                combined.traffic.push(rule.traffic.clone());
             }
         }
     }
@@ -84,22 +110,29 @@ impl Links {
         let links = links.iter().map(|(from, to)| (table.host(from), table.host(to))).collect();
         table.next_rule += 1;
         let id = table.next_rule;
-        table.rules.insert(id, (links, effect));
+        table.rules.insert(id, Imposed { links, effect, traffic: Traffic::default() });
         table.combine();
         Rule { links: self.clone(), id }
     }
 
     /// What now happens between two hosts.
     pub fn effect(&self, from: &str, to: &str) -> Effect {
-        self.between(self.host(from), self.host(to))
+        let link = (self.host(from), self.host(to));
+        self.0.lock().unwrap().effects.get(&link).map(|combined| combined.effect).unwrap_or_default()
     }
 
     pub(crate) fn host(&self, name: &str) -> usize {
         self.0.lock().unwrap().host(name)
     }
 
-    pub(crate) fn between(&self, from: usize, to: usize) -> Effect {
-        self.0.lock().unwrap().effects.get(&(from, to)).copied().unwrap_or_default()
+    /// Counts a packet, and says what happens to it.
+    pub(crate) fn cross(&self, from: usize, to: usize) -> Effect {
+        let table = self.0.lock().unwrap();
+        let Some(combined) = table.effects.get(&(from, to)) else { return Effect::default() };
+        for traffic in &combined.traffic {
+            traffic.0.fetch_add(1, Ordering::Relaxed);
+        }
+        combined.effect
     }
 }
 
@@ -108,6 +141,12 @@ impl Links {
 pub struct Rule {
     links: Links,
     id: u64,
+}
+
+impl Rule {
+    pub(crate) fn traffic(&self) -> Traffic {
+        self.links.0.lock().unwrap().rules[&self.id].traffic.clone()
+    }
 }
 
 impl Drop for Rule {

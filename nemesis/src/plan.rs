@@ -1,11 +1,11 @@
-//! The plan: which fault comes when. It is a pure function of the seed and the settings. Whom a
-//! step hits, such as "the leader", is worked out when it runs.
+//! The short way to use the built-in faults: by name, with events as JSON. [`Schedule`] does more.
 
-use crate::faults::{self, Fault, Variant};
-use anyhow::{Result, ensure};
-use rand::{RngExt, SeedableRng, seq::SliceRandom};
-use rand_chacha::ChaCha8Rng;
+use crate::faults::{OwnFault, RECONFIGURATION, builtin_faults, reconfiguration_faults};
+use crate::{Fault, Links, Planning, Processes, Progress, Scene, Schedule, ScheduledStep, Stop, System};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// The faults of one run.
@@ -33,27 +33,16 @@ pub struct Step {
     pub pick: u32,
 }
 
-/// Deals one fault's variants: each of its sharp ones in every round, and the others in turn.
-struct Deck {
-    fault: String,
-    sharp: Vec<Variant>,
-    others: Vec<Variant>,
+fn named(name: &str) -> Arc<dyn Fault> {
+    let builtin = builtin_faults().into_iter().chain(reconfiguration_faults()).find(|fault| fault.name() == name);
+    builtin.unwrap_or_else(|| Arc::new(OwnFault::new(name)))
 }
 
-impl Deck {
-    fn new(name: &str, available: &[&str], rng: &mut ChaCha8Rng) -> Deck {
-        let allowed = faults::named(name)
-            .variants
-            .iter()
-            .filter(|variant| variant.needs.is_none_or(|other| available.contains(&other)));
-        let (sharp, mut others): (Vec<Variant>, _) = allowed.partition(|variant| variant.sharp);
-        others.shuffle(rng);
-        Deck { fault: name.into(), sharp, others }
-    }
-
-    fn round(&self, number: usize) -> impl Iterator<Item = (&str, Variant)> {
-        let other = self.others.iter().cycle().nth(number);
-        self.sharp.iter().chain(other).map(|&variant| (&*self.fault, variant))
+impl From<&Plan> for Schedule {
+    fn from(plan: &Plan) -> Schedule {
+        let step =
+            |Step { at, lasts, fault, variant, pick }| ScheduledStep { at, lasts, fault, variant, pick, node: None };
+        Schedule { steps: plan.steps.iter().cloned().map(step).collect() }
     }
 }
 
@@ -61,93 +50,63 @@ impl Plan {
     /// A step begins about every `interval`, and every fault gets its first one early.
     /// `sharded` says whether the system has a controller and groups to cut apart.
     pub fn new(seed: u64, requested: &[&str], sharded: bool, limit: Duration, interval: Duration) -> Plan {
-        let (rng, limit, interval) =
-            (&mut ChaCha8Rng::seed_from_u64(seed), limit.as_secs_f64(), interval.as_secs_f64().max(0.05));
-        let mut names = requested.to_vec();
-        names.sort_unstable();
-        names.dedup();
-        let available: Vec<&str> = names.iter().copied().chain(sharded.then_some(faults::SHARDED)).collect();
-        let (plain, decks): (Vec<Deck>, Vec<Deck>) = names
-            .iter()
-            .map(|name| Deck::new(name, &available, rng))
-            .partition(|deck| deck.fault == faults::RECONFIGURATION[0]);
-        let mut plan = Plan::default();
-        let mut add = |at: f64, (fault, variant): (&str, Variant), rng: &mut ChaCha8Rng| {
-            let lasts = rng.random_range(variant.lasts.0..=variant.lasts.1);
-            let rounded = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
-            plan.steps.push(Step {
-                at: rounded(at),
-                lasts: rounded(lasts),
-                fault: fault.into(),
-                variant: variant.name.into(),
-                pick: rng.random(),
-            });
-            at + lasts
-        };
+        let (background, faults) =
+            requested.iter().map(|name| named(name)).partition(|fault| fault.name() == RECONFIGURATION[0]);
+        Plan::of(Schedule::draw(&Planning { seed, faults, background, sharded, limit, interval }))
+    }
 
-        let (mut at, mut calm_at) = (1f64.min(limit / 5.0), 0f64);
-        for round in (0..).take_while(|_| !decks.is_empty()) {
-            let mut hands: Vec<_> = decks.iter().map(|deck| deck.round(round)).collect();
-            let mut firsts: Vec<_> = hands.iter_mut().filter_map(Iterator::next).collect();
-            let mut rest: Vec<_> = hands.into_iter().flatten().collect();
-            firsts.shuffle(rng);
-            rest.shuffle(rng);
-            let promised = if round == 0 { firsts.len() } else { 0 };
-            for (place, card) in firsts.into_iter().chain(rest).enumerate() {
-                // A sharp variant needs a working system to aim at, so earlier faults end first.
-                at = if card.1.sharp && !card.1.slight { at.max(calm_at + 1.0) } else { at };
-                at = if place < promised { at.min(0.85 * limit * (place + 1) as f64 / promised as f64) } else { at };
-                if at < limit - 0.5 || place < promised {
-                    let end = add(at, card, rng);
-                    calm_at = if card.1.slight { calm_at } else { calm_at.max(end) };
-                }
-                at += if card.1.slight { 0.2 } else { interval * rng.random_range(0.5..1.5) };
-            }
-            if at >= limit {
-                break;
-            }
-        }
-        for deck in plain {
-            let mut at = 0.5f64.min(limit / 10.0);
-            for card in (0..).flat_map(|round| deck.round(round)) {
-                add(at, card, rng);
-                at += rng.random_range(0.5..2.0);
-                if at >= limit {
-                    break;
-                }
-            }
-        }
-        plan.steps.sort_by(|one, other| one.at.total_cmp(&other.at));
-        plan
+    fn of(schedule: Schedule) -> Plan {
+        let step = |ScheduledStep { at, lasts, fault, variant, pick, .. }| Step { at, lasts, fault, variant, pick };
+        Plan { steps: schedule.steps.into_iter().map(step).collect() }
     }
 
     /// Multiplies every time, for a system that takes longer to notice a fault.
-    pub fn stretched(mut self, factor: f64) -> Plan {
-        self.steps.iter_mut().for_each(|step| (step.at, step.lasts) = (step.at * factor, step.lasts * factor));
-        self
+    pub fn stretched(self, factor: f64) -> Plan {
+        Plan::of(Schedule::from(&self).stretched(factor))
     }
 
     /// Checks a plan that was written or edited by hand against the faults that the target can take.
     pub fn check(&self, possible: &[&str]) -> Result<()> {
-        for (number, Step { at, lasts, fault, variant, .. }) in (1..).zip(&self.steps) {
-            ensure!(
-                possible.contains(&&**fault),
-                "step {number}: the fault {fault:?} is not one of {}",
-                possible.join(", ")
-            );
-            let Fault { variants, .. } = faults::named(fault);
-            let known: Vec<&str> = variants.iter().map(|variant| variant.name).collect();
-            ensure!(
-                known.contains(&&**variant),
-                "step {number}: the variant {variant:?} is not one of {}",
-                known.join(", ")
-            );
-            ensure!(
-                [at, lasts].iter().all(|seconds| (0.0..1e7).contains(*seconds)),
-                "step {number}: times must be from 0 to 10,000,000 seconds"
-            );
-        }
-        Ok(())
+        let faults: Vec<_> = possible.iter().map(|name| named(name)).collect();
+        Schedule::from(self).check(&faults).map_err(|error| anyhow!("{error:#}"))
+    }
+}
+
+/// Everything that a plan's faults act on.
+pub struct Stage<'a> {
+    /// The system under test.
+    pub system: &'a dyn System,
+    /// Its processes.
+    pub processes: &'a Processes,
+    /// Its network.
+    pub links: &'a Links,
+    /// The clients' hosts that faults may cut off.
+    pub clients: &'a [String],
+    /// Notes an event in the history, as its `f` and its `value`.
+    pub record: &'a dyn Fn(&str, Value),
+    /// Ends the plan early.
+    pub stop: &'a Stop,
+}
+
+impl Stage<'_> {
+    /// Returns when every step that began has been healed.
+    pub async fn perform(&self, plan: &Plan) {
+        let faults: Vec<_> = plan.steps.iter().map(|step| named(&step.fault)).collect();
+        let scene = Scene::new(self.system, self.processes, self.links, self.clients, self.stop);
+        Schedule::from(plan)
+            .perform(&faults, &scene, &|number, step, progress| self.tell(number, step, progress))
+            .await;
+    }
+
+    fn tell(&self, number: usize, step: &ScheduledStep, progress: Progress) {
+        let hit = |summary, nodes| json!({"step": number, "variant": step.variant, "summary": summary, "nodes": nodes});
+        let (verb, value) = match progress {
+            Progress::Started { summary, nodes } => ("start", hit(summary, nodes)),
+            Progress::Continued { summary, nodes } => ("continue", hit(summary, nodes)),
+            Progress::Stopped { error } => ("stop", json!({"step": number, "error": error})),
+            Progress::Skipped { error } => ("skip", json!({"step": number, "variant": step.variant, "error": error})),
+        };
+        (self.record)(&format!("{verb}-{}", step.fault), value);
     }
 }
 
@@ -184,7 +143,7 @@ mod tests {
     fn a_long_run_has_every_variant_and_overlaps() {
         let steps = plan(1, &everything(), 900).steps;
         for fault in everything() {
-            for variant in faults::named(fault).variants {
+            for variant in named(fault).variants() {
                 assert!(
                     steps.iter().any(|step| step.fault == fault && step.variant == variant.name),
                     "{fault} {}",

@@ -53,7 +53,8 @@ impl Relay {
 
     /// Returns the socket that the host must use, and the address at which others reach it.
     pub fn add_host(&self, name: &str) -> Result<(UdpSocket, SocketAddr)> {
-        let (socket, advertised) = (UdpSocket::bind("127.0.0.1:0")?, UdpSocket::bind("127.0.0.1:0")?);
+        let socket = UdpSocket::bind("127.0.0.1:0")?;
+        let advertised = UdpSocket::bind("127.0.0.1:0")?;
         setsockopt(&advertised, RcvBuf, &(4 << 20))?;
         advertised.set_nonblocking(true)?;
         let address = advertised.local_addr()?;
@@ -74,7 +75,7 @@ async fn forward(
         let Ok((length, source)) = incoming.recv_from(&mut buffer).await else { continue };
         let Some(from) = senders.borrow().get(&source).cloned() else { continue };
         // A send that fails is a lost packet.
-        for delay in links.between(from.id, to.id).deliveries(&mut rng) {
+        for delay in links.cross(from.id, to.id).deliveries(&mut rng) {
             if delay.is_zero() {
                 let _ = from.advertised.send_to(&buffer[..length], to.real);
             } else if Rc::strong_count(&from) < DELAYED_PACKETS {

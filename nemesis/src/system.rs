@@ -18,6 +18,11 @@ pub struct Node {
 impl Node {
     /// The group of processes that use the system and replicate nothing, such as MapReduce workers.
     pub const GUESTS: u32 = u32::MAX;
+
+    /// A voter in a system that has one group.
+    pub fn voter(name: impl Into<String>) -> Node {
+        Node { name: name.into(), group: 1, voter: true }
+    }
 }
 
 /// A running system. Only `nodes` is required; a fault that needs more is offered only if it is there.
@@ -61,6 +66,13 @@ pub struct ShardMap {
     pub owners: Vec<Option<u32>>,
     /// Whether every shard has reached its owner.
     pub settled: bool,
+}
+
+impl ShardMap {
+    /// The groups that have not joined.
+    pub fn absent(&self) -> Vec<u32> {
+        self.groups.iter().copied().filter(|group| !self.joined.contains(group)).collect()
+    }
 }
 
 /// A change to the shard map.

@@ -1,19 +1,16 @@
-//! Many runs together: an index page, JUnit XML and a Markdown summary.
+//! Many runs together.
 
 use crate::Results;
-use anyhow::{Context, Result};
 use checker::Verdict;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use serde::Serialize;
-use std::fmt::Write;
-use std::path::Path;
-use std::time::Duration;
 
 /// One run of a batch.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Entry {
     /// The run's folder, inside the batch's.
     pub name: String,
+    /// Its name in JUnit XML, which has no seed in it and so is the same from night to night.
+    pub case: String,
     /// The command that repeats it.
     pub repeat: String,
     /// How long it took.
@@ -29,6 +26,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// `None` if the run broke down.
+    pub fn verdict(&self) -> Option<Verdict> {
+        self.results.as_ref().map(|results| results.verdict)
+    }
+
     /// The verdict, or `error`.
     pub fn outcome(&self) -> String {
         self.results.as_ref().map_or("error".into(), |results| results.verdict.to_string())
@@ -63,7 +65,7 @@ impl Batch {
     pub fn verdict(&self) -> Verdict {
         self.runs
             .iter()
-            .map(|run| run.results.as_ref().map_or(Verdict::Unknown, |results| results.verdict))
+            .map(|run| run.verdict().unwrap_or(Verdict::Unknown))
             .chain((self.runs.len() < self.breadth).then_some(Verdict::Unknown))
             .max()
             .unwrap_or(Verdict::Unknown)
@@ -79,55 +81,5 @@ impl Batch {
             .map(|(count, name)| format!("{count} {name}"))
             .collect::<Vec<_>>()
             .join(", ")
-    }
-
-    /// Writes `index.html`, `junit.xml` and `summary.md`.
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        for (name, text) in [
-            ("index.html", crate::html::index_page(self)),
-            ("junit.xml", self.junit()?),
-            ("summary.md", self.markdown()?),
-        ] {
-            let path = folder.join(name);
-            std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(())
-    }
-
-    fn junit(&self) -> Result<String> {
-        let mut suite = TestSuite::new("shardquake");
-        for run in &self.runs {
-            let mut status = match (&*run.outcome(), self.planted) {
-                ("valid", false) | ("invalid", true) => TestCaseStatus::success(),
-                ("valid" | "invalid", _) => TestCaseStatus::non_success(NonSuccessKind::Failure),
-                _ => TestCaseStatus::non_success(NonSuccessKind::Error),
-            };
-            let findings = run.findings();
-            status.set_message(findings.first().cloned().unwrap_or_default());
-            status.set_description(format!("{}\nRepeat with: {}", findings.join("\n"), run.repeat));
-            let mut case = TestCase::new(&*run.name, status);
-            case.set_classname("shardquake").set_time(Duration::from_secs_f64(run.seconds));
-            suite.add_test_case(case);
-        }
-        if self.skipped > 0 {
-            let mut case = TestCase::new(format!("{} runs not started", self.skipped), TestCaseStatus::skipped());
-            case.set_classname("shardquake");
-            suite.add_test_case(case);
-        }
-        let mut report = Report::new("shardquake");
-        report.add_test_suite(suite);
-        Ok(report.to_string()?)
-    }
-
-    fn markdown(&self) -> Result<String> {
-        let mut text = format!("**{}**: {}\n", self.verdict(), self.tally());
-        for run in self.runs.iter().filter(|run| run.outcome() != "valid") {
-            write!(text, "\n`{}` is {}:\n\n", run.name, run.outcome())?;
-            // An indented block keeps whatever the system under test said from being read as markup.
-            for line in run.findings().iter().chain([&run.repeat]).flat_map(|text| text.split(['\n', '\r'])) {
-                writeln!(text, "    {line}")?;
-            }
-        }
-        Ok(text)
     }
 }

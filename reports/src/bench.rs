@@ -1,11 +1,8 @@
-//! The results of a benchmark, and the files made from them.
+//! The results of a benchmark.
 
-use crate::latency::write_hlog;
-use anyhow::{Context, Result};
 use hdrhistogram::Histogram;
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 /// A whole benchmark.
@@ -210,25 +207,5 @@ impl Bench {
         lines.push(String::new());
         lines.extend(self.notes.iter().map(|note| format!("note:   {note}")));
         lines.join("\n")
-    }
-
-    /// Writes `results.json`, `latency.hlog` and `report.html`.
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let mut tagged = Vec::new();
-        for measured in &self.measurements {
-            // A tag may hold no comma or white space.
-            let tag = format!("{}/{}", measured.target, measured.concurrency).replace([',', ' ', '\r', '\n'], "_");
-            tagged.extend(measured.intervals.iter().map(|interval| (interval, tag.clone())));
-        }
-        tagged.sort_by_key(|(interval, _)| interval.start);
-        let intervals = tagged.iter().map(|(second, tag)| (second.start, second.length, &**tag, &second.latency));
-        let files = [
-            ("results.json", serde_json::to_vec_pretty(&self.json())?),
-            ("latency.hlog", write_hlog(self.started, intervals)?),
-            ("report.html", crate::html::bench_page(self).into()),
-        ];
-        files.into_iter().map(|(name, bytes)| (folder.join(name), bytes)).try_for_each(|(path, bytes)| {
-            std::fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))
-        })
     }
 }

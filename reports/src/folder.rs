@@ -1,59 +1,15 @@
-//! A run's folder, and what is known before the run starts.
+//! A run's folder.
 
-use crate::Results;
+use crate::events::Event;
+use crate::run_info::{FORMAT, RunInfo, Scope};
+use crate::{Results, first_release};
 use anyhow::{Context, Result, bail, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
-pub(crate) const FORMAT: u32 = 1;
-
-/// `run.json`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct RunInfo {
-    format: u32,
-    /// UTC, in RFC 3339. It is time 0 of the history.
-    pub started: String,
-    /// As it was typed.
-    pub command: String,
-    /// A command that runs the same test with the same seed.
-    pub repeat: String,
-    /// Shardquake's.
-    pub version: String,
-    /// What was asked for.
-    pub settings: Settings,
-}
-
-/// A run's settings, with every default filled in.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-#[allow(missing_docs, reason = "each is the flag of the same name")]
-pub struct Settings {
-    pub target: String,
-    pub workload: String,
-    pub nemesis: Vec<String>,
-    pub reconfig: bool,
-    pub seed: u64,
-    pub time_limit_seconds: f64,
-    pub nemesis_interval_seconds: f64,
-    pub concurrency: usize,
-    pub rate: f64,
-    pub groups: u32,
-    pub replicas: u64,
-    pub observers: u64,
-    pub shards: u32,
-    pub plant: Option<String>,
-}
-
-impl RunInfo {
-    /// For a run that starts at `started`.
-    pub fn new(started: SystemTime, command: String, repeat: String, settings: Settings) -> RunInfo {
-        let started = humantime::format_rfc3339_micros(started).to_string();
-        RunInfo { format: FORMAT, started, command, repeat, version: env!("CARGO_PKG_VERSION").into(), settings }
-    }
-}
+const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// The folder of one run.
 #[derive(Clone, Debug)]
@@ -99,6 +55,28 @@ impl RunFolder {
         Ok(RunFolder { path: path.into(), info })
     }
 
+    /// What the run set out to exercise.
+    pub fn scope(&self) -> Scope {
+        self.info.scope.clone().unwrap_or_else(|| first_release::scope(&self.info.settings))
+    }
+
+    /// Reads `history.jsonl` line by line. A last line that a crash cut short is left out.
+    pub fn events(&self) -> Result<impl Iterator<Item = Result<Event>>> {
+        let path = self.history();
+        let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let is_blank = |line: &std::io::Result<Vec<u8>>| line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty());
+        let mut lines = BufReader::new(file).split(b'\n').zip(1..).filter(move |(line, _)| !is_blank(line)).peekable();
+        let is_old = self.info.scope.is_none();
+        Ok(std::iter::from_fn(move || {
+            let (line, number) = lines.next()?;
+            match line.map_err(Into::into).and_then(|line| parse(&line)) {
+                Ok(event) => Some(Ok(if is_old { first_release::event(event) } else { event })),
+                Err(_) if lines.peek().is_none() => None,
+                Err(error) => Some(Err(error.context(format!("{}, line {number}", path.display())))),
+            }
+        }))
+    }
+
     /// The path of `history.jsonl`.
     pub fn history(&self) -> PathBuf {
         self.path.join("history.jsonl")
@@ -116,7 +94,12 @@ impl RunFolder {
 
     /// Reads `results.json`.
     pub fn results(&self) -> Result<Results> {
-        read_json(&self.path.join("results.json"))
+        self.read_json("results.json")
+    }
+
+    /// Reads one of the folder's JSON files.
+    pub fn read_json<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        read_json(&self.path.join(name))
     }
 
     /// Writes one of the folder's JSON files.
@@ -131,7 +114,11 @@ impl RunFolder {
     }
 }
 
+fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    Ok(serde_json::from_slice(bytes.strip_prefix(BOM).unwrap_or(bytes))?)
+}
+
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || anyhow::Ok(serde_json::from_slice(&fs::read(path)?)?);
+    let read = || parse(&fs::read(path)?);
     read().with_context(|| format!("cannot read {}", path.display()))
 }

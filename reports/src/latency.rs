@@ -40,7 +40,7 @@ impl Recording {
         // The latest end among the faults that had started by then.
         let mut reach: Vec<(u64, u64)> = Vec::new();
         for fault in self.faults.iter().filter(|fault| fault.is_harmful()) {
-            reach.push((fault.start, reach.last().map_or(0, |&(_, end)| end).max(fault.end)));
+            reach.push((fault.start, reach.last().map_or(0, |&(_, end)| end).max(fault.end(self))));
         }
         let mut all = BTreeMap::<&str, [Latencies; 3]>::new();
         for op in &self.ops {

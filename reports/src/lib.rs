@@ -10,16 +10,24 @@
 #![warn(missing_docs)]
 
 mod batch;
+mod batch_files;
 mod bench;
+mod bench_files;
+mod doubt;
+pub mod events;
+mod first_release;
 mod folder;
 mod html;
 mod latency;
 mod recording;
 mod results;
+mod run_info;
 
-pub use folder::{RunFolder, RunInfo, Settings};
+pub use doubt::{Doubt, DoubtKind};
+pub use folder::RunFolder;
 pub use html::check_page;
 pub use results::{Coverage, Results};
+pub use run_info::{RunInfo, Scope, Settings};
 
 // These serve the `shardquake` command alone, and are not a public API.
 #[doc(hidden)]

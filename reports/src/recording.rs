@@ -1,25 +1,29 @@
 //! A history with what the checker ignores: times, nodes, errors, faults and other events.
 
-use crate::Coverage;
-use anyhow::{Context, Result};
-use checker::{History, Outcome, Report};
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use crate::events::{self, Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation, Source};
+use checker::{Annotation, History, Outcome, Report};
+use serde_json::Value;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::sync::Arc;
+
+/// In other people's histories, an event's time is its position times this.
+const POSITION: u64 = 1000;
+const LONGEST_SUMMARY: usize = 300;
 
 /// Everything that a report shows.
 pub struct Recording {
     /// In the order of `History::operations`.
     pub(crate) ops: Vec<Op>,
-    pub(crate) notes: Vec<Note>,
+    pub(crate) observations: Vec<Observed>,
+    /// The anomalies that the runner noticed, and not the checker.
+    pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) end: u64,
-    /// Whether times are nanoseconds. In other people's histories they are positions, times 1,000.
+    /// Whether times are nanoseconds, and not positions.
     pub(crate) timed: bool,
+    /// While events are taken in: how many operations have begun, and each process's open one.
+    begun: usize,
+    open: HashMap<i64, usize>,
 }
 
 pub(crate) struct Op {
@@ -37,13 +41,34 @@ pub(crate) struct Op {
 pub(crate) struct Answer {
     pub node: Option<String>,
     pub error: Option<String>,
-    pub shard: Option<u64>,
+    pub shard: Option<u32>,
     pub timeout: bool,
-    repeat: bool,
-    after_move: bool,
 }
 
 impl Op {
+    fn untimed(op: &checker::Operation, has_keys: bool) -> Op {
+        let paired_key = || op.output().unwrap_or(&op.input.value).get(0).filter(|_| has_keys);
+        let (start, end) = op.interval();
+        Op {
+            index: op.index,
+            process: op.process,
+            f: op.input.f.clone(),
+            key: op.input.key.as_deref().or_else(paired_key).map(plain),
+            outcome: match op.outcome {
+                Outcome::Ok(_) => Outcome::Ok(()),
+                Outcome::Fail => Outcome::Fail,
+                Outcome::Info => Outcome::Info,
+            },
+            start: start as u64 * POSITION,
+            end: end.map(|end| end as u64 * POSITION),
+            answer: Answer {
+                node: op.node().map(String::from),
+                error: op.error().map(String::from),
+                ..Answer::default()
+            },
+        }
+    }
+
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok(())
     }
@@ -57,21 +82,19 @@ impl Op {
     }
 }
 
-/// An event whose process is a name.
-pub(crate) struct Note {
+pub(crate) struct Observed {
     pub time: u64,
-    pub process: String,
-    pub f: String,
-    pub value: Value,
+    pub what: Observation,
 }
 
-impl Note {
-    pub fn text(&self, field: &str) -> String {
-        plain(&self.value[field])
-    }
+pub(crate) struct Finding {
+    pub time: u64,
+    pub explanation: String,
+    /// The node that crashed.
+    pub node: Option<String>,
 }
 
-fn plain(value: &Value) -> String {
+pub(crate) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
@@ -79,10 +102,10 @@ pub(crate) struct Fault {
     pub name: String,
     pub summary: String,
     pub start: u64,
-    pub end: u64,
-    /// Why it did not do all that it set out to.
-    pub error: Option<String>,
-    step: Value,
+    /// `None` if it was never healed.
+    healed: Option<u64>,
+    /// `None` in other people's histories.
+    step: Option<usize>,
 }
 
 impl Fault {
@@ -90,123 +113,130 @@ impl Fault {
     pub fn is_harmful(&self) -> bool {
         self.name != "reconfig"
     }
-}
 
-#[derive(Deserialize)]
-struct Line<'a> {
-    time: u64,
-    process: Value,
-    #[serde(rename = "type")]
-    kind: &'a str,
-    #[serde(borrow)]
-    f: std::borrow::Cow<'a, str>,
-    #[serde(borrow)]
-    value: Option<&'a RawValue>,
-    node: Option<String>,
-    error: Option<String>,
-    shard: Option<u64>,
-    #[serde(default)]
-    groups: Vec<u32>,
-    #[serde(default)]
-    repeat: bool,
-    #[serde(default)]
-    timeout: bool,
+    pub fn end(&self, recording: &Recording) -> u64 {
+        self.healed.unwrap_or(recording.end)
+    }
 }
 
 impl Recording {
+    /// For one of our own runs, whose events must then be given to [`Recording::take`] in order.
+    pub fn timed(history: &History, report: &Report) -> Recording {
+        let has_keys = report.keys.iter().any(|key| key.key.is_some());
+        Recording {
+            ops: history.operations().iter().map(|op| Op::untimed(op, has_keys)).collect(),
+            observations: Vec::new(),
+            findings: Vec::new(),
+            faults: Vec::new(),
+            end: 1,
+            timed: true,
+            begun: 0,
+            open: HashMap::new(),
+        }
+    }
+
     /// Any history, on an axis of event positions.
     pub(crate) fn untimed(history: &History, report: &Report) -> Recording {
-        let paired = report.keys.iter().any(|key| key.key.is_some());
-        let op = |op: &checker::Operation| Op {
-            index: op.index,
-            process: op.process,
-            f: op.input.f.clone(),
-            key: op
-                .input
-                .key
-                .as_deref()
-                .or_else(|| op.output().unwrap_or(&op.input.value).get(0).filter(|_| paired))
-                .map(plain),
-            outcome: match op.outcome {
-                Outcome::Ok(_) => Outcome::Ok(()),
-                Outcome::Fail => Outcome::Fail,
-                Outcome::Info => Outcome::Info,
-            },
-            start: op.interval().0 as u64 * 1000,
-            end: op.interval().1.map(|end| end as u64 * 1000),
-            answer: Answer::default(),
-        };
-        let ops: Vec<Op> = history.operations().iter().map(op).collect();
-        let end = ops.iter().map(|op| op.end.unwrap_or(op.start)).max().unwrap_or(0) + 1000;
-        Recording { ops, notes: Vec::new(), faults: Vec::new(), end, timed: false }
-    }
-
-    /// One of our own histories, which `history` was read from.
-    pub fn read(path: &Path, history: &History, report: &Report) -> Result<Recording> {
-        let mut recording = Recording { timed: true, end: 1, ..Self::untimed(history, report) };
-        let (mut invoked, mut open) = (0..recording.ops.len(), HashMap::new());
-        let mut lines = BufReader::new(File::open(path)?).split(b'\n').zip(1..).peekable();
-        while let Some((bytes, number)) = lines.next() {
-            let bytes = bytes?;
-            let line: Line = match serde_json::from_slice(&bytes) {
-                // The checker has already warned of a last line that is cut short.
-                Err(_) if lines.peek().is_none() || bytes.trim_ascii().is_empty() => continue,
-                line => line.with_context(|| format!("{}, line {number}", path.display()))?,
-            };
-            recording.end = recording.end.max(line.time);
-            match (line.process.as_i64(), line.kind) {
-                (Some(process), "invoke") => {
-                    let Some(position) = invoked.next() else { break };
-                    (recording.ops[position].start, recording.ops[position].end) = (line.time, None);
-                    open.insert(process, position);
-                }
-                (Some(process), _) => {
-                    let Some(op) = open.remove(&process).map(|position| &mut recording.ops[position]) else { continue };
-                    let after_move = line.repeat
-                        && line
-                            .groups
-                            .split_last()
-                            .is_some_and(|(last, earlier)| !earlier.is_empty() && !earlier.contains(last));
-                    op.end = Some(line.time.max(op.start));
-                    op.answer = Answer {
-                        node: line.node,
-                        error: line.error,
-                        shard: line.shard,
-                        timeout: line.timeout,
-                        repeat: line.repeat,
-                        after_move,
-                    };
-                }
-                (None, _) => {
-                    let value = line.value.map(|raw| serde_json::from_str(raw.get())).transpose()?.unwrap_or_default();
-                    recording.note(Note { time: line.time, process: plain(&line.process), f: line.f.into(), value });
-                }
-            }
+        let mut recording = Recording { timed: false, ..Recording::timed(history, report) };
+        for Annotation { position, process, f, value, .. } in history.annotations() {
+            recording.note(*position as u64 * POSITION, &Note::parse(process, f, value.clone()));
         }
-        let end = recording.end;
-        recording.faults.iter_mut().for_each(|fault| fault.end = fault.end.min(end));
-        Ok(recording)
+        let last_op = recording.ops.iter().map(|op| op.end.unwrap_or(op.start)).max();
+        let last_note = history.annotations().last().map(|note| note.position as u64 * POSITION);
+        recording.end = last_op.max(last_note).unwrap_or(0) + POSITION;
+        recording
     }
 
-    fn note(&mut self, note: Note) {
-        let same_step = self.faults.iter_mut().rfind(|fault| fault.step == note.value["step"]);
-        match (note.f.split_once('-').filter(|_| note.process == "nemesis"), same_step) {
-            (Some(("start", name)), _) => {
+    /// Takes in the next event.
+    pub fn take(&mut self, event: &Event) {
+        self.end = self.end.max(event.time);
+        match &event.kind {
+            EventKind::Invoke { process, .. } => self.begin(*process, event.time),
+            EventKind::Complete { process, outcome, source, .. } => {
+                self.complete(*process, event.time, outcome, source)
+            }
+            EventKind::Note(note) => self.note(event.time, note),
+        }
+    }
+
+    fn begin(&mut self, process: i64, time: u64) {
+        let Some(op) = self.ops.get_mut(self.begun) else { return };
+        op.start = time;
+        op.end = None;
+        self.open.insert(process, self.begun);
+        self.begun += 1;
+    }
+
+    fn complete(&mut self, process: i64, time: u64, outcome: &events::Outcome, source: &Source) {
+        let Some(op) = self.open.remove(&process).map(|position| &mut self.ops[position]) else { return };
+        let error = match outcome {
+            events::Outcome::Ok(_) => None,
+            events::Outcome::Fail(error) | events::Outcome::Info(error) => Some(error.clone()),
+        };
+        op.end = Some(time.max(op.start));
+        op.answer = Answer { node: source.node.clone(), error, shard: source.shard, timeout: source.timeout };
+    }
+
+    fn note(&mut self, time: u64, note: &Note) {
+        match note {
+            Note::Fault(event) => self.own_fault(time, event),
+            Note::Observation(what) => self.observations.push(Observed { time, what: what.clone() }),
+            Note::Notice(Notice::Crash { explanation, node }) => {
+                self.findings.push(Finding { time, explanation: explanation.clone(), node: node.clone() });
+            }
+            Note::Notice(Notice::NoProgress { explanation }) => {
+                self.findings.push(Finding { time, explanation: explanation.clone(), node: None });
+            }
+            Note::Other { process, f, value } if process.contains("nemesis") => self.jepsen_fault(time, f, value),
+            Note::Notice(_) | Note::Other { .. } => {}
+        }
+    }
+
+    fn own_fault(&mut self, time: u64, event: &FaultEvent) {
+        let step = Some(event.step);
+        match (&event.phase, self.faults.iter_mut().rfind(|fault| fault.step == step)) {
+            (FaultPhase::Start { summary, .. }, _) => {
                 self.faults.push(Fault {
-                    name: name.into(),
-                    summary: note.text("summary"),
-                    start: note.time,
-                    end: u64::MAX,
-                    error: None,
-                    step: note.value["step"].clone(),
+                    name: event.fault.clone(),
+                    summary: summary.clone(),
+                    start: time,
+                    healed: None,
+                    step,
                 });
             }
-            (Some(("continue", _)), Some(fault)) => fault.summary += &format!("; {}", note.text("summary")),
-            (Some(("stop", _)), Some(fault)) => {
-                (fault.end, fault.error) = (note.time, note.value["error"].as_str().map(String::from));
-                fault.summary.extend(fault.error.iter().map(|error| format!("; stopped short: {error}")));
+            (FaultPhase::Continue { summary, .. }, Some(fault)) => fault.summary += &format!("; {summary}"),
+            (FaultPhase::Stop { error, .. }, Some(fault)) => {
+                fault.healed = Some(time);
+                fault.summary.extend(error.iter().map(|error| format!("; stopped short: {error}")));
             }
-            _ => self.notes.push(note),
+            _ => {}
+        }
+    }
+
+    /// Jepsen's nemesis notes each operation twice, as it begins and as it ends, and names them by convention.
+    fn jepsen_fault(&mut self, time: u64, f: &str, value: &Value) {
+        let (verb, subject) = f.split_once('-').unwrap_or((f, ""));
+        let is_restart = f == "start" && self.faults.iter().any(|fault| fault.name == "kill");
+        let healed = match verb {
+            "stop" | "heal" | "reset" => Some(subject),
+            "resume" => Some("pause"),
+            _ if is_restart || verb == "restart" => Some("kill"),
+            _ => None,
+        };
+        let mut open = self.faults.iter_mut().filter(|fault| fault.healed.is_none());
+        if let Some(name) = healed {
+            return open.filter(|fault| fault.name.starts_with(name)).for_each(|fault| fault.healed = Some(time));
+        }
+        let name = match (verb, subject) {
+            ("start", "") => "fault",
+            ("start", subject) => subject,
+            _ => f,
+        };
+        let summary = if value.is_null() { f.into() } else { plain(value).chars().take(LONGEST_SUMMARY).collect() };
+        match open.find(|fault| fault.name == name) {
+            Some(fault) if !value.is_null() => fault.summary = summary,
+            Some(_) => {}
+            None => self.faults.push(Fault { name: name.into(), summary, start: time, healed: None, step: None }),
         }
     }
 
@@ -215,35 +245,41 @@ impl Recording {
         found.or_else(|| self.ops.iter().position(|op| op.index == index))
     }
 
-    pub(crate) fn op(&self, index: u64) -> Option<&Op> {
-        self.position(index).map(|position| &self.ops[position])
-    }
-
-    pub(crate) fn observed(&self, f: &'static str) -> impl Iterator<Item = &Note> {
-        self.notes.iter().filter(move |note| note.process == "monitor" && note.f == f)
-    }
-
-    /// The anomalies that the runner noticed, and not the checker.
-    pub(crate) fn findings(&self) -> impl Iterator<Item = &Note> {
-        self.notes.iter().filter(|note| note.process == "harness" && matches!(&*note.f, "crash" | "no-progress"))
-    }
-
-    pub(crate) fn coverage(&self) -> Coverage {
-        let changes = |f| self.observed(f).filter(|note| !note.value["was"].is_null()).count() as u64;
-        let answers = |wanted: fn(&Answer) -> bool| self.ops.iter().filter(|op| wanted(&op.answer)).count() as u64;
-        Coverage {
-            shard_moves: changes("owner"),
-            leader_changes: changes("leader"),
-            snapshots_installed: self.observed("snapshot").filter_map(|note| note.value["count"].as_u64()).sum(),
-            retries_suppressed: answers(|answer| answer.repeat),
-            retries_suppressed_after_move: answers(|answer| answer.after_move),
-            tasks_reissued: self.observed("attempt").filter(|note| note.value["attempt"].as_u64() > Some(1)).count()
-                as u64,
-        }
-    }
-
     /// A time as the report writes it.
     pub(crate) fn clock(&self, time: u64) -> String {
-        if self.timed { format!("{:.4} s", time as f64 / 1e9) } else { format!("event {}", time / 1000) }
+        if self.timed { format!("{:.4} s", time as f64 / 1e9) } else { format!("event {}", time / POSITION) }
+    }
+
+    /// The same for a stretch of time.
+    pub(crate) fn span(&self, from: u64, to: u64) -> String {
+        match self.timed {
+            true => format!("{:.2}–{:.2} s", from as f64 / 1e9, to as f64 / 1e9),
+            false => format!("events {}–{}", from / POSITION, to / POSITION),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn faults(nemesis: &[&str]) -> Vec<(String, u64, Option<u64>)> {
+        let events: String = nemesis.iter().map(|f| format!("{{:process :nemesis :type :info :f :{f}}}\n")).collect();
+        let history = History::parse(events.as_bytes(), None).unwrap();
+        let recording = Recording::untimed(&history, &Report::of(&history));
+        let span = |fault: Fault| (fault.name, fault.start / POSITION, fault.healed.map(|end| end / POSITION));
+        recording.faults.into_iter().map(span).collect()
+    }
+
+    #[test]
+    fn jepsens_faults_are_paired_with_their_healing() {
+        assert_eq!(
+            faults(&["start", "start", "stop", "stop", "start"]),
+            [("fault".into(), 0, Some(2)), ("fault".into(), 4, None)]
+        );
+        assert_eq!(
+            faults(&["start-partition", "kill", "pause", "start", "start", "stop-partition", "resume"]),
+            [("partition".into(), 0, Some(5)), ("kill".into(), 1, Some(3)), ("pause".into(), 2, Some(6))]
+        );
     }
 }

@@ -1,10 +1,12 @@
 //! `results.json`: the verdict on a run, and what the run exercised.
 
-use crate::recording::Recording;
-use crate::{Settings, folder::FORMAT};
-use checker::{Anomaly, Counts, Report, Verdict};
+use crate::doubt::Doubt;
+use crate::run_info::FORMAT;
+use checker::{Anomaly, Counts, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
 
 /// The outcome of a run. Every figure comes from the history, and none from the plan.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,7 +18,7 @@ pub struct Results {
     pub seed: u64,
     /// How the operations ended.
     pub ops: Counts,
-    /// How often each fault happened.
+    /// How often each fault had an effect.
     pub faults: BTreeMap<String, u64>,
     /// What the faults brought about.
     pub coverage: Coverage,
@@ -28,6 +30,63 @@ pub struct Results {
     pub anomaly_seconds: Vec<f64>,
     /// Why the verdict is unknown, and what was not exercised.
     pub notes: Vec<String>,
+    /// The reasons for the verdict unknown, by kind.
+    #[serde(default)]
+    pub doubts: Vec<Doubt>,
+    /// How long the load lasted.
+    #[serde(default)]
+    pub ran_seconds: f64,
+    /// How long it was meant to.
+    #[serde(default)]
+    pub time_limit_seconds: f64,
+    /// Whether Ctrl-C ended it.
+    #[serde(default)]
+    pub interrupted: bool,
+    /// The path of `report.html`. It is not kept in the file, since folders move.
+    #[serde(skip)]
+    pub report: PathBuf,
+}
+
+impl Default for Results {
+    /// Unknown, with every figure zero.
+    fn default() -> Results {
+        Results {
+            format: FORMAT,
+            verdict: Verdict::Unknown,
+            seed: 0,
+            ops: Counts::default(),
+            faults: BTreeMap::new(),
+            coverage: Coverage::default(),
+            check_seconds: 0.0,
+            anomalies: Vec::new(),
+            anomaly_seconds: Vec::new(),
+            notes: Vec::new(),
+            doubts: Vec::new(),
+            ran_seconds: 0.0,
+            time_limit_seconds: 0.0,
+            interrupted: false,
+            report: PathBuf::new(),
+        }
+    }
+}
+
+/// The verdict, the first anomaly of each kind, the notes, and what was exercised.
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}; checked in {:.2} s", self.verdict.to_string().to_uppercase(), self.ops, self.check_seconds)?;
+        for group in self.by_kind() {
+            write!(f, "\n  {}", group[0])?;
+            if group.len() > 1 {
+                write!(f, " ({} more of this kind)", group.len() - 1)?;
+            }
+        }
+        self.notes.iter().try_for_each(|note| write!(f, "\nnote:      {note}"))?;
+        let faults: Vec<String> = self.faults.iter().map(|(name, count)| format!("{count} {name}")).collect();
+        write!(f, "\nfaults:    {}", if faults.is_empty() { "none".into() } else { faults.join(", ") })?;
+        let exercised: Vec<String> =
+            self.coverage.listed().iter().map(|(count, name)| format!("{count} {name}")).collect();
+        if exercised.is_empty() { Ok(()) } else { write!(f, "\nexercised: {}", exercised.join(", ")) }
+    }
 }
 
 /// The hard paths that a run reached.
@@ -67,89 +126,15 @@ impl Coverage {
 }
 
 impl Results {
-    /// Judges a run. `functions` are the kinds of operation that must each have succeeded.
-    #[doc(hidden)]
-    pub fn new(
-        settings: &Settings,
-        functions: &[&str],
-        recording: &Recording,
-        report: &Report,
-        check_seconds: f64,
-    ) -> Results {
-        let mut faults = BTreeMap::new();
-        for fault in &recording.faults {
-            *faults.entry(fault.name.clone()).or_default() += 1;
-        }
-        let coverage = recording.coverage();
-        let shown_at = |anomaly: &Anomaly| {
-            anomaly.culprit.and_then(|index| recording.op(index)).map_or(0, |op| op.end.unwrap_or(op.start))
-        };
-        let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
-        let noticed = recording.findings().map(|note| (note.time, Anomaly::new(&note.f, note.text("explanation"))));
-        let mut found: Vec<_> = checked.chain(noticed).collect();
-        found.sort_by_key(|&(time, _)| time);
-
-        let mut doubts: Vec<String> = Vec::new();
-        let succeeded = |f: &&&str| recording.ops.iter().any(|op| op.is_ok() && &*op.f == **f);
-        doubts.extend(functions.iter().filter(|f| !succeeded(f)).map(|f| format!("no {f} ever succeeded")));
-        let obstacle = |name: &str| {
-            let skip = recording.notes.iter().find(|note| note.f.strip_prefix("skip-") == Some(name));
-            skip.map_or(String::new(), |note| format!(": {}", note.text("error")))
-        };
-        let missing = settings.nemesis.iter().filter(|name| !faults.contains_key(*name));
-        doubts.extend(missing.map(|name| format!("the {name} fault never happened{}", obstacle(name))));
-        if settings.reconfig && !faults.contains_key("reconfigure") && coverage.shard_moves == 0 {
-            doubts.push(match &*settings.target {
-                "shardkv" => "reconfiguration was on, but no shard moved".into(),
-                _ => format!("the reconfigure command never succeeded{}", obstacle("reconfigure")),
-            });
-        }
-        let mishaps = recording.notes.iter().filter(|note| note.process == "harness" && note.f == "doubt");
-        let mishaps: Vec<String> = mishaps.map(|note| note.text("explanation")).collect();
-        doubts.extend(mishaps.clone());
-        let finished = recording.notes.iter().any(|note| note.process == "harness" && note.f == "finish");
-        doubts.extend((!finished).then(|| "the run was cut short before its final reads".into()));
-        let verdict = match (found.is_empty(), doubts.is_empty()) {
-            (false, _) => Verdict::Invalid,
-            (true, false) => Verdict::Unknown,
-            (true, true) => report.verdict,
-        };
-        let mut notes = if verdict == Verdict::Invalid { mishaps } else { doubts };
-        for name in &settings.nemesis {
-            let errors = recording.faults.iter().filter(|fault| fault.name == *name).map(|fault| fault.error.as_ref());
-            if let Some([error, ..]) = errors.collect::<Option<Vec<_>>>().as_deref() {
-                notes.push(format!("every {name} fault began, but stopped short: {error}"));
-            }
-        }
-        let misbehaved =
-            |error: &&String| error.starts_with("the client") || error.starts_with("cannot start the client");
-        let errors = || recording.ops.iter().filter_map(|op| op.answer.error.as_ref());
-        let first = errors().find(misbehaved).or(errors().next().filter(|_| report.ops.ok == 0));
-        notes.extend(first.map(|error| format!("an operation went wrong: {error}")));
-        let overflows: u64 = recording.observed("overflow").filter_map(|note| note.value["packets"].as_u64()).sum();
-        notes.extend(
-            (overflows > 0).then(|| {
-                format!("the machine was too busy to forward {overflows} packets, which no fault asked to lose")
-            }),
+    /// Panics unless the verdict is valid, with the anomalies or doubts, the seed and the report's path.
+    #[track_caller]
+    pub fn assert_valid(&self) {
+        assert!(
+            self.verdict == Verdict::Valid,
+            "{self}\nseed:      {}\nreport:    {}",
+            self.seed,
+            self.report.display()
         );
-        notes.extend(report.notes.iter().filter(|note| !note.contains("Knossos")).cloned());
-        if verdict != Verdict::Invalid && settings.target == "shardkv" && coverage.retries_suppressed_after_move == 0 {
-            notes.push("duplicate suppression was not exercised: no retry crossed a shard move".into());
-        }
-        let (anomaly_seconds, anomalies) =
-            found.into_iter().map(|(time, anomaly)| (time as f64 / 1e9, anomaly)).unzip();
-        Results {
-            format: FORMAT,
-            verdict,
-            seed: settings.seed,
-            ops: report.ops,
-            faults,
-            coverage,
-            check_seconds,
-            anomalies,
-            anomaly_seconds,
-            notes,
-        }
     }
 
     /// The anomalies by kind, in the order of each kind's first.

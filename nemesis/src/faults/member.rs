@@ -1,55 +1,68 @@
-//! Changes a group's members while it serves.
+//! Changes a group's members while it serves. A step that another fault interrupts leaves the group
+//! a different size, which is no harm.
 
-use super::{Fault, variant};
-use crate::act::Act;
+use crate::{Ability, Act, Fault, Members, Variant};
 use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
 
-pub(super) const FAULT: Fault = Fault {
-    name: "member",
-    variants: &[
-        variant("replace", 0.0, 0.0).sharp().slight(),
-        variant("transfer", 0.0, 0.0),
-        variant("grow", 1.5, 3.0),
-        variant("shrink", 1.5, 3.0),
-    ],
-    run: |act| Box::pin(run(act)),
-};
+pub(super) struct Member;
 
-/// A step that another fault interrupts leaves the group a different size, which is no harm.
-async fn run(act: &mut Act<'_>) -> Result<()> {
-    let members = act.stage.system.members().context("the target's members cannot be changed")?;
-    let _turn = act.turns.members.try_lock().context("another change of members is under way")?;
-    let group = act.replica_group(false).await;
-    let old = act.choose(&group.nodes[..group.voters]);
-    let add = async |act: &mut Act<'_>| {
-        let new = [members.add(group.id).await?];
-        act.announce(format!("added {} as an observer", new[0]), &new);
-        members.promote(new[0].clone()).await?;
-        act.announce(format!("promoted {}", new[0]), &new);
-        anyhow::Ok(())
-    };
-    let remove = async |act: &mut Act<'_>| {
-        members.remove(old.clone()).await?;
-        act.announce(format!("removed {old}"), std::slice::from_ref(&old));
-        anyhow::Ok(())
-    };
-    ensure!(group.voters > 1 || matches!(&*act.step.variant, "replace" | "grow"), "the group has only one voter");
-    match &*act.step.variant {
-        "transfer" => {
-            let heir = act.choose(&group.nodes[1..group.voters]);
-            members.transfer(heir.clone()).await?;
-            act.announce(format!("handed leadership to {heir}"), &[heir]);
-        }
-        "shrink" => {
-            remove(act).await?;
-            act.hold().await;
-            add(act).await?;
-        }
-        _ => {
-            add(act).await?;
-            act.hold().await;
-            remove(act).await?;
+#[async_trait(?Send)]
+impl Fault for Member {
+    fn name(&self) -> &str {
+        "member"
+    }
+
+    fn needs(&self) -> &[Ability] {
+        &[Ability::Members]
+    }
+
+    fn variants(&self) -> Vec<Variant> {
+        vec![
+            Variant::new("replace", 0.0, 0.0).always_planned().mild(),
+            Variant::new("transfer", 0.0, 0.0),
+            Variant::new("grow", 1.5, 3.0),
+            Variant::new("shrink", 1.5, 3.0),
+        ]
+    }
+
+    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
+        let members = act.scene.system.members().context("the target's members cannot be changed")?;
+        let _turn = act.scene.member_changes.try_lock().context("another change of members is under way")?;
+        let group = act.replica_group(false).await;
+        let old = act.choose_node(&group.nodes[..group.voters]);
+        ensure!(group.voters > 1 || matches!(&*act.step.variant, "replace" | "grow"), "the group has only one voter");
+        match &*act.step.variant {
+            "transfer" => {
+                let heir = act.step.node.clone().unwrap_or_else(|| act.choose(&group.nodes[1..group.voters]));
+                members.transfer(heir.clone()).await?;
+                act.announce(format!("handed leadership to {heir}"), &[heir]);
+                Ok(())
+            }
+            "shrink" => {
+                remove(act, members, old).await?;
+                act.hold().await;
+                add(act, members, group.id).await
+            }
+            _ => {
+                add(act, members, group.id).await?;
+                act.hold().await;
+                remove(act, members, old).await
+            }
         }
     }
+}
+
+async fn add(act: &mut Act<'_>, members: &dyn Members, group: u32) -> Result<()> {
+    let new = members.add(group).await?;
+    act.announce(format!("added {new} as an observer"), std::slice::from_ref(&new));
+    members.promote(new.clone()).await?;
+    act.announce(format!("promoted {new}"), &[new]);
+    Ok(())
+}
+
+async fn remove(act: &mut Act<'_>, members: &dyn Members, node: String) -> Result<()> {
+    members.remove(node.clone()).await?;
+    act.announce(format!("removed {node}"), &[node]);
     Ok(())
 }

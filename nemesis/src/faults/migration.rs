@@ -1,141 +1,161 @@
 //! Moves shards with a fault aimed at one step of the move. Random faults seldom hit one.
 
-use super::{Fault, variant};
-use crate::act::{Act, both_ways, one_way};
-use crate::{Effect, Reconfiguration, Shards};
+use super::cuts::{Link, both_ways, cut_replies, one_way};
+use crate::{Ability, Act, Effect, Fault, Reconfiguration, Shards, Variant};
 use anyhow::{Context, Result, ensure};
-use rand::RngExt;
+use async_trait::async_trait;
 use std::time::Duration;
+use tokio::sync::MutexGuard;
 
-pub(super) const FAULT: Fault = Fault {
-    name: "migration",
-    variants: &[
-        // Long enough for connections to die, and short enough for the client still to be trying.
-        variant("retry", 2.3, 3.2).sharp(),
-        // Longer than any timeout that a store might be tempted to give up after.
-        variant("stall", 6.3, 7.0).sharp().with("partition"),
-        variant("slow", 1.2, 1.8).sharp().with("packet"),
-        variant("cut-midway", 1.0, 2.5).with("partition"),
-        variant("kill-source", 0.5, 1.5).with("kill"),
-        variant("kill-destination", 0.5, 1.5).with("kill"),
-        variant("pause-midway", 0.8, 2.0).with("pause"),
-    ],
-    run: |act| Box::pin(run(act)),
-};
+pub(super) struct Migration;
 
-/// A shard, its owner, and the group that it is to go to.
-type Handover = (u32, u32, u32);
+#[async_trait(?Send)]
+impl Fault for Migration {
+    fn name(&self) -> &str {
+        "migration"
+    }
+
+    fn needs(&self) -> &[Ability] {
+        &[Ability::Network, Ability::Processes, Ability::Shards]
+    }
+
+    fn variants(&self) -> Vec<Variant> {
+        vec![
+            // Long enough for connections to die, and short enough for the client still to be trying.
+            Variant::new("retry", 2.3, 3.2).always_planned(),
+            // Longer than any timeout that a store might be tempted to give up after.
+            Variant::new("stall", 6.3, 7.0).always_planned().only_with("partition"),
+            Variant::new("slow", 1.2, 1.8).always_planned().only_with("packet"),
+            Variant::new("cut-midway", 1.0, 2.5).only_with("partition"),
+            Variant::new("kill-source", 0.5, 1.5).only_with("kill"),
+            Variant::new("kill-destination", 0.5, 1.5).only_with("kill"),
+            Variant::new("pause-midway", 0.8, 2.0).only_with("pause"),
+        ]
+    }
+
+    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
+        let shards = act.scene.system.shards().context("the target has no shards")?;
+        let turn = tokio::time::timeout(Duration::from_secs(1), act.scene.shard_changes.lock()).await;
+        let turn = turn.ok().context("another move is under way")?;
+        let moves = rotation(shards).await?;
+        match &*act.step.variant {
+            "retry" => retry(act, shards, &moves).await,
+            "stall" => stall(act, shards, moves).await,
+            "slow" => slow(act, shards).await,
+            _ => midway(act, shards, &moves, turn).await,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Move {
+    shard: u32,
+    from: u32,
+    to: u32,
+}
+
+impl std::fmt::Display for Move {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "shard {} from group {} to group {}", self.shard, self.from, self.to)
+    }
+}
 
 /// Every shard goes to the next group.
-async fn rotation(shards: &dyn Shards) -> Result<Vec<Handover>> {
+async fn rotation(shards: &dyn Shards) -> Result<Vec<Move>> {
     let mut map = shards.map().await?;
-    if map.joined.len() < map.groups.len() {
-        shards
-            .change(Reconfiguration::Join(
-                map.groups.iter().copied().filter(|group| !map.joined.contains(group)).collect(),
-            ))
-            .await?;
+    if !map.absent().is_empty() {
+        shards.change(Reconfiguration::Join(map.absent())).await?;
         map = shards.map().await?;
     }
     let next = |owner| map.joined.iter().copied().find(|&group| group > owner).or(map.joined.first().copied());
-    let moves: Vec<_> =
-        (0..).zip(&map.owners).filter_map(|(shard, &owner)| Some((shard, owner?, next(owner?)?))).collect();
+    let onward = |(shard, &owner): (u32, &Option<u32>)| Some(Move { shard, from: owner?, to: next(owner?)? });
+    let moves: Vec<Move> = (0..).zip(&map.owners).filter_map(onward).collect();
     ensure!(map.joined.len() > 1 && !moves.is_empty(), "fewer than two groups are joined");
     Ok(moves)
 }
 
-async fn start(shards: &dyn Shards, moves: &[Handover]) -> Result<()> {
-    shards.change(Reconfiguration::Move(moves.iter().map(|&(shard, _, to)| (shard, to)).collect())).await
+async fn start(shards: &dyn Shards, moves: &[Move]) -> Result<()> {
+    shards.change(Reconfiguration::Move(moves.iter().map(|one| (one.shard, one.to)).collect())).await
 }
 
-async fn run(act: &mut Act<'_>) -> Result<()> {
-    let shards = act.stage.system.shards().context("the target has no shards")?;
-    let Ok(turn) = tokio::time::timeout(Duration::from_secs(1), act.turns.shards.lock()).await else {
-        anyhow::bail!("another move is under way");
-    };
-    let mut moves = rotation(shards).await?;
-    let members = |act: &Act, group| act.nodes(|node| node.group == group);
-    match &*act.step.variant {
-        "retry" => {
-            // Any join that was needed gets time to finish.
-            act.wait(100).await;
-            let (_cut, host) = act.cut_replies(2);
-            act.announce(
-                format!("cut the replies to {host} and moved every shard, so that retries land on new owners"),
-                &[],
-            );
-            act.wait(120).await;
-            start(shards, &moves).await?;
-            act.hold().await;
+fn members(act: &Act, group: u32) -> Vec<String> {
+    act.nodes(|node| node.group == group)
+}
+
+fn delay(milliseconds: u64) -> Effect {
+    Effect { delay: Duration::from_millis(milliseconds), ..Effect::default() }
+}
+
+async fn retry(act: &mut Act<'_>, shards: &dyn Shards, moves: &[Move]) -> Result<()> {
+    // Any join that was needed gets time to finish.
+    act.wait(100).await;
+    let cut = cut_replies(act, 2)?;
+    let summary = format!("cut the replies to {} and moved every shard, so that retries land on new owners", cut.host);
+    act.announce(summary, &[]);
+    act.wait(120).await;
+    start(shards, moves).await?;
+    act.hold().await;
+    Ok(())
+}
+
+async fn stall(act: &mut Act<'_>, shards: &dyn Shards, mut moves: Vec<Move>) -> Result<()> {
+    // Two sources, so that a change of leader at one does not blunt the fault.
+    moves.sort_by_key(|one| one.from);
+    moves.dedup_by_key(|one| one.from);
+    moves.truncate(2);
+    // A group that is cut off in the middle of an earlier move would never begin this one.
+    for _ in 0..20 {
+        if act.is_over() || shards.map().await.is_ok_and(|map| map.settled) {
+            break;
         }
-        "stall" => {
-            // Two sources, so that a change of leader at one does not blunt the fault.
-            moves.sort_by_key(|&(_, from, _)| from);
-            moves.dedup_by_key(|(_, from, _)| *from);
-            moves.truncate(2);
-            // A group that is cut off in the middle of an earlier move would never begin this one.
-            for _ in 0..20 {
-                if act.is_over() || shards.map().await.is_ok_and(|map| map.settled) {
-                    break;
-                }
-                act.wait(100).await;
-            }
-            let links: Vec<_> =
-                moves.iter().flat_map(|&(_, from, to)| both_ways(&members(act, from), &members(act, to))).collect();
-            let _cut = act.cut(&links);
-            let stalled: Vec<String> = moves
-                .iter()
-                .map(|(shard, from, to)| format!("shard {shard} from group {from} to group {to}"))
-                .collect();
-            act.announce(format!("stalled the move of {} before the pull", stalled.join(" and ")), &[]);
-            start(shards, &moves).await?;
-            // The length is the point of this fault, so the waits above do not come out of it.
-            act.wait((act.step.lasts * 1e3) as u64).await;
-        }
-        "slow" => {
-            let links: Vec<_> = act
-                .stage
-                .system
-                .nodes()
-                .iter()
-                .filter(|node| node.group != 0)
-                .flat_map(|node| one_way(std::slice::from_ref(&node.name), &members(act, node.group)))
-                .collect();
-            let _slow =
-                act.stage.links.impose(&links, Effect { delay: Duration::from_millis(12), ..Effect::default() });
-            act.announce("slowed replication inside each group, and kept every shard moving".into(), &[]);
-            while !act.is_over() {
-                start(shards, &rotation(shards).await?).await?;
-                act.wait(450).await;
-            }
-        }
-        variant => {
-            let (shard, from, to) = act.choose(&moves);
-            let (source, destination) = (act.group(from).await.nodes, act.group(to).await.nodes);
-            // With 20 ms between the groups, each step of the move gets a window that can be hit.
-            let between = both_ways(&source, &destination);
-            let slow =
-                act.stage.links.impose(&between, Effect { delay: Duration::from_millis(20), ..Effect::default() });
-            start(shards, &[(shard, from, to)]).await?;
-            let after = act.rng.random_range(0..110);
-            act.wait(after).await;
-            let (processes, either) =
-                (act.stage.processes, if act.rng.random() { &source[..1] } else { &destination[..1] });
-            let (_cut, _hold, what, nodes) = match variant {
-                "cut-midway" => (Some(act.cut(&between)), None, "cut the two groups apart".into(), &[][..]),
-                "kill-source" => (None, Some(processes.kill(&source)), format!("killed group {from}"), &source[..]),
-                "kill-destination" => {
-                    (None, Some(processes.kill(&destination)), format!("killed group {to}"), &destination[..])
-                }
-                _ => (None, Some(processes.pause(either)), format!("paused {}", either[0]), either),
-            };
-            drop((slow, turn));
-            act.announce(
-                format!("{what} {after} ms into the move of shard {shard} from group {from} to group {to}"),
-                nodes,
-            );
-            act.hold().await;
-        }
+        act.wait(100).await;
     }
+    let links: Vec<Link> =
+        moves.iter().flat_map(|one| both_ways(&members(act, one.from), &members(act, one.to))).collect();
+    let _cut = act.cut(&links);
+    let stalled: Vec<String> = moves.iter().map(Move::to_string).collect();
+    act.announce(format!("stalled the move of {} before the pull", stalled.join(" and ")), &[]);
+    start(shards, &moves).await?;
+    // The length is the point of this fault, so the waits above do not come out of it.
+    act.wait((act.step.lasts * 1e3) as u64).await;
+    Ok(())
+}
+
+async fn slow(act: &mut Act<'_>, shards: &dyn Shards) -> Result<()> {
+    let holders = act.scene.system.nodes().into_iter().filter(|node| node.group != 0);
+    let links: Vec<Link> = holders.flat_map(|node| one_way(&[node.name], &members(act, node.group))).collect();
+    let _slow = act.impose(&links, delay(12));
+    act.announce("slowed replication inside each group, and kept every shard moving", &[]);
+    while !act.is_over() {
+        start(shards, &rotation(shards).await?).await?;
+        act.wait(450).await;
+    }
+    Ok(())
+}
+
+async fn midway(act: &mut Act<'_>, shards: &dyn Shards, moves: &[Move], turn: MutexGuard<'_, ()>) -> Result<()> {
+    let chosen = act.choose(moves);
+    let source = act.group(chosen.from).await.nodes;
+    let destination = act.group(chosen.to).await.nodes;
+    // With 20 ms between the groups, each step of the move gets a window that can be hit.
+    let between = both_ways(&source, &destination);
+    let slow = act.impose(&between, delay(20));
+    start(shards, &[chosen]).await?;
+    let after = act.draw(0..110);
+    act.wait(after).await;
+
+    let either_leader = if act.chance(0.5) { &source[..1] } else { &destination[..1] };
+    let (nodes, what) = match &*act.step.variant {
+        "cut-midway" => (&[][..], "cut the two groups apart".into()),
+        "kill-source" => (&source[..], format!("killed group {}", chosen.from)),
+        "kill-destination" => (&destination[..], format!("killed group {}", chosen.to)),
+        _ => (either_leader, format!("paused {}", either_leader[0])),
+    };
+    let _cut = nodes.is_empty().then(|| act.cut(&between));
+    let _hold = if act.step.variant == "pause-midway" { act.pause(nodes) } else { act.kill(nodes) };
+    drop(slow);
+    drop(turn);
+    act.announce(format!("{what} {after} ms into the move of {chosen}"), nodes);
+    act.hold().await;
     Ok(())
 }

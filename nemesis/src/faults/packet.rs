@@ -1,43 +1,58 @@
 //! Loses, delays, duplicates and reorders packets.
 
-use super::{Fault, variant};
-use crate::Effect;
-use crate::act::{Act, both_ways};
+use super::cuts::both_ways;
+use crate::{Ability, Act, Effect, Fault, Variant};
 use anyhow::Result;
-use rand::RngExt;
+use async_trait::async_trait;
 use std::time::Duration;
 
-pub(super) const FAULT: Fault = Fault {
-    name: "packet",
-    variants: &[
-        variant("loss", 2.0, 4.0),
-        variant("delay", 2.0, 4.0),
-        variant("duplicate", 2.0, 4.0),
-        variant("reorder", 2.0, 4.0),
-    ],
-    run: |act| Box::pin(run(act)),
-};
+pub(super) struct Packet;
 
-async fn run(act: &mut Act<'_>) -> Result<()> {
-    let percent = act.rng.random_range(5..=30);
-    let (share, span) = (f64::from(percent) / 100.0, Duration::from_millis(percent as u64));
-    let (effect, what) = match &*act.step.variant {
-        "loss" => (Effect { loss: share, ..Effect::default() }, format!("lost {percent}% of packets")),
+#[async_trait(?Send)]
+impl Fault for Packet {
+    fn name(&self) -> &str {
+        "packet"
+    }
+
+    fn needs(&self) -> &[Ability] {
+        &[Ability::Network]
+    }
+
+    fn variants(&self) -> Vec<Variant> {
+        vec![
+            Variant::new("loss", 2.0, 4.0),
+            Variant::new("delay", 2.0, 4.0),
+            Variant::new("duplicate", 2.0, 4.0),
+            Variant::new("reorder", 2.0, 4.0),
+        ]
+    }
+
+    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
+        let percent = act.draw(5..31);
+        let (effect, what) = effect(&act.step.variant, percent);
+        let nodes = act.any_group().await.nodes;
+        let mut links = both_ways(&nodes, &[act.nodes(|_| true), act.scene.clients.to_vec()].concat());
+        links.sort();
+        links.dedup();
+        let _rule = act.impose(&links, effect);
+        act.announce(format!("{what} to and from {}", nodes.join(" ")), &nodes);
+        act.hold().await;
+        Ok(())
+    }
+}
+
+/// The effect, and its description.
+fn effect(variant: &str, percent: u64) -> (Effect, String) {
+    let share = percent as f64 / 100.0;
+    let span = Duration::from_millis(percent);
+    let none = Effect::default();
+    match variant {
+        "loss" => (Effect { loss: share, ..none }, format!("lost {percent}% of packets")),
         "delay" => (
-            Effect { delay: span, jitter: span, ..Effect::default() },
+            Effect { delay: span, jitter: span, ..none },
             format!("delayed packets by {percent} to {} ms", 2 * percent),
         ),
-        "duplicate" => {
-            (Effect { duplication: share, ..Effect::default() }, format!("duplicated {percent}% of packets"))
-        }
-        _ => (Effect { reordering: share, ..Effect::default() }, format!("reordered {percent}% of packets")),
-    };
-    let nodes = act.any_group().await.nodes;
-    let mut links = both_ways(&nodes, &[act.nodes(|_| true), act.stage.clients.to_vec()].concat());
-    links.sort();
-    links.dedup();
-    let _rule = act.stage.links.impose(&links, effect);
-    act.announce(format!("{what} to and from {}", nodes.join(" ")), &nodes);
-    act.hold().await;
-    Ok(())
+        "duplicate" => (Effect { duplication: share, ..none }, format!("duplicated {percent}% of packets")),
+        _ => (Effect { reordering: share, ..none }, format!("reordered {percent}% of packets")),
+    }
 }

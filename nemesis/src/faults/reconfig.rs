@@ -1,59 +1,77 @@
 //! Joins, leaves, moves and swaps.
 
-use super::{Fault, variant};
-use crate::act::Act;
-use crate::{Reconfiguration, ShardMap};
+use crate::{Ability, Act, Fault, Reconfiguration, ShardMap, Shards, Variant};
 use anyhow::{Context, Result};
-use rand::RngExt;
+use async_trait::async_trait;
 
-pub(super) const FAULT: Fault = Fault {
-    name: "reconfig",
-    variants: &[
-        variant("move", 0.0, 0.0).sharp(),
-        variant("swap", 0.0, 0.0),
-        variant("leave", 0.0, 0.0),
-        variant("leave-all", 0.1, 0.3),
-    ],
-    run: |act| Box::pin(run(act)),
-};
+pub(super) struct Reconfig;
 
-async fn run(act: &mut Act<'_>) -> Result<()> {
-    let shards = act.stage.system.shards().context("the target has no shards")?;
-    let Ok(_turn) = act.turns.shards.try_lock() else { return Ok(()) };
-    let ShardMap { groups, joined, owners, .. } = shards.map().await?;
-    let absent: Vec<u32> = groups.into_iter().filter(|group| !joined.contains(group)).collect();
-    let shard = act.rng.random_range(0..owners.len());
-    let elsewhere: Vec<u32> = joined.iter().copied().filter(|&group| Some(group) != owners[shard]).collect();
-    let (change, summary) = match &*act.step.variant {
-        _ if !absent.is_empty() => (Reconfiguration::Join(absent.clone()), format!("joined groups {absent:?}")),
-        "leave-all" => (Reconfiguration::Leave(joined.clone()), "every group left".into()),
-        "leave" => {
-            let group = act.choose(&joined);
-            (Reconfiguration::Leave(vec![group]), format!("group {group} left"))
+#[async_trait(?Send)]
+impl Fault for Reconfig {
+    fn name(&self) -> &str {
+        "reconfig"
+    }
+
+    fn needs(&self) -> &[Ability] {
+        &[Ability::Shards]
+    }
+
+    fn variants(&self) -> Vec<Variant> {
+        vec![
+            Variant::new("move", 0.0, 0.0).always_planned(),
+            Variant::new("swap", 0.0, 0.0),
+            Variant::new("leave", 0.0, 0.0),
+            Variant::new("leave-all", 0.1, 0.3),
+        ]
+    }
+
+    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
+        let shards = act.scene.system.shards().context("the target has no shards")?;
+        let Ok(_turn) = act.scene.shard_changes.try_lock() else { return Ok(()) };
+        let map = shards.map().await?;
+        let absent = map.absent();
+        match &*act.step.variant {
+            _ if !absent.is_empty() => {
+                change(act, shards, format!("joined groups {absent:?}"), Reconfiguration::Join(absent)).await
+            }
+            "leave-all" => {
+                change(act, shards, "every group left".into(), Reconfiguration::Leave(map.joined.clone())).await?;
+                act.hold().await;
+                let group = act.choose(&map.joined);
+                change(act, shards, format!("joined group {group}"), Reconfiguration::Join(vec![group])).await
+            }
+            "leave" => {
+                let group = act.choose(&map.joined);
+                change(act, shards, format!("group {group} left"), Reconfiguration::Leave(vec![group])).await
+            }
+            _ => move_or_swap(act, shards, &map).await,
         }
-        _ if elsewhere.is_empty() => return Ok(()),
-        variant => {
-            let to = act.choose(&elsewhere);
-            let back =
-                owners.iter().position(|&owner| owner == Some(to)).zip(owners[shard]).filter(|_| variant == "swap");
-            let summary = back.map_or(format!("moved shard {shard} to group {to}"), |(other, _)| {
-                format!("swapped shards {shard} and {other}")
-            });
-            (
-                Reconfiguration::Move(
-                    [(shard, to)].into_iter().chain(back).map(|(shard, to)| (shard as u32, to)).collect(),
-                ),
-                summary,
-            )
-        }
-    };
+    }
+}
+
+async fn change(act: &mut Act<'_>, shards: &dyn Shards, summary: String, change: Reconfiguration) -> Result<()> {
     shards.change(change).await?;
     act.announce(summary, &[]);
-    if act.step.variant == "leave-all" && absent.is_empty() {
-        act.hold().await;
-        let group = act.choose(&joined);
-        shards.change(Reconfiguration::Join(vec![group])).await?;
-        act.announce(format!("joined group {group}"), &[]);
-    }
     Ok(())
+}
+
+async fn move_or_swap(act: &mut Act<'_>, shards: &dyn Shards, map: &ShardMap) -> Result<()> {
+    let shard = act.draw(0..map.owners.len() as u64) as u32;
+    let from = map.owners[shard as usize];
+    let elsewhere: Vec<u32> = map.joined.iter().copied().filter(|&group| Some(group) != from).collect();
+    if elsewhere.is_empty() {
+        return Ok(());
+    }
+    let to = act.choose(&elsewhere);
+    let in_return = map.owners.iter().position(|&owner| owner == Some(to)).filter(|_| act.step.variant == "swap");
+    match in_return.zip(from) {
+        Some((other, from)) => {
+            let swap = Reconfiguration::Move(vec![(shard, to), (other as u32, from)]);
+            change(act, shards, format!("swapped shards {shard} and {other}"), swap).await
+        }
+        None => {
+            change(act, shards, format!("moved shard {shard} to group {to}"), Reconfiguration::Move(vec![(shard, to)]))
+                .await
+        }
+    }
 }

@@ -16,21 +16,17 @@ The built-in store needs none of this. The kernel said";
 
 static INSIDE: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn is_inside() -> bool {
+/// Whether [`enter_sandbox`] has been called.
+pub fn is_in_sandbox() -> bool {
     INSIDE.load(Ordering::Relaxed)
 }
 
-/// Call it before the process has a second thread. It returns in a grandchild, and the caller's
-/// process and the one between only pass on signals and the exit code.
-pub fn enter_sandbox() -> Result<()> {
-    if is_inside() {
-        return Ok(());
-    }
-    let (uid, gid) = (geteuid(), getegid());
-    let isolate = || {
-        unshare(
-            CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID,
-        )?;
+/// Enters a new user namespace, an empty network and `others`. The process must have one thread.
+pub(super) fn isolate(others: CloneFlags) -> Result<()> {
+    let uid = geteuid();
+    let gid = getegid();
+    let enter = || {
+        unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET | others)?;
         // The ids stay as they are, since some servers refuse to run as root.
         fs::write("/proc/self/setgroups", "deny")?;
         fs::write("/proc/self/uid_map", format!("{uid} {uid} 1"))?;
@@ -38,7 +34,16 @@ pub fn enter_sandbox() -> Result<()> {
         // AppArmor can allow the namespaces and then deny every use of them.
         super::netlink::bring_up("lo")
     };
-    isolate().context(REMEDY)?;
+    enter().map(drop).context(REMEDY)
+}
+
+/// Call it before the process has a second thread. It returns in a grandchild, and the caller's
+/// process and the one between only pass on signals and the exit code.
+pub fn enter_sandbox() -> Result<()> {
+    if is_in_sandbox() {
+        return Ok(());
+    }
+    isolate(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID)?;
     let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGCHLD]);
     signals.thread_block()?;
     become_child(&signals)?;

@@ -4,10 +4,7 @@ use crate::Links;
 use anyhow::Result;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
-use nix::sys::socket::{
-    AddressFamily, LinkAddr, MsgFlags, SockFlag, SockProtocol, SockType, SockaddrLike, recvfrom, sendto, setsockopt,
-    socket, sockopt::RcvBuf,
-};
+use nix::sys::socket::{LinkAddr, MsgFlags, SockaddrLike, recvfrom, sendto, setsockopt, sockopt::RcvBuf};
 use rand::SeedableRng;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -31,14 +28,8 @@ pub(super) struct Switch {
 }
 
 impl Switch {
-    /// Its thread runs until the process ends.
-    pub fn start(links: Links) -> Result<Arc<Switch>> {
-        let socket = socket(
-            AddressFamily::Packet,
-            SockType::Raw,
-            SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK,
-            SockProtocol::EthAll,
-        )?;
+    /// Its thread runs until the switch is dropped.
+    pub fn start(links: Links, socket: OwnedFd) -> Result<Arc<Switch>> {
         setsockopt(&socket, RcvBuf, &(16 << 20))?;
         let switch = Arc::new(Switch { socket, links, ports: RwLock::default() });
         let running = switch.clone();
@@ -77,20 +68,21 @@ impl Switch {
         stats.tp_drops
     }
 
-    fn forward(&self) {
-        let (mut buffer, mut rng, socket) =
-            (vec![0; 1 << 16], rand_chacha::ChaCha8Rng::seed_from_u64(0), self.socket.as_raw_fd());
+    fn forward(self: Arc<Self>) {
+        let mut buffer = vec![0; 1 << 16];
+        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
+        let socket = self.socket.as_raw_fd();
         let mut delayed = BTreeMap::<(Instant, u64), (Vec<u8>, LinkAddr)>::new();
         // A send that fails is a lost packet.
         let send = |frame: &[u8], to: &LinkAddr| sendto(socket, frame, to, MsgFlags::empty()).unwrap_or(0);
-        for serial in 0u64.. {
+        for serial in (0u64..).take_while(|_| Arc::strong_count(&self) > 1) {
             while let Some((frame, to)) =
                 delayed.first_entry().filter(|first| first.key().0 <= Instant::now()).map(|first| first.remove())
             {
                 send(&frame, &to);
             }
             let Ok((length, Some(source))) = recvfrom::<LinkAddr>(socket, &mut buffer) else {
-                let timeout = if delayed.is_empty() { PollTimeout::NONE } else { 1u8.into() };
+                let timeout = if delayed.is_empty() { PollTimeout::from(200u8) } else { 1u8.into() };
                 let _ = poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], timeout);
                 continue;
             };
@@ -104,7 +96,7 @@ impl Switch {
             let (Some(from), Some(to)) = (from, ports.iter().find(|port| port.address.octets() == destination)) else {
                 continue;
             };
-            for (copy, delay) in (0..).zip(self.links.between(from.host, to.host).deliveries(&mut rng)) {
+            for (copy, delay) in (0..).zip(self.links.cross(from.host, to.host).deliveries(&mut rng)) {
                 if delay.is_zero() {
                     send(frame, &to.interface);
                 } else if delayed.len() < DELAYED_FRAMES {

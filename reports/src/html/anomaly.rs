@@ -1,6 +1,7 @@
 //! One card for each kind of anomaly, with its repeats folded away.
 
-use super::{Subject, context, diagram};
+use super::layout::Subject;
+use super::{context, diagram};
 use crate::results::by_kind;
 use checker::Anomaly;
 use maud::{Markup, html};
@@ -22,7 +23,8 @@ fn meaning(kind: &str) -> &'static str {
         "phase-out-of-order" => "A job's phases went out of order",
         "crash" => "A node exited without being told to",
         "no-progress" => "The system stopped serving although it had all that it needed",
-        _ => "No order of the operations allows this answer",
+        "impossible-read" | "impossible-operation" => "No order of the operations allows this answer",
+        _ => "The checker found this",
     }
 }
 

@@ -1,7 +1,7 @@
 //! A benchmark's page.
 
 use super::latency::{DECADE_NAMES, charts, place};
-use super::{grouped, page};
+use super::layout::{grouped, page};
 use crate::{Bench, Measurement};
 use maud::{Markup, html};
 

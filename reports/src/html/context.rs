@@ -1,17 +1,20 @@
 //! What else was happening during an anomaly: faults, moves, new leaders and the nodes' logs.
 
-use super::Subject;
+use super::layout::Subject;
 use crate::RunFolder;
-use crate::recording::Op;
+use crate::events::Observation;
+use crate::recording::{Op, Recording};
 use checker::Anomaly;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 
 /// Causes come a little before their effects.
 const LEAD: u64 = 1_500_000_000;
+/// The same in a history without times: 200 events.
+const LEAD_EVENTS: u64 = 200_000;
 
-pub(super) fn group_name(group: &str) -> String {
-    if group == "0" { "the controller".into() } else { format!("group {group}") }
+pub(super) fn group_name(group: u32) -> String {
+    if group == 0 { "the controller".into() } else { format!("group {group}") }
 }
 
 fn last<T>(mut items: Vec<T>, count: usize) -> Vec<T> {
@@ -32,80 +35,80 @@ fn log_lines(run: &RunFolder, node: &str) -> Option<Vec<(u64, String)>> {
     Some(String::from_utf8_lossy(&log).lines().filter_map(timed).collect())
 }
 
-/// A crash or a standstill has no operations. Its sentence names a node, or else any may be at fault.
-fn suspects(run: &RunFolder, explanation: &str) -> BTreeSet<String> {
+/// A crash or a standstill has no operations. A crash names a node, and otherwise any may be at fault.
+fn suspects(run: &RunFolder, recording: &Recording, anomaly: &Anomaly) -> BTreeSet<String> {
+    let finding = recording.findings.iter().find(|finding| finding.explanation == anomaly.explanation);
+    if let Some(node) = finding.and_then(|finding| finding.node.clone()) {
+        return [node].into();
+    }
     let logs = std::fs::read_dir(run.logs()).into_iter().flatten().flatten();
-    let nodes: BTreeSet<String> =
-        logs.filter_map(|log| Some(log.file_name().to_str()?.strip_suffix(".log")?.to_owned())).collect();
-    match explanation.split(' ').next().filter(|first| nodes.contains(*first)) {
-        Some(named) => [named.to_owned()].into(),
-        None => nodes,
+    logs.filter_map(|log| Some(log.file_name().to_str()?.strip_suffix(".log")?.to_owned())).collect()
+}
+
+/// A new leader, or a move of the shard, in words.
+fn change(observation: &Observation, of_shard: Option<u32>) -> Option<String> {
+    match observation {
+        Observation::Owner { shard, group, was: Some(was), .. } if of_shard.is_none_or(|wanted| wanted == *shard) => {
+            Some(format!("shard {shard} moved from group {was} to group {group}"))
+        }
+        Observation::Leader { group, node, was: Some(was), .. } => {
+            Some(format!("{node} took over {} from {was}", group_name(*group)))
+        }
+        _ => None,
+    }
+}
+
+fn faults(recording: &Recording, from: u64, to: u64) -> Markup {
+    let lead = if recording.timed { LEAD } else { LEAD_EVENTS };
+    let faults = recording.faults.iter().filter(|fault| fault.is_harmful());
+    let faults = last(faults.filter(|fault| fault.start <= to && fault.end(recording) + lead >= from).collect(), 6);
+    html! {
+        div {
+            h3 { "Faults at the time" }
+            @if faults.is_empty() { p.faint { "None." } }
+            ul {
+                @for fault in faults {
+                    li { span.faint { (recording.span(fault.start, fault.end(recording))) " " } b { (fault.name) } ": " (fault.summary) }
+                }
+            }
+        }
+    }
+}
+
+fn changes(recording: &Recording, shard: Option<u32>, near: impl Fn(u64) -> bool) -> Markup {
+    // The monitor sees a change a little after it has happened.
+    let seen = recording.observations.iter().filter(|seen| near(seen.time.saturating_sub(LEAD / 10)));
+    let changes: Vec<_> = seen.filter_map(|seen| Some((seen.time, change(&seen.what, shard)?))).collect();
+    html! {
+        div {
+            h3 { "New leaders and shard moves" @if let Some(shard) = shard { " (the key is in shard " (shard) ")" } }
+            @if changes.is_empty() { p.faint { "None." } }
+            ul {
+                @for (time, change) in last(changes, 6) {
+                    li { span.faint { (format!("by {:.2} s ", time as f64 / 1e9)) } (change) }
+                }
+            }
+        }
     }
 }
 
 pub(super) fn around(subject: &Subject, anomaly: &Anomaly, ops: &[&Op], from: u64, to: u64) -> Markup {
-    let (recording, Some(run)) = (subject.recording, subject.run) else { return html! {} };
+    let recording = subject.recording;
+    let Some(run) = subject.run else {
+        return html! { @if !recording.faults.is_empty() { (faults(recording, from, to)) } };
+    };
     let near = |time: u64| (from.saturating_sub(LEAD)..=to).contains(&time);
-    let faults =
-        recording.faults.iter().filter(|fault| fault.start <= to && fault.end + LEAD >= from && fault.is_harmful());
-    let shard = ops.iter().find_map(|op| op.answer.shard);
-    let moves = recording.observed("owner").filter(|note| shard.is_none() || note.value["shard"].as_u64() == shard);
-    let moves = moves.filter(|note| near(note.time.saturating_sub(LEAD / 10)) && !note.value["was"].is_null());
-    let moves = moves.map(|note| {
-        (
-            note.time,
-            format!(
-                "shard {} moved from group {} to group {}",
-                note.text("shard"),
-                note.text("was"),
-                note.text("group")
-            ),
-        )
-    });
-    let leaders = recording
-        .observed("leader")
-        .filter(|note| near(note.time.saturating_sub(LEAD / 10)) && !note.value["was"].is_null());
-    let leaders = leaders.map(|note| {
-        (
-            note.time,
-            format!("{} took over {} from {}", note.text("node"), group_name(&note.text("group")), note.text("was")),
-        )
-    });
-    let mut changes: Vec<_> = moves.chain(leaders).collect();
-    changes.sort();
     let (nodes, heading) = match ops {
-        [] => (suspects(run, &anomaly.explanation), "What was logged just before"),
+        [] => (suspects(run, recording, anomaly), "What was logged just before"),
         _ => (ops.iter().filter_map(|op| op.answer.node.clone()).collect(), "What the answering nodes logged"),
     };
     let mut lines: Vec<_> =
         nodes.iter().filter_map(|node| log_lines(run, node)).flatten().filter(|&(time, _)| near(time)).collect();
     lines.sort();
-    let faults = last(faults.collect(), 6);
     html! {
         div.columns {
-            div {
-                h3 { "Faults at the time" }
-                @if faults.is_empty() { p.faint { "None." } }
-                ul {
-                    @for fault in faults {
-                        li {
-                            span.faint { (format!("{:.2}–{:.2} s ", fault.start as f64 / 1e9, fault.end as f64 / 1e9)) }
-                                b { (fault.name) } ": " (fault.summary)
-                        }
-                    }
-                }
-            }
-            div {
-                h3 {
-                    "New leaders and shard moves" @if let Some(shard) = shard { " (the key is in shard " (shard) ")" }
-                }
-                @if changes.is_empty() { p.faint { "None." } }
-                ul {
-                    @for (time, change) in last(changes, 6) {
-                        li { span.faint { (format!("by {:.2} s ", time as f64 / 1e9)) } (change) }
-                    }
-                }
-            }
+            (faults(recording, from, to))
+            (changes(recording, ops.iter().find_map(|op| op.answer.shard), near))
         }
         @if !lines.is_empty() {
             details {

@@ -1,6 +1,6 @@
 //! An anomaly's few operations on a time axis, with the cycle among them.
 
-use super::Subject;
+use super::layout::Subject;
 use checker::{Anomaly, Dependency};
 use maud::{Markup, html};
 

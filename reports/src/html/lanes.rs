@@ -1,15 +1,30 @@
 //! What the timeline shows above the clients: anomalies, faults, charts, leaders, owners and workers.
 
-use super::{Subject, context::group_name};
+use super::context::group_name;
+use super::layout::Subject;
 use crate::Recording;
-use crate::recording::Note;
+use crate::events::Observation;
+use crate::recording::plain;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
 const MARKED_ANOMALIES: usize = 5000;
 
-/// Start and end in microseconds, a short label, a full one, and a colour.
-type Span = (u64, u64, String, String, usize);
+/// Times are in microseconds.
+struct Span {
+    start: u64,
+    end: u64,
+    label: String,
+    detail: String,
+    colour: usize,
+}
+
+/// As an array, which keeps the page small.
+impl Serialize for Span {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.start, self.end, &self.label, &self.detail, self.colour).serialize(serializer)
+    }
+}
 
 #[derive(Serialize)]
 pub(super) struct Lane {
@@ -53,75 +68,96 @@ fn anomalies(subject: &Subject) -> Option<Lane> {
     let span = |anomaly: &checker::Anomaly| {
         let op = &recording.ops[recording.position(anomaly.culprit?)?];
         let detail = format!("{} at #{}", anomaly.kind, op.index);
-        Some((op.start / 1000, op.end.unwrap_or(op.start) / 1000, anomaly.kind.clone(), detail, 0))
+        Some(Span {
+            start: op.start / 1000,
+            end: op.end.unwrap_or(op.start) / 1000,
+            label: anomaly.kind.clone(),
+            detail,
+            colour: 0,
+        })
     };
     let spans: Vec<Span> = subject.report.anomalies.iter().filter_map(span).take(MARKED_ANOMALIES).collect();
     (!spans.is_empty()).then(|| Lane { name: "anomalies".into(), kind: "anomaly", spans })
 }
 
-pub(super) fn lanes(subject: &Subject) -> Vec<Lane> {
-    let recording = subject.recording;
+/// Faults of one name that overlap get a lane each.
+fn faults(recording: &Recording) -> Vec<Lane> {
     let mut lanes: Vec<Lane> = Vec::new();
     for fault in &recording.faults {
-        let span = (
-            fault.start / 1000,
-            fault.end / 1000,
-            fault.summary.clone(),
-            format!("{}: {}", fault.name, fault.summary),
-            0,
-        );
+        let span = Span {
+            start: fault.start / 1000,
+            end: fault.end(recording) / 1000,
+            label: fault.summary.clone(),
+            detail: format!("{}: {}", fault.name, fault.summary),
+            colour: 0,
+        };
         let is_free =
-            |lane: &&mut Lane| lane.name == fault.name && lane.spans.last().is_none_or(|last| last.1 <= span.0);
+            |lane: &&mut Lane| lane.name == fault.name && lane.spans.last().is_none_or(|last| last.end <= span.start);
+        let kind = if fault.is_harmful() { "fault" } else { "event" };
         match lanes.iter_mut().find(is_free) {
             Some(lane) => lane.spans.push(span),
-            None => lanes.push(Lane {
-                name: fault.name.clone(),
-                kind: if fault.is_harmful() { "fault" } else { "event" },
-                spans: vec![span],
-            }),
+            None => lanes.push(Lane { name: fault.name.clone(), kind, spans: vec![span] }),
         }
     }
     lanes.sort_by(|one, other| one.name.cmp(&other.name));
-    lanes.splice(..0, anomalies(subject));
-
-    // Each note holds until the next in its lane.
-    let mut add = |f, lane_field, name: &dyn Fn(&str) -> String, span: &dyn Fn(&Note) -> (String, String, usize)| {
-        let mut by_lane = BTreeMap::<(usize, String), Vec<Span>>::new();
-        for note in recording.observed(f) {
-            let (id, (label, detail, colour)) = (note.text(lane_field), span(note));
-            let spans = by_lane.entry((id.len(), id)).or_default();
-            spans.last_mut().into_iter().for_each(|last| last.1 = last.1.min(note.time / 1000));
-            let ends = recording
-                .observed("attempt-end")
-                .find(|end| f == "attempt" && end.time >= note.time && end.value["worker"] == note.value["worker"]);
-            spans.push((
-                note.time / 1000,
-                ends.map_or(recording.end, |end| end.time) / 1000,
-                label,
-                ends.map_or(detail.clone(), |end| format!("{detail}: {}", end.text("outcome"))),
-                colour,
-            ));
-        }
-        lanes.extend(by_lane.into_iter().map(|((_, id), spans)| Lane { name: name(&id), kind: "state", spans }));
-    };
-    let digit = |text: String| text.bytes().last().map_or(0, usize::from);
-    add("leader", "group", &|group| format!("{} leader", group_name(group).trim_start_matches("the ")), &|note| {
-        (
-            note.text("node"),
-            format!("{} leads {}", note.text("node"), group_name(&note.text("group"))),
-            digit(note.text("node")),
-        )
-    });
-    add("owner", "shard", &|shard| format!("shard {shard} owner"), &|note| {
-        (
-            format!("g{}", note.text("group")),
-            format!("group {} owns shard {}", note.text("group"), note.text("shard")),
-            digit(note.text("group")),
-        )
-    });
-    add("attempt", "worker", &|worker| format!("worker {worker}"), &|note| {
-        let detail = format!("{} of job {}, attempt {}", note.text("task"), note.text("job"), note.text("attempt"));
-        (note.text("task"), detail, usize::from(note.value["attempt"] != 1))
-    });
     lanes
+}
+
+/// A lane of states, each of which holds until the next. Lanes are shown in this order.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum StateLane<'a> {
+    Leader(u32),
+    Owner(u32),
+    Worker(&'a str),
+}
+
+impl StateLane<'_> {
+    fn name(&self) -> String {
+        match self {
+            StateLane::Leader(0) => "controller leader".into(),
+            StateLane::Leader(group) => format!("group {group} leader"),
+            StateLane::Owner(shard) => format!("shard {shard} owner"),
+            StateLane::Worker(worker) => format!("worker {worker}"),
+        }
+    }
+}
+
+fn states(recording: &Recording) -> Vec<Lane> {
+    let mut lanes = BTreeMap::<StateLane, Vec<Span>>::new();
+    for seen in &recording.observations {
+        let start = seen.time / 1000;
+        let span = |label, detail, colour| Span { start, end: recording.end / 1000, label, detail, colour };
+        let (lane, span) = match &seen.what {
+            Observation::Leader { group, node, .. } => {
+                let colour = node.bytes().last().map_or(0, usize::from);
+                (StateLane::Leader(*group), span(node.clone(), format!("{node} leads {}", group_name(*group)), colour))
+            }
+            Observation::Owner { shard, group, .. } => (
+                StateLane::Owner(*shard),
+                span(format!("g{group}"), format!("group {group} owns shard {shard}"), *group as usize),
+            ),
+            Observation::Attempt { worker, job, task, attempt } => {
+                let detail = format!("{task} of {job}, attempt {attempt}");
+                (StateLane::Worker(worker), span(task.clone(), detail, usize::from(*attempt != 1)))
+            }
+            Observation::AttemptEnd { worker, outcome } => {
+                if let Some(last) = lanes.get_mut(&StateLane::Worker(worker)).and_then(|spans| spans.last_mut()) {
+                    last.end = last.end.min(start);
+                    last.detail += &format!(": {}", plain(outcome));
+                }
+                continue;
+            }
+            _ => continue,
+        };
+        let spans = lanes.entry(lane).or_default();
+        if let Some(last) = spans.last_mut() {
+            last.end = last.end.min(start);
+        }
+        spans.push(span);
+    }
+    lanes.into_iter().map(|(lane, spans)| Lane { name: lane.name(), kind: "state", spans }).collect()
+}
+
+pub(super) fn lanes(subject: &Subject) -> Vec<Lane> {
+    anomalies(subject).into_iter().chain(faults(subject.recording)).chain(states(subject.recording)).collect()
 }

@@ -1,6 +1,6 @@
 //! Latency tables, histograms and percentile curves.
 
-use super::grouped;
+use super::layout::grouped;
 use crate::Recording;
 use crate::latency::PERIODS;
 use hdrhistogram::Histogram;

@@ -1,6 +1,7 @@
 //! The interactive timeline: its controls, and the data that `timeline.js` draws.
 
-use super::{Subject, anomaly::DRAWN, grouped, lanes};
+use super::layout::{Subject, grouped};
+use super::{anomaly::DRAWN, lanes};
 use crate::results::by_kind;
 use checker::Outcome;
 use maud::{Markup, PreEscaped, html};
@@ -25,7 +26,7 @@ fn choose(subject: &Subject) -> Vec<usize> {
     let mut keep = |position: usize, reach: usize| {
         kept[position.saturating_sub(reach)..ops.len().min(position + reach + 1)].fill(true);
     };
-    for finding in subject.recording.findings().take(DRAWN * 2) {
+    for finding in subject.recording.findings.iter().take(DRAWN * 2) {
         keep(ops.partition_point(|op| op.start < finding.time), AROUND);
     }
     for (rank, anomaly) in by_kind(&subject.report.anomalies).iter().flat_map(|group| group.iter().enumerate()) {
@@ -91,8 +92,10 @@ fn rows(subject: &Subject) -> HashMap<i64, usize> {
 }
 
 pub(super) fn section(subject: &Subject) -> Markup {
-    let (recording, chosen, points, rows) =
-        (subject.recording, choose(subject), linearization_points(subject), rows(subject));
+    let recording = subject.recording;
+    let chosen = choose(subject);
+    let points = linearization_points(subject);
+    let rows = rows(subject);
     let (mut names, mut numbers) = (vec![String::new()], HashMap::new());
     let mut name = |text: Option<&str>| {
         text.map_or(0, |text| {

@@ -1,9 +1,15 @@
 //! `shardquake matrix`.
 
-use super::{Common, Job};
-use crate::exit::{Blame, Exit};
-use crate::run;
+use super::job::Job;
+use super::queue::BatchFlags;
+use super::summary::conclude;
+use crate::blame::Blame;
+use crate::exit::Exit;
+use crate::prepared::Prepared;
+use crate::recipe::Recipe;
+use crate::suite::Suite;
 use anyhow::Result;
+use reports::Batch;
 
 #[derive(clap::Args)]
 #[command(
@@ -20,36 +26,39 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
     seeds: u32,
     /// Run the store with one deliberate bug
-    #[arg(long, value_name = "BUG", hide_possible_values = true)]
-    plant: Option<system::harness::Bug>,
+    #[arg(long, value_name = "BUG")]
+    plant: Option<String>,
     #[command(flatten)]
-    common: Common,
+    batch: BatchFlags,
 }
 
-pub fn main(args: Args) -> Result<Exit> {
-    let base = run::Args { plant: args.plant, ..run::Args::with(&args.common.options) };
-    let abilities = base.resolve().blame_input()?.target.abilities();
-    let given_or = |mut given: Vec<String>, default: Vec<String>| {
-        let mut seen = std::collections::HashSet::new();
-        given.retain(|name| seen.insert(name.clone()));
-        if given.is_empty() { default } else { given }
-    };
-    let workloads = given_or(args.workload, abilities.workloads);
-    let mixes = given_or(args.nemesis, [vec!["all".into()], abilities.faults].concat());
+/// What was given, without repeats, or else the default.
+fn given_or(mut given: Vec<String>, default: Vec<String>) -> Vec<String> {
+    let mut seen = std::collections::HashSet::new();
+    given.retain(|name| seen.insert(name.clone()));
+    if given.is_empty() { default } else { given }
+}
+
+pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
+    let base = Recipe { plant: args.plant, workload: args.workload.first().cloned(), ..args.batch.test.recipe() };
+    let abilities = Prepared::new(&base, suite).blame_input()?.abilities;
+    let workloads = given_or(args.workload, suite.workloads_offered(&abilities));
+    let alone = suite.faults_offered(&abilities).into_iter().map(|fault| fault.name().into());
+    let mixes = given_or(args.nemesis, ["all".into()].into_iter().chain(alone).collect());
     // Seeds vary slowest, so that a budget costs repeats and not breadth.
     let mut jobs = Vec::new();
-    for seed in args.common.seeds(args.seeds) {
+    for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
         for (mix, workload) in mixes.iter().flat_map(|mix| workloads.iter().map(move |workload| (mix, workload))) {
-            let run = run::Args {
-                workload: Some(workload.clone()),
-                nemesis: mix.split('+').map(String::from).collect(),
-                seed: Some(seed),
-                ..base.clone()
-            };
-            jobs.push(Job::new(format!("{workload}-{mix}-{seed}"), &run)?);
+            let faults = mix.split('+').map(String::from).collect();
+            let recipe = Recipe { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
+            jobs.push(Job::new(
+                &format!("{workload}-{mix}-{seed}"),
+                format!("{workload}-{mix} #{turn}"),
+                &recipe,
+                suite,
+            )?);
         }
     }
-    let (batch, folder) =
-        super::run_all("matrix", jobs.into_iter(), workloads.len() * mixes.len(), &args.common, false)?;
-    super::conclude(&batch, &folder, args.common.json)
+    let batch = Batch { breadth: workloads.len() * mixes.len(), ..Batch::default() };
+    conclude(&args.batch.queue("matrix").run(batch, jobs.into_iter().map(Ok))?, args.batch.json)
 }

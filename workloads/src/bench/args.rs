@@ -1,13 +1,16 @@
 //! `bench`'s flags.
 
-use crate::run::{duration, rate};
-use crate::target::{self, Target};
+use crate::flags::Variables;
+use crate::recipe::Shape;
+use crate::suite::Suite;
+use crate::target::{Abilities, Target};
+use crate::units::{duration, rate};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
-use system::harness::Shape;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -25,6 +28,8 @@ pub struct Args {
     /// Systems, comma-separated or repeated: shardkv, a preset such as etcd, or a TOML file
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "shardkv")]
     pub target: Vec<String>,
+    #[command(flatten)]
+    variables: Variables,
     /// Which operations
     #[arg(long, value_enum, default_value = "a", ignore_case = true)]
     pub mix: Mix,
@@ -104,6 +109,14 @@ pub enum Fault {
     None,
 }
 
+/// One of the targets.
+pub struct Contender {
+    pub target: Arc<dyn Target>,
+    pub abilities: Abilities,
+    /// The faults that it gets.
+    pub faults: Vec<Fault>,
+}
+
 fn duration_or_zero(text: &str) -> Result<Duration, String> {
     if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { duration(text) }
 }
@@ -135,12 +148,11 @@ impl Args {
 
     pub fn shape(&self) -> Shape {
         let groups = self.groups.unwrap_or(if self.wants(Fault::Move) { 2 } else { 1 });
-        Shape { groups, replicas: 3, observers: 0, shards: 10 }
+        Shape { groups, ..Shape::default() }
     }
 
-    /// The faults that this target gets.
-    pub fn faults(&self, target: &str) -> Vec<Fault> {
-        let possible = |fault| fault != Fault::Move || (target == "shardkv" && self.shape().groups > 1);
+    fn faults(&self, abilities: &Abilities) -> Vec<Fault> {
+        let possible = |fault| fault != Fault::Move || (abilities.shard_of.is_some() && self.shape().groups > 1);
         [Fault::Kill, Fault::Partition, Fault::Move]
             .into_iter()
             .filter(|&one| self.wants(one) && possible(one))
@@ -155,7 +167,7 @@ impl Args {
     }
 
     /// Checks the flags against each other, and returns the targets.
-    pub fn check(&self) -> Result<Vec<Box<dyn Target>>> {
+    pub fn contenders(&self, suite: &Suite) -> Result<Vec<Contender>> {
         let has_twins = |mut names: Vec<String>| {
             names.sort();
             names.windows(2).any(|pair| pair[0] == pair[1])
@@ -169,25 +181,35 @@ impl Args {
             data.max(self.move_size) <= DATA_LIMIT,
             "the keys, and the shard that moves, may each hold 2 GB at most"
         );
-        ensure!(self.groups.is_none() || self.target.iter().any(|name| name == "shardkv"), "--groups is for shardkv");
         ensure!(
             !self.nemesis.contains(&Fault::None) || self.nemesis.len() == 1,
             "--nemesis none cannot go with other faults"
         );
-        let load = |name: &String| {
-            let (target, faults) = (target::named(name, self.shape(), None)?, self.faults(name));
-            ensure!(
-                faults.contains(&Fault::Move) || !self.nemesis.contains(&Fault::Move),
-                "--nemesis move needs shardkv with at least 2 groups, and cannot go with --no-reconfig"
-            );
-            let abilities = target.abilities();
-            ensure!(abilities.workloads.contains(&"append".into()), "{name} lacks the append workload's get and put");
-            ensure!(
-                abilities.names_leader || !faults.contains(&Fault::Kill),
-                "{name} has no leader command, which kill needs"
-            );
-            Ok(target)
-        };
-        self.target.iter().map(load).collect()
+        let contenders: Vec<Contender> =
+            self.target.iter().map(|name| self.contender(name, suite)).collect::<Result<_>>()?;
+        ensure!(
+            self.groups.is_none() || contenders.iter().any(|one| one.abilities.takes_shape),
+            "--groups is for shardkv"
+        );
+        Ok(contenders)
+    }
+
+    fn contender(&self, name: &str, suite: &Suite) -> Result<Contender> {
+        let target = suite.target_named(name, &self.variables.values())?;
+        let abilities = target.abilities(&self.shape().settings());
+        let faults = self.faults(&abilities);
+        ensure!(
+            faults.contains(&Fault::Move) || !self.nemesis.contains(&Fault::Move),
+            "--nemesis move needs shardkv with at least 2 groups, and cannot go with --no-reconfig"
+        );
+        ensure!(
+            suite.workloads_offered(&abilities).contains(&"append".into()),
+            "{name} lacks the append workload's get and put"
+        );
+        ensure!(
+            abilities.names_leader || !faults.contains(&Fault::Kill),
+            "{name} has no leader command, which kill needs"
+        );
+        Ok(Contender { target, abilities, faults })
     }
 }

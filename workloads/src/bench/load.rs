@@ -1,8 +1,7 @@
 //! The clients of a benchmark, in a closed loop or at a fixed rate.
 
 use super::args::Args;
-use crate::recorder::{Outcome, Request};
-use crate::target::{Cluster, Session};
+use crate::{Cluster, Outcome, Request, Seat, Session};
 use anyhow::{Result, bail};
 use futures_util::stream::{FuturesUnordered, StreamExt, TryStreamExt};
 use hdrhistogram::Histogram;
@@ -108,11 +107,11 @@ impl Load {
             Some(popularity) => rng.sample(popularity),
             None => rng.random_range(0..self.keys.len()),
         };
-        let key = Some(self.keys[rank].clone());
+        let key = &self.keys[rank];
         if rng.random_bool(self.share_of_reads) {
-            Request::new("get", key, ())
+            Request::new("get", ()).on(key)
         } else {
-            Request::new("put", key, &*self.value)
+            Request::new("put", &*self.value).on(key)
         }
     }
 
@@ -136,8 +135,9 @@ impl Load {
                 let due = if let Some(schedule) = &schedule { schedule.next().await } else { Instant::now() };
                 open.set(Some(due));
                 // Every key holds the one value, so a system cannot look fast by returning nothing.
-                let worked =
-                    matches!(session.call(&self.request()).await.0, Outcome::Ok(value) if value == *self.value);
+                let request = self.request();
+                let outcome = session.call(&request).await.outcome;
+                let worked = matches!(outcome, Outcome::Ok(value) if request.f == "put" || value == *self.value);
                 open.set(None);
                 self.record(due);
                 if worked {
@@ -181,10 +181,13 @@ impl Load {
 pub async fn store_all(cluster: &dyn Cluster, keys: impl Iterator<Item = String>, value: &str) -> Result<()> {
     let keys = RefCell::new(keys);
     let client = async |number| {
-        let (mut session, next) = (cluster.open(number, false), || keys.borrow_mut().next());
+        let mut session = cluster.open(&Seat::new(cluster, number));
+        let next = || keys.borrow_mut().next();
         while let Some(key) = next() {
-            let (request, deadline) = (Request::new("put", Some(key), value), Instant::now() + Duration::from_secs(15));
-            while let Outcome::Fail(reason) | Outcome::Info(reason) = session.call(&request).await.0 {
+            let request = Request::new("put", value).on(key);
+            session.get_ready().await;
+            let deadline = Instant::now() + Duration::from_secs(15);
+            while let Outcome::Fail(reason) | Outcome::Info(reason) = session.call(&request).await.outcome {
                 if Instant::now() > deadline {
                     bail!("cannot store the keys before measuring: {reason}");
                 }
@@ -199,9 +202,8 @@ pub async fn store_all(cluster: &dyn Cluster, keys: impl Iterator<Item = String>
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::recorder::Source;
+    use crate::Answer;
     use clap::{Args as _, FromArgMatches};
-    use futures_util::future::LocalBoxFuture;
 
     fn load(flags: &str) -> Load {
         let matches =
@@ -215,15 +217,14 @@ mod tests {
         left: std::rc::Rc<Cell<u32>>,
     }
 
+    #[async_trait::async_trait(?Send)]
     impl Session for Stalls {
-        fn call<'a>(&'a mut self, request: &'a Request) -> LocalBoxFuture<'a, (Outcome, Source)> {
-            Box::pin(async move {
-                if let Some(stall) = self.first.take() {
-                    tokio::time::sleep(stall).await;
-                }
-                self.left.set(self.left.get().saturating_sub(1));
-                (Outcome::Ok(request.value.clone()), Source::default())
-            })
+        async fn call(&mut self, request: &Request) -> Answer {
+            if let Some(stall) = self.first.take() {
+                tokio::time::sleep(stall).await;
+            }
+            self.left.set(self.left.get().saturating_sub(1));
+            Answer::ok(request.value.clone())
         }
     }
 

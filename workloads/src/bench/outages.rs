@@ -1,15 +1,13 @@
 //! Causes one fault at a time, and measures how long writes cannot be made.
 
-use super::args::{Args, Fault};
+use super::args::{Args, Contender, Fault};
 use super::load::{Load, Period, store_all};
-use crate::recorder::{Outcome, Request};
-use crate::target::{Cluster, Site};
+use crate::{Answer, Cluster, Outcome, Request, Seat, Site};
 use anyhow::{Context, Result};
 use futures_util::future::select_all;
 use nemesis::{Effect, Reconfiguration};
 use std::cell::Cell;
 use std::time::{Duration, Instant};
-use system::ShardId;
 use tokio::time::{sleep, sleep_until, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -18,25 +16,21 @@ const PROBE_GAP: Duration = Duration::from_millis(10);
 const PROBES: u32 = 30;
 const CALM: Duration = Duration::from_secs(2);
 const PARTITION: Duration = Duration::from_secs(3);
-const MOVING_SHARD: ShardId = ShardId(0);
+const MOVING_SHARD: u32 = 0;
 const BALLAST_VALUE_BYTES: u64 = 4096;
 
 pub struct Outages<'a> {
-    args: &'a Args,
-    site: &'a Site,
-    cluster: &'a dyn Cluster,
-    faults: Vec<Fault>,
+    pub args: &'a Args,
+    pub site: &'a Site,
+    pub cluster: &'a dyn Cluster,
+    pub contender: &'a Contender,
 }
 
-impl<'a> Outages<'a> {
-    pub fn new(args: &'a Args, site: &'a Site, cluster: &'a dyn Cluster, faults: Vec<Fault>) -> Self {
-        Outages { args, site, cluster, faults }
-    }
-
+impl Outages<'_> {
     /// Whether the key is in the shard that moves. The load keeps off it, or every client would
     /// soon be waiting for it and the other shards would have none.
     pub fn moves(&self, key: &str) -> bool {
-        ShardId::of(key, self.args.shape().shards as usize) == MOVING_SHARD
+        self.contender.abilities.shard_of.is_none_or(|shard_of| shard_of(key, self.args.shape().shards) == MOVING_SHARD)
     }
 
     fn own_keys(&self) -> impl Iterator<Item = String> {
@@ -44,7 +38,7 @@ impl<'a> Outages<'a> {
     }
 
     pub async fn prepare(&self) -> Result<()> {
-        if !self.faults.contains(&Fault::Move) {
+        if !self.contender.faults.contains(&Fault::Move) {
             return Ok(());
         }
         let ballast = self.own_keys().skip(1).take(self.args.move_size.as_u64().div_ceil(BALLAST_VALUE_BYTES) as usize);
@@ -54,12 +48,12 @@ impl<'a> Outages<'a> {
     /// Goes on past `end` until each fault has had as many turns as the others.
     pub async fn cause_until(&self, end: Instant, load: &Load) -> Result<Vec<(&'static str, Duration)>> {
         let mut outages = Vec::new();
-        if self.faults.is_empty() {
+        if self.contender.faults.is_empty() {
             sleep_until(end.into()).await;
             return Ok(outages);
         }
         while outages.is_empty() || Instant::now() < end {
-            for &fault in &self.faults {
+            for &fault in &self.contender.faults {
                 load.period.set(Period::Calm);
                 sleep(CALM).await;
                 load.period.set(if fault == Fault::Move { Period::Moving } else { Period::Plain });
@@ -69,7 +63,7 @@ impl<'a> Outages<'a> {
                     Fault::Partition => ("partition_healed", self.partition(group).await?),
                     _ => ("shard_moved", self.move_shard(group).await?),
                 });
-                self.cluster.settle((Instant::now() + PATIENCE).into()).await.map_err(anyhow::Error::msg)?;
+                self.cluster.settle(Instant::now() + PATIENCE).await.map_err(anyhow::Error::msg)?;
                 load.period.set(Period::Plain);
                 sleep(CALM / 2).await;
             }
@@ -79,13 +73,16 @@ impl<'a> Outages<'a> {
 
     /// Writes until one succeeds at a group that is `wanted`, and returns that group.
     async fn next_write(&self, wanted: impl Fn(u32) -> bool) -> Result<u32> {
-        let (start, request) = (Instant::now(), Request::new("put", self.own_keys().next(), "probe"));
+        let start = Instant::now();
+        let request = Request::new("put", "probe").on(self.own_keys().next().unwrap_or_default());
         let probe = async |number: u32| {
-            let (mut session, mut due) = (self.cluster.open(number as usize, false), start + PROBE_GAP * number);
+            let mut session = self.cluster.open(&Seat::new(self.cluster, number as usize));
+            let mut due = start + PROBE_GAP * number;
             loop {
                 sleep_until(due.into()).await;
                 due += PROBE_GAP * PROBES;
-                if let Ok((Outcome::Ok(_), source)) = timeout(PROBE_GAP * PROBES, session.call(&request)).await
+                if let Ok(Answer { outcome: Outcome::Ok(_), source, .. }) =
+                    timeout(PROBE_GAP * PROBES, session.call(&request)).await
                     && let Some(node) =
                         self.cluster.nodes().into_iter().find(|node| Some(&node.name) == source.node.as_ref())
                     && wanted(node.group)
@@ -119,7 +116,8 @@ impl<'a> Outages<'a> {
 
     /// From the last write at the old owner to the first at the new one.
     async fn move_shard(&self, from: u32) -> Result<Duration> {
-        let (to, last_write) = (from % self.args.shape().groups + 1, Cell::new(Instant::now()));
+        let to = from % self.args.shape().groups + 1;
+        let last_write = Cell::new(Instant::now());
         let shards = self.cluster.shards().context("the target has no shards")?;
         let arrival = async {
             let has_arrived = |group| {
@@ -130,6 +128,6 @@ impl<'a> Outages<'a> {
             };
             self.next_write(has_arrived).await.map(|_| last_write.get().elapsed())
         };
-        Ok(tokio::try_join!(shards.change(Reconfiguration::Move(vec![(MOVING_SHARD.0, to)])), arrival)?.1)
+        Ok(tokio::try_join!(shards.change(Reconfiguration::Move(vec![(MOVING_SHARD, to)])), arrival)?.1)
     }
 }

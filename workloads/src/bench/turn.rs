@@ -1,20 +1,21 @@
 //! One target's turn: a fresh cluster, measured with each number of clients. No other target runs
 //! meanwhile, since even an idle one takes processor time.
 
-use super::args::{Args, Fault};
+use super::args::{Args, Contender, Fault};
 use super::load::{Load, store_all};
 use super::outages::Outages;
 use super::usage::Usage;
-use crate::recorder::Recorder;
-use crate::target::{self, Cluster, Purpose, Site};
+use crate::site::Purpose;
+use crate::{Cluster, Seat, Site};
 use anyhow::{Context, Result, bail};
-use nemesis::{Links, Processes, Stop};
+use nemesis::Stop;
 use reports::{Interval, Measurement, Settings};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 pub struct Turn<'a> {
     pub args: &'a Args,
+    pub contender: &'a Contender,
     pub data: PathBuf,
     pub logs: PathBuf,
     /// The start of the whole benchmark.
@@ -38,22 +39,14 @@ impl Turn<'_> {
     }
 
     async fn start_and_measure(&self, sweep: &mut [Measurement]) -> Result<()> {
-        let (name, faults) = (sweep[0].target.clone(), self.args.faults(&sweep[0].target));
-        let site = Site {
-            purpose: if faults.is_empty() { Purpose::Speed } else { Purpose::Recovery },
-            data: std::path::absolute(&self.data)?,
-            logs: std::path::absolute(&self.logs)?,
-            processes: Processes::new(&self.logs)?,
-            links: Links::default(),
-            recorder: Recorder::create(&self.logs.join("events.jsonl"), self.started)?,
-        };
+        let Contender { target, faults, .. } = self.contender;
+        let name = target.name();
+        let purpose = if faults.is_empty() { Purpose::Speed } else { Purpose::Recovery };
+        let settings = Settings { workload: "append".into(), ..self.args.shape().settings() };
+        let site = Site::new(settings, purpose, &self.data, &self.logs, &self.logs.join("events.jsonl"), self.started)?;
         let steps = async {
-            let (target, settings) = (
-                target::named(&name, self.args.shape(), None)?,
-                Settings { workload: "append".into(), ..Settings::default() },
-            );
-            let cluster = target.start(&site, &settings).await?;
-            let outages = Outages::new(self.args, &site, &*cluster, faults.clone());
+            let cluster = target.start(&site).await?;
+            let outages = Outages { args: self.args, site: &site, cluster: &*cluster, contender: self.contender };
             let load = Load::new(self.args, |key| !(faults.contains(&Fault::Move) && outages.moves(key)));
             if self.args.share_of_reads() > 0.0 {
                 store_all(&*cluster, load.keys(), load.value()).await?;
@@ -83,16 +76,20 @@ impl Turn<'_> {
         outages: &Outages<'_>,
         measured: &mut Measurement,
     ) -> Result<()> {
-        let mut sessions: Vec<_> = (0..measured.concurrency).map(|number| cluster.open(number, false)).collect();
+        let mut sessions: Vec<_> =
+            (0..measured.concurrency).map(|number| cluster.open(&Seat::new(cluster, number))).collect();
+        futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
         load.run(&mut sessions, tokio::time::sleep(self.args.warmup)).await;
         load.collect(&mut Measurement::new("", 0));
 
         let end = Instant::now() + self.args.time_limit / self.args.rounds();
         // Faults replace processes, whose use of the processor would be missed.
-        let usage = Usage::of(site, cluster).filter(|_| site.purpose == Purpose::Speed);
-        let (mut since, mut cpu) = (Instant::now(), usage.as_ref().and_then(Usage::cpu));
+        let usage = Usage::of(site, cluster).filter(|_| !site.has_faults());
+        let mut since = Instant::now();
+        let mut cpu = usage.as_ref().and_then(Usage::cpu);
         let mut close_interval = |measured: &mut Measurement| {
-            let (latency, began) = (load.collect(measured), std::mem::replace(&mut since, Instant::now()));
+            let latency = load.collect(measured);
+            let began = std::mem::replace(&mut since, Instant::now());
             let node_memory = usage.as_ref().and_then(Usage::largest_node);
             measured.intervals.push(Interval {
                 start: began - self.started,

@@ -1,6 +1,6 @@
 //! The processor time and memory that the nodes use, from Linux's `/proc`.
 
-use crate::target::{Cluster, Site};
+use crate::{Cluster, Site};
 use nix::unistd::{SysconfVar, sysconf};
 use std::path::{Path, PathBuf};
 use std::time::Duration;

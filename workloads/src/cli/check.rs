@@ -1,16 +1,20 @@
 //! `shardquake check`.
 
-use crate::exit::{self, Blame, Exit};
-use crate::workload;
-use anyhow::{Context, Result, anyhow};
-use checker::{Builtin, Format, History, NilReads, Options, Report, Value, Verdict};
-use indicatif::{ProgressBar, ProgressStyle};
-use reports::RunFolder;
+use crate::blame::{Blame, located};
+use crate::exit::Exit;
+use crate::flags::Variables;
+use crate::run::{self, Checked};
+use crate::suite::Suite;
+use crate::{terminal, units};
+use anyhow::{Context, Result, ensure};
+use checker::{Checker, Format, History, NilReads, Options, Order, Reader, Report, Value, Verdict};
+use reports::{DoubtKind, RunFolder, Settings};
 use std::fs::File;
 use std::io::{BufWriter, Read};
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+const ANOMALIES_PRINTED: usize = 5;
 
 #[derive(clap::Args)]
 #[command(
@@ -19,9 +23,17 @@ use std::time::{Duration, Instant};
 pub struct Args {
     /// A history in JSON, EDN or Jepsen's text; `-` for standard input; or a run folder
     path: PathBuf,
-    /// What the operations should do; one of our own run folders knows its model
-    #[arg(long, short, value_name = "M", value_parser = model_names())]
+    /// What the operations should do: kv, register, cas-register, multi-register or mutex; one of our own run folders knows its model
+    #[arg(long, short, value_name = "M")]
     model: Option<String>,
+    /// Judge by the checker of a workload in this target file
+    #[arg(long, value_name = "FILE", conflicts_with = "model")]
+    target: Option<String>,
+    /// That workload [default: the run's own, or the file's first]
+    #[arg(long, value_name = "NAME", requires = "target")]
+    workload: Option<String>,
+    #[command(flatten)]
+    variables: Variables,
     /// The value of every key at the start [default: nil]
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text), allow_negative_numbers = true)]
     initial: Option<Value>,
@@ -32,19 +44,22 @@ pub struct Args {
     #[arg(long)]
     key: Option<String>,
     /// Whether a read of nil means that the register is unset, or says nothing, as in Knossos
-    #[arg(long, value_parser = ["unset", "unknown"], default_value = "unset")]
-    nil_reads: String,
-    /// Call a history in which nothing succeeded valid
+    #[arg(long, value_enum, default_value = "unset")]
+    nil_reads: Nil,
+    /// Call a history valid although nothing in it succeeded, or nothing was read
     #[arg(long)]
     allow_empty: bool,
     /// json, edn or text [default: recognised]
     #[arg(long)]
     format: Option<Format>,
+    /// What tells which event came first: file, or for several clients' logs that were joined, time
+    #[arg(long, default_value = "file")]
+    order: Order,
     /// Give up, with the verdict unknown, after this long
-    #[arg(long, value_name = "T", default_value = "60s", value_parser = crate::run::duration)]
+    #[arg(long, value_name = "T", default_value = "60s", value_parser = units::duration)]
     timeout: Duration,
     /// Give up if the search needs more than this, such as 500MB; a bare number is megabytes
-    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = size)]
+    #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = units::size)]
     memory_limit: usize,
     /// Write a small history that shows the first anomaly
     #[arg(long, value_name = "FILE")]
@@ -57,135 +72,172 @@ pub struct Args {
     json: bool,
 }
 
-fn model_names() -> Vec<&'static str> {
-    let ours = workload::ALL.iter().map(|kind| kind.model).filter(|model| model.parse::<Builtin>().is_err());
-    ["kv", "register", "cas-register", "multi-register", "mutex"].into_iter().chain(ours).collect()
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Nil {
+    Unset,
+    Unknown,
 }
 
-fn size(text: &str) -> Result<usize, String> {
-    let with_unit = if text.ends_with(|last: char| last.is_ascii_digit()) { format!("{text}MB") } else { text.into() };
-    with_unit.parse::<bytesize::ByteSize>().map(|size| size.as_u64() as usize)
-}
+impl Args {
+    fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.initial = self.initial.clone().unwrap_or_default();
+        options.independent = self.independent;
+        options.key = self.key.clone();
+        options.allow_empty = self.allow_empty;
+        options.limits.timeout = self.timeout;
+        options.limits.memory = self.memory_limit;
+        options.nil_reads = match self.nil_reads {
+            Nil::Unset => NilReads::Unset,
+            Nil::Unknown => NilReads::Unknown,
+        };
+        options
+    }
 
-/// Checks with a progress line if it takes a while, and gives the time taken.
-pub fn judge(history: &History, model: &str, options: &Options) -> Result<(Report, f64), checker::Error> {
-    let (working, finished) = mpsc::channel::<()>();
-    let progress = options.limits.progress.clone();
-    let watcher = std::thread::spawn(move || {
-        let line = ProgressBar::new_spinner()
-            .with_style(ProgressStyle::with_template("checking for {elapsed}: {msg}").expect("a fixed template"));
-        while finished.recv_timeout(Duration::from_millis(500)) == Err(RecvTimeoutError::Timeout) {
-            line.set_message(format!("{} of {} keys decided", progress.keys().0, progress.keys().1));
+    /// `None` for one of our own runs whose checker is not at hand.
+    fn checker(&self, run: Option<&RunFolder>, suite: &Suite) -> Result<Option<Box<dyn Checker>>> {
+        let models = || suite.model_names().join(", ");
+        if let Some(model) = &self.model {
+            return suite
+                .checker(model)
+                .map(Some)
+                .with_context(|| format!("there is no model {model:?}; the models are {}", models()));
         }
-        line.finish_and_clear();
-    });
-    let started = Instant::now();
-    let report = workload::check(history, model, options);
-    let seconds = started.elapsed().as_secs_f64();
-    drop(working);
-    let _ = watcher.join();
-    Ok((report?, seconds))
-}
+        if let Some(target) = &self.target {
+            let abilities = suite.target_named(target, &self.variables.values())?.abilities(&Settings::default());
+            let of_run = run.map(|run| run.info.settings.workload.clone());
+            let name =
+                self.workload.clone().or(of_run).unwrap_or_else(|| suite.workloads_offered(&abilities).remove(0));
+            let workload = suite.workloads(&abilities).into_iter().find(|workload| workload.name() == name);
+            return Ok(Some(workload.with_context(|| format!("{target} has no workload {name:?}"))?.checker()));
+        }
+        let run = run.with_context(|| format!("say what the history's operations mean with --model: {}", models()))?;
+        Ok(suite.checker_of(run))
+    }
 
-/// Names the file, and sorts the user's errors from ours.
-pub fn located(path: &Path) -> impl Fn(checker::Error) -> anyhow::Error {
-    move |error| match error {
-        checker::Error::Internal(_) => error.into(),
-        _ => Err::<(), _>(anyhow!("{}: {error}", path.display())).blame_input().unwrap_err(),
+    fn read_history(&self) -> Result<History> {
+        let mut reader = Reader::default();
+        reader.format = self.format;
+        reader.order = self.order;
+        let history = if self.path == Path::new("-") {
+            let mut bytes = Vec::new();
+            std::io::stdin().read_to_end(&mut bytes).blame_input()?;
+            reader.parse(&bytes)
+        } else {
+            reader.read(&self.path)
+        };
+        history.map_err(located(&self.path))
+    }
+
+    fn refuse_to_overwrite(&self) -> Result<()> {
+        let Ok(input) = self.path.canonicalize() else { return Ok(()) };
+        for output in [&self.witness, &self.report].into_iter().flatten() {
+            let is_in_folder =
+                |real: &Path| real.parent() == Some(&input) && real.file_stem().is_some_and(|stem| stem == "history");
+            let is_input = output.canonicalize().is_ok_and(|real| real == input || is_in_folder(&real));
+            ensure!(!is_input, "{} is the history itself, and will not be overwritten", output.display());
+        }
+        Ok(())
+    }
+
+    fn write_files(&self, history: &History, report: &Report) -> Result<()> {
+        let cannot_write = |path: &Path| format!("cannot write {}", path.display());
+        if let Some(path) = &self.witness {
+            let mut witnesses = report.anomalies.iter().map(|anomaly| history.excerpt(&anomaly.witness));
+            match witnesses.find(|witness| !witness.operations().is_empty()) {
+                Some(witness) => File::create(path)
+                    .and_then(|file| witness.write_json(BufWriter::new(file)))
+                    .with_context(|| cannot_write(path))?,
+                None if report.anomalies.is_empty() => {}
+                None => terminal::tell("warning: no witness was written, since no anomaly rests on operations"),
+            }
+        }
+        if let Some(path) = &self.report {
+            let page = reports::check_page(&self.path.to_string_lossy(), &terminal::command_line(), history, report);
+            std::fs::write(path, page).with_context(|| cannot_write(path))?;
+        }
+        Ok(())
     }
 }
 
-pub fn main(args: Args) -> Result<Exit> {
-    let own_model =
-        || Some(workload::named(&RunFolder::open(&args.path).ok()?.info.settings.workload).ok()?.model.to_owned());
-    let model = args.model.clone().or_else(own_model);
-    let model = model
-        .with_context(|| format!("say what the history's operations mean with --model: {}", model_names().join(", ")))
-        .blame_input()?;
-    for output in [&args.witness, &args.report].into_iter().flatten() {
-        let is_input = output.canonicalize().is_ok_and(|output| {
-            args.path.canonicalize().is_ok_and(|input| {
-                input == output
-                    || (output.parent() == Some(&input) && output.file_stem().is_some_and(|stem| stem == "history"))
-            })
-        });
-        (!is_input)
-            .then_some(())
-            .with_context(|| format!("{} is the history itself, and will not be overwritten", output.display()))
-            .blame_input()?;
-    }
-    let history = if args.path == Path::new("-") {
-        let mut bytes = Vec::new();
-        std::io::stdin().read_to_end(&mut bytes).blame_input()?;
-        History::parse(&bytes, args.format)
-    } else {
-        History::read(&args.path, args.format)
+pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
+    let is_our_run = args.path.join("run.json").exists() && args.path.join("history.jsonl").exists();
+    let (run, damage) = match is_our_run.then(|| RunFolder::open(&args.path)).transpose() {
+        Ok(run) => (run, None),
+        Err(damage) if args.model.is_some() || args.target.is_some() => (None, Some(damage)),
+        Err(damage) => return Err(damage).blame_input(),
     };
-    let history = history.map_err(located(&args.path))?;
-    history.warnings().iter().for_each(|warning| eprintln!("warning: {warning}"));
+    let checker = args.checker(run.as_ref(), suite).blame_input()?;
+    args.refuse_to_overwrite().blame_input()?;
+    let history = args.read_history()?;
+    history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
 
-    let mut options = Options::default();
-    (options.initial, options.independent, options.key) =
-        (args.initial.unwrap_or_default(), args.independent, args.key);
-    (options.allow_empty, options.limits.timeout, options.limits.memory) =
-        (args.allow_empty, args.timeout, args.memory_limit);
-    options.nil_reads = if args.nil_reads == "unknown" { NilReads::Unknown } else { NilReads::Unset };
-    let (mut report, seconds) = judge(&history, &model, &options).map_err(located(&args.path))?;
-    let reservations = RunFolder::open(&args.path).map(|folder| reservations(&folder)).unwrap_or_default();
-    report
-        .notes
-        .extend(reservations.iter().map(|what| format!("this judges only the operations; the run itself {what}")));
-
+    let mut checked = match (checker, &run) {
+        (Some(checker), _) => run::check_with_progress(&history, &*checker, &args.options(), true)
+            .or_error()
+            .map_err(located(&args.path))?,
+        (None, run) => run::recorded_check(run.as_ref().context("only a run has a recorded verdict")?, &history),
+    };
+    if let Some(damage) = damage {
+        checked.report.doubt(format!("the run itself cannot be judged: {damage:#}"));
+    }
+    // With --key the question is about that key, and not about the run.
+    if let Some(run) = run.filter(|_| args.key.is_none()) {
+        add_what_the_run_shows(run, &history, &mut checked, args.allow_empty)?;
+    }
     if args.json {
-        let mut json = serde_json::to_value(&report)?;
-        (json["check_seconds"], json["warnings"]) = (seconds.into(), history.warnings().into());
-        exit::print(json)?;
+        let mut json = serde_json::to_value(&checked.report)?;
+        json["check_seconds"] = checked.seconds.into();
+        json["warnings"] = history.warnings().into();
+        terminal::print(json)?;
     } else {
-        print(&report, seconds)?;
+        print(&checked)?;
     }
-    let cannot_write = |path: &Path| format!("cannot write {}", path.display());
-    if let (Some(path), Some(anomaly)) = (&args.witness, report.anomalies.first()) {
-        let write = || history.excerpt(&anomaly.witness).write_json(BufWriter::new(File::create(path)?));
-        write().with_context(|| cannot_write(path)).blame_input()?;
-    }
-    if let Some(path) = &args.report {
-        let page = reports::check_page(&args.path.to_string_lossy(), &exit::command_line(), &history, &report);
-        std::fs::write(path, page).with_context(|| cannot_write(path)).blame_input()?;
-    }
+    args.write_files(&history, &checked.report).blame_input()?;
     // The process is about to end, and freeing millions of operations one by one takes a while.
     std::mem::forget(history);
-    Ok(report.verdict.into())
+    Ok(checked.report.verdict.into())
 }
 
-/// What is wrong with one of our own runs that its operations do not show.
-fn reservations(folder: &RunFolder) -> Vec<String> {
-    let Ok(run) = folder.results() else { return vec!["has not finished, or was killed".into()] };
-    let by_runner = run.anomalies.iter().filter(|anomaly| matches!(&*anomaly.kind, "crash" | "no-progress"));
-    let doubt = run.notes.first().filter(|_| run.verdict == Verdict::Unknown);
-    by_runner
-        .map(|anomaly| format!("is invalid: {anomaly}"))
-        .chain(doubt.map(|why| format!("is unknown: {why}")))
-        .collect()
+/// One of our own runs has crashes, standstills and doubts that its operations do not show.
+fn add_what_the_run_shows(run: RunFolder, history: &History, checked: &mut Checked, allow_empty: bool) -> Result<()> {
+    let apart = Checked { report: Report::of(history), seconds: 0.0 };
+    let results = run::judge_folder(run, history, &apart)?.results;
+    checked.report.anomalies.extend(results.anomalies);
+    if !checked.report.anomalies.is_empty() {
+        checked.report.verdict = Verdict::Invalid;
+    }
+    let is_excused = |kind| kind == DoubtKind::Checker || (allow_empty && kind == DoubtKind::OperationUntested);
+    let is_open = checked.report.verdict != Verdict::Invalid;
+    for doubt in results.doubts.into_iter().filter(|doubt| is_open && !is_excused(doubt.kind)) {
+        checked.report.doubt(doubt.explanation);
+    }
+    if results.interrupted {
+        let note = format!(
+            "the run was interrupted: the load ran for {:.1} s of {} s",
+            results.ran_seconds, results.time_limit_seconds
+        );
+        checked.report.notes.push(note);
+    }
+    Ok(())
 }
 
-fn print(report: &Report, seconds: f64) -> Result<()> {
-    exit::print(format_args!(
-        "{}: {}; checked in {seconds:.3} s",
-        report.verdict.to_string().to_uppercase(),
-        report.ops
-    ))?;
+fn print(Checked { report, seconds }: &Checked) -> Result<()> {
+    let mut lines =
+        vec![format!("{}: {}; checked in {seconds:.3} s", report.verdict.to_string().to_uppercase(), report.ops)];
     if report.keys.len() > 1 {
         let count = |verdict| report.keys.iter().filter(|key| key.verdict == verdict).count();
-        exit::print(format_args!(
+        lines.push(format!(
             "keys: {} valid, {} invalid, {} unknown",
             count(Verdict::Valid),
             count(Verdict::Invalid),
             count(Verdict::Unknown)
-        ))?;
+        ));
     }
-    report.anomalies.iter().take(5).try_for_each(exit::print)?;
-    if report.anomalies.len() > 5 {
-        exit::print(format_args!("and {} more; --json lists them all", report.anomalies.len() - 5))?;
+    lines.extend(report.anomalies.iter().take(ANOMALIES_PRINTED).map(ToString::to_string));
+    if report.anomalies.len() > ANOMALIES_PRINTED {
+        lines.push(format!("and {} more; --json lists them all", report.anomalies.len() - ANOMALIES_PRINTED));
     }
-    report.notes.iter().try_for_each(|note| exit::print(format_args!("note: {note}")))
+    lines.extend(report.notes.iter().map(|note| format!("note: {note}")));
+    terminal::print(lines.join("\n"))
 }

@@ -1,56 +1,87 @@
 //! The part of a run in which processes are alive.
 
-use super::args::Test;
-use crate::recorder::Recorder;
-use crate::target::{Cluster, Purpose, Site};
-use crate::workload;
+use super::clients::Clients;
+use crate::prepared::Prepared;
+use crate::site::{Purpose, Site};
+use crate::terminal::harmless;
+use crate::workload::{Driver, Load, Run};
 use anyhow::Result;
+use checker::{Checker, History, Options};
 use indicatif::{ProgressBar, ProgressStyle};
-use nemesis::{Links, Processes, Stage, Stop};
-use reports::{RunFolder, Settings};
-use serde_json::json;
+use nemesis::{Progress, Scene, ScheduledStep, Stop};
+use reports::events::{Ending, FaultEvent, FaultPhase, Notice};
+use reports::{DoubtKind, RunFolder};
 use std::cell::Cell;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// After the last healing, everything must serve within this time.
-const RECOVERY: Duration = Duration::from_secs(30);
+/// For the final reads, once it is known that they cannot all succeed.
+const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
-/// What a workload works with.
-pub struct Run<'a> {
-    pub settings: &'a Settings,
-    pub site: &'a Site,
-    pub cluster: &'a dyn Cluster,
-    /// Ends the load and the faults.
-    pub stop: &'a Stop,
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    Starting,
+    Running,
+    Healing,
+    FinalReads,
 }
 
-pub async fn perform(test: &Test, folder: &RunFolder, started: std::time::Instant, stop: Stop) -> Result<()> {
-    let site = Site {
-        purpose: Purpose::Test,
-        data: std::path::absolute(folder.path.join("data"))?,
-        logs: std::path::absolute(folder.logs())?,
-        processes: Processes::new(&folder.logs())?,
-        links: Links::default(),
-        recorder: Recorder::create(&folder.history(), started)?,
-    };
-    let (phase, line) = (Cell::new("starting"), ProgressBar::new_spinner());
+impl Phase {
+    fn name(self) -> &'static str {
+        match self {
+            Phase::Starting => "starting",
+            Phase::Running => "running",
+            Phase::Healing => "healing",
+            Phase::FinalReads => "final reads",
+        }
+    }
+}
+
+struct Phases<'a> {
+    test: &'a Prepared,
+    folder: &'a RunFolder,
+    site: &'a Site,
+    interrupt: &'a Stop,
+    phase: Cell<Phase>,
+}
+
+/// Goes through the phases, and meanwhile notes crashes and keeps the history's file up to date.
+pub async fn attend(
+    test: &Prepared,
+    load: Load,
+    folder: &RunFolder,
+    started: std::time::Instant,
+    interrupt: &Stop,
+    shows_progress: bool,
+) -> Result<()> {
+    let site = &Site::new(
+        test.settings.clone(),
+        Purpose::Test,
+        &folder.path.join("data"),
+        &folder.logs(),
+        &folder.history(),
+        started,
+    )?;
+    let phases = Phases { test, folder, site, interrupt, phase: Cell::new(Phase::Starting) };
+    let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
-    let attend = async {
+    let chores = async {
         loop {
-            sleep(Duration::from_millis(100)).await;
-            line.set_prefix(phase.get());
-            line.set_message(site.recorder.status());
-            if phase.get() != "starting" {
+            site.gauge.tick().await;
+            let so_far = site.recorder.so_far();
+            line.set_prefix(phases.phase.get().name());
+            line.set_message(harmless(format_args!("{}  {}", so_far.counts, so_far.latest_fault)));
+            if phases.phase.get() != Phase::Starting {
                 site.note_crashes();
             }
             site.recorder.flush()?;
         }
     };
     let outcome = tokio::select! {
-        outcome = phases(test, folder, &site, &stop, &phase) => outcome,
-        failure = attend => failure,
+        outcome = phases.go_through(load) => outcome,
+        failure = chores => failure,
     };
     site.processes.retire_all();
     site.note_crashes();
@@ -58,76 +89,145 @@ pub async fn perform(test: &Test, folder: &RunFolder, started: std::time::Instan
     outcome.and(site.recorder.flush())
 }
 
-async fn phases(test: &Test, folder: &RunFolder, site: &Site, stop: &Stop, phase: &Cell<&str>) -> Result<()> {
-    let cluster = tokio::select! {
-        cluster = test.target.start(site, &test.settings) => cluster?,
-        () = stop.wait() => return Ok(()),
-    };
-    let run = &Run { settings: &test.settings, site, cluster: &*cluster, stop };
-    let workload = (test.workload.make)(&test.settings);
-    let record = |f: &str, value| site.recorder.note("nemesis", f, value);
-    let stage = Stage {
-        system: &*cluster,
-        processes: &site.processes,
-        links: &site.links,
-        clients: &cluster.client_hosts(),
-        record: &record,
-        stop,
-    };
-    let steps = async {
-        workload.prepare(run, Instant::now() + RECOVERY).await?;
-        phase.set("running");
-        let clock = async {
-            tokio::select! {
-                _ = stop.until(Instant::now() + Duration::from_secs_f64(test.settings.time_limit_seconds)) => {}
-                () = first_anomaly(folder, test.workload.model), if test.stop_on_anomaly => {}
-            }
-            stop.now();
-            phase.set("healing");
+impl Phases<'_> {
+    async fn go_through(&self, load: Load) -> Result<()> {
+        let cluster = tokio::select! {
+            cluster = self.test.target.start(self.site) => cluster?,
+            () = self.interrupt.wait() => return Ok(()),
         };
-        tokio::join!(workload.load(run), stage.perform(&test.plan), clock).0?;
-        site.recorder.note("harness", "healed", json!({}));
-        let deadline = Instant::now() + RECOVERY;
-        workload.prepare(run, deadline).await?;
-        let settled = cluster.settle(deadline).await;
-        phase.set("final reads");
-        let deadline = Instant::now() + if settled.is_ok() { RECOVERY } else { Duration::from_secs(2) };
-        let final_reads = workload.finish(run, deadline).await?;
-        // A fault that could not be healed, or a client that never worked, is not the system's doing.
-        let excused = site.recorder.has_doubts() || (settled.is_ok() && site.recorder.counts().ok == 0);
-        if let Err(problem) = settled.and(final_reads) {
-            site.recorder.finding(
-                if excused { "doubt" } else { "no-progress" },
-                format!("{} s after the last fault was healed, {problem}.", RECOVERY.as_secs()),
-            );
+        let run = &Run { site: self.site, cluster: &*cluster, stop: &self.interrupt.child() };
+        let steps = async {
+            match load {
+                Load::Clients(generator) => {
+                    let clients = Clients::new(generator, &self.test.settings);
+                    self.drive(run, &clients, &clients.callers.starting).await
+                }
+                Load::Driven(driver) => self.drive(run, &*driver, &Cell::default()).await,
+            }
+        };
+        let watch = async {
+            cluster.watch().await;
+            std::future::pending::<Infallible>().await
+        };
+        let outcome = tokio::select! {
+            outcome = steps => outcome,
+            never = watch => match never {},
+        };
+        // The nodes go before their network does, so that none seems to have crashed.
+        self.site.processes.retire_all();
+        outcome
+    }
+
+    /// `starting` is the time that the clients have lost to starting again.
+    async fn drive(&self, run: &Run<'_>, driver: &dyn Driver, starting: &Cell<Duration>) -> Result<()> {
+        tokio::select! {
+            started = driver.start(run) => started?,
+            () = self.interrupt.wait() => return Ok(()),
         }
-        site.recorder.note("harness", "finish", json!({}));
+        self.phase.set(Phase::Running);
+        self.site.note(Notice::LoadStart {});
+        let plan_done = Stop::default();
+        let faults = async {
+            self.inject_faults(run).await;
+            plan_done.now();
+        };
+        let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
+        tokio::join!(load, faults, self.keep_time(run, &plan_done, starting)).0?;
+        self.site.note(Notice::Healed {});
+        self.recover_and_read(run, driver).await?;
+        self.site.note(Notice::Finish {});
         Ok(())
-    };
-    let watch = async {
-        cluster.watch().await;
-        std::future::pending::<Infallible>().await
-    };
-    tokio::select! {
-        outcome = steps => outcome,
-        never = watch => match never {},
+    }
+
+    async fn inject_faults(&self, run: &Run<'_>) {
+        let clients = run.cluster.client_hosts();
+        let scene = Scene::new(run.cluster, &self.site.processes, &self.site.links, &clients, run.stop);
+        let tell = |number, step: &ScheduledStep, progress| self.site.note(fault_event(number, step, progress));
+        self.test.schedule.perform(&self.test.faults, &scene, &tell).await;
+    }
+
+    async fn keep_time(&self, run: &Run<'_>, plan_done: &Stop, starting: &Cell<Duration>) {
+        let began = Instant::now();
+        let reading = self.site.gauge.reading();
+        let recipe = &self.test.recipe;
+        let time_limit = async {
+            sleep(self.test.time_limit()).await;
+            // A step can outlast its planned time, and a saved plan is to be followed whole.
+            if recipe.plan.is_some() && recipe.time_limit.is_none() {
+                plan_done.wait().await;
+            }
+        };
+        let ending = tokio::select! {
+            biased;
+            () = self.interrupt.wait() => Ending::Interrupt,
+            () = run.stop.wait() => Ending::Failure,
+            () = time_limit => Ending::TimeLimit,
+            () = self.first_anomaly(), if recipe.stop_on_anomaly => Ending::Anomaly,
+        };
+        run.stop.now();
+        self.phase.set(Phase::Healing);
+        let client_seconds = began.elapsed().as_secs_f64() * self.test.settings.concurrency as f64;
+        let starting = starting.get().as_secs_f64() / client_seconds.max(1e-3);
+        self.site.note(Notice::LoadEnd { ending, machine: self.site.gauge.since(reading), starting });
+    }
+
+    /// Any start of a history is a history: what is still open merely has an unknown outcome.
+    async fn first_anomaly(&self) {
+        let checker: Arc<dyn Checker> = self.test.workload.checker().into();
+        let mut pause = Duration::from_secs(2);
+        loop {
+            sleep(pause).await;
+            // A crash may be all that shows of a planted bug so far, and it does not count as a catch.
+            if self.site.recorder.so_far().has_findings && self.test.settings.plant.is_none() {
+                return;
+            }
+            let began = Instant::now();
+            let path = self.folder.history();
+            let checker = checker.clone();
+            let check = move || {
+                let mut options = Options::default();
+                options.limits.timeout = Duration::from_secs(2);
+                checker.check(&History::read(path, None)?, &options)
+            };
+            if matches!(tokio::task::spawn_blocking(check).await, Ok(Ok(report)) if !report.anomalies.is_empty()) {
+                return;
+            }
+            pause = pause.max(began.elapsed() * 10);
+        }
+    }
+
+    async fn recover_and_read(&self, run: &Run<'_>, driver: &dyn Driver) -> Result<()> {
+        let patience = self.test.recovery();
+        let reading = self.site.gauge.reading();
+        let deadline = std::time::Instant::now() + patience;
+        driver.recover(run, patience).await;
+        let unsettled = run.cluster.settle(deadline).await.err();
+        self.phase.set(Phase::FinalReads);
+        let never_worked = self.site.recorder.so_far().counts.ok == 0;
+        let unread = driver.finish(run, if unsettled.is_some() { SHORT_PATIENCE } else { patience }).await?;
+
+        let is_the_clients_doing = never_worked && unsettled.is_none();
+        let Some(problem) = unsettled.or(unread) else { return Ok(()) };
+        let explanation = format!("{} s after the last fault was healed, {problem}.", patience.as_secs());
+        if is_the_clients_doing {
+            self.site.doubt(DoubtKind::Client, explanation);
+        } else if self.site.recorder.so_far().has_doubts {
+            // Such as a fault that could not be healed.
+            self.site.doubt(DoubtKind::Harness, explanation);
+        } else {
+            self.site.standstill(explanation, reading);
+        }
+        Ok(())
     }
 }
 
-/// Any start of a history is a history: what is still open merely has an unknown outcome.
-async fn first_anomaly(folder: &RunFolder, model: &'static str) {
-    let mut pause = Duration::from_secs(2);
-    loop {
-        sleep(pause).await;
-        let (path, began) = (folder.history(), Instant::now());
-        let check = move || {
-            let mut options = checker::Options::default();
-            options.limits.timeout = Duration::from_secs(2);
-            workload::check(&checker::History::read(path, None)?, model, &options)
-        };
-        if matches!(tokio::task::spawn_blocking(check).await, Ok(Ok(report)) if !report.anomalies.is_empty()) {
-            return;
-        }
-        pause = pause.max(began.elapsed() * 10);
-    }
+fn fault_event(number: usize, step: &ScheduledStep, progress: Progress) -> FaultEvent {
+    let variant = step.variant.clone();
+    let phase = match progress {
+        Progress::Started { summary, nodes } => FaultPhase::Start { variant, summary, nodes },
+        Progress::Continued { summary, nodes } => FaultPhase::Continue { variant, summary, nodes },
+        Progress::Stopped { error } => FaultPhase::Stop { void: error.is_some(), error },
+        Progress::Skipped { error } => FaultPhase::Skip { variant, error },
+    };
+    FaultEvent { step: number, fault: step.fault.clone(), phase }
 }

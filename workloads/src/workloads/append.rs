@@ -1,39 +1,85 @@
 //! Appends of unique values. Each read then shows the order of many writes, so a lost or repeated
 //! one cannot hide.
 
-use super::clients::{Client, Clients, Generator};
-use super::{Kind, keys::Keys};
-use crate::recorder::Request;
-use rand::RngExt;
+use super::keys::Keys;
+use super::shapes::written;
+use crate::workload::{Client, Generator, Load, Setup, Workload};
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use checker::{Builtin, Checker};
+use reports::events::Request;
+use serde_json::Value;
 
-pub const KIND: Kind = Kind {
-    name: "append",
-    model: "kv",
-    check: None,
-    functions: &["get", "put", "append"],
-    reconfigures: false,
-    make: |settings| Clients::boxed(Append(Keys::new(settings)), settings.concurrency),
-};
+pub(super) struct Append;
 
-struct Append(Keys);
-
-impl Generator for Append {
-    fn next(&mut self, client: &mut Client) -> Request {
-        // Puts are rare because each wipes out the evidence before it. A writer starts with one, when
-        // there is nothing to wipe out, so that a short run does not end without any by chance.
-        let f = match client.rng.random_range(0..100) {
-            _ if client.is_reader => "get",
-            _ if client.issued == 0 => "put",
-            0..42 => "get",
-            42..44 => "put",
-            _ => "append",
-        };
-        let value = (f != "get").then(|| format!("{};", client.unique()));
-        Request::new(f, Some(self.0.choose(client, f != "get")), value)
+impl Workload for Append {
+    fn name(&self) -> &str {
+        "append"
     }
 
-    fn final_reads(&self) -> Vec<Request> {
-        self.0.all().map(|key| Request::new("get", Some(key), ())).collect()
+    fn load(&self, setup: &Setup) -> Result<Load> {
+        let writes = setup.supports("put") || setup.supports("append");
+        ensure!(setup.supports("get") && writes, "the append workload needs the operation get, and put or append");
+        Ok(Load::Clients(Box::new(Requests::new(setup))))
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(Builtin::Kv)
+    }
+
+    fn functions(&self) -> Vec<String> {
+        ["get", "put", "append"].map(String::from).into()
+    }
+
+    fn model(&self) -> Option<String> {
+        Some(Builtin::Kv.to_string())
+    }
+}
+
+struct Requests {
+    keys: Keys,
+    /// Each stands in for the other on a target that has only one.
+    put: &'static str,
+    append: &'static str,
+}
+
+impl Requests {
+    fn new(setup: &Setup) -> Requests {
+        let or = |wanted, other| if setup.supports(wanted) { wanted } else { other };
+        Requests { keys: Keys::new(setup), put: or("put", "append"), append: or("append", "put") }
+    }
+
+    fn draw(&mut self, client: &mut Client) -> Request {
+        // Puts are rare because each wipes out the evidence before it. A writer starts with one, when
+        // there is nothing to wipe out, so that a short run does not end without any by chance.
+        let f = match client.draw(0..100) {
+            _ if client.is_reader => "get",
+            _ if client.issued == 0 => self.put,
+            0..42 => "get",
+            42..44 => self.put,
+            _ => self.append,
+        };
+        let value = (f != "get").then(|| format!("{};", client.unique()));
+        Request::new(f, value).on(self.keys.choose(client, f != "get"))
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        Ok(self.draw(client))
+    }
+
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        Ok(self.keys.all().map(|key| Request::new("get", ()).on(key)).collect())
+    }
+
+    fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
+        match (&*request.f, &result) {
+            ("get", Value::String(_) | Value::Null) => Ok(result),
+            ("get", _) => Err("the value of a get must be a string or null".into()),
+            _ => written(request, &result),
+        }
     }
 }
 
@@ -43,12 +89,13 @@ mod tests {
     use std::collections::{HashMap, HashSet};
 
     /// Four clients take turns, in an order that is given.
-    fn requests(seed: u64, order: [usize; 4]) -> (Vec<Vec<Request>>, Append) {
-        let mut append = Append(Keys::new(&reports::Settings { concurrency: 4, shards: 10, ..Default::default() }));
+    fn requests(seed: u64, order: [usize; 4]) -> (Vec<Vec<Request>>, Requests) {
+        let settings = reports::Settings { concurrency: 4, shards: 10, ..Default::default() };
+        let mut append = Requests::new(&Setup { settings, ..Setup::default() });
         let (mut clients, mut requests) =
             ([0, 1, 2, 3].map(|number| Client::new(seed, number, 4)), vec![Vec::new(); 4]);
         for number in order.into_iter().cycle().take(4000) {
-            requests[number].push(append.next(&mut clients[number]));
+            requests[number].push(append.draw(&mut clients[number]));
             clients[number].issued += 1;
         }
         (requests, append)
@@ -63,9 +110,9 @@ mod tests {
         assert_ne!(without_keys(1, [0, 1, 2, 3]), without_keys(2, [0, 1, 2, 3]));
     }
 
-    #[test]
-    fn values_are_unique_and_keys_are_retired_and_read_at_the_end() {
-        let (requests, append) = requests(1, [0, 1, 2, 3]);
+    #[tokio::test]
+    async fn values_are_unique_and_keys_are_retired_and_read_at_the_end() {
+        let (requests, mut append) = requests(1, [0, 1, 2, 3]);
         assert!(requests[3].iter().all(|request| request.f == "get"), "the last client only reads");
         assert!(requests[..3].iter().all(|requests| requests[0].f == "put"));
         let (mut values, mut writes) = (HashSet::new(), HashMap::<_, u32>::new());
@@ -74,6 +121,7 @@ mod tests {
             *writes.entry(request.key).or_default() += 1;
         }
         assert!(writes.len() > 5 && writes.values().all(|&count| count <= 150));
-        assert!(writes.keys().all(|key| append.final_reads().iter().any(|read| read.key == *key)));
+        let final_reads = append.final_reads().await.unwrap();
+        assert!(writes.keys().all(|key| final_reads.iter().any(|read| read.key == *key)));
     }
 }

@@ -1,71 +1,78 @@
 //! Which key a request goes to.
 
-use super::clients::Client;
-use rand::RngExt;
-use reports::Settings;
+use crate::workload::{Client, Setup};
 use std::collections::HashMap;
-use system::ShardId;
 
 /// Bounds the length of an appended value, and the work of checking one key.
 const WRITES_PER_KEY: u32 = 150;
 /// A client stays on a slot for about this many requests. If it chose afresh each time, every
 /// client would soon be waiting on the one group that is down, and the others would get no load.
-const STAY: u32 = 50;
+const STAY: f64 = 50.0;
+
+struct Slot {
+    key: String,
+    shard: Option<u32>,
+    writes: u32,
+}
 
 /// A few keys are in use at a time, each in a slot. The seed decides a client's slots; which key a
 /// slot has reached depends on how far all the clients have got.
 pub struct Keys {
-    /// Each slot's key, and the writes that it has had.
-    slots: Vec<(String, u32)>,
+    slots: Vec<Slot>,
     used: Vec<String>,
+    /// Each client's slot.
     staying: HashMap<usize, usize>,
-    shards: usize,
+    shards: u32,
+    shard_of: Option<fn(&str, u32) -> u32>,
     next: u64,
 }
 
 impl Keys {
-    pub fn new(settings: &Settings) -> Keys {
+    pub fn new(setup: &Setup) -> Keys {
+        let shards = setup.settings.shards;
         let mut keys = Keys {
             slots: Vec::new(),
             used: Vec::new(),
             staying: HashMap::new(),
-            shards: settings.shards as usize,
+            shards,
+            shard_of: setup.shard_of,
             next: 0,
         };
-        for slot in 0..(settings.concurrency / 3).max(1) {
-            let key = keys.fresh(slot);
-            keys.slots.push((key, 0));
+        for place in 0..(setup.settings.concurrency / 3).max(1) {
+            let slot = keys.fresh(place);
+            keys.slots.push(slot);
         }
         keys
     }
 
     /// No two slots share a shard while there are shards enough, so that every group has load.
-    fn fresh(&mut self, slot: usize) -> String {
+    fn fresh(&mut self, place: usize) -> Slot {
+        let must_share = self.slots.len().max(place + 1) > self.shards as usize;
         loop {
             let key = format!("k{}", self.next);
             self.next += 1;
-            let shard = ShardId::of(&key, self.shards);
-            let taken =
-                |(other, (key, _)): (usize, &(String, u32))| other != slot && ShardId::of(key, self.shards) == shard;
-            if self.slots.len().max(slot + 1) > self.shards || !self.slots.iter().enumerate().any(taken) {
+            let shard = self.shard_of.map(|shard_of| shard_of(&key, self.shards));
+            let is_taken = self.slots.iter().enumerate().any(|(other, slot)| other != place && slot.shard == shard);
+            if shard.is_none() || must_share || !is_taken {
                 self.used.push(key.clone());
-                return key;
+                return Slot { key, shard, writes: 0 };
             }
         }
     }
 
     pub fn choose(&mut self, client: &mut Client, writes: bool) -> String {
-        let (roaming, elsewhere) = (client.rng.random_ratio(1, STAY), client.rng.random_range(0..self.slots.len()));
-        let slot = self.staying.entry(client.number).or_insert(client.number % self.slots.len());
-        if roaming || client.is_reader {
-            *slot = elsewhere;
+        let roams = client.chance(1.0 / STAY);
+        let elsewhere = client.draw(0..self.slots.len() as u64) as usize;
+        let place = self.staying.entry(client.number).or_insert(client.number % self.slots.len());
+        if roams || client.is_reader {
+            *place = elsewhere;
         }
-        let slot = *slot;
-        if writes && self.slots[slot].1 == WRITES_PER_KEY {
-            self.slots[slot] = (self.fresh(slot), 0);
+        let place = *place;
+        if writes && self.slots[place].writes == WRITES_PER_KEY {
+            self.slots[place] = self.fresh(place);
         }
-        self.slots[slot].1 += u32::from(writes);
-        self.slots[slot].0.clone()
+        self.slots[place].writes += u32::from(writes);
+        self.slots[place].key.clone()
     }
 
     pub fn all(&self) -> impl Iterator<Item = String> {

@@ -1,47 +1,87 @@
 //! Reads, writes and compare-and-set of unique integers.
 
-use super::clients::{Client, Clients, Generator};
-use super::{Kind, keys::Keys};
-use crate::recorder::Request;
-use rand::RngExt;
+use super::keys::Keys;
+use super::shapes::written;
+use crate::workload::{Client, Generator, Load, Setup, Workload};
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use checker::{Builtin, Checker};
+use reports::events::Request;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-pub const KIND: Kind = Kind {
-    name: "register",
-    model: "cas-register",
-    check: None,
-    functions: &["read", "write", "cas"],
-    reconfigures: false,
-    make: |settings| {
-        Clients::boxed(Register { keys: Keys::new(settings), latest: HashMap::new() }, settings.concurrency)
-    },
-};
+pub(super) struct Register;
 
-struct Register {
+impl Workload for Register {
+    fn name(&self) -> &str {
+        "register"
+    }
+
+    fn load(&self, setup: &Setup) -> Result<Load> {
+        ensure!(
+            setup.supports("read") && setup.supports("write"),
+            "the register workload needs the operations read and write"
+        );
+        Ok(Load::Clients(Box::new(Requests {
+            keys: Keys::new(setup),
+            has_cas: setup.supports("cas"),
+            latest: HashMap::new(),
+        })))
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(Builtin::CasRegister)
+    }
+
+    fn functions(&self) -> Vec<String> {
+        ["read", "write", "cas"].map(String::from).into()
+    }
+
+    fn model(&self) -> Option<String> {
+        Some(Builtin::CasRegister.to_string())
+    }
+}
+
+struct Requests {
     keys: Keys,
+    has_cas: bool,
     /// The last value that anyone saw in each key, which gives a `cas` a good chance.
     latest: HashMap<String, Value>,
 }
 
-impl Generator for Register {
-    fn next(&mut self, client: &mut Client) -> Request {
-        let roll = if client.is_reader { 0 } else { client.rng.random_range(0..10) };
+/// A number in quotes is the client's slip, but other text is garbage that the system returned.
+fn read(result: Value) -> Result<Value, String> {
+    let is_garbage = result.as_str().is_some_and(|text| text.trim().parse::<f64>().is_err());
+    let whole = result.as_f64().filter(|number| number.fract() == 0.0 && result.is_f64());
+    match whole {
+        Some(number) => Ok((number as i64).into()),
+        None if result.is_i64() || result.is_null() || is_garbage => Ok(result),
+        None => Err("the value of a read must be an integer or null".into()),
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        let roll = if client.is_reader { 0 } else { client.draw(0..10) };
         let key = self.keys.choose(client, roll >= 4);
         // Nobody writes 0, so a `cas` from it must fail.
         let old = self.latest.get(&key).and_then(Value::as_u64).unwrap_or(0);
-        match roll {
-            0..4 => Request::new("read", Some(key), ()),
-            4..6 => Request::new("write", Some(key), client.unique()),
-            _ => Request::new("cas", Some(key), json!([old, client.unique()])),
-        }
+        let request = match roll {
+            0..4 => Request::new("read", ()),
+            6.. if self.has_cas => Request::new("cas", json!([old, client.unique()])),
+            _ => Request::new("write", client.unique()),
+        };
+        Ok(request.on(key))
     }
 
-    fn succeeded(&mut self, request: &Request, result: &Value) {
-        self.latest.extend(request.key.clone().map(|key| (key, result.get(1).unwrap_or(result).clone())));
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        Ok(self.keys.all().map(|key| Request::new("read", ()).on(key)).collect())
     }
 
-    fn final_reads(&self) -> Vec<Request> {
-        self.keys.all().map(|key| Request::new("read", Some(key), ())).collect()
+    fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
+        let result = if request.f == "read" { read(result)? } else { written(request, &result)? };
+        self.latest.extend(request.key.clone().map(|key| (key, result.get(1).unwrap_or(&result).clone())));
+        Ok(result)
     }
 }

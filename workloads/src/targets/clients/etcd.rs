@@ -1,6 +1,7 @@
 //! etcd over gRPC. The few messages that we need are declared here, so that a build needs no protoc.
 
-use super::{Args, Store};
+use super::args::Args;
+use super::store::Store;
 use anyhow::Result;
 use prost::Message;
 

@@ -1,6 +1,7 @@
 //! Redis behind Sentinel: a client asks its own node's sentinel for the primary.
 
-use super::{Args, Store};
+use super::args::Args;
+use super::store::Store;
 use anyhow::{Result, bail};
 use redis::{Client, Connection, cmd};
 use std::collections::HashMap;
@@ -22,9 +23,8 @@ impl Store for Redis {
         // A sentinel cannot fail over until it has found the replicas and the other sentinels.
         let known: HashMap<String, String> =
             cmd("SENTINEL").arg(&["MASTER", "main"]).query(&mut open(args.address)?)?;
-        Ok(["num-slaves", "num-other-sentinels"]
-            .iter()
-            .all(|count| known.get(*count).is_some_and(|count| count == "2")))
+        let others = args.nodes.saturating_sub(1).to_string();
+        Ok(["num-slaves", "num-other-sentinels"].iter().all(|count| known.get(*count) == Some(&others)))
     }
 
     async fn connect(args: &Args) -> Result<Redis> {

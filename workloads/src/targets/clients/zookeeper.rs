@@ -1,6 +1,7 @@
 //! ZooKeeper, with a node under the root for each key.
 
-use super::{Args, Store};
+use super::args::Args;
+use super::store::Store;
 use anyhow::Result;
 use std::io::Write;
 use std::time::Duration;

@@ -1,26 +1,20 @@
 //! What the nemesis may do to the store.
 
-use super::RunningStore;
+use super::running::{RunningStore, Watched};
 use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
 use nemesis::{Disks, Members, Node, Reconfiguration, ShardMap, Shards, System};
 use std::path::PathBuf;
 use std::time::Duration;
-use system::{Client, GroupId, NodeId, ShardId, harness};
+use system::{GroupId, NodeId, ShardId, harness};
 
 fn id(node: &str) -> Result<NodeId> {
     node.parse().map_err(anyhow::Error::msg)
 }
 
-impl RunningStore {
-    fn admin(&self, seconds: u64) -> Client {
-        self.admin.fork().with_timeout(Duration::from_secs(seconds))
-    }
-}
-
 impl System for RunningStore {
     fn nodes(&self) -> Vec<Node> {
-        let node = |(member, _): &(system::Member, _)| {
+        let node = |Watched { member, .. }: &Watched| {
             let voter = self.furthest(member.id.group).map_or(member.voter, |status| {
                 status.members.iter().any(|listed| listed.id == member.id && listed.voter)
             });
@@ -33,7 +27,7 @@ impl System for RunningStore {
     fn leader(&self, group: u32) -> LocalBoxFuture<'_, Option<String>> {
         let leader = match group {
             Node::GUESTS => self.guests.borrow().first().cloned(),
-            group => self.last_leader(GroupId(group)).map(|(_, node)| node.to_string()),
+            group => self.last_leader(GroupId(group)).map(|claim| claim.node.to_string()),
         };
         Box::pin(async { leader })
     }
@@ -62,30 +56,23 @@ impl Shards for RunningStore {
     fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
         Box::pin(async move {
             let system::Progress { config, moving, .. } = self.admin(1).progress().await?;
-            let (joined, owners) = (
-                config.groups.iter().map(|group| group.0).collect(),
-                config.owners.iter().map(|owner| owner.map(|group| group.0)).collect(),
-            );
+            let joined = config.groups.iter().map(|group| group.0).collect();
+            let owners = config.owners.iter().map(|owner| owner.map(|group| group.0)).collect();
             Ok(ShardMap { groups: (1..=self.shape.groups).collect(), joined, owners, settled: moving.is_empty() })
         })
     }
 
     fn change(&self, change: Reconfiguration) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let (mut admin, ids) =
-                (self.admin(2), |groups: Vec<u32>| groups.into_iter().map(GroupId).collect::<Vec<_>>());
+            let mut admin = self.admin(2);
+            let ids = |groups: Vec<u32>| groups.into_iter().map(GroupId).collect::<Vec<_>>();
             match change {
                 Reconfiguration::Join(groups) => admin.join(&ids(groups)).await?,
                 Reconfiguration::Leave(groups) => admin.leave(&ids(groups)).await?,
                 Reconfiguration::Move(moves) => {
-                    admin
-                        .move_shards(
-                            &moves
-                                .into_iter()
-                                .map(|(shard, group)| (ShardId(shard), GroupId(group)))
-                                .collect::<Vec<_>>(),
-                        )
-                        .await?
+                    let moves: Vec<_> =
+                        moves.into_iter().map(|(shard, group)| (ShardId(shard), GroupId(group))).collect();
+                    admin.move_shards(&moves).await?
                 }
             };
             Ok(())
@@ -100,7 +87,7 @@ impl Members for RunningStore {
             let name = self.folder.borrow().next_id(GroupId(group))?.to_string();
             let (socket, address) = self.network.add_host(&name)?;
             let member = self.folder.borrow_mut().add_node(GroupId(group), address)?;
-            self.launch(member, socket)?;
+            self.start_node(member, socket)?;
             self.admin(5).add_observer(member.id, address).await?;
             Ok(name)
         })
@@ -134,7 +121,7 @@ impl Disks for RunningStore {
 
     fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
-            let member = self.nodes.borrow().get(&id(&node)?).context("the node has been removed")?.0;
+            let member = self.nodes.borrow().get(&id(&node)?).context("the node has been removed")?.member;
             Ok(harness::compact(&self.admin, member, Duration::from_millis(600)).await?)
         })
     }

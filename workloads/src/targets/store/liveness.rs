@@ -1,133 +1,197 @@
-//! The store must make progress: during faults wherever it has what it needs, and everywhere after them.
+//! During the run, each shard must serve and each move must go on, wherever no fault is in the way.
 
-use super::RunningStore;
+use super::running::RunningStore;
+use crate::machine::Reading;
 use futures_util::future::join_all;
-use nemesis::Effect;
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::time::Duration;
-use system::{GroupId, ShardId, harness};
-use tokio::time::{Instant, sleep};
+use system::{ConfigNum, GroupId, NodeStatus, ShardId, ShardState, harness};
+use tokio::time::sleep;
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(100);
+const PROBE_GAP: Duration = Duration::from_millis(500);
+/// With hundreds of shards, the probes must not become the load.
+const PROBE_GAP_PER_SHARD: Duration = Duration::from_millis(3);
 
-/// Whether some `size` of the nodes are all connected to each other.
-fn has_clique(nodes: &[String], size: usize, connected: &impl Fn(&str, &str) -> bool) -> bool {
-    size == 0
-        || (0..nodes.len()).any(|first| {
-            let neighbours: Vec<String> =
-                nodes[first + 1..].iter().filter(|other| connected(&nodes[first], other)).cloned().collect();
-            has_clique(&neighbours, size - 1, connected)
-        })
+/// How long something that is due has not happened. Ticks are counted and not timed, so a stall
+/// of the harness adds nothing.
+#[derive(Clone, Default)]
+struct Wait {
+    length: Cell<Duration>,
+    since: Cell<Reading>,
+}
+
+impl Wait {
+    fn end(&self) {
+        self.length.take();
+    }
+
+    fn tick(&self, is_due: bool, now: Reading) {
+        if self.length.get().is_zero() {
+            self.since.set(now);
+        }
+        self.length.set(if is_due { self.length.get() + TICK } else { Duration::ZERO });
+    }
+
+    fn exceeds(&self, patience: Duration) -> bool {
+        self.length.get() >= patience
+    }
+}
+
+struct Waits {
+    controller: Wait,
+    /// By shard.
+    shards: Vec<Wait>,
+    /// By group.
+    moves: Vec<Wait>,
+}
+
+/// How far a group has got with its moves.
+#[derive(Clone, PartialEq)]
+struct Position {
+    config: ConfigNum,
+    /// Each moving shard, and the keys that the group holds of it.
+    moving: Vec<(ShardId, ShardState, usize)>,
+}
+
+impl Position {
+    fn of(status: &NodeStatus) -> Position {
+        let moving = status.shards.iter().filter(|held| held.state.is_moving());
+        // A shard that is served while its move ends gains keys from clients, which is not the move's doing.
+        let moving = moving.map(|held| (held.shard, held.state, if held.state.serves() { 0 } else { held.keys }));
+        Position { config: status.config, moving: moving.collect() }
+    }
+}
+
+/// What one tick sees, by group.
+struct View {
+    statuses: Vec<NodeStatus>,
+    able: Vec<Vec<String>>,
 }
 
 impl RunningStore {
     /// A key in the shard that no workload uses.
-    fn probe_key(&self, shard: ShardId) -> String {
-        (0..)
-            .map(|number| format!("probe{number}"))
-            .find(|key| ShardId::of(key, self.shape.shards as usize) == shard)
-            .expect("some key has every hash")
-    }
-
-    /// A running majority connected both ways, no packet fault, and no move pending.
-    fn ought_to_serve(&self, group: GroupId) -> bool {
-        let Some(status) = self.furthest(group) else { return false };
-        let newest = (0..=self.shape.groups).filter_map(|group| Some(self.furthest(GroupId(group))?.config)).max();
-        let has_work = group == GroupId::CONTROLLER || status.shards.iter().any(|held| held.state.serves());
-        let settled = Some(status.config) == newest && !status.shards.iter().any(|held| held.state.is_moving());
-        let voters: Vec<String> =
-            status.members.iter().filter(|member| member.voter).map(|member| member.id.to_string()).collect();
-        let effect = |from: &str, to: &str| self.site.links.effect(from, to);
-        let no_packet_fault = voters
-            .iter()
-            .all(|from| voters.iter().all(|to| [Effect::default(), Effect::CUT].contains(&effect(from, to))));
-        let running: Vec<String> = voters.iter().filter(|node| self.site.processes.is_running(node)).cloned().collect();
-        let connected = |one: &str, other: &str| effect(one, other).loss == 0.0 && effect(other, one).loss == 0.0;
-        has_work && settled && no_packet_fault && has_clique(&running, voters.len() / 2 + 1, &connected)
+    pub fn probe_key(&self, shard: ShardId) -> String {
+        let mut keys = (0..).map(|number| format!("probe{number}"));
+        keys.find(|key| ShardId::of(key, self.shape.shards as usize) == shard).expect("some key has every hash")
     }
 
     /// Probes from a host that reaches every node.
-    pub(super) async fn demand_progress(&self) {
-        let of_group = async |group: GroupId| {
-            let starved = Cell::new(Duration::ZERO);
-            let probe = async {
-                let mut client = self.admin.fork().with_timeout(Duration::from_secs(3));
-                loop {
-                    sleep(5 * TICK).await;
-                    let shard = self
-                        .furthest(group)
-                        .and_then(|status| status.shards.into_iter().find(|held| held.state.serves()));
-                    let served = match shard {
-                        Some(held) => client.put(&self.probe_key(held.shard), "").await.is_ok(),
-                        None => group == GroupId::CONTROLLER && client.query(None).await.is_ok(),
-                    };
-                    if served && harness::trace(&client).node.is_some_and(|node| node.id.group == group) {
-                        starved.set(Duration::ZERO);
-                    }
-                }
-            };
-            // Ticks are counted and not timed, so a stall of the harness adds nothing.
-            let count = async {
-                while starved.get() < PATIENCE {
-                    sleep(TICK).await;
-                    starved.set(if self.ought_to_serve(group) { starved.get() + TICK } else { Duration::ZERO });
-                }
-            };
-            tokio::select! {
-                () = probe => {}
-                () = count => {}
-            }
-            let name = if group == GroupId::CONTROLLER { "The controller".into() } else { format!("Group {group}") };
-            let explanation = format!(
-                "{name} served nothing for {} s, although a majority was running and connected and no move was pending.",
-                PATIENCE.as_secs()
-            );
-            self.site.recorder.finding("no-progress", explanation);
+    pub async fn demand_progress(&self) {
+        let waits = Waits {
+            controller: Wait::default(),
+            shards: vec![Wait::default(); self.shape.shards as usize],
+            moves: vec![Wait::default(); self.shape.groups as usize + 1],
         };
-        join_all((0..=self.shape.groups).map(GroupId).map(of_group)).await;
+        let shards = (0..).map(ShardId).zip(&waits.shards).map(|(shard, wait)| self.probe_shard(shard, wait));
+        tokio::join!(join_all(shards), self.probe_controller(&waits.controller), self.count_waits(&waits));
     }
 
-    pub(super) async fn until_everything_serves(&self, deadline: Instant) -> Result<(), String> {
-        let client = || self.admin.fork().with_timeout(Duration::from_secs(2));
+    async fn probe_shard(&self, shard: ShardId, wait: &Wait) {
+        let mut client = self.admin(2);
+        let key = self.probe_key(shard);
         loop {
-            let progress = client().progress().await;
-            if progress.as_ref().is_ok_and(|progress| progress.config.groups.is_empty()) {
-                // The nemesis was stopped between every group's leaving and one's joining.
-                let _ = client().join(&self.groups()).await;
+            sleep(PROBE_GAP.max(PROBE_GAP_PER_SHARD * self.shape.shards)).await;
+            if client.put(&key, "").await.is_ok() {
+                wait.end();
             }
-            let stuck =
-                async |shard| client().get(&self.probe_key(ShardId(shard))).await.err().map(|error| (shard, error));
-            let stuck: Vec<_> = join_all((0..self.shape.shards).map(stuck)).await.into_iter().flatten().collect();
-            let problem = match (stuck.first(), progress) {
-                (Some((first, error)), _) => format!(
-                    "shards {:?} did not serve (shard {first}: {error})",
-                    stuck.iter().map(|(shard, _)| shard).collect::<Vec<_>>()
-                ),
-                (None, Err(error)) => format!("the controller did not serve ({error})"),
-                (None, Ok(progress)) if progress.moving.is_empty() => return Ok(()),
-                (None, Ok(progress)) => format!(
-                    "groups {:?} had not finished moving shards",
-                    progress.moving.iter().map(|group| group.0).collect::<Vec<_>>()
-                ),
-            };
-            if Instant::now() >= deadline {
-                return Err(problem);
-            }
-            sleep(TICK).await;
         }
+    }
+
+    async fn probe_controller(&self, wait: &Wait) {
+        let mut client = self.admin(2);
+        loop {
+            sleep(PROBE_GAP).await;
+            if client.query(None).await.is_ok() {
+                wait.end();
+            }
+        }
+    }
+
+    async fn count_waits(&self, waits: &Waits) {
+        let mut positions = Vec::new();
+        // One finding for each group says enough.
+        let mut blamed = BTreeSet::new();
+        loop {
+            sleep(TICK).await;
+            let statuses: Option<Vec<NodeStatus>> =
+                self.groups_and_controller().map(|group| self.furthest(group)).collect();
+            let Some(statuses) = statuses else { continue };
+            let view =
+                View { statuses, able: self.groups_and_controller().map(|group| self.able_voters(group)).collect() };
+            waits.controller.tick(!view.able[0].is_empty(), self.site.gauge.reading());
+            let owners = self.tick_shards(&view, &waits.shards);
+            self.tick_moves(&view, &waits.moves, &mut positions);
+            for group in self.groups_and_controller() {
+                if let Some((explanation, since)) =
+                    complaint(group, waits, &owners, &view).filter(|_| blamed.insert(group))
+                {
+                    self.site.standstill(explanation, since);
+                }
+            }
+        }
+    }
+
+    /// A shard is due where the probes are sent, if that group says that it serves it. Returns that group for each.
+    fn tick_shards(&self, view: &View, waits: &[Wait]) -> Vec<Option<GroupId>> {
+        let owners = harness::routing_config(&self.admin).map(|config| config.owners.clone()).unwrap_or_default();
+        for ((shard, owner), wait) in (0..).map(ShardId).zip(&owners).zip(waits) {
+            let serves = |group: usize| {
+                view.statuses[group].shards.iter().any(|held| held.shard == shard && held.state.serves())
+            };
+            let is_due =
+                owner.is_some_and(|GroupId(group)| serves(group as usize) && !view.able[group as usize].is_empty());
+            wait.tick(is_due, self.site.gauge.reading());
+        }
+        owners
+    }
+
+    /// A group that has moving to do may be waiting for any group that is no further on.
+    fn tick_moves(&self, view: &View, waits: &[Wait], before: &mut Vec<Position>) {
+        let now: Vec<Position> = view.statuses.iter().map(Position::of).collect();
+        let newest = now.iter().map(|position| position.config).max();
+        let advanced = before.iter().zip(&now).skip(1).filter(|(before, now)| before != now);
+        let hindmost_advance = advanced.map(|(before, _)| before.config).min();
+        let is_clear = self.nothing_hinders_moves(&view.able);
+        for (position, wait) in now.iter().zip(waits).skip(1) {
+            let has_work = Some(position.config) < newest || !position.moving.is_empty();
+            let is_helped = hindmost_advance.is_some_and(|config| config <= position.config);
+            wait.tick(is_clear && has_work && !is_helped, self.site.gauge.reading());
+        }
+        *before = now;
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_majority_must_be_connected_pairwise() {
-        let nodes = ["a", "b", "c", "d", "e"].map(String::from);
-        let ring = |one: &str, other: &str| ["ab", "bc", "cd", "de", "ae"].contains(&&*format!("{one}{other}"));
-        assert!(has_clique(&nodes, 2, &ring) && !has_clique(&nodes, 3, &ring));
-        assert!(has_clique(&nodes, 3, &|one, other| one > "b" && other > "b"));
+/// What the group has failed to do for too long, and since when.
+fn complaint(group: GroupId, waits: &Waits, owners: &[Option<GroupId>], view: &View) -> Option<(String, Reading)> {
+    let seconds = PATIENCE.as_secs();
+    let although = "although a majority was running and connected";
+    if group == GroupId::CONTROLLER {
+        let explanation = || format!("The controller served nothing for {seconds} s, {although}.");
+        return waits.controller.exceeds(PATIENCE).then(|| (explanation(), waits.controller.since.get()));
     }
+    let own_shards = || {
+        waits.shards.iter().enumerate().zip(owners).filter(|(_, owner)| **owner == Some(group)).map(|(shard, _)| shard)
+    };
+    if let Some((_, wait)) = own_shards().find(|(_, wait)| wait.exceeds(PATIENCE)) {
+        // The other shards' last probes were a moment later.
+        let starved: Vec<usize> =
+            own_shards().filter(|(_, wait)| wait.exceeds(PATIENCE - 2 * PROBE_GAP)).map(|(shard, _)| shard).collect();
+        return Some((
+            format!("Group {group} served nothing for {seconds} s in shards {starved:?}, {although}."),
+            wait.since.get(),
+        ));
+    }
+    let wait = Some(&waits.moves[group.0 as usize]).filter(|wait| wait.exceeds(PATIENCE))?;
+    let position = Position::of(&view.statuses[group.0 as usize]);
+    let moving: Vec<String> =
+        position.moving.iter().map(|(shard, state, _)| format!("shard {shard} {state}")).collect();
+    let state = if moving.is_empty() { "not taking the next".into() } else { format!("with {}", moving.join(", ")) };
+    let explanation = format!(
+        "Group {group} stood at configuration {} for {seconds} s, {state}, although no fault was in the way of any move.",
+        position.config
+    );
+    Some((explanation, wait.since.get()))
 }

@@ -1,79 +1,70 @@
 //! Polls every node, and notes in the history who leads and who serves each shard.
 
-use super::RunningStore;
+use super::running::{Claim, RunningStore};
 use futures_util::future::join_all;
-use serde_json::json;
+use reports::events::Observation;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use system::{ConfigNum, GroupId, Member, NodeId, NodeStatus, Role, ShardId, harness};
+use system::{ConfigNum, GroupId, Member, ShardId, harness};
+
+#[derive(Clone, Copy)]
+struct Ownership {
+    since: ConfigNum,
+    group: GroupId,
+}
 
 impl RunningStore {
-    pub(super) async fn poll(&self) {
+    pub async fn poll(&self) {
         let running = |member: &Member| self.site.processes.is_running(&member.id.to_string());
-        let members: Vec<Member> = self.nodes.borrow().values().map(|(member, _)| *member).filter(running).collect();
-        let ask = async |member: Member| {
-            let status = harness::status(&self.admin, member, Duration::from_millis(200)).await?;
-            let mut nodes = self.nodes.borrow_mut();
-            let before =
-                nodes.get_mut(&member.id)?.1.replace(status.clone()).map_or(0, |before| before.snapshots_installed);
-            // The count starts again when the process does, which can only make ours too low.
-            if status.snapshots_installed > before {
-                self.site.recorder.note(
-                    "monitor",
-                    "snapshot",
-                    json!({"node": member.id,  "count": status.snapshots_installed - before}),
-                );
-            }
-            Some(())
-        };
-        join_all(members.into_iter().map(ask)).await;
+        let members: Vec<Member> = self.nodes.borrow().values().map(|node| node.member).filter(running).collect();
+        join_all(members.into_iter().map(|member| self.ask(member))).await;
     }
 
-    /// The report of the group's node that has applied the most.
-    pub(super) fn furthest(&self, group: GroupId) -> Option<NodeStatus> {
-        self.nodes
-            .borrow()
-            .values()
-            .filter_map(|(_, status)| status.as_ref())
-            .filter(|status| status.id.group == group)
-            .max_by_key(|status| status.applied)
-            .cloned()
+    async fn ask(&self, member: Member) -> Option<()> {
+        let status = harness::status(&self.admin, member, Duration::from_millis(200)).await?;
+        let installed = status.snapshots_installed;
+        let before = self.nodes.borrow_mut().get_mut(&member.id)?.status.replace(status);
+        // The count starts again when the process does, which can only make ours too low.
+        let count = installed.saturating_sub(before.map_or(0, |before| before.snapshots_installed));
+        (count > 0).then(|| self.site.note(Observation::Snapshot { node: member.id.to_string(), count }))
     }
 
-    /// Of the nodes that last claimed to lead, the one with the latest term.
-    pub(super) fn last_leader(&self, group: GroupId) -> Option<(u64, NodeId)> {
-        let nodes = self.nodes.borrow();
-        let claims = nodes
-            .values()
-            .filter_map(|(_, status)| status.as_ref())
-            .filter(|status| status.id.group == group && status.role == Role::Leader);
-        claims.map(|status| (status.term, status.id)).max()
-    }
-
-    pub(super) async fn keep_polling(&self) {
-        let (mut leaders, mut owners) =
-            (BTreeMap::<GroupId, (u64, NodeId)>::new(), BTreeMap::<ShardId, (ConfigNum, GroupId)>::new());
-        let note = |f, value| self.site.recorder.note("monitor", f, value);
+    pub async fn keep_polling(&self) {
+        let mut leaders = BTreeMap::new();
+        let mut owners = BTreeMap::new();
         loop {
-            for group in (0..=self.shape.groups).map(GroupId) {
-                if let Some((term, node)) = self.last_leader(group).filter(|claim| Some(claim) > leaders.get(&group)) {
-                    let was = leaders.insert(group, (term, node)).map(|(_, node)| node);
-                    if was != Some(node) {
-                        note("leader", json!({"group": group, "node": node, "term": term, "was": was}));
-                    }
-                }
-                let Some(NodeStatus { config, shards, .. }) = self.furthest(group) else { continue };
-                for shard in shards.iter().filter(|held| held.state.serves()).map(|held| held.shard) {
-                    if owners.get(&shard).is_none_or(|&(known, _)| known < config) {
-                        let was = owners.insert(shard, (config, group)).map(|(_, group)| group);
-                        if was != Some(group) {
-                            note("owner", json!({"shard": shard, "group": group, "config": config, "was": was}));
-                        }
-                    }
-                }
+            for group in self.groups_and_controller() {
+                self.note_leader(group, &mut leaders);
+                self.note_shards(group, &mut owners);
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
             self.poll().await;
+        }
+    }
+
+    fn note_leader(&self, group: GroupId, known: &mut BTreeMap<GroupId, Claim>) {
+        let Some(claim) = self.last_leader(group).filter(|claim| Some(claim) > known.get(&group)) else { return };
+        let was = known.insert(group, claim).map(|old| old.node);
+        if was != Some(claim.node) {
+            let was = was.map(|node| node.to_string());
+            self.site.note(Observation::Leader {
+                group: group.0,
+                node: claim.node.to_string(),
+                term: Some(claim.term),
+                was,
+            });
+        }
+    }
+
+    fn note_shards(&self, group: GroupId, known: &mut BTreeMap<ShardId, Ownership>) {
+        let Some(status) = self.furthest(group) else { return };
+        for shard in status.shards.iter().filter(|held| held.state.serves()).map(|held| held.shard) {
+            if known.get(&shard).is_none_or(|known| known.since < status.config) {
+                let was = known.insert(shard, Ownership { since: status.config, group }).map(|old| old.group.0);
+                if was != Some(group.0) {
+                    self.site.note(Observation::Owner { shard: shard.0, group: group.0, config: status.config.0, was });
+                }
+            }
         }
     }
 }

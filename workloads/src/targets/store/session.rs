@@ -1,11 +1,16 @@
 //! Requests as calls on the store's client.
 
-use crate::recorder::{Outcome, Request, Source, as_text, as_value};
-use crate::target::Session;
-use futures_util::future::LocalBoxFuture;
+use crate::targets::text::{as_text, as_value};
+use crate::{Answer, Session};
+use async_trait::async_trait;
+use reports::events::{Mishap, Request};
 use serde_json::{Value, json};
+use std::time::Duration;
 use system::harness::{self, Pinned, Trace};
 use system::{Bytes, Client, Config, Error, GroupId, ShardId};
+
+/// The store's client has a deadline of its own, and knows better than we do what became of a write.
+const BACKSTOP: Duration = Duration::from_secs(60);
 
 pub struct Ordinary {
     pub client: Client,
@@ -29,55 +34,77 @@ fn shown(config: Config) -> Value {
     json!({"num": config.num, "groups": config.groups, "owners": config.owners})
 }
 
-fn completion(request: &Request, result: Result<Value, Error>, trace: &Trace, shards: usize) -> (Outcome, Source) {
-    let writes = !matches!(&*request.f, "get" | "read" | "query");
-    let source = Source {
-        node: trace.node.map(|node| node.id.to_string()),
-        shard: request.key.as_ref().map(|key| ShardId::of(key, shards).0),
-        groups: trace.groups.iter().filter(|_| writes).map(|group| group.0).collect(),
-        repeat: trace.repeat,
-        timeout: matches!(result, Err(Error::NotDone(_))),
-    };
-    let outcome = match result {
-        Ok(value) => Outcome::Ok(value),
-        Err(Error::Refused(reason) | Error::NotDone(reason)) => Outcome::Fail(reason),
-        Err(Error::Unknown(reason)) => Outcome::Info(reason),
-    };
-    (outcome, source)
+fn is_read(request: &Request) -> bool {
+    matches!(&*request.f, "get" | "read" | "query")
 }
 
+fn answer(request: &Request, result: Result<Value, Error>, trace: &Trace, shards: usize) -> Answer {
+    let timeout = matches!(result, Err(Error::NotDone(_)));
+    let mut answer = match result {
+        Ok(value) => Answer::ok(value),
+        Err(Error::Refused(reason) | Error::NotDone(reason)) => Answer::fail(reason),
+        Err(Error::Unknown(reason)) => Answer::info(reason),
+    };
+    answer.source.node = trace.node.map(|node| node.id.to_string());
+    answer.source.shard = request.key.as_ref().map(|key| ShardId::of(key, shards).0);
+    answer.source.groups = trace.groups.iter().filter(|_| !is_read(request)).map(|group| group.0).collect();
+    answer.source.repeat = trace.repeat;
+    answer.source.timeout = timeout;
+    answer
+}
+
+/// `None` if the store has no such operation.
+async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value, Error>> {
+    let key = request.key.as_deref().unwrap_or_default();
+    let value = &request.value;
+    let number = |at: usize| value[at].as_u64().map(|number| number as u32);
+    Some(match &*request.f {
+        "get" | "read" => client.get(key).await.map(|found| returned(request, found)),
+        "put" | "write" => client.put(key, stored(value)).await.map(|()| value.clone()),
+        "append" => client.append(key, stored(value)).await.map(|()| value.clone()),
+        "cas" => match client.cas(key, (!value[0].is_null()).then(|| stored(&value[0])), stored(&value[1])).await {
+            Ok(false) => Err(Error::Refused("the value was another".into())),
+            swapped => swapped.map(|_| value.clone()),
+        },
+        "join" => client.join(&[GroupId(number(0)?)]).await.map(shown),
+        "leave" => client.leave(&[GroupId(number(0)?)]).await.map(shown),
+        "move" => client.move_shards(&[(ShardId(number(0)?), GroupId(number(1)?))]).await.map(shown),
+        "query" => client.query(None).await.map(shown),
+        _ => return None,
+    })
+}
+
+#[async_trait(?Send)]
 impl Session for Ordinary {
-    fn call<'a>(&'a mut self, request: &'a Request) -> LocalBoxFuture<'a, (Outcome, Source)> {
-        Box::pin(async move {
-            let (client, key, value) = (&mut self.client, request.key.as_deref().unwrap_or_default(), &request.value);
-            let number = |at: usize| value[at].as_u64().expect("the workload makes numbers") as u32;
-            let result = match &*request.f {
-                "get" | "read" => client.get(key).await.map(|found| returned(request, found)),
-                "put" | "write" => client.put(key, stored(value)).await.map(|()| value.clone()),
-                "append" => client.append(key, stored(value)).await.map(|()| value.clone()),
-                "cas" => match client.cas(key, Some(stored(&value[0])), stored(&value[1])).await {
-                    Ok(false) => Err(Error::Refused("the value was another".into())),
-                    swapped => swapped.map(|_| value.clone()),
-                },
-                "join" => client.join(&[GroupId(number(0))]).await.map(shown),
-                "leave" => client.leave(&[GroupId(number(0))]).await.map(shown),
-                "move" => client.move_shards(&[(ShardId(number(0)), GroupId(number(1)))]).await.map(shown),
-                "query" => client.query(None).await.map(shown),
-                f => unreachable!("no workload makes {f}"),
-            };
-            completion(request, result, harness::trace(client), self.shards)
-        })
+    async fn call(&mut self, request: &Request) -> Answer {
+        match perform(&mut self.client, request).await {
+            Some(result) => answer(request, result, harness::trace(&self.client), self.shards),
+            None => {
+                Answer::mishap(Mishap::Malformed, format!("shardkv has no operation {} {}", request.f, request.value))
+            }
+        }
+    }
+
+    fn timeout(&self) -> Duration {
+        BACKSTOP
     }
 }
 
+#[async_trait(?Send)]
 impl Session for Reader {
-    fn call<'a>(&'a mut self, request: &'a Request) -> LocalBoxFuture<'a, (Outcome, Source)> {
-        Box::pin(async move {
-            let result = match &request.key {
-                Some(key) => self.pinned.get(key).await.map(|found| returned(request, found)),
-                None => self.pinned.query().await.map(shown),
-            };
-            completion(request, result, self.pinned.trace(), self.shards)
-        })
+    async fn call(&mut self, request: &Request) -> Answer {
+        let result = match &*request.f {
+            "query" => self.pinned.query().await.map(shown),
+            _ if is_read(request) => {
+                self.pinned.get(request.key.as_deref().unwrap_or_default()).await.map(|found| returned(request, found))
+            }
+            // A workload need not keep its readers to reading.
+            _ => return Ordinary { client: self.pinned.fork(), shards: self.shards }.call(request).await,
+        };
+        answer(request, result, self.pinned.trace(), self.shards)
+    }
+
+    fn timeout(&self) -> Duration {
+        BACKSTOP
     }
 }

@@ -2,59 +2,82 @@
 
 mod model;
 
-use super::Kind;
-use super::clients::{Client, Clients, Generator};
-use crate::recorder::Request;
-use rand::RngExt;
+use crate::{Client, Generator, Load, Request, Setup, Workload};
+use anyhow::Result;
+use async_trait::async_trait;
+use checker::Checker;
 use serde_json::{Value, json};
 
-pub const KIND: Kind = Kind {
-    name: "config",
-    model: "config",
-    check: Some(model::check),
-    functions: &["join", "leave", "move", "query"],
-    reconfigures: true,
-    make: |settings| {
-        // Groups take configurations one at a time, and must be able to keep up.
-        let rate = if settings.rate > 0.0 { settings.rate } else { 20_000.0 };
-        let config =
-            Config { groups: settings.groups, shards: settings.shards, share_of_changes: (12.0 / rate).min(0.5) };
-        Clients::boxed(config, settings.concurrency)
-    },
-};
+/// Groups take configurations one at a time, and must be able to keep up.
+const CHANGES_PER_SECOND: f64 = 12.0;
 
-struct Config {
-    groups: u32,
-    shards: u32,
+pub struct ConfigChanges;
+
+impl Workload for ConfigChanges {
+    fn name(&self) -> &str {
+        "config"
+    }
+
+    fn load(&self, Setup { settings, .. }: &Setup) -> Result<Load> {
+        let rate = if settings.rate > 0.0 { settings.rate } else { 20_000.0 };
+        let share_of_changes = (CHANGES_PER_SECOND / rate).min(0.5);
+        Ok(Load::Clients(Box::new(Requests {
+            groups: settings.groups.into(),
+            shards: settings.shards.into(),
+            share_of_changes,
+        })))
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(model::ConfigChecker)
+    }
+
+    fn functions(&self) -> Vec<String> {
+        ["join", "leave", "move", "query"].map(String::from).into()
+    }
+
+    fn model(&self) -> Option<String> {
+        Some(self.name().into())
+    }
+
+    fn reconfigures(&self) -> bool {
+        true
+    }
+}
+
+struct Requests {
+    groups: u64,
+    shards: u64,
     share_of_changes: f64,
 }
 
 fn query() -> Request {
-    Request::new("query", None, ())
+    Request::new("query", ())
 }
 
-impl Generator for Config {
-    fn next(&mut self, client: &mut Client) -> Request {
-        if client.is_reader || !client.rng.random_bool(self.share_of_changes) {
-            return query();
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        if client.is_reader || !client.chance(self.share_of_changes) {
+            return Ok(query());
         }
-        let group = client.rng.random_range(1..=self.groups);
-        match client.rng.random_range(0..10) {
-            0..4 => Request::new("join", None, json!([group])),
-            4..7 => Request::new("leave", None, json!([group])),
-            _ => Request::new("move", None, json!([client.rng.random_range(0..self.shards), group])),
-        }
+        let group = client.draw(1..self.groups + 1);
+        Ok(match client.draw(0..10) {
+            0..4 => Request::new("join", json!([group])),
+            4..7 => Request::new("leave", json!([group])),
+            _ => Request::new("move", json!([client.draw(0..self.shards), group])),
+        })
     }
 
     fn preparation(&self, last: Option<&Value>) -> Option<Request> {
         match last.map(|config| config["groups"] == json!([])) {
             None => Some(query()),
-            Some(true) => Some(Request::new("join", None, json!([1]))),
+            Some(true) => Some(Request::new("join", json!([1]))),
             Some(false) => None,
         }
     }
 
-    fn final_reads(&self) -> Vec<Request> {
-        vec![query()]
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        Ok(vec![query()])
     }
 }

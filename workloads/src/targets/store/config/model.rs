@@ -110,7 +110,15 @@ impl Model for Controller {
     }
 }
 
-pub fn check(history: &History, options: &Options) -> Result<Report, checker::Error> {
+pub struct ConfigChecker;
+
+impl checker::Checker for ConfigChecker {
+    fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
+        check(history, options)
+    }
+}
+
+fn check(history: &History, options: &Options) -> Result<Report, checker::Error> {
     let input = |Call { f, value, .. }: &Call| {
         let parsed = match &**f {
             "join" => Vec::deserialize(value).map(Input::Join),

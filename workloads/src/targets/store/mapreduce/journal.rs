@@ -1,7 +1,8 @@
 //! Puts the coordinator's operations on the store into the history.
 
-use crate::recorder::{Outcome, Recorder, Request, Source};
+use crate::recorder::Recorder;
 use anyhow::Result;
+use reports::events::{Note, Outcome, Request, Source};
 use std::net::SocketAddr;
 use system::harness::JournalEntry;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -25,26 +26,30 @@ pub async fn listen(recorder: Recorder) -> Result<SocketAddr> {
 
 async fn take_down(stream: TcpStream, recorder: Recorder, mut process: usize) {
     let (incoming, mut replies) = stream.into_split();
-    let (mut lines, mut open) = (BufReader::new(incoming).lines(), None);
+    let mut lines = BufReader::new(incoming).lines();
+    let mut open = None;
     while let Some(entry) = lines.next_line().await.ok().flatten().and_then(|line| serde_json::from_str(&line).ok()) {
         let outcome = match entry {
             JournalEntry::Invoke { f, key, value } => {
-                recorder.invoke(process, open.insert(Request { f, key: Some(key), value }));
+                recorder.invoke(process, open.insert(Request::new(&f, value).on(key)));
                 let _ = replies.write_u8(0).await;
                 continue;
             }
             JournalEntry::Note(f, value) => {
-                recorder.note("monitor", &f, value);
+                recorder.note(Note::parse("monitor", &f, value));
                 continue;
             }
             JournalEntry::Ok(value) => Outcome::Ok(value),
             JournalEntry::Fail(reason) => Outcome::Fail(reason),
             JournalEntry::Info(reason) => Outcome::Info(reason),
         };
-        open.take().inspect(|request| recorder.complete(process, request, &outcome, &Source::default()));
-        process += usize::from(matches!(outcome, Outcome::Info(_)));
+        let is_unknown = matches!(outcome, Outcome::Info(_));
+        if let Some(request) = open.take() {
+            recorder.complete(process, &request, outcome, Source::default());
+        }
+        process += usize::from(is_unknown);
     }
     open.inspect(|request| {
-        recorder.complete(process, request, &Outcome::Info("the coordinator died".into()), &Source::default())
+        recorder.complete(process, request, Outcome::Info("the coordinator died".into()), Source::default())
     });
 }

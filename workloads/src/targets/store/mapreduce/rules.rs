@@ -1,7 +1,7 @@
 //! Judges a MapReduce history. Its operations must be linearizable as registers, which also holds
 //! every output file to the sequential run's. On top of that come the rules for tasks and phases.
 
-use checker::{Anomaly, Builtin, History, Operation, Options, Report, Value, Verdict, Witness};
+use checker::{Anomaly, Builtin, History, Operation, Options, Report, Value, Witness};
 use std::collections::{HashMap, HashSet};
 
 fn is_done(state: &Value) -> bool {
@@ -12,7 +12,15 @@ fn rank(phase: &Value) -> Option<usize> {
     ["mapping", "reducing", "done"].iter().position(|name| phase == name)
 }
 
-pub fn check(history: &History, options: &Options) -> Result<Report, checker::Error> {
+pub struct Rules;
+
+impl checker::Checker for Rules {
+    fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
+        check(history, options)
+    }
+}
+
+fn check(history: &History, options: &Options) -> Result<Report, checker::Error> {
     let mut report = checker::check(history, Builtin::CasRegister, options)?;
     let ops = history.operations();
     let name = |op: &Operation| format!("#{} ({})", op.index, op.summary());
@@ -66,13 +74,7 @@ pub fn check(history: &History, options: &Options) -> Result<Report, checker::Er
                     .any(|named| *other <= named && ops[*other].input.key == ops[named].input.key)
             };
             anomaly.witness = Witness::keeping((0..=position).filter(involved));
-            report
-                .keys
-                .iter_mut()
-                .filter(|entry| entry.key == anomaly.key)
-                .for_each(|entry| entry.verdict = Verdict::Invalid);
-            report.anomalies.push(anomaly);
-            report.verdict = Verdict::Invalid;
+            report.add(anomaly);
         }
     }
     Ok(report)

@@ -1,0 +1,33 @@
+//! The list of built-in faults.
+
+use super::{member, migration, packet, partition, process, reconfig, snapshot};
+use crate::Fault;
+use std::sync::Arc;
+
+/// What a plan calls plain joins, leaves and moves, and moves with a fault aimed at them. They run
+/// beside whichever faults are asked for.
+pub const RECONFIGURATION: [&str; 2] = ["reconfig", "migration"];
+
+/// The faults that can be asked for by name.
+pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
+    vec![
+        Arc::new(partition::Partition),
+        Arc::new(packet::Packet),
+        Arc::new(process::Kill),
+        Arc::new(process::Pause),
+        Arc::new(process::Power),
+        Arc::new(snapshot::Snapshot),
+        Arc::new(member::Member),
+    ]
+}
+
+/// The faults that [`RECONFIGURATION`] names, in its order.
+pub fn reconfiguration_faults() -> [Arc<dyn Fault>; 2] {
+    [Arc::new(reconfig::Reconfig), Arc::new(migration::Migration)]
+}
+
+/// The names of [`builtin_faults`].
+pub fn fault_names() -> impl Iterator<Item = &'static str> {
+    static FAULTS: std::sync::LazyLock<Vec<Arc<dyn Fault>>> = std::sync::LazyLock::new(builtin_faults);
+    FAULTS.iter().map(|fault| fault.name())
+}

@@ -1,0 +1,164 @@
+//! Draws a schedule from a seed. Faults come in rounds, in which each has at least one step.
+
+use crate::fault::{Fault, Variant};
+use crate::step::ScheduledStep;
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Seconds from the last healing to a step that needs a working system.
+const CALM: f64 = 1.0;
+/// Seconds from a mild step to the next.
+const AFTER_MILD: f64 = 0.2;
+
+/// What a schedule is a pure function of.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Planning {
+    /// Decides every choice.
+    pub seed: u64,
+    /// They take turns, and each gets its first step early.
+    pub faults: Vec<Arc<dyn Fault>>,
+    /// Ordinary use, such as shard moves, which goes on beside the faults at a pace of its own.
+    pub background: Vec<Arc<dyn Fault>>,
+    /// Whether the system has a controller and groups to cut apart.
+    pub sharded: bool,
+    /// How long the load lasts.
+    pub limit: Duration,
+    /// The usual time from one step to the next.
+    pub interval: Duration,
+}
+
+/// One fault's variants: those that come in every round, and the others, which take turns.
+struct Rotation<'a> {
+    fault: &'a str,
+    always: Vec<Variant>,
+    in_turn: Vec<Variant>,
+}
+
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    fault: &'a str,
+    variant: Variant,
+}
+
+impl<'a> Rotation<'a> {
+    fn round(&self, number: usize) -> Vec<Choice<'a>> {
+        let in_turn = self.in_turn.iter().cycle().nth(number);
+        self.always.iter().chain(in_turn).map(|&variant| Choice { fault: self.fault, variant }).collect()
+    }
+}
+
+struct Planner<'a> {
+    planning: &'a Planning,
+    limit: f64,
+    rng: ChaCha8Rng,
+    steps: Vec<ScheduledStep>,
+    /// When the next step is due.
+    start: f64,
+    last_healing: f64,
+}
+
+pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
+    let limit = planning.limit.as_secs_f64();
+    let rng = ChaCha8Rng::seed_from_u64(planning.seed);
+    let mut planner =
+        Planner { planning, limit, rng, steps: Vec::new(), start: 1f64.min(limit / 5.0), last_healing: 0.0 };
+    let is_background = |rotation: &Rotation| planning.background.iter().any(|fault| fault.name() == rotation.fault);
+    let (background, faults): (Vec<_>, Vec<_>) = planner.rotations().into_iter().partition(is_background);
+    if !faults.is_empty() {
+        planner.add_faults(&faults);
+    }
+    background.iter().for_each(|rotation| planner.add_background(rotation));
+    planner.steps.sort_by(|one, other| one.at.total_cmp(&other.at));
+    planner.steps
+}
+
+impl<'a> Planner<'a> {
+    /// In the order of their names, so that the order in which they were asked for does not matter.
+    fn rotations(&mut self) -> Vec<Rotation<'a>> {
+        let mut faults: Vec<&dyn Fault> =
+            self.planning.faults.iter().chain(&self.planning.background).map(|fault| &**fault).collect();
+        faults.sort_by_key(|fault| fault.name());
+        faults.dedup_by_key(|fault| fault.name());
+        let sharded = self.planning.sharded;
+        let is_possible = |variant: &Variant| {
+            let has_company = variant.only_with.is_none_or(|other| faults.iter().any(|fault| fault.name() == other));
+            has_company && (sharded || !variant.needs_shards)
+        };
+        let rotation = |fault: &&'a dyn Fault| {
+            let possible = fault.variants().into_iter().filter(is_possible);
+            let (always, mut in_turn): (Vec<_>, Vec<_>) = possible.partition(|variant| variant.always_planned);
+            in_turn.shuffle(&mut self.rng);
+            Rotation { fault: fault.name(), always, in_turn }
+        };
+        faults.iter().map(rotation).filter(|rotation| !rotation.round(0).is_empty()).collect()
+    }
+
+    fn add_faults(&mut self, rotations: &[Rotation]) {
+        for round in 0.. {
+            let mut firsts = Vec::new();
+            let mut rest = Vec::new();
+            for choices in rotations.iter().map(|rotation| rotation.round(round)) {
+                firsts.push(choices[0]);
+                rest.extend(&choices[1..]);
+            }
+            firsts.shuffle(&mut self.rng);
+            rest.shuffle(&mut self.rng);
+            for (place, &choice) in (1..).zip(&firsts) {
+                // However short the run, every fault gets one step.
+                let latest = 0.85 * self.limit * f64::from(place) / firsts.len() as f64;
+                self.add_fault(choice, (round == 0).then_some(latest));
+            }
+            rest.into_iter().for_each(|choice| self.add_fault(choice, None));
+            if self.start >= self.limit {
+                return;
+            }
+        }
+    }
+
+    fn add_fault(&mut self, choice: Choice, promised_by: Option<f64>) {
+        let variant = choice.variant;
+        if variant.always_planned && !variant.is_mild {
+            self.start = self.start.max(self.last_healing + CALM);
+        }
+        if let Some(latest) = promised_by {
+            self.start = self.start.min(latest);
+        }
+        if self.start < self.limit - 0.5 || promised_by.is_some() {
+            let end = self.add(self.start, choice);
+            if !variant.is_mild {
+                self.last_healing = self.last_healing.max(end);
+            }
+        }
+        let interval = self.planning.interval.as_secs_f64().max(0.05);
+        self.start += if variant.is_mild { AFTER_MILD } else { interval * self.rng.random_range(0.5..1.5) };
+    }
+
+    fn add_background(&mut self, rotation: &Rotation) {
+        let mut start = 0.5f64.min(self.limit / 10.0);
+        for choice in (0..).flat_map(|round| rotation.round(round)) {
+            self.add(start, choice);
+            start += self.rng.random_range(0.5..2.0);
+            if start >= self.limit {
+                return;
+            }
+        }
+    }
+
+    /// Returns when the step ends.
+    fn add(&mut self, start: f64, Choice { fault, variant }: Choice) -> f64 {
+        let lasts = self.rng.random_range(variant.least_seconds..=variant.most_seconds.max(variant.least_seconds));
+        let rounded = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
+        self.steps.push(ScheduledStep {
+            at: rounded(start),
+            lasts: rounded(lasts),
+            fault: fault.into(),
+            variant: variant.name.into(),
+            pick: self.rng.random(),
+            node: None,
+        });
+        start + lasts
+    }
+}

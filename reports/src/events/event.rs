@@ -1,0 +1,27 @@
+//! One event of a run.
+
+use super::note::Note;
+use super::operation::{Outcome, Request, Source};
+
+/// One line of `history.jsonl`, to and from which it serialises.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Event {
+    /// Its place in the file, from 0.
+    pub index: u64,
+    /// Nanoseconds from the start of the run.
+    pub time: u64,
+    /// What happened.
+    pub kind: EventKind,
+}
+
+/// What happened.
+#[derive(Clone, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each field is described by its type")]
+pub enum EventKind {
+    /// A client is about to send a request.
+    Invoke { process: i64, request: Request },
+    /// It has an answer, or has given up. After a success, the request's value is not kept in the file.
+    Complete { process: i64, request: Request, outcome: Outcome, source: Source },
+    /// Something else.
+    Note(Note),
+}

@@ -1,0 +1,231 @@
+//! The events that are no client's.
+
+use crate::doubt::DoubtKind;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+/// An event whose `process` is a name.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Note {
+    /// From the `nemesis`.
+    Fault(FaultEvent),
+    /// From the `monitor`.
+    Observation(Observation),
+    /// From the `harness`.
+    Notice(Notice),
+    /// One that this version does not know.
+    #[allow(missing_docs, reason = "each is the field of the same name")]
+    Other { process: String, f: String, value: Value },
+}
+
+/// What one step of the plan has come to.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FaultEvent {
+    /// The step's place in `plan.json`, from 1.
+    pub step: usize,
+    /// Such as `partition`.
+    pub fault: String,
+    /// What happened.
+    pub phase: FaultPhase,
+}
+
+/// The `f` of a fault's event is the variant's name and the fault's, as in `start-partition`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "f", content = "value", rename_all = "kebab-case")]
+#[allow(missing_docs, reason = "the fields are those of the plan, and words for a reader")]
+pub enum FaultPhase {
+    /// It has hit these nodes.
+    Start {
+        #[serde(default)]
+        variant: String,
+        summary: String,
+        #[serde(default)]
+        nodes: Vec<String>,
+    },
+    /// It has done more.
+    Continue { variant: String, summary: String, nodes: Vec<String> },
+    /// It has been healed. With an error it had stopped short, and if `void` it is not counted.
+    Stop {
+        error: Option<String>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        void: bool,
+    },
+    /// It could not begin.
+    Skip { variant: String, error: String },
+}
+
+/// What was seen of the system.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "f", content = "value", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Observation {
+    /// A node leads a group, which another `was` leading.
+    Leader {
+        group: u32,
+        node: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        term: Option<u64>,
+        was: Option<String>,
+    },
+    /// A group serves a shard as of a configuration, which another `was` serving.
+    Owner { shard: u32, group: u32, config: u64, was: Option<u32> },
+    /// A node has installed more snapshots from a leader.
+    Snapshot { node: String, count: u64 },
+    /// The harness's switch was too slow for these packets.
+    Overflow { packets: u64 },
+    /// A MapReduce worker was given a task.
+    Attempt { worker: String, job: String, task: String, attempt: u32 },
+    /// It has reported on that task.
+    AttemptEnd { worker: String, outcome: Value },
+}
+
+/// What the harness has to say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "f", content = "value", rename_all = "kebab-case")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's comment covers its fields")]
+pub enum Notice {
+    /// The load and the faults begin.
+    LoadStart {},
+    /// They wind up. `starting` is the share of their time that the clients spent starting again.
+    LoadEnd { ending: Ending, machine: Machine, starting: f64 },
+    /// Every fault has been healed.
+    Healed {},
+    /// Leaders now change on request, so that each node answers the final reads.
+    Rotation {},
+    /// The final reads are done.
+    Finish {},
+    /// A node ended unasked, which makes the run invalid.
+    Crash {
+        explanation: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        node: Option<String>,
+    },
+    /// The system stood still with all that it needed, which makes the run invalid.
+    NoProgress { explanation: String },
+    /// Something other than the system failed, which makes the run unknown.
+    Doubt {
+        explanation: String,
+        #[serde(default)]
+        kind: DoubtKind,
+    },
+    /// Something that a reader should know, and that changes no verdict.
+    Remark { explanation: String },
+}
+
+/// Why the load ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Ending {
+    /// It had lasted as long as it should.
+    #[default]
+    TimeLimit,
+    /// Ctrl-C, or SIGTERM.
+    Interrupt,
+    /// `--stop-on-anomaly`.
+    Anomaly,
+    /// The workload could not go on.
+    Failure,
+}
+
+/// How busy the machine was.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Machine {
+    /// The mean number of threads that were running or waiting to.
+    pub load: f64,
+    /// The cores that they shared.
+    pub cores: usize,
+    /// The share of the time for which the harness itself was held up.
+    pub stalled: f64,
+}
+
+impl Machine {
+    /// Whether it is likely to have slowed the system down much.
+    pub fn is_busy(&self) -> bool {
+        self.load > 3.0 * self.cores.max(1) as f64 || self.stalled > 0.2
+    }
+
+    /// Whether timeouts say more about the machine than about the system.
+    pub fn is_overloaded(&self) -> bool {
+        self.load > 6.0 * self.cores.max(1) as f64 || self.stalled > 0.5
+    }
+}
+
+impl std::fmt::Display for Machine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let stalled = self.stalled * 100.0;
+        write!(
+            f,
+            "a load of {:.0} on {} cores, which held the harness up for {stalled:.0}% of the time",
+            self.load, self.cores
+        )
+    }
+}
+
+/// A note as the three fields of its line.
+pub(super) struct Fields {
+    pub process: String,
+    pub f: String,
+    pub value: Value,
+}
+
+impl Note {
+    /// Reads the three fields of an event.
+    pub fn parse(process: &str, f: &str, value: Value) -> Note {
+        let tagged = |f: &str| json!({"f": f, "value": value});
+        let fault = || {
+            let (phase, fault) = f.split_once('-')?;
+            let phase = FaultPhase::deserialize(tagged(phase)).ok()?;
+            Some(FaultEvent { step: value["step"].as_u64()? as usize, fault: fault.into(), phase })
+        };
+        let known = match process {
+            "nemesis" => fault().map(Note::Fault),
+            "monitor" => Observation::deserialize(tagged(f)).ok().map(Note::Observation),
+            "harness" => Notice::deserialize(tagged(f)).ok().map(Note::Notice),
+            _ => None,
+        };
+        known.unwrap_or_else(|| Note::Other { process: process.into(), f: f.into(), value })
+    }
+
+    pub(super) fn fields(&self) -> Fields {
+        let untagged = |process: &str, mut tagged: Value| Fields {
+            process: process.into(),
+            f: tagged["f"].as_str().unwrap_or_default().into(),
+            value: tagged["value"].take(),
+        };
+        match self {
+            Note::Fault(event) => {
+                let mut fields = untagged("nemesis", json!(event.phase));
+                fields.f = format!("{}-{}", fields.f, event.fault);
+                fields.value["step"] = event.step.into();
+                fields
+            }
+            Note::Observation(observation) => untagged("monitor", json!(observation)),
+            Note::Notice(notice) => untagged("harness", json!(notice)),
+            Note::Other { process, f, value } => {
+                Fields { process: process.clone(), f: f.clone(), value: value.clone() }
+            }
+        }
+    }
+}
+
+impl From<FaultEvent> for Note {
+    fn from(event: FaultEvent) -> Note {
+        Note::Fault(event)
+    }
+}
+
+impl From<Observation> for Note {
+    fn from(observation: Observation) -> Note {
+        Note::Observation(observation)
+    }
+}
+
+impl From<Notice> for Note {
+    fn from(notice: Notice) -> Note {
+        Note::Notice(notice)
+    }
+}

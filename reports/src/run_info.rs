@@ -1,0 +1,78 @@
+//! `run.json`: what is known before the run starts.
+
+use serde::{Deserialize, Serialize};
+use std::time::SystemTime;
+
+/// Of the run folder as a whole.
+pub(crate) const FORMAT: u32 = 1;
+
+/// `run.json`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub(crate) format: u32,
+    /// UTC, in RFC 3339. It is time 0 of the history.
+    pub started: String,
+    /// As it was typed.
+    pub command: String,
+    /// A command that runs the same test with the same seed.
+    pub repeat: String,
+    /// Shardquake's.
+    pub version: String,
+    /// What was asked for.
+    pub settings: Settings,
+    /// The first release wrote none; [`RunFolder::scope`](crate::RunFolder::scope) covers that too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scope: Option<Scope>,
+}
+
+/// What a run set out to exercise, beyond its settings.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Scope {
+    /// The kinds of operation that must each succeed. If there are none, each kind that was tried must.
+    pub functions: Vec<String>,
+    /// The model that judges the history, if that is one which `check --model` knows.
+    pub model: Option<String>,
+    /// Whether the load follows `--rate`.
+    pub paced: bool,
+    /// Whether the target moves shards, and suppresses duplicates across a move.
+    pub sharded: bool,
+}
+
+/// A run's settings, with every default filled in.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+#[allow(missing_docs, reason = "each is the flag of the same name")]
+pub struct Settings {
+    pub target: String,
+    pub workload: String,
+    pub nemesis: Vec<String>,
+    pub reconfig: bool,
+    pub seed: u64,
+    pub time_limit_seconds: f64,
+    pub nemesis_interval_seconds: f64,
+    pub concurrency: usize,
+    pub rate: f64,
+    pub groups: u32,
+    pub replicas: u64,
+    pub observers: u64,
+    pub shards: u32,
+    pub plant: Option<String>,
+}
+
+impl RunInfo {
+    /// For a run that starts at `started`.
+    pub fn new(started: SystemTime, command: String, repeat: String, settings: Settings) -> RunInfo {
+        let started = humantime::format_rfc3339_micros(started).to_string();
+        RunInfo {
+            format: FORMAT,
+            started,
+            command,
+            repeat,
+            version: env!("CARGO_PKG_VERSION").into(),
+            settings,
+            scope: None,
+        }
+    }
+}

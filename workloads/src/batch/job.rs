@@ -1,0 +1,83 @@
+//! One run of a batch.
+
+use crate::blame::Blame;
+use crate::exit::Exit;
+use crate::prepared::Prepared;
+use crate::recipe::Recipe;
+use crate::suite::Suite;
+use crate::{own_program, terminal};
+use anyhow::{Context, Result};
+use nemesis::Stop;
+use nix::sys::signal::{SIGINT, kill};
+use nix::unistd::Pid;
+use reports::Entry;
+use std::io::Seek;
+use std::path::Path;
+use std::process::{Output, Stdio};
+use std::time::{Duration, Instant};
+
+/// A run that is waiting its turn.
+pub(super) struct Job {
+    /// Its folder.
+    name: String,
+    /// Its name in JUnit XML.
+    case: String,
+    recipe: Recipe,
+    repeat: String,
+    pub lasts: Duration,
+}
+
+impl Job {
+    pub fn new(name: &str, case: String, recipe: &Recipe, suite: &Suite) -> Result<Job> {
+        let test = Prepared::new(recipe, suite).blame_input()?;
+        Ok(Job {
+            name: name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c), "_"),
+            case,
+            repeat: test.repeat_command(&terminal::program_name()),
+            lasts: test.time_limit(),
+            recipe: test.recipe,
+        })
+    }
+
+    pub async fn run(self, folder: &Path, stop: &Stop) -> Entry {
+        let started = Instant::now();
+        let output = self.in_child(&folder.join(&self.name), stop).await;
+        let refused = output.as_ref().is_ok_and(|output| output.status.code() == Some(Exit::BadInput as i32));
+        let results = output.and_then(|output| {
+            let failure = || format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
+            serde_json::from_slice(&output.stdout).ok().with_context(failure)
+        });
+        Entry {
+            name: self.name,
+            case: self.case,
+            repeat: self.repeat,
+            seconds: started.elapsed().as_secs_f64(),
+            error: results.as_ref().err().map(|error| format!("{error:#}")),
+            results: results.ok(),
+            refused,
+        }
+    }
+
+    async fn in_child(&self, out: &Path, stop: &Stop) -> Result<Output> {
+        let mut recipe = tempfile::tempfile()?;
+        serde_json::to_writer(&recipe, &self.recipe)?;
+        recipe.rewind()?;
+        let mut command = own_program::command()?;
+        command
+            .args(["--from-batch", "--json", "--out"])
+            .arg(out)
+            .stdin(recipe)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        nemesis::die_with_us(&mut command);
+        // In a group of its own it hears of Ctrl-C once, from us.
+        let child = tokio::process::Command::from(command).process_group(0).spawn()?;
+        let pid = Pid::from_raw(child.id().context("the run is gone")? as i32);
+        let pass_on = async {
+            stop.wait().await;
+            let _ = kill(pid, SIGINT);
+            std::future::pending().await
+        };
+        tokio::select! { output = child.wait_with_output() => Ok(output?), never = pass_on => never }
+    }
+}

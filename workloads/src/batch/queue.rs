@@ -1,0 +1,112 @@
+//! Works through a batch's runs, within its budget.
+
+use super::job::Job;
+use crate::blame::Blame;
+use crate::flags::TestFlags;
+use crate::{exit, run, terminal, units};
+use anyhow::Result;
+use checker::Verdict;
+use futures_util::StreamExt;
+use reports::{Batch, Entry};
+use std::cell::{Cell, RefCell};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// What a run takes beyond its load.
+const OVERHEAD: Duration = Duration::from_secs(5);
+
+/// The flags that `matrix` and `bugs` share.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct BatchFlags {
+    /// The first seed; the others follow it [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Start no run that would not end within this time
+    #[arg(long, value_name = "T", value_parser = units::duration)]
+    budget: Option<Duration>,
+    /// Runs at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
+    jobs: u16,
+    /// The folder for the index and the runs [default: runs/TIME-NAME]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+    #[command(flatten)]
+    pub test: TestFlags,
+}
+
+impl BatchFlags {
+    pub fn seeds(&self, count: u32) -> Vec<u64> {
+        let first = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
+        (0..count.into()).map(|offset| first.wrapping_add(offset)).collect()
+    }
+
+    pub(super) fn queue(&self, name: &'static str) -> Queue {
+        Queue { name, out: self.out.clone(), budget: self.budget, at_once: self.jobs.into(), until_invalid: false }
+    }
+}
+
+pub(super) struct Queue {
+    /// For its folder, if none is given.
+    pub name: &'static str,
+    pub out: Option<PathBuf>,
+    pub budget: Option<Duration>,
+    pub at_once: usize,
+    pub until_invalid: bool,
+}
+
+pub(super) struct Finished {
+    pub batch: Batch,
+    pub folder: PathBuf,
+}
+
+impl Queue {
+    /// Adds each run to `batch`, and rewrites the index after it.
+    pub fn run(&self, batch: Batch, jobs: impl Iterator<Item = Result<Job>>) -> Result<Finished> {
+        let folder = run::empty_folder(self.out.as_deref(), self.name).blame_input()?;
+        batch.write(&folder)?;
+        let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
+        let started = Instant::now();
+        let planned = jobs.size_hint().1;
+        let batch = RefCell::new(batch);
+        let begun = Cell::new(0);
+        let is_worth_starting = |job: &Result<Job>| {
+            let lasts = job.as_ref().map_or(Duration::ZERO, |job| job.lasts);
+            let is_in_budget =
+                begun.get() == 0 || self.budget.is_none_or(|budget| started.elapsed() + lasts + OVERHEAD <= budget);
+            is_in_budget && !stop.is_set() && !self.is_settled(&batch.borrow())
+        };
+        let jobs = jobs.take_while(is_worth_starting).inspect(|_| begun.set(begun.get() + 1));
+        let work = async {
+            let run = async |job: Result<Job>| anyhow::Ok(job?.run(&folder, &stop).await);
+            let mut runs = futures_util::stream::iter(jobs).map(run).buffer_unordered(self.at_once);
+            while let Some(run) = runs.next().await.transpose()? {
+                let mut batch = batch.borrow_mut();
+                announce(&run, batch.runs.len() + 1, planned);
+                batch.runs.push(run);
+                batch.write(&folder)?;
+            }
+            anyhow::Ok(())
+        };
+        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)?;
+        let skipped = planned.filter(|_| !self.until_invalid).map_or(0, |planned| planned - begun.get());
+        let batch = Batch { skipped, ..batch.take() };
+        batch.write(&folder)?;
+        Ok(Finished { batch, folder })
+    }
+
+    fn is_settled(&self, batch: &Batch) -> bool {
+        // A test that cannot run would never turn out invalid.
+        self.until_invalid
+            && batch.runs.iter().any(|run| run.verdict().is_none_or(|verdict| verdict == Verdict::Invalid))
+    }
+}
+
+fn announce(run: &Entry, number: usize, planned: Option<usize>) {
+    let of = planned.map_or(String::new(), |planned| format!("/{planned}"));
+    terminal::tell(format_args!("[{number}{of}] {:<7} {} ({:.0} s)", run.outcome(), run.name, run.seconds));
+    run.findings().iter().for_each(|finding| terminal::tell(format_args!("    {finding}")));
+}

@@ -1,0 +1,36 @@
+//! A batch's last words, and its exit code.
+
+use super::queue::Finished;
+use crate::exit::Exit;
+use crate::terminal::print;
+use anyhow::Result;
+use checker::Verdict;
+use reports::Batch;
+
+pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Result<Exit> {
+    let invalid = batch.runs.iter().filter(|run| run.verdict() == Some(Verdict::Invalid)).count();
+    let failure_rate = invalid as f64 / batch.runs.len().max(1) as f64;
+    if json {
+        print(serde_json::json!({
+            "format": 1,
+            "verdict": batch.verdict(),
+            "failure_rate": failure_rate,
+            "runs": batch.runs,
+            "skipped": batch.skipped,
+        }))?;
+    } else {
+        let verdict = batch.verdict().to_string().to_uppercase();
+        print(format_args!("{verdict}: {}; failure rate {:.0}%", batch.tally(), failure_rate * 100.0))?;
+        for run in batch.runs.iter().filter(|run| run.verdict() != Some(Verdict::Valid)) {
+            print(format_args!("{:<8} {}", run.outcome(), run.repeat))?;
+        }
+        print(format_args!("index:   {}", folder.join("index.html").display()))?;
+    }
+    Ok(breakdown(batch).filter(|_| invalid == 0).unwrap_or(batch.verdict().into()))
+}
+
+/// The exit code for the runs that gave no verdict, if there are any.
+pub(super) fn breakdown(batch: &Batch) -> Option<Exit> {
+    let is_ours = batch.runs.iter().filter(|run| run.results.is_none()).map(|run| !run.refused).max()?;
+    Some(if is_ours { Exit::Internal } else { Exit::BadInput })
+}

@@ -1,0 +1,87 @@
+//! Gives the targets their turns, and reports what was measured.
+
+use super::args::{Args, Contender};
+use super::turn::Turn;
+use crate::blame::Blame;
+use crate::exit::{self, Exit};
+use crate::suite::Suite;
+use crate::{machine, run, terminal};
+use anyhow::Result;
+use nemesis::Stop;
+use reports::{Bench, Measurement};
+use std::path::Path;
+use std::time::{Instant, SystemTime};
+
+/// Short turns spread a noisy machine's bad moments over all the targets.
+fn take_turns(
+    args: &Args,
+    contenders: &[Contender],
+    sweeps: &mut [Vec<Measurement>],
+    folder: &Path,
+    stop: &Stop,
+) -> Result<()> {
+    let started = Instant::now();
+    for round in 1..=args.rounds() {
+        for (number, (contender, sweep)) in (1..).zip(contenders.iter().zip(&mut *sweeps)).filter(|_| !stop.is_set()) {
+            terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), contender.target.name()));
+            let logs = folder.join(format!("nodes/target{number}-round{round}"));
+            Turn { args, contender, data: folder.join("data"), logs, started, stop }.take(sweep)?;
+        }
+    }
+    Ok(())
+}
+
+/// What a reader must know of one measurement.
+fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<String> {
+    let subject = format!("{} with {} clients", measured.target, measured.concurrency);
+    let seconds: f64 = measured.intervals.iter().map(|interval| interval.length.as_secs_f64()).sum();
+    let asked = args.time_limit.as_secs_f64();
+    if measured.intervals.is_empty() {
+        Some(format!("{subject} was not measured, since the benchmark stopped early."))
+    } else if interrupted && seconds < asked {
+        Some(format!("{subject} was measured for {seconds:.1} s of {asked} s, since the benchmark was interrupted."))
+    } else {
+        let unsent = measured.unsent;
+        (unsent > measured.ok / 100).then(|| {
+            format!("{subject} did not keep up with the rate. {unsent} operations were never sent, and count with the time that they had waited.")
+        })
+    }
+}
+
+pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
+    let contenders = args.contenders(suite).blame_input()?;
+    let mut notes = Vec::new();
+    if cfg!(debug_assertions) {
+        notes.push("This build is not fully optimised, so its figures are too low. Build with --release.".into());
+        terminal::tell(format_args!("warning: {}", notes[0]));
+    }
+    let most_clients = args.concurrency.iter().copied().max().unwrap_or(0);
+    for Contender { target, abilities, .. } in &contenders {
+        machine::make_room_for(most_clients.into(), abilities.files_per_client).blame_input()?;
+        exit::enter_sandbox_for(abilities)?;
+        notes.extend(target.bench_note().map(|note| format!("{}: {note}", target.name())));
+    }
+    let stop = exit::stop_on_interrupt("Stopping early, and reporting what was measured.")?;
+    let folder = run::empty_folder(args.out.as_deref(), "bench").blame_input()?;
+
+    let started = SystemTime::now();
+    let sweep =
+        |name: &String| args.concurrency.iter().map(|&clients| Measurement::new(name, clients.into())).collect();
+    let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(sweep).collect();
+    let outcome = take_turns(&args, &contenders, &mut sweeps, &folder, &stop);
+
+    let mut measurements: Vec<Measurement> = sweeps.into_iter().flatten().collect();
+    notes.extend(measurements.iter().filter_map(|measured| caveat(&args, measured, stop.is_set())));
+    let proved_nothing = measurements.iter().any(|measured| measured.ok == 0);
+    measurements.retain(|measured| !measured.intervals.is_empty());
+    let cores = std::thread::available_parallelism()?.get();
+    let bench = Bench { started, command: terminal::command_line(), load: args.describe(), cores, notes, measurements };
+    // What was measured before a failure is kept.
+    bench.write(&folder)?;
+    outcome?;
+    match args.json {
+        true => terminal::print(bench.json())?,
+        false => terminal::print(format_args!("{}\nreport: {}", bench.text(), folder.join("report.html").display()))?,
+    }
+    Ok(if proved_nothing { Exit::Unknown } else { Exit::Valid })
+}

@@ -1,0 +1,34 @@
+//! Sorts the user's errors from ours.
+
+use anyhow::Result;
+use std::fmt::{self, Display};
+
+#[derive(Debug)]
+pub struct BadInput(String);
+
+impl Display for BadInput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for BadInput {}
+
+pub trait Blame<T> {
+    /// Marks an error as the user's to fix. Any other is ours.
+    fn blame_input(self) -> Result<T>;
+}
+
+impl<T, E: Into<anyhow::Error>> Blame<T> for Result<T, E> {
+    fn blame_input(self) -> Result<T> {
+        self.map_err(|error| BadInput(format!("{:#}", error.into())).into())
+    }
+}
+
+/// Names the file in one of the checker's errors, which is the user's unless it is internal.
+pub fn located(path: &std::path::Path) -> impl Fn(checker::Error) -> anyhow::Error {
+    move |error| match error {
+        checker::Error::Internal(_) => error.into(),
+        _ => BadInput(format!("{}: {error}", path.display())).into(),
+    }
+}

@@ -1,0 +1,109 @@
+//! Reads the command line, and hands it to a subcommand.
+
+use super::{check, init, one_run};
+use crate::exit::Exit;
+use crate::helpers::Helper;
+use crate::suite::Suite;
+use crate::{batch, bench, own_program, terminal};
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const EXAMPLES: &str = "\
+Examples:
+  shardquake --nemesis partition                  test the built-in store for 30 seconds
+  shardquake --nemesis all --plant stale-read     see what a failure looks like
+  shardquake init my-test                         start testing a system of your own
+  shardquake check store/latest --model cas-register
+  shardquake --target etcd --nemesis partition,kill
+  shardquake matrix --seeds 3 --budget 30m
+  shardquake bench --target shardkv,etcd --mix put
+
+Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input, 255 internal error,
+130 after a second Ctrl-C.";
+
+/// Runs a distributed system under faults, and checks that it kept its promises
+#[derive(Parser)]
+#[command(name = "shardquake", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: one_run::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a working target file, toy server, client and CI workflow to start from
+    Init {
+        /// The folder, which is made if need be
+        dir: PathBuf,
+    },
+    /// Judge a history: a file, `-`, or a run folder of Shardquake's, Jepsen's or Maelstrom's
+    Check(check::Args),
+    /// Rebuild report.html from a run folder, also for a run that was killed
+    Report {
+        /// The run folder
+        dir: PathBuf,
+        /// Print the results as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run workloads by faults by seeds, with an index page and JUnit XML
+    Matrix(batch::matrix::Args),
+    /// Plant each bug in turn, and measure how soon the suite catches it
+    Bugs(batch::bugs::Args),
+    /// Measure throughput, latency and time without service
+    Bench(bench::Args),
+    /// Print a script that completes commands in your shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(flatten)]
+    Helper(Helper),
+}
+
+fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
+    match cli.command {
+        None => one_run::main(cli.run, suite),
+        Some(Command::Init { dir }) => init::main(&dir),
+        Some(Command::Check(args)) => check::main(args, suite),
+        Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),
+        Some(Command::Matrix(args)) => batch::matrix::main(args, suite),
+        Some(Command::Bugs(args)) => batch::bugs::main(args, suite),
+        Some(Command::Bench(args)) => bench::main(args, suite),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), terminal::program_name(), &mut script);
+            terminal::print(String::from_utf8(script)?.trim_end()).map(|()| Exit::Valid)
+        }
+        Some(Command::Helper(helper)) => helper.run().map(|()| Exit::Valid),
+    }
+}
+
+impl Suite {
+    /// Runs the command line, with every flag and subcommand. Call it first in `main`, before there is
+    /// a second thread, and return what it gives.
+    pub fn main(&self) -> ExitCode {
+        own_program::claim_main();
+        // A panic anywhere, even in one task, must end the run, and not with a code that means a verdict.
+        let report_panic = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report_panic(panic);
+            std::process::exit(Exit::Internal as i32);
+        }));
+        let exit = match Cli::try_parse() {
+            Ok(cli) => dispatch(cli, self).unwrap_or_else(|error| {
+                terminal::tell(format_args!("error: {error:#}"));
+                Exit::of(&error)
+            }),
+            Err(error) => {
+                let _ = error.print();
+                if error.use_stderr() { Exit::BadInput } else { Exit::Valid }
+            }
+        };
+        ExitCode::from(exit as u8)
+    }
+}

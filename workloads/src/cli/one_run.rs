@@ -1,0 +1,108 @@
+//! `shardquake` with no subcommand, and `shardquake report`.
+
+use crate::blame::{Blame, located};
+use crate::exit::{self, Exit};
+use crate::flags::TestFlags;
+use crate::prepared::Prepared;
+use crate::recipe::{Recipe, SavedPlan};
+use crate::run::{self, Conclusion, Occasion};
+use crate::suite::Suite;
+use crate::{batch, terminal};
+use anyhow::Result;
+use checker::{Format, History, Options};
+use reports::RunFolder;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, all, none [default: partition]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    nemesis: Vec<String>,
+    /// What the clients do: append, register, config, mapreduce, or one of the target's own [default: append, or the target's first]
+    #[arg(long, value_name = "NAME")]
+    workload: Option<String>,
+    /// Fixes the fault plan and each client's operations, but not the timing [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Follow a saved, perhaps edited, plan.json
+    #[arg(long, value_name = "FILE", conflicts_with = "nemesis")]
+    plan: Option<PathBuf>,
+    /// Run the store with one deliberate bug; `bugs --list` names them
+    #[arg(long, value_name = "BUG")]
+    plant: Option<String>,
+    /// Run this many times, and give the failure rate
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    repeat: Option<u32>,
+    /// Run again and again until a run is invalid, or until --repeat runs are done
+    #[arg(long)]
+    until_invalid: bool,
+    /// The run folder [default: runs/TIME-NAME, linked as runs/latest]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// The test is on standard input, from a batch
+    #[arg(long, hide = true)]
+    from_batch: bool,
+    #[command(flatten)]
+    test: TestFlags,
+}
+
+impl Args {
+    fn recipe(&self) -> Result<Recipe> {
+        if self.from_batch {
+            return Ok(serde_json::from_reader(std::io::stdin().lock())?);
+        }
+        Ok(Recipe {
+            faults: self.nemesis.clone(),
+            workload: self.workload.clone(),
+            seed: self.seed,
+            plan: self.plan.as_deref().map(SavedPlan::read).transpose()?,
+            plant: self.plant.clone(),
+            ..self.test.recipe()
+        })
+    }
+}
+
+pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
+    let recipe = args.recipe().blame_input()?;
+    let test = Prepared::new(&recipe, suite).blame_input()?;
+    if args.repeat.is_some() || args.until_invalid {
+        let repetition =
+            batch::Repetition { count: args.repeat, until_invalid: args.until_invalid, out: args.out, json: args.json };
+        return batch::repeat(&recipe, suite, repetition);
+    }
+    exit::enter_sandbox_for(&test.abilities)?;
+    let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
+    let repeat = test.repeat_command(&terminal::program_name());
+    let command = if args.from_batch { repeat.clone() } else { terminal::command_line() };
+    let conclusion = run::perform(&test, Occasion { command, repeat, out: args.out, stop, shows_progress: true })?;
+    print_summary(&conclusion, args.json)
+}
+
+pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
+    let folder = RunFolder::open(dir).blame_input()?;
+    let history = History::read(folder.history(), Some(Format::Json)).map_err(located(&folder.history()))?;
+    history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
+    let checked = match suite.checker_of(&folder) {
+        Some(checker) => run::check_with_progress(&history, &*checker, &Options::default(), true).or_doubt(&history)?,
+        None => run::recorded_check(&folder, &history),
+    };
+    let conclusion = run::judge_folder(folder, &history, &checked)?;
+    run::write_pages(&conclusion, &history, &checked.report)?;
+    print_summary(&conclusion, json)
+}
+
+fn print_summary(Conclusion { folder, results, .. }: &Conclusion, json: bool) -> Result<Exit> {
+    if json {
+        terminal::print(serde_json::to_string(results)?)?;
+    } else {
+        terminal::print(format_args!(
+            "{results}\nrepeat:    {}\nreport:    {}",
+            folder.info.repeat,
+            results.report.display()
+        ))?;
+    }
+    Ok(results.verdict.into())
+}

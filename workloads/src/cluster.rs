@@ -1,0 +1,54 @@
+//! A target that is running.
+
+use crate::session::{Seat, Session};
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::time::Instant;
+
+/// A target that is running. What faults may ask of it is in [`nemesis::System`].
+#[async_trait(?Send)]
+pub trait Cluster: nemesis::System {
+    /// A session for one client. It should connect when it is first used.
+    fn open(&self, seat: &Seat) -> Box<dyn Session>;
+
+    /// The hosts that faults may cut off, among those on which a session has been opened.
+    fn client_hosts(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The nodes that are each asked all the final reads. With none, the sessions find their own way.
+    fn read_nodes(&self) -> Vec<String> {
+        self.nodes().into_iter().map(|node| node.name).collect()
+    }
+
+    /// Where only leaders serve reads: hands over to nodes that have not led the final reads yet,
+    /// and says whether there were any. The reads are then made again.
+    async fn rotate_leaders(&self) -> bool {
+        false
+    }
+
+    /// Runs beside the load, and notes leaders, owners and any lack of progress in the history.
+    async fn watch(&self) {}
+
+    /// Waits, after the last healing, until the final reads can be made, or says what is stuck.
+    async fn settle(&self, _deadline: Instant) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Runs this program again as a process that uses the system and suffers faults with it. Its UDP
+    /// socket is its standard input, and others reach it at the address returned.
+    fn start_guest(&self, _name: &str, _args: Vec<OsString>) -> Result<SocketAddr> {
+        bail!("this target takes no guests")
+    }
+}
+
+impl Seat {
+    /// An ordinary client's seat.
+    pub fn new(cluster: &dyn Cluster, number: usize) -> Seat {
+        let nodes = cluster.nodes();
+        let node = nodes.get(number % nodes.len().max(1)).map(|node| node.name.clone());
+        Seat { number, node: node.unwrap_or_default(), is_reader: false }
+    }
+}

@@ -1,0 +1,60 @@
+//! What this program does when the harness starts it again.
+
+use crate::{own_program, targets, terminal};
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(clap::Subcommand)]
+pub enum Helper {
+    /// A preset's client
+    #[cfg(any(feature = "etcd", feature = "redis", feature = "zookeeper"))]
+    #[command(hide = true)]
+    Client(targets::clients::Args),
+    /// A node that is several commands
+    #[command(hide = true)]
+    Together { lines: String },
+    /// A MapReduce coordinator or worker
+    #[cfg(feature = "store")]
+    #[command(hide = true)]
+    Mapreduce(targets::store::mapreduce::Args),
+    /// A store node. `cargo run` builds only this binary, so it cannot count on `shardkv`.
+    #[cfg(feature = "store")]
+    #[command(hide = true)]
+    Node {
+        #[command(flatten)]
+        node: system::harness::NodeArgs,
+        #[command(flatten)]
+        under_test: system::harness::UnderTest,
+    },
+}
+
+impl Helper {
+    pub fn run(self) -> Result<()> {
+        match self {
+            #[cfg(any(feature = "etcd", feature = "redis", feature = "zookeeper"))]
+            Helper::Client(args) => targets::clients::main(args),
+            Helper::Together { lines } => targets::together(&lines),
+            #[cfg(feature = "store")]
+            Helper::Mapreduce(args) => targets::store::mapreduce::main(args),
+            #[cfg(feature = "store")]
+            Helper::Node { node, under_test } => system::harness::run_node(node, under_test),
+        }
+    }
+}
+
+#[derive(Parser)]
+struct HelperLine {
+    #[command(subcommand)]
+    helper: Helper,
+}
+
+// A test binary's `main` would run tests, so there a helper takes over before it.
+ctor::declarative::ctor! {
+    #[ctor(unsafe)]
+    fn become_helper() {
+        if own_program::was_started_as_helper() && let Ok(line) = HelperLine::try_parse() {
+            let outcome = line.helper.run().inspect_err(|error| terminal::tell(format_args!("error: {error:#}")));
+            std::process::exit(i32::from(outcome.is_err()));
+        }
+    }
+}

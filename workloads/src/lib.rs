@@ -1,0 +1,59 @@
+//! Runs a distributed system under faults, and judges what its clients saw.
+//!
+//! A [`Test`] is a value, which runs from any `#[test]`, beside other tests:
+//!
+//! ```no_run
+//! # fn main() -> shardquake::Result<()> {
+//! let results = shardquake::Test::new("tests/cluster.toml")
+//!     .workload("register")
+//!     .faults(["partition", "kill"])
+//!     .time_limit(std::time::Duration::from_secs(20))
+//!     .run()?;
+//! results.assert_valid();
+//! # Ok(()) }
+//! ```
+//!
+//! It is made of four kinds of part, each of which you can write: a [`Target`], a [`Workload`] with
+//! its [`Checker`], and [`Fault`]s. A [`Suite`] is the whole command line with your parts added.
+
+#![warn(missing_docs)]
+
+mod batch;
+mod bench;
+mod blame;
+mod cli;
+mod cluster;
+mod exit;
+mod flags;
+mod helpers;
+mod machine;
+mod own_program;
+mod prepared;
+mod recipe;
+mod recorder;
+mod run;
+mod session;
+mod site;
+mod suite;
+mod target;
+mod targets;
+mod terminal;
+mod test;
+mod units;
+mod verdict;
+mod workload;
+mod workloads;
+
+pub use anyhow::{Error, Result};
+pub use async_trait::async_trait;
+pub use checker::{self, Anomaly, Checker, History, Report, Value, Verdict};
+pub use cluster::Cluster;
+pub use nemesis::{self, Ability, Act, Fault, Node, System};
+pub use reports::events::{self, Outcome, Request};
+pub use reports::{Doubt, DoubtKind, Results, Settings};
+pub use session::{Answer, Seat, Session};
+pub use site::Site;
+pub use suite::Suite;
+pub use target::{Abilities, PlantedBug, Target};
+pub use test::{Part, Test};
+pub use workload::{Client, Driver, Generator, Load, Run, Setup, Workload};

@@ -1,0 +1,92 @@
+//! Makes a generator's calls, and records them.
+
+use crate::session::{Answer, Seat, Session};
+use crate::terminal::quoted_start;
+use crate::workload::{Generator, Run};
+use reports::events::{Mishap, Outcome, Request};
+use std::cell::Cell;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+use tokio::sync::Mutex;
+
+/// What all the callers of one run share.
+pub(super) struct Callers {
+    pub generator: Mutex<Box<dyn Generator>>,
+    /// For each client, the next process number that is free.
+    processes: Vec<Cell<usize>>,
+    /// The time that sessions have taken to get ready again.
+    pub starting: Cell<Duration>,
+}
+
+/// One session, and the process number that it goes by.
+pub(super) struct Caller {
+    shared: Rc<Callers>,
+    seat: Seat,
+    session: Box<dyn Session>,
+    process: usize,
+}
+
+impl Callers {
+    pub fn new(generator: Box<dyn Generator>, clients: usize) -> Callers {
+        Callers {
+            generator: Mutex::new(generator),
+            processes: (0..clients).map(Cell::new).collect(),
+            starting: Cell::default(),
+        }
+    }
+
+    fn fresh_process(&self, client: usize) -> usize {
+        let next = &self.processes[client % self.processes.len()];
+        next.replace(next.get() + self.processes.len())
+    }
+
+    pub fn caller(self: &Rc<Self>, run: &Run, seat: Seat) -> Caller {
+        Caller {
+            shared: self.clone(),
+            session: run.cluster.open(&seat),
+            process: self.fresh_process(seat.number),
+            seat,
+        }
+    }
+}
+
+impl Caller {
+    pub async fn get_ready(&mut self) {
+        let began = Instant::now();
+        self.session.get_ready().await;
+        self.shared.starting.set(self.shared.starting.get() + began.elapsed());
+    }
+
+    pub async fn call(&mut self, run: &Run<'_>, request: &Request) -> Answer {
+        run.invoke(self.process, request);
+        let timeout = self.session.timeout();
+        let answer = match tokio::time::timeout(timeout, self.session.call(request)).await {
+            Ok(answer) => self.vetted(request, answer).await,
+            Err(_) => {
+                self.session = run.cluster.open(&self.seat);
+                Answer::info(format!("no answer within {timeout:?}")).from_node(&self.seat.node)
+            }
+        };
+        run.complete(self.process, request, answer.clone());
+        if let Outcome::Info(_) = answer.outcome {
+            // The operation may be running still.
+            self.process = self.shared.fresh_process(self.seat.number);
+        }
+        answer
+    }
+
+    async fn vetted(&self, request: &Request, mut answer: Answer) -> Answer {
+        let Outcome::Ok(result) = answer.outcome else { return answer };
+        let printed = answer.printed.take();
+        answer.outcome = match self.shared.generator.lock().await.accept(request, result) {
+            Ok(result) => Outcome::Ok(result),
+            Err(mistake) => {
+                answer.source.mishap = Some(Mishap::Malformed);
+                let what = printed
+                    .map_or("answered wrongly".into(), |line| format!("printed {}", quoted_start(line.as_bytes())));
+                Outcome::Info(format!("the client {what}: {mistake}"))
+            }
+        };
+        answer
+    }
+}

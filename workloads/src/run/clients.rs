@@ -1,0 +1,130 @@
+//! Turns a generator of requests into a load: paced clients, and final reads.
+
+use super::callers::{Caller, Callers};
+use super::final_reads::FinalReads;
+use crate::session::Seat;
+use crate::workload::{Client, Driver, Generator, Run};
+use anyhow::Result;
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use reports::events::{Notice, Outcome};
+use reports::{DoubtKind, Settings};
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+use tokio::time::{Instant, sleep};
+
+/// Clients that take longer than this to start are worth a word.
+const SLOW_START: Duration = Duration::from_secs(3);
+const PREPARATION: Duration = Duration::from_secs(30);
+
+pub(super) struct Clients {
+    pub callers: Rc<Callers>,
+    /// Started, and waiting for the load.
+    waiting: RefCell<Vec<(Client, Caller)>>,
+}
+
+impl Clients {
+    pub fn new(generator: Box<dyn Generator>, settings: &Settings) -> Clients {
+        Clients { callers: Rc::new(Callers::new(generator, settings.concurrency)), waiting: RefCell::default() }
+    }
+
+    async fn prepare(&self, run: &Run<'_>, patience: Duration) {
+        let deadline = Instant::now() + patience;
+        let mut caller = None;
+        let mut last = None;
+        while Instant::now() < deadline {
+            let Some(request) = self.callers.generator.lock().await.preparation(last.as_ref()) else { return };
+            let caller = caller.get_or_insert_with(|| self.callers.caller(run, Seat::new(run.cluster, 0)));
+            last = if let Outcome::Ok(result) = caller.call(run, &request).await.outcome { Some(result) } else { None };
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
+    async fn work(&self, run: &Run<'_>, mut client: Client, mut caller: Caller) {
+        let settings = &run.site.settings;
+        let gap = match settings.rate {
+            0.0 => Duration::ZERO,
+            rate => Duration::from_secs_f64(settings.concurrency as f64 / rate),
+        };
+        let mut jitter = ChaCha8Rng::seed_from_u64(client.number as u64);
+        let mut due = Instant::now() + gap.mul_f64(jitter.random());
+        while if gap.is_zero() { !run.stop.is_set() } else { run.stop.until(due).await } {
+            tokio::select! {
+                biased;
+                () = caller.get_ready() => {}
+                () = run.stop.wait() => return,
+            }
+            let mut generator = self.callers.generator.lock().await;
+            if run.stop.is_set() {
+                return;
+            }
+            let request = match generator.next(&mut client).await {
+                Ok(request) => request,
+                Err(error) => return give_up(run, &error),
+            };
+            drop(generator);
+            let outcome = caller.call(run, &request).await.outcome;
+            if gap.is_zero() && !matches!(outcome, Outcome::Ok(_)) {
+                sleep(Duration::from_millis(1)).await;
+            }
+            // A session that answers at once must not keep the clock and the faults from their turn.
+            tokio::task::coop::consume_budget().await;
+            client.issued += 1;
+            client.last = Some((request, outcome));
+            // A client that was held up does not rush to make up for it.
+            due = Instant::now().max(due + gap.mul_f64(jitter.random_range(0.0..2.0)));
+        }
+    }
+}
+
+fn give_up(run: &Run, error: &anyhow::Error) {
+    run.site.doubt(DoubtKind::Generator, format!("{error:#}"));
+    run.stop.now();
+}
+
+#[async_trait(?Send)]
+impl Driver for Clients {
+    async fn start(&self, run: &Run) -> Result<()> {
+        let settings = &run.site.settings;
+        let began = Instant::now();
+        let start = async |number| {
+            let client = Client::new(settings.seed, number, settings.concurrency);
+            let mut caller =
+                self.callers.caller(run, Seat { is_reader: client.is_reader, ..Seat::new(run.cluster, number) });
+            caller.get_ready().await;
+            (client, caller)
+        };
+        self.waiting.replace(join_all((0..settings.concurrency).map(start)).await);
+        self.callers.starting.take();
+        if began.elapsed() > SLOW_START {
+            let explanation =
+                format!("the clients took {:.0} s to start, before the clock did", began.elapsed().as_secs_f64());
+            run.site.note(Notice::Remark { explanation });
+        }
+        self.prepare(run, PREPARATION).await;
+        Ok(())
+    }
+
+    async fn load(&self, run: &Run) -> Result<()> {
+        // A set polls only the clients that have something to do.
+        let clients: FuturesUnordered<_> =
+            self.waiting.take().into_iter().map(|(client, caller)| self.work(run, client, caller)).collect();
+        clients.count().await;
+        Ok(())
+    }
+
+    async fn recover(&self, run: &Run, patience: Duration) {
+        self.prepare(run, patience).await;
+    }
+
+    async fn finish(&self, run: &Run, patience: Duration) -> Result<Option<String>> {
+        let requests = self.callers.generator.lock().await.final_reads().await;
+        let requests = requests.inspect_err(|error| give_up(run, error)).unwrap_or_default();
+        Ok(FinalReads::new(run, &self.callers, requests, patience).make().await)
+    }
+}

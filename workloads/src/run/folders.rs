@@ -1,0 +1,38 @@
+//! Where a run's files go.
+
+use anyhow::{Context, Result, ensure};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+/// The folder given with `--out`, which must hold nothing, or else a fresh one.
+pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
+    let Some(folder) = out else { return fresh_folder(name) };
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    ensure!(std::fs::read_dir(folder)?.next().is_none(), "{} is not empty; choose another --out", folder.display());
+    tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+    Ok(folder.into())
+}
+
+/// Makes `runs/TIME-NAME`, and points `runs/latest` at it.
+pub(super) fn fresh_folder(name: &str) -> Result<PathBuf> {
+    let runs = Path::new("runs");
+    std::fs::create_dir_all(runs).context("cannot create the folder runs here; choose another with --out")?;
+    let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
+    for attempt in 1.. {
+        let folder = if attempt == 1 { format!("{time}-{name}") } else { format!("{time}-{name}-{attempt}") };
+        match std::fs::create_dir(runs.join(&folder)) {
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => continue,
+            made => made.context("cannot write in the folder runs; choose another with --out")?,
+        }
+        // The link is a convenience, and a file system without links is no reason to stop.
+        let link = runs.join(format!(".latest-{folder}"));
+        if std::os::unix::fs::symlink(&folder, &link)
+            .and_then(|()| std::fs::rename(&link, runs.join("latest")))
+            .is_err()
+        {
+            let _ = std::fs::remove_file(link);
+        }
+        return Ok(runs.join(folder));
+    }
+    unreachable!("some name is free")
+}

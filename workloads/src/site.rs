@@ -1,0 +1,96 @@
+//! What a run gives a target to run on.
+
+use crate::machine::{Gauge, Reading};
+use crate::recorder::Recorder;
+use anyhow::Result;
+use nemesis::{Links, Processes};
+use reports::events::{Note, Notice};
+use reports::{DoubtKind, Settings};
+use std::path::{Path, PathBuf};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Finding bugs, which may cost speed.
+    Test,
+    /// A benchmark with faults.
+    Recovery,
+    /// A benchmark without faults, so nothing need stand between the nodes.
+    Speed,
+}
+
+/// Where a target runs. Clones share everything.
+#[derive(Clone)]
+pub struct Site {
+    /// What was asked for.
+    pub settings: Settings,
+    /// For the nodes' files. It does not exist yet, and is kept only if the run is not valid.
+    pub data: PathBuf,
+    /// The folder of the nodes' logs.
+    pub logs: PathBuf,
+    /// Start each node here under its own name, so that it can be killed and paused, and its crash is seen.
+    pub processes: Processes,
+    /// What faults do to the network. [`nemesis::Namespaces`] and [`nemesis::Relay`] obey it.
+    pub links: Links,
+    pub(crate) purpose: Purpose,
+    pub(crate) recorder: Recorder,
+    pub(crate) gauge: Gauge,
+}
+
+impl Site {
+    pub(crate) fn new(
+        settings: Settings,
+        purpose: Purpose,
+        data: &Path,
+        logs: &Path,
+        history: &Path,
+        started: std::time::Instant,
+    ) -> Result<Site> {
+        Ok(Site {
+            settings,
+            data: std::path::absolute(data)?,
+            logs: std::path::absolute(logs)?,
+            processes: Processes::new(logs)?,
+            links: Links::default(),
+            purpose,
+            recorder: Recorder::create(history, started)?,
+            gauge: Gauge::default(),
+        })
+    }
+
+    /// Whether this is a benchmark, for which a target should leave out what only helps to find bugs.
+    pub fn is_benchmark(&self) -> bool {
+        self.purpose != Purpose::Test
+    }
+
+    /// Whether faults may come. If not, nothing need stand between the nodes.
+    pub fn has_faults(&self) -> bool {
+        self.purpose != Purpose::Speed
+    }
+
+    /// Puts an event in the history, such as a new leader.
+    pub fn note(&self, note: impl Into<Note>) {
+        self.recorder.note(note.into());
+    }
+
+    /// Makes the run unknown, unless it is invalid.
+    pub fn doubt(&self, kind: DoubtKind, explanation: impl Into<String>) {
+        self.note(Notice::Doubt { explanation: explanation.into(), kind });
+    }
+
+    /// Makes the run invalid, unless the machine was overloaded from `since` until now.
+    pub(crate) fn standstill(&self, explanation: String, since: Reading) {
+        let machine = self.gauge.since(since);
+        if machine.is_overloaded() {
+            self.doubt(DoubtKind::Machine, format!("{explanation} But the machine had {machine}."));
+        } else {
+            self.note(Notice::NoProgress { explanation });
+        }
+    }
+
+    pub(crate) fn note_crashes(&self) {
+        for crash in self.processes.crashes() {
+            let explanation = format!("{} ended unasked, with {}", crash.node, crash.cause);
+            self.note(Notice::Crash { explanation, node: Some(crash.node) });
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The parts that tests can name.
+
+use crate::target::{Abilities, Target};
+use crate::workload::Workload;
+use crate::{targets, workloads};
+use anyhow::{Result, ensure};
+use checker::{Builtin, Checker};
+use nemesis::Fault;
+use reports::Settings;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// The targets, workloads and faults that can be asked for by name.
+///
+/// [`Suite::main`] is the whole `shardquake` command with your own parts added. A part replaces an
+/// earlier one of the same name.
+#[derive(Clone)]
+pub struct Suite {
+    pub(crate) targets: Vec<Arc<dyn Target>>,
+    pub(crate) faults: Vec<Arc<dyn Fault>>,
+    builtin_workloads: Vec<Arc<dyn Workload>>,
+    /// Their authors know what they run on, so no target need list them.
+    pub(crate) added_workloads: Vec<Arc<dyn Workload>>,
+}
+
+impl Suite {
+    /// What Shardquake comes with.
+    pub fn builtin() -> Suite {
+        Suite {
+            targets: targets::builtin(),
+            faults: nemesis::builtin_faults(),
+            builtin_workloads: workloads::builtin(),
+            added_workloads: Vec::new(),
+        }
+    }
+
+    /// Adds a target. The last one added is the default.
+    pub fn target(mut self, target: impl Target + 'static) -> Suite {
+        self.targets.push(Arc::new(target));
+        self
+    }
+
+    /// Adds a workload.
+    pub fn workload(mut self, workload: impl Workload + 'static) -> Suite {
+        self.added_workloads.push(Arc::new(workload));
+        self
+    }
+
+    /// Adds a fault, which `all` then includes for each target that has what it needs.
+    pub fn fault(mut self, fault: impl Fault + 'static) -> Suite {
+        self.faults.retain(|known| known.name() != fault.name());
+        self.faults.push(Arc::new(fault));
+        self
+    }
+
+    pub(crate) fn default_target(&self) -> &str {
+        self.targets.last().map_or("", |target| target.name())
+    }
+
+    /// One of the suite's, a preset, or a TOML file.
+    pub(crate) fn target_named(&self, name: &str, variables: &BTreeMap<String, String>) -> Result<Arc<dyn Target>> {
+        ensure!(!name.is_empty(), "name a system with --target; this build has no store of its own");
+        let Some(target) = self.targets.iter().rfind(|target| target.name() == name) else {
+            let known: Vec<&str> = self.targets.iter().map(|target| target.name()).collect();
+            return targets::described(name, variables, &known);
+        };
+        ensure!(variables.is_empty(), "--set is for the variables of a target file, and {name} has none");
+        Ok(target.clone())
+    }
+
+    /// Those that come first hide others of the same name.
+    pub(crate) fn workloads(&self, abilities: &Abilities) -> Vec<Arc<dyn Workload>> {
+        self.added_workloads
+            .iter()
+            .rev()
+            .chain(&abilities.own_workloads)
+            .chain(&self.builtin_workloads)
+            .cloned()
+            .collect()
+    }
+
+    /// The names of those that a target offers, with its default first.
+    pub(crate) fn workloads_offered(&self, abilities: &Abilities) -> Vec<String> {
+        let names = |workloads: &[Arc<dyn Workload>]| workloads.iter().map(|workload| workload.name().into()).collect();
+        match (&abilities.workloads[..], &self.added_workloads[..]) {
+            ([], []) => names(&self.builtin_workloads),
+            ([], added) => names(added),
+            (listed, _) => listed.into(),
+        }
+    }
+
+    pub(crate) fn faults_offered(&self, abilities: &Abilities) -> Vec<Arc<dyn Fault>> {
+        let is_possible = |fault: &&Arc<dyn Fault>| fault.needs().iter().all(|need| abilities.allows.contains(need));
+        let is_hidden = |fault: &&Arc<dyn Fault>| abilities.own_faults.iter().any(|own| own.name() == fault.name());
+        self.faults
+            .iter()
+            .filter(|fault| is_possible(fault) && !is_hidden(fault))
+            .chain(&abilities.own_faults)
+            .cloned()
+            .collect()
+    }
+
+    fn all_workloads(&self) -> Vec<Arc<dyn Workload>> {
+        let mut all = self.workloads(&Abilities::new([]));
+        all.extend(self.targets.iter().flat_map(|target| target.abilities(&Settings::default()).own_workloads));
+        all
+    }
+
+    /// What `check --model` takes.
+    pub(crate) fn model_names(&self) -> Vec<String> {
+        let mut names: Vec<String> = Builtin::all().map(|model| model.to_string()).collect();
+        for name in self.all_workloads().iter().map(|workload| workload.model().unwrap_or(workload.name().into())) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
+    /// A workload whose checker has no name of its own lends it its name.
+    pub(crate) fn checker(&self, model: &str) -> Option<Box<dyn Checker>> {
+        if let Ok(builtin) = model.parse::<Builtin>() {
+            return Some(Box::new(builtin));
+        }
+        let has_it = |workload: &Arc<dyn Workload>| workload.model().as_deref().unwrap_or(workload.name()) == model;
+        self.all_workloads().into_iter().find(has_it).map(|workload| workload.checker())
+    }
+
+    /// The checker of a run, if it is at hand.
+    pub(crate) fn checker_of(&self, folder: &reports::RunFolder) -> Option<Box<dyn Checker>> {
+        let added = || self.added_workloads.iter().rfind(|workload| workload.name() == folder.info.settings.workload);
+        match folder.scope().model {
+            Some(model) => self.checker(&model),
+            None => added().map(|workload| workload.checker()),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A client that is a process: one JSON request a line in, and one JSON answer a line out.
+//!
+//! Anything but a well-formed answer to the very request is an unknown outcome, and the process is
+//! replaced, so that a late answer cannot be taken for the next one's.
+
+use super::command::{Dialogue, on_host};
+use super::spec::Peer;
+use crate::targets::text::as_text;
+use crate::terminal::quoted_start;
+use crate::{Answer, Session};
+use anyhow::{Context, Result, bail, ensure};
+use async_trait::async_trait;
+use nemesis::Host;
+use reports::events::{Mishap, Outcome, Request};
+use serde_json::{Value, json};
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+const ANSWER_BYTES: u64 = 1 << 20;
+/// A client that cannot work must not be restarted thousands of times a second.
+const RESTART_PAUSE: Duration = Duration::from_millis(200);
+const START_UP: Duration = Duration::from_secs(30);
+/// Extra time for the first answer of a process that was not waited for.
+const COLD_START: Duration = Duration::from_secs(2);
+
+pub struct ClientCommand {
+    pub words: Vec<String>,
+    pub host: Host,
+    pub node: String,
+    pub peers: Rc<[Peer]>,
+    pub log: PathBuf,
+    pub timeout: Duration,
+}
+
+struct Process {
+    dialogue: Dialogue,
+    /// Whether the `{` that opens the next request has been sent.
+    is_primed: bool,
+    has_answered: bool,
+}
+
+pub struct ClientProcess {
+    command: ClientCommand,
+    process: Option<Process>,
+    /// The protocol has no greeting. So a new process is sent the first byte of its first request,
+    /// and has started when it has read that. A client that takes each read for a whole line dies of
+    /// this, and is then spared it.
+    primes: bool,
+    id: u64,
+}
+
+impl ClientProcess {
+    pub fn new(command: ClientCommand) -> ClientProcess {
+        ClientProcess { command, process: None, primes: true, id: 0 }
+    }
+
+    fn spawn(&self) -> Result<Process> {
+        let log = File::options().create(true).append(true).open(&self.command.log)?;
+        let dialogue = Dialogue::start(on_host(&self.command.words, &self.command.host), log)?;
+        Ok(Process { dialogue, is_primed: false, has_answered: false })
+    }
+
+    async fn spawn_and_wait(&self) -> Option<Process> {
+        let mut process = self.spawn().ok()?;
+        process.dialogue.send("{").await.ok()?;
+        process.is_primed = true;
+        let began = Instant::now();
+        while !process.dialogue.has_read_all() && began.elapsed() < START_UP {
+            if process.dialogue.exit(Duration::from_millis(2).max(began.elapsed() / 20)).await.is_some() {
+                return None;
+            }
+        }
+        Some(process)
+    }
+
+    /// Gives the process back only if it can be trusted with another request.
+    async fn exchange(&mut self, mut process: Process, request: &Request) -> Answer {
+        let line =
+            json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value}).to_string() + "\n";
+        let unsent = &line[usize::from(std::mem::take(&mut process.is_primed))..];
+        let printed = if process.dialogue.send(unsent).await.is_ok() {
+            process.dialogue.receive(ANSWER_BYTES).await
+        } else {
+            None
+        };
+        let Some(printed) = printed else {
+            self.primes &= process.has_answered;
+            let log = self.command.log.file_name().unwrap_or_default().display();
+            return Answer::mishap(Mishap::Died, format!("the client died; see {log}"));
+        };
+        let answer = self.interpret(&printed, request).unwrap_or_else(|mistake| {
+            Answer::mishap(Mishap::Malformed, format!("the client printed {}: {mistake}", quoted_start(&printed)))
+        });
+        process.has_answered = true;
+        self.process = (!matches!(answer.outcome, Outcome::Info(_))).then_some(process);
+        answer
+    }
+
+    fn interpret(&self, line: &[u8], request: &Request) -> Result<Answer> {
+        let mut fields: Value =
+            serde_json::from_slice(line).ok().context("it is not one line of JSON of at most 1 MiB")?;
+        ensure!(fields["id"] == self.id, "it should have the id {}", self.id);
+        let mut answer = match fields["type"].as_str() {
+            Some("ok") => {
+                let is_read = matches!(&*request.f, "get" | "read");
+                ensure!(
+                    fields.get("value").is_some() || !is_read,
+                    "a {} that is ok must have a value, if only null",
+                    request.f
+                );
+                Answer::ok(fields["value"].take())
+            }
+            Some("fail") => Answer::fail(as_text(&fields["error"])),
+            Some("info") => Answer::info(as_text(&fields["error"])),
+            _ => bail!("its type must be ok, fail or info"),
+        };
+        let is_named = |peer: &&Peer| fields["node"] == peer.name || fields["node"] == peer.address.to_string();
+        answer.source.node =
+            fields.get("node").and_then(|_| self.command.peers.iter().find(is_named)).map(|peer| peer.name.clone());
+        answer.printed = Some(String::from_utf8_lossy(&line[..line.len().min(200)]).into());
+        Ok(answer)
+    }
+
+    async fn attempt(&mut self, request: &Request) -> Answer {
+        self.id += 1;
+        let process = match self.process.take().map_or_else(|| self.spawn(), Ok) {
+            Ok(process) => process,
+            Err(error) => return Answer::mishap(Mishap::NotStarted, format!("cannot start the client: {error:#}")),
+        };
+        // Some runtimes read their input before they have loaded what they need.
+        let patience = self.command.timeout + if process.has_answered { Duration::ZERO } else { COLD_START };
+        let answer = tokio::time::timeout(patience, self.exchange(process, request)).await;
+        answer.unwrap_or_else(|_| Answer::info(format!("no answer within {patience:?}")))
+    }
+}
+
+#[async_trait(?Send)]
+impl Session for ClientProcess {
+    async fn call(&mut self, request: &Request) -> Answer {
+        let mut answer = self.attempt(request).await;
+        answer.source.node.get_or_insert_with(|| self.command.node.clone());
+        if self.process.is_none() {
+            tokio::time::sleep(RESTART_PAUSE).await;
+        }
+        answer
+    }
+
+    fn timeout(&self) -> Duration {
+        // A call has a deadline of its own.
+        2 * (self.command.timeout + COLD_START + RESTART_PAUSE)
+    }
+
+    async fn get_ready(&mut self) {
+        if self.process.is_none() && self.primes {
+            self.process = self.spawn_and_wait().await;
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! Starts a target file's commands, and talks to those that answer line by line.
+
+use crate::own_program;
+use anyhow::{Context, Result};
+use nemesis::Host;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::Duration;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout};
+
+/// No proxy can be reached from the test's network, and programs such as etcd would send their peers' traffic to it.
+const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "grpc_proxy"];
+/// How much of what a command printed is quoted when it fails.
+const QUOTED_BYTES: i64 = 1000;
+
+pub fn on_host(words: &[String], host: &Host) -> Command {
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).stdin(Stdio::null());
+    for name in PROXIES {
+        command.env_remove(name).env_remove(name.to_uppercase());
+    }
+    own_program::allow_helpers(&mut command);
+    host.place(&mut command);
+    command
+}
+
+/// The end of what a command printed to `output`, as a clause.
+pub fn last_words(mut output: &File) -> String {
+    let mut bytes = Vec::new();
+    let _ = output.seek(SeekFrom::End(-QUOTED_BYTES)).or_else(|_| output.seek(SeekFrom::Start(0)));
+    let _ = output.take(QUOTED_BYTES as u64).read_to_end(&mut bytes);
+    match String::from_utf8_lossy(&bytes).trim() {
+        "" => String::new(),
+        words => format!("; its standard error ends:\n{words}"),
+    }
+}
+
+/// A process with all its children, which end when this is dropped.
+pub struct Family {
+    pub child: Child,
+    group: Pid,
+}
+
+impl Family {
+    pub fn start(mut command: Command) -> Result<Family> {
+        nemesis::die_with_us(&mut command);
+        let program = command.get_program().display().to_string();
+        let child = tokio::process::Command::from(command)
+            .process_group(0)
+            .spawn()
+            .with_context(|| format!("cannot run {program}"))?;
+        Ok(Family { group: Pid::from_raw(child.id().context("it has already ended")? as i32), child })
+    }
+}
+
+impl Drop for Family {
+    fn drop(&mut self) {
+        // Once the process has been waited for, its number may be another's.
+        if self.child.id().is_some() {
+            let _ = killpg(self.group, Signal::SIGKILL);
+        }
+    }
+}
+
+/// A process that reads a line and answers with a line.
+pub struct Dialogue {
+    family: Family,
+    questions: ChildStdin,
+    answers: BufReader<ChildStdout>,
+}
+
+impl Dialogue {
+    pub fn start(mut command: Command, errors: File) -> Result<Dialogue> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
+        let mut family = Family::start(command)?;
+        let (questions, answers) =
+            family.child.stdin.take().zip(family.child.stdout.take()).context("it has no pipes")?;
+        Ok(Dialogue { family, questions, answers: BufReader::new(answers) })
+    }
+
+    pub async fn send(&mut self, text: &str) -> io::Result<()> {
+        self.questions.write_all(text.as_bytes()).await
+    }
+
+    /// Whether it has read all that was sent.
+    pub fn has_read_all(&self) -> bool {
+        rustix::io::ioctl_fionread(&self.questions).is_ok_and(|unread| unread == 0)
+    }
+
+    /// The next line, cut at `limit` bytes, or `None` if the process has closed its output.
+    pub async fn receive(&mut self, limit: u64) -> Option<Vec<u8>> {
+        let mut line = Vec::new();
+        (&mut self.answers).take(limit).read_until(b'\n', &mut line).await.ok().filter(|&length| length > 0)?;
+        Some(line)
+    }
+
+    /// How it has ended, if it does so within `patience`.
+    pub async fn exit(&mut self, patience: Duration) -> Option<ExitStatus> {
+        tokio::time::timeout(patience, self.family.child.wait()).await.ok()?.ok()
+    }
+}

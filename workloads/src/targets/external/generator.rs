@@ -1,0 +1,110 @@
+//! A generator that is a process: it is asked for each request, and at the end for the final reads.
+
+use super::command::{Dialogue, last_words, on_host};
+use crate::terminal::quoted_start;
+use crate::{Client, Generator, Outcome, Request};
+use anyhow::{Context, Result, anyhow, ensure};
+use async_trait::async_trait;
+use nemesis::Host;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use std::fs::File;
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_BYTES: u64 = 16 << 20;
+
+/// A request as a generator prints it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Printed {
+    f: String,
+    #[serde(default)]
+    key: Value,
+    #[serde(default)]
+    value: Value,
+}
+
+impl Printed {
+    fn into_request(self) -> Request {
+        let request = Request::new(&self.f, self.value);
+        if self.key.is_null() { request } else { request.on(crate::targets::text::as_text(&self.key)) }
+    }
+}
+
+pub struct GeneratorProcess {
+    words: Vec<String>,
+    seed: u64,
+    errors: File,
+    dialogue: Option<Dialogue>,
+    has_failed: bool,
+}
+
+impl GeneratorProcess {
+    pub fn new(words: Vec<String>, seed: u64) -> Result<GeneratorProcess> {
+        Ok(GeneratorProcess { words, seed, errors: tempfile::tempfile()?, dialogue: None, has_failed: false })
+    }
+
+    async fn ask<T: DeserializeOwned>(&mut self, question: Value, wanted: &str) -> Result<T> {
+        let answer = tokio::time::timeout(PATIENCE, self.exchange(question, wanted)).await;
+        let answer =
+            answer.unwrap_or_else(|_| Err(anyhow!("did not answer within {PATIENCE:?}; does it flush its output?")));
+        self.has_failed = answer.is_err();
+        answer.map_err(|error| anyhow!("the generator {error:#}{}", last_words(&self.errors)))
+    }
+
+    async fn exchange<T: DeserializeOwned>(&mut self, question: Value, wanted: &str) -> Result<T> {
+        let dialogue = match &mut self.dialogue {
+            Some(dialogue) => dialogue,
+            none => {
+                let started = Dialogue::start(on_host(&self.words, &Host::default()), self.errors.try_clone()?);
+                none.insert(started.context("did not start")?)
+            }
+        };
+        // If it has ended, the reading says so.
+        let _ = dialogue.send(&format!("{question}\n")).await;
+        let Some(line) = dialogue.receive(ANSWER_BYTES).await else {
+            let exit = dialogue.exit(Duration::from_secs(1)).await;
+            return Err(anyhow!(
+                "{}",
+                exit.map_or("closed its output".into(), |status| format!("ended with {status}"))
+            ));
+        };
+        ensure!(!line.trim_ascii().is_empty(), "printed an empty line, and not {wanted}");
+        serde_json::from_slice(&line).with_context(|| format!("printed {}, and not {wanted}", quoted_start(&line)))
+    }
+}
+
+fn completion((request, outcome): &(Request, Outcome)) -> Value {
+    let (kind, value) = match outcome {
+        Outcome::Ok(result) => ("ok", result),
+        Outcome::Fail(_) => ("fail", &request.value),
+        Outcome::Info(_) => ("info", &request.value),
+    };
+    json!({"type": kind, "f": request.f, "key": request.key, "value": value})
+}
+
+#[async_trait(?Send)]
+impl Generator for GeneratorProcess {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        let question = json!({
+            "phase": "load",
+            "seed": self.seed,
+            "client": client.number,
+            "unique": client.unique(),
+            "random": client.draw(0..1 << 31),
+            "last": client.last.as_ref().map(completion),
+        });
+        self.ask(question, r#"a request such as {"f": "read"}"#).await.map(Printed::into_request)
+    }
+
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        if self.has_failed {
+            return Ok(Vec::new());
+        }
+        let requests: Vec<Printed> =
+            self.ask(json!({"phase": "final", "seed": self.seed}), "a list of final requests, such as []").await?;
+        Ok(requests.into_iter().map(Printed::into_request).collect())
+    }
+}

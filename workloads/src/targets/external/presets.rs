@@ -1,0 +1,36 @@
+//! The target files that come with Shardquake.
+
+pub(super) struct Preset {
+    pub name: &'static str,
+    pub text: &'static str,
+    /// The Cargo feature that has its client.
+    pub feature: &'static str,
+    pub is_built: bool,
+}
+
+macro_rules! preset {
+    ($name:literal, $feature:literal) => {
+        Preset {
+            name: $name,
+            text: include_str!(concat!("../../../presets/", $name, ".toml")),
+            feature: $feature,
+            is_built: cfg!(feature = $feature),
+        }
+    };
+}
+
+const PRESETS: &[Preset] = &[
+    preset!("etcd", "etcd"),
+    preset!("etcd-serializable", "etcd"),
+    preset!("redis-sentinel", "redis"),
+    preset!("zookeeper", "zookeeper"),
+    preset!("zookeeper-local-reads", "zookeeper"),
+];
+
+pub(super) fn named(name: &str) -> Option<&'static Preset> {
+    PRESETS.iter().find(|preset| preset.name == name)
+}
+
+pub(super) fn names() -> impl Iterator<Item = &'static str> {
+    PRESETS.iter().map(|preset| preset.name)
+}

@@ -1,0 +1,94 @@
+//! A target file as a target.
+
+use super::command::on_host;
+use super::file;
+use super::running::{Running, runs_in_process};
+use super::spec::{RECONFIGURE, Spec};
+use super::templates::Templates;
+use super::validate::{UNMADE_FOLDER, validate};
+use super::workload::CommandWorkload;
+use crate::blame::Blame;
+use crate::{Abilities, Cluster, Site, Target, Workload};
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use nemesis::{Ability, Fault, Host, OwnFault};
+use reports::Settings;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+pub struct External {
+    name: String,
+    spec: Arc<Spec>,
+    workloads: Vec<Arc<dyn Workload>>,
+}
+
+impl External {
+    pub fn load(name: &str, variables: &BTreeMap<String, String>, others: &[&str]) -> Result<External> {
+        let spec = file::load(name, variables, others)?;
+        validate(&spec).with_context(|| format!("cannot use the target {name}"))?;
+        let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
+        let mut workloads: Vec<Arc<dyn Workload>> = Vec::new();
+        for (name, workload) in &spec.own_workloads {
+            workloads.push(Arc::new(CommandWorkload::new(name, workload, Templates::new(&spec, &peers))?));
+        }
+        Ok(External { name: name.into(), spec: Arc::new(spec), workloads })
+    }
+
+    fn own_faults(&self) -> Vec<Arc<dyn Fault>> {
+        let fault = |name, heals| -> Arc<dyn Fault> {
+            Arc::new(if heals { OwnFault::new(name) } else { OwnFault::one_shot(name) })
+        };
+        self.spec.faults.iter().map(|(name, spec)| fault(name, spec.heal.is_some())).collect()
+    }
+}
+
+#[async_trait(?Send)]
+impl Target for External {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn abilities(&self, _: &Settings) -> Abilities {
+        let spec = &self.spec;
+        let mut abilities = Abilities::new([Ability::Network, Ability::Processes]);
+        abilities.own_faults = self.own_faults();
+        if spec.reconfigure.is_some() {
+            abilities.reconfiguration.push(Arc::new(OwnFault::new(RECONFIGURE)));
+        }
+        let unlisted = spec.own_workloads.keys().filter(|name| !spec.workloads.contains(name));
+        abilities.workloads = spec.workloads.iter().chain(unlisted).cloned().collect();
+        abilities.own_workloads = self.workloads.clone();
+        abilities.operations = spec.operations.clone();
+        abilities.nodes = [&spec.nodes[..], &spec.observers].concat();
+        abilities.stretch = spec.stretch.unwrap_or(1.0);
+        abilities.start_timeout = spec.start_timeout.unwrap_or_default();
+        abilities.names_leader = spec.leader.is_some();
+        abilities.uses_namespaces = true;
+        // Two pipes, and a descriptor for the process.
+        abilities.files_per_client = 3;
+        abilities
+    }
+
+    async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
+        let running = Running::launch(self.spec.clone(), site)?;
+        running.until_started().await.blame_input()?;
+        Ok(Box::new(running))
+    }
+
+    fn bench_note(&self) -> Option<String> {
+        let peers = self.spec.peers(Path::new("."), false);
+        let words = |line| Templates::new(&self.spec, &peers).of_node(&peers[0], None).words(line).ok();
+        let version = self.spec.version.as_ref().and_then(words).and_then(|words| {
+            let output = on_host(&words, &Host::default()).output().ok()?;
+            Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
+        });
+        let is_piped = !runs_in_process(&words(&self.spec.client.command)?);
+        let notes = [
+            version,
+            is_piped.then(|| "each client is a process behind a pipe, which costs speed".into()),
+            (!self.spec.loopback).then(|| "its packets pass through the harness's switch, which costs speed".into()),
+        ];
+        notes.into_iter().flatten().reduce(|all, note| format!("{all}; {note}"))
+    }
+}

@@ -1,0 +1,59 @@
+//! Fills in the templates of a target file.
+
+use super::spec::{Line, Peer, Spec};
+use crate::own_program;
+use anyhow::{Result, anyhow};
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+
+pub const BUILT_IN: [&str; 9] =
+    ["name", "number", "address", "folder", "observer", "peers", "pid", "here", "shardquake"];
+
+/// What a template may name.
+#[derive(Clone, Copy)]
+pub struct Templates<'a> {
+    spec: &'a Spec,
+    peers: &'a [Peer],
+    node: Option<&'a Peer>,
+    /// Undefined while the node has no process.
+    pid: Option<u32>,
+}
+
+impl<'a> Templates<'a> {
+    pub fn new(spec: &'a Spec, peers: &'a [Peer]) -> Self {
+        Templates { spec, peers, node: None, pid: None }
+    }
+
+    pub fn of_node(self, node: &'a Peer, pid: Option<u32>) -> Self {
+        Templates { node: Some(node), pid, ..self }
+    }
+
+    pub fn render(&self, template: &str) -> Result<String> {
+        let mut environment = Environment::new();
+        environment.set_undefined_behavior(UndefinedBehavior::Strict);
+        environment.set_keep_trailing_newline(true);
+        let variables = context! {
+            peers => self.peers,
+            pid => self.pid.map_or(Value::UNDEFINED, Value::from),
+            shardquake => own_program::path_for_hosts()?,
+            here => self.spec.here,
+            ..minijinja::value::merge_maps([Value::from_serialize(&self.spec.variables), self.node.map_or(context! {}, Value::from_serialize)])
+        };
+        environment.render_str(template, variables).map_err(|error| {
+            let line = template.lines().nth(error.line().unwrap_or(1) - 1).unwrap_or(template);
+            anyhow!("{error} in {line:?}; the variables here are {}", self.names().join(", "))
+        })
+    }
+
+    fn names(&self) -> Vec<&str> {
+        let is_defined = |name: &&str| match *name {
+            "pid" => self.pid.is_some(),
+            "peers" | "here" | "shardquake" => true,
+            _ => self.node.is_some(),
+        };
+        BUILT_IN.into_iter().filter(is_defined).chain(self.spec.variables.keys().map(String::as_str)).collect()
+    }
+
+    pub fn words(&self, line: &Line) -> Result<Vec<String>> {
+        line.iter().map(|word| self.render(word)).collect()
+    }
+}

@@ -1,0 +1,114 @@
+//! Finds the mistakes in a target file before anything starts.
+
+use super::spec::{Line, Peer, RECONFIGURE, Spec};
+use super::templates::{BUILT_IN, Templates};
+use anyhow::{Context, Result, anyhow, ensure};
+use checker::Builtin;
+use std::collections::BTreeSet;
+use std::path::{Component, Path};
+
+/// Stands for the run's data folder, in which nothing exists yet.
+pub const UNMADE_FOLDER: &str = "/data";
+
+fn is_plain_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
+}
+
+fn is_installed(program: &str) -> bool {
+    if program.contains('/') {
+        return Path::new(program).exists();
+    }
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
+}
+
+pub fn validate(spec: &Spec) -> Result<()> {
+    let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
+    check_names(spec, &peers)?;
+    check_limits(spec)?;
+    let templates = Templates::new(spec, &peers);
+    for (needed, package) in &spec.requires {
+        let needed = templates.render(needed).context("in requires")?;
+        ensure!(is_installed(&needed), "{needed} is missing: install the package {package}");
+    }
+    check_workloads(spec, templates)?;
+    peers.iter().try_for_each(|node| check_node(spec, templates, node))
+}
+
+fn check_names(spec: &Spec, peers: &[Peer]) -> Result<()> {
+    ensure!(!spec.nodes.is_empty() && peers.len() <= 64, "there must be from 1 to 64 nodes");
+    let mut names = BTreeSet::new();
+    for Peer { name, .. } in peers {
+        ensure!(is_plain_name(name), "the node name {name:?} may hold only letters, digits, - and _");
+        ensure!(names.insert(name), "the node {name} is named twice");
+    }
+    for name in spec.faults.keys() {
+        let mut taken = nemesis::fault_names().chain(nemesis::RECONFIGURATION).chain(["all", "none", RECONFIGURE]);
+        ensure!(is_plain_name(name) && !taken.any(|known| known == name), "faults.{name} needs another name");
+    }
+    for name in spec.variables.keys() {
+        ensure!(
+            is_plain_name(name) && !name.contains('-'),
+            "the variable {name:?} may hold only letters, digits and _"
+        );
+        ensure!(
+            !BUILT_IN.contains(&&**name),
+            "the variable {name} needs another name, since templates already have one of that name"
+        );
+    }
+    Ok(())
+}
+
+fn check_limits(spec: &Spec) -> Result<()> {
+    ensure!(spec.stretch.is_none_or(|factor| (0.1..=100.0).contains(&factor)), "stretch must be from 0.1 to 100");
+    ensure!(!spec.commands.is_empty(), "commands is empty");
+    let of_checkers = spec.own_workloads.values().map(|workload| workload.timeout);
+    for time in [spec.start_timeout, spec.client.timeout].into_iter().chain(of_checkers).flatten() {
+        ensure!(!time.is_zero() && time.as_secs() <= 3600, "a timeout must be above 0 and at most an hour");
+    }
+    Ok(())
+}
+
+fn check_workloads(spec: &Spec, templates: Templates) -> Result<()> {
+    for (name, workload) in &spec.own_workloads {
+        let key = format!("workload.{name}");
+        ensure!(is_plain_name(name), "{key} needs a name of letters, digits, - and _");
+        ensure!(workload.model.is_some() || workload.check.is_some(), "{key} needs a model or a check command");
+        if let Some(model) = &workload.model {
+            model.parse::<Builtin>().map_err(|models| anyhow!("{key} has the model {model:?}, and {models}"))?;
+        }
+        check_line(&format!("{key}.generate"), &workload.generate, templates)?;
+        workload.check.iter().try_for_each(|line| check_line(&format!("{key}.check"), line, templates))?;
+    }
+    Ok(())
+}
+
+fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer) -> Result<()> {
+    let down = templates.of_node(node, None);
+    let running = templates.of_node(node, Some(1));
+    check_line("ready", &spec.ready, running)?;
+    check_line("client.command", &spec.client.command, down)?;
+    spec.commands.iter().try_for_each(|line| check_line("commands", line, down))?;
+    for (key, line) in [("leader", &spec.leader), ("version", &spec.version), (RECONFIGURE, &spec.reconfigure)] {
+        line.iter().try_for_each(|line| check_line(key, line, running))?;
+    }
+    for (name, fault) in &spec.faults {
+        check_line(&format!("faults.{name}.start"), &fault.start, running)?;
+        fault.heal.iter().try_for_each(|line| check_line(&format!("faults.{name}.heal"), line, running))?;
+    }
+    for (path, template) in &spec.files {
+        let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+        ensure!(is_inside, "the file {} is outside the node's folder", path.display());
+        down.render(template).with_context(|| format!("in the file {}", path.display()))?;
+    }
+    Ok(())
+}
+
+fn check_line(key: &str, line: &Line, templates: Templates) -> Result<()> {
+    let words = templates.words(line).with_context(|| format!("in {key}"))?;
+    let program = words.first().with_context(|| format!("{key} is empty"))?;
+    ensure!(
+        is_installed(program) || Path::new(program).starts_with(UNMADE_FOLDER),
+        "{key} runs {program}, which is not installed; a file beside this one is {{{{ here }}}}/NAME"
+    );
+    Ok(())
+}

@@ -1,0 +1,54 @@
+//! The store as the runner sees it.
+
+use super::running::{RunningStore, client_host};
+use super::session::{Ordinary, Reader};
+use crate::{Cluster, Seat, Session};
+use anyhow::Result;
+use async_trait::async_trait;
+use std::ffi::OsString;
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+use system::harness::Pinned;
+
+/// A reader that waited long on a group that is down would miss what the others are doing.
+const READER_TIMEOUT: Duration = Duration::from_millis(300);
+
+#[async_trait(?Send)]
+impl Cluster for RunningStore {
+    fn open(&self, seat: &Seat) -> Box<dyn Session> {
+        let shards = self.shape.shards as usize;
+        if seat.is_reader {
+            let pinned = Pinned::new(self.readers.fork().with_timeout(READER_TIMEOUT), seat.number);
+            return Box::new(Reader { pinned, shards });
+        }
+        let host = seat.number % self.clients.len();
+        self.hosts_in_use.borrow_mut().insert(host);
+        Box::new(Ordinary { client: self.clients[host].fork(), shards })
+    }
+
+    fn client_hosts(&self) -> Vec<String> {
+        self.hosts_in_use.borrow().iter().copied().map(client_host).collect()
+    }
+
+    fn read_nodes(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    async fn rotate_leaders(&self) -> bool {
+        self.hand_over_everywhere().await
+    }
+
+    async fn watch(&self) {
+        tokio::join!(self.keep_polling(), self.demand_progress());
+    }
+
+    async fn settle(&self, deadline: Instant) -> Result<(), String> {
+        self.until_everything_serves(deadline).await
+    }
+
+    fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {
+        let (socket, address) = self.network.add_host(name)?;
+        self.guests.borrow_mut().push(name.into());
+        self.spawn(name, args, socket).map(|()| address)
+    }
+}

@@ -1,0 +1,159 @@
+//! The store's processes, their network, and what each node last reported.
+
+use crate::{Site, own_program};
+use anyhow::Result;
+use clap::ValueEnum;
+use nemesis::Relay;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::net::{SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+use system::harness::{self, Bug, Shape};
+use system::{Client, GroupId, Member, NodeId, NodeStatus, Role};
+
+const CLIENT_HOSTS: usize = 4;
+/// Far below the default, so that a short run compacts its logs many times.
+const SNAPSHOT_AFTER_BYTES: u64 = 256 << 10;
+
+/// The relay, or plain loopback.
+pub(super) struct Network(Option<Relay>);
+
+impl Network {
+    pub fn add_host(&self, name: &str) -> Result<(UdpSocket, SocketAddr)> {
+        if let Some(relay) = &self.0 {
+            return relay.add_host(name);
+        }
+        let socket = UdpSocket::bind("127.0.0.1:0")?;
+        let address = socket.local_addr()?;
+        Ok((socket, address))
+    }
+}
+
+pub(super) struct Watched {
+    pub member: Member,
+    /// Its latest report.
+    pub status: Option<NodeStatus>,
+}
+
+/// A node that said that it leads.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Claim {
+    pub term: u64,
+    pub node: NodeId,
+}
+
+pub(super) struct RunningStore {
+    pub site: Site,
+    pub shape: Shape,
+    pub network: Network,
+    pub folder: RefCell<harness::Cluster>,
+    /// The nodes that have not been removed.
+    pub nodes: RefCell<BTreeMap<NodeId, Watched>>,
+    pub guests: RefCell<Vec<String>>,
+    /// One for each client host.
+    pub clients: Vec<Client>,
+    pub hosts_in_use: RefCell<BTreeSet<usize>>,
+    /// These two are on hosts that no fault touches.
+    pub readers: Client,
+    pub admin: Client,
+    /// The nodes that have led during the final reads.
+    pub have_led: RefCell<BTreeSet<NodeId>>,
+}
+
+pub(super) fn client_host(number: usize) -> String {
+    format!("host{}", number + 1)
+}
+
+impl RunningStore {
+    pub fn launch(site: &Site) -> Result<RunningStore> {
+        let settings = &site.settings;
+        let shape = Shape {
+            groups: settings.groups,
+            replicas: settings.replicas,
+            observers: settings.observers,
+            shards: settings.shards,
+        };
+        let bug =
+            settings.plant.as_ref().map(|name| Bug::from_str(name, false)).transpose().map_err(anyhow::Error::msg)?;
+        let network = Network(site.has_faults().then(|| Relay::start(site.links.clone())).transpose()?);
+        let place = |(id, voter): (NodeId, bool)| {
+            network.add_host(&id.to_string()).map(|(socket, address)| (harness::member(id, address, voter), socket))
+        };
+        let (members, sockets): (Vec<Member>, Vec<UdpSocket>) = shape.nodes().map(place).collect::<Result<_>>()?;
+        let snapshot_after_bytes =
+            if site.is_benchmark() { harness::Cluster::SNAPSHOT_AFTER_BYTES } else { SNAPSHOT_AFTER_BYTES };
+        let folder = harness::Cluster::create(&site.data, shape.shards as usize, snapshot_after_bytes, &members)?;
+        let client = |host: &str| harness::open_client(&site.data, network.add_host(host)?.0, bug);
+        let client_hosts = if site.is_benchmark() { 1 } else { CLIENT_HOSTS };
+        let store = RunningStore {
+            site: site.clone(),
+            shape,
+            folder: RefCell::new(folder),
+            nodes: RefCell::default(),
+            guests: RefCell::default(),
+            clients: (0..client_hosts).map(|host| client(&client_host(host))).collect::<Result<_>>()?,
+            hosts_in_use: RefCell::default(),
+            readers: client("readers")?,
+            admin: client("admin")?,
+            have_led: RefCell::default(),
+            network,
+        };
+        members.into_iter().zip(sockets).try_for_each(|(member, socket)| store.start_node(member, socket))?;
+        Ok(store)
+    }
+
+    /// The groups that can hold shards.
+    pub fn groups(&self) -> Vec<GroupId> {
+        (1..=self.shape.groups).map(GroupId).collect()
+    }
+
+    pub fn groups_and_controller(&self) -> impl Iterator<Item = GroupId> + use<> {
+        (0..=self.shape.groups).map(GroupId)
+    }
+
+    pub fn admin(&self, seconds: u64) -> Client {
+        self.admin.fork().with_timeout(Duration::from_secs(seconds))
+    }
+
+    pub fn start_node(&self, member: Member, socket: UdpSocket) -> Result<()> {
+        let folder = self.folder.borrow().node_folder(member.id);
+        self.nodes.borrow_mut().insert(member.id, Watched { member, status: None });
+        self.spawn(&member.id.to_string(), vec!["node".into(), folder.into(), "--inherit-socket".into()], socket)
+    }
+
+    /// We keep the socket, so the process's port stays its own across restarts.
+    pub fn spawn(&self, name: &str, args: Vec<OsString>, socket: UdpSocket) -> Result<()> {
+        let bug = self.site.settings.plant.clone();
+        let program = move || {
+            let mut command = own_program::command()?;
+            command.args(&args).stdin(OwnedFd::from(socket.try_clone()?));
+            command.args(bug.iter().flat_map(|bug| ["--plant", bug]));
+            Ok(command)
+        };
+        self.site.processes.start(name, Box::new(program))
+    }
+
+    /// The report of the group's node that has applied the most.
+    pub fn furthest(&self, group: GroupId) -> Option<NodeStatus> {
+        let nodes = self.nodes.borrow();
+        let reports = nodes.values().filter_map(|node| node.status.as_ref()).filter(|status| status.id.group == group);
+        reports.max_by_key(|status| status.applied).cloned()
+    }
+
+    /// Of the nodes that last claimed to lead, the one with the latest term.
+    pub fn last_leader(&self, group: GroupId) -> Option<Claim> {
+        let nodes = self.nodes.borrow();
+        let reports = nodes.values().filter_map(|node| node.status.as_ref()).filter(|status| status.id.group == group);
+        reports
+            .filter(|status| status.role == Role::Leader)
+            .map(|status| Claim { term: status.term, node: status.id })
+            .max()
+    }
+
+    pub fn voters(&self, group: GroupId) -> Vec<NodeId> {
+        let members = self.furthest(group).map(|status| status.members).unwrap_or_default();
+        members.iter().filter(|member| member.voter).map(|member| member.id).collect()
+    }
+}

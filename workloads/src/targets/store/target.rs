@@ -1,0 +1,79 @@
+//! What the store can take and do, and how it starts.
+
+use super::config::ConfigChanges;
+use super::mapreduce::MapReduce;
+use super::running::RunningStore;
+use crate::{Abilities, Cluster, PlantedBug, Site, Target};
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use clap::ValueEnum;
+use nemesis::{Ability, Crash};
+use reports::Settings;
+use std::sync::Arc;
+use std::time::Duration;
+use system::ShardId;
+use system::harness::{self, Bug};
+
+pub struct Store;
+
+/// A user does not know their bug beforehand, so only a bug in another service gets another workload.
+fn planted(bug: Bug) -> PlantedBug {
+    let mut planted = PlantedBug::new(bug.to_possible_value().expect("none is skipped").get_name());
+    match bug {
+        Bug::LocalConfigQuery => planted.workload = Some("config".into()),
+        Bug::TimeoutOverwritesDone | Bug::PartialOutput => {
+            planted.workload = Some("mapreduce".into());
+            planted.needs_its_workload = true;
+        }
+        Bug::GcOnTimeout => planted.stalls = true,
+        _ => {}
+    }
+    planted
+}
+
+#[async_trait(?Send)]
+impl Target for Store {
+    fn name(&self) -> &str {
+        "shardkv"
+    }
+
+    fn abilities(&self, settings: &Settings) -> Abilities {
+        let mut abilities =
+            Abilities::new([Ability::Network, Ability::Processes, Ability::Shards, Ability::Members, Ability::Disks]);
+        if settings.groups > 1 {
+            let [plain, aimed] = nemesis::reconfiguration_faults();
+            abilities.background.push(plain);
+            abilities.aimed_reconfiguration.push(aimed);
+        }
+        abilities.workloads = ["append", "register", "config", "mapreduce"].map(String::from).into();
+        abilities.own_workloads = vec![Arc::new(ConfigChanges), Arc::new(MapReduce)];
+        abilities.takes_shape = true;
+        abilities.shard_of = Some(|key, shards| ShardId::of(key, shards as usize).0);
+        abilities.bugs = Bug::value_variants().iter().copied().map(planted).collect();
+        abilities.names_leader = true;
+        abilities.files_per_client = 0;
+        abilities
+    }
+
+    async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
+        let store = RunningStore::launch(site)?;
+        // That workload's model starts from a controller that no group has joined.
+        let joining =
+            if site.settings.workload == crate::Workload::name(&ConfigChanges) { Vec::new() } else { store.groups() };
+        tokio::select! {
+            ready = harness::join_when_ready(&store.admin, &joining) => ready?,
+            crash = first_crash(site) => bail!("{} did not start: {}", crash.node, crash.cause),
+        }
+        store.poll().await;
+        Ok(Box::new(store))
+    }
+}
+
+async fn first_crash(site: &Site) -> Crash {
+    loop {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        if let Some(crash) = site.processes.crashes().pop() {
+            return crash;
+        }
+    }
+}

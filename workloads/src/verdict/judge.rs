@@ -1,0 +1,176 @@
+//! Three questions, in order. Did the system break a promise? Then invalid. Did the harness, a client or
+//! the machine fail, or was something asked for never exercised? Then unknown. Otherwise valid.
+
+use super::tally::{Example, FaultTally, Tally};
+use checker::{Anomaly, Counts, Report, Verdict};
+use reports::events::{Ending, Event};
+use reports::{Doubt, DoubtKind, Results, Scope, Settings};
+
+/// Faults that began later than this before the end are judged with the whole load.
+const SHORTEST_STRETCH_SECONDS: f64 = 3.0;
+/// Clients that spend more of their time than this starting again are the slow part.
+const MUCH_STARTING: f64 = 0.25;
+
+/// What the run set out to do.
+pub struct Premises<'a> {
+    pub settings: &'a Settings,
+    pub scope: &'a Scope,
+    /// What an earlier `results.json` counts.
+    pub counted: Option<Counts>,
+}
+
+pub fn judge(premises: &Premises, events: impl IntoIterator<Item = Event>, report: &Report) -> Results {
+    let tally = Tally::of(events, premises.settings, report);
+    let mut results = figures(premises, &tally, report);
+    let failures = [broken_clients(&tally), tally.doubts.clone(), missing_events(premises, &tally)].concat();
+    let mut doubts = [failures.clone(), untested(premises, &tally), little_service(premises, &tally)].concat();
+    if report.verdict == Verdict::Unknown {
+        doubts.extend(report.notes.first().map(|reason| Doubt::new(DoubtKind::Checker, reason)));
+    }
+    results.verdict = if report.verdict == Verdict::Invalid || !results.anomalies.is_empty() {
+        Verdict::Invalid
+    } else if doubts.is_empty() {
+        report.verdict
+    } else {
+        Verdict::Unknown
+    };
+    // What an invalid run left untested no longer matters.
+    results.doubts = if results.verdict == Verdict::Invalid { failures } else { doubts };
+    let reasons = results.doubts.iter().map(|doubt| doubt.explanation.clone());
+    for note in reasons.chain(remarks(premises, &tally, &results)).chain(report.notes.clone()).collect::<Vec<_>>() {
+        if !results.notes.contains(&note) {
+            results.notes.push(note);
+        }
+    }
+    results
+}
+
+fn figures(premises: &Premises, tally: &Tally, report: &Report) -> Results {
+    let shown_at = |anomaly: &Anomaly| anomaly.culprit.map_or(tally.last_time, |index| tally.culprit_times[&index]);
+    let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
+    let mut found: Vec<_> = checked.chain(tally.findings.iter().cloned()).collect();
+    found.sort_by_key(|&(time, _)| time);
+    let effects = tally.faults.iter().map(|(name, fault)| (name.clone(), fault.begun.saturating_sub(fault.void)));
+
+    let mut results = Results::default();
+    results.seed = premises.settings.seed;
+    results.ops = report.ops;
+    results.faults = effects.filter(|&(_, count)| count > 0).collect();
+    results.coverage = tally.coverage;
+    results.anomaly_seconds = found.iter().map(|&(time, _)| time as f64 / 1e9).collect();
+    results.anomalies = found.into_iter().map(|(_, anomaly)| anomaly).collect();
+    results.ran_seconds = tally.during_load.as_ref().map_or(0.0, |load| load.seconds_until(tally.load_end_time()));
+    results.time_limit_seconds = premises.settings.time_limit_seconds;
+    results.interrupted = tally.load_end.as_ref().is_some_and(|end| end.ending == Ending::Interrupt);
+    results
+}
+
+fn cited(example: &Example) -> String {
+    let others = if example.count > 1 { format!(", and {} more", example.count - 1) } else { String::new() };
+    format!("{} (line {} of the history{others})", example.error, example.line)
+}
+
+fn broken_clients(tally: &Tally) -> Vec<Doubt> {
+    tally.broken_answers.iter().map(|example| Doubt::new(DoubtKind::Client, cited(example))).collect()
+}
+
+fn missing_events(premises: &Premises, tally: &Tally) -> Vec<Doubt> {
+    let total = |ops: Counts| ops.ok + ops.fail + ops.info;
+    let lack = match (premises.counted, tally.gap) {
+        (Some(counted), _) if total(counted) != total(tally.ops) || counted.ok != tally.ops.ok => {
+            format!("the history is not whole: it holds {}, and results.json counts {counted}", tally.ops)
+        }
+        (_, Some(line)) => format!("the history is not whole: events are missing or out of order at line {line}"),
+        _ if !tally.finished => "the run was killed or cut short before its final reads".into(),
+        _ => return Vec::new(),
+    };
+    vec![Doubt::new(DoubtKind::Incomplete, lack)]
+}
+
+fn had_effect(fault: &FaultTally) -> bool {
+    fault.begun > fault.failed
+}
+
+fn obstacle(fault: Option<&FaultTally>) -> String {
+    fault.and_then(|fault| fault.first_obstacle.as_ref()).map_or(String::new(), |obstacle| format!(": {obstacle}"))
+}
+
+fn untested(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<Doubt> {
+    let mut doubts = Vec::new();
+    let required =
+        if scope.functions.is_empty() { tally.functions.keys().cloned().collect() } else { scope.functions.clone() };
+    for f in required.iter().filter(|&f| tally.functions.get(f).is_none_or(|attempts| attempts.succeeded == 0)) {
+        doubts.push(Doubt::new(DoubtKind::OperationUntested, format!("no {f} ever succeeded")));
+    }
+    for name in &settings.nemesis {
+        let fault = tally.faults.get(name);
+        if !fault.is_some_and(had_effect) {
+            let began = fault.is_some_and(|fault| fault.begun > 0);
+            let lack = if began { "began, but never had its effect" } else { "never happened" };
+            doubts.push(Doubt::new(DoubtKind::FaultUntested, format!("the {name} fault {lack}{}", obstacle(fault))));
+        }
+    }
+    let mut beside = tally.faults.iter().filter(|(name, _)| !settings.nemesis.contains(name)).map(|(_, fault)| fault);
+    if settings.reconfig && scope.sharded && tally.coverage.shard_moves == 0 {
+        doubts.push(Doubt::new(DoubtKind::ReconfigurationUntested, "reconfiguration was on, but no shard moved"));
+    } else if settings.reconfig && !scope.sharded && !beside.clone().any(had_effect) {
+        let explanation = format!("the reconfigure command never succeeded{}", obstacle(beside.next()));
+        doubts.push(Doubt::new(DoubtKind::ReconfigurationUntested, explanation));
+    }
+    doubts
+}
+
+fn little_service(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<Doubt> {
+    let end = tally.load_end_time();
+    let during_faults =
+        tally.during_faults.as_ref().filter(|service| service.seconds_until(end) >= SHORTEST_STRETCH_SECONDS);
+    let Some(service) = during_faults.or(tally.during_load.as_ref()) else { return Vec::new() };
+    let Some(shortfall) = service.shortfall(end, settings, scope) else { return Vec::new() };
+    let stretch = if during_faults.is_some() { "from the first fault on" } else { "of load" };
+    let shortfall = format!("too little was served: in the {:.0} s {stretch}, {shortfall}", service.seconds_until(end));
+    let doubt = match &tally.load_end {
+        Some(end) if end.starting > MUCH_STARTING => Doubt::new(DoubtKind::Client, shortfall),
+        Some(end) if end.machine.is_busy() => {
+            Doubt::new(DoubtKind::Machine, format!("{shortfall}; the machine was too busy, with {}", end.machine))
+        }
+        _ => Doubt::new(
+            DoubtKind::TooLittleService,
+            format!("{shortfall}; a slow system needs a lower --rate or a longer --nemesis-interval"),
+        ),
+    };
+    vec![doubt]
+}
+
+/// What a reader should know, whatever the verdict.
+fn remarks(Premises { settings, scope, .. }: &Premises, tally: &Tally, results: &Results) -> Vec<String> {
+    let mut remarks = Vec::new();
+    if let Some(end) = &tally.load_end {
+        let ran = format!("the load ran for {:.1} s of {} s", results.ran_seconds, settings.time_limit_seconds);
+        match end.ending {
+            Ending::Interrupt => remarks.push(format!("the run was interrupted: {ran}")),
+            Ending::Anomaly => remarks.push(format!("the run stopped at its first anomaly: {ran}")),
+            Ending::Failure => remarks.push(format!("the workload could not go on: {ran}")),
+            _ => {}
+        }
+        if end.starting > MUCH_STARTING {
+            let percent = end.starting * 100.0;
+            remarks.push(format!("the clients are the slow part: they spent {percent:.0}% of the run starting again"));
+        }
+        if end.machine.is_overloaded() && !results.doubts.iter().any(|doubt| doubt.kind == DoubtKind::Machine) {
+            remarks.push(format!("the machine was overloaded, with {}", end.machine));
+        }
+    }
+    let example = tally.dead_clients.as_ref().or(tally.errors.as_ref().filter(|_| tally.ops.ok == 0));
+    remarks.extend(example.map(|example| format!("an operation went wrong: {}", cited(example))));
+    remarks.extend(tally.remarks.iter().cloned());
+    if tally.overflows > 0 {
+        remarks.push(format!(
+            "the machine was too busy to forward {} packets, which no fault asked to lose",
+            tally.overflows
+        ));
+    }
+    if results.verdict != Verdict::Invalid && scope.sharded && tally.coverage.retries_suppressed_after_move == 0 {
+        remarks.push("duplicate suppression was not exercised: no retry crossed a shard move".into());
+    }
+    remarks
+}

@@ -1,0 +1,184 @@
+//! Folds a run's events into what its verdict rests on, in memory that does not grow with the operations.
+
+use super::service::{Attempts, Service};
+use checker::{Anomaly, Counts, Report};
+use reports::events::{
+    Ending, Event, EventKind, FaultEvent, FaultPhase, Machine, Mishap, Note, Notice, Observation, Outcome, Source,
+};
+use reports::{Coverage, Doubt, Settings};
+use std::collections::{BTreeMap, HashMap};
+
+#[derive(Default)]
+pub(super) struct FaultTally {
+    pub begun: u64,
+    /// Those among them that stopped short or touched nothing.
+    pub failed: u64,
+    /// Those that the run itself said not to count.
+    pub void: u64,
+    pub first_obstacle: Option<String>,
+}
+
+/// The first operation that went wrong in some way, and how many did.
+pub(super) struct Example {
+    pub line: u64,
+    pub error: String,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub(super) struct LoadEnd {
+    pub time: u64,
+    pub ending: Ending,
+    pub machine: Machine,
+    /// The share of their time that the clients spent starting again.
+    pub starting: f64,
+}
+
+#[derive(Default)]
+pub(super) struct Tally {
+    pub ops: Counts,
+    pub functions: BTreeMap<String, Attempts>,
+    pub faults: BTreeMap<String, FaultTally>,
+    pub coverage: Coverage,
+    /// The runner's own anomalies, each with its time.
+    pub findings: Vec<(u64, Anomaly)>,
+    pub doubts: Vec<Doubt>,
+    pub remarks: Vec<String>,
+    pub broken_answers: Option<Example>,
+    pub dead_clients: Option<Example>,
+    pub errors: Option<Example>,
+    pub overflows: u64,
+    pub during_load: Option<Service>,
+    pub during_faults: Option<Service>,
+    pub load_end: Option<LoadEnd>,
+    pub last_time: u64,
+    pub finished: bool,
+    /// The first line whose `index` is not its place.
+    pub gap: Option<u64>,
+    /// When each operation that an anomaly blames ended, by its index.
+    pub culprit_times: HashMap<u64, u64>,
+    open_culprits: HashMap<i64, u64>,
+    leaders_rotate: bool,
+    lines: u64,
+}
+
+fn count(example: &mut Option<Example>, line: u64, error: &str) {
+    example.get_or_insert_with(|| Example { line, error: error.into(), count: 0 }).count += 1;
+}
+
+impl Tally {
+    pub fn of(events: impl IntoIterator<Item = Event>, settings: &Settings, report: &Report) -> Tally {
+        let culprit_times = report.anomalies.iter().filter_map(|anomaly| Some((anomaly.culprit?, 0))).collect();
+        let mut tally = Tally { culprit_times, ..Tally::default() };
+        events.into_iter().for_each(|event| tally.take(event, settings));
+        tally
+    }
+
+    fn take(&mut self, Event { index, time, kind }: Event, settings: &Settings) {
+        if index != self.lines {
+            self.gap.get_or_insert(self.lines + 1);
+        }
+        self.lines += 1;
+        self.last_time = time;
+        match kind {
+            EventKind::Invoke { process, request } => {
+                self.during_load.get_or_insert_with(|| Service::new(time, settings));
+                self.functions.entry(request.f).or_default().tried += 1;
+                self.ops.info += 1;
+                if let Some(shown_at) = self.culprit_times.get_mut(&index) {
+                    *shown_at = time;
+                    self.open_culprits.insert(process, index);
+                }
+            }
+            EventKind::Complete { process, request, outcome, source } => {
+                self.culprit_times.extend(self.open_culprits.remove(&process).map(|index| (index, time)));
+                self.complete(time, request.f, &outcome, &source);
+            }
+            EventKind::Note(Note::Fault(event)) => self.fault(time, event, settings),
+            EventKind::Note(Note::Observation(observation)) => self.observe(&observation),
+            EventKind::Note(Note::Notice(notice)) => self.notice(time, notice, settings),
+            EventKind::Note(_) => {}
+        }
+    }
+
+    fn complete(&mut self, time: u64, f: String, outcome: &Outcome, source: &Source) {
+        let succeeded = matches!(outcome, Outcome::Ok(_));
+        if self.load_end.is_none() {
+            self.during_load
+                .iter_mut()
+                .chain(&mut self.during_faults)
+                .for_each(|service| service.take(time, &f, succeeded));
+        }
+        self.functions.entry(f).or_default().succeeded += u64::from(succeeded);
+        self.coverage.retries_suppressed += u64::from(source.repeat);
+        self.coverage.retries_suppressed_after_move += u64::from(source.is_repeat_after_move());
+        if !matches!(outcome, Outcome::Info(_)) {
+            self.ops.info = self.ops.info.saturating_sub(1);
+            *(if succeeded { &mut self.ops.ok } else { &mut self.ops.fail }) += 1;
+        }
+        if let Outcome::Fail(error) | Outcome::Info(error) = outcome {
+            let example = match source.mishap {
+                None => &mut self.errors,
+                Some(Mishap::Died) => &mut self.dead_clients,
+                Some(_) => &mut self.broken_answers,
+            };
+            count(example, self.lines, error);
+        }
+    }
+
+    fn fault(&mut self, time: u64, event: FaultEvent, settings: &Settings) {
+        let was_asked_for = settings.nemesis.contains(&event.fault);
+        let fault = self.faults.entry(event.fault).or_default();
+        match event.phase {
+            FaultPhase::Start { .. } => {
+                fault.begun += 1;
+                if was_asked_for {
+                    self.during_faults.get_or_insert_with(|| Service::new(time, settings));
+                }
+            }
+            FaultPhase::Stop { error: Some(error), void } => {
+                fault.failed += 1;
+                fault.void += u64::from(void);
+                fault.first_obstacle.get_or_insert(error);
+            }
+            FaultPhase::Skip { error, .. } => {
+                fault.first_obstacle.get_or_insert(error);
+            }
+            FaultPhase::Continue { .. } | FaultPhase::Stop { .. } => {}
+        }
+    }
+
+    fn observe(&mut self, observation: &Observation) {
+        match observation {
+            Observation::Leader { was: Some(_), .. } if !self.leaders_rotate => self.coverage.leader_changes += 1,
+            Observation::Owner { was: Some(_), .. } => self.coverage.shard_moves += 1,
+            Observation::Snapshot { count, .. } => self.coverage.snapshots_installed += count,
+            Observation::Attempt { attempt: 2.., .. } => self.coverage.tasks_reissued += 1,
+            Observation::Overflow { packets } => self.overflows += packets,
+            _ => {}
+        }
+    }
+
+    fn notice(&mut self, time: u64, notice: Notice, settings: &Settings) {
+        match notice {
+            Notice::LoadStart {} => self.during_load = Some(Service::new(time, settings)),
+            Notice::LoadEnd { ending, machine, starting } => {
+                self.load_end = Some(LoadEnd { time, ending, machine, starting })
+            }
+            Notice::Healed {} => {
+                self.load_end.get_or_insert(LoadEnd { time, ..LoadEnd::default() });
+            }
+            Notice::Rotation {} => self.leaders_rotate = true,
+            Notice::Finish {} => self.finished = true,
+            Notice::Crash { explanation, .. } => self.findings.push((time, Anomaly::new("crash", explanation))),
+            Notice::NoProgress { explanation } => self.findings.push((time, Anomaly::new("no-progress", explanation))),
+            Notice::Doubt { explanation, kind } => self.doubts.push(Doubt::new(kind, explanation)),
+            Notice::Remark { explanation } => self.remarks.push(explanation),
+            _ => {}
+        }
+    }
+
+    pub fn load_end_time(&self) -> u64 {
+        self.load_end.as_ref().map_or(self.last_time, |end| end.time)
+    }
+}

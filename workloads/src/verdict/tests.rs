@@ -1,0 +1,202 @@
+use super::*;
+use checker::{Anomaly, Counts, History, Report, Verdict};
+use reports::events::*;
+use reports::{DoubtKind, Results, Scope, Settings};
+
+/// A run of 20 s at 100 operations a second, in which a kill was asked for.
+struct Story {
+    settings: Settings,
+    scope: Scope,
+    counted: Option<Counts>,
+    events: Vec<(f64, EventKind)>,
+}
+
+impl Story {
+    fn empty() -> Story {
+        let settings = Settings {
+            nemesis: vec!["kill".into()],
+            time_limit_seconds: 20.0,
+            concurrency: 8,
+            rate: 100.0,
+            ..Settings::default()
+        };
+        let mut scope = Scope::default();
+        scope.paced = true;
+        scope.functions = vec!["read".into(), "write".into()];
+        Story { settings, scope, counted: None, events: Vec::new() }.note(0.0, Notice::LoadStart {})
+    }
+
+    fn healthy() -> Story {
+        Story::empty().serving(0, 20).kill(2.0, None)
+    }
+
+    fn note(mut self, time: f64, note: impl Into<Note>) -> Story {
+        self.events.push((time, EventKind::Note(note.into())));
+        self
+    }
+
+    fn op(mut self, time: f64, f: &str, outcome: Outcome, mishap: Option<Mishap>) -> Story {
+        let request = Request::new(f, ());
+        let mut source = Source::default();
+        source.mishap = mishap;
+        self.events.push((time, EventKind::Invoke { process: 0, request: request.clone() }));
+        self.events.push((time, EventKind::Complete { process: 0, request, outcome, source }));
+        self
+    }
+
+    fn answering(self, from: u32, to: u32, f: &str, outcome: Outcome) -> Story {
+        (from * 50..to * 50).fold(self, |story, tick| story.op(f64::from(tick) / 50.0, f, outcome.clone(), None))
+    }
+
+    fn serving(self, from: u32, to: u32) -> Story {
+        self.answering(from, to, "read", Outcome::Ok(1.into())).answering(from, to, "write", Outcome::Ok(1.into()))
+    }
+
+    fn kill(self, time: f64, error: Option<&str>) -> Story {
+        let event = |phase| FaultEvent { step: time as usize, fault: "kill".into(), phase };
+        let start = FaultPhase::Start { variant: "node".into(), summary: String::new(), nodes: Vec::new() };
+        let stop = FaultPhase::Stop { error: error.map(String::from), void: error.is_some() };
+        self.note(time, event(start)).note(time + 1.0, event(stop))
+    }
+
+    fn ending(self, time: f64, ending: Ending, load: f64, starting: f64) -> Story {
+        let machine = Machine { load, cores: 2, stalled: 0.0 };
+        self.note(time, Notice::LoadEnd { ending, machine, starting }).note(time, Notice::Finish {})
+    }
+
+    fn events(&self) -> Vec<Event> {
+        let mut events = self.events.clone();
+        events.sort_by(|one, other| one.0.total_cmp(&other.0));
+        (0..).zip(events).map(|(index, (time, kind))| Event { index, time: (time * 1e9) as u64, kind }).collect()
+    }
+
+    fn judge(&self, events: Vec<Event>, report: &Report) -> Results {
+        judge(&Premises { settings: &self.settings, scope: &self.scope, counted: self.counted }, events, report)
+    }
+
+    fn as_it_stands(self) -> Results {
+        self.judge(self.events(), &valid())
+    }
+
+    fn results(self) -> Results {
+        self.ending(20.0, Ending::TimeLimit, 1.0, 0.0).as_it_stands()
+    }
+}
+
+fn valid() -> Report {
+    Report::of(&History::parse(b"0 :invoke :read nil\n0 :ok :read nil", None).unwrap())
+}
+
+#[track_caller]
+fn assert_unknown(results: &Results, kind: DoubtKind, words: &str) {
+    assert_eq!(results.verdict, Verdict::Unknown, "{results}");
+    assert!(results.doubts.iter().any(|doubt| doubt.kind == kind && doubt.explanation.contains(words)), "{results}");
+}
+
+#[test]
+fn a_run_that_served_through_its_fault_is_valid() {
+    let results = Story::healthy().results();
+    assert_eq!((results.verdict, results.faults["kill"], results.ran_seconds), (Verdict::Valid, 1, 20.0));
+    assert_eq!(results.notes, [""; 0]);
+}
+
+#[test]
+fn a_broken_promise_outranks_every_doubt() {
+    let crash = Notice::Crash { explanation: "n1 ended".into(), node: None };
+    let results = Story::empty().note(7.0, crash).results();
+    assert_eq!(
+        (results.verdict, &*results.anomalies[0].kind, results.anomaly_seconds[0]),
+        (Verdict::Invalid, "crash", 7.0)
+    );
+
+    let mut report = valid();
+    report.add(Anomaly::new("mine", String::new()));
+    assert_eq!(Story::empty().judge(Vec::new(), &report).verdict, Verdict::Invalid);
+}
+
+#[test]
+fn a_checkers_doubt_is_the_runs() {
+    let story = Story::healthy().ending(20.0, Ending::TimeLimit, 1.0, 0.0);
+    let mut report = valid();
+    report.doubt("out of time");
+    assert_unknown(&story.judge(story.events(), &report), DoubtKind::Checker, "out of time");
+}
+
+#[test]
+fn a_fault_counts_by_its_effect() {
+    let futile = || Story::empty().serving(0, 20).kill(2.0, Some("it hit nobody"));
+    assert_unknown(&futile().results(), DoubtKind::FaultUntested, "it hit nobody");
+    let results = futile().kill(5.0, None).results();
+    assert_eq!((results.verdict, results.faults["kill"]), (Verdict::Valid, 1));
+    assert_unknown(&Story::empty().serving(0, 20).results(), DoubtKind::FaultUntested, "never happened");
+}
+
+#[test]
+fn service_before_and_after_the_faults_is_not_enough() {
+    let silent = || Story::empty().serving(0, 2).kill(2.0, None).serving(21, 30);
+    assert_unknown(&silent().results(), DoubtKind::TooLittleService, "0 operations succeeded");
+    assert_unknown(&silent().serving(2, 4).results(), DoubtKind::TooLittleService, "nothing succeeded for 89%");
+    assert_eq!(silent().serving(2, 4).serving(10, 13).results().verdict, Verdict::Valid);
+
+    let read_only =
+        silent().answering(2, 20, "read", Outcome::Ok(1.into())).answering(2, 20, "write", Outcome::Fail("no".into()));
+    assert_unknown(&read_only.results(), DoubtKind::TooLittleService, "attempts at write");
+}
+
+#[test]
+fn too_little_service_is_laid_at_the_right_door() {
+    let starved =
+        |load, starting| Story::empty().serving(0, 1).kill(2.0, None).ending(20.0, Ending::TimeLimit, load, starting);
+    assert_unknown(&starved(16.0, 0.0).as_it_stands(), DoubtKind::Machine, "a load of 16 on 2 cores");
+    let results = starved(1.0, 0.8).as_it_stands();
+    assert_unknown(&results, DoubtKind::Client, "too little was served");
+    assert!(results.notes.iter().any(|note| note.contains("the clients are the slow part")), "{results}");
+}
+
+#[test]
+fn a_clients_mistake_is_unknown_and_its_death_only_a_note() {
+    let with = |mishap| Story::healthy().op(0.0, "read", Outcome::Info("oh".into()), Some(mishap)).results();
+    assert_unknown(&with(Mishap::Malformed), DoubtKind::Client, "oh (line 7 of the history)");
+    assert_unknown(&with(Mishap::NotStarted), DoubtKind::Client, "oh");
+    assert_eq!((with(Mishap::Died).verdict, with(Mishap::Died).notes.len()), (Verdict::Valid, 1));
+}
+
+#[test]
+fn words_decide_nothing() {
+    let results = Story::healthy().op(1.0, "read", Outcome::Info("the client printed rubbish".into()), None).results();
+    assert_eq!(results.verdict, Verdict::Valid);
+}
+
+#[test]
+fn an_interrupted_run_says_how_long_it_ran() {
+    let results = Story::empty().serving(0, 5).kill(1.0, None).ending(5.0, Ending::Interrupt, 1.0, 0.0).as_it_stands();
+    assert!(results.interrupted && results.notes[0].ends_with("ran for 5.0 s of 20 s"), "{results}");
+}
+
+#[test]
+fn a_history_that_is_not_whole_is_unknown() {
+    assert_unknown(&Story::healthy().as_it_stands(), DoubtKind::Incomplete, "cut short");
+    let story = Story { counted: Some(Counts { ok: 6000, fail: 0, info: 0 }), ..Story::healthy() };
+    assert_unknown(&story.results(), DoubtKind::Incomplete, "results.json counts 6000 ok");
+
+    let story = Story::healthy().ending(20.0, Ending::TimeLimit, 1.0, 0.0);
+    let mut events = story.events();
+    events.drain(101..301);
+    assert_unknown(&story.judge(events, &valid()), DoubtKind::Incomplete, "at line 102");
+}
+
+#[test]
+fn every_kind_of_operation_must_succeed_and_shards_must_move() {
+    let mut story = Story::healthy().op(1.0, "cas", Outcome::Fail("no".into()), None);
+    story.scope.functions.clear();
+    assert_unknown(&story.results(), DoubtKind::OperationUntested, "no cas");
+
+    let reconfigured = |was| {
+        let mut story = Story::healthy().note(3.0, Observation::Owner { shard: 0, group: 2, config: 2, was });
+        story.settings.reconfig = true;
+        story.scope.sharded = true;
+        story.results()
+    };
+    assert_unknown(&reconfigured(None), DoubtKind::ReconfigurationUntested, "no shard moved");
+    assert_eq!(reconfigured(Some(1)).verdict, Verdict::Valid);
+}

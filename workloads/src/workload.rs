@@ -1,0 +1,198 @@
+//! What the clients do, and how it is judged.
+
+use crate::cluster::Cluster;
+use crate::session::{Answer, Session};
+use crate::site::Site;
+use anyhow::Result;
+use async_trait::async_trait;
+use checker::Checker;
+use nemesis::Stop;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use reports::Settings;
+use reports::events::{Outcome, Request};
+use serde_json::Value;
+use std::ops::Range;
+use std::time::Duration;
+
+/// What the clients do, and how it is judged.
+pub trait Workload: Send + Sync {
+    /// What `--workload` calls it.
+    fn name(&self) -> &str;
+
+    /// The load of one run.
+    fn load(&self, setup: &Setup) -> Result<Load>;
+
+    /// What judges the history.
+    fn checker(&self) -> Box<dyn Checker>;
+
+    /// A run in which one of these never succeeded proved nothing. By default that holds for every
+    /// kind of operation that was tried.
+    fn functions(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What `check --model` calls its checker, if it has a name there.
+    fn model(&self) -> Option<String> {
+        None
+    }
+
+    /// Whether it moves shards itself, so that the nemesis must not.
+    fn reconfigures(&self) -> bool {
+        false
+    }
+}
+
+/// What a workload is told of a run.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Setup {
+    /// What was asked for.
+    pub settings: Settings,
+    /// The operations that the target's client knows, if it says.
+    pub operations: Option<Vec<String>>,
+    /// A key's shard, given the number of shards, if the target has any.
+    pub shard_of: Option<fn(&str, u32) -> u32>,
+}
+
+impl Setup {
+    /// Whether the target's client knows this operation.
+    pub fn supports(&self, f: &str) -> bool {
+        self.operations.as_ref().is_none_or(|known| known.iter().any(|known| known == f))
+    }
+}
+
+/// Where one run's requests come from.
+#[non_exhaustive]
+pub enum Load {
+    /// The harness runs `--concurrency` clients at `--rate`, and asks this what they are to do.
+    Clients(Box<dyn Generator>),
+    /// The workload does everything itself.
+    Driven(Box<dyn Driver>),
+}
+
+impl Load {
+    /// Clients whose next request a function gives.
+    pub fn from_fn(next: impl FnMut(&mut Client) -> Request + 'static) -> Load {
+        Load::Clients(Box::new(FromFn(next)))
+    }
+}
+
+struct FromFn<F>(F);
+
+#[async_trait(?Send)]
+impl<F: FnMut(&mut Client) -> Request> Generator for FromFn<F> {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        Ok(self.0(client))
+    }
+}
+
+/// Decides what the clients ask. An error from it ends the load, and makes the run unknown.
+#[async_trait(?Send)]
+pub trait Generator {
+    /// One client's next request.
+    async fn next(&mut self, client: &mut Client) -> Result<Request>;
+
+    /// What to ask when every fault has been healed. Each is put to every node, until it succeeds.
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        Ok(Vec::new())
+    }
+
+    /// Hears of each success, and gives the result to record, or what is wrong with its shape.
+    /// A wrong shape is the client's mistake, and a wrong value is for the checker to find.
+    fn accept(&mut self, _request: &Request, result: Value) -> Result<Value, String> {
+        Ok(result)
+    }
+
+    /// The next step towards a system that can serve, given the last one's result if it succeeded.
+    /// These come before the load, and again after the last healing.
+    fn preparation(&self, _last: Option<&Value>) -> Option<Request> {
+        None
+    }
+}
+
+/// One client's part in the load.
+pub struct Client {
+    /// From 0.
+    pub number: usize,
+    /// It should only read. It is out of the faults' reach, so it sees what a deposed leader says.
+    pub is_reader: bool,
+    /// How many requests it has made.
+    pub issued: u64,
+    /// Its last request, and how that ended.
+    pub last: Option<(Request, Outcome)>,
+    clients: usize,
+    rng: ChaCha8Rng,
+}
+
+impl Client {
+    pub(crate) fn new(seed: u64, number: usize, clients: usize) -> Client {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        rng.set_stream(number as u64 + 1);
+        let readers = if clients >= 4 { (clients / 8).max(1) } else { 0 };
+        Client { number, is_reader: number >= clients - readers, issued: 0, last: None, clients, rng }
+    }
+
+    /// A positive number that no other request has.
+    pub fn unique(&self) -> u64 {
+        self.issued * self.clients as u64 + self.number as u64 + 1
+    }
+
+    /// A number in the range, which the seed decides.
+    pub fn draw(&mut self, range: Range<u64>) -> u64 {
+        self.rng.random_range(range)
+    }
+
+    /// True with this probability.
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.rng.random_bool(probability)
+    }
+}
+
+/// A load that is not a set of paced clients, such as MapReduce's jobs.
+#[async_trait(?Send)]
+pub trait Driver {
+    /// Gets ready, before the clock and the faults start.
+    async fn start(&self, run: &Run) -> Result<()>;
+
+    /// Works until `run.stop`.
+    async fn load(&self, run: &Run) -> Result<()>;
+
+    /// Makes the final reads, and says what stood still for longer than `patience`, if anything did.
+    async fn finish(&self, run: &Run, patience: Duration) -> Result<Option<String>>;
+
+    /// Gets the system ready to serve again, after the last healing.
+    async fn recover(&self, _run: &Run, _patience: Duration) {}
+}
+
+/// What a [`Driver`] works with.
+#[non_exhaustive]
+pub struct Run<'a> {
+    /// The settings, the processes and the history.
+    pub site: &'a Site,
+    /// The system under test.
+    pub cluster: &'a dyn Cluster,
+    /// Ends the load and the faults.
+    pub stop: &'a Stop,
+}
+
+impl Run<'_> {
+    /// Records that a request is about to be sent.
+    pub fn invoke(&self, process: usize, request: &Request) {
+        self.site.recorder.invoke(process, request);
+    }
+
+    /// Records its answer. After an unknown outcome the process number must not be used again.
+    pub fn complete(&self, process: usize, request: &Request, answer: Answer) {
+        self.site.recorder.complete(process, request, answer.outcome, answer.source);
+    }
+
+    /// Makes a call, and records it.
+    pub async fn call(&self, process: usize, session: &mut dyn Session, request: &Request) -> Outcome {
+        self.invoke(process, request);
+        let answer = session.call(request).await;
+        let outcome = answer.outcome.clone();
+        self.complete(process, request, answer);
+        outcome
+    }
+}
