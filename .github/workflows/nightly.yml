@@ -10,7 +10,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 150
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: rustup update stable
       - name: Allow user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
@@ -18,7 +18,7 @@ jobs:
         env:
           NIGHTLY_OUT: runs/nightly
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: reports
           path: |

@@ -246,3 +246,29 @@ fn a_power_cut_loses_unsynced_bytes_only() {
         assert!((40..100).contains(&fixture.folder.path().join(node.name).metadata().unwrap().len()));
     }
 }
+
+#[test]
+fn a_step_that_touches_nothing_says_so() {
+    let fixture = Fixture::new();
+    fixture.send(0, 0, 1);
+    let ending = |traffic: bool| {
+        let stop = Stop::default();
+        let last = RefCell::new(None);
+        let tell = |_, _: &ScheduledStep, progress| {
+            if traffic && !stop.is_set() {
+                fixture.dead_links();
+            }
+            last.replace(Some(progress));
+            stop.now();
+        };
+        let step = serde_json::json!({"at": 0, "lasts": 600, "fault": "partition", "variant": "replies"});
+        let schedule: Schedule = serde_json::from_value(serde_json::json!({"steps": [step]})).unwrap();
+        let clients = ["clients".to_owned()];
+        let scene = Scene::new(&fixture, &fixture.processes, &fixture.links, &clients, &stop);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(schedule.perform(&builtin_faults(), &scene, &tell));
+        last.take().unwrap()
+    };
+    assert_eq!(ending(true), Progress::Stopped { error: None });
+    assert!(matches!(ending(false), Progress::Stopped { error: Some(_) }));
+}

@@ -2,11 +2,12 @@
 
 use crate::machine::{Gauge, Reading};
 use crate::recorder::Recorder;
-use anyhow::Result;
+use anyhow::{Result, anyhow, bail};
 use nemesis::{Links, Processes};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, Settings};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Purpose {
@@ -65,6 +66,47 @@ impl Site {
     /// Whether faults may come. If not, nothing need stand between the nodes.
     pub fn has_faults(&self) -> bool {
         self.purpose != Purpose::Speed
+    }
+
+    /// Starts a node on a host, in an empty folder of its own, and again whenever a fault has killed it.
+    #[cfg(target_os = "linux")]
+    pub fn start_node(
+        &self,
+        name: &str,
+        host: &nemesis::Host,
+        program: impl Into<PathBuf>,
+        args: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
+    ) -> Result<()> {
+        let folder = self.data.join(name);
+        std::fs::create_dir_all(&folder)?;
+        let host = host.clone();
+        let program = program.into();
+        let args: Vec<_> = args.into_iter().map(Into::into).collect();
+        let command = move || {
+            let mut command = std::process::Command::new(&program);
+            host.place(command.args(&args).current_dir(&folder).stdin(std::process::Stdio::null()));
+            Ok(command)
+        };
+        self.processes.start_stamped(name, Box::new(command))
+    }
+
+    /// Tries again and again until `probe` succeeds. It gives up after a minute, or when a node has crashed.
+    pub async fn until_ready<T>(&self, mut probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+        let mut obstacle = anyhow!("it did not answer");
+        let attempts = async {
+            loop {
+                match probe().await {
+                    Ok(answer) => return Ok(answer),
+                    Err(error) => obstacle = error,
+                }
+                if let Some(crash) = self.processes.crashes().pop() {
+                    bail!("{} did not come up: {}", crash.node, crash.cause);
+                }
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+        };
+        let outcome = tokio::time::timeout(Duration::from_secs(60), attempts).await;
+        outcome.unwrap_or_else(|_| Err(obstacle.context("the target was not ready within 60 s")))
     }
 
     /// Puts an event in the history, such as a new leader.

@@ -22,7 +22,7 @@ pub(super) struct CutReplies {
 /// Lets one host's requests through but not the replies, so its clients must retry blind.
 pub(super) fn cut_replies(act: &Act, host: usize) -> Result<CutReplies> {
     let hosts = act.scene.clients;
-    ensure!(!hosts.is_empty(), "no client is on a host that faults can reach");
+    ensure!(!hosts.is_empty(), "there are too few clients to cut the replies to some");
     let host = hosts[host % hosts.len()].clone();
     let rule = act.cut(&one_way(&act.nodes(|_| true), std::slice::from_ref(&host)));
     Ok(CutReplies { host, _rule: rule })

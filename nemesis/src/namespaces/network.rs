@@ -32,7 +32,7 @@ impl Maker {
     }
 }
 
-/// The network. Every process that was placed on it ends, at the latest, when this program does.
+/// The network, which lasts as long as this or any of its hosts. Every process that was placed on it ends, at the latest, when this program does.
 pub struct Namespaces {
     maker: Arc<Maker>,
     switch: Arc<Switch>,
@@ -47,6 +47,7 @@ struct Place {
     number: u8,
     namespace: File,
     maker: Arc<Maker>,
+    _switch: Arc<Switch>,
 }
 
 impl Namespaces {
@@ -71,7 +72,12 @@ impl Namespaces {
         let made = made.with_context(|| format!("cannot make a network for {name}; does this kernel have veth?"))?;
         self.hosts = number;
         self.switch.connect(name, builder::address(number), made.port);
-        Ok(Host(Some(Arc::new(Place { number, namespace: made.handle.into(), maker: self.maker.clone() }))))
+        Ok(Host(Some(Arc::new(Place {
+            number,
+            namespace: made.handle.into(),
+            maker: self.maker.clone(),
+            _switch: self.switch.clone(),
+        }))))
     }
 
     /// Packets that the switch was too slow for, since the last call. They are losses that no fault asked for.

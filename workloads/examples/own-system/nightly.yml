@@ -1,4 +1,4 @@
-# Copy to .github/workflows/, and set the repository variable SHARDQUAKE_GIT to Shardquake's git URL.
+# Set the repository variable SHARDQUAKE_GIT to Shardquake's git URL.
 name: Fault tests
 on:
   schedule:
@@ -11,17 +11,17 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: rustup update stable && cargo install --locked --git "$SOURCE" workloads
         env:
           SOURCE: ${{ vars.SHARDQUAKE_GIT }}
       - name: Allow user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: shardquake matrix --target target.toml --seeds 5 --budget 45m --out faults
+      - run: shardquake matrix --target target.toml --rate 200 --concurrency 12 --seeds 5 --budget 45m --out faults
       - if: always()
         run: cat faults/summary.md >> "$GITHUB_STEP_SUMMARY"
       - if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: fault-reports
           path: faults

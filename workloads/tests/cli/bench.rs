@@ -61,3 +61,14 @@ fn etcd_and_the_store_take_turns() {
     }
     assert!(results["notes"].to_string().contains("etcd Version"), "{results}");
 }
+
+#[test]
+fn an_interrupted_benchmark_says_what_it_left_out() {
+    let root = tempfile::tempdir().unwrap();
+    let mut command = shardquake(root.path(), "bench --mix put --concurrency 1,2 --time-limit 600 --json --out run");
+    let child = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
+    eventually("the nodes are starting", || root.path().join("run/nodes").exists());
+    nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), nix::sys::signal::SIGINT).unwrap();
+    let results: Value = exits(2, child.wait_with_output().unwrap()).0.parse().unwrap();
+    assert_noted(&results, "shardkv with 2 clients was not measured");
+}

@@ -37,3 +37,11 @@ fn nothing_proved_is_unknown_and_bad_input_is_254() {
     refused(root.path(), "check stale --model kv", "stale: line 1: the kv model has no operation \"write\"");
     refused(root.path(), "check stale --model register --key x", "no key \"x\"");
 }
+
+#[test]
+fn ci_fails_at_once_without_the_corpus() {
+    let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/run"));
+    // With no cargo on its path, a script that went on would fail for that reason instead.
+    command.env("PATH", "/usr/bin:/bin").env("SHARDQUAKE_CORPUS", "/nowhere").env_remove("SHARDQUAKE_CORPUS_URL");
+    assert!(exits(1, command.output().unwrap()).1.contains("There is no corpus"));
+}

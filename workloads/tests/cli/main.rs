@@ -2,7 +2,13 @@
 
 mod bench;
 mod browser;
+mod cases;
 mod check;
+#[cfg(target_os = "linux")]
+mod fake_target;
+mod folders;
+#[cfg(target_os = "linux")]
+mod own_workloads;
 mod report;
 mod run;
 #[cfg(target_os = "linux")]
@@ -37,6 +43,41 @@ fn json(code: i32, folder: &Path, line: &str) -> Value {
 fn refused(folder: &Path, line: &str, reason: &str) {
     let (stdout, stderr) = exits(254, shardquake(folder, line).output().unwrap());
     assert!(stdout.is_empty() && stderr.contains(reason), "{line}: {stderr}");
+}
+
+fn has(results: &Value, kind: &str) -> bool {
+    results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind)
+}
+
+#[track_caller]
+fn assert_noted(results: &Value, words: &str) {
+    assert!(
+        results["notes"].as_array().unwrap().iter().any(|note| note.as_str().unwrap().contains(words)),
+        "{results}"
+    );
+}
+
+/// A temporary copy of one of this package's folders.
+fn copy_of(folder: &str) -> tempfile::TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(folder)).unwrap().flatten() {
+        if file.path().is_file() {
+            std::fs::copy(file.path(), root.path().join(file.file_name())).unwrap();
+        }
+    }
+    root
+}
+
+#[track_caller]
+fn edit(file: &Path, old: &str, new: &str) {
+    let text = std::fs::read_to_string(file).unwrap();
+    assert!(text.contains(old), "{old}");
+    std::fs::write(file, text.replace(old, new)).unwrap();
+}
+
+fn events(run: &Path) -> Vec<Value> {
+    let history = std::fs::read_to_string(run.join("history.jsonl")).unwrap_or_default();
+    history.lines().filter_map(|line| line.parse().ok()).collect()
 }
 
 #[track_caller]

@@ -103,7 +103,7 @@ fn hostile_text_stays_text() {
         seconds: 1.0,
         results,
         error,
-        refused: false,
+        ..Default::default()
     };
     reports::Batch {
         runs: vec![run(Some(results), None), run(None, Some(format!("\u{1}{HOSTILE}")))],

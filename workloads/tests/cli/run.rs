@@ -37,6 +37,10 @@ fn a_short_run_is_valid_and_leaves_a_whole_run_folder() {
         events.is_sorted_by_key(|event| event["time"].as_u64().unwrap())
             && (0..).zip(&events).all(|(index, event)| event["index"] == index)
     );
+    let final_reads = events.iter().skip_while(|event| event["f"] != "healed").filter(|event| event["type"] == "ok");
+    let asked: std::collections::BTreeSet<_> =
+        final_reads.filter(|read| read["key"] == "k0").map(|read| read["node"].as_str()).collect();
+    assert_eq!(asked.len(), 3, "each of the group's replicas is read: {asked:?}");
     assert_eq!(json(0, root.path(), "check runs/latest")["ops"], results["ops"]);
     refused(root.path(), "--out runs/latest", "already holds a run");
 }
@@ -52,6 +56,7 @@ fn the_register_and_config_workloads_are_valid() {
         ),
     );
     assert_eq!(batch["runs"].as_array().unwrap().len(), 2);
+    assert!(fs::read_to_string(root.path().join("m/junit.xml")).unwrap().contains(r#"name="config-pause #1""#));
     assert!(fs::read_to_string(root.path().join("m/index.html")).unwrap().contains("config-pause-2/report.html"));
 }
 
@@ -161,7 +166,8 @@ fn interrupt(child: Child) -> Output {
 fn two_runs_at_once_stop_on_ctrl_c_and_are_still_checked() {
     let root = tempfile::tempdir().unwrap();
     for child in [under_way(root.path(), "one"), under_way(root.path(), "two")] {
-        assert!(exits(0, interrupt(child)).0.contains(r#""verdict":"valid""#));
+        let results: Value = exits(0, interrupt(child)).0.parse().unwrap();
+        assert_noted(&results, "s of 600 s");
     }
 }
 
@@ -174,7 +180,8 @@ fn kill_9_leaves_no_node_and_a_history_that_can_be_checked_and_reported() {
     child.kill().unwrap();
     child.wait().unwrap();
     eventually("no node is left", || nodes(root.path()).is_empty());
-    let checked = json(0, root.path(), "check run");
+    json(0, root.path(), "check run/history.jsonl --model kv");
+    let checked = json(2, root.path(), "check run");
     assert!(checked["ops"]["ok"].as_u64() > Some(100) && checked["notes"].to_string().contains("was killed"));
     assert!(json(2, root.path(), "report run")["notes"].to_string().contains("cut short"));
     assert!(root.path().join("run/report.html").exists());
@@ -194,8 +201,70 @@ fn a_node_that_exits_or_hangs_makes_the_run_invalid() {
     {
         assert!(results.contains(finding), "{finding}: {results}");
     }
-    assert!(json(0, root.path(), "check run")["notes"].to_string().contains("the run itself is invalid"));
+    assert!(has(&json(1, root.path(), "check run"), "crash"));
     assert!(fs::read_to_string(root.path().join("run/report.html")).unwrap().contains("What was logged just before"));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_frozen_group_is_noticed_during_the_run_although_moves_are_pending() {
+    let root = tempfile::tempdir().unwrap();
+    let line =
+        "--groups 2 --replicas 1 --rate 100 --concurrency 6 --nemesis none --time-limit 600 --seed 1 --json --out run";
+    let child = shardquake(root.path(), line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let has_event = |f: &str| events(&root.path().join("run")).iter().any(|event| event["f"] == f);
+    eventually("shards are moving", || has_event("start-reconfig"));
+    let frozen = nodes(root.path()).into_iter().find(|(_, line)| line.contains("nodes/g1n1")).unwrap().0;
+    kill(frozen, Signal::SIGSTOP).unwrap();
+    eventually("the standstill is noticed", || has_event("no-progress"));
+    kill(frozen, Signal::SIGCONT).unwrap();
+    assert!(exits(1, interrupt(child)).0.contains("Group 1 "));
+}
+
+#[test]
+fn faults_that_hit_nobody_or_stop_short_are_not_counted() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "partition", "replies", 1.0, &[0.5]);
+    let results =
+        json(2, root.path(), "--plan plan.json --rate 100 --concurrency 1 --groups 1 --replicas 1 --time-limit 2");
+    assert_noted(&results, "the partition fault never happened");
+
+    let step = |at, lasts, fault, variant| json!({"at": at, "lasts": lasts, "fault": fault, "variant": variant});
+    let steps = [step(0.5, 2.0, "pause", "all"), step(0.7, 0.5, "snapshot", "restart")];
+    fs::write(root.path().join("plan.json"), json!({"steps": steps}).to_string()).unwrap();
+    let results = json(2, root.path(), &format!("{LIGHT} --plan plan.json --groups 1 --replicas 1 --time-limit 6"));
+    assert_noted(&results, "the snapshot fault began, but never had its effect");
+    assert_eq!(results["faults"], json!({"pause": 1}));
+}
+
+#[test]
+fn a_run_that_serves_nothing_during_its_faults_is_unknown() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "pause", "all", 60.0, &[1.0]);
+    let results = json(2, root.path(), &format!("{LIGHT} --plan plan.json --groups 1 --replicas 1 --time-limit 5"));
+    assert_noted(&results, "too little was served");
+}
+
+#[test]
+fn a_plan_under_latest_can_be_repeated() {
+    let root = tempfile::tempdir().unwrap();
+    let small = format!("{LIGHT} --groups 1 --replicas 1 --time-limit 3");
+    plan(root.path(), "kill", "all", 0.1, &[0.2]);
+    json(0, root.path(), &format!("{small} --plan plan.json"));
+    let batch = json(0, root.path(), &format!("{small} --plan runs/latest/plan.json --repeat 2"));
+    assert_eq!(batch["runs"][1]["results"]["faults"]["kill"], 1);
+    assert!(!batch["runs"][1]["repeat"].as_str().unwrap().contains("latest"), "{batch}");
+}
+
+#[test]
+fn a_plan_is_given_time_for_its_last_healing() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "kill", "all", 7.5, &[40.0]);
+    let line = format!("{LIGHT} --groups 1 --replicas 1 --plan plan.json --out run");
+    let child = shardquake(root.path(), &line).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    eventually("the run has begun", || root.path().join("run/plan.json").exists());
+    interrupt(child);
+    assert!(reports::RunFolder::open(&root.path().join("run")).unwrap().info.settings.time_limit_seconds > 47.5);
 }
 
 #[test]

@@ -6,24 +6,9 @@ const LIGHT: &str = "--rate 200 --concurrency 12";
 
 /// A copy of the example, with one piece of its TOML replaced.
 fn example(old: &str, new: &str) -> tempfile::TempDir {
-    let root = tempfile::tempdir().unwrap();
-    for file in fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/examples/own-system"))
-        .unwrap()
-        .flatten()
-        .filter(|file| file.path().is_file())
-    {
-        let text = fs::read_to_string(file.path()).unwrap();
-        fs::write(
-            root.path().join(file.file_name()),
-            if file.file_name() == "target.toml" { text.replace(old, new) } else { text },
-        )
-        .unwrap();
-    }
+    let root = copy_of("examples/own-system");
+    edit(&root.path().join("target.toml"), old, new);
     root
-}
-
-fn has(results: &Value, kind: &str) -> bool {
-    results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind)
 }
 
 #[test]
@@ -60,8 +45,8 @@ fn the_example_is_valid_under_every_fault_and_invalid_with_local_reads() {
     assert_eq!(results["faults"].as_object().unwrap().len(), 5, "{results}");
     let results = json(
         1,
-        example("false}", "true}").path(),
-        &format!("--target target.toml {LIGHT} --time-limit 60 --seed 1 --stop-on-anomaly"),
+        example("", "").path(),
+        &format!("--target target.toml {LIGHT} --time-limit 60 --seed 1 --stop-on-anomaly --set local_reads=true"),
     );
     assert!(has(&results, "stale-read") || has(&results, "lost-write"), "{results}");
 }
@@ -105,7 +90,7 @@ fn a_client_that_hangs_dies_or_prints_rubbish_yields_only_unknown_outcomes() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn a_client_that_is_slow_to_start_is_given_longer() {
+fn a_client_that_is_slow_to_start_is_waited_for() {
     let slow = r#"["sh", "-c", "sleep 4.2; exec python3 {{ here }}/client.py {{ address }}"]"#;
     let root = example(r#"["python3", "{{ here }}/client.py", "{{ address }}"]"#, slow);
     let line = "--target target.toml --nemesis none --concurrency 1 --time-limit 600 --out run";
@@ -114,7 +99,7 @@ fn a_client_that_is_slow_to_start_is_given_longer() {
     eventually("an operation has succeeded", || history().contains(r#""type":"ok""#));
     child.kill().unwrap();
     child.wait().unwrap();
-    assert!(history().contains("no answer within 4s"));
+    assert!(!history().contains("no answer"));
 }
 
 #[test]
@@ -154,11 +139,13 @@ fn a_client_that_never_works_makes_the_run_unknown_and_one_that_reads_garbage_in
 
 /// Only these reads tell whether ZooKeeper lost a write: an earlier one may be stale, and an
 /// observer's copy may be incomplete (see docs/presets.md). Also returns how many there are.
-fn with_voters_final_reads_alone(history: &str) -> (String, usize) {
-    let mut events: Vec<Value> = history.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let (mut keys, mut kept) = (std::collections::HashSet::new(), 0);
-    for read in events.iter_mut().rev().filter(|event| event["f"] == "get" && event["type"] == "ok") {
-        if keys.insert(read["key"].to_string()) && read["node"] != "n4" && read["node"] != "n5" {
+fn with_voters_final_reads_alone(mut events: Vec<Value>) -> (String, usize) {
+    let healed = events.iter().position(|event| event["f"] == "healed").unwrap();
+    let mut kept = 0;
+    for (position, read) in
+        events.iter_mut().enumerate().filter(|(_, event)| event["f"] == "get" && event["type"] == "ok")
+    {
+        if position > healed && read["node"] != "n4" && read["node"] != "n5" {
             kept += 1;
         } else {
             read["type"] = "fail".into();
@@ -168,15 +155,28 @@ fn with_voters_final_reads_alone(history: &str) -> (String, usize) {
 }
 
 #[test]
+#[ignore = "needs redis-server and user namespaces"]
+fn the_redis_preset_takes_any_number_of_nodes() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("five.toml"), "base = 'redis-sentinel'\nnodes = ['a', 'b', 'c', 'd', 'e']").unwrap();
+    json(0, root.path(), &format!("--target five.toml {LIGHT} --nemesis none --time-limit 2"));
+}
+
+#[test]
 #[ignore = "needs etcd-server, redis-server, zookeeper and user namespaces"]
 fn the_presets_show_each_systems_documented_behaviour() {
     let root = tempfile::tempdir().unwrap();
     let run = |code, target, flags| json(code, root.path(), &format!("--target {target} --rate 500 --seed 1 {flags}"));
     run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
     // Its reads are not promised to be linearizable, so the verdict may go either way.
-    shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --out zk").output().unwrap();
-    let history = fs::read_to_string(root.path().join("zk/history.jsonl")).unwrap();
-    let (history, keys) = with_voters_final_reads_alone(&history);
+    let output = shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --out zk --json")
+        .output()
+        .unwrap();
+    let results: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let is_about_reads = |anomaly: &Value| anomaly["kind"] != "crash" && anomaly["kind"] != "no-progress";
+    assert!(matches!(output.status.code(), Some(0 | 1)), "{results}");
+    assert!(results["anomalies"].as_array().unwrap().iter().all(is_about_reads), "{results}");
+    let (history, keys) = with_voters_final_reads_alone(events(&root.path().join("zk")));
     assert!(keys >= 5, "voters made the final reads of only {keys} keys");
     fs::write(root.path().join("voters.jsonl"), history).unwrap();
     let results = json(0, root.path(), "check voters.jsonl --model kv");
