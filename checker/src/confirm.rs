@@ -10,6 +10,8 @@ use std::hash::Hash;
 const OFFERED_WRITES: usize = 24;
 const STEPS: usize = 20_000;
 const LAST_RESORT_STEPS: usize = 1_000_000;
+/// Finding twins takes quadratic time.
+const MOST_TWINNED: usize = 2000;
 const STEPS_PER_OPERATION: usize = 50;
 
 #[derive(Debug, PartialEq)]
@@ -26,6 +28,8 @@ struct Entry<'a, T> {
     call: u32,
     ret: u32,
     is_required: bool,
+    /// If it never completes, the last entry before it that is the same in that and in what it does.
+    twin: Option<usize>,
 }
 
 /// `witness` is sorted. `could_explain` says whether one operation might have seen another: leaving
@@ -36,13 +40,14 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
     initial: S,
     step: impl Fn(&S, &T) -> Vec<S>,
     could_explain: impl Fn(&T, &T) -> bool,
+    are_equal: impl Fn(&T, &T) -> bool,
 ) -> Confirmation {
     let mut entries = Vec::new();
     let mut left_out = Vec::new();
     for op in ops {
         match witness.binary_search_by_key(&op.id, |&(id, _)| id).map(|at| witness[at].1 && op.is_ok()) {
-            Ok(true) => entries.push(Entry { op: &op.op, call: op.call, ret: op.ret, is_required: true }),
-            Ok(false) => entries.push(Entry { op: &op.op, call: op.call, ret: NEVER, is_required: false }),
+            Ok(true) => entries.push(Entry { op: &op.op, call: op.call, ret: op.ret, is_required: true, twin: None }),
+            Ok(false) => entries.push(Entry { op: &op.op, call: op.call, ret: NEVER, is_required: false, twin: None }),
             Err(_) => left_out.push(op),
         }
     }
@@ -51,7 +56,18 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
     let latest = &entries[kept.saturating_sub(OFFERED_WRITES)..];
     let is_wanted = |op: &&Timed<T>| op.call < end && latest.iter().any(|entry| could_explain(&op.op, entry.op));
     let offered: Vec<_> = left_out.into_iter().rev().filter(is_wanted).take(OFFERED_WRITES).collect();
-    entries.extend(offered.iter().map(|op| Entry { op: &op.op, call: op.call, ret: op.ret, is_required: false }));
+    entries.extend(offered.iter().map(|op| Entry {
+        op: &op.op,
+        call: op.call,
+        ret: op.ret,
+        is_required: false,
+        twin: None,
+    }));
+
+    for at in (0..kept).filter(|_| kept <= MOST_TWINNED) {
+        let is_twin = |&other: &usize| entries[other].ret == NEVER && are_equal(entries[other].op, entries[at].op);
+        entries[at].twin = if entries[at].ret == NEVER { (0..at).rfind(is_twin) } else { None };
+    }
 
     let attempt = |entries, repeats, steps| try_every_order(entries, initial.clone(), &step, repeats, steps);
     match attempt(&entries, Repeats::Never, STEPS) {
@@ -128,7 +144,10 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
                 possible.push(known);
                 continue;
             }
-            for &next in open.iter().filter(|next| !known.taken.contains(next) && !known.spent.contains(next)) {
+            // Of equal operations that never complete, it does not matter which is used, so the first is.
+            let is_first = |next: usize| entries[next].twin.is_none_or(|twin| known.spent.contains(&twin));
+            let is_unused = |next: usize| !known.taken.contains(&next) && !known.spent.contains(&next);
+            for next in open.iter().copied().filter(|&next| is_unused(next) && is_first(next)) {
                 for state in step(&known.state, entries[next].op) {
                     let mut after = Configuration { state, taken: known.taken.clone(), spent: known.spent.clone() };
                     let list = if entries[next].ret == NEVER { &mut after.spent } else { &mut after.taken };
@@ -160,7 +179,14 @@ mod tests {
             Read(seen) if seen != value => Vec::new(),
             _ => vec![op.writes().unwrap_or(value)],
         };
-        confirm(&ops, &witness, 0, step, |write, read| write.writes().is_some() && write.writes() == read.observes())
+        confirm(
+            &ops,
+            &witness,
+            0,
+            step,
+            |write, read| write.writes().is_some() && write.writes() == read.observes(),
+            |one, other| one == other,
+        )
     }
 
     #[test]

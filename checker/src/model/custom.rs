@@ -126,6 +126,6 @@ impl<T, M: Machine<T> + Sync> Judge<T> for BySearch<'_, M> {
 
     fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation {
         let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect();
-        confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true)
+        confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true, |_, _| false)
     }
 }

@@ -77,7 +77,7 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
             (KvOp::Append(suffix), KvOp::Get(seen)) => seen.contains(suffix),
             _ => false,
         };
-        confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain)
+        confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq)
     }
 
     fn observes(&self, op: &KvOp) -> bool {

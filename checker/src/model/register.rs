@@ -92,7 +92,7 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
         let could_explain = |write: &RegisterOp, observer: &RegisterOp| {
             write.writes().is_some() && write.writes() == observer.observes()
         };
-        confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain)
+        confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq)
     }
 
     fn observes(&self, op: &RegisterOp) -> bool {

@@ -123,7 +123,7 @@ impl Judge<Vec<Step>> for MultiRegister<'_> {
         let could_explain = |writer: &&[Step], reader: &&[Step]| {
             writer.iter().any(|write| write.writes && reader.contains(&Step { writes: false, ..*write }))
         };
-        confirm(&ops, &violation.witness, registers.initial(), step, could_explain)
+        confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other)
     }
 
     fn observes(&self, steps: &Vec<Step>) -> bool {
