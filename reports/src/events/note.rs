@@ -175,7 +175,8 @@ pub(super) struct Fields {
 impl Note {
     /// Reads the three fields of an event.
     pub fn parse(process: &str, f: &str, value: Value) -> Note {
-        let tagged = |f: &str| json!({"f": f, "value": value});
+        let fields = if value.is_null() { &json!({}) } else { &value };
+        let tagged = |f: &str| json!({"f": f, "value": fields});
         let fault = || {
             let (phase, fault) = f.split_once('-')?;
             let phase = FaultPhase::deserialize(tagged(phase)).ok()?;

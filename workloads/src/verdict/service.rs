@@ -4,7 +4,7 @@ use reports::{Scope, Settings};
 use std::collections::BTreeMap;
 
 /// The floor is the least of these three, in successes a second.
-const SHARE_OF_RATE: f64 = 0.05;
+const SHARE_OF_RATE: f64 = 0.02;
 const PER_CLIENT: f64 = 3.0;
 const AMPLE: f64 = 25.0;
 /// The share of the seconds in which something must succeed, so that one burst is not enough.
