@@ -19,6 +19,7 @@ fn step(state: &Value, f: &str, value: &Value) -> Option<Value> {
     match f {
         "read" => (value == state).then(|| state.clone()),
         "get" => (text(value) == text(state)).then(|| state.clone()),
+        "delete" => Some(Value::Null),
         "write" | "put" => Some(value.clone()),
         "append" => Some(json!(text(state) + &text(value))),
         _ => (value[0] == *state).then(|| value[1].clone()),
@@ -86,7 +87,15 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         (sizes.start + seed / 15 % (sizes.end - sizes.start), [0.0, 0.15, 0.35][(seed / 7 % 3) as usize]);
     let info = if size > 12 { info / 2.0 } else { info };
     let mut ops = generate(
-        Shape { strings, ops: size as usize, clients: 2 + (seed / 11 % 5) as usize, values, info, fail: 0.05, keys: 1 },
+        Shape {
+            strings,
+            ops: size as usize,
+            clients: 2 + (seed / 11 % 5) as usize,
+            values,
+            info,
+            fail: 0.05,
+            ..REGISTER
+        },
         seed,
     );
     (0..seed % 4).for_each(|round| corrupt(&mut ops, seed * 4 + round));
@@ -174,6 +183,48 @@ fn all_methods_agree_on_small_histories() {
     {
         assert!(tally.contains_key(&outcome), "no history gave {outcome}: {tally:?}");
     }
+}
+
+#[test]
+fn all_methods_agree_on_deletes_and_on_strings_with_cas() {
+    let is_valid = |seed: u64| {
+        let strings = !seed.is_multiple_of(4);
+        let shape = Shape {
+            strings,
+            ops: 3 + (seed / 36 % 12) as usize,
+            values: [None, None, Some(3)][(seed % 3) as usize],
+            info: 0.15,
+            fail: 0.05,
+            deletes: 0.25,
+            swaps: [0.0, 0.3, 1.0][(seed / 12 % 3) as usize],
+            ..REGISTER
+        };
+        let mut ops = generate(shape, seed);
+        (0..seed / 5 % 3).for_each(|round| corrupt(&mut ops, seed * 4 + round));
+        // To the plain model, a `cas` from "" is not one from nil.
+        ops.iter_mut().filter(|op| op.f == "cas" && op.value[0] == "").for_each(|op| op.value[0] = Value::Null);
+        let history = to_history(&ops);
+        let valid = checker::check_model(&history, &Plain, &Limits::default()).unwrap().anomalies.is_empty();
+        for always_search in [false, true] {
+            let report = check(&history, strings, always_search);
+            assert_eq!(
+                report.verdict,
+                if valid { Verdict::Valid } else { Verdict::Invalid },
+                "{report}\n{}",
+                to_json(&ops)
+            );
+            for anomaly in &report.anomalies {
+                assert_eq!(
+                    check(&history.excerpt(&anomaly.witness), strings, false).verdict,
+                    Verdict::Invalid,
+                    "seed {seed}"
+                );
+            }
+        }
+        valid
+    };
+    let valid = (0..15_000).into_par_iter().filter(|&seed| is_valid(seed)).count();
+    assert!((3000..14_000).contains(&valid), "{valid}");
 }
 
 #[test]

@@ -125,3 +125,20 @@ fn a_title_above_the_events_is_passed_over() {
         assert_eq!(verdict(&format!("{title}|{events}"), Builtin::Register), Verdict::Invalid, "{title}");
     }
 }
+
+#[test]
+fn a_delete_that_found_nothing_is_a_read_of_nothing() {
+    for (model, write, read) in [(Builtin::Kv, "put", "get"), (Builtin::Register, "write", "read")] {
+        let ending = |deleted, seen| {
+            let written = format!(r#"0 :invoke :{write} "a"|0 :ok :{write} "a""#);
+            verdict(
+                &format!(
+                    "{written}|0 :invoke :delete nil|0 :ok :delete {deleted}|0 :invoke :{read} nil|0 :ok :{read} {seen}"
+                ),
+                model,
+            )
+        };
+        assert_eq!([ending("nil", "nil"), ending("true", "nil")], [Verdict::Valid; 2]);
+        assert_eq!([ending("false", "nil"), ending("true", "\"a\"")], [Verdict::Invalid; 2]);
+    }
+}

@@ -39,6 +39,8 @@ pub enum Ability {
     Members,
     /// It has [`Disks`](crate::Disks).
     Disks,
+    /// It has [`Failpoints`](crate::Failpoints).
+    Failpoints,
 }
 
 /// One form of a fault.
@@ -49,6 +51,7 @@ pub struct Variant {
     pub(crate) most_seconds: f64,
     pub(crate) always_planned: bool,
     pub(crate) is_mild: bool,
+    pub(crate) is_brief: bool,
     pub(crate) only_with: Option<&'static str>,
     pub(crate) needs_shards: bool,
 }
@@ -62,6 +65,7 @@ impl Variant {
             most_seconds,
             always_planned: false,
             is_mild: false,
+            is_brief: false,
             only_with: None,
             needs_shards: false,
         }
@@ -76,6 +80,12 @@ impl Variant {
     /// It disturbs too little for other steps to wait for it.
     pub const fn mild(self) -> Variant {
         Variant { is_mild: true, ..self }
+    }
+
+    /// It neither waits for other steps nor is waited for, but it does disturb, so the next step comes
+    /// after half the usual interval.
+    pub const fn brief(self) -> Variant {
+        Variant { is_mild: true, is_brief: true, ..self }
     }
 
     /// It is planned only if this other fault was asked for.

@@ -46,4 +46,4 @@ pub use relay::Relay;
 pub use schedule::Schedule;
 pub use step::{Progress, ScheduledStep};
 pub use stop::Stop;
-pub use system::{Disks, Members, Node, Reconfiguration, ShardMap, Shards, System};
+pub use system::{Arming, Disks, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};

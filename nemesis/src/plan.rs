@@ -52,7 +52,15 @@ impl Plan {
     pub fn new(seed: u64, requested: &[&str], sharded: bool, limit: Duration, interval: Duration) -> Plan {
         let (background, faults) =
             requested.iter().map(|name| named(name)).partition(|fault| fault.name() == RECONFIGURATION[0]);
-        Plan::of(Schedule::draw(&Planning { seed, faults, background, sharded, limit, interval }))
+        Plan::of(Schedule::draw(&Planning {
+            seed,
+            faults,
+            background,
+            sharded,
+            limit,
+            interval,
+            ..Planning::default()
+        }))
     }
 
     fn of(schedule: Schedule) -> Plan {
@@ -137,6 +145,26 @@ mod tests {
             assert_eq!(first, plan(seed, &faults, seconds));
             assert_ne!(first, plan(seed + 1, &faults, seconds));
         }
+    }
+
+    #[test]
+    fn a_swarm_leaves_out_optional_faults_but_never_what_is_always_planned() {
+        let mut mixes = std::collections::BTreeSet::new();
+        for seed in 0..40 {
+            let schedule = Schedule::draw(&Planning {
+                seed,
+                faults: builtin_faults(),
+                limit: Duration::from_secs(200),
+                interval: Duration::from_secs(2),
+                swarm: true,
+                optional: ["kill", "partition"].map(String::from).into(),
+                ..Planning::default()
+            });
+            let has = |fault| schedule.steps.iter().any(|step| step.fault == fault);
+            assert!(has("partition") && has("pause"));
+            mixes.insert((has("kill"), schedule.steps.iter().any(|step| step.variant == "ring")));
+        }
+        assert_eq!(mixes.len(), 4);
     }
 
     #[test]

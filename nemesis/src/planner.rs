@@ -28,6 +28,11 @@ pub struct Planning {
     pub limit: Duration,
     /// The usual time from one step to the next.
     pub interval: Duration,
+    /// Leaves some variants out, and gives one fault twice its steps. A mix of everything hides bugs,
+    /// since one fault often undoes what another has set up.
+    pub swarm: bool,
+    /// In a swarm, the faults that may be left out altogether, unless one of their variants is always planned.
+    pub optional: Vec<String>,
 }
 
 /// One fault's variants: those that come in every round, and the others, which take turns.
@@ -35,6 +40,7 @@ struct Rotation<'a> {
     fault: &'a str,
     always: Vec<Variant>,
     in_turn: Vec<Variant>,
+    is_doubled: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,8 +51,12 @@ struct Choice<'a> {
 
 impl<'a> Rotation<'a> {
     fn round(&self, number: usize) -> Vec<Choice<'a>> {
-        let in_turn = self.in_turn.iter().cycle().nth(number);
-        self.always.iter().chain(in_turn).map(|&variant| Choice { fault: self.fault, variant }).collect()
+        let times = 1 + usize::from(self.is_doubled);
+        let turn = |turn| self.always.iter().chain(self.in_turn.iter().cycle().nth(turn));
+        (number * times..(number + 1) * times)
+            .flat_map(turn)
+            .map(|&variant| Choice { fault: self.fault, variant })
+            .collect()
     }
 }
 
@@ -68,6 +78,7 @@ pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
     let is_background = |rotation: &Rotation| planning.background.iter().any(|fault| fault.name() == rotation.fault);
     let (background, faults): (Vec<_>, Vec<_>) = planner.rotations().into_iter().partition(is_background);
     if !faults.is_empty() {
+        let faults = if planning.swarm { planner.swarm(faults) } else { faults };
         planner.add_faults(&faults);
     }
     background.iter().for_each(|rotation| planner.add_background(rotation));
@@ -91,9 +102,24 @@ impl<'a> Planner<'a> {
             let possible = fault.variants().into_iter().filter(is_possible);
             let (always, mut in_turn): (Vec<_>, Vec<_>) = possible.partition(|variant| variant.always_planned);
             in_turn.shuffle(&mut self.rng);
-            Rotation { fault: fault.name(), always, in_turn }
+            Rotation { fault: fault.name(), always, in_turn, is_doubled: false }
         };
         faults.iter().map(rotation).filter(|rotation| !rotation.round(0).is_empty()).collect()
+    }
+
+    fn swarm(&mut self, mut rotations: Vec<Rotation<'a>>) -> Vec<Rotation<'a>> {
+        let favourite = rotations[self.rng.random_range(0..rotations.len())].fault;
+        rotations.retain(|rotation| {
+            let is_optional =
+                rotation.always.is_empty() && self.planning.optional.iter().any(|name| name == rotation.fault);
+            rotation.fault == favourite || !is_optional || self.rng.random_bool(0.6)
+        });
+        for rotation in &mut rotations {
+            // They are already shuffled.
+            rotation.in_turn.truncate(self.rng.random_range(1..=rotation.in_turn.len().max(1)));
+            rotation.is_doubled = rotation.fault == favourite;
+        }
+        rotations
     }
 
     fn add_faults(&mut self, rotations: &[Rotation]) {
@@ -133,7 +159,13 @@ impl<'a> Planner<'a> {
             }
         }
         let interval = self.planning.interval.as_secs_f64().max(0.05);
-        self.start += if variant.is_mild { AFTER_MILD } else { interval * self.rng.random_range(0.5..1.5) };
+        self.start += if variant.is_brief {
+            interval / 2.0
+        } else if variant.is_mild {
+            AFTER_MILD
+        } else {
+            interval * self.rng.random_range(0.5..1.5)
+        };
     }
 
     fn add_background(&mut self, rotation: &Rotation) {

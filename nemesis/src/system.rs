@@ -2,7 +2,11 @@
 
 use anyhow::Result;
 use futures_util::future::LocalBoxFuture;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use std::fs::File;
 use std::path::PathBuf;
+use std::time::Duration;
 
 /// A process with a host of the same name.
 #[derive(Clone, Debug)]
@@ -47,6 +51,11 @@ pub trait System {
 
     /// For the `member` fault.
     fn members(&self) -> Option<&dyn Members> {
+        None
+    }
+
+    /// For the `failpoint` fault.
+    fn failpoints(&self) -> Option<&dyn Failpoints> {
         None
     }
 
@@ -111,7 +120,62 @@ pub trait Members {
 /// What is on the nodes' disks.
 pub trait Disks {
     /// Each file of a stopped node that is longer than its synced length, with that length.
-    fn unsynced(&self, node: &str) -> Result<Vec<(PathBuf, u64)>>;
+    fn unsynced(&self, _node: &str) -> Result<Vec<(PathBuf, u64)>> {
+        Ok(Vec::new())
+    }
+    /// Takes from a stopped node's disk what a power cut could, as the seed decides. By default that is
+    /// the ends of its [`Disks::unsynced`] files.
+    fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut loss = Loss::default();
+        for (path, synced) in self.unsynced(node)? {
+            let file = File::options().write(true).open(&path)?;
+            let length = file.metadata()?.len();
+            // Mostly all of it goes. Sometimes the cut falls inside a record.
+            let kept = if rng.random_bool(0.6) { synced } else { rng.random_range(synced..length) };
+            file.set_len(kept)?;
+            loss.bytes += length - kept;
+        }
+        Ok(loss)
+    }
     /// Has a node take a snapshot and drop its log.
     fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>>;
+}
+
+/// What a power cut took.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Loss {
+    /// Bytes that were written and not synced.
+    pub bytes: u64,
+    /// Creates, renames and deletes that were undone.
+    pub names: u64,
+}
+
+impl std::fmt::Display for Loss {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} unsynced bytes", self.bytes)?;
+        if self.names > 0 { write!(f, " and {} unsynced changes of name", self.names) } else { Ok(()) }
+    }
+}
+
+/// Named points in a node's code at which it can be held.
+pub trait Failpoints {
+    /// The points in an area: `vote`, `log`, `truncation`, `snapshot`, `install` or `move`.
+    fn points(&self, area: &str) -> Vec<String>;
+    /// Has a running node stop once at each of the points, and forgets where it was held before.
+    fn arm(&self, node: &str, points: &[String], arming: Arming) -> Result<()>;
+    /// One of these points at which the node has been held, if there is one that has not been given yet.
+    fn take_hold(&self, node: &str, points: &[String]) -> Option<String>;
+}
+
+/// How a node is to be held at a point.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Arming {
+    /// The point is disarmed after this long.
+    pub within: Duration,
+    /// The node goes on by itself after this long.
+    pub hold: Duration,
+    /// Whether nothing in the node may become durable meanwhile. If not, only the work that passed the point waits.
+    pub freezes: bool,
 }

@@ -57,6 +57,8 @@ pub struct Batch {
     pub breadth: usize,
     /// Whether each run has a planted bug, so that in JUnit XML "invalid" passes and "valid" fails.
     pub planted: bool,
+    /// Whether a reach mark that no run reached makes the batch unknown.
+    pub must_reach_all: bool,
 }
 
 impl Batch {
@@ -67,8 +69,18 @@ impl Batch {
             .iter()
             .map(|run| run.verdict().unwrap_or(Verdict::Unknown))
             .chain((self.runs.len() < self.breadth).then_some(Verdict::Unknown))
+            .chain((self.must_reach_all && !self.never_reached().is_empty()).then_some(Verdict::Unknown))
             .max()
             .unwrap_or(Verdict::Unknown)
+    }
+
+    /// The reach marks that no run reached.
+    pub fn never_reached(&self) -> Vec<&str> {
+        let mut totals = std::collections::BTreeMap::<&str, u64>::new();
+        for (mark, count) in self.runs.iter().flat_map(|run| &run.results).flat_map(|results| &results.reached) {
+            *totals.entry(mark).or_default() += count;
+        }
+        totals.into_iter().filter(|&(_, total)| total == 0).map(|(mark, _)| mark).collect()
     }
 
     /// Such as "9 valid, 1 invalid".

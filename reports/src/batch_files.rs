@@ -56,6 +56,9 @@ impl Batch {
 
     fn markdown(&self) -> Result<String> {
         let mut text = format!("**{}**: {}\n", self.verdict(), self.tally());
+        if !self.never_reached().is_empty() {
+            write!(text, "\nNever reached:\n\n    {}\n", self.never_reached().join(" "))?;
+        }
         for run in self.runs.iter().filter(|run| run.verdict() != Some(Verdict::Valid)) {
             write!(text, "\n`{}` is {}:\n\n", run.name, run.outcome())?;
             // An indented block keeps whatever the system under test said from being read as markup.

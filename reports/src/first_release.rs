@@ -16,6 +16,7 @@ pub(crate) fn scope(settings: &Settings) -> Scope {
         model: model.map(String::from),
         paced: settings.workload != "mapreduce",
         sharded: settings.target == "shardkv",
+        marks: Vec::new(),
     }
 }
 

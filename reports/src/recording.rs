@@ -90,8 +90,8 @@ pub(crate) struct Observed {
 pub(crate) struct Finding {
     pub time: u64,
     pub explanation: String,
-    /// The node that crashed.
-    pub node: Option<String>,
+    /// The nodes at fault, if they are known.
+    pub nodes: Vec<String>,
 }
 
 pub(crate) fn plain(value: &Value) -> String {
@@ -182,10 +182,17 @@ impl Recording {
             Note::Fault(event) => self.own_fault(time, event),
             Note::Observation(what) => self.observations.push(Observed { time, what: what.clone() }),
             Note::Notice(Notice::Crash { explanation, node }) => {
-                self.findings.push(Finding { time, explanation: explanation.clone(), node: node.clone() });
+                self.findings.push(Finding {
+                    time,
+                    explanation: explanation.clone(),
+                    nodes: node.iter().cloned().collect(),
+                });
             }
             Note::Notice(Notice::NoProgress { explanation }) => {
-                self.findings.push(Finding { time, explanation: explanation.clone(), node: None });
+                self.findings.push(Finding { time, explanation: explanation.clone(), nodes: Vec::new() });
+            }
+            Note::Notice(Notice::Violation { explanation, nodes, .. }) => {
+                self.findings.push(Finding { time, explanation: explanation.clone(), nodes: nodes.clone() });
             }
             Note::Other { process, f, value } if process.contains("nemesis") => self.jepsen_fault(time, f, value),
             Note::Notice(_) | Note::Other { .. } => {}

@@ -42,6 +42,12 @@ pub struct Results {
     /// Whether Ctrl-C ended it.
     #[serde(default)]
     pub interrupted: bool,
+    /// The limits and shares that the run had.
+    #[serde(default)]
+    pub knobs: BTreeMap<String, u64>,
+    /// How often each of the target's rare paths was taken, with zeros.
+    #[serde(default)]
+    pub reached: BTreeMap<String, u64>,
     /// The path of `report.html`. It is not kept in the file, since folders move.
     #[serde(skip)]
     pub report: PathBuf,
@@ -65,6 +71,8 @@ impl Default for Results {
             ran_seconds: 0.0,
             time_limit_seconds: 0.0,
             interrupted: false,
+            knobs: BTreeMap::new(),
+            reached: BTreeMap::new(),
             report: PathBuf::new(),
         }
     }
@@ -85,7 +93,15 @@ impl fmt::Display for Results {
         write!(f, "\nfaults:    {}", if faults.is_empty() { "none".into() } else { faults.join(", ") })?;
         let exercised: Vec<String> =
             self.coverage.listed().iter().map(|(count, name)| format!("{count} {name}")).collect();
-        if exercised.is_empty() { Ok(()) } else { write!(f, "\nexercised: {}", exercised.join(", ")) }
+        if !exercised.is_empty() {
+            write!(f, "\nexercised: {}", exercised.join(", "))?;
+        }
+        let reached = self.reached.values().filter(|&&count| count > 0).count();
+        if self.reached.is_empty() {
+            Ok(())
+        } else {
+            write!(f, "\nreached:   {reached} of {} rare paths and failpoints", self.reached.len())
+        }
     }
 }
 

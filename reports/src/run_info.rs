@@ -1,6 +1,7 @@
 //! `run.json`: what is known before the run starts.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 /// Of the run folder as a whole.
@@ -23,6 +24,9 @@ pub struct RunInfo {
     /// The first release wrote none; [`RunFolder::scope`](crate::RunFolder::scope) covers that too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
+    /// The limits and shares that the seed drew, or `--knob` fixed.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub knobs: BTreeMap<String, u64>,
 }
 
 /// What a run set out to exercise, beyond its settings.
@@ -38,6 +42,9 @@ pub struct Scope {
     pub paced: bool,
     /// Whether the target moves shards, and suppresses duplicates across a move.
     pub sharded: bool,
+    /// The target's reach marks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
 }
 
 /// A run's settings, with every default filled in.
@@ -73,6 +80,7 @@ impl RunInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             settings,
             scope: None,
+            knobs: BTreeMap::new(),
         }
     }
 }

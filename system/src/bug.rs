@@ -3,7 +3,7 @@
 //! Search for `Bug::` to find each one.
 
 /// One deliberate mistake in the store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Bug {
     /// A node that believes it leads reads without confirming
     StaleRead,

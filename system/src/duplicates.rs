@@ -5,7 +5,7 @@
 //! seen before the first attempt, so if an earlier attempt was applied and then evicted, that
 //! count is below the floor and the retry is refused.
 
-use crate::limits;
+use crate::instruments::{Knob, Mark};
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
@@ -28,14 +28,14 @@ pub(crate) enum Receipt<T> {
     Superseded,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 struct Entry<T> {
     sequence: u64,
     stamp: u64,
     result: T,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub(crate) struct DuplicateTable<T: Clone> {
     entries: OrdMap<u64, Entry<T>>,
     client_by_stamp: OrdMap<u64, u64>,
@@ -54,11 +54,18 @@ impl<T: Clone> DuplicateTable<T> {
     pub fn once(&mut self, ticket: Ticket, write: impl FnOnce() -> T) -> Receipt<T> {
         let count = self.count;
         match self.entries.get(&ticket.client) {
-            Some(entry) if ticket.sequence < entry.sequence => return Receipt::Superseded,
+            Some(entry) if ticket.sequence < entry.sequence => {
+                Mark::DuplicateSuperseded.reach();
+                return Receipt::Superseded;
+            }
             Some(entry) if ticket.sequence == entry.sequence => {
+                Mark::DuplicateRepeated.reach();
                 return Receipt::Done { result: entry.result.clone(), count, repeat: true };
             }
-            None if ticket.seen < self.floor => return Receipt::Forgotten { count },
+            None if ticket.seen < self.floor => {
+                Mark::DuplicateForgotten.reach();
+                return Receipt::Forgotten { count };
+            }
             _ => {}
         }
         let result = write();
@@ -68,12 +75,13 @@ impl<T: Clone> DuplicateTable<T> {
             self.client_by_stamp.remove(&replaced.stamp);
         }
         self.client_by_stamp.insert(self.count, ticket.client);
-        if self.entries.len() > limits::DUPLICATE_ENTRIES
+        if self.entries.len() > Knob::DuplicateEntries.size()
             && let Some(&(stamp, client)) = self.client_by_stamp.get_min()
         {
             self.client_by_stamp.remove(&stamp);
             self.entries.remove(&client);
             self.floor = stamp;
+            Mark::DuplicateEvicted.reach();
         }
         Receipt::Done { result, count: self.count, repeat: false }
     }
@@ -99,11 +107,11 @@ mod tests {
     #[test]
     fn an_evicted_write_is_refused_and_the_table_stays_bounded() {
         let mut table = DuplicateTable::default();
-        let clients = limits::DUPLICATE_ENTRIES as u64 + 1;
+        let clients = Knob::DuplicateEntries.size() as u64 + 1;
         for client in 0..clients {
             table.once(ticket(client, 1, client), || ());
         }
-        assert_eq!(table.entries.len(), limits::DUPLICATE_ENTRIES);
+        assert_eq!(table.entries.len(), Knob::DuplicateEntries.size());
         let retry = table.once(ticket(0, 1, 0), || unreachable!());
         assert_eq!(retry, Receipt::Forgotten { count: clients });
         let fresh = table.once(ticket(0, 2, clients), || ());

@@ -3,14 +3,17 @@
 
 pub use crate::bug::Bug;
 pub use crate::cli::{duration, shardkv};
-pub use crate::client::Pinned;
+pub use crate::client::{Pinned, SentWrite};
 pub use crate::cluster::{Cluster, Shape};
+pub use crate::instruments::failpoints::{Order, arm};
+pub use crate::instruments::trace::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent, trace_path};
+pub use crate::instruments::{Knob, Mark, Point};
 pub use crate::local::join_when_ready;
 pub use crate::mapreduce::{Coordinator, Job, JobArgs, Journal, JournalEntry, Worker};
 pub use crate::node::{NodeArgs, UnderTest, run_node};
 pub use crate::process::{socket, start_logging};
 pub use crate::router::Trace;
-pub use crate::storage::{UnsyncedFile, unsynced_files};
+pub use crate::storage::{PowerLoss, cut_power};
 
 use crate::protocol::{Answer, Request};
 use crate::{Client, Config, Error, Member, NodeId, NodeStatus};
@@ -33,6 +36,16 @@ pub fn open_client(folder: &Path, socket: UdpSocket, bug: Option<Bug>) -> anyhow
 /// How the client's last operation went.
 pub fn trace(client: &Client) -> &Trace {
     &client.trace
+}
+
+/// The client's last write, as it was last sent.
+pub fn last_write(client: &Client) -> Option<SentWrite> {
+    client.last_write.clone()
+}
+
+/// Sends a write again under its old ticket, as a network that had held a copy back would.
+pub async fn resend(mut client: Client, write: SentWrite) {
+    client.resend(write).await;
 }
 
 /// The configuration by which the client now routes.

@@ -29,6 +29,7 @@ mod group;
 #[doc(hidden)]
 pub mod harness;
 mod ids;
+mod instruments;
 mod limits;
 mod local;
 mod mapreduce;

@@ -1,20 +1,15 @@
-//! Every size that the store bounds. `docs/store.md` lists the ones that users meet.
+//! The sizes that the store bounds, but for those in `instruments::knobs`.
+//! `docs/store.md` lists the ones that users meet.
 
 pub(crate) const KEY_BYTES: usize = 1024;
 pub(crate) const VALUE_BYTES: usize = 1 << 20;
 /// Fits a batch of log entries that ends in the largest `cas`.
 pub(crate) const FRAME_BYTES: usize = 4 << 20;
-/// A batch of log entries is closed once it holds this much.
-pub(crate) const BATCH_BYTES: usize = 512 << 10;
-/// A piece of a shard or a snapshot. Small, so that other shards' writes do not queue behind it.
-pub(crate) const CHUNK_BYTES: usize = 64 << 10;
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 1024;
 /// Gets, or writes, in one request.
 pub(crate) const BUNDLE_OPERATIONS: usize = 128;
 /// Clients' operations that one node works on at once.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 2048;
-/// Clients remembered by each shard's duplicate table, and by the controller's.
-pub(crate) const DUPLICATE_ENTRIES: usize = 4096;
 pub(crate) const SHARDS: usize = 1024;
 
 /// Clients check before they send, and nodes do not take their word for it.

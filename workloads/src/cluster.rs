@@ -32,6 +32,9 @@ pub trait Cluster: nemesis::System {
     /// Runs beside the load, and notes leaders, owners and any lack of progress in the history.
     async fn watch(&self) {}
 
+    /// After the final reads: notes what [`Cluster::watch`] has not got round to.
+    fn last_look(&self) {}
+
     /// Waits, after the last healing, until the final reads can be made, or says what is stuck.
     async fn settle(&self, _deadline: Instant) -> Result<(), String> {
         Ok(())

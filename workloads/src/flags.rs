@@ -12,6 +12,9 @@ pub struct TestFlags {
     target: Option<String>,
     #[command(flatten)]
     variables: Variables,
+    /// Fix one of the limits and shares that the seed otherwise draws; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = knob)]
+    knob: Vec<(String, u64)>,
     /// How long the load lasts, such as 30, 30s or 5m [default: 30s; 60s in `bugs`; with --plan, enough for every step]
     #[arg(long, value_name = "T", value_parser = duration)]
     time_limit: Option<Duration>,
@@ -52,6 +55,11 @@ fn assignment(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE".into())
 }
 
+fn knob(text: &str) -> Result<(String, u64), String> {
+    let (name, value) = assignment(text)?;
+    Ok((name, value.parse().map_err(|_| "the value must be a whole number")?))
+}
+
 impl TestFlags {
     pub fn recipe(&self) -> Recipe {
         Recipe {
@@ -64,6 +72,7 @@ impl TestFlags {
             rate: self.rate,
             shape: self.shape,
             stop_on_anomaly: self.stop_on_anomaly,
+            knobs: self.knob.iter().cloned().collect(),
             ..Recipe::default()
         }
     }

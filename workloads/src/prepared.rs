@@ -4,10 +4,11 @@ use crate::recipe::{Recipe, SavedPlan, Shape};
 use crate::suite::Suite;
 use crate::target::{Abilities, Target};
 use crate::workload::{Setup, Workload};
-use crate::{terminal, units};
+use crate::{knobs, terminal, units};
 use anyhow::{Context, Result, bail, ensure};
 use nemesis::{Ability, Fault, Planning, Schedule};
 use reports::Settings;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ pub struct Prepared {
     /// All that the schedule may name.
     pub faults: Vec<Arc<dyn Fault>>,
     pub schedule: Schedule,
+    pub knobs: BTreeMap<String, u64>,
     /// The flags that give the same test.
     pub flags: Vec<String>,
 }
@@ -68,14 +70,15 @@ impl Prepared {
         let faults = [&offered[..], &beside].concat();
         let schedule = match &recipe.plan {
             Some(plan) => checked_plan(plan, &faults, &abilities)?,
-            None => draw_plan(&settings, &abilities, choose_faults(recipe, suite, &offered, &settings.target)?),
+            None => draw_plan(recipe, &settings, &abilities, choose_faults(recipe, suite, &offered, &settings.target)?),
         };
         let is_planned = |name: &String| schedule.steps.iter().any(|step| step.fault == *name);
         settings.nemesis = names(&offered).into_iter().filter(is_planned).collect();
         settings.reconfig = names(&beside).iter().any(is_planned);
         let recipe = Recipe { seed: Some(settings.seed), ..recipe.clone() };
+        let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, settings.seed, recipe.swarm)?;
         let flags = flags(&recipe, &settings, suite, &abilities);
-        Ok(Prepared { recipe, settings, target, abilities, workload, faults, schedule, flags })
+        Ok(Prepared { recipe, settings, target, abilities, workload, faults, schedule, knobs, flags })
     }
 
     pub fn setup(&self) -> Setup {
@@ -83,6 +86,7 @@ impl Prepared {
             settings: self.settings.clone(),
             operations: self.abilities.operations.clone(),
             shard_of: self.abilities.shard_of,
+            knobs: self.knobs.clone(),
         }
     }
 
@@ -173,11 +177,13 @@ fn choose_faults(
     Ok(offered.iter().filter(|fault| asked.contains(&fault.name()) || asked.contains(&"all")).cloned().collect())
 }
 
-fn draw_plan(settings: &Settings, abilities: &Abilities, chosen: Vec<Arc<dyn Fault>>) -> Schedule {
+fn draw_plan(recipe: &Recipe, settings: &Settings, abilities: &Abilities, chosen: Vec<Arc<dyn Fault>>) -> Schedule {
     let aimed = if chosen.is_empty() { &[] } else { &abilities.aimed_reconfiguration[..] };
     let mut planning = Planning::default();
     planning.seed = settings.seed;
     planning.faults = [&chosen[..], &abilities.reconfiguration, aimed].concat();
+    planning.swarm = recipe.swarm;
+    planning.optional = names(&chosen).into_iter().filter(|name| !recipe.faults.contains(name)).collect();
     planning.background = abilities.background.clone();
     planning.sharded = abilities.allows.contains(&Ability::Shards);
     planning.limit = Duration::from_secs_f64(settings.time_limit_seconds / abilities.stretch);
@@ -221,6 +227,7 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
     );
     match (&recipe.plan, settings.nemesis.len()) {
         (Some(plan), _) => add("plan", &plan.path.display(), true),
+        (None, _) if recipe.swarm && !recipe.faults.is_empty() => add("nemesis", &recipe.faults.join(","), true),
         (None, 0) => add("nemesis", &"none", true),
         (None, count) if count == suite.faults_offered(abilities).len() => add("nemesis", &"all", true),
         (None, _) => add("nemesis", &settings.nemesis.join(","), true),
@@ -235,8 +242,10 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
     add("observers", &settings.observers, settings.observers != usual.shape.observers);
     add("shards", &settings.shards, settings.shards != usual.shape.shards);
     settings.plant.iter().for_each(|bug| add("plant", bug, true));
+    recipe.knobs.iter().for_each(|(name, value)| add("knob", &format!("{name}={value}"), true));
     add("seed", &settings.seed, true);
     flags.extend((!recipe.reconfigure).then(|| "--no-reconfig".into()));
+    flags.extend(recipe.swarm.then(|| "--swarm".into()));
     flags.extend(recipe.stop_on_anomaly.then(|| "--stop-on-anomaly".into()));
     flags
 }

@@ -31,6 +31,8 @@ pub struct Recipe {
     pub shape: Shape,
     pub plant: Option<String>,
     pub stop_on_anomaly: bool,
+    pub knobs: BTreeMap<String, u64>,
+    pub swarm: bool,
 }
 
 impl Default for Recipe {
@@ -50,6 +52,8 @@ impl Default for Recipe {
             shape: Shape::default(),
             plant: None,
             stop_on_anomaly: false,
+            knobs: BTreeMap::new(),
+            swarm: false,
         }
     }
 }

@@ -19,6 +19,7 @@ pub struct SoFar {
     pub has_doubts: bool,
     /// A node has crashed, or the system has stood still.
     pub has_findings: bool,
+    pub has_violations: bool,
 }
 
 impl SoFar {
@@ -29,6 +30,7 @@ impl SoFar {
             EventKind::Complete { outcome: Outcome::Info(_), .. } => self.counts.info += 1,
             EventKind::Note(Note::Notice(Notice::Doubt { .. })) => self.has_doubts = true,
             EventKind::Note(Note::Notice(Notice::Crash { .. } | Notice::NoProgress { .. })) => self.has_findings = true,
+            EventKind::Note(Note::Notice(Notice::Violation { .. })) => self.has_violations = true,
             EventKind::Note(Note::Fault(FaultEvent {
                 phase: FaultPhase::Start { summary, .. } | FaultPhase::Continue { summary, .. },
                 ..

@@ -6,6 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use nemesis::{Links, Processes};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, Settings};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -24,6 +25,8 @@ pub(crate) enum Purpose {
 pub struct Site {
     /// What was asked for.
     pub settings: Settings,
+    /// The value of each of the target's knobs. In a benchmark there are none.
+    pub knobs: BTreeMap<String, u64>,
     /// For the nodes' files. It does not exist yet, and is kept only if the run is not valid.
     pub data: PathBuf,
     /// The folder of the nodes' logs.
@@ -48,6 +51,7 @@ impl Site {
     ) -> Result<Site> {
         Ok(Site {
             settings,
+            knobs: BTreeMap::new(),
             data: std::path::absolute(data)?,
             logs: std::path::absolute(logs)?,
             processes: Processes::new(logs)?,

@@ -1,6 +1,7 @@
 //! A system that can be tested. The runner knows it only through this.
 
 use crate::cluster::Cluster;
+use crate::knobs::Knob;
 use crate::site::Site;
 use crate::workload::Workload;
 use anyhow::Result;
@@ -58,6 +59,10 @@ pub struct Abilities {
     pub shard_of: Option<fn(&str, u32) -> u32>,
     /// What `--plant` can switch on.
     pub bugs: Vec<PlantedBug>,
+    /// What the seed draws for it, or `--knob` fixes. It finds the values in [`Site::knobs`].
+    pub knobs: Vec<Knob>,
+    /// The rare paths that it counts, through [`Observation::Reached`](reports::events::Observation::Reached).
+    pub marks: Vec<String>,
     /// How many times longer than usual faults must last for it to notice them, and to recover.
     pub stretch: f64,
     /// How long its nodes may take to start, if that is longer than the usual time to recover.
@@ -86,6 +91,8 @@ impl Abilities {
             takes_shape: false,
             shard_of: None,
             bugs: Vec::new(),
+            knobs: Vec::new(),
+            marks: Vec::new(),
             stretch: 1.0,
             start_timeout: Duration::ZERO,
             names_leader: false,

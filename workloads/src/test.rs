@@ -112,6 +112,18 @@ impl Test {
         self
     }
 
+    /// Fixes one of the limits and shares that the seed otherwise draws.
+    pub fn knob(mut self, name: &str, value: u64) -> Test {
+        self.recipe.knobs.insert(name.into(), value);
+        self
+    }
+
+    /// Has the seed leave some features out and turn others up.
+    pub fn swarm(mut self) -> Test {
+        self.recipe.swarm = true;
+        self
+    }
+
     /// How long the load lasts.
     pub fn time_limit(mut self, limit: Duration) -> Test {
         self.recipe.time_limit = Some(limit);

@@ -12,6 +12,7 @@ use rand_chacha::ChaCha8Rng;
 use reports::Settings;
 use reports::events::{Outcome, Request};
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -53,9 +54,16 @@ pub struct Setup {
     pub operations: Option<Vec<String>>,
     /// A key's shard, given the number of shards, if the target has any.
     pub shard_of: Option<fn(&str, u32) -> u32>,
+    /// The value of each of the target's knobs.
+    pub knobs: BTreeMap<String, u64>,
 }
 
 impl Setup {
+    /// A knob's value, or 0 if the target has no such knob.
+    pub fn knob(&self, name: &str) -> u64 {
+        self.knobs.get(name).copied().unwrap_or(0)
+    }
+
     /// Whether the target's client knows this operation.
     pub fn supports(&self, f: &str) -> bool {
         self.operations.as_ref().is_none_or(|known| known.iter().any(|known| known == f))

@@ -45,6 +45,23 @@ pub(crate) fn decide<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>) -> Option<Finding> {
     Some(linker.graph.finish())
 }
 
+/// Looks for an anomaly that no placing of the deletes could explain. It drops them and the reads of
+/// nothing, and lets an append that starts a read be a `put`. That allows every order which the key does.
+pub(crate) fn refute_despite_deletes<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>) -> Option<Finding> {
+    let ops = key.ops.iter().filter(|op| op.op != KvOp::DELETE && op.op != KvOp::Get("")).copied().collect();
+    let mut relaxed = Key { ops, failed: key.failed.clone(), ..Key::new(None) };
+    let values = Values::of(&relaxed, kv.initial)?;
+    let firsts: Vec<_> = relaxed.ops.iter().filter_map(|op| values.first_in(op.op.observes()?)).collect();
+    for (value, write) in firsts {
+        if let Some(op) = relaxed.ops.get_mut(write as usize) {
+            op.op = KvOp::Put(value);
+        }
+    }
+    // That kind's explanation would call such an append a `put`.
+    decide(kv, &relaxed)
+        .filter(|finding| matches!(finding, Finding::Violation(found) if found.kind != "reordered-writes"))
+}
+
 struct Linker<'a, 'h> {
     graph: Graph<'a, KvOp<'h>>,
     values: Values<'h>,

@@ -7,9 +7,9 @@ use std::{fmt, str::FromStr};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Builtin {
-    /// Strings with `get`, `put` and `append`. A missing key reads as `""` or nil.
+    /// Strings with `get`, `put`, `append`, `delete` and `cas`. A missing key reads as `""` or nil.
     Kv,
-    /// `read` and `write`, or `get` and `put`.
+    /// `read` and `write`, or `get` and `put`; and `delete`.
     Register,
     /// Those, and `cas` with `[old, new]`.
     CasRegister,
@@ -35,9 +35,9 @@ impl Builtin {
 
     pub(super) fn functions(self) -> &'static [&'static str] {
         match self {
-            Builtin::Kv => &["get", "put", "append"],
-            Builtin::Register => &["read", "write", "get", "put"],
-            Builtin::CasRegister => &["read", "write", "cas", "get", "put"],
+            Builtin::Kv => &["get", "put", "append", "delete", "cas"],
+            Builtin::Register => &["read", "write", "delete", "get", "put"],
+            Builtin::CasRegister => &["read", "write", "cas", "delete", "get", "put"],
             Builtin::MultiRegister => &["txn", "read", "write"],
             Builtin::Mutex => &["acquire", "release"],
         }

@@ -3,11 +3,13 @@
 use super::{NilReads, keys::Keys};
 use crate::confirm::{Confirmation, confirm};
 use crate::datatype::kv::{Kv, KvOp};
+use crate::datatype::register::{Register, RegisterOp, Tokens};
 use crate::finding::{Describe, Finding, Key, Violation};
-use crate::history::brief;
+use crate::history::{Timed, brief};
 use crate::judge::{Judge, judge};
 use crate::limits::Budget;
 use crate::{Error, Method, Report, Value, graph, replay::replay, search};
+use foldhash::HashMap;
 
 struct KvJudge<'a> {
     kv: Kv<'a>,
@@ -27,9 +29,17 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
     let initial = text_or_missing(&options.initial).map_err(Error::Input)?;
     let split = keys.split(|view| {
         Ok(match (view.f, view.output) {
-            ("put" | "append", _) if view.has_failed && view.input.is_null() => None,
+            ("put" | "append" | "cas", _) if view.has_failed && view.input.is_null() => None,
             ("put", _) => Some(KvOp::Put(text(view.input)?)),
             ("append", _) => Some(KvOp::Append(text(view.input)?)),
+            ("delete", _) if view.found_nothing() => Some(KvOp::Get("")),
+            ("delete", _) => Some(KvOp::DELETE),
+            ("cas", _) => {
+                view.not_refused()?;
+                let (old, new) =
+                    view.swap.ok_or_else(|| format!("cas takes [old new], and not {}", brief(view.input)))?;
+                Some(KvOp::Cas { old: text_or_missing(old)?, new: text(new)? })
+            }
             (_, Some(Value::Null)) if options.nil_reads == NilReads::Unknown => None,
             (_, output) => output.map(text_or_missing).transpose()?.map(KvOp::Get),
         })
@@ -38,12 +48,64 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
     judge(&keys.history.operations, &split, &kv, &options.limits, options.allow_empty)
 }
 
+impl<'h> KvJudge<'h> {
+    /// A verdict from something quicker than the general search, if the key allows one.
+    fn shortcut(&self, key: &Key<KvOp<'h>>, budget: &Budget) -> Option<(Method, Finding)> {
+        let has = |wanted: fn(KvOp) -> bool| key.ops.iter().any(|op| wanted(op.op));
+        let has_cas = has(|op| matches!(op, KvOp::Cas { .. }));
+        let has_delete = has(|op| op == KvOp::DELETE);
+        if (has_cas || has_delete) && !has(|op| matches!(op, KvOp::Append(_))) {
+            return Some(self.as_register(key, budget));
+        }
+        let finding = match (has_cas, has_delete) {
+            (true, _) => None,
+            (false, true) => graph::kv::refute_despite_deletes(&self.kv, key),
+            (false, false) => graph::kv::decide(&self.kv, key),
+        };
+        finding.map(|finding| (Method::Graph, finding))
+    }
+
+    /// A string that nobody appends to is a register.
+    fn as_register(&self, key: &Key<KvOp<'h>>, budget: &Budget) -> (Method, Finding) {
+        let texts = key.ops.iter().chain(&key.failed).flat_map(|op| match op.op {
+            KvOp::Get(text) | KvOp::Put(text) | KvOp::Append(text) => [text, text],
+            KvOp::Cas { old, new } => [old, new],
+        });
+        let mut values = HashMap::<&str, Value>::default();
+        for text in texts.chain([self.kv.initial]) {
+            values.entry(text).or_insert_with(|| text.into());
+        }
+        let tokens = Tokens::default();
+        let token = |text| tokens.of(&values[text]);
+        let lower = |op: &Timed<KvOp<'h>>| {
+            op.with(match op.op {
+                KvOp::Get(seen) => RegisterOp::Read(token(seen)),
+                KvOp::Put(new) | KvOp::Append(new) => RegisterOp::Write(token(new)),
+                KvOp::Cas { old, new } if old == new => RegisterOp::Read(token(old)),
+                KvOp::Cas { old, new } => RegisterOp::Cas(token(old), token(new)),
+            })
+        };
+        // A timed-out `cas` that changes nothing is nothing.
+        let matters = |op: &Timed<RegisterOp>| op.is_ok() || op.op.writes().is_some();
+        let (positions, ops): (Vec<u32>, _) =
+            (0..).zip(key.ops.iter().map(lower)).filter(|(_, op)| matters(op)).unzip();
+        let lowered = Key { ops, failed: key.failed.iter().map(lower).collect(), ..Key::new(None) };
+        let register = Register { initial: token(self.kv.initial), tokens, describe: self.kv.describe };
+        let (method, mut finding) = match graph::register::decide(&register, &lowered) {
+            Some(finding) => (Method::Graph, finding),
+            None => (Method::Search, search::register::decide(&register, &lowered.ops, budget)),
+        };
+        if let Finding::Order(order) = &mut finding {
+            order.iter_mut().for_each(|position| *position = positions[*position as usize]);
+        }
+        (method, finding)
+    }
+}
+
 impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
     fn decide(&self, key: &Key<KvOp<'h>>, budget: &Budget) -> (Method, Finding) {
-        match (!self.always_search).then(|| graph::kv::decide(&self.kv, key)).flatten() {
-            Some(finding) => (Method::Graph, finding),
-            None => (Method::Search, search::kv::decide(&self.kv, &key.ops, budget)),
-        }
+        let quick = (!self.always_search).then(|| self.shortcut(key, budget)).flatten();
+        quick.unwrap_or_else(|| (Method::Search, search::kv::decide(&self.kv, &key.ops, budget)))
     }
 
     fn replay(&self, key: &Key<KvOp<'h>>, order: &[u32]) -> Result<(), String> {
@@ -51,7 +113,8 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
         replay(&key.ops, order, |op| {
             match op.op {
                 KvOp::Get(seen) => return seen == value,
-                KvOp::Put(new) => new.clone_into(&mut value),
+                KvOp::Cas { old, .. } if old != value => return false,
+                KvOp::Put(new) | KvOp::Cas { new, .. } => new.clone_into(&mut value),
                 KvOp::Append(suffix) => value += suffix,
             }
             true
@@ -61,8 +124,7 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
     /// A value that none of the witness's reads starts with is `None`, whatever it is.
     fn confirm(&self, key: &Key<KvOp<'h>>, violation: &Violation) -> Confirmation {
         let is_kept = |id| violation.witness.binary_search_by_key(&id, |&(id, _)| id).is_ok();
-        let read = |op: KvOp<'h>| if let KvOp::Get(seen) = op { Some(seen) } else { None };
-        let reads: Vec<&str> = key.ops.iter().filter(|op| is_kept(op.id)).filter_map(|op| read(op.op)).collect();
+        let reads: Vec<&str> = key.ops.iter().filter(|op| is_kept(op.id)).filter_map(|op| op.op.observes()).collect();
         let joined = |start: &str, end: &str| {
             let seen = reads.iter().find(|seen| seen.strip_prefix(start).is_some_and(|rest| rest.starts_with(end)))?;
             Some(&seen[..start.len() + end.len()])
@@ -70,17 +132,18 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
         let step = |value: &Option<&'h str>, op: &KvOp<'h>| match *op {
             KvOp::Get(seen) => Vec::from_iter((*value == Some(seen)).then_some(*value)),
             KvOp::Put(new) => vec![joined("", new)],
+            KvOp::Cas { old, new } => Vec::from_iter((*value == Some(old)).then(|| joined("", new))),
             KvOp::Append(suffix) => vec![value.and_then(|old| joined(old, suffix))],
         };
-        let could_explain = |write: &KvOp, observer: &KvOp| match (write, observer) {
-            (KvOp::Put(new), KvOp::Get(seen)) => seen.starts_with(new),
-            (KvOp::Append(suffix), KvOp::Get(seen)) => seen.contains(suffix),
+        let could_explain = |write: &KvOp, observer: &KvOp| match (write, observer.observes()) {
+            (KvOp::Put(new) | KvOp::Cas { new, .. }, Some(seen)) => seen.starts_with(new),
+            (KvOp::Append(suffix), Some(seen)) => seen.contains(suffix),
             _ => false,
         };
         confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq)
     }
 
     fn observes(&self, op: &KvOp) -> bool {
-        matches!(op, KvOp::Get(_))
+        op.observes().is_some()
     }
 }

@@ -35,6 +35,11 @@ impl<'h> View<'h> {
         is_read(self.f)
     }
 
+    /// For a `delete`, whether it says that there was nothing to delete.
+    pub fn found_nothing(&self) -> bool {
+        self.output.is_some_and(|output| *output == false)
+    }
+
     /// Some recorders put a `cas`'s or a lock's result in the `ok`, which would pass for a success.
     pub fn not_refused(&self) -> Result<(), String> {
         let no = &Value::Bool(false);
@@ -145,7 +150,7 @@ fn registers_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
 pub(super) fn unpair(op: &Operation, model: Builtin) -> Result<View<'_>, String> {
     let whole = View::plain(op);
     let not_a_pair = |value| format!("{} is not a [key value] pair", brief(value));
-    let needs_no_value = whole.is_read() || model == Builtin::Mutex;
+    let needs_no_value = whole.is_read() || whole.f == "delete" || model == Builtin::Mutex;
     let (asked, input) = match whole.input.as_array().map(Vec::as_slice) {
         Some([key, old, new]) if whole.f == "cas" => {
             return Ok(View { key: Some(key), swap: Some((old, new)), ..whole });

@@ -47,6 +47,10 @@ fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) 
         let seen = view.output.filter(|value| !(value.is_null() && keys.options.nil_reads == NilReads::Unknown));
         return Ok(seen.map(|value| RegisterOp::Read(token(value))));
     }
+    if view.f == "delete" {
+        let unset = token(&Value::Null);
+        return Ok(Some(if view.found_nothing() { RegisterOp::Read(unset) } else { RegisterOp::Write(unset) }));
+    }
     if view.f != "cas" {
         return Ok(Some(RegisterOp::Write(token(view.input))));
     }

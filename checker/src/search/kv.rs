@@ -50,11 +50,14 @@ enum Step<'h> {
     Get(u32),
     Put(Option<Prefix>, &'h str),
     Append(&'h str),
+    /// A `Get`, and then a `Put`.
+    Cas(u32, Option<Prefix>, &'h str),
 }
 
 struct Reads<'h> {
     sorted: Vec<&'h str>,
     initial: &'h str,
+    has_cas: bool,
 }
 
 impl<'h> Reads<'h> {
@@ -84,10 +87,13 @@ impl<'h> Machine<Step<'h>> for Reads<'h> {
     }
 
     fn step(&self, state: &State<'h>, step: &Step<'h>) -> impl IntoIterator<Item = State<'h>> {
+        let is = |read: u32| {
+            state.prefix.is_some_and(|at| at.first == read && at.len as usize == self.sorted[read as usize].len())
+        };
         match (step, state.prefix) {
-            (&Step::Get(read), prefix) => {
-                let is_whole = |at: Prefix| at.first == read && at.len as usize == self.sorted[read as usize].len();
-                prefix.is_some_and(is_whole).then_some(*state)
+            (&Step::Get(read), _) => is(read).then_some(*state),
+            (&Step::Cas(old, prefix, end), _) => {
+                is(old).then_some(State { prefix, words: Words::Whole { start: "", end } })
             }
             (&Step::Put(prefix, end), _) => Some(State { prefix, words: Words::Whole { start: "", end } }),
             (&Step::Append(end), Some(at)) => {
@@ -125,7 +131,7 @@ impl<'h> Machine<Step<'h>> for Reads<'h> {
     }
 
     fn can_lead_to(&self, state: &State, step: &Step) -> bool {
-        matches!((state.prefix, step), (Some(at), Step::Get(read)) if (at.first..at.end).contains(read))
+        self.has_cas || matches!((state.prefix, step), (Some(at), Step::Get(read)) if (at.first..at.end).contains(read))
     }
 
     fn is_unpromising(&self, state: &State) -> bool {
@@ -134,13 +140,14 @@ impl<'h> Machine<Step<'h>> for Reads<'h> {
 }
 
 pub(crate) fn decide<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>], budget: &Budget) -> Finding {
-    let mut sorted: Vec<&str> =
-        ops.iter().filter_map(|op| if let KvOp::Get(text) = op.op { Some(text) } else { None }).collect();
+    let mut sorted: Vec<&str> = ops.iter().filter_map(|op| op.op.observes()).collect();
     sorted.sort_unstable();
     sorted.dedup();
-    let reads = Reads { sorted, initial: kv.initial };
+    let reads = Reads { sorted, initial: kv.initial, has_cas: ops.iter().any(|op| matches!(op.op, KvOp::Cas { .. })) };
+    let place = |text| reads.sorted.partition_point(|read| *read < text) as u32;
     let step = |op: &Timed<KvOp<'h>>| match op.op {
-        KvOp::Get(text) => op.with(Step::Get(reads.sorted.partition_point(|read| *read < text) as u32)),
+        KvOp::Get(text) => op.with(Step::Get(place(text))),
+        KvOp::Cas { old, new } => op.with(Step::Cas(place(old), reads.find(new), new)),
         KvOp::Put(value) => op.with(Step::Put(reads.find(value), value)),
         KvOp::Append(suffix) => op.with(Step::Append(suffix)),
     };

@@ -34,10 +34,23 @@ pub struct Shape {
     pub values: Option<u64>,
     pub info: f64,
     pub fail: f64,
+    /// The share of the writes that are deletes.
+    pub deletes: f64,
+    /// For strings, the share of the appends that are a `cas` instead.
+    pub swaps: f64,
 }
 
-pub const REGISTER: Shape =
-    Shape { strings: false, ops: 1000, keys: 1, clients: 5, values: None, info: 0.0, fail: 0.0 };
+pub const REGISTER: Shape = Shape {
+    strings: false,
+    ops: 1000,
+    keys: 1,
+    clients: 5,
+    values: None,
+    info: 0.0,
+    fail: 0.0,
+    deletes: 0.0,
+    swaps: 0.0,
+};
 
 /// At each tick a random client invokes, takes effect or completes. Times are multiples of 100, so
 /// that more operations can be slipped in.
@@ -64,6 +77,12 @@ pub fn generate(shape: Shape, seed: u64) -> Vec<Op> {
                     (false, 0..3) => ("read", Value::Null),
                     (false, 3..6) => ("write", json!(new)),
                     (false, _) => ("cas", json!([old, new])),
+                };
+                let mut chance = |share: f64| share > 0.0 && rng.random_bool(share);
+                let (f, value) = match f {
+                    "write" | "put" | "append" if chance(shape.deletes) => ("delete", Value::Null),
+                    "append" if chance(shape.swaps) => ("cas", json!([state[key], value])),
+                    _ => (f, value),
                 };
                 let end = if rng.random_bool(shape.info) {
                     End::Info
@@ -95,6 +114,7 @@ fn apply(op: &mut Op, state: &mut [Value]) {
     let state = &mut state[op.key];
     match op.f {
         "read" | "get" => op.value = state.clone(),
+        "delete" => *state = Value::Null,
         "write" | "put" => *state = op.value.clone(),
         "append" => *state = json!([state.as_str().unwrap_or(""), op.value.as_str().unwrap()].concat()),
         _ if op.value[0] == *state => *state = op.value[1].clone(),

@@ -1,6 +1,6 @@
 //! The list of built-in faults.
 
-use super::{member, migration, packet, partition, process, reconfig, snapshot};
+use super::{failpoint, member, migration, packet, partition, process, reconfig, snapshot};
 use crate::Fault;
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
         Arc::new(process::Power),
         Arc::new(snapshot::Snapshot),
         Arc::new(member::Member),
+        Arc::new(failpoint::Failpoint),
     ]
 }
 

@@ -21,10 +21,10 @@ impl Fault for Migration {
 
     fn variants(&self) -> Vec<Variant> {
         vec![
-            // Long enough for connections to die, and short enough for the client still to be trying.
-            Variant::new("retry", 2.3, 3.2).always_planned(),
             // Longer than any timeout that a store might be tempted to give up after.
             Variant::new("stall", 6.3, 7.0).always_planned().only_with("partition"),
+            // Long enough for connections to die, and short enough for the client still to be trying.
+            Variant::new("retry", 2.3, 3.2).always_planned(),
             Variant::new("slow", 1.2, 1.8).always_planned().only_with("packet"),
             Variant::new("cut-midway", 1.0, 2.5).only_with("partition"),
             Variant::new("kill-source", 0.5, 1.5).only_with("kill"),

@@ -2,12 +2,14 @@
 
 mod builtin;
 mod cuts;
+mod failpoint;
 mod member;
 mod migration;
 mod own;
 mod packet;
 mod partition;
 mod process;
+mod provocations;
 mod reconfig;
 mod snapshot;
 

@@ -1,9 +1,8 @@
 //! Kills and pauses processes, and cuts their power.
 
-use crate::{Ability, Act, Disks, Fault, Group, Variant};
+use crate::{Ability, Act, Fault, Group, Loss, Variant};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use std::fs::File;
 
 const TARGETS: [Variant; 5] = [
     Variant::new("node", 1.0, 3.0),
@@ -114,26 +113,14 @@ impl Fault for Power {
         let group = act.replica_group(act.step.variant == "group").await;
         let victims = Victims::among(group, act);
         let _down = act.kill(&victims.nodes);
-        let mut lost = 0;
+        let mut lost = Loss::default();
         for node in &victims.nodes {
-            lost += lose_unsynced(act, disks, node)?;
+            let loss = disks.cut_power(node, act.draw(0..u64::MAX))?;
+            lost.bytes += loss.bytes;
+            lost.names += loss.names;
         }
-        act.announce(format!("cut the power to {}, losing {lost} unsynced bytes", victims.words), &victims.nodes);
+        act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
         act.hold().await;
         Ok(())
     }
-}
-
-/// Returns how many bytes were lost.
-fn lose_unsynced(act: &mut Act, disks: &dyn Disks, node: &str) -> Result<u64> {
-    let mut lost = 0;
-    for (path, synced) in disks.unsynced(node)? {
-        let file = File::options().write(true).open(&path)?;
-        let length = file.metadata()?.len();
-        // Mostly all of it goes. Sometimes the cut falls inside a record.
-        let kept = if act.chance(0.6) { synced } else { act.draw(synced..length) };
-        file.set_len(kept)?;
-        lost += length - kept;
-    }
-    Ok(lost)
 }

@@ -21,7 +21,7 @@ impl Fault for Reconfig {
             Variant::new("move", 0.0, 0.0).always_planned(),
             Variant::new("swap", 0.0, 0.0),
             Variant::new("leave", 0.0, 0.0),
-            Variant::new("leave-all", 0.1, 0.3),
+            Variant::new("leave-all", 0.1, 0.9),
         ]
     }
 

@@ -3,6 +3,7 @@
 use crate::doubt::DoubtKind;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 /// An event whose `process` is a name.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +76,8 @@ pub enum Observation {
     Snapshot { node: String, count: u64 },
     /// The harness's switch was too slow for these packets.
     Overflow { packets: u64 },
+    /// The nodes have taken these rare paths so many more times.
+    Reached { marks: BTreeMap<String, u64> },
     /// A MapReduce worker was given a task.
     Attempt { worker: String, job: String, task: String, attempt: u32 },
     /// It has reported on that task.
@@ -105,6 +108,8 @@ pub enum Notice {
     },
     /// The system stood still with all that it needed, which makes the run invalid.
     NoProgress { explanation: String },
+    /// These nodes broke an invariant that clients cannot see, which makes the run invalid.
+    Violation { kind: String, explanation: String, nodes: Vec<String> },
     /// Something other than the system failed, which makes the run unknown.
     Doubt {
         explanation: String,

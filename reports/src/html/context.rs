@@ -35,11 +35,11 @@ fn log_lines(run: &RunFolder, node: &str) -> Option<Vec<(u64, String)>> {
     Some(String::from_utf8_lossy(&log).lines().filter_map(timed).collect())
 }
 
-/// A crash or a standstill has no operations. A crash names a node, and otherwise any may be at fault.
+/// What the runner finds has no operations. It may name nodes, and otherwise any may be at fault.
 fn suspects(run: &RunFolder, recording: &Recording, anomaly: &Anomaly) -> BTreeSet<String> {
     let finding = recording.findings.iter().find(|finding| finding.explanation == anomaly.explanation);
-    if let Some(node) = finding.and_then(|finding| finding.node.clone()) {
-        return [node].into();
+    if let Some(finding) = finding.filter(|finding| !finding.nodes.is_empty()) {
+        return finding.nodes.iter().cloned().collect();
     }
     let logs = std::fs::read_dir(run.logs()).into_iter().flatten().flatten();
     logs.filter_map(|log| Some(log.file_name().to_str()?.strip_suffix(".log")?.to_owned())).collect()

@@ -10,6 +10,9 @@ pub(crate) fn index_page(batch: &Batch) -> String {
     runs.sort_by_key(|run| std::cmp::Reverse(run.results.as_ref().map_or(Verdict::Invalid, |results| results.verdict)));
     let body = html! {
         header { h1 { (badge(&batch.verdict().to_string())) " " (batch.tally()) } }
+        @if !batch.never_reached().is_empty() {
+            p.note { "Never reached: " @for mark in batch.never_reached() { code { (mark) } " " } }
+        }
         section.scrolls {
             table {
                 tr {

@@ -32,6 +32,26 @@ fn counts(ops: Counts) -> Markup {
     }
 }
 
+fn knobs(results: &Results) -> Markup {
+    html! {
+        details {
+            summary { (results.knobs.len()) " limits and shares" }
+            p { @for (name, value) in &results.knobs { code { (name) "=" (value) } " " } }
+        }
+    }
+}
+
+fn reached(results: &Results) -> Markup {
+    let (reached, missed): (Vec<_>, Vec<_>) = results.reached.iter().partition(|&(_, &count)| count > 0);
+    html! {
+        details {
+            summary { (reached.len()) " reached, " (missed.len()) " not" }
+            p { "Reached: " @for (name, &count) in reached { code { (name) } " × " (grouped(count)) " " } }
+            p { "Not reached: " @for (name, _) in missed { code { (name) } " " } }
+        }
+    }
+}
+
 /// A run's `report.html`.
 pub fn run_page(
     run: &RunFolder,
@@ -66,6 +86,8 @@ pub fn run_page(
                 dt { "Faults" } dd { (figures(results.faults.iter().map(|(name, &count)| (count, &**name)).collect())) }
                 @let exercised = results.coverage.listed();
                 @if !exercised.is_empty() { dt { "Exercised" } dd { (figures(exercised)) } }
+                @if !results.knobs.is_empty() { dt { "Knobs" } dd { (knobs(results)) } }
+                @if !results.reached.is_empty() { dt { "Rare paths" } dd { (reached(results)) } }
                 dt { "Repeat with" } dd { code.command { (run.info.repeat) } }
             }
         }

@@ -10,7 +10,7 @@ pub use pinned::Pinned;
 use crate::bug::Bug;
 use crate::controller::Directory;
 use crate::duplicates::{Receipt, Ticket};
-use crate::group::{Write, WriteResult};
+use crate::group::{Key, Write, WriteResult};
 use crate::protocol::{Answer, Request};
 use crate::router::{Destination, Failure, Router, Trace};
 use crate::rpc::{Credentials, Endpoint};
@@ -37,6 +37,15 @@ pub struct Client {
     timeout: Duration,
     pub(crate) trace: Trace,
     pub(crate) bug: Option<Bug>,
+    pub(crate) last_write: Option<SentWrite>,
+}
+
+/// A write as it went out.
+#[derive(Clone)]
+pub struct SentWrite {
+    ticket: Ticket,
+    key: Key,
+    write: Write,
 }
 
 impl Client {
@@ -77,6 +86,7 @@ impl Client {
             timeout,
             trace: Trace::default(),
             bug,
+            last_write: None,
         }
     }
 
@@ -136,6 +146,10 @@ impl Client {
         }
     }
 
+    pub(crate) async fn resend(&mut self, SentWrite { ticket, key, write }: SentWrite) {
+        let _ = self.read(Destination::Owner(&key), &Request::Write(ticket, key.clone(), write)).await;
+    }
+
     fn begin(&mut self) -> Instant {
         self.trace = Trace::default();
         Instant::now() + self.timeout.min(Duration::from_secs(u32::MAX.into()))
@@ -166,7 +180,11 @@ impl Client {
                 sequence: self.sequence,
                 seen: self.counts.get(&table).copied().unwrap_or(0),
             };
-            let answer = self.router.call(to, &request(ticket), deadline, &mut self.trace).await;
+            let request = request(ticket);
+            let answer = self.router.call(to, &request, deadline, &mut self.trace).await;
+            if let Request::Write(ticket, key, write) = request {
+                self.last_write = Some(SentWrite { ticket, key, write });
+            }
             match receipt(answer.map_err(|failure| self.judge(failure))?).ok_or_else(Error::mismatch)? {
                 Receipt::Done { result, count, repeat } => {
                     self.counts.insert(table, count);

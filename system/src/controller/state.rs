@@ -21,7 +21,7 @@ pub(crate) struct Registration {
     pub settled: ConfigNum,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 struct KnownGroup {
     incarnation: u64,
     settled: ConfigNum,
@@ -29,7 +29,7 @@ struct KnownGroup {
     namesake: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub(crate) struct ControllerState {
     configs: imbl::Vector<Arc<Config>>,
     directory: Directory,

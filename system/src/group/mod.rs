@@ -1,6 +1,7 @@
 //! A replica group's state machine: its shards, and the steps that move them. Nothing here does
 //! I/O or reads a clock; `node::migrator` drives it.
 
+mod audit;
 mod shard;
 #[cfg(test)]
 mod simulation;

@@ -1,6 +1,7 @@
 //! One shard's keys and its duplicate table.
 
 use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::instruments::Mark;
 use crate::limits;
 use bytes::Bytes;
 use imbl::OrdMap;
@@ -30,7 +31,7 @@ impl Write {
 }
 
 /// Kept in the duplicate table, so it holds no value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum WriteResult {
     Changed,
     /// A `cas` that found another value, or a `delete` that found none.
@@ -50,7 +51,7 @@ pub(crate) struct Chunk {
 }
 
 /// The maps are persistent, so a snapshot copies a shard of any size in constant time.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub(super) struct Shard {
     pub values: OrdMap<Key, Bytes>,
     pub duplicates: DuplicateTable<WriteResult>,
@@ -70,8 +71,14 @@ impl Shard {
                     [old, &suffix].concat().into()
                 }
                 Write::Cas { expected, new } if values.get(&key) == expected.as_ref() => new,
-                Write::Cas { .. } => return WriteResult::Unchanged,
-                Write::Delete if values.remove(&key).is_some() => return WriteResult::Changed,
+                Write::Cas { .. } => {
+                    Mark::CasRefused.reach();
+                    return WriteResult::Unchanged;
+                }
+                Write::Delete if values.remove(&key).is_some() => {
+                    Mark::KeyDeleted.reach();
+                    return WriteResult::Changed;
+                }
                 Write::Delete => return WriteResult::Unchanged,
             };
             values.insert(key, new);

@@ -3,6 +3,7 @@
 use super::shard::{Chunk, Key, Shard, Write, WriteResult};
 use crate::bug::Bug;
 use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::instruments::{Mark, trace};
 use crate::{Config, ConfigNum, GroupId, ShardId};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 /// Where a shard that a group holds stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ShardState {
@@ -87,7 +88,7 @@ pub(crate) enum NotServing {
     Arriving,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 struct Held {
     state: ShardState,
     /// The last key installed, while the shard is moving in.
@@ -95,7 +96,7 @@ struct Held {
     shard: Shard,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub(crate) struct GroupState {
     id: GroupId,
     incarnation: Option<u64>,
@@ -136,6 +137,15 @@ impl GroupState {
         self.held.iter().map(|(&id, held)| (id, held.state, held.shard.values.len()))
     }
 
+    pub fn state_of(&self, shard: ShardId) -> Option<ShardState> {
+        self.held.get(&shard).map(|held| held.state)
+    }
+
+    /// Of the keys, the values and the duplicate table.
+    pub fn hash_of(&self, shard: ShardId) -> Option<u64> {
+        self.held.get(&shard).map(|held| trace::hash(&held.shard))
+    }
+
     pub fn serving(&self, key: &str) -> Result<ShardId, NotServing> {
         let shard = self.config.shard_of(key);
         match self.held.get(&shard).map(|held| held.state) {
@@ -154,7 +164,7 @@ impl GroupState {
     pub fn write(&mut self, ticket: Ticket, key: Key, write: Write) -> Result<Receipt<WriteResult>, NotServing> {
         let shard = match self.bug {
             Some(Bug::UncheckedOwner) => self.config.shard_of(&key),
-            _ => self.serving(&key)?,
+            _ => self.serving(&key).inspect_err(|_| Mark::WriteRefusedOnApply.reach())?,
         };
         let held = self.held.get_mut(&shard).ok_or(NotServing::NotOwner)?;
         Ok(held.shard.write(ticket, key, write))
@@ -200,17 +210,22 @@ impl GroupState {
                     && let ShardState::MoveIn(from) = held.state
                     && held.pulled == chunk.after
                 {
+                    Mark::LaterChunk.reach_if(chunk.after.is_some());
                     held.pulled = chunk.pairs.last().map(|(key, _)| key.clone());
                     held.shard.values.extend(chunk.pairs);
                     if let Some(duplicates) = chunk.duplicates {
                         held.shard.duplicates = duplicates;
                         (held.state, held.pulled) = (ShardState::Gc(from), None);
                     }
+                } else {
+                    Mark::StaleStep.reach();
                 }
             }
             Step::Delete(handover) => {
                 if self.moving(handover).is_some_and(|held| matches!(held.state, ShardState::MoveOut(_))) {
                     self.held.remove(&handover.shard);
+                } else {
+                    Mark::StaleStep.reach();
                 }
             }
             Step::Settle(handover) => {
@@ -218,6 +233,8 @@ impl GroupState {
                     && matches!(held.state, ShardState::Gc(_))
                 {
                     held.state = ShardState::Normal;
+                } else {
+                    Mark::StaleStep.reach();
                 }
             }
         }
@@ -230,6 +247,7 @@ impl GroupState {
     /// Only sets states: data moves in later steps, so applying never waits on the network.
     fn configure(&mut self, config: Arc<Config>) {
         if config.num != self.config.num.next() || !self.is_settled() {
+            Mark::StaleStep.reach();
             return;
         }
         self.config = config.clone();
@@ -243,6 +261,7 @@ impl GroupState {
                 (_, None) if was_ours => ShardState::Parked,
                 _ => continue,
             };
+            Mark::ShardParked.reach_if(state == ShardState::Parked);
             self.held.entry(shard).or_insert_with(|| Held { state, pulled: None, shard: Shard::default() }).state =
                 state;
         }

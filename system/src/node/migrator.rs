@@ -7,6 +7,7 @@ use crate::GroupId;
 use crate::bug::Bug;
 use crate::controller::Registration;
 use crate::group::{Chore, GroupState, Handover, Step};
+use crate::instruments::Point;
 use crate::protocol::{Answer, Request};
 use crate::raft::Command;
 use crate::router::{Destination, Failure, Trace};
@@ -98,6 +99,9 @@ impl Node {
             {
                 let moving = self.state(|group| group.chores().count());
                 tracing::info!(config = %next, shards_moving = moving, "took a configuration");
+                if moving > 0 {
+                    Point::MoveConfigured.pass().await;
+                }
             }
         }
     }
@@ -110,7 +114,10 @@ impl Node {
                     let began = Instant::now();
                     if let Ok(Answer::Chunk(chunk)) = self.call(from, Request::Pull(handover, after)).await {
                         let last = chunk.duplicates.is_some();
-                        if self.take(Step::Install(handover, chunk)).await && last {
+                        Point::MoveChunkPulled.pass().await;
+                        let installed = self.take(Step::Install(handover, chunk)).await;
+                        Point::MoveChunkInstalled.pass().await;
+                        if installed && last {
                             tracing::info!(shard = %handover.shard, config = %handover.config, %from, "a shard arrived");
                         } else {
                             // Leaves the disk and the processor to the shards that are serving.
@@ -120,6 +127,7 @@ impl Node {
                 }
                 Chore::Release { from } => {
                     if self.call(from, Request::Release(handover)).await.is_ok() {
+                        Point::MoveBeforeSettle.pass().await;
                         self.take(Step::Settle(handover)).await;
                     }
                 }

@@ -8,10 +8,11 @@ mod tests;
 
 use crate::bug::Bug;
 use crate::cluster::NodeFile;
+use crate::instruments::{Knob, failpoints, knobs, marks, promises, trace};
 use crate::raft::{self, Replica, Settings};
 use crate::router::Router;
 use crate::rpc::{Credentials, Endpoint};
-use crate::storage::{DataFolder, Owner, RealDisk};
+use crate::storage::{self, DataFolder, Owner, RealDisk};
 use crate::{NodeId, limits, process};
 use anyhow::{Context, Result};
 use std::net::SocketAddr;
@@ -35,11 +36,17 @@ pub struct NodeArgs {
 }
 
 /// What only the test suite may switch on.
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct UnderTest {
     /// Make one deliberate mistake
     #[arg(long)]
     pub plant: Option<Bug>,
+    /// Keep a trace, take failpoints, and note what a power cut would lose
+    #[arg(long)]
+    pub instrumented: bool,
+    /// Change one of the limits
+    #[arg(long, value_name = "NAME=VALUE", value_parser = knobs::parse)]
+    pub knob: Vec<(Knob, u64)>,
 }
 
 struct Node {
@@ -61,9 +68,15 @@ pub fn run_node(args: NodeArgs, under_test: UnderTest) -> Result<()> {
 }
 
 impl Node {
-    async fn start(args: &NodeArgs, UnderTest { plant: bug }: UnderTest) -> Result<Arc<Node>> {
+    async fn start(args: &NodeArgs, UnderTest { plant: bug, instrumented, knob }: UnderTest) -> Result<Arc<Node>> {
         let NodeFile { id, listen, shards, snapshot_after_bytes, peers } = NodeFile::load(&args.folder)?;
         let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk))?;
+        knobs::turn(knob);
+        if instrumented {
+            trace::start(&args.folder)?;
+            promises::start(&args.folder)?;
+            storage::follow_syncs(&args.folder)?;
+        }
         let credentials = Credentials::load(&args.folder, "node")?;
         credentials.check_holder(id).with_context(|| format!("cannot use node.pem in {}", args.folder.display()))?;
         let owner = Owner { node: id, cluster: credentials.cluster()? };
@@ -90,6 +103,8 @@ async fn run(args: NodeArgs, under_test: UnderTest) -> Result<()> {
         failure = node.replica.run() => return Err(failure),
         failure = node.remember_peers(args.folder.join(PEERS)) => return Err(failure),
         never = node.migrate_while_leading() => match never {},
+        never = marks::keep_reporting(), if trace::is_on() => match never {},
+        never = async { failpoints::take_orders(&args.folder).await }, if trace::is_on() => match never {},
     }
     node.replica.stop().await;
     endpoint.close().await;

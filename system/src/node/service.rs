@@ -5,6 +5,7 @@ use crate::bug::Bug;
 use crate::controller::ControllerState;
 use crate::duplicates::Ticket;
 use crate::group::{GroupState, Handover, Key, Step, Write};
+use crate::instruments::{Knob, Mark, Point};
 use crate::protocol::{Answer, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
 use crate::raft::{Applied, Command, Machine};
 use crate::rpc::{Identity, PeerCertificate, Service};
@@ -81,9 +82,11 @@ impl Node {
             for key in keys {
                 // Ownership and value are taken together.
                 let found = group.read(key);
+                found.iter().for_each(|_| group.report_served(key));
                 bytes += found.iter().flatten().map(|value| value.len()).sum::<usize>();
                 replies.push(found.map(Answer::Value).map_err(Refusal::NotServing));
-                if bytes >= limits::BATCH_BYTES {
+                if bytes >= Knob::ReadBatchBytes.size() {
+                    Mark::ReadBatchFull.reach_if(replies.len() < keys.len());
                     break;
                 }
             }
@@ -127,8 +130,11 @@ impl Node {
             Request::Member(change) => self.change_members(change).await,
             Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
             Request::Pull(handover, after) => {
-                let chunk = |machine: &Machine| machine.group()?.chunk(handover, after.clone(), limits::CHUNK_BYTES);
-                self.poll(chunk, "the shard is not frozen for this move yet").await.map(Answer::Chunk)
+                let chunk =
+                    |machine: &Machine| machine.group()?.chunk(handover, after.clone(), Knob::ChunkBytes.size());
+                let chunk = self.poll(chunk, "the shard is not frozen for this move yet").await?;
+                Point::MoveChunkRead.pass().await;
+                Ok(Answer::Chunk(chunk))
             }
             Request::Release(handover) => self.release(handover).await,
             Request::Get(_) | Request::Gets(_) | Request::Write(..) | Request::Writes(_) | Request::Raft(_) => {
@@ -173,7 +179,9 @@ impl Node {
                 .map(|group| group.has_released(handover))
         };
         if !self.poll(reached, "the group has not reached that configuration").await? {
+            Point::MoveBeforeDelete.pass().await;
             self.replica.propose(Command::Step(Step::Delete(handover))).await?;
+            Point::MoveDeleted.pass().await;
             tracing::info!(shard = %handover.shard, config = %handover.config, "deleted a shard that has moved");
         }
         Ok(Answer::Done)

@@ -1,7 +1,9 @@
 //! Raft's log and vote, kept in memory and in the write-ahead log.
 
+use super::promising::{entry_id, promise_of};
 use super::{Entry, LogId, Types, Vote};
-use crate::limits;
+use crate::instruments::promises::{self, Occasion};
+use crate::instruments::{Knob, Mark, Point};
 use crate::storage::{DataFolder, SegmentId, Syncing, Wal};
 use anyhow::{Result, ensure};
 use openraft::storage::{IOFlushed, RaftLogStorage};
@@ -12,9 +14,6 @@ use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, Mutex, MutexGuard};
-
-/// Bounds what a restart reads into memory at once.
-const SEGMENT_BYTES: usize = 16 << 20;
 
 #[derive(Serialize, Deserialize)]
 enum Record {
@@ -107,6 +106,7 @@ impl Inner {
     }
 
     fn roll(&mut self) {
+        Mark::SegmentRolled.reach();
         self.wal.roll();
         self.contents.segments.entry(self.wal.segment()).or_default();
     }
@@ -187,7 +187,7 @@ impl RaftLogReader<Types> for Log {
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for (entry, size) in self.lock().contents.range(start..end) {
-            if bytes >= limits::BATCH_BYTES {
+            if Mark::AppendBatchFull.reach_if(bytes >= Knob::AppendBatchBytes.size()) {
                 break;
             }
             bytes += size;
@@ -217,8 +217,11 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
+        Point::VoteBeforeSave.pass().await;
         self.lock().write(Record::Vote(*vote));
-        self.synced().await
+        self.synced().await?;
+        Point::VoteAfterSave.pass().await;
+        Ok(())
     }
 
     async fn append<I: IntoIterator<Item = Entry> + Send>(
@@ -227,17 +230,28 @@ impl RaftLogStorage<Types> for Log {
         flushed: IOFlushed<Types>,
     ) -> io::Result<()> {
         let mut inner = self.lock();
-        if inner.contents.segments[&inner.wal.segment()].bytes > SEGMENT_BYTES {
+        if inner.contents.segments[&inner.wal.segment()].bytes > Knob::SegmentBytes.size() {
             inner.roll();
         }
         entries.into_iter().for_each(|entry| inner.write(Record::Entry(entry)));
-        inner.wal.sync(move |outcome| flushed.io_completed(outcome));
+        // A leader's own copy counts towards the quorum, although no message tells of it.
+        let promise = promise_of(None, inner.contents.entries.back().map(|(entry, _)| entry.log_id));
+        let occasion = Occasion::now();
+        inner.wal.sync(move |outcome| {
+            outcome.iter().for_each(|()| occasion.promise(promise));
+            flushed.io_completed(outcome);
+        });
         Ok(())
     }
 
     async fn truncate_after(&mut self, kept: Option<LogId>) -> io::Result<()> {
+        Mark::LogTruncated.reach();
+        Point::TruncationBefore.pass().await;
+        promises::release_after(kept.map(entry_id));
         self.lock().write(Record::TruncateAfter(kept));
-        self.synced().await
+        self.synced().await?;
+        Point::TruncationAfter.pass().await;
+        Ok(())
     }
 
     /// Does not wait for the disk: until the record is there, the segments are too.

@@ -4,6 +4,7 @@ use crate::bug::Bug;
 use crate::controller::{Change, ChangeResult, ControllerState, Registration};
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{GroupState, Key, NotServing, Step, Write, WriteResult};
+use crate::instruments::trace;
 use crate::{Config, GroupId};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -33,7 +34,7 @@ pub(crate) enum Applied {
     Registered(Result<(), String>),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Hash, Serialize, Deserialize)]
 pub(crate) enum Machine {
     Controller(ControllerState),
     Group(GroupState),
@@ -65,11 +66,16 @@ impl Machine {
 
     pub(super) fn apply(&mut self, command: Command) -> Applied {
         match (self, command) {
-            (Machine::Group(group), Command::Writes(writes)) => Applied::Wrote(
-                writes.iter().cloned().map(|(ticket, key, write)| group.write(ticket, key, write)).collect(),
-            ),
+            (Machine::Group(group), Command::Writes(writes)) => {
+                let write = |(ticket, key, write): &(Ticket, Key, Write)| {
+                    group.write(*ticket, key.clone(), write.clone()).inspect(|_| group.report_served(key))
+                };
+                Applied::Wrote(writes.iter().map(write).collect())
+            }
             (Machine::Group(group), Command::Step(step)) => {
+                let before = trace::is_on().then(|| group.clone());
                 group.step(step);
+                before.inspect(|before| group.report_moves_since(before));
                 Applied::Nothing
             }
             (Machine::Controller(state), Command::Change(ticket, change)) => {
@@ -78,6 +84,11 @@ impl Machine {
             (Machine::Controller(state), Command::Register(group)) => Applied::Registered(state.register(group)),
             _ => unreachable!("a node proposes only its own kind of command"),
         }
+    }
+
+    /// How many keys, or configurations, it holds.
+    pub(super) fn size(&self) -> u64 {
+        self.group().map_or(self.config().num.0, |group| group.shards().map(|(_, _, keys)| keys as u64).sum())
     }
 
     pub(super) fn plant(&mut self, bug: Option<Bug>) {

@@ -1,29 +1,19 @@
 //! Who is in the group, and changes to that.
 
 use super::Replica;
+use super::addresses::address;
 use crate::controller::Members;
 use crate::protocol::Refusal;
 use crate::{Member, NodeId};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
 use openraft::{BasicNode, ChangeMembers, RaftMetrics};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(3);
-
-pub(super) fn address(node: &BasicNode) -> SocketAddr {
-    node.addr.parse().expect("only socket addresses are stored")
-}
-
-pub(super) fn founding(members: &[Member]) -> openraft::Membership<u64, BasicNode> {
-    let voters = members.iter().filter(|member| member.voter).map(|member| member.id.number).collect();
-    let nodes: BTreeMap<_, _> =
-        members.iter().map(|member| (member.id.number, BasicNode::new(member.address))).collect();
-    openraft::Membership::new(vec![voters], nodes).expect("every voter is a node")
-}
 
 /// The index up to which a member is known to have the log.
 fn matched(metrics: &RaftMetrics<super::Types>, id: NodeId) -> Option<u64> {

@@ -1,13 +1,17 @@
 //! Replication, shared by the controller and the groups. No other module names openraft.
 
+mod addresses;
 mod compaction;
 mod log;
 mod machine;
 mod membership;
+mod messages;
 mod network;
+mod promising;
 mod proposal;
 mod provenance;
 mod reads;
+mod receiving;
 mod replica;
 mod state_store;
 #[cfg(test)]
@@ -15,7 +19,7 @@ mod tests;
 mod writes;
 
 pub(crate) use machine::{Applied, Command, Machine};
-pub(crate) use network::{RaftAnswer, RaftMessage};
+pub(crate) use messages::{RaftAnswer, RaftMessage};
 pub(crate) use provenance::check_group;
 pub use replica::Role;
 pub(crate) use replica::{Replica, Settings, provision};

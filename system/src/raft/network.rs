@@ -1,16 +1,17 @@
-//! Raft's messages on the wire: both the sending and the receiving side.
+//! Sends Raft's messages.
 
-use super::state_store::off_thread;
-use super::{Replica, Snapshot, SnapshotMeta, Types, Vote};
+use super::messages::{RaftAnswer, RaftMessage, SnapshotChunk};
+use super::promising::promise_of;
+use super::{Snapshot, Types, Vote};
 use crate::bug::Bug;
-use crate::protocol::{Answer, Refusal, Reply, Request};
+use crate::instruments::Knob;
+use crate::instruments::promises::Occasion;
+use crate::protocol::{Answer, Reply, Request};
 use crate::rpc::{Endpoint, Identity, Peer};
-use crate::storage::{Incoming, SnapshotFile, SnapshotTag};
-use crate::{GroupId, NodeId, limits};
-use bytes::Bytes;
+use crate::storage::SnapshotFile;
+use crate::{GroupId, NodeId};
 use futures_util::future::BoxFuture;
 use futures_util::stream::{self, BoxStream, Stream, StreamExt};
-use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
@@ -18,7 +19,6 @@ use openraft::raft::{
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{AnyError, BasicNode, RaftNetworkFactory, RaftNetworkV2};
-use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -27,75 +27,6 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 const NOTICE_DELAY: Duration = Duration::from_millis(2);
 /// The last chunk is answered only once the snapshot is installed.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(30);
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum RaftMessage {
-    Append(AppendEntriesRequest<Types>),
-    Vote(VoteRequest<Types>),
-    PreVote(VoteRequest<Types>),
-    Transfer(TransferLeaderRequest<Types>),
-    Snapshot(SnapshotChunk),
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) struct SnapshotChunk {
-    vote: Vote,
-    meta: SnapshotMeta,
-    tag: SnapshotTag,
-    offset: u64,
-    bytes: Bytes,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum RaftAnswer {
-    Appended(AppendEntriesResponse<Types>),
-    Voted(VoteResponse<Types>),
-    Transferred(TransferLeaderResponse<Types>),
-    /// How much of the snapshot the follower has.
-    Holding(u64),
-    Installed(SnapshotResponse<Types>),
-}
-
-impl Replica {
-    pub async fn receive(&self, message: RaftMessage) -> Result<RaftAnswer, Refusal> {
-        let answer = async {
-            anyhow::Ok(match message {
-                RaftMessage::Append(request) => RaftAnswer::Appended(self.raft.append_entries(request).await?),
-                RaftMessage::Vote(request) => RaftAnswer::Voted(self.raft.vote(request).await?),
-                RaftMessage::PreVote(request) => RaftAnswer::Voted(self.raft.pre_vote(request).await?),
-                RaftMessage::Transfer(request) => {
-                    RaftAnswer::Transferred(self.raft.handle_transfer_leader(request).await?)
-                }
-                RaftMessage::Snapshot(chunk) => Box::pin(self.receive_chunk(chunk)).await?,
-            })
-        };
-        answer.await.map_err(|_| Refusal::Unknown)
-    }
-
-    async fn receive_chunk(&self, chunk: SnapshotChunk) -> anyhow::Result<RaftAnswer> {
-        let SnapshotChunk { vote, meta, tag, offset, bytes } = chunk;
-        let _one_at_a_time = self.receiving.lock().await;
-        let ours = self.raft.server_metrics().borrow_watched().vote;
-        if ours > vote {
-            // A deposed leader must not displace its successor's transfer.
-            return Ok(RaftAnswer::Installed(SnapshotResponse::new(ours)));
-        }
-        if offset == 0 {
-            tracing::info!(bytes = tag.length, "receiving a snapshot");
-        }
-        let folder = self.store.0.folder.clone();
-        match off_thread(move || Incoming::receive(&folder, tag, offset, &bytes)).await {
-            Ok(Incoming::Partial(held)) => Ok(RaftAnswer::Holding(held)),
-            Ok(Incoming::Whole(snapshot)) => {
-                Ok(RaftAnswer::Installed(self.raft.install_full_snapshot(vote, Snapshot { meta, snapshot }).await?))
-            }
-            Err(error) => {
-                self.disk_failure.send_replace(Some(error.to_string()));
-                Err(error.into())
-            }
-        }
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Network {
@@ -111,7 +42,7 @@ impl RaftNetworkFactory<Types> for Network {
 
     async fn new_client(&mut self, number: u64, node: &BasicNode) -> Link {
         let identity = Identity::Node(NodeId { group: self.group, number });
-        let peer = Peer { identity, address: super::membership::address(node) };
+        let peer = Peer { identity, address: super::addresses::address(node) };
         Link { network: self.clone(), number, peer }
     }
 }
@@ -176,10 +107,11 @@ impl Link {
         vote: Vote,
         snapshot: Snapshot,
     ) -> Result<SnapshotResponse<Types>, Unreachable<Types>> {
-        let (tag, mut offset) = (snapshot.snapshot.tag, 0);
+        let tag = snapshot.snapshot.tag;
+        let mut offset = 0;
         // A transfer starts again only if it arrived damaged, and once is enough for one try.
-        for _ in 0..2 * tag.length.div_ceil(limits::CHUNK_BYTES as u64) + 2 {
-            let bytes = snapshot.snapshot.chunk(offset, limits::CHUNK_BYTES).map_err(unreachable)?;
+        for _ in 0..2 * tag.length.div_ceil(Knob::SnapshotChunkBytes.value()) + 2 {
+            let bytes = snapshot.snapshot.chunk(offset, Knob::SnapshotChunkBytes.size()).map_err(unreachable)?;
             let timeout = if offset + bytes.len() as u64 == tag.length { INSTALL_TIMEOUT } else { CALL_TIMEOUT * 2 };
             let chunk = SnapshotChunk { vote, meta: snapshot.meta.clone(), tag, offset, bytes };
             match self.call(RaftMessage::Snapshot(chunk), timeout).await? {
@@ -239,6 +171,7 @@ impl RaftNetworkV2<Types> for Link {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Occasion::now().promise(promise_of(Some(request.vote), None));
         self.canvass(request, RaftMessage::Vote).await
     }
 

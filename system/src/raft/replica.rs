@@ -2,21 +2,24 @@
 
 use super::log::Log;
 use super::network::Network;
+use super::promising::promise_of;
 use super::proposal::propose;
 use super::reads::ReadBarrier;
 use super::state_store::StateStore;
 use super::writes::WriteQueue;
-use super::{Applied, Command, Entry, LogId, Machine, Raft, membership};
+use super::{Applied, Command, Entry, LogId, Machine, Raft, addresses};
 use crate::bug::Bug;
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
+use crate::instruments::{Knob, promises, trace::Promises};
 use crate::protocol::Refusal;
 use crate::rpc::Endpoint;
 use crate::storage::{DataFolder, Syncing};
 use crate::{Member, NodeId};
 use anyhow::{Result, anyhow, ensure};
 use openraft::async_runtime::WatchReceiver;
-use openraft::{EntryPayload, ServerState, SnapshotPolicy};
+use openraft::storage::RaftLogStorage;
+use openraft::{EntryPayload, RaftLogReader, ServerState, SnapshotPolicy};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
@@ -67,20 +70,20 @@ pub(crate) struct Replica {
 pub(crate) fn provision(folder: &DataFolder, founders: &[Member]) -> Result<()> {
     let first = || Entry {
         log_id: LogId::new(openraft::vote::RaftLeaderId::new(0, 0), 0),
-        payload: EntryPayload::Membership(membership::founding(founders)),
+        payload: EntryPayload::Membership(addresses::founding(founders)),
     };
     Log::create(folder, (!founders.is_empty()).then(first))
 }
 
 fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
+    let election = Knob::ElectionMs.value();
     let config = openraft::Config {
         heartbeat_interval: 50,
-        election_timeout_min: 150,
-        // Also the leader's lease, which a follower waits out before its own timeout starts.
-        election_timeout_max: 250,
+        election_timeout_min: election * 3 / 5,
+        election_timeout_max: election,
         enable_pre_vote: Some(true),
         // Any shorter, and a leader that can send but not receive keeps the others from electing.
-        quorum_loss_probe_interval: Some(600),
+        quorum_loss_probe_interval: Some(election * 12 / 5),
         // The commit index is not stored, so a restarted leader must win an election before it reads.
         enable_leader_restore: Some(false),
         backoff: "20ms 50ms 100ms".into(),
@@ -101,9 +104,12 @@ impl Replica {
     pub async fn start(settings: Settings, folder: DataFolder, endpoint: Endpoint) -> Result<Replica> {
         let Settings { id, bug, .. } = settings;
         let syncing = if bug == Some(Bug::AckBeforeSync) { Syncing::Lazily } else { Syncing::BeforeAck };
-        let log = Log::open(&folder, syncing)?;
+        let mut log = Log::open(&folder, syncing)?;
         let store = StateStore::open(folder.clone(), Machine::new(id.group, settings.shards), bug)?;
         ensure!(store.state().applied >= log.purged(), "{} has lost its snapshot", folder.path.display());
+        let snapshot = store.state().applied;
+        let found = promise_of(log.read_vote().await?, log.get_log_state().await?.last_log_id.max(snapshot));
+        promises::report_restart(Promises { snapshot: snapshot.map(|id| id.index), ..found });
         let network = Network { endpoint, group: id.group, bug, silences: Arc::default() };
         let raft = Raft::new(id.number, Arc::new(raft_config(bug)?), network, log.clone(), store.clone()).await?;
         let (barrier, writes) = (ReadBarrier::start(raft.clone()), WriteQueue::start(raft.clone()));

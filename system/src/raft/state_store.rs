@@ -3,6 +3,8 @@
 use super::{Applied, Command, LogId, Machine, Membership, Snapshot, SnapshotMeta, Types};
 use crate::bug::Bug;
 use crate::group::Step;
+use crate::instruments::trace::{self, Origin, TraceEvent};
+use crate::instruments::{Mark, Point};
 use crate::storage::{DataFolder, SnapshotFile};
 use anyhow::Result;
 use futures_util::{Stream, TryStreamExt};
@@ -27,6 +29,20 @@ pub(super) struct State {
 impl State {
     fn meta(&self) -> SnapshotMeta {
         SnapshotMeta { last_log_id: self.applied, last_membership: self.membership.clone() }
+    }
+
+    fn report(&self, origin: Origin) {
+        if let Some(applied) = self.applied {
+            let hash = || trace::hash(&(format!("{:?}", self.membership), self.freed_at, &self.machine));
+            trace::emit(|| TraceEvent::State { index: applied.index, hash: hash(), origin });
+        }
+    }
+
+    /// Replicas with the same state report at the same indexes, and more seldom as hashing it costs more.
+    fn report_now_and_then(&self, index: u64) {
+        if trace::is_on() && index.is_multiple_of((32 + self.machine.size() / 16).next_power_of_two()) {
+            self.report(Origin::Log);
+        }
     }
 }
 
@@ -53,6 +69,8 @@ impl StateStore {
             None => State { applied: None, membership: Membership::default(), freed_at: None, machine: empty },
         };
         state.machine.plant(bug);
+        state.report(Origin::OwnSnapshot);
+        Mark::SnapshotLoaded.reach_if(file.is_some());
         Ok(StateStore(Arc::new(Shared {
             snapshot: Mutex::new(file.map(|snapshot| Snapshot { meta: state.meta(), snapshot })),
             state: Mutex::new(state),
@@ -95,7 +113,9 @@ impl RaftSnapshotBuilder<Types> for StateStore {
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let copy = {
-            let State { applied, membership, freed_at, machine } = &*self.state();
+            let state = self.state();
+            state.report(Origin::Log);
+            let State { applied, membership, freed_at, machine } = &*state;
             State { applied: *applied, membership: membership.clone(), freed_at: *freed_at, machine: machine.frozen() }
         };
         let store = self.clone();
@@ -132,6 +152,7 @@ impl RaftStateMachine<Types> for StateStore {
                     state.machine.apply(command)
                 }
             };
+            state.report_now_and_then(entry.log_id.index);
             drop(state);
             if !matches!(applied, Applied::Wrote(_)) {
                 self.0.changed.notify_waiters();
@@ -151,11 +172,15 @@ impl RaftStateMachine<Types> for StateStore {
         let store = self.clone();
         let mut state = off_thread(move || {
             let state: State = file.load()?;
+            Point::InstallBeforeSave.pass_blocking();
             store.save(&state)?;
+            Point::InstallSaved.pass_blocking();
             Ok(state)
         })
         .await?;
         state.machine.plant(self.0.bug);
+        state.report(Origin::LeadersSnapshot);
+        Mark::SnapshotInstalled.reach();
         *self.state() = state;
         self.0.snapshots_installed.fetch_add(1, Ordering::Relaxed);
         self.0.changed.notify_waiters();

@@ -5,7 +5,7 @@ use super::proposal::propose;
 use super::{Applied, Command, Raft};
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
-use crate::limits;
+use crate::instruments::{Knob, Mark};
 use crate::protocol::Refusal;
 use tokio::sync::{mpsc, oneshot};
 
@@ -51,11 +51,12 @@ fn batch(first: Waiting, queue: &mut mpsc::UnboundedReceiver<Waiting>) -> Vec<Wa
         OVERHEAD_BYTES + key.len() + write.values().map(|value| value.len()).sum::<usize>()
     };
     let (mut bytes, mut batch) = (size(&first), vec![first]);
-    while bytes < limits::BATCH_BYTES
+    while bytes < Knob::WriteBatchBytes.size()
         && let Ok(next) = queue.try_recv()
     {
         bytes += size(&next);
         batch.push(next);
     }
+    Mark::WriteBatchFull.reach_if(!queue.is_empty());
     batch
 }

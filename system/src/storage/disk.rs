@@ -1,5 +1,6 @@
 //! The few file operations that durability rests on, behind a trait so that tests can fail them.
 
+use super::durable::{sync_file, sync_parent};
 use anyhow::Context;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -20,14 +21,14 @@ pub(crate) trait DiskFile: Write + Send {
 }
 
 /// Keeps each file's synced length in `<file>.synced`. The note is written after the sync and is not
-/// synced itself, so it can say too little but never too much. It tells lost data from a torn write,
-/// and lets a test cut the power: `kill -9` alone loses no written byte.
+/// synced itself, so it can say too little but never too much. It tells lost data from a torn write.
 pub(crate) struct RealDisk;
 
 const NOTE: &str = "synced";
 
 struct RealFile {
     file: File,
+    path: PathBuf,
     note: File,
 }
 
@@ -46,7 +47,8 @@ pub(super) fn synced_length(path: &Path) -> u64 {
 impl Disk for RealDisk {
     fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         let note = OpenOptions::new().write(true).create(true).truncate(false).open(path.with_added_extension(NOTE))?;
-        let mut file = RealFile { file: OpenOptions::new().append(true).create(true).open(path)?, note };
+        let mut file =
+            RealFile { file: OpenOptions::new().append(true).create(true).open(path)?, path: path.into(), note };
         file.sync()?;
         sync_parent(path)?;
         Ok(Box::new(file))
@@ -77,42 +79,13 @@ impl Write for RealFile {
 
 impl DiskFile for RealFile {
     fn sync(&mut self) -> io::Result<()> {
-        self.file.sync_data()?;
+        sync_file(&self.file, &self.path)?;
         self.note.write_all_at(&encode_note(self.file.metadata()?.len()), 0)
     }
 }
 
-/// A file of which a power cut could lose the end.
-#[derive(Debug)]
-pub struct UnsyncedFile {
-    /// The file.
-    pub path: PathBuf,
-    /// How many of its bytes are safe.
-    pub synced: u64,
-}
-
-/// The files in a stopped node's folder that are longer than their noted synced length.
-pub fn unsynced_files(node_folder: &Path) -> io::Result<Vec<UnsyncedFile>> {
-    let mut files = Vec::new();
-    for entry in fs::read_dir(node_folder.join("data"))? {
-        let note = entry?.path();
-        if note.extension().is_some_and(|extension| extension == NOTE) {
-            let path = note.with_extension("");
-            let synced = synced_length(&path);
-            if path.metadata().is_ok_and(|file| file.len() > synced) {
-                files.push(UnsyncedFile { path, synced });
-            }
-        }
-    }
-    Ok(files)
-}
-
 fn remove_if_present(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
-}
-
-pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(std::path::absolute(path)?.parent().expect("stored files are in a folder"))?.sync_all()
 }
 
 /// Writes a new file that only its owner can read.
@@ -120,7 +93,7 @@ pub(crate) fn write_private(path: &Path, bytes: &[u8]) -> anyhow::Result<()> {
     let write = || {
         let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(path)?;
         file.write_all(bytes)?;
-        file.sync_all()
+        sync_file(&file, path)
     };
     write().with_context(|| format!("cannot write {}", path.display()))
 }

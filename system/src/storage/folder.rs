@@ -1,6 +1,7 @@
 //! The data folder's format version and its lock.
 
-use super::{Disk, disk, write_private};
+use super::disk::{Disk, write_private};
+use super::durable::sync_parent;
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -24,7 +25,7 @@ impl DataFolder {
     pub fn create(path: &Path, disk: Arc<dyn Disk>) -> Result<DataFolder> {
         fs::create_dir(path).with_context(|| format!("cannot create {}", path.display()))?;
         write_private(&path.join("format"), format!("{FORMAT}\n").as_bytes())?;
-        disk::sync_parent(path)?;
+        sync_parent(path)?;
         Ok(DataFolder { path: path.into(), disk, _lock: None })
     }
 

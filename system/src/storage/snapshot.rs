@@ -3,6 +3,7 @@
 
 use super::DataFolder;
 use super::disk::DiskFile;
+use crate::instruments::{Mark, Point};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -59,8 +60,11 @@ impl SnapshotFile {
                 body.into_inner().map_err(io::IntoInnerError::into_error)?;
             let checksum = hasher.finalize();
             file.write_all(&checksum.to_le_bytes())?;
+            Point::SnapshotBeforeSync.pass_blocking();
             file.sync()?;
+            Point::SnapshotBeforeRename.pass_blocking();
             folder.disk.rename(&draft, &path)?;
+            Point::SnapshotSaved.pass_blocking();
             let file = File::open(&path)?;
             Ok(SnapshotFile { tag: SnapshotTag { length: file.metadata()?.len(), checksum }, file: Arc::new(file) })
         };
@@ -97,6 +101,10 @@ impl Incoming {
             let mut file = File::options().append(true).create(true).open(&path)?;
             if file.metadata()?.len() == offset {
                 file.write_all(chunk)?;
+                Mark::LaterSnapshotChunk.reach_if(offset > 0);
+                Point::InstallChunk.pass_blocking();
+            } else {
+                Mark::SnapshotResumed.reach();
             }
             Ok(file.metadata()?.len())
         };

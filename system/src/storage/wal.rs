@@ -3,6 +3,7 @@
 
 use super::disk::{DiskFile, synced_length};
 use super::{DataFolder, record, record::Decoded};
+use crate::instruments::{Mark, Point};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::path::PathBuf;
@@ -83,6 +84,7 @@ impl Wal {
             if at < bytes.len() {
                 // A segment is synced whole before the next one is made.
                 ensure!(id == last, "{} is damaged at byte {at}", path.display());
+                Mark::TornTail.reach();
                 tracing::warn!(file = %path.display(), bytes = bytes.len() - at, "cut a torn tail");
                 fs::File::options().write(true).open(&path)?.set_len(at as u64)?;
             }
@@ -183,6 +185,7 @@ impl Writer {
     fn work(&mut self, job: Job) -> io::Result<()> {
         match job {
             Job::Write(bytes) => {
+                Point::LogBeforeWrite.pass_blocking();
                 self.unsynced_since.get_or_insert_with(Instant::now);
                 self.file.write_all(&bytes)?;
             }
@@ -190,6 +193,7 @@ impl Writer {
                 self.sync()?;
                 self.path = segment_path(&self.folder, segment);
                 self.file = self.folder.disk.append(&self.path)?;
+                Point::LogSegmentCreated.pass_blocking();
                 // Without this mark, a log that had lost its newest segment would look whole.
                 let older = self.folder.list("reached-")?;
                 self.folder.disk.append(&self.folder.path.join(format!("reached-{segment}")))?;
@@ -197,7 +201,10 @@ impl Writer {
             }
             Job::Remove(segment) => {
                 self.sync()?;
+                Point::SnapshotBeforePurge.pass_blocking();
                 self.folder.disk.remove(&segment_path(&self.folder, segment))?;
+                Mark::SegmentRemoved.reach();
+                Point::SnapshotAfterPurge.pass_blocking();
             }
             Job::Tell(_) => unreachable!("answered by the caller"),
         }
@@ -205,7 +212,12 @@ impl Writer {
     }
 
     fn sync(&mut self) -> io::Result<()> {
-        self.unsynced_since.take().map_or(Ok(()), |_| self.file.sync())
+        if self.unsynced_since.take().is_some() {
+            Point::LogBeforeSync.pass_blocking();
+            self.file.sync()?;
+            Point::LogAfterSync.pass_blocking();
+        }
+        Ok(())
     }
 }
 

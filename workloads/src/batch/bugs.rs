@@ -104,7 +104,7 @@ fn chosen(names: &[String], base: &Recipe, suite: &Suite) -> Result<Vec<PlantedB
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let mut base = Recipe { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.test.recipe() };
+    let mut base = Recipe { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.recipe() };
     base.time_limit.get_or_insert(Duration::from_secs(60));
     let bugs = chosen(&args.bugs, &base, suite).blame_input()?;
     if args.list {

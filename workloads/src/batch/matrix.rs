@@ -28,6 +28,9 @@ pub struct Args {
     /// Run the store with one deliberate bug
     #[arg(long, value_name = "BUG")]
     plant: Option<String>,
+    /// Call the matrix unknown if one of the target's rare paths or failpoints is reached in no run
+    #[arg(long)]
+    reach_all: bool,
     #[command(flatten)]
     batch: BatchFlags,
 }
@@ -40,7 +43,7 @@ fn given_or(mut given: Vec<String>, default: Vec<String>) -> Vec<String> {
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let base = Recipe { plant: args.plant, workload: args.workload.first().cloned(), ..args.batch.test.recipe() };
+    let base = Recipe { plant: args.plant, workload: args.workload.first().cloned(), ..args.batch.recipe() };
     let abilities = Prepared::new(&base, suite).blame_input()?.abilities;
     let workloads = given_or(args.workload, suite.workloads_offered(&abilities));
     let alone = suite.faults_offered(&abilities).into_iter().map(|fault| fault.name().into());
@@ -59,6 +62,6 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
             )?);
         }
     }
-    let batch = Batch { breadth: workloads.len() * mixes.len(), ..Batch::default() };
+    let batch = Batch { breadth: workloads.len() * mixes.len(), must_reach_all: args.reach_all, ..Batch::default() };
     conclude(&args.batch.queue("matrix").run(batch, jobs.into_iter().map(Ok))?, args.batch.json)
 }

@@ -3,6 +3,7 @@
 use super::job::Job;
 use crate::blame::Blame;
 use crate::flags::TestFlags;
+use crate::recipe::Recipe;
 use crate::{exit, run, terminal, units};
 use anyhow::Result;
 use checker::Verdict;
@@ -25,6 +26,9 @@ pub struct BatchFlags {
     /// Start no run that would not end within this time
     #[arg(long, value_name = "T", value_parser = units::duration)]
     budget: Option<Duration>,
+    /// Give every run every feature, and not a swarm's choice of them
+    #[arg(long)]
+    no_swarm: bool,
     /// Runs at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     jobs: u16,
@@ -35,10 +39,15 @@ pub struct BatchFlags {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub test: TestFlags,
+    test: TestFlags,
 }
 
 impl BatchFlags {
+    /// What all the runs share.
+    pub fn recipe(&self) -> Recipe {
+        Recipe { swarm: !self.no_swarm, ..self.test.recipe() }
+    }
+
     pub fn seeds(&self, count: u32) -> Vec<u64> {
         let first = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
         (0..count.into()).map(|offset| first.wrapping_add(offset)).collect()

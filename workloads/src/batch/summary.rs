@@ -17,12 +17,16 @@ pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Res
             "failure_rate": failure_rate,
             "runs": batch.runs,
             "skipped": batch.skipped,
+            "never_reached": batch.never_reached(),
         }))?;
     } else {
         let verdict = batch.verdict().to_string().to_uppercase();
         print(format_args!("{verdict}: {}; failure rate {:.0}%", batch.tally(), failure_rate * 100.0))?;
         for run in batch.runs.iter().filter(|run| run.verdict() != Some(Verdict::Valid)) {
             print(format_args!("{:<8} {}", run.outcome(), run.repeat))?;
+        }
+        if batch.must_reach_all && !batch.never_reached().is_empty() {
+            print(format_args!("never reached: {}", batch.never_reached().join(", ")))?;
         }
         print(format_args!("index:   {}", folder.join("index.html").display()))?;
     }

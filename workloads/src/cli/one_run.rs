@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, all, none [default: partition]
+    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, all, none [default: partition]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     nemesis: Vec<String>,
     /// What the clients do: append, register, config, mapreduce, or one of the target's own [default: append, or the target's first]
@@ -30,6 +30,9 @@ pub struct Args {
     /// Run the store with one deliberate bug; `bugs --list` names them
     #[arg(long, value_name = "BUG")]
     plant: Option<String>,
+    /// Have the seed leave some features out and turn others up, as `matrix` and `bugs` do
+    #[arg(long)]
+    swarm: bool,
     /// Run this many times, and give the failure rate
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
@@ -60,6 +63,7 @@ impl Args {
             seed: self.seed,
             plan: self.plan.as_deref().map(SavedPlan::read).transpose()?,
             plant: self.plant.clone(),
+            swarm: self.swarm,
             ..self.test.recipe()
         })
     }

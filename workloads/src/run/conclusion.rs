@@ -26,6 +26,7 @@ pub fn judge_folder(folder: RunFolder, history: &History, checked: &Checked) -> 
     let mut results = verdict::judge(&premises, events.inspect(|event| recording.take(event)), &checked.report);
     failure.map_or(Ok(()), Err).blame_input()?;
     results.check_seconds = checked.seconds;
+    results.knobs = folder.info.knobs.clone();
     results.report = folder.report();
     Ok(Conclusion { folder, results, recording })
 }

@@ -32,6 +32,7 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope.model = test.workload.model();
     scope.paced = matches!(load, Load::Clients(_));
     scope.sharded = test.abilities.allows.contains(&Ability::Shards);
+    scope.marks = test.abilities.marks.clone();
     scope
 }
 
@@ -43,6 +44,7 @@ pub fn perform(test: &Prepared, occasion: Occasion) -> Result<Conclusion> {
     let started = Instant::now();
     let mut info = RunInfo::new(SystemTime::now(), occasion.command, occasion.repeat, test.settings.clone());
     info.scope = Some(scope(test, &load));
+    info.knobs = test.knobs.clone();
     let folder = RunFolder::create(&path, info).blame_input()?;
     folder.write_json("plan.json", &test.schedule)?;
     folder.write_json(recipe::FILE, &test.recipe)?;

@@ -56,7 +56,7 @@ pub async fn attend(
     interrupt: &Stop,
     shows_progress: bool,
 ) -> Result<()> {
-    let site = &Site::new(
+    let mut site = Site::new(
         test.settings.clone(),
         Purpose::Test,
         &folder.path.join("data"),
@@ -64,6 +64,8 @@ pub async fn attend(
         &folder.history(),
         started,
     )?;
+    site.knobs = test.knobs.clone();
+    let site = &site;
     let phases = Phases { test, folder, site, interrupt, phase: Cell::new(Phase::Starting) };
     let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
@@ -135,6 +137,7 @@ impl Phases<'_> {
         tokio::join!(load, faults, self.keep_time(run, &plan_done, starting)).0?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver).await?;
+        run.cluster.last_look();
         self.site.note(Notice::Finish {});
         Ok(())
     }
@@ -182,7 +185,8 @@ impl Phases<'_> {
         loop {
             sleep(pause).await;
             // A crash may be all that shows of a planted bug so far, and it does not count as a catch.
-            if self.site.recorder.so_far().has_findings && self.test.settings.plant.is_none() {
+            let so_far = self.site.recorder.so_far();
+            if so_far.has_violations || (so_far.has_findings && self.test.settings.plant.is_none()) {
                 return;
             }
             let began = Instant::now();

@@ -57,6 +57,7 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report) -> Results {
     results.ops = report.ops;
     results.faults = effects.filter(|&(_, count)| count > 0).collect();
     results.coverage = tally.coverage;
+    results.reached = premises.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();
     results.anomaly_seconds = found.iter().map(|&(time, _)| time as f64 / 1e9).collect();
     results.anomalies = found.into_iter().map(|(_, anomaly)| anomaly).collect();
     results.ran_seconds = tally.during_load.as_ref().map_or(0.0, |load| load.seconds_until(tally.load_end_time()));

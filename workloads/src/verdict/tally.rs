@@ -48,6 +48,7 @@ pub(super) struct Tally {
     pub dead_clients: Option<Example>,
     pub errors: Option<Example>,
     pub overflows: u64,
+    pub reached: BTreeMap<String, u64>,
     pub during_load: Option<Service>,
     pub during_faults: Option<Service>,
     pub load_end: Option<LoadEnd>,
@@ -154,6 +155,9 @@ impl Tally {
             Observation::Owner { was: Some(_), .. } => self.coverage.shard_moves += 1,
             Observation::Snapshot { count, .. } => self.coverage.snapshots_installed += count,
             Observation::Attempt { attempt: 2.., .. } => self.coverage.tasks_reissued += 1,
+            Observation::Reached { marks } => {
+                marks.iter().for_each(|(mark, count)| *self.reached.entry(mark.clone()).or_default() += count);
+            }
             Observation::Overflow { packets } => self.overflows += packets,
             _ => {}
         }
@@ -172,6 +176,7 @@ impl Tally {
             Notice::Finish {} => self.finished = true,
             Notice::Crash { explanation, .. } => self.findings.push((time, Anomaly::new("crash", explanation))),
             Notice::NoProgress { explanation } => self.findings.push((time, Anomaly::new("no-progress", explanation))),
+            Notice::Violation { kind, explanation, .. } => self.findings.push((time, Anomaly::new(&kind, explanation))),
             Notice::Doubt { explanation, kind } => self.doubts.push(Doubt::new(kind, explanation)),
             Notice::Remark { explanation } => self.remarks.push(explanation),
             _ => {}

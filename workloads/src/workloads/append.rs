@@ -1,14 +1,16 @@
 //! Appends of unique values. Each read then shows the order of many writes, so a lost or repeated
 //! one cannot hide.
 
-use super::keys::Keys;
-use super::shapes::written;
+use super::extras::Extras;
+use super::keys::{Keys, Use};
+use super::shapes::{left_by, written};
 use crate::workload::{Client, Generator, Load, Setup, Workload};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use checker::{Builtin, Checker};
 use reports::events::Request;
-use serde_json::Value;
+use serde_json::{Value, json};
+use std::collections::{BTreeSet, HashMap};
 
 pub(super) struct Append;
 
@@ -36,17 +38,35 @@ impl Workload for Append {
     }
 }
 
+/// Past this many, cold keys are written again or deleted.
+const COLD_KEYS: u64 = 1500;
+const LARGE_KEYS: u64 = 4;
+/// The share of the writes that are large, if any are.
+const LARGE_SHARE: f64 = 0.0005;
+
 struct Requests {
     keys: Keys,
     /// Each stands in for the other on a target that has only one.
     put: &'static str,
     append: &'static str,
+    extras: Extras,
+    /// The keys outside the slots that have been written.
+    cold: BTreeSet<String>,
+    /// The last value that anyone saw in each key that takes a `cas`, which gives that a good chance.
+    latest: HashMap<String, Value>,
 }
 
 impl Requests {
     fn new(setup: &Setup) -> Requests {
         let or = |wanted, other| if setup.supports(wanted) { wanted } else { other };
-        Requests { keys: Keys::new(setup), put: or("put", "append"), append: or("append", "put") }
+        Requests {
+            keys: Keys::new(setup),
+            put: or("put", "append"),
+            append: or("append", "put"),
+            extras: Extras::of(setup),
+            cold: BTreeSet::new(),
+            latest: HashMap::new(),
+        }
     }
 
     fn draw(&mut self, client: &mut Client) -> Request {
@@ -59,8 +79,41 @@ impl Requests {
             42..44 => self.put,
             _ => self.append,
         };
-        let value = (f != "get").then(|| format!("{};", client.unique()));
-        Request::new(f, value).on(self.keys.choose(client, f != "get"))
+        if f == "get" {
+            return Request::new(f, ()).on(self.keys.choose(client, false).name);
+        }
+        self.cold_write(client).unwrap_or_else(|| self.hot_write(client, f))
+    }
+
+    fn hot_write(&mut self, client: &mut Client, f: &str) -> Request {
+        let key = self.keys.choose(client, true);
+        let value = format!("{};", client.unique());
+        let deletes = client.chance(self.extras.deletes);
+        let swaps = client.chance(self.extras.swaps);
+        let request = match key.takes {
+            Use::Deletes | Use::Swaps if deletes => Request::new("delete", ()),
+            Use::Swaps if swaps => {
+                Request::new("cas", json!([self.latest.entry(key.name.clone()).or_default(), value]))
+            }
+            Use::Swaps if self.extras.swaps > 0.0 => Request::new("put", value),
+            _ => Request::new(f, value),
+        };
+        request.on(key.name)
+    }
+
+    /// Now and then, a write that must come through every move, snapshot and crash unread.
+    fn cold_write(&mut self, client: &mut Client) -> Option<Request> {
+        let (key, padding) = if self.extras.large_value_bytes > 0 && client.chance(LARGE_SHARE) {
+            (format!("large{}", client.draw(0..LARGE_KEYS)), self.extras.large_value_bytes)
+        } else if client.chance(self.extras.cold) {
+            (format!("cold{}", client.draw(0..COLD_KEYS)), 0)
+        } else {
+            return None;
+        };
+        let deletes = client.chance(0.5) && self.extras.deletes > 0.0;
+        let is_new = self.cold.insert(key.clone());
+        let value = format!("{}{};", client.unique(), "x".repeat(padding));
+        Some(if deletes && !is_new { Request::new("delete", ()) } else { Request::new("put", value) }.on(key))
     }
 }
 
@@ -71,15 +124,19 @@ impl Generator for Requests {
     }
 
     async fn final_reads(&mut self) -> Result<Vec<Request>> {
-        Ok(self.keys.all().map(|key| Request::new("get", ()).on(key)).collect())
+        Ok(self.keys.all().chain(self.cold.iter().cloned()).map(|key| Request::new("get", ()).on(key)).collect())
     }
 
     fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
-        match (&*request.f, &result) {
-            ("get", Value::String(_) | Value::Null) => Ok(result),
-            ("get", _) => Err("the value of a get must be a string or null".into()),
-            _ => written(request, &result),
+        let result = match (&*request.f, &result) {
+            ("get", Value::String(_) | Value::Null) | ("delete", _) => result,
+            ("get", _) => return Err("the value of a get must be a string or null".into()),
+            _ => written(request, &result)?,
+        };
+        if let Some(latest) = request.key.as_ref().and_then(|key| self.latest.get_mut(key)) {
+            *latest = left_by(request, &result);
         }
+        Ok(result)
     }
 }
 

@@ -9,8 +9,23 @@ const WRITES_PER_KEY: u32 = 150;
 /// client would soon be waiting on the one group that is down, and the others would get no load.
 const STAY: f64 = 50.0;
 
+/// What a key takes beyond the plain load. Most take nothing more, since unique values alone show the most.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Use {
+    Plain,
+    Deletes,
+    /// `cas` in place of appends, and deletes.
+    Swaps,
+}
+
+#[derive(Clone)]
+pub struct Key {
+    pub name: String,
+    pub takes: Use,
+}
+
 struct Slot {
-    key: String,
+    key: Key,
     shard: Option<u32>,
     writes: u32,
 }
@@ -54,13 +69,14 @@ impl Keys {
             let shard = self.shard_of.map(|shard_of| shard_of(&key, self.shards));
             let is_taken = self.slots.iter().enumerate().any(|(other, slot)| other != place && slot.shard == shard);
             if shard.is_none() || must_share || !is_taken {
+                let takes = [Use::Plain, Use::Deletes, Use::Plain, Use::Swaps][self.used.len() % 4];
                 self.used.push(key.clone());
-                return Slot { key, shard, writes: 0 };
+                return Slot { key: Key { name: key, takes }, shard, writes: 0 };
             }
         }
     }
 
-    pub fn choose(&mut self, client: &mut Client, writes: bool) -> String {
+    pub fn choose(&mut self, client: &mut Client, writes: bool) -> Key {
         let roams = client.chance(1.0 / STAY);
         let elsewhere = client.draw(0..self.slots.len() as u64) as usize;
         let place = self.staying.entry(client.number).or_insert(client.number % self.slots.len());

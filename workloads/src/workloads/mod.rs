@@ -1,6 +1,7 @@
 //! The workloads that any target can run.
 
 mod append;
+pub mod extras;
 mod keys;
 mod register;
 mod shapes;

@@ -1,7 +1,8 @@
 //! Reads, writes and compare-and-set of unique integers.
 
-use super::keys::Keys;
-use super::shapes::written;
+use super::extras::Extras;
+use super::keys::{Keys, Use};
+use super::shapes::{left_by, written};
 use crate::workload::{Client, Generator, Load, Setup, Workload};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -25,6 +26,7 @@ impl Workload for Register {
         Ok(Load::Clients(Box::new(Requests {
             keys: Keys::new(setup),
             has_cas: setup.supports("cas"),
+            deletes: Extras::of(setup).deletes,
             latest: HashMap::new(),
         })))
     }
@@ -45,6 +47,7 @@ impl Workload for Register {
 struct Requests {
     keys: Keys,
     has_cas: bool,
+    deletes: f64,
     /// The last value that anyone saw in each key, which gives a `cas` a good chance.
     latest: HashMap<String, Value>,
 }
@@ -66,13 +69,15 @@ impl Generator for Requests {
         let roll = if client.is_reader { 0 } else { client.draw(0..10) };
         let key = self.keys.choose(client, roll >= 4);
         // Nobody writes 0, so a `cas` from it must fail.
-        let old = self.latest.get(&key).and_then(Value::as_u64).unwrap_or(0);
+        let old = self.latest.get(&key.name).and_then(Value::as_u64).unwrap_or(0);
+        let deletes = client.chance(self.deletes) && key.takes == Use::Deletes;
         let request = match roll {
             0..4 => Request::new("read", ()),
+            _ if deletes => Request::new("delete", ()),
             6.. if self.has_cas => Request::new("cas", json!([old, client.unique()])),
             _ => Request::new("write", client.unique()),
         };
-        Ok(request.on(key))
+        Ok(request.on(key.name))
     }
 
     async fn final_reads(&mut self) -> Result<Vec<Request>> {
@@ -80,8 +85,12 @@ impl Generator for Requests {
     }
 
     fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
-        let result = if request.f == "read" { read(result)? } else { written(request, &result)? };
-        self.latest.extend(request.key.clone().map(|key| (key, result.get(1).unwrap_or(&result).clone())));
+        let result = match &*request.f {
+            "read" => read(result)?,
+            "delete" => result,
+            _ => written(request, &result)?,
+        };
+        self.latest.extend(request.key.clone().map(|key| (key, left_by(request, &result))));
         Ok(result)
     }
 }

@@ -13,3 +13,12 @@ pub(super) fn written(request: &Request, result: &Value) -> Result<Value, String
     }
     Ok(request.value.clone())
 }
+
+/// The key's value just after an operation that succeeded, unless that was an append.
+pub(super) fn left_by(request: &Request, result: &Value) -> Value {
+    match &*request.f {
+        "delete" => Value::Null,
+        "cas" => result[1].clone(),
+        _ => result.clone(),
+    }
+}

@@ -3,9 +3,9 @@
 use super::running::{RunningStore, Watched};
 use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
-use nemesis::{Disks, Members, Node, Reconfiguration, ShardMap, Shards, System};
-use std::path::PathBuf;
+use nemesis::{Arming, Disks, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
 use std::time::Duration;
+use system::harness::{Order, Point};
 use system::{GroupId, NodeId, ShardId, harness};
 
 fn id(node: &str) -> Result<NodeId> {
@@ -37,6 +37,10 @@ impl System for RunningStore {
     }
 
     fn members(&self) -> Option<&dyn Members> {
+        Some(self)
+    }
+
+    fn failpoints(&self) -> Option<&dyn Failpoints> {
         Some(self)
     }
 
@@ -112,11 +116,11 @@ impl Members for RunningStore {
 }
 
 impl Disks for RunningStore {
-    fn unsynced(&self, node: &str) -> Result<Vec<(PathBuf, u64)>> {
-        // Guests keep no notes.
-        let Ok(node) = id(node) else { return Ok(Vec::new()) };
-        let files = harness::unsynced_files(&self.folder.borrow().node_folder(node))?;
-        Ok(files.into_iter().map(|file| (file.path, file.synced)).collect())
+    fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
+        // Guests keep no record of their syncs.
+        let Ok(node) = id(node) else { return Ok(Loss::default()) };
+        let lost = harness::cut_power(&self.folder.borrow().node_folder(node), seed)?;
+        Ok(Loss { bytes: lost.bytes, names: lost.names })
     }
 
     fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
@@ -124,5 +128,29 @@ impl Disks for RunningStore {
             let member = self.nodes.borrow().get(&id(&node)?).context("the node has been removed")?.member;
             Ok(harness::compact(&self.admin, member, Duration::from_millis(600)).await?)
         })
+    }
+}
+
+fn points_named(names: &[String]) -> impl Iterator<Item = Point> {
+    Point::ALL.iter().copied().filter(|point| names.iter().any(|name| name == point.name()))
+}
+
+impl Failpoints for RunningStore {
+    fn points(&self, area: &str) -> Vec<String> {
+        Point::ALL.iter().filter(|point| point.area() == area).map(|point| point.name().into()).collect()
+    }
+
+    fn arm(&self, node: &str, points: &[String], Arming { within, hold, freezes, .. }: Arming) -> Result<()> {
+        let process = self.site.processes.id(node).context("the node is down")?;
+        while self.take_hold(node, points).is_some() {}
+        let orders: Vec<Order> = points_named(points).map(|point| Order { point, within, hold, freezes }).collect();
+        harness::arm(&self.folder.borrow().node_folder(id(node)?), process, &orders)
+    }
+
+    fn take_hold(&self, node: &str, points: &[String]) -> Option<String> {
+        let node = id(node).ok()?;
+        let mut audit = self.audit.borrow_mut();
+        audit.catch_up(node, &self.site);
+        points_named(points).find(|&point| audit.holds.remove(&(node, point))).map(|point| point.name().into())
     }
 }

@@ -23,7 +23,7 @@ impl Cluster for RunningStore {
         }
         let host = seat.number % self.clients.len();
         self.hosts_in_use.borrow_mut().insert(host);
-        Box::new(Ordinary { client: self.clients[host].fork(), shards })
+        Box::new(Ordinary::new(self.clients[host].fork(), &self.site, seat))
     }
 
     fn client_hosts(&self) -> Vec<String> {
@@ -40,6 +40,14 @@ impl Cluster for RunningStore {
 
     async fn watch(&self) {
         tokio::join!(self.keep_polling(), self.demand_progress());
+    }
+
+    fn last_look(&self) {
+        let mut audit = self.audit.borrow_mut();
+        // A step is judged one look after it is read.
+        audit.look(&self.site);
+        audit.look(&self.site);
+        audit.note_marks(&self.site);
     }
 
     async fn settle(&self, deadline: Instant) -> Result<(), String> {

@@ -1,9 +1,12 @@
 //! The built-in store, on the relay network, with the workloads that only it can run.
 
 mod abilities;
+mod audit;
 mod cluster;
 mod config;
 mod health;
+mod invariants;
+mod knobs;
 mod liveness;
 pub mod mapreduce;
 mod monitor;

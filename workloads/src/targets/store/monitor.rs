@@ -32,7 +32,11 @@ impl RunningStore {
     pub async fn keep_polling(&self) {
         let mut leaders = BTreeMap::new();
         let mut owners = BTreeMap::new();
-        loop {
+        for round in 0u64.. {
+            self.audit.borrow_mut().look(&self.site);
+            if round.is_multiple_of(20) {
+                self.audit.borrow_mut().note_marks(&self.site);
+            }
             for group in self.groups_and_controller() {
                 self.note_leader(group, &mut leaders);
                 self.note_shards(group, &mut owners);

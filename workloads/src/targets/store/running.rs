@@ -1,5 +1,7 @@
 //! The store's processes, their network, and what each node last reported.
 
+use super::audit::Audit;
+use super::knobs;
 use crate::{Site, own_program};
 use anyhow::Result;
 use clap::ValueEnum;
@@ -10,12 +12,10 @@ use std::ffi::OsString;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
-use system::harness::{self, Bug, Shape};
+use system::harness::{self, Bug, Knob, Shape};
 use system::{Client, GroupId, Member, NodeId, NodeStatus, Role};
 
 const CLIENT_HOSTS: usize = 4;
-/// Far below the default, so that a short run compacts its logs many times.
-const SNAPSHOT_AFTER_BYTES: u64 = 256 << 10;
 
 /// The relay, or plain loopback.
 pub(super) struct Network(Option<Relay>);
@@ -60,6 +60,7 @@ pub(super) struct RunningStore {
     pub admin: Client,
     /// The nodes that have led during the final reads.
     pub have_led: RefCell<BTreeSet<NodeId>>,
+    pub audit: RefCell<Audit>,
 }
 
 pub(super) fn client_host(number: usize) -> String {
@@ -83,7 +84,7 @@ impl RunningStore {
         };
         let (members, sockets): (Vec<Member>, Vec<UdpSocket>) = shape.nodes().map(place).collect::<Result<_>>()?;
         let snapshot_after_bytes =
-            if site.is_benchmark() { harness::Cluster::SNAPSHOT_AFTER_BYTES } else { SNAPSHOT_AFTER_BYTES };
+            site.knobs.get(knobs::SNAPSHOT_AFTER_BYTES).copied().unwrap_or(harness::Cluster::SNAPSHOT_AFTER_BYTES);
         let folder = harness::Cluster::create(&site.data, shape.shards as usize, snapshot_after_bytes, &members)?;
         let client = |host: &str| harness::open_client(&site.data, network.add_host(host)?.0, bug);
         let client_hosts = if site.is_benchmark() { 1 } else { CLIENT_HOSTS };
@@ -98,6 +99,7 @@ impl RunningStore {
             readers: client("readers")?,
             admin: client("admin")?,
             have_led: RefCell::default(),
+            audit: RefCell::default(),
             network,
         };
         members.into_iter().zip(sockets).try_for_each(|(member, socket)| store.start_node(member, socket))?;
@@ -120,7 +122,14 @@ impl RunningStore {
     pub fn start_node(&self, member: Member, socket: UdpSocket) -> Result<()> {
         let folder = self.folder.borrow().node_folder(member.id);
         self.nodes.borrow_mut().insert(member.id, Watched { member, status: None });
-        self.spawn(&member.id.to_string(), vec!["node".into(), folder.into(), "--inherit-socket".into()], socket)
+        let mut args = vec!["node".into(), folder.clone().into(), "--inherit-socket".into()];
+        if !self.site.is_benchmark() {
+            self.audit.borrow_mut().follow(member.id, &folder);
+            let turned = Knob::ALL.iter().filter_map(|knob| self.site.knobs.get_key_value(knob.name()));
+            args.extend(turned.map(|(name, value)| format!("--knob={name}={value}").into()));
+            args.push("--instrumented".into());
+        }
+        self.spawn(&member.id.to_string(), args, socket)
     }
 
     /// We keep the socket, so the process's port stays its own across restarts.

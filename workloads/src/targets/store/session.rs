@@ -1,8 +1,11 @@
 //! Requests as calls on the store's client.
 
+use super::knobs;
 use crate::targets::text::{as_text, as_value};
-use crate::{Answer, Session};
+use crate::{Answer, Outcome, Seat, Session, Site};
 use async_trait::async_trait;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use reports::events::{Mishap, Request};
 use serde_json::{Value, json};
 use std::time::Duration;
@@ -12,9 +15,52 @@ use system::{Bytes, Client, Config, Error, GroupId, ShardId};
 /// The store's client has a deadline of its own, and knows better than we do what became of a write.
 const BACKSTOP: Duration = Duration::from_secs(60);
 
+/// A late retry is sent at once, or up to this much later.
+const LATEST_RETRY: Duration = Duration::from_secs(8);
+
 pub struct Ordinary {
-    pub client: Client,
-    pub shards: usize,
+    client: Client,
+    shards: usize,
+    /// The chances that an acknowledged write is this client's last, and that it arrives again.
+    churn: f64,
+    late_retries: f64,
+    rng: ChaCha8Rng,
+}
+
+impl Ordinary {
+    fn plain(client: Client, shards: usize) -> Ordinary {
+        Ordinary { client, shards, churn: 0.0, late_retries: 0.0, rng: ChaCha8Rng::seed_from_u64(0) }
+    }
+
+    pub fn new(mut client: Client, site: &Site, seat: &Seat) -> Ordinary {
+        if let Some(&milliseconds) = site.knobs.get(knobs::CLIENT_TIMEOUT_MS) {
+            client = client.with_timeout(Duration::from_millis(milliseconds));
+        }
+        let share = |knob| site.knobs.get(knob).map_or(0.0, |&percent| percent as f64 / 100.0);
+        Ordinary {
+            churn: share(knobs::CHURN_PERCENT),
+            late_retries: share(knobs::LATE_RETRY_PERCENT),
+            rng: ChaCha8Rng::seed_from_u64(site.settings.seed ^ seat.number as u64),
+            ..Ordinary::plain(client, site.settings.shards as usize)
+        }
+    }
+
+    /// Neither of these may change anything, so neither is in the history.
+    fn after_write(&mut self) {
+        if self.rng.random_bool(self.late_retries)
+            && let Some(write) = harness::last_write(&self.client)
+        {
+            let delay = LATEST_RETRY.mul_f64(self.rng.random::<f64>().powi(4));
+            let resent = harness::resend(self.client.fork(), write);
+            tokio::task::spawn_local(async move {
+                tokio::time::sleep(delay).await;
+                resent.await;
+            });
+        }
+        if self.rng.random_bool(self.churn) {
+            self.client = self.client.fork();
+        }
+    }
 }
 
 pub struct Reader {
@@ -66,6 +112,7 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
             Ok(false) => Err(Error::Refused("the value was another".into())),
             swapped => swapped.map(|_| value.clone()),
         },
+        "delete" => client.delete(key).await.map(Value::Bool),
         "join" => client.join(&[GroupId(number(0)?)]).await.map(shown),
         "leave" => client.leave(&[GroupId(number(0)?)]).await.map(shown),
         "move" => client.move_shards(&[(ShardId(number(0)?), GroupId(number(1)?))]).await.map(shown),
@@ -77,12 +124,17 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
 #[async_trait(?Send)]
 impl Session for Ordinary {
     async fn call(&mut self, request: &Request) -> Answer {
-        match perform(&mut self.client, request).await {
-            Some(result) => answer(request, result, harness::trace(&self.client), self.shards),
-            None => {
-                Answer::mishap(Mishap::Malformed, format!("shardkv has no operation {} {}", request.f, request.value))
-            }
+        let Some(result) = perform(&mut self.client, request).await else {
+            return Answer::mishap(
+                Mishap::Malformed,
+                format!("shardkv has no operation {} {}", request.f, request.value),
+            );
+        };
+        let answer = answer(request, result, harness::trace(&self.client), self.shards);
+        if matches!(answer.outcome, Outcome::Ok(_)) && !is_read(request) {
+            self.after_write();
         }
+        answer
     }
 
     fn timeout(&self) -> Duration {
@@ -99,7 +151,7 @@ impl Session for Reader {
                 self.pinned.get(request.key.as_deref().unwrap_or_default()).await.map(|found| returned(request, found))
             }
             // A workload need not keep its readers to reading.
-            _ => return Ordinary { client: self.pinned.fork(), shards: self.shards }.call(request).await,
+            _ => return Ordinary::plain(self.pinned.fork(), self.shards).call(request).await,
         };
         answer(request, result, self.pinned.trace(), self.shards)
     }

@@ -3,6 +3,7 @@
 use super::config::ConfigChanges;
 use super::mapreduce::MapReduce;
 use super::running::RunningStore;
+use super::{audit, knobs};
 use crate::{Abilities, Cluster, PlantedBug, Site, Target};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -38,8 +39,14 @@ impl Target for Store {
     }
 
     fn abilities(&self, settings: &Settings) -> Abilities {
-        let mut abilities =
-            Abilities::new([Ability::Network, Ability::Processes, Ability::Shards, Ability::Members, Ability::Disks]);
+        let mut abilities = Abilities::new([
+            Ability::Network,
+            Ability::Processes,
+            Ability::Shards,
+            Ability::Members,
+            Ability::Disks,
+            Ability::Failpoints,
+        ]);
         if settings.groups > 1 {
             let [plain, aimed] = nemesis::reconfiguration_faults();
             abilities.background.push(plain);
@@ -50,6 +57,8 @@ impl Target for Store {
         abilities.takes_shape = true;
         abilities.shard_of = Some(|key, shards| ShardId::of(key, shards as usize).0);
         abilities.bugs = Bug::value_variants().iter().copied().map(planted).collect();
+        abilities.knobs = knobs::all();
+        abilities.marks = audit::marks();
         abilities.names_leader = true;
         abilities.files_per_client = 0;
         abilities

@@ -1,0 +1,143 @@
+//! Strikes nodes at the few moments that matter, which random faults seldom hit.
+
+use super::provocations::Provocation;
+use crate::{Ability, Act, Arming, Failpoints, Fault, Hold, Variant};
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// Long enough for the harness to hear of a hold and act, also on a busy machine.
+const FREEZE: Duration = Duration::from_millis(400);
+const POINTS_PER_STEP: usize = 2;
+
+/// What is done to a node that is held at a point.
+#[derive(Clone, Copy, PartialEq)]
+enum Action {
+    Power,
+    Crash,
+    Stall,
+    Delay,
+}
+
+/// Cutting the power shows all that a crash does, and more.
+const ACTIONS: [Action; 8] = [
+    Action::Power,
+    Action::Power,
+    Action::Power,
+    Action::Power,
+    Action::Power,
+    Action::Crash,
+    Action::Stall,
+    Action::Delay,
+];
+
+pub(super) struct Failpoint;
+
+#[async_trait(?Send)]
+impl Fault for Failpoint {
+    fn name(&self) -> &str {
+        "failpoint"
+    }
+
+    fn needs(&self) -> &[Ability] {
+        &[Ability::Network, Ability::Processes, Ability::Disks, Ability::Failpoints]
+    }
+
+    fn variants(&self) -> Vec<Variant> {
+        let area = |name, seconds| Variant::new(name, seconds, seconds).always_planned().brief();
+        vec![
+            area("log", 0.8),
+            area("vote", 1.8),
+            area("truncation", 2.5),
+            area("snapshot", 1.0),
+            area("install", 2.0),
+            area("move", 1.5).only_with("reconfig"),
+        ]
+    }
+
+    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
+        let scene = act.scene;
+        let failpoints = scene.system.failpoints().context("the target has no failpoints")?;
+        let area = &act.step.variant;
+        let holding_data = area == "move" || act.chance(0.85);
+        let group = act.replica_group(holding_data).await;
+        let mut trap = Trap::set(act, failpoints, &group.nodes)?;
+        let provocation = Provocation::of(area);
+        let summary =
+            format!("armed {} on {}{}", trap.points.join(" and "), trap.nodes.join(" "), provocation.describe(&group));
+        act.announce(summary, &trap.nodes);
+        let (provoked, struck) = tokio::join!(provocation.make(scene, &group), trap.watch(act));
+        if struck? == 0 {
+            provoked?;
+            anyhow::bail!("no node passed those points");
+        }
+        Ok(())
+    }
+}
+
+struct Trap<'a> {
+    failpoints: &'a dyn Failpoints,
+    points: Vec<String>,
+    nodes: Vec<String>,
+    action: Action,
+    /// The nodes that are down or paused, each until when.
+    held: Vec<(Hold, Instant)>,
+}
+
+impl<'a> Trap<'a> {
+    fn set(act: &mut Act, failpoints: &'a dyn Failpoints, group: &[String]) -> Result<Trap<'a>> {
+        let known = failpoints.points(&act.step.variant);
+        ensure!(!known.is_empty(), "the target has no failpoints there");
+        let mut points: Vec<String> = (0..POINTS_PER_STEP).map(|_| act.choose(&known)).collect();
+        points.dedup();
+        let action = act.choose(&ACTIONS);
+        let freezes = action != Action::Delay;
+        let hold = if freezes { FREEZE } else { Duration::from_millis(act.draw(30..700)) };
+        let arming = Arming { within: Duration::from_secs_f64(act.step.lasts), hold, freezes };
+        let wanted = group.iter().filter(|&node| act.step.node.as_ref().is_none_or(|named| named == node));
+        let nodes: Vec<String> = wanted.filter(|node| failpoints.arm(node, &points, arming).is_ok()).cloned().collect();
+        ensure!(!nodes.is_empty(), "the group is down");
+        Ok(Trap { failpoints, points, nodes, action, held: Vec::new() })
+    }
+
+    /// Returns how many nodes it struck.
+    async fn watch(&mut self, act: &mut Act<'_>) -> Result<usize> {
+        let mut struck = 0;
+        while !act.scene.stop.is_set() && !(act.is_over() && self.held.is_empty()) {
+            act.wait(10).await;
+            self.held.retain(|(_, until)| Instant::now() < *until);
+            for node in self.nodes.clone() {
+                if let Some(point) = self.failpoints.take_hold(&node, &self.points) {
+                    self.strike(act, node, &point)?;
+                    struck += 1;
+                }
+            }
+        }
+        Ok(struck)
+    }
+
+    fn strike(&mut self, act: &mut Act, node: String, point: &str) -> Result<()> {
+        let victim = std::slice::from_ref(&node);
+        let milliseconds = if self.action == Action::Stall { act.draw(500..1200) } else { act.draw(20..300) };
+        let until = Instant::now() + Duration::from_millis(milliseconds);
+        let summary = match self.action {
+            Action::Delay => format!("delayed {node} at {point}"),
+            Action::Stall => {
+                self.held.push((act.pause(victim), until));
+                format!("stalled {node} at {point}")
+            }
+            Action::Crash => {
+                self.held.push((act.kill(victim), until));
+                format!("killed {node} at {point}")
+            }
+            Action::Power => {
+                self.held.push((act.kill(victim), until));
+                let disks = act.scene.system.disks().context("the target does not say what it has synced")?;
+                format!("cut the power to {node} at {point}, losing {}", disks.cut_power(&node, act.draw(0..u64::MAX))?)
+            }
+        };
+        act.announce(summary, victim);
+        Ok(())
+    }
+}

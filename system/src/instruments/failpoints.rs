@@ -1,0 +1,89 @@
+//! Holds a node at a named point for a moment, in which the harness can kill it, cut its power or pause it.
+//!
+//! The harness writes an order to the node's folder and sends SIGURG, which a process that is not yet
+//! listening ignores. Every hold ends by itself, so a harness that has lost interest leaves no node stuck.
+
+use super::points::Point;
+use super::trace::{self, TraceEvent};
+use serde::{Deserialize, Serialize};
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+use tokio::signal::unix::{SignalKind, signal};
+
+const ORDERS: &str = "failpoints.json";
+
+/// Arms a point for one pass.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Order {
+    pub point: Point,
+    /// It is dropped if the node does not pass the point within this time.
+    pub within: Duration,
+    pub hold: Duration,
+    /// Whether the rest of the node is held too, so that nothing more becomes durable.
+    pub freezes: bool,
+}
+
+static ARMED: Mutex<Vec<(Order, Instant)>> = Mutex::new(Vec::new());
+static FROZEN_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
+
+/// Gives orders to the node in this folder, which has this process id.
+pub fn arm(node_folder: &Path, process: u32, orders: &[Order]) -> anyhow::Result<()> {
+    let draft = node_folder.join(ORDERS).with_added_extension("draft");
+    std::fs::write(&draft, serde_json::to_vec(orders)?)?;
+    std::fs::rename(draft, node_folder.join(ORDERS))?;
+    Ok(nix::sys::signal::kill(nix::unistd::Pid::from_raw(process as i32), nix::sys::signal::SIGURG)?)
+}
+
+pub(crate) async fn take_orders(node_folder: &Path) -> Infallible {
+    let mut signals = signal(SignalKind::from_raw(nix::libc::SIGURG)).expect("SIGURG can be handled");
+    loop {
+        signals.recv().await;
+        let orders = std::fs::read(node_folder.join(ORDERS))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Vec<Order>>(&bytes).ok());
+        let now = Instant::now();
+        let mut armed = ARMED.lock().unwrap();
+        armed.retain(|&(_, expiry)| expiry > now);
+        armed.extend(orders.into_iter().flatten().map(|order| (order, now + order.within)));
+    }
+}
+
+/// Waits while a failpoint has frozen the node.
+pub(crate) fn wait_for_thaw() {
+    let until = *FROZEN_UNTIL.lock().unwrap();
+    until.into_iter().for_each(|until| std::thread::sleep(until.saturating_duration_since(Instant::now())));
+}
+
+impl Point {
+    fn fire(self) -> Option<Order> {
+        if !trace::is_on() {
+            return None;
+        }
+        let mut armed = ARMED.lock().unwrap();
+        let place = armed.iter().position(|&(order, expiry)| order.point == self && expiry > Instant::now())?;
+        let (order, _) = armed.swap_remove(place);
+        if order.freezes {
+            *FROZEN_UNTIL.lock().unwrap() = Some(Instant::now() + order.hold);
+        }
+        trace::emit(|| TraceEvent::Held { point: self });
+        Some(order)
+    }
+
+    /// In code that may block its thread.
+    pub(crate) fn pass_blocking(self) {
+        if let Some(order) = self.fire() {
+            std::thread::sleep(order.hold);
+        }
+    }
+
+    /// In a task. A mere delay lets the node's other tasks overtake this one.
+    pub(crate) async fn pass(self) {
+        match self.fire() {
+            Some(order) if order.freezes => std::thread::sleep(order.hold),
+            Some(order) => tokio::time::sleep(order.hold).await,
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Rare paths count themselves, so that a run can say which it reached.
+
+use super::rare_paths::Mark;
+use super::trace::{self, TraceEvent};
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+static UNREPORTED: [AtomicU64; Mark::ALL.len()] = [const { AtomicU64::new(0) }; Mark::ALL.len()];
+
+impl Mark {
+    pub(crate) fn reach(self) {
+        if trace::is_on() {
+            UNREPORTED[self as usize].fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    /// Counts it if `condition` holds, and returns that.
+    pub(crate) fn reach_if(self, condition: bool) -> bool {
+        if condition {
+            self.reach();
+        }
+        condition
+    }
+}
+
+/// What is counted just before a kill is lost, so the counts err low.
+pub(crate) async fn keep_reporting() -> Infallible {
+    loop {
+        for &mark in Mark::ALL {
+            if let count @ 1.. = UNREPORTED[mark as usize].swap(0, Ordering::Relaxed) {
+                trace::emit(|| TraceEvent::Reached { mark, count });
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}

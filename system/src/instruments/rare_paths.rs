@@ -1,0 +1,29 @@
+//! The reach marks' names.
+
+super::named! {
+    /// A path that ordinary use seldom takes. Each replica counts it, also when it replays its log.
+    Mark {
+        DuplicateRepeated = "duplicate-repeated",
+        DuplicateSuperseded = "duplicate-superseded",
+        DuplicateEvicted = "duplicate-evicted",
+        DuplicateForgotten = "duplicate-forgotten",
+        WriteRefusedOnApply = "write-refused-on-apply",
+        KeyDeleted = "key-deleted",
+        CasRefused = "cas-refused",
+        WriteBatchFull = "write-batch-full",
+        AppendBatchFull = "append-batch-full",
+        ReadBatchFull = "read-batch-full",
+        CommitTimedOut = "commit-timed-out",
+        LaterChunk = "later-chunk",
+        StaleStep = "stale-step",
+        ShardParked = "shard-parked",
+        LogTruncated = "log-truncated",
+        SegmentRolled = "segment-rolled",
+        SegmentRemoved = "segment-removed",
+        TornTail = "torn-tail",
+        SnapshotLoaded = "snapshot-loaded",
+        SnapshotInstalled = "snapshot-installed",
+        LaterSnapshotChunk = "later-snapshot-chunk",
+        SnapshotResumed = "snapshot-resumed",
+    }
+}

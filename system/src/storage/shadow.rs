@@ -1,0 +1,102 @@
+//! A record, beside a node's data folder, of what in it would survive a power cut.
+//!
+//! Files are only ever appended to, so a file's durable bytes are a length. Each file is held by a
+//! hard link, so that it can come back after an unsynced delete and its inode is not used again.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+/// The inode behind each name.
+pub(super) type Names = BTreeMap<String, u64>;
+
+pub(super) struct Shadow {
+    pub data: PathBuf,
+    pub folder: PathBuf,
+}
+
+impl Shadow {
+    pub fn of(node_folder: &Path) -> Shadow {
+        Shadow { data: node_folder.join("data"), folder: node_folder.join("durable") }
+    }
+
+    pub fn held(&self, inode: u64) -> PathBuf {
+        self.folder.join(inode.to_string())
+    }
+
+    /// With no record yet, all that there is counts as durable. After a mere kill the record goes on.
+    pub fn begin(&self) -> io::Result<()> {
+        if self.durable_names().is_some() {
+            return Ok(());
+        }
+        fs::create_dir_all(&self.folder)?;
+        let names = self.list_data()?;
+        for path in names.keys().map(|name| self.data.join(name)) {
+            self.keep_bytes(&path, &path.metadata()?)?;
+        }
+        self.keep_names(&names)
+    }
+
+    pub fn durable_names(&self) -> Option<Names> {
+        serde_json::from_slice(&fs::read(self.folder.join("names.json")).ok()?).ok()
+    }
+
+    pub fn durable_length(&self, inode: u64) -> u64 {
+        let bytes = fs::read(self.held(inode).with_extension("length")).unwrap_or_default();
+        bytes.try_into().map_or(0, u64::from_le_bytes)
+    }
+
+    /// Links a file into the record, and gives its inode, unless another thread has just removed it.
+    fn hold(&self, path: &Path) -> io::Result<Option<u64>> {
+        let hold = || {
+            let inode = path.metadata()?.ino();
+            if self.held(inode).exists() {
+                return Ok(inode);
+            }
+            // The name may lead to another file by now, so it is the link that is asked.
+            let draft = self.folder.join(format!("{:x}.draft", rand::random::<u64>()));
+            fs::hard_link(path, &draft)?;
+            let inode = draft.metadata()?.ino();
+            fs::rename(draft, self.held(inode))?;
+            io::Result::Ok(inode)
+        };
+        hold().map(Some).or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(None) } else { Err(error) })
+    }
+
+    pub fn list_data(&self) -> io::Result<Names> {
+        let mut names = Names::new();
+        for entry in fs::read_dir(&self.data)?.collect::<io::Result<Vec<_>>>()? {
+            names.extend(self.hold(&entry.path())?.map(|inode| (entry.file_name().to_string_lossy().into(), inode)));
+        }
+        Ok(names)
+    }
+
+    pub fn keep_bytes(&self, path: &Path, synced: &Metadata) -> io::Result<()> {
+        if self.hold(path)? != Some(synced.ino()) {
+            return Ok(());
+        }
+        let note = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(self.held(synced.ino()).with_extension("length"))?;
+        note.write_all_at(&synced.len().to_le_bytes(), 0)
+    }
+
+    /// Also lets go of the files that are now gone for good.
+    pub fn keep_names(&self, names: &Names) -> io::Result<()> {
+        let draft = self.folder.join("names.draft");
+        fs::write(&draft, serde_json::to_vec(names)?)?;
+        fs::rename(draft, self.folder.join("names.json"))?;
+        for entry in fs::read_dir(&self.folder)?.flatten() {
+            let Ok(inode) = entry.file_name().to_string_lossy().parse::<u64>() else { continue };
+            if !names.values().any(|&named| named == inode) && entry.metadata()?.nlink() == 1 {
+                let _ = fs::remove_file(entry.path().with_extension("length"));
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+}

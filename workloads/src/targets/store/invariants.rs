@@ -1,0 +1,276 @@
+//! What must hold inside the store, where clients cannot see. It judges the nodes' traces, and does no I/O.
+
+use std::collections::{BTreeMap, BTreeSet};
+use system::harness::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent};
+use system::{ConfigNum, GroupId, NodeId, ShardId, ShardState};
+
+/// Older hashes and moves are forgotten, so that a long run's memory stays flat.
+const REMEMBERED: usize = 20_000;
+
+#[derive(Debug)]
+pub struct Violation {
+    pub kind: &'static str,
+    pub explanation: String,
+    pub nodes: Vec<NodeId>,
+}
+
+#[derive(Clone, Copy)]
+struct StateSeen {
+    node: NodeId,
+    hash: u64,
+    origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Tenure {
+    config: ConfigNum,
+    shard: ShardId,
+}
+
+#[derive(Clone, Copy)]
+struct StepSeen {
+    node: NodeId,
+    step: MoveStep,
+    hash: u64,
+    keys: usize,
+}
+
+#[derive(Default)]
+pub struct Invariants {
+    /// By log index.
+    states: BTreeMap<GroupId, BTreeMap<u64, StateSeen>>,
+    moves: BTreeMap<Tenure, Vec<StepSeen>>,
+    servers: BTreeMap<Tenure, NodeId>,
+    /// Steps whose cause was not yet known in this look and in the last. It may be in a trace that was read earlier.
+    unexplained: [Vec<(Tenure, StepSeen)>; 2],
+    found: Vec<Violation>,
+    reported: BTreeSet<(&'static str, GroupId)>,
+}
+
+fn forget_oldest<K: Ord, V>(map: &mut BTreeMap<K, V>) {
+    if map.len() > REMEMBERED {
+        map.pop_first();
+    }
+}
+
+fn source(origin: Origin) -> &'static str {
+    match origin {
+        Origin::Log => "from applying its log",
+        Origin::OwnSnapshot => "from its own snapshot",
+        Origin::LeadersSnapshot => "from its leader's snapshot",
+    }
+}
+
+fn entry(id: Option<EntryId>) -> String {
+    id.map_or("no entry".into(), |id| format!("entry {} of term {}", id.index, id.leader.term))
+}
+
+fn ballot(Ballot { term, node }: Ballot) -> String {
+    format!("for member {node} in term {term}")
+}
+
+impl Invariants {
+    pub fn take(&mut self, node: NodeId, event: &TraceEvent) {
+        match *event {
+            TraceEvent::State { index, hash, origin } => self.state(index, StateSeen { node, hash, origin }),
+            TraceEvent::Restarted { promised, found } => self.restart(node, promised, found),
+            TraceEvent::Moved { shard, config, step, hash, keys } => {
+                self.step(Tenure { config, shard }, StepSeen { node, step, hash, keys })
+            }
+            TraceEvent::Served { shard, config, state } => self.service(node, Tenure { config, shard }, state),
+            TraceEvent::Reached { .. } | TraceEvent::Held { .. } => {}
+        }
+    }
+
+    /// Call it each time that every trace has been read to its end. It gives the first violation of each kind in each group.
+    pub fn end_look(&mut self) -> Vec<Violation> {
+        for (tenure, seen) in std::mem::take(&mut self.unexplained[1]) {
+            self.demand_cause(tenure, seen);
+        }
+        self.unexplained.swap(0, 1);
+        std::mem::take(&mut self.found)
+    }
+
+    fn report(&mut self, kind: &'static str, nodes: &[NodeId], explanation: String) {
+        if self.reported.insert((kind, nodes[0].group)) {
+            self.found.push(Violation { kind, explanation, nodes: nodes.into() });
+        }
+    }
+
+    fn state(&mut self, index: u64, seen: StateSeen) {
+        let states = self.states.entry(seen.node.group).or_default();
+        let first = *states.entry(index).or_insert(seen);
+        forget_oldest(states);
+        if first.hash != seen.hash {
+            let has =
+                |seen: StateSeen| format!("{} has the state {:08x} {}", seen.node, seen.hash, source(seen.origin));
+            self.report(
+                "replicas-diverged",
+                &[seen.node, first.node],
+                format!("At log index {index}, {}, but {}.", has(first), has(seen)),
+            );
+        }
+    }
+
+    fn restart(&mut self, node: NodeId, promised: Promises, found: Promises) {
+        if found.vote < promised.vote {
+            let explanation = format!(
+                "{node} had voted {}, but after a restart its vote is {}.",
+                ballot(promised.vote),
+                ballot(found.vote)
+            );
+            self.report("vote-forgotten", &[node], explanation);
+        }
+        let index = |id: Option<EntryId>| id.map(|id| id.index);
+        if found.log < promised.log || (index(found.log) < index(promised.log) && found.snapshot < index(found.log)) {
+            let explanation = format!(
+                "{node} had acknowledged {}, but after a restart its log ends at {}.",
+                entry(promised.log),
+                entry(found.log)
+            );
+            self.report("log-forgotten", &[node], explanation);
+        }
+        if let Some(installed) = promised.snapshot.filter(|_| found.snapshot < promised.snapshot) {
+            let has = found.snapshot.map_or("none".into(), |index| format!("one up to entry {index}"));
+            let explanation = format!(
+                "{node} had acknowledged a snapshot up to entry {installed}, but after a restart it has {has}."
+            );
+            self.report("snapshot-forgotten", &[node], explanation);
+        }
+    }
+
+    fn step(&mut self, tenure: Tenure, seen: StepSeen) {
+        let steps = self.moves.entry(tenure).or_default();
+        let other = steps.iter().find(|other| other.hash != seen.hash).copied();
+        if steps.iter().all(|other| other.step != seen.step) {
+            steps.push(seen);
+            self.unexplained[0].push((tenure, seen));
+        }
+        forget_oldest(&mut self.moves);
+        if let Some(other) = other {
+            let held = |seen: StepSeen| {
+                let when = match seen.step {
+                    MoveStep::Frozen => "was frozen",
+                    MoveStep::Arrived => "arrived",
+                    MoveStep::Deleted => "was deleted",
+                };
+                format!("{} keys and the hash {:08x} when it {when} at {}", seen.keys, seen.hash, seen.node)
+            };
+            let Tenure { config, shard } = tenure;
+            let explanation = format!(
+                "In the move of configuration {config}, shard {shard} had {}, but {}. The hash covers keys, values and the duplicate table.",
+                held(other),
+                held(seen)
+            );
+            self.report("shard-changed-in-move", &[seen.node, other.node], explanation);
+        }
+    }
+
+    fn demand_cause(&mut self, tenure: Tenure, seen: StepSeen) {
+        let Tenure { config, shard } = tenure;
+        let node = seen.node;
+        let lacks = |step| self.moves.get(&tenure).is_some_and(|steps| steps.iter().all(|other| other.step != step));
+        match seen.step {
+            MoveStep::Arrived if lacks(MoveStep::Frozen) => {
+                let explanation = format!(
+                    "Shard {shard} arrived at {node} in configuration {config}, although no group had frozen it."
+                );
+                self.report("shard-served-twice", &[node], explanation);
+            }
+            MoveStep::Deleted if lacks(MoveStep::Arrived) => {
+                let explanation = format!(
+                    "{node} deleted shard {shard}, with {} keys, in configuration {config}, before it had arrived anywhere.",
+                    seen.keys
+                );
+                self.report("shard-dropped", &[node], explanation);
+            }
+            _ => {}
+        }
+    }
+
+    fn service(&mut self, node: NodeId, tenure: Tenure, state: Option<ShardState>) {
+        let Tenure { config, shard } = tenure;
+        let first = *self.servers.entry(tenure).or_insert(node);
+        forget_oldest(&mut self.servers);
+        if first.group != node.group {
+            self.report(
+                "shard-served-twice",
+                &[node, first],
+                format!("Both {first} and {node} served shard {shard} in configuration {config}."),
+            );
+        }
+        // Not `ShardState::serves`, which is among the things under test.
+        if !matches!(state, Some(ShardState::Normal | ShardState::Gc(_))) {
+            let state = state.map_or("not there".into(), |state| state.to_string());
+            let explanation =
+                format!("{node} served shard {shard} in configuration {config}, while its copy was {state}.");
+            self.report("shard-served-unowned", &[node], explanation);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each inner list is one look at the traces.
+    fn kinds(looks: &[&[(&str, TraceEvent)]]) -> Vec<&'static str> {
+        let mut invariants = Invariants::default();
+        let mut kinds = Vec::new();
+        for look in looks.iter().chain([&&[][..]; 2]) {
+            look.iter().for_each(|(node, event)| invariants.take(node.parse().unwrap(), event));
+            kinds.extend(invariants.end_look().iter().map(|violation| violation.kind));
+        }
+        kinds
+    }
+
+    #[test]
+    fn replicas_of_one_group_must_agree_at_one_index() {
+        let state = |index, hash| TraceEvent::State { index, hash, origin: Origin::Log };
+        assert!(
+            kinds(&[&[("g1n1", state(8, 1)), ("g1n2", state(8, 1)), ("g1n2", state(9, 2)), ("g2n1", state(8, 3))]])
+                .is_empty()
+        );
+        assert_eq!(
+            kinds(&[&[("g1n1", state(8, 1)), ("g1n2", state(8, 2)), ("g1n3", state(8, 3))]]),
+            ["replicas-diverged"]
+        );
+    }
+
+    #[test]
+    fn each_promise_must_survive_a_restart() {
+        let promises = |term, index, snapshot| {
+            let vote = Ballot { term, node: 1 };
+            Promises { vote, log: Some(EntryId { leader: Ballot::default(), index }), snapshot: Some(snapshot) }
+        };
+        let finding = |found| kinds(&[&[("g1n1", TraceEvent::Restarted { promised: promises(3, 20, 10), found })]]);
+        assert!(finding(promises(3, 20, 10)).is_empty() && finding(promises(4, 25, 15)).is_empty());
+        assert_eq!(finding(promises(2, 20, 10)), ["vote-forgotten"]);
+        assert_eq!(finding(promises(3, 19, 10)), ["log-forgotten"]);
+        assert_eq!(finding(promises(3, 20, 9)), ["snapshot-forgotten"]);
+    }
+
+    #[test]
+    fn a_shard_is_frozen_arrives_whole_and_only_then_is_deleted() {
+        let step = |node, step, hash| {
+            (node, TraceEvent::Moved { shard: ShardId(0), config: ConfigNum(2), step, hash, keys: 1 })
+        };
+        let frozen = || step("g1n1", MoveStep::Frozen, 7);
+        let deleted = || step("g1n1", MoveStep::Deleted, 7);
+        let arrived = |hash| step("g2n1", MoveStep::Arrived, hash);
+        assert!(kinds(&[&[frozen(), deleted()], &[arrived(7)]]).is_empty(), "traces are read one after another");
+        assert_eq!(kinds(&[&[frozen(), deleted()], &[], &[arrived(7)]]), ["shard-dropped"]);
+        assert_eq!(kinds(&[&[frozen(), arrived(8)]]), ["shard-changed-in-move"]);
+        assert_eq!(kinds(&[&[arrived(7)]]), ["shard-served-twice"]);
+    }
+
+    #[test]
+    fn a_shard_is_served_by_one_group_that_holds_it() {
+        let served =
+            |config, state| TraceEvent::Served { shard: ShardId(0), config: ConfigNum(config), state: Some(state) };
+        let normal = |config| served(config, ShardState::Normal);
+        assert!(kinds(&[&[("g1n1", normal(1)), ("g1n2", normal(1)), ("g2n1", normal(2))]]).is_empty());
+        assert_eq!(kinds(&[&[("g1n1", normal(1)), ("g2n1", normal(1))]]), ["shard-served-twice"]);
+        assert_eq!(kinds(&[&[("g1n1", served(1, ShardState::Parked))]]), ["shard-served-unowned"]);
+    }
+}

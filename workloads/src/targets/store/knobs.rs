@@ -1,0 +1,44 @@
+//! What varies from one run of the store to the next.
+
+use crate::Knob;
+use crate::workloads::extras::load_knobs;
+use system::harness::Knob as NodeKnob;
+
+/// A node snapshots once its log is longer than this, and than its last snapshot.
+pub const SNAPSHOT_AFTER_BYTES: &str = "snapshot_after_bytes";
+/// How long a client keeps trying.
+pub const CLIENT_TIMEOUT_MS: &str = "client_timeout_ms";
+/// The share of its writes after which a client goes, and one with a new id takes its place.
+pub const CHURN_PERCENT: &str = "churn_percent";
+/// The share of the acknowledged writes that arrive once more, at once or seconds later.
+pub const LATE_RETRY_PERCENT: &str = "late_retry_percent";
+
+/// The choices go as low as still lets a group keep up with the load on two busy cores. `--knob` goes lower.
+fn of_node(knob: NodeKnob) -> Knob {
+    let usual = knob.usual();
+    let (choices, range): (&[u64], _) = match knob {
+        NodeKnob::ChunkBytes => (&[256, 1024, 4096], 1..=usual),
+        NodeKnob::SnapshotChunkBytes => (&[1024, 4096, 16_384], 16..=usual),
+        NodeKnob::DuplicateEntries => (&[2, 4, 16, 64], 1..=usual),
+        NodeKnob::SegmentBytes => (&[4096, 16_384, 65_536], 1..=usual),
+        NodeKnob::WriteBatchBytes => (&[128, 512, usual], 1..=usual),
+        NodeKnob::AppendBatchBytes => (&[1024, 8192, usual], 1..=usual),
+        NodeKnob::ReadBatchBytes => (&[1, 256, usual], 1..=usual),
+        NodeKnob::ElectionMs => (&[200, usual, 350], 100..=2000),
+        NodeKnob::CommitTimeoutMs => (&[200, 600, usual], 1..=60_000),
+        NodeKnob::SyncDelayMs => (&[0, 1, 3], 0..=100),
+    };
+    Knob::new(knob.name(), choices, range)
+}
+
+pub fn all() -> Vec<Knob> {
+    let mut knobs: Vec<Knob> = NodeKnob::ALL.iter().copied().map(of_node).collect();
+    knobs.extend([
+        Knob::new(SNAPSHOT_AFTER_BYTES, &[1, 32 << 10, 256 << 10], 1..=1 << 30),
+        Knob::new(CLIENT_TIMEOUT_MS, &[1500, 3500, 5000], 100..=30_000),
+        Knob::feature(CHURN_PERCENT, &[2, 10, 30], 100),
+        Knob::feature(LATE_RETRY_PERCENT, &[1, 3], 100),
+    ]);
+    knobs.extend(load_knobs());
+    knobs
+}
