@@ -1,6 +1,8 @@
 //! What lets a test harness into a node: small limits, failpoints, and a trace of what the node did.
 //! All of it is off unless the harness's own binary starts the node. `shardkv` cannot switch it on.
 
+#![allow(missing_docs, reason = "this reaches other crates only through the hidden `harness` module")]
+
 pub(crate) mod failpoints;
 pub(crate) mod knobs;
 pub(crate) mod marks;

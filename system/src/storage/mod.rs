@@ -10,7 +10,7 @@ mod shadow;
 mod snapshot;
 mod wal;
 
-pub(crate) use disk::{Disk, RealDisk, replace_file, write_private};
+pub(crate) use disk::{RealDisk, replace_file, write_private};
 pub(crate) use durable::{follow_syncs, sync_parent};
 pub(crate) use folder::DataFolder;
 pub(crate) use owner::Owner;

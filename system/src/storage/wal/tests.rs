@@ -1,5 +1,5 @@
 use super::*;
-use crate::storage::{Disk, RealDisk};
+use crate::storage::disk::{Disk, RealDisk};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
