@@ -142,3 +142,13 @@ fn a_delete_that_found_nothing_is_a_read_of_nothing() {
         assert_eq!([ending("false", "nil"), ending("true", "\"a\"")], [Verdict::Invalid; 2]);
     }
 }
+
+#[test]
+fn steps_are_filled_in_too_and_a_versioned_cas_is_refused_by_name() {
+    let text =
+        "0 :invoke :txn [[:w :x nil]]|0 :ok :txn [[:w :x 1]]|0 :invoke :txn [[:r :x nil]]|0 :ok :txn [[:r :x 1]]";
+    assert_eq!(verdict(text, Builtin::MultiRegister), Verdict::Valid);
+    let text = "0 :invoke :write [:k [nil 3]]|0 :ok :write [:k [1 3]]|0 :invoke :read [:k nil]|0 :ok :read [:k [1 3]]|\
+                0 :invoke :cas [:k [nil [3 4]]]|0 :ok :cas [:k [2 [3 4]]]";
+    assert!(check(text, Builtin::CasRegister).unwrap_err().to_string().contains("[version [old new]]"));
+}

@@ -74,6 +74,12 @@ impl Prepared {
         };
         let is_planned = |name: &String| schedule.steps.iter().any(|step| step.fault == *name);
         settings.nemesis = names(&offered).into_iter().filter(is_planned).collect();
+        let is_wanted = |name: &&String| !["all", "none"].contains(&name.trim());
+        if let Some(name) = recipe.faults.iter().filter(is_wanted).find(|name| !is_planned(&name.trim().into())) {
+            bail!(
+                "the plan has no step of the {name} fault: a saved plan lacks it, or none of its variants suits this test"
+            );
+        }
         settings.reconfig = names(&beside).iter().any(is_planned);
         let recipe = Recipe { seed: Some(settings.seed), ..recipe.clone() };
         let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, settings.seed, recipe.swarm)?;

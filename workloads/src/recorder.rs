@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use checker::Counts;
-use reports::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Outcome, Request, Source};
+use reports::events::{Event, EventKind, FaultEvent, FaultPhase, Mishap, Note, Notice, Outcome, Request, Source};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -17,6 +17,7 @@ pub struct SoFar {
     pub counts: Counts,
     pub latest_fault: String,
     pub has_doubts: bool,
+    pub has_broken_client: bool,
     /// A node has crashed, or the system has stood still.
     pub has_findings: bool,
     pub has_violations: bool,
@@ -27,7 +28,10 @@ impl SoFar {
         match event {
             EventKind::Complete { outcome: Outcome::Ok(_), .. } => self.counts.ok += 1,
             EventKind::Complete { outcome: Outcome::Fail(_), .. } => self.counts.fail += 1,
-            EventKind::Complete { outcome: Outcome::Info(_), .. } => self.counts.info += 1,
+            EventKind::Complete { outcome: Outcome::Info(_), source, .. } => {
+                self.counts.info += 1;
+                self.has_broken_client |= source.mishap == Some(Mishap::Malformed);
+            }
             EventKind::Note(Note::Notice(Notice::Doubt { .. })) => self.has_doubts = true,
             EventKind::Note(Note::Notice(Notice::Crash { .. } | Notice::NoProgress { .. })) => self.has_findings = true,
             EventKind::Note(Note::Notice(Notice::Violation { .. })) => self.has_violations = true,

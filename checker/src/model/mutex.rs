@@ -4,7 +4,7 @@ use super::{custom::BySearch, keys::Keys};
 use crate::finding::Describe;
 use crate::judge::judge;
 use crate::search::Machine;
-use crate::{Error, Report, Verdict};
+use crate::{Error, Report};
 
 struct Mutex;
 
@@ -39,7 +39,7 @@ pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
     let mut report = judge(operations, &split, &by_search, &keys.options.limits, keys.options.allow_empty)?;
     let values_differ = operations.iter().any(|op| op.input.value != operations[0].input.value);
     let could_be_keys = operations.iter().all(|op| op.input.key.is_none() && !op.input.value.is_null());
-    if report.verdict == Verdict::Invalid && !keys.paired && values_differ && could_be_keys {
+    if !keys.paired && values_differ && could_be_keys {
         report
             .notes
             .push("all operations were taken to be on one lock; if their values name locks, use --independent".into());

@@ -55,6 +55,12 @@ fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) 
         return Ok(Some(RegisterOp::Write(token(view.input))));
     }
     view.not_refused()?;
+    if view.swap.is_some_and(|(old, new)| old.is_number() && new.is_array()) && writes_only_lists(keys) {
+        return Err(
+            "this cas looks like [version [old new]], and the cas-register model needs [[version old] [version new]]"
+                .into(),
+        );
+    }
     match view.swap.map(|(old, new)| (token(old), token(new))) {
         Some((old, new)) if old == new => Ok(view.output.map(|_| RegisterOp::Read(old))),
         Some((old, new)) => Ok(Some(RegisterOp::Cas(old, new))),
@@ -62,6 +68,13 @@ fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) 
         None if keys.paired => Err("a cas on a key takes [key [old new]] or [key old new]".into()),
         None => Err(format!("cas takes [old new], and not {}", brief(view.input))),
     }
+}
+
+/// Whether no plain write, among the first, could have put a number in the register.
+fn writes_only_lists(keys: &Keys) -> bool {
+    let writes = keys.history.operations.iter().take(1000).filter(|op| matches!(&*op.input.f, "write" | "put"));
+    let mut values = writes.filter_map(|op| keys.view(op).ok()).map(|view| view.input).peekable();
+    !keys.options.initial.is_number() && values.peek().is_some() && values.all(Value::is_array)
 }
 
 impl RegisterJudge<'_> {

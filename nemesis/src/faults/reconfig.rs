@@ -4,6 +4,8 @@ use crate::{Ability, Act, Fault, Reconfiguration, ShardMap, Shards, Variant};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
+const BURST: usize = 5;
+
 pub(super) struct Reconfig;
 
 #[async_trait(?Send)]
@@ -19,6 +21,7 @@ impl Fault for Reconfig {
     fn variants(&self) -> Vec<Variant> {
         vec![
             Variant::new("move", 0.0, 0.0).always_planned(),
+            Variant::new("burst", 0.0, 0.0),
             Variant::new("swap", 0.0, 0.0),
             Variant::new("leave", 0.0, 0.0),
             Variant::new("leave-all", 0.1, 0.9),
@@ -44,6 +47,7 @@ impl Fault for Reconfig {
                 let group = act.choose(&map.joined);
                 change(act, shards, format!("group {group} left"), Reconfiguration::Leave(vec![group])).await
             }
+            "burst" => burst(act, shards, &map).await,
             _ => move_or_swap(act, shards, &map).await,
         }
     }
@@ -74,4 +78,20 @@ async fn move_or_swap(act: &mut Act<'_>, shards: &dyn Shards, map: &ShardMap) ->
                 .await
         }
     }
+}
+
+/// Moves one shard again and again without waiting, so that groups are at different moves of it at once.
+async fn burst(act: &mut Act<'_>, shards: &dyn Shards, map: &ShardMap) -> Result<()> {
+    let shard = act.draw(0..map.owners.len() as u64) as u32;
+    let mut owner = map.owners[shard as usize];
+    for _ in 0..BURST {
+        let elsewhere: Vec<u32> = map.joined.iter().copied().filter(|&group| Some(group) != owner).collect();
+        if elsewhere.is_empty() {
+            break;
+        }
+        let to = *owner.insert(act.choose(&elsewhere));
+        change(act, shards, format!("moved shard {shard} to group {to}"), Reconfiguration::Move(vec![(shard, to)]))
+            .await?;
+    }
+    Ok(())
 }

@@ -23,6 +23,7 @@ fn meaning(kind: &str) -> &'static str {
         "phase-out-of-order" => "A job's phases went out of order",
         "replicas-diverged" => "Replicas that applied the same log hold different states",
         "vote-forgotten" | "log-forgotten" | "snapshot-forgotten" => "A node went back on a promise across a restart",
+        "cannot-recover" => "A node could not start from what it had made durable",
         "shard-served-twice" | "shard-served-unowned" => "A shard was served where it should not have been",
         "shard-changed-in-move" | "shard-dropped" => "A shard did not come through a move whole",
         "crash" => "A node exited without being told to",

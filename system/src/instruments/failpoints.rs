@@ -8,7 +8,7 @@ use super::trace::{self, TraceEvent};
 use serde::{Deserialize, Serialize};
 use std::convert::Infallible;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -27,6 +27,13 @@ pub struct Order {
 
 static ARMED: Mutex<Vec<(Order, Instant)>> = Mutex::new(Vec::new());
 static FROZEN_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
+
+static ON_PASS: OnceLock<Box<dyn Fn(Point) + Send + Sync>> = OnceLock::new();
+
+/// Has `on_pass` called at every pass of any point, armed or not.
+pub(crate) fn watch(on_pass: impl Fn(Point) + Send + Sync + 'static) {
+    let _ = ON_PASS.set(Box::new(on_pass));
+}
 
 /// Gives orders to the node in this folder, which has this process id.
 pub fn arm(node_folder: &Path, process: u32, orders: &[Order]) -> anyhow::Result<()> {
@@ -61,6 +68,7 @@ impl Point {
         if !trace::is_on() {
             return None;
         }
+        ON_PASS.get().inspect(|on_pass| on_pass(self));
         let mut armed = ARMED.lock().unwrap();
         let place = armed.iter().position(|&(order, expiry)| order.point == self && expiry > Instant::now())?;
         let (order, _) = armed.swap_remove(place);

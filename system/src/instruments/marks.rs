@@ -2,15 +2,21 @@
 
 use super::rare_paths::Mark;
 use super::trace::{self, TraceEvent};
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 static UNREPORTED: [AtomicU64; Mark::ALL.len()] = [const { AtomicU64::new(0) }; Mark::ALL.len()];
 
+thread_local! {
+    /// What a thread does to a copy of the node's data is no path that the node has taken.
+    pub(crate) static IS_REHEARSING: Cell<bool> = const { Cell::new(false) };
+}
+
 impl Mark {
     pub(crate) fn reach(self) {
-        if trace::is_on() {
+        if trace::is_on() && !IS_REHEARSING.get() {
             UNREPORTED[self as usize].fetch_add(1, Ordering::Relaxed);
         }
     }

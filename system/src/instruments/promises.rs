@@ -72,6 +72,10 @@ pub(crate) fn release_after(kept: Option<trace::EntryId>) {
     });
 }
 
+pub(crate) fn so_far() -> Promises {
+    with_ledger(|ledger| ledger.promises).unwrap_or_default()
+}
+
 pub(crate) fn report_restart(found: Promises) {
     with_ledger(|ledger| {
         trace::emit(|| TraceEvent::Restarted { promised: ledger.promises, found });

@@ -25,5 +25,6 @@ super::named! {
         SnapshotInstalled = "snapshot-installed",
         LaterSnapshotChunk = "later-snapshot-chunk",
         SnapshotResumed = "snapshot-resumed",
+        PowerCutRehearsed = "power-cut-rehearsed",
     }
 }

@@ -33,6 +33,12 @@ pub enum TraceEvent {
         promised: Promises,
         found: Promises,
     },
+    /// The same for a copy of what a power cut at this point would have left, or why it could not start from that.
+    Rehearsed {
+        point: Point,
+        promised: Promises,
+        found: Result<Promises, String>,
+    },
     /// A step of a move, with a hash of the shard's keys, values and duplicate table.
     Moved {
         shard: ShardId,

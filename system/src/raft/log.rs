@@ -135,6 +135,8 @@ impl Log {
         let whole = contents.entries.front().is_none_or(|(entry, _)| entry.log_id.index == first)
             && (wal.oldest_segment() == 1 || contents.purged.is_some());
         ensure!(whole, "{} has lost the start of its log", folder.path.display());
+        let is_in_order = (first..).zip(&contents.entries).all(|(index, (entry, _))| entry.log_id.index == index);
+        ensure!(is_in_order, "{} has a log whose entries are missing or repeated", folder.path.display());
         Ok(Log(Arc::new(Mutex::new(Inner { wal, contents }))))
     }
 
@@ -144,6 +146,15 @@ impl Log {
 
     pub fn purged(&self) -> Option<LogId> {
         self.lock().contents.purged
+    }
+
+    pub fn vote(&self) -> Option<Vote> {
+        self.lock().contents.vote
+    }
+
+    pub fn last(&self) -> Option<LogId> {
+        let Contents { purged, entries, .. } = &self.lock().contents;
+        entries.back().map(|(entry, _)| entry.log_id).or(*purged)
     }
 
     pub fn bytes_on_disk(&self) -> u64 {
@@ -197,7 +208,7 @@ impl RaftLogReader<Types> for Log {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.lock().contents.vote)
+        Ok(self.vote())
     }
 }
 
@@ -205,11 +216,7 @@ impl RaftLogStorage<Types> for Log {
     type LogReader = Log;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let Contents { purged, entries, .. } = &self.lock().contents;
-        Ok(LogState {
-            last_purged_log_id: *purged,
-            last_log_id: entries.back().map(|(entry, _)| entry.log_id).or(*purged),
-        })
+        Ok(LogState { last_purged_log_id: self.purged(), last_log_id: self.last() })
     }
 
     async fn get_log_reader(&mut self) -> Log {

@@ -12,6 +12,8 @@ mod proposal;
 mod provenance;
 mod reads;
 mod receiving;
+mod recovery;
+mod rehearsal;
 mod replica;
 mod state_store;
 #[cfg(test)]

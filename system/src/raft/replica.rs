@@ -2,24 +2,23 @@
 
 use super::log::Log;
 use super::network::Network;
-use super::promising::promise_of;
 use super::proposal::propose;
 use super::reads::ReadBarrier;
+use super::recovery::Recovered;
 use super::state_store::StateStore;
 use super::writes::WriteQueue;
-use super::{Applied, Command, Entry, LogId, Machine, Raft, addresses};
+use super::{Applied, Command, Entry, LogId, Machine, Raft, addresses, rehearsal};
 use crate::bug::Bug;
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
-use crate::instruments::{Knob, promises, trace::Promises};
+use crate::instruments::{Knob, promises, trace};
 use crate::protocol::Refusal;
 use crate::rpc::Endpoint;
-use crate::storage::{DataFolder, Syncing};
+use crate::storage::DataFolder;
 use crate::{Member, NodeId};
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 use openraft::async_runtime::WatchReceiver;
-use openraft::storage::RaftLogStorage;
-use openraft::{EntryPayload, RaftLogReader, ServerState, SnapshotPolicy};
+use openraft::{EntryPayload, ServerState, SnapshotPolicy};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
@@ -103,13 +102,13 @@ fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
 impl Replica {
     pub async fn start(settings: Settings, folder: DataFolder, endpoint: Endpoint) -> Result<Replica> {
         let Settings { id, bug, .. } = settings;
-        let syncing = if bug == Some(Bug::AckBeforeSync) { Syncing::Lazily } else { Syncing::BeforeAck };
-        let mut log = Log::open(&folder, syncing)?;
-        let store = StateStore::open(folder.clone(), Machine::new(id.group, settings.shards), bug)?;
-        ensure!(store.state().applied >= log.purged(), "{} has lost its snapshot", folder.path.display());
-        let snapshot = store.state().applied;
-        let found = promise_of(log.read_vote().await?, log.get_log_state().await?.last_log_id.max(snapshot));
-        promises::report_restart(Promises { snapshot: snapshot.map(|id| id.index), ..found });
+        let empty = Machine::new(id.group, settings.shards);
+        let recovered = Recovered::from(&folder, empty.clone(), bug)?;
+        if trace::is_on() {
+            promises::report_restart(recovered.holds());
+            rehearsal::start(&folder.path, empty, bug)?;
+        }
+        let Recovered { log, store } = recovered;
         let network = Network { endpoint, group: id.group, bug, silences: Arc::default() };
         let raft = Raft::new(id.number, Arc::new(raft_config(bug)?), network, log.clone(), store.clone()).await?;
         let (barrier, writes) = (ReadBarrier::start(raft.clone()), WriteQueue::start(raft.clone()));

@@ -84,6 +84,29 @@ impl DiskFile for RealFile {
     }
 }
 
+/// Takes every write and keeps none, for a folder that is only being read.
+pub(crate) struct NoDisk;
+
+impl Disk for NoDisk {
+    fn append(&self, _: &Path) -> io::Result<Box<dyn DiskFile>> {
+        Ok(Box::new(io::sink()))
+    }
+
+    fn rename(&self, _: &Path, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn remove(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl DiskFile for io::Sink {
+    fn sync(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
 fn remove_if_present(path: &Path) -> io::Result<()> {
     fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -3,7 +3,7 @@
 //!
 //! A sync counts only once it has returned, and only for what was there when it began.
 
-use super::shadow::Shadow;
+use super::shadow::{Image, Shadow};
 use crate::instruments::{Knob, failpoints};
 use std::fs::File;
 use std::io;
@@ -13,12 +13,21 @@ use std::sync::{Mutex, OnceLock};
 static SHADOW: OnceLock<Shadow> = OnceLock::new();
 /// Keeps an older listing from replacing a newer one.
 static SYNCING_FOLDER: Mutex<()> = Mutex::new(());
+/// Held while the record changes.
+static RECORDING: Mutex<()> = Mutex::new(());
 
 pub(crate) fn follow_syncs(node_folder: &Path) -> io::Result<()> {
     let shadow = Shadow::of(node_folder);
     shadow.begin()?;
     let _ = SHADOW.set(shadow);
     Ok(())
+}
+
+/// The files that a power cut at this very moment would surely leave. `meanwhile` runs at that moment too.
+pub(crate) fn durable_image<T>(meanwhile: impl FnOnce() -> T) -> io::Result<(Image, T)> {
+    let shadow = SHADOW.get().ok_or_else(|| io::Error::other("syncs are not being followed"))?;
+    let _still = RECORDING.lock().unwrap();
+    Ok((shadow.image()?, meanwhile()))
 }
 
 fn linger() {
@@ -32,6 +41,7 @@ pub(super) fn sync_file(file: &File, path: &Path) -> io::Result<()> {
     let before = file.metadata()?;
     file.sync_data()?;
     linger();
+    let _recording = RECORDING.lock().unwrap();
     shadow.keep_bytes(path, &before)
 }
 
@@ -43,5 +53,6 @@ pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
     let names = shadow.list_data()?;
     sync()?;
     linger();
+    let _recording = RECORDING.lock().unwrap();
     shadow.keep_names(&names)
 }

@@ -10,10 +10,11 @@ mod shadow;
 mod snapshot;
 mod wal;
 
-pub(crate) use disk::{RealDisk, replace_file, write_private};
-pub(crate) use durable::{follow_syncs, sync_parent};
+pub(crate) use disk::{NoDisk, RealDisk, replace_file, write_private};
+pub(crate) use durable::{durable_image, follow_syncs, sync_parent};
 pub(crate) use folder::DataFolder;
 pub(crate) use owner::Owner;
 pub use power::{PowerLoss, cut_power};
+pub(crate) use shadow::Image;
 pub(crate) use snapshot::{Incoming, SnapshotFile, SnapshotTag};
 pub(crate) use wal::{SegmentId, Syncing, Wal};

@@ -11,6 +11,7 @@ use std::path::Path;
 /// What a power cut took.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct PowerLoss {
+    /// Bytes that were written and not synced.
     pub bytes: u64,
     /// Creates, renames and deletes that were undone.
     pub names: u64,

@@ -5,12 +5,23 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 /// The inode behind each name.
 pub(super) type Names = BTreeMap<String, u64>;
+
+/// Each durable name, with the durable part of its file.
+pub(crate) struct Image(Vec<(String, io::Take<File>)>);
+
+impl Image {
+    pub fn copy_to(self, folder: &Path) -> io::Result<()> {
+        self.0
+            .into_iter()
+            .try_for_each(|(name, mut bytes)| io::copy(&mut bytes, &mut File::create_new(folder.join(name))?).map(drop))
+    }
+}
 
 pub(super) struct Shadow {
     pub data: PathBuf,
@@ -46,6 +57,11 @@ impl Shadow {
     pub fn durable_length(&self, inode: u64) -> u64 {
         let bytes = fs::read(self.held(inode).with_extension("length")).unwrap_or_default();
         bytes.try_into().map_or(0, u64::from_le_bytes)
+    }
+
+    pub fn image(&self) -> io::Result<Image> {
+        let open = |(name, inode)| Ok((name, File::open(self.held(inode))?.take(self.durable_length(inode))));
+        self.durable_names().unwrap_or_default().into_iter().map(open).collect::<io::Result<_>>().map(Image)
     }
 
     /// Links a file into the record, and gives its inode, unless another thread has just removed it.

@@ -31,6 +31,7 @@ fn a_local_cluster_serves_every_command_and_keeps_its_data() {
         ("query 1", 0, "group 1: shards 0 1 2 3 4"),
         ("status", 0, "observer"),
         ("node cluster/nodes/c1", 2, "in use by another process"),
+        ("node cluster/nodes/c1 --instrumented", 2, "unexpected argument"),
         ("init", 2, "not empty"),
     ];
     session.into_iter().for_each(|(line, code, text)| shell.expect(line, code, text));

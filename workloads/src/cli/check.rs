@@ -8,6 +8,7 @@ use crate::suite::Suite;
 use crate::{terminal, units};
 use anyhow::{Context, Result, ensure};
 use checker::{Checker, Format, History, NilReads, Options, Order, Reader, Report, Value, Verdict};
+use reports::events::{Note, Notice};
 use reports::{DoubtKind, RunFolder, Settings};
 use std::fs::File;
 use std::io::{BufWriter, Read};
@@ -161,7 +162,8 @@ impl Args {
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let is_our_run = args.path.join("run.json").exists() && args.path.join("history.jsonl").exists();
+    let has = |name| args.path.join(name).exists();
+    let is_our_run = has("history.jsonl") && (has("run.json") || has("plan.json"));
     let (run, damage) = match is_our_run.then(|| RunFolder::open(&args.path)).transpose() {
         Ok(run) => (run, None),
         Err(damage) if args.model.is_some() || args.target.is_some() => (None, Some(damage)),
@@ -178,6 +180,9 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
             .map_err(located(&args.path))?,
         (None, run) => run::recorded_check(run.as_ref().context("only a run has a recorded verdict")?, &history),
     };
+    if run.is_none() || args.key.is_some() {
+        checked.report.notes.extend(unjudged_finding(&history));
+    }
     if let Some(damage) = damage {
         checked.report.doubt(format!("the run itself cannot be judged: {damage:#}"));
     }
@@ -199,6 +204,18 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     Ok(checked.report.verdict.into())
 }
 
+/// For a history of ours that is judged by its operations alone.
+fn unjudged_finding(history: &History) -> Option<String> {
+    history.annotations().iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value.clone()) {
+        Note::Notice(
+            Notice::Crash { explanation, .. }
+            | Notice::NoProgress { explanation }
+            | Notice::Violation { explanation, .. },
+        ) => Some(format!("this judges only the operations; the run itself is invalid: {explanation}")),
+        _ => None,
+    })
+}
+
 /// One of our own runs has crashes, standstills and doubts that its operations do not show.
 fn add_what_the_run_shows(run: RunFolder, history: &History, checked: &mut Checked, allow_empty: bool) -> Result<()> {
     let apart = Checked { report: Report::of(history), seconds: 0.0 };
@@ -209,16 +226,13 @@ fn add_what_the_run_shows(run: RunFolder, history: &History, checked: &mut Check
     }
     let is_excused = |kind| kind == DoubtKind::Checker || (allow_empty && kind == DoubtKind::OperationUntested);
     let is_open = checked.report.verdict != Verdict::Invalid;
-    for doubt in results.doubts.into_iter().filter(|doubt| is_open && !is_excused(doubt.kind)) {
-        checked.report.doubt(doubt.explanation);
+    for doubt in results.doubts.iter().filter(|doubt| is_open && !is_excused(doubt.kind)) {
+        checked.report.doubt(&doubt.explanation);
     }
-    if results.interrupted {
-        let note = format!(
-            "the run was interrupted: the load ran for {:.1} s of {} s",
-            results.ran_seconds, results.time_limit_seconds
-        );
-        checked.report.notes.push(note);
-    }
+    let is_remark = |note: &String| {
+        results.doubts.iter().all(|doubt| doubt.explanation != *note) && !apart.report.notes.contains(note)
+    };
+    checked.report.notes.extend(results.notes.into_iter().filter(is_remark));
     Ok(())
 }
 

@@ -4,7 +4,8 @@ use crate::session::{Answer, Seat, Session};
 use crate::terminal::quoted_start;
 use crate::workload::{Generator, Run};
 use reports::events::{Mishap, Outcome, Request};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
@@ -14,6 +15,8 @@ pub(super) struct Callers {
     pub generator: Mutex<Box<dyn Generator>>,
     /// For each client, the next process number that is free.
     processes: Vec<Cell<usize>>,
+    /// Each kind of operation that has succeeded, with the nodes that were asked it then.
+    served: RefCell<BTreeMap<String, BTreeSet<String>>>,
     /// The time that sessions have taken to get ready again.
     pub starting: Cell<Duration>,
 }
@@ -31,8 +34,14 @@ impl Callers {
         Callers {
             generator: Mutex::new(generator),
             processes: (0..clients).map(Cell::new).collect(),
+            served: RefCell::default(),
             starting: Cell::default(),
         }
+    }
+
+    /// Whether this kind of operation has ever succeeded, at this node or at any.
+    pub fn has_served(&self, f: &str, node: Option<&String>) -> bool {
+        self.served.borrow().get(f).is_some_and(|nodes| node.is_none_or(|node| nodes.contains(node)))
     }
 
     fn fresh_process(&self, client: usize) -> usize {
@@ -68,6 +77,9 @@ impl Caller {
             }
         };
         run.complete(self.process, request, answer.clone());
+        if matches!(answer.outcome, Outcome::Ok(_)) && !self.shared.has_served(&request.f, Some(&self.seat.node)) {
+            self.shared.served.borrow_mut().entry(request.f.clone()).or_default().insert(self.seat.node.clone());
+        }
         if let Outcome::Info(_) = answer.outcome {
             // The operation may be running still.
             self.process = self.shared.fresh_process(self.seat.number);

@@ -23,8 +23,6 @@ pub(super) struct FinalReads<'a> {
     /// The positions of the requests that no node has answered in this round.
     unread: RefCell<BTreeSet<usize>>,
     last_success: Cell<Instant>,
-    /// How the client let the latest failed read down, if it did.
-    mishap: Cell<Option<Mishap>>,
 }
 
 /// The reads that one node has yet to answer.
@@ -33,6 +31,14 @@ struct Sweep {
     node: Option<String>,
     queue: RefCell<VecDeque<usize>>,
     last_success: Cell<Instant>,
+    /// The latest read that did not succeed.
+    last_failure: RefCell<Option<Answer>>,
+}
+
+impl Sweep {
+    fn blames_client(&self) -> bool {
+        self.last_failure.borrow().as_ref().is_some_and(|answer| answer.source.mishap.is_some())
+    }
 }
 
 impl<'a> FinalReads<'a> {
@@ -44,7 +50,6 @@ impl<'a> FinalReads<'a> {
             patience,
             unread: RefCell::default(),
             last_success: Cell::new(Instant::now()),
-            mishap: Cell::new(None),
         }
     }
 
@@ -53,29 +58,34 @@ impl<'a> FinalReads<'a> {
         if self.requests.is_empty() {
             return None;
         }
-        self.round().await;
+        let mut sweeps = self.round().await;
         while self.unread.borrow().is_empty() && self.run.cluster.rotate_leaders().await {
-            self.round().await;
+            sweeps = self.round().await;
         }
         let unread = self.unread.borrow();
         let first = &self.requests[*unread.first()?];
         let subject = first.key.as_ref().map_or(first.f.clone(), |key| format!("key {key}"));
         let problem = format!("{} final reads, such as that of {subject}, had not succeeded", unread.len());
-        if self.mishap.get().is_some() {
-            self.run.site.doubt(DoubtKind::Client, format!("the client failed, and {problem}"));
+        // What has never worked, even before any fault, is as likely to be the client's doing.
+        if sweeps.iter().any(Sweep::blames_client) || !self.callers.has_served(&first.f, None) {
+            self.run.site.doubt(DoubtKind::Client, format!("{problem}, perhaps through the client's fault"));
             return None;
         }
         Some(problem)
     }
 
-    async fn round(&self) {
+    async fn round(&self) -> Vec<Sweep> {
         let all = 0..self.requests.len();
         self.unread.replace(all.clone().collect());
         self.last_success.set(Instant::now());
         let mut nodes: Vec<Option<String>> = self.run.cluster.read_nodes().into_iter().map(Some).collect();
         nodes.resize(nodes.len().max(1), None);
-        let sweep =
-            |node| Sweep { node, queue: RefCell::new(all.clone().collect()), last_success: self.last_success.clone() };
+        let sweep = |node| Sweep {
+            node,
+            queue: RefCell::new(all.clone().collect()),
+            last_success: self.last_success.clone(),
+            last_failure: RefCell::default(),
+        };
         let sweeps: Vec<Sweep> = nodes.into_iter().map(sweep).collect();
 
         let per_node =
@@ -85,6 +95,7 @@ impl<'a> FinalReads<'a> {
         if self.unread.borrow().is_empty() {
             sweeps.iter().for_each(|sweep| self.remark_on(sweep));
         }
+        sweeps
     }
 
     async fn read(&self, number: usize, sweep: &Sweep) {
@@ -102,8 +113,9 @@ impl<'a> FinalReads<'a> {
                 continue;
             }
             sweep.queue.borrow_mut().push_back(position);
-            self.mishap.set(answer.source.mishap);
-            if !self.is_worth_retrying(sweep, &answer) {
+            let is_worth_retrying = self.is_worth_retrying(sweep, &answer);
+            sweep.last_failure.replace(Some(answer));
+            if !is_worth_retrying {
                 return;
             }
             sleep(Duration::from_millis(100)).await;
@@ -122,11 +134,20 @@ impl<'a> FinalReads<'a> {
         sweep.last_success.get().elapsed() < grace
     }
 
+    /// A node that refuses, or never served such reads, may be none that does. Otherwise its copy went unseen.
     fn remark_on(&self, sweep: &Sweep) {
-        if let (Some(node), left @ 1..) = (&sweep.node, sweep.queue.borrow().len()) {
-            let all = self.requests.len();
-            let explanation =
-                format!("{node} did not answer {left} of the {all} final reads, so its copy was not wholly compared");
+        let queue = sweep.queue.borrow();
+        let (Some(node), Some(&first)) = (&sweep.node, queue.front()) else { return };
+        let all = self.requests.len();
+        let explanation = format!(
+            "{node} did not answer {} of the {all} final reads, so its copy was not wholly compared",
+            queue.len()
+        );
+        let refused =
+            sweep.last_failure.borrow().as_ref().is_some_and(|answer| matches!(answer.outcome, Outcome::Fail(_)));
+        if sweep.blames_client() || (!refused && self.callers.has_served(&self.requests[first].f, Some(node))) {
+            self.run.site.doubt(DoubtKind::Incomplete, explanation);
+        } else {
             self.run.site.note(Notice::Remark { explanation });
         }
     }

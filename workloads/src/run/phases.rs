@@ -211,10 +211,9 @@ impl Phases<'_> {
         driver.recover(run, patience).await;
         let unsettled = run.cluster.settle(deadline).await.err();
         self.phase.set(Phase::FinalReads);
-        let never_worked = self.site.recorder.so_far().counts.ok == 0;
         let unread = driver.finish(run, if unsettled.is_some() { SHORT_PATIENCE } else { patience }).await?;
 
-        let is_the_clients_doing = never_worked && unsettled.is_none();
+        let is_the_clients_doing = self.site.recorder.so_far().has_broken_client && unsettled.is_none();
         let Some(problem) = unsettled.or(unread) else { return Ok(()) };
         let explanation = format!("{} s after the last fault was healed, {problem}.", patience.as_secs());
         if is_the_clients_doing {

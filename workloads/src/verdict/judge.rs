@@ -24,6 +24,13 @@ pub fn judge(premises: &Premises, events: impl IntoIterator<Item = Event>, repor
     let mut results = figures(premises, &tally, report);
     let failures = [broken_clients(&tally), tally.doubts.clone(), missing_events(premises, &tally)].concat();
     let mut doubts = [failures.clone(), untested(premises, &tally), little_service(premises, &tally)].concat();
+    let ending = tally.load_end.as_ref().map(|end| end.ending);
+    if matches!(ending, Some(Ending::Anomaly | Ending::Failure)) && doubts.is_empty() {
+        doubts.push(Doubt::new(
+            DoubtKind::Incomplete,
+            "the load was stopped early, for a reason that the whole history does not show",
+        ));
+    }
     if report.verdict == Verdict::Unknown {
         doubts.extend(report.notes.first().map(|reason| Doubt::new(DoubtKind::Checker, reason)));
     }

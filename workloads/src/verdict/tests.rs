@@ -174,6 +174,15 @@ fn an_interrupted_run_says_how_long_it_ran() {
 }
 
 #[test]
+fn a_run_that_stopped_for_an_anomaly_that_is_not_there_is_unknown() {
+    assert_unknown(
+        &Story::healthy().ending(20.0, Ending::Anomaly, 1.0, 0.0).as_it_stands(),
+        DoubtKind::Incomplete,
+        "stopped early",
+    );
+}
+
+#[test]
 fn a_history_that_is_not_whole_is_unknown() {
     assert_unknown(&Story::healthy().as_it_stands(), DoubtKind::Incomplete, "cut short");
     let story = Story { counted: Some(Counts { ok: 6000, fail: 0, info: 0 }), ..Story::healthy() };

@@ -4,7 +4,7 @@ mod append;
 pub mod extras;
 mod keys;
 mod register;
-mod shapes;
+pub mod shapes;
 
 use crate::workload::Workload;
 use std::sync::Arc;

@@ -4,7 +4,7 @@ use reports::events::Request;
 use serde_json::Value;
 
 /// A write's result says nothing, so its argument is recorded. But "ok, false" may well mean "not done".
-pub(super) fn written(request: &Request, result: &Value) -> Result<Value, String> {
+pub fn written(request: &Request, result: &Value) -> Result<Value, String> {
     if *result == false || (request.f == "cas" && *result == 0) {
         return Err(format!(
             "a {} that was not done must have the type fail, and not ok with the value {result}",

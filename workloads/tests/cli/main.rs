@@ -9,6 +9,8 @@ mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]
 mod own_workloads;
+#[cfg(target_os = "linux")]
+mod rare_paths;
 mod report;
 mod run;
 #[cfg(target_os = "linux")]

@@ -78,6 +78,7 @@ for line in sys.stdin:
     edit(&root.path().join("target.toml"), "[client]", workload);
     let line = "--target target.toml --workload mine --nemesis none --rate 100 --concurrency 2 --time-limit 1";
     json(0, root.path(), line);
+    assert_noted(&json(2, root.path(), &format!("{line} --set mode=quoted")), "must not be in quotes");
     assert!(has(&json(1, root.path(), &format!("{line} --set mode=diverged")), "stale-read"));
     json(1, root.path(), "check runs/latest");
 }

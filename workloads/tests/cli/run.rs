@@ -61,12 +61,18 @@ fn the_register_and_config_workloads_are_valid() {
 }
 
 fn is_caught(bug: &str, kind: &str, root: &Path) {
-    let results =
-        json(1, root, &format!("{LIGHT} --plant {bug} --plan plan.json --time-limit 40 --stop-on-anomaly --out run"));
+    let results = json(
+        1,
+        root,
+        &format!(
+            "{LIGHT} --plant {bug} --plan plan.json --time-limit 40 --stop-on-anomaly --out run --knob client_timeout_ms=5000 --knob duplicate_entries=4096"
+        ),
+    );
     assert!(results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind), "{results}");
+    let of_operations = results["anomalies"].as_array().unwrap().iter().filter(|anomaly| anomaly["ops"] != json!([]));
     assert_eq!(
         json(1, root, "check run/history.jsonl --model kv")["anomalies"].as_array().unwrap().len(),
-        results["anomalies"].as_array().unwrap().len()
+        of_operations.count()
     );
     assert!(root.join("run/data/nodes/g1n1/data").exists());
 }

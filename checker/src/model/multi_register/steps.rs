@@ -1,7 +1,7 @@
 //! Reads a transaction's steps, and the registers' initial values.
 
 use crate::datatype::register::{Token, Tokens};
-use crate::history::brief;
+use crate::history::{brief, fits};
 use crate::model::keys::Keys;
 use crate::model::{NilReads, pairs::View};
 use crate::{Call, Value};
@@ -24,12 +24,24 @@ fn is_read(step: &Value) -> bool {
     step[0] == "read" || step[0] == "r"
 }
 
-/// Whether the completion has the invocation's steps, but for what was read.
+/// Whether the completion has the invocation's steps, but for what was read or left nil.
 fn completes(invoked: &Value, completed: &Value) -> bool {
     let (Some(invoked), Some(completed)) = (invoked.as_array(), completed.as_array()) else { return false };
-    let agrees =
-        |(asked, done): (&Value, &Value)| asked == done || (is_read(asked) && is_read(done) && asked[1] == done[1]);
+    let agrees = |(asked, done): (&Value, &Value)| {
+        (asked[1] == done[1] && fits(asked, done)) || (is_read(asked) && is_read(done) && asked[1] == done[1])
+    };
     invoked.len() == completed.len() && invoked.iter().zip(completed).all(agrees)
+}
+
+/// Whether this recorder invokes writes with nil, and gives the value when they complete.
+fn fills_in_writes(keys: &Keys) -> bool {
+    let is_filled = |(asked, done): (&Value, &Value)| !is_read(asked) && asked[2].is_null() && !done[2].is_null();
+    let fills = |view: View| match (view.input.as_array(), view.output.and_then(Value::as_array)) {
+        (Some(asked), Some(done)) => asked.iter().zip(done).any(is_filled),
+        _ => false,
+    };
+    keys.history.reading.fills_in_values
+        || keys.history.operations.iter().take(1000).any(|op| keys.view(op).is_ok_and(fills))
 }
 
 /// Leaves out the reads that say nothing.
@@ -54,7 +66,7 @@ pub(super) fn lower<'h>(view: &View<'h>, keys: &Keys, tokens: &Tokens<'h>) -> Re
             "read" | "r" if view.output.is_none() => continue,
             "read" | "r" if content.is_null() && keys.options.nil_reads == NilReads::Unknown => continue,
             "read" | "r" => false,
-            "write" | "w" if is_open && content.is_null() && keys.history.reading.fills_in_values => {
+            "write" | "w" if is_open && content.is_null() && fills_in_writes(keys) => {
                 return Err(
                     "the outcome of this write is unknown, and so is its value; give that in the invocation".into()
                 );

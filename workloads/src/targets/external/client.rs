@@ -8,12 +8,13 @@ use super::spec::Peer;
 use crate::targets::text::as_text;
 use crate::terminal::quoted_start;
 use crate::{Answer, Session};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use nemesis::Host;
 use reports::events::{Mishap, Outcome, Request};
 use serde_json::{Value, json};
 use std::fs::File;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -22,11 +23,12 @@ const ANSWER_BYTES: u64 = 1 << 20;
 /// A client that cannot work must not be restarted thousands of times a second.
 const RESTART_PAUSE: Duration = Duration::from_millis(200);
 const START_UP: Duration = Duration::from_secs(30);
-/// Extra time for the first answer of a process that was not waited for.
-const COLD_START: Duration = Duration::from_secs(2);
+/// Extra time for a process's first answer, since some read their input before they are ready.
+const COLD_START: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(16);
 
 pub struct ClientCommand {
-    pub words: Vec<String>,
+    /// Or why the command cannot be given now.
+    pub words: Result<Vec<String>, String>,
     pub host: Host,
     pub node: String,
     pub peers: Rc<[Peer]>,
@@ -48,17 +50,31 @@ pub struct ClientProcess {
     /// and has started when it has read that. A client that takes each read for a whole line dies of
     /// this, and is then spared it.
     primes: bool,
+    /// It doubles until some process has answered: otherwise clients that are slow because they start
+    /// together are restarted together, for ever.
+    cold_start: Duration,
+    has_answered: bool,
     id: u64,
 }
 
 impl ClientProcess {
     pub fn new(command: ClientCommand) -> ClientProcess {
-        ClientProcess { command, process: None, primes: true, id: 0 }
+        ClientProcess {
+            command,
+            process: None,
+            primes: true,
+            cold_start: *COLD_START.start(),
+            has_answered: false,
+            id: 0,
+        }
     }
 
     fn spawn(&self) -> Result<Process> {
         let log = File::options().create(true).append(true).open(&self.command.log)?;
-        let dialogue = Dialogue::start(on_host(&self.command.words, &self.command.host), log)?;
+        let dialogue = Dialogue::start(
+            on_host(self.command.words.as_ref().map_err(|reason| anyhow!("{reason}"))?, &self.command.host),
+            log,
+        )?;
         Ok(Process { dialogue, is_primed: false, has_answered: false })
     }
 
@@ -94,6 +110,7 @@ impl ClientProcess {
             Answer::mishap(Mishap::Malformed, format!("the client printed {}: {mistake}", quoted_start(&printed)))
         });
         process.has_answered = true;
+        self.has_answered = true;
         self.process = (!matches!(answer.outcome, Outcome::Info(_))).then_some(process);
         answer
     }
@@ -129,9 +146,11 @@ impl ClientProcess {
             Ok(process) => process,
             Err(error) => return Answer::mishap(Mishap::NotStarted, format!("cannot start the client: {error:#}")),
         };
-        // Some runtimes read their input before they have loaded what they need.
-        let patience = self.command.timeout + if process.has_answered { Duration::ZERO } else { COLD_START };
+        let patience = self.command.timeout + if process.has_answered { Duration::ZERO } else { self.cold_start };
         let answer = tokio::time::timeout(patience, self.exchange(process, request)).await;
+        if !self.has_answered {
+            self.cold_start = (2 * self.cold_start).min(*COLD_START.end());
+        }
         answer.unwrap_or_else(|_| Answer::info(format!("no answer within {patience:?}")))
     }
 }
@@ -149,7 +168,7 @@ impl Session for ClientProcess {
 
     fn timeout(&self) -> Duration {
         // A call has a deadline of its own.
-        2 * (self.command.timeout + COLD_START + RESTART_PAUSE)
+        2 * (self.command.timeout + *COLD_START.end() + RESTART_PAUSE)
     }
 
     async fn get_ready(&mut self) {

@@ -59,10 +59,8 @@ impl Family {
 
 impl Drop for Family {
     fn drop(&mut self) {
-        // Once the process has been waited for, its number may be another's.
-        if self.child.id().is_some() {
-            let _ = killpg(self.group, Signal::SIGKILL);
-        }
+        // Also after the process itself has ended: a group's number is not reused while it has members.
+        let _ = killpg(self.group, Signal::SIGKILL);
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::command::{Dialogue, last_words, on_host};
 use crate::terminal::quoted_start;
+use crate::workloads::shapes;
 use crate::{Client, Generator, Outcome, Request};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
@@ -39,11 +40,22 @@ pub struct GeneratorProcess {
     errors: File,
     dialogue: Option<Dialogue>,
     has_failed: bool,
+    /// Whether a built-in model will judge the answers, so that they must have its shapes.
+    has_model: bool,
+    writes_numbers: bool,
 }
 
 impl GeneratorProcess {
-    pub fn new(words: Vec<String>, seed: u64) -> Result<GeneratorProcess> {
-        Ok(GeneratorProcess { words, seed, errors: tempfile::tempfile()?, dialogue: None, has_failed: false })
+    pub fn new(words: Vec<String>, seed: u64, has_model: bool) -> Result<GeneratorProcess> {
+        Ok(GeneratorProcess {
+            words,
+            seed,
+            errors: tempfile::tempfile()?,
+            dialogue: None,
+            has_failed: false,
+            has_model,
+            writes_numbers: false,
+        })
     }
 
     async fn ask<T: DeserializeOwned>(&mut self, question: Value, wanted: &str) -> Result<T> {
@@ -97,6 +109,21 @@ impl Generator for GeneratorProcess {
             "last": client.last.as_ref().map(completion),
         });
         self.ask(question, r#"a request such as {"f": "read"}"#).await.map(Printed::into_request)
+    }
+
+    fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
+        match &*request.f {
+            "write" | "put" | "append" | "cas" if self.has_model => {
+                self.writes_numbers |= request.value.is_number();
+                shapes::written(request, &result).map(|_| result)
+            }
+            "read" | "get"
+                if self.writes_numbers && result.as_str().is_some_and(|text| text.parse::<f64>().is_ok()) =>
+            {
+                Err("numbers were written, so a number that is read must not be in quotes".into())
+            }
+            _ => Ok(result),
+        }
     }
 
     async fn final_reads(&mut self) -> Result<Vec<Request>> {

@@ -264,7 +264,7 @@ impl Cluster for Running {
         }
         let node = &self.peers[position];
         Box::new(ClientProcess::new(ClientCommand {
-            words: self.words(&self.spec.client.command, node).expect("the template was tried without a pid"),
+            words: self.words(&self.spec.client.command, node).map_err(|error| error.to_string()),
             host: self.host_of(seat).clone(),
             node: node.name.clone(),
             peers: self.peers.clone(),

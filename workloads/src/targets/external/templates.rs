@@ -3,7 +3,7 @@
 use super::spec::{Line, Peer, Spec};
 use crate::own_program;
 use anyhow::{Result, anyhow};
-use minijinja::{Environment, UndefinedBehavior, Value, context};
+use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
 
 pub const BUILT_IN: [&str; 9] =
     ["name", "number", "address", "folder", "observer", "peers", "pid", "here", "shardquake"];
@@ -14,7 +14,7 @@ pub struct Templates<'a> {
     spec: &'a Spec,
     peers: &'a [Peer],
     node: Option<&'a Peer>,
-    /// Undefined while the node has no process.
+    /// It can be tested for, but not printed, while the node has no process.
     pid: Option<u32>,
 }
 
@@ -31,9 +31,13 @@ impl<'a> Templates<'a> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_keep_trailing_newline(true);
+        environment.set_formatter(|output, state, value| match value.is_none() {
+            true => Err(ErrorKind::UndefinedError.into()),
+            false => minijinja::escape_formatter(output, state, value),
+        });
         let variables = context! {
             peers => self.peers,
-            pid => self.pid.map_or(Value::UNDEFINED, Value::from),
+            pid => self.pid,
             shardquake => own_program::path_for_hosts()?,
             here => self.spec.here,
             ..minijinja::value::merge_maps([Value::from_serialize(&self.spec.variables), self.node.map_or(context! {}, Value::from_serialize)])

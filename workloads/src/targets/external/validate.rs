@@ -86,7 +86,7 @@ fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer) -> Resu
     let down = templates.of_node(node, None);
     let running = templates.of_node(node, Some(1));
     check_line("ready", &spec.ready, running)?;
-    check_line("client.command", &spec.client.command, down)?;
+    check_line("client.command", &spec.client.command, running)?;
     spec.commands.iter().try_for_each(|line| check_line("commands", line, down))?;
     for (key, line) in [("leader", &spec.leader), ("version", &spec.version), (RECONFIGURE, &spec.reconfigure)] {
         line.iter().try_for_each(|line| check_line(key, line, running))?;

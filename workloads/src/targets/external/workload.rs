@@ -35,7 +35,11 @@ impl Workload for CommandWorkload {
     }
 
     fn load(&self, setup: &Setup) -> Result<Load> {
-        Ok(Load::Clients(Box::new(GeneratorProcess::new(self.generate.clone(), setup.settings.seed)?)))
+        Ok(Load::Clients(Box::new(GeneratorProcess::new(
+            self.generate.clone(),
+            setup.settings.seed,
+            self.model.is_some(),
+        )?)))
     }
 
     fn checker(&self) -> Box<dyn Checker> {

@@ -73,7 +73,16 @@ impl Invariants {
     pub fn take(&mut self, node: NodeId, event: &TraceEvent) {
         match *event {
             TraceEvent::State { index, hash, origin } => self.state(index, StateSeen { node, hash, origin }),
-            TraceEvent::Restarted { promised, found } => self.restart(node, promised, found),
+            TraceEvent::Restarted { promised, found } => self.restart(node, promised, found, "after a restart"),
+            TraceEvent::Rehearsed { point, promised, ref found } => {
+                let when = format!("after a power cut at {}, rehearsed on a copy of what it had synced,", point.name());
+                match found {
+                    Ok(found) => self.restart(node, promised, *found, &when),
+                    Err(error) => {
+                        self.report("cannot-recover", &[node], format!("{node} cannot start {when} since {error}."))
+                    }
+                }
+            }
             TraceEvent::Moved { shard, config, step, hash, keys } => {
                 self.step(Tenure { config, shard }, StepSeen { node, step, hash, keys })
             }
@@ -112,19 +121,15 @@ impl Invariants {
         }
     }
 
-    fn restart(&mut self, node: NodeId, promised: Promises, found: Promises) {
+    fn restart(&mut self, node: NodeId, promised: Promises, found: Promises, when: &str) {
         if found.vote < promised.vote {
-            let explanation = format!(
-                "{node} had voted {}, but after a restart its vote is {}.",
-                ballot(promised.vote),
-                ballot(found.vote)
-            );
+            let explanation =
+                format!("{node} had voted {}, but {when} its vote is {}.", ballot(promised.vote), ballot(found.vote));
             self.report("vote-forgotten", &[node], explanation);
         }
-        let index = |id: Option<EntryId>| id.map(|id| id.index);
-        if found.log < promised.log || (index(found.log) < index(promised.log) && found.snapshot < index(found.log)) {
+        if found.log < promised.log {
             let explanation = format!(
-                "{node} had acknowledged {}, but after a restart its log ends at {}.",
+                "{node} had acknowledged {}, but {when} its log ends at {}.",
                 entry(promised.log),
                 entry(found.log)
             );
@@ -132,9 +137,8 @@ impl Invariants {
         }
         if let Some(installed) = promised.snapshot.filter(|_| found.snapshot < promised.snapshot) {
             let has = found.snapshot.map_or("none".into(), |index| format!("one up to entry {index}"));
-            let explanation = format!(
-                "{node} had acknowledged a snapshot up to entry {installed}, but after a restart it has {has}."
-            );
+            let explanation =
+                format!("{node} had acknowledged a snapshot up to entry {installed}, but {when} it has {has}.");
             self.report("snapshot-forgotten", &[node], explanation);
         }
     }
@@ -248,6 +252,15 @@ mod tests {
         assert_eq!(finding(promises(2, 20, 10)), ["vote-forgotten"]);
         assert_eq!(finding(promises(3, 19, 10)), ["log-forgotten"]);
         assert_eq!(finding(promises(3, 20, 9)), ["snapshot-forgotten"]);
+    }
+
+    #[test]
+    fn a_node_must_be_able_to_start_from_what_it_has_synced() {
+        let point = system::harness::Point::SnapshotSaved;
+        let rehearsed =
+            |found| kinds(&[&[("g1n1", TraceEvent::Rehearsed { point, promised: Promises::default(), found })]]);
+        assert!(rehearsed(Ok(Promises::default())).is_empty());
+        assert_eq!(rehearsed(Err("it has lost its snapshot".into())), ["cannot-recover"]);
     }
 
     #[test]
