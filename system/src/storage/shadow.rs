@@ -1,7 +1,8 @@
 //! A record, beside a node's data folder, of what in it would survive a power cut.
 //!
-//! Files are only ever appended to, so a file's durable bytes are a length. Each file is held by a
-//! hard link, so that it can come back after an unsynced delete and its inode is not used again.
+//! Files are only ever appended to, so a file's durable bytes are a length. The exception is the small
+//! note of a synced length, of which the newest version is taken. Each file is held by a hard link, so
+//! that it can come back after an unsynced delete and its inode is not used again.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata};
@@ -13,7 +14,10 @@ use std::path::{Path, PathBuf};
 pub(super) type Names = BTreeMap<String, u64>;
 
 /// Each durable name, with the durable part of its file.
-pub(crate) struct Image(Vec<(String, io::Take<File>)>);
+pub(crate) struct Image(Vec<(String, Box<dyn Read + Send>)>);
+
+/// Files up to this size go into an image at once, and others when it is copied.
+const SMALL_BYTES: u64 = 64;
 
 impl Image {
     pub fn copy_to(self, folder: &Path) -> io::Result<()> {
@@ -60,8 +64,19 @@ impl Shadow {
     }
 
     pub fn image(&self) -> io::Result<Image> {
-        let open = |(name, inode)| Ok((name, File::open(self.held(inode))?.take(self.durable_length(inode))));
+        let open = |(name, inode)| Ok((name, self.durable_bytes(inode)?));
         self.durable_names().unwrap_or_default().into_iter().map(open).collect::<io::Result<_>>().map(Image)
+    }
+
+    fn durable_bytes(&self, inode: u64) -> io::Result<Box<dyn Read + Send>> {
+        let mut file = File::open(self.held(inode))?.take(self.durable_length(inode));
+        if file.limit() > SMALL_BYTES {
+            return Ok(Box::new(file));
+        }
+        // Read later, a note would speak of syncs that the image does not have.
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok(Box::new(io::Cursor::new(bytes)))
     }
 
     /// Links a file into the record, and gives its inode, unless another thread has just removed it.
@@ -114,5 +129,28 @@ impl Shadow {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_has_nothing_that_was_written_after_it_was_taken() {
+        let root = tempfile::tempdir().unwrap();
+        let shadow = Shadow::of(root.path());
+        let write = |log: usize, note: &str| {
+            fs::write(shadow.data.join("log"), "x".repeat(log)).unwrap();
+            fs::write(shadow.data.join("note"), note).unwrap();
+        };
+        fs::create_dir(&shadow.data).unwrap();
+        write(100, "100");
+        shadow.begin().unwrap();
+        let image = shadow.image().unwrap();
+        write(200, "200");
+        image.copy_to(root.path()).unwrap();
+        let copied = |name| fs::read_to_string(root.path().join(name)).unwrap();
+        assert_eq!((copied("log").len(), &*copied("note")), (100, "100"));
     }
 }
