@@ -21,12 +21,14 @@ pub struct Knob {
     pub range: RangeInclusive<u64>,
     /// Whether it says how much of something the load does, so that a swarm sets it to 0 or to its greatest choice.
     pub is_feature: bool,
+    /// Whether it is a small fault in itself, and so is 0 in a run that asks for no faults.
+    pub is_fault: bool,
 }
 
 impl Knob {
     /// Each argument is the field of the same name.
     pub fn new(name: &str, choices: &[u64], range: RangeInclusive<u64>) -> Knob {
-        Knob { name: name.into(), choices: choices.into(), range, is_feature: false }
+        Knob { name: name.into(), choices: choices.into(), range, is_feature: false, is_fault: false }
     }
 
     /// A knob that a swarm may switch off.
@@ -34,9 +36,15 @@ impl Knob {
         Knob { is_feature: true, ..Knob::new(name, choices, 0..=most) }
     }
 
-    fn draw(&self, rng: &mut ChaCha8Rng, swarm: bool) -> u64 {
+    /// A feature that only runs with faults have.
+    pub fn fault(name: &str, choices: &[u64], most: u64) -> Knob {
+        Knob { is_fault: true, ..Knob::feature(name, choices, most) }
+    }
+
+    fn draw(&self, rng: &mut ChaCha8Rng, drawing: Drawing) -> u64 {
         let drawn = self.choices.get(rng.random_range(0..self.choices.len().max(1)));
-        let value = match (swarm && self.is_feature, rng.random_range(0..3)) {
+        let value = match (drawing.swarm && self.is_feature, rng.random_range(0..3)) {
+            _ if self.is_fault && !drawing.has_faults => None,
             (true, 0) => None,
             (true, 1) => self.choices.iter().max(),
             _ => drawn,
@@ -45,12 +53,19 @@ impl Knob {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Drawing {
+    pub seed: u64,
+    pub swarm: bool,
+    pub has_faults: bool,
+}
+
 /// Fixing one knob changes none of the others.
-pub fn draw(knobs: &[Knob], fixed: &BTreeMap<String, u64>, seed: u64, swarm: bool) -> Result<BTreeMap<String, u64>> {
-    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+pub fn draw(knobs: &[Knob], fixed: &BTreeMap<String, u64>, drawing: Drawing) -> Result<BTreeMap<String, u64>> {
+    let mut rng = ChaCha8Rng::seed_from_u64(drawing.seed);
     rng.set_stream(STREAM);
     let mut values: BTreeMap<String, u64> =
-        knobs.iter().map(|knob| (knob.name.clone(), knob.draw(&mut rng, swarm))).collect();
+        knobs.iter().map(|knob| (knob.name.clone(), knob.draw(&mut rng, drawing))).collect();
     for (name, &value) in fixed {
         ensure!(!knobs.is_empty(), "this target has no knobs");
         let names = || knobs.iter().map(|knob| &*knob.name).collect::<Vec<_>>().join(", ");
@@ -71,7 +86,7 @@ mod tests {
     fn the_seed_draws_what_is_not_fixed_and_only_a_swarm_switches_features_off() {
         let knobs = [Knob::new("size", &[1, 2], 1..=9), Knob::feature("share", &[3, 4], 9)];
         let drawn = |fixed: &BTreeMap<String, u64>, name: &str, swarm| -> Vec<u64> {
-            (0..30).map(|seed| draw(&knobs, fixed, seed, swarm).unwrap()[name]).collect()
+            (0..30).map(|seed| draw(&knobs, fixed, Drawing { seed, swarm, has_faults: true }).unwrap()[name]).collect()
         };
         let none = BTreeMap::new();
         assert_eq!(BTreeSet::from_iter(drawn(&none, "size", true)), [1, 2].into());
@@ -81,5 +96,13 @@ mod tests {
         let fixed = [("size".into(), 7)].into();
         assert_eq!(drawn(&fixed, "size", false), [7; 30]);
         assert_eq!(drawn(&fixed, "share", false), drawn(&none, "share", false));
+    }
+
+    #[test]
+    fn a_run_without_faults_draws_none() {
+        let drawn = |has_faults| {
+            draw(&[Knob::fault("loss", &[3], 9)], &BTreeMap::new(), Drawing { seed: 1, swarm: false, has_faults })
+        };
+        assert_eq!([drawn(true).unwrap()["loss"], drawn(false).unwrap()["loss"]], [3, 0]);
     }
 }

@@ -82,7 +82,9 @@ impl Prepared {
         }
         settings.reconfig = names(&beside).iter().any(is_planned);
         let recipe = Recipe { seed: Some(settings.seed), ..recipe.clone() };
-        let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, settings.seed, recipe.swarm)?;
+        let drawing =
+            knobs::Drawing { seed: settings.seed, swarm: recipe.swarm, has_faults: !settings.nemesis.is_empty() };
+        let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, drawing)?;
         let flags = flags(&recipe, &settings, suite, &abilities);
         Ok(Prepared { recipe, settings, target, abilities, workload, faults, schedule, knobs, flags })
     }

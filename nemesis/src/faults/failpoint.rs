@@ -104,7 +104,7 @@ impl<'a> Trap<'a> {
     /// Returns how many nodes it struck.
     async fn watch(&mut self, act: &mut Act<'_>) -> Result<usize> {
         let mut struck = 0;
-        while !act.scene.stop.is_set() && !(act.is_over() && self.held.is_empty()) {
+        while !act.scene.stop.is_set() && (!act.is_over() || !self.held.is_empty()) {
             act.wait(10).await;
             self.held.retain(|(_, until)| Instant::now() < *until);
             for node in self.nodes.clone() {

@@ -27,6 +27,10 @@ super::named! {
         CommitTimeoutMs = "commit_timeout_ms",
         /// Added to every sync, to widen the window in which a power cut loses something.
         SyncDelayMs = "sync_delay_ms",
+        /// The share of the applied writes whose answer is that the outcome is unknown.
+        DoubtPermille = "doubt_permille",
+        /// The share of a move's steps before which an old step is taken again.
+        EchoPercent = "echo_percent",
     }
 }
 
@@ -47,7 +51,7 @@ impl Knob {
             Knob::WriteBatchBytes | Knob::AppendBatchBytes | Knob::ReadBatchBytes => 512 << 10,
             Knob::ElectionMs => 250,
             Knob::CommitTimeoutMs => 3000,
-            Knob::SyncDelayMs => 0,
+            Knob::SyncDelayMs | Knob::DoubtPermille | Knob::EchoPercent => 0,
         }
     }
 

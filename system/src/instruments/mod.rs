@@ -6,6 +6,7 @@
 pub(crate) mod failpoints;
 pub(crate) mod knobs;
 pub(crate) mod marks;
+pub(crate) mod mischief;
 pub(crate) mod points;
 pub(crate) mod promises;
 pub(crate) mod rare_paths;

@@ -14,6 +14,7 @@ super::named! {
         AppendBatchFull = "append-batch-full",
         ReadBatchFull = "read-batch-full",
         CommitTimedOut = "commit-timed-out",
+        AnswerWithheld = "answer-withheld",
         LaterChunk = "later-chunk",
         StaleStep = "stale-step",
         ShardParked = "shard-parked",

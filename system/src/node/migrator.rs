@@ -3,7 +3,7 @@
 //! carries on from the replicated state.
 
 use super::Node;
-use crate::GroupId;
+use super::echo::Echo;
 use crate::bug::Bug;
 use crate::controller::Registration;
 use crate::group::{Chore, GroupState, Handover, Step};
@@ -11,6 +11,7 @@ use crate::instruments::Point;
 use crate::protocol::{Answer, Request};
 use crate::raft::Command;
 use crate::router::{Destination, Failure, Trace};
+use crate::{GroupId, ShardId};
 use futures_util::future::join_all;
 use std::convert::Infallible;
 use std::time::Duration;
@@ -39,6 +40,9 @@ impl Node {
 
     /// Returns whether the step is known to have been applied.
     async fn take(&self, step: Step) -> bool {
+        if let Step::Install(handover, _) | Step::Settle(handover) = &step {
+            self.echoes.keep(handover.shard, || Echo::Step(step.clone()));
+        }
         let applied = self.replica.propose(Command::Step(step)).await.is_ok();
         if !applied {
             sleep(RETRY_PAUSE).await;
@@ -106,9 +110,25 @@ impl Node {
         }
     }
 
+    async fn echo(&self, shard: ShardId) {
+        match self.echoes.recall(&shard) {
+            Some(Echo::Step(step)) => drop(self.replica.propose(Command::Step(step)).await),
+            Some(Echo::Release { from, handover }) => {
+                // That group may be out of reach, and this move need not involve it.
+                drop(timeout(RETRY_PAUSE, self.call(from, Request::Release(handover))).await);
+            }
+            None => {}
+        }
+    }
+
     async fn finish(&self, handover: Handover) {
         let chore = || self.state(|group| group.chores().find(|(other, _)| *other == handover)).map(|(_, chore)| chore);
+        self.echoes.keep(handover.shard, || Echo::Step(Step::Configure(self.state(|group| group.config().clone()))));
         while let Some(next) = chore() {
+            self.echo(handover.shard).await;
+            if let Chore::Release { from } = next {
+                self.echoes.keep(handover.shard, || Echo::Release { from, handover });
+            }
             match next {
                 Chore::Pull { from, after } => {
                     let began = Instant::now();
@@ -138,6 +158,8 @@ impl Node {
                         if self.bug == Some(Bug::GcOnTimeout) {
                             self.take(Step::Delete(handover)).await;
                         }
+                    } else {
+                        self.echoes.keep(handover.shard, || Echo::Step(Step::Delete(handover)));
                     }
                 }
             }

@@ -1,5 +1,6 @@
 //! One store process: a replica, the service in front of it, and its background tasks.
 
+mod echo;
 mod migrator;
 mod peers;
 mod service;
@@ -8,13 +9,15 @@ mod tests;
 
 use crate::bug::Bug;
 use crate::cluster::NodeFile;
+use crate::instruments::mischief::Echoes;
 use crate::instruments::{Knob, failpoints, knobs, marks, promises, trace};
 use crate::raft::{self, Replica, Settings};
 use crate::router::Router;
 use crate::rpc::{Credentials, Endpoint};
 use crate::storage::{self, DataFolder, Owner, RealDisk};
-use crate::{NodeId, limits, process};
+use crate::{NodeId, ShardId, limits, process};
 use anyhow::{Context, Result};
+use echo::Echo;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -54,6 +57,7 @@ struct Node {
     replica: Replica,
     router: Router,
     in_flight: Semaphore,
+    echoes: Echoes<ShardId, Echo>,
     bug: Option<Bug>,
 }
 
@@ -89,7 +93,8 @@ impl Node {
         let router = Router::new(endpoint.clone(), peers::recall(&args.folder.join(PEERS), &peers));
         let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint).await?;
         tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");
-        Ok(Arc::new(Node { id, replica, router, in_flight: Semaphore::new(limits::REQUESTS_IN_FLIGHT), bug }))
+        let in_flight = Semaphore::new(limits::REQUESTS_IN_FLIGHT);
+        Ok(Arc::new(Node { id, replica, router, in_flight, echoes: Echoes::new(), bug }))
     }
 }
 

@@ -5,7 +5,7 @@ use crate::bug::Bug;
 use crate::controller::ControllerState;
 use crate::duplicates::Ticket;
 use crate::group::{GroupState, Handover, Key, Step, Write};
-use crate::instruments::{Knob, Mark, Point};
+use crate::instruments::{Knob, Mark, Point, mischief};
 use crate::protocol::{Answer, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
 use crate::raft::{Applied, Command, Machine};
 use crate::rpc::{Identity, PeerCertificate, Service};
@@ -101,7 +101,8 @@ impl Node {
             self.replica.confirm().await?;
             return Err(Refusal::NotServing(reason));
         }
-        self.replica.write(ticket, key, write).await.map(Answer::Wrote)
+        let reply = self.replica.write(ticket, key, write).await.map(Answer::Wrote);
+        if mischief::withholds_answer().await { Err(Refusal::Unknown) } else { reply }
     }
 
     async fn answer_rare(&self, request: Request) -> Reply {
@@ -157,6 +158,7 @@ impl Node {
     async fn propose_to_controller(&self, command: Command) -> Reply {
         self.controller(|_| ())?;
         match self.replica.propose(command).await? {
+            Applied::Changed(_) if mischief::withholds_answer().await => Err(Refusal::Unknown),
             Applied::Changed(receipt) => Ok(Answer::Changed(receipt)),
             Applied::Registered(result) => result.map(|()| Answer::Done).map_err(Refusal::Invalid),
             _ => unreachable!("a controller's command applies as one"),

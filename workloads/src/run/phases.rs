@@ -20,6 +20,9 @@ use tokio::time::{Instant, sleep};
 /// For the final reads, once it is known that they cannot all succeed.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
+/// After an invariant has broken, clients get this long to show the harm, which makes a plainer report.
+const TIME_FOR_HARM: Duration = Duration::from_secs(10);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     Starting,
@@ -182,11 +185,15 @@ impl Phases<'_> {
     async fn first_anomaly(&self) {
         let checker: Arc<dyn Checker> = self.test.workload.checker().into();
         let mut pause = Duration::from_secs(2);
+        let mut violated = None;
         loop {
             sleep(pause).await;
             // A crash may be all that shows of a planted bug so far, and it does not count as a catch.
             let so_far = self.site.recorder.so_far();
-            if so_far.has_violations || (so_far.has_findings && self.test.settings.plant.is_none()) {
+            if so_far.has_findings && self.test.settings.plant.is_none() {
+                return;
+            }
+            if so_far.has_violations && violated.get_or_insert_with(Instant::now).elapsed() >= TIME_FOR_HARM {
                 return;
             }
             let began = Instant::now();

@@ -74,12 +74,12 @@ impl Story {
         judge(&Premises { settings: &self.settings, scope: &self.scope, counted: self.counted }, events, report)
     }
 
-    fn as_it_stands(self) -> Results {
+    fn judge_unfinished(self) -> Results {
         self.judge(self.events(), &valid())
     }
 
     fn results(self) -> Results {
-        self.ending(20.0, Ending::TimeLimit, 1.0, 0.0).as_it_stands()
+        self.ending(20.0, Ending::TimeLimit, 1.0, 0.0).judge_unfinished()
     }
 }
 
@@ -147,8 +147,8 @@ fn service_before_and_after_the_faults_is_not_enough() {
 fn too_little_service_is_laid_at_the_right_door() {
     let starved =
         |load, starting| Story::empty().serving(0, 1).kill(2.0, None).ending(20.0, Ending::TimeLimit, load, starting);
-    assert_unknown(&starved(16.0, 0.0).as_it_stands(), DoubtKind::Machine, "a load of 16 on 2 cores");
-    let results = starved(1.0, 0.8).as_it_stands();
+    assert_unknown(&starved(16.0, 0.0).judge_unfinished(), DoubtKind::Machine, "a load of 16 on 2 cores");
+    let results = starved(1.0, 0.8).judge_unfinished();
     assert_unknown(&results, DoubtKind::Client, "too little was served");
     assert!(results.notes.iter().any(|note| note.contains("the clients are the slow part")), "{results}");
 }
@@ -169,14 +169,15 @@ fn words_decide_nothing() {
 
 #[test]
 fn an_interrupted_run_says_how_long_it_ran() {
-    let results = Story::empty().serving(0, 5).kill(1.0, None).ending(5.0, Ending::Interrupt, 1.0, 0.0).as_it_stands();
+    let results =
+        Story::empty().serving(0, 5).kill(1.0, None).ending(5.0, Ending::Interrupt, 1.0, 0.0).judge_unfinished();
     assert!(results.interrupted && results.notes[0].ends_with("ran for 5.0 s of 20 s"), "{results}");
 }
 
 #[test]
 fn a_run_that_stopped_for_an_anomaly_that_is_not_there_is_unknown() {
     assert_unknown(
-        &Story::healthy().ending(20.0, Ending::Anomaly, 1.0, 0.0).as_it_stands(),
+        &Story::healthy().ending(20.0, Ending::Anomaly, 1.0, 0.0).judge_unfinished(),
         DoubtKind::Incomplete,
         "stopped early",
     );
@@ -184,7 +185,7 @@ fn a_run_that_stopped_for_an_anomaly_that_is_not_there_is_unknown() {
 
 #[test]
 fn a_history_that_is_not_whole_is_unknown() {
-    assert_unknown(&Story::healthy().as_it_stands(), DoubtKind::Incomplete, "cut short");
+    assert_unknown(&Story::healthy().judge_unfinished(), DoubtKind::Incomplete, "cut short");
     let story = Story { counted: Some(Counts { ok: 6000, fail: 0, info: 0 }), ..Story::healthy() };
     assert_unknown(&story.results(), DoubtKind::Incomplete, "results.json counts 6000 ok");
 

@@ -20,9 +20,10 @@ fn step(at: u32, fault: &str, variant: &str) -> Value {
 fn small_limits_reach_rare_paths_and_the_run_lists_them() {
     let root = planned([step(2, "failpoint", "log"), step(4, "reconfig", "swap"), step(5, "failpoint", "snapshot")]);
     let knobs = "--knob chunk_bytes=1 --knob duplicate_entries=2 --knob churn_percent=30 --knob late_retry_percent=10 \
-                 --knob delete_percent=30 --knob cold_permille=50 --knob segment_bytes=4096 --knob sync_delay_ms=0";
+                 --knob delete_percent=30 --knob cold_permille=50 --knob segment_bytes=4096 --knob sync_delay_ms=0 \
+                 --knob echo_percent=100 --knob doubt_permille=50";
     let results = json(0, root.path(), &format!("{LIGHT} {knobs} --groups 2 --time-limit 8"));
-    for mark in ["later-chunk", "duplicate-evicted", "key-deleted", "segment-rolled"] {
+    for mark in ["later-chunk", "duplicate-evicted", "key-deleted", "segment-rolled", "stale-step", "answer-withheld"] {
         assert!(results["reached"][mark].as_u64() > Some(0), "{mark}: {results}");
     }
     assert_eq!(results["reached"]["failpoint:vote-before-save"], 0, "zeros are listed");

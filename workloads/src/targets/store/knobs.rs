@@ -6,7 +6,7 @@ use system::harness::Knob as NodeKnob;
 
 /// A node snapshots once its log is longer than this, and than its last snapshot.
 pub const SNAPSHOT_AFTER_BYTES: &str = "snapshot_after_bytes";
-/// How long a client keeps trying.
+/// How long a client keeps trying. Each choice outlasts the cut of `migration/retry`.
 pub const CLIENT_TIMEOUT_MS: &str = "client_timeout_ms";
 /// The share of its writes after which a client goes, and one with a new id takes its place.
 pub const CHURN_PERCENT: &str = "churn_percent";
@@ -27,6 +27,8 @@ fn of_node(knob: NodeKnob) -> Knob {
         NodeKnob::ElectionMs => (&[200, usual, 350], 100..=2000),
         NodeKnob::CommitTimeoutMs => (&[200, 600, usual], 1..=60_000),
         NodeKnob::SyncDelayMs => (&[0, 1, 3], 0..=100),
+        NodeKnob::DoubtPermille => return Knob::fault(knob.name(), &[3, 10], 1000),
+        NodeKnob::EchoPercent => return Knob::feature(knob.name(), &[20, 50], 100),
     };
     Knob::new(knob.name(), choices, range)
 }
@@ -35,7 +37,7 @@ pub fn all() -> Vec<Knob> {
     let mut knobs: Vec<Knob> = NodeKnob::ALL.iter().copied().map(of_node).collect();
     knobs.extend([
         Knob::new(SNAPSHOT_AFTER_BYTES, &[1, 32 << 10, 256 << 10], 1..=1 << 30),
-        Knob::new(CLIENT_TIMEOUT_MS, &[1500, 3500, 5000], 100..=30_000),
+        Knob::new(CLIENT_TIMEOUT_MS, &[3500, 5000], 100..=30_000),
         Knob::feature(CHURN_PERCENT, &[2, 10, 30], 100),
         Knob::feature(LATE_RETRY_PERCENT, &[1, 3], 100),
     ]);
