@@ -47,5 +47,4 @@ pub use client::{Client, Error};
 pub use controller::{Config, Member};
 pub use group::ShardState;
 pub use ids::{ConfigNum, GroupId, NodeId, ShardId};
-pub use raft::Role;
-pub use status::{NodeStatus, Progress, ShardStatus};
+pub use status::{NodeStatus, Progress, Role, ShardStatus};

@@ -1,8 +1,30 @@
 //! What nodes and the controller report about themselves.
 
-use crate::{Config, ConfigNum, GroupId, Member, NodeId, Role, ShardId, ShardState};
+use crate::{Config, ConfigNum, GroupId, Member, NodeId, ShardId, ShardState};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::fmt;
+
+/// A node's part in its group, as it sees it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Role {
+    /// Answers requests. A leader that is cut off keeps this role until it hears of a newer one.
+    Leader,
+    /// Votes and replicates.
+    Follower,
+    /// Is asking for votes.
+    Candidate,
+    /// Replicates, and never counts towards a quorum.
+    Observer,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
 
 /// One node's own view.
 #[derive(Clone, Debug, Serialize, Deserialize)]

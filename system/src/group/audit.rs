@@ -1,6 +1,7 @@
 //! Tells a test harness what each command did to a group's shards, by comparing the state before and after.
 
-use super::state::{GroupState, ShardState};
+use super::shard_state::ShardState;
+use super::state::GroupState;
 use crate::instruments::trace::{self, MoveStep, TraceEvent};
 use crate::{ConfigNum, ShardId};
 use std::collections::BTreeMap;

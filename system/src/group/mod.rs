@@ -3,10 +3,11 @@
 
 mod audit;
 mod shard;
+mod shard_state;
 #[cfg(test)]
 mod simulation;
 mod state;
 
 pub(crate) use shard::{Chunk, Key, Write, WriteResult};
-pub use state::ShardState;
+pub use shard_state::ShardState;
 pub(crate) use state::{Chore, GroupState, Handover, NotServing, Step};

@@ -2,6 +2,7 @@
 
 mod addresses;
 mod compaction;
+mod heartbeats;
 mod log;
 mod machine;
 mod membership;
@@ -23,7 +24,6 @@ mod writes;
 pub(crate) use machine::{Applied, Command, Machine};
 pub(crate) use messages::{RaftAnswer, RaftMessage};
 pub(crate) use provenance::check_group;
-pub use replica::Role;
 pub(crate) use replica::{Replica, Settings, provision};
 
 openraft::declare_raft_types!(

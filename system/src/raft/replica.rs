@@ -15,36 +15,13 @@ use crate::instruments::{Knob, promises, trace};
 use crate::protocol::Refusal;
 use crate::rpc::Endpoint;
 use crate::storage::DataFolder;
-use crate::{Member, NodeId};
+use crate::{Member, NodeId, Role};
 use anyhow::{Result, anyhow};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{EntryPayload, ServerState, SnapshotPolicy};
-use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use tokio::sync::{Mutex, watch};
-
-/// A node's part in its group, as it sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum Role {
-    /// Answers requests. A leader that is cut off keeps this role until it hears of a newer one.
-    Leader,
-    /// Votes and replicates.
-    Follower,
-    /// Is asking for votes.
-    Candidate,
-    /// Replicates, and never counts towards a quorum.
-    Observer,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
 
 pub(crate) struct Settings {
     pub id: NodeId,

@@ -4,6 +4,8 @@
 mod bundles;
 mod routes;
 
+pub(crate) use routes::Destination;
+
 use crate::controller::Directory;
 use crate::group::NotServing;
 use crate::protocol::{Answer, Refusal, Reply, Request};
@@ -19,13 +21,6 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_millis(40);
-
-#[derive(Clone, Copy)]
-pub(crate) enum Destination<'a> {
-    Leader(GroupId),
-    /// The leader of the group that owns this key.
-    Owner(&'a str),
-}
 
 /// What one operation's attempts came to.
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,5 @@
 //! What a router believes: the directory, the configuration and each group's leader.
 
-use super::Destination;
 use crate::controller::Directory;
 use crate::protocol::Location;
 use crate::rpc::Distrust;
@@ -8,6 +7,13 @@ use crate::{Config, GroupId, Member, NodeId};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Destination<'a> {
+    Leader(GroupId),
+    /// The leader of the group that owns this key.
+    Owner(&'a str),
+}
 
 const PROBE_GAP: Duration = Duration::from_millis(15);
 

@@ -14,13 +14,10 @@ mod witness;
 use super::{Machine, general};
 use crate::datatype::register::{Register, RegisterOp, Token};
 use crate::finding::Finding;
-use crate::history::Timed;
 use crate::limits::{Budget, Exhausted};
 use relax::Relaxation;
 use sweep::{Mode, Sweep};
-use timeline::Timeline;
-
-type Op = Timed<RegisterOp>;
+use timeline::{Op, Timeline};
 
 const NARROW: usize = 1;
 

@@ -1,9 +1,8 @@
 //! Easier histories that allow every order which the real one does. If one of them is invalid, so
 //! is the real one; if it is valid, nothing follows.
 
-use super::Op;
 use super::sweep::{Mode, Sweep};
-use super::timeline::Timeline;
+use super::timeline::{Op, Timeline};
 use crate::datatype::register::{RegisterOp, Token};
 use crate::history::NEVER;
 use crate::limits::{Budget, Exhausted};

@@ -1,8 +1,7 @@
 //! Carries the possible states from event to event.
 
-use super::Op;
 use super::frontier::{Frontier, State};
-use super::timeline::{Event, Kind, Slots, Timeline, Val, each};
+use super::timeline::{Event, Kind, Op, Slots, Timeline, Val, each};
 use crate::datatype::register::RegisterOp;
 use crate::limits::{Budget, Exhausted};
 

@@ -1,8 +1,10 @@
 //! A key's events in order, and what is open at a cursor that can move both ways.
 
-use super::Op;
 use crate::datatype::register::{RegisterOp, Token};
+use crate::history::Timed;
 use foldhash::HashMap;
+
+pub(super) type Op = Timed<RegisterOp>;
 
 /// A set of open successful operations, one bit for each slot.
 pub(super) type Slots = u128;

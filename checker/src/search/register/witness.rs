@@ -2,8 +2,8 @@
 //!
 //! Every step is a relaxation, so shrinking cannot make an anomaly of its own.
 
-use super::Op;
 use super::relax::{OTHER, Relaxation, Stuck, loosened, window, windows};
+use super::timeline::Op;
 use crate::datatype::register::{Register, RegisterOp, Token};
 use crate::finding::{Finding, Key, Violation};
 use crate::graph;
