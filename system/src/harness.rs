@@ -38,6 +38,11 @@ pub fn trace(client: &Client) -> &Trace {
     &client.trace
 }
 
+/// Sets how long the session's operations keep trying, and gives what that was.
+pub fn replace_timeout(client: &mut Client, timeout: Duration) -> Duration {
+    std::mem::replace(&mut client.timeout, timeout)
+}
+
 /// The client's last write, as it was last sent.
 pub fn last_write(client: &Client) -> Option<SentWrite> {
     client.last_write.clone()

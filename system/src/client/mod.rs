@@ -34,7 +34,7 @@ pub struct Client {
     sequence: u64,
     /// The highest count seen from each shard's duplicate table, and under `None` the controller's.
     counts: HashMap<Option<ShardId>, u64>,
-    timeout: Duration,
+    pub(crate) timeout: Duration,
     pub(crate) trace: Trace,
     pub(crate) bug: Option<Bug>,
     pub(crate) last_write: Option<SentWrite>,

@@ -33,8 +33,8 @@ pub(super) struct Network {
     pub endpoint: Endpoint,
     pub group: GroupId,
     pub bug: Option<Bug>,
-    /// For `Bug::QuorumOfLiving`: since when each node has not answered.
-    pub silences: Arc<Mutex<HashMap<u64, Instant>>>,
+    /// For `Bug::QuorumOfLiving`: each node that has ever answered, and since when it has not.
+    pub silences: Arc<Mutex<HashMap<u64, Option<Instant>>>>,
 }
 
 impl RaftNetworkFactory<Types> for Network {
@@ -76,13 +76,16 @@ impl Link {
         if self.network.bug != Some(Bug::QuorumOfLiving) {
             return self.call(message, CALL_TIMEOUT).await;
         }
-        let since = *self.network.silences.lock().unwrap().entry(self.number).or_insert_with(Instant::now);
+        let silence = |since: &mut Option<Instant>| *since.get_or_insert_with(Instant::now);
+        let since = self.network.silences.lock().unwrap().get_mut(&self.number).map(silence);
         let link = self.clone();
         let real = tokio::spawn(async move {
             let answer = link.call(message, CALL_TIMEOUT).await?;
-            link.network.silences.lock().unwrap().remove(&link.number);
+            link.network.silences.lock().unwrap().insert(link.number, None);
             Ok(answer)
         });
+        // Otherwise a cluster that is slow to start would wreck itself before any test began.
+        let Some(since) = since else { return real.await.map_err(unreachable)? };
         let patience = Duration::from_millis(700).saturating_sub(since.elapsed()).max(Duration::from_millis(10));
         match tokio::time::timeout(patience, real).await {
             Ok(answer) => answer.map_err(unreachable)?,

@@ -20,6 +20,9 @@ use tokio::time::{Instant, sleep};
 /// For the final reads, once it is known that they cannot all succeed.
 const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 
+/// For recovery, in a run that was stopped at an anomaly and so has its verdict.
+const PATIENCE_AFTER_ANOMALY: Duration = Duration::from_secs(6);
+
 /// After an invariant has broken, clients get this long to show the harm, which makes a plainer report.
 const TIME_FOR_HARM: Duration = Duration::from_secs(10);
 
@@ -137,9 +140,10 @@ impl Phases<'_> {
             plan_done.now();
         };
         let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
-        tokio::join!(load, faults, self.keep_time(run, &plan_done, starting)).0?;
+        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, &plan_done, starting));
+        loaded?;
         self.site.note(Notice::Healed {});
-        self.recover_and_read(run, driver).await?;
+        self.recover_and_read(run, driver, ending).await?;
         run.cluster.last_look();
         self.site.note(Notice::Finish {});
         Ok(())
@@ -156,7 +160,7 @@ impl Phases<'_> {
         self.test.schedule.perform(&self.test.faults, &scene, &tell).await;
     }
 
-    async fn keep_time(&self, run: &Run<'_>, plan_done: &Stop, starting: &Cell<Duration>) {
+    async fn keep_time(&self, run: &Run<'_>, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
         let began = Instant::now();
         let reading = self.site.gauge.reading();
         let recipe = &self.test.recipe;
@@ -179,6 +183,7 @@ impl Phases<'_> {
         let client_seconds = began.elapsed().as_secs_f64() * self.test.settings.concurrency as f64;
         let starting = starting.get().as_secs_f64() / client_seconds.max(1e-3);
         self.site.note(Notice::LoadEnd { ending, machine: self.site.gauge.since(reading), starting });
+        ending
     }
 
     /// Any start of a history is a history: what is still open merely has an unknown outcome.
@@ -211,8 +216,9 @@ impl Phases<'_> {
         }
     }
 
-    async fn recover_and_read(&self, run: &Run<'_>, driver: &dyn Driver) -> Result<()> {
-        let patience = self.test.recovery();
+    async fn recover_and_read(&self, run: &Run<'_>, driver: &dyn Driver, ending: Ending) -> Result<()> {
+        let is_hurried = ending == Ending::Anomaly;
+        let patience = if is_hurried { PATIENCE_AFTER_ANOMALY } else { self.test.recovery() };
         let reading = self.site.gauge.reading();
         let deadline = std::time::Instant::now() + patience;
         driver.recover(run, patience).await;
@@ -223,7 +229,9 @@ impl Phases<'_> {
         let is_the_clients_doing = self.site.recorder.so_far().has_broken_client && unsettled.is_none();
         let Some(problem) = unsettled.or(unread) else { return Ok(()) };
         let explanation = format!("{} s after the last fault was healed, {problem}.", patience.as_secs());
-        if is_the_clients_doing {
+        if is_hurried {
+            self.site.note(Notice::Remark { explanation: format!("{explanation} The run did not wait longer.") });
+        } else if is_the_clients_doing {
             self.site.doubt(DoubtKind::Client, explanation);
         } else if self.site.recorder.so_far().has_doubts {
             // Such as a fault that could not be healed.

@@ -12,6 +12,8 @@ pub const CLIENT_TIMEOUT_MS: &str = "client_timeout_ms";
 pub const CHURN_PERCENT: &str = "churn_percent";
 /// The share of the acknowledged writes that arrive once more, at once or seconds later.
 pub const LATE_RETRY_PERCENT: &str = "late_retry_percent";
+/// The share of the writes that a client gives up within milliseconds, and so at any step.
+pub const IMPATIENCE_PERMILLE: &str = "impatience_permille";
 
 /// The choices go as low as still lets a group keep up with the load on two busy cores. `--knob` goes lower.
 fn of_node(knob: NodeKnob) -> Knob {
@@ -40,6 +42,7 @@ pub fn all() -> Vec<Knob> {
         Knob::new(CLIENT_TIMEOUT_MS, &[3500, 5000], 100..=30_000),
         Knob::feature(CHURN_PERCENT, &[2, 10, 30], 100),
         Knob::feature(LATE_RETRY_PERCENT, &[1, 3], 100),
+        Knob::fault(IMPATIENCE_PERMILLE, &[1, 3], 1000),
     ]);
     knobs.extend(load_knobs());
     knobs

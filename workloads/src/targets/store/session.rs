@@ -18,31 +18,46 @@ const BACKSTOP: Duration = Duration::from_secs(60);
 /// A late retry is sent at once, or up to this much later.
 const LATEST_RETRY: Duration = Duration::from_secs(8);
 
+const LONGEST_IMPATIENCE: Duration = Duration::from_millis(10);
+
 pub struct Ordinary {
     client: Client,
     shards: usize,
     /// The chances that an acknowledged write is this client's last, and that it arrives again.
     churn: f64,
     late_retries: f64,
+    /// The chance that a write is given up almost at once.
+    impatience: f64,
     rng: ChaCha8Rng,
 }
 
 impl Ordinary {
     fn plain(client: Client, shards: usize) -> Ordinary {
-        Ordinary { client, shards, churn: 0.0, late_retries: 0.0, rng: ChaCha8Rng::seed_from_u64(0) }
+        Ordinary { client, shards, churn: 0.0, late_retries: 0.0, impatience: 0.0, rng: ChaCha8Rng::seed_from_u64(0) }
     }
 
     pub fn new(mut client: Client, site: &Site, seat: &Seat) -> Ordinary {
         if let Some(&milliseconds) = site.knobs.get(knobs::CLIENT_TIMEOUT_MS) {
             client = client.with_timeout(Duration::from_millis(milliseconds));
         }
-        let share = |knob| site.knobs.get(knob).map_or(0.0, |&percent| percent as f64 / 100.0);
+        let share = |knob, whole: f64| site.knobs.get(knob).map_or(0.0, |&parts| parts as f64 / whole);
         Ordinary {
-            churn: share(knobs::CHURN_PERCENT),
-            late_retries: share(knobs::LATE_RETRY_PERCENT),
+            churn: share(knobs::CHURN_PERCENT, 100.0),
+            late_retries: share(knobs::LATE_RETRY_PERCENT, 100.0),
+            impatience: share(knobs::IMPATIENCE_PERMILLE, 1000.0),
             rng: ChaCha8Rng::seed_from_u64(site.settings.seed ^ seat.number as u64),
             ..Ordinary::plain(client, site.settings.shards as usize)
         }
+    }
+
+    async fn perform(&mut self, request: &Request) -> Option<Result<Value, Error>> {
+        if is_read(request) || !self.rng.random_bool(self.impatience) {
+            return perform(&mut self.client, request).await;
+        }
+        let usual = harness::replace_timeout(&mut self.client, LONGEST_IMPATIENCE.mul_f64(self.rng.random()));
+        let result = perform(&mut self.client, request).await;
+        harness::replace_timeout(&mut self.client, usual);
+        result
     }
 
     /// Neither of these may change anything, so neither is in the history.
@@ -124,7 +139,7 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
 #[async_trait(?Send)]
 impl Session for Ordinary {
     async fn call(&mut self, request: &Request) -> Answer {
-        let Some(result) = perform(&mut self.client, request).await else {
+        let Some(result) = self.perform(request).await else {
             return Answer::mishap(
                 Mishap::Malformed,
                 format!("shardkv has no operation {} {}", request.f, request.value),
