@@ -144,6 +144,23 @@ fn a_delete_that_found_nothing_is_a_read_of_nothing() {
 }
 
 #[test]
+fn a_stale_read_beside_deletes_is_named_as_one() {
+    let explained = |calls: [(&str, &str); 3]| {
+        let done = calls
+            .map(|(f, value)| format!("1 :invoke :{f} {}|1 :ok :{f} {value}", if f == "get" { "nil" } else { value }));
+        // This delete may come at any time.
+        let open = if calls[0].0 == "delete" { "" } else { "0 :invoke :delete nil|" };
+        let anomaly = check(&format!("{open}{}", done.join("|")), Builtin::Kv).unwrap().anomalies.remove(0);
+        assert_eq!(anomaly.kind, "stale-read", "{}", anomaly.explanation);
+        anomaly.explanation
+    };
+    let a = r#""a""#;
+    assert!(explained([("append", a), ("delete", "nil"), ("get", a)]).contains("missed #3 (delete"));
+    assert!(explained([("append", a), ("get", "nil"), ("get", a)]).contains("missed a delete, which #3"));
+    assert!(explained([("delete", "nil"), ("append", a), ("get", "nil")]).contains("No delete can have come"));
+}
+
+#[test]
 fn steps_are_filled_in_too_and_a_versioned_cas_is_refused_by_name() {
     let text =
         "0 :invoke :txn [[:w :x nil]]|0 :ok :txn [[:w :x 1]]|0 :invoke :txn [[:r :x nil]]|0 :ok :txn [[:r :x 1]]";

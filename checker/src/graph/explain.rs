@@ -116,7 +116,10 @@ impl<T> Graph<'_, T> {
         let (old_first, new_first, new_last) = (old.first_end.1, new.first_end.1, new.last_start.1);
         let culprit = self.first_after(old_members, new_first);
         let (seen, missed) = (self.version(culprit), self.version(new_first));
-        let already = self.already(missed, new_first, culprit);
+        let what = match self.node(missed).saw_a_gap {
+            true => format!("a delete, which {} had already seen before it began", self.name(missed)),
+            false => format!("{}, {}", self.name(missed), self.already(missed, new_first, culprit)),
+        };
         let lost = (self.is_append)(&self.op(missed).op) && self.node(missed).seen_by == NONE;
         let mut text = match (lost, self.node(culprit).is_read) {
             (true, true) => format!(
@@ -124,8 +127,8 @@ impl<T> Graph<'_, T> {
                 self.name(missed),
                 self.name(culprit)
             ),
-            (_, true) => format!("{} missed {}, {already}.", self.name(culprit), self.name(missed)),
-            (_, false) => format!("{} built on a value without {}, {already}.", self.name(culprit), self.name(missed)),
+            (_, true) => format!("{} missed {what}.", self.name(culprit)),
+            (_, false) => format!("{} built on a value without {what}.", self.name(culprit)),
         };
         if old_first != NONE && !lost {
             text += &format!(

@@ -1,5 +1,6 @@
 //! Links a string's operations: an `append` extends the value before it in any read.
 
+use super::emptied::emptied_by_nothing;
 use super::{Graph, Id, NONE};
 use crate::datatype::kv::{Kv, KvOp};
 use crate::finding::{Finding, Key, Violation};
@@ -9,8 +10,9 @@ use crate::history::brief;
 struct Values<'h>(Vec<(&'h str, Id)>);
 
 impl<'h> Values<'h> {
-    fn of(key: &Key<KvOp<'h>>, initial: &'h str) -> Option<Values<'h>> {
-        let writes = (0..).zip(&key.ops).filter_map(|(id, op)| Some((written(op.op)?, id)));
+    fn of(key: &Key<KvOp<'h>>, initial: &'h str, is_gap: fn(KvOp) -> bool) -> Option<Values<'h>> {
+        let writes =
+            (0..).zip(&key.ops).filter(|(_, op)| !is_gap(op.op)).filter_map(|(id, op)| Some((written(op.op)?, id)));
         let mut values: Vec<_> =
             writes.chain((!initial.is_empty()).then_some((initial, key.ops.len() as Id))).collect();
         values.sort_unstable();
@@ -32,11 +34,18 @@ fn written<'h>(op: KvOp<'h>) -> Option<&'h str> {
 
 /// `None` if the key needs the search.
 pub(crate) fn decide<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>) -> Option<Finding> {
-    let values = Values::of(key, kv.initial)?;
+    link(kv, key, |_| false)
+}
+
+/// Each operation that `is_gap` is a chain of its own, which no other chain may span.
+fn link<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>, is_gap: fn(KvOp) -> bool) -> Option<Finding> {
+    let values = Values::of(key, kv.initial, is_gap)?;
     let graph = Graph::new(&key.ops, |op| matches!(op, KvOp::Append(_)), kv.describe);
     let mut linker = Linker { graph, values, key, starts_empty: kv.initial.is_empty(), text: "", pieces: Vec::new() };
     for (id, op) in (0..).zip(&key.ops) {
-        if let KvOp::Get(text) = op.op
+        if is_gap(op.op) {
+            linker.graph.nodes[id as usize].saw_a_gap = op.op.observes().is_some();
+        } else if let KvOp::Get(text) = op.op
             && let Err(violation) = linker.read(id, text)
         {
             return Some(Finding::Violation(Box::new(violation)));
@@ -45,12 +54,13 @@ pub(crate) fn decide<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>) -> Option<Finding> {
     Some(linker.graph.finish())
 }
 
-/// Looks for an anomaly that no placing of the deletes could explain. It drops them and the reads of
-/// nothing, and lets an append that starts a read be a `put`. That allows every order which the key does.
+/// Looks for an anomaly that no placing of the deletes could explain. It takes each of them, and each read of
+/// nothing, for a `put` that nobody saw, and lets an append that starts a read be a `put`.
+/// That allows every order which the key does.
 pub(crate) fn refute_despite_deletes<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>) -> Option<Finding> {
-    let ops = key.ops.iter().filter(|op| op.op != KvOp::DELETE && op.op != KvOp::Get("")).copied().collect();
-    let mut relaxed = Key { ops, failed: key.failed.clone(), ..Key::new(None) };
-    let values = Values::of(&relaxed, kv.initial)?;
+    let is_gap = |op: KvOp| op == KvOp::DELETE || op == KvOp::Get("");
+    let mut relaxed = Key { ops: key.ops.clone(), failed: key.failed.clone(), ..Key::new(None) };
+    let values = Values::of(&relaxed, kv.initial, is_gap)?;
     let firsts: Vec<_> = relaxed.ops.iter().filter_map(|op| values.first_in(op.op.observes()?)).collect();
     for (value, write) in firsts {
         if let Some(op) = relaxed.ops.get_mut(write as usize) {
@@ -58,8 +68,9 @@ pub(crate) fn refute_despite_deletes<'h>(kv: &Kv<'h>, key: &Key<KvOp<'h>>) -> Op
         }
     }
     // That kind's explanation would call such an append a `put`.
-    decide(kv, &relaxed)
+    link(kv, &relaxed, is_gap)
         .filter(|finding| matches!(finding, Finding::Violation(found) if found.kind != "reordered-writes"))
+        .or_else(|| emptied_by_nothing(kv, key))
 }
 
 struct Linker<'a, 'h> {

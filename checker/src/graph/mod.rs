@@ -6,6 +6,7 @@
 #![allow(clippy::result_large_err, reason = "a key ends at its first violation, so there is one at most")]
 
 mod chains;
+mod emptied;
 mod explain;
 pub(crate) mod kv;
 pub(crate) mod register;
@@ -25,6 +26,8 @@ struct Node {
     child: Id,
     seen_by: Id,
     is_read: bool,
+    /// A read of nothing, which stands in for the delete that it shows.
+    saw_a_gap: bool,
 }
 
 struct Graph<'a, T> {
@@ -38,7 +41,7 @@ struct Graph<'a, T> {
 
 impl<'a, T> Graph<'a, T> {
     fn new(ops: &'a [Timed<T>], is_append: fn(&T) -> bool, describe: Describe<'a>) -> Self {
-        let node = Node { source: NONE, child: NONE, seen_by: NONE, is_read: false };
+        let node = Node { source: NONE, child: NONE, seen_by: NONE, is_read: false, saw_a_gap: false };
         Graph { ops, nodes: vec![node; ops.len() + 1], is_append, describe }
     }
 

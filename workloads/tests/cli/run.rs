@@ -66,7 +66,8 @@ fn is_caught(bug: &str, kind: &str, root: &Path) {
         root,
         &format!(
             "{LIGHT} --plant {bug} --plan plan.json --time-limit 40 --stop-on-anomaly --out run \
-             --knob client_timeout_ms=5000 --knob duplicate_entries=4096 --knob late_retry_percent=0"
+             --knob client_timeout_ms=5000 --knob duplicate_entries=4096 --knob late_retry_percent=0 \
+             --knob delete_percent=0 --knob cas_percent=0"
         ),
     );
     assert!(results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind), "{results}");
