@@ -3,7 +3,7 @@
 use crate::Call;
 use std::{fmt, str::FromStr};
 
-/// The models that come with the crate. They are much faster than the same rules in a [`Model`].
+/// The models that come with the crate. They are much faster than the same rules in a [`Model`](crate::Model).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Builtin {
