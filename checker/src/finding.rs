@@ -30,13 +30,14 @@ pub(crate) enum Finding {
 }
 
 /// An anomaly, with operations named by their position in the history.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Violation {
     pub kind: &'static str,
     pub explanation: String,
     pub culprit: u32,
     pub ops: Vec<u32>,
     pub edges: Vec<(u32, u32, Dependency)>,
+    pub links: Vec<(u32, u32, Dependency)>,
     pub states: Vec<String>,
     pub witness: Vec<(u32, bool)>,
 }

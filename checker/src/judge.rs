@@ -1,35 +1,13 @@
 //! Judges every key, in parallel and within the limits, and assembles the report.
 
-use crate::confirm::Confirmation;
+use crate::decision::{Decision, Judge, decide};
 use crate::finding::{Finding, Key, Violation};
 use crate::limits::{Budget, Exhausted};
-use crate::{Anomaly, Counts, Edge, Error, KeyReport, Limits, Method, Operation, Report, Verdict, Witness};
+use crate::{Anomaly, Counts, Edge, Error, KeyReport, Limits, Operation, Report, Verdict, Witness};
 use rayon::prelude::*;
 use std::time::{Duration, Instant};
 
-pub(crate) trait Judge<T>: Sync {
-    fn decide(&self, key: &Key<T>, budget: &Budget) -> (Method, Finding);
-
-    /// Holds a linearization against the model and real time.
-    fn replay(&self, key: &Key<T>, order: &[u32]) -> Result<(), String>;
-
-    /// Checks a violation's witness by a second method.
-    fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation;
-
-    /// Whether the operation, having succeeded, shows anything of the state.
-    fn observes(&self, _op: &T) -> bool {
-        true
-    }
-}
-
-/// A finding whose evidence has been checked.
-struct Decision {
-    method: Method,
-    finding: Finding,
-    is_unconfirmed: bool,
-}
-
-pub(crate) fn judge<I, O, T: Sync>(
+pub(crate) fn judge<I, O, T: Clone + Sync>(
     operations: &[Operation<I, O>],
     keys: &[Key<T>],
     judge: &impl Judge<T>,
@@ -58,7 +36,11 @@ fn timeout(limits: &Limits) -> Duration {
     limits.timeout.min(Duration::from_secs(u32::MAX.into()))
 }
 
-fn decide_all<T: Sync>(keys: &[Key<T>], judge: &impl Judge<T>, limits: &Limits) -> Result<Vec<Decision>, Error> {
+fn decide_all<T: Clone + Sync>(
+    keys: &[Key<T>],
+    judge: &impl Judge<T>,
+    limits: &Limits,
+) -> Result<Vec<Decision>, Error> {
     let deadline = Instant::now() + timeout(limits);
     let threads = rayon::current_num_threads().min(keys.len()).max(1);
     let decide_by = |key: &Key<T>, deadline| {
@@ -83,33 +65,6 @@ fn decide_all<T: Sync>(keys: &[Key<T>], judge: &impl Judge<T>, limits: &Limits) 
     }
     let second_turn = |(key, first)| if is_unfinished(&first) { decide_by(key, deadline) } else { Ok(first) };
     keys.par_iter().zip(decisions).with_max_len(1).map(second_turn).collect()
-}
-
-fn decide<T>(key: &Key<T>, judge: &impl Judge<T>, budget: &Budget) -> Result<Decision, Error> {
-    let (method, mut finding) = judge.decide(key, budget);
-    let mut is_unconfirmed = false;
-    match &mut finding {
-        Finding::Order(order) => {
-            judge.replay(key, order).map_err(Error::Internal)?;
-            order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);
-        }
-        Finding::Violation(violation) => {
-            violation.witness.sort_unstable();
-            violation.witness.dedup();
-            match judge.confirm(key, violation) {
-                Confirmation::Confirmed => {}
-                Confirmation::TooLarge => is_unconfirmed = true,
-                Confirmation::Contradicted => {
-                    let claim = &violation.explanation;
-                    return Err(Error::Internal(format!(
-                        "a second method finds an order that disproves this: {claim}"
-                    )));
-                }
-            }
-        }
-        Finding::GaveUp(_) | Finding::Undecidable(_) => {}
-    }
-    Ok(Decision { method, finding, is_unconfirmed })
 }
 
 fn assemble<I, O, T>(
@@ -176,6 +131,7 @@ fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violat
         ops: violation.ops.into_iter().map(index).collect(),
         culprit: Some(index(violation.culprit)),
         edges: violation.edges.into_iter().map(edge).collect(),
+        links: violation.links.into_iter().map(edge).collect(),
         states: violation.states,
         witness: Witness { ops: violation.witness, independent: None },
     }

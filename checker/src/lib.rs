@@ -48,6 +48,8 @@
 mod checker;
 mod confirm;
 mod datatype;
+mod decision;
+mod diagnosis;
 mod error;
 mod finding;
 mod format;

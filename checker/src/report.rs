@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::fmt;
 
 /// An anomaly names no more operations than a reader can hold in mind.
-const MOST_OPS: usize = 8;
+pub(crate) const MOST_OPS: usize = 8;
 
 /// Ordered so that the verdict on several keys or runs is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -181,6 +181,9 @@ pub struct Anomaly {
     /// A cycle of operations that must each come before the next.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<Edge>,
+    /// What is known of the order, where the contradiction is not a cycle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub links: Vec<Edge>,
     /// From a search: the last possible states, none of which allows the culprit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub states: Vec<String>,

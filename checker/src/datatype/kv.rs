@@ -17,6 +17,14 @@ impl<'h> KvOp<'h> {
     pub fn observes(self) -> Option<&'h str> {
         if let Self::Get(value) | Self::Cas { old: value, .. } = self { Some(value) } else { None }
     }
+
+    pub fn writes(self) -> Option<&'h str> {
+        if let Self::Put(value) | Self::Append(value) | Self::Cas { new: value, .. } = self {
+            Some(value)
+        } else {
+            None
+        }
+    }
 }
 
 pub(crate) struct Kv<'a> {

@@ -1,28 +1,8 @@
 //! Orders each chain, and the chains among themselves.
 
+use super::zone::{Members, Zone};
 use super::{Graph, Id, NONE};
 use crate::finding::Violation;
-use crate::history::NEVER;
-
-/// Of a set of operations, all that real time cares about: the first to end and the last to begin.
-#[derive(Clone, Copy)]
-pub(super) struct Zone {
-    pub first_end: (u32, Id),
-    pub last_start: (u32, Id),
-}
-
-impl Zone {
-    const EMPTY: Zone = Zone { first_end: (NEVER, NONE), last_start: (0, NONE) };
-
-    fn add(&mut self, id: Id, call: u32, ret: u32) {
-        if ret < self.first_end.0 {
-            self.first_end = (ret, id);
-        }
-        if call > self.last_start.0 {
-            self.last_start = (call, id);
-        }
-    }
-}
 
 pub(super) struct Chain {
     pub zone: Zone,
@@ -72,7 +52,8 @@ impl<T> Graph<'_, T> {
         order.extend(of(latest));
         for chain in &chains[1..] {
             if chain.zone.first_end.0 < latest.zone.last_start.0 {
-                return Err(self.interleaved((latest.zone, of(latest)), (chain.zone, of(chain))));
+                let [one, other] = [latest, chain].map(|chain| Members { zone: chain.zone, ids: of(chain) });
+                return Err(self.interleaved(one, other));
             }
             if chain.zone.last_start.0 > latest.zone.last_start.0 {
                 latest = chain;

@@ -1,11 +1,15 @@
 //! Turns a contradiction into a sentence, a shortest cycle and a witness.
 
-use super::chains::Zone;
+use super::zone::Members;
 use super::{Graph, Id, NONE};
 use crate::Dependency;
 use crate::finding::Violation;
+use crate::history::Timed;
 use foldhash::HashSet;
 use petgraph::{algo::astar, graph::DiGraph, visit::EdgeRef};
+
+/// A sentence names this many links of a chain at most.
+const LONGEST_CHAIN: usize = 5;
 
 impl<T> Graph<'_, T> {
     pub(super) fn name(&self, id: Id) -> String {
@@ -54,9 +58,25 @@ impl<T> Graph<'_, T> {
             explanation,
             culprit: self.op(culprit).id,
             ops: named.iter().filter(|id| real(id)).map(|&id| self.op(id).id).collect(),
+            links: self.links_among(named),
             witness: witness.into_iter().map(|id| (self.op(id).id, true)).collect(),
             ..Violation::default()
         }
+    }
+
+    /// Which of these saw or extended which.
+    fn links_among(&self, named: &[Id]) -> Vec<(u32, u32, Dependency)> {
+        let real = || named.iter().copied().filter(|&id| id < self.initial());
+        let link = |from: Id, to: Id| {
+            let is_linked = from != to && (self.node(to).source == from || self.node(from).seen_by == to);
+            let is_write = self.node(to).source == from && !self.node(to).is_read;
+            let dependency = if is_write { Dependency::WriteWrite } else { Dependency::WriteRead };
+            is_linked.then(|| (self.op(from).id, self.op(to).id, dependency))
+        };
+        let mut links: Vec<_> = real().flat_map(|from| real().filter_map(move |to| link(from, to))).collect();
+        links.sort_unstable_by_key(|&(from, to, _)| (from, to));
+        links.dedup();
+        links
     }
 
     /// The first of `members` to begin after `ended` had ended, and a read if there is one.
@@ -100,7 +120,8 @@ impl<T> Graph<'_, T> {
         forced.retain(|&id| id != self.initial());
         let proof = if (self.is_append)(&self.op(write).op) { self.node(write).seen_by } else { NONE };
         let named = [&forced[..], &[proof]].concat();
-        Violation { edges: self.shortest_cycle(&forced), ..self.violation(kind, text, culprit, &named, &[]) }
+        let edges = self.shortest_cycle(&forced);
+        Violation { edges, links: Vec::new(), ..self.violation(kind, text, culprit, &named, &[]) }
     }
 
     /// Why `write` had certainly taken effect when `missed_by` began.
@@ -112,9 +133,21 @@ impl<T> Graph<'_, T> {
     }
 
     /// Each of two chains has an operation that ended before one of the other began.
-    pub(super) fn interleaved(&self, (old, old_members): (Zone, &[Id]), (new, _): (Zone, &[Id])) -> Violation {
-        let (old_first, new_first, new_last) = (old.first_end.1, new.first_end.1, new.last_start.1);
-        let culprit = self.first_after(old_members, new_first);
+    pub(super) fn interleaved(&self, one: Members, other: Members) -> Violation {
+        // Until the later of the two clashing operations ends, nothing is wrong.
+        let clash = |of: Members, with: Members| self.op(self.first_after(of.ids, with.zone.first_end.1));
+        let shows_at = |op: &Timed<T>| if op.is_ok() { op.ret } else { op.call };
+        let is_initial = one.zone.first_end.1 == NONE;
+        match !is_initial && shows_at(clash(other, one)) > shows_at(clash(one, other)) {
+            true => self.went_back(other, one),
+            false => self.went_back(one, other),
+        }
+    }
+
+    /// An operation shows the `old` chain although the `new` one had replaced it.
+    fn went_back(&self, old: Members, new: Members) -> Violation {
+        let new_first = new.zone.first_end.1;
+        let culprit = self.first_after(old.ids, new_first);
         let (seen, missed) = (self.version(culprit), self.version(new_first));
         let what = match self.node(missed).saw_a_gap {
             true => format!("a delete, which {} had already seen before it began", self.name(missed)),
@@ -130,19 +163,52 @@ impl<T> Graph<'_, T> {
             (_, true) => format!("{} missed {what}.", self.name(culprit)),
             (_, false) => format!("{} built on a value without {what}.", self.name(culprit)),
         };
-        if old_first != NONE && !lost {
-            text += &format!(
-                " The value that it saw is the older one: {} had ended before {} began.",
-                self.name(old_first),
-                self.name(new_last)
-            );
-        }
-        let kind = if lost || !self.node(culprit).is_read { "lost-write" } else { "stale-read" };
         let mut forced = vec![seen, culprit, missed, new_first];
         forced.retain(|&id| id != self.initial());
-        let proof = if old_first == NONE { [NONE, NONE] } else { [old_first, new_last] };
-        let named = [&forced[..], &proof].concat();
-        Violation { edges: self.shortest_cycle(&forced), ..self.violation(kind, text, culprit, &named, &[]) }
+        let mut named = forced.clone();
+        let mut links = Vec::new();
+        if let Some((ended, began)) = self.proof_of_age(old, seen, new, missed) {
+            named.extend([ended, began]);
+            links.push((self.op(ended).id, self.op(began).id, Dependency::RealTime));
+            if !lost {
+                text += &format!(
+                    " The value that it saw is the older one: {} had ended before {} began.",
+                    self.name(ended),
+                    self.name(began)
+                );
+                text += &self.kinship(old, ended, seen);
+                text += &self.kinship(new, began, missed);
+            }
+        }
+        let kind = if lost || !self.node(culprit).is_read { "lost-write" } else { "stale-read" };
+        Violation { edges: self.shortest_cycle(&forced), links, ..self.violation(kind, text, culprit, &named, &[]) }
+    }
+
+    /// An operation of `old` that ended before one of `new` began, on the two versions themselves if there is
+    /// such a pair. `None` if `old` is the initial chain, which needs no proof.
+    fn proof_of_age(&self, old: Members, seen: Id, new: Members, missed: Id) -> Option<(Id, Id)> {
+        let first_to_end = Some(old.zone.first_end.1).filter(|&id| id != NONE)?;
+        let on_seen = old.ids.iter().copied().filter(|&id| self.version(id) == seen).min_by_key(|&id| self.op(id).ret);
+        let on_missed = new.ids.iter().copied().filter(|&id| self.version(id) == missed);
+        on_seen.into_iter().chain([first_to_end]).find_map(|ended| {
+            let is_after = |&id: &Id| self.op(id).call > self.op(ended).ret;
+            Some((ended, on_missed.clone().chain(new.ids.iter().copied()).find(is_after)?))
+        })
+    }
+
+    /// Why an operation that mentions another value says anything about `version`.
+    fn kinship(&self, chain: Members, cited: Id, version: Id) -> String {
+        let writes: Vec<Id> = chain.ids.iter().copied().filter(|&id| !self.node(id).is_read).collect();
+        let place = |id: Id| writes.iter().position(|&write| write == id);
+        let (Some(one), Some(other)) = (place(self.version(cited)), place(version)) else { return String::new() };
+        let steps = &writes[one.min(other)..=one.max(other)];
+        let mut names: Vec<String> = steps.iter().map(|&id| self.name(id)).collect();
+        match names.len() {
+            1 => return String::new(),
+            ..=LONGEST_CHAIN => {}
+            count => drop(names.splice(2..count - 1, [format!("{} more", count - 3)])),
+        }
+        format!(" No other write can come inside the chain {}, in which each builds on the last.", names.join(", "))
     }
 
     /// Some kept operations are in no chain, so their links form a loop.
@@ -213,6 +279,7 @@ impl<T> Graph<'_, T> {
         };
         let mut violation = self.violation(kind, text, observer, &[observer], also);
         violation.ops.extend(failed);
+        violation.links.extend(failed.map(|write| (write, self.op(observer).id, Dependency::WriteRead)));
         violation.witness.extend(failed.map(|write| (write, true)));
         violation
     }

@@ -2,6 +2,7 @@
 
 use super::emptied::emptied_by_nothing;
 use super::{Graph, Id, NONE};
+use crate::Dependency;
 use crate::datatype::kv::{Kv, KvOp};
 use crate::finding::{Finding, Key, Violation};
 use crate::history::brief;
@@ -174,7 +175,10 @@ impl<'h> Linker<'_, 'h> {
             );
             ("duplicate-append", text, vec![write, other, parent, read, before])
         };
-        Err(graph.violation(kind, explanation, read, &named, &self.writes_in(text)))
+        let mut violation = graph.violation(kind, explanation, read, &named, &self.writes_in(text));
+        let seen = (write != graph.initial()).then(|| (graph.op(write).id, graph.op(read).id, Dependency::WriteRead));
+        violation.links.extend(seen.filter(|link| !violation.links.contains(link)));
+        Err(violation)
     }
 
     fn unwritten(&self, read: Id, text: &str, at: usize) -> Violation {

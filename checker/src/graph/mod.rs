@@ -10,6 +10,7 @@ mod emptied;
 mod explain;
 pub(crate) mod kv;
 pub(crate) mod register;
+mod zone;
 
 use crate::finding::{Describe, Finding};
 use crate::history::Timed;

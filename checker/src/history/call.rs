@@ -28,13 +28,43 @@ impl Call {
 
 /// A value as JSON, with its middle left out if it is long. Appends differ at the end.
 pub(crate) fn brief(value: &Value) -> String {
-    let text: Vec<char> = if value.is_null() { "nil".into() } else { value.to_string() }.chars().collect();
-    let shown = match text.len() {
-        ..=48 => text,
-        len => [&text[..10], &['…'], &text[len - 30..]].concat(),
-    };
-    // JSON leaves DEL and the C1 controls as they are, and a terminal would obey them.
-    let printable =
-        |letter: char| if letter.is_control() { format!("\\u{:04x}", letter as u32) } else { letter.into() };
-    shown.into_iter().map(printable).collect()
+    let text = json(value);
+    let letters: Vec<char> = text.chars().collect();
+    if letters.len() <= 48 {
+        return printable(&text);
+    }
+    // Half a number would be read as another number.
+    let is_between_words = |&at: &usize| !letters[at - 1].is_alphanumeric();
+    let start = (2..=12).rev().find(is_between_words).unwrap_or(10);
+    let end = (letters.len() - 30..letters.len() - 2).find(is_between_words).unwrap_or(letters.len() - 10);
+    printable(&letters[..start].iter().chain(&['…']).chain(&letters[end..]).collect::<String>())
+}
+
+/// The same with nothing left out.
+pub(crate) fn whole(value: &Value) -> String {
+    printable(&json(value))
+}
+
+fn json(value: &Value) -> String {
+    if value.is_null() { "nil".into() } else { value.to_string() }
+}
+
+/// JSON leaves DEL and the C1 controls as they are, and a terminal would obey them.
+fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        if letter.is_control() { shown += &format!("\\u{:04x}", letter as u32) } else { shown.push(letter) }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_value_is_cut_between_its_elements() {
+        let text: String = (10_000..10_020).map(|number| format!("{number};")).collect();
+        assert_eq!(brief(&text.into()), r#""10000;…10016;10017;10018;10019;""#);
+    }
 }

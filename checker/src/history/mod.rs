@@ -1,5 +1,6 @@
 //! Histories: operations, each with the interval in which it ran.
 
+mod abridge;
 mod arguments;
 mod builder;
 mod call;

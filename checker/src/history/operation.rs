@@ -1,6 +1,6 @@
 //! One operation: what was asked, when, and how it ended.
 
-use super::call::{Call, brief};
+use super::call::{Call, brief, whole};
 use crate::Error;
 use serde_json::Value;
 use std::sync::Arc;
@@ -89,16 +89,25 @@ impl<I, O> Operation<I, O> {
 impl Operation {
     /// The operation in a few words, such as `append "41;"` or `read → 3`.
     pub fn summary(&self) -> String {
+        self.in_words(brief)
+    }
+
+    /// The same with its values whole, however long they are.
+    pub fn in_full(&self) -> String {
+        self.in_words(whole)
+    }
+
+    fn in_words(&self, show: fn(&Value) -> String) -> String {
         let Call { f, value, .. } = &self.input;
         let reads = matches!(&**f, "read" | "get");
         match self.output() {
-            Some(output) if reads || &**f == "txn" => format!("{f} → {}", brief(output)),
+            Some(output) if reads || &**f == "txn" => format!("{f} → {}", show(output)),
             Some(output) if output != value && !output.is_null() && value.is_null() => {
-                format!("{f} → {}", brief(output))
+                format!("{f} → {}", show(output))
             }
-            Some(output) if output != value && !output.is_null() => format!("{f} {} → {}", brief(value), brief(output)),
+            Some(output) if output != value && !output.is_null() => format!("{f} {} → {}", show(value), show(output)),
             _ if value.is_null() && &**f != "write" => f.to_string(),
-            _ => format!("{f} {}", brief(value)),
+            _ => format!("{f} {}", show(value)),
         }
     }
 }

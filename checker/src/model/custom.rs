@@ -1,9 +1,10 @@
 //! Users' own models.
 
 use crate::confirm::{Confirmation, confirm};
+use crate::decision::Judge;
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
-use crate::judge::{Judge, allowing_for_ties, judge};
+use crate::judge::{allowing_for_ties, judge};
 use crate::limits::Budget;
 use crate::search::{Machine, general};
 use crate::{Error, History, Limits, Method, Operation, Report, replay::replay};
@@ -127,5 +128,9 @@ impl<T, M: Machine<T> + Sync> Judge<T> for BySearch<'_, M> {
     fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation {
         let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect();
         confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true, |_, _| false)
+    }
+
+    fn describe(&self) -> Describe<'_> {
+        self.describe
     }
 }

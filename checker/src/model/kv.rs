@@ -4,15 +4,18 @@ use super::{NilReads, keys::Keys};
 use crate::confirm::{Confirmation, confirm};
 use crate::datatype::kv::{Kv, KvOp};
 use crate::datatype::register::{Register, RegisterOp, Tokens};
+use crate::decision::Judge;
+use crate::diagnosis::{self, Surroundings, Versioned, initial};
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::{Timed, brief};
-use crate::judge::{Judge, judge};
+use crate::judge::judge;
 use crate::limits::Budget;
 use crate::{Error, Method, Report, Value, graph, replay::replay, search};
 use foldhash::HashMap;
 
 struct KvJudge<'a> {
     kv: Kv<'a>,
+    around: Surroundings<'a>,
     always_search: bool,
 }
 
@@ -44,7 +47,8 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
             (_, output) => output.map(text_or_missing).transpose()?.map(KvOp::Get),
         })
     })?;
-    let kv = KvJudge { kv: Kv { initial, describe }, always_search: options.always_search };
+    let around = Surroundings { history: keys.history, describe };
+    let kv = KvJudge { kv: Kv { initial, describe }, around, always_search: options.always_search };
     judge(&keys.history.operations, &split, &kv, &options.limits, options.allow_empty)
 }
 
@@ -144,6 +148,26 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
     }
 
     fn observes(&self, op: &KvOp) -> bool {
-        op.observes().is_some()
+        op.is_observer()
+    }
+
+    fn describe(&self) -> Describe<'_> {
+        self.kv.describe
+    }
+
+    fn could_explain(&self, write: &KvOp<'h>, observer: &KvOp<'h>) -> Option<bool> {
+        Some(observer.starts_with(*write))
+    }
+
+    fn rename(&self, key: &Key<KvOp<'h>>, violation: &Violation) -> Option<Violation> {
+        diagnosis::rename(key, violation, &self.around)
+    }
+
+    fn advice(&self, key: &Key<KvOp<'h>>, violation: &Violation) -> Option<String> {
+        let read = initial::first_observer(key, violation).filter(|_| self.kv.initial.is_empty())?;
+        let may_hold_more = key.ops.iter().any(|op| op.call < read.ret && read.op.shows(op.op));
+        let seen = Value::from(read.op.observes()?);
+        let is_unwritten = !key.ops.iter().chain(&key.failed).any(|op| read.op.starts_with(op.op));
+        is_unwritten.then(|| initial::advice(Some(&seen).filter(|_| !may_hold_more)))
     }
 }

@@ -6,9 +6,11 @@ use super::pairs::{View, is_steps};
 use super::unknown_values::UnknownValues;
 use crate::confirm::{Confirmation, confirm};
 use crate::datatype::register::{Register, RegisterOp, Token, Tokens};
+use crate::decision::Judge;
+use crate::diagnosis::{self, Surroundings, Versioned, initial};
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::brief;
-use crate::judge::{Judge, judge};
+use crate::judge::judge;
 use crate::limits::Budget;
 use crate::{Error, Method, Report, Value, graph, replay::replay, search};
 
@@ -17,6 +19,7 @@ const UNKNOWN_VALUES: &str =
 
 struct RegisterJudge<'a> {
     register: Register<'a>,
+    around: Surroundings<'a>,
     unknown_values: UnknownValues<'a>,
     always_search: bool,
 }
@@ -32,7 +35,8 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
     let unknown_values = UnknownValues::of(keys);
     split.iter_mut().for_each(|key| unknown_values.guess(key, initial, &tokens));
     let register = Register { initial, tokens, describe };
-    let register = RegisterJudge { register, unknown_values, always_search: options.always_search };
+    let around = Surroundings { history: keys.history, describe };
+    let register = RegisterJudge { register, around, unknown_values, always_search: options.always_search };
     // Whoever lets nil match anything has said that such reads are enough.
     let has_lenient_read = options.nil_reads == NilReads::Unknown
         && keys.history.operations.iter().any(|op| op.output().is_some() && matches!(&*op.input.f, "read" | "get"));
@@ -106,14 +110,33 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
 
     fn confirm(&self, key: &Key<RegisterOp>, violation: &Violation) -> Confirmation {
         let step = |&value: &Token, &op: &RegisterOp| Vec::from_iter(apply(value, op));
-        let could_explain = |write: &RegisterOp, observer: &RegisterOp| {
-            write.writes().is_some() && write.writes() == observer.observes()
-        };
+        let could_explain = |write: &RegisterOp, observer: &RegisterOp| observer.shows(*write);
         confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq)
     }
 
     fn observes(&self, op: &RegisterOp) -> bool {
-        op.observes().is_some()
+        op.is_observer()
+    }
+
+    fn describe(&self) -> Describe<'_> {
+        self.register.describe
+    }
+
+    fn could_explain(&self, write: &RegisterOp, observer: &RegisterOp) -> Option<bool> {
+        Some(observer.shows(*write))
+    }
+
+    fn rename(&self, key: &Key<RegisterOp>, violation: &Violation) -> Option<Violation> {
+        diagnosis::rename(key, violation, &self.around)
+    }
+
+    fn advice(&self, key: &Key<RegisterOp>, violation: &Violation) -> Option<String> {
+        let tokens = &self.register.tokens;
+        let starts_unset = tokens.value(self.register.initial).is_null();
+        let read = initial::first_observer(key, violation).filter(|_| starts_unset)?;
+        let is_unwritten = !key.ops.iter().chain(&key.failed).any(|op| op.call < read.ret && read.op.shows(op.op));
+        let seen = tokens.value(read.op.observes()?);
+        is_unwritten.then(|| initial::advice(Some(&seen)))
     }
 }
 

@@ -45,14 +45,7 @@ pub(crate) fn decide<T, M: Machine<T>>(machine: &M, ops: &[Timed<T>], budget: &B
     let reads = minimise(reads, |reads| {
         tries.next().and(evidence.step(0).ok())?;
         let outcome = Search::new(machine, ops, &with(reads)).run(&mut evidence);
-        Some(
-            outcome
-                .ok()
-                .and_then(Result::err)
-                .filter(|again| again.op == stuck.op)
-                .map(|again| stuck.states = again.states)
-                .is_some(),
-        )
+        Some(matches!(outcome, Ok(Err(again)) if again.op == stuck.op))
     });
     let witness: Vec<Timed<()>> = with(&reads).into_iter().map(|id| ops[id as usize].with(())).collect();
     let states = stuck.states.iter().map(|state| machine.show(state)).collect();

@@ -3,7 +3,7 @@
 //! All of it is just-in-time: nothing takes effect until some operation is about to complete
 //! without having done so. A state therefore holds only the open operations, not a bit for each.
 
-mod evidence;
+pub(crate) mod evidence;
 pub(crate) mod general;
 pub(crate) mod kv;
 mod machine;

@@ -4,9 +4,11 @@ use super::machine::Registers;
 use super::steps::{self, Step};
 use crate::confirm::{Confirmation, confirm};
 use crate::datatype::register::{Token, Tokens};
+use crate::decision::Judge;
+use crate::diagnosis::initial;
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
-use crate::judge::{Judge, judge};
+use crate::judge::judge;
 use crate::limits::Budget;
 use crate::model::keys::Keys;
 use crate::search::{Machine, general};
@@ -77,6 +79,10 @@ fn interleave(ops: &[Transaction], orders: Vec<Vec<u32>>) -> Vec<u32> {
     moments.into_iter().map(|(_, at)| at).collect()
 }
 
+fn reads_from(reader: &[Step], writer: &[Step]) -> bool {
+    writer.iter().any(|write| write.writes && reader.contains(&Step { writes: false, ..*write }))
+}
+
 impl<'h> MultiRegister<'h> {
     fn initial_value(&self, register: Token) -> Token {
         self.tokens.of(steps::initial_value(self.initial, &self.tokens.value(register)))
@@ -120,13 +126,29 @@ impl Judge<Vec<Step>> for MultiRegister<'_> {
         let ops: Vec<_> = key.ops.iter().map(|op| op.with(&op.op[..])).collect();
         let registers = self.registers(&ops);
         let step = |version: &_, steps: &&[Step]| registers.step(version, steps).into_iter().collect();
-        let could_explain = |writer: &&[Step], reader: &&[Step]| {
-            writer.iter().any(|write| write.writes && reader.contains(&Step { writes: false, ..*write }))
-        };
+        let could_explain = |writer: &&[Step], reader: &&[Step]| reads_from(reader, writer);
         confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other)
     }
 
     fn observes(&self, steps: &Vec<Step>) -> bool {
         steps.iter().any(|step| !step.writes)
+    }
+
+    fn describe(&self) -> Describe<'_> {
+        self.describe
+    }
+
+    fn could_explain(&self, writer: &Vec<Step>, reader: &Vec<Step>) -> Option<bool> {
+        Some(reads_from(reader, writer))
+    }
+
+    fn advice(&self, key: &Key<Vec<Step>>, violation: &Violation) -> Option<String> {
+        let culprit = key.ops.iter().find(|op| op.id == violation.culprit).filter(|_| self.initial.is_null())?;
+        let earlier = || key.ops.iter().filter(|op| op.id != culprit.id && op.call < culprit.ret).flat_map(|op| &op.op);
+        let is_unexplained = |step: &Step| {
+            let is_set = step.value != self.initial_value(step.register);
+            !step.writes && is_set && earlier().all(|other| other.register != step.register)
+        };
+        culprit.op.iter().any(is_unexplained).then(|| initial::advice(None))
     }
 }

@@ -13,6 +13,9 @@ use foldhash::HashSet;
 
 /// Also ends a chain that runs in a circle.
 const LONGEST_ORIGIN: usize = 16;
+/// The fourth window holds the last 160 operations.
+const WINDOWS_FOR_VALUES: usize = 4;
+const STEPS_FOR_VALUES: u64 = 20_000;
 
 pub(super) fn explain(
     register: &Register,
@@ -24,7 +27,8 @@ pub(super) fn explain(
     let (witness, stuck) = shrink(ops, culprit, register.initial, relaxation, &budget.for_evidence());
     let culprit = stuck.as_ref().map_or(culprit, |stuck| stuck.op);
     let show = |value| if value == OTHER { "some other value".into() } else { register.tokens.show(value) };
-    let states = stuck.map_or(vec![OTHER], |stuck| stuck.values).into_iter().map(show).collect();
+    let values = possible_values(ops, culprit, register.initial, &budget.for_evidence());
+    let states = values.or(stuck.map(|stuck| stuck.values)).unwrap_or(vec![OTHER]).into_iter().map(show).collect();
     let searched = dead_end(&witness, culprit.id, culprit.op.writes().is_none(), states, register.describe);
 
     // What is left often has unique values, and then the graph check has a better name for it.
@@ -39,6 +43,25 @@ pub(super) fn explain(
         }
         _ => searched,
     }
+}
+
+/// The values that the culprit could have found. A witness shows too few, since it leaves out the
+/// writes that nothing observed. `None` if they are too costly to find.
+fn possible_values(ops: &[Op], culprit: Op, initial: Token, budget: &Budget) -> Option<Vec<Token>> {
+    let (_, mut recent, from) = windows(ops, culprit, initial).take(WINDOWS_FOR_VALUES).last()?;
+    let at = recent.iter().position(|op| op.id == culprit.id)?;
+    let mut tried = HashSet::from_iter(culprit.op.observes());
+    let mut candidates: Vec<Token> = recent.iter().rev().filter_map(|op| op.op.writes()).chain(from).collect();
+    candidates.retain(|&value| tried.insert(value));
+    let mut budget = budget.with_steps(STEPS_FOR_VALUES);
+    let mut possible = Vec::new();
+    for value in candidates {
+        recent[at].op = RegisterOp::Read(value);
+        if Relaxation::NONE.run(&recent, from, &mut budget).ok()?.is_none() {
+            possible.push(value);
+        }
+    }
+    Some(possible).filter(|possible| !possible.is_empty())
 }
 
 fn shrink(

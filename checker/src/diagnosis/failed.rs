@@ -1,0 +1,38 @@
+//! Recognises a read of a write that was reported as not done, where other writes have the same value.
+
+use super::versioned::{Surroundings, Versioned};
+use crate::Dependency;
+use crate::finding::{Key, Violation};
+use crate::history::Timed;
+use crate::report::MOST_OPS;
+
+pub(super) fn failed_write_seen<T: Versioned>(
+    key: &Key<T>,
+    found: &Violation,
+    around: &Surroundings,
+) -> Option<Violation> {
+    let read = key.ops.iter().find(|op| op.id == found.culprit)?;
+    // A `cas` fails all the time, and so would seem to explain anything.
+    let fits = |write: &&Timed<T>| write.op.is_overwrite() && write.call < read.ret && read.op.starts_with(write.op);
+    let failed = key.failed.iter().rfind(fits).filter(|write| !write.op.is_delete())?;
+    let is_between = |op: &&Timed<T>| op.call > around.ended(failed.id) && op.ret < read.call;
+    if key.ops.iter().filter(is_between).any(|op| op.op.is_write() || !op.op.starts_with(failed.op)) {
+        return None;
+    }
+    let mut named = found.clone();
+    named.kind = "failed-write-seen";
+    named.explanation = format!(
+        "{} saw the value of {}, which was reported as certainly not done. Nothing else explains it. {}",
+        (around.describe)(read.id),
+        (around.describe)(failed.id),
+        found.explanation
+    );
+    if named.ops.len() >= MOST_OPS {
+        named.ops.remove(0);
+        named.ops.extend((!named.ops.contains(&read.id)).then_some(read.id));
+    }
+    named.ops.push(failed.id);
+    named.links.push((failed.id, read.id, Dependency::WriteRead));
+    named.witness.push((failed.id, true));
+    Some(named)
+}

@@ -1,0 +1,102 @@
+//! What a diagnosis asks of an operation, and of the history around it.
+
+use crate::History;
+use crate::datatype::kv::KvOp;
+use crate::datatype::register::RegisterOp;
+use crate::finding::Describe;
+use crate::history::NEVER;
+
+/// An operation on a value that shows which writes made it.
+pub(crate) trait Versioned: Copy {
+    fn is_observer(self) -> bool;
+    fn is_write(self) -> bool;
+    /// It sets the whole value, whatever that was.
+    fn is_overwrite(self) -> bool;
+    fn is_delete(self) -> bool;
+    /// Whether the value that it found starts with what `write` wrote.
+    fn starts_with(self, write: Self) -> bool;
+    /// Whether what `write` wrote is anywhere in it.
+    fn shows(self, write: Self) -> bool;
+}
+
+impl Versioned for RegisterOp {
+    fn is_observer(self) -> bool {
+        self.observes().is_some()
+    }
+
+    fn is_write(self) -> bool {
+        self.writes().is_some()
+    }
+
+    fn is_overwrite(self) -> bool {
+        matches!(self, RegisterOp::Write(_))
+    }
+
+    fn is_delete(self) -> bool {
+        false
+    }
+
+    fn starts_with(self, write: Self) -> bool {
+        self.is_observer() && self.observes() == write.writes()
+    }
+
+    fn shows(self, write: Self) -> bool {
+        self.starts_with(write)
+    }
+}
+
+impl Versioned for KvOp<'_> {
+    fn is_observer(self) -> bool {
+        self.observes().is_some()
+    }
+
+    fn is_write(self) -> bool {
+        self.writes().is_some()
+    }
+
+    fn is_overwrite(self) -> bool {
+        matches!(self, KvOp::Put(_))
+    }
+
+    fn is_delete(self) -> bool {
+        self == KvOp::DELETE
+    }
+
+    fn starts_with(self, write: Self) -> bool {
+        match self.observes().zip(write.writes()) {
+            Some((seen, "")) => seen.is_empty(),
+            Some((seen, value)) => seen.starts_with(value),
+            None => false,
+        }
+    }
+
+    fn shows(self, write: Self) -> bool {
+        let appended = |seen: &str| matches!(write, KvOp::Append(value) if seen.contains(value));
+        self.starts_with(write) || self.observes().is_some_and(appended)
+    }
+}
+
+/// Operations are named by their position in the history, and moments as in `Timed`.
+#[derive(Clone, Copy)]
+pub(crate) struct Surroundings<'a> {
+    pub history: &'a History,
+    pub describe: Describe<'a>,
+}
+
+impl Surroundings<'_> {
+    /// When its client was told that it had failed, or gave up on it.
+    pub(super) fn ended(&self, id: u32) -> u32 {
+        self.history.operations.get(id as usize).map_or(NEVER, |op| op.ret)
+    }
+
+    /// Whether an annotation between the two moments says that it was sent again.
+    pub(super) fn was_resent(&self, id: u32, after: u32, before: u32) -> bool {
+        let index = self.history.operations[id as usize].index;
+        let notes = &self.history.annotations;
+        let later = &notes[notes.partition_point(|note| note.position < after as usize)..];
+        later
+            .iter()
+            .take_while(|note| note.position < before as usize)
+            .any(|note| note.f == "resend" && note.value["of"] == index)
+    }
+}
