@@ -49,10 +49,18 @@ impl Entry {
 /// The runs of one `matrix`, `bugs` or `--repeat`.
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
+    /// UTC, in RFC 3339.
+    pub started: String,
+    /// As it was typed.
+    pub command: String,
+    /// What all its runs test.
+    pub target: String,
     /// In the order in which they ended.
     pub runs: Vec<Entry>,
     /// How many runs did not start, for want of time.
     pub skipped: usize,
+    /// The first of those.
+    pub unstarted: Vec<Entry>,
     /// How many runs it takes to try everything that was asked for once.
     pub breadth: usize,
     /// Whether each run has a planted bug, so that in JUnit XML "invalid" passes and "valid" fails.

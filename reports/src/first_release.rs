@@ -16,7 +16,8 @@ pub(crate) fn scope(settings: &Settings) -> Scope {
         model: model.map(String::from),
         paced: settings.workload != "mapreduce",
         sharded: settings.target == "shardkv",
-        marks: Vec::new(),
+        faults: settings.nemesis.clone(),
+        ..Scope::default()
     }
 }
 

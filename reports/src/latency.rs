@@ -1,5 +1,6 @@
 //! Latency histograms, in nanoseconds, of the operations that succeeded.
 
+use crate::outages::Outage;
 use crate::recording::{Op, Recording};
 use anyhow::Result;
 use checker::Outcome;
@@ -7,48 +8,87 @@ use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
 pub(crate) struct Latencies {
     pub ok: Histogram<u64>,
     pub failed: u64,
-    pub timed_out: u64,
+    pub unknown: u64,
 }
 
 impl Default for Latencies {
     fn default() -> Self {
-        Latencies { ok: Histogram::new(3).expect("3 digits are allowed"), failed: 0, timed_out: 0 }
+        Latencies { ok: Histogram::new(3).expect("3 digits are allowed"), failed: 0, unknown: 0 }
     }
 }
 
 impl Latencies {
     pub fn add(&mut self, op: &Op) {
-        match (&op.outcome, op.end) {
-            (Outcome::Ok(()), Some(end)) => self.ok.record(end - op.start).expect("the histogram grows to fit"),
-            (Outcome::Fail, _) if !op.answer.timeout => self.failed += 1,
-            _ => self.timed_out += 1,
+        match op.outcome {
+            Outcome::Ok(()) => self.ok.record(op.last_seen() - op.start).expect("the histogram grows to fit"),
+            Outcome::Fail => self.failed += 1,
+            Outcome::Info => self.unknown += 1,
         }
     }
 }
 
-pub(crate) const PERIODS: [&str; 3] = ["all", "calm", "faulty"];
+/// Each operation is in `all`, and in one of the others.
+#[derive(Default)]
+pub(crate) struct Periods {
+    pub all: Latencies,
+    pub calm: Latencies,
+    /// A fault was in force at some moment of it.
+    pub faulty: Latencies,
+    /// Start-up, recovery from a fault, and the final reads.
+    pub settling: Latencies,
+}
+
+/// Stretches of time, sorted by start, each with the latest end so far.
+struct Stretches(Vec<Range<u64>>);
+
+impl Stretches {
+    fn new(stretches: impl Iterator<Item = Range<u64>>) -> Stretches {
+        let mut stretches: Vec<_> = stretches.collect();
+        stretches.sort_by_key(|stretch| stretch.start);
+        let mut latest = 0;
+        for stretch in &mut stretches {
+            latest = latest.max(stretch.end);
+            stretch.end = latest;
+        }
+        Stretches(stretches)
+    }
+
+    fn overlap(&self, from: u64, to: u64) -> bool {
+        let begun = &self.0[..self.0.partition_point(|stretch| stretch.start <= to)];
+        begun.last().is_some_and(|stretch| stretch.end >= from)
+    }
+}
 
 impl Recording {
-    /// For each kind of operation, a histogram for each of [`PERIODS`]. An operation is "faulty" if
-    /// a fault was in force at any moment of it.
-    pub(crate) fn latencies(&self) -> BTreeMap<&str, [Latencies; 3]> {
-        // The latest end among the faults that had started by then.
-        let mut reach: Vec<(u64, u64)> = Vec::new();
-        for fault in self.faults.iter().filter(|fault| fault.is_harmful()) {
-            reach.push((fault.start, reach.last().map_or(0, |&(_, end)| end).max(fault.end(self))));
-        }
-        let mut all = BTreeMap::<&str, [Latencies; 3]>::new();
+    /// For each kind of operation.
+    pub(crate) fn latencies(&self, outages: &[Outage]) -> BTreeMap<&str, Periods> {
+        let harmful = self.faults.iter().filter(|fault| fault.is_harmful());
+        let faults = Stretches::new(harmful.map(|fault| fault.start..fault.end(self)));
+        let load = self.load();
+        // An outage out of the blue is the system's own doing, and belongs in its calm figures.
+        let has_excuse = |outage: &&Outage| {
+            let just_before = outage.from.saturating_sub(self.second());
+            just_before <= load.start || faults.overlap(just_before, outage.to)
+        };
+        let recoveries = Stretches::new(outages.iter().filter(has_excuse).map(|outage| outage.from..outage.to));
+        let mut all = BTreeMap::<&str, Periods>::new();
         for op in &self.ops {
-            let started = &reach[..reach.partition_point(|&(start, _)| start <= op.end.unwrap_or(self.end))];
-            let faulty = started.last().is_some_and(|&(_, end)| end >= op.start);
+            let end = op.end.unwrap_or(self.end);
             let periods = all.entry(&op.f).or_default();
-            periods[0].add(op);
-            periods[1 + usize::from(faulty)].add(op);
+            periods.all.add(op);
+            if faults.overlap(op.start, end) {
+                periods.faulty.add(op);
+            } else if !load.contains(&op.start) || recoveries.overlap(op.start, end) {
+                periods.settling.add(op);
+            } else {
+                periods.calm.add(op);
+            }
         }
         all
     }

@@ -13,15 +13,20 @@ mod batch;
 mod batch_files;
 mod bench;
 mod bench_files;
+mod cause;
+mod clients;
 mod doubt;
 pub mod events;
 mod first_release;
 mod folder;
 mod html;
 mod latency;
+mod outages;
 mod recording;
 mod results;
 mod run_info;
+mod story;
+mod topology;
 
 pub use doubt::{Doubt, DoubtKind};
 pub use folder::RunFolder;
@@ -34,6 +39,8 @@ pub use run_info::{RunInfo, Scope, Settings};
 pub use {
     batch::{Batch, Entry},
     bench::{Bench, Interval, Measurement},
+    cause::Clues,
     html::run_page,
     recording::Recording,
+    results::plainest_first,
 };

@@ -1,14 +1,16 @@
 //! A history with what the checker ignores: times, nodes, errors, faults and other events.
 
 use crate::events::{self, Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation, Source};
+use crate::topology::Topology;
 use checker::{Annotation, History, Outcome, Report};
 use serde_json::Value;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// In other people's histories, an event's time is its position times this.
 const POSITION: u64 = 1000;
-const LONGEST_SUMMARY: usize = 300;
+const LONGEST_SUMMARY: usize = 1000;
 
 /// Everything that a report shows.
 pub struct Recording {
@@ -18,6 +20,10 @@ pub struct Recording {
     /// The anomalies that the runner noticed, and not the checker.
     pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
+    pub(crate) topology: Topology,
+    /// `None` where the history does not say.
+    pub(crate) load_start: Option<u64>,
+    pub(crate) load_end: Option<u64>,
     pub(crate) end: u64,
     /// Whether times are nanoseconds, and not positions.
     pub(crate) timed: bool,
@@ -73,6 +79,11 @@ impl Op {
         self.outcome == Outcome::Ok(())
     }
 
+    /// When it ended, or else when it began.
+    pub fn last_seen(&self) -> u64 {
+        self.end.unwrap_or(self.start)
+    }
+
     pub fn outcome_name(&self) -> &'static str {
         match self.outcome {
             Outcome::Ok(()) => "ok",
@@ -98,14 +109,23 @@ pub(crate) fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
+fn shortened(text: String) -> String {
+    match text.char_indices().nth(LONGEST_SUMMARY) {
+        Some((cut, _)) => format!("{}… ({} more characters)", &text[..cut], text[cut..].chars().count()),
+        None => text,
+    }
+}
+
 pub(crate) struct Fault {
     pub name: String,
     pub summary: String,
+    /// Empty if it names none, as when it cuts clients off or moves shards.
+    pub nodes: Vec<String>,
     pub start: u64,
     /// `None` if it was never healed.
     healed: Option<u64>,
-    /// `None` in other people's histories.
-    step: Option<usize>,
+    /// Its place in the plan, from 1. `None` in other people's histories.
+    pub step: Option<usize>,
 }
 
 impl Fault {
@@ -128,6 +148,9 @@ impl Recording {
             observations: Vec::new(),
             findings: Vec::new(),
             faults: Vec::new(),
+            topology: Topology::default(),
+            load_start: None,
+            load_end: None,
             end: 1,
             timed: true,
             begun: 0,
@@ -141,7 +164,7 @@ impl Recording {
         for Annotation { position, process, f, value, .. } in history.annotations() {
             recording.note(*position as u64 * POSITION, &Note::parse(process, f, value.clone()));
         }
-        let last_op = recording.ops.iter().map(|op| op.end.unwrap_or(op.start)).max();
+        let last_op = recording.ops.iter().map(Op::last_seen).max();
         let last_note = history.annotations().last().map(|note| note.position as u64 * POSITION);
         recording.end = last_op.max(last_note).unwrap_or(0) + POSITION;
         recording
@@ -180,7 +203,12 @@ impl Recording {
     fn note(&mut self, time: u64, note: &Note) {
         match note {
             Note::Fault(event) => self.own_fault(time, event),
-            Note::Observation(what) => self.observations.push(Observed { time, what: what.clone() }),
+            Note::Observation(what) => {
+                self.topology.take(time, what);
+                self.observations.push(Observed { time, what: what.clone() });
+            }
+            Note::Notice(Notice::LoadStart {}) => self.load_start = Some(time),
+            Note::Notice(Notice::LoadEnd { .. } | Notice::Healed {}) => self.load_end = self.load_end.or(Some(time)),
             Note::Notice(Notice::Crash { explanation, node }) => {
                 self.findings.push(Finding {
                     time,
@@ -188,10 +216,7 @@ impl Recording {
                     nodes: node.iter().cloned().collect(),
                 });
             }
-            Note::Notice(Notice::NoProgress { explanation }) => {
-                self.findings.push(Finding { time, explanation: explanation.clone(), nodes: Vec::new() });
-            }
-            Note::Notice(Notice::Violation { explanation, nodes, .. }) => {
+            Note::Notice(Notice::NoProgress { explanation, nodes } | Notice::Violation { explanation, nodes, .. }) => {
                 self.findings.push(Finding { time, explanation: explanation.clone(), nodes: nodes.clone() });
             }
             Note::Other { process, f, value } if process.contains("nemesis") => self.jepsen_fault(time, f, value),
@@ -202,16 +227,20 @@ impl Recording {
     fn own_fault(&mut self, time: u64, event: &FaultEvent) {
         let step = Some(event.step);
         match (&event.phase, self.faults.iter_mut().rfind(|fault| fault.step == step)) {
-            (FaultPhase::Start { summary, .. }, _) => {
+            (FaultPhase::Start { summary, nodes, .. }, _) => {
                 self.faults.push(Fault {
                     name: event.fault.clone(),
                     summary: summary.clone(),
+                    nodes: nodes.clone(),
                     start: time,
                     healed: None,
                     step,
                 });
             }
-            (FaultPhase::Continue { summary, .. }, Some(fault)) => fault.summary += &format!("; {summary}"),
+            (FaultPhase::Continue { summary, nodes, .. }, Some(fault)) => {
+                fault.summary += &format!("; {summary}");
+                fault.nodes.extend_from_slice(nodes);
+            }
             (FaultPhase::Stop { error, .. }, Some(fault)) => {
                 fault.healed = Some(time);
                 fault.summary.extend(error.iter().map(|error| format!("; stopped short: {error}")));
@@ -239,17 +268,34 @@ impl Recording {
             ("start", subject) => subject,
             _ => f,
         };
-        let summary = if value.is_null() { f.into() } else { plain(value).chars().take(LONGEST_SUMMARY).collect() };
+        let summary = if value.is_null() { f.into() } else { shortened(plain(value)) };
         match open.find(|fault| fault.name == name) {
             Some(fault) if !value.is_null() => fault.summary = summary,
             Some(_) => {}
-            None => self.faults.push(Fault { name: name.into(), summary, start: time, healed: None, step: None }),
+            None => self.faults.push(Fault {
+                name: name.into(),
+                summary,
+                nodes: Vec::new(),
+                start: time,
+                healed: None,
+                step: None,
+            }),
         }
     }
 
     pub(crate) fn position(&self, index: u64) -> Option<usize> {
         let found = self.ops.binary_search_by_key(&index, |op| op.index).ok();
         found.or_else(|| self.ops.iter().position(|op| op.index == index))
+    }
+
+    /// From the start of the load to its end.
+    pub(crate) fn load(&self) -> Range<u64> {
+        self.load_start.or(self.ops.first().map(|op| op.start)).unwrap_or(0)..self.load_end.unwrap_or(self.end)
+    }
+
+    /// A second, or what stands for one on an axis of positions.
+    pub(crate) fn second(&self) -> u64 {
+        if self.timed { 1_000_000_000 } else { 100 * POSITION }
     }
 
     /// A time as the report writes it.

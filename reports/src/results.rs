@@ -126,6 +126,10 @@ pub struct Coverage {
 impl Coverage {
     /// Each figure that is not zero, with its name in words.
     pub fn listed(&self) -> Vec<(u64, &'static str)> {
+        self.with_zeros().into_iter().filter(|&(count, _)| count > 0).collect()
+    }
+
+    pub(crate) fn with_zeros(&self) -> [(u64, &'static str); 6] {
         let all = [
             (self.shard_moves, "shard move", "shard moves"),
             (self.leader_changes, "leader change", "leader changes"),
@@ -134,10 +138,7 @@ impl Coverage {
             (self.retries_suppressed_after_move, "of them by a shard's new owner", "of them by a shard's new owner"),
             (self.tasks_reissued, "task re-issued", "tasks re-issued"),
         ];
-        all.into_iter()
-            .filter(|&(count, ..)| count > 0)
-            .map(|(count, one, many)| (count, if count == 1 { one } else { many }))
-            .collect()
+        all.map(|(count, one, many)| (count, if count == 1 { one } else { many }))
     }
 }
 
@@ -157,6 +158,15 @@ impl Results {
     pub fn by_kind(&self) -> Vec<Vec<&Anomaly>> {
         by_kind(&self.anomalies)
     }
+}
+
+/// The anomalies by kind: first what clients saw, then broken invariants, then mere symptoms, and
+/// among those the commonest first.
+pub fn plainest_first(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {
+    let mut groups = by_kind(anomalies);
+    let is_symptom = |anomaly: &Anomaly| matches!(&*anomaly.kind, "crash" | "no-progress");
+    groups.sort_by_key(|group| (group[0].ops.is_empty(), is_symptom(group[0]), std::cmp::Reverse(group.len())));
+    groups
 }
 
 pub(crate) fn by_kind(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {

@@ -45,6 +45,14 @@ pub struct Scope {
     /// The target's reach marks.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<String>,
+    /// The faults that the target can take, asked for or not.
+    pub faults: Vec<String>,
+    /// Those that it cannot.
+    pub impossible_faults: Vec<String>,
+    /// The knobs that are small faults in themselves.
+    pub fault_knobs: Vec<String>,
+    /// What the target checks of itself, in words.
+    pub invariants: Vec<String>,
 }
 
 /// A run's settings, with every default filled in.

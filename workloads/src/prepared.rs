@@ -27,6 +27,8 @@ pub struct Prepared {
     pub workload: Arc<dyn Workload>,
     /// All that the schedule may name.
     pub faults: Vec<Arc<dyn Fault>>,
+    /// The names of the suite's faults that the target cannot take.
+    pub impossible_faults: Vec<String>,
     pub schedule: Schedule,
     pub knobs: BTreeMap<String, u64>,
     /// The flags that give the same test.
@@ -86,7 +88,20 @@ impl Prepared {
             knobs::Drawing { seed: settings.seed, swarm: recipe.swarm, has_faults: !settings.nemesis.is_empty() };
         let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, drawing)?;
         let flags = flags(&recipe, &settings, suite, &abilities);
-        Ok(Prepared { recipe, settings, target, abilities, workload, faults, schedule, knobs, flags })
+        let mut impossible_faults = names(&suite.faults);
+        impossible_faults.retain(|name| offered.iter().all(|fault| fault.name() != name));
+        Ok(Prepared {
+            recipe,
+            settings,
+            target,
+            abilities,
+            workload,
+            faults,
+            impossible_faults,
+            schedule,
+            knobs,
+            flags,
+        })
     }
 
     pub fn setup(&self) -> Setup {

@@ -58,6 +58,24 @@ impl Default for Recipe {
     }
 }
 
+impl Recipe {
+    /// For a run of the first release, which kept only its settings.
+    pub fn of(settings: &reports::Settings) -> Result<Recipe> {
+        let reports::Settings { groups, replicas, observers, shards, .. } = *settings;
+        Ok(Recipe {
+            target: Some(settings.target.clone()),
+            workload: Some(settings.workload.clone()),
+            seed: Some(settings.seed),
+            time_limit: Some(Duration::try_from_secs_f64(settings.time_limit_seconds)?),
+            concurrency: settings.concurrency,
+            rate: settings.rate,
+            shape: Shape { groups, replicas, observers, shards },
+            plant: settings.plant.clone(),
+            ..Recipe::default()
+        })
+    }
+}
+
 /// How many nodes of each kind a cluster has.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::Args)]
 pub struct Shape {

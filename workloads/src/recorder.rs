@@ -87,6 +87,12 @@ impl Recorder {
         self.write(EventKind::Note(note));
     }
 
+    /// At the start of a session's call, this is the `index` of its invocation.
+    #[cfg(feature = "store")]
+    pub fn last_index(&self) -> u64 {
+        self.0.borrow().events.saturating_sub(1)
+    }
+
     pub fn so_far(&self) -> SoFar {
         self.0.borrow().so_far.clone()
     }

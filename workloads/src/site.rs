@@ -124,12 +124,12 @@ impl Site {
     }
 
     /// Makes the run invalid, unless the machine was overloaded from `since` until now.
-    pub(crate) fn standstill(&self, explanation: String, since: Reading) {
+    pub(crate) fn standstill(&self, explanation: String, nodes: Vec<String>, since: Reading) {
         let machine = self.gauge.since(since);
         if machine.is_overloaded() {
             self.doubt(DoubtKind::Machine, format!("{explanation} But the machine had {machine}."));
         } else {
-            self.note(Notice::NoProgress { explanation });
+            self.note(Notice::NoProgress { explanation, nodes });
         }
     }
 

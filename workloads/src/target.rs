@@ -63,6 +63,8 @@ pub struct Abilities {
     pub knobs: Vec<Knob>,
     /// The rare paths that it counts, through [`Observation::Reached`](reports::events::Observation::Reached).
     pub marks: Vec<String>,
+    /// What it checks of itself beside the history, in words that can follow "also checked:".
+    pub invariants: Vec<String>,
     /// How many times longer than usual faults must last for it to notice them, and to recover.
     pub stretch: f64,
     /// How long its nodes may take to start, if that is longer than the usual time to recover.
@@ -93,6 +95,7 @@ impl Abilities {
             bugs: Vec::new(),
             knobs: Vec::new(),
             marks: Vec::new(),
+            invariants: Vec::new(),
             stretch: 1.0,
             start_timeout: Duration::ZERO,
             names_leader: false,

@@ -114,7 +114,8 @@ async fn stall(act: &mut Act<'_>, shards: &dyn Shards, mut moves: Vec<Move>) -> 
         moves.iter().flat_map(|one| both_ways(&members(act, one.from), &members(act, one.to))).collect();
     let _cut = act.cut(&links);
     let stalled: Vec<String> = moves.iter().map(Move::to_string).collect();
-    act.announce(format!("stalled the move of {} before the pull", stalled.join(" and ")), &[]);
+    let nodes = act.nodes(|node| moves.iter().any(|one| [one.from, one.to].contains(&node.group)));
+    act.announce(format!("stalled the move of {} before the pull", stalled.join(" and ")), &nodes);
     start(shards, &moves).await?;
     // The length is the point of this fault, so the waits above do not come out of it.
     act.wait((act.step.lasts * 1e3) as u64).await;

@@ -62,6 +62,8 @@ pub enum FaultPhase {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Observation {
+    /// These nodes make up a group as the load begins.
+    Group { group: u32, nodes: Vec<String> },
     /// A node leads a group, which another `was` leading.
     Leader {
         group: u32,
@@ -78,6 +80,10 @@ pub enum Observation {
     Overflow { packets: u64 },
     /// The nodes have taken these rare paths so many more times.
     Reached { marks: BTreeMap<String, u64> },
+    /// The acknowledged write whose invocation has this `index` is sent once more, which must change nothing.
+    Resend { of: u64 },
+    /// A key stands for a file in the run's folder, which a MapReduce task writes.
+    Output { key: String, job: String, task: String, file: String },
     /// A MapReduce worker was given a task.
     Attempt { worker: String, job: String, task: String, attempt: u32 },
     /// It has reported on that task.
@@ -107,7 +113,11 @@ pub enum Notice {
         node: Option<String>,
     },
     /// The system stood still with all that it needed, which makes the run invalid.
-    NoProgress { explanation: String },
+    NoProgress {
+        explanation: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        nodes: Vec<String>,
+    },
     /// These nodes broke an invariant that clients cannot see, which makes the run invalid.
     Violation { kind: String, explanation: String, nodes: Vec<String> },
     /// Something other than the system failed, which makes the run unknown.

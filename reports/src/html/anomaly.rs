@@ -1,19 +1,20 @@
 //! One card for each kind of anomaly, with its repeats folded away.
 
-use super::layout::Subject;
-use super::{context, diagram};
-use crate::results::by_kind;
-use checker::Anomaly;
+use super::layout::{Case, Subject, anchor, grouped};
+use super::{diagram, story, view};
 use maud::{Markup, html};
 
-/// Of each kind, this many are drawn, and ten times as many are listed.
+/// Of each kind, this many are drawn.
 pub(super) const DRAWN: usize = 5;
+/// And this many in all are listed.
+pub(super) const LISTED: usize = 200;
 
-fn meaning(kind: &str) -> &'static str {
+pub(super) fn meaning(kind: &str) -> &'static str {
     match kind {
         "stale-read" => "A read returned an old value after a newer one was in place",
         "lost-write" => "A write that took effect is missing afterwards",
         "duplicate-append" => "One append took effect more than once",
+        "duplicate-write" => "One write took effect twice, and wiped out what came between",
         "failed-write-seen" => "A write took effect although its client was told that it had not",
         "unwritten-value" => "A read returned a value that nobody wrote",
         "future-read" => "A read returned a value before it was written",
@@ -33,49 +34,68 @@ fn meaning(kind: &str) -> &'static str {
     }
 }
 
-pub(super) fn section(subject: &Subject, anomalies: &[Anomaly], seconds: &[f64]) -> Markup {
-    let card = |anomaly: &Anomaly| {
-        let place = anomalies.iter().position(|other| std::ptr::eq(other, anomaly));
-        card(subject, anomaly, place.and_then(|place| seconds.get(place)).map(|seconds| (seconds * 1e9) as u64))
-    };
+pub(super) fn section(subject: &Subject) -> Markup {
     html! {
-        @for group in by_kind(anomalies) {
+        @for places in subject.kinds() {
+            @let kind = &subject.anomalies[places[0]].kind;
             section.anomaly {
-                h2 { (meaning(&group[0].kind)) " " small { (group[0].kind) } }
-                (card(group[0]))
-                @if group.len() > 1 {
-                    details {
-                        summary { (group.len() - 1) " more of this kind" }
-                        @for anomaly in group.iter().take(DRAWN).skip(1) { hr; (card(anomaly)) }
-                        ul { @for anomaly in group.iter().take(10 * DRAWN).skip(DRAWN) { li { (anomaly) } } }
-                        @if group.len() > 10 * DRAWN { p { "The JSON results list the rest." } }
-                    }
-                }
+                h2 { (meaning(kind)) " " small.word { (kind) } }
+                (card(subject, &subject.case(places[0])))
+                @if places.len() > 1 { (repeats(subject, &places)) }
             }
         }
     }
 }
 
-fn card(subject: &Subject, anomaly: &Anomaly, time: Option<u64>) -> Markup {
-    let recording = subject.recording;
-    let positions: Vec<usize> = anomaly.ops.iter().filter_map(|&index| recording.position(index)).collect();
-    let ops = || positions.iter().map(|&position| &recording.ops[position]);
-    let to = ops().map(|op| op.end.unwrap_or(op.start)).max().or(time).unwrap_or(0);
-    let from = ops().map(|op| op.start).min().unwrap_or(to.saturating_sub(10_000_000_000));
-    let indexes: Vec<String> = anomaly.ops.iter().map(u64::to_string).collect();
+fn repeats(subject: &Subject, places: &[usize]) -> Markup {
+    let cases = |from: usize, to: usize| places.iter().take(to).skip(from).map(|&place| subject.case(place));
     html! {
-        p.sentence { @if let Some(key) = &anomaly.key { "On key " b { (key) } ": " } (anomaly.explanation) }
-        @if !positions.is_empty() { (diagram::draw(subject, anomaly, &positions)) }
-        @if !anomaly.states.is_empty() {
-            p {
-                "The last possible states, none of which allows the marked operation: "
-                @for state in &anomaly.states { code { (state) } " " }
-            }
+        details {
+            summary { (grouped(places.len() as u64 - 1)) " more of this kind" }
+            @for case in cases(1, DRAWN) { hr; (card(subject, &case)) }
+            @if places.len() > DRAWN { hr; ul { @for case in cases(DRAWN, LISTED) { (line(subject, &case)) } } }
+            @if places.len() > LISTED { p { (grouped((places.len() - LISTED) as u64)) " more are left out; " code { "--json" } " lists them all." } }
         }
-        (context::around(subject, anomaly, &ops().collect::<Vec<_>>(), from, to))
-        p {
-            a.jump href="#timeline" data-from=(from / 1000) data-to=(to / 1000) data-key=[&anomaly.key]
-                data-ops=(indexes.join(" ")) data-culprit=[anomaly.culprit] { "Show this in the timeline" }
+    }
+}
+
+/// Such as "At 4.2100 s, on g1n2".
+fn when_and_where(subject: &Subject, Case { incident, .. }: &Case) -> Markup {
+    html! {
+        @if let Some(showed) = &incident.showed { "At " (subject.recording.clock(*showed.end())) }
+        @if let Some(node) = incident.nodes.first() { ", on " (node) }
+    }
+}
+
+fn sentence(Case { anomaly, .. }: &Case) -> Markup {
+    html! { @if let Some(key) = &anomaly.key { "On key " b { (key) } ": " } (anomaly.explanation) }
+}
+
+fn jump(subject: &Subject, case: &Case) -> Markup {
+    html! { a.jump href=(view::showing(subject, case)) { "Show this in the timeline" } }
+}
+
+fn line(subject: &Subject, case: &Case) -> Markup {
+    html! {
+        li id=(anchor(case.place)) {
+            span.faint { (when_and_where(subject, case)) } " " (sentence(case)) " " (jump(subject, case))
+        }
+    }
+}
+
+fn card(subject: &Subject, case: &Case) -> Markup {
+    html! {
+        div id=(anchor(case.place)) {
+            p.sentence { (sentence(case)) }
+            p { span.faint { (when_and_where(subject, case)) } " " (jump(subject, case)) }
+            @if !case.incident.ops.is_empty() { (diagram::draw(subject, case)) }
+            @if !case.anomaly.states.is_empty() {
+                p {
+                    "The last possible states, none of which allows the marked operation: "
+                    @for state in &case.anomaly.states { code { (state) } " " }
+                }
+            }
+            (story::tell(subject, case))
         }
     }
 }

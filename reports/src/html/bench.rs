@@ -1,7 +1,7 @@
 //! A benchmark's page.
 
 use super::latency::{DECADE_NAMES, charts, place};
-use super::layout::{grouped, page};
+use super::layout::{command, grouped, page};
 use crate::{Bench, Measurement};
 use maud::{Markup, html};
 
@@ -15,7 +15,7 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
         header {
             h1 { "Benchmark of " (targets.join(" and ")) }
             dl {
-                dt { "Command" } dd { code.command { (bench.command) } }
+                dt { "Command" } dd { (command(&bench.command)) }
                 dt { "Load" } dd { (bench.load) }
                 dt { "Machine" } dd { (bench.cores) " cores, shared by the nodes and the clients" }
             }
@@ -23,9 +23,9 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
         }
         @for table in bench.tables() {
             section { div.scrolls { table {
-                tr { @for (column, name) in table[0].iter().enumerate() { th.number[column > 0] { (name) } } }
+                tr { @for (column, name) in table[0].iter().enumerate() { th.number[column > 0].name[column == 0] { (name) } } }
                 @for row in &table[1..] {
-                    tr { @for (column, cell) in row.iter().enumerate() { td.number[column > 0] { (cell) } } }
+                    tr { @for (column, cell) in row.iter().enumerate() { td.number[column > 0].name[column == 0] { (cell) } } }
                 }
             } } }
         }

@@ -1,12 +1,17 @@
-//! An anomaly's few operations on a time axis, with the cycle among them.
+//! An anomaly's few operations on a time axis, with arrows for what is known of their order. Widths are
+//! percentages, so it fits any screen at the same size of text.
 
-use super::layout::Subject;
-use checker::{Anomaly, Dependency};
+use super::layout::{Case, Subject};
+use super::story::circumstances;
+use crate::recording::Op;
+use checker::{Anomaly, Dependency, Edge};
 use maud::{Markup, html};
 
-const LEFT: f64 = 460.0;
-const RIGHT: f64 = 1090.0;
-const ROW: f64 = 52.0;
+const LEFT: f64 = 3.0;
+const RIGHT: f64 = 90.0;
+/// As in `style.css`.
+const ROW: f64 = 64.0;
+const HALF_BAR: f64 = 8.0;
 
 fn label(dependency: Dependency) -> &'static str {
     match dependency {
@@ -17,84 +22,123 @@ fn label(dependency: Dependency) -> &'static str {
     }
 }
 
-fn clipped(text: &str) -> String {
-    let chars: Vec<char> = text.chars().collect();
-    if chars.len() <= 48 {
-        text.into()
-    } else {
-        chars[..18].iter().chain(&['…']).chain(&chars[chars.len() - 29..]).collect()
-    }
+fn percent(x: f64) -> String {
+    format!("{x:.2}%")
+}
+
+/// Where the checker gives none, each operation follows the last that had ended when it began.
+fn edges(anomaly: &Anomaly, ops: &[&Op]) -> Vec<Edge> {
+    let given = [&anomaly.edges[..], &anomaly.links].concat();
+    let after_latest = |op: &&Op| {
+        let ended = ops.iter().filter(|other| other.is_ok() && other.last_seen() < op.start);
+        let latest = ended.max_by_key(|other| other.last_seen())?;
+        Some(Edge { from: latest.index, to: op.index, dependency: Dependency::RealTime })
+    };
+    if given.is_empty() { ops.iter().filter_map(after_latest).collect() } else { given }
+}
+
+#[derive(Clone, Copy)]
+struct Bar {
+    left: f64,
+    right: f64,
+    y: f64,
 }
 
 /// Events are evenly spaced, in order: to scale, milliseconds that are seconds apart would be dots.
-pub(super) fn draw(subject: &Subject, anomaly: &Anomaly, positions: &[usize]) -> Markup {
+struct Axis(Vec<u64>);
+
+impl Axis {
+    fn of(ops: &[&Op]) -> Axis {
+        let mut times: Vec<u64> = ops.iter().flat_map(|op| [Some(op.start), op.end]).flatten().collect();
+        times.sort_unstable();
+        Axis(times)
+    }
+
+    fn x(&self, time: u64) -> f64 {
+        let earlier = self.0.partition_point(|&other| other < time);
+        LEFT + (RIGHT - LEFT) * earlier as f64 / (self.0.len() - 1).max(1) as f64
+    }
+
+    fn bar(&self, op: &Op, row: usize) -> Bar {
+        let left = self.x(op.start);
+        Bar { left, right: op.end.map_or(99.0, |end| self.x(end)).max(left + 0.5), y: ROW * (row as f64 + 0.5) }
+    }
+}
+
+pub(super) fn draw(subject: &Subject, Case { anomaly, incident, .. }: &Case) -> Markup {
     let recording = subject.recording;
-    // The cycle's operations go together, so that its edges cross no other bar.
-    let mut positions = positions.to_vec();
-    positions.sort_by_key(|&position| anomaly.edges.iter().any(|edge| edge.from == recording.ops[position].index));
-    let ops: Vec<_> = positions.iter().map(|&position| &recording.ops[position]).collect();
-    let mut times: Vec<u64> = ops.iter().flat_map(|op| [Some(op.start), op.end]).flatten().collect();
-    times.sort_unstable();
-    let x = |time: u64| {
-        LEFT + (RIGHT - LEFT - 60.0) * times.partition_point(|&other| other < time) as f64
-            / (times.len() - 1).max(1) as f64
-    };
-    let y = |row: usize| ROW * row as f64 + 26.0;
-    let end = |row: usize| ops[row].end.map_or(RIGHT, x);
-    let row = |index| ops.iter().position(|op| op.index == index);
-    let edges = anomaly.edges.iter().filter_map(|edge| Some((row(edge.from)?, row(edge.to)?, edge.dependency)));
+    let ops: Vec<&Op> = incident.ops.iter().map(|&position| &recording.ops[position]).collect();
+    let axis = Axis::of(&ops);
+    let bar = |index| ops.iter().position(|op| op.index == index).map(|row| axis.bar(ops[row], row));
+    let edges = edges(anomaly, &ops);
+    let is_culprit = |op: &Op| Some(op.index) == anomaly.culprit;
     let bottom = ROW * ops.len() as f64;
     html! {
-        div.scrolls {
-            svg.diagram viewBox={ "0 0 1100 " (bottom + 40.0) } role="img" aria-label=(anomaly.explanation) {
+        div.drawing {
+            @for (op, &position) in ops.iter().zip(&incident.ops) {
+                div.caption {
+                    div.op.culprit[is_culprit(op)] {
+                        @if is_culprit(op) { "✗ " } "#" (op.index) " " (subject.history.operations()[position].summary())
+                    }
+                    div.faint { (circumstances(subject, op)) }
+                }
+            }
+            svg.diagram height=(bottom + 34.0) role="img" aria-label=(anomaly.explanation) {
                 defs {
                     marker #arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7"
                         orient="auto" { path d="M0 0 10 5 0 10z" {} }
                 }
-                @for (place, &time) in times.iter().enumerate() {
-                    line.grid x1=(x(time)) x2=(x(time)) y1="4" y2=(bottom + 2.0) {}
-                    text.faint x=(x(time)) y=(bottom + 16.0 + 14.0 * (place % 2) as f64) text-anchor="middle" {
-                        (recording.clock(time))
-                    }
+                @for (place, &time) in axis.0.iter().enumerate() {
+                    @let x = percent(axis.x(time));
+                    line.grid x1=(x) x2=(x) y1="12" y2=(bottom - 8.0) {}
+                    text.faint.inner[place > 0 && place + 1 < axis.0.len()] x=(x) y=(bottom + 6.0 + 14.0 * (place % 2) as f64)
+                        text-anchor="middle" { (recording.clock(time)) }
                 }
                 @for (row, op) in ops.iter().enumerate() {
-                    @let summary = subject.history.operations()[positions[row]].summary();
-                    @let culprit = Some(op.index) == anomaly.culprit;
-                    text.op.culprit[culprit] x="0" y=(y(row) - 2.0) {
-                        @if culprit { "✗ " } "#" (op.index) " " (clipped(&summary)) title { (summary) }
-                    }
-                    text.faint x="0" y=(y(row) + 14.0) {
-                        "process " (op.process) ", " (op.outcome_name())
-                        @if let Some(node) = &op.answer.node {
-                            @if op.is_ok() { ", answered by " } @else { ", last tried " } (node)
-                        }
-                        @if let Some(error) = &op.answer.error { title { (error) } }
-                    }
-                    rect class={ "bar " (op.outcome_name()) @if culprit { " culprit" } } x=(x(op.start))
-                        y=(y(row) - 8.0) width=((end(row) - x(op.start)).max(4.0)) height="16" rx="3" {}
+                    @let Bar { left, right, y } = axis.bar(op, row);
+                    rect class={ "bar " (op.outcome_name()) @if is_culprit(op) { " culprit" } } x=(percent(left))
+                        y=(y - HALF_BAR) width=(percent(right - left)) height=(2.0 * HALF_BAR) rx="3" {}
                 }
-                @for (from, to, dependency) in edges {
-                    @let timed = dependency == Dependency::RealTime;
-                    @let side = if to > from { 9.0 } else { -9.0 };
-                    @let middle = |row: usize| (x(ops[row].start) + end(row)) / 2.0;
-                    @let (x1, x2) = if timed { (end(from), x(ops[to].start)) } else { (middle(from), middle(to)) };
-                    @let (y1, y2) = if timed { (y(from), y(to)) } else { (y(from) + side, y(to) - 9.0) };
-                    // Edges that run against time bow outwards, clear of the one that they answer.
-                    @let (bend_x, bend_y) = if timed { ((x1 + x2) / 2.0, (y1 + y2) / 2.0) } else { (x1, y2 - side.abs() * 2.0) };
-                    path.edge.timed[timed] d={ "M" (x1) " " (y1) "Q" (bend_x) " " (bend_y) " " (x2) " " (y2) }
-                        marker-end="url(#arrow)" {}
-                    @let (at_x, at_y) = ((x1 + 2.0 * bend_x + x2) / 4.0, (y1 + 2.0 * bend_y + y2) / 4.0);
-                    text.label x=(if timed { at_x - 12.0 } else { at_x.min(RIGHT - 90.0) })
-                        y=(at_y + if timed { 6.0 } else { -12.0 })
-                            text-anchor=(if timed { "end" } else { "middle" }) { (label(dependency)) }
+                @for (number, edge) in (1..).zip(&edges) {
+                    @if let (Some(from), Some(to)) = (bar(edge.from), bar(edge.to)) { (arrow(from, to, edge.dependency, number)) }
                 }
             }
         }
-        @if !anomaly.edges.is_empty() {
-            p.faint {
-                "An arrow means “must take effect first”. The arrows form a loop, so no order satisfies them all. \
-                 Events are spaced evenly, not to scale, and #n is an operation's index in the history."
-            }
+        ol.arrows { @for edge in &edges { li { "#" (edge.from) " " (label(edge.dependency)) " #" (edge.to) } } }
+        p.faint {
+            @if !edges.is_empty() { "An arrow means “must take effect first”. " }
+            @if !anomaly.edges.is_empty() { "The arrows form a loop, so no order satisfies them all. " }
+            "Events are spaced evenly, not to scale, and #n is an operation's index in the history."
         }
+    }
+}
+
+/// It leaves one bar upwards or downwards, and turns towards the other unless it meets it.
+fn arrow(from: Bar, to: Bar, dependency: Dependency, number: usize) -> Markup {
+    let is_timed = dependency == Dependency::RealTime;
+    let down = (to.y - from.y).signum();
+    let share = if is_timed {
+        0.9
+    } else if down > 0.0 {
+        0.3
+    } else {
+        0.55
+    };
+    let x = from.left + (from.right - from.left) * share;
+    let target = x.clamp(to.left, to.right);
+    let meets = target == x;
+    let turn = if meets { to.y - down * HALF_BAR } else { to.y };
+    // Words go on the side with more room, beside the stretch next to the bar that the arrow leaves.
+    let is_left = if down > 0.0 { x > 25.0 } else { x > 75.0 };
+    let label_y = from.y + down * ROW * 0.36 + 4.0;
+    html! {
+        line.edge.timed[is_timed] x1=(percent(x)) y1=(from.y + down * HALF_BAR) x2=(percent(x)) y2=(turn)
+            marker-end=[meets.then_some("url(#arrow)")] {}
+        @if !meets {
+            line.edge.timed[is_timed] x1=(percent(x)) y1=(turn) x2=(percent(target)) y2=(turn) marker-end="url(#arrow)" {}
+        }
+        text.label x=(percent(x)) y=(label_y) dx=(if is_left { -6 } else { 6 })
+            text-anchor=(if is_left { "end" } else { "start" }) { (label(dependency)) }
+        text.ordinal x=(percent(x)) y=(from.y + down * 16.0 + 4.0) dx="4" { (number) }
     }
 }

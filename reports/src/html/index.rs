@@ -1,39 +1,57 @@
 //! The page that lists the runs of a batch.
 
-use super::layout::{badge, grouped, page};
-use crate::Batch;
+use super::layout::{badge, command, date, grouped, page};
+use crate::{Batch, Entry};
 use checker::Verdict;
-use maud::html;
+use maud::{Markup, html};
+
+const FIGURES: [&str; 3] = ["ok", "faults", "shard moves"];
 
 pub(crate) fn index_page(batch: &Batch) -> String {
     let mut runs: Vec<_> = batch.runs.iter().collect();
-    runs.sort_by_key(|run| std::cmp::Reverse(run.results.as_ref().map_or(Verdict::Invalid, |results| results.verdict)));
+    runs.sort_by_key(|run| std::cmp::Reverse(run.verdict().unwrap_or(Verdict::Invalid)));
+    let unlisted = batch.skipped.saturating_sub(batch.unstarted.len());
     let body = html! {
-        header { h1 { (badge(&batch.verdict().to_string())) " " (batch.tally()) } }
-        @if !batch.never_reached().is_empty() {
-            p.note { "Never reached: " @for mark in batch.never_reached() { code { (mark) } " " } }
+        header {
+            h1 { (badge(&batch.verdict().to_string())) " " (batch.tally()) }
+            dl #summary {
+                dt { "Started" } dd { (date(&batch.started)) }
+                dt { "Target" } dd { (batch.target) }
+                dt { "Version" } dd { "Shardquake " (env!("CARGO_PKG_VERSION")) }
+                dt { "Command" } dd { (command(&batch.command)) }
+            }
+            @if !batch.never_reached().is_empty() {
+                details {
+                    summary { "Never reached: " (batch.never_reached().len()) " rare paths" }
+                    p { @for mark in batch.never_reached() { code.word { (mark) } " " } }
+                }
+            }
         }
-        section.scrolls {
-            table {
-                tr {
-                    th { "Verdict" } th { "Run" } th.number { "Succeeded" } th.number { "Faults" }
-                        th.number { "Shard moves" } th { "Findings" }
-                }
-                @for run in runs {
-                    tr {
-                        td { (badge(&run.outcome())) }
-                        @if let Some(results) = &run.results {
-                            td { a href={ "./" (run.name) "/report.html" } { (run.name) } }
-                            @for figure in [results.ops.ok, results.faults.values().sum(), results.coverage.shard_moves] { td.number { (grouped(figure)) } }
-                        } @else { td colspan="4" { (run.name) } }
-                        td {
-                            @for finding in run.findings() { p { (finding) } }
-                            @if run.outcome() != "valid" { code.command { (run.repeat) } }
-                        }
-                    }
-                }
+        section {
+            table.runs {
+                tr.titles { th { "Verdict" } th { "Run" } @for name in FIGURES { th.number { (name) } } th { "Findings" } }
+                @for run in runs { (row(run, &run.outcome())) }
+                @for run in &batch.unstarted { (row(run, "not started")) }
+                @if unlisted > 0 { tr { td { (badge("not started")) } td colspan="5" { (grouped(unlisted as u64)) " more runs" } } }
             }
         }
     };
     page(&batch.tally(), body)
+}
+
+fn row(run: &Entry, outcome: &str) -> Markup {
+    html! {
+        tr {
+            td { (badge(outcome)) }
+            @if let Some(results) = &run.results {
+                td { a href={ "./" (run.name) "/report.html" } { (run.name) } }
+                @let figures = [results.ops.ok, results.faults.values().sum(), results.coverage.shard_moves];
+                @for (figure, name) in figures.into_iter().zip(FIGURES) { td.number data-unit=(name) { (grouped(figure)) } }
+            } @else { td colspan="4" { (run.name) } }
+            td.findings {
+                @for finding in run.findings() { p { (finding) } }
+                @if run.verdict() != Some(Verdict::Valid) { (command(&run.repeat)) }
+            }
+        }
+    }
 }

@@ -1,14 +1,16 @@
 //! What the timeline shows above the clients: anomalies, faults, charts, leaders, owners and workers.
 
-use super::context::group_name;
-use super::layout::Subject;
+use super::anomaly::LISTED;
+use super::layout::{Subject, anchor};
 use crate::Recording;
 use crate::events::Observation;
 use crate::recording::plain;
+use crate::topology::group_name;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-const MARKED_ANOMALIES: usize = 5000;
+/// Of each kind.
+const MARKED_ANOMALIES: usize = 2000;
 
 /// Times are in microseconds.
 struct Span {
@@ -17,12 +19,14 @@ struct Span {
     label: String,
     detail: String,
     colour: usize,
+    /// The `id` that a click leads to.
+    link: Option<String>,
 }
 
 /// As an array, which keeps the page small.
 impl Serialize for Span {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.start, self.end, &self.label, &self.detail, self.colour).serialize(serializer)
+        (self.start, self.end, &self.label, &self.detail, self.colour, &self.link).serialize(serializer)
     }
 }
 
@@ -39,8 +43,9 @@ pub(super) struct Series {
     bucket: u64,
     ok: Vec<f32>,
     other: Vec<f32>,
-    p50: Vec<f32>,
-    p99: Vec<f32>,
+    /// `None` where nothing succeeded.
+    p50: Vec<Option<f32>>,
+    p99: Vec<Option<f32>>,
 }
 
 pub(super) fn series(recording: &Recording) -> Series {
@@ -55,28 +60,32 @@ pub(super) fn series(recording: &Recording) -> Series {
     let percentile = |rank: usize| {
         buckets
             .iter()
-            .map(|(sorted, _)| sorted.get(sorted.len() * rank / 100).map_or(0.0, |&ns| (ns / 1000) as f32 / 1e3))
+            .map(|(sorted, _)| sorted.get(sorted.len() * rank / 100).map(|&ns| (ns / 1000) as f32 / 1e3))
             .collect()
     };
     let (ok, other) = buckets.iter().map(|(latencies, others)| (rate(latencies.len()), rate(*others))).unzip();
     Series { bucket: bucket / 1000, ok, other, p50: percentile(50), p99: percentile(99) }
 }
 
-/// The operations that went wrong, which are too short to find among the clients' rows.
+/// The moments that went wrong, which are too short to find among the clients' rows.
 fn anomalies(subject: &Subject) -> Option<Lane> {
     let recording = subject.recording;
-    let span = |anomaly: &checker::Anomaly| {
-        let op = &recording.ops[recording.position(anomaly.culprit?)?];
-        let detail = format!("{} at #{}", anomaly.kind, op.index);
-        Some(Span {
-            start: op.start / 1000,
-            end: op.end.unwrap_or(op.start) / 1000,
-            label: anomaly.kind.clone(),
-            detail,
-            colour: 0,
-        })
-    };
-    let spans: Vec<Span> = subject.report.anomalies.iter().filter_map(span).take(MARKED_ANOMALIES).collect();
+    let mut spans = Vec::new();
+    for places in subject.kinds() {
+        for (rank, &place) in places.iter().take(MARKED_ANOMALIES).enumerate() {
+            let anomaly = &subject.anomalies[place];
+            let Some(showed) = recording.incident(subject.anomalies, place).showed else { continue };
+            let at = anomaly.culprit.map(|index| format!(" at #{index}")).unwrap_or_default();
+            spans.push(Span {
+                start: showed.start() / 1000,
+                end: showed.end() / 1000,
+                label: anomaly.kind.clone(),
+                detail: format!("{}{at}; click for its card", anomaly.kind),
+                colour: 0,
+                link: Some(anchor(if rank < LISTED { place } else { places[0] })),
+            });
+        }
+    }
     (!spans.is_empty()).then(|| Lane { name: "anomalies".into(), kind: "anomaly", spans })
 }
 
@@ -90,6 +99,7 @@ fn faults(recording: &Recording) -> Vec<Lane> {
             label: fault.summary.clone(),
             detail: format!("{}: {}", fault.name, fault.summary),
             colour: 0,
+            link: None,
         };
         let is_free =
             |lane: &&mut Lane| lane.name == fault.name && lane.spans.last().is_none_or(|last| last.end <= span.start);
@@ -112,8 +122,9 @@ enum StateLane<'a> {
 }
 
 impl StateLane<'_> {
-    fn name(&self) -> String {
+    fn name(&self, is_alone: bool) -> String {
         match self {
+            StateLane::Leader(_) if is_alone => "leader".into(),
             StateLane::Leader(0) => "controller leader".into(),
             StateLane::Leader(group) => format!("group {group} leader"),
             StateLane::Owner(shard) => format!("shard {shard} owner"),
@@ -123,14 +134,22 @@ impl StateLane<'_> {
 }
 
 fn states(recording: &Recording) -> Vec<Lane> {
+    let is_alone = recording.topology.members.len() == 1;
     let mut lanes = BTreeMap::<StateLane, Vec<Span>>::new();
     for seen in &recording.observations {
         let start = seen.time / 1000;
-        let span = |label, detail, colour| Span { start, end: recording.end / 1000, label, detail, colour };
+        let span = |label, detail, colour| Span { start, end: recording.end / 1000, label, detail, colour, link: None };
         let (lane, span) = match &seen.what {
             Observation::Leader { group, node, .. } => {
                 let colour = node.bytes().last().map_or(0, usize::from);
-                (StateLane::Leader(*group), span(node.clone(), format!("{node} leads {}", group_name(*group)), colour))
+                (
+                    StateLane::Leader(*group),
+                    span(
+                        node.clone(),
+                        if is_alone { format!("{node} leads") } else { format!("{node} leads {}", group_name(*group)) },
+                        colour,
+                    ),
+                )
             }
             Observation::Owner { shard, group, .. } => (
                 StateLane::Owner(*shard),
@@ -155,7 +174,7 @@ fn states(recording: &Recording) -> Vec<Lane> {
         }
         spans.push(span);
     }
-    lanes.into_iter().map(|(lane, spans)| Lane { name: lane.name(), kind: "state", spans }).collect()
+    lanes.into_iter().map(|(lane, spans)| Lane { name: lane.name(is_alone), kind: "state", spans }).collect()
 }
 
 pub(super) fn lanes(subject: &Subject) -> Vec<Lane> {

@@ -1,8 +1,9 @@
 //! Latency tables, histograms and percentile curves.
 
-use super::layout::grouped;
+use super::layout::{grouped, rounded};
 use crate::Recording;
-use crate::latency::PERIODS;
+use crate::latency::Latencies;
+use crate::outages::Outage;
 use hdrhistogram::Histogram;
 use maud::{Markup, html};
 
@@ -11,47 +12,47 @@ const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
 const DECADES: (f64, f64) = (4.0, 10.0);
 pub(super) const DECADE_NAMES: [&str; 7] = ["10 µs", "0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s"];
 
-fn milliseconds(nanoseconds: u64) -> String {
-    format!("{:.2}", nanoseconds as f64 / 1e6)
-}
-
 /// From 0 to 1 along the latency axis.
 pub(super) fn place(nanoseconds: u64) -> f64 {
     (((nanoseconds.max(1) as f64).log10() - DECADES.0) / (DECADES.1 - DECADES.0)).clamp(0.0, 1.0)
 }
 
-pub(super) fn section(recording: &Recording) -> Markup {
-    let all = recording.latencies();
+pub(super) fn section(recording: &Recording, outages: &[Outage]) -> Markup {
+    let all = recording.latencies(outages);
     html! {
         section #latency {
             h2 { "Latency" }
             p.faint {
-                "In milliseconds, of the operations that succeeded. “Faulty” ones overlapped a fault. The others are \
-                 counted beside them, and are not in the percentiles. “Timed out” includes every unknown outcome."
+                "In milliseconds, of the ok operations. “Faulty” ones overlapped a fault. “Settling” is start-up, the \
+                 wait for service after a fault, and the final reads. The rest is “calm”."
             }
             div.scrolls { table {
                 tr {
-                    th { "Operation" } th { "Period" }
-                    @for name in ["Succeeded", "Refused", "Timed out"] { th.number { (name) } }
+                    th.name { "Operation" }
+                    @for name in ["ok", "failed", "unknown"] { th.number { (name) } }
                     @for percentile in PERCENTILES { th.number { "p" (percentile) } } th.number { "max" }
                 }
-                @for (f, periods) in &all { @for (period, latencies) in PERIODS.iter().zip(periods) {
-                    tr.faint[*period != "all"] data-row={ (f) " " (period) } {
-                        td { @if *period == "all" { (f) } } td { (period) }
-                        @for count in [latencies.ok.len(), latencies.failed, latencies.timed_out] {
-                            td.number { (grouped(count)) }
-                        }
-                        @for percentile in PERCENTILES.into_iter().chain([100.0]) {
-                            td.number {
-                                @if latencies.ok.is_empty() { "–" } @else {
-                                    (milliseconds(latencies.ok.value_at_percentile(percentile)))
-                                }
-                            }
-                        }
-                    }
-                } }
+                @for (f, periods) in &all {
+                    (row(f, "all", &periods.all))
+                    (row(f, "calm", &periods.calm))
+                    (row(f, "faulty", &periods.faulty))
+                    (row(f, "settling", &periods.settling))
+                }
             } }
-            @for (f, [_, calm, faulty]) in &all { (charts(f, &[("calm", &calm.ok), ("faulty", &faulty.ok)])) }
+            @for (f, periods) in &all { (charts(f, &[("calm", &periods.calm.ok), ("faulty", &periods.faulty.ok)])) }
+        }
+    }
+}
+
+fn row(f: &str, period: &str, latencies: &Latencies) -> Markup {
+    let milliseconds = |percentile| rounded(latencies.ok.value_at_percentile(percentile) as f64 / 1e6);
+    html! {
+        tr.faint[period != "all"] data-row={ (f) " " (period) } {
+            td.name { (f) ", " (period) }
+            @for count in [latencies.ok.len(), latencies.failed, latencies.unknown] { td.number { (grouped(count)) } }
+            @for percentile in PERCENTILES.into_iter().chain([100.0]) {
+                td.number { @if latencies.ok.is_empty() { "–" } @else { (milliseconds(percentile)) } }
+            }
         }
     }
 }

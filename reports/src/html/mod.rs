@@ -2,14 +2,18 @@
 
 mod anomaly;
 mod bench;
-mod context;
 mod diagram;
+mod header;
 mod index;
 mod lanes;
 mod latency;
 mod layout;
+mod outages;
 mod pages;
+mod story;
 mod timeline;
+mod timeline_ops;
+mod view;
 
 pub(crate) use bench::bench_page;
 pub(crate) use index::index_page;

@@ -2,13 +2,15 @@
 // painted or set as textContent.
 
 /**
- * @typedef {[number, number, string, string, number]} Span start, end, label, detail, colour
+ * @typedef {[number, number, string, string, number, string | null]} Span start, end, label, detail, colour, link
  * @typedef {{name: string, kind: string, spans: Span[]}} Lane
- * @typedef {{bucket: number, ok: number[], other: number[], p50: number[], p99: number[]}} Series
+ * @typedef {(number | null)[]} Values
+ * @typedef {{bucket: number, ok: number[], other: number[], p50: Values, p99: Values}} Series
  * @typedef {[number, number, number, number, number, number, number, number, number, number, number, string]} Packed
  * @typedef {{timed: boolean, end: number, names: string[], ops: Packed[], lanes: Lane[], series: Series | null}} Data
  * @typedef {(typeof ops)[number]} Op
- * @typedef {{name: string, height: number, top: number, draw: (top: number) => void, describe: (time: number) => string | Op | undefined}} Row
+ * @typedef {{name: string, height: number, top: number, draw: (top: number) => void, describe: (time: number) => Thing, link?: (time: number) => string | null | undefined}} Row
+ * @typedef {string | Op | undefined} Thing
  */
 
 /** @param {string} id */
@@ -16,28 +18,43 @@ const element = (id) => /** @type {HTMLElement} */ (document.getElementById(id))
 const data = /** @type {Data} */ (JSON.parse(element("data").textContent ?? ""));
 const canvas = /** @type {HTMLCanvasElement} */ (element("canvas"));
 const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-const GUTTER = 130;
+const GUTTER = canvas.clientWidth < 500 ? 92 : 130;
+const MOST_STATE_LANES = 120;
+const MOST_CLIENT_ROWS = 1000;
+const VIEW = "#timeline?";
 const OUTCOMES = ["ok", "failed", "unknown"];
-const FIELDS = /** @type {const} */ (["key", "f", "outcome", "node"]);
+const FIELDS = /** @type {const} */ (["key", "f", "outcome", "node", "client"]);
 
-const ops = data.ops.map(([index, process, row, start, length, outcome, f, key, node, error, point, summary]) => ({
-  index, process, row, start, summary,
-  end: start + length,
-  point: point < 0 ? null : start + point,
-  outcome: OUTCOMES[outcome],
-  f: data.names[f], key: data.names[key], node: data.names[node], error: data.names[error],
-}));
+/** @type {Map<string, string>} */
+const lastWords = new Map();
+const ops = data.ops.map(([index, client, start, length, outcome, f, key, node, error, point, shared, rest]) => {
+  const whole = (lastWords.get(`${key} ${f}`) ?? "").slice(0, shared) + rest;
+  lastWords.set(`${key} ${f}`, whole);
+  return {
+    index, start, whole,
+    client: String(client),
+    end: start + length,
+    point: point < 0 ? null : start + point,
+    outcome: OUTCOMES[outcome],
+    f: data.names[f], key: data.names[key], node: data.names[node], error: data.names[error],
+  };
+});
 /** @param {string} field */
 const filter = (field) => /** @type {HTMLSelectElement} */ (element(`filter-${field}`));
 
 const view = { from: 0, to: data.end, width: 0 };
 let matching = ops;
-/** @type {Op[][]} */
-let visibleByRow = [];
+/** @type {Map<string, Op[]>} */
+let visibleByClient = new Map();
+/** @type {Row[]} */
+let rows = [];
+let height = 0;
 /** @type {Op | undefined} */
 let selected;
+/** @type {Set<number>} */
 let marked = new Set();
-let pinned = element("details").textContent ?? "";
+const HINT = element("details").textContent ?? "";
+let pinned = HINT;
 /** @type {Record<string, string>} */
 let colours = {};
 
@@ -47,6 +64,16 @@ const x = (time) => GUTTER + ((time - view.from) / (view.to - view.from)) * (vie
 const timeAt = (left) => view.from + ((left - GUTTER) / (view.width - GUTTER)) * (view.to - view.from);
 /** @param {number} time */
 const clock = (time, digits = 4) => (data.timed ? `${(time / 1e6).toFixed(digits)} s` : `event ${Math.round(time)}`);
+/** To three significant digits. @param {number} value */
+const rounded = (value) => value.toLocaleString("en", { maximumSignificantDigits: 3 });
+const inOrder = new Intl.Collator("en", { numeric: true }).compare;
+
+/** Leaves out the middle, and never half a number: appends differ at the end. @param {string} text @param {number} most */
+function brief(text, most) {
+  if (text.length <= most) return text;
+  const start = text.slice(0, Math.ceil(most / 3)).replace(/\w+$/, "");
+  return `${start}…${text.slice(start.length + 2 - most).replace(/^\w+/, "")}`;
+}
 
 /** @param {string} words @param {number} left @param {number} top @param {string} colour */
 function write(words, left, top, colour) {
@@ -62,8 +89,15 @@ function extent(start, end) {
 
 /** @param {Lane} lane @returns {Row} */
 function laneRow({ name, kind, spans }) {
+  /** @param {number} time */
+  const spanAt = (time) => {
+    const distance = (/** @type {Span} */ [start, end]) => Math.max(start - time, time - end, 0);
+    const slack = ((kind === "anomaly" ? 10 : 3) * (view.to - view.from)) / view.width;
+    return spans.filter((span) => distance(span) <= slack).sort((one, other) => distance(one) - distance(other)).at(0);
+  };
   return {
     name, height: 15, top: 0,
+    link: (time) => spanAt(time)?.[5],
     draw(top) {
       for (const [start, end, label, , colour] of spans.filter((span) => span[1] >= view.from && span[0] <= view.to)) {
         const [left, width] = extent(start, end);
@@ -78,16 +112,15 @@ function laneRow({ name, kind, spans }) {
       }
     },
     describe(time) {
-      const slack = (3 * (view.to - view.from)) / view.width;
-      const span = spans.find(([start, end]) => start - slack <= time && time <= end + slack);
+      const span = spanAt(time);
       return span && `${span[3]} · ${clock(span[0])} to ${clock(span[1])}`;
     },
   };
 }
 
-/** @param {string} name @param {[string, number[]][]} lines @param {number} bucket @param {string} unit @returns {Row} */
+/** @param {string} name @param {[string, Values][]} lines @param {number} bucket @param {string} unit @returns {Row} */
 function chartRow(name, lines, bucket, unit) {
-  const highest = Math.max(1, ...lines.flatMap(([, values]) => values));
+  const highest = Math.max(1, ...lines.flatMap(([, values]) => values.map(Number)));
   const scale = unit === "ms" ? (/** @type {number} */ value) => Math.log1p(value * 10) : Number;
   return {
     name, height: 58, top: 0,
@@ -97,27 +130,33 @@ function chartRow(name, lines, bucket, unit) {
         pen.setLineDash(line ? [3, 2] : []);
         pen.beginPath();
         values.forEach((value, at) => {
+          if (value === null) return;
           const level = top + 54 - (40 * scale(value)) / scale(highest);
-          pen[unit === "ms" && !(value && values[at - 1]) ? "moveTo" : "lineTo"](x(at * bucket), level);
-          if (value || unit !== "ms") pen.lineTo(x((at + 1) * bucket), level);
+          pen[values[at - 1] === null ? "moveTo" : "lineTo"](x(at * bucket), level);
+          pen.lineTo(x((at + 1) * bucket), level);
         });
         pen.stroke();
       });
       pen.setLineDash([]);
-      write(`${lines[0][0]} (solid), ${lines[1][0]} (dashed); top is ${Math.round(highest)} ${unit}${unit === "ms" ? ", log scale" : ""}`, GUTTER + 4, top + 8, "faint");
+      write(`${lines[0][0]} (solid), ${lines[1][0]} (dashed); top is ${rounded(highest)} ${unit}${unit === "ms" ? ", log scale" : ""}`, GUTTER + 4, top + 8, "faint");
     },
-    describe: (time) => `${clock(time, 2)}: ${lines.map(([label, values]) => `${label} ${values[Math.floor(time / bucket)] ?? 0} ${unit}`).join(", ")}`,
+    describe(time) {
+      const at = Math.floor(time / bucket);
+      const figures = lines.map(([label, values]) => `${label} ${rounded(values[at] ?? 0)} ${unit}`);
+      return `${clock(time, 2)}: ${typeof lines[0][1][at] === "number" ? figures.join(", ") : "no operation was ok"}`;
+    },
   };
 }
 
 /** @param {Op} op @param {number} top */
 function drawOp(op, top) {
-  const [left, width] = extent(op.start, op.end);
+  const [left, natural] = extent(op.start, op.end);
+  const width = marked.has(op.index) ? Math.max(natural, 6) : natural;
   pen.fillStyle = pen.strokeStyle = colours[marked.has(op.index) ? "bad" : op.outcome];
   if (op.outcome === "unknown") pen.strokeRect(left, top + 2.5, width, 9);
   else if (op.outcome === "failed") pen.fillRect(left, top + 5.5, width, 3);
   else pen.fillRect(left, top + 1, width, 12);
-  if (op.outcome === "ok" && width > 60) write(op.summary.slice(0, Math.floor(width / 6.5)), left + 3, top + 7.5, "card");
+  if (op.outcome === "ok" && width > 60) write(brief(op.whole, Math.floor(width / 6.5)), left + 3, top + 7.5, "card");
   if (op === selected || marked.has(op.index)) {
     pen.strokeStyle = colours.text;
     pen.strokeRect(left - 2, top - 0.5, width + 4, 15);
@@ -127,40 +166,65 @@ function drawOp(op, top) {
   if (filter("key").value && op.point !== null && width > 5) write("◆", x(op.point) - 4, top + 7.5, "text");
 }
 
-/** @param {number} row @returns {Row} */
-function clientRow(row) {
+/** Points to a marked operation that is out of view. @param {Op} op @param {number} top */
+function pointTo(op, top) {
+  const words = op.end < view.from ? `◀ #${op.index}` : `#${op.index} ▶`;
+  const width = pen.measureText(words).width + 4;
+  const left = op.end < view.from ? GUTTER : view.width - width;
+  pen.clearRect(left, top, width, 14);
+  write(words, left + 2, top + 7.5, "bad");
+}
+
+/** @param {string} client @returns {Row} */
+function clientRow(client) {
+  const markedOps = marked.size ? matching.filter((op) => marked.has(op.index) && op.client === client) : [];
   return {
-    name: `client ${row}`, height: 14, top: 0,
+    name: `client ${client}`, height: 14, top: 0,
     draw(top) {
       // Many operations share a pixel when zoomed out, and one of them is enough to paint it.
       let painted = -Infinity;
-      for (const op of visibleByRow[row] ?? []) {
+      for (const op of visibleByClient.get(client) ?? []) {
         if (op.outcome !== "ok" || x(op.end) > painted + 1 || op === selected || marked.has(op.index)) {
           drawOp(op, top);
           painted = x(op.end);
         }
       }
+      for (const op of markedOps) if (op.end < view.from || op.start > view.to) pointTo(op, top);
     },
     describe(time) {
       const distance = (/** @type {Op} */ op) => Math.max(op.start - time, time - op.end, 0);
-      const near = (visibleByRow[row] ?? []).filter((op) => distance(op) <= (4 * (view.to - view.from)) / view.width);
+      const near = (visibleByClient.get(client) ?? []).filter((op) => distance(op) <= (4 * (view.to - view.from)) / view.width);
       return near.sort((one, other) => distance(one) - distance(other))[0];
     },
   };
 }
 
+/** The first so many rows, and one that says how many are left out. @param {Row[]} all @param {number} most @returns {Row[]} */
+function firstRows(all, most) {
+  if (all.length <= most) return all;
+  const draw = (/** @type {number} */ top) => write(`${all.length - most} more rows are left out`, GUTTER + 4, top + 8, "faint");
+  return [...all.slice(0, most), { name: "…", height: 15, top: 0, draw, describe: () => undefined }];
+}
+
 const { series } = data;
-const rows = [
+const laneRows = [
   ...data.lanes.filter((lane) => lane.kind !== "state").map(laneRow),
-  ...(series ? [chartRow("throughput", [["succeeded", series.ok], ["did not", series.other]], series.bucket, "a second")] : []),
+  ...(series ? [chartRow("throughput", [["ok", series.ok], ["failed or unknown", series.other]], series.bucket, "a second")] : []),
   ...(series ? [chartRow("latency", [["p50", series.p50], ["p99", series.p99]], series.bucket, "ms")] : []),
-  ...data.lanes.filter((lane) => lane.kind === "state").slice(0, 120).map(laneRow),
-  ...Array.from({ length: Math.min(ops.reduce((most, op) => Math.max(most, op.row + 1), 0), 1000) }, (_, row) => clientRow(row)),
+  ...firstRows(data.lanes.filter((lane) => lane.kind === "state").map(laneRow), MOST_STATE_LANES),
 ];
-const height = rows.reduce((top, row) => (row.top = top) + row.height, 20) + 20;
+
+/** Only the clients that have a matching operation get a row. */
+function applyFilters() {
+  const chosen = FIELDS.map((field) => /** @type {const} */ ([field, filter(field).value])).filter(([, value]) => value);
+  matching = ops.filter((op) => chosen.every(([field, value]) => op[field] === value));
+  const clients = [...new Set(matching.map((op) => op.client))].sort(inOrder);
+  rows = [...laneRows, ...firstRows(clients.map(clientRow), MOST_CLIENT_ROWS)];
+  height = rows.reduce((top, row) => (row.top = top) + row.height, 20) + 20;
+}
 
 function drawAxis() {
-  const rough = (view.to - view.from) / 8;
+  const rough = (view.to - view.from) / Math.min(8, (view.width - GUTTER) / 75);
   const power = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max(1, [1, 2, 5, 10].map((factor) => factor * power).find((size) => size >= rough) ?? power);
   for (let time = Math.ceil(view.from / step) * step; time <= view.to; time += step) {
@@ -179,8 +243,8 @@ function draw() {
   pen.scale(devicePixelRatio, devicePixelRatio);
   [pen.font, pen.textBaseline] = ["11px system-ui, sans-serif", "middle"];
   const visible = matching.filter((op) => op.end >= view.from && op.start <= view.to);
-  visibleByRow = [];
-  for (const op of visible) (visibleByRow[op.row] ??= []).push(op);
+  visibleByClient = new Map(visible.map((op) => [op.client, []]));
+  for (const op of visible) visibleByClient.get(op.client)?.push(op);
 
   pen.fillStyle = colours.band;
   for (const [start, end] of data.lanes.filter((lane) => lane.kind === "fault").flatMap((lane) => lane.spans)) {
@@ -207,18 +271,18 @@ function zoom(factor, centre = selected && selected.end >= view.from && selected
   show(centre - (centre - view.from) * factor, (view.to - view.from) * factor);
 }
 
-/** @param {string | Op | undefined} thing */
-function words(thing) {
+/** @param {Thing} thing @param {number} most The letters of an operation's values to show. */
+function words(thing, most) {
   if (typeof thing !== "object") return thing;
-  const took = data.timed ? `${((thing.end - thing.start) / 1000).toFixed(2)} ms` : `to ${clock(thing.end)}`;
-  const parts = [`#${thing.index} ${thing.summary}`, thing.key && `key ${thing.key}`, thing.outcome, `process ${thing.process}`];
+  const took = data.timed ? `${rounded((thing.end - thing.start) / 1000)} ms` : `to ${clock(thing.end)}`;
+  const parts = [`#${thing.index} ${brief(thing.whole, most)}`, thing.key && `key ${thing.key}`, thing.outcome, `client ${thing.client}`];
   return [...parts, thing.node && `node ${thing.node}`, clock(thing.start), took, thing.error].filter(Boolean).join(" · ");
 }
 
-/** @param {string | Op | undefined} thing */
+/** @param {Thing} thing */
 function select(thing) {
   selected = typeof thing === "object" ? thing : undefined;
-  element("details").textContent = pinned = words(thing) ?? pinned;
+  element("details").textContent = pinned = words(thing, Infinity) ?? HINT;
   draw();
 }
 
@@ -230,30 +294,80 @@ function step(direction) {
   if (op) select(op);
 }
 
-function applyFilters() {
-  const chosen = FIELDS.map((field) => /** @type {const} */ ([field, filter(field).value])).filter(([, value]) => value);
-  matching = ops.filter((op) => chosen.every(([field, value]) => op[field] === value));
-  draw();
+/** Takes up a view, as an address gives it. What is missing or makes no sense has its default. @param {string} query */
+function restore(query) {
+  const fields = new URLSearchParams(query);
+  for (const field of FIELDS) {
+    filter(field).value = fields.get(field) ?? "";
+    if (filter(field).selectedIndex < 0) filter(field).value = "";
+  }
+  marked = new Set((fields.get("marked") ?? "").split(" ").filter(Boolean).map(Number));
+  applyFilters();
+  const from = Number(fields.get("from")) || 0;
+  show(from, (Number(fields.get("to")) || data.end) - from || data.end);
+  select(ops.find((op) => String(op.index) === fields.get("op")));
 }
 
-function reset() {
-  for (const field of FIELDS) filter(field).value = "";
-  marked = new Set();
-  applyFilters();
-  show(0, data.end);
+/** Puts the view in the address, so that a link, Reload and Back find it. */
+function remember() {
+  const fields = new URLSearchParams({ from: String(Math.round(view.from)), to: String(Math.round(view.to)) });
+  for (const field of FIELDS) if (filter(field).value) fields.set(field, filter(field).value);
+  if (marked.size) fields.set("marked", [...marked].join(" "));
+  if (selected) fields.set("op", String(selected.index));
+  if (location.hash !== VIEW + fields) history.pushState(null, "", VIEW + fields);
 }
+
+let settling = 0;
+/** For a wheel or a held key, whose many small steps are one step back. */
+function rememberSoon() {
+  clearTimeout(settling);
+  settling = setTimeout(remember, 250);
+}
+
+/** Brings the timeline on the screen, and with it the row of the selected operation. */
+function scrollToView() {
+  element("timeline").scrollIntoView();
+  const row = rows.find((one) => one.name === `client ${selected?.client}`);
+  const bottom = canvas.getBoundingClientRect().top + (row ? Math.min(row.top + 120, height) : 0);
+  scrollBy(0, Math.max(bottom + element("details").offsetHeight - innerHeight, 0));
+}
+
+/** A card may be folded away. */
+function revealCard() {
+  const card = document.getElementById(location.hash.slice(1));
+  const fold = card?.closest("details");
+  if (fold) fold.open = true;
+  card?.scrollIntoView();
+}
+
+function followAddress() {
+  clearTimeout(settling);
+  if (location.hash.startsWith(VIEW) || !location.hash) restore(location.hash.slice(VIEW.length));
+  else revealCard();
+}
+
+/** Does something to the view, and remembers the result. @param {() => void} change */
+const remembered = (change) => () => {
+  change();
+  remember();
+};
 
 /** @param {MouseEvent} event */
-const under = (event) => rows.find((row) => row.top <= event.offsetY && event.offsetY < row.top + row.height)?.describe(timeAt(event.offsetX));
+const rowUnder = (event) => rows.find((row) => row.top <= event.offsetY && event.offsetY < row.top + row.height);
+/** @param {MouseEvent} event */
+const under = (event) => (event.offsetX < GUTTER ? undefined : rowUnder(event)?.describe(timeAt(event.offsetX)));
 
 for (const field of FIELDS) {
-  const values = [...new Set(ops.map((op) => op[field]))].filter(Boolean).sort(new Intl.Collator("en", { numeric: true }).compare);
+  const values = [...new Set(ops.map((op) => op[field]))].filter(Boolean).sort(inOrder);
   for (const value of values) filter(field).add(new Option(value, value));
-  filter(field).addEventListener("change", applyFilters);
+  filter(field).addEventListener("change", remembered(() => {
+    applyFilters();
+    draw();
+  }));
 }
-element("zoom-in").addEventListener("click", () => zoom(1 / 3));
-element("zoom-out").addEventListener("click", () => zoom(3));
-element("reset").addEventListener("click", reset);
+element("zoom-in").addEventListener("click", remembered(() => zoom(1 / 3)));
+element("zoom-out").addEventListener("click", remembered(() => zoom(3)));
+element("reset").addEventListener("click", remembered(() => restore("")));
 
 let dragged = 0;
 canvas.addEventListener("pointerdown", () => (dragged = 0));
@@ -261,44 +375,53 @@ canvas.addEventListener("pointermove", (event) => {
   if (event.buttons) {
     dragged += Math.abs(event.movementX);
     show(timeAt(GUTTER - event.movementX), view.to - view.from);
-  } else element("details").textContent = words(under(event)) ?? pinned;
+  } else element("details").textContent = (under(event) === selected ? undefined : words(under(event), 80)) ?? pinned;
 });
+canvas.addEventListener("pointerup", () => dragged >= 4 && remember());
 canvas.addEventListener("pointerleave", () => (element("details").textContent = pinned));
-canvas.addEventListener("click", (event) => dragged < 4 && select(under(event)));
-canvas.addEventListener("dblclick", (event) => zoom(1 / 4, timeAt(event.offsetX)));
+canvas.addEventListener("click", (event) => {
+  if (dragged >= 4) return;
+  const link = rowUnder(event)?.link?.(timeAt(event.offsetX));
+  if (link) {
+    history.pushState(null, "", `#${link}`);
+    revealCard();
+  } else remembered(() => select(under(event)))();
+});
+canvas.addEventListener("dblclick", (event) => remembered(() => zoom(1 / 4, timeAt(event.offsetX)))());
 canvas.addEventListener("wheel", (event) => {
   if (!event.ctrlKey && !event.metaKey) return;
   event.preventDefault();
   zoom(event.deltaY > 0 ? 1.4 : 1 / 1.4, timeAt(event.offsetX));
+  rememberSoon();
 }, { passive: false });
 canvas.addEventListener("keydown", (event) => {
   const span = view.to - view.from;
   /** @type {Record<string, (() => void) | undefined>} */
   const actions = {
-    "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), Home: reset,
+    "+": () => zoom(0.5), "=": () => zoom(0.5), "-": () => zoom(2), Home: () => restore(""),
     ArrowLeft: () => show(view.from - span / 5, span), ArrowRight: () => show(view.from + span / 5, span),
     n: () => step(1), p: () => step(-1),
   };
   const action = event.ctrlKey || event.metaKey || event.altKey ? undefined : actions[event.key];
-  if (action) event.preventDefault();
-  action?.();
+  if (!action) return;
+  event.preventDefault();
+  action();
+  (event.repeat ? rememberSoon : remember)();
 });
 
-for (const link of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("a.jump"))) {
+for (const link of /** @type {NodeListOf<HTMLAnchorElement>} */ (document.querySelectorAll("a.jump"))) {
   link.addEventListener("click", (event) => {
-    const { from, to, key = "", ops: indexes = "", culprit } = link.dataset;
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    reset();
-    filter("key").value = key;
-    marked = new Set(indexes.split(" ").filter(Boolean).map(Number));
-    applyFilters();
-    const span = Number(to) - Number(from);
-    show(Number(from) - span / 4, span * 1.5);
-    select(ops.find((op) => String(op.index) === culprit));
+    history.pushState(null, "", link.hash);
+    followAddress();
     canvas.focus({ preventScroll: true });
-    element("timeline").scrollIntoView();
+    scrollToView();
   });
 }
+addEventListener("popstate", followAddress);
 addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
-draw();
+restore(location.hash.startsWith(VIEW) ? location.hash.slice(VIEW.length) : "");
+if (location.hash.startsWith(VIEW)) scrollToView();
+else revealCard();

@@ -24,6 +24,7 @@ pub(super) struct Job {
     case: String,
     recipe: Recipe,
     repeat: String,
+    pub target: String,
     pub lasts: Duration,
 }
 
@@ -34,9 +35,14 @@ impl Job {
             name: name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c), "_"),
             case,
             repeat: test.repeat_command(&terminal::program_name()),
+            target: test.settings.target.clone(),
             lasts: test.time_limit(),
             recipe: test.recipe,
         })
+    }
+
+    pub fn into_unstarted(self) -> Entry {
+        Entry { name: self.name, case: self.case, repeat: self.repeat, ..Entry::default() }
     }
 
     pub async fn run(self, folder: &Path, stop: &Stop) -> Entry {

@@ -5,6 +5,7 @@ mod job;
 pub mod matrix;
 mod queue;
 mod repeat;
+pub mod shrink;
 mod summary;
 
 pub use repeat::{Repetition, repeat};

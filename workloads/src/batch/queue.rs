@@ -11,10 +11,11 @@ use futures_util::StreamExt;
 use reports::{Batch, Entry};
 use std::cell::{Cell, RefCell};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 /// What a run takes beyond its load.
 const OVERHEAD: Duration = Duration::from_secs(5);
+const UNSTARTED_LISTED: usize = 200;
 
 /// The flags that `matrix` and `bugs` share.
 #[derive(clap::Args)]
@@ -76,10 +77,17 @@ impl Queue {
     /// Adds each run to `batch`, and rewrites the index after it.
     pub fn run(&self, batch: Batch, jobs: impl Iterator<Item = Result<Job>>) -> Result<Finished> {
         let folder = run::empty_folder(self.out.as_deref(), self.name).blame_input()?;
+        let planned = jobs.size_hint().1;
+        let mut waiting = jobs.peekable();
+        let batch = Batch {
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+            command: terminal::command_line(),
+            target: waiting.peek().and_then(|job| job.as_ref().ok()).map(|job| job.target.clone()).unwrap_or_default(),
+            ..batch
+        };
         batch.write(&folder)?;
         let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
         let started = Instant::now();
-        let planned = jobs.size_hint().1;
         let batch = RefCell::new(batch);
         let begun = Cell::new(0);
         let is_worth_starting = |job: &Result<Job>| {
@@ -88,7 +96,8 @@ impl Queue {
                 begun.get() == 0 || self.budget.is_none_or(|budget| started.elapsed() + lasts + OVERHEAD <= budget);
             is_in_budget && !stop.is_set() && !self.is_settled(&batch.borrow())
         };
-        let jobs = jobs.take_while(is_worth_starting).inspect(|_| begun.set(begun.get() + 1));
+        let jobs =
+            std::iter::from_fn(|| waiting.next_if(is_worth_starting)).fuse().inspect(|_| begun.set(begun.get() + 1));
         let work = async {
             let run = async |job: Result<Job>| anyhow::Ok(job?.run(&folder, &stop).await);
             let mut runs = futures_util::stream::iter(jobs).map(run).buffer_unordered(self.at_once);
@@ -102,7 +111,8 @@ impl Queue {
         };
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)?;
         let skipped = planned.filter(|_| !self.until_invalid).map_or(0, |planned| planned - begun.get());
-        let batch = Batch { skipped, ..batch.take() };
+        let unstarted = waiting.take(skipped.min(UNSTARTED_LISTED)).flatten().map(Job::into_unstarted).collect();
+        let batch = Batch { skipped, unstarted, ..batch.take() };
         batch.write(&folder)?;
         Ok(Finished { batch, folder })
     }

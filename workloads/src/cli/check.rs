@@ -7,7 +7,7 @@ use crate::run::{self, Checked};
 use crate::suite::Suite;
 use crate::{terminal, units};
 use anyhow::{Context, Result, ensure};
-use checker::{Checker, Format, History, NilReads, Options, Order, Reader, Report, Value, Verdict};
+use checker::{Anomaly, Checker, Format, History, NilReads, Options, Order, Reader, Report, Value, Verdict};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, RunFolder, Settings};
 use std::fs::File;
@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const ANOMALIES_PRINTED: usize = 5;
+const READABLE_WITNESS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(
@@ -141,13 +142,22 @@ impl Args {
         Ok(())
     }
 
-    fn write_files(&self, history: &History, report: &Report) -> Result<()> {
+    /// Leaves out the links of a long chain of writes, if the same anomaly remains.
+    fn shortest(&self, witness: History, anomaly: &Anomaly, checker: Option<&dyn Checker>) -> History {
+        let Some(checker) = checker.filter(|_| witness.operations().len() > READABLE_WITNESS) else { return witness };
+        let abridged = witness.abridged(&anomaly.ops);
+        let again = checker.check(&abridged, &self.options());
+        let is_same = again.is_ok_and(|again| again.anomalies.iter().any(|found| found.kind == anomaly.kind));
+        if is_same { abridged } else { witness }
+    }
+
+    fn write_files(&self, history: &History, report: &Report, checker: Option<&dyn Checker>) -> Result<()> {
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.witness {
-            let mut witnesses = report.anomalies.iter().map(|anomaly| history.excerpt(&anomaly.witness));
-            match witnesses.find(|witness| !witness.operations().is_empty()) {
-                Some(witness) => File::create(path)
-                    .and_then(|file| witness.write_json(BufWriter::new(file)))
+            let mut witnesses = report.anomalies.iter().map(|anomaly| (anomaly, history.excerpt(&anomaly.witness)));
+            match witnesses.find(|(_, witness)| !witness.operations().is_empty()) {
+                Some((anomaly, witness)) => File::create(path)
+                    .and_then(|file| self.shortest(witness, anomaly, checker).write_json(BufWriter::new(file)))
                     .with_context(|| cannot_write(path))?,
                 None if report.anomalies.is_empty() => {}
                 None => terminal::tell("warning: no witness was written, since no anomaly rests on operations"),
@@ -174,8 +184,8 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let history = args.read_history()?;
     history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
 
-    let mut checked = match (checker, &run) {
-        (Some(checker), _) => run::check_with_progress(&history, &*checker, &args.options(), true)
+    let mut checked = match (checker.as_deref(), &run) {
+        (Some(checker), _) => run::check_with_progress(&history, checker, &args.options(), true)
             .or_error()
             .map_err(located(&args.path))?,
         (None, run) => run::recorded_check(run.as_ref().context("only a run has a recorded verdict")?, &history),
@@ -198,7 +208,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     } else {
         print(&checked)?;
     }
-    args.write_files(&history, &checked.report).blame_input()?;
+    args.write_files(&history, &checked.report, checker.as_deref()).blame_input()?;
     // The process is about to end, and freeing millions of operations one by one takes a while.
     std::mem::forget(history);
     Ok(checked.report.verdict.into())
@@ -209,7 +219,7 @@ fn unjudged_finding(history: &History) -> Option<String> {
     history.annotations().iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value.clone()) {
         Note::Notice(
             Notice::Crash { explanation, .. }
-            | Notice::NoProgress { explanation }
+            | Notice::NoProgress { explanation, .. }
             | Notice::Violation { explanation, .. },
         ) => Some(format!("this judges only the operations; the run itself is invalid: {explanation}")),
         _ => None,

@@ -14,6 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   shardquake --nemesis partition                  test the built-in store for 30 seconds
   shardquake --nemesis all --plant stale-read     see what a failure looks like
+  shardquake shrink runs/latest                   find the faults that it needs
   shardquake init my-test                         start testing a system of your own
   shardquake check store/latest --model cas-register
   shardquake --target etcd --nemesis partition,kill
@@ -50,6 +51,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Rerun a failing test with less and less, down to the faults that matter
+    Shrink(batch::shrink::Args),
     /// Run workloads by faults by seeds, with an index page and JUnit XML
     Matrix(batch::matrix::Args),
     /// Plant each bug in turn, and measure how soon the suite catches it
@@ -71,6 +74,7 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         Some(Command::Init { dir }) => init::main(&dir),
         Some(Command::Check(args)) => check::main(args, suite),
         Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),
+        Some(Command::Shrink(args)) => batch::shrink::main(args, suite),
         Some(Command::Matrix(args)) => batch::matrix::main(args, suite),
         Some(Command::Bugs(args)) => batch::bugs::main(args, suite),
         Some(Command::Bench(args)) => bench::main(args, suite),

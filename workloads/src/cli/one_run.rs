@@ -1,16 +1,15 @@
 //! `shardquake` with no subcommand, and `shardquake report`.
 
-use crate::blame::{Blame, located};
+use crate::blame::Blame;
 use crate::exit::{self, Exit};
 use crate::flags::TestFlags;
 use crate::prepared::Prepared;
 use crate::recipe::{Recipe, SavedPlan};
-use crate::run::{self, Conclusion, Occasion};
+use crate::run::{self, Conclusion, Occasion, Reopened};
 use crate::suite::Suite;
 use crate::{batch, terminal};
 use anyhow::Result;
-use checker::{Format, History, Options};
-use reports::RunFolder;
+use checker::Verdict;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -86,15 +85,9 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
-    let folder = RunFolder::open(dir).blame_input()?;
-    let history = History::read(folder.history(), Some(Format::Json)).map_err(located(&folder.history()))?;
+    let Reopened { conclusion, history, report } = run::reopen(dir, suite, true)?;
     history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
-    let checked = match suite.checker_of(&folder) {
-        Some(checker) => run::check_with_progress(&history, &*checker, &Options::default(), true).or_doubt(&history)?,
-        None => run::recorded_check(&folder, &history),
-    };
-    let conclusion = run::judge_folder(folder, &history, &checked)?;
-    run::write_pages(&conclusion, &history, &checked.report)?;
+    run::write_pages(&conclusion, &history, &report)?;
     print_summary(&conclusion, json)
 }
 
@@ -102,11 +95,12 @@ fn print_summary(Conclusion { folder, results, .. }: &Conclusion, json: bool) ->
     if json {
         terminal::print(serde_json::to_string(results)?)?;
     } else {
-        terminal::print(format_args!(
-            "{results}\nrepeat:    {}\nreport:    {}",
-            folder.info.repeat,
-            results.report.display()
-        ))?;
+        terminal::print(format_args!("{results}\nrepeat:    {}", folder.info.repeat))?;
+        if results.verdict == Verdict::Invalid {
+            let words = [&*terminal::program_name(), "shrink", &folder.path.to_string_lossy()].map(String::from);
+            terminal::print(format_args!("shrink:    {}", terminal::shell_line(words.iter().map(String::as_str))))?;
+        }
+        terminal::print(format_args!("report:    {}", results.report.display()))?;
     }
     Ok(results.verdict.into())
 }

@@ -1,17 +1,45 @@
 //! From a run folder to its results and its pages. All comes from the history, so this serves a run
 //! that was killed as well.
 
-use super::checking::Checked;
-use crate::blame::Blame;
+use super::checking::{Checked, check_with_progress, recorded_check};
+use crate::blame::{Blame, located};
+use crate::suite::Suite;
 use crate::verdict::{self, Premises};
 use anyhow::Result;
-use checker::{History, Report};
-use reports::{Recording, Results, RunFolder};
+use checker::{Format, History, Options, Report};
+use reports::{Clues, Recording, Results, RunFolder};
+use std::path::Path;
 
 pub struct Conclusion {
     pub folder: RunFolder,
     pub results: Results,
     recording: Recording,
+}
+
+impl Conclusion {
+    /// Where to look for the cause of the anomalies of one kind.
+    pub fn clues(&self, kind: &str) -> Clues {
+        self.recording.clues(&self.results.anomalies, kind)
+    }
+}
+
+pub struct Reopened {
+    pub conclusion: Conclusion,
+    pub history: History,
+    pub report: Report,
+}
+
+/// Judges a run's folder afresh.
+pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Reopened> {
+    let folder = RunFolder::open(dir).blame_input()?;
+    let history = History::read(folder.history(), Some(Format::Json)).map_err(located(&folder.history()))?;
+    let checked = match suite.checker_of(&folder) {
+        Some(checker) => {
+            check_with_progress(&history, &*checker, &Options::default(), shows_progress).or_doubt(&history)?
+        }
+        None => recorded_check(&folder, &history),
+    };
+    Ok(Reopened { conclusion: judge_folder(folder, &history, &checked)?, history, report: checked.report })
 }
 
 pub fn judge_folder(folder: RunFolder, history: &History, checked: &Checked) -> Result<Conclusion> {

@@ -10,6 +10,6 @@ mod perform;
 mod phases;
 
 pub use checking::{Checked, check_with_progress, recorded_check};
-pub use conclusion::{Conclusion, judge_folder, write_pages};
+pub use conclusion::{Conclusion, Reopened, judge_folder, reopen, write_pages};
 pub use folders::empty_folder;
 pub use perform::{Occasion, perform};

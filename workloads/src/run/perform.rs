@@ -33,6 +33,11 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope.paced = matches!(load, Load::Clients(_));
     scope.sharded = test.abilities.allows.contains(&Ability::Shards);
     scope.marks = test.abilities.marks.clone();
+    scope.faults = test.faults.iter().map(|fault| fault.name().into()).collect();
+    scope.impossible_faults = test.impossible_faults.clone();
+    scope.fault_knobs =
+        test.abilities.knobs.iter().filter(|knob| knob.is_fault).map(|knob| knob.name.clone()).collect();
+    scope.invariants = test.abilities.invariants.clone();
     scope
 }
 

@@ -9,9 +9,10 @@ use anyhow::Result;
 use checker::{Checker, History, Options};
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Progress, Scene, ScheduledStep, Stop};
-use reports::events::{Ending, FaultEvent, FaultPhase, Notice};
+use reports::events::{Ending, FaultEvent, FaultPhase, Notice, Observation};
 use reports::{DoubtKind, RunFolder};
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -133,6 +134,7 @@ impl Phases<'_> {
             () = self.interrupt.wait() => return Ok(()),
         }
         self.phase.set(Phase::Running);
+        self.note_groups(run);
         self.site.note(Notice::LoadStart {});
         let plan_done = Stop::default();
         let faults = async {
@@ -147,6 +149,12 @@ impl Phases<'_> {
         run.cluster.last_look();
         self.site.note(Notice::Finish {});
         Ok(())
+    }
+
+    fn note_groups(&self, run: &Run<'_>) {
+        let mut groups = BTreeMap::<u32, Vec<String>>::new();
+        run.cluster.nodes().into_iter().for_each(|node| groups.entry(node.group).or_default().push(node.name));
+        groups.into_iter().for_each(|(group, nodes)| self.site.note(Observation::Group { group, nodes }));
     }
 
     async fn inject_faults(&self, run: &Run<'_>) {
@@ -237,7 +245,7 @@ impl Phases<'_> {
             // Such as a fault that could not be healed.
             self.site.doubt(DoubtKind::Harness, explanation);
         } else {
-            self.site.standstill(explanation, reading);
+            self.site.standstill(explanation, Vec::new(), reading);
         }
         Ok(())
     }

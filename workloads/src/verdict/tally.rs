@@ -175,7 +175,9 @@ impl Tally {
             Notice::Rotation {} => self.leaders_rotate = true,
             Notice::Finish {} => self.finished = true,
             Notice::Crash { explanation, .. } => self.findings.push((time, Anomaly::new("crash", explanation))),
-            Notice::NoProgress { explanation } => self.findings.push((time, Anomaly::new("no-progress", explanation))),
+            Notice::NoProgress { explanation, .. } => {
+                self.findings.push((time, Anomaly::new("no-progress", explanation)))
+            }
             Notice::Violation { kind, explanation, .. } => self.findings.push((time, Anomaly::new(&kind, explanation))),
             Notice::Doubt { explanation, kind } => self.doubts.push(Doubt::new(kind, explanation)),
             Notice::Remark { explanation } => self.remarks.push(explanation),

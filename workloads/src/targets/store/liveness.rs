@@ -128,7 +128,7 @@ impl RunningStore {
                 if let Some((explanation, since)) =
                     complaint(group, waits, &owners, &view).filter(|_| blamed.insert(group))
                 {
-                    self.site.standstill(explanation, since);
+                    self.site.standstill(explanation, view.able[group.0 as usize].clone(), since);
                 }
             }
         }

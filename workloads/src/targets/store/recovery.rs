@@ -1,12 +1,26 @@
-//! After the last healing: every shard must serve, and each voter gets a turn at the final reads.
+//! Before the load and after the last healing, every shard must serve. Each voter gets a turn at the final reads.
 
 use super::running::RunningStore;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, try_join_all};
 use reports::events::Notice;
 use std::time::{Duration, Instant};
 use system::{GroupId, ShardId};
 
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+
 impl RunningStore {
+    /// Otherwise the first operations would wait for elections, handshakes and routes.
+    pub async fn until_every_host_is_served(&self, has_shards: bool) -> anyhow::Result<()> {
+        let shards = if has_shards { self.shape.shards } else { 0 };
+        let keys: Vec<String> = (0..shards).map(|shard| self.probe_key(ShardId(shard))).collect();
+        for host in self.clients.iter().chain([&self.readers]) {
+            let client = || host.fork().with_timeout(START_TIMEOUT);
+            client().query(None).await?;
+            try_join_all(keys.iter().map(async |key| client().get(key).await)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn until_everything_serves(&self, deadline: Instant) -> Result<(), String> {
         while let Some(problem) = self.what_is_stuck().await {
             if Instant::now() >= deadline {

@@ -1,12 +1,13 @@
 //! Requests as calls on the store's client.
 
 use super::knobs;
+use crate::recorder::Recorder;
 use crate::targets::text::{as_text, as_value};
 use crate::{Answer, Outcome, Seat, Session, Site};
 use async_trait::async_trait;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reports::events::{Mishap, Request};
+use reports::events::{Mishap, Observation, Request};
 use serde_json::{Value, json};
 use std::time::Duration;
 use system::harness::{self, Pinned, Trace};
@@ -29,11 +30,21 @@ pub struct Ordinary {
     /// The chance that a write is given up almost at once.
     impatience: f64,
     rng: ChaCha8Rng,
+    /// For noting late retries.
+    recorder: Option<Recorder>,
 }
 
 impl Ordinary {
     fn plain(client: Client, shards: usize) -> Ordinary {
-        Ordinary { client, shards, churn: 0.0, late_retries: 0.0, impatience: 0.0, rng: ChaCha8Rng::seed_from_u64(0) }
+        Ordinary {
+            client,
+            shards,
+            churn: 0.0,
+            late_retries: 0.0,
+            impatience: 0.0,
+            rng: ChaCha8Rng::seed_from_u64(0),
+            recorder: None,
+        }
     }
 
     pub fn new(mut client: Client, site: &Site, seat: &Seat) -> Ordinary {
@@ -46,6 +57,7 @@ impl Ordinary {
             late_retries: share(knobs::LATE_RETRY_PERCENT, 100.0),
             impatience: share(knobs::IMPATIENCE_PERMILLE, 1000.0),
             rng: ChaCha8Rng::seed_from_u64(site.settings.seed ^ seat.number as u64),
+            recorder: Some(site.recorder.clone()),
             ..Ordinary::plain(client, site.settings.shards as usize)
         }
     }
@@ -60,15 +72,17 @@ impl Ordinary {
         result
     }
 
-    /// Neither of these may change anything, so neither is in the history.
-    fn after_write(&mut self) {
+    /// Neither of these may change anything, so neither is an operation.
+    fn after_write(&mut self, invocation: u64) {
         if self.rng.random_bool(self.late_retries)
+            && let Some(recorder) = self.recorder.clone()
             && let Some(write) = harness::last_write(&self.client)
         {
             let delay = LATEST_RETRY.mul_f64(self.rng.random::<f64>().powi(4));
             let resent = harness::resend(self.client.fork(), write);
             tokio::task::spawn_local(async move {
                 tokio::time::sleep(delay).await;
+                recorder.note(Observation::Resend { of: invocation }.into());
                 resent.await;
             });
         }
@@ -139,6 +153,7 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
 #[async_trait(?Send)]
 impl Session for Ordinary {
     async fn call(&mut self, request: &Request) -> Answer {
+        let invocation = self.recorder.as_ref().map_or(0, Recorder::last_index);
         let Some(result) = self.perform(request).await else {
             return Answer::mishap(
                 Mishap::Malformed,
@@ -147,7 +162,7 @@ impl Session for Ordinary {
         };
         let answer = answer(request, result, harness::trace(&self.client), self.shards);
         if matches!(answer.outcome, Outcome::Ok(_)) && !is_read(request) {
-            self.after_write();
+            self.after_write(invocation);
         }
         answer
     }

@@ -15,6 +15,9 @@ use std::time::Duration;
 use system::ShardId;
 use system::harness::{self, Bug};
 
+const INVARIANTS: [&str; 3] =
+    ["replicas agree", "promises outlive a restart", "each shard has one owner and moves whole"];
+
 pub struct Store;
 
 /// A user does not know their bug beforehand, so only a bug in another service gets another workload.
@@ -59,6 +62,7 @@ impl Target for Store {
         abilities.bugs = Bug::value_variants().iter().copied().map(planted).collect();
         abilities.knobs = knobs::all();
         abilities.marks = audit::marks();
+        abilities.invariants = INVARIANTS.map(String::from).into();
         abilities.names_leader = true;
         abilities.files_per_client = 0;
         abilities
@@ -69,8 +73,12 @@ impl Target for Store {
         // That workload's model starts from a controller that no group has joined.
         let joining =
             if site.settings.workload == crate::Workload::name(&ConfigChanges) { Vec::new() } else { store.groups() };
+        let start = async {
+            harness::join_when_ready(&store.admin, &joining).await?;
+            store.until_every_host_is_served(!joining.is_empty()).await
+        };
         tokio::select! {
-            ready = harness::join_when_ready(&store.admin, &joining) => ready?,
+            ready = start => ready?,
             crash = first_crash(site) => bail!("{} did not start: {}", crash.node, crash.cause),
         }
         store.poll().await;

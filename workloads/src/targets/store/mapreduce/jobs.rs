@@ -19,6 +19,10 @@ pub fn output(jobs: &Path, job: u32) -> PathBuf {
     jobs.join(format!("{job}/output"))
 }
 
+pub fn output_file(jobs: &Path, job: u32, part: u32) -> PathBuf {
+    output(jobs, job).join(format!("part-{part:05}"))
+}
+
 /// The coordinator makes this file where a lone coordinator would exit.
 pub fn end_mark(jobs: &Path, job: u32) -> PathBuf {
     jobs.join(format!("{job}/over"))

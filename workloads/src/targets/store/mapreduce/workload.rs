@@ -6,10 +6,11 @@ use crate::{Answer, Driver, Load, Outcome, Request, Run, Seat, Setup, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;
+use reports::events::Observation;
 use serde_json::Value;
 use std::cell::Cell;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -66,6 +67,12 @@ impl Jobs {
         let key = |part: u32| format!("output/job{job}/part-{part}");
         if self.begun.replace(job + 1) == job {
             for (part, text) in (0..).zip(jobs::hand_in(folder, job, run.site.settings.seed)?) {
+                run.site.note(Observation::Output {
+                    key: key(part),
+                    job: format!("job{job}"),
+                    task: format!("reduce-{part}"),
+                    file: jobs::output_file(Path::new("data/jobs"), job, part).to_string_lossy().into(),
+                });
                 let summary = jobs::summary(Some(text.as_bytes()));
                 record(run, Request::new("write", summary.clone()).on(key(part)), || summary.into());
             }
@@ -73,7 +80,7 @@ impl Jobs {
         while !give_up() {
             let over = jobs::is_over(folder, job);
             for part in 0..REDUCES {
-                let path = jobs::output(folder, job).join(format!("part-{part:05}"));
+                let path = jobs::output_file(folder, job, part);
                 if over || path.exists() {
                     record(run, Request::new("read", ()).on(key(part)), || {
                         jobs::summary(fs::read(path).ok().as_deref()).into()

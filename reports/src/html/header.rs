@@ -1,0 +1,240 @@
+//! The top of a page: what went wrong, what was proved, and what was not tested.
+
+use super::anomaly::meaning;
+use super::layout::{Subject, anchor, badge, command, counted, date, grouped, rounded};
+use crate::cause::{Bearing, Incident};
+use crate::topology::{GUESTS, group_name};
+use crate::{Results, RunFolder, Scope};
+use checker::{Counts, Verdict};
+use maud::{Markup, html};
+
+const NEAREST_FAULTS: usize = 3;
+
+fn heading(subject: &Subject, verdict: Verdict, notes: &[String]) -> Markup {
+    let kinds = subject.kinds();
+    html! {
+        h1 {
+            (badge(&verdict.to_string())) " "
+            @match verdict {
+                Verdict::Valid if subject.report.keys.is_empty() => "The checker found nothing wrong",
+                Verdict::Valid => "One order of the operations explains every answer",
+                Verdict::Unknown => "This proved nothing either way",
+                Verdict::Invalid => @for (rank, places) in kinds.iter().enumerate() {
+                    @if rank > 0 { ", " } span.word { (places.len()) " × " (subject.anomalies[places[0]].kind) }
+                },
+            }
+        }
+        @if let Some(places) = kinds.first() { (lead(subject, places[0])) }
+        @for note in notes { p.note { (note) } }
+    }
+}
+
+/// The first anomaly, with the nodes and the faults that matter.
+fn lead(subject: &Subject, place: usize) -> Markup {
+    let case = subject.case(place);
+    let incident = &case.incident;
+    html! {
+        div #lead {
+            p {
+                a href={ "#" (anchor(place)) } { (meaning(&case.anomaly.kind)) }
+                @if let Some(key) = &case.anomaly.key { ", on key " b { (key) } }
+                @if let Some(shard) = incident.shard { " of shard " (shard) }
+                @if let Some(file) = incident.work.as_ref().and_then(|work| work.file) { ", which is " code { (file) } }
+                @if let Some(showed) = &incident.showed { ", at " (subject.recording.clock(*showed.end())) } "."
+            }
+            dl {
+                @if let Some((first, others)) = incident.nodes.split_first() {
+                    dt { "Nodes" }
+                    dd { "It showed on " b { (first) } @if !others.is_empty() { ", and involves " b { (others.join(", ")) } } }
+                }
+                @if subject.run.is_some() || !subject.recording.faults.is_empty() {
+                    dt { "Nearest faults" } dd { (nearest_faults(subject, incident)) }
+                }
+            }
+        }
+    }
+}
+
+fn nearest_faults(subject: &Subject, incident: &Incident) -> Markup {
+    let recording = subject.recording;
+    let all = recording.nearest_faults(incident);
+    let bearing = all.iter().filter(|fault| recording.bearing(fault, incident) != Bearing::None);
+    let named: Vec<_> = bearing.take(NEAREST_FAULTS).collect();
+    let fault_knobs = subject.run.into_iter().flat_map(|run| {
+        let names = run.scope().fault_knobs;
+        run.info.knobs.iter().filter(move |&(name, &value)| value > 0 && names.contains(name))
+    });
+    html! {
+        @for fault in &named { div { (subject.fault(fault)) } }
+        @if named.is_empty() {
+            @match all.first() {
+                Some(fault) => div { "None touched these nodes. Elsewhere, " (subject.fault(fault)) },
+                None => div { "None had begun." },
+            }
+            @for (name, value) in fault_knobs { div { "The knob " code { (name) "=" (value) } " is a small fault in itself." } }
+        }
+    }
+}
+
+fn operations(ops: Counts) -> Markup {
+    html! {
+        dt { "Operations" }
+        dd { b { (grouped(ops.ok)) } " ok, " b { (grouped(ops.fail)) } " failed, " b { (grouped(ops.info)) } " unknown" }
+    }
+}
+
+fn figures<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Markup {
+    let items: Vec<_> = items.into_iter().collect();
+    html! {
+        @if items.is_empty() { "none" }
+        @for (place, (count, name)) in items.iter().enumerate() { @if place > 0 { ", " } b { (grouped(*count)) } " " (name) }
+    }
+}
+
+fn property(subject: &Subject, model: Option<&str>) -> String {
+    match (subject.report.keys.len(), model) {
+        (0, _) => "What the workload's own checker demands".into(),
+        (1, None) => "Linearizability".into(),
+        (1, Some(model)) => format!("Linearizability, by the {model} model"),
+        (keys, None) => format!("Linearizability of each of {}", counted(keys, "key")),
+        (keys, Some(model)) => format!("Linearizability of each of {}, by the {model} model", counted(keys, "key")),
+    }
+}
+
+fn cluster(subject: &Subject, run: &RunFolder) -> String {
+    let settings = &run.info.settings;
+    let members = &subject.recording.topology.members;
+    let mut parts = Vec::new();
+    if run.scope().sharded {
+        let voters = counted(settings.replicas as usize, "voter");
+        let observers = counted(settings.observers as usize, "observer");
+        parts.push(format!("{} of {voters} and {observers}", counted(settings.groups as usize, "group")));
+        parts.push(format!("a controller of {voters}"));
+        parts.push(counted(settings.shards as usize, "shard"));
+    }
+    for (&group, nodes) in members.iter().filter(|&(&group, _)| group == GUESTS || !run.scope().sharded) {
+        let name = if members.len() > 1 { format!(" in {}", group_name(group)) } else { String::new() };
+        let names: Vec<&str> = nodes.iter().map(String::as_str).collect();
+        parts.push(format!("{}{name} ({})", counted(nodes.len(), "node"), names.join(" ")));
+    }
+    if parts.is_empty() { "not recorded".into() } else { parts.join(", ") }
+}
+
+/// Only a sharded target counts the others.
+fn exercised(results: &Results, scope: &Scope, subject: &Subject) -> Vec<(u64, &'static str)> {
+    let has_workers = subject.recording.topology.members.contains_key(&GUESTS);
+    let [moves, leaders, snapshots, retries, after_move, tasks] = results.coverage.with_zeros();
+    let mut all = if scope.sharded { vec![moves, leaders, snapshots, retries, after_move] } else { vec![leaders] };
+    all.extend((has_workers || tasks.0 > 0).then_some(tasks));
+    all
+}
+
+fn not_tested(subject: &Subject, run: &RunFolder, results: &Results) -> Vec<String> {
+    let scope = run.scope();
+    let has_succeeded = |f: &String| subject.recording.ops.iter().any(|op| op.is_ok() && *op.f == **f);
+    let listed = |what: &str, names: Vec<&String>| {
+        let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
+        (!names.is_empty()).then(|| format!("{what}: {}.", names.join(", ")))
+    };
+    let missed = results.reached.values().filter(|&&count| count == 0).count();
+    let lacks_retry = scope.sharded && results.coverage.retries_suppressed_after_move == 0;
+    let lacks = [
+        listed("Operations that never succeeded", scope.functions.iter().filter(|f| !has_succeeded(f)).collect()),
+        listed(
+            "Faults that never acted",
+            scope.faults.iter().filter(|&name| !results.faults.contains_key(name)).collect(),
+        ),
+        listed("Faults that this target cannot take", scope.impossible_faults.iter().collect()),
+        listed("Knobs at 0", results.knobs.iter().filter(|&(_, &value)| value == 0).map(|(name, _)| name).collect()),
+        lacks_retry.then(|| "A retry that crosses a shard move.".into()),
+        (missed > 0).then(|| format!("{missed} of the {} rare paths.", results.reached.len())),
+    ];
+    lacks.into_iter().flatten().collect()
+}
+
+fn knobs(results: &Results) -> Markup {
+    html! {
+        details {
+            summary { (results.knobs.len()) " limits and shares" }
+            p { @for (name, value) in &results.knobs { code.word { (name) "=" (value) } " " } }
+        }
+    }
+}
+
+fn reached(results: &Results) -> Markup {
+    let (reached, missed): (Vec<_>, Vec<_>) = results.reached.iter().partition(|&(_, &count)| count > 0);
+    html! {
+        details {
+            summary { (reached.len()) " reached, " (missed.len()) " not" }
+            p { "Reached: " @for (name, &count) in reached { span.word { code { (name) } " × " (grouped(count)) } " " } }
+            p { "Not reached: " @for (name, _) in missed { code.word { (name) } " " } }
+        }
+    }
+}
+
+pub(super) fn of_run(subject: &Subject, run: &RunFolder, results: &Results, outages: Option<Markup>) -> Markup {
+    let settings = &run.info.settings;
+    let scope = run.scope();
+    let mut faults = results.faults.clone();
+    scope.faults.iter().for_each(|name| _ = faults.entry(name.clone()).or_default());
+    let lacks = not_tested(subject, run, results);
+    let is_in_batch = ["../index.html", "../junit.xml"].iter().all(|file| run.path.join(file).exists());
+    html! {
+        header {
+            @if is_in_batch { nav { a href="../index.html" { "← All the runs of this batch" } } }
+            (heading(subject, results.verdict, &results.notes))
+            dl #summary {
+                dt { "Test" }
+                dd {
+                    "The " (settings.workload) " workload on " (settings.target)
+                    @if scope.paced { ", " (counted(settings.concurrency, "client")) }
+                    @if let Some(bug) = &settings.plant { ", with the planted bug " b { (bug) } }
+                }
+                dt { "Checked" }
+                dd {
+                    (property(subject, scope.model.as_deref())) ". Also that no node crashes, service returns"
+                    @for invariant in &scope.invariants { ", " (invariant) } "."
+                }
+                dt { "Cluster" } dd { (cluster(subject, run)) }
+                dt { "Duration" }
+                dd {
+                    (rounded(results.ran_seconds)) " s of load (limit " (settings.time_limit_seconds) " s), "
+                    (rounded(subject.recording.end as f64 / 1e9)) " s in all, from " (date(&run.info.started))
+                }
+                (operations(results.ops))
+                dt { "Faults" } dd { (figures(faults.iter().map(|(name, &count)| (count, &**name)))) }
+                dt { "Exercised" } dd { (figures(exercised(results, &scope, subject))) }
+                @if let Some(outages) = outages { dt { "Outages" } dd { (outages) } }
+                dt { "Not tested" } dd { @if lacks.is_empty() { "Nothing that this target offers." } (lacks.join(" ")) }
+                @if !results.knobs.is_empty() { dt { "Knobs" } dd { (knobs(results)) } }
+                @if !results.reached.is_empty() { dt { "Rare paths" } dd { (reached(results)) } }
+                dt { "Version" } dd { "Shardquake " (run.info.version) }
+                dt { "Repeat with" } dd { (command(&run.info.repeat)) }
+            }
+        }
+    }
+}
+
+pub(super) fn of_check(subject: &Subject, source: &str, repeat: &str) -> Markup {
+    let report = subject.report;
+    let keys = |verdict| report.keys.iter().filter(|key| key.verdict == verdict).count();
+    let mut faults = std::collections::BTreeMap::<&str, u64>::new();
+    subject.recording.faults.iter().for_each(|fault| *faults.entry(&fault.name).or_default() += 1);
+    html! {
+        header {
+            (heading(subject, report.verdict, &[subject.history.warnings(), &report.notes].concat()))
+            dl #summary {
+                dt { "History" } dd { (source) }
+                dt { "Checked" } dd { (property(subject, None)) }
+                (operations(report.ops))
+                dt { "Keys" } dd {
+                    (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown))
+                        " unknown"
+                }
+                dt { "Faults recorded" } dd { (figures(faults.into_iter().map(|(name, count)| (count, name)))) }
+                dt { "Version" } dd { "Shardquake " (env!("CARGO_PKG_VERSION")) }
+                dt { "Repeat with" } dd { (command(repeat)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The outages in words, shard by shard.
+
+use super::layout::{Subject, counted, rounded};
+use crate::outages::Outage;
+use maud::{Markup, html};
+
+/// Shorter ones are as many as the moves.
+const SHORTEST_LISTED: u64 = 500_000_000;
+const MOST_SHARDS: usize = 64;
+const MOST_OF_A_SHARD: usize = 100;
+
+fn listed(outages: &[Outage]) -> Vec<&Outage> {
+    outages.iter().filter(|outage| outage.length() >= SHORTEST_LISTED).collect()
+}
+
+fn seconds(nanoseconds: u64) -> String {
+    format!("{} s", rounded(nanoseconds as f64 / 1e9))
+}
+
+/// For the header.
+pub(super) fn in_brief(outages: &[Outage]) -> Markup {
+    let outages = listed(outages);
+    html! {
+        @match outages.iter().map(|outage| outage.length()).max() {
+            Some(longest) => { a href="#outages" { (outages.len()) " of half a second or more" } ", the longest " (seconds(longest)) }
+            None => "none of half a second or more",
+        }
+    }
+}
+
+pub(super) fn section(subject: &Subject, outages: &[Outage]) -> Markup {
+    let outages = listed(outages);
+    let shards: Vec<_> = outages.chunk_by(|one, other| one.shard == other.shard).collect();
+    html! {
+        @if !outages.is_empty() {
+            section #outages {
+                h2 { "Outages" }
+                p.faint { "Stretches of half a second or more in which clients asked and nothing succeeded, each with the fault nearest to its start." }
+                @for outages in shards.iter().take(MOST_SHARDS) { (of_shard(subject, outages, shards.len() == 1)) }
+                @if shards.len() > MOST_SHARDS { p { "Left out: " (counted(shards.len() - MOST_SHARDS, "shard")) " with outages." } }
+            }
+        }
+    }
+}
+
+fn of_shard(subject: &Subject, outages: &[&Outage], is_open: bool) -> Markup {
+    let recording = subject.recording;
+    let longest = outages.iter().max_by_key(|outage| outage.length()).expect("a chunk is never empty");
+    html! {
+        details open[is_open] {
+            summary {
+                @match outages[0].shard { Some(shard) => { "Shard " (shard) }, None => "The system" }
+                " had " (counted(outages.len(), "outage")) ", " (seconds(outages.iter().map(|outage| outage.length()).sum()))
+                " in all; the longest lasted " (seconds(longest.length()))
+                @if let Some(fault) = recording.blamed_for(longest) { ", with the " (fault.name) " fault" }
+            }
+            ul {
+                @for outage in outages.iter().take(MOST_OF_A_SHARD) {
+                    li {
+                        "Nothing succeeded for " (seconds(outage.length())) " (" (recording.span(outage.from, outage.to)) "), "
+                        @match recording.blamed_for(outage) {
+                            Some(fault) => { "with " (subject.fault(fault)) }
+                            None => "with no fault near it",
+                        }
+                    }
+                }
+                @if outages.len() > MOST_OF_A_SHARD { li { (outages.len() - MOST_OF_A_SHARD) " later ones are left out." } }
+            }
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! Which nodes make up each group, who led it, and which group served each shard.
+
+use crate::events::Observation;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+/// The nodes that run beside the system, such as MapReduce workers.
+pub(crate) const GUESTS: u32 = u32::MAX;
+
+/// A value that holds until the next.
+pub(crate) struct Since<T> {
+    pub time: u64,
+    pub value: T,
+}
+
+#[derive(Default)]
+pub(crate) struct Topology {
+    pub members: BTreeMap<u32, BTreeSet<String>>,
+    leaders: BTreeMap<u32, Vec<Since<String>>>,
+    owners: BTreeMap<u32, Vec<Since<u32>>>,
+}
+
+/// The value that held at the start, and those that followed.
+fn during<'a, T>(values: Option<&'a Vec<Since<T>>>, times: &RangeInclusive<u64>) -> &'a [Since<T>] {
+    let values = values.map_or(&[][..], Vec::as_slice);
+    let up_to = |time: u64| values.partition_point(|since| since.time <= time);
+    &values[up_to(*times.start()).saturating_sub(1)..up_to(*times.end())]
+}
+
+impl Topology {
+    pub fn take(&mut self, time: u64, observation: &Observation) {
+        match observation {
+            Observation::Group { group, nodes } => {
+                self.members.entry(*group).or_default().extend(nodes.iter().cloned())
+            }
+            Observation::Leader { group, node, .. } => {
+                self.members.entry(*group).or_default().insert(node.clone());
+                self.leaders.entry(*group).or_default().push(Since { time, value: node.clone() });
+            }
+            Observation::Owner { shard, group, .. } => {
+                self.owners.entry(*shard).or_default().push(Since { time, value: *group });
+            }
+            _ => {}
+        }
+    }
+
+    pub fn group_of(&self, node: &str) -> Option<u32> {
+        self.members.iter().find(|(_, nodes)| nodes.contains(node)).map(|(&group, _)| group)
+    }
+
+    pub fn leaders(&self, group: u32, times: &RangeInclusive<u64>) -> &[Since<String>] {
+        during(self.leaders.get(&group), times)
+    }
+
+    pub fn owners(&self, shard: u32, times: &RangeInclusive<u64>) -> &[Since<u32>] {
+        during(self.owners.get(&shard), times)
+    }
+}
+
+pub(crate) fn group_name(group: u32) -> String {
+    match group {
+        0 => "the controller".into(),
+        GUESTS => "the guests".into(),
+        _ => format!("group {group}"),
+    }
+}

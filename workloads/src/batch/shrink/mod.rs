@@ -1,0 +1,133 @@
+//! `shardquake shrink`: from a failing run to the few faults that matter.
+
+mod candidate;
+mod original;
+mod proposals;
+mod search;
+#[cfg(test)]
+mod tests;
+mod trials;
+
+use crate::blame::Blame;
+use crate::exit::{self, Exit};
+use crate::flags::Variables;
+use crate::suite::Suite;
+use crate::terminal::{self, print};
+use crate::{run, units};
+use anyhow::{Context, Result};
+use original::Original;
+use search::{Search, Shrunk};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+use trials::{Done, Trials};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits 0 with a plan that failed again in fresh runs, 2 without one, and 254 if the run is not invalid.\n\nExample:\n  shardquake shrink runs/latest --budget 5m --jobs 2"
+)]
+pub struct Args {
+    /// The folder of an invalid run
+    dir: PathBuf,
+    /// Start no run that would not end within this time
+    #[arg(long, value_name = "T", default_value = "9m", value_parser = units::duration)]
+    budget: Duration,
+    /// Runs at once
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
+    jobs: u16,
+    /// The kind of anomaly that must return [default: the one that the run's report begins with]
+    #[arg(long, value_name = "KIND")]
+    kind: Option<String>,
+    /// The run's target, if its file is no longer where the run found it
+    #[arg(long, value_name = "FILE")]
+    target: Option<String>,
+    #[command(flatten)]
+    variables: Variables,
+    /// The folder for the plan, and a failing run of it [default: runs/TIME-shrink, linked as runs/latest]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
+    let deadline = Instant::now() + args.budget;
+    // A link such as runs/latest is about to lead elsewhere.
+    let dir = args.dir.canonicalize().with_context(|| format!("cannot read {}", args.dir.display())).blame_input()?;
+    let failed = run::reopen(&dir, suite, true)?.conclusion;
+    let kind = &original::goal(&failed.results, args.kind, &args.dir).blame_input()?;
+    let mut recipe = original::recipe_of(&failed.folder).blame_input()?;
+    recipe.target = args.target.or(recipe.target);
+    recipe.variables.extend(args.variables.values());
+    let original = &Original::new(&failed, recipe, suite).context("the test cannot run again").blame_input()?;
+
+    let folder = &run::empty_folder(args.out.as_deref(), "shrink").blame_input()?;
+    let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
+    terminal::tell(format_args!("looking for {kind} in less than {}", original.candidate));
+    let mut trials =
+        Trials { original, suite, kind, folder, at_once: args.jobs.into(), deadline, stop, done: Done::default() };
+    let shrunk = Search::new(&mut trials).shrink(&original.candidate, &failed.clues(kind));
+    let chosen = shrunk.as_ref().ok().and_then(Option::as_ref);
+    trials.finish(chosen.map(|shrunk| &shrunk.candidate))?;
+    match shrunk? {
+        Some(shrunk) => tell_plan(&shrunk, &trials, args.json),
+        None => tell_no_plan(&dir, &trials, args.json),
+    }
+}
+
+fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) -> Result<Exit> {
+    let test = trials.test(candidate)?;
+    let command = test.repeat_command(&terminal::program_name());
+    let report = trials.folder.join("report.html");
+    let is_confirmed = fresh.failed > 0;
+    if json {
+        print(serde_json::json!({
+            "format": 1,
+            "confirmed": is_confirmed,
+            "kind": trials.kind,
+            "steps": candidate.steps.len(),
+            "time_limit": candidate.time_limit,
+            "concurrency": candidate.clients,
+            "failure_rate": fresh.rate(),
+            "fresh_runs": fresh.runs(),
+            "args": test.flags,
+            "command": command,
+            "plan": trials.plan().to_string_lossy(),
+            "report": report.to_string_lossy(),
+        }))?;
+    } else {
+        let heading = if is_confirmed { "SHRUNK" } else { "UNCONFIRMED" };
+        print(format_args!("{heading}: {candidate}\nfrom:      {}", trials.original.candidate))?;
+        for step in &candidate.steps {
+            print(format_args!(
+                "step:      {} {} at {:.1} s, for {:.1} s",
+                step.fault, step.variant, step.at, step.lasts
+            ))?;
+        }
+        let rate = match fresh.runs() {
+            0 => "while it was being chosen; it was stopped before any fresh run".into(),
+            runs => format!("in {} of {runs} fresh runs", fresh.failed),
+        };
+        print(format_args!("fails:     with {} {rate}", trials.kind))?;
+        print(format_args!("plan:      {}", trials.plan().display()))?;
+        print(format_args!("repeat:    {command}\nreport:    {}", report.display()))?;
+    }
+    Ok(if is_confirmed { Exit::Valid } else { Exit::Unknown })
+}
+
+fn tell_no_plan(dir: &Path, trials: &Trials, json: bool) -> Result<Exit> {
+    let kind = trials.kind;
+    let message = match trials.done.runs {
+        _ if trials.stop.is_set() => format!("it was interrupted before the {kind} had returned"),
+        0 => "the budget is too short for one run; give a longer --budget".into(),
+        runs => format!("the {kind} did not return in {runs} runs; it is rare, or it has been fixed"),
+    };
+    if json {
+        print(
+            serde_json::json!({"format": 1, "confirmed": false, "kind": kind, "failure_rate": 0.0, "message": message}),
+        )?;
+    } else {
+        print(format_args!("NOT SHRUNK: {message}\nThe smallest failing run is still {}", dir.display()))?;
+    }
+    Ok(Exit::Unknown)
+}

@@ -1,0 +1,288 @@
+//! Looks for the smallest test that fails reliably. One failure proves that a test can fail, but one
+//! pass proves nothing, so the search cuts boldly, and then wins back reliability by repeating steps.
+
+use super::candidate::Candidate;
+use super::proposals;
+use anyhow::Result;
+use reports::Clues;
+
+/// How often everything is tried before the failure is given up as one that will not return.
+const ATTEMPTS: usize = 3;
+/// How often a smaller test is tried before it is given up.
+const PATIENCE: usize = 2;
+/// A plan this short can be read, so it gets shorter only if it then fails twice running.
+const READABLE_STEPS: usize = 3;
+/// This many failures running make a test seem reliable.
+const STREAK: usize = 5;
+/// The fresh runs that give the failure rate, of which one may pass.
+const CONFIRMING_RUNS: usize = 8;
+const REPEATS: [usize; 4] = [1, 2, 3, 6];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Stage {
+    Locating,
+    Reducing,
+    Steadying,
+    Simplifying,
+    Confirming,
+}
+
+pub(super) enum Trial {
+    Failed(Clues),
+    Passed,
+    Interrupted,
+}
+
+pub(super) trait Runner {
+    fn at_once(&self) -> usize;
+
+    /// What remains of the budget. It is 0 after Ctrl-C.
+    fn seconds_left(&self) -> f64;
+
+    /// How long one run is likely to take.
+    fn seconds_for(&self, candidate: &Candidate) -> f64;
+
+    /// Runs each once, side by side.
+    fn run(&mut self, stage: Stage, candidates: &[Candidate]) -> Result<Vec<Trial>>;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Score {
+    pub failed: usize,
+    pub passed: usize,
+}
+
+impl Score {
+    pub fn runs(self) -> usize {
+        self.failed + self.passed
+    }
+
+    pub fn rate(self) -> f64 {
+        self.failed as f64 / self.runs().max(1) as f64
+    }
+
+    /// The rate, drawn towards a half while the runs are few.
+    fn estimate(self) -> f64 {
+        (self.failed + 1) as f64 / (self.runs() + 2) as f64
+    }
+}
+
+pub(super) struct Shrunk {
+    pub candidate: Candidate,
+    /// Of the runs that were made after it was chosen.
+    pub fresh: Score,
+}
+
+#[derive(Clone)]
+struct Known {
+    candidate: Candidate,
+    score: Score,
+    /// From its last failure.
+    clues: Option<Clues>,
+}
+
+pub(super) struct Search<'a, R> {
+    runner: &'a mut R,
+    known: Vec<Known>,
+    /// Each test that was once the best, with the latest last.
+    accepted: Vec<Candidate>,
+    /// The most that is ever held back for the later stages.
+    most_reserved: f64,
+}
+
+impl<'a, R: Runner> Search<'a, R> {
+    pub fn new(runner: &'a mut R) -> Self {
+        Search { most_reserved: runner.seconds_left() * 0.45, runner, known: Vec::new(), accepted: Vec::new() }
+    }
+
+    /// `None` if the anomaly never returned.
+    pub fn shrink(mut self, original: &Candidate, clues: &Clues) -> Result<Option<Shrunk>> {
+        let Some(located) = self.locate(original, clues)? else { return Ok(None) };
+        let smallest = self.reduce(located)?;
+        let steady = self.steady(&smallest, original)?;
+        let simplest = self.simplify(steady)?;
+        self.confirm(simplest).map(Some)
+    }
+
+    fn locate(&mut self, original: &Candidate, clues: &Clues) -> Result<Option<Candidate>> {
+        let mut proposals = proposals::from_clues(original, clues);
+        proposals.push(original.clone());
+        for attempt in 1..=ATTEMPTS {
+            if let Some(found) = self.first_failing(Stage::Locating, &proposals, attempt, 1)? {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    fn reduce(&mut self, mut best: Candidate) -> Result<Candidate> {
+        let mut patience = 1;
+        while patience <= PATIENCE {
+            let clues = self.known(&best).and_then(|known| known.clues.as_ref());
+            let mut proposals = clues.map(|clues| proposals::from_clues(&best, clues)).unwrap_or_default();
+            proposals.extend(proposals::with_fewer_steps(&best));
+            proposals.retain(|proposal| proposals::is_smaller(proposal, &best));
+            let failures = if best.steps.len() <= READABLE_STEPS { 2 } else { 1 };
+            match self.first_failing(Stage::Reducing, &proposals, patience, failures)? {
+                Some(smaller) => best = smaller,
+                None => patience += 1,
+            }
+        }
+        Ok(best)
+    }
+
+    /// Repeats the steps until the test seems reliable, and otherwise takes the likeliest to fail.
+    fn steady(&mut self, smallest: &Candidate, original: &Candidate) -> Result<Candidate> {
+        let repeated = REPEATS.map(|times| smallest.repeated(times));
+        let repeated = repeated.into_iter().filter(|one| one.time_limit <= original.time_limit || one == smallest);
+        for candidate in repeated {
+            let is_steady = self.keeps_failing(Stage::Steadying, &candidate)?;
+            if self.score(&candidate).failed > 0 {
+                self.accept(&candidate);
+            }
+            if is_steady {
+                return Ok(candidate);
+            }
+        }
+        Ok(self.likeliest(|_| true).unwrap_or_else(|| smallest.clone()))
+    }
+
+    fn simplify(&mut self, mut best: Candidate) -> Result<Candidate> {
+        if self.score(&best).passed > 0 {
+            return Ok(best);
+        }
+        for knob in best.fault_knobs.clone().into_keys() {
+            best = self.first_steady([best.without_fault_knobs(|name| name == knob)], best)?;
+        }
+        best = self.first_steady([4, 2].map(|divisor| best.with_clients_divided_by(divisor)), best)?;
+        self.first_steady([best.with_shorter_steps()], best)
+    }
+
+    fn first_steady(&mut self, simpler: impl IntoIterator<Item = Candidate>, best: Candidate) -> Result<Candidate> {
+        for candidate in simpler.into_iter().filter(|candidate| *candidate != best) {
+            if self.keeps_failing(Stage::Simplifying, &candidate)? {
+                self.accept(&candidate);
+                return Ok(candidate);
+            }
+        }
+        Ok(best)
+    }
+
+    /// A test that turns out to have been lucky gives way to the next likeliest.
+    fn confirm(&mut self, chosen: Candidate) -> Result<Shrunk> {
+        let mut best = Shrunk { fresh: self.fresh_score(&chosen)?, candidate: chosen };
+        let mut tried = vec![best.candidate.clone()];
+        while best.fresh.passed > 1 && tried.len() < ATTEMPTS {
+            let Some(candidate) = self.likeliest(|one| !tried.contains(one)) else { break };
+            tried.push(candidate.clone());
+            let fresh = self.fresh_score(&candidate)?;
+            if fresh.runs() > 0 && fresh.estimate() > best.fresh.estimate() {
+                best = Shrunk { candidate, fresh };
+            }
+        }
+        Ok(best)
+    }
+
+    fn fresh_score(&mut self, candidate: &Candidate) -> Result<Score> {
+        let before = self.score(candidate);
+        self.sample(Stage::Confirming, candidate, before.runs() + CONFIRMING_RUNS, usize::MAX)?;
+        let after = self.score(candidate);
+        Ok(Score { failed: after.failed - before.failed, passed: after.passed - before.passed })
+    }
+
+    /// Accepts the first that fails `failures` times before it has passed `passes` times.
+    fn first_failing(
+        &mut self,
+        stage: Stage,
+        proposals: &[Candidate],
+        passes: usize,
+        failures: usize,
+    ) -> Result<Option<Candidate>> {
+        loop {
+            if let Some(found) = proposals.iter().find(|proposal| self.score(proposal).failed >= failures) {
+                self.accept(found);
+                return Ok(Some(found.clone()));
+            }
+            let mut open: Vec<Candidate> = Vec::new();
+            for proposal in proposals {
+                let is_open = self.score(proposal).passed < passes && self.can_afford(stage, proposal);
+                if is_open && open.len() < self.runner.at_once() && !open.contains(proposal) {
+                    open.push(proposal.clone());
+                }
+            }
+            if open.is_empty() {
+                return Ok(None);
+            }
+            self.run(stage, &open)?;
+        }
+    }
+
+    fn keeps_failing(&mut self, stage: Stage, candidate: &Candidate) -> Result<bool> {
+        self.sample(stage, candidate, STREAK, 1)?;
+        Ok(matches!(self.score(candidate), Score { failed: STREAK.., passed: 0 }))
+    }
+
+    /// Runs it until it has had so many runs or so many passes.
+    fn sample(&mut self, stage: Stage, candidate: &Candidate, runs: usize, passes: usize) -> Result<()> {
+        loop {
+            let score = self.score(candidate);
+            if score.runs() >= runs || score.passed >= passes || !self.can_afford(stage, candidate) {
+                return Ok(());
+            }
+            let count = (runs - score.runs()).min(self.runner.at_once());
+            self.run(stage, &vec![candidate.clone(); count])?;
+        }
+    }
+
+    fn can_afford(&self, stage: Stage, candidate: &Candidate) -> bool {
+        let later_runs = match stage {
+            Stage::Locating | Stage::Confirming => 0,
+            Stage::Reducing => 2 * (STREAK + CONFIRMING_RUNS),
+            Stage::Steadying => CONFIRMING_RUNS,
+            Stage::Simplifying => 2 * CONFIRMING_RUNS,
+        };
+        let seconds = self.runner.seconds_for(candidate);
+        let reserved = seconds * later_runs.div_ceil(self.runner.at_once()) as f64;
+        seconds + reserved.min(self.most_reserved) <= self.runner.seconds_left()
+    }
+
+    fn run(&mut self, stage: Stage, candidates: &[Candidate]) -> Result<()> {
+        for (candidate, trial) in candidates.iter().zip(self.runner.run(stage, candidates)?) {
+            let place = self.known.iter().position(|known| known.candidate == *candidate).unwrap_or_else(|| {
+                self.known.push(Known { candidate: candidate.clone(), score: Score::default(), clues: None });
+                self.known.len() - 1
+            });
+            let known = &mut self.known[place];
+            match trial {
+                Trial::Failed(clues) => {
+                    known.score.failed += 1;
+                    known.clues = Some(clues);
+                }
+                Trial::Passed => known.score.passed += 1,
+                Trial::Interrupted => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, candidate: &Candidate) {
+        if !self.accepted.contains(candidate) {
+            self.accepted.push(candidate.clone());
+        }
+    }
+
+    /// Among equals, the one that was accepted last.
+    fn likeliest(&self, is_wanted: impl Fn(&Candidate) -> bool) -> Option<Candidate> {
+        let estimate = |candidate| self.score(candidate).estimate();
+        let wanted = self.accepted.iter().filter(|candidate| is_wanted(candidate));
+        wanted.max_by(|one, other| estimate(one).total_cmp(&estimate(other))).cloned()
+    }
+
+    fn known(&self, candidate: &Candidate) -> Option<&Known> {
+        self.known.iter().find(|known| known.candidate == *candidate)
+    }
+
+    fn score(&self, candidate: &Candidate) -> Score {
+        self.known(candidate).map_or(Score::default(), |known| known.score)
+    }
+}

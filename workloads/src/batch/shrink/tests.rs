@@ -1,0 +1,88 @@
+//! The search against made-up systems, whose chance to fail is known.
+
+use super::candidate::Candidate;
+use super::search::{Runner, Search, Shrunk, Stage, Trial};
+use nemesis::ScheduledStep;
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use reports::Clues;
+
+const BUDGET: f64 = 600.0;
+
+struct MadeUp<F> {
+    chance: F,
+    rng: ChaCha8Rng,
+    seconds_left: f64,
+}
+
+/// They point at the wrong steps.
+fn clues(candidate: &Candidate) -> Clues {
+    let steps = (0..candidate.steps.len()).collect();
+    Clues { steps, from_seconds: candidate.time_limit - 8.0, to_seconds: candidate.time_limit }
+}
+
+impl<F: Fn(&Candidate) -> f64> Runner for MadeUp<F> {
+    fn at_once(&self) -> usize {
+        2
+    }
+
+    fn seconds_left(&self) -> f64 {
+        self.seconds_left
+    }
+
+    fn seconds_for(&self, candidate: &Candidate) -> f64 {
+        candidate.time_limit + 4.0
+    }
+
+    fn run(&mut self, _: Stage, candidates: &[Candidate]) -> anyhow::Result<Vec<Trial>> {
+        self.seconds_left -= candidates.iter().map(|one| self.seconds_for(one)).fold(0.0, f64::max);
+        assert!(self.seconds_left >= 0.0, "it went past its budget");
+        let trial =
+            |one| if self.rng.random_bool((self.chance)(one)) { Trial::Failed(clues(one)) } else { Trial::Passed };
+        Ok(candidates.iter().map(trial).collect())
+    }
+}
+
+fn shrink(seed: u64, chance: impl Fn(&Candidate) -> f64) -> Option<Shrunk> {
+    let step = |number: u32| {
+        let mut step = ScheduledStep::default();
+        (step.at, step.lasts, step.fault) = (f64::from(number) * 1.5, 2.0, format!("f{number}"));
+        step
+    };
+    let steps = (1..40).map(step).collect();
+    let original =
+        Candidate { steps, time_limit: 60.0, clients: 32, fault_knobs: [("loss".into(), 3)].into(), rest: 1.0 };
+    let mut runner = MadeUp { chance, rng: ChaCha8Rng::seed_from_u64(seed), seconds_left: BUDGET };
+    Search::new(&mut runner).shrink(&original, &clues(&original)).unwrap()
+}
+
+fn count(candidate: &Candidate, fault: &str) -> i32 {
+    candidate.steps.iter().filter(|step| step.fault == fault).count() as i32
+}
+
+#[test]
+fn two_steps_that_are_needed_together_are_both_kept_with_the_clients_that_they_need() {
+    let chance = |one: &Candidate| f64::from(count(one, "f35") * count(one, "f37") > 0 && one.clients >= 16);
+    let Shrunk { candidate, fresh } = shrink(1, chance).unwrap();
+    assert_eq!(candidate.steps.iter().map(|step| &*step.fault).collect::<Vec<_>>(), ["f35", "f37"]);
+    assert_eq!((candidate.clients, candidate.fault_knobs["loss"], fresh.failed, fresh.passed), (16, 0, 8, 0));
+    assert!(candidate.time_limit < 8.0);
+}
+
+#[test]
+fn a_step_that_fails_only_now_and_then_is_repeated_until_the_test_is_reliable() {
+    let chance = |one: &Candidate| 1.0 - 0.45f64.powi(count(one, "f36"));
+    let is_reliable = |&seed: &u64| shrink(seed, chance).is_some_and(|shrunk| chance(&shrunk.candidate) > 0.75);
+    assert!((0..50).filter(is_reliable).count() >= 42);
+}
+
+#[test]
+fn a_failure_that_needs_time_and_no_fault_keeps_its_time() {
+    let candidate = shrink(1, |one| f64::from(one.time_limit >= 40.0)).unwrap().candidate;
+    assert!(candidate.steps.is_empty() && candidate.time_limit >= 40.0, "{candidate}");
+}
+
+#[test]
+fn a_failure_that_never_returns_is_given_up() {
+    assert!(shrink(1, |_| 0.0).is_none());
+}

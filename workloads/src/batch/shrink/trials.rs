@@ -1,0 +1,143 @@
+//! Runs the search's candidates as real tests, and keeps one failing run of each.
+
+use super::candidate::Candidate;
+use super::original::Original;
+use super::search::{Runner, Stage, Trial};
+use crate::batch::job::Job;
+use crate::blame::Blame;
+use crate::prepared::Prepared;
+use crate::suite::Suite;
+use crate::{run, terminal};
+use anyhow::{Context, Result, anyhow};
+use futures_util::future::join_all;
+use nemesis::Stop;
+use reports::Entry;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+/// What a run takes beyond its load, until that has been measured.
+const OVERHEAD_SECONDS: f64 = 5.0;
+
+struct Kept {
+    candidate: Candidate,
+    folder: PathBuf,
+}
+
+pub(super) struct Trials<'a> {
+    pub original: &'a Original,
+    pub suite: &'a Suite,
+    pub kind: &'a str,
+    pub folder: &'a Path,
+    pub at_once: usize,
+    pub deadline: Instant,
+    pub stop: Stop,
+    pub done: Done,
+}
+
+#[derive(Default)]
+pub(super) struct Done {
+    pub runs: usize,
+    overhead_seconds: f64,
+    kept: Vec<Kept>,
+}
+
+impl Trials<'_> {
+    fn scratch(&self) -> PathBuf {
+        self.folder.join("trials")
+    }
+
+    pub fn plan(&self) -> PathBuf {
+        self.folder.join("plan.json")
+    }
+
+    pub fn test(&self, candidate: &Candidate) -> Result<Prepared> {
+        self.original.varied(candidate, &self.plan(), self.suite).blame_input()
+    }
+
+    /// Makes the folder that of a failing run of `chosen`, and removes the other runs.
+    pub fn finish(&self, chosen: Option<&Candidate>) -> Result<()> {
+        if let Some(kept) = self.done.kept.iter().find(|kept| Some(&kept.candidate) == chosen) {
+            for file in fs::read_dir(&kept.folder)? {
+                let file = file?;
+                fs::rename(file.path(), self.folder.join(file.file_name()))?;
+            }
+        }
+        remove(&self.scratch())
+    }
+
+    fn judge(&mut self, stage: Stage, candidate: &Candidate, entry: &Entry) -> Result<Trial> {
+        if entry.refused {
+            return Err(anyhow!("the test cannot run again: {}", entry.findings().join(" "))).blame_input();
+        }
+        let folder = self.scratch().join(&entry.name);
+        let anomalies = entry.results.iter().flat_map(|results| &results.anomalies);
+        let has_returned = anomalies.into_iter().any(|anomaly| anomaly.kind == self.kind);
+        if !has_returned && self.stop.is_set() {
+            return Ok(Trial::Interrupted);
+        }
+        self.done.runs += 1;
+        self.done.overhead_seconds += entry.seconds - candidate.time_limit;
+        self.announce(stage, candidate, entry, has_returned);
+        if !has_returned {
+            return remove(&folder).map(|()| Trial::Passed);
+        }
+        let clues = run::reopen(&folder, self.suite, false)?.conclusion.clues(self.kind);
+        if self.done.kept.iter().any(|kept| kept.candidate == *candidate) {
+            remove(&folder)?;
+        } else {
+            self.done.kept.push(Kept { candidate: candidate.clone(), folder });
+        }
+        Ok(Trial::Failed(clues))
+    }
+
+    fn announce(&self, stage: Stage, candidate: &Candidate, entry: &Entry, has_returned: bool) {
+        let stage = match stage {
+            Stage::Locating => "locating",
+            Stage::Reducing => "reducing",
+            Stage::Steadying => "steadying",
+            Stage::Simplifying => "simplifying",
+            Stage::Confirming => "confirming",
+        };
+        let outcome = match &entry.error {
+            _ if has_returned => self.kind.into(),
+            Some(error) => format!("the run broke down: {error}"),
+            None => format!("no {}", self.kind),
+        };
+        let left = self.seconds_left();
+        terminal::tell(format_args!("[{}, {left:.0} s left] {stage}: {candidate}: {outcome}", self.done.runs));
+    }
+}
+
+fn remove(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    Ok(())
+}
+
+impl Runner for Trials<'_> {
+    fn at_once(&self) -> usize {
+        self.at_once
+    }
+
+    fn seconds_left(&self) -> f64 {
+        if self.stop.is_set() { 0.0 } else { self.deadline.saturating_duration_since(Instant::now()).as_secs_f64() }
+    }
+
+    fn seconds_for(&self, candidate: &Candidate) -> f64 {
+        let overhead = (OVERHEAD_SECONDS + self.done.overhead_seconds) / (self.done.runs + 1) as f64;
+        candidate.time_limit + overhead.max(0.0)
+    }
+
+    fn run(&mut self, stage: Stage, candidates: &[Candidate]) -> Result<Vec<Trial>> {
+        let mut jobs = Vec::new();
+        for (number, candidate) in (self.done.runs + 1..).zip(candidates) {
+            jobs.push(Job::new(&number.to_string(), String::new(), &self.test(candidate)?.recipe, self.suite)?);
+        }
+        let scratch = self.scratch();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let entries = runtime.block_on(join_all(jobs.into_iter().map(|job| job.run(&scratch, &self.stop))));
+        candidates.iter().zip(&entries).map(|(candidate, entry)| self.judge(stage, candidate, entry)).collect()
+    }
+}
