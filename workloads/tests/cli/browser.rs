@@ -81,11 +81,48 @@ impl Browser {
         reply["result"].clone()
     }
 
+    /// The tests use a desktop's width and a phone's.
+    pub fn with_width(mut self, width: u32) -> Browser {
+        let metrics = json!({"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": false});
+        self.call("Emulation.setDeviceMetricsOverride", metrics);
+        self
+    }
+
     pub fn open(&mut self, page: &Path) {
-        self.call("Page.navigate", json!({"url": format!("file://{}", page.display())}));
-        crate::eventually("the page has loaded", || {
-            self.eval("location.protocol == 'file:' && document.readyState") == "complete"
-        });
+        self.load("Page.navigate", json!({"url": format!("file://{}", page.display())}));
+    }
+
+    pub fn reload(&mut self) {
+        self.load("Page.reload", json!({}));
+    }
+
+    fn load(&mut self, method: &str, params: Value) {
+        self.eval("window.isOld = true");
+        self.call(method, params);
+        crate::eventually("the page has loaded", || self.eval("!window.isOld && document.readyState") == "complete");
+    }
+
+    pub fn back(&mut self) {
+        let address = self.eval("location.href");
+        self.eval("history.back()");
+        crate::eventually("the address has changed", || self.eval("location.href") != address);
+    }
+
+    /// At a point of the window.
+    pub fn click(&mut self, x: f64, y: f64) {
+        for kind in ["mousePressed", "mouseReleased"] {
+            self.call(
+                "Input.dispatchMouseEvent",
+                json!({"type": kind, "x": x, "y": y, "button": "left", "clickCount": 1}),
+            );
+        }
+    }
+
+    /// Whether the element begins on the screen, and is no wider than it.
+    pub fn sees(&mut self, selector: &str) -> bool {
+        let find = format!("document.querySelector({}).getBoundingClientRect()", json!(selector));
+        let test = "r.width > 0 && r.top > -1 && r.top < innerHeight && r.left >= 0 && r.right <= innerWidth";
+        self.eval(&format!("(r => {test})({find})")) == true
     }
 
     pub fn eval(&mut self, script: &str) -> Value {

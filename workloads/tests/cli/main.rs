@@ -9,10 +9,12 @@ mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]
 mod own_workloads;
+mod pages;
 #[cfg(target_os = "linux")]
 mod rare_paths;
 mod report;
 mod run;
+mod shrink;
 #[cfg(target_os = "linux")]
 mod targets;
 
@@ -75,6 +77,13 @@ fn edit(file: &Path, old: &str, new: &str) {
     let text = std::fs::read_to_string(file).unwrap();
     assert!(text.contains(old), "{old}");
     std::fs::write(file, text.replace(old, new)).unwrap();
+}
+
+/// Runs a command as it was printed, through a shell.
+fn as_printed(folder: &Path, command: &str) -> Output {
+    let programs = Path::new(env!("CARGO_BIN_EXE_shardquake")).parent().unwrap();
+    let path = format!("{}:{}", programs.display(), std::env::var("PATH").unwrap());
+    Command::new("sh").args(["-c", command]).env("PATH", path).current_dir(folder).output().unwrap()
 }
 
 fn events(run: &Path) -> Vec<Value> {

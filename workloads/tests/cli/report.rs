@@ -122,11 +122,11 @@ fn hostile_text_stays_text() {
     }
 }
 
-fn shown(browser: &mut Browser) -> u32 {
+pub fn shown(browser: &mut Browser) -> u32 {
     browser.text("#shown").split(' ').next().unwrap().replace(',', "").parse().unwrap()
 }
 
-fn choose(browser: &mut Browser, filter: &str, value: &str) {
+pub fn choose(browser: &mut Browser, filter: &str, value: &str) {
     browser.eval(&format!("{{ const list = document.getElementById('filter-{filter}'); list.value = {}; list.dispatchEvent(new Event('change')); }}", json!(value)));
 }
 
