@@ -1,7 +1,7 @@
 //! Decides one key, checks the evidence, and makes an anomaly as short and as exact as it can.
 
 use crate::confirm::Confirmation;
-use crate::diagnosis::trim::trim;
+use crate::diagnosis::trim::{as_witnessed, shortest_ending, trim};
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
 use crate::limits::Budget;
@@ -89,12 +89,21 @@ fn polish<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, method: Method, violati
     }
     if let Some(mut renamed) = judge.rename(key, violation)
         && confirm(key, judge, &mut renamed) == Confirmation::Confirmed
+        && (method == Method::Graph || fails_no_sooner(key, judge, &renamed))
     {
         *violation = renamed;
     }
     if let Some(advice) = judge.advice(key, violation) {
         violation.explanation += &advice;
     }
+}
+
+/// Whether the witness alone has an order right up to the culprit, and so shows no anomaly of its own making.
+fn fails_no_sooner<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, violation: &Violation) -> bool {
+    let alone = Key { ops: as_witnessed(&key.ops, violation), ..Key::new(None) };
+    let Some(culprit) = alone.ops.iter().find(|op| op.id == violation.culprit) else { return false };
+    let witness = alone.ops.iter().map(|op| (op.id, op.ret < culprit.ret)).collect();
+    judge.confirm(&alone, &Violation { witness, ..Violation::default() }) == Confirmation::Contradicted
 }
 
 fn shorten<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, found: &Violation, budget: &Budget) -> Option<Violation> {
@@ -106,23 +115,35 @@ fn shorten<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, found: &Violation, bud
         is_witnessed && op.id != culprit.id && judge.could_explain(&op.op, &culprit.op) == Some(true)
     };
     let pinned: Vec<u32> = key.ops.iter().rfind(is_source).map(|op| op.id).into_iter().chain([culprit.id]).collect();
-    let fails_alike = |ops| {
-        let part = Key { ops, ..Key::new(None) };
-        let (_, Finding::Violation(mut again)) = judge.decide(&part, budget) else { return None };
+    // The second method offers back what `whole` has and the witness lacks.
+    let fails_alike = |part: &Key<T>, whole: &Key<T>| {
+        let (_, Finding::Violation(mut again)) = judge.decide(part, budget) else { return None };
         let has_same_state = again.states.iter().any(|state| found.states.contains(state));
         let has_same_reason = if traces_values { again.kind != "unwritten-value" } else { has_same_state };
-        // The second method offers back what was left out.
         let is_alike = again.culprit == found.culprit && has_same_reason;
-        (is_alike && confirm(key, judge, &mut again) == Confirmation::Confirmed).then_some(*again)
+        let is_confirmed = is_alike && confirm(whole, judge, &mut again) == Confirmation::Confirmed;
+        (is_confirmed && fails_no_sooner(key, judge, &again)).then_some(*again)
     };
-    let shorter = trim(&key.ops, found, &pinned, budget, fails_alike)?;
+    let part = |ops| Key { ops, ..Key::new(None) };
+    let trimmed = trim(&key.ops, found, &pinned, budget, |ops| fails_alike(&part(ops), key));
+    // Where the state is a count of all that came before, as with a lock, anything offered back upsets it.
+    let is_still_long = !traces_values && trimmed.as_ref().unwrap_or(found).witness.len() > 2 * MOST_OPS;
+    let fails_alone = |ops| {
+        let ending = part(ops);
+        fails_alike(&ending, &ending)
+    };
+    let ending = is_still_long.then(|| shortest_ending(&key.ops, found, culprit, fails_alone)).flatten();
+    Some(with_true_states(key, judge, ending.or(trimmed)?, found))
+}
+
+/// The possible states are those of the whole history.
+fn with_true_states<T>(key: &Key<T>, judge: &impl Judge<T>, shorter: Violation, found: &Violation) -> Violation {
     if shorter.states.is_empty() || found.states.is_empty() {
-        return Some(shorter);
+        return shorter;
     }
-    // The possible states are those of the whole history.
     let is_kept = |op: &&Timed<T>| shorter.witness.iter().any(|&(id, _)| id == op.id);
     let kept: Vec<_> = key.ops.iter().filter(is_kept).map(|op| op.with(())).collect();
-    let reworded =
-        dead_end(&kept, found.culprit, found.kind == "impossible-read", found.states.clone(), judge.describe());
-    Some(Violation { witness: shorter.witness, ..reworded })
+    let is_read = found.kind == "impossible-read";
+    let reworded = dead_end(&kept, found.culprit, is_read, found.states.clone(), judge.describe());
+    Violation { witness: shorter.witness, ..reworded }
 }

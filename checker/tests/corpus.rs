@@ -23,6 +23,8 @@ fn every_file_gets_its_verdict() {
         assert_eq!(report.verdict.to_string(), verdict, "{path}: {report}");
         assert!(!report.notes.iter().any(|note| note.contains("second method")), "{path}: {report}");
         for anomaly in &report.anomalies {
+            let size = history.excerpt(&anomaly.witness).abridged(&anomaly.ops).operations().len();
+            assert!(size <= 16, "the witness of {path} has {size} operations");
             assert_eq!(check(&history.excerpt(&anomaly.witness)).verdict, report.verdict, "the witness of {path}");
         }
         checked += 1;

@@ -44,6 +44,9 @@ fn a_put_that_comes_back_while_its_client_still_waits_took_effect_twice() {
     let (found, _) = explain(Builtin::Kv, &events);
     assert_eq!((&*found.kind, found.culprit, found.ops[0]), ("duplicate-write", Some(8), 0), "{found}");
     assert!(!found.links.is_empty());
+
+    let unseen_at_first = [&events[..1], &events[2..]].concat();
+    assert_eq!(explain(Builtin::Kv, &unseen_at_first).0.kind, "duplicate-write");
 }
 
 #[test]
@@ -62,6 +65,13 @@ fn a_failed_write_is_named_also_where_values_repeat() {
     let events = [ok("write", 3), ok("write", 1), ok("write", 1), op("fail", "write", 3), ok("read", 3)];
     let (found, _) = explain(Builtin::Register, &events);
     assert!(found.ops.contains(&6) && found.culprit == Some(8), "{found}");
+}
+
+#[test]
+fn a_stale_read_is_named_on_a_key_that_needs_a_search() {
+    let events = [ok("delete", ()), ok("append", "a;"), ok("delete", ()), ok("append", "b;"), ok("get", "a;")];
+    let (found, _) = explain(Builtin::Kv, &events);
+    assert!(found.kind == "stale-read" && found.ops.contains(&2), "{found}");
 }
 
 #[test]

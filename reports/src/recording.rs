@@ -306,6 +306,7 @@ impl Recording {
     /// The same for a stretch of time.
     pub(crate) fn span(&self, from: u64, to: u64) -> String {
         match self.timed {
+            true if to.abs_diff(from) < 10_000_000 => format!("at {:.2} s", from as f64 / 1e9),
             true => format!("{:.2}–{:.2} s", from as f64 / 1e9, to as f64 / 1e9),
             false => format!("events {}–{}", from / POSITION, to / POSITION),
         }

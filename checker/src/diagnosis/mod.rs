@@ -2,6 +2,7 @@
 
 mod failed;
 pub(crate) mod initial;
+mod stale;
 pub(crate) mod trim;
 mod twice;
 mod versioned;
@@ -16,5 +17,7 @@ pub(crate) fn rename<T: Versioned>(key: &Key<T>, found: &Violation, around: &Sur
     if is_exact {
         return None;
     }
-    twice::applied_twice(key, found, around).or_else(|| failed::failed_write_seen(key, found, around))
+    twice::applied_twice(key, found, around)
+        .or_else(|| failed::failed_write_seen(key, found, around))
+        .or_else(|| stale::stale_read(key, found, around))
 }

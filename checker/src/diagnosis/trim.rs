@@ -10,6 +10,7 @@ use crate::search::evidence::minimise;
 
 /// Bounds the work on each key.
 const MOST_TRIES: usize = 300;
+const LONGEST_ENDING: usize = 40;
 
 /// `pinned` operations stay. `fails_alike` judges a choice of the operations, in their order.
 pub(crate) fn trim<T: Clone>(
@@ -20,7 +21,10 @@ pub(crate) fn trim<T: Clone>(
     fails_alike: impl Fn(Vec<Timed<T>>) -> Option<Violation>,
 ) -> Option<Violation> {
     let witness = as_witnessed(ops, found);
-    let (fixed, free): (Vec<usize>, Vec<usize>) = (0..witness.len()).partition(|&at| pinned.contains(&witness[at].id));
+    let (fixed, mut free): (Vec<usize>, Vec<usize>) =
+        (0..witness.len()).partition(|&at| pinned.contains(&witness[at].id));
+    // Operations that wait their turn take effect nearer to their completion than to their call.
+    free.sort_by_key(|&at| witness[at].ret);
     let mut best = None;
     let mut tries = 0..MOST_TRIES;
     let mut holds = |chosen: &[usize]| {
@@ -43,7 +47,21 @@ pub(crate) fn trim<T: Clone>(
     }
 }
 
-fn as_witnessed<T: Clone>(ops: &[Timed<T>], found: &Violation) -> Vec<Timed<T>> {
+/// Leaves out only the past: operations that had ended before the culprit began, the earliest first.
+pub(crate) fn shortest_ending<T: Clone>(
+    ops: &[Timed<T>],
+    found: &Violation,
+    culprit: &Timed<T>,
+    fails_alike: impl Fn(Vec<Timed<T>>) -> Option<Violation>,
+) -> Option<Violation> {
+    let witness = as_witnessed(ops, found);
+    let mut ends: Vec<u32> = witness.iter().map(|op| op.ret).filter(|&end| end < culprit.call).collect();
+    ends.sort_unstable();
+    let after = |end| witness.iter().filter(|op| op.ret > end).cloned().collect();
+    ends.into_iter().rev().take(LONGEST_ENDING).find_map(|end| fails_alike(after(end)))
+}
+
+pub(crate) fn as_witnessed<T: Clone>(ops: &[Timed<T>], found: &Violation) -> Vec<Timed<T>> {
     let kept = |op: &Timed<T>| {
         let at = found.witness.binary_search_by_key(&op.id, |&(id, _)| id).ok()?;
         let is_completed = found.witness[at].1;

@@ -2,7 +2,7 @@
 //! except that the write was still being sent, and that what it wiped out is never seen again.
 
 use super::versioned::{Surroundings, Versioned};
-use crate::Dependency::{RealTime, WriteRead};
+use crate::Dependency::{RealTime, WriteRead, WriteWrite};
 use crate::finding::{Key, Violation};
 use crate::history::Timed;
 use crate::report::MOST_OPS;
@@ -12,9 +12,11 @@ const KIND: &str = "duplicate-write";
 pub(super) fn applied_twice<T: Versioned>(key: &Key<T>, found: &Violation, around: &Surroundings) -> Option<Violation> {
     let named = key.ops.iter().filter(|op| found.ops.contains(&op.id));
     let mut writes = named.filter(|op| op.is_ok()).filter_map(|observer| sole_origin(key, observer));
-    writes
-        .find_map(|write| Return::of(key, write)?.judge(key, found, around))
-        .or_else(|| deleted_twice(key, found, around))
+    let twice = |write| {
+        let judged = |pattern: Option<Return<T>>| pattern?.judge(key, found, around);
+        judged(Return::after_later_write(key, write)).or_else(|| judged(Return::without_its_appends(key, write)))
+    };
+    writes.find_map(twice).or_else(|| deleted_twice(key, found, around))
 }
 
 /// The only write that the observer's value can start with, if that sets the whole value.
@@ -23,8 +25,8 @@ fn sole_origin<'a, T: Versioned>(key: &'a Key<T>, observer: &Timed<T>) -> Option
     origins.next().filter(|write| write.op.is_overwrite() && !write.op.is_delete() && origins.next().is_none())
 }
 
-/// `write` had taken effect by the end of `proof`, and `later` began after that. Then `read` began,
-/// and found the value of `write` without that of `later`.
+/// `write` had taken effect by the end of `proof`, and `later` came after it. Then `read` began, and
+/// found the value of `write` without that of `later`.
 struct Return<'a, T> {
     write: &'a Timed<T>,
     proof: &'a Timed<T>,
@@ -33,21 +35,44 @@ struct Return<'a, T> {
 }
 
 impl<'a, T: Versioned> Return<'a, T> {
-    fn of(key: &'a Key<T>, write: &'a Timed<T>) -> Option<Self> {
-        let succeeded = || key.ops.iter().filter(|op| op.is_ok());
-        let observers = || succeeded().filter(|op| op.op.starts_with(write.op));
-        let proof = observers().chain([write]).min_by_key(|op| op.ret)?;
-        let is_later = |op: &&Timed<T>| op.op.is_write() && op.call > proof.ret;
-        let later = succeeded().filter(is_later).min_by_key(|op| op.ret)?;
-        let read = observers().filter(|op| op.call > later.ret && !op.op.shows(later.op)).min_by_key(|op| op.ret)?;
-        Some(Return { write, proof, later, read })
+    /// `later` began when `proof` had ended.
+    fn after_later_write(key: &'a Key<T>, write: &'a Timed<T>) -> Option<Self> {
+        let proof = observers(key, write).chain([write]).min_by_key(|op| op.ret)?;
+        let is_later = |op: &&Timed<T>| op.is_ok() && op.op.is_write() && op.call > proof.ret;
+        let later = key.ops.iter().filter(is_later).min_by_key(|op| op.ret)?;
+        Return::completed(key, write, proof, later)
+    }
+
+    /// `proof` itself shows `later` on top of `write`.
+    fn without_its_appends(key: &'a Key<T>, write: &'a Timed<T>) -> Option<Self> {
+        let on_top = |proof: &Timed<T>| key.ops.iter().find(|op| op.id != write.id && proof.op.shows(op.op));
+        let (proof, later) = observers(key, write).find_map(|proof| Some((proof, on_top(proof)?)))?;
+        Return::completed(key, write, proof, later)
+    }
+
+    fn completed(key: &'a Key<T>, write: &'a Timed<T>, proof: &'a Timed<T>, later: &'a Timed<T>) -> Option<Self> {
+        let mut pattern = Return { write, proof, later, read: proof };
+        let lacks_later = |op: &&Timed<T>| op.call > pattern.changed_by() && !op.op.shows(later.op);
+        pattern.read = observers(key, write).filter(lacks_later).min_by_key(|op| op.ret)?;
+        // A read of the future is an anomaly of its own, and proves nothing about the write.
+        let foresees = |op: &Timed<T>| key.ops.iter().any(|other| other.call > op.ret && op.op.shows(other.op));
+        (![proof, later, pattern.read].into_iter().any(foresees)).then_some(pattern)
+    }
+
+    fn proof_shows_later(&self) -> bool {
+        self.proof.op.shows(self.later.op)
+    }
+
+    /// When `later` had certainly taken effect.
+    fn changed_by(&self) -> u32 {
+        if self.proof_shows_later() { self.proof.ret } else { self.later.ret }
     }
 
     fn judge(&self, key: &Key<T>, found: &Violation, around: &Surroundings) -> Option<Violation> {
         let Return { write, later, read, .. } = *self;
         let occasion = if around.was_resent(write.id, later.call, read.ret) {
             "It had been sent again in between."
-        } else if write.ret > later.ret {
+        } else if write.ret > self.changed_by() {
             "Its client had no answer yet, so it was probably retried."
         } else {
             return None;
@@ -61,7 +86,10 @@ impl<'a, T: Versioned> Return<'a, T> {
 
     /// A later observer of something that a second `write` would have wiped out.
     fn survivor(&self, key: &'a Key<T>) -> Option<&'a Timed<T>> {
-        let is_wiped = |op: &&Timed<T>| op.op.is_write() && op.call > self.proof.ret && op.ret < self.read.call;
+        let is_wiped = |op: &&Timed<T>| {
+            let is_between = op.op.is_write() && op.call > self.proof.ret && op.ret < self.read.call;
+            is_between || self.proof.op.shows(op.op)
+        };
         let is_telling = |op: &&Timed<T>| !op.op.is_delete() && !self.read.op.shows(op.op);
         let wiped: Vec<_> = key.ops.iter().filter(is_wiped).filter(is_telling).collect();
         let mut afterwards = key.ops.iter().filter(|op| op.is_ok() && op.call > self.read.ret);
@@ -72,15 +100,20 @@ impl<'a, T: Versioned> Return<'a, T> {
         let [write, proof, later, read] = [self.write, self.proof, self.later, self.read].map(|op| op.id);
         let name = around.describe;
         let first = if proof == write { "it was acknowledged".into() } else { format!("{} saw it", name(proof)) };
-        let mut links = vec![(write, proof, WriteRead), (proof, later, RealTime), (later, read, RealTime)];
+        let (change, mut links) = if self.proof_shows_later() {
+            let links = vec![(write, later, WriteWrite), (later, proof, WriteRead), (proof, read, RealTime)];
+            (format!(" with {} on top", name(later)), links)
+        } else {
+            let links = vec![(write, proof, WriteRead), (proof, later, RealTime), (later, read, RealTime)];
+            (format!(", then {} changed the value", name(later)), links)
+        };
         links.retain(|&(from, to, _)| from != to);
         links.push((write, read, WriteRead));
         Violation {
             kind: KIND,
             explanation: format!(
-                "{} took effect twice: {first}, then {} changed the value, and then {} found it back. {occasion}",
+                "{} took effect twice: {first}{change}, and then {} found it back without that. {occasion}",
                 name(write),
-                name(later),
                 name(read)
             ),
             culprit: read,
@@ -90,6 +123,10 @@ impl<'a, T: Versioned> Return<'a, T> {
             ..Violation::default()
         }
     }
+}
+
+fn observers<'a, T: Versioned>(key: &'a Key<T>, write: &'a Timed<T>) -> impl Iterator<Item = &'a Timed<T>> {
+    key.ops.iter().filter(|op| op.is_ok() && op.op.starts_with(write.op))
 }
 
 /// An observer, with what its value came from, and theirs.

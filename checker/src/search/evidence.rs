@@ -9,7 +9,8 @@ pub(super) const STATES_SHOWN: usize = 5;
 /// Removes as many of `items` as it can, in ever smaller runs, while `holds` is true of the rest.
 /// `holds` gives `None` when time is up.
 pub(crate) fn minimise<T: Copy>(mut items: Vec<T>, mut holds: impl FnMut(&[T]) -> Option<bool>) -> Vec<T> {
-    let mut run = items.len();
+    // Even runs keep pairs together, such as an acquire and its release.
+    let mut run = items.len().next_power_of_two();
     while run > 0 {
         let mut at = 0;
         while at < items.len() {
@@ -20,7 +21,7 @@ pub(crate) fn minimise<T: Copy>(mut items: Vec<T>, mut holds: impl FnMut(&[T]) -
                 None => return items,
             }
         }
-        run = if run == 1 { 0 } else { run.min(items.len()).div_ceil(2) };
+        run = run.min(items.len().next_power_of_two()) / 2;
     }
     items
 }
@@ -51,8 +52,11 @@ pub(crate) fn dead_end<T>(
     let states = shown(states);
     let mut context: Vec<String> = named.iter().map(|op| describe(op.id)).collect();
     context.extend((!others.is_empty()).then(|| format!("{} more operations", others.len())));
-    let context =
-        if context.is_empty() { String::new() } else { format!(" That follows from {}.", context.join(", ")) };
+    let context = if context.is_empty() {
+        String::new()
+    } else {
+        format!(" These operations alone rule it out: {}.", context.join(", "))
+    };
     Violation {
         kind: if is_read { "impossible-read" } else { "impossible-operation" },
         explanation: format!(

@@ -137,7 +137,9 @@ fn not_tested(subject: &Subject, run: &RunFolder, results: &Results) -> Vec<Stri
         (!names.is_empty()).then(|| format!("{what}: {}.", names.join(", ")))
     };
     let missed = results.reached.values().filter(|&&count| count == 0).count();
-    let lacks_retry = scope.sharded && results.coverage.retries_suppressed_after_move == 0;
+    // In an invalid run such a retry may well have come, and not been suppressed.
+    let is_invalid = results.verdict == Verdict::Invalid;
+    let lacks_retry = scope.sharded && !is_invalid && results.coverage.retries_suppressed_after_move == 0;
     let lacks = [
         listed("Operations that never succeeded", scope.functions.iter().filter(|f| !has_succeeded(f)).collect()),
         listed(

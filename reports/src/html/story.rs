@@ -67,12 +67,17 @@ fn happening(subject: &Subject, case: &Case, what: &Happening) -> Markup {
             let is_culprit = Some(op.index) == case.anomaly.culprit;
             html! {
                 span.value.culprit[is_culprit] {
-                    @if is_culprit { "✗ " } "#" (op.index) " " (subject.history.operations()[*position].in_full())
+                    @if is_culprit { "✗ " } "#" (op.index) " " (breakable(&subject.history.operations()[*position].in_full()))
                 }
                 span.faint { (circumstances(subject, op)) @if let Some(error) = &op.answer.error { ": " (error) } }
             }
         }
     }
+}
+
+/// A long value is wrapped between its elements, and not inside a number.
+fn breakable(words: &str) -> Markup {
+    html! { @for element in words.split_inclusive([';', ',']) { (element) wbr; } }
 }
 
 fn logs(subject: &Subject, incident: &Incident, run: &RunFolder) -> Markup {

@@ -7,7 +7,7 @@
  * @typedef {(number | null)[]} Values
  * @typedef {{bucket: number, ok: number[], other: number[], p50: Values, p99: Values}} Series
  * @typedef {[number, number, number, number, number, number, number, number, number, number, number, string]} Packed
- * @typedef {{timed: boolean, end: number, names: string[], ops: Packed[], lanes: Lane[], series: Series | null}} Data
+ * @typedef {{timed: boolean, start: number, end: number, names: string[], ops: Packed[], lanes: Lane[], series: Series | null}} Data
  * @typedef {(typeof ops)[number]} Op
  * @typedef {{name: string, height: number, top: number, draw: (top: number) => void, describe: (time: number) => Thing, link?: (time: number) => string | null | undefined}} Row
  * @typedef {string | Op | undefined} Thing
@@ -303,7 +303,7 @@ function restore(query) {
   }
   marked = new Set((fields.get("marked") ?? "").split(" ").filter(Boolean).map(Number));
   applyFilters();
-  const from = Number(fields.get("from")) || 0;
+  const from = Number(fields.get("from") ?? data.start) || 0;
   show(from, (Number(fields.get("to")) || data.end) - from || data.end);
   select(ops.find((op) => String(op.index) === fields.get("op")));
 }

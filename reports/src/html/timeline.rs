@@ -14,6 +14,7 @@ pub(super) fn section(subject: &Subject) -> Markup {
     let packed = timeline_ops::pack(subject, &chosen);
     let data = json!({
         "timed": recording.timed,
+        "start": recording.load().start.saturating_sub(recording.second() / 10) / 1000,
         "end": recording.end / 1000,
         "names": packed.names,
         "ops": packed.ops,

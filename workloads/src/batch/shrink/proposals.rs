@@ -28,7 +28,7 @@ pub(super) fn from_clues(failing: &Candidate, clues: &Clues) -> Vec<Candidate> {
 pub(super) fn with_fewer_steps(failing: &Candidate) -> Vec<Candidate> {
     let tight = failing.tightened();
     // If the idle time is still there, the failure seems to need it.
-    let needs_time = tight != *failing;
+    let needs_time = is_smaller(&tight, failing);
     let mut proposals = vec![tight];
     let sizes = std::iter::successors(Some(failing.steps.len()), |&size| (size > 1).then(|| size.div_ceil(2)));
     for size in sizes.filter(|&size| size > 0) {
@@ -40,7 +40,7 @@ pub(super) fn with_fewer_steps(failing: &Candidate) -> Vec<Candidate> {
     proposals
 }
 
-/// Whether it has fewer steps, or else less time.
+/// Whether it has fewer steps, or else so much less time that it is worth a run.
 pub(super) fn is_smaller(one: &Candidate, other: &Candidate) -> bool {
-    (one.steps.len(), one.time_limit) < (other.steps.len(), other.time_limit)
+    (one.steps.len(), one.time_limit) < (other.steps.len(), other.time_limit * 0.85)
 }

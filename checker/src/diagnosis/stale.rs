@@ -1,0 +1,31 @@
+//! Recognises a stale read on a key that had to be searched, such as one with deletes.
+
+use super::versioned::{Surroundings, Versioned};
+use crate::Dependency::{ReadWrite, RealTime, WriteRead};
+use crate::finding::{Key, Violation};
+use crate::history::Timed;
+
+pub(super) fn stale_read<T: Versioned>(key: &Key<T>, found: &Violation, around: &Surroundings) -> Option<Violation> {
+    let read = key.ops.iter().find(|op| op.id == found.culprit).filter(|_| found.kind == "impossible-read")?;
+    let sources: Vec<_> = key.ops.iter().filter(|write| write.call < read.ret && read.op.shows(write.op)).collect();
+    // Where values repeat, which write a read saw is a guess.
+    let has_one_origin =
+        key.ops.iter().filter(|write| read.op.starts_with(write.op) && !write.op.is_delete()).count() <= 1;
+    let source = *sources.iter().max_by_key(|write| write.ret).filter(|_| has_one_origin)?;
+    let is_missed = |op: &&Timed<T>| op.op.is_write() && op.call > source.ret && op.ret < read.call;
+    let missed = key.ops.iter().filter(is_missed).find(|op| found.witness.contains(&(op.id, true)))?;
+    let name = around.describe;
+    Some(Violation {
+        kind: "stale-read",
+        explanation: format!(
+            "{} saw what {} left, and missed {}, which came later and was acknowledged before the read began.",
+            name(read.id),
+            name(source.id),
+            name(missed.id)
+        ),
+        ops: vec![source.id, missed.id, read.id],
+        edges: vec![(read.id, missed.id, ReadWrite), (missed.id, read.id, RealTime)],
+        links: vec![(source.id, missed.id, RealTime), (source.id, read.id, WriteRead)],
+        ..found.clone()
+    })
+}
