@@ -36,10 +36,12 @@ fn a_put_that_comes_back_while_its_client_still_waits_took_effect_twice() {
     let events = [
         event(1, "invoke", "put", "a;"),
         ok("get", "a;"),
-        ok("append", "b;"),
-        ok("get", "a;b;"),
+        ok("append", "9;"),
+        ok("get", "a;9;"),
         event(1, "ok", "put", "a;"),
         ok("get", "a;"),
+        ok("append", "19;"),
+        ok("get", "a;19;"),
     ];
     let (found, _) = explain(Builtin::Kv, &events);
     assert_eq!((&*found.kind, found.culprit, found.ops[0]), ("duplicate-write", Some(8), 0), "{found}");

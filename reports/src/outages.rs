@@ -70,8 +70,12 @@ impl Recording {
         let leaders = groups.iter().flat_map(|&group| self.topology.leaders(group, &onset));
         incident.nodes = leaders.map(|leader| &*leader.value).collect();
         self.add_groups(&mut incident);
-        let nearest = self.nearest_faults(&incident).into_iter().next();
-        nearest.filter(|fault| self.distance(fault, &incident) <= FURTHEST_FAULT)
+        let mut near = self.nearest_faults(&incident);
+        near.retain(|fault| self.distance(fault, &incident) <= FURTHEST_FAULT);
+        // A fault that had long been in force is less likely than one that had just begun.
+        let lag = |fault: &Fault| (fault.start.abs_diff(outage.from) as f64 / 1e9).min(1.0);
+        let unlikelihood = |fault: &Fault| self.distance(fault, &incident) + lag(fault);
+        near.into_iter().min_by(|one, other| unlikelihood(one).total_cmp(&unlikelihood(other)))
     }
 }
 

@@ -71,9 +71,16 @@ impl Versioned for KvOp<'_> {
     }
 
     fn shows(self, write: Self) -> bool {
-        let appended = |seen: &str| matches!(write, KvOp::Append(value) if seen.contains(value));
+        let appended = |seen: &str| matches!(write, KvOp::Append(value) if has_element(seen, value));
         self.starts_with(write) || self.observes().is_some_and(appended)
     }
+}
+
+/// `"19;"` does not hold `"9;"`, but where nothing ends an element, `"19"` may hold `"9"`.
+fn has_element(text: &str, element: &str) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let is_delimited_number = element.starts_with(is_digit) && !element.ends_with(is_digit);
+    text.match_indices(element).any(|(at, _)| !is_delimited_number || !text[..at].ends_with(is_digit))
 }
 
 /// Operations are named by their position in the history, and moments as in `Timed`.

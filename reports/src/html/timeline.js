@@ -160,8 +160,10 @@ function drawOp(op, top) {
   if (op === selected || marked.has(op.index)) {
     pen.strokeStyle = colours.text;
     pen.strokeRect(left - 2, top - 0.5, width + 4, 15);
-    if (left + width + 70 > view.width) write(`#${op.index}`, left - 56, top + 7.5, "text");
-    else write(`#${op.index}`, left + width + 5, top + 7.5, "text");
+    const tag = pen.measureText(`#${op.index}`).width + 4;
+    const tagLeft = left + width + 3 + tag > view.width ? left - 3 - tag : left + width + 3;
+    pen.clearRect(tagLeft, top + 1, tag, 12);
+    write(`#${op.index}`, tagLeft + 2, top + 7.5, "text");
   }
   if (filter("key").value && op.point !== null && width > 5) write("◆", x(op.point) - 4, top + 7.5, "text");
 }
@@ -183,12 +185,14 @@ function clientRow(client) {
     draw(top) {
       // Many operations share a pixel when zoomed out, and one of them is enough to paint it.
       let painted = -Infinity;
-      for (const op of visibleByClient.get(client) ?? []) {
-        if (op.outcome !== "ok" || x(op.end) > painted + 1 || op === selected || marked.has(op.index)) {
+      const visible = visibleByClient.get(client) ?? [];
+      for (const op of visible) {
+        if (op.outcome !== "ok" || x(op.end) > painted + 1) {
           drawOp(op, top);
           painted = x(op.end);
         }
       }
+      for (const op of visible) if (op === selected || marked.has(op.index)) drawOp(op, top);
       for (const op of markedOps) if (op.end < view.from || op.start > view.to) pointTo(op, top);
     },
     describe(time) {
@@ -324,11 +328,12 @@ function rememberSoon() {
   settling = setTimeout(remember, 250);
 }
 
-/** Brings the timeline on the screen, and with it the row of the selected operation. */
+/** Brings the timeline on the screen, and with it the rows of the marked operations. */
 function scrollToView() {
   element("timeline").scrollIntoView();
-  const row = rows.find((one) => one.name === `client ${selected?.client}`);
-  const bottom = canvas.getBoundingClientRect().top + (row ? Math.min(row.top + 120, height) : 0);
+  const names = matching.filter((op) => op === selected || marked.has(op.index)).map((op) => `client ${op.client}`);
+  const lowest = rows.filter((row) => names.includes(row.name)).at(-1);
+  const bottom = canvas.getBoundingClientRect().top + (lowest ? lowest.top + 30 : 0);
   scrollBy(0, Math.max(bottom + element("details").offsetHeight - innerHeight, 0));
 }
 

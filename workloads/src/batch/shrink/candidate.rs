@@ -56,7 +56,7 @@ impl Candidate {
 
     /// Ends soon after this moment.
     pub fn cut_after(&self, seconds: f64) -> Candidate {
-        let time_limit = rounded_up(seconds + TAIL).min(self.time_limit);
+        let time_limit = rounded_up(seconds + TAIL).max(BARE).min(self.time_limit);
         Candidate { time_limit, ..self.keeping(|_, step| step.at <= seconds) }
     }
 
@@ -81,7 +81,7 @@ impl Candidate {
         for step in shorter.steps.iter_mut().filter(|step| step.lasts >= 2.0 * SHORTEST_STEP) {
             step.lasts = rounded(step.lasts / 2.0);
         }
-        shorter.tightened()
+        if shorter == *self { shorter } else { shorter.tightened() }
     }
 
     /// Two clients are the fewest that can disagree.

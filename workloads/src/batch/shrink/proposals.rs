@@ -29,9 +29,10 @@ pub(super) fn with_fewer_steps(failing: &Candidate) -> Vec<Candidate> {
     let tight = failing.tightened();
     // If the idle time is still there, the failure seems to need it.
     let needs_time = is_smaller(&tight, failing);
-    let mut proposals = vec![tight];
+    let bare = failing.keeping(|_, _| false);
+    let mut proposals = vec![tight, bare.tightened(), bare];
     let sizes = std::iter::successors(Some(failing.steps.len()), |&size| (size > 1).then(|| size.div_ceil(2)));
-    for size in sizes.filter(|&size| size > 0) {
+    for size in sizes.skip(1) {
         for part in 0..failing.steps.len().div_ceil(size) {
             let rest = failing.keeping(|place, _| place / size != part);
             proposals.push(if needs_time { rest } else { rest.tightened() });

@@ -13,8 +13,10 @@ const PATIENCE: usize = 2;
 /// A plan this short can be read, so it gets shorter only if it then fails twice running.
 const READABLE_STEPS: usize = 3;
 /// This many failures running make a test seem reliable.
-const STREAK: usize = 5;
-/// The fresh runs that give the failure rate, of which one may pass.
+const STREAK: usize = 6;
+/// A test that is this likely to fail is not given up for one that cannot be read.
+const FAIRLY_LIKELY: f64 = 0.6;
+/// The fresh runs that give the failure rate.
 const CONFIRMING_RUNS: usize = 8;
 const REPEATS: [usize; 4] = [1, 2, 3, 6];
 
@@ -136,6 +138,9 @@ impl<'a, R: Runner> Search<'a, R> {
         let repeated = REPEATS.map(|times| smallest.repeated(times));
         let repeated = repeated.into_iter().filter(|one| one.time_limit <= original.time_limit || one == smallest);
         for candidate in repeated {
+            if self.is_needlessly_long(&candidate) {
+                break;
+            }
             let is_steady = self.keeps_failing(Stage::Steadying, &candidate)?;
             if self.score(&candidate).failed > 0 {
                 self.accept(&candidate);
@@ -168,15 +173,24 @@ impl<'a, R: Runner> Search<'a, R> {
         Ok(best)
     }
 
-    /// A test that turns out to have been lucky gives way to the next likeliest.
+    fn is_needlessly_long(&self, candidate: &Candidate) -> bool {
+        let will_do =
+            |one: &Candidate| one.steps.len() <= READABLE_STEPS && self.score(one).estimate() >= FAIRLY_LIKELY;
+        candidate.steps.len() > READABLE_STEPS && self.accepted.iter().any(will_do)
+    }
+
+    /// A test that turns out to have been lucky gives way to a likelier one, or to more of itself.
     fn confirm(&mut self, chosen: Candidate) -> Result<Shrunk> {
         let mut best = Shrunk { fresh: self.fresh_score(&chosen)?, candidate: chosen };
         let mut tried = vec![best.candidate.clone()];
-        while best.fresh.passed > 1 && tried.len() < ATTEMPTS {
-            let Some(candidate) = self.likeliest(|one| !tried.contains(one)) else { break };
+        while best.fresh.passed > 0 && tried.len() < ATTEMPTS {
+            let is_open = |one: &Candidate| !tried.contains(one) && !self.is_needlessly_long(one);
+            let likelier = self.likeliest(is_open).filter(|one| self.score(one).estimate() > best.fresh.estimate());
+            let longer = [2, 3].map(|times| best.candidate.repeated(times)).into_iter().find(is_open);
+            let Some(candidate) = likelier.or(longer) else { break };
             tried.push(candidate.clone());
             let fresh = self.fresh_score(&candidate)?;
-            if fresh.runs() > 0 && fresh.estimate() > best.fresh.estimate() {
+            if fresh.failed > 0 && fresh.estimate() > best.fresh.estimate() {
                 best = Shrunk { candidate, fresh };
             }
         }

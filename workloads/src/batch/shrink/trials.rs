@@ -11,7 +11,7 @@ use crate::{run, terminal};
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::join_all;
 use nemesis::Stop;
-use reports::Entry;
+use reports::{Entry, Results};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
@@ -99,10 +99,12 @@ impl Trials<'_> {
             Stage::Simplifying => "simplifying",
             Stage::Confirming => "confirming",
         };
+        let others: Vec<&str> = entry.results.iter().flat_map(Results::by_kind).map(|group| &*group[0].kind).collect();
         let outcome = match &entry.error {
             _ if has_returned => self.kind.into(),
             Some(error) => format!("the run broke down: {error}"),
-            None => format!("no {}", self.kind),
+            None if others.is_empty() => format!("no {}", self.kind),
+            None => format!("no {}, only {}", self.kind, others.join(" and ")),
         };
         let left = self.seconds_left();
         terminal::tell(format_args!("[{}, {left:.0} s left] {stage}: {candidate}: {outcome}", self.done.runs));
