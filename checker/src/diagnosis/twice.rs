@@ -4,7 +4,7 @@
 use super::versioned::{Surroundings, Versioned};
 use crate::Dependency::{RealTime, WriteRead, WriteWrite};
 use crate::finding::{Key, Violation};
-use crate::history::Timed;
+use crate::history::{NEVER, Timed};
 use crate::report::MOST_OPS;
 
 const KIND: &str = "duplicate-write";
@@ -77,7 +77,7 @@ impl<'a, T: Versioned> Return<'a, T> {
         } else {
             return None;
         };
-        let Some(survivor) = self.survivor(key) else { return Some(self.violation(key, occasion, around)) };
+        let Some(survivor) = self.survivor(key, around) else { return Some(self.violation(key, occasion, around)) };
         // The read was only stale, and its witness must show that too.
         let mut stale = found.clone();
         stale.witness.extend(with_its_writes(key, survivor));
@@ -85,13 +85,15 @@ impl<'a, T: Versioned> Return<'a, T> {
     }
 
     /// A later observer of something that a second `write` would have wiped out.
-    fn survivor(&self, key: &'a Key<T>) -> Option<&'a Timed<T>> {
+    fn survivor(&self, key: &'a Key<T>, around: &Surroundings) -> Option<&'a Timed<T>> {
         let is_wiped = |op: &&Timed<T>| {
             let is_between = op.op.is_write() && op.call > self.proof.ret && op.ret < self.read.call;
             is_between || self.proof.op.shows(op.op)
         };
         let is_telling = |op: &&Timed<T>| !op.op.is_delete() && !self.read.op.shows(op.op);
-        let wiped: Vec<_> = key.ops.iter().filter(is_wiped).filter(is_telling).collect();
+        // One that was itself sent again may come back just as well.
+        let came_once = |op: &&Timed<T>| !around.was_resent(op.id, op.call, NEVER);
+        let wiped: Vec<_> = key.ops.iter().filter(is_wiped).filter(is_telling).filter(came_once).collect();
         let mut afterwards = key.ops.iter().filter(|op| op.is_ok() && op.call > self.read.ret);
         afterwards.find(|op| wiped.iter().any(|write| op.op.shows(write.op)))
     }

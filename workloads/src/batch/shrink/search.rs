@@ -9,13 +9,13 @@ use reports::Clues;
 /// How often everything is tried before the failure is given up as one that will not return.
 const ATTEMPTS: usize = 3;
 /// How often a smaller test is tried before it is given up.
-const PATIENCE: usize = 2;
-/// A plan this short can be read, so it gets shorter only if it then fails twice running.
+const PATIENCE: usize = 3;
+/// A plan this short can be read, so it gets shorter only if it then fails twice.
 const READABLE_STEPS: usize = 3;
 /// This many failures running make a test seem reliable.
 const STREAK: usize = 6;
 /// A test that is this likely to fail is not given up for one that cannot be read.
-const FAIRLY_LIKELY: f64 = 0.6;
+const FAIRLY_LIKELY: f64 = 0.7;
 /// The fresh runs that give the failure rate.
 const CONFIRMING_RUNS: usize = 8;
 const REPEATS: [usize; 4] = [1, 2, 3, 6];

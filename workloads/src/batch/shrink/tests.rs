@@ -72,8 +72,10 @@ fn two_steps_that_are_needed_together_are_both_kept_with_the_clients_that_they_n
 #[test]
 fn a_step_that_fails_only_now_and_then_is_repeated_until_the_test_is_reliable() {
     let chance = |one: &Candidate| 1.0 - 0.45f64.powi(count(one, "f36"));
-    let is_reliable = |&seed: &u64| shrink(seed, chance).is_some_and(|shrunk| chance(&shrunk.candidate) > 0.75);
-    assert!((0..50).filter(is_reliable).count() >= 42);
+    let results = (0..50).map(|seed| shrink(seed, chance).map(|shrunk| shrunk.candidate));
+    let unreliable = results.filter(|result| result.as_ref().is_none_or(|candidate| chance(candidate) < 0.75));
+    let unreliable: Vec<_> = unreliable.map(|result| result.map(|candidate| candidate.to_string())).collect();
+    assert!(unreliable.len() <= 8, "{unreliable:?}");
 }
 
 #[test]
