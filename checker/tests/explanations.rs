@@ -77,6 +77,18 @@ fn a_stale_read_is_named_on_a_key_that_needs_a_search() {
 }
 
 #[test]
+fn the_stale_read_is_marked_and_not_the_right_one_after_it() {
+    let (found, _) = explain(Builtin::Register, &[ok("write", 1), ok("write", 2), ok("read", 1), ok("read", 2)]);
+    assert_eq!((&*found.kind, found.culprit), ("stale-read", Some(4)), "{found}");
+}
+
+#[test]
+fn a_failed_write_is_not_blamed_for_a_value_that_merely_starts_like_it() {
+    let events = [ok("put", "12"), ok("put", "3"), op("fail", "put", "1"), ok("get", "12")];
+    assert_eq!(explain(Builtin::Kv, &events).0.kind, "stale-read");
+}
+
+#[test]
 fn a_value_that_was_there_from_the_start_suggests_the_flag() {
     assert!(explain(Builtin::Register, &[ok("read", 0), ok("write", 1)]).0.explanation.contains("--initial 0"));
     assert!(

@@ -9,7 +9,7 @@ use std::ops::RangeInclusive;
 
 /// What the runner finds has no operations to say when it began, so this many seconds are looked at.
 const BEFORE_FINDING: u64 = 10;
-/// The anomalies of one kind that have a vote on the likeliest steps.
+/// The anomalies that have a vote on the likeliest steps.
 const VOTERS: usize = 50;
 
 /// How a fault bears on an incident, the closest first.
@@ -56,7 +56,7 @@ pub(crate) struct Incident<'a> {
     pub work: Option<Work<'a>>,
 }
 
-/// Where to look for the cause of one kind of anomaly.
+/// Where to look for the cause of some anomalies.
 #[derive(Clone, Debug, Default)]
 pub struct Clues {
     /// Places in the plan, from 0, the likeliest first.
@@ -208,9 +208,9 @@ impl Recording {
         faults.into_iter().map(|(_, fault)| fault).collect()
     }
 
-    /// Each anomaly of the kind votes for the steps near it.
-    pub fn clues(&self, anomalies: &[Anomaly], kind: &str) -> Clues {
-        let places = (0..anomalies.len()).filter(|&place| anomalies[place].kind == kind);
+    /// Each anomaly of these kinds votes for the steps near it.
+    pub fn clues(&self, anomalies: &[Anomaly], kinds: &[String]) -> Clues {
+        let places = (0..anomalies.len()).filter(|&place| kinds.contains(&anomalies[place].kind));
         let incidents: Vec<Incident> = places.take(VOTERS).map(|place| self.incident(anomalies, place)).collect();
         let mut votes = BTreeMap::<usize, f64>::new();
         for incident in &incidents {

@@ -42,5 +42,5 @@ pub use {
     cause::Clues,
     html::run_page,
     recording::Recording,
-    results::plainest_first,
+    results::{Evidence, plainest_first},
 };

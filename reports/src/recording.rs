@@ -24,6 +24,8 @@ pub struct Recording {
     /// `None` where the history does not say.
     pub(crate) load_start: Option<u64>,
     pub(crate) load_end: Option<u64>,
+    /// Whether the run got to the end of its final reads.
+    pub(crate) has_finished: bool,
     pub(crate) end: u64,
     /// Whether times are nanoseconds, and not positions.
     pub(crate) timed: bool,
@@ -151,6 +153,7 @@ impl Recording {
             topology: Topology::default(),
             load_start: None,
             load_end: None,
+            has_finished: false,
             end: 1,
             timed: true,
             begun: 0,
@@ -207,6 +210,7 @@ impl Recording {
                 self.topology.take(time, what);
                 self.observations.push(Observed { time, what: what.clone() });
             }
+            Note::Notice(Notice::Finish {}) => self.has_finished = true,
             Note::Notice(Notice::LoadStart {}) => self.load_start = Some(time),
             Note::Notice(Notice::LoadEnd { .. } | Notice::Healed {}) => self.load_end = self.load_end.or(Some(time)),
             Note::Notice(Notice::Crash { explanation, node }) => {

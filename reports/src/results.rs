@@ -160,13 +160,33 @@ impl Results {
     }
 }
 
-/// The anomalies by kind: first what clients saw, then broken invariants, then mere symptoms, and
-/// among those the commonest first.
+/// The anomalies by kind, in the order of their [`Evidence`], and then the commonest first.
 pub fn plainest_first(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {
     let mut groups = by_kind(anomalies);
-    let is_symptom = |anomaly: &Anomaly| matches!(&*anomaly.kind, "crash" | "no-progress");
-    groups.sort_by_key(|group| (group[0].ops.is_empty(), is_symptom(group[0]), std::cmp::Reverse(group.len())));
+    groups.sort_by_key(|group| (Evidence::of(group[0]), std::cmp::Reverse(group.len())));
     groups
+}
+
+/// What shows an anomaly, the plainest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Evidence {
+    /// What clients saw.
+    Operations,
+    /// A broken invariant.
+    Invariant,
+    /// A crash or a standstill.
+    Symptom,
+}
+
+impl Evidence {
+    /// The anomaly's.
+    pub fn of(anomaly: &Anomaly) -> Evidence {
+        match &*anomaly.kind {
+            _ if !anomaly.ops.is_empty() => Evidence::Operations,
+            "crash" | "no-progress" => Evidence::Symptom,
+            _ => Evidence::Invariant,
+        }
+    }
 }
 
 pub(crate) fn by_kind(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {

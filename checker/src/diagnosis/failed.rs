@@ -15,6 +15,11 @@ pub(super) fn failed_write_seen<T: Versioned>(
     // A `cas` fails all the time, and so would seem to explain anything.
     let fits = |write: &&Timed<T>| write.op.is_overwrite() && write.call < read.ret && read.op.starts_with(write.op);
     let failed = key.failed.iter().rfind(fits).filter(|write| !write.op.is_delete())?;
+    // "12" starts with "1", and owes nothing to it.
+    let is_appended = |op: &Timed<T>| read.op.shows(op.op) && !read.op.starts_with(op.op);
+    if !read.op.finds_just(failed.op) && !key.ops.iter().any(is_appended) {
+        return None;
+    }
     let is_between = |op: &&Timed<T>| op.call > around.ended(failed.id) && op.ret < read.call;
     if key.ops.iter().filter(is_between).any(|op| op.op.is_write() || !op.op.starts_with(failed.op)) {
         return None;
@@ -22,7 +27,7 @@ pub(super) fn failed_write_seen<T: Versioned>(
     let mut named = found.clone();
     named.kind = "failed-write-seen";
     named.explanation = format!(
-        "{} saw the value of {}, which was reported as certainly not done. Nothing else explains it. {}",
+        "{} saw the value of {}, which was reported as certainly not done. Without that write: {}",
         (around.describe)(read.id),
         (around.describe)(failed.id),
         found.explanation

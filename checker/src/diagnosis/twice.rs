@@ -8,8 +8,14 @@ use crate::history::{NEVER, Timed};
 use crate::report::MOST_OPS;
 
 const KIND: &str = "duplicate-write";
+/// These bound the work, which is quadratic.
+const LONGEST_KEY: usize = 5000;
+const MOST_OBSERVERS: usize = 200;
 
 pub(super) fn applied_twice<T: Versioned>(key: &Key<T>, found: &Violation, around: &Surroundings) -> Option<Violation> {
+    if key.ops.len() > LONGEST_KEY {
+        return None;
+    }
     let named = key.ops.iter().filter(|op| found.ops.contains(&op.id));
     let mut writes = named.filter(|op| op.is_ok()).filter_map(|observer| sole_origin(key, observer));
     let twice = |write| {
@@ -46,7 +52,8 @@ impl<'a, T: Versioned> Return<'a, T> {
     /// `proof` itself shows `later` on top of `write`.
     fn without_its_appends(key: &'a Key<T>, write: &'a Timed<T>) -> Option<Self> {
         let on_top = |proof: &Timed<T>| key.ops.iter().find(|op| op.id != write.id && proof.op.shows(op.op));
-        let (proof, later) = observers(key, write).find_map(|proof| Some((proof, on_top(proof)?)))?;
+        let (proof, later) =
+            observers(key, write).take(MOST_OBSERVERS).find_map(|proof| Some((proof, on_top(proof)?)))?;
         Return::completed(key, write, proof, later)
     }
 
@@ -72,6 +79,8 @@ impl<'a, T: Versioned> Return<'a, T> {
         let Return { write, later, read, .. } = *self;
         let occasion = if around.was_resent(write.id, later.call, read.ret) {
             "It had been sent again in between."
+        } else if !write.is_ok() {
+            "Its outcome was unknown, so it may have been retried; or else that read is stale."
         } else if write.ret > self.changed_by() {
             "Its client had no answer yet, so it was probably retried."
         } else {
@@ -94,8 +103,8 @@ impl<'a, T: Versioned> Return<'a, T> {
         // One that was itself sent again may come back just as well.
         let came_once = |op: &&Timed<T>| !around.was_resent(op.id, op.call, NEVER);
         let wiped: Vec<_> = key.ops.iter().filter(is_wiped).filter(is_telling).filter(came_once).collect();
-        let mut afterwards = key.ops.iter().filter(|op| op.is_ok() && op.call > self.read.ret);
-        afterwards.find(|op| wiped.iter().any(|write| op.op.shows(write.op)))
+        let afterwards = key.ops.iter().filter(|op| op.is_ok() && op.op.is_observer() && op.call > self.read.ret);
+        afterwards.take(MOST_OBSERVERS).find(|op| wiped.iter().any(|write| op.op.shows(write.op)))
     }
 
     fn violation(&self, key: &Key<T>, occasion: &str, around: &Surroundings) -> Violation {

@@ -15,6 +15,8 @@ pub(crate) trait Versioned: Copy {
     fn is_delete(self) -> bool;
     /// Whether the value that it found starts with what `write` wrote.
     fn starts_with(self, write: Self) -> bool;
+    /// Whether it is that and no more.
+    fn finds_just(self, write: Self) -> bool;
     /// Whether what `write` wrote is anywhere in it.
     fn shows(self, write: Self) -> bool;
 }
@@ -38,6 +40,10 @@ impl Versioned for RegisterOp {
 
     fn starts_with(self, write: Self) -> bool {
         self.is_observer() && self.observes() == write.writes()
+    }
+
+    fn finds_just(self, write: Self) -> bool {
+        self.starts_with(write)
     }
 
     fn shows(self, write: Self) -> bool {
@@ -68,6 +74,10 @@ impl Versioned for KvOp<'_> {
             Some((seen, value)) => seen.starts_with(value),
             None => false,
         }
+    }
+
+    fn finds_just(self, write: Self) -> bool {
+        self.is_observer() && self.observes() == write.writes()
     }
 
     fn shows(self, write: Self) -> bool {

@@ -135,10 +135,13 @@ impl<T> Graph<'_, T> {
     /// Each of two chains has an operation that ended before one of the other began.
     pub(super) fn interleaved(&self, one: Members, other: Members) -> Violation {
         // Until the later of the two clashing operations ends, nothing is wrong.
-        let clash = |of: Members, with: Members| self.op(self.first_after(of.ids, with.zone.first_end.1));
         let shows_at = |op: &Timed<T>| if op.is_ok() { op.ret } else { op.call };
+        let clash = |of: Members, with: Members| {
+            let ops = of.ids.iter().filter(|&&id| id != self.initial()).map(|&id| self.op(id));
+            ops.filter(|op| op.call > with.zone.first_end.0).map(shows_at).min()
+        };
         let is_initial = one.zone.first_end.1 == NONE;
-        match !is_initial && shows_at(clash(other, one)) > shows_at(clash(one, other)) {
+        match !is_initial && clash(other, one) > clash(one, other) {
             true => self.went_back(other, one),
             false => self.went_back(one, other),
         }

@@ -42,6 +42,7 @@ fn lead(subject: &Subject, place: usize) -> Markup {
                 @if let Some(file) = incident.work.as_ref().and_then(|work| work.file) { ", which is " code { (file) } }
                 @if let Some(showed) = &incident.showed { ", at " (subject.recording.clock(*showed.end())) } "."
             }
+            @if incident.ops.is_empty() { p { (case.anomaly.explanation.lines().next().unwrap_or_default()) } }
             dl {
                 @if let Some((first, others)) = incident.nodes.split_first() {
                     dt { "Nodes" }
@@ -141,6 +142,7 @@ fn not_tested(subject: &Subject, run: &RunFolder, results: &Results) -> Vec<Stri
     let is_invalid = results.verdict == Verdict::Invalid;
     let lacks_retry = scope.sharded && !is_invalid && results.coverage.retries_suppressed_after_move == 0;
     let lacks = [
+        (!subject.recording.has_finished).then(|| "Recovery and the final reads, which the run never finished.".into()),
         listed("Operations that never succeeded", scope.functions.iter().filter(|f| !has_succeeded(f)).collect()),
         listed(
             "Faults that never acted",
@@ -194,7 +196,8 @@ pub(super) fn of_run(subject: &Subject, run: &RunFolder, results: &Results, outa
                 }
                 dt { "Checked" }
                 dd {
-                    (property(subject, scope.model.as_deref())) ". Also that no node crashes, service returns"
+                    (property(subject, scope.model.as_deref())) ". Also that no node crashes"
+                    @if subject.recording.has_finished { ", service returns" }
                     @for invariant in &scope.invariants { ", " (invariant) } "."
                 }
                 dt { "Cluster" } dd { (cluster(subject, run)) }

@@ -76,11 +76,12 @@ fn anomalies(subject: &Subject) -> Option<Lane> {
             let anomaly = &subject.anomalies[place];
             let Some(showed) = recording.incident(subject.anomalies, place).showed else { continue };
             let at = anomaly.culprit.map(|index| format!(" at #{index}")).unwrap_or_default();
+            let card = if rank < LISTED { "its card" } else { "the first of its kind, since it has no card" };
             spans.push(Span {
                 start: showed.start() / 1000,
                 end: showed.end() / 1000,
                 label: anomaly.kind.clone(),
-                detail: format!("{}{at}; click for its card", anomaly.kind),
+                detail: format!("{}{at}; click for {card}", anomaly.kind),
                 colour: 0,
                 link: Some(anchor(if rank < LISTED { place } else { places[0] })),
             });

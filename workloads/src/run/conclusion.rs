@@ -17,9 +17,9 @@ pub struct Conclusion {
 }
 
 impl Conclusion {
-    /// Where to look for the cause of the anomalies of one kind.
-    pub fn clues(&self, kind: &str) -> Clues {
-        self.recording.clues(&self.results.anomalies, kind)
+    /// Where to look for the cause of the anomalies of these kinds.
+    pub fn clues(&self, kinds: &[String]) -> Clues {
+        self.recording.clues(&self.results.anomalies, kinds)
     }
 }
 

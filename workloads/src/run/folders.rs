@@ -6,7 +6,12 @@ use std::time::SystemTime;
 
 /// The folder given with `--out`, which must hold nothing, or else a fresh one.
 pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
-    let Some(folder) = out else { return fresh_folder(name) };
+    if out.is_some() { unlinked_folder(out, name) } else { fresh_folder(name) }
+}
+
+/// The same, leaving `runs/latest` as it is.
+pub fn unlinked_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
+    let Some(folder) = out else { return timed_folder(name) };
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     ensure!(std::fs::read_dir(folder)?.next().is_none(), "{} is not empty; choose another --out", folder.display());
     tempfile::tempfile_in(folder).with_context(|| format!("cannot write in {}", folder.display()))?;
@@ -15,6 +20,22 @@ pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
 
 /// Makes `runs/TIME-NAME`, and points `runs/latest` at it.
 pub(super) fn fresh_folder(name: &str) -> Result<PathBuf> {
+    timed_folder(name).inspect(|folder| link_as_latest(folder))
+}
+
+/// The link is a convenience, and a file system without links is no reason to stop.
+pub fn link_as_latest(folder: &Path) {
+    let name = folder.file_name().unwrap_or_default();
+    let link = folder.with_file_name(format!(".latest-{}", name.display()));
+    if std::os::unix::fs::symlink(name, &link)
+        .and_then(|()| std::fs::rename(&link, folder.with_file_name("latest")))
+        .is_err()
+    {
+        let _ = std::fs::remove_file(link);
+    }
+}
+
+fn timed_folder(name: &str) -> Result<PathBuf> {
     let runs = Path::new("runs");
     std::fs::create_dir_all(runs).context("cannot create the folder runs here; choose another with --out")?;
     let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string().replace(['-', ':'], "");
@@ -23,14 +44,6 @@ pub(super) fn fresh_folder(name: &str) -> Result<PathBuf> {
         match std::fs::create_dir(runs.join(&folder)) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => continue,
             made => made.context("cannot write in the folder runs; choose another with --out")?,
-        }
-        // The link is a convenience, and a file system without links is no reason to stop.
-        let link = runs.join(format!(".latest-{folder}"));
-        if std::os::unix::fs::symlink(&folder, &link)
-            .and_then(|()| std::fs::rename(&link, runs.join("latest")))
-            .is_err()
-        {
-            let _ = std::fs::remove_file(link);
         }
         return Ok(runs.join(folder));
     }

@@ -11,5 +11,5 @@ mod phases;
 
 pub use checking::{Checked, check_with_progress, recorded_check};
 pub use conclusion::{Conclusion, Reopened, judge_folder, reopen, write_pages};
-pub use folders::empty_folder;
+pub use folders::{empty_folder, link_as_latest, unlinked_folder};
 pub use perform::{Occasion, perform};

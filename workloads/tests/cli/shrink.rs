@@ -18,6 +18,8 @@ fn a_valid_run_and_a_failure_that_will_not_return_each_get_a_message() {
         r#""f":"crash","value":{"explanation":"oh"}"#,
     );
     refused(root.path(), "shrink . --kind stale-read", "has no stale-read, only crash");
+    assert!(json(2, root.path(), "shrink . --budget 1s")["message"].to_string().contains("too short"));
+    assert_eq!(fs::read_dir(root.path().join("runs")).unwrap().count(), 0, "runs/latest is left as it was");
     let outcome = json(2, root.path(), "shrink . --budget 13s --out small");
     assert!(outcome["message"].as_str().unwrap().starts_with("the crash did not return"), "{outcome}");
     assert_eq!(fs::read_dir(root.path().join("small")).unwrap().count(), 0);

@@ -34,7 +34,7 @@ pub struct Args {
     /// Runs at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     jobs: u16,
-    /// The kind of anomaly that must return [default: the one that the run's report begins with]
+    /// The kind of anomaly that must return [default: the first of the run's plainest kinds that does]
     #[arg(long, value_name = "KIND")]
     kind: Option<String>,
     /// The run's target, if its file is no longer where the run found it
@@ -52,26 +52,30 @@ pub struct Args {
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let deadline = Instant::now() + args.budget;
-    // A link such as runs/latest is about to lead elsewhere.
-    let dir = args.dir.canonicalize().with_context(|| format!("cannot read {}", args.dir.display())).blame_input()?;
-    let failed = run::reopen(&dir, suite, true)?.conclusion;
-    let kind = &original::goal(&failed.results, args.kind, &args.dir).blame_input()?;
+    let failed = run::reopen(&args.dir, suite, true)?.conclusion;
+    let kinds = original::goals(&failed.results, args.kind, &args.dir).blame_input()?;
     let mut recipe = original::recipe_of(&failed.folder).blame_input()?;
     recipe.target = args.target.or(recipe.target);
     recipe.variables.extend(args.variables.values());
     let original = &Original::new(&failed, recipe, suite).context("the test cannot run again").blame_input()?;
 
-    let folder = &run::empty_folder(args.out.as_deref(), "shrink").blame_input()?;
+    let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").blame_input()?;
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
-    terminal::tell(format_args!("looking for {kind} in less than {}", original.candidate));
+    terminal::tell(format_args!("looking for {} in less than {}", kinds.join(" or "), original.candidate));
+    let clues = failed.clues(&kinds);
     let mut trials =
-        Trials { original, suite, kind, folder, at_once: args.jobs.into(), deadline, stop, done: Done::default() };
-    let shrunk = Search::new(&mut trials).shrink(&original.candidate, &failed.clues(kind));
+        Trials { original, suite, kinds, folder, at_once: args.jobs.into(), deadline, stop, done: Done::default() };
+    let shrunk = Search::new(&mut trials).shrink(&original.candidate, &clues);
     let chosen = shrunk.as_ref().ok().and_then(Option::as_ref);
-    trials.finish(chosen.map(|shrunk| &shrunk.candidate))?;
+    let holds_a_run = trials.finish(chosen.map(|shrunk| &shrunk.candidate))?;
+    match args.out {
+        None if holds_a_run => run::link_as_latest(folder),
+        None => std::fs::remove_dir(folder)?,
+        Some(_) => {}
+    }
     match shrunk? {
         Some(shrunk) => tell_plan(&shrunk, &trials, args.json),
-        None => tell_no_plan(&dir, &trials, args.json),
+        None => tell_no_plan(&args.dir, &trials, args.json),
     }
 }
 
@@ -84,7 +88,7 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
         print(serde_json::json!({
             "format": 1,
             "confirmed": is_confirmed,
-            "kind": trials.kind,
+            "kind": trials.goal(),
             "steps": candidate.steps.len(),
             "time_limit": candidate.time_limit,
             "concurrency": candidate.clients,
@@ -108,7 +112,7 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
             0 => "while it was being chosen; it was stopped before any fresh run".into(),
             runs => format!("in {} of {runs} fresh runs", fresh.failed),
         };
-        print(format_args!("fails:     with {} {rate}", trials.kind))?;
+        print(format_args!("fails:     with {} {rate}", trials.goal()))?;
         print(format_args!("plan:      {}", trials.plan().display()))?;
         print(format_args!("repeat:    {command}\nreport:    {}", report.display()))?;
     }
@@ -116,10 +120,17 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
 }
 
 fn tell_no_plan(dir: &Path, trials: &Trials, json: bool) -> Result<Exit> {
-    let kind = trials.kind;
+    let kind = trials.goal();
+    let longest = trials.done.longest_seconds;
     let message = match trials.done.runs {
         _ if trials.stop.is_set() => format!("it was interrupted before the {kind} had returned"),
         0 => "the budget is too short for one run; give a longer --budget".into(),
+        runs if runs == trials.done.breakdowns.len() => format!("every run broke down: {}", trials.done.breakdowns[0]),
+        runs if longest < trials.original.candidate.time_limit => {
+            format!(
+                "the {kind} did not return in {runs} runs of up to {longest} s; a longer --budget would try the whole plan"
+            )
+        }
         runs => format!("the {kind} did not return in {runs} runs; it is rare, or it has been fixed"),
     };
     if json {

@@ -6,26 +6,28 @@ use crate::recipe::{self, Recipe, SavedPlan};
 use crate::run::Conclusion;
 use crate::suite::Suite;
 use anyhow::{Result, ensure};
-use checker::Verdict;
+use checker::{Anomaly, Verdict};
 use nemesis::Schedule;
-use reports::{Results, RunFolder};
+use reports::{Evidence, Results, RunFolder};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
-/// The kind of anomaly that must return.
-pub(super) fn goal(results: &Results, asked: Option<String>, dir: &Path) -> Result<String> {
+/// The kinds of anomaly of which one must return. One cause often shows as several, and the commonest
+/// in one run need not be the one that comes back most readily.
+pub(super) fn goals(results: &Results, asked: Option<String>, dir: &Path) -> Result<Vec<String>> {
     let dir = dir.display();
-    ensure!(
-        results.verdict == Verdict::Invalid,
-        "the run in {dir} is {}, so there is no failure to shrink",
-        results.verdict
-    );
-    let kinds: Vec<&str> = reports::plainest_first(&results.anomalies).iter().map(|group| &*group[0].kind).collect();
-    ensure!(!kinds.is_empty(), "the run in {dir} names no anomaly to look for");
-    let kind = asked.unwrap_or_else(|| kinds[0].into());
+    let verdict = results.verdict;
+    ensure!(verdict == Verdict::Invalid, "the run in {dir} is {verdict}, so there is no failure to shrink");
+    let firsts: Vec<&Anomaly> = reports::plainest_first(&results.anomalies).iter().map(|group| group[0]).collect();
+    ensure!(!firsts.is_empty(), "the run in {dir} names no anomaly to look for");
+    let Some(kind) = asked else {
+        let plainest = firsts.iter().filter(|first| Evidence::of(first) == Evidence::of(firsts[0]));
+        return Ok(plainest.map(|first| first.kind.clone()).collect());
+    };
+    let kinds: Vec<&str> = firsts.iter().map(|first| &*first.kind).collect();
     ensure!(kinds.contains(&&*kind), "the run in {dir} has no {kind}, only {}", kinds.join(", "));
-    Ok(kind)
+    Ok(vec![kind])
 }
 
 /// The test that a run was of, with the plan that it followed.

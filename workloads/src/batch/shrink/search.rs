@@ -103,7 +103,7 @@ impl<'a, R: Runner> Search<'a, R> {
         let smallest = self.reduce(located)?;
         let steady = self.steady(&smallest, original)?;
         let simplest = self.simplify(steady)?;
-        self.confirm(simplest).map(Some)
+        self.confirm(simplest, original).map(Some)
     }
 
     fn locate(&mut self, original: &Candidate, clues: &Clues) -> Result<Option<Candidate>> {
@@ -149,7 +149,8 @@ impl<'a, R: Runner> Search<'a, R> {
                 return Ok(candidate);
             }
         }
-        Ok(self.likeliest(|_| true).unwrap_or_else(|| smallest.clone()))
+        let is_measured = |one: &Candidate| one == smallest || self.score(one).runs() >= ATTEMPTS;
+        Ok(self.likeliest(is_measured).unwrap_or_else(|| smallest.clone()))
     }
 
     fn simplify(&mut self, mut best: Candidate) -> Result<Candidate> {
@@ -180,17 +181,19 @@ impl<'a, R: Runner> Search<'a, R> {
     }
 
     /// A test that turns out to have been lucky gives way to a likelier one, or to more of itself.
-    fn confirm(&mut self, chosen: Candidate) -> Result<Shrunk> {
+    fn confirm(&mut self, chosen: Candidate, original: &Candidate) -> Result<Shrunk> {
         let mut best = Shrunk { fresh: self.fresh_score(&chosen)?, candidate: chosen };
         let mut tried = vec![best.candidate.clone()];
         while best.fresh.passed > 0 && tried.len() < ATTEMPTS {
-            let is_open = |one: &Candidate| !tried.contains(one) && !self.is_needlessly_long(one);
+            let is_open = |one: &Candidate| {
+                !tried.contains(one) && one.time_limit <= original.time_limit && !self.is_needlessly_long(one)
+            };
             let likelier = self.likeliest(is_open).filter(|one| self.score(one).estimate() > best.fresh.estimate());
             let longer = [2, 3].map(|times| best.candidate.repeated(times)).into_iter().find(is_open);
             let Some(candidate) = likelier.or(longer) else { break };
             tried.push(candidate.clone());
             let fresh = self.fresh_score(&candidate)?;
-            if fresh.failed > 0 && fresh.estimate() > best.fresh.estimate() {
+            if fresh.runs() >= best.fresh.runs() && fresh.rate() > best.fresh.rate() {
                 best = Shrunk { candidate, fresh };
             }
         }

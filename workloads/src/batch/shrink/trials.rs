@@ -27,7 +27,8 @@ struct Kept {
 pub(super) struct Trials<'a> {
     pub original: &'a Original,
     pub suite: &'a Suite,
-    pub kind: &'a str,
+    /// The first of these to return is the only one from then on.
+    pub kinds: Vec<String>,
     pub folder: &'a Path,
     pub at_once: usize,
     pub deadline: Instant,
@@ -38,6 +39,9 @@ pub(super) struct Trials<'a> {
 #[derive(Default)]
 pub(super) struct Done {
     pub runs: usize,
+    pub longest_seconds: f64,
+    /// Why each run that gave no verdict broke down.
+    pub breakdowns: Vec<String>,
     overhead_seconds: f64,
     kept: Vec<Kept>,
 }
@@ -45,6 +49,10 @@ pub(super) struct Done {
 impl Trials<'_> {
     fn scratch(&self) -> PathBuf {
         self.folder.join("trials")
+    }
+
+    pub fn goal(&self) -> String {
+        self.kinds.join(" or ")
     }
 
     pub fn plan(&self) -> PathBuf {
@@ -55,15 +63,18 @@ impl Trials<'_> {
         self.original.varied(candidate, &self.plan(), self.suite).blame_input()
     }
 
-    /// Makes the folder that of a failing run of `chosen`, and removes the other runs.
-    pub fn finish(&self, chosen: Option<&Candidate>) -> Result<()> {
-        if let Some(kept) = self.done.kept.iter().find(|kept| Some(&kept.candidate) == chosen) {
+    /// Makes the folder that of a failing run of `chosen`, or else of the shortest plan, and removes the
+    /// other runs. Returns whether there was one.
+    pub fn finish(&self, chosen: Option<&Candidate>) -> Result<bool> {
+        let best =
+            self.done.kept.iter().min_by_key(|kept| (Some(&kept.candidate) != chosen, kept.candidate.steps.len()));
+        if let Some(kept) = best {
             for file in fs::read_dir(&kept.folder)? {
                 let file = file?;
                 fs::rename(file.path(), self.folder.join(file.file_name()))?;
             }
         }
-        remove(&self.scratch())
+        remove(&self.scratch()).map(|()| best.is_some())
     }
 
     fn judge(&mut self, stage: Stage, candidate: &Candidate, entry: &Entry) -> Result<Trial> {
@@ -71,18 +82,24 @@ impl Trials<'_> {
             return Err(anyhow!("the test cannot run again: {}", entry.findings().join(" "))).blame_input();
         }
         let folder = self.scratch().join(&entry.name);
-        let anomalies = entry.results.iter().flat_map(|results| &results.anomalies);
-        let has_returned = anomalies.into_iter().any(|anomaly| anomaly.kind == self.kind);
+        let found = entry.results.iter().flat_map(|results| reports::plainest_first(&results.anomalies));
+        let returned = found.map(|group| &group[0].kind).find(|kind| self.kinds.contains(kind));
+        let has_returned = returned.is_some();
+        if let Some(kind) = returned {
+            self.kinds = vec![kind.clone()];
+        }
         if !has_returned && self.stop.is_set() {
             return Ok(Trial::Interrupted);
         }
         self.done.runs += 1;
+        self.done.longest_seconds = self.done.longest_seconds.max(candidate.time_limit);
+        self.done.breakdowns.extend(entry.error.clone());
         self.done.overhead_seconds += entry.seconds - candidate.time_limit;
         self.announce(stage, candidate, entry, has_returned);
         if !has_returned {
             return remove(&folder).map(|()| Trial::Passed);
         }
-        let clues = run::reopen(&folder, self.suite, false)?.conclusion.clues(self.kind);
+        let clues = run::reopen(&folder, self.suite, false)?.conclusion.clues(&self.kinds);
         if self.done.kept.iter().any(|kept| kept.candidate == *candidate) {
             remove(&folder)?;
         } else {
@@ -101,10 +118,10 @@ impl Trials<'_> {
         };
         let others: Vec<&str> = entry.results.iter().flat_map(Results::by_kind).map(|group| &*group[0].kind).collect();
         let outcome = match &entry.error {
-            _ if has_returned => self.kind.into(),
+            _ if has_returned => self.goal(),
             Some(error) => format!("the run broke down: {error}"),
-            None if others.is_empty() => format!("no {}", self.kind),
-            None => format!("no {}, only {}", self.kind, others.join(" and ")),
+            None if others.is_empty() => format!("no {}", self.goal()),
+            None => format!("no {}, only {}", self.goal(), others.join(" and ")),
         };
         let left = self.seconds_left();
         terminal::tell(format_args!("[{}, {left:.0} s left] {stage}: {candidate}: {outcome}", self.done.runs));
