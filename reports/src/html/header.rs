@@ -114,7 +114,11 @@ fn cluster(subject: &Subject, run: &RunFolder) -> String {
         parts.push(counted(settings.shards as usize, "shard"));
     }
     for (&group, nodes) in members.iter().filter(|&(&group, _)| group == GUESTS || !run.scope().sharded) {
-        let name = if members.len() > 1 { format!(" in {}", group_name(group)) } else { String::new() };
+        let name = match group {
+            GUESTS => " beside them".into(),
+            _ if members.len() > 1 => format!(" in {}", group_name(group)),
+            _ => String::new(),
+        };
         let names: Vec<&str> = nodes.iter().map(String::as_str).collect();
         parts.push(format!("{}{name} ({})", counted(nodes.len(), "node"), names.join(" ")));
     }

@@ -3,7 +3,6 @@
 use super::candidate::Candidate;
 use crate::prepared::Prepared;
 use crate::recipe::{self, Recipe, SavedPlan};
-use crate::run::Conclusion;
 use crate::suite::Suite;
 use anyhow::{Result, ensure};
 use checker::{Anomaly, Verdict};
@@ -45,20 +44,19 @@ pub(super) struct Original {
 }
 
 impl Original {
-    pub fn new(Conclusion { folder, results, .. }: &Conclusion, recipe: Recipe, suite: &Suite) -> Result<Original> {
+    pub fn new(folder: &RunFolder, recipe: Recipe, suite: &Suite) -> Result<Original> {
         let test = Prepared::new(&recipe, suite)?;
         let mut knobs = test.knobs.clone();
         knobs.iter_mut().for_each(|(name, value)| *value = folder.info.knobs.get(name).copied().unwrap_or(*value));
         let fault_knobs = test.abilities.knobs.iter().filter(|knob| knob.is_fault);
-        let whole = Candidate {
+        // A run that was stopped early may have been lucky, so this is the whole of its plan.
+        let candidate = Candidate {
             steps: test.schedule.steps.clone(),
             time_limit: test.settings.time_limit_seconds,
             clients: recipe.concurrency,
             fault_knobs: fault_knobs.map(|knob| (knob.name.clone(), knobs[&knob.name])).collect(),
             rest: test.abilities.stretch,
         };
-        let was_cut_short = results.ran_seconds > 0.0 && results.ran_seconds < whole.time_limit - 1.0;
-        let candidate = if was_cut_short { whole.cut_after(results.ran_seconds) } else { whole };
         Ok(Original { recipe, knobs, candidate })
     }
 

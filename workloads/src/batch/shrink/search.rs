@@ -158,20 +158,27 @@ impl<'a, R: Runner> Search<'a, R> {
             return Ok(best);
         }
         for knob in best.fault_knobs.clone().into_keys() {
-            best = self.first_steady([best.without_fault_knobs(|name| name == knob)], best)?;
+            let plainer = best.without_fault_knobs(|name| name == knob);
+            best = self.with_margin(&plainer, &plainer, &best)?.unwrap_or(best);
         }
-        best = self.first_steady([4, 2].map(|divisor| best.with_clients_divided_by(divisor)), best)?;
-        self.first_steady([best.with_shorter_steps()], best)
-    }
-
-    fn first_steady(&mut self, simpler: impl IntoIterator<Item = Candidate>, best: Candidate) -> Result<Candidate> {
-        for candidate in simpler.into_iter().filter(|candidate| *candidate != best) {
-            if self.keeps_failing(Stage::Simplifying, &candidate)? {
-                self.accept(&candidate);
-                return Ok(candidate);
+        for divisor in [4, 2] {
+            let fewer = best.with_clients_divided_by(divisor);
+            if let Some(fewer) = self.with_margin(&fewer, &fewer.with_clients_divided_by(2), &best)? {
+                best = fewer;
+                break;
             }
         }
-        Ok(best)
+        let shorter = best.with_shorter_steps();
+        Ok(self.with_margin(&shorter, &shorter.with_shorter_steps(), &best)?.unwrap_or(best))
+    }
+
+    /// Accepts `simpler` if a still simpler test keeps failing. One at the very edge would pass on a
+    /// machine that is a little slower or faster.
+    fn with_margin(&mut self, simpler: &Candidate, beyond: &Candidate, best: &Candidate) -> Result<Option<Candidate>> {
+        if simpler == best || !self.keeps_failing(Stage::Simplifying, beyond)? {
+            return Ok(None);
+        }
+        self.first_failing(Stage::Simplifying, std::slice::from_ref(simpler), 1, 1)
     }
 
     fn is_needlessly_long(&self, candidate: &Candidate) -> bool {

@@ -61,8 +61,8 @@ fn count(candidate: &Candidate, fault: &str) -> i32 {
 }
 
 #[test]
-fn two_steps_that_are_needed_together_are_both_kept_with_the_clients_that_they_need() {
-    let chance = |one: &Candidate| f64::from(count(one, "f35") * count(one, "f37") > 0 && one.clients >= 16);
+fn two_steps_that_are_needed_together_are_both_kept_with_twice_the_clients_that_they_need() {
+    let chance = |one: &Candidate| f64::from(count(one, "f35") * count(one, "f37") > 0 && one.clients >= 8);
     let Shrunk { candidate, fresh } = shrink(1, chance).unwrap();
     assert_eq!(candidate.steps.iter().map(|step| &*step.fault).collect::<Vec<_>>(), ["f35", "f37"]);
     assert_eq!((candidate.clients, candidate.fault_knobs["loss"], fresh.failed, fresh.passed), (16, 0, 8, 0));
