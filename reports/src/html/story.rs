@@ -86,7 +86,10 @@ fn logs(subject: &Subject, incident: &Incident, run: &RunFolder) -> Markup {
     html! {
         @if !lines.is_empty() {
             details {
-                summary { "What " (Vec::from_iter(nodes).join(", ")) " logged (" (counted(lines.len(), "line")) ")" }
+                summary {
+                    "What was logged " (if incident.ops.is_empty() { "just before" } else { "meanwhile" })
+                    ", by " (Vec::from_iter(nodes).join(", ")) " (" (counted(lines.len(), "line")) ")"
+                }
                 pre {
                     @for (place, line) in lines.iter().enumerate() {
                         @if is_near_an_end(place, lines.len(), MOST_LOG_LINES) {
