@@ -23,6 +23,8 @@ pub struct Scene<'a> {
     pub links: &'a Links,
     /// The clients' hosts that faults may cut off.
     pub clients: &'a [String],
+    /// Those that faults may disturb, but not cut off. There are none unless this is set.
+    pub spared_clients: &'a [String],
     /// Ends the schedule early.
     pub stop: &'a Stop,
     /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
@@ -40,7 +42,16 @@ impl<'a> Scene<'a> {
         clients: &'a [String],
         stop: &'a Stop,
     ) -> Scene<'a> {
-        Scene { system, processes, links, clients, stop, shard_changes: Mutex::new(()), member_changes: Mutex::new(()) }
+        Scene {
+            system,
+            processes,
+            links,
+            clients,
+            spared_clients: &[],
+            stop,
+            shard_changes: Mutex::new(()),
+            member_changes: Mutex::new(()),
+        }
     }
 }
 

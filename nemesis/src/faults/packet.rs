@@ -31,7 +31,8 @@ impl Fault for Packet {
         let percent = act.draw(5..31);
         let (effect, what) = effect(&act.step.variant, percent);
         let nodes = act.any_group().await.nodes;
-        let mut links = both_ways(&nodes, &[act.nodes(|_| true), act.scene.clients.to_vec()].concat());
+        let everyone = [&act.nodes(|_| true), act.scene.clients, act.scene.spared_clients].concat();
+        let mut links = both_ways(&nodes, &everyone);
         links.sort();
         links.dedup();
         let _rule = act.impose(&links, effect);

@@ -158,12 +158,11 @@ impl Phases<'_> {
     }
 
     async fn inject_faults(&self, run: &Run<'_>) {
-        let mut clients = run.cluster.client_hosts();
+        let hosts = run.cluster.client_hosts();
         // Replies are cut for most of each round, which on the only host would leave no service to test.
-        if clients.len() == 1 {
-            clients.clear();
-        }
-        let scene = Scene::new(run.cluster, &self.site.processes, &self.site.links, &clients, run.stop);
+        let (spared, clients) = hosts.split_at(usize::from(hosts.len() == 1));
+        let mut scene = Scene::new(run.cluster, &self.site.processes, &self.site.links, clients, run.stop);
+        scene.spared_clients = spared;
         let tell = |number, step: &ScheduledStep, progress| self.site.note(fault_event(number, step, progress));
         self.test.schedule.perform(&self.test.faults, &scene, &tell).await;
     }
