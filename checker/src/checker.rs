@@ -29,6 +29,12 @@ pub trait Checker: Send + Sync {
     /// Gives the verdict. An error means that the history is not of the kind that this checks.
     fn check(&self, history: &History, options: &Options) -> Result<Report, Error>;
 
+    /// The built-in model that this checker amounts to, if it is no more than that. A
+    /// [`Stream`](crate::Stream) can then forget what it has judged; for any other checker it keeps the whole history.
+    fn as_builtin(&self) -> Option<Builtin> {
+        None
+    }
+
     /// A checker that demands both, and reports the anomalies of both.
     fn and(self, other: impl Checker + 'static) -> Box<dyn Checker>
     where
@@ -52,11 +58,19 @@ impl Checker for Builtin {
     fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
         crate::model::check(history, *self, options)
     }
+
+    fn as_builtin(&self) -> Option<Builtin> {
+        Some(*self)
+    }
 }
 
 impl Checker for Box<dyn Checker> {
     fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
         (**self).check(history, options)
+    }
+
+    fn as_builtin(&self) -> Option<Builtin> {
+        (**self).as_builtin()
     }
 }
 

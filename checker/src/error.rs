@@ -25,3 +25,9 @@ impl Error {
         Error::Line { line, reason: reason.into() }
     }
 }
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Error {
+        Error::Input(error.to_string())
+    }
+}

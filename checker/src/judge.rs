@@ -23,11 +23,9 @@ pub(crate) fn judge<I, O, T: Clone + Sync>(
             .notes
             .push(format!("a second method could not finish on the witness of {unconfirmed} of {of} anomalies"));
     }
-    let has_observation = keys.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && judge.observes(&op.op));
-    if !has_observation && !allow_empty && report.verdict != Verdict::Invalid {
-        let lack = if report.ops.ok == 0 { "no operation succeeded" } else { "no read succeeded with a value" };
-        report.verdict = Verdict::Unknown;
-        report.notes.push(format!("{lack}, so the history proves nothing"));
+    report.has_observation = keys.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && judge.observes(&op.op));
+    if !allow_empty {
+        report.demand_observation();
     }
     Ok(report)
 }

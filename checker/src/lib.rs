@@ -61,12 +61,14 @@ mod model;
 mod replay;
 mod report;
 mod search;
+mod stream;
 
 pub use checker::Checker;
 pub use error::Error;
-pub use format::{Format, Reader};
+pub use format::{Format, Reader, history_file, open_history};
 pub use history::{Annotation, Call, History, Operation, Order, Outcome, Pending, Recorder, Witness};
 pub use limits::{Limits, Progress};
 pub use model::{Builtin, Model, NilReads, Options, check, check_model};
 pub use report::{Anomaly, Counts, Dependency, Edge, KeyReport, Method, Report, Verdict};
 pub use serde_json::Value;
+pub use stream::{Judged, Stream};

@@ -39,6 +39,9 @@ pub struct Report {
     pub keys: Vec<KeyReport>,
     /// How the history was read, and why a verdict is unknown.
     pub notes: Vec<String>,
+    /// Whether some operation that succeeded shows anything of the state.
+    #[serde(skip)]
+    pub(crate) has_observation: bool,
 }
 
 impl Report {
@@ -54,7 +57,21 @@ impl Report {
     }
 
     pub(crate) fn counting(ops: Counts) -> Report {
-        Report { verdict: Verdict::Valid, ops, anomalies: Vec::new(), keys: Vec::new(), notes: Vec::new() }
+        Report {
+            verdict: Verdict::Valid,
+            ops,
+            anomalies: Vec::new(),
+            keys: Vec::new(),
+            notes: Vec::new(),
+            has_observation: false,
+        }
+    }
+
+    pub(crate) fn demand_observation(&mut self) {
+        if !self.has_observation && self.verdict != Verdict::Invalid {
+            let lack = if self.ops.ok == 0 { "no operation succeeded" } else { "no read succeeded with a value" };
+            self.doubt(format!("{lack}, so the history proves nothing"));
+        }
     }
 
     /// Adds an anomaly, which makes the verdict invalid.
@@ -87,7 +104,7 @@ impl Report {
         other.notes.into_iter().for_each(|note| self.note(note));
     }
 
-    fn note(&mut self, note: String) {
+    pub(crate) fn note(&mut self, note: String) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
         }
@@ -147,7 +164,8 @@ pub struct KeyReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// For a valid key, its operations in an order that explains them, as positions in
-    /// [`History::operations`](crate::History::operations).
+    /// [`History::operations`](crate::History::operations). A [`Stream`](crate::Stream) that has forgotten
+    /// operations leaves it empty.
     #[serde(skip)]
     pub linearization: Vec<u32>,
 }

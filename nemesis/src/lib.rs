@@ -19,6 +19,7 @@ mod act;
 mod fault;
 mod faults;
 mod links;
+mod logs;
 #[cfg(target_os = "linux")]
 mod namespaces;
 mod own_program;

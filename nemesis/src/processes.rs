@@ -113,6 +113,15 @@ impl Processes {
         all[all.len().saturating_sub(lines)..].join("\n")
     }
 
+    /// Rotates the logs that have grown past 8 MiB. Call it often, and say whether the run has shown an anomaly.
+    #[doc(hidden)]
+    pub fn bound_logs(&self, has_anomaly: bool) {
+        for name in self.0.processes.borrow().keys() {
+            // A log is no reason to end a run.
+            let _ = crate::logs::rotate_if_full(&self.log(name), has_anomaly);
+        }
+    }
+
     /// Starts a process and keeps it.
     pub fn start(&self, name: &str, program: Program) -> Result<()> {
         self.keep(name, program, false)

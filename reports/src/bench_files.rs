@@ -15,10 +15,15 @@ impl Bench {
             tagged.extend(measured.intervals.iter().map(|interval| (interval, tag.clone())));
         }
         tagged.sort_by_key(|(interval, _)| interval.start);
-        let intervals = tagged.iter().map(|(second, tag)| (second.start, second.length, &**tag, &second.latency));
+        let hlog = write_hlog(self.started, |log| {
+            tagged
+                .iter()
+                .for_each(|(second, tag)| log(second.start..second.start + second.length, tag, &second.latency));
+            Ok(())
+        })?;
         let files = [
             ("results.json", serde_json::to_vec_pretty(&self.json())?),
-            ("latency.hlog", write_hlog(self.started, intervals)?),
+            ("latency.hlog", hlog),
             ("report.html", crate::html::bench_page(self).into()),
         ];
         files.into_iter().map(|(name, bytes)| (folder.join(name), bytes)).try_for_each(|(path, bytes)| {

@@ -6,7 +6,7 @@ use crate::{Results, first_release};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -63,23 +63,31 @@ impl RunFolder {
     /// Reads `history.jsonl` line by line. A last line that a crash cut short is left out.
     pub fn events(&self) -> Result<impl Iterator<Item = Result<Event>>> {
         let path = self.history();
-        let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let file = checker::open_history(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(self.events_in(file))
+    }
+
+    /// The same from the file as it has been opened.
+    #[doc(hidden)]
+    pub fn events_in(&self, file: impl Read) -> impl Iterator<Item = Result<Event>> {
+        let path = self.history();
         let is_blank = |line: &std::io::Result<Vec<u8>>| line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty());
         let mut lines = BufReader::new(file).split(b'\n').zip(1..).filter(move |(line, _)| !is_blank(line)).peekable();
         let is_old = self.info.scope.is_none();
-        Ok(std::iter::from_fn(move || {
+        std::iter::from_fn(move || {
             let (line, number) = lines.next()?;
             match line.map_err(Into::into).and_then(|line| parse(&line)) {
                 Ok(event) => Some(Ok(if is_old { first_release::event(event) } else { event })),
                 Err(_) if lines.peek().is_none() => None,
                 Err(error) => Some(Err(error.context(format!("{}, line {number}", path.display())))),
             }
-        }))
+        })
     }
 
-    /// The path of `history.jsonl`.
+    /// The path of `history.jsonl`, or of what it has been compressed to.
     pub fn history(&self) -> PathBuf {
-        self.path.join("history.jsonl")
+        let is_ours = |file: &PathBuf| file.file_name().is_some_and(|name| name.to_string_lossy().contains(".jsonl"));
+        checker::history_file(&self.path).filter(is_ours).unwrap_or_else(|| self.path.join("history.jsonl"))
     }
 
     /// The path of `report.html`.

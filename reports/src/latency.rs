@@ -1,15 +1,19 @@
 //! Latency histograms, in nanoseconds, of the operations that succeeded.
 
 use crate::outages::Outage;
-use crate::recording::{Op, Recording};
+use crate::recording::Recording;
+use crate::timings::{End, Timing};
 use anyhow::Result;
-use checker::Outcome;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
+
+/// A longer run has longer intervals in its `latency.hlog`.
+const MOST_INTERVALS: u64 = 300;
+const SECOND: u64 = 1_000_000_000;
 
 pub(crate) struct Latencies {
     pub ok: Histogram<u64>,
@@ -24,11 +28,11 @@ impl Default for Latencies {
 }
 
 impl Latencies {
-    pub fn add(&mut self, op: &Op) {
+    pub fn add(&mut self, op: &Timing) {
         match op.outcome {
-            Outcome::Ok(()) => self.ok.record(op.last_seen() - op.start).expect("the histogram grows to fit"),
-            Outcome::Fail => self.failed += 1,
-            Outcome::Info => self.unknown += 1,
+            End::Ok => self.ok.record(op.last_seen() - op.start).expect("the histogram grows to fit"),
+            End::Fail => self.failed += 1,
+            End::Info => self.unknown += 1,
         }
     }
 }
@@ -43,6 +47,8 @@ pub(crate) struct Periods {
     /// Start-up, recovery from a fault, and the final reads.
     pub settling: Latencies,
 }
+
+pub(crate) type ByFunction<'a> = BTreeMap<&'a str, Periods>;
 
 /// Stretches of time, sorted by start, each with the latest end so far.
 struct Stretches(Vec<Range<u64>>);
@@ -67,7 +73,7 @@ impl Stretches {
 
 impl Recording {
     /// For each kind of operation.
-    pub(crate) fn latencies(&self, outages: &[Outage]) -> BTreeMap<&str, Periods> {
+    pub(crate) fn latencies(&self, outages: &[Outage]) -> Result<ByFunction<'_>> {
         let harmful = self.faults.iter().filter(|fault| fault.is_harmful());
         let faults = Stretches::new(harmful.map(|fault| fault.start..fault.end(self)));
         let load = self.load();
@@ -77,10 +83,11 @@ impl Recording {
             just_before <= load.start || faults.overlap(just_before, outage.to)
         };
         let recoveries = Stretches::new(outages.iter().filter(has_excuse).map(|outage| outage.from..outage.to));
-        let mut all = BTreeMap::<&str, Periods>::new();
-        for op in &self.ops {
-            let end = op.end.unwrap_or(self.end);
-            let periods = all.entry(&op.f).or_default();
+        let functions = &self.timings.functions;
+        let mut all: Vec<Periods> = functions.iter().map(|_| Periods::default()).collect();
+        self.timings.each(|op| {
+            let end = op.end().unwrap_or(self.end);
+            let periods = &mut all[op.f];
             periods.all.add(op);
             if faults.overlap(op.start, end) {
                 periods.faulty.add(op);
@@ -89,28 +96,41 @@ impl Recording {
             } else {
                 periods.calm.add(op);
             }
-        }
-        all
+        })?;
+        Ok(functions.iter().map(String::as_str).zip(all).collect())
     }
 
-    /// `latency.hlog`: an interval for each second and kind of operation, by time of completion.
+    /// `latency.hlog`: a histogram for each interval and kind of operation, by time of completion.
     pub fn hlog(&self, started: &str) -> Result<Vec<u8>> {
-        let mut seconds = BTreeMap::<(u64, &str), Latencies>::new();
-        for op in self.ops.iter().filter(|op| op.is_ok()) {
-            seconds.entry((op.end.unwrap_or(0) / 1_000_000_000, &op.f)).or_default().add(op);
-        }
-        let intervals = seconds
-            .iter()
-            .map(|(&(second, f), latencies)| (Duration::from_secs(second), Duration::from_secs(1), f, &latencies.ok));
-        write_hlog(humantime::parse_rfc3339(started)?, intervals)
+        let seconds = self.end.div_ceil(MOST_INTERVALS * SECOND);
+        write_hlog(humantime::parse_rfc3339(started)?, |log| {
+            let mut write = |start: u64, by_function: BTreeMap<&str, Latencies>| {
+                for (f, latencies) in by_function {
+                    log(Duration::from_secs(start)..Duration::from_secs(start + seconds), f, &latencies.ok);
+                }
+            };
+            let mut current = BTreeMap::<&str, Latencies>::new();
+            let mut start = 0;
+            self.timings.each(|op| {
+                let own_start = op.last_seen() / SECOND / seconds * seconds;
+                if own_start > start {
+                    write(std::mem::replace(&mut start, own_start), std::mem::take(&mut current));
+                }
+                if op.is_ok() {
+                    current.entry(&self.timings.functions[op.f]).or_default().add(op);
+                }
+            })?;
+            write(start, current);
+            Ok(())
+        })
     }
 }
 
-/// An HdrHistogram interval log, from each interval's start, length, tag and histogram.
-pub(crate) fn write_hlog<'a>(
-    started: SystemTime,
-    intervals: impl Iterator<Item = (Duration, Duration, &'a str, &'a Histogram<u64>)>,
-) -> Result<Vec<u8>> {
+/// Takes an interval, its tag and its histogram.
+type Log<'a> = &'a mut dyn FnMut(Range<Duration>, &str, &Histogram<u64>);
+
+/// An HdrHistogram interval log of what `fill` puts in it.
+pub(crate) fn write_hlog(started: SystemTime, fill: impl FnOnce(Log) -> Result<()>) -> Result<Vec<u8>> {
     let (mut log, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
     let mut builder = IntervalLogWriterBuilder::new();
     builder
@@ -119,10 +139,10 @@ pub(crate) fn write_hlog<'a>(
         .with_base_time(started)
         .with_max_value_divisor(1e6);
     let mut writer = builder.begin_log_with(&mut log, &mut serializer)?;
-    for (start, length, tag, histogram) in intervals {
-        writer
-            .write_histogram(histogram, start, length, Tag::new(tag))
-            .map_err(|error| anyhow::anyhow!("{error:?}"))?;
-    }
-    Ok(log)
+    let mut failure = None;
+    fill(&mut |interval, tag, histogram| {
+        let written = writer.write_histogram(histogram, interval.start, interval.end - interval.start, Tag::new(tag));
+        failure = failure.take().or(written.err());
+    })?;
+    failure.map_or(Ok(log), |error| Err(anyhow::anyhow!("{error:?}")))
 }

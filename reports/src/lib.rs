@@ -26,6 +26,7 @@ mod recording;
 mod results;
 mod run_info;
 mod story;
+mod timings;
 mod topology;
 
 pub use doubt::{Doubt, DoubtKind};

@@ -1,8 +1,10 @@
 //! The stretches in which a shard was asked, and nothing succeeded.
 
 use crate::cause::Incident;
-use crate::recording::{Fault, Op, Recording};
-use checker::Outcome;
+use crate::recording::{Fault, Recording};
+use crate::timings::{End, Timing};
+use anyhow::Result;
+use hdrhistogram::Histogram;
 use std::collections::BTreeMap;
 
 /// Anything shorter is ordinary waiting, and so is anything under five usual latencies.
@@ -27,29 +29,30 @@ impl Outage {
 
 impl Recording {
     /// During the load, by shard and then by time.
-    pub(crate) fn outages(&self) -> Vec<Outage> {
-        let shortest = SHORTEST.max(5 * self.median_latency());
-        let mut by_shard = BTreeMap::<Option<u32>, Vec<&Op>>::new();
-        for op in self.ops.iter().filter(|op| op.end.is_some() && self.load().contains(&op.start)) {
-            by_shard.entry(op.answer.shard).or_default().push(op);
-        }
+    pub(crate) fn outages(&self) -> Result<Vec<Outage>> {
+        let shortest = SHORTEST.max(5 * self.median_latency()?);
+        let load = self.load();
         let mut outages = Vec::new();
-        for (shard, mut ops) in by_shard {
-            ops.sort_by_key(|op| op.end);
-            let mut last_success = 0;
-            for stretch in ops.split_inclusive(|op| op.is_ok()) {
-                outages.extend(outage(shard, stretch, last_success, shortest));
-                last_success = stretch[stretch.len() - 1].last_seen();
+        let mut by_shard = BTreeMap::<Option<u32>, Silence>::new();
+        self.timings.each(|op| {
+            let Some(end) = op.end().filter(|_| load.contains(&op.start)) else { return };
+            let silence = by_shard.entry(op.shard).or_default();
+            silence.take(op, shortest);
+            if op.is_ok() {
+                outages.extend(silence.outage(op.shard, shortest));
+                *silence = Silence { last_success: end, ..Silence::default() };
             }
-        }
-        outages
+        })?;
+        outages.extend(by_shard.iter().filter_map(|(&shard, silence)| silence.outage(shard, shortest)));
+        outages.sort_by_key(|outage| outage.shard);
+        Ok(outages)
     }
 
-    fn median_latency(&self) -> u64 {
-        let mut latencies: Vec<u64> =
-            self.ops.iter().filter(|op| op.is_ok()).map(|op| op.last_seen() - op.start).collect();
-        let middle = latencies.len() / 2;
-        if latencies.is_empty() { 0 } else { *latencies.select_nth_unstable(middle).1 }
+    fn median_latency(&self) -> Result<u64> {
+        let mut latencies = Histogram::<u64>::new(3)?;
+        self.timings
+            .each(|op| op.latency.into_iter().filter(|_| op.is_ok()).for_each(|latency| latencies += latency))?;
+        Ok(latencies.value_at_quantile(0.5))
     }
 
     /// The fault nearest to the outage's start.
@@ -70,24 +73,41 @@ impl Recording {
         let leaders = groups.iter().flat_map(|&group| self.topology.leaders(group, &onset));
         incident.nodes = leaders.map(|leader| &*leader.value).collect();
         self.add_groups(&mut incident);
-        let mut near = self.nearest_faults(&incident);
-        near.retain(|fault| self.distance(fault, &incident) <= FURTHEST_FAULT);
+        let earliest = outage.from.saturating_sub((FURTHEST_FAULT * 1e9) as u64);
+        let recent = self.faults.iter().filter(|fault| fault.start <= outage.to && fault.end(self) >= earliest);
+        let near = recent.filter(|fault| self.distance(fault, &incident) <= FURTHEST_FAULT);
         // A fault that had long been in force is less likely than one that had just begun.
         let lag = |fault: &Fault| (fault.start.abs_diff(outage.from) as f64 / 1e9).min(1.0);
         let unlikelihood = |fault: &Fault| self.distance(fault, &incident) + lag(fault);
-        near.into_iter().min_by(|one, other| unlikelihood(one).total_cmp(&unlikelihood(other)))
+        near.min_by(|one, other| unlikelihood(one).total_cmp(&unlikelihood(other)))
     }
 }
 
-/// `stretch` is what ended after one success, up to and with the next.
-fn outage(shard: Option<u32>, stretch: &[&Op], last_success: u64, shortest: u64) -> Option<Outage> {
-    let is_slow = |op: &Op| op.last_seen() - op.start >= shortest;
-    let unserved = || stretch.iter().filter(|op| !op.is_ok() || is_slow(op));
-    let is_unanswered = |op: &&&Op| is_slow(op) || op.answer.timeout || op.outcome == Outcome::Info;
-    if unserved().count() < MANY_REFUSALS && !unserved().any(|op| is_unanswered(&op)) {
-        return None;
+/// What has ended on a shard after one success, up to and with the next.
+#[derive(Default)]
+struct Silence {
+    last_success: u64,
+    /// Those that did not succeed, or were slow to.
+    unserved: usize,
+    first_start: Option<u64>,
+    last_end: u64,
+    has_unanswered: bool,
+}
+
+impl Silence {
+    fn take(&mut self, op: &Timing, shortest: u64) {
+        let is_slow = op.last_seen() - op.start >= shortest;
+        if is_slow || !op.is_ok() {
+            self.unserved += 1;
+            self.first_start = Some(op.start.min(self.first_start.unwrap_or(op.start)));
+            self.last_end = self.last_end.max(op.last_seen());
+            self.has_unanswered |= is_slow || op.timeout || op.outcome == End::Info;
+        }
     }
-    let from = unserved().map(|op| op.start).min()?.max(last_success);
-    let to = unserved().map(|op| op.last_seen()).max()?;
-    Some(Outage { shard, from, to }).filter(|outage| outage.length() >= shortest)
+
+    fn outage(&self, shard: Option<u32>, shortest: u64) -> Option<Outage> {
+        let from = self.first_start?.max(self.last_success);
+        let is_outage = (self.unserved >= MANY_REFUSALS || self.has_unanswered) && self.last_end >= from + shortest;
+        is_outage.then_some(Outage { shard, from, to: self.last_end })
+    }
 }

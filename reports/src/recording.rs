@@ -1,22 +1,31 @@
 //! A history with what the checker ignores: times, nodes, errors, faults and other events.
 
-use crate::events::{self, Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation, Source};
+use crate::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
+use crate::timings::Timings;
 use crate::topology::Topology;
+use anyhow::Result;
 use checker::{Annotation, History, Outcome, Report};
 use serde_json::Value;
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// In other people's histories, an event's time is its position times this.
 const POSITION: u64 = 1000;
 const LONGEST_SUMMARY: usize = 1000;
+/// The findings whose surroundings a long run's page holds.
+const SURROUNDED_FINDINGS: usize = 10;
 
 /// Everything that a report shows.
 pub struct Recording {
-    /// In the order of `History::operations`.
+    /// Those at hand, in the order of `History::operations`.
     pub(crate) ops: Vec<Op>,
+    /// Those of every operation, in one of our own runs.
+    pub(crate) timings: Timings,
+    /// MapReduce's. Leaders and owners are in `topology`.
     pub(crate) observations: Vec<Observed>,
+    pub(crate) resends: Vec<Resend>,
     /// The anomalies that the runner noticed, and not the checker.
     pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
@@ -29,9 +38,6 @@ pub struct Recording {
     pub(crate) end: u64,
     /// Whether times are nanoseconds, and not positions.
     pub(crate) timed: bool,
-    /// While events are taken in: how many operations have begun, and each process's open one.
-    begun: usize,
-    open: HashMap<i64, usize>,
 }
 
 pub(crate) struct Op {
@@ -50,7 +56,6 @@ pub(crate) struct Answer {
     pub node: Option<String>,
     pub error: Option<String>,
     pub shard: Option<u32>,
-    pub timeout: bool,
 }
 
 impl Op {
@@ -95,12 +100,25 @@ impl Op {
     }
 }
 
+fn untimed_ops(history: &History, report: &Report) -> Vec<Op> {
+    let has_keys = report.keys.iter().any(|key| key.key.is_some());
+    history.operations().iter().map(|op| Op::untimed(op, has_keys)).collect()
+}
+
 pub(crate) struct Observed {
     pub time: u64,
     pub what: Observation,
 }
 
+pub(crate) struct Resend {
+    pub time: u64,
+    /// The `index` of the write.
+    pub of: u64,
+}
+
 pub(crate) struct Finding {
+    /// Among the events.
+    position: usize,
     pub time: u64,
     pub explanation: String,
     /// The nodes at fault, if they are known.
@@ -142,12 +160,14 @@ impl Fault {
 }
 
 impl Recording {
-    /// For one of our own runs, whose events must then be given to [`Recording::take`] in order.
-    pub fn timed(history: &History, report: &Report) -> Recording {
-        let has_keys = report.keys.iter().any(|key| key.key.is_some());
+    /// For one of our own runs. Give its events to [`Recording::take`] in order, and then call
+    /// [`Recording::show`]. A long run needs a temporary file in `folder`.
+    pub fn timed(folder: PathBuf) -> Recording {
         Recording {
-            ops: history.operations().iter().map(|op| Op::untimed(op, has_keys)).collect(),
+            ops: Vec::new(),
+            timings: Timings::spooling_in(folder),
             observations: Vec::new(),
+            resends: Vec::new(),
             findings: Vec::new(),
             faults: Vec::new(),
             topology: Topology::default(),
@@ -156,16 +176,15 @@ impl Recording {
             has_finished: false,
             end: 1,
             timed: true,
-            begun: 0,
-            open: HashMap::new(),
         }
     }
 
     /// Any history, on an axis of event positions.
     pub(crate) fn untimed(history: &History, report: &Report) -> Recording {
-        let mut recording = Recording { timed: false, ..Recording::timed(history, report) };
+        let mut recording =
+            Recording { timed: false, ops: untimed_ops(history, report), ..Recording::timed(PathBuf::new()) };
         for Annotation { position, process, f, value, .. } in history.annotations() {
-            recording.note(*position as u64 * POSITION, &Note::parse(process, f, value.clone()));
+            recording.note(*position, *position as u64 * POSITION, &Note::parse(process, f, value.clone()));
         }
         let last_op = recording.ops.iter().map(Op::last_seen).max();
         let last_note = history.annotations().last().map(|note| note.position as u64 * POSITION);
@@ -174,54 +193,76 @@ impl Recording {
     }
 
     /// Takes in the next event.
-    pub fn take(&mut self, event: &Event) {
-        self.end = self.end.max(event.time);
-        match &event.kind {
-            EventKind::Invoke { process, .. } => self.begin(*process, event.time),
+    pub fn take(&mut self, Event { index, time, kind }: &Event) -> Result<()> {
+        self.end = self.end.max(*time);
+        match kind {
+            EventKind::Invoke { process, request } => self.timings.begin(*process, *index, *time, &request.f),
             EventKind::Complete { process, outcome, source, .. } => {
-                self.complete(*process, event.time, outcome, source)
+                self.timings.complete(*process, *time, outcome, source)?
             }
-            EventKind::Note(note) => self.note(event.time, note),
+            EventKind::Note(note) => self.note(*index as usize, *time, note),
+        }
+        Ok(())
+    }
+
+    /// The positions of the first things that the runner found.
+    pub fn first_findings(&self) -> Vec<usize> {
+        self.findings.iter().take(SURROUNDED_FINDINGS).map(|finding| finding.position).collect()
+    }
+
+    /// Chooses the operations to show: those of `history`, which is all or a part of the run's.
+    pub fn show(&mut self, history: &History, report: &Report) -> Result<()> {
+        self.ops = untimed_ops(history, report);
+        let positions: HashMap<u64, usize> =
+            self.ops.iter().enumerate().map(|(position, op)| (op.index, position)).collect();
+        self.timings.each(|timing| {
+            if let Some(&position) = positions.get(&timing.index) {
+                let op = &mut self.ops[position];
+                op.start = timing.start;
+                op.end = timing.end();
+                op.answer.shard = timing.shard;
+            }
+        })
+    }
+
+    /// When each operation that an anomaly blames was last seen, by its `index`.
+    pub fn culprit_times(&self, report: &Report) -> Result<HashMap<u64, u64>> {
+        let culprits = report.anomalies.iter().filter_map(|anomaly| anomaly.culprit);
+        let mut times: HashMap<u64, u64> = culprits.map(|index| (index, 0)).collect();
+        if !times.is_empty() {
+            self.timings
+                .each(|timing| times.get_mut(&timing.index).into_iter().for_each(|time| *time = timing.last_seen()))?;
+        }
+        Ok(times)
+    }
+
+    fn observe(&mut self, time: u64, what: &Observation) {
+        match what {
+            Observation::Resend { of } => self.resends.push(Resend { time, of: *of }),
+            Observation::Output { .. } | Observation::Attempt { .. } | Observation::AttemptEnd { .. } => {
+                self.observations.push(Observed { time, what: what.clone() })
+            }
+            _ => self.topology.take(time, what),
         }
     }
 
-    fn begin(&mut self, process: i64, time: u64) {
-        let Some(op) = self.ops.get_mut(self.begun) else { return };
-        op.start = time;
-        op.end = None;
-        self.open.insert(process, self.begun);
-        self.begun += 1;
-    }
-
-    fn complete(&mut self, process: i64, time: u64, outcome: &events::Outcome, source: &Source) {
-        let Some(op) = self.open.remove(&process).map(|position| &mut self.ops[position]) else { return };
-        let error = match outcome {
-            events::Outcome::Ok(_) => None,
-            events::Outcome::Fail(error) | events::Outcome::Info(error) => Some(error.clone()),
-        };
-        op.end = Some(time.max(op.start));
-        op.answer = Answer { node: source.node.clone(), error, shard: source.shard, timeout: source.timeout };
-    }
-
-    fn note(&mut self, time: u64, note: &Note) {
+    fn note(&mut self, position: usize, time: u64, note: &Note) {
         match note {
             Note::Fault(event) => self.own_fault(time, event),
-            Note::Observation(what) => {
-                self.topology.take(time, what);
-                self.observations.push(Observed { time, what: what.clone() });
-            }
+            Note::Observation(what) => self.observe(time, what),
             Note::Notice(Notice::Finish {}) => self.has_finished = true,
             Note::Notice(Notice::LoadStart {}) => self.load_start = Some(time),
             Note::Notice(Notice::LoadEnd { .. } | Notice::Healed {}) => self.load_end = self.load_end.or(Some(time)),
             Note::Notice(Notice::Crash { explanation, node }) => {
                 self.findings.push(Finding {
+                    position,
                     time,
                     explanation: explanation.clone(),
                     nodes: node.iter().cloned().collect(),
                 });
             }
             Note::Notice(Notice::NoProgress { explanation, nodes } | Notice::Violation { explanation, nodes, .. }) => {
-                self.findings.push(Finding { time, explanation: explanation.clone(), nodes: nodes.clone() });
+                self.findings.push(Finding { position, time, explanation: explanation.clone(), nodes: nodes.clone() });
             }
             Note::Other { process, f, value } if process.contains("nemesis") => self.jepsen_fault(time, f, value),
             Note::Notice(_) | Note::Other { .. } => {}

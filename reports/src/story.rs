@@ -7,6 +7,9 @@ use crate::recording::{Fault, Recording, plain};
 use crate::topology::group_name;
 use std::collections::BTreeSet;
 
+/// The endings of a node's log files, from the oldest.
+const LOG_PARTS: [&str; 3] = ["log.anomaly", "log.1", "log"];
+
 pub(crate) enum Happening<'a> {
     /// One that the anomaly names, by its position.
     Operation(usize),
@@ -75,12 +78,8 @@ impl Recording {
 
     fn resends(&self, incident: &Incident) -> impl Iterator<Item = Moment<'_>> {
         let is_named = |index: u64| incident.ops.iter().any(|&position| self.ops[position].index == index);
-        self.observations.iter().filter_map(move |observed| match observed.what {
-            Observation::Resend { of } if observed.time <= incident.to && is_named(of) => {
-                Some(seen(observed.time, format!("#{of} is sent again, as a late copy")))
-            }
-            _ => None,
-        })
+        let resends = self.resends.iter().filter(move |resend| resend.time <= incident.to && is_named(resend.of));
+        resends.map(|resend| seen(resend.time, format!("#{} is sent again, as a late copy", resend.of)))
     }
 
     fn attempts(&self, incident: &Incident) -> Vec<Moment<'_>> {
@@ -136,8 +135,8 @@ impl Recording {
 /// A line without an RFC 3339 time, such as one of a panic, goes with the line before it.
 fn read_log(run: &RunFolder, node: &str) -> Option<Vec<LogLine>> {
     let started = humantime::parse_rfc3339(&run.info.started).ok()?;
-    let path = (!node.contains('/')).then(|| run.logs().join(format!("{node}.log")))?;
-    let log = std::fs::read(path).ok()?;
+    let parts = (!node.contains('/')).then(|| LOG_PARTS.map(|part| run.logs().join(format!("{node}.{part}"))))?;
+    let log = parts.iter().filter_map(|path| std::fs::read(path).ok()).collect::<Vec<_>>().concat();
     let stamped = |line: &str| {
         let (stamp, text) = line.split_once(' ')?;
         let time = humantime::parse_rfc3339(stamp).ok()?.duration_since(started).ok()?;

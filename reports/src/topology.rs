@@ -16,8 +16,10 @@ pub(crate) struct Since<T> {
 #[derive(Default)]
 pub(crate) struct Topology {
     pub members: BTreeMap<u32, BTreeSet<String>>,
-    leaders: BTreeMap<u32, Vec<Since<String>>>,
-    owners: BTreeMap<u32, Vec<Since<u32>>>,
+    /// By group.
+    pub leaders: BTreeMap<u32, Vec<Since<String>>>,
+    /// By shard.
+    pub owners: BTreeMap<u32, Vec<Since<u32>>>,
 }
 
 /// The value that held at the start, and those that followed.

@@ -7,7 +7,7 @@ pub(crate) mod trim;
 mod twice;
 mod versioned;
 
-pub(crate) use versioned::{Surroundings, Versioned};
+pub(crate) use versioned::{RESEND, Surroundings, Versioned};
 
 use crate::finding::{Key, Violation};
 

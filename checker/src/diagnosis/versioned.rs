@@ -93,6 +93,9 @@ fn has_element(text: &str, element: &str) -> bool {
     text.match_indices(element).any(|(at, _)| !is_delimited_number || !text[..at].ends_with(is_digit))
 }
 
+/// The `f` of an annotation which says that a write was sent again.
+pub(crate) const RESEND: &str = "resend";
+
 /// Operations are named by their position in the history, and moments as in `Timed`.
 #[derive(Clone, Copy)]
 pub(crate) struct Surroundings<'a> {
@@ -114,6 +117,6 @@ impl Surroundings<'_> {
         later
             .iter()
             .take_while(|note| note.position < before as usize)
-            .any(|note| note.f == "resend" && note.value["of"] == index)
+            .any(|note| note.f == RESEND && note.value["of"] == index)
     }
 }

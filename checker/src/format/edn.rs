@@ -1,54 +1,20 @@
-//! EDN: maps in a vector, a list or a bare stream.
+//! One event in EDN.
 
-use super::edn_value::{Cursor, Problem, Result, malformed};
-use super::event::{EVENT_BYTES, newlines, too_large, unfinished};
-use crate::Error;
-use crate::history::{Builder, Event, Time};
+use super::edn_value::{Cursor, Result, malformed};
+use super::event::Parsed;
+use crate::history::{Event, Time};
 use std::borrow::Cow;
 
 /// The fields that decide a verdict.
 const JUDGED_FIELDS: [&str; 6] = ["index", "process", "type", "f", "key", "value"];
 
-pub(super) fn read(text: &str, mut line: usize, builder: &mut Builder) -> std::result::Result<(), Error> {
+pub(super) fn parse(text: &str) -> Result<Parsed<'_>> {
     let mut cursor = Cursor { rest: text };
-    let close = match cursor.peek() {
-        Some(b'[') => Some(b']'),
-        Some(b'(') => Some(b')'),
-        _ => None,
-    };
-    cursor.advance(usize::from(close.is_some()));
-    let mut counted = 0;
-    loop {
-        let next = cursor.peek();
-        let rest = cursor.rest;
-        let offset = text.len() - rest.len();
-        line += newlines(&text.as_bytes()[counted..offset]);
-        counted = offset;
-        if next == close {
-            cursor.advance(usize::from(close.is_some()));
-            return match cursor.next_form(0) {
-                Ok(None) => Ok(()),
-                _ => Err(Error::at(line, "the history closes here, but the file goes on")),
-            };
-        }
-        if next.is_none() {
-            builder.warn(format!("line {line}: the list is not closed, so the file may be cut short"));
-            return Ok(());
-        }
-        let allowed = &rest[..rest.floor_char_boundary(EVENT_BYTES)];
-        let mut inside = Cursor { rest: allowed };
-        match event_unless_discarded(&mut inside, line) {
-            Ok(Some(event)) => builder.push(event)?,
-            Ok(None) => {}
-            Err(Problem::Unfinished) if allowed.len() < rest.len() => return Err(Error::at(line, too_large())),
-            Err(Problem::Unfinished) => return unfinished(rest, line, builder),
-            Err(Problem::Malformed(reason)) => return Err(Error::at(line, reason)),
-        }
-        cursor.advance(allowed.len() - inside.rest.len());
-    }
+    let event = event_unless_discarded(&mut cursor)?;
+    Ok(Parsed { event, bytes: text.len() - cursor.rest.len() })
 }
 
-fn event_unless_discarded<'a>(cursor: &mut Cursor<'a>, line: usize) -> Result<Option<Event<'a>>> {
+fn event_unless_discarded<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Event<'a>>> {
     if cursor.rest.starts_with("#_") {
         cursor.advance(2);
         return cursor.skip(0).map(|_| None);
@@ -60,7 +26,7 @@ fn event_unless_discarded<'a>(cursor: &mut Cursor<'a>, line: usize) -> Result<Op
         return malformed("expected an event, which is a map");
     }
     cursor.advance(1);
-    let event = fields(cursor, line)?;
+    let event = fields(cursor)?;
     cursor.advance(1);
     Ok(Some(event))
 }
@@ -81,8 +47,8 @@ fn text<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Cow<'a, str>>> {
 }
 
 /// Reads up to the closing brace.
-fn fields<'a>(cursor: &mut Cursor<'a>, line: usize) -> Result<Event<'a>> {
-    let mut event = Event { line, ..Event::default() };
+fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
+    let mut event = Event::default();
     let mut seen = [false; JUDGED_FIELDS.len()];
     let names_are_marked = is_name(cursor.expect_form(0)?);
     while cursor.expect_form(0)? != b'}' {
@@ -100,8 +66,8 @@ fn fields<'a>(cursor: &mut Cursor<'a>, line: usize) -> Result<Event<'a>> {
             "process" => event.process = cursor.value(1)?,
             "type" => event.kind = text(cursor)?,
             "f" => event.f = text(cursor)?,
-            "key" => event.key = cursor.value(1)?,
-            "value" => event.value = Some(cursor.value(1)?),
+            "key" => event.set_key(cursor.value(1)?),
+            "value" => event.set_value(cursor.value(1)?),
             "time" => event.time = Time::parse(plain(cursor.skip(1)?.trim_start_matches("#inst").trim_start())),
             "node" => event.node = Some(printed(cursor, names_are_marked)?.into()),
             "error" => event.error = Some(printed(cursor, names_are_marked)?.into()),

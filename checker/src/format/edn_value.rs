@@ -4,13 +4,8 @@
 //! The reader is our own because a history needs line numbers, limits, one event in memory at a
 //! time, and tolerance of whatever an exception prints in a field that is never used.
 
-use super::event::NESTING;
+use super::event::{NESTING, Problem};
 use serde_json::{Map, Value};
-
-pub(super) enum Problem {
-    Unfinished,
-    Malformed(String),
-}
 
 pub(super) type Result<T> = std::result::Result<T, Problem>;
 

@@ -1,11 +1,32 @@
 //! The limits on one event, and what every format does with one that is cut short.
 
 use crate::Error;
-use crate::history::Builder;
+use crate::history::{Builder, Event};
 
 pub(super) const EVENT_BYTES: usize = 16 << 20;
 /// The same as serde_json's.
 pub(super) const NESTING: usize = 128;
+
+pub(super) enum Problem {
+    Unfinished,
+    Malformed(String),
+}
+
+/// One form at the start of a text.
+pub(super) struct Parsed<'a> {
+    /// `None` if it is commented out.
+    pub event: Option<Event<'a>>,
+    pub bytes: usize,
+}
+
+/// How much of the input a text is.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    /// More follows, and this ends with a line or with a `}`.
+    Part,
+    /// All that is left.
+    Rest,
+}
 
 pub(super) fn newlines(bytes: &[u8]) -> usize {
     memchr::memchr_iter(b'\n', bytes).count()

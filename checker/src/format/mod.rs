@@ -1,12 +1,18 @@
 //! Reads histories in JSON, EDN and Jepsen's text.
 
+mod decoder;
 mod edn;
 mod edn_value;
 mod event;
+mod files;
 mod json;
+mod maps;
+mod plain;
 mod reader;
 mod recognise;
 mod text;
 
+pub(crate) use decoder::{Decoder, PIECE_BYTES};
+pub use files::{history_file, open_history};
 pub use reader::Reader;
 pub use recognise::Format;

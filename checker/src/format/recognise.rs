@@ -33,7 +33,6 @@ impl FromStr for Format {
 pub(super) struct Start {
     pub format: Format,
     pub offset: usize,
-    pub line: usize,
 }
 
 struct Line<'a> {
@@ -78,15 +77,26 @@ fn is_tagged(line: &str) -> bool {
     !line.starts_with("# ") && structured(line).is_some()
 }
 
+/// Whether [`recognise`] says of this start what it would of any text that begins with it.
+pub(super) fn is_recognisable(start: &str, given: Option<Format>) -> bool {
+    let mut lines = lines(start).filter(|line| !is_blank_or_comment(line.content)).peekable();
+    let begins_maps = |line: &Line| start[line.offset..].contains(':') && structured(&start[line.offset..]).is_some();
+    match given {
+        Some(Format::Text) => true,
+        Some(_) => lines.any(|line| begins_maps(&line)),
+        // Below a title, maps may yet turn out to be quoted in a log.
+        None => lines.peek().is_some_and(begins_maps) || lines.any(|line| text::holds_event(line.content)),
+    }
+}
+
 pub(super) fn recognise(text: &str, given: Option<Format>, builder: &mut Builder) -> Result<Start, Error> {
-    let as_text = Start { format: Format::Text, offset: 0, line: 1 };
+    let as_text = Start { format: Format::Text, offset: 0 };
     if given == Some(Format::Text) {
         return Ok(as_text);
     }
-    let start_at =
-        |line: &Line, format| Start { format: given.unwrap_or(format), offset: line.offset, line: line.number };
+    let start_at = |line: &Line, format| Start { format: given.unwrap_or(format), offset: line.offset };
     let Some(first) = lines(text).find(|line| !is_blank_or_comment(line.content)) else {
-        return Ok(Start { format: Format::Edn, offset: text.len(), line: 1 });
+        return Ok(Start { format: Format::Edn, offset: text.len() });
     };
     if let Some(format) = structured(&text[first.offset..]) {
         return Ok(start_at(&first, format));

@@ -1,7 +1,7 @@
 //! Jepsen's text: `3 :invoke :cas [1 2]`, bare or behind a log prefix, among other log lines.
 
-use super::edn_value::{Cursor, Problem};
-use super::event::{EVENT_BYTES, too_large, unfinished};
+use super::edn_value::Cursor;
+use super::event::{EVENT_BYTES, Extent, Problem, too_large, unfinished};
 use crate::Error;
 use crate::history::{Builder, Event, EventType, Tally};
 
@@ -71,29 +71,59 @@ fn resembles_event(line: &str, builder: &Builder) -> bool {
     names_fields(line) || words.array_windows().any(resembles)
 }
 
-pub(super) fn read(text: &str, first_line: usize, builder: &mut Builder) -> Result<(), Error> {
-    let mut unread = Tally::default();
-    for (line, content) in (first_line..).zip(text.split_inclusive('\n')) {
+#[derive(Default)]
+pub(super) struct Lines {
+    unread: Tally,
+    has_text: bool,
+}
+
+impl Lines {
+    /// Gives how much of the text it has used, and moves `line` past that.
+    pub fn read(
+        &mut self,
+        text: &str,
+        extent: Extent,
+        line: &mut usize,
+        builder: &mut Builder,
+    ) -> Result<usize, Error> {
+        let used = if extent == Extent::Rest { text.len() } else { text.rfind('\n').map_or(0, |end| end + 1) };
+        self.has_text |= !text.trim().is_empty();
+        for content in text[..used].split_inclusive('\n') {
+            self.read_line(content, *line, builder)?;
+            *line += 1;
+        }
+        if extent == Extent::Rest {
+            std::mem::take(self).finish(builder)?;
+        }
+        Ok(used)
+    }
+
+    fn read_line(&mut self, content: &str, line: usize, builder: &mut Builder) -> Result<(), Error> {
         match event_in(content) {
             Some(event) if event.len() > EVENT_BYTES => return Err(Error::at(line, too_large())),
             Some(event) => read_event(event, line, builder)?,
-            None if resembles_event(content, builder) => unread.add(line, || {
+            None if resembles_event(content, builder) => self.unread.add(line, || {
                 "this looks like an operation, but was left out: an event is a process, a :type, an :f and a value, \
                  outside any brackets or quotes"
                     .into()
             }),
             None => {}
         }
+        Ok(())
     }
-    match unread.into_warning() {
-        Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
-        Some(warning) => builder.warn(warning),
-        None if builder.is_empty() && !text.trim().is_empty() => {
-            return Err(Error::at(1, "this is not a history in JSON, EDN or Jepsen's text: no line holds an event"));
+
+    fn finish(self, builder: &mut Builder) -> Result<(), Error> {
+        match self.unread.into_warning() {
+            Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
+            Some(warning) => builder.warn(warning),
+            None if builder.is_empty() && self.has_text => {
+                let reason = "this is not a history in JSON, EDN or Jepsen's text: no line holds an event";
+                return Err(Error::at(1, reason));
+            }
+            None => {}
         }
-        None => {}
+        Ok(())
     }
-    Ok(())
 }
 
 /// `event` runs to the end of its line.
@@ -118,13 +148,14 @@ fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Err
     if value.is_number() && !event.ends_with(char::is_whitespace) {
         builder.warn(format!("line {line}: the file ends in a number with no line end, and may be cut short"));
     }
-    builder.push(Event {
+    let mut event = Event {
         line,
         process: process.trim_start_matches(':').into(),
         kind: Some(kind.trim_start_matches(':').into()),
         f: Some(f.trim_start_matches(':').into()),
-        value: Some(value),
         error: Some(cursor.rest.trim().into()),
         ..Event::default()
-    })
+    };
+    event.set_value(value);
+    builder.push(&mut event)
 }

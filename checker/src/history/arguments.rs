@@ -4,7 +4,7 @@
 //! with nil in its place.
 
 use super::tally::Tally;
-use super::{Operation, brief};
+use super::{Operation, Packed, brief};
 use crate::Error;
 use foldhash::HashSet;
 use serde_json::Value;
@@ -40,7 +40,7 @@ fn only_confirms(invoked: &Value, completed: &Value) -> bool {
     fits(completed, invoked) || (says_true && !fits(invoked, completed)) || (keyed(invoked) && invoked[1] == *completed)
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Arguments {
     /// The positions of the writes whose completion says more than their invocation.
     unfilled: Vec<usize>,
@@ -56,13 +56,18 @@ impl Arguments {
         self.valueless.push(position);
     }
 
-    /// Looks at an operation that has just completed on `line`.
-    pub fn compare(&mut self, position: usize, op: &Operation, line: usize) {
-        let invoked = &op.input.value;
-        let Some(completed) = op.output().filter(|completed| *completed != invoked) else { return };
-        if !matches!(&*op.input.f, "write" | "cas" | "put" | "append") {
+    /// Whether every write's value is that of its invocation.
+    pub fn are_as_invoked(&self) -> bool {
+        self.unfilled.is_empty() && self.valueless.is_empty()
+    }
+
+    /// Looks at an operation that has just succeeded on `line`.
+    pub fn compare(&mut self, position: usize, f: &str, invoked: &Packed, completed: &Packed, line: usize) {
+        if invoked == completed || !matches!(f, "write" | "cas" | "put" | "append") {
             return;
         }
+        let invoked = &invoked.unpack();
+        let completed = &completed.unpack();
         if fits(invoked, completed) {
             self.unfilled.push(position);
             return;
@@ -73,10 +78,7 @@ impl Arguments {
         if !only_confirms(invoked, completed) {
             self.disagreements.add(line, || {
                 let (invoked, completed) = (brief(invoked), brief(completed));
-                format!(
-                    "the {} was invoked with {invoked} and completes with {completed}; {invoked} counts",
-                    op.input.f
-                )
+                format!("the {f} was invoked with {invoked} and completes with {completed}; {invoked} counts")
             });
         }
     }

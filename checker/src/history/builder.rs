@@ -1,34 +1,47 @@
 //! Pairs each completion with its invocation.
 
 use super::arguments::Arguments;
-use super::event::{Event, EventType, normalise_numbers};
+use super::entry::in_order;
+use super::event::{Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
 use super::times::{self, Beginning, Order, Span, Time};
-use super::{Annotation, Call, Detail, History, NEVER, Operation, Outcome, READING};
+use super::{Annotation, End, Entry, History, NEVER, Names, READING};
 use crate::Error;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde_json::Value;
-use std::sync::Arc;
 
 /// Process -1 is a client only if it does one of these, or what some other client does.
 const BUILTIN_FUNCTIONS: [&str; 9] = ["read", "write", "cas", "get", "put", "append", "txn", "acquire", "release"];
 
+/// About what an annotation takes in memory.
+const ANNOTATION_WEIGHT: u64 = 800;
+
+#[derive(Clone)]
 struct Open {
+    entry: Entry,
+    /// Among the operations.
     position: usize,
     began: Option<Time>,
     /// Of the operations that stand wholly before it in the file, the last to begin.
     latest_before: Option<Beginning>,
 }
 
-#[derive(Default)]
+/// What has been read. A stream takes the entries and annotations away as they come, and puts them
+/// back if it needs the whole history after all.
+#[derive(Clone, Default)]
 pub(crate) struct Builder {
-    history: History,
+    /// The operations that have ended.
+    pub entries: Vec<Entry>,
+    pub annotations: Vec<Annotation>,
+    pub names: Names,
+    /// The memory that all that was read would take.
+    weight: u64,
+    warnings: Vec<String>,
+    independent: Option<bool>,
     order: Order,
     events: u32,
+    invocations: usize,
     open: HashMap<i64, Open>,
-    functions: HashSet<Arc<str>>,
-    keys: HashSet<Arc<Value>>,
-    nodes: HashMap<Box<str>, Arc<Detail>>,
     arguments: Arguments,
     latest_completed: Option<Beginning>,
     /// These two are kept only to order by time.
@@ -45,7 +58,7 @@ impl Builder {
     }
 
     pub fn warn(&mut self, warning: String) {
-        self.history.warnings.push(warning);
+        self.warnings.push(warning);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,22 +66,46 @@ impl Builder {
     }
 
     pub fn knows_function(&self, f: &str) -> bool {
-        BUILTIN_FUNCTIONS.contains(&f) || self.functions.contains(f)
+        BUILTIN_FUNCTIONS.contains(&f) || self.names.functions.contains(f)
     }
 
-    pub fn push(&mut self, event: Event) -> Result<(), Error> {
+    pub fn events(&self) -> u32 {
+        self.events
+    }
+
+    pub fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    /// The operations that have not ended, in no order.
+    pub fn open(&self) -> impl Iterator<Item = &Entry> {
+        self.open.values().map(|open| &open.entry)
+    }
+
+    /// Whether each entry means what it says, whatever follows it.
+    pub fn entries_are_final(&self) -> bool {
+        self.order == Order::File && self.arguments.are_as_invoked() && self.independent.is_none()
+    }
+
+    /// At the end of the input, what is still open has an unknown outcome.
+    pub fn give_up_on_open(&mut self) {
+        self.entries.extend(self.open.drain().map(|(_, open)| open.entry));
+    }
+
+    /// Takes what it keeps out of the event, which is too large to move about cheaply.
+    pub fn push(&mut self, event: &mut Event) -> Result<(), Error> {
         let line = event.line;
         self.add(event).map_err(|reason| Error::at(line, reason))
     }
 
-    fn add(&mut self, mut event: Event) -> Result<(), String> {
+    fn add(&mut self, event: &mut Event) -> Result<(), String> {
         self.events += 1;
         if self.events == NEVER {
             return Err(format!("a history may have at most {} events", NEVER - 1));
         }
         normalise_numbers(&mut event.process)?;
         let kind = event.kind.as_deref().and_then(EventType::named);
-        let Some(process) = self.client(&event, kind)? else {
+        let Some(process) = self.client(event, kind)? else {
             self.annotate(event);
             return Ok(());
         };
@@ -79,8 +116,9 @@ impl Builder {
         if self.order == Order::Time && event.time.is_none() {
             return Err("ordering by time needs a time in every event: a number, or UTC in RFC 3339".into());
         }
-        normalise_numbers(&mut event.key)?;
-        event.value.iter_mut().try_for_each(normalise_numbers)?;
+        if event.is_inexact {
+            return Err(INEXACT.into());
+        }
         if kind == EventType::Invoke { self.invoke(process, event) } else { self.complete(process, kind, event) }
     }
 
@@ -118,8 +156,8 @@ impl Builder {
         Ok(None)
     }
 
-    fn annotate(&mut self, event: Event) {
-        let process = match event.process {
+    fn annotate(&mut self, event: &mut Event) {
+        let process = match event.process.take() {
             Value::String(name) => name,
             Value::Null => String::new(),
             number => number.to_string(),
@@ -127,81 +165,98 @@ impl Builder {
         let annotation = Annotation {
             position: self.events as usize - 1,
             process,
-            f: event.f.unwrap_or_default().into(),
-            value: event.value.unwrap_or_default(),
+            f: event.f.take().unwrap_or_default().into(),
+            value: event.value.take().unwrap_or_default().unpack(),
         };
         if annotation.f == READING {
-            self.history.reading.independent = annotation.value["independent"].as_bool();
+            self.independent = annotation.value["independent"].as_bool();
         }
         if self.order == Order::Time {
             let latest = self.spans.last().map(|span| span.start);
             self.annotation_times.push(event.time.or(latest).unwrap_or_default());
         }
-        self.history.annotations.push(annotation);
+        self.weight += ANNOTATION_WEIGHT;
+        self.annotations.push(annotation);
     }
 
-    fn invoke(&mut self, process: i64, event: Event) -> Result<(), String> {
-        let position = self.history.operations.len();
-        let open = Open { position, began: event.time, latest_before: self.latest_completed };
-        if let Some(earlier) = self.open.insert(process, open) {
-            let earlier = self.history.operations[earlier.position].line;
-            return Err(format!("process {process} invokes while its operation on line {earlier} is still open"));
-        }
-        let detail = self.detail(&event);
-        let f = self.function(event.f.as_deref().ok_or("the event has no f")?);
-        if event.value.is_none() && matches!(&*f, "write" | "put") {
+    fn invoke(&mut self, process: i64, event: &mut Event) -> Result<(), String> {
+        let position = self.invocations;
+        self.invocations += 1;
+        let f = event.f.as_deref().ok_or("the event has no f")?;
+        if event.value.is_none() && matches!(f, "write" | "put") {
             self.arguments.note_valueless(position);
         }
         if let (Order::Time, Some(start)) = (self.order, event.time) {
             self.spans.push(Span { start, end: None });
         }
-        let input = Call { f, key: self.key(event.key), value: event.value.unwrap_or_default() };
-        self.history.operations.push(Operation {
-            input,
-            outcome: Outcome::Info,
-            process,
-            index: event.index.unwrap_or(u64::from(self.events) - 1),
-            line: event.line.try_into().unwrap_or(u32::MAX),
+        let entry = Entry {
             call: self.events,
             ret: NEVER,
-            detail,
-        });
-        Ok(())
+            line: event.line.try_into().unwrap_or(u32::MAX),
+            index: event.index.unwrap_or(u64::from(self.events) - 1),
+            process,
+            f: self.names.functions.number(f),
+            node: self.node(event),
+            error: error(event),
+            key: (!event.key.is_nil()).then(|| self.names.keys.insert_full(std::mem::take(&mut event.key)).0 as u32),
+            input: event.value.take().unwrap_or_default(),
+            end: End::Info,
+        };
+        let open = Open { entry, position, began: event.time, latest_before: self.latest_completed };
+        match self.open.insert(process, open).map(|earlier| earlier.entry.line) {
+            Some(earlier) => {
+                Err(format!("process {process} invokes while its operation on line {earlier} is still open"))
+            }
+            None => Ok(()),
+        }
     }
 
-    fn complete(&mut self, process: i64, kind: EventType, event: Event) -> Result<(), String> {
+    fn complete(&mut self, process: i64, kind: EventType, event: &mut Event) -> Result<(), String> {
         let f = event.f.as_deref().ok_or("the event has no f")?;
         let open = self.open.remove(&process);
         let open = open.ok_or_else(|| format!("process {process} completes an operation that it did not invoke"))?;
-        let detail = self.detail(&event);
-        self.note_time(&open, &event)?;
-        let op = &mut self.history.operations[open.position];
-        if *op.input.f != *f {
-            return Err(format!("process {process} completes {f:?}, but invoked {:?} on line {}", op.input.f, op.line));
-        }
-        if !event.key.is_null() && op.input.key.as_deref() != Some(&event.key) {
-            let key = &event.key;
-            return Err(format!(
-                "process {process} completes on key {key}, which it did not invoke on line {}",
-                op.line
-            ));
+        self.note_time(&open, event)?;
+        let Open { mut entry, position, .. } = open;
+        self.refuse_mismatch(&entry, f, event)?;
+        let node = self.node(event);
+        let error = error(event);
+        if node.is_some() || error.is_some() {
+            entry.node = node.or(entry.node);
+            entry.error = error;
         }
         if event.value.is_none() && kind == EventType::Ok && matches!(f, "read" | "get") {
             self.reads_without_value.add(event.line, || format!("this {f} has no value field, and counts as nil"));
         }
-        op.outcome = match kind {
-            EventType::Ok => Outcome::Ok(event.value.unwrap_or_default()),
-            EventType::Fail => Outcome::Fail,
-            EventType::Info | EventType::Invoke => Outcome::Info,
+        entry.ret = self.events;
+        entry.end = match kind {
+            EventType::Ok => End::Ok(event.value.take().unwrap_or_default()),
+            EventType::Fail => End::Fail,
+            EventType::Info | EventType::Invoke => End::Info,
         };
-        op.ret = self.events;
-        op.detail = Detail::merged(op.detail.take(), detail);
-        self.arguments.compare(open.position, op, event.line);
+        if let End::Ok(output) = &entry.end {
+            self.arguments.compare(position, f, &entry.input, output, event.line);
+        }
+        self.weight += entry.weight() as u64;
+        self.entries.push(entry);
+        Ok(())
+    }
+
+    fn refuse_mismatch(&self, invocation: &Entry, f: &str, completion: &Event) -> Result<(), String> {
+        let Entry { process, line, .. } = invocation;
+        let invoked = self.names.functions.word(invocation.f);
+        if invoked != f {
+            return Err(format!("process {process} completes {f:?}, but invoked {invoked:?} on line {line}"));
+        }
+        let invoked_key = invocation.key.map(|key| &self.names.keys[key as usize]);
+        if !completion.key.is_nil() && invoked_key != Some(&completion.key) {
+            let key = completion.key.unpack();
+            return Err(format!("process {process} completes on key {key}, which it did not invoke on line {line}"));
+        }
         Ok(())
     }
 
     fn note_time(&mut self, open: &Open, completion: &Event) -> Result<(), String> {
-        let invoked_on = self.history.operations[open.position].line as usize;
+        let invoked_on = open.entry.line as usize;
         if self.order == Order::Time {
             if completion.time < open.began {
                 return Err(format!("this completion has an earlier time than its invocation on line {invoked_on}"));
@@ -225,41 +280,19 @@ impl Builder {
         Ok(())
     }
 
-    fn function(&mut self, name: &str) -> Arc<str> {
-        self.functions.get(name).cloned().unwrap_or_else(|| {
-            let name: Arc<str> = name.into();
-            self.functions.insert(name.clone());
-            name
-        })
+    fn node(&mut self, event: &Event) -> Option<u32> {
+        event.node.as_deref().filter(|node| !node.is_empty()).map(|node| self.names.nodes.number(node))
     }
 
-    fn key(&mut self, key: Value) -> Option<Arc<Value>> {
-        (!key.is_null()).then(|| {
-            self.keys.get(&key).cloned().unwrap_or_else(|| {
-                let key = Arc::new(key);
-                self.keys.insert(key.clone());
-                key
-            })
-        })
-    }
-
-    /// Most events name one of a few nodes and no error, and those share their detail.
-    fn detail(&mut self, event: &Event) -> Option<Arc<Detail>> {
-        let node = event.node.as_deref().filter(|node| !node.is_empty());
-        if let Some(error) = event.error.as_deref().filter(|error| !error.is_empty()) {
-            return Some(Arc::new(Detail { node: node.map(Box::from), error: Some(error.into()) }));
-        }
-        let node = node?;
-        if !self.nodes.contains_key(node) {
-            self.nodes.insert(node.into(), Arc::new(Detail { node: Some(node.into()), error: None }));
-        }
-        self.nodes.get(node).cloned()
-    }
-
-    pub fn finish(self) -> Result<History, Error> {
-        let mut history = self.history;
+    pub fn finish(mut self) -> Result<History, Error> {
+        self.give_up_on_open();
+        let operations = self.names.operations(in_order(&self.entries));
+        drop(self.entries);
+        let mut history =
+            History { operations, annotations: self.annotations, warnings: self.warnings, ..History::default() };
         let tallies = [self.reads_without_value, self.doubtful_annotations, self.times_out_of_order];
         history.warnings.extend(tallies.into_iter().filter_map(Tally::into_warning));
+        history.reading.independent = self.independent;
         history.reading.fills_in_values = self.arguments.fill_in(&mut history.operations, &mut history.warnings)?;
         if self.order == Order::Time {
             history.reading.by_time = true;
@@ -268,4 +301,8 @@ impl Builder {
         }
         Ok(history)
     }
+}
+
+fn error(event: &Event) -> Option<Box<str>> {
+    event.error.as_deref().filter(|error| !error.is_empty()).map(Box::from)
 }

@@ -1,5 +1,6 @@
 //! One event of a file, with the fields that matter as they were written.
 
+use super::packed::Packed;
 use super::times::Time;
 use serde_json::Value;
 use std::borrow::Cow;
@@ -24,7 +25,7 @@ impl EventType {
     }
 }
 
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(crate) struct Event<'a> {
     pub line: usize,
     pub index: Option<u64>,
@@ -32,11 +33,30 @@ pub(crate) struct Event<'a> {
     pub process: Value,
     pub kind: Option<Cow<'a, str>>,
     pub f: Option<Cow<'a, str>>,
-    pub key: Value,
+    pub key: Packed,
     /// `None` if the field is missing.
-    pub value: Option<Value>,
+    pub value: Option<Packed>,
     pub node: Option<Cow<'a, str>>,
     pub error: Option<Cow<'a, str>>,
+    /// Its key or value holds a number that may have been rounded, as only an annotation's may.
+    pub is_inexact: bool,
+}
+
+pub(super) const INEXACT: &str = "a number is too large to compare exactly; write it as a string";
+
+impl Event<'_> {
+    pub fn set_key(&mut self, key: Value) {
+        self.key = self.pack(key);
+    }
+
+    pub fn set_value(&mut self, value: Value) {
+        self.value = Some(self.pack(value));
+    }
+
+    fn pack(&mut self, mut value: Value) -> Packed {
+        self.is_inexact |= normalise_numbers(&mut value).is_err();
+        Packed::of(value)
+    }
 }
 
 /// Makes `1.0` the same number as `1`. A float beyond 2⁵³ was rounded when it was read, so two
@@ -46,7 +66,7 @@ pub(crate) fn normalise_numbers(value: &mut Value) -> Result<(), String> {
         Value::Number(number) if number.is_f64() => {
             let float = number.as_f64().unwrap_or_default();
             if float.abs() >= 2f64.powi(53) {
-                return Err("a number is too large to compare exactly; write it as a string".into());
+                return Err(INEXACT.into());
             }
             if float.fract() == 0.0 {
                 *value = (float as i64).into();

@@ -44,18 +44,6 @@ pub(crate) struct Detail {
     pub error: Option<Box<str>>,
 }
 
-impl Detail {
-    /// The completion's, with the invocation's node if it names none.
-    pub fn merged(invocation: Option<Arc<Detail>>, completion: Option<Arc<Detail>>) -> Option<Arc<Detail>> {
-        match (invocation, completion) {
-            (Some(invocation), Some(completion)) if completion.node.is_none() => {
-                Some(Arc::new(Detail { node: invocation.node.clone(), error: completion.error.clone() }))
-            }
-            (invocation, completion) => completion.or(invocation),
-        }
-    }
-}
-
 impl<I, O> Operation<I, O> {
     /// The positions among all events, from 0, of the invocation and of the completion.
     pub fn interval(&self) -> (usize, Option<usize>) {

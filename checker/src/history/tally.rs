@@ -1,6 +1,6 @@
 //! One warning for something odd that may stand on many lines.
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Tally {
     first: Option<String>,
     more: usize,

@@ -33,10 +33,14 @@ impl FromStr for Order {
 pub(crate) struct Time(i128);
 
 impl Time {
+    pub fn whole(units: i64) -> Time {
+        Time(i128::from(units) * 1_000_000_000)
+    }
+
     /// A number, or a UTC time in RFC 3339.
     pub fn parse(text: &str) -> Option<Time> {
         if let Ok(whole) = text.parse::<i64>() {
-            return Some(Time(i128::from(whole) * 1_000_000_000));
+            return Some(Time::whole(whole));
         }
         if let Ok(float) = text.parse::<f64>() {
             return float.is_finite().then_some(Time((float * 1e9) as i128));

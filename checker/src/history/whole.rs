@@ -29,6 +29,8 @@ pub(crate) struct Reading {
     /// Some write was invoked with nil in place of what its completion holds.
     pub fills_in_values: bool,
     pub by_time: bool,
+    /// Whether a register's `""` is nil, where this is a part of a history whose start has shown that.
+    pub empty_is_nil: Option<bool>,
 }
 
 /// An event that is no client's, such as the start of a fault.

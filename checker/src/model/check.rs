@@ -7,6 +7,8 @@ use crate::judge::allowing_for_ties;
 use crate::{Error, History, Report, Value};
 use std::time::Duration;
 
+pub(crate) const READ_AS_PAIRS: &str = "values were read as [key value] pairs, and each key was checked alone";
+
 /// Checks a history against a built-in model.
 pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
     let mut options = options.clone();
@@ -20,7 +22,7 @@ pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Rep
     allowing_for_ties(report, tie_break)
 }
 
-fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+pub(super) fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
     let keys = Keys { history, model, options, paired: pairs::recognise(history, model, options.independent)? };
     let describe = &|position: u32| {
         let op = &history.operations[position as usize];
@@ -37,7 +39,7 @@ fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Repo
         anomaly.witness.independent = (alone.ok() != Some(keys.paired)).then_some(keys.paired);
     }
     if keys.paired {
-        report.notes.push("values were read as [key value] pairs, and each key was checked alone".into());
+        report.notes.push(READ_AS_PAIRS.into());
     }
     if options.nil_reads == NilReads::Unset && blames_read_of_nil(&keys, &report) {
         let note = "an anomaly rests on a read of nil, taken to mean \"unset\"; \

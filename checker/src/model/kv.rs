@@ -1,6 +1,8 @@
 //! The `kv` model.
 
-use super::{NilReads, keys::Keys};
+use super::keys::Keys;
+use super::pairs::View;
+use super::{NilReads, Options};
 use crate::confirm::{Confirmation, confirm};
 use crate::datatype::kv::{Kv, KvOp};
 use crate::datatype::register::{Register, RegisterOp, Tokens};
@@ -27,26 +29,32 @@ fn text_or_missing(value: &Value) -> Result<&str, String> {
     if value.is_null() { Ok("") } else { text(value) }
 }
 
+fn lower<'h>(view: &View<'h>, options: &Options) -> Result<Option<KvOp<'h>>, String> {
+    Ok(match (view.f, view.output) {
+        ("put" | "append" | "cas", _) if view.has_failed && view.input.is_null() => None,
+        ("put", _) => Some(KvOp::Put(text(view.input)?)),
+        ("append", _) => Some(KvOp::Append(text(view.input)?)),
+        ("delete", _) if view.found_nothing() => Some(KvOp::Get("")),
+        ("delete", _) => Some(KvOp::DELETE),
+        ("cas", _) => {
+            view.not_refused()?;
+            let (old, new) = view.swap.ok_or_else(|| format!("cas takes [old new], and not {}", brief(view.input)))?;
+            Some(KvOp::Cas { old: text_or_missing(old)?, new: text(new)? })
+        }
+        (_, Some(Value::Null)) if options.nil_reads == NilReads::Unknown => None,
+        (_, output) => output.map(text_or_missing).transpose()?.map(KvOp::Get),
+    })
+}
+
+/// Refuses what [`check`] would, and judges nothing.
+pub(super) fn vet(keys: &Keys) -> Result<(), Error> {
+    keys.split(|view| lower(view, keys.options)).map(drop)
+}
+
 pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
     let options = keys.options;
     let initial = text_or_missing(&options.initial).map_err(Error::Input)?;
-    let split = keys.split(|view| {
-        Ok(match (view.f, view.output) {
-            ("put" | "append" | "cas", _) if view.has_failed && view.input.is_null() => None,
-            ("put", _) => Some(KvOp::Put(text(view.input)?)),
-            ("append", _) => Some(KvOp::Append(text(view.input)?)),
-            ("delete", _) if view.found_nothing() => Some(KvOp::Get("")),
-            ("delete", _) => Some(KvOp::DELETE),
-            ("cas", _) => {
-                view.not_refused()?;
-                let (old, new) =
-                    view.swap.ok_or_else(|| format!("cas takes [old new], and not {}", brief(view.input)))?;
-                Some(KvOp::Cas { old: text_or_missing(old)?, new: text(new)? })
-            }
-            (_, Some(Value::Null)) if options.nil_reads == NilReads::Unknown => None,
-            (_, output) => output.map(text_or_missing).transpose()?.map(KvOp::Get),
-        })
-    })?;
+    let split = keys.split(|view| lower(view, options))?;
     let around = Surroundings { history: keys.history, describe };
     let kv = KvJudge { kv: Kv { initial, describe }, around, always_search: options.always_search };
     judge(&keys.history.operations, &split, &kv, &options.limits, options.allow_empty)

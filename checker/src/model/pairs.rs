@@ -93,6 +93,27 @@ fn answers_with_pair(op: &Operation) -> bool {
     is_read(&op.input.f) && op.output().and_then(pair).is_some()
 }
 
+/// One such read among the first thousand settles that a register's or a string's values are pairs.
+pub(super) fn asks_with_pair(op: &Operation) -> bool {
+    is_read(&op.input.f) && pair(&op.input.value).is_some_and(|(_, value)| value.is_null())
+}
+
+fn is_keyed_cas(op: &Operation) -> bool {
+    match op.input.value.as_array().map(Vec::as_slice) {
+        Some([key, swap]) => is_scalar(key) && pair(swap).is_some(),
+        Some([key, _, _]) => is_scalar(key),
+        _ => false,
+    }
+}
+
+/// Without such an operation, [`recognise`] finds no pairs in a register's or a string's history.
+pub(super) fn hints_at_pairs(op: &Operation, model: Builtin) -> bool {
+    if model != Builtin::Kv && &*op.input.f == "cas" {
+        return is_keyed_cas(op);
+    }
+    pair(&op.input.value).is_some() || answers_with_pair(op)
+}
+
 fn is_keyed_transaction(op: &Operation) -> bool {
     let is_keyed = |value| pair(value).is_some_and(|(_, steps)| steps.is_null() || is_steps(steps));
     is_keyed(&op.input.value) || op.output().is_some_and(is_keyed)
@@ -118,7 +139,6 @@ fn registers_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
     let writes = || of(&["write", "put"]).filter(|op| !op.input.value.is_null());
     let reads = || of(&["read", "get"]);
 
-    let asks_with_pair = |op: &Operation| pair(&op.input.value).is_some_and(|(_, value)| value.is_null());
     let all_write_pairs = writes().all(is_pair);
     // Among plain values that include pairs, only the first reads count, to keep this quick.
     if reads().take(if all_write_pairs { usize::MAX } else { 1000 }).any(asks_with_pair) {
@@ -131,11 +151,6 @@ fn registers_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
         let asked = &op.input.value;
         let names_it = |answer| pair(answer).map_or(writes().next().is_some(), |(key, _)| key == asked);
         is_scalar(asked) && op.output().is_some_and(|answer| answer != asked && names_it(answer))
-    };
-    let is_keyed_cas = |op: &Operation| match op.input.value.as_array().map(Vec::as_slice) {
-        Some([key, swap]) => is_scalar(key) && pair(swap).is_some(),
-        Some([key, _, _]) => is_scalar(key),
-        _ => false,
     };
     // In a register that holds pairs, one odd `cas` can look like one on a key.
     let swaps_are_keyed = of(&["cas"]).all(is_keyed_cas) && of(&["cas"]).nth(1).is_some();

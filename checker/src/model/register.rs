@@ -12,7 +12,7 @@ use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::brief;
 use crate::judge::judge;
 use crate::limits::Budget;
-use crate::{Error, Method, Report, Value, graph, replay::replay, search};
+use crate::{Error, History, Method, Report, Value, graph, replay::replay, search};
 
 const UNKNOWN_VALUES: &str =
     "the verdict depends on what a write of unknown outcome wrote, and its invocation does not say";
@@ -24,11 +24,26 @@ struct RegisterJudge<'a> {
     always_search: bool,
 }
 
+/// As in the kv model, a `get` of a missing key may give "" or nil.
+pub(super) fn empty_is_nil(history: &History) -> bool {
+    let has_get = || history.operations.iter().take(1000).any(|op| &*op.input.f == "get");
+    history.reading.empty_is_nil.unwrap_or_else(has_get)
+}
+
+/// Whether a `cas` could be `[version [old new]]`.
+pub(super) fn may_be_versioned(view: &View) -> bool {
+    view.swap.is_some_and(|(old, new)| old.is_number() && new.is_array())
+}
+
+/// Refuses what [`check`] would, and judges nothing.
+pub(super) fn vet(keys: &Keys) -> Result<(), Error> {
+    keys.split(|view| lower(view, keys, &|_| 0)).map(drop)
+}
+
 pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
     let options = keys.options;
     let tokens = Tokens::default();
-    // As in the kv model, a `get` of a missing key may give "" or nil.
-    let empty_is_nil = keys.history.operations.iter().take(1000).any(|op| &*op.input.f == "get");
+    let empty_is_nil = empty_is_nil(keys.history);
     let token = |value: &'a Value| tokens.of(if empty_is_nil && *value == "" { &Value::Null } else { value });
     let initial = token(&options.initial);
     let mut split = keys.split(|view| lower(view, keys, &token))?;
@@ -37,10 +52,14 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
     let register = Register { initial, tokens, describe };
     let around = Surroundings { history: keys.history, describe };
     let register = RegisterJudge { register, around, unknown_values, always_search: options.always_search };
+    let mut report = judge(&keys.history.operations, &split, &register, &options.limits, true)?;
     // Whoever lets nil match anything has said that such reads are enough.
-    let has_lenient_read = options.nil_reads == NilReads::Unknown
+    report.has_observation |= options.nil_reads == NilReads::Unknown
         && keys.history.operations.iter().any(|op| op.output().is_some() && matches!(&*op.input.f, "read" | "get"));
-    judge(&keys.history.operations, &split, &register, &options.limits, options.allow_empty || has_lenient_read)
+    if !options.allow_empty {
+        report.demand_observation();
+    }
+    Ok(report)
 }
 
 fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) -> Result<Option<RegisterOp>, String> {
@@ -59,7 +78,7 @@ fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) 
         return Ok(Some(RegisterOp::Write(token(view.input))));
     }
     view.not_refused()?;
-    if view.swap.is_some_and(|(old, new)| old.is_number() && new.is_array()) && writes_only_lists(keys) {
+    if may_be_versioned(view) && writes_only_lists(keys) {
         return Err(
             "this cas looks like [version [old new]], and the cas-register model needs [[version old] [version new]]"
                 .into(),

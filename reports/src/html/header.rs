@@ -3,6 +3,7 @@
 use super::anomaly::meaning;
 use super::layout::{Subject, anchor, badge, command, counted, date, grouped, rounded};
 use crate::cause::{Bearing, Incident};
+use crate::latency::ByFunction;
 use crate::topology::{GUESTS, group_name};
 use crate::{Results, RunFolder, Scope};
 use checker::{Counts, Verdict};
@@ -134,9 +135,9 @@ fn exercised(results: &Results, scope: &Scope, subject: &Subject) -> Vec<(u64, &
     all
 }
 
-fn not_tested(subject: &Subject, run: &RunFolder, results: &Results) -> Vec<String> {
+fn not_tested(subject: &Subject, run: &RunFolder, results: &Results, latencies: &ByFunction) -> Vec<String> {
     let scope = run.scope();
-    let has_succeeded = |f: &String| subject.recording.ops.iter().any(|op| op.is_ok() && *op.f == **f);
+    let has_succeeded = |f: &String| latencies.get(&**f).is_some_and(|periods| !periods.all.ok.is_empty());
     let listed = |what: &str, names: Vec<&String>| {
         let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
         (!names.is_empty()).then(|| format!("{what}: {}.", names.join(", ")))
@@ -180,12 +181,18 @@ fn reached(results: &Results) -> Markup {
     }
 }
 
-pub(super) fn of_run(subject: &Subject, run: &RunFolder, results: &Results, outages: Option<Markup>) -> Markup {
+pub(super) fn of_run(
+    subject: &Subject,
+    run: &RunFolder,
+    results: &Results,
+    latencies: &ByFunction,
+    outages: Option<Markup>,
+) -> Markup {
     let settings = &run.info.settings;
     let scope = run.scope();
     let mut faults = results.faults.clone();
     scope.faults.iter().for_each(|name| _ = faults.entry(name.clone()).or_default());
-    let lacks = not_tested(subject, run, results);
+    let lacks = not_tested(subject, run, results, latencies);
     let is_in_batch = ["../index.html", "../junit.xml"].iter().all(|file| run.path.join(file).exists());
     html! {
         header {

@@ -1,18 +1,22 @@
-//! What the timeline shows above the clients: anomalies, faults, charts, leaders, owners and workers.
+//! What the timeline shows above the clients: anomalies, faults, leaders, owners and workers.
 
 use super::anomaly::LISTED;
 use super::layout::{Subject, anchor};
 use crate::Recording;
 use crate::events::Observation;
 use crate::recording::plain;
-use crate::topology::group_name;
+use crate::topology::{Since, group_name};
 use serde::Serialize;
 use std::collections::BTreeMap;
 
 /// Of each kind.
 const MARKED_ANOMALIES: usize = 2000;
 
+/// For the faults and the states.
+const MOST_BYTES: usize = 2_000_000;
+
 /// Times are in microseconds.
+#[derive(Default)]
 struct Span {
     start: u64,
     end: u64,
@@ -21,6 +25,13 @@ struct Span {
     colour: usize,
     /// The `id` that a click leads to.
     link: Option<String>,
+}
+
+impl Span {
+    /// About its size in the page.
+    fn weight(&self) -> usize {
+        40 + self.label.len() + self.detail.len()
+    }
 }
 
 /// As an array, which keeps the page small.
@@ -35,36 +46,6 @@ pub(super) struct Lane {
     name: String,
     kind: &'static str,
     spans: Vec<Span>,
-}
-
-/// Each bucket's successes and other outcomes a second, and its median and 99th percentile in ms.
-#[derive(Serialize)]
-pub(super) struct Series {
-    bucket: u64,
-    ok: Vec<f32>,
-    other: Vec<f32>,
-    /// `None` where nothing succeeded.
-    p50: Vec<Option<f32>>,
-    p99: Vec<Option<f32>>,
-}
-
-pub(super) fn series(recording: &Recording) -> Series {
-    let bucket = (recording.end / 1000).max(100_000_000);
-    let mut buckets = vec![(Vec::new(), 0); (recording.end / bucket) as usize + 1];
-    for (op, end) in recording.ops.iter().filter_map(|op| Some((op, op.end?))) {
-        let (latencies, others) = &mut buckets[(end / bucket) as usize];
-        if op.is_ok() { latencies.push(end - op.start) } else { *others += 1 }
-    }
-    buckets.iter_mut().for_each(|(latencies, _)| latencies.sort_unstable());
-    let rate = |count: usize| (count as f64 * 1e9 / bucket as f64) as f32;
-    let percentile = |rank: usize| {
-        buckets
-            .iter()
-            .map(|(sorted, _)| sorted.get(sorted.len() * rank / 100).map(|&ns| (ns / 1000) as f32 / 1e3))
-            .collect()
-    };
-    let (ok, other) = buckets.iter().map(|(latencies, others)| (rate(latencies.len()), rate(*others))).unzip();
-    Series { bucket: bucket / 1000, ok, other, p50: percentile(50), p99: percentile(99) }
 }
 
 /// The moments that went wrong, which are too short to find among the clients' rows.
@@ -114,70 +95,108 @@ fn faults(recording: &Recording) -> Vec<Lane> {
     lanes
 }
 
-/// A lane of states, each of which holds until the next. Lanes are shown in this order.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum StateLane<'a> {
-    Leader(u32),
-    Owner(u32),
-    Worker(&'a str),
+/// A lane in which each state holds until the next.
+fn succession<T>(name: String, states: &[Since<T>], end: u64, span: impl Fn(&T) -> Span) -> Lane {
+    let ends = states.iter().skip(1).map(|next| next.time).chain([end]);
+    let timed =
+        |(state, end): (&Since<T>, u64)| Span { start: state.time / 1000, end: end / 1000, ..span(&state.value) };
+    Lane { name, kind: "state", spans: states.iter().zip(ends).map(timed).collect() }
 }
 
-impl StateLane<'_> {
-    fn name(&self, is_alone: bool) -> String {
-        match self {
-            StateLane::Leader(_) if is_alone => "leader".into(),
-            StateLane::Leader(0) => "controller leader".into(),
-            StateLane::Leader(group) => format!("group {group} leader"),
-            StateLane::Owner(shard) => format!("shard {shard} owner"),
-            StateLane::Worker(worker) => format!("worker {worker}"),
-        }
-    }
-}
-
-fn states(recording: &Recording) -> Vec<Lane> {
+fn leaders(recording: &Recording) -> impl Iterator<Item = Lane> {
     let is_alone = recording.topology.members.len() == 1;
-    let mut lanes = BTreeMap::<StateLane, Vec<Span>>::new();
-    for seen in &recording.observations {
-        let start = seen.time / 1000;
-        let span = |label, detail, colour| Span { start, end: recording.end / 1000, label, detail, colour, link: None };
-        let (lane, span) = match &seen.what {
-            Observation::Leader { group, node, .. } => {
-                let colour = node.bytes().last().map_or(0, usize::from);
-                (
-                    StateLane::Leader(*group),
-                    span(
-                        node.clone(),
-                        if is_alone { format!("{node} leads") } else { format!("{node} leads {}", group_name(*group)) },
-                        colour,
-                    ),
-                )
-            }
-            Observation::Owner { shard, group, .. } => (
-                StateLane::Owner(*shard),
-                span(format!("g{group}"), format!("group {group} owns shard {shard}"), *group as usize),
-            ),
-            Observation::Attempt { worker, job, task, attempt } => {
-                let detail = format!("{task} of {job}, attempt {attempt}");
-                (StateLane::Worker(worker), span(task.clone(), detail, usize::from(*attempt != 1)))
-            }
-            Observation::AttemptEnd { worker, outcome } => {
-                if let Some(last) = lanes.get_mut(&StateLane::Worker(worker)).and_then(|spans| spans.last_mut()) {
-                    last.end = last.end.min(start);
-                    last.detail += &format!(": {}", plain(outcome));
-                }
-                continue;
-            }
-            _ => continue,
+    recording.topology.leaders.iter().map(move |(&group, leaders)| {
+        let name = match group {
+            _ if is_alone => "leader".into(),
+            0 => "controller leader".into(),
+            _ => format!("group {group} leader"),
         };
-        let spans = lanes.entry(lane).or_default();
-        if let Some(last) = spans.last_mut() {
-            last.end = last.end.min(start);
-        }
-        spans.push(span);
-    }
-    lanes.into_iter().map(|(lane, spans)| Lane { name: lane.name(is_alone), kind: "state", spans }).collect()
+        succession(name, leaders, recording.end, |node| Span {
+            label: node.clone(),
+            detail: if is_alone { format!("{node} leads") } else { format!("{node} leads {}", group_name(group)) },
+            colour: node.bytes().last().map_or(0, usize::from),
+            ..Span::default()
+        })
+    })
 }
 
-pub(super) fn lanes(subject: &Subject) -> Vec<Lane> {
-    anomalies(subject).into_iter().chain(faults(subject.recording)).chain(states(subject.recording)).collect()
+fn owners(recording: &Recording) -> impl Iterator<Item = Lane> {
+    recording.topology.owners.iter().map(|(shard, owners)| {
+        succession(format!("shard {shard} owner"), owners, recording.end, |&group| Span {
+            label: format!("g{group}"),
+            detail: format!("group {group} owns shard {shard}"),
+            colour: group as usize,
+            ..Span::default()
+        })
+    })
+}
+
+fn workers(recording: &Recording) -> impl Iterator<Item = Lane> {
+    let mut lanes = BTreeMap::<&str, Vec<Span>>::new();
+    for seen in &recording.observations {
+        let (Observation::Attempt { worker, .. } | Observation::AttemptEnd { worker, .. }) = &seen.what else {
+            continue;
+        };
+        let start = seen.time / 1000;
+        let spans = lanes.entry(worker).or_default();
+        spans.last_mut().into_iter().for_each(|last| last.end = last.end.min(start));
+        match (&seen.what, spans.last_mut()) {
+            (Observation::Attempt { job, task, attempt, .. }, _) => spans.push(Span {
+                start,
+                end: recording.end / 1000,
+                label: task.clone(),
+                detail: format!("{task} of {job}, attempt {attempt}"),
+                colour: usize::from(*attempt != 1),
+                link: None,
+            }),
+            (Observation::AttemptEnd { outcome, .. }, Some(last)) => last.detail += &format!(": {}", plain(outcome)),
+            _ => {}
+        }
+    }
+    lanes.into_iter().map(|(worker, spans)| Lane { name: format!("worker {worker}"), kind: "state", spans })
+}
+
+/// Keeps the spans that lie nearest to the operations at these times, and gives how many are gone.
+fn thin(lanes: &mut [Lane], times: &[u64]) -> usize {
+    let distance = |span: &Span| {
+        let next = times.partition_point(|&time| time < span.start);
+        let before = times[..next].last().map(|time| span.start - time);
+        before.into_iter().chain(times.get(next).map(|time| time.saturating_sub(span.end))).min().unwrap_or(span.start)
+    };
+    let all = || lanes.iter().flat_map(|lane| &lane.spans);
+    let mut by_distance: Vec<(u64, usize)> = all().map(|span| (distance(span), span.weight())).collect();
+    by_distance.sort_unstable();
+    let mut bytes = 0;
+    let overflows = |&&(_, weight): &&(u64, usize)| {
+        bytes += weight;
+        bytes > MOST_BYTES
+    };
+    let Some(&(too_far, _)) = by_distance.iter().find(overflows) else { return 0 };
+    // Where all are as near, the earliest of each lane stay.
+    let share = MOST_BYTES / lanes.len();
+    for lane in lanes.iter_mut() {
+        let mut ties = 0;
+        lane.spans.retain(|span| {
+            ties += if distance(span) == too_far { span.weight() } else { 0 };
+            distance(span) < too_far || (distance(span) == too_far && ties <= share)
+        });
+    }
+    by_distance.len() - lanes.iter().map(|lane| lane.spans.len()).sum::<usize>()
+}
+
+pub(super) struct Lanes {
+    pub lanes: Vec<Lane>,
+    /// The faults and states that did not fit.
+    pub left_out: usize,
+}
+
+/// `chosen` are the operations that the page holds.
+pub(super) fn lanes(subject: &Subject, chosen: &[usize]) -> Lanes {
+    let recording = subject.recording;
+    let mut lanes = faults(recording);
+    lanes.extend(leaders(recording).chain(owners(recording)).chain(workers(recording)));
+    let mut times: Vec<u64> = chosen.iter().map(|&position| recording.ops[position].start / 1000).collect();
+    times.sort_unstable();
+    let left_out = thin(&mut lanes, &times);
+    Lanes { lanes: anomalies(subject).into_iter().chain(lanes).collect(), left_out }
 }

@@ -1,9 +1,7 @@
 //! Latency tables, histograms and percentile curves.
 
 use super::layout::{grouped, rounded};
-use crate::Recording;
-use crate::latency::Latencies;
-use crate::outages::Outage;
+use crate::latency::{ByFunction, Latencies};
 use hdrhistogram::Histogram;
 use maud::{Markup, html};
 
@@ -17,8 +15,7 @@ pub(super) fn place(nanoseconds: u64) -> f64 {
     (((nanoseconds.max(1) as f64).log10() - DECADES.0) / (DECADES.1 - DECADES.0)).clamp(0.0, 1.0)
 }
 
-pub(super) fn section(recording: &Recording, outages: &[Outage]) -> Markup {
-    let all = recording.latencies(outages);
+pub(super) fn section(all: &ByFunction) -> Markup {
     html! {
         section #latency {
             h2 { "Latency" }
@@ -32,14 +29,14 @@ pub(super) fn section(recording: &Recording, outages: &[Outage]) -> Markup {
                     @for name in ["ok", "failed", "unknown"] { th.number { (name) } }
                     @for percentile in PERCENTILES { th.number { "p" (percentile) } } th.number { "max" }
                 }
-                @for (f, periods) in &all {
+                @for (f, periods) in all {
                     (row(f, "all", &periods.all))
                     (row(f, "calm", &periods.calm))
                     (row(f, "faulty", &periods.faulty))
                     (row(f, "settling", &periods.settling))
                 }
             } }
-            @for (f, periods) in &all { (charts(f, &[("calm", &periods.calm.ok), ("faulty", &periods.faulty.ok)])) }
+            @for (f, periods) in all { (charts(f, &[("calm", &periods.calm.ok), ("faulty", &periods.faulty.ok)])) }
         }
     }
 }

@@ -10,6 +10,7 @@ mod latency;
 mod layout;
 mod outages;
 mod pages;
+mod series;
 mod story;
 mod timeline;
 mod timeline_ops;

@@ -1,9 +1,11 @@
 //! The pages for one run and for one history.
 
 use super::layout::{Subject, page};
+use super::series::Series;
 use super::{anomaly, header, latency, outages, timeline};
 use crate::clients::Clients;
 use crate::{Recording, Results, RunFolder};
+use anyhow::Result;
 use checker::{History, Report};
 use maud::html;
 
@@ -14,21 +16,22 @@ pub fn run_page(
     history: &History,
     recording: &Recording,
     report: &Report,
-) -> String {
+) -> Result<String> {
     // A workload that drives itself has no steady demand to measure service by, and numbers its own clients.
     let is_paced = run.scope().paced;
     let ops = &recording.ops;
     let clients = if is_paced { Clients::counted(ops, run.info.settings.concurrency) } else { Clients::guessed(ops) };
-    let outages = if is_paced { recording.outages() } else { Vec::new() };
+    let outages = if is_paced { recording.outages()? } else { Vec::new() };
+    let latencies = recording.latencies(&outages)?;
     let subject = Subject { history, recording, report, anomalies: &results.anomalies, clients, run: Some(run) };
     let body = html! {
-        (header::of_run(&subject, run, results, is_paced.then(|| outages::in_brief(&outages))))
+        (header::of_run(&subject, run, results, &latencies, is_paced.then(|| outages::in_brief(&outages))))
         (anomaly::section(&subject))
-        (timeline::section(&subject))
+        (timeline::section(&subject, Some(Series::of(recording)?)))
         (outages::section(&subject, &outages))
-        (latency::section(recording, &outages))
+        (latency::section(&latencies))
     };
-    page(&results.verdict.to_string(), body)
+    Ok(page(&results.verdict.to_string(), body))
 }
 
 /// The page for a history that came from anywhere.
@@ -39,7 +42,7 @@ pub fn check_page(source: &str, command: &str, history: &History, report: &Repor
     let body = html! {
         (header::of_check(&subject, source, command))
         (anomaly::section(&subject))
-        (timeline::section(&subject))
+        (timeline::section(&subject, None))
     };
     page(&report.verdict.to_string(), body)
 }

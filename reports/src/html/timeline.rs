@@ -1,6 +1,7 @@
 //! The interactive timeline: its controls, and the data that `timeline.js` draws.
 
 use super::layout::{Subject, grouped};
+use super::series::Series;
 use super::{lanes, timeline_ops};
 use maud::{Markup, PreEscaped, html};
 use serde_json::json;
@@ -8,28 +9,33 @@ use serde_json::json;
 const FILTERS: [(&str, &str); 5] =
     [("key", "Key"), ("f", "Operation"), ("outcome", "Outcome"), ("node", "Node"), ("client", "Client")];
 
-pub(super) fn section(subject: &Subject) -> Markup {
+pub(super) fn section(subject: &Subject, series: Option<Series>) -> Markup {
     let recording = subject.recording;
     let chosen = timeline_ops::choose(subject);
     let packed = timeline_ops::pack(subject, &chosen);
+    let lanes = lanes::lanes(subject, &chosen);
+    let all = subject.report.ops.ok + subject.report.ops.fail + subject.report.ops.info;
     let data = json!({
         "timed": recording.timed,
         "start": recording.load().start.saturating_sub(recording.second() / 10) / 1000,
         "end": recording.end / 1000,
         "names": packed.names,
         "ops": packed.ops,
-        "lanes": lanes::lanes(subject),
-        "series": recording.timed.then(|| lanes::series(recording)),
+        "lanes": lanes.lanes,
+        "series": series,
     });
     html! {
         section #timeline {
             h2 { "Timeline" }
-            @if chosen.len() < recording.ops.len() {
+            @if (chosen.len() as u64) < all {
                 p.note {
-                    "To stay small, this page holds " (grouped(chosen.len() as u64)) " of the "
-                        (grouped(recording.ops.len() as u64))
-                    " operations: those around the anomalies, and a sample of the rest, by whole keys where they fit. \
+                    "To stay small, this page holds " (grouped(chosen.len() as u64)) " of the " (grouped(all))
+                    " operations: it keeps full detail only near the anomalies, and a sample of the rest. \
                      The charts and tables count them all."
+                    @if lanes.left_out > 0 {
+                        " Of the faults, leaders and owners, the " (grouped(lanes.left_out as u64))
+                        " that are furthest from those operations are left out."
+                    }
                 }
             }
             @if packed.shortened > 0 {

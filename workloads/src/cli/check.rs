@@ -3,15 +3,18 @@
 use crate::blame::{Blame, located};
 use crate::exit::Exit;
 use crate::flags::Variables;
-use crate::run::{self, Checked};
+use crate::run::{self, Account, Watch};
 use crate::suite::Suite;
 use crate::{terminal, units};
 use anyhow::{Context, Result, ensure};
-use checker::{Anomaly, Checker, Format, History, NilReads, Options, Order, Reader, Report, Value, Verdict};
+use checker::{
+    Anomaly, Checker, Format, History, Judged, NilReads, Options, Order, Reader, Report, Stream, Value, Verdict,
+};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, RunFolder, Settings};
+use serde::Serialize;
 use std::fs::File;
-use std::io::{BufWriter, Read};
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -23,7 +26,7 @@ const READABLE_WITNESS: usize = 8;
     after_help = "Examples:\n  shardquake check runs/latest\n  shardquake check history.edn --model cas-register --report report.html"
 )]
 pub struct Args {
-    /// A history in JSON, EDN or Jepsen's text; `-` for standard input; or a run folder
+    /// A history in JSON, EDN or Jepsen's text, perhaps as .gz or .zst; `-` for standard input; or a run folder
     path: PathBuf,
     /// What the operations should do: kv, register, cas-register, multi-register or mutex; one of our own run folders knows its model
     #[arg(long, short, value_name = "M")]
@@ -96,13 +99,11 @@ impl Args {
         options
     }
 
-    /// `None` for one of our own runs whose checker is not at hand.
-    fn checker(&self, run: Option<&RunFolder>, suite: &Suite) -> Result<Option<Box<dyn Checker>>> {
+    fn checker(&self, run: Option<&RunFolder>, suite: &Suite) -> Result<Box<dyn Checker>> {
         let models = || suite.model_names().join(", ");
         if let Some(model) = &self.model {
             return suite
                 .checker(model)
-                .map(Some)
                 .with_context(|| format!("there is no model {model:?}; the models are {}", models()));
         }
         if let Some(target) = &self.target {
@@ -111,31 +112,35 @@ impl Args {
             let name =
                 self.workload.clone().or(of_run).unwrap_or_else(|| suite.workloads_offered(&abilities).remove(0));
             let workload = suite.workloads(&abilities).into_iter().find(|workload| workload.name() == name);
-            return Ok(Some(workload.with_context(|| format!("{target} has no workload {name:?}"))?.checker()));
+            return Ok(workload.with_context(|| format!("{target} has no workload {name:?}"))?.checker());
         }
         let run = run.with_context(|| format!("say what the history's operations mean with --model: {}", models()))?;
-        Ok(suite.checker_of(run))
+        Ok(suite.checker_of(run).unwrap_or_else(|| run::recorded_checker(run)))
     }
 
-    fn read_history(&self) -> Result<History> {
+    fn judge(&self, checker: &dyn Checker) -> Result<Judged, checker::Error> {
         let mut reader = Reader::default();
         reader.format = self.format;
         reader.order = self.order;
-        let history = if self.path == Path::new("-") {
-            let mut bytes = Vec::new();
-            std::io::stdin().read_to_end(&mut bytes).blame_input()?;
-            reader.parse(&bytes)
-        } else {
-            reader.read(&self.path)
-        };
-        history.map_err(located(&self.path))
+        let options = self.options();
+        let mut stream = Stream::new(checker, reader, &options);
+        let watch = Watch::default();
+        run::with_progress(&watch, &options, true, |line| {
+            if self.path == Path::new("-") {
+                let tell = |anomaly| line.suspend(|| terminal::tell(format_args!("found: {anomaly}")));
+                stream.follow(std::io::stdin(), |stream| watch.update(stream).into_iter().for_each(tell))?;
+            } else {
+                stream.read(checker::open_history(&self.path)?, |stream| drop(watch.update(stream)))?;
+            }
+            stream.finish()
+        })
     }
 
     fn refuse_to_overwrite(&self) -> Result<()> {
         let Ok(input) = self.path.canonicalize() else { return Ok(()) };
         for output in [&self.witness, &self.report].into_iter().flatten() {
             let is_in_folder =
-                |real: &Path| real.parent() == Some(&input) && real.file_stem().is_some_and(|stem| stem == "history");
+                |real: &Path| real.parent() == Some(&input) && real.file_prefix().is_some_and(|stem| stem == "history");
             let is_input = output.canonicalize().is_ok_and(|real| real == input || is_in_folder(&real));
             ensure!(!is_input, "{} is the history itself, and will not be overwritten", output.display());
         }
@@ -143,15 +148,18 @@ impl Args {
     }
 
     /// Leaves out the links of a long chain of writes, if the same anomaly remains.
-    fn shortest(&self, witness: History, anomaly: &Anomaly, checker: Option<&dyn Checker>) -> History {
-        let Some(checker) = checker.filter(|_| witness.operations().len() > READABLE_WITNESS) else { return witness };
+    fn shortest(&self, witness: History, anomaly: &Anomaly, checker: &dyn Checker) -> History {
+        if witness.operations().len() <= READABLE_WITNESS {
+            return witness;
+        }
         let abridged = witness.abridged(&anomaly.ops);
         let again = checker.check(&abridged, &self.options());
         let is_same = again.is_ok_and(|again| again.anomalies.iter().any(|found| found.kind == anomaly.kind));
         if is_same { abridged } else { witness }
     }
 
-    fn write_files(&self, history: &History, report: &Report, checker: Option<&dyn Checker>) -> Result<()> {
+    fn write_files(&self, judged: &Judged, checker: &dyn Checker) -> Result<()> {
+        let Judged { history, report, .. } = judged;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.witness {
             let mut witnesses = report.anomalies.iter().map(|anomaly| (anomaly, history.excerpt(&anomaly.witness)));
@@ -164,7 +172,8 @@ impl Args {
             }
         }
         if let Some(path) = &self.report {
-            let page = reports::check_page(&self.path.to_string_lossy(), &terminal::command_line(), history, report);
+            let shown = judged.overview(&[], |_| true)?;
+            let page = reports::check_page(&self.path.to_string_lossy(), &terminal::command_line(), &shown, report);
             std::fs::write(path, page).with_context(|| cannot_write(path))?;
         }
         Ok(())
@@ -173,7 +182,8 @@ impl Args {
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let has = |name| args.path.join(name).exists();
-    let is_our_run = has("history.jsonl") && (has("run.json") || has("plan.json"));
+    let has_our_history = ["history.jsonl", "history.jsonl.gz", "history.jsonl.zst"].into_iter().any(has);
+    let is_our_run = has_our_history && (has("run.json") || has("plan.json"));
     let (run, damage) = match is_our_run.then(|| RunFolder::open(&args.path)).transpose() {
         Ok(run) => (run, None),
         Err(damage) if args.model.is_some() || args.target.is_some() => (None, Some(damage)),
@@ -181,72 +191,81 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     };
     let checker = args.checker(run.as_ref(), suite).blame_input()?;
     args.refuse_to_overwrite().blame_input()?;
-    let history = args.read_history()?;
-    history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
+    // With --key the question is about that key, and not about the run.
+    let run = run.filter(|_| args.key.is_none());
+    let (judged, account) = std::thread::scope(|threads| {
+        let account = run.as_ref().map(|run| threads.spawn(|| Account::of_finished(run)));
+        (args.judge(&*checker), account.map(run::joined))
+    });
+    let mut judged = judged.map_err(located(&args.path))?;
+    judged.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
 
-    let mut checked = match (checker.as_deref(), &run) {
-        (Some(checker), _) => run::check_with_progress(&history, checker, &args.options(), true)
-            .or_error()
-            .map_err(located(&args.path))?,
-        (None, run) => run::recorded_check(run.as_ref().context("only a run has a recorded verdict")?, &history),
-    };
-    if run.is_none() || args.key.is_some() {
-        checked.report.notes.extend(unjudged_finding(&history));
+    match run.zip(account) {
+        Some((run, account)) => add_what_the_run_shows(&run, &account?, &mut judged.report, args.allow_empty)?,
+        None => {
+            let finding = unjudged_finding(&judged).map_err(located(&args.path))?;
+            judged.report.notes.extend(finding);
+        }
     }
     if let Some(damage) = damage {
-        checked.report.doubt(format!("the run itself cannot be judged: {damage:#}"));
+        judged.report.doubt(format!("the run itself cannot be judged: {damage:#}"));
     }
-    // With --key the question is about that key, and not about the run.
-    if let Some(run) = run.filter(|_| args.key.is_none()) {
-        add_what_the_run_shows(run, &history, &mut checked, args.allow_empty)?;
-    }
-    if args.json {
-        let mut json = serde_json::to_value(&checked.report)?;
-        json["check_seconds"] = checked.seconds.into();
-        json["warnings"] = history.warnings().into();
-        terminal::print(json)?;
-    } else {
-        print(&checked)?;
-    }
-    args.write_files(&history, &checked.report, checker.as_deref()).blame_input()?;
+    if args.json { print_json(&judged) } else { print(&judged) }?;
+    args.write_files(&judged, &*checker).blame_input()?;
+    let verdict = judged.report.verdict;
     // The process is about to end, and freeing millions of operations one by one takes a while.
-    std::mem::forget(history);
-    Ok(checked.report.verdict.into())
+    std::mem::forget(judged);
+    Ok(verdict.into())
 }
 
 /// For a history of ours that is judged by its operations alone.
-fn unjudged_finding(history: &History) -> Option<String> {
-    history.annotations().iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value.clone()) {
+fn unjudged_finding(judged: &Judged) -> Result<Option<String>, checker::Error> {
+    let notes = judged.annotations(|f| matches!(f, "crash" | "no-progress" | "violation"))?;
+    Ok(notes.into_iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value) {
         Note::Notice(
             Notice::Crash { explanation, .. }
             | Notice::NoProgress { explanation, .. }
             | Notice::Violation { explanation, .. },
         ) => Some(format!("this judges only the operations; the run itself is invalid: {explanation}")),
         _ => None,
-    })
+    }))
 }
 
 /// One of our own runs has crashes, standstills and doubts that its operations do not show.
-fn add_what_the_run_shows(run: RunFolder, history: &History, checked: &mut Checked, allow_empty: bool) -> Result<()> {
-    let apart = Checked { report: Report::of(history), seconds: 0.0 };
-    let results = run::judge_folder(run, history, &apart)?.results;
-    checked.report.anomalies.extend(results.anomalies);
-    if !checked.report.anomalies.is_empty() {
-        checked.report.verdict = Verdict::Invalid;
+fn add_what_the_run_shows(run: &RunFolder, account: &Account, report: &mut Report, allow_empty: bool) -> Result<()> {
+    let mut apart = Report::of(&<History>::default());
+    apart.verdict = Verdict::Valid;
+    apart.ops = report.ops;
+    apart.notes.clear();
+    let results = account.results(run, &apart)?;
+    report.anomalies.extend(results.anomalies);
+    if !report.anomalies.is_empty() {
+        report.verdict = Verdict::Invalid;
     }
-    let is_excused = |kind| kind == DoubtKind::Checker || (allow_empty && kind == DoubtKind::OperationUntested);
-    let is_open = checked.report.verdict != Verdict::Invalid;
+    let is_excused = |kind| allow_empty && kind == DoubtKind::OperationUntested;
+    let is_open = report.verdict != Verdict::Invalid;
     for doubt in results.doubts.iter().filter(|doubt| is_open && !is_excused(doubt.kind)) {
-        checked.report.doubt(&doubt.explanation);
+        report.doubt(&doubt.explanation);
     }
-    let is_remark = |note: &String| {
-        results.doubts.iter().all(|doubt| doubt.explanation != *note) && !apart.report.notes.contains(note)
-    };
-    checked.report.notes.extend(results.notes.into_iter().filter(is_remark));
+    let is_remark = |note: &String| results.doubts.iter().all(|doubt| doubt.explanation != *note);
+    report.notes.extend(results.notes.into_iter().filter(is_remark));
     Ok(())
 }
 
-fn print(Checked { report, seconds }: &Checked) -> Result<()> {
+fn print_json(judged: &Judged) -> Result<()> {
+    #[derive(Serialize)]
+    struct Printed<'a> {
+        #[serde(flatten)]
+        report: &'a Report,
+        check_seconds: f64,
+        warnings: &'a [String],
+    }
+    let printed =
+        Printed { report: &judged.report, check_seconds: judged.seconds, warnings: judged.history.warnings() };
+    terminal::print(serde_json::to_string(&printed)?)
+}
+
+fn print(Judged { report, seconds, .. }: &Judged) -> Result<()> {
     let mut lines =
         vec![format!("{}: {}; checked in {seconds:.3} s", report.verdict.to_string().to_uppercase(), report.ops)];
     if report.keys.len() > 1 {

@@ -5,7 +5,7 @@ use crate::exit::{self, Exit};
 use crate::flags::TestFlags;
 use crate::prepared::Prepared;
 use crate::recipe::{Recipe, SavedPlan};
-use crate::run::{self, Conclusion, Occasion, Reopened};
+use crate::run::{self, Conclusion, Occasion};
 use crate::suite::Suite;
 use crate::{batch, terminal};
 use anyhow::Result;
@@ -85,10 +85,10 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
-    let Reopened { conclusion, history, report } = run::reopen(dir, suite, true)?;
-    history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
-    run::write_pages(&conclusion, &history, &report)?;
-    print_summary(&conclusion, json)
+    let concluded = run::reopen(dir, suite, true)?;
+    concluded.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
+    concluded.write_pages()?;
+    print_summary(&concluded.conclusion, json)
 }
 
 fn print_summary(Conclusion { folder, results, .. }: &Conclusion, json: bool) -> Result<Exit> {

@@ -1,65 +1,87 @@
-//! Runs a checker, or recalls what one said.
+//! Checkers as a run needs them, and what is shown of a check under way.
 
 use anyhow::Result;
-use checker::{Anomaly, Checker, Counts, History, Options, Report, Verdict};
+use checker::{Anomaly, Builtin, Checker, Counts, History, Options, Report, Stream, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 use reports::RunFolder;
 use serde::Deserialize;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The report of a checker that only the run itself had at hand.
 const KEPT_CHECK: &str = "check.json";
 
-pub struct Checked<R = Report> {
-    pub report: R,
-    pub seconds: f64,
+/// How far a stream has got, for other threads to see.
+#[derive(Default)]
+pub struct Watch {
+    checked: AtomicU64,
+    anomalies: AtomicU64,
 }
 
-impl Checked<Result<Report, checker::Error>> {
-    pub fn or_error(self) -> Result<Checked, checker::Error> {
-        Ok(Checked { report: self.report?, seconds: self.seconds })
+impl Watch {
+    /// Gives the anomalies that are new.
+    pub fn update(&self, stream: &mut Stream) -> Vec<Anomaly> {
+        let anomalies = stream.new_anomalies();
+        self.checked.store(stream.operations_checked(), Relaxed);
+        self.anomalies.fetch_add(anomalies.len() as u64, Relaxed);
+        anomalies
     }
 
-    /// A run whose history its checker refuses has proved nothing.
-    pub fn or_doubt(self, history: &History) -> Result<Checked> {
-        let report = match self.report {
-            Ok(report) => report,
-            Err(error @ checker::Error::Internal(_)) => return Err(error.into()),
-            Err(error) => {
+    pub fn has_anomaly(&self) -> bool {
+        self.anomalies.load(Relaxed) > 0
+    }
+}
+
+impl std::fmt::Display for Watch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} checked, ", self.checked.load(Relaxed))?;
+        match self.anomalies.load(Relaxed) {
+            0 => write!(f, "no anomaly"),
+            1 => write!(f, "1 anomaly"),
+            count => write!(f, "{count} anomalies"),
+        }
+    }
+}
+
+/// Does the work of a check. The progress line shows only if that takes a while.
+pub fn with_progress<T>(watch: &Watch, options: &Options, is_shown: bool, work: impl FnOnce(&ProgressBar) -> T) -> T {
+    let line = &if is_shown { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+    line.set_style(ProgressStyle::with_template("checking for {elapsed}: {msg}").expect("a fixed template"));
+    let (working, finished) = mpsc::channel::<()>();
+    std::thread::scope(|threads| {
+        threads.spawn(move || {
+            while finished.recv_timeout(Duration::from_millis(500)) == Err(RecvTimeoutError::Timeout) {
+                line.set_message(match options.limits.progress.keys() {
+                    (decided, all) if decided < all => format!("{decided} of {all} keys decided"),
+                    _ => watch.to_string(),
+                });
+            }
+            line.finish_and_clear();
+        });
+        let _working = working;
+        work(line)
+    })
+}
+
+/// A run whose history its checker refuses has proved nothing.
+pub struct Doubting(pub Box<dyn Checker>);
+
+impl Checker for Doubting {
+    fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
+        match self.0.check(history, options) {
+            Err(error) if !matches!(error, checker::Error::Internal(_)) => {
                 let mut report = Report::of(history);
                 report.doubt(format!("the checker refused the history: {error}"));
-                report
+                Ok(report)
             }
-        };
-        Ok(Checked { report, seconds: self.seconds })
-    }
-}
-
-/// The progress line shows only if the check takes a while.
-pub fn check_with_progress(
-    history: &History,
-    checker: &dyn Checker,
-    options: &Options,
-    shows_progress: bool,
-) -> Checked<Result<Report, checker::Error>> {
-    let (working, finished) = mpsc::channel::<()>();
-    let progress = options.limits.progress.clone();
-    let watcher = std::thread::spawn(move || {
-        let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
-        line.set_style(ProgressStyle::with_template("checking for {elapsed}: {msg}").expect("a fixed template"));
-        while finished.recv_timeout(Duration::from_millis(500)) == Err(RecvTimeoutError::Timeout) {
-            let (decided, all) = progress.keys();
-            line.set_message(format!("{decided} of {all} keys decided"));
+            outcome => outcome,
         }
-        line.finish_and_clear();
-    });
-    let started = Instant::now();
-    let report = checker.check(history, options);
-    let seconds = started.elapsed().as_secs_f64();
-    drop(working);
-    let _ = watcher.join();
-    Checked { report, seconds }
+    }
+
+    fn as_builtin(&self) -> Option<Builtin> {
+        self.0.as_builtin()
+    }
 }
 
 pub(super) fn keep_check(folder: &RunFolder, report: &Report) -> Result<()> {
@@ -74,19 +96,21 @@ struct KeptCheck {
     notes: Vec<String>,
 }
 
-/// What the run's own checker said. A folder may come from anyone, so no command named in it is run.
-pub fn recorded_check(folder: &RunFolder, history: &History) -> Checked {
-    let mut report = Report::of(history);
-    match folder.read_json::<KeptCheck>(KEPT_CHECK) {
-        Ok(kept) if kept.ops == report.ops => {
-            report.verdict = kept.verdict;
-            report.anomalies = kept.anomalies;
-            report.notes = kept.notes;
-            report
-                .notes
-                .push("this is the verdict that the run recorded; `check --target FILE` runs its checker again".into());
+/// Says what the run's own checker said. A folder may come from anyone, so no command named in it is run.
+pub fn recorded_checker(folder: &RunFolder) -> Box<dyn Checker> {
+    let folder = folder.clone();
+    Box::new(move |history: &History| {
+        let mut report = Report::of(history);
+        match folder.read_json::<KeptCheck>(KEPT_CHECK) {
+            Ok(kept) if kept.ops == report.ops => {
+                report.verdict = kept.verdict;
+                report.anomalies = kept.anomalies;
+                report.notes = kept.notes;
+                let note = "this is the verdict that the run recorded; `check --target FILE` runs its checker again";
+                report.notes.push(note.into());
+            }
+            _ => report.doubt("the run left no verdict on this history; `check --target FILE` runs its checker"),
         }
-        _ => report.doubt("the run left no verdict on this history; `check --target FILE` runs its checker"),
-    }
-    Checked { report, seconds: 0.0 }
+        report
+    })
 }

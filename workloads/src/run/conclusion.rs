@@ -1,14 +1,17 @@
-//! From a run folder to its results and its pages. All comes from the history, so this serves a run
+//! From a run's history to its results and its pages. All comes from the history, so this serves a run
 //! that was killed as well.
 
-use super::checking::{Checked, check_with_progress, recorded_check};
+use super::checking::{Doubting, Watch, recorded_checker, with_progress};
 use crate::blame::{Blame, located};
 use crate::suite::Suite;
-use crate::verdict::{self, Premises};
+use crate::verdict::{self, Premises, Tally};
 use anyhow::Result;
-use checker::{Format, History, Options, Report};
+use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream};
+use reports::events::Event;
 use reports::{Clues, Recording, Results, RunFolder};
-use std::path::Path;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::thread::ScopedJoinHandle;
 
 pub struct Conclusion {
     pub folder: RunFolder,
@@ -23,47 +26,97 @@ impl Conclusion {
     }
 }
 
-pub struct Reopened {
+/// All that a run's events say, apart from its checker's verdict.
+pub struct Account {
+    tally: Tally,
+    recording: Recording,
+}
+
+impl Account {
+    /// A long run needs a temporary file in `spool`.
+    pub fn of(folder: &RunFolder, events: impl Iterator<Item = Result<Event>>, spool: PathBuf) -> Result<Account> {
+        let mut account = Account { tally: Tally::default(), recording: Recording::timed(spool) };
+        for event in events {
+            let event = event.blame_input()?;
+            account.recording.take(&event).blame_input()?;
+            account.tally.take(event, &folder.info.settings);
+        }
+        Ok(account)
+    }
+
+    pub fn of_finished(folder: &RunFolder) -> Result<Account> {
+        Account::of(folder, folder.events().blame_input()?, std::env::temp_dir())
+    }
+
+    pub fn results(&self, folder: &RunFolder, report: &Report) -> Result<Results> {
+        let premises = Premises {
+            settings: &folder.info.settings,
+            scope: &folder.scope(),
+            counted: folder.results().ok().map(|results| results.ops),
+        };
+        let mut results = verdict::judge(&premises, &self.tally, report, &self.recording.culprit_times(report)?);
+        results.knobs = folder.info.knobs.clone();
+        results.report = folder.report();
+        Ok(results)
+    }
+}
+
+/// A conclusion with what its pages need.
+pub struct Concluded {
     pub conclusion: Conclusion,
+    /// Of a long run, only what is worth showing.
     pub history: History,
     pub report: Report,
 }
 
+impl Concluded {
+    pub fn new(folder: RunFolder, mut account: Account, judged: Judged) -> Result<Concluded> {
+        let mut results = account.results(&folder, &judged.report)?;
+        results.check_seconds = judged.seconds;
+        let history = match judged.overview(&account.recording.first_findings(), |_| false)? {
+            Cow::Owned(part) => part,
+            Cow::Borrowed(_) => judged.history,
+        };
+        account.recording.show(&history, &judged.report)?;
+        let conclusion = Conclusion { folder, results, recording: account.recording };
+        Ok(Concluded { conclusion, history, report: judged.report })
+    }
+
+    pub fn write_pages(&self) -> Result<()> {
+        let Conclusion { folder, results, recording } = &self.conclusion;
+        folder.write("report.html", reports::run_page(folder, results, &self.history, recording, &self.report)?)?;
+        folder.write("latency.hlog", recording.hlog(&folder.info.started)?)
+    }
+}
+
+pub(super) fn stream<'c>(checker: &'c dyn Checker, options: &Options) -> Stream<'c> {
+    let mut reader = Reader::default();
+    reader.format = Some(Format::Json);
+    Stream::new(checker, reader, options)
+}
+
+/// Passes the thread's panic on.
+pub fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
 /// Judges a run's folder afresh.
-pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Reopened> {
+pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Concluded> {
     let folder = RunFolder::open(dir).blame_input()?;
-    let history = History::read(folder.history(), Some(Format::Json)).map_err(located(&folder.history()))?;
-    let checked = match suite.checker_of(&folder) {
-        Some(checker) => {
-            check_with_progress(&history, &*checker, &Options::default(), shows_progress).or_doubt(&history)?
-        }
-        None => recorded_check(&folder, &history),
+    let checker = Doubting(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
+    let options = Options::default();
+    let watch = Watch::default();
+    let check = || {
+        let mut stream = stream(&checker, &options);
+        stream.read(checker::open_history(&folder.history())?, |stream| drop(watch.update(stream)))?;
+        stream.finish()
     };
-    Ok(Reopened { conclusion: judge_folder(folder, &history, &checked)?, history, report: checked.report })
-}
-
-pub fn judge_folder(folder: RunFolder, history: &History, checked: &Checked) -> Result<Conclusion> {
-    let premises = Premises {
-        settings: &folder.info.settings,
-        scope: &folder.scope(),
-        counted: folder.results().ok().map(|results| results.ops),
-    };
-    let mut recording = Recording::timed(history, &checked.report);
-    let mut failure = None;
-    let events = folder.events().blame_input()?.map_while(|event| event.map_err(|error| failure = Some(error)).ok());
-    let mut results = verdict::judge(&premises, events.inspect(|event| recording.take(event)), &checked.report);
-    failure.map_or(Ok(()), Err).blame_input()?;
-    results.check_seconds = checked.seconds;
-    results.knobs = folder.info.knobs.clone();
-    results.report = folder.report();
-    Ok(Conclusion { folder, results, recording })
-}
-
-pub fn write_pages(
-    Conclusion { folder, results, recording }: &Conclusion,
-    history: &History,
-    report: &Report,
-) -> Result<()> {
-    folder.write("report.html", reports::run_page(folder, results, history, recording, report))?;
-    folder.write("latency.hlog", recording.hlog(&folder.info.started)?)
+    let (judged, account) = with_progress(&watch, &options, shows_progress, |_| {
+        std::thread::scope(|threads| {
+            let account = threads.spawn(|| Account::of_finished(&folder));
+            (check(), joined(account))
+        })
+    });
+    let judged = judged.map_err(located(&folder.history()))?;
+    Concluded::new(folder, account?, judged)
 }

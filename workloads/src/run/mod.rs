@@ -6,10 +6,11 @@ mod clients;
 mod conclusion;
 mod final_reads;
 mod folders;
+mod growing;
 mod perform;
 mod phases;
 
-pub use checking::{Checked, check_with_progress, recorded_check};
-pub use conclusion::{Conclusion, Reopened, judge_folder, reopen, write_pages};
+pub use checking::{Watch, recorded_checker, with_progress};
+pub use conclusion::{Account, Conclusion, joined, reopen};
 pub use folders::{empty_folder, link_as_latest, unlinked_folder};
 pub use perform::{Occasion, perform};

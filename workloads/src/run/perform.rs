@@ -1,15 +1,17 @@
 //! From a prepared test to its results.
 
-use super::checking::{check_with_progress, keep_check};
-use super::conclusion::{Conclusion, judge_folder, write_pages};
+use super::checking::{Doubting, Watch, keep_check, with_progress};
+use super::conclusion::{self, Account, Concluded, Conclusion, joined};
 use super::folders::fresh_folder;
+use super::growing::Writing;
 use super::phases;
 use crate::blame::{Blame, located};
 use crate::prepared::Prepared;
+use crate::site::{Purpose, Site};
 use crate::workload::Load;
 use crate::{machine, recipe};
 use anyhow::Result;
-use checker::{Format, History, Options, Verdict};
+use checker::{Options, Verdict};
 use nemesis::{Ability, Stop};
 use reports::{RunFolder, RunInfo, Scope};
 use std::path::PathBuf;
@@ -44,31 +46,55 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
 pub fn perform(test: &Prepared, occasion: Occasion) -> Result<Conclusion> {
     machine::make_room_for(test.settings.concurrency, test.abilities.files_per_client).blame_input()?;
     let load = test.workload.load(&test.setup()).blame_input()?;
-    let path = occasion.out.map_or_else(|| fresh_folder(&test.settings.workload), Ok).blame_input()?;
+    let path = occasion.out.clone().map_or_else(|| fresh_folder(&test.settings.workload), Ok).blame_input()?;
     // One moment in both clocks, so that the nodes' logs line up with the history.
     let started = Instant::now();
-    let mut info = RunInfo::new(SystemTime::now(), occasion.command, occasion.repeat, test.settings.clone());
+    let mut info =
+        RunInfo::new(SystemTime::now(), occasion.command.clone(), occasion.repeat.clone(), test.settings.clone());
     info.scope = Some(scope(test, &load));
     info.knobs = test.knobs.clone();
     let folder = RunFolder::create(&path, info).blame_input()?;
     folder.write_json("plan.json", &test.schedule)?;
     folder.write_json(recipe::FILE, &test.recipe)?;
 
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let alive = phases::attend(test, load, &folder, started, &occasion.stop, occasion.shows_progress);
-    tokio::task::LocalSet::new().block_on(&runtime, alive)?;
-    conclude(test, folder, occasion.shows_progress)
+    let data = folder.path.join("data");
+    let mut site = Site::new(test.settings.clone(), Purpose::Test, &data, &folder.logs(), &folder.history(), started)?;
+    site.knobs = test.knobs.clone();
+    conclude(test, run_and_check(test, load, site, folder, &occasion)?)
 }
 
-fn conclude(test: &Prepared, folder: RunFolder, shows_progress: bool) -> Result<Conclusion> {
-    let history = History::read(folder.history(), Some(Format::Json)).map_err(located(&folder.history()))?;
-    let checked = check_with_progress(&history, &*test.workload.checker(), &Options::default(), shows_progress)
-        .or_doubt(&history)?;
+/// While this thread attends to the run, two others follow its history: one checks, and one takes account.
+fn run_and_check(test: &Prepared, load: Load, site: Site, folder: RunFolder, occasion: &Occasion) -> Result<Concluded> {
+    let checker = Doubting(test.workload.checker());
+    let options = Options::default();
+    let watch = Watch::default();
+    let (judged, account) = std::thread::scope(|threads| {
+        let writing = Writing::default();
+        let for_checker = writing.follow(&folder.history())?;
+        let events = folder.events_in(writing.follow(&folder.history())?);
+        let checking = threads.spawn(|| {
+            let mut stream = conclusion::stream(&checker, &options).spooling_in(&folder.path);
+            stream.follow(for_checker, |stream| drop(watch.update(stream)))?;
+            stream.finish()
+        });
+        let accounting = threads.spawn(|| Account::of(&folder, events, folder.path.clone()));
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let alive = phases::attend(test, load, site, &watch, &occasion.stop, occasion.shows_progress);
+        tokio::task::LocalSet::new().block_on(&runtime, alive)?;
+        drop(writing);
+        anyhow::Ok(with_progress(&watch, &options, occasion.shows_progress, |_| (joined(checking), joined(accounting))))
+    })?;
+    let judged = judged.map_err(located(&folder.history()))?;
+    Concluded::new(folder, account?, judged)
+}
+
+fn conclude(test: &Prepared, concluded: Concluded) -> Result<Conclusion> {
     if test.workload.model().is_none() {
-        keep_check(&folder, &checked.report)?;
+        keep_check(&concluded.conclusion.folder, &concluded.report)?;
     }
-    let conclusion = judge_folder(folder, &history, &checked)?;
-    write_pages(&conclusion, &history, &checked.report)?;
+    concluded.write_pages()?;
+    let conclusion = concluded.conclusion;
     conclusion.folder.write_json("results.json", &conclusion.results)?;
     let data = conclusion.folder.path.join("data");
     if conclusion.results.verdict == Verdict::Valid && data.exists() {

@@ -1,20 +1,19 @@
 //! The part of a run in which processes are alive.
 
+use super::checking::Watch;
 use super::clients::Clients;
 use crate::prepared::Prepared;
-use crate::site::{Purpose, Site};
+use crate::site::Site;
 use crate::terminal::harmless;
 use crate::workload::{Driver, Load, Run};
 use anyhow::Result;
-use checker::{Checker, History, Options};
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Progress, Scene, ScheduledStep, Stop};
+use reports::DoubtKind;
 use reports::events::{Ending, FaultEvent, FaultPhase, Notice, Observation};
-use reports::{DoubtKind, RunFolder};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -24,7 +23,7 @@ const SHORT_PATIENCE: Duration = Duration::from_secs(2);
 /// For recovery, in a run that was stopped at an anomaly and so has its verdict.
 const PATIENCE_AFTER_ANOMALY: Duration = Duration::from_secs(6);
 
-/// After an invariant has broken, clients get this long to show the harm, which makes a plainer report.
+/// When a planted bug has broken an invariant, clients get this long to show the harm, which makes a plainer report.
 const TIME_FOR_HARM: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,32 +47,23 @@ impl Phase {
 
 struct Phases<'a> {
     test: &'a Prepared,
-    folder: &'a RunFolder,
+    watch: &'a Watch,
     site: &'a Site,
     interrupt: &'a Stop,
     phase: Cell<Phase>,
 }
 
-/// Goes through the phases, and meanwhile notes crashes and keeps the history's file up to date.
+/// Goes through the phases, and meanwhile notes crashes and keeps the history's file up to date and the logs short.
 pub async fn attend(
     test: &Prepared,
     load: Load,
-    folder: &RunFolder,
-    started: std::time::Instant,
+    site: Site,
+    watch: &Watch,
     interrupt: &Stop,
     shows_progress: bool,
 ) -> Result<()> {
-    let mut site = Site::new(
-        test.settings.clone(),
-        Purpose::Test,
-        &folder.path.join("data"),
-        &folder.logs(),
-        &folder.history(),
-        started,
-    )?;
-    site.knobs = test.knobs.clone();
     let site = &site;
-    let phases = Phases { test, folder, site, interrupt, phase: Cell::new(Phase::Starting) };
+    let phases = Phases { test, watch, site, interrupt, phase: Cell::new(Phase::Starting) };
     let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
     let chores = async {
@@ -81,7 +71,8 @@ pub async fn attend(
             site.gauge.tick().await;
             let so_far = site.recorder.so_far();
             line.set_prefix(phases.phase.get().name());
-            line.set_message(harmless(format_args!("{}  {}", so_far.counts, so_far.latest_fault)));
+            line.set_message(harmless(format_args!("{}; {watch}  {}", so_far.counts, so_far.latest_fault)));
+            site.processes.bound_logs(watch.has_anomaly() || so_far.has_findings || so_far.has_violations);
             if phases.phase.get() != Phase::Starting {
                 site.note_crashes();
             }
@@ -193,33 +184,19 @@ impl Phases<'_> {
         ending
     }
 
-    /// Any start of a history is a history: what is still open merely has an unknown outcome.
     async fn first_anomaly(&self) {
-        let checker: Arc<dyn Checker> = self.test.workload.checker().into();
-        let mut pause = Duration::from_secs(2);
+        let is_planted = self.test.settings.plant.is_some();
         let mut violated = None;
-        loop {
-            sleep(pause).await;
-            // A crash may be all that shows of a planted bug so far, and it does not count as a catch.
+        while !self.watch.has_anomaly() {
             let so_far = self.site.recorder.so_far();
-            if so_far.has_findings && self.test.settings.plant.is_none() {
+            // A crash may be all that shows of a planted bug so far, and it does not count as a catch.
+            if !is_planted && (so_far.has_findings || so_far.has_violations) {
                 return;
             }
             if so_far.has_violations && violated.get_or_insert_with(Instant::now).elapsed() >= TIME_FOR_HARM {
                 return;
             }
-            let began = Instant::now();
-            let path = self.folder.history();
-            let checker = checker.clone();
-            let check = move || {
-                let mut options = Options::default();
-                options.limits.timeout = Duration::from_secs(2);
-                checker.check(&History::read(path, None)?, &options)
-            };
-            if matches!(tokio::task::spawn_blocking(check).await, Ok(Ok(report)) if !report.anomalies.is_empty()) {
-                return;
-            }
-            pause = pause.max(began.elapsed() * 10);
+            sleep(Duration::from_millis(25)).await;
         }
     }
 

@@ -3,8 +3,9 @@
 
 use super::tally::{Example, FaultTally, Tally};
 use checker::{Anomaly, Counts, Report, Verdict};
-use reports::events::{Ending, Event};
+use reports::events::Ending;
 use reports::{Doubt, DoubtKind, Results, Scope, Settings};
+use std::collections::HashMap;
 
 /// Faults that began later than this before the end are judged with the whole load.
 const SHORTEST_STRETCH_SECONDS: f64 = 3.0;
@@ -19,11 +20,11 @@ pub struct Premises<'a> {
     pub counted: Option<Counts>,
 }
 
-pub fn judge(premises: &Premises, events: impl IntoIterator<Item = Event>, report: &Report) -> Results {
-    let tally = Tally::of(events, premises.settings, report);
-    let mut results = figures(premises, &tally, report);
-    let failures = [broken_clients(&tally), tally.doubts.clone(), missing_events(premises, &tally)].concat();
-    let mut doubts = [failures.clone(), untested(premises, &tally), little_service(premises, &tally)].concat();
+/// `culprit_times` says when each operation that an anomaly blames ended, by its index.
+pub fn judge(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &HashMap<u64, u64>) -> Results {
+    let mut results = figures(premises, tally, report, culprit_times);
+    let failures = [broken_clients(tally), tally.doubts.clone(), missing_events(premises, tally)].concat();
+    let mut doubts = [failures.clone(), untested(premises, tally), little_service(premises, tally)].concat();
     let ending = tally.load_end.as_ref().map(|end| end.ending);
     if matches!(ending, Some(Ending::Anomaly | Ending::Failure)) && doubts.is_empty() {
         doubts.push(Doubt::new(
@@ -44,7 +45,7 @@ pub fn judge(premises: &Premises, events: impl IntoIterator<Item = Event>, repor
     // What an invalid run left untested no longer matters.
     results.doubts = if results.verdict == Verdict::Invalid { failures } else { doubts };
     let reasons = results.doubts.iter().map(|doubt| doubt.explanation.clone());
-    for note in reasons.chain(remarks(premises, &tally, &results)).chain(report.notes.clone()).collect::<Vec<_>>() {
+    for note in reasons.chain(remarks(premises, tally, &results)).chain(report.notes.clone()).collect::<Vec<_>>() {
         if !results.notes.contains(&note) {
             results.notes.push(note);
         }
@@ -52,8 +53,8 @@ pub fn judge(premises: &Premises, events: impl IntoIterator<Item = Event>, repor
     results
 }
 
-fn figures(premises: &Premises, tally: &Tally, report: &Report) -> Results {
-    let shown_at = |anomaly: &Anomaly| anomaly.culprit.map_or(tally.last_time, |index| tally.culprit_times[&index]);
+fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &HashMap<u64, u64>) -> Results {
+    let shown_at = |anomaly: &Anomaly| anomaly.culprit.map_or(tally.last_time, |index| culprit_times[&index]);
     let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
     let mut found: Vec<_> = checked.chain(tally.findings.iter().cloned()).collect();
     found.sort_by_key(|&(time, _)| time);

@@ -7,3 +7,4 @@ mod tally;
 mod tests;
 
 pub use judge::{Premises, judge};
+pub use tally::Tally;

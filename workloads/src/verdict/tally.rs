@@ -1,12 +1,12 @@
 //! Folds a run's events into what its verdict rests on, in memory that does not grow with the operations.
 
 use super::service::{Attempts, Service};
-use checker::{Anomaly, Counts, Report};
+use checker::{Anomaly, Counts};
 use reports::events::{
     Ending, Event, EventKind, FaultEvent, FaultPhase, Machine, Mishap, Note, Notice, Observation, Outcome, Source,
 };
 use reports::{Coverage, Doubt, Settings};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub(super) struct FaultTally {
@@ -35,30 +35,27 @@ pub(super) struct LoadEnd {
 }
 
 #[derive(Default)]
-pub(super) struct Tally {
-    pub ops: Counts,
-    pub functions: BTreeMap<String, Attempts>,
-    pub faults: BTreeMap<String, FaultTally>,
-    pub coverage: Coverage,
+pub struct Tally {
+    pub(super) ops: Counts,
+    pub(super) functions: BTreeMap<String, Attempts>,
+    pub(super) faults: BTreeMap<String, FaultTally>,
+    pub(super) coverage: Coverage,
     /// The runner's own anomalies, each with its time.
-    pub findings: Vec<(u64, Anomaly)>,
-    pub doubts: Vec<Doubt>,
-    pub remarks: Vec<String>,
-    pub broken_answers: Option<Example>,
-    pub dead_clients: Option<Example>,
-    pub errors: Option<Example>,
-    pub overflows: u64,
-    pub reached: BTreeMap<String, u64>,
-    pub during_load: Option<Service>,
-    pub during_faults: Option<Service>,
-    pub load_end: Option<LoadEnd>,
-    pub last_time: u64,
-    pub finished: bool,
+    pub(super) findings: Vec<(u64, Anomaly)>,
+    pub(super) doubts: Vec<Doubt>,
+    pub(super) remarks: Vec<String>,
+    pub(super) broken_answers: Option<Example>,
+    pub(super) dead_clients: Option<Example>,
+    pub(super) errors: Option<Example>,
+    pub(super) overflows: u64,
+    pub(super) reached: BTreeMap<String, u64>,
+    pub(super) during_load: Option<Service>,
+    pub(super) during_faults: Option<Service>,
+    pub(super) load_end: Option<LoadEnd>,
+    pub(super) last_time: u64,
+    pub(super) finished: bool,
     /// The first line whose `index` is not its place.
-    pub gap: Option<u64>,
-    /// When each operation that an anomaly blames ended, by its index.
-    pub culprit_times: HashMap<u64, u64>,
-    open_culprits: HashMap<i64, u64>,
+    pub(super) gap: Option<u64>,
     leaders_rotate: bool,
     lines: u64,
 }
@@ -68,33 +65,19 @@ fn count(example: &mut Option<Example>, line: u64, error: &str) {
 }
 
 impl Tally {
-    pub fn of(events: impl IntoIterator<Item = Event>, settings: &Settings, report: &Report) -> Tally {
-        let culprit_times = report.anomalies.iter().filter_map(|anomaly| Some((anomaly.culprit?, 0))).collect();
-        let mut tally = Tally { culprit_times, ..Tally::default() };
-        events.into_iter().for_each(|event| tally.take(event, settings));
-        tally
-    }
-
-    fn take(&mut self, Event { index, time, kind }: Event, settings: &Settings) {
+    pub fn take(&mut self, Event { index, time, kind }: Event, settings: &Settings) {
         if index != self.lines {
             self.gap.get_or_insert(self.lines + 1);
         }
         self.lines += 1;
         self.last_time = time;
         match kind {
-            EventKind::Invoke { process, request } => {
+            EventKind::Invoke { request, .. } => {
                 self.during_load.get_or_insert_with(|| Service::new(time, settings));
                 self.functions.entry(request.f).or_default().tried += 1;
                 self.ops.info += 1;
-                if let Some(shown_at) = self.culprit_times.get_mut(&index) {
-                    *shown_at = time;
-                    self.open_culprits.insert(process, index);
-                }
             }
-            EventKind::Complete { process, request, outcome, source } => {
-                self.culprit_times.extend(self.open_culprits.remove(&process).map(|index| (index, time)));
-                self.complete(time, request.f, &outcome, &source);
-            }
+            EventKind::Complete { request, outcome, source, .. } => self.complete(time, request.f, &outcome, &source),
             EventKind::Note(Note::Fault(event)) => self.fault(time, event, settings),
             EventKind::Note(Note::Observation(observation)) => self.observe(&observation),
             EventKind::Note(Note::Notice(notice)) => self.notice(time, notice, settings),
@@ -185,7 +168,7 @@ impl Tally {
         }
     }
 
-    pub fn load_end_time(&self) -> u64 {
+    pub(super) fn load_end_time(&self) -> u64 {
         self.load_end.as_ref().map_or(self.last_time, |end| end.time)
     }
 }

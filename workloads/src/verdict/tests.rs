@@ -1,7 +1,7 @@
 use super::*;
 use checker::{Anomaly, Counts, History, Report, Verdict};
 use reports::events::*;
-use reports::{DoubtKind, Results, Scope, Settings};
+use reports::{DoubtKind, Recording, Results, Scope, Settings};
 
 /// A run of 20 s at 100 operations a second, in which a kill was asked for.
 struct Story {
@@ -71,7 +71,14 @@ impl Story {
     }
 
     fn judge(&self, events: Vec<Event>, report: &Report) -> Results {
-        judge(&Premises { settings: &self.settings, scope: &self.scope, counted: self.counted }, events, report)
+        let mut tally = Tally::default();
+        let mut recording = Recording::timed(std::env::temp_dir());
+        for event in events {
+            recording.take(&event).unwrap();
+            tally.take(event, &self.settings);
+        }
+        let premises = Premises { settings: &self.settings, scope: &self.scope, counted: self.counted };
+        judge(&premises, &tally, report, &recording.culprit_times(report).unwrap())
     }
 
     fn judge_unfinished(self) -> Results {

@@ -1,0 +1,57 @@
+//! What runs in each measured process. It prints a verdict for each file, and then the kernel's account of itself.
+
+use super::peer;
+use checker::{Builtin, History, Options, Reader, Stream};
+use std::time::{Duration, Instant};
+
+const PEER_PATIENCE: Duration = Duration::from_secs(20);
+const PEER_MEGABYTES: u64 = 4000;
+
+fn own_status() -> String {
+    std::fs::read_to_string("/proc/self/status").unwrap_or_default()
+}
+
+pub fn peak_megabytes(status: &str) -> u64 {
+    let kilobytes = |line: &str| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse::<u64>().ok();
+    status.lines().find_map(kilobytes).unwrap_or(0) * 1024 / 1_000_000
+}
+
+/// As `shardquake check` does it.
+pub fn ours(model: Builtin, files: &[String]) {
+    for file in files {
+        let mut stream = Stream::new(&model, Reader::default(), &Options::default());
+        match &**file {
+            "-" => stream.follow(std::io::stdin(), |_| {}),
+            path => stream.read(checker::open_history(path.as_ref()).unwrap(), |_| {}),
+        }
+        .unwrap();
+        let judged = stream.finish().unwrap();
+        println!("{}", judged.report.verdict);
+        if files.len() == 1 {
+            std::mem::forget(judged);
+        }
+    }
+    print!("{}", own_status());
+}
+
+/// porcupine-rs, behind our parser.
+pub fn peer(model: Builtin, files: &[String]) {
+    let started = Instant::now();
+    let allowed = PEER_PATIENCE * files.len().min(5) as u32;
+    std::thread::spawn(move || {
+        while started.elapsed() < allowed && peak_megabytes(&own_status()) < PEER_MEGABYTES {
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        print!("unanswered\n{}", own_status());
+        std::process::exit(0);
+    });
+    for file in files {
+        let history = History::read(file, None).unwrap();
+        let is_valid = match model {
+            Builtin::Kv => porcupine_rs::check_operations(&peer::kv_ops(&history)),
+            _ => porcupine_rs::check_operations(&peer::register_ops(&history)),
+        };
+        println!("{}", if is_valid { "valid" } else { "invalid" });
+    }
+    print!("{}", own_status());
+}

@@ -1,0 +1,196 @@
+//! The whole of a check, with parsing, beside the last release and porcupine-rs: `cargo bench -p checker [-- ROW...]`.
+//!
+//! Each measurement is a process of its own, timed from its start to its end. Set `SHARDQUAKE_CORPUS`
+//! for the corpus's rows, and `SHARDQUAKE_SEED` to repeat a run.
+
+mod contestants;
+mod endless;
+#[path = "../../tests/support/generate.rs"]
+mod generate;
+#[path = "../../tests/support/peer.rs"]
+mod peer;
+mod release;
+
+use checker::Builtin;
+use endless::Endless;
+use generate::*;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
+
+/// That of the `shardquake` command.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Turns alternate, and the median counts. A row that takes longer than [`LONG`] gets one.
+const TURNS: usize = 7;
+const LONG: Duration = Duration::from_secs(10);
+
+struct Measurement {
+    verdicts: BTreeMap<String, u32>,
+    time: Duration,
+    megabytes: u64,
+}
+
+impl std::fmt::Display for Measurement {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:?} in {:.3?}, {} MB", self.verdicts, self.time, self.megabytes)
+    }
+}
+
+fn measure(command: &mut Command, meanwhile: impl FnOnce(&mut Child)) -> Measurement {
+    let started = Instant::now();
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    meanwhile(&mut child);
+    let output = child.wait_with_output().unwrap();
+    let time = started.elapsed();
+    assert!(output.status.success(), "{command:?} ended with {}", output.status);
+    let printed = String::from_utf8_lossy(&output.stdout);
+    let mut verdicts = BTreeMap::new();
+    printed
+        .lines()
+        .take_while(|line| !line.contains(':'))
+        .for_each(|line| *verdicts.entry(line.into()).or_default() += 1);
+    Measurement { verdicts, time, megabytes: contestants::peak_megabytes(&printed) }
+}
+
+fn contestant(who: &str) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.arg(who);
+    command
+}
+
+fn compare(title: &str, model: Builtin, files: &[PathBuf], released: Option<&Path>, with_peer: bool) {
+    println!("{title}");
+    let mut rivals = vec![("now", contestant("ours"), Vec::new())];
+    rivals.extend(released.map(|program| (release::COMMIT, Command::new(program), Vec::new())));
+    rivals.extend(with_peer.then(|| ("porcupine-rs", contestant("peer"), Vec::new())));
+    rivals.iter_mut().for_each(|(_, command, _)| _ = command.arg(model.to_string()).args(files));
+    for _ in 0..TURNS {
+        for (_, command, turns) in &mut rivals {
+            if turns.iter().all(|turn: &Measurement| turn.time < LONG && !turn.verdicts.contains_key("unanswered")) {
+                turns.push(measure(command, |_| {}));
+            }
+        }
+    }
+    let mut ours = None;
+    for (name, _, mut turns) in rivals {
+        turns.sort_by_key(|turn| turn.time);
+        let median = turns.swap_remove(turns.len() / 2);
+        let ratio = median.time.div_duration_f64(*ours.get_or_insert(median.time));
+        println!("    {name:>12}: {median} ({ratio:.2} times)");
+    }
+}
+
+fn through_a_pipe(shape: Endless, seed: u64) {
+    let feed = |child: &mut Child| shape.write(child.stdin.take().unwrap(), seed).unwrap();
+    let measured = measure(contestant("ours").args(["cas-register", "-"]), feed);
+    println!("    {:>11}M: {measured}, with the writer", shape.ops / 1_000_000);
+}
+
+fn corpus_files(corpus: &Path, wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
+    let listing = std::fs::read_to_string(corpus.join("verdicts.tsv")).unwrap();
+    let rows = listing.lines().map(|line| line.split('\t').collect::<Vec<_>>());
+    rows.filter(|row| wanted(row[0], row[1])).map(|row| corpus.join(row[0])).collect()
+}
+
+fn main() {
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    match &args[..] {
+        [who, model, files @ ..] if who == "ours" => return contestants::ours(model.parse().unwrap(), files),
+        [who, model, files @ ..] if who == "peer" => return contestants::peer(model.parse().unwrap(), files),
+        _ => {}
+    }
+    let fresh_seed = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
+    let base = std::env::var("SHARDQUAKE_SEED").map_or_else(|_| fresh_seed(), |seed| seed.parse().unwrap());
+    println!("seed {base}");
+    let released = release::build();
+    if released.is_none() {
+        println!("{} could not be built, and is left out", release::COMMIT);
+    }
+    let compare = |title: &str, model, files: &[PathBuf], with_peer| {
+        compare(title, model, files, released.as_deref(), with_peer);
+    };
+    let wanted = |row: &str| args.is_empty() || args.iter().any(|arg| arg == row);
+    let folder = tempfile::tempdir().unwrap();
+    let long_row = |name: &str, title: &str, with_peer: bool, shape: Endless| {
+        if wanted(name) {
+            let path = folder.path().join("long");
+            shape.write(File::create(&path).unwrap(), base).unwrap();
+            compare(&format!("{name}: {title}"), Builtin::CasRegister, &[path], with_peer);
+        }
+    };
+    let row = |name: &str, title: &str, seeds: u64, with_peer: bool, make: &dyn Fn(u64) -> Vec<Op>| {
+        if wanted(name) {
+            let write = |seed: u64| {
+                let path = folder.path().join(seed.to_string());
+                std::fs::write(&path, to_json(&make(base + seed))).unwrap();
+                path
+            };
+            compare(
+                &format!("{name}: {title}"),
+                Builtin::CasRegister,
+                &(1..=seeds).map(write).collect::<Vec<_>>(),
+                with_peer,
+            );
+        }
+    };
+    let planted = |plant: fn(&mut Vec<Op>), mut ops: Vec<Op>| {
+        plant(&mut ops);
+        ops
+    };
+    let five = |ops, clients, info, seed| generate(Shape { ops, clients, info, values: Some(5), ..REGISTER }, seed);
+    let jepsen = |last: &dyn Fn(Vec<Op>) -> Vec<Op>| {
+        let key = |key: usize| {
+            let ops = five(2000, 10, 0.05, base + key as u64);
+            let offset = key as u64 * 100_000_000;
+            (if key == 99 { last(ops) } else { ops }).into_iter().map(move |op| Op {
+                key,
+                call: op.call + offset,
+                ret: op.ret + offset,
+                ..op
+            })
+        };
+        (0..100).flat_map(key).collect()
+    };
+
+    let keys = Endless { ops: 1_000_000, keys: 1000, clients: 10, info: 0.0, writes_per_key: u64::MAX, is_edn: false };
+    let one_key = Endless { keys: 1, clients: 200, info: 0.05, ..keys };
+    long_row("keys", "unique values, 1M operations, 1,000 keys, 10 clients", true, keys);
+    long_row("edn", "the same as EDN", false, Endless { is_edn: true, ..keys });
+    long_row("one-key", "unique values, 1M operations, one key, 200 clients, 5% info", true, one_key);
+    long_row("ten-million", "the same with 10M operations", false, Endless { ops: 10_000_000, ..one_key });
+    if wanted("pipe") {
+        println!("pipe: unique values, 32 clients, 1% info, 10 keys at a time, each retired after 150 writes");
+        for ops in [10_000_000, 100_000_000] {
+            through_a_pipe(
+                Endless { ops, keys: 10, clients: 32, info: 0.01, writes_per_key: 150, is_edn: false },
+                base,
+            );
+        }
+    }
+    row("twenty", "values 0-4, 20 clients, 1,000 operations, 5 seeds", 5, true, &|seed| five(1000, 20, 0.0, seed));
+    row("hard", "values 0-4, 5 clients, 10,000 operations, 5% info, a late flip", 1, true, &|seed| {
+        planted(plant_flip, five(10_000, 5, 0.05, seed))
+    });
+    row("hard", "the same with a drained pool", 1, true, &|seed| {
+        planted(plant_drained_pool, five(10_000, 5, 0.05, seed))
+    });
+    row("fifty", "values 0-4, 50 clients, 10,000 operations, 5% info", 1, true, &|seed| five(10_000, 50, 0.05, seed));
+    row("fifty", "the same with a late flip", 1, false, &|seed| planted(plant_flip, five(10_000, 50, 0.05, seed)));
+    row("jepsen", "values 0-4, 100 keys of 2,000 operations, 10 clients a key, 5% info", 1, true, &|_| {
+        jepsen(&|ops| ops)
+    });
+    row("jepsen", "the same with a late flip", 1, false, &|_| jepsen(&|ops| planted(plant_flip, ops)));
+    if let Some(corpus) = std::env::var_os("SHARDQUAKE_CORPUS").map(PathBuf::from).filter(|_| wanted("corpus")) {
+        compare(
+            "corpus: the etcd logs",
+            Builtin::CasRegister,
+            &corpus_files(&corpus, |path, _| path.ends_with(".log")),
+            true,
+        );
+        compare("corpus: the kv files", Builtin::Kv, &corpus_files(&corpus, |_, model| model == "kv"), true);
+    }
+}

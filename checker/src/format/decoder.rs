@@ -1,0 +1,114 @@
+//! Turns bytes into events as they come, wherever the pieces are cut.
+
+use super::event::{EVENT_BYTES, Extent, newlines};
+use super::maps::{Maps, Syntax};
+use super::recognise::{Format, is_recognisable, recognise};
+use super::text::Lines;
+use crate::Error;
+use crate::history::Builder;
+
+/// Enough to share among threads, and little enough to stay in the processor's cache.
+pub(crate) const PIECE_BYTES: usize = 2 << 20;
+/// Beyond this, text that could not be used is tried again only when it has doubled.
+const SHORT_TEXT: usize = 256 << 10;
+/// The format is decided by this much of the text at most.
+const LONGEST_PREAMBLE: usize = 64 << 20;
+const BOM: &[u8] = "\u{feff}".as_bytes();
+
+enum Events {
+    Maps(Maps),
+    Lines(Lines),
+}
+
+pub(crate) struct Decoder {
+    given: Option<Format>,
+    /// `None` until the format is known.
+    events: Option<Events>,
+    unused: Vec<u8>,
+    /// That of the first unused byte.
+    line: usize,
+    awaited_bytes: usize,
+}
+
+impl Decoder {
+    pub fn new(given: Option<Format>) -> Decoder {
+        Decoder { given, events: None, unused: Vec::new(), line: 1, awaited_bytes: 0 }
+    }
+
+    pub fn feed(&mut self, bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+        self.unused.extend_from_slice(bytes);
+        if self.unused.len() < self.awaited_bytes {
+            return Ok(());
+        }
+        self.decode(self.safe_length(), Extent::Part, builder)?;
+        self.awaited_bytes = if self.unused.len() > SHORT_TEXT { 2 * self.unused.len() } else { 0 };
+        Ok(())
+    }
+
+    pub fn finish(&mut self, builder: &mut Builder) -> Result<(), Error> {
+        // A crash can leave zeros at the end.
+        let length = self.unused.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        self.decode(length, Extent::Rest, builder)
+    }
+
+    /// How much can be read without taking half a word for a whole one.
+    fn safe_length(&self) -> usize {
+        let up_to_last = |byte| memchr::memrchr(byte, &self.unused).map_or(0, |last| last + 1);
+        let lines = up_to_last(b'\n');
+        if self.unused.len() - lines <= SHORT_TEXT {
+            return lines;
+        }
+        let maps = lines.max(up_to_last(b'}'));
+        let is_too_large = self.unused.len() - maps > EVENT_BYTES && self.unused.last() != Some(&0);
+        if is_too_large { self.unused.len() } else { maps }
+    }
+
+    fn decode(&mut self, length: usize, extent: Extent, builder: &mut Builder) -> Result<(), Error> {
+        let mut unused = std::mem::take(&mut self.unused);
+        let skipped = if self.events.is_none() && unused[..length].starts_with(BOM) { BOM.len() } else { 0 };
+        let text = self.as_text(&unused[skipped..length])?;
+        if let Some(used) = self.read(text, extent, builder)? {
+            unused.drain(..skipped + used);
+        }
+        self.unused = unused;
+        Ok(())
+    }
+
+    fn as_text<'b>(&self, bytes: &'b [u8]) -> Result<&'b str, Error> {
+        let text = match str::from_utf8(bytes) {
+            // A crash can cut the last line in the middle of a character.
+            Err(error) if error.error_len().is_none() => str::from_utf8(&bytes[..error.valid_up_to()]),
+            text => text,
+        };
+        text.map_err(|error| Error::at(self.line + newlines(&bytes[..error.valid_up_to()]), "this is not UTF-8 text"))
+    }
+
+    /// Gives how much of the text it has used, or `None` if that does not show the format yet.
+    fn read(&mut self, text: &str, extent: Extent, builder: &mut Builder) -> Result<Option<usize>, Error> {
+        let can_begin = || extent == Extent::Rest || text.len() > LONGEST_PREAMBLE || is_recognisable(text, self.given);
+        let start = if self.events.is_none() && can_begin() { self.begin(text, builder)? } else { 0 };
+        let used = match &mut self.events {
+            Some(Events::Maps(maps)) => maps.read(&text[start..], extent, &mut self.line, builder)?,
+            Some(Events::Lines(lines)) => lines.read(&text[start..], extent, &mut self.line, builder)?,
+            None => return Ok(None),
+        };
+        Ok(Some(start + used))
+    }
+
+    /// Gives the place of the first event.
+    fn begin(&mut self, text: &str, builder: &mut Builder) -> Result<usize, Error> {
+        let start = recognise(text, self.given, builder)?;
+        let syntax = match start.format {
+            Format::Json => Syntax::Json,
+            Format::Edn => Syntax::Edn,
+            Format::Text => {
+                self.events = Some(Events::Lines(Lines::default()));
+                return Ok(0);
+            }
+        };
+        let (maps, opening) = Maps::begin(&text[start.offset..], syntax);
+        self.events = Some(Events::Maps(maps));
+        self.line = 1 + newlines(&text.as_bytes()[..start.offset + opening]);
+        Ok(start.offset + opening)
+    }
+}

@@ -1,0 +1,162 @@
+//! What it takes to judge a history a few operations of one key at a time.
+//!
+//! A whole check looks at all the operations to learn how to read each. Here that is settled by the
+//! first ones, and every later one must bear it out.
+
+use super::check::check_as;
+use super::keys::Keys;
+use super::pairs::{self, View};
+use super::{Builtin, Options, kv, register};
+use crate::history::normalise_numbers;
+use crate::{Error, History, Limits, Operation, Report, Value};
+
+pub(crate) struct Piecemeal {
+    model: Builtin,
+    options: Options,
+    keying: Keying,
+    empty_is_nil: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Keying {
+    Fields,
+    Pairs,
+    /// The user has said so.
+    None,
+    NoneSoFar,
+}
+
+/// What an operation has to do with its key's value.
+#[derive(Default)]
+pub(crate) struct Effect<'h> {
+    /// The whole value that it must find.
+    pub observes: Option<&'h Value>,
+    pub writes: Option<&'h Value>,
+    /// It adds to the value, and does not replace it.
+    pub appends: bool,
+}
+
+impl Effect<'_> {
+    /// Whether the value after it is known, whatever came before.
+    pub fn pins_the_value(&self) -> bool {
+        self.observes.is_some() || (self.writes.is_some() && !self.appends)
+    }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+impl Piecemeal {
+    /// The operations that [`Piecemeal::new`] wants.
+    pub const OPENING: usize = 1000;
+
+    /// `None` for a model whose keys do not hold one value each, and for options that a check would refuse.
+    pub fn new(opening: &History, model: Builtin, options: &Options) -> Option<Piecemeal> {
+        if !matches!(model, Builtin::Kv | Builtin::Register | Builtin::CasRegister) {
+            return None;
+        }
+        let keying = match (&opening.operations.first()?.input.key, options.independent) {
+            (Some(_), Some(true)) => return None,
+            (Some(_), _) => Keying::Fields,
+            (None, Some(true)) => Keying::Pairs,
+            (None, Some(false)) => Keying::None,
+            (None, None) if opening.operations.iter().any(pairs::asks_with_pair) => Keying::Pairs,
+            (None, None) => Keying::NoneSoFar,
+        };
+        let independent = Some(keying == Keying::Pairs);
+        let mut options = Options { independent, key: None, allow_empty: true, ..options.clone() };
+        normalise_numbers(&mut options.initial).ok()?;
+        Some(Piecemeal { model, options, keying, empty_is_nil: register::empty_is_nil(opening) })
+    }
+
+    pub fn has_key_fields(&self) -> bool {
+        self.keying == Keying::Fields
+    }
+
+    pub fn has_pairs(&self) -> bool {
+        self.keying == Keying::Pairs
+    }
+
+    /// The options for a part, with which it is read as the whole would be.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Whether a whole check would read the operation as this does, whatever else the history holds.
+    pub fn reads_alike(&self, op: &Operation) -> bool {
+        if self.keying == Keying::NoneSoFar && pairs::hints_at_pairs(op, self.model) {
+            return false;
+        }
+        match &*op.input.f {
+            _ if self.model == Builtin::Kv => true,
+            "get" => self.empty_is_nil,
+            "cas" => !self.view(op).is_ok_and(|view| register::may_be_versioned(&view)),
+            _ => true,
+        }
+    }
+
+    pub fn part(&self, operations: Vec<Operation>) -> History {
+        let mut history = History { operations, ..History::default() };
+        history.reading.empty_is_nil = Some(self.empty_is_nil);
+        history
+    }
+
+    /// Judges a part that begins with the key holding `start`, or else its initial value.
+    pub fn check(&self, part: &History, start: Option<Value>, limits: Limits) -> Result<Report, Error> {
+        let initial = start.unwrap_or_else(|| self.options.initial.clone());
+        check_as(part, self.model, &Options { initial, limits, ..self.options.clone() })
+    }
+
+    /// Refuses what [`Piecemeal::check`] would, and judges nothing.
+    pub fn vet(&self, part: &History) -> Result<(), Error> {
+        let keys = Keys { history: part, model: self.model, options: &self.options, paired: self.has_pairs() };
+        if self.model == Builtin::Kv { kv::vet(&keys) } else { register::vet(&keys) }
+    }
+
+    fn view<'h>(&self, op: &'h Operation) -> Result<View<'h>, String> {
+        if self.has_pairs() { pairs::unpair(op, self.model) } else { Ok(View::plain(op)) }
+    }
+
+    pub fn effect<'h>(&self, op: &'h Operation) -> Effect<'h> {
+        let Ok(view) = self.view(op) else { return Effect::default() };
+        let nil = Some(&Value::Null);
+        let (observes, writes) = match view.f {
+            _ if view.is_read() => (view.output, None),
+            "delete" if view.found_nothing() => (nil, None),
+            "delete" => (None, nil),
+            "cas" => view.swap.unzip(),
+            _ => (None, Some(view.input)),
+        };
+        Effect { observes, writes, appends: view.f == "append" }
+    }
+
+    /// The key's value when these operations have taken effect, in this order.
+    pub fn value_after<'h>(&self, start: Option<Value>, ops: impl DoubleEndedIterator<Item = &'h Operation>) -> Value {
+        let mut value = start.unwrap_or_else(|| self.options.initial.clone());
+        let mut appended = Vec::new();
+        for effect in ops.rev().map(|op| self.effect(op)) {
+            match effect.writes {
+                Some(suffix) if effect.appends => appended.push(text(suffix)),
+                Some(whole) => {
+                    value = whole.clone();
+                    break;
+                }
+                None => {}
+            }
+        }
+        if appended.is_empty() {
+            return value;
+        }
+        [text(&value)].into_iter().chain(appended.into_iter().rev()).collect::<String>().into()
+    }
+
+    /// Whether a write of `written` can have had a part in any of the `observed` values.
+    pub fn may_explain(&self, written: &Value, observed: &foldhash::HashSet<Value>) -> bool {
+        if self.model == Builtin::Kv {
+            return observed.iter().any(|seen| text(seen).contains(text(written)));
+        }
+        let is_empty = |value: &Value| value.is_null() || *value == "";
+        observed.contains(written) || (is_empty(written) && observed.iter().any(is_empty))
+    }
+}

@@ -1,0 +1,70 @@
+//! Feeds a stream from a file or a pipe, which another thread reads meanwhile.
+
+use super::reading::Stream;
+use crate::Error;
+use std::io::{self, ErrorKind, Read};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+const READ_BYTES: usize = 1 << 20;
+const READS_AHEAD: usize = 16;
+const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
+
+impl Stream<'_> {
+    /// Feeds all of an input that is complete. `watch` is called after each piece.
+    pub fn read(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
+        for piece in read_ahead(input, 2) {
+            self.feed(&piece?)?;
+            watch(self);
+        }
+        Ok(())
+    }
+
+    /// As [`Stream::read`], for an input that is still being written: it also looks five times a second.
+    pub fn follow(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
+        let pieces = read_ahead(input, READS_AHEAD);
+        let mut next_look = Instant::now() + BETWEEN_LOOKS;
+        loop {
+            match pieces.recv_timeout(next_look.saturating_duration_since(Instant::now())) {
+                Ok(first) => self.feed(&with_those_waiting(first?, &pieces)?)?,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+            if Instant::now() >= next_look {
+                self.look()?;
+                next_look = Instant::now() + BETWEEN_LOOKS;
+            }
+            watch(self);
+        }
+    }
+}
+
+/// The thread is not joined, since after an error it may wait on a pipe for ever.
+fn read_ahead(mut input: impl Read + Send + 'static, reads: usize) -> Receiver<io::Result<Vec<u8>>> {
+    let (sender, pieces) = mpsc::sync_channel(reads);
+    std::thread::spawn(move || {
+        let mut buffer = vec![0; READ_BYTES];
+        loop {
+            let piece = match input.read(&mut buffer) {
+                Ok(0) => return,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                read => read.map(|length| buffer[..length].to_vec()),
+            };
+            let has_failed = piece.is_err();
+            if sender.send(piece).is_err() || has_failed {
+                return;
+            }
+        }
+    });
+    pieces
+}
+
+/// A pipe gives too little at a time to share among threads.
+fn with_those_waiting(mut piece: Vec<u8>, pieces: &Receiver<io::Result<Vec<u8>>>) -> io::Result<Vec<u8>> {
+    while piece.len() < READ_BYTES
+        && let Ok(next) = pieces.try_recv()
+    {
+        piece.extend(next?);
+    }
+    Ok(piece)
+}

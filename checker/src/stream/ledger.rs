@@ -1,0 +1,178 @@
+//! Takes what has been read from the builder, and hands each key its part.
+
+use super::context::{Context, Setback, Tuning};
+use super::key_log::{KeyLog, Standing};
+use super::spool::Spool;
+use super::window::News;
+use crate::history::{Builder, End, Entry, Names, Packed};
+use crate::model::Piecemeal;
+use crate::{Anomaly, Counts, Error, Options, Value};
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::Duration;
+
+/// Later anomalies have no witness, since a broken system can yield one for each key.
+const MOST_WITNESSES: usize = 1000;
+
+pub(super) struct Ledger {
+    pub model: Piecemeal,
+    pub spool: Spool,
+    pub tuning: Tuning,
+    /// By the key's number.
+    pub logs: Vec<KeyLog>,
+    /// Those of the wanted keys.
+    pub counts: Counts,
+    pub wanted: Option<String>,
+    /// Numbers the keys of a history of pairs.
+    pair_keys: IndexSet<Packed, RandomState>,
+    /// The keys that may have a window in memory.
+    awake: IndexSet<u32, RandomState>,
+    spare_time: Mutex<Duration>,
+    refuted: usize,
+}
+
+/// One key's share of a look.
+struct Turn<'e> {
+    number: u32,
+    log: KeyLog,
+    news: News<'e>,
+    was_invalid: bool,
+}
+
+impl Ledger {
+    pub fn new(model: Piecemeal, options: &Options, folder: PathBuf, tuning: Tuning) -> Ledger {
+        Ledger {
+            model,
+            spool: Spool::new(folder),
+            tuning,
+            logs: Vec::new(),
+            counts: Counts::default(),
+            wanted: options.key.clone(),
+            pair_keys: IndexSet::default(),
+            awake: IndexSet::default(),
+            spare_time: Mutex::new(options.limits.timeout / 4),
+            refuted: 0,
+        }
+    }
+
+    /// As reports give it.
+    pub fn key_name(&self, number: usize, names: &Names) -> Option<String> {
+        let keys = if self.model.has_pairs() { &self.pair_keys } else { &names.keys };
+        match keys.get_index(number)?.unpack() {
+            Value::String(name) => Some(name),
+            other => Some(other.to_string()),
+        }
+    }
+
+    /// Empties the builder, and adds the anomalies that are new to `found`. After a setback, whatever has
+    /// left the builder is in the spool.
+    pub fn look(&mut self, builder: &mut Builder, found: &mut Vec<Anomaly>) -> Result<(), Setback> {
+        self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
+        let mut turns = self.turns(builder).ok_or(Setback::NeedsWhole)?;
+        let context = &Context {
+            model: &self.model,
+            names: &builder.names,
+            spool: &self.spool,
+            tuning: self.tuning,
+            spare_time: &self.spare_time,
+        };
+        let setbacks: Vec<Setback> =
+            turns.par_iter_mut().filter_map(|turn| turn.log.take(&turn.news, context).err()).collect();
+        for turn in turns {
+            self.end_turn(turn, builder.events(), found);
+        }
+        builder.entries.clear();
+        match setbacks.into_iter().min_by_key(urgency) {
+            Some(setback) => Err(setback),
+            None => Ok(self.rest_idle_keys(builder.events())?),
+        }
+    }
+
+    /// `None` if the operation's key is not where the others' are.
+    fn key_number(&mut self, entry: &Entry) -> Option<u32> {
+        match entry.key {
+            Some(number) => self.model.has_key_fields().then_some(number),
+            None if self.model.has_pairs() => Some(self.pair_keys.insert_full(entry.input.head()?).0 as u32),
+            None => (!self.model.has_key_fields()).then_some(0),
+        }
+    }
+
+    fn turns<'e>(&mut self, builder: &'e Builder) -> Option<Vec<Turn<'e>>> {
+        let mut by_key = IndexMap::<u32, News, RandomState>::default();
+        for entry in &builder.entries {
+            by_key.entry(self.key_number(entry)?).or_default().ended.push(entry);
+        }
+        // An operation that has merely begun cannot make a valid key invalid.
+        for entry in builder.open() {
+            by_key.get_mut(&self.key_number(entry)?).into_iter().for_each(|news| news.open.push(entry));
+        }
+        Some(by_key.into_iter().map(|(number, news)| self.begin_turn(number, news, &builder.names)).collect())
+    }
+
+    fn begin_turn<'e>(&mut self, number: u32, news: News<'e>, names: &Names) -> Turn<'e> {
+        let place = number as usize;
+        if place >= self.logs.len() {
+            self.logs.resize_with(place + 1, KeyLog::default);
+        }
+        let mut log = std::mem::take(&mut self.logs[place]);
+        if self.wanted.is_some() && self.wanted != self.key_name(place, names) {
+            log.standing = Standing::Unwanted;
+        } else {
+            news.ended.iter().for_each(|entry| count(&mut self.counts, entry));
+        }
+        Turn { number, was_invalid: matches!(log.standing, Standing::Invalid(_)), log, news }
+    }
+
+    fn end_turn(&mut self, Turn { number, mut log, was_invalid, .. }: Turn, now: u32, found: &mut Vec<Anomaly>) {
+        if let Standing::Invalid(refutation) = &mut log.standing
+            && !was_invalid
+        {
+            self.refuted += 1;
+            if self.refuted > MOST_WITNESSES {
+                refutation.drop_evidence();
+            }
+            found.push(refutation.anomaly.clone());
+        }
+        log.touched = now;
+        self.logs[number as usize] = log;
+        self.awake.insert(number);
+    }
+
+    fn rest_idle_keys(&mut self, now: u32) -> Result<(), Error> {
+        for number in std::mem::take(&mut self.awake) {
+            let log = &mut self.logs[number as usize];
+            if now - log.touched < self.tuning.rest_after {
+                self.awake.insert(number);
+            } else {
+                log.rest(&self.spool)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back all that has been taken from the builder.
+    pub fn restore(self, builder: &mut Builder) -> Result<(), Error> {
+        builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
+        self.logs.iter().try_for_each(|log| self.spool.load(log.newest, &mut builder.entries))
+    }
+}
+
+fn count(counts: &mut Counts, entry: &Entry) {
+    match entry.end {
+        End::Ok(_) => counts.ok += 1,
+        End::Fail => counts.fail += 1,
+        End::Info => counts.info += 1,
+    }
+}
+
+/// A refusal counts only if the history was read rightly, and then the first does.
+fn urgency(setback: &Setback) -> (u8, usize) {
+    match setback {
+        Setback::Failed(_) => (0, 0),
+        Setback::NeedsWhole => (1, 0),
+        Setback::Refused { line, .. } => (2, *line),
+    }
+}

@@ -1,0 +1,91 @@
+//! Chooses the operations of a long history that are worth showing, and fetches them.
+
+use super::key_log::Refutation;
+use super::ledger::Ledger;
+use crate::Error;
+use crate::history::Entry;
+use foldhash::HashMap;
+use std::ops::RangeInclusive;
+
+/// Of each kind of anomaly, this many have the operations that they name.
+const NAMED: usize = 2000;
+/// And this many have their surroundings.
+const SURROUNDED: usize = 10;
+/// The events on each side of a moment that matters.
+const REACH: u32 = 300;
+/// A key with no more operations is fetched whole.
+const SMALL_KEY: u32 = 2000;
+/// Stretches that are spread evenly over the history.
+const SAMPLES: u32 = 10;
+/// For all but the named operations.
+const MOST_WEIGHT: usize = 12 << 20;
+
+/// Sorted stretches of positions that do not overlap.
+struct Stretches(Vec<RangeInclusive<u32>>);
+
+impl Stretches {
+    fn around(moments: impl Iterator<Item = u32>, reach: u32) -> Stretches {
+        let mut moments: Vec<u32> = moments.collect();
+        moments.sort_unstable();
+        let together = moments.chunk_by(|one, next| next - one <= 2 * reach);
+        let stretch = |near: &[u32]| near[0].saturating_sub(reach)..=near[near.len() - 1].saturating_add(reach);
+        Stretches(together.map(stretch).collect())
+    }
+
+    fn overlap(&self, positions: &RangeInclusive<u32>) -> bool {
+        let first = self.0.partition_point(|stretch| stretch.end() < positions.start());
+        self.0.get(first).is_some_and(|stretch| stretch.start() <= positions.end())
+    }
+
+    fn contain(&self, position: u32) -> bool {
+        self.overlap(&(position..=position))
+    }
+}
+
+struct Ranked<'l> {
+    /// Among the anomalies of its kind.
+    rank: usize,
+    key: usize,
+    refutation: &'l Refutation,
+}
+
+fn ranked(ledger: &Ledger) -> Vec<Ranked<'_>> {
+    let refuted = ledger.logs.iter().enumerate().filter_map(|(key, log)| Some((key, log.standing.refutation()?)));
+    let mut all: Vec<Ranked> = refuted.map(|(key, refutation)| Ranked { rank: 0, key, refutation }).collect();
+    all.sort_by_key(|ranked| ranked.refutation.anomaly.culprit);
+    let mut counts = HashMap::<&str, usize>::default();
+    for ranked in &mut all {
+        let count = counts.entry(&ranked.refutation.anomaly.kind).or_default();
+        ranked.rank = *count;
+        *count += 1;
+    }
+    all
+}
+
+/// What the anomalies name, their keys, what ran beside them and at `moments`, and a sample of the rest.
+pub(super) fn fetch(ledger: &Ledger, events: u32, moments: &[usize]) -> Result<Vec<Entry>, Error> {
+    let anomalies = ranked(ledger);
+    let first = |count: usize| anomalies.iter().filter(move |ranked| ranked.rank < count);
+    let calls = |count: usize| first(count).flat_map(|ranked| ranked.refutation.named.iter().copied());
+    let named = Stretches::around(calls(NAMED), 0);
+    let samples = (0..SAMPLES).map(|sample| events / SAMPLES * sample + REACH);
+    let given = moments.iter().map(|&moment| moment as u32);
+    let nearby = Stretches::around(calls(SURROUNDED).chain(given).chain(samples), REACH);
+    let whole: Vec<usize> =
+        first(SURROUNDED).map(|ranked| ranked.key).filter(|&key| ledger.logs[key].ops <= SMALL_KEY).collect();
+
+    let mut entries = Vec::new();
+    let mut weight = 0;
+    let others = (0..ledger.logs.len()).filter(|key| !whole.contains(key));
+    for (key, is_whole) in whole.iter().map(|&key| (key, true)).chain(others.map(|key| (key, false))) {
+        let wanted = |calls: &RangeInclusive<u32>| is_whole || nearby.overlap(calls) || named.overlap(calls);
+        let mut keeps = |entry: &Entry| {
+            let fits = (is_whole || nearby.contain(entry.call)) && weight < MOST_WEIGHT;
+            weight += if fits { entry.weight() } else { 0 };
+            fits || named.contain(entry.call)
+        };
+        let newest = ledger.logs[key].newest;
+        ledger.spool.each_block(newest, wanted, |block| entries.extend(block.into_iter().filter(&mut keeps)))?;
+    }
+    Ok(entries)
+}

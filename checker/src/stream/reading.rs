@@ -1,0 +1,237 @@
+//! Feeds the builder, and decides when to look at what it holds and whether to keep it all.
+
+use super::context::{Setback, Tuning};
+use super::judged::{Archive, Judged};
+use super::ledger::Ledger;
+use super::verdict;
+use crate::format::{Decoder, PIECE_BYTES};
+use crate::history::{Builder, NEVER, in_order};
+use crate::model::Piecemeal;
+use crate::{Anomaly, Checker, Error, History, Options, Reader};
+use foldhash::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+/// For a look at the whole history so far.
+const WHOLE_LOOK_TIMEOUT: Duration = Duration::from_secs(2);
+/// After such a look, the next waits this many times as long as it took.
+const WHOLE_LOOK_PAUSE: u32 = 10;
+
+/// Checks a history while it is read. The verdict is the one that [`Checker::check`] gives on the whole.
+///
+/// Under the `kv`, `register` and `cas-register` models, what is settled goes to a temporary file, so
+/// that memory does not grow with the operations.
+///
+/// ```
+/// use checker::{Builtin, Options, Reader, Stream, Verdict};
+///
+/// let mut stream = Stream::new(&Builtin::Register, Reader::default(), &Options::default());
+/// stream.feed(b"0 :invoke :write 1\n0 :ok :write 1\n")?;
+/// stream.feed(b"1 :invoke :read nil\n1 :ok :read nil\n")?;
+/// stream.look()?;
+/// assert_eq!(stream.new_anomalies()[0].kind, "stale-read");
+/// assert_eq!(stream.finish()?.report.verdict, Verdict::Invalid);
+/// # Ok::<(), checker::Error>(())
+/// ```
+pub struct Stream<'c> {
+    checker: &'c dyn Checker,
+    options: Options,
+    folder: PathBuf,
+    tuning: Tuning,
+    decoder: Decoder,
+    builder: Builder,
+    bytes: u64,
+    /// `None` while the builder holds everything.
+    ledger: Option<Ledger>,
+    must_keep_all: bool,
+    /// The builder's weight at the last look.
+    looked_at: u64,
+    ops_looked_at: u64,
+    next_whole_look: Instant,
+    found: Vec<Anomaly>,
+    /// The kind and key of each anomaly that has been given out.
+    told: HashSet<(String, Option<String>)>,
+    checking: Duration,
+}
+
+impl<'c> Stream<'c> {
+    /// A stream that has read nothing.
+    pub fn new(checker: &'c dyn Checker, reader: Reader, options: &Options) -> Stream<'c> {
+        Stream {
+            checker,
+            options: options.clone(),
+            folder: std::env::temp_dir(),
+            tuning: Tuning::USUAL,
+            decoder: Decoder::new(reader.format),
+            builder: Builder::new(reader.order),
+            bytes: 0,
+            ledger: None,
+            must_keep_all: false,
+            looked_at: 0,
+            ops_looked_at: 0,
+            next_whole_look: Instant::now(),
+            found: Vec::new(),
+            told: HashSet::default(),
+            checking: Duration::ZERO,
+        }
+    }
+
+    /// Puts the temporary file in this folder, and not in the system's.
+    pub fn spooling_in(self, folder: impl Into<PathBuf>) -> Stream<'c> {
+        Stream { folder: folder.into(), ..self }
+    }
+
+    /// For tests: treats a few operations as it would millions.
+    #[doc(hidden)]
+    pub fn forgetful(self) -> Stream<'c> {
+        Stream { tuning: Tuning::FORGETFUL, ..self }
+    }
+
+    /// Reads the next bytes, which may end anywhere. It looks by itself when enough has piled up.
+    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+        // Looking only at fixed places gives a file the same explanations however it is cut up.
+        while !bytes.is_empty() {
+            let room = PIECE_BYTES - (self.bytes % PIECE_BYTES as u64) as usize;
+            let piece;
+            (piece, bytes) = bytes.split_at(room.min(bytes.len()));
+            self.bytes += piece.len() as u64;
+            self.decoder.feed(piece, &mut self.builder)?;
+            let is_due = self.builder.weight() - self.looked_at >= self.tuning.look_weight;
+            if piece.len() == room && is_due && self.is_long() {
+                self.timed(Stream::look_by_key)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Judges what has been read so far. Where that takes the whole history each time, calls that come
+    /// too soon after the last do nothing.
+    pub fn look(&mut self) -> Result<(), Error> {
+        if self.builder.weight() == self.looked_at || Instant::now() < self.next_whole_look {
+            return Ok(());
+        }
+        let began = Instant::now();
+        self.timed(Stream::look_by_key)?;
+        if self.ledger.is_none() {
+            self.look_at_whole();
+            self.next_whole_look = Instant::now() + began.elapsed() * WHOLE_LOOK_PAUSE;
+        }
+        Ok(())
+    }
+
+    /// What looks have found since the last call. It is what the history shows so far, and
+    /// [`Stream::finish`] has the last word.
+    pub fn new_anomalies(&mut self) -> Vec<Anomaly> {
+        let mut found = std::mem::take(&mut self.found);
+        found.retain(|anomaly| self.told.insert((anomaly.kind.clone(), anomaly.key.clone())));
+        found.sort_by_key(|anomaly| anomaly.culprit);
+        found
+    }
+
+    /// How many operations had ended at the last look.
+    pub fn operations_checked(&self) -> u64 {
+        self.ops_looked_at
+    }
+
+    /// Gives the verdict, when the input has ended.
+    pub fn finish(mut self) -> Result<Judged, Error> {
+        self.decoder.finish(&mut self.builder)?;
+        self.builder.give_up_on_open();
+        if self.is_long() {
+            self.timed(Stream::look_by_key)?;
+        } else {
+            self.keep_all()?;
+        }
+        match self.ledger.take() {
+            Some(ledger) => self.finish_by_key(ledger),
+            None => self.finish_whole(),
+        }
+    }
+
+    fn is_long(&self) -> bool {
+        self.builder.weight() > self.tuning.short_weight
+    }
+
+    fn timed(&mut self, work: fn(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
+        let began = Instant::now();
+        let outcome = work(self);
+        self.checking += began.elapsed();
+        outcome
+    }
+
+    fn open_ledger(&self) -> Option<Ledger> {
+        let model = self.checker.as_builtin().filter(|_| !self.must_keep_all)?;
+        let entries = in_order(self.builder.entries.iter().chain(self.builder.open()));
+        let operations = self.builder.names.operations(entries.into_iter().take(Piecemeal::OPENING));
+        let model = Piecemeal::new(&History { operations, ..History::default() }, model, &self.options)?;
+        Some(Ledger::new(model, &self.options, self.folder.clone(), self.tuning))
+    }
+
+    /// Leaves no ledger if the history cannot be judged by key.
+    fn look_by_key(&mut self) -> Result<(), Error> {
+        if self.ledger.is_none() && self.builder.entries_are_final() {
+            self.ledger = self.open_ledger();
+        }
+        let Some(ledger) = self.ledger.as_mut().filter(|_| self.builder.entries_are_final()) else {
+            return self.keep_all();
+        };
+        match ledger.look(&mut self.builder, &mut self.found) {
+            Ok(()) => {
+                self.looked_at = self.builder.weight();
+                self.ops_looked_at = ledger.counts.ok + ledger.counts.fail + ledger.counts.info;
+                Ok(())
+            }
+            Err(Setback::Failed(error)) => Err(error),
+            Err(Setback::NeedsWhole) => self.keep_all(),
+            Err(Setback::Refused { part, .. }) => {
+                let options = ledger.model.options().clone();
+                self.refuse_if_long(*part, options)?;
+                self.keep_all()
+            }
+        }
+    }
+
+    /// The whole of a long history might not fit in memory, only to be refused as well.
+    fn refuse_if_long(&self, mut part: History, mut options: Options) -> Result<(), Error> {
+        // What is open may yet end in a way that the model takes.
+        part.operations.retain(|op| op.ret != NEVER);
+        options.limits.timeout = Duration::ZERO;
+        if self.is_long() { self.checker.check(&part, &options).map(drop) } else { Ok(()) }
+    }
+
+    fn keep_all(&mut self) -> Result<(), Error> {
+        self.must_keep_all |= self.is_long();
+        self.ledger.take().map_or(Ok(()), |ledger| ledger.restore(&mut self.builder))
+    }
+
+    /// Any start of a history is a history. A checker that cannot cope with one has its say at the end.
+    fn look_at_whole(&mut self) {
+        self.looked_at = self.builder.weight();
+        self.ops_looked_at = self.builder.entries.len() as u64;
+        let mut options = self.options.clone();
+        options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
+        let check = || self.checker.check(&self.builder.clone().finish()?, &options);
+        if let Ok(Ok(report)) = catch_unwind(AssertUnwindSafe(check)) {
+            self.found.extend(report.anomalies);
+        }
+    }
+
+    fn finish_whole(self) -> Result<Judged, Error> {
+        let history = self.builder.finish()?;
+        let began = Instant::now();
+        let report = self.checker.check(&history, &self.options)?;
+        Ok(Judged { report, history, seconds: (self.checking + began.elapsed()).as_secs_f64(), archive: None })
+    }
+
+    fn finish_by_key(mut self, mut ledger: Ledger) -> Result<Judged, Error> {
+        let began = Instant::now();
+        let names = std::mem::take(&mut self.builder.names);
+        let (report, evidence) = verdict::conclude(&mut ledger, &names, self.options.allow_empty)?;
+        let events = self.builder.events();
+        let mut history = ledger.model.part(names.operations(&evidence));
+        history.warnings = self.builder.finish()?.warnings;
+        let seconds = (self.checking + began.elapsed()).as_secs_f64();
+        Ok(Judged { report, history, seconds, archive: Some(Archive { ledger, names, events }) })
+    }
+}

@@ -1,0 +1,235 @@
+//! A temporary file of compressed blocks. Each key's blocks are linked from the newest back, and so are
+//! those of the annotations.
+
+use crate::history::{Entry, Packed};
+use crate::{Annotation, Error};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard};
+
+/// No file is made until this much is waiting.
+const BUFFER_BYTES: usize = 256 << 10;
+const BLOCK_ENTRIES: usize = 4096;
+
+/// Where a block is.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Place {
+    offset: u64,
+    bytes: u32,
+}
+
+/// What stands before a block's contents.
+#[derive(Serialize, Deserialize)]
+struct Label {
+    previous: Option<Place>,
+    /// The positions of its first and last invocations or annotations.
+    positions: RangeInclusive<u32>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct PackedAnnotation {
+    position: usize,
+    process: String,
+    f: String,
+    value: Packed,
+}
+
+pub(super) struct Spool {
+    folder: PathBuf,
+    storage: Mutex<Storage>,
+    newest_annotations: Option<Place>,
+}
+
+#[derive(Default)]
+struct Storage {
+    file: Option<File>,
+    /// The bytes in the file, which `buffer` follows.
+    written: u64,
+    buffer: Vec<u8>,
+}
+
+impl Spool {
+    pub fn new(folder: PathBuf) -> Spool {
+        Spool { folder, storage: Mutex::default(), newest_annotations: None }
+    }
+
+    fn storage(&self) -> MutexGuard<'_, Storage> {
+        self.storage.lock().expect("no holder panics")
+    }
+
+    fn failure(&self, error: impl std::fmt::Display) -> Error {
+        let folder = self.folder.display();
+        Error::Input(format!("a long history needs a temporary file in {folder}, which failed: {error}"))
+    }
+
+    fn append(&self, block: &[u8]) -> io::Result<Place> {
+        let Storage { file, written, buffer } = &mut *self.storage();
+        let place = Place { offset: *written + buffer.len() as u64, bytes: block.len() as u32 };
+        buffer.extend_from_slice(block);
+        if buffer.len() >= BUFFER_BYTES {
+            let file = match file {
+                Some(file) => file,
+                None => file.insert(tempfile::tempfile_in(&self.folder)?),
+            };
+            file.seek(SeekFrom::Start(*written))?;
+            file.write_all(buffer)?;
+            *written += buffer.len() as u64;
+            buffer.clear();
+        }
+        Ok(place)
+    }
+
+    fn fetch(&self, place: Place) -> io::Result<Vec<u8>> {
+        let Storage { file, written, buffer } = &mut *self.storage();
+        let mut block = vec![0; place.bytes as usize];
+        match file {
+            Some(file) if place.offset < *written => {
+                file.seek(SeekFrom::Start(place.offset))?;
+                file.read_exact(&mut block)?;
+            }
+            _ => (&buffer[(place.offset - *written) as usize..]).read_exact(&mut block)?,
+        }
+        Ok(block)
+    }
+
+    fn put(&self, label: &Label, contents: &impl Serialize) -> Result<Place, Error> {
+        let plain = postcard::to_stdvec(contents).map_err(|error| self.failure(error))?;
+        let mut block = postcard::to_stdvec(label).map_err(|error| self.failure(error))?;
+        block.extend(lz4_flex::compress_prepend_size(&plain));
+        self.append(&block).map_err(|error| self.failure(error))
+    }
+
+    fn contents<T: DeserializeOwned>(&self, compressed: &[u8]) -> Result<T, Error> {
+        let plain = lz4_flex::decompress_size_prepended(compressed).map_err(|error| self.failure(error))?;
+        postcard::from_bytes(&plain).map_err(|error| self.failure(error))
+    }
+
+    /// Follows the links from `newest`, for as long as `visit` says so.
+    fn walk(
+        &self,
+        newest: Option<Place>,
+        mut visit: impl FnMut(&RangeInclusive<u32>, &[u8]) -> Result<bool, Error>,
+    ) -> Result<(), Error> {
+        let mut next = newest;
+        while let Some(place) = next {
+            let block = self.fetch(place).map_err(|error| self.failure(error))?;
+            let (label, compressed): (Label, _) =
+                postcard::take_from_bytes(&block).map_err(|error| self.failure(error))?;
+            next = if visit(&label.positions, compressed)? { label.previous } else { None };
+        }
+        Ok(())
+    }
+
+    /// Keeps something that is linked to nothing.
+    pub fn put_aside(&self, thing: &impl Serialize) -> Result<Place, Error> {
+        self.put(&Label { previous: None, positions: 0..=0 }, thing)
+    }
+
+    pub fn take_back<T: DeserializeOwned + Default>(&self, place: Place) -> Result<T, Error> {
+        let mut thing = T::default();
+        self.walk(Some(place), |_, compressed| self.contents(compressed).map(|found| thing = found).map(|()| false))?;
+        Ok(thing)
+    }
+
+    /// Adds to one key's entries, and moves `newest` on.
+    pub fn put_entries(&self, newest: &mut Option<Place>, entries: &[&Entry]) -> Result<(), Error> {
+        for block in entries.chunks(BLOCK_ENTRIES) {
+            let calls = || block.iter().map(|entry| entry.call);
+            let positions = calls().min().unwrap_or(0)..=calls().max().unwrap_or(0);
+            let first = *positions.start();
+            let relative: Vec<Relative> = block.iter().map(|entry| Relative::of(entry, first)).collect();
+            *newest = Some(self.put(&Label { previous: *newest, positions }, &relative)?);
+        }
+        Ok(())
+    }
+
+    /// Gives one key's entries block by block, the newest first, leaving out blocks whose calls are not `wanted`.
+    pub fn each_block(
+        &self,
+        newest: Option<Place>,
+        wanted: impl Fn(&RangeInclusive<u32>) -> bool,
+        mut visit: impl FnMut(Vec<Entry>),
+    ) -> Result<(), Error> {
+        self.walk(newest, |calls, compressed| {
+            if wanted(calls) {
+                let relative: Vec<Relative> = self.contents(compressed)?;
+                visit(relative.into_iter().map(|relative| relative.into_entry(*calls.start())).collect());
+            }
+            Ok(true)
+        })
+    }
+
+    /// Adds all of one key's entries to `entries`, in no order.
+    pub fn load(&self, newest: Option<Place>, entries: &mut Vec<Entry>) -> Result<(), Error> {
+        self.each_block(newest, |_| true, |block| entries.extend(block))
+    }
+
+    pub fn put_annotations(&mut self, annotations: Vec<Annotation>) -> Result<(), Error> {
+        let (Some(first), Some(last)) = (annotations.first(), annotations.last()) else { return Ok(()) };
+        let label =
+            Label { previous: self.newest_annotations, positions: first.position as u32..=last.position as u32 };
+        let pack = |Annotation { position, process, f, value }| PackedAnnotation {
+            position,
+            process,
+            f,
+            value: Packed::of(value),
+        };
+        let packed: Vec<_> = annotations.into_iter().map(pack).collect();
+        self.newest_annotations = Some(self.put(&label, &packed)?);
+        Ok(())
+    }
+
+    /// In order: those from about `since` on whose `f` is `wanted`.
+    pub fn annotations(&self, since: u32, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>, Error> {
+        let unpack = |PackedAnnotation { position, process, f, value }| Annotation {
+            position,
+            process,
+            f,
+            value: value.unpack(),
+        };
+        let mut annotations = Vec::new();
+        self.walk(self.newest_annotations, |positions, compressed| {
+            let block: Vec<PackedAnnotation> = self.contents(compressed)?;
+            annotations.extend(block.into_iter().rev().filter(|packed| wanted(&packed.f)).map(unpack));
+            Ok(*positions.start() > since)
+        })?;
+        annotations.reverse();
+        Ok(annotations)
+    }
+
+    /// The only annotations that an explanation draws on.
+    pub fn resends_since(&self, position: u32) -> Result<Vec<Annotation>, Error> {
+        self.annotations(position, |f| f == crate::diagnosis::RESEND)
+    }
+}
+
+/// An entry with its positions as differences, which are small and compress well.
+#[derive(Serialize, Deserialize)]
+struct Relative(Entry);
+
+impl Relative {
+    fn of(entry: &Entry, first_call: u32) -> Relative {
+        Relative(Entry {
+            call: entry.call - first_call,
+            ret: entry.ret - entry.call,
+            line: entry.line.wrapping_sub(entry.call),
+            index: entry.index.wrapping_sub(u64::from(entry.call) - 1),
+            ..entry.clone()
+        })
+    }
+
+    fn into_entry(self, first_call: u32) -> Entry {
+        let Relative(entry) = self;
+        let call = entry.call + first_call;
+        Entry {
+            call,
+            ret: entry.ret + call,
+            line: entry.line.wrapping_add(call),
+            index: entry.index.wrapping_add(u64::from(call) - 1),
+            ..entry
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! When each operation of a run began and ended. A long run has too many for memory, so they wait in a
+//! temporary file for the figures that are made of them.
+
+use crate::events::{Outcome, Source};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, Write};
+use std::path::PathBuf;
+
+const BATCH: usize = 16_384;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum End {
+    Ok,
+    Fail,
+    Info,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Timing {
+    pub index: u64,
+    pub start: u64,
+    /// `None` if it never ended.
+    pub latency: Option<u64>,
+    pub outcome: End,
+    /// Its place among [`Timings::functions`].
+    pub f: usize,
+    pub shard: Option<u32>,
+    pub timeout: bool,
+}
+
+impl Timing {
+    pub fn is_ok(&self) -> bool {
+        self.outcome == End::Ok
+    }
+
+    pub fn end(&self) -> Option<u64> {
+        Some(self.start + self.latency?)
+    }
+
+    /// When it ended, or else when it began.
+    pub fn last_seen(&self) -> u64 {
+        self.end().unwrap_or(self.start)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Timings {
+    pub functions: Vec<String>,
+    numbers: HashMap<String, usize>,
+    folder: PathBuf,
+    file: Option<File>,
+    /// The length of each batch in the file.
+    batches: Vec<usize>,
+    recent: Vec<Timing>,
+    open: HashMap<i64, Timing>,
+}
+
+impl Timings {
+    pub fn spooling_in(folder: PathBuf) -> Timings {
+        Timings { folder, ..Timings::default() }
+    }
+
+    pub fn begin(&mut self, process: i64, index: u64, start: u64, f: &str) {
+        if !self.numbers.contains_key(f) {
+            self.numbers.insert(f.into(), self.functions.len());
+            self.functions.push(f.into());
+        }
+        let f = self.numbers[f];
+        self.open.insert(
+            process,
+            Timing { index, start, latency: None, outcome: End::Info, f, shard: None, timeout: false },
+        );
+    }
+
+    pub fn complete(&mut self, process: i64, time: u64, outcome: &Outcome, source: &Source) -> Result<()> {
+        let Some(begun) = self.open.remove(&process) else { return Ok(()) };
+        let outcome = match outcome {
+            Outcome::Ok(_) => End::Ok,
+            Outcome::Fail(_) => End::Fail,
+            Outcome::Info(_) => End::Info,
+        };
+        let latency = Some(time.saturating_sub(begun.start));
+        self.recent.push(Timing { latency, outcome, shard: source.shard, timeout: source.timeout, ..begun });
+        if self.recent.len() == BATCH {
+            self.spool().with_context(|| format!("cannot write a temporary file in {}", self.folder.display()))?;
+        }
+        Ok(())
+    }
+
+    fn spool(&mut self) -> Result<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            None => self.file.insert(tempfile::tempfile_in(&self.folder)?),
+        };
+        let batch = postcard::to_stdvec(&self.recent)?;
+        file.write_all(&batch)?;
+        self.batches.push(batch.len());
+        self.recent.clear();
+        Ok(())
+    }
+
+    /// In the order in which they ended, and then those that never did.
+    pub fn each(&self, mut visit: impl FnMut(&Timing)) -> Result<()> {
+        if let Some(mut file) = self.file.as_ref() {
+            file.rewind()?;
+            let mut batch = Vec::new();
+            for &length in &self.batches {
+                batch.resize(length, 0);
+                file.read_exact(&mut batch)?;
+                postcard::from_bytes::<Vec<Timing>>(&batch)?.iter().for_each(&mut visit);
+            }
+        }
+        self.recent.iter().chain(self.open.values()).for_each(visit);
+        Ok(())
+    }
+}
