@@ -43,6 +43,10 @@ struct Others<'h> {
 const FIRST_OTHER: Token = 1 << 30;
 
 impl<'h> Tokens<'h> {
+    pub fn of_small(number: u32) -> Option<Token> {
+        (number < FIRST_OTHER).then_some(number)
+    }
+
     pub fn of(&self, value: &'h Value) -> Token {
         match value.as_u64() {
             Some(small) if small < FIRST_OTHER.into() => small as Token,

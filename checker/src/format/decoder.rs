@@ -7,8 +7,8 @@ use super::text::Lines;
 use crate::Error;
 use crate::history::Builder;
 
-/// Enough to share among threads, and little enough to stay in the processor's cache.
-pub(crate) const PIECE_BYTES: usize = 2 << 20;
+/// Enough that threads spend little of their time in starting and ending.
+pub(crate) const PIECE_BYTES: usize = 4 << 20;
 /// Beyond this, text that could not be used is tried again only when it has doubled.
 const SHORT_TEXT: usize = 256 << 10;
 /// The format is decided by this much of the text at most.
@@ -35,43 +35,45 @@ impl Decoder {
         Decoder { given, events: None, unused: Vec::new(), line: 1, awaited_bytes: 0 }
     }
 
-    pub fn feed(&mut self, bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+    pub fn feed(&mut self, mut bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+        // Finishing the line that is left over usually lets the rest be read where it lies.
+        if !self.unused.is_empty() {
+            let line = bytes.split_off(..memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
+            self.add(line.unwrap_or_default(), builder)?;
+        }
+        if !self.unused.is_empty() {
+            return self.add(bytes, builder);
+        }
+        let used = self.decode(&bytes[..safe_length(bytes)], Extent::Part, builder)?;
+        self.unused.extend_from_slice(&bytes[used..]);
+        Ok(())
+    }
+
+    fn add(&mut self, bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
         self.unused.extend_from_slice(bytes);
-        if self.unused.len() < self.awaited_bytes {
+        if bytes.is_empty() || self.unused.len() < self.awaited_bytes {
             return Ok(());
         }
-        self.decode(self.safe_length(), Extent::Part, builder)?;
-        self.awaited_bytes = if self.unused.len() > SHORT_TEXT { 2 * self.unused.len() } else { 0 };
+        let mut unused = std::mem::take(&mut self.unused);
+        let used = self.decode(&unused[..safe_length(&unused)], Extent::Part, builder)?;
+        unused.drain(..used);
+        self.awaited_bytes = if unused.len() > SHORT_TEXT { 2 * unused.len() } else { 0 };
+        self.unused = unused;
         Ok(())
     }
 
     pub fn finish(&mut self, builder: &mut Builder) -> Result<(), Error> {
+        let unused = std::mem::take(&mut self.unused);
         // A crash can leave zeros at the end.
-        let length = self.unused.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        self.decode(length, Extent::Rest, builder)
+        let length = unused.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        self.decode(&unused[..length], Extent::Rest, builder).map(drop)
     }
 
-    /// How much can be read without taking half a word for a whole one.
-    fn safe_length(&self) -> usize {
-        let up_to_last = |byte| memchr::memrchr(byte, &self.unused).map_or(0, |last| last + 1);
-        let lines = up_to_last(b'\n');
-        if self.unused.len() - lines <= SHORT_TEXT {
-            return lines;
-        }
-        let maps = lines.max(up_to_last(b'}'));
-        let is_too_large = self.unused.len() - maps > EVENT_BYTES && self.unused.last() != Some(&0);
-        if is_too_large { self.unused.len() } else { maps }
-    }
-
-    fn decode(&mut self, length: usize, extent: Extent, builder: &mut Builder) -> Result<(), Error> {
-        let mut unused = std::mem::take(&mut self.unused);
-        let skipped = if self.events.is_none() && unused[..length].starts_with(BOM) { BOM.len() } else { 0 };
-        let text = self.as_text(&unused[skipped..length])?;
-        if let Some(used) = self.read(text, extent, builder)? {
-            unused.drain(..skipped + used);
-        }
-        self.unused = unused;
-        Ok(())
+    /// Gives how many bytes it has used.
+    fn decode(&mut self, bytes: &[u8], extent: Extent, builder: &mut Builder) -> Result<usize, Error> {
+        let skipped = if self.events.is_none() && bytes.starts_with(BOM) { BOM.len() } else { 0 };
+        let used = self.read(self.as_text(&bytes[skipped..])?, extent, builder)?;
+        Ok(used.map_or(0, |used| skipped + used))
     }
 
     fn as_text<'b>(&self, bytes: &'b [u8]) -> Result<&'b str, Error> {
@@ -111,4 +113,16 @@ impl Decoder {
         self.line = 1 + newlines(&text.as_bytes()[..start.offset + opening]);
         Ok(start.offset + opening)
     }
+}
+
+/// How much can be read without taking half a word for a whole one.
+fn safe_length(bytes: &[u8]) -> usize {
+    let up_to_last = |byte| memchr::memrchr(byte, bytes).map_or(0, |last| last + 1);
+    let lines = up_to_last(b'\n');
+    if bytes.len() - lines <= SHORT_TEXT {
+        return lines;
+    }
+    let maps = lines.max(up_to_last(b'}'));
+    let is_too_large = bytes.len() - maps > EVENT_BYTES && bytes.last() != Some(&0);
+    if is_too_large { bytes.len() } else { maps }
 }

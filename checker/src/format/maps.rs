@@ -4,8 +4,9 @@ use super::edn_value::Cursor;
 use super::event::{EVENT_BYTES, Extent, Parsed, Problem, newlines, too_large, unfinished};
 use super::{edn, json, plain};
 use crate::Error;
-use crate::history::{Builder, Event};
+use crate::history::{Builder, ClientEvent, Event};
 use rayon::prelude::*;
+use std::ops::Range;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_AT_ONCE: usize = 8;
@@ -25,7 +26,9 @@ pub(super) struct Maps {
 /// The events that start in one stretch of the text, with lines counted from the stretch's start.
 struct Chunk<'a> {
     start: usize,
-    events: Vec<Event<'a>>,
+    plain: Vec<ClientEvent<'a>>,
+    /// Each with the number of plain events that come before it.
+    others: Vec<(usize, Event<'a>)>,
     lines: usize,
     /// Where reading stopped, which is past the stretch's end if an event was.
     end: usize,
@@ -52,14 +55,30 @@ impl Maps {
 
     /// Gives how much of the text it has used, and moves `line` past that.
     pub fn read(&self, text: &str, extent: Extent, line: &mut usize, builder: &mut Builder) -> Result<usize, Error> {
+        let mut read = || self.read_in_rounds(text, extent, line, builder);
+        // From inside the pool, no round has to wake a thread.
+        if text.len() > CHUNK_BYTES { rayon::scope(|_| read()) } else { read() }
+    }
+
+    fn read_in_rounds(
+        &self,
+        text: &str,
+        extent: Extent,
+        line: &mut usize,
+        builder: &mut Builder,
+    ) -> Result<usize, Error> {
         let mut at = 0;
         let mut ahead = self.parse_ahead(text, at, extent);
         while !ahead.is_empty() {
             let chunks = in_sequence(ahead, &mut at);
-            let goes_on = chunks.iter().all(|chunk| chunk.stop.is_none());
-            let next = || if goes_on { self.parse_ahead(text, at, extent) } else { Vec::new() };
+            let goes_on = at < text.len() && chunks.iter().all(|chunk| chunk.stop.is_none());
+            let pair_up = || pair_up(chunks, line, builder);
             let stop;
-            (stop, ahead) = rayon::join(|| pair_up(chunks, line, builder), next);
+            (stop, ahead) = if goes_on {
+                rayon::join(pair_up, || self.parse_ahead(text, at, extent))
+            } else {
+                (pair_up(), Vec::new())
+            };
             if let Some(stop) = stop? {
                 return self.stop(stop, &text[at..], extent, *line, builder).map(|()| at);
             }
@@ -95,45 +114,61 @@ impl Maps {
             stretches.push(start..boundary.unwrap_or(from));
             start = boundary.unwrap_or(text.len());
         }
-        stretches.into_par_iter().map(|stretch| self.parse_chunk(text, stretch, extent)).collect()
+        let parse = |stretch| match self.syntax {
+            Syntax::Json => self.parse_chunk::<false>(text, stretch, extent),
+            Syntax::Edn => self.parse_chunk::<true>(text, stretch, extent),
+        };
+        stretches.into_par_iter().map(parse).collect()
     }
 
-    fn parse_chunk<'a>(&self, text: &'a str, stretch: std::ops::Range<usize>, extent: Extent) -> Chunk<'a> {
-        let events = Vec::with_capacity(stretch.len() / 64);
-        let mut chunk = Chunk { start: stretch.start, events, lines: 0, end: stretch.start, stop: None };
-        while chunk.stop.is_none() {
+    fn parse_chunk<'a, const EDN: bool>(&self, text: &'a str, stretch: Range<usize>, extent: Extent) -> Chunk<'a> {
+        let plain = Vec::with_capacity(stretch.len() / 80);
+        let mut chunk =
+            Chunk { start: stretch.start, plain, others: Vec::new(), lines: 0, end: stretch.start, stop: None };
+        let mut parser = plain::Parser::<EDN>::new();
+        while chunk.stop.is_none() && self.pass_gap(text, extent, &mut chunk) && chunk.end < stretch.end {
             let rest = &text[chunk.end..];
-            let gap = self.gap(rest);
-            if extent == Extent::Part && gap > 0 && gap == rest.len() && !rest.ends_with('\n') {
-                // The text ends inside a comment.
-                chunk.stop = Some(Stop::Problem(Problem::Unfinished));
-                break;
+            chunk.plain.push(ClientEvent { line: chunk.lines, ..ClientEvent::default() });
+            let event = chunk.plain.last_mut().expect("it was just pushed");
+            match parser.parse(rest, event).filter(|&bytes| bytes <= EVENT_BYTES) {
+                Some(bytes) => chunk.end += bytes,
+                None => {
+                    chunk.plain.pop();
+                    chunk.stop = self.parse_fully(rest, &mut chunk).err();
+                }
             }
-            chunk.lines += rest.as_bytes()[..gap].iter().filter(|&&byte| byte == b'\n').count();
-            chunk.end += gap;
-            if chunk.end >= stretch.end {
-                break;
-            }
-            chunk.stop = self.parse_into(&rest[gap..], &mut chunk).err();
         }
         chunk
     }
 
-    fn parse_into<'a>(&self, rest: &'a str, chunk: &mut Chunk<'a>) -> Result<(), Stop> {
+    /// Moves on to the next form. Returns whether it could.
+    #[inline(always)]
+    fn pass_gap(&self, text: &str, extent: Extent, chunk: &mut Chunk) -> bool {
+        if text.as_bytes()[chunk.end..].starts_with(b"\n{") {
+            chunk.lines += 1;
+            chunk.end += 1;
+            return true;
+        }
+        let rest = &text[chunk.end..];
+        let gap = self.gap(rest);
+        if extent == Extent::Part && gap > 0 && gap == rest.len() && !rest.ends_with('\n') {
+            // The text ends inside a comment.
+            chunk.stop = Some(Stop::Problem(Problem::Unfinished));
+            return false;
+        }
+        chunk.lines += rest.as_bytes()[..gap].iter().filter(|&&byte| byte == b'\n').count();
+        chunk.end += gap;
+        true
+    }
+
+    fn parse_fully<'a>(&self, rest: &'a str, chunk: &mut Chunk<'a>) -> Result<(), Stop> {
         if rest.bytes().next() == self.close {
             return Err(Stop::Close);
         }
         let allowed = &rest[..rest.floor_char_boundary(EVENT_BYTES)];
-        let is_edn = self.syntax == Syntax::Edn;
-        let plain = if is_edn { plain::parse::<true>(allowed) } else { plain::parse::<false>(allowed) };
-        if let Some((event, bytes)) = plain {
-            chunk.events.push(Event { line: chunk.lines, ..event });
-            chunk.end += bytes;
-            return Ok(());
-        }
-        let Parsed { event, bytes } =
-            if is_edn { edn::parse(allowed) } else { json::parse(allowed) }.map_err(Stop::Problem)?;
-        chunk.events.extend(event.map(|event| Event { line: chunk.lines, ..event }));
+        let parsed = if self.syntax == Syntax::Edn { edn::parse(allowed) } else { json::parse(allowed) };
+        let Parsed { event, bytes } = parsed.map_err(Stop::Problem)?;
+        chunk.others.extend(event.map(|event| (chunk.plain.len(), Event { line: chunk.lines, ..event })));
         chunk.lines += newlines(&rest.as_bytes()[..bytes]);
         chunk.end += bytes;
         Ok(())
@@ -173,10 +208,20 @@ fn in_sequence<'a>(guessed: Vec<Chunk<'a>>, at: &mut usize) -> Vec<Chunk<'a>> {
 fn pair_up(chunks: Vec<Chunk>, line: &mut usize, builder: &mut Builder) -> Result<Option<Stop>, Error> {
     let mut stop = None;
     for mut chunk in chunks {
-        for event in &mut chunk.events {
-            event.line += *line;
-            builder.push(event)?;
+        let plain_events = chunk.plain.len();
+        let mut push_plain = |places: Range<usize>, builder: &mut Builder| {
+            chunk.plain[places].iter_mut().try_for_each(|event| {
+                event.line += *line;
+                builder.push_clients(event)
+            })
+        };
+        let mut pushed = 0;
+        for (before, other) in chunk.others {
+            push_plain(pushed..before, builder)?;
+            builder.push(Event { line: other.line + *line, ..other })?;
+            pushed = before;
         }
+        push_plain(pushed..plain_events, builder)?;
         *line += chunk.lines;
         stop = chunk.stop;
     }

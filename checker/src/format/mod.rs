@@ -10,6 +10,7 @@ mod maps;
 mod plain;
 mod reader;
 mod recognise;
+mod scanner;
 mod text;
 
 pub(crate) use decoder::{Decoder, PIECE_BYTES};

@@ -1,15 +1,32 @@
-//! A quick way through the plainest events, which nearly all are: on one line, with small integers,
-//! unescaped strings and short lists. It declines any other, and `json` or `edn` then reads that.
+//! A quick way through the plainest events, which nearly all are: a client's, on one line, with a built-in
+//! function, integers and unescaped strings. It declines any other, and `json` or `edn` then reads that.
 
-use crate::history::{Event, Packed, Time};
-use std::borrow::Cow;
+use super::scanner::Scanner;
+use crate::history::{Atom, ClientEvent, Datum, EventType, FUNCTIONS, Time};
 
-const MOST_NESTING: usize = 4;
+const KINDS: [EventType; 4] = [EventType::Invoke, EventType::Ok, EventType::Fail, EventType::Info];
+const KIND_WORDS: [u64; 4] = as_numbers(["invoke", "ok", "fail", "info"]);
+const FUNCTION_WORDS: [u64; FUNCTIONS.len()] = as_numbers(FUNCTIONS);
+const REQUIRED: u16 = Field::Process.bit() | Field::Type.bit() | Field::F.bit();
+const MOST_FIELDS: usize = 16;
 
-/// The event at the start of `text`, and its length.
-pub(super) fn parse<const EDN: bool>(text: &str) -> Option<(Event<'_>, usize)> {
-    let mut scanner = Scanner::<EDN> { text, at: 0 };
-    Some((scanner.event()?, scanner.at))
+/// As [`Scanner::short_word`] gives them.
+const fn as_numbers<const N: usize>(words: [&str; N]) -> [u64; N] {
+    let mut numbers = [0; N];
+    let mut place = 0;
+    while place < N {
+        let mut bytes = [0; 8];
+        bytes.split_at_mut(words[place].len()).0.copy_from_slice(words[place].as_bytes());
+        numbers[place] = u64::from_le_bytes(bytes);
+        place += 1;
+    }
+    numbers
+}
+
+/// Looks at every word, since which one it is cannot be predicted.
+fn place_among<const N: usize>(words: &[u64; N], word: u64) -> Option<usize> {
+    let matches = (0..N).fold(0u32, |matches, place| matches | u32::from(words[place] == word) << place);
+    (matches != 0).then(|| matches.trailing_zeros() as usize)
 }
 
 #[derive(Clone, Copy)]
@@ -26,195 +43,161 @@ enum Field {
     Other,
 }
 
-/// The bytes that a plain keyword or tag may hold.
-const IN_WORDS: [bool; 256] = {
-    let mut table = [false; 256];
-    let mut byte = 0u8;
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'/' | b'?');
-        byte += 1;
+impl Field {
+    /// None for the fields that may come twice.
+    const fn bit(self) -> u16 {
+        (1 << self as u16) & !(1 << Field::Other as u16)
     }
-    table
-};
-
-struct Scanner<'a, const EDN: bool> {
-    text: &'a str,
-    at: usize,
 }
 
-impl<'a, const EDN: bool> Scanner<'a, EDN> {
-    fn rest(&self) -> &'a [u8] {
-        &self.text.as_bytes()[self.at..]
+/// All that stood before a field's value in an earlier event, such as `,"time":`.
+#[derive(Clone, Copy)]
+struct Lead {
+    bytes: u128,
+    mask: u128,
+    length: usize,
+    field: Field,
+}
+
+impl Lead {
+    /// It matches nothing.
+    const NONE: Lead = Lead { bytes: 1, mask: 0, length: 0, field: Field::Other };
+}
+
+/// Events mostly have the fields of the one before them, so one comparison passes over each name.
+pub(super) struct Parser<const EDN: bool> {
+    leads: [Lead; MOST_FIELDS],
+}
+
+impl<const EDN: bool> Parser<EDN> {
+    pub fn new() -> Self {
+        Parser { leads: [Lead::NONE; MOST_FIELDS] }
     }
 
-    fn peek(&self) -> Option<u8> {
-        self.text.as_bytes().get(self.at).copied()
-    }
-
-    fn take(&mut self, byte: u8) -> bool {
-        let is_there = self.peek() == Some(byte);
-        self.at += usize::from(is_there);
-        is_there
-    }
-
-    fn take_all<const N: usize>(&mut self, bytes: &[u8; N]) -> bool {
-        let is_there = self.rest().first_chunk() == Some(bytes);
-        self.at += if is_there { N } else { 0 };
-        is_there
-    }
-
-    /// Returns whether there were any.
-    fn skip_spaces(&mut self) -> bool {
-        let start = self.at;
-        while self.peek().is_some_and(|byte| byte == b' ' || (EDN && byte == b',')) {
-            self.at += 1;
+    /// Reads the event at the start of `text` into `event`, which must be blank, and gives its length.
+    #[inline]
+    pub fn parse<'a>(&mut self, text: &'a str, event: &mut ClientEvent<'a>) -> Option<usize> {
+        let scanner = &mut Scanner::<EDN>::new(text);
+        if EDN && scanner.take(b'#') {
+            scanner.word().filter(|tag| !tag.starts_with('_'))?;
         }
-        self.at > start
-    }
-
-    /// Passes over what follows an item, and says whether another comes before `close`.
-    fn goes_on(&mut self, close: u8) -> Option<bool> {
-        let is_spaced = self.skip_spaces();
-        if self.take(close) {
-            return Some(false);
-        }
-        let is_separated = if EDN { is_spaced } else { self.take(b',') };
-        self.skip_spaces();
-        is_separated.then_some(true)
-    }
-
-    fn event(&mut self) -> Option<Event<'a>> {
-        if EDN && self.take(b'#') {
-            self.word().filter(|tag| !tag.starts_with('_'))?;
-        }
-        self.take(b'{').then_some(())?;
-        self.skip_spaces();
-        let mut event = Event::default();
-        let mut seen = 0u16;
-        loop {
-            let field = self.field()?;
-            let bit = if let Field::Other = field { 0 } else { 1 << field as u16 };
-            if seen & bit != 0 {
+        let mut seen = 0;
+        for (place, lead) in self.leads.iter_mut().enumerate() {
+            let field = match scanner.next_sixteen() {
+                Some(bytes) if bytes & lead.mask == lead.bytes => {
+                    scanner.at += lead.length;
+                    lead.field
+                }
+                _ if place > 0 && scanner.take(b'}') => return (seen & REQUIRED == REQUIRED).then_some(scanner.at),
+                _ => learn(lead, scanner, place == 0)?,
+            };
+            if seen & field.bit() != 0 {
                 return None;
             }
-            seen |= bit;
-            self.fill(field, &mut event)?;
-            if !self.goes_on(b'}')? {
-                return Some(event);
-            }
-        }
-    }
-
-    fn field(&mut self) -> Option<Field> {
-        self.take(if EDN { b':' } else { b'"' }).then_some(())?;
-        let field = match self.letters() {
-            b"index" => Field::Index,
-            b"time" => Field::Time,
-            b"process" => Field::Process,
-            b"type" => Field::Type,
-            b"f" => Field::F,
-            b"key" => Field::Key,
-            b"value" => Field::Value,
-            b"node" => Field::Node,
-            b"error" => Field::Error,
-            b"" => return None,
-            _ => Field::Other,
-        };
-        let has_ended = if EDN { self.take(b' ') } else { self.take_all(b"\":") };
-        self.skip_spaces();
-        has_ended.then_some(field)
-    }
-
-    fn fill(&mut self, field: Field, event: &mut Event<'a>) -> Option<()> {
-        match field {
-            Field::Index => event.index = Some(self.integer()?.try_into().ok()?),
-            Field::Time => event.time = Some(Time::whole(self.integer()?)),
-            Field::Process => event.process = self.integer()?.into(),
-            Field::Type => event.kind = Some(self.name()?),
-            Field::F => event.f = Some(self.name()?),
-            Field::Node => event.node = Some(self.name()?),
-            Field::Error => event.error = Some(self.name()?),
-            Field::Key => {
-                event.key = Packed::unwritten();
-                self.value(&mut event.key, 0)?;
-            }
-            Field::Value => self.value(event.value.insert(Packed::unwritten()), 0)?,
-            Field::Other => self.value(&mut Packed::unwritten(), 0)?,
-        }
-        Some(())
-    }
-
-    fn letters(&mut self) -> &'a [u8] {
-        let rest = self.rest();
-        let length = rest.iter().take_while(|&&byte| IN_WORDS[usize::from(byte)]).count();
-        self.at += length;
-        &rest[..length]
-    }
-
-    fn word(&mut self) -> Option<&'a str> {
-        let start = self.at;
-        self.letters();
-        (self.at > start).then(|| &self.text[start..self.at])
-    }
-
-    /// A string, or a keyword.
-    fn name(&mut self) -> Option<Cow<'a, str>> {
-        if EDN && self.take(b':') { self.word() } else { self.string() }.map(Cow::Borrowed)
-    }
-
-    fn string(&mut self) -> Option<&'a str> {
-        self.take(b'"').then_some(())?;
-        let start = self.at;
-        // Most are too short to be worth a search.
-        self.letters();
-        if self.peek() != Some(b'"') {
-            let contents = &self.rest()[..memchr::memchr2(b'"', b'\\', self.rest())?];
-            contents.iter().fold(true, |is_plain, &byte| is_plain & (byte >= b' ')).then_some(())?;
-            self.at += contents.len();
-        }
-        self.take(b'"').then(|| &self.text[start..self.at - 1])
-    }
-
-    fn integer(&mut self) -> Option<i64> {
-        let is_negative = self.take(b'-');
-        let rest = self.rest();
-        let mut length = 0;
-        let mut size = 0u64;
-        while let Some(digit) = rest.get(length).map(|byte| byte.wrapping_sub(b'0')).filter(|&digit| digit < 10) {
-            size = size.wrapping_mul(10).wrapping_add(digit.into());
-            length += 1;
-        }
-        self.at += length;
-        // Nineteen digits cannot overflow.
-        let is_plain = (1..=19).contains(&length) && (rest[0] != b'0' || (length == 1 && !is_negative));
-        let size = i64::try_from(size).ok().filter(|_| is_plain)?;
-        Some(if is_negative { -size } else { size })
-    }
-
-    fn value(&mut self, packed: &mut Packed, depth: usize) -> Option<()> {
-        match self.peek()? {
-            b'"' | b':' => packed.push_text(&self.name()?),
-            b'[' if depth < MOST_NESTING => self.list(packed, depth)?,
-            b'n' if EDN && self.take_all(b"nil") => packed.push_nil(),
-            b'n' if !EDN && self.take_all(b"null") => packed.push_nil(),
-            b't' if self.take_all(b"true") => packed.push_bool(true),
-            b'f' if self.take_all(b"false") => packed.push_bool(false),
-            _ => packed.push_integer(self.integer()?),
-        }
-        Some(())
-    }
-
-    fn list(&mut self, packed: &mut Packed, depth: usize) -> Option<()> {
-        self.take(b'[');
-        let start = packed.begin_short_list();
-        for items in 1..=Packed::SHORT_LIST {
-            self.value(packed, depth + 1)?;
-            if !self.goes_on(b']')? {
-                packed.end_short_list(start, items);
-                return Some(());
+            seen |= field.bit();
+            if fill(field, scanner, event).is_none() {
+                // It may have matched only the start of a longer one.
+                *lead = Lead::NONE;
+                return None;
             }
         }
         None
+    }
+}
+
+#[cold]
+fn learn<const EDN: bool>(lead: &mut Lead, scanner: &mut Scanner<EDN>, is_first: bool) -> Option<Field> {
+    let start = scanner.at;
+    let bytes = scanner.next_sixteen();
+    if is_first { scanner.take(b'{') } else { scanner.take_separator() }.then_some(())?;
+    scanner.take(if EDN { b':' } else { b'"' }).then_some(())?;
+    let field = match scanner.word()? {
+        "index" => Field::Index,
+        "time" => Field::Time,
+        "process" => Field::Process,
+        "type" => Field::Type,
+        "f" => Field::F,
+        "key" => Field::Key,
+        "value" => Field::Value,
+        "node" => Field::Node,
+        "error" => Field::Error,
+        _ => Field::Other,
+    };
+    if EDN { scanner.take(b' ') } else { scanner.take_all(b"\":") }.then_some(())?;
+    scanner.skip_spaces();
+    let length = scanner.at - start;
+    if let Some(bytes) = bytes.filter(|_| length <= 16) {
+        let mask = u128::MAX >> (128 - 8 * length);
+        *lead = Lead { bytes: bytes & mask, mask, length, field };
+    }
+    Some(field)
+}
+
+#[inline(always)]
+fn fill<'a, const EDN: bool>(field: Field, scanner: &mut Scanner<'a, EDN>, event: &mut ClientEvent<'a>) -> Option<()> {
+    match field {
+        Field::Index => event.index = Some(scanner.natural()? as u64),
+        Field::Time => event.time = Some(Time::whole(scanner.natural()?)),
+        Field::Process => event.process = scanner.natural()?,
+        Field::Type => event.kind = KINDS[place_among(&KIND_WORDS, scanner.short_word()?)?],
+        Field::F => event.f = place_among(&FUNCTION_WORDS, scanner.short_word()?)? as u32,
+        Field::Key => event.key = datum(scanner)?,
+        Field::Value => event.value = Some(datum(scanner)?),
+        Field::Node => event.node = scanner.name()?,
+        Field::Error => event.error = scanner.name()?,
+        Field::Other => skip(scanner)?,
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Datum> {
+    match scanner.peek()? {
+        b'0'..=b'9' => scanner.natural().map(Datum::Integer),
+        b'[' => pair(scanner),
+        b'n' => scanner.take_nil().then_some(Datum::Nil),
+        _ => scanner.name().map(Datum::text),
+    }
+}
+
+#[inline(always)]
+fn atom<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Atom> {
+    if scanner.take_nil() { Some(Atom::NIL) } else { Atom::integer(scanner.natural()?) }
+}
+
+/// The first item of a list, with its bracket and with the separator after it.
+#[inline(always)]
+fn first_item<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Atom> {
+    scanner.take(b'[').then_some(())?;
+    atom(scanner).filter(|_| scanner.take_separator())
+}
+
+#[inline(always)]
+fn pair<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Datum> {
+    let first = first_item(scanner)?;
+    if scanner.peek()? != b'[' {
+        let second = atom(scanner)?;
+        return scanner.take(b']').then_some(Datum::Pair(first, second));
+    }
+    let old = first_item(scanner)?;
+    let new = atom(scanner)?;
+    scanner.take_all(b"]]").then_some(Datum::KeyedPair(first, old, new))
+}
+
+/// Passes over a plain value, or a list of them.
+fn skip<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<()> {
+    let is_list = scanner.take(b'[');
+    loop {
+        match scanner.peek()? {
+            b'0'..=b'9' => scanner.natural().is_some(),
+            b'"' | b':' => scanner.name().is_some(),
+            _ => scanner.take_nil() || scanner.take_all(b"true") || scanner.take_all(b"false"),
+        }
+        .then_some(())?;
+        if !is_list || scanner.take(b']') {
+            return Some(());
+        }
+        scanner.take_separator().then_some(())?;
     }
 }
 
@@ -226,14 +209,14 @@ mod tests {
     use rand_chacha::ChaCha8Rng;
 
     const JSON: [&str; 3] = [
-        r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,-40000]}"#,
+        r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000]}"#,
         r#"{"process": 10, "type": "info", "f": "put", "key": "k é", "value": "41;", "node": "n1", "error": "no"}"#,
-        r#"{"process":0,"type":"ok","f":"txn","value":[["r",70000,true],["w",5000000000,false]],"groups":[2,1]}"#,
+        r#"{"process":0,"type":"invoke","f":"release","value":[12345678,[0,9999999]],"groups":[2,1],"repeat":true}"#,
     ];
     const EDN: [&str; 3] = [
-        r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil -33]]}"#,
+        r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]]}"#,
         r#"{:process 10 :type :info :f :put :key "k é" :value "41;" :node "n1" :error :timed-out :x 1}"#,
-        r#"{:process 0, :type :ok, :f :txn, :key :a, :value [[:r 300 true] [:w 5000000000 false]], :y :type}"#,
+        r#"{:process 0, :type :fail, :key :a, :value 5000000000123456, :y :type, :z [:a nil], :f :read}"#,
     ];
 
     fn mutated(line: &str, rng: &mut ChaCha8Rng) -> String {
@@ -253,21 +236,35 @@ mod tests {
         line.into_iter().collect()
     }
 
+    fn padded(line: &str) -> String {
+        format!("{line}\n{:16}", "")
+    }
+
+    fn agrees<const EDN: bool>(line: &str, rng: &mut ChaCha8Rng) {
+        let mut parser = Parser::<EDN>::new();
+        assert!(parser.parse(&padded(line), &mut ClientEvent::default()).is_some(), "{line}");
+        let mut taken = 0;
+        for round in 0..40_000 {
+            // The unchanged line teaches the parser what to expect.
+            let text = padded(&if round % 4 == 0 { line.into() } else { mutated(line, rng) });
+            let mut quick = ClientEvent::default();
+            let Some(bytes) = parser.parse(&text, &mut quick) else { continue };
+            let full = if EDN { edn::parse(&text) } else { json::parse(&text) }.ok().expect(&text);
+            let mut event = full.event.expect(&text);
+            let process = event.process.as_i64().expect(&text);
+            let kind = event.kind.as_deref().and_then(EventType::named).expect(&text);
+            let f = FUNCTIONS.iter().position(|&f| Some(f) == event.f.as_deref()).expect(&text);
+            assert_eq!((event.as_clients(process, kind, f as u32), full.bytes), (quick, bytes), "{text}");
+            assert!(!text[..bytes].contains('\n'));
+            taken += usize::from(round % 4 > 0);
+        }
+        assert!(taken > 1000, "{taken} of {line}");
+    }
+
     #[test]
     fn what_it_takes_is_read_exactly_as_the_full_parsers_read_it() {
         let rng = &mut ChaCha8Rng::seed_from_u64(1);
-        for (is_edn, line) in JSON.map(|line| (false, line)).into_iter().chain(EDN.map(|line| (true, line))) {
-            let mut taken = 0;
-            for text in std::iter::once(line.into()).chain((0..30_000).map(|_| mutated(line, rng))) {
-                let quickly = if is_edn { parse::<true>(&text) } else { parse::<false>(&text) };
-                assert!(quickly.is_some() || text != line, "{line}");
-                let Some((event, bytes)) = quickly else { continue };
-                let fully = if is_edn { edn::parse(&text) } else { json::parse(&text) };
-                assert_eq!(fully.ok().map(|fully| (fully.event, fully.bytes)), Some((Some(event), bytes)), "{text}");
-                assert!(!text[..bytes].contains('\n'));
-                taken += 1;
-            }
-            assert!(taken > 1000, "{taken} of {line}");
-        }
+        JSON.iter().for_each(|line| agrees::<false>(line, rng));
+        EDN.iter().for_each(|line| agrees::<true>(line, rng));
     }
 }

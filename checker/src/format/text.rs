@@ -157,5 +157,5 @@ fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Err
         ..Event::default()
     };
     event.set_value(value);
-    builder.push(&mut event)
+    builder.push(event)
 }

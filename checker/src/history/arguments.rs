@@ -4,7 +4,7 @@
 //! with nil in its place.
 
 use super::tally::Tally;
-use super::{Operation, Packed, brief};
+use super::{Datum, Operation, brief};
 use crate::Error;
 use foldhash::HashSet;
 use serde_json::Value;
@@ -61,9 +61,9 @@ impl Arguments {
         self.unfilled.is_empty() && self.valueless.is_empty()
     }
 
-    /// Looks at an operation that has just succeeded on `line`.
-    pub fn compare(&mut self, position: usize, f: &str, invoked: &Packed, completed: &Packed, line: usize) {
-        if invoked == completed || !matches!(f, "write" | "cas" | "put" | "append") {
+    /// Looks at an operation that has just succeeded on `line`, with another value than it was invoked with.
+    pub fn compare(&mut self, position: usize, f: &str, invoked: &Datum, completed: &Datum, line: usize) {
+        if !matches!(f, "write" | "cas" | "put" | "append") {
             return;
         }
         let invoked = &invoked.unpack();

@@ -1,8 +1,7 @@
 //! Pairs each completion with its invocation.
 
 use super::arguments::Arguments;
-use super::entry::in_order;
-use super::event::{Event, EventType, INEXACT, normalise_numbers};
+use super::event::{ClientEvent, Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
 use super::times::{self, Beginning, Order, Span, Time};
 use super::{Annotation, End, Entry, History, NEVER, Names, READING};
@@ -10,17 +9,15 @@ use crate::Error;
 use foldhash::HashMap;
 use serde_json::Value;
 
-/// Process -1 is a client only if it does one of these, or what some other client does.
-const BUILTIN_FUNCTIONS: [&str; 9] = ["read", "write", "cas", "get", "put", "append", "txn", "acquire", "release"];
-
 /// About what an annotation takes in memory.
 const ANNOTATION_WEIGHT: u64 = 800;
 
 #[derive(Clone)]
 struct Open {
-    entry: Entry,
-    /// Among the operations.
-    position: usize,
+    /// Among the entries that are here.
+    slot: u32,
+    /// Among all the operations.
+    position: u32,
     began: Option<Time>,
     /// Of the operations that stand wholly before it in the file, the last to begin.
     latest_before: Option<Beginning>,
@@ -30,8 +27,8 @@ struct Open {
 /// back if it needs the whole history after all.
 #[derive(Clone, Default)]
 pub(crate) struct Builder {
-    /// The operations that have ended.
-    pub entries: Vec<Entry>,
+    /// In the order of their invocations.
+    entries: Vec<Entry>,
     pub annotations: Vec<Annotation>,
     pub names: Names,
     /// The memory that all that was read would take.
@@ -40,7 +37,7 @@ pub(crate) struct Builder {
     independent: Option<bool>,
     order: Order,
     events: u32,
-    invocations: usize,
+    invocations: u32,
     open: HashMap<i64, Open>,
     arguments: Arguments,
     latest_completed: Option<Beginning>,
@@ -66,7 +63,7 @@ impl Builder {
     }
 
     pub fn knows_function(&self, f: &str) -> bool {
-        BUILTIN_FUNCTIONS.contains(&f) || self.names.functions.contains(f)
+        self.names.functions.contains(f)
     }
 
     pub fn events(&self) -> u32 {
@@ -77,9 +74,30 @@ impl Builder {
         self.weight
     }
 
-    /// The operations that have not ended, in no order.
-    pub fn open(&self) -> impl Iterator<Item = &Entry> {
-        self.open.values().map(|open| &open.entry)
+    /// Those that are here, open or not, in the order of their invocations.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn drop_ended(&mut self) {
+        self.entries.retain(Entry::is_open);
+        self.renumber_open();
+    }
+
+    pub fn drop_all(&mut self) {
+        self.entries = Vec::new();
+    }
+
+    pub fn put_back(&mut self, entries: Vec<Entry>) {
+        self.entries.extend(entries);
+        self.entries.sort_unstable_by_key(|entry| entry.call);
+        self.renumber_open();
+    }
+
+    fn renumber_open(&mut self) {
+        for (slot, entry) in (0..).zip(&self.entries).filter(|(_, entry)| entry.is_open()) {
+            self.open.entry(entry.process).and_modify(|open| open.slot = slot);
+        }
     }
 
     /// Whether each entry means what it says, whatever follows it.
@@ -87,22 +105,23 @@ impl Builder {
         self.order == Order::File && self.arguments.are_as_invoked() && self.independent.is_none()
     }
 
-    /// At the end of the input, what is still open has an unknown outcome.
-    pub fn give_up_on_open(&mut self) {
-        self.entries.extend(self.open.drain().map(|(_, open)| open.entry));
+    pub fn push(&mut self, mut event: Event) -> Result<(), Error> {
+        let line = event.line;
+        self.count_event().and_then(|()| self.add(&mut event)).map_err(|reason| Error::at(line, reason))
     }
 
-    /// Takes what it keeps out of the event, which is too large to move about cheaply.
-    pub fn push(&mut self, event: &mut Event) -> Result<(), Error> {
+    /// Takes what it keeps out of the event, which is cheaper than moving that.
+    pub fn push_clients(&mut self, event: &mut ClientEvent) -> Result<(), Error> {
         let line = event.line;
-        self.add(event).map_err(|reason| Error::at(line, reason))
+        self.count_event().and_then(|()| self.add_clients(event)).map_err(|reason| Error::at(line, reason))
+    }
+
+    fn count_event(&mut self) -> Result<(), String> {
+        self.events += 1;
+        if self.events == NEVER { Err(format!("a history may have at most {} events", NEVER - 1)) } else { Ok(()) }
     }
 
     fn add(&mut self, event: &mut Event) -> Result<(), String> {
-        self.events += 1;
-        if self.events == NEVER {
-            return Err(format!("a history may have at most {} events", NEVER - 1));
-        }
         normalise_numbers(&mut event.process)?;
         let kind = event.kind.as_deref().and_then(EventType::named);
         let Some(process) = self.client(event, kind)? else {
@@ -113,13 +132,18 @@ impl Builder {
             Some(name) => format!("the type is {name:?}, and must be invoke, ok, fail or info"),
             None => "the event has no type".into(),
         })?;
-        if self.order == Order::Time && event.time.is_none() {
-            return Err("ordering by time needs a time in every event: a number, or UTC in RFC 3339".into());
-        }
         if event.is_inexact {
             return Err(INEXACT.into());
         }
-        if kind == EventType::Invoke { self.invoke(process, event) } else { self.complete(process, kind, event) }
+        let f = self.names.functions.number(event.f.as_deref().ok_or("the event has no f")?);
+        self.add_clients(&mut event.as_clients(process, kind, f))
+    }
+
+    fn add_clients(&mut self, event: &mut ClientEvent) -> Result<(), String> {
+        if self.order == Order::Time && event.time.is_none() {
+            return Err("ordering by time needs a time in every event: a number, or UTC in RFC 3339".into());
+        }
+        if event.kind == EventType::Invoke { self.invoke(event) } else { self.complete(event) }
     }
 
     /// The client that the event is of, or `None` for an annotation. Passing over a real client's
@@ -179,72 +203,74 @@ impl Builder {
         self.annotations.push(annotation);
     }
 
-    fn invoke(&mut self, process: i64, event: &mut Event) -> Result<(), String> {
+    fn invoke(&mut self, event: &mut ClientEvent) -> Result<(), String> {
+        let process = event.process;
         let position = self.invocations;
         self.invocations += 1;
-        let f = event.f.as_deref().ok_or("the event has no f")?;
-        if event.value.is_none() && matches!(f, "write" | "put") {
-            self.arguments.note_valueless(position);
+        let open =
+            Open { slot: self.entries.len() as u32, position, began: event.time, latest_before: self.latest_completed };
+        if let Some(earlier) = self.open.insert(process, open) {
+            let earlier = self.entries[earlier.slot as usize].line;
+            return Err(format!("process {process} invokes while its operation on line {earlier} is still open"));
+        }
+        if event.value.is_none() && matches!(self.names.functions.word(event.f), "write" | "put") {
+            self.arguments.note_valueless(position as usize);
         }
         if let (Order::Time, Some(start)) = (self.order, event.time) {
             self.spans.push(Span { start, end: None });
         }
-        let entry = Entry {
+        let key = (!event.key.is_nil()).then(|| self.names.key_number(&event.key));
+        let node = self.node(event);
+        self.entries.push(Entry {
             call: self.events,
             ret: NEVER,
             line: event.line.try_into().unwrap_or(u32::MAX),
             index: event.index.unwrap_or(u64::from(self.events) - 1),
             process,
-            f: self.names.functions.number(f),
-            node: self.node(event),
-            error: error(event),
-            key: (!event.key.is_nil()).then(|| self.names.keys.insert_full(std::mem::take(&mut event.key)).0 as u32),
+            f: event.f,
+            key,
+            node,
             input: event.value.take().unwrap_or_default(),
             end: End::Info,
-        };
-        let open = Open { entry, position, began: event.time, latest_before: self.latest_completed };
-        match self.open.insert(process, open).map(|earlier| earlier.entry.line) {
-            Some(earlier) => {
-                Err(format!("process {process} invokes while its operation on line {earlier} is still open"))
-            }
-            None => Ok(()),
-        }
-    }
-
-    fn complete(&mut self, process: i64, kind: EventType, event: &mut Event) -> Result<(), String> {
-        let f = event.f.as_deref().ok_or("the event has no f")?;
-        let open = self.open.remove(&process);
-        let open = open.ok_or_else(|| format!("process {process} completes an operation that it did not invoke"))?;
-        self.note_time(&open, event)?;
-        let Open { mut entry, position, .. } = open;
-        self.refuse_mismatch(&entry, f, event)?;
-        let node = self.node(event);
-        let error = error(event);
-        if node.is_some() || error.is_some() {
-            entry.node = node.or(entry.node);
-            entry.error = error;
-        }
-        if event.value.is_none() && kind == EventType::Ok && matches!(f, "read" | "get") {
-            self.reads_without_value.add(event.line, || format!("this {f} has no value field, and counts as nil"));
-        }
-        entry.ret = self.events;
-        entry.end = match kind {
-            EventType::Ok => End::Ok(event.value.take().unwrap_or_default()),
-            EventType::Fail => End::Fail,
-            EventType::Info | EventType::Invoke => End::Info,
-        };
-        if let End::Ok(output) = &entry.end {
-            self.arguments.compare(position, f, &entry.input, output, event.line);
-        }
-        self.weight += entry.weight() as u64;
-        self.entries.push(entry);
+            error: error(event),
+        });
         Ok(())
     }
 
-    fn refuse_mismatch(&self, invocation: &Entry, f: &str, completion: &Event) -> Result<(), String> {
+    fn complete(&mut self, event: &mut ClientEvent) -> Result<(), String> {
+        let process = event.process;
+        let open = self.open.remove(&process);
+        let open = open.ok_or_else(|| format!("process {process} completes an operation that it did not invoke"))?;
+        self.note_time(&open, event)?;
+        self.refuse_mismatch(&self.entries[open.slot as usize], event)?;
+        let node = self.node(event);
+        let entry = &mut self.entries[open.slot as usize];
+        if node.is_some() || !event.error.is_empty() {
+            entry.node = node.or(entry.node);
+            entry.error = error(event);
+        }
+        entry.ret = self.events;
+        if event.kind == EventType::Fail {
+            entry.end = End::Fail;
+        } else if event.kind == EventType::Ok {
+            let f = self.names.functions.word(event.f);
+            if event.value.is_none() && matches!(f, "read" | "get") {
+                self.reads_without_value.add(event.line, || format!("this {f} has no value field, and counts as nil"));
+            }
+            let output = event.value.take().unwrap_or_default();
+            if event.f != Entry::READ && output != entry.input {
+                self.arguments.compare(open.position as usize, f, &entry.input, &output, event.line);
+            }
+            entry.end = End::Ok(output);
+        }
+        self.weight += entry.weight() as u64;
+        Ok(())
+    }
+
+    fn refuse_mismatch(&self, invocation: &Entry, completion: &ClientEvent) -> Result<(), String> {
         let Entry { process, line, .. } = invocation;
-        let invoked = self.names.functions.word(invocation.f);
-        if invoked != f {
+        if invocation.f != completion.f {
+            let [invoked, f] = [invocation.f, completion.f].map(|f| self.names.functions.word(f));
             return Err(format!("process {process} completes {f:?}, but invoked {invoked:?} on line {line}"));
         }
         let invoked_key = invocation.key.map(|key| &self.names.keys[key as usize]);
@@ -255,13 +281,13 @@ impl Builder {
         Ok(())
     }
 
-    fn note_time(&mut self, open: &Open, completion: &Event) -> Result<(), String> {
-        let invoked_on = open.entry.line as usize;
+    fn note_time(&mut self, open: &Open, completion: &ClientEvent) -> Result<(), String> {
+        let invoked_on = self.entries[open.slot as usize].line as usize;
         if self.order == Order::Time {
             if completion.time < open.began {
                 return Err(format!("this completion has an earlier time than its invocation on line {invoked_on}"));
             }
-            self.spans[open.position].end = completion.time;
+            self.spans[open.position as usize].end = completion.time;
             return Ok(());
         }
         if let (Some(ended), Some(earlier)) = (completion.time, open.latest_before)
@@ -280,13 +306,12 @@ impl Builder {
         Ok(())
     }
 
-    fn node(&mut self, event: &Event) -> Option<u32> {
-        event.node.as_deref().filter(|node| !node.is_empty()).map(|node| self.names.nodes.number(node))
+    fn node(&mut self, event: &ClientEvent) -> Option<u32> {
+        (!event.node.is_empty()).then(|| self.names.nodes.number(event.node))
     }
 
-    pub fn finish(mut self) -> Result<History, Error> {
-        self.give_up_on_open();
-        let operations = self.names.operations(in_order(&self.entries));
+    pub fn finish(self) -> Result<History, Error> {
+        let operations = self.names.operations(&self.entries);
         drop(self.entries);
         let mut history =
             History { operations, annotations: self.annotations, warnings: self.warnings, ..History::default() };
@@ -303,6 +328,6 @@ impl Builder {
     }
 }
 
-fn error(event: &Event) -> Option<Box<str>> {
-    event.error.as_deref().filter(|error| !error.is_empty()).map(Box::from)
+fn error(event: &ClientEvent) -> Option<Box<str>> {
+    (!event.error.is_empty()).then(|| event.error.into())
 }

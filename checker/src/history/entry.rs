@@ -1,16 +1,21 @@
 //! Operations in the compact form in which they are read, held and spooled.
 
 use super::call::Call;
+use super::datum::Datum;
 use super::operation::{Detail, NEVER, Operation, Outcome};
-use super::packed::Packed;
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::sync::Arc;
 
+/// The built-in models' functions, which [`Names`] gives these numbers.
+pub(crate) const FUNCTIONS: [&str; 10] =
+    ["read", "write", "cas", "get", "put", "append", "delete", "txn", "acquire", "release"];
+
 /// An [`Operation`] whose function, key and node are numbers in [`Names`].
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub call: u32,
     pub ret: u32,
@@ -20,7 +25,7 @@ pub(crate) struct Entry {
     pub f: u32,
     pub key: Option<u32>,
     pub node: Option<u32>,
-    pub input: Packed,
+    pub input: Datum,
     pub end: End,
     pub error: Option<Box<str>>,
 }
@@ -28,14 +33,22 @@ pub(crate) struct Entry {
 /// As [`Outcome`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum End {
-    Ok(Packed),
+    Ok(Datum),
     Fail,
     Info,
 }
 
 impl Entry {
+    pub const READ: u32 = 0;
+    pub const WRITE: u32 = 1;
+    pub const CAS: u32 = 2;
+
     pub fn is_open(&self) -> bool {
         self.ret == NEVER
+    }
+
+    pub fn is_ok(&self) -> bool {
+        matches!(self.end, End::Ok(_))
     }
 
     /// The bytes that it takes in memory.
@@ -47,9 +60,10 @@ impl Entry {
 
 /// In the order of their invocations.
 pub(crate) fn in_order<'e>(entries: impl IntoIterator<Item = &'e Entry>) -> Vec<&'e Entry> {
-    let mut calls: Vec<(u32, &Entry)> = entries.into_iter().map(|entry| (entry.call, entry)).collect();
-    calls.sort_unstable_by_key(|&(call, _)| call);
-    calls.into_iter().map(|(_, entry)| entry).collect()
+    let mut entries: Vec<&Entry> = entries.into_iter().collect();
+    // The stable sort is the quicker on runs that are in order already.
+    entries.sort_by_key(|entry| entry.call);
+    entries
 }
 
 /// Numbers each distinct text in the order in which they come.
@@ -71,39 +85,63 @@ impl Words {
 }
 
 /// What many operations share.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Names {
     pub functions: Words,
     pub nodes: Words,
-    pub keys: IndexSet<Packed, RandomState>,
+    pub keys: IndexSet<Datum, RandomState>,
+}
+
+impl Default for Names {
+    fn default() -> Names {
+        let functions = Words(FUNCTIONS.into_iter().map(Box::from).collect());
+        Names { functions, nodes: Words::default(), keys: IndexSet::default() }
+    }
 }
 
 impl Names {
+    pub fn key_number(&mut self, key: &Datum) -> u32 {
+        self.keys.get_index_of(key).unwrap_or_else(|| self.keys.insert_full(key.clone()).0) as u32
+    }
+
     pub fn operations<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Vec<Operation> {
-        // Each call has its own, since threads that shared them would contend for the counts.
-        let mut functions = HashMap::<u32, Arc<str>>::default();
-        let mut keys = HashMap::default();
-        let mut nodes = HashMap::default();
-        let node = |number| Box::from(self.nodes.word(number));
-        let operation = |entry: &Entry| {
-            let f = functions.entry(entry.f).or_insert_with(|| self.functions.word(entry.f).into()).clone();
-            let key = entry
-                .key
-                .map(|key| keys.entry(key).or_insert_with(|| Arc::new(self.keys[key as usize].unpack())).clone());
-            let own_detail = || Arc::new(Detail { node: entry.node.map(node), error: entry.error.clone() });
-            let detail = match entry.error {
-                Some(_) => Some(own_detail()),
-                None => entry.node.map(|number| nodes.entry(number).or_insert_with(own_detail).clone()),
-            };
-            let outcome = match &entry.end {
-                End::Ok(output) => Outcome::Ok(output.unpack()),
-                End::Fail => Outcome::Fail,
-                End::Info => Outcome::Info,
-            };
-            let input = Call { f, key, value: entry.input.unpack() };
-            let Entry { process, index, line, call, ret, .. } = *entry;
-            Operation { input, outcome, process, index, line, call, ret, detail }
+        let mut unpacker = self.unpacker();
+        entries.into_iter().map(|entry| unpacker.unpack(entry)).collect()
+    }
+
+    pub fn unpacker(&self) -> Unpacker<'_> {
+        Unpacker { names: self, functions: HashMap::default(), keys: HashMap::default(), nodes: HashMap::default() }
+    }
+}
+
+/// Makes operations that share their names. Threads that shared them too would contend for the counts.
+pub(crate) struct Unpacker<'n> {
+    names: &'n Names,
+    functions: HashMap<u32, Arc<str>>,
+    keys: HashMap<u32, Arc<Value>>,
+    nodes: HashMap<u32, Arc<Detail>>,
+}
+
+impl Unpacker<'_> {
+    pub fn unpack(&mut self, entry: &Entry) -> Operation {
+        let names = self.names;
+        let f = self.functions.entry(entry.f).or_insert_with(|| names.functions.word(entry.f).into()).clone();
+        let key = entry
+            .key
+            .map(|key| self.keys.entry(key).or_insert_with(|| Arc::new(names.keys[key as usize].unpack())).clone());
+        let node = |number| Box::from(names.nodes.word(number));
+        let own_detail = || Arc::new(Detail { node: entry.node.map(node), error: entry.error.clone() });
+        let detail = match entry.error {
+            Some(_) => Some(own_detail()),
+            None => entry.node.map(|number| self.nodes.entry(number).or_insert_with(own_detail).clone()),
         };
-        entries.into_iter().map(operation).collect()
+        let outcome = match &entry.end {
+            End::Ok(output) => Outcome::Ok(output.unpack()),
+            End::Fail => Outcome::Fail,
+            End::Info => Outcome::Info,
+        };
+        let input = Call { f, key, value: entry.input.unpack() };
+        let Entry { process, index, line, call, ret, .. } = *entry;
+        Operation { input, outcome, process, index, line, call, ret, detail }
     }
 }

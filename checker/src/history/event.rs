@@ -1,12 +1,13 @@
 //! One event of a file, with the fields that matter as they were written.
 
-use super::packed::Packed;
+use super::datum::Datum;
 use super::times::Time;
 use serde_json::Value;
 use std::borrow::Cow;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) enum EventType {
+    #[default]
     Invoke,
     Ok,
     Fail,
@@ -25,7 +26,7 @@ impl EventType {
     }
 }
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub(crate) struct Event<'a> {
     pub line: usize,
     pub index: Option<u64>,
@@ -33,18 +34,51 @@ pub(crate) struct Event<'a> {
     pub process: Value,
     pub kind: Option<Cow<'a, str>>,
     pub f: Option<Cow<'a, str>>,
-    pub key: Packed,
+    pub key: Datum,
     /// `None` if the field is missing.
-    pub value: Option<Packed>,
+    pub value: Option<Datum>,
     pub node: Option<Cow<'a, str>>,
     pub error: Option<Cow<'a, str>>,
     /// Its key or value holds a number that may have been rounded, as only an annotation's may.
     pub is_inexact: bool,
 }
 
+/// An event that is known to be a client's, and to have all that it needs.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct ClientEvent<'a> {
+    pub line: usize,
+    pub index: Option<u64>,
+    pub time: Option<Time>,
+    pub process: i64,
+    pub kind: EventType,
+    /// Its number in [`Names`](super::Names).
+    pub f: u32,
+    pub key: Datum,
+    pub value: Option<Datum>,
+    /// These two are empty if there is none.
+    pub node: &'a str,
+    pub error: &'a str,
+}
+
 pub(super) const INEXACT: &str = "a number is too large to compare exactly; write it as a string";
 
 impl Event<'_> {
+    /// Takes its key and its value.
+    pub fn as_clients(&mut self, process: i64, kind: EventType, f: u32) -> ClientEvent<'_> {
+        ClientEvent {
+            line: self.line,
+            index: self.index,
+            time: self.time,
+            process,
+            kind,
+            f,
+            key: std::mem::take(&mut self.key),
+            value: self.value.take(),
+            node: self.node.as_deref().unwrap_or_default(),
+            error: self.error.as_deref().unwrap_or_default(),
+        }
+    }
+
     pub fn set_key(&mut self, key: Value) {
         self.key = self.pack(key);
     }
@@ -53,9 +87,9 @@ impl Event<'_> {
         self.value = Some(self.pack(value));
     }
 
-    fn pack(&mut self, mut value: Value) -> Packed {
+    fn pack(&mut self, mut value: Value) -> Datum {
         self.is_inexact |= normalise_numbers(&mut value).is_err();
-        Packed::of(value)
+        Datum::of(value)
     }
 }
 

@@ -28,13 +28,21 @@ impl FromStr for Order {
     }
 }
 
-/// In billionths of the file's own unit, so that both nanoseconds and fractions of seconds are exact.
+/// In the file's own unit, so that both nanoseconds and fractions of seconds are exact.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Time(i128);
+pub(crate) struct Time {
+    units: i64,
+    billionths: u32,
+}
 
 impl Time {
     pub fn whole(units: i64) -> Time {
-        Time(i128::from(units) * 1_000_000_000)
+        Time { units, billionths: 0 }
+    }
+
+    fn in_billionths(billionths: i128) -> Option<Time> {
+        let units = billionths.div_euclid(1_000_000_000).try_into().ok()?;
+        Some(Time { units, billionths: billionths.rem_euclid(1_000_000_000) as u32 })
     }
 
     /// A number, or a UTC time in RFC 3339.
@@ -43,10 +51,10 @@ impl Time {
             return Some(Time::whole(whole));
         }
         if let Ok(float) = text.parse::<f64>() {
-            return float.is_finite().then_some(Time((float * 1e9) as i128));
+            return Time::in_billionths((float * 1e9) as i128).filter(|_| float.is_finite());
         }
         let moment = humantime::parse_rfc3339_weak(text.trim_end_matches("-00:00")).ok()?;
-        Some(Time(moment.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128))
+        Time::in_billionths(moment.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128)
     }
 }
 

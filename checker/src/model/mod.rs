@@ -11,6 +11,7 @@ mod options;
 mod pairs;
 mod piecemeal;
 mod register;
+mod small_register;
 mod unknown_values;
 
 pub use builtin::Builtin;
@@ -19,3 +20,4 @@ pub use check::check;
 pub use custom::{Model, check_model};
 pub use options::{NilReads, Options};
 pub(crate) use piecemeal::Piecemeal;
+pub(crate) use small_register::Proof;

@@ -6,8 +6,9 @@
 use super::check::check_as;
 use super::keys::Keys;
 use super::pairs::{self, View};
+use super::small_register::{Proof, SmallRegister};
 use super::{Builtin, Options, kv, register};
-use crate::history::normalise_numbers;
+use crate::history::{Datum, Entry, normalise_numbers};
 use crate::{Error, History, Limits, Operation, Report, Value};
 
 pub(crate) struct Piecemeal {
@@ -102,9 +103,19 @@ impl Piecemeal {
         history
     }
 
-    /// Judges a part that begins with the key holding `start`, or else its initial value.
-    pub fn check(&self, part: &History, start: Option<Value>, limits: Limits) -> Result<Report, Error> {
-        let initial = start.unwrap_or_else(|| self.options.initial.clone());
+    pub fn initial(&self) -> Datum {
+        Datum::of(self.options.initial.clone())
+    }
+
+    /// A quick proof that one key's entries are valid after `start`, where there is one.
+    pub fn prove(&self, entries: &[&Entry], start: &Datum) -> Option<Proof> {
+        let register = SmallRegister::new(self.model, self.options.nil_reads, self.has_pairs());
+        register.filter(|_| !self.options.always_search)?.prove(entries, start)
+    }
+
+    /// Judges a part that begins with the key holding `start`.
+    pub fn check(&self, part: &History, start: &Datum, limits: Limits) -> Result<Report, Error> {
+        let initial = start.unpack();
         check_as(part, self.model, &Options { initial, limits, ..self.options.clone() })
     }
 
@@ -131,24 +142,27 @@ impl Piecemeal {
         Effect { observes, writes, appends: view.f == "append" }
     }
 
-    /// The key's value when these operations have taken effect, in this order.
-    pub fn value_after<'h>(&self, start: Option<Value>, ops: impl DoubleEndedIterator<Item = &'h Operation>) -> Value {
-        let mut value = start.unwrap_or_else(|| self.options.initial.clone());
+    /// The key's value when these operations have taken effect, given from the last back.
+    pub fn value_after(&self, start: &Datum, backwards: impl Iterator<Item = Operation>) -> Datum {
+        let mut whole = None;
         let mut appended = Vec::new();
-        for effect in ops.rev().map(|op| self.effect(op)) {
+        for op in backwards {
+            let effect = self.effect(&op);
             match effect.writes {
-                Some(suffix) if effect.appends => appended.push(text(suffix)),
-                Some(whole) => {
-                    value = whole.clone();
-                    break;
-                }
-                None => {}
+                Some(suffix) if effect.appends => appended.push(text(suffix).to_owned()),
+                written => whole = written.cloned(),
+            }
+            if whole.is_some() {
+                break;
             }
         }
+        let whole = whole.unwrap_or_else(|| start.unpack());
         if appended.is_empty() {
-            return value;
+            return Datum::of(whole);
         }
-        [text(&value)].into_iter().chain(appended.into_iter().rev()).collect::<String>().into()
+        appended.push(text(&whole).into());
+        appended.reverse();
+        Datum::text(&appended.concat())
     }
 
     /// Whether a write of `written` can have had a part in any of the `observed` values.

@@ -160,7 +160,7 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
 }
 
 /// The value after the operation, if it is possible.
-fn apply(value: Token, op: RegisterOp) -> Option<Token> {
+pub(super) fn apply(value: Token, op: RegisterOp) -> Option<Token> {
     match op {
         RegisterOp::Read(seen) => (seen == value).then_some(value),
         RegisterOp::Write(new) => Some(new),

@@ -1,9 +1,9 @@
 //! What the work on every key draws on.
 
 use super::spool::Spool;
-use crate::history::{Entry, Names, in_order};
-use crate::model::Piecemeal;
-use crate::{Error, History, Limits, Report, Value};
+use crate::history::{Datum, Entry, Names, in_order};
+use crate::model::{Piecemeal, Proof};
+use crate::{Anomaly, Error, History, Limits, Method, Report, Verdict};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -69,11 +69,31 @@ pub(super) struct Context<'a> {
     pub spare_time: &'a Mutex<Duration>,
 }
 
-/// Some of a key's operations, in order and in both their forms, and what the check says of them.
+/// Some of a key's operations, in order, and what the check says of them.
 pub(super) struct Trial<'e> {
     pub entries: Vec<&'e Entry>,
-    pub part: History,
-    pub report: Report,
+    pub method: Method,
+    pub finding: Finding,
+}
+
+pub(super) enum Finding {
+    Valid(Proof),
+    Unknown,
+    Invalid { anomaly: Box<Anomaly>, notes: Vec<String> },
+}
+
+impl Finding {
+    /// From the report on one key.
+    fn of(mut report: Report) -> Finding {
+        match report.anomalies.pop() {
+            Some(anomaly) => Finding::Invalid { anomaly: Box::new(anomaly), notes: report.notes },
+            None if report.verdict == Verdict::Valid => Finding::Valid(Proof {
+                order: std::mem::take(&mut report.keys[0].linearization),
+                has_observation: report.has_observation,
+            }),
+            None => Finding::Unknown,
+        }
+    }
 }
 
 impl Context<'_> {
@@ -91,10 +111,13 @@ impl Context<'_> {
     /// Judges operations that follow the moment at which the key held `start`.
     pub fn try_from<'e>(
         &self,
-        start: Option<Value>,
+        start: &Datum,
         entries: impl IntoIterator<Item = &'e Entry>,
     ) -> Result<Trial<'e>, Setback> {
         let entries = in_order(entries);
+        if let Some(proof) = self.model.prove(&entries, start) {
+            return Ok(Trial { entries, method: Method::Graph, finding: Finding::Valid(proof) });
+        }
         let part = self.part(&entries)?;
         self.judge(entries, part, start)
     }
@@ -104,10 +127,10 @@ impl Context<'_> {
         let entries = in_order(entries);
         let mut part = self.part(&entries)?;
         part.annotations = self.spool.resends_since(entries[0].call)?;
-        self.judge(entries, part, None)
+        self.judge(entries, part, &self.model.initial())
     }
 
-    fn judge<'e>(&self, entries: Vec<&'e Entry>, part: History, start: Option<Value>) -> Result<Trial<'e>, Setback> {
+    fn judge<'e>(&self, entries: Vec<&'e Entry>, part: History, start: &Datum) -> Result<Trial<'e>, Setback> {
         let spare_time = || self.spare_time.lock().expect("no holder panics");
         let timeout = LOOK_TIMEOUT.min(*spare_time());
         let memory = self.model.options().limits.memory / rayon::current_num_threads();
@@ -116,11 +139,11 @@ impl Context<'_> {
             Ok(report) => report,
             Err(error) => return Err(setback(error, part)),
         };
-        if report.verdict == crate::Verdict::Unknown {
+        if report.verdict == Verdict::Unknown {
             let mut left = spare_time();
             *left = left.saturating_sub(began.elapsed());
         }
-        Ok(Trial { entries, part, report })
+        Ok(Trial { entries, method: report.keys[0].method, finding: Finding::of(report) })
     }
 }
 

@@ -2,19 +2,25 @@
 
 use super::reading::Stream;
 use crate::Error;
+use crate::format::PIECE_BYTES;
 use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-const READ_BYTES: usize = 1 << 20;
-const READS_AHEAD: usize = 16;
+/// A pipe gives 64 KiB at a time.
+const READS_AHEAD: usize = 32;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 impl Stream<'_> {
     /// Feeds all of an input that is complete. `watch` is called after each piece.
     pub fn read(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
-        for piece in read_ahead(input, 2) {
-            self.feed(&piece?)?;
+        let (recycle, spent) = mpsc::channel();
+        for piece in read_ahead(input, 1, spent) {
+            let piece = piece?;
+            self.feed(&piece)?;
+            if piece.len() == PIECE_BYTES {
+                let _ = recycle.send(piece);
+            }
             watch(self);
         }
         Ok(())
@@ -22,7 +28,7 @@ impl Stream<'_> {
 
     /// As [`Stream::read`], for an input that is still being written: it also looks five times a second.
     pub fn follow(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
-        let pieces = read_ahead(input, READS_AHEAD);
+        let pieces = read_ahead(input, READS_AHEAD, mpsc::channel().1);
         let mut next_look = Instant::now() + BETWEEN_LOOKS;
         loop {
             match pieces.recv_timeout(next_look.saturating_duration_since(Instant::now())) {
@@ -39,15 +45,23 @@ impl Stream<'_> {
     }
 }
 
-/// The thread is not joined, since after an error it may wait on a pipe for ever.
-fn read_ahead(mut input: impl Read + Send + 'static, reads: usize) -> Receiver<io::Result<Vec<u8>>> {
+/// Full buffers can come back through `spent`. The thread is not joined, since after an error it may wait on a pipe for ever.
+fn read_ahead(
+    mut input: impl Read + Send + 'static,
+    reads: usize,
+    spent: Receiver<Vec<u8>>,
+) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, pieces) = mpsc::sync_channel(reads);
     std::thread::spawn(move || {
-        let mut buffer = vec![0; READ_BYTES];
+        let mut buffer = vec![0; PIECE_BYTES];
         loop {
             let piece = match input.read(&mut buffer) {
                 Ok(0) => return,
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                // A file fills the buffer, which is then cheaper to replace than to copy.
+                Ok(PIECE_BYTES) => {
+                    Ok(std::mem::replace(&mut buffer, spent.try_recv().unwrap_or_else(|_| vec![0; PIECE_BYTES])))
+                }
                 read => read.map(|length| buffer[..length].to_vec()),
             };
             let has_failed = piece.is_err();
@@ -61,7 +75,7 @@ fn read_ahead(mut input: impl Read + Send + 'static, reads: usize) -> Receiver<i
 
 /// A pipe gives too little at a time to share among threads.
 fn with_those_waiting(mut piece: Vec<u8>, pieces: &Receiver<io::Result<Vec<u8>>>) -> io::Result<Vec<u8>> {
-    while piece.len() < READ_BYTES
+    while piece.len() < PIECE_BYTES
         && let Ok(next) = pieces.try_recv()
     {
         piece.extend(next?);

@@ -1,11 +1,11 @@
 //! All that is known of one key.
 
-use super::context::{Context, Setback, Trial};
+use super::context::{Context, Finding, Setback, Trial};
 use super::recall;
 use super::spool::{Place, Spool};
 use super::window::{News, Window};
 use crate::history::{Entry, NEVER};
-use crate::{Anomaly, Error, Method, Verdict};
+use crate::{Anomaly, Error, Method};
 
 /// Each time that a window fails for nothing, the next keeps twice as much, and at least this.
 const LEAST_WIDER_MARGIN: usize = 32;
@@ -38,6 +38,11 @@ pub(super) enum Standing {
 }
 
 impl Standing {
+    /// `entries` are those of the history in which the anomaly was found.
+    pub fn refuted(anomaly: Anomaly, notes: Vec<String>, entries: &[&Entry]) -> Standing {
+        Standing::Invalid(Box::new(Refutation::new(anomaly, notes, entries)))
+    }
+
     pub fn refutation(&self) -> Option<&Refutation> {
         if let Standing::Invalid(refutation) = self { Some(refutation) } else { None }
     }
@@ -54,8 +59,7 @@ pub(super) struct Refutation {
 }
 
 impl Refutation {
-    /// `entries` are those of the history in which it was found.
-    pub fn new(mut anomaly: Anomaly, notes: Vec<String>, entries: &[&Entry]) -> Refutation {
+    fn new(mut anomaly: Anomaly, notes: Vec<String>, entries: &[&Entry]) -> Refutation {
         let witnessed = anomaly.witness.ops.iter().map(|&(position, _)| entries[position as usize]);
         let named = || entries.iter().copied().filter(|entry| anomaly.ops.contains(&entry.index));
         let mut evidence: Vec<Entry> = witnessed.chain(named()).cloned().collect();
@@ -94,9 +98,9 @@ impl KeyLog {
     pub fn take(&mut self, news: &News, context: &Context) -> Result<(), Setback> {
         context.spool.put_entries(&mut self.newest, &news.ended)?;
         self.ops += news.ended.len() as u32;
-        self.first_call = news.ended.iter().map(|entry| entry.call).fold(self.first_call, u32::min);
+        self.first_call = self.first_call.min(news.ended[0].call);
         self.standing = match std::mem::replace(&mut self.standing, Standing::New) {
-            Standing::New => self.advance(Box::default(), news, context)?,
+            Standing::New => self.advance(Window::new(0, context), news, context)?,
             Standing::Valid(window) => self.advance(window, news, context)?,
             Standing::Resting(place) => self.advance(context.spool.take_back(place)?, news, context)?,
             Standing::Undecided { retry_at } if self.ops >= retry_at => self.begin_again(0, news, context)?,
@@ -118,27 +122,38 @@ impl KeyLog {
             return self.begin_again(wider, news, context);
         }
         let Some(trial) = window.try_with(news, context)? else { return Ok(Standing::Valid(window)) };
-        match self.note(&trial) {
-            Verdict::Valid => {
-                let settlement = window.settle(&trial, context);
+        self.note(&trial);
+        let Trial { entries, finding, .. } = trial;
+        match finding {
+            Finding::Valid(proof) => {
+                let settlement = window.settle(&entries, &proof.order, context);
                 window.apply(settlement);
                 Ok(Standing::Valid(window))
             }
-            Verdict::Unknown => Ok(self.undecided()),
-            Verdict::Invalid => match self.refute_narrowly(&trial, news, context)? {
+            Finding::Unknown => Ok(self.undecided()),
+            Finding::Invalid { anomaly, .. } => match self.refute_narrowly(&anomaly, &entries, news, context)? {
                 Some(refuted) => Ok(refuted),
                 None => self.begin_again(wider, news, context),
             },
         }
     }
 
-    fn refute_narrowly(&self, failed: &Trial, news: &News, context: &Context) -> Result<Option<Standing>, Setback> {
+    /// `anomaly` is what a window of these entries shows.
+    fn refute_narrowly(
+        &self,
+        anomaly: &Anomaly,
+        entries: &[&Entry],
+        news: &News,
+        context: &Context,
+    ) -> Result<Option<Standing>, Setback> {
         if self.ops as usize <= context.tuning.many_ops {
             return Ok(None);
         }
-        let Some(suspects) = recall::suspects(failed, &news.open, self.newest, context)? else { return Ok(None) };
+        let blamed: Vec<&Entry> = anomaly.witness.ops.iter().map(|&(position, _)| entries[position as usize]).collect();
+        let Some(suspects) = recall::suspects(&blamed, &news.open, self.newest, context)? else { return Ok(None) };
         let trial = context.try_to_refute(&suspects)?;
-        Ok((trial.report.verdict == Verdict::Invalid).then(|| refuted(trial)))
+        let Finding::Invalid { anomaly, notes } = trial.finding else { return Ok(None) };
+        Ok(Some(Standing::refuted(*anomaly, notes, &trial.entries)))
     }
 
     /// Judges all the key's operations.
@@ -146,30 +161,26 @@ impl KeyLog {
         let mut entries = Vec::new();
         context.spool.load(self.newest, &mut entries)?;
         let trial = context.try_to_refute(entries.iter().chain(news.open.iter().copied()))?;
-        Ok(match self.note(&trial) {
-            Verdict::Valid => {
-                let mut window = Box::new(Window::with_margin(margin));
-                window.apply(window.settle(&trial, context));
+        self.note(&trial);
+        Ok(match trial.finding {
+            Finding::Valid(proof) => {
+                let mut window = Window::new(margin, context);
+                window.apply(window.settle(&trial.entries, &proof.order, context));
                 Standing::Valid(window)
             }
-            Verdict::Unknown => self.undecided(),
-            Verdict::Invalid => refuted(trial),
+            Finding::Unknown => self.undecided(),
+            Finding::Invalid { anomaly, notes } => Standing::refuted(*anomaly, notes, &trial.entries),
         })
     }
 
-    fn note(&mut self, trial: &Trial) -> Verdict {
-        self.has_observation |= trial.report.has_observation;
-        if trial.report.keys[0].method == Method::Search {
+    fn note(&mut self, trial: &Trial) {
+        self.has_observation |= matches!(&trial.finding, Finding::Valid(proof) if proof.has_observation);
+        if trial.method == Method::Search {
             self.method = Method::Search;
         }
-        trial.report.verdict
     }
 
     fn undecided(&self) -> Standing {
         Standing::Undecided { retry_at: self.ops.saturating_mul(2) }
     }
-}
-
-fn refuted(Trial { entries, mut report, .. }: Trial) -> Standing {
-    Standing::Invalid(Box::new(Refutation::new(report.anomalies.remove(0), report.notes, &entries)))
 }

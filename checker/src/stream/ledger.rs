@@ -4,11 +4,12 @@ use super::context::{Context, Setback, Tuning};
 use super::key_log::{KeyLog, Standing};
 use super::spool::Spool;
 use super::window::News;
-use crate::history::{Builder, End, Entry, Names, Packed};
+use crate::history::{Builder, Datum, End, Entry, Names};
 use crate::model::Piecemeal;
 use crate::{Anomaly, Counts, Error, Options, Value};
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexSet;
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -27,7 +28,7 @@ pub(super) struct Ledger {
     pub counts: Counts,
     pub wanted: Option<String>,
     /// Numbers the keys of a history of pairs.
-    pair_keys: IndexSet<Packed, RandomState>,
+    pair_keys: IndexSet<Datum, RandomState>,
     /// The keys that may have a window in memory.
     awake: IndexSet<u32, RandomState>,
     spare_time: Mutex<Duration>,
@@ -40,6 +41,16 @@ struct Turn<'e> {
     log: KeyLog,
     news: News<'e>,
     was_invalid: bool,
+    counts: Counts,
+}
+
+impl Turn<'_> {
+    fn take(&mut self, context: &Context) -> Result<(), Setback> {
+        if !matches!(self.log.standing, Standing::Unwanted) {
+            self.news.ended.iter().for_each(|entry| count(&mut self.counts, entry));
+        }
+        self.log.take(&self.news, context)
+    }
 }
 
 impl Ledger {
@@ -67,11 +78,12 @@ impl Ledger {
         }
     }
 
-    /// Empties the builder, and adds the anomalies that are new to `found`. After a setback, whatever has
+    /// Takes what has ended, which at the last look is everything, and adds the new anomalies to `found`.
+    /// After a setback, whatever has
     /// left the builder is in the spool.
-    pub fn look(&mut self, builder: &mut Builder, found: &mut Vec<Anomaly>) -> Result<(), Setback> {
+    pub fn look(&mut self, builder: &mut Builder, is_last: bool, found: &mut Vec<Anomaly>) -> Result<(), Setback> {
         self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
-        let mut turns = self.turns(builder).ok_or(Setback::NeedsWhole)?;
+        let mut turns = self.turns(builder, is_last).ok_or(Setback::NeedsWhole)?;
         let context = &Context {
             model: &self.model,
             names: &builder.names,
@@ -79,12 +91,15 @@ impl Ledger {
             tuning: self.tuning,
             spare_time: &self.spare_time,
         };
-        let setbacks: Vec<Setback> =
-            turns.par_iter_mut().filter_map(|turn| turn.log.take(&turn.news, context).err()).collect();
+        let setbacks: Vec<Setback> = turns.par_iter_mut().filter_map(|turn| turn.take(context).err()).collect();
         for turn in turns {
             self.end_turn(turn, builder.events(), found);
         }
-        builder.entries.clear();
+        if is_last {
+            builder.drop_all()
+        } else {
+            builder.drop_ended()
+        }
         match setbacks.into_iter().min_by_key(urgency) {
             Some(setback) => Err(setback),
             None => Ok(self.rest_idle_keys(builder.events())?),
@@ -100,16 +115,16 @@ impl Ledger {
         }
     }
 
-    fn turns<'e>(&mut self, builder: &'e Builder) -> Option<Vec<Turn<'e>>> {
-        let mut by_key = IndexMap::<u32, News, RandomState>::default();
-        for entry in &builder.entries {
-            by_key.entry(self.key_number(entry)?).or_default().ended.push(entry);
+    fn turns<'e>(&mut self, builder: &'e Builder, is_last: bool) -> Option<Vec<Turn<'e>>> {
+        let mut by_key = HashMap::<u32, News>::default();
+        for entry in builder.entries() {
+            let news = by_key.entry(self.key_number(entry)?).or_default();
+            if entry.is_open() && !is_last { news.open.push(entry) } else { news.ended.push(entry) }
         }
         // An operation that has merely begun cannot make a valid key invalid.
-        for entry in builder.open() {
-            by_key.get_mut(&self.key_number(entry)?).into_iter().for_each(|news| news.open.push(entry));
-        }
-        Some(by_key.into_iter().map(|(number, news)| self.begin_turn(number, news, &builder.names)).collect())
+        let mut due: Vec<(u32, News)> = by_key.into_iter().filter(|(_, news)| !news.ended.is_empty()).collect();
+        due.sort_unstable_by_key(|&(number, _)| number);
+        Some(due.into_iter().map(|(number, news)| self.begin_turn(number, news, &builder.names)).collect())
     }
 
     fn begin_turn<'e>(&mut self, number: u32, news: News<'e>, names: &Names) -> Turn<'e> {
@@ -120,13 +135,16 @@ impl Ledger {
         let mut log = std::mem::take(&mut self.logs[place]);
         if self.wanted.is_some() && self.wanted != self.key_name(place, names) {
             log.standing = Standing::Unwanted;
-        } else {
-            news.ended.iter().for_each(|entry| count(&mut self.counts, entry));
         }
-        Turn { number, was_invalid: matches!(log.standing, Standing::Invalid(_)), log, news }
+        Turn { number, counts: Counts::default(), was_invalid: matches!(log.standing, Standing::Invalid(_)), log, news }
     }
 
-    fn end_turn(&mut self, Turn { number, mut log, was_invalid, .. }: Turn, now: u32, found: &mut Vec<Anomaly>) {
+    fn end_turn(
+        &mut self,
+        Turn { number, mut log, was_invalid, counts, .. }: Turn,
+        now: u32,
+        found: &mut Vec<Anomaly>,
+    ) {
         if let Standing::Invalid(refutation) = &mut log.standing
             && !was_invalid
         {
@@ -136,6 +154,7 @@ impl Ledger {
             }
             found.push(refutation.anomaly.clone());
         }
+        self.counts.merge(counts);
         log.touched = now;
         self.logs[number as usize] = log;
         self.awake.insert(number);
@@ -156,7 +175,10 @@ impl Ledger {
     /// Puts back all that has been taken from the builder.
     pub fn restore(self, builder: &mut Builder) -> Result<(), Error> {
         builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
-        self.logs.iter().try_for_each(|log| self.spool.load(log.newest, &mut builder.entries))
+        let mut entries = Vec::new();
+        self.logs.iter().try_for_each(|log| self.spool.load(log.newest, &mut entries))?;
+        builder.put_back(entries);
+        Ok(())
     }
 }
 

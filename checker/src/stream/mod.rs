@@ -4,6 +4,7 @@
 //! with them, and `window` proves them valid and forgets them. All go to the `spool` as well, from which
 //! `recall` fetches them when a window fails.
 
+mod block;
 mod context;
 mod input;
 mod judged;

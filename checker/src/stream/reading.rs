@@ -5,7 +5,7 @@ use super::judged::{Archive, Judged};
 use super::ledger::Ledger;
 use super::verdict;
 use crate::format::{Decoder, PIECE_BYTES};
-use crate::history::{Builder, NEVER, in_order};
+use crate::history::{Builder, NEVER};
 use crate::model::Piecemeal;
 use crate::{Anomaly, Checker, Error, History, Options, Reader};
 use foldhash::HashSet;
@@ -45,6 +45,7 @@ pub struct Stream<'c> {
     /// `None` while the builder holds everything.
     ledger: Option<Ledger>,
     must_keep_all: bool,
+    has_ended: bool,
     /// The builder's weight at the last look.
     looked_at: u64,
     ops_looked_at: u64,
@@ -68,6 +69,7 @@ impl<'c> Stream<'c> {
             bytes: 0,
             ledger: None,
             must_keep_all: false,
+            has_ended: false,
             looked_at: 0,
             ops_looked_at: 0,
             next_whole_look: Instant::now(),
@@ -129,7 +131,7 @@ impl<'c> Stream<'c> {
         found
     }
 
-    /// How many operations had ended at the last look.
+    /// How many operations the last look covered.
     pub fn operations_checked(&self) -> u64 {
         self.ops_looked_at
     }
@@ -137,7 +139,7 @@ impl<'c> Stream<'c> {
     /// Gives the verdict, when the input has ended.
     pub fn finish(mut self) -> Result<Judged, Error> {
         self.decoder.finish(&mut self.builder)?;
-        self.builder.give_up_on_open();
+        self.has_ended = true;
         if self.is_long() {
             self.timed(Stream::look_by_key)?;
         } else {
@@ -162,8 +164,7 @@ impl<'c> Stream<'c> {
 
     fn open_ledger(&self) -> Option<Ledger> {
         let model = self.checker.as_builtin().filter(|_| !self.must_keep_all)?;
-        let entries = in_order(self.builder.entries.iter().chain(self.builder.open()));
-        let operations = self.builder.names.operations(entries.into_iter().take(Piecemeal::OPENING));
+        let operations = self.builder.names.operations(self.builder.entries().iter().take(Piecemeal::OPENING));
         let model = Piecemeal::new(&History { operations, ..History::default() }, model, &self.options)?;
         Some(Ledger::new(model, &self.options, self.folder.clone(), self.tuning))
     }
@@ -176,7 +177,7 @@ impl<'c> Stream<'c> {
         let Some(ledger) = self.ledger.as_mut().filter(|_| self.builder.entries_are_final()) else {
             return self.keep_all();
         };
-        match ledger.look(&mut self.builder, &mut self.found) {
+        match ledger.look(&mut self.builder, self.has_ended, &mut self.found) {
             Ok(()) => {
                 self.looked_at = self.builder.weight();
                 self.ops_looked_at = ledger.counts.ok + ledger.counts.fail + ledger.counts.info;
@@ -208,7 +209,7 @@ impl<'c> Stream<'c> {
     /// Any start of a history is a history. A checker that cannot cope with one has its say at the end.
     fn look_at_whole(&mut self) {
         self.looked_at = self.builder.weight();
-        self.ops_looked_at = self.builder.entries.len() as u64;
+        self.ops_looked_at = self.builder.entries().len() as u64;
         let mut options = self.options.clone();
         options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
         let check = || self.checker.check(&self.builder.clone().finish()?, &options);

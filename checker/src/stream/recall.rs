@@ -3,7 +3,7 @@
 //! Leaving out a read, or a write that can have had no part in what any other operation saw, allows every
 //! order that the whole key does. So if what is left is invalid, the key is.
 
-use super::context::{Context, Trial};
+use super::context::Context;
 use super::spool::Place;
 use crate::history::Entry;
 use crate::{Error, Operation, Value};
@@ -25,22 +25,21 @@ struct Selection<'a> {
 
 /// The operations that a failed window blames, with all that could explain them. `None` if those are too many.
 pub(super) fn suspects(
-    failed: &Trial,
+    blamed: &[&Entry],
     open: &[&Entry],
     newest: Option<Place>,
     context: &Context,
 ) -> Result<Option<Vec<Entry>>, Error> {
-    let witness = failed.report.anomalies.iter().flat_map(|anomaly| &anomaly.witness.ops);
-    let blamed: HashSet<u32> = witness.map(|&(position, _)| failed.entries[position as usize].call).collect();
+    let calls = || blamed.iter().map(|entry| entry.call);
     let mut selection = Selection {
         context,
-        last_blamed: blamed.iter().copied().max().unwrap_or(0),
-        blamed,
+        last_blamed: calls().max().unwrap_or(0),
+        blamed: calls().collect(),
         overwrites: 0,
         observed: HashSet::default(),
         kept: BTreeMap::new(),
     };
-    selection.consider(&failed.entries);
+    selection.consider(blamed);
     // A `cas` that is kept brings another value to explain.
     loop {
         let values = selection.observed.len();

@@ -1,7 +1,8 @@
-//! A temporary file of compressed blocks. Each key's blocks are linked from the newest back, and so are
+//! A temporary file of blocks. Each key's blocks are linked from the newest back, and so are
 //! those of the annotations.
 
-use crate::history::{Entry, Packed};
+use super::block;
+use crate::history::{Datum, Entry};
 use crate::{Annotation, Error};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::File;
@@ -34,7 +35,7 @@ struct PackedAnnotation {
     position: usize,
     process: String,
     f: String,
-    value: Packed,
+    value: Datum,
 }
 
 pub(super) struct Spool {
@@ -65,10 +66,11 @@ impl Spool {
         Error::Input(format!("a long history needs a temporary file in {folder}, which failed: {error}"))
     }
 
-    fn append(&self, block: &[u8]) -> io::Result<Place> {
+    fn append(&self, label: &[u8], contents: &[u8]) -> io::Result<Place> {
         let Storage { file, written, buffer } = &mut *self.storage();
-        let place = Place { offset: *written + buffer.len() as u64, bytes: block.len() as u32 };
-        buffer.extend_from_slice(block);
+        let place = Place { offset: *written + buffer.len() as u64, bytes: (label.len() + contents.len()) as u32 };
+        buffer.extend_from_slice(label);
+        buffer.extend_from_slice(contents);
         if buffer.len() >= BUFFER_BYTES {
             let file = match file {
                 Some(file) => file,
@@ -95,53 +97,47 @@ impl Spool {
         Ok(block)
     }
 
-    fn put(&self, label: &Label, contents: &impl Serialize) -> Result<Place, Error> {
-        let plain = postcard::to_stdvec(contents).map_err(|error| self.failure(error))?;
-        let mut block = postcard::to_stdvec(label).map_err(|error| self.failure(error))?;
-        block.extend(lz4_flex::compress_prepend_size(&plain));
-        self.append(&block).map_err(|error| self.failure(error))
-    }
-
-    fn contents<T: DeserializeOwned>(&self, compressed: &[u8]) -> Result<T, Error> {
-        let plain = lz4_flex::decompress_size_prepended(compressed).map_err(|error| self.failure(error))?;
-        postcard::from_bytes(&plain).map_err(|error| self.failure(error))
+    fn put(&self, label: &Label, contents: io::Result<Vec<u8>>) -> Result<Place, Error> {
+        let label = postcard::to_stdvec(label).map_err(|error| self.failure(error))?;
+        contents.and_then(|contents| self.append(&label, &contents)).map_err(|error| self.failure(error))
     }
 
     /// Follows the links from `newest`, for as long as `visit` says so.
     fn walk(
         &self,
         newest: Option<Place>,
-        mut visit: impl FnMut(&RangeInclusive<u32>, &[u8]) -> Result<bool, Error>,
+        mut visit: impl FnMut(&RangeInclusive<u32>, &[u8]) -> io::Result<bool>,
     ) -> Result<(), Error> {
         let mut next = newest;
         while let Some(place) = next {
             let block = self.fetch(place).map_err(|error| self.failure(error))?;
-            let (label, compressed): (Label, _) =
+            let (label, contents): (Label, _) =
                 postcard::take_from_bytes(&block).map_err(|error| self.failure(error))?;
-            next = if visit(&label.positions, compressed)? { label.previous } else { None };
+            let goes_on = visit(&label.positions, contents).map_err(|error| self.failure(error))?;
+            next = label.previous.filter(|_| goes_on);
         }
         Ok(())
     }
 
     /// Keeps something that is linked to nothing.
     pub fn put_aside(&self, thing: &impl Serialize) -> Result<Place, Error> {
-        self.put(&Label { previous: None, positions: 0..=0 }, thing)
+        self.put(&Label { previous: None, positions: 0..=0 }, block::encode(thing))
     }
 
-    pub fn take_back<T: DeserializeOwned + Default>(&self, place: Place) -> Result<T, Error> {
-        let mut thing = T::default();
-        self.walk(Some(place), |_, compressed| self.contents(compressed).map(|found| thing = found).map(|()| false))?;
-        Ok(thing)
+    pub fn take_back<T: DeserializeOwned>(&self, place: Place) -> Result<T, Error> {
+        let mut thing = None;
+        self.walk(Some(place), |_, contents| {
+            thing = Some(block::decode(contents)?);
+            Ok(false)
+        })?;
+        Ok(thing.expect("a walk visits its first block"))
     }
 
-    /// Adds to one key's entries, and moves `newest` on.
+    /// Adds to one key's entries some that are in order, and moves `newest` on.
     pub fn put_entries(&self, newest: &mut Option<Place>, entries: &[&Entry]) -> Result<(), Error> {
-        for block in entries.chunks(BLOCK_ENTRIES) {
-            let calls = || block.iter().map(|entry| entry.call);
-            let positions = calls().min().unwrap_or(0)..=calls().max().unwrap_or(0);
-            let first = *positions.start();
-            let relative: Vec<Relative> = block.iter().map(|entry| Relative::of(entry, first)).collect();
-            *newest = Some(self.put(&Label { previous: *newest, positions }, &relative)?);
+        for part in entries.chunks(BLOCK_ENTRIES) {
+            let label = Label { previous: *newest, positions: part[0].call..=part[part.len() - 1].call };
+            *newest = Some(self.put(&label, block::encode_entries(part))?);
         }
         Ok(())
     }
@@ -153,10 +149,9 @@ impl Spool {
         wanted: impl Fn(&RangeInclusive<u32>) -> bool,
         mut visit: impl FnMut(Vec<Entry>),
     ) -> Result<(), Error> {
-        self.walk(newest, |calls, compressed| {
+        self.walk(newest, |calls, contents| {
             if wanted(calls) {
-                let relative: Vec<Relative> = self.contents(compressed)?;
-                visit(relative.into_iter().map(|relative| relative.into_entry(*calls.start())).collect());
+                visit(block::decode_entries(contents)?);
             }
             Ok(true)
         })
@@ -175,10 +170,10 @@ impl Spool {
             position,
             process,
             f,
-            value: Packed::of(value),
+            value: Datum::of(value),
         };
         let packed: Vec<_> = annotations.into_iter().map(pack).collect();
-        self.newest_annotations = Some(self.put(&label, &packed)?);
+        self.newest_annotations = Some(self.put(&label, block::encode(&packed))?);
         Ok(())
     }
 
@@ -191,9 +186,9 @@ impl Spool {
             value: value.unpack(),
         };
         let mut annotations = Vec::new();
-        self.walk(self.newest_annotations, |positions, compressed| {
-            let block: Vec<PackedAnnotation> = self.contents(compressed)?;
-            annotations.extend(block.into_iter().rev().filter(|packed| wanted(&packed.f)).map(unpack));
+        self.walk(self.newest_annotations, |positions, contents| {
+            let all: Vec<PackedAnnotation> = block::decode(contents)?;
+            annotations.extend(all.into_iter().rev().filter(|packed| wanted(&packed.f)).map(unpack));
             Ok(*positions.start() > since)
         })?;
         annotations.reverse();
@@ -203,33 +198,5 @@ impl Spool {
     /// The only annotations that an explanation draws on.
     pub fn resends_since(&self, position: u32) -> Result<Vec<Annotation>, Error> {
         self.annotations(position, |f| f == crate::diagnosis::RESEND)
-    }
-}
-
-/// An entry with its positions as differences, which are small and compress well.
-#[derive(Serialize, Deserialize)]
-struct Relative(Entry);
-
-impl Relative {
-    fn of(entry: &Entry, first_call: u32) -> Relative {
-        Relative(Entry {
-            call: entry.call - first_call,
-            ret: entry.ret - entry.call,
-            line: entry.line.wrapping_sub(entry.call),
-            index: entry.index.wrapping_sub(u64::from(entry.call) - 1),
-            ..entry.clone()
-        })
-    }
-
-    fn into_entry(self, first_call: u32) -> Entry {
-        let Relative(entry) = self;
-        let call = entry.call + first_call;
-        Entry {
-            call,
-            ret: entry.ret + call,
-            line: entry.line.wrapping_add(call),
-            index: entry.index.wrapping_add(u64::from(call) - 1),
-            ..entry
-        }
     }
 }

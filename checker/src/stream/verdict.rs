@@ -1,6 +1,6 @@
 //! Puts the keys' standings together, when a long history has ended.
 
-use super::key_log::{Refutation, Standing};
+use super::key_log::Standing;
 use super::ledger::Ledger;
 use crate::history::{Entry, Names, in_order};
 use crate::model::READ_AS_PAIRS;
@@ -80,15 +80,14 @@ fn decide_batch(
     let entries = in_order(entries);
     let mut part = ledger.model.part(names.operations(entries.iter().copied()));
     part.annotations = ledger.spool.resends_since(entries[0].call)?;
-    let mut found = ledger.model.check(&part, None, limits)?;
+    let mut found = ledger.model.check(&part, &ledger.model.initial(), limits)?;
     report.has_observation |= found.has_observation;
     found.notes.into_iter().for_each(|note| report.note(note));
     for (&number, key) in batch.iter().zip(&mut found.keys) {
         key.linearization = Vec::new();
         let is_its_own = |anomaly: &crate::Anomaly| key.verdict == Verdict::Invalid && anomaly.key == key.key;
         if let Some(place) = found.anomalies.iter().position(is_its_own) {
-            let refutation = Refutation::new(found.anomalies.remove(place), Vec::new(), &entries);
-            ledger.logs[number].standing = Standing::Invalid(Box::new(refutation));
+            ledger.logs[number].standing = Standing::refuted(found.anomalies.remove(place), Vec::new(), &entries);
         }
     }
     Ok(found.keys)

@@ -4,16 +4,14 @@
 //! of the rest then completes an order of all. Fixing too much can only make a later window fail, and
 //! a window that fails proves nothing.
 
-use super::context::{Context, Setback, Trial};
-use crate::history::{End, Entry, NEVER, Packed};
-use crate::{Operation, Verdict};
+use super::context::{Context, Finding, Setback, Trial};
+use crate::history::{Datum, End, Entry, NEVER};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Window {
-    /// `None` while nothing is settled.
-    start: Option<Packed>,
+    start: Datum,
     unsettled: Vec<Entry>,
     /// Old writes of unknown outcome that nobody has seen. They are tried only when the rest fail.
     parked: Vec<Entry>,
@@ -25,7 +23,7 @@ pub(super) struct Window {
     margin: usize,
 }
 
-/// What is new to a key.
+/// What is new to a key, in the order of the invocations.
 #[derive(Default)]
 pub(super) struct News<'e> {
     pub ended: Vec<&'e Entry>,
@@ -33,8 +31,8 @@ pub(super) struct News<'e> {
 }
 
 impl Window {
-    pub fn with_margin(margin: usize) -> Window {
-        Window { margin, ..Window::default() }
+    pub fn new(margin: usize, context: &Context) -> Box<Window> {
+        Box::new(Window { start: context.model.initial(), margin, ..Window::default() })
     }
 
     pub fn margin(&self) -> usize {
@@ -51,60 +49,59 @@ impl Window {
         let is_new = |entry: &&Entry| !self.assumed.contains(&entry.call);
         let (mut old_open, open): (Vec<&Entry>, Vec<&Entry>) =
             news.open.iter().copied().filter(is_new).partition(|entry| entry.call < self.cut);
-        old_open.sort_unstable_by_key(|entry| entry.call);
         let recent_open = old_open.split_off(old_open.len().saturating_sub(context.tuning.recent_unknowns));
         let ended = news.ended.iter().copied().filter(is_new);
         let likely: Vec<&Entry> = self.unsettled.iter().chain(ended).chain(open).chain(recent_open).collect();
         if likely.is_empty() {
             return Ok(None);
         }
-        let start = || self.start.as_ref().map(Packed::unpack);
-        let trial = context.try_from(start(), likely)?;
-        if trial.report.verdict != Verdict::Invalid || (self.parked.is_empty() && old_open.is_empty()) {
+        let trial = context.try_from(&self.start, likely)?;
+        if !matches!(trial.finding, Finding::Invalid { .. }) || (self.parked.is_empty() && old_open.is_empty()) {
             return Ok(Some(trial));
         }
-        context.try_from(start(), trial.entries.into_iter().chain(&self.parked).chain(old_open)).map(Some)
+        context.try_from(&self.start, trial.entries.into_iter().chain(&self.parked).chain(old_open)).map(Some)
     }
 
-    /// What a valid trial of this window leaves of it.
-    pub fn settle(&self, trial: &Trial, context: &Context) -> Settlement {
-        let ops = &trial.part.operations;
-        let order = &trial.report.keys[0].linearization;
-        let ordered = || order.iter().map(|&position| &ops[position as usize]);
-        let cut = safe_cut(ops, ordered(), context).max(self.cut);
-        let before_cut = ordered().take_while(|op| if op.output().is_some() { op.ret } else { op.call } < cut).count();
+    /// What is left of this window, given an order of the entries of its trial.
+    pub fn settle(&self, entries: &[&Entry], order: &[u32], context: &Context) -> Settlement {
+        let entry = |&position: &u32| entries[position as usize];
+        let cut = safe_cut(entries, order.iter().map(entry), context).max(self.cut);
+        let is_before_cut = |entry: &&Entry| if entry.is_ok() { entry.ret } else { entry.call } < cut;
+        let before_cut = order.iter().map(entry).take_while(is_before_cut).count();
         let (settled, unsettled) = order.split_at(before_cut.min(order.len().saturating_sub(self.margin)));
 
-        let mut fates: Vec<Fate> = ops.iter().map(|op| Fate::outside_the_order(op, context)).collect();
+        let mut unpacker = context.names.unpacker();
+        let start = context.model.value_after(&self.start, settled.iter().rev().map(|at| unpacker.unpack(entry(at))));
+        let is_in_trial = |entry: &Entry| entries.binary_search_by_key(&entry.call, |tried| tried.call).is_ok();
+        let replaces_parked = self.parked.first().is_some_and(is_in_trial);
+        let mut next = Settlement { start, cut, replaces_parked, ..Settlement::default() };
+
+        let mut fates = vec![Fate::Unordered; entries.len()];
         settled.iter().for_each(|&position| fates[position as usize] = Fate::Settled);
         unsettled.iter().for_each(|&position| fates[position as usize] = Fate::Unsettled);
         let mut old_unknowns = 0;
-        let mut next = Settlement { cut, ..Settlement::default() };
-        for (&entry, fate) in trial.entries.iter().zip(fates).rev() {
+        for (&entry, fate) in entries.iter().zip(fates).rev() {
+            let mut may_yet_write =
+                || entry.end == End::Info && context.model.effect(&unpacker.unpack(entry)).writes.is_some();
             match fate {
                 Fate::Settled if entry.is_open() => next.assumed.push(entry.call),
                 // Each look is given the open ones afresh.
                 _ if entry.is_open() => {}
-                Fate::Unseen if entry.call < cut && old_unknowns >= context.tuning.recent_unknowns => {
-                    next.parked.push(entry.clone());
+                Fate::Unsettled => next.unsettled.push(entry.clone()),
+                Fate::Unordered if may_yet_write() => {
+                    old_unknowns += usize::from(entry.call < cut);
+                    let is_recent = old_unknowns <= context.tuning.recent_unknowns;
+                    if is_recent { &mut next.unsettled } else { &mut next.parked }.push(entry.clone());
                 }
-                Fate::Unseen | Fate::Unsettled => {
-                    old_unknowns += usize::from(fate == Fate::Unseen && entry.call < cut);
-                    next.unsettled.push(entry.clone());
-                }
-                Fate::Settled | Fate::Irrelevant => {}
+                Fate::Settled | Fate::Unordered => {}
             }
         }
-        let is_in_trial = |entry: &Entry| trial.entries.binary_search_by_key(&entry.call, |tried| tried.call).is_ok();
-        next.replaces_parked = self.parked.first().is_some_and(is_in_trial);
-        let start = self.start.as_ref().map(Packed::unpack);
-        let settled = settled.iter().map(|&position| &ops[position as usize]);
-        next.start = Packed::of(context.model.value_after(start, settled));
+        next.unsettled.reverse();
         next
     }
 
     pub fn apply(&mut self, settlement: Settlement) {
-        self.start = Some(settlement.start);
+        self.start = settlement.start;
         self.cut = settlement.cut;
         self.unsettled = settlement.unsettled;
         self.assumed.extend(settlement.assumed);
@@ -118,7 +115,7 @@ impl Window {
 /// A change to a window. The trial that it comes from borrows the window, and so cannot make it.
 #[derive(Default)]
 pub(super) struct Settlement {
-    start: Packed,
+    start: Datum,
     cut: u32,
     unsettled: Vec<Entry>,
     assumed: Vec<u32>,
@@ -126,30 +123,23 @@ pub(super) struct Settlement {
     replaces_parked: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Fate {
     Settled,
     Unsettled,
-    /// A write that may yet take effect.
-    Unseen,
-    /// It failed, or says nothing.
-    Irrelevant,
-}
-
-impl Fate {
-    fn outside_the_order(op: &Operation, context: &Context) -> Fate {
-        let may_yet_write = op.outcome == crate::Outcome::Info && context.model.effect(op).writes.is_some();
-        if may_yet_write { Fate::Unseen } else { Fate::Irrelevant }
-    }
+    /// It failed, says nothing, or is a write that nobody has seen.
+    Unordered,
 }
 
 /// A position such that the order of what ended before it is unlikely to matter again: a read or a blind
 /// write lies wholly between it and everything that is open, and so does whatever overlaps that.
-fn safe_cut<'o>(ops: &[Operation], ordered: impl DoubleEndedIterator<Item = &'o Operation>, context: &Context) -> u32 {
-    let awaited = &ops[ops.len().saturating_sub(context.tuning.patience)..];
-    let horizon = awaited.iter().find(|op| op.ret == NEVER).map_or(NEVER, |op| op.call);
-    let is_anchor =
-        |op: &&Operation| op.output().is_some() && op.ret < horizon && context.model.effect(op).pins_the_value();
+fn safe_cut<'e>(entries: &[&Entry], ordered: impl DoubleEndedIterator<Item = &'e Entry>, context: &Context) -> u32 {
+    let awaited = &entries[entries.len().saturating_sub(context.tuning.patience)..];
+    let horizon = awaited.iter().find(|entry| entry.is_open()).map_or(NEVER, |entry| entry.call);
+    let mut unpacker = context.names.unpacker();
+    let is_anchor = |entry: &&Entry| {
+        entry.is_ok() && entry.ret < horizon && context.model.effect(&unpacker.unpack(entry)).pins_the_value()
+    };
     let Some(anchor) = ordered.rev().find(is_anchor) else { return 0 };
-    ops.iter().find(|op| op.output().is_some() && op.ret >= anchor.call).map_or(0, |op| op.call)
+    entries.iter().find(|entry| entry.is_ok() && entry.ret >= anchor.call).map_or(0, |entry| entry.call)
 }

@@ -15,6 +15,7 @@ mod rare_paths;
 mod report;
 mod run;
 mod shrink;
+mod streaming;
 #[cfg(target_os = "linux")]
 mod targets;
 

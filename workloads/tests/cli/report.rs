@@ -12,7 +12,7 @@ fn latency(op: u64) -> u64 {
 }
 
 /// A run folder in format 1, as the runner writes it: writes and reads in turn, 10 ms apart.
-fn write_run(folder: &Path, ops: u64, stale_at: Option<u64>) {
+pub fn write_run(folder: &Path, ops: u64, stale_at: Option<u64>) {
     fs::create_dir_all(folder).unwrap();
     let settings = json!({"target": "other", "workload": "register", "nemesis": ["kill"], "concurrency": 8});
     let info = json!({"format": 1, "started": "2026-01-01T00:00:00.000000Z", "command": "", "repeat": HOSTILE, "version": "0.1.0", "settings": settings});

@@ -76,6 +76,7 @@ fn is_caught(bug: &str, kind: &str, root: &Path) {
         json(1, root, "check run/history.jsonl --model kv")["anomalies"].as_array().unwrap().len(),
         of_operations.count()
     );
+    assert_noted(&results, "the run stopped at its first anomaly");
     assert!(root.join("run/data/nodes/g1n1/data").exists());
 }
 

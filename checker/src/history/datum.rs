@@ -1,0 +1,158 @@
+//! A key or a value in 16 bytes. The shapes that most histories consist of need no allocation.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+const WORD_BYTES: usize = 14;
+
+/// Each value has one form, the first here that it fits, so equal values are equal data.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Datum {
+    #[default]
+    Nil,
+    Integer(i64),
+    /// `[a b]`.
+    Pair(Atom, Atom),
+    /// `[key [old new]]`.
+    KeyedPair(Atom, Atom, Atom),
+    /// A short string, padded with zeros.
+    Word {
+        length: u8,
+        bytes: [u8; WORD_BYTES],
+    },
+    Large(Box<Large>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Large {
+    Text(Box<str>),
+    /// As MessagePack, with the fields of maps in order.
+    Other(Box<[u8]>),
+}
+
+/// Nil, or an integer from 0 to about four billion, which is kept as one more.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Atom(pub u32);
+
+impl Atom {
+    pub const NIL: Atom = Atom(0);
+
+    pub fn integer(number: i64) -> Option<Atom> {
+        u32::try_from(number).ok()?.checked_add(1).map(Atom)
+    }
+
+    fn of(value: &Value) -> Option<Atom> {
+        if value.is_null() { Some(Atom::NIL) } else { Atom::integer(value.as_i64()?) }
+    }
+
+    /// `None` for nil.
+    pub fn number(self) -> Option<u32> {
+        self.0.checked_sub(1)
+    }
+
+    fn unpack(self) -> Value {
+        self.number().into()
+    }
+}
+
+impl Datum {
+    pub fn of(mut value: Value) -> Datum {
+        match &value {
+            Value::Null => Some(Datum::Nil),
+            Value::Number(number) => number.as_i64().map(Datum::Integer),
+            Value::String(text) => Some(Datum::text(text)),
+            Value::Array(items) => Datum::list(items),
+            _ => None,
+        }
+        .unwrap_or_else(|| {
+            value.sort_all_objects();
+            let bytes = rmp_serde::to_vec(&value).expect("writing to memory cannot fail");
+            Datum::Large(Box::new(Large::Other(bytes.into())))
+        })
+    }
+
+    fn list(items: &[Value]) -> Option<Datum> {
+        let [first, second] = items else { return None };
+        Some(match second.as_array().map(Vec::as_slice) {
+            Some([old, new]) => Datum::KeyedPair(Atom::of(first)?, Atom::of(old)?, Atom::of(new)?),
+            _ => Datum::Pair(Atom::of(first)?, Atom::of(second)?),
+        })
+    }
+
+    pub fn text(text: &str) -> Datum {
+        if text.len() > WORD_BYTES {
+            return Datum::Large(Box::new(Large::Text(text.into())));
+        }
+        let mut bytes = [0; WORD_BYTES];
+        bytes[..text.len()].copy_from_slice(text.as_bytes());
+        Datum::Word { length: text.len() as u8, bytes }
+    }
+
+    pub fn unpack(&self) -> Value {
+        match self {
+            Datum::Nil => Value::Null,
+            Datum::Integer(number) => (*number).into(),
+            Datum::Pair(first, second) => Value::Array(vec![first.unpack(), second.unpack()]),
+            Datum::KeyedPair(key, old, new) => Value::Array(vec![key.unpack(), Datum::Pair(*old, *new).unpack()]),
+            Datum::Word { length, bytes } => String::from_utf8_lossy(&bytes[..usize::from(*length)]).into(),
+            Datum::Large(large) => match &**large {
+                Large::Text(text) => (**text).into(),
+                Large::Other(bytes) => rmp_serde::from_slice(bytes).expect("it was packed here"),
+            },
+        }
+    }
+
+    pub fn is_nil(&self) -> bool {
+        matches!(self, Datum::Nil)
+    }
+
+    pub fn as_atom(&self) -> Option<Atom> {
+        match *self {
+            Datum::Nil => Some(Atom::NIL),
+            Datum::Integer(number) => Atom::integer(number),
+            _ => None,
+        }
+    }
+
+    /// The bytes that it holds outside itself.
+    pub fn weight(&self) -> usize {
+        let Datum::Large(large) = self else { return 0 };
+        size_of::<Large>()
+            + match &**large {
+                Large::Text(text) => text.len(),
+                Large::Other(bytes) => bytes.len(),
+            }
+    }
+
+    /// The first item, if it is a list of two or more.
+    pub fn head(&self) -> Option<Datum> {
+        if let Datum::Pair(first, _) | Datum::KeyedPair(first, ..) = self {
+            return Some(first.number().map_or(Datum::Nil, |number| Datum::Integer(number.into())));
+        }
+        let mut list = self.unpack();
+        list.as_array_mut().filter(|items| items.len() >= 2).map(|items| Datum::of(items.swap_remove(0)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn each_value_comes_back_and_only_equal_ones_are_equal() {
+        let values = json!([
+            null, 0, -1, u64::MAX, 1.5, true, "", "\0", "fourteen bytes", "fifteen bytes..", "é", [], [1], [null, 0],
+            [0, null], [4294967294u32, 1], [4294967295u32, 1], [-1, 1], [1, [null, 2]], [1, [2, 3, 4]], [1, 2, 3],
+            ["k", [1, 2]], {"a": [1, 2]}
+        ]);
+        let values = values.as_array().unwrap();
+        for (place, value) in values.iter().enumerate() {
+            let datum = Datum::of(value.clone());
+            assert_eq!(datum.unpack(), *value);
+            assert!(values[..place].iter().all(|other| Datum::of(other.clone()) != datum), "{value}");
+            assert_eq!(datum.head(), value.get(1).map(|_| Datum::of(value[0].clone())));
+        }
+        assert_eq!(size_of::<Datum>(), 16);
+    }
+}
