@@ -97,7 +97,7 @@ fn corpus_files(corpus: &Path, wanted: impl Fn(&str, &str) -> bool) -> Vec<PathB
 }
 
 fn main() {
-    let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
     match &args[..] {
         [who, model, files @ ..] if who == "ours" => return contestants::ours(model.parse().unwrap(), files),
         [who, model, files @ ..] if who == "peer" => return contestants::peer(model.parse().unwrap(), files),

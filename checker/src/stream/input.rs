@@ -7,6 +7,8 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+/// The reads grow from this, so that a small file does not pay for a large buffer.
+const FIRST_READ_BYTES: usize = 64 << 10;
 /// A pipe gives 64 KiB at a time.
 const READS_AHEAD: usize = 32;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
@@ -53,14 +55,15 @@ fn read_ahead(
 ) -> Receiver<io::Result<Vec<u8>>> {
     let (sender, pieces) = mpsc::sync_channel(reads);
     std::thread::spawn(move || {
-        let mut buffer = vec![0; PIECE_BYTES];
+        let mut buffer = vec![0; FIRST_READ_BYTES];
         loop {
             let piece = match input.read(&mut buffer) {
                 Ok(0) => return,
                 Err(error) if error.kind() == ErrorKind::Interrupted => continue,
                 // A file fills the buffer, which is then cheaper to replace than to copy.
-                Ok(PIECE_BYTES) => {
-                    Ok(std::mem::replace(&mut buffer, spent.try_recv().unwrap_or_else(|_| vec![0; PIECE_BYTES])))
+                Ok(length) if length == buffer.len() => {
+                    let next = spent.try_recv().unwrap_or_else(|_| vec![0; PIECE_BYTES.min(2 * length)]);
+                    Ok(std::mem::replace(&mut buffer, next))
                 }
                 read => read.map(|length| buffer[..length].to_vec()),
             };
