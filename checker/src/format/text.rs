@@ -29,6 +29,9 @@ fn starts_with_event(text: &str, starts_line: bool) -> bool {
 
 /// Whether a bracket or a quote that opens in `prefix` closes in `rest`.
 fn encloses(prefix: &str, rest: &str) -> bool {
+    if !prefix.bytes().any(|byte| matches!(byte, b'(' | b'{' | b'[' | b'"')) {
+        return false;
+    }
     let surplus = |text: &str, one: char, other: char| text.matches(one).count() > text.matches(other).count();
     let in_brackets = [('(', ')'), ('{', '}'), ('[', ']')]
         .into_iter()
