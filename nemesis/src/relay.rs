@@ -24,31 +24,45 @@ struct Host {
     advertised: UdpSocket,
 }
 
+enum Change {
+    Add(Host),
+    Remove { id: usize },
+}
+
 /// Forwards packets on a thread of its own until it is dropped.
 pub struct Relay {
     links: Links,
-    new_hosts: mpsc::UnboundedSender<Host>,
+    changes: mpsc::UnboundedSender<Change>,
 }
 
 impl Relay {
     /// Starts a relay that obeys `links`.
     pub fn start(links: Links) -> Result<Relay> {
-        let (new_hosts, mut added) = mpsc::unbounded_channel::<Host>();
+        let (changes, mut wanted) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let table = links.clone();
         let mut forward_all = async move || {
             let senders = Rc::new(RefCell::new(HashMap::new()));
-            while let Some(host) = added.recv().await {
-                let host = Rc::new(host);
-                senders.borrow_mut().insert(host.real, host.clone());
-                spawn_local(forward(host, senders.clone(), table.clone()));
+            let mut tasks = HashMap::new();
+            while let Some(change) = wanted.recv().await {
+                match change {
+                    Change::Add(host) => {
+                        let host = Rc::new(host);
+                        senders.borrow_mut().insert(host.real, host.clone());
+                        tasks.insert(host.id, spawn_local(forward(host, senders.clone(), table.clone())));
+                    }
+                    Change::Remove { id } => {
+                        senders.borrow_mut().retain(|_, host| host.id != id);
+                        tasks.remove(&id).inspect(|task| task.abort());
+                    }
+                }
             }
         };
 
         std::thread::Builder::new()
             .name("relay".into())
             .spawn(move || LocalSet::new().block_on(&runtime, forward_all()))?;
-        Ok(Relay { links, new_hosts })
+        Ok(Relay { links, changes })
     }
 
     /// Returns the socket that the host must use, and the address at which others reach it.
@@ -59,8 +73,13 @@ impl Relay {
         advertised.set_nonblocking(true)?;
         let address = advertised.local_addr()?;
         let host = Host { id: self.links.host(name), real: socket.local_addr()?, advertised };
-        self.new_hosts.send(host).map_err(|_| anyhow::anyhow!("the relay has stopped"))?;
+        self.changes.send(Change::Add(host)).map_err(|_| anyhow::anyhow!("the relay has stopped"))?;
         Ok((socket, address))
+    }
+
+    /// Gives up the sockets of a host that has gone for good.
+    pub fn remove_host(&self, name: &str) {
+        let _ = self.changes.send(Change::Remove { id: self.links.host(name) });
     }
 }
 

@@ -84,6 +84,12 @@ impl<'c> Stream<'c> {
         Stream { folder: folder.into(), ..self }
     }
 
+    /// Sets the size in memory up to which a history is fetched back at its end, and checked and given out whole.
+    /// The default is 32 MiB, which is about 350,000 operations on integers.
+    pub fn whole_up_to(self, bytes: u64) -> Stream<'c> {
+        Stream { tuning: Tuning { short_weight: bytes, ..self.tuning }, ..self }
+    }
+
     /// For tests: treats a few operations as it would millions.
     #[doc(hidden)]
     pub fn forgetful(self) -> Stream<'c> {
@@ -115,7 +121,7 @@ impl<'c> Stream<'c> {
         }
         let began = Instant::now();
         self.timed(Stream::look_by_key)?;
-        if self.ledger.is_none() {
+        if self.ledger.is_none() && !self.builder.entries().is_empty() {
             self.look_at_whole();
             self.next_whole_look = Instant::now() + began.elapsed() * WHOLE_LOOK_PAUSE;
         }

@@ -28,6 +28,11 @@ impl From<Member> for Peer {
 
 type Dial = Shared<BoxFuture<'static, Result<Arc<Connection>, Arc<anyhow::Error>>>>;
 
+fn has_ended(dial: &Dial) -> bool {
+    dial.peek()
+        .is_some_and(|dialled| dialled.as_ref().map_or(true, |connection| connection.quic.close_reason().is_some()))
+}
+
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(super) quic: quinn::Endpoint,
@@ -88,7 +93,11 @@ impl Endpoint {
             match dials.get(&peer).map(|dial| (dial, dial.peek())) {
                 Some((_, Some(Ok(connection)))) if connection.is_usable() => return Ok(connection.clone()),
                 Some((dial, None)) => dial.clone(),
-                _ => dials.entry(peer).insert_entry(self.dial(peer)).get().clone(),
+                _ => {
+                    // Nobody dials a node that has left, so its closed connection would stay for ever.
+                    dials.retain(|_, dial| !has_ended(dial));
+                    dials.entry(peer).insert_entry(self.dial(peer)).get().clone()
+                }
             }
         };
         dial.await.map_err(|error| {

@@ -15,7 +15,11 @@ use checker::{Options, Verdict};
 use nemesis::{Ability, Stop};
 use reports::{RunFolder, RunInfo, Scope};
 use std::path::PathBuf;
-use std::time::{Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
+
+/// A longer run does not end by taking its whole history into memory, unless that is tiny.
+const SOAK: Duration = Duration::from_secs(5 * 60);
+const WHOLE_SOAK_BYTES: u64 = 2 << 20;
 
 /// What differs between runs of one test.
 pub struct Occasion {
@@ -74,6 +78,9 @@ fn run_and_check(test: &Prepared, load: Load, site: Site, folder: RunFolder, occ
         let events = folder.events_in(writing.follow(&folder.history())?);
         let checking = threads.spawn(|| {
             let mut stream = conclusion::stream(&checker, &options).spooling_in(&folder.path);
+            if test.time_limit() > SOAK {
+                stream = stream.whole_up_to(WHOLE_SOAK_BYTES);
+            }
             stream.follow(for_checker, |stream| drop(watch.update(stream)))?;
             stream.finish()
         });

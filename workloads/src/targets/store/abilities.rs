@@ -104,9 +104,7 @@ impl Members for RunningStore {
     fn remove(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
             self.admin(5).remove(id(&node)?).await?;
-            self.site.processes.retire(&node);
-            self.nodes.borrow_mut().remove(&id(&node)?);
-            self.folder.borrow_mut().forget(id(&node)?)
+            self.retire_node(id(&node)?)
         })
     }
 

@@ -94,6 +94,12 @@ impl Audit {
         }
     }
 
+    /// Reads the last of a node that has been removed.
+    pub fn finish(&mut self, node: NodeId, site: &Site) {
+        self.catch_up(node, site);
+        self.traces.remove(&node);
+    }
+
     fn take(&mut self, node: NodeId, event: &TraceEvent) {
         match *event {
             TraceEvent::Reached { mark, count } => *self.reached.entry(mark.name().into()).or_default() += count,

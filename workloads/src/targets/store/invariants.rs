@@ -5,7 +5,7 @@ use system::harness::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent};
 use system::{ConfigNum, GroupId, NodeId, ShardId, ShardState};
 
 /// Older hashes and moves are forgotten, so that a long run's memory stays flat.
-const REMEMBERED: usize = 20_000;
+const REMEMBERED: usize = 3000;
 
 #[derive(Debug)]
 pub struct Violation {

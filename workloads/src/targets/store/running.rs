@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use nemesis::Relay;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
@@ -16,6 +16,8 @@ use system::harness::{self, Bug, Knob, Shape};
 use system::{Client, GroupId, Member, NodeId, NodeStatus, Role};
 
 const CLIENT_HOSTS: usize = 4;
+/// A soak removes thousands of nodes, and only the last few keep their data.
+const REMOVED_WITH_DATA: usize = 10;
 
 /// The relay, or plain loopback.
 pub(super) struct Network(Option<Relay>);
@@ -51,6 +53,7 @@ pub(super) struct RunningStore {
     pub folder: RefCell<harness::Cluster>,
     /// The nodes that have not been removed.
     pub nodes: RefCell<BTreeMap<NodeId, Watched>>,
+    removed: RefCell<VecDeque<NodeId>>,
     pub guests: RefCell<Vec<String>>,
     /// One for each client host.
     pub clients: Vec<Client>,
@@ -93,6 +96,7 @@ impl RunningStore {
             shape,
             folder: RefCell::new(folder),
             nodes: RefCell::default(),
+            removed: RefCell::default(),
             guests: RefCell::default(),
             clients: (0..client_hosts).map(|host| client(&client_host(host))).collect::<Result<_>>()?,
             hosts_in_use: RefCell::default(),
@@ -130,6 +134,24 @@ impl RunningStore {
             args.push("--instrumented".into());
         }
         self.spawn(&member.id.to_string(), args, socket)
+    }
+
+    /// Ends a node that is no member any more, and frees what it held.
+    pub fn retire_node(&self, node: NodeId) -> Result<()> {
+        let name = node.to_string();
+        self.site.processes.retire(&name);
+        self.nodes.borrow_mut().remove(&node);
+        self.audit.borrow_mut().finish(node, &self.site);
+        self.network.0.iter().for_each(|relay| relay.remove_host(&name));
+        let mut removed = self.removed.borrow_mut();
+        removed.push_back(node);
+        if removed.len() > REMOVED_WITH_DATA
+            && let Some(oldest) = removed.pop_front()
+        {
+            // A folder that stays only takes room.
+            let _ = std::fs::remove_dir_all(self.folder.borrow().node_folder(oldest));
+        }
+        self.folder.borrow_mut().forget(node)
     }
 
     /// We keep the socket, so the process's port stays its own across restarts.
