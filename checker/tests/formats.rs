@@ -58,6 +58,7 @@ fn every_format_and_way_of_saving_gives_the_same_result() {
         for saved in [
             text.into(),
             format!("\u{feff}{text}"),
+            format!("\u{feff}\u{feff}{text}"),
             text.replace('\n', "\r\n"),
             text.replace('\n', "\n\n"),
             text.trim_end().into(),

@@ -186,6 +186,37 @@ fn what_changes_the_meaning_of_earlier_events_brings_them_back() {
 }
 
 #[test]
+fn a_read_is_not_blamed_while_a_write_may_yet_learn_its_value() {
+    let mut stream = Stream::new(&Builtin::Register, Reader::default(), &Options::default());
+    for lines in ["0 :invoke :write nil\n1 :invoke :read nil\n1 :ok :read 5\n", "0 :ok :write 5\n"] {
+        stream.feed(lines.as_bytes()).unwrap();
+        stream.look().unwrap();
+        assert!(stream.new_anomalies().is_empty());
+    }
+    assert_eq!(stream.finish().unwrap().report.verdict, Verdict::Valid);
+}
+
+#[test]
+fn a_key_that_is_too_hard_does_not_hide_an_anomaly_in_another() {
+    let event = |process: u32, kind, f, key, value: String| {
+        format!("{}\n", json!({"process": process, "type": kind, "f": f, "key": key, "value": value}))
+    };
+    // Appends at once, no read that pins their order, and then an impossible read.
+    let key = |key, appends: u32| {
+        let all = |kind| (0..appends).map(move |n| event(n, kind, "append", key, "x".repeat(1 + n as usize)));
+        let seen = "x".repeat((appends * (appends + 1) / 2 - 1) as usize);
+        let read = [event(0, "invoke", "get", key, String::new()), event(0, "ok", "get", key, seen)];
+        all("invoke").chain(all("ok")).chain(read).collect::<String>()
+    };
+    let mut options = Options::default();
+    options.limits.timeout = std::time::Duration::from_secs(2);
+    let mut stream = Stream::new(&Builtin::Kv, Reader::default(), &options).forgetful();
+    stream.feed((key("hard", 30) + &key("harder", 31) + &key("easier", 9)).as_bytes()).unwrap();
+    let verdicts: Vec<_> = stream.finish().unwrap().report.keys.iter().map(|key| key.verdict).collect();
+    assert_eq!(verdicts, [Verdict::Unknown, Verdict::Unknown, Verdict::Invalid]);
+}
+
+#[test]
 fn an_operation_that_the_model_lacks_is_refused_even_on_an_invalid_key() {
     let stale = [("read", json!(1), "ok")];
     let text = in_turn(busy(0..20).chain(stale).chain(busy(20..40)).chain([("add", json!(1), "ok")]));

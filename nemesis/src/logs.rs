@@ -4,11 +4,11 @@
 //! is written between the two steps is lost.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::Path;
 
 const MOST_BYTES: u64 = 8 << 20;
-/// A process may write as fast as it is copied.
+/// Of a burst, only the end is kept.
 const MOST_COPIED: u64 = 2 * MOST_BYTES;
 
 /// Moves the contents of a full log to `<log>.1`, in place of what was there. The first time after an
@@ -28,8 +28,16 @@ pub(crate) fn rotate_if_full(log: &Path, has_anomaly: bool) -> io::Result<()> {
         File::create(older)?
     };
     let file = File::options().read(true).write(true).open(log)?;
+    (&file).seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(MOST_COPIED)))?;
     io::copy(&mut (&file).take(MOST_COPIED), &mut copy)?;
     file.set_len(0)
+}
+
+/// The log, after the part that came before it.
+pub(crate) fn latest(log: &Path) -> Vec<u8> {
+    let read = |path: &Path| fs::read(path).ok();
+    let before = read(&log.with_added_extension("1")).or_else(|| read(&log.with_added_extension("anomaly")));
+    [before, read(log)].map(Option::unwrap_or_default).concat()
 }
 
 #[cfg(test)]
@@ -54,5 +62,6 @@ mod tests {
             String::from_utf8(letters).unwrap()
         };
         assert_eq!(["n1.log.anomaly", "n1.log.1", "n1.log"].map(letters), ["bc", "e", "f"]);
+        assert!(latest(&log).ends_with(b"ef"));
     }
 }

@@ -1,5 +1,6 @@
 //! Starts, kills and pauses named processes, and notices when one exits unasked.
 
+use crate::logs;
 use crate::stamps::Stamper;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
@@ -108,7 +109,7 @@ impl Processes {
 
     /// The last lines that a process wrote.
     pub fn log_tail(&self, name: &str, lines: usize) -> String {
-        let log = String::from_utf8_lossy(&fs::read(self.log(name)).unwrap_or_default()).into_owned();
+        let log = String::from_utf8_lossy(&logs::latest(&self.log(name))).into_owned();
         let all: Vec<&str> = log.lines().collect();
         all[all.len().saturating_sub(lines)..].join("\n")
     }
@@ -118,7 +119,7 @@ impl Processes {
     pub fn bound_logs(&self, has_anomaly: bool) {
         for name in self.0.processes.borrow().keys() {
             // A log is no reason to end a run.
-            let _ = crate::logs::rotate_if_full(&self.log(name), has_anomaly);
+            let _ = logs::rotate_if_full(&self.log(name), has_anomaly);
         }
     }
 

@@ -13,7 +13,6 @@ pub(crate) const PIECE_BYTES: usize = 4 << 20;
 const SHORT_TEXT: usize = 256 << 10;
 /// The format is decided by this much of the text at most.
 const LONGEST_PREAMBLE: usize = 64 << 20;
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 enum Events {
     Maps(Maps),
@@ -71,9 +70,9 @@ impl Decoder {
 
     /// Gives how many bytes it has used.
     fn decode(&mut self, bytes: &[u8], extent: Extent, builder: &mut Builder) -> Result<usize, Error> {
-        let skipped = if self.events.is_none() && bytes.starts_with(BOM) { BOM.len() } else { 0 };
-        let used = self.read(self.as_text(&bytes[skipped..])?, extent, builder)?;
-        Ok(used.map_or(0, |used| skipped + used))
+        let whole = self.as_text(bytes)?;
+        let text = if self.events.is_none() { whole.trim_start_matches('\u{feff}') } else { whole };
+        Ok(self.read(text, extent, builder)?.map_or(0, |used| whole.len() - text.len() + used))
     }
 
     fn as_text<'b>(&self, bytes: &'b [u8]) -> Result<&'b str, Error> {

@@ -44,7 +44,8 @@ enum Stop {
 impl Maps {
     /// Also gives the length of any opening bracket, with what stands before it.
     pub fn begin(text: &str, syntax: Syntax) -> (Maps, usize) {
-        let gap = Maps { syntax, close: None }.gap(text);
+        let spaces = text.len() - text.trim_start().len();
+        let gap = spaces + Maps { syntax, close: None }.gap(&text[spaces..]);
         let close = match text.as_bytes().get(gap) {
             Some(b'[') => Some(b']'),
             Some(b'(') if syntax == Syntax::Edn => Some(b')'),
@@ -92,7 +93,7 @@ impl Maps {
 
     fn stop(&self, stop: Stop, rest: &str, extent: Extent, line: usize, builder: &mut Builder) -> Result<(), Error> {
         match stop {
-            Stop::Close => match (Cursor { rest: &rest[1..] }).next_form(0) {
+            Stop::Close => match (Cursor { rest: rest[1..].trim() }).next_form(0) {
                 Ok(None) => Ok(()),
                 Err(Problem::Unfinished) if extent == Extent::Part => Ok(()),
                 _ => Err(Error::at(line, "the history closes here, but the file goes on")),

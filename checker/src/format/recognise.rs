@@ -80,7 +80,8 @@ fn is_tagged(line: &str) -> bool {
 /// Whether [`recognise`] says of this start what it would of any text that begins with it.
 pub(super) fn is_recognisable(start: &str, given: Option<Format>) -> bool {
     let mut lines = lines(start).filter(|line| !is_blank_or_comment(line.content)).peekable();
-    let begins_maps = |line: &Line| start[line.offset..].contains(':') && structured(&start[line.offset..]).is_some();
+    let last_colon = start.rfind(':');
+    let begins_maps = |line: &Line| Some(line.offset) <= last_colon && structured(&start[line.offset..]).is_some();
     match given {
         Some(Format::Text) => true,
         Some(_) => lines.any(|line| begins_maps(&line)),

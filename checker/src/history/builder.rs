@@ -1,6 +1,6 @@
 //! Pairs each completion with its invocation.
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, contains};
 use super::event::{ClientEvent, Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
 use super::times::{self, Beginning, Order, Span, Time};
@@ -77,6 +77,12 @@ impl Builder {
     /// Those that are here, open or not, in the order of their invocations.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// Whether an open write may be the first to learn its value from its completion, and so explain a read.
+    pub fn awaits_a_value(&self) -> bool {
+        let lacks_value = |entry: &Entry| entry.f == Entry::WRITE && contains(&entry.input.unpack(), &Value::Null);
+        self.arguments.are_as_invoked() && self.open.values().any(|open| lacks_value(&self.entries[open.slot as usize]))
     }
 
     pub fn drop_ended(&mut self) {

@@ -19,7 +19,7 @@ pub(super) struct Tuning {
     pub look_weight: u64,
     /// The events after which an idle key's window goes to the spool.
     pub rest_after: u32,
-    /// The operations of its key that wait for one that is still open.
+    /// The operations that may wait for one on their key that is still open. The keys in use share it.
     pub patience: usize,
     /// The old operations of unknown outcome that a window tries first.
     pub recent_unknowns: usize,

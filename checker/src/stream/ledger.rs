@@ -13,10 +13,14 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Later anomalies have no witness, since a broken system can yield one for each key.
 const MOST_WITNESSES: usize = 1000;
+/// Looks that decide nothing may take one part in this many of the time, and of the time limit at once.
+const SPARE_TIME_PARTS: u32 = 4;
+/// However many keys share the patience, each has this much.
+const LEAST_PATIENCE: usize = 256;
 
 pub(super) struct Ledger {
     pub model: Piecemeal,
@@ -32,6 +36,7 @@ pub(super) struct Ledger {
     /// The keys that may have a window in memory.
     awake: IndexSet<u32, RandomState>,
     spare_time: Mutex<Duration>,
+    last_look: Instant,
     refuted: usize,
 }
 
@@ -64,7 +69,8 @@ impl Ledger {
             wanted: options.key.clone(),
             pair_keys: IndexSet::default(),
             awake: IndexSet::default(),
-            spare_time: Mutex::new(options.limits.timeout / 4),
+            spare_time: Mutex::new(options.limits.timeout / SPARE_TIME_PARTS),
+            last_look: Instant::now(),
             refuted: 0,
         }
     }
@@ -84,11 +90,14 @@ impl Ledger {
     pub fn look(&mut self, builder: &mut Builder, is_last: bool, found: &mut Vec<Anomaly>) -> Result<(), Setback> {
         self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
         let mut turns = self.turns(builder, is_last).ok_or(Setback::NeedsWhole)?;
+        self.earn_spare_time();
+        let share = self.tuning.patience / self.awake.len().max(turns.len()).max(1);
+        let patience = share.max(LEAST_PATIENCE).min(self.tuning.patience);
         let context = &Context {
             model: &self.model,
             names: &builder.names,
             spool: &self.spool,
-            tuning: self.tuning,
+            tuning: Tuning { patience, ..self.tuning },
             spare_time: &self.spare_time,
         };
         let setbacks: Vec<Setback> = turns.par_iter_mut().filter_map(|turn| turn.take(context).err()).collect();
@@ -104,6 +113,13 @@ impl Ledger {
             Some(setback) => Err(setback),
             None => Ok(self.rest_idle_keys(builder.events())?),
         }
+    }
+
+    fn earn_spare_time(&mut self) {
+        let passed = std::mem::replace(&mut self.last_look, Instant::now()).elapsed();
+        let most = self.model.options().limits.timeout / SPARE_TIME_PARTS;
+        let spare_time = self.spare_time.get_mut().expect("no holder panics");
+        *spare_time = most.min(*spare_time + passed / SPARE_TIME_PARTS);
     }
 
     /// `None` if the operation's key is not where the others' are.

@@ -131,6 +131,9 @@ impl<'c> Stream<'c> {
     /// What looks have found since the last call. It is what the history shows so far, and
     /// [`Stream::finish`] has the last word.
     pub fn new_anomalies(&mut self) -> Vec<Anomaly> {
+        if self.found.is_empty() || self.builder.awaits_a_value() {
+            return Vec::new();
+        }
         let mut found = std::mem::take(&mut self.found);
         found.retain(|anomaly| self.told.insert((anomaly.kind.clone(), anomaly.key.clone())));
         found.sort_by_key(|anomaly| anomaly.culprit);
@@ -209,7 +212,10 @@ impl<'c> Stream<'c> {
 
     fn keep_all(&mut self) -> Result<(), Error> {
         self.must_keep_all |= self.is_long();
-        self.ledger.take().map_or(Ok(()), |ledger| ledger.restore(&mut self.builder))
+        let Some(ledger) = self.ledger.take() else { return Ok(()) };
+        // They rest on a reading that has turned out to be wrong.
+        self.found.clear();
+        ledger.restore(&mut self.builder)
     }
 
     /// Any start of a history is a history. A checker that cannot cope with one has its say at the end.
@@ -220,7 +226,7 @@ impl<'c> Stream<'c> {
         options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
         let check = || self.checker.check(&self.builder.clone().finish()?, &options);
         if let Ok(Ok(report)) = catch_unwind(AssertUnwindSafe(check)) {
-            self.found.extend(report.anomalies);
+            self.found = report.anomalies;
         }
     }
 

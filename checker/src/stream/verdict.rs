@@ -42,7 +42,8 @@ pub(super) fn conclude(ledger: &mut Ledger, names: &Names, allow_empty: bool) ->
     Ok((report, evidence))
 }
 
-/// Gives the keys that no look could decide the whole of the time limit, as many at once as fit in memory.
+/// Shares the time limit among the keys that no look could decide, as many at once as fit in memory.
+/// Each has its share before any has more, so that a hard one cannot hide an anomaly in the rest.
 fn decide_the_rest(
     ledger: &mut Ledger,
     names: &Names,
@@ -50,39 +51,46 @@ fn decide_the_rest(
     report: &mut Report,
 ) -> Result<HashMap<usize, KeyReport>, Error> {
     let is_undecided = |&number: &usize| matches!(ledger.logs[number].standing, Standing::Undecided { .. });
-    let mut waiting = numbers.iter().copied().filter(is_undecided).collect::<Vec<_>>().into_iter().peekable();
-    let mut limits = ledger.model.options().limits.clone();
-    let mut decided = HashMap::default();
-    while waiting.peek().is_some() {
-        let mut batch = Vec::new();
-        let mut entries = Vec::new();
-        while let Some(number) = waiting.next_if(|_| entries.len() < ledger.tuning.many_ops) {
-            ledger.spool.load(ledger.logs[number].newest, &mut entries)?;
-            batch.push(number);
+    let mut waiting: Vec<usize> = numbers.iter().copied().filter(is_undecided).collect();
+    let limits = ledger.model.options().limits.clone();
+    let began = Instant::now();
+    let mut decided = HashMap::<usize, KeyReport>::default();
+    for is_last_round in [false, true] {
+        let mut rest = &waiting[..];
+        while !rest.is_empty() {
+            let keys_left = rest.len() as u32;
+            let batch = rest.split_off(..batch_length(ledger, rest)).expect("it is no longer than the rest");
+            let timeout = limits.timeout.saturating_sub(began.elapsed()) / keys_left * batch.len() as u32;
+            let mut found = decide_batch(ledger, names, batch, Limits { timeout, ..limits.clone() })?;
+            report.has_observation |= found.has_observation;
+            if is_last_round || found.keys.iter().all(|key| key.verdict != Verdict::Unknown) {
+                found.notes.drain(..).for_each(|note| report.note(note));
+            }
+            decided.extend(batch.iter().copied().zip(found.keys));
         }
-        let began = Instant::now();
-        let keys = decide_batch(ledger, names, &batch, &entries, limits.clone(), report)?;
-        decided.extend(batch.into_iter().zip(keys));
-        limits.timeout = limits.timeout.saturating_sub(began.elapsed());
+        waiting.retain(|number| decided[number].verdict == Verdict::Unknown);
     }
     Ok(decided)
 }
 
-/// `batch` is in the order of the keys' first operations, as the result is.
-fn decide_batch(
-    ledger: &mut Ledger,
-    names: &Names,
-    batch: &[usize],
-    entries: &[Entry],
-    limits: Limits,
-    report: &mut Report,
-) -> Result<Vec<KeyReport>, Error> {
-    let entries = in_order(entries);
+fn batch_length(ledger: &Ledger, numbers: &[usize]) -> usize {
+    let mut ops = 0;
+    let has_room = |&&number: &&usize| {
+        let before = ops;
+        ops += ledger.logs[number].ops as usize;
+        before < ledger.tuning.many_ops
+    };
+    numbers.iter().take_while(has_room).count()
+}
+
+/// `batch` is in the order of the keys' first operations, as the report's keys are. Its anomalies go to the ledger.
+fn decide_batch(ledger: &mut Ledger, names: &Names, batch: &[usize], limits: Limits) -> Result<Report, Error> {
+    let mut entries = Vec::new();
+    batch.iter().try_for_each(|&number| ledger.spool.load(ledger.logs[number].newest, &mut entries))?;
+    let entries = in_order(&entries);
     let mut part = ledger.model.part(names.operations(entries.iter().copied()));
     part.annotations = ledger.spool.resends_since(entries[0].call)?;
     let mut found = ledger.model.check(&part, &ledger.model.initial(), limits)?;
-    report.has_observation |= found.has_observation;
-    found.notes.into_iter().for_each(|note| report.note(note));
     for (&number, key) in batch.iter().zip(&mut found.keys) {
         key.linearization = Vec::new();
         let is_its_own = |anomaly: &crate::Anomaly| key.verdict == Verdict::Invalid && anomaly.key == key.key;
@@ -90,7 +98,7 @@ fn decide_batch(
             ledger.logs[number].standing = Standing::refuted(found.anomalies.remove(place), Vec::new(), &entries);
         }
     }
-    Ok(found.keys)
+    Ok(found)
 }
 
 fn add_anomalies(ledger: &Ledger, report: &mut Report) -> Vec<Entry> {

@@ -65,7 +65,7 @@ impl Window {
     /// What is left of this window, given an order of the entries of its trial.
     pub fn settle(&self, entries: &[&Entry], order: &[u32], context: &Context) -> Settlement {
         let entry = |&position: &u32| entries[position as usize];
-        let cut = safe_cut(entries, order.iter().map(entry), context).max(self.cut);
+        let cut = safe_cut(entries, order.iter().map(entry), self.cut, context).max(self.cut);
         let is_before_cut = |entry: &&Entry| if entry.is_ok() { entry.ret } else { entry.call } < cut;
         let before_cut = order.iter().map(entry).take_while(is_before_cut).count();
         let (settled, unsettled) = order.split_at(before_cut.min(order.len().saturating_sub(self.margin)));
@@ -133,9 +133,16 @@ enum Fate {
 
 /// A position such that the order of what ended before it is unlikely to matter again: a read or a blind
 /// write lies wholly between it and everything that is open, and so does whatever overlaps that.
-fn safe_cut<'e>(entries: &[&Entry], ordered: impl DoubleEndedIterator<Item = &'e Entry>, context: &Context) -> u32 {
+fn safe_cut<'e>(
+    entries: &[&Entry],
+    ordered: impl DoubleEndedIterator<Item = &'e Entry>,
+    last_cut: u32,
+    context: &Context,
+) -> u32 {
     let awaited = &entries[entries.len().saturating_sub(context.tuning.patience)..];
-    let horizon = awaited.iter().find(|entry| entry.is_open()).map_or(NEVER, |entry| entry.call);
+    // One from before the last cut has been given up on already.
+    let horizon =
+        awaited.iter().find(|entry| entry.is_open() && entry.call >= last_cut).map_or(NEVER, |entry| entry.call);
     let mut unpacker = context.names.unpacker();
     let is_anchor = |entry: &&Entry| {
         entry.is_ok() && entry.ret < horizon && context.model.effect(&unpacker.unpack(entry)).pins_the_value()
