@@ -18,6 +18,8 @@ const STREAK: usize = 6;
 const FAIRLY_LIKELY: f64 = 0.7;
 /// The fresh runs that give the failure rate.
 const CONFIRMING_RUNS: usize = 8;
+/// A test should take no more seconds than this when its steps are repeated to a readable number.
+const BRIEF: f64 = 15.0;
 const REPEATS: [usize; 4] = [1, 2, 3, 6];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -101,7 +103,8 @@ impl<'a, R: Runner> Search<'a, R> {
     pub fn shrink(mut self, original: &Candidate, clues: &Clues) -> Result<Option<Shrunk>> {
         let Some(located) = self.locate(original, clues)? else { return Ok(None) };
         let smallest = self.reduce(located)?;
-        let steady = self.steady(&smallest, original)?;
+        let briefest = self.shorten_for_repeating(smallest)?;
+        let steady = self.steady(&briefest, original)?;
         let simplest = self.simplify(steady)?;
         self.confirm(simplest, original).map(Some)
     }
@@ -128,6 +131,18 @@ impl<'a, R: Runner> Search<'a, R> {
             match self.first_failing(Stage::Reducing, &proposals, patience, failures)? {
                 Some(smaller) => best = smaller,
                 None => patience += 1,
+            }
+        }
+        Ok(best)
+    }
+
+    /// A test that fails only now and then will be repeated, and short steps give it more chances in the same time.
+    fn shorten_for_repeating(&mut self, mut best: Candidate) -> Result<Candidate> {
+        while best.repeated(READABLE_STEPS).time_limit > BRIEF && !self.keeps_failing(Stage::Steadying, &best)? {
+            let shorter = [best.with_shorter_steps()];
+            match self.first_failing(Stage::Steadying, &shorter, PATIENCE, 1)? {
+                Some(shorter) if shorter != best => best = shorter,
+                _ => break,
             }
         }
         Ok(best)

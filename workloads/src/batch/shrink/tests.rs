@@ -44,9 +44,13 @@ impl<F: Fn(&Candidate) -> f64> Runner for MadeUp<F> {
 }
 
 fn shrink(seed: u64, chance: impl Fn(&Candidate) -> f64) -> Option<Shrunk> {
+    shrink_steps_of(2.0, seed, chance)
+}
+
+fn shrink_steps_of(seconds: f64, seed: u64, chance: impl Fn(&Candidate) -> f64) -> Option<Shrunk> {
     let step = |number: u32| {
         let mut step = ScheduledStep::default();
-        (step.at, step.lasts, step.fault) = (f64::from(number) * 1.5, 2.0, format!("f{number}"));
+        (step.at, step.lasts, step.fault) = (f64::from(number) * 1.5, seconds, format!("f{number}"));
         step
     };
     let steps = (1..40).map(step).collect();
@@ -76,6 +80,14 @@ fn a_step_that_fails_only_now_and_then_is_repeated_until_the_test_is_reliable() 
     let unreliable = results.filter(|result| result.as_ref().is_none_or(|candidate| chance(candidate) < 0.75));
     let unreliable: Vec<_> = unreliable.map(|result| result.map(|candidate| candidate.to_string())).collect();
     assert!(unreliable.len() <= 8, "{unreliable:?}");
+}
+
+#[test]
+fn a_long_step_is_shortened_before_it_is_repeated() {
+    let chance = |one: &Candidate| 1.0 - 0.4f64.powi(count(one, "f36"));
+    let results = (0..50).filter_map(|seed| shrink_steps_of(7.0, seed, chance));
+    let brief = results.filter(|shrunk| shrunk.candidate.time_limit <= 15.0).count();
+    assert!(brief >= 35, "{brief}");
 }
 
 #[test]
