@@ -1,34 +1,44 @@
 //! Pairs each completion with its invocation.
 
-use super::arguments::Arguments;
-use super::event::{Event, EventType, normalise_numbers};
+use super::arguments::{Arguments, contains};
+use super::event::{ClientEvent, Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
 use super::times::{self, Beginning, Order, Span, Time};
-use super::{Annotation, Call, Detail, History, NEVER, Operation, Outcome, READING};
+use super::{Annotation, End, Entry, History, NEVER, Names, READING};
 use crate::Error;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use serde_json::Value;
-use std::sync::Arc;
 
-/// Process -1 is a client only if it does one of these, or what some other client does.
-const BUILTIN_FUNCTIONS: [&str; 9] = ["read", "write", "cas", "get", "put", "append", "txn", "acquire", "release"];
+/// About what an annotation takes in memory.
+const ANNOTATION_WEIGHT: u64 = 800;
 
+#[derive(Clone)]
 struct Open {
-    position: usize,
+    /// Among the entries that are here.
+    slot: u32,
+    /// Among all the operations.
+    position: u32,
     began: Option<Time>,
     /// Of the operations that stand wholly before it in the file, the last to begin.
     latest_before: Option<Beginning>,
 }
 
-#[derive(Default)]
+/// What has been read. A stream takes the entries and annotations away as they come, and puts them
+/// back if it needs the whole history after all.
+#[derive(Clone, Default)]
 pub(crate) struct Builder {
-    history: History,
+    /// In the order of their invocations.
+    entries: Vec<Entry>,
+    pub annotations: Vec<Annotation>,
+    pub names: Names,
+    /// The memory that all that was read would take.
+    weight: u64,
+    warnings: Vec<String>,
+    independent: Option<bool>,
     order: Order,
     events: u32,
+    invocations: u32,
     open: HashMap<i64, Open>,
-    functions: HashSet<Arc<str>>,
-    keys: HashSet<Arc<Value>>,
-    nodes: HashMap<Box<str>, Arc<Detail>>,
     arguments: Arguments,
     latest_completed: Option<Beginning>,
     /// These two are kept only to order by time.
@@ -45,7 +55,7 @@ impl Builder {
     }
 
     pub fn warn(&mut self, warning: String) {
-        self.history.warnings.push(warning);
+        self.warnings.push(warning);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -53,22 +63,74 @@ impl Builder {
     }
 
     pub fn knows_function(&self, f: &str) -> bool {
-        BUILTIN_FUNCTIONS.contains(&f) || self.functions.contains(f)
+        self.names.functions.contains(f)
     }
 
-    pub fn push(&mut self, event: Event) -> Result<(), Error> {
-        let line = event.line;
-        self.add(event).map_err(|reason| Error::at(line, reason))
+    pub fn events(&self) -> u32 {
+        self.events
     }
 
-    fn add(&mut self, mut event: Event) -> Result<(), String> {
-        self.events += 1;
-        if self.events == NEVER {
-            return Err(format!("a history may have at most {} events", NEVER - 1));
+    pub fn weight(&self) -> u64 {
+        self.weight
+    }
+
+    /// Those that are here, open or not, in the order of their invocations.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// Whether an open write may be the first to learn its value from its completion, and so explain a read.
+    pub fn awaits_a_value(&self) -> bool {
+        let lacks_value = |entry: &Entry| entry.f == Entry::WRITE && contains(&entry.input.unpack(), &Value::Null);
+        self.arguments.are_as_invoked() && self.open.values().any(|open| lacks_value(&self.entries[open.slot as usize]))
+    }
+
+    pub fn drop_ended(&mut self) {
+        self.entries.retain(Entry::is_open);
+        self.renumber_open();
+    }
+
+    pub fn drop_all(&mut self) {
+        self.entries = Vec::new();
+    }
+
+    pub fn put_back(&mut self, entries: Vec<Entry>) {
+        self.entries.extend(entries);
+        self.entries.sort_unstable_by_key(|entry| entry.call);
+        self.renumber_open();
+    }
+
+    fn renumber_open(&mut self) {
+        for (slot, entry) in (0..).zip(&self.entries).filter(|(_, entry)| entry.is_open()) {
+            self.open.entry(entry.process).and_modify(|open| open.slot = slot);
         }
+    }
+
+    /// Whether each entry means what it says, whatever follows it.
+    pub fn entries_are_final(&self) -> bool {
+        self.order == Order::File && self.arguments.are_as_invoked() && self.independent.is_none()
+    }
+
+    pub fn push(&mut self, mut event: Event) -> Result<(), Error> {
+        let line = event.line;
+        self.count_event().and_then(|()| self.add(&mut event)).map_err(|reason| Error::at(line, reason))
+    }
+
+    /// Takes what it keeps out of the event, which is cheaper than moving that.
+    pub fn push_clients(&mut self, event: &mut ClientEvent) -> Result<(), Error> {
+        let line = event.line;
+        self.count_event().and_then(|()| self.add_clients(event)).map_err(|reason| Error::at(line, reason))
+    }
+
+    fn count_event(&mut self) -> Result<(), String> {
+        self.events += 1;
+        if self.events == NEVER { Err(format!("a history may have at most {} events", NEVER - 1)) } else { Ok(()) }
+    }
+
+    fn add(&mut self, event: &mut Event) -> Result<(), String> {
         normalise_numbers(&mut event.process)?;
         let kind = event.kind.as_deref().and_then(EventType::named);
-        let Some(process) = self.client(&event, kind)? else {
+        let Some(process) = self.client(event, kind)? else {
             self.annotate(event);
             return Ok(());
         };
@@ -76,12 +138,18 @@ impl Builder {
             Some(name) => format!("the type is {name:?}, and must be invoke, ok, fail or info"),
             None => "the event has no type".into(),
         })?;
+        if event.is_inexact {
+            return Err(INEXACT.into());
+        }
+        let f = self.names.functions.number(event.f.as_deref().ok_or("the event has no f")?);
+        self.add_clients(&mut event.as_clients(process, kind, f))
+    }
+
+    fn add_clients(&mut self, event: &mut ClientEvent) -> Result<(), String> {
         if self.order == Order::Time && event.time.is_none() {
             return Err("ordering by time needs a time in every event: a number, or UTC in RFC 3339".into());
         }
-        normalise_numbers(&mut event.key)?;
-        event.value.iter_mut().try_for_each(normalise_numbers)?;
-        if kind == EventType::Invoke { self.invoke(process, event) } else { self.complete(process, kind, event) }
+        if event.kind == EventType::Invoke { self.invoke(event) } else { self.complete(event) }
     }
 
     /// The client that the event is of, or `None` for an annotation. Passing over a real client's
@@ -118,8 +186,8 @@ impl Builder {
         Ok(None)
     }
 
-    fn annotate(&mut self, event: Event) {
-        let process = match event.process {
+    fn annotate(&mut self, event: &mut Event) {
+        let process = match event.process.take() {
             Value::String(name) => name,
             Value::Null => String::new(),
             number => number.to_string(),
@@ -127,86 +195,105 @@ impl Builder {
         let annotation = Annotation {
             position: self.events as usize - 1,
             process,
-            f: event.f.unwrap_or_default().into(),
-            value: event.value.unwrap_or_default(),
+            f: event.f.take().unwrap_or_default().into(),
+            value: event.value.take().unwrap_or_default().unpack(),
         };
         if annotation.f == READING {
-            self.history.reading.independent = annotation.value["independent"].as_bool();
+            self.independent = annotation.value["independent"].as_bool();
         }
         if self.order == Order::Time {
             let latest = self.spans.last().map(|span| span.start);
             self.annotation_times.push(event.time.or(latest).unwrap_or_default());
         }
-        self.history.annotations.push(annotation);
+        self.weight += ANNOTATION_WEIGHT;
+        self.annotations.push(annotation);
     }
 
-    fn invoke(&mut self, process: i64, event: Event) -> Result<(), String> {
-        let position = self.history.operations.len();
-        let open = Open { position, began: event.time, latest_before: self.latest_completed };
+    fn invoke(&mut self, event: &mut ClientEvent) -> Result<(), String> {
+        let process = event.process;
+        let position = self.invocations;
+        self.invocations += 1;
+        let open =
+            Open { slot: self.entries.len() as u32, position, began: event.time, latest_before: self.latest_completed };
         if let Some(earlier) = self.open.insert(process, open) {
-            let earlier = self.history.operations[earlier.position].line;
+            let earlier = self.entries[earlier.slot as usize].line;
             return Err(format!("process {process} invokes while its operation on line {earlier} is still open"));
         }
-        let detail = self.detail(&event);
-        let f = self.function(event.f.as_deref().ok_or("the event has no f")?);
-        if event.value.is_none() && matches!(&*f, "write" | "put") {
-            self.arguments.note_valueless(position);
+        if event.value.is_none() && matches!(self.names.functions.word(event.f), "write" | "put") {
+            self.arguments.note_valueless(position as usize);
         }
         if let (Order::Time, Some(start)) = (self.order, event.time) {
             self.spans.push(Span { start, end: None });
         }
-        let input = Call { f, key: self.key(event.key), value: event.value.unwrap_or_default() };
-        self.history.operations.push(Operation {
-            input,
-            outcome: Outcome::Info,
-            process,
-            index: event.index.unwrap_or(u64::from(self.events) - 1),
-            line: event.line.try_into().unwrap_or(u32::MAX),
+        let key = (!event.key.is_nil()).then(|| self.names.key_number(&event.key));
+        let node = self.node(event);
+        self.entries.push(Entry {
             call: self.events,
             ret: NEVER,
-            detail,
+            line: event.line.try_into().unwrap_or(u32::MAX),
+            index: event.index.unwrap_or(u64::from(self.events) - 1),
+            process,
+            f: event.f,
+            key,
+            node,
+            input: event.value.take().unwrap_or_default(),
+            end: End::Info,
+            error: error(event),
         });
         Ok(())
     }
 
-    fn complete(&mut self, process: i64, kind: EventType, event: Event) -> Result<(), String> {
-        let f = event.f.as_deref().ok_or("the event has no f")?;
+    fn complete(&mut self, event: &mut ClientEvent) -> Result<(), String> {
+        let process = event.process;
         let open = self.open.remove(&process);
         let open = open.ok_or_else(|| format!("process {process} completes an operation that it did not invoke"))?;
-        let detail = self.detail(&event);
-        self.note_time(&open, &event)?;
-        let op = &mut self.history.operations[open.position];
-        if *op.input.f != *f {
-            return Err(format!("process {process} completes {f:?}, but invoked {:?} on line {}", op.input.f, op.line));
+        self.note_time(&open, event)?;
+        self.refuse_mismatch(&self.entries[open.slot as usize], event)?;
+        let node = self.node(event);
+        let entry = &mut self.entries[open.slot as usize];
+        if node.is_some() || !event.error.is_empty() {
+            entry.node = node.or(entry.node);
+            entry.error = error(event);
         }
-        if !event.key.is_null() && op.input.key.as_deref() != Some(&event.key) {
-            let key = &event.key;
-            return Err(format!(
-                "process {process} completes on key {key}, which it did not invoke on line {}",
-                op.line
-            ));
+        entry.ret = self.events;
+        if event.kind == EventType::Fail {
+            entry.end = End::Fail;
+        } else if event.kind == EventType::Ok {
+            let f = self.names.functions.word(event.f);
+            if event.value.is_none() && matches!(f, "read" | "get") {
+                self.reads_without_value.add(event.line, || format!("this {f} has no value field, and counts as nil"));
+            }
+            let output = event.value.take().unwrap_or_default();
+            if event.f != Entry::READ && output != entry.input {
+                self.arguments.compare(open.position as usize, f, &entry.input, &output, event.line);
+            }
+            entry.end = End::Ok(output);
         }
-        if event.value.is_none() && kind == EventType::Ok && matches!(f, "read" | "get") {
-            self.reads_without_value.add(event.line, || format!("this {f} has no value field, and counts as nil"));
-        }
-        op.outcome = match kind {
-            EventType::Ok => Outcome::Ok(event.value.unwrap_or_default()),
-            EventType::Fail => Outcome::Fail,
-            EventType::Info | EventType::Invoke => Outcome::Info,
-        };
-        op.ret = self.events;
-        op.detail = Detail::merged(op.detail.take(), detail);
-        self.arguments.compare(open.position, op, event.line);
+        self.weight += entry.weight() as u64;
         Ok(())
     }
 
-    fn note_time(&mut self, open: &Open, completion: &Event) -> Result<(), String> {
-        let invoked_on = self.history.operations[open.position].line as usize;
+    fn refuse_mismatch(&self, invocation: &Entry, completion: &ClientEvent) -> Result<(), String> {
+        let Entry { process, line, .. } = invocation;
+        if invocation.f != completion.f {
+            let [invoked, f] = [invocation.f, completion.f].map(|f| self.names.functions.word(f));
+            return Err(format!("process {process} completes {f:?}, but invoked {invoked:?} on line {line}"));
+        }
+        let invoked_key = invocation.key.map(|key| &self.names.keys[key as usize]);
+        if !completion.key.is_nil() && invoked_key != Some(&completion.key) {
+            let key = completion.key.unpack();
+            return Err(format!("process {process} completes on key {key}, which it did not invoke on line {line}"));
+        }
+        Ok(())
+    }
+
+    fn note_time(&mut self, open: &Open, completion: &ClientEvent) -> Result<(), String> {
+        let invoked_on = self.entries[open.slot as usize].line as usize;
         if self.order == Order::Time {
             if completion.time < open.began {
                 return Err(format!("this completion has an earlier time than its invocation on line {invoked_on}"));
             }
-            self.spans[open.position].end = completion.time;
+            self.spans[open.position as usize].end = completion.time;
             return Ok(());
         }
         if let (Some(ended), Some(earlier)) = (completion.time, open.latest_before)
@@ -225,41 +312,18 @@ impl Builder {
         Ok(())
     }
 
-    fn function(&mut self, name: &str) -> Arc<str> {
-        self.functions.get(name).cloned().unwrap_or_else(|| {
-            let name: Arc<str> = name.into();
-            self.functions.insert(name.clone());
-            name
-        })
-    }
-
-    fn key(&mut self, key: Value) -> Option<Arc<Value>> {
-        (!key.is_null()).then(|| {
-            self.keys.get(&key).cloned().unwrap_or_else(|| {
-                let key = Arc::new(key);
-                self.keys.insert(key.clone());
-                key
-            })
-        })
-    }
-
-    /// Most events name one of a few nodes and no error, and those share their detail.
-    fn detail(&mut self, event: &Event) -> Option<Arc<Detail>> {
-        let node = event.node.as_deref().filter(|node| !node.is_empty());
-        if let Some(error) = event.error.as_deref().filter(|error| !error.is_empty()) {
-            return Some(Arc::new(Detail { node: node.map(Box::from), error: Some(error.into()) }));
-        }
-        let node = node?;
-        if !self.nodes.contains_key(node) {
-            self.nodes.insert(node.into(), Arc::new(Detail { node: Some(node.into()), error: None }));
-        }
-        self.nodes.get(node).cloned()
+    fn node(&mut self, event: &ClientEvent) -> Option<u32> {
+        (!event.node.is_empty()).then(|| self.names.nodes.number(event.node))
     }
 
     pub fn finish(self) -> Result<History, Error> {
-        let mut history = self.history;
+        let operations = self.names.operations(&self.entries);
+        drop(self.entries);
+        let mut history =
+            History { operations, annotations: self.annotations, warnings: self.warnings, ..History::default() };
         let tallies = [self.reads_without_value, self.doubtful_annotations, self.times_out_of_order];
         history.warnings.extend(tallies.into_iter().filter_map(Tally::into_warning));
+        history.reading.independent = self.independent;
         history.reading.fills_in_values = self.arguments.fill_in(&mut history.operations, &mut history.warnings)?;
         if self.order == Order::Time {
             history.reading.by_time = true;
@@ -268,4 +332,8 @@ impl Builder {
         }
         Ok(history)
     }
+}
+
+fn error(event: &ClientEvent) -> Option<Box<str>> {
+    (!event.error.is_empty()).then(|| event.error.into())
 }

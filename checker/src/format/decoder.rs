@@ -1,0 +1,127 @@
+//! Turns bytes into events as they come, wherever the pieces are cut.
+
+use super::event::{EVENT_BYTES, Extent, newlines};
+use super::maps::{Maps, Syntax};
+use super::recognise::{Format, is_recognisable, recognise};
+use super::text::Lines;
+use crate::Error;
+use crate::history::Builder;
+
+/// Enough that threads spend little of their time in starting and ending.
+pub(crate) const PIECE_BYTES: usize = 4 << 20;
+/// Beyond this, text that could not be used is tried again only when it has doubled.
+const SHORT_TEXT: usize = 256 << 10;
+/// The format is decided by this much of the text at most.
+const LONGEST_PREAMBLE: usize = 64 << 20;
+
+enum Events {
+    Maps(Maps),
+    Lines(Lines),
+}
+
+pub(crate) struct Decoder {
+    given: Option<Format>,
+    /// `None` until the format is known.
+    events: Option<Events>,
+    unused: Vec<u8>,
+    /// That of the first unused byte.
+    line: usize,
+    awaited_bytes: usize,
+}
+
+impl Decoder {
+    pub fn new(given: Option<Format>) -> Decoder {
+        Decoder { given, events: None, unused: Vec::new(), line: 1, awaited_bytes: 0 }
+    }
+
+    pub fn feed(&mut self, mut bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+        // Finishing the line that is left over usually lets the rest be read where it lies.
+        if !self.unused.is_empty() {
+            let line = bytes.split_off(..memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
+            self.add(line.unwrap_or_default(), builder)?;
+        }
+        if !self.unused.is_empty() {
+            return self.add(bytes, builder);
+        }
+        let used = self.decode(&bytes[..safe_length(bytes)], Extent::Part, builder)?;
+        self.unused.extend_from_slice(&bytes[used..]);
+        Ok(())
+    }
+
+    fn add(&mut self, bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+        self.unused.extend_from_slice(bytes);
+        if bytes.is_empty() || self.unused.len() < self.awaited_bytes {
+            return Ok(());
+        }
+        let mut unused = std::mem::take(&mut self.unused);
+        let used = self.decode(&unused[..safe_length(&unused)], Extent::Part, builder)?;
+        unused.drain(..used);
+        self.awaited_bytes = if unused.len() > SHORT_TEXT { 2 * unused.len() } else { 0 };
+        self.unused = unused;
+        Ok(())
+    }
+
+    pub fn finish(&mut self, builder: &mut Builder) -> Result<(), Error> {
+        let unused = std::mem::take(&mut self.unused);
+        // A crash can leave zeros at the end.
+        let length = unused.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+        self.decode(&unused[..length], Extent::Rest, builder).map(drop)
+    }
+
+    /// Gives how many bytes it has used.
+    fn decode(&mut self, bytes: &[u8], extent: Extent, builder: &mut Builder) -> Result<usize, Error> {
+        let whole = self.as_text(bytes)?;
+        let text = if self.events.is_none() { whole.trim_start_matches('\u{feff}') } else { whole };
+        Ok(self.read(text, extent, builder)?.map_or(0, |used| whole.len() - text.len() + used))
+    }
+
+    fn as_text<'b>(&self, bytes: &'b [u8]) -> Result<&'b str, Error> {
+        let text = match str::from_utf8(bytes) {
+            // A crash can cut the last line in the middle of a character.
+            Err(error) if error.error_len().is_none() => str::from_utf8(&bytes[..error.valid_up_to()]),
+            text => text,
+        };
+        text.map_err(|error| Error::at(self.line + newlines(&bytes[..error.valid_up_to()]), "this is not UTF-8 text"))
+    }
+
+    /// Gives how much of the text it has used, or `None` if that does not show the format yet.
+    fn read(&mut self, text: &str, extent: Extent, builder: &mut Builder) -> Result<Option<usize>, Error> {
+        let can_begin = || extent == Extent::Rest || text.len() > LONGEST_PREAMBLE || is_recognisable(text, self.given);
+        let start = if self.events.is_none() && can_begin() { self.begin(text, builder)? } else { 0 };
+        let used = match &mut self.events {
+            Some(Events::Maps(maps)) => maps.read(&text[start..], extent, &mut self.line, builder)?,
+            Some(Events::Lines(lines)) => lines.read(&text[start..], extent, &mut self.line, builder)?,
+            None => return Ok(None),
+        };
+        Ok(Some(start + used))
+    }
+
+    /// Gives the place of the first event.
+    fn begin(&mut self, text: &str, builder: &mut Builder) -> Result<usize, Error> {
+        let start = recognise(text, self.given, builder)?;
+        let syntax = match start.format {
+            Format::Json => Syntax::Json,
+            Format::Edn => Syntax::Edn,
+            Format::Text => {
+                self.events = Some(Events::Lines(Lines::default()));
+                return Ok(0);
+            }
+        };
+        let (maps, opening) = Maps::begin(&text[start.offset..], syntax);
+        self.events = Some(Events::Maps(maps));
+        self.line = 1 + newlines(&text.as_bytes()[..start.offset + opening]);
+        Ok(start.offset + opening)
+    }
+}
+
+/// How much can be read without taking half a word for a whole one.
+fn safe_length(bytes: &[u8]) -> usize {
+    let up_to_last = |byte| memchr::memrchr(byte, bytes).map_or(0, |last| last + 1);
+    let lines = up_to_last(b'\n');
+    if bytes.len() - lines <= SHORT_TEXT {
+        return lines;
+    }
+    let maps = lines.max(up_to_last(b'}'));
+    let is_too_large = bytes.len() - maps > EVENT_BYTES && bytes.last() != Some(&0);
+    if is_too_large { bytes.len() } else { maps }
+}

@@ -1,0 +1,270 @@
+//! A quick way through the plainest events, which nearly all are: a client's, on one line, with a built-in
+//! function, integers and unescaped strings. It declines any other, and `json` or `edn` then reads that.
+
+use super::scanner::Scanner;
+use crate::history::{Atom, ClientEvent, Datum, EventType, FUNCTIONS, Time};
+
+const KINDS: [EventType; 4] = [EventType::Invoke, EventType::Ok, EventType::Fail, EventType::Info];
+const KIND_WORDS: [u64; 4] = as_numbers(["invoke", "ok", "fail", "info"]);
+const FUNCTION_WORDS: [u64; FUNCTIONS.len()] = as_numbers(FUNCTIONS);
+const REQUIRED: u16 = Field::Process.bit() | Field::Type.bit() | Field::F.bit();
+const MOST_FIELDS: usize = 16;
+
+/// As [`Scanner::short_word`] gives them.
+const fn as_numbers<const N: usize>(words: [&str; N]) -> [u64; N] {
+    let mut numbers = [0; N];
+    let mut place = 0;
+    while place < N {
+        let mut bytes = [0; 8];
+        bytes.split_at_mut(words[place].len()).0.copy_from_slice(words[place].as_bytes());
+        numbers[place] = u64::from_le_bytes(bytes);
+        place += 1;
+    }
+    numbers
+}
+
+/// Looks at every word, since which one it is cannot be predicted.
+fn place_among<const N: usize>(words: &[u64; N], word: u64) -> Option<usize> {
+    let matches = (0..N).fold(0u32, |matches, place| matches | u32::from(words[place] == word) << place);
+    (matches != 0).then(|| matches.trailing_zeros() as usize)
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    Index,
+    Time,
+    Process,
+    Type,
+    F,
+    Key,
+    Value,
+    Node,
+    Error,
+    Other,
+}
+
+impl Field {
+    /// None for the fields that may come twice.
+    const fn bit(self) -> u16 {
+        (1 << self as u16) & !(1 << Field::Other as u16)
+    }
+}
+
+/// All that stood before a field's value in an earlier event, such as `,"time":`.
+#[derive(Clone, Copy)]
+struct Lead {
+    bytes: u128,
+    mask: u128,
+    length: usize,
+    field: Field,
+}
+
+impl Lead {
+    /// It matches nothing.
+    const NONE: Lead = Lead { bytes: 1, mask: 0, length: 0, field: Field::Other };
+}
+
+/// Events mostly have the fields of the one before them, so one comparison passes over each name.
+pub(super) struct Parser<const EDN: bool> {
+    leads: [Lead; MOST_FIELDS],
+}
+
+impl<const EDN: bool> Parser<EDN> {
+    pub fn new() -> Self {
+        Parser { leads: [Lead::NONE; MOST_FIELDS] }
+    }
+
+    /// Reads the event at the start of `text` into `event`, which must be blank, and gives its length.
+    #[inline]
+    pub fn parse<'a>(&mut self, text: &'a str, event: &mut ClientEvent<'a>) -> Option<usize> {
+        let scanner = &mut Scanner::<EDN>::new(text);
+        if EDN && scanner.take(b'#') {
+            scanner.word().filter(|tag| !tag.starts_with('_'))?;
+        }
+        let mut seen = 0;
+        for (place, lead) in self.leads.iter_mut().enumerate() {
+            let field = match scanner.next_sixteen() {
+                Some(bytes) if bytes & lead.mask == lead.bytes => {
+                    scanner.at += lead.length;
+                    lead.field
+                }
+                _ if place > 0 && scanner.take(b'}') => return (seen & REQUIRED == REQUIRED).then_some(scanner.at),
+                _ => learn(lead, scanner, place == 0)?,
+            };
+            if seen & field.bit() != 0 {
+                return None;
+            }
+            seen |= field.bit();
+            if fill(field, scanner, event).is_none() {
+                // It may have matched only the start of a longer one.
+                *lead = Lead::NONE;
+                return None;
+            }
+        }
+        None
+    }
+}
+
+#[cold]
+fn learn<const EDN: bool>(lead: &mut Lead, scanner: &mut Scanner<EDN>, is_first: bool) -> Option<Field> {
+    let start = scanner.at;
+    let bytes = scanner.next_sixteen();
+    if is_first { scanner.take(b'{') } else { scanner.take_separator() }.then_some(())?;
+    scanner.take(if EDN { b':' } else { b'"' }).then_some(())?;
+    let field = match scanner.word()? {
+        "index" => Field::Index,
+        "time" => Field::Time,
+        "process" => Field::Process,
+        "type" => Field::Type,
+        "f" => Field::F,
+        "key" => Field::Key,
+        "value" => Field::Value,
+        "node" => Field::Node,
+        "error" => Field::Error,
+        _ => Field::Other,
+    };
+    if EDN { scanner.take(b' ') } else { scanner.take_all(b"\":") }.then_some(())?;
+    scanner.skip_spaces();
+    let length = scanner.at - start;
+    if let Some(bytes) = bytes.filter(|_| length <= 16) {
+        let mask = u128::MAX >> (128 - 8 * length);
+        *lead = Lead { bytes: bytes & mask, mask, length, field };
+    }
+    Some(field)
+}
+
+#[inline(always)]
+fn fill<'a, const EDN: bool>(field: Field, scanner: &mut Scanner<'a, EDN>, event: &mut ClientEvent<'a>) -> Option<()> {
+    match field {
+        Field::Index => event.index = Some(scanner.natural()? as u64),
+        Field::Time => event.time = Some(Time::whole(scanner.natural()?)),
+        Field::Process => event.process = scanner.natural()?,
+        Field::Type => event.kind = KINDS[place_among(&KIND_WORDS, scanner.short_word()?)?],
+        Field::F => event.f = place_among(&FUNCTION_WORDS, scanner.short_word()?)? as u32,
+        Field::Key => event.key = datum(scanner)?,
+        Field::Value => event.value = Some(datum(scanner)?),
+        Field::Node => event.node = scanner.name()?,
+        Field::Error => event.error = scanner.name()?,
+        Field::Other => skip(scanner)?,
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Datum> {
+    match scanner.peek()? {
+        b'0'..=b'9' => scanner.natural().map(Datum::Integer),
+        b'[' => pair(scanner),
+        b'n' => scanner.take_nil().then_some(Datum::Nil),
+        _ => scanner.name().map(Datum::text),
+    }
+}
+
+#[inline(always)]
+fn atom<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Atom> {
+    if scanner.take_nil() { Some(Atom::NIL) } else { Atom::integer(scanner.natural()?) }
+}
+
+/// The first item of a list, with its bracket and with the separator after it.
+#[inline(always)]
+fn first_item<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Atom> {
+    scanner.take(b'[').then_some(())?;
+    atom(scanner).filter(|_| scanner.take_separator())
+}
+
+#[inline(always)]
+fn pair<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Datum> {
+    let first = first_item(scanner)?;
+    if scanner.peek()? != b'[' {
+        let second = atom(scanner)?;
+        return scanner.take(b']').then_some(Datum::Pair(first, second));
+    }
+    let old = first_item(scanner)?;
+    let new = atom(scanner)?;
+    scanner.take_all(b"]]").then_some(Datum::KeyedPair(first, old, new))
+}
+
+/// Passes over a plain value, or a list of them.
+fn skip<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<()> {
+    let is_list = scanner.take(b'[');
+    loop {
+        match scanner.peek()? {
+            b'0'..=b'9' => scanner.natural().is_some(),
+            b'"' | b':' => scanner.name().is_some(),
+            _ => scanner.take_nil() || scanner.take_all(b"true") || scanner.take_all(b"false"),
+        }
+        .then_some(())?;
+        if !is_list || scanner.take(b']') {
+            return Some(());
+        }
+        scanner.take_separator().then_some(())?;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{edn, json};
+    use super::*;
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    const JSON: [&str; 3] = [
+        r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000]}"#,
+        r#"{"process": 10, "type": "info", "f": "put", "key": "k é", "value": "41;", "node": "n1", "error": "no"}"#,
+        r#"{"process":0,"type":"invoke","f":"release","value":[12345678,[0,9999999]],"groups":[2,1],"repeat":true}"#,
+    ];
+    const EDN: [&str; 3] = [
+        r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]]}"#,
+        r#"{:process 10 :type :info :f :put :key "k é" :value "41;" :node "n1" :error :timed-out :x 1}"#,
+        r#"{:process 0, :type :fail, :key :a, :value 5000000000123456, :y :type, :z [:a nil], :f :read}"#,
+    ];
+
+    fn mutated(line: &str, rng: &mut ChaCha8Rng) -> String {
+        let letters: Vec<char> = r#"{}[]():,"\#_;.-+0019eNnif é"#.chars().chain(['\n', '\t']).collect();
+        let mut line: Vec<char> = line.chars().collect();
+        for _ in 0..rng.random_range(1..4) {
+            let from = rng.random_range(0..line.len());
+            let to = line.len().min(from + rng.random_range(0..3));
+            let other = rng.random_range(0..line.len());
+            let replacement = match rng.random_range(0..4) {
+                0 => Vec::new(),
+                1 => line[other..line.len().min(other + rng.random_range(1..14))].to_vec(),
+                _ => vec![letters[rng.random_range(0..letters.len())]],
+            };
+            line.splice(from..to, replacement);
+        }
+        line.into_iter().collect()
+    }
+
+    fn padded(line: &str) -> String {
+        format!("{line}\n{:16}", "")
+    }
+
+    fn agrees<const EDN: bool>(line: &str, rng: &mut ChaCha8Rng) {
+        let mut parser = Parser::<EDN>::new();
+        assert!(parser.parse(&padded(line), &mut ClientEvent::default()).is_some(), "{line}");
+        let mut taken = 0;
+        for round in 0..40_000 {
+            // The unchanged line teaches the parser what to expect.
+            let text = padded(&if round % 4 == 0 { line.into() } else { mutated(line, rng) });
+            let mut quick = ClientEvent::default();
+            let Some(bytes) = parser.parse(&text, &mut quick) else { continue };
+            let full = if EDN { edn::parse(&text) } else { json::parse(&text) }.ok().expect(&text);
+            let mut event = full.event.expect(&text);
+            let process = event.process.as_i64().expect(&text);
+            let kind = event.kind.as_deref().and_then(EventType::named).expect(&text);
+            let f = FUNCTIONS.iter().position(|&f| Some(f) == event.f.as_deref()).expect(&text);
+            assert_eq!((event.as_clients(process, kind, f as u32), full.bytes), (quick, bytes), "{text}");
+            assert!(!text[..bytes].contains('\n'));
+            taken += usize::from(round % 4 > 0);
+        }
+        assert!(taken > 1000, "{taken} of {line}");
+    }
+
+    #[test]
+    fn what_it_takes_is_read_exactly_as_the_full_parsers_read_it() {
+        let rng = &mut ChaCha8Rng::seed_from_u64(1);
+        JSON.iter().for_each(|line| agrees::<false>(line, rng));
+        EDN.iter().for_each(|line| agrees::<true>(line, rng));
+    }
+}

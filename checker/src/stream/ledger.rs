@@ -1,0 +1,216 @@
+//! Takes what has been read from the builder, and hands each key its part.
+
+use super::context::{Context, Setback, Tuning};
+use super::key_log::{KeyLog, Standing};
+use super::spool::Spool;
+use super::window::News;
+use crate::history::{Builder, Datum, End, Entry, Names};
+use crate::model::Piecemeal;
+use crate::{Anomaly, Counts, Error, Options, Value};
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// Later anomalies have no witness, since a broken system can yield one for each key.
+const MOST_WITNESSES: usize = 1000;
+/// Looks that decide nothing may take one part in this many of the time, and of the time limit at once.
+const SPARE_TIME_PARTS: u32 = 4;
+/// However many keys share the patience, each has this much.
+const LEAST_PATIENCE: usize = 256;
+
+pub(super) struct Ledger {
+    pub model: Piecemeal,
+    pub spool: Spool,
+    pub tuning: Tuning,
+    /// By the key's number.
+    pub logs: Vec<KeyLog>,
+    /// Those of the wanted keys.
+    pub counts: Counts,
+    pub wanted: Option<String>,
+    /// Numbers the keys of a history of pairs.
+    pair_keys: IndexSet<Datum, RandomState>,
+    /// The keys that may have a window in memory.
+    awake: IndexSet<u32, RandomState>,
+    spare_time: Mutex<Duration>,
+    last_look: Instant,
+    refuted: usize,
+}
+
+/// One key's share of a look.
+struct Turn<'e> {
+    number: u32,
+    log: KeyLog,
+    news: News<'e>,
+    was_invalid: bool,
+    counts: Counts,
+}
+
+impl Turn<'_> {
+    fn take(&mut self, context: &Context) -> Result<(), Setback> {
+        if !matches!(self.log.standing, Standing::Unwanted) {
+            self.news.ended.iter().for_each(|entry| count(&mut self.counts, entry));
+        }
+        self.log.take(&self.news, context)
+    }
+}
+
+impl Ledger {
+    pub fn new(model: Piecemeal, options: &Options, folder: PathBuf, tuning: Tuning) -> Ledger {
+        Ledger {
+            model,
+            spool: Spool::new(folder),
+            tuning,
+            logs: Vec::new(),
+            counts: Counts::default(),
+            wanted: options.key.clone(),
+            pair_keys: IndexSet::default(),
+            awake: IndexSet::default(),
+            spare_time: Mutex::new(options.limits.timeout / SPARE_TIME_PARTS),
+            last_look: Instant::now(),
+            refuted: 0,
+        }
+    }
+
+    /// As reports give it.
+    pub fn key_name(&self, number: usize, names: &Names) -> Option<String> {
+        let keys = if self.model.has_pairs() { &self.pair_keys } else { &names.keys };
+        match keys.get_index(number)?.unpack() {
+            Value::String(name) => Some(name),
+            other => Some(other.to_string()),
+        }
+    }
+
+    /// Takes what has ended, which at the last look is everything, and adds the new anomalies to `found`.
+    /// After a setback, whatever has
+    /// left the builder is in the spool.
+    pub fn look(&mut self, builder: &mut Builder, is_last: bool, found: &mut Vec<Anomaly>) -> Result<(), Setback> {
+        self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
+        let mut turns = self.turns(builder, is_last).ok_or(Setback::NeedsWhole)?;
+        self.earn_spare_time();
+        let share = self.tuning.patience / self.awake.len().max(turns.len()).max(1);
+        let patience = share.max(LEAST_PATIENCE).min(self.tuning.patience);
+        let context = &Context {
+            model: &self.model,
+            names: &builder.names,
+            spool: &self.spool,
+            tuning: Tuning { patience, ..self.tuning },
+            spare_time: &self.spare_time,
+        };
+        let setbacks: Vec<Setback> = turns.par_iter_mut().filter_map(|turn| turn.take(context).err()).collect();
+        for turn in turns {
+            self.end_turn(turn, builder.events(), found);
+        }
+        if is_last {
+            builder.drop_all()
+        } else {
+            builder.drop_ended()
+        }
+        match setbacks.into_iter().min_by_key(urgency) {
+            Some(setback) => Err(setback),
+            None => Ok(self.rest_idle_keys(builder.events())?),
+        }
+    }
+
+    fn earn_spare_time(&mut self) {
+        let passed = std::mem::replace(&mut self.last_look, Instant::now()).elapsed();
+        let most = self.model.options().limits.timeout / SPARE_TIME_PARTS;
+        let spare_time = self.spare_time.get_mut().expect("no holder panics");
+        *spare_time = most.min(*spare_time + passed / SPARE_TIME_PARTS);
+    }
+
+    /// `None` if the operation's key is not where the others' are.
+    fn key_number(&mut self, entry: &Entry) -> Option<u32> {
+        match entry.key {
+            Some(number) => self.model.has_key_fields().then_some(number),
+            None if self.model.has_pairs() => Some(self.pair_keys.insert_full(entry.input.head()?).0 as u32),
+            None => (!self.model.has_key_fields()).then_some(0),
+        }
+    }
+
+    fn turns<'e>(&mut self, builder: &'e Builder, is_last: bool) -> Option<Vec<Turn<'e>>> {
+        let mut by_key = HashMap::<u32, News>::default();
+        for entry in builder.entries() {
+            let news = by_key.entry(self.key_number(entry)?).or_default();
+            if entry.is_open() && !is_last { news.open.push(entry) } else { news.ended.push(entry) }
+        }
+        // An operation that has merely begun cannot make a valid key invalid.
+        let mut due: Vec<(u32, News)> = by_key.into_iter().filter(|(_, news)| !news.ended.is_empty()).collect();
+        due.sort_unstable_by_key(|&(number, _)| number);
+        Some(due.into_iter().map(|(number, news)| self.begin_turn(number, news, &builder.names)).collect())
+    }
+
+    fn begin_turn<'e>(&mut self, number: u32, news: News<'e>, names: &Names) -> Turn<'e> {
+        let place = number as usize;
+        if place >= self.logs.len() {
+            self.logs.resize_with(place + 1, KeyLog::default);
+        }
+        let mut log = std::mem::take(&mut self.logs[place]);
+        if self.wanted.is_some() && self.wanted != self.key_name(place, names) {
+            log.standing = Standing::Unwanted;
+        }
+        Turn { number, counts: Counts::default(), was_invalid: matches!(log.standing, Standing::Invalid(_)), log, news }
+    }
+
+    fn end_turn(
+        &mut self,
+        Turn { number, mut log, was_invalid, counts, .. }: Turn,
+        now: u32,
+        found: &mut Vec<Anomaly>,
+    ) {
+        if let Standing::Invalid(refutation) = &mut log.standing
+            && !was_invalid
+        {
+            self.refuted += 1;
+            if self.refuted > MOST_WITNESSES {
+                refutation.drop_evidence();
+            }
+            found.push(refutation.anomaly.clone());
+        }
+        self.counts.merge(counts);
+        log.touched = now;
+        self.logs[number as usize] = log;
+        self.awake.insert(number);
+    }
+
+    fn rest_idle_keys(&mut self, now: u32) -> Result<(), Error> {
+        for number in std::mem::take(&mut self.awake) {
+            let log = &mut self.logs[number as usize];
+            if now - log.touched < self.tuning.rest_after {
+                self.awake.insert(number);
+            } else {
+                log.rest(&self.spool)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back all that has been taken from the builder.
+    pub fn restore(self, builder: &mut Builder) -> Result<(), Error> {
+        builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
+        let mut entries = Vec::new();
+        self.logs.iter().try_for_each(|log| self.spool.load(log.newest, &mut entries))?;
+        builder.put_back(entries);
+        Ok(())
+    }
+}
+
+fn count(counts: &mut Counts, entry: &Entry) {
+    match entry.end {
+        End::Ok(_) => counts.ok += 1,
+        End::Fail => counts.fail += 1,
+        End::Info => counts.info += 1,
+    }
+}
+
+/// A refusal counts only if the history was read rightly, and then the first does.
+fn urgency(setback: &Setback) -> (u8, usize) {
+    match setback {
+        Setback::Failed(_) => (0, 0),
+        Setback::NeedsWhole => (1, 0),
+        Setback::Refused { line, .. } => (2, *line),
+    }
+}

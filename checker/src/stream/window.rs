@@ -1,0 +1,152 @@
+//! The operations of one key that still matter, and the value that the others left.
+//!
+//! Any start of a linearization can be fixed for good, and its operations replaced by that value: an order
+//! of the rest then completes an order of all. Fixing too much can only make a later window fail, and
+//! a window that fails proves nothing.
+
+use super::context::{Context, Finding, Setback, Trial};
+use crate::history::{Datum, End, Entry, NEVER};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Window {
+    start: Datum,
+    unsettled: Vec<Entry>,
+    /// Old writes of unknown outcome that nobody has seen. They are tried only when the rest fail.
+    parked: Vec<Entry>,
+    /// The settled operations had ended before this position.
+    cut: u32,
+    /// The calls of operations that were settled although they were still open.
+    assumed: BTreeSet<u32>,
+    /// The least number of operations to leave unsettled.
+    margin: usize,
+}
+
+/// What is new to a key, in the order of the invocations.
+#[derive(Default)]
+pub(super) struct News<'e> {
+    pub ended: Vec<&'e Entry>,
+    pub open: Vec<&'e Entry>,
+}
+
+impl Window {
+    pub fn new(margin: usize, context: &Context) -> Box<Window> {
+        Box::new(Window { start: context.model.initial(), margin, ..Window::default() })
+    }
+
+    pub fn margin(&self) -> usize {
+        self.margin
+    }
+
+    /// Whether an operation that was settled while it was open has ended in a way that may not allow that.
+    pub fn assumed_too_much(&self, news: &News) -> bool {
+        news.ended.iter().any(|entry| entry.end != End::Info && self.assumed.contains(&entry.call))
+    }
+
+    /// Judges the window with the news. `None` if there is nothing to judge.
+    pub fn try_with<'e>(&'e self, news: &News<'e>, context: &Context) -> Result<Option<Trial<'e>>, Setback> {
+        let is_new = |entry: &&Entry| !self.assumed.contains(&entry.call);
+        let (mut old_open, open): (Vec<&Entry>, Vec<&Entry>) =
+            news.open.iter().copied().filter(is_new).partition(|entry| entry.call < self.cut);
+        let recent_open = old_open.split_off(old_open.len().saturating_sub(context.tuning.recent_unknowns));
+        let ended = news.ended.iter().copied().filter(is_new);
+        let likely: Vec<&Entry> = self.unsettled.iter().chain(ended).chain(open).chain(recent_open).collect();
+        if likely.is_empty() {
+            return Ok(None);
+        }
+        let trial = context.try_from(&self.start, likely)?;
+        if !matches!(trial.finding, Finding::Invalid { .. }) || (self.parked.is_empty() && old_open.is_empty()) {
+            return Ok(Some(trial));
+        }
+        context.try_from(&self.start, trial.entries.into_iter().chain(&self.parked).chain(old_open)).map(Some)
+    }
+
+    /// What is left of this window, given an order of the entries of its trial.
+    pub fn settle(&self, entries: &[&Entry], order: &[u32], context: &Context) -> Settlement {
+        let entry = |&position: &u32| entries[position as usize];
+        let cut = safe_cut(entries, order.iter().map(entry), self.cut, context).max(self.cut);
+        let is_before_cut = |entry: &&Entry| if entry.is_ok() { entry.ret } else { entry.call } < cut;
+        let before_cut = order.iter().map(entry).take_while(is_before_cut).count();
+        let (settled, unsettled) = order.split_at(before_cut.min(order.len().saturating_sub(self.margin)));
+
+        let mut unpacker = context.names.unpacker();
+        let start = context.model.value_after(&self.start, settled.iter().rev().map(|at| unpacker.unpack(entry(at))));
+        let is_in_trial = |entry: &Entry| entries.binary_search_by_key(&entry.call, |tried| tried.call).is_ok();
+        let replaces_parked = self.parked.first().is_some_and(is_in_trial);
+        let mut next = Settlement { start, cut, replaces_parked, ..Settlement::default() };
+
+        let mut fates = vec![Fate::Unordered; entries.len()];
+        settled.iter().for_each(|&position| fates[position as usize] = Fate::Settled);
+        unsettled.iter().for_each(|&position| fates[position as usize] = Fate::Unsettled);
+        let mut old_unknowns = 0;
+        for (&entry, fate) in entries.iter().zip(fates).rev() {
+            let mut may_yet_write =
+                || entry.end == End::Info && context.model.effect(&unpacker.unpack(entry)).writes.is_some();
+            match fate {
+                Fate::Settled if entry.is_open() => next.assumed.push(entry.call),
+                // Each look is given the open ones afresh.
+                _ if entry.is_open() => {}
+                Fate::Unsettled => next.unsettled.push(entry.clone()),
+                Fate::Unordered if may_yet_write() => {
+                    old_unknowns += usize::from(entry.call < cut);
+                    let is_recent = old_unknowns <= context.tuning.recent_unknowns;
+                    if is_recent { &mut next.unsettled } else { &mut next.parked }.push(entry.clone());
+                }
+                Fate::Settled | Fate::Unordered => {}
+            }
+        }
+        next.unsettled.reverse();
+        next
+    }
+
+    pub fn apply(&mut self, settlement: Settlement) {
+        self.start = settlement.start;
+        self.cut = settlement.cut;
+        self.unsettled = settlement.unsettled;
+        self.assumed.extend(settlement.assumed);
+        if settlement.replaces_parked {
+            self.parked.clear();
+        }
+        self.parked.extend(settlement.parked);
+    }
+}
+
+/// A change to a window. The trial that it comes from borrows the window, and so cannot make it.
+#[derive(Default)]
+pub(super) struct Settlement {
+    start: Datum,
+    cut: u32,
+    unsettled: Vec<Entry>,
+    assumed: Vec<u32>,
+    parked: Vec<Entry>,
+    replaces_parked: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Fate {
+    Settled,
+    Unsettled,
+    /// It failed, says nothing, or is a write that nobody has seen.
+    Unordered,
+}
+
+/// A position such that the order of what ended before it is unlikely to matter again: a read or a blind
+/// write lies wholly between it and everything that is open, and so does whatever overlaps that.
+fn safe_cut<'e>(
+    entries: &[&Entry],
+    ordered: impl DoubleEndedIterator<Item = &'e Entry>,
+    last_cut: u32,
+    context: &Context,
+) -> u32 {
+    let awaited = &entries[entries.len().saturating_sub(context.tuning.patience)..];
+    // One from before the last cut has been given up on already.
+    let horizon =
+        awaited.iter().find(|entry| entry.is_open() && entry.call >= last_cut).map_or(NEVER, |entry| entry.call);
+    let mut unpacker = context.names.unpacker();
+    let is_anchor = |entry: &&Entry| {
+        entry.is_ok() && entry.ret < horizon && context.model.effect(&unpacker.unpack(entry)).pins_the_value()
+    };
+    let Some(anchor) = ordered.rev().find(is_anchor) else { return 0 };
+    entries.iter().find(|entry| entry.is_ok() && entry.ret >= anchor.call).map_or(0, |entry| entry.call)
+}
