@@ -4,10 +4,23 @@ use super::layout::{Subject, grouped};
 use super::series::Series;
 use super::{lanes, timeline_ops};
 use maud::{Markup, PreEscaped, html};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::Value;
 
 const FILTERS: [(&str, &str); 5] =
     [("key", "Key"), ("f", "Operation"), ("outcome", "Outcome"), ("node", "Node"), ("client", "Client")];
+
+/// Times are in microseconds.
+#[derive(Serialize)]
+struct Data {
+    timed: bool,
+    start: u64,
+    end: u64,
+    names: Vec<String>,
+    ops: Vec<Value>,
+    lanes: Vec<lanes::Lane>,
+    series: Option<Series>,
+}
 
 pub(super) fn section(subject: &Subject, series: Option<Series>) -> Markup {
     let recording = subject.recording;
@@ -15,15 +28,16 @@ pub(super) fn section(subject: &Subject, series: Option<Series>) -> Markup {
     let packed = timeline_ops::pack(subject, &chosen);
     let lanes = lanes::lanes(subject, &chosen);
     let all = subject.report.ops.ok + subject.report.ops.fail + subject.report.ops.info;
-    let data = json!({
-        "timed": recording.timed,
-        "start": recording.load().start.saturating_sub(recording.second() / 10) / 1000,
-        "end": recording.end / 1000,
-        "names": packed.names,
-        "ops": packed.ops,
-        "lanes": lanes.lanes,
-        "series": series,
-    });
+    let data = Data {
+        timed: recording.timed,
+        start: recording.load().start.saturating_sub(recording.second() / 10) / 1000,
+        end: recording.end / 1000,
+        names: packed.names,
+        ops: packed.ops,
+        lanes: lanes.lanes,
+        series,
+    };
+    let data = serde_json::to_string(&data).expect("it is plain data");
     html! {
         section #timeline {
             h2 { "Timeline" }
@@ -61,7 +75,7 @@ pub(super) fn section(subject: &Subject, series: Option<Series>) -> Markup {
                 "Drag or ← → pans; Ctrl with the wheel, or + and −, zooms; N and P step through operations."
             }
             // With no `<` in it, the data cannot close its element.
-            script #data type="application/json" { (PreEscaped(data.to_string().replace('<', "\\u003c"))) }
+            script #data type="application/json" { (PreEscaped(data.replace('<', "\\u003c"))) }
             script type="module" { (PreEscaped(include_str!("timeline.js"))) }
         }
     }
