@@ -34,7 +34,7 @@ pub struct Args {
     /// Runs at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     jobs: u16,
-    /// The kind of anomaly that must return [default: the first of the run's plainest kinds that does]
+    /// The kind of anomaly that must return [default: any of the run's plainest kinds]
     #[arg(long, value_name = "KIND")]
     kind: Option<String>,
     /// The run's target, if its file is no longer where the run found it
@@ -84,11 +84,13 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
     let command = test.repeat_command(&terminal::program_name());
     let report = trials.folder.join("report.html");
     let is_confirmed = fresh.failed > 0;
+    let kinds = trials.kinds_of(candidate);
     if json {
         print(serde_json::json!({
             "format": 1,
             "confirmed": is_confirmed,
-            "kind": trials.goal(),
+            "kind": kinds.first(),
+            "kinds": kinds,
             "steps": candidate.steps.len(),
             "time_limit": candidate.time_limit,
             "concurrency": candidate.clients,
@@ -112,7 +114,7 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
             0 => "while it was being chosen; it was stopped before any fresh run".into(),
             runs => format!("in {} of {runs} fresh runs", fresh.failed),
         };
-        print(format_args!("fails:     with {} {rate}", trials.goal()))?;
+        print(format_args!("fails:     with {} {rate}", kinds.join(" or ")))?;
         print(format_args!("plan:      {}", trials.plan().display()))?;
         print(format_args!("repeat:    {command}\nreport:    {}", report.display()))?;
     }

@@ -24,10 +24,16 @@ struct Kept {
     folder: PathBuf,
 }
 
+struct Failure {
+    candidate: Candidate,
+    /// The plainest of those that returned.
+    kind: String,
+}
+
 pub(super) struct Trials<'a> {
     pub original: &'a Original,
     pub suite: &'a Suite,
-    /// The first of these to return is the only one from then on.
+    /// A run fails if any of these returns. Holding to one of them would make a reliable test seem a rare one.
     pub kinds: Vec<String>,
     pub folder: &'a Path,
     pub at_once: usize,
@@ -44,6 +50,7 @@ pub(super) struct Done {
     pub breakdowns: Vec<String>,
     overhead_seconds: f64,
     kept: Vec<Kept>,
+    failures: Vec<Failure>,
 }
 
 impl Trials<'_> {
@@ -53,6 +60,15 @@ impl Trials<'_> {
 
     pub fn goal(&self) -> String {
         self.kinds.join(" or ")
+    }
+
+    /// The kinds that a candidate has failed with, the commonest first.
+    pub fn kinds_of(&self, candidate: &Candidate) -> Vec<&str> {
+        let failures = || self.done.failures.iter().filter(|failure| failure.candidate == *candidate);
+        let count = |kind: &str| failures().filter(|failure| failure.kind == kind).count();
+        let mut kinds: Vec<&str> = self.kinds.iter().map(String::as_str).filter(|kind| count(kind) > 0).collect();
+        kinds.sort_by_key(|kind| std::cmp::Reverse(count(kind)));
+        kinds
     }
 
     pub fn plan(&self) -> PathBuf {
@@ -84,21 +100,16 @@ impl Trials<'_> {
         let folder = self.scratch().join(&entry.name);
         let found = entry.results.iter().flat_map(|results| reports::plainest_first(&results.anomalies));
         let returned = found.map(|group| &group[0].kind).find(|kind| self.kinds.contains(kind));
-        let has_returned = returned.is_some();
-        if let Some(kind) = returned {
-            self.kinds = vec![kind.clone()];
-        }
-        if !has_returned && self.stop.is_set() {
+        if returned.is_none() && self.stop.is_set() {
             return Ok(Trial::Interrupted);
         }
         self.done.runs += 1;
         self.done.longest_seconds = self.done.longest_seconds.max(candidate.time_limit);
         self.done.breakdowns.extend(entry.error.clone());
         self.done.overhead_seconds += entry.seconds - candidate.time_limit;
-        self.announce(stage, candidate, entry, has_returned);
-        if !has_returned {
-            return remove(&folder).map(|()| Trial::Passed);
-        }
+        self.announce(stage, candidate, entry, returned);
+        let Some(kind) = returned else { return remove(&folder).map(|()| Trial::Passed) };
+        self.done.failures.push(Failure { candidate: candidate.clone(), kind: kind.clone() });
         let clues = run::reopen(&folder, self.suite, false)?.conclusion.clues(&self.kinds);
         if self.done.kept.iter().any(|kept| kept.candidate == *candidate) {
             remove(&folder)?;
@@ -108,7 +119,7 @@ impl Trials<'_> {
         Ok(Trial::Failed(clues))
     }
 
-    fn announce(&self, stage: Stage, candidate: &Candidate, entry: &Entry, has_returned: bool) {
+    fn announce(&self, stage: Stage, candidate: &Candidate, entry: &Entry, returned: Option<&String>) {
         let stage = match stage {
             Stage::Locating => "locating",
             Stage::Reducing => "reducing",
@@ -117,11 +128,11 @@ impl Trials<'_> {
             Stage::Confirming => "confirming",
         };
         let others: Vec<&str> = entry.results.iter().flat_map(Results::by_kind).map(|group| &*group[0].kind).collect();
-        let outcome = match &entry.error {
-            _ if has_returned => self.goal(),
-            Some(error) => format!("the run broke down: {error}"),
-            None if others.is_empty() => format!("no {}", self.goal()),
-            None => format!("no {}, only {}", self.goal(), others.join(" and ")),
+        let outcome = match (returned, &entry.error) {
+            (Some(kind), _) => kind.clone(),
+            (None, Some(error)) => format!("the run broke down: {error}"),
+            (None, None) if others.is_empty() => "no anomaly".into(),
+            (None, None) => format!("only {}", others.join(" and ")),
         };
         let left = self.seconds_left();
         terminal::tell(format_args!("[{}, {left:.0} s left] {stage}: {candidate}: {outcome}", self.done.runs));
