@@ -55,7 +55,7 @@ fn disturb(ops: &mut [Op], rng: &mut ChaCha8Rng) {
             // It stays open for long, and then ends in any way.
             _ => {
                 op.process = 1000 + number;
-                op.ret = rng.random_range(op.ret..=last + 100) / 100 * 100 + 1 + number as u64;
+                op.ret = rng.random_range(op.ret..=last.max(op.ret)) / 100 * 100 + 1 + number as u64;
                 op.end = *[op.end, op.end, End::Fail, End::Info].choose(rng).unwrap();
             }
         }
