@@ -216,6 +216,17 @@ fn key_value_pairs_in_current_jepsens_style_are_recognised() {
 }
 
 #[test]
+fn a_read_of_another_key_proves_nothing_of_the_one_asked_for() {
+    let text = "0 :invoke :read [0 nil]\n0 :ok :read [0 nil]\n0 :invoke :write [1 5]\n0 :ok :write [1 5]\n";
+    for (key, verdict) in [("0", Verdict::Valid), ("1", Verdict::Unknown)] {
+        let mut options = Options::default();
+        options.nil_reads = NilReads::Unknown;
+        options.key = Some(key.into());
+        assert_eq!(check_with(text, Builtin::Register, &options).unwrap().verdict, verdict);
+    }
+}
+
+#[test]
 fn mutexes_and_multi_registers_follow_their_rules() {
     let twice = |between| {
         format!("0 :invoke :acquire nil|0 :ok :acquire nil|{between}1 :invoke :acquire nil|1 :ok :acquire nil")

@@ -17,7 +17,16 @@ pub(super) struct Keys<'h> {
     pub paired: bool,
 }
 
+fn name(key: &Value) -> String {
+    key.as_str().map_or_else(|| key.to_string(), String::from)
+}
+
 impl<'h> Keys<'h> {
+    /// Whether it is on a key that is being checked.
+    pub fn is_wanted(&self, op: &'h Operation) -> bool {
+        self.options.key.is_none() || self.view(op).is_ok_and(|view| view.key.map(name) == self.options.key)
+    }
+
     pub fn view(&self, op: &'h Operation) -> Result<View<'h>, String> {
         if self.paired { pairs::unpair(op, self.model) } else { Ok(View::plain(op)) }
     }
@@ -76,10 +85,7 @@ impl<'h> Keys<'h> {
             }
             let mut find = || {
                 *by_value.entry(view.key).or_insert_with(|| {
-                    keys.push((
-                        view.key,
-                        Key::new(view.key.map(|key| key.as_str().map_or_else(|| key.to_string(), String::from))),
-                    ));
+                    keys.push((view.key, Key::new(view.key.map(name))));
                     keys.len() - 1
                 })
             };

@@ -12,7 +12,7 @@ use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::brief;
 use crate::judge::judge;
 use crate::limits::Budget;
-use crate::{Error, History, Method, Report, Value, graph, replay::replay, search};
+use crate::{Error, History, Method, Operation, Report, Value, graph, replay::replay, search};
 
 const UNKNOWN_VALUES: &str =
     "the verdict depends on what a write of unknown outcome wrote, and its invocation does not say";
@@ -54,8 +54,9 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
     let register = RegisterJudge { register, around, unknown_values, always_search: options.always_search };
     let mut report = judge(&keys.history.operations, &split, &register, &options.limits, true)?;
     // Whoever lets nil match anything has said that such reads are enough.
-    report.has_observation |= options.nil_reads == NilReads::Unknown
-        && keys.history.operations.iter().any(|op| op.output().is_some() && matches!(&*op.input.f, "read" | "get"));
+    let is_read = |op: &&Operation| op.output().is_some() && matches!(&*op.input.f, "read" | "get");
+    let mut reads = keys.history.operations.iter().filter(is_read);
+    report.has_observation |= options.nil_reads == NilReads::Unknown && reads.any(|op| keys.is_wanted(op));
     if !options.allow_empty {
         report.demand_observation();
     }
