@@ -1,6 +1,6 @@
 //! Verdicts and their evidence.
 
-use crate::history::{History, Operation, Outcome, Witness};
+use crate::history::{History, Operation, Outcome, Witness, key_name};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -223,7 +223,7 @@ impl Anomaly {
         self.culprit = ops.last().map(|op| op.index);
         let key = ops.first().and_then(|op| op.input.key.as_deref());
         if ops.iter().all(|op| op.input.key.as_deref() == key) {
-            self.key = key.map(|key| key.as_str().map_or_else(|| key.to_string(), String::from));
+            self.key = key.map(key_name);
         }
         ops.sort_by_key(|op| op.call);
         ops.dedup_by_key(|op| op.call);

@@ -1,7 +1,6 @@
 //! A stream against the check of the whole file.
 
 #[path = "support/generate.rs"]
-#[allow(dead_code, reason = "the other tests use the rest")]
 mod generate;
 
 use checker::{Builtin, Checker, Error, History, Judged, NilReads, Options, Reader, Report, Stream, Verdict};
@@ -147,6 +146,24 @@ fn busy(values: std::ops::Range<u64>) -> impl Iterator<Item = (&'static str, Val
 
 fn stream_of(text: &str) -> Judged {
     streamed(text, Builtin::CasRegister, &Options::default(), 500, &mut ChaCha8Rng::seed_from_u64(1)).unwrap()
+}
+
+#[test]
+fn anomalies_that_no_window_shows_alone_are_found() {
+    for plant in [plant_flip, plant_drained_pool] {
+        let mut ops = generate(Shape { ops: 400, values: Some(5), info: 0.05, ..REGISTER }, 1);
+        assert_eq!(stream_of(&to_json(&ops)).report.verdict, Verdict::Valid);
+        plant(&mut ops);
+        assert_eq!(stream_of(&to_json(&ops)).report.verdict, Verdict::Invalid);
+    }
+}
+
+#[test]
+fn a_long_history_that_shows_nothing_is_unknown() {
+    for (f, end) in [("write", "ok"), ("read", "info"), ("read", "fail")] {
+        let judged = stream_of(&in_turn((0..200).map(|value| (f, json!(value), end))));
+        assert_eq!((judged.report.verdict, judged.is_whole()), (Verdict::Unknown, false), "{f} {end}");
+    }
 }
 
 #[test]

@@ -26,6 +26,11 @@ impl Call {
     }
 }
 
+/// As reports give it, and as `--key` names it.
+pub(crate) fn key_name(key: &Value) -> String {
+    key.as_str().map_or_else(|| key.to_string(), String::from)
+}
+
 /// A value as JSON, with its middle left out if it is long. Appends differ at the end.
 pub(crate) fn brief(value: &Value) -> String {
     let text = json(value);

@@ -18,7 +18,7 @@ mod write;
 pub(crate) use arguments::{contains, fits};
 pub(crate) use builder::Builder;
 pub use call::Call;
-pub(crate) use call::brief;
+pub(crate) use call::{brief, key_name};
 pub(crate) use datum::{Atom, Datum};
 pub(crate) use entry::{End, Entry, FUNCTIONS, Names, in_order};
 pub(crate) use event::{ClientEvent, Event, EventType, normalise_numbers};

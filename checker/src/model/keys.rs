@@ -3,7 +3,7 @@
 use super::pairs::{self, View};
 use super::{Builtin, Options};
 use crate::finding::Key;
-use crate::history::Timed;
+use crate::history::{Timed, key_name};
 use crate::{Error, History, Operation, Value};
 use foldhash::HashMap;
 use rayon::prelude::*;
@@ -17,14 +17,10 @@ pub(super) struct Keys<'h> {
     pub paired: bool,
 }
 
-fn name(key: &Value) -> String {
-    key.as_str().map_or_else(|| key.to_string(), String::from)
-}
-
 impl<'h> Keys<'h> {
     /// Whether it is on a key that is being checked.
     pub fn is_wanted(&self, op: &'h Operation) -> bool {
-        self.options.key.is_none() || self.view(op).is_ok_and(|view| view.key.map(name) == self.options.key)
+        self.options.key.is_none() || self.view(op).is_ok_and(|view| view.key.map(key_name) == self.options.key)
     }
 
     pub fn view(&self, op: &'h Operation) -> Result<View<'h>, String> {
@@ -85,7 +81,7 @@ impl<'h> Keys<'h> {
             }
             let mut find = || {
                 *by_value.entry(view.key).or_insert_with(|| {
-                    keys.push((view.key, Key::new(view.key.map(name))));
+                    keys.push((view.key, Key::new(view.key.map(key_name))));
                     keys.len() - 1
                 })
             };

@@ -4,9 +4,9 @@ use super::context::{Context, Setback, Tuning};
 use super::key_log::{KeyLog, Standing};
 use super::spool::Spool;
 use super::window::News;
-use crate::history::{Builder, Datum, End, Entry, Names};
+use crate::history::{Builder, Datum, End, Entry, Names, key_name};
 use crate::model::Piecemeal;
-use crate::{Anomaly, Counts, Error, Options, Value};
+use crate::{Anomaly, Counts, Error, Options};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -78,10 +78,7 @@ impl Ledger {
     /// As reports give it.
     pub fn key_name(&self, number: usize, names: &Names) -> Option<String> {
         let keys = if self.model.has_pairs() { &self.pair_keys } else { &names.keys };
-        match keys.get_index(number)?.unpack() {
-            Value::String(name) => Some(name),
-            other => Some(other.to_string()),
-        }
+        Some(key_name(&keys.get_index(number)?.unpack()))
     }
 
     /// Takes what has ended, which at the last look is everything, and adds the new anomalies to `found`.
