@@ -131,7 +131,8 @@ fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violat
         edges: violation.edges.into_iter().map(edge).collect(),
         links: violation.links.into_iter().map(edge).collect(),
         states: violation.states,
-        witness: Witness { ops: violation.witness, independent: None },
+        witness: Witness { ops: violation.witness, ..Witness::default() },
+        cycle: Vec::new(),
     }
 }
 

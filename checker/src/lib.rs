@@ -1,4 +1,5 @@
-//! Decides whether a history of concurrent operations is linearizable, and explains it if not.
+//! Decides whether a history of concurrent operations is linearizable, or keeps a level of transactional
+//! isolation, and explains it if not.
 //!
 //! Check a file in one of Jepsen's formats against a built-in model:
 //!
@@ -46,7 +47,9 @@
 #![warn(missing_docs)]
 
 mod checker;
+mod collections;
 mod confirm;
+mod consistency;
 mod datatype;
 mod decision;
 mod diagnosis;
@@ -58,17 +61,23 @@ mod history;
 mod judge;
 mod limits;
 mod model;
+mod options;
 mod replay;
 mod report;
 mod search;
 mod stream;
+mod summary;
+mod transactions;
 
 pub use checker::Checker;
+pub use consistency::Consistency;
 pub use error::Error;
 pub use format::{Format, Reader, history_file, open_history};
 pub use history::{Annotation, Call, History, Operation, Order, Outcome, Pending, Recorder, Witness};
 pub use limits::{Limits, Progress};
-pub use model::{Builtin, Model, NilReads, Options, check, check_model};
-pub use report::{Anomaly, Counts, Dependency, Edge, KeyReport, Method, Report, Verdict};
+pub use model::{Builtin, Model, check, check_model};
+pub use options::{NilReads, Options};
+pub use report::{Anomaly, Counts, Dependency, Edge, KeyReport, Method, Relation, Report, Step, Verdict};
 pub use serde_json::Value;
 pub use stream::{Judged, Stream};
+pub use summary::{Chart, Curve, Summary};

@@ -1,11 +1,14 @@
 //! Verdicts and their evidence.
 
-use crate::history::{History, Operation, Outcome, Witness, key_name};
+use crate::Summary;
+use crate::history::{Compact, End, History, Operation, Outcome, Witness, key_name};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// An anomaly names no more operations than a reader can hold in mind.
+/// An anomaly names no more operations than a reader can hold in mind, unless a cycle has more.
 pub(crate) const MOST_OPS: usize = 8;
+/// Where one history can have any number of anomalies of a kind, this many are explained, and the rest counted.
+pub(crate) const MOST_OF_A_KIND: usize = 200;
 
 /// Ordered so that the verdict on several keys or runs is the greatest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,12 +36,15 @@ pub struct Report {
     pub verdict: Verdict,
     /// How its operations ended.
     pub ops: Counts,
-    /// One for each invalid key, the earliest first.
+    /// The earliest first. A linearizability model gives one for each invalid key.
     pub anomalies: Vec<Anomaly>,
     /// The verdict on each key.
     pub keys: Vec<KeyReport>,
     /// How the history was read, and why a verdict is unknown.
     pub notes: Vec<String>,
+    /// What was measured.
+    #[serde(flatten)]
+    pub summary: Summary,
     /// Whether some operation that succeeded shows anything of the state.
     #[serde(skip)]
     pub(crate) has_observation: bool,
@@ -63,8 +69,21 @@ impl Report {
             anomalies: Vec::new(),
             keys: Vec::new(),
             notes: Vec::new(),
+            summary: Summary::default(),
             has_observation: false,
         }
+    }
+
+    pub(crate) fn of_compact(history: Compact) -> Report {
+        let mut ops = Counts::default();
+        for entry in history.entries {
+            match entry.end {
+                End::Ok(_) => ops.ok += 1,
+                End::Fail => ops.fail += 1,
+                End::Info => ops.info += 1,
+            }
+        }
+        Report::counting(ops)
     }
 
     pub(crate) fn demand_observation(&mut self) {
@@ -93,6 +112,9 @@ impl Report {
     /// Takes in another report on the same history. The worse verdict stands.
     pub fn merge(&mut self, other: Report) {
         self.verdict = self.verdict.max(other.verdict);
+        if self.summary.checked.is_none() {
+            self.summary = other.summary;
+        }
         if self.keys.is_empty() {
             let own = std::mem::replace(&mut self.anomalies, other.anomalies);
             self.keys = other.keys;
@@ -102,6 +124,12 @@ impl Report {
         }
         self.anomalies.sort_by_key(|anomaly| anomaly.culprit);
         other.notes.into_iter().for_each(|note| self.note(note));
+    }
+
+    pub(crate) fn note_unlisted(&mut self, what: &str, count: usize) {
+        if count > MOST_OF_A_KIND {
+            self.note(format!("{what}: there are {count}, and the first {MOST_OF_A_KIND} are listed"));
+        }
     }
 
     pub(crate) fn note(&mut self, note: String) {
@@ -115,6 +143,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}", self.verdict, self.ops)?;
         self.anomalies.iter().try_for_each(|anomaly| write!(f, "\n{anomaly}"))?;
+        self.summary.lines().iter().try_for_each(|(label, line)| write!(f, "\n{label}: {line}"))?;
         self.notes.iter().try_for_each(|note| write!(f, "\n{note}"))
     }
 }
@@ -191,7 +220,7 @@ pub struct Anomaly {
     pub key: Option<String>,
     /// What is wrong, in plain words.
     pub explanation: String,
-    /// The `index` of each invocation involved, at most 8, in order.
+    /// The `index` of each invocation involved, in order. There are at most 8, unless transactions need more.
     pub ops: Vec<u64>,
     /// The one among them that shows the problem.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -199,6 +228,9 @@ pub struct Anomaly {
     /// A cycle of operations that must each come before the next.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<Edge>,
+    /// The same edges where they are between transactions, each with its reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cycle: Vec<Step>,
     /// What is known of the order, where the contradiction is not a cycle.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub links: Vec<Edge>,
@@ -214,6 +246,20 @@ impl Anomaly {
     /// An anomaly found by other means than this crate's.
     pub fn new(kind: &str, explanation: String) -> Anomaly {
         Anomaly { kind: kind.into(), explanation, ..Anomaly::default() }
+    }
+
+    /// The last of the positions is that of the operation that went wrong.
+    pub(crate) fn at(history: Compact, kind: &str, explanation: String, positions: &[u32]) -> Anomaly {
+        let index = |&position: &u32| history.entry(position).index;
+        let mut in_order = positions.to_vec();
+        in_order.sort_unstable();
+        in_order.dedup();
+        Anomaly {
+            culprit: positions.last().map(index),
+            ops: in_order.iter().map(index).collect(),
+            witness: Witness::keeping(in_order.iter().map(|&position| position as usize)),
+            ..Anomaly::new(kind, explanation)
+        }
     }
 
     /// Names the operations of `history` that show it, of which the last is the one that went wrong.
@@ -269,4 +315,57 @@ pub enum Dependency {
     ReadWrite,
     /// The first had finished when the second began.
     RealTime,
+}
+
+/// One edge of a cycle of transactions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// The `index` of the transaction that must come first.
+    pub from: u64,
+    /// That of the other.
+    pub to: u64,
+    /// What orders them.
+    #[serde(rename = "type")]
+    pub relation: Relation,
+    /// The key that does so, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    /// The reason, with its keys and values.
+    pub explanation: String,
+}
+
+/// Why one transaction must come before another, by Elle's names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Relation {
+    /// The second wrote over what the first had written.
+    Ww,
+    /// The second read what the first had written.
+    Wr,
+    /// The first read a version that the second replaced.
+    Rw,
+    /// One client ran the first, and later the second.
+    Process,
+    /// The first had ended when the second began.
+    Realtime,
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
+}
+
+impl Step {
+    pub(crate) fn edge(&self) -> Edge {
+        let dependency = match self.relation {
+            Relation::Ww => Dependency::WriteWrite,
+            Relation::Wr => Dependency::WriteRead,
+            Relation::Rw => Dependency::ReadWrite,
+            Relation::Process | Relation::Realtime => Dependency::RealTime,
+        };
+        Edge { from: self.from, to: self.to, dependency }
+    }
 }

@@ -22,6 +22,7 @@ mod links;
 mod logs;
 #[cfg(target_os = "linux")]
 mod namespaces;
+mod offspring;
 mod own_program;
 mod plan;
 mod planner;

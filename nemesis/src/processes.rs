@@ -1,6 +1,7 @@
 //! Starts, kills and pauses named processes, and notices when one exits unasked.
 
 use crate::logs;
+use crate::offspring::Offspring;
 use crate::stamps::Stamper;
 use anyhow::{Context, Result};
 use nix::sys::signal::{Signal, killpg};
@@ -56,17 +57,24 @@ struct Table {
 pub struct Processes(Rc<Table>);
 
 impl Process {
-    fn signal(&self, signal: Signal) {
-        if let Some(child) = &self.child {
-            let _ = killpg(Pid::from_raw(child.id() as i32), signal);
-        }
+    /// Also gives the descendants outside its group that got the signal. Our own nodes have none.
+    fn signal(&self, signal: Signal) -> Option<Offspring> {
+        let leader = Pid::from_raw(self.child.as_ref()?.id() as i32);
+        let offspring = self.stamped.then(|| {
+            let _ = killpg(leader, Signal::SIGSTOP);
+            Offspring::of(leader)
+        });
+        offspring.iter().for_each(|offspring| offspring.signal(signal));
+        let _ = killpg(leader, signal);
+        offspring
     }
 
     fn end(&mut self) {
-        self.signal(Signal::SIGKILL);
+        let offspring = self.signal(Signal::SIGKILL);
         if let Some(mut child) = self.child.take() {
             let _ = child.wait();
         }
+        offspring.iter().for_each(Offspring::wait_until_ended);
     }
 
     fn start(&mut self, log: &Path) -> Result<()> {
@@ -149,7 +157,7 @@ impl Processes {
     /// Ends every process for good.
     pub fn retire_all(&self) {
         self.notice_exits();
-        self.0.processes.borrow().values().for_each(|process| process.signal(Signal::SIGKILL));
+        self.0.processes.borrow().values().for_each(|process| _ = process.signal(Signal::SIGSTOP));
         self.0.processes.borrow_mut().clear();
     }
 
@@ -173,7 +181,7 @@ impl Processes {
     pub fn kill(&self, names: &[String]) -> Hold {
         // A crash just before must not pass for our doing.
         self.notice_exits();
-        self.each(names, |_, process| process.signal(Signal::SIGSTOP));
+        self.each(names, |_, process| _ = process.signal(Signal::SIGSTOP));
         self.each(names, |_, process| {
             process.kills += 1;
             process.end();
@@ -238,7 +246,7 @@ impl Drop for Hold {
             *holds = holds.saturating_sub(1);
             match (*holds, self.killed) {
                 (0, true) => self.processes.restart(name, process),
-                (0, false) => process.signal(Signal::SIGCONT),
+                (0, false) => _ = process.signal(Signal::SIGCONT),
                 _ => {}
             }
         });

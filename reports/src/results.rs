@@ -2,7 +2,7 @@
 
 use crate::doubt::Doubt;
 use crate::run_info::FORMAT;
-use checker::{Anomaly, Counts, Verdict};
+use checker::{Anomaly, Counts, Summary, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -48,6 +48,9 @@ pub struct Results {
     /// How often each of the target's rare paths was taken, with zeros.
     #[serde(default)]
     pub reached: BTreeMap<String, u64>,
+    /// What the checker measured.
+    #[serde(flatten)]
+    pub summary: Summary,
     /// The path of `report.html`. It is not kept in the file, since folders move.
     #[serde(skip)]
     pub report: PathBuf,
@@ -73,6 +76,7 @@ impl Default for Results {
             interrupted: false,
             knobs: BTreeMap::new(),
             reached: BTreeMap::new(),
+            summary: Summary::default(),
             report: PathBuf::new(),
         }
     }
@@ -88,6 +92,7 @@ impl fmt::Display for Results {
                 write!(f, " ({} more of this kind)", group.len() - 1)?;
             }
         }
+        self.summary.lines().iter().try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))?;
         self.notes.iter().try_for_each(|note| write!(f, "\nnote:      {note}"))?;
         let faults: Vec<String> = self.faults.iter().map(|(name, count)| format!("{count} {name}")).collect();
         write!(f, "\nfaults:    {}", if faults.is_empty() { "none".into() } else { faults.join(", ") })?;

@@ -38,6 +38,9 @@ pub struct Scope {
     pub functions: Vec<String>,
     /// The model that judges the history, if that is one which `check --model` knows.
     pub model: Option<String>,
+    /// The level that it holds transactions to, if one was given or promised.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub consistency: Option<checker::Consistency>,
     /// Whether the load follows `--rate`.
     pub paced: bool,
     /// Whether the target moves shards, and suppresses duplicates across a move.

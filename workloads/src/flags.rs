@@ -1,17 +1,24 @@
 //! The flags that a run and a batch of runs share.
 
-use crate::recipe::{Recipe, Shape};
+use crate::recipe::{ISOLATION, ISOLATIONS, Recipe, Shape};
 use crate::units::{duration, rate};
+use checker::Consistency;
 use std::time::Duration;
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct TestFlags {
-    /// The system to test: shardkv, etcd, etcd-serializable, redis-sentinel, zookeeper, zookeeper-local-reads, or a TOML file [default: shardkv]
+    /// The system to test: shardkv, etcd, etcd-serializable, mariadb, postgres, postgres-standby-reads, redis-sentinel, zookeeper, zookeeper-local-reads, or a TOML file [default: shardkv]
     #[arg(long, value_name = "NAME|FILE")]
     target: Option<String>,
     #[command(flatten)]
     variables: Variables,
+    /// The level that a database's transactions ask for [default: serializable]
+    #[arg(long, value_name = "LEVEL", value_parser = ISOLATIONS)]
+    isolation: Option<String>,
+    /// The level that transactions are held to, as in `check` [default: what the target promises, or strict-serializable]
+    #[arg(long, value_name = "LEVEL")]
+    consistency: Option<Consistency>,
     /// Fix one of the limits and shares that the seed otherwise draws; may be repeated
     #[arg(long, value_name = "NAME=VALUE", value_parser = knob)]
     knob: Vec<(String, u64)>,
@@ -62,9 +69,12 @@ fn knob(text: &str) -> Result<(String, u64), String> {
 
 impl TestFlags {
     pub fn recipe(&self) -> Recipe {
+        let mut variables = self.variables.values();
+        variables.extend(self.isolation.clone().map(|level| (ISOLATION.into(), level)));
         Recipe {
             target: self.target.clone(),
-            variables: self.variables.values(),
+            variables,
+            consistency: self.consistency,
             time_limit: self.time_limit,
             fault_interval: self.nemesis_interval,
             reconfigure: !self.no_reconfig,

@@ -7,7 +7,7 @@ use clap::Parser;
 #[derive(clap::Subcommand)]
 pub enum Helper {
     /// A preset's client
-    #[cfg(any(feature = "etcd", feature = "redis", feature = "zookeeper"))]
+    #[cfg(feature = "clients")]
     #[command(hide = true)]
     Client(targets::clients::Args),
     /// A node that is several commands
@@ -31,7 +31,7 @@ pub enum Helper {
 impl Helper {
     pub fn run(self) -> Result<()> {
         match self {
-            #[cfg(any(feature = "etcd", feature = "redis", feature = "zookeeper"))]
+            #[cfg(feature = "clients")]
             Helper::Client(args) => targets::clients::main(args),
             Helper::Together { lines } => targets::together(&lines),
             #[cfg(feature = "store")]

@@ -1,11 +1,12 @@
 //! A recipe with its parts found, its defaults filled in and its settings checked against each other.
 
-use crate::recipe::{Recipe, SavedPlan, Shape};
+use crate::recipe::{ISOLATION, ISOLATIONS, Recipe, SavedPlan, Shape};
 use crate::suite::Suite;
 use crate::target::{Abilities, Target};
 use crate::workload::{Setup, Workload};
 use crate::{knobs, terminal, units};
 use anyhow::{Context, Result, bail, ensure};
+use checker::{Builtin, Consistency};
 use nemesis::{Ability, Fault, Planning, Schedule};
 use reports::Settings;
 use std::collections::BTreeMap;
@@ -61,6 +62,7 @@ impl Prepared {
         let workload = find_workload(recipe, suite, &abilities, &settings.target)?;
         settings.workload = workload.name().into();
         check_plant(&settings, &abilities)?;
+        check_consistency(recipe.consistency, workload.checker().as_builtin())?;
         if !recipe.reconfigure || workload.reconfigures() {
             abilities.background.clear();
             abilities.reconfiguration.clear();
@@ -111,6 +113,13 @@ impl Prepared {
             shard_of: self.abilities.shard_of,
             knobs: self.knobs.clone(),
         }
+    }
+
+    /// What a target promises of its transactions says nothing of its sets.
+    pub fn consistency(&self) -> Option<Consistency> {
+        let model = self.workload.checker().as_builtin();
+        let has_transactions = matches!(model, None | Some(Builtin::ListAppend | Builtin::RwRegister));
+        self.recipe.consistency.or(self.abilities.consistency.filter(|_| has_transactions))
     }
 
     pub fn time_limit(&self) -> Duration {
@@ -165,6 +174,16 @@ fn find_workload(recipe: &Recipe, suite: &Suite, abilities: &Abilities, target: 
         offered.join(", ")
     );
     Ok(workload.clone())
+}
+
+/// A level that the model would ignore must not seem to have been checked.
+pub fn check_consistency(level: Option<Consistency>, model: Option<Builtin>) -> Result<()> {
+    match model.filter(|model| level.is_some() && !model.takes_consistency()) {
+        Some(model) => {
+            bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
+        }
+        None => Ok(()),
+    }
 }
 
 fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
@@ -242,7 +261,12 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
     };
     let is_default_target = settings.target == suite.default_target();
     add("target", &settings.target, !is_default_target);
-    recipe.variables.iter().for_each(|(name, value)| add("set", &format!("{name}={value}"), true));
+    for (name, value) in &recipe.variables {
+        let has_own_flag = name == ISOLATION && ISOLATIONS.contains(&&**value);
+        add(ISOLATION, value, has_own_flag);
+        add("set", &format!("{name}={value}"), !has_own_flag);
+    }
+    recipe.consistency.iter().for_each(|level| add("consistency", level, true));
     add(
         "workload",
         &settings.workload,

@@ -9,6 +9,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const FILE: &str = "test.json";
+/// The variable of a target file that `--isolation` sets.
+pub const ISOLATION: &str = "isolation";
+pub const ISOLATIONS: [&str; 4] = ["read-uncommitted", "read-committed", "repeatable-read", "serializable"];
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
@@ -33,6 +36,7 @@ pub struct Recipe {
     pub stop_on_anomaly: bool,
     pub knobs: BTreeMap<String, u64>,
     pub swarm: bool,
+    pub consistency: Option<checker::Consistency>,
 }
 
 impl Default for Recipe {
@@ -54,6 +58,7 @@ impl Default for Recipe {
             stop_on_anomaly: false,
             knobs: BTreeMap::new(),
             swarm: false,
+            consistency: None,
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The parts that tests can name.
 
+use crate::recipe::ISOLATION;
 use crate::target::{Abilities, Target};
 use crate::workload::Workload;
 use crate::{targets, workloads};
@@ -64,6 +65,7 @@ impl Suite {
             let known: Vec<&str> = self.targets.iter().map(|target| target.name()).collect();
             return targets::described(name, variables, &known);
         };
+        ensure!(!variables.contains_key(ISOLATION), "{name} has no levels of isolation to choose from");
         ensure!(variables.is_empty(), "--set is for the variables of a target file, and {name} has none");
         Ok(target.clone())
     }
@@ -83,7 +85,7 @@ impl Suite {
     pub(crate) fn workloads_offered(&self, abilities: &Abilities) -> Vec<String> {
         let names = |workloads: &[Arc<dyn Workload>]| workloads.iter().map(|workload| workload.name().into()).collect();
         match (&abilities.workloads[..], &self.added_workloads[..]) {
-            ([], []) => names(&self.builtin_workloads),
+            ([], []) => workloads::USUAL.map(String::from).into(),
             ([], added) => names(added),
             (listed, _) => listed.into(),
         }

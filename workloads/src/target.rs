@@ -65,6 +65,8 @@ pub struct Abilities {
     pub marks: Vec<String>,
     /// What it checks of itself beside the history, in words that can follow "also checked:".
     pub invariants: Vec<String>,
+    /// The level that its transactions promise, if that is not strict serializability.
+    pub consistency: Option<checker::Consistency>,
     /// How many times longer than usual faults must last for it to notice them, and to recover.
     pub stretch: f64,
     /// How long its nodes may take to start, if that is longer than the usual time to recover.
@@ -96,6 +98,7 @@ impl Abilities {
             knobs: Vec::new(),
             marks: Vec::new(),
             invariants: Vec::new(),
+            consistency: None,
             stretch: 1.0,
             start_timeout: Duration::ZERO,
             names_leader: false,

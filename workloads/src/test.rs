@@ -112,6 +112,12 @@ impl Test {
         self
     }
 
+    /// The level that transactions are held to. What a database is asked for is its variable `isolation`.
+    pub fn consistency(mut self, level: checker::Consistency) -> Test {
+        self.recipe.consistency = Some(level);
+        self
+    }
+
     /// Fixes one of the limits and shares that the seed otherwise draws.
     pub fn knob(mut self, name: &str, value: u64) -> Test {
         self.recipe.knobs.insert(name.into(), value);

@@ -4,6 +4,8 @@
 //! for the corpus's rows, and `SHARDQUAKE_SEED` to repeat a run.
 
 mod contestants;
+#[path = "../../tests/support/database.rs"]
+mod database;
 mod endless;
 #[path = "../../tests/support/generate.rs"]
 mod generate;
@@ -12,6 +14,7 @@ mod peer;
 mod release;
 
 use checker::Builtin;
+use database::{ELLE, Isolation};
 use endless::Endless;
 use generate::*;
 use std::collections::BTreeMap;
@@ -88,6 +91,36 @@ fn through_a_pipe(shape: Endless, seed: u64) {
     let feed = |child: &mut Child| shape.write(child.stdin.take().unwrap(), seed).unwrap();
     let measured = measure(contestant("ours").args(["cas-register", "-"]), feed);
     println!("    {:>11}M: {measured}, with the writer", shape.ops / 1_000_000);
+}
+
+/// The last release has no such models, so each is held against the first.
+fn transactions(folder: &Path, seed: u64, has_lists: bool) {
+    let model = if has_lists { Builtin::ListAppend } else { Builtin::RwRegister };
+    println!(
+        "{model}: 1 to 5 steps, 100 keys at a time, 100 writes to each, 32 clients, 1% info, at strict-serializable"
+    );
+    let databases = [
+        (1_000_000, Isolation::Strict),
+        (100_000, Isolation::Strict),
+        (1_000_000, Isolation::ReadCommitted),
+        (1_000_000, Isolation::Snapshots),
+        (1_000_000, Isolation::StaleReads(1000)),
+    ];
+    let mut first = None;
+    for (transactions, isolation) in databases {
+        let path = folder.join("long");
+        database::write_history(
+            database::Shape { transactions, isolation, has_lists, ..ELLE },
+            seed,
+            File::create(&path).unwrap(),
+        );
+        let mut turns: Vec<_> =
+            (0..3).map(|_| measure(contestant("ours").arg(model.to_string()).arg(&path), |_| {})).collect();
+        turns.sort_by_key(|turn| turn.time);
+        let ratio = turns[1].time.div_duration_f64(*first.get_or_insert(turns[1].time));
+        let megabytes = path.metadata().unwrap().len() / 1_000_000;
+        println!("    {transactions} from {isolation:?}, {megabytes} MB of text: {} ({ratio:.2} times)", turns[1]);
+    }
 }
 
 fn corpus_files(corpus: &Path, wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
@@ -170,6 +203,12 @@ fn main() {
                 base,
             );
         }
+    }
+    if wanted("list-append") {
+        transactions(folder.path(), base, true);
+    }
+    if wanted("rw-register") {
+        transactions(folder.path(), base, false);
     }
     row("twenty", "values 0-4, 20 clients, 1,000 operations, 5 seeds", 5, true, &|seed| five(1000, 20, 0.0, seed));
     row("hard", "values 0-4, 5 clients, 10,000 operations, 5% info, a late flip", 1, true, &|seed| {

@@ -8,6 +8,7 @@ mod files;
 mod json;
 mod maps;
 mod plain;
+mod plain_list;
 mod reader;
 mod recognise;
 mod scanner;

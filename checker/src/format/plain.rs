@@ -1,8 +1,10 @@
 //! A quick way through the plainest events, which nearly all are: a client's, on one line, with a built-in
 //! function, integers and unescaped strings. It declines any other, and `json` or `edn` then reads that.
 
+use super::plain_list::list;
 use super::scanner::Scanner;
 use crate::history::{Atom, ClientEvent, Datum, EventType, FUNCTIONS, Time};
+use rmp::encode::ByteBuf;
 
 const KINDS: [EventType; 4] = [EventType::Invoke, EventType::Ok, EventType::Fail, EventType::Info];
 const KIND_WORDS: [u64; 4] = as_numbers(["invoke", "ok", "fail", "info"]);
@@ -67,11 +69,12 @@ impl Lead {
 /// Events mostly have the fields of the one before them, so one comparison passes over each name.
 pub(super) struct Parser<const EDN: bool> {
     leads: [Lead; MOST_FIELDS],
+    scratch: ByteBuf,
 }
 
 impl<const EDN: bool> Parser<EDN> {
     pub fn new() -> Self {
-        Parser { leads: [Lead::NONE; MOST_FIELDS] }
+        Parser { leads: [Lead::NONE; MOST_FIELDS], scratch: ByteBuf::new() }
     }
 
     /// Reads the event at the start of `text` into `event`, which must be blank, and gives its length.
@@ -95,7 +98,7 @@ impl<const EDN: bool> Parser<EDN> {
                 return None;
             }
             seen |= field.bit();
-            if fill(field, scanner, event).is_none() {
+            if fill(field, scanner, event, &mut self.scratch).is_none() {
                 // It may have matched only the start of a longer one.
                 *lead = Lead::NONE;
                 return None;
@@ -134,15 +137,20 @@ fn learn<const EDN: bool>(lead: &mut Lead, scanner: &mut Scanner<EDN>, is_first:
 }
 
 #[inline(always)]
-fn fill<'a, const EDN: bool>(field: Field, scanner: &mut Scanner<'a, EDN>, event: &mut ClientEvent<'a>) -> Option<()> {
+fn fill<'a, const EDN: bool>(
+    field: Field,
+    scanner: &mut Scanner<'a, EDN>,
+    event: &mut ClientEvent<'a>,
+    scratch: &mut ByteBuf,
+) -> Option<()> {
     match field {
         Field::Index => event.index = Some(scanner.natural()? as u64),
         Field::Time => event.time = Some(Time::whole(scanner.natural()?)),
         Field::Process => event.process = scanner.natural()?,
         Field::Type => event.kind = KINDS[place_among(&KIND_WORDS, scanner.short_word()?)?],
         Field::F => event.f = place_among(&FUNCTION_WORDS, scanner.short_word()?)? as u32,
-        Field::Key => event.key = datum(scanner)?,
-        Field::Value => event.value = Some(datum(scanner)?),
+        Field::Key => event.key = datum(scanner, scratch)?,
+        Field::Value => event.value = Some(datum(scanner, scratch)?),
         Field::Node => event.node = scanner.name()?,
         Field::Error => event.error = scanner.name()?,
         Field::Other => skip(scanner)?,
@@ -151,10 +159,16 @@ fn fill<'a, const EDN: bool>(field: Field, scanner: &mut Scanner<'a, EDN>, event
 }
 
 #[inline(always)]
-fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<Datum> {
+fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>, scratch: &mut ByteBuf) -> Option<Datum> {
     match scanner.peek()? {
         b'0'..=b'9' => scanner.natural().map(Datum::Integer),
-        b'[' => pair(scanner),
+        b'[' => {
+            let start = scanner.at;
+            pair(scanner).or_else(|| {
+                scanner.at = start;
+                list(scanner, scratch)
+            })
+        }
         b'n' => scanner.take_nil().then_some(Datum::Nil),
         _ => scanner.name().map(Datum::text),
     }
@@ -208,12 +222,14 @@ mod tests {
     use rand::{RngExt, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 
-    const JSON: [&str; 3] = [
+    const JSON: [&str; 4] = [
+        r#"{"process":1,"type":"ok","f":"txn","value":[["append",7,300],["r","k",[1,2,3,4,5,6,7,8,9,10,11,12,13,14,70000,0]],["r",2,null],[]]}"#,
         r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000]}"#,
         r#"{"process": 10, "type": "info", "f": "put", "key": "k é", "value": "41;", "node": "n1", "error": "no"}"#,
         r#"{"process":0,"type":"invoke","f":"release","value":[12345678,[0,9999999]],"groups":[2,1],"repeat":true}"#,
     ];
-    const EDN: [&str; 3] = [
+    const EDN: [&str; 4] = [
+        r#"{:process 1, :type :ok, :f :txn, :value [[:append 7 300] [:r :k [1 2 3 4 5 6 7 8 9 10 11 12 13 14 70000 0]] [:r 2 nil] [1 2]]}"#,
         r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]]}"#,
         r#"{:process 10 :type :info :f :put :key "k é" :value "41;" :node "n1" :error :timed-out :x 1}"#,
         r#"{:process 0, :type :fail, :key :a, :value 5000000000123456, :y :type, :z [:a nil], :f :read}"#,

@@ -1,16 +1,18 @@
 //! Pairs each completion with its invocation.
 
-use super::arguments::{Arguments, contains};
+use super::arguments::{Arguments, contains, fits};
 use super::event::{ClientEvent, Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
 use super::times::{self, Beginning, Order, Span, Time};
-use super::{Annotation, End, Entry, History, NEVER, Names, READING};
+use super::{Annotation, Compact, Datum, End, Entry, History, NEVER, Names, READING};
 use crate::Error;
 use foldhash::HashMap;
 use serde_json::Value;
 
 /// About what an annotation takes in memory.
 const ANNOTATION_WEIGHT: u64 = 800;
+/// The processes that are made up for transactions which name none start here.
+const FIRST_ANONYMOUS: i64 = 1_000_000_000;
 
 #[derive(Clone)]
 struct Open {
@@ -38,6 +40,9 @@ pub(crate) struct Builder {
     order: Order,
     events: u32,
     invocations: u32,
+    has_invocations: bool,
+    /// The history began with a transaction's completion.
+    lacks_invocations: bool,
     open: HashMap<i64, Open>,
     arguments: Arguments,
     latest_completed: Option<Beginning>,
@@ -79,6 +84,12 @@ impl Builder {
         &self.entries
     }
 
+    /// All that has been read, unless [`Builder::finish`] has yet to put it in order.
+    pub fn compact(&self) -> Option<Compact<'_>> {
+        (self.order == Order::File && self.independent.is_none())
+            .then_some(Compact { entries: &self.entries, names: &self.names })
+    }
+
     /// Whether an open write may be the first to learn its value from its completion, and so explain a read.
     pub fn awaits_a_value(&self) -> bool {
         let lacks_value = |entry: &Entry| entry.f == Entry::WRITE && contains(&entry.input.unpack(), &Value::Null);
@@ -90,8 +101,8 @@ impl Builder {
         self.renumber_open();
     }
 
-    pub fn drop_all(&mut self) {
-        self.entries = Vec::new();
+    pub fn take_entries(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
     }
 
     pub fn put_back(&mut self, entries: Vec<Entry>) {
@@ -130,6 +141,9 @@ impl Builder {
     fn add(&mut self, event: &mut Event) -> Result<(), String> {
         normalise_numbers(&mut event.process)?;
         let kind = event.kind.as_deref().and_then(EventType::named);
+        if let Some(kind) = kind {
+            self.fill_in_transaction(event, kind)?;
+        }
         let Some(process) = self.client(event, kind)? else {
             self.annotate(event);
             return Ok(());
@@ -145,11 +159,63 @@ impl Builder {
         self.add_clients(&mut event.as_clients(process, kind, f))
     }
 
+    /// Elle asks for neither an `f` nor a `process`.
+    fn fill_in_transaction(&mut self, event: &mut Event, kind: EventType) -> Result<(), String> {
+        let lacks_field = event.f.is_none() || event.process.is_null();
+        let Some(steps) = event.value.as_ref().filter(|value| lacks_field && value.is_transaction()) else {
+            return Ok(());
+        };
+        event.f.get_or_insert("txn".into());
+        if event.process.is_null() {
+            event.process = self.process_of_anonymous(steps, kind)?.into();
+        }
+        Ok(())
+    }
+
+    /// Each such transaction is given a process of its own, and its completion is known by its steps.
+    fn process_of_anonymous(&self, steps: &Datum, kind: EventType) -> Result<i64, String> {
+        let unused = FIRST_ANONYMOUS + i64::from(self.events);
+        if kind == EventType::Invoke {
+            return Ok(unused);
+        }
+        let steps = steps.unpack();
+        let is_its_own = |open: &Open| fits(&self.entries[open.slot as usize].input.unpack(), &steps);
+        let mut candidates =
+            self.open.iter().filter(|&(&process, open)| process >= FIRST_ANONYMOUS && is_its_own(open));
+        match (candidates.next(), candidates.next()) {
+            (Some((&process, _)), None) => Ok(process),
+            (None, _) if !self.has_invocations => Ok(unused),
+            _ => Err("the event has no process, and its steps do not tell which invocation it completes".into()),
+        }
+    }
+
     fn add_clients(&mut self, event: &mut ClientEvent) -> Result<(), String> {
         if self.order == Order::Time && event.time.is_none() {
             return Err("ordering by time needs a time in every event: a number, or UTC in RFC 3339".into());
         }
-        if event.kind == EventType::Invoke { self.invoke(event) } else { self.complete(event) }
+        match event.kind {
+            EventType::Invoke if self.lacks_invocations => {
+                Err("this is an invocation, but the transactions above it have none".into())
+            }
+            EventType::Invoke => {
+                self.has_invocations = true;
+                self.invoke(event)
+            }
+            _ if !self.has_invocations && event.f == Entry::TXN && self.order == Order::File => {
+                self.complete_uninvoked(event)
+            }
+            _ => self.complete(event),
+        }
+    }
+
+    fn complete_uninvoked(&mut self, event: &mut ClientEvent) -> Result<(), String> {
+        if !std::mem::replace(&mut self.lacks_invocations, true) {
+            self.warn("the history has no invocations, so it says nothing of real time".into());
+        }
+        let steps = event.value.clone();
+        self.invoke(event)?;
+        event.value = steps;
+        self.complete(event)
     }
 
     /// The client that the event is of, or `None` for an annotation. Passing over a real client's

@@ -1,5 +1,6 @@
 //! A key or a value in 16 bytes. The shapes that most histories consist of need no allocation.
 
+use super::packed::{Packed, pack};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -56,7 +57,7 @@ impl Atom {
 }
 
 impl Datum {
-    pub fn of(mut value: Value) -> Datum {
+    pub fn of(value: Value) -> Datum {
         match &value {
             Value::Null => Some(Datum::Nil),
             Value::Number(number) => number.as_i64().map(Datum::Integer),
@@ -64,11 +65,35 @@ impl Datum {
             Value::Array(items) => Datum::list(items),
             _ => None,
         }
-        .unwrap_or_else(|| {
-            value.sort_all_objects();
-            let bytes = rmp_serde::to_vec(&value).expect("writing to memory cannot fail");
-            Datum::Large(Box::new(Large::Other(bytes.into())))
-        })
+        .unwrap_or_else(|| Datum::packed(pack(value).into()))
+    }
+
+    /// For a value that fits no smaller form.
+    pub fn packed(bytes: Box<[u8]>) -> Datum {
+        Datum::Large(Box::new(Large::Other(bytes)))
+    }
+
+    /// `None` for a value that has a smaller form, which no list of lists has.
+    pub fn as_packed(&self) -> Option<Packed<'_>> {
+        let Datum::Large(large) = self else { return None };
+        if let Large::Other(bytes) = &**large { Some(Packed::new(bytes)) } else { None }
+    }
+
+    /// `None` unless it is a list.
+    pub fn items(&self) -> Option<Vec<Datum>> {
+        let of_item = |item: Packed| item.as_i64().map_or_else(|| Datum::of(item.unpack()), Datum::Integer);
+        match self.as_packed() {
+            Some(packed) => Some(packed.items()?.map(of_item).collect()),
+            None => Some(self.unpack().as_array_mut()?.drain(..).map(Datum::of).collect()),
+        }
+    }
+
+    /// Whether it looks like `[["append", k, v], ["r", k, null]]`.
+    pub fn is_transaction(&self) -> bool {
+        let is_step = |step: Packed| {
+            step.items().is_some_and(|mut parts| parts.len() == 3 && parts.next().and_then(Packed::as_str).is_some())
+        };
+        self.as_packed().and_then(Packed::items).is_some_and(|mut steps| !steps.is_empty() && steps.all(is_step))
     }
 
     fn list(items: &[Value]) -> Option<Datum> {
@@ -97,7 +122,7 @@ impl Datum {
             Datum::Word { length, bytes } => String::from_utf8_lossy(&bytes[..usize::from(*length)]).into(),
             Datum::Large(large) => match &**large {
                 Large::Text(text) => (**text).into(),
-                Large::Other(bytes) => rmp_serde::from_slice(bytes).expect("it was packed here"),
+                Large::Other(bytes) => Packed::new(bytes).unpack(),
             },
         }
     }

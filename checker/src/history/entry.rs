@@ -42,6 +42,7 @@ impl Entry {
     pub const READ: u32 = 0;
     pub const WRITE: u32 = 1;
     pub const CAS: u32 = 2;
+    pub const TXN: u32 = 7;
 
     pub fn is_open(&self) -> bool {
         self.ret == NEVER
@@ -49,6 +50,19 @@ impl Entry {
 
     pub fn is_ok(&self) -> bool {
         matches!(self.end, End::Ok(_))
+    }
+
+    pub fn failed(&self) -> bool {
+        self.end == End::Fail
+    }
+
+    pub fn output(&self) -> Option<&Datum> {
+        if let End::Ok(output) = &self.end { Some(output) } else { None }
+    }
+
+    /// A history of transactions may list only their completions.
+    pub fn has_invocation(&self) -> bool {
+        self.call != self.ret
     }
 
     /// The bytes that it takes in memory.

@@ -87,6 +87,11 @@ impl Operation {
 
     fn in_words(&self, show: fn(&Value) -> String) -> String {
         let Call { f, value, .. } = &self.input;
+        if let Some(steps) =
+            steps_in_words(self.output().unwrap_or(value), self.output().is_some(), show).filter(|_| &**f == "txn")
+        {
+            return steps;
+        }
         let reads = matches!(&**f, "read" | "get");
         match self.output() {
             Some(output) if reads || &**f == "txn" => format!("{f} → {}", show(output)),
@@ -98,6 +103,21 @@ impl Operation {
             _ => format!("{f} {}", show(value)),
         }
     }
+}
+
+/// Such as `append 3 7, r 4 → [1,2]`, for a transaction as Elle writes it.
+fn steps_in_words(steps: &Value, has_results: bool, show: fn(&Value) -> String) -> Option<String> {
+    let in_words = |step: &Value| {
+        let [f, key, value] = step.as_array()?.as_array()?;
+        match f.as_str()? {
+            "r" if has_results => Some(format!("r {} → {}", show(key), show(value))),
+            "r" => Some(format!("r {}", show(key))),
+            f @ ("w" | "append") => Some(format!("{f} {} {}", show(key), show(value))),
+            _ => None,
+        }
+    };
+    let steps: Vec<String> = steps.as_array()?.iter().map(in_words).collect::<Option<_>>()?;
+    (!steps.is_empty()).then(|| format!("txn {}", steps.join(", ")))
 }
 
 /// An operation of one key, in the form that a method works on.

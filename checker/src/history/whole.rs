@@ -54,12 +54,22 @@ pub struct Witness {
     pub(crate) ops: Vec<(u32, bool)>,
     /// Whether values are `[key value]` pairs, if these few operations would not show it.
     pub(crate) independent: Option<bool>,
+    /// For each of `ops`, or for none of them.
+    pub(crate) trimmed: Vec<Trimmed>,
+}
+
+/// An operation's values without what it read from operations that a witness leaves out.
+#[derive(Clone, Debug)]
+pub(crate) struct Trimmed {
+    pub input: Value,
+    /// `None` unless it succeeded.
+    pub output: Option<Value>,
 }
 
 impl Witness {
     /// For an anomaly of your own: the operations at these positions, in order.
     pub fn keeping(positions: impl IntoIterator<Item = usize>) -> Witness {
-        Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect(), independent: None }
+        Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect(), ..Witness::default() }
     }
 }
 
@@ -131,5 +141,20 @@ impl<I: Clone, O: Clone> History<I, O> {
             reading: Reading { independent: witness.independent, fills_in_values: false, ..self.reading },
             ..History::default()
         }
+    }
+}
+
+impl History {
+    /// As [`History::excerpt`], and reads of lists and sets keep only the elements that matter. Otherwise
+    /// they would hold elements that nobody in the excerpt wrote.
+    pub fn trimmed_excerpt(&self, witness: &Witness) -> History {
+        let mut excerpt = self.excerpt(witness);
+        for (op, trimmed) in excerpt.operations.iter_mut().zip(&witness.trimmed) {
+            op.input.value = trimmed.input.clone();
+            if let Some(output) = &trimmed.output {
+                op.outcome = Outcome::Ok(output.clone());
+            }
+        }
+        excerpt
     }
 }

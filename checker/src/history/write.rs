@@ -44,7 +44,9 @@ impl History {
     fn lines(&self) -> Vec<Line<'_>> {
         let mut lines = Vec::new();
         for (op, process) in self.operations.iter().zip(self.processes()) {
-            lines.push(Line { position: op.call, op, process, kind: "invoke", value: &op.input.value });
+            if op.call != op.ret {
+                lines.push(Line { position: op.call, op, process, kind: "invoke", value: &op.input.value });
+            }
             let (kind, value) = match &op.outcome {
                 Outcome::Ok(value) => ("ok", value),
                 Outcome::Fail => ("fail", &op.input.value),

@@ -1,6 +1,8 @@
 //! The built-in models' names and operations.
 
 use crate::Call;
+use crate::collections::Collection;
+use crate::transactions::Datatype;
 use std::{fmt, str::FromStr};
 
 /// The models that come with the crate. They are much faster than the same rules in a [`Model`](crate::Model).
@@ -17,20 +19,78 @@ pub enum Builtin {
     MultiRegister,
     /// `acquire` and `release`.
     Mutex,
+    /// Elle's transactions on lists, such as `[["append", "x", 2], ["r", "y", [1]]]`.
+    ListAppend,
+    /// Elle's transactions on registers, such as `[["w", "x", 2], ["r", "y", 1]]`.
+    RwRegister,
+    /// `add`, and a last `read` of all the elements.
+    Set,
+    /// The same with reads throughout.
+    SetFull,
+    /// `add` of an amount, and `read` of the sum.
+    Counter,
+    /// `enqueue`, `dequeue`, and `drain` at the end.
+    TotalQueue,
+    /// `generate`, which must never give one id twice.
+    UniqueIds,
+    /// `transfer` between accounts, and `read` of them all.
+    Bank,
 }
 
-const NAMES: [(&str, Builtin); 5] = [
+/// What judges a model's histories.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Family {
+    Linearizability,
+    Transactions(Datatype),
+    Collection(Collection),
+}
+
+const NAMES: [(&str, Builtin); 13] = [
     ("kv", Builtin::Kv),
     ("register", Builtin::Register),
     ("cas-register", Builtin::CasRegister),
     ("multi-register", Builtin::MultiRegister),
     ("mutex", Builtin::Mutex),
+    ("list-append", Builtin::ListAppend),
+    ("rw-register", Builtin::RwRegister),
+    ("set", Builtin::Set),
+    ("set-full", Builtin::SetFull),
+    ("counter", Builtin::Counter),
+    ("total-queue", Builtin::TotalQueue),
+    ("unique-ids", Builtin::UniqueIds),
+    ("bank", Builtin::Bank),
 ];
 
 impl Builtin {
     /// Each built-in model.
     pub fn all() -> impl Iterator<Item = Builtin> {
         NAMES.iter().map(|&(_, model)| model)
+    }
+
+    /// Whether [`Options::consistency`](crate::Options::consistency) means anything to it.
+    pub fn takes_consistency(self) -> bool {
+        matches!(self, Builtin::ListAppend | Builtin::RwRegister | Builtin::SetFull)
+    }
+
+    pub(crate) fn family(self) -> Family {
+        match self {
+            Builtin::Kv | Builtin::Register | Builtin::CasRegister | Builtin::MultiRegister | Builtin::Mutex => {
+                Family::Linearizability
+            }
+            Builtin::ListAppend => Family::Transactions(Datatype::Lists),
+            Builtin::RwRegister => Family::Transactions(Datatype::Registers),
+            Builtin::Set => Family::Collection(Collection::Set),
+            Builtin::SetFull => Family::Collection(Collection::SetFull),
+            Builtin::Counter => Family::Collection(Collection::Counter),
+            Builtin::TotalQueue => Family::Collection(Collection::Queue),
+            Builtin::UniqueIds => Family::Collection(Collection::Ids),
+            Builtin::Bank => Family::Collection(Collection::Bank),
+        }
+    }
+
+    /// Whether what is wrong with the start of a history stays wrong. A missing element may yet turn up.
+    pub(crate) fn judges_unfinished_histories(self) -> bool {
+        !matches!(self, Builtin::Set | Builtin::SetFull | Builtin::TotalQueue)
     }
 
     pub(super) fn functions(self) -> &'static [&'static str] {
@@ -40,19 +100,21 @@ impl Builtin {
             Builtin::CasRegister => &["read", "write", "cas", "delete", "get", "put"],
             Builtin::MultiRegister => &["txn", "read", "write"],
             Builtin::Mutex => &["acquire", "release"],
+            Builtin::ListAppend | Builtin::RwRegister => &["txn"],
+            Builtin::Set | Builtin::SetFull | Builtin::Counter => &["add", "read"],
+            Builtin::TotalQueue => &["enqueue", "dequeue", "drain"],
+            Builtin::UniqueIds => &["generate"],
+            Builtin::Bank => &["transfer", "read", "open"],
         }
     }
 
-    /// Why the model cannot take an operation, naming the kind of history if it is a well-known one.
+    /// Why the model cannot take an operation.
     pub(super) fn lacks(self, call: &Call) -> String {
         let mut steps = call.value.as_array().into_iter().flatten();
-        let family = match &*call.f {
-            "txn" if steps.any(|step| step[0] == "append") => "an Elle list-append history",
-            "add" => "a set or counter history",
-            "enqueue" | "dequeue" | "drain" => "a queue history",
-            f => return format!("the {self} model has no operation {f:?}, only {}", self.functions().join(", ")),
-        };
-        format!("this is {family}, which Shardquake does not check")
+        match &*call.f {
+            "txn" if steps.any(|step| step[0] == "append") => format!("the {self} model has no step \"append\""),
+            f => format!("the {self} model has no operation {f:?}, only {}", self.functions().join(", ")),
+        }
     }
 }
 

@@ -1,19 +1,18 @@
 //! Checks a history against a built-in model, and says how it was read.
 
 use super::keys::Keys;
-use super::{Builtin, NilReads, Options, kv, multi_register, mutex, pairs, register};
-use crate::history::normalise_numbers;
+use super::{Builtin, Family, NilReads, Options, kv, multi_register, mutex, pairs, register};
+use crate::history::{Compact, normalise_numbers};
 use crate::judge::allowing_for_ties;
-use crate::{Error, History, Report, Value};
+use crate::{Call, Error, History, Report, Value, collections, transactions};
+use std::mem::discriminant;
 use std::time::Duration;
 
 pub(crate) const READ_AS_PAIRS: &str = "values were read as [key value] pairs, and each key was checked alone";
 
 /// Checks a history against a built-in model.
 pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
-    let mut options = options.clone();
-    normalise_numbers(&mut options.initial)
-        .map_err(|reason| Error::Input(format!("in the initial value, {reason}")))?;
+    let options = normalised(options)?;
     let report = check_as(history, model, &options).map_err(|error| with_advice(error, history, model, &options))?;
     let tie_break = history.tie_break.as_ref().map(|operations| {
         let history = History { operations: operations.clone(), reading: history.reading, ..History::default() };
@@ -22,7 +21,42 @@ pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Rep
     allowing_for_ties(report, tie_break)
 }
 
+fn normalised(options: &Options) -> Result<Options, Error> {
+    let mut options = options.clone();
+    normalise_numbers(&mut options.initial)
+        .map_err(|reason| Error::Input(format!("in the initial value, {reason}")))?;
+    Ok(options)
+}
+
+/// As [`check`], for a model of any family but linearizability.
+pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report, Error> {
+    let is_unknown = |&position: &u32| !model.functions().contains(&history.f(position));
+    if let Some(position) = (0..history.entries.len() as u32).find(is_unknown) {
+        return Err(history.refusal(position, model.lacks(&Call::new(history.f(position), ()))));
+    }
+    let options = normalised(options)?;
+    let mut report = match model.family() {
+        Family::Transactions(datatype) => transactions::check(history, datatype, &options),
+        Family::Collection(collection) => collections::check(history, collection, &options),
+        Family::Linearizability => Err(Error::Internal(format!("the {model} model needs whole values"))),
+    }?;
+    report.anomalies.sort_by_key(|anomaly| anomaly.culprit);
+    Ok(report)
+}
+
 pub(super) fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+    if model.family() == Family::Linearizability {
+        return check_linearizability(history, model, options);
+    }
+    let mut options = options.clone();
+    options.independent = options.independent.or(history.reading.independent);
+    history.with_compact(|compact| check_compact(compact, model, &options))
+}
+
+fn check_linearizability(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+    if let Some(op) = history.operations.first().filter(|op| op.call == op.ret) {
+        return Err(op.refusal(format!("process {} completes an operation that it did not invoke", op.process)));
+    }
     let keys = Keys { history, model, options, paired: pairs::recognise(history, model, options.independent)? };
     let describe = &|position: u32| {
         let op = &history.operations[position as usize];
@@ -33,6 +67,7 @@ pub(super) fn check_as(history: &History, model: Builtin, options: &Options) -> 
         Builtin::Register | Builtin::CasRegister => register::check(&keys, describe),
         Builtin::MultiRegister => multi_register::check(&keys, describe),
         Builtin::Mutex => mutex::check(&keys, describe),
+        _ => Err(Error::Internal(format!("{model} is no model of linearizability"))),
     }?;
     for anomaly in &mut report.anomalies {
         let alone = pairs::recognise(&history.excerpt(&anomaly.witness), model, None);
@@ -61,9 +96,9 @@ fn with_advice(error: Error, history: &History, model: Builtin, options: &Option
     let mut hurried = options.clone();
     hurried.limits = crate::Limits { timeout: Duration::ZERO, ..Default::default() };
     let takes_the_same = |other: Builtin| matches!((model, other), (Builtin::CasRegister, Builtin::Register));
-    match Builtin::all()
-        .find(|&other| other != model && !takes_the_same(other) && check_as(history, other, &hurried).is_ok())
-    {
+    let mut others: Vec<Builtin> = Builtin::all().filter(|&other| other != model && !takes_the_same(other)).collect();
+    others.sort_by_key(|other| discriminant(&other.family()) != discriminant(&model.family()));
+    match others.into_iter().find(|&other| check_as(history, other, &hurried).is_ok()) {
         Some(other) => Error::at(line, format!("{reason}; try the {other} model")),
         None => Error::at(line, reason),
     }

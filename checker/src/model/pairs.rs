@@ -85,7 +85,7 @@ pub(super) fn recognise(history: &History, model: Builtin, given: Option<bool>) 
         (None, Builtin::MultiRegister) => Ok(ops.iter().any(is_keyed_transaction)),
         (None, Builtin::Mutex) => locks_are_keyed(ops),
         (None, Builtin::Kv) => Ok(ops.iter().any(|op| pair(&op.input.value).is_some() || answers_with_pair(op))),
-        (None, Builtin::Register | Builtin::CasRegister) => registers_are_keyed(ops),
+        (None, _) => registers_are_keyed(ops),
     }
 }
 

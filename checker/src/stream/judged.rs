@@ -1,5 +1,6 @@
 //! What a stream ends with.
 
+use super::held::Held;
 use super::ledger::Ledger;
 use super::overview;
 use crate::history::{Names, in_order};
@@ -19,11 +20,15 @@ pub struct Judged {
     pub(super) archive: Option<Archive>,
 }
 
-/// All of a long history, mostly on disk.
-pub(super) struct Archive {
-    pub ledger: Ledger,
-    pub names: Names,
-    pub events: u32,
+/// All of a long history.
+pub(super) enum Archive {
+    /// Mostly on disk.
+    Spooled {
+        ledger: Box<Ledger>,
+        names: Names,
+        events: u32,
+    },
+    Held(Held),
 }
 
 impl Judged {
@@ -34,19 +39,26 @@ impl Judged {
 
     /// The annotations whose `f` is wanted.
     pub fn annotations(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>, Error> {
-        match &self.archive {
-            Some(archive) => archive.ledger.spool.annotations(0, wanted),
-            None => Ok(self.history.annotations.iter().filter(|note| wanted(&note.f)).cloned().collect()),
-        }
+        let in_memory = match &self.archive {
+            Some(Archive::Spooled { ledger, .. }) => return ledger.spool.annotations(0, wanted),
+            Some(Archive::Held(held)) => &held.annotations,
+            None => &self.history.annotations,
+        };
+        Ok(in_memory.iter().filter(|note| wanted(&note.f)).cloned().collect())
     }
 
     /// The whole history if that is at hand. Otherwise it is the operations around the anomalies and around
     /// the events at these positions, a sample of the rest, and the annotations whose `f` is wanted.
     pub fn overview(&self, moments: &[usize], wanted: impl Fn(&str) -> bool) -> Result<Cow<'_, History>, Error> {
-        let Some(archive) = &self.archive else { return Ok(Cow::Borrowed(&self.history)) };
-        let entries = overview::fetch(&archive.ledger, archive.events, moments)?;
+        let operations = match &self.archive {
+            Some(Archive::Spooled { ledger, names, events }) => {
+                names.operations(in_order(&overview::fetch(ledger, *events, moments)?))
+            }
+            Some(Archive::Held(held)) => held.overview(moments),
+            None => return Ok(Cow::Borrowed(&self.history)),
+        };
         Ok(Cow::Owned(History {
-            operations: archive.names.operations(in_order(&entries)),
+            operations,
             annotations: self.annotations(wanted)?,
             warnings: self.history.warnings.clone(),
             ..History::default()

@@ -102,9 +102,9 @@ impl Ledger {
             self.end_turn(turn, builder.events(), found);
         }
         if is_last {
-            builder.drop_all()
+            drop(builder.take_entries());
         } else {
-            builder.drop_ended()
+            builder.drop_ended();
         }
         match setbacks.into_iter().min_by_key(urgency) {
             Some(setback) => Err(setback),

@@ -6,6 +6,7 @@
 
 mod block;
 mod context;
+mod held;
 mod input;
 mod judged;
 mod key_log;

@@ -8,23 +8,23 @@ use foldhash::HashMap;
 use std::ops::RangeInclusive;
 
 /// Of each kind of anomaly, this many have the operations that they name.
-const NAMED: usize = 2000;
+pub(super) const NAMED: usize = 2000;
 /// And this many have their surroundings.
-const SURROUNDED: usize = 10;
+pub(super) const SURROUNDED: usize = 10;
 /// The events on each side of a moment that matters.
-const REACH: u32 = 300;
+pub(super) const REACH: u32 = 300;
 /// A key with no more operations is fetched whole.
 const SMALL_KEY: u32 = 2000;
 /// Stretches that are spread evenly over the history.
-const SAMPLES: u32 = 10;
+pub(super) const SAMPLES: u32 = 10;
 /// For all but the named operations.
 const MOST_WEIGHT: usize = 12 << 20;
 
 /// Sorted stretches of positions that do not overlap.
-struct Stretches(Vec<RangeInclusive<u32>>);
+pub(super) struct Stretches(Vec<RangeInclusive<u32>>);
 
 impl Stretches {
-    fn around(moments: impl Iterator<Item = u32>, reach: u32) -> Stretches {
+    pub fn around(moments: impl Iterator<Item = u32>, reach: u32) -> Stretches {
         let mut moments: Vec<u32> = moments.collect();
         moments.sort_unstable();
         let together = moments.chunk_by(|one, next| next - one <= 2 * reach);
@@ -37,7 +37,7 @@ impl Stretches {
         self.0.get(first).is_some_and(|stretch| stretch.start() <= positions.end())
     }
 
-    fn contain(&self, position: u32) -> bool {
+    pub fn contain(&self, position: u32) -> bool {
         self.overlap(&(position..=position))
     }
 }

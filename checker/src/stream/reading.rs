@@ -1,13 +1,14 @@
 //! Feeds the builder, and decides when to look at what it holds and whether to keep it all.
 
 use super::context::{Setback, Tuning};
+use super::held::Held;
 use super::judged::{Archive, Judged};
 use super::ledger::Ledger;
 use super::verdict;
 use crate::format::{Decoder, PIECE_BYTES};
 use crate::history::{Builder, NEVER};
-use crate::model::Piecemeal;
-use crate::{Anomaly, Checker, Error, History, Options, Reader};
+use crate::model::{Family, Piecemeal, check_compact};
+use crate::{Anomaly, Checker, Error, History, Options, Reader, Report};
 use foldhash::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -17,6 +18,8 @@ use std::time::{Duration, Instant};
 const WHOLE_LOOK_TIMEOUT: Duration = Duration::from_secs(2);
 /// After such a look, the next waits this many times as long as it took.
 const WHOLE_LOOK_PAUSE: u32 = 10;
+/// Reads of lists grow so much when they are unpacked that a history of them is long this many times sooner.
+const UNPACKED_LISTS: u64 = 2;
 
 /// Checks a history while it is read. The verdict is the one that [`Checker::check`] gives on the whole.
 ///
@@ -116,7 +119,8 @@ impl<'c> Stream<'c> {
     /// Judges what has been read so far. Where that takes the whole history each time, calls that come
     /// too soon after the last do nothing.
     pub fn look(&mut self) -> Result<(), Error> {
-        if self.builder.weight() == self.looked_at || Instant::now() < self.next_whole_look {
+        let must_wait = self.checker.as_builtin().is_some_and(|model| !model.judges_unfinished_histories());
+        if must_wait || self.builder.weight() == self.looked_at || Instant::now() < self.next_whole_look {
             return Ok(());
         }
         let began = Instant::now();
@@ -224,13 +228,35 @@ impl<'c> Stream<'c> {
         self.ops_looked_at = self.builder.entries().len() as u64;
         let mut options = self.options.clone();
         options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
-        let check = || self.checker.check(&self.builder.clone().finish()?, &options);
+        let unpacked = || self.checker.check(&self.builder.clone().finish()?, &options);
+        let check = || self.check_compact(&options).unwrap_or_else(unpacked);
         if let Ok(Ok(report)) = catch_unwind(AssertUnwindSafe(check)) {
             self.found = report.anomalies;
         }
     }
 
+    /// `None` if the checker needs a [`History`].
+    fn check_compact(&self, options: &Options) -> Option<Result<Report, Error>> {
+        let model = self.checker.as_builtin().filter(|model| model.family() != Family::Linearizability)?;
+        Some(check_compact(self.builder.compact()?, model, options))
+    }
+
+    fn finish_held(mut self, mut report: Report, began: Instant) -> Result<Judged, Error> {
+        let seconds = (self.checking + began.elapsed()).as_secs_f64();
+        let names = std::mem::take(&mut self.builder.names);
+        let annotations = std::mem::take(&mut self.builder.annotations);
+        let held = Held::new(self.builder.take_entries(), names, annotations, &report);
+        let history = History { operations: held.evidence(&mut report), ..self.builder.finish()? };
+        Ok(Judged { report, history, seconds, archive: Some(Archive::Held(held)) })
+    }
+
     fn finish_whole(self) -> Result<Judged, Error> {
+        let began = Instant::now();
+        if self.builder.weight() > self.tuning.short_weight / UNPACKED_LISTS
+            && let Some(report) = self.check_compact(&self.options)
+        {
+            return self.finish_held(report?, began);
+        }
         let history = self.builder.finish()?;
         let began = Instant::now();
         let report = self.checker.check(&history, &self.options)?;
@@ -245,6 +271,11 @@ impl<'c> Stream<'c> {
         let mut history = ledger.model.part(names.operations(&evidence));
         history.warnings = self.builder.finish()?.warnings;
         let seconds = (self.checking + began.elapsed()).as_secs_f64();
-        Ok(Judged { report, history, seconds, archive: Some(Archive { ledger, names, events }) })
+        Ok(Judged {
+            report,
+            history,
+            seconds,
+            archive: Some(Archive::Spooled { ledger: Box::new(ledger), names, events }),
+        })
     }
 }

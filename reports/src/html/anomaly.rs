@@ -1,13 +1,15 @@
 //! One card for each kind of anomaly, with its repeats folded away.
 
 use super::layout::{Case, Subject, anchor, grouped};
-use super::{diagram, story, view};
+use super::{cycle, diagram, story, view};
 use maud::{Markup, html};
 
 /// Of each kind, this many are drawn.
 pub(super) const DRAWN: usize = 5;
 /// And this many in all are listed.
 pub(super) const LISTED: usize = 200;
+/// More would not fit on a screen.
+const MOST_ON_TIME_AXIS: usize = 10;
 
 pub(super) fn meaning(kind: &str) -> &'static str {
     match kind {
@@ -30,6 +32,35 @@ pub(super) fn meaning(kind: &str) -> &'static str {
         "crash" => "A node exited without being told to",
         "no-progress" => "The system stopped serving although it had all that it needed",
         "impossible-read" | "impossible-operation" => "No order of the operations allows this answer",
+        "lost-element" => "An element that was added is missing afterwards",
+        "unexpected-element" => "An element appeared that nobody had added",
+        "duplicate-elements" => "One element appears twice",
+        "duplicate-id" => "One id was given out twice",
+        "read-too-low" | "read-too-high" => "A counter showed a sum that its adds do not allow",
+        "non-monotonic-read" => "A counter went backwards",
+        "wrong-total" => "Money appeared or vanished",
+        "negative-value" => "An account was overdrawn",
+        "unexpected-key" | "missing-account" | "nil-balance" => "A read did not show just the accounts that exist",
+        _ => meaning_for_transactions(kind),
+    }
+}
+
+fn meaning_for_transactions(kind: &str) -> &'static str {
+    match kind {
+        "G0" => "Transactions wrote over each other in a circle",
+        "G1a" => "A transaction read what an aborted one wrote",
+        "G1b" => "A transaction read a state from the middle of another",
+        "G1c" => "Transactions read from each other in a circle",
+        "G-single-item" => "Read skew: a transaction missed a write that came before it",
+        "G-nonadjacent-item" => "Long fork: transactions disagree on the order of others",
+        "G2-item" => "Write skew: transactions each missed the next one's write",
+        "lost-update" => "Two transactions both updated the same version",
+        "internal" => "A transaction's read contradicts its own earlier steps",
+        "incompatible-order" => "The appends to one list were seen in different orders",
+        "dirty-update" => "A transaction built on what an aborted one wrote",
+        _ if kind.ends_with("-realtime") => "Transactions took effect in an order that real time forbids",
+        _ if kind.ends_with("-process") => "Transactions took effect against one client's own order",
+        _ if kind.ends_with("-cycle-exists") => "No order of the writes explains what was read",
         _ => "The checker found this",
     }
 }
@@ -84,11 +115,16 @@ fn line(subject: &Subject, case: &Case) -> Markup {
 }
 
 fn card(subject: &Subject, case: &Case) -> Markup {
+    let is_cycle = !case.anomaly.cycle.is_empty();
     html! {
         div id=(anchor(case.place)) {
-            p.sentence { (sentence(case)) }
+            p.sentence {
+                @if is_cycle { "Each of these transactions had to come before the next, so no order satisfies them all." }
+                @else { (sentence(case)) }
+            }
             p { span.faint { (when_and_where(subject, case)) } " " (jump(subject, case)) }
-            @if !case.incident.ops.is_empty() { (diagram::draw(subject, case)) }
+            @if is_cycle { (cycle::draw(case)) }
+            @if (1..=MOST_ON_TIME_AXIS).contains(&case.incident.ops.len()) { (diagram::draw(subject, case)) }
             @if !case.anomaly.states.is_empty() {
                 p {
                     "The last possible states, none of which allows the marked operation: "

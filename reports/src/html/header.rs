@@ -93,7 +93,21 @@ fn figures<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Markup {
     }
 }
 
+fn capitalised(words: &str) -> String {
+    words.chars().take(1).flat_map(char::to_uppercase).chain(words.chars().skip(1)).collect()
+}
+
+/// What was checked has a line of its own.
+fn measures(subject: &Subject) -> Markup {
+    let summary = &subject.report.summary;
+    let lines = summary.lines().into_iter().skip(usize::from(summary.checked.is_some()));
+    html! { @for (label, line) in lines { dt { (capitalised(label)) } dd { (line) } } }
+}
+
 fn property(subject: &Subject, model: Option<&str>) -> String {
+    if let Some(checked) = &subject.report.summary.checked {
+        return capitalised(checked);
+    }
     match (subject.report.keys.len(), model) {
         (0, _) => "What the workload's own checker demands".into(),
         (1, None) => "Linearizability".into(),
@@ -211,6 +225,7 @@ pub(super) fn of_run(
                     @if subject.recording.has_finished { ", service returns" }
                     @for invariant in &scope.invariants { ", " (invariant) } "."
                 }
+                (measures(subject))
                 dt { "Cluster" } dd { (cluster(subject, run)) }
                 dt { "Duration" }
                 dd {
@@ -243,9 +258,10 @@ pub(super) fn of_check(subject: &Subject, source: &str, repeat: &str) -> Markup 
                 dt { "History" } dd { (source) }
                 dt { "Checked" } dd { (property(subject, None)) }
                 (operations(report.ops))
-                dt { "Keys" } dd {
-                    (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown))
-                        " unknown"
+                (measures(subject))
+                @if !report.keys.is_empty() {
+                    dt { "Keys" }
+                    dd { (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown)) " unknown" }
                 }
                 dt { "Faults recorded" } dd { (figures(faults.into_iter().map(|(name, count)| (count, name)))) }
                 dt { "Version" } dd { "Shardquake " (env!("CARGO_PKG_VERSION")) }

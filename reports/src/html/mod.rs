@@ -2,6 +2,8 @@
 
 mod anomaly;
 mod bench;
+mod chart;
+mod cycle;
 mod diagram;
 mod header;
 mod index;

@@ -1,5 +1,6 @@
 //! The pages for one run and for one history.
 
+use super::chart::Plot;
 use super::layout::{Subject, page};
 use super::series::Series;
 use super::{anomaly, header, latency, outages, timeline};
@@ -27,6 +28,7 @@ pub fn run_page(
     let body = html! {
         (header::of_run(&subject, run, results, &latencies, is_paced.then(|| outages::in_brief(&outages))))
         (anomaly::section(&subject))
+        @if let Some(chart) = &report.summary.chart { (Plot::by_time(chart, recording)?.section()) }
         (timeline::section(&subject, Some(Series::of(recording)?)))
         (outages::section(&subject, &outages))
         (latency::section(&latencies))
@@ -42,6 +44,7 @@ pub fn check_page(source: &str, command: &str, history: &History, report: &Repor
     let body = html! {
         (header::of_check(&subject, source, command))
         (anomaly::section(&subject))
+        @if let Some(chart) = &report.summary.chart { (Plot::by_index(chart, recording).section()) }
         (timeline::section(&subject, None))
     };
     page(&report.verdict.to_string(), body)

@@ -3,16 +3,19 @@
 use crate::blame::{Blame, located};
 use crate::exit::Exit;
 use crate::flags::Variables;
+use crate::prepared::check_consistency;
 use crate::run::{self, Account, Watch};
 use crate::suite::Suite;
 use crate::{terminal, units};
 use anyhow::{Context, Result, ensure};
 use checker::{
-    Anomaly, Checker, Format, History, Judged, NilReads, Options, Order, Reader, Report, Stream, Value, Verdict,
+    Anomaly, Checker, Consistency, Format, History, Judged, NilReads, Options, Order, Reader, Report, Stream, Value,
+    Verdict,
 };
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, RunFolder, Settings};
 use serde::Serialize;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
@@ -28,9 +31,15 @@ const READABLE_WITNESS: usize = 8;
 pub struct Args {
     /// A history in JSON, EDN or Jepsen's text, perhaps as .gz or .zst; `-` for standard input; or a run folder
     path: PathBuf,
-    /// What the operations should do: kv, register, cas-register, multi-register or mutex; one of our own run folders knows its model
+    /// What the operations should do: kv, register, cas-register, multi-register, mutex, list-append, rw-register, set, set-full, counter, total-queue, unique-ids or bank; one of our own run folders knows its model
     #[arg(long, short, value_name = "M")]
     model: Option<String>,
+    /// The level that transactions must keep: read-uncommitted, read-committed, repeatable-read, snapshot-isolation, strong-session-snapshot-isolation, strong-snapshot-isolation, serializable, strong-session-serializable or strict-serializable, with which set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
+    #[arg(long, value_name = "LEVEL")]
+    consistency: Option<Consistency>,
+    /// Let a bank's accounts be overdrawn
+    #[arg(long)]
+    allow_negative_balances: bool,
     /// Judge by the checker of a workload in this target file
     #[arg(long, value_name = "FILE", conflicts_with = "model")]
     target: Option<String>,
@@ -39,7 +48,7 @@ pub struct Args {
     workload: Option<String>,
     #[command(flatten)]
     variables: Variables,
-    /// The value of every key at the start [default: nil]
+    /// The value of every key at the start, or a bank's balances or their total [default: nil]
     #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text), allow_negative_numbers = true)]
     initial: Option<Value>,
     /// Values are [key value] pairs, or with =false are not [default: recognised]
@@ -89,6 +98,8 @@ impl Args {
         options.initial = self.initial.clone().unwrap_or_default();
         options.independent = self.independent;
         options.key = self.key.clone();
+        options.consistency = self.consistency;
+        options.allow_negative_balances = self.allow_negative_balances;
         options.allow_empty = self.allow_empty;
         options.limits.timeout = self.timeout;
         options.limits.memory = self.memory_limit;
@@ -162,7 +173,8 @@ impl Args {
         let Judged { history, report, .. } = judged;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.witness {
-            let mut witnesses = report.anomalies.iter().map(|anomaly| (anomaly, history.excerpt(&anomaly.witness)));
+            let mut witnesses =
+                report.anomalies.iter().map(|anomaly| (anomaly, history.trimmed_excerpt(&anomaly.witness)));
             match witnesses.find(|(_, witness)| !witness.operations().is_empty()) {
                 Some((anomaly, witness)) => File::create(path)
                     .and_then(|file| self.shortest(witness, anomaly, checker).write_json(BufWriter::new(file)))
@@ -180,7 +192,7 @@ impl Args {
     }
 }
 
-pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
+pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     let has = |name| args.path.join(name).exists();
     let has_our_history = ["history.jsonl", "history.jsonl.gz", "history.jsonl.zst"].into_iter().any(has);
     let is_our_run = has_our_history && (has("run.json") || has("plan.json"));
@@ -190,6 +202,8 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
         Err(damage) => return Err(damage).blame_input(),
     };
     let checker = args.checker(run.as_ref(), suite).blame_input()?;
+    check_consistency(args.consistency, checker.as_builtin()).blame_input()?;
+    args.consistency = args.consistency.or(run.as_ref().and_then(|run| run.scope().consistency));
     args.refuse_to_overwrite().blame_input()?;
     // With --key the question is about that key, and not about the run.
     let run = run.filter(|_| args.key.is_none());
@@ -277,10 +291,18 @@ fn print(Judged { report, seconds, .. }: &Judged) -> Result<()> {
             count(Verdict::Unknown)
         ));
     }
-    lines.extend(report.anomalies.iter().take(ANOMALIES_PRINTED).map(ToString::to_string));
+    lines.extend(worth_printing(&report.anomalies).map(ToString::to_string));
     if report.anomalies.len() > ANOMALIES_PRINTED {
         lines.push(format!("and {} more; --json lists them all", report.anomalies.len() - ANOMALIES_PRINTED));
     }
+    lines.extend(report.summary.lines().iter().map(|(label, line)| format!("{label}: {line}")));
     lines.extend(report.notes.iter().map(|note| format!("note: {note}")));
     terminal::print(lines.join("\n"))
+}
+
+/// The first of each kind comes before any repeat.
+fn worth_printing(anomalies: &[Anomaly]) -> impl Iterator<Item = &Anomaly> {
+    let mut kinds = HashSet::new();
+    let (firsts, repeats): (Vec<_>, Vec<_>) = anomalies.iter().partition(|anomaly| kinds.insert(&anomaly.kind));
+    firsts.into_iter().chain(repeats).take(ANOMALIES_PRINTED)
 }

@@ -17,7 +17,7 @@ pub struct Args {
     /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, all, none [default: partition]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     nemesis: Vec<String>,
-    /// What the clients do: append, register, config, mapreduce, or one of the target's own [default: append, or the target's first]
+    /// What the clients do: append, register, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, config, mapreduce, or one of the target's own [default: append, or the target's first]
     #[arg(long, value_name = "NAME")]
     workload: Option<String>,
     /// Fixes the fault plan and each client's operations, but not the timing [default: random]

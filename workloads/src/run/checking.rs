@@ -94,6 +94,8 @@ struct KeptCheck {
     ops: Counts,
     anomalies: Vec<Anomaly>,
     notes: Vec<String>,
+    #[serde(flatten)]
+    summary: checker::Summary,
 }
 
 /// Says what the run's own checker said. A folder may come from anyone, so no command named in it is run.
@@ -106,6 +108,7 @@ pub fn recorded_checker(folder: &RunFolder) -> Box<dyn Checker> {
                 report.verdict = kept.verdict;
                 report.anomalies = kept.anomalies;
                 report.notes = kept.notes;
+                report.summary = kept.summary;
                 let note = "this is the verdict that the run recorded; `check --target FILE` runs its checker again";
                 report.notes.push(note.into());
             }

@@ -89,6 +89,12 @@ impl Concluded {
     }
 }
 
+pub(super) fn options(folder: &RunFolder) -> Options {
+    let mut options = Options::default();
+    options.consistency = folder.scope().consistency;
+    options
+}
+
 pub(super) fn stream<'c>(checker: &'c dyn Checker, options: &Options) -> Stream<'c> {
     let mut reader = Reader::default();
     reader.format = Some(Format::Json);
@@ -104,7 +110,7 @@ pub fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
 pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Concluded> {
     let folder = RunFolder::open(dir).blame_input()?;
     let checker = Doubting(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
-    let options = Options::default();
+    let options = options(&folder);
     let watch = Watch::default();
     let check = || {
         let mut stream = stream(&checker, &options);

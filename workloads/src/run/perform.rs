@@ -11,7 +11,7 @@ use crate::site::{Purpose, Site};
 use crate::workload::Load;
 use crate::{machine, recipe};
 use anyhow::Result;
-use checker::{Options, Verdict};
+use checker::Verdict;
 use nemesis::{Ability, Stop};
 use reports::{RunFolder, RunInfo, Scope};
 use std::path::PathBuf;
@@ -36,6 +36,7 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     let mut scope = Scope::default();
     scope.functions = test.workload.functions().into_iter().filter(|f| setup.supports(f)).collect();
     scope.model = test.workload.model();
+    scope.consistency = test.consistency();
     scope.paced = matches!(load, Load::Clients(_));
     scope.sharded = test.abilities.allows.contains(&Ability::Shards);
     scope.marks = test.abilities.marks.clone();
@@ -70,7 +71,7 @@ pub fn perform(test: &Prepared, occasion: Occasion) -> Result<Conclusion> {
 /// While this thread attends to the run, two others follow its history: one checks, and one takes account.
 fn run_and_check(test: &Prepared, load: Load, site: Site, folder: RunFolder, occasion: &Occasion) -> Result<Concluded> {
     let checker = Doubting(test.workload.checker());
-    let options = Options::default();
+    let options = conclusion::options(&folder);
     let watch = Watch::default();
     let (judged, account) = std::thread::scope(|threads| {
         let writing = Writing::default();

@@ -1,6 +1,6 @@
 //! The systems that Shardquake knows how to run.
 
-#[cfg(any(feature = "etcd", feature = "redis", feature = "zookeeper"))]
+#[cfg(feature = "clients")]
 pub mod clients;
 #[cfg(target_os = "linux")]
 mod external;

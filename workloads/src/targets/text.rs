@@ -8,7 +8,7 @@ pub fn as_text(value: &Value) -> String {
 }
 
 /// The answer to a request that found `text`. Garbage is kept, so that the checker sees it too.
-#[cfg(any(feature = "store", feature = "etcd", feature = "redis", feature = "zookeeper"))]
+#[cfg(any(feature = "store", feature = "clients"))]
 pub fn as_value(request: &crate::Request, text: &str) -> Value {
     text.parse::<i64>().ok().filter(|_| request.f == "read").map_or_else(|| text.into(), Value::from)
 }

@@ -63,6 +63,7 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
     let mut results = Results::default();
     results.seed = premises.settings.seed;
     results.ops = report.ops;
+    results.summary = report.summary.clone();
     results.faults = effects.filter(|&(_, count)| count > 0).collect();
     results.coverage = tally.coverage;
     results.reached = premises.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();

@@ -2,7 +2,7 @@
 
 use super::extras::Extras;
 use super::keys::{Keys, Use};
-use super::shapes::{left_by, written};
+use super::shapes::{integer, left_by, written};
 use crate::workload::{Client, Generator, Load, Setup, Workload};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -52,17 +52,6 @@ struct Requests {
     latest: HashMap<String, Value>,
 }
 
-/// A number in quotes is the client's slip, but other text is garbage that the system returned.
-fn read(result: Value) -> Result<Value, String> {
-    let is_garbage = result.as_str().is_some_and(|text| text.trim().parse::<f64>().is_err());
-    let whole = result.as_f64().filter(|number| number.fract() == 0.0 && result.is_f64());
-    match whole {
-        Some(number) => Ok((number as i64).into()),
-        None if result.is_i64() || result.is_null() || is_garbage => Ok(result),
-        None => Err("the value of a read must be an integer or null".into()),
-    }
-}
-
 #[async_trait(?Send)]
 impl Generator for Requests {
     async fn next(&mut self, client: &mut Client) -> Result<Request> {
@@ -86,7 +75,7 @@ impl Generator for Requests {
 
     fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
         let result = match &*request.f {
-            "read" => read(result)?,
+            "read" => integer(result)?,
             "delete" => result,
             _ => written(request, &result)?,
         };

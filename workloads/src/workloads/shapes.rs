@@ -1,5 +1,6 @@
-//! What the answer to a write may look like.
+//! What an answer may look like.
 
+use crate::workload::{Setup, Workload};
 use reports::events::Request;
 use serde_json::Value;
 
@@ -21,4 +22,36 @@ pub(super) fn left_by(request: &Request, result: &Value) -> Value {
         "cas" => result[1].clone(),
         _ => result.clone(),
     }
+}
+
+/// A number in quotes is the client's slip, but other text is garbage that the system returned.
+pub(super) fn integer(result: Value) -> Result<Value, String> {
+    let is_garbage = result.as_str().is_some_and(|text| text.trim().parse::<f64>().is_err());
+    let whole = result.as_f64().filter(|number| number.fract() == 0.0 && result.is_f64());
+    match whole {
+        Some(number) => Ok((number as i64).into()),
+        None if result.is_i64() || result.is_null() || is_garbage => Ok(result),
+        None => Err("the value of a read must be an integer or null".into()),
+    }
+}
+
+/// Null is the empty list.
+pub(super) fn integers(result: Value) -> Result<Value, String> {
+    let mistake = |_| "what is read must be a list of integers, or null".to_string();
+    match result {
+        Value::Null => Ok(result),
+        Value::Array(elements) => elements.into_iter().map(integer).collect::<Result<_, _>>().map_err(mistake),
+        _ => Err(mistake(String::new())),
+    }
+}
+
+pub(super) fn demand_support(workload: &impl Workload, setup: &Setup) -> anyhow::Result<()> {
+    let needed = workload.functions();
+    let name = workload.name();
+    anyhow::ensure!(
+        needed.iter().all(|f| setup.supports(f)),
+        "the {name} workload needs the operations {}",
+        needed.join(", ")
+    );
+    Ok(())
 }

@@ -9,6 +9,12 @@ pub struct Args {
     /// Read from the node's own copy
     #[arg(long)]
     pub(super) local_reads: bool,
+    /// Where writes go, if not to the node itself
+    #[arg(long)]
+    pub(super) primary: Option<SocketAddr>,
+    /// The level that a database's transactions ask for
+    #[arg(long, default_value = "serializable", value_parser = crate::recipe::ISOLATIONS)]
+    pub(super) isolation: String,
     /// Answer with the exit code, and take no requests
     #[arg(long)]
     pub(super) is: Option<Question>,
@@ -21,6 +27,10 @@ pub struct Args {
 pub enum System {
     #[cfg(feature = "etcd")]
     Etcd,
+    #[cfg(feature = "mariadb")]
+    Mariadb,
+    #[cfg(feature = "postgres")]
+    Postgres,
     #[cfg(feature = "redis")]
     Redis,
     #[cfg(feature = "zookeeper")]

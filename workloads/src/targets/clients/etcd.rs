@@ -1,89 +1,17 @@
-//! etcd over gRPC. The few messages that we need are declared here, so that a build needs no protoc.
+//! etcd over gRPC. A set or a queue is the keys below its name.
 
 use super::args::Args;
-use super::store::Store;
-use anyhow::Result;
+use super::connection::{Aborted, Connection};
+use super::database::{self, Database, Transaction};
+use super::etcd_messages::*;
+use super::optimistic::{Conditional, Optimistic};
+use super::store::{self, Store};
+use anyhow::{Context, Result, anyhow};
 use prost::Message;
-
+use reports::events::{Outcome, Request};
+use std::collections::BTreeMap;
 use tonic::client::Grpc;
 use tonic::transport::{Channel, Endpoint};
-
-#[derive(Clone, PartialEq, Message)]
-struct RangeRequest {
-    #[prost(string, tag = "1")]
-    key: String,
-    #[prost(bool, tag = "7")]
-    serializable: bool,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct RangeResponse {
-    #[prost(message, repeated, tag = "2")]
-    kvs: Vec<KeyValue>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct KeyValue {
-    #[prost(int64, tag = "3")]
-    mod_revision: i64,
-    #[prost(bytes = "vec", tag = "5")]
-    value: Vec<u8>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct PutRequest {
-    #[prost(string, tag = "1")]
-    key: String,
-    #[prost(string, tag = "2")]
-    value: String,
-}
-
-/// With the default `result`, which is "equal".
-#[derive(Clone, PartialEq, Message)]
-struct Compare {
-    #[prost(int32, tag = "2")]
-    target: i32,
-    #[prost(string, tag = "3")]
-    key: String,
-    #[prost(int64, optional, tag = "6")]
-    mod_revision: Option<i64>,
-}
-
-const TARGET_MOD_REVISION: i32 = 2;
-
-#[derive(Clone, PartialEq, Message)]
-struct RequestOp {
-    #[prost(message, optional, tag = "2")]
-    put: Option<PutRequest>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct TxnRequest {
-    #[prost(message, repeated, tag = "1")]
-    compare: Vec<Compare>,
-    #[prost(message, repeated, tag = "2")]
-    success: Vec<RequestOp>,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct TxnResponse {
-    #[prost(bool, tag = "2")]
-    succeeded: bool,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct ResponseHeader {
-    #[prost(uint64, tag = "2")]
-    member_id: u64,
-}
-
-#[derive(Clone, PartialEq, Message)]
-struct StatusResponse {
-    #[prost(message, optional, tag = "1")]
-    header: Option<ResponseHeader>,
-    #[prost(uint64, tag = "4")]
-    leader: u64,
-}
 
 #[derive(Clone)]
 pub struct Etcd {
@@ -109,16 +37,43 @@ impl Etcd {
             .await?
             .into_inner())
     }
+
+    async fn range(&mut self, request: RangeRequest) -> Result<RangeResponse> {
+        self.call("/etcdserverpb.KV/Range", RangeRequest { serializable: self.serializable, ..request }).await
+    }
+
+    /// `limit` is 0 for all.
+    async fn below(&mut self, name: &str, limit: i64) -> Result<Vec<KeyValue>> {
+        let [key, range_end] = keys_below(name);
+        Ok(self.range(RangeRequest { key, range_end, limit, ..RangeRequest::default() }).await?.kvs)
+    }
+
+    async fn delete(&mut self, [key, range_end]: [String; 2]) -> Result<Vec<String>> {
+        let request = DeleteRangeRequest { key, range_end, prev_kv: true };
+        let deleted: DeleteRangeResponse = self.call("/etcdserverpb.KV/DeleteRange", request).await?;
+        Ok(deleted.prev_kvs.iter().map(KeyValue::text).collect())
+    }
+
+    async fn put_if(&mut self, compare: Vec<Compare>, writes: BTreeMap<String, String>) -> Result<bool> {
+        let success =
+            writes.into_iter().map(|(key, value)| RequestOp { put: Some(PutRequest { key, value }) }).collect();
+        Ok(self.call::<TxnResponse>("/etcdserverpb.KV/Txn", TxnRequest { compare, success }).await?.succeeded)
+    }
 }
 
-impl Store for Etcd {
+/// The first key, and the first past them. `0` follows `/`.
+fn keys_below(name: &str) -> [String; 2] {
+    [format!("{name}/"), format!("{name}0")]
+}
+
+impl Connection for Etcd {
     async fn is(leader: bool, args: &Args) -> Result<bool> {
         let mut etcd = Self::connect(args).await?;
         if !leader {
             return etcd.get("ready").await.map(|_| true);
         }
         let status: StatusResponse = etcd.call("/etcdserverpb.Maintenance/Status", ()).await?;
-        Ok(status.header.is_some_and(|header| header.member_id == status.leader))
+        Ok(status.header.member_id == status.leader)
     }
 
     async fn connect(args: &Args) -> Result<Etcd> {
@@ -126,11 +81,18 @@ impl Store for Etcd {
         Ok(Etcd { grpc: Grpc::new(channel), serializable: args.local_reads })
     }
 
+    async fn perform(&mut self, request: &Request) -> Result<Outcome> {
+        match database::perform(self, request).await? {
+            Some(outcome) => Ok(outcome),
+            None => store::perform(self, request).await,
+        }
+    }
+}
+
+impl Store for Etcd {
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
-        let mut found: RangeResponse = self
-            .call("/etcdserverpb.KV/Range", RangeRequest { key: key.into(), serializable: self.serializable })
-            .await?;
-        Ok(found.kvs.pop().map(|pair| (String::from_utf8_lossy(&pair.value).into(), pair.mod_revision)))
+        let mut found = self.range(RangeRequest { key: key.into(), ..RangeRequest::default() }).await?;
+        Ok(found.kvs.pop().map(|pair| (pair.text(), pair.mod_revision)))
     }
 
     async fn put(&mut self, key: &str, value: &str) -> Result<()> {
@@ -138,9 +100,58 @@ impl Store for Etcd {
     }
 
     async fn swap(&mut self, key: &str, version: Option<i64>, value: &str) -> Result<bool> {
-        // A missing key has revision 0.
-        let compare = vec![Compare { target: TARGET_MOD_REVISION, key: key.into(), mod_revision: version.or(Some(0)) }];
-        let success = vec![RequestOp { put: Some(PutRequest { key: key.into(), value: value.into() }) }];
-        Ok(self.call::<TxnResponse>("/etcdserverpb.KV/Txn", TxnRequest { compare, success }).await?.succeeded)
+        self.put_if(vec![Compare::last_written_at(key, version)], [(key.into(), value.into())].into()).await
+    }
+}
+
+/// Every read is as of the first, so a transaction that only reads has nothing to commit.
+struct Snapshot<'a> {
+    etcd: &'a mut Etcd,
+    revision: Option<i64>,
+    unchanged: Vec<Compare>,
+}
+
+impl Conditional for Snapshot<'_> {
+    async fn watch(&mut self, key: &str) -> Result<Option<String>> {
+        let request = RangeRequest { key: key.into(), revision: self.revision.unwrap_or(0), ..RangeRequest::default() };
+        let found = self.etcd.range(request).await?;
+        self.revision.get_or_insert(found.header.revision);
+        self.unchanged.push(Compare::last_written_at(key, found.kvs.first().map(|pair| pair.mod_revision)));
+        Ok(found.kvs.first().map(KeyValue::text))
+    }
+
+    async fn write_if_unchanged(self, writes: BTreeMap<String, String>) -> Result<bool> {
+        if writes.is_empty() { Ok(true) } else { self.etcd.put_if(self.unchanged, writes).await }
+    }
+}
+
+impl Database for Etcd {
+    async fn begin(&mut self, _only_reads: bool) -> Result<impl Transaction> {
+        Ok(Optimistic::new(Snapshot { etcd: self, revision: None, unchanged: Vec::new() }))
+    }
+
+    async fn add(&mut self, set: &str, element: &str) -> Result<()> {
+        self.put(&format!("{set}/{element}"), element).await
+    }
+
+    async fn elements(&mut self, set: &str) -> Result<Vec<String>> {
+        Ok(self.below(set, 0).await?.iter().map(KeyValue::text).collect())
+    }
+
+    async fn dequeue(&mut self, queue: &str) -> Result<Option<String>> {
+        let Some(first) = self.below(queue, 1).await.context(Aborted)?.pop() else { return Ok(None) };
+        let taken = self.delete([first.key, String::new()]).await?.pop();
+        taken.map(Some).ok_or(anyhow!("another client took the element")).context(Aborted)
+    }
+
+    async fn drain(&mut self, queue: &str) -> Result<Vec<String>> {
+        self.delete(keys_below(queue)).await
+    }
+
+    async fn increment(&mut self, key: &str, amount: i64) -> Result<i64> {
+        let mut txn = self.begin(false).await?;
+        let sum = txn.read(key).await.context(Aborted)?.map_or(Ok(0), |text| text.parse::<i64>())? + amount;
+        txn.write(key, &sum.to_string()).await?;
+        txn.commit().await.map(|()| sum)
     }
 }

@@ -2,8 +2,8 @@
 //! would be charged to etcd.
 
 use super::args::{Args, System};
+use super::connection::Connection;
 use super::etcd::Etcd;
-use super::store::perform;
 use crate::{Answer, Request, Session};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -31,7 +31,7 @@ impl InProcess {
 #[async_trait(?Send)]
 impl Session for InProcess {
     async fn call(&mut self, request: &Request) -> Answer {
-        let answer = match tokio::time::timeout(Duration::from_secs(5), perform(&mut self.etcd, request)).await {
+        let answer = match tokio::time::timeout(Duration::from_secs(5), self.etcd.perform(request)).await {
             Ok(Ok(outcome)) => outcome.into(),
             Ok(Err(error)) => Answer::info(format!("{error:#}")),
             Err(_) => Answer::info("no answer"),

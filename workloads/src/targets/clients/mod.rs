@@ -1,14 +1,29 @@
 //! The presets' clients. They speak the same protocol as a user's own client, each to one endpoint
 //! and with no retries.
 
+#![cfg_attr(
+    not(all(feature = "etcd", feature = "postgres")),
+    allow(dead_code, reason = "each client uses only some of what they share")
+)]
+
 mod args;
+mod connection;
+mod database;
 #[cfg(feature = "etcd")]
 mod etcd;
 #[cfg(feature = "etcd")]
+mod etcd_messages;
+#[cfg(feature = "etcd")]
 mod in_process;
+#[cfg(feature = "mariadb")]
+mod mariadb;
+mod optimistic;
+#[cfg(feature = "postgres")]
+mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
 mod serve;
+mod sql;
 mod store;
 #[cfg(feature = "zookeeper")]
 mod zookeeper;
@@ -24,6 +39,10 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     match args.system {
         #[cfg(feature = "etcd")]
         System::Etcd => runtime.block_on(serve::serve::<etcd::Etcd>(&args)),
+        #[cfg(feature = "mariadb")]
+        System::Mariadb => runtime.block_on(serve::serve::<mariadb::MariaDb>(&args)),
+        #[cfg(feature = "postgres")]
+        System::Postgres => runtime.block_on(serve::serve::<postgres::Postgres>(&args)),
         #[cfg(feature = "redis")]
         System::Redis => runtime.block_on(serve::serve::<redis::Redis>(&args)),
         #[cfg(feature = "zookeeper")]

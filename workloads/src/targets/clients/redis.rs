@@ -1,18 +1,22 @@
 //! Redis behind Sentinel: a client asks its own node's sentinel for the primary.
 
 use super::args::Args;
-use super::store::Store;
+use super::connection::Connection;
+use super::database::{self, Database, Transaction};
+use super::optimistic::{Conditional, Optimistic};
+use super::store::{self, Store};
 use anyhow::{Result, bail};
-use redis::{Client, Connection, cmd};
-use std::collections::HashMap;
+use redis::{Client, cmd, pipe};
+use reports::events::{Outcome, Request};
+use std::collections::{BTreeMap, HashMap};
 
-pub struct Redis(Connection);
+pub struct Redis(redis::Connection);
 
-fn open(address: impl std::fmt::Display) -> Result<Connection> {
+fn open(address: impl std::fmt::Display) -> Result<redis::Connection> {
     Ok(Client::open(format!("redis://{address}"))?.get_connection()?)
 }
 
-impl Store for Redis {
+impl Connection for Redis {
     async fn is(leader: bool, args: &Args) -> Result<bool> {
         if leader {
             return Ok(cmd("INFO")
@@ -37,6 +41,19 @@ impl Store for Redis {
         Ok(Redis(primary))
     }
 
+    async fn perform(&mut self, request: &Request) -> Result<Outcome> {
+        match database::perform(self, request).await? {
+            Some(outcome) => Ok(outcome),
+            None => store::perform(self, request).await,
+        }
+    }
+
+    async fn roll_back(&mut self) -> Result<()> {
+        Ok(cmd("UNWATCH").exec(&mut self.0)?)
+    }
+}
+
+impl Store for Redis {
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
         Ok(cmd("GET")
             .arg(key)
@@ -54,5 +71,50 @@ impl Store for Redis {
 
     async fn append(&mut self, key: &str, suffix: &str) -> Result<bool> {
         Ok(cmd("APPEND").arg(key).arg(suffix).exec(&mut self.0).map(|()| true)?)
+    }
+}
+
+impl Conditional for &mut Redis {
+    async fn watch(&mut self, key: &str) -> Result<Option<String>> {
+        cmd("WATCH").arg(key).exec(&mut self.0)?;
+        Ok(self.get(key).await?.map(|(text, _)| text))
+    }
+
+    async fn write_if_unchanged(self, writes: BTreeMap<String, String>) -> Result<bool> {
+        let mut block = pipe();
+        // The library would not send an empty one.
+        block.atomic().cmd("PING");
+        writes.iter().for_each(|(key, text)| _ = block.cmd("SET").arg(key).arg(text));
+        Ok(block.query::<Option<Vec<String>>>(&mut self.0)?.is_some())
+    }
+}
+
+impl Database for Redis {
+    async fn begin(&mut self, _only_reads: bool) -> Result<impl Transaction> {
+        Ok(Optimistic::new(self))
+    }
+
+    async fn add(&mut self, set: &str, element: &str) -> Result<()> {
+        Ok(cmd("SADD").arg(set).arg(element).exec(&mut self.0)?)
+    }
+
+    async fn elements(&mut self, set: &str) -> Result<Vec<String>> {
+        Ok(cmd("SMEMBERS").arg(set).query(&mut self.0)?)
+    }
+
+    async fn enqueue(&mut self, queue: &str, element: &str) -> Result<()> {
+        Ok(cmd("RPUSH").arg(queue).arg(element).exec(&mut self.0)?)
+    }
+
+    async fn dequeue(&mut self, queue: &str) -> Result<Option<String>> {
+        Ok(cmd("LPOP").arg(queue).query(&mut self.0)?)
+    }
+
+    async fn drain(&mut self, queue: &str) -> Result<Vec<String>> {
+        Ok(cmd("LPOP").arg(queue).arg(i32::MAX).query(&mut self.0)?)
+    }
+
+    async fn increment(&mut self, key: &str, amount: i64) -> Result<i64> {
+        Ok(cmd("INCRBY").arg(key).arg(amount).query(&mut self.0)?)
     }
 }

@@ -1,14 +1,11 @@
 //! Requests as calls on a store that has versioned keys.
 
-use super::args::Args;
 use crate::targets::text::{as_text, as_value};
 use anyhow::{Result, bail};
 use reports::events::{Outcome, Request};
 use serde_json::{Value, json};
 
 pub(super) trait Store: Sized {
-    async fn is(leader: bool, args: &Args) -> Result<bool>;
-    async fn connect(args: &Args) -> Result<Self>;
     /// The value, and its version.
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>>;
     async fn put(&mut self, key: &str, value: &str) -> Result<()>;

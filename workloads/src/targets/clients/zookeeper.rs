@@ -1,8 +1,10 @@
 //! ZooKeeper, with a node under the root for each key.
 
 use super::args::Args;
-use super::store::Store;
+use super::connection::Connection;
+use super::store::{self, Store};
 use anyhow::Result;
+use reports::events::{Outcome, Request};
 use std::io::Write;
 use std::time::Duration;
 use zookeeper_client::{Acls, Client, CreateMode, Error};
@@ -12,7 +14,7 @@ pub struct ZooKeeper {
     syncs: bool,
 }
 
-impl Store for ZooKeeper {
+impl Connection for ZooKeeper {
     async fn is(leader: bool, args: &Args) -> Result<bool> {
         let mut server = std::net::TcpStream::connect(args.address)?;
         server.write_all(b"srvr")?;
@@ -25,6 +27,12 @@ impl Store for ZooKeeper {
         Ok(ZooKeeper { client: connector.connect(&args.address.to_string()).await?, syncs: !args.local_reads })
     }
 
+    async fn perform(&mut self, request: &Request) -> Result<Outcome> {
+        store::perform(self, request).await
+    }
+}
+
+impl Store for ZooKeeper {
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
         if self.syncs {
             self.client.sync("/").await?;

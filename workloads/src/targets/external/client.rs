@@ -121,7 +121,7 @@ impl ClientProcess {
         ensure!(fields["id"] == self.id, "it should have the id {}", self.id);
         let mut answer = match fields["type"].as_str() {
             Some("ok") => {
-                let is_read = matches!(&*request.f, "get" | "read");
+                let is_read = matches!(&*request.f, "get" | "read" | "dequeue" | "drain");
                 ensure!(
                     fields.get("value").is_some() || !is_read,
                     "a {} that is ok must have a value, if only null",

@@ -2,6 +2,7 @@
 
 use super::presets;
 use super::spec::Spec;
+use crate::recipe::ISOLATION;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -89,6 +90,7 @@ fn fix_here(value: &mut Value, folder: &Path) {
 
 /// The new value has the type of the default, so that `false` is not a string, which counts as true.
 fn set(variables: &mut BTreeMap<String, Value>, name: &str, text: &str) -> Result<()> {
+    ensure!(name != ISOLATION || variables.contains_key(name), "it has no variable {name:?} for --isolation to set");
     let known = if variables.is_empty() {
         "it has none".into()
     } else {

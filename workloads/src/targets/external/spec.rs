@@ -27,6 +27,8 @@ pub struct Spec {
     /// Programs or files, each with the package that has it.
     #[serde(default)]
     pub requires: BTreeMap<String, String>,
+    /// A template for the level that its transactions promise.
+    pub consistency: Option<String>,
     pub stretch: Option<f64>,
     /// Each node listens on its own address only, so a benchmark can run them all on loopback.
     #[serde(default)]

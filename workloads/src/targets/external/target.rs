@@ -11,6 +11,7 @@ use crate::blame::Blame;
 use crate::{Abilities, Cluster, Site, Target, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use checker::Consistency;
 use nemesis::{Ability, Fault, Host, OwnFault};
 use reports::Settings;
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ pub struct External {
     name: String,
     spec: Arc<Spec>,
     workloads: Vec<Arc<dyn Workload>>,
+    consistency: Option<Consistency>,
 }
 
 impl External {
@@ -32,7 +34,11 @@ impl External {
         for (name, workload) in &spec.own_workloads {
             workloads.push(Arc::new(CommandWorkload::new(name, workload, Templates::new(&spec, &peers))?));
         }
-        Ok(External { name: name.into(), spec: Arc::new(spec), workloads })
+        let level =
+            |template: &String| Templates::new(&spec, &peers).render(template)?.parse().map_err(anyhow::Error::msg);
+        let consistency = spec.consistency.as_ref().map(level).transpose();
+        let consistency = consistency.with_context(|| format!("cannot use the consistency of the target {name}"))?;
+        Ok(External { name: name.into(), spec: Arc::new(spec), workloads, consistency })
     }
 
     fn own_faults(&self) -> Vec<Arc<dyn Fault>> {
@@ -61,6 +67,7 @@ impl Target for External {
         abilities.own_workloads = self.workloads.clone();
         abilities.operations = spec.operations.clone();
         abilities.nodes = [&spec.nodes[..], &spec.observers].concat();
+        abilities.consistency = self.consistency;
         abilities.stretch = spec.stretch.unwrap_or(1.0);
         abilities.start_timeout = spec.start_timeout.unwrap_or_default();
         abilities.names_leader = spec.leader.is_some();

@@ -1,6 +1,6 @@
 //! How to read a history under a built-in model.
 
-use crate::{Limits, Value};
+use crate::{Consistency, Limits, Value};
 
 /// What a read of nil says.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum NilReads {
 #[non_exhaustive]
 pub struct Options {
     /// The value of every key at the start. The default is nil. For a multi-register, a map gives
-    /// each register its own.
+    /// each register its own. For a bank it is a map of the balances, or their total.
     pub initial: Value,
     /// Whether values are Jepsen's `[key value]` pairs. By default that is recognised.
     pub independent: Option<bool>,
@@ -29,6 +29,11 @@ pub struct Options {
     pub allow_empty: bool,
     /// Use the search even where the graph check would do. It is there to test one against the other.
     pub always_search: bool,
+    /// The level that transactions must keep; strict serializability by default. Given that level
+    /// in so many words, `set-full` forbids stale reads.
+    pub consistency: Option<Consistency>,
+    /// Let a bank's accounts be overdrawn.
+    pub allow_negative_balances: bool,
     /// Time and memory.
     pub limits: Limits,
 }

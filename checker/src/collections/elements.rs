@@ -1,0 +1,119 @@
+//! What was put into a set or a queue, and what is wrong with an element that comes out.
+
+use super::findings::{Evidence, Findings, likewise};
+use super::ops::{Op, in_words};
+use crate::Error;
+use crate::history::{Datum, NEVER};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+/// The attempts to put one value in.
+#[derive(Default)]
+pub(super) struct Element<'a, 'h> {
+    pub attempts: Vec<&'a Op<'h>>,
+    /// The first invocation among those that did not fail.
+    possible_from: Option<u32>,
+}
+
+impl<'a, 'h> Element<'a, 'h> {
+    /// The attempt that was the first to succeed.
+    pub fn acknowledged(&self) -> Option<&'a Op<'h>> {
+        self.attempts.iter().copied().filter(|op| op.entry.is_ok()).min_by_key(|op| op.entry.ret)
+    }
+
+    pub fn possible_copies(&self) -> usize {
+        self.attempts.iter().filter(|op| !op.entry.failed()).count()
+    }
+}
+
+/// For each such element, the first operation that returned it.
+type Strays<'a, 'h> = IndexMap<Datum, &'a Op<'h>, RandomState>;
+
+pub(super) struct Elements<'a, 'h> {
+    pub all: IndexMap<&'a Datum, Element<'a, 'h>, RandomState>,
+    /// Such as `add`.
+    f: &'static str,
+    unexpected: Strays<'a, 'h>,
+    failed: Strays<'a, 'h>,
+    duplicated: Strays<'a, 'h>,
+    /// For each element, the last read that held it and how often.
+    copies: Vec<Copies>,
+}
+
+#[derive(Clone, Copy)]
+struct Copies {
+    read: u32,
+    count: usize,
+}
+
+impl<'a, 'h> Elements<'a, 'h> {
+    pub fn of(ops: &'a [Op<'h>], f: &'static str) -> Elements<'a, 'h> {
+        let mut all = IndexMap::<&Datum, Element, RandomState>::default();
+        for op in ops.iter().filter(|op| op.f == f) {
+            let element = all.entry(op.argument()).or_default();
+            element.attempts.push(op);
+            element.possible_from = element.possible_from.or((!op.entry.failed()).then_some(op.entry.call));
+        }
+        let copies = vec![Copies { read: NEVER, count: 0 }; all.len()];
+        Elements {
+            all,
+            f,
+            unexpected: Strays::default(),
+            failed: Strays::default(),
+            duplicated: Strays::default(),
+            copies,
+        }
+    }
+
+    /// The number of an element that `op` returned, unless it cannot have been there.
+    pub fn admit(&mut self, value: Datum, op: &'a Op<'h>) -> Option<usize> {
+        let strays = match self.all.get_full(&value) {
+            Some((number, _, element)) if element.possible_from.is_some_and(|from| from < op.entry.ret) => {
+                return Some(number);
+            }
+            Some((_, _, element)) if element.attempts[0].entry.call < op.entry.ret => &mut self.failed,
+            _ => &mut self.unexpected,
+        };
+        strays.entry(value).or_insert(op);
+        None
+    }
+
+    /// The numbers of the elements of a set's read, each once.
+    pub fn admit_read(&mut self, read: &'a Op<'h>) -> Result<Vec<usize>, Error> {
+        let mut numbers = Vec::new();
+        for value in read.elements()? {
+            let Some(number) = self.admit(value, read) else { continue };
+            let copies = &mut self.copies[number];
+            if copies.read != read.position {
+                *copies = Copies { read: read.position, count: 1 };
+                numbers.push(number);
+                continue;
+            }
+            copies.count += 1;
+            let (&value, element) = self.all.get_index(number).expect("it was just found");
+            if copies.count > element.possible_copies() {
+                self.duplicated.entry(value.clone()).or_insert(read);
+            }
+        }
+        Ok(numbers)
+    }
+
+    pub fn report_strays(&self, findings: &mut Findings) {
+        let f = self.f;
+        findings.count("attempted", self.all.values().map(|element| element.attempts.len()).sum());
+        findings.count("unexpected", self.unexpected.len() + self.failed.len());
+        findings.count("duplicated", self.duplicated.len());
+        let kinds = [
+            ("unexpected-element", &self.unexpected, format!(", and no {f} of it had begun")),
+            ("failed-write-seen", &self.failed, format!(", although its {f} had failed")),
+            ("duplicate-elements", &self.duplicated, " more often than it was added".into()),
+        ];
+        for (kind, strays, wrong) in kinds {
+            let Some((value, &op)) = strays.first() else { continue };
+            let explanation = format!("{} returned {}{wrong}.{}", op.cited(), in_words(value), likewise(strays.keys()));
+            let attempts = self.all.get(value).map_or(&[][..], |element| &element.attempts);
+            let named = attempts.first().copied().into_iter().chain([op]).collect();
+            findings.blame(kind, explanation, Evidence { named, supporting: attempts.into(), element: Some(value) });
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Where the check of one key puts what it finds. A key gets one anomaly of each kind.
+
+use super::ops::{Key, Op, in_words};
+use crate::history::{Compact, Datum, Trimmed};
+use crate::{Anomaly, Chart, Curve, Report, Value, Witness};
+use serde_json::json;
+
+const EXAMPLES: usize = 5;
+
+pub(super) struct Findings<'a, 'h> {
+    pub history: Compact<'h>,
+    pub key: &'a Key<'h>,
+    pub report: &'a mut Report,
+}
+
+/// The operations that show an anomaly. The last of `named` is the one that went wrong.
+#[derive(Default)]
+pub(super) struct Evidence<'a, 'h> {
+    pub named: Vec<&'a Op<'h>>,
+    /// What else a witness needs.
+    pub supporting: Vec<&'a Op<'h>>,
+    /// The only element that a witness keeps in what is read or drained, if they are lists.
+    pub element: Option<&'a Datum>,
+}
+
+impl<'h> Findings<'_, 'h> {
+    pub fn count(&mut self, figure: &str, count: usize) {
+        self.report.summary.count(figure, count);
+    }
+
+    pub fn observe(&mut self) {
+        self.report.has_observation = true;
+    }
+
+    pub fn doubt(&mut self, reason: impl std::fmt::Display) {
+        let on_key = self.key.name.as_ref().map_or(String::new(), |key| format!("on key {}, ", key.escape_debug()));
+        // One reason is enough, and there may be many keys.
+        if self.report.verdict == crate::Verdict::Valid {
+            self.report.doubt(format!("{on_key}{reason}"));
+        }
+    }
+
+    /// Of several keys, the first that is invalid is drawn, or else the first.
+    pub fn draw(&mut self, title: &str, curves: Vec<(&str, Vec<(u64, f64)>)>) {
+        let is_first_invalid = self.report.anomalies.first().is_some_and(|anomaly| anomaly.key == self.key.name);
+        if self.report.summary.chart.is_none() || is_first_invalid {
+            let curves = curves.into_iter().map(|(name, points)| Curve { name: name.into(), points }).collect();
+            let on_key = self.key.name.as_ref().map_or(String::new(), |key| format!(", on key {key}"));
+            self.report.summary.chart = Some(Chart { title: format!("{title}{on_key}"), curves });
+        }
+    }
+
+    pub fn blame(&mut self, kind: &str, explanation: String, evidence: Evidence) {
+        let positions: Vec<u32> = evidence.named.iter().map(|op| op.position).collect();
+        let mut anomaly = Anomaly::at(self.history, kind, explanation, &positions);
+        anomaly.key = self.key.name.clone();
+        anomaly.witness = self.witness(evidence);
+        self.report.add(anomaly);
+    }
+
+    fn witness(&self, Evidence { named, supporting, element }: Evidence) -> Witness {
+        let mut ops = [named, supporting].concat();
+        ops.sort_unstable_by_key(|op| op.position);
+        ops.dedup_by_key(|op| op.position);
+        let trimmed = element.iter().flat_map(|element| ops.iter().map(|op| self.trimmed(op, element)));
+        Witness {
+            independent: self.key.paired.is_some().then_some(true),
+            trimmed: trimmed.collect(),
+            ..Witness::keeping(ops.iter().map(|op| op.position as usize))
+        }
+    }
+
+    fn trimmed(&self, op: &Op, element: &Datum) -> Trimmed {
+        let shorten = |whole: &Datum| {
+            let Some(elements) = op.elements().ok().filter(|_| matches!(op.f, "read" | "drain")) else {
+                return whole.unpack();
+            };
+            let kept: Value = elements.iter().filter(|&other| other == element).map(Datum::unpack).collect();
+            self.key.paired.as_ref().map_or_else(|| kept.clone(), |key| json!([key, kept]))
+        };
+        Trimmed { input: op.entry.input.unpack(), output: op.entry.output().map(shorten) }
+    }
+}
+
+/// A sentence on the elements that share the first one's fate, if there are any.
+pub(super) fn likewise<'d>(elements: impl ExactSizeIterator<Item = &'d Datum>) -> String {
+    let others = elements.len().saturating_sub(1);
+    let examples: Vec<String> = elements.skip(1).take(EXAMPLES).map(in_words).collect();
+    match others {
+        0 => String::new(),
+        1..=EXAMPLES => format!(" The same goes for {}.", examples.join(", ")),
+        _ => format!(" The same goes for {others} more, such as {}.", examples.join(", ")),
+    }
+}
+
+/// A sentence on the other reads, of `count` that are wrong in one way.
+pub(super) fn other_reads(count: usize) -> String {
+    match count {
+        ..=1 => String::new(),
+        2 => " One more read is wrong in this way.".into(),
+        _ => format!(" {} more reads are wrong in this way.", count - 1),
+    }
+}

@@ -1,0 +1,33 @@
+//! A source of ids, which must never give one twice.
+
+use super::findings::{Evidence, Findings, likewise};
+use super::ops::{Op, in_words};
+use crate::Error;
+use crate::history::Datum;
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
+    let mut first_holders = HashMap::<&Datum, &Op>::default();
+    let mut duplicated = IndexMap::<&Datum, [&Op; 2], RandomState>::default();
+    for (op, id) in ops.iter().filter_map(|op| Some((op, op.output.as_deref()?))) {
+        if id.is_nil() {
+            return Err(op.refusal("a generate that is ok returns an id", id));
+        }
+        let first = *first_holders.entry(id).or_insert(op);
+        if first.position != op.position {
+            duplicated.entry(id).or_insert([first, op]);
+        }
+        findings.observe();
+    }
+    findings.count("attempted", ops.len());
+    findings.count("acknowledged", ops.iter().filter(|op| op.entry.is_ok()).count());
+    findings.count("duplicated", duplicated.len());
+    if let Some((id, &[first, second])) = duplicated.first() {
+        let others = likewise(duplicated.keys().copied());
+        let explanation = format!("{} and {} were both given {}.{others}", first.cited(), second.cited(), in_words(id));
+        findings.blame("duplicate-id", explanation, Evidence { named: vec![first, second], ..Evidence::default() });
+    }
+    Ok(())
+}

@@ -1,0 +1,96 @@
+//! A queue as a multiset: what goes in comes out at least once, in any order, and nothing else does.
+
+use super::elements::Elements;
+use super::findings::{Evidence, Findings, likewise};
+use super::ops::{Op, in_words};
+use crate::Error;
+
+/// The errors with which Jepsen's clients fail a dequeue that found nothing.
+const EMPTY: [&str; 2] = ["empty", "exhausted"];
+
+pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
+    let mut elements = Elements::of(ops, "enqueue");
+    let mut takers = vec![Vec::<&Op>::new(); elements.all.len()];
+    for op in ops.iter().filter(|op| op.is_ok("dequeue") || op.is_ok("drain")) {
+        let single = || op.output.as_deref().filter(|value| !value.is_nil()).cloned().into_iter().collect();
+        let values = if op.f == "drain" { op.elements()? } else { single() };
+        values.into_iter().filter_map(|value| elements.admit(value, op)).for_each(|number| takers[number].push(op));
+        findings.observe();
+    }
+    elements.report_strays(findings);
+
+    let mut missing = Vec::new();
+    for (element, takers) in elements.all.values().zip(&takers) {
+        let mut acknowledged: Vec<&Op> = element.attempts.iter().copied().filter(|op| op.entry.is_ok()).collect();
+        let ok = takers.len().min(element.possible_copies());
+        findings.count("acknowledged", acknowledged.len());
+        findings.count("ok", ok);
+        findings.count("recovered", ok.saturating_sub(acknowledged.len()));
+        findings.count("duplicated", takers.len() - ok);
+        acknowledged.sort_unstable_by_key(|op| op.entry.ret);
+        missing.extend(acknowledged.into_iter().skip(takers.len()));
+    }
+    let same_value = |enqueue: &Op| {
+        let (number, _, element) = elements.all.get_full(enqueue.argument()).expect("it was enqueued");
+        [&element.attempts[..], &takers[number]].concat()
+    };
+    judge_missing(ops, &missing, same_value, findings);
+    Ok(())
+}
+
+/// The last operation to find or leave the queue empty.
+fn last_emptying<'a, 'h>(ops: &'a [Op<'h>]) -> Option<&'a Op<'h>> {
+    if ops.iter().any(|op| op.f == "drain") {
+        return ops.iter().rfind(|op| op.is_ok("drain"));
+    }
+    let found_nothing = |op: &&Op| match &op.output {
+        Some(value) => value.is_nil(),
+        None => op.entry.failed() && op.entry.error.as_deref().is_none_or(|error| EMPTY.contains(&error)),
+    };
+    ops.iter().filter(|op| op.f == "dequeue").rfind(found_nothing)
+}
+
+/// `missing` are the acknowledged enqueues whose values never came out.
+fn judge_missing<'a, 'h>(
+    ops: &'a [Op<'h>],
+    missing: &[&'a Op<'h>],
+    same_value: impl Fn(&Op) -> Vec<&'a Op<'h>>,
+    findings: &mut Findings,
+) {
+    let emptying = last_emptying(ops);
+    let (gone, left): (Vec<&Op>, Vec<&Op>) =
+        missing.iter().partition(|enqueue| emptying.is_some_and(|op| enqueue.entry.ret < op.entry.call));
+    let unknown = |f: &'static str| ops.iter().filter(move |op| op.f == f && !op.entry.is_ok() && !op.entry.failed());
+    let takers = unknown("dequeue").count();
+    let lost = if unknown("drain").next().is_some() { 0 } else { gone.len().saturating_sub(takers) };
+    findings.count("lost", lost);
+    findings.count("in-doubt", missing.len() - lost);
+    if let Some(emptying) = emptying.filter(|_| lost > 0) {
+        let excuse = if takers > 0 {
+            format!(" Dequeues of unknown outcome explain at most {takers} of them.")
+        } else {
+            String::new()
+        };
+        let explanation = format!(
+            "{} enqueued {} before {} emptied the queue, and it never came out.{}{excuse}",
+            gone[0].cited(),
+            in_words(gone[0].argument()),
+            emptying.cited(),
+            likewise(gone.iter().map(|enqueue| enqueue.argument()))
+        );
+        let element = Some(gone[0].argument());
+        let evidence = Evidence { named: vec![gone[0], emptying], supporting: same_value(gone[0]), element };
+        findings.blame("lost-element", explanation, evidence);
+    } else if gone.len() > takers {
+        findings.doubt(format!(
+            "{} elements never came out, and a drain of unknown outcome may have taken them",
+            gone.len()
+        ));
+    } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret)) {
+        findings.doubt(format!("the queue was not drained at the end, so {} elements may be in it still", left.len()));
+    } else if !gone.is_empty() {
+        findings
+            .report
+            .note("some elements never came out, but dequeues of unknown outcome may have taken them".into());
+    }
+}

@@ -1,0 +1,176 @@
+//! The steps of all transactions, sorted by key.
+
+use crate::Error;
+use crate::history::{Compact, Items, Packed, brief, key_name};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+
+const TRANSACTIONS_AT_ONCE: usize = 4096;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Datatype {
+    Lists,
+    Registers,
+}
+
+/// One step of a transaction, without its key.
+#[derive(Clone, Copy)]
+pub(super) struct Access<'h> {
+    /// The transaction's position in the history.
+    pub txn: u32,
+    pub is_write: bool,
+    pub value: Packed<'h>,
+}
+
+impl<'h> Access<'h> {
+    /// What a read of a list returned. Nil is the empty list.
+    pub fn list(&self) -> Items<'h> {
+        self.value.items().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Step<'h> {
+    pub key: Packed<'h>,
+    pub access: Access<'h>,
+}
+
+pub(super) struct Accesses<'h> {
+    pub history: Compact<'h>,
+    pub datatype: Datatype,
+    /// What a register holds before its first write.
+    pub initial: Packed<'h>,
+    keys: IndexSet<Packed<'h>, RandomState>,
+    /// Key n has `all[starts[n]..starts[n + 1]]`, in the order of the history.
+    starts: Vec<usize>,
+    all: Vec<Access<'h>>,
+}
+
+impl<'h> Accesses<'h> {
+    pub fn of(history: Compact<'h>, datatype: Datatype, initial: Packed<'h>) -> Result<Accesses<'h>, Error> {
+        let count = history.entries.len();
+        let read_chunk = |start: usize| {
+            let mut steps = Vec::new();
+            let end = count.min(start + TRANSACTIONS_AT_ONCE);
+            (start as u32..end as u32).try_for_each(|txn| read_steps(history, datatype, txn, &mut steps))?;
+            Ok(steps)
+        };
+        let chunks: Vec<Result<_, Error>> =
+            (0..count).into_par_iter().step_by(TRANSACTIONS_AT_ONCE).map(read_chunk).collect();
+        let chunks: Vec<Vec<Step>> = chunks.into_iter().collect::<Result<_, _>>()?;
+
+        let mut keys = IndexSet::default();
+        let numbers: Vec<u32> = chunks.iter().flatten().map(|step| keys.insert_full(step.key).0 as u32).collect();
+        let mut starts = vec![0; keys.len() + 1];
+        numbers.iter().for_each(|&key| starts[key as usize] += 1);
+        let mut total = 0;
+        starts.iter_mut().for_each(|start| total += std::mem::replace(start, total));
+
+        let mut next = starts.clone();
+        let mut all = vec![Access { txn: 0, is_write: false, value: Packed::NIL }; total];
+        for (step, key) in chunks.into_iter().flatten().zip(numbers) {
+            all[next[key as usize]] = step.access;
+            next[key as usize] += 1;
+        }
+        Ok(Accesses { history, datatype, initial, keys, starts, all })
+    }
+
+    pub fn transactions(&self) -> u32 {
+        self.history.entries.len() as u32
+    }
+
+    pub fn keys(&self) -> u32 {
+        self.keys.len() as u32
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.all.iter().any(|access| !access.is_write)
+    }
+
+    pub fn key(&self, key: u32) -> Packed<'h> {
+        self.keys[key as usize]
+    }
+
+    pub fn key_name(&self, key: u32) -> String {
+        key_name(&self.keys[key as usize].unpack())
+    }
+
+    /// As sentences cite it.
+    pub fn key_in_words(&self, key: u32) -> String {
+        format!("key {}", in_words(self.keys[key as usize]))
+    }
+
+    pub fn on_key(&self, key: u32) -> &[Access<'h>] {
+        &self.all[self.starts[key as usize]..self.starts[key as usize + 1]]
+    }
+
+    /// One transaction's accesses to a key.
+    pub fn by(&self, txn: u32, key: u32) -> &[Access<'h>] {
+        let all = self.on_key(key);
+        &all[all.partition_point(|access| access.txn < txn)..all.partition_point(|access| access.txn <= txn)]
+    }
+
+    /// The access to a key that is wanted, and lies nearest to a transaction.
+    pub fn nearest(&self, key: u32, txn: u32, wanted: impl Fn(&Access) -> bool) -> Option<Access<'h>> {
+        let all = self.on_key(key);
+        let middle = all.partition_point(|access| access.txn < txn);
+        let outwards = (0..all.len()).flat_map(|distance| [middle.checked_sub(distance + 1), Some(middle + distance)]);
+        outwards.filter_map(|place| all.get(place?)).find(|access| wanted(access)).copied()
+    }
+
+    /// The transaction that wrote a value, which is one that failed only if no other did.
+    pub fn writer(&self, key: u32, value: Packed, near: u32) -> Option<u32> {
+        let writes_it = |access: &Access| access.is_write && access.value == value;
+        let may_have = |access: &Access| writes_it(access) && !self.history.entry(access.txn).failed();
+        Some(self.nearest(key, near, may_have).or_else(|| self.nearest(key, near, writes_it))?.txn)
+    }
+}
+
+pub(super) fn in_words(value: Packed) -> String {
+    brief(&value.unpack())
+}
+
+/// Only a transaction that succeeded has reads that mean anything.
+pub(super) fn read_steps<'h>(
+    history: Compact<'h>,
+    datatype: Datatype,
+    txn: u32,
+    steps: &mut Vec<Step<'h>>,
+) -> Result<(), Error> {
+    let entry = history.entry(txn);
+    if entry.key.is_some() {
+        return Err(history.refusal(txn, "a transaction names its keys in its steps, and has no key field"));
+    }
+    let value = entry.output().unwrap_or(&entry.input);
+    let Some(items) = value.as_packed().and_then(Packed::items) else {
+        let which = if entry.is_ok() { "that is ok " } else { "" };
+        let reason =
+            format!("a transaction {which}has a list of steps as its value, and not {}", brief(&value.unpack()));
+        return Err(history.refusal(txn, reason));
+    };
+    for item in items {
+        let step = read_step(item, datatype, txn).map_err(|reason| history.refusal(txn, reason))?;
+        if step.access.is_write || entry.is_ok() {
+            steps.push(step);
+        }
+    }
+    Ok(())
+}
+
+fn read_step(step: Packed<'_>, datatype: Datatype, txn: u32) -> Result<Step<'_>, String> {
+    let mut parts = step.items().filter(|parts| parts.len() == 3).unwrap_or_default();
+    let (Some(f), Some(key), Some(value)) = (parts.next().and_then(Packed::as_str), parts.next(), parts.next()) else {
+        return Err(format!("a step is [function key value], and not {}", in_words(step)));
+    };
+    let is_write = match (f, datatype) {
+        ("r" | "read", Datatype::Lists) if !value.is_nil() && value.items().is_none() => {
+            return Err(format!("a read returns a list or nil, and not {}", in_words(value)));
+        }
+        ("r" | "read", _) => false,
+        ("append", Datatype::Lists) | ("w" | "write", Datatype::Registers) => true,
+        (_, Datatype::Lists) => return Err(format!("the list-append model has no step {f:?}, only r and append")),
+        (_, Datatype::Registers) => return Err(format!("the rw-register model has no step {f:?}, only r and w")),
+    };
+    Ok(Step { key, access: Access { txn, is_write, value } })
+}

@@ -1,0 +1,258 @@
+//! Holds a history to each level of isolation, and reports what breaks the one that was asked for.
+
+use super::accesses::{Accesses, Datatype, in_words};
+use super::cycles::Finder;
+use super::dependencies::{Dependencies, Repeat, Unordered, Vertices};
+use super::graph::{Direction, Graph, Nodes};
+use super::write_order::{self, Contest, Failure};
+use super::{evidence, lists, registers, timing};
+use crate::consistency::{Cycles, Timing};
+use crate::history::{Compact, Packed, pack};
+use crate::limits::{Budget, Exhausted};
+use crate::report::MOST_OF_A_KIND;
+use crate::{Consistency, Error, Limits, Options, Report, Verdict};
+use rayon::prelude::*;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+const KEYS_AT_ONCE: usize = 256;
+/// For the order of the writes at a level that the verdict does not rest on: so many, and some for each transaction.
+const SIDE_STEPS: u64 = 1_000_000;
+const SIDE_STEPS_EACH: u64 = 2;
+
+/// What is known of one level.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    Open,
+    Holds,
+    Broken,
+    Undecided(Exhausted),
+}
+
+struct Judge<'a, 'h> {
+    all: &'a Accesses<'h>,
+    found: &'a Dependencies<'h>,
+    vertices: u32,
+    wanted: Consistency,
+    limits: &'a Limits,
+    deadline: Instant,
+    standings: Vec<(Consistency, Standing)>,
+    report: Report,
+}
+
+pub(crate) fn check(history: Compact, datatype: Datatype, options: &Options) -> Result<Report, Error> {
+    refuse_what_does_not_apply(datatype, options)?;
+    let initial = pack(options.initial.clone());
+    let all = Accesses::of(history, datatype, Packed::new(&initial))?;
+    let vertices = Vertices::after(all.transactions());
+    let found = infer(&all, &vertices);
+    let mut judge = Judge {
+        all: &all,
+        found: &found,
+        vertices: vertices.count(),
+        wanted: options.consistency.unwrap_or_default(),
+        limits: &options.limits,
+        deadline: Instant::now() + options.limits.timeout.min(Duration::from_secs(u32::MAX.into())),
+        standings: Consistency::all().map(|level| (level, Standing::Open)).collect(),
+        report: Report::of_compact(history),
+    };
+    judge.judge_faults()?;
+    judge.judge_cycles()?;
+    judge.judge_write_orders()?;
+    Ok(judge.conclude(options.allow_empty))
+}
+
+fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(), Error> {
+    let reason = if options.key.is_some() || options.independent == Some(true) {
+        "transactions span keys, so neither --key nor --independent applies to them"
+    } else if datatype == Datatype::Lists && !options.initial.is_null() {
+        "lists start empty, so --initial does not apply to them"
+    } else {
+        return Ok(());
+    };
+    Err(Error::Input(reason.into()))
+}
+
+fn infer<'h>(all: &Accesses<'h>, vertices: &Vertices) -> Dependencies<'h> {
+    let infer_key = if all.datatype == Datatype::Lists { lists::infer } else { registers::infer };
+    let of_some_keys = |first: u32| {
+        let mut found = Dependencies::default();
+        (first..all.keys()).take(KEYS_AT_ONCE).for_each(|key| infer_key(all, key, vertices, &mut found));
+        found
+    };
+    let of_keys = || (0..all.keys()).into_par_iter().step_by(KEYS_AT_ONCE).map(of_some_keys).collect::<Vec<_>>();
+    let (mut parts, of_time) = rayon::join(of_keys, || timing::infer(all.history, vertices));
+    parts.push(of_time);
+    Dependencies::join(parts)
+}
+
+impl<'a> Judge<'a, '_> {
+    fn standing(&self, level: Consistency) -> Standing {
+        self.standings.iter().find(|(known, _)| *known == level).map_or(Standing::Open, |&(_, standing)| standing)
+    }
+
+    fn set(&mut self, applies: impl Fn(Consistency) -> bool, standing: Standing) {
+        let unsettled = self.standings.iter_mut().filter(|(_, old)| !matches!(old, Standing::Holds | Standing::Broken));
+        unsettled.filter(|(level, _)| applies(*level)).for_each(|(_, old)| *old = standing);
+    }
+
+    fn graph(&self, level: Consistency, direction: Direction) -> Graph<'a> {
+        Graph::new(&self.found.edges, Nodes::new(self.all.transactions(), self.vertices, level), level, direction)
+    }
+
+    fn judge_faults(&mut self) -> Result<(), Error> {
+        let mut by_kind = BTreeMap::<&str, Vec<_>>::new();
+        self.found.faults.iter().for_each(|fault| by_kind.entry(fault.what.kind()).or_default().push(fault));
+        for (kind, mut faults) in by_kind {
+            let what = faults[0].what;
+            self.set(|level| what.is_forbidden_at(level), Standing::Broken);
+            if !what.is_forbidden_at(self.wanted) {
+                continue;
+            }
+            faults.sort_by_key(|fault| fault.read.txn);
+            for fault in faults.iter().take(MOST_OF_A_KIND) {
+                self.report.add(evidence::of_fault(self.all, fault)?);
+            }
+            self.report.note_unlisted(kind, faults.len());
+        }
+        Ok(())
+    }
+
+    /// Whether the cycles that first appear at this level are shown. Real time takes in the order of each
+    /// process, so a level that keeps it gives its name to those cycles too.
+    fn shows_cycles_of(&self, level: Consistency) -> bool {
+        self.wanted.implies(level) && [Timing::Any, self.wanted.timing()].contains(&level.timing())
+    }
+
+    /// The linear test. Every level's graph is a part of the strongest's, so most histories need only that.
+    fn judge_cycles(&mut self) -> Result<(), Error> {
+        let mut knots_of_strongest = self.graph(Consistency::StrictSerializable, Direction::Forwards).knots();
+        if knots_of_strongest.is_empty() {
+            return Ok(());
+        }
+        // For each transaction, the levels at which it is in a knot that has been shown.
+        let mut shown = vec![0u16; self.all.transactions() as usize];
+        // Its graph is that of repeatable read.
+        for level in Consistency::all().filter(|&level| level != Consistency::Serializable) {
+            if !self.shows_cycles_of(level) && self.standing(level) == Standing::Broken {
+                continue;
+            }
+            let graph = self.graph(level, Direction::Forwards);
+            let is_strongest = level == Consistency::StrictSerializable;
+            let knots = if is_strongest { std::mem::take(&mut knots_of_strongest) } else { graph.knots() };
+            if !knots.is_empty() {
+                self.set(|other| other.implies(level), Standing::Broken);
+            }
+            if self.shows_cycles_of(level) {
+                self.show_cycles(&graph, knots, level, &mut shown)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A knot that holds a weaker level's cycle is explained by that.
+    fn show_cycles(
+        &mut self,
+        graph: &Graph,
+        mut knots: Vec<Vec<u32>>,
+        level: Consistency,
+        shown: &mut [u16],
+    ) -> Result<(), Error> {
+        let is_weaker = |other: &Consistency| other.cycles() <= level.cycles() && other.timing() <= level.timing();
+        let weaker: u16 = Consistency::all().filter(is_weaker).map(|other| 1 << other as u16).sum();
+        let transaction = |&node: &u32| graph.nodes.transaction(node).map(|txn| txn as usize);
+        knots.retain(|knot| knot.iter().filter_map(transaction).all(|txn| shown[txn] & weaker == 0));
+        if knots.is_empty() {
+            return Ok(());
+        }
+        knots.iter().flatten().filter_map(transaction).for_each(|txn| shown[txn] |= 1 << level as u16);
+        let mut finder = Finder::new(self.all.history, graph, level.timing());
+        for knot in knots.iter().take(MOST_OF_A_KIND) {
+            let cycle =
+                finder.short_cycle(knot).ok_or(Error::Internal("a knot of transactions has no cycle".into()))?;
+            self.report.add(evidence::of_cycle(self.all, cycle, level)?);
+        }
+        self.report.note_unlisted(&format!("cycles that {level} forbids"), knots.len());
+        Ok(())
+    }
+
+    /// From the strongest level down, since one that holds settles all that it implies.
+    fn judge_write_orders(&mut self) -> Result<(), Error> {
+        let mut weakest_refuted = None;
+        for level in Consistency::all().rev() {
+            if self.standing(level) != Standing::Open {
+                continue;
+            }
+            match self.find_write_order(level) {
+                Ok(()) => self.set(|other| level.implies(other), Standing::Holds),
+                Err(Failure::GaveUp(limit)) => self.set(|other| other == level, Standing::Undecided(limit)),
+                Err(Failure::Refuted(refutations)) => {
+                    self.set(|other| other.implies(level), Standing::Broken);
+                    weakest_refuted =
+                        Some((level, refutations)).filter(|_| self.wanted.implies(level)).or(weakest_refuted);
+                }
+            }
+        }
+        if let Some((level, refutations)) = weakest_refuted.filter(|_| self.report.anomalies.is_empty()) {
+            self.report.add(evidence::of_refutations(self.all, self.found, &refutations, level)?);
+        }
+        Ok(())
+    }
+
+    fn find_write_order(&self, level: Consistency) -> Result<(), Failure> {
+        // Otherwise any order that keeps the edges will do.
+        let is_constrained = match self.all.datatype {
+            Datatype::Lists => level.cycles() == Cycles::OfSnapshots,
+            Datatype::Registers => level.cycles() >= Cycles::OfSnapshots,
+        };
+        if !is_constrained || self.found.unordered.is_empty() {
+            return Ok(());
+        }
+        let history = self.all.history;
+        let contest = |Unordered { key, versions }: &'a Unordered| {
+            let committed = versions.iter().filter(|version| self.found.has_committed(history, version.writer));
+            Contest { key: *key, versions: committed.collect() }
+        };
+        let budget = Budget::new(self.deadline, self.limits.memory);
+        let side_steps = SIDE_STEPS + SIDE_STEPS_EACH * u64::from(self.all.transactions());
+        let budget = if level == self.wanted { budget } else { budget.with_steps(side_steps) };
+        let contests = self.found.unordered.iter().map(contest).collect();
+        write_order::find(history, &self.graph(level, Direction::Backwards), contests, budget)
+    }
+
+    fn conclude(mut self, allow_empty: bool) -> Report {
+        if let Standing::Undecided(limit) = self.standing(self.wanted) {
+            let limit = match limit {
+                Exhausted::Memory => format!("memory limit of {} MiB", self.limits.memory >> 20),
+                _ => format!("timeout of {:?}", self.limits.timeout),
+            };
+            self.report
+                .doubt(format!("no cycle is forced, but the search for an order of the writes reached the {limit}"));
+        }
+        if let Some(Repeat { key, write }) = self.found.repeated.first() {
+            self.report.doubt(format!(
+                "{} of the keys could not be judged, since their values are not unique: on line {}, {} gets {} again",
+                self.found.repeated.len(),
+                self.all.history.entry(write.txn).line,
+                self.all.key_in_words(*key),
+                in_words(write.value)
+            ));
+        }
+        self.report.has_observation = self.all.has_read();
+        if !allow_empty {
+            self.report.demand_observation();
+        }
+        let with = |wanted: fn(Standing) -> bool| {
+            self.standings.iter().filter(move |(_, standing)| wanted(*standing)).map(|&(level, _)| level)
+        };
+        let undecided: Vec<String> =
+            with(|standing| matches!(standing, Standing::Undecided(_))).map(|level| level.to_string()).collect();
+        if !undecided.is_empty() && self.report.verdict != Verdict::Unknown {
+            self.report.note(format!("a short search left open whether these hold: {}", undecided.join(", ")));
+        }
+        self.report.summary.ruled_out = with(|standing| standing == Standing::Broken).collect();
+        self.report.summary.consistency = Some(self.wanted);
+        self.report.summary.checked = Some(format!("that the transactions keep the level {}", self.wanted));
+        self.report
+    }
+}

@@ -1,0 +1,169 @@
+//! What is known of the order of the transactions.
+
+use super::accesses::Access;
+use super::fault::{Fault, What};
+use crate::Relation;
+use crate::consistency::Timing;
+use crate::history::{Compact, Packed};
+use foldhash::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// The key of an edge that rests on none.
+pub(super) const NO_KEY: u32 = u32::MAX;
+
+/// Its ends are transactions or relays.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Edge {
+    pub from: u32,
+    pub to: u32,
+    pub relation: Relation,
+    pub key: u32,
+    /// It holds only at levels that keep this order.
+    pub needs: Timing,
+}
+
+/// Numbers the relays, after the transactions. Many edges into a relay and many out of it stand for an
+/// edge from each to each, which keeps their number linear.
+pub(super) struct Vertices(AtomicU32);
+
+impl Vertices {
+    pub fn after(transactions: u32) -> Vertices {
+        Vertices(AtomicU32::new(transactions))
+    }
+
+    pub fn new_relay(&self) -> u32 {
+        self.0.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub fn count(self) -> u32 {
+        self.0.into_inner()
+    }
+}
+
+/// The last value that one transaction wrote to a key.
+pub(super) struct Version {
+    pub writer: u32,
+    pub readers: Vec<u32>,
+}
+
+/// Versions of a key that the reads do not put in order.
+pub(super) struct Unordered {
+    pub key: u32,
+    pub versions: Vec<Version>,
+}
+
+/// What some keys show.
+#[derive(Default)]
+pub(super) struct Dependencies<'h> {
+    pub edges: Vec<Edge>,
+    pub faults: Vec<Fault<'h>>,
+    pub unordered: Vec<Unordered>,
+    /// For each transaction of unknown outcome that has turned out to have committed, one that read from it.
+    pub seen_by: HashMap<u32, u32>,
+    /// The writes that make it unclear whom a read of their key has read from.
+    pub repeated: Vec<Repeat<'h>>,
+}
+
+pub(super) struct Repeat<'h> {
+    pub key: u32,
+    pub write: Access<'h>,
+}
+
+impl<'h> Dependencies<'h> {
+    pub fn add(&mut self, from: u32, relation: Relation, to: u32, key: u32) {
+        self.add_needing(Edge { from, to, relation, key, needs: Timing::Any });
+    }
+
+    pub fn add_needing(&mut self, edge: Edge) {
+        if edge.from != edge.to {
+            self.edges.push(edge);
+        }
+    }
+
+    /// Puts each of the readers before each of the writers but itself. Both are sorted.
+    pub fn add_overwriting(&mut self, readers: &[u32], writers: &[u32], key: u32, needs: Timing, vertices: &Vertices) {
+        let mut add = |from, to| self.add_needing(Edge { from, to, relation: Relation::Rw, key, needs });
+        if readers.len() <= 2 || writers.len() <= 2 {
+            readers.iter().for_each(|&reader| writers.iter().for_each(|&writer| add(reader, writer)));
+            return;
+        }
+        let relay = vertices.new_relay();
+        writers.iter().for_each(|&writer| add(relay, writer));
+        // Through the relay, one that is both would come before itself. Two such make a cycle anyway.
+        let mut first_of_both = None;
+        for &reader in readers {
+            match (writers.binary_search(&reader).is_ok(), first_of_both) {
+                (false, _) => add(reader, relay),
+                (true, Some(first)) => add(reader, first),
+                (true, None) => {
+                    first_of_both = Some(reader);
+                    writers.iter().for_each(|&writer| add(reader, writer));
+                }
+            }
+        }
+    }
+
+    pub fn note_read_from(&mut self, history: Compact, writer: u32, reader: u32) {
+        if !history.entry(writer).is_ok() {
+            self.seen_by.entry(writer).or_insert(reader);
+        }
+    }
+
+    pub fn has_committed(&self, history: Compact, txn: u32) -> bool {
+        history.entry(txn).is_ok() || self.seen_by.contains_key(&txn)
+    }
+
+    pub fn join(parts: Vec<Dependencies<'h>>) -> Dependencies<'h> {
+        let mut all = Dependencies::default();
+        all.edges.reserve(parts.iter().map(|part| part.edges.len()).sum());
+        for part in parts {
+            all.edges.extend(part.edges);
+            all.faults.extend(part.faults);
+            all.unordered.extend(part.unordered);
+            all.repeated.extend(part.repeated);
+            part.seen_by.into_iter().for_each(|(writer, reader)| _ = all.seen_by.entry(writer).or_insert(reader));
+        }
+        all
+    }
+}
+
+/// The place of each value's write among a key's accesses, or a write of a value that is not unique.
+/// A transaction that failed may have been tried again with the same values.
+pub(super) fn writes_by_value<'h>(
+    history: Compact,
+    accesses: &[Access<'h>],
+) -> Result<HashMap<Packed<'h>, usize>, Access<'h>> {
+    let mut places = HashMap::default();
+    let failed = |place: usize| history.entry(accesses[place].txn).failed();
+    for (place, write) in accesses.iter().enumerate().filter(|(_, access)| access.is_write) {
+        let known = places.entry(write.value).or_insert(place);
+        if failed(*known) {
+            *known = place;
+        } else if *known != place && !failed(place) {
+            return Err(*write);
+        }
+    }
+    Ok(places)
+}
+
+/// The write of the same transaction that follows this one.
+pub(super) fn next_write<'h>(accesses: &[Access<'h>], place: usize) -> Option<Access<'h>> {
+    let own = accesses[place + 1..].iter().take_while(|access| access.txn == accesses[place].txn);
+    own.copied().find(|access| access.is_write)
+}
+
+/// Two transactions that read one version and then wrote, whatever the order of their writes.
+pub(super) fn lost_updates<'h>(accesses: &[Access<'h>], key: u32, is_list: bool, faults: &mut Vec<Fault<'h>>) {
+    let mut first_readers = HashMap::<Packed, Access>::default();
+    for own in accesses.chunk_by(|one, next| one.txn == next.txn) {
+        let read = own[0];
+        if read.is_write || !own.iter().any(|access| access.is_write) {
+            continue;
+        }
+        let version = if is_list && read.list().is_empty() { Packed::NIL } else { read.value };
+        let first = *first_readers.entry(version).or_insert(read);
+        if first.txn != read.txn {
+            faults.push(Fault { key, read, what: What::LostUpdate { other: first.txn } });
+        }
+    }
+}

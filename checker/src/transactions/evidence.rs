@@ -1,0 +1,209 @@
+//! Turns what was found into anomalies, with their sentences and witnesses.
+
+use super::accesses::{Access, Accesses, Datatype, in_words};
+use super::dependencies::{Dependencies, Edge, NO_KEY};
+use super::fault::{Fault, What};
+use super::reasons::{self, Reason};
+use super::write_order::{Refutation, Supposed};
+use super::{cycles, witness};
+use crate::history::Packed;
+use crate::report::MOST_OPS;
+use crate::{Anomaly, Consistency, Error, Step};
+
+/// Of the orders of writes that were refuted, the explanation goes through the last few.
+const REFUTATIONS_TOLD: usize = 4;
+
+fn listed(items: &[String]) -> String {
+    match items {
+        [all @ .., last] if !all.is_empty() && items.len() <= MOST_OPS => format!("{} and {last}", all.join(", ")),
+        [only] => only.clone(),
+        _ => format!("{} transactions", items.len()),
+    }
+}
+
+fn told(sentences: &[&str]) -> String {
+    match sentences.len().checked_sub(MOST_OPS) {
+        Some(more @ 1..) => format!("{}; and {more} more such edges", sentences[..MOST_OPS].join("; ")),
+        _ => sentences.join("; "),
+    }
+}
+
+/// The last transaction to succeed is the one that completes the contradiction.
+fn with_culprit_last(all: &Accesses, mut txns: Vec<u32>) -> Vec<u32> {
+    txns.sort_by_key(|&txn| Some(all.history.entry(txn)).filter(|entry| entry.is_ok()).map(|entry| entry.ret));
+    txns
+}
+
+pub(super) fn of_cycle(all: &Accesses, mut cycle: Vec<Edge>, level: Consistency) -> Result<Anomaly, Error> {
+    let earliest = (0..cycle.len()).min_by_key(|&place| cycle[place].from).unwrap_or(0);
+    cycle.rotate_left(earliest);
+    let members: Vec<u32> = cycle.iter().map(|edge| edge.from).collect();
+    if cycle.iter().zip(members.iter().cycle().skip(1)).any(|(edge, &next)| edge.to != next) {
+        return Err(Error::Internal("a cycle of transactions does not close".into()));
+    }
+    let preferred = &members[..members.len().min(MOST_OPS)];
+    let reasons: Vec<Reason> = cycle.iter().map(|&edge| reasons::of(all, edge, preferred)).collect::<Result<_, _>>()?;
+    let cited: Vec<String> = members.iter().map(|&txn| all.history.cite(txn)).collect();
+    let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
+    let explanation = format!("{} each had to come before the next: {}.", listed(&cited), told(&sentences));
+
+    let kind = cycles::name(&cycle, level.timing());
+    let mut anomaly = Anomaly::at(all.history, &kind, explanation, &with_culprit_last(all, members.clone()));
+    anomaly.cycle = cycle.iter().zip(&reasons).map(|(edge, reason)| step(all, edge, reason)).collect();
+    anomaly.edges = anomaly.cycle.iter().map(Step::edge).collect();
+    let supporters = reasons.into_iter().flat_map(|reason| reason.supporters);
+    anomaly.witness = witness::of(all, supporters.chain(members).collect(), &[])?;
+    Ok(anomaly)
+}
+
+fn step(all: &Accesses, edge: &Edge, reason: &Reason) -> Step {
+    Step {
+        from: all.history.entry(edge.from).index,
+        to: all.history.entry(edge.to).index,
+        relation: edge.relation,
+        key: (edge.key != NO_KEY).then(|| all.key_name(edge.key)),
+        explanation: reason.sentence.clone(),
+    }
+}
+
+/// For a history in which each order of some writes closes another cycle.
+pub(super) fn of_refutations(
+    all: &Accesses,
+    found: &Dependencies,
+    refutations: &[Refutation],
+    level: Consistency,
+) -> Result<Anomaly, Error> {
+    let mut members = Vec::new();
+    let mut supporters = Vec::new();
+    let mut cases = Vec::new();
+    for Refutation { supposed, known, consequent, .. } in refutations {
+        let supposed_edges = || [supposed].into_iter().chain(consequent);
+        members
+            .extend(supposed_edges().flat_map(|Supposed { edge, first_writer }| [edge.from, edge.to, *first_writer]));
+        members.extend(known.iter().flat_map(|edge| [edge.from, edge.to]));
+        let of_orders = supposed_edges().map(|&supposed| reasons::of_supposed(all, supposed));
+        let of_history = known.iter().map(|&edge| reasons::of(all, edge, &[]));
+        let reasons: Vec<Reason> = of_orders.chain(of_history).collect::<Result<_, _>>()?;
+        supporters.extend(reasons.iter().flat_map(|reason| &reason.supporters));
+        cases.push(case(all, supposed, &reasons));
+    }
+    members.sort_unstable();
+    members.dedup();
+    let untold = cases.len().saturating_sub(REFUTATIONS_TOLD);
+    let more =
+        if untold > 0 { format!(" {untold} more such cycles rule out the other orders.") } else { String::new() };
+    let explanation = format!("every order of the writes closes a cycle. {}{more}", cases[untold..].join(" "));
+
+    let kind = format!("{level}-cycle-exists");
+    let mut anomaly = Anomaly::at(all.history, &kind, explanation, &with_culprit_last(all, members.clone()));
+    supporters.extend(members.iter().filter_map(|txn| found.seen_by.get(txn)));
+    anomaly.witness = witness::of(all, [members, supporters].concat(), &[])?;
+    Ok(anomaly)
+}
+
+fn case(all: &Accesses, supposed: &Supposed, reasons: &[Reason]) -> String {
+    let [first, second] = [supposed.first_writer, supposed.edge.to].map(|txn| all.history.cite(txn));
+    let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
+    format!("If {first} wrote {} before {second}: {}.", all.key_in_words(supposed.edge.key), told(&sentences))
+}
+
+pub(super) fn of_fault(all: &Accesses, fault: &Fault) -> Result<Anomaly, Error> {
+    let Fault { key, read, what } = *fault;
+    let others = match what {
+        What::Unwritten { .. } | What::Future { .. } | What::Internal { .. } => vec![],
+        What::Duplicate { write }
+        | What::Aborted { write }
+        | What::Intermediate { write, .. }
+        | What::OutOfOrder { write, .. } => vec![write.txn],
+        What::DirtyUpdate { aborted, update } => vec![aborted.txn, update.txn],
+        What::Incompatible { other } => vec![other.txn],
+        What::LostUpdate { other } => vec![other],
+    };
+    let members = [others, vec![read.txn]].concat();
+    let mut anomaly = Anomaly::at(all.history, what.kind(), sentence(all, fault), &members);
+    anomaly.key = Some(all.key_name(key));
+    let telling = telling_values(all, fault);
+    let writers = telling.iter().filter_map(|&value| all.writer(key, value, read.txn));
+    let keyed: Vec<_> = telling.iter().map(|&value| [all.key(key), value]).collect();
+    anomaly.witness = witness::of(all, writers.chain(members).collect(), &keyed)?;
+    Ok(anomaly)
+}
+
+/// The first elements in which two lists differ.
+fn divergence<'h>(one: &Access<'h>, other: &Access<'h>) -> Vec<Packed<'h>> {
+    let common = one.list().zip(other.list()).take_while(|(one, other)| one == other).count();
+    [one, other].into_iter().filter_map(|read| read.list().nth(common)).collect()
+}
+
+/// The values that the fault rests on, beyond those of the transactions that it names.
+fn telling_values<'h>(all: &Accesses, &Fault { read, what, .. }: &Fault<'h>) -> Vec<Packed<'h>> {
+    match (what, all.datatype) {
+        (What::Unwritten { value }, _) => vec![value],
+        (What::Incompatible { other }, _) => divergence(&read, &other),
+        (What::Internal { earlier }, Datatype::Lists) => {
+            let ends = [read, earlier].into_iter().filter_map(|access| access.list().last());
+            divergence(&read, &earlier).into_iter().chain(ends).collect()
+        }
+        (What::Internal { earlier }, Datatype::Registers) => vec![read.value, earlier.value],
+        (What::LostUpdate { .. }, Datatype::Registers) => vec![read.value],
+        _ => Vec::new(),
+    }
+}
+
+fn sentence(all: &Accesses, &Fault { key, read, what }: &Fault) -> String {
+    let cite = |access: Access| all.history.cite(access.txn);
+    let value = |access: Access| in_words(access.value);
+    let wrote = if all.datatype == Datatype::Lists { "appended" } else { "wrote" };
+    let reader = cite(read);
+    let whole = value(read);
+    let saw = |part: Packed| match all.datatype {
+        Datatype::Lists => format!("{reader} read {whole}, with {}", in_words(part)),
+        Datatype::Registers => format!("{reader} read {whole}"),
+    };
+    match what {
+        What::Unwritten { value } => format!("{}, which nobody {wrote}.", saw(value)),
+        What::Duplicate { write } => format!("{} twice, but {} appended it once.", saw(write.value), cite(write)),
+        What::Aborted { write } => {
+            format!("{}, which only {} {wrote}, and that failed.", saw(write.value), cite(write))
+        }
+        What::DirtyUpdate { aborted, update } => format!(
+            "{} appended {} on top of the {} of {}, which failed: {reader} read {whole}.",
+            cite(update),
+            value(update),
+            value(aborted),
+            cite(aborted)
+        ),
+        What::Intermediate { write, next } => format!(
+            "{reader} read {whole}, from the middle of {}, which {wrote} {} and then {}.",
+            cite(write),
+            value(write),
+            in_words(next)
+        ),
+        What::Future { value } => format!("{}, which it {wrote} only afterwards.", saw(value)),
+        What::Incompatible { other } => {
+            let differing: Vec<String> = divergence(&read, &other).into_iter().map(in_words).collect();
+            let differing = differing.join(" where the other has ");
+            format!("{reader} read {whole} and {} read {}: the one has {differing}.", cite(other), value(other))
+        }
+        What::OutOfOrder { write, earlier } => {
+            format!(
+                "{} but no {} before it, which {} appended first.",
+                saw(write.value),
+                in_words(earlier),
+                cite(write)
+            )
+        }
+        What::Internal { earlier } => {
+            let did = if earlier.is_write { wrote } else { "read" };
+            format!("{reader} {did} {} and then read {whole}, which its own steps do not explain.", value(earlier))
+        }
+        What::LostUpdate { other } => {
+            let written = |txn| all.by(txn, key).iter().rfind(|access| access.is_write).copied().map(value);
+            let [first, second] = [other, read.txn].map(|txn| written(txn).unwrap_or_default());
+            let other = all.history.cite(other);
+            format!(
+                "{other} and {reader} both read {whole}, and then {wrote} {first} and {second}, so one missed the other."
+            )
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! The edges that one level counts, as a graph that has a cycle just if they break the level.
+//!
+//! For snapshot isolation a transaction is two nodes, its begin and its commit. A read-write edge goes
+//! from a begin to a commit and any other from a commit to a begin, so no path has two of the first in a row.
+
+use super::dependencies::Edge;
+use crate::consistency::Cycles;
+use crate::{Consistency, Relation};
+
+/// The `edge` of the arc from a transaction's begin to its commit.
+pub(super) const INNER: u32 = u32::MAX;
+const UNSEEN: u32 = u32::MAX;
+
+/// How transactions and relays are numbered as nodes.
+#[derive(Clone, Copy)]
+pub(super) struct Nodes {
+    transactions: u32,
+    vertices: u32,
+    pub is_split: bool,
+}
+
+impl Nodes {
+    pub fn new(transactions: u32, vertices: u32, level: Consistency) -> Nodes {
+        Nodes { transactions, vertices, is_split: level.cycles() == Cycles::OfSnapshots }
+    }
+
+    pub fn count(self) -> usize {
+        self.begin(self.vertices) as usize
+    }
+
+    pub fn begin(self, vertex: u32) -> u32 {
+        if self.is_split { vertex + vertex.min(self.transactions) } else { vertex }
+    }
+
+    pub fn commit(self, vertex: u32) -> u32 {
+        self.begin(vertex) + u32::from(self.is_split && vertex < self.transactions)
+    }
+
+    /// `None` for a relay.
+    pub fn transaction(self, node: u32) -> Option<u32> {
+        Some(node >> u32::from(self.is_split)).filter(|&txn| txn < self.transactions)
+    }
+
+    fn ends(self, edge: &Edge) -> [u32; 2] {
+        match edge.relation {
+            Relation::Rw => [self.begin(edge.from), self.commit(edge.to)],
+            _ => [self.commit(edge.from), self.begin(edge.to)],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Arc {
+    /// The other end.
+    pub node: u32,
+    /// A place among the edges, or [`INNER`].
+    pub edge: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Direction {
+    Forwards,
+    Backwards,
+}
+
+pub(super) struct Graph<'e> {
+    pub nodes: Nodes,
+    pub edges: &'e [Edge],
+    starts: Vec<usize>,
+    arcs: Vec<Arc>,
+}
+
+fn counts_at(edge: &Edge, level: Consistency) -> bool {
+    let least = match edge.relation {
+        Relation::Ww => Cycles::OfWrites,
+        Relation::Wr => Cycles::OfWritesAndReads,
+        _ => Cycles::OfSnapshots,
+    };
+    level.cycles() >= least && level.timing() >= edge.needs
+}
+
+impl<'e> Graph<'e> {
+    pub fn new(edges: &'e [Edge], nodes: Nodes, level: Consistency, direction: Direction) -> Graph<'e> {
+        let arcs = || {
+            let split = 0..if nodes.is_split { nodes.transactions } else { 0 };
+            let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
+            let counted = edges.iter().zip(0..).filter(|(edge, _)| counts_at(edge, level));
+            let all = inner.chain(counted.map(|(edge, place)| (nodes.ends(edge), place)));
+            all.map(|([from, to], edge)| match direction {
+                Direction::Forwards => (from as usize, Arc { node: to, edge }),
+                Direction::Backwards => (to as usize, Arc { node: from, edge }),
+            })
+        };
+        // Each start is one place late at first, and filling moves it to where the next node starts.
+        let mut starts = vec![0; nodes.count() + 1];
+        arcs().for_each(|(node, _)| starts[node + 1] += 1);
+        let mut total = 0;
+        starts.iter_mut().for_each(|start| total += std::mem::replace(start, total));
+        let mut sorted = vec![Arc::default(); total];
+        arcs().for_each(|(node, arc)| {
+            sorted[starts[node + 1]] = arc;
+            starts[node + 1] += 1;
+        });
+        Graph { nodes, edges, starts, arcs: sorted }
+    }
+
+    pub fn arcs(&self, node: u32) -> &[Arc] {
+        &self.arcs[self.starts[node as usize]..self.starts[node as usize + 1]]
+    }
+
+    /// Calls `found` with each strongly connected component, after all those that it leads to. This is
+    /// Tarjan's method without recursion, since a path can be as long as the history.
+    pub fn components(&self, mut found: impl FnMut(&[u32])) {
+        struct Visit {
+            node: u32,
+            arcs_done: usize,
+            place: u32,
+        }
+        const DONE: u32 = UNSEEN - 1;
+        // For each node on the stack, the lowest place there that it is known to reach.
+        let mut lowest = vec![UNSEEN; self.nodes.count()];
+        let mut stack = Vec::new();
+        let mut visits = Vec::<Visit>::new();
+        for root in (0..self.nodes.count() as u32).rev() {
+            let mut entering = Some(root).filter(|&root| lowest[root as usize] == UNSEEN);
+            loop {
+                if let Some(node) = entering.take() {
+                    lowest[node as usize] = stack.len() as u32;
+                    visits.push(Visit { node, arcs_done: 0, place: stack.len() as u32 });
+                    stack.push(node);
+                }
+                let Some(visit) = visits.last_mut() else { break };
+                let own = visit.node as usize;
+                match self.arcs(visit.node).get(visit.arcs_done) {
+                    Some(arc) if lowest[arc.node as usize] == UNSEEN => entering = Some(arc.node),
+                    Some(arc) => {
+                        lowest[own] = lowest[own].min(lowest[arc.node as usize]);
+                        visit.arcs_done += 1;
+                    }
+                    None => {
+                        if lowest[own] == visit.place {
+                            found(&stack[visit.place as usize..]);
+                            stack.drain(visit.place as usize..).for_each(|node| lowest[node as usize] = DONE);
+                        }
+                        visits.pop();
+                    }
+                }
+            }
+        }
+    }
+
+    /// The components that hold a cycle, each sorted, and the earliest first.
+    pub fn knots(&self) -> Vec<Vec<u32>> {
+        let mut knots = Vec::new();
+        self.components(|component| knots.extend((component.len() > 1).then(|| component.to_vec())));
+        knots.iter_mut().for_each(|knot| knot.sort_unstable());
+        knots.sort_unstable_by_key(|knot| knot[0]);
+        knots
+    }
+
+    /// The edges of a path, with each stretch through relays as one.
+    pub fn without_relays(&self, path: impl IntoIterator<Item = Edge>) -> Vec<Edge> {
+        let mut direct = Vec::<Edge>::new();
+        for edge in path {
+            match direct.last_mut().filter(|_| edge.from >= self.nodes.transactions) {
+                Some(last) => last.to = edge.to,
+                None => direct.push(edge),
+            }
+        }
+        direct
+    }
+}

@@ -1,0 +1,23 @@
+//! Judges transactions on lists and registers by the cycles among their dependencies. `docs/transactions.md` has the argument.
+//!
+//! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and faults, and `timing` adds
+//! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
+//! of some writes open, `write_order` looks for one that works. `reasons` and `evidence` put it all into words.
+
+mod accesses;
+mod check;
+mod cycles;
+mod dependencies;
+mod evidence;
+mod fault;
+mod graph;
+mod lists;
+mod reasons;
+mod registers;
+mod schedule;
+mod timing;
+mod witness;
+mod write_order;
+
+pub(crate) use accesses::Datatype;
+pub(crate) use check::check;

@@ -1,0 +1,185 @@
+//! The sentence for one edge. It is found afresh in the two transactions' own steps, so an edge that
+//! the history does not bear out is never reported.
+
+use super::accesses::{Access, Accesses, Datatype, in_words};
+use super::dependencies::Edge;
+use super::timing::follows_in_process;
+use super::write_order::Supposed;
+use crate::consistency::Timing;
+use crate::history::Packed;
+use crate::{Error, Relation};
+
+pub(super) struct Reason {
+    pub sentence: String,
+    /// The other transactions that it takes to show the edge.
+    pub supporters: Vec<u32>,
+}
+
+impl From<String> for Reason {
+    fn from(sentence: String) -> Reason {
+        Reason { sentence, supporters: Vec::new() }
+    }
+}
+
+struct Subject<'a, 'h> {
+    all: &'a Accesses<'h>,
+    edge: Edge,
+    /// These two as they are cited.
+    from: String,
+    to: String,
+}
+
+impl<'a, 'h> Subject<'a, 'h> {
+    fn new(all: &'a Accesses<'h>, edge: Edge) -> Self {
+        Subject { all, edge, from: all.history.cite(edge.from), to: all.history.cite(edge.to) }
+    }
+}
+
+/// Where a third transaction must show it, one of `members` is preferred.
+pub(super) fn of(all: &Accesses, edge: Edge, members: &[u32]) -> Result<Reason, Error> {
+    let subject = Subject::new(all, edge);
+    let Subject { from, to, .. } = &subject;
+    let history = all.history;
+    let reason = match (edge.relation, all.datatype) {
+        _ if history.entry(edge.from).failed() || history.entry(edge.to).failed() => None,
+        (Relation::Realtime, _) => {
+            history.ended_before(edge.from, edge.to).then(|| format!("{from} ended before {to} began").into())
+        }
+        (Relation::Process, _) => {
+            let process = history.entry(edge.to).process;
+            let sentence = format!("process {process} ran {from} before {to}");
+            follows_in_process(history, edge.from, edge.to).then(|| sentence.into())
+        }
+        (Relation::Wr, _) => subject.read_from(),
+        (Relation::Ww, Datatype::Lists) => subject.appended_before(members),
+        (Relation::Rw, Datatype::Lists) => subject.missed_append(),
+        (Relation::Rw, Datatype::Registers) => subject.missed_write(),
+        (Relation::Ww, Datatype::Registers) => None,
+    };
+    reason.ok_or_else(|| Error::Internal(format!("the history does not bear out {from} {} {to}", edge.relation)))
+}
+
+/// The words for what an order of two writes brings about.
+pub(super) fn of_supposed(all: &Accesses, Supposed { edge, first_writer }: Supposed) -> Result<Reason, Error> {
+    let subject = Subject::new(all, edge);
+    let Subject { from, to, .. } = &subject;
+    let key = subject.key();
+    let last_write = |txn| subject.writes(txn).last();
+    let reason = last_write(first_writer).zip(last_write(edge.to)).and_then(|(first, second)| {
+        let [old, new] = [first, second].map(in_words);
+        let sentence = match edge.relation {
+            Relation::Ww => format!("{from} wrote {old} to {key} before {to} wrote {new}"),
+            _ if !subject.reads(edge.from).any(|read| read.value == first) => return None,
+            _ => format!("{from} read {key} as {old} before {to} wrote {new}"),
+        };
+        Some(Reason { sentence, supporters: vec![first_writer] })
+    });
+    reason.ok_or_else(|| Error::Internal(format!("no order of writes gives {from} {} {to}", edge.relation)))
+}
+
+impl<'h> Subject<'_, 'h> {
+    fn key(&self) -> String {
+        self.all.key_in_words(self.edge.key)
+    }
+
+    fn reads(&self, txn: u32) -> impl Iterator<Item = Access<'h>> {
+        self.all.by(txn, self.edge.key).iter().copied().filter(|access| !access.is_write)
+    }
+
+    fn writes(&self, txn: u32) -> impl Iterator<Item = Packed<'h>> {
+        self.all.by(txn, self.edge.key).iter().filter(|access| access.is_write).map(|access| access.value)
+    }
+
+    fn read_from(&self) -> Option<Reason> {
+        let Subject { from, to, .. } = self;
+        let is_its_write = |value: &Packed| self.writes(self.edge.from).any(|written| written == *value);
+        let key = self.key();
+        let sentence = |read: Access| match self.all.datatype {
+            Datatype::Lists => {
+                let last = in_words(read.list().last().filter(is_its_write)?);
+                Some(format!(
+                    "{to} read {key} as {}, which ends in the {last} that {from} appended",
+                    in_words(read.value)
+                ))
+            }
+            Datatype::Registers => is_its_write(&read.value)
+                .then(|| format!("{to} read {key} as {}, which {from} wrote", in_words(read.value))),
+        };
+        self.reads(self.edge.to).find_map(sentence).map(Reason::from)
+    }
+
+    /// An element of `from`, and one of `to` that the read does not have before it.
+    fn order_shown_by(&self, read: &Access) -> Option<[Packed<'h>; 2]> {
+        let offset = |value: Packed| read.list().position(|element| element == value);
+        let firsts = self.writes(self.edge.from).filter_map(|first| Some((first, offset(first)?)));
+        let pairs = firsts.flat_map(|(first, at)| {
+            let later = self.writes(self.edge.to).filter(move |&second| offset(second).is_none_or(|other| other > at));
+            later.map(move |second| [first, second])
+        });
+        pairs.into_iter().next()
+    }
+
+    fn appended_before(&self, members: &[u32]) -> Option<Reason> {
+        let Subject { from, to, .. } = self;
+        let shows_it = |read: &Access| !read.is_write && self.order_shown_by(read).is_some();
+        let by_member = members.iter().flat_map(|&member| self.reads(member)).find(shows_it);
+        let read = by_member.or_else(|| self.all.nearest(self.edge.key, self.edge.to, shows_it))?;
+        let [first, second] = self.order_shown_by(&read)?;
+        let how = match read.list().any(|element| element == second) {
+            true => "them in that order",
+            false => "the first without the second",
+        };
+        let [first, second] = [first, second].map(in_words);
+        let reader = self.all.history.cite(read.txn);
+        let sentence = format!(
+            "{from} appended {first} to {} before {to} appended {second}, since {reader} read {how}",
+            self.key()
+        );
+        Some(Reason { sentence, supporters: vec![read.txn] })
+    }
+
+    fn missed_append(&self) -> Option<Reason> {
+        let Subject { from, to, .. } = self;
+        let sentence = |read: Access| {
+            let missed = self.writes(self.edge.to).find(|&value| read.list().all(|element| element != value))?;
+            let [list, missed] = [read.value, missed].map(in_words);
+            Some(format!("{from} read {} as {list}, without the {missed} that {to} appended", self.key()))
+        };
+        self.reads(self.edge.from).find_map(sentence).map(Reason::from)
+    }
+
+    fn missed_write(&self) -> Option<Reason> {
+        let Subject { from, to, .. } = self;
+        let new = in_words(self.writes(self.edge.to).last()?);
+        let reason = |read: Access| {
+            let Reason { sentence: why, supporters } = self.why_older(read.value)?;
+            let old = in_words(read.value);
+            let sentence = format!("{from} read {} as {old}, and missed the {new} that {to} wrote{why}", self.key());
+            Some(Reason { sentence, supporters })
+        };
+        self.reads(self.edge.from).find_map(reason)
+    }
+
+    /// A clause that says why `to` wrote after this value was in place.
+    fn why_older(&self, value: Packed) -> Option<Reason> {
+        let Subject { all, edge, .. } = *self;
+        if value == all.initial {
+            return Some(String::new().into());
+        }
+        let writer = all.writer(edge.key, value, edge.from).filter(|&writer| writer != edge.to)?;
+        let old = in_words(value);
+        if self.reads(edge.to).any(|read| read.value == value) {
+            return Some(Reason { sentence: format!(" after reading {old} too"), supporters: vec![writer] });
+        }
+        let precedes = |txn| match edge.needs {
+            Timing::Any => false,
+            Timing::Process => follows_in_process(all.history, txn, edge.to),
+            Timing::RealTime => all.history.ended_before(txn, edge.to),
+        };
+        let earlier = all.nearest(edge.key, writer, |access| access.value == value && precedes(access.txn))?;
+        let verb = if earlier.is_write { "written" } else { "read" };
+        let how = if edge.needs == Timing::Process { " in the same process" } else { " and ended" };
+        let sentence = format!(" after {} had {verb} {old}{how}", all.history.cite(earlier.txn));
+        Some(Reason { sentence, supporters: vec![writer, earlier.txn] })
+    }
+}

@@ -1,0 +1,51 @@
+//! The edges of each client's order, and of real time. There are at most four for a transaction.
+
+use super::dependencies::{Dependencies, Edge, NO_KEY, Vertices};
+use crate::Relation;
+use crate::consistency::Timing;
+use crate::history::Compact;
+use foldhash::HashMap;
+
+/// One of unknown outcome may commit much later, so edges enter it but never leave it.
+pub(super) fn infer<'h>(history: Compact, vertices: &Vertices) -> Dependencies<'h> {
+    let mut found = Dependencies::default();
+    add_processes(history, &mut found);
+    add_real_time(history, vertices, &mut found);
+    found
+}
+
+pub(super) fn follows_in_process(history: Compact, earlier: u32, later: u32) -> bool {
+    earlier < later && history.entry(earlier).is_ok() && history.entry(earlier).process == history.entry(later).process
+}
+
+fn add_processes(history: Compact, found: &mut Dependencies) {
+    let mut last = HashMap::<i64, u32>::default();
+    for (to, entry) in (0..).zip(history.entries).filter(|(_, entry)| !entry.failed()) {
+        let before = if entry.is_ok() { last.insert(entry.process, to) } else { last.get(&entry.process).copied() };
+        if let Some(from) = before {
+            found.add_needing(Edge { from, to, relation: Relation::Process, key: NO_KEY, needs: Timing::Process });
+        }
+    }
+}
+
+/// A chain of relays stands for the clock: what has ended leads into it, and it leads to what begins.
+fn add_real_time(history: Compact, vertices: &Vertices, found: &mut Dependencies) {
+    let mut add = |from, to| {
+        found.add_needing(Edge { from, to, relation: Relation::Realtime, key: NO_KEY, needs: Timing::RealTime })
+    };
+    let mut by_end: Vec<u32> =
+        (0..).zip(history.entries).filter(|(_, entry)| entry.is_ok()).map(|(txn, _)| txn).collect();
+    by_end.sort_by_key(|&txn| history.entry(txn).ret);
+    let mut ending = &by_end[..];
+    let mut now = None;
+    for (txn, entry) in (0..).zip(history.entries).filter(|(_, entry)| !entry.failed() && entry.has_invocation()) {
+        let ended = ending.iter().take_while(|&&other| history.entry(other).ret < entry.call).count();
+        if ended > 0 {
+            let relay = vertices.new_relay();
+            ending[..ended].iter().copied().chain(now).for_each(|from| add(from, relay));
+            ending = &ending[ended..];
+            now = Some(relay);
+        }
+        now.into_iter().for_each(|relay| add(relay, txn));
+    }
+}

@@ -1,0 +1,245 @@
+//! Looks for an order of the writes that the reads leave unordered. In general that is NP-complete.
+//!
+//! It starts from a schedule that keeps the known edges, and mends each place where a read would see the
+//! wrong write, by choosing the order of two writes. If neither order is possible, the latest free choice
+//! that has a part in that is reversed, and only what rests on it is undone (Ginsberg's dynamic backtracking).
+
+use super::dependencies::{Edge, Version};
+use super::graph::{Graph, Nodes};
+use super::schedule::{Added, Obstacle, Path, Schedule};
+use crate::Relation;
+use crate::consistency::Timing;
+use crate::history::Compact;
+use crate::limits::{Budget, Exhausted};
+use std::collections::BTreeSet;
+
+/// About what a choice or a refutation takes in memory.
+const BYTES_EACH: usize = 300;
+/// Looking over this many versions counts as one step of the budget.
+const VERSIONS_PER_STEP: usize = 4;
+
+/// The versions of one key that have committed.
+pub(super) struct Contest<'a> {
+    pub key: u32,
+    pub versions: Vec<&'a Version>,
+}
+
+/// That one version of a key comes before another.
+#[derive(Clone, Copy)]
+struct Pair<'a> {
+    key: u32,
+    first: &'a Version,
+    second: &'a Version,
+}
+
+impl Pair<'_> {
+    fn reversed(self) -> Self {
+        Pair { first: self.second, second: self.first, ..self }
+    }
+
+    /// The transactions that it puts before the second's writer, for one of the two reasons.
+    fn sources(&self, relation: Relation) -> impl Iterator<Item = u32> {
+        let all = if relation == Relation::Ww { std::slice::from_ref(&self.first.writer) } else { &self.first.readers };
+        all.iter().copied().filter(|&txn| txn != self.second.writer)
+    }
+
+    fn edge(&self, from: u32, relation: Relation) -> Edge {
+        Edge { from, to: self.second.writer, relation, key: self.key, needs: Timing::Any }
+    }
+}
+
+/// An edge that holds if one transaction wrote the key before another.
+#[derive(Clone, Copy)]
+pub(super) struct Supposed {
+    pub edge: Edge,
+    pub first_writer: u32,
+}
+
+/// The cycle that one order of two writes would close.
+#[derive(Clone)]
+pub(super) struct Refutation {
+    pub supposed: Supposed,
+    pub known: Vec<Edge>,
+    /// The edges that other orders of writes bring.
+    pub consequent: Vec<Supposed>,
+    /// The refutations that force those.
+    rests_on: Vec<usize>,
+}
+
+/// Why something is impossible.
+#[derive(Clone, Default)]
+struct Grounds {
+    /// The free choices under which it is.
+    guesses: BTreeSet<usize>,
+    refutations: Vec<usize>,
+}
+
+impl Grounds {
+    fn and(mut self, other: Grounds) -> Grounds {
+        self.guesses.extend(other.guesses);
+        self.refutations.extend(other.refutations);
+        self
+    }
+}
+
+struct Choice<'a> {
+    pair: Pair<'a>,
+    grounds: Grounds,
+    /// If it is a guess, the choices that rest on it, with itself.
+    dependants: Vec<usize>,
+}
+
+enum Trial {
+    /// So many nodes would move.
+    Possible(usize),
+    Impossible(Grounds),
+}
+
+pub(super) enum Failure {
+    /// No order works, for these reasons together.
+    Refuted(Vec<Refutation>),
+    GaveUp(Exhausted),
+}
+
+impl From<Exhausted> for Failure {
+    fn from(exhausted: Exhausted) -> Failure {
+        Failure::GaveUp(exhausted)
+    }
+}
+
+struct Search<'a> {
+    nodes: Nodes,
+    schedule: Schedule<'a>,
+    choices: Vec<Choice<'a>>,
+    refutations: Vec<Refutation>,
+}
+
+/// `graph` has no cycle, and its arcs point backwards.
+pub(super) fn find(history: Compact, graph: &Graph, mut contests: Vec<Contest>, budget: Budget) -> Result<(), Failure> {
+    let schedule = Schedule::new(history, graph, budget);
+    let mut search = Search { nodes: graph.nodes, schedule, choices: Vec::new(), refutations: Vec::new() };
+    loop {
+        let broken = search.broken_pairs(&mut contests)?;
+        if broken.is_empty() {
+            return Ok(());
+        }
+        for pair in broken {
+            while !search.holds(pair) && !search.holds(pair.reversed()) {
+                search.settle(pair)?;
+            }
+        }
+    }
+}
+
+impl<'a> Search<'a> {
+    /// The nodes that one kind of the pair's edges leave, and the one that they enter.
+    fn ends(&self, pair: &Pair<'a>, relation: Relation) -> (Vec<u32>, u32) {
+        let nodes = self.nodes;
+        let is_ww = relation == Relation::Ww;
+        let from = move |txn| if is_ww { nodes.commit(txn) } else { nodes.begin(txn) };
+        let to = if is_ww { nodes.begin(pair.second.writer) } else { nodes.commit(pair.second.writer) };
+        (pair.sources(relation).map(from).collect(), to)
+    }
+
+    fn holds(&self, pair: Pair) -> bool {
+        let begin = |txn| self.schedule.rank(self.nodes.begin(txn));
+        let commit = |txn| self.schedule.rank(self.nodes.commit(txn));
+        let writer = pair.second.writer;
+        commit(pair.first.writer) < begin(writer) && pair.sources(Relation::Rw).all(|txn| begin(txn) < commit(writer))
+    }
+
+    /// With none, the schedule is itself an execution in which every read returns what it did.
+    fn broken_pairs<'c: 'a>(&mut self, contests: &mut [Contest<'c>]) -> Result<Vec<Pair<'a>>, Exhausted> {
+        let mut broken = Vec::new();
+        for Contest { key, versions } in contests {
+            self.schedule.spend(versions.len().div_ceil(VERSIONS_PER_STEP), 0)?;
+            versions.sort_by_key(|version| self.schedule.rank(self.nodes.commit(version.writer)));
+            let pairs = versions.array_windows().map(|&[first, second]| Pair { key: *key, first, second });
+            broken.extend(pairs.filter(|&pair| !self.holds(pair)));
+        }
+        broken.sort_by_key(|pair| self.schedule.rank(self.nodes.commit(pair.second.writer)));
+        Ok(broken)
+    }
+
+    fn settle(&mut self, pair: Pair<'a>) -> Result<(), Failure> {
+        self.schedule.spend(1, BYTES_EACH * (self.choices.len() + self.refutations.len()))?;
+        let guess = Grounds { guesses: [self.choices.len()].into(), refutations: Vec::new() };
+        match (self.trial(pair)?, self.trial(pair.reversed())?) {
+            (Trial::Possible(kept), Trial::Possible(swapped)) if swapped < kept => self.choose(pair.reversed(), guess),
+            (Trial::Possible(_), Trial::Possible(_)) => self.choose(pair, guess),
+            (Trial::Possible(_), Trial::Impossible(grounds)) => self.choose(pair, grounds),
+            (Trial::Impossible(grounds), Trial::Possible(_)) => self.choose(pair.reversed(), grounds),
+            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(one.and(other)),
+        }
+    }
+
+    /// All of a pair's edges enter one transaction, so no cycle needs two of them.
+    fn trial(&mut self, pair: Pair<'a>) -> Result<Trial, Exhausted> {
+        let mut moving = 0;
+        for relation in [Relation::Ww, Relation::Rw] {
+            let (earlier, later) = self.ends(&pair, relation);
+            match self.schedule.obstacle(&earlier, later)? {
+                Obstacle::Movable(nodes) => moving += nodes.len(),
+                Obstacle::Path(path) => return Ok(Trial::Impossible(self.refute(pair, relation, path))),
+            }
+        }
+        Ok(Trial::Possible(moving))
+    }
+
+    fn refute(&mut self, pair: Pair, relation: Relation, path: Path) -> Grounds {
+        let choices = || path.added.iter().map(|added| &self.choices[added.choice]);
+        let grounds = choices().map(|choice| choice.grounds.clone()).fold(Grounds::default(), Grounds::and);
+        let supposed =
+            |(added, choice): (&Added, &Choice)| Supposed { edge: added.edge, first_writer: choice.pair.first.writer };
+        self.refutations.push(Refutation {
+            supposed: Supposed { edge: pair.edge(path.end, relation), first_writer: pair.first.writer },
+            consequent: path.added.iter().zip(choices()).map(supposed).collect(),
+            known: path.known,
+            rests_on: grounds.refutations,
+        });
+        Grounds { guesses: grounds.guesses, refutations: vec![self.refutations.len() - 1] }
+    }
+
+    fn choose(&mut self, pair: Pair<'a>, grounds: Grounds) -> Result<(), Failure> {
+        let choice = self.choices.len();
+        self.choices.push(Choice { pair, grounds: grounds.clone(), dependants: Vec::new() });
+        grounds.guesses.iter().for_each(|&guess| self.choices[guess].dependants.push(choice));
+        for relation in [Relation::Ww, Relation::Rw] {
+            let (earlier, later) = self.ends(&pair, relation);
+            let Obstacle::Movable(movable) = self.schedule.obstacle(&earlier, later)? else {
+                unreachable!("its trial has just succeeded");
+            };
+            self.schedule.move_before(movable, later)?;
+            for (node, txn) in earlier.into_iter().zip(pair.sources(relation)) {
+                self.schedule.add(node, later, Added { edge: pair.edge(txn, relation), choice });
+            }
+        }
+        Ok(())
+    }
+
+    fn backtrack(&mut self, mut grounds: Grounds) -> Result<(), Failure> {
+        while let Some(guess) = grounds.guesses.pop_last() {
+            for choice in std::mem::take(&mut self.choices[guess].dependants) {
+                let writer = self.choices[choice].pair.second.writer;
+                self.schedule.remove(self.nodes.begin(writer), choice);
+                self.schedule.remove(self.nodes.commit(writer), choice);
+            }
+            let reversed = self.choices[guess].pair.reversed();
+            match self.trial(reversed)? {
+                Trial::Possible(_) => return self.choose(reversed, grounds),
+                Trial::Impossible(more) => grounds = grounds.and(more),
+            }
+        }
+        Err(Failure::Refuted(self.with_all_they_rest_on(grounds.refutations)))
+    }
+
+    fn with_all_they_rest_on(&self, mut waiting: Vec<usize>) -> Vec<Refutation> {
+        let mut needed = BTreeSet::new();
+        while let Some(number) = waiting.pop() {
+            if needed.insert(number) {
+                waiting.extend(&self.refutations[number].rests_on);
+            }
+        }
+        needed.into_iter().map(|number| self.refutations[number].clone()).collect()
+    }
+}

@@ -1,0 +1,71 @@
+//! A cycle of transactions as a ring, with a sentence for each edge.
+
+use super::layout::{Case, counted};
+use checker::{Relation, Step};
+use maud::{Markup, html};
+use std::f64::consts::TAU;
+
+/// A longer cycle is only listed.
+const MOST_IN_RING: usize = 10;
+const MOST_LISTED: usize = 100;
+const LONGEST_KEY: usize = 12;
+const CENTRE: [f64; 2] = [200.0, 130.0];
+const RADII: [f64; 2] = [125.0, 90.0];
+const BOX: [f64; 2] = [76.0, 26.0];
+
+/// The first transaction is on the left, and the rest follow clockwise.
+fn point(turns: f64) -> [f64; 2] {
+    [CENTRE[0] - RADII[0] * (TAU * turns).cos(), CENTRE[1] - RADII[1] * (TAU * turns).sin()]
+}
+
+fn is_in_box([x, y]: [f64; 2], [centre_x, centre_y]: [f64; 2]) -> bool {
+    (x - centre_x).abs() < BOX[0] / 2.0 + 3.0 && (y - centre_y).abs() < BOX[1] / 2.0 + 3.0
+}
+
+fn arrow(step: &Step, place: usize, count: usize) -> Markup {
+    let along = |share: f64| point((place as f64 + share) / count as f64);
+    let points = (0..=60).map(|part| along(f64::from(part) / 60.0));
+    let outside = points.filter(|&point| !is_in_box(point, along(0.0)) && !is_in_box(point, along(1.0)));
+    let [x, y] = along(0.5);
+    let key = step.key.as_ref().filter(|key| key.chars().count() <= LONGEST_KEY);
+    let is_timed = matches!(step.relation, Relation::Process | Relation::Realtime);
+    html! {
+        polyline.edge.timed[is_timed] marker-end="url(#ring-arrow)"
+            points=(outside.map(|[x, y]| format!("{x:.1},{y:.1} ")).collect::<String>()) {}
+        text.on-ring x=(x.round()) y=((y + 4.0).round()) text-anchor="middle" {
+            (place + 1) ". " (step.relation) @if let Some(key) = key.filter(|_| count <= 5) { " on " (key) }
+        }
+    }
+}
+
+fn ring(steps: &[Step], culprit: Option<u64>) -> Markup {
+    html! {
+        svg.ring viewBox="0 20 400 220" role="img" aria-label={ "A cycle of " (counted(steps.len(), "transaction")) } {
+            defs {
+                marker #ring-arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7"
+                    orient="auto" { path d="M0 0 10 5 0 10z" {} }
+            }
+            @for (place, step) in steps.iter().enumerate() {
+                @let [x, y] = point(place as f64 / steps.len() as f64).map(f64::round);
+                (arrow(step, place, steps.len()))
+                rect.txn.last[culprit == Some(step.from)] x=(x - BOX[0] / 2.0) y=(y - BOX[1] / 2.0) width=(BOX[0]) height=(BOX[1]) rx="5" {}
+                text x=(x) y=(y + 4.0) text-anchor="middle" { "#" (step.from) }
+            }
+        }
+    }
+}
+
+pub(super) fn draw(Case { anomaly, .. }: &Case) -> Markup {
+    let steps = &anomaly.cycle;
+    html! {
+        div.columns {
+            @if steps.len() <= MOST_IN_RING { (ring(steps, anomaly.culprit)) }
+            ol.reasons {
+                @for step in steps.iter().take(MOST_LISTED) {
+                    li { b { "#" (step.from) " before #" (step.to) } " " span.faint { "(" (step.relation) ")" } ": " (step.explanation) "." }
+                }
+                @if steps.len() > MOST_LISTED { li { "And " (counted(steps.len() - MOST_LISTED, "more edge")) "; " code { "--json" } " has them all." } }
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The parts of etcd's messages that we need, declared here so that a build needs no protoc.
+
+use prost::Message;
+
+#[derive(Clone, PartialEq, Message)]
+pub struct ResponseHeader {
+    #[prost(uint64, tag = "2")]
+    pub member_id: u64,
+    #[prost(int64, tag = "3")]
+    pub revision: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct KeyValue {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(int64, tag = "3")]
+    pub mod_revision: i64,
+    #[prost(bytes = "vec", tag = "5")]
+    pub value: Vec<u8>,
+}
+
+impl KeyValue {
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.value).into()
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RangeRequest {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub range_end: String,
+    #[prost(int64, tag = "3")]
+    pub limit: i64,
+    /// 0 for the newest.
+    #[prost(int64, tag = "4")]
+    pub revision: i64,
+    #[prost(bool, tag = "7")]
+    pub serializable: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RangeResponse {
+    #[prost(message, required, tag = "1")]
+    pub header: ResponseHeader,
+    #[prost(message, repeated, tag = "2")]
+    pub kvs: Vec<KeyValue>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct PutRequest {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DeleteRangeRequest {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub range_end: String,
+    #[prost(bool, tag = "3")]
+    pub prev_kv: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct DeleteRangeResponse {
+    #[prost(message, repeated, tag = "3")]
+    pub prev_kvs: Vec<KeyValue>,
+}
+
+/// With the default `result`, which is "equal".
+#[derive(Clone, PartialEq, Message)]
+pub struct Compare {
+    #[prost(int32, tag = "2")]
+    target: i32,
+    #[prost(string, tag = "3")]
+    key: String,
+    #[prost(int64, optional, tag = "6")]
+    mod_revision: Option<i64>,
+}
+
+impl Compare {
+    /// A missing key has revision 0.
+    pub fn last_written_at(key: &str, revision: Option<i64>) -> Compare {
+        const MOD_REVISION: i32 = 2;
+        Compare { target: MOD_REVISION, key: key.into(), mod_revision: revision.or(Some(0)) }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct RequestOp {
+    #[prost(message, optional, tag = "2")]
+    pub put: Option<PutRequest>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TxnRequest {
+    #[prost(message, repeated, tag = "1")]
+    pub compare: Vec<Compare>,
+    #[prost(message, repeated, tag = "2")]
+    pub success: Vec<RequestOp>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct TxnResponse {
+    #[prost(bool, tag = "2")]
+    pub succeeded: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct StatusResponse {
+    #[prost(message, required, tag = "1")]
+    pub header: ResponseHeader,
+    #[prost(uint64, tag = "4")]
+    pub leader: u64,
+}

@@ -1,0 +1,125 @@
+//! Sets, a counter, a queue and a source of ids. A request's key starts with the kind of thing that it is about.
+
+use super::shapes::{demand_support, integer, integers, written};
+use crate::workload::{Client, Generator, Load, Setup, Workload};
+use anyhow::Result;
+use async_trait::async_trait;
+use checker::{Builtin, Checker};
+use reports::events::Request;
+use serde_json::Value;
+
+/// A set is retired after so many adds, which bounds the size of a read.
+const ADDS_PER_SET: u64 = 20_000;
+const ADDS_PER_SET_THAT_IS_READ: u64 = 500;
+
+#[derive(Clone, Copy)]
+pub(super) enum Collection {
+    Set,
+    SetFull,
+    Counter,
+    Queue,
+    Ids,
+}
+
+impl Collection {
+    fn builtin(self) -> Builtin {
+        match self {
+            Collection::Set => Builtin::Set,
+            Collection::SetFull => Builtin::SetFull,
+            Collection::Counter => Builtin::Counter,
+            Collection::Queue => Builtin::TotalQueue,
+            Collection::Ids => Builtin::UniqueIds,
+        }
+    }
+}
+
+impl Workload for Collection {
+    fn name(&self) -> &str {
+        match self {
+            Collection::Set => "set",
+            Collection::SetFull => "set-full",
+            Collection::Counter => "counter",
+            Collection::Queue => "total-queue",
+            Collection::Ids => "unique-ids",
+        }
+    }
+
+    fn load(&self, setup: &Setup) -> Result<Load> {
+        demand_support(self, setup)?;
+        Ok(Load::Clients(Box::new(Requests { collection: *self, adds: 0 })))
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(self.builtin())
+    }
+
+    fn functions(&self) -> Vec<String> {
+        let functions: &[&str] = match self {
+            Collection::Set | Collection::SetFull | Collection::Counter => &["add", "read"],
+            Collection::Queue => &["enqueue", "dequeue", "drain"],
+            Collection::Ids => &["generate"],
+        };
+        functions.iter().map(|&f| f.into()).collect()
+    }
+
+    fn model(&self) -> Option<String> {
+        Some(self.builtin().to_string())
+    }
+}
+
+struct Requests {
+    collection: Collection,
+    adds: u64,
+}
+
+fn on_set(request: Request, number: u64) -> Request {
+    request.on(format!("set/{number}"))
+}
+
+impl Requests {
+    fn newest_set(&self) -> u64 {
+        let size = if let Collection::Set = self.collection { ADDS_PER_SET } else { ADDS_PER_SET_THAT_IS_READ };
+        self.adds.saturating_sub(1) / size
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        let looks = client.chance(0.5);
+        let read = Request::new("read", ());
+        Ok(match self.collection {
+            Collection::SetFull if client.is_reader || (looks && client.chance(0.2)) => on_set(read, self.newest_set()),
+            Collection::Set | Collection::SetFull => {
+                self.adds += 1;
+                on_set(Request::new("add", client.unique()), self.newest_set())
+            }
+            Collection::Counter if looks || client.is_reader => read.on("counter"),
+            Collection::Counter => Request::new("add", client.draw(1..6)).on("counter"),
+            Collection::Queue if looks => Request::new("dequeue", ()).on("queue"),
+            Collection::Queue => Request::new("enqueue", client.unique()).on("queue"),
+            Collection::Ids => Request::new("generate", ()).on("ids"),
+        })
+    }
+
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        let read = || Request::new("read", ());
+        Ok(match self.collection {
+            Collection::Set | Collection::SetFull => (0..=self.newest_set()).map(|set| on_set(read(), set)).collect(),
+            Collection::Counter => vec![read().on("counter")],
+            Collection::Queue => vec![Request::new("drain", ()).on("queue")],
+            Collection::Ids => Vec::new(),
+        })
+    }
+
+    fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
+        match (&*request.f, self.collection) {
+            ("read", Collection::Counter) if result.is_string() => Err("a counter is an integer or null".into()),
+            ("read", Collection::Counter) | ("dequeue", _) => integer(result),
+            ("read" | "drain", _) => integers(result),
+            ("generate", _) if result.is_null() => Err("a generate that is ok must have the id as its value".into()),
+            ("generate", _) => Ok(result),
+            _ => written(request, &result),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Transactions of a few reads and writes, on lists or on registers, as Elle has them.
+
+use super::shapes::{demand_support, integer, integers};
+use crate::workload::{Client, Generator, Load, Setup, Workload};
+use anyhow::{Result, ensure};
+use async_trait::async_trait;
+use checker::{Builtin, Checker};
+use reports::events::Request;
+use serde_json::{Value, json};
+
+const MOST_STEPS: u64 = 4;
+/// Keeps lists short, and has rows created all the time, which takes other paths than updating them.
+const WRITES_PER_KEY: u64 = 32;
+const KEYS_PER_FINAL_READ: usize = 16;
+
+/// The model is `list-append` or `rw-register`.
+pub(super) struct Transactions {
+    model: Builtin,
+    name: String,
+}
+
+impl Transactions {
+    pub fn new(model: Builtin) -> Transactions {
+        Transactions { model, name: model.to_string() }
+    }
+}
+
+impl Workload for Transactions {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn load(&self, setup: &Setup) -> Result<Load> {
+        demand_support(self, setup)?;
+        let live = (setup.settings.concurrency as u64 / 2).max(3);
+        Ok(Load::Clients(Box::new(Requests {
+            has_lists: self.model == Builtin::ListAppend,
+            live: (0..live).map(|key| Slot { key, writes: 0 }).collect(),
+            keys_used: live,
+            has_written: false,
+        })))
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(self.model)
+    }
+
+    fn functions(&self) -> Vec<String> {
+        vec!["txn".into()]
+    }
+
+    fn model(&self) -> Option<String> {
+        Some(self.name.clone())
+    }
+}
+
+struct Slot {
+    key: u64,
+    writes: u64,
+}
+
+struct Requests {
+    has_lists: bool,
+    live: Vec<Slot>,
+    keys_used: u64,
+    has_written: bool,
+}
+
+fn read(key: u64) -> Value {
+    json!(["r", key, null])
+}
+
+impl Requests {
+    fn step(&mut self, client: &mut Client) -> Value {
+        // The lesser of two draws makes some keys hot.
+        let slots = 0..self.live.len() as u64;
+        let slot = &mut self.live[client.draw(slots.clone()).min(client.draw(slots)) as usize];
+        if client.chance(0.5) || client.is_reader {
+            return read(slot.key);
+        }
+        if slot.writes == WRITES_PER_KEY {
+            *slot = Slot { key: self.keys_used, writes: 0 };
+            self.keys_used += 1;
+        }
+        slot.writes += 1;
+        json!([if self.has_lists { "append" } else { "w" }, slot.key, slot.writes])
+    }
+
+    fn accept_step(&self, asked: &Value, answered: &Value) -> Result<Value, String> {
+        let is_read = asked[0] == "r";
+        let is_same = |part: usize| answered.get(part) == asked.get(part);
+        if answered.as_array().map(Vec::len) != Some(3) || !is_same(0) || !is_same(1) || !(is_read || is_same(2)) {
+            return Err(format!("the step {asked} came back as another"));
+        }
+        let found = answered[2].clone();
+        let found = if self.has_lists && is_read { integers(found)? } else { integer(found)? };
+        Ok(json!([asked[0], asked[1], found]))
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        let steps = client.draw(1..MOST_STEPS + 1);
+        Ok(Request::new("txn", (0..steps).map(|_| self.step(client)).collect::<Value>()))
+    }
+
+    /// Appends that nobody has read are in no known order.
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        ensure!(self.has_written, "no transaction that writes ever succeeded");
+        let reads: Vec<Value> = (0..self.keys_used).map(read).collect();
+        Ok(reads.chunks(KEYS_PER_FINAL_READ).map(|steps| Request::new("txn", steps)).collect())
+    }
+
+    fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
+        let asked = request.value.as_array().map_or(&[][..], Vec::as_slice);
+        let answered = result.as_array().filter(|steps| steps.len() == asked.len());
+        let answered = answered.ok_or("the value of a txn must be its steps, with what each read found")?;
+        let steps = asked.iter().zip(answered).map(|(asked, answered)| self.accept_step(asked, answered));
+        let steps = steps.collect::<Result<Value, String>>()?;
+        self.has_written |= asked.iter().any(|step| step[0] != "r");
+        Ok(steps)
+    }
+}
