@@ -116,9 +116,17 @@ fn mistakes_are_refused_with_their_line() {
         "line 1: the event that starts here never ends",
     );
     refused("0 :invoke :cas [1 2]", Builtin::Register, "line 1: the register model has no operation \"cas\"");
-    refused("0 :invoke :txn [[:append 1 2]]", Builtin::MultiRegister, "try the list-append model");
-    refused("0 :invoke :add 1", Builtin::Register, "try the set model");
-    refused("0 :invoke :enqueue 1", Builtin::Kv, "try the total-queue model");
+    refused(
+        "0 :invoke :txn [[:append 1 2]]",
+        Builtin::MultiRegister,
+        "line 1: the multi-register model has no step \"append\"; try the list-append model",
+    );
+    refused(
+        "0 :invoke :add 1",
+        Builtin::Register,
+        "line 1: the register model has no operation \"add\", only read, write, delete, get, put; try the set model",
+    );
+    refused("0 :invoke :enqueue 1", Builtin::Kv, "line 1: the kv model has no operation \"enqueue\"");
     refused("name,age\n", Builtin::Kv, "line 1: this is not a history");
     assert!(History::parse(b"\xff\xfe{\0", None).unwrap_err().to_string().contains("not UTF-8"));
 }

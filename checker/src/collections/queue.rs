@@ -45,7 +45,10 @@ fn last_emptying<'a, 'h>(ops: &'a [Op<'h>]) -> Option<&'a Op<'h>> {
     }
     let found_nothing = |op: &&Op| match &op.output {
         Some(value) => value.is_nil(),
-        None => op.entry.failed() && op.entry.error.as_deref().is_none_or(|error| EMPTY.contains(&error)),
+        None => {
+            op.entry.failed()
+                && op.entry.error.as_deref().is_none_or(|error| EMPTY.contains(&error.trim_start_matches(':')))
+        }
     };
     ops.iter().filter(|op| op.f == "dequeue").rfind(found_nothing)
 }

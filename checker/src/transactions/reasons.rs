@@ -64,7 +64,7 @@ pub(super) fn of_supposed(all: &Accesses, Supposed { edge, first_writer }: Suppo
     let subject = Subject::new(all, edge);
     let Subject { from, to, .. } = &subject;
     let key = subject.key();
-    let last_write = |txn| subject.writes(txn).last();
+    let last_write = |txn| subject.writes(txn).next_back();
     let reason = last_write(first_writer).zip(last_write(edge.to)).and_then(|(first, second)| {
         let [old, new] = [first, second].map(in_words);
         let sentence = match edge.relation {
@@ -86,7 +86,7 @@ impl<'h> Subject<'_, 'h> {
         self.all.by(txn, self.edge.key).iter().copied().filter(|access| !access.is_write)
     }
 
-    fn writes(&self, txn: u32) -> impl Iterator<Item = Packed<'h>> {
+    fn writes(&self, txn: u32) -> impl DoubleEndedIterator<Item = Packed<'h>> {
         self.all.by(txn, self.edge.key).iter().filter(|access| access.is_write).map(|access| access.value)
     }
 
@@ -111,7 +111,7 @@ impl<'h> Subject<'_, 'h> {
     /// An element of `from`, and one of `to` that the read does not have before it.
     fn order_shown_by(&self, read: &Access) -> Option<[Packed<'h>; 2]> {
         let offset = |value: Packed| read.list().position(|element| element == value);
-        let firsts = self.writes(self.edge.from).filter_map(|first| Some((first, offset(first)?)));
+        let firsts = self.writes(self.edge.from).rev().filter_map(|first| Some((first, offset(first)?)));
         let pairs = firsts.flat_map(|(first, at)| {
             let later = self.writes(self.edge.to).filter(move |&second| offset(second).is_none_or(|other| other > at));
             later.map(move |second| [first, second])
@@ -150,7 +150,7 @@ impl<'h> Subject<'_, 'h> {
 
     fn missed_write(&self) -> Option<Reason> {
         let Subject { from, to, .. } = self;
-        let new = in_words(self.writes(self.edge.to).last()?);
+        let new = in_words(self.writes(self.edge.to).next_back()?);
         let reason = |read: Access| {
             let Reason { sentence: why, supporters } = self.why_older(read.value)?;
             let old = in_words(read.value);

@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 /// A longer cycle is only listed.
 const MOST_IN_RING: usize = 10;
 const MOST_LISTED: usize = 100;
-const LONGEST_KEY: usize = 12;
+const LONGEST_KEY: usize = 5;
 const CENTRE: [f64; 2] = [200.0, 130.0];
 const RADII: [f64; 2] = [125.0, 90.0];
 const BOX: [f64; 2] = [76.0, 26.0];
@@ -26,21 +26,28 @@ fn arrow(step: &Step, place: usize, count: usize) -> Markup {
     let along = |share: f64| point((place as f64 + share) / count as f64);
     let points = (0..=60).map(|part| along(f64::from(part) / 60.0));
     let outside = points.filter(|&point| !is_in_box(point, along(0.0)) && !is_in_box(point, along(1.0)));
+    // The words stand outside the ring, where they cannot hide a short arrow.
     let [x, y] = along(0.5);
+    let [across, down] = [(x - CENTRE[0]) / RADII[0], (y - CENTRE[1]) / RADII[1]];
+    let anchor = match across {
+        ..-0.3 => "end",
+        0.3.. => "start",
+        _ => "middle",
+    };
     let key = step.key.as_ref().filter(|key| key.chars().count() <= LONGEST_KEY);
     let is_timed = matches!(step.relation, Relation::Process | Relation::Realtime);
     html! {
         polyline.edge.timed[is_timed] marker-end="url(#ring-arrow)"
             points=(outside.map(|[x, y]| format!("{x:.1},{y:.1} ")).collect::<String>()) {}
-        text.on-ring x=(x.round()) y=((y + 4.0).round()) text-anchor="middle" {
-            (place + 1) ". " (step.relation) @if let Some(key) = key.filter(|_| count <= 5) { " on " (key) }
+        text x=((x + 14.0 * across).round()) y=((y + 4.0 + 18.0 * down).round()) text-anchor=(anchor) {
+            (place + 1) ". " (step.relation) @if let Some(key) = key.filter(|_| count <= 5) { " on key " (key) }
         }
     }
 }
 
 fn ring(steps: &[Step], culprit: Option<u64>) -> Markup {
     html! {
-        svg.ring viewBox="0 20 400 220" role="img" aria-label={ "A cycle of " (counted(steps.len(), "transaction")) } {
+        svg.ring viewBox="-50 5 500 250" role="img" aria-label={ "A cycle of " (counted(steps.len(), "transaction")) } {
             defs {
                 marker #ring-arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7"
                     orient="auto" { path d="M0 0 10 5 0 10z" {} }

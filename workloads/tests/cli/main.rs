@@ -5,6 +5,8 @@ mod browser;
 mod cases;
 mod check;
 #[cfg(target_os = "linux")]
+mod databases;
+#[cfg(target_os = "linux")]
 mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]
@@ -18,6 +20,7 @@ mod shrink;
 mod streaming;
 #[cfg(target_os = "linux")]
 mod targets;
+mod transactions;
 
 use serde_json::Value;
 use std::path::Path;

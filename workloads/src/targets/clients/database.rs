@@ -29,6 +29,10 @@ pub(super) trait Database {
     async fn enqueue(&mut self, queue: &str, element: &str) -> Result<()> {
         self.add(queue, element).await
     }
+
+    async fn generate(&mut self, key: &str) -> Result<i64> {
+        self.increment(key, 1).await
+    }
 }
 
 /// Garbage is kept, so that the checker sees it too.
@@ -52,7 +56,7 @@ pub(super) async fn perform(database: &mut impl Database, request: &Request) -> 
             database.increment(key, value.as_i64().context("the amount is no integer")?).await?;
             value.clone()
         }
-        ("generate", _) => database.increment(key, 1).await?.into(),
+        ("generate", _) => database.generate(key).await?.into(),
         ("add", _) => database.add(key, &as_text(value)).await.map(done)?,
         ("read", "set") => numbers(database.elements(key).await?),
         ("enqueue", _) => database.enqueue(key, &as_text(value)).await.map(done)?,

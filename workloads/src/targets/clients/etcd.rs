@@ -148,6 +148,12 @@ impl Database for Etcd {
         self.delete(keys_below(queue)).await
     }
 
+    /// Each write gets a revision of its own.
+    async fn generate(&mut self, key: &str) -> Result<i64> {
+        let request = PutRequest { key: key.into(), value: String::new() };
+        Ok(self.call::<PutResponse>("/etcdserverpb.KV/Put", request).await?.header.revision)
+    }
+
     async fn increment(&mut self, key: &str, amount: i64) -> Result<i64> {
         let mut txn = self.begin(false).await?;
         let sum = txn.read(key).await.context(Aborted)?.map_or(Ok(0), |text| text.parse::<i64>())? + amount;

@@ -58,6 +58,12 @@ pub struct PutRequest {
 }
 
 #[derive(Clone, PartialEq, Message)]
+pub struct PutResponse {
+    #[prost(message, required, tag = "1")]
+    pub header: ResponseHeader,
+}
+
+#[derive(Clone, PartialEq, Message)]
 pub struct DeleteRangeRequest {
     #[prost(string, tag = "1")]
     pub key: String,

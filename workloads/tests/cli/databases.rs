@@ -1,0 +1,85 @@
+//! The presets under the workloads for transactions and collections.
+
+use crate::*;
+
+const WORKLOADS: [&str; 8] =
+    ["list-append", "rw-register", "set", "set-full", "counter", "total-queue", "unique-ids", "bank"];
+
+/// A run, and what its history shows at other levels.
+struct Known {
+    flags: &'static str,
+    /// A kind of anomaly, or `None` for valid.
+    answer: Option<&'static str>,
+    also: Option<(&'static str, Option<&'static str>)>,
+}
+
+const KNOWN: [Known; 7] = [
+    Known { flags: "postgres --nemesis kill", answer: None, also: None },
+    Known {
+        flags: "postgres --isolation repeatable-read --nemesis none",
+        answer: None,
+        also: Some(("serializable", Some("G2-item"))),
+    },
+    Known {
+        flags: "postgres --isolation read-committed --nemesis none",
+        answer: None,
+        also: Some(("snapshot-isolation", Some("G-single-item"))),
+    },
+    Known {
+        flags: "mariadb --isolation repeatable-read --consistency snapshot-isolation --nemesis none",
+        answer: Some("G-single-item"),
+        also: Some(("read-committed", None)),
+    },
+    Known { flags: "postgres-standby-reads --nemesis partition", answer: Some("G-single-item-realtime"), also: None },
+    Known { flags: "etcd --workload list-append --nemesis all", answer: None, also: None },
+    Known { flags: "redis-sentinel --workload set --nemesis partition", answer: Some("lost-element"), also: None },
+];
+
+#[track_caller]
+fn assert_answer(folder: &Path, line: &str, answer: Option<&str>) {
+    let results = json(answer.is_some().into(), folder, line);
+    assert!(answer.is_none_or(|kind| has(&results, kind)), "{line}: {results}");
+}
+
+fn comes_out(known: &Known, flags: &str) {
+    let root = tempfile::tempdir().unwrap();
+    assert_answer(root.path(), &format!("--target {} {flags} --out run", known.flags), known.answer);
+    // The folder knows the level that the run was held to.
+    assert_answer(root.path(), "check run", known.answer);
+    if let Some((level, answer)) = known.also {
+        assert_answer(root.path(), &format!("check run --consistency {level}"), answer);
+    }
+}
+
+fn runs_every_workload(target: &str, flags: &str) {
+    for workload in WORKLOADS {
+        json(0, tempfile::tempdir().unwrap().path(), &format!("--target {target} --workload {workload} {flags}"));
+    }
+}
+
+#[test]
+#[ignore = "needs postgresql, mariadb-server and user namespaces"]
+fn each_database_keeps_the_level_that_it_is_known_to() {
+    comes_out(&KNOWN[0], "--seed 1 --time-limit 12 --nemesis-interval 5 --concurrency 12 --rate 300");
+    comes_out(&KNOWN[1], "--seed 1 --time-limit 4");
+    comes_out(&KNOWN[3], "--seed 1 --time-limit 4");
+}
+
+#[test]
+#[ignore = "needs etcd-server and user namespaces"]
+fn etcd_runs_every_workload() {
+    runs_every_workload("etcd", "--nemesis none --time-limit 1 --concurrency 4 --rate 200");
+}
+
+#[test]
+#[ignore = "needs every preset's server, and takes minutes"]
+fn nightly_the_known_answers_come_out() {
+    KNOWN.iter().for_each(|known| comes_out(known, ""));
+}
+
+#[test]
+#[ignore = "needs every preset's server, and takes minutes"]
+fn nightly_every_preset_runs_every_workload() {
+    ["postgres", "mariadb", "etcd"].iter().for_each(|target| runs_every_workload(target, "--nemesis all"));
+    runs_every_workload("redis-sentinel", "--nemesis none --time-limit 5");
+}
