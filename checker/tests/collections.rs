@@ -56,6 +56,8 @@ fn a_set_is_judged_by_its_last_read() {
 fn an_add_that_the_last_read_need_not_see_is_not_lost() {
     judged(Builtin::Set, "add 1 | 0 :invoke :read nil | add 2 | 0 :ok :read [1]", "valid");
     judged(Builtin::Set, "add 1 | read = [1] | add 2 | add 3", "unknown");
+    judged(Builtin::Set, "0 :invoke :read nil | add 1 | 0 :ok :read []", "unknown");
+    judged(Builtin::Set, "0 :invoke :read nil | add 1 | read = [] | 0 :ok :read []", "lost-element");
 }
 
 #[test]
@@ -112,6 +114,8 @@ fn an_element_is_not_lost_while_it_may_have_been_taken_or_be_there_still() {
     queue("enqueue 1 | enqueue 2 | 0 :invoke :dequeue nil | drain = []", "lost-element");
     queue("enqueue 1 | 0 :invoke :drain nil | drain = []", "unknown");
     queue("enqueue 1 | enqueue 2 | dequeue = 1", "unknown");
+    queue("enqueue 1 | 0 :invoke :dequeue nil | 0 :fail :dequeue nil", "unknown");
+    queue("0 :invoke :drain nil | enqueue 1 | 0 :ok :drain []", "unknown");
 }
 
 #[test]

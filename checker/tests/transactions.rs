@@ -85,6 +85,10 @@ fn so_has_each_anomaly_that_is_no_cycle() {
     );
     shows("duplicate-elements", &[ReadUncommitted], "0 [[:append :x 1]] | 1 [[:r :x [1 1]]]");
     shows("lost-update", SKEW, "0 [[:r :x nil] [:w :x 1]] | 1 [[:r :x nil] [:w :x 2]]");
+    let around = "0 [[:append :x 1]] | 1 [[:append :x 3] [:append :x 4] [:r :x [3 1 4]]]";
+    let report = check(&history(around), Builtin::ListAppend, Serializable).unwrap();
+    let internal = report.anomalies.iter().find(|anomaly| anomaly.kind == "internal").unwrap();
+    assert_eq!(history(around).excerpt(&internal.witness).operations().len(), 2);
     shows("internal", &[SnapshotIsolation], "0 [[:w :x 1] [:r :x nil]]");
 }
 
@@ -140,6 +144,16 @@ fn a_ring_of_many_transactions_is_found_and_named() {
     );
     let report = check(&history(&events), Builtin::ListAppend, SnapshotIsolation).unwrap();
     assert_eq!((&*report.anomalies[0].kind, report.anomalies[0].cycle.len()), ("G-single-item", 5001));
+}
+
+#[test]
+fn a_long_run_of_appends_is_told_by_its_ends() {
+    let run: String = (1..500).map(|value| format!("0 [[:append :x {value}]] | ")).collect();
+    let all: Vec<String> = (1..=500).map(|value| value.to_string()).collect();
+    let reads = format!("1 [[:r :x nil] [:r :y [1]]] | 2 [[:r :x [{}]]]", all.join(" "));
+    let events = format!("{run} 0 [[:append :x 500] [:append :y 1]] | {reads}");
+    let report = check(&history(&events), Builtin::ListAppend, Serializable).unwrap();
+    assert_eq!((&*report.anomalies[0].kind, report.anomalies[0].cycle.len()), ("G-single-item", 3));
 }
 
 #[test]

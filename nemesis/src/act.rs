@@ -9,7 +9,7 @@ use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::cell::{Cell, RefCell};
 use std::time::Duration;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 /// Everything that faults act on.
@@ -31,6 +31,8 @@ pub struct Scene<'a> {
     pub shard_changes: Mutex<()>,
     /// The same for changes of members.
     pub member_changes: Mutex<()>,
+    /// And for clocks.
+    pub(crate) clock_changes: Mutex<()>,
 }
 
 impl<'a> Scene<'a> {
@@ -51,6 +53,7 @@ impl<'a> Scene<'a> {
             stop,
             shard_changes: Mutex::new(()),
             member_changes: Mutex::new(()),
+            clock_changes: Mutex::new(()),
         }
     }
 }
@@ -138,6 +141,14 @@ impl<'a> Act<'a> {
     /// Waits until the step is due to be healed, or the run winds up.
     pub async fn hold(&self) {
         self.scene.stop.until(self.end).await;
+    }
+
+    /// Waits for a lock, and then has the step last as long as it was planned to.
+    pub(crate) async fn take_turn(&mut self, lock: &'a Mutex<()>) -> anyhow::Result<MutexGuard<'a, ()>> {
+        let turn = lock.lock().await;
+        anyhow::ensure!(!self.scene.stop.is_set(), "the run ended before its turn came");
+        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
+        Ok(turn)
     }
 
     /// Waits this long, or until the run winds up.

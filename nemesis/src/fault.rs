@@ -23,6 +23,16 @@ pub trait Fault: Send + Sync {
     fn needs(&self) -> &[Ability] {
         &[]
     }
+
+    /// Whether `all` includes it.
+    fn is_part_of_all(&self) -> bool {
+        true
+    }
+
+    /// Whether only a run can show that a target cannot take it. Under `all` that is then no reason for doubt.
+    fn may_prove_impossible(&self) -> bool {
+        false
+    }
 }
 
 /// What a target lets faults do.
@@ -41,6 +51,10 @@ pub enum Ability {
     Disks,
     /// It has [`Failpoints`](crate::Failpoints).
     Failpoints,
+    /// It has [`FaultyDisks`](crate::FaultyDisks).
+    FaultyDisks,
+    /// It has [`Clocks`](crate::Clocks).
+    Clocks,
 }
 
 /// One form of a fault.

@@ -16,6 +16,9 @@
 #![warn(missing_docs)]
 
 mod act;
+mod clock;
+#[cfg(target_os = "linux")]
+mod drive;
 mod fault;
 mod faults;
 mod links;
@@ -35,17 +38,23 @@ mod stop;
 mod system;
 
 pub use act::{Act, Group, Scene};
+pub use clock::Clock;
+#[cfg(target_os = "linux")]
+pub use drive::{Drive, Filesystem};
 pub use fault::{Ability, Fault, Variant};
-pub use faults::{OwnFault, RECONFIGURATION, builtin_faults, fault_names, reconfiguration_faults};
+pub use faults::{OwnFault, RECONFIGURATION, builtin_faults, fault_names, member_by_roster, reconfiguration_faults};
 pub use links::{Effect, Links, Rule};
 #[cfg(target_os = "linux")]
 pub use namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
 pub use own_program::own_program;
 pub use plan::{Plan, Stage, Step};
 pub use planner::Planning;
-pub use processes::{Crash, Hold, Processes, Program, die_with_us};
+pub use processes::{Crash, Excuse, Hold, Processes, Program, die_with_us};
 pub use relay::Relay;
 pub use schedule::Schedule;
 pub use step::{Progress, ScheduledStep};
 pub use stop::Stop;
-pub use system::{Arming, Disks, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
+pub use system::{
+    Ailment, Arming, Clocks, Disks, Failpoints, FaultyDisks, Loss, Members, Node, Reconfiguration, Roster, ShardMap,
+    Shards, System,
+};

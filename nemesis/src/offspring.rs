@@ -26,9 +26,13 @@ fn status(id: Pid) -> Option<Status> {
     Some(Status { id, parent: next_id()?, group: next_id()?, has_ended })
 }
 
-/// There are none if `/proc` is missing, or is that of another namespace, whose ids would mean other processes here.
+/// In a container `/proc` can be that of another namespace, whose ids would mean other processes here.
+pub(crate) fn proc_is_ours() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string())
+}
+
 fn all_processes() -> Vec<Status> {
-    let is_ours = fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string());
+    let is_ours = proc_is_ours();
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten().filter(|_| is_ours);
     entries.filter_map(|entry| status(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))).collect()
 }

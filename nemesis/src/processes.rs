@@ -13,6 +13,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+/// Between the attempts of a node that has a good reason not to start.
+const REST: Duration = Duration::from_millis(500);
 
 /// Makes the command afresh for each start.
 pub type Program = Box<dyn Fn() -> std::io::Result<Command>>;
@@ -35,6 +39,11 @@ struct Process {
     kills: usize,
     pauses: usize,
     crashes: usize,
+    /// How many faults give it a good reason to stop itself, and how often it has with one.
+    excuses: usize,
+    excused_exits: usize,
+    /// It is not started again sooner.
+    resting_until: Option<Instant>,
 }
 
 /// A process that exited, or could not be started again, without being asked.
@@ -142,7 +151,18 @@ impl Processes {
     }
 
     fn keep(&self, name: &str, program: Program, stamped: bool) -> Result<()> {
-        let mut process = Process { program, stamped, child: None, stamper: None, kills: 0, pauses: 0, crashes: 0 };
+        let mut process = Process {
+            program,
+            stamped,
+            child: None,
+            stamper: None,
+            kills: 0,
+            pauses: 0,
+            crashes: 0,
+            excuses: 0,
+            excused_exits: 0,
+            resting_until: None,
+        };
         process.start(&self.log(name))?;
         self.0.processes.borrow_mut().insert(name.into(), process);
         Ok(())
@@ -198,6 +218,17 @@ impl Processes {
         Hold { processes: self.clone(), names: names.into(), killed: false }
     }
 
+    /// Until the excuse is dropped, an exit is no crash. The process is started again all the same.
+    pub fn excuse(&self, name: &str) -> Excuse {
+        self.notice_exits();
+        let mut exits_before = 0;
+        self.each(&[name.into()], |_, process| {
+            process.excuses += 1;
+            exits_before = process.excused_exits;
+        });
+        Excuse { processes: self.clone(), name: name.into(), exits_before }
+    }
+
     fn restart(&self, name: &str, process: &mut Process) {
         if let Err(error) = process.start(&self.log(name)) {
             process.crashes += 1;
@@ -208,6 +239,13 @@ impl Processes {
     fn notice_exits(&self) {
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
             if let Some(Ok(Some(status))) = process.child.as_mut().map(Child::try_wait) {
+                if process.excuses > 0 {
+                    // What it has started must not hold its files or its ports.
+                    process.end();
+                    process.excused_exits += 1;
+                    process.resting_until = Some(Instant::now() + REST);
+                    continue;
+                }
                 (process.child, process.crashes) = (None, process.crashes + 1);
                 if let Some(stamper) = process.stamper.take() {
                     stamper.catch_up();
@@ -223,7 +261,8 @@ impl Processes {
     pub fn crashes(&self) -> Vec<Crash> {
         self.notice_exits();
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
-            if process.child.is_none() && process.kills == 0 && process.crashes <= 3 {
+            let has_rested = process.resting_until.is_none_or(|until| until < Instant::now());
+            if process.child.is_none() && process.kills == 0 && process.crashes <= 3 && has_rested {
                 self.restart(name, process);
             }
         }
@@ -250,5 +289,33 @@ impl Drop for Hold {
                 _ => {}
             }
         });
+    }
+}
+
+/// Lets a process stop itself until it is dropped.
+#[must_use]
+pub struct Excuse {
+    processes: Processes,
+    name: String,
+    exits_before: usize,
+}
+
+impl Excuse {
+    /// How often it has done so.
+    pub fn exits(&self) -> usize {
+        self.processes.notice_exits();
+        self.processes
+            .0
+            .processes
+            .borrow()
+            .get(&self.name)
+            .map_or(0, |process| process.excused_exits - self.exits_before)
+    }
+}
+
+impl Drop for Excuse {
+    fn drop(&mut self) {
+        self.processes.notice_exits();
+        self.processes.each(std::slice::from_ref(&self.name), |_, process| process.excuses -= 1);
     }
 }

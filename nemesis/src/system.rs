@@ -63,6 +63,26 @@ pub trait System {
     fn disks(&self) -> Option<&dyn Disks> {
         None
     }
+
+    /// For the `disk` and `corrupt` faults.
+    fn faulty_disks(&self) -> Option<&dyn FaultyDisks> {
+        None
+    }
+
+    /// For the `clock` fault.
+    fn clocks(&self) -> Option<&dyn Clocks> {
+        None
+    }
+
+    /// For [`member_by_roster`](crate::member_by_roster), and for a node whose disk is beyond repair.
+    fn roster(&self) -> Option<&dyn Roster> {
+        None
+    }
+
+    /// Whether a node serves. A fault that may have stopped it for good asks this.
+    fn is_ready<'a>(&'a self, _node: &'a str) -> LocalBoxFuture<'a, bool> {
+        Box::pin(async { true })
+    }
 }
 
 /// Which group owns each shard.
@@ -138,6 +158,15 @@ pub trait Disks {
         }
         Ok(loss)
     }
+    /// Lets none of a running node's syncs return before its power is cut, and says whether it can.
+    /// What the node acknowledges meanwhile is sure not to be durable.
+    fn stop_syncing(&self, _node: &str) -> bool {
+        false
+    }
+    /// Whose rules say what a power cut may take, if there is a choice.
+    fn model(&self) -> Option<String> {
+        None
+    }
     /// Has a node take a snapshot and drop its log.
     fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>>;
 }
@@ -178,4 +207,46 @@ pub struct Arming {
     pub hold: Duration,
     /// Whether nothing in the node may become durable meanwhile. If not, only the work that passed the point waits.
     pub freezes: bool,
+}
+
+/// What is wrong with a disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ailment {
+    /// Syncs do not return.
+    Stalled,
+    /// Syncs fail with EIO.
+    FailingSyncs,
+    /// Writes fail with EIO.
+    FailingWrites,
+    /// What would make a file longer fails with ENOSPC.
+    Full,
+}
+
+/// Disks that can fail, and be damaged.
+pub trait FaultyDisks {
+    /// Gives how many calls the ailment before this one has hit.
+    fn set_ailment(&self, node: &str, ailment: Option<Ailment>) -> Result<u64>;
+    /// The files that the node itself has written.
+    fn data_files(&self, node: &str) -> Result<Vec<PathBuf>>;
+    /// Hears that a stopped node's files have been changed behind its back.
+    fn note_damage(&self, node: &str);
+}
+
+/// Each node's wall clock.
+pub trait Clocks {
+    /// `None` for a node that has none of its own.
+    fn clock(&self, node: &str) -> Option<&crate::Clock>;
+}
+
+/// Takes a node out of the cluster, and brings it back as a new one. Each call may be repeated.
+pub trait Roster {
+    /// Has the others forget a node that is down.
+    fn remove<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, Result<()>>;
+    /// Empties its folder.
+    fn wipe(&self, node: &str) -> Result<()>;
+    /// Has the others expect it.
+    fn add<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, Result<()>>;
+    /// Hears that a change could be neither finished nor undone, so that the cluster is not to blame for what follows.
+    fn give_up(&self, reason: String);
 }

@@ -52,6 +52,9 @@ pub struct Scope {
     pub faults: Vec<String>,
     /// Those that it cannot.
     pub impossible_faults: Vec<String>,
+    /// Those that came with `all`, and that it may turn out not to take.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tentative_faults: Vec<String>,
     /// The knobs that are small faults in themselves.
     pub fault_knobs: Vec<String>,
     /// What the target checks of itself, in words.

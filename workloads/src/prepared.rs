@@ -122,6 +122,14 @@ impl Prepared {
         self.recipe.consistency.or(self.abilities.consistency.filter(|_| has_transactions))
     }
 
+    /// The faults that nobody asked for by name, and that the target may turn out not to take.
+    pub fn tentative_faults(&self) -> Vec<String> {
+        let asked: Vec<&str> = self.recipe.faults.iter().map(|name| name.trim()).collect();
+        let is_tentative = |fault: &&Arc<dyn Fault>| fault.may_prove_impossible() && !asked.contains(&fault.name());
+        let tentative = self.faults.iter().filter(is_tentative).filter(|_| asked.contains(&"all"));
+        tentative.map(|fault| fault.name().into()).collect()
+    }
+
     pub fn time_limit(&self) -> Duration {
         Duration::from_secs_f64(self.settings.time_limit_seconds)
     }
@@ -216,7 +224,9 @@ fn choose_faults(
     if asked.is_empty() {
         return Ok(offered.iter().take(1).cloned().collect());
     }
-    Ok(offered.iter().filter(|fault| asked.contains(&fault.name()) || asked.contains(&"all")).cloned().collect())
+    let is_asked =
+        |fault: &&Arc<dyn Fault>| asked.contains(&fault.name()) || (asked.contains(&"all") && fault.is_part_of_all());
+    Ok(offered.iter().filter(is_asked).cloned().collect())
 }
 
 fn draw_plan(recipe: &Recipe, settings: &Settings, abilities: &Abilities, chosen: Vec<Arc<dyn Fault>>) -> Schedule {
@@ -259,6 +269,9 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
             flags.extend([format!("--{flag}"), value.to_string()]);
         }
     };
+    let mut all = suite.faults_offered(abilities);
+    all.retain(|fault| fault.is_part_of_all());
+    let all = names(&all);
     let is_default_target = settings.target == suite.default_target();
     add("target", &settings.target, !is_default_target);
     for (name, value) in &recipe.variables {
@@ -276,7 +289,7 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
         (Some(plan), _) => add("plan", &plan.path.display(), true),
         (None, _) if recipe.swarm && !recipe.faults.is_empty() => add("nemesis", &recipe.faults.join(","), true),
         (None, 0) => add("nemesis", &"none", true),
-        (None, count) if count == suite.faults_offered(abilities).len() => add("nemesis", &"all", true),
+        (None, _) if settings.nemesis == all => add("nemesis", &"all", true),
         (None, _) => add("nemesis", &settings.nemesis.join(","), true),
     }
     add("nemesis-interval", &settings.nemesis_interval_seconds, recipe.fault_interval != usual.fault_interval);

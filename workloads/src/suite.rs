@@ -96,7 +96,9 @@ impl Suite {
         let is_hidden = |fault: &&Arc<dyn Fault>| abilities.own_faults.iter().any(|own| own.name() == fault.name());
         self.faults
             .iter()
-            .filter(|fault| is_possible(fault) && !is_hidden(fault))
+            .filter(|fault| {
+                is_possible(fault) && !is_hidden(fault) && !abilities.lacks.iter().any(|name| name == fault.name())
+            })
             .chain(&abilities.own_faults)
             .cloned()
             .collect()

@@ -37,6 +37,8 @@ pub trait Target: Send + Sync {
 pub struct Abilities {
     /// What faults may do to it.
     pub allows: Vec<Ability>,
+    /// The names of faults that it cannot take, although it has what they need.
+    pub lacks: Vec<String>,
     /// Faults that only it has.
     pub own_faults: Vec<Arc<dyn Fault>>,
     /// Ordinary use that goes on beside the faults, at a pace of its own.
@@ -84,6 +86,7 @@ impl Abilities {
     pub fn new(allows: impl IntoIterator<Item = Ability>) -> Abilities {
         Abilities {
             allows: allows.into_iter().collect(),
+            lacks: Vec::new(),
             own_faults: Vec::new(),
             background: Vec::new(),
             reconfiguration: Vec::new(),

@@ -104,7 +104,7 @@ fn commonest<'s, 'a, 'h>(reads: &'s [Sheet<'a, 'h>]) -> Option<&'s Sheet<'a, 'h>
     for read in reads {
         alike.entry((read.balances.0.keys().collect(), read.balances.total())).or_default().push(read);
     }
-    Some(alike.values().rev().max_by_key(|reads| reads.len())?[0])
+    Some(alike.values().rev().max_by_key(|reads| (!reads[0].balances.0.is_empty(), reads.len()))?[0])
 }
 
 /// The first thing that is wrong with a read: its kind, and a clause.

@@ -21,6 +21,9 @@ pub(crate) fn check(history: Compact, collection: Collection, options: &Options)
         return Err(Error::Input("this model starts empty, so --initial does not apply to it".into()));
     }
     let forbids_stale = options.consistency == Some(Consistency::StrictSerializable);
+    if collection == Collection::SetFull && options.consistency.is_some() && !forbids_stale {
+        return Err(Error::Input("the only level that set-full takes is strict-serializable".into()));
+    }
     let mut report = Report::of_compact(history);
     report.summary.checked = Some(demand(collection, forbids_stale).into());
     for key in &by_key(history, options)? {
@@ -41,8 +44,9 @@ pub(crate) fn check(history: Compact, collection: Collection, options: &Options)
             report.note("the counter was never read, so nothing could have shown it to be wrong".into());
         }
     }
-    if !options.allow_empty && report.verdict == Verdict::Valid {
-        report.demand_observation();
+    if !options.allow_empty && report.verdict == Verdict::Valid && !report.has_observation {
+        let lack = if report.ops.ok == 0 { "no operation succeeded" } else { "nothing was found to be in place" };
+        report.doubt(format!("{lack}, so the history proves nothing"));
     }
     Ok(report)
 }

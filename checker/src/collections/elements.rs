@@ -13,16 +13,14 @@ pub(super) struct Element<'a, 'h> {
     pub attempts: Vec<&'a Op<'h>>,
     /// The first invocation among those that did not fail.
     possible_from: Option<u32>,
+    /// How many did not fail.
+    pub possible_copies: usize,
 }
 
 impl<'a, 'h> Element<'a, 'h> {
     /// The attempt that was the first to succeed.
     pub fn acknowledged(&self) -> Option<&'a Op<'h>> {
         self.attempts.iter().copied().filter(|op| op.entry.is_ok()).min_by_key(|op| op.entry.ret)
-    }
-
-    pub fn possible_copies(&self) -> usize {
-        self.attempts.iter().filter(|op| !op.entry.failed()).count()
     }
 }
 
@@ -52,6 +50,7 @@ impl<'a, 'h> Elements<'a, 'h> {
         for op in ops.iter().filter(|op| op.f == f) {
             let element = all.entry(op.argument()).or_default();
             element.attempts.push(op);
+            element.possible_copies += usize::from(!op.entry.failed());
             element.possible_from = element.possible_from.or((!op.entry.failed()).then_some(op.entry.call));
         }
         let copies = vec![Copies { read: NEVER, count: 0 }; all.len()];
@@ -91,7 +90,7 @@ impl<'a, 'h> Elements<'a, 'h> {
             }
             copies.count += 1;
             let (&value, element) = self.all.get_index(number).expect("it was just found");
-            if copies.count > element.possible_copies() {
+            if copies.count > element.possible_copies {
                 self.duplicated.entry(value.clone()).or_insert(read);
             }
         }

@@ -60,15 +60,13 @@ fn pair(value: &Datum) -> Option<[Datum; 2]> {
     value.items()?.try_into().ok()
 }
 
-/// Nothing else would invoke a read with `[key nil]`, and have every such read return a pair.
+/// Nothing else would invoke every read with `[key nil]`, and have one return a pair with that key.
 fn looks_paired(history: Compact) -> bool {
     let takes_nothing = |&position: &u32| matches!(history.f(position), "read" | "dequeue" | "drain" | "generate");
-    let mut reads = (0..history.entries.len() as u32).filter(takes_nothing).map(|position| history.entry(position));
-    let is_paired = |read: &Entry| {
-        let key = pair(&read.input).filter(|[_, value]| value.is_nil()).map(|[key, _]| key);
-        key.is_some() && read.output().is_none_or(|output| pair(output).map(|[key, _]| key) == key)
-    };
-    reads.clone().next().is_some() && reads.all(is_paired)
+    let reads = || (0..history.entries.len() as u32).filter(takes_nothing).map(|position| history.entry(position));
+    let key = |read: &Entry| pair(&read.input).filter(|[_, value]| value.is_nil()).map(|[key, _]| key);
+    let returns_pair = |read: &Entry| read.output().and_then(pair).map(|[key, _]| key) == key(read);
+    reads().all(|read| key(read).is_some()) && reads().any(returns_pair)
 }
 
 pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<Key<'h>>, Error> {

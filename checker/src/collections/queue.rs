@@ -22,7 +22,7 @@ pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
     let mut missing = Vec::new();
     for (element, takers) in elements.all.values().zip(&takers) {
         let mut acknowledged: Vec<&Op> = element.attempts.iter().copied().filter(|op| op.entry.is_ok()).collect();
-        let ok = takers.len().min(element.possible_copies());
+        let ok = takers.len().min(element.possible_copies);
         findings.count("acknowledged", acknowledged.len());
         findings.count("ok", ok);
         findings.count("recovered", ok.saturating_sub(acknowledged.len()));
@@ -47,7 +47,7 @@ fn last_emptying<'a, 'h>(ops: &'a [Op<'h>]) -> Option<&'a Op<'h>> {
         Some(value) => value.is_nil(),
         None => {
             op.entry.failed()
-                && op.entry.error.as_deref().is_none_or(|error| EMPTY.contains(&error.trim_start_matches(':')))
+                && op.entry.error.as_deref().is_some_and(|error| EMPTY.contains(&error.trim_start_matches(':')))
         }
     };
     ops.iter().filter(|op| op.f == "dequeue").rfind(found_nothing)
@@ -69,10 +69,9 @@ fn judge_missing<'a, 'h>(
     findings.count("lost", lost);
     findings.count("in-doubt", missing.len() - lost);
     if let Some(emptying) = emptying.filter(|_| lost > 0) {
-        let excuse = if takers > 0 {
-            format!(" Dequeues of unknown outcome explain at most {takers} of them.")
-        } else {
-            String::new()
+        let excuse = match takers {
+            0 => String::new(),
+            _ => format!(" Dequeues of unknown outcome may have taken any {takers} of these, but not all."),
         };
         let explanation = format!(
             "{} enqueued {} before {} emptied the queue, and it never came out.{}{excuse}",
@@ -84,13 +83,12 @@ fn judge_missing<'a, 'h>(
         let element = Some(gone[0].argument());
         let evidence = Evidence { named: vec![gone[0], emptying], supporting: same_value(gone[0]), element };
         findings.blame("lost-element", explanation, evidence);
-    } else if gone.len() > takers {
-        findings.doubt(format!(
-            "{} elements never came out, and a drain of unknown outcome may have taken them",
-            gone.len()
-        ));
-    } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret)) {
-        findings.doubt(format!("the queue was not drained at the end, so {} elements may be in it still", left.len()));
+    } else if unknown("drain").next().is_some() && missing.len() > takers {
+        findings.doubt("some elements never came out, and a drain of unknown outcome may have taken them");
+    } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret))
+        || 2 * left.len() > ops.iter().filter(|op| op.is_ok("enqueue")).count()
+    {
+        findings.doubt("the queue was not drained after its last enqueue, so what never came out may be in it still");
     } else if !gone.is_empty() {
         findings
             .report

@@ -8,11 +8,13 @@ use crate::Error;
 pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
     let mut elements = Elements::of(ops, "add");
     let reads = || ops.iter().filter(|op| op.is_ok("read"));
-    let last = reads().max_by_key(|read| read.entry.ret);
+    // Where reads overlap, an element is missing only if both the last to begin and the last to end lack it.
+    let last = reads().next_back();
+    let last_to_end = reads().max_by_key(|read| read.entry.ret);
     let mut is_present = vec![false; elements.all.len()];
     for read in reads() {
         let numbers = elements.admit_read(read)?;
-        if last.is_some_and(|last| last.position == read.position) {
+        if last.iter().chain(&last_to_end).any(|last| last.position == read.position) {
             numbers.into_iter().for_each(|number| is_present[number] = true);
         }
     }
@@ -49,8 +51,10 @@ fn judge_last_read(read: &Op, adds: &[Option<&Op>], is_present: &[bool], finding
         let evidence = Evidence { named: vec![add, read], element: Some(add.argument()), ..Evidence::default() };
         findings.blame("lost-element", explanation, evidence);
     }
-    let after_it = late.iter().filter(|add| add.entry.call > read.entry.ret).count();
-    if 2 * after_it > adds.iter().flatten().count() {
-        findings.doubt(format!("most adds came after the last read, {}, so it says little", read.cited()));
+    if 2 * late.len() > adds.iter().flatten().count() {
+        findings.doubt(format!(
+            "most adds were acknowledged after the last read, {}, began, so it says little",
+            read.cited()
+        ));
     }
 }

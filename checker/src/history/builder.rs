@@ -1,18 +1,17 @@
 //! Pairs each completion with its invocation.
 
-use super::arguments::{Arguments, contains, fits};
+use super::arguments::{Arguments, contains};
 use super::event::{ClientEvent, Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
 use super::times::{self, Beginning, Order, Span, Time};
-use super::{Annotation, Compact, Datum, End, Entry, History, NEVER, Names, READING};
+use super::unnamed::Unnamed;
+use super::{Annotation, Compact, End, Entry, History, NEVER, Names, READING};
 use crate::Error;
 use foldhash::HashMap;
 use serde_json::Value;
 
 /// About what an annotation takes in memory.
 const ANNOTATION_WEIGHT: u64 = 800;
-/// The processes that are made up for transactions which name none start here.
-const FIRST_ANONYMOUS: i64 = 1_000_000_000;
 
 #[derive(Clone)]
 struct Open {
@@ -43,6 +42,7 @@ pub(crate) struct Builder {
     has_invocations: bool,
     /// The history began with a transaction's completion.
     lacks_invocations: bool,
+    unnamed: Unnamed,
     open: HashMap<i64, Open>,
     arguments: Arguments,
     latest_completed: Option<Beginning>,
@@ -142,7 +142,7 @@ impl Builder {
         normalise_numbers(&mut event.process)?;
         let kind = event.kind.as_deref().and_then(EventType::named);
         if let Some(kind) = kind {
-            self.fill_in_transaction(event, kind)?;
+            self.unnamed.fill_in(event, kind, self.has_invocations)?;
         }
         let Some(process) = self.client(event, kind)? else {
             self.annotate(event);
@@ -157,36 +157,6 @@ impl Builder {
         }
         let f = self.names.functions.number(event.f.as_deref().ok_or("the event has no f")?);
         self.add_clients(&mut event.as_clients(process, kind, f))
-    }
-
-    /// Elle asks for neither an `f` nor a `process`.
-    fn fill_in_transaction(&mut self, event: &mut Event, kind: EventType) -> Result<(), String> {
-        let lacks_field = event.f.is_none() || event.process.is_null();
-        let Some(steps) = event.value.as_ref().filter(|value| lacks_field && value.is_transaction()) else {
-            return Ok(());
-        };
-        event.f.get_or_insert("txn".into());
-        if event.process.is_null() {
-            event.process = self.process_of_anonymous(steps, kind)?.into();
-        }
-        Ok(())
-    }
-
-    /// Each such transaction is given a process of its own, and its completion is known by its steps.
-    fn process_of_anonymous(&self, steps: &Datum, kind: EventType) -> Result<i64, String> {
-        let unused = FIRST_ANONYMOUS + i64::from(self.events);
-        if kind == EventType::Invoke {
-            return Ok(unused);
-        }
-        let steps = steps.unpack();
-        let is_its_own = |open: &Open| fits(&self.entries[open.slot as usize].input.unpack(), &steps);
-        let mut candidates =
-            self.open.iter().filter(|&(&process, open)| process >= FIRST_ANONYMOUS && is_its_own(open));
-        match (candidates.next(), candidates.next()) {
-            (Some((&process, _)), None) => Ok(process),
-            (None, _) if !self.has_invocations => Ok(unused),
-            _ => Err("the event has no process, and its steps do not tell which invocation it completes".into()),
-        }
     }
 
     fn add_clients(&mut self, event: &mut ClientEvent) -> Result<(), String> {

@@ -13,6 +13,7 @@ mod packed;
 mod recorder;
 mod tally;
 mod times;
+mod unnamed;
 mod whole;
 mod write;
 

@@ -34,6 +34,9 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
     if let Some(position) = (0..history.entries.len() as u32).find(is_unknown) {
         return Err(history.refusal(position, model.lacks(&Call::new(history.f(position), ()))));
     }
+    if options.nil_reads == NilReads::Unknown {
+        return Err(Error::Input(format!("--nil-reads unknown does not apply to the {model} model")));
+    }
     let options = normalised(options)?;
     let mut report = match model.family() {
         Family::Transactions(datatype) => transactions::check(history, datatype, &options),

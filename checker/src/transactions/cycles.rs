@@ -7,6 +7,7 @@ use super::timing::follows_in_process;
 use crate::Relation;
 use crate::consistency::Timing;
 use crate::history::Compact;
+use crate::report::MOST_OPS;
 use foldhash::HashMap;
 
 const STEPS_FOR_ANY_KNOT: usize = 50_000;
@@ -74,7 +75,7 @@ impl<'a> Finder<'a> {
             }
             too_few = most;
         }
-        Some(best)
+        Some(if best.len() > MOST_OPS { with_appends_merged(best) } else { best })
     }
 
     /// A breadth-first search, in which relays and the inside of a transaction cost nothing.
@@ -157,6 +158,16 @@ impl<'a> Finder<'a> {
         }
         merged
     }
+}
+
+/// A long run of appends to one list is told by its first and its last.
+fn with_appends_merged(mut cycle: Vec<Edge>) -> Vec<Edge> {
+    let is_same_run =
+        |one: &Edge, next: &Edge| one.key == next.key && [one.relation, next.relation] == [Relation::Ww; 2];
+    let first_break = cycle.array_windows().position(|[one, next]| !is_same_run(one, next));
+    let Some(first_break) = first_break else { return cycle };
+    cycle.rotate_left(first_break + 1);
+    cycle.chunk_by(is_same_run).map(|run| Edge { to: run[run.len() - 1].to, ..run[0] }).collect()
 }
 
 /// A path can meet a transaction at its commit and later at its begin. What lies between is a cycle itself.

@@ -9,6 +9,7 @@ use super::{cycles, witness};
 use crate::history::Packed;
 use crate::report::MOST_OPS;
 use crate::{Anomaly, Consistency, Error, Step};
+use foldhash::HashSet;
 
 /// Of the orders of writes that were refuted, the explanation goes through the last few.
 const REFUTATIONS_TOLD: usize = 4;
@@ -136,12 +137,14 @@ fn divergence<'h>(one: &Access<'h>, other: &Access<'h>) -> Vec<Packed<'h>> {
 }
 
 /// The values that the fault rests on, beyond those of the transactions that it names.
-fn telling_values<'h>(all: &Accesses, &Fault { read, what, .. }: &Fault<'h>) -> Vec<Packed<'h>> {
+fn telling_values<'h>(all: &Accesses, &Fault { key, read, what }: &Fault<'h>) -> Vec<Packed<'h>> {
     match (what, all.datatype) {
         (What::Unwritten { value }, _) => vec![value],
         (What::Incompatible { other }, _) => divergence(&read, &other),
         (What::Internal { earlier }, Datatype::Lists) => {
-            let ends = [read, earlier].into_iter().filter_map(|access| access.list().last());
+            let own: HashSet<Packed> = all.by(read.txn, key).iter().map(|access| access.value).collect();
+            let last_of_others = |access: Access<'h>| access.list().filter(|element| !own.contains(element)).last();
+            let ends = [read, earlier].into_iter().filter_map(last_of_others);
             divergence(&read, &earlier).into_iter().chain(ends).collect()
         }
         (What::Internal { earlier }, Datatype::Registers) => vec![read.value, earlier.value],

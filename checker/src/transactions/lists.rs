@@ -75,6 +75,7 @@ impl<'h> List<'_, 'h> {
         let longest = reads().map(|(_, read)| *read).rev().max_by_key(|read| read.list().len());
         let reading = self.read_through(longest);
         let successors = self.successors(&reading);
+        let own_later = self.own_later_appends(&reading);
         let mut whole_readers = Vec::new();
         let mut is_linear = true;
         for (place, &read) in reads() {
@@ -85,7 +86,9 @@ impl<'h> List<'_, 'h> {
                 continue;
             }
             let length = read.list().len();
-            self.check_for_future(place, |later| (reading.offsets[later] as usize) < length);
+            if let Some(later) = own_later[place].filter(|&later| (reading.offsets[later] as usize) < length) {
+                self.blame(read, What::Future { value: accesses[later].value });
+            }
             let last = length.checked_sub(1).and_then(|last| reading.appends[last]);
             self.add_read_from(read, last);
             if last.is_none_or(|last| accesses[last].txn != read.txn) {
@@ -155,12 +158,15 @@ impl<'h> List<'_, 'h> {
         successors
     }
 
-    fn check_for_future(&mut self, place: usize, is_read: impl Fn(usize) -> bool) {
-        let read = self.accesses[place];
-        let mut own = (place + 1..self.accesses.len()).take_while(|&later| self.accesses[later].txn == read.txn);
-        if let Some(later) = own.find(|&later| is_read(later)) {
-            self.blame(read, What::Future { value: self.accesses[later].value });
+    /// For each access, the later one of the same transaction whose element is the earliest in the list.
+    fn own_later_appends(&self, reading: &Reading) -> Vec<Option<usize>> {
+        let mut earliest = vec![None; self.accesses.len()];
+        for next in
+            (1..self.accesses.len()).rev().filter(|&next| self.accesses[next].txn == self.accesses[next - 1].txn)
+        {
+            earliest[next - 1] = earliest[next].into_iter().chain([next]).min_by_key(|&later| reading.offsets[later]);
         }
+        earliest
     }
 
     /// `last` is the append of the read's last element.

@@ -8,6 +8,7 @@ use super::write_order::Supposed;
 use crate::consistency::Timing;
 use crate::history::Packed;
 use crate::{Error, Relation};
+use foldhash::{HashMap, HashSet};
 
 pub(super) struct Reason {
     pub sentence: String,
@@ -110,13 +111,13 @@ impl<'h> Subject<'_, 'h> {
 
     /// An element of `from`, and one of `to` that the read does not have before it.
     fn order_shown_by(&self, read: &Access) -> Option<[Packed<'h>; 2]> {
-        let offset = |value: Packed| read.list().position(|element| element == value);
-        let firsts = self.writes(self.edge.from).rev().filter_map(|first| Some((first, offset(first)?)));
-        let pairs = firsts.flat_map(|(first, at)| {
-            let later = self.writes(self.edge.to).filter(move |&second| offset(second).is_none_or(|other| other > at));
-            later.map(move |second| [first, second])
-        });
-        pairs.into_iter().next()
+        let offsets: HashMap<Packed, usize> = read.list().zip(0..).collect();
+        let offset = |value: &Packed| offsets.get(value).copied();
+        let last = self.writes(self.edge.to).map(|second| offset(&second).unwrap_or(usize::MAX)).max()?;
+        let first = self.writes(self.edge.from).rfind(|first| offset(first).is_some_and(|at| at < last))?;
+        let second =
+            self.writes(self.edge.to).find(|second| offset(second).is_none_or(|at| Some(at) > offset(&first)))?;
+        Some([first, second])
     }
 
     fn appended_before(&self, members: &[u32]) -> Option<Reason> {
@@ -141,7 +142,8 @@ impl<'h> Subject<'_, 'h> {
     fn missed_append(&self) -> Option<Reason> {
         let Subject { from, to, .. } = self;
         let sentence = |read: Access| {
-            let missed = self.writes(self.edge.to).find(|&value| read.list().all(|element| element != value))?;
+            let seen: HashSet<Packed> = read.list().collect();
+            let missed = self.writes(self.edge.to).find(|value| !seen.contains(value))?;
             let [list, missed] = [read.value, missed].map(in_words);
             Some(format!("{from} read {} as {list}, without the {missed} that {to} appended", self.key()))
         };
@@ -169,7 +171,7 @@ impl<'h> Subject<'_, 'h> {
         let writer = all.writer(edge.key, value, edge.from).filter(|&writer| writer != edge.to)?;
         let old = in_words(value);
         if self.reads(edge.to).any(|read| read.value == value) {
-            return Some(Reason { sentence: format!(" after reading {old} too"), supporters: vec![writer] });
+            return Some(Reason { sentence: format!(", having read {old} itself"), supporters: vec![writer] });
         }
         let precedes = |txn| match edge.needs {
             Timing::Any => false,

@@ -1,6 +1,6 @@
 //! The list of built-in faults.
 
-use super::{failpoint, member, migration, packet, partition, process, reconfig, snapshot};
+use super::{clock, corrupt, disk, failpoint, member, migration, packet, partition, process, reconfig, snapshot};
 use crate::Fault;
 use std::sync::Arc;
 
@@ -19,6 +19,9 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
         Arc::new(snapshot::Snapshot),
         Arc::new(member::Member),
         Arc::new(failpoint::Failpoint),
+        Arc::new(disk::Disk),
+        Arc::new(corrupt::Corrupt),
+        Arc::new(clock::Clock),
     ]
 }
 

@@ -12,6 +12,9 @@ const TARGETS: [Variant; 5] = [
     Variant::new("all", 0.5, 1.5),
 ];
 
+/// How long syncs hang before the power goes.
+const LAST_GASP_MILLISECONDS: u64 = 150;
+
 struct Victims {
     nodes: Vec<String>,
     words: String,
@@ -112,14 +115,25 @@ impl Fault for Power {
         let disks = act.scene.system.disks().context("the target does not say what it has synced")?;
         let group = act.replica_group(act.step.variant == "group").await;
         let victims = Victims::among(group, act);
+        // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
+        let mut are_held = false;
+        if act.step.variant == "group" || act.step.pick.is_multiple_of(2) {
+            victims.nodes.iter().for_each(|node| are_held |= disks.stop_syncing(node));
+        }
+        if are_held {
+            act.wait(LAST_GASP_MILLISECONDS).await;
+        }
         let _down = act.kill(&victims.nodes);
         let mut lost = Loss::default();
-        for node in &victims.nodes {
-            let loss = disks.cut_power(node, act.draw(0..u64::MAX))?;
+        let losses: Vec<Result<Loss>> =
+            victims.nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
+        for loss in losses {
+            let loss = loss?;
             lost.bytes += loss.bytes;
             lost.names += loss.names;
         }
-        act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
+        let model = disks.model().map_or(String::new(), |model| format!(", as {model} allows"));
+        act.announce(format!("cut the power to {}, losing {lost}{model}", victims.words), &victims.nodes);
         act.hold().await;
         Ok(())
     }

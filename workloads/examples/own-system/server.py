@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler
@@ -11,18 +12,24 @@ from socketserver import TCPServer, ThreadingMixIn
 SETTINGS = json.loads(Path(sys.argv[1]).read_text())
 IS_PRIMARY = SETTINGS["address"] == SETTINGS["primary"]
 LOCK = threading.Lock()
-JOURNAL = Path("journal")
-JOURNAL.touch()
+JOURNAL = os.open("journal", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+# A power cut can leave half a line at the end.
+WHOLE_LINES = [line for line in Path("journal").read_bytes().splitlines(keepends=True) if line.endswith(b"\n")]
+os.ftruncate(JOURNAL, sum(map(len, WHOLE_LINES)))
+os.fsync(JOURNAL)
 # On the primary this is the data, and elsewhere a cache of what was last read.
-VALUES: dict[str, str] = dict(json.loads(line) for line in JOURNAL.read_text().splitlines())
+VALUES: dict[str, str] = dict(json.loads(line) for line in WHOLE_LINES)
 
 
 def apply(method: str, key: str, body: str) -> tuple[int, str]:
     with LOCK:
         if method != "GET":
             value = VALUES.get(key, "") + body if method == "POST" else body
-            with JOURNAL.open("a") as journal:
-                journal.write(json.dumps([key, value]) + "\n")
+            try:
+                os.write(JOURNAL, (json.dumps([key, value]) + "\n").encode())
+                os.fsync(JOURNAL)
+            except OSError:
+                os._exit(1)  # Only a restart can tell what the journal holds now.
             VALUES[key] = value
         return 200, VALUES.get(key, "")
 

@@ -46,7 +46,11 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let base = Recipe { plant: args.plant, workload: args.workload.first().cloned(), ..args.batch.recipe() };
     let abilities = Prepared::new(&base, suite).blame_input()?.abilities;
     let workloads = given_or(args.workload, suite.workloads_offered(&abilities));
-    let alone = suite.faults_offered(&abilities).into_iter().map(|fault| fault.name().into());
+    let alone = suite
+        .faults_offered(&abilities)
+        .into_iter()
+        .filter(|fault| fault.is_part_of_all())
+        .map(|fault| fault.name().into());
     let mixes = given_or(args.nemesis, ["all".into()].into_iter().chain(alone).collect());
     // Seeds vary slowest, so that a budget costs repeats and not breadth.
     let mut jobs = Vec::new();

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, all, none [default: partition]
+    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, disk, corrupt, clock, all, none [default: partition]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     nemesis: Vec<String>,
     /// What the clients do: append, register, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, config, mapreduce, or one of the target's own [default: append, or the target's first]

@@ -41,6 +41,7 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope.sharded = test.abilities.allows.contains(&Ability::Shards);
     scope.marks = test.abilities.marks.clone();
     scope.faults = test.faults.iter().map(|fault| fault.name().into()).collect();
+    scope.tentative_faults = test.tentative_faults();
     scope.impossible_faults = test.impossible_faults.clone();
     scope.fault_knobs =
         test.abilities.knobs.iter().filter(|knob| knob.is_fault).map(|knob| knob.name.clone()).collect();

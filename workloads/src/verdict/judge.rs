@@ -105,6 +105,13 @@ fn obstacle(fault: Option<&FaultTally>) -> String {
     fault.and_then(|fault| fault.first_obstacle.as_ref()).map_or(String::new(), |obstacle| format!(": {obstacle}"))
 }
 
+fn lack_of_effect(name: &str, tally: &Tally) -> Option<String> {
+    let fault = tally.faults.get(name);
+    let began = fault.is_some_and(|fault| fault.begun > 0);
+    let lack = if began { "began, but never had its effect" } else { "never happened" };
+    (!fault.is_some_and(had_effect)).then(|| format!("the {name} fault {lack}{}", obstacle(fault)))
+}
+
 fn untested(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<Doubt> {
     let mut doubts = Vec::new();
     let required =
@@ -112,14 +119,10 @@ fn untested(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<D
     for f in required.iter().filter(|&f| tally.functions.get(f).is_none_or(|attempts| attempts.succeeded == 0)) {
         doubts.push(Doubt::new(DoubtKind::OperationUntested, format!("no {f} ever succeeded")));
     }
-    for name in &settings.nemesis {
-        let fault = tally.faults.get(name);
-        if !fault.is_some_and(had_effect) {
-            let began = fault.is_some_and(|fault| fault.begun > 0);
-            let lack = if began { "began, but never had its effect" } else { "never happened" };
-            doubts.push(Doubt::new(DoubtKind::FaultUntested, format!("the {name} fault {lack}{}", obstacle(fault))));
-        }
-    }
+    let demanded = settings.nemesis.iter().filter(|name| !scope.tentative_faults.contains(name));
+    doubts.extend(
+        demanded.filter_map(|name| lack_of_effect(name, tally)).map(|lack| Doubt::new(DoubtKind::FaultUntested, lack)),
+    );
     let mut beside = tally.faults.iter().filter(|(name, _)| !settings.nemesis.contains(name)).map(|(_, fault)| fault);
     if settings.reconfig && scope.sharded && tally.coverage.shard_moves == 0 {
         doubts.push(Doubt::new(DoubtKind::ReconfigurationUntested, "reconfiguration was on, but no shard moved"));
@@ -172,6 +175,8 @@ fn remarks(Premises { settings, scope, .. }: &Premises, tally: &Tally, results: 
     }
     let example = tally.dead_clients.as_ref().or(tally.errors.as_ref().filter(|_| tally.ops.ok == 0));
     remarks.extend(example.map(|example| format!("an operation went wrong: {}", cited(example))));
+    let tentative = settings.nemesis.iter().filter(|name| scope.tentative_faults.contains(name));
+    remarks.extend(tentative.filter_map(|name| lack_of_effect(name, tally)));
     remarks.extend(tally.remarks.iter().cloned());
     if tally.overflows > 0 {
         remarks.push(format!(

@@ -18,6 +18,15 @@ pub struct Args {
     /// Answer with the exit code, and take no requests
     #[arg(long)]
     pub(super) is: Option<Question>,
+    /// Take the member with this peer URL out of an etcd cluster, and take no requests
+    #[arg(long, value_name = "URL")]
+    pub(super) remove: Option<String>,
+    /// Or put it in
+    #[arg(long, value_name = "URL")]
+    pub(super) add: Option<String>,
+    /// Have Redis confirm each write with WAITAOF
+    #[arg(long, num_args = 1, default_value_t = false, action = clap::ArgAction::Set)]
+    pub(super) wait_aof: bool,
     /// How many nodes there are
     #[arg(long, default_value_t = 3)]
     pub(super) nodes: usize,
@@ -33,6 +42,8 @@ pub enum System {
     Postgres,
     #[cfg(feature = "redis")]
     Redis,
+    #[cfg(feature = "redis")]
+    RedisAlone,
     #[cfg(feature = "zookeeper")]
     Zookeeper,
 }

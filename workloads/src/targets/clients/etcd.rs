@@ -61,6 +61,22 @@ impl Etcd {
     }
 }
 
+/// Does nothing if an earlier attempt has done it.
+pub async fn change_members(args: &Args) -> Result<()> {
+    let mut etcd = Etcd::connect(args).await?;
+    // The list is the member's own, and is current only after a linearizable read.
+    etcd.get("ready").await?;
+    let list: MemberListResponse = etcd.call("/etcdserverpb.Cluster/MemberList", ()).await?;
+    let id = |url: &String| list.members.iter().find(|member| member.peer_urls.contains(url)).map(|member| member.id);
+    if let Some(id) = args.remove.as_ref().and_then(id) {
+        etcd.call::<()>("/etcdserverpb.Cluster/MemberRemove", MemberRemoveRequest { id }).await?;
+    }
+    if let Some(url) = args.add.as_ref().filter(|url| id(url).is_none()) {
+        etcd.call::<()>("/etcdserverpb.Cluster/MemberAdd", MemberAddRequest { peer_urls: vec![url.clone()] }).await?;
+    }
+    Ok(())
+}
+
 /// The first key, and the first past them. `0` follows `/`.
 fn keys_below(name: &str) -> [String; 2] {
     [format!("{name}/"), format!("{name}0")]

@@ -38,13 +38,15 @@ pub fn main(args: Args) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     match args.system {
         #[cfg(feature = "etcd")]
+        System::Etcd if args.add.is_some() || args.remove.is_some() => runtime.block_on(etcd::change_members(&args)),
+        #[cfg(feature = "etcd")]
         System::Etcd => runtime.block_on(serve::serve::<etcd::Etcd>(&args)),
         #[cfg(feature = "mariadb")]
         System::Mariadb => runtime.block_on(serve::serve::<mariadb::MariaDb>(&args)),
         #[cfg(feature = "postgres")]
         System::Postgres => runtime.block_on(serve::serve::<postgres::Postgres>(&args)),
         #[cfg(feature = "redis")]
-        System::Redis => runtime.block_on(serve::serve::<redis::Redis>(&args)),
+        System::Redis | System::RedisAlone => runtime.block_on(serve::serve::<redis::Redis>(&args)),
         #[cfg(feature = "zookeeper")]
         System::Zookeeper => runtime.block_on(serve::serve::<zookeeper::ZooKeeper>(&args)),
     }

@@ -1,16 +1,19 @@
-//! Redis behind Sentinel: a client asks its own node's sentinel for the primary.
+//! Redis alone, or behind Sentinel, where a client asks its own node's sentinel for the primary.
 
-use super::args::Args;
+use super::args::{Args, System};
 use super::connection::Connection;
 use super::database::{self, Database, Transaction};
 use super::optimistic::{Conditional, Optimistic};
 use super::store::{self, Store};
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use redis::{Client, cmd, pipe};
 use reports::events::{Outcome, Request};
 use std::collections::{BTreeMap, HashMap};
 
-pub struct Redis(redis::Connection);
+pub struct Redis {
+    server: redis::Connection,
+    waits_for_aof: bool,
+}
 
 fn open(address: impl std::fmt::Display) -> Result<redis::Connection> {
     Ok(Client::open(format!("redis://{address}"))?.get_connection()?)
@@ -24,6 +27,9 @@ impl Connection for Redis {
                 .query::<String>(&mut open(args.address)?)?
                 .contains("role:master"));
         }
+        if args.system == System::RedisAlone {
+            return Ok(cmd("DBSIZE").exec(&mut open(args.address)?).map(|()| true)?);
+        }
         // A sentinel cannot fail over until it has found the replicas and the other sentinels.
         let known: HashMap<String, String> =
             cmd("SENTINEL").arg(&["MASTER", "main"]).query(&mut open(args.address)?)?;
@@ -32,24 +38,32 @@ impl Connection for Redis {
     }
 
     async fn connect(args: &Args) -> Result<Redis> {
+        if args.system == System::RedisAlone {
+            return Ok(Redis { server: open(args.address)?, waits_for_aof: args.wait_aof });
+        }
         let (host, port): (String, String) =
             cmd("SENTINEL").arg(&["GET-MASTER-ADDR-BY-NAME", "main"]).query(&mut open(args.address)?)?;
         let mut primary = open(format!("{host}:{port}"))?;
         if !cmd("INFO").arg("replication").query::<String>(&mut primary)?.contains("role:master") {
             bail!("{host} is no longer the primary");
         }
-        Ok(Redis(primary))
+        Ok(Redis { server: primary, waits_for_aof: args.wait_aof })
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {
-        match database::perform(self, request).await? {
-            Some(outcome) => Ok(outcome),
-            None => store::perform(self, request).await,
+        let outcome = match database::perform(self, request).await? {
+            Some(outcome) => outcome,
+            None => store::perform(self, request).await?,
+        };
+        if self.waits_for_aof {
+            let [synced, _]: [u32; 2] = cmd("WAITAOF").arg(&[1, 0, 0]).query(&mut self.server)?;
+            ensure!(synced == 1, "WAITAOF did not confirm the write");
         }
+        Ok(outcome)
     }
 
     async fn roll_back(&mut self) -> Result<()> {
-        Ok(cmd("UNWATCH").exec(&mut self.0)?)
+        Ok(cmd("UNWATCH").exec(&mut self.server)?)
     }
 }
 
@@ -57,12 +71,12 @@ impl Store for Redis {
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
         Ok(cmd("GET")
             .arg(key)
-            .query::<Option<Vec<u8>>>(&mut self.0)?
+            .query::<Option<Vec<u8>>>(&mut self.server)?
             .map(|value| (String::from_utf8_lossy(&value).into(), 0)))
     }
 
     async fn put(&mut self, key: &str, value: &str) -> Result<()> {
-        Ok(cmd("SET").arg(key).arg(value).exec(&mut self.0)?)
+        Ok(cmd("SET").arg(key).arg(value).exec(&mut self.server)?)
     }
 
     async fn swap(&mut self, _: &str, _: Option<i64>, _: &str) -> Result<bool> {
@@ -70,13 +84,13 @@ impl Store for Redis {
     }
 
     async fn append(&mut self, key: &str, suffix: &str) -> Result<bool> {
-        Ok(cmd("APPEND").arg(key).arg(suffix).exec(&mut self.0).map(|()| true)?)
+        Ok(cmd("APPEND").arg(key).arg(suffix).exec(&mut self.server).map(|()| true)?)
     }
 }
 
 impl Conditional for &mut Redis {
     async fn watch(&mut self, key: &str) -> Result<Option<String>> {
-        cmd("WATCH").arg(key).exec(&mut self.0)?;
+        cmd("WATCH").arg(key).exec(&mut self.server)?;
         Ok(self.get(key).await?.map(|(text, _)| text))
     }
 
@@ -85,7 +99,7 @@ impl Conditional for &mut Redis {
         // The library would not send an empty one.
         block.atomic().cmd("PING");
         writes.iter().for_each(|(key, text)| _ = block.cmd("SET").arg(key).arg(text));
-        Ok(block.query::<Option<Vec<String>>>(&mut self.0)?.is_some())
+        Ok(block.query::<Option<Vec<String>>>(&mut self.server)?.is_some())
     }
 }
 
@@ -95,26 +109,26 @@ impl Database for Redis {
     }
 
     async fn add(&mut self, set: &str, element: &str) -> Result<()> {
-        Ok(cmd("SADD").arg(set).arg(element).exec(&mut self.0)?)
+        Ok(cmd("SADD").arg(set).arg(element).exec(&mut self.server)?)
     }
 
     async fn elements(&mut self, set: &str) -> Result<Vec<String>> {
-        Ok(cmd("SMEMBERS").arg(set).query(&mut self.0)?)
+        Ok(cmd("SMEMBERS").arg(set).query(&mut self.server)?)
     }
 
     async fn enqueue(&mut self, queue: &str, element: &str) -> Result<()> {
-        Ok(cmd("RPUSH").arg(queue).arg(element).exec(&mut self.0)?)
+        Ok(cmd("RPUSH").arg(queue).arg(element).exec(&mut self.server)?)
     }
 
     async fn dequeue(&mut self, queue: &str) -> Result<Option<String>> {
-        Ok(cmd("LPOP").arg(queue).query(&mut self.0)?)
+        Ok(cmd("LPOP").arg(queue).query(&mut self.server)?)
     }
 
     async fn drain(&mut self, queue: &str) -> Result<Vec<String>> {
-        Ok(cmd("LPOP").arg(queue).arg(i32::MAX).query(&mut self.0)?)
+        Ok(cmd("LPOP").arg(queue).arg(i32::MAX).query(&mut self.server)?)
     }
 
     async fn increment(&mut self, key: &str, amount: i64) -> Result<i64> {
-        Ok(cmd("INCRBY").arg(key).arg(amount).query(&mut self.0)?)
+        Ok(cmd("INCRBY").arg(key).arg(amount).query(&mut self.server)?)
     }
 }

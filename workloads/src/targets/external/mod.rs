@@ -1,10 +1,12 @@
 //! Any program that a TOML file describes, on the namespace network.
 
+mod abilities;
 mod checker;
 mod client;
 mod command;
 mod file;
 mod generator;
+mod machine;
 mod presets;
 mod running;
 mod spec;

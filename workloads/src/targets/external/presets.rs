@@ -21,10 +21,12 @@ macro_rules! preset {
 
 const PRESETS: &[Preset] = &[
     preset!("etcd", "etcd"),
+    preset!("etcd-single", "etcd"),
     preset!("etcd-serializable", "etcd"),
     preset!("mariadb", "mariadb"),
     preset!("postgres", "postgres"),
     preset!("postgres-standby-reads", "postgres"),
+    preset!("redis", "redis"),
     preset!("redis-sentinel", "redis"),
     preset!("zookeeper", "zookeeper"),
     preset!("zookeeper-local-reads", "zookeeper"),

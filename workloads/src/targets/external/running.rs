@@ -2,6 +2,7 @@
 
 use super::client::{ClientCommand, ClientProcess};
 use super::command::on_host;
+use super::machine::Machine;
 use super::spec::{Line, Peer, Spec};
 use super::templates::Templates;
 #[cfg(feature = "etcd")]
@@ -9,13 +10,12 @@ use crate::targets::clients::InProcess;
 use crate::{Cluster, Seat, Session, Site, own_program};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use futures_util::future::{LocalBoxFuture, join_all};
-use nemesis::{Host, Namespaces, Node, System};
+use futures_util::future::join_all;
+use nemesis::{Drive, Filesystem, Host, Namespaces};
 use reports::DoubtKind;
-use reports::events::Observation;
+use reports::events::{Notice, Observation};
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fs;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,25 +24,27 @@ use tokio::time::{sleep, timeout};
 const CLIENT_HOSTS: usize = 4;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
-const FAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub const FAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const READY_TIMEOUT: Duration = Duration::from_secs(3);
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Running {
-    spec: Arc<Spec>,
-    site: Site,
+    pub spec: Arc<Spec>,
+    pub site: Site,
     /// `None` on loopback.
     network: Option<Namespaces>,
     /// In a benchmark, a client of each node, if the target's client can run inside the harness.
     #[cfg(feature = "etcd")]
     in_process: Vec<InProcess>,
-    peers: Rc<[Peer]>,
-    node_hosts: Vec<Host>,
+    pub peers: Rc<[Peer]>,
+    /// One for each of `peers`.
+    pub machines: Vec<Machine>,
+    pub filesystem: Filesystem,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
     /// No fault touches it. The readers, and the commands that ask about nodes, run here.
-    outside: Host,
-    leader: RefCell<Option<String>>,
+    pub outside: Host,
+    pub leader: RefCell<Option<String>>,
 }
 
 fn client_host(number: usize) -> String {
@@ -59,13 +61,17 @@ pub fn runs_in_process(words: &[String]) -> bool {
 }
 
 impl Running {
-    pub fn launch(spec: Arc<Spec>, site: &Site) -> Result<Running> {
+    pub fn launch(spec: Arc<Spec>, filesystem: Filesystem, site: &Site) -> Result<Running> {
         let on_loopback = !site.has_faults() && spec.loopback;
         let peers = spec.peers(&site.data, on_loopback);
         let mut network = (!on_loopback).then(|| Namespaces::start(site.links.clone())).transpose()?;
         let mut host = |name: &str| network.as_mut().map_or(Ok(Host::default()), |network| network.add_host(name));
         let running = Running {
-            node_hosts: peers.iter().map(|node| host(&node.name)).collect::<Result<_>>()?,
+            machines: peers
+                .iter()
+                .map(|node| Machine::new(&spec, node, host(&node.name)?, filesystem, site))
+                .collect::<Result<_>>()?,
+            filesystem,
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,
             outside: host("clients.outside")?,
             hosts_in_use: RefCell::default(),
@@ -79,7 +85,10 @@ impl Running {
         };
         #[cfg(feature = "etcd")]
         let running = Running { in_process: running.in_process_clients()?, ..running };
-        running.peers.iter().zip(&running.node_hosts).try_for_each(|(node, host)| running.start_node(node, host))?;
+        for (node, machine) in running.peers.iter().zip(&running.machines) {
+            machine.install(&running.spec, node, running.templates(node))?;
+            machine.start(node, site)?;
+        }
         Ok(running)
     }
 
@@ -96,39 +105,12 @@ impl Running {
         Ok(clients)
     }
 
-    fn templates<'a>(&'a self, node: &'a Peer) -> Templates<'a> {
+    pub fn templates<'a>(&'a self, node: &'a Peer) -> Templates<'a> {
         Templates::new(&self.spec, &self.peers).of_node(node, self.site.processes.id(&node.name))
     }
 
-    fn position(&self, node: &str) -> Option<usize> {
+    pub fn position(&self, node: &str) -> Option<usize> {
         self.peers.iter().position(|peer| peer.name == node)
-    }
-
-    fn start_node(&self, node: &Peer, host: &Host) -> Result<()> {
-        let templates = self.templates(node);
-        fs::create_dir_all(&node.folder)?;
-        for (path, template) in &self.spec.files {
-            let path = node.folder.join(path);
-            fs::create_dir_all(path.parent().context("a file needs a name")?)?;
-            fs::write(path, templates.render(template)?)?;
-        }
-        let mut lines = self.spec.commands.iter().map(|line| templates.words(line)).collect::<Result<Vec<_>>>()?;
-        let words = match lines.len() {
-            1 => lines.remove(0),
-            _ => vec![
-                own_program::path_for_hosts()?.to_string_lossy().into(),
-                "together".into(),
-                serde_json::to_string(&lines)?,
-            ],
-        };
-        let folder = node.folder.clone();
-        let host = host.clone();
-        let program = move || {
-            let mut command = on_host(&words, &host);
-            command.current_dir(&folder);
-            Ok(command)
-        };
-        self.site.processes.start_stamped(&node.name, Box::new(program))
     }
 
     /// Every template was tried with a pid when the file was loaded, so only the want of one can fail it now.
@@ -139,8 +121,11 @@ impl Running {
             .with_context(|| format!("{} is down, and the command needs its pid", node.name))
     }
 
-    async fn run(&self, line: &Line, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
-        let words = self.words(line, node)?;
+    pub async fn run(&self, line: &Line, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
+        self.run_words(self.words(line, node)?, node, host, patience).await
+    }
+
+    pub async fn run_words(&self, words: Vec<String>, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
         let program = &words[0];
         let output =
             tokio::process::Command::from(on_host(&words, host)).current_dir(&node.folder).kill_on_drop(true).output();
@@ -159,7 +144,7 @@ impl Running {
     }
 
     /// A healing that needs the node's pid waits for another fault to let the node come back.
-    async fn heal(&self, name: &str, line: &Line, node: &Peer, host: &Host) -> Result<()> {
+    pub async fn heal(&self, name: &str, line: &Line, node: &Peer, host: &Host) -> Result<()> {
         let deadline = Instant::now() + FAULT_TIMEOUT.mul_f64(self.spec.stretch.unwrap_or(1.0).max(1.0));
         while self.words(line, node).is_err() && Instant::now() < deadline {
             sleep(Duration::from_millis(50)).await;
@@ -170,12 +155,27 @@ impl Running {
         })
     }
 
+    pub async fn ask_if_ready(&self, node: &Peer) -> Result<()> {
+        self.run(&self.spec.ready, node, &self.outside, READY_TIMEOUT).await
+    }
+
+    /// All but those that have stopped themselves since their files were damaged, as they may.
+    fn nodes_in_service(&self) -> Vec<&Peer> {
+        let has_given_up =
+            |machine: &Machine| machine.damage.borrow().as_ref().is_some_and(|damage| damage.exits() > 0);
+        self.peers
+            .iter()
+            .zip(&self.machines)
+            .filter(|(_, machine)| !has_given_up(machine))
+            .map(|(node, _)| node)
+            .collect()
+    }
+
     /// The first node that is not ready, and why.
     async fn straggler(&self) -> Option<(&Peer, anyhow::Error)> {
-        let answers =
-            join_all(self.peers.iter().map(|node| self.run(&self.spec.ready, node, &self.outside, READY_TIMEOUT)))
-                .await;
-        self.peers.iter().zip(answers).find_map(|(node, answer)| Some((node, answer.err()?)))
+        let nodes = self.nodes_in_service();
+        let answers = join_all(nodes.iter().map(|node| self.ask_if_ready(node))).await;
+        nodes.into_iter().zip(answers).find_map(|(node, answer)| Some((node, answer.err()?)))
     }
 
     pub async fn until_started(&self) -> Result<()> {
@@ -194,6 +194,8 @@ impl Running {
             );
             sleep(Duration::from_millis(200)).await;
         }
+        // What set-up has written would be on the disk by the time that a real cluster is put to work.
+        self.machines.iter().flat_map(|machine| &machine.drive).for_each(Drive::sync);
         self.leader.replace(self.claimants().await.into_iter().next());
         Ok(())
     }
@@ -215,40 +217,6 @@ impl Running {
         let host = seat.number / self.peers.len() % CLIENT_HOSTS;
         self.hosts_in_use.borrow_mut().insert(host);
         &self.client_hosts[host]
-    }
-}
-
-impl System for Running {
-    fn nodes(&self) -> Vec<Node> {
-        self.peers.iter().map(|node| Node { voter: !node.observer, ..Node::voter(&node.name) }).collect()
-    }
-
-    fn leader(&self, _: u32) -> LocalBoxFuture<'_, Option<String>> {
-        Box::pin(async { self.leader.borrow().clone() })
-    }
-
-    fn own_fault<'a>(&'a self, name: &'a str, node: &'a str, heal: bool) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            let position = self.position(node).context("there is no such node")?;
-            let node = &self.peers[position];
-            let host = &self.node_hosts[position];
-            match (self.spec.faults.get(name), heal) {
-                (Some(fault), false) => self.run(&fault.start, node, host, FAULT_TIMEOUT).await,
-                (Some(fault), true) => {
-                    self.heal(name, fault.heal.as_ref().context("it has no healing")?, node, host).await
-                }
-                (None, false) => {
-                    self.run(
-                        self.spec.reconfigure.as_ref().context("there is no such fault")?,
-                        node,
-                        &self.outside,
-                        FAULT_TIMEOUT,
-                    )
-                    .await
-                }
-                (None, true) => Ok(()),
-            }
-        })
     }
 }
 
@@ -275,6 +243,21 @@ impl Cluster for Running {
 
     fn client_hosts(&self) -> Vec<String> {
         self.hosts_in_use.borrow().iter().copied().map(client_host).collect()
+    }
+
+    fn read_nodes(&self) -> Vec<String> {
+        self.nodes_in_service().iter().map(|node| node.name.clone()).collect()
+    }
+
+    fn last_look(&self) {
+        let in_service = self.read_nodes();
+        for (Peer { name, .. }, machine) in self.peers.iter().zip(&self.machines) {
+            let given_up = (!in_service.contains(name))
+                .then(|| "kept stopping itself after its files were damaged, and was left out".into());
+            for remark in machine.drive.iter().flat_map(Drive::remarks).chain(given_up) {
+                self.site.note(Notice::Remark { explanation: format!("{name} {remark}") });
+            }
+        }
     }
 
     async fn watch(&self) {

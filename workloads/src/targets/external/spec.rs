@@ -43,6 +43,12 @@ pub struct Spec {
     pub start_timeout: Option<Duration>,
     pub leader: Option<Line>,
     pub reconfigure: Option<Line>,
+    pub member: Option<Member>,
+    /// A template for whose rules a power cut follows.
+    pub filesystem: Option<String>,
+    /// The built-in faults that it cannot take, or makes no promise under.
+    #[serde(default)]
+    pub lacks: Vec<String>,
     pub client: Client,
     #[serde(default)]
     pub faults: BTreeMap<String, OwnFault>,
@@ -59,6 +65,14 @@ pub struct Client {
     pub command: Line,
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
+}
+
+/// Each is tried through every other node in turn, until it succeeds.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Member {
+    pub remove: Line,
+    pub add: Line,
 }
 
 #[derive(Deserialize)]
@@ -88,9 +102,16 @@ pub struct Peer {
     pub address: Ipv4Addr,
     pub folder: PathBuf,
     pub observer: bool,
+    /// It has been wiped, and starts as a new member of a cluster that exists.
+    pub rejoining: bool,
 }
 
 impl Spec {
+    /// A sole node has no cluster to leave.
+    pub fn has_roster(&self) -> bool {
+        self.member.is_some() && self.nodes.len() > 1
+    }
+
     /// The network gives its first hosts these addresses.
     pub fn peers(&self, data: &Path, on_loopback: bool) -> Vec<Peer> {
         let peer = |(number, name): (usize, &String)| Peer {
@@ -99,6 +120,7 @@ impl Spec {
             address: Ipv4Addr::new(if on_loopback { 127 } else { 10 }, 77, 0, number as u8),
             folder: data.join(name),
             observer: number > self.nodes.len(),
+            rejoining: false,
         };
         (1..).zip(self.nodes.iter().chain(&self.observers)).map(peer).collect()
     }

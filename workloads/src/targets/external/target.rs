@@ -12,7 +12,7 @@ use crate::{Abilities, Cluster, Site, Target, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use checker::Consistency;
-use nemesis::{Ability, Fault, Host, OwnFault};
+use nemesis::{Ability, Fault, Filesystem, Host, OwnFault};
 use reports::Settings;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -23,6 +23,7 @@ pub struct External {
     spec: Arc<Spec>,
     workloads: Vec<Arc<dyn Workload>>,
     consistency: Option<Consistency>,
+    filesystem: Filesystem,
 }
 
 impl External {
@@ -38,7 +39,13 @@ impl External {
             |template: &String| Templates::new(&spec, &peers).render(template)?.parse().map_err(anyhow::Error::msg);
         let consistency = spec.consistency.as_ref().map(level).transpose();
         let consistency = consistency.with_context(|| format!("cannot use the consistency of the target {name}"))?;
-        Ok(External { name: name.into(), spec: Arc::new(spec), workloads, consistency })
+        let model = |template: &String| {
+            anyhow::Ok(toml::Value::from(Templates::new(&spec, &peers).render(template)?).try_into()?)
+        };
+        let filesystem = spec.filesystem.as_ref().map(model).transpose();
+        let filesystem =
+            filesystem.with_context(|| format!("cannot use the filesystem of the target {name}"))?.unwrap_or_default();
+        Ok(External { name: name.into(), spec: Arc::new(spec), workloads, consistency, filesystem })
     }
 
     fn own_faults(&self) -> Vec<Arc<dyn Fault>> {
@@ -57,8 +64,17 @@ impl Target for External {
 
     fn abilities(&self, _: &Settings) -> Abilities {
         let spec = &self.spec;
-        let mut abilities = Abilities::new([Ability::Network, Ability::Processes]);
+        let mut abilities = Abilities::new([
+            Ability::Network,
+            Ability::Processes,
+            Ability::Disks,
+            Ability::FaultyDisks,
+            Ability::Clocks,
+        ]);
+        // It cannot be told to take a snapshot.
+        abilities.lacks = [&spec.lacks[..], &["snapshot".into()]].concat();
         abilities.own_faults = self.own_faults();
+        abilities.own_faults.extend(spec.has_roster().then(nemesis::member_by_roster));
         if spec.reconfigure.is_some() {
             abilities.reconfiguration.push(Arc::new(OwnFault::new(RECONFIGURE)));
         }
@@ -78,7 +94,7 @@ impl Target for External {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
-        let running = Running::launch(self.spec.clone(), site)?;
+        let running = Running::launch(self.spec.clone(), self.filesystem, site)?;
         running.until_started().await.blame_input()?;
         Ok(Box::new(running))
     }

@@ -5,8 +5,8 @@ use crate::own_program;
 use anyhow::{Result, anyhow};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
 
-pub const BUILT_IN: [&str; 9] =
-    ["name", "number", "address", "folder", "observer", "peers", "pid", "here", "shardquake"];
+pub const BUILT_IN: [&str; 11] =
+    ["name", "number", "address", "folder", "observer", "rejoining", "peers", "via", "pid", "here", "shardquake"];
 
 /// What a template may name.
 #[derive(Clone, Copy)]
@@ -16,15 +16,21 @@ pub struct Templates<'a> {
     node: Option<&'a Peer>,
     /// It can be tested for, but not printed, while the node has no process.
     pid: Option<u32>,
+    /// The node through which another is removed or added.
+    via: Option<&'a Peer>,
 }
 
 impl<'a> Templates<'a> {
     pub fn new(spec: &'a Spec, peers: &'a [Peer]) -> Self {
-        Templates { spec, peers, node: None, pid: None }
+        Templates { spec, peers, node: None, pid: None, via: None }
     }
 
     pub fn of_node(self, node: &'a Peer, pid: Option<u32>) -> Self {
         Templates { node: Some(node), pid, ..self }
+    }
+
+    pub fn via(self, via: &'a Peer) -> Self {
+        Templates { via: Some(via), ..self }
     }
 
     pub fn render(&self, template: &str) -> Result<String> {
@@ -38,6 +44,7 @@ impl<'a> Templates<'a> {
         let variables = context! {
             peers => self.peers,
             pid => self.pid,
+            via => self.via,
             shardquake => own_program::path_for_hosts()?,
             here => self.spec.here,
             ..minijinja::value::merge_maps([Value::from_serialize(&self.spec.variables), self.node.map_or(context! {}, Value::from_serialize)])
@@ -50,6 +57,7 @@ impl<'a> Templates<'a> {
 
     fn names(&self) -> Vec<&str> {
         let is_defined = |name: &&str| match *name {
+            "via" => self.via.is_some(),
             "pid" => self.pid.is_some(),
             "peers" | "here" | "shardquake" => true,
             _ => self.node.is_some(),

@@ -10,6 +10,10 @@ use std::path::{Component, Path};
 /// Stands for the run's data folder, in which nothing exists yet.
 pub const UNMADE_FOLDER: &str = "/data";
 
+/// A file's own fault may have one of these names, and then stands in for the built-in one.
+const REPLACEABLE: [&str; 3] = ["disk", "corrupt", "clock"];
+const LACKABLE: [&str; 4] = ["power", "disk", "corrupt", "clock"];
+
 fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
 }
@@ -43,7 +47,11 @@ fn check_names(spec: &Spec, peers: &[Peer]) -> Result<()> {
     }
     for name in spec.faults.keys() {
         let mut taken = nemesis::fault_names().chain(nemesis::RECONFIGURATION).chain(["all", "none", RECONFIGURE]);
-        ensure!(is_plain_name(name) && !taken.any(|known| known == name), "faults.{name} needs another name");
+        let is_free = REPLACEABLE.contains(&&**name) || !taken.any(|known| known == name);
+        ensure!(is_plain_name(name) && is_free, "faults.{name} needs another name");
+    }
+    for name in &spec.lacks {
+        ensure!(LACKABLE.contains(&&**name), "lacks may name only {}, and not {name:?}", LACKABLE.join(", "));
     }
     for name in spec.variables.keys() {
         ensure!(
@@ -90,6 +98,10 @@ fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer) -> Resu
     spec.commands.iter().try_for_each(|line| check_line("commands", line, down))?;
     for (key, line) in [("leader", &spec.leader), ("version", &spec.version), (RECONFIGURE, &spec.reconfigure)] {
         line.iter().try_for_each(|line| check_line(key, line, running))?;
+    }
+    if let Some(member) = &spec.member {
+        check_line("member.remove", &member.remove, down.via(node))?;
+        check_line("member.add", &member.add, down.via(node))?;
     }
     for (name, fault) in &spec.faults {
         check_line(&format!("faults.{name}.start"), &fault.start, running)?;

@@ -1,0 +1,56 @@
+//! A wall clock of a node's own. `preload/clock.rs` is the half that runs inside the node.
+
+use anyhow::{Result, ensure};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::FileExt;
+use std::process::Command;
+use std::rc::Rc;
+use tempfile::TempDir;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/clock.so"));
+/// Where the file has its two numbers.
+const SHIFT: u64 = 0;
+const SHIFTED_READINGS: u64 = 8;
+
+/// Shifts the time of day for the commands that are [attached](Clock::attach), if they ask the C library for it.
+#[derive(Clone)]
+pub struct Clock {
+    /// A temporary one, since `LD_PRELOAD` cannot name a path with a space, which a run's folder may have.
+    folder: Rc<TempDir>,
+    shared: Rc<fs::File>,
+}
+
+impl Clock {
+    /// One that is right.
+    pub fn new() -> Result<Clock> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("clock.so"), LIBRARY)?;
+        ensure!(
+            fs::metadata(folder.path().join("clock.so"))?.len() > 0,
+            "this build cannot shift clocks, for want of glibc"
+        );
+        let shared = fs::File::create_new(folder.path().join("shift"))?;
+        shared.set_len(SHIFTED_READINGS + 8)?;
+        Ok(Clock { folder: Rc::new(folder), shared: Rc::new(shared) })
+    }
+
+    /// Gives this clock to the command and all that it starts.
+    pub fn attach(&self, command: &mut Command) {
+        let mut libraries = OsString::from(self.folder.path().join("clock.so"));
+        libraries.extend(std::env::var_os("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
+        command.env("LD_PRELOAD", libraries).env("SHARDQUAKE_CLOCK", self.folder.path().join("shift"));
+    }
+
+    /// Sets how far ahead it is.
+    pub fn shift(&self, milliseconds: i64) -> Result<()> {
+        Ok(self.shared.write_all_at(&(milliseconds * 1_000_000).to_ne_bytes(), SHIFT)?)
+    }
+
+    /// How often it has been read while it was wrong.
+    pub fn shifted_readings(&self) -> Result<u64> {
+        let mut bytes = [0; 8];
+        self.shared.read_exact_at(&mut bytes, SHIFTED_READINGS)?;
+        Ok(u64::from_ne_bytes(bytes))
+    }
+}
