@@ -33,6 +33,7 @@ pub struct Scene<'a> {
     pub member_changes: Mutex<()>,
     /// And for clocks.
     pub(crate) clock_changes: Mutex<()>,
+    disk_changes: Mutex<()>,
 }
 
 impl<'a> Scene<'a> {
@@ -54,7 +55,13 @@ impl<'a> Scene<'a> {
             shard_changes: Mutex::new(()),
             member_changes: Mutex::new(()),
             clock_changes: Mutex::new(()),
+            disk_changes: Mutex::new(()),
         }
+    }
+
+    /// Held while a disk is harmed. Where that can end in wiping the node, no other may be wiped meanwhile.
+    pub(crate) fn disk_changes(&self) -> &Mutex<()> {
+        if self.system.roster().is_some() { &self.member_changes } else { &self.disk_changes }
     }
 }
 

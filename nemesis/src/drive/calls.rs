@@ -45,6 +45,8 @@ pub(super) enum Call {
     },
     MapForWriting(Subject),
     Sync(Synced),
+    /// Outside the folder. It may be another name of a file in there, and it commits the same journal.
+    SyncElsewhere(Subject),
     /// It would write and sync with no call for us to see.
     Unfollowable(&'static str),
     /// That of a program for another kind of machine.
@@ -170,10 +172,7 @@ impl Caller<'_> {
             Ok(path) if path.starts_with(self.folder) => {
                 Some(Call::Sync(subject(link).map_or(Synced::Everything, Synced::One)))
             }
-            // A file may be open under a name elsewhere, and syncing any file commits a journal.
-            Ok(_) => {
-                subject(link).filter(|other| self.shares_device(other)).map(|other| Call::Sync(Synced::One(other)))
-            }
+            Ok(_) => subject(link).filter(|other| self.shares_device(other)).map(Call::SyncElsewhere),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
             Err(_) => Some(Call::Sync(Synced::Everything)),
         }

@@ -6,7 +6,7 @@ use std::io;
 use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 
-/// As `seccomp_data` names the machine's own kind of program. On any other machine, none is followed.
+/// As `seccomp_data` names the machine's own kind of program.
 pub(super) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
 
 const ALWAYS: &[c_long] = &[
@@ -67,6 +67,13 @@ pub(super) fn program() -> Vec<sock_filter> {
     }
     program.push(allow);
     program
+}
+
+pub(super) fn is_supported() -> bool {
+    let action = libc::SECCOMP_RET_USER_NOTIF;
+    // SAFETY: the kernel only reads the number.
+    let is_known = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &action) } == 0;
+    is_known && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
 }
 
 /// Puts the calling process under the filter, and sends the listener through `socket`. It allocates

@@ -1,13 +1,14 @@
 //! A disk that can fail and lose power, for any program. `docs/machine-faults.md` has the model.
 //!
 //! `filter` has the kernel stop the program at each call that writes or syncs, and `supervisor` answers.
-//! `calls` says what a call is about to do. `state` decides, and keeps what a power cut would undo:
+//! `calls` says what a call is about to do. `state` decides, and `record` keeps what a power cut would undo:
 //! `contents` for a file's bytes, and `names` for the folders.
 
 mod calls;
 mod contents;
 mod filter;
 mod names;
+mod record;
 mod state;
 mod supervisor;
 

@@ -1,59 +1,26 @@
-//! One disk: what ails it, and what a power cut would take from it.
+//! One disk: what ails it, and so how each call is answered.
 
-use super::calls::{Call, Subject, Synced};
-use super::contents::{Share, Unsynced};
+use super::calls::Call;
 use super::filter::Answer;
-use super::names::Names;
-use crate::system::{Ailment, Loss};
-use anyhow::{Context, Result, ensure};
+use super::record::Record;
+use crate::system::Ailment;
 use nix::errno::Errno;
-use rand::{RngExt, SeedableRng};
-use rand_chacha::ChaCha8Rng;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io;
-use std::ops::Range;
+use std::collections::BTreeSet;
 
-/// Past these a file counts as written back, as a kernel would have done by then.
-const MOST_SAVED_BYTES: u64 = 128 << 20;
-const MOST_FILES: usize = 256;
-/// A mapped file is copied at each of its syncs.
-const MOST_MAPPED_BYTES: u64 = 16 << 20;
-
+#[derive(Default)]
 pub(super) struct State {
     pub ailment: Option<Ailment>,
     /// The power is about to go, so no sync gets done.
     pub is_dying: bool,
     /// The calls that an ailment has hit.
     pub hits: u64,
-    /// What a reader of the verdict should know.
-    pub remarks: BTreeSet<String>,
-    names: Names,
-    /// A sync of the names could not be followed, so none is undone until one can.
-    names_in_doubt: bool,
-    has_foreign_program: bool,
-    has_lost_power: bool,
-    /// By inode.
-    unsynced: BTreeMap<u64, Unsynced>,
-    /// Those that have been written with O_SYNC or its kin. Such a write ends unseen, so they lose nothing.
-    synchronous: HashSet<u64>,
+    /// The interfaces that the program has asked for in vain.
+    pub refused: BTreeSet<&'static str>,
+    /// `None` if it never loses power.
+    pub record: Option<Record>,
 }
 
 impl State {
-    pub fn new(names: Names) -> State {
-        State {
-            ailment: None,
-            is_dying: false,
-            hits: 0,
-            remarks: BTreeSet::new(),
-            names,
-            names_in_doubt: false,
-            has_foreign_program: false,
-            has_lost_power: false,
-            unsynced: BTreeMap::new(),
-            synchronous: HashSet::new(),
-        }
-    }
-
     pub fn must_wait(&self, call: &Call) -> bool {
         let syncs = matches!(call, Call::Sync(_) | Call::Write { is_synchronous: true, .. });
         syncs && (self.is_dying || self.ailment == Some(Ailment::Stalled))
@@ -74,107 +41,15 @@ impl State {
             self.hits += 1;
             return Answer::Fail(errno);
         }
+        self.record.iter_mut().for_each(|record| record.take(call));
         match call {
-            Call::Write { file, is_synchronous: true, .. } => {
-                self.synchronous.insert(file.inode);
-                self.unsynced.remove(&file.inode);
-                self.sync(&Synced::One(file.clone()));
-            }
-            Call::Write { file, range, .. } => self.change(file, |unsynced| save(unsynced, range.clone())),
-            Call::Truncate { file, length } if *length < file.length => self.change(file, |unsynced| {
-                unsynced.note_cut();
-                save(unsynced, *length..file.length)
-            }),
-            Call::Allocate { file, rewrites: true } => self.write_back(file.inode),
-            Call::Truncate { .. } | Call::Allocate { .. } => {}
-            Call::MapForWriting(file) => self.change(file, follow_mapping),
-            Call::Sync(synced) => {
-                self.sync(synced);
-                // This machine is not the one that loses power.
-                return Answer::Done;
-            }
+            // The record stands in for the real disk, whose syncs would only cost time.
+            Call::Sync(_) if self.record.is_some() => Answer::Done,
             Call::Unfollowable(interface) => {
-                self.remarks.insert(format!("was refused {interface}, whose syncs cannot be followed"));
-                return Answer::Fail(Errno::ENOSYS);
+                self.refused.insert(interface);
+                Answer::Fail(Errno::ENOSYS)
             }
-            Call::Foreign => self.has_foreign_program = true,
+            _ => Answer::Proceed,
         }
-        Answer::Proceed
-    }
-
-    fn change(&mut self, file: &Subject, prepare: impl FnOnce(&mut Unsynced) -> io::Result<()>) {
-        if self.synchronous.contains(&file.inode) {
-            return;
-        }
-        if self.unsynced.len() >= MOST_FILES && !self.unsynced.contains_key(&file.inode) {
-            self.unsynced.retain(|_, unsynced| unsynced.has_name());
-        }
-        let has_room = self.unsynced.len() < MOST_FILES;
-        let known = self.unsynced.remove(&file.inode);
-        let unsynced = known.or_else(|| has_room.then(|| Unsynced::open(&file.link).ok())?);
-        match unsynced.and_then(|mut unsynced| prepare(&mut unsynced).ok().map(|()| unsynced)) {
-            Some(unsynced) => drop(self.unsynced.insert(file.inode, unsynced)),
-            None => {
-                self.remarks
-                    .insert("had more unsynced data than can be followed, and some of it counted as synced".into());
-                self.write_back(file.inode);
-            }
-        }
-    }
-
-    /// The change that is about to be made will survive, and so must the journal before it.
-    fn write_back(&mut self, inode: u64) {
-        self.unsynced.remove(&inode);
-        self.names_in_doubt |= self.names.sync(Some(inode)).is_err();
-    }
-
-    pub fn sync(&mut self, synced: &Synced) {
-        let inode = if let Synced::One(subject) = synced { Some(subject.inode) } else { None };
-        let files: Vec<u64> = inode.map_or_else(|| self.unsynced.keys().copied().collect(), |inode| vec![inode]);
-        for file in files {
-            let mapped = self.unsynced.remove(&file).and_then(Unsynced::after_sync);
-            self.unsynced
-                .extend(mapped.and_then(|mut mapped| follow_mapping(&mut mapped).ok().map(|()| (file, mapped))));
-        }
-        self.names_in_doubt = self.names.sync(inode.filter(|_| !self.names_in_doubt)).is_err();
-    }
-
-    /// The first cut takes everything, since a system that survives no cut should show that by what it has lost.
-    pub fn cut_power(&mut self, seed: u64) -> Result<Loss> {
-        self.is_dying = false;
-        ensure!(
-            !self.has_foreign_program,
-            "it runs a program for another kind of processor, whose syncs cannot be followed"
-        );
-        let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-        let is_first = !std::mem::replace(&mut self.has_lost_power, true);
-        let share = if is_first || rng.random_bool(0.5) { Share::All } else { Share::Some };
-        let loses_names = !self.names_in_doubt && (share == Share::All || rng.random_bool(0.5));
-        let mut loss = Loss::default();
-        for unsynced in std::mem::take(&mut self.unsynced).into_values() {
-            loss.bytes += unsynced.lose(share, loses_names, rng).context("cannot put a file's bytes back")?;
-        }
-        if loses_names {
-            loss.names = self.names.undo().context("cannot put the names back")?;
-        }
-        self.synchronous.clear();
-        self.sync(&Synced::Everything);
-        Ok(loss)
-    }
-}
-
-fn save(unsynced: &mut Unsynced, range: Range<u64>) -> io::Result<()> {
-    if unsynced.weight_with(&range) > MOST_SAVED_BYTES {
-        Err(io::ErrorKind::FileTooLarge.into())
-    } else {
-        unsynced.save(range)
-    }
-}
-
-fn follow_mapping(unsynced: &mut Unsynced) -> io::Result<()> {
-    if unsynced.stored_bytes() > MOST_MAPPED_BYTES {
-        Err(io::ErrorKind::FileTooLarge.into())
-    } else {
-        unsynced.note_mapping()
     }
 }

@@ -3,6 +3,7 @@
 use super::calls::{self, Call, Synced};
 use super::filter::{self, Answer, Listener};
 use super::names::{Filesystem, Names};
+use super::record::Record;
 use super::state::State;
 use crate::offspring::proc_is_ours;
 use crate::system::{Ailment, Loss};
@@ -30,15 +31,26 @@ pub struct Drive {
 }
 
 impl Drive {
+    /// Whether this kernel and this processor allow one.
+    pub fn is_supported() -> bool {
+        filter::is_supported()
+    }
+
     /// What is in `folder` now is durable. `keep` is a new folder on the same filesystem, for the drive's own use.
     pub fn new(folder: &Path, keep: &Path, filesystem: Filesystem) -> Result<Drive> {
-        ensure!(
-            proc_is_ours(),
-            "following a program's syncs needs a /proc of the test's own, which this container does not allow"
-        );
+        let names = Names::new(folder, keep, filesystem).context("cannot keep links to the node's files")?;
+        Drive::start(folder, Some(Record::new(names)))
+    }
+
+    /// One that can fail, but has no power to cut.
+    pub fn without_power_loss(folder: &Path) -> Result<Drive> {
+        Drive::start(folder, None)
+    }
+
+    fn start(folder: &Path, record: Option<Record>) -> Result<Drive> {
+        ensure!(proc_is_ours(), "power and disk need a /proc of the test's own, which this container does not allow");
         let folder = folder.canonicalize()?;
-        let names = Names::new(&folder, keep, filesystem).context("cannot keep links to the node's files")?;
-        let state = Arc::new(Mutex::new(State::new(names)));
+        let state = Arc::new(Mutex::new(State { record, ..State::default() }));
         let (socket, arrivals) = UnixStream::pair()?;
         let shared = state.clone();
         let supervise =
@@ -63,7 +75,7 @@ impl Drive {
 
     /// Makes all that is there now durable.
     pub fn sync(&self) {
-        self.state().sync(&Synced::Everything);
+        self.state().record.iter_mut().for_each(|record| record.sync(&Synced::Everything));
     }
 
     /// Gives how many calls the ailment before this one has hit.
@@ -80,12 +92,20 @@ impl Drive {
 
     /// Takes what a power cut could, as the seed decides. Its processes must have ended.
     pub fn cut_power(&self, seed: u64) -> Result<Loss> {
-        self.state().cut_power(seed)
+        let mut state = self.state();
+        state.is_dying = false;
+        state.record.as_mut().context("this drive keeps no record of its syncs")?.cut_power(seed)
     }
 
     /// What could not be followed, each as a clause that can come after the node's name.
     pub fn remarks(&self) -> Vec<String> {
-        self.state().remarks.iter().cloned().collect()
+        let state = self.state();
+        let refused =
+            state.refused.iter().map(|interface| format!("was refused {interface}, whose syncs cannot be followed"));
+        let overflow = state.record.iter().filter(|record| record.has_overflowed);
+        refused
+            .chain(overflow.map(|_| "had more unsynced data than can be followed, and some counted as synced".into()))
+            .collect()
     }
 }
 

@@ -35,7 +35,7 @@ impl Fault for Corrupt {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let disks = act.scene.system.faulty_disks().context("the target's files cannot be damaged")?;
-        let _turn = act.take_turn(&act.scene.member_changes).await?;
+        let _turn = act.take_turn(act.scene.disk_changes()).await?;
         let group = act.replica_group(false).await;
         let node = choose_victim(act, group)?;
         let mut old_copy = None;

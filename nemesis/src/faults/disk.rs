@@ -34,7 +34,7 @@ impl Fault for Disk {
             "write-error" => (Ailment::FailingWrites, "failed the writes"),
             _ => (Ailment::Full, "filled the disk"),
         };
-        let _turn = act.take_turn(&act.scene.member_changes).await?;
+        let _turn = act.take_turn(act.scene.disk_changes()).await?;
         let group = act.replica_group(false).await;
         let node = if act.chance(0.6) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
         let excuse = act.scene.processes.excuse(&node);

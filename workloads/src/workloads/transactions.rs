@@ -32,7 +32,7 @@ impl Workload for Transactions {
 
     fn load(&self, setup: &Setup) -> Result<Load> {
         demand_support(self, setup)?;
-        let live = (setup.settings.concurrency as u64 / 2).max(3);
+        let live = (setup.settings.concurrency as u64).max(3);
         Ok(Load::Clients(Box::new(Requests {
             has_lists: self.model == Builtin::ListAppend,
             live: (0..live).map(|key| Slot { key, writes: 0 }).collect(),

@@ -10,6 +10,8 @@ mod databases;
 mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]
+mod machine_faults;
+#[cfg(target_os = "linux")]
 mod own_workloads;
 mod pages;
 #[cfg(target_os = "linux")]

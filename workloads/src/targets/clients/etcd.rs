@@ -39,7 +39,9 @@ impl Etcd {
     }
 
     async fn range(&mut self, request: RangeRequest) -> Result<RangeResponse> {
-        self.call("/etcdserverpb.KV/Range", RangeRequest { serializable: self.serializable, ..request }).await
+        // A past revision is the same on every member that has it.
+        let serializable = self.serializable || request.revision > 0;
+        self.call("/etcdserverpb.KV/Range", RangeRequest { serializable, ..request }).await
     }
 
     /// `limit` is 0 for all.

@@ -12,7 +12,7 @@ use crate::{Abilities, Cluster, Site, Target, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use checker::Consistency;
-use nemesis::{Ability, Fault, Filesystem, Host, OwnFault};
+use nemesis::{Ability, Drive, Fault, Filesystem, Host, OwnFault};
 use reports::Settings;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -73,6 +73,9 @@ impl Target for External {
         ]);
         // It cannot be told to take a snapshot.
         abilities.lacks = [&spec.lacks[..], &["snapshot".into()]].concat();
+        if !Drive::is_supported() {
+            abilities.lacks.extend(["power", "disk"].map(String::from));
+        }
         abilities.own_faults = self.own_faults();
         abilities.own_faults.extend(spec.has_roster().then(nemesis::member_by_roster));
         if spec.reconfigure.is_some() {

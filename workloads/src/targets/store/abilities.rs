@@ -47,6 +47,20 @@ impl System for RunningStore {
     fn disks(&self) -> Option<&dyn Disks> {
         Some(self)
     }
+
+    #[cfg(target_os = "linux")]
+    fn faulty_disks(&self) -> Option<&dyn nemesis::FaultyDisks> {
+        Some(self)
+    }
+
+    /// One that has been removed need not be waited for.
+    fn is_ready<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, bool> {
+        Box::pin(async move {
+            let member = id(node).ok().and_then(|id| Some(self.nodes.borrow().get(&id)?.member));
+            let Some(member) = member else { return true };
+            harness::status(&self.admin, member, Duration::from_millis(200)).await.is_some()
+        })
+    }
 }
 
 impl Shards for RunningStore {

@@ -16,9 +16,13 @@ fn has_clique(nodes: &[String], size: usize, connected: &impl Fn(&str, &str) -> 
 
 impl RunningStore {
     /// The voters that are in some running majority which is connected both ways. There are none
-    /// while a packet fault acts on the group.
+    /// while a packet fault or a failing disk acts on the group.
     pub fn able_voters(&self, group: GroupId) -> Vec<String> {
         let voters: Vec<String> = self.voters(group).iter().map(ToString::to_string).collect();
+        #[cfg(target_os = "linux")]
+        if voters.iter().any(|voter| self.drives.borrow().ailing.contains(voter)) {
+            return Vec::new();
+        }
         let effect = |from: &str, to: &str| self.site.links.effect(from, to);
         let is_whole_or_cut =
             |from: &String| voters.iter().all(|to| [Effect::default(), Effect::CUT].contains(&effect(from, to)));

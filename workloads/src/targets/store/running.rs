@@ -64,6 +64,8 @@ pub(super) struct RunningStore {
     /// The nodes that have led during the final reads.
     pub have_led: RefCell<BTreeSet<NodeId>>,
     pub audit: RefCell<Audit>,
+    #[cfg(target_os = "linux")]
+    pub drives: RefCell<super::disks::Drives>,
 }
 
 pub(super) fn client_host(number: usize) -> String {
@@ -104,6 +106,8 @@ impl RunningStore {
             admin: client("admin")?,
             have_led: RefCell::default(),
             audit: RefCell::default(),
+            #[cfg(target_os = "linux")]
+            drives: RefCell::default(),
             network,
         };
         members.into_iter().zip(sockets).try_for_each(|(member, socket)| store.start_node(member, socket))?;
@@ -133,6 +137,8 @@ impl RunningStore {
             args.extend(turned.map(|(name, value)| format!("--knob={name}={value}").into()));
             args.push("--instrumented".into());
         }
+        #[cfg(target_os = "linux")]
+        self.add_drive(&member.id.to_string())?;
         self.spawn(&member.id.to_string(), args, socket)
     }
 
@@ -141,6 +147,8 @@ impl RunningStore {
         let name = node.to_string();
         self.site.processes.retire(&name);
         self.nodes.borrow_mut().remove(&node);
+        #[cfg(target_os = "linux")]
+        self.drives.borrow_mut().all.remove(&name);
         self.audit.borrow_mut().finish(node, &self.site);
         self.network.0.iter().for_each(|relay| relay.remove_host(&name));
         let mut removed = self.removed.borrow_mut();
@@ -157,10 +165,14 @@ impl RunningStore {
     /// We keep the socket, so the process's port stays its own across restarts.
     pub fn spawn(&self, name: &str, args: Vec<OsString>, socket: UdpSocket) -> Result<()> {
         let bug = self.site.settings.plant.clone();
+        #[cfg(target_os = "linux")]
+        let drive = self.drives.borrow().all.get(name).cloned();
         let program = move || {
             let mut command = own_program::command()?;
             command.args(&args).stdin(OwnedFd::from(socket.try_clone()?));
             command.args(bug.iter().flat_map(|bug| ["--plant", bug]));
+            #[cfg(target_os = "linux")]
+            drive.iter().for_each(|drive| drive.attach(&mut command));
             Ok(command)
         };
         self.site.processes.start(name, Box::new(program))

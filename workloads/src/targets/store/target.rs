@@ -50,6 +50,8 @@ impl Target for Store {
             Ability::Disks,
             Ability::Failpoints,
         ]);
+        #[cfg(target_os = "linux")]
+        abilities.allows.extend(nemesis::Drive::is_supported().then_some(Ability::FaultyDisks));
         if settings.groups > 1 {
             let [plain, aimed] = nemesis::reconfiguration_faults();
             abilities.background.push(plain);
