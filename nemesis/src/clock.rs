@@ -1,5 +1,6 @@
 //! A wall clock of a node's own. `preload/clock.rs` is the half that runs inside the node.
 
+use crate::offspring::processes_of;
 use anyhow::{Result, ensure};
 use std::ffi::OsString;
 use std::fs;
@@ -47,10 +48,36 @@ impl Clock {
         Ok(self.shared.write_all_at(&(milliseconds * 1_000_000).to_ne_bytes(), SHIFT)?)
     }
 
+    /// For a node that has not read the time of day: fails unless each of its processes would get it from here.
+    pub(crate) fn demand_reach(&self, leader: u32) -> Result<()> {
+        let mut seen = 0;
+        for id in processes_of(leader) {
+            // It may have just ended.
+            let (Ok(maps), Ok(program)) = (fs::read(format!("/proc/{id}/maps")), fs::read(format!("/proc/{id}/exe")))
+            else {
+                continue;
+            };
+            ensure!(!is_go(&program), "it is a Go program, which reads the clock without the C library");
+            let shared = self.folder.path().file_name().unwrap_or_default().to_string_lossy() + "/shift";
+            ensure!(
+                String::from_utf8_lossy(&maps).contains(&*shared),
+                "it is a static program, or has dropped LD_PRELOAD"
+            );
+            seen += 1;
+        }
+        ensure!(seen > 0, "its processes cannot be looked into");
+        Ok(())
+    }
+
     /// How often it has been read while it was wrong.
     pub fn shifted_readings(&self) -> Result<u64> {
         let mut bytes = [0; 8];
         self.shared.read_exact_at(&mut bytes, SHIFTED_READINGS)?;
         Ok(u64::from_ne_bytes(bytes))
     }
+}
+
+/// Go's linker leaves this mark, aligned, and followed by the size of a pointer.
+fn is_go(program: &[u8]) -> bool {
+    program.as_chunks::<16>().0.iter().any(|chunk| chunk.starts_with(b"\xff Go buildinf:") && chunk[14] == 8)
 }

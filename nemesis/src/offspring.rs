@@ -37,20 +37,29 @@ fn all_processes() -> Vec<Status> {
     entries.filter_map(|entry| status(Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))).collect()
 }
 
+/// The processes in the leader's group, and their descendants.
+fn family(leader: Pid) -> Vec<Status> {
+    let (mut family, mut others): (Vec<_>, Vec<_>) =
+        all_processes().into_iter().partition(|process| process.group == leader);
+    let mut done = 0;
+    while let Some(parent) = family.get(done).map(|process| process.id) {
+        family.extend(others.extract_if(.., |process| process.parent == parent));
+        done += 1;
+    }
+    family
+}
+
+/// The ids of all that a node is running.
+pub(crate) fn processes_of(leader: u32) -> Vec<Pid> {
+    family(Pid::from_raw(leader as i32)).iter().filter(|process| !process.has_ended).map(|process| process.id).collect()
+}
+
 pub(crate) struct Offspring(Vec<Pid>);
 
 impl Offspring {
     /// `leader` leads its group, and should be stopped, so that it starts no more and reaps none.
     pub fn of(leader: Pid) -> Offspring {
-        let all = all_processes();
-        let mut family: Vec<&Status> = all.iter().filter(|process| process.group == leader).collect();
-        let in_group = family.len();
-        let mut done = 0;
-        while let Some(parent) = family.get(done).map(|process| process.id) {
-            family.extend(all.iter().filter(|process| process.parent == parent && process.group != leader));
-            done += 1;
-        }
-        Offspring(family[in_group..].iter().map(|process| process.id).collect())
+        Offspring(family(leader).iter().filter(|process| process.group != leader).map(|process| process.id).collect())
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -92,7 +92,12 @@ impl Record {
         self.names_in_doubt |= self.names.sync(Some(inode)).is_err();
     }
 
-    pub fn sync(&mut self, synced: &Synced) {
+    pub fn start_afresh(&mut self) {
+        self.sync(&Synced::Everything);
+        self.has_overflowed = false;
+    }
+
+    fn sync(&mut self, synced: &Synced) {
         let inode = if let Synced::One(subject) = synced { Some(subject.inode) } else { None };
         let files: Vec<u64> = inode.map_or_else(|| self.unsynced.keys().copied().collect(), |inode| vec![inode]);
         for file in files {

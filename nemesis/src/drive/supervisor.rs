@@ -1,6 +1,6 @@
 //! The thread that answers one node's calls, and the handle through which faults reach its disk.
 
-use super::calls::{self, Call, Synced};
+use super::calls::{self, Call};
 use super::filter::{self, Answer, Listener};
 use super::names::{Filesystem, Names};
 use super::record::Record;
@@ -75,7 +75,7 @@ impl Drive {
 
     /// Makes all that is there now durable.
     pub fn sync(&self) {
-        self.state().record.iter_mut().for_each(|record| record.sync(&Synced::Everything));
+        self.state().record.iter_mut().for_each(Record::start_afresh);
     }
 
     /// Gives how many calls the ailment before this one has hit.

@@ -2,7 +2,7 @@
 
 use super::cuts::both_ways;
 use crate::{Ability, Act, Fault, Variant};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use async_trait::async_trait;
 use std::time::Instant;
 
@@ -102,10 +102,10 @@ impl Fault for Clock {
             act.wait(TICK_MILLISECONDS).await;
         }
         clock.shift(0)?;
-        ensure!(
-            clock.shifted_readings()? > readings_before,
-            "{node} never read the wrong time: it is down, is a static or Go program, or has no use for the time of day"
-        );
-        Ok(())
+        if clock.shifted_readings()? > readings_before {
+            return Ok(());
+        }
+        let process = act.scene.processes.id(&node).with_context(|| format!("{node} was down"))?;
+        clock.demand_reach(process).with_context(|| format!("the clock of {node} did not move"))
     }
 }

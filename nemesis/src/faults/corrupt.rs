@@ -38,20 +38,20 @@ impl Fault for Corrupt {
         let _turn = act.take_turn(act.scene.disk_changes()).await?;
         let group = act.replica_group(false).await;
         let node = choose_victim(act, group)?;
-        let mut old_copy = None;
+        let mut old_copies = None;
         if act.step.variant == "old-copy" {
-            let file = choose_file(act, disks.data_files(&node)?)?;
-            old_copy = Some((fs::read(&file)?, file));
+            old_copies = Some(recent_files(disks.data_files(&node)?));
             act.wait(AGE_OF_OLD_COPY_MILLISECONDS).await;
         }
 
         let nodes = [node.clone()];
         let _excuse = act.scene.processes.excuse(&node);
         let down = act.scene.processes.kill(&nodes);
-        let (old_bytes, file) = old_copy.unzip();
-        let file = file.map_or_else(|| choose_file(act, disks.data_files(&node)?), Ok)?;
-        let whole = fs::read(&file).with_context(|| format!("{} has gone", name(&file)))?;
-        let (damaged, words) = damage(act, &whole, old_bytes)?;
+        let Damage { file, damaged, words } = match old_copies {
+            Some(copies) => outdated(act, copies)?,
+            None => broken(act, recent_files(disks.data_files(&node)?))?,
+        };
+        let whole = fs::read(&file)?;
         fs::write(&file, damaged)?;
         disks.note_damage(&node);
         act.announce(format!("{words} {} on {node}", name(&file)), &nodes);
@@ -98,30 +98,55 @@ fn choose_victim(act: &mut Act, group: Group) -> Result<String> {
     Ok(act.choose_node(&voters))
 }
 
-fn choose_file(act: &mut Act, files: Vec<PathBuf>) -> Result<PathBuf> {
-    let with_time = |file: PathBuf| {
-        let metadata = file.metadata().ok().filter(|metadata| (1..=LARGEST_FILE).contains(&metadata.len()))?;
-        Some((metadata.modified().ok()?, file))
-    };
-    let mut files: Vec<_> = files.into_iter().filter_map(with_time).collect();
-    ensure!(!files.is_empty(), "the node has written no file");
-    files.sort_unstable();
-    Ok(act.choose(&files[files.len().saturating_sub(RECENT_FILES)..]).1)
+/// A file with what it held when it was read.
+struct Contents {
+    file: PathBuf,
+    bytes: Vec<u8>,
 }
 
-/// The new contents, and words that the file's name can follow.
-fn damage(act: &mut Act, whole: &[u8], old_copy: Option<Vec<u8>>) -> Result<(Vec<u8>, String)> {
-    if let Some(old) = old_copy {
-        ensure!(old != whole, "the file had not changed");
-        return Ok((old, "put in a copy from a second earlier of".into()));
-    }
-    // Logs are often allocated in advance, and their zeros mean nothing.
-    let used = whole.iter().rposition(|&byte| byte != 0).context("the file holds only zeros")? + 1;
+struct Damage {
+    file: PathBuf,
+    damaged: Vec<u8>,
+    /// The file's name can follow them.
+    words: String,
+}
+
+/// Logs are often allocated in advance, and their zeros mean nothing.
+fn used(bytes: &[u8]) -> usize {
+    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
+}
+
+fn recent_files(files: Vec<PathBuf>) -> Vec<Contents> {
+    let with_time = |file: PathBuf| {
+        Some((file.metadata().ok().filter(|metadata| metadata.len() <= LARGEST_FILE)?.modified().ok()?, file))
+    };
+    let mut files: Vec<_> = files.into_iter().filter_map(with_time).collect();
+    files.sort_unstable();
+    let copies = files.into_iter().rev().filter_map(|(_, file)| Some(Contents { bytes: fs::read(&file).ok()?, file }));
+    copies.take(RECENT_FILES).filter(|copy| used(&copy.bytes) > 0).collect()
+}
+
+fn one_of(act: &mut Act, mut copies: Vec<Contents>) -> Result<Contents> {
+    ensure!(!copies.is_empty(), "the node has not been writing");
+    Ok(copies.swap_remove(act.draw(0..copies.len() as u64) as usize))
+}
+
+fn outdated(act: &mut Act, mut copies: Vec<Contents>) -> Result<Damage> {
+    copies.retain(|copy| fs::read(&copy.file).is_ok_and(|now| now != copy.bytes));
+    let Contents { file, bytes } = one_of(act, copies)?;
+    Ok(Damage { file, damaged: bytes, words: "put in a copy from a second earlier of".into() })
+}
+
+fn broken(act: &mut Act, copies: Vec<Contents>) -> Result<Damage> {
+    let Contents { file, mut bytes } = one_of(act, copies)?;
+    let used = used(&bytes);
     let at = act.draw(0..used as u64) as usize;
-    if act.step.variant == "cut" {
-        return Ok((whole[..at].into(), format!("left {at} of the {used} bytes of")));
-    }
-    let mut flipped = whole.to_vec();
-    flipped[at] ^= 1 << act.draw(0..8);
-    Ok((flipped, format!("flipped a bit in byte {at} of")))
+    let words = if act.step.variant == "cut" {
+        bytes.truncate(at);
+        format!("left {at} of the {used} bytes of")
+    } else {
+        bytes[at] ^= 1 << act.draw(0..8);
+        format!("flipped a bit in byte {at} of")
+    };
+    Ok(Damage { file, damaged: bytes, words })
 }

@@ -46,7 +46,7 @@ fn a_clock_that_did_not_move_is_no_fault() {
     fs::write(root.path().join("go.toml"), "base = 'etcd-single'\nlacks = []").unwrap();
     assert_noted(
         &json(2, root.path(), &format!("--target go.toml {LIGHT} --plan plan.json --time-limit 2")),
-        "static or Go",
+        "it is a Go program",
     );
 }
 
@@ -70,9 +70,11 @@ fn the_store_survives_failing_disks_and_damaged_files() {
 #[ignore = "needs every preset's server, and takes minutes"]
 fn nightly_power_loses_writes_just_where_syncs_are_switched_off() {
     let root = tempfile::tempdir().unwrap();
-    for (target, setting) in
-        [("redis", "appendfsync=everysec"), ("postgres --workload set", "fsync=off"), ("etcd", "unsafe_no_fsync=true")]
-    {
+    for (target, setting) in [
+        ("redis", "appendfsync=everysec"),
+        ("postgres --workload set-full", "fsync=off"),
+        ("etcd", "unsafe_no_fsync=true"),
+    ] {
         json(0, root.path(), &format!("--target {target} --nemesis power"));
         let results = json(1, root.path(), &format!("--target {target} --nemesis power --set {setting}"));
         assert!(loses_writes(&results) || has(&results, "lost-element"), "{results}");

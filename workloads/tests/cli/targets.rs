@@ -22,7 +22,8 @@ fn mistakes_in_a_target_are_refused_before_anything_starts() {
         ("ready = ['sh']", "ready = ['no-such-program']", "", "ready runs no-such-program, which is not installed"),
         ("ready", "requires.no-such-server = 'its-package'\nready", "", "install the package its-package"),
         ("ready", "files.'../x' = ''\nready", "", "outside the node's folder"),
-        ("", "", "--nemesis power", "cannot take the power fault"),
+        ("", "", "--nemesis failpoint", "cannot take the failpoint fault"),
+        ("ready", "lacks = ['power']\nready", "--nemesis power", "cannot take the power fault"),
         ("", "", "--workload register", "cannot run the register workload"),
         ("", "", "--plant stale-read", "only in shardkv"),
         ("", "", "--replicas 5", "are for shardkv"),
@@ -42,7 +43,8 @@ fn the_example_is_valid_under_every_fault_and_invalid_with_local_reads() {
         example("", "").path(),
         &format!("--target target.toml {LIGHT} --nemesis all --time-limit 30 --seed 1"),
     );
-    assert_eq!(results["faults"].as_object().unwrap().len(), 5, "{results}");
+    let faults = ["partition", "packet", "kill", "pause", "power", "clock", "read-only"];
+    assert!(faults.iter().all(|fault| results["faults"][fault].as_u64() > Some(0)), "{results}");
     let results = json(
         1,
         example("", "").path(),
