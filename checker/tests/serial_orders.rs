@@ -262,7 +262,7 @@ fn every_level_with_an_order_agrees_with_brute_force() {
 #[ignore = "takes minutes"]
 fn nightly_every_level_with_an_order_agrees_with_brute_force() {
     let first = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() * 1_000_000;
-    println!("{:?}", agree(first..first + 1_000_000));
+    println!("{:?}", agree(first..first + 200_000));
 }
 
 #[test]

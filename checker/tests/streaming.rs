@@ -238,7 +238,7 @@ fn an_operation_that_the_model_lacks_is_refused_even_on_an_invalid_key() {
     let stale = [("read", json!(1), "ok")];
     let text = in_turn(busy(0..20).chain(stale).chain(busy(20..40)).chain([("add", json!(1), "ok")]));
     let error = streamed(&text, Builtin::Register, &Options::default(), 300, &mut ChaCha8Rng::seed_from_u64(1));
-    assert!(error.err().unwrap().to_string().starts_with("line 163: this is a set"));
+    assert!(error.err().unwrap().to_string().starts_with("line 163: the register model has no operation"));
 }
 
 #[test]

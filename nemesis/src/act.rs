@@ -31,8 +31,9 @@ pub struct Scene<'a> {
     pub shard_changes: Mutex<()>,
     /// The same for changes of members.
     pub member_changes: Mutex<()>,
-    /// And for clocks.
+    /// And for clocks, power and disks.
     pub(crate) clock_changes: Mutex<()>,
+    pub(crate) power_cuts: Mutex<()>,
     disk_changes: Mutex<()>,
 }
 
@@ -55,6 +56,7 @@ impl<'a> Scene<'a> {
             shard_changes: Mutex::new(()),
             member_changes: Mutex::new(()),
             clock_changes: Mutex::new(()),
+            power_cuts: Mutex::new(()),
             disk_changes: Mutex::new(()),
         }
     }

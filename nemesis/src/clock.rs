@@ -2,6 +2,7 @@
 
 use crate::offspring::processes_of;
 use anyhow::{Result, ensure};
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::FileExt;
@@ -48,24 +49,23 @@ impl Clock {
         Ok(self.shared.write_all_at(&(milliseconds * 1_000_000).to_ne_bytes(), SHIFT)?)
     }
 
-    /// For a node that has not read the time of day: fails unless each of its processes would get it from here.
-    pub(crate) fn demand_reach(&self, leader: u32) -> Result<()> {
-        let mut seen = 0;
-        for id in processes_of(leader) {
+    /// Fails unless a node has been reached. With `was_read` that is so, unless it may have been only a helper
+    /// of a Go program. Otherwise each of its processes must be set up to read this clock.
+    pub(crate) fn demand_reach(&self, leader: Option<u32>, was_read: bool) -> Result<()> {
+        let shared = self.folder.path().file_name().unwrap_or_default().to_string_lossy() + "/shift";
+        let mut programs = HashSet::new();
+        for id in leader.into_iter().flat_map(processes_of) {
+            let link = format!("/proc/{id}/exe");
             // It may have just ended.
-            let (Ok(maps), Ok(program)) = (fs::read(format!("/proc/{id}/maps")), fs::read(format!("/proc/{id}/exe")))
-            else {
+            let (Ok(maps), Ok(program)) = (fs::read(format!("/proc/{id}/maps")), fs::read_link(&link)) else {
                 continue;
             };
-            ensure!(!is_go(&program), "it is a Go program, which reads the clock without the C library");
-            let shared = self.folder.path().file_name().unwrap_or_default().to_string_lossy() + "/shift";
-            ensure!(
-                String::from_utf8_lossy(&maps).contains(&*shared),
-                "it is a static program, or has dropped LD_PRELOAD"
-            );
-            seen += 1;
+            let is_new_and_go = programs.insert(program) && fs::read(&link).is_ok_and(|program| is_go(&program));
+            ensure!(!is_new_and_go, "it is a Go program, which reads the clock without the C library");
+            let is_set_up = was_read || String::from_utf8_lossy(&maps).contains(&*shared);
+            ensure!(is_set_up, "it is a static program, or has dropped LD_PRELOAD");
         }
-        ensure!(seen > 0, "its processes cannot be looked into");
+        ensure!(was_read || !programs.is_empty(), "it was down");
         Ok(())
     }
 

@@ -1,5 +1,4 @@
-//! A process's descendants that have left its process group, as each of Postgres's does. A signal to the
-//! group would miss them.
+//! A process's descendants. A signal to its group would miss those that have left it, as each of Postgres's does.
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -59,7 +58,7 @@ pub(crate) struct Offspring(Vec<Pid>);
 impl Offspring {
     /// `leader` leads its group, and should be stopped, so that it starts no more and reaps none.
     pub fn of(leader: Pid) -> Offspring {
-        Offspring(family(leader).iter().filter(|process| process.group != leader).map(|process| process.id).collect())
+        Offspring(family(leader).iter().filter(|process| process.id != leader).map(|process| process.id).collect())
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -66,7 +66,7 @@ struct Table {
 pub struct Processes(Rc<Table>);
 
 impl Process {
-    /// Also gives the descendants outside its group that got the signal. Our own nodes have none.
+    /// Also gives the descendants that got the signal. Our own nodes have none.
     fn signal(&self, signal: Signal) -> Option<Offspring> {
         let leader = Pid::from_raw(self.child.as_ref()?.id() as i32);
         let offspring = self.stamped.then(|| {
@@ -239,14 +239,14 @@ impl Processes {
     fn notice_exits(&self) {
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
             if let Some(Ok(Some(status))) = process.child.as_mut().map(Child::try_wait) {
+                // What it has started must not hold its files or its ports.
+                process.end();
                 if process.excuses > 0 {
-                    // What it has started must not hold its files or its ports.
-                    process.end();
                     process.excused_exits += 1;
                     process.resting_until = Some(Instant::now() + REST);
                     continue;
                 }
-                (process.child, process.crashes) = (None, process.crashes + 1);
+                process.crashes += 1;
                 if let Some(stamper) = process.stamper.take() {
                     stamper.catch_up();
                 }

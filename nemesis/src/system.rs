@@ -163,6 +163,10 @@ pub trait Disks {
     fn stop_syncing(&self, _node: &str) -> bool {
         false
     }
+    /// Whether a cut must wait until the nodes are back from the last, since otherwise they might never serve.
+    fn recovers_slowly(&self) -> bool {
+        false
+    }
     /// Whose rules say what a power cut may take, if there is a choice.
     fn model(&self) -> Option<String> {
         None

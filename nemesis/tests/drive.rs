@@ -76,6 +76,7 @@ fn bytes_last_once_they_are_synced() {
         ("printf XY | dd of=old bs=2 seek=1 conv=notrunc", "old=before"),
         ("printf XY | dd of=old bs=2 seek=1 conv=notrunc oflag=dsync", "old=beXYre"),
         ("printf lost >> old; printf kept | dd of=old conv=notrunc oflag=append,sync", "old=beforelostkept"),
+        ("echo | dd of=probe oflag=dsync; rm probe; sync .; touch log; sync .; printf x >> log", "log= old=before"),
         ("fallocate -l 8 log; printf ab 1<> log; sync log; printf abcd 1<> log", "log=ab...... old=before"),
     ];
     cases.iter().for_each(|(script, expected)| leaves(Filesystem::Ext4, "sh", script, expected));
@@ -91,6 +92,16 @@ fn names_last_as_the_filesystem_promises() {
         (replace, "draft=new old=before", "old=before"),
         (&format!("{replace}; sync ."), "old=new", "old=new"),
         (&format!("{replace}; touch other; sync other"), "old=new other=", "old=before"),
+        (
+            "mkdir a a/s z; printf x > a/s/f; sync a/s/f a/s a z .; mv a/s z; sync z",
+            "old=before z/s/f=x",
+            "old=before z/s/f=x",
+        ),
+        (
+            "mkdir a a/t z; sync a z .; rmdir a/t; sync .; mkdir z/s; printf x > z/s/f; sync z/s/f z/s z",
+            "old=before z/s/f=x",
+            "old=before z/s/f=x",
+        ),
         ("mkdir a; printf x > a/f; sync a/f a", "a/f=x old=before", "old=before"),
         ("mkdir a; printf x > a/f; sync a/f a .; mv a b; rm -r b", "a/f=x old=before", "a/f=x old=before"),
     ];

@@ -92,7 +92,7 @@ pub(super) fn interpret(question: &seccomp_notif, folder: &Path) -> Option<Call>
             let rewrites = second as i32 & !libc::FALLOC_FL_KEEP_SIZE != 0;
             Some(Call::Allocate { file: caller.file(caller.descriptor(first))?, rewrites })
         }
-        libc::SYS_mmap if third as i32 & libc::PROT_WRITE != 0 && fourth as i32 & libc::MAP_ANONYMOUS == 0 => {
+        libc::SYS_mmap if third as i32 & libc::PROT_WRITE != 0 => {
             caller.file(caller.descriptor(fifth)).map(Call::MapForWriting)
         }
         libc::SYS_io_uring_setup => Some(Call::Unfollowable("io_uring")),

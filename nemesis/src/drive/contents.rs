@@ -34,10 +34,11 @@ pub(super) struct Unsynced {
 }
 
 impl Unsynced {
-    pub fn open(path: &Path) -> io::Result<Unsynced> {
-        let file = File::options().read(true).write(true).open(path)?;
-        let synced_length = file.metadata()?.len();
-        Ok(Unsynced { file, synced_length, pages: BTreeMap::new(), was_cut: false, is_mapped: false })
+    /// `None` if the path has come to lead to another file.
+    pub fn open(path: &Path, inode: u64) -> Option<Unsynced> {
+        let file = File::options().read(true).write(true).open(path).ok()?;
+        let synced_length = file.metadata().ok().filter(|metadata| metadata.ino() == inode)?.len();
+        Some(Unsynced { file, synced_length, pages: BTreeMap::new(), was_cut: false, is_mapped: false })
     }
 
     pub fn weight(&self) -> u64 {

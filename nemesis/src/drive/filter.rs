@@ -33,18 +33,19 @@ const ALWAYS: &[c_long] = &[
     libc::SYS_creat,
 ];
 
-/// A call that matters only if one of its arguments has a flag.
+/// A call that matters only if one of its arguments has a flag, and lacks another.
 struct Flagged {
     call: c_long,
     argument: usize,
     flag: i32,
+    unless: i32,
 }
 
 const FLAGGED: &[Flagged] = &[
-    Flagged { call: libc::SYS_openat, argument: 2, flag: libc::O_TRUNC },
-    Flagged { call: libc::SYS_mmap, argument: 3, flag: libc::MAP_SHARED },
+    Flagged { call: libc::SYS_openat, argument: 2, flag: libc::O_TRUNC, unless: 0 },
+    Flagged { call: libc::SYS_mmap, argument: 3, flag: libc::MAP_SHARED, unless: libc::MAP_ANONYMOUS },
     #[cfg(target_arch = "x86_64")]
-    Flagged { call: libc::SYS_open, argument: 1, flag: libc::O_TRUNC },
+    Flagged { call: libc::SYS_open, argument: 1, flag: libc::O_TRUNC, unless: 0 },
 ];
 
 fn instruction(code: u32, k: u32, skips: [u8; 2]) -> sock_filter {
@@ -54,16 +55,23 @@ fn instruction(code: u32, k: u32, skips: [u8; 2]) -> sock_filter {
 pub(super) fn program() -> Vec<sock_filter> {
     let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, [0, 0]);
     let if_equal = |value: u32, skips| instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, skips);
-    let if_set = |flag: i32| instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, flag as u32, [0, 1]);
+    let if_set = |flag: i32, skips| instruction(libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, flag as u32, skips);
     let ask = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF, [0, 0]);
     let allow = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW, [0, 0]);
 
     let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), if_equal(NATIVE, [1, 0]), ask];
     program.push(load(offset_of!(libc::seccomp_data, nr)));
     program.extend(ALWAYS.iter().flat_map(|&call| [if_equal(call as u32, [0, 1]), ask]));
-    for &Flagged { call, argument, flag } in FLAGGED {
+    for &Flagged { call, argument, flag, unless } in FLAGGED {
         let low_half = offset_of!(libc::seccomp_data, args) + 8 * argument;
-        program.extend([if_equal(call as u32, [0, 4]), load(low_half), if_set(flag), ask, allow]);
+        program.extend([
+            if_equal(call as u32, [0, 5]),
+            load(low_half),
+            if_set(unless, [2, 0]),
+            if_set(flag, [0, 1]),
+            ask,
+            allow,
+        ]);
     }
     program.push(allow);
     program

@@ -33,7 +33,7 @@ impl std::fmt::Display for Filesystem {
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 enum Named {
     /// Or a symbolic link.
     File(u64),
@@ -47,6 +47,12 @@ struct Listing {
     is_settled: bool,
     /// Keeps the folder's inode number from being used again.
     _handle: Arc<File>,
+}
+
+impl Listing {
+    fn folders(&self) -> impl Iterator<Item = u64> {
+        self.entries.values().filter_map(|named| if let Named::Folder(inode) = named { Some(*inode) } else { None })
+    }
 }
 
 /// By each folder's inode.
@@ -161,10 +167,26 @@ impl Names {
         self.look()?;
         let before = self.durable.clone();
         match inode.filter(|_| self.filesystem == Filesystem::Posix) {
-            Some(inode) => self.durable.extend(self.seen.get(&inode).map(|listing| (inode, listing.clone()))),
+            Some(inode) => self.sync_folder(inode),
             None => self.durable = self.seen.clone(),
         }
         if is_same(&before, &self.durable) { Ok(()) } else { self.drop_unneeded_links() }
+    }
+
+    fn sync_folder(&mut self, inode: u64) {
+        let Some(listing) = self.seen.get(&inode).cloned() else { return };
+        for child in listing.folders() {
+            // A folder has one place, which is the last that was synced.
+            for other in self.durable.values_mut().filter(|other| other.folders().any(|known| known == child)) {
+                Arc::make_mut(&mut other.entries).retain(|_, named| *named != Named::Folder(child));
+            }
+            if let Some(seen) = self.seen.get(&child) {
+                self.durable.entry(child).or_insert_with(|| Listing { entries: Arc::default(), ..seen.clone() });
+            }
+        }
+        self.durable.insert(inode, listing);
+        let named: HashSet<u64> = self.durable.values().flat_map(Listing::folders).collect();
+        self.durable.retain(|inode, _| named.contains(inode) || self.seen.contains_key(inode));
     }
 
     fn drop_unneeded_links(&mut self) -> io::Result<()> {
@@ -181,7 +203,7 @@ impl Names {
         self.restore(&self.root, fs::metadata(&self.root)?.ino(), &mut HashSet::new())
     }
 
-    /// A folder that has moved can be durable in two places, and comes back in the first.
+    /// `done` ends the circle that folders make which have been moved into each other.
     fn restore(&self, folder: &Path, inode: u64, done: &mut HashSet<u64>) -> io::Result<u64> {
         let listing = self.durable.get(&inode).filter(|_| done.insert(inode));
         let wanted = listing.map(|listing| listing.entries.clone()).unwrap_or_default();

@@ -102,9 +102,11 @@ impl Drive {
         let state = self.state();
         let refused =
             state.refused.iter().map(|interface| format!("was refused {interface}, whose syncs cannot be followed"));
-        let overflow = state.record.iter().filter(|record| record.has_overflowed);
+        let spared = state.record.iter().filter(|record| record.has_spared);
         refused
-            .chain(overflow.map(|_| "had more unsynced data than can be followed, and some counted as synced".into()))
+            .chain(
+                spared.map(|_| "made unsynced changes that could not be followed, and these counted as synced".into()),
+            )
             .collect()
     }
 }

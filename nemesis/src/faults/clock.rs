@@ -102,10 +102,9 @@ impl Fault for Clock {
             act.wait(TICK_MILLISECONDS).await;
         }
         clock.shift(0)?;
-        if clock.shifted_readings()? > readings_before {
-            return Ok(());
-        }
-        let process = act.scene.processes.id(&node).with_context(|| format!("{node} was down"))?;
-        clock.demand_reach(process).with_context(|| format!("the clock of {node} did not move"))
+        let was_read = clock.shifted_readings()? > readings_before;
+        clock
+            .demand_reach(act.scene.processes.id(&node), was_read)
+            .with_context(|| format!("the clock of {node} did not move"))
     }
 }

@@ -45,38 +45,52 @@ impl Fault for Corrupt {
         }
 
         let nodes = [node.clone()];
-        let _excuse = act.scene.processes.excuse(&node);
+        let excuse = act.scene.processes.excuse(&node);
         let down = act.scene.processes.kill(&nodes);
         let Damage { file, damaged, words } = match old_copies {
             Some(copies) => outdated(act, copies)?,
             None => broken(act, recent_files(disks.data_files(&node)?))?,
         };
         let whole = fs::read(&file)?;
-        fs::write(&file, damaged)?;
+        fs::write(&file, &damaged)?;
         disks.note_damage(&node);
         act.announce(format!("{words} {} on {node}", name(&file)), &nodes);
         drop(down);
 
-        let is_back = comes_back(act, &node).await;
-        if is_back {
+        if comes_back(act, &node).await {
             act.hold().await;
-        } else {
-            act.announce(format!("{node} refused to start"), &[]);
+        }
+        let has_stopped = excuse.exits() > 0;
+        if has_stopped {
+            act.announce(format!("{node} stopped itself"), &[]);
         }
         match act.scene.system.roster() {
             Some(roster) => replace(act, roster, &node).await,
-            None if is_back => Ok(()),
+            None if !has_stopped => Ok(()),
             None => {
                 let down = act.scene.processes.kill(&nodes);
-                fs::write(&file, whole)?;
+                mend(&file, &whole, &damaged, act.step.variant == "flip")?;
                 disks.note_damage(&node);
-                act.announce(format!("put {} back", name(&file)), &[]);
+                act.announce(format!("mended {}", name(&file)), &[]);
                 drop(down);
                 comes_back(act, &node).await;
                 Ok(())
             }
         }
     }
+}
+
+/// The node may have written more since, which a flipped bit's repair must keep.
+fn mend(file: &Path, whole: &[u8], damaged: &[u8], was_flipped: bool) -> Result<()> {
+    let Ok(mut bytes) = fs::read(file) else { return Ok(()) };
+    if !was_flipped {
+        return Ok(fs::write(file, whole)?);
+    }
+    let flipped = whole.iter().zip(damaged).position(|(good, bad)| good != bad);
+    if let Some(at) = flipped.filter(|&at| bytes.starts_with(&damaged[..=at])) {
+        bytes[at] = whole[at];
+    }
+    Ok(fs::write(file, bytes)?)
 }
 
 fn name(file: &Path) -> String {

@@ -1,5 +1,6 @@
 //! Kills and pauses processes, and cuts their power.
 
+use super::repair::until_ready;
 use crate::{Ability, Act, Fault, Group, Loss, Variant};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -14,6 +15,9 @@ const TARGETS: [Variant; 5] = [
 
 /// How long syncs hang before the power goes.
 const LAST_GASP_MILLISECONDS: u64 = 150;
+
+/// How long a system that has recovered gets to work before its next cut.
+const SERVICE_MILLISECONDS: u64 = 1500;
 
 struct Victims {
     nodes: Vec<String>,
@@ -113,6 +117,8 @@ impl Fault for Power {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let disks = act.scene.system.disks().context("the target does not say what it has synced")?;
+        let turn = disks.recovers_slowly().then(|| act.scene.power_cuts.try_lock()).transpose();
+        let turn = turn.ok().context("the nodes were still recovering from the last cut")?;
         let group = act.replica_group(act.step.variant == "group").await;
         let victims = Victims::among(group, act);
         // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
@@ -123,7 +129,7 @@ impl Fault for Power {
         if are_held {
             act.wait(LAST_GASP_MILLISECONDS).await;
         }
-        let _down = act.kill(&victims.nodes);
+        let down = act.kill(&victims.nodes);
         let mut lost = Loss::default();
         let losses: Vec<Result<Loss>> =
             victims.nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
@@ -135,6 +141,13 @@ impl Fault for Power {
         let model = disks.model().map_or(String::new(), |model| format!(", as {model} allows"));
         act.announce(format!("cut the power to {}, losing {lost}{model}", victims.words), &victims.nodes);
         act.hold().await;
+        drop(down);
+        if turn.is_some() {
+            for node in &victims.nodes {
+                until_ready(act, node, || act.scene.stop.is_set()).await;
+            }
+            act.wait(SERVICE_MILLISECONDS).await;
+        }
         Ok(())
     }
 }

@@ -18,7 +18,7 @@ pub(super) async fn comes_back(act: &Act<'_>, node: &str) -> bool {
     excuse.exits() < MOST_EXITS
 }
 
-async fn until_ready(act: &Act<'_>, node: &str, is_hopeless: impl Fn() -> bool) {
+pub(super) async fn until_ready(act: &Act<'_>, node: &str, is_hopeless: impl Fn() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !is_hopeless() && Instant::now() < deadline && !act.scene.system.is_ready(node).await {
         sleep(BETWEEN_ATTEMPTS).await;

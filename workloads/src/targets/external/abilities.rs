@@ -5,7 +5,7 @@ use super::running::{FAULT_TIMEOUT, Running};
 use super::spec::{Line, Member, Peer};
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::LocalBoxFuture;
-use nemesis::{Ailment, Clock, Clocks, Disks, Drive, FaultyDisks, Loss, Node, Roster, System};
+use nemesis::{Ailment, Clock, Clocks, Disks, Drive, FaultyDisks, Host, Loss, Node, Roster, System};
 use reports::DoubtKind;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -21,6 +21,18 @@ impl Running {
 
     fn drive(&self, node: &str) -> Result<&Drive> {
         self.node(node)?.1.drive.as_ref().context("the node's disk is not being followed")
+    }
+
+    async fn run_own_fault(&self, name: &str, node: &Peer, host: &Host, heal: bool) -> Result<()> {
+        match (self.spec.faults.get(name), heal) {
+            (Some(fault), false) => self.run(&fault.start, node, host, FAULT_TIMEOUT).await,
+            (Some(fault), true) => self.heal(name, fault.heal.as_ref().context("it has no healing")?, node, host).await,
+            (None, false) => {
+                let line = self.spec.reconfigure.as_ref().context("there is no such fault")?;
+                self.run(line, node, &self.outside, FAULT_TIMEOUT).await
+            }
+            (None, true) => Ok(()),
+        }
     }
 
     async fn change_member(&self, node: &str, line: fn(&Member) -> &Line) -> Result<()> {
@@ -49,18 +61,8 @@ impl System for Running {
 
     fn own_fault<'a>(&'a self, name: &'a str, node: &'a str, heal: bool) -> LocalBoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let (node, Machine { host, .. }) = self.node(node)?;
-            match (self.spec.faults.get(name), heal) {
-                (Some(fault), false) => self.run(&fault.start, node, host, FAULT_TIMEOUT).await,
-                (Some(fault), true) => {
-                    self.heal(name, fault.heal.as_ref().context("it has no healing")?, node, host).await
-                }
-                (None, false) => {
-                    let line = self.spec.reconfigure.as_ref().context("there is no such fault")?;
-                    self.run(line, node, &self.outside, FAULT_TIMEOUT).await
-                }
-                (None, true) => Ok(()),
-            }
+            let (node, machine) = self.node(node)?;
+            machine.visited_by(self.run_own_fault(name, node, &machine.host, heal)).await
         })
     }
 
@@ -87,13 +89,17 @@ impl System for Running {
 
 impl Disks for Running {
     fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
-        self.drive(node)?.cut_power(seed).inspect_err(|error| {
+        self.node(node)?.1.cut_power(seed).inspect_err(|error| {
             self.site.doubt(DoubtKind::Harness, format!("the power to {node} could not be cut: {error:#}"));
         })
     }
 
     fn stop_syncing(&self, node: &str) -> bool {
         self.drive(node).map(Drive::stop_syncing).is_ok()
+    }
+
+    fn recovers_slowly(&self) -> bool {
+        true
     }
 
     fn model(&self) -> Option<String> {
@@ -144,7 +150,7 @@ impl Roster for Running {
     }
 
     fn add<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(self.change_member(node, |member| &member.add))
+        Box::pin(async move { self.node(node)?.1.visited_by(self.change_member(node, |member| &member.add)).await })
     }
 
     fn give_up(&self, reason: String) {

@@ -5,8 +5,8 @@ use super::spec::{Peer, Spec};
 use super::templates::Templates;
 use crate::{Site, own_program};
 use anyhow::{Context, Result};
-use nemesis::{Clock, Drive, Excuse, Filesystem, Host};
-use std::cell::RefCell;
+use nemesis::{Clock, Drive, Excuse, Filesystem, Host, Loss};
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -18,6 +18,8 @@ pub struct Machine {
     pub clock: Option<Clock>,
     /// While it is damaged it may stop itself at any time.
     pub damage: RefCell<Option<Excuse>>,
+    /// How many of the file's commands may be writing in its folder, which the drive does not see.
+    visitors: Cell<usize>,
     /// What its next start runs.
     words: Rc<RefCell<Vec<String>>>,
 }
@@ -34,6 +36,7 @@ impl Machine {
             drive: (needs("power") || needs("disk")).then(drive).transpose()?,
             clock: needs("clock").then(Clock::new).transpose()?,
             damage: RefCell::default(),
+            visitors: Cell::new(0),
             words: Rc::default(),
         })
     }
@@ -56,6 +59,23 @@ impl Machine {
             ],
         });
         Ok(())
+    }
+
+    /// For a command that may change the folder. What it does there is durable.
+    pub async fn visited_by<T>(&self, command: impl Future<Output = T>) -> T {
+        self.visitors.update(|count| count + 1);
+        let outcome = command.await;
+        self.visitors.update(|count| count - 1);
+        self.drive.iter().for_each(Drive::sync);
+        outcome
+    }
+
+    pub fn cut_power(&self, seed: u64) -> Result<Loss> {
+        let drive = self.drive.as_ref().context("the node's disk is not being followed")?;
+        if self.visitors.get() > 0 {
+            drive.sync();
+        }
+        drive.cut_power(seed)
     }
 
     pub fn start(&self, node: &Peer, site: &Site) -> Result<()> {

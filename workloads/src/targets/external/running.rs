@@ -42,6 +42,8 @@ pub struct Running {
     pub filesystem: Filesystem,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
+    /// The damaged nodes that did not serve at the end.
+    left_out: RefCell<BTreeSet<String>>,
     /// No fault touches it. The readers, and the commands that ask about nodes, run here.
     pub outside: Host,
     pub leader: RefCell<Option<String>>,
@@ -75,6 +77,7 @@ impl Running {
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,
             outside: host("clients.outside")?,
             hosts_in_use: RefCell::default(),
+            left_out: RefCell::default(),
             #[cfg(feature = "etcd")]
             in_process: Vec::new(),
             leader: RefCell::default(),
@@ -159,16 +162,14 @@ impl Running {
         self.run(&self.spec.ready, node, &self.outside, READY_TIMEOUT).await
     }
 
-    /// All but those that have stopped themselves since their files were damaged, as they may.
     fn nodes_in_service(&self) -> Vec<&Peer> {
-        let has_given_up =
-            |machine: &Machine| machine.damage.borrow().as_ref().is_some_and(|damage| damage.exits() > 0);
-        self.peers
-            .iter()
-            .zip(&self.machines)
-            .filter(|(_, machine)| !has_given_up(machine))
-            .map(|(node, _)| node)
-            .collect()
+        self.peers.iter().filter(|node| !self.left_out.borrow().contains(&node.name)).collect()
+    }
+
+    /// A node whose files were damaged may refuse to serve. One that has not stopped itself gets until the deadline.
+    fn may_leave_out(&self, node: &Peer, is_late: bool) -> bool {
+        let damage = self.machines[node.number - 1].damage.borrow();
+        damage.as_ref().is_some_and(|damage| is_late || damage.exits() > 0)
     }
 
     /// The first node that is not ready, and why.
@@ -253,7 +254,7 @@ impl Cluster for Running {
         let in_service = self.read_nodes();
         for (Peer { name, .. }, machine) in self.peers.iter().zip(&self.machines) {
             let given_up = (!in_service.contains(name))
-                .then(|| "kept stopping itself after its files were damaged, and was left out".into());
+                .then(|| "did not serve after its files were damaged, and was left out".into());
             for remark in machine.drive.iter().flat_map(Drive::remarks).chain(given_up) {
                 self.site.note(Notice::Remark { explanation: format!("{name} {remark}") });
             }
@@ -288,6 +289,14 @@ impl Cluster for Running {
     async fn settle(&self, deadline: Instant) -> Result<(), String> {
         loop {
             let problem = match (self.straggler().await, self.claimants().await) {
+                (Some((node, _)), _) if self.may_leave_out(node, Instant::now() > deadline) => {
+                    self.left_out.borrow_mut().insert(node.name.clone());
+                    if self.nodes_in_service().len() * 2 <= self.peers.len() {
+                        self.site
+                            .doubt(DoubtKind::Healing, "too many nodes refuse to serve since their files were damaged");
+                    }
+                    continue;
+                }
                 (Some((node, reason)), _) => format!("{} was not ready ({reason:#})", node.name),
                 // Until a deposed leader has stood down, what it loses does not show.
                 (None, claims) if claims.len() > 1 => format!("{} each claimed to lead", claims.join(" and ")),
