@@ -80,6 +80,8 @@ fn nightly_the_known_answers_come_out() {
 #[test]
 #[ignore = "needs every preset's server, and takes minutes"]
 fn nightly_every_preset_runs_every_workload() {
-    ["postgres", "mariadb", "etcd"].iter().for_each(|target| runs_every_workload(target, "--nemesis all"));
+    ["postgres", "etcd"].iter().for_each(|target| runs_every_workload(target, "--nemesis all"));
+    // Under power it shows commits that are then lost: see docs/findings.md.
+    runs_every_workload("mariadb", "--nemesis partition,kill,pause,clock");
     runs_every_workload("redis-sentinel", "--nemesis none --time-limit 5");
 }

@@ -70,13 +70,11 @@ fn the_store_survives_failing_disks_and_damaged_files() {
 #[ignore = "needs every preset's server, and takes minutes"]
 fn nightly_power_loses_writes_just_where_syncs_are_switched_off() {
     let root = tempfile::tempdir().unwrap();
-    for (target, setting) in [
-        ("redis", "appendfsync=everysec"),
-        ("postgres --workload set-full", "fsync=off"),
-        ("etcd", "unsafe_no_fsync=true"),
-    ] {
+    for (target, setting) in
+        [("redis", "appendfsync=everysec"), ("postgres", "fsync=off"), ("etcd", "unsafe_no_fsync=true")]
+    {
         json(0, root.path(), &format!("--target {target} --nemesis power"));
         let results = json(1, root.path(), &format!("--target {target} --nemesis power --set {setting}"));
-        assert!(loses_writes(&results) || has(&results, "lost-element"), "{results}");
+        assert!(loses_writes(&results) || has(&results, "incompatible-order"), "{results}");
     }
 }
