@@ -147,6 +147,13 @@ fn a_ring_of_many_transactions_is_found_and_named() {
 }
 
 #[test]
+fn an_element_that_is_read_twice_is_ordered_by_its_first_place() {
+    let events = "0 [[:append :x 2]] | 1 [[:append :x 3]] | 2 [[:r :x [3 2 3]]]";
+    let report = check(&history(events), Builtin::ListAppend, StrictSerializable).unwrap();
+    assert!(has(&report, "duplicate-elements") && has(&report, "G0-realtime"), "{report}");
+}
+
+#[test]
 fn a_long_run_of_appends_is_told_by_its_ends() {
     let run: String = (1..500).map(|value| format!("0 [[:append :x {value}]] | ")).collect();
     let all: Vec<String> = (1..=500).map(|value| value.to_string()).collect();

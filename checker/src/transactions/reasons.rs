@@ -111,7 +111,9 @@ impl<'h> Subject<'_, 'h> {
 
     /// An element of `from`, and one of `to` that the read does not have before it.
     fn order_shown_by(&self, read: &Access) -> Option<[Packed<'h>; 2]> {
-        let offsets: HashMap<Packed, usize> = read.list().zip(0..).collect();
+        // An element that is there twice counts where it comes first, as it does for the edges.
+        let mut offsets = HashMap::<Packed, usize>::default();
+        read.list().zip(0..).for_each(|(element, offset)| _ = offsets.entry(element).or_insert(offset));
         let offset = |value: &Packed| offsets.get(value).copied();
         let last = self.writes(self.edge.to).map(|second| offset(&second).unwrap_or(usize::MAX)).max()?;
         let first = self.writes(self.edge.from).rfind(|first| offset(first).is_some_and(|at| at < last))?;
