@@ -135,6 +135,12 @@ impl<'a> Act<'a> {
         }
     }
 
+    /// Has the step count although no packet has met it, for a system whose nodes need never talk.
+    #[doc(hidden)]
+    pub fn excuse_silence(&self) {
+        self.traffic.take();
+    }
+
     /// Says in the history what the step hit. The first call marks its start.
     pub fn announce(&mut self, summary: impl Into<String>, nodes: &[String]) {
         let summary = summary.into();

@@ -121,8 +121,16 @@ impl Links {
         self.0.lock().unwrap().effects.get(&link).map(|combined| combined.effect).unwrap_or_default()
     }
 
-    pub(crate) fn host(&self, name: &str) -> usize {
+    /// The number that a host goes by.
+    #[doc(hidden)]
+    pub fn host(&self, name: &str) -> usize {
         self.0.lock().unwrap().host(name)
+    }
+
+    /// Counts a packet, and gives the delay of each copy that arrives.
+    #[doc(hidden)]
+    pub fn carry(&self, from: usize, to: usize, rng: &mut impl Rng) -> Vec<Duration> {
+        self.cross(from, to).deliveries(rng).collect()
     }
 
     /// Counts a packet, and says what happens to it.

@@ -30,9 +30,20 @@ pub fn die_with_us(command: &mut Command) {
     }
 }
 
+/// What goes to a process's log.
+#[derive(Clone, Copy, PartialEq)]
+enum Logged {
+    /// All its output, as it is.
+    Plain,
+    /// All its output, with the time in front of each line.
+    Stamped,
+    /// Its standard error, likewise.
+    StampedErrors,
+}
+
 struct Process {
     program: Program,
-    stamped: bool,
+    logged: Logged,
     child: Option<Child>,
     stamper: Option<Stamper>,
     /// How many faults are keeping it down, and how many paused.
@@ -69,7 +80,7 @@ impl Process {
     /// Also gives the descendants that got the signal. Our own nodes have none.
     fn signal(&self, signal: Signal) -> Option<Offspring> {
         let leader = Pid::from_raw(self.child.as_ref()?.id() as i32);
-        let offspring = self.stamped.then(|| {
+        let offspring = (self.logged != Logged::Plain).then(|| {
             let _ = killpg(leader, Signal::SIGSTOP);
             Offspring::of(leader)
         });
@@ -89,12 +100,15 @@ impl Process {
     fn start(&mut self, log: &Path) -> Result<()> {
         let log = File::options().create(true).append(true).open(log)?;
         let mut command = (self.program)()?;
-        if self.stamped {
-            let (stamper, pipe) = Stamper::start(log)?;
-            command.stdout(pipe.try_clone()?).stderr(pipe);
-            self.stamper = Some(stamper);
-        } else {
+        if self.logged == Logged::Plain {
             command.stdout(log.try_clone()?).stderr(log);
+        } else {
+            let (stamper, pipe) = Stamper::start(log)?;
+            if self.logged == Logged::Stamped {
+                command.stdout(pipe.try_clone()?);
+            }
+            command.stderr(pipe);
+            self.stamper = Some(stamper);
         }
         // A group of its own keeps Ctrl-C from it, and lets a signal reach its children.
         command.process_group(0);
@@ -142,18 +156,24 @@ impl Processes {
 
     /// Starts a process and keeps it.
     pub fn start(&self, name: &str, program: Program) -> Result<()> {
-        self.keep(name, program, false)
+        self.keep(name, program, Logged::Plain)
     }
 
     /// As [`Processes::start`], and puts the UTC time in front of each line of its log.
     pub fn start_stamped(&self, name: &str, program: Program) -> Result<()> {
-        self.keep(name, program, true)
+        self.keep(name, program, Logged::Stamped)
     }
 
-    fn keep(&self, name: &str, program: Program, stamped: bool) -> Result<()> {
+    /// As [`Processes::start_stamped`], and leaves standard output as the program has set it.
+    #[doc(hidden)]
+    pub fn start_with_own_output(&self, name: &str, program: Program) -> Result<()> {
+        self.keep(name, program, Logged::StampedErrors)
+    }
+
+    fn keep(&self, name: &str, program: Program, logged: Logged) -> Result<()> {
         let mut process = Process {
             program,
-            stamped,
+            logged,
             child: None,
             stamper: None,
             kills: 0,

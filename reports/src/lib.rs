@@ -21,6 +21,7 @@ mod first_release;
 mod folder;
 mod html;
 mod latency;
+mod messages;
 mod outages;
 mod recording;
 mod results;
@@ -28,12 +29,14 @@ mod run_info;
 mod story;
 mod timings;
 mod topology;
+mod traffic;
 
 pub use doubt::{Doubt, DoubtKind};
 pub use folder::RunFolder;
 pub use html::check_page;
 pub use results::{Coverage, Results};
 pub use run_info::{RunInfo, Scope, Settings};
+pub use traffic::{MessageCounts, Quantiles, Traffic};
 
 // These serve the `shardquake` command alone, and are not a public API.
 #[doc(hidden)]
@@ -42,6 +45,7 @@ pub use {
     bench::{Bench, Interval, Measurement},
     cause::Clues,
     html::run_page,
+    messages::Message,
     recording::Recording,
     results::{Evidence, plainest_first},
 };

@@ -2,6 +2,7 @@
 
 use crate::doubt::Doubt;
 use crate::run_info::FORMAT;
+use crate::traffic::Traffic;
 use checker::{Anomaly, Counts, Summary, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -48,6 +49,9 @@ pub struct Results {
     /// How often each of the target's rare paths was taken, with zeros.
     #[serde(default)]
     pub reached: BTreeMap<String, u64>,
+    /// What the messages came to, where the harness carried them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub net: Option<Traffic>,
     /// What the checker measured.
     #[serde(flatten)]
     pub summary: Summary,
@@ -76,6 +80,7 @@ impl Default for Results {
             interrupted: false,
             knobs: BTreeMap::new(),
             reached: BTreeMap::new(),
+            net: None,
             summary: Summary::default(),
             report: PathBuf::new(),
         }
@@ -92,7 +97,8 @@ impl fmt::Display for Results {
                 write!(f, " ({} more of this kind)", group.len() - 1)?;
             }
         }
-        self.summary.lines().iter().try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))?;
+        let mut lines = self.summary.lines().into_iter().chain(self.net.iter().flat_map(Traffic::lines));
+        lines.try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))?;
         self.notes.iter().try_for_each(|note| write!(f, "\nnote:      {note}"))?;
         let faults: Vec<String> = self.faults.iter().map(|(name, count)| format!("{count} {name}")).collect();
         write!(f, "\nfaults:    {}", if faults.is_empty() { "none".into() } else { faults.join(", ") })?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 #[derive(Clone, clap::Args)]
 #[group(skip)]
 pub struct TestFlags {
-    /// The system to test: shardkv, etcd, etcd-single, etcd-serializable, mariadb, postgres, postgres-standby-reads, redis, redis-sentinel, zookeeper, zookeeper-local-reads, or a TOML file [default: shardkv]
+    /// The system to test: shardkv, etcd, etcd-single, etcd-serializable, mariadb, postgres, postgres-standby-reads, redis, redis-sentinel, zookeeper, zookeeper-local-reads, maelstrom, or a TOML file [default: shardkv]
     #[arg(long, value_name = "NAME|FILE")]
     target: Option<String>,
     #[command(flatten)]

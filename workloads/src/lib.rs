@@ -28,6 +28,7 @@ mod flags;
 mod helpers;
 mod knobs;
 mod machine;
+mod node_list;
 mod own_program;
 mod prepared;
 mod recipe;

@@ -89,7 +89,8 @@ impl Prepared {
         let drawing =
             knobs::Drawing { seed: settings.seed, swarm: recipe.swarm, has_faults: !settings.nemesis.is_empty() };
         let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, drawing)?;
-        let flags = flags(&recipe, &settings, suite, &abilities);
+        let own_flags = abilities.own_flags.and_then(|own| own(&recipe, &settings));
+        let flags = own_flags.unwrap_or_else(|| flags(&recipe, &settings, suite, &abilities));
         let mut impossible_faults = names(&suite.faults);
         impossible_faults.retain(|name| offered.iter().all(|fault| fault.name() != name));
         Ok(Prepared {

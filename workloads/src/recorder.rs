@@ -88,9 +88,13 @@ impl Recorder {
     }
 
     /// At the start of a session's call, this is the `index` of its invocation.
-    #[cfg(feature = "store")]
     pub fn last_index(&self) -> u64 {
         self.0.borrow().events.saturating_sub(1)
+    }
+
+    /// A moment on the history's clock.
+    pub fn time_of(&self, moment: Instant) -> u64 {
+        moment.duration_since(self.0.borrow().started).as_nanos() as u64
     }
 
     pub fn so_far(&self) -> SoFar {

@@ -2,6 +2,7 @@
 
 use crate::recipe::ISOLATION;
 use crate::target::{Abilities, Target};
+use crate::targets::maelstrom::{self, Maelstrom};
 use crate::workload::Workload;
 use crate::{targets, workloads};
 use anyhow::{Result, ensure};
@@ -58,11 +59,14 @@ impl Suite {
         self.targets.last().map_or("", |target| target.name())
     }
 
-    /// One of the suite's, a preset, or a TOML file.
+    /// One of the suite's, Maelstrom's nodes, a preset, or a TOML file.
     pub(crate) fn target_named(&self, name: &str, variables: &BTreeMap<String, String>) -> Result<Arc<dyn Target>> {
         ensure!(!name.is_empty(), "name a system with --target; this build has no store of its own");
         let Some(target) = self.targets.iter().rfind(|target| target.name() == name) else {
-            let known: Vec<&str> = self.targets.iter().map(|target| target.name()).collect();
+            if name == maelstrom::NAME {
+                return Ok(Arc::new(Maelstrom::new(variables)?));
+            }
+            let known: Vec<&str> = self.targets.iter().map(|target| target.name()).chain([maelstrom::NAME]).collect();
             return targets::described(name, variables, &known);
         };
         ensure!(!variables.contains_key(ISOLATION), "{name} has no levels of isolation to choose from");

@@ -2,6 +2,7 @@
 
 use crate::cluster::Cluster;
 use crate::knobs::Knob;
+use crate::recipe::Recipe;
 use crate::site::Site;
 use crate::workload::Workload;
 use anyhow::Result;
@@ -79,7 +80,11 @@ pub struct Abilities {
     pub uses_namespaces: bool,
     /// The files and sockets that each session keeps open.
     pub files_per_client: usize,
+    pub(crate) own_flags: Option<OwnFlags>,
 }
+
+/// For a target with a subcommand of its own: the arguments that give a test, if that can say them all.
+type OwnFlags = fn(&Recipe, &Settings) -> Option<Vec<String>>;
 
 impl Abilities {
     /// A target that faults may do these things to.
@@ -107,6 +112,7 @@ impl Abilities {
             names_leader: false,
             uses_namespaces: false,
             files_per_client: 1,
+            own_flags: None,
         }
     }
 }

@@ -145,6 +145,14 @@ impl<I: Clone, O: Clone> History<I, O> {
 }
 
 impl History {
+    /// A copy in which each operation may have another input or outcome, as a built-in model needs them.
+    #[doc(hidden)]
+    pub fn edited(&self, edit: impl Fn(&mut Operation)) -> History {
+        let mut edited = self.clone();
+        edited.operations.iter_mut().chain(edited.tie_break.iter_mut().flatten()).for_each(edit);
+        edited
+    }
+
     /// As [`History::excerpt`], and reads of lists and sets keep only the elements that matter. Otherwise
     /// they would hold elements that nobody in the excerpt wrote.
     pub fn trimmed_excerpt(&self, witness: &Witness) -> History {

@@ -1,6 +1,7 @@
 //! The events that are no client's.
 
 use crate::doubt::DoubtKind;
+use crate::traffic::Traffic;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -78,6 +79,8 @@ pub enum Observation {
     Snapshot { node: String, count: u64 },
     /// The harness's switch was too slow for these packets.
     Overflow { packets: u64 },
+    /// What the run's messages came to.
+    Traffic(Box<Traffic>),
     /// The nodes have taken these rare paths so many more times.
     Reached { marks: BTreeMap<String, u64> },
     /// The acknowledged write whose invocation has this `index` is sent once more, which must change nothing.

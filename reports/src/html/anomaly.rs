@@ -1,5 +1,6 @@
 //! One card for each kind of anomaly, with its repeats folded away.
 
+use super::exchange::{self, Exchanges};
 use super::layout::{Case, Subject, anchor, grouped};
 use super::{cycle, diagram, story, view};
 use maud::{Markup, html};
@@ -41,6 +42,28 @@ pub(super) fn meaning(kind: &str) -> &'static str {
         "wrong-total" => "Money appeared or vanished",
         "negative-value" => "An account was overdrawn",
         "unexpected-key" | "missing-account" | "nil-balance" => "A read did not show just the accounts that exist",
+        _ => meaning_for_messages(kind),
+    }
+}
+
+fn meaning_for_messages(kind: &str) -> &'static str {
+    match kind {
+        "malformed-message" => "A node printed something that is not a message",
+        "malformed-reply" => "A node's reply had the wrong shape",
+        "message-storm" => "Messages piled up without end",
+        "no-init" => "A node did not answer after its restart",
+        "unavailable" => "Too few operations succeeded",
+        "wrong-echo" | "no-echo" => "A payload did not come back as it was sent",
+        "wrong-sum" => "A counter ended at a sum that its adds do not allow",
+        "final-reads-differ" => "The nodes did not come to agree",
+        "wrong-refusal" => "A cas was refused for a reason that was not so",
+        "inconsistent-offsets" => "Two messages had one offset",
+        "duplicate-message" => "One message had two offsets",
+        "poll-skip" => "A poll skipped a message",
+        "nonmonotonic-poll" | "nonmonotonic-send" => "Offsets went backwards",
+        "unseen" => "A node still lacked a message at the end",
+        "uncommitted-offset" => "An offset was listed that nobody had committed",
+        "lost-commit" => "A committed offset was forgotten",
         _ => meaning_for_transactions(kind),
     }
 }
@@ -66,24 +89,25 @@ fn meaning_for_transactions(kind: &str) -> &'static str {
 }
 
 pub(super) fn section(subject: &Subject) -> Markup {
+    let exchanges = &exchange::gather(subject, DRAWN);
     html! {
         @for places in subject.kinds() {
             @let kind = &subject.anomalies[places[0]].kind;
             section.anomaly {
                 h2 { (meaning(kind)) " " small.word { (kind) } }
-                (card(subject, &subject.case(places[0])))
-                @if places.len() > 1 { (repeats(subject, &places)) }
+                (card(subject, &subject.case(places[0]), exchanges))
+                @if places.len() > 1 { (repeats(subject, &places, exchanges)) }
             }
         }
     }
 }
 
-fn repeats(subject: &Subject, places: &[usize]) -> Markup {
+fn repeats(subject: &Subject, places: &[usize], exchanges: &Exchanges) -> Markup {
     let cases = |from: usize, to: usize| places.iter().take(to).skip(from).map(|&place| subject.case(place));
     html! {
         details {
             summary { (grouped(places.len() as u64 - 1)) " more of this kind" }
-            @for case in cases(1, DRAWN) { hr; (card(subject, &case)) }
+            @for case in cases(1, DRAWN) { hr; (card(subject, &case, exchanges)) }
             @if places.len() > DRAWN { hr; ul { @for case in cases(DRAWN, LISTED) { (line(subject, &case)) } } }
             @if places.len() > LISTED { p { (grouped((places.len() - LISTED) as u64)) " more are left out; " code { "--json" } " lists them all." } }
         }
@@ -114,7 +138,7 @@ fn line(subject: &Subject, case: &Case) -> Markup {
     }
 }
 
-fn card(subject: &Subject, case: &Case) -> Markup {
+fn card(subject: &Subject, case: &Case, exchanges: &Exchanges) -> Markup {
     let is_cycle = !case.anomaly.cycle.is_empty();
     html! {
         div id=(anchor(case.place)) {
@@ -131,6 +155,7 @@ fn card(subject: &Subject, case: &Case) -> Markup {
                     @for state in &case.anomaly.states { code { (state) } " " }
                 }
             }
+            @if let Some(messages) = exchanges.get(&case.place) { (exchange::draw(subject, case, messages)) }
             (story::tell(subject, case))
         }
     }

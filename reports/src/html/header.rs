@@ -5,7 +5,7 @@ use super::layout::{Subject, anchor, badge, command, counted, date, grouped, rou
 use crate::cause::{Bearing, Incident};
 use crate::latency::ByFunction;
 use crate::topology::{GUESTS, group_name};
-use crate::{Results, RunFolder, Scope};
+use crate::{Results, RunFolder, Scope, Traffic};
 use checker::{Counts, Verdict};
 use maud::{Markup, html};
 
@@ -226,6 +226,7 @@ pub(super) fn of_run(
                     @for invariant in &scope.invariants { ", " (invariant) } "."
                 }
                 (measures(subject))
+                @for (label, line) in results.net.iter().flat_map(Traffic::lines) { dt { (capitalised(label)) } dd { (line) } }
                 dt { "Cluster" } dd { (cluster(subject, run)) }
                 dt { "Duration" }
                 dd {

@@ -5,6 +5,7 @@ mod bench;
 mod chart;
 mod cycle;
 mod diagram;
+mod exchange;
 mod header;
 mod index;
 mod lanes;

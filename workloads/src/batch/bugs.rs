@@ -5,6 +5,7 @@ use super::queue::{BatchFlags, Finished};
 use super::summary::breakdown;
 use crate::blame::Blame;
 use crate::exit::Exit;
+use crate::flags::TestFlags;
 use crate::prepared::Prepared;
 use crate::recipe::Recipe;
 use crate::suite::Suite;
@@ -33,6 +34,8 @@ pub struct Args {
     seeds: u32,
     #[command(flatten)]
     batch: BatchFlags,
+    #[command(flatten)]
+    test: TestFlags,
 }
 
 #[derive(Default, Serialize)]
@@ -104,7 +107,8 @@ fn chosen(names: &[String], base: &Recipe, suite: &Suite) -> Result<Vec<PlantedB
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let mut base = Recipe { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.recipe() };
+    let mut base =
+        Recipe { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.recipe(args.test.recipe()) };
     base.time_limit.get_or_insert(Duration::from_secs(60));
     let bugs = chosen(&args.bugs, &base, suite).blame_input()?;
     if args.list {

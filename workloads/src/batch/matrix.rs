@@ -5,6 +5,7 @@ use super::queue::BatchFlags;
 use super::summary::conclude;
 use crate::blame::Blame;
 use crate::exit::Exit;
+use crate::flags::TestFlags;
 use crate::prepared::Prepared;
 use crate::recipe::Recipe;
 use crate::suite::Suite;
@@ -19,18 +20,28 @@ pub struct Args {
     /// Workloads, comma-separated [default: all that the target can run]
     #[arg(long, value_name = "LIST", value_delimiter = ',', alias = "workloads")]
     workload: Vec<String>,
-    /// Fault mixes, comma-separated, with + joining the faults of one mix [default: all, and each fault alone]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', alias = "faults")]
-    nemesis: Vec<String>,
-    /// Seeds for each workload and mix
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    seeds: u32,
     /// Run the store with one deliberate bug
     #[arg(long, value_name = "BUG")]
     plant: Option<String>,
     /// Call the matrix unknown if one of the target's rare paths or failpoints is reached in no run
     #[arg(long)]
     reach_all: bool,
+    #[command(flatten)]
+    axes: Axes,
+    #[command(flatten)]
+    test: TestFlags,
+}
+
+/// What every matrix varies.
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Axes {
+    /// Fault mixes, comma-separated, with + joining the faults of one mix [default: all, and each fault alone]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', alias = "faults")]
+    nemesis: Vec<String>,
+    /// Seeds for each workload and mix
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=1000))]
+    seeds: u32,
     #[command(flatten)]
     batch: BatchFlags,
 }
@@ -43,18 +54,22 @@ fn given_or(mut given: Vec<String>, default: Vec<String>) -> Vec<String> {
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let base = Recipe { plant: args.plant, workload: args.workload.first().cloned(), ..args.batch.recipe() };
+    run(Recipe { plant: args.plant, ..args.test.recipe() }, args.workload, args.axes, args.reach_all, suite)
+}
+
+pub fn run(test: Recipe, workloads: Vec<String>, axes: Axes, must_reach_all: bool, suite: &Suite) -> Result<Exit> {
+    let base = Recipe { workload: workloads.first().cloned(), ..axes.batch.recipe(test) };
     let abilities = Prepared::new(&base, suite).blame_input()?.abilities;
-    let workloads = given_or(args.workload, suite.workloads_offered(&abilities));
+    let workloads = given_or(workloads, suite.workloads_offered(&abilities));
     let alone = suite
         .faults_offered(&abilities)
         .into_iter()
         .filter(|fault| fault.is_part_of_all())
         .map(|fault| fault.name().into());
-    let mixes = given_or(args.nemesis, ["all".into()].into_iter().chain(alone).collect());
+    let mixes = given_or(axes.nemesis, ["all".into()].into_iter().chain(alone).collect());
     // Seeds vary slowest, so that a budget costs repeats and not breadth.
     let mut jobs = Vec::new();
-    for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
+    for (turn, seed) in (1..).zip(axes.batch.seeds(axes.seeds)) {
         for (mix, workload) in mixes.iter().flat_map(|mix| workloads.iter().map(move |workload| (mix, workload))) {
             let faults = mix.split('+').map(String::from).collect();
             let recipe = Recipe { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
@@ -66,6 +81,6 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
             )?);
         }
     }
-    let batch = Batch { breadth: workloads.len() * mixes.len(), must_reach_all: args.reach_all, ..Batch::default() };
-    conclude(&args.batch.queue("matrix").run(batch, jobs.into_iter().map(Ok))?, args.batch.json)
+    let batch = Batch { breadth: workloads.len() * mixes.len(), must_reach_all, ..Batch::default() };
+    conclude(&axes.batch.queue("matrix").run(batch, jobs.into_iter().map(Ok))?, axes.batch.json)
 }

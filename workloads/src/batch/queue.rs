@@ -2,7 +2,6 @@
 
 use super::job::Job;
 use crate::blame::Blame;
-use crate::flags::TestFlags;
 use crate::recipe::Recipe;
 use crate::{exit, run, terminal, units};
 use anyhow::Result;
@@ -39,14 +38,12 @@ pub struct BatchFlags {
     /// Print the result as JSON
     #[arg(long)]
     pub json: bool,
-    #[command(flatten)]
-    test: TestFlags,
 }
 
 impl BatchFlags {
     /// What all the runs share.
-    pub fn recipe(&self) -> Recipe {
-        Recipe { swarm: !self.no_swarm, ..self.test.recipe() }
+    pub fn recipe(&self, test: Recipe) -> Recipe {
+        Recipe { swarm: !self.no_swarm, ..test }
     }
 
     pub fn seeds(&self, count: u32) -> Vec<u64> {

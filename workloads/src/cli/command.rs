@@ -1,6 +1,6 @@
 //! Reads the command line, and hands it to a subcommand.
 
-use super::{check, init, one_run};
+use super::{check, init, maelstrom, one_run};
 use crate::exit::Exit;
 use crate::helpers::Helper;
 use crate::suite::Suite;
@@ -18,6 +18,7 @@ Examples:
   shardquake init my-test                         start testing a system of your own
   shardquake check store/latest --model cas-register
   shardquake --target etcd --nemesis partition,kill
+  shardquake maelstrom test -w echo --bin ./echo.py --node-count 1 --time-limit 10
   shardquake matrix --seeds 3 --budget 30m
   shardquake bench --target shardkv,etcd --mix put
 
@@ -43,6 +44,9 @@ enum Command {
     },
     /// Judge a history: a file, `-`, or a run folder of Shardquake's, Jepsen's or Maelstrom's
     Check(check::Args),
+    /// Run a program that was written for Maelstrom
+    #[command(subcommand)]
+    Maelstrom(Box<maelstrom::Command>),
     /// Rebuild report.html from a run folder, also for a run that was killed
     Report {
         /// The run folder
@@ -73,6 +77,7 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         None => one_run::main(cli.run, suite),
         Some(Command::Init { dir }) => init::main(&dir),
         Some(Command::Check(args)) => check::main(args, suite),
+        Some(Command::Maelstrom(command)) => maelstrom::main(*command, suite),
         Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),
         Some(Command::Shrink(args)) => batch::shrink::main(args, suite),
         Some(Command::Matrix(args)) => batch::matrix::main(args, suite),

@@ -3,4 +3,5 @@
 mod check;
 mod command;
 mod init;
+mod maelstrom;
 mod one_run;

@@ -70,18 +70,29 @@ impl Args {
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let recipe = args.recipe().blame_input()?;
-    let test = Prepared::new(&recipe, suite).blame_input()?;
-    if args.repeat.is_some() || args.until_invalid {
-        let repetition =
-            batch::Repetition { count: args.repeat, until_invalid: args.until_invalid, out: args.out, json: args.json };
-        return batch::repeat(&recipe, suite, repetition);
+    let repetition =
+        batch::Repetition { count: args.repeat, until_invalid: args.until_invalid, out: args.out, json: args.json };
+    perform(&recipe, suite, repetition, args.from_batch)
+}
+
+/// Runs a test once, unless the repetition asks for more.
+pub(super) fn perform(
+    recipe: &Recipe,
+    suite: &Suite,
+    repetition: batch::Repetition,
+    is_in_batch: bool,
+) -> Result<Exit> {
+    let test = Prepared::new(recipe, suite).blame_input()?;
+    if repetition.count.is_some() || repetition.until_invalid {
+        return batch::repeat(recipe, suite, repetition);
     }
     exit::enter_sandbox_for(&test.abilities)?;
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
     let repeat = test.repeat_command(&terminal::program_name());
-    let command = if args.from_batch { repeat.clone() } else { terminal::command_line() };
-    let conclusion = run::perform(&test, Occasion { command, repeat, out: args.out, stop, shows_progress: true })?;
-    print_summary(&conclusion, args.json)
+    let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
+    let conclusion =
+        run::perform(&test, Occasion { command, repeat, out: repetition.out, stop, shows_progress: true })?;
+    print_summary(&conclusion, repetition.json)
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {

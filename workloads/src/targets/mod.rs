@@ -4,6 +4,7 @@
 pub mod clients;
 #[cfg(target_os = "linux")]
 mod external;
+pub mod maelstrom;
 #[cfg(feature = "store")]
 pub mod store;
 mod text;

@@ -66,6 +66,7 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
     results.summary = report.summary.clone();
     results.faults = effects.filter(|&(_, count)| count > 0).collect();
     results.coverage = tally.coverage;
+    results.net = tally.traffic.clone();
     results.reached = premises.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();
     results.anomaly_seconds = found.iter().map(|&(time, _)| time as f64 / 1e9).collect();
     results.anomalies = found.into_iter().map(|(_, anomaly)| anomaly).collect();

@@ -5,7 +5,7 @@ use checker::{Anomaly, Counts};
 use reports::events::{
     Ending, Event, EventKind, FaultEvent, FaultPhase, Machine, Mishap, Note, Notice, Observation, Outcome, Source,
 };
-use reports::{Coverage, Doubt, Settings};
+use reports::{Coverage, Doubt, Settings, Traffic};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -48,6 +48,7 @@ pub struct Tally {
     pub(super) dead_clients: Option<Example>,
     pub(super) errors: Option<Example>,
     pub(super) overflows: u64,
+    pub(super) traffic: Option<Traffic>,
     pub(super) reached: BTreeMap<String, u64>,
     pub(super) during_load: Option<Service>,
     pub(super) during_faults: Option<Service>,
@@ -141,6 +142,7 @@ impl Tally {
             Observation::Reached { marks } => {
                 marks.iter().for_each(|(mark, count)| *self.reached.entry(mark.clone()).or_default() += count);
             }
+            Observation::Traffic(traffic) => self.traffic = Some((**traffic).clone()),
             Observation::Overflow { packets } => self.overflows += packets,
             _ => {}
         }

@@ -11,6 +11,7 @@ mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]
 mod machine_faults;
+mod maelstrom;
 #[cfg(target_os = "linux")]
 mod own_workloads;
 mod pages;

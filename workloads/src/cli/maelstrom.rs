@@ -1,0 +1,152 @@
+//! `shardquake maelstrom`: Maelstrom's command line, as a test of the target `maelstrom`.
+
+use super::one_run;
+use crate::batch::{Repetition, matrix};
+use crate::blame::Blame;
+use crate::exit::Exit;
+use crate::recipe::{Recipe, SavedPlan};
+use crate::suite::Suite;
+use crate::targets::maelstrom::{self, Options};
+use crate::{terminal, units};
+use anyhow::Result;
+use std::path::PathBuf;
+use std::time::Duration;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run one test, with Maelstrom's flags, defaults and exit codes
+    #[command(args_override_self = true)]
+    #[command(
+        after_help = "Example:\n  shardquake maelstrom test -w broadcast --bin ./node.py --time-limit 20 --rate 10 --nemesis partition"
+    )]
+    Test(Test),
+    /// Run a test under each fault and several seeds, with an index page and JUnit XML
+    #[command(args_override_self = true)]
+    Matrix {
+        #[command(flatten)]
+        shared: Shared,
+        #[command(flatten)]
+        axes: matrix::Axes,
+    },
+    /// Say where the last report is, which needs no server
+    Serve,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Shared {
+    /// echo, unique-ids, broadcast, g-set, g-counter, pn-counter, lin-kv, kafka, txn-list-append or txn-rw-register
+    #[arg(long, short, value_name = "NAME", default_value = "lin-kv")]
+    workload: String,
+    /// How long the load lasts, in seconds or as in 5m
+    #[arg(long, value_name = "T", default_value = "60", value_parser = units::duration)]
+    time_limit: Duration,
+    /// Operations a second, from all clients together; 0 for none
+    #[arg(long, value_name = "R", default_value_t = 5.0, value_parser = units::rate)]
+    rate: f64,
+    /// Clients: a number, or as in 2n a number for each node
+    #[arg(long, value_name = "N", default_value = "1n", value_parser = concurrency)]
+    concurrency: Concurrency,
+    /// The usual length of a partition, and of the calm after it
+    #[arg(long, value_name = "T", default_value = "10", value_parser = units::duration)]
+    nemesis_interval: Duration,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Test {
+    #[command(flatten)]
+    shared: Shared,
+    /// Faults, comma-separated: partition, one-way, packet, pause, kill, all [default: none]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    nemesis: Vec<String>,
+    /// Run this many times, or until a run is invalid
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    test_count: u32,
+    /// Fixes the fault plan and each client's choices, but not the timing [default: random]
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// Follow a saved, perhaps edited, plan.json
+    #[arg(long, value_name = "FILE", conflicts_with = "nemesis")]
+    plan: Option<PathBuf>,
+    /// Have the seed leave some faults out and turn others up, as `matrix` does
+    #[arg(long)]
+    swarm: bool,
+    /// The run folder [default: runs/TIME-NAME, linked as runs/latest]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Maelstrom takes these from Jepsen, and has no use for them either.
+    #[arg(long = "username", aliases = ["password", "ssh-private-key"], hide = true)]
+    _unused_values: Vec<String>,
+    #[arg(long = "no-ssh", aliases = ["strict-host-key-checking", "leave-db-running", "logging-json"], hide = true)]
+    _unused_switch: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Concurrency {
+    InAll(usize),
+    PerNode(usize),
+}
+
+fn concurrency(text: &str) -> Result<Concurrency, String> {
+    let parsed = match text.strip_suffix('n') {
+        Some(count) => count.parse().map(Concurrency::PerNode),
+        None => text.parse().map(Concurrency::InAll),
+    };
+    parsed.map_err(|_| "expected a number of clients, such as 10, or 2n for two a node".into())
+}
+
+impl Shared {
+    fn recipe(&self) -> Result<Recipe> {
+        if let Some(arg) = self.options.args.iter().find(|arg| arg.starts_with(['–', '—'])) {
+            terminal::tell(format_args!(
+                "warning: {arg} starts with a long dash, so it is an argument for the program and not a flag; type two hyphens"
+            ));
+        }
+        Ok(Recipe {
+            target: Some(maelstrom::NAME.into()),
+            variables: self.options.variables()?,
+            workload: Some(self.workload.clone()),
+            time_limit: Some(self.time_limit),
+            fault_interval: maelstrom::interval_between_starts(self.nemesis_interval),
+            concurrency: match self.concurrency {
+                Concurrency::InAll(count) => count,
+                Concurrency::PerNode(count) => count.saturating_mul(self.options.node_names()?.len()),
+            },
+            rate: self.rate,
+            ..Recipe::default()
+        })
+    }
+}
+
+impl Test {
+    fn recipe(&self) -> Result<Recipe> {
+        let mut faults: Vec<String> = self.nemesis.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
+        if faults.is_empty() && self.plan.is_none() {
+            faults.push("none".into());
+        }
+        let plan = self.plan.as_deref().map(SavedPlan::read).transpose()?;
+        Ok(Recipe { faults, plan, seed: self.seed, swarm: self.swarm, ..self.shared.recipe()? })
+    }
+}
+
+pub fn main(command: Command, suite: &Suite) -> Result<Exit> {
+    match command {
+        Command::Test(test) => {
+            let recipe = test.recipe().blame_input()?;
+            let count = Some(test.test_count).filter(|&count| count > 1);
+            let repetition = Repetition { count, until_invalid: count.is_some(), out: test.out, json: test.json };
+            one_run::perform(&recipe, suite, repetition, false)
+        }
+        Command::Matrix { shared, axes } => {
+            matrix::run(shared.recipe().blame_input()?, vec![shared.workload], axes, false, suite)
+        }
+        Command::Serve => terminal::print("A report needs no server: open runs/latest/report.html in a browser.")
+            .map(|()| Exit::Valid),
+    }
+}

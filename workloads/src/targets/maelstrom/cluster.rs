@@ -1,0 +1,217 @@
+//! The running nodes.
+
+use super::client::Client;
+use super::complaints::{Breach, Complaints};
+use super::greeting::Greeter;
+use super::link::{Greeted, Link};
+use super::meter::Meter;
+use super::options::Options;
+use super::pipes::Life;
+use super::protocol::Protocol;
+use super::router::{Address, Network, Router};
+use super::session::NodeSession;
+use crate::cluster::Cluster;
+use crate::session::{Seat, Session};
+use crate::site::Site;
+use crate::terminal;
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+use nemesis::{Node, System};
+use reports::events::{Notice, Observation};
+use std::cell::RefCell;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::time::sleep;
+
+/// A node that needs others in order to answer `init` hears them after this long.
+const DEAF_AFTER_RESTART: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_millis(20);
+
+#[derive(Clone)]
+pub(super) struct Running {
+    site: Site,
+    options: Options,
+    protocol: Arc<dyn Protocol>,
+    network: Network,
+    complaints: Rc<Complaints>,
+    greeter: Rc<Greeter>,
+    greeted: Greeted,
+    meter: Rc<RefCell<Meter>>,
+}
+
+impl Running {
+    pub fn new(site: &Site, options: &Options, nodes: &[String], protocol: Arc<dyn Protocol>) -> Result<Running> {
+        let complaints = Rc::new(Complaints::new(site));
+        let network = Router::start(site, options, nodes, complaints.clone())?;
+        let greeter = Rc::new(Greeter {
+            network: network.clone(),
+            processes: site.processes.clone(),
+            nodes: nodes.into(),
+            topology: protocol.has_topology().then(|| options.topology.of(nodes)),
+        });
+        let greeted = Rc::new(RefCell::new(vec![None; nodes.len()]));
+        let options = options.clone();
+        Ok(Running {
+            site: site.clone(),
+            options,
+            protocol,
+            network,
+            complaints,
+            greeter,
+            greeted,
+            meter: Rc::default(),
+        })
+    }
+
+    fn names(&self) -> &[String] {
+        &self.greeter.nodes
+    }
+
+    /// Returns when every node has answered its greeting.
+    pub async fn start(&self, program: &Path) -> Result<()> {
+        std::fs::create_dir_all(&self.site.data)?;
+        for (node, name) in self.names().iter().enumerate() {
+            let running = self.clone();
+            let program = program.to_owned();
+            self.site.processes.start_with_own_output(name, Box::new(move || running.command(&program, node)))?;
+            if self.options.log_stderr {
+                tokio::task::spawn_local(echo_log(self.site.logs.join(format!("{name}.log")), name.clone()));
+            }
+        }
+        loop {
+            sleep(TICK).await;
+            if let Some(complaint) = self.complaints.first() {
+                bail!("{complaint}");
+            }
+            if let Some(crash) = self.site.processes.crashes().pop() {
+                bail!(self.complaints.with_log(&crash.node, &format!("exited as it started, with {}", crash.cause)));
+            }
+            if self.first_down().is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    fn first_down(&self) -> Option<&String> {
+        let is_up = |life: &Option<Life>| life.as_ref().is_some_and(Life::is_current);
+        self.greeted.borrow().iter().position(|life| !is_up(life)).map(|node| &self.names()[node])
+    }
+
+    fn command(&self, program: &Path, node: Address) -> std::io::Result<std::process::Command> {
+        let mut command = std::process::Command::new(program);
+        command.args(&self.options.args).current_dir(&self.site.data);
+        let life = Life::begin(&mut command, node, &self.network, self.complaints.clone())?;
+        let is_restart = self.greeted.borrow()[node].is_some();
+        self.network.borrow_mut().set_deaf_until(node, is_restart.then(|| Instant::now() + DEAF_AFTER_RESTART));
+        let client = self.greeter.begin(&life);
+        tokio::task::spawn_local(self.clone().greet(life, client));
+        Ok(command)
+    }
+
+    async fn greet(self, life: Life, client: Client) {
+        let node = life.node;
+        match self.greeter.finish(&life, client).await {
+            Ok(true) if life.is_current() => {
+                self.network.borrow_mut().set_deaf_until(node, None);
+                self.greeted.borrow_mut()[node] = Some(life);
+            }
+            Ok(_) => self.complain_if_mute(&life).await,
+            Err(words) => self.complaints.make(Breach::NoInit, &self.names()[node], || words),
+        }
+    }
+
+    /// A node that has closed its output and lives on would otherwise be waited for without end.
+    async fn complain_if_mute(&self, life: &Life) {
+        let name = &self.names()[life.node];
+        sleep(Duration::from_secs(2)).await;
+        if self.greeted.borrow()[life.node].is_none() {
+            self.complaints.make(Breach::NoInit, name, || "closed its standard output, and did not answer init".into());
+        }
+    }
+
+    fn judge_availability(&self) {
+        let Meter { invoked, succeeded, .. } = *self.meter.borrow();
+        let Some(share) = self.options.availability.filter(|share| (succeeded as f64) < share * invoked as f64) else {
+            return;
+        };
+        let explanation =
+            format!("{succeeded} of {invoked} operations succeeded, and --availability demands a share of {share}.");
+        self.site.note(Notice::Violation { kind: "unavailable".into(), explanation, nodes: Vec::new() });
+    }
+}
+
+async fn echo_log(path: std::path::PathBuf, node: String) -> std::io::Result<()> {
+    let mut log = BufReader::new(std::fs::File::open(path)?);
+    loop {
+        for line in (&mut log).split(b'\n') {
+            terminal::tell(format_args!("{node}: {}", String::from_utf8_lossy(&line?)));
+        }
+        sleep(TICK).await;
+    }
+}
+
+impl System for Running {
+    fn nodes(&self) -> Vec<Node> {
+        self.names().iter().map(Node::voter).collect()
+    }
+}
+
+#[async_trait(?Send)]
+impl Cluster for Running {
+    fn open(&self, seat: &Seat) -> Box<dyn Session> {
+        let link = Link {
+            client: Client::new(&self.network),
+            node: self.names().iter().position(|name| *name == seat.node).unwrap_or(0),
+            greeted: self.greeted.clone(),
+            meter: self.meter.clone(),
+            timeout: self.protocol.timeout(Duration::from_millis(self.options.latency.into())),
+            op: 0,
+        };
+        Box::new(NodeSession {
+            protocol: self.protocol.clone(),
+            link,
+            node: seat.node.clone(),
+            network: self.network.clone(),
+            complaints: self.complaints.clone(),
+            recorder: self.site.recorder.clone(),
+        })
+    }
+
+    async fn watch(&self) {
+        loop {
+            sleep(Duration::from_millis(500)).await;
+            self.network.borrow_mut().flush();
+        }
+    }
+
+    async fn settle(&self, deadline: Instant) -> Result<(), String> {
+        while let Some(node) = self.first_down() {
+            // The run is invalid already, and the node may never be back.
+            if self.site.recorder.so_far().has_findings || self.complaints.first().is_some() {
+                break;
+            }
+            if Instant::now() >= deadline {
+                return Err(format!("{node} had not answered init"));
+            }
+            sleep(TICK).await;
+        }
+        sleep(self.protocol.quiet_time(self.options.recovery_time)).await;
+        Ok(())
+    }
+
+    fn last_look(&self) {
+        self.network.borrow_mut().flush();
+        self.judge_availability();
+        let traffic = self.meter.borrow().complete(self.network.borrow().traffic());
+        if traffic.servers.msg_count == 0
+            && self.site.settings.nemesis.iter().any(|fault| super::partition::is_cut(fault))
+        {
+            let explanation = "the nodes sent each other nothing, so no partition could affect them".into();
+            self.site.note(Notice::Remark { explanation });
+        }
+        self.site.note(Observation::Traffic(Box::new(traffic)));
+    }
+}

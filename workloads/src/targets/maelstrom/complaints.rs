@@ -1,0 +1,64 @@
+//! Tells of a node that breaks the protocol. Its author may well be a beginner.
+
+use crate::site::Site;
+use reports::events::Notice;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Breach {
+    Message,
+    Reply,
+    Storm,
+    NoInit,
+    /// This and the next are harmless in a right program, and so only worth a note.
+    StrayReply,
+    StrayRequest,
+}
+
+impl Breach {
+    fn anomaly(self) -> Option<&'static str> {
+        match self {
+            Breach::Message => Some("malformed-message"),
+            Breach::Reply => Some("malformed-reply"),
+            Breach::Storm => Some("message-storm"),
+            Breach::NoInit => Some("no-init"),
+            Breach::StrayReply | Breach::StrayRequest => None,
+        }
+    }
+}
+
+pub(super) struct Complaints {
+    site: Site,
+    /// All nodes run one program, so one example of each breach is enough.
+    told: RefCell<HashSet<Breach>>,
+    first: OnceCell<String>,
+}
+
+impl Complaints {
+    pub fn new(site: &Site) -> Complaints {
+        Complaints { site: site.clone(), told: RefCell::default(), first: OnceCell::new() }
+    }
+
+    /// `what` follows the node's name.
+    pub fn with_log(&self, node: &str, what: &str) -> String {
+        let log = self.site.logs.join(format!("{node}.log"));
+        let here = std::env::current_dir().unwrap_or_default();
+        format!("{node} {what}. Its log is {}", log.strip_prefix(here).unwrap_or(&log).display())
+    }
+
+    pub fn make(&self, breach: Breach, node: &str, what: impl FnOnce() -> String) {
+        if !self.told.borrow_mut().insert(breach) {
+            return;
+        }
+        let explanation = self.with_log(node, &what());
+        let Some(kind) = breach.anomaly() else { return self.site.note(Notice::Remark { explanation }) };
+        self.first.get_or_init(|| explanation.clone());
+        self.site.note(Notice::Violation { kind: kind.into(), explanation, nodes: vec![node.into()] });
+    }
+
+    /// The first that makes the run invalid.
+    pub fn first(&self) -> Option<&String> {
+        self.first.get()
+    }
+}

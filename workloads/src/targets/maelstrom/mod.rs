@@ -1,0 +1,26 @@
+//! Programs that were written for Maelstrom: nodes that speak JSON on standard input and output.
+
+mod client;
+mod cluster;
+mod complaints;
+mod greeting;
+mod journal;
+mod levels;
+mod link;
+mod message;
+mod meter;
+mod options;
+mod partition;
+mod pipes;
+mod protocol;
+mod router;
+mod services;
+mod session;
+mod spelling;
+mod target;
+mod topology;
+mod workloads;
+
+pub use options::Options;
+pub use spelling::interval_between_starts;
+pub use target::{Maelstrom, NAME};

@@ -1,0 +1,108 @@
+//! Starts a node's process with its standard input and output joined to the router.
+
+use super::complaints::{Breach, Complaints};
+use super::router::{Address, Inlet, Network};
+use crate::terminal::quoted_start;
+use anyhow::{Context, Result, ensure};
+use nemesis::Stop;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::rc::Rc;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::unix::pipe::{Receiver, Sender};
+
+const LONGEST_LINE: u64 = 64 << 20;
+
+/// The program's absolute path, if it can be run.
+pub(super) fn find_program(bin: &str) -> Result<PathBuf> {
+    let metadata = std::fs::metadata(bin).with_context(|| format!("cannot find --bin {bin}; has it been built?"))?;
+    ensure!(metadata.is_file(), "--bin {bin} is not a file");
+    ensure!(metadata.permissions().mode() & 0o111 != 0, "--bin {bin} is not executable; try `chmod +x {bin}`");
+    let mut start = Vec::new();
+    if let Ok(file) = std::fs::File::open(bin) {
+        io::Read::read_to_end(&mut io::Read::take(file, 256), &mut start)?;
+    }
+    let first_line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    ensure!(
+        !(first_line.starts_with(b"#!") && first_line.ends_with(b"\r")),
+        "--bin {bin} has Windows line endings, with which its #! line names no program; save it with Unix ones"
+    );
+    ensure!(
+        first_line.starts_with(b"#!") || start.contains(&0),
+        "--bin {bin} is text, so it must start with a line such as #!/usr/bin/env python3, and nothing before it"
+    );
+    Ok(std::path::absolute(Path::new(bin))?)
+}
+
+/// One life of a node.
+#[derive(Clone)]
+pub(super) struct Life {
+    pub node: Address,
+    pub ended: Stop,
+    network: Network,
+    inlet: Rc<Inlet>,
+}
+
+impl Life {
+    /// Gives the command its pipes, and the router their other ends.
+    pub fn begin(
+        command: &mut Command,
+        node: Address,
+        network: &Network,
+        complaints: Rc<Complaints>,
+    ) -> io::Result<Life> {
+        let (its_input, to_it) = io::pipe()?;
+        let (from_it, its_output) = io::pipe()?;
+        command.stdin(its_input).stdout(its_output);
+        let life = Life { node, ended: Stop::default(), network: network.clone(), inlet: Rc::default() };
+        network.borrow_mut().connect(node, Some(life.inlet.clone()));
+        let writing = life.clone().write(Sender::from_owned_fd(to_it.into())?);
+        let reading = life.clone().read(Receiver::from_owned_fd(from_it.into())?, complaints);
+        let ending = life.clone();
+        tokio::task::spawn_local(async move {
+            tokio::select! { () = writing => {}, () = reading => {} }
+            ending.end();
+        });
+        Ok(life)
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.network.borrow().is_connected(self.node, &self.inlet)
+    }
+
+    fn end(&self) {
+        self.ended.now();
+        if self.is_current() {
+            self.network.borrow_mut().connect(self.node, None);
+        }
+    }
+
+    /// Never returns, so that a dying node's last lines are still read.
+    async fn write(self, mut pipe: Sender) {
+        loop {
+            self.inlet.has_more.notified().await;
+            let bytes = self.network.borrow_mut().take_unwritten(&self.inlet);
+            let _ = pipe.write_all(&bytes).await;
+        }
+    }
+
+    async fn read(self, pipe: Receiver, complaints: Rc<Complaints>) {
+        let mut reader = BufReader::with_capacity(64 << 10, pipe);
+        let mut line = Vec::new();
+        while (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
+            // A shorter line with no end was cut by a kill.
+            if line.ends_with(b"\n") {
+                self.network.borrow_mut().take_line(self.node, &line);
+            } else if line.len() as u64 == LONGEST_LINE {
+                let what =
+                    || format!("printed {}, which goes on for over {} MiB", quoted_start(&line), LONGEST_LINE >> 20);
+                complaints.make(Breach::Message, self.network.borrow().name(self.node), what);
+            }
+            line.clear();
+            // One node that floods must not keep the others, or the clock, from their turn.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What makes one of Maelstrom's workloads: its requests, their messages, and its checker.
+
+use super::client::Failure;
+use super::link::Link;
+use crate::workload::{Driver, Generator, Load, Run, Setup, Workload};
+use anyhow::Result;
+use async_trait::async_trait;
+use checker::{Checker, History, Report};
+use reports::events::Request;
+use serde_json::Value;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The errors that say that nothing was done. Any other leaves the outcome unknown.
+const DEFINITE_ERRORS: [(i64, &str); 9] = [
+    (1, "node-not-found"),
+    (10, "not-supported"),
+    (11, "temporarily-unavailable"),
+    (12, "malformed-request"),
+    (14, "abort"),
+    (KEY_DOES_NOT_EXIST, "key-does-not-exist"),
+    (21, "key-already-exists"),
+    (PRECONDITION_FAILED, "precondition-failed"),
+    (30, "txn-conflict"),
+];
+pub(super) const KEY_DOES_NOT_EXIST: i64 = 20;
+pub(super) const PRECONDITION_FAILED: i64 = 22;
+
+pub(super) fn definite_error(code: i64) -> Option<&'static str> {
+    DEFINITE_ERRORS.iter().find(|(known, _)| *known == code).map(|&(_, name)| name)
+}
+
+#[async_trait(?Send)]
+pub(super) trait Protocol: Send + Sync {
+    fn name(&self) -> &'static str;
+
+    fn generator(&self, setup: &Setup) -> Box<dyn Generator>;
+
+    /// Exchanges the messages of one operation, and gives its result.
+    async fn perform(&self, link: &mut Link, request: &Request) -> Result<Value, Failure>;
+
+    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error>;
+
+    /// How long the nodes get before the final reads, given `--recovery-time`.
+    fn quiet_time(&self, _recovery: Duration) -> Duration {
+        Duration::ZERO
+    }
+
+    /// How long a client waits for a reply, given `--latency`.
+    fn timeout(&self, _latency: Duration) -> Duration {
+        Duration::from_secs(5)
+    }
+
+    /// Whether a definite error is taken at its word.
+    fn has_definite_errors(&self) -> bool {
+        true
+    }
+
+    fn has_topology(&self) -> bool {
+        false
+    }
+}
+
+pub(super) struct AsWorkload(pub Arc<dyn Protocol>);
+
+impl Workload for AsWorkload {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn load(&self, setup: &Setup) -> Result<Load> {
+        Ok(if setup.settings.rate == 0.0 {
+            Load::Driven(Box::new(Idle))
+        } else {
+            Load::Clients(self.0.generator(setup))
+        })
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(AsWorkload(self.0.clone()))
+    }
+}
+
+impl Checker for AsWorkload {
+    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
+        self.0.check(history, options)
+    }
+}
+
+/// Maelstrom's `--rate 0`, with which people watch their nodes elect a leader.
+struct Idle;
+
+#[async_trait(?Send)]
+impl Driver for Idle {
+    async fn start(&self, _: &Run) -> Result<()> {
+        Ok(())
+    }
+
+    async fn load(&self, run: &Run) -> Result<()> {
+        run.stop.wait().await;
+        Ok(())
+    }
+
+    async fn finish(&self, _: &Run, _: Duration) -> Result<Option<String>> {
+        Ok(None)
+    }
+}

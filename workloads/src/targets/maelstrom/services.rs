@@ -1,0 +1,221 @@
+//! The services that nodes can build on. Each is as weak as its name allows.
+
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+use serde_json::{Value, json};
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+pub(super) const NAMES: [&str; 4] = ["lin-kv", "seq-kv", "lww-kv", "lin-tso"];
+/// How many states `seq-kv` can answer from.
+const PAST_STATES: u64 = 32;
+const REPLICAS: usize = 5;
+/// By then a write to `lww-kv` has reached every replica.
+const CONVERGENCE: Duration = Duration::from_secs(1);
+
+pub(super) trait Service {
+    /// `None` for a request that it does not know.
+    fn answer(&mut self, sender: &str, request: &Value, rng: &mut ChaCha8Rng) -> Option<Value>;
+}
+
+/// In the order of [`NAMES`].
+pub(super) fn all() -> [Box<dyn Service>; 4] {
+    [Box::<Linearizable>::default(), Box::<Sequential>::default(), Box::<LastWriteWins>::default(), Box::new(Oracle(0))]
+}
+
+/// What a request comes to on one key.
+struct Effect {
+    reply: Value,
+    /// The new value, if it differs from the old.
+    change: Option<Value>,
+}
+
+fn refusal(code: u32, text: String) -> Effect {
+    Effect { reply: json!({"type": "error", "code": code, "text": text}), change: None }
+}
+
+fn apply(request: &Value, current: Option<&Value>, may_create: bool) -> Option<Effect> {
+    let write = |kind: &str, value: &Value| Effect {
+        reply: json!({"type": kind}),
+        change: (current != Some(value)).then(|| value.clone()),
+    };
+    let from = &request["from"];
+    Some(match (request["type"].as_str()?, current) {
+        ("write", _) => write("write_ok", &request["value"]),
+        ("read", Some(value)) => Effect { reply: json!({"type": "read_ok", "value": value}), change: None },
+        ("cas", Some(value)) if value == from => write("cas_ok", &request["to"]),
+        ("cas", Some(value)) => refusal(22, format!("current value {value} is not {from}")),
+        ("cas", None) if may_create && request["create_if_not_exists"] == true => write("cas_ok", &request["to"]),
+        ("read" | "cas", None) => refusal(20, "key does not exist".into()),
+        _ => return None,
+    })
+}
+
+fn key_of(request: &Value) -> String {
+    request["key"].to_string()
+}
+
+#[derive(Default)]
+struct Linearizable(HashMap<String, Value>);
+
+impl Service for Linearizable {
+    fn answer(&mut self, _: &str, request: &Value, _: &mut ChaCha8Rng) -> Option<Value> {
+        let key = key_of(request);
+        let Effect { reply, change } = apply(request, self.0.get(&key), true)?;
+        self.0.extend(change.map(|value| (key, value)));
+        Some(reply)
+    }
+}
+
+struct Version {
+    state: u64,
+    value: Value,
+}
+
+/// What changes nothing is answered from any recent state that is no older than the sender's last.
+#[derive(Default)]
+struct Sequential {
+    newest: u64,
+    keys: HashMap<String, VecDeque<Version>>,
+    positions: HashMap<String, u64>,
+}
+
+impl Service for Sequential {
+    fn answer(&mut self, sender: &str, request: &Value, rng: &mut ChaCha8Rng) -> Option<Value> {
+        let position = self.positions.entry(sender.into()).or_default();
+        let versions = self.keys.entry(key_of(request)).or_default();
+        let oldest = self.newest.saturating_sub(PAST_STATES - 1);
+        let value_in = |state| versions.iter().rfind(|version| version.state <= state).map(|version| &version.value);
+
+        let past = rng.random_range(oldest.max(*position)..=self.newest);
+        let attempt = apply(request, value_in(past), true)?;
+        if attempt.change.is_none() {
+            *position = past;
+            return Some(attempt.reply);
+        }
+        let Effect { reply, change } = apply(request, value_in(self.newest), true)?;
+        self.newest += 1;
+        *position = self.newest;
+        versions.extend(change.map(|value| Version { state: self.newest, value }));
+        while versions.get(1).is_some_and(|next| next.state <= oldest) {
+            versions.pop_front();
+        }
+        Some(reply)
+    }
+}
+
+#[derive(Clone)]
+struct Stamped {
+    /// One more than that of what its replica held, so a later write can lose.
+    clock: u64,
+    replica: usize,
+    written: Instant,
+    value: Value,
+}
+
+/// Each request goes to a random replica, and has that one tell another of the key.
+#[derive(Default)]
+struct LastWriteWins(HashMap<String, [Option<Stamped>; REPLICAS]>);
+
+fn gossip(copies: &mut [Option<Stamped>], from: usize, to: usize) {
+    let rank = |copy: &Option<Stamped>| copy.as_ref().map(|copy| (copy.clock, copy.replica));
+    if rank(&copies[from]) > rank(&copies[to]) {
+        copies[to] = copies[from].clone();
+    }
+}
+
+impl Service for LastWriteWins {
+    fn answer(&mut self, _: &str, request: &Value, rng: &mut ChaCha8Rng) -> Option<Value> {
+        let copies = self.0.entry(key_of(request)).or_default();
+        let replica = rng.random_range(0..REPLICAS);
+        for other in 0..REPLICAS {
+            if copies[other].as_ref().is_some_and(|copy| copy.written.elapsed() >= CONVERGENCE) {
+                gossip(copies, other, replica);
+            }
+        }
+        let held = copies[replica].as_ref();
+        let Effect { reply, change } = apply(request, held.map(|copy| &copy.value), false)?;
+        let clock = held.map_or(0, |copy| copy.clock + 1);
+        if let Some(value) = change {
+            copies[replica] = Some(Stamped { clock, replica, written: Instant::now(), value });
+        }
+        gossip(copies, replica, rng.random_range(0..REPLICAS));
+        Some(reply)
+    }
+}
+
+struct Oracle(u64);
+
+impl Service for Oracle {
+    fn answer(&mut self, _: &str, request: &Value, _: &mut ChaCha8Rng) -> Option<Value> {
+        let reply = (request["type"] == "ts").then(|| json!({"type": "ts_ok", "ts": self.0}))?;
+        self.0 += 1;
+        Some(reply)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rand::SeedableRng;
+
+    fn asker(name: &str) -> impl FnMut(&str, Value) -> Value {
+        let mut service = all().into_iter().zip(NAMES).find(|(_, own)| *own == name).unwrap().0;
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        move |sender, request| service.answer(sender, &request, &mut rng).unwrap()
+    }
+
+    fn write(key: u64, value: u64) -> Value {
+        json!({"type": "write", "key": key, "value": value})
+    }
+
+    fn read(key: u64) -> Value {
+        json!({"type": "read", "key": key})
+    }
+
+    #[test]
+    fn lin_kv_swaps_only_what_is_there() {
+        let mut ask = asker("lin-kv");
+        let cas =
+            |from, create| json!({"type": "cas", "key": 0, "from": from, "to": 5, "create_if_not_exists": create});
+        assert_eq!(ask("n1", cas(1, false))["code"], 20);
+        assert_eq!(ask("n1", cas(1, true))["type"], "cas_ok");
+        assert_eq!(ask("n2", cas(1, true))["code"], 22);
+        assert_eq!(ask("n3", read(0))["value"], 5);
+    }
+
+    #[test]
+    fn seq_kv_is_stale_for_others_but_never_goes_back() {
+        let mut ask = asker("seq-kv");
+        let mut seen = Vec::new();
+        for value in 1..=200 {
+            ask("n1", write(0, value));
+            assert_eq!(ask("n1", read(0))["value"], value);
+            seen.push(ask("n2", read(0))["value"].as_u64().unwrap_or(0));
+            ask("n3", write(1, value));
+            assert_eq!(ask("n3", read(0))["value"], value, "a fresh write brings its sender up to date");
+        }
+        assert!(seen.is_sorted());
+        assert!((1..).zip(&seen).any(|(newest, &read)| read < newest));
+    }
+
+    #[test]
+    fn lww_kv_loses_updates_and_then_agrees() {
+        let mut ask = asker("lww-kv");
+        let mut agreed = Vec::new();
+        for key in 0..50 {
+            ask("n1", write(key, 1));
+            ask("n1", write(key, 2));
+            let reads: Vec<Value> = (0..300).map(|_| ask("n1", read(key))["value"].clone()).collect();
+            assert!(reads[200..].iter().all(|value| *value == reads[299]));
+            agreed.push(reads[299].as_u64().unwrap());
+        }
+        assert!(agreed.contains(&1) && agreed.contains(&2));
+    }
+
+    #[test]
+    fn lin_tso_counts_from_zero() {
+        let mut ask = asker("lin-tso");
+        assert_eq!(["n1", "n2"].map(|sender| ask(sender, json!({"type": "ts"}))["ts"].clone()), [0, 1]);
+    }
+}

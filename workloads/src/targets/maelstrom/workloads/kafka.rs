@@ -1,0 +1,190 @@
+//! `kafka`: logs that clients send to, poll, and commit their places in.
+//!
+//! | `f` | `value` | Result |
+//! |---|---|---|
+//! | `send` | `[key, message]` | The offset |
+//! | `poll` | Each key's first offset | [`Polled`] |
+//! | `list` | Keys | Each key's committed offset |
+//! | `drain` | Each key's highest known offset | [`Polled`], from the start |
+
+use super::kafka_rules::{self, Offsets, Polled};
+use super::keys::{Keys, Write};
+use crate::targets::maelstrom::client::{Failure, Field};
+use crate::targets::maelstrom::link::Link;
+use crate::targets::maelstrom::options::Options;
+use crate::targets::maelstrom::protocol::Protocol;
+use crate::workload::{Client, Generator, Setup};
+use async_trait::async_trait;
+use checker::{History, Report};
+use reports::events::Outcome;
+use reports::events::Request;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+const SHARE_OF_ASSIGNS: f64 = 1.0 / 64.0;
+const KEYS_PER_ASSIGN: usize = 4;
+/// A drain ends when nothing new has come for this long.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Kafka {
+    pub options: Options,
+    pub nodes: Vec<String>,
+}
+
+struct Requests {
+    keys: Keys,
+    /// For each client, its keys and the next offset of each.
+    places: HashMap<usize, Offsets>,
+    highest: Offsets,
+    highest_polled: Offsets,
+}
+
+fn raise(offsets: &mut Offsets, key: &str, to: i64) {
+    let offset = offsets.entry(key.into()).or_insert(to);
+    *offset = to.max(*offset);
+}
+
+impl Requests {
+    /// Some live keys, and some whose last messages nobody has polled.
+    fn assign(&mut self, client: &mut Client) -> Request {
+        let live: Vec<String> = (0..KEYS_PER_ASSIGN).map(|_| self.keys.for_read(client).to_string()).collect();
+        let unseen = self.highest.iter().filter(|&(key, offset)| self.highest_polled.get(key) < Some(offset));
+        let keys: BTreeSet<String> = unseen.map(|(key, _)| key.clone()).take(KEYS_PER_ASSIGN).chain(live).collect();
+        let before = self.places.remove(&client.number).unwrap_or_default();
+        let places = keys.iter().map(|key| (key.clone(), before.get(key).copied().unwrap_or(0))).collect();
+        self.places.insert(client.number, places);
+        Request::new("list", json!(keys))
+    }
+
+    fn advance(&mut self, client: &Client) {
+        let Some((_, Outcome::Ok(result))) = client.last.as_ref().filter(|(request, _)| request.f == "poll") else {
+            return;
+        };
+        let highest = Polled::deserialize(result).unwrap_or_default().highest();
+        for (key, place) in self.places.entry(client.number).or_default() {
+            *place = highest.get(key).map_or(*place, |offset| offset.saturating_add(1).max(*place));
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> anyhow::Result<Request> {
+        self.advance(client);
+        if client.issued == 0 || client.chance(SHARE_OF_ASSIGNS) {
+            return Ok(self.assign(client));
+        }
+        if client.chance(0.5) {
+            return Ok(Request::new("poll", json!(self.places[&client.number])));
+        }
+        let Write { key, value } = self.keys.for_write(client);
+        Ok(Request::new("send", json!([key.to_string(), value])))
+    }
+
+    async fn final_reads(&mut self) -> anyhow::Result<Vec<Request>> {
+        let keys: Vec<&String> = self.highest_polled.keys().collect();
+        Ok(vec![Request::new("drain", json!(self.highest)), Request::new("list", json!(keys))])
+    }
+
+    fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
+        if let Some((key, offset)) = request.value[0].as_str().zip(result.as_i64()) {
+            raise(&mut self.highest, key, offset);
+        } else if request.f == "poll" {
+            for (key, offset) in Polled::deserialize(&result).unwrap_or_default().highest() {
+                raise(&mut self.highest, &key, offset);
+                raise(&mut self.highest_polled, &key, offset);
+            }
+        }
+        Ok(result)
+    }
+}
+
+/// Go writes an empty map or list as null.
+type Messages = Option<BTreeMap<String, Option<Vec<(i64, Value)>>>>;
+
+async fn poll(link: &mut Link, offsets: &Offsets) -> Result<Polled, Failure> {
+    let shape = "a map from each key to a list of [offset, message]";
+    let field = Field { name: "msgs", shape, fits: |msgs| Messages::deserialize(msgs).is_ok() };
+    let msgs = link.ask(json!({"type": "poll", "offsets": offsets}), field).await?;
+    let lists = Messages::deserialize(msgs).unwrap_or_default().into_iter().flatten();
+    let msgs = lists.filter_map(|(key, list)| Some((key, list.filter(|list| !list.is_empty())?))).collect();
+    Ok(Polled { msgs, committed: Some(false) })
+}
+
+async fn poll_and_commit(link: &mut Link, offsets: &Offsets) -> Result<Polled, Failure> {
+    let mut polled = poll(link, offsets).await?;
+    if !polled.msgs.is_empty() {
+        let commit = json!({"type": "commit_offsets", "offsets": polled.highest()});
+        polled.committed = match link.call_uncounted(commit, &[]).await {
+            Ok(_) => Some(true),
+            Err(failure @ Failure::Malformed(_)) => return Err(failure),
+            Err(Failure::Down) => Some(false),
+            // One that is refused may have been done for some of its keys.
+            Err(_) => None,
+        };
+    }
+    Ok(polled)
+}
+
+/// Polls from the start until each key's goal has been seen.
+async fn drain(link: &mut Link, goals: &Offsets, patience: Duration) -> Result<Polled, Failure> {
+    let mut all = Polled { committed: Some(false), ..Polled::default() };
+    let mut places: Offsets = goals.keys().map(|key| (key.clone(), 0)).collect();
+    let mut last_news = Instant::now();
+    while !places.is_empty() && last_news.elapsed() < patience {
+        let polled = poll(link, &places).await?;
+        let before = places.clone();
+        for (key, offset) in polled.highest() {
+            let Some(place) = places.get_mut(&key) else { continue };
+            // A key that does not advance has shown its fault, and would only show it again.
+            let is_done = offset >= goals[&key] || offset < *place;
+            *place = offset.saturating_add(1);
+            all.msgs.entry(key.clone()).or_default().extend_from_slice(&polled.msgs[&key]);
+            if is_done {
+                places.remove(&key);
+            }
+        }
+        if places == before { tokio::time::sleep(Duration::from_millis(200)).await } else { last_news = Instant::now() }
+    }
+    Ok(all)
+}
+
+#[async_trait(?Send)]
+impl Protocol for Kafka {
+    fn name(&self) -> &'static str {
+        "kafka"
+    }
+
+    fn generator(&self, _: &Setup) -> Box<dyn Generator> {
+        let keys = Keys::new(&self.options);
+        Box::new(Requests { keys, places: HashMap::new(), highest: Offsets::new(), highest_polled: Offsets::new() })
+    }
+
+    async fn perform(&self, link: &mut Link, Request { f, value, .. }: &Request) -> Result<Value, Failure> {
+        let offsets = || Offsets::deserialize(value).unwrap_or_default();
+        match &**f {
+            "send" => {
+                let field = Field { name: "offset", shape: "an integer", fits: Value::is_i64 };
+                link.ask(json!({"type": "send", "key": value[0], "msg": value[1]}), field).await
+            }
+            "poll" => Ok(json!(poll_and_commit(link, &offsets()).await?)),
+            "drain" => Ok(json!(drain(link, &offsets(), DRAIN_PATIENCE.min(self.options.recovery_time)).await?)),
+            _ => {
+                let shape = "a map from keys to integers";
+                let field =
+                    Field { name: "offsets", shape, fits: |offsets| Option::<Offsets>::deserialize(offsets).is_ok() };
+                link.ask(json!({"type": "list_committed_offsets", "keys": value}), field).await
+            }
+        }
+    }
+
+    fn check(&self, history: &History, _: &checker::Options) -> Result<Report, checker::Error> {
+        Ok(kafka_rules::check(history, &self.nodes))
+    }
+
+    fn quiet_time(&self, recovery: Duration) -> Duration {
+        recovery
+    }
+}

@@ -1,0 +1,184 @@
+//! `lin-kv`: registers that must be linearizable, their refusals included.
+
+use crate::targets::maelstrom::client::{Failure, Field};
+use crate::targets::maelstrom::link::Link;
+use crate::targets::maelstrom::protocol::Protocol;
+use crate::targets::maelstrom::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED, definite_error};
+use crate::workload::{Client, Generator, Setup};
+use async_trait::async_trait;
+use checker::{Builtin, Call, Checker, History, Model, Outcome, Report, Verdict};
+use reports::events::Request;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+use std::time::Duration;
+
+/// A key is retired after so many operations, or so many writes of unknown outcome, which keeps the search short.
+const OPERATIONS_PER_KEY: u32 = 500;
+const UNKNOWN_WRITES_PER_KEY: u32 = 10;
+const VALUES: std::ops::Range<u64> = 0..5;
+
+pub(super) struct LinKv {
+    pub nodes: usize,
+}
+
+#[derive(Default)]
+struct Use {
+    key: u64,
+    operations: u32,
+    unknown_writes: u32,
+}
+
+/// Each key has two clients for each node: one reads, and the other writes.
+struct Requests {
+    nodes: usize,
+    clients: usize,
+    /// By the number of the group.
+    live: HashMap<usize, Use>,
+    keys_used: u64,
+}
+
+impl Requests {
+    fn key_for(&mut self, client: &Client) -> u64 {
+        let group = client.number / (2 * self.nodes);
+        let is_spent =
+            |used: &Use| used.operations >= OPERATIONS_PER_KEY || used.unknown_writes >= UNKNOWN_WRITES_PER_KEY;
+        if self.live.get(&group).is_none_or(is_spent) {
+            self.live.insert(group, Use { key: self.keys_used, ..Use::default() });
+            self.keys_used += 1;
+        }
+        let used = self.live.entry(group).or_default();
+        used.operations += 1;
+        if let Some((request, reports::events::Outcome::Info(_))) = &client.last {
+            used.unknown_writes += u32::from(request.f != "read");
+        }
+        used.key
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> anyhow::Result<Request> {
+        let group = 2 * self.nodes;
+        let has_whole_group = client.number < self.clients / group * group;
+        let reads = if has_whole_group { client.number % group < self.nodes } else { client.chance(0.5) };
+        let request = if reads {
+            Request::new("read", ())
+        } else if client.draw(0..3) == 0 {
+            Request::new("write", client.draw(VALUES))
+        } else {
+            Request::new("cas", json!([client.draw(VALUES), client.draw(VALUES)]))
+        };
+        Ok(request.on(self.key_for(client).to_string()))
+    }
+}
+
+#[async_trait(?Send)]
+impl Protocol for LinKv {
+    fn name(&self) -> &'static str {
+        "lin-kv"
+    }
+
+    fn generator(&self, setup: &Setup) -> Box<dyn Generator> {
+        Box::new(Requests {
+            nodes: self.nodes,
+            clients: setup.settings.concurrency,
+            live: HashMap::new(),
+            keys_used: 0,
+        })
+    }
+
+    async fn perform(&self, link: &mut Link, Request { f, key, value, .. }: &Request) -> Result<Value, Failure> {
+        let key: Option<u64> = key.as_ref().and_then(|key| key.parse().ok());
+        let body = match &**f {
+            "write" => json!({"type": "write", "key": key, "value": value}),
+            "cas" => json!({"type": "cas", "key": key, "from": value[0], "to": value[1]}),
+            _ => {
+                let field = Field { name: "value", shape: "the key's value", fits: |_| true };
+                return match link.ask(json!({"type": "read", "key": key}), field).await {
+                    Err(Failure::Refused { code: KEY_DOES_NOT_EXIST, .. }) => Ok(Value::Null),
+                    outcome => outcome,
+                };
+            }
+        };
+        match link.call(body, &[]).await {
+            // With no text, the history's `error` is the name of the code, which is what `refusal` goes by.
+            Err(Failure::Refused { code: code @ (KEY_DOES_NOT_EXIST | PRECONDITION_FAILED), .. }) => {
+                Err(Failure::Refused { code, text: None })
+            }
+            outcome => outcome.map(|_| value.clone()),
+        }
+    }
+
+    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
+        let mut report = Builtin::CasRegister.check(history, options)?;
+        if report.verdict != Verdict::Invalid {
+            let mut refusals = checker::check_model(&with_refusals(history), &Refusing, &options.limits)?;
+            refusals.anomalies.iter_mut().for_each(|anomaly| anomaly.kind = "wrong-refusal".into());
+            report.merge(refusals);
+        }
+        Ok(report)
+    }
+
+    fn timeout(&self, latency: Duration) -> Duration {
+        Duration::from_secs(1).max(10 * latency)
+    }
+}
+
+/// Has each refused `cas` succeed, with the code as its result.
+fn with_refusals(history: &History) -> History {
+    history.edited(|op| {
+        let is_refused_with = |code: &i64| op.outcome == Outcome::Fail && op.error() == definite_error(*code);
+        let refusal = [KEY_DOES_NOT_EXIST, PRECONDITION_FAILED].into_iter().find(is_refused_with);
+        if let Some(code) = refusal.filter(|_| &*op.input.f == "cas") {
+            op.outcome = Outcome::Ok(code.into());
+        }
+    })
+}
+
+/// A register whose refusals say something of its value.
+struct Refusing;
+
+fn refusal(call: &Call, output: Option<&Value>) -> Option<i64> {
+    output.filter(|_| &*call.f == "cas")?.as_i64()
+}
+
+impl Model for Refusing {
+    type State = Option<u64>;
+    type Input = Call;
+    type Output = Value;
+
+    fn initial(&self) -> Option<u64> {
+        None
+    }
+
+    fn step(&self, &held: &Option<u64>, call: &Call, output: Option<&Value>) -> impl IntoIterator<Item = Option<u64>> {
+        let is_expected = held == call.value[0].as_u64();
+        match (&*call.f, refusal(call, output)) {
+            ("write", _) => Some(call.value.as_u64()),
+            ("cas", Some(KEY_DOES_NOT_EXIST)) => held.is_none().then_some(held),
+            ("cas", Some(_)) => (!is_expected).then_some(held),
+            ("cas", None) => is_expected.then_some(call.value[1].as_u64()),
+            _ => output.is_none_or(|read| read.as_u64() == held).then_some(held),
+        }
+    }
+
+    fn partition(&self, call: &Call) -> Option<String> {
+        call.key.as_ref()?.as_str().map(String::from)
+    }
+
+    fn is_read_only(&self, call: &Call, output: Option<&Value>) -> bool {
+        &*call.f == "read" || refusal(call, output).is_some()
+    }
+
+    fn show(&self, held: &Option<u64>) -> String {
+        held.map_or("nil".into(), |value| value.to_string())
+    }
+
+    fn describe(&self, call: &Call, output: Option<&Value>) -> String {
+        match (refusal(call, output).and_then(definite_error), output) {
+            (Some(error), _) => format!("cas {} → {error}", call.value),
+            (None, Some(read)) if &*call.f == "read" => format!("read → {read}"),
+            _ => format!("{} {}", call.f, call.value),
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! `txn-list-append` and `txn-rw-register`.
+
+use super::keys::{Keys, Write};
+use super::write_cycles;
+use crate::targets::maelstrom::client::{Failure, Field};
+use crate::targets::maelstrom::levels::Level;
+use crate::targets::maelstrom::link::Link;
+use crate::targets::maelstrom::options::Options;
+use crate::targets::maelstrom::protocol::Protocol;
+use crate::workload::{Client, Generator, Setup};
+use async_trait::async_trait;
+use checker::{Builtin, Checker, Consistency, History, Report, Verdict};
+use reports::events::Request;
+use serde_json::{Value, json};
+use std::time::Duration;
+
+const MOST_DUELS: usize = 500;
+const SHARE_OF_DUELS: f64 = 0.05;
+const LONGEST_QUIET: Duration = Duration::from_secs(2);
+
+pub(super) struct Transactions {
+    pub has_lists: bool,
+    pub options: Options,
+}
+
+struct Requests {
+    has_lists: bool,
+    most_steps: u64,
+    keys: Keys,
+    /// Pairs of keys that two transactions write in opposite orders, and that nothing else writes.
+    /// What they end with shows whether the writes interleaved, which reads of registers seldom do.
+    duels: Vec<[u64; 2]>,
+    is_duel_open: bool,
+    has_duels: bool,
+}
+
+fn read(key: u64) -> Value {
+    json!(["r", key, null])
+}
+
+impl Requests {
+    fn step(&mut self, client: &mut Client) -> Value {
+        if client.chance(0.5) {
+            return read(self.keys.for_read(client));
+        }
+        let Write { key, value } = self.keys.for_write(client);
+        json!([if self.has_lists { "append" } else { "w" }, key, value])
+    }
+
+    fn steps(&mut self, client: &mut Client) -> Value {
+        if let Some(&[one, other]) = self.duels.last().filter(|_| self.is_duel_open) {
+            self.is_duel_open = false;
+            return json!([["w", other, 2], ["w", one, 2]]);
+        }
+        if self.has_duels && self.duels.len() < MOST_DUELS && client.chance(SHARE_OF_DUELS) {
+            let [one, other] = [self.keys.fresh(), self.keys.fresh()];
+            self.duels.push([one, other]);
+            self.is_duel_open = true;
+            return json!([["w", one, 1], ["w", other, 1]]);
+        }
+        (0..client.draw(1..self.most_steps + 1)).map(|_| self.step(client)).collect()
+    }
+}
+
+#[async_trait(?Send)]
+impl Generator for Requests {
+    async fn next(&mut self, client: &mut Client) -> anyhow::Result<Request> {
+        Ok(Request::new("txn", self.steps(client)))
+    }
+
+    async fn final_reads(&mut self) -> anyhow::Result<Vec<Request>> {
+        Ok(self.duels.iter().map(|keys| Request::new("txn", keys.map(read))).collect())
+    }
+}
+
+impl Transactions {
+    /// What is wrong with a step of the reply, if anything.
+    fn mistake(&self, asked: &Value, answered: &Value) -> Option<String> {
+        let is_read = asked[0] == "r";
+        let is_same = |part: usize| answered[part] == asked[part];
+        if answered.as_array().map(Vec::len) != Some(3) || !is_same(0) || !is_same(1) || !(is_read || is_same(2)) {
+            return Some(format!("the step {asked} must come back in its place, with only a read's value filled in"));
+        }
+        let found = &answered[2];
+        let is_list = found.as_array().is_some_and(|list| list.iter().all(Value::is_i64));
+        match (is_read && !found.is_null(), self.has_lists) {
+            (true, true) if !is_list => Some("a read's value must be a list of integers, or null".into()),
+            (true, false) if !found.is_i64() => Some("a read's value must be an integer, or null".into()),
+            _ => None,
+        }
+    }
+
+    fn check_at(
+        &self,
+        level: Consistency,
+        history: &History,
+        options: &checker::Options,
+    ) -> Result<Report, checker::Error> {
+        let mut options = options.clone();
+        options.consistency = Some(level);
+        if self.has_lists { Builtin::ListAppend } else { Builtin::RwRegister }.check(history, &options)
+    }
+
+    fn check_level(
+        &self,
+        level: &Level,
+        history: &History,
+        options: &checker::Options,
+    ) -> Result<Report, checker::Error> {
+        let Level { name, weaker, stronger } = level;
+        let mut report = self.check_at(*weaker, history, options)?;
+        let is_open = weaker != stronger && report.verdict == Verdict::Valid;
+        if is_open && self.check_at(*stronger, history, options)?.verdict != Verdict::Valid {
+            report.doubt(format!(
+                "the history keeps {weaker} and not {stronger}, and {name}, which lies between them, is not checked"
+            ));
+        }
+        Ok(report)
+    }
+}
+
+#[async_trait(?Send)]
+impl Protocol for Transactions {
+    fn name(&self) -> &'static str {
+        if self.has_lists { "txn-list-append" } else { "txn-rw-register" }
+    }
+
+    fn generator(&self, _: &Setup) -> Box<dyn Generator> {
+        let Options { max_txn_length, max_writes_per_key, .. } = self.options;
+        Box::new(Requests {
+            has_lists: self.has_lists,
+            most_steps: max_txn_length.into(),
+            keys: Keys::new(&self.options),
+            duels: Vec::new(),
+            is_duel_open: false,
+            has_duels: !self.has_lists && max_txn_length > 1 && max_writes_per_key > 1,
+        })
+    }
+
+    async fn perform(&self, link: &mut Link, request: &Request) -> Result<Value, Failure> {
+        let field =
+            Field { name: "txn", shape: "the request's steps, with what each read found", fits: Value::is_array };
+        let answer = link.ask(json!({"type": "txn", "txn": request.value}), field).await?;
+        let [asked, answered] = [&request.value, &answer].map(|steps| steps.as_array().map_or(&[][..], Vec::as_slice));
+        let miscount =
+            (asked.len() != answered.len()).then(|| format!("it must have the request's {} steps", asked.len()));
+        match miscount
+            .or_else(|| asked.iter().zip(answered).find_map(|(asked, answered)| self.mistake(asked, answered)))
+        {
+            Some(mistake) => {
+                Err(Failure::malformed(&format!("the txn {}", request.value), &answer.to_string(), &mistake))
+            }
+            None => Ok(answer),
+        }
+    }
+
+    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
+        let mut reports = match options.consistency {
+            Some(level) => vec![self.check_at(level, history, options)?],
+            None => {
+                let levels = self.options.consistency_models.iter();
+                levels.map(|level| self.check_level(level, history, options)).collect::<Result<_, _>>()?
+            }
+        };
+        reports.sort_by_key(|report| (report.verdict, report.anomalies.len()));
+        let mut worst = reports.pop().unwrap_or_else(|| Report::of(history));
+        if !self.has_lists {
+            worst.merge(write_cycles::check(history));
+        }
+        let writes = |steps: &Value| steps.as_array().into_iter().flatten().any(|step| step[0] != "r");
+        if !history.operations().iter().any(|op| op.output().is_some_and(writes)) {
+            worst.doubt("no transaction that writes ever succeeded");
+        }
+        Ok(worst)
+    }
+
+    fn quiet_time(&self, recovery: Duration) -> Duration {
+        if self.has_lists { Duration::ZERO } else { recovery.min(LONGEST_QUIET) }
+    }
+}

@@ -1,0 +1,180 @@
+//! `shardquake maelstrom`, on the example nodes and on copies with one mistake each.
+
+use super::*;
+
+const QUICK: &str = "--node-count 3 --time-limit 1.5 --rate 300 --recovery-time 1";
+const CUT: &str = "--nemesis partition --nemesis-interval 0.6";
+
+fn test(code: i32, folder: &Path, flags: &str) -> Value {
+    json(code, folder, &format!("maelstrom test {QUICK} {flags}"))
+}
+
+/// The node is valid as it stands, and has this anomaly after the edit.
+#[track_caller]
+fn assert_caught(workload: &str, file: &str, flags: &str, [old, new]: [&str; 2], kind: &str) {
+    let right = copy_of("examples/maelstrom");
+    let wrong = copy_of("examples/maelstrom");
+    edit(&wrong.path().join(file), old, new);
+    let flags = &format!("-w {workload} --bin {file} {flags}");
+    std::thread::scope(|threads| {
+        threads.spawn(|| test(0, right.path(), flags));
+        let results = test(1, wrong.path(), flags);
+        assert!(has(&results, kind), "{results}");
+    });
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn echo_and_ids() {
+    assert_caught("echo", "echo.py", "", ["= body[\"echo\"]", "= body[\"echo\"][:14]"], "wrong-echo");
+    let flags = format!("{CUT} --availability total");
+    assert_caught("unique-ids", "unique_ids.py", &flags, ["{node.name}-{life}-", ""], "duplicate-id");
+    let forgets = ["life = time.time_ns()", "life = 0"];
+    assert_caught(
+        "unique-ids",
+        "unique_ids.py",
+        "--nemesis kill --nemesis-interval 0.2 --time-limit 5.5",
+        forgets,
+        "duplicate-id",
+    );
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn sets_and_counters() {
+    let never_retries = ["RETRY_SECONDS = 0.5", "RETRY_SECONDS = 500"];
+    assert_caught("broadcast", "broadcast.py", CUT, never_retries, "lost-element");
+    assert_caught("g-set", "broadcast.py", "", ["set(news) - elements", "set(news) - elements - {40}"], "lost-element");
+    assert_caught(
+        "g-counter",
+        "g_counter.py",
+        "",
+        ["            break", "            pass\n        break"],
+        "wrong-sum",
+    );
+    let keeps_highest = ["count > shares.get(name, (0, 0))[0]", "total > shares.get(name, (0, 0))[1]"];
+    assert_caught("pn-counter", "pn_counter.py", CUT, keeps_highest, "wrong-sum");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn registers_and_logs() {
+    let wrong_reason = [
+        "async def cas(body: Body) -> Body:\n",
+        "async def cas(body: Body) -> Body:\n    body[\"from\"] = body[\"from\"] or 9\n",
+    ];
+    assert_caught("lin-kv", "lin_kv.py", "--concurrency 2n --nemesis pause", wrong_reason, "wrong-refusal");
+    let local_commits = ["[\"committed\", key]", "[\"committed\", key, node.name]"];
+    assert_caught("kafka", "kafka.py", "--concurrency 2n", local_commits, "lost-commit");
+    assert_caught("kafka", "kafka.py", "", ["[offset:]", "[offset:][-3:]"], "lost-write");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn transactions() {
+    let overwrites = [
+        "swap(\"lin-kv\", \"database\", before, after)",
+        "call(\"lin-kv\", {\"type\": \"write\", \"key\": \"database\", \"value\": after})",
+    ];
+    assert_caught("txn-list-append", "txn_strict.py", "--latency 3", overwrites, "incompatible-order");
+    let flags = format!("{CUT} --consistency-models read-committed --availability total");
+    let shares_first_write = ["writes.append([key, value])", "writes.insert(0, [key, value])"];
+    assert_caught("txn-rw-register", "txn_available.py", &flags, shares_first_write, "G1b");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_failure_is_drawn_with_its_messages_and_can_be_repeated() {
+    let folder = copy_of("examples/maelstrom");
+    let folder = folder.path();
+    edit(&folder.join("lin_kv.py"), "SERVICE = \"lin-kv\"", "SERVICE = \"seq-kv\"");
+    let results = test(1, folder, "--bin lin_kv.py --concurrency 2n --out first");
+    let net = &results["net"];
+    let ops: u64 = ["ok", "fail", "info"].iter().map(|kind| results["ops"][kind].as_u64().unwrap()).sum();
+    assert_eq!(net["servers"]["msgs-per-op"], 2.0);
+    assert_eq!(net["clients"]["msg-count"], 2 * (ops + 3));
+    let page = std::fs::read_to_string(folder.join("first/report.html")).unwrap();
+    assert!(page.contains("The messages around it") && page.contains(">seq-kv</text>"));
+
+    assert_eq!(json(1, folder, "report first")["net"], *net);
+    let run: Value = std::fs::read_to_string(folder.join("first/run.json")).unwrap().parse().unwrap();
+    exits(1, as_printed(folder, run["repeat"].as_str().unwrap()));
+    let matrix =
+        json(1, folder, &format!("maelstrom matrix --bin lin_kv.py {QUICK} --nemesis none,partition --jobs 2"));
+    assert_eq!(matrix["failure_rate"], 1.0);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_node_that_breaks_the_protocol_is_told_how() {
+    let mistaken = |old: &str, new: &str| {
+        let folder = copy_of("examples/maelstrom");
+        edit(&folder.path().join("echo.py"), old, new);
+        folder
+    };
+    let line = "maelstrom test -w echo --bin echo.py --node-count 1 --time-limit 0.5 --rate 50 --out run";
+    let at_start = [
+        ("for line", "print('hello', flush=True)\nfor line", "n0 printed \"hello\", which is not a message"),
+        ("\"_ok\"", "\"-ok\"", "its `type` must be \"init_ok\""),
+        ("\"dest\": request[\"src\"]", "\"dest\": \"nobody\"", "whose dest must be the name of a node"),
+        ("import json", "import jason", "No module named 'jason'"),
+    ];
+    for (old, new, words) in at_start {
+        let (_, stderr) = exits(254, shardquake(mistaken(old, new).path(), line).output().unwrap());
+        assert!(stderr.contains(words) && stderr.contains("run/nodes/n0.log"), "{stderr}");
+    }
+    let (stdout, _) =
+        exits(1, shardquake(mistaken("reply[\"echo\"]", "reply[\"echoed\"]").path(), line).output().unwrap());
+    assert!(stdout.contains("echo_ok needs the field `echo`") && stdout.contains("echoed"), "{stdout}");
+}
+
+#[test]
+#[ignore = "needs python3, and waits for 10 s"]
+fn nightly_a_node_that_never_answers_init_is_told_how_to() {
+    let folder = copy_of("examples/maelstrom");
+    edit(&folder.path().join("echo.py"), "\"in_reply_to\"", "\"reply_to\"");
+    refused(folder.path(), "maelstrom test -w echo --bin echo.py", "a reply needs `in_reply_to`");
+}
+
+#[test]
+#[ignore = "needs python3, and takes seven minutes"]
+fn nightly_each_command_of_the_challenges_runs_as_published() {
+    let available = "txn_available.py -w txn-rw-register --time-limit 20 --rate 1000 --concurrency 2n";
+    let commands = [
+        "echo.py -w echo --node-count 1 --time-limit 10",
+        "unique_ids.py -w unique-ids --time-limit 30 --rate 1000 --node-count 3 --availability total --nemesis partition",
+        "broadcast.py -w broadcast --node-count 1 --time-limit 20 --rate 10",
+        "broadcast.py -w broadcast --node-count 5 --time-limit 20 --rate 10",
+        "broadcast.py -w broadcast --node-count 5 --time-limit 20 --rate 10 --nemesis partition",
+        "broadcast.py -w broadcast --node-count 25 --time-limit 20 --rate 100 --latency 100",
+        "g_counter.py -w g-counter --node-count 3 --rate 100 --time-limit 20 --nemesis partition",
+        "kafka.py -w kafka --node-count 1 --concurrency 2n --time-limit 20 --rate 1000",
+        "kafka.py -w kafka --node-count 2 --concurrency 2n --time-limit 20 --rate 1000",
+        &format!("{available} --node-count 1 --consistency-models read-uncommitted --availability total"),
+        &format!("{available} --node-count 2 --consistency-models read-uncommitted"),
+        &format!(
+            "{available} --node-count 2 --consistency-models read-uncommitted --availability total --nemesis partition"
+        ),
+        &format!(
+            "{available} --node-count 2 --consistency-models read-committed --availability total --nemesis partition"
+        ),
+    ];
+    for command in commands {
+        json(0, copy_of("examples/maelstrom").path(), &format!("maelstrom test --bin {command}"));
+    }
+}
+
+#[test]
+fn what_cannot_run_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    std::fs::write(folder.join("node.py"), "#!/usr/bin/env python3\r\n").unwrap();
+    refused(folder, "maelstrom test --bin missing", "has it been built?");
+    refused(folder, "maelstrom test --bin node.py", "chmod +x node.py");
+    std::fs::set_permissions(folder.join("node.py"), std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    refused(folder, "maelstrom test --bin node.py", "Windows line endings");
+    refused(folder, "maelstrom test --bin /bin/cat -w ecko", "there is no workload \"ecko\"");
+    refused(folder, "maelstrom test --bin /bin/cat --nodes a,cat", "starts with c");
+    refused(folder, "maelstrom test --bin /bin/cat --nemesis power", "cannot take the power fault");
+    refused(folder, "--target maelstrom --set bin=/bin/cat --set latncy=3", "--latncy");
+}
