@@ -11,7 +11,7 @@ impl Bench {
         let mut tagged = Vec::new();
         for measured in &self.measurements {
             // A tag may hold no comma or white space.
-            let tag = format!("{}/{}", measured.target, measured.concurrency).replace([',', ' ', '\r', '\n'], "_");
+            let tag = format!("{}/{}", measured.series(), measured.concurrency).replace([',', ' ', '\r', '\n'], "_");
             tagged.extend(measured.intervals.iter().map(|interval| (interval, tag.clone())));
         }
         tagged.sort_by_key(|(interval, _)| interval.start);

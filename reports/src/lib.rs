@@ -15,12 +15,14 @@ mod bench;
 mod bench_files;
 mod cause;
 mod clients;
+mod comparison;
 mod doubt;
 pub mod events;
 mod first_release;
 mod folder;
 mod html;
 mod latency;
+mod measurement;
 mod messages;
 mod outages;
 mod recording;
@@ -42,9 +44,11 @@ pub use traffic::{MessageCounts, Quantiles, Traffic};
 #[doc(hidden)]
 pub use {
     batch::{Batch, Entry},
-    bench::{Bench, Interval, Measurement},
+    bench::Bench,
     cause::Clues,
+    comparison::{Change, Figure},
     html::run_page,
+    measurement::{Interval, Measurement, Round, median},
     messages::Message,
     recording::Recording,
     results::{Evidence, plainest_first},

@@ -29,4 +29,6 @@ pub enum Bug {
     TimeoutOverwritesDone,
     /// MapReduce: workers write their output in place
     PartialOutput,
+    /// A moving shard's last changes are read just before it is frozen, and not after
+    ChangesBeforeFreeze,
 }

@@ -14,6 +14,7 @@ pub use crate::node::{NodeArgs, UnderTest, run_node};
 pub use crate::process::{socket, start_logging};
 pub use crate::router::Trace;
 pub use crate::storage::{PowerLoss, cut_power};
+pub use crate::timing::Timing;
 
 use crate::protocol::{Answer, Request};
 use crate::{Client, Config, Error, Member, NodeId, NodeStatus};

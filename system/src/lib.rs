@@ -41,6 +41,7 @@ mod router;
 mod rpc;
 mod status;
 mod storage;
+mod timing;
 
 pub use bytes::Bytes;
 pub use client::{Client, Error};

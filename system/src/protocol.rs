@@ -2,7 +2,7 @@
 
 use crate::controller::{Change, ChangeResult, Directory, Registration};
 use crate::duplicates::{Receipt, Ticket};
-use crate::group::{Chunk, Handover, Key, NotServing, Write, WriteResult};
+use crate::group::{Changes, Chunk, Handover, Key, NotServing, Write, WriteResult};
 use crate::raft::{RaftAnswer, RaftMessage};
 use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus};
 use bytes::Bytes;
@@ -34,8 +34,18 @@ pub(crate) enum Request {
     Member(MemberChange),
     // Between nodes.
     Register(Registration),
-    Follow { group: GroupId, incarnation: u64, next: ConfigNum },
+    Follow {
+        group: GroupId,
+        incarnation: u64,
+        next: ConfigNum,
+    },
     Pull(Handover, Option<Key>),
+    /// The source freezes the shard if these are the last changes, or if the caller `insists`.
+    CatchUp {
+        handover: Handover,
+        after: u64,
+        insists: bool,
+    },
     Release(Handover),
     Raft(Box<RaftMessage>),
     Announce(Directory),
@@ -68,6 +78,7 @@ pub(crate) enum Answer {
     /// Whether the node was a member.
     Removed(bool),
     Chunk(Chunk),
+    Changes(Changes),
     Raft(RaftAnswer),
 }
 
@@ -85,7 +96,7 @@ pub(crate) struct Location {
 pub(crate) enum Refusal {
     #[error("the node is not a leader with a quorum")]
     NotLeader,
-    #[error("{}", match .0 { NotServing::NotOwner => "the group does not own the shard", NotServing::Arriving => "the shard is still arriving" })]
+    #[error("{}", match .0 { NotServing::NotOwner(_) => "the group does not own the shard", NotServing::Arriving(_) => "the shard is still arriving" })]
     NotServing(NotServing),
     #[error("the node has {} requests in flight, which is its limit", crate::limits::REQUESTS_IN_FLIGHT)]
     Busy,
@@ -113,7 +124,7 @@ impl Request {
     /// How long an answer may take before the caller looks for a better node to ask.
     pub fn patience(&self) -> Duration {
         match self {
-            Self::Follow { .. } | Self::Pull(..) | Self::Release(_) => LONG_POLL * 2,
+            Self::Follow { .. } | Self::Pull(..) | Self::CatchUp { .. } | Self::Release(_) => LONG_POLL * 2,
             Self::Member(_) => Duration::from_secs(1),
             _ => Duration::from_millis(100),
         }

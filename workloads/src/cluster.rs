@@ -1,5 +1,6 @@
 //! A target that is running.
 
+use crate::entrance::Entrance;
 use crate::session::{Seat, Session};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -38,6 +39,11 @@ pub trait Cluster: nemesis::System {
     /// Waits, after the last healing, until the final reads can be made, or says what is stuck.
     async fn settle(&self, _deadline: Instant) -> Result<(), String> {
         Ok(())
+    }
+
+    #[doc(hidden)]
+    fn entrance(&self) -> Option<Entrance> {
+        None
     }
 
     /// Runs this program again as a process that uses the system and suffers faults with it. Its UDP

@@ -1,6 +1,6 @@
 //! What this program does when the harness starts it again.
 
-use crate::{own_program, targets, terminal};
+use crate::{bench, own_program, targets, terminal};
 use anyhow::Result;
 use clap::Parser;
 
@@ -10,6 +10,9 @@ pub enum Helper {
     #[cfg(feature = "clients")]
     #[command(hide = true)]
     Client(targets::clients::Args),
+    /// Some of a benchmark's clients
+    #[command(hide = true)]
+    BenchClients,
     /// A node that is several commands
     #[command(hide = true)]
     Together { lines: String },
@@ -33,6 +36,7 @@ impl Helper {
         match self {
             #[cfg(feature = "clients")]
             Helper::Client(args) => targets::clients::main(args),
+            Helper::BenchClients => bench::serve_as_clients(),
             Helper::Together { lines } => targets::together(&lines),
             #[cfg(feature = "store")]
             Helper::Mapreduce(args) => targets::store::mapreduce::main(args),

@@ -23,6 +23,7 @@ mod bench;
 mod blame;
 mod cli;
 mod cluster;
+mod entrance;
 mod exit;
 mod flags;
 mod helpers;

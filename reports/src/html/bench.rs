@@ -5,12 +5,21 @@ use super::layout::{command, grouped, page};
 use crate::{Bench, Measurement};
 use maud::{Markup, html};
 
-pub(crate) fn bench_page(bench: &Bench) -> String {
-    let (mut targets, mut sweep) = (Vec::new(), Vec::new());
-    for Measurement { target, concurrency, .. } in &bench.measurements {
-        targets.extend((!targets.contains(&&**target)).then_some(&**target));
-        sweep.extend((!sweep.contains(concurrency)).then_some(*concurrency));
+/// In the order in which they first come.
+fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut distinct = Vec::new();
+    for item in items {
+        if !distinct.contains(&item) {
+            distinct.push(item);
+        }
     }
+    distinct
+}
+
+pub(crate) fn bench_page(bench: &Bench) -> String {
+    let targets = distinct(bench.measurements.iter().map(|measured| &*measured.target));
+    let sweep = distinct(bench.measurements.iter().map(|measured| measured.concurrency));
+    let series = distinct(bench.measurements.iter().map(Measurement::series));
     let body = html! {
         header {
             h1 { "Benchmark of " (targets.join(" and ")) }
@@ -18,6 +27,7 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
                 dt { "Command" } dd { (command(&bench.command)) }
                 dt { "Load" } dd { (bench.load) }
                 dt { "Machine" } dd { (bench.cores) " cores, shared by the nodes and the clients" }
+                @for (target, words) in bench.conditions_in_words() { dt { (target) } dd { (words) } }
             }
             @for note in &bench.notes { p.note { (note) } }
         }
@@ -29,16 +39,16 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
                 }
             } } }
         }
-        section { h2 { "Throughput against latency" } (curves(bench, &targets)) }
+        section { h2 { "Throughput against latency" } (curves(bench, &series)) }
         section {
             h2 { "Latency" }
             p.faint {
-                "Of every operation, failed ones included. At a fixed rate it counts from when the operation was due."
+                "Of every operation that ended, failed ones included. At a fixed rate it counts from when the operation was due."
             }
             @for &clients in &sweep {
-                @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (&*one.target, one.latency())).collect();
+                @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (one.series(), one.latency())).collect();
                 @let title = format!("{clients} client{}", if clients == 1 { "" } else { "s" });
-                (charts(&title, &latencies.iter().map(|(name, latency)| (*name, latency)).collect::<Vec<_>>()))
+                (charts(&title, &latencies.iter().map(|(name, latency)| (&**name, latency)).collect::<Vec<_>>()))
             }
         }
     };
@@ -46,7 +56,7 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
 }
 
 /// A line for each target, with a point for each number of clients.
-fn curves(bench: &Bench, targets: &[&str]) -> Markup {
+fn curves(bench: &Bench, targets: &[String]) -> Markup {
     let most = bench.measurements.iter().map(Measurement::ops_per_second).fold(4.0, f64::max);
     let unit = 10f64.powf((most / 4.0).log10().floor());
     let step = (most / 4.0 / unit).ceil() * unit;
@@ -72,7 +82,7 @@ fn curves(bench: &Bench, targets: &[&str]) -> Markup {
                             let height = 240.0 * place(one.latency().value_at_quantile(quantile));
                             ((55.0 + 113.0 * one.ops_per_second() / step).round(), (250.0 - height).round(), one.concurrency)
                         };
-                        @let points: Vec<_> = bench.measurements.iter().filter(|one| one.target == *target).map(point).collect();
+                        @let points: Vec<_> = bench.measurements.iter().filter(|one| one.series() == *target).map(point).collect();
                         g class={ "series" (style % 6) } {
                             polyline points={ @for (x, y, _) in &points { (x) "," (y) " " } } {}
                             @for (x, y, clients) in &points {

@@ -3,6 +3,7 @@
 use super::Globals;
 use crate::cluster::{Cluster, Shape};
 use crate::local::LocalCluster;
+use crate::timing::Timing;
 use crate::{Member, NodeId, process};
 use anyhow::{Context, Result};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -40,6 +41,13 @@ pub(super) struct Layout {
     /// The first of the nodes' ports on 127.0.0.1, or 0 for any that are free
     #[arg(long, default_value_t = 7400)]
     port: u16,
+    /// The longest usual round trip between the machines, such as 300ms. Timeouts and failover grow with it
+    #[arg(long, value_name = "TIME", default_value = "40ms", value_parser = round_trip)]
+    round_trip: Timing,
+}
+
+fn round_trip(text: &str) -> Result<Timing, String> {
+    Timing::try_from(super::duration(text)?.as_millis() as u64)
 }
 
 fn named_address(text: &str) -> Result<(NodeId, SocketAddr), String> {
@@ -60,7 +68,8 @@ impl Layout {
     }
 
     fn create(&self, globals: &Globals, nodes: &[Member]) -> Result<Cluster> {
-        Cluster::create(&globals.cluster, self.shape.shards as usize, Cluster::SNAPSHOT_AFTER_BYTES, nodes)
+        let shards = self.shape.shards as usize;
+        Cluster::create_timed(&globals.cluster, shards, Cluster::SNAPSHOT_AFTER_BYTES, nodes, self.round_trip)
     }
 }
 

@@ -62,7 +62,9 @@ impl Client {
             let unasked: Vec<Member> =
                 self.members().into_iter().filter(|member| !reports.contains_key(&member.id)).collect();
             let ask = async |member: Member| {
-                let call = |request| async move { self.ask(member, request, Duration::from_secs(1)).await };
+                let call = |request| async move {
+                    self.ask(member, request, self.router.endpoint().timing.allow(Duration::from_secs(1), 6)).await
+                };
                 if let (Ok(Answer::Located(location)), Ok(Answer::Status(status))) =
                     tokio::join!(call(Request::Locate), call(Request::Status))
                 {

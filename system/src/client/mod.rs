@@ -64,14 +64,17 @@ impl Client {
             }
             None => UdpSocket::bind(SocketAddr::from((Ipv4Addr::UNSPECIFIED, 0)))?,
         };
-        Ok(Self::on_endpoint(&cluster, Endpoint::client(socket, &Credentials::load(folder, "client")?)?))
+        Ok(Self::on_endpoint(
+            &cluster,
+            Endpoint::client(socket, &Credentials::load(folder, "client")?, cluster.timing)?,
+        ))
     }
 
     pub(crate) fn on_endpoint(cluster: &ClusterFile, endpoint: Endpoint) -> Client {
         Self::session(
             Router::new(endpoint, Directory::seeded(&cluster.nodes)),
             cluster.shards,
-            Duration::from_secs(5),
+            cluster.timing.allow(Duration::from_secs(5), 40),
             None,
         )
     }
@@ -98,7 +101,7 @@ impl Client {
         }
     }
 
-    /// Sets how long each operation keeps trying. The default is 5 seconds.
+    /// Sets how long each operation keeps trying. The default is 5 seconds, and more in a cluster that was made for slow links.
     pub fn with_timeout(mut self, timeout: Duration) -> Client {
         self.timeout = timeout;
         self

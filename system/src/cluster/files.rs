@@ -1,6 +1,7 @@
 //! `cluster.toml` and `node.toml`.
 
 use crate::storage::replace_file;
+use crate::timing::Timing;
 use crate::{Member, NodeId, limits};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -13,6 +14,9 @@ pub(crate) struct ClusterFile {
     pub shards: usize,
     /// For nodes yet to be made.
     pub snapshot_after_bytes: u64,
+    /// For clients, and for nodes yet to be made.
+    #[serde(default, rename = "round_trip_ms", skip_serializing_if = "Timing::is_usual")]
+    pub timing: Timing,
     /// Names that must not be used again.
     pub removed: Vec<NodeId>,
     /// Where clients look first. They learn of later changes from any of these that is running.
@@ -26,6 +30,8 @@ pub(crate) struct NodeFile {
     pub listen: SocketAddr,
     pub shards: usize,
     pub snapshot_after_bytes: u64,
+    #[serde(default, rename = "round_trip_ms", skip_serializing_if = "Timing::is_usual")]
+    pub timing: Timing,
     /// The nodes that there were when this one was made.
     pub peers: Vec<Member>,
 }

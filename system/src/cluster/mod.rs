@@ -6,6 +6,7 @@ pub(crate) use files::{ClusterFile, NodeFile};
 
 use crate::rpc::{Authority, Identity};
 use crate::storage::{DataFolder, Owner, RealDisk};
+use crate::timing::Timing;
 use crate::{GroupId, Member, NodeId, limits, raft};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
@@ -54,6 +55,17 @@ impl Cluster {
 
     /// Makes a cluster in a folder that is missing or empty.
     pub fn create(folder: &Path, shards: usize, snapshot_after_bytes: u64, nodes: &[Member]) -> Result<Cluster> {
+        Cluster::create_timed(folder, shards, snapshot_after_bytes, nodes, Timing::default())
+    }
+
+    /// The same for a slow network.
+    pub fn create_timed(
+        folder: &Path,
+        shards: usize,
+        snapshot_after_bytes: u64,
+        nodes: &[Member],
+        timing: Timing,
+    ) -> Result<Cluster> {
         ensure!(
             nodes.iter().any(|node| node.id.group == GroupId::CONTROLLER),
             "the controller needs a node, such as c1"
@@ -65,7 +77,7 @@ impl Cluster {
         authority.save(folder)?;
         authority.issue(&[Identity::Client])?.save(folder, "client")?;
         authority.issue(&[Identity::Coordinator])?.save(folder, "coordinator")?;
-        let file = ClusterFile { shards, snapshot_after_bytes, nodes: Vec::new(), removed: Vec::new() };
+        let file = ClusterFile { shards, snapshot_after_bytes, timing, nodes: Vec::new(), removed: Vec::new() };
         let mut cluster = Cluster { folder: folder.into(), file, authority };
         cluster.add(nodes, true)?;
         Ok(cluster)
@@ -128,8 +140,8 @@ impl Cluster {
             let credentials =
                 self.authority.issue(&[Identity::Node(id), Identity::MemberOf(id.group), Identity::AnyNode])?;
             credentials.save(&folder, "node")?;
-            let ClusterFile { shards, snapshot_after_bytes, .. } = self.file;
-            NodeFile { id, listen: address, shards, snapshot_after_bytes, peers: self.file.nodes.clone() }
+            let ClusterFile { shards, snapshot_after_bytes, timing, .. } = self.file;
+            NodeFile { id, listen: address, shards, snapshot_after_bytes, timing, peers: self.file.nodes.clone() }
                 .save(&folder)?;
             let founders: Vec<Member> =
                 nodes.iter().filter(|node| founding && node.id.group == id.group).copied().collect();

@@ -1,5 +1,6 @@
 //! One shard's keys and its duplicate table.
 
+use super::changes::ChangeLog;
 use crate::duplicates::{DuplicateTable, Receipt, Ticket};
 use crate::instruments::Mark;
 use crate::limits;
@@ -46,7 +47,23 @@ pub(crate) struct Chunk {
     /// The key before the first one here. It makes a repeated or late chunk recognisable.
     pub after: Option<Key>,
     pub pairs: Vec<(Key, Bytes)>,
-    /// Set in the last chunk only.
+    /// Only in logs of format 1, where the last chunk had it and ended the move.
+    pub duplicates: Option<DuplicateTable<WriteResult>>,
+    #[serde(default)]
+    pub is_last: bool,
+}
+
+/// Some of what has changed in a shard since its copying began.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Changes {
+    /// They are those with a stamp above `after`, up to `upto`.
+    pub after: u64,
+    pub upto: u64,
+    /// `None` for a key that has been deleted.
+    pub pairs: Vec<(Key, Option<Bytes>)>,
+    /// At most this many more were waiting.
+    pub behind: u64,
+    /// Set in the last changes of a frozen shard, which end the move.
     pub duplicates: Option<DuplicateTable<WriteResult>>,
 }
 
@@ -92,11 +109,38 @@ impl Shard {
         let (mut pairs, mut bytes) = (Vec::new(), 0);
         for (key, value) in self.values.range::<_, Key>((start, Bound::Unbounded)) {
             if bytes >= budget {
-                return Chunk { after, pairs, duplicates: None };
+                return Chunk { after, pairs, duplicates: None, is_last: false };
             }
             bytes += key.len() + value.len() + 8;
             pairs.push((key.clone(), value.clone()));
         }
-        Chunk { after, pairs, duplicates: Some(self.duplicates.clone()) }
+        Chunk { after, pairs, duplicates: None, is_last: true }
+    }
+
+    /// The keys whose stamps are above `after`, as they are now, until they hold `budget` bytes.
+    pub fn changes(&self, log: &ChangeLog, after: u64, budget: usize) -> Changes {
+        let mut changes = Changes { after, upto: after, pairs: Vec::new(), behind: 0, duplicates: None };
+        let mut bytes = 0;
+        for (stamp, key) in log.after(after) {
+            if bytes >= budget {
+                changes.behind = log.newest() - changes.upto;
+                break;
+            }
+            let value = self.values.get(key);
+            bytes += key.len() + value.map_or(0, Bytes::len) + 8;
+            changes.pairs.push((key.clone(), value.cloned()));
+            changes.upto = stamp;
+        }
+        changes
+    }
+
+    pub fn take_changes(&mut self, pairs: Vec<(Key, Option<Bytes>)>) {
+        for (key, value) in pairs {
+            Mark::DeleteCaughtUp.reach_if(value.is_none());
+            match value {
+                Some(value) => self.values.insert(key, value),
+                None => self.values.remove(&key),
+            };
+        }
     }
 }

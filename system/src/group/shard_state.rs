@@ -19,12 +19,14 @@ pub enum ShardState {
     MoveOut(GroupId),
     /// Kept while no group owns it. Not served.
     Parked,
+    /// Given to this group, and served here until that has copied all but the last changes.
+    CopyOut(GroupId),
 }
 
 impl ShardState {
     /// Whether clients can read and write the shard here.
     pub fn serves(self) -> bool {
-        matches!(self, Self::Normal | Self::Gc(_))
+        matches!(self, Self::Normal | Self::Gc(_) | Self::CopyOut(_))
     }
 
     /// Whether the shard keeps its group from taking the next configuration.
@@ -39,6 +41,7 @@ impl fmt::Display for ShardState {
             Self::Normal => write!(f, "normal"),
             Self::MoveIn(from) => write!(f, "move-in from group {from}"),
             Self::Gc(from) => write!(f, "gc at group {from}"),
+            Self::CopyOut(to) => write!(f, "copy-out to group {to}"),
             Self::MoveOut(to) => write!(f, "move-out to group {to}"),
             Self::Parked => write!(f, "parked"),
         }

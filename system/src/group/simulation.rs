@@ -18,6 +18,7 @@ const KEYS: u64 = 12;
 enum Message {
     Step(Step),
     Pull { by: usize, handover: Handover, after: Option<Key> },
+    CatchUp { by: usize, handover: Handover, after: u64 },
     Release { by: usize, handover: Handover },
     Append { client: u64, sequence: u64 },
 }
@@ -26,6 +27,8 @@ struct World {
     rng: ChaCha8Rng,
     configs: Vec<Arc<Config>>,
     groups: Vec<GroupState>,
+    /// Each group as it once was.
+    followers: Vec<GroupState>,
     in_flight: Vec<(usize, Message)>,
     /// For each client, which writes only to its own key, the number of appends acknowledged.
     acknowledged: Vec<u64>,
@@ -54,22 +57,36 @@ impl World {
     fn lead(&mut self, by: usize) {
         let group = &self.groups[by];
         if let Some(next) = self.configs.get(group.config().num.next().0 as usize) {
-            self.in_flight.push((by, Message::Step(Step::Configure(next.clone()))));
+            // A log of format 1 may hold the other kind of step, for either side of a move.
+            let step = if self.rng.random_bool(0.2) { Step::Configure } else { Step::Adopt };
+            self.in_flight.push((by, Message::Step(step(next.clone()))));
         }
         self.in_flight.extend(group.chores().filter_map(|(handover, chore)| match chore {
             Chore::Pull { from, after } => Some((index(from), Message::Pull { by, handover, after })),
+            Chore::CatchUp { from, after } => Some((index(from), Message::CatchUp { by, handover, after })),
             Chore::Release { from } => Some((index(from), Message::Release { by, handover })),
             Chore::AwaitRelease => None,
         }));
     }
 
     fn deliver(&mut self, to: usize, message: Message) {
+        if self.rng.random_bool(0.2) {
+            self.followers[to] = self.groups[to].clone();
+        }
         let group = &mut self.groups[to];
+        let replica = if self.rng.random_bool(0.3) { &self.followers[to] } else { &*group };
         match message {
             Message::Step(step) => group.step(step),
             Message::Pull { by, handover, after } => {
-                let chunk = group.chunk(handover, after, 1);
+                let chunk = replica.chunk(handover, after, 1);
                 self.in_flight.extend(chunk.map(|chunk| (by, Message::Step(Step::Install(handover, chunk)))));
+            }
+            Message::CatchUp { by, handover, after } => {
+                let Some(changes) = replica.changes(handover, after, 1) else { return };
+                if changes.behind == 0 || self.rng.random_bool(0.1) {
+                    self.in_flight.push((to, Message::Step(Step::Freeze(handover))));
+                }
+                self.in_flight.push((by, Message::Step(Step::CatchUp(handover, changes))));
             }
             Message::Release { by, handover } => {
                 group.step(Step::Delete(handover));
@@ -138,10 +155,12 @@ fn simulate(seed: u64, bug: Option<Bug>) -> Result<(), String> {
         rng: ChaCha8Rng::seed_from_u64(seed),
         configs: vec![Arc::new(Config::empty(SHARDS))],
         groups: (1..=GROUPS as u32).map(|id| GroupState::new(GroupId(id), SHARDS)).collect(),
+        followers: Vec::new(),
         in_flight: Vec::new(),
         acknowledged: vec![0; KEYS as usize],
     };
     world.groups.iter_mut().for_each(|group| group.bug = bug);
+    world.followers = world.groups.clone();
     for step in 0..3000 {
         world.stir();
         if step % 10 == 0 {
@@ -149,7 +168,7 @@ fn simulate(seed: u64, bug: Option<Bug>) -> Result<(), String> {
         }
     }
     world.change(Change::Join(vec![GroupId(1)]));
-    for _ in 0..500 {
+    for _ in 0..1000 {
         (0..GROUPS).for_each(|group| world.lead(group));
         while let Some((to, message)) = world.in_flight.pop() {
             world.deliver(to, message);
@@ -172,4 +191,38 @@ fn the_simulation_notices_broken_migration() {
     for bug in [Bug::DedupLeftBehind, Bug::ServeBeforeArrival, Bug::UncheckedOwner] {
         assert!((0..50).any(|seed| simulate(seed, Some(bug)).is_err()), "{bug:?}");
     }
+}
+
+#[test]
+fn a_shard_serves_until_its_last_changes_and_arrives_with_them() {
+    let first = Config::empty(1).after(&Change::Join(vec![GroupId(1), GroupId(2)])).unwrap();
+    let from = first.owners[0].unwrap();
+    let to = GroupId(3 - from.0);
+    let second = first.after(&Change::Move(vec![(ShardId(0), to)])).unwrap();
+    let handover = Handover { config: second.num, shard: ShardId(0) };
+    let [mut old, mut new] = [from, to].map(|id| GroupState::new(id, 1));
+    let mut sequences = 1..;
+    let mut write = |group: &mut GroupState, key: &str, write| {
+        group.write(Ticket { client: 1, sequence: sequences.next().unwrap(), seen: 0 }, key.into(), write).map(drop)
+    };
+    [&mut old, &mut new].into_iter().for_each(|group| group.step(Step::Adopt(Arc::new(first.clone()))));
+    ["gone", "kept"].into_iter().for_each(|key| write(&mut old, key, Write::Put("old".into())).unwrap());
+    [&mut old, &mut new].into_iter().for_each(|group| group.step(Step::Adopt(Arc::new(second.clone()))));
+
+    new.step(Step::Install(handover, old.chunk(handover, None, 100).unwrap()));
+    write(&mut old, "gone", Write::Delete).unwrap();
+    let early = old.changes(handover, 0, 100).unwrap();
+    let after = early.upto;
+    new.step(Step::CatchUp(handover, early));
+    write(&mut old, "late", Write::Put("new".into())).unwrap();
+    assert_eq!(new.read("kept"), Err(NotServing::Arriving(from)));
+
+    old.step(Step::Freeze(handover));
+    assert_eq!(write(&mut old, "kept", Write::Delete), Err(NotServing::NotOwner(Some(to))));
+    new.step(Step::CatchUp(handover, old.changes(handover, after, 100).unwrap()));
+    assert_eq!(
+        ["gone", "kept", "late"].map(|key| new.read(key).unwrap()),
+        [None, Some("old".into()), Some("new".into())]
+    );
+    assert_eq!(new.hash_of(ShardId(0)), old.hash_of(ShardId(0)));
 }

@@ -1,6 +1,7 @@
 //! Which shards a group holds, and how each configuration and migration step changes that.
 
-use super::shard::{Chunk, Key, Shard, Write, WriteResult};
+use super::held::Held;
+use super::shard::{Changes, Chunk, Key, Write, WriteResult};
 use super::shard_state::ShardState;
 use crate::bug::Bug;
 use crate::duplicates::{DuplicateTable, Receipt, Ticket};
@@ -23,8 +24,14 @@ pub(crate) struct Handover {
 pub(crate) enum Step {
     /// Gives the group its incarnation, unless it has one.
     Found(u64),
+    /// Only in logs of format 1, where a shard was frozen as soon as it was given away.
     Configure(Arc<Config>),
+    /// Takes the next configuration.
+    Adopt(Arc<Config>),
     Install(Handover, Chunk),
+    CatchUp(Handover, Changes),
+    /// At the old owner, when the new one lacks only the last changes.
+    Freeze(Handover),
     /// At the old owner, on the new owner's word.
     Delete(Handover),
     /// At the new owner, once the old one has deleted its copy.
@@ -35,24 +42,27 @@ pub(crate) enum Step {
 #[derive(Clone, Debug)]
 pub(crate) enum Chore {
     Pull { from: GroupId, after: Option<Key> },
+    CatchUp { from: GroupId, after: u64 },
     Release { from: GroupId },
     AwaitRelease,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum NotServing {
-    /// The group does not own the shard in the configuration that it has reached.
-    NotOwner,
-    /// It does, but the data has yet to arrive.
-    Arriving,
+    /// In the configuration that the group has reached, this one owns the shard.
+    NotOwner(Option<GroupId>),
+    /// The data has yet to arrive from this group, which may be serving it still.
+    Arriving(GroupId),
 }
 
-#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
-struct Held {
-    state: ShardState,
-    /// The last key installed, while the shard is moving in.
-    pulled: Option<Key>,
-    shard: Shard,
+impl NotServing {
+    /// The group to ask instead.
+    pub fn hint(self) -> Option<GroupId> {
+        match self {
+            NotServing::NotOwner(owner) => owner,
+            NotServing::Arriving(from) => Some(from),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
@@ -110,8 +120,8 @@ impl GroupState {
         match self.held.get(&shard).map(|held| held.state) {
             Some(state) if state.serves() => Ok(shard),
             Some(ShardState::MoveIn(_)) if self.bug == Some(Bug::ServeBeforeArrival) => Ok(shard),
-            Some(ShardState::MoveIn(_)) => Err(NotServing::Arriving),
-            _ => Err(NotServing::NotOwner),
+            Some(ShardState::MoveIn(from)) => Err(NotServing::Arriving(from)),
+            _ => Err(NotServing::NotOwner(self.config.owner(shard))),
         }
     }
 
@@ -125,33 +135,41 @@ impl GroupState {
             Some(Bug::UncheckedOwner) => self.config.shard_of(&key),
             _ => self.serving(&key).inspect_err(|_| Mark::WriteRefusedOnApply.reach())?,
         };
-        let held = self.held.get_mut(&shard).ok_or(NotServing::NotOwner)?;
-        Ok(held.shard.write(ticket, key, write))
+        let held = self.held.get_mut(&shard).ok_or(NotServing::NotOwner(self.config.owner(shard)))?;
+        Ok(held.write(ticket, key, write))
     }
 
     pub fn chores(&self) -> impl Iterator<Item = (Handover, Chore)> {
         self.held.iter().filter_map(|(&shard, held)| {
             let chore = match held.state {
-                ShardState::MoveIn(from) => Chore::Pull { from, after: held.pulled.clone() },
+                ShardState::MoveIn(from) => match held.caught_up {
+                    None => Chore::Pull { from, after: held.pulled.clone() },
+                    Some(after) => Chore::CatchUp { from, after },
+                },
                 ShardState::Gc(from) => Chore::Release { from },
-                ShardState::MoveOut(_) => Chore::AwaitRelease,
+                ShardState::CopyOut(_) | ShardState::MoveOut(_) => Chore::AwaitRelease,
                 ShardState::Normal | ShardState::Parked => return None,
             };
             Some((Handover { config: self.config.num, shard }, chore))
         })
     }
 
-    /// The next piece of an outgoing shard, or `None` unless it is frozen for this very move.
+    /// `None` unless the shard is going out in this very move.
+    fn outgoing(&self, handover: Handover) -> Option<&Held> {
+        self.held.get(&handover.shard).filter(|held| handover.config == self.config.num && held.is_outgoing())
+    }
+
+    /// Its keys need not be as of one moment, since each that changes comes again in [`GroupState::changes`].
     pub fn chunk(&self, handover: Handover, after: Option<Key>, budget: usize) -> Option<Chunk> {
-        let held = self.held.get(&handover.shard)?;
-        if handover.config != self.config.num || !matches!(held.state, ShardState::MoveOut(_)) {
-            return None;
-        }
-        let mut chunk = held.shard.chunk(after, budget);
+        Some(self.outgoing(handover)?.shard.chunk(after, budget))
+    }
+
+    pub fn changes(&self, handover: Handover, after: u64, budget: usize) -> Option<Changes> {
+        let mut changes = self.outgoing(handover)?.changes(after, budget);
         if self.bug == Some(Bug::DedupLeftBehind) {
-            chunk.duplicates = chunk.duplicates.map(|_| DuplicateTable::default());
+            changes.duplicates = changes.duplicates.map(|_| DuplicateTable::default());
         }
-        Some(chunk)
+        Some(changes)
     }
 
     /// Whether this group has given up its copy. False while it has yet to reach the configuration.
@@ -161,42 +179,28 @@ impl GroupState {
     }
 
     pub fn step(&mut self, step: Step) {
-        match step {
-            Step::Found(incarnation) => self.incarnation = self.incarnation.or(Some(incarnation)),
-            Step::Configure(config) => self.configure(config),
-            Step::Install(handover, chunk) => {
-                if let Some(held) = self.moving(handover)
-                    && let ShardState::MoveIn(from) = held.state
-                    && held.pulled == chunk.after
-                {
-                    Mark::LaterChunk.reach_if(chunk.after.is_some());
-                    held.pulled = chunk.pairs.last().map(|(key, _)| key.clone());
-                    held.shard.values.extend(chunk.pairs);
-                    if let Some(duplicates) = chunk.duplicates {
-                        held.shard.duplicates = duplicates;
-                        (held.state, held.pulled) = (ShardState::Gc(from), None);
-                    }
-                } else {
-                    Mark::StaleStep.reach();
-                }
+        let was_due = match step {
+            Step::Found(incarnation) => {
+                self.incarnation.get_or_insert(incarnation);
+                true
             }
-            Step::Delete(handover) => {
-                if self.moving(handover).is_some_and(|held| matches!(held.state, ShardState::MoveOut(_))) {
-                    self.held.remove(&handover.shard);
-                } else {
-                    Mark::StaleStep.reach();
-                }
-            }
-            Step::Settle(handover) => {
-                if let Some(held) = self.moving(handover)
-                    && matches!(held.state, ShardState::Gc(_))
-                {
-                    held.state = ShardState::Normal;
-                } else {
-                    Mark::StaleStep.reach();
-                }
-            }
+            Step::Configure(config) => self.configure(config, ShardState::MoveOut),
+            Step::Adopt(config) => self.configure(config, ShardState::CopyOut),
+            Step::Install(handover, chunk) => self.moving(handover).is_some_and(|held| held.install(chunk)),
+            Step::CatchUp(handover, changes) => self.moving(handover).is_some_and(|held| held.catch_up(changes)),
+            Step::Freeze(handover) => self.moving(handover).is_some_and(Held::freeze),
+            Step::Delete(handover) => self.delete(handover),
+            Step::Settle(handover) => self.moving(handover).is_some_and(Held::settle),
+        };
+        Mark::StaleStep.reach_if(!was_due);
+    }
+
+    fn delete(&mut self, handover: Handover) -> bool {
+        let is_due = self.moving(handover).is_some_and(|held| held.is_frozen());
+        if is_due {
+            self.held.remove(&handover.shard);
         }
+        is_due
     }
 
     fn moving(&mut self, handover: Handover) -> Option<&mut Held> {
@@ -204,10 +208,9 @@ impl GroupState {
     }
 
     /// Only sets states: data moves in later steps, so applying never waits on the network.
-    fn configure(&mut self, config: Arc<Config>) {
+    fn configure(&mut self, config: Arc<Config>, outgoing: fn(GroupId) -> ShardState) -> bool {
         if config.num != self.config.num.next() || !self.is_settled() {
-            Mark::StaleStep.reach();
-            return;
+            return false;
         }
         self.config = config.clone();
         for (shard, (&last, &owner)) in (0..).map(ShardId).zip(config.last_owners.iter().zip(&config.owners)) {
@@ -216,14 +219,15 @@ impl GroupState {
             let state = match (last, owner) {
                 (Some(from), _) if is_ours && !was_ours => ShardState::MoveIn(from),
                 _ if is_ours => ShardState::Normal,
-                (_, Some(to)) if was_ours => ShardState::MoveOut(to),
+                (_, Some(to)) if self.state_of(shard) == Some(ShardState::Parked) => ShardState::MoveOut(to),
+                (_, Some(to)) if was_ours => outgoing(to),
                 (_, None) if was_ours => ShardState::Parked,
                 _ => continue,
             };
             Mark::ShardParked.reach_if(state == ShardState::Parked);
-            self.held.entry(shard).or_insert_with(|| Held { state, pulled: None, shard: Shard::default() }).state =
-                state;
+            self.held.entry(shard).or_insert_with(|| Held::empty(state)).state = state;
         }
+        true
     }
 
     /// What goes into a snapshot.

@@ -6,6 +6,7 @@ use super::messages::{Ask, Assignment, Attempt, Order, TaskId};
 use super::tasks::{Phase, TaskState, Tasks};
 use crate::Client;
 use crate::bug::Bug;
+use crate::cluster::ClusterFile;
 use crate::rpc::{Credentials, Endpoint, PeerCertificate, Service};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
@@ -49,7 +50,8 @@ pub struct Coordinator {
 impl Coordinator {
     /// Listens for workers on `socket`, and reaches the store from it too.
     pub fn start(cluster: &Path, socket: UdpSocket, journal: Journal, bug: Option<Bug>) -> Result<Coordinator> {
-        let endpoint = Endpoint::server(socket, &Credentials::load(cluster, "coordinator")?)?;
+        let endpoint =
+            Endpoint::server(socket, &Credentials::load(cluster, "coordinator")?, ClusterFile::load(cluster)?.timing)?;
         let mut client = Client::on_endpoint(&crate::cluster::ClusterFile::load(cluster)?, endpoint.clone());
         client.bug = bug;
         let (desk, questions) = mpsc::channel(1024);

@@ -4,6 +4,7 @@ use super::job::{map_file, part_file, work_folder};
 use super::messages::{Ask, Assignment, Order, TaskId};
 use super::{functions, shuffle};
 use crate::bug::Bug;
+use crate::cluster::ClusterFile;
 use crate::rpc::{Credentials, Endpoint, Identity, Peer};
 use anyhow::{Context, Result, ensure};
 use std::fs::File;
@@ -29,7 +30,8 @@ pub struct Worker {
 impl Worker {
     /// Works until it is told to exit.
     pub async fn run(&self, cluster: &Path, socket: UdpSocket) -> Result<()> {
-        let endpoint = Endpoint::client(socket, &Credentials::load(cluster, "client")?)?;
+        let endpoint =
+            Endpoint::client(socket, &Credentials::load(cluster, "client")?, ClusterFile::load(cluster)?.timing)?;
         let coordinator = Peer { identity: Identity::Coordinator, address: self.coordinator };
         let (mut ask, mut heard) = (Ask { worker: self.name.clone(), finished: None }, Instant::now());
         loop {

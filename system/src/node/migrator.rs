@@ -6,7 +6,7 @@ use super::Node;
 use super::echo::Echo;
 use crate::bug::Bug;
 use crate::controller::Registration;
-use crate::group::{Chore, GroupState, Handover, Step};
+use crate::group::{Chore, GroupState, Handover, Key, Step};
 use crate::instruments::Point;
 use crate::protocol::{Answer, Request};
 use crate::raft::Command;
@@ -19,6 +19,16 @@ use tokio::time::{Instant, sleep, timeout};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
+/// Catching up is given up for a freeze after this many rounds in which it has not gained on the writes.
+const FRUITLESS_ROUNDS: u32 = 8;
+/// The longest pause between two chunks.
+const PACE: Duration = Duration::from_millis(20);
+
+/// How catching up is going. A new leader starts this afresh.
+struct Race {
+    least_behind: u64,
+    fruitless_rounds: u32,
+}
 
 impl Node {
     pub(super) async fn migrate_while_leading(&self) -> Infallible {
@@ -40,7 +50,7 @@ impl Node {
 
     /// Returns whether the step is known to have been applied.
     async fn take(&self, step: Step) -> bool {
-        if let Step::Install(handover, _) | Step::Settle(handover) = &step {
+        if let Step::Install(handover, _) | Step::CatchUp(handover, _) | Step::Settle(handover) = &step {
             self.echoes.keep(handover.shard, || Echo::Step(step.clone()));
         }
         let applied = self.replica.propose(Command::Step(step)).await.is_ok();
@@ -51,7 +61,7 @@ impl Node {
     }
 
     async fn call(&self, group: GroupId, request: Request) -> Result<Answer, String> {
-        let deadline = Instant::now() + CALL_DEADLINE;
+        let deadline = Instant::now() + self.router.endpoint().timing.allow(CALL_DEADLINE, 20);
         match self.router.call(Destination::Leader(group), &request, deadline, &mut Trace::default()).await {
             Ok(answer) => Ok(answer),
             Err(Failure::TimedOut(reason)) => Err(reason),
@@ -99,7 +109,7 @@ impl Node {
                 self.state(|group| (group.incarnation().unwrap_or_default(), group.config().num.next()));
             let follow = Request::Follow { group: self.id.group, incarnation, next };
             if let Ok(Answer::Config(config)) = self.call(GroupId::CONTROLLER, follow).await
-                && self.take(Step::Configure(config)).await
+                && self.take(Step::Adopt(config)).await
             {
                 let moving = self.state(|group| group.chores().count());
                 tracing::info!(config = %next, shards_moving = moving, "took a configuration");
@@ -123,46 +133,66 @@ impl Node {
 
     async fn finish(&self, handover: Handover) {
         let chore = || self.state(|group| group.chores().find(|(other, _)| *other == handover)).map(|(_, chore)| chore);
-        self.echoes.keep(handover.shard, || Echo::Step(Step::Configure(self.state(|group| group.config().clone()))));
+        self.echoes.keep(handover.shard, || Echo::Step(Step::Adopt(self.state(|group| group.config().clone()))));
+        let mut race = Race { least_behind: u64::MAX, fruitless_rounds: 0 };
         while let Some(next) = chore() {
             self.echo(handover.shard).await;
-            if let Chore::Release { from } = next {
-                self.echoes.keep(handover.shard, || Echo::Release { from, handover });
-            }
             match next {
-                Chore::Pull { from, after } => {
-                    let began = Instant::now();
-                    if let Ok(Answer::Chunk(chunk)) = self.call(from, Request::Pull(handover, after)).await {
-                        let last = chunk.duplicates.is_some();
-                        Point::MoveChunkPulled.pass().await;
-                        let installed = self.take(Step::Install(handover, chunk)).await;
-                        Point::MoveChunkInstalled.pass().await;
-                        if installed && last {
-                            tracing::info!(shard = %handover.shard, config = %handover.config, %from, "a shard arrived");
-                        } else {
-                            // Leaves the disk and the processor to the shards that are serving.
-                            sleep(began.elapsed().min(Duration::from_millis(20))).await;
-                        }
-                    }
-                }
-                Chore::Release { from } => {
-                    if self.call(from, Request::Release(handover)).await.is_ok() {
-                        Point::MoveBeforeSettle.pass().await;
-                        self.take(Step::Settle(handover)).await;
-                    }
-                }
+                Chore::Pull { from, after } => self.pull(handover, from, after).await,
+                Chore::CatchUp { from, after } => self.catch_up(handover, from, after, &mut race).await,
+                Chore::Release { from } => self.have_released(handover, from).await,
                 Chore::AwaitRelease => {
-                    let released = self.replica.wait_for(|| chore().is_none().then_some(()));
-                    if timeout(Duration::from_secs(5), released).await.is_err() {
-                        tracing::info!(shard = %handover.shard, config = %handover.config, "still waiting for the new owner");
-                        if self.bug == Some(Bug::GcOnTimeout) {
-                            self.take(Step::Delete(handover)).await;
-                        }
-                    } else {
-                        self.echoes.keep(handover.shard, || Echo::Step(Step::Delete(handover)));
-                    }
+                    self.await_release(handover, self.replica.wait_for(|| chore().is_none().then_some(()))).await
                 }
             }
+        }
+    }
+
+    async fn pull(&self, handover: Handover, from: GroupId, after: Option<Key>) {
+        let began = Instant::now();
+        let Ok(Answer::Chunk(chunk)) = self.call(from, Request::Pull(handover, after)).await else { return };
+        let is_last = chunk.is_last;
+        Point::MoveChunkPulled.pass().await;
+        self.take(Step::Install(handover, chunk)).await;
+        Point::MoveChunkInstalled.pass().await;
+        if !is_last {
+            // Leaves the disk and the processor to the shards that are serving.
+            sleep(began.elapsed().min(PACE)).await;
+        }
+    }
+
+    async fn catch_up(&self, handover: Handover, from: GroupId, after: u64, race: &mut Race) {
+        let request = Request::CatchUp { handover, after, insists: race.fruitless_rounds >= FRUITLESS_ROUNDS };
+        let Ok(Answer::Changes(changes)) = self.call(from, request).await else { return };
+        race.fruitless_rounds = if changes.behind < race.least_behind { 0 } else { race.fruitless_rounds + 1 };
+        race.least_behind = race.least_behind.min(changes.behind);
+        let is_last = changes.duplicates.is_some();
+        Point::MoveChangesPulled.pass().await;
+        let is_installed = self.take(Step::CatchUp(handover, changes)).await;
+        Point::MoveChangesInstalled.pass().await;
+        if is_installed && is_last {
+            tracing::info!(shard = %handover.shard, config = %handover.config, %from, "a shard arrived");
+        }
+    }
+
+    async fn have_released(&self, handover: Handover, from: GroupId) {
+        self.echoes.keep(handover.shard, || Echo::Release { from, handover });
+        if self.call(from, Request::Release(handover)).await.is_ok() {
+            Point::MoveBeforeSettle.pass().await;
+            self.take(Step::Settle(handover)).await;
+        }
+    }
+
+    async fn await_release(&self, handover: Handover, released: impl Future<Output = ()>) {
+        if timeout(Duration::from_secs(5), released).await.is_ok() {
+            self.echoes.keep(handover.shard, || Echo::Step(Step::Freeze(handover)));
+            self.echoes.keep(handover.shard, || Echo::Step(Step::Delete(handover)));
+            return;
+        }
+        tracing::info!(shard = %handover.shard, config = %handover.config, "still waiting for the new owner");
+        if self.bug == Some(Bug::GcOnTimeout) {
+            self.take(Step::Freeze(handover)).await;
+            self.take(Step::Delete(handover)).await;
         }
     }
 }

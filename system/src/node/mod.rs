@@ -2,6 +2,7 @@
 
 mod echo;
 mod migrator;
+mod outgoing;
 mod peers;
 mod service;
 #[cfg(test)]
@@ -73,7 +74,7 @@ pub fn run_node(args: NodeArgs, under_test: UnderTest) -> Result<()> {
 
 impl Node {
     async fn start(args: &NodeArgs, UnderTest { plant: bug, instrumented, knob }: UnderTest) -> Result<Arc<Node>> {
-        let NodeFile { id, listen, shards, snapshot_after_bytes, peers } = NodeFile::load(&args.folder)?;
+        let NodeFile { id, listen, shards, snapshot_after_bytes, timing, peers } = NodeFile::load(&args.folder)?;
         let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk))?;
         knobs::turn(knob);
         if instrumented {
@@ -89,7 +90,7 @@ impl Node {
             owner.mark(&data)?;
         }
         let listen = args.listen.unwrap_or(listen);
-        let endpoint = Endpoint::server(process::socket(listen, args.inherit_socket)?, &credentials)?;
+        let endpoint = Endpoint::server(process::socket(listen, args.inherit_socket)?, &credentials, timing)?;
         let router = Router::new(endpoint.clone(), peers::recall(&args.folder.join(PEERS), &peers));
         let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint).await?;
         tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");

@@ -36,7 +36,8 @@ impl Node {
         for member in directory.nodes().filter(|member| member.id.group != GroupId::CONTROLLER) {
             let (router, request) = (self.router.clone(), Request::Announce(directory.clone()));
             tokio::spawn(async move {
-                let _ = router.endpoint().call::<Reply>(member.into(), &request, Duration::from_millis(500)).await;
+                let timeout = router.endpoint().timing.allow(Duration::from_millis(500), 4);
+                let _ = router.endpoint().call::<Reply>(member.into(), &request, timeout).await;
             });
         }
     }

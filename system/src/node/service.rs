@@ -4,8 +4,8 @@ use super::Node;
 use crate::bug::Bug;
 use crate::controller::ControllerState;
 use crate::duplicates::Ticket;
-use crate::group::{GroupState, Handover, Key, Step, Write};
-use crate::instruments::{Knob, Mark, Point, mischief};
+use crate::group::{GroupState, Key, Write};
+use crate::instruments::{Knob, Mark, mischief};
 use crate::protocol::{Answer, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
 use crate::raft::{Applied, Command, Machine};
 use crate::rpc::{Identity, PeerCertificate, Service};
@@ -31,7 +31,9 @@ impl Service for Node {
     async fn answer(&self, caller: &Caller, request: Request) -> Reply {
         let allowed = match &request {
             Request::Raft(_) => caller.is_fellow_member,
-            Request::Pull(..) | Request::Release(_) | Request::Follow { .. } => caller.is_node,
+            Request::Pull(..) | Request::CatchUp { .. } | Request::Release(_) | Request::Follow { .. } => {
+                caller.is_node
+            }
             Request::Register(registration) => caller.certificate.is(Identity::MemberOf(registration.group)),
             Request::Announce(_) => caller.certificate.is(Identity::MemberOf(GroupId::CONTROLLER)),
             _ => true,
@@ -130,12 +132,9 @@ impl Node {
             }
             Request::Member(change) => self.change_members(change).await,
             Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
-            Request::Pull(handover, after) => {
-                let chunk =
-                    |machine: &Machine| machine.group()?.chunk(handover, after.clone(), Knob::ChunkBytes.size());
-                let chunk = self.poll(chunk, "the shard is not frozen for this move yet").await?;
-                Point::MoveChunkRead.pass().await;
-                Ok(Answer::Chunk(chunk))
+            Request::Pull(handover, after) => self.give_chunk(handover, after).await.map(Answer::Chunk),
+            Request::CatchUp { handover, after, insists } => {
+                self.give_changes(handover, after, insists).await.map(Answer::Changes)
             }
             Request::Release(handover) => self.release(handover).await,
             Request::Get(_) | Request::Gets(_) | Request::Write(..) | Request::Writes(_) | Request::Raft(_) => {
@@ -172,26 +171,9 @@ impl Node {
         self.poll(config, "there is no newer configuration").await.map(Answer::Config)
     }
 
-    /// Deletes an outgoing shard on its new owner's word, and answers once that has committed.
-    async fn release(&self, handover: Handover) -> Reply {
-        let reached = |machine: &Machine| {
-            machine
-                .group()
-                .filter(|group| group.config().num >= handover.config)
-                .map(|group| group.has_released(handover))
-        };
-        if !self.poll(reached, "the group has not reached that configuration").await? {
-            Point::MoveBeforeDelete.pass().await;
-            self.replica.propose(Command::Step(Step::Delete(handover))).await?;
-            Point::MoveDeleted.pass().await;
-            tracing::info!(shard = %handover.shard, config = %handover.config, "deleted a shard that has moved");
-        }
-        Ok(Answer::Done)
-    }
-
     /// Waits a little for a fact. Whatever has been applied is committed, so any node may vouch
     /// for it, but only a leader may say that there is no news.
-    async fn poll<T>(&self, find: impl Fn(&Machine) -> Option<T>, not_yet: &str) -> Result<T, Refusal> {
+    pub(super) async fn poll<T>(&self, find: impl Fn(&Machine) -> Option<T>, not_yet: &str) -> Result<T, Refusal> {
         if let Ok(found) = tokio::time::timeout(LONG_POLL, self.replica.wait_for(|| self.replica.look(&find))).await {
             return Ok(found);
         }

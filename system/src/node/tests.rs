@@ -15,7 +15,12 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
     let cluster = Cluster::create(root.path(), 1, 1 << 20, &members).unwrap();
     let (target, neighbour) = (members[1], members[2]);
     let endpoint = |folder: &std::path::Path, name| {
-        Endpoint::client(UdpSocket::bind("127.0.0.1:0").unwrap(), &Credentials::load(folder, name).unwrap()).unwrap()
+        Endpoint::client(
+            UdpSocket::bind("127.0.0.1:0").unwrap(),
+            &Credentials::load(folder, name).unwrap(),
+            Default::default(),
+        )
+        .unwrap()
     };
     let (client, other_group) = (endpoint(root.path(), "client"), endpoint(&cluster.node_folder(neighbour.id), "node"));
     let ask = async |from: &Endpoint, request| {
@@ -38,7 +43,12 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
         let vote = || Request::Raft(Box::new(RaftMessage::sample()));
         let announce = || Request::Announce(Default::default());
         let forbidden = Some(Refusal::Invalid("this certificate may not send that message".into()));
-        for request in [vote(), register(), announce(), Request::Pull(handover, None), Request::Release(handover)] {
+        let moves = [
+            Request::Pull(handover, None),
+            Request::CatchUp { handover, after: 0, insists: true },
+            Request::Release(handover),
+        ];
+        for request in [vote(), register(), announce()].into_iter().chain(moves) {
             assert_eq!(ask(&client, request).await, forbidden);
         }
         for request in [vote(), register(), announce()] {

@@ -1,19 +1,23 @@
 //! Keeps reads going when heartbeats are answered late.
 
 use super::Replica;
+use crate::timing::Timing;
 use openraft::Instant;
 use openraft::async_runtime::WatchReceiver;
 use std::convert::Infallible;
 use std::time::Duration;
 
-/// Two heartbeats.
-const OVERDUE: Duration = Duration::from_millis(100);
+/// It is also how long openraft waits for a heartbeat's answer.
+pub(super) fn interval(timing: Timing) -> Duration {
+    timing.allow(Duration::from_millis(50), 2)
+}
 
 impl Replica {
     /// openraft drops a heartbeat's answer that takes longer than the interval, so on a slow link
     /// or a busy machine no read would pass. Answers to entries prove as much and have no such
     /// limit, so a leader that has heard from no quorum lately writes an empty one.
     pub(super) async fn stand_in_for_late_heartbeats(&self) -> Infallible {
+        let overdue = 2 * interval(self.timing);
         loop {
             self.until_leading_is(true).await;
             let acked = self.raft.data_metrics().borrow_watched().last_quorum_acked;
@@ -21,16 +25,16 @@ impl Replica {
             // A sole voter is its own quorum, and never hears from it.
             let needs_others = self.store.state().membership.voter_ids().any(|voter| voter != self.settings.id.number);
             if !needs_others {
-                tokio::time::sleep(OVERDUE).await;
+                tokio::time::sleep(overdue).await;
                 continue;
             }
-            if silence >= OVERDUE {
+            if silence >= overdue {
                 tokio::select! {
                     _ = self.raft.write_blank() => {}
                     () = self.until_leading_is(false) => {}
                 }
             }
-            tokio::time::sleep(OVERDUE.saturating_sub(silence).max(OVERDUE / 10)).await;
+            tokio::time::sleep(overdue.saturating_sub(silence).max(overdue / 10)).await;
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Raft's log and vote, kept in memory and in the write-ahead log.
 
 use super::promising::{entry_id, promise_of};
-use super::{Entry, LogId, Types, Vote};
+use super::{Command, Entry, LogId, Types, Vote};
 use crate::instruments::promises::{self, Occasion};
 use crate::instruments::{Knob, Mark, Point};
 use crate::storage::{DataFolder, SegmentId, Syncing, Wal};
 use anyhow::{Result, ensure};
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{LogState, RaftLogReader};
+use openraft::{EntryPayload, LogState, RaftLogReader};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Debug;
@@ -155,6 +155,12 @@ impl Log {
     pub fn last(&self) -> Option<LogId> {
         let Contents { purged, entries, .. } = &self.lock().contents;
         entries.back().map(|(entry, _)| entry.log_id).or(*purged)
+    }
+
+    /// Whether each entry after this one holds clients' writes.
+    pub fn has_only_writes_after(&self, index: u64) -> bool {
+        let is_writes = |(entry, _): &(Entry, usize)| matches!(entry.payload, EntryPayload::Normal(Command::Writes(_)));
+        self.lock().contents.range(index + 1..).all(is_writes)
     }
 
     pub fn bytes_on_disk(&self) -> u64 {

@@ -46,10 +46,11 @@ impl Replica {
     /// behind, or down, could stop the group.
     async fn caught_up(&self, ids: &[NodeId], needed: usize) -> Result<(), Refusal> {
         // A fresh entry, so that a node which died when it was up to date does not pass.
-        let Ok(Ok(written)) = tokio::time::timeout(CHANGE_TIMEOUT, self.raft.write_blank()).await else {
+        let Ok(Ok(written)) = tokio::time::timeout(self.timing.allow(CHANGE_TIMEOUT, 8), self.raft.write_blank()).await
+        else {
             return Err(Refusal::NotLeader);
         };
-        let wait = self.raft.wait(Some(Duration::from_millis(500)));
+        let wait = self.raft.wait(Some(self.timing.allow(Duration::from_millis(500), 2)));
         let behind = |metrics: &RaftMetrics<super::Types>| -> Vec<String> {
             let lacks = |id: &&NodeId| **id != self.settings.id && matched(metrics, **id) < Some(written.log_id.index);
             ids.iter().filter(lacks).map(NodeId::to_string).collect()
@@ -62,7 +63,9 @@ impl Replica {
     }
 
     async fn change(&self, change: ChangeMembers<u64, BasicNode>) -> Result<(), Refusal> {
-        match tokio::time::timeout(CHANGE_TIMEOUT, self.raft.change_membership(change, false)).await {
+        match tokio::time::timeout(self.timing.allow(CHANGE_TIMEOUT, 8), self.raft.change_membership(change, false))
+            .await
+        {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(RaftError::APIError(ClientWriteError::ChangeMembershipError(error)))) => {
                 Err(Refusal::NotYet(error.to_string()))
@@ -129,7 +132,8 @@ impl Replica {
         }
         self.caught_up(&[id], 1).await?;
         self.raft.trigger().transfer_leader(id.number).await.map_err(|_| Refusal::Unknown)?;
-        let _ = tokio::time::timeout(Duration::from_millis(500), self.until_leading_is(false)).await;
+        let _ =
+            tokio::time::timeout(self.timing.allow(Duration::from_millis(500), 4), self.until_leading_is(false)).await;
         Err(Refusal::Unknown)
     }
 

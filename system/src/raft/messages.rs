@@ -16,6 +16,8 @@ pub(crate) enum RaftMessage {
     PreVote(VoteRequest<Types>),
     Transfer(TransferLeaderRequest<Types>),
     Snapshot(SnapshotChunk),
+    /// Asks for the node's vote, and changes nothing.
+    Witness,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,4 +37,5 @@ pub(crate) enum RaftAnswer {
     /// How much of the snapshot the follower has.
     Holding(u64),
     Installed(SnapshotResponse<Types>),
+    Witnessed(Vote),
 }

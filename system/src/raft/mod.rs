@@ -8,6 +8,7 @@ mod machine;
 mod membership;
 mod messages;
 mod network;
+mod pacing;
 mod promising;
 mod proposal;
 mod provenance;
@@ -19,6 +20,7 @@ mod replica;
 mod state_store;
 #[cfg(test)]
 mod tests;
+mod witnesses;
 mod writes;
 
 pub(crate) use machine::{Applied, Command, Machine};

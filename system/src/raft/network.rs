@@ -1,6 +1,7 @@
 //! Sends Raft's messages.
 
 use super::messages::{RaftAnswer, RaftMessage, SnapshotChunk};
+use super::pacing::Pacer;
 use super::promising::promise_of;
 use super::{Snapshot, Types, Vote};
 use crate::bug::Bug;
@@ -35,22 +36,29 @@ pub(super) struct Network {
     pub bug: Option<Bug>,
     /// For `Bug::QuorumOfLiving`: each node that has ever answered, and since when it has not.
     pub silences: Arc<Mutex<HashMap<u64, Option<Instant>>>>,
+    pub pacer: Pacer,
 }
 
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Link;
-
-    async fn new_client(&mut self, number: u64, node: &BasicNode) -> Link {
+impl Network {
+    pub fn link(&self, number: u64, node: &BasicNode) -> Link {
         let identity = Identity::Node(NodeId { group: self.group, number });
         let peer = Peer { identity, address: super::addresses::address(node) };
         Link { network: self.clone(), number, peer }
     }
 }
 
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Link;
+
+    async fn new_client(&mut self, number: u64, node: &BasicNode) -> Link {
+        self.link(number, node)
+    }
+}
+
 #[derive(Clone)]
 pub(super) struct Link {
     network: Network,
-    number: u64,
+    pub number: u64,
     peer: Peer,
 }
 
@@ -64,10 +72,19 @@ fn mismatch() -> Unreachable<Types> {
 
 impl Link {
     async fn call(&self, message: RaftMessage, timeout: Duration) -> Result<RaftAnswer, Unreachable<Types>> {
+        let timeout = self.network.endpoint.timing.allow(timeout, 10);
         match self.network.endpoint.call::<Reply>(self.peer, &Request::Raft(Box::new(message)), timeout).await {
             Ok(Ok(Answer::Raft(answer))) => Ok(answer),
             Ok(_) => Err(unreachable("the node is stopping")),
             Err(error) => Err(unreachable(error)),
+        }
+    }
+
+    /// The highest vote that the node has cast or heard of, if it answers.
+    pub async fn highest_vote(&self) -> Option<Vote> {
+        match self.call(RaftMessage::Witness, CALL_TIMEOUT).await {
+            Ok(RaftAnswer::Witnessed(vote)) => Some(vote),
+            _ => None,
         }
     }
 
@@ -152,7 +169,13 @@ impl RaftNetworkV2<Types> for Link {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        let last = request.entries.last().map(|entry| entry.log_id);
+        let committed = request.leader_commit;
         match self.ask(RaftMessage::Append(request), RaftAnswer::Appended(AppendEntriesResponse::Success)).await? {
+            RaftAnswer::Appended(AppendEntriesResponse::Success) => {
+                self.network.pacer.after_success(self.number, last, committed).await;
+                Ok(AppendEntriesResponse::Success)
+            }
             RaftAnswer::Appended(response) => Ok(response),
             _ => Err(mismatch().into()),
         }

@@ -3,10 +3,11 @@
 use super::{Applied, Command, Raft};
 use crate::instruments::{Knob, Mark, Point};
 use crate::protocol::Refusal;
+use crate::timing::Timing;
 use openraft::errors::{ClientWriteError, RaftError};
 
-pub(super) async fn propose(raft: &Raft, command: Command) -> Result<Applied, Refusal> {
-    match tokio::time::timeout(Knob::CommitTimeoutMs.time(), raft.client_write(command)).await {
+pub(super) async fn propose(raft: &Raft, command: Command, timing: Timing) -> Result<Applied, Refusal> {
+    match tokio::time::timeout(timing.allow(Knob::CommitTimeoutMs.time(), 12), raft.client_write(command)).await {
         Ok(Ok(response)) => {
             Point::LogAfterCommit.pass().await;
             Ok(response.data)

@@ -1,8 +1,7 @@
-//! The barrier that makes a read linearizable. One round of heartbeats serves every read that was
+//! The barrier that makes a read linearizable. One round of messages serves every read that was
 //! waiting when the round began.
 
-use super::Raft;
-use openraft::ReadPolicy;
+use super::witnesses::Witnesses;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
@@ -13,22 +12,22 @@ const TIMEOUT: Duration = Duration::from_millis(500);
 pub(super) struct ReadBarrier(mpsc::UnboundedSender<oneshot::Sender<bool>>);
 
 impl ReadBarrier {
-    pub fn start(raft: Raft) -> ReadBarrier {
+    pub fn start(mut witnesses: Witnesses) -> ReadBarrier {
         let (sender, mut queue) = mpsc::unbounded_channel::<oneshot::Sender<bool>>();
         tokio::spawn(async move {
+            let timeout = witnesses.timing().allow(TIMEOUT, 4);
             let mut round = Vec::new();
             while queue.recv_many(&mut round, usize::MAX).await > 0 {
-                // Never `LeaseRead`: a restarted node forgets the lease that it granted.
-                let confirmed = tokio::time::timeout(TIMEOUT, raft.ensure_linearizable(ReadPolicy::ReadIndex)).await;
+                let confirmed = tokio::time::timeout(timeout, witnesses.confirm()).await;
                 for reader in round.drain(..) {
-                    let _ = reader.send(matches!(confirmed, Ok(Ok(_))));
+                    let _ = reader.send(confirmed == Ok(true));
                 }
             }
         });
         ReadBarrier(sender)
     }
 
-    /// Whether this node led at some moment after the call, and has applied all that was committed then.
+    /// Whether this node led at some moment after the call, and has applied all that anyone could have seen by then.
     pub async fn pass(&self) -> bool {
         let (reader, confirmed) = oneshot::channel();
         self.0.send(reader).is_ok() && confirmed.await == Ok(true)

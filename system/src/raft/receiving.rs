@@ -22,6 +22,7 @@ impl Replica {
                 RaftMessage::Transfer(request) => {
                     RaftAnswer::Transferred(self.raft.handle_transfer_leader(request).await?)
                 }
+                RaftMessage::Witness => RaftAnswer::Witnessed(self.log.vote().unwrap_or(Vote::new(0, 0))),
                 RaftMessage::Snapshot(chunk) => Box::pin(self.receive_chunk(chunk)).await?,
             })
         };

@@ -2,12 +2,14 @@
 
 use super::log::Log;
 use super::network::Network;
+use super::pacing::Pacer;
 use super::proposal::propose;
 use super::reads::ReadBarrier;
 use super::recovery::Recovered;
 use super::state_store::StateStore;
+use super::witnesses::Witnesses;
 use super::writes::WriteQueue;
-use super::{Applied, Command, Entry, LogId, Machine, Raft, addresses, rehearsal};
+use super::{Applied, Command, Entry, LogId, Machine, Raft, addresses, heartbeats, rehearsal};
 use crate::bug::Bug;
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
@@ -15,6 +17,7 @@ use crate::instruments::{Knob, promises, trace};
 use crate::protocol::Refusal;
 use crate::rpc::Endpoint;
 use crate::storage::DataFolder;
+use crate::timing::Timing;
 use crate::{Member, NodeId, Role};
 use anyhow::{Result, anyhow};
 use openraft::async_runtime::WatchReceiver;
@@ -32,6 +35,7 @@ pub(crate) struct Settings {
 
 pub(crate) struct Replica {
     pub(super) settings: Settings,
+    pub(super) timing: Timing,
     pub(super) raft: Raft,
     pub(super) log: Log,
     pub(super) store: StateStore,
@@ -51,10 +55,10 @@ pub(crate) fn provision(folder: &DataFolder, founders: &[Member]) -> Result<()> 
     Log::create(folder, (!founders.is_empty()).then(first))
 }
 
-fn raft_config(bug: Option<Bug>) -> Result<openraft::Config> {
-    let election = Knob::ElectionMs.value();
+fn raft_config(timing: Timing, bug: Option<Bug>) -> Result<openraft::Config> {
+    let election = timing.allow(Knob::ElectionMs.time(), 6).as_millis() as u64;
     let config = openraft::Config {
-        heartbeat_interval: 50,
+        heartbeat_interval: heartbeats::interval(timing).as_millis() as u64,
         election_timeout_min: election * 3 / 5,
         election_timeout_max: election,
         enable_pre_vote: Some(true),
@@ -85,12 +89,17 @@ impl Replica {
             promises::report_restart(recovered.holds());
             rehearsal::start(&folder.path, empty, bug)?;
         }
+        folder.upgrade()?;
         let Recovered { log, store } = recovered;
-        let network = Network { endpoint, group: id.group, bug, silences: Arc::default() };
-        let raft = Raft::new(id.number, Arc::new(raft_config(bug)?), network, log.clone(), store.clone()).await?;
-        let (barrier, writes) = (ReadBarrier::start(raft.clone()), WriteQueue::start(raft.clone()));
+        let timing = endpoint.timing;
+        let network =
+            Network { endpoint, group: id.group, bug, silences: Arc::default(), pacer: Pacer::new(store.clone()) };
+        let config = Arc::new(raft_config(timing, bug)?);
+        let raft = Raft::new(id.number, config, network.clone(), log.clone(), store.clone()).await?;
+        let barrier = ReadBarrier::start(Witnesses::new(id.number, raft.clone(), log.clone(), store.clone(), network));
+        let writes = WriteQueue::start(raft.clone(), timing);
         let (receiving, disk_failure) = Default::default();
-        Ok(Replica { settings, raft, log, store, receiving, disk_failure, barrier, writes })
+        Ok(Replica { settings, timing, raft, log, store, receiving, disk_failure, barrier, writes })
     }
 
     /// Does the background work, and returns only if the replica cannot go on.
@@ -156,7 +165,7 @@ impl Replica {
     }
 
     pub async fn propose(&self, command: Command) -> Result<Applied, Refusal> {
-        propose(&self.raft, command).await
+        propose(&self.raft, command, self.timing).await
     }
 
     pub async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Result<Receipt<WriteResult>, Refusal> {

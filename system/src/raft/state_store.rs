@@ -98,8 +98,8 @@ impl StateStore {
             return Ok(newer);
         }
         let snapshot = Snapshot { meta: state.meta(), snapshot: SnapshotFile::save(&self.0.folder, state)? };
-        // Closing the old file frees its blocks, which is too slow to do under the lock.
-        let _old = self.0.snapshot.lock().unwrap().replace(snapshot.clone());
+        let old = self.0.snapshot.lock().unwrap().replace(snapshot.clone());
+        old.into_iter().for_each(|old| old.snapshot.retire());
         Ok(snapshot)
     }
 }

@@ -1,10 +1,12 @@
 use super::log::Log;
 use super::state_store::StateStore;
 use super::{Machine, Types};
-use crate::GroupId;
+use crate::group::{Chore, Step};
+use crate::instruments::trace;
 use crate::storage::{DataFolder, RealDisk, Syncing};
-use openraft::StorageError;
+use crate::{GroupId, ShardState};
 use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{EntryPayload, RaftLogReader, StorageError};
 use std::sync::Arc;
 use tempfile::TempDir;
 
@@ -31,31 +33,65 @@ impl super::RaftMessage {
     }
 }
 
-/// `tests/format-1` holds two nodes' data folders as the first release wrote them. Never regenerate it.
+/// `tests/format-1` holds data folders as the first release wrote them. Never regenerate it.
+fn copy_of_format_1(node: &str) -> TempDir {
+    let root = tempfile::tempdir().unwrap();
+    for file in std::fs::read_dir(format!("{}/tests/format-1/{node}", env!("CARGO_MANIFEST_DIR"))).unwrap().flatten() {
+        std::fs::copy(file.path(), root.path().join(file.file_name())).unwrap();
+    }
+    root
+}
+
+async fn replay(folder: &DataFolder, group: GroupId) -> Machine {
+    let mut log = Log::open(folder, Syncing::BeforeAck).unwrap();
+    let store = StateStore::open(folder.clone(), Machine::new(group, 4), None).unwrap();
+    let applied = store.state().applied.map_or(0, |id| id.index + 1);
+    let mut machine = store.state().machine.clone();
+    for entry in log.try_get_log_entries(applied..).await.unwrap() {
+        if let EntryPayload::Normal(command) = entry.payload {
+            machine.apply(command);
+        }
+    }
+    machine
+}
+
+/// The upgrade is one write, so a power cut leaves the folder in one of the two states that this opens.
+async fn recover(node: &str, group: GroupId) -> Machine {
+    let root = copy_of_format_1(node);
+    let folder = DataFolder::open(root.path(), Arc::new(RealDisk)).unwrap();
+    let before = replay(&folder, group).await;
+    folder.upgrade().unwrap();
+    assert_eq!(std::fs::read_to_string(root.path().join("format")).unwrap(), "2\n");
+    let after = replay(&folder, group).await;
+    assert_eq!(trace::hash(&before), trace::hash(&after));
+    after
+}
+
 #[tokio::test]
 async fn opens_data_folders_of_format_1() {
-    use openraft::{EntryPayload, RaftLogReader};
-    let recover = async |node: &str, group| {
-        let root = tempfile::tempdir().unwrap();
-        for file in
-            std::fs::read_dir(format!("{}/tests/format-1/{node}", env!("CARGO_MANIFEST_DIR"))).unwrap().flatten()
-        {
-            std::fs::copy(file.path(), root.path().join(file.file_name())).unwrap();
-        }
-        let folder = DataFolder::open(root.path(), Arc::new(RealDisk)).unwrap();
-        let mut log = Log::open(&folder, Syncing::BeforeAck).unwrap();
-        let store = StateStore::open(folder, Machine::new(group, 4), None).unwrap();
-        let applied = store.state().applied.map_or(0, |id| id.index + 1);
-        let mut machine = store.state().machine.clone();
-        for entry in log.try_get_log_entries(applied..).await.unwrap() {
-            if let EntryPayload::Normal(command) = entry.payload {
-                machine.apply(command);
-            }
-        }
-        machine
-    };
     assert_eq!(recover("c1", GroupId::CONTROLLER).await.config().owners, [Some(GroupId(1)); 4]);
     let group = recover("g1n1", GroupId(1)).await;
     let values = ["a", "b", "c", "d", "e"].map(|key| group.group().unwrap().read(key).unwrap());
     assert_eq!(values, [Some("1+".into()), Some("swapped".into()), None, Some("4".into()), Some("5".into())]);
+}
+
+/// The old owner has the frozen shard in its log, and the new one a part of it in its snapshot.
+#[tokio::test]
+async fn finishes_a_move_that_format_1_left_halfway() {
+    let mut old = recover("moving-out", GroupId(1)).await.group().unwrap().clone();
+    let mut new = recover("moving-in", GroupId(2)).await.group().unwrap().clone();
+    let Some((handover, Chore::Pull { after: Some(_), .. })) = new.chores().next() else { panic!("not halfway") };
+    assert_eq!(old.state_of(handover.shard), Some(ShardState::MoveOut(GroupId(2))));
+    loop {
+        let step = match new.chores().next().unwrap().1 {
+            Chore::Pull { after, .. } => Step::Install(handover, old.chunk(handover, after, 1).unwrap()),
+            Chore::CatchUp { after, .. } => Step::CatchUp(handover, old.changes(handover, after, 1).unwrap()),
+            _ => break,
+        };
+        new.step(step);
+    }
+    assert_eq!(new.hash_of(handover.shard), old.hash_of(handover.shard));
+    assert_eq!(new.shards().find(|(shard, ..)| *shard == handover.shard).unwrap().2, 8);
+    old.step(Step::Delete(handover));
+    assert!(old.has_released(handover));
 }

@@ -7,6 +7,7 @@ use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
 use crate::instruments::{Knob, Mark};
 use crate::protocol::Refusal;
+use crate::timing::Timing;
 use tokio::sync::{mpsc, oneshot};
 
 /// More than a write's ticket and framing take.
@@ -19,12 +20,12 @@ type Waiting = ((Ticket, Key, Write), oneshot::Sender<Outcome>);
 pub(super) struct WriteQueue(mpsc::UnboundedSender<Waiting>);
 
 impl WriteQueue {
-    pub fn start(raft: Raft) -> WriteQueue {
+    pub fn start(raft: Raft, timing: Timing) -> WriteQueue {
         let (sender, mut queue) = mpsc::unbounded_channel::<Waiting>();
         tokio::spawn(async move {
             while let Some(first) = queue.recv().await {
                 let (writes, writers): (Vec<_>, Vec<_>) = batch(first, &mut queue).into_iter().unzip();
-                let outcomes = match propose(&raft, Command::Writes(writes.into())).await {
+                let outcomes = match propose(&raft, Command::Writes(writes.into()), timing).await {
                     Ok(Applied::Wrote(receipts)) => {
                         receipts.into_iter().map(|receipt| receipt.map_err(Refusal::NotServing)).collect()
                     }

@@ -71,7 +71,10 @@ impl Router {
         for member in self.routes().due_for_probe(group) {
             let router = self.clone();
             tokio::spawn(async move {
-                let reply = router.endpoint().call::<Reply>(member.into(), &Request::Locate, PROBE_TIMEOUT).await;
+                let reply = router
+                    .endpoint()
+                    .call::<Reply>(member.into(), &Request::Locate, router.endpoint().timing.allow(PROBE_TIMEOUT, 6))
+                    .await;
                 router.routes().note_trust(member.id, reply.as_ref().err().and_then(|error| error.downcast_ref()));
                 let location = if let Ok(Ok(Answer::Located(location))) = reply { Some(location) } else { None };
                 if router.routes().probed(member, location) {
@@ -106,10 +109,9 @@ impl Router {
                         Some(Err(Refusal::Invalid(reason))) => return Err(Failure::Invalid(reason)),
                         Some(Err(refusal)) => {
                             obstacle = format!("{}: {refusal}", leader.id);
-                            match refusal {
-                                Refusal::NotLeader | Refusal::Unknown => self.routes().doubt(leader),
-                                Refusal::NotServing(NotServing::NotOwner) => self.probe_around(to),
-                                _ => {}
+                            self.learn_from(&refusal, to, leader);
+                            if round == 0 && self.routes().leader(to).is_ok_and(|now| now != leader) {
+                                continue;
                             }
                         }
                         None if self.routes().leader(to).is_ok_and(|now| now != leader) => continue,
@@ -120,6 +122,7 @@ impl Router {
                 }
                 let news = self.0.news.notified();
                 if self.routes().leader(to).is_err() {
+                    self.routes().try_other_side(to);
                     self.probe_around(to);
                     if round % 16 == 15 {
                         // Every member that we know of may have been replaced.
@@ -134,6 +137,19 @@ impl Router {
         outcome.unwrap_or_else(|_| {
             Err(Failure::TimedOut(if obstacle.is_empty() { "no node answered".into() } else { obstacle }))
         })
+    }
+
+    fn learn_from(&self, refusal: &Refusal, to: Destination, leader: Member) {
+        match refusal {
+            Refusal::NotLeader | Refusal::Unknown => self.routes().doubt(leader),
+            Refusal::NotServing(reason) => {
+                self.routes().follow(to, reason.hint());
+                if let NotServing::NotOwner(_) = reason {
+                    self.probe_around(to);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// One try at one node. `None` means that no reply came.
@@ -173,8 +189,9 @@ impl Router {
 
     /// Returns when an answer is overdue, or another node has become the one to ask.
     async fn until_pointless(&self, to: Destination<'_>, leader: Member, patience: Duration) {
-        sleep(patience).await;
-        let give_up = Instant::now() + ATTEMPT_TIMEOUT;
+        let timing = self.endpoint().timing;
+        sleep(timing.allow(patience, 3)).await;
+        let give_up = Instant::now() + timing.allow(ATTEMPT_TIMEOUT, 8);
         while Instant::now() < give_up {
             let news = self.0.news.notified();
             if self.routes().leader(to).is_ok_and(|now| now != leader) {

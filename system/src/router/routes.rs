@@ -3,7 +3,7 @@
 use crate::controller::Directory;
 use crate::protocol::Location;
 use crate::rpc::Distrust;
-use crate::{Config, GroupId, Member, NodeId};
+use crate::{Config, GroupId, Member, NodeId, ShardId};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,27 +16,74 @@ pub(crate) enum Destination<'a> {
 }
 
 const PROBE_GAP: Duration = Duration::from_millis(15);
+/// A group that may be serving a shard gets this long to show a leader, before the other is tried.
+const DETOUR_PATIENCE: Duration = Duration::from_millis(100);
+
+/// Where a shard is sought. While it moves, that is not where the configuration says.
+struct Detour {
+    group: GroupId,
+    since: Instant,
+}
 
 pub(crate) struct Routes {
     pub directory: Directory,
     pub config: Option<Arc<Config>>,
+    detours: HashMap<ShardId, Detour>,
     /// Each with the term that it claimed.
     leaders: HashMap<GroupId, (Member, u64)>,
     /// When each node's last probe ended, or `None` while one is out.
     probes: HashMap<NodeId, Option<Instant>>,
-    /// The nodes whose last probe TLS refused.
+    /// The nodes that refused their last probe for good.
     distrusted: BTreeMap<NodeId, Distrust>,
 }
 
 impl Routes {
     pub(super) fn new(directory: Directory) -> Routes {
-        Routes { directory, config: None, leaders: HashMap::new(), probes: HashMap::new(), distrusted: BTreeMap::new() }
+        Routes {
+            directory,
+            config: None,
+            detours: HashMap::new(),
+            leaders: HashMap::new(),
+            probes: HashMap::new(),
+            distrusted: BTreeMap::new(),
+        }
     }
 
     pub fn group(&self, to: Destination) -> Option<GroupId> {
         match to {
             Destination::Leader(group) => Some(group),
-            Destination::Owner(key) => self.config.as_ref().and_then(|config| config.owner(config.shard_of(key))),
+            Destination::Owner(key) => {
+                let config = self.config.as_ref()?;
+                let shard = config.shard_of(key);
+                self.detours.get(&shard).map(|detour| detour.group).or(config.owner(shard))
+            }
+        }
+    }
+
+    fn shard(&self, to: Destination) -> Option<(&Config, ShardId)> {
+        let Destination::Owner(key) = to else { return None };
+        self.config.as_deref().map(|config| (config, config.shard_of(key)))
+    }
+
+    /// Takes the word of a group that does not serve the key's shard.
+    pub(super) fn follow(&mut self, to: Destination, hint: Option<GroupId>) {
+        let Some((config, shard)) = self.shard(to) else { return };
+        match hint.or(config.owner(shard)) {
+            Some(group) => self.detours.insert(shard, Detour { group, since: Instant::now() }),
+            None => self.detours.remove(&shard),
+        };
+    }
+
+    /// For when the group has no leader. The old owner serves on while the new one is down, and
+    /// once the move is over the old one may be shut down.
+    pub(super) fn try_other_side(&mut self, to: Destination) {
+        let Some((config, shard)) = self.shard(to) else { return };
+        let owner = config.owner(shard);
+        match self.detours.get(&shard) {
+            None => self.follow(to, owner),
+            Some(detour) if detour.since.elapsed() < DETOUR_PATIENCE => {}
+            Some(detour) if Some(detour.group) == owner => self.follow(to, config.last_owners[shard.index()]),
+            Some(_) => self.follow(to, owner),
         }
     }
 
@@ -74,6 +121,7 @@ impl Routes {
         let newer = self.config.as_ref().is_none_or(|known| known.num < config.num);
         if newer {
             self.config = Some(config.clone());
+            self.detours.clear();
         }
         newer
     }

@@ -1,7 +1,11 @@
-//! A connection that TLS refused, which no retry will mend.
+//! A connection that TLS refused, or a peer of another version, which no retry will mend.
 
 use quinn::ConnectionError;
 use std::net::SocketAddr;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+const LOG_GAP: Duration = Duration::from_secs(10);
 
 /// QUIC's error codes for TLS alerts (RFC 9000, section 20.1).
 const TLS_ALERTS: std::ops::RangeInclusive<u64> = 0x100..=0x1ff;
@@ -12,9 +16,26 @@ pub(crate) enum Distrust {
     OfPeer { address: SocketAddr, reason: String },
     #[error("{address} turned our certificate away, so it belongs to another cluster")]
     OfUs { address: SocketAddr },
+    #[error(
+        "{address} runs another version of shardkv, and does not speak our protocol {}; upgrade every node and client together",
+        super::frame::VERSION
+    )]
+    OfVersion { address: SocketAddr },
 }
 
 impl Distrust {
+    /// Also says so in the log, now and then, since a node that cannot work with its peers is otherwise just silent.
+    pub(super) fn of_version(address: SocketAddr) -> Distrust {
+        static LAST_LOGGED: Mutex<Option<Instant>> = Mutex::new(None);
+        let distrust = Distrust::OfVersion { address };
+        let mut last = LAST_LOGGED.lock().unwrap();
+        if last.is_none_or(|last| last.elapsed() >= LOG_GAP) {
+            *last = Some(Instant::now());
+            tracing::error!("{distrust}");
+        }
+        distrust
+    }
+
     pub(super) fn behind(error: &ConnectionError, address: SocketAddr) -> Option<Distrust> {
         match error {
             ConnectionError::TransportError(ours) if TLS_ALERTS.contains(&ours.code.into()) => {

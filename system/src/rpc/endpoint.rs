@@ -1,6 +1,8 @@
 //! One UDP socket that dials and accepts, with a connection kept to each peer.
 
+use super::frame::FrameError;
 use super::{Credentials, Distrust, Identity, frame};
+use crate::timing::Timing;
 use crate::{Member, limits};
 use anyhow::{Result, anyhow};
 use futures_util::future::{BoxFuture, FutureExt, Shared};
@@ -36,15 +38,20 @@ fn has_ended(dial: &Dial) -> bool {
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub(super) quic: quinn::Endpoint,
+    pub timing: Timing,
     dials: Arc<Mutex<HashMap<Peer, Dial>>>,
 }
 
-fn transport() -> Arc<quinn::TransportConfig> {
+fn idle_timeout(timing: Timing) -> Duration {
+    timing.allow(IDLE_TIMEOUT, 12)
+}
+
+fn transport(timing: Timing) -> Arc<quinn::TransportConfig> {
     let mut transport = quinn::TransportConfig::default();
     transport
-        .max_idle_timeout(IDLE_TIMEOUT.try_into().ok())
-        .keep_alive_interval(Some(IDLE_TIMEOUT / 4))
-        .initial_rtt(Duration::from_millis(10))
+        .max_idle_timeout(idle_timeout(timing).try_into().ok())
+        .keep_alive_interval(Some(idle_timeout(timing) / 4))
+        .initial_rtt(timing.allow(Duration::from_millis(10), 1))
         .max_concurrent_bidi_streams(limits::STREAMS_PER_CONNECTION.into())
         .max_concurrent_uni_streams(0u8.into())
         .receive_window((4 * limits::FRAME_BYTES as u32).into())
@@ -54,12 +61,12 @@ fn transport() -> Arc<quinn::TransportConfig> {
 
 impl Endpoint {
     /// An endpoint that only dials.
-    pub fn client(socket: UdpSocket, credentials: &Credentials) -> Result<Endpoint> {
-        Self::new(socket, credentials, quinn::EndpointConfig::default(), None)
+    pub fn client(socket: UdpSocket, credentials: &Credentials, timing: Timing) -> Result<Endpoint> {
+        Self::new(socket, credentials, timing, quinn::EndpointConfig::default(), None)
     }
 
     /// An endpoint that also accepts; see [`Endpoint::serve`].
-    pub fn server(socket: UdpSocket, credentials: &Credentials) -> Result<Endpoint> {
+    pub fn server(socket: UdpSocket, credentials: &Credentials, timing: Timing) -> Result<Endpoint> {
         // With the same two keys after a restart, the node can reset its peers' dead connections
         // at once instead of leaving them to time out.
         let reset_key = ring::hmac::Key::new(ring::hmac::HMAC_SHA256, credentials.derive_secret("reset").as_ref());
@@ -67,13 +74,14 @@ impl Endpoint {
         let mut config = quinn::EndpointConfig::new(Arc::new(reset_key));
         config.cid_generator(move || Box::new(quinn_proto::HashedConnectionIdGenerator::from_key(id_key)));
         let mut server = quinn::ServerConfig::with_crypto(Arc::new(credentials.tls()?.1));
-        server.transport_config(transport());
-        Self::new(socket, credentials, config, Some(server))
+        server.transport_config(transport(timing));
+        Self::new(socket, credentials, timing, config, Some(server))
     }
 
     fn new(
         socket: UdpSocket,
         credentials: &Credentials,
+        timing: Timing,
         config: quinn::EndpointConfig,
         server: Option<quinn::ServerConfig>,
     ) -> Result<Endpoint> {
@@ -81,9 +89,9 @@ impl Endpoint {
         nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::RcvBuf, &(4 << 20))?;
         let mut quic = quinn::Endpoint::new(config, server, socket, Arc::new(quinn::TokioRuntime))?;
         let mut client = quinn::ClientConfig::new(Arc::new(credentials.tls()?.0));
-        client.transport_config(transport());
+        client.transport_config(transport(timing));
         quic.set_default_client_config(client);
-        Ok(Endpoint { quic, dials: Arc::default() })
+        Ok(Endpoint { quic, timing, dials: Arc::default() })
     }
 
     /// The connection to `peer`. Until this returns, nothing of a request has been sent.
@@ -108,10 +116,11 @@ impl Endpoint {
 
     fn dial(&self, peer: Peer) -> Dial {
         let connecting = self.quic.connect(peer.address, &peer.identity.to_string());
+        let timing = self.timing;
         let handshake = async move {
-            let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, connecting?);
+            let handshake = tokio::time::timeout(timing.allow(HANDSHAKE_TIMEOUT, 6), connecting?);
             let quic = handshake.await.map_err(|_| anyhow!("no answer"))??;
-            anyhow::Ok(Arc::new(Connection { quic, unanswered_since: Mutex::new(None) }))
+            anyhow::Ok(Arc::new(Connection { quic, timing, unanswered_since: Mutex::new(None) }))
         };
         let dial = handshake.map(|result| result.map_err(Arc::new)).boxed().shared();
         // A heartbeat gives up sooner than a handshake may take, so a task of its own finishes it.
@@ -144,13 +153,21 @@ impl Endpoint {
 
 pub(crate) struct Connection {
     pub(super) quic: quinn::Connection,
+    pub timing: Timing,
     unanswered_since: Mutex<Option<Instant>>,
 }
 
 impl Connection {
     fn is_usable(&self) -> bool {
         let unanswered = *self.unanswered_since.lock().unwrap();
-        self.quic.close_reason().is_none() && unanswered.is_none_or(|since| since.elapsed() < IDLE_TIMEOUT)
+        self.quic.close_reason().is_none() && unanswered.is_none_or(|since| since.elapsed() < idle_timeout(self.timing))
+    }
+
+    fn explain(&self, error: FrameError) -> anyhow::Error {
+        match error {
+            FrameError::Version => Distrust::of_version(self.quic.remote_address()).into(),
+            error => error.into(),
+        }
     }
 
     /// If this fails or is dropped, the request may still run.
@@ -160,7 +177,7 @@ impl Connection {
         // A receiver that refuses a frame stops the stream, and gives its reason on the other half.
         let _ = send.write_chunk(frame::encode(request)).await;
         drop(send);
-        let reply = frame::read(&mut receive).await?;
+        let reply = frame::read(&mut receive).await.map_err(|error| self.explain(error))?;
         *self.unanswered_since.lock().unwrap() = None;
         Ok(reply)
     }

@@ -6,7 +6,7 @@ use quinn::{ReadError, ReadToEndError, RecvStream, VarInt};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// rmp-serde is positional, so any change to a message's shape needs a new version.
-const VERSION: u8 = 1;
+pub(super) const VERSION: u8 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum FrameError {

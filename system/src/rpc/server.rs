@@ -1,6 +1,7 @@
 //! Accepts connections and answers each stream.
 
-use super::{Endpoint, PeerCertificate, frame};
+use super::frame::FrameError;
+use super::{Distrust, Endpoint, PeerCertificate, frame};
 use rustls::pki_types::CertificateDer;
 use serde::{Serialize, de::DeserializeOwned};
 use std::sync::Arc;
@@ -40,6 +41,7 @@ async fn serve_connection<S: Service>(connection: quinn::Connection, service: Ar
     let chain = connection.peer_identity().and_then(|identity| identity.downcast::<Vec<CertificateDer>>().ok());
     let Some(certificate) = chain.and_then(|chain| chain.into_iter().next()) else { return };
     let caller = Arc::new(service.identify(PeerCertificate(certificate)));
+    let from = connection.remote_address();
     while let Ok((mut send, mut receive)) = connection.accept_bi().await {
         let (service, caller) = (service.clone(), caller.clone());
         tokio::spawn(async move {
@@ -49,7 +51,12 @@ async fn serve_connection<S: Service>(connection: quinn::Connection, service: Ar
                     let reply = frame::encode(&service.answer(&caller, request).await);
                     let _ = send.write_chunk(reply).await;
                 }
-                Err(error) => drop(send.reset(error.code())),
+                Err(error) => {
+                    if let FrameError::Version = error {
+                        Distrust::of_version(from);
+                    }
+                    let _ = send.reset(error.code());
+                }
             }
         });
     }

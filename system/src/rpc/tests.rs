@@ -25,13 +25,13 @@ fn socket() -> UdpSocket {
 fn start(authority: &Authority) -> Peer {
     let (socket, identity) = (socket(), Identity::Node("c1".parse().unwrap()));
     let address = socket.local_addr().unwrap();
-    let server = Endpoint::server(socket, &authority.issue(&[identity]).unwrap()).unwrap();
+    let server = Endpoint::server(socket, &authority.issue(&[identity]).unwrap(), Default::default()).unwrap();
     tokio::spawn(async move { server.serve(Arc::new(Echo)).await });
     Peer { identity, address }
 }
 
 async fn hello(credentials: &Credentials, peer: Peer) -> anyhow::Result<(String, bool)> {
-    Endpoint::client(socket(), credentials)?.call(peer, &"hello", Duration::from_secs(10)).await
+    Endpoint::client(socket(), credentials, Default::default())?.call(peer, &"hello", Duration::from_secs(10)).await
 }
 
 #[tokio::test]
@@ -54,7 +54,8 @@ async fn only_the_clusters_certificates_connect_and_names_decide_rights() {
 #[tokio::test]
 async fn a_bad_frame_closes_only_its_stream() {
     let authority = Authority::generate().unwrap();
-    let client = Endpoint::client(socket(), &authority.issue(&[Identity::Client]).unwrap()).unwrap();
+    let client =
+        Endpoint::client(socket(), &authority.issue(&[Identity::Client]).unwrap(), Default::default()).unwrap();
     let connection = client.connect(start(&authority)).await.unwrap();
 
     let error = connection.call::<()>(&(1, 2)).await.unwrap_err();
@@ -67,4 +68,20 @@ async fn a_bad_frame_closes_only_its_stream() {
     assert!(matches!(frame::read::<()>(&mut receive).await, Err(frame::FrameError::Version)));
 
     assert_eq!(connection.call::<(String, bool)>(&"still here").await.unwrap().0, "still here");
+}
+
+#[tokio::test]
+async fn a_peer_of_another_version_is_named_as_one() {
+    let authority = Authority::generate().unwrap();
+    let socket = socket();
+    let peer = Peer { identity: Identity::Node("c1".parse().unwrap()), address: socket.local_addr().unwrap() };
+    let old = Endpoint::server(socket, &authority.issue(&[peer.identity]).unwrap(), Default::default()).unwrap();
+    let refuse = async {
+        let connection = old.quic.accept().await.unwrap().await.unwrap();
+        connection.accept_bi().await.unwrap().0.reset(frame::FrameError::Version.code()).unwrap();
+        connection
+    };
+    let credentials = authority.issue(&[Identity::Client]).unwrap();
+    let (answer, _connection) = tokio::join!(hello(&credentials, peer), refuse);
+    assert!(matches!(answer.unwrap_err().downcast_ref(), Some(Distrust::OfVersion { .. })));
 }

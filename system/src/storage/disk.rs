@@ -1,6 +1,7 @@
 //! The few file operations that durability rests on, behind a trait so that tests can fail them.
 
 use super::durable::{sync_file, sync_parent};
+use super::reclaim;
 use anyhow::Context;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -61,9 +62,12 @@ impl Disk for RealDisk {
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {
+        let contents = OpenOptions::new().write(true).open(path);
         remove_if_present(&path.with_added_extension(NOTE))?;
         remove_if_present(path)?;
-        sync_parent(path)
+        sync_parent(path)?;
+        contents.into_iter().for_each(reclaim::gradually);
+        Ok(())
     }
 }
 

@@ -1,15 +1,18 @@
 //! The data folder's format version and its lock.
 
 use super::disk::{Disk, write_private};
-use super::durable::sync_parent;
+use super::durable::{sync_file, sync_parent};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Everything in the folder is positional MessagePack, so a change to any stored type needs a new
 /// version and a migration.
-const FORMAT: &str = "1";
+const FORMAT: &str = "2";
+/// Format 2 only adds kinds of record, and fields that have defaults, so it reads these files as they are.
+const FIRST_FORMAT: &str = "1";
 
 /// An open data folder. No other process can open it while a copy of this exists.
 #[derive(Clone)]
@@ -41,8 +44,28 @@ impl DataFolder {
         }
         let format =
             fs::read_to_string(&format_path).with_context(|| format!("cannot read {}", format_path.display()))?;
-        ensure!(format.trim() == FORMAT, "{shown} has format {:?}, and this version reads {FORMAT}", format.trim());
+        let format = format.trim();
+        ensure!(
+            [FIRST_FORMAT, FORMAT].contains(&format),
+            "{shown} has format {format:?}, and this version reads {FIRST_FORMAT} and {FORMAT}"
+        );
         Ok(DataFolder { path: path.into(), disk, _lock: Some(Arc::new(lock)) })
+    }
+
+    /// Call it before anything new is written, so that an older version refuses the folder and does
+    /// not misread it. One byte changes in place, so a power cut leaves one format or the other.
+    pub fn upgrade(&self) -> Result<()> {
+        let path = self.path.join("format");
+        let upgrade = || {
+            let format = fs::read_to_string(&path)?;
+            if let Some(at) = format.find(FIRST_FORMAT) {
+                File::options().write(true).open(&path)?.write_all_at(FORMAT.as_bytes(), at as u64)?;
+                tracing::info!(from = FIRST_FORMAT, to = FORMAT, "upgraded the data folder's format");
+            }
+            // Also if an earlier process was killed between the write and the sync.
+            sync_file(&File::open(&path)?, &path)
+        };
+        upgrade().with_context(|| format!("cannot write {}", path.display()))
     }
 
     /// The rest of the name and the path of each file whose name starts with `prefix`, notes aside.

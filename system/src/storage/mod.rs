@@ -5,6 +5,7 @@ mod durable;
 mod folder;
 mod owner;
 mod power;
+mod reclaim;
 mod record;
 mod shadow;
 mod snapshot;

@@ -1,8 +1,8 @@
 //! The snapshot file: one MessagePack value and its CRC-32. Also the file that collects one
 //! arriving from the leader.
 
-use super::DataFolder;
 use super::disk::DiskFile;
+use super::{DataFolder, reclaim};
 use crate::instruments::{Mark, Point};
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Instant;
 
 const BUFFER: usize = 256 << 10;
 /// One huge sync at the end would hold up the log's syncs behind it.
-const SYNC_EVERY: u64 = 2 << 20;
+const SYNC_EVERY: u64 = 256 << 10;
 
 /// Tells snapshots apart, so that a transfer resumes after either side restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,10 @@ pub(crate) struct SnapshotFile {
     pub tag: SnapshotTag,
 }
 
+fn open_to_read_and_free(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).open(path)
+}
+
 impl SnapshotFile {
     pub fn current(folder: &DataFolder) -> Result<Option<SnapshotFile>> {
         let path = folder.path.join("snapshot");
@@ -38,7 +43,7 @@ impl SnapshotFile {
     }
 
     fn open(path: PathBuf) -> Result<SnapshotFile> {
-        let file = File::open(&path).with_context(|| format!("cannot read {}", path.display()))?;
+        let file = open_to_read_and_free(&path).with_context(|| format!("cannot read {}", path.display()))?;
         let length = file.metadata()?.len();
         let (mut body, mut trailer) = (Checksummed::new(io::sink()), [0; 4]);
         io::copy(&mut BufReader::with_capacity(BUFFER, (&file).take(length.saturating_sub(4))), &mut body)?;
@@ -65,10 +70,15 @@ impl SnapshotFile {
             Point::SnapshotBeforeRename.pass_blocking();
             folder.disk.rename(&draft, &path)?;
             Point::SnapshotSaved.pass_blocking();
-            let file = File::open(&path)?;
+            let file = open_to_read_and_free(&path)?;
             Ok(SnapshotFile { tag: SnapshotTag { length: file.metadata()?.len(), checksum }, file: Arc::new(file) })
         };
         save().with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    /// For one that has been durably replaced. If a transfer is still reading it, that frees it instead.
+    pub fn retire(self) {
+        Arc::into_inner(self.file).into_iter().for_each(reclaim::gradually);
     }
 
     pub fn load<T: DeserializeOwned>(&self) -> Result<T> {
@@ -164,7 +174,10 @@ struct SyncAsItGoes {
 impl Write for SyncAsItGoes {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.unsynced >= SYNC_EVERY {
+            let began = Instant::now();
             self.file.sync()?;
+            // Leaves the disk to the log for half of the time.
+            std::thread::sleep(began.elapsed());
             self.unsynced = 0;
         }
         self.file.write(bytes).inspect(|&count| self.unsynced += count as u64)

@@ -1,5 +1,6 @@
 //! `bench`'s flags.
 
+use super::load::Demand;
 use crate::flags::Variables;
 use crate::recipe::Shape;
 use crate::suite::Suite;
@@ -8,6 +9,7 @@ use crate::units::{duration, rate};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};
+use reports::Measurement;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +18,7 @@ const EXAMPLES: &str = "\
 Examples:
   shardquake bench --mix a --concurrency 1,8,64         a sweep
   shardquake bench --target shardkv,etcd --mix put      side by side, taking turns
+  shardquake bench --baseline runs/last-week            fail on a regression
   shardquake bench --rate 5000                          open loop
   shardquake bench --nemesis all --rate 2000            time without service";
 
@@ -36,6 +39,9 @@ pub struct Args {
     /// Clients; a comma-separated list makes a sweep
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "32", value_parser = value_parser!(u16).range(1..=1000))]
     pub concurrency: Vec<u16>,
+    /// Spread the clients over this many processes, each with a connection of its own; a list, such as 1,16, measures each way
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "1", value_parser = value_parser!(u16).range(1..=256))]
+    client_processes: Vec<u16>,
     /// Operations a second, with latency counted from when each was due; 0 for a closed loop
     #[arg(long, value_name = "R", default_value_t = 0.0, value_parser = rate)]
     pub rate: f64,
@@ -69,6 +75,12 @@ pub struct Args {
     /// The size of the shard that moves
     #[arg(long, value_name = "BYTES", default_value = "1MB")]
     pub move_size: ByteSize,
+    /// Compare with the results in this folder, and exit with 1 if any is worse by more than --tolerance
+    #[arg(long, value_name = "DIR")]
+    pub baseline: Option<PathBuf>,
+    /// How much worse than the baseline is no regression yet
+    #[arg(long, value_name = "PERCENT", default_value_t = 15, requires = "baseline", value_parser = value_parser!(u8).range(..100))]
+    pub tolerance: u8,
     /// The folder for the results [default: runs/TIME-bench, linked as runs/latest]
     #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
@@ -103,7 +115,7 @@ pub enum Fault {
     Kill,
     /// From healing a partition that left no majority to the next write
     Partition,
-    /// Between the writes to a shard that moves; it goes with the others wherever shards can move
+    /// The longest gap in the writes to a shard that moves; it goes with the others wherever shards can move
     Move,
     All,
     None,
@@ -124,6 +136,31 @@ fn duration_or_zero(text: &str) -> Result<Duration, String> {
 impl Args {
     pub fn rounds(&self) -> u32 {
         self.rounds.unwrap_or(if self.target.len() > 1 { 3 } else { 1 })
+    }
+
+    /// One target's measurements, with nothing in them yet. No process goes without a client.
+    pub fn sweep(&self, target: &str) -> Vec<Measurement> {
+        let mut sweep = Vec::<Measurement>::new();
+        for &processes in &self.client_processes {
+            for clients in self.concurrency.iter().map(|&clients| usize::from(clients)) {
+                let processes = clients.min(processes.into());
+                if !sweep.iter().any(|known| known.concurrency == clients && known.processes == processes) {
+                    sweep.push(Measurement { processes, ..Measurement::new(target, clients) });
+                }
+            }
+        }
+        sweep
+    }
+
+    pub fn demand(&self) -> Demand {
+        Demand {
+            keys: self.keys,
+            is_zipfian: self.is_zipfian(),
+            value_size: self.value_size.as_u64() as usize,
+            share_of_reads: self.share_of_reads(),
+            rate: self.rate,
+            stream: 0,
+        }
     }
 
     pub fn share_of_reads(&self) -> f64 {
@@ -163,7 +200,10 @@ impl Args {
         let pace = if self.rate > 0.0 { format!("{} a second", self.rate) } else { "closed loop".into() };
         let distribution = if self.is_zipfian() { "zipfian" } else { "uniform" };
         let (reads, size) = (self.share_of_reads() * 100.0, self.value_size.as_u64());
-        format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}", self.keys)
+        let groups =
+            self.groups.filter(|&groups| groups > 1).map_or(String::new(), |groups| format!(", {groups} groups"));
+        let faults = if self.nemesis.iter().any(|&fault| fault != Fault::None) { ", with faults" } else { "" };
+        format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}{groups}{faults}", self.keys)
     }
 
     /// Checks the flags against each other, and returns the targets.
@@ -184,6 +224,10 @@ impl Args {
         ensure!(
             !self.nemesis.contains(&Fault::None) || self.nemesis.len() == 1,
             "--nemesis none cannot go with other faults"
+        );
+        ensure!(
+            self.client_processes == [1] || self.nemesis.iter().all(|&fault| fault == Fault::None),
+            "--client-processes cannot go with --nemesis"
         );
         let contenders: Vec<Contender> =
             self.target.iter().map(|name| self.contender(name, suite)).collect::<Result<_>>()?;

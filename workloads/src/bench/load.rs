@@ -1,14 +1,13 @@
 //! The clients of a benchmark, in a closed loop or at a fixed rate.
 
-use super::args::Args;
+use super::tally::Tally;
 use crate::{Cluster, Outcome, Request, Seat, Session};
 use anyhow::{Result, bail};
 use futures_util::stream::{FuturesUnordered, StreamExt, TryStreamExt};
-use hdrhistogram::Histogram;
 use rand::distr::{Alphanumeric, SampleString, weighted::WeightedIndex};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reports::Measurement;
+use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -25,13 +24,22 @@ pub enum Period {
     Moving,
 }
 
-struct Tally {
-    latency: Histogram<u64>,
-    sums: Measurement,
+/// What the clients of one process are to do.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Demand {
+    pub keys: u32,
+    pub is_zipfian: bool,
+    pub value_size: usize,
+    pub share_of_reads: f64,
+    pub rate: f64,
+    /// Has each process make choices of its own.
+    pub stream: u64,
 }
 
 pub struct Load {
     keys: Vec<String>,
+    /// For each key, whether it is in the shard that moves.
+    moves: Vec<bool>,
     popularity: Option<WeightedIndex<f64>>,
     value: String,
     share_of_reads: f64,
@@ -77,18 +85,21 @@ impl Schedule {
 }
 
 impl Load {
-    pub fn new(args: &Args, may_use: impl Fn(&str) -> bool) -> Load {
-        let keys = (0..).map(|number| format!("key{number}")).filter(|key| may_use(key));
-        let weights = (1..=args.keys).map(|rank| f64::from(rank).powf(-ZIPF_EXPONENT));
+    pub fn new(demand: Demand, moves: impl Fn(&str) -> bool) -> Load {
+        let keys: Vec<String> = (0..demand.keys).map(|number| format!("key{number}")).collect();
+        let weights = (1..=demand.keys).map(|rank| f64::from(rank).powf(-ZIPF_EXPONENT));
         let mut rng = ChaCha8Rng::seed_from_u64(0);
+        let value = Alphanumeric.sample_string(&mut rng, demand.value_size);
+        rng.set_stream(demand.stream);
         Load {
-            keys: keys.take(args.keys as usize).collect(),
-            popularity: args.is_zipfian().then(|| WeightedIndex::new(weights).expect("the weights are positive")),
-            value: Alphanumeric.sample_string(&mut rng, args.value_size.as_u64() as usize),
-            share_of_reads: args.share_of_reads(),
-            rate: args.rate,
+            moves: keys.iter().map(|key| moves(key)).collect(),
+            keys,
+            popularity: demand.is_zipfian.then(|| WeightedIndex::new(weights).expect("the weights are positive")),
+            value,
+            share_of_reads: demand.share_of_reads,
+            rate: demand.rate,
             rng: RefCell::new(rng),
-            tally: RefCell::new(Tally { latency: Measurement::histogram(), sums: Measurement::new("", 0) }),
+            tally: RefCell::default(),
             period: Cell::new(Period::Plain),
         }
     }
@@ -101,79 +112,80 @@ impl Load {
         &self.value
     }
 
-    fn request(&self) -> Request {
+    /// The place of a key.
+    fn choose(&self) -> usize {
         let rng = &mut *self.rng.borrow_mut();
-        let rank = match &self.popularity {
+        match &self.popularity {
             Some(popularity) => rng.sample(popularity),
             None => rng.random_range(0..self.keys.len()),
-        };
-        let key = &self.keys[rank];
-        if rng.random_bool(self.share_of_reads) {
-            Request::new("get", ()).on(key)
-        } else {
-            Request::new("put", &*self.value).on(key)
         }
     }
 
-    fn record(&self, due: Instant) {
-        let (Tally { latency, sums }, nanoseconds) = (&mut *self.tally.borrow_mut(), due.elapsed().as_nanos() as u64);
-        *latency += nanoseconds;
+    fn request(&self, key: usize) -> Request {
+        let reads = self.rng.borrow_mut().random_bool(self.share_of_reads);
+        if reads { Request::new("get", ()) } else { Request::new("put", &*self.value) }.on(&self.keys[key])
+    }
+
+    fn record(&self, key: usize, due: Instant, has_worked: bool) {
+        let tally = &mut *self.tally.borrow_mut();
+        let nanoseconds = due.elapsed().as_nanos() as u64;
+        *(if has_worked { &mut tally.ok } else { &mut tally.errors }) += 1;
+        tally.latency.0 += nanoseconds;
         match self.period.get() {
-            Period::Plain => {}
-            Period::Calm => sums.calm += nanoseconds,
-            Period::Moving => sums.moving += nanoseconds,
+            Period::Calm if !self.moves[key] => tally.calm.0 += nanoseconds,
+            Period::Moving if !self.moves[key] => tally.moving.0 += nanoseconds,
+            _ => {}
         }
     }
 
-    /// Runs until `until` ends. What is under way or overdue then counts with the time that it has
-    /// waited, so that a stall at the end shows too.
+    /// `open` holds the time at which the operation under way was due.
+    async fn keep_calling(&self, session: &mut dyn Session, schedule: Option<&Schedule>, open: &Cell<Option<Instant>>) {
+        loop {
+            let due = if let Some(schedule) = schedule { schedule.next().await } else { Instant::now() };
+            open.set(Some(due));
+            let key = self.choose();
+            let request = self.request(key);
+            let outcome = session.call(&request).await.outcome;
+            // Every key holds the one value, so a system cannot look fast by returning nothing.
+            let has_worked = matches!(outcome, Outcome::Ok(value) if request.f == "put" || value == *self.value);
+            open.set(None);
+            self.record(key, due, has_worked);
+            if !has_worked {
+                tokio::time::sleep(Duration::from_millis(1)).await;
+            }
+        }
+    }
+
+    /// Runs until `until` ends. What is under way or overdue then has had no answer, and is kept apart.
     pub async fn run<T>(&self, sessions: &mut [Box<dyn Session>], until: impl Future<Output = T>) -> T {
+        if sessions.is_empty() {
+            return until.await;
+        }
         let schedule = (self.rate > 0.0).then(|| Schedule::start(self.rate));
         let open = vec![Cell::new(None); sessions.len()];
-        let client = async |(session, open): (&mut Box<dyn Session>, &Cell<Option<Instant>>)| {
-            loop {
-                let due = if let Some(schedule) = &schedule { schedule.next().await } else { Instant::now() };
-                open.set(Some(due));
-                // Every key holds the one value, so a system cannot look fast by returning nothing.
-                let request = self.request();
-                let outcome = session.call(&request).await.outcome;
-                let worked = matches!(outcome, Outcome::Ok(value) if request.f == "put" || value == *self.value);
-                open.set(None);
-                self.record(due);
-                if worked {
-                    self.tally.borrow_mut().sums.ok += 1;
-                } else {
-                    self.tally.borrow_mut().sums.errors += 1;
-                    tokio::time::sleep(Duration::from_millis(1)).await;
-                }
-            }
-        };
-        let clients: FuturesUnordered<_> = sessions.iter_mut().zip(&open).map(client).collect();
+        let clients = sessions.iter_mut().zip(&open);
+        let clients: FuturesUnordered<_> =
+            clients.map(|(session, open)| self.keep_calling(&mut **session, schedule.as_ref(), open)).collect();
         let outcome = tokio::select! {
             outcome = until => outcome,
             _ = clients.collect::<()>() => unreachable!("clients never end"),
         };
 
-        open.iter().filter_map(Cell::get).for_each(|due| self.record(due));
-        if let Some(schedule) = schedule {
-            for _ in 0..schedule.due.available_permits() {
-                self.record(schedule.take());
-                self.tally.borrow_mut().sums.unsent += 1;
-            }
+        let tally = &mut *self.tally.borrow_mut();
+        let unsent: Vec<Instant> = schedule
+            .iter()
+            .flat_map(|schedule| (0..schedule.due.available_permits()).map(|_| schedule.take()))
+            .collect();
+        tally.unsent += unsent.len() as u64;
+        for due in open.iter().filter_map(Cell::get).chain(unsent) {
+            tally.unanswered.0 += due.elapsed().as_nanos() as u64;
         }
         outcome
     }
 
-    /// Moves the counts so far into `measured`, and returns the latencies.
-    pub fn collect(&self, measured: &mut Measurement) -> Histogram<u64> {
-        let Tally { latency, sums } =
-            self.tally.replace(Tally { latency: Measurement::histogram(), sums: Measurement::new("", 0) });
-        measured.ok += sums.ok;
-        measured.errors += sums.errors;
-        measured.unsent += sums.unsent;
-        measured.calm += sums.calm;
-        measured.moving += sums.moving;
-        latency
+    /// All since the last call.
+    pub fn take_tally(&self) -> Tally {
+        self.tally.take()
     }
 }
 
@@ -203,12 +215,13 @@ pub async fn store_all(cluster: &dyn Cluster, keys: impl Iterator<Item = String>
 mod tests {
     use super::*;
     use crate::Answer;
+    use crate::bench::Args;
     use clap::{Args as _, FromArgMatches};
 
     fn load(flags: &str) -> Load {
         let matches =
             Args::augment_args(clap::Command::new("bench")).no_binary_name(true).get_matches_from(flags.split(' '));
-        Load::new(&Args::from_arg_matches(&matches).unwrap(), |_| true)
+        Load::new(Args::from_arg_matches(&matches).unwrap().demand(), |_| false)
     }
 
     /// Answers at once, but for its first request.
@@ -238,15 +251,24 @@ mod tests {
             }
         };
         load.run(&mut [Box::new(session)], all_answered).await;
-        let latency = load.collect(&mut Measurement::new("", 0));
+        let latency = load.take_tally().latency.0;
         assert!(latency.count_between(100_000_000, u64::MAX / 2) >= 100);
+    }
+
+    #[tokio::test]
+    async fn an_operation_that_is_cut_off_is_no_answer() {
+        let load = load("--mix put");
+        let session = Stalls { first: Some(Duration::from_secs(3600)), left: Default::default() };
+        load.run(&mut [Box::new(session)], tokio::time::sleep(Duration::from_millis(50))).await;
+        let tally = load.take_tally();
+        assert_eq!([tally.ok, tally.latency.0.len(), tally.unanswered.0.len()], [0, 0, 1]);
     }
 
     #[test]
     fn mixes_and_distributions_have_their_shares() {
         let share = |flags, wanted: fn(&Request) -> bool| {
             let load = load(flags);
-            (0..20_000).filter(|_| wanted(&load.request())).count() as f64 / 20_000.0
+            (0..20_000).filter(|_| wanted(&load.request(load.choose()))).count() as f64 / 20_000.0
         };
         for (flags, reads) in [("--mix put", 0.0), ("--mix a", 0.5), ("--mix b", 0.95), ("--mix c", 1.0)] {
             assert!((share(flags, |request| request.f == "get") - reads).abs() < 0.02, "{flags}");

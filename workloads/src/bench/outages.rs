@@ -27,8 +27,7 @@ pub struct Outages<'a> {
 }
 
 impl Outages<'_> {
-    /// Whether the key is in the shard that moves. The load keeps off it, or every client would
-    /// soon be waiting for it and the other shards would have none.
+    /// Whether the key is in the shard that moves.
     pub fn moves(&self, key: &str) -> bool {
         self.contender.abilities.shard_of.is_none_or(|shard_of| shard_of(key, self.args.shape().shards) == MOVING_SHARD)
     }
@@ -114,20 +113,17 @@ impl Outages<'_> {
         self.next_write(|_| true).await.map(|_| healed.elapsed())
     }
 
-    /// From the last write at the old owner to the first at the new one.
+    /// The longest time without a write, from the start of the move to the first write at the new owner.
     async fn move_shard(&self, from: u32) -> Result<Duration> {
         let to = from % self.args.shape().groups + 1;
         let last_write = Cell::new(Instant::now());
         let shards = self.cluster.shards().context("the target has no shards")?;
-        let arrival = async {
-            let has_arrived = |group| {
-                if group == from {
-                    last_write.set(Instant::now());
-                }
-                group == to
-            };
-            self.next_write(has_arrived).await.map(|_| last_write.get().elapsed())
+        let longest = Cell::new(Duration::ZERO);
+        let has_arrived = |group| {
+            longest.set(longest.get().max(last_write.replace(Instant::now()).elapsed()));
+            group == to
         };
-        Ok(tokio::try_join!(shards.change(Reconfiguration::Move(vec![(MOVING_SHARD, to)])), arrival)?.1)
+        tokio::try_join!(shards.change(Reconfiguration::Move(vec![(MOVING_SHARD, to)])), self.next_write(has_arrived))?;
+        Ok(longest.get())
     }
 }

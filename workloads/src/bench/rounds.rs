@@ -1,6 +1,7 @@
 //! Gives the targets their turns, and reports what was measured.
 
 use super::args::{Args, Contender};
+use super::baseline::Baseline;
 use super::turn::Turn;
 use crate::blame::Blame;
 use crate::exit::{self, Exit};
@@ -25,7 +26,7 @@ fn take_turns(
         for (number, (contender, sweep)) in (1..).zip(contenders.iter().zip(&mut *sweeps)).filter(|_| !stop.is_set()) {
             terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), contender.target.name()));
             let logs = folder.join(format!("nodes/target{number}-round{round}"));
-            Turn { args, contender, data: folder.join("data"), logs, started, stop }.take(sweep)?;
+            Turn { args, contender, data: folder.join("data"), logs, started, stop, round }.take(sweep)?;
         }
     }
     Ok(())
@@ -33,24 +34,30 @@ fn take_turns(
 
 /// What a reader must know of one measurement.
 fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<String> {
-    let subject = format!("{} with {} clients", measured.target, measured.concurrency);
+    let subject = measured.subject();
     let seconds: f64 = measured.intervals.iter().map(|interval| interval.length.as_secs_f64()).sum();
     let asked = args.time_limit.as_secs_f64();
     if measured.intervals.is_empty() {
         Some(format!("{subject} was not measured, since the benchmark stopped early."))
     } else if interrupted && seconds < asked {
         Some(format!("{subject} was measured for {seconds:.1} s of {asked} s, since the benchmark was interrupted."))
-    } else {
+    } else if measured.unsent > measured.ok / 100 {
         let unsent = measured.unsent;
-        (unsent > measured.ok / 100).then(|| {
-            format!("{subject} did not keep up with the rate. {unsent} operations were never sent, and count with the time that they had waited.")
-        })
+        Some(format!(
+            "{subject} did not keep up with the rate: {unsent} operations were never sent, and are not in its percentiles."
+        ))
+    } else {
+        let waited = measured.longest_unanswered_ms();
+        (waited > measured.percentiles().max)
+            .then(|| format!("{subject} had an operation that was cut off after {waited:.0} ms, which is longer than any answer took."))
     }
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let contenders = args.contenders(suite).blame_input()?;
+    let baseline = args.baseline.as_deref().map(|folder| Baseline::read(folder, &args)).transpose().blame_input()?;
     let mut notes = Vec::new();
+    let mut conditions = Vec::new();
     if cfg!(debug_assertions) {
         notes.push("This build is not fully optimised, so its figures are too low. Build with --release.".into());
         terminal::tell(format_args!("warning: {}", notes[0]));
@@ -59,15 +66,13 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     for Contender { target, abilities, .. } in &contenders {
         machine::make_room_for(most_clients.into(), abilities.files_per_client).blame_input()?;
         exit::enter_sandbox_for(abilities)?;
-        notes.extend(target.bench_note().map(|note| format!("{}: {note}", target.name())));
+        conditions.push(target.bench_note());
     }
     let stop = exit::stop_on_interrupt("Stopping early, and reporting what was measured.")?;
     let folder = run::empty_folder(args.out.as_deref(), "bench").blame_input()?;
 
     let started = SystemTime::now();
-    let sweep =
-        |name: &String| args.concurrency.iter().map(|&clients| Measurement::new(name, clients.into())).collect();
-    let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(sweep).collect();
+    let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(|target| args.sweep(target)).collect();
     let outcome = take_turns(&args, &contenders, &mut sweeps, &folder, &stop);
 
     let mut measurements: Vec<Measurement> = sweeps.into_iter().flatten().collect();
@@ -75,7 +80,13 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let proved_nothing = measurements.iter().any(|measured| measured.ok == 0);
     measurements.retain(|measured| !measured.intervals.is_empty());
     let cores = std::thread::available_parallelism()?.get();
-    let bench = Bench { started, command: terminal::command_line(), load: args.describe(), cores, notes, measurements };
+    let compare =
+        |baseline: &Baseline| measurements.iter().flat_map(|measured| baseline.changes(measured, &args)).collect();
+    let changes = baseline.as_ref().map_or(Vec::new(), compare);
+    notes.extend(baseline.iter().flat_map(|baseline| baseline.caveats(&measurements)));
+    let conditions = args.target.iter().cloned().zip(conditions).collect();
+    let command = terminal::command_line();
+    let bench = Bench { started, command, load: args.describe(), cores, conditions, notes, measurements, changes };
     // What was measured before a failure is kept.
     bench.write(&folder)?;
     outcome?;
@@ -83,5 +94,9 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
         true => terminal::print(bench.json())?,
         false => terminal::print(format_args!("{}\nreport: {}", bench.text(), folder.join("report.html").display()))?,
     }
-    Ok(if proved_nothing { Exit::Unknown } else { Exit::Valid })
+    Ok(match bench.has_regression() {
+        true => Exit::Invalid,
+        false if proved_nothing => Exit::Unknown,
+        false => Exit::Valid,
+    })
 }

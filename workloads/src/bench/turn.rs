@@ -4,12 +4,15 @@
 use super::args::{Args, Contender, Fault};
 use super::load::{Load, store_all};
 use super::outages::Outages;
+use super::processes::{ClientProcesses, Order};
 use super::usage::Usage;
+use crate::blame::Blame;
+use crate::entrance::Entrance;
 use crate::site::Purpose;
-use crate::{Cluster, Seat, Site};
+use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail};
 use nemesis::Stop;
-use reports::{Interval, Measurement, Settings};
+use reports::{Interval, Measurement, Round, Settings};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -21,6 +24,8 @@ pub struct Turn<'a> {
     /// The start of the whole benchmark.
     pub started: Instant,
     pub stop: &'a Stop,
+    /// From 1.
+    pub round: u32,
 }
 
 impl Turn<'_> {
@@ -47,7 +52,7 @@ impl Turn<'_> {
         let steps = async {
             let cluster = target.start(&site).await?;
             let outages = Outages { args: self.args, site: &site, cluster: &*cluster, contender: self.contender };
-            let load = Load::new(self.args, |key| !(faults.contains(&Fault::Move) && outages.moves(key)));
+            let load = Load::new(self.args.demand(), |key| faults.contains(&Fault::Move) && outages.moves(key));
             if self.args.share_of_reads() > 0.0 {
                 store_all(&*cluster, load.keys(), load.value()).await?;
             }
@@ -68,6 +73,27 @@ impl Turn<'_> {
         outcome
     }
 
+    /// Either the sessions are here, or they are in the processes.
+    async fn clients(
+        &self,
+        cluster: &dyn Cluster,
+        measured: &Measurement,
+    ) -> Result<(Vec<Box<dyn Session>>, ClientProcesses)> {
+        let &Measurement { concurrency, processes, .. } = measured;
+        let entrance = if processes > 1 { cluster.entrance() } else { Some(Entrance::Needless) };
+        match entrance.with_context(|| format!("{} cannot take --client-processes", measured.target)).blame_input()? {
+            Entrance::Needless => {
+                let mut sessions: Vec<_> =
+                    (0..concurrency).map(|number| cluster.open(&Seat::new(cluster, number))).collect();
+                futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
+                Ok((sessions, ClientProcesses::default()))
+            }
+            entrance => {
+                Ok((Vec::new(), ClientProcesses::start(&entrance, self.args.demand(), concurrency, processes).await?))
+            }
+        }
+    }
+
     async fn measure(
         &self,
         site: &Site,
@@ -76,43 +102,68 @@ impl Turn<'_> {
         outages: &Outages<'_>,
         measured: &mut Measurement,
     ) -> Result<()> {
-        let mut sessions: Vec<_> =
-            (0..measured.concurrency).map(|number| cluster.open(&Seat::new(cluster, number))).collect();
-        futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
+        let (mut sessions, mut processes) = self.clients(cluster, measured).await?;
         load.run(&mut sessions, tokio::time::sleep(self.args.warmup)).await;
-        load.collect(&mut Measurement::new("", 0));
+        load.take_tally();
+        processes.ask(Order::Report).await?;
 
-        let end = Instant::now() + self.args.time_limit / self.args.rounds();
+        measured.nodes = cluster.nodes().len();
+        measured.rounds.push(Round { number: self.round, ok: 0, length: Duration::ZERO });
         // Faults replace processes, whose use of the processor would be missed.
-        let usage = Usage::of(site, cluster).filter(|_| !site.has_faults());
-        let mut since = Instant::now();
-        let mut cpu = usage.as_ref().and_then(Usage::cpu);
-        let mut close_interval = |measured: &mut Measurement| {
-            let latency = load.collect(measured);
-            let began = std::mem::replace(&mut since, Instant::now());
-            let node_memory = usage.as_ref().and_then(Usage::largest_node);
-            measured.intervals.push(Interval {
-                start: began - self.started,
-                length: since - began,
-                latency,
-                node_memory,
-            });
-            let before = std::mem::replace(&mut cpu, usage.as_ref().and_then(Usage::cpu));
-            if let Some((before, now)) = before.zip(cpu) {
-                let total = measured.cpu.get_or_insert_default();
-                *total = (total.0 + (now.0 - before.0), total.1 + (now.1 - before.1));
-            }
+        let usage = Usage::of(site, cluster, &processes.ids()).filter(|_| !site.has_faults());
+        let cpu = usage.as_ref().and_then(Usage::cpu);
+        let mut meter = Meter { started: self.started, since: Instant::now(), usage, cpu, load, processes, measured };
+        let end = Instant::now() + self.args.time_limit / self.args.rounds();
+        let ended = Stop::default();
+        let timed = async {
+            let found = load.run(&mut sessions, outages.cause_until(end, load)).await;
+            ended.now();
+            found
         };
-        let timed = load.run(&mut sessions, outages.cause_until(end, load));
         let every_second = async {
-            loop {
-                tokio::time::sleep(Duration::from_secs(1)).await;
-                close_interval(measured);
+            while ended.until((meter.since + Duration::from_secs(1)).into()).await {
+                meter.close_interval(Order::Report).await?;
             }
+            meter.close_interval(Order::Finish).await
         };
-        let found = tokio::select! { biased; found = timed => found, never = every_second => never };
-        close_interval(measured);
+        let (found, metered) = tokio::join!(timed, every_second);
         measured.outages.extend(found?);
+        metered
+    }
+}
+
+/// Adds to a measurement, an interval at a time.
+struct Meter<'a> {
+    started: Instant,
+    since: Instant,
+    usage: Option<Usage>,
+    cpu: Option<(Duration, Duration)>,
+    load: &'a Load,
+    processes: ClientProcesses,
+    measured: &'a mut Measurement,
+}
+
+impl Meter<'_> {
+    async fn close_interval(&mut self, order: Order) -> Result<()> {
+        let tallies = self.processes.ask(order).await?;
+        let measured = &mut *self.measured;
+        let ok_before = measured.ok;
+        let mut latency = Measurement::histogram();
+        tallies.into_iter().chain([self.load.take_tally()]).for_each(|tally| tally.add_to(measured, &mut latency));
+
+        let began = std::mem::replace(&mut self.since, Instant::now());
+        let length = self.since - began;
+        let node_memory = self.usage.as_ref().and_then(Usage::largest_node);
+        measured.intervals.push(Interval { start: began - self.started, length, latency, node_memory });
+        if let Some(round) = measured.rounds.last_mut() {
+            round.ok += measured.ok - ok_before;
+            round.length += length;
+        }
+        let before = std::mem::replace(&mut self.cpu, self.usage.as_ref().and_then(Usage::cpu));
+        if let Some((before, now)) = before.zip(self.cpu) {
+            let total = measured.cpu.get_or_insert_default();
+            *total = (total.0 + (now.0 - before.0), total.1 + (now.1 - before.1));
+        }
         Ok(())
     }
 }

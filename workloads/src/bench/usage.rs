@@ -23,28 +23,34 @@ fn cpu(process: &Path) -> Option<Duration> {
     Some(Duration::from_secs_f64(ticks as f64 / sysconf(SysconfVar::CLK_TCK).ok()?? as f64))
 }
 
-/// The nodes' processes and their children.
-pub struct Usage(Vec<PathBuf>);
+pub struct Usage {
+    /// Their processes, with their children.
+    nodes: Vec<PathBuf>,
+    /// This process, and those of its clients.
+    harness: Vec<PathBuf>,
+}
 
 impl Usage {
-    pub fn of(site: &Site, cluster: &dyn Cluster) -> Option<Usage> {
-        let nodes: Vec<u64> =
+    pub fn of(site: &Site, cluster: &dyn Cluster, client_ids: &[u32]) -> Option<Usage> {
+        let groups: Vec<u64> =
             cluster.nodes().iter().filter_map(|node| site.processes.id(&node.name)).map(u64::from).collect();
         let is_of_a_node =
-            |process: &PathBuf| stat(process, [PROCESS_GROUP]).is_some_and(|[group]| nodes.contains(&group));
-        let found: Vec<_> =
+            |process: &PathBuf| stat(process, [PROCESS_GROUP]).is_some_and(|[group]| groups.contains(&group));
+        let nodes: Vec<_> =
             std::fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.path()).filter(is_of_a_node).collect();
-        (!found.is_empty()).then_some(Usage(found))
+        let harness = client_ids.iter().map(|id| format!("/proc/{id}").into()).chain(["/proc/self".into()]).collect();
+        (!nodes.is_empty()).then_some(Usage { nodes, harness })
     }
 
     /// So far: all the nodes', and our own.
     pub fn cpu(&self) -> Option<(Duration, Duration)> {
-        self.0.iter().map(|process| cpu(process)).sum::<Option<Duration>>().zip(cpu(Path::new("/proc/self")))
+        let sum = |processes: &[PathBuf]| processes.iter().map(|process| cpu(process)).sum::<Option<Duration>>();
+        sum(&self.nodes).zip(sum(&self.harness))
     }
 
     /// In bytes.
     pub fn largest_node(&self) -> Option<u64> {
-        let [pages] = self.0.iter().filter_map(|process| stat(process, [RESIDENT_PAGES])).max()?;
+        let [pages] = self.nodes.iter().filter_map(|process| stat(process, [RESIDENT_PAGES])).max()?;
         Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()?? as u64)
     }
 }

@@ -12,6 +12,8 @@ mod together;
 
 pub use together::together;
 
+use crate::entrance::Entrance;
+use crate::session::Session;
 use crate::target::Target;
 use anyhow::Result;
 use std::collections::BTreeMap;
@@ -22,6 +24,25 @@ pub fn builtin() -> Vec<Arc<dyn Target>> {
         #[cfg(feature = "store")]
         Arc::new(store::Store),
     ]
+}
+
+/// Sessions that share a connection, as those in the harness's own process do.
+pub fn sessions_at(entrance: &Entrance, count: usize) -> Result<Vec<Box<dyn Session>>> {
+    match entrance {
+        #[cfg(feature = "store")]
+        Entrance::Store { folder, shards } => {
+            let client = system::Client::open(folder)?;
+            Ok((0..count).map(|_| Box::new(store::Ordinary::plain(client.fork(), *shards)) as _).collect())
+        }
+        #[cfg(feature = "etcd")]
+        Entrance::Etcd { args, node } => {
+            let args =
+                anyhow::Context::context(clients::InProcess::standing_in_for(args), "this is not the etcd client")?;
+            let session = clients::InProcess::new(&args, node)?;
+            Ok((0..count).map(|_| Box::new(session.clone()) as _).collect())
+        }
+        _ => anyhow::bail!("this build cannot open {count} such sessions"),
+    }
 }
 
 /// A preset or a TOML file. `others` are the names that it could have been too.

@@ -37,6 +37,23 @@ fn faults_give_the_time_without_service() {
 }
 
 #[test]
+fn clients_run_in_several_processes_and_a_baseline_shows_a_regression() {
+    let root = tempfile::tempdir().unwrap();
+    let line = format!("{SHORT} --mix a --concurrency 5 --client-processes 3");
+    let mut results = json(0, root.path(), &format!("{line} --out first"));
+    assert!(results["client_processes"] == 3 && results["errors"] == 0 && results["cut_off"]["ops"] == 5, "{results}");
+
+    for (factor, code) in [(1e-3, 0), (1e6, 1)] {
+        let figure = &mut results["results"][0]["ops_per_second"];
+        *figure = (figure.as_f64().unwrap() * factor).into();
+        fs::write(root.path().join("first/results.json"), results.to_string()).unwrap();
+        assert_eq!(json(code, root.path(), &format!("{line} --baseline first"))["baseline"]["regression"], code == 1);
+    }
+    refused(root.path(), &format!("{SHORT} --mix put --baseline first"), "its load was 50% reads");
+    refused(root.path(), &format!("{SHORT} --baseline first"), "it has none of these targets");
+}
+
+#[test]
 fn flags_that_cannot_be_met_are_refused_before_anything_starts() {
     let root = tempfile::tempdir().unwrap();
     for (flags, reason) in [
@@ -55,11 +72,12 @@ fn flags_that_cannot_be_met_are_refused_before_anything_starts() {
 #[ignore = "needs etcd-server and user namespaces"]
 fn etcd_and_the_store_take_turns() {
     let root = tempfile::tempdir().unwrap();
-    let results = json(0, root.path(), &format!("{SHORT} --target shardkv,etcd --rounds 1"));
+    let results = json(0, root.path(), &format!("{SHORT} --target shardkv,etcd --rounds 1 --client-processes 2"));
     for (measured, target) in results["results"].as_array().unwrap().iter().zip(["shardkv", "etcd"]) {
         assert!(measured["target"] == target && measured["ops"].as_u64().unwrap() > 0, "{results}");
     }
     assert!(results["notes"].to_string().contains("etcd Version"), "{results}");
+    assert!(results["ratios"][0]["against"] == "etcd" && results["ratios"][0]["median"].as_f64() > Some(0.0));
 }
 
 #[test]

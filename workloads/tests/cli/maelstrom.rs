@@ -114,7 +114,7 @@ fn a_node_that_breaks_the_protocol_is_told_how() {
     };
     let line = "maelstrom test -w echo --bin echo.py --node-count 1 --time-limit 0.5 --rate 50 --out run";
     let at_start = [
-        ("for line", "print('hello', flush=True)\nfor line", "n0 printed \"hello\", which is not a message"),
+        ("for line", "print('hello', flush=True)\nfor line", "n0 printed `hello`, which is not a message"),
         ("\"_ok\"", "\"-ok\"", "its `type` must be \"init_ok\""),
         ("\"dest\": request[\"src\"]", "\"dest\": \"nobody\"", "whose dest must be the name of a node"),
         ("import json", "import jason", "No module named 'jason'"),

@@ -5,7 +5,7 @@ use std::net::UdpSocket;
 use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use system::harness::{self, Cluster, Shape};
+use system::harness::{self, Cluster, Shape, Timing};
 use system::{Client, GroupId, Member, NodeId, NodeStatus, ShardId, ShardState};
 
 pub const SHARDS: u32 = 6;
@@ -43,15 +43,18 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 
 impl Store {
     pub async fn start(groups: u32, replicas: u64, observers: u64, joined: &[u32]) -> Store {
+        Store::start_timed(Shape { groups, replicas, observers, shards: SHARDS }, joined, Timing::default()).await
+    }
+
+    pub async fn start_timed(shape: Shape, joined: &[u32], timing: Timing) -> Store {
         let (root, links) = (tempfile::tempdir().unwrap(), Links::default());
         let (relay, folder) = (Relay::start(links.clone()).unwrap(), root.path().join("cluster"));
         let place = |(id, voter): (NodeId, bool)| {
             let (socket, address) = relay.add_host(&id.to_string()).unwrap();
             (harness::member(id, address, voter), socket)
         };
-        let (members, sockets): (Vec<_>, Vec<_>) =
-            Shape { groups, replicas, observers, shards: SHARDS }.nodes().map(place).unzip();
-        let cluster = Cluster::create(&folder, SHARDS as usize, 64 << 10, &members).unwrap();
+        let (members, sockets): (Vec<_>, Vec<_>) = shape.nodes().map(place).unzip();
+        let cluster = Cluster::create_timed(&folder, SHARDS as usize, 64 << 10, &members, timing).unwrap();
         let client =
             harness::open_client(&folder, relay.add_host("admin").unwrap().0, None).unwrap().with_timeout(PATIENT);
         let store = Store {
@@ -65,7 +68,7 @@ impl Store {
         members.into_iter().zip(sockets).for_each(|(member, socket)| store.launch(member, socket));
         harness::join_when_ready(&store.client, &ids(joined)).await.unwrap();
         eventually("every group has registered", async || {
-            store.client.fork().progress().await.unwrap().drained.len() == groups as usize - joined.len()
+            store.client.fork().progress().await.unwrap().drained.len() == shape.groups as usize - joined.len()
         })
         .await;
         store

@@ -1,5 +1,8 @@
 use crate::fixture::*;
 use futures_util::future::join_all;
+use nemesis::Effect;
+use std::time::Duration;
+use system::harness::{Shape, Timing};
 use system::{Bytes, Error, GroupId, ShardState, harness};
 
 #[tokio::test]
@@ -84,6 +87,48 @@ async fn a_stuck_move_holds_up_only_its_own_shard() {
     store.expect(0..SHARDS, "x").await;
 }
 
+#[tokio::test]
+async fn the_old_owner_serves_until_the_new_one_has_caught_up_whatever_is_decided_meanwhile() {
+    let store = Store::start(3, 1, 0, &[1, 2, 3]).await;
+    store.give(&[(0, 1)]).await;
+    store.settle().await;
+    let mut client = store.client.fork();
+    client.put(&key(0, 1), "deleted on the way").await.unwrap();
+    let down = store.kill("g2");
+    store.give(&[(0, 2)]).await;
+    store.until_shard_is("g1n1", 0, ShardState::CopyOut(GroupId(2))).await;
+    store.client_on("newcomer").append(&key(0, 0), "a").await.unwrap();
+    assert!(client.delete(&key(0, 1)).await.unwrap());
+
+    let cut = store.disturb(&store.named("g2"), &store.named("g1"), Effect::CUT);
+    drop(down);
+    store.give(&[(0, 3)]).await;
+    store.until_shard_is("g3n1", 0, ShardState::MoveIn(GroupId(2))).await;
+    store.client_on("latecomer").append(&key(0, 0), "b").await.unwrap();
+    drop(store.kill("g1"));
+    client.append(&key(0, 0), "c").await.unwrap();
+    drop(cut);
+    store.settle().await;
+    let _down = (store.kill("g1"), store.kill("g2"));
+    store.expect([0], "abc").await;
+    assert_eq!(client.get(&key(0, 1)).await.unwrap(), None);
+}
+
+#[tokio::test]
+async fn a_cluster_made_for_slow_links_elects_serves_and_moves_at_300_ms() {
+    let shape = Shape { groups: 2, replicas: 3, observers: 0, shards: SHARDS };
+    let store = Store::start_timed(shape, &[1, 2], Timing::try_from(300).unwrap()).await;
+    store.give(&[(0, 1)]).await;
+    store.settle().await;
+    let everyone = [store.named(""), vec!["admin".into()]].concat();
+    let _far = store.disturb(&everyone, &everyone, Effect { delay: Duration::from_millis(150), ..Effect::default() });
+    store.client.fork().put(&key(0, 0), "x").await.unwrap();
+    drop(store.kill("g1"));
+    store.give(&[(0, 2)]).await;
+    store.settle().await;
+    store.expect([0], "x").await;
+}
+
 /// Both sides are restarted during the move, and a follower must take the result as a snapshot.
 #[tokio::test]
 async fn a_100_mb_shard_moves_through_restarts_and_leaves_no_bytes_behind() {
@@ -107,8 +152,8 @@ async fn a_100_mb_shard_moves_through_restarts_and_leaves_no_bytes_behind() {
             .map(|held| held.keys)
     };
     eventually("the pull is under way", async || pulled().await > Some(0)).await;
-    store.expect([1, 2], "x").await;
-    assert!(pulled().await.is_some(), "the other shards answered before the move ended");
+    store.expect([0, 1, 2], "x").await;
+    assert!(pulled().await.is_some(), "this shard and the others answered before the move ended");
     drop(store.kill("g1"));
     drop((store.kill("g2n1"), store.kill("g2n2")));
     store.settle().await;

@@ -5,6 +5,7 @@ use super::command::on_host;
 use super::machine::Machine;
 use super::spec::{Line, Peer, Spec};
 use super::templates::Templates;
+use crate::entrance::Entrance;
 #[cfg(feature = "etcd")]
 use crate::targets::clients::InProcess;
 use crate::{Cluster, Seat, Session, Site, own_program};
@@ -240,6 +241,15 @@ impl Cluster for Running {
             log: self.site.logs.join(format!("clients.{}.log", node.name)),
             timeout: self.spec.client.timeout.unwrap_or(CLIENT_TIMEOUT),
         }))
+    }
+
+    fn entrance(&self) -> Option<Entrance> {
+        let node = &self.peers[self.leader.borrow().as_ref().and_then(|leader| self.position(leader)).unwrap_or(0)];
+        let words = self.words(&self.spec.client.command, node).ok()?;
+        Some(match runs_in_process(&words) {
+            true => Entrance::Etcd { args: words[1..].into(), node: node.name.clone() },
+            false => Entrance::Needless,
+        })
     }
 
     fn client_hosts(&self) -> Vec<String> {

@@ -35,6 +35,8 @@ pub struct Spec {
     pub loopback: bool,
     /// Prints the system's version, for benchmarks.
     pub version: Option<Line>,
+    /// A template that says how it syncs and reads, for benchmarks.
+    pub conditions: Option<String>,
     pub commands: Vec<Line>,
     #[serde(default)]
     pub files: BTreeMap<PathBuf, String>,

@@ -110,8 +110,11 @@ impl Target for External {
             Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
         });
         let is_piped = !runs_in_process(&words(&self.spec.client.command)?);
+        let conditions =
+            self.spec.conditions.as_ref().and_then(|template| Templates::new(&self.spec, &peers).render(template).ok());
         let notes = [
             version,
+            conditions.or(Some("its file has no `conditions` to say how it syncs and reads".into())),
             is_piped.then(|| "each client is a process behind a pipe, which costs speed".into()),
             (!self.spec.loopback).then(|| "its packets pass through the harness's switch, which costs speed".into()),
         ];

@@ -34,6 +34,7 @@ pub fn validate(spec: &Spec) -> Result<()> {
         let needed = templates.render(needed).context("in requires")?;
         ensure!(is_installed(&needed), "{needed} is missing: install the package {package}");
     }
+    spec.conditions.iter().try_for_each(|template| templates.render(template).map(drop)).context("in conditions")?;
     check_workloads(spec, templates)?;
     peers.iter().try_for_each(|node| check_node(spec, templates, node))
 }

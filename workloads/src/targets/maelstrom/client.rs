@@ -1,7 +1,7 @@
 //! Sends a node one request at a time, and checks the shape of its reply.
 
+use super::message::quoted;
 use super::router::{Address, Network};
-use crate::terminal::quoted_start;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 use std::collections::HashMap;
@@ -32,7 +32,7 @@ pub(super) enum Failure {
 
 impl Failure {
     pub fn malformed(request: &str, reply: &str, mistake: &str) -> Failure {
-        Failure::Malformed(format!("answered {request} with {}, but {mistake}", quoted_start(reply.as_bytes())))
+        Failure::Malformed(format!("answered {request} with {}, but {mistake}", quoted(reply.as_bytes())))
     }
 }
 
@@ -70,8 +70,9 @@ impl Client {
         };
         let kind = request["type"].as_str().unwrap_or_default();
         if reply.get("type").is_some_and(|kind| kind == "error") {
-            let code = reply.get("code").and_then(Value::as_i64);
-            let code = code.ok_or_else(|| Failure::malformed(kind, raw.get(), "an error needs an integer `code`"))?;
+            // Go's library leaves out a code of 0.
+            let code = reply.get("code").map_or(Some(0), Value::as_i64);
+            let code = code.ok_or_else(|| Failure::malformed(kind, raw.get(), "an error's `code` is an integer"))?;
             return Err(Failure::Refused { code, text: reply.get("text").and_then(Value::as_str).map(String::from) });
         }
         vet(&reply, kind, fields).map_err(|mistake| Failure::malformed(kind, raw.get(), &mistake))?;
@@ -93,7 +94,7 @@ impl Client {
                 Some(id) if id == self.last_id => return (body, raw),
                 Some(id) if (1..self.last_id).contains(&id) => {}
                 _ => {
-                    let line = quoted_start(raw.get().as_bytes());
+                    let line = quoted(raw.get().as_bytes());
                     let id = self.last_id;
                     self.stray =
                         Some(format!("sent {line}, but a reply needs `in_reply_to` with the request's `msg_id`, {id}"));
@@ -116,7 +117,8 @@ fn vet(reply: &Map<String, Value>, request: &str, fields: &[Field]) -> Result<()
     let allowed: Vec<&str> =
         ["type", "in_reply_to", "msg_id"].into_iter().chain(fields.iter().map(|field| field.name)).collect();
     match reply.keys().find(|name| !allowed.contains(&name.as_str())) {
-        Some(extra) => Err(format!("{kind} has no field `{extra}`, only {}", allowed.join(", "))),
-        None => Ok(()),
+        // Maelstrom looks at nothing else in an `init_ok`.
+        Some(extra) if request != "init" => Err(format!("{kind} has no field `{extra}`, only {}", allowed.join(", "))),
+        _ => Ok(()),
     }
 }

@@ -6,6 +6,7 @@ use super::greeting::Greeter;
 use super::link::{Greeted, Link};
 use super::meter::Meter;
 use super::options::Options;
+use super::partition;
 use super::pipes::Life;
 use super::protocol::Protocol;
 use super::router::{Address, Network, Router};
@@ -28,6 +29,7 @@ use tokio::time::sleep;
 
 /// A node that needs others in order to answer `init` hears them after this long.
 const DEAF_AFTER_RESTART: Duration = Duration::from_secs(1);
+const MANY_PER_OPERATION: f64 = 5000.0;
 const TICK: Duration = Duration::from_millis(20);
 
 #[derive(Clone)]
@@ -206,10 +208,15 @@ impl Cluster for Running {
         self.network.borrow_mut().flush();
         self.judge_availability();
         let traffic = self.meter.borrow().complete(self.network.borrow().traffic());
-        if traffic.servers.msg_count == 0
-            && self.site.settings.nemesis.iter().any(|fault| super::partition::is_cut(fault))
-        {
+        let has_cuts = self.site.settings.nemesis.iter().any(|fault| partition::is_cut(fault));
+        if has_cuts && !self.network.borrow().has_crossings {
             let explanation = "the nodes sent each other nothing, so no partition could affect them".into();
+            self.site.note(Notice::Remark { explanation });
+        }
+        if traffic.servers.msgs_per_op > MANY_PER_OPERATION && self.meter.borrow().invoked > 0 {
+            let explanation =
+                "the nodes sent very many messages; one that passes on what it has seen before sends it round for ever"
+                    .into();
             self.site.note(Notice::Remark { explanation });
         }
         self.site.note(Observation::Traffic(Box::new(traffic)));

@@ -4,6 +4,8 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 
+const QUOTED_BYTES: usize = 300;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Line<'a> {
@@ -28,10 +30,18 @@ impl Line<'_> {
         serde_json::from_slice(bytes).map_err(|error| {
             let advice = match error.classify() {
                 serde_json::error::Category::Eof => ", with no line break inside it",
-                serde_json::error::Category::Syntax => "; if threads print, let each write a whole line at once",
+                serde_json::error::Category::Syntax => {
+                    ". Print anything else to standard error, and let each thread write a whole line at once"
+                }
                 _ => "",
             };
             format!("which is not a message ({error}). {EXPECTED}{advice}")
         })
     }
+}
+
+/// The start of what a node printed. Its quotes stay as they are, so that its author knows it again.
+pub(super) fn quoted(bytes: &[u8]) -> String {
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(QUOTED_BYTES)]);
+    format!("`{start}{}`", if bytes.len() > QUOTED_BYTES { "…" } else { "" })
 }

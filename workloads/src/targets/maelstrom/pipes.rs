@@ -1,8 +1,8 @@
 //! Starts a node's process with its standard input and output joined to the router.
 
 use super::complaints::{Breach, Complaints};
+use super::message::quoted;
 use super::router::{Address, Inlet, Network};
-use crate::terminal::quoted_start;
 use anyhow::{Context, Result, ensure};
 use nemesis::Stop;
 use std::io;
@@ -96,8 +96,7 @@ impl Life {
             if line.ends_with(b"\n") {
                 self.network.borrow_mut().take_line(self.node, &line);
             } else if line.len() as u64 == LONGEST_LINE {
-                let what =
-                    || format!("printed {}, which goes on for over {} MiB", quoted_start(&line), LONGEST_LINE >> 20);
+                let what = || format!("printed {}, which goes on for over {} MiB", quoted(&line), LONGEST_LINE >> 20);
                 complaints.make(Breach::Message, self.network.borrow().name(self.node), what);
             }
             line.clear();

@@ -2,11 +2,11 @@
 
 use super::complaints::{Breach, Complaints};
 use super::journal::Journal;
-use super::message::Line;
+use super::message::{Line, quoted};
 use super::options::{Distribution, Options};
 use super::services::{self, Service};
 use crate::site::Site;
-use crate::terminal::{self, quoted_start};
+use crate::terminal;
 use anyhow::Result;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -83,6 +83,8 @@ pub(super) struct Router {
     earlier_due: Rc<Notify>,
     waiting_bytes: usize,
     traffic: Traffic,
+    /// Whether any node has sent another anything.
+    pub has_crossings: bool,
 }
 
 impl Router {
@@ -101,6 +103,7 @@ impl Router {
             earlier_due: Rc::default(),
             waiting_bytes: 0,
             traffic: Traffic::default(),
+            has_crossings: false,
         };
         for node in nodes {
             router.add(node.clone(), Role::Node { host: site.links.host(node), inlet: None, deaf_until: None });
@@ -159,8 +162,7 @@ impl Router {
             return;
         }
         if let Err(mistake) = self.route(node, bytes) {
-            self.complaints
-                .make(Breach::Message, self.name(node), || format!("printed {}, {mistake}", quoted_start(bytes)));
+            self.complaints.make(Breach::Message, self.name(node), || format!("printed {}, {mistake}", quoted(bytes)));
         }
     }
 
@@ -193,14 +195,14 @@ impl Router {
         if self.options.log_net_send {
             self.print("send", &envelope);
         }
+        if sender.is_some() && self.waiting_bytes > MOST_WAITING_BYTES {
+            return self.complaints.make(Breach::Storm, self.name(dest), storm);
+        }
         if self.is_with_client(&envelope) {
             self.traffic.clients.msg_count += 1;
             return self.cross(envelope);
         }
         self.traffic.servers.msg_count += 1;
-        if self.waiting_bytes > MOST_WAITING_BYTES {
-            return self.complaints.make(Breach::Storm, self.name(dest), storm);
-        }
         match self.latency() {
             Duration::ZERO => self.cross(envelope),
             latency => self.postpone(envelope.sent + latency, envelope),
@@ -248,6 +250,7 @@ impl Router {
     fn cross(&mut self, mut envelope: Envelope) {
         let from = envelope.sender.take().and_then(|sender| self.host(sender));
         let Some((from, to)) = from.zip(self.host(envelope.dest)) else { return self.deliver(&envelope) };
+        self.has_crossings = true;
         let delays = self.site.links.carry(from, to, &mut self.rng);
         if delays.is_empty() {
             self.record(&envelope, false);
@@ -297,8 +300,7 @@ impl Router {
         };
         let request: Value = serde_json::from_str(body.get()).unwrap_or_default();
         let Some(mut reply) = service.answer(&asker.name, &request, &mut self.rng) else {
-            let what =
-                || format!("sent {name} {}, which is no request that it knows", quoted_start(body.get().as_bytes()));
+            let what = || format!("sent {name} {}, which is no request that it knows", quoted(body.get().as_bytes()));
             return self.complaints.make(Breach::StrayRequest, &asker.name, what);
         };
         reply["in_reply_to"] = request["msg_id"].clone();

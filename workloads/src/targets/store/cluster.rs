@@ -2,6 +2,7 @@
 
 use super::running::{RunningStore, client_host};
 use super::session::{Ordinary, Reader};
+use crate::entrance::Entrance;
 use crate::{Cluster, Seat, Session};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -52,6 +53,10 @@ impl Cluster for RunningStore {
 
     async fn settle(&self, deadline: Instant) -> Result<(), String> {
         self.until_everything_serves(deadline).await
+    }
+
+    fn entrance(&self) -> Option<Entrance> {
+        Some(Entrance::Store { folder: self.site.data.clone(), shards: self.shape.shards as usize })
     }
 
     fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {

@@ -194,6 +194,10 @@ impl Invariants {
 
     fn service(&mut self, node: NodeId, tenure: Tenure, state: Option<ShardState>) {
         let Tenure { config, shard } = tenure;
+        // The old owner serves until it freezes the shard, and an arrival without a freeze is found among the steps.
+        if matches!(state, Some(ShardState::CopyOut(_))) {
+            return;
+        }
         let first = *self.servers.entry(tenure).or_insert(node);
         forget_oldest(&mut self.servers);
         if first.group != node.group {

@@ -14,6 +14,8 @@ pub const CHURN_PERCENT: &str = "churn_percent";
 pub const LATE_RETRY_PERCENT: &str = "late_retry_percent";
 /// The share of the writes that a client gives up within milliseconds, and so at any step.
 pub const IMPATIENCE_PERMILLE: &str = "impatience_permille";
+/// If not 0, the nodes are this far from each other, there and back, and their timeouts are set for that.
+pub const ROUND_TRIP_MS: &str = "round_trip_ms";
 
 /// The choices go as low as still lets a group keep up with the load on two busy cores. `--knob` goes lower.
 fn of_node(knob: NodeKnob) -> Knob {
@@ -45,5 +47,6 @@ pub fn all() -> Vec<Knob> {
         Knob::fault(IMPATIENCE_PERMILLE, &[1, 3], 1000),
     ]);
     knobs.extend(load_knobs());
+    knobs.push(Knob::new(ROUND_TRIP_MS, &[0], 0..=500));
     knobs
 }

@@ -17,4 +17,5 @@ mod running;
 mod session;
 mod target;
 
+pub use session::Ordinary;
 pub use target::Store;

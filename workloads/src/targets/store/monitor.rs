@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use reports::events::Observation;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use system::{ConfigNum, GroupId, Member, ShardId, harness};
+use system::{ConfigNum, GroupId, Member, ShardId, ShardState, ShardStatus, harness};
 
 #[derive(Clone, Copy)]
 struct Ownership {
@@ -62,11 +62,13 @@ impl RunningStore {
 
     fn note_shards(&self, group: GroupId, known: &mut BTreeMap<ShardId, Ownership>) {
         let Some(status) = self.furthest(group) else { return };
-        for shard in status.shards.iter().filter(|held| held.state.serves()).map(|held| held.shard) {
-            if known.get(&shard).is_none_or(|known| known.since < status.config) {
-                let was = known.insert(shard, Ownership { since: status.config, group }).map(|old| old.group.0);
+        for &ShardStatus { shard, state, .. } in status.shards.iter().filter(|held| held.state.serves()) {
+            // One that is being copied out is still served as of the configuration before.
+            let since = ConfigNum(status.config.0 - u64::from(matches!(state, ShardState::CopyOut(_))));
+            if known.get(&shard).is_none_or(|known| known.since < since) {
+                let was = known.insert(shard, Ownership { since, group }).map(|old| old.group.0);
                 if was != Some(group.0) {
-                    self.site.note(Observation::Owner { shard: shard.0, group: group.0, config: status.config.0, was });
+                    self.site.note(Observation::Owner { shard: shard.0, group: group.0, config: since.0, was });
                 }
             }
         }

@@ -5,14 +5,14 @@ use super::knobs;
 use crate::{Site, own_program};
 use anyhow::Result;
 use clap::ValueEnum;
-use nemesis::Relay;
+use nemesis::{Effect, Relay, Rule};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
-use system::harness::{self, Bug, Knob, Shape};
+use system::harness::{self, Bug, Knob, Shape, Timing};
 use system::{Client, GroupId, Member, NodeId, NodeStatus, Role};
 
 const CLIENT_HOSTS: usize = 4;
@@ -54,6 +54,8 @@ pub(super) struct RunningStore {
     /// The nodes that have not been removed.
     pub nodes: RefCell<BTreeMap<NodeId, Watched>>,
     removed: RefCell<VecDeque<NodeId>>,
+    /// The delay between the nodes.
+    distance: RefCell<Option<Rule>>,
     pub guests: RefCell<Vec<String>>,
     /// One for each client host.
     pub clients: Vec<Client>,
@@ -70,6 +72,10 @@ pub(super) struct RunningStore {
 
 pub(super) fn client_host(number: usize) -> String {
     format!("host{}", number + 1)
+}
+
+fn round_trip_ms(site: &Site) -> u64 {
+    site.knobs.get(knobs::ROUND_TRIP_MS).copied().unwrap_or(0)
 }
 
 impl RunningStore {
@@ -90,7 +96,9 @@ impl RunningStore {
         let (members, sockets): (Vec<Member>, Vec<UdpSocket>) = shape.nodes().map(place).collect::<Result<_>>()?;
         let snapshot_after_bytes =
             site.knobs.get(knobs::SNAPSHOT_AFTER_BYTES).copied().unwrap_or(harness::Cluster::SNAPSHOT_AFTER_BYTES);
-        let folder = harness::Cluster::create(&site.data, shape.shards as usize, snapshot_after_bytes, &members)?;
+        let timing = Timing::try_from(round_trip_ms(site).max(Timing::USUAL_MS)).map_err(anyhow::Error::msg)?;
+        let shards = shape.shards as usize;
+        let folder = harness::Cluster::create_timed(&site.data, shards, snapshot_after_bytes, &members, timing)?;
         let client = |host: &str| harness::open_client(&site.data, network.add_host(host)?.0, bug);
         let client_hosts = if site.is_benchmark() { 1 } else { CLIENT_HOSTS };
         let store = RunningStore {
@@ -99,6 +107,7 @@ impl RunningStore {
             folder: RefCell::new(folder),
             nodes: RefCell::default(),
             removed: RefCell::default(),
+            distance: RefCell::default(),
             guests: RefCell::default(),
             clients: (0..client_hosts).map(|host| client(&client_host(host))).collect::<Result<_>>()?,
             hosts_in_use: RefCell::default(),
@@ -130,6 +139,7 @@ impl RunningStore {
     pub fn start_node(&self, member: Member, socket: UdpSocket) -> Result<()> {
         let folder = self.folder.borrow().node_folder(member.id);
         self.nodes.borrow_mut().insert(member.id, Watched { member, status: None });
+        self.keep_distance();
         let mut args = vec!["node".into(), folder.clone().into(), "--inherit-socket".into()];
         if !self.site.is_benchmark() {
             self.audit.borrow_mut().follow(member.id, &folder);
@@ -140,6 +150,14 @@ impl RunningStore {
         #[cfg(target_os = "linux")]
         self.add_drive(&member.id.to_string())?;
         self.spawn(&member.id.to_string(), args, socket)
+    }
+
+    fn keep_distance(&self) {
+        let delay = Duration::from_millis(round_trip_ms(&self.site)) / 2;
+        let names: Vec<String> = self.nodes.borrow().keys().map(NodeId::to_string).collect();
+        let links: Vec<_> = names.iter().flat_map(|from| names.iter().map(|to| (from.clone(), to.clone()))).collect();
+        self.distance
+            .replace((!delay.is_zero()).then(|| self.site.links.impose(&links, Effect { delay, ..Effect::default() })));
     }
 
     /// Ends a node that is no member any more, and frees what it held.

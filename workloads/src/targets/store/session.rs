@@ -35,7 +35,7 @@ pub struct Ordinary {
 }
 
 impl Ordinary {
-    fn plain(client: Client, shards: usize) -> Ordinary {
+    pub fn plain(client: Client, shards: usize) -> Ordinary {
         Ordinary {
             client,
             shards,

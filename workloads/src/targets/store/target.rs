@@ -18,6 +18,9 @@ use system::harness::{self, Bug};
 const INVARIANTS: [&str; 3] =
     ["replicas agree", "promises outlive a restart", "each shard has one owner and moves whole"];
 
+const CONDITIONS: &str = "a write is synced on a quorum before it is acknowledged; reads are linearizable, by asking a quorum; \
+    clients that share a process share a connection, and bundle the requests that are ready together";
+
 pub struct Store;
 
 /// A user does not know their bug beforehand, so only a bug in another service gets another workload.
@@ -68,6 +71,10 @@ impl Target for Store {
         abilities.names_leader = true;
         abilities.files_per_client = 0;
         abilities
+    }
+
+    fn bench_note(&self) -> Option<String> {
+        Some(format!("shardkv {}; {CONDITIONS}", env!("CARGO_PKG_VERSION")))
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {

@@ -6,6 +6,9 @@
 //! | `poll` | Each key's first offset | [`Polled`] |
 //! | `list` | Keys | Each key's committed offset |
 //! | `drain` | Each key's highest known offset | [`Polled`], from the start |
+//! | `tail` | The same | [`Polled`], from there |
+//!
+//! A final `list` has each key's highest polled offset as its value.
 
 use super::kafka_rules::{self, Offsets, Polled};
 use super::keys::{Keys, Write};
@@ -24,6 +27,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
 const SHARE_OF_ASSIGNS: f64 = 1.0 / 64.0;
+const FINAL_LISTS: usize = 24;
 const KEYS_PER_ASSIGN: usize = 4;
 /// A drain ends when nothing new has come for this long.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
@@ -84,8 +88,8 @@ impl Generator for Requests {
     }
 
     async fn final_reads(&mut self) -> anyhow::Result<Vec<Request>> {
-        let keys: Vec<&String> = self.highest_polled.keys().collect();
-        Ok(vec![Request::new("drain", json!(self.highest)), Request::new("list", json!(keys))])
+        let reads = [("drain", &self.highest), ("tail", &self.highest), ("list", &self.highest_polled)];
+        Ok(reads.map(|(f, offsets)| Request::new(f, json!(offsets))).into())
     }
 
     fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
@@ -128,10 +132,9 @@ async fn poll_and_commit(link: &mut Link, offsets: &Offsets) -> Result<Polled, F
     Ok(polled)
 }
 
-/// Polls from the start until each key's goal has been seen.
-async fn drain(link: &mut Link, goals: &Offsets, patience: Duration) -> Result<Polled, Failure> {
+/// Polls from these places until each key's goal has been seen.
+async fn drain(link: &mut Link, mut places: Offsets, goals: &Offsets, patience: Duration) -> Result<Polled, Failure> {
     let mut all = Polled { committed: Some(false), ..Polled::default() };
-    let mut places: Offsets = goals.keys().map(|key| (key.clone(), 0)).collect();
     let mut last_news = Instant::now();
     while !places.is_empty() && last_news.elapsed() < patience {
         let polled = poll(link, &places).await?;
@@ -149,6 +152,24 @@ async fn drain(link: &mut Link, goals: &Offsets, patience: Duration) -> Result<P
         if places == before { tokio::time::sleep(Duration::from_millis(200)).await } else { last_news = Instant::now() }
     }
     Ok(all)
+}
+
+async fn list(link: &mut Link, keys: Value) -> Result<Value, Failure> {
+    let shape = "a map from keys to integers";
+    let field = Field { name: "offsets", shape, fits: |offsets| Option::<Offsets>::deserialize(offsets).is_ok() };
+    link.ask(json!({"type": "list_committed_offsets", "keys": keys}), field).await
+}
+
+/// Asks again while an offset is below its goal: a node that reads `seq-kv` catches up by asking, and not with time.
+async fn final_list(link: &mut Link, goals: &Offsets) -> Result<Value, Failure> {
+    let mut listed = Value::Null;
+    for _ in 0..FINAL_LISTS {
+        listed = list(link, goals.keys().cloned().collect()).await?;
+        if goals.iter().all(|(key, &goal)| listed[key].as_i64().unwrap_or(0) >= goal) {
+            break;
+        }
+    }
+    Ok(listed)
 }
 
 #[async_trait(?Send)]
@@ -170,13 +191,13 @@ impl Protocol for Kafka {
                 link.ask(json!({"type": "send", "key": value[0], "msg": value[1]}), field).await
             }
             "poll" => Ok(json!(poll_and_commit(link, &offsets()).await?)),
-            "drain" => Ok(json!(drain(link, &offsets(), DRAIN_PATIENCE.min(self.options.recovery_time)).await?)),
-            _ => {
-                let shape = "a map from keys to integers";
-                let field =
-                    Field { name: "offsets", shape, fits: |offsets| Option::<Offsets>::deserialize(offsets).is_ok() };
-                link.ask(json!({"type": "list_committed_offsets", "keys": value}), field).await
+            "drain" | "tail" => {
+                let start = |(key, offset)| (key, if f == "tail" { offset } else { 0 });
+                let patience = DRAIN_PATIENCE.min(self.options.recovery_time);
+                Ok(json!(drain(link, offsets().into_iter().map(start).collect(), &offsets(), patience).await?))
             }
+            _ if value.is_array() => list(link, value.clone()).await,
+            _ => final_list(link, &offsets()).await,
         }
     }
 

@@ -63,7 +63,8 @@ pub(super) fn check(history: &History, nodes: &[String]) -> Report {
     let checked = "that each log has one message an offset, polls skip none, and commits are kept";
     let mut rules = Rules { logs: HashMap::new(), findings: Findings::new(history, checked), told: HashSet::new() };
     let read = |op| Some(Poll { op, result: Polled::deserialize(Operation::output(op)?).ok()? });
-    let polls: Vec<Poll> = successes(history, "poll").chain(successes(history, "drain")).filter_map(read).collect();
+    let polls: Vec<Poll> =
+        ["poll", "drain", "tail"].into_iter().flat_map(|f| successes(history, f)).filter_map(read).collect();
 
     rules.take_sends();
     polls.iter().for_each(|poll| rules.take_poll(poll));
@@ -168,6 +169,7 @@ impl<'h> Rules<'h> {
 
     fn judge_poll(&mut self, Poll { op, result }: &Poll<'h>) {
         let is_drain = &*op.input.f == "drain";
+        let is_final = &*op.input.f != "poll";
         for (key, asked) in Offsets::deserialize(&op.input.value).unwrap_or_default() {
             let mut next = if is_drain { 0 } else { asked };
             for &(offset, _) in result.msgs.get(&key).into_iter().flatten() {
@@ -180,7 +182,7 @@ impl<'h> Rules<'h> {
                 self.judge_gap(&key, next..offset, op, "poll-skip");
                 next = offset.saturating_add(1);
             }
-            if is_drain && next <= asked {
+            if is_final && next <= asked {
                 self.judge_gap(&key, next..asked.saturating_add(1), op, "unseen");
             }
         }
@@ -214,7 +216,7 @@ impl<'h> Rules<'h> {
     /// A node may keep the highest commit or the latest, so one is lost only if it is both higher and later.
     fn judge_final_list(&mut self, list: &'h Operation) {
         let offsets = listed(list);
-        for key in list.input.value.as_array().into_iter().flatten().filter_map(Value::as_str) {
+        for key in list.input.value.as_object().into_iter().flat_map(|goals| goals.keys()) {
             let shown = offsets.get(key).copied();
             let commits = &self.log(key).commits;
             let end = |commit: &Commit| if commit.is_acknowledged { ended(commit.op) } else { usize::MAX };

@@ -88,7 +88,7 @@ fn logs_keep_their_messages_and_their_commits() {
     let whole = "[2,1],[5,2]";
     let ending = |on_n0: &str, listed: &str| {
         let node =
-            |node, pairs| format!(r#"{node} drain {{"k":5}} {}; {node} list ["k"] {listed}"#, polled(pairs, false));
+            |node, pairs| format!(r#"{node} drain {{"k":5}} {}; {node} list {{"k":2}} {listed}"#, polled(pairs, false));
         format!("-; {}; {}", node("n0", on_n0), node("n1", whole))
     };
     let right = ending(whole, r#"{"k":2}"#);
@@ -102,6 +102,7 @@ fn logs_keep_their_messages_and_their_commits() {
         (format!("{}; {right}", poll(6, "[6,9]")), "unwritten-value"),
         (format!(r#"n1 send ["k",3] fail:abort; {}; {right}"#, poll(6, "[6,3]")), "failed-write-seen"),
         (ending("[2,1]", r#"{"k":2}"#), "unseen"),
+        (format!(r#"{right}; n1 tail {{"k":5}} {}"#, polled("", false)), "unseen"),
         (ending(whole, "{}"), "lost-commit"),
         (ending(whole, r#"{"k":5}"#), "uncommitted-offset"),
     ];
@@ -123,4 +124,10 @@ fn blind_writes_that_interleave_show_in_what_the_nodes_agree_on() {
     assert_eq!(ending_in("read-uncommitted", [1, 1], [2, 2]), "valid");
     assert_eq!(ending_in("read-atomic", [2, 2], [2, 2]), "valid");
     assert_eq!(ending_in("read-atomic", [2, 1], [2, 2]), "unknown");
+}
+
+#[test]
+fn a_node_that_stores_nothing_proves_nothing() {
+    let steps = r#"[["w",1,1],["r",1,1],["r",2,null]]"#;
+    assert_eq!(judged("txn-rw-register", "read-committed", &format!("n0 txn {steps} {steps}")), "unknown");
 }

@@ -38,6 +38,14 @@ fn read(key: u64) -> Value {
     json!(["r", key, null])
 }
 
+/// Whether a read finds something in a key that the transaction has not yet written.
+fn reads_anothers_write(steps: &Value) -> bool {
+    let steps = steps.as_array().map_or(&[][..], Vec::as_slice);
+    let finds = |step: &Value| step[0] == "r" && !step[2].is_null() && step[2] != json!([]);
+    let is_first_use = |place: usize| steps[..place].iter().all(|earlier| earlier[1] != steps[place][1]);
+    (0..steps.len()).any(|place| finds(&steps[place]) && is_first_use(place))
+}
+
 impl Requests {
     fn step(&mut self, client: &mut Client) -> Value {
         if client.chance(0.5) {
@@ -170,6 +178,9 @@ impl Protocol for Transactions {
         let writes = |steps: &Value| steps.as_array().into_iter().flatten().any(|step| step[0] != "r");
         if !history.operations().iter().any(|op| op.output().is_some_and(writes)) {
             worst.doubt("no transaction that writes ever succeeded");
+        } else if !history.operations().iter().any(|op| op.output().is_some_and(reads_anothers_write)) {
+            // The weak levels allow that, and so allow a node that stores nothing.
+            worst.doubt("no transaction ever read another's write, so the history proves nothing");
         }
         Ok(worst)
     }

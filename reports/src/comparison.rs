@@ -1,0 +1,115 @@
+//! One benchmark figure against another: between targets, and with a baseline.
+
+use crate::measurement::{Measurement, Round, median};
+use serde::Serialize;
+
+/// One target's throughput over another's. Each round gives a ratio, since its turns are close in time.
+#[derive(Serialize)]
+pub(crate) struct Ratio<'a> {
+    pub target: &'a str,
+    pub against: &'a str,
+    pub concurrency: usize,
+    pub client_processes: usize,
+    pub median: f64,
+    pub min: f64,
+    pub max: f64,
+    pub rounds: usize,
+}
+
+impl<'a> Ratio<'a> {
+    /// The first target against each of the others.
+    pub fn all(measurements: &'a [Measurement]) -> Vec<Ratio<'a>> {
+        let (firsts, others): (Vec<_>, Vec<_>) =
+            measurements.iter().partition(|one| one.target == measurements[0].target);
+        let with_first = |other: &'a Measurement| {
+            let first = firsts
+                .iter()
+                .find(|first| first.concurrency == other.concurrency && first.processes == other.processes)?;
+            Ratio::between(first, other)
+        };
+        others.into_iter().filter_map(with_first).collect()
+    }
+
+    fn between(one: &'a Measurement, other: &'a Measurement) -> Option<Ratio<'a>> {
+        let ratio = |own: &Round| {
+            let theirs = other.rounds.iter().find(|round| round.number == own.number)?;
+            Some(own.ops_per_second() / theirs.ops_per_second()).filter(|ratio| ratio.is_finite())
+        };
+        let ratios: Vec<f64> = one.rounds.iter().filter_map(ratio).collect();
+        Some(Ratio {
+            target: &one.target,
+            against: &other.target,
+            concurrency: one.concurrency,
+            client_processes: one.processes,
+            min: ratios.iter().copied().reduce(f64::min)?,
+            max: ratios.iter().copied().reduce(f64::max)?,
+            median: median(&ratios),
+            rounds: ratios.len(),
+        })
+    }
+}
+
+/// What is compared with a baseline.
+#[derive(Clone, Copy)]
+pub enum Figure {
+    /// Operations a second.
+    Throughput,
+    /// The median, in milliseconds.
+    Latency,
+    /// The median time without service after this kind of fault, in milliseconds.
+    Outage(&'static str),
+}
+
+/// One figure, in the baseline and now.
+#[derive(Serialize)]
+pub struct Change {
+    pub(crate) target: String,
+    pub(crate) concurrency: usize,
+    pub(crate) client_processes: usize,
+    pub(crate) figure: String,
+    pub(crate) before: f64,
+    pub(crate) now: f64,
+    pub(crate) regression: bool,
+}
+
+impl Change {
+    /// It is a regression if it is worse by more than the share `tolerance`.
+    pub fn new(measured: &Measurement, figure: Figure, before: f64, now: f64, tolerance: f64) -> Change {
+        let has_risen = now > before * (1.0 + tolerance);
+        let (figure, regression) = match figure {
+            Figure::Throughput => ("ops_per_second".into(), now < before * (1.0 - tolerance)),
+            Figure::Latency => ("p50_ms".into(), has_risen),
+            Figure::Outage(kind) => (format!("{kind}_ms"), has_risen),
+        };
+        let &Measurement { concurrency, processes, .. } = measured;
+        Change {
+            target: measured.target.clone(),
+            concurrency,
+            client_processes: processes,
+            figure,
+            before,
+            now,
+            regression,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::time::Duration;
+
+    #[test]
+    fn a_ratio_is_taken_round_by_round() {
+        let measured = |target, counts: &[u64]| Measurement {
+            rounds: (1..)
+                .zip(counts)
+                .map(|(number, &ok)| Round { number, ok, length: Duration::from_secs(1) })
+                .collect(),
+            ..Measurement::new(target, 4)
+        };
+        let measurements = [measured("ours", &[60, 20, 90, 500]), measured("theirs", &[20, 10, 10])];
+        let [ratio] = &Ratio::all(&measurements)[..] else { panic!() };
+        assert_eq!((ratio.min, ratio.median, ratio.max, ratio.rounds), (2.0, 3.0, 9.0, 3));
+    }
+}

@@ -1,0 +1,55 @@
+//! The old owner's part in a move: it answers the new owner, which drives it.
+
+use super::Node;
+use crate::bug::Bug;
+use crate::group::{Changes, Chunk, Handover, Key, Step};
+use crate::instruments::{Knob, Mark, Point};
+use crate::protocol::{Answer, Refusal, Reply};
+use crate::raft::{Command, Machine};
+
+const NOT_BEGUN: &str = "the group has not begun this move";
+
+impl Node {
+    pub(super) async fn give_chunk(&self, handover: Handover, after: Option<Key>) -> Result<Chunk, Refusal> {
+        let chunk = |machine: &Machine| machine.group()?.chunk(handover, after.clone(), Knob::ChunkBytes.size());
+        let chunk = self.poll(chunk, NOT_BEGUN).await?;
+        Point::MoveChunkRead.pass().await;
+        Ok(chunk)
+    }
+
+    /// Freezes the shard once what is left fits in one answer.
+    pub(super) async fn give_changes(&self, handover: Handover, after: u64, insists: bool) -> Result<Changes, Refusal> {
+        let read = |machine: &Machine| machine.group()?.changes(handover, after, Knob::ChunkBytes.size());
+        let early = self.poll(read, NOT_BEGUN).await?;
+        let is_serving = self.group(|group| group.state_of(handover.shard))?.is_some_and(|state| state.serves());
+        if !is_serving || (early.behind > 0 && !insists) {
+            return Ok(early);
+        }
+        Mark::FrozenBehind.reach_if(early.behind > 0);
+        Point::MoveBeforeFreeze.pass().await;
+        self.replica.propose(Command::Step(Step::Freeze(handover))).await?;
+        Point::MoveFrozen.pass().await;
+        let last = self.poll(read, NOT_BEGUN).await?;
+        if self.bug == Some(Bug::ChangesBeforeFreeze) {
+            return Ok(Changes { duplicates: last.duplicates, ..early });
+        }
+        Ok(last)
+    }
+
+    /// Deletes an outgoing shard on its new owner's word, and answers once that has committed.
+    pub(super) async fn release(&self, handover: Handover) -> Reply {
+        let reached = |machine: &Machine| {
+            machine
+                .group()
+                .filter(|group| group.config().num >= handover.config)
+                .map(|group| group.has_released(handover))
+        };
+        if !self.poll(reached, "the group has not reached that configuration").await? {
+            Point::MoveBeforeDelete.pass().await;
+            self.replica.propose(Command::Step(Step::Delete(handover))).await?;
+            Point::MoveDeleted.pass().await;
+            tracing::info!(shard = %handover.shard, config = %handover.config, "deleted a shard that has moved");
+        }
+        Ok(Answer::Done)
+    }
+}

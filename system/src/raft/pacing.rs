@@ -1,0 +1,42 @@
+//! Sends to the followers that a commit does not wait for less often, and so in larger batches.
+//! Raft's cost is mostly per message and per sync, and in a group of three this saves a third of both.
+
+use super::LogId;
+use super::state_store::StateStore;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+/// This is also the most that a commit can be held up, when the fastest follower fails.
+const REST: Duration = Duration::from_millis(15);
+
+#[derive(Clone)]
+pub(super) struct Pacer {
+    store: StateStore,
+    /// The last entry that each follower has acknowledged.
+    acknowledged: Arc<Mutex<HashMap<u64, LogId>>>,
+}
+
+impl Pacer {
+    pub fn new(store: StateStore) -> Pacer {
+        Pacer { store, acknowledged: Arc::default() }
+    }
+
+    /// Waits a moment if the follower is up to date, and a quorum had the entries without it.
+    /// `committed` is as of when they were sent.
+    pub async fn after_success(&self, follower: u64, last: Option<LogId>, committed: Option<LogId>) {
+        let Some(last) = last else { return };
+        if self.was_spare(follower, last) && Some(last) >= committed {
+            tokio::time::sleep(REST).await;
+        }
+    }
+
+    fn was_spare(&self, follower: u64, last: LogId) -> bool {
+        let mut acknowledged = self.acknowledged.lock().unwrap();
+        acknowledged.insert(follower, last);
+        let state = self.store.state();
+        let voters = state.membership.voter_ids().count();
+        let others = state.membership.voter_ids().filter(|&voter| voter != follower);
+        others.filter(|voter| acknowledged.get(voter) >= Some(&last)).count() >= voters / 2
+    }
+}

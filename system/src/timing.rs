@@ -1,0 +1,47 @@
+//! The one setting that every timeout follows.
+
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// The longest round trip that is usual between two of a cluster's machines, in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "u64", into = "u64")]
+pub struct Timing(u64);
+
+impl Timing {
+    /// The timeouts that suit it also suit anything faster.
+    pub const USUAL_MS: u64 = 40;
+    const LONGEST_MS: u64 = 2000;
+
+    pub(crate) fn is_usual(&self) -> bool {
+        *self == Timing::default()
+    }
+
+    /// A time that is `usual` on a fast network, and must cover this many round trips on a slow one.
+    pub(crate) fn allow(self, usual: Duration, round_trips: u64) -> Duration {
+        usual + Duration::from_millis(round_trips * self.0.saturating_sub(Timing::USUAL_MS))
+    }
+}
+
+impl Default for Timing {
+    fn default() -> Timing {
+        Timing(Timing::USUAL_MS)
+    }
+}
+
+impl TryFrom<u64> for Timing {
+    type Error = String;
+
+    fn try_from(milliseconds: u64) -> Result<Timing, String> {
+        let is_in_range = (1..=Timing::LONGEST_MS).contains(&milliseconds);
+        is_in_range
+            .then_some(Timing(milliseconds))
+            .ok_or(format!("a round trip must be from 1 to {} ms", Timing::LONGEST_MS))
+    }
+}
+
+impl From<Timing> for u64 {
+    fn from(timing: Timing) -> u64 {
+        timing.0
+    }
+}

@@ -1,0 +1,87 @@
+//! Compares a benchmark with an earlier one.
+
+use super::args::Args;
+use anyhow::{Context, Result, ensure};
+use reports::{Change, Figure, Measurement};
+use serde::Deserialize;
+use std::collections::BTreeMap;
+use std::path::Path;
+
+/// What is needed of `results.json`. The first release wrote no `load` and no `client_processes`.
+#[derive(Deserialize)]
+pub struct Baseline {
+    load: Option<String>,
+    results: Vec<Earlier>,
+}
+
+#[derive(Deserialize)]
+struct Earlier {
+    target: String,
+    concurrency: usize,
+    client_processes: Option<usize>,
+    ops_per_second: f64,
+    latency_ms: Latency,
+    #[serde(default)]
+    without_service_ms: BTreeMap<String, Vec<f64>>,
+}
+
+#[derive(Deserialize)]
+struct Latency {
+    p50: f64,
+}
+
+impl Baseline {
+    /// Refuses one that has nothing to compare with, before any time goes to measuring.
+    pub fn read(folder: &Path, args: &Args) -> Result<Baseline> {
+        let path = if folder.is_file() { folder.into() } else { folder.join("results.json") };
+        let read = || {
+            let text = std::fs::read_to_string(&path)?;
+            let baseline: Baseline =
+                serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not a benchmark's results")?;
+            if let Some(load) = baseline.load.as_ref().filter(|load| **load != args.describe()) {
+                anyhow::bail!("its load was {load}, and this one is {}", args.describe());
+            }
+            let mut planned = args.target.iter().flat_map(|target| args.sweep(target));
+            ensure!(
+                planned.any(|measured| baseline.find(&measured).is_some()),
+                "it has none of these targets with these numbers of clients and processes"
+            );
+            Ok(baseline)
+        };
+        read().with_context(|| format!("cannot use the baseline {}", path.display()))
+    }
+
+    fn find(&self, measured: &Measurement) -> Option<&Earlier> {
+        self.results.iter().filter(|earlier| earlier.ops_per_second > 0.0).find(|earlier| {
+            let has_same_clients = earlier.concurrency == measured.concurrency
+                && earlier.client_processes.unwrap_or(1) == measured.processes;
+            earlier.target == measured.target && has_same_clients
+        })
+    }
+
+    /// At a fixed rate the throughput says little, so the median latency is compared too.
+    pub fn changes(&self, measured: &Measurement, args: &Args) -> Vec<Change> {
+        let Some(earlier) = self.find(measured) else { return Vec::new() };
+        let change =
+            |figure, before, now| Change::new(measured, figure, before, now, f64::from(args.tolerance) / 100.0);
+        let mut changes = vec![change(Figure::Throughput, earlier.ops_per_second, measured.ops_per_second())];
+        changes.extend(
+            (args.rate > 0.0).then(|| change(Figure::Latency, earlier.latency_ms.p50, measured.percentiles().p50)),
+        );
+        for (kind, times) in measured.outages_by_kind() {
+            if let Some(before) = earlier.without_service_ms.get(kind).filter(|before| !before.is_empty()) {
+                changes.push(change(Figure::Outage(kind), reports::median(before), reports::median(&times)));
+            }
+        }
+        changes
+    }
+
+    /// What a reader must know of the comparison.
+    pub fn caveats(&self, measurements: &[Measurement]) -> Vec<String> {
+        let unmatched = measurements.iter().filter(|measured| self.find(measured).is_none());
+        let mut caveats: Vec<String> =
+            unmatched.map(|measured| format!("The baseline lacks {}.", measured.subject())).collect();
+        caveats.extend(self.load.is_none().then(|| "The baseline does not say what its load was.".into()));
+        caveats
+    }
+}

@@ -1,0 +1,115 @@
+//! Clients in processes of their own. Each process is told what to do, and then asked for its tally.
+
+use super::load::{Demand, Load};
+use super::tally::Tally;
+use crate::entrance::Entrance;
+use crate::{Request, own_program, targets};
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use serde::{Deserialize, Serialize};
+use std::process::Stdio;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdin, ChildStdout};
+
+/// Enough to have one in nearly every shard.
+const KEYS_TO_CONNECT: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+struct Assignment {
+    entrance: Entrance,
+    demand: Demand,
+    clients: usize,
+}
+
+/// Each is answered with a tally.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Order {
+    Report,
+    Finish,
+}
+
+struct Process {
+    child: Child,
+    orders: ChildStdin,
+    tallies: Lines<BufReader<ChildStdout>>,
+}
+
+impl Process {
+    async fn start(assignment: Assignment) -> Result<Process> {
+        let mut command = own_program::command()?;
+        command.arg("bench-clients").stdin(Stdio::piped()).stdout(Stdio::piped());
+        nemesis::die_with_us(&mut command);
+        let mut child = tokio::process::Command::from(command).process_group(0).kill_on_drop(true).spawn()?;
+        let (orders, tallies) = child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
+        let mut process = Process { child, orders, tallies: BufReader::new(tallies).lines() };
+        process.tell(&assignment).await?;
+        Ok(process)
+    }
+
+    async fn tell(&mut self, message: &impl Serialize) -> Result<()> {
+        Ok(self.orders.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await?)
+    }
+
+    async fn ask(&mut self, order: Order) -> Result<Tally> {
+        self.tell(&order).await?;
+        Ok(serde_json::from_str(&self.tallies.next_line().await?.context("it has ended")?)?)
+    }
+}
+
+/// They work from their start until they are told to finish.
+#[derive(Default)]
+pub struct ClientProcesses(Vec<Process>);
+
+impl ClientProcesses {
+    pub async fn start(entrance: &Entrance, demand: Demand, clients: usize, count: usize) -> Result<ClientProcesses> {
+        let start = |number: usize| {
+            let own = (clients + number) / count;
+            let demand = Demand { rate: demand.rate * own as f64 / clients as f64, stream: number as u64, ..demand };
+            Process::start(Assignment { entrance: entrance.clone(), demand, clients: own })
+        };
+        let mut processes = ClientProcesses(try_join_all((0..count).map(start)).await?);
+        // They answer once they are at work.
+        processes.ask(Order::Report).await?;
+        Ok(processes)
+    }
+
+    pub fn ids(&self) -> Vec<u32> {
+        self.0.iter().filter_map(|process| process.child.id()).collect()
+    }
+
+    pub async fn ask(&mut self, order: Order) -> Result<Vec<Tally>> {
+        try_join_all(self.0.iter_mut().map(|process| process.ask(order))).await.context("a process of clients failed")
+    }
+}
+
+/// The other side.
+pub fn serve_as_clients() -> Result<()> {
+    let (sender, mut lines) = tokio::sync::mpsc::channel(1);
+    std::thread::spawn(move || std::io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));
+    let work = async {
+        let Assignment { entrance, demand, clients } =
+            serde_json::from_str(&lines.recv().await.context("no assignment")??)?;
+        let mut sessions = targets::sessions_at(&entrance, clients)?;
+        let load = Load::new(demand, |_| false);
+        // Connecting is not what is measured.
+        for key in load.keys().take(KEYS_TO_CONNECT) {
+            sessions[0].call(&Request::new("get", ()).on(key)).await;
+        }
+        let report = || crate::terminal::print(serde_json::to_string(&load.take_tally())?);
+        let until_told_to_finish = async {
+            while let Some(line) = lines.recv().await
+                && serde_json::from_str::<Order>(&line?)? == Order::Report
+            {
+                report()?;
+            }
+            anyhow::Ok(())
+        };
+        load.run(&mut sessions, until_told_to_finish).await?;
+        report()?;
+        // Its use of the processor is read after the last tally.
+        lines.recv().await;
+        Ok(())
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, work)
+}
