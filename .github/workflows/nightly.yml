@@ -5,23 +5,61 @@ on:
   workflow_dispatch:
 permissions:
   contents: read
+env:
+  NIGHTLY_OUT: runs/nightly
+  NIGHTLY_FLAGS: --budget 60m
 jobs:
-  faults:
+  parts:
     runs-on: ubuntu-24.04
-    timeout-minutes: 190
+    timeout-minutes: 150
+    strategy:
+      fail-fast: false
+      matrix:
+        part: [1, 2, 3]
     steps:
       - uses: actions/checkout@v5
-      - run: rustup update stable
-      - name: Allow user namespaces
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo apt-get update -qq && sudo apt-get install -y -qq etcd-server mariadb-server postgresql redis-server
-      - run: .ci/nightly --budget 60m
+      - run: rustup update stable && cargo build --workspace
+      - id: part
+        run: .ci/nightly part "$PART/$PARTS"
         env:
-          NIGHTLY_OUT: runs/nightly
+          PART: ${{ matrix.part }}
+          PARTS: ${{ strategy.job-total }}
+      - if: always()
+        uses: actions/upload-artifact@v6
+        with:
+          name: part-${{ matrix.part }}
+          path: |
+            runs/nightly
+            !runs/nightly/*/*/data
+  merge:
+    needs: parts
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup update stable && cargo build --workspace
+      - uses: actions/download-artifact@v6
+        with:
+          pattern: part-*
+          path: runs/nightly
+          merge-multiple: true
+      - id: merge
+        run: .ci/nightly merge
       - if: always()
         uses: actions/upload-artifact@v6
         with:
           name: reports
           path: |
-            runs/nightly
-            !runs/nightly/*/*/data
+            runs/nightly/matrix
+            runs/nightly/bugs
+  tests:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+      - run: rustup update stable
+      - name: Allow user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update -qq && sudo apt-get install -y -qq etcd-server mariadb-server nftables openssh-server postgresql redis-server
+      - run: .ci/nightly tests

@@ -16,6 +16,7 @@
 #![warn(missing_docs)]
 
 mod act;
+mod child;
 mod clock;
 #[cfg(target_os = "linux")]
 mod drive;
@@ -38,6 +39,7 @@ mod stop;
 mod system;
 
 pub use act::{Act, Group, Scene};
+pub use child::{Body, Program, die_with_us};
 pub use clock::Clock;
 #[cfg(target_os = "linux")]
 pub use drive::{Drive, Filesystem};
@@ -49,7 +51,7 @@ pub use namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
 pub use own_program::own_program;
 pub use plan::{Plan, Stage, Step};
 pub use planner::Planning;
-pub use processes::{Crash, Excuse, Hold, Processes, Program, die_with_us};
+pub use processes::{Crash, Excuse, Hold, Processes};
 pub use relay::Relay;
 pub use schedule::Schedule;
 pub use step::{Progress, ScheduledStep};

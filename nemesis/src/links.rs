@@ -127,6 +127,12 @@ impl Links {
         self.0.lock().unwrap().host(name)
     }
 
+    /// Counts a packet that a rule has met on a network of someone else's.
+    #[doc(hidden)]
+    pub fn count_packet(&self, from: &str, to: &str) {
+        self.cross(self.host(from), self.host(to));
+    }
+
     /// Counts a packet, and gives the delay of each copy that arrives.
     #[doc(hidden)]
     pub fn carry(&self, from: usize, to: usize, rng: &mut impl Rng) -> Vec<Duration> {

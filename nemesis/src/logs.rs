@@ -33,8 +33,14 @@ pub(crate) fn rotate_if_full(log: &Path, has_anomaly: bool) -> io::Result<()> {
     file.set_len(0)
 }
 
+pub(crate) fn tail(log: &Path, lines: usize) -> String {
+    let log = String::from_utf8_lossy(&latest(log)).into_owned();
+    let all: Vec<&str> = log.lines().collect();
+    all[all.len().saturating_sub(lines)..].join("\n")
+}
+
 /// The log, after the part that came before it.
-pub(crate) fn latest(log: &Path) -> Vec<u8> {
+fn latest(log: &Path) -> Vec<u8> {
     let read = |path: &Path| fs::read(path).ok();
     let before = read(&log.with_added_extension("1")).or_else(|| read(&log.with_added_extension("anomaly")));
     [before, read(log)].map(Option::unwrap_or_default).concat()

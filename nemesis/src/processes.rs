@@ -1,51 +1,20 @@
 //! Starts, kills and pauses named processes, and notices when one exits unasked.
 
+use crate::child::{Body, Logged, OwnChild, Program};
 use crate::logs;
-use crate::offspring::Offspring;
-use crate::stamps::Stamper;
 use anyhow::{Context, Result};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::os::unix::process::CommandExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// Between the attempts of a node that has a good reason not to start.
 const REST: Duration = Duration::from_millis(500);
 
-/// Makes the command afresh for each start.
-pub type Program = Box<dyn Fn() -> std::io::Result<Command>>;
-
-/// On Linux, has the kernel kill the child when the thread that spawns it ends, however it ends.
-pub fn die_with_us(command: &mut Command) {
-    #[cfg(target_os = "linux")]
-    // SAFETY: prctl is safe between fork and exec.
-    unsafe {
-        command.pre_exec(|| Ok(nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?));
-    }
-}
-
-/// What goes to a process's log.
-#[derive(Clone, Copy, PartialEq)]
-enum Logged {
-    /// All its output, as it is.
-    Plain,
-    /// All its output, with the time in front of each line.
-    Stamped,
-    /// Its standard error, likewise.
-    StampedErrors,
-}
-
 struct Process {
-    program: Program,
-    logged: Logged,
-    child: Option<Child>,
-    stamper: Option<Stamper>,
+    body: Box<dyn Body>,
     /// How many faults are keeping it down, and how many paused.
     kills: usize,
     pauses: usize,
@@ -77,45 +46,10 @@ struct Table {
 pub struct Processes(Rc<Table>);
 
 impl Process {
-    /// Also gives the descendants that got the signal. Our own nodes have none.
-    fn signal(&self, signal: Signal) -> Option<Offspring> {
-        let leader = Pid::from_raw(self.child.as_ref()?.id() as i32);
-        let offspring = (self.logged != Logged::Plain).then(|| {
-            let _ = killpg(leader, Signal::SIGSTOP);
-            Offspring::of(leader)
-        });
-        offspring.iter().for_each(|offspring| offspring.signal(signal));
-        let _ = killpg(leader, signal);
-        offspring
-    }
-
-    fn end(&mut self) {
-        let offspring = self.signal(Signal::SIGKILL);
-        if let Some(mut child) = self.child.take() {
-            let _ = child.wait();
-        }
-        offspring.iter().for_each(Offspring::wait_until_ended);
-    }
-
     fn start(&mut self, log: &Path) -> Result<()> {
-        let log = File::options().create(true).append(true).open(log)?;
-        let mut command = (self.program)()?;
-        if self.logged == Logged::Plain {
-            command.stdout(log.try_clone()?).stderr(log);
-        } else {
-            let (stamper, pipe) = Stamper::start(log)?;
-            if self.logged == Logged::Stamped {
-                command.stdout(pipe.try_clone()?);
-            }
-            command.stderr(pipe);
-            self.stamper = Some(stamper);
-        }
-        // A group of its own keeps Ctrl-C from it, and lets a signal reach its children.
-        command.process_group(0);
-        die_with_us(&mut command);
-        self.child = Some(command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?);
+        self.body.start(log)?;
         if self.pauses > 0 {
-            self.signal(Signal::SIGSTOP);
+            self.body.pause();
         }
         Ok(())
     }
@@ -123,7 +57,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.end();
+        self.body.end();
     }
 }
 
@@ -140,9 +74,7 @@ impl Processes {
 
     /// The last lines that a process wrote.
     pub fn log_tail(&self, name: &str, lines: usize) -> String {
-        let log = String::from_utf8_lossy(&logs::latest(&self.log(name))).into_owned();
-        let all: Vec<&str> = log.lines().collect();
-        all[all.len().saturating_sub(lines)..].join("\n")
+        logs::tail(&self.log(name), lines)
     }
 
     /// Rotates the logs that have grown past 8 MiB. Call it often, and say whether the run has shown an anomaly.
@@ -156,33 +88,29 @@ impl Processes {
 
     /// Starts a process and keeps it.
     pub fn start(&self, name: &str, program: Program) -> Result<()> {
-        self.keep(name, program, Logged::Plain)
+        self.keep(name, Box::new(OwnChild::new(program, Logged::Plain)))
     }
 
     /// As [`Processes::start`], and puts the UTC time in front of each line of its log.
     pub fn start_stamped(&self, name: &str, program: Program) -> Result<()> {
-        self.keep(name, program, Logged::Stamped)
+        self.keep(name, Box::new(OwnChild::new(program, Logged::Stamped)))
     }
 
     /// As [`Processes::start_stamped`], and leaves standard output as the program has set it.
     #[doc(hidden)]
     pub fn start_with_own_output(&self, name: &str, program: Program) -> Result<()> {
-        self.keep(name, program, Logged::StampedErrors)
+        self.keep(name, Box::new(OwnChild::new(program, Logged::StampedErrors)))
     }
 
-    fn keep(&self, name: &str, program: Program, logged: Logged) -> Result<()> {
-        let mut process = Process {
-            program,
-            logged,
-            child: None,
-            stamper: None,
-            kills: 0,
-            pauses: 0,
-            crashes: 0,
-            excuses: 0,
-            excused_exits: 0,
-            resting_until: None,
-        };
+    /// Starts a process on another machine, and keeps it likewise.
+    #[doc(hidden)]
+    pub fn start_elsewhere(&self, name: &str, body: Box<dyn Body>) -> Result<()> {
+        self.keep(name, body)
+    }
+
+    fn keep(&self, name: &str, body: Box<dyn Body>) -> Result<()> {
+        let mut process =
+            Process { body, kills: 0, pauses: 0, crashes: 0, excuses: 0, excused_exits: 0, resting_until: None };
         process.start(&self.log(name))?;
         self.0.processes.borrow_mut().insert(name.into(), process);
         Ok(())
@@ -197,18 +125,18 @@ impl Processes {
     /// Ends every process for good.
     pub fn retire_all(&self) {
         self.notice_exits();
-        self.0.processes.borrow().values().for_each(|process| _ = process.signal(Signal::SIGSTOP));
+        self.0.processes.borrow().values().for_each(|process| process.body.pause());
         self.0.processes.borrow_mut().clear();
     }
 
     /// The process's id, if it exists now, paused or not.
     pub fn id(&self, name: &str) -> Option<u32> {
-        Some(self.0.processes.borrow().get(name)?.child.as_ref()?.id())
+        self.0.processes.borrow().get(name)?.body.id()
     }
 
     /// Whether it is neither down nor paused.
     pub fn is_running(&self, name: &str) -> bool {
-        self.0.processes.borrow().get(name).is_some_and(|process| process.child.is_some() && process.pauses == 0)
+        self.0.processes.borrow().get(name).is_some_and(|process| process.body.id().is_some() && process.pauses == 0)
     }
 
     fn each(&self, names: &[String], mut act: impl FnMut(&str, &mut Process)) {
@@ -221,10 +149,10 @@ impl Processes {
     pub fn kill(&self, names: &[String]) -> Hold {
         // A crash just before must not pass for our doing.
         self.notice_exits();
-        self.each(names, |_, process| _ = process.signal(Signal::SIGSTOP));
+        self.each(names, |_, process| process.body.pause());
         self.each(names, |_, process| {
             process.kills += 1;
-            process.end();
+            process.body.end();
         });
         Hold { processes: self.clone(), names: names.into(), killed: true }
     }
@@ -233,7 +161,7 @@ impl Processes {
     pub fn pause(&self, names: &[String]) -> Hold {
         self.each(names, |_, process| {
             process.pauses += 1;
-            process.signal(Signal::SIGSTOP);
+            process.body.pause();
         });
         Hold { processes: self.clone(), names: names.into(), killed: false }
     }
@@ -258,22 +186,24 @@ impl Processes {
 
     fn notice_exits(&self) {
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
-            if let Some(Ok(Some(status))) = process.child.as_mut().map(Child::try_wait) {
-                // What it has started must not hold its files or its ports.
-                process.end();
+            if let Some(cause) = process.body.exit(&self.log(name)) {
+                process.body.end();
                 if process.excuses > 0 {
                     process.excused_exits += 1;
                     process.resting_until = Some(Instant::now() + REST);
                     continue;
                 }
                 process.crashes += 1;
-                if let Some(stamper) = process.stamper.take() {
-                    stamper.catch_up();
-                }
-                let cause = format!("{status}; its log ends: {}", self.log_tail(name, 3));
                 self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause });
             }
         }
+    }
+
+    /// The crashes since the last call, with nothing restarted.
+    #[doc(hidden)]
+    pub fn exits(&self) -> Vec<Crash> {
+        self.notice_exits();
+        self.0.crashes.take()
     }
 
     /// The crashes since the last call. A crashed process is restarted, a few times, so that the
@@ -282,7 +212,7 @@ impl Processes {
         self.notice_exits();
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
             let has_rested = process.resting_until.is_none_or(|until| until < Instant::now());
-            if process.child.is_none() && process.kills == 0 && process.crashes <= 3 && has_rested {
+            if process.body.id().is_none() && process.kills == 0 && process.crashes <= 3 && has_rested {
                 self.restart(name, process);
             }
         }
@@ -305,7 +235,7 @@ impl Drop for Hold {
             *holds = holds.saturating_sub(1);
             match (*holds, self.killed) {
                 (0, true) => self.processes.restart(name, process),
-                (0, false) => _ = process.signal(Signal::SIGCONT),
+                (0, false) => process.body.resume(),
                 _ => {}
             }
         });

@@ -2,10 +2,10 @@
 
 use crate::Results;
 use checker::Verdict;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// One run of a batch.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Entry {
     /// The run's folder, inside the batch's.
     pub name: String,
@@ -21,7 +21,7 @@ pub struct Entry {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// Whether that error is the user's to fix.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub refused: bool,
 }
 
@@ -47,7 +47,7 @@ impl Entry {
 }
 
 /// The runs of one `matrix`, `bugs` or `--repeat`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
     /// UTC, in RFC 3339.
     pub started: String,
@@ -67,6 +67,8 @@ pub struct Batch {
     pub planted: bool,
     /// Whether a reach mark that no run reached makes the batch unknown.
     pub must_reach_all: bool,
+    /// What is missing from a batch that was merged from parts. Each makes it unknown.
+    pub gaps: Vec<String>,
 }
 
 impl Batch {
@@ -76,7 +78,7 @@ impl Batch {
         self.runs
             .iter()
             .map(|run| run.verdict().unwrap_or(Verdict::Unknown))
-            .chain((self.runs.len() < self.breadth).then_some(Verdict::Unknown))
+            .chain((self.runs.len() < self.breadth || !self.gaps.is_empty()).then_some(Verdict::Unknown))
             .chain((self.must_reach_all && !self.never_reached().is_empty()).then_some(Verdict::Unknown))
             .max()
             .unwrap_or(Verdict::Unknown)

@@ -42,6 +42,13 @@ impl Batch {
             case.set_classname("shardquake").set_time(Duration::from_secs_f64(run.seconds));
             suite.add_test_case(case);
         }
+        for gap in &self.gaps {
+            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+            status.set_message(&**gap);
+            let mut case = TestCase::new(&**gap, status);
+            case.set_classname("shardquake");
+            suite.add_test_case(case);
+        }
         if self.skipped > 0 {
             let mut status = TestCaseStatus::skipped();
             status.set_message(format!("{} runs not started", self.skipped));
@@ -56,6 +63,11 @@ impl Batch {
 
     fn markdown(&self) -> Result<String> {
         let mut text = format!("**{}**: {}\n", self.verdict(), self.tally());
+        let overview: Vec<String> =
+            self.gaps.iter().cloned().chain(self.failures().iter().map(ToString::to_string)).collect();
+        for line in overview.iter().flat_map(|text| text.split(['\n', '\r'])) {
+            write!(text, "\n    {line}\n")?;
+        }
         if !self.never_reached().is_empty() {
             write!(text, "\nNever reached:\n\n    {}\n", self.never_reached().join(" "))?;
         }

@@ -18,6 +18,7 @@ mod clients;
 mod comparison;
 mod doubt;
 pub mod events;
+mod failures;
 mod first_release;
 mod folder;
 mod html;
@@ -47,6 +48,7 @@ pub use {
     bench::Bench,
     cause::Clues,
     comparison::{Change, Figure},
+    failures::Failure,
     html::run_page,
     measurement::{Interval, Measurement, Round, median},
     messages::Message,

@@ -1,5 +1,6 @@
 //! The flags that a run and a batch of runs share.
 
+use crate::hosts::HostFlags;
 use crate::recipe::{ISOLATION, ISOLATIONS, Recipe, Shape};
 use crate::units::{duration, rate};
 use checker::Consistency;
@@ -42,6 +43,8 @@ pub struct TestFlags {
     stop_on_anomaly: bool,
     #[command(flatten)]
     shape: Shape,
+    #[command(flatten)]
+    hosts: HostFlags,
 }
 
 #[derive(Clone, clap::Args)]
@@ -81,6 +84,7 @@ impl TestFlags {
             concurrency: self.concurrency.into(),
             rate: self.rate,
             shape: self.shape,
+            hosts: self.hosts.hosts(),
             stop_on_anomaly: self.stop_on_anomaly,
             knobs: self.knob.iter().cloned().collect(),
             ..Recipe::default()

@@ -27,6 +27,7 @@ mod entrance;
 mod exit;
 mod flags;
 mod helpers;
+mod hosts;
 mod knobs;
 mod machine;
 mod node_list;

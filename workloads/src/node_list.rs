@@ -12,7 +12,7 @@ pub fn merged(singles: &[String], list: Option<&str>, file: Option<&Path>) -> Re
 }
 
 /// One name a line. A `#` starts a comment.
-fn read(file: &Path) -> Result<Vec<String>> {
+pub fn read(file: &Path) -> Result<Vec<String>> {
     let text = std::fs::read_to_string(file).with_context(|| format!("cannot read the nodes in {}", file.display()))?;
     let lines = text.trim_start_matches('\u{feff}').split(['\r', '\n']);
     let names = lines.filter_map(|line| line.split('#').next()).map(str::trim).filter(|name| !name.is_empty());

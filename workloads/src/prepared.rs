@@ -53,7 +53,7 @@ impl Prepared {
             plant: recipe.plant.clone(),
             ..recipe.shape.settings()
         };
-        let target = suite.target_named(&settings.target, &recipe.variables)?;
+        let target = suite.target_on(&settings.target, &recipe.variables, &recipe.hosts)?;
         let mut abilities = target.abilities(&settings);
         ensure!(
             abilities.takes_shape || recipe.shape == Shape::default(),
@@ -280,6 +280,9 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
         add(ISOLATION, value, has_own_flag);
         add("set", &format!("{name}={value}"), !has_own_flag);
     }
+    add("nodes", &recipe.hosts.names.join(","), !recipe.hosts.is_empty());
+    recipe.hosts.username.iter().for_each(|name| add("username", name, true));
+    recipe.hosts.private_key.iter().for_each(|key| add("ssh-private-key", &key.display(), true));
     recipe.consistency.iter().for_each(|level| add("consistency", level, true));
     add(
         "workload",

@@ -1,7 +1,8 @@
 //! A test as plain data, with its parts named. Flags and Rust code both make one, batches derive
 //! one from another, and a run keeps its own as `test.json`.
 
-use anyhow::{Context, Result};
+use crate::hosts::Hosts;
+use anyhow::{Context, Result, ensure};
 use nemesis::Schedule;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ pub struct Recipe {
     pub knobs: BTreeMap<String, u64>,
     pub swarm: bool,
     pub consistency: Option<checker::Consistency>,
+    pub hosts: Hosts,
 }
 
 impl Default for Recipe {
@@ -59,11 +61,20 @@ impl Default for Recipe {
             knobs: BTreeMap::new(),
             swarm: false,
             consistency: None,
+            hosts: Hosts::default(),
         }
     }
 }
 
 impl Recipe {
+    pub fn check_runs_at_once(&self, runs: usize) -> Result<()> {
+        ensure!(
+            runs == 1 || self.hosts.is_empty(),
+            "runs on real hosts would share their ports and links, so --jobs must be 1"
+        );
+        Ok(())
+    }
+
     /// For a run of the first release, which kept only its settings.
     pub fn of(settings: &reports::Settings) -> Result<Recipe> {
         let reports::Settings { groups, replicas, observers, shards, .. } = *settings;

@@ -1,5 +1,6 @@
 //! The parts that tests can name.
 
+use crate::hosts::Hosts;
 use crate::recipe::ISOLATION;
 use crate::target::{Abilities, Target};
 use crate::targets::maelstrom::{self, Maelstrom};
@@ -67,11 +68,33 @@ impl Suite {
                 return Ok(Arc::new(Maelstrom::new(variables)?));
             }
             let known: Vec<&str> = self.targets.iter().map(|target| target.name()).chain([maelstrom::NAME]).collect();
-            return targets::described(name, variables, &known);
+            return targets::described(name, variables, &known, &Hosts::default());
         };
         ensure!(!variables.contains_key(ISOLATION), "{name} has no levels of isolation to choose from");
         ensure!(variables.is_empty(), "--set is for the variables of a target file, and {name} has none");
         Ok(target.clone())
+    }
+
+    /// The same with its nodes on these hosts, if there are any.
+    pub(crate) fn target_on(
+        &self,
+        name: &str,
+        variables: &BTreeMap<String, String>,
+        hosts: &Hosts,
+    ) -> Result<Arc<dyn Target>> {
+        if hosts.is_empty() {
+            ensure!(
+                *hosts == Hosts::default(),
+                "--username and --ssh-private-key go with --node, --nodes or --nodes-file"
+            );
+            return self.target_named(name, variables);
+        }
+        let is_built_in = name == maelstrom::NAME || self.targets.iter().any(|target| target.name() == name);
+        ensure!(
+            !is_built_in,
+            "{name} runs only on this machine; real hosts take a preset or a target file as --target"
+        );
+        targets::described(name, variables, &[], hosts)
     }
 
     /// Those that come first hide others of the same name.

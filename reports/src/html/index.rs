@@ -1,7 +1,8 @@
 //! The page that lists the runs of a batch.
 
+use super::anomaly::meaning;
 use super::layout::{badge, command, date, grouped, page};
-use crate::{Batch, Entry};
+use crate::{Batch, Entry, Failure};
 use checker::Verdict;
 use maud::{Markup, html};
 
@@ -14,6 +15,7 @@ pub(crate) fn index_page(batch: &Batch) -> String {
     let body = html! {
         header {
             h1 { (badge(&batch.verdict().to_string())) " " (batch.tally()) }
+            @for gap in &batch.gaps { p.note { (gap) } }
             dl #summary {
                 dt { "Started" } dd { (date(&batch.started)) }
                 dt { "Target" } dd { (batch.target) }
@@ -27,6 +29,7 @@ pub(crate) fn index_page(batch: &Batch) -> String {
                 }
             }
         }
+        (failures(&batch.failures()))
         section {
             table.runs {
                 tr.titles { th { "Verdict" } th { "Run" } @for name in FIGURES { th.number { (name) } } th { "Findings" } }
@@ -37,6 +40,26 @@ pub(crate) fn index_page(batch: &Batch) -> String {
         }
     };
     page(&batch.tally(), body)
+}
+
+fn failures(failures: &[Failure]) -> Markup {
+    html! {
+        @if !failures.is_empty() {
+            section #failures {
+                h2 { "Failures by kind" }
+                @for Failure { kind, runs, of, rate, shortest } in failures {
+                    h3 { (kind) ": " (runs) " of " (of) " runs (" (format!("{:.0}", rate * 100.0)) "%)" }
+                    p {
+                        (meaning(kind)) ". The shortest example is "
+                        a href={ "./" (shortest.name) "/report.html" } { (shortest.name) }
+                        ", where it shows after " (format!("{:.1}", shortest.seconds)) " s:"
+                    }
+                    p.faint { (shortest.anomaly.explanation) }
+                    p { (command(shortest.repeat)) }
+                }
+            }
+        }
+    }
 }
 
 fn row(run: &Entry, outcome: &str) -> Markup {

@@ -20,14 +20,14 @@ pub(crate) enum Distrust {
         "{address} runs another version of shardkv, and does not speak our protocol {}; upgrade every node and client together",
         super::frame::VERSION
     )]
-    OfVersion { address: SocketAddr },
+    OtherVersion { address: SocketAddr },
 }
 
 impl Distrust {
     /// Also says so in the log, now and then, since a node that cannot work with its peers is otherwise just silent.
-    pub(super) fn of_version(address: SocketAddr) -> Distrust {
+    pub(super) fn other_version(address: SocketAddr) -> Distrust {
         static LAST_LOGGED: Mutex<Option<Instant>> = Mutex::new(None);
-        let distrust = Distrust::OfVersion { address };
+        let distrust = Distrust::OtherVersion { address };
         let mut last = LAST_LOGGED.lock().unwrap();
         if last.is_none_or(|last| last.elapsed() >= LOG_GAP) {
             *last = Some(Instant::now());

@@ -165,7 +165,7 @@ impl Connection {
 
     fn explain(&self, error: FrameError) -> anyhow::Error {
         match error {
-            FrameError::Version => Distrust::of_version(self.quic.remote_address()).into(),
+            FrameError::Version => Distrust::other_version(self.quic.remote_address()).into(),
             error => error.into(),
         }
     }

@@ -53,7 +53,7 @@ async fn serve_connection<S: Service>(connection: quinn::Connection, service: Ar
                 }
                 Err(error) => {
                     if let FrameError::Version = error {
-                        Distrust::of_version(from);
+                        Distrust::other_version(from);
                     }
                     let _ = send.reset(error.code());
                 }

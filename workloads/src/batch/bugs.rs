@@ -1,8 +1,9 @@
 //! `shardquake bugs`: how likely the suite is to catch each planted bug.
 
 use super::job::Job;
-use super::queue::{BatchFlags, Finished};
-use super::summary::breakdown;
+use super::manifest::List;
+use super::queue::BatchFlags;
+use super::scores::{self, Sought};
 use crate::blame::Blame;
 use crate::exit::Exit;
 use crate::flags::TestFlags;
@@ -12,10 +13,6 @@ use crate::suite::Suite;
 use crate::target::PlantedBug;
 use crate::terminal::print;
 use anyhow::{Result, ensure};
-use checker::Verdict;
-use reports::{Batch, Results};
-use serde::Serialize;
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -38,64 +35,6 @@ pub struct Args {
     test: TestFlags,
 }
 
-#[derive(Default, Serialize)]
-struct Score {
-    bug: String,
-    /// The runs that could tell: a catch or a miss.
-    runs: usize,
-    caught: usize,
-    /// The others, which proved nothing, broke down or were interrupted.
-    unknown: usize,
-    median_seconds: Option<f64>,
-    anomalies: BTreeSet<String>,
-    /// Runs in which a node crashed. A crash is not a catch.
-    crashes: usize,
-}
-
-impl Score {
-    fn of<'a>(bug: &PlantedBug, runs: impl Iterator<Item = Option<&'a Results>>) -> Score {
-        let mut score = Score { bug: bug.name.clone(), ..Score::default() };
-        let mut times = Vec::new();
-        let counts = |kind: &str| kind != "crash" && (kind != "no-progress" || bug.stalls);
-        for run in runs {
-            let found = || run.into_iter().flat_map(|run| run.anomalies.iter().zip(&run.anomaly_seconds));
-            score.crashes += usize::from(found().any(|(anomaly, _)| anomaly.kind == "crash"));
-            if let Some((anomaly, &seconds)) = found().find(|(anomaly, _)| counts(&anomaly.kind)) {
-                times.push(seconds);
-                score.anomalies.insert(anomaly.kind.clone());
-            } else if run.is_none_or(|run| run.verdict == Verdict::Unknown || run.interrupted) {
-                score.unknown += 1;
-                continue;
-            }
-            score.runs += 1;
-        }
-        times.sort_by(f64::total_cmp);
-        score.caught = times.len();
-        score.median_seconds = times.get(times.len() / 2).map(|upper| upper.midpoint(times[(times.len() - 1) / 2]));
-        score
-    }
-
-    fn verdict(&self) -> Verdict {
-        match (self.runs, self.caught) {
-            (0, _) => Verdict::Unknown,
-            (_, 0) => Verdict::Invalid,
-            _ => Verdict::Valid,
-        }
-    }
-}
-
-fn table(scores: &[Score]) -> String {
-    let mut table = format!("| {:<23} |   Caught | Unknown | Median time | Crashed | First anomaly |\n", "Bug");
-    table += &format!("|{}|----------|---------|-------------|---------|---------------|", "-".repeat(25));
-    for Score { bug, runs, caught, unknown, median_seconds, anomalies, crashes } in scores {
-        let caught = format!("{caught} of {runs}");
-        let time = median_seconds.map_or("-".into(), |seconds| format!("{seconds:.0} s"));
-        let kinds = Vec::from_iter(anomalies.iter().cloned()).join(", ");
-        table += &format!("\n| {bug:<23} | {caught:>8} | {unknown:>7} | {time:>11} | {crashes:>7} | {kinds} |");
-    }
-    table
-}
-
 fn chosen(names: &[String], base: &Recipe, suite: &Suite) -> Result<Vec<PlantedBug>> {
     let mut bugs = Prepared::new(base, suite)?.abilities.bugs;
     ensure!(!bugs.is_empty(), "bugs can be planted only in shardkv");
@@ -116,60 +55,22 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
         let text = if args.batch.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
         return print(text).map(|()| Exit::Valid);
     }
-    let case = |bug: &PlantedBug, turn: u32| format!("{} #{turn}", bug.name);
+    let sought: Vec<Sought> = bugs.iter().map(|bug| Sought { name: bug.name.clone(), stalls: bug.stalls }).collect();
     let mut jobs = Vec::new();
     for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
-        for bug in &bugs {
+        for (bug, sought) in bugs.iter().zip(&sought) {
             let recipe = Recipe {
                 plant: Some(bug.name.clone()),
                 workload: bug.workload.clone(),
                 seed: Some(seed),
                 ..base.clone()
             };
-            jobs.push(Job::new(&format!("{}-{seed}", bug.name), case(bug, turn), &recipe, suite)?);
+            jobs.push(Job::new(&format!("{}-{seed}", bug.name), sought.case(turn), &recipe, suite)?);
         }
     }
-    let batch = Batch { planted: true, breadth: bugs.len(), ..Batch::default() };
-    let Finished { batch, folder } = args.batch.queue("bugs").run(batch, jobs.into_iter().map(Ok))?;
-    let score = |bug| {
-        let runs = (1..=args.seeds).filter_map(|turn| batch.runs.iter().find(|run| run.case == case(bug, turn)));
-        Score::of(bug, runs.map(|run| run.results.as_ref()))
-    };
-    let scores: Vec<Score> = bugs.iter().map(score).collect();
-
-    let table = table(&scores);
-    std::fs::write(folder.join("summary.md"), format!("{table}\n"))?;
-    match args.batch.json {
-        true => print(serde_json::json!({"format": 1, "bugs": scores}))?,
-        false => print(format_args!("{table}\nindex: {}", folder.join("index.html").display()))?,
-    }
-    Ok(breakdown(&batch).unwrap_or(scores.iter().map(Score::verdict).max().unwrap_or(Verdict::Unknown).into()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn run(verdict: Verdict, anomaly: Option<&str>) -> Results {
-        let mut results = Results::default();
-        results.verdict = verdict;
-        results.anomalies.extend(anomaly.map(|kind| checker::Anomaly::new(kind, String::new())));
-        results.anomaly_seconds.extend(anomaly.map(|_| 3.0));
-        results
-    }
-
-    fn score(runs: &[Results]) -> Score {
-        Score::of(&PlantedBug::new("bug"), runs.iter().map(Some))
-    }
-
-    #[test]
-    fn a_run_that_could_not_tell_is_neither_a_catch_nor_a_miss() {
-        let unknown = || run(Verdict::Unknown, None);
-        let mut interrupted = run(Verdict::Valid, None);
-        interrupted.interrupted = true;
-        assert_eq!(score(&[unknown(), interrupted]).verdict(), Verdict::Unknown);
-        assert_eq!(score(&[unknown(), run(Verdict::Invalid, Some("crash"))]).verdict(), Verdict::Invalid);
-        let mixed = score(&[unknown(), run(Verdict::Valid, None), run(Verdict::Invalid, Some("stale-read"))]);
-        assert_eq!((mixed.caught, mixed.runs, mixed.unknown, mixed.verdict()), (1, 2, 1, Verdict::Valid));
-    }
+    let list = args.batch.list(&base, &jobs, bugs.len())?;
+    let list = List { bugs: sought.clone(), ..list };
+    let is_in_part = |bug: &Sought| args.batch.own(&list.cases).any(|case| bug.has(case));
+    let own: Vec<Sought> = sought.into_iter().filter(is_in_part).collect();
+    scores::conclude(&args.batch.run("bugs", list, jobs)?, &own, args.batch.json)
 }

@@ -21,18 +21,22 @@ pub(super) struct Job {
     /// Its folder.
     name: String,
     /// Its name in JUnit XML.
-    case: String,
+    pub case: String,
     recipe: Recipe,
     repeat: String,
     pub target: String,
     pub lasts: Duration,
 }
 
+pub(super) fn is_fit_for_a_name(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || "-_+".contains(letter)
+}
+
 impl Job {
     pub fn new(name: &str, case: String, recipe: &Recipe, suite: &Suite) -> Result<Job> {
         let test = Prepared::new(recipe, suite).blame_input()?;
         Ok(Job {
-            name: name.replace(|c: char| !c.is_ascii_alphanumeric() && !"-_+".contains(c), "_"),
+            name: name.replace(|letter| !is_fit_for_a_name(letter), "_"),
             case,
             repeat: test.repeat_command(&terminal::program_name()),
             target: test.settings.target.clone(),

@@ -1,6 +1,7 @@
 //! `shardquake matrix`.
 
 use super::job::Job;
+use super::manifest::List;
 use super::queue::BatchFlags;
 use super::summary::conclude;
 use crate::blame::Blame;
@@ -10,7 +11,6 @@ use crate::prepared::Prepared;
 use crate::recipe::Recipe;
 use crate::suite::Suite;
 use anyhow::Result;
-use reports::Batch;
 
 #[derive(clap::Args)]
 #[command(
@@ -81,6 +81,6 @@ pub fn run(test: Recipe, workloads: Vec<String>, axes: Axes, must_reach_all: boo
             )?);
         }
     }
-    let batch = Batch { breadth: workloads.len() * mixes.len(), must_reach_all, ..Batch::default() };
-    conclude(&axes.batch.queue("matrix").run(batch, jobs.into_iter().map(Ok))?, axes.batch.json)
+    let list = List { must_reach_all, ..axes.batch.list(&base, &jobs, workloads.len() * mixes.len())? };
+    conclude(&axes.batch.run("matrix", list, jobs)?, axes.batch.json)
 }

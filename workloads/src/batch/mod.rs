@@ -2,9 +2,13 @@
 
 pub mod bugs;
 mod job;
+mod manifest;
 pub mod matrix;
+pub mod merge;
+mod part;
 mod queue;
 mod repeat;
+mod scores;
 pub mod shrink;
 mod summary;
 

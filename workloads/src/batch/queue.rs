@@ -1,6 +1,9 @@
 //! Works through a batch's runs, within its budget.
 
 use super::job::Job;
+use super::manifest::{List, Manifest};
+use super::part::Part;
+use super::summary::Finished;
 use crate::blame::Blame;
 use crate::recipe::Recipe;
 use crate::{exit, run, terminal, units};
@@ -9,7 +12,7 @@ use checker::Verdict;
 use futures_util::StreamExt;
 use reports::{Batch, Entry};
 use std::cell::{Cell, RefCell};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 /// What a run takes beyond its load.
@@ -23,6 +26,9 @@ pub struct BatchFlags {
     /// The first seed; the others follow it [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Run only the Kth of N even parts of the runs; `merge` joins the parts' folders
+    #[arg(long, value_name = "K/N")]
+    part: Option<Part>,
     /// Start no run that would not end within this time
     #[arg(long, value_name = "T", value_parser = units::duration)]
     budget: Option<Duration>,
@@ -51,8 +57,46 @@ impl BatchFlags {
         (0..count.into()).map(|offset| first.wrapping_add(offset)).collect()
     }
 
-    pub(super) fn queue(&self, name: &'static str) -> Queue {
-        Queue { name, out: self.out.clone(), budget: self.budget, at_once: self.jobs.into(), until_invalid: false }
+    pub(super) fn list(&self, base: &Recipe, jobs: &[Job], breadth: usize) -> Result<List> {
+        base.check_runs_at_once(self.jobs.into()).blame_input()?;
+        Ok(List {
+            version: env!("CARGO_PKG_VERSION").into(),
+            test: serde_json::from_value(serde_json::to_value(base)?)?,
+            seed: self.seed,
+            cases: jobs.iter().map(|job| job.case.clone()).collect(),
+            breadth,
+            bugs: Vec::new(),
+            must_reach_all: false,
+        })
+    }
+
+    /// This part's share of the whole list.
+    pub(super) fn own<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+        let part = self.part.unwrap_or(Part::WHOLE);
+        all.into_iter().enumerate().filter(move |&(place, _)| part.has(place)).map(|(_, item)| item)
+    }
+
+    pub(super) fn run(&self, name: &'static str, list: List, jobs: Vec<Job>) -> Result<Finished> {
+        let part = self.part.unwrap_or(Part::WHOLE);
+        let batch = Batch {
+            breadth: self.own(0..list.breadth).count(),
+            planted: !list.bugs.is_empty(),
+            // Other parts may reach what this one does not.
+            must_reach_all: list.must_reach_all && part == Part::WHOLE,
+            ..Batch::default()
+        };
+        let jobs: Vec<Job> = self.own(jobs).collect();
+        let Self { out, budget, jobs: at_once, .. } = self;
+        let share = Some((list, part));
+        let queue = Queue {
+            name,
+            out: out.clone(),
+            budget: *budget,
+            at_once: usize::from(*at_once),
+            until_invalid: false,
+            share,
+        };
+        queue.run(batch, jobs.into_iter().map(Ok))
     }
 }
 
@@ -63,11 +107,8 @@ pub(super) struct Queue {
     pub budget: Option<Duration>,
     pub at_once: usize,
     pub until_invalid: bool,
-}
-
-pub(super) struct Finished {
-    pub batch: Batch,
-    pub folder: PathBuf,
+    /// What it is a part of, if it can be merged.
+    pub share: Option<(List, Part)>,
 }
 
 impl Queue {
@@ -82,7 +123,7 @@ impl Queue {
             target: waiting.peek().and_then(|job| job.as_ref().ok()).map(|job| job.target.clone()).unwrap_or_default(),
             ..batch
         };
-        batch.write(&folder)?;
+        self.write(&batch, &folder, false)?;
         let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
         let started = Instant::now();
         let batch = RefCell::new(batch);
@@ -102,7 +143,7 @@ impl Queue {
                 let mut batch = batch.borrow_mut();
                 announce(&run, batch.runs.len() + 1, planned);
                 batch.runs.push(run);
-                batch.write(&folder)?;
+                self.write(&batch, &folder, false)?;
             }
             anyhow::Ok(())
         };
@@ -110,8 +151,15 @@ impl Queue {
         let skipped = planned.filter(|_| !self.until_invalid).map_or(0, |planned| planned - begun.get());
         let unstarted = waiting.take(skipped.min(UNSTARTED_LISTED)).flatten().map(Job::into_unstarted).collect();
         let batch = Batch { skipped, unstarted, ..batch.take() };
-        batch.write(&folder)?;
+        self.write(&batch, &folder, !stop.is_set())?;
         Ok(Finished { batch, folder })
+    }
+
+    fn write(&self, batch: &Batch, folder: &Path, is_finished: bool) -> Result<()> {
+        if let Some((list, part)) = self.share.clone() {
+            Manifest::new(list, part, is_finished, batch.clone()).write(folder)?;
+        }
+        batch.write(folder)
     }
 
     fn is_settled(&self, batch: &Batch) -> bool {

@@ -1,11 +1,16 @@
 //! A batch's last words, and its exit code.
 
-use super::queue::Finished;
 use crate::exit::Exit;
 use crate::terminal::print;
 use anyhow::Result;
 use checker::Verdict;
 use reports::Batch;
+use std::path::PathBuf;
+
+pub(super) struct Finished {
+    pub batch: Batch,
+    pub folder: PathBuf,
+}
 
 pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Result<Exit> {
     let invalid = batch.runs.iter().filter(|run| run.verdict() == Some(Verdict::Invalid)).count();
@@ -16,12 +21,16 @@ pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Res
             "verdict": batch.verdict(),
             "failure_rate": failure_rate,
             "runs": batch.runs,
+            "failures": batch.failures(),
+            "missing": batch.gaps,
             "skipped": batch.skipped,
             "never_reached": batch.never_reached(),
         }))?;
     } else {
         let verdict = batch.verdict().to_string().to_uppercase();
         print(format_args!("{verdict}: {}; failure rate {:.0}%", batch.tally(), failure_rate * 100.0))?;
+        batch.gaps.iter().try_for_each(|gap| print(format_args!("missing: {gap}")))?;
+        batch.failures().iter().try_for_each(|failure| print(format_args!("kind:    {failure}")))?;
         for run in batch.runs.iter().filter(|run| run.verdict() != Some(Verdict::Valid)) {
             print(format_args!("{:<8} {}", run.outcome(), run.repeat))?;
         }

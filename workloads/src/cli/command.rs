@@ -61,6 +61,8 @@ enum Command {
     Matrix(batch::matrix::Args),
     /// Plant each bug in turn, and measure how soon the suite catches it
     Bugs(batch::bugs::Args),
+    /// Join the parts of a `matrix` or `bugs` into one index and one verdict
+    Merge(batch::merge::Args),
     /// Measure throughput, latency and time without service
     Bench(bench::Args),
     /// Print a script that completes commands in your shell
@@ -82,6 +84,7 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         Some(Command::Shrink(args)) => batch::shrink::main(args, suite),
         Some(Command::Matrix(args)) => batch::matrix::main(args, suite),
         Some(Command::Bugs(args)) => batch::bugs::main(args, suite),
+        Some(Command::Merge(args)) => batch::merge::main(args),
         Some(Command::Bench(args)) => bench::main(args, suite),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

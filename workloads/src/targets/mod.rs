@@ -10,9 +10,12 @@ pub mod store;
 mod text;
 mod together;
 
+#[cfg(target_os = "linux")]
+pub use external::serve_as_agent;
 pub use together::together;
 
 use crate::entrance::Entrance;
+use crate::hosts::Hosts;
 use crate::session::Session;
 use crate::target::Target;
 use anyhow::Result;
@@ -47,11 +50,16 @@ pub fn sessions_at(entrance: &Entrance, count: usize) -> Result<Vec<Box<dyn Sess
 
 /// A preset or a TOML file. `others` are the names that it could have been too.
 #[cfg(target_os = "linux")]
-pub fn described(name: &str, variables: &BTreeMap<String, String>, others: &[&str]) -> Result<Arc<dyn Target>> {
-    Ok(Arc::new(external::External::load(name, variables, others)?))
+pub fn described(
+    name: &str,
+    variables: &BTreeMap<String, String>,
+    others: &[&str],
+    hosts: &Hosts,
+) -> Result<Arc<dyn Target>> {
+    Ok(Arc::new(external::External::load(name, variables, others, hosts)?))
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn described(name: &str, _: &BTreeMap<String, String>, others: &[&str]) -> Result<Arc<dyn Target>> {
+pub fn described(name: &str, _: &BTreeMap<String, String>, others: &[&str], _: &Hosts) -> Result<Arc<dyn Target>> {
     anyhow::bail!("{name} is not one of {}, and presets and target files need Linux", others.join(", "))
 }

@@ -10,11 +10,14 @@ mod databases;
 mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]
+mod hosts;
+#[cfg(target_os = "linux")]
 mod machine_faults;
 mod maelstrom;
 #[cfg(target_os = "linux")]
 mod own_workloads;
 mod pages;
+mod parts;
 #[cfg(target_os = "linux")]
 mod rare_paths;
 mod report;

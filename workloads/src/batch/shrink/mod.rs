@@ -57,6 +57,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let mut recipe = original::recipe_of(&failed.folder).blame_input()?;
     recipe.target = args.target.or(recipe.target);
     recipe.variables.extend(args.variables.values());
+    recipe.check_runs_at_once(args.jobs.into()).blame_input()?;
     let original = &Original::new(&failed.folder, recipe, suite).context("the test cannot run again").blame_input()?;
 
     let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").blame_input()?;

@@ -27,12 +27,14 @@ impl Running {
         match (self.spec.faults.get(name), heal) {
             (Some(fault), false) => self.run(&fault.start, node, host, FAULT_TIMEOUT).await,
             (Some(fault), true) => self.heal(name, fault.heal.as_ref().context("it has no healing")?, node, host).await,
-            (None, false) => {
-                let line = self.spec.reconfigure.as_ref().context("there is no such fault")?;
-                self.run(line, node, &self.outside, FAULT_TIMEOUT).await
-            }
+            (None, false) => self.reconfigure(node).await,
             (None, true) => Ok(()),
         }
+    }
+
+    pub async fn reconfigure(&self, node: &Peer) -> Result<()> {
+        let line = self.spec.reconfigure.as_ref().context("there is no such fault")?;
+        self.run(line, node, &self.outside, FAULT_TIMEOUT).await
     }
 
     async fn change_member(&self, node: &str, line: fn(&Member) -> &Line) -> Result<()> {

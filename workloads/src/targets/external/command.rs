@@ -1,12 +1,13 @@
 //! Starts a target file's commands, and talks to those that answer line by line.
 
 use crate::own_program;
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use nemesis::Host;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
@@ -28,6 +29,22 @@ pub fn on_host(words: &[String], host: &Host) -> Command {
     command
 }
 
+/// An error has the last line of the command's standard error.
+pub async fn run_to_end(command: Command, folder: &Path, patience: Duration) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let output = tokio::process::Command::from(command).current_dir(folder).kill_on_drop(true).output();
+    let output = tokio::time::timeout(patience, output).await;
+    let output = output.ok().with_context(|| format!("{program} did not end within {} s", patience.as_secs()))??;
+    let errors = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "{program} ended with {}: {}",
+        output.status,
+        errors.trim().lines().last().unwrap_or("")
+    );
+    Ok(())
+}
+
 /// The end of what a command printed to `output`, as a clause.
 pub fn last_words(mut output: &File) -> String {
     let mut bytes = Vec::new();
@@ -42,7 +59,8 @@ pub fn last_words(mut output: &File) -> String {
 /// A process with all its children, which end when this is dropped.
 pub struct Family {
     pub child: Child,
-    group: Pid,
+    /// `None` once there is nothing to end.
+    group: Option<Pid>,
 }
 
 impl Family {
@@ -53,14 +71,23 @@ impl Family {
             .process_group(0)
             .spawn()
             .with_context(|| format!("cannot run {program}"))?;
-        Ok(Family { group: Pid::from_raw(child.id().context("it has already ended")? as i32), child })
+        Ok(Family { group: Some(Pid::from_raw(child.id().context("it has already ended")? as i32)), child })
+    }
+
+    pub fn has_members(&self) -> bool {
+        self.group.is_some_and(|group| killpg(group, None).is_ok())
+    }
+
+    /// Lets go of it without a signal.
+    pub fn disown(mut self) {
+        self.group = None;
     }
 }
 
 impl Drop for Family {
     fn drop(&mut self) {
         // Also after the process itself has ended: a group's number is not reused while it has members.
-        let _ = killpg(self.group, Signal::SIGKILL);
+        self.group.into_iter().for_each(|group| _ = killpg(group, Signal::SIGKILL));
     }
 }
 

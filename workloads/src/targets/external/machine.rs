@@ -3,7 +3,7 @@
 use super::command::on_host;
 use super::spec::{Peer, Spec};
 use super::templates::Templates;
-use crate::{Site, own_program};
+use crate::Site;
 use anyhow::{Context, Result};
 use nemesis::{Clock, Drive, Excuse, Filesystem, Host, Loss};
 use std::cell::{Cell, RefCell};
@@ -49,15 +49,7 @@ impl Machine {
             fs::write(path, templates.render(template)?)?;
         }
         self.drive.iter().for_each(Drive::sync);
-        let mut lines = spec.commands.iter().map(|line| templates.words(line)).collect::<Result<Vec<_>>>()?;
-        self.words.replace(match lines.len() {
-            1 => lines.remove(0),
-            _ => vec![
-                own_program::path_for_hosts()?.to_string_lossy().into(),
-                "together".into(),
-                serde_json::to_string(&lines)?,
-            ],
-        });
+        self.words.replace(node_command(spec, templates)?);
         Ok(())
     }
 
@@ -93,6 +85,15 @@ impl Machine {
         };
         site.processes.start_stamped(&node.name, Box::new(program))
     }
+}
+
+/// All of a node's commands as one.
+pub fn node_command(spec: &Spec, templates: Templates) -> Result<Vec<String>> {
+    let mut lines = spec.commands.iter().map(|line| templates.words(line)).collect::<Result<Vec<_>>>()?;
+    Ok(match lines.len() {
+        1 => lines.remove(0),
+        _ => vec![templates.render("{{ shardquake }}")?, "together".into(), serde_json::to_string(&lines)?],
+    })
 }
 
 /// Those in the folder and below it.

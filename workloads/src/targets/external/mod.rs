@@ -8,6 +8,7 @@ mod file;
 mod generator;
 mod machine;
 mod presets;
+mod remote;
 mod running;
 mod spec;
 mod target;
@@ -15,4 +16,5 @@ mod templates;
 mod validate;
 mod workload;
 
+pub use remote::serve_as_agent;
 pub use target::External;

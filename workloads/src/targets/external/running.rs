@@ -1,7 +1,7 @@
 //! A target file's nodes, running.
 
 use super::client::{ClientCommand, ClientProcess};
-use super::command::on_host;
+use super::command::{on_host, run_to_end};
 use super::machine::Machine;
 use super::spec::{Line, Peer, Spec};
 use super::templates::Templates;
@@ -20,7 +20,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 const CLIENT_HOSTS: usize = 4;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -96,6 +96,26 @@ impl Running {
         Ok(running)
     }
 
+    /// The clients and the questions to the nodes alone, for nodes that run elsewhere.
+    pub fn without_nodes(spec: Arc<Spec>, filesystem: Filesystem, peers: Vec<Peer>, site: &Site) -> Result<Running> {
+        peers.iter().try_for_each(|node| std::fs::create_dir_all(site.data.join(&node.name)))?;
+        Ok(Running {
+            spec,
+            site: site.clone(),
+            network: None,
+            #[cfg(feature = "etcd")]
+            in_process: Vec::new(),
+            peers: peers.into(),
+            machines: Vec::new(),
+            filesystem,
+            client_hosts: vec![Host::default(); CLIENT_HOSTS],
+            hosts_in_use: RefCell::default(),
+            left_out: RefCell::default(),
+            outside: Host::default(),
+            leader: RefCell::default(),
+        })
+    }
+
     #[cfg(feature = "etcd")]
     fn in_process_clients(&self) -> Result<Vec<InProcess>> {
         let mut clients = Vec::new();
@@ -130,21 +150,7 @@ impl Running {
     }
 
     pub async fn run_words(&self, words: Vec<String>, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
-        let program = &words[0];
-        let output =
-            tokio::process::Command::from(on_host(&words, host)).current_dir(&node.folder).kill_on_drop(true).output();
-        let output = timeout(patience, output)
-            .await
-            .ok()
-            .with_context(|| format!("{program} did not end within {} s", patience.as_secs()))??;
-        let errors = String::from_utf8_lossy(&output.stderr);
-        ensure!(
-            output.status.success(),
-            "{program} ended with {}: {}",
-            output.status,
-            errors.trim().lines().last().unwrap_or("")
-        );
-        Ok(())
+        run_to_end(on_host(&words, host), &self.site.data.join(&node.name), patience).await
     }
 
     /// A healing that needs the node's pid waits for another fault to let the node come back.
@@ -169,7 +175,8 @@ impl Running {
 
     /// A node whose files were damaged may refuse to serve. One that has not stopped itself gets until the deadline.
     fn may_leave_out(&self, node: &Peer, is_late: bool) -> bool {
-        let damage = self.machines[node.number - 1].damage.borrow();
+        let Some(machine) = self.machines.get(node.number - 1) else { return false };
+        let damage = machine.damage.borrow();
         damage.as_ref().is_some_and(|damage| is_late || damage.exits() > 0)
     }
 

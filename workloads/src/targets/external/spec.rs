@@ -40,6 +40,9 @@ pub struct Spec {
     pub commands: Vec<Line>,
     #[serde(default)]
     pub files: BTreeMap<PathBuf, String>,
+    /// Files and folders beside the target file that real hosts need, and that no command names.
+    #[serde(default)]
+    pub uploads: Vec<PathBuf>,
     pub ready: Line,
     #[serde(default, with = "humantime_serde")]
     pub start_timeout: Option<Duration>,

@@ -2,12 +2,14 @@
 
 use super::command::on_host;
 use super::file;
+use super::remote::{self, OnHosts};
 use super::running::{Running, runs_in_process};
 use super::spec::{RECONFIGURE, Spec};
 use super::templates::Templates;
 use super::validate::{UNMADE_FOLDER, validate};
 use super::workload::CommandWorkload;
 use crate::blame::Blame;
+use crate::hosts::Hosts;
 use crate::{Abilities, Cluster, Site, Target, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -24,12 +26,14 @@ pub struct External {
     workloads: Vec<Arc<dyn Workload>>,
     consistency: Option<Consistency>,
     filesystem: Filesystem,
+    hosts: Hosts,
 }
 
 impl External {
-    pub fn load(name: &str, variables: &BTreeMap<String, String>, others: &[&str]) -> Result<External> {
+    pub fn load(name: &str, variables: &BTreeMap<String, String>, others: &[&str], hosts: &Hosts) -> Result<External> {
         let spec = file::load(name, variables, others)?;
-        validate(&spec).with_context(|| format!("cannot use the target {name}"))?;
+        validate(&spec, !hosts.is_empty()).with_context(|| format!("cannot use the target {name}"))?;
+        remote::check(&spec, hosts).with_context(|| format!("cannot run {name} on these hosts"))?;
         let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
         let mut workloads: Vec<Arc<dyn Workload>> = Vec::new();
         for (name, workload) in &spec.own_workloads {
@@ -45,7 +49,14 @@ impl External {
         let filesystem = spec.filesystem.as_ref().map(model).transpose();
         let filesystem =
             filesystem.with_context(|| format!("cannot use the filesystem of the target {name}"))?.unwrap_or_default();
-        Ok(External { name: name.into(), spec: Arc::new(spec), workloads, consistency, filesystem })
+        Ok(External {
+            name: name.into(),
+            spec: Arc::new(spec),
+            workloads,
+            consistency,
+            filesystem,
+            hosts: hosts.clone(),
+        })
     }
 
     fn own_faults(&self) -> Vec<Arc<dyn Fault>> {
@@ -73,11 +84,13 @@ impl Target for External {
         ]);
         // It cannot be told to take a snapshot.
         abilities.lacks = [&spec.lacks[..], &["snapshot".into()]].concat();
-        if !Drive::is_supported() {
+        if !self.hosts.is_empty() {
+            abilities.lacks.extend(remote::LACKS.map(String::from));
+        } else if !Drive::is_supported() {
             abilities.lacks.extend(["power", "disk"].map(String::from));
         }
         abilities.own_faults = self.own_faults();
-        abilities.own_faults.extend(spec.has_roster().then(nemesis::member_by_roster));
+        abilities.own_faults.extend((spec.has_roster() && self.hosts.is_empty()).then(nemesis::member_by_roster));
         if spec.reconfigure.is_some() {
             abilities.reconfiguration.push(Arc::new(OwnFault::new(RECONFIGURE)));
         }
@@ -90,13 +103,18 @@ impl Target for External {
         abilities.stretch = spec.stretch.unwrap_or(1.0);
         abilities.start_timeout = spec.start_timeout.unwrap_or_default();
         abilities.names_leader = spec.leader.is_some();
-        abilities.uses_namespaces = true;
+        abilities.uses_namespaces = self.hosts.is_empty();
         // Two pipes, and a descriptor for the process.
         abilities.files_per_client = 3;
         abilities
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
+        if !self.hosts.is_empty() {
+            return Ok(Box::new(
+                OnHosts::start(self.spec.clone(), self.filesystem, &self.hosts, site).await.blame_input()?,
+            ));
+        }
         let running = Running::launch(self.spec.clone(), self.filesystem, site)?;
         running.until_started().await.blame_input()?;
         Ok(Box::new(running))

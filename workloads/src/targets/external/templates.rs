@@ -4,6 +4,7 @@ use super::spec::{Line, Peer, Spec};
 use crate::own_program;
 use anyhow::{Result, anyhow};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
+use std::path::PathBuf;
 
 pub const BUILT_IN: [&str; 11] =
     ["name", "number", "address", "folder", "observer", "rejoining", "peers", "via", "pid", "here", "shardquake"];
@@ -18,11 +19,19 @@ pub struct Templates<'a> {
     pid: Option<u32>,
     /// The node through which another is removed or added.
     via: Option<&'a Peer>,
+    /// For what runs on a real host.
+    paths: Option<&'a Paths>,
+}
+
+/// Where a real host has its copies.
+pub struct Paths {
+    pub here: PathBuf,
+    pub shardquake: PathBuf,
 }
 
 impl<'a> Templates<'a> {
     pub fn new(spec: &'a Spec, peers: &'a [Peer]) -> Self {
-        Templates { spec, peers, node: None, pid: None, via: None }
+        Templates { spec, peers, node: None, pid: None, via: None, paths: None }
     }
 
     pub fn of_node(self, node: &'a Peer, pid: Option<u32>) -> Self {
@@ -31,6 +40,10 @@ impl<'a> Templates<'a> {
 
     pub fn via(self, via: &'a Peer) -> Self {
         Templates { via: Some(via), ..self }
+    }
+
+    pub fn with_paths(self, paths: &'a Paths) -> Self {
+        Templates { paths: Some(paths), ..self }
     }
 
     pub fn render(&self, template: &str) -> Result<String> {
@@ -45,8 +58,8 @@ impl<'a> Templates<'a> {
             peers => self.peers,
             pid => self.pid,
             via => self.via,
-            shardquake => own_program::path_for_hosts()?,
-            here => self.spec.here,
+            shardquake => self.paths.map_or_else(own_program::path_for_hosts, |paths| Ok(paths.shardquake.clone()))?,
+            here => self.paths.map_or(&self.spec.here, |paths| &paths.here),
             ..minijinja::value::merge_maps([Value::from_serialize(&self.spec.variables), self.node.map_or(context! {}, Value::from_serialize)])
         };
         environment.render_str(template, variables).map_err(|error| {

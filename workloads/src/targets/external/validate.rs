@@ -18,25 +18,26 @@ fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
 }
 
-fn is_installed(program: &str) -> bool {
+pub fn is_installed(program: &str) -> bool {
     if program.contains('/') {
         return Path::new(program).exists();
     }
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
-pub fn validate(spec: &Spec) -> Result<()> {
+/// What nodes on real hosts need is looked for there.
+pub fn validate(spec: &Spec, is_remote: bool) -> Result<()> {
     let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
     check_names(spec, &peers)?;
     check_limits(spec)?;
     let templates = Templates::new(spec, &peers);
     for (needed, package) in &spec.requires {
         let needed = templates.render(needed).context("in requires")?;
-        ensure!(is_installed(&needed), "{needed} is missing: install the package {package}");
+        ensure!(is_remote || is_installed(&needed), "{needed} is missing: install the package {package}");
     }
     spec.conditions.iter().try_for_each(|template| templates.render(template).map(drop)).context("in conditions")?;
     check_workloads(spec, templates)?;
-    peers.iter().try_for_each(|node| check_node(spec, templates, node))
+    peers.iter().try_for_each(|node| check_node(spec, templates, node, is_remote))
 }
 
 fn check_names(spec: &Spec, peers: &[Peer]) -> Result<()> {
@@ -91,13 +92,18 @@ fn check_workloads(spec: &Spec, templates: Templates) -> Result<()> {
     Ok(())
 }
 
-fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer) -> Result<()> {
+fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer, is_remote: bool) -> Result<()> {
+    let check_on_host = |key: &str, line: &Line, templates: Templates| match is_remote {
+        true => program_of(key, line, templates).map(drop),
+        false => check_line(key, line, templates),
+    };
     let down = templates.of_node(node, None);
     let running = templates.of_node(node, Some(1));
     check_line("ready", &spec.ready, running)?;
     check_line("client.command", &spec.client.command, running)?;
-    spec.commands.iter().try_for_each(|line| check_line("commands", line, down))?;
-    for (key, line) in [("leader", &spec.leader), ("version", &spec.version), (RECONFIGURE, &spec.reconfigure)] {
+    spec.commands.iter().try_for_each(|line| check_on_host("commands", line, down))?;
+    spec.version.iter().try_for_each(|line| check_on_host("version", line, running))?;
+    for (key, line) in [("leader", &spec.leader), (RECONFIGURE, &spec.reconfigure)] {
         line.iter().try_for_each(|line| check_line(key, line, running))?;
     }
     if let Some(member) = &spec.member {
@@ -105,8 +111,8 @@ fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer) -> Resu
         check_line("member.add", &member.add, down.via(node))?;
     }
     for (name, fault) in &spec.faults {
-        check_line(&format!("faults.{name}.start"), &fault.start, running)?;
-        fault.heal.iter().try_for_each(|line| check_line(&format!("faults.{name}.heal"), line, running))?;
+        check_on_host(&format!("faults.{name}.start"), &fault.start, running)?;
+        fault.heal.iter().try_for_each(|line| check_on_host(&format!("faults.{name}.heal"), line, running))?;
     }
     for (path, template) in &spec.files {
         let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
@@ -116,9 +122,13 @@ fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer) -> Resu
     Ok(())
 }
 
-fn check_line(key: &str, line: &Line, templates: Templates) -> Result<()> {
+fn program_of(key: &str, line: &Line, templates: Templates) -> Result<String> {
     let words = templates.words(line).with_context(|| format!("in {key}"))?;
-    let program = words.first().with_context(|| format!("{key} is empty"))?;
+    words.into_iter().next().with_context(|| format!("{key} is empty"))
+}
+
+fn check_line(key: &str, line: &Line, templates: Templates) -> Result<()> {
+    let program = &program_of(key, line, templates)?;
     ensure!(
         is_installed(program) || Path::new(program).starts_with(UNMADE_FOLDER),
         "{key} runs {program}, which is not installed; a file beside this one is {{{{ here }}}}/NAME"

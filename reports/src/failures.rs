@@ -1,0 +1,96 @@
+//! A batch's failures, by kind of anomaly.
+
+use crate::{Batch, Entry};
+use checker::Anomaly;
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// One kind of anomaly over a whole batch.
+#[derive(Serialize)]
+pub struct Failure<'a> {
+    pub(crate) kind: &'a str,
+    /// The runs that show it, of those that gave a verdict.
+    pub(crate) runs: usize,
+    pub(crate) of: usize,
+    pub(crate) rate: f64,
+    /// The run that showed it soonest.
+    pub(crate) shortest: Example<'a>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+pub(crate) struct Example<'a> {
+    pub name: &'a str,
+    pub repeat: &'a str,
+    /// From the start of the run.
+    pub seconds: f64,
+    pub anomaly: &'a Anomaly,
+}
+
+impl std::fmt::Display for Failure<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Failure { kind, runs, of, rate, shortest: Example { name, seconds, .. } } = self;
+        write!(f, "{kind} in {runs} of {of} runs ({:.0}%), soonest in {name} after {seconds:.1} s", rate * 100.0)
+    }
+}
+
+/// The first of each kind.
+fn examples(run: &Entry) -> BTreeMap<&str, Example<'_>> {
+    let mut firsts = BTreeMap::new();
+    for (anomaly, &seconds) in
+        run.results.iter().flat_map(|results| results.anomalies.iter().zip(&results.anomaly_seconds))
+    {
+        firsts.entry(&*anomaly.kind).or_insert(Example { name: &run.name, repeat: &run.repeat, seconds, anomaly });
+    }
+    firsts
+}
+
+impl Batch {
+    /// The commonest first.
+    pub fn failures(&self) -> Vec<Failure<'_>> {
+        let of = self.runs.iter().filter(|run| run.results.is_some()).count();
+        let mut by_kind = BTreeMap::<&str, Vec<Example>>::new();
+        for (kind, example) in self.runs.iter().flat_map(examples) {
+            by_kind.entry(kind).or_default().push(example);
+        }
+        let failure = |(kind, examples): (_, Vec<_>)| {
+            let runs = examples.len();
+            let shortest = examples.into_iter().min_by(|one: &Example, other| one.seconds.total_cmp(&other.seconds))?;
+            Some(Failure { kind, runs, of, rate: runs as f64 / of as f64, shortest })
+        };
+        let mut failures: Vec<Failure> = by_kind.into_iter().filter_map(failure).collect();
+        failures.sort_by_key(|failure| std::cmp::Reverse(failure.runs));
+        failures
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Results;
+
+    #[test]
+    fn each_kind_has_its_share_of_the_runs_and_its_soonest_example() {
+        let run = |name: &str, found: &[(&str, f64)]| {
+            let mut results = Results::default();
+            results.anomalies = found.iter().map(|(kind, _)| Anomaly::new(kind, String::new())).collect();
+            results.anomaly_seconds = found.iter().map(|&(_, seconds)| seconds).collect();
+            Entry { name: name.into(), results: Some(results), ..Entry::default() }
+        };
+        let runs = vec![
+            run("a", &[("crash", 1.0), ("stale-read", 8.0), ("stale-read", 9.0)]),
+            run("b", &[("stale-read", 2.0)]),
+            run("c", &[]),
+            run("d", &[]),
+            Entry::default(),
+        ];
+        let batch = Batch { runs, ..Batch::default() };
+        let lines: Vec<String> = batch.failures().iter().map(Failure::to_string).collect();
+        assert_eq!(
+            lines,
+            [
+                "stale-read in 2 of 4 runs (50%), soonest in b after 2.0 s",
+                "crash in 1 of 4 runs (25%), soonest in a after 1.0 s"
+            ]
+        );
+    }
+}

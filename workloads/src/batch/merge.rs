@@ -1,0 +1,166 @@
+//! `shardquake merge`: the parts of a batch as one folder and one verdict.
+
+use super::manifest::{List, Manifest};
+use super::part::Part;
+use super::scores;
+use super::summary::{self, Finished};
+use crate::blame::Blame;
+use crate::exit::Exit;
+use crate::{run, terminal};
+use anyhow::{Context, Result, bail, ensure};
+use reports::Batch;
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits as the whole batch would have, and with 2 if a part is missing.\n\nExample:\n  shardquake merge part-1 part-2 part-3 --out night"
+)]
+pub struct Args {
+    /// The folders that `matrix --part` or `bugs --part` wrote
+    #[arg(value_name = "DIR", required = true)]
+    parts: Vec<PathBuf>,
+    /// The folder for the index and copies of the runs [default: runs/TIME-merge]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+struct Found<'a> {
+    folder: &'a Path,
+    manifest: Manifest,
+}
+
+/// A folder that cannot be read may be that of a part which never ran, but only if one is missing.
+fn find(folders: &[PathBuf]) -> Result<Vec<Found<'_>>> {
+    let mut found = Vec::new();
+    let mut unread = Vec::new();
+    for folder in folders {
+        match Manifest::read(folder) {
+            Ok(manifest) => found.push(Found { folder, manifest }),
+            Err(error) => unread.push(error.context(format!("{} is not the folder of a part", folder.display()))),
+        }
+    }
+    check_agreement(&found)?;
+    if found.first().is_none_or(|first| first.manifest.part.count == found.len()) && !unread.is_empty() {
+        return Err(unread.remove(0));
+    }
+    unread.iter().for_each(|error| terminal::tell(format_args!("warning: {error:#}")));
+    found.sort_by_key(|found| found.manifest.part.number);
+    Ok(found)
+}
+
+fn check_agreement(found: &[Found]) -> Result<()> {
+    let mut numbers = HashMap::new();
+    for Found { folder, manifest: Manifest { list, part, .. } } in found {
+        let first = &found[0].manifest;
+        let other_count =
+            (first.part.count != part.count).then(|| "they are cut into different numbers of parts".into());
+        if let Some(difference) = other_count.or_else(|| first.list.difference(list)) {
+            let (one, other) = (found[0].folder.display(), folder.display());
+            bail!("part {} in {one} and part {part} in {other} do not match: {difference}", first.part);
+        }
+        if let Some(twin) = numbers.insert(part.number, folder) {
+            bail!("part {part} is given twice: in {} and in {}", twin.display(), folder.display());
+        }
+    }
+    Ok(())
+}
+
+fn gaps(found: &[Found], list: &List) -> Vec<String> {
+    let count = found[0].manifest.part.count;
+    let is_missing = |part: &Part| found.iter().all(|found| found.manifest.part != *part);
+    let missing = (1..=count).map(|number| Part { number, count }).filter(is_missing);
+    let mut gaps: Vec<String> = missing.map(|part| format!("part {part} is missing")).collect();
+    for Found { folder, manifest } in found {
+        gaps.extend(manifest.batch.gaps.clone());
+        gaps.extend((!manifest.is_finished).then(|| format!("part {} did not finish", manifest.part)));
+        let is_gone =
+            |run: &&reports::Entry| run.results.is_some() && !folder.join(&run.name).join("results.json").is_file();
+        let gone = manifest.batch.runs.iter().filter(is_gone);
+        gaps.extend(gone.map(|run| format!("part {} lacks the folder of its run {}", manifest.part, run.name)));
+    }
+    if gaps.is_empty() {
+        gaps.extend(first_untried(found, list).map(|case| format!("no seed of {case} was run within the budget")));
+    }
+    gaps
+}
+
+fn first_untried<'a>(found: &[Found], list: &'a List) -> Option<&'a str> {
+    let done: HashSet<&String> =
+        found.iter().flat_map(|found| &found.manifest.batch.runs).map(|run| &run.case).collect();
+    let is_untried =
+        |&first: &usize| !list.cases.iter().skip(first).step_by(list.breadth).any(|case| done.contains(case));
+    let case = &list.cases[(0..list.breadth.min(list.cases.len())).find(is_untried)?];
+    Some(case.trim_end_matches(" #1"))
+}
+
+fn joined(found: &[Found], list: &List) -> Batch {
+    let parts = || found.iter().map(|found| &found.manifest.batch);
+    let places: HashMap<&String, usize> = list.cases.iter().zip(0..).collect();
+    let mut runs: Vec<_> = parts().flat_map(|batch| batch.runs.clone()).collect();
+    runs.sort_by_key(|run| places.get(&run.case).copied());
+    Batch {
+        started: parts().map(|batch| batch.started.clone()).min().unwrap_or_default(),
+        command: terminal::command_line(),
+        target: parts().map(|batch| batch.target.clone()).max().unwrap_or_default(),
+        skipped: list.cases.len().saturating_sub(runs.len()),
+        unstarted: parts().flat_map(|batch| batch.unstarted.clone()).collect(),
+        runs,
+        breadth: list.breadth,
+        planted: !list.bugs.is_empty(),
+        must_reach_all: list.must_reach_all,
+        gaps: gaps(found, list),
+    }
+}
+
+/// Links are left out, so that the copy leads nowhere else.
+fn copy_folder(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir(to).with_context(|| format!("cannot create {}", to.display()))?;
+    for entry in fs::read_dir(from).with_context(|| format!("cannot read {}", from.display()))? {
+        let entry = entry?;
+        let copy = to.join(entry.file_name());
+        if entry.file_type()?.is_dir() {
+            copy_folder(&entry.path(), &copy)?;
+        } else if entry.file_type()?.is_file() {
+            fs::copy(entry.path(), copy).with_context(|| format!("cannot copy {}", entry.path().display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn copy_runs(found: &[Found], out: &Path) -> Result<()> {
+    for Found { folder, manifest } in found {
+        for name in manifest.batch.runs.iter().map(|run| &run.name) {
+            let run = folder.join(name);
+            if run.symlink_metadata().is_ok_and(|about| about.is_dir()) {
+                ensure!(
+                    !out.canonicalize()?.starts_with(run.canonicalize()?),
+                    "--out is inside the run {}",
+                    run.display()
+                );
+                copy_folder(&run, &out.join(name))?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub fn main(args: Args) -> Result<Exit> {
+    let found = find(&args.parts).blame_input()?;
+    let list = &found[0].manifest.list;
+    let batch = joined(&found, list);
+    let folder = run::empty_folder(args.out.as_deref(), "merge").blame_input()?;
+    copy_runs(&found, &folder).blame_input()?;
+    Manifest::new(list.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
+    batch.write(&folder)?;
+    let finished = Finished { batch, folder };
+    if list.bugs.is_empty() {
+        summary::conclude(&finished, args.json)
+    } else {
+        scores::conclude(&finished, &list.bugs, args.json)
+    }
+}

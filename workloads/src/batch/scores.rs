@@ -1,0 +1,131 @@
+//! How often each planted bug was caught.
+
+use super::summary::{Finished, breakdown};
+use crate::exit::Exit;
+use crate::terminal::print;
+use anyhow::Result;
+use checker::Verdict;
+use reports::Results;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+/// A planted bug that a batch looks for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Sought {
+    pub name: String,
+    /// Whether `no-progress` counts as catching it.
+    pub stalls: bool,
+}
+
+impl Sought {
+    /// The name of one of its runs in JUnit XML.
+    pub fn case(&self, turn: u32) -> String {
+        format!("{} #{turn}", self.name)
+    }
+
+    pub fn has(&self, case: &str) -> bool {
+        case.rsplit_once(" #").is_some_and(|(name, _)| name == self.name)
+    }
+}
+
+#[derive(Default, Serialize)]
+struct Score {
+    bug: String,
+    /// The runs that could tell: a catch or a miss.
+    runs: usize,
+    caught: usize,
+    /// The others, which proved nothing, broke down or were interrupted.
+    unknown: usize,
+    median_seconds: Option<f64>,
+    anomalies: BTreeSet<String>,
+    /// Runs in which a node crashed. A crash is not a catch.
+    crashes: usize,
+}
+
+impl Score {
+    fn of<'a>(bug: &Sought, runs: impl Iterator<Item = Option<&'a Results>>) -> Score {
+        let mut score = Score { bug: bug.name.clone(), ..Score::default() };
+        let mut times = Vec::new();
+        let counts = |kind: &str| kind != "crash" && (kind != "no-progress" || bug.stalls);
+        for run in runs {
+            let found = || run.into_iter().flat_map(|run| run.anomalies.iter().zip(&run.anomaly_seconds));
+            score.crashes += usize::from(found().any(|(anomaly, _)| anomaly.kind == "crash"));
+            if let Some((anomaly, &seconds)) = found().find(|(anomaly, _)| counts(&anomaly.kind)) {
+                times.push(seconds);
+                score.anomalies.insert(anomaly.kind.clone());
+            } else if run.is_none_or(|run| run.verdict == Verdict::Unknown || run.interrupted) {
+                score.unknown += 1;
+                continue;
+            }
+            score.runs += 1;
+        }
+        times.sort_by(f64::total_cmp);
+        score.caught = times.len();
+        score.median_seconds = times.get(times.len() / 2).map(|upper| upper.midpoint(times[(times.len() - 1) / 2]));
+        score
+    }
+
+    fn verdict(&self) -> Verdict {
+        match (self.runs, self.caught) {
+            (0, _) => Verdict::Unknown,
+            (_, 0) => Verdict::Invalid,
+            _ => Verdict::Valid,
+        }
+    }
+}
+
+fn table(scores: &[Score]) -> String {
+    let mut table = format!("| {:<23} |   Caught | Unknown | Median time | Crashed | First anomaly |\n", "Bug");
+    table += &format!("|{}|----------|---------|-------------|---------|---------------|", "-".repeat(25));
+    for Score { bug, runs, caught, unknown, median_seconds, anomalies, crashes } in scores {
+        let caught = format!("{caught} of {runs}");
+        let time = median_seconds.map_or("-".into(), |seconds| format!("{seconds:.0} s"));
+        let kinds = Vec::from_iter(anomalies.iter().cloned()).join(", ");
+        table += &format!("\n| {bug:<23} | {caught:>8} | {unknown:>7} | {time:>11} | {crashes:>7} | {kinds} |");
+    }
+    table
+}
+
+pub(super) fn conclude(Finished { batch, folder }: &Finished, bugs: &[Sought], json: bool) -> Result<Exit> {
+    let score = |bug: &Sought| {
+        Score::of(bug, batch.runs.iter().filter(|run| bug.has(&run.case)).map(|run| run.results.as_ref()))
+    };
+    let scores: Vec<Score> = bugs.iter().map(score).collect();
+    let table = batch.gaps.iter().fold(table(&scores), |table, gap| format!("{table}\n\n    {gap}"));
+    std::fs::write(folder.join("summary.md"), format!("{table}\n"))?;
+    match json {
+        true => print(serde_json::json!({"format": 1, "bugs": scores, "missing": batch.gaps}))?,
+        false => print(format_args!("{table}\nindex: {}", folder.join("index.html").display()))?,
+    }
+    // What is missing may have held the only catch.
+    let worst = scores.iter().map(Score::verdict).max().filter(|_| batch.gaps.is_empty());
+    Ok(breakdown(batch).unwrap_or(worst.unwrap_or(Verdict::Unknown).into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn run(verdict: Verdict, anomaly: Option<&str>) -> Results {
+        let mut results = Results::default();
+        results.verdict = verdict;
+        results.anomalies.extend(anomaly.map(|kind| checker::Anomaly::new(kind, String::new())));
+        results.anomaly_seconds.extend(anomaly.map(|_| 3.0));
+        results
+    }
+
+    fn score(runs: &[Results]) -> Score {
+        Score::of(&Sought { name: "bug".into(), stalls: false }, runs.iter().map(Some))
+    }
+
+    #[test]
+    fn a_run_that_could_not_tell_is_neither_a_catch_nor_a_miss() {
+        let unknown = || run(Verdict::Unknown, None);
+        let mut interrupted = run(Verdict::Valid, None);
+        interrupted.interrupted = true;
+        assert_eq!(score(&[unknown(), interrupted]).verdict(), Verdict::Unknown);
+        assert_eq!(score(&[unknown(), run(Verdict::Invalid, Some("crash"))]).verdict(), Verdict::Invalid);
+        let mixed = score(&[unknown(), run(Verdict::Valid, None), run(Verdict::Invalid, Some("stale-read"))]);
+        assert_eq!((mixed.caught, mixed.runs, mixed.unknown, mixed.verdict()), (1, 2, 1, Verdict::Valid));
+    }
+}

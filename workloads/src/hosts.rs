@@ -1,0 +1,92 @@
+//! The real hosts that a test's nodes are to run on, by Jepsen's flags.
+
+use crate::node_list;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+
+/// With no names, the nodes run on this machine.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hosts {
+    /// Each as `ssh` takes it, perhaps followed by `=ADDRESS`.
+    pub names: Vec<String>,
+    pub username: Option<String>,
+    pub private_key: Option<PathBuf>,
+}
+
+pub struct HostName<'a> {
+    pub destination: &'a str,
+    /// Where its node listens, if that is not where `ssh` reaches it.
+    pub address: Option<Ipv4Addr>,
+}
+
+impl Hosts {
+    pub fn is_empty(&self) -> bool {
+        self.names.is_empty()
+    }
+
+    pub fn each(&self) -> Result<Vec<HostName<'_>>> {
+        let mut hosts = Vec::<HostName>::new();
+        for name in &self.names {
+            let (destination, address) =
+                name.split_once('=').map_or((&**name, None), |(host, address)| (host, Some(address)));
+            let is_plain =
+                destination.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.@:/".contains(letter));
+            ensure!(
+                is_plain && !destination.is_empty() && !destination.starts_with('-'),
+                "{name:?} is not the name of a host"
+            );
+            ensure!(
+                hosts.iter().all(|known| known.destination != destination),
+                "the host {destination} is named twice"
+            );
+            let address = address.map(str::parse).transpose();
+            let address = address.map_err(|_| anyhow::anyhow!("in {name:?}, an IPv4 address must follow the ="))?;
+            hosts.push(HostName { destination, address });
+        }
+        Ok(hosts)
+    }
+}
+
+#[derive(Clone, clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "Nodes on real hosts")]
+pub struct HostFlags {
+    /// Run a node of the target file on this host, over ssh; may be repeated. HOST=ADDRESS names the address for its node
+    #[arg(long, short, value_name = "HOST")]
+    node: Vec<String>,
+    /// The same, comma-separated
+    #[arg(long, value_name = "LIST")]
+    nodes: Option<String>,
+    /// The same, from a file with one host a line
+    #[arg(long, value_name = "FILE", value_parser = read_file)]
+    nodes_file: Option<Listed>,
+    /// The user to log in as [default: as ssh is configured]
+    #[arg(long, value_name = "NAME")]
+    username: Option<String>,
+    /// The key to log in with [default: as ssh is configured]
+    #[arg(long, value_name = "FILE")]
+    ssh_private_key: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+struct Listed(Vec<String>);
+
+fn read_file(path: &str) -> Result<Listed, String> {
+    node_list::read(Path::new(path)).map(Listed).map_err(|error| format!("{error:#}"))
+}
+
+impl HostFlags {
+    pub fn hosts(&self) -> Hosts {
+        let from_file = self.nodes_file.iter().flat_map(|listed| listed.0.clone());
+        // An empty name stays, to be refused: an unset variable must not send the test to this machine.
+        let listed = self
+            .nodes
+            .iter()
+            .flat_map(|list| list.trim_end_matches(',').split(','))
+            .chain(self.node.iter().map(String::as_str));
+        let names = from_file.chain(listed.map(|name| name.trim().into())).collect();
+        Hosts { names, username: self.username.clone(), private_key: self.ssh_private_key.clone() }
+    }
+}

@@ -1,0 +1,49 @@
+//! The `ssh` command that starts an agent. Host keys, jump hosts and the rest are as the user has configured them.
+
+use crate::hosts::Hosts;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// In the agent's folder: what the shell runs when the agent has ended, however it ended.
+pub const UNDO: &str = "undo.sh";
+pub const PROGRAM: &str = "shardquake";
+
+/// The host's shell reads this many bytes of the program from standard input, and runs it.
+fn script(bytes: u64) -> String {
+    let steps = [
+        r#"d=$(mktemp -d "${TMPDIR:-/var/tmp}/shardquake.XXXXXXXX") || exit"#.into(),
+        "trap : HUP".into(),
+        format!(r#"head -c {bytes} >"$d/{PROGRAM}" && chmod 755 "$d" "$d/{PROGRAM}" && "$d/{PROGRAM}" agent "$d""#),
+        "s=$?".into(),
+        format!(r#"if [ -e "$d/{UNDO}" ]; then sh "$d/{UNDO}" || s=1; fi"#),
+        r#"rm -rf "$d""#.into(),
+        "exit $s".into(),
+    ];
+    // The user's login shell may be of any kind.
+    format!("exec sh -c '{}'", steps.join("; "))
+}
+
+pub fn command(hosts: &Hosts, destination: &str, program_bytes: u64) -> Command {
+    let mut command = Command::new("ssh");
+    // With nobody to ask, an unknown host key is refused.
+    command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=5"]);
+    command.args(hosts.username.iter().flat_map(|name| ["-l", name]));
+    if let Some(key) = &hosts.private_key {
+        command.arg("-i").arg(key);
+    }
+    command.args(["--", destination, &script(program_bytes)]);
+    // Ctrl-C is for us, so that we can heal and read first.
+    command.process_group(0);
+    nemesis::die_with_us(&mut command);
+    command
+}
+
+/// For when no agent has answered. `code` is that with which `ssh` ended.
+pub fn advice(destination: &str, code: Option<i32>) -> String {
+    match code {
+        Some(255) => format!("`ssh {destination}` must log in with no question, so the host's key must be known and ours accepted"),
+        _ => "The host must run this very program, so it needs Linux on the same kind of processor, a C library that is no older, \
+              and room for programs in $TMPDIR or /var/tmp"
+            .into(),
+    }
+}

@@ -1,0 +1,69 @@
+//! Nodes over SSH. `tests/hosts/lab.py` has the hosts and the steps of each test.
+
+use super::*;
+
+/// Whatever the test has started ends with its namespaces.
+fn in_lab(test: &str) {
+    let isolate = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"];
+    let words = [if nix::unistd::geteuid().is_root() { &[][..] } else { &["sudo", "-n"] }, &isolate].concat();
+    let lab = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/hosts/lab.py");
+    let mut command = Command::new(words[0]);
+    exits(
+        0,
+        command.args(&words[1..]).args(["python3", lab, env!("CARGO_BIN_EXE_shardquake"), test]).output().unwrap(),
+    );
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn etcd_is_valid() {
+    in_lab("etcd_is_valid");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn stale_reads_are_caught() {
+    in_lab("stale_reads_are_caught");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn hosts_clean_up_when_the_controller_is_killed() {
+    in_lab("hosts_clean_up_when_the_controller_is_killed");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn a_files_own_programs_go_with_it() {
+    in_lab("a_files_own_programs_go_with_it");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn what_is_missing_is_explained_before_anything_starts() {
+    in_lab("what_is_missing_is_explained_before_anything_starts");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn nightly_a_lost_host_cleans_up_and_makes_the_run_unknown() {
+    in_lab("a_lost_host_cleans_up_and_makes_the_run_unknown");
+}
+
+#[test]
+fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
+    let root = tempfile::tempdir().unwrap();
+    for (line, reason) in [
+        ("--nodes a,b,c", "shardkv runs only on this machine"),
+        ("--target etcd --nodes a,b", "it has 3 nodes, and 2 hosts are named"),
+        ("--target etcd --nodes a,b --node a", "a is named twice"),
+        ("--target etcd --nodes a,b --node=-oProxyCommand", "is not the name of a host"),
+        ("--target etcd --nodes=", "is not the name of a host"),
+        ("--target etcd --nodes a,b,c --nemesis packet", "cannot take the packet fault"),
+        ("--target etcd --username root", "go with --node"),
+        ("--target etcd --nodes-file missing", "cannot read the nodes"),
+        ("matrix --target etcd --nodes a,b,c --jobs 2", "--jobs must be 1"),
+    ] {
+        refused(root.path(), line, reason);
+    }
+}

@@ -1,0 +1,131 @@
+"""Three real sshd servers, each on a network namespace of its own, and tests through them.
+
+Usage, as root inside new network, mount and process namespaces: lab.py SHARDQUAKE TEST
+"""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+HOSTS = ["h1", "h2", "h3"]
+LAB = Path("/run/lab")
+SHARDQUAKE = sys.argv[1]
+ETCD = "--target etcd --concurrency 6 --rate 200"
+
+
+def sh(command):
+    return subprocess.run(command, shell=True, check=True, text=True, stdout=subprocess.PIPE).stdout
+
+
+def eventually(what, holds, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not holds():
+        assert time.monotonic() < deadline, f"gave up waiting until {what}"
+        time.sleep(0.05)
+
+
+def build():
+    sh("mount -t tmpfs lab /run && mkdir -p /run/sshd /run/lab/bin && ip link set lo up")
+    sh("ip link add hub type bridge && ip addr add 10.9.0.100/24 dev hub && ip link set hub up")
+    os.chdir(LAB)
+    sh("ssh-keygen -q -t ed25519 -N '' -f key && ssh-keygen -q -t ed25519 -N '' -f host_key")
+    config = ""
+    for number, host in enumerate(HOSTS, 1):
+        sh(f"ip netns add {host} && ip link add {host} type veth peer name eth0 netns {host} && mkdir {host}")
+        sh(f"ip link set {host} master hub up && ip -n {host} addr add 10.9.0.{number}/24 dev eth0")
+        sh(f"ip -n {host} link set eth0 up && ip -n {host} link set lo up")
+        sh(f"ip netns exec {host} nft add table ip owners")
+        options = f"AuthorizedKeysFile={LAB}/key.pub StrictModes=no PidFile=none SetEnv=TMPDIR={LAB}/{host}"
+        sh(f"ip netns exec {host} /usr/sbin/sshd -f /dev/null -h {LAB}/host_key -o {options.replace(' ', ' -o ')}")
+        eventually(f"{host} listens", lambda host=host: ":22 " in sh(f"ip netns exec {host} ss -ltn"))
+        config += f"Host {host}\n  HostName 10.9.0.{number}\n"
+    Path("config").write_text(f"{config}Host *\n  UserKnownHostsFile {LAB}/known_hosts\n")
+    Path("known_hosts").write_text("10.9.0.* " + Path("host_key.pub").read_text())
+    # ssh finds its configuration by the user's entry in /etc/passwd, and that is not ours to change.
+    Path("bin/ssh").write_text(f'#!/bin/sh\nexec /usr/bin/ssh -F {LAB}/config "$@"\n')
+    Path("bin/ssh").chmod(0o755)
+    os.environ["PATH"] = f"{LAB}/bin:{os.environ['PATH']}"
+    Path("nodes").write_bytes(b"\xef\xbb\xbfh1\r\nh2\r\n\r\n")
+
+
+def start(flags):
+    line = f"{flags} --nodes-file nodes --node h3 --username root --ssh-private-key key --json"
+    return subprocess.Popen([SHARDQUAKE, *line.split()], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def ends(code, run):
+    stdout, stderr = run.communicate()
+    assert run.returncode == code, f"{run.returncode}: {stdout}{stderr}"
+    return json.loads(stdout) if stdout else stderr
+
+
+def rules(host):
+    return sh(f"ip netns exec {host} nft list ruleset")
+
+
+def programs(host):
+    names = sh(f"ip netns pids {host} | xargs -I PID cat /proc/PID/comm 2>/dev/null || true").split()
+    return [name for name in names if not name.startswith("sshd")]
+
+
+def is_clean(host):
+    return rules(host).split() == ["table", "ip", "owners", "{", "}"] and not programs(host) and not os.listdir(host)
+
+
+def in_partition():
+    run = start(f"{ETCD} --time-limit 20 --nemesis partition")
+    eventually("a link is cut", lambda: run.poll() is not None or any("drop" in rules(host) for host in HOSTS))
+    assert run.poll() is None and all("etcd" in programs(host) for host in HOSTS)
+    return run
+
+
+def plan(*steps):
+    fields = ["at", "lasts", "fault", "variant"]
+    Path("plan.json").write_text(json.dumps({"steps": [{**dict(zip(fields, step)), "pick": 1} for step in steps]}))
+    return "--plan plan.json"
+
+
+def etcd_is_valid():
+    steps = [(1, 2, "partition", "leader"), (4, 1, "kill", "node"), (6, 1, "pause", "node"), (8, 0.5, "power", "leader")]
+    results = ends(0, start(f"{ETCD} {plan(*steps)} --time-limit 12 --out run"))
+    assert results["faults"] == {"partition": 1, "kill": 1, "pause": 1, "power": 1}, results
+    assert all("etcd" in Path(f"run/nodes/n{number}.log").read_text() for number in (1, 2, 3))
+    assert all(map(is_clean, HOSTS))
+
+
+def stale_reads_are_caught():
+    flags = f"--target etcd-serializable --concurrency 24 --rate 500 {plan((1, 4, 'partition', 'halves'))}"
+    results = ends(1, start(f"{flags} --time-limit 6 --stop-on-anomaly"))
+    assert results["anomalies"][0]["ops"], results
+
+
+def hosts_clean_up_when_the_controller_is_killed():
+    in_partition().kill()
+    eventually("every host is clean", lambda: all(map(is_clean, HOSTS)), seconds=10)
+
+
+def a_lost_host_cleans_up_and_makes_the_run_unknown():
+    run = in_partition()
+    sh("ip link set h2 down")
+    eventually("the lost host is clean", lambda: is_clean("h2"), seconds=10)
+    assert "the host h2 was lost" in str(ends(2, run)["doubts"])
+
+
+def a_files_own_programs_go_with_it():
+    sh(f"{SHARDQUAKE} init own")
+    flags = f"--target own/target.toml --concurrency 3 --rate 100 {plan((0.5, 1, 'read-only', 'node'))}"
+    assert ends(0, start(f"{flags} --time-limit 3"))["faults"] == {"read-only": 1}
+
+
+def what_is_missing_is_explained_before_anything_starts():
+    assert "on h2, /nowhere/etcd is missing" in ends(254, start(f"{ETCD} --set etcd=/nowhere/etcd"))
+    Path("known_hosts").write_text("")
+    assert "Host key verification failed" in ends(254, start(ETCD))
+    eventually("every host is clean", lambda: all(map(is_clean, HOSTS)))
+
+
+build()
+globals()[sys.argv[2]]()
