@@ -3,6 +3,9 @@
 use crate::measurement::{Measurement, Round, median};
 use serde::Serialize;
 
+/// An outage is measured by probes that are 10 ms apart.
+const OUTAGE_SLACK_MS: f64 = 25.0;
+
 /// One target's throughput over another's. Each round gives a ratio, since its turns are close in time.
 #[derive(Serialize)]
 pub(crate) struct Ratio<'a> {
@@ -79,7 +82,7 @@ impl Change {
         let (figure, regression) = match figure {
             Figure::Throughput => ("ops_per_second".into(), now < before * (1.0 - tolerance)),
             Figure::Latency => ("p50_ms".into(), has_risen),
-            Figure::Outage(kind) => (format!("{kind}_ms"), has_risen),
+            Figure::Outage(kind) => (format!("{kind}_ms"), has_risen && now - before > OUTAGE_SLACK_MS),
         };
         let &Measurement { concurrency, processes, .. } = measured;
         Change {

@@ -35,7 +35,7 @@ impl Worker {
         let coordinator = Peer { identity: Identity::Coordinator, address: self.coordinator };
         let (mut ask, mut heard) = (Ask { worker: self.name.clone(), finished: None }, Instant::now());
         loop {
-            match endpoint.call(coordinator, &ask, Duration::from_secs(2)).await {
+            match endpoint.call(coordinator, &ask, endpoint.timing.allow(Duration::from_secs(2), 4)).await {
                 Ok(Order::Exit) => return Ok(()),
                 Ok(Order::Run(assignment)) => {
                     let (attempt, dawdle, bug) = (assignment.attempt.clone(), self.dawdle, self.bug);

@@ -164,13 +164,21 @@ impl Node {
     async fn catch_up(&self, handover: Handover, from: GroupId, after: u64, race: &mut Race) {
         let request = Request::CatchUp { handover, after, insists: race.fruitless_rounds >= FRUITLESS_ROUNDS };
         let Ok(Answer::Changes(changes)) = self.call(from, request).await else { return };
-        race.fruitless_rounds = if changes.behind < race.least_behind { 0 } else { race.fruitless_rounds + 1 };
-        race.least_behind = race.least_behind.min(changes.behind);
+        let behind = changes.behind;
         let is_last = changes.duplicates.is_some();
         Point::MoveChangesPulled.pass().await;
         let is_installed = self.take(Step::CatchUp(handover, changes)).await;
         Point::MoveChangesInstalled.pass().await;
-        if is_installed && is_last {
+        if !is_installed {
+            // A leader that cannot commit must not have the old owner freeze a shard that it serves.
+            while self.replica.confirm().await.is_err() {
+                sleep(RETRY_PAUSE).await;
+            }
+            return;
+        }
+        race.fruitless_rounds = if behind < race.least_behind { 0 } else { race.fruitless_rounds + 1 };
+        race.least_behind = race.least_behind.min(behind);
+        if is_last {
             tracing::info!(shard = %handover.shard, config = %handover.config, %from, "a shard arrived");
         }
     }

@@ -8,6 +8,9 @@ use crate::protocol::{Answer, Refusal, Reply};
 use crate::raft::{Command, Machine};
 
 const NOT_BEGUN: &str = "the group has not begun this move";
+/// Changes race with the writes, and once the shard is frozen its clients are waiting. So they come in larger answers.
+const CHUNKS_OF_CHANGES: usize = 4;
+const CHUNKS_WHEN_FROZEN: usize = 16;
 
 impl Node {
     pub(super) async fn give_chunk(&self, handover: Handover, after: Option<Key>) -> Result<Chunk, Refusal> {
@@ -19,7 +22,11 @@ impl Node {
 
     /// Freezes the shard once what is left fits in one answer.
     pub(super) async fn give_changes(&self, handover: Handover, after: u64, insists: bool) -> Result<Changes, Refusal> {
-        let read = |machine: &Machine| machine.group()?.changes(handover, after, Knob::ChunkBytes.size());
+        let read = |machine: &Machine| {
+            let group = machine.group()?;
+            let chunks = if group.state_of(handover.shard)?.serves() { CHUNKS_OF_CHANGES } else { CHUNKS_WHEN_FROZEN };
+            group.changes(handover, after, chunks * Knob::ChunkBytes.size())
+        };
         let early = self.poll(read, NOT_BEGUN).await?;
         let is_serving = self.group(|group| group.state_of(handover.shard))?.is_some_and(|state| state.serves());
         if !is_serving || (early.behind > 0 && !insists) {

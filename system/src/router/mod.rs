@@ -20,6 +20,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
+/// How long one group is sought for a shard, before another is.
+const SEARCH_PATIENCE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(40);
 
 /// What one operation's attempts came to.
@@ -100,15 +102,23 @@ impl Router {
         trace: &mut Trace,
     ) -> Result<Answer, Failure> {
         let mut obstacle = String::new();
+        let began = Instant::now();
         let attempts = async {
             for round in 0u32.. {
+                let mut is_misrouted = false;
                 let leader = self.routes().leader(to);
                 match leader {
                     Ok(leader) => match self.attempt(to, leader, request, trace, &mut obstacle).await {
                         Some(Ok(answer)) => return Ok(answer),
                         Some(Err(Refusal::Invalid(reason))) => return Err(Failure::Invalid(reason)),
                         Some(Err(refusal)) => {
-                            obstacle = format!("{}: {refusal}", leader.id);
+                            // A group that was only a guess says nothing of what is in the way.
+                            if began.elapsed() < SEARCH_PATIENCE
+                                || !matches!(refusal, Refusal::NotServing(NotServing::NotOwner(_)))
+                            {
+                                obstacle = format!("{}: {refusal}", leader.id);
+                            }
+                            is_misrouted = matches!(refusal, Refusal::NotServing(_));
                             self.learn_from(&refusal, to, leader);
                             if round == 0 && self.routes().leader(to).is_ok_and(|now| now != leader) {
                                 continue;
@@ -120,9 +130,12 @@ impl Router {
                     Err(reason) if obstacle.is_empty() || trace.node.is_none() => obstacle = reason,
                     Err(_) => {}
                 }
+                let patience = self.endpoint().timing.allow(SEARCH_PATIENCE, 5);
+                if began.elapsed() >= patience && (is_misrouted || self.routes().leader(to).is_err()) {
+                    self.routes().guess(to, patience);
+                }
                 let news = self.0.news.notified();
                 if self.routes().leader(to).is_err() {
-                    self.routes().try_other_side(to);
                     self.probe_around(to);
                     if round % 16 == 15 {
                         // Every member that we know of may have been replaced.

@@ -4,7 +4,7 @@ use crate::controller::Directory;
 use crate::protocol::Location;
 use crate::rpc::Distrust;
 use crate::{Config, GroupId, Member, NodeId, ShardId};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,13 +16,14 @@ pub(crate) enum Destination<'a> {
 }
 
 const PROBE_GAP: Duration = Duration::from_millis(15);
-/// A group that may be serving a shard gets this long to show a leader, before the other is tried.
-const DETOUR_PATIENCE: Duration = Duration::from_millis(100);
 
 /// Where a shard is sought. While it moves, that is not where the configuration says.
+#[derive(Default)]
 struct Detour {
-    group: GroupId,
-    since: Instant,
+    group: Option<GroupId>,
+    /// How often, and when last, the search has gone on to another group unprompted.
+    guesses: usize,
+    guessed: Option<Instant>,
 }
 
 pub(crate) struct Routes {
@@ -55,7 +56,7 @@ impl Routes {
             Destination::Owner(key) => {
                 let config = self.config.as_ref()?;
                 let shard = config.shard_of(key);
-                self.detours.get(&shard).map(|detour| detour.group).or(config.owner(shard))
+                self.detours.get(&shard).and_then(|detour| detour.group).or(config.owner(shard))
             }
         }
     }
@@ -67,24 +68,27 @@ impl Routes {
 
     /// Takes the word of a group that does not serve the key's shard.
     pub(super) fn follow(&mut self, to: Destination, hint: Option<GroupId>) {
-        let Some((config, shard)) = self.shard(to) else { return };
-        match hint.or(config.owner(shard)) {
-            Some(group) => self.detours.insert(shard, Detour { group, since: Instant::now() }),
-            None => self.detours.remove(&shard),
-        };
+        if let Some((_, shard)) = self.shard(to) {
+            self.detours.entry(shard).or_default().group = hint;
+        }
     }
 
-    /// For when the group has no leader. The old owner serves on while the new one is down, and
-    /// once the move is over the old one may be shut down.
-    pub(super) fn try_other_side(&mut self, to: Destination) {
+    /// For when hints lead to a group that is down, or in a circle through groups at different configurations.
+    /// Any group may be the one that serves on, so each is tried in turn, with the owner in between.
+    pub(super) fn guess(&mut self, to: Destination, patience: Duration) {
         let Some((config, shard)) = self.shard(to) else { return };
         let owner = config.owner(shard);
-        match self.detours.get(&shard) {
-            None => self.follow(to, owner),
-            Some(detour) if detour.since.elapsed() < DETOUR_PATIENCE => {}
-            Some(detour) if Some(detour.group) == owner => self.follow(to, config.last_owners[shard.index()]),
-            Some(_) => self.follow(to, owner),
+        let all: BTreeSet<GroupId> = self.directory.nodes().map(|member| member.id.group).collect();
+        let likeliest_first = config.last_owners[shard.index()].into_iter().chain(all);
+        let others: Vec<GroupId> =
+            likeliest_first.filter(|&group| group != GroupId::CONTROLLER && Some(group) != owner).collect();
+        let detour = self.detours.entry(shard).or_default();
+        if others.is_empty() || detour.guessed.is_some_and(|guessed| guessed.elapsed() < patience) {
+            return;
         }
+        detour.group = detour.guesses.is_multiple_of(2).then(|| others[detour.guesses / 2 % others.len()]);
+        detour.guesses += 1;
+        detour.guessed = Some(Instant::now());
     }
 
     /// The node to ask, or why there is none.
@@ -151,5 +155,29 @@ impl Routes {
             self.doubt(node);
         }
         self.learn_config(&config) || new_leader
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn guesses_reach_every_group_whatever_the_hints_say() {
+        let member = |group| Member {
+            id: NodeId { group: GroupId(group), number: 1 },
+            address: ([127, 0, 0, 1], 1).into(),
+            voter: true,
+        };
+        let mut routes = Routes::new(Directory::seeded(&[0, 1, 2, 3, 4].map(member)));
+        let owners = vec![Some(GroupId(2))];
+        routes.learn_config(&Arc::new(Config { last_owners: owners.clone(), owners, ..Config::empty(1) }));
+        let to = Destination::Owner("key");
+        let mut next = || {
+            routes.follow(to, Some(GroupId(4)));
+            routes.guess(to, Duration::ZERO);
+            routes.group(to).unwrap().0
+        };
+        assert_eq!([next(), next(), next(), next(), next()], [1, 2, 3, 2, 4]);
     }
 }

@@ -14,16 +14,24 @@ use std::path::{Path, PathBuf};
 pub(super) type Names = BTreeMap<String, u64>;
 
 /// Each durable name, with the durable part of its file.
-pub(crate) struct Image(Vec<(String, Box<dyn Read + Send>)>);
+pub(crate) struct Image(Vec<(String, Contents)>);
+
+/// Its limit is the length that it had in the image.
+type Contents = io::Take<Box<dyn Read + Send>>;
 
 /// Files up to this size go into an image at once, and others when it is copied.
 const SMALL_BYTES: u64 = 64;
 
 impl Image {
+    /// It fails if a file has been deleted and freed meanwhile.
     pub fn copy_to(self, folder: &Path) -> io::Result<()> {
-        self.0
-            .into_iter()
-            .try_for_each(|(name, mut bytes)| io::copy(&mut bytes, &mut File::create_new(folder.join(name))?).map(drop))
+        for (name, mut contents) in self.0 {
+            io::copy(&mut contents, &mut File::create_new(folder.join(name))?)?;
+            if contents.limit() > 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+        }
+        Ok(())
     }
 }
 
@@ -68,15 +76,18 @@ impl Shadow {
         self.durable_names().unwrap_or_default().into_iter().map(open).collect::<io::Result<_>>().map(Image)
     }
 
-    fn durable_bytes(&self, inode: u64) -> io::Result<Box<dyn Read + Send>> {
-        let mut file = File::open(self.held(inode))?.take(self.durable_length(inode));
-        if file.limit() > SMALL_BYTES {
-            return Ok(Box::new(file));
-        }
-        // Read later, a note would speak of syncs that the image does not have.
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        Ok(Box::new(io::Cursor::new(bytes)))
+    fn durable_bytes(&self, inode: u64) -> io::Result<Contents> {
+        let file = File::open(self.held(inode))?;
+        let length = self.durable_length(inode).min(file.metadata()?.len());
+        let reader: Box<dyn Read + Send> = if length > SMALL_BYTES {
+            Box::new(file)
+        } else {
+            // Read later, a note would speak of syncs that the image does not have.
+            let mut bytes = Vec::new();
+            file.take(length).read_to_end(&mut bytes)?;
+            Box::new(io::Cursor::new(bytes))
+        };
+        Ok(reader.take(length))
     }
 
     /// Links a file into the record, and gives its inode, unless another thread has just removed it.

@@ -200,9 +200,16 @@ impl Args {
         let pace = if self.rate > 0.0 { format!("{} a second", self.rate) } else { "closed loop".into() };
         let distribution = if self.is_zipfian() { "zipfian" } else { "uniform" };
         let (reads, size) = (self.share_of_reads() * 100.0, self.value_size.as_u64());
-        let groups =
-            self.groups.filter(|&groups| groups > 1).map_or(String::new(), |groups| format!(", {groups} groups"));
-        let faults = if self.nemesis.iter().any(|&fault| fault != Fault::None) { ", with faults" } else { "" };
+        let groups = Some(self.shape().groups)
+            .filter(|&groups| groups > 1)
+            .map_or(String::new(), |groups| format!(", {groups} groups"));
+        let in_words = [
+            (Fault::Kill, ", kills".into()),
+            (Fault::Partition, ", partitions".into()),
+            (Fault::Move, format!(", moves of {} bytes", self.move_size.as_u64())),
+        ];
+        let faults: String =
+            in_words.into_iter().filter(|&(fault, _)| self.wants(fault)).map(|(_, words): (_, String)| words).collect();
         format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}{groups}{faults}", self.keys)
     }
 

@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, sleep_until, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(120);
+/// In bytes a second.
+const SLOWEST_MOVE: u64 = 1_000_000;
 /// A write that is sent during an outage may hang long after its end, so a fresh one is sent this often.
 const PROBE_GAP: Duration = Duration::from_millis(10);
 const PROBES: u32 = 30;
@@ -90,8 +92,9 @@ impl Outages<'_> {
                 }
             }
         };
-        let first = timeout(PATIENCE, select_all((0..PROBES).map(probe).map(Box::pin))).await;
-        Ok(first.ok().with_context(|| format!("no write succeeded for {PATIENCE:?}"))?.0)
+        let patience = PATIENCE + Duration::from_secs(self.args.move_size.as_u64() / SLOWEST_MOVE);
+        let first = timeout(patience, select_all((0..PROBES).map(probe).map(Box::pin))).await;
+        Ok(first.ok().with_context(|| format!("the awaited write did not succeed within {patience:?}"))?.0)
     }
 
     async fn kill_leader(&self, group: u32) -> Result<Duration> {

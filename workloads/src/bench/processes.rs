@@ -25,6 +25,8 @@ struct Assignment {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Order {
     Report,
+    /// Gives up what is under way or overdue, as at the end of the warm-up.
+    Restart,
     Finish,
 }
 
@@ -96,16 +98,19 @@ pub fn serve_as_clients() -> Result<()> {
             sessions[0].call(&Request::new("get", ()).on(key)).await;
         }
         let report = || crate::terminal::print(serde_json::to_string(&load.take_tally())?);
-        let until_told_to_finish = async {
-            while let Some(line) = lines.recv().await
-                && serde_json::from_str::<Order>(&line?)? == Order::Report
-            {
-                report()?;
+        let mut next_other_order = async || loop {
+            match serde_json::from_str(&lines.recv().await.context("the benchmark has gone")??)? {
+                Order::Report => report()?,
+                order => return anyhow::Ok(order),
             }
-            anyhow::Ok(())
         };
-        load.run(&mut sessions, until_told_to_finish).await?;
-        report()?;
+        loop {
+            let order = load.run(&mut sessions, next_other_order()).await?;
+            report()?;
+            if order == Order::Finish {
+                break;
+            }
+        }
         // Its use of the processor is read after the last tally.
         lines.recv().await;
         Ok(())

@@ -105,7 +105,7 @@ impl Turn<'_> {
         let (mut sessions, mut processes) = self.clients(cluster, measured).await?;
         load.run(&mut sessions, tokio::time::sleep(self.args.warmup)).await;
         load.take_tally();
-        processes.ask(Order::Report).await?;
+        processes.ask(Order::Restart).await?;
 
         measured.nodes = cluster.nodes().len();
         measured.rounds.push(Round { number: self.round, ok: 0, length: Duration::ZERO });

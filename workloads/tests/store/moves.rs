@@ -100,14 +100,12 @@ async fn the_old_owner_serves_until_the_new_one_has_caught_up_whatever_is_decide
     store.client_on("newcomer").append(&key(0, 0), "a").await.unwrap();
     assert!(client.delete(&key(0, 1)).await.unwrap());
 
-    let cut = store.disturb(&store.named("g2"), &store.named("g1"), Effect::CUT);
-    drop(down);
     store.give(&[(0, 3)]).await;
     store.until_shard_is("g3n1", 0, ShardState::MoveIn(GroupId(2))).await;
     store.client_on("latecomer").append(&key(0, 0), "b").await.unwrap();
     drop(store.kill("g1"));
     client.append(&key(0, 0), "c").await.unwrap();
-    drop(cut);
+    drop(down);
     store.settle().await;
     let _down = (store.kill("g1"), store.kill("g2"));
     store.expect([0], "abc").await;
