@@ -81,6 +81,8 @@ pub struct Abilities {
     /// The files and sockets that each session keeps open.
     pub files_per_client: usize,
     pub(crate) own_flags: Option<OwnFlags>,
+    /// What its file says, if it has one.
+    pub(crate) file: Option<String>,
 }
 
 /// For a target with a subcommand of its own: the arguments that give a test, if that can say them all.
@@ -113,6 +115,7 @@ impl Abilities {
             uses_namespaces: false,
             files_per_client: 1,
             own_flags: None,
+            file: None,
         }
     }
 }

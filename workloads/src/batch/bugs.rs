@@ -70,7 +70,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     }
     let list = args.batch.list(&base, &jobs, bugs.len())?;
     let list = List { bugs: sought.clone(), ..list };
-    let is_in_part = |bug: &Sought| args.batch.own(&list.cases).any(|case| bug.has(case));
+    let is_in_part = |bug: &Sought| args.batch.own(&list).into_iter().any(|place| bug.has(&list.cases[place]));
     let own: Vec<Sought> = sought.into_iter().filter(is_in_part).collect();
     scores::conclude(&args.batch.run("bugs", list, jobs)?, &own, args.batch.json)
 }

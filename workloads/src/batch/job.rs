@@ -25,6 +25,7 @@ pub(super) struct Job {
     recipe: Recipe,
     repeat: String,
     pub target: String,
+    pub target_file: Option<String>,
     pub lasts: Duration,
 }
 
@@ -40,6 +41,7 @@ impl Job {
             case,
             repeat: test.repeat_command(&terminal::program_name()),
             target: test.settings.target.clone(),
+            target_file: test.abilities.file.clone(),
             lasts: test.time_limit(),
             recipe: test.recipe,
         })

@@ -18,6 +18,8 @@ pub struct List {
     pub version: String,
     /// The recipe that the runs derive from.
     pub test: BTreeMap<String, Value>,
+    /// Its contents, with those of its bases.
+    pub target_file: Option<String>,
     /// Without one, each part draws its own.
     pub seed: Option<u64>,
     /// Every run's name in JUnit XML. They go round through the first `breadth`, with a new seed each time.
@@ -43,6 +45,8 @@ impl List {
             "they have different workloads, faults, bugs or numbers of seeds".into()
         } else if let Some((name, value)) = setting {
             format!("{name} is {value} in one and {} in the other", other.test.get(name).unwrap_or(&Value::Null))
+        } else if self.target_file != other.target_file {
+            "their target files have different contents".into()
         } else if self.must_reach_all != other.must_reach_all {
             "only one has --reach-all".into()
         } else {

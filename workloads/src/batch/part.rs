@@ -1,6 +1,7 @@
 //! One of several shares of a batch's runs.
 
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
 const MOST_PARTS: usize = 10_000;
@@ -16,10 +17,12 @@ pub struct Part {
 impl Part {
     pub const WHOLE: Part = Part { number: 1, count: 1 };
 
-    /// Runs are dealt out in rounds, and each round starts one part further on. Otherwise, with as many
-    /// parts as workloads, one part would get every run of the slowest.
-    pub fn has(self, place: usize) -> bool {
-        (place + place / self.count) % self.count == self.number - 1
+    /// The places of its own among the runs' names. They are dealt out in the order of the names, in which the
+    /// runs of one workload, and of one fault, are together. So each of those is spread evenly too.
+    pub fn places(self, cases: &[String]) -> BTreeSet<usize> {
+        let mut places: Vec<usize> = (0..cases.len()).collect();
+        places.sort_by_key(|&place| &cases[place]);
+        places.into_iter().skip(self.number - 1).step_by(self.count).collect()
     }
 }
 
@@ -62,14 +65,17 @@ mod tests {
 
     #[test]
     fn parts_are_disjoint_and_even_and_share_each_workload() {
-        for (count, runs) in (1..8).flat_map(|count| (0..40).map(move |runs| (count, runs))) {
-            let parts: Vec<Part> = (1..=count).map(|number| Part { number, count }).collect();
-            assert!((0..runs).all(|place| parts.iter().filter(|part| part.has(place)).count() == 1));
-            let size = |part: &Part| (0..runs).filter(|&place| part.has(place)).count();
-            assert!(parts.iter().all(|part| [runs / count, runs.div_ceil(count)].contains(&size(part))));
+        for (count, seeds) in (1..12).flat_map(|count| (1..10).map(move |seeds| (count, seeds))) {
+            let case = |place: usize| format!("workload{}-mix{} #{}", place % 4, place / 4 % 10, place / 40);
+            let cases: Vec<String> = (0..40 * seeds).map(case).collect();
+            let parts: Vec<_> = (1..=count).map(|number| Part { number, count }.places(&cases)).collect();
+            assert!((0..cases.len()).all(|place| parts.iter().filter(|part| part.contains(&place)).count() == 1));
+            let is_even = |share: usize, all: usize| [all / count, all.div_ceil(count)].contains(&share);
+            for part in &parts {
+                assert!(is_even(part.len(), cases.len()));
+                assert!(is_even(part.iter().filter(|&place| place % 4 == 1).count(), 10 * seeds));
+                assert!(is_even(part.iter().filter(|&place| place % 40 == 7).count(), seeds));
+            }
         }
-        let workloads: Vec<usize> =
-            (0..9).filter(|&place| Part { number: 1, count: 3 }.has(place)).map(|place| place % 3).collect();
-        assert_eq!(workloads, [0, 2, 1]);
     }
 }

@@ -12,6 +12,7 @@ use checker::Verdict;
 use futures_util::StreamExt;
 use reports::{Batch, Entry};
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
@@ -61,7 +62,9 @@ impl BatchFlags {
         base.check_runs_at_once(self.jobs.into()).blame_input()?;
         Ok(List {
             version: env!("CARGO_PKG_VERSION").into(),
-            test: serde_json::from_value(serde_json::to_value(base)?)?,
+            // Parts that run at the same time need hosts of their own.
+            test: serde_json::from_value(serde_json::to_value(Recipe { hosts: Default::default(), ..base.clone() })?)?,
+            target_file: jobs.first().and_then(|job| job.target_file.clone()),
             seed: self.seed,
             cases: jobs.iter().map(|job| job.case.clone()).collect(),
             breadth,
@@ -70,22 +73,28 @@ impl BatchFlags {
         })
     }
 
-    /// This part's share of the whole list.
-    pub(super) fn own<T>(&self, all: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
-        let part = self.part.unwrap_or(Part::WHOLE);
-        all.into_iter().enumerate().filter(move |&(place, _)| part.has(place)).map(|(_, item)| item)
+    /// The places in the whole list of this part's runs.
+    pub(super) fn own(&self, list: &List) -> BTreeSet<usize> {
+        self.part.unwrap_or(Part::WHOLE).places(&list.cases)
     }
 
     pub(super) fn run(&self, name: &'static str, list: List, jobs: Vec<Job>) -> Result<Finished> {
         let part = self.part.unwrap_or(Part::WHOLE);
+        let own = self.own(&list);
+        if own.is_empty() {
+            terminal::tell(format_args!(
+                "part {part} has nothing to run, since there are only {} runs in all",
+                jobs.len()
+            ));
+        }
         let batch = Batch {
-            breadth: self.own(0..list.breadth).count(),
+            breadth: own.range(..list.breadth).count(),
             planted: !list.bugs.is_empty(),
             // Other parts may reach what this one does not.
             must_reach_all: list.must_reach_all && part == Part::WHOLE,
             ..Batch::default()
         };
-        let jobs: Vec<Job> = self.own(jobs).collect();
+        let jobs: Vec<Job> = (0..).zip(jobs).filter(|(place, _)| own.contains(place)).map(|(_, job)| job).collect();
         let Self { out, budget, jobs: at_once, .. } = self;
         let share = Some((list, part));
         let queue = Queue {

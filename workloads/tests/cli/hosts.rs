@@ -51,6 +51,24 @@ fn nightly_a_lost_host_cleans_up_and_makes_the_run_unknown() {
 }
 
 #[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn what_set_up_wrote_outlives_a_power_cut() {
+    in_lab("what_set_up_wrote_outlives_a_power_cut");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn a_killed_agent_and_a_killed_controller_leave_nothing() {
+    in_lab("a_killed_agent_and_a_killed_controller_leave_nothing");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn a_server_that_is_there_already_is_left_alone() {
+    in_lab("a_server_that_is_there_already_is_left_alone");
+}
+
+#[test]
 fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
     let root = tempfile::tempdir().unwrap();
     for (line, reason) in [

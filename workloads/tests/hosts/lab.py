@@ -115,8 +115,7 @@ def a_lost_host_cleans_up_and_makes_the_run_unknown():
 
 
 def a_files_own_programs_go_with_it():
-    sh(f"{SHARDQUAKE} init own")
-    flags = f"--target own/target.toml --concurrency 3 --rate 100 {plan((0.5, 1, 'read-only', 'node'))}"
+    flags = f"{with_toy()} {plan((0.5, 1, 'read-only', 'node'))}"
     assert ends(0, start(f"{flags} --time-limit 3"))["faults"] == {"read-only": 1}
 
 
@@ -125,6 +124,45 @@ def what_is_missing_is_explained_before_anything_starts():
     Path("known_hosts").write_text("")
     assert "Host key verification failed" in ends(254, start(ETCD))
     eventually("every host is clean", lambda: all(map(is_clean, HOSTS)))
+
+
+def with_toy(**changes):
+    """The toy of `init`, with some of its file's keys replaced."""
+    sh(f"{SHARDQUAKE} init own")
+    lines = [f"{key} = {value}" for key, value in {"base": '"target.toml"', **changes}.items()]
+    Path("own/changed.toml").write_text("\n".join(lines))
+    return "--target own/changed.toml --concurrency 3 --rate 100"
+
+
+SERVE = "python3 {{ here }}/server.py {{ folder }}/settings.json"
+
+
+def what_set_up_wrote_outlives_a_power_cut():
+    once = "if [ -e begun ]; then [ -s kept ] || exit; else echo x > kept; echo x > begun; sync begun; fi"
+    toy = with_toy(commands=json.dumps([["sh", "-c", f"{once}; exec {SERVE}"]]))
+    run = start(f"{toy} {plan((0.5, 0.3, 'power', 'all'))} --time-limit 2")
+    results = json.loads(run.communicate()[0])
+    # The toy's data is beside the point.
+    assert results["faults"] == {"power": 1} and "crash" not in [found["kind"] for found in results["anomalies"]]
+
+
+def a_killed_agent_and_a_killed_controller_leave_nothing():
+    fault = '{ mark = { start = ["touch", "/run/lab/mark"], heal = ["rm", "/run/lab/mark", "-f", "{{ pid }}"] } }'
+    toy = with_toy(commands=json.dumps([["sh", "-c", f"{SERVE}; true"]]), faults=fault)
+    steps = {"steps": [{"at": 0, "lasts": 20, "fault": "mark", "variant": "node", "pick": 1, "node": "a"}]}
+    Path("plan.json").write_text(json.dumps(steps))
+    run = start(f"{toy} --plan plan.json")
+    eventually("the fault is in force", Path("mark").exists)
+    for pid in sh("ip netns pids h2").split():
+        if Path(f"/proc/{pid}/comm").read_text() == "shardquake\n":
+            os.kill(int(pid), 9)
+    run.kill()
+    eventually("all is undone", lambda: all(map(is_clean, HOSTS)) and not Path("mark").exists(), seconds=10)
+
+
+def a_server_that_is_there_already_is_left_alone():
+    toy = with_toy(ready=json.dumps(["bash", "-c", "exec 3<>/dev/tcp/{{ address }}/22"]))
+    assert "answers `ready` at 10.9.0.1 already" in ends(254, start(toy))
 
 
 build()

@@ -41,6 +41,7 @@ pub fn load(name: &str, settings: &BTreeMap<String, String>, others: &[&str]) ->
         // Read from the text, a mistake comes with its line.
         let mut spec: Spec =
             if has_base { merged(&source, MOST_BASES)?.try_into()? } else { toml::from_str(&source.text)? };
+        spec.contents = merged(&source, MOST_BASES)?.to_string();
         spec.here = source.folder.clone().map_or_else(std::env::current_dir, Ok)?;
         settings.iter().try_for_each(|(name, value)| set(&mut spec.variables, name, value))?;
         anyhow::Ok(spec)

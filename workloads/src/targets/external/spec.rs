@@ -62,6 +62,9 @@ pub struct Spec {
     /// The folder of the TOML file.
     #[serde(skip)]
     pub here: PathBuf,
+    /// The file and its bases as one table, without comments.
+    #[serde(skip)]
+    pub contents: String,
 }
 
 #[derive(Deserialize)]

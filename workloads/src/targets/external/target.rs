@@ -96,6 +96,7 @@ impl Target for External {
         }
         let unlisted = spec.own_workloads.keys().filter(|name| !spec.workloads.contains(name));
         abilities.workloads = spec.workloads.iter().chain(unlisted).cloned().collect();
+        abilities.file = Some(spec.contents.clone());
         abilities.own_workloads = self.workloads.clone();
         abilities.operations = spec.operations.clone();
         abilities.nodes = [&spec.nodes[..], &spec.observers].concat();

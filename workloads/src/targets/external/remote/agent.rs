@@ -1,7 +1,7 @@
 //! The program on a real host. When the controller hangs up or falls silent, it heals and stops its node.
 
 use super::firewall::Firewall;
-use super::protocol::{Answer, Event, HEARTBEAT, Hello, Needs, Order, PATIENCE, Task};
+use super::protocol::{Answer, Event, HEARTBEAT, Healing, Hello, Needs, Order, PATIENCE, Task};
 use super::tenant::Tenant;
 use crate::targets::external::command::{Family, last_words, on_host};
 use crate::targets::external::running::FAULT_TIMEOUT;
@@ -27,7 +27,7 @@ use tokio::time::{Instant, interval, sleep, sleep_until};
 const TICK: Duration = Duration::from_millis(100);
 /// The log waits while this many events have yet to be sent.
 const BACKLOG: usize = 16;
-/// For the last healings, and then for the last of the log.
+/// How long the node lives on for the last healings. The last of the log gets half as long.
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Sends events from a thread of its own, so that a dead link cannot hold the agent up.
@@ -72,7 +72,7 @@ struct Agent {
     tenant: Option<Tenant>,
     firewall: Option<Firewall>,
     /// The healing of each of the file's own faults that is in force.
-    owed: BTreeMap<String, Vec<String>>,
+    owed: BTreeMap<String, Healing>,
     commands: FuturesUnordered<LocalBoxFuture<'static, (u64, Result<Family>)>>,
     /// What those have left running, such as a program that fills the memory until it is healed.
     families: Vec<Family>,
@@ -150,10 +150,14 @@ impl Agent {
             Order::Do(number, task) => self.begin(number, task)?,
             Order::Pause => self.tenant()?.pause(),
             Order::Resume => self.tenant()?.resume(),
-            Order::Kill => self.tenant()?.kill(),
+            Order::Kill => {
+                self.owed.retain(|_, healing| !healing.names_pid);
+                self.tenant()?.kill();
+            }
+            Order::MakeDurable => self.tenant()?.make_durable(),
             Order::StopSyncing => self.tenant()?.drive.iter().for_each(nemesis::Drive::stop_syncing),
             Order::Cut(sources) => self.firewall.as_mut().context("there is no firewall")?.cut(&sources)?,
-            Order::Owe { fault, healing: Some(words) } => drop(self.owed.insert(fault, words)),
+            Order::Owe { fault, healing: Some(healing) } => drop(self.owed.insert(fault, healing)),
             Order::Owe { fault, healing: None } => drop(self.owed.remove(&fault)),
         }
         Ok(())
@@ -227,11 +231,18 @@ impl Agent {
     /// The shell that started us then deletes the firewall's table, and our folder.
     async fn wind_up(&mut self) -> Result<()> {
         self.commands.clear();
+        if let Some(firewall) = &mut self.firewall {
+            // The shell will try again.
+            let _ = firewall.cut(&[]);
+        }
         let Some(tenant) = &mut self.tenant else { return Ok(()) };
         tenant.resume();
-        let healings = std::mem::take(&mut self.owed).into_values();
-        let healed = join_all(healings.map(|words| run(words, tenant.folder.clone(), LAST_PATIENCE))).await;
+        let owed = std::mem::take(&mut self.owed).into_values();
+        let mut healings =
+            join_all(owed.map(|healing| run(healing.words, tenant.folder.clone(), FAULT_TIMEOUT)).collect::<Vec<_>>());
+        let quickly = tokio::time::timeout(LAST_PATIENCE, &mut healings).await;
         tenant.kill();
+        let healed = if let Ok(healed) = quickly { healed } else { healings.await };
         let deadline = Instant::now() + LAST_PATIENCE / 2;
         loop {
             self.report_on_node();

@@ -1,7 +1,7 @@
 //! The nodes on their hosts, as the runner and the nemesis see them.
 
 use super::link::Link;
-use super::protocol::{Answer, Order, Task};
+use super::protocol::{Answer, Healing, Order, Task};
 use super::setup::{self, Setup};
 use crate::hosts::{HostName, Hosts};
 use crate::targets::external::machine::node_command;
@@ -25,6 +25,7 @@ use tokio::time::sleep;
 
 /// The built-in faults that do not reach real hosts.
 pub const LACKS: [&str; 4] = ["packet", "disk", "corrupt", "clock"];
+const SHUTDOWN: Duration = Duration::from_secs(2);
 const TICK: Duration = Duration::from_millis(10);
 
 /// A node's process, as the run's table of processes holds it.
@@ -63,7 +64,9 @@ impl Body for FarProcess {
     }
 
     fn exit(&mut self, _: &Path) -> Option<String> {
-        self.link.heard().exits.pop()
+        let exit = self.link.heard().exits.pop()?;
+        // A host that shuts down ends the node just before the agent.
+        (!self.link.is_lost_within(SHUTDOWN)).then_some(exit)
     }
 }
 
@@ -103,11 +106,14 @@ impl OnHosts {
         }
         let cluster = OnHosts { running: Running::without_nodes(spec, filesystem, peers, site)?, hosts: far_hosts };
         cluster.prepare().await?;
+        cluster.refuse_if_occupied().await?;
         cluster.start_nodes()?;
         tokio::select! {
             started = cluster.running.until_started() => started?,
             host = cluster.first_lost() => bail!("the host {host} was lost as the nodes started"),
         }
+        // What set-up has written would be on the disk by the time that a real cluster is put to work.
+        cluster.hosts.iter().for_each(|host| host.link.tell(Order::MakeDurable));
         Ok(cluster)
     }
 
@@ -132,6 +138,24 @@ impl OnHosts {
         let problems: Vec<String> =
             outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
         ensure!(problems.is_empty(), "no node was started:\n{}", problems.join("\n"));
+        Ok(())
+    }
+
+    /// The clients would write into somebody else's system.
+    async fn refuse_if_occupied(&self) -> Result<()> {
+        let Running { spec, peers, .. } = &self.running;
+        let is_occupied = async |node: &Peer| {
+            let words = Templates::new(spec, peers).of_node(node, None).words(&spec.ready).unwrap_or_default();
+            let asks_node = words.iter().any(|word| word.contains(&node.address.to_string()));
+            asks_node && self.running.ask_if_ready(node).await.is_ok()
+        };
+        if let Some(place) = join_all(peers.iter().map(is_occupied)).await.into_iter().position(|is| is) {
+            let host = &self.hosts[place].link.host;
+            bail!(
+                "no node was started: something on {host} answers `ready` at {} already; stop it first",
+                peers[place].address
+            );
+        }
         Ok(())
     }
 
@@ -196,7 +220,6 @@ impl OnHosts {
         self.running.site.processes.id(&self.running.peers[place].name)
     }
 
-    /// A healing that needs the pid is not left with the agent, which ends that process anyway.
     async fn start_fault(&self, name: &str, fault: &OwnFault, place: usize) -> Result<()> {
         let link = &self.hosts[place].link;
         let words = self
@@ -204,7 +227,10 @@ impl OnHosts {
             .words(&fault.start)
             .ok()
             .context("the node is down, and the command needs its pid")?;
-        let healing = fault.heal.as_ref().and_then(|line| self.templates(place, None).words(line).ok());
+        let healing = fault.heal.as_ref().and_then(|line| {
+            let words = self.templates(place, self.pid(place)).words(line).ok()?;
+            Some(Healing { words, names_pid: self.templates(place, None).words(line).is_err() })
+        });
         link.tell(Order::Owe { fault: name.into(), healing });
         link.ask(Task::Run(words)).await.map(drop)
     }

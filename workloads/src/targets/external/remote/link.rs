@@ -17,8 +17,6 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 const GLANCE: Duration = Duration::from_millis(2);
-/// For copying the program over a slow link.
-const LONGEST_START: Duration = Duration::from_secs(600);
 const LONGEST_FAREWELL: Duration = Duration::from_secs(10);
 
 /// What the agent has said, and nobody has taken yet.
@@ -79,7 +77,7 @@ impl Link {
 
     pub async fn hello(&self) -> Result<Hello> {
         let began = Instant::now();
-        while began.elapsed() < LONGEST_START {
+        while began.elapsed() < ssh::LONGEST_COPY {
             if let Some(hello) = self.heard().hello.clone() {
                 return Ok(hello);
             }
@@ -94,7 +92,7 @@ impl Link {
             }
             tokio::time::sleep(10 * GLANCE).await;
         }
-        bail!("{} did not answer within {} s", self.host, LONGEST_START.as_secs())
+        bail!("{} did not answer within {} s", self.host, ssh::LONGEST_COPY.as_secs())
     }
 
     /// Once it is, it stays so: the agent has then stopped its node, or soon will.
@@ -105,6 +103,15 @@ impl Link {
             self.hang_up();
         }
         self.is_lost.get()
+    }
+
+    /// Holds up the run for that long, unless it is.
+    pub fn is_lost_within(&self, time: Duration) -> bool {
+        let deadline = Instant::now() + time;
+        while !self.is_lost() && Instant::now() < deadline {
+            std::thread::sleep(GLANCE);
+        }
+        self.is_lost()
     }
 
     pub fn tell(&self, order: Order) {

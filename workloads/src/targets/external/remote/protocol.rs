@@ -18,13 +18,21 @@ pub enum Order {
     Resume,
     Kill,
     StopSyncing,
+    MakeDurable,
     /// Drops what comes from just these nodes.
     Cut(Vec<Ipv4Addr>),
     /// The command that heals one of the file's own faults if the controller cannot, or `None` once it has.
     Owe {
         fault: String,
-        healing: Option<Vec<String>>,
+        healing: Option<Healing>,
     },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Healing {
+    pub words: Vec<String>,
+    /// Then it must not run after the node's next kill, when that number may be another's.
+    pub names_pid: bool,
 }
 
 #[derive(Serialize, Deserialize)]

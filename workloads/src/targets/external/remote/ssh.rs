@@ -3,20 +3,31 @@
 use crate::hosts::Hosts;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::time::Duration;
 
+/// For copying the program over a slow link.
+pub const LONGEST_COPY: Duration = Duration::from_secs(600);
 /// In the agent's folder: what the shell runs when the agent has ended, however it ended.
 pub const UNDO: &str = "undo.sh";
+/// Also there: the node's process group, while it has one. The shell ends it if the agent was killed.
+pub const GROUP: &str = "group";
 pub const PROGRAM: &str = "shardquake";
 
 /// The host's shell reads this many bytes of the program from standard input, and runs it.
 fn script(bytes: u64) -> String {
     let steps = [
         r#"d=$(mktemp -d "${TMPDIR:-/var/tmp}/shardquake.XXXXXXXX") || exit"#.into(),
-        "trap : HUP".into(),
-        format!(r#"head -c {bytes} >"$d/{PROGRAM}" && chmod 755 "$d" "$d/{PROGRAM}" && "$d/{PROGRAM}" agent "$d""#),
+        "trap : HUP INT PIPE TERM".into(),
+        format!(r#"p="$d/{PROGRAM}""#),
+        format!(
+            r#"timeout {} head -c {bytes} >"$p" && [ $(wc -c <"$p") = {bytes} ] && chmod 755 "$d" "$p" && "$p" agent "$d""#,
+            LONGEST_COPY.as_secs()
+        ),
         "s=$?".into(),
+        format!(r#"if [ -s "$d/{GROUP}" ]; then kill -9 -$(cat "$d/{GROUP}"); fi"#),
         format!(r#"if [ -e "$d/{UNDO}" ]; then sh "$d/{UNDO}" || s=1; fi"#),
-        r#"rm -rf "$d""#.into(),
+        r#"chmod -R u+rwX "$d""#.into(),
+        r#"rm -rf "$d" || s=1"#.into(),
         "exit $s".into(),
     ];
     // The user's login shell may be of any kind.

@@ -17,6 +17,7 @@ pub struct Tenant {
     pub drive: Option<Drive>,
     pause: Option<Hold>,
     has_started: bool,
+    group_file: PathBuf,
     log: PathBuf,
     log_sent: u64,
 }
@@ -36,6 +37,7 @@ impl Tenant {
             drive: needs.power.as_ref().map(drive).transpose()?,
             pause: None,
             has_started: false,
+            group_file: agent_folder.join(super::ssh::GROUP),
             log: logs.join(format!("{}.log", needs.node)),
             log_sent: 0,
         })
@@ -55,7 +57,9 @@ impl Tenant {
             Ok(command)
         };
         self.processes.start_stamped(&self.name, Box::new(program))?;
-        self.processes.id(&self.name).map(Answer::Started).context("the node is gone")
+        let id = self.processes.id(&self.name).context("the node is gone")?;
+        std::fs::write(&self.group_file, id.to_string())?;
+        Ok(Answer::Started(id))
     }
 
     pub fn make_durable(&self) {
@@ -72,6 +76,7 @@ impl Tenant {
 
     pub fn kill(&mut self) {
         self.processes.retire(&self.name);
+        let _ = std::fs::remove_file(&self.group_file);
         self.pause = None;
     }
 
