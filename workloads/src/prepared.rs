@@ -55,6 +55,9 @@ impl Prepared {
         };
         let target = suite.target_on(&settings.target, &recipe.variables, &recipe.hosts)?;
         let mut abilities = target.abilities(&settings);
+        if let Some(stretch_with) = abilities.stretch_with {
+            abilities.stretch = stretch_with(&recipe.knobs);
+        }
         ensure!(
             abilities.takes_shape || recipe.shape == Shape::default(),
             "--groups, --replicas, --observers and --shards are for shardkv; a target's file lists its own nodes"
@@ -312,4 +315,21 @@ fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilit
     flags.extend(recipe.swarm.then(|| "--swarm".into()));
     flags.extend(recipe.stop_on_anomaly.then(|| "--stop-on-anomaly".into()));
     flags
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn slow_links_get_a_slower_plan_and_more_time_to_recover() {
+        let prepared = |round_trip| {
+            let knobs = BTreeMap::from([("round_trip_ms".into(), round_trip)]);
+            Prepared::new(&Recipe { knobs, ..Recipe::default() }, &Suite::builtin())
+        };
+        assert_eq!(prepared(40).unwrap().abilities.stretch, 1.0);
+        let slow = prepared(290).unwrap();
+        assert_eq!((slow.abilities.stretch, slow.recovery()), (6.0, 6 * RECOVERY));
+        assert!(prepared(u64::MAX).is_err());
+    }
 }

@@ -9,6 +9,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use nemesis::{Ability, Fault};
 use reports::Settings;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -81,12 +82,16 @@ pub struct Abilities {
     /// The files and sockets that each session keeps open.
     pub files_per_client: usize,
     pub(crate) own_flags: Option<OwnFlags>,
+    /// For a target that knobs can make slow: its `stretch` with the knobs that were asked for.
+    pub(crate) stretch_with: Option<StretchWith>,
     /// What its file says, if it has one.
     pub(crate) file: Option<String>,
 }
 
 /// For a target with a subcommand of its own: the arguments that give a test, if that can say them all.
 type OwnFlags = fn(&Recipe, &Settings) -> Option<Vec<String>>;
+
+type StretchWith = fn(&BTreeMap<String, u64>) -> f64;
 
 impl Abilities {
     /// A target that faults may do these things to.
@@ -115,6 +120,7 @@ impl Abilities {
             uses_namespaces: false,
             files_per_client: 1,
             own_flags: None,
+            stretch_with: None,
             file: None,
         }
     }

@@ -2,7 +2,8 @@
 
 use crate::Knob;
 use crate::workloads::extras::load_knobs;
-use system::harness::Knob as NodeKnob;
+use std::collections::BTreeMap;
+use system::harness::{Knob as NodeKnob, Timing};
 
 /// A node snapshots once its log is longer than this, and than its last snapshot.
 pub const SNAPSHOT_AFTER_BYTES: &str = "snapshot_after_bytes";
@@ -16,6 +17,7 @@ pub const LATE_RETRY_PERCENT: &str = "late_retry_percent";
 pub const IMPATIENCE_PERMILLE: &str = "impatience_permille";
 /// If not 0, the nodes are this far from each other, there and back, and their timeouts are set for that.
 pub const ROUND_TRIP_MS: &str = "round_trip_ms";
+const LONGEST_ROUND_TRIP_MS: u64 = 500;
 
 /// The choices go as low as still lets a group keep up with the load on two busy cores. `--knob` goes lower.
 fn of_node(knob: NodeKnob) -> Knob {
@@ -47,6 +49,13 @@ pub fn all() -> Vec<Knob> {
         Knob::fault(IMPATIENCE_PERMILLE, &[1, 3], 1000),
     ]);
     knobs.extend(load_knobs());
-    knobs.push(Knob::new(ROUND_TRIP_MS, &[0], 0..=500));
+    knobs.push(Knob::new(ROUND_TRIP_MS, &[0], 0..=LONGEST_ROUND_TRIP_MS));
     knobs
+}
+
+/// How many times longer an election takes over slow links. Moves slow down too, so at the usual pace
+/// configurations would queue up for longer than the time to recover.
+pub fn stretch(knobs: &BTreeMap<String, u64>) -> f64 {
+    let round_trip = knobs.get(ROUND_TRIP_MS).copied().unwrap_or(0).clamp(Timing::USUAL_MS, LONGEST_ROUND_TRIP_MS);
+    1.0 + (round_trip - Timing::USUAL_MS) as f64 / 50.0
 }

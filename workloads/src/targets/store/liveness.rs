@@ -1,5 +1,6 @@
 //! During the run, each shard must serve and each move must go on, wherever no fault is in the way.
 
+use super::knobs;
 use super::running::RunningStore;
 use crate::machine::Reading;
 use futures_util::future::join_all;
@@ -111,6 +112,7 @@ impl RunningStore {
     }
 
     async fn count_waits(&self, waits: &Waits) {
+        let patience = PATIENCE.mul_f64(knobs::stretch(&self.site.knobs));
         let mut positions = Vec::new();
         // One finding for each group says enough.
         let mut blamed = BTreeSet::new();
@@ -126,7 +128,7 @@ impl RunningStore {
             self.tick_moves(&view, &waits.moves, &mut positions);
             for group in self.groups_and_controller() {
                 if let Some((explanation, since)) =
-                    complaint(group, waits, &owners, &view).filter(|_| blamed.insert(group))
+                    complaint(group, waits, &owners, &view, patience).filter(|_| blamed.insert(group))
                 {
                     self.site.standstill(explanation, view.able[group.0 as usize].clone(), since);
                 }
@@ -165,26 +167,32 @@ impl RunningStore {
 }
 
 /// What the group has failed to do for too long, and since when.
-fn complaint(group: GroupId, waits: &Waits, owners: &[Option<GroupId>], view: &View) -> Option<(String, Reading)> {
-    let seconds = PATIENCE.as_secs();
+fn complaint(
+    group: GroupId,
+    waits: &Waits,
+    owners: &[Option<GroupId>],
+    view: &View,
+    patience: Duration,
+) -> Option<(String, Reading)> {
+    let seconds = patience.as_secs();
     let although = "although a majority was running and connected";
     if group == GroupId::CONTROLLER {
         let explanation = || format!("The controller served nothing for {seconds} s, {although}.");
-        return waits.controller.exceeds(PATIENCE).then(|| (explanation(), waits.controller.since.get()));
+        return waits.controller.exceeds(patience).then(|| (explanation(), waits.controller.since.get()));
     }
     let own_shards = || {
         waits.shards.iter().enumerate().zip(owners).filter(|(_, owner)| **owner == Some(group)).map(|(shard, _)| shard)
     };
-    if let Some((_, wait)) = own_shards().find(|(_, wait)| wait.exceeds(PATIENCE)) {
+    if let Some((_, wait)) = own_shards().find(|(_, wait)| wait.exceeds(patience)) {
         // The other shards' last probes were a moment later.
         let starved: Vec<usize> =
-            own_shards().filter(|(_, wait)| wait.exceeds(PATIENCE - 2 * PROBE_GAP)).map(|(shard, _)| shard).collect();
+            own_shards().filter(|(_, wait)| wait.exceeds(patience - 2 * PROBE_GAP)).map(|(shard, _)| shard).collect();
         return Some((
             format!("Group {group} served nothing for {seconds} s in shards {starved:?}, {although}."),
             wait.since.get(),
         ));
     }
-    let wait = Some(&waits.moves[group.0 as usize]).filter(|wait| wait.exceeds(PATIENCE))?;
+    let wait = Some(&waits.moves[group.0 as usize]).filter(|wait| wait.exceeds(patience))?;
     let position = Position::of(&view.statuses[group.0 as usize]);
     let moving: Vec<String> =
         position.moving.iter().map(|(shard, state, _)| format!("shard {shard} {state}")).collect();

@@ -133,7 +133,7 @@ impl RunningStore {
     }
 
     pub fn admin(&self, seconds: u64) -> Client {
-        self.admin.fork().with_timeout(Duration::from_secs(seconds))
+        self.admin.fork().with_timeout(Duration::from_secs(seconds).mul_f64(knobs::stretch(&self.site.knobs)))
     }
 
     pub fn start_node(&self, member: Member, socket: UdpSocket) -> Result<()> {

@@ -66,6 +66,7 @@ impl Target for Store {
         abilities.shard_of = Some(|key, shards| ShardId::of(key, shards as usize).0);
         abilities.bugs = Bug::value_variants().iter().copied().map(planted).collect();
         abilities.knobs = knobs::all();
+        abilities.stretch_with = Some(knobs::stretch);
         abilities.marks = audit::marks();
         abilities.invariants = INVARIANTS.map(String::from).into();
         abilities.names_leader = true;
