@@ -56,6 +56,9 @@ struct Table {
     rules: BTreeMap<u64, Imposed>,
     next_rule: u64,
     effects: HashMap<Link, Combined>,
+    /// The packets with data that have been sent on all links, and that count at each link's latest one.
+    data_packets: u64,
+    latest_data: HashMap<Link, u64>,
 }
 
 struct Imposed {
@@ -117,8 +120,28 @@ impl Links {
 
     /// What now happens between two hosts.
     pub fn effect(&self, from: &str, to: &str) -> Effect {
-        let link = (self.host(from), self.host(to));
-        self.0.lock().unwrap().effects.get(&link).map(|combined| combined.effect).unwrap_or_default()
+        self.effect_on(self.host(from), self.host(to))
+    }
+
+    /// What happens to a packet that no rule is to count, such as the kernel's own neighbour discovery.
+    pub(crate) fn effect_on(&self, from: usize, to: usize) -> Effect {
+        self.0.lock().unwrap().effects.get(&(from, to)).map(|combined| combined.effect).unwrap_or_default()
+    }
+
+    /// How many packets with data have been sent so far. It marks a moment for [`Links::last_sender`].
+    pub fn data_packets(&self) -> u64 {
+        self.0.lock().unwrap().data_packets
+    }
+
+    /// Which of `senders` was the last to send data to a host, if any has done so since the moment `since`.
+    pub fn last_sender<'a>(&self, senders: impl IntoIterator<Item = &'a str>, to: &str, since: u64) -> Option<&'a str> {
+        let mut table = self.0.lock().unwrap();
+        let to = table.host(to);
+        let latest = |sender| {
+            let from = table.host(sender);
+            Some((*table.latest_data.get(&(from, to)).filter(|&&latest| latest > since)?, sender))
+        };
+        senders.into_iter().filter_map(latest).max().map(|(_, sender)| sender)
     }
 
     /// The number that a host goes by.
@@ -130,18 +153,22 @@ impl Links {
     /// Counts a packet that a rule has met on a network of someone else's.
     #[doc(hidden)]
     pub fn count_packet(&self, from: &str, to: &str) {
-        self.cross(self.host(from), self.host(to));
+        self.cross(self.host(from), self.host(to), 0);
     }
 
     /// Counts a packet, and gives the delay of each copy that arrives.
     #[doc(hidden)]
     pub fn carry(&self, from: usize, to: usize, rng: &mut impl Rng) -> Vec<Duration> {
-        self.cross(from, to).deliveries(rng).collect()
+        self.cross(from, to, 0).deliveries(rng).collect()
     }
 
-    /// Counts a packet, and says what happens to it.
-    pub(crate) fn cross(&self, from: usize, to: usize) -> Effect {
-        let table = self.0.lock().unwrap();
+    /// Counts a packet, and says what happens to it. `payload` is how many bytes of a program's data it is known to hold.
+    pub(crate) fn cross(&self, from: usize, to: usize, payload: usize) -> Effect {
+        let table = &mut *self.0.lock().unwrap();
+        if payload > 0 {
+            table.data_packets += 1;
+            table.latest_data.insert((from, to), table.data_packets);
+        }
         let Some(combined) = table.effects.get(&(from, to)) else { return Effect::default() };
         for traffic in &combined.traffic {
             traffic.0.fetch_add(1, Ordering::Relaxed);

@@ -94,7 +94,7 @@ async fn forward(
         let Ok((length, source)) = incoming.recv_from(&mut buffer).await else { continue };
         let Some(from) = senders.borrow().get(&source).cloned() else { continue };
         // A send that fails is a lost packet.
-        for delay in links.cross(from.id, to.id).deliveries(&mut rng) {
+        for delay in links.cross(from.id, to.id, length).deliveries(&mut rng) {
             if delay.is_zero() {
                 let _ = from.advertised.send_to(&buffer[..length], to.real);
             } else if Rc::strong_count(&from) < DELAYED_PACKETS {

@@ -96,7 +96,7 @@ impl Switch {
             let (Some(from), Some(to)) = (from, ports.iter().find(|port| port.address.octets() == destination)) else {
                 continue;
             };
-            for (copy, delay) in (0..).zip(self.links.cross(from.host, to.host).deliveries(&mut rng)) {
+            for (copy, delay) in (0..).zip(self.links.cross(from.host, to.host, 0).deliveries(&mut rng)) {
                 if delay.is_zero() {
                     send(frame, &to.interface);
                 } else if delayed.len() < DELAYED_FRAMES {
