@@ -132,7 +132,7 @@ fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violat
         links: violation.links.into_iter().map(edge).collect(),
         states: violation.states,
         witness: Witness { ops: violation.witness, ..Witness::default() },
-        cycle: Vec::new(),
+        ..Anomaly::default()
     }
 }
 

@@ -36,4 +36,6 @@ pub struct Options {
     pub allow_negative_balances: bool,
     /// Time and memory.
     pub limits: Limits,
+    /// The history is still growing, so nothing is yet known of the state that it ends in.
+    pub(crate) is_unfinished: bool,
 }

@@ -36,7 +36,7 @@ pub struct Report {
     pub verdict: Verdict,
     /// How its operations ended.
     pub ops: Counts,
-    /// The earliest first. A linearizability model gives one for each invalid key.
+    /// Losses first, and otherwise the earliest first. A linearizability model gives one for each invalid key.
     pub anomalies: Vec<Anomaly>,
     /// The verdict on each key.
     pub keys: Vec<KeyReport>,
@@ -122,8 +122,13 @@ impl Report {
         } else {
             other.anomalies.into_iter().for_each(|anomaly| self.add(anomaly));
         }
-        self.anomalies.sort_by_key(|anomaly| anomaly.culprit);
+        self.sort_anomalies();
         other.notes.into_iter().for_each(|note| self.note(note));
+    }
+
+    /// Lost data comes first, because the other anomalies are often only its consequences.
+    pub(crate) fn sort_anomalies(&mut self) {
+        self.anomalies.sort_by_key(|anomaly| (!anomaly.is_loss, anomaly.culprit));
     }
 
     pub(crate) fn note_unlisted(&mut self, what: &str, count: usize) {
@@ -225,6 +230,9 @@ pub struct Anomaly {
     /// The one among them that shows the problem.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub culprit: Option<u64>,
+    /// Whether it is about acknowledged effects that are gone in the end. Reports put these first.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_loss: bool,
     /// A cycle of operations that must each come before the next.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub edges: Vec<Edge>,

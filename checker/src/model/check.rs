@@ -43,7 +43,7 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
         Family::Collection(collection) => collections::check(history, collection, &options),
         Family::Linearizability => Err(Error::Internal(format!("the {model} model needs whole values"))),
     }?;
-    report.anomalies.sort_by_key(|anomaly| anomaly.culprit);
+    report.sort_anomalies();
     Ok(report)
 }
 
