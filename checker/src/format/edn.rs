@@ -9,7 +9,7 @@ use std::borrow::Cow;
 const JUDGED_FIELDS: [&str; 6] = ["index", "process", "type", "f", "key", "value"];
 
 pub(super) fn parse(text: &str) -> Result<Parsed<'_>> {
-    let mut cursor = Cursor { rest: text };
+    let mut cursor = Cursor::new(text);
     let event = event_unless_discarded(&mut cursor)?;
     Ok(Parsed { event, bytes: text.len() - cursor.rest.len() })
 }
@@ -67,7 +67,12 @@ fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
             "type" => event.kind = text(cursor)?,
             "f" => event.f = text(cursor)?,
             "key" => event.set_key(cursor.value(1)?),
-            "value" => event.set_value(cursor.value(1)?),
+            "value" => {
+                cursor.has_read_set = false;
+                event.set_value(cursor.value(1)?);
+                event.has_set = cursor.has_read_set;
+            }
+            "final" | "final?" => event.is_final |= printed(cursor, names_are_marked)? == "true",
             "time" => event.time = Time::parse(plain(cursor.skip(1)?.trim_start_matches("#inst").trim_start())),
             "node" => event.node = Some(printed(cursor, names_are_marked)?.into()),
             "error" => event.error = Some(printed(cursor, names_are_marked)?.into()),

@@ -19,9 +19,15 @@ fn within_limit(depth: usize) -> Result<()> {
 
 pub(super) struct Cursor<'a> {
     pub rest: &'a str,
+    /// A set becomes a sorted list, so only this tells that its order is not the file's.
+    pub has_read_set: bool,
 }
 
 impl<'a> Cursor<'a> {
+    pub fn new(text: &'a str) -> Cursor<'a> {
+        Cursor { rest: text, has_read_set: false }
+    }
+
     pub fn advance(&mut self, bytes: usize) -> &'a str {
         let taken;
         (taken, self.rest) = self.rest.split_at(bytes);
@@ -101,6 +107,7 @@ impl<'a> Cursor<'a> {
             b'"' => self.string()?.into(),
             b'#' if self.rest.starts_with("#{") => {
                 self.advance(1);
+                self.has_read_set = true;
                 let mut members = self.items(b'}', depth)?;
                 members.sort_by_cached_key(Value::to_string);
                 members.into()

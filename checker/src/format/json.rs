@@ -26,6 +26,13 @@ struct Fields<'a> {
     node: Option<&'a RawValue>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
+    #[serde(rename = "final")]
+    is_final: Value,
+    #[serde(rename = "final?")]
+    is_final_in_jepsen: Value,
+    /// JSON has no sets, so a history that was read from EDN is written with this mark.
+    #[serde(rename = "holds-set")]
+    has_set: Value,
 }
 
 impl<'a> Fields<'a> {
@@ -38,6 +45,8 @@ impl<'a> Fields<'a> {
             f: self.f.map(text),
             node: self.node.map(text),
             error: self.error.map(text),
+            is_final: self.is_final == true || self.is_final_in_jepsen == true,
+            has_set: self.has_set == true,
             ..Event::default()
         };
         event.set_key(self.key);

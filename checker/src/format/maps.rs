@@ -93,7 +93,7 @@ impl Maps {
 
     fn stop(&self, stop: Stop, rest: &str, extent: Extent, line: usize, builder: &mut Builder) -> Result<(), Error> {
         match stop {
-            Stop::Close => match (Cursor { rest: rest[1..].trim() }).next_form(0) {
+            Stop::Close => match Cursor::new(rest[1..].trim()).next_form(0) {
                 Ok(None) => Ok(()),
                 Err(Problem::Unfinished) if extent == Extent::Part => Ok(()),
                 _ => Err(Error::at(line, "the history closes here, but the file goes on")),
@@ -180,7 +180,7 @@ impl Maps {
         if self.syntax == Syntax::Json {
             return text.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',')).count();
         }
-        let mut cursor = Cursor { rest: text };
+        let mut cursor = Cursor::new(text);
         cursor.peek();
         text.len() - cursor.rest.len()
     }

@@ -42,6 +42,7 @@ enum Field {
     Value,
     Node,
     Error,
+    Final,
     Other,
 }
 
@@ -124,6 +125,8 @@ fn learn<const EDN: bool>(lead: &mut Lead, scanner: &mut Scanner<EDN>, is_first:
         "value" => Field::Value,
         "node" => Field::Node,
         "error" => Field::Error,
+        "final" | "final?" => Field::Final,
+        "holds-set" => return None,
         _ => Field::Other,
     };
     if EDN { scanner.take(b' ') } else { scanner.take_all(b"\":") }.then_some(())?;
@@ -153,6 +156,7 @@ fn fill<'a, const EDN: bool>(
         Field::Value => event.value = Some(datum(scanner, scratch)?),
         Field::Node => event.node = scanner.name()?,
         Field::Error => event.error = scanner.name()?,
+        Field::Final => event.is_final = scanner.take_all(b"true").then_some(true)?,
         Field::Other => skip(scanner)?,
     }
     Some(())
@@ -224,13 +228,13 @@ mod tests {
 
     const JSON: [&str; 4] = [
         r#"{"process":1,"type":"ok","f":"txn","value":[["append",7,300],["r","k",[1,2,3,4,5,6,7,8,9,10,11,12,13,14,70000,0]],["r",2,null],[]]}"#,
-        r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000]}"#,
+        r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000],"final":true}"#,
         r#"{"process": 10, "type": "info", "f": "put", "key": "k é", "value": "41;", "node": "n1", "error": "no"}"#,
         r#"{"process":0,"type":"invoke","f":"release","value":[12345678,[0,9999999]],"groups":[2,1],"repeat":true}"#,
     ];
     const EDN: [&str; 4] = [
         r#"{:process 1, :type :ok, :f :txn, :value [[:append 7 300] [:r :k [1 2 3 4 5 6 7 8 9 10 11 12 13 14 70000 0]] [:r 2 nil] [1 2]]}"#,
-        r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]]}"#,
+        r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]], :final? true}"#,
         r#"{:process 10 :type :info :f :put :key "k é" :value "41;" :node "n1" :error :timed-out :x 1}"#,
         r#"{:process 0, :type :fail, :key :a, :value 5000000000123456, :y :type, :z [:a nil], :f :read}"#,
     ];

@@ -135,7 +135,7 @@ fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Err
     let (kind, rest) = word(rest);
     let (f, rest) = word(rest);
     let is_client = process.parse::<i64>().is_ok();
-    let mut cursor = Cursor { rest };
+    let mut cursor = Cursor::new(rest);
     let value = match cursor.value(0) {
         // Whatever follows a completion's value is the error column, which an invocation lacks.
         Ok(_) if kind.ends_with("invoke") && is_client && !cursor.rest.trim().is_empty() => {
@@ -157,6 +157,7 @@ fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Err
         kind: Some(kind.trim_start_matches(':').into()),
         f: Some(f.trim_start_matches(':').into()),
         error: Some(cursor.rest.trim().into()),
+        has_set: cursor.has_read_set,
         ..Event::default()
     };
     event.set_value(value);

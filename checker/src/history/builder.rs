@@ -275,6 +275,8 @@ impl Builder {
             input: event.value.take().unwrap_or_default(),
             end: End::Info,
             error: error(event),
+            is_final: event.is_final,
+            has_set: false,
         });
         Ok(())
     }
@@ -292,6 +294,8 @@ impl Builder {
             entry.error = error(event);
         }
         entry.ret = self.events;
+        entry.is_final |= event.is_final;
+        entry.has_set = event.has_set;
         if event.kind == EventType::Fail {
             entry.end = End::Fail;
         } else if event.kind == EventType::Ok {

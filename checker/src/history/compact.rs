@@ -61,5 +61,7 @@ fn entry(op: &Operation, names: &mut Names) -> Entry {
             Outcome::Info => End::Info,
         },
         error: op.error().map(Box::from),
+        is_final: op.is_final,
+        has_set: op.has_set,
     }
 }

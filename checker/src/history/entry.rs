@@ -28,6 +28,10 @@ pub(crate) struct Entry {
     pub input: Datum,
     pub end: End,
     pub error: Option<Box<str>>,
+    /// Its invocation or its completion is marked as a final read.
+    pub is_final: bool,
+    /// Its completion's value is or holds an EDN set. Sets are kept as sorted lists, whose order means nothing.
+    pub has_set: bool,
 }
 
 /// As [`Outcome`].
@@ -155,7 +159,7 @@ impl Unpacker<'_> {
             End::Info => Outcome::Info,
         };
         let input = Call { f, key, value: entry.input.unpack() };
-        let Entry { process, index, line, call, ret, .. } = *entry;
-        Operation { input, outcome, process, index, line, call, ret, detail }
+        let Entry { process, index, line, call, ret, is_final, has_set, .. } = *entry;
+        Operation { input, outcome, process, index, line, call, ret, detail, is_final, has_set }
     }
 }

@@ -41,6 +41,10 @@ pub(crate) struct Event<'a> {
     pub error: Option<Cow<'a, str>>,
     /// Its key or value holds a number that may have been rounded, as only an annotation's may.
     pub is_inexact: bool,
+    /// It is marked as a final read.
+    pub is_final: bool,
+    /// Its value is or holds an EDN set.
+    pub has_set: bool,
 }
 
 /// An event that is known to be a client's, and to have all that it needs.
@@ -58,6 +62,8 @@ pub(crate) struct ClientEvent<'a> {
     /// These two are empty if there is none.
     pub node: &'a str,
     pub error: &'a str,
+    pub is_final: bool,
+    pub has_set: bool,
 }
 
 pub(super) const INEXACT: &str = "a number is too large to compare exactly; write it as a string";
@@ -76,6 +82,8 @@ impl Event<'_> {
             value: self.value.take(),
             node: self.node.as_deref().unwrap_or_default(),
             error: self.error.as_deref().unwrap_or_default(),
+            is_final: self.is_final,
+            has_set: self.has_set,
         }
     }
 

@@ -35,6 +35,9 @@ pub struct Operation<I = Call, O = Value> {
     pub(crate) call: u32,
     pub(crate) ret: u32,
     pub(crate) detail: Option<Arc<Detail>>,
+    pub(crate) is_final: bool,
+    /// Its completion's value is or holds an EDN set.
+    pub(crate) has_set: bool,
 }
 
 /// What a file says of an operation beyond what is judged.
@@ -63,6 +66,12 @@ impl<I, O> Operation<I, O> {
     /// The `error` field of its completion.
     pub fn error(&self) -> Option<&str> {
         self.detail.as_ref()?.error.as_deref()
+    }
+
+    /// Whether it is marked as a final read, made after the load had ended and the faults were healed. The mark is
+    /// a `final` or `final?` field that is true, on the invocation or the completion.
+    pub fn is_final(&self) -> bool {
+        self.is_final
     }
 
     pub(crate) fn failed(&self) -> bool {

@@ -45,6 +45,8 @@ impl<I, O> Recorder<I, O> {
             call,
             ret: NEVER,
             detail: None,
+            is_final: false,
+            has_set: false,
         });
         Pending { recorder: self, position }
     }

@@ -114,8 +114,19 @@ impl<I, O> History<I, O> {
                 Outcome::Fail => Outcome::Fail,
                 Outcome::Info => Outcome::Info,
             };
-            let Operation { process, index, line, call, ret, .. } = *op;
-            Ok(Operation { input, outcome, process, index, line, call, ret, detail: op.detail.clone() })
+            let Operation { process, index, line, call, ret, is_final, has_set, .. } = *op;
+            Ok(Operation {
+                input,
+                outcome,
+                process,
+                index,
+                line,
+                call,
+                ret,
+                detail: op.detail.clone(),
+                is_final,
+                has_set,
+            })
         };
         let decode_all = |ops: &[Operation<I, O>]| ops.iter().map(decode).collect::<Result<Vec<_>, Error>>();
         Ok(History {

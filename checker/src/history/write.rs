@@ -31,6 +31,12 @@ impl History {
                 write!(out, r#","key":{key}"#)?;
             }
             write!(out, r#","value":{value}"#)?;
+            if op.is_final {
+                write!(out, r#","final":true"#)?;
+            }
+            if op.has_set && position == op.ret {
+                write!(out, r#","holds-set":true"#)?;
+            }
             for (field, text) in [("node", op.node()), ("error", op.error())] {
                 if let Some(text) = text.filter(|_| position == op.ret) {
                     write!(out, r#","{field}":{}"#, json!(text))?;

@@ -26,7 +26,7 @@ mod shape {
     pub const FAIL: u32 = 6;
     pub const INFO: u32 = 7;
     pub const BITS: u32 = 3;
-    /// Beside the two shapes: an error or a number of over 32 bits follows.
+    /// Beside the two shapes: an error, a mark or a number of over 32 bits follows.
     pub const HAS_RARE: u32 = 1 << (2 * BITS);
 }
 
@@ -156,7 +156,7 @@ fn encode_entry(entry: &Entry, before: &Before, bytes: &mut Vec<u8>) -> io::Resu
         End::Info => shape::INFO,
     };
     let high_halves = [(index >> 32) as u32, (entry.process >> 32) as u32];
-    let has_rare = entry.error.is_some() || high_halves != [0; 2];
+    let has_rare = entry.error.is_some() || high_halves != [0; 2] || entry.is_final || entry.has_set;
     numbers.bytes[0] = (input | end << shape::BITS | if has_rare { shape::HAS_RARE } else { 0 }) as u8;
     let length = numbers.length;
     bytes.truncate(start + length);
@@ -167,7 +167,7 @@ fn encode_entry(entry: &Entry, before: &Before, bytes: &mut Vec<u8>) -> io::Resu
     if let (shape::OTHER, End::Ok(output)) = (end, &entry.end) {
         put(output, bytes)?;
     }
-    if has_rare { put(&(high_halves, &entry.error), bytes) } else { Ok(()) }
+    if has_rare { put(&(high_halves, &entry.error, entry.is_final, entry.has_set), bytes) } else { Ok(()) }
 }
 
 struct Unread<'b>(&'b [u8]);
@@ -218,12 +218,12 @@ impl Unread<'_> {
             shape::INFO => End::Info,
             _ => End::Ok(output.map_or_else(|| self.thing(), Ok)?),
         };
-        let ([high_index, high_process], error) =
-            if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], None) };
+        let ([high_index, high_process], error, is_final, has_set) =
+            if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], None, false, false) };
         let whole = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let index = whole(high_index, low_index).wrapping_add(u64::from(call) - 1);
         let process = whole(high_process, low_process) as i64;
-        Ok(Entry { call, ret, line, index, process, f, key, node, input, end, error })
+        Ok(Entry { call, ret, line, index, process, f, key, node, input, end, error, is_final, has_set })
     }
 }
 
@@ -269,6 +269,8 @@ mod tests {
                 input: data.choose(rng).unwrap().clone(),
                 end: [output.clone(), output, End::Fail, End::Info].choose(rng).unwrap().clone(),
                 error: rng.random_bool(0.1).then(|| "no".into()),
+                is_final: rng.random_bool(0.1),
+                has_set: rng.random_bool(0.1),
             }
         };
         let entries: Vec<Entry> = (1..5000).map(|number| entry(number * number)).collect();
