@@ -33,6 +33,8 @@ mod planner;
 mod processes;
 mod relay;
 mod schedule;
+#[cfg(target_os = "linux")]
+mod seccomp;
 mod stamps;
 mod step;
 mod stop;

@@ -1,7 +1,7 @@
 //! What a stopped call is about to do to the files in one folder. Where that cannot be found out, a write
 //! counts as none and a sync as one of everything, so that doubt never loses data.
 
-use super::filter::NATIVE;
+use crate::seccomp::NATIVE;
 use nix::libc::{self, seccomp_notif};
 use std::ffi::OsStr;
 use std::fs::{self, File};

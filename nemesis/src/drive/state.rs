@@ -1,8 +1,8 @@
 //! One disk: what ails it, and so how each call is answered.
 
 use super::calls::Call;
-use super::filter::Answer;
 use super::record::Record;
+use crate::seccomp::Answer;
 use crate::system::Ailment;
 use nix::errno::Errno;
 use std::collections::BTreeSet;

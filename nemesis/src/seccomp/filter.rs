@@ -1,0 +1,118 @@
+//! The seccomp filter: which calls the kernel stops and asks us about.
+
+use nix::errno::Errno;
+use nix::libc::{self, c_long, sock_filter};
+use std::io;
+use std::mem::offset_of;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+
+/// As `seccomp_data` names the machine's own kind of program.
+pub(crate) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
+
+/// A test of one of a call's arguments, which are counted from 0. Only the low 32 bits count, unless it says otherwise.
+#[derive(Clone, Copy)]
+pub(crate) enum Condition {
+    /// It has at least one of these bits.
+    Has(usize, i32),
+    /// It has none of these bits.
+    Lacks(usize, i32),
+}
+
+/// A call that is stopped if all the conditions hold.
+pub(crate) struct Rule {
+    pub call: c_long,
+    pub conditions: Vec<Condition>,
+}
+
+impl Rule {
+    pub fn new(call: c_long, conditions: &[Condition]) -> Rule {
+        Rule { call, conditions: conditions.into() }
+    }
+}
+
+fn instruction(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}
+
+fn load(offset: usize) -> sock_filter {
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32)
+}
+
+/// Skips the first number of instructions if the test holds, and the second if not.
+fn jump(test: u32, value: u32, [jt, jf]: [u8; 2]) -> sock_filter {
+    sock_filter { jt, jf, ..instruction(libc::BPF_JMP | test | libc::BPF_K, value) }
+}
+
+impl Condition {
+    /// Goes on to the instruction after these if it holds, and otherwise skips `rest` more.
+    fn instructions(self, rest: u8) -> Vec<sock_filter> {
+        let low = |argument| load(offset_of!(libc::seccomp_data, args) + 8 * argument);
+        match self {
+            Condition::Has(argument, bits) => vec![low(argument), jump(libc::BPF_JSET, bits as u32, [0, rest])],
+            Condition::Lacks(argument, bits) => vec![low(argument), jump(libc::BPF_JSET, bits as u32, [rest, 0])],
+        }
+    }
+}
+
+/// The arguments of a call that no rule names are never looked at, so the kernel can let it pass from a cache.
+pub(super) fn program(rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_filter> {
+    let ask = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF);
+    let allow = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW);
+    let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), jump(libc::BPF_JEQ, NATIVE, [1, 0])];
+    program.push(if stops_foreign_calls { ask } else { allow });
+    for rule in rules {
+        let mut body = vec![ask];
+        for condition in rule.conditions.iter().rev() {
+            body.splice(..0, condition.instructions(body.len() as u8));
+        }
+        program.push(load(offset_of!(libc::seccomp_data, nr)));
+        program.push(jump(libc::BPF_JEQ, rule.call as u32, [0, body.len() as u8]));
+        program.extend(body);
+    }
+    program.push(allow);
+    program
+}
+
+pub(crate) fn is_supported() -> bool {
+    let action = libc::SECCOMP_RET_USER_NOTIF;
+    // SAFETY: the kernel only reads the number.
+    let is_known = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &action) } == 0;
+    is_known && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
+}
+
+/// Puts the calling process under the filter, and sends the listener through `socket`. It allocates
+/// nothing, since it runs between fork and exec.
+pub(super) fn install(program: &[sock_filter], socket: RawFd) -> io::Result<()> {
+    nix::sys::prctl::set_no_new_privs()?;
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let install = |flags: libc::c_ulong| {
+        let flags = flags | libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        // SAFETY: the kernel only reads the program, which outlives the call.
+        Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+    };
+    // Without this flag, which came with Linux 5.19, Go's signals restart a sync that we are holding.
+    let listener = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
+    // SAFETY: it is a new descriptor that nothing else owns.
+    send_descriptor(&unsafe { OwnedFd::from_raw_fd(listener as RawFd) }, socket)
+}
+
+fn send_descriptor(descriptor: &OwnedFd, socket: RawFd) -> io::Result<()> {
+    let mut byte = 0u8;
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    let mut control = [0u64; 4];
+    // SAFETY: `control` is aligned, has room for one descriptor, and outlives the call, as `data` does.
+    unsafe {
+        let mut message: libc::msghdr = std::mem::zeroed();
+        message.msg_iov = &raw mut data;
+        message.msg_iovlen = 1;
+        message.msg_control = control.as_mut_ptr().cast();
+        message.msg_controllen = libc::CMSG_SPACE(size_of::<RawFd>() as u32) as _;
+        let header = libc::CMSG_FIRSTHDR(&message);
+        (*header).cmsg_level = libc::SOL_SOCKET;
+        (*header).cmsg_type = libc::SCM_RIGHTS;
+        (*header).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
+        libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(descriptor.as_raw_fd());
+        Errno::result(libc::sendmsg(socket, &message, 0))?;
+    }
+    Ok(())
+}

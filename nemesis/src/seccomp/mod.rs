@@ -1,0 +1,12 @@
+//! Stops a program at chosen system calls, for the drive and the clock to answer.
+//!
+//! A process can have only one seccomp listener, so the two share a `filter` and a `supervisor`, which hands each
+//! `question` to the one that asked for that call.
+
+mod filter;
+mod question;
+mod supervisor;
+
+pub(crate) use filter::{Condition, NATIVE, Rule, is_supported};
+pub(crate) use question::{Answer, Question};
+pub(crate) use supervisor::{Handler, attach};

@@ -1,0 +1,50 @@
+//! The kernel's side of asking us about a call.
+
+use nix::errno::Errno;
+use nix::libc::{self, seccomp_notif, seccomp_notif_resp};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+
+/// How a call goes on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Answer {
+    /// The kernel carries it out.
+    Proceed,
+    /// It returns 0, and does nothing.
+    Done,
+    Fail(Errno),
+}
+
+/// A call that is stopped until it is answered.
+pub(crate) struct Question {
+    listener: Arc<OwnedFd>,
+    pub notification: seccomp_notif,
+}
+
+impl Question {
+    /// `None` if the caller has been interrupted or killed meanwhile.
+    pub(super) fn receive(listener: &Arc<OwnedFd>) -> Option<Question> {
+        // SAFETY: all zeros is a valid value, and the one that the kernel demands.
+        let mut notification: seccomp_notif = unsafe { std::mem::zeroed() };
+        // SAFETY: the request fills in just this structure.
+        let outcome =
+            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notification) };
+        (outcome == 0).then(|| Question { listener: listener.clone(), notification })
+    }
+
+    /// A caller that has been killed needs no answer, so this cannot fail.
+    pub fn answer(&self, answer: Answer) {
+        let error = if let Answer::Fail(errno) = answer { -(errno as i32) } else { 0 };
+        let flags = if answer == Answer::Proceed { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+        let mut response = seccomp_notif_resp { id: self.notification.id, val: 0, error, flags };
+        // SAFETY: the request reads just this structure.
+        unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) };
+    }
+
+    /// Whether the caller is still stopped at this call.
+    pub fn is_waiting(&self) -> bool {
+        let mut id = self.notification.id;
+        // SAFETY: the request reads just this number.
+        unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw mut id) == 0 }
+    }
+}
