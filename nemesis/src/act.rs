@@ -1,6 +1,8 @@
 //! One step in progress, and the means that it has.
 
+use crate::failover::Failovers;
 use crate::links::{Effect, Links, Rule, Traffic};
+use crate::pace::Pace;
 use crate::processes::{Hold, Processes};
 use crate::step::{Progress, ScheduledStep};
 use crate::stop::Stop;
@@ -8,6 +10,7 @@ use crate::system::{Node, System};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -27,6 +30,14 @@ pub struct Scene<'a> {
     pub spared_clients: &'a [String],
     /// Ends the schedule early.
     pub stop: &'a Stop,
+    /// The clock that steps start by. It starts when the scene is made.
+    pub pace: Pace,
+    /// What is known of the system's failovers.
+    pub failovers: Failovers,
+    /// Whether a partition tests anything only if it meets packets between nodes. That is so unless this is cleared.
+    pub nodes_must_talk: bool,
+    /// For each fault that has cut links between nodes, whether any packet met such a cut.
+    pub(crate) cuts_met: RefCell<BTreeMap<String, bool>>,
     /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
     pub shard_changes: Mutex<()>,
     /// The same for changes of members.
@@ -35,6 +46,8 @@ pub struct Scene<'a> {
     pub(crate) clock_changes: Mutex<()>,
     pub(crate) power_cuts: Mutex<()>,
     disk_changes: Mutex<()>,
+    /// Held while a step waits for a failover.
+    pub(crate) failover_waits: Mutex<()>,
 }
 
 impl<'a> Scene<'a> {
@@ -53,12 +66,23 @@ impl<'a> Scene<'a> {
             clients,
             spared_clients: &[],
             stop,
+            pace: Pace::starting_now(),
+            failovers: Failovers::default(),
+            nodes_must_talk: true,
+            cuts_met: RefCell::default(),
             shard_changes: Mutex::new(()),
             member_changes: Mutex::new(()),
             clock_changes: Mutex::new(()),
             power_cuts: Mutex::new(()),
             disk_changes: Mutex::new(()),
+            failover_waits: Mutex::new(()),
         }
+    }
+
+    /// The faults that have cut only nodes that sent each other nothing meanwhile.
+    pub fn cuts_between_silent_nodes(&self) -> Vec<String> {
+        let cuts = self.cuts_met.borrow();
+        cuts.iter().filter(|(_, was_met)| self.nodes_must_talk && !**was_met).map(|(fault, _)| fault.clone()).collect()
     }
 
     /// Held while a disk is harmed. Where that can end in wiping the node, no other may be wiped meanwhile.
@@ -92,7 +116,8 @@ pub struct Group {
     pub nodes: Vec<String>,
     /// How many of them vote.
     pub voters: usize,
-    first_leads: bool,
+    /// Its leader when the step began, if that is known.
+    pub(crate) leader: Option<String>,
 }
 
 impl Group {
@@ -103,7 +128,8 @@ impl Group {
 
     /// The first node, in words.
     pub fn first(&self) -> String {
-        if self.first_leads { format!("{}, the leader", self.nodes[0]) } else { self.nodes[0].clone() }
+        let leads = self.leader.as_ref() == Some(&self.nodes[0]);
+        if leads { format!("{}, the leader", self.nodes[0]) } else { self.nodes[0].clone() }
     }
 }
 
@@ -136,8 +162,7 @@ impl<'a> Act<'a> {
     }
 
     /// Has the step count although no packet has met it, for a system whose nodes need never talk.
-    #[doc(hidden)]
-    pub fn excuse_silence(&self) {
+    pub(crate) fn excuse_silence(&self) {
         self.traffic.take();
     }
 
@@ -277,7 +302,7 @@ impl<'a> Act<'a> {
         Group {
             id,
             voters: nodes.iter().filter(|node| node.voter).count().max(1),
-            first_leads: is(&nodes[0], &leader),
+            leader,
             nodes: nodes.into_iter().map(|node| node.name).collect(),
         }
     }

@@ -68,6 +68,7 @@ pub struct Variant {
     pub(crate) is_brief: bool,
     pub(crate) only_with: Option<&'static str>,
     pub(crate) needs_shards: bool,
+    pub(crate) may_depose: bool,
 }
 
 impl Variant {
@@ -82,6 +83,7 @@ impl Variant {
             is_brief: false,
             only_with: None,
             needs_shards: false,
+            may_depose: false,
         }
     }
 
@@ -110,5 +112,10 @@ impl Variant {
     /// It is planned only for a system that has a controller and groups.
     pub const fn needing_shards(self) -> Variant {
         Variant { needs_shards: true, ..self }
+    }
+
+    /// It can take a leader from its group, so it is held until the group has failed over.
+    pub(crate) const fn deposing(self) -> Variant {
+        Variant { may_depose: true, ..self }
     }
 }

@@ -5,12 +5,16 @@
 //! Everything but the network's own thread runs on the caller's, inside a `tokio::task::LocalSet`.
 //!
 //! ```
-//! use nemesis::Plan;
+//! use nemesis::{Planning, Schedule};
 //! use std::time::Duration;
 //!
-//! let plan = |seed| Plan::new(seed, &["partition", "kill"], false, Duration::from_secs(30), Duration::from_secs(2));
-//! assert_eq!(plan(7), plan(7));
-//! assert!(plan(7).steps.iter().any(|step| step.fault == "kill"));
+//! let mut planning = Planning::default();
+//! planning.seed = 7;
+//! planning.faults = nemesis::builtin_faults();
+//! planning.limit = Duration::from_secs(30);
+//! planning.interval = Duration::from_secs(2);
+//! assert_eq!(Schedule::draw(&planning), Schedule::draw(&planning));
+//! assert!(Schedule::draw(&planning).steps.iter().any(|step| step.fault == "kill"));
 //! ```
 
 #![warn(missing_docs)]
@@ -20,6 +24,7 @@ mod child;
 mod clock;
 #[cfg(target_os = "linux")]
 mod drive;
+mod failover;
 mod fault;
 mod faults;
 mod links;
@@ -28,7 +33,7 @@ mod logs;
 mod namespaces;
 mod offspring;
 mod own_program;
-mod plan;
+mod pace;
 mod planner;
 mod processes;
 mod relay;
@@ -45,13 +50,14 @@ pub use child::{Body, Program, die_with_us};
 pub use clock::Clock;
 #[cfg(target_os = "linux")]
 pub use drive::{Drive, Filesystem};
+pub use failover::{Failovers, Miss};
 pub use fault::{Ability, Fault, Variant};
 pub use faults::{OwnFault, RECONFIGURATION, builtin_faults, fault_names, member_by_roster, reconfiguration_faults};
 pub use links::{Effect, Links, Rule};
 #[cfg(target_os = "linux")]
 pub use namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
 pub use own_program::own_program;
-pub use plan::{Plan, Stage, Step};
+pub use pace::Pace;
 pub use planner::Planning;
 pub use processes::{Crash, Excuse, Hold, Processes};
 pub use relay::Relay;

@@ -33,6 +33,8 @@ pub struct Planning {
     pub swarm: bool,
     /// In a swarm, the faults that may be left out altogether, unless one of their variants is always planned.
     pub optional: Vec<String>,
+    /// Whether the system's failover time is unknown, so that steps which may depose a leader must wait for one.
+    pub awaits_failover: bool,
 }
 
 /// One fault's variants: those that come in every round, and the others, which take turns.
@@ -190,7 +192,105 @@ impl<'a> Planner<'a> {
             variant: variant.name.into(),
             pick: self.rng.random(),
             node: None,
+            awaits_failover: self.planning.awaits_failover && variant.may_depose,
         });
         start + lasts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{RECONFIGURATION, Schedule, builtin_faults, reconfiguration_faults};
+
+    fn everything() -> Vec<&'static str> {
+        crate::fault_names().chain(RECONFIGURATION).collect()
+    }
+
+    fn named(name: &str) -> Arc<dyn Fault> {
+        builtin_faults().into_iter().chain(reconfiguration_faults()).find(|fault| fault.name() == name).unwrap()
+    }
+
+    fn planning(seed: u64, names: &[&str], seconds: u64) -> Planning {
+        let (background, faults) =
+            names.iter().map(|name| named(name)).partition(|fault| fault.name() == RECONFIGURATION[0]);
+        let (limit, interval) = (Duration::from_secs(seconds), Duration::from_secs(2));
+        Planning { seed, faults, background, sharded: true, limit, interval, ..Planning::default() }
+    }
+
+    fn plan(seed: u64, names: &[&str], seconds: u64) -> Schedule {
+        Schedule::draw(&planning(seed, names, seconds))
+    }
+
+    #[test]
+    fn the_seed_alone_decides_and_every_fault_gets_a_turn() {
+        for (seed, seconds) in (0..60).zip([3, 10, 30].into_iter().cycle()) {
+            let mut faults = everything();
+            let first = plan(seed, &faults, seconds);
+            first.check(&faults.iter().map(|name| named(name)).collect::<Vec<_>>()).unwrap();
+            assert!(
+                faults
+                    .iter()
+                    .all(|fault| first.steps.iter().any(|step| step.fault == *fault && step.at < seconds as f64))
+            );
+            faults.reverse();
+            assert_eq!(first, plan(seed, &faults, seconds));
+            assert_ne!(first, plan(seed + 1, &faults, seconds));
+        }
+    }
+
+    #[test]
+    fn a_swarm_leaves_out_optional_faults_but_never_what_is_always_planned() {
+        let mut mixes = std::collections::BTreeSet::new();
+        for seed in 0..40 {
+            let schedule = Schedule::draw(&Planning {
+                seed,
+                faults: builtin_faults(),
+                limit: Duration::from_secs(200),
+                interval: Duration::from_secs(2),
+                swarm: true,
+                optional: ["kill", "partition"].map(String::from).into(),
+                ..Planning::default()
+            });
+            let has = |fault| schedule.steps.iter().any(|step| step.fault == fault);
+            assert!(has("partition") && has("pause"));
+            mixes.insert((has("kill"), schedule.steps.iter().any(|step| step.variant == "ring")));
+        }
+        assert_eq!(mixes.len(), 4);
+    }
+
+    #[test]
+    fn a_long_run_has_every_variant_and_overlaps() {
+        let steps = plan(1, &everything(), 900).steps;
+        for fault in everything() {
+            for variant in named(fault).variants() {
+                assert!(
+                    steps.iter().any(|step| step.fault == fault && step.variant == variant.name),
+                    "{fault} {}",
+                    variant.name
+                );
+            }
+        }
+        let during = |outer: &ScheduledStep, fault| {
+            steps.iter().any(|step| step.fault == fault && (outer.at..outer.at + outer.lasts).contains(&step.at))
+        };
+        assert!(steps.iter().any(|step| step.fault == "partition" && during(step, "kill")));
+    }
+
+    #[test]
+    fn groups_are_cut_apart_wherever_there_are_any_even_if_no_shard_moves() {
+        for sharded in [true, false] {
+            let plan = Schedule::draw(&Planning { sharded, ..planning(1, &["partition"], 900) });
+            assert_eq!(plan.steps.iter().any(|step| step.variant == "groups"), sharded);
+        }
+    }
+
+    #[test]
+    fn moves_are_aimed_only_with_the_faults_that_were_asked_for() {
+        let steps = plan(1, &["partition", "reconfig", "migration"], 900).steps;
+        assert!(
+            steps.iter().any(|step| step.variant == "stall")
+                && !steps.iter().any(|step| step.variant.starts_with("kill"))
+        );
     }
 }

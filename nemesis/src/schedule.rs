@@ -7,9 +7,9 @@ use crate::step::{Progress, ScheduledStep};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::Instant;
 
 /// The faults of one run: `plan.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +40,16 @@ impl Schedule {
         Duration::from_secs_f64(self.steps.iter().map(|step| step.at + step.lasts).fold(0.0, f64::max))
     }
 
+    /// When every fault has had one whole step.
+    pub fn end_of_first_steps(&self) -> Duration {
+        let mut ends = BTreeMap::<&str, f64>::new();
+        for step in &self.steps {
+            let end = ends.entry(&step.fault).or_insert(f64::MAX);
+            *end = end.min(step.at + step.lasts);
+        }
+        Duration::from_secs_f64(ends.into_values().fold(0.0, f64::max))
+    }
+
     /// Checks a schedule that was written or edited by hand against the faults that the target can take.
     pub fn check(&self, possible: &[Arc<dyn Fault>]) -> Result<()> {
         (1..)
@@ -54,13 +64,18 @@ impl Schedule {
         scene: &Scene<'_>,
         tell: &dyn Fn(usize, &ScheduledStep, Progress),
     ) {
-        let start = Instant::now();
         let perform = async |(number, step): (usize, &ScheduledStep)| {
-            if scene.stop.until(start + Duration::from_secs_f64(step.at)).await {
-                let tell = |progress| tell(number, step, progress);
-                let mut act = Act::new(scene, step, start + Duration::from_secs_f64(step.at + step.lasts), &tell);
+            let tell = |progress| tell(number, step, progress);
+            let at = Duration::from_secs_f64(step.at);
+            if scene.pace.until(at, scene.stop).await {
+                let end = scene.pace.instant_of(Duration::from_secs_f64(step.at + step.lasts));
+                let mut act = Act::new(scene, step, end, &tell);
                 let outcome = run(faults, &mut act).await;
                 act.finish(outcome);
+            } else if scene.pace.was_due(at) {
+                tell(Progress::Skipped {
+                    error: "it was put off for an earlier step, and the load ended first".into(),
+                });
             }
         };
         join_all((1..).zip(&self.steps).map(perform)).await;

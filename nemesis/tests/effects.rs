@@ -95,26 +95,21 @@ impl Fixture {
     /// Looks while one step is in force, and then heals it.
     fn during<T>(&self, fault: &str, variant: &str, look: impl Fn() -> T) -> T {
         let (stop, seen, events) = (Stop::default(), RefCell::new(None), RefCell::new(Vec::new()));
-        let record = |f: &str, _| {
-            events.borrow_mut().push(f.to_owned());
+        let tell = |_, _: &ScheduledStep, progress| {
+            events.borrow_mut().push(progress);
             if !stop.is_set() {
                 seen.replace(Some(look()));
                 stop.now();
             }
         };
-        let plan =
-            Plan { steps: vec![Step { at: 0.0, lasts: 600.0, fault: fault.into(), variant: variant.into(), pick: 1 }] };
+        let step = serde_json::json!({"at": 0, "lasts": 600, "fault": fault, "variant": variant, "pick": 1});
+        let schedule: Schedule = serde_json::from_value(serde_json::json!({"steps": [step]})).unwrap();
+        let faults = [&nemesis::builtin_faults()[..], &nemesis::reconfiguration_faults()].concat();
         let clients = ["clients".to_owned()];
-        let stage = Stage {
-            system: self,
-            processes: &self.processes,
-            links: &self.links,
-            clients: &clients,
-            record: &record,
-            stop: &stop,
-        };
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(stage.perform(&plan));
-        assert_eq!(*events.borrow(), [format!("start-{fault}"), format!("stop-{fault}")]);
+        let scene = Scene::new(self, &self.processes, &self.links, &clients, &stop);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(schedule.perform(&faults, &scene, &tell));
+        assert!(matches!(events.borrow()[..], [Progress::Started { .. }, Progress::Stopped { .. }]), "{events:?}");
         seen.take().unwrap()
     }
 

@@ -2,7 +2,7 @@
 
 use crate::events::Event;
 use crate::run_info::{FORMAT, RunInfo, Scope};
-use crate::{Results, first_release};
+use crate::{Message, Results, first_release};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
@@ -10,6 +10,21 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
+
+/// All that a run may write in its folder. Anything else there is the user's, and is left alone.
+const OWN_NAMES: [&str; 11] = [
+    "run.json",
+    "history.jsonl",
+    "results.json",
+    "plan.json",
+    "test.json",
+    "check.json",
+    "report.html",
+    "latency.hlog",
+    Message::FILE,
+    "data",
+    "nodes",
+];
 
 /// The folder of one run.
 #[derive(Clone, Debug)]
@@ -21,13 +36,10 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    /// Claims a folder by writing `run.json`. One that already holds a run is refused.
+    /// Claims a folder by writing `run.json`. One that holds anything that the run could replace is refused.
     pub fn create(path: &Path, info: RunInfo) -> Result<RunFolder> {
         fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
-        let taken = ["history.jsonl", "results.json", "plan.json", "report.html", "data", "nodes"]
-            .into_iter()
-            .find(|name| path.join(name).exists());
-        if let Some(name) = taken {
+        if let Some(name) = OWN_NAMES.iter().find(|name| path.join(name).symlink_metadata().is_ok()) {
             bail!("{} already holds a run, or at least its {name}; choose another --out", path.display());
         }
         match File::create_new(path.join("run.json")) {
@@ -117,6 +129,7 @@ impl RunFolder {
 
     /// Writes one of the folder's files.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
+        ensure!(OWN_NAMES.contains(&name), "{name} is not one of a run folder's files");
         let path = self.path.join(name);
         fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))
     }

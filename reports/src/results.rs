@@ -21,6 +21,9 @@ pub struct Results {
     pub ops: Counts,
     /// How often each fault had an effect.
     pub faults: BTreeMap<String, u64>,
+    /// How many of each fault's planned steps never ran.
+    #[serde(default)]
+    pub skipped: BTreeMap<String, u64>,
     /// What the faults brought about.
     pub coverage: Coverage,
     /// How long the check took, without parsing.
@@ -40,7 +43,7 @@ pub struct Results {
     /// How long it was meant to.
     #[serde(default)]
     pub time_limit_seconds: f64,
-    /// Whether Ctrl-C ended it.
+    /// Whether SIGINT or SIGTERM ended it.
     #[serde(default)]
     pub interrupted: bool,
     /// The limits and shares that the run had.
@@ -69,6 +72,7 @@ impl Default for Results {
             seed: 0,
             ops: Counts::default(),
             faults: BTreeMap::new(),
+            skipped: BTreeMap::new(),
             coverage: Coverage::default(),
             check_seconds: 0.0,
             anomalies: Vec::new(),
@@ -102,6 +106,10 @@ impl fmt::Display for Results {
         self.notes.iter().try_for_each(|note| write!(f, "\nnote:      {note}"))?;
         let faults: Vec<String> = self.faults.iter().map(|(name, count)| format!("{count} {name}")).collect();
         write!(f, "\nfaults:    {}", if faults.is_empty() { "none".into() } else { faults.join(", ") })?;
+        let skipped: Vec<String> = self.skipped.iter().map(|(name, count)| format!("{count} {name}")).collect();
+        if !skipped.is_empty() {
+            write!(f, "\nnever ran: {}", skipped.join(", "))?;
+        }
         let exercised: Vec<String> =
             self.coverage.listed().iter().map(|(count, name)| format!("{count} {name}")).collect();
         if !exercised.is_empty() {

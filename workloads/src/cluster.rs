@@ -58,6 +58,6 @@ impl Seat {
     pub fn new(cluster: &dyn Cluster, number: usize) -> Seat {
         let nodes = cluster.nodes();
         let node = nodes.get(number % nodes.len().max(1)).map(|node| node.name.clone());
-        Seat { number, node: node.unwrap_or_default(), is_reader: false }
+        Seat { number, node: node.unwrap_or_default(), is_reader: false, is_final: false }
     }
 }

@@ -43,6 +43,7 @@ mod target;
 mod targets;
 mod terminal;
 mod test;
+mod throttling;
 mod units;
 mod verdict;
 mod workload;

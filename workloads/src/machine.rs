@@ -1,5 +1,6 @@
 //! The machine that a run shares with everything else: how busy it is, and how many files may be open.
 
+use crate::throttling::CpuTime;
 use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
@@ -18,6 +19,7 @@ pub struct Reading {
     seconds: f64,
     thread_seconds: f64,
     stalled_seconds: f64,
+    cpu: CpuTime,
 }
 
 #[derive(Clone, Default)]
@@ -44,17 +46,18 @@ impl Gauge {
     }
 
     pub fn reading(&self) -> Reading {
-        self.0.get()
+        Reading { cpu: CpuTime::of_this_process(), ..self.0.get() }
     }
 
     pub fn since(&self, earlier: Reading) -> Machine {
-        let now = self.0.get();
+        let now = self.reading();
         let seconds = (now.seconds - earlier.seconds).max(TICK.as_secs_f64());
         Machine {
             load: (now.thread_seconds - earlier.thread_seconds) / seconds,
             // The count of threads is the whole machine's, also inside a container, so this must be too.
             cores: sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1) as usize,
             stalled: (now.stalled_seconds - earlier.stalled_seconds) / seconds,
+            throttled: now.cpu.throttled_share(earlier.cpu, seconds),
         }
     }
 }

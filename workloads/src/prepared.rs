@@ -239,6 +239,7 @@ fn draw_plan(recipe: &Recipe, settings: &Settings, abilities: &Abilities, chosen
     planning.seed = settings.seed;
     planning.faults = [&chosen[..], &abilities.reconfiguration, aimed].concat();
     planning.swarm = recipe.swarm;
+    planning.awaits_failover = abilities.awaits_failover;
     planning.optional = names(&chosen).into_iter().filter(|name| !recipe.faults.contains(name)).collect();
     planning.background = abilities.background.clone();
     planning.sharded = abilities.allows.contains(&Ability::Shards);

@@ -49,6 +49,7 @@ struct State {
     started: Instant,
     events: u64,
     so_far: SoFar,
+    is_making_final_reads: bool,
     /// A history with a hole in it could give either verdict, so after one failure nothing more is written.
     failure: Option<io::Error>,
 }
@@ -60,7 +61,14 @@ impl Recorder {
     pub fn create(path: &Path, started: Instant) -> Result<Recorder> {
         let file = File::create_new(path).with_context(|| format!("cannot write {}", path.display()))?;
         let out = BufWriter::with_capacity(64 << 10, file);
-        Ok(Recorder(Rc::new(RefCell::new(State { out, started, events: 0, so_far: SoFar::default(), failure: None }))))
+        Ok(Recorder(Rc::new(RefCell::new(State {
+            out,
+            started,
+            events: 0,
+            so_far: SoFar::default(),
+            is_making_final_reads: false,
+            failure: None,
+        }))))
     }
 
     fn write(&self, kind: EventKind) {
@@ -76,7 +84,14 @@ impl Recorder {
 
     /// Call it before the request is sent.
     pub fn invoke(&self, process: usize, request: &Request) {
-        self.write(EventKind::Invoke { process: process as i64, request: request.clone() });
+        let mut request = request.clone();
+        request.is_final = self.0.borrow().is_making_final_reads;
+        self.write(EventKind::Invoke { process: process as i64, request });
+    }
+
+    /// Marks every later invocation as final, so that the checker can tell a loss from a read that is behind.
+    pub fn begin_final_reads(&self) {
+        self.0.borrow_mut().is_making_final_reads = true;
     }
 
     pub fn complete(&self, process: usize, request: &Request, outcome: Outcome, source: Source) {

@@ -32,6 +32,8 @@ pub struct Seat {
     pub node: String,
     /// It only reads, and should be on a host that no fault cuts off, to see what a deposed leader says.
     pub is_reader: bool,
+    /// It makes the final reads of `node`, and should be answered from that node's own copy if it can be.
+    pub is_final: bool,
 }
 
 /// What came of a call.

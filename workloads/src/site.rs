@@ -38,6 +38,7 @@ pub struct Site {
     pub(crate) purpose: Purpose,
     pub(crate) recorder: Recorder,
     pub(crate) gauge: Gauge,
+    pub(crate) failovers: nemesis::Failovers,
 }
 
 impl Site {
@@ -59,6 +60,7 @@ impl Site {
             purpose,
             recorder: Recorder::create(history, started)?,
             gauge: Gauge::default(),
+            failovers: nemesis::Failovers::default(),
         })
     }
 

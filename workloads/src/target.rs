@@ -73,6 +73,9 @@ pub struct Abilities {
     pub consistency: Option<checker::Consistency>,
     /// How many times longer than usual faults must last for it to notice them, and to recover.
     pub stretch: f64,
+    /// Whether a fault that takes its leader away is held until it has failed over. Clear this if it never
+    /// does, or is known to do so within a second.
+    pub awaits_failover: bool,
     /// How long its nodes may take to start, if that is longer than the usual time to recover.
     pub start_timeout: Duration,
     /// Whether it can say which node leads.
@@ -115,6 +118,7 @@ impl Abilities {
             invariants: Vec::new(),
             consistency: None,
             stretch: 1.0,
+            awaits_failover: true,
             start_timeout: Duration::ZERO,
             names_leader: false,
             uses_namespaces: false,

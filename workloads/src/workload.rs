@@ -38,6 +38,12 @@ pub trait Workload: Send + Sync {
         None
     }
 
+    /// Whether a partition tests anything only if the nodes talk to each other. For unique ids it is the very
+    /// point that they need not.
+    fn nodes_must_talk(&self) -> bool {
+        self.checker().as_builtin() != Some(checker::Builtin::UniqueIds)
+    }
+
     /// Whether it moves shards itself, so that the nemesis must not.
     fn reconfigures(&self) -> bool {
         false

@@ -8,6 +8,7 @@ mod disk;
 mod failpoint;
 mod member;
 mod migration;
+mod outlast;
 mod own;
 mod packet;
 mod partition;

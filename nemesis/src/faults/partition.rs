@@ -1,6 +1,7 @@
 //! Cuts links.
 
 use super::cuts::{Link, both_ways, cut_replies, one_way};
+use super::outlast::{hold_as_long_as_a_failover, hold_through_failover};
 use crate::{Ability, Act, Fault, Group, Variant};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -19,14 +20,14 @@ impl Fault for Partition {
 
     fn variants(&self) -> Vec<Variant> {
         vec![
-            Variant::new("leader", 2.0, 3.5).always_planned(),
+            Variant::new("leader", 2.0, 3.5).always_planned().deposing(),
             // Longer than a client's deadline, so that it must admit that it does not know.
             Variant::new("replies", 5.5, 7.0).always_planned().mild(),
-            Variant::new("node", 1.5, 4.0),
-            Variant::new("halves", 1.5, 4.0),
-            Variant::new("bridge", 1.5, 4.0),
-            Variant::new("ring", 1.5, 4.0),
-            Variant::new("one-way", 1.5, 4.0),
+            Variant::new("node", 1.5, 4.0).deposing(),
+            Variant::new("halves", 1.5, 4.0).deposing(),
+            Variant::new("bridge", 1.5, 4.0).deposing(),
+            Variant::new("ring", 1.5, 4.0).deposing(),
+            Variant::new("one-way", 1.5, 4.0).deposing(),
             Variant::new("groups", 1.5, 4.0).needing_shards(),
             Variant::new("controller", 1.5, 4.0).needing_shards(),
         ]
@@ -41,26 +42,47 @@ impl Fault for Partition {
         }
         let holding_data = matches!(&*act.step.variant, "leader" | "groups" | "controller");
         let group = if holding_data { act.replica_group(true).await } else { act.any_group().await };
-        let (links, summary) = shape(act, &group);
+        let Shape { links, away, summary } = shape(act, &group);
         ensure!(!links.is_empty(), "there are too few nodes for this shape");
-        let _cut = act.cut(&links);
+        let nodes = act.nodes(|_| true);
+        let (between_nodes, with_clients): (Vec<Link>, Vec<Link>) =
+            links.into_iter().partition(|(from, to)| nodes.contains(from) && nodes.contains(to));
+        let cut = act.cut(&between_nodes);
+        let _clients_cut = act.cut(&with_clients);
         act.announce(summary, &group.nodes);
-        act.hold().await;
+        match away {
+            Some(away) => hold_through_failover(act, &group, &away).await,
+            None => hold_as_long_as_a_failover(act).await,
+        }
+        if !between_nodes.is_empty() {
+            let mut cuts_met = act.scene.cuts_met.borrow_mut();
+            *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.traffic().packets() > 0;
+        }
+        if !act.scene.nodes_must_talk {
+            act.excuse_silence();
+        }
         Ok(())
     }
 }
 
-/// The links to cut, and their description.
-fn shape(act: &mut Act, group: &Group) -> (Vec<Link>, String) {
+struct Shape {
+    links: Vec<Link>,
+    /// The nodes that the rest of the group no longer hears, if the shape is as plain as that.
+    away: Option<Vec<String>>,
+    summary: String,
+}
+
+fn shape(act: &mut Act, group: &Group) -> Shape {
     let nodes = &group.nodes[..];
+    let (first, others) = nodes.split_at(1);
+    let isolating = |away: &[String], links, summary| Shape { links, away: Some(away.into()), summary };
+    let thinning = |links, summary| Shape { links, away: None, summary };
     match &*act.step.variant {
-        "leader" => (split(act, &nodes[..1], &nodes[1..]), format!("isolated {}, from its group", group.first())),
+        "leader" => isolating(first, split(act, first, others), format!("isolated {}, from its group", group.first())),
         "node" => {
             let node = [act.choose_node(nodes)];
-            (
-                both_ways(&node, &[act.nodes(|_| true), act.scene.clients.to_vec()].concat()),
-                format!("isolated {} from everything", node[0]),
-            )
+            let everyone = [act.nodes(|_| true), act.scene.clients.to_vec()].concat();
+            isolating(&node, both_ways(&node, &everyone), format!("isolated {} from everything", node[0]))
         }
         "halves" => {
             let mut nodes = nodes.to_vec();
@@ -68,34 +90,29 @@ fn shape(act: &mut Act, group: &Group) -> (Vec<Link>, String) {
             nodes[..group.voters].rotate_left(turns as usize);
             // Observers go with the minority, which they must not turn into a majority.
             let (majority, minority) = nodes.split_at(group.majority().min(nodes.len()));
-            (split(act, minority, majority), format!("split {} from {}", minority.join(" "), majority.join(" ")))
+            let summary = format!("split {} from {}", minority.join(" "), majority.join(" "));
+            isolating(minority, split(act, minority, majority), summary)
         }
         "bridge" => {
-            let left = &nodes[..nodes.len() / 2];
-            let right = &nodes[nodes.len() / 2 + 1..];
-            (
-                both_ways(left, right),
-                format!(
-                    "split {} from {}, with {} seeing both",
-                    left.join(" "),
-                    right.join(" "),
-                    nodes[nodes.len() / 2]
-                ),
-            )
+            let middle = nodes.len() / 2;
+            let (left, right) = (&nodes[..middle], &nodes[middle + 1..]);
+            let summary =
+                format!("split {} from {}, with {} seeing both", left.join(" "), right.join(" "), nodes[middle]);
+            thinning(both_ways(left, right), summary)
         }
-        "ring" => (
+        "ring" => thinning(
             ring(nodes, group.majority()),
             format!("made a ring of {}, in which each sees a different majority", nodes.join(" ")),
         ),
         "one-way" if act.chance(0.5) => {
-            (one_way(&nodes[..1], &nodes[1..]), format!("dropped what {}, sends to its group", group.first()))
+            thinning(one_way(first, others), format!("dropped what {}, sends to its group", group.first()))
         }
-        "one-way" => (one_way(&nodes[1..], &nodes[..1]), format!("dropped what its group sends to {}", group.first())),
-        "groups" => (
+        "one-way" => thinning(one_way(others, first), format!("dropped what its group sends to {}", group.first())),
+        "groups" => thinning(
             both_ways(nodes, &act.nodes(|node| ![0, group.id].contains(&node.group))),
             format!("cut group {} from the other groups", group.id),
         ),
-        _ => (
+        _ => thinning(
             both_ways(nodes, &act.nodes(|node| node.group == 0)),
             format!("cut group {} from the controller", group.id),
         ),

@@ -1,14 +1,15 @@
 //! Kills and pauses processes, and cuts their power.
 
+use super::outlast::hold_through_failover;
 use super::repair::until_ready;
 use crate::{Ability, Act, Fault, Group, Loss, Variant};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
 const TARGETS: [Variant; 5] = [
-    Variant::new("node", 1.0, 3.0),
-    Variant::new("leader", 1.0, 3.0),
-    Variant::new("minority", 1.0, 3.0),
+    Variant::new("node", 1.0, 3.0).deposing(),
+    Variant::new("leader", 1.0, 3.0).deposing(),
+    Variant::new("minority", 1.0, 3.0).deposing(),
     Variant::new("majority", 1.0, 2.5),
     Variant::new("all", 0.5, 1.5),
 ];
@@ -25,7 +26,7 @@ struct Victims {
 }
 
 impl Victims {
-    fn among(group: Group, act: &mut Act) -> Victims {
+    fn among(group: &Group, act: &mut Act) -> Victims {
         let nodes = match &*act.step.variant {
             "leader" => return Victims { nodes: group.nodes[..1].into(), words: group.first() },
             "all" => return Victims { nodes: act.nodes(|_| true), words: "every node".into() },
@@ -36,7 +37,7 @@ impl Victims {
                 group.nodes[..group.voters].iter().cycle().skip(skip as usize).take(count).cloned().collect()
             }
             "majority" => group.nodes[..group.majority()].into(),
-            _ => group.nodes,
+            _ => group.nodes.clone(),
         };
         Victims { words: nodes.join(" "), nodes }
     }
@@ -60,10 +61,10 @@ impl Fault for Kill {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let group = act.any_group().await;
-        let victims = Victims::among(group, act);
+        let victims = Victims::among(&group, act);
         let _hold = act.kill(&victims.nodes);
         act.announce(format!("killed {}", victims.words), &victims.nodes);
-        act.hold().await;
+        hold_through_failover(act, &group, &victims.nodes).await;
         Ok(())
     }
 }
@@ -86,10 +87,10 @@ impl Fault for Pause {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let group = act.any_group().await;
-        let victims = Victims::among(group, act);
+        let victims = Victims::among(&group, act);
         let _hold = act.pause(&victims.nodes);
         act.announce(format!("paused {}", victims.words), &victims.nodes);
-        act.hold().await;
+        hold_through_failover(act, &group, &victims.nodes).await;
         Ok(())
     }
 }
@@ -109,7 +110,7 @@ impl Fault for Power {
     fn variants(&self) -> Vec<Variant> {
         vec![
             Variant::new("group", 0.3, 1.0).always_planned(),
-            Variant::new("leader", 0.5, 2.0),
+            Variant::new("leader", 0.5, 2.0).deposing(),
             Variant::new("majority", 0.5, 1.5),
             Variant::new("all", 0.3, 1.0),
         ]
@@ -117,10 +118,13 @@ impl Fault for Power {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let disks = act.scene.system.disks().context("the target does not say what it has synced")?;
-        let turn = disks.recovers_slowly().then(|| act.scene.power_cuts.try_lock()).transpose();
-        let turn = turn.ok().context("the nodes were still recovering from the last cut")?;
+        let mut turn = None;
+        if disks.recovers_slowly() {
+            let _later_steps = act.scene.pace.stop_clock();
+            turn = Some(act.take_turn(&act.scene.power_cuts).await?);
+        }
         let group = act.replica_group(act.step.variant == "group").await;
-        let victims = Victims::among(group, act);
+        let victims = Victims::among(&group, act);
         // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
         let mut are_held = false;
         if act.step.variant == "group" || act.step.pick.is_multiple_of(2) {
@@ -140,7 +144,7 @@ impl Fault for Power {
         }
         let model = disks.model().map_or(String::new(), |model| format!(", as {model} allows"));
         act.announce(format!("cut the power to {}, losing {lost}{model}", victims.words), &victims.nodes);
-        act.hold().await;
+        hold_through_failover(act, &group, &victims.nodes).await;
         drop(down);
         if turn.is_some() {
             for node in &victims.nodes {

@@ -35,6 +35,8 @@ struct Line<'a> {
     key: Option<Cow<'a, str>>,
     #[serde(default)]
     value: Cow<'a, Value>,
+    #[serde(rename = "final", default, skip_serializing_if = "std::ops::Not::not")]
+    is_final: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<Cow<'a, str>>,
     #[serde(flatten)]
@@ -51,6 +53,7 @@ impl Event {
             f,
             key: None,
             value,
+            is_final: false,
             error: None,
             source: Cow::default(),
         };
@@ -66,6 +69,7 @@ impl Event {
         let mut line =
             line(Process::Client(process), Type::Invoke, Cow::Borrowed(&*request.f), Cow::Borrowed(&request.value));
         line.key = request.key.as_deref().map(Cow::Borrowed);
+        line.is_final = request.is_final;
         let EventKind::Complete { outcome, source, .. } = &self.kind else { return line };
         line.source = Cow::Borrowed(source);
         match outcome {
@@ -82,7 +86,12 @@ impl Line<'_> {
             Process::Client(process) => process,
             Process::Named(name) => return EventKind::Note(Note::parse(&name, &self.f, self.value.into_owned())),
         };
-        let mut request = Request { f: self.f.into(), key: self.key.map(String::from), value: self.value.into_owned() };
+        let mut request = Request {
+            f: self.f.into(),
+            key: self.key.map(String::from),
+            value: self.value.into_owned(),
+            is_final: self.is_final,
+        };
         let error = self.error.map(String::from).unwrap_or_default();
         let outcome = match self.kind {
             Type::Invoke => return EventKind::Invoke { process, request },

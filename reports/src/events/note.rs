@@ -103,6 +103,10 @@ pub enum Notice {
     LoadStart {},
     /// They wind up. `starting` is the share of their time that the clients spent starting again.
     LoadEnd { ending: Ending, machine: Machine, starting: f64 },
+    /// The plan was put off for this long in all, while steps waited for the system to fail over or to recover.
+    Delay { seconds: f64 },
+    /// A fault's steps have run, and have not tested what it is for, which makes the run unknown.
+    Untested { fault: String, explanation: String },
     /// Every fault has been healed.
     Healed {},
     /// Leaders now change on request, so that each node answers the final reads.
@@ -158,22 +162,28 @@ pub struct Machine {
     pub cores: usize,
     /// The share of the time for which the harness itself was held up.
     pub stalled: f64,
+    /// The share of the time for which a cgroup's CPU quota held the whole run back.
+    #[serde(default)]
+    pub throttled: f64,
 }
 
 impl Machine {
     /// Whether it is likely to have slowed the system down much.
     pub fn is_busy(&self) -> bool {
-        self.load > 3.0 * self.cores.max(1) as f64 || self.stalled > 0.2
+        self.load > 3.0 * self.cores.max(1) as f64 || self.stalled.max(self.throttled) > 0.2
     }
 
     /// Whether timeouts say more about the machine than about the system.
     pub fn is_overloaded(&self) -> bool {
-        self.load > 6.0 * self.cores.max(1) as f64 || self.stalled > 0.5
+        self.load > 6.0 * self.cores.max(1) as f64 || self.stalled.max(self.throttled) > 0.5
     }
 }
 
 impl std::fmt::Display for Machine {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if self.throttled > self.stalled {
+            return write!(f, "a CPU quota that held the run back for {:.0}% of the time", self.throttled * 100.0);
+        }
         let stalled = self.stalled * 100.0;
         write!(
             f,

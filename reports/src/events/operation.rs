@@ -15,17 +15,29 @@ pub struct Request {
     /// Its argument, or null.
     #[serde(default)]
     pub value: Value,
+    /// Whether it is made after the load, with every fault healed. The harness sets this in the history.
+    #[serde(skip)]
+    pub is_final: bool,
 }
 
 impl Request {
     /// A request with no key. `()` stands for no argument.
     pub fn new(f: &str, value: impl Into<Value>) -> Request {
-        Request { f: f.into(), key: None, value: value.into() }
+        Request { f: f.into(), key: None, value: value.into(), is_final: false }
     }
 
     /// The same request about a key.
     pub fn on(self, key: impl Into<String>) -> Request {
         Request { key: Some(key.into()), ..self }
+    }
+
+    /// Whether it is known to change nothing.
+    pub fn is_read(&self) -> bool {
+        match &*self.f {
+            "read" | "get" => true,
+            "txn" => self.value.as_array().is_some_and(|steps| steps.iter().all(|step| step[0] == "r")),
+            _ => false,
+        }
     }
 }
 

@@ -24,4 +24,7 @@ jobs:
         uses: actions/upload-artifact@v6
         with:
           name: fault-reports
-          path: faults
+          # The nodes' data folders can be large, and can hold keys and certificates.
+          path: |
+            faults
+            !faults/**/data/**

@@ -1,7 +1,7 @@
 //! Reads the command line, and hands it to a subcommand.
 
 use super::{check, init, maelstrom, one_run};
-use crate::exit::Exit;
+use crate::exit::{self, Exit};
 use crate::helpers::Helper;
 use crate::suite::Suite;
 use crate::{batch, bench, own_program, terminal};
@@ -23,7 +23,7 @@ Examples:
   shardquake bench --target shardkv,etcd --mix put
 
 Exit codes: 0 valid, 1 invalid, 2 unknown, 254 bad arguments or input, 255 internal error,
-130 after a second Ctrl-C.";
+130 or 143 if SIGINT or SIGTERM stopped it before it found an anomaly.";
 
 /// Runs a distributed system under faults, and checks that it kept its promises
 #[derive(Parser)]
@@ -100,12 +100,7 @@ impl Suite {
     /// a second thread, and return what it gives.
     pub fn main(&self) -> ExitCode {
         own_program::claim_main();
-        // A panic anywhere, even in one task, must end the run, and not with a code that means a verdict.
-        let report_panic = std::panic::take_hook();
-        std::panic::set_hook(Box::new(move |panic| {
-            report_panic(panic);
-            std::process::exit(Exit::Internal as i32);
-        }));
+        exit::exit_on_panic();
         let exit = match Cli::try_parse() {
             Ok(cli) => dispatch(cli, self).unwrap_or_else(|error| {
                 terminal::tell(format_args!("error: {error:#}"));
@@ -116,6 +111,6 @@ impl Suite {
                 if error.use_stderr() { Exit::BadInput } else { Exit::Valid }
             }
         };
-        ExitCode::from(exit as u8)
+        ExitCode::from(exit.unless_signalled() as u8)
     }
 }

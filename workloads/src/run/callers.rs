@@ -1,8 +1,10 @@
 //! Makes a generator's calls, and records them.
 
+use super::convergence::Expected;
 use crate::session::{Answer, Seat, Session};
 use crate::terminal::quoted_start;
 use crate::workload::{Generator, Run};
+use checker::Builtin;
 use reports::events::{Mishap, Outcome, Request};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,6 +21,8 @@ pub(super) struct Callers {
     served: RefCell<BTreeMap<String, BTreeSet<String>>>,
     /// The time that sessions have taken to get ready again.
     pub starting: Cell<Duration>,
+    /// What the final reads should come to show, under a model that lets them be behind for a while.
+    pub expected: Option<RefCell<Expected>>,
 }
 
 /// One session, and the process number that it goes by.
@@ -30,12 +34,13 @@ pub(super) struct Caller {
 }
 
 impl Callers {
-    pub fn new(generator: Box<dyn Generator>, clients: usize) -> Callers {
+    pub fn new(generator: Box<dyn Generator>, clients: usize, model: Option<Builtin>) -> Callers {
         Callers {
             generator: Mutex::new(generator),
             processes: (0..clients).map(Cell::new).collect(),
             served: RefCell::default(),
             starting: Cell::default(),
+            expected: Expected::under(model).map(RefCell::new),
         }
     }
 
@@ -68,15 +73,24 @@ impl Caller {
 
     pub async fn call(&mut self, run: &Run<'_>, request: &Request) -> Answer {
         run.invoke(self.process, request);
+        let invoked = Instant::now();
         let timeout = self.session.timeout();
-        let answer = match tokio::time::timeout(timeout, self.session.call(request)).await {
+        let mut answer = match tokio::time::timeout(timeout, self.session.call(request)).await {
             Ok(answer) => self.vetted(request, answer).await,
             Err(_) => {
                 self.session = run.cluster.open(&self.seat);
                 Answer::info(format!("no answer within {timeout:?}")).from_node(&self.seat.node)
             }
         };
+        if self.seat.is_final {
+            // The checker takes each node's last final read for its state, so each must name one.
+            answer.source.node.get_or_insert_with(|| self.seat.node.clone());
+        }
         run.complete(self.process, request, answer.clone());
+        self.shared.expected.iter().for_each(|expected| expected.borrow_mut().take(request, invoked, &answer.outcome));
+        if matches!(answer.outcome, Outcome::Ok(_)) && !request.is_read() {
+            run.site.failovers.note_write(answer.source.node.as_ref().unwrap_or(&self.seat.node), invoked);
+        }
         if matches!(answer.outcome, Outcome::Ok(_)) && !self.shared.has_served(&request.f, Some(&self.seat.node)) {
             self.shared.served.borrow_mut().entry(request.f.clone()).or_default().insert(self.seat.node.clone());
         }

@@ -1,5 +1,6 @@
 //! Checkers as a run needs them, and what is shown of a check under way.
 
+use crate::exit;
 use anyhow::Result;
 use checker::{Anomaly, Builtin, Checker, Counts, History, Options, Report, Stream, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -64,12 +65,13 @@ pub fn with_progress<T>(watch: &Watch, options: &Options, is_shown: bool, work: 
     })
 }
 
-/// A run whose history its checker refuses has proved nothing.
+/// A run whose history its checker refuses, or panics on, has proved nothing.
 pub struct Doubting(pub Box<dyn Checker>);
 
 impl Checker for Doubting {
     fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
-        match self.0.check(history, options) {
+        let outcome = exit::catching_panics(|| self.0.check(history, options));
+        match outcome.unwrap_or_else(|message| Err(checker::Error::Input(format!("it panicked: {message}")))) {
             Err(error) if !matches!(error, checker::Error::Internal(_)) => {
                 let mut report = Report::of(history);
                 report.doubt(format!("the checker refused the history: {error}"));

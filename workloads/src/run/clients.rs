@@ -6,6 +6,7 @@ use crate::session::Seat;
 use crate::workload::{Client, Driver, Generator, Run};
 use anyhow::Result;
 use async_trait::async_trait;
+use checker::Builtin;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
@@ -29,8 +30,8 @@ pub(super) struct Clients {
 }
 
 impl Clients {
-    pub fn new(generator: Box<dyn Generator>, settings: &Settings) -> Clients {
-        Clients { callers: Rc::new(Callers::new(generator, settings.concurrency)), waiting: RefCell::default() }
+    pub fn new(generator: Box<dyn Generator>, settings: &Settings, model: Option<Builtin>) -> Clients {
+        Clients { callers: Rc::new(Callers::new(generator, settings.concurrency, model)), waiting: RefCell::default() }
     }
 
     async fn prepare(&self, run: &Run<'_>, patience: Duration) {

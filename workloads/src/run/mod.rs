@@ -4,6 +4,8 @@ mod callers;
 mod checking;
 mod clients;
 mod conclusion;
+mod convergence;
+mod faults;
 mod final_reads;
 mod folders;
 mod growing;

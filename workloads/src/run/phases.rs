@@ -2,15 +2,16 @@
 
 use super::checking::Watch;
 use super::clients::Clients;
+use super::faults;
 use crate::prepared::Prepared;
 use crate::site::Site;
 use crate::terminal::harmless;
 use crate::workload::{Driver, Load, Run};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use nemesis::{Progress, Scene, ScheduledStep, Stop};
+use nemesis::{Pace, Stop};
 use reports::DoubtKind;
-use reports::events::{Ending, FaultEvent, FaultPhase, Notice, Observation};
+use reports::events::{Ending, Notice, Observation};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -25,6 +26,12 @@ const PATIENCE_AFTER_ANOMALY: Duration = Duration::from_secs(6);
 
 /// When a planted bug has broken an invariant, clients get this long to show the harm, which makes a plainer report.
 const TIME_FOR_HARM: Duration = Duration::from_secs(10);
+
+/// A plan that was put off by less than this has kept to its times.
+const NOTABLE_DELAY: Duration = Duration::from_millis(100);
+
+/// A system gets at least this many times its longest failover to recover.
+const FAILOVERS_PER_RECOVERY: u32 = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
@@ -99,7 +106,8 @@ impl Phases<'_> {
         let steps = async {
             match load {
                 Load::Clients(generator) => {
-                    let clients = Clients::new(generator, &self.test.settings);
+                    let clients =
+                        Clients::new(generator, &self.test.settings, self.test.workload.checker().as_builtin());
                     self.drive(run, &clients, &clients.callers.starting).await
                 }
                 Load::Driven(driver) => self.drive(run, &*driver, &Cell::default()).await,
@@ -127,13 +135,15 @@ impl Phases<'_> {
         self.phase.set(Phase::Running);
         self.note_groups(run);
         self.site.note(Notice::LoadStart {});
+        let hosts = run.cluster.client_hosts();
+        let scene = &faults::scene(self.test, run, &hosts);
         let plan_done = Stop::default();
         let faults = async {
-            self.inject_faults(run).await;
+            faults::inject(self.test, self.site, scene).await;
             plan_done.now();
         };
         let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
-        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, &plan_done, starting));
+        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, &scene.pace, &plan_done, starting));
         loaded?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
@@ -148,22 +158,12 @@ impl Phases<'_> {
         groups.into_iter().for_each(|(group, nodes)| self.site.note(Observation::Group { group, nodes }));
     }
 
-    async fn inject_faults(&self, run: &Run<'_>) {
-        let hosts = run.cluster.client_hosts();
-        // Replies are cut for most of each round, which on the only host would leave no service to test.
-        let (spared, clients) = hosts.split_at(usize::from(hosts.len() == 1));
-        let mut scene = Scene::new(run.cluster, &self.site.processes, &self.site.links, clients, run.stop);
-        scene.spared_clients = spared;
-        let tell = |number, step: &ScheduledStep, progress| self.site.note(fault_event(number, step, progress));
-        self.test.schedule.perform(&self.test.faults, &scene, &tell).await;
-    }
-
-    async fn keep_time(&self, run: &Run<'_>, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
+    async fn keep_time(&self, run: &Run<'_>, pace: &Pace, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
         let began = Instant::now();
         let reading = self.site.gauge.reading();
         let recipe = &self.test.recipe;
         let time_limit = async {
-            sleep(self.test.time_limit()).await;
+            pace.until_load_may_end(self.test.time_limit(), self.test.schedule.end_of_first_steps()).await;
             // A step can outlast its planned time, and a saved plan is to be followed whole.
             if recipe.plan.is_some() && recipe.time_limit.is_none() {
                 plan_done.wait().await;
@@ -180,6 +180,9 @@ impl Phases<'_> {
         self.phase.set(Phase::Healing);
         let client_seconds = began.elapsed().as_secs_f64() * self.test.settings.concurrency as f64;
         let starting = starting.get().as_secs_f64() / client_seconds.max(1e-3);
+        if pace.delay() > NOTABLE_DELAY {
+            self.site.note(Notice::Delay { seconds: pace.delay().as_secs_f64() });
+        }
         self.site.note(Notice::LoadEnd { ending, machine: self.site.gauge.since(reading), starting });
         ending
     }
@@ -202,12 +205,14 @@ impl Phases<'_> {
 
     async fn recover_and_read(&self, run: &Run<'_>, driver: &dyn Driver, ending: Ending) -> Result<()> {
         let is_hurried = ending == Ending::Anomaly;
-        let patience = if is_hurried { PATIENCE_AFTER_ANOMALY } else { self.test.recovery() };
+        let failovers = FAILOVERS_PER_RECOVERY * self.site.failovers.longest().unwrap_or_default();
+        let patience = if is_hurried { PATIENCE_AFTER_ANOMALY } else { self.test.recovery().max(failovers) };
         let reading = self.site.gauge.reading();
         let deadline = std::time::Instant::now() + patience;
         driver.recover(run, patience).await;
         let unsettled = run.cluster.settle(deadline).await.err();
         self.phase.set(Phase::FinalReads);
+        self.site.recorder.begin_final_reads();
         let unread = driver.finish(run, if unsettled.is_some() { SHORT_PATIENCE } else { patience }).await?;
 
         let is_the_clients_doing = self.site.recorder.so_far().has_broken_client && unsettled.is_none();
@@ -225,15 +230,4 @@ impl Phases<'_> {
         }
         Ok(())
     }
-}
-
-fn fault_event(number: usize, step: &ScheduledStep, progress: Progress) -> FaultEvent {
-    let variant = step.variant.clone();
-    let phase = match progress {
-        Progress::Started { summary, nodes } => FaultPhase::Start { variant, summary, nodes },
-        Progress::Continued { summary, nodes } => FaultPhase::Continue { variant, summary, nodes },
-        Progress::Stopped { error } => FaultPhase::Stop { void: error.is_some(), error },
-        Progress::Skipped { error } => FaultPhase::Skip { variant, error },
-    };
-    FaultEvent { step: number, fault: step.fault.clone(), phase }
 }

@@ -11,6 +11,8 @@ use std::collections::HashMap;
 const SHORTEST_STRETCH_SECONDS: f64 = 3.0;
 /// Clients that spend more of their time than this starting again are the slow part.
 const MUCH_STARTING: f64 = 0.25;
+/// A plan that was put off for this long has run noticeably fewer steps, or for longer.
+const LONG_DELAY_SECONDS: f64 = 5.0;
 
 /// What the run set out to do.
 pub struct Premises<'a> {
@@ -26,6 +28,9 @@ pub fn judge(premises: &Premises, tally: &Tally, report: &Report, culprit_times:
     let failures = [broken_clients(tally), tally.doubts.clone(), missing_events(premises, tally)].concat();
     let mut doubts = [failures.clone(), untested(premises, tally), little_service(premises, tally)].concat();
     let ending = tally.load_end.as_ref().map(|end| end.ending);
+    if ending == Some(Ending::Interrupt) {
+        doubts.insert(0, Doubt::new(DoubtKind::Incomplete, format!("the run was interrupted: {}", extent(&results))));
+    }
     if matches!(ending, Some(Ending::Anomaly | Ending::Failure)) && doubts.is_empty() {
         doubts.push(Doubt::new(
             DoubtKind::Incomplete,
@@ -58,13 +63,17 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
     let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
     let mut found: Vec<_> = checked.chain(tally.findings.iter().cloned()).collect();
     found.sort_by_key(|&(time, _)| time);
-    let effects = tally.faults.iter().map(|(name, fault)| (name.clone(), fault.begun.saturating_sub(fault.void)));
+    let tested = tally.faults.iter().filter(|(_, fault)| fault.untested.is_none());
+    let effects = tested.map(|(name, fault)| (name.clone(), fault.begun.saturating_sub(fault.void)));
+    let asked_for = tally.faults.iter().filter(|(name, _)| premises.settings.nemesis.contains(name));
 
     let mut results = Results::default();
     results.seed = premises.settings.seed;
     results.ops = report.ops;
     results.summary = report.summary.clone();
     results.faults = effects.filter(|&(_, count)| count > 0).collect();
+    results.skipped =
+        asked_for.map(|(name, fault)| (name.clone(), fault.skipped)).filter(|&(_, count)| count > 0).collect();
     results.coverage = tally.coverage;
     results.net = tally.traffic.clone();
     results.reached = premises.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();
@@ -76,13 +85,23 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
     results
 }
 
+fn extent(results: &Results) -> String {
+    format!("the load ran for {:.1} s of {} s", results.ran_seconds, results.time_limit_seconds)
+}
+
 fn cited(example: &Example) -> String {
     let others = if example.count > 1 { format!(", and {} more", example.count - 1) } else { String::new() };
     format!("{} (line {} of the history{others})", example.error, example.line)
 }
 
+/// A client may have died of the very answer that would have shown an anomaly.
 fn broken_clients(tally: &Tally) -> Vec<Doubt> {
-    tally.broken_answers.iter().map(|example| Doubt::new(DoubtKind::Client, cited(example))).collect()
+    tally
+        .broken_answers
+        .iter()
+        .chain(&tally.dead_clients)
+        .map(|example| Doubt::new(DoubtKind::Client, cited(example)))
+        .collect()
 }
 
 fn missing_events(premises: &Premises, tally: &Tally) -> Vec<Doubt> {
@@ -108,6 +127,9 @@ fn obstacle(fault: Option<&FaultTally>) -> String {
 
 fn lack_of_effect(name: &str, tally: &Tally) -> Option<String> {
     let fault = tally.faults.get(name);
+    if let Some(explanation) = fault.and_then(|fault| fault.untested.clone()) {
+        return Some(explanation);
+    }
     let began = fault.is_some_and(|fault| fault.begun > 0);
     let lack = if began { "began, but never had its effect" } else { "never happened" };
     (!fault.is_some_and(had_effect)).then(|| format!("the {name} fault {lack}{}", obstacle(fault)))
@@ -139,7 +161,7 @@ fn little_service(Premises { settings, scope, .. }: &Premises, tally: &Tally) ->
     let during_faults =
         tally.during_faults.as_ref().filter(|service| service.seconds_until(end) >= SHORTEST_STRETCH_SECONDS);
     let Some(service) = during_faults.or(tally.during_load.as_ref()) else { return Vec::new() };
-    let Some(shortfall) = service.shortfall(end, settings, scope) else { return Vec::new() };
+    let Some(shortfall) = service.shortfall(end, tally.delay, settings, scope) else { return Vec::new() };
     let stretch = if during_faults.is_some() { "from the first fault on" } else { "of load" };
     let shortfall = format!("too little was served: in the {:.0} s {stretch}, {shortfall}", service.seconds_until(end));
     let doubt = match &tally.load_end {
@@ -159,7 +181,7 @@ fn little_service(Premises { settings, scope, .. }: &Premises, tally: &Tally) ->
 fn remarks(Premises { settings, scope, .. }: &Premises, tally: &Tally, results: &Results) -> Vec<String> {
     let mut remarks = Vec::new();
     if let Some(end) = &tally.load_end {
-        let ran = format!("the load ran for {:.1} s of {} s", results.ran_seconds, settings.time_limit_seconds);
+        let ran = extent(results);
         match end.ending {
             Ending::Interrupt => remarks.push(format!("the run was interrupted: {ran}")),
             Ending::Anomaly => remarks.push(format!("the run stopped at its first anomaly: {ran}")),
@@ -174,7 +196,11 @@ fn remarks(Premises { settings, scope, .. }: &Premises, tally: &Tally, results: 
             remarks.push(format!("the machine was overloaded, with {}", end.machine));
         }
     }
-    let example = tally.dead_clients.as_ref().or(tally.errors.as_ref().filter(|_| tally.ops.ok == 0));
+    if tally.delay >= LONG_DELAY_SECONDS {
+        let seconds = tally.delay;
+        remarks.push(format!("the plan was put off for {seconds:.0} s in all, to let the system fail over or recover"));
+    }
+    let example = tally.errors.as_ref().filter(|_| tally.ops.ok == 0);
     remarks.extend(example.map(|example| format!("an operation went wrong: {}", cited(example))));
     let tentative = settings.nemesis.iter().filter(|name| scope.tentative_faults.contains(name));
     remarks.extend(tentative.filter_map(|name| lack_of_effect(name, tally)));

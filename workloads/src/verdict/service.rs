@@ -55,8 +55,9 @@ impl Service {
         end.saturating_sub(self.start) as f64 / 1e9
     }
 
-    /// How it falls short, if it does.
-    pub fn shortfall(&self, end: u64, settings: &Settings, scope: &Scope) -> Option<String> {
+    /// How it falls short, if it does. No service is due for the `delay`, in seconds, that the plan spent waiting for some.
+    pub fn shortfall(&self, end: u64, delay: f64, settings: &Settings, scope: &Scope) -> Option<String> {
+        let end = end.saturating_sub((delay * 1e9) as u64);
         let succeeded: u64 = self.by_function.values().map(|attempts| attempts.succeeded).sum();
         let seconds = self.seconds_until(end);
         let of_rate = if settings.rate > 0.0 { SHARE_OF_RATE * settings.rate } else { AMPLE };

@@ -15,7 +15,10 @@ pub(super) struct FaultTally {
     pub failed: u64,
     /// Those that the run itself said not to count.
     pub void: u64,
+    pub skipped: u64,
     pub first_obstacle: Option<String>,
+    /// Why its steps, taken together, did not test what it is for.
+    pub untested: Option<String>,
 }
 
 /// The first operation that went wrong in some way, and how many did.
@@ -53,6 +56,8 @@ pub struct Tally {
     pub(super) during_load: Option<Service>,
     pub(super) during_faults: Option<Service>,
     pub(super) load_end: Option<LoadEnd>,
+    /// The seconds for which the plan waited for the system to fail over or to recover.
+    pub(super) delay: f64,
     pub(super) last_time: u64,
     pub(super) finished: bool,
     /// The first line whose `index` is not its place.
@@ -127,6 +132,7 @@ impl Tally {
                 fault.first_obstacle.get_or_insert(error);
             }
             FaultPhase::Skip { error, .. } => {
+                fault.skipped += 1;
                 fault.first_obstacle.get_or_insert(error);
             }
             FaultPhase::Continue { .. } | FaultPhase::Stop { .. } => {}
@@ -156,6 +162,10 @@ impl Tally {
             }
             Notice::Healed {} => {
                 self.load_end.get_or_insert(LoadEnd { time, ..LoadEnd::default() });
+            }
+            Notice::Delay { seconds } => self.delay = seconds,
+            Notice::Untested { fault, explanation } => {
+                self.faults.entry(fault).or_default().untested = Some(explanation)
             }
             Notice::Rotation {} => self.leaders_rotate = true,
             Notice::Finish {} => self.finished = true,

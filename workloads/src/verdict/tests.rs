@@ -60,7 +60,7 @@ impl Story {
     }
 
     fn ending(self, time: f64, ending: Ending, load: f64, starting: f64) -> Story {
-        let machine = Machine { load, cores: 2, stalled: 0.0 };
+        let machine = Machine { load, cores: 2, stalled: 0.0, throttled: 0.0 };
         self.note(time, Notice::LoadEnd { ending, machine, starting }).note(time, Notice::Finish {})
     }
 

@@ -10,7 +10,7 @@ use crate::terminal::quoted_start;
 use crate::{Answer, Session};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
-use nemesis::Host;
+use nemesis::{Host, Links};
 use reports::events::{Mishap, Outcome, Request};
 use serde_json::{Value, json};
 use std::fs::File;
@@ -34,6 +34,8 @@ pub struct ClientCommand {
     pub peers: Rc<[Peer]>,
     pub log: PathBuf,
     pub timeout: Duration,
+    /// The network and the host's name there, if all the clients on that host are given the same node.
+    pub tap: Option<(Links, String)>,
 }
 
 struct Process {
@@ -95,14 +97,18 @@ impl ClientProcess {
     async fn exchange(&mut self, mut process: Process, request: &Request) -> Answer {
         let line =
             json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value}).to_string() + "\n";
-        let unsent = &line[usize::from(std::mem::take(&mut process.is_primed))..];
+        let was_primed = std::mem::take(&mut process.is_primed);
+        let unsent = &line[usize::from(was_primed)..];
         let printed = if process.dialogue.send(unsent).await.is_ok() {
             process.dialogue.receive(ANSWER_BYTES).await
         } else {
             None
         };
         let Some(printed) = printed else {
-            self.primes &= process.has_answered;
+            if was_primed && !self.has_answered {
+                self.primes = false;
+                return Answer::info("the client ended when it was sent its first request in two parts");
+            }
             let log = self.command.log.file_name().unwrap_or_default().display();
             return Answer::mishap(Mishap::Died, format!("the client died; see {log}"));
         };
@@ -158,8 +164,15 @@ impl ClientProcess {
 #[async_trait(?Send)]
 impl Session for ClientProcess {
     async fn call(&mut self, request: &Request) -> Answer {
+        let began = self.command.tap.as_ref().map_or(0, |(links, _)| links.data_packets());
         let mut answer = self.attempt(request).await;
-        answer.source.node.get_or_insert_with(|| self.command.node.clone());
+        // A driver may send a request to another node than it was given. The answer is the last data that it gets.
+        let ClientCommand { tap, peers, node, .. } = &self.command;
+        let last_sender = || {
+            let (links, host) = tap.as_ref().filter(|_| matches!(answer.outcome, Outcome::Ok(_)))?;
+            links.last_sender(peers.iter().map(|peer| &*peer.name), host, began)
+        };
+        answer.source.node.get_or_insert_with(|| last_sender().unwrap_or(node).into());
         if self.process.is_none() {
             tokio::time::sleep(RESTART_PAUSE).await;
         }

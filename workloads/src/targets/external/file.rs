@@ -6,6 +6,7 @@ use crate::recipe::ISOLATION;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use toml::de::{DeTable, DeValue};
 use toml::{Table, Value};
 
 const MOST_BASES: usize = 16;
@@ -38,20 +39,32 @@ pub fn load(name: &str, settings: &BTreeMap<String, String>, others: &[&str]) ->
     };
     let load = || {
         let has_base = source.text.parse::<Table>()?.contains_key("base");
+        let mut typed_floats = BTreeMap::new();
+        let table = merged(&source, MOST_BASES, &mut typed_floats)?;
         // Read from the text, a mistake comes with its line.
-        let mut spec: Spec =
-            if has_base { merged(&source, MOST_BASES)?.try_into()? } else { toml::from_str(&source.text)? };
-        spec.contents = merged(&source, MOST_BASES)?.to_string();
+        let mut spec: Spec = if has_base { table.clone().try_into()? } else { toml::from_str(&source.text)? };
+        spec.contents = table.to_string();
         spec.here = source.folder.clone().map_or_else(std::env::current_dir, Ok)?;
         settings.iter().try_for_each(|(name, value)| set(&mut spec.variables, name, value))?;
+        typed_floats.extend(settings.clone());
+        typed_floats.retain(|name, _| spec.variables.get(name).is_some_and(Value::is_float));
+        spec.typed_floats = typed_floats;
+        spec.variables.iter_mut().for_each(|(_, value)| spell_out_dates(value));
         anyhow::Ok(spec)
     };
     load().with_context(|| format!("cannot use the target {name}"))
 }
 
 /// A file's top-level keys replace its base's, except that variables are replaced one by one.
-fn merged(source: &Source, bases_left: usize) -> Result<Table> {
+fn merged(source: &Source, bases_left: usize, typed_floats: &mut BTreeMap<String, String>) -> Result<Table> {
     let mut table: Table = source.text.parse()?;
+    let document = DeTable::parse(&source.text)?.into_inner();
+    let variables = document.get("variables").and_then(|variables| variables.get_ref().as_table());
+    for (name, value) in variables.into_iter().flatten() {
+        if let DeValue::Float(_) = value.get_ref() {
+            typed_floats.entry(name.get_ref().to_string()).or_insert_with(|| source.text[value.span()].into());
+        }
+    }
     let Some(base) = table.remove("base") else { return Ok(table) };
     let name = base.as_str().context("base must be the name of a preset or of a file")?;
     ensure!(bases_left > 0, "the bases go round in a circle, or are more than {MOST_BASES} deep");
@@ -62,7 +75,7 @@ fn merged(source: &Source, bases_left: usize) -> Result<Table> {
             presets::names().collect::<Vec<_>>().join(", ")
         )
     })?;
-    let mut merged = merged(&base, bases_left - 1)
+    let mut merged = merged(&base, bases_left - 1, typed_floats)
         .map_err(|error| if bases_left == MOST_BASES { error.context(format!("in its base {name}")) } else { error })?;
     if let Some(folder) = base.folder.filter(|folder| Some(folder) != source.folder.as_ref()) {
         merged.iter_mut().filter(|(key, _)| *key != "variables").for_each(|(_, value)| fix_here(value, &folder));
@@ -74,6 +87,16 @@ fn merged(source: &Source, bases_left: usize) -> Result<Table> {
     }
     merged.extend(table);
     Ok(merged)
+}
+
+/// Templates have no dates, and would print one as a table.
+fn spell_out_dates(value: &mut Value) {
+    match value {
+        Value::Datetime(date) => *value = date.to_string().into(),
+        Value::Array(items) => items.iter_mut().for_each(spell_out_dates),
+        Value::Table(table) => table.iter_mut().for_each(|(_, item)| spell_out_dates(item)),
+        _ => {}
+    }
 }
 
 /// Makes `here` in a base's templates mean the base's own folder.

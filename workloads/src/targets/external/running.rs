@@ -43,6 +43,8 @@ pub struct Running {
     pub filesystem: Filesystem,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
+    /// One for each node's final reads, so that the network shows which node answers them. Without a network there are none.
+    final_hosts: Vec<Host>,
     /// The damaged nodes that did not serve at the end.
     left_out: RefCell<BTreeSet<String>>,
     /// No fault touches it. The readers, and the commands that ask about nodes, run here.
@@ -52,6 +54,10 @@ pub struct Running {
 
 fn client_host(number: usize) -> String {
     format!("clients.{}", number + 1)
+}
+
+fn final_host(node: &Peer) -> String {
+    format!("clients.final.{}", node.name)
 }
 
 /// Whether a benchmark runs this client command inside the harness.
@@ -77,6 +83,11 @@ impl Running {
             filesystem,
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,
             outside: host("clients.outside")?,
+            final_hosts: peers
+                .iter()
+                .filter(|_| !on_loopback)
+                .map(|node| host(&final_host(node)))
+                .collect::<Result<_>>()?,
             hosts_in_use: RefCell::default(),
             left_out: RefCell::default(),
             #[cfg(feature = "etcd")]
@@ -109,6 +120,7 @@ impl Running {
             machines: Vec::new(),
             filesystem,
             client_hosts: vec![Host::default(); CLIENT_HOSTS],
+            final_hosts: Vec::new(),
             hosts_in_use: RefCell::default(),
             left_out: RefCell::default(),
             outside: Host::default(),
@@ -240,9 +252,11 @@ impl Cluster for Running {
             return Box::new(session.clone());
         }
         let node = &self.peers[position];
+        let own_host = self.final_hosts.get(position).filter(|_| seat.is_final);
         Box::new(ClientProcess::new(ClientCommand {
             words: self.words(&self.spec.client.command, node).map_err(|error| error.to_string()),
-            host: self.host_of(seat).clone(),
+            host: own_host.unwrap_or_else(|| self.host_of(seat)).clone(),
+            tap: own_host.map(|_| (self.site.links.clone(), final_host(node))),
             node: node.name.clone(),
             peers: self.peers.clone(),
             log: self.site.logs.join(format!("clients.{}.log", node.name)),

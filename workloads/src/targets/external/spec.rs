@@ -24,6 +24,9 @@ pub struct Spec {
     /// Defaults, which `--set` replaces.
     #[serde(default)]
     pub variables: BTreeMap<String, toml::Value>,
+    /// How each variable that is a float was typed, since 3.10 is not 3.1 to a program that takes it as a version.
+    #[serde(skip)]
+    pub typed_floats: BTreeMap<String, String>,
     /// Programs or files, each with the package that has it.
     #[serde(default)]
     pub requires: BTreeMap<String, String>,
@@ -47,6 +50,8 @@ pub struct Spec {
     #[serde(default, with = "humantime_serde")]
     pub start_timeout: Option<Duration>,
     pub leader: Option<Line>,
+    /// False for a system that never replaces its leader.
+    pub failover: Option<bool>,
     pub reconfigure: Option<Line>,
     pub member: Option<Member>,
     /// A template for whose rules a power cut follows.

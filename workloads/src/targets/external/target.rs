@@ -103,6 +103,7 @@ impl Target for External {
         abilities.consistency = self.consistency;
         abilities.stretch = spec.stretch.unwrap_or(1.0);
         abilities.start_timeout = spec.start_timeout.unwrap_or_default();
+        abilities.awaits_failover = spec.failover.unwrap_or(true);
         abilities.names_leader = spec.leader.is_some();
         abilities.uses_namespaces = self.hosts.is_empty();
         // Two pipes, and a descriptor for the process.

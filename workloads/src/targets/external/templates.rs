@@ -50,9 +50,15 @@ impl<'a> Templates<'a> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_keep_trailing_newline(true);
-        environment.set_formatter(|output, state, value| match value.is_none() {
-            true => Err(ErrorKind::UndefinedError.into()),
-            false => minijinja::escape_formatter(output, state, value),
+        let typed =
+            |(name, text): (&String, &String)| (Value::from_serialize(&self.spec.variables[name]), text.clone());
+        let floats: Vec<(Value, String)> = self.spec.typed_floats.iter().map(typed).collect();
+        environment.set_formatter(move |output, state, value| {
+            match floats.iter().find(|(float, _)| value.is_number() && !value.is_integer() && float == value) {
+                Some((_, typed)) => Ok(output.write_str(typed)?),
+                None if value.is_none() => Err(ErrorKind::UndefinedError.into()),
+                None => minijinja::escape_formatter(output, state, value),
+            }
         });
         let variables = context! {
             peers => self.peers,

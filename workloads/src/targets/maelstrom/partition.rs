@@ -51,15 +51,12 @@ impl Fault for Partition {
         self.name == PARTITION
     }
 
-    /// Nodes that never talk survive a partition by design, as the unique-ids challenge wants them to.
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         if act.nodes(|_| true).len() == 1 {
             act.announce("left the only node as it was", &[]);
             act.hold().await;
             return Ok(());
         }
-        self.cuts.run(act).await?;
-        act.excuse_silence();
-        Ok(())
+        self.cuts.run(act).await
     }
 }

@@ -49,6 +49,8 @@ impl Target for Maelstrom {
         abilities.nodes = self.nodes.clone();
         abilities.invariants = vec!["every message has the protocol's shape".into()];
         abilities.files_per_client = 0;
+        // As in Maelstrom, --nemesis-interval alone says how long a fault lasts.
+        abilities.awaits_failover = false;
         abilities.own_flags = Some(spelling::flags);
         abilities
     }

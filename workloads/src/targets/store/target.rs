@@ -53,6 +53,8 @@ impl Target for Store {
             Ability::Disks,
             Ability::Failpoints,
         ]);
+        // Its election timeout is known, and the planned times are made to outlast it.
+        abilities.awaits_failover = false;
         #[cfg(target_os = "linux")]
         abilities.allows.extend(nemesis::Drive::is_supported().then_some(Ability::FaultyDisks));
         if settings.groups > 1 {

@@ -1,0 +1,60 @@
+//! Runs the plan, and puts what came of it in the history.
+
+use crate::prepared::Prepared;
+use crate::site::Site;
+use crate::workload::Run;
+use nemesis::{Miss, Progress, Scene, ScheduledStep};
+use reports::events::{FaultEvent, FaultPhase, Notice};
+
+/// `hosts` are those of the clients.
+pub(super) fn scene<'a>(test: &Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
+    // Replies are cut for most of each round, which on the only host would leave no service to test.
+    let (spared, clients) = hosts.split_at(usize::from(hosts.len() == 1));
+    let mut scene = Scene::new(run.cluster, &run.site.processes, &run.site.links, clients, run.stop);
+    scene.spared_clients = spared;
+    scene.failovers = run.site.failovers.clone();
+    scene.nodes_must_talk = test.workload.nodes_must_talk();
+    scene
+}
+
+/// Returns when every step has been healed.
+pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) {
+    let tell = |number, step: &ScheduledStep, progress| site.note(fault_event(number, step, progress));
+    test.schedule.perform(&test.faults, scene, &tell).await;
+    for fault in scene.cuts_between_silent_nodes() {
+        let explanation = format!(
+            "the {fault} fault tested nothing, since the nodes that it cut apart sent each other no packet; \
+            nodes that never talk need another fault, such as kill"
+        );
+        site.note(Notice::Untested { fault, explanation });
+    }
+    scene.failovers.misses().into_iter().for_each(|(fault, miss)| site.note(missed_failover(fault, miss)));
+}
+
+fn missed_failover(fault: String, Miss { names_leader, waited }: Miss) -> Notice {
+    let seconds = waited.as_secs();
+    let advice = "if the system is not meant to fail over, put `failover = false` in its target file";
+    if names_leader {
+        let explanation = format!(
+            "the {fault} fault tested no failover, since no node took over within {seconds} s of losing the leader; {advice}"
+        );
+        return Notice::Untested { fault, explanation };
+    }
+    // Nothing says that the system has a leader to replace.
+    let explanation = format!(
+        "no failover was seen under {fault}: with one side away, the others took no write for {seconds} s; \
+        a `leader` command has the run wait longer, and {advice}"
+    );
+    Notice::Remark { explanation }
+}
+
+fn fault_event(number: usize, step: &ScheduledStep, progress: Progress) -> FaultEvent {
+    let variant = step.variant.clone();
+    let phase = match progress {
+        Progress::Started { summary, nodes } => FaultPhase::Start { variant, summary, nodes },
+        Progress::Continued { summary, nodes } => FaultPhase::Continue { variant, summary, nodes },
+        Progress::Stopped { error } => FaultPhase::Stop { void: error.is_some(), error },
+        Progress::Skipped { error } => FaultPhase::Skip { variant, error },
+    };
+    FaultEvent { step: number, fault: step.fault.clone(), phase }
+}
