@@ -20,6 +20,8 @@ mod pages;
 mod parts;
 #[cfg(target_os = "linux")]
 mod rare_paths;
+#[cfg(target_os = "linux")]
+mod replicas;
 mod report;
 mod run;
 mod shrink;
