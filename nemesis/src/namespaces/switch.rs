@@ -96,7 +96,8 @@ impl Switch {
             let (Some(from), Some(to)) = (from, ports.iter().find(|port| port.address.octets() == destination)) else {
                 continue;
             };
-            for (copy, delay) in (0..).zip(self.links.cross(from.host, to.host, 0).deliveries(&mut rng)) {
+            let payload = payload_length(&frame[14..]).unwrap_or(0);
+            for (copy, delay) in (0..).zip(self.links.cross(from.host, to.host, payload).deliveries(&mut rng)) {
                 if delay.is_zero() {
                     send(frame, &to.interface);
                 } else if delayed.len() < DELAYED_FRAMES {
@@ -105,4 +106,15 @@ impl Switch {
             }
         }
     }
+}
+
+/// How many bytes of a program's data an IPv4 packet carries over TCP or UDP.
+fn payload_length(packet: &[u8]) -> Option<usize> {
+    let ip_header = 4 * usize::from(packet.first()? & 0xf);
+    let transport_header = match *packet.get(9)? {
+        6 => 4 * usize::from(packet.get(ip_header + 12)? >> 4),
+        17 => 8,
+        _ => return None,
+    };
+    packet.len().checked_sub(ip_header + transport_header)
 }
