@@ -2,6 +2,7 @@
 //! shortcuts of the methods that find anomalies, and shares no code with them.
 
 use crate::history::{NEVER, Timed};
+use crate::limits::{Budget, bytes_of};
 use foldhash::HashMap;
 use std::collections::VecDeque;
 use std::hash::Hash;
@@ -41,6 +42,7 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
     step: impl Fn(&S, &T) -> Vec<S>,
     could_explain: impl Fn(&T, &T) -> bool,
     are_equal: impl Fn(&T, &T) -> bool,
+    budget: &Budget,
 ) -> Confirmation {
     let mut entries = Vec::new();
     let mut left_out = Vec::new();
@@ -69,7 +71,10 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
         entries[at].twin = if entries[at].ret == NEVER { (0..at).rfind(is_twin) } else { None };
     }
 
-    let attempt = |entries, repeats, steps| try_every_order(entries, initial.clone(), &step, repeats, steps);
+    // Its steps bound its time, so an anomaly that was found just before the deadline is confirmed like any other.
+    let attempt = |entries, repeats, steps| {
+        try_every_order(entries, initial.clone(), &step, repeats, steps, budget.without_deadline())
+    };
     match attempt(&entries, Repeats::Never, STEPS) {
         Confirmation::TooLarge if attempt(&entries, Repeats::Allowed, STEPS) == Confirmation::Confirmed => {
             Confirmation::Confirmed
@@ -97,14 +102,21 @@ struct Configuration<S> {
 }
 
 /// Configurations, of which none differs from an earlier one only in having spent more.
-struct Configurations<S>(HashMap<(S, Vec<usize>), Vec<Vec<usize>>>);
+struct Configurations<S> {
+    spent: HashMap<(S, Vec<usize>), Vec<Vec<usize>>>,
+    /// What they hold, here and in the queue, in tables that may be half empty.
+    bytes: usize,
+}
 
 impl<S: Clone + Eq + Hash> Configurations<S> {
     fn admit(&mut self, new: &Configuration<S>, steps: &mut usize) -> bool {
-        let rivals = self.0.entry((new.state.clone(), new.taken.clone())).or_default();
+        let rivals = self.spent.entry((new.state.clone(), new.taken.clone())).or_default();
         *steps += 1 + rivals.len() / 8;
         let is_new = !rivals.iter().any(|rival| rival.iter().all(|entry| new.spent.contains(entry)));
-        rivals.extend(is_new.then(|| new.spent.clone()));
+        if is_new {
+            rivals.push(new.spent.clone());
+            self.bytes += 6 * size_of::<Configuration<S>>() + 2 * (bytes_of(&new.taken) + bytes_of(&new.spent));
+        }
         is_new
     }
 }
@@ -115,6 +127,7 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
     step: &impl Fn(&S, &T) -> Vec<S>,
     repeats: Repeats,
     most_steps: usize,
+    mut budget: Budget,
 ) -> Confirmation {
     let calls = entries.iter().zip(0..).map(|(entry, number)| (entry.call, number));
     let completions = entries.iter().zip(0..).map(|(entry, number)| (entry.ret, number));
@@ -129,14 +142,14 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
             open.push(number);
             continue;
         }
-        let mut seen = Configurations(HashMap::default());
+        let mut seen = Configurations { spent: HashMap::default(), bytes: 0 };
         let mut queue: VecDeque<_> = possible.drain(..).filter(|known| seen.admit(known, &mut steps)).collect();
         // One that need not take effect can also complete without having done so.
         if !entries[number].is_required {
             possible.extend(queue.iter().filter(|known| !known.taken.contains(&number)).cloned());
         }
         while let Some(mut known) = queue.pop_front() {
-            if steps > most_steps + STEPS_PER_OPERATION * entries.len() {
+            if steps > most_steps + STEPS_PER_OPERATION * entries.len() || budget.step(seen.bytes).is_err() {
                 return Confirmation::TooLarge;
             }
             if let Ok(at) = known.taken.binary_search(&number) {
@@ -186,6 +199,7 @@ mod tests {
             step,
             |write, read| write.writes().is_some() && write.writes() == read.observes(),
             |one, other| one == other,
+            &Budget::new(std::time::Instant::now(), usize::MAX),
         )
     }
 

@@ -16,7 +16,7 @@ pub(crate) trait Judge<T>: Sync {
     fn replay(&self, key: &Key<T>, order: &[u32]) -> Result<(), String>;
 
     /// Checks a violation's witness by a second method.
-    fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation;
+    fn confirm(&self, key: &Key<T>, violation: &Violation, budget: &Budget) -> Confirmation;
 
     fn describe(&self) -> Describe<'_>;
 
@@ -57,7 +57,7 @@ pub(crate) fn decide<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, budget: &Bud
             order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);
         }
         Finding::Violation(violation) => {
-            match confirm(key, judge, violation) {
+            match confirm(key, judge, violation, budget) {
                 Confirmation::Confirmed => {}
                 Confirmation::TooLarge => is_unconfirmed = true,
                 Confirmation::Contradicted => {
@@ -74,10 +74,10 @@ pub(crate) fn decide<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, budget: &Bud
     Ok(Decision { method, finding, is_unconfirmed })
 }
 
-fn confirm<T>(key: &Key<T>, judge: &impl Judge<T>, violation: &mut Violation) -> Confirmation {
+fn confirm<T>(key: &Key<T>, judge: &impl Judge<T>, violation: &mut Violation, budget: &Budget) -> Confirmation {
     violation.witness.sort_unstable();
     violation.witness.dedup_by_key(|&mut (id, _)| id);
-    judge.confirm(key, violation)
+    judge.confirm(key, violation, budget)
 }
 
 fn polish<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, method: Method, violation: &mut Violation, budget: &Budget) {
@@ -88,8 +88,8 @@ fn polish<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, method: Method, violati
         *violation = shorter;
     }
     if let Some(mut renamed) = judge.rename(key, violation)
-        && confirm(key, judge, &mut renamed) == Confirmation::Confirmed
-        && (method == Method::Graph || fails_no_sooner(key, judge, &renamed))
+        && confirm(key, judge, &mut renamed, budget) == Confirmation::Confirmed
+        && (method == Method::Graph || fails_no_sooner(key, judge, &renamed, budget))
     {
         *violation = renamed;
     }
@@ -99,11 +99,11 @@ fn polish<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, method: Method, violati
 }
 
 /// Whether the witness alone has an order right up to the culprit, and so shows no anomaly of its own making.
-fn fails_no_sooner<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, violation: &Violation) -> bool {
+fn fails_no_sooner<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, violation: &Violation, budget: &Budget) -> bool {
     let alone = Key { ops: as_witnessed(&key.ops, violation), ..Key::new(None) };
     let Some(culprit) = alone.ops.iter().find(|op| op.id == violation.culprit) else { return false };
     let witness = alone.ops.iter().map(|op| (op.id, op.ret < culprit.ret)).collect();
-    judge.confirm(&alone, &Violation { witness, ..Violation::default() }) == Confirmation::Contradicted
+    judge.confirm(&alone, &Violation { witness, ..Violation::default() }, budget) == Confirmation::Contradicted
 }
 
 fn shorten<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, found: &Violation, budget: &Budget) -> Option<Violation> {
@@ -121,8 +121,8 @@ fn shorten<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, found: &Violation, bud
         let has_same_state = again.states.iter().any(|state| found.states.contains(state));
         let has_same_reason = if traces_values { again.kind != "unwritten-value" } else { has_same_state };
         let is_alike = again.culprit == found.culprit && has_same_reason;
-        let is_confirmed = is_alike && confirm(whole, judge, &mut again) == Confirmation::Confirmed;
-        (is_confirmed && fails_no_sooner(key, judge, &again)).then_some(*again)
+        let is_confirmed = is_alike && confirm(whole, judge, &mut again, budget) == Confirmation::Confirmed;
+        (is_confirmed && fails_no_sooner(key, judge, &again, budget)).then_some(*again)
     };
     let part = |ops| Key { ops, ..Key::new(None) };
     let trimmed = trim(&key.ops, found, &pinned, budget, |ops| fails_alike(&part(ops), key));

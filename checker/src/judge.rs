@@ -42,7 +42,7 @@ fn decide_all<T: Clone + Sync>(
     let deadline = Instant::now() + timeout(limits);
     let threads = rayon::current_num_threads().min(keys.len()).max(1);
     let decide_by = |key: &Key<T>, deadline| {
-        let decision = decide(key, judge, &Budget::new(deadline, limits.memory / threads))?;
+        let decision = decide(key, judge, &Budget::one_of(threads, deadline, limits.memory))?;
         if !matches!(decision.finding, Finding::GaveUp(_)) {
             limits.progress.advance();
         }
@@ -89,12 +89,7 @@ fn assemble<I, O, T>(
                 entry.verdict = Verdict::Invalid;
                 report.anomalies.push(anomaly(operations, key.name.clone(), *violation));
             }
-            Finding::GaveUp(Exhausted::Memory) => {
-                entry.reason = Some(format!("the search reached the memory limit of {} MiB", limits.memory >> 20));
-            }
-            Finding::GaveUp(_) => {
-                entry.reason = Some(format!("the search reached the timeout of {:?}", timeout(limits)))
-            }
+            Finding::GaveUp(limit) => entry.reason = Some(format!("the search reached {}", limit.in_words(limits))),
             Finding::Undecidable(reason) => entry.reason = Some(reason.into()),
         }
         report.ops.merge(key.counts);

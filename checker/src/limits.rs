@@ -1,8 +1,16 @@
 //! How much time and memory a check may use.
 
+use crate::memory::MemoryUse;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
+
+/// How often a search measures the process's memory. A search that ends sooner never does.
+const MEASURE_PERIOD: Duration = Duration::from_millis(20);
+/// A search that holds less is not what fills the memory, and would free little by giving up.
+const SMALL_SEARCH: usize = 8 << 20;
+/// More than the searches take between two measurements.
+const LEAST_SPARE: usize = 96 << 20;
 
 /// Past a limit, the keys still undecided get the verdict "unknown".
 #[derive(Clone, Debug)]
@@ -11,6 +19,7 @@ pub struct Limits {
     /// For the whole check. The default is 60 seconds.
     pub timeout: Duration,
     /// Bytes for the states that searches remember, beyond the history itself. The default is 2 GiB.
+    /// A search gives up sooner if the machine, a cgroup or `ulimit` leaves the process too little.
     pub memory: usize,
     /// Keep a clone to watch the check from another thread.
     pub progress: Progress,
@@ -46,34 +55,62 @@ impl Progress {
 pub(crate) enum Exhausted {
     Time,
     Memory,
+    /// What the system lets the process have, which can be less than [`Limits::memory`].
+    SystemMemory,
     /// Only the steps allowed to one attempt. The caller tries something else.
     Steps,
+}
+
+impl Exhausted {
+    /// The limit that was reached.
+    pub fn in_words(self, limits: &Limits) -> String {
+        match self {
+            Exhausted::Memory => format!("the memory limit of {} MiB", limits.memory >> 20),
+            Exhausted::SystemMemory => "the memory limit that the system sets for this process".into(),
+            Exhausted::Time | Exhausted::Steps => format!("the timeout of {:?}", limits.timeout),
+        }
+    }
 }
 
 /// One key's share of the limits.
 #[derive(Clone)]
 pub(crate) struct Budget {
-    deadline: Instant,
+    deadline: Option<Instant>,
     memory: usize,
+    /// How many searches run at once, each with that much memory.
+    searches: usize,
     steps_left: u64,
+    next_measurement: Option<Instant>,
+    /// The least that the process has held at any measurement.
+    least_resident: usize,
 }
 
 impl Budget {
     pub fn new(deadline: Instant, memory: usize) -> Budget {
-        Budget { deadline, memory, steps_left: u64::MAX }
+        Budget::one_of(1, deadline, memory)
+    }
+
+    /// For one of so many searches that share the memory.
+    pub fn one_of(searches: usize, deadline: Instant, memory: usize) -> Budget {
+        let (deadline, memory) = (Some(deadline), memory / searches);
+        Budget { deadline, memory, searches, steps_left: u64::MAX, next_measurement: None, least_resident: usize::MAX }
     }
 
     pub fn with_steps(&self, steps: u64) -> Budget {
-        Budget { steps_left: steps, ..*self }
+        Budget { steps_left: steps, next_measurement: None, ..*self }
+    }
+
+    pub fn without_deadline(&self) -> Budget {
+        Budget { deadline: None, ..self.with_steps(u64::MAX) }
     }
 
     /// For shrinking a witness, which must not hold up a verdict that is already certain.
     pub fn for_evidence(&self) -> Budget {
-        Budget::new(Instant::now() + Duration::from_millis(500), self.memory)
+        Budget::one_of(self.searches, Instant::now() + Duration::from_millis(500), self.memory * self.searches)
     }
 
     pub fn check_time(&self) -> Result<(), Exhausted> {
-        if Instant::now() > self.deadline { Err(Exhausted::Time) } else { Ok(()) }
+        if self.deadline.is_some_and(|deadline| Instant::now() > deadline) { Err(Exhausted::Time) } else { Ok(()) }
     }
 
     /// Counts one step of a search that now holds about `bytes`.
@@ -82,6 +119,42 @@ impl Budget {
         if bytes > self.memory {
             return Err(Exhausted::Memory);
         }
-        if self.steps_left.is_multiple_of(1024) { self.check_time() } else { Ok(()) }
+        if self.steps_left.is_multiple_of(1024) { self.measure(bytes) } else { Ok(()) }
     }
+
+    /// A search can only estimate what it holds, least well for a user's own model, so the process is measured too.
+    #[cold]
+    fn measure(&mut self, estimate: usize) -> Result<(), Exhausted> {
+        self.check_time()?;
+        let now = Instant::now();
+        if now < *self.next_measurement.get_or_insert(now + MEASURE_PERIOD) {
+            return Ok(());
+        }
+        self.next_measurement = Some(now + MEASURE_PERIOD);
+        let Some(memory) = MemoryUse::now() else { return Ok(()) };
+        self.least_resident = self.least_resident.min(memory.resident);
+        let growth = memory.resident - self.least_resident;
+        let held = estimate.max(growth);
+        if growth > SMALL_SEARCH.max(self.memory * self.searches) {
+            Err(Exhausted::Memory)
+        } else if held > SMALL_SEARCH && memory.spare() < held.max(LEAST_SPARE) {
+            // The room that is left would not let its tables double once more.
+            Err(Exhausted::SystemMemory)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// What a list takes on the heap, with an eighth more since allocators round sizes up.
+pub(crate) fn bytes_of<T>(list: &Vec<T>) -> usize {
+    let bytes = list.capacity() * size_of::<T>();
+    bytes + bytes / 8
+}
+
+/// Adds what the list grows by to `bytes`.
+pub(crate) fn push_counting<T>(list: &mut Vec<T>, item: T, bytes: &mut usize) {
+    let before = bytes_of(list);
+    list.push(item);
+    *bytes += bytes_of(list) - before;
 }

@@ -125,9 +125,9 @@ impl<T, M: Machine<T> + Sync> Judge<T> for BySearch<'_, M> {
         })
     }
 
-    fn confirm(&self, key: &Key<T>, violation: &Violation) -> Confirmation {
+    fn confirm(&self, key: &Key<T>, violation: &Violation, budget: &Budget) -> Confirmation {
         let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect();
-        confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true, |_, _| false)
+        confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true, |_, _| false, budget)
     }
 
     fn describe(&self) -> Describe<'_> {

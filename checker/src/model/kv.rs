@@ -134,7 +134,7 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
     }
 
     /// A value that none of the witness's reads starts with is `None`, whatever it is.
-    fn confirm(&self, key: &Key<KvOp<'h>>, violation: &Violation) -> Confirmation {
+    fn confirm(&self, key: &Key<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Confirmation {
         let is_kept = |id| violation.witness.binary_search_by_key(&id, |&(id, _)| id).is_ok();
         let reads: Vec<&str> = key.ops.iter().filter(|op| is_kept(op.id)).filter_map(|op| op.op.observes()).collect();
         let joined = |start: &str, end: &str| {
@@ -152,7 +152,7 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
             (KvOp::Append(suffix), Some(seen)) => seen.contains(suffix),
             _ => false,
         };
-        confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq)
+        confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq, budget)
     }
 
     fn observes(&self, op: &KvOp) -> bool {

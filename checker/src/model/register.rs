@@ -128,10 +128,10 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
         replay(&key.ops, order, |op| apply(value, op.op).map(|after| value = after).is_some())
     }
 
-    fn confirm(&self, key: &Key<RegisterOp>, violation: &Violation) -> Confirmation {
+    fn confirm(&self, key: &Key<RegisterOp>, violation: &Violation, budget: &Budget) -> Confirmation {
         let step = |&value: &Token, &op: &RegisterOp| Vec::from_iter(apply(value, op));
         let could_explain = |write: &RegisterOp, observer: &RegisterOp| observer.shows(*write);
-        confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq)
+        confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq, budget)
     }
 
     fn observes(&self, op: &RegisterOp) -> bool {

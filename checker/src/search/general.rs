@@ -219,7 +219,7 @@ impl<'a, T, M: Machine<T>> Search<'a, T, M> {
             (Point { completed: 0, state: self.machine.initial(), taken: Vec::new() }, Rc::<[u32]>::from([]));
         let mut state_bytes = 0;
         while self.settle(&mut point) {
-            if steps % 4096 == 4095 {
+            if steps % 4096 == 4095 || (steps >= 64 && u64::is_power_of_two(steps)) {
                 state_bytes = self.machine.state_bytes(&point.state);
             }
             steps += 1;

@@ -3,7 +3,7 @@
 use super::dependencies::Edge;
 use super::graph::{Graph, INNER};
 use crate::history::{Compact, NEVER};
-use crate::limits::{Budget, Exhausted};
+use crate::limits::{Budget, Exhausted, bytes_of, push_counting};
 
 /// Moving this many nodes along counts as one step of the budget.
 const MOVES_PER_STEP: usize = 32;
@@ -48,6 +48,10 @@ pub(super) struct Schedule<'a> {
     added: Vec<Vec<(u32, Added)>>,
     marks: Vec<Mark>,
     search: u64,
+    /// What all of these hold.
+    bytes: usize,
+    /// What the search that uses it holds, which counts against the same budget.
+    pub callers_bytes: usize,
     budget: Budget,
 }
 
@@ -68,15 +72,17 @@ impl<'a> Schedule<'a> {
         let mut rank = latest;
         (0..).zip(&order).for_each(|(place, &node)| rank[node as usize] = place);
         let marks = vec![Mark::default(); count];
-        Schedule { graph, order, rank, added: vec![Vec::new(); count], marks, search: 0, budget }
+        let added = vec![Vec::new(); count];
+        let bytes = bytes_of(&order) + bytes_of(&rank) + bytes_of(&added) + bytes_of(&marks);
+        Schedule { graph, order, rank, added, marks, search: 0, bytes, callers_bytes: 0, budget }
     }
 
     pub fn rank(&self, node: u32) -> u32 {
         self.rank[node as usize]
     }
 
-    pub fn spend(&mut self, steps: usize, bytes: usize) -> Result<(), Exhausted> {
-        (0..steps).try_for_each(|_| self.budget.step(bytes))
+    pub fn spend(&mut self, steps: usize) -> Result<(), Exhausted> {
+        (0..steps).try_for_each(|_| self.budget.step(self.bytes + self.callers_bytes))
     }
 
     /// Searches backwards from `earlier`, among the nodes that now come after `later`.
@@ -87,7 +93,7 @@ impl<'a> Schedule<'a> {
         found.iter().for_each(|&node| self.marks[node as usize] = Mark { search: self.search, next: node, arc: 0 });
         let mut done = 0;
         while let Some(&next) = found.get(done) {
-            self.budget.step(0)?;
+            self.spend(1)?;
             done += 1;
             let known = self.graph.arcs(next).iter().map(|arc| arc.node);
             for (arc, node) in known.chain(self.added[next as usize].iter().map(|&(node, _)| node)).enumerate() {
@@ -132,11 +138,11 @@ impl<'a> Schedule<'a> {
         movable.extend(staying);
         self.order[stretch.clone()].copy_from_slice(&movable);
         stretch.clone().for_each(|place| self.rank[self.order[place] as usize] = place as u32);
-        self.spend(stretch.len() / MOVES_PER_STEP, 0)
+        self.spend(stretch.len() / MOVES_PER_STEP)
     }
 
     pub fn add(&mut self, from: u32, to: u32, added: Added) {
-        self.added[to as usize].push((from, added));
+        push_counting(&mut self.added[to as usize], (from, added), &mut self.bytes);
     }
 
     pub fn remove(&mut self, to: u32, choice: usize) {

@@ -10,13 +10,13 @@ use super::schedule::{Added, Obstacle, Path, Schedule};
 use crate::Relation;
 use crate::consistency::Timing;
 use crate::history::Compact;
-use crate::limits::{Budget, Exhausted};
+use crate::limits::{Budget, Exhausted, bytes_of, push_counting};
 use std::collections::BTreeSet;
 
-/// About what a choice or a refutation takes in memory.
-const BYTES_EACH: usize = 300;
 /// Looking over this many versions counts as one step of the budget.
 const VERSIONS_PER_STEP: usize = 4;
+/// So does recording that a choice rests on this many guesses.
+const GUESSES_PER_STEP: usize = 16;
 
 /// The versions of one key that have committed.
 pub(super) struct Contest<'a> {
@@ -56,7 +56,6 @@ pub(super) struct Supposed {
 }
 
 /// The cycle that one order of two writes would close.
-#[derive(Clone)]
 pub(super) struct Refutation {
     pub supposed: Supposed,
     pub known: Vec<Edge>,
@@ -67,18 +66,30 @@ pub(super) struct Refutation {
 }
 
 /// Why something is impossible.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Grounds {
-    /// The free choices under which it is.
-    guesses: BTreeSet<usize>,
+    /// The free choices under which it is, in order.
+    guesses: Vec<u32>,
     refutations: Vec<usize>,
 }
 
 impl Grounds {
-    fn and(mut self, other: Grounds) -> Grounds {
-        self.guesses.extend(other.guesses);
-        self.refutations.extend(other.refutations);
-        self
+    fn of_all<'g>(parts: impl IntoIterator<Item = &'g Grounds>) -> Grounds {
+        let mut all = Grounds::default();
+        for part in parts {
+            all.guesses.extend(&part.guesses);
+            all.refutations.extend(&part.refutations);
+            // Merging as they come keeps it small, where many parts rest on the same guesses.
+            if all.guesses.len() > part.guesses.len() && !part.guesses.is_empty() {
+                all.guesses.sort();
+                all.guesses.dedup();
+            }
+        }
+        all
+    }
+
+    fn bytes(&self) -> usize {
+        bytes_of(&self.guesses) + bytes_of(&self.refutations)
     }
 }
 
@@ -86,7 +97,7 @@ struct Choice<'a> {
     pair: Pair<'a>,
     grounds: Grounds,
     /// If it is a guess, the choices that rest on it, with itself.
-    dependants: Vec<usize>,
+    dependants: Vec<u32>,
 }
 
 enum Trial {
@@ -112,12 +123,16 @@ struct Search<'a> {
     schedule: Schedule<'a>,
     choices: Vec<Choice<'a>>,
     refutations: Vec<Refutation>,
+    /// What the lists inside the choices and the refutations hold. A choice can rest on every guess
+    /// before it, so this can grow with the square of their number.
+    nested_bytes: usize,
 }
 
 /// `graph` has no cycle, and its arcs point backwards.
 pub(super) fn find(history: Compact, graph: &Graph, mut contests: Vec<Contest>, budget: Budget) -> Result<(), Failure> {
     let schedule = Schedule::new(history, graph, budget);
-    let mut search = Search { nodes: graph.nodes, schedule, choices: Vec::new(), refutations: Vec::new() };
+    let mut search =
+        Search { nodes: graph.nodes, schedule, choices: Vec::new(), refutations: Vec::new(), nested_bytes: 0 };
     loop {
         let broken = search.broken_pairs(&mut contests)?;
         if broken.is_empty() {
@@ -152,7 +167,7 @@ impl<'a> Search<'a> {
     fn broken_pairs<'c: 'a>(&mut self, contests: &mut [Contest<'c>]) -> Result<Vec<Pair<'a>>, Exhausted> {
         let mut broken = Vec::new();
         for Contest { key, versions } in contests {
-            self.schedule.spend(versions.len().div_ceil(VERSIONS_PER_STEP), 0)?;
+            self.schedule.spend(versions.len().div_ceil(VERSIONS_PER_STEP))?;
             versions.sort_by_key(|version| self.schedule.rank(self.nodes.commit(version.writer)));
             let pairs = versions.array_windows().map(|&[first, second]| Pair { key: *key, first, second });
             broken.extend(pairs.filter(|&pair| !self.holds(pair)));
@@ -162,19 +177,22 @@ impl<'a> Search<'a> {
     }
 
     fn settle(&mut self, pair: Pair<'a>) -> Result<(), Failure> {
-        self.schedule.spend(1, BYTES_EACH * (self.choices.len() + self.refutations.len()))?;
-        let guess = Grounds { guesses: [self.choices.len()].into(), refutations: Vec::new() };
+        let guess = Grounds { guesses: vec![self.choices.len() as u32], refutations: Vec::new() };
         match (self.trial(pair)?, self.trial(pair.reversed())?) {
             (Trial::Possible(kept), Trial::Possible(swapped)) if swapped < kept => self.choose(pair.reversed(), guess),
             (Trial::Possible(_), Trial::Possible(_)) => self.choose(pair, guess),
             (Trial::Possible(_), Trial::Impossible(grounds)) => self.choose(pair, grounds),
             (Trial::Impossible(grounds), Trial::Possible(_)) => self.choose(pair.reversed(), grounds),
-            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(one.and(other)),
+            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(Grounds::of_all([&one, &other])),
         }
     }
 
     /// All of a pair's edges enter one transaction, so no cycle needs two of them.
     fn trial(&mut self, pair: Pair<'a>) -> Result<Trial, Exhausted> {
+        // A list that doubles is held twice for a moment.
+        self.schedule.callers_bytes =
+            self.nested_bytes + (bytes_of(&self.choices) + bytes_of(&self.refutations)) / 2 * 3;
+        self.schedule.spend(1)?;
         let mut moving = 0;
         for relation in [Relation::Ww, Relation::Rw] {
             let (earlier, later) = self.ends(&pair, relation);
@@ -188,22 +206,31 @@ impl<'a> Search<'a> {
 
     fn refute(&mut self, pair: Pair, relation: Relation, path: Path) -> Grounds {
         let choices = || path.added.iter().map(|added| &self.choices[added.choice]);
-        let grounds = choices().map(|choice| choice.grounds.clone()).fold(Grounds::default(), Grounds::and);
+        let grounds = Grounds::of_all(choices().map(|choice| &choice.grounds));
         let supposed =
             |(added, choice): (&Added, &Choice)| Supposed { edge: added.edge, first_writer: choice.pair.first.writer };
-        self.refutations.push(Refutation {
+        let refutation = Refutation {
             supposed: Supposed { edge: pair.edge(path.end, relation), first_writer: pair.first.writer },
             consequent: path.added.iter().zip(choices()).map(supposed).collect(),
             known: path.known,
             rests_on: grounds.refutations,
-        });
+        };
+        self.nested_bytes +=
+            bytes_of(&refutation.known) + bytes_of(&refutation.consequent) + bytes_of(&refutation.rests_on);
+        self.refutations.push(refutation);
         Grounds { guesses: grounds.guesses, refutations: vec![self.refutations.len() - 1] }
     }
 
-    fn choose(&mut self, pair: Pair<'a>, grounds: Grounds) -> Result<(), Failure> {
+    fn choose(&mut self, pair: Pair<'a>, mut grounds: Grounds) -> Result<(), Failure> {
         let choice = self.choices.len();
-        self.choices.push(Choice { pair, grounds: grounds.clone(), dependants: Vec::new() });
-        grounds.guesses.iter().for_each(|&guess| self.choices[guess].dependants.push(choice));
+        self.choices.push(Choice { pair, grounds: Grounds::default(), dependants: Vec::new() });
+        for &guess in &grounds.guesses {
+            push_counting(&mut self.choices[guess as usize].dependants, choice as u32, &mut self.nested_bytes);
+        }
+        grounds.guesses.shrink_to_fit();
+        self.nested_bytes += grounds.bytes();
+        self.schedule.spend(grounds.guesses.len() / GUESSES_PER_STEP)?;
+        self.choices[choice].grounds = grounds;
         for relation in [Relation::Ww, Relation::Rw] {
             let (earlier, later) = self.ends(&pair, relation);
             let Obstacle::Movable(movable) = self.schedule.obstacle(&earlier, later)? else {
@@ -218,8 +245,11 @@ impl<'a> Search<'a> {
     }
 
     fn backtrack(&mut self, mut grounds: Grounds) -> Result<(), Failure> {
-        while let Some(guess) = grounds.guesses.pop_last() {
-            for choice in std::mem::take(&mut self.choices[guess].dependants) {
+        while let Some(guess) = grounds.guesses.pop().map(|guess| guess as usize) {
+            let dependants = std::mem::take(&mut self.choices[guess].dependants);
+            self.nested_bytes -= bytes_of(&dependants);
+            for choice in dependants.into_iter().map(|choice| choice as usize) {
+                self.nested_bytes -= std::mem::take(&mut self.choices[choice].grounds).bytes();
                 let writer = self.choices[choice].pair.second.writer;
                 self.schedule.remove(self.nodes.begin(writer), choice);
                 self.schedule.remove(self.nodes.commit(writer), choice);
@@ -227,19 +257,20 @@ impl<'a> Search<'a> {
             let reversed = self.choices[guess].pair.reversed();
             match self.trial(reversed)? {
                 Trial::Possible(_) => return self.choose(reversed, grounds),
-                Trial::Impossible(more) => grounds = grounds.and(more),
+                Trial::Impossible(more) => grounds = Grounds::of_all([&grounds, &more]),
             }
         }
         Err(Failure::Refuted(self.with_all_they_rest_on(grounds.refutations)))
     }
 
-    fn with_all_they_rest_on(&self, mut waiting: Vec<usize>) -> Vec<Refutation> {
+    fn with_all_they_rest_on(&mut self, mut waiting: Vec<usize>) -> Vec<Refutation> {
         let mut needed = BTreeSet::new();
         while let Some(number) = waiting.pop() {
             if needed.insert(number) {
                 waiting.extend(&self.refutations[number].rests_on);
             }
         }
-        needed.into_iter().map(|number| self.refutations[number].clone()).collect()
+        let all = std::mem::take(&mut self.refutations).into_iter().enumerate();
+        all.filter(|(number, _)| needed.contains(number)).map(|(_, refutation)| refutation).collect()
     }
 }

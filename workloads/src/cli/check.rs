@@ -193,6 +193,7 @@ impl Args {
 }
 
 pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
+    crate::out_of_memory::watch(args.json);
     let has = |name| args.path.join(name).exists();
     let has_our_history = ["history.jsonl", "history.jsonl.gz", "history.jsonl.zst"].into_iter().any(has);
     let is_our_run = has_our_history && (has("run.json") || has("plan.json"));

@@ -15,6 +15,8 @@ mod hosts;
 mod machine_faults;
 mod maelstrom;
 #[cfg(target_os = "linux")]
+mod memory;
+#[cfg(target_os = "linux")]
 mod own_workloads;
 mod pages;
 mod parts;

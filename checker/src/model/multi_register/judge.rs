@@ -122,12 +122,12 @@ impl Judge<Vec<Step>> for MultiRegister<'_> {
         })
     }
 
-    fn confirm(&self, key: &Key<Vec<Step>>, violation: &Violation) -> Confirmation {
+    fn confirm(&self, key: &Key<Vec<Step>>, violation: &Violation, budget: &Budget) -> Confirmation {
         let ops: Vec<_> = key.ops.iter().map(|op| op.with(&op.op[..])).collect();
         let registers = self.registers(&ops);
         let step = |version: &_, steps: &&[Step]| registers.step(version, steps).into_iter().collect();
         let could_explain = |writer: &&[Step], reader: &&[Step]| reads_from(reader, writer);
-        confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other)
+        confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other, budget)
     }
 
     fn observes(&self, steps: &Vec<Step>) -> bool {

@@ -136,7 +136,7 @@ fn refute_before(
                 Ok(Some(stuck)) => return Ok(Some((relaxation, stuck.op))),
                 Ok(None) => affordable.push(relaxation),
                 Err(Exhausted::Time) => return Err(Exhausted::Time),
-                Err(Exhausted::Steps | Exhausted::Memory) => {}
+                Err(Exhausted::Steps | Exhausted::Memory | Exhausted::SystemMemory) => {}
             }
         }
         relaxations = affordable;

@@ -32,6 +32,8 @@ pub(super) struct Sweep {
     trail: Vec<Move>,
     /// Each with its cursor, `is_exact`, and the length of the trail.
     checkpoints: Vec<(usize, bool, usize, Vec<State>)>,
+    /// How many states those hold.
+    checkpointed: usize,
     /// The states in which the completing operation has taken effect, and those on the way there.
     settled: Frontier,
     underway: Frontier,
@@ -52,7 +54,7 @@ impl Sweep {
         // A value that nothing here mentions is no better than any other.
         let states = (0..if from_any_value { timeline.tokens.len() as Val } else { 1 }).map(state).collect();
         let (trail, checkpoints, settled, underway) = Default::default();
-        Sweep { timeline, states, is_exact: true, mode, trail, checkpoints, settled, underway }
+        Sweep { timeline, states, is_exact: true, mode, trail, checkpoints, checkpointed: 0, settled, underway }
     }
 
     /// Goes on to the event `until`, keeping at most `width` states. Returns false, with the cursor
@@ -63,6 +65,7 @@ impl Sweep {
             let due = self.checkpoints.last().is_none_or(|(at, ..)| at + CHECKPOINT_EVERY <= cursor);
             if self.mode == Mode::Traced && due && self.states.len() <= 64 {
                 self.checkpoints.push((cursor, self.is_exact, self.trail.len(), self.states.clone()));
+                self.checkpointed += self.states.len();
             }
             let Event { kind, op, place } = self.timeline.events[cursor];
             match kind {
@@ -84,7 +87,8 @@ impl Sweep {
 
     /// Goes back to `event` or a little earlier.
     pub fn rewind(&mut self, event: usize) {
-        self.checkpoints.truncate(self.checkpoints.partition_point(|(at, ..)| *at <= event));
+        let kept = self.checkpoints.partition_point(|(at, ..)| *at <= event);
+        self.checkpointed -= self.checkpoints.drain(kept..).map(|(.., states)| states.len()).sum::<usize>();
         let (cursor, is_exact, trail, states) = self.checkpoints.last().expect("the first event has one");
         (self.is_exact, self.states) = (*is_exact, states.clone());
         self.trail.truncate(*trail);
@@ -116,8 +120,9 @@ impl Sweep {
             for state in layer.drain(..) {
                 self.expand(&state, bit);
                 let held = self.underway.len() + self.settled.len() + self.states.len();
-                let bytes =
-                    held * (4 * size_of::<State>() + 4 * state.spent.len()) + self.trail.capacity() * size_of::<Move>();
+                let bytes = held * (4 * size_of::<State>() + 4 * state.spent.len())
+                    + self.checkpointed * size_of::<State>()
+                    + self.trail.capacity() * size_of::<Move>();
                 for _ in 0..=(std::mem::take(&mut self.underway.work) + std::mem::take(&mut self.settled.work)) / 64 {
                     budget.step(bytes)?;
                 }
