@@ -67,7 +67,7 @@ def hunt(binary: Path, runs: int) -> Outcome:
     results = [run["results"] or {"verdict": "error"} for run in batch["runs"]]
     last = results[-1]
     kinds = list(dict.fromkeys(anomaly["kind"] for anomaly in last.get("anomalies", [])))
-    seconds = last["anomaly_seconds"][0] if kinds else None
+    seconds = min(last["anomaly_seconds"]) if kinds else None
     return Outcome(binary.parent.name, [result["verdict"] for result in results], kinds, seconds)
 
 

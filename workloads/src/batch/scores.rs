@@ -50,7 +50,8 @@ impl Score {
         for run in runs {
             let found = || run.into_iter().flat_map(|run| run.anomalies.iter().zip(&run.anomaly_seconds));
             score.crashes += usize::from(found().any(|(anomaly, _)| anomaly.kind == "crash"));
-            if let Some((anomaly, &seconds)) = found().find(|(anomaly, _)| counts(&anomaly.kind)) {
+            let catches = found().filter(|(anomaly, _)| counts(&anomaly.kind));
+            if let Some((anomaly, &seconds)) = catches.min_by(|one, other| one.1.total_cmp(other.1)) {
                 times.push(seconds);
                 score.anomalies.insert(anomaly.kind.clone());
             } else if run.is_none_or(|run| run.verdict == Verdict::Unknown || run.interrupted) {

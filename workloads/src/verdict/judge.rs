@@ -62,7 +62,8 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
     let shown_at = |anomaly: &Anomaly| anomaly.culprit.map_or(tally.last_time, |index| culprit_times[&index]);
     let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
     let mut found: Vec<_> = checked.chain(tally.findings.iter().cloned()).collect();
-    found.sort_by_key(|&(time, _)| time);
+    // A loss shows only in the final reads, and the earlier anomalies are often its consequences.
+    found.sort_by_key(|(time, anomaly)| (!anomaly.is_loss, *time));
     let tested = tally.faults.iter().filter(|(_, fault)| fault.untested.is_none());
     let effects = tested.map(|(name, fault)| (name.clone(), fault.begun.saturating_sub(fault.void)));
     let asked_for = tally.faults.iter().filter(|(name, _)| premises.settings.nemesis.contains(name));
