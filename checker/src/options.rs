@@ -34,6 +34,9 @@ pub struct Options {
     pub consistency: Option<Consistency>,
     /// Let a bank's accounts be overdrawn.
     pub allow_negative_balances: bool,
+    /// For transactions on a system that does not promise that its replicas converge. A write is then lost only
+    /// if every node's final read lacks it.
+    pub replicas_may_differ: bool,
     /// Time and memory.
     pub limits: Limits,
     /// The history is still growing, so nothing is yet known of the state that it ends in.

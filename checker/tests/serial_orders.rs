@@ -6,6 +6,7 @@ mod database;
 use checker::Consistency::{self, *};
 use checker::{Builtin, History, Options, Reader, Report, Stream, Verdict};
 use database::{ELLE, Event, Isolation, Shape, Step, simulate, write_history};
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -36,6 +37,9 @@ struct BruteForce {
     level: Consistency,
 }
 
+/// The processes from this one on make final reads, each at a node of its own.
+const FIRST_FINAL_READER: usize = 1000;
+
 #[derive(Clone, PartialEq)]
 enum Progress {
     Waiting,
@@ -60,7 +64,8 @@ impl BruteForce {
             StrongSessionSerializable | StrongSessionSnapshotIsolation => earlier.event.process == later.event.process,
             _ => false,
         };
-        is_kept && earlier.event.kind == "ok" && earlier.ret < later.call
+        let is_final = later.event.process >= FIRST_FINAL_READER;
+        (is_kept || is_final) && earlier.event.kind == "ok" && earlier.ret < later.call
     }
 
     /// The store afterwards, if the reads are right.
@@ -258,11 +263,71 @@ fn every_level_with_an_order_agrees_with_brute_force() {
     kinds.iter().for_each(|&kind| assert!(counts.contains_key(kind), "no {kind} in {counts:?}"));
 }
 
+/// A read of every key, as after all the acknowledged transactions in some order, now and then without one of them.
+fn final_read(events: &[Event], shape: Shape, rng: &mut ChaCha8Rng) -> Vec<Step> {
+    let mut committed: Vec<&Event> = events.iter().filter(|event| event.kind == "ok" && rng.random_bool(0.9)).collect();
+    if rng.random_bool(0.5) {
+        committed.shuffle(rng);
+    }
+    let read = |wanted: usize| {
+        let written = |step: &Step| match *step {
+            Step::Write { key, value } if key == wanted => Some(value),
+            _ => None,
+        };
+        let mut values: Vec<u64> = committed.iter().flat_map(|event| &event.steps).filter_map(written).collect();
+        values.drain(..if shape.has_lists { 0 } else { values.len().saturating_sub(1) });
+        Step::Read { key: wanted, values }
+    };
+    (0..shape.keys).map(read).collect()
+}
+
+/// A history keeps a level and loses nothing just if some execution has its final reads last.
+fn compare_with_final_reads(seed: u64) -> Option<String> {
+    let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+    let (shape, mut events) = small_history(seed, rng);
+    events.iter_mut().filter(|event| event.kind == "info").for_each(|event| event.kind = "fail");
+    let mut text = Vec::new();
+    events.iter().for_each(|event| event.write(&mut text, shape.has_lists).unwrap());
+    let load = events.len();
+    for process in FIRST_FINAL_READER..FIRST_FINAL_READER + rng.random_range(1..=2) {
+        let steps = final_read(&events[..load], shape, rng);
+        for kind in ["invoke", "ok"] {
+            events.push(Event { process, kind, steps: steps.clone() });
+            events[events.len() - 1].write(&mut text, shape.has_lists).unwrap();
+            text.truncate(text.len() - "}\n".len());
+            text.extend(format!(",\"final\":true,\"node\":\"n{process}\"}}\n").bytes());
+        }
+    }
+    let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(&text));
+
+    let history = History::parse(&text, None).unwrap();
+    let wanted = Consistency::all().nth(rng.random_range(0..9)).unwrap();
+    let report =
+        checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
+    let ruled_out = &report.summary.ruled_out;
+    for level in WITH_ORDERS {
+        let is_valid = BruteForce::new(&events, shape.has_lists, level).is_valid();
+        assert_eq!(!ruled_out.contains(&level), is_valid, "{level}: {report}\n{}", shown());
+    }
+    assert_eq!(report.verdict == Verdict::Invalid, ruled_out.contains(&wanted), "{wanted}: {report}\n{}", shown());
+    assert_witnesses_stand_alone(&history, &report, model(shape), wanted);
+    report.anomalies.into_iter().next().map(|anomaly| anomaly.kind)
+}
+
+#[test]
+fn lost_writes_agree_with_brute_force() {
+    let firsts: Vec<Option<String>> = (0..5000).into_par_iter().map(compare_with_final_reads).collect();
+    for wanted in [None, Some("lost-write"), Some("G0")] {
+        assert!(firsts.iter().any(|first| first.as_deref() == wanted), "no {wanted:?}");
+    }
+}
+
 #[test]
 #[ignore = "takes minutes"]
 fn nightly_every_level_with_an_order_agrees_with_brute_force() {
     let first = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() * 1_000_000;
     println!("{:?}", agree(first..first + 200_000));
+    (first..first + 50_000).into_par_iter().for_each(|seed| drop(compare_with_final_reads(seed)));
 }
 
 #[test]

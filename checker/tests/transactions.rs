@@ -21,6 +21,10 @@ fn check(history: &History, model: Builtin, level: Consistency) -> Result<Report
     checker::check(history, model, &options)
 }
 
+fn model_of(events: &str) -> Builtin {
+    if events.contains(":w ") { Builtin::RwRegister } else { Builtin::ListAppend }
+}
+
 fn has(report: &Report, kind: &str) -> bool {
     report.anomalies.iter().any(|anomaly| anomaly.kind == kind)
 }
@@ -28,8 +32,14 @@ fn has(report: &Report, kind: &str) -> bool {
 /// `weakest` are the weakest levels that forbid it.
 #[track_caller]
 fn shows(kind: &str, weakest: &[Consistency], events: &str) {
-    let model = if events.contains(":w ") { Builtin::RwRegister } else { Builtin::ListAppend };
-    let history = history(events);
+    let model = model_of(events);
+    // A write that is read keeps the history from proving nothing.
+    let write = if model == Builtin::RwRegister {
+        "[:w :seen 1]] | 9 [[:r :seen 1]"
+    } else {
+        "[:append :seen 1]] | 9 [[:r :seen [1]]"
+    };
+    let history = history(&format!("9 [{write}] | {events}"));
     let forbidding: Vec<_> =
         Consistency::all().filter(|level| weakest.iter().any(|&weak| level.implies(weak))).collect();
     for level in Consistency::all() {
@@ -115,7 +125,8 @@ fn what_elle_lets_pass_is_caught() {
 #[test]
 fn a_transaction_of_unknown_outcome_may_commit_late_or_never() {
     let unknown = "0 :invoke [[:append :x 1]] | 0 :info [[:append :x 1]] | 1 [[:r :x nil]]";
-    for events in [unknown.into(), format!("{unknown} | 1 [[:r :x [1]]]")] {
+    for last in ["1 [[:append :y 1]] | 1 [[:r :y [1]]]", "1 [[:r :x [1]]]"] {
+        let events = format!("{unknown} | {last}");
         assert_eq!(check(&history(&events), Builtin::ListAppend, StrictSerializable).unwrap().verdict, Verdict::Valid);
     }
 }
@@ -168,7 +179,8 @@ fn many_readers_that_miss_many_writers_do_not_multiply() {
     let events = |count: usize| {
         (0..count).map(|value| format!("0 [[:append :x {value}]] | 1 [[:r :x nil]]")).collect::<Vec<_>>()
     };
-    let report = check(&history(&events(20_000).join("|")), Builtin::ListAppend, Serializable).unwrap();
+    let events = format!("0 [[:append :y 1]] | 1 [[:r :y [1]]] | {}", events(20_000).join("|"));
+    let report = check(&history(&events), Builtin::ListAppend, Serializable).unwrap();
     assert_eq!((report.verdict, report.summary.ruled_out.len()), (Verdict::Valid, 2), "{report}");
 }
 
@@ -195,9 +207,11 @@ fn files_may_lack_functions_processes_and_invocations() {
     let event = |kind: &str, steps: &str| format!("{{:type :{kind} :value [{steps}]}}\n");
     let [append, read] = ["[:append :x 1]", "[:r :x nil]"];
     let overlapping = [event("invoke", append), event("invoke", read), event("ok", append), event("ok", read)];
+    let last_read = event("invoke", read) + &event("ok", "[:r :x [1]]");
     let in_turn = [0, 2, 1, 3].map(|place| &*overlapping[place]);
-    let verdict =
-        |text: String| check(&parse(&text).unwrap(), Builtin::ListAppend, StrictSerializable).unwrap().verdict;
+    let verdict = |text: String| {
+        check(&parse(&(text + &last_read)).unwrap(), Builtin::ListAppend, StrictSerializable).unwrap().verdict
+    };
     assert_eq!((verdict(overlapping.concat()), verdict(in_turn.concat())), (Verdict::Valid, Verdict::Invalid));
     let ambiguous = parse(&[event("invoke", read), event("invoke", read), event("ok", read)].concat());
     assert!(ambiguous.unwrap_err().to_string().starts_with("line 3: the event has no process"));
@@ -214,5 +228,97 @@ fn steps_that_are_not_the_models_are_refused_with_their_line() {
     for (events, reason) in cases {
         let error = check(&history(events), Builtin::ListAppend, Serializable).unwrap_err().to_string();
         assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[test]
+fn a_write_follows_what_its_transaction_read_at_every_level() {
+    shows("G0", &[ReadUncommitted], "0 [[:r :x 2] [:w :x 1]] | 1 [[:r :x 1] [:w :x 2]]");
+    shows("G0", &[ReadUncommitted], "0 [[:w :x 1] [:r :y 2] [:w :y 1]] | 1 [[:w :y 2] [:r :x 1] [:w :x 2]]");
+    shows("G0", &[ReadUncommitted], "0 [[:r :x [2]] [:append :x 1]] | 1 [[:r :x [1]] [:append :x 2]]");
+    // Reads that no write to their key follows order no writes.
+    shows("G1c", &[ReadCommitted], "0 [[:w :x 1] [:r :y 2]] | 1 [[:w :y 2] [:r :x 1]]");
+}
+
+#[test]
+fn a_history_in_which_no_write_is_ever_read_is_unknown_with_the_cause() {
+    let cases = [
+        ("0 [[:r :x nil]] | 1 [[:r :y []]]", "no transaction that writes succeeded"),
+        ("0 :invoke [[:w :x 1]] | 0 :info [[:w :x 1]] | 1 [[:r :x nil]]", "no transaction that writes succeeded"),
+        ("0 [[:w :x 1]] | 1 [[:r :x nil]]", "no transaction ever read another's write"),
+        ("0 [[:w :x 1]] | 1 [[:r :y nil]]", "no transaction ever read another's write"),
+        ("0 [[:append :x 1] [:r :x [1]]] | 1 [[:append :y 1] [:r :y [1]]]", "no transaction ever read another's write"),
+        ("0 [[:r :x nil] [:w :y 1]] | 1 [[:r :y nil] [:w :x 1]]", "no transaction ever read another's write"),
+        ("0 [[:w :x 1]]", "no read succeeded"),
+    ];
+    for (events, cause) in cases {
+        let report = check(&history(events), model_of(events), ReadCommitted).unwrap();
+        assert!(report.verdict == Verdict::Unknown && report.notes[0].starts_with(cause), "{events}: {report}");
+    }
+}
+
+#[test]
+fn a_completion_must_have_its_invocations_steps() {
+    let check = |asked: &str, answered: &str| {
+        let events = format!("0 [[:w :x 1]] | 1 :invoke [{asked}] | 1 :ok [{answered}]");
+        check(&history(&events), Builtin::RwRegister, Serializable).map(|report| report.verdict)
+    };
+    let asked = "[:r :x nil] [:w :y 2]";
+    let altered =
+        ["[:r :x 1]", "[:r :x 1] [:w :y 3]", "[:r :z 1] [:w :y 2]", "[:w :x 5] [:w :y 2]", "[:w :y 2] [:r :x 1]"];
+    for answered in altered {
+        let error = check(asked, answered).unwrap_err().to_string();
+        assert!(error.starts_with("line 3") && error.ends_with("only what was read filled in"), "{error}");
+    }
+    for asked in [asked, "[:read :x nil] [:write :y nil]", "[:r :x] [:w :y 2]", ""] {
+        assert_eq!(check(asked, "[:r :x 1] [:w :y 2]").unwrap(), Verdict::Valid, "{asked}");
+    }
+}
+
+#[test]
+fn a_list_that_is_read_as_a_set_is_refused() {
+    let read = |list: &str| {
+        let events =
+            format!("0 [[:append :x 7]] | 0 [[:append :x 2]] | 1 :invoke [[:r :x nil]] | 1 :ok [[:r :x {list}]]");
+        check(&history(&events), Builtin::ListAppend, Serializable)
+    };
+    assert_eq!(read("[7 2]").unwrap().verdict, Verdict::Valid);
+    assert!(read("#{7 2}").unwrap_err().to_string().contains("holds a set, which has no order"));
+}
+
+#[test]
+fn transactions_may_have_other_names_and_the_advice_is_a_model_that_takes_steps() {
+    let text =
+        "0 :invoke :write [[:w 1 1]]\n0 :ok :write [[:w 1 1]]\n1 :invoke :read [[:r 1 nil]]\n1 :ok :read [[:r 1 1]]";
+    let history = History::parse(text.as_bytes(), None).unwrap();
+    assert_eq!(check(&history, Builtin::RwRegister, SnapshotIsolation).unwrap().verdict, Verdict::Valid);
+    for (model, advice) in
+        [(Builtin::ListAppend, "try the rw-register model"), (Builtin::Kv, "try the multi-register model")]
+    {
+        let error = checker::check(&history, model, &Options::default()).unwrap_err().to_string();
+        assert!(error.ends_with(advice), "{error}");
+    }
+}
+
+#[test]
+fn registers_that_start_at_zero_are_one_anomaly_with_advice() {
+    let of_key = |key: usize| format!("0 [[:r {key} 0] [:w {key} 1]] | 1 [[:r {key} 1]]");
+    let events = (0..300).map(of_key).collect::<Vec<_>>().join("|");
+    let report = check(&history(&events), Builtin::RwRegister, StrictSerializable).unwrap();
+    let [anomaly] = &report.anomalies[..] else { panic!("{report}") };
+    assert!(
+        anomaly.explanation.contains("299 more reads") && anomaly.explanation.ends_with("--initial 0."),
+        "{report}"
+    );
+
+    let mut options = Options::default();
+    options.initial = 0.into();
+    let verdict = |events: &str| checker::check(&history(events), Builtin::RwRegister, &options).unwrap().verdict;
+    assert_eq!((verdict(&events), verdict(&format!("{events} | 2 [[:r 7 0]]"))), (Verdict::Valid, Verdict::Invalid));
+
+    // A key that reads nil, or one that has been written, shows that the value is no start.
+    for events in ["0 [[:r :x 0] [:r :y nil] [:w :z 1]]", "0 [[:w :x 1]] | 1 [[:r :x 0]]"] {
+        let report = check(&history(events), Builtin::RwRegister, StrictSerializable).unwrap();
+        assert!(has(&report, "unwritten-value") && !report.to_string().contains("--initial"), "{report}");
     }
 }

@@ -2,7 +2,7 @@
 
 use super::keys::Keys;
 use super::{Builtin, Family, NilReads, Options, kv, multi_register, mutex, pairs, register};
-use crate::history::{Compact, normalise_numbers};
+use crate::history::{Compact, Datum, normalise_numbers};
 use crate::judge::allowing_for_ties;
 use crate::{Call, Error, History, Report, Value, collections, transactions};
 use std::mem::discriminant;
@@ -30,7 +30,12 @@ fn normalised(options: &Options) -> Result<Options, Error> {
 
 /// As [`check`], for a model of any family but linearizability.
 pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report, Error> {
-    let is_unknown = |&position: &u32| !model.functions().contains(&history.f(position));
+    // Jepsen's tests give transactions other names too, such as `read` and `write` in the one for long forks.
+    let is_transaction = |position: u32| {
+        let entry = history.entry(position);
+        matches!(model.family(), Family::Transactions(_)) && entry.output().unwrap_or(&entry.input).is_transaction()
+    };
+    let is_unknown = |&position: &u32| !model.functions().contains(&history.f(position)) && !is_transaction(position);
     if let Some(position) = (0..history.entries.len() as u32).find(is_unknown) {
         return Err(history.refusal(position, model.lacks(&Call::new(history.f(position), ()))));
     }
@@ -100,6 +105,10 @@ fn with_advice(error: Error, history: &History, model: Builtin, options: &Option
     hurried.limits = crate::Limits { timeout: Duration::ZERO, ..Default::default() };
     let takes_the_same = |other: Builtin| matches!((model, other), (Builtin::CasRegister, Builtin::Register));
     let mut others: Vec<Builtin> = Builtin::all().filter(|&other| other != model && !takes_the_same(other)).collect();
+    // A register would take each list of steps as one value, and so accept the history and misjudge it.
+    if history.operations.first().is_some_and(|op| Datum::of(op.input.value.clone()).is_transaction()) {
+        others.retain(|other| matches!(other, Builtin::MultiRegister | Builtin::ListAppend | Builtin::RwRegister));
+    }
     others.sort_by_key(|other| discriminant(&other.family()) != discriminant(&model.family()));
     match others.into_iter().find(|&other| check_as(history, other, &hurried).is_ok()) {
         Some(other) => Error::at(line, format!("{reason}; try the {other} model")),

@@ -1,7 +1,7 @@
 //! The steps of all transactions, sorted by key.
 
 use crate::Error;
-use crate::history::{Compact, Items, Packed, brief, key_name};
+use crate::history::{Compact, Datum, Entry, Items, Packed, brief, key_name};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rayon::prelude::*;
@@ -12,6 +12,13 @@ const TRANSACTIONS_AT_ONCE: usize = 4096;
 pub(crate) enum Datatype {
     Lists,
     Registers,
+}
+
+/// Where a step stands. An invocation may leave out the value of a read.
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Invocation,
+    Completion,
 }
 
 /// One step of a transaction, without its key.
@@ -84,8 +91,18 @@ impl<'h> Accesses<'h> {
         self.keys.len() as u32
     }
 
-    pub fn has_read(&self) -> bool {
-        self.all.iter().any(|access| !access.is_write)
+    /// Whether the one had succeeded when the other first appears in the history.
+    pub fn is_acknowledged_before(&self, earlier: u32, later: u32) -> bool {
+        self.history.entry(earlier).is_ok() && self.history.entry(earlier).ret < self.history.entry(later).call
+    }
+
+    /// The keys that an invocation asks to read, apart from those that no write or successful read names.
+    pub fn keys_read_by(&self, entry: &'h Entry) -> impl Iterator<Item = u32> {
+        let items = steps_of(&entry.input).unwrap_or_default();
+        let reads = items
+            .filter_map(|item| split_step(item, self.datatype, Side::Invocation, 0).ok())
+            .filter(|step| !step.access.is_write);
+        reads.filter_map(|step| Some(self.keys.get_index_of(&step.key)? as u32))
     }
 
     pub fn key(&self, key: u32) -> Packed<'h> {
@@ -143,30 +160,75 @@ pub(super) fn read_steps<'h>(
         return Err(history.refusal(txn, "a transaction names its keys in its steps, and has no key field"));
     }
     let value = entry.output().unwrap_or(&entry.input);
-    let Some(items) = value.as_packed().and_then(Packed::items) else {
+    let Some(items) = steps_of(value) else {
         let which = if entry.is_ok() { "that is ok " } else { "" };
         let reason =
             format!("a transaction {which}has a list of steps as its value, and not {}", brief(&value.unpack()));
         return Err(history.refusal(txn, reason));
     };
+    let side = if entry.is_ok() { Side::Completion } else { Side::Invocation };
     for item in items {
-        let step = read_step(item, datatype, txn).map_err(|reason| history.refusal(txn, reason))?;
+        let step = read_step(item, datatype, side, txn).map_err(|reason| history.refusal(txn, reason))?;
+        if entry.has_set && datatype == Datatype::Lists && !step.access.is_write && step.access.list().len() > 1 {
+            let reason = "this transaction's completion holds a set, which has no order; a read must return a list";
+            return Err(history.refusal(txn, reason));
+        }
         if step.access.is_write || entry.is_ok() {
             steps.push(step);
+        }
+    }
+    // An invocation with no steps leaves them to its completion.
+    match steps_of(&entry.input).filter(|asked| entry.is_ok() && !asked.is_empty()) {
+        Some(asked) => compare(asked, items, datatype).map_err(|reason| history.refusal(txn, reason)),
+        None => Ok(()),
+    }
+}
+
+fn steps_of(value: &Datum) -> Option<Items<'_>> {
+    value.as_packed().and_then(Packed::items)
+}
+
+/// A completion may fill in values and nothing else. Otherwise what was really asked would never be judged.
+fn compare(asked: Items, answered: Items, datatype: Datatype) -> Result<(), String> {
+    const RULE: &str = "a completion must repeat its invocation's steps, with only what was read filled in";
+    if asked.len() != answered.len() {
+        return Err(format!(
+            "this transaction has {} steps, but completes with {}; {RULE}",
+            asked.len(),
+            answered.len()
+        ));
+    }
+    for (asked, answered) in asked.zip(answered).filter(|(asked, answered)| asked != answered) {
+        let before = split_step(asked, datatype, Side::Invocation, 0)?;
+        let after = split_step(answered, datatype, Side::Completion, 0)?;
+        let may_fill_in = !before.access.is_write || before.access.value.is_nil();
+        let is_same = before.key == after.key
+            && before.access.is_write == after.access.is_write
+            && (may_fill_in || before.access.value == after.access.value);
+        if !is_same {
+            return Err(format!("the step {} completes as {}; {RULE}", in_words(asked), in_words(answered)));
         }
     }
     Ok(())
 }
 
-fn read_step(step: Packed<'_>, datatype: Datatype, txn: u32) -> Result<Step<'_>, String> {
-    let mut parts = step.items().filter(|parts| parts.len() == 3).unwrap_or_default();
-    let (Some(f), Some(key), Some(value)) = (parts.next().and_then(Packed::as_str), parts.next(), parts.next()) else {
+fn read_step(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<Step<'_>, String> {
+    let step = split_step(step, datatype, side, txn)?;
+    let Access { is_write, value, .. } = step.access;
+    if datatype == Datatype::Lists && !is_write && !value.is_nil() && value.items().is_none() {
+        return Err(format!("a read returns a list or nil, and not {}", in_words(value)));
+    }
+    Ok(step)
+}
+
+fn split_step(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<Step<'_>, String> {
+    let mut parts = step.items().filter(|parts| parts.len() <= 3).unwrap_or_default();
+    let (f, key) = (parts.next().and_then(Packed::as_str), parts.next());
+    let may_lack_value = side == Side::Invocation && matches!(f, Some("r" | "read"));
+    let (Some(f), Some(key), Some(value)) = (f, key, parts.next().or(may_lack_value.then_some(Packed::NIL))) else {
         return Err(format!("a step is [function key value], and not {}", in_words(step)));
     };
     let is_write = match (f, datatype) {
-        ("r" | "read", Datatype::Lists) if !value.is_nil() && value.items().is_none() => {
-            return Err(format!("a read returns a list or nil, and not {}", in_words(value)));
-        }
         ("r" | "read", _) => false,
         ("append", Datatype::Lists) | ("w" | "write", Datatype::Registers) => true,
         (_, Datatype::Lists) => return Err(format!("the list-append model has no step {f:?}, only r and append")),

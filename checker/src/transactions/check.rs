@@ -2,15 +2,18 @@
 
 use super::accesses::{Accesses, Datatype, in_words};
 use super::cycles::Finder;
-use super::dependencies::{Dependencies, Repeat, Unordered, Vertices};
+use super::dependencies::{Dependencies, Edge, Repeat, Unordered, Vertices};
+use super::durability::Durability;
+use super::final_state::FinalStates;
 use super::graph::{Direction, Graph, Nodes};
 use super::write_order::{self, Contest, Failure};
-use super::{evidence, lists, registers, timing};
+use super::{evidence, initial, lists, losses, observation, registers, timing};
 use crate::consistency::{Cycles, Timing};
 use crate::history::{Compact, Packed, pack};
 use crate::limits::{Budget, Exhausted};
 use crate::report::MOST_OF_A_KIND;
-use crate::{Consistency, Error, Limits, Options, Report, Verdict};
+use crate::{Consistency, Error, Limits, Options, Relation, Report, Verdict};
+use foldhash::HashSet;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -37,25 +40,41 @@ struct Judge<'a, 'h> {
     limits: &'a Limits,
     deadline: Instant,
     standings: Vec<(Consistency, Standing)>,
+    /// The keys that have been reported to have lost a write.
+    keys_with_loss: HashSet<u32>,
     report: Report,
 }
 
 pub(crate) fn check(history: Compact, datatype: Datatype, options: &Options) -> Result<Report, Error> {
     refuse_what_does_not_apply(datatype, options)?;
     let initial = pack(options.initial.clone());
-    let all = Accesses::of(history, datatype, Packed::new(&initial))?;
-    let vertices = Vertices::after(all.transactions());
-    let found = infer(&all, &vertices);
+    let mut all = Accesses::of(history, datatype, Packed::new(&initial))?;
+    let mut report = Report::of_compact(history);
+    let (mut found, mut vertices) = infer(&all);
+    let untold = initial::untold(&all, &found.faults)?;
+    let has_untold_initial = untold.is_some();
+    if let Some((value, anomaly)) = untold {
+        // The rest is judged as if that value had been given, so that only what would remain is reported.
+        report.add(anomaly);
+        all.initial = value;
+        drop(found);
+        (found, vertices) = infer(&all);
+    }
+    let states = FinalStates::of(&all, options);
+    let durability = Durability::infer(&all, &states, &mut found);
     let mut judge = Judge {
         all: &all,
         found: &found,
-        vertices: vertices.count(),
+        vertices,
         wanted: options.consistency.unwrap_or_default(),
         limits: &options.limits,
         deadline: Instant::now() + options.limits.timeout.min(Duration::from_secs(u32::MAX.into())),
         standings: Consistency::all().map(|level| (level, Standing::Open)).collect(),
-        report: Report::of_compact(history),
+        keys_with_loss: HashSet::default(),
+        report,
     };
+    judge.set(|_| has_untold_initial, Standing::Broken);
+    judge.judge_durability(&states, &durability)?;
     judge.judge_faults()?;
     judge.judge_cycles()?;
     judge.judge_write_orders()?;
@@ -73,17 +92,19 @@ fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(
     Err(Error::Input(reason.into()))
 }
 
-fn infer<'h>(all: &Accesses<'h>, vertices: &Vertices) -> Dependencies<'h> {
+/// Also gives the number of vertices.
+fn infer<'h>(all: &Accesses<'h>) -> (Dependencies<'h>, u32) {
+    let vertices = Vertices::after(all.transactions());
     let infer_key = if all.datatype == Datatype::Lists { lists::infer } else { registers::infer };
     let of_some_keys = |first: u32| {
         let mut found = Dependencies::default();
-        (first..all.keys()).take(KEYS_AT_ONCE).for_each(|key| infer_key(all, key, vertices, &mut found));
+        (first..all.keys()).take(KEYS_AT_ONCE).for_each(|key| infer_key(all, key, &vertices, &mut found));
         found
     };
     let of_keys = || (0..all.keys()).into_par_iter().step_by(KEYS_AT_ONCE).map(of_some_keys).collect::<Vec<_>>();
-    let (mut parts, of_time) = rayon::join(of_keys, || timing::infer(all.history, vertices));
+    let (mut parts, of_time) = rayon::join(of_keys, || timing::infer(all.history, &vertices));
     parts.push(of_time);
-    Dependencies::join(parts)
+    (Dependencies::join(parts), vertices.count())
 }
 
 impl<'a> Judge<'a, '_> {
@@ -97,7 +118,38 @@ impl<'a> Judge<'a, '_> {
     }
 
     fn graph(&self, level: Consistency, direction: Direction) -> Graph<'a> {
-        Graph::new(&self.found.edges, Nodes::new(self.all.transactions(), self.vertices, level), level, direction)
+        let nodes = Nodes::new(self.all.transactions(), self.vertices, level);
+        Graph::new(&self.found.edges, nodes, level.cycles(), level.timing(), direction)
+    }
+
+    /// A write that is lost only by the order of the writes closes a cycle, and that settles the levels' standings.
+    fn judge_durability(&mut self, states: &FinalStates, durability: &Durability) -> Result<(), Error> {
+        for loss in &durability.evident {
+            self.set(|level| loss.is_forbidden_at(level), Standing::Broken);
+        }
+        let overtaken = durability.overtaken(self.all, &self.found.edges, self.vertices, self.wanted);
+        let forbidden = durability.evident.iter().chain(&overtaken).filter(|loss| loss.is_forbidden_at(self.wanted));
+        let forbidden: Vec<_> = forbidden.collect();
+        self.keys_with_loss = forbidden.iter().map(|loss| loss.key).collect();
+        if durability.is_judged {
+            losses::report(self.all, forbidden, &mut self.report)?;
+        }
+        if let Some(&key) = states.unanswered.first() {
+            self.report.doubt(format!(
+                "no final read succeeded for {} of the keys, such as {}, so their writes may be lost",
+                states.unanswered.len(),
+                self.all.key_in_words(key)
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether the edge orders the writes of a register whose loss has been reported. A cycle through
+    /// it would tell of that loss again, under the name of another anomaly.
+    fn restates_a_loss(&self, edge: &Edge) -> bool {
+        self.all.datatype == Datatype::Registers
+            && edge.relation == Relation::Ww
+            && self.keys_with_loss.contains(&edge.key)
     }
 
     fn judge_faults(&mut self) -> Result<(), Error> {
@@ -170,7 +222,9 @@ impl<'a> Judge<'a, '_> {
         for knot in knots.iter().take(MOST_OF_A_KIND) {
             let cycle =
                 finder.short_cycle(knot).ok_or(Error::Internal("a knot of transactions has no cycle".into()))?;
-            self.report.add(evidence::of_cycle(self.all, cycle, level)?);
+            if !cycle.iter().any(|edge| self.restates_a_loss(edge)) {
+                self.report.add(evidence::of_cycle(self.all, cycle, level)?);
+            }
         }
         self.report.note_unlisted(&format!("cycles that {level} forbids"), knots.len());
         Ok(())
@@ -222,12 +276,8 @@ impl<'a> Judge<'a, '_> {
 
     fn conclude(mut self, allow_empty: bool) -> Report {
         if let Standing::Undecided(limit) = self.standing(self.wanted) {
-            let limit = match limit {
-                Exhausted::Memory => format!("memory limit of {} MiB", self.limits.memory >> 20),
-                _ => format!("timeout of {:?}", self.limits.timeout),
-            };
-            self.report
-                .doubt(format!("no cycle is forced, but the search for an order of the writes reached the {limit}"));
+            let limit = limit.in_words(self.limits);
+            self.report.doubt(format!("no cycle is forced, but the search for an order of the writes reached {limit}"));
         }
         if let Some(Repeat { key, write }) = self.found.repeated.first() {
             self.report.doubt(format!(
@@ -238,9 +288,11 @@ impl<'a> Judge<'a, '_> {
                 in_words(write.value)
             ));
         }
-        self.report.has_observation = self.all.has_read();
-        if !allow_empty {
-            self.report.demand_observation();
+        let rules_out_a_level = self.standings.iter().any(|&(_, standing)| standing == Standing::Broken);
+        let lack = observation::lack(self.all, rules_out_a_level);
+        self.report.has_observation = lack.is_none();
+        if let Some(lack) = lack.filter(|_| !allow_empty && self.report.verdict != Verdict::Invalid) {
+            self.report.doubt(format!("{lack}, so the history proves nothing"));
         }
         let with = |wanted: fn(Standing) -> bool| {
             self.standings.iter().filter(move |(_, standing)| wanted(*standing)).map(|&(level, _)| level)

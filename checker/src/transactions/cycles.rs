@@ -3,7 +3,7 @@
 
 use super::dependencies::{Edge, NO_KEY};
 use super::graph::{Graph, INNER};
-use super::timing::follows_in_process;
+use super::timing;
 use crate::Relation;
 use crate::consistency::Timing;
 use crate::history::Compact;
@@ -126,12 +126,7 @@ impl<'a> Finder<'a> {
     }
 
     fn in_time(&self, from: u32, to: u32) -> Option<Edge> {
-        let relation = match self.timing {
-            Timing::RealTime if self.history.ended_before(from, to) => Relation::Realtime,
-            Timing::RealTime | Timing::Process if follows_in_process(self.history, from, to) => Relation::Process,
-            _ => return None,
-        };
-        Some(Edge { from, to, relation, key: NO_KEY, needs: self.timing })
+        timing::edge_between(self.history, from, to, self.timing)
     }
 
     fn cycle(&self, origin: u32, mut node: u32, closing: Edge) -> Vec<Edge> {

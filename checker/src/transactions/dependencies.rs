@@ -146,7 +146,7 @@ pub(super) fn writes_by_value<'h>(
     Ok(places)
 }
 
-/// The write of the same transaction that follows this one.
+/// The write of the same transaction that follows this access.
 pub(super) fn next_write<'h>(accesses: &[Access<'h>], place: usize) -> Option<Access<'h>> {
     let own = accesses[place + 1..].iter().take_while(|access| access.txn == accesses[place].txn);
     own.copied().find(|access| access.is_write)

@@ -22,7 +22,7 @@ fn listed(items: &[String]) -> String {
     }
 }
 
-fn told(sentences: &[&str]) -> String {
+pub(super) fn told(sentences: &[&str]) -> String {
     match sentences.len().checked_sub(MOST_OPS) {
         Some(more @ 1..) => format!("{}; and {more} more such edges", sentences[..MOST_OPS].join("; ")),
         _ => sentences.join("; "),

@@ -4,7 +4,7 @@
 //! from a begin to a commit and any other from a commit to a begin, so no path has two of the first in a row.
 
 use super::dependencies::Edge;
-use crate::consistency::Cycles;
+use crate::consistency::{Cycles, Timing};
 use crate::{Consistency, Relation};
 
 /// The `edge` of the arc from a transaction's begin to its commit.
@@ -22,6 +22,11 @@ pub(super) struct Nodes {
 impl Nodes {
     pub fn new(transactions: u32, vertices: u32, level: Consistency) -> Nodes {
         Nodes { transactions, vertices, is_split: level.cycles() == Cycles::OfSnapshots }
+    }
+
+    /// With one node for each transaction.
+    pub fn whole(transactions: u32, vertices: u32) -> Nodes {
+        Nodes { transactions, vertices, is_split: false }
     }
 
     pub fn count(self) -> usize {
@@ -70,21 +75,22 @@ pub(super) struct Graph<'e> {
     arcs: Vec<Arc>,
 }
 
-fn counts_at(edge: &Edge, level: Consistency) -> bool {
+fn counts(edge: &Edge, cycles: Cycles, timing: Timing) -> bool {
     let least = match edge.relation {
         Relation::Ww => Cycles::OfWrites,
         Relation::Wr => Cycles::OfWritesAndReads,
-        _ => Cycles::OfSnapshots,
+        Relation::Rw => Cycles::OfSnapshots,
+        Relation::Process | Relation::Realtime => Cycles::OfWrites,
     };
-    level.cycles() >= least && level.timing() >= edge.needs
+    cycles >= least && timing >= edge.needs
 }
 
 impl<'e> Graph<'e> {
-    pub fn new(edges: &'e [Edge], nodes: Nodes, level: Consistency, direction: Direction) -> Graph<'e> {
+    pub fn new(edges: &'e [Edge], nodes: Nodes, cycles: Cycles, timing: Timing, direction: Direction) -> Graph<'e> {
         let arcs = || {
             let split = 0..if nodes.is_split { nodes.transactions } else { 0 };
             let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
-            let counted = edges.iter().zip(0..).filter(|(edge, _)| counts_at(edge, level));
+            let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing));
             let all = inner.chain(counted.map(|(edge, place)| (nodes.ends(edge), place)));
             all.map(|([from, to], edge)| match direction {
                 Direction::Forwards => (from as usize, Arc { node: to, edge }),

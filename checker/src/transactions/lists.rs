@@ -102,6 +102,19 @@ impl<'h> List<'_, 'h> {
         let last_writer = self.add_write_order(&reading);
         if is_linear {
             self.add_unread(&reading, last_writer, &whole_readers, vertices);
+        } else {
+            reads().for_each(|(place, _)| self.add_append_after_read(place));
+        }
+    }
+
+    /// An append follows what its transaction read. Where the reads agree on one order, that says so already.
+    fn add_append_after_read(&mut self, place: usize) {
+        let read = self.accesses[place];
+        let Some(append) = next_write(self.accesses, place) else { return };
+        let last = read.list().last().and_then(|element| self.writes.get(&element).copied());
+        let is_future = || read.list().any(|element| element == append.value);
+        if let Some(last) = last.filter(|&last| !self.failed(last) && !is_future()) {
+            self.found.add(self.accesses[last].txn, Relation::Ww, read.txn, self.key);
         }
     }
 

@@ -2,16 +2,22 @@
 //!
 //! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and faults, and `timing` adds
 //! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
-//! of some writes open, `write_order` looks for one that works. `reasons` and `evidence` put it all into words.
+//! of some writes open, `write_order` looks for one that works. `durability` holds the writes against each node's
+//! `final_state`. `reasons`, `evidence` and `losses` put it all into words.
 
 mod accesses;
 mod check;
 mod cycles;
 mod dependencies;
+mod durability;
 mod evidence;
 mod fault;
+mod final_state;
 mod graph;
+mod initial;
 mod lists;
+mod losses;
+mod observation;
 mod reasons;
 mod registers;
 mod schedule;

@@ -3,6 +3,7 @@
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
 use super::dependencies::Edge;
+use super::final_state::last_reads;
 use super::timing::follows_in_process;
 use super::write_order::Supposed;
 use crate::consistency::Timing;
@@ -55,7 +56,7 @@ pub(super) fn of(all: &Accesses, edge: Edge, members: &[u32]) -> Result<Reason, 
         (Relation::Ww, Datatype::Lists) => subject.appended_before(members),
         (Relation::Rw, Datatype::Lists) => subject.missed_append(),
         (Relation::Rw, Datatype::Registers) => subject.missed_write(),
-        (Relation::Ww, Datatype::Registers) => None,
+        (Relation::Ww, Datatype::Registers) => subject.wrote_over().or_else(|| subject.wrote_last()),
     };
     reason.ok_or_else(|| Error::Internal(format!("the history does not bear out {from} {} {to}", edge.relation)))
 }
@@ -150,6 +151,30 @@ impl<'h> Subject<'_, 'h> {
             Some(format!("{from} read {} as {list}, without the {missed} that {to} appended", self.key()))
         };
         self.reads(self.edge.from).find_map(sentence).map(Reason::from)
+    }
+
+    fn wrote_over(&self) -> Option<Reason> {
+        let Subject { from, to, .. } = self;
+        let old = self.writes(self.edge.from).next_back()?;
+        let own = self.all.by(self.edge.to, self.edge.key);
+        let read = own.iter().position(|access| !access.is_write && access.value == old)?;
+        let new = own[read..].iter().rfind(|access| access.is_write)?.value;
+        let [old, new] = [old, new].map(in_words);
+        Some(format!("{to} read {} as {old}, which {from} wrote, and then wrote {new} over it", self.key()).into())
+    }
+
+    fn wrote_last(&self) -> Option<Reason> {
+        let Subject { all, edge, from, to } = self;
+        let (old, new) = (self.writes(edge.from).next_back()?, self.writes(edge.to).next_back()?);
+        let shows_it = |read: &Access| read.value == new && all.is_acknowledged_before(edge.from, read.txn);
+        let read = last_reads(all, edge.key).into_iter().find(shows_it)?;
+        let [old, new] = [old, new].map(in_words);
+        let reader = all.history.cite(read.txn);
+        let sentence = format!(
+            "{from} wrote {old} to {} before {to} wrote {new}, since the final read {reader} found {new}",
+            self.key()
+        );
+        Some(Reason { sentence, supporters: vec![read.txn] })
     }
 
     fn missed_write(&self) -> Option<Reason> {

@@ -1,5 +1,5 @@
 //! One register's edges and faults. A read does not show what came before its value, so only a part of the
-//! order of the writes is known. Where one write is known to follow another, other edges say so already.
+//! order of the writes is known. `durability` adds what the final reads show of it.
 
 use super::accesses::{Access, Accesses};
 use super::dependencies::{
@@ -72,13 +72,14 @@ impl<'h> Register<'_, 'h> {
         }
         match self.writes.get(&read.value) {
             None => self.blame(read, What::Unwritten { value: read.value }),
-            Some(&written) if self.accesses[written].txn != read.txn => self.add_read_from(read, written),
+            Some(&written) if self.accesses[written].txn != read.txn => self.add_read_from(place, written),
             Some(&written) if written > place => self.blame(read, What::Future { value: read.value }),
             Some(_) => {}
         }
     }
 
-    fn add_read_from(&mut self, read: Access<'h>, written: usize) {
+    fn add_read_from(&mut self, place: usize, written: usize) {
+        let read = self.accesses[place];
         let write = self.accesses[written];
         if self.history.entry(write.txn).failed() {
             return self.blame(read, What::Aborted { write });
@@ -87,6 +88,10 @@ impl<'h> Register<'_, 'h> {
         self.found.note_read_from(self.history, write.txn, read.txn);
         if let Some(next) = next_write(self.accesses, written) {
             return self.blame(read, What::Intermediate { write, next: next.value });
+        }
+        // A write follows what its transaction read, even at a level that counts no edge for the read itself.
+        if next_write(self.accesses, place).is_some() {
+            self.found.add(write.txn, Relation::Ww, read.txn, self.key);
         }
         let version = self.version_by(write.txn).expect("its writer did not fail");
         push_new(&mut self.versions[version].readers, read.txn);

@@ -18,6 +18,16 @@ pub(super) fn follows_in_process(history: Compact, earlier: u32, later: u32) -> 
     earlier < later && history.entry(earlier).is_ok() && history.entry(earlier).process == history.entry(later).process
 }
 
+/// The edge of time from one transaction straight to another, if the timing has one.
+pub(super) fn edge_between(history: Compact, from: u32, to: u32, timing: Timing) -> Option<Edge> {
+    let relation = match timing {
+        Timing::RealTime if history.ended_before(from, to) => Relation::Realtime,
+        Timing::RealTime | Timing::Process if follows_in_process(history, from, to) => Relation::Process,
+        _ => return None,
+    };
+    Some(Edge { from, to, relation, key: NO_KEY, needs: timing })
+}
+
 fn add_processes(history: Compact, found: &mut Dependencies) {
     let mut last = HashMap::<i64, u32>::default();
     for (to, entry) in (0..).zip(history.entries).filter(|(_, entry)| !entry.failed()) {

@@ -1,6 +1,7 @@
 //! The presets under the workloads for transactions and collections.
 
 use crate::*;
+use std::fs;
 
 const WORKLOADS: [&str; 8] =
     ["list-append", "rw-register", "set", "set-full", "counter", "total-queue", "unique-ids", "bank"];
@@ -63,6 +64,47 @@ fn each_database_keeps_the_level_that_it_is_known_to() {
     comes_out(&KNOWN[0], "--seed 1 --time-limit 12 --nemesis-interval 4 --concurrency 12 --rate 300");
     comes_out(&KNOWN[1], "--seed 1 --time-limit 4");
     comes_out(&KNOWN[3], "--seed 1 --time-limit 4");
+}
+
+/// Runs the preset `postgres.toml` in `root` with one fault, which strikes as the load ends.
+fn postgres_ending_with(code: i32, root: &Path, step: &str, flags: &str) -> Value {
+    fs::write(root.join("plan.json"), format!(r#"{{"steps": [{{"at": 2, "lasts": 0.5, {step}}}]}}"#)).unwrap();
+    let load = "--time-limit 2.2 --concurrency 8 --rate 400 --seed 1";
+    json(code, root, &format!("--target postgres.toml --plan plan.json {load} {flags}"))
+}
+
+#[track_caller]
+fn assert_leads_with_loss(results: &Value) {
+    assert_eq!(results["anomalies"][0]["kind"], "lost-write", "{results}");
+    assert!(results["figures"]["lost"].as_u64() > Some(0), "{results}");
+}
+
+#[test]
+#[ignore = "needs postgresql and user namespaces"]
+fn commits_that_a_power_cut_loses_lead_the_report() {
+    let root = copy_of("presets");
+    // With the usual 200 ms, a cut now and then comes just after a flush and has nothing to lose.
+    edit(&root.path().join("postgres.toml"), "max_connections =", "wal_writer_delay = 10s\nmax_connections =");
+    let cut = r#""fault": "power", "variant": "all""#;
+    assert_leads_with_loss(&postgres_ending_with(1, root.path(), cut, "--set synchronous_commit=off --out lossy"));
+    assert_leads_with_loss(&json(1, root.path(), "check lossy --consistency read-uncommitted"));
+    assert_eq!(postgres_ending_with(0, root.path(), cut, "--set synchronous_commit=on")["figures"]["lost"], 0);
+}
+
+#[test]
+#[ignore = "needs postgresql and user namespaces"]
+fn a_database_that_is_wiped_has_lost_its_writes() {
+    let root = copy_of("presets");
+    let wipe = r#"[faults.wipe]
+start = ["psql", "--host={{ peers[0].address }}", "--username=postgres", "--command=DELETE FROM cells"]
+heal = ["true"]
+
+[files]"#;
+    edit(&root.path().join("postgres.toml"), "[files]", wipe);
+    for workload in ["list-append", "rw-register"] {
+        let flags = format!("--workload {workload}");
+        assert_leads_with_loss(&postgres_ending_with(1, root.path(), r#""fault": "wipe""#, &flags));
+    }
 }
 
 #[test]

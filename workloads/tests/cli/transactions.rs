@@ -48,3 +48,12 @@ fn a_level_that_would_be_ignored_is_refused() {
     refused(root.path(), "--consistency serializable", "not for the kv model");
     refused(root.path(), "--isolation serializable", "shardkv has no levels of isolation");
 }
+
+#[test]
+fn a_lost_write_leads_the_report_and_its_witness_shows_it() {
+    let root = copy_of("tests/cases");
+    let flags = "--model list-append --consistency read-committed";
+    let invalid = json(1, root.path(), &format!("check appends-lost-on-one-node.jsonl {flags} --witness w.jsonl"));
+    assert_eq!((&invalid["anomalies"][0]["kind"], &invalid["figures"]["lost"]), (&"lost-write".into(), &2.into()));
+    assert!(has(&json(1, root.path(), &format!("check w.jsonl {flags}")), "lost-write"));
+}

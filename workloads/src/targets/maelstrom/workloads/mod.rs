@@ -12,7 +12,6 @@ mod sets;
 #[cfg(test)]
 mod tests;
 mod txn;
-mod write_cycles;
 
 use super::options::Options;
 use super::protocol::Protocol;

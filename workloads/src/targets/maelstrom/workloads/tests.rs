@@ -7,15 +7,17 @@ use serde_json::{Value, json};
 /// Each line is a node, an `f`, a value, and a result or else `fail:ERROR` or `info`. The line `-` is the last healing.
 fn history(lines: &str) -> History {
     let mut events = Vec::new();
+    let mut is_healed = false;
     for (number, line) in lines.split(';').map(str::trim).enumerate() {
         let [node, f, value, result] = line.split(' ').collect::<Vec<_>>()[..] else {
             events.push(json!({"process": "harness", "type": "info", "f": "healed", "value": {}}));
+            is_healed = true;
             continue;
         };
         let process = if result == "info" { 100 + number } else { usize::from(node == "n1") };
         let value: Value = value.parse().unwrap();
         let (f, key) = f.split_once('@').map_or((f, None), |(f, key)| (f, Some(key)));
-        let event = |kind: &str, value: &Value, error: Option<&str>| json!({"process": process, "type": kind, "f": f, "key": key, "value": value, "node": node, "error": error});
+        let event = |kind: &str, value: &Value, error: Option<&str>| json!({"process": process, "type": kind, "f": f, "key": key, "value": value, "node": node, "error": error, "final": is_healed});
         events.push(event("invoke", &value, None));
         events.push(match result.strip_prefix("fail:") {
             Some(error) => event("fail", &value, Some(error)),

@@ -1,7 +1,6 @@
 //! `txn-list-append` and `txn-rw-register`.
 
 use super::keys::{Keys, Write};
-use super::write_cycles;
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::levels::Level;
 use crate::targets::maelstrom::link::Link;
@@ -12,6 +11,7 @@ use async_trait::async_trait;
 use checker::{Builtin, Checker, Consistency, History, Report, Verdict};
 use reports::events::Request;
 use serde_json::{Value, json};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 const MOST_DUELS: usize = 500;
@@ -27,6 +27,8 @@ struct Requests {
     has_lists: bool,
     most_steps: u64,
     keys: Keys,
+    /// The keys that have been written, and so are read at the end. Where there are duels, theirs are read instead.
+    written: BTreeSet<u64>,
     /// Pairs of keys that two transactions write in opposite orders, and that nothing else writes.
     /// What they end with shows whether the writes interleaved, which reads of registers seldom do.
     duels: Vec<[u64; 2]>,
@@ -38,20 +40,13 @@ fn read(key: u64) -> Value {
     json!(["r", key, null])
 }
 
-/// Whether a read finds something in a key that the transaction has not yet written.
-fn reads_anothers_write(steps: &Value) -> bool {
-    let steps = steps.as_array().map_or(&[][..], Vec::as_slice);
-    let finds = |step: &Value| step[0] == "r" && !step[2].is_null() && step[2] != json!([]);
-    let is_first_use = |place: usize| steps[..place].iter().all(|earlier| earlier[1] != steps[place][1]);
-    (0..steps.len()).any(|place| finds(&steps[place]) && is_first_use(place))
-}
-
 impl Requests {
     fn step(&mut self, client: &mut Client) -> Value {
         if client.chance(0.5) {
             return read(self.keys.for_read(client));
         }
         let Write { key, value } = self.keys.for_write(client);
+        self.written.extend((!self.has_duels).then_some(key));
         json!([if self.has_lists { "append" } else { "w" }, key, value])
     }
 
@@ -77,7 +72,9 @@ impl Generator for Requests {
     }
 
     async fn final_reads(&mut self) -> anyhow::Result<Vec<Request>> {
-        Ok(self.duels.iter().map(|keys| Request::new("txn", keys.map(read))).collect())
+        let reads: Vec<Value> = self.written.iter().copied().map(read).collect();
+        let of_written = reads.chunks(self.most_steps as usize).map(|steps| Request::new("txn", steps));
+        Ok(self.duels.iter().map(|keys| Request::new("txn", keys.map(read))).chain(of_written).collect())
     }
 }
 
@@ -106,6 +103,8 @@ impl Transactions {
     ) -> Result<Report, checker::Error> {
         let mut options = options.clone();
         options.consistency = Some(level);
+        // Maelstrom asks only for isolation, so it accepts a node that never hears of another's write.
+        options.replicas_may_differ = true;
         if self.has_lists { Builtin::ListAppend } else { Builtin::RwRegister }.check(history, &options)
     }
 
@@ -139,6 +138,7 @@ impl Protocol for Transactions {
             has_lists: self.has_lists,
             most_steps: max_txn_length.into(),
             keys: Keys::new(&self.options),
+            written: BTreeSet::new(),
             duels: Vec::new(),
             is_duel_open: false,
             has_duels: !self.has_lists && max_txn_length > 1 && max_writes_per_key > 1,
@@ -172,20 +172,14 @@ impl Protocol for Transactions {
         };
         reports.sort_by_key(|report| (report.verdict, report.anomalies.len()));
         let mut worst = reports.pop().unwrap_or_else(|| Report::of(history));
-        if !self.has_lists {
-            worst.merge(write_cycles::check(history));
-        }
         let writes = |steps: &Value| steps.as_array().into_iter().flatten().any(|step| step[0] != "r");
         if !history.operations().iter().any(|op| op.output().is_some_and(writes)) {
             worst.doubt("no transaction that writes ever succeeded");
-        } else if !history.operations().iter().any(|op| op.output().is_some_and(reads_anothers_write)) {
-            // The weak levels allow that, and so allow a node that stores nothing.
-            worst.doubt("no transaction ever read another's write, so the history proves nothing");
         }
         Ok(worst)
     }
 
     fn quiet_time(&self, recovery: Duration) -> Duration {
-        if self.has_lists { Duration::ZERO } else { recovery.min(LONGEST_QUIET) }
+        recovery.min(LONGEST_QUIET)
     }
 }

@@ -1,0 +1,88 @@
+//! Reports lost writes: one anomaly for each key, of which the first gives the total.
+
+use super::accesses::{Access, Accesses, Datatype, in_words};
+use super::durability::{Committed, Loss, Proof};
+use super::reasons::{self, Reason};
+use super::{evidence, witness};
+use crate::report::MOST_OF_A_KIND;
+use crate::{Anomaly, Error, Report};
+use std::cmp::Reverse;
+
+const KIND: &str = "lost-write";
+
+pub(super) fn report(all: &Accesses, mut losses: Vec<&Loss>, report: &mut Report) -> Result<(), Error> {
+    // The proofs for one key may cover the same writes, so only the one that covers the most is counted.
+    losses.sort_by_key(|loss| (loss.key, Reverse(loss.count), matches!(loss.proof, Proof::Diverged { .. })));
+    losses.dedup_by_key(|loss| loss.key);
+    // This is the order of the report, in which the total must come first.
+    losses.sort_by_key(|loss| (all.history.entry(loss.read.txn).index, loss.write.access.txn));
+    let total = losses.iter().map(|loss| loss.count).sum();
+    report.summary.count("lost", total);
+    for (place, loss) in losses.iter().take(MOST_OF_A_KIND).enumerate() {
+        let amount = match losses.len() {
+            keys @ 2.. if place == 0 => {
+                format!("{} from {keys} keys, {} from this one.", amount(all, total), loss.count)
+            }
+            _ => format!("{} from this key.", amount(all, loss.count)),
+        };
+        report.add(anomaly(all, loss, &amount)?);
+    }
+    report.note_unlisted("keys that lost writes", losses.len());
+    Ok(())
+}
+
+/// A register's later write hides the loss of an earlier one, so its count is a lower bound.
+fn amount(all: &Accesses, count: usize) -> String {
+    match (all.datatype, count) {
+        (Datatype::Lists, 1) => "1 committed append is gone".into(),
+        (Datatype::Lists, _) => format!("{count} committed appends are gone"),
+        (Datatype::Registers, 1) => "at least 1 committed write is gone".into(),
+        (Datatype::Registers, _) => format!("at least {count} committed writes are gone"),
+    }
+}
+
+fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amount: &str) -> Result<Anomaly, Error> {
+    let mut explanation = format!("{amount} {}, but {}.", commit(all, write), final_read(all, read));
+    let mut members: Vec<u32> = [write.access.txn].into_iter().chain(write.seen_by).collect();
+    let mut supporters = Vec::new();
+    if all.datatype == Datatype::Registers {
+        members.extend(all.writer(key, read.value, read.txn));
+    }
+    match proof {
+        Proof::Absent => {}
+        Proof::Follows(path) => {
+            let reasons: Vec<Reason> =
+                path.iter().map(|&edge| reasons::of(all, edge, &[])).collect::<Result<_, _>>()?;
+            let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
+            explanation += &format!(" That value is the older: {}.", evidence::told(&sentences));
+            supporters.extend(path.iter().map(|edge| edge.to));
+            supporters.extend(reasons.iter().flat_map(|reason| &reason.supporters));
+        }
+        Proof::Diverged { other, its_loss } => {
+            explanation += &format!(
+                " {}, but {}. Whichever write was the later, one of the two nodes has lost it.",
+                commit(all, *its_loss),
+                final_read(all, *other)
+            );
+            members.extend([other.txn].into_iter().chain(its_loss.seen_by));
+        }
+    }
+    members.push(read.txn);
+    let mut anomaly = Anomaly::at(all.history, KIND, explanation, &members);
+    anomaly.key = Some(all.key_name(key));
+    anomaly.is_loss = true;
+    anomaly.witness = witness::of(all, [members, supporters].concat(), &[])?;
+    Ok(anomaly)
+}
+
+fn commit(all: &Accesses, Committed { access, seen_by }: Committed) -> String {
+    let wrote = if all.datatype == Datatype::Lists { "appended" } else { "wrote" };
+    let evidence = seen_by.map_or("was acknowledged".into(), |reader| format!("{} read it", all.history.cite(reader)));
+    format!("{} {wrote} {} and {evidence}", all.history.cite(access.txn), in_words(access.value))
+}
+
+fn final_read(all: &Accesses, read: Access) -> String {
+    let node = all.history.entry(read.txn).node.map(|node| all.history.names.nodes.word(node).escape_debug());
+    let place = node.map_or(String::new(), |node| format!(" on {node}"));
+    format!("the final read {}{place} found {}", all.history.cite(read.txn), in_words(read.value))
+}
