@@ -39,6 +39,6 @@ pub struct Options {
     pub replicas_may_differ: bool,
     /// Time and memory.
     pub limits: Limits,
-    /// The history is still growing, so nothing is yet known of the state that it ends in.
-    pub(crate) is_unfinished: bool,
+    /// The history is still growing, or was cut off, so nothing is known of the state that it ends in.
+    pub is_unfinished: bool,
 }

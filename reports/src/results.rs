@@ -179,10 +179,10 @@ impl Results {
     }
 }
 
-/// The anomalies by kind, in the order of their [`Evidence`], and then the commonest first.
+/// The anomalies by kind: lost data first, then in the order of their [`Evidence`], and then the commonest first.
 pub fn plainest_first(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {
     let mut groups = by_kind(anomalies);
-    groups.sort_by_key(|group| (Evidence::of(group[0]), std::cmp::Reverse(group.len())));
+    groups.sort_by_key(|group| (!group[0].is_loss, Evidence::of(group[0]), std::cmp::Reverse(group.len())));
     groups
 }
 

@@ -56,7 +56,8 @@ pub fn exit_on_panic() {
     let report_panic = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report_panic(panic);
-        if !CATCHES_PANICS.get() {
+        // A worker of the checker's pool hands its panic to the thread that gave it the work.
+        if !CATCHES_PANICS.get() && rayon::current_thread_index().is_none() {
             std::process::exit(Exit::Internal as i32);
         }
     }));

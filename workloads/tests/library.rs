@@ -1,6 +1,6 @@
 //! The library, from a test binary, which has threads and a `main` of its own.
 
-use shardquake::{Anomaly, Checker, History, Load, Report, Request, Result, Setup, Test, Verdict, Workload};
+use shardquake::{Anomaly, Checker, History, Load, Report, Request, Result, Setup, Test, Verdict, Workload, checker};
 use std::time::Duration;
 
 fn light(test: Test, root: &tempfile::TempDir) -> Test {
@@ -78,4 +78,74 @@ fn namespaces_work_side_by_side_and_leave_the_callers_network_alone() {
         threads.spawn(|| run("etcd"));
         threads.spawn(|| run("examples/own-system/target.toml"));
     });
+}
+
+/// Its model panics, and does so on the checker's own threads.
+struct Panicky;
+
+impl checker::Model for Panicky {
+    type State = ();
+    type Input = Option<String>;
+    type Output = ();
+
+    fn initial(&self) {}
+
+    fn step(&self, (): &(), key: &Option<String>, _: Option<&()>) -> impl IntoIterator<Item = ()> {
+        assert!(key.is_none(), "a mistake in the model");
+        Some(())
+    }
+
+    fn partition(&self, key: &Option<String>) -> Option<String> {
+        key.clone()
+    }
+}
+
+impl Checker for Panicky {
+    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
+        checker::check_model(
+            &history.decode(|call| Ok(Some(format!("{call:?}"))), |_, _| Ok(()))?,
+            self,
+            &options.limits,
+        )
+    }
+}
+
+impl Workload for Panicky {
+    fn name(&self) -> &str {
+        "panicky"
+    }
+
+    fn load(&self, _: &Setup) -> Result<Load> {
+        Ok(Load::from_fn(|client| Request::new("get", ()).on(format!("k{}", client.number))))
+    }
+
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(Panicky)
+    }
+}
+
+/// With this variable set, this binary is a user's own command.
+const AS_COMMAND: &str = "LIBRARY_TEST_AS_COMMAND";
+
+ctor::declarative::ctor! {
+    #[ctor(unsafe)]
+    fn become_command() {
+        if std::env::var_os(AS_COMMAND).is_some() {
+            let code = shardquake::Suite::builtin().workload(Panicky).main();
+            std::process::exit((0..=255).find(|&number| code == number.into()).unwrap().into());
+        }
+    }
+}
+
+#[test]
+fn a_command_whose_checker_panics_keeps_its_run() -> Result<()> {
+    let root = tempfile::tempdir()?;
+    let flags =
+        "--workload panicky --nemesis none --no-reconfig --groups 1 --replicas 1 --rate 100 --time-limit 2 --out run";
+    let mut command = std::process::Command::new(std::env::current_exe()?);
+    let output = command.args(flags.split(' ')).env(AS_COMMAND, "1").current_dir(&root).output()?;
+    let printed = String::from_utf8(output.stdout)?;
+    assert!(output.status.code() == Some(2) && printed.contains("a mistake in the model"), "{printed}");
+    assert!(root.path().join("run/report.html").exists());
+    Ok(())
 }

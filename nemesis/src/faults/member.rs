@@ -28,7 +28,7 @@ impl Fault for Member {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let members = act.scene.system.members().context("the target's members cannot be changed")?;
-        let _turn = act.scene.member_changes.try_lock().context("another change of members is under way")?;
+        let _turn = act.take_turn(&act.scene.member_changes).await?;
         let group = act.replica_group(false).await;
         let old = act.choose_node(&group.nodes[..group.voters]);
         ensure!(group.voters > 1 || matches!(&*act.step.variant, "replace" | "grow"), "the group has only one voter");

@@ -129,14 +129,13 @@ impl Args {
         Ok(suite.checker_of(run).unwrap_or_else(|| run::recorded_checker(run)))
     }
 
-    fn judge(&self, checker: &dyn Checker) -> Result<Judged, checker::Error> {
+    fn judge(&self, checker: &dyn Checker, options: &Options) -> Result<Judged, checker::Error> {
         let mut reader = Reader::default();
         reader.format = self.format;
         reader.order = self.order;
-        let options = self.options();
-        let mut stream = Stream::new(checker, reader, &options);
+        let mut stream = Stream::new(checker, reader, options);
         let watch = Watch::default();
-        run::with_progress(&watch, &options, true, |line| {
+        run::with_progress(&watch, options, true, |line| {
             if self.path == Path::new("-") {
                 let tell = |anomaly| line.suspend(|| terminal::tell(format_args!("found: {anomaly}")));
                 stream.follow(std::io::stdin(), |stream| watch.update(stream).into_iter().for_each(tell))?;
@@ -208,10 +207,14 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     args.refuse_to_overwrite().blame_input()?;
     // With --key the question is about that key, and not about the run.
     let run = run.filter(|_| args.key.is_none());
-    let (judged, account) = std::thread::scope(|threads| {
-        let account = run.as_ref().map(|run| threads.spawn(|| Account::of_finished(run)));
-        (args.judge(&*checker), account.map(run::joined))
-    });
+    let check = |options: &Options| args.judge(&*checker, options);
+    let (judged, account) = match &run {
+        Some(run) => {
+            let (judged, account) = run::check_and_account(run, args.options(), check);
+            (judged, Some(account))
+        }
+        None => (run::unwinding(|| check(&args.options())), None),
+    };
     let mut judged = judged.map_err(located(&args.path))?;
     judged.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
 

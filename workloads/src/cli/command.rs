@@ -7,6 +7,7 @@ use crate::suite::Suite;
 use crate::{batch, bench, own_program, terminal};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
+use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -102,10 +103,15 @@ impl Suite {
         own_program::claim_main();
         exit::exit_on_panic();
         let exit = match Cli::try_parse() {
-            Ok(cli) => dispatch(cli, self).unwrap_or_else(|error| {
-                terminal::tell(format_args!("error: {error:#}"));
-                Exit::of(&error)
-            }),
+            Ok(cli) => match std::panic::catch_unwind(AssertUnwindSafe(|| dispatch(cli, self))) {
+                Ok(Ok(exit)) => exit,
+                Ok(Err(error)) => {
+                    terminal::tell(format_args!("error: {error:#}"));
+                    Exit::of(&error)
+                }
+                // The panic came from another thread, where it has been reported.
+                Err(_) => Exit::Internal,
+            },
             Err(error) => {
                 let _ = error.print();
                 if error.use_stderr() { Exit::BadInput } else { Exit::Valid }

@@ -2,7 +2,7 @@
 
 use crate::exit;
 use anyhow::Result;
-use checker::{Anomaly, Builtin, Checker, Counts, History, Options, Report, Stream, Verdict};
+use checker::{Anomaly, Builtin, Checker, Counts, History, Judged, Options, Report, Stream, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 use reports::RunFolder;
 use serde::Deserialize;
@@ -84,6 +84,11 @@ impl Checker for Doubting {
     fn as_builtin(&self) -> Option<Builtin> {
         self.0.as_builtin()
     }
+}
+
+/// Does the work of a check. A stream gets over a checker's panic on part of a history only if the panic may unwind.
+pub fn unwinding(work: impl FnOnce() -> Result<Judged, checker::Error>) -> Result<Judged, checker::Error> {
+    exit::catching_panics(work).unwrap_or_else(|message| Err(checker::Error::Internal(format!("a panic: {message}"))))
 }
 
 pub(super) fn keep_check(folder: &RunFolder, report: &Report) -> Result<()> {

@@ -1,12 +1,12 @@
 //! From a run's history to its results and its pages. All comes from the history, so this serves a run
 //! that was killed as well.
 
-use super::checking::{Doubting, Watch, recorded_checker, with_progress};
+use super::checking::{Doubting, Watch, recorded_checker, unwinding, with_progress};
 use crate::blame::{Blame, located};
 use crate::suite::Suite;
 use crate::verdict::{self, Premises, Tally};
 use anyhow::Result;
-use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream};
+use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream, Verdict};
 use reports::events::Event;
 use reports::{Clues, Recording, Results, RunFolder};
 use std::borrow::Cow;
@@ -106,23 +106,35 @@ pub fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Checks the history of a run that is over, while another thread takes account of its events.
+pub fn check_and_account(
+    folder: &RunFolder,
+    mut options: Options,
+    check: impl Fn(&Options) -> Result<Judged, checker::Error>,
+) -> (Result<Judged, checker::Error>, Result<Account>) {
+    let (judged, account) = std::thread::scope(|threads| {
+        let account = threads.spawn(|| Account::of_finished(folder));
+        (unwinding(|| check(&options)), joined(account))
+    });
+    // A run that was killed gave its replicas no time to converge, so what they lack may only have been late.
+    options.is_unfinished = account.as_ref().is_ok_and(|account| !account.tally.is_finished());
+    let is_invalid = judged.as_ref().is_ok_and(|judged| judged.report.verdict == Verdict::Invalid);
+    (if is_invalid && options.is_unfinished { unwinding(|| check(&options)) } else { judged }, account)
+}
+
 /// Judges a run's folder afresh.
 pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Concluded> {
     let folder = RunFolder::open(dir).blame_input()?;
     let checker = Doubting(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
-    let options = options(&folder);
-    let watch = Watch::default();
-    let check = || {
-        let mut stream = stream(&checker, &options);
-        stream.read(checker::open_history(&folder.history())?, |stream| drop(watch.update(stream)))?;
-        stream.finish()
-    };
-    let (judged, account) = with_progress(&watch, &options, shows_progress, |_| {
-        std::thread::scope(|threads| {
-            let account = threads.spawn(|| Account::of_finished(&folder));
-            (check(), joined(account))
+    let check = |options: &Options| {
+        let watch = Watch::default();
+        let mut stream = stream(&checker, options);
+        with_progress(&watch, options, shows_progress, |_| {
+            stream.read(checker::open_history(&folder.history())?, |stream| drop(watch.update(stream)))?;
+            stream.finish()
         })
-    });
+    };
+    let (judged, account) = check_and_account(&folder, options(&folder), check);
     let judged = judged.map_err(located(&folder.history()))?;
     Concluded::new(folder, account?, judged)
 }

@@ -12,7 +12,7 @@ mod growing;
 mod perform;
 mod phases;
 
-pub use checking::{Watch, recorded_checker, with_progress};
-pub use conclusion::{Account, Conclusion, joined, reopen};
+pub use checking::{Watch, recorded_checker, unwinding, with_progress};
+pub use conclusion::{Account, Conclusion, check_and_account, reopen};
 pub use folders::{empty_folder, link_as_latest, unlinked_folder};
 pub use perform::{Occasion, perform};

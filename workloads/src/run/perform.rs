@@ -1,6 +1,6 @@
 //! From a prepared test to its results.
 
-use super::checking::{Doubting, Watch, keep_check, with_progress};
+use super::checking::{Doubting, Watch, keep_check, unwinding, with_progress};
 use super::conclusion::{self, Account, Concluded, Conclusion, joined};
 use super::folders::fresh_folder;
 use super::growing::Writing;
@@ -83,8 +83,10 @@ fn run_and_check(test: &Prepared, load: Load, site: Site, folder: RunFolder, occ
             if test.time_limit() > SOAK {
                 stream = stream.whole_up_to(WHOLE_SOAK_BYTES);
             }
-            stream.follow(for_checker, |stream| drop(watch.update(stream)))?;
-            stream.finish()
+            unwinding(|| {
+                stream.follow(for_checker, |stream| drop(watch.update(stream)))?;
+                stream.finish()
+            })
         });
         let accounting = threads.spawn(|| Account::of(&folder, events, folder.path.clone()));
 

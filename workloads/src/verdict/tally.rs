@@ -180,6 +180,11 @@ impl Tally {
         }
     }
 
+    /// Whether the run got through its final reads.
+    pub fn is_finished(&self) -> bool {
+        self.finished
+    }
+
     pub(super) fn load_end_time(&self) -> u64 {
         self.load_end.as_ref().map_or(self.last_time, |end| end.time)
     }

@@ -139,6 +139,30 @@ fn a_fault_counts_by_its_effect() {
 }
 
 #[test]
+fn a_fault_that_tested_nothing_is_not_counted_and_steps_that_never_ran_are() {
+    let untested = Notice::Untested { fault: "kill".into(), explanation: "nobody took over".into() };
+    let results = Story::healthy().note(19.0, untested).results();
+    assert_unknown(&results, DoubtKind::FaultUntested, "nobody took over");
+    assert!(results.faults.is_empty());
+
+    let phase = FaultPhase::Skip { variant: "node".into(), error: "the run ended".into() };
+    let results = Story::healthy().note(19.0, FaultEvent { step: 9, fault: "kill".into(), phase }).results();
+    assert_eq!((results.verdict, results.faults["kill"], results.skipped["kill"]), (Verdict::Valid, 1, 1));
+    assert!(results.to_string().contains("never ran"), "{results}");
+}
+
+#[test]
+fn lost_data_is_listed_before_what_came_earlier() {
+    let story = Story::healthy().note(1.0, Notice::Crash { explanation: "n1 ended".into(), node: None });
+    let mut loss = Anomaly::new("lost-write", String::new());
+    loss.is_loss = true;
+    let mut report = valid();
+    report.add(loss);
+    let results = story.judge(story.events(), &report);
+    assert_eq!(Vec::from_iter(results.anomalies.iter().map(|anomaly| &*anomaly.kind)), ["lost-write", "crash"]);
+}
+
+#[test]
 fn service_before_and_after_the_faults_is_not_enough() {
     let silent = || Story::empty().serving(0, 2).kill(2.0, None).serving(21, 30);
     assert_unknown(&silent().results(), DoubtKind::TooLittleService, "0 operations succeeded");
@@ -161,11 +185,11 @@ fn too_little_service_is_laid_at_the_right_door() {
 }
 
 #[test]
-fn a_clients_mistake_is_unknown_and_its_death_only_a_note() {
+fn a_clients_mistake_or_death_is_unknown() {
     let with = |mishap| Story::healthy().op(0.0, "read", Outcome::Info("oh".into()), Some(mishap)).results();
     assert_unknown(&with(Mishap::Malformed), DoubtKind::Client, "oh (line 7 of the history)");
     assert_unknown(&with(Mishap::NotStarted), DoubtKind::Client, "oh");
-    assert_eq!((with(Mishap::Died).verdict, with(Mishap::Died).notes.len()), (Verdict::Valid, 1));
+    assert_unknown(&with(Mishap::Died), DoubtKind::Client, "oh");
 }
 
 #[test]
@@ -175,10 +199,11 @@ fn words_decide_nothing() {
 }
 
 #[test]
-fn an_interrupted_run_says_how_long_it_ran() {
+fn an_interrupted_run_is_unknown_and_says_how_long_it_ran() {
     let results =
         Story::empty().serving(0, 5).kill(1.0, None).ending(5.0, Ending::Interrupt, 1.0, 0.0).judge_unfinished();
-    assert!(results.interrupted && results.notes[0].ends_with("ran for 5.0 s of 20 s"), "{results}");
+    assert_unknown(&results, DoubtKind::Incomplete, "ran for 5.0 s of 20 s");
+    assert!(results.interrupted);
 }
 
 #[test]

@@ -87,6 +87,6 @@ fn an_interrupted_benchmark_says_what_it_left_out() {
     let child = command.stdout(std::process::Stdio::piped()).stderr(std::process::Stdio::piped()).spawn().unwrap();
     eventually("the nodes are starting", || root.path().join("run/nodes").exists());
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(child.id() as i32), nix::sys::signal::SIGINT).unwrap();
-    let results: Value = exits(2, child.wait_with_output().unwrap()).0.parse().unwrap();
+    let results: Value = exits(130, child.wait_with_output().unwrap()).0.parse().unwrap();
     assert_noted(&results, "shardkv with 2 clients was not measured");
 }

@@ -41,6 +41,35 @@ fn a_clients_mistake_is_unknown_and_quoted() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
+fn a_run_whose_clients_die_is_unknown() {
+    let (results, _) = run(2, "dies-now-and-then");
+    assert!(results["ops"]["ok"].as_u64() > Some(20) && results["doubts"][0]["kind"] == "client", "{results}");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn variables_are_rendered_as_they_were_typed() {
+    let template = "{{ on }} {{ off }} {{ 'x=' ~ on }} {{ [on, off] | join(',') }} {{ rate }} {{ share }} {{ day }}";
+    let root = extended(&format!("[files]\nsettings = \"{template}\""), json!([]));
+    let target = root.path().join("target.toml");
+    edit(&target, "[variables]", "[variables]\non = true\noff = true\nrate = 1.50\nshare = 0.5\nday = 2020-01-02");
+    edit(&target, r#"["true"]"#, "['cp', '{{ folder }}/settings', '{{ here }}']");
+    json(0, root.path(), &format!("{SHORT} --nemesis none --set off=false --set share=2"));
+    let rendered = fs::read_to_string(root.path().join("settings")).unwrap();
+    assert_eq!(rendered, "true false x=true true,false 1.50 2 2020-01-02");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn power_cuts_that_overlap_wait_their_turn() {
+    let step = |at| json!({"at": at, "lasts": 0.4, "fault": "power", "variant": "all"});
+    let root = extended("", json!([step(0.1), step(0.2), step(0.3)]));
+    let flags = SHORT.replace("--time-limit 2", "--plan plan.json --time-limit 6");
+    assert_eq!(json(0, root.path(), &flags)["faults"]["power"], 3);
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
 fn clients_start_before_the_clock_does() {
     let (results, _) = run(0, "slow");
     assert!(results["ops"]["info"] == 0 && results["ops"]["ok"].as_u64() > Some(30), "{results}");

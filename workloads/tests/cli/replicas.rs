@@ -72,6 +72,21 @@ fn a_replica_may_be_behind_for_a_while_and_not_for_ever() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
+fn a_run_that_was_killed_before_its_replicas_converged_has_lost_nothing() {
+    let root = copy_of("tests/toys");
+    let (_, events) = run(0, root.path(), "--nemesis none --time-limit 1 --set lag=3");
+    let is_late_read = |event: &Value| event["f"] == "read" && event["type"] == "ok" && event["node"] == "c";
+    let kept = events.iter().take(events.iter().position(is_late_read).unwrap() + 1);
+    fs::write(root.path().join("run/history.jsonl"), kept.map(|event| format!("{event}\n")).collect::<String>())
+        .unwrap();
+    fs::remove_file(root.path().join("run/results.json")).unwrap();
+    for command in ["check run", "report run"] {
+        assert_noted(&json(2, root.path(), command), "killed or cut short");
+    }
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
 fn a_final_read_is_credited_to_the_node_that_answered_it() {
     let (results, events) = on_toy(0, "--nemesis none --time-limit 1 --set only_first=true");
     assert_eq!(final_readers(&events), ["a"].into());

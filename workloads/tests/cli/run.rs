@@ -172,11 +172,26 @@ fn interrupt(child: Child) -> Output {
 }
 
 #[test]
-fn two_runs_at_once_stop_on_ctrl_c_and_are_still_checked() {
+fn two_runs_at_once_stop_on_a_signal_and_are_checked_but_have_not_passed() {
     let root = tempfile::tempdir().unwrap();
-    for child in [under_way(root.path(), "one"), under_way(root.path(), "two")] {
-        let results: Value = exits(0, interrupt(child)).0.parse().unwrap();
+    let runs = [("one", Signal::SIGINT, 130), ("two", Signal::SIGTERM, 143)];
+    for (child, (out, signal, code)) in runs.map(|run| (under_way(root.path(), run.0), run)) {
+        kill(Pid::from_raw(child.id() as i32), signal).unwrap();
+        let results: Value = exits(code, child.wait_with_output().unwrap()).0.parse().unwrap();
         assert_noted(&results, "s of 600 s");
+        assert!(results["verdict"] == "unknown" && root.path().join(out).join("report.html").exists());
+        assert_noted(&json(2, root.path(), &format!("check {out}")), "interrupted");
+    }
+}
+
+#[test]
+fn out_replaces_no_file_of_the_users() {
+    for name in ["test.json", "latency.hlog", "messages.jsonl", "report.html", "check.json"] {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join(name), "mine").unwrap();
+        refused(root.path(), "--out .", name);
+        assert_eq!(fs::read_to_string(root.path().join(name)).unwrap(), "mine");
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
     }
 }
 

@@ -58,7 +58,7 @@ fn ctrl_c_keeps_the_best_plan_so_far() {
     let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
     progress.find(|line| line.as_ref().unwrap().ends_with(": stale-read")).unwrap().unwrap();
     kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
-    let shrunk: Value = exits(2, child.wait_with_output().unwrap()).0.parse().unwrap();
+    let shrunk: Value = exits(130, child.wait_with_output().unwrap()).0.parse().unwrap();
     let plan: Value = fs::read_to_string(root.path().join("small/plan.json")).unwrap().parse().unwrap();
     assert!(
         shrunk["steps"] == 1 && plan["steps"].as_array().unwrap().len() == 1 && shrunk["confirmed"] == false,

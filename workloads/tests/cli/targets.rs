@@ -139,23 +139,6 @@ fn a_client_that_never_works_makes_the_run_unknown_and_one_that_reads_garbage_in
     assert!(has(&json(1, root.path(), line), "unwritten-value"));
 }
 
-/// Only these reads tell whether ZooKeeper lost a write: an earlier one may be stale, and an
-/// observer's copy may be incomplete (see docs/presets.md). Also returns how many there are.
-fn with_voters_final_reads_alone(mut events: Vec<Value>) -> (String, usize) {
-    let healed = events.iter().position(|event| event["f"] == "healed").unwrap();
-    let mut kept = 0;
-    for (position, read) in
-        events.iter_mut().enumerate().filter(|(_, event)| event["f"] == "get" && event["type"] == "ok")
-    {
-        if position > healed && read["node"] != "n4" && read["node"] != "n5" {
-            kept += 1;
-        } else {
-            read["type"] = "fail".into();
-        }
-    }
-    (events.iter().map(|event| format!("{event}\n")).collect(), kept)
-}
-
 #[test]
 #[ignore = "needs redis-server and user namespaces"]
 fn the_redis_preset_takes_any_number_of_nodes() {
@@ -170,19 +153,7 @@ fn the_presets_show_each_systems_documented_behaviour() {
     let root = tempfile::tempdir().unwrap();
     let run = |code, target, flags| json(code, root.path(), &format!("--target {target} --rate 500 --seed 1 {flags}"));
     run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
-    // Its reads are not promised to be linearizable, so the verdict may go either way.
-    let output = shardquake(root.path(), "--target zookeeper --rate 500 --seed 1 --time-limit 20 --out zk --json")
-        .output()
-        .unwrap();
-    let results: Value = serde_json::from_slice(&output.stdout).unwrap();
-    let is_about_reads = |anomaly: &Value| anomaly["kind"] != "crash" && anomaly["kind"] != "no-progress";
-    assert!(matches!(output.status.code(), Some(0 | 1)), "{results}");
-    assert!(results["anomalies"].as_array().unwrap().iter().all(is_about_reads), "{results}");
-    let (history, keys) = with_voters_final_reads_alone(events(&root.path().join("zk")));
-    assert!(keys >= 5, "voters made the final reads of only {keys} keys");
-    fs::write(root.path().join("voters.jsonl"), history).unwrap();
-    let results = json(0, root.path(), "check voters.jsonl --model kv");
-    assert!(results["ops"]["ok"].as_u64() > Some(100), "{results}");
+    run(0, "zookeeper", "--time-limit 20");
     for (target, kind) in
         [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]
     {

@@ -29,6 +29,8 @@ def perform(request):
 with (FOLDER / "lock").open("w") as lock:
     for line in sys.stdin:
         request = json.loads(line)
+        if MODE == "dies-now-and-then" and request["id"] % 25 == 0:
+            sys.exit("an answer that it could not parse")
         fcntl.flock(lock, fcntl.LOCK_EX)
         answer = {"type": "fail"} if MODE == "leader-only" and NODE != "a" else perform(request)
         fcntl.flock(lock, fcntl.LOCK_UN)

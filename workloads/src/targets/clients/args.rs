@@ -9,6 +9,9 @@ pub struct Args {
     /// Read from the node's own copy
     #[arg(long)]
     pub(super) local_reads: bool,
+    /// Precede a read from ZooKeeper with `sync`, in place of a write
+    #[arg(long, num_args = 1, default_value_t = false, action = clap::ArgAction::Set)]
+    pub(super) sync_reads: bool,
     /// Where writes go, if not to the node itself
     #[arg(long)]
     pub(super) primary: Option<SocketAddr>,

@@ -11,7 +11,16 @@ use zookeeper_client::{Acls, Client, CreateMode, Error};
 
 pub struct ZooKeeper {
     client: Client,
-    syncs: bool,
+    before_read: BeforeRead,
+}
+
+/// What makes a server's copy fresh before it is read.
+enum BeforeRead {
+    /// ZooKeeper promises that a read which follows a write of the same session is linearizable.
+    Write,
+    /// This does not wait for a quorum, so a deposed leader may answer it.
+    Sync,
+    Nothing,
 }
 
 impl Connection for ZooKeeper {
@@ -24,7 +33,12 @@ impl Connection for ZooKeeper {
     async fn connect(args: &Args) -> Result<ZooKeeper> {
         // Otherwise requests queue up while there is no connection.
         let connector = Client::connector().with_fail_eagerly().with_session_timeout(Duration::from_secs(6));
-        Ok(ZooKeeper { client: connector.connect(&args.address.to_string()).await?, syncs: !args.local_reads })
+        let before_read = match (args.local_reads, args.sync_reads) {
+            (true, _) => BeforeRead::Nothing,
+            (false, true) => BeforeRead::Sync,
+            (false, false) => BeforeRead::Write,
+        };
+        Ok(ZooKeeper { client: connector.connect(&args.address.to_string()).await?, before_read })
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {
@@ -34,8 +48,10 @@ impl Connection for ZooKeeper {
 
 impl Store for ZooKeeper {
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
-        if self.syncs {
-            self.client.sync("/").await?;
+        match self.before_read {
+            BeforeRead::Write => drop(self.client.set_data("/", b"", None).await?),
+            BeforeRead::Sync => self.client.sync("/").await?,
+            BeforeRead::Nothing => {}
         }
         match self.client.get_data(&format!("/{key}")).await {
             Ok((data, stat)) => Ok(Some((String::from_utf8_lossy(&data).into(), stat.version.into()))),
