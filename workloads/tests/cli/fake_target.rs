@@ -124,7 +124,7 @@ fn a_command_never_gets_the_pid_of_a_node_that_is_down() {
 fn a_partition_that_no_packet_meets_is_no_fault() {
     let root = extended("", json!([{"at": 0.2, "lasts": 0.5, "fault": "partition", "variant": "halves"}]));
     let results = json(2, root.path(), &format!("{SHORT} --plan plan.json"));
-    assert_noted(&results, "no packet was sent on the links that it touched");
+    assert_noted(&results, "sent each other no packet");
     assert_eq!(results["faults"], json!({}));
 }
 
