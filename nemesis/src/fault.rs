@@ -19,7 +19,8 @@ pub trait Fault: Send + Sync {
         vec![Variant::new("node", 1.5, 3.5), Variant::new("leader", 1.5, 3.5)]
     }
 
-    /// It is offered only to targets that have all of these.
+    /// It is offered only to targets that have all of these. Nodes get a drive or a clock of their own only if some
+    /// fault of the run needs one.
     fn needs(&self) -> &[Ability] {
         &[]
     }
@@ -51,8 +52,10 @@ pub enum Ability {
     Disks,
     /// It has [`Failpoints`](crate::Failpoints).
     Failpoints,
-    /// It has [`FaultyDisks`](crate::FaultyDisks).
+    /// It has [`FaultyDisks`](crate::FaultyDisks), whose calls can be made to fail.
     FaultyDisks,
+    /// It has [`FaultyDisks`](crate::FaultyDisks), whose files can be damaged.
+    DataFiles,
     /// It has [`Clocks`](crate::Clocks).
     Clocks,
 }

@@ -5,7 +5,7 @@ use futures_util::future::LocalBoxFuture;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// A process with a host of the same name.
@@ -184,6 +184,12 @@ pub struct Loss {
     pub names: u64,
 }
 
+impl std::iter::Sum for Loss {
+    fn sum<I: Iterator<Item = Loss>>(losses: I) -> Loss {
+        losses.fold(Loss::default(), |all, loss| Loss { bytes: all.bytes + loss.bytes, names: all.names + loss.names })
+    }
+}
+
 impl std::fmt::Display for Loss {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} unsynced bytes", self.bytes)?;
@@ -219,7 +225,8 @@ pub struct Arming {
 pub enum Ailment {
     /// Syncs do not return.
     Stalled,
-    /// Syncs fail with EIO.
+    /// A sync that has pages to write fails with EIO. As on Linux those are then marked clean, so the next sync
+    /// succeeds without them.
     FailingSyncs,
     /// Writes fail with EIO.
     FailingWrites,
@@ -231,10 +238,18 @@ pub enum Ailment {
 pub trait FaultyDisks {
     /// Gives how many calls the ailment before this one has hit.
     fn set_ailment(&self, node: &str, ailment: Option<Ailment>) -> Result<u64>;
+    /// Whether a sync has failed, and the node may be waiting to try it again.
+    fn awaits_retry(&self, _node: &str) -> bool {
+        false
+    }
+    /// Whether the system promises to survive it when all replicas lose their unsynced data together.
+    fn may_all_fail(&self) -> bool {
+        true
+    }
     /// The files that the node itself has written.
     fn data_files(&self, node: &str) -> Result<Vec<PathBuf>>;
-    /// Hears that a stopped node's files have been changed behind its back.
-    fn note_damage(&self, node: &str);
+    /// Hears that one of a stopped node's files has been changed behind its back.
+    fn note_damage(&self, node: &str, file: &Path);
 }
 
 /// Each node's wall clock.

@@ -3,7 +3,7 @@
 use crate::machine::{Gauge, Reading};
 use crate::recorder::Recorder;
 use anyhow::{Result, anyhow, bail};
-use nemesis::{Links, Processes};
+use nemesis::{Ability, Links, Processes};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, Settings};
 use std::collections::BTreeMap;
@@ -35,6 +35,8 @@ pub struct Site {
     pub processes: Processes,
     /// What faults do to the network. [`nemesis::Namespaces`] and [`nemesis::Relay`] obey it.
     pub links: Links,
+    /// What the faults in the run's plan need.
+    pub(crate) needs: Vec<Ability>,
     pub(crate) purpose: Purpose,
     pub(crate) recorder: Recorder,
     pub(crate) gauge: Gauge,
@@ -57,6 +59,7 @@ impl Site {
             logs: std::path::absolute(logs)?,
             processes: Processes::new(logs)?,
             links: Links::default(),
+            needs: Vec::new(),
             purpose,
             recorder: Recorder::create(history, started)?,
             gauge: Gauge::default(),
@@ -72,6 +75,12 @@ impl Site {
     /// Whether faults may come. If not, nothing need stand between the nodes.
     pub fn has_faults(&self) -> bool {
         self.purpose != Purpose::Speed
+    }
+
+    /// Whether some fault in the run's plan needs this. A target can leave out what none needs, such as a
+    /// [`nemesis::Drive`], which costs speed.
+    pub fn needs(&self, ability: Ability) -> bool {
+        self.needs.contains(&ability)
     }
 
     /// Starts a node on a host, in an empty folder of its own, and again whenever a fault has killed it.

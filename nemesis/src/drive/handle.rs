@@ -1,43 +1,21 @@
 //! The handle through which faults reach a node's disk, and through which its calls are answered.
 
-use super::calls::{self, Call};
-use super::names::{Filesystem, Names};
+use super::call::Call;
+use super::journal::Filesystem;
 use super::record::Record;
 use super::state::State;
+use super::syscalls;
 use crate::offspring::proc_is_ours;
-use crate::seccomp::Condition::{Has, Lacks};
 use crate::seccomp::{self, Answer, Handler, Question, Rule};
 use crate::system::{Ailment, Loss};
 use anyhow::{Context, Result, ensure};
-use nix::libc::{self, c_long};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-/// The calls that are stopped whatever their arguments.
-const ALWAYS: &[c_long] = &[
-    libc::SYS_write,
-    libc::SYS_pwrite64,
-    libc::SYS_writev,
-    libc::SYS_pwritev,
-    libc::SYS_pwritev2,
-    libc::SYS_fsync,
-    libc::SYS_fdatasync,
-    libc::SYS_msync,
-    libc::SYS_sync,
-    libc::SYS_syncfs,
-    libc::SYS_ftruncate,
-    libc::SYS_truncate,
-    libc::SYS_fallocate,
-    libc::SYS_sendfile,
-    libc::SYS_splice,
-    libc::SYS_copy_file_range,
-    libc::SYS_openat2,
-    libc::SYS_io_setup,
-    libc::SYS_io_uring_setup,
-    #[cfg(target_arch = "x86_64")]
-    libc::SYS_creat,
-];
+/// A node that has had this many syncs fail is not waiting to try one of them again.
+const FAILURES_OF_A_BUSY_NODE: u64 = 100;
 
 /// A folder as a disk that can fail and lose power, for the commands that are [attached](Drive::attach).
 #[derive(Clone)]
@@ -59,8 +37,8 @@ impl Drive {
 
     /// What is in `folder` now is durable. `keep` is a new folder on the same filesystem, for the drive's own use.
     pub fn new(folder: &Path, keep: &Path, filesystem: Filesystem) -> Result<Drive> {
-        let names = Names::new(folder, keep, filesystem).context("cannot keep links to the node's files")?;
-        Drive::start(folder, Some(Record::new(names)))
+        let record = Record::new(&folder.canonicalize()?, keep, filesystem);
+        Drive::start(folder, Some(record.context("cannot make a folder for links to the node's files")?))
     }
 
     /// One that can fail, but has no power to cut.
@@ -88,9 +66,22 @@ impl Drive {
         seccomp::attach(command, vec![self.handler()]);
     }
 
-    /// Makes all that is there now durable.
+    /// Makes all that is there now durable, as it would be some time after a node has been set up.
     pub fn sync(&self) {
-        self.state().record.iter_mut().for_each(Record::start_afresh);
+        self.state().record.iter_mut().for_each(Record::end_set_up);
+    }
+
+    /// Has a power cut leave one of a stopped node's files as it is now, for a fault that has rewritten it.
+    pub fn keep_as_it_is(&self, file: &Path) {
+        if let (Some(record), Ok(metadata)) = (&mut self.state().record, file.metadata()) {
+            record.keep_as_it_is(metadata.ino());
+        }
+    }
+
+    /// Whether a sync has failed, and the node may be waiting to try it again.
+    pub fn awaits_retry(&self) -> bool {
+        let state = self.state();
+        state.hits < FAILURES_OF_A_BUSY_NODE && state.record.as_ref().is_some_and(Record::awaits_retry)
     }
 
     /// Gives how many calls the ailment before this one has hit.
@@ -112,17 +103,16 @@ impl Drive {
         state.record.as_mut().context("this drive keeps no record of its syncs")?.cut_power(seed)
     }
 
-    /// What could not be followed, each as a clause that can come after the node's name.
+    /// What the node was kept from doing, each as a clause that can come after its name.
     pub fn remarks(&self) -> Vec<String> {
-        let state = self.state();
-        let refused =
-            state.refused.iter().map(|interface| format!("was refused {interface}, whose syncs cannot be followed"));
-        let spared = state.record.iter().filter(|record| record.has_spared);
-        refused
-            .chain(
-                spared.map(|_| "made unsynced changes that could not be followed, and these counted as synced".into()),
-            )
-            .collect()
+        let refused = &self.state().refused;
+        refused.iter().map(|interface| format!("was refused {interface}, whose syncs cannot be followed")).collect()
+    }
+
+    /// Why its power cuts may have missed a loss, each as a clause that can come after the node's name. A run that
+    /// has any of these cannot be valid.
+    pub fn doubts(&self) -> Vec<String> {
+        self.state().record.iter_mut().flat_map(Record::doubts).collect()
     }
 }
 
@@ -134,13 +124,7 @@ impl Shared {
 
 impl Handler for Shared {
     fn rules(&self) -> Vec<Rule> {
-        let flagged = [
-            Rule::new(libc::SYS_openat, &[Has(2, libc::O_TRUNC)]),
-            Rule::new(libc::SYS_mmap, &[Has(3, libc::MAP_SHARED), Lacks(3, libc::MAP_ANONYMOUS)]),
-            #[cfg(target_arch = "x86_64")]
-            Rule::new(libc::SYS_open, &[Has(1, libc::O_TRUNC)]),
-        ];
-        ALWAYS.iter().map(|&call| Rule::new(call, &[])).chain(flagged).collect()
+        syscalls::rules()
     }
 
     fn takes_foreign_calls(&self) -> bool {
@@ -148,7 +132,7 @@ impl Handler for Shared {
     }
 
     fn take(&self, question: Question) {
-        let Some(call) = calls::interpret(&question.notification, &self.folder) else {
+        let Some(call) = syscalls::interpret(&question.notification, &self.folder) else {
             return question.answer(Answer::Proceed);
         };
         let mut held = self.held.lock().expect("no holder panics");

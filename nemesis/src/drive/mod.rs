@@ -1,15 +1,22 @@
 //! A disk that can fail and lose power, for any program. `docs/machine-faults.md` has the model.
 //!
-//! `handle` has the kernel stop the program at each call that writes or syncs, and answers it.
-//! `calls` says what a call is about to do. `state` decides, and `record` keeps what a power cut would undo:
-//! `contents` for a file's bytes, and `names` for the folders.
+//! `handle` answers the system calls that `syscalls` lists and decodes, each into a `call`. `state` decides the
+//! answer, and `record` keeps what a power cut would undo: `files` and `contents` for bytes, `journal` and `names`
+//! for directory entries, and `failures` for syncs that failed. `outside` notices data that is out of its reach.
 
-mod calls;
+mod call;
+mod caller;
 mod contents;
+mod failures;
+mod files;
 mod handle;
+mod journal;
+mod keep;
 mod names;
+mod outside;
 mod record;
 mod state;
+mod syscalls;
 
 pub use handle::Drive;
-pub use names::Filesystem;
+pub use journal::Filesystem;

@@ -1,6 +1,6 @@
 //! One disk: what ails it, and so how each call is answered.
 
-use super::calls::Call;
+use super::call::{Call, Write};
 use super::record::Record;
 use crate::seccomp::Answer;
 use crate::system::Ailment;
@@ -22,16 +22,19 @@ pub(super) struct State {
 
 impl State {
     pub fn must_wait(&self, call: &Call) -> bool {
-        let syncs = matches!(call, Call::Sync(_) | Call::Write { is_synchronous: true, .. });
-        syncs && (self.is_dying || self.ailment == Some(Ailment::Stalled))
+        call.syncs() && (self.is_dying || self.ailment == Some(Ailment::Stalled))
     }
 
-    fn error_for(&self, call: &Call) -> Option<Errno> {
+    fn error_for(&mut self, call: &Call) -> Option<Errno> {
+        if let (Call::Sync(sync), Some(record)) = (call, &mut self.record) {
+            return record.sync_fails(sync, self.ailment == Some(Ailment::FailingSyncs)).then_some(Errno::EIO);
+        }
         match (self.ailment?, call) {
-            (Ailment::FailingSyncs, Call::Sync(_) | Call::Write { is_synchronous: true, .. }) => Some(Errno::EIO),
-            (Ailment::FailingWrites, Call::Write { .. }) => Some(Errno::EIO),
-            (Ailment::Full, Call::Write { file, range, .. }) if range.end > file.length => Some(Errno::ENOSPC),
-            (Ailment::Full, Call::Allocate { rewrites: false, .. }) => Some(Errno::ENOSPC),
+            // Without a record no page can be given up, so a retry must fail as well.
+            (Ailment::FailingSyncs, _) if call.syncs() => Some(Errno::EIO),
+            (Ailment::FailingWrites, Call::Write(_)) => Some(Errno::EIO),
+            (Ailment::Full, Call::Write(Write { file, range, .. })) if range.end > file.length => Some(Errno::ENOSPC),
+            (Ailment::Full, Call::Allocate { needs_space: true, .. }) => Some(Errno::ENOSPC),
             _ => None,
         }
     }

@@ -21,7 +21,7 @@ impl Fault for Corrupt {
     }
 
     fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::FaultyDisks]
+        &[Ability::Processes, Ability::DataFiles]
     }
 
     fn variants(&self) -> Vec<Variant> {
@@ -53,7 +53,7 @@ impl Fault for Corrupt {
         };
         let whole = fs::read(&file)?;
         fs::write(&file, &damaged)?;
-        disks.note_damage(&node);
+        disks.note_damage(&node, &file);
         act.announce(format!("{words} {} on {node}", name(&file)), &nodes);
         drop(down);
 
@@ -70,7 +70,7 @@ impl Fault for Corrupt {
             None => {
                 let down = act.scene.processes.kill(&nodes);
                 mend(&file, &whole, &damaged, act.step.variant == "flip")?;
-                disks.note_damage(&node);
+                disks.note_damage(&node, &file);
                 act.announce(format!("mended {}", name(&file)), &[]);
                 drop(down);
                 comes_back(act, &node).await;

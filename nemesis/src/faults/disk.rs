@@ -1,9 +1,21 @@
-//! Makes one node's disk stall, fail or fill up. The node may stop itself, but must not serve wrong data.
+//! Makes disks stall, fail or fill up. A node may stop itself, but must not serve wrong data.
 
 use super::repair::{comes_back, replace};
-use crate::{Ability, Act, Ailment, Fault, Variant};
+use crate::{Ability, Act, Ailment, Excuse, Fault, FaultyDisks, Group, Hold, Loss, Variant};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// How long syncs fail in the variant `sync-glitch`.
+const GLITCH: Duration = Duration::from_millis(300);
+/// How long a node that has seen a sync fail may take to try it again.
+const PATIENCE: Duration = Duration::from_secs(6);
+/// How long a node gets to acknowledge once it has tried again.
+const GRACE: Duration = Duration::from_millis(500);
+const POLL_MILLISECONDS: u64 = 10;
+/// How long a group that is back gets to serve before its disks fail again.
+const SERVICE_MILLISECONDS: u64 = 1000;
 
 pub(super) struct Disk;
 
@@ -18,7 +30,8 @@ impl Fault for Disk {
     }
 
     fn variants(&self) -> Vec<Variant> {
-        ["stall", "sync-error", "write-error", "full"].map(|name| Variant::new(name, 1.0, 2.5)).into()
+        let others = ["stall", "sync-glitch", "write-error", "full"].map(|name| Variant::new(name, 1.0, 2.5));
+        [Variant::new("sync-error", 1.0, 2.0).always_planned()].into_iter().chain(others).collect()
     }
 
     /// A system may keep nothing on disk.
@@ -28,43 +41,124 @@ impl Fault for Disk {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let disks = act.scene.system.faulty_disks().context("the target's disks cannot fail")?;
-        let (ailment, words) = match &*act.step.variant {
-            "stall" => (Ailment::Stalled, "stalled the syncs"),
-            "sync-error" => (Ailment::FailingSyncs, "failed the syncs"),
-            "write-error" => (Ailment::FailingWrites, "failed the writes"),
-            _ => (Ailment::Full, "filled the disk"),
-        };
         let _turn = act.take_turn(act.scene.disk_changes()).await?;
-        let group = act.replica_group(false).await;
-        let node = if act.chance(0.6) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
-        let excuse = act.scene.processes.excuse(&node);
-        disks.set_ailment(&node, Some(ailment))?;
-        act.announce(format!("{words} of {node}"), std::slice::from_ref(&node));
-        act.hold().await;
-        let hits = disks.set_ailment(&node, None)?;
-        ensure!(hits > 0, "{node} made no call that this would hit");
-        if excuse.exits() > 0 {
-            act.announce(format!("{node} stopped itself"), &[]);
-        }
-        if ailment != Ailment::Stalled {
-            restart(act, &node, ailment)?;
-        }
-        let is_back = comes_back(act, &node).await;
-        match act.scene.system.roster().filter(|_| !is_back) {
-            Some(roster) => replace(act, roster, &node).await,
-            None => Ok(()),
+        let group = act.replica_group(act.step.variant == "sync-error").await;
+        match &*act.step.variant {
+            "sync-error" | "sync-glitch" => fail_syncs(act, disks, group).await,
+            "stall" => harm_one(act, disks, group, Ailment::Stalled, "stalled the syncs").await,
+            "write-error" => harm_one(act, disks, group, Ailment::FailingWrites, "failed the writes").await,
+            _ => harm_one(act, disks, group, Ailment::Full, "filled the disk").await,
         }
     }
 }
 
-/// Some systems refuse all work after an error until they are restarted, and it takes a restart to show what
-/// an error that was ignored has lost. For a sync it takes a power cut.
-fn restart(act: &mut Act, node: &str, ailment: Ailment) -> Result<()> {
-    let _down = act.scene.processes.kill(&[node.into()]);
-    let words = match act.scene.system.disks().filter(|_| ailment == Ailment::FailingSyncs) {
-        Some(disks) => format!("cut the power to {node}, losing {}", disks.cut_power(node, act.draw(0..u64::MAX))?),
-        None => format!("restarted {node}"),
+async fn harm_one(
+    act: &mut Act<'_>,
+    disks: &dyn FaultyDisks,
+    group: Group,
+    ailment: Ailment,
+    words: &str,
+) -> Result<()> {
+    let node = if act.chance(0.6) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
+    let nodes = std::slice::from_ref(&node);
+    let excuse = act.scene.processes.excuse(&node);
+    disks.set_ailment(&node, Some(ailment))?;
+    act.announce(format!("{words} of {node}"), nodes);
+    act.hold().await;
+    ensure!(disks.set_ailment(&node, None)? > 0, "{node} made no call that this would hit");
+    if excuse.exits() > 0 {
+        act.announce(format!("{node} stopped itself"), &[]);
+    }
+    if ailment != Ailment::Stalled {
+        // Some systems refuse all work after an error until they are restarted, and it takes a restart to show what
+        // an error that was ignored has lost.
+        drop(act.scene.processes.kill(nodes));
+        act.announce(format!("restarted {node}"), &[]);
+    }
+    recover(act, &node).await
+}
+
+async fn recover(act: &mut Act<'_>, node: &str) -> Result<()> {
+    let is_back = comes_back(act, node).await;
+    match act.scene.system.roster().filter(|_| !is_back) {
+        Some(roster) => replace(act, roster, node).await,
+        None => Ok(()),
+    }
+}
+
+/// A node whose syncs fail.
+struct Victim {
+    name: String,
+    excuse: Excuse,
+    /// Once it has stopped itself it is kept down until its power is cut. If it started again sooner, it would find
+    /// in the page cache what the disk never got.
+    down: Option<Hold>,
+}
+
+/// Fails the syncs of a whole group, since the other replicas would make up for what a single one loses. It then
+/// takes a power cut to show what is not on the disks.
+async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) -> Result<()> {
+    let nodes = if act.step.node.is_none() && disks.may_all_fail() { group.nodes } else { group.nodes[..1].to_vec() };
+    // A node that has left the group meanwhile has no disk.
+    let set_all = |ailment| nodes.iter().filter_map(|node| disks.set_ailment(node, ailment).ok()).sum::<u64>();
+    let victim = |name: &String| Victim { name: name.clone(), excuse: act.scene.processes.excuse(name), down: None };
+    let mut victims: Vec<Victim> = nodes.iter().map(victim).collect();
+    set_all(Some(Ailment::FailingSyncs));
+    act.announce(format!("failed the syncs of {}", nodes.join(" ")), &nodes);
+
+    // A later write to the same page would save what failed, so `sync-error` lasts right up to the cut. A glitch ends
+    // early, to show whether a node goes on writing behind the gap.
+    let mut ailment = Some(Ailment::FailingSyncs);
+    let mut hits = 0;
+    let start = Instant::now();
+    let mut earliest_cut = start;
+    let load = act.scene.pace.extend_load();
+    let mut later_steps = None;
+    while !act.scene.stop.is_set() && victims.iter().any(|victim| victim.down.is_none()) {
+        let now = Instant::now();
+        if act.step.variant == "sync-glitch" && now > start + GLITCH && ailment.take().is_some() {
+            hits += set_all(None);
+        }
+        let may_retry = |victim: &Victim| victim.down.is_none() && disks.awaits_retry(&victim.name);
+        if ailment.is_some() && now < start + PATIENCE && victims.iter().any(may_retry) {
+            earliest_cut = now + GRACE;
+        }
+        if act.is_over() {
+            if now >= earliest_cut {
+                break;
+            }
+            later_steps.get_or_insert_with(|| act.scene.pace.stop_clock());
+        }
+        act.wait(POLL_MILLISECONDS).await;
+        for victim in victims.iter_mut().filter(|victim| victim.down.is_none() && victim.excuse.exits() > 0) {
+            victim.down = Some(act.scene.processes.kill(std::slice::from_ref(&victim.name)));
+            act.announce(format!("{} stopped itself", victim.name), &[]);
+        }
+    }
+    drop((load, later_steps));
+    hits += set_all(ailment);
+    let down = (hits > 0).then(|| act.scene.processes.kill(&nodes));
+    set_all(None);
+    ensure!(hits > 0, "no sync had anything to write on {}", nodes.join(" "));
+    cut_power(act, &nodes)?;
+    victims.iter_mut().for_each(|victim| victim.down = None);
+    drop(down);
+    for node in &nodes {
+        recover(act, node).await?;
+    }
+    act.wait(SERVICE_MILLISECONDS).await;
+    Ok(())
+}
+
+/// For nodes that are down. A target that does not say what it has synced is only restarted.
+fn cut_power(act: &mut Act, nodes: &[String]) -> Result<()> {
+    let names = nodes.join(" ");
+    let Some(disks) = act.scene.system.disks() else {
+        act.announce(format!("restarted {names}"), &[]);
+        return Ok(());
     };
-    act.announce(words, &[]);
+    let losses: Vec<Result<Loss>> = nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
+    let lost: Loss = losses.into_iter().sum::<Result<_>>()?;
+    act.announce(format!("cut the power to {names}, losing {lost}"), &[]);
     Ok(())
 }

@@ -66,6 +66,8 @@ pub fn perform(test: &Prepared, occasion: Occasion) -> Result<Conclusion> {
     let data = folder.path.join("data");
     let mut site = Site::new(test.settings.clone(), Purpose::Test, &data, &folder.logs(), &folder.history(), started)?;
     site.knobs = test.knobs.clone();
+    let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
+    site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
     conclude(test, run_and_check(test, load, site, folder, &occasion)?)
 }
 

@@ -7,6 +7,8 @@ mod check;
 #[cfg(target_os = "linux")]
 mod databases;
 #[cfg(target_os = "linux")]
+mod durability;
+#[cfg(target_os = "linux")]
 mod fake_target;
 mod folders;
 #[cfg(target_os = "linux")]

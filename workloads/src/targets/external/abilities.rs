@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures_util::future::LocalBoxFuture;
 use nemesis::{Ailment, Clock, Clocks, Disks, Drive, FaultyDisks, Host, Loss, Node, Roster, System};
 use reports::DoubtKind;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// For one attempt through one node, which may be cut off.
@@ -20,7 +20,7 @@ impl Running {
     }
 
     fn drive(&self, node: &str) -> Result<&Drive> {
-        self.node(node)?.1.drive.as_ref().context("the node's disk is not being followed")
+        self.node(node)?.1.drive.as_ref().context("the node has no drive, since no fault lists one in its needs")
     }
 
     async fn run_own_fault(&self, name: &str, node: &Peer, host: &Host, heal: bool) -> Result<()> {
@@ -64,7 +64,7 @@ impl System for Running {
     fn own_fault<'a>(&'a self, name: &'a str, node: &'a str, heal: bool) -> LocalBoxFuture<'a, Result<()>> {
         Box::pin(async move {
             let (node, machine) = self.node(node)?;
-            machine.visited_by(self.run_own_fault(name, node, &machine.host, heal)).await
+            self.run_own_fault(name, node, &machine.host, heal).await
         })
     }
 
@@ -91,7 +91,7 @@ impl System for Running {
 
 impl Disks for Running {
     fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
-        self.node(node)?.1.cut_power(seed).inspect_err(|error| {
+        self.drive(node)?.cut_power(seed).inspect_err(|error| {
             self.site.doubt(DoubtKind::Harness, format!("the power to {node} could not be cut: {error:#}"));
         })
     }
@@ -118,6 +118,14 @@ impl FaultyDisks for Running {
         Ok(self.drive(node)?.set_ailment(ailment))
     }
 
+    fn awaits_retry(&self, node: &str) -> bool {
+        self.drive(node).is_ok_and(Drive::awaits_retry)
+    }
+
+    fn may_all_fail(&self) -> bool {
+        !self.spec.lacks.iter().any(|fault| fault == "power")
+    }
+
     fn data_files(&self, node: &str) -> Result<Vec<PathBuf>> {
         let folder = &self.node(node)?.0.folder;
         let mut files = files_in(folder);
@@ -125,9 +133,9 @@ impl FaultyDisks for Running {
         Ok(files)
     }
 
-    fn note_damage(&self, node: &str) {
+    fn note_damage(&self, node: &str, file: &Path) {
         let Ok((_, machine)) = self.node(node) else { return };
-        machine.drive.iter().for_each(Drive::sync);
+        machine.drive.iter().for_each(|drive| drive.keep_as_it_is(file));
         machine.damage.replace(Some(self.site.processes.excuse(node)));
     }
 }
@@ -152,7 +160,7 @@ impl Roster for Running {
     }
 
     fn add<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(async move { self.node(node)?.1.visited_by(self.change_member(node, |member| &member.add)).await })
+        Box::pin(self.change_member(node, |member| &member.add))
     }
 
     fn give_up(&self, reason: String) {

@@ -5,8 +5,8 @@ use super::spec::{Peer, Spec};
 use super::templates::Templates;
 use crate::Site;
 use anyhow::{Context, Result};
-use nemesis::{Clock, Drive, Excuse, Filesystem, Host, Loss};
-use std::cell::{Cell, RefCell};
+use nemesis::{Ability, Clock, Drive, Excuse, Filesystem, Host};
+use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -18,25 +18,20 @@ pub struct Machine {
     pub clock: Option<Clock>,
     /// While it is damaged it may stop itself at any time.
     pub damage: RefCell<Option<Excuse>>,
-    /// How many of the file's commands may be writing in its folder, which the drive does not see.
-    visitors: Cell<usize>,
     /// What its next start runs.
     words: Rc<RefCell<Vec<String>>>,
 }
 
 impl Machine {
-    pub fn new(spec: &Spec, node: &Peer, host: Host, filesystem: Filesystem, site: &Site) -> Result<Machine> {
-        let needs =
-            |fault: &str| site.settings.nemesis.iter().any(|name| name == fault) && !spec.faults.contains_key(fault);
+    pub fn new(node: &Peer, host: Host, filesystem: Filesystem, site: &Site) -> Result<Machine> {
         fs::create_dir_all(&node.folder)?;
         // No node's name has a dot.
         let drive = || Drive::new(&node.folder, &node.folder.with_extension("durable"), filesystem);
         Ok(Machine {
             host,
-            drive: (needs("power") || needs("disk")).then(drive).transpose()?,
-            clock: needs("clock").then(Clock::new).transpose()?,
+            drive: (site.needs(Ability::Disks) || site.needs(Ability::FaultyDisks)).then(drive).transpose()?,
+            clock: site.needs(Ability::Clocks).then(Clock::new).transpose()?,
             damage: RefCell::default(),
-            visitors: Cell::new(0),
             words: Rc::default(),
         })
     }
@@ -51,23 +46,6 @@ impl Machine {
         self.drive.iter().for_each(Drive::sync);
         self.words.replace(node_command(spec, templates)?);
         Ok(())
-    }
-
-    /// For a command that may change the folder. What it does there is durable.
-    pub async fn visited_by<T>(&self, command: impl Future<Output = T>) -> T {
-        self.visitors.update(|count| count + 1);
-        let outcome = command.await;
-        self.visitors.update(|count| count - 1);
-        self.drive.iter().for_each(Drive::sync);
-        outcome
-    }
-
-    pub fn cut_power(&self, seed: u64) -> Result<Loss> {
-        let drive = self.drive.as_ref().context("the node's disk is not being followed")?;
-        if self.visitors.get() > 0 {
-            drive.sync();
-        }
-        drive.cut_power(seed)
     }
 
     pub fn start(&self, node: &Peer, site: &Site) -> Result<()> {

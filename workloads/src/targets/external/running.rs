@@ -78,7 +78,7 @@ impl Running {
         let running = Running {
             machines: peers
                 .iter()
-                .map(|node| Machine::new(&spec, node, host(&node.name)?, filesystem, site))
+                .map(|node| Machine::new(node, host(&node.name)?, filesystem, site))
                 .collect::<Result<_>>()?,
             filesystem,
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,
@@ -288,6 +288,9 @@ impl Cluster for Running {
                 .then(|| "did not serve after its files were damaged, and was left out".into());
             for remark in machine.drive.iter().flat_map(Drive::remarks).chain(given_up) {
                 self.site.note(Notice::Remark { explanation: format!("{name} {remark}") });
+            }
+            for doubt in machine.drive.iter().flat_map(Drive::doubts) {
+                self.site.doubt(DoubtKind::FaultUntested, format!("{name} {doubt}"));
             }
         }
     }

@@ -75,19 +75,19 @@ impl Target for External {
 
     fn abilities(&self, _: &Settings) -> Abilities {
         let spec = &self.spec;
-        let mut abilities = Abilities::new([
-            Ability::Network,
-            Ability::Processes,
-            Ability::Disks,
-            Ability::FaultyDisks,
-            Ability::Clocks,
-        ]);
+        let mut abilities = Abilities::new([Ability::Network, Ability::Processes]);
+        if !self.hosts.is_empty() {
+            abilities.allows.push(Ability::Disks);
+        } else {
+            abilities.allows.extend([Ability::DataFiles, Ability::Clocks]);
+            if Drive::is_supported() {
+                abilities.allows.extend([Ability::Disks, Ability::FaultyDisks]);
+            }
+        }
         // It cannot be told to take a snapshot.
         abilities.lacks = [&spec.lacks[..], &["snapshot".into()]].concat();
         if !self.hosts.is_empty() {
             abilities.lacks.extend(remote::LACKS.map(String::from));
-        } else if !Drive::is_supported() {
-            abilities.lacks.extend(["power", "disk"].map(String::from));
         }
         abilities.own_faults = self.own_faults();
         abilities.own_faults.extend((spec.has_roster() && self.hosts.is_empty()).then(nemesis::member_by_roster));

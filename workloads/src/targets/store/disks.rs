@@ -2,13 +2,13 @@
 
 use super::running::RunningStore;
 use anyhow::{Context, Result};
-use nemesis::{Ailment, Drive, Excuse, FaultyDisks};
+use nemesis::{Ability, Ailment, Drive, Excuse, FaultyDisks};
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 #[derive(Default)]
 pub(super) struct Drives {
-    /// By node, in a run with the `disk` fault.
+    /// By node, in a run with a fault that makes disks fail.
     pub all: BTreeMap<String, Drive>,
     pub ailing: BTreeSet<String>,
     /// A node whose files were damaged may stop itself at any later time.
@@ -21,7 +21,7 @@ impl RunningStore {
     }
 
     pub fn add_drive(&self, node: &str) -> Result<()> {
-        if self.site.settings.nemesis.iter().any(|fault| fault == "disk") {
+        if self.site.needs(Ability::FaultyDisks) {
             self.drives.borrow_mut().all.insert(node.into(), Drive::without_power_loss(&self.data_folder(node)?)?);
         }
         Ok(())
@@ -41,7 +41,7 @@ impl FaultyDisks for RunningStore {
         Ok(std::fs::read_dir(self.data_folder(node)?)?.flatten().map(|entry| entry.path()).collect())
     }
 
-    fn note_damage(&self, node: &str) {
+    fn note_damage(&self, node: &str, _: &Path) {
         self.drives.borrow_mut().damaged.insert(node.into(), self.site.processes.excuse(node));
     }
 }

@@ -56,6 +56,8 @@ impl Target for Store {
         // Its election timeout is known, and the planned times are made to outlast it.
         abilities.awaits_failover = false;
         #[cfg(target_os = "linux")]
+        abilities.allows.push(Ability::DataFiles);
+        #[cfg(target_os = "linux")]
         abilities.allows.extend(nemesis::Drive::is_supported().then_some(Ability::FaultyDisks));
         if settings.groups > 1 {
             let [plain, aimed] = nemesis::reconfiguration_faults();

@@ -121,15 +121,7 @@ impl Agent {
             Task::Prepare(needs) => self.prepare(&needs),
             Task::Write { path, bytes, is_executable } => append(&path, &bytes, is_executable),
             Task::Start(words) => self.tenant()?.start(words),
-            Task::CutPower { seed } => {
-                // What one of the file's commands writes is not seen, and so counts as durable.
-                let has_visitor = !self.commands.is_empty();
-                let tenant = self.tenant()?;
-                if has_visitor {
-                    tenant.make_durable();
-                }
-                tenant.cut_power(seed)
-            }
+            Task::CutPower { seed } => self.tenant()?.cut_power(seed),
             Task::Run(words) => {
                 let command = run(words, self.tenant()?.folder.clone(), FAULT_TIMEOUT);
                 self.commands.push(Box::pin(async move { (number, command.await) }));
@@ -174,10 +166,13 @@ impl Agent {
             self.voice.say(Event::Log(text));
         }
         exits.into_iter().for_each(|status| self.voice.say(Event::Exited(status)));
-        for remark in tenant.drive.iter().flat_map(nemesis::Drive::remarks) {
-            if !self.remarks.contains(&remark) {
-                self.remarks.push(remark.clone());
-                self.voice.say(Event::Remark(remark));
+        let Some(drive) = &tenant.drive else { return };
+        for (texts, event) in [(drive.remarks(), Event::Remark as fn(_) -> _), (drive.doubts(), Event::Doubt)] {
+            for text in texts {
+                if !self.remarks.contains(&text) {
+                    self.remarks.push(text.clone());
+                    self.voice.say(event(text));
+                }
             }
         }
     }
@@ -212,7 +207,6 @@ impl Agent {
                 _ = &mut signalled => break,
                 () = sleep_until(last_heard + PATIENCE) => break,
                 Some((number, outcome)) = self.commands.next() => {
-                    self.tenant.iter().for_each(Tenant::make_durable);
                     let outcome = outcome.map(|family| self.families.push(family));
                     self.answer(number, outcome.map(|()| Answer::Nothing));
                     Ok(())

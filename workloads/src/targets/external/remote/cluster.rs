@@ -12,7 +12,7 @@ use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
-use nemesis::{Body, Disks, Filesystem, Loss, Node, System};
+use nemesis::{Ability, Body, Disks, Filesystem, Loss, Node, System};
 use reports::DoubtKind;
 use reports::events::Notice;
 use std::cell::{Cell, RefCell};
@@ -132,7 +132,8 @@ impl OnHosts {
             paths: &self.hosts[place].paths,
             templates: self.templates(place, Some(1)),
             faults: &site.settings.nemesis,
-            filesystem: filesystem.to_string().to_lowercase(),
+            firewall: site.needs(Ability::Network),
+            power: site.needs(Ability::Disks).then(|| filesystem.to_string().to_lowercase()),
         };
         let outcomes = join_all((0..self.hosts.len()).map(setup).map(Setup::run)).await;
         let problems: Vec<String> =
@@ -209,6 +210,10 @@ impl OnHosts {
                 .troubles
                 .drain(..)
                 .for_each(|words| site.doubt(DoubtKind::Harness, format!("on {}, {words}", host.link.host)));
+            heard
+                .doubts
+                .drain(..)
+                .for_each(|words| site.doubt(DoubtKind::FaultUntested, format!("{} {words}", node.name)));
             heard
                 .remarks
                 .drain(..)

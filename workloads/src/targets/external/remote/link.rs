@@ -30,6 +30,7 @@ pub struct Heard {
     pub dropped: Vec<Ipv4Addr>,
     pub troubles: Vec<String>,
     pub remarks: Vec<String>,
+    pub doubts: Vec<String>,
 }
 
 pub struct Link {
@@ -214,6 +215,7 @@ fn listen(output: ChildStdout, mut log: File, heard: &Mutex<Heard>) {
             Event::Dropped(sources) => heard.dropped.extend(sources),
             Event::Trouble(words) => heard.troubles.push(words),
             Event::Remark(words) => heard.remarks.push(words),
+            Event::Doubt(words) => heard.doubts.push(words),
         }
     }
     heard.lock().expect("no holder panics").has_ended = true;

@@ -87,6 +87,8 @@ pub enum Event {
     /// An order could not be followed.
     Trouble(String),
     Remark(String),
+    /// A power cut may have missed a loss.
+    Doubt(String),
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -63,7 +63,10 @@ pub struct Setup<'a> {
     pub templates: Templates<'a>,
     /// Those that the run has.
     pub faults: &'a [String],
-    pub filesystem: String,
+    /// Whether some fault needs to cut links.
+    pub firewall: bool,
+    /// The file system whose rules a power cut follows, if some fault needs a drive.
+    pub power: Option<String>,
 }
 
 impl Setup<'_> {
@@ -123,14 +126,13 @@ impl Setup<'_> {
         let run =
             lines.iter().map(|words| &words[0]).filter(|program| !Path::new(program).starts_with(&self.node.folder));
         programs.extend(run.map(|program| (program.clone(), "install it, or put it beside the target file".into())));
-        let has = |fault: &str| self.faults.iter().any(|name| name == fault);
         Ok(Needs {
             node: self.node.name.clone(),
             folder: self.node.folder.clone(),
             address: self.node.address,
             programs,
-            firewall: has("partition"),
-            power: has("power").then(|| self.filesystem.clone()),
+            firewall: self.firewall,
+            power: self.power.clone(),
         })
     }
 

@@ -1,0 +1,125 @@
+//! Failed syncs, and the ways in which data that is not durable could get past a power cut.
+
+use crate::*;
+use shardquake::nemesis::Ailment;
+use shardquake::{Ability, Act, Fault, Result, Test, async_trait};
+use std::fs;
+
+const TOY: &str = "--target durable.toml --concurrency 6";
+
+fn write_plan(folder: &Path, steps: Value) {
+    fs::write(folder.join("plan.json"), serde_json::json!({ "steps": steps }).to_string()).unwrap();
+}
+
+#[track_caller]
+fn loses_writes(folder: &Path, line: &str) {
+    let results = json(1, folder, line);
+    assert!(has(&results, "lost-write") || has(&results, "stale-read"), "{results}");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_failed_sync_that_is_retried_loses_writes() {
+    let root = copy_of("tests/toys");
+    let line = |on_error| format!("{TOY} --nemesis disk --time-limit 4 --seed 1 --set on_error={on_error}");
+    ["retry", "retry-later"].into_iter().for_each(|on_error| loses_writes(root.path(), &line(on_error)));
+    ["exit", "rewrite"].into_iter().for_each(|on_error| drop(json(0, root.path(), &line(on_error))));
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn replicas_do_not_hide_a_retried_sync() {
+    let root = copy_of("tests/toys");
+    edit(&root.path().join("target.toml"), r#"nodes = ["a"]"#, r#"nodes = ["a", "b", "c"]"#);
+    let line = |on_error| format!("{TOY} --nemesis disk --time-limit 5 --seed 2 --set on_error={on_error}");
+    loses_writes(root.path(), &line("retry"));
+    json(0, root.path(), &line("roll-back"));
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_log_that_goes_on_behind_a_failed_sync_loses_writes() {
+    let root = copy_of("tests/toys");
+    write_plan(root.path(), serde_json::json!([{"at": 1, "lasts": 1, "fault": "disk", "variant": "sync-glitch"}]));
+    let line = |on_error| format!("{TOY} --rate 1000 --plan plan.json --time-limit 3 --set on_error={on_error}");
+    loses_writes(root.path(), &line("carry-on"));
+    json(0, root.path(), &line("roll-back"));
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn an_own_fault_makes_nothing_durable() {
+    let root = copy_of("tests/toys");
+    // The power goes while the fault's command is still running.
+    edit(&root.path().join("durable.toml"), "date >> notes", "date >> notes; sleep 1");
+    let own = serde_json::json!({"at": 1, "lasts": 1, "fault": "scribble", "variant": "node"});
+    write_plan(root.path(), serde_json::json!([own, {"at": 1.2, "lasts": 0.3, "fault": "power", "variant": "all"}]));
+    let line = format!("{TOY} --plan plan.json --time-limit 3");
+    loses_writes(root.path(), &format!("{line} --set on_error=never-sync"));
+    json(0, root.path(), &line);
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn data_outside_the_folder_makes_the_run_unknown() {
+    let root = copy_of("tests/toys");
+    let line = format!("{TOY} --nemesis power --time-limit 3 --seed 1 --set on_error=never-sync --set data=..");
+    let results = json(2, root.path(), &line);
+    assert_eq!(results["doubts"][0]["kind"], "fault-untested", "{results}");
+    assert_noted(&results, "outside its folder");
+}
+
+/// Uses the one ability that it asks for, under a name that the harness has never heard of.
+struct Needing([Ability; 1]);
+
+#[async_trait(?Send)]
+impl Fault for Needing {
+    fn name(&self) -> &str {
+        "mine"
+    }
+
+    fn needs(&self) -> &[Ability] {
+        &self.0
+    }
+
+    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
+        let nodes = [act.victim().await];
+        let (system, node) = (act.scene.system, &nodes[0]);
+        match self.0[0] {
+            Ability::Clocks => anyhow::ensure!(system.clocks().unwrap().clock(node).is_some(), "it has no clock"),
+            Ability::Disks => {
+                let _down = act.kill(&nodes);
+                system.disks().unwrap().cut_power(node, 1)?;
+            }
+            _ => {
+                system.faulty_disks().unwrap().set_ailment(node, Some(Ailment::Stalled))?;
+                act.wait(100).await;
+                system.faulty_disks().unwrap().set_ailment(node, None)?;
+            }
+        }
+        act.announce("did my thing", &nodes);
+        Ok(())
+    }
+}
+
+fn provides(test: Test, ability: Ability) {
+    let root = tempfile::tempdir().unwrap();
+    let test = test.fault(Needing([ability])).rate(200).concurrency(6).time_limit(Duration::from_secs(2));
+    let results = test.seed(1).out(root.path().join("run")).run().unwrap();
+    results.assert_valid();
+    assert!(results.faults["mine"] > 0);
+}
+
+#[test]
+fn a_fault_written_in_rust_gets_the_stores_drives() {
+    provides(Test::new("shardkv").shape(1, 3), Ability::FaultyDisks);
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_fault_written_in_rust_gets_the_drive_or_clock_that_it_needs() {
+    let target = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/toys/target.toml");
+    for ability in [Ability::Disks, Ability::FaultyDisks, Ability::Clocks] {
+        provides(Test::new(target), ability);
+    }
+}
