@@ -12,6 +12,9 @@ const BEFORE_FINDING: u64 = 10;
 /// The anomalies that have a vote on the likeliest steps.
 const VOTERS: usize = 50;
 
+/// A nemesis may compact or add a node many times in one partition, so those count as this many seconds further off.
+const ONE_OFF_DISTANCE: f64 = 3.0;
+
 /// How a fault bears on an incident, the closest first.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Bearing {
@@ -191,6 +194,7 @@ impl Recording {
         let ops = incident.ops.iter().map(|&position| &self.ops[position]);
         let to_nearest = ops.map(|op| gap(op.start, op.last_seen()) + 0.3).fold(to_showing, f64::min);
         to_nearest
+            + if fault.is_one_off { ONE_OFF_DISTANCE } else { 0.0 }
             + match self.bearing(fault, incident) {
                 Bearing::Node => 0.0,
                 Bearing::Move if fault.is_harmful() => 0.1,

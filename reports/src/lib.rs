@@ -22,6 +22,7 @@ mod failures;
 mod first_release;
 mod folder;
 mod html;
+mod jepsen_faults;
 mod latency;
 mod measurement;
 mod messages;

@@ -1,6 +1,7 @@
 //! A history with what the checker ignores: times, nodes, errors, faults and other events.
 
 use crate::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
+use crate::jepsen_faults;
 use crate::timings::Timings;
 use crate::topology::Topology;
 use anyhow::Result;
@@ -146,6 +147,14 @@ pub(crate) struct Fault {
     healed: Option<u64>,
     /// Its place in the plan, from 1. `None` in other people's histories.
     pub step: Option<usize>,
+    /// It was over when the nemesis had done it, as a compaction is, and needed no healing.
+    pub is_one_off: bool,
+}
+
+impl From<jepsen_faults::Act> for Fault {
+    fn from(jepsen_faults::Act { name, value, start, end, is_one_off }: jepsen_faults::Act) -> Fault {
+        Fault { name, summary: shortened(plain(&value)), nodes: Vec::new(), start, healed: end, step: None, is_one_off }
+    }
 }
 
 impl Fault {
@@ -186,6 +195,11 @@ impl Recording {
         for Annotation { position, process, f, value, .. } in history.annotations() {
             recording.note(*position, *position as u64 * POSITION, &Note::parse(process, f, value.clone()));
         }
+        let of_nemesis = history.annotations().iter().filter(|note| note.process.contains("nemesis"));
+        let is_foreign =
+            |note: &&Annotation| matches!(Note::parse(&note.process, &note.f, note.value.clone()), Note::Other { .. });
+        let notes: Vec<_> = of_nemesis.filter(is_foreign).map(|note| (note.position as u64 * POSITION, note)).collect();
+        recording.faults.extend(jepsen_faults::faults(&notes).into_iter().map(Fault::from));
         let last_op = recording.ops.iter().map(Op::last_seen).max();
         let last_note = history.annotations().last().map(|note| note.position as u64 * POSITION);
         recording.end = last_op.max(last_note).unwrap_or(0) + POSITION;
@@ -196,7 +210,7 @@ impl Recording {
     pub fn take(&mut self, Event { index, time, kind }: &Event) -> Result<()> {
         self.end = self.end.max(*time);
         match kind {
-            EventKind::Invoke { process, request } => self.timings.begin(*process, *index, *time, &request.f),
+            EventKind::Invoke { process, request } => self.timings.begin(*process, *index, *time, request),
             EventKind::Complete { process, outcome, source, .. } => {
                 self.timings.complete(*process, *time, outcome, source)?
             }
@@ -264,7 +278,6 @@ impl Recording {
             Note::Notice(Notice::NoProgress { explanation, nodes } | Notice::Violation { explanation, nodes, .. }) => {
                 self.findings.push(Finding { position, time, explanation: explanation.clone(), nodes: nodes.clone() });
             }
-            Note::Other { process, f, value } if process.contains("nemesis") => self.jepsen_fault(time, f, value),
             Note::Notice(_) | Note::Other { .. } => {}
         }
     }
@@ -280,6 +293,7 @@ impl Recording {
                     start: time,
                     healed: None,
                     step,
+                    is_one_off: false,
                 });
             }
             (FaultPhase::Continue { summary, nodes, .. }, Some(fault)) => {
@@ -291,40 +305,6 @@ impl Recording {
                 fault.summary.extend(error.iter().map(|error| format!("; stopped short: {error}")));
             }
             _ => {}
-        }
-    }
-
-    /// Jepsen's nemesis notes each operation twice, as it begins and as it ends, and names them by convention.
-    fn jepsen_fault(&mut self, time: u64, f: &str, value: &Value) {
-        let (verb, subject) = f.split_once('-').unwrap_or((f, ""));
-        let is_restart = f == "start" && self.faults.iter().any(|fault| fault.name == "kill");
-        let healed = match verb {
-            "stop" | "heal" | "reset" => Some(subject),
-            "resume" => Some("pause"),
-            _ if is_restart || verb == "restart" => Some("kill"),
-            _ => None,
-        };
-        let mut open = self.faults.iter_mut().filter(|fault| fault.healed.is_none());
-        if let Some(name) = healed {
-            return open.filter(|fault| fault.name.starts_with(name)).for_each(|fault| fault.healed = Some(time));
-        }
-        let name = match (verb, subject) {
-            ("start", "") => "fault",
-            ("start", subject) => subject,
-            _ => f,
-        };
-        let summary = if value.is_null() { f.into() } else { shortened(plain(value)) };
-        match open.find(|fault| fault.name == name) {
-            Some(fault) if !value.is_null() => fault.summary = summary,
-            Some(_) => {}
-            None => self.faults.push(Fault {
-                name: name.into(),
-                summary,
-                nodes: Vec::new(),
-                start: time,
-                healed: None,
-                step: None,
-            }),
         }
     }
 
@@ -355,30 +335,5 @@ impl Recording {
             true => format!("{:.2}–{:.2} s", from as f64 / 1e9, to as f64 / 1e9),
             false => format!("events {}–{}", from / POSITION, to / POSITION),
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn faults(nemesis: &[&str]) -> Vec<(String, u64, Option<u64>)> {
-        let events: String = nemesis.iter().map(|f| format!("{{:process :nemesis :type :info :f :{f}}}\n")).collect();
-        let history = History::parse(events.as_bytes(), None).unwrap();
-        let recording = Recording::untimed(&history, &Report::of(&history));
-        let span = |fault: Fault| (fault.name, fault.start / POSITION, fault.healed.map(|end| end / POSITION));
-        recording.faults.into_iter().map(span).collect()
-    }
-
-    #[test]
-    fn jepsens_faults_are_paired_with_their_healing() {
-        assert_eq!(
-            faults(&["start", "start", "stop", "stop", "start"]),
-            [("fault".into(), 0, Some(2)), ("fault".into(), 4, None)]
-        );
-        assert_eq!(
-            faults(&["start-partition", "kill", "pause", "start", "start", "stop-partition", "resume"]),
-            [("partition".into(), 0, Some(5)), ("kill".into(), 1, Some(3)), ("pause".into(), 2, Some(6))]
-        );
     }
 }

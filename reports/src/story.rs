@@ -45,7 +45,11 @@ impl Recording {
         // The shard's own moves are told by their effect.
         let touches = |fault: &&Fault| fault.is_harmful() && self.bearing(fault, incident) != Bearing::None;
         let earlier = self.faults.iter().filter(touches).filter(|fault| fault.end(self) < incident.from);
-        let last_earlier = earlier.max_by_key(|fault| fault.end(self));
+        // A one-off operation that came since must not take the place of the last lasting fault.
+        let last = |is_one_off| {
+            earlier.clone().filter(|fault| fault.is_one_off == is_one_off).max_by_key(|fault| fault.end(self))
+        };
+        let last_earlier = [false, true].into_iter().filter_map(last);
         let faults = self.faults.iter().filter(is_meanwhile).filter(touches).chain(last_earlier);
 
         let mut moments: Vec<Moment> =

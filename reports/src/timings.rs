@@ -1,11 +1,12 @@
 //! When each operation of a run began and ended. A long run has too many for memory, so they wait in a
 //! temporary file for the figures that are made of them.
 
-use crate::events::{Outcome, Source};
+use crate::events::{Outcome, Request, Source};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::File;
+use std::hash::BuildHasher;
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 
@@ -55,7 +56,10 @@ pub(crate) struct Timings {
     /// The length of each batch in the file.
     batches: Vec<usize>,
     recent: Vec<Timing>,
-    open: HashMap<i64, Timing>,
+    /// Each with the hash of its key.
+    open: HashMap<i64, (Timing, u64)>,
+    /// By the hash of a key. Only a completion names its shard, and a run that is killed leaves some without one.
+    shards: HashMap<u64, u32>,
 }
 
 impl Timings {
@@ -63,27 +67,35 @@ impl Timings {
         Timings { folder, ..Timings::default() }
     }
 
-    pub fn begin(&mut self, process: i64, index: u64, start: u64, f: &str) {
+    pub fn begin(&mut self, process: i64, index: u64, start: u64, request: &Request) {
+        let f: &str = &request.f;
         if !self.numbers.contains_key(f) {
             self.numbers.insert(f.into(), self.functions.len());
             self.functions.push(f.into());
         }
         let f = self.numbers[f];
-        self.open.insert(
-            process,
-            Timing { index, start, latency: None, outcome: End::Info, f, shard: None, timeout: false },
-        );
+        let key = self.shards.hasher().hash_one(&request.key);
+        let shard = self.shards.get(&key).copied().filter(|_| request.key.is_some());
+        let timing = Timing { index, start, latency: None, outcome: End::Info, f, shard, timeout: false };
+        self.open.insert(process, (timing, key));
     }
 
     pub fn complete(&mut self, process: i64, time: u64, outcome: &Outcome, source: &Source) -> Result<()> {
-        let Some(begun) = self.open.remove(&process) else { return Ok(()) };
+        let Some((begun, key)) = self.open.remove(&process) else { return Ok(()) };
+        self.shards.extend(source.shard.map(|shard| (key, shard)));
         let outcome = match outcome {
             Outcome::Ok(_) => End::Ok,
             Outcome::Fail(_) => End::Fail,
             Outcome::Info(_) => End::Info,
         };
         let latency = Some(time.saturating_sub(begun.start));
-        self.recent.push(Timing { latency, outcome, shard: source.shard, timeout: source.timeout, ..begun });
+        self.recent.push(Timing {
+            latency,
+            outcome,
+            shard: source.shard.or(begun.shard),
+            timeout: source.timeout,
+            ..begun
+        });
         if self.recent.len() == BATCH {
             self.spool().with_context(|| format!("cannot write a temporary file in {}", self.folder.display()))?;
         }
@@ -113,7 +125,7 @@ impl Timings {
                 postcard::from_bytes::<Vec<Timing>>(&batch)?.iter().for_each(&mut visit);
             }
         }
-        self.recent.iter().chain(self.open.values()).for_each(visit);
+        self.recent.iter().chain(self.open.values().map(|(timing, _)| timing)).for_each(visit);
         Ok(())
     }
 }

@@ -17,12 +17,16 @@ fn seconds(nanoseconds: u64) -> String {
     format!("{} s", rounded(nanoseconds as f64 / 1e9))
 }
 
+fn length(outage: &Outage) -> String {
+    format!("{}{}", if outage.is_cut_short { "at least " } else { "" }, seconds(outage.length()))
+}
+
 /// For the header.
 pub(super) fn in_brief(outages: &[Outage]) -> Markup {
     let outages = listed(outages);
     html! {
-        @match outages.iter().map(|outage| outage.length()).max() {
-            Some(longest) => { a href="#outages" { (outages.len()) " of half a second or more" } ", the longest " (seconds(longest)) }
+        @match outages.iter().max_by_key(|outage| outage.length()) {
+            Some(longest) => { a href="#outages" { (outages.len()) " of half a second or more" } ", the longest " (length(longest)) }
             None => "none of half a second or more",
         }
     }
@@ -51,17 +55,18 @@ fn of_shard(subject: &Subject, outages: &[&Outage], is_open: bool) -> Markup {
             summary {
                 @match outages[0].shard { Some(shard) => { "Shard " (shard) }, None => "The system" }
                 " had " (counted(outages.len(), "outage")) ", " (seconds(outages.iter().map(|outage| outage.length()).sum()))
-                " in all; the longest lasted " (seconds(longest.length()))
+                " in all; the longest lasted " (length(longest))
                 @if let Some(fault) = recording.blamed_for(longest) { ", with the " (fault.name) " fault" }
             }
             ul {
                 @for outage in outages.iter().take(MOST_OF_A_SHARD) {
                     li {
-                        "Nothing succeeded for " (seconds(outage.length())) " (" (recording.span(outage.from, outage.to)) "), "
+                        "Nothing succeeded for " (length(outage)) " (" (recording.span(outage.from, outage.to)) "), "
                         @match recording.blamed_for(outage) {
                             Some(fault) => { "with " (subject.fault(fault)) }
                             None => "with no fault near it",
                         }
+                        @if outage.is_cut_short { "; it had not ended when the load did" }
                     }
                 }
                 @if outages.len() > MOST_OF_A_SHARD { li { (outages.len() - MOST_OF_A_SHARD) " later ones are left out." } }

@@ -138,6 +138,77 @@ fn a_page_names_the_cause_what_it_leaves_out_and_what_was_not_tested() {
     assert!(calm.ends_with("6.00"), "start-up and recovery are not calm: {calm}");
 }
 
+/// Writes a run that began its load at 0, and gives its page.
+fn page_of(mut script: Script) -> String {
+    script.0.insert(0, (0, json!({"process": "harness", "type": "info", "f": "load-start", "value": {}})));
+    let root = tempfile::tempdir().unwrap();
+    script.write(root.path());
+    shardquake(root.path(), "report .").output().unwrap();
+    fs::read_to_string(root.path().join("report.html")).unwrap()
+}
+
+/// A client that is served without a break for some time.
+fn served(times: std::ops::Range<u64>) -> Script {
+    let mut script = Script::default();
+    times.step_by(50).for_each(|time| script.op([time + 1, time + 6], 0, "put", "k", &time.to_string()));
+    script
+}
+
+#[test]
+fn an_outage_is_listed_though_a_quick_operation_ends_it_and_is_marked_if_nothing_does() {
+    let outages = |script| text_between(&page_of(script), "id=\"outages\"", "</section>");
+    let mut paused = served(0..1000);
+    paused.op([1000, 3020], 1, "put", "k", "slow");
+    paused.0.extend(served(3000..4000).0);
+    assert_says(&outages(paused), &["for 2.01 s (1.00–3.01 s)"]);
+
+    let mut killed = served(0..1000);
+    killed.op([1000, 9000], 1, "put", "k", "never");
+    killed.0.pop();
+    killed.fault([4000, 4001], "pause", "a1");
+    assert_says(&outages(killed), &["Shard 3 had 1 outage", "at least 3.00 s", "with no fault near it"]);
+}
+
+#[test]
+fn a_client_that_still_waits_when_the_others_have_stopped_shows_no_outage() {
+    let mut script = served(0..2000);
+    script.op([1500, 5000], 1, "put", "k", "slow");
+    script.note(2000, "harness", "healed", json!({}));
+    assert_says(&page_of(script), &["none of half a second or more"]);
+}
+
+#[test]
+fn a_page_leads_with_a_loss_however_many_other_anomalies_there_are() {
+    let mut script = Script::default();
+    for (time, key) in [(10, "a"), (20, "b"), (30, "lost")] {
+        script.op([time, time + 1], 0, "put", key, "old");
+        script.op([time + 2, time + 3], 0, "put", key, "new");
+        script.op([time + 4, time + 5], 0, "get", key, "old");
+    }
+    script.0.last_mut().unwrap().1["final"] = true.into();
+    assert_says(
+        &text_between(&page_of(script), "<h1", "id=\"summary\""),
+        &["1 × lost-write, 2 × stale-read", "key lost"],
+    );
+}
+
+#[test]
+fn one_off_operations_of_jepsens_nemesis_leave_the_partition_in_the_story() {
+    let nemesis = |f: &str| format!(":nemesis :info :{f} nil\n").repeat(2);
+    let client = |f: &str, value: u32| format!("0 :invoke :{f} {value}\n0 :ok :{f} {value}\n");
+    let one_offs = ["grow", "compact", "check-clock-offsets", "defrag", "shrink"].map(nemesis).concat();
+    let calm: String = (10..400).map(|value| client("write", value)).collect();
+    let stale = [client("write", 1), client("write", 2), client("read", 1)].concat();
+    let history = [&*one_offs, &calm, &nemesis("start-partition"), &nemesis("stop-partition"), &one_offs, &stale];
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("history.txt"), history.concat()).unwrap();
+    json(1, root.path(), "check history.txt --model register --report report.html");
+    let page = fs::read_to_string(root.path().join("report.html")).unwrap();
+    assert_says(&text_between(&page, "id=\"lead\"", "id=\"summary\""), &["Nearest faultspartition"]);
+    let story = text_between(&page, "class=\"story\"", "</dl>");
+    assert!(story.contains("partition") && !story.contains("grow") && !story.contains("compact"), "{story}");
+}
+
 #[test]
 fn the_story_of_an_output_file_is_its_tasks_attempts() {
     let mut script = Script::default();
