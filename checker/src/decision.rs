@@ -1,7 +1,9 @@
 //! Decides one key, checks the evidence, and makes an anomaly as short and as exact as it can.
 
 use crate::confirm::Confirmation;
+use crate::diagnosis::may_follow_from_loss;
 use crate::diagnosis::trim::{as_witnessed, shortest_ending, trim};
+use crate::exercise::Exercise;
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
 use crate::limits::Budget;
@@ -20,9 +22,9 @@ pub(crate) trait Judge<T>: Sync {
 
     fn describe(&self) -> Describe<'_>;
 
-    /// Whether the operation, having succeeded, shows anything of the state.
-    fn observes(&self, _op: &T) -> bool {
-        true
+    /// What the key's successes could have shown. Where the model cannot tell, any success counts.
+    fn exercise(&self, key: &Key<T>) -> Exercise {
+        if key.ops.iter().any(Timed::is_ok) { Exercise::FULL } else { Exercise::default() }
     }
 
     /// Whether `observer` may have seen `write`. `None` if the model cannot tell.
@@ -31,7 +33,12 @@ pub(crate) trait Judge<T>: Sync {
     }
 
     /// A truer name for the violation, if the model knows one.
-    fn rename(&self, _key: &Key<T>, _violation: &Violation) -> Option<Violation> {
+    fn rename(&self, _key: &Key<T>, _violation: &Violation, _budget: &Budget) -> Option<Violation> {
+        None
+    }
+
+    /// An acknowledged write that the final reads of an invalid key lack, if the model can tell.
+    fn loss(&self, _key: &Key<T>) -> Option<Violation> {
         None
     }
 
@@ -87,11 +94,20 @@ fn polish<T: Clone>(key: &Key<T>, judge: &impl Judge<T>, method: Method, violati
     {
         *violation = shorter;
     }
-    if let Some(mut renamed) = judge.rename(key, violation)
-        && confirm(key, judge, &mut renamed, budget) == Confirmation::Confirmed
-        && (method == Method::Graph || fails_no_sooner(key, judge, &renamed, budget))
+    let holds = |other: &mut Violation| {
+        confirm(key, judge, other, budget) == Confirmation::Confirmed
+            && (method == Method::Graph || fails_no_sooner(key, judge, other, budget))
+    };
+    if let Some(mut renamed) = judge.rename(key, violation, &budget.for_evidence())
+        && holds(&mut renamed)
     {
         *violation = renamed;
+    }
+    if may_follow_from_loss(violation)
+        && let Some(mut loss) = judge.loss(key)
+        && holds(&mut loss)
+    {
+        *violation = loss;
     }
     if let Some(advice) = judge.advice(key, violation) {
         violation.explanation += &advice;

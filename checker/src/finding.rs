@@ -29,12 +29,22 @@ pub(crate) enum Finding {
     Undecidable(&'static str),
 }
 
+impl Finding {
+    pub fn into_order(self) -> Option<Vec<u32>> {
+        if let Finding::Order(order) = self { Some(order) } else { None }
+    }
+}
+
+pub(crate) const LOST_WRITE: &str = "lost-write";
+
 /// An anomaly, with operations named by their position in the history.
 #[derive(Clone, Default)]
 pub(crate) struct Violation {
     pub kind: &'static str,
     pub explanation: String,
     pub culprit: u32,
+    /// The final reads lack an acknowledged write.
+    pub is_loss: bool,
     pub ops: Vec<u32>,
     pub edges: Vec<(u32, u32, Dependency)>,
     pub links: Vec<(u32, u32, Dependency)>,

@@ -23,7 +23,7 @@ pub(crate) fn judge<I, O, T: Clone + Sync>(
             .notes
             .push(format!("a second method could not finish on the witness of {unconfirmed} of {of} anomalies"));
     }
-    report.has_observation = keys.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && judge.observes(&op.op));
+    keys.iter().for_each(|key| report.note_exercise(judge.exercise(key)));
     if !allow_empty {
         report.demand_observation();
     }
@@ -96,7 +96,7 @@ fn assemble<I, O, T>(
         report.verdict = report.verdict.max(entry.verdict);
         report.keys.push(entry);
     }
-    report.anomalies.sort_by_key(|anomaly| anomaly.culprit);
+    report.sort_anomalies();
     report.notes.extend(undecided(&report.keys));
     report
 }
@@ -126,6 +126,7 @@ fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violat
         edges: violation.edges.into_iter().map(edge).collect(),
         links: violation.links.into_iter().map(edge).collect(),
         states: violation.states,
+        is_loss: violation.is_loss,
         witness: Witness { ops: violation.witness, ..Witness::default() },
         ..Anomaly::default()
     }

@@ -1,6 +1,7 @@
 //! Verdicts and their evidence.
 
 use crate::Summary;
+use crate::exercise::Exercise;
 use crate::history::{Compact, End, History, Operation, Outcome, Witness, key_name};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -48,6 +49,9 @@ pub struct Report {
     /// Whether some operation that succeeded shows anything of the state.
     #[serde(skip)]
     pub(crate) has_observation: bool,
+    /// Under a model of linearizability, what succeeded on all the keys together.
+    #[serde(skip)]
+    pub(crate) exercise: Exercise,
 }
 
 impl Report {
@@ -71,6 +75,7 @@ impl Report {
             notes: Vec::new(),
             summary: Summary::default(),
             has_observation: false,
+            exercise: Exercise::default(),
         }
     }
 
@@ -86,9 +91,19 @@ impl Report {
         Report::counting(ops)
     }
 
+    /// Takes in what succeeded on one key.
+    pub(crate) fn note_exercise(&mut self, exercise: Exercise) {
+        self.has_observation |= exercise.proves_something();
+        self.exercise = self.exercise.with(exercise);
+    }
+
     pub(crate) fn demand_observation(&mut self) {
         if !self.has_observation && self.verdict != Verdict::Invalid {
-            let lack = if self.ops.ok == 0 { "no operation succeeded" } else { "no read succeeded with a value" };
+            let lack = match self.ops.ok {
+                0 => "no operation succeeded",
+                _ if self.exercise.has_read => "every read found the initial value, and no write to its key succeeded",
+                _ => "no read succeeded with a value",
+            };
             self.doubt(format!("{lack}, so the history proves nothing"));
         }
     }

@@ -14,7 +14,7 @@ fn blames_everything(history: &History) -> Report {
 
 #[test]
 fn the_worse_verdict_stands_in_either_order() {
-    let history = history("0 :invoke :read nil|0 :ok :read nil");
+    let history = history("0 :invoke :write 1|0 :ok :write 1|0 :invoke :read nil|0 :ok :read 1");
     let doubts = |history: &History| {
         let mut report = Report::of(history);
         report.doubt("too short");

@@ -1,7 +1,10 @@
 //! An anomaly names what happened, with the operations that show it and no others.
 
-use checker::{Anomaly, Builtin, History, Options};
+use checker::{Anomaly, Builtin, History, Options, Reader, Stream};
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 fn event(process: impl Into<Value>, kind: &str, f: &str, value: impl Into<Value>) -> String {
     format!("{}\n", json!({"process": process.into(), "type": kind, "f": f, "value": value.into()}))
@@ -115,4 +118,144 @@ fn the_general_search_gives_a_short_witness() {
     let events: Vec<String> = turns.chain([ok("acquire", ()), ok("acquire", ())]).collect();
     let (found, witness) = explain(Builtin::Mutex, &events);
     assert!(witness.operations().len() <= 4 && found.culprit == Some(802), "{found}");
+}
+
+/// Operations on a string that nothing overlaps, such as `+a =p - a`: an append, a put, a delete and a read.
+/// `.` is a read of nothing, and `?a` an append of unknown outcome.
+fn in_turn(ops: &str) -> Vec<String> {
+    let elements = |letters: &str| letters.chars().map(|letter| format!("{letter};")).collect::<String>();
+    let one = |word: &str| match word.split_at(1) {
+        ("+", value) => ok("append", elements(value)),
+        ("?", value) => op("info", "append", elements(value)),
+        ("=", value) => ok("put", elements(value)),
+        ("-", _) => ok("delete", ()),
+        (".", _) => ok("get", ""),
+        _ => ok("get", elements(word)),
+    };
+    ops.split(' ').map(one).collect()
+}
+
+#[test]
+fn an_append_that_lands_again_after_a_delete_or_a_put_is_a_duplicate() {
+    for ops in [
+        "+a +b ab - . +c ac",
+        "+a +b - a",
+        "+a +b ab - b",
+        "+a - +b ba",
+        "+a a - . +b ab",
+        "+a a - . a +b ab",
+        "=p +a pa - a",
+        "+a =p pa",
+        "+a =p +b pab",
+        "?a a - a",
+        "?a ?b ab - . ba",
+    ] {
+        let (found, witness) = explain(Builtin::Kv, &in_turn(ops));
+        assert!(found.kind == "duplicate-append" && found.explanation.contains("twice"), "{ops}: {found}");
+        assert_eq!(anomaly(Builtin::Kv, &witness).kind, found.kind, "the witness of {ops}");
+    }
+}
+
+/// A string's history in which neighbouring operations overlap. If `repeats`, an append lands again at some moment
+/// after a delete has wiped it out. Otherwise one is acknowledged and dropped.
+fn with_one_mistake(seed: u64, repeats: bool) -> History {
+    let rng = &mut ChaCha8Rng::seed_from_u64(seed);
+    let (mut value, mut wiped, mut has_erred) = (Vec::<String>::new(), Vec::new(), false);
+    let mut events = Vec::new();
+    for step in 0..60 {
+        let errs = !has_erred && step > 10 && rng.random_bool(0.3);
+        if errs
+            && repeats
+            && let Some(again) = wiped.pop()
+        {
+            value.push(again);
+            has_erred = true;
+        }
+        let (f, shown) = match rng.random_range(0..10) {
+            0 => {
+                wiped = std::mem::take(&mut value);
+                wiped.shuffle(rng);
+                ("delete", Value::Null)
+            }
+            1..5 => {
+                let is_dropped = errs && !repeats;
+                has_erred |= is_dropped;
+                value.extend((!is_dropped).then(|| format!("e{step};")));
+                ("append", format!("e{step};").into())
+            }
+            _ => ("get", value.concat().into()),
+        };
+        let asked = if f == "get" { Value::Null } else { shown.clone() };
+        events.push((10 * step - rng.random_range(1..12), event(step, "invoke", f, asked)));
+        events.push((10 * step + rng.random_range(1..12), event(step, "ok", f, shown)));
+    }
+    events.sort();
+    History::parse(events.into_iter().map(|(_, line)| line).collect::<String>().as_bytes(), None).unwrap()
+}
+
+#[test]
+fn duplicates_and_losses_among_deletes_are_told_apart() {
+    let kinds = |repeats| {
+        let mut kinds = BTreeMap::<String, u32>::new();
+        for seed in 0..300 {
+            let report = checker::check(&with_one_mistake(seed, repeats), Builtin::Kv, &Options::default()).unwrap();
+            report.anomalies.into_iter().for_each(|found| *kinds.entry(found.kind).or_default() += 1);
+        }
+        kinds
+    };
+    let (of_duplicates, of_losses) = (kinds(true), kinds(false));
+    assert!(of_duplicates["duplicate-append"] > 150 && !of_duplicates.contains_key("lost-write"), "{of_duplicates:?}");
+    assert!(of_losses["lost-write"] > 100 && !of_losses.contains_key("duplicate-append"), "{of_losses:?}");
+}
+
+#[test]
+fn what_a_stale_read_or_a_loss_explains_as_well_is_no_duplicate() {
+    for ops in ["+a - a", "+a a - . a . +b b", "- +a +b ab +c ac", "=p +a +b pb", "=p +a - +b pab"] {
+        let (found, _) = explain(Builtin::Kv, &in_turn(ops));
+        assert!(!found.kind.starts_with("duplicate"), "{ops}: {found}");
+    }
+}
+
+#[test]
+fn a_cas_that_is_sent_again_after_a_delete_took_effect_twice() {
+    let kind = |between: String| {
+        let events = [ok("cas", json!([null, 1])), ok("read", 1), ok("delete", ()), between, ok("read", 1)];
+        explain(Builtin::CasRegister, &events).0.kind
+    };
+    assert_eq!(kind(event("monitor", "info", "resend", json!({"of": 0}))), "duplicate-write");
+    assert_ne!(kind(String::new()), "duplicate-write");
+}
+
+fn last_word(f: &str, node: &str, value: impl Into<Value>) -> String {
+    let value = value.into();
+    let asked = if f == "txn" { value.clone() } else { Value::Null };
+    let asked = json!({"process": 0, "type": "invoke", "f": f, "value": asked, "final": true});
+    format!("{asked}\n{}\n", json!({"process": 0, "type": "ok", "f": f, "value": value, "node": node}))
+}
+
+#[test]
+fn a_write_that_every_nodes_last_final_read_lacks_is_told_before_an_earlier_anomaly() {
+    let kv = (Builtin::Kv, "put", "get", ["1;", "2;", "3;"].map(Value::from));
+    let register = (Builtin::Register, "write", "read", [1, 2, 3].map(Value::from));
+    for (model, write, read, [one, two, three]) in [kv, register] {
+        let start = [(write, &one), (write, &two), (read, &one), (write, &three), (read, &three)];
+        let start = start.map(|(f, value)| ok(f, value.clone())).concat();
+        let ending = |finals: &[(&str, &Value)]| {
+            let finals: String = finals.iter().map(|&(node, value)| last_word(read, node, value.clone())).collect();
+            let text = format!("{start}{finals}");
+            let mut stream = Stream::new(&model, Reader::default(), &Options::default()).forgetful();
+            for part in [&start, &finals] {
+                stream.feed(part.as_bytes()).and_then(|()| stream.look()).unwrap();
+            }
+            let found = explain(model, &[text]).0;
+            assert_eq!(stream.finish().unwrap().report.anomalies[0].is_loss, found.is_loss);
+            found
+        };
+        let lost = ending(&[("n1", &two), ("n2", &two)]);
+        assert!(lost.is_loss && lost.kind == "lost-write" && lost.ops.contains(&6), "{lost}");
+        assert!(!ending(&[("n1", &two), ("n2", &three)]).is_loss, "one node has it");
+        assert!(!ending(&[("n1", &two), ("n1", &three)]).is_loss, "the node caught up");
+    }
+    let writes = [1, 2].map(|value| ok("txn", json!([["w", "x", value]]))).concat();
+    assert!(explain(Builtin::MultiRegister, &[writes, last_word("txn", "n1", json!([["r", "x", 1]]))]).0.is_loss);
 }

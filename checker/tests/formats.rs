@@ -176,9 +176,7 @@ fn nothing_that_could_hide_an_anomaly_is_passed_over() {
     }
     assert_eq!(verdict("0 :invoke :read nil|0 :ok :read ni", Builtin::Register), Verdict::Unknown);
     let misnamed = "{:process 0 :type :invoke :f :read}\n{:process 0 :type :ok :f :read :result 2}";
-    assert!(
-        History::parse(misnamed.as_bytes(), None).unwrap().warnings()[0].starts_with("line 2: this read has no value")
-    );
+    refused(misnamed, Builtin::Register, "line 2: this read is ok and has no value");
 }
 
 #[test]
@@ -248,7 +246,7 @@ fn mutexes_and_multi_registers_follow_their_rules() {
     };
     assert_eq!(
         [("1", "1"), ("nil", "nil"), ("1", "nil")].map(|(x, y)| verdict(&reading(x, y), Builtin::MultiRegister)),
-        [Verdict::Valid, Verdict::Valid, Verdict::Invalid]
+        [Verdict::Valid, Verdict::Unknown, Verdict::Invalid]
     );
 }
 

@@ -71,8 +71,8 @@ fn by_time(text: &str) -> Verdict {
 }
 
 #[test]
-fn times_that_contradict_the_file_are_warned_of_and_can_be_followed() {
-    assert!(history(JOINED).warnings()[0].contains("--order time"));
+fn times_that_contradict_the_file_are_refused_and_can_be_followed() {
+    assert!(check(JOINED, Builtin::Register).unwrap_err().to_string().contains("--order time"));
     assert_eq!(by_time(JOINED), Verdict::Invalid);
     assert_eq!(by_time(&JOINED.replace(":30", ":15")), Verdict::Valid);
     assert_eq!(by_time(&JOINED.replace(":30", ":20")), Verdict::Valid, "operations that touch are concurrent");

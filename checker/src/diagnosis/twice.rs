@@ -1,7 +1,7 @@
 //! Recognises a write that took effect twice. Its old value comes back, which looks like a stale read,
 //! except that the write was still being sent, and that what it wiped out is never seen again.
 
-use super::versioned::{Surroundings, Versioned};
+use super::versioned::{Surroundings, Versioned, with_its_writes};
 use crate::Dependency::{RealTime, WriteRead, WriteWrite};
 use crate::finding::{Key, Violation};
 use crate::history::{NEVER, Timed};
@@ -77,15 +77,7 @@ impl<'a, T: Versioned> Return<'a, T> {
 
     fn judge(&self, key: &Key<T>, found: &Violation, around: &Surroundings) -> Option<Violation> {
         let Return { write, later, read, .. } = *self;
-        let occasion = if around.was_resent(write.id, later.call, read.ret) {
-            "It had been sent again in between."
-        } else if !write.is_ok() {
-            "Its outcome was unknown, so it may have been retried; or else that read is stale."
-        } else if write.ret > self.changed_by() {
-            "Its client had no answer yet, so it was probably retried."
-        } else {
-            return None;
-        };
+        let occasion = around.occasion_for_retry(write, later.call, self.changed_by(), read.ret)?;
         let Some(survivor) = self.survivor(key, around) else { return Some(self.violation(key, occasion, around)) };
         // The read was only stale, and its witness must show that too.
         let mut stale = found.clone();
@@ -138,20 +130,6 @@ impl<'a, T: Versioned> Return<'a, T> {
 
 fn observers<'a, T: Versioned>(key: &'a Key<T>, write: &'a Timed<T>) -> impl Iterator<Item = &'a Timed<T>> {
     key.ops.iter().filter(|op| op.is_ok() && op.op.starts_with(write.op))
-}
-
-/// An observer, with what its value came from, and theirs.
-fn with_its_writes<T: Versioned>(key: &Key<T>, observer: &Timed<T>) -> Vec<(u32, bool)> {
-    let mut kept = vec![observer];
-    let mut next = 0;
-    while let Some(&op) = kept.get(next) {
-        let is_source = |write: &&Timed<T>| write.call < op.ret && op.op.shows(write.op);
-        let is_new = |write: &&Timed<T>| kept.iter().all(|known| known.id != write.id);
-        let sources: Vec<_> = key.ops.iter().filter(is_source).filter(is_new).collect();
-        kept.extend(sources);
-        next += 1;
-    }
-    kept.iter().map(|op| (op.id, true)).collect()
 }
 
 /// Deletes are all alike, so only an annotation can tell that one came again.

@@ -3,8 +3,9 @@
 use crate::History;
 use crate::datatype::kv::KvOp;
 use crate::datatype::register::RegisterOp;
-use crate::finding::Describe;
-use crate::history::NEVER;
+use crate::finding::{Describe, Key};
+use crate::history::{NEVER, Timed};
+use foldhash::HashSet;
 
 /// An operation on a value that shows which writes made it.
 pub(crate) trait Versioned: Copy {
@@ -13,12 +14,20 @@ pub(crate) trait Versioned: Copy {
     /// It sets the whole value, whatever that was.
     fn is_overwrite(self) -> bool;
     fn is_delete(self) -> bool;
+    fn is_append(self) -> bool;
+    /// Whether the value that it found can be what `write` left, with any appends on top.
+    fn can_start_from(self, write: Self) -> bool;
     /// Whether the value that it found starts with what `write` wrote.
     fn starts_with(self, write: Self) -> bool;
     /// Whether it is that and no more.
     fn finds_just(self, write: Self) -> bool;
     /// Whether what `write` wrote is anywhere in it.
     fn shows(self, write: Self) -> bool;
+
+    /// It leaves nothing of the value before it.
+    fn replaces(self) -> bool {
+        self.is_write() && !self.is_append()
+    }
 }
 
 impl Versioned for RegisterOp {
@@ -36,6 +45,14 @@ impl Versioned for RegisterOp {
 
     fn is_delete(self) -> bool {
         false
+    }
+
+    fn is_append(self) -> bool {
+        false
+    }
+
+    fn can_start_from(self, write: Self) -> bool {
+        self.starts_with(write)
     }
 
     fn starts_with(self, write: Self) -> bool {
@@ -68,6 +85,14 @@ impl Versioned for KvOp<'_> {
         self == KvOp::DELETE
     }
 
+    fn is_append(self) -> bool {
+        matches!(self, KvOp::Append(_))
+    }
+
+    fn can_start_from(self, write: Self) -> bool {
+        write.replaces() && self.observes().zip(write.writes()).is_some_and(|(seen, value)| seen.starts_with(value))
+    }
+
     fn starts_with(self, write: Self) -> bool {
         match self.observes().zip(write.writes()) {
             Some((seen, "")) => seen.is_empty(),
@@ -93,6 +118,28 @@ fn has_element(text: &str, element: &str) -> bool {
     text.match_indices(element).any(|(at, _)| !is_delimited_number || !text[..at].ends_with(is_digit))
 }
 
+/// Bounds the work on a long chain of `cas`, each link of which takes a pass over the key.
+const LONGEST_CHAIN: usize = 200;
+/// Where values repeat, a value's last few writes stand for all.
+const MOST_ORIGINS: usize = 2;
+
+/// An observer, with what its value came from, and theirs.
+pub(super) fn with_its_writes<T: Versioned>(key: &Key<T>, observer: &Timed<T>) -> Vec<(u32, bool)> {
+    let mut kept = HashSet::from_iter([observer.id]);
+    let mut observers = vec![observer];
+    for _ in 0..LONGEST_CHAIN {
+        let Some(op) = observers.pop() else { break };
+        let sources = key.ops.iter().rev().filter(|write| write.call < op.ret && op.op.shows(write.op));
+        let (appends, origins): (Vec<&Timed<T>>, Vec<_>) = sources.partition(|write| write.op.is_append());
+        for write in appends.into_iter().chain(origins.into_iter().take(MOST_ORIGINS)) {
+            if kept.insert(write.id) && write.op.is_observer() {
+                observers.push(write);
+            }
+        }
+    }
+    kept.into_iter().map(|id| (id, true)).collect()
+}
+
 /// The `f` of an annotation which says that a write was sent again.
 pub(crate) const RESEND: &str = "resend";
 
@@ -107,6 +154,23 @@ impl Surroundings<'_> {
     /// When its client was told that it had failed, or gave up on it.
     pub(super) fn ended(&self, id: u32) -> u32 {
         self.history.operations.get(id as usize).map_or(NEVER, |op| op.ret)
+    }
+
+    /// Why a write may have been sent again between two moments, given when its value had certainly been replaced.
+    pub(super) fn occasion_for_retry<T>(
+        &self,
+        write: &Timed<T>,
+        after: u32,
+        replaced_by: u32,
+        before: u32,
+    ) -> Option<&'static str> {
+        if self.was_resent(write.id, after, before) {
+            Some("It had been sent again in between.")
+        } else if !write.is_ok() {
+            Some("Its outcome was unknown, so it may have been retried; or else that read is stale.")
+        } else {
+            (write.ret > replaced_by).then_some("Its client had no answer yet, so it was probably retried.")
+        }
     }
 
     /// Whether an annotation between the two moments says that it was sent again.

@@ -13,6 +13,8 @@ pub(crate) const PIECE_BYTES: usize = 4 << 20;
 const SHORT_TEXT: usize = 256 << 10;
 /// The format is decided by this much of the text at most.
 const LONGEST_PREAMBLE: usize = 64 << 20;
+/// A file system gives zeros for blocks that it had not written when it crashed. No text has this many in a row.
+const HOLE: &str = "\0\0\0\0";
 
 enum Events {
     Maps(Maps),
@@ -63,14 +65,26 @@ impl Decoder {
 
     pub fn finish(&mut self, builder: &mut Builder) -> Result<(), Error> {
         let unused = std::mem::take(&mut self.unused);
-        // A crash can leave zeros at the end.
-        let length = unused.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
-        self.decode(&unused[..length], Extent::Rest, builder).map(drop)
+        let text = without_padding(&unused);
+        if text.len() < unused.len() {
+            let line = self.line + newlines(text);
+            builder.note_gap(format!("line {line}: the file ends in zero bytes, so it was cut short, as by a crash"));
+        }
+        self.decode(text, Extent::Rest, builder).map(drop)
     }
 
     /// Gives how many bytes it has used.
     fn decode(&mut self, bytes: &[u8], extent: Extent, builder: &mut Builder) -> Result<usize, Error> {
-        let whole = self.as_text(bytes)?;
+        let mut whole = self.as_text(bytes)?;
+        if let Some(hole) = memchr::memmem::find(whole.as_bytes(), HOLE.as_bytes()) {
+            let above = &whole[..whole[..hole].rfind('\n').map_or(0, |end| end + 1)];
+            if without_padding(whole.as_bytes()).len() > hole {
+                let reason = "there are zero bytes here, as a crash leaves them, so events are missing from the middle";
+                return Err(Error::at(self.line + newlines(above.as_bytes()), reason));
+            }
+            // Only what comes next can tell whether they are the end of the file.
+            whole = above;
+        }
         let text = if self.events.is_none() { whole.trim_start_matches('\u{feff}') } else { whole };
         Ok(self.read(text, extent, builder)?.map_or(0, |used| whole.len() - text.len() + used))
     }
@@ -112,6 +126,12 @@ impl Decoder {
         self.line = 1 + newlines(&text.as_bytes()[..start.offset + opening]);
         Ok(start.offset + opening)
     }
+}
+
+/// Without the zeros that a crash can leave at the end, and any blank lines among them.
+fn without_padding(bytes: &[u8]) -> &[u8] {
+    let end = bytes.iter().rposition(|&byte| byte != 0 && !byte.is_ascii_whitespace()).map_or(0, |last| last + 1);
+    memchr::memchr(0, &bytes[end..]).map_or(bytes, |first| &bytes[..end + first])
 }
 
 /// How much can be read without taking half a word for a whole one.

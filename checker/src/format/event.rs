@@ -38,7 +38,7 @@ pub(super) fn unfinished(rest: &str, line: usize, builder: &mut Builder) -> Resu
     if rest.trim_end().contains('\n') || rest.matches(":process ").chain(rest.matches("\"process\"")).nth(1).is_some() {
         return Err(Error::at(line, "the event that starts here never ends"));
     }
-    builder.warn(format!("line {line}: the last line is cut short, and was left out"));
+    builder.note_gap(format!("line {line}: the last line is cut short, and was left out"));
     Ok(())
 }
 

@@ -86,7 +86,7 @@ impl Maps {
         }
         if extent == Extent::Rest && self.close.is_some() {
             let list = if self.syntax == Syntax::Json { "array" } else { "list" };
-            builder.warn(format!("line {line}: the {list} is not closed, so the file may be cut short"));
+            builder.note_gap(format!("line {line}: the {list} is not closed, so the file may be cut short"));
         }
         Ok(at)
     }

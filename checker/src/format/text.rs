@@ -5,6 +5,9 @@ use super::event::{EVENT_BYTES, Extent, Problem, too_large, unfinished};
 use crate::Error;
 use crate::history::{Builder, Event, EventType, Tally};
 
+const LEFT_OUT: &str = "this looks like an operation, but was left out: an event is a process, a :type, an :f and a \
+                        value, outside any brackets or quotes";
+
 fn word(text: &str) -> (&str, &str) {
     let text = text.trim_start();
     text.split_once(char::is_whitespace).unwrap_or((text, ""))
@@ -61,10 +64,27 @@ pub(super) fn names_fields(line: &str) -> bool {
     has("process") && has("type")
 }
 
+fn words(line: &str) -> Vec<&str> {
+    let words = line.split(|letter: char| letter.is_whitespace() || ",\"()[]{}|".contains(letter));
+    words.filter(|word| !word.is_empty()).collect()
+}
+
+/// Whether a line that was not read as an event has a process, a type and a function in a row all the same, and does
+/// not merely quote them.
+fn is_misspelt_event(line: &str, builder: &Builder) -> bool {
+    let is_event = |[process, kind, f]: &[&str; 3]| {
+        let (prefix, rest) = line.split_at(process.as_ptr().addr() - line.as_ptr().addr());
+        process.trim_end_matches(':').parse::<i64>().is_ok()
+            && is_type(&kind.to_ascii_lowercase())
+            && builder.knows_function(f.trim_start_matches(':'))
+            && !encloses(prefix, rest)
+    };
+    !line.trim_start().starts_with(';') && words(line).array_windows().any(is_event)
+}
+
 /// Whether a line that was not read as an event may have been meant as one.
 fn resembles_event(line: &str, builder: &Builder) -> bool {
-    let words: Vec<&str> = line.split(|letter: char| letter.is_whitespace() || ",\"()[]{}|".contains(letter)).collect();
-    let words: Vec<&str> = words.into_iter().filter(|word| !word.is_empty()).collect();
+    let words = words(line);
     let resembles = |[process, kind, f]: &[&str; 3]| {
         let is_numbered = process.trim_end_matches(':').ends_with(|last: char| last.is_ascii_digit());
         let is_function = builder.knows_function(f.trim_start_matches(':'));
@@ -76,6 +96,8 @@ fn resembles_event(line: &str, builder: &Builder) -> bool {
 
 #[derive(Default)]
 pub(super) struct Lines {
+    misspelt: Tally,
+    /// These may well be messages about operations, such as the results that Jepsen prints.
     unread: Tally,
     has_text: bool,
 }
@@ -105,17 +127,19 @@ impl Lines {
         match event_in(content) {
             Some(event) if event.len() > EVENT_BYTES => return Err(Error::at(line, too_large())),
             Some(event) => read_event(event, line, builder)?,
-            None if resembles_event(content, builder) => self.unread.add(line, || {
-                "this looks like an operation, but was left out: an event is a process, a :type, an :f and a value, \
-                 outside any brackets or quotes"
-                    .into()
-            }),
+            None if is_misspelt_event(content, builder) => self.misspelt.add(line, || LEFT_OUT.into()),
+            None if resembles_event(content, builder) => self.unread.add(line, || LEFT_OUT.into()),
             None => {}
         }
         Ok(())
     }
 
     fn finish(self, builder: &mut Builder) -> Result<(), Error> {
+        match self.misspelt.into_warning() {
+            Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
+            Some(warning) => builder.note_gap(warning),
+            None => {}
+        }
         match self.unread.into_warning() {
             Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
             Some(warning) => builder.warn(warning),
@@ -141,6 +165,8 @@ fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Err
         Ok(_) if kind.ends_with("invoke") && is_client && !cursor.rest.trim().is_empty() => {
             return Err(Error::at(line, "an invocation has one value; write a key and a value as [key value]"));
         }
+        // Where the file is known to be cut, what looks like a whole value may be the start of one.
+        Ok(_) if builder.gap().is_some() && !event.ends_with('\n') => return unfinished(event, line, builder),
         Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(event, line, builder),
         Ok(value) => value,
         Err(_) if !is_client => serde_json::Value::Null,

@@ -3,7 +3,7 @@
 use super::zone::Members;
 use super::{Graph, Id, NONE};
 use crate::Dependency;
-use crate::finding::Violation;
+use crate::finding::{LOST_WRITE, Violation};
 use crate::history::Timed;
 use foldhash::HashSet;
 use petgraph::{algo::astar, graph::DiGraph, visit::EdgeRef};
@@ -183,7 +183,7 @@ impl<T> Graph<'_, T> {
                 text += &self.kinship(new, began, missed);
             }
         }
-        let kind = if lost || !self.node(culprit).is_read { "lost-write" } else { "stale-read" };
+        let kind = if lost || !self.node(culprit).is_read { LOST_WRITE } else { "stale-read" };
         Violation { edges: self.shortest_cycle(&forced), links, ..self.violation(kind, text, culprit, &named, &[]) }
     }
 

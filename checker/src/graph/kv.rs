@@ -4,7 +4,7 @@ use super::emptied::emptied_by_nothing;
 use super::{Graph, Id, NONE};
 use crate::Dependency;
 use crate::datatype::kv::{Kv, KvOp};
-use crate::finding::{Finding, Key, Violation};
+use crate::finding::{Finding, Key, LOST_WRITE, Violation};
 use crate::history::brief;
 
 /// Every written value, sorted. None is a prefix of another, so a read splits in at most one way.
@@ -148,7 +148,7 @@ impl<'h> Linker<'_, 'h> {
             )
         } else if before == NONE {
             (
-                "lost-write",
+                LOST_WRITE,
                 format!("{} starts with the value of {}, and so has lost the initial value.", name(read), name(write)),
                 vec![write, read],
             )
@@ -162,7 +162,7 @@ impl<'h> Linker<'_, 'h> {
                 name(read),
                 name(write)
             );
-            ("lost-write", text, vec![before, rival, other, write, read])
+            (LOST_WRITE, text, vec![before, rival, other, write, read])
         } else {
             let (other, parent) = (graph.node(write).seen_by, graph.node(write).source);
             let text = format!(

@@ -2,7 +2,7 @@
 
 use super::{Graph, Id, NONE};
 use crate::datatype::register::{Register, RegisterOp, Token};
-use crate::finding::{Finding, Key, Violation};
+use crate::finding::{Finding, Key, LOST_WRITE, Violation};
 use foldhash::{HashMap, HashMapExt};
 
 /// The write of each value. Counters, the usual source of unique values, get a plain table.
@@ -72,7 +72,7 @@ fn link(
                 let text = format!(
                     "{one} and {other} both took effect, but {old} was written only once, so one of them was lost."
                 );
-                return Err(graph.violation("lost-write", text, id, &[version, rival, id], &[]));
+                return Err(graph.violation(LOST_WRITE, text, id, &[version, rival, id], &[]));
             } else {
                 graph.link(version, id);
             }

@@ -84,9 +84,9 @@ impl Arguments {
     }
 
     /// Fills in what the invocations left nil, and returns whether there was anything.
-    pub fn fill_in(self, operations: &mut [Operation], warnings: &mut Vec<String>) -> Result<bool, Error> {
+    pub fn fill_in(&self, operations: &mut [Operation]) -> Result<bool, Error> {
         let mut filled = false;
-        for position in self.unfilled {
+        for &position in &self.unfilled {
             let op = &mut operations[position];
             if let Some(completed) = op.output().filter(|completed| !self.acknowledgements.contains(completed)) {
                 op.input.value = completed.clone();
@@ -97,7 +97,10 @@ impl Arguments {
         if let Some(op) = self.valueless.iter().map(|&position| &operations[position]).find(lacks_value) {
             return Err(op.refusal("the write has no value"));
         }
-        warnings.extend(self.disagreements.into_warning());
         Ok(filled)
+    }
+
+    pub fn warning(self) -> Option<String> {
+        self.disagreements.into_warning()
     }
 }

@@ -1,17 +1,20 @@
 //! Pairs each completion with its invocation.
 
 use super::arguments::{Arguments, contains};
+use super::disagreement::{Comparison, Disagreement, Latest, Stamp};
 use super::event::{ClientEvent, Event, EventType, INEXACT, normalise_numbers};
 use super::tally::Tally;
-use super::times::{self, Beginning, Order, Span, Time};
+use super::times::{self, Order, Time};
 use super::unnamed::Unnamed;
-use super::{Annotation, Compact, End, Entry, History, NEVER, Names, READING};
+use super::{Annotation, Compact, Datum, End, Entry, History, NEVER, Names, Operation, READING, TimeLog};
 use crate::Error;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde_json::Value;
 
 /// About what an annotation takes in memory.
 const ANNOTATION_WEIGHT: u64 = 800;
+/// The functions whose `ok` is nothing without its value.
+const OBSERVERS: [&str; 6] = ["read", "get", "dequeue", "drain", "generate", "poll"];
 
 #[derive(Clone)]
 struct Open {
@@ -20,8 +23,8 @@ struct Open {
     /// Among all the operations.
     position: u32,
     began: Option<Time>,
-    /// Of the operations that stand wholly before it in the file, the last to begin.
-    latest_before: Option<Beginning>,
+    /// Of the operations that stand wholly before it in the file.
+    before: Latest,
 }
 
 /// What has been read. A stream takes the entries and annotations away as they come, and puts them
@@ -45,13 +48,14 @@ pub(crate) struct Builder {
     unnamed: Unnamed,
     open: HashMap<i64, Open>,
     arguments: Arguments,
-    latest_completed: Option<Beginning>,
-    /// These two are kept only to order by time.
-    spans: Vec<Span>,
-    annotation_times: Vec<Time>,
-    reads_without_value: Tally,
+    /// These two stay empty if only the order of the lines counts.
+    pub times: TimeLog,
+    comparison: Comparison,
+    last_index: Option<u64>,
+    /// Some invocation's index is no greater than the one before.
+    indexes_may_repeat: bool,
     doubtful_annotations: Tally,
-    times_out_of_order: Tally,
+    gap: Option<String>,
 }
 
 impl Builder {
@@ -61,6 +65,21 @@ impl Builder {
 
     pub fn warn(&mut self, warning: String) {
         self.warnings.push(warning);
+    }
+
+    /// Notes that events are missing from the file.
+    pub fn note_gap(&mut self, cause: String) {
+        self.warn(cause.clone());
+        self.gap.get_or_insert(cause);
+    }
+
+    pub fn gap(&self) -> Option<&str> {
+        self.gap.as_deref()
+    }
+
+    /// How the times read so far differ from the order of the lines, if that is to be looked at.
+    pub fn disagreement(&self) -> Option<Disagreement> {
+        self.comparison.disagreement()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -86,7 +105,7 @@ impl Builder {
 
     /// All that has been read, unless [`Builder::finish`] has yet to put it in order.
     pub fn compact(&self) -> Option<Compact<'_>> {
-        (self.order == Order::File && self.independent.is_none())
+        (self.order != Order::Time && self.independent.is_none() && !self.indexes_may_repeat)
             .then_some(Compact { entries: &self.entries, names: &self.names })
     }
 
@@ -119,21 +138,24 @@ impl Builder {
 
     /// Whether each entry means what it says, whatever follows it.
     pub fn entries_are_final(&self) -> bool {
-        self.order == Order::File && self.arguments.are_as_invoked() && self.independent.is_none()
+        self.compact().is_some() && self.arguments.are_as_invoked()
     }
 
     pub fn push(&mut self, mut event: Event) -> Result<(), Error> {
         let line = event.line;
-        self.count_event().and_then(|()| self.add(&mut event)).map_err(|reason| Error::at(line, reason))
+        self.count_event(event.time).and_then(|()| self.add(&mut event)).map_err(|reason| Error::at(line, reason))
     }
 
     /// Takes what it keeps out of the event, which is cheaper than moving that.
     pub fn push_clients(&mut self, event: &mut ClientEvent) -> Result<(), Error> {
         let line = event.line;
-        self.count_event().and_then(|()| self.add_clients(event)).map_err(|reason| Error::at(line, reason))
+        self.count_event(event.time).and_then(|()| self.add_clients(event)).map_err(|reason| Error::at(line, reason))
     }
 
-    fn count_event(&mut self) -> Result<(), String> {
+    fn count_event(&mut self, time: Option<Time>) -> Result<(), String> {
+        if self.order != Order::File {
+            self.times.push(time);
+        }
         self.events += 1;
         if self.events == NEVER { Err(format!("a history may have at most {} events", NEVER - 1)) } else { Ok(()) }
     }
@@ -161,7 +183,7 @@ impl Builder {
 
     fn add_clients(&mut self, event: &mut ClientEvent) -> Result<(), String> {
         if self.order == Order::Time && event.time.is_none() {
-            return Err("ordering by time needs a time in every event: a number, or UTC in RFC 3339".into());
+            return Err("ordering by time needs a time in every event: a number, or a date in RFC 3339".into());
         }
         match event.kind {
             EventType::Invoke if self.lacks_invocations => {
@@ -171,11 +193,16 @@ impl Builder {
                 self.has_invocations = true;
                 self.invoke(event)
             }
-            _ if !self.has_invocations && event.f == Entry::TXN && self.order == Order::File => {
+            _ if !self.has_invocations && self.order != Order::Time && self.is_transaction(event) => {
                 self.complete_uninvoked(event)
             }
             _ => self.complete(event),
         }
+    }
+
+    /// Jepsen's long-fork test has its transactions under `read` and `write`.
+    fn is_transaction(&self, event: &ClientEvent) -> bool {
+        self.lacks_invocations || event.f == Entry::TXN || event.value.as_ref().is_some_and(Datum::is_transaction)
     }
 
     fn complete_uninvoked(&mut self, event: &mut ClientEvent) -> Result<(), String> {
@@ -237,10 +264,6 @@ impl Builder {
         if annotation.f == READING {
             self.independent = annotation.value["independent"].as_bool();
         }
-        if self.order == Order::Time {
-            let latest = self.spans.last().map(|span| span.start);
-            self.annotation_times.push(event.time.or(latest).unwrap_or_default());
-        }
         self.weight += ANNOTATION_WEIGHT;
         self.annotations.push(annotation);
     }
@@ -249,8 +272,9 @@ impl Builder {
         let process = event.process;
         let position = self.invocations;
         self.invocations += 1;
-        let open =
-            Open { slot: self.entries.len() as u32, position, began: event.time, latest_before: self.latest_completed };
+        let before =
+            if self.compares_times() { self.comparison.invoke(event.time, event.line) } else { Latest::default() };
+        let open = Open { slot: self.entries.len() as u32, position, began: event.time, before };
         if let Some(earlier) = self.open.insert(process, open) {
             let earlier = self.entries[earlier.slot as usize].line;
             return Err(format!("process {process} invokes while its operation on line {earlier} is still open"));
@@ -258,16 +282,15 @@ impl Builder {
         if event.value.is_none() && matches!(self.names.functions.word(event.f), "write" | "put") {
             self.arguments.note_valueless(position as usize);
         }
-        if let (Order::Time, Some(start)) = (self.order, event.time) {
-            self.spans.push(Span { start, end: None });
-        }
+        let index = event.index.unwrap_or(u64::from(self.events) - 1);
+        self.indexes_may_repeat |= self.last_index.replace(index) >= Some(index);
         let key = (!event.key.is_nil()).then(|| self.names.key_number(&event.key));
         let node = self.node(event);
         self.entries.push(Entry {
             call: self.events,
             ret: NEVER,
             line: event.line.try_into().unwrap_or(u32::MAX),
-            index: event.index.unwrap_or(u64::from(self.events) - 1),
+            index,
             process,
             f: event.f,
             key,
@@ -300,8 +323,10 @@ impl Builder {
             entry.end = End::Fail;
         } else if event.kind == EventType::Ok {
             let f = self.names.functions.word(event.f);
-            if event.value.is_none() && matches!(f, "read" | "get") {
-                self.reads_without_value.add(event.line, || format!("this {f} has no value field, and counts as nil"));
+            if event.value.is_none() && OBSERVERS.contains(&f) {
+                return Err(format!(
+                    "this {f} is ok and has no value field; give its result as value, with null or nil for nothing"
+                ));
             }
             let output = event.value.take().unwrap_or_default();
             if event.f != Entry::READ && output != entry.input {
@@ -327,28 +352,24 @@ impl Builder {
         Ok(())
     }
 
+    /// A history without invocations says nothing of real time, in either order.
+    fn compares_times(&self) -> bool {
+        self.order == Order::Auto && !self.lacks_invocations
+    }
+
     fn note_time(&mut self, open: &Open, completion: &ClientEvent) -> Result<(), String> {
         let invoked_on = self.entries[open.slot as usize].line as usize;
-        if self.order == Order::Time {
-            if completion.time < open.began {
-                return Err(format!("this completion has an earlier time than its invocation on line {invoked_on}"));
+        if self.order == Order::Time && completion.time < open.began {
+            return Err(format!("this completion has an earlier time than its invocation on line {invoked_on}"));
+        }
+        if self.compares_times() {
+            self.comparison.complete(invoked_on);
+            if completion.kind == EventType::Ok {
+                let began = open.began.map(|time| Stamp { time, line: invoked_on });
+                let ended = completion.time.map(|time| Stamp { time, line: completion.line });
+                self.comparison.succeed(began, ended, open.before);
             }
-            self.spans[open.position as usize].end = completion.time;
-            return Ok(());
         }
-        if let (Some(ended), Some(earlier)) = (completion.time, open.latest_before)
-            && ended < earlier.time
-        {
-            self.times_out_of_order.add(completion.line, || {
-                format!(
-                    "by its time this operation ended before the one on line {} began, which stands wholly before it. \
-                     The file's order counts; if the times are right, use --order time",
-                    earlier.line
-                )
-            });
-        }
-        let beginning = open.began.map(|time| Beginning { time, line: invoked_on });
-        self.latest_completed = self.latest_completed.max(beginning);
         Ok(())
     }
 
@@ -356,22 +377,66 @@ impl Builder {
         (!event.node.is_empty()).then(|| self.names.nodes.number(event.node))
     }
 
-    pub fn finish(self) -> Result<History, Error> {
-        let operations = self.names.operations(&self.entries);
-        drop(self.entries);
-        let mut history =
-            History { operations, annotations: self.annotations, warnings: self.warnings, ..History::default() };
-        let tallies = [self.reads_without_value, self.doubtful_annotations, self.times_out_of_order];
-        history.warnings.extend(tallies.into_iter().filter_map(Tally::into_warning));
+    /// What was odd about the file, for a history whose operations are kept elsewhere.
+    pub fn into_warnings(mut self) -> Vec<String> {
+        self.warnings.extend(self.doubtful_annotations.into_warning());
+        self.warnings.extend(self.arguments.warning());
+        self.warnings
+    }
+
+    pub fn finish(mut self) -> Result<History, Error> {
+        let operations = self.names.operations(&std::mem::take(&mut self.entries));
+        let annotations = std::mem::take(&mut self.annotations);
+        let mut history = History { operations, annotations, gap: self.gap.take(), ..History::default() };
         history.reading.independent = self.independent;
-        history.reading.fills_in_values = self.arguments.fill_in(&mut history.operations, &mut history.warnings)?;
-        if self.order == Order::Time {
-            history.reading.by_time = true;
-            history.tie_break =
-                times::reorder(&mut history.operations, &self.spans, &mut history.annotations, &self.annotation_times);
+        history.reading.fills_in_values = self.arguments.fill_in(&mut history.operations)?;
+        if self.indexes_may_repeat {
+            self.warnings.extend(replace_repeated_indexes(&mut history.operations));
         }
+        if self.order == Order::Time || self.disagreement().is_some() {
+            self.follow_times(&mut history)?;
+        }
+        history.warnings = self.into_warnings();
         Ok(history)
     }
+
+    /// Orders the history by its times, or if those may be the wrong guide, gives it a second order.
+    fn follow_times(&mut self, history: &mut History) -> Result<(), Error> {
+        let times = self.times.take().times();
+        let spans = match (times::spans(&history.operations, &times), self.disagreement()) {
+            (Ok(spans), _) => spans,
+            (Err(_), Some(disagreement)) if disagreement.is_jitter => return Ok(()),
+            (Err(op), Some(disagreement)) => {
+                return Err(disagreement.refusal(&format!("the operation on line {} lacks a time", op.line)));
+            }
+            (Err(op), None) => return Err(op.refusal("ordering by time needs a time in every event")),
+        };
+        match self.disagreement() {
+            None => times::reorder(history, &spans, &times),
+            Some(found)
+                if found.is_written_in_pairs && times::clients_keep_their_order(&history.operations, &spans) =>
+            {
+                self.warn("each invocation was written with its completion, so the times give the order".into());
+                times::reorder(history, &spans, &times);
+            }
+            Some(disagreement) => {
+                let mut by_time = history.clone();
+                times::reorder(&mut by_time, &spans, &times);
+                history.by_time = Some(Box::new((disagreement, by_time)));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Explanations cite operations by their indexes, so if any two share one, all get their positions. Says so if it did.
+fn replace_repeated_indexes(operations: &mut [Operation]) -> Option<String> {
+    let mut seen = HashSet::default();
+    let &Operation { line, index, .. } = operations.iter().find(|op| !seen.insert(op.index))?;
+    operations.iter_mut().for_each(|op| op.index = u64::from(op.call) - 1);
+    Some(format!(
+        "line {line}: the index {index} is repeated, so operations are cited by their position among the events"
+    ))
 }
 
 fn error(event: &ClientEvent) -> Option<Box<str>> {

@@ -96,8 +96,8 @@ impl Operation {
 
     fn in_words(&self, show: fn(&Value) -> String) -> String {
         let Call { f, value, .. } = &self.input;
-        if let Some(steps) =
-            steps_in_words(self.output().unwrap_or(value), self.output().is_some(), show).filter(|_| &**f == "txn")
+        if let Some(steps) = steps_in_words(self.output().unwrap_or(value), self.output().is_some(), show)
+            .filter(|_| matches!(&**f, "txn" | "read" | "write"))
         {
             return steps;
         }

@@ -1,7 +1,8 @@
-//! The `time` field: holding it against the file's order, and ordering a history by it.
+//! The `time` field, and ordering a history by it.
 
-use super::{Annotation, NEVER, Operation};
+use super::{Annotation, History, NEVER, Operation};
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use std::str::FromStr;
 use std::time::UNIX_EPOCH;
 
@@ -9,8 +10,12 @@ use std::time::UNIX_EPOCH;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Order {
-    /// Their positions in the file.
+    /// Their positions in the file, held against their `time` fields. Where the two disagree, the verdict must not
+    /// depend on which is right, or else the history is refused. A file whose invocations were written only with their
+    /// completions is ordered by time.
     #[default]
+    Auto,
+    /// Their positions in the file, whatever their times say.
     File,
     /// Their `time` fields, as for several clients' logs that were joined. All must come from one clock.
     Time,
@@ -21,15 +26,16 @@ impl FromStr for Order {
 
     fn from_str(name: &str) -> Result<Order, String> {
         match name {
+            "auto" => Ok(Order::Auto),
             "file" => Ok(Order::File),
             "time" => Ok(Order::Time),
-            _ => Err("the orders are file and time".into()),
+            _ => Err("the orders are auto, file and time".into()),
         }
     }
 }
 
 /// In the file's own unit, so that both nanoseconds and fractions of seconds are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Time {
     units: i64,
     billionths: u32,
@@ -45,7 +51,24 @@ impl Time {
         Some(Time { units, billionths: billionths.rem_euclid(1_000_000_000) as u32 })
     }
 
-    /// A number, or a UTC time in RFC 3339.
+    /// `None` unless the two differ by whole units.
+    #[inline]
+    pub(super) fn whole_units_since(self, earlier: Time) -> Option<i64> {
+        self.units.checked_sub(earlier.units).filter(|_| self.billionths == earlier.billionths)
+    }
+
+    pub(super) fn plus(self, units: i64) -> Time {
+        Time { units: self.units.saturating_add(units), ..self }
+    }
+
+    /// How far apart the two are, in billionths of a unit.
+    #[inline]
+    pub(super) fn billionths_from(self, other: Time) -> u128 {
+        let whole = |time: Time| i128::from(time.units) * 1_000_000_000 + i128::from(time.billionths);
+        whole(self).abs_diff(whole(other))
+    }
+
+    /// A number, or a time in RFC 3339.
     pub fn parse(text: &str) -> Option<Time> {
         if let Ok(whole) = text.parse::<i64>() {
             return Some(Time::whole(whole));
@@ -53,23 +76,46 @@ impl Time {
         if let Ok(float) = text.parse::<f64>() {
             return Time::in_billionths((float * 1e9) as i128).filter(|_| float.is_finite());
         }
-        let moment = humantime::parse_rfc3339_weak(text.trim_end_matches("-00:00")).ok()?;
-        Time::in_billionths(moment.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128)
+        let (local, offset) = without_offset(text).unwrap_or((text, 0));
+        let moment = humantime::parse_rfc3339_weak(local).ok()?;
+        Some(Time::in_billionths(moment.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128)?.plus(-offset))
     }
 }
 
-/// An invocation's time and line.
-#[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-pub(super) struct Beginning {
-    pub time: Time,
-    pub line: usize,
+/// What stands before an ending such as `+02:00`, and how many seconds that is ahead of UTC.
+fn without_offset(text: &str) -> Option<(&str, i64)> {
+    let (local, offset) = text.split_at(text.rfind(['+', '-'])?);
+    let (hours, minutes) = offset[1..].split_once(':')?;
+    let seconds = 3600 * i64::from(hours.parse::<u8>().ok()?) + 60 * i64::from(minutes.parse::<u8>().ok()?);
+    Some((local, if offset.starts_with('-') { -seconds } else { seconds }))
 }
 
 /// When an operation began and, if it did, ended.
 #[derive(Clone, Copy)]
 pub(super) struct Span {
-    pub start: Time,
-    pub end: Option<Time>,
+    start: Time,
+    end: Option<Time>,
+}
+
+/// Each operation's, given the time of each event. The error is an operation that lacks a time which matters.
+pub(super) fn spans<'h>(operations: &'h [Operation], times: &[Option<Time>]) -> Result<Vec<Span>, &'h Operation> {
+    let at = |position: u32| times.get(position as usize - 1).copied().flatten();
+    let span = |op: &'h Operation| match (at(op.call), at(op.ret)) {
+        (Some(start), end) if end.is_some() || op.output().is_none() => {
+            Ok(Span { start, end: end.map(|end| end.max(start)) })
+        }
+        _ => Err(op),
+    };
+    operations.iter().map(span).collect()
+}
+
+/// Whether no client begins an operation before its last success has ended, as it seems to if its clock steps back.
+pub(super) fn clients_keep_their_order(operations: &[Operation], spans: &[Span]) -> bool {
+    let mut ends = HashMap::default();
+    let follows = |(op, span): (&Operation, &Span)| {
+        ends.insert(op.process, span.end.filter(|_| op.output().is_some())).flatten() <= Some(span.start)
+    };
+    operations.iter().zip(spans).all(follows)
 }
 
 /// Among events with the same time, which come first. Operations that touch are concurrent, except
@@ -108,13 +154,11 @@ struct Handover {
 ///
 /// If several clients hand over at one time, no order of the events keeps each client's own order
 /// without also ordering one client's operations before another's. The operations are then left
-/// concurrent, and the result is the other choice.
-pub(super) fn reorder(
-    operations: &mut Vec<Operation>,
-    spans: &[Span],
-    annotations: &mut [Annotation],
-    annotation_times: &[Time],
-) -> Option<Vec<Operation>> {
+/// concurrent, and the history's tie break is the other choice.
+pub(super) fn reorder(history: &mut History, spans: &[Span], times: &[Option<Time>]) {
+    let History { operations, annotations, .. } = history;
+    let latest = |note: &Annotation| times[..=note.position].iter().rev().find_map(|&time| time).unwrap_or_default();
+    let annotation_times: &Vec<Time> = &annotations.iter().map(latest).collect();
     let handovers = handovers(operations, spans);
     let mut sole_client = HashMap::<Time, Option<i64>>::default();
     for handover in &handovers {
@@ -133,7 +177,8 @@ pub(super) fn reorder(
     });
     *operations = renumbered(std::mem::take(operations), moments, annotations);
     annotations.sort_by_key(|annotation| annotation.position);
-    tie_break
+    history.tie_break = tie_break;
+    history.reading.by_time = true;
 }
 
 fn handovers(operations: &[Operation], spans: &[Span]) -> Vec<Handover> {

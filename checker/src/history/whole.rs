@@ -1,6 +1,7 @@
 //! A whole history, and the small parts of it that show an anomaly.
 
 use super::call::Call;
+use super::disagreement::Disagreement;
 use super::operation::{NEVER, Operation, Outcome};
 use crate::Error;
 use serde_json::Value;
@@ -19,6 +20,10 @@ pub struct History<I = Call, O = Value> {
     /// Where times are too coarse to order the operations exactly, `operations` allows too much,
     /// and this too little.
     pub(crate) tie_break: Option<Vec<Operation<I, O>>>,
+    /// The same history in the order of its times, where that is not the order of its lines.
+    pub(crate) by_time: Option<Box<(Disagreement, History<I, O>)>>,
+    /// Why some events of the file are known to be missing, as after a crash.
+    pub(crate) gap: Option<String>,
 }
 
 /// What was learned about the recorder's ways.
@@ -81,6 +86,8 @@ impl<I, O> Default for History<I, O> {
             warnings: Vec::new(),
             reading: Reading::default(),
             tie_break: None,
+            by_time: None,
+            gap: None,
         }
     }
 }
@@ -129,13 +136,22 @@ impl<I, O> History<I, O> {
             })
         };
         let decode_all = |ops: &[Operation<I, O>]| ops.iter().map(decode).collect::<Result<Vec<_>, Error>>();
-        Ok(History {
-            operations: decode_all(&self.operations)?,
-            annotations: self.annotations.clone(),
-            warnings: self.warnings.clone(),
-            reading: self.reading,
-            tie_break: self.tie_break.as_deref().map(decode_all).transpose()?,
-        })
+        let decode_order = |history: &History<I, O>| {
+            Ok::<_, Error>(History {
+                operations: decode_all(&history.operations)?,
+                annotations: history.annotations.clone(),
+                warnings: history.warnings.clone(),
+                reading: history.reading,
+                tie_break: history.tie_break.as_deref().map(decode_all).transpose()?,
+                by_time: None,
+                gap: history.gap.clone(),
+            })
+        };
+        let mut decoded = decode_order(self)?;
+        if let Some((disagreement, by_time)) = self.by_time.as_deref() {
+            decoded.by_time = Some(Box::new((*disagreement, decode_order(by_time)?)));
+        }
+        Ok(decoded)
     }
 }
 
@@ -160,7 +176,11 @@ impl History {
     #[doc(hidden)]
     pub fn edited(&self, edit: impl Fn(&mut Operation)) -> History {
         let mut edited = self.clone();
-        edited.operations.iter_mut().chain(edited.tie_break.iter_mut().flatten()).for_each(edit);
+        let edit_order = |history: &mut History| {
+            history.operations.iter_mut().chain(history.tie_break.iter_mut().flatten()).for_each(&edit);
+        };
+        edit_order(&mut edited);
+        edited.by_time.iter_mut().for_each(|by_time| edit_order(&mut by_time.1));
         edited
     }
 

@@ -4,6 +4,7 @@ use super::keys::Keys;
 use super::{Builtin, Family, NilReads, Options, kv, multi_register, mutex, pairs, register};
 use crate::history::{Compact, Datum, normalise_numbers};
 use crate::judge::allowing_for_ties;
+use crate::reading_doubts::in_every_reading;
 use crate::{Call, Error, History, Report, Value, collections, transactions};
 use std::mem::discriminant;
 use std::time::Duration;
@@ -12,11 +13,16 @@ pub(crate) const READ_AS_PAIRS: &str = "values were read as [key value] pairs, a
 
 /// Checks a history against a built-in model.
 pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
-    let options = normalised(options)?;
-    let report = check_as(history, model, &options).map_err(|error| with_advice(error, history, model, &options))?;
+    let mut options = normalised(options)?;
+    options.is_unfinished |= history.gap.is_some();
+    in_every_reading(history, |history| check_in_order(history, model, &options))
+}
+
+fn check_in_order(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+    let report = check_as(history, model, options).map_err(|error| with_advice(error, history, model, options))?;
     let tie_break = history.tie_break.as_ref().map(|operations| {
         let history = History { operations: operations.clone(), reading: history.reading, ..History::default() };
-        move || check_as(&history, model, &options)
+        move || check_as(&history, model, options)
     });
     allowing_for_ties(report, tie_break)
 }

@@ -6,6 +6,7 @@ use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
 use crate::judge::{allowing_for_ties, judge};
 use crate::limits::Budget;
+use crate::reading_doubts::in_every_reading;
 use crate::search::{Machine, general};
 use crate::{Error, History, Limits, Method, Operation, Report, replay::replay};
 use foldhash::{HashMap, HashSet};
@@ -60,8 +61,10 @@ pub fn check_model<M: Model>(
     model: &M,
     limits: &Limits,
 ) -> Result<Report, Error> {
-    let tie_break = history.tie_break.as_ref().map(|operations| || check_operations(operations, model, limits));
-    allowing_for_ties(check_operations(&history.operations, model, limits)?, tie_break)
+    in_every_reading(history, |history| {
+        let tie_break = history.tie_break.as_ref().map(|operations| || check_operations(operations, model, limits));
+        allowing_for_ties(check_operations(&history.operations, model, limits)?, tie_break)
+    })
 }
 
 type Op<M> = Operation<<M as Model>::Input, <M as Model>::Output>;

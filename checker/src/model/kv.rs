@@ -8,6 +8,7 @@ use crate::datatype::kv::{Kv, KvOp};
 use crate::datatype::register::{Register, RegisterOp, Tokens};
 use crate::decision::Judge;
 use crate::diagnosis::{self, Surroundings, Versioned, initial};
+use crate::exercise::Exercise;
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::{Timed, brief};
 use crate::judge::judge;
@@ -155,8 +156,12 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
         confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq, budget)
     }
 
-    fn observes(&self, op: &KvOp) -> bool {
-        op.is_observer()
+    fn exercise(&self, key: &Key<KvOp<'h>>) -> Exercise {
+        let of = |op: KvOp<'h>| match op {
+            KvOp::Append(suffix) => Exercise::of(None, Some(suffix), ""),
+            _ => Exercise::of(op.observes(), op.writes(), self.kv.initial),
+        };
+        Exercise::of_all(key.ops.iter().filter(|op| op.is_ok()).map(|op| of(op.op)))
     }
 
     fn describe(&self) -> Describe<'_> {
@@ -167,8 +172,12 @@ impl<'h> Judge<KvOp<'h>> for KvJudge<'h> {
         Some(observer.starts_with(*write))
     }
 
-    fn rename(&self, key: &Key<KvOp<'h>>, violation: &Violation) -> Option<Violation> {
-        diagnosis::rename(key, violation, &self.around)
+    fn rename(&self, key: &Key<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Option<Violation> {
+        diagnosis::rename(key, violation, &self.around, &|key| self.decide(key, budget).1.into_order())
+    }
+
+    fn loss(&self, key: &Key<KvOp<'h>>) -> Option<Violation> {
+        diagnosis::lost_for_good(key, KvOp::Put(self.kv.initial), &self.around)
     }
 
     fn advice(&self, key: &Key<KvOp<'h>>, violation: &Violation) -> Option<String> {

@@ -4,7 +4,7 @@ use super::{custom::BySearch, keys::Keys};
 use crate::finding::Describe;
 use crate::judge::judge;
 use crate::search::Machine;
-use crate::{Error, Report};
+use crate::{Error, Operation, Options, Report, Verdict};
 
 struct Mutex;
 
@@ -33,16 +33,38 @@ pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
     if !keys.options.initial.is_null() {
         return Err(Error::Input("a mutex starts free, and takes no initial value".into()));
     }
-    let split = keys.split(|view| view.not_refused().map(|()| Some(view.f == "acquire")))?;
-    let operations = &keys.history.operations;
-    let by_search = BySearch { machine: Mutex, describe };
-    let mut report = judge(operations, &split, &by_search, &keys.options.limits, keys.options.allow_empty)?;
-    let values_differ = operations.iter().any(|op| op.input.value != operations[0].input.value);
-    let could_be_keys = operations.iter().all(|op| op.input.key.is_none() && !op.input.value.is_null());
-    if !keys.paired && values_differ && could_be_keys {
-        report
-            .notes
-            .push("all operations were taken to be on one lock; if their values name locks, use --independent".into());
+    let report = check_locks(keys, describe)?;
+    if let Some(op) = second_name(keys)
+        && let Ok(by_name) = check_locks(&Keys { paired: true, ..*keys }, describe)
+        && by_name.verdict != report.verdict
+        && (by_name.verdict == Verdict::Valid || by_name.keys.len() < keys.history.operations.len())
+    {
+        return Err(op.refusal(
+            "this value could name a second lock, and the verdict depends on it; \
+             say which with --independent or --independent=false",
+        ));
     }
     Ok(report)
+}
+
+fn check_locks(keys: &Keys, describe: Describe) -> Result<Report, Error> {
+    let split = keys.split(|view| view.not_refused().map(|()| Some(view.f == "acquire")))?;
+    let by_search = BySearch { machine: Mutex, describe };
+    let Options { limits, allow_empty, .. } = keys.options;
+    let mut report = judge(&keys.history.operations, &split, &by_search, limits, *allow_empty)?;
+    let was_held = split.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && op.op);
+    if !was_held && !allow_empty && report.verdict == Verdict::Valid {
+        report.doubt("no acquire succeeded, so the history proves nothing");
+    }
+    Ok(report)
+}
+
+/// The first operation with another value than the first, if values could be the names of locks and nobody has said.
+fn second_name<'h>(keys: &Keys<'h>) -> Option<&'h Operation> {
+    let operations = &keys.history.operations;
+    let is_settled = keys.paired || keys.options.independent.or(keys.history.reading.independent).is_some();
+    let could_be_names = operations.iter().all(|op| op.input.key.is_none() && !op.input.value.is_null());
+    let names_holders = operations.iter().all(|op| op.input.value == op.process);
+    let second = operations.iter().find(|op| op.input.value != operations[0].input.value);
+    second.filter(|_| !is_settled && could_be_names && !names_holders)
 }

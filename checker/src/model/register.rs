@@ -8,6 +8,7 @@ use crate::confirm::{Confirmation, confirm};
 use crate::datatype::register::{Register, RegisterOp, Token, Tokens};
 use crate::decision::Judge;
 use crate::diagnosis::{self, Surroundings, Versioned, initial};
+use crate::exercise::Exercise;
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::brief;
 use crate::judge::judge;
@@ -56,7 +57,9 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
     // Whoever lets nil match anything has said that such reads are enough.
     let is_read = |op: &&Operation| op.output().is_some() && matches!(&*op.input.f, "read" | "get");
     let mut reads = keys.history.operations.iter().filter(is_read);
-    report.has_observation |= options.nil_reads == NilReads::Unknown && reads.any(|op| keys.is_wanted(op));
+    if options.nil_reads == NilReads::Unknown && reads.any(|op| keys.is_wanted(op)) {
+        report.note_exercise(Exercise::FULL);
+    }
     if !options.allow_empty {
         report.demand_observation();
     }
@@ -134,8 +137,8 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
         confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq, budget)
     }
 
-    fn observes(&self, op: &RegisterOp) -> bool {
-        op.is_observer()
+    fn exercise(&self, key: &Key<RegisterOp>) -> Exercise {
+        exercise(key, self.register.initial)
     }
 
     fn describe(&self) -> Describe<'_> {
@@ -146,8 +149,12 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
         Some(observer.shows(*write))
     }
 
-    fn rename(&self, key: &Key<RegisterOp>, violation: &Violation) -> Option<Violation> {
-        diagnosis::rename(key, violation, &self.around)
+    fn rename(&self, key: &Key<RegisterOp>, violation: &Violation, budget: &Budget) -> Option<Violation> {
+        diagnosis::rename(key, violation, &self.around, &|key| self.decide_as_it_stands(key, budget).1.into_order())
+    }
+
+    fn loss(&self, key: &Key<RegisterOp>) -> Option<Violation> {
+        diagnosis::lost_for_good(key, RegisterOp::Write(self.register.initial), &self.around)
     }
 
     fn advice(&self, key: &Key<RegisterOp>, violation: &Violation) -> Option<String> {
@@ -158,6 +165,11 @@ impl Judge<RegisterOp> for RegisterJudge<'_> {
         let seen = tokens.value(read.op.observes()?);
         is_unwritten.then(|| initial::advice(Some(&seen)))
     }
+}
+
+pub(super) fn exercise(key: &Key<RegisterOp>, initial: Token) -> Exercise {
+    let successes = key.ops.iter().filter(|op| op.is_ok());
+    Exercise::of_all(successes.map(|op| Exercise::of(op.op.observes(), op.op.writes(), initial)))
 }
 
 /// The value after the operation, if it is possible.

@@ -1,9 +1,10 @@
 //! Proves a register's entries valid without unpacking them, where its values are nil and small integers.
 //! It declines all else, an anomaly included, and `register` then has the say.
 
-use super::register::apply;
+use super::register::{apply, exercise};
 use super::{Builtin, NilReads};
 use crate::datatype::register::{Register, RegisterOp, Token, Tokens};
+use crate::exercise::Exercise;
 use crate::finding::{Finding, Key};
 use crate::history::{Atom, Datum, End, Entry, NEVER, Timed};
 use crate::replay::replay;
@@ -19,7 +20,7 @@ pub(super) struct SmallRegister {
 pub(crate) struct Proof {
     /// As positions among the entries.
     pub order: Vec<u32>,
-    pub has_observation: bool,
+    pub exercise: Exercise,
 }
 
 /// An entry that is not of the plainest shape.
@@ -48,7 +49,7 @@ impl SmallRegister {
         let mut value = initial;
         replay(&key.ops, &order, |op| apply(value, op.op).map(|after| value = after).is_some()).ok()?;
         order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);
-        Some(Proof { order, has_observation: key.ops.iter().any(|op| op.is_ok() && op.op.observes().is_some()) })
+        Some(Proof { order, exercise: exercise(&key, initial) })
     }
 
     /// `None` for a read with no result.

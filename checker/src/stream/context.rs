@@ -89,7 +89,7 @@ impl Finding {
             Some(anomaly) => Finding::Invalid { anomaly: Box::new(anomaly), notes: report.notes },
             None if report.verdict == Verdict::Valid => Finding::Valid(Proof {
                 order: std::mem::take(&mut report.keys[0].linearization),
-                has_observation: report.has_observation,
+                exercise: report.exercise,
             }),
             None => Finding::Unknown,
         }

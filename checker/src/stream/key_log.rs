@@ -4,6 +4,7 @@ use super::context::{Context, Finding, Setback, Trial};
 use super::recall;
 use super::spool::{Place, Spool};
 use super::window::{News, Window};
+use crate::exercise::Exercise;
 use crate::history::{Entry, NEVER};
 use crate::{Anomaly, Error, Method};
 
@@ -19,7 +20,9 @@ pub(super) struct KeyLog {
     /// The position at which it was last looked at.
     pub touched: u32,
     pub method: Method,
-    pub has_observation: bool,
+    pub exercise: Exercise,
+    /// Some final read of it has ended.
+    pub has_final_read: bool,
 }
 
 pub(super) enum Standing {
@@ -88,7 +91,8 @@ impl Default for KeyLog {
             first_call: NEVER,
             touched: 0,
             method: Method::Graph,
-            has_observation: false,
+            exercise: Exercise::default(),
+            has_final_read: false,
         }
     }
 }
@@ -98,6 +102,7 @@ impl KeyLog {
     pub fn take(&mut self, news: &News, context: &Context) -> Result<(), Setback> {
         context.spool.put_entries(&mut self.newest, &news.ended)?;
         self.ops += news.ended.len() as u32;
+        self.has_final_read |= news.ended.iter().any(|entry| entry.is_final);
         self.first_call = self.first_call.min(news.ended[0].call);
         self.standing = match std::mem::replace(&mut self.standing, Standing::New) {
             Standing::New => self.advance(Window::new(0, context), news, context)?,
@@ -174,7 +179,10 @@ impl KeyLog {
     }
 
     fn note(&mut self, trial: &Trial) {
-        self.has_observation |= matches!(&trial.finding, Finding::Valid(proof) if proof.has_observation);
+        // A window starts from another value than the initial one only if an earlier window has seen a change.
+        if let Finding::Valid(proof) = &trial.finding {
+            self.exercise = self.exercise.with(proof.exercise);
+        }
         if trial.method == Method::Search {
             self.method = Method::Search;
         }

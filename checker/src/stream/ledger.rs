@@ -2,9 +2,9 @@
 
 use super::context::{Context, Setback, Tuning};
 use super::key_log::{KeyLog, Standing};
-use super::spool::Spool;
+use super::spool::{Place, Spool};
 use super::window::News;
-use crate::history::{Builder, Datum, End, Entry, Names, key_name};
+use crate::history::{Builder, Datum, End, Entry, Names, TimeLog, key_name};
 use crate::model::Piecemeal;
 use crate::{Anomaly, Counts, Error, Options};
 use foldhash::HashMap;
@@ -16,7 +16,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// Later anomalies have no witness, since a broken system can yield one for each key.
-const MOST_WITNESSES: usize = 1000;
+pub(super) const MOST_WITNESSES: usize = 1000;
 /// Looks that decide nothing may take one part in this many of the time, and of the time limit at once.
 const SPARE_TIME_PARTS: u32 = 4;
 /// However many keys share the patience, each has this much.
@@ -38,6 +38,8 @@ pub(super) struct Ledger {
     spare_time: Mutex<Duration>,
     last_look: Instant,
     refuted: usize,
+    /// The parts of the builder's log of times, in order.
+    times: Vec<Place>,
 }
 
 /// One key's share of a look.
@@ -72,6 +74,7 @@ impl Ledger {
             spare_time: Mutex::new(options.limits.timeout / SPARE_TIME_PARTS),
             last_look: Instant::now(),
             refuted: 0,
+            times: Vec::new(),
         }
     }
 
@@ -86,6 +89,7 @@ impl Ledger {
     /// left the builder is in the spool.
     pub fn look(&mut self, builder: &mut Builder, is_last: bool, found: &mut Vec<Anomaly>) -> Result<(), Setback> {
         self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
+        self.times.push(self.spool.put_aside(&builder.times.take())?);
         let mut turns = self.turns(builder, is_last).ok_or(Setback::NeedsWhole)?;
         self.earn_spare_time();
         let share = self.tuning.patience / self.awake.len().max(turns.len()).max(1);
@@ -188,6 +192,12 @@ impl Ledger {
     /// Puts back all that has been taken from the builder.
     pub fn restore(self, builder: &mut Builder) -> Result<(), Error> {
         builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
+        let mut times = TimeLog::default();
+        for &place in &self.times {
+            times.append(self.spool.take_back(place)?);
+        }
+        times.append(builder.times.take());
+        builder.times = times;
         let mut entries = Vec::new();
         self.logs.iter().try_for_each(|log| self.spool.load(log.newest, &mut entries))?;
         builder.put_back(entries);

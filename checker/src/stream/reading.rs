@@ -8,6 +8,7 @@ use super::verdict;
 use crate::format::{Decoder, PIECE_BYTES};
 use crate::history::{Builder, NEVER};
 use crate::model::{Family, Piecemeal, check_compact};
+use crate::reading_doubts::{allow_for_gap, in_every_reading, lines_suffice};
 use crate::{Anomaly, Checker, Error, History, Options, Reader, Report};
 use foldhash::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -135,7 +136,8 @@ impl<'c> Stream<'c> {
     /// What looks have found since the last call. It is what the history shows so far, and
     /// [`Stream::finish`] has the last word.
     pub fn new_anomalies(&mut self) -> Vec<Anomaly> {
-        if self.found.is_empty() || self.builder.awaits_a_value() {
+        let is_order_in_doubt = self.builder.disagreement().is_some_and(|disagreement| !disagreement.is_jitter);
+        if self.found.is_empty() || self.builder.awaits_a_value() || is_order_in_doubt {
             return Vec::new();
         }
         let mut found = std::mem::take(&mut self.found);
@@ -153,6 +155,7 @@ impl<'c> Stream<'c> {
     pub fn finish(mut self) -> Result<Judged, Error> {
         self.decoder.finish(&mut self.builder)?;
         self.has_ended = true;
+        self.options.is_unfinished |= self.builder.gap().is_some();
         if self.is_long() {
             self.timed(Stream::look_by_key)?;
         } else {
@@ -227,6 +230,7 @@ impl<'c> Stream<'c> {
         self.looked_at = self.builder.weight();
         self.ops_looked_at = self.builder.entries().len() as u64;
         let mut options = self.options.clone();
+        options.is_unfinished = true;
         options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
         let unpacked = || self.checker.check(&self.builder.clone().finish()?, &options);
         let check = || self.check_compact(&options).unwrap_or_else(unpacked);
@@ -237,8 +241,16 @@ impl<'c> Stream<'c> {
 
     /// `None` if the checker needs a [`History`].
     fn check_compact(&self, options: &Options) -> Option<Result<Report, Error>> {
-        let model = self.checker.as_builtin().filter(|model| model.family() != Family::Linearizability)?;
+        let model = self
+            .checker
+            .as_builtin()
+            .filter(|model| matches!(model.family(), Family::Transactions(_) | Family::Collection(_)))?;
         Some(check_compact(self.builder.compact()?, model, options))
+    }
+
+    /// Whether a report that went by the order of the lines is the last word.
+    fn lines_suffice(&self, report: &Report) -> bool {
+        self.builder.disagreement().is_none_or(|disagreement| lines_suffice(&disagreement, report.verdict))
     }
 
     fn finish_held(mut self, mut report: Report, began: Instant) -> Result<Judged, Error> {
@@ -246,30 +258,42 @@ impl<'c> Stream<'c> {
         let names = std::mem::take(&mut self.builder.names);
         let annotations = std::mem::take(&mut self.builder.annotations);
         let held = Held::new(self.builder.take_entries(), names, annotations, &report);
-        let history = History { operations: held.evidence(&mut report), ..self.builder.finish()? };
+        allow_for_gap(&mut report, self.builder.gap());
+        let operations = held.evidence(&mut report);
+        let history = History { operations, warnings: self.builder.into_warnings(), ..History::default() };
         Ok(Judged { report, history, seconds, archive: Some(Archive::Held(held)) })
     }
 
     fn finish_whole(self) -> Result<Judged, Error> {
         let began = Instant::now();
         if self.builder.weight() > self.tuning.short_weight / UNPACKED_LISTS
-            && let Some(report) = self.check_compact(&self.options)
+            && let Some(report) = self.check_compact(&self.options).transpose()?
+            && self.lines_suffice(&report)
         {
-            return self.finish_held(report?, began);
+            return self.finish_held(report, began);
         }
         let history = self.builder.finish()?;
         let began = Instant::now();
-        let report = self.checker.check(&history, &self.options)?;
+        let check = |history: &History| self.checker.check(history, &self.options);
+        // The built-in models see to the other readings themselves.
+        let report =
+            if self.checker.as_builtin().is_some() { check(&history) } else { in_every_reading(&history, check) }?;
         Ok(Judged { report, history, seconds: (self.checking + began.elapsed()).as_secs_f64(), archive: None })
     }
 
     fn finish_by_key(mut self, mut ledger: Ledger) -> Result<Judged, Error> {
         let began = Instant::now();
+        let (mut report, evidence) = verdict::conclude(&mut ledger, &self.builder.names, self.options.allow_empty)?;
+        if !self.lines_suffice(&report) {
+            ledger.restore(&mut self.builder)?;
+            self.checking += began.elapsed();
+            return self.finish_whole();
+        }
+        allow_for_gap(&mut report, self.builder.gap());
         let names = std::mem::take(&mut self.builder.names);
-        let (report, evidence) = verdict::conclude(&mut ledger, &names, self.options.allow_empty)?;
         let events = self.builder.events();
         let mut history = ledger.model.part(names.operations(&evidence));
-        history.warnings = self.builder.finish()?.warnings;
+        history.warnings = self.builder.into_warnings();
         let seconds = (self.checking + began.elapsed()).as_secs_f64();
         Ok(Judged {
             report,

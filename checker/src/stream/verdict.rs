@@ -1,12 +1,14 @@
 //! Puts the keys' standings together, when a long history has ended.
 
 use super::key_log::Standing;
-use super::ledger::Ledger;
+use super::ledger::{Ledger, MOST_WITNESSES};
 use crate::history::{Entry, Names, in_order};
 use crate::model::READ_AS_PAIRS;
 use crate::{Error, KeyReport, Limits, Report, Verdict};
 use foldhash::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+const TIME_FOR_LOSSES: Duration = Duration::from_secs(5);
 
 /// The report, and the operations in which its witnesses have their positions.
 pub(super) fn conclude(ledger: &mut Ledger, names: &Names, allow_empty: bool) -> Result<(Report, Vec<Entry>), Error> {
@@ -18,6 +20,7 @@ pub(super) fn conclude(ledger: &mut Ledger, names: &Names, allow_empty: bool) ->
     }
     let mut report = Report::counting(ledger.counts);
     let mut decided_late = decide_the_rest(ledger, names, &numbers, &mut report)?;
+    look_for_losses(ledger, names, &numbers)?;
     report.keys.reserve_exact(numbers.len());
     for number in numbers {
         let log = &ledger.logs[number];
@@ -29,7 +32,7 @@ pub(super) fn conclude(ledger: &mut Ledger, names: &Names, allow_empty: bool) ->
             linearization: Vec::new(),
         });
         report.verdict = report.verdict.max(key.verdict);
-        report.has_observation |= log.has_observation;
+        report.note_exercise(log.exercise);
         report.keys.push(key);
     }
     let evidence = add_anomalies(ledger, &mut report);
@@ -63,6 +66,7 @@ fn decide_the_rest(
             let timeout = limits.timeout.saturating_sub(began.elapsed()) / keys_left * batch.len() as u32;
             let mut found = decide_batch(ledger, names, batch, Limits { timeout, ..limits.clone() })?;
             report.has_observation |= found.has_observation;
+            report.exercise = report.exercise.with(found.exercise);
             if is_last_round || found.keys.iter().all(|key| key.verdict != Verdict::Unknown) {
                 found.notes.drain(..).for_each(|note| report.note(note));
             }
@@ -71,6 +75,27 @@ fn decide_the_rest(
         waiting.retain(|number| decided[number].verdict == Verdict::Unknown);
     }
     Ok(decided)
+}
+
+/// A key that was refuted early is judged again with its final reads, which may show that it has lost writes.
+fn look_for_losses(ledger: &mut Ledger, names: &Names, numbers: &[usize]) -> Result<(), Error> {
+    let may_show_more = |&number: &usize| {
+        let log = &ledger.logs[number];
+        let is_small = log.ops as usize <= ledger.tuning.many_ops;
+        log.has_final_read && is_small && log.standing.refutation().is_some()
+    };
+    let refuted: Vec<usize> = numbers.iter().copied().filter(may_show_more).take(MOST_WITNESSES).collect();
+    let limits = ledger.model.options().limits.clone();
+    let began = Instant::now();
+    let mut rest = &refuted[..];
+    // The verdict is already certain, so this may not take long.
+    while let Some(timeout) = limits.timeout.min(TIME_FOR_LOSSES).checked_sub(began.elapsed())
+        && !rest.is_empty()
+    {
+        let batch = rest.split_off(..batch_length(ledger, rest)).expect("it is no longer than the rest");
+        decide_batch(ledger, names, batch, Limits { timeout, ..limits.clone() })?;
+    }
+    Ok(())
 }
 
 fn batch_length(ledger: &Ledger, numbers: &[usize]) -> usize {
@@ -113,6 +138,6 @@ fn add_anomalies(ledger: &Ledger, report: &mut Report) -> Vec<Entry> {
         report.anomalies.push(anomaly);
         refutation.notes.iter().for_each(|note| report.note(note.clone()));
     }
-    report.anomalies.sort_by_key(|anomaly| anomaly.culprit);
+    report.sort_anomalies();
     evidence.into_iter().cloned().collect()
 }

@@ -66,8 +66,8 @@ pub struct Args {
     /// json, edn or text [default: recognised]
     #[arg(long)]
     format: Option<Format>,
-    /// What tells which event came first: file, or for several clients' logs that were joined, time
-    #[arg(long, default_value = "file")]
+    /// What tells which event came first: file, time, or auto, which refuses a history whose verdict depends on the choice
+    #[arg(long, default_value = "auto")]
     order: Order,
     /// Give up, with the verdict unknown, after this long
     #[arg(long, value_name = "T", default_value = "60s", value_parser = units::duration)]

@@ -5,13 +5,27 @@ use std::fs;
 
 #[test]
 fn every_case_gives_its_result() {
-    let root = copy_of("tests/cases");
-    let listing = fs::read_to_string(root.path().join("expected.tsv")).unwrap();
+    check_table(copy_of("tests/cases").path());
+}
+
+#[test]
+#[ignore = "needs the corpus: set SHARDQUAKE_CORPUS to its folder"]
+fn so_does_every_case_beside_the_corpus() {
+    let corpus = Path::new(&std::env::var_os("SHARDQUAKE_CORPUS").expect("SHARDQUAKE_CORPUS")).canonicalize().unwrap();
+    let cases = corpus.with_file_name("cases");
+    assert!(cases.is_dir(), "there is no folder {}", cases.display());
+    check_table(copy_of(cases.to_str().unwrap()).path());
+}
+
+/// Runs each row of the folder's `expected.tsv`, and tells of all that fail.
+fn check_table(folder: &Path) {
+    let listing = fs::read_to_string(folder.join("expected.tsv")).unwrap();
+    assert!(listing.lines().count() > 1);
+    let mut wrong = Vec::new();
     for row in listing.lines().skip(1) {
         let [file, flags, allowed, _why] = row.split('\t').collect::<Vec<_>>()[..] else { panic!("{row}") };
         let flags = flags.replace('\'', "");
-        let output =
-            shardquake(root.path(), &format!("check {file} {flags} --witness witness.jsonl")).output().unwrap();
+        let output = shardquake(folder, &format!("check {file} {flags} --witness witness.jsonl")).output().unwrap();
         let errors = String::from_utf8_lossy(&output.stderr);
         let result = match output.status.code().unwrap() {
             0 => "valid",
@@ -20,12 +34,14 @@ fn every_case_gives_its_result() {
             254 => "refused",
             code => panic!("{file} exited with {code}: {errors}"),
         };
-        let is_met = |wanted: &str| wanted == result || (wanted == "warned" && errors.contains("warning"));
-        assert!(allowed.split('|').any(is_met), "{row}\ngave {result}: {errors}");
-        if result == "invalid" {
-            json(1, root.path(), &format!("check witness.jsonl {flags}"));
+        if !allowed.split('|').any(|wanted| wanted == result) {
+            wrong.push(format!("{row}\ngave {result}: {errors}"));
+        } else if result == "invalid" {
+            json(1, folder, &format!("check witness.jsonl {flags}"));
+            fs::remove_file(folder.join("witness.jsonl")).unwrap();
         }
     }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]

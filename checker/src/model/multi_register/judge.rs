@@ -3,18 +3,23 @@
 use super::machine::Registers;
 use super::steps::{self, Step};
 use crate::confirm::{Confirmation, confirm};
-use crate::datatype::register::{Token, Tokens};
+use crate::datatype::register::{RegisterOp, Token, Tokens};
 use crate::decision::Judge;
-use crate::diagnosis::initial;
+use crate::diagnosis::{self, Surroundings, initial};
+use crate::exercise::Exercise;
 use crate::finding::{Describe, Finding, Key, Violation};
 use crate::history::Timed;
 use crate::judge::judge;
 use crate::limits::Budget;
 use crate::model::keys::Keys;
 use crate::search::{Machine, general};
-use crate::{Error, Method, Report, Value, replay::replay};
-use foldhash::HashMap;
+use crate::{Error, History, Method, Report, Value, replay::replay};
+use foldhash::{HashMap, HashSet};
 use petgraph::unionfind::UnionFind;
+use std::collections::BTreeSet;
+
+/// Each takes a pass over all the transactions.
+const MOST_REGISTERS_FOR_LOSS: usize = 200;
 
 type Transaction = Timed<Vec<Step>>;
 
@@ -22,13 +27,14 @@ struct MultiRegister<'h> {
     initial: &'h Value,
     tokens: &'h Tokens<'h>,
     describe: Describe<'h>,
+    history: &'h History,
 }
 
 pub(in crate::model) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
     let options = keys.options;
     let tokens = &Tokens::default();
     let split = keys.split(|view| steps::lower(view, keys, tokens))?;
-    let model = MultiRegister { initial: &options.initial, tokens, describe };
+    let model = MultiRegister { initial: &options.initial, tokens, describe, history: keys.history };
     judge(&keys.history.operations, &split, &model, &options.limits, options.allow_empty)
 }
 
@@ -83,6 +89,31 @@ fn reads_from(reader: &[Step], writer: &[Step]) -> bool {
     writer.iter().any(|write| write.writes && reader.contains(&Step { writes: false, ..*write }))
 }
 
+/// What each transaction does to one register: its last write, or else its read.
+fn on_register(key: &Key<Vec<Step>>, register: Token) -> Key<RegisterOp> {
+    let alone = |op: &Transaction| {
+        let steps = op.op.iter().filter(|step| step.register == register);
+        let step = steps.max_by_key(|step| step.writes)?;
+        Some(op.with(if step.writes { RegisterOp::Write(step.value) } else { RegisterOp::Read(step.value) }))
+    };
+    Key { ops: key.ops.iter().filter_map(alone).collect(), ..Key::new(None) }
+}
+
+/// The transactions with these ids, the earlier ones that they can have read from, and so on, as a witness.
+fn with_sources(ops: &[Transaction], ids: &[u32]) -> Vec<(u32, bool)> {
+    let mut wanted = HashSet::<(Token, Token)>::default();
+    let mut kept = Vec::new();
+    let last = ids.iter().max().copied().unwrap_or_default();
+    for op in ops.iter().rev().skip_while(|op| op.id > last) {
+        let supplied = op.op.iter().filter(|step| step.writes && wanted.remove(&(step.register, step.value))).count();
+        if supplied > 0 || ids.contains(&op.id) {
+            kept.push((op.id, op.is_ok()));
+            wanted.extend(op.op.iter().filter(|step| !step.writes).map(|step| (step.register, step.value)));
+        }
+    }
+    kept
+}
+
 impl<'h> MultiRegister<'h> {
     fn initial_value(&self, register: Token) -> Token {
         self.tokens.of(steps::initial_value(self.initial, &self.tokens.value(register)))
@@ -130,8 +161,31 @@ impl Judge<Vec<Step>> for MultiRegister<'_> {
         confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other, budget)
     }
 
-    fn observes(&self, steps: &Vec<Step>) -> bool {
-        steps.iter().any(|step| !step.writes)
+    fn exercise(&self, key: &Key<Vec<Step>>) -> Exercise {
+        let mut registers = HashMap::<Token, Exercise>::default();
+        let mut has_read = false;
+        for step in key.ops.iter().filter(|op| op.is_ok()).flat_map(|op| &op.op) {
+            let found = Some(step.value).filter(|_| !step.writes);
+            let register = registers.entry(step.register).or_default();
+            *register = register.with(Exercise::of(found, Some(step.value), self.initial_value(step.register)));
+            if register.proves_something() {
+                return *register;
+            }
+            has_read |= !step.writes;
+        }
+        Exercise { has_read, has_change: false }
+    }
+
+    fn loss(&self, key: &Key<Vec<Step>>) -> Option<Violation> {
+        let around = &Surroundings { history: self.history, describe: self.describe };
+        let finals = key.ops.iter().filter(|op| self.history.operations[op.id as usize].is_final());
+        let registers: BTreeSet<Token> = finals.flat_map(|op| &op.op).map(|step| step.register).collect();
+        let mut loss = registers.into_iter().take(MOST_REGISTERS_FOR_LOSS).find_map(|register| {
+            let initial = RegisterOp::Write(self.initial_value(register));
+            diagnosis::lost_for_good(&on_register(key, register), initial, around)
+        })?;
+        loss.witness = with_sources(&key.ops, &loss.ops);
+        Some(loss)
     }
 
     fn describe(&self) -> Describe<'_> {
