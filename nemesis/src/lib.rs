@@ -43,6 +43,8 @@ mod seccomp;
 mod stamps;
 mod step;
 mod stop;
+#[cfg(target_os = "linux")]
+mod supervision;
 mod system;
 
 pub use act::{Act, Group, Scene};
@@ -64,6 +66,8 @@ pub use relay::Relay;
 pub use schedule::Schedule;
 pub use step::{Progress, ScheduledStep};
 pub use stop::Stop;
+#[cfg(target_os = "linux")]
+pub use supervision::supervise;
 pub use system::{
     Ailment, Arming, Clocks, Disks, Failpoints, FaultyDisks, Loss, Members, Node, Reconfiguration, Roster, ShardMap,
     Shards, System,

@@ -48,11 +48,6 @@ fn family(leader: Pid) -> Vec<Status> {
     family
 }
 
-/// The ids of all that a node is running.
-pub(crate) fn processes_of(leader: u32) -> Vec<Pid> {
-    family(Pid::from_raw(leader as i32)).iter().filter(|process| !process.has_ended).map(|process| process.id).collect()
-}
-
 pub(crate) struct Offspring(Vec<Pid>);
 
 impl Offspring {

@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-use nemesis::{Ailment, Clock, Drive, Filesystem};
+use nemesis::{Ailment, Drive, Filesystem};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
@@ -316,19 +316,4 @@ fn an_ailment_fails_just_its_own_calls() {
         disk.run("sh", working);
         assert_eq!(disk.drive.set_ailment(None), 1);
     }
-}
-
-#[test]
-fn a_clock_is_shifted_for_its_own_commands_alone() {
-    let clock = Clock::new().unwrap();
-    let lead = || {
-        let mut command = Command::new("date");
-        clock.attach(command.arg("+%s"));
-        let told: i64 = String::from_utf8(command.output().unwrap().stdout).unwrap().trim().parse().unwrap();
-        (told - std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64 + 1800).div_euclid(3600)
-    };
-    assert_eq!((lead(), clock.shifted_readings().unwrap()), (0, 0));
-    clock.shift(-5 * 3_600_000).unwrap();
-    assert_eq!(lead(), -5);
-    assert!(clock.shifted_readings().unwrap() > 0);
 }

@@ -1,8 +1,8 @@
-//! Sets one node's wall clock wrong. The machine's own is never touched.
+//! Sets one node's clock wrong. The machine's own is never touched.
 
 use super::cuts::both_ways;
 use crate::{Ability, Act, Fault, Variant};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use std::time::Instant;
 
@@ -36,11 +36,12 @@ impl Course {
         }
     }
 
-    fn at(&self, elapsed: i64) -> i64 {
+    /// How far ahead it is after so many milliseconds. `None` if it drifts, and so is set only once.
+    fn shift_at(&self, elapsed: i64) -> Option<i64> {
         match *self {
-            Course::Jump(shift) => shift,
-            Course::Strobe { shift, period } => shift * (1 - elapsed / period % 2),
-            Course::Drift(percent) => elapsed * percent / 100,
+            Course::Jump(shift) => Some(shift),
+            Course::Strobe { shift, period } => Some(shift * (1 - elapsed / period % 2)),
+            Course::Drift(_) => None,
         }
     }
 
@@ -85,26 +86,69 @@ impl Fault for Clock {
         let group = act.replica_group(false).await;
         let is_lease = act.step.variant == "lease";
         let node = if is_lease || act.chance(0.4) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
-        let clock = act
-            .scene
-            .system
-            .clocks()
-            .and_then(|clocks| clocks.clock(&node))
-            .context("the node has no clock of its own")?;
+        let clocks = act.scene.system.clocks();
+        let clock_of = |node: &str| clocks.and_then(|clocks| clocks.clock(node));
+        let clock = clock_of(&node).context("the node has no clock of its own")?;
+        let unreached = || format!("the clock of {node} did not move");
+        clock.check_reach().with_context(unreached)?;
         let course = Course::draw(act);
-        let readings_before = clock.shifted_readings()?;
-        let _cut = is_lease.then(|| act.cut(&both_ways(&group.nodes[..1], &group.nodes[1..])));
-        let words = course.in_words(&node) + if is_lease { ", and cut it off from its group" } else { "" };
-        act.announce(words, std::slice::from_ref(&node));
-        let began = Instant::now();
-        while !act.is_over() {
-            clock.shift(course.at(began.elapsed().as_millis() as i64))?;
-            act.wait(TICK_MILLISECONDS).await;
+        let mut words = course.in_words(&node);
+
+        // A lease is most at risk when its holder counts as slowly as it may, and those who granted it as fast.
+        let bound = clock.drift_bound();
+        let monotonic_rate = match course {
+            Course::Drift(percent) => 1.0 + bound.copysign(percent as f64),
+            _ if is_lease => 1.0 - bound,
+            _ => 1.0,
+        };
+        let peers = group.nodes[1..].iter().filter(|_| is_lease && bound > 0.0).filter_map(|peer| clock_of(peer));
+        let peers: Vec<_> = peers.filter(|peer| peer.check_reach().is_ok()).collect();
+        if monotonic_rate != 1.0 {
+            words += &format!(", with its monotonic clock at {}", percentage(monotonic_rate));
         }
-        clock.shift(0)?;
-        let was_read = clock.shifted_readings()? > readings_before;
-        clock
-            .demand_reach(act.scene.processes.id(&node), was_read)
-            .with_context(|| format!("the clock of {node} did not move"))
+        if !peers.is_empty() {
+            words += &format!(" and its peers' at {}", percentage(1.0 + bound));
+        }
+        let _cut = is_lease.then(|| act.cut(&both_ways(&group.nodes[..1], &group.nodes[1..])));
+        words += if is_lease { ", and cut it off from its group" } else { "" };
+        act.announce(words, std::slice::from_ref(&node));
+
+        let moved = async {
+            clock.take_was_read();
+            clock.set_monotonic_rate(monotonic_rate)?;
+            peers.iter().try_for_each(|peer| peer.set_monotonic_rate(1.0 + peer.drift_bound()))?;
+            follow(&course, clock, &node, act).await
+        };
+        let moved = moved.await;
+        let heal = |clock: &&crate::Clock| clock.shift(0).and(clock.set_monotonic_rate(1.0));
+        let healed: Vec<Result<()>> = peers.iter().chain([&clock]).map(heal).collect();
+        moved.with_context(unreached).and(healed.into_iter().collect())
     }
+}
+
+fn percentage(rate: f64) -> String {
+    format!("{}%", (rate * 1e8).round() / 1e6)
+}
+
+/// Keeps the clock on its course until the step is over. It fails if the node can have seen nothing of that. A node
+/// that ran and never asked for the time has withstood the fault, since nothing that it does can depend on the clock.
+async fn follow(course: &Course, clock: &crate::Clock, node: &str, act: &Act<'_>) -> Result<()> {
+    if let Course::Drift(percent) = *course {
+        clock.set_rate(1.0 + percent as f64 / 100.0)?;
+    }
+    let began = Instant::now();
+    let mut shift = None;
+    let mut has_run = false;
+    while !act.is_over() {
+        let next = course.shift_at(began.elapsed().as_millis() as i64);
+        if next != shift {
+            next.into_iter().try_for_each(|shift| clock.shift(shift))?;
+            shift = next;
+        }
+        act.wait(TICK_MILLISECONDS).await;
+        clock.check_reach()?;
+        has_run |= act.scene.processes.is_running(node);
+    }
+    ensure!(has_run || clock.take_was_read(), "it was down or paused throughout");
+    Ok(())
 }

@@ -16,6 +16,12 @@ pub(crate) enum Condition {
     Has(usize, i32),
     /// It has none of these bits.
     Lacks(usize, i32),
+    Is(usize, i32),
+    /// Of the bits in the first number, it has just those in the second.
+    Masked(usize, i32, i32),
+    /// Any of its 64 bits is set.
+    NotNull(usize),
+    UpperHalfIsNot(usize, u32),
 }
 
 /// A call that is stopped if all the conditions hold.
@@ -47,7 +53,18 @@ impl Condition {
     /// Goes on to the instruction after these if it holds, and otherwise skips `rest` more.
     fn instructions(self, rest: u8) -> Vec<sock_filter> {
         let low = |argument| load(offset_of!(libc::seccomp_data, args) + 8 * argument);
+        let upper = |argument| load(offset_of!(libc::seccomp_data, args) + 8 * argument + 4);
+        let equals = |value: i32, skips| jump(libc::BPF_JEQ, value as u32, skips);
         match self {
+            Condition::Is(argument, value) => vec![low(argument), equals(value, [0, rest])],
+            Condition::Masked(argument, mask, value) => {
+                let mask = instruction(libc::BPF_ALU | libc::BPF_AND | libc::BPF_K, mask as u32);
+                vec![low(argument), mask, equals(value, [0, rest])]
+            }
+            Condition::NotNull(argument) => {
+                vec![low(argument), equals(0, [0, 2]), upper(argument), equals(0, [rest, 0])]
+            }
+            Condition::UpperHalfIsNot(argument, value) => vec![upper(argument), equals(value as i32, [rest, 0])],
             Condition::Has(argument, bits) => vec![low(argument), jump(libc::BPF_JSET, bits as u32, [0, rest])],
             Condition::Lacks(argument, bits) => vec![low(argument), jump(libc::BPF_JSET, bits as u32, [rest, 0])],
         }

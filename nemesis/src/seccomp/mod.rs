@@ -3,6 +3,8 @@
 //! A process can have only one seccomp listener, so the two share a `filter` and a `supervisor`, which hands each
 //! `question` to the one that asked for that call.
 
+#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "some of it is only for the clock"))]
+
 mod filter;
 mod question;
 mod supervisor;

@@ -40,14 +40,59 @@ fn a_lease_is_broken_only_if_it_trusts_the_wall_clock() {
 }
 
 #[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_lease_must_allow_for_the_drift_that_its_target_states() {
+    let root = copy_of("tests/toys");
+    fs::write(root.path().join("drift.toml"), "base = 'leases.toml'\nmax_clock_drift = 0.9").unwrap();
+    let with_steps = |count: u8| {
+        let step = |at| serde_json::json!({"at": at, "lasts": 0.9, "fault": "clock", "variant": "drift", "pick": at});
+        let plan = serde_json::json!({"steps": (0..count).map(step).collect::<Value>()});
+        fs::write(root.path().join("plan.json"), plan.to_string()).unwrap();
+        format!("--target drift.toml {LIGHT} --plan plan.json --seed 1 --time-limit {}", count + 1)
+    };
+    assert!(loses_writes(&json(1, root.path(), &(with_steps(60) + " --stop-on-anomaly"))));
+    json(0, root.path(), &(with_steps(5) + " --set lease=monotonic-with-margin"));
+}
+
+/// How many seconds the first time of day in a line of a node's log is ahead of the stamp that the line was given.
+fn lead_in(line: &str) -> Option<i64> {
+    let seconds = |word: &str| {
+        let parts: Vec<i64> = word.split(':').map(|part| part.parse().ok()).collect::<Option<_>>()?;
+        (parts.len() == 3).then(|| parts[0] * 3600 + parts[1] * 60 + parts[2])
+    };
+    let mut times = line.split(|letter: char| !letter.is_ascii_digit() && letter != ':').filter_map(seconds);
+    let (stamp, own) = (times.next()?, times.next()?);
+    // Leaving out whole quarters of an hour leaves out the time zone, and midnight.
+    Some((own - stamp + 450).rem_euclid(900) - 450)
+}
+
+#[test]
 #[ignore = "needs etcd-server and user namespaces"]
-fn a_clock_that_did_not_move_is_no_fault() {
-    let root = with_plan(&[(0.5, "clock", "jump")]);
-    fs::write(root.path().join("go.toml"), "base = 'etcd-single'\nlacks = []").unwrap();
-    assert_noted(
-        &json(2, root.path(), &format!("--target go.toml {LIGHT} --plan plan.json --time-limit 2")),
-        "it is a Go program",
-    );
+fn the_clock_of_one_etcd_member_moves() {
+    let root = tempfile::tempdir().unwrap();
+    let plan = serde_json::json!({"steps": [{"at": 0.5, "lasts": 4, "fault": "clock", "variant": "lease"}]});
+    fs::write(root.path().join("plan.json"), plan.to_string()).unwrap();
+    let results = json(0, root.path(), &format!("--target etcd {LIGHT} --plan plan.json --time-limit 8 --out run"));
+    assert_eq!(results["faults"]["clock"], 1, "{results}");
+    let was_a_minute_behind = |node: &&str| {
+        let log = fs::read_to_string(root.path().join(format!("run/nodes/{node}.log"))).unwrap();
+        log.lines().filter_map(lead_in).any(|lead| (-65..=-60).contains(&lead))
+    };
+    assert_eq!(["n1", "n2", "n3"].into_iter().filter(was_a_minute_behind).count(), 1);
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_clock_run_that_is_killed_leaves_no_temporary_files() {
+    let (root, temporary) = (with_plan(&[(0.1, "clock", "jump")]), tempfile::tempdir().unwrap());
+    let line = format!("--target target.toml {LIGHT} --plan plan.json --time-limit 60 --out run");
+    let mut run = shardquake(root.path(), &line).env("TMPDIR", temporary.path()).spawn().unwrap();
+    eventually("the clock has moved", || {
+        events(&root.path().join("run")).iter().any(|event| event.to_string().contains("moved the clock"))
+    });
+    run.kill().unwrap();
+    run.wait().unwrap();
+    assert_eq!(fs::read_dir(&temporary).unwrap().count(), 0);
 }
 
 #[test]
@@ -76,5 +121,15 @@ fn nightly_power_loses_writes_just_where_syncs_are_switched_off() {
         json(0, root.path(), &format!("--target {target} --nemesis power"));
         let results = json(1, root.path(), &format!("--target {target} --nemesis power --set {setting}"));
         assert!(loses_writes(&results) || has(&results, "incompatible-order"), "{results}");
+    }
+}
+
+#[test]
+#[ignore = "needs every preset's server, and takes minutes"]
+fn nightly_the_presets_are_valid_under_clock() {
+    let root = tempfile::tempdir().unwrap();
+    json(0, root.path(), "--target etcd --nemesis kill,power,clock");
+    for target in ["redis", "redis-sentinel", "zookeeper", "postgres", "mariadb"] {
+        json(0, root.path(), &format!("--target {target} --nemesis clock --time-limit 20"));
     }
 }

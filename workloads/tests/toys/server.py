@@ -73,7 +73,7 @@ def at_other(request):
         return ask_first(request)
     value, expiry = cache.get(request["key"], ("", 0))
     if now() >= expiry:
-        expiry = now() + LEASE_SECONDS
+        expiry = now() + LEASE_SECONDS / (20 if LEASE == "monotonic-with-margin" else 1)
         value = ask_first({**request, "leases": True})
         cache[request["key"]] = value, expiry
     return value

@@ -23,14 +23,14 @@ pub struct Machine {
 }
 
 impl Machine {
-    pub fn new(node: &Peer, host: Host, filesystem: Filesystem, site: &Site) -> Result<Machine> {
+    pub fn new(spec: &Spec, node: &Peer, host: Host, filesystem: Filesystem, site: &Site) -> Result<Machine> {
         fs::create_dir_all(&node.folder)?;
         // No node's name has a dot.
         let drive = || Drive::new(&node.folder, &node.folder.with_extension("durable"), filesystem);
         Ok(Machine {
             host,
             drive: (site.needs(Ability::Disks) || site.needs(Ability::FaultyDisks)).then(drive).transpose()?,
-            clock: site.needs(Ability::Clocks).then(Clock::new).transpose()?,
+            clock: site.needs(Ability::Clocks).then(|| Clock::new(spec.max_clock_drift)).transpose()?,
             damage: RefCell::default(),
             words: Rc::default(),
         })
@@ -57,8 +57,7 @@ impl Machine {
         let program = move || {
             let mut command = on_host(&words.borrow(), &host);
             command.current_dir(&folder);
-            clock.iter().for_each(|clock| clock.attach(&mut command));
-            drive.iter().for_each(|drive| drive.attach(&mut command));
+            nemesis::supervise(&mut command, drive.as_ref(), clock.as_ref());
             Ok(command)
         };
         site.processes.start_stamped(&node.name, Box::new(program))

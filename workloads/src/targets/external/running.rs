@@ -78,7 +78,7 @@ impl Running {
         let running = Running {
             machines: peers
                 .iter()
-                .map(|node| Machine::new(node, host(&node.name)?, filesystem, site))
+                .map(|node| Machine::new(&spec, node, host(&node.name)?, filesystem, site))
                 .collect::<Result<_>>()?,
             filesystem,
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,

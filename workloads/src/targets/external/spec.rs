@@ -56,6 +56,9 @@ pub struct Spec {
     pub member: Option<Member>,
     /// A template for whose rules a power cut follows.
     pub filesystem: Option<String>,
+    /// How far it allows the rate of a monotonic clock to be off, as a fraction. `clock` drifts it by that much.
+    #[serde(default)]
+    pub max_clock_drift: f64,
     /// The built-in faults that it cannot take, or makes no promise under.
     #[serde(default)]
     pub lacks: Vec<String>,

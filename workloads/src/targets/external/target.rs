@@ -14,7 +14,7 @@ use crate::{Abilities, Cluster, Site, Target, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use checker::Consistency;
-use nemesis::{Ability, Drive, Fault, Filesystem, Host, OwnFault};
+use nemesis::{Ability, Clock, Drive, Fault, Filesystem, Host, OwnFault};
 use reports::Settings;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -89,6 +89,7 @@ impl Target for External {
         if !self.hosts.is_empty() {
             abilities.lacks.extend(remote::LACKS.map(String::from));
         }
+        abilities.lacks.extend((!Clock::is_supported()).then(|| "clock".into()));
         abilities.own_faults = self.own_faults();
         abilities.own_faults.extend((spec.has_roster() && self.hosts.is_empty()).then(nemesis::member_by_roster));
         if spec.reconfigure.is_some() {

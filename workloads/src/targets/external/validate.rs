@@ -70,6 +70,10 @@ fn check_names(spec: &Spec, peers: &[Peer]) -> Result<()> {
 
 fn check_limits(spec: &Spec) -> Result<()> {
     ensure!(spec.stretch.is_none_or(|factor| (0.1..=100.0).contains(&factor)), "stretch must be from 0.1 to 100");
+    ensure!(
+        (0.0..1.0).contains(&spec.max_clock_drift),
+        "max_clock_drift must be at least 0 and less than 1, as 0.01 is for 1%"
+    );
     ensure!(!spec.commands.is_empty(), "commands is empty");
     let of_checkers = spec.own_workloads.values().map(|workload| workload.timeout);
     for time in [spec.start_timeout, spec.client.timeout].into_iter().chain(of_checkers).flatten() {
