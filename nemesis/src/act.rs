@@ -15,6 +15,10 @@ use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+/// A node that stays down for longer has probably crashed.
+const LONGEST_WAIT_FOR_A_NODE: Duration = Duration::from_secs(15);
+const POLL_MILLISECONDS: u64 = 20;
+
 /// Everything that faults act on.
 #[non_exhaustive]
 pub struct Scene<'a> {
@@ -189,6 +193,20 @@ impl<'a> Act<'a> {
         anyhow::ensure!(!self.scene.stop.is_set(), "the run ended before its turn came");
         self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
         Ok(turn)
+    }
+
+    /// Puts the step off while another has all of these nodes down, and then has it last as long as it was planned to.
+    pub(crate) async fn wait_until_any_runs(&mut self, nodes: &[String]) {
+        let is_any_running = || nodes.iter().any(|node| self.scene.processes.id(node).is_some());
+        if is_any_running() {
+            return;
+        }
+        let _later_steps = self.scene.pace.stop_clock();
+        let deadline = Instant::now() + LONGEST_WAIT_FOR_A_NODE;
+        while !is_any_running() && Instant::now() < deadline && !self.scene.stop.is_set() {
+            self.wait(POLL_MILLISECONDS).await;
+        }
+        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
     }
 
     /// Waits this long, or until the run winds up.

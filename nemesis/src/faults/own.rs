@@ -1,5 +1,6 @@
 //! A fault that the system under test defines for itself.
 
+use super::repair::until_ready;
 use crate::{Act, Fault};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -30,7 +31,15 @@ impl Fault for OwnFault {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let node = act.victim().await;
-        let started = act.scene.system.own_fault(&self.name, &node, false).await;
+        let mut started = act.scene.system.own_fault(&self.name, &node, false).await;
+        // Some commands are meant for a node that is down, so only one that failed on it is put off.
+        if started.is_err() && act.scene.processes.id(&node).is_none() {
+            act.wait_until_any_runs(std::slice::from_ref(&node)).await;
+            if act.scene.processes.id(&node).is_some() {
+                until_ready(act, &node, || act.scene.stop.is_set()).await;
+                started = act.scene.system.own_fault(&self.name, &node, false).await;
+            }
+        }
         if started.is_ok() {
             act.announce(format!("{} on {node}", self.name), std::slice::from_ref(&node));
         }

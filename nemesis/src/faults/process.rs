@@ -62,6 +62,7 @@ impl Fault for Kill {
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let group = act.any_group().await;
         let victims = Victims::among(&group, act);
+        act.wait_until_any_runs(&victims.nodes).await;
         let _hold = act.kill(&victims.nodes);
         act.announce(format!("killed {}", victims.words), &victims.nodes);
         hold_through_failover(act, &group, &victims.nodes).await;
@@ -88,6 +89,7 @@ impl Fault for Pause {
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let group = act.any_group().await;
         let victims = Victims::among(&group, act);
+        act.wait_until_any_runs(&victims.nodes).await;
         let _hold = act.pause(&victims.nodes);
         act.announce(format!("paused {}", victims.words), &victims.nodes);
         hold_through_failover(act, &group, &victims.nodes).await;
@@ -125,6 +127,7 @@ impl Fault for Power {
         }
         let group = act.replica_group(act.step.variant == "group").await;
         let victims = Victims::among(&group, act);
+        act.wait_until_any_runs(&victims.nodes).await;
         // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
         let mut are_held = false;
         if act.step.variant == "group" || act.step.pick.is_multiple_of(2) {

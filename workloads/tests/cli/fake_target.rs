@@ -110,13 +110,13 @@ fn a_step_hits_the_node_that_it_names_and_a_fault_needs_no_healing() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn a_command_never_gets_the_pid_of_a_node_that_is_down() {
+fn a_step_whose_node_is_down_is_put_off_and_never_gets_its_pid() {
     let fault = "[faults.signal]\nstart = ['kill', '-0', '{{ pid }}']\nheal = ['kill', '-0', '{{ pid }}']";
     let step = |at, lasts, fault| json!({"at": at, "lasts": lasts, "fault": fault, "node": "a"});
-    let root = extended(fault, json!([step(0.1, 0.9, "signal"), step(0.7, 1.0, "kill"), step(1.1, 0.1, "signal")]));
-    assert_eq!(json(0, root.path(), &format!("{SHORT} --plan plan.json"))["faults"]["signal"], 1);
-    let skipped = events(&root.path().join("run")).into_iter().find(|event| event["f"] == "skip-signal").unwrap();
-    assert_eq!(skipped["value"]["error"], "a is down, and the command needs its pid");
+    let steps = [step(0.1, 0.9, "signal"), step(0.7, 1.0, "kill"), step(1.1, 0.1, "signal"), step(1.3, 0.1, "pause")];
+    let flags = SHORT.replace("--time-limit 2", "--plan plan.json --time-limit 4");
+    let results = json(0, extended(fault, json!(steps)).path(), &flags);
+    assert_eq!(results["faults"], json!({"kill": 1, "pause": 1, "signal": 2}));
 }
 
 #[test]
