@@ -127,6 +127,12 @@ fn times_are_compared_across_zones_and_where_only_completions_have_them() {
     };
     assert!(joined(zoned(11)).is_err());
     assert_eq!(joined(zoned(13)).unwrap(), Verdict::Valid);
+    for form in ["2026-01-01 10:00:00,_", "2026-01-01 10:00:00._ +0100", "10:00:00._", "1700000000._"] {
+        let spelt = |times: [&str; 4]| joined(times.map(|time| json!(form.replace('_', time))));
+        assert!(spelt(["300", "400", "100", "200"]).is_err(), "{form}");
+        assert_eq!(spelt(["100", "200", "300", "400"]).unwrap(), Verdict::Valid, "{form}");
+    }
+    assert!(joined([2001, 3000, 1000, 2000].map(Value::from)).is_err(), "the narrowest difference counts");
     assert!(joined([json!(null), json!(40), json!(null), json!(20)]).unwrap_err().to_string().contains("lacks a time"));
 }
 

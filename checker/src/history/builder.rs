@@ -405,7 +405,6 @@ impl Builder {
         let times = self.times.take().times();
         let spans = match (times::spans(&history.operations, &times), self.disagreement()) {
             (Ok(spans), _) => spans,
-            (Err(_), Some(disagreement)) if disagreement.is_jitter => return Ok(()),
             (Err(op), Some(disagreement)) => {
                 return Err(disagreement.refusal(&format!("the operation on line {} lacks a time", op.line)));
             }

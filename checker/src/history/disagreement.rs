@@ -7,9 +7,6 @@
 use super::times::Time;
 use crate::Error;
 
-/// A difference is jitter if a typical operation takes at least this many times as long.
-const JITTER_PARTS: u128 = 8;
-
 /// An event's time and line.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
 pub(super) struct Stamp {
@@ -29,17 +26,13 @@ pub(super) struct Latest {
 struct Inversion {
     line: usize,
     above: usize,
-    /// In billionths of the file's unit.
-    gap: u128,
 }
 
-/// Keeps the widest.
-fn note(widest: &mut Option<Inversion>, stamp: Stamp, above: Option<Stamp>) {
+/// Keeps the first.
+#[inline]
+fn note(first: &mut Option<Inversion>, stamp: Stamp, above: Option<Stamp>) {
     if let Some(above) = above.filter(|above| stamp.time < above.time) {
-        let gap = above.time.billionths_from(stamp.time);
-        if widest.is_none_or(|widest| gap > widest.gap) {
-            *widest = Some(Inversion { line: stamp.line, above: above.line, gap });
-        }
+        first.get_or_insert(Inversion { line: stamp.line, above: above.line });
     }
 }
 
@@ -52,15 +45,12 @@ pub(super) struct Comparison {
     only_lines: Option<Inversion>,
     /// The times order two operations, and the lines do not order them so.
     only_times: Option<Inversion>,
-    /// They order two operations in opposite ways, which jitter never does.
+    /// They order two operations in opposite ways, which a late line alone does not.
     opposite: Option<Inversion>,
     /// The line of the last client's event, if that was an invocation.
     just_invoked: Option<usize>,
     /// Some operation has another's event between its two.
     lines_overlap: bool,
-    /// For the geometric mean of the successes' durations, which a few stalls do not move.
-    duration_bits: u64,
-    durations: u64,
 }
 
 impl Comparison {
@@ -91,20 +81,15 @@ impl Comparison {
         note(&mut self.opposite, last, before.began);
         self.succeeded.began = self.succeeded.began.max(Some(first));
         self.succeeded.ended = self.succeeded.ended.max(Some(last));
-        self.duration_bits += u64::from((last.time.billionths_from(first.time) | 1).ilog2());
-        self.durations += 1;
     }
 
     pub fn disagreement(&self) -> Option<Disagreement> {
         let shown = self.opposite.or(self.only_times).or(self.only_lines)?;
-        let typical = 2f64.powf(self.duration_bits as f64 / self.durations.max(1) as f64) as u128;
-        let is_jitter = |widest: Option<Inversion>| widest.is_none_or(|widest| widest.gap <= typical / JITTER_PARTS);
         Some(Disagreement {
             line: shown.line,
             above: shown.above,
             is_opposite: self.opposite.is_some(),
-            times_add_no_order: is_jitter(self.only_times),
-            is_jitter: is_jitter(self.only_times) && is_jitter(self.only_lines),
+            times_add_no_order: self.only_times.is_none(),
             is_written_in_pairs: !self.lines_overlap && self.only_times.is_none(),
         })
     }
@@ -117,9 +102,8 @@ pub(crate) struct Disagreement {
     above: usize,
     /// Some two operations are in opposite orders, so the lines or the times are plainly wrong.
     pub is_opposite: bool,
-    /// Jitter aside, the times allow every order that the lines do. What is valid by the lines is then valid.
+    /// The times allow every order that the lines do. What is valid by the lines is then valid.
     pub times_add_no_order: bool,
-    pub is_jitter: bool,
     /// Each invocation stands right above its completion, and the times only show that some operations overlapped.
     /// That is the file of a recorder which writes both lines when an operation completes.
     pub is_written_in_pairs: bool,

@@ -61,14 +61,7 @@ impl Time {
         Time { units: self.units.saturating_add(units), ..self }
     }
 
-    /// How far apart the two are, in billionths of a unit.
-    #[inline]
-    pub(super) fn billionths_from(self, other: Time) -> u128 {
-        let whole = |time: Time| i128::from(time.units) * 1_000_000_000 + i128::from(time.billionths);
-        whole(self).abs_diff(whole(other))
-    }
-
-    /// A number, or a time in RFC 3339.
+    /// A number, a time in RFC 3339 or as loggers vary it, or a time of day.
     pub fn parse(text: &str) -> Option<Time> {
         if let Ok(whole) = text.parse::<i64>() {
             return Some(Time::whole(whole));
@@ -77,15 +70,19 @@ impl Time {
             return Time::in_billionths((float * 1e9) as i128).filter(|_| float.is_finite());
         }
         let (local, offset) = without_offset(text).unwrap_or((text, 0));
-        let moment = humantime::parse_rfc3339_weak(local).ok()?;
+        let date = if local.as_bytes().get(2) == Some(&b':') { "1970-01-01T" } else { "" };
+        let moment = match humantime::parse_rfc3339_weak(local) {
+            Ok(moment) => moment,
+            Err(_) => humantime::parse_rfc3339_weak(&format!("{date}{}", local.trim().replace(',', "."))).ok()?,
+        };
         Some(Time::in_billionths(moment.duration_since(UNIX_EPOCH).ok()?.as_nanos() as i128)?.plus(-offset))
     }
 }
 
-/// What stands before an ending such as `+02:00`, and how many seconds that is ahead of UTC.
+/// What stands before an ending such as `+02:00` or `+0200`, and how many seconds that is ahead of UTC.
 fn without_offset(text: &str) -> Option<(&str, i64)> {
     let (local, offset) = text.split_at(text.rfind(['+', '-'])?);
-    let (hours, minutes) = offset[1..].split_once(':')?;
+    let (hours, minutes) = offset[1..].split_once(':').or_else(|| offset[1..].split_at_checked(2))?;
     let seconds = 3600 * i64::from(hours.parse::<u8>().ok()?) + 60 * i64::from(minutes.parse::<u8>().ok()?);
     Some((local, if offset.starts_with('-') { -seconds } else { seconds }))
 }

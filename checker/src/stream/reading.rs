@@ -136,7 +136,8 @@ impl<'c> Stream<'c> {
     /// What looks have found since the last call. It is what the history shows so far, and
     /// [`Stream::finish`] has the last word.
     pub fn new_anomalies(&mut self) -> Vec<Anomaly> {
-        let is_order_in_doubt = self.builder.disagreement().is_some_and(|disagreement| !disagreement.is_jitter);
+        let is_order_in_doubt =
+            self.builder.disagreement().is_some_and(|found| found.is_opposite || found.is_written_in_pairs);
         if self.found.is_empty() || self.builder.awaits_a_value() || is_order_in_doubt {
             return Vec::new();
         }
