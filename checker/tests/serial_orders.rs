@@ -10,7 +10,7 @@ use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 const WITH_ORDERS: [Consistency; 6] = [
     SnapshotIsolation,
@@ -40,7 +40,7 @@ struct BruteForce {
 /// The processes from this one on make final reads, each at a node of its own.
 const FIRST_FINAL_READER: usize = 1000;
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Progress {
     Waiting,
     Began(Store),
@@ -92,7 +92,10 @@ impl BruteForce {
         Some(store)
     }
 
-    fn can_finish(&self, progress: &[Progress], store: &Store) -> bool {
+    fn can_finish(&self, progress: &[Progress], store: &Store, tried: &mut HashSet<(Vec<Progress>, Store)>) -> bool {
+        if !tried.insert((progress.to_vec(), store.clone())) {
+            return false;
+        }
         let uncommitted = || self.txns.iter().zip(progress).filter(|(_, progress)| **progress != Progress::Committed);
         let advance = |(number, txn): (usize, &Txn)| {
             let (next, store) = match &progress[number] {
@@ -108,14 +111,14 @@ impl BruteForce {
             };
             let mut progress = progress.to_vec();
             progress[number] = next;
-            Some(self.can_finish(&progress, &store))
+            Some(self.can_finish(&progress, &store, tried))
         };
         uncommitted().all(|(txn, _)| txn.event.kind != "ok")
             || self.txns.iter().enumerate().filter_map(advance).any(|can| can)
     }
 
     fn is_valid(&self) -> bool {
-        self.can_finish(&vec![Progress::Waiting; self.txns.len()], &Store::new())
+        self.can_finish(&vec![Progress::Waiting; self.txns.len()], &Store::new(), &mut HashSet::new())
     }
 }
 

@@ -66,7 +66,14 @@ fn each_database_keeps_the_level_that_it_is_known_to() {
     comes_out(&KNOWN[3], "--seed 1 --time-limit 4");
 }
 
-/// Runs the preset `postgres.toml` in `root` with one fault, which strikes as the load ends.
+/// A folder with a copy of the preset. Lost writes are waited for as long as a recovery may take, so that is halved.
+fn with_postgres() -> tempfile::TempDir {
+    let root = copy_of("presets");
+    edit(&root.path().join("postgres.toml"), "stretch = 2", "stretch = 1");
+    root
+}
+
+/// Runs that copy with one fault, which strikes as the load ends.
 fn postgres_ending_with(code: i32, root: &Path, step: &str, flags: &str) -> Value {
     fs::write(root.join("plan.json"), format!(r#"{{"steps": [{{"at": 2, "lasts": 0.5, {step}}}]}}"#)).unwrap();
     let load = "--time-limit 2.2 --concurrency 8 --rate 400 --seed 1";
@@ -82,7 +89,7 @@ fn assert_leads_with_loss(results: &Value) {
 #[test]
 #[ignore = "needs postgresql and user namespaces"]
 fn commits_that_a_power_cut_loses_lead_the_report() {
-    let root = copy_of("presets");
+    let root = with_postgres();
     // With the usual 200 ms, a cut now and then comes just after a flush and has nothing to lose.
     edit(&root.path().join("postgres.toml"), "max_connections =", "wal_writer_delay = 10s\nmax_connections =");
     let cut = r#""fault": "power", "variant": "all""#;
@@ -94,17 +101,20 @@ fn commits_that_a_power_cut_loses_lead_the_report() {
 #[test]
 #[ignore = "needs postgresql and user namespaces"]
 fn a_database_that_is_wiped_has_lost_its_writes() {
-    let root = copy_of("presets");
     let wipe = r#"[faults.wipe]
 start = ["psql", "--host={{ peers[0].address }}", "--username=postgres", "--command=DELETE FROM cells"]
 heal = ["true"]
 
 [files]"#;
-    edit(&root.path().join("postgres.toml"), "[files]", wipe);
-    for workload in ["list-append", "rw-register"] {
-        let flags = format!("--workload {workload}");
-        assert_leads_with_loss(&postgres_ending_with(1, root.path(), r#""fault": "wipe""#, &flags));
-    }
+    let run = |flags| {
+        let root = with_postgres();
+        edit(&root.path().join("postgres.toml"), "[files]", wipe);
+        assert_leads_with_loss(&postgres_ending_with(1, root.path(), r#""fault": "wipe""#, flags));
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| run("--workload list-append"));
+        run("--workload rw-register");
+    });
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn with_hard_history() -> tempfile::TempDir {
 }
 
 /// Each thread takes address space, so their number is fixed.
-const CHECK: &str = "RAYON_NUM_THREADS=2 shardquake check --model kv --json";
+const CHECK: &str = "RAYON_NUM_THREADS=2 shardquake check --json --timeout 10m";
 
 #[track_caller]
 fn assert_unknown(folder: &Path, command: &str, cause: &str) {
@@ -27,16 +27,17 @@ fn assert_unknown(folder: &Path, command: &str, cause: &str) {
 #[test]
 fn a_search_gives_up_before_it_meets_a_ulimit() {
     let root = with_hard_history();
-    for limit in ["-v 600000", "-d 400000"] {
-        let command = format!("ulimit {limit}; {CHECK} hard.jsonl --timeout 10m");
+    for limit in ["-v 500000", "-d 250000"] {
+        let command = format!("ulimit {limit}; {CHECK} hard.jsonl --model kv");
         assert_unknown(root.path(), &command, "the search reached the memory limit that the system sets");
     }
 }
 
 #[test]
 fn a_history_that_does_not_fit_is_unknown() {
-    let command =
-        format!("ulimit -d 300000; (printf '{{:value \"'; head -c 1000000000 /dev/zero | tr '\\0' x) | {CHECK} -");
+    // Each of these transactions is held until the end, and together they take 1 GB.
+    let transaction = format!(r#"{{"type": "ok", "value": [["append", 1, "{}"]]}}"#, "x".repeat(50_000));
+    let command = format!("ulimit -d 200000; yes '{transaction}' | head -n 20000 | {CHECK} - --model list-append");
     assert_unknown(tempfile::tempdir().unwrap().path(), &command, "no more memory");
 }
 
@@ -52,6 +53,6 @@ fn a_search_gives_up_when_its_cgroup_is_nearly_full() {
     for file in ["memory.stat", "memory/memory.stat"] {
         fs::write(root.path().join("cgroup").join(file), "anon 440000000\ntotal_rss 440000000\n").unwrap();
     }
-    let command = format!("unshare -rm sh -c 'mount --bind cgroup /sys/fs/cgroup && {CHECK} hard.jsonl --timeout 10m'");
+    let command = format!("unshare -rm sh -c 'mount --bind cgroup /sys/fs/cgroup && {CHECK} hard.jsonl --model kv'");
     assert_unknown(root.path(), &command, "the search reached the memory limit that the system sets");
 }
