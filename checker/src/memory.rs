@@ -10,10 +10,11 @@ const OTHER_MAPPINGS: usize = 256 << 20;
 /// The first version of cgroups writes a number near 2^63 for no limit.
 const NO_LIMIT: usize = 1 << (usize::BITS - 2);
 
-/// The lesser of `ulimit -v` and `ulimit -d`.
-static ADDRESS_SPACE: LazyLock<Option<usize>> = LazyLock::new(|| {
+/// Those of `ulimit -v` and `ulimit -d` that are set, each with the line of the process's status that it bounds.
+static ULIMITS: LazyLock<Vec<(usize, &str)>> = LazyLock::new(|| {
     let limits = read("/proc/self/limits");
-    ["Max address space", "Max data size"].into_iter().filter_map(|name| field(&limits, name)).min()
+    let all = [("Max address space", "VmSize:"), ("Max data size", "VmData:")];
+    all.into_iter().filter_map(|(name, bounded)| Some((field(&limits, name)?, bounded))).collect()
 });
 
 static CGROUPS: LazyLock<Vec<Cgroup>> =
@@ -27,16 +28,18 @@ pub struct MemoryUse {
     pub resident: usize,
     /// How much more fits in its cgroups before the kernel kills a process. `None` if they set no limit.
     pub spare_in_cgroup: Option<usize>,
-    mapped: usize,
+    /// How much more it may map under `ulimit`. `None` if that sets no limit.
+    pub unmapped: Option<usize>,
 }
 
 impl MemoryUse {
     /// `None` where the system does not say.
     pub fn now() -> Option<MemoryUse> {
         let status = read("/proc/self/status");
+        let bytes = |name| Some(field(&status, name)?.saturating_mul(1024));
         Some(MemoryUse {
-            resident: field(&status, "VmRSS:")?.saturating_mul(1024),
-            mapped: field(&status, "VmSize:")?.saturating_mul(1024),
+            resident: bytes("VmRSS:")?,
+            unmapped: ULIMITS.iter().filter_map(|&(limit, bounded)| Some(limit.saturating_sub(bytes(bounded)?))).min(),
             spare_in_cgroup: CGROUPS.iter().map(Cgroup::spare).min(),
         })
     }
@@ -44,8 +47,8 @@ impl MemoryUse {
     /// How much more it can take, under its cgroups and its limit on address space, and on this machine.
     pub(crate) fn spare(&self) -> usize {
         // An allocator maps up to gigabytes ahead of need, so what is mapped can far overstate what is in use.
-        let in_use = self.mapped.min((self.resident / 2).saturating_mul(3).saturating_add(OTHER_MAPPINGS));
-        let address_space = ADDRESS_SPACE.map(|limit| limit.saturating_sub(in_use));
+        let in_use = (self.resident / 2).saturating_mul(3).saturating_add(OTHER_MAPPINGS);
+        let address_space = ULIMITS.iter().map(|(limit, _)| limit.saturating_sub(in_use)).min().max(self.unmapped);
         let machine = field(&read("/proc/meminfo"), "MemAvailable:").map(|kibibytes| kibibytes.saturating_mul(1024));
         [self.spare_in_cgroup, address_space, machine].into_iter().flatten().min().unwrap_or(usize::MAX)
     }

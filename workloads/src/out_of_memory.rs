@@ -10,6 +10,8 @@ use std::time::Duration;
 const WATCH_PERIOD: Duration = Duration::from_millis(10);
 /// More than a check takes in one period. A process that holds less is not the one that fills its cgroup.
 const MARGIN: usize = 32 << 20;
+/// Enough for a few threads' stacks.
+const STACK_ROOM: usize = 8 << 20;
 
 const MESSAGE: &str = "UNKNOWN: the system has no more memory for this process, so nothing is proved\n";
 const JSON: &str = concat!(
@@ -34,9 +36,18 @@ fn give_up() -> ! {
     unsafe { nix::libc::_exit(Exit::Unknown as i32) }
 }
 
-/// A cgroup's limit fails no allocation: the kernel kills the process. So a thread watches what is left.
+/// Covers the ways of running out that the allocator does not see.
 pub(crate) fn watch(prints_json: bool) {
     PRINTS_JSON.store(prints_json, Relaxed);
+    // Starting a thread panics if there is no room to map its stack.
+    let usual_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if MemoryUse::now().and_then(|memory| memory.unmapped).is_some_and(|unmapped| unmapped < STACK_ROOM) {
+            give_up();
+        }
+        usual_hook(panic);
+    }));
+    // A cgroup's limit fails no allocation: the kernel kills the process. So a thread watches what is left.
     if MemoryUse::now().is_none_or(|memory| memory.spare_in_cgroup.is_none()) {
         return;
     }

@@ -1,4 +1,4 @@
-//! Reports lost writes: one anomaly for each key, of which the first gives the total.
+//! Reports lost writes: one anomaly for each key, which also gives the total.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
 use super::durability::{Committed, Loss, Proof};
@@ -14,13 +14,12 @@ pub(super) fn report(all: &Accesses, mut losses: Vec<&Loss>, report: &mut Report
     // The proofs for one key may cover the same writes, so only the one that covers the most is counted.
     losses.sort_by_key(|loss| (loss.key, Reverse(loss.count), matches!(loss.proof, Proof::Diverged { .. })));
     losses.dedup_by_key(|loss| loss.key);
-    // This is the order of the report, in which the total must come first.
     losses.sort_by_key(|loss| (all.history.entry(loss.read.txn).index, loss.write.access.txn));
     let total = losses.iter().map(|loss| loss.count).sum();
     report.summary.count("lost", total);
-    for (place, loss) in losses.iter().take(MOST_OF_A_KIND).enumerate() {
+    for loss in losses.iter().take(MOST_OF_A_KIND) {
         let amount = match losses.len() {
-            keys @ 2.. if place == 0 => {
+            keys @ 2.. => {
                 format!("{} from {keys} keys, {} from this one.", amount(all, total), loss.count)
             }
             _ => format!("{} from this key.", amount(all, loss.count)),

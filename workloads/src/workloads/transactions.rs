@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 const MOST_STEPS: u64 = 4;
 /// Keeps lists short, and has rows created all the time, which takes other paths than updating them.
 const WRITES_PER_KEY: u64 = 32;
+/// A register hides the loss of a write behind any other, since most levels let blind writes take effect in either
+/// order. So this share of the writes go to registers of their own, which the final reads must find written.
+const SHARE_OF_LONE_WRITES: f64 = 0.25;
 const KEYS_PER_FINAL_READ: usize = 16;
 
 /// The model is `list-append` or `rw-register`.
@@ -77,6 +80,10 @@ impl Requests {
         let slot = &mut self.live[client.draw(slots.clone()).min(client.draw(slots)) as usize];
         if client.chance(0.5) || client.is_reader {
             return read(slot.key);
+        }
+        if !self.has_lists && client.chance(SHARE_OF_LONE_WRITES) {
+            self.keys_used += 1;
+            return json!(["w", self.keys_used - 1, 1]);
         }
         if slot.writes == WRITES_PER_KEY {
             *slot = Slot { key: self.keys_used, writes: 0 };

@@ -95,7 +95,11 @@ fn commits_that_a_power_cut_loses_lead_the_report() {
     let cut = r#""fault": "power", "variant": "all""#;
     assert_leads_with_loss(&postgres_ending_with(1, root.path(), cut, "--set synchronous_commit=off --out lossy"));
     assert_leads_with_loss(&json(1, root.path(), "check lossy --consistency read-uncommitted"));
-    assert_eq!(postgres_ending_with(0, root.path(), cut, "--set synchronous_commit=on")["figures"]["lost"], 0);
+    for workload in ["list-append", "rw-register"] {
+        let safe =
+            postgres_ending_with(0, root.path(), cut, &format!("--set synchronous_commit=on --workload {workload}"));
+        assert_eq!(safe["figures"]["lost"], 0, "{safe}");
+    }
 }
 
 #[test]

@@ -41,6 +41,12 @@ fn a_history_that_does_not_fit_is_unknown() {
     assert_unknown(tempfile::tempdir().unwrap().path(), &command, "no more memory");
 }
 
+#[test]
+fn a_check_whose_threads_do_not_fit_is_unknown() {
+    let command = format!("ulimit -d 100000; {} hard.jsonl --model kv", CHECK.replace("THREADS=2", "THREADS=200"));
+    assert_unknown(with_hard_history().path(), &command, "no more memory");
+}
+
 /// The cgroup is made of plain files in a mount namespace of the test's own, for both versions of cgroups.
 #[test]
 #[ignore = "needs user namespaces"]
