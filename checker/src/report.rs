@@ -57,13 +57,17 @@ pub struct Report {
 impl Report {
     /// Where a [`Checker`](crate::Checker) of your own starts: valid, or unknown if nothing succeeded.
     pub fn of<I, O>(history: &History<I, O>) -> Report {
-        let mut ops = Counts::default();
-        history.operations().iter().for_each(|op| ops.add(&op.outcome));
-        let mut report = Report::counting(ops);
-        if ops.ok == 0 {
+        let mut report = Report::of_operations(history);
+        if report.ops.ok == 0 {
             report.doubt("no operation succeeded, so the history proves nothing");
         }
         report
+    }
+
+    pub(crate) fn of_operations<I, O>(history: &History<I, O>) -> Report {
+        let mut ops = Counts::default();
+        history.operations().iter().for_each(|op| ops.add(&op.outcome));
+        Report::counting(ops)
     }
 
     pub(crate) fn counting(ops: Counts) -> Report {
@@ -302,6 +306,17 @@ impl Anomaly {
         self.ops = others.take(MOST_OPS - 1).chain(self.culprit).collect();
         self.ops.sort_unstable();
         self
+    }
+}
+
+/// An operation as an explanation cites it, with its node if the history names one.
+pub(crate) fn located(index: u64, node: Option<&str>) -> String {
+    node.map_or_else(|| format!("#{index}"), |node| format!("#{index} on {}", node.escape_debug()))
+}
+
+impl Operation {
+    pub(crate) fn located(&self) -> String {
+        located(self.index, self.node())
     }
 }
 

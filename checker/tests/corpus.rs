@@ -43,6 +43,7 @@ fn so_does_every_file_of_transactions_sets_counters_and_banks() {
         let flag = |name: &str| flags.split(' ').skip_while(|word| *word != name).nth(1);
         let mut options = Options::default();
         options.consistency = flag("--consistency").map(|level| level.parse().unwrap());
+        options.allow_empty = flags.contains("--allow-empty");
         let check =
             |history: &History| checker::check(history, flag("--model").unwrap().parse().unwrap(), &options).unwrap();
         let history = History::read(corpus.join(path), None).unwrap_or_else(|error| panic!("{path}: {error}"));

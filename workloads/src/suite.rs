@@ -139,7 +139,7 @@ impl Suite {
 
     /// What `check --model` takes.
     pub(crate) fn model_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = Builtin::all().map(|model| model.to_string()).collect();
+        let mut names: Vec<String> = Builtin::names().map(String::from).collect();
         for name in self.all_workloads().iter().map(|workload| workload.model().unwrap_or(workload.name().into())) {
             if !names.contains(&name) {
                 names.push(name);

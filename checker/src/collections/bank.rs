@@ -1,44 +1,14 @@
 //! Accounts between which money moves. Every read shows them all, with the same total.
 
+use super::balances::{Balances, Sheet, account_in_words as name, sheet};
+use super::bank_finals::Ledger;
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
-use crate::history::{NEVER, brief};
+use crate::history::NEVER;
 use crate::{Error, Options, Value};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use std::collections::BTreeMap;
-
-/// A balance is `None` if it is no number.
-#[derive(Clone, Default)]
-struct Balances(BTreeMap<String, Option<i64>>);
-
-impl Balances {
-    /// From a map, or a list of the accounts from 0.
-    fn of(value: Value) -> Option<Balances> {
-        let accounts: Vec<(String, Value)> = match value {
-            Value::Null => Vec::new(),
-            Value::Object(accounts) => accounts.into_iter().collect(),
-            Value::Array(balances) => (0..).map(|number: usize| number.to_string()).zip(balances).collect(),
-            _ => return None,
-        };
-        let is_readable = |balance: &Value| balance.is_i64() || balance.is_null();
-        let account = |(name, balance): (String, Value)| is_readable(&balance).then(|| (name, balance.as_i64()));
-        accounts.into_iter().map(account).collect::<Option<_>>().map(Balances)
-    }
-
-    fn total(&self) -> i128 {
-        self.0.values().flatten().map(|&balance| i128::from(balance)).sum()
-    }
-
-    fn first_not_in(&self, other: &Balances) -> Option<&String> {
-        self.0.keys().find(|account| !other.0.contains_key(*account))
-    }
-}
-
-struct Sheet<'a, 'h> {
-    op: &'a Op<'h>,
-    balances: Balances,
-}
+use std::time::Instant;
 
 /// What every read must show.
 struct Expected<'a, 'h> {
@@ -48,13 +18,7 @@ struct Expected<'a, 'h> {
     source: Option<&'a Op<'h>>,
 }
 
-fn sheet<'a, 'h>(op: &'a Op<'h>) -> Result<Sheet<'a, 'h>, Error> {
-    let value = op.output.as_deref().filter(|_| op.f == "read").unwrap_or(op.argument());
-    let balances = Balances::of(value.unpack());
-    Ok(Sheet { op, balances: balances.ok_or_else(|| op.refusal("accounts are a map of whole balances", value))? })
-}
-
-pub(super) fn check(ops: &[Op], options: &Options, findings: &mut Findings) -> Result<(), Error> {
+pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: &mut Findings) -> Result<(), Error> {
     let mut reads: Vec<Sheet> = ops.iter().filter(|op| op.is_ok("read")).map(sheet).collect::<Result<_, _>>()?;
     let opening = ops.iter().find(|op| op.f == "open" && !op.entry.failed()).map(sheet).transpose()?;
     if ops.iter().any(|op| op.f == "open") {
@@ -63,16 +27,24 @@ pub(super) fn check(ops: &[Op], options: &Options, findings: &mut Findings) -> R
         reads.retain(|read| !read.balances.0.is_empty() || read.op.entry.call > opened.unwrap_or(NEVER));
     }
     findings.count("reads", reads.len());
-    let Some(expected) = expected(&options.initial, opening.as_ref(), &reads)? else { return Ok(()) };
-    if !expected.accounts.0.is_empty() {
-        findings.observe();
-    }
-    if expected.source.is_some_and(|source| source.f == "read") && options.initial.is_null() {
-        findings
-            .report
-            .note("the accounts and their total are those that most reads show; --initial gives them".into());
+    let Some(expected) = expected(&options.initial, opening.as_ref(), &reads, ops)? else {
+        findings.lack("the accounts were never read");
+        return Ok(());
+    };
+    if let Some(source) = expected.source.filter(|source| source.f == "read" && options.initial.is_null()) {
+        let note = match findings.key.name {
+            None => {
+                format!("the accounts and their total are those that {} shows; --initial gives them", source.cited())
+            }
+            Some(_) => "the accounts and their total are those that early reads show; --initial gives them".into(),
+        };
+        findings.report.note(note);
     }
     judge(&reads, &expected, options.allow_negative_balances, findings);
+    if !findings.is_unfinished {
+        let has_given_total = options.initial.is_i64();
+        Ledger::of(ops, &expected.accounts, expected.source, deadline).judge(&reads, has_given_total, findings)?;
+    }
     let curve =
         |total: &dyn Fn(&Sheet) -> i128| reads.iter().map(|read| (read.op.entry.index, total(read) as f64)).collect();
     let curves = vec![("read", curve(&|read| read.balances.total())), ("expected", curve(&|_| expected.total))];
@@ -84,6 +56,7 @@ fn expected<'a, 'h>(
     initial: &Value,
     opening: Option<&Sheet<'a, 'h>>,
     reads: &[Sheet<'a, 'h>],
+    ops: &[Op],
 ) -> Result<Option<Expected<'a, 'h>>, Error> {
     if !initial.is_null() && !initial.is_i64() {
         let refusal = || Error::Input("a bank's initial value is its total, or a map of whole balances".into());
@@ -95,21 +68,43 @@ fn expected<'a, 'h>(
         total: initial.as_i64().map_or(sheet.balances.total(), i128::from),
         source: Some(sheet.op),
     };
-    Ok(commonest(reads).map(|read| of_sheet(opening.unwrap_or(read))))
+    Ok(reference(reads, ops).map(|read| of_sheet(opening.unwrap_or(read))))
 }
 
-/// The first read with the accounts and the total that most have.
-fn commonest<'s, 'a, 'h>(reads: &'s [Sheet<'a, 'h>]) -> Option<&'s Sheet<'a, 'h>> {
-    let mut alike = IndexMap::<(Vec<&String>, i128), Vec<&Sheet>, RandomState>::default();
-    for read in reads {
-        alike.entry((read.balances.0.keys().collect(), read.balances.total())).or_default().push(read);
+/// The read whose accounts and total the others are held to. A total that changes and stays changed is wrong
+/// from the change on, so earlier reads count for more than many reads do.
+fn reference<'s, 'a, 'h>(reads: &'s [Sheet<'a, 'h>], ops: &[Op]) -> Option<&'s Sheet<'a, 'h>> {
+    let mut chosen = commonest(reads)?.0;
+    let first = reads.iter().find(|read| !read.balances.0.is_empty()).unwrap_or(&reads[chosen]);
+    let overlaps = |op: &Op| {
+        op.f == "transfer"
+            && !op.entry.failed()
+            && op.entry.call < first.op.entry.ret
+            && op.acknowledged() > first.op.entry.call
+    };
+    let is_whole = first.balances.0.values().all(Option::is_some)
+        && reads[chosen].balances.first_not_in(&first.balances).is_none();
+    // No transfer was under way to tear this read.
+    if is_whole && !ops.iter().any(overlaps) {
+        return Some(first);
     }
-    Some(alike.values().rev().max_by_key(|reads| (!reads[0].balances.0.is_empty(), reads.len()))?[0])
+    while let Some((earlier, 2..)) = commonest(&reads[..chosen]).filter(|&(at, _)| !reads[at].balances.0.is_empty()) {
+        chosen = earlier;
+    }
+    Some(&reads[chosen])
+}
+
+/// The position of the first read with the accounts and the total that most have, and how many have them.
+fn commonest(reads: &[Sheet]) -> Option<(usize, usize)> {
+    let mut alike = IndexMap::<(Vec<&String>, i128), (usize, usize), RandomState>::default();
+    for (at, read) in reads.iter().enumerate() {
+        alike.entry((read.balances.0.keys().collect(), read.balances.total())).or_insert((at, 0)).1 += 1;
+    }
+    alike.into_values().rev().max_by_key(|&(at, count)| (!reads[at].balances.0.is_empty(), count))
 }
 
 /// The first thing that is wrong with a read: its kind, and a clause.
 fn fault(read: &Balances, expected: &Expected, may_be_negative: bool) -> Option<(&'static str, String)> {
-    let name = |account: &String| brief(&account.parse::<i64>().map_or_else(|_| Value::from(&**account), Value::from));
     let with = |is_wrong: fn(Option<i64>) -> bool| read.0.iter().find(|(_, balance)| is_wrong(**balance));
     if let Some(account) = read.first_not_in(&expected.accounts) {
         return Some(("unexpected-key", format!("the account {}, which does not exist", name(account))));

@@ -1,9 +1,14 @@
-//! A counter. Each read lies between what must have been added and what may have been.
+//! A counter. Each read lies between what must have been added and what may have been, and each final
+//! read is a sum of whole adds.
 
+use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
+use super::sums::Sums;
 use crate::history::Datum;
 use crate::{Error, Value};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 struct Amount<'a, 'h> {
     op: &'a Op<'h>,
@@ -59,29 +64,165 @@ fn integer(op: &Op, value: &Datum) -> Result<i128, Error> {
     Ok((*number).into())
 }
 
-pub(super) fn check<'a, 'h>(ops: &'a [Op<'h>], initial: &Value, findings: &mut Findings) -> Result<(), Error> {
-    let start = if initial.is_null() { Some(0) } else { initial.as_i64() };
-    let start = i128::from(start.ok_or(Error::Input("a counter's initial value is an integer".into()))?);
-    let amount = |op: &'a Op<'h>| Ok(Amount { op, amount: integer(op, op.argument())? });
-    let adds = ops.iter().filter(|op| op.f == "add" && !op.entry.failed()).map(amount);
-    let adds: Vec<Amount> = adds.collect::<Result<_, Error>>()?;
-    let up = Adds::of(&adds, 1);
-    let down = Adds::of(&adds, -1);
-    let read = |op: &'a Op<'h>| {
-        let output = op.output.as_deref().filter(|output| !output.is_nil());
-        Ok(Read {
-            op,
-            value: output.map_or(Ok(0), |output| integer(op, output))?,
-            least: start + up.acknowledged.before(op.entry.call) + down.invoked.before(op.entry.ret),
-            most: start + up.invoked.before(op.entry.ret) + down.acknowledged.before(op.entry.call),
-        })
-    };
-    let reads: Vec<Read> = ops.iter().filter(|op| op.is_ok("read")).map(read).collect::<Result<_, Error>>()?;
+/// One key's operations.
+struct Counter<'a, 'h> {
+    start: i128,
+    /// Those that did not fail.
+    adds: Vec<Amount<'a, 'h>>,
+    reads: Vec<Read<'a, 'h>>,
+}
 
-    findings.count("reads", reads.len());
-    judge_bounds(&reads, &adds, findings);
-    if down.invoked.times.is_empty() {
-        judge_order(&reads, &adds, findings);
+impl<'a, 'h> Counter<'a, 'h> {
+    /// A read for which `may_lag` holds need not show any add.
+    fn of(ops: &'a [Op<'h>], initial: &Value, may_lag: impl Fn(&Op) -> bool) -> Result<Counter<'a, 'h>, Error> {
+        let start = if initial.is_null() { Some(0) } else { initial.as_i64() };
+        let start = i128::from(start.ok_or(Error::Input("a counter's initial value is an integer".into()))?);
+        let amount = |op: &'a Op<'h>| Ok(Amount { op, amount: integer(op, op.argument())? });
+        let adds = ops.iter().filter(|op| op.f == "add" && !op.entry.failed()).map(amount);
+        let adds: Vec<Amount> = adds.collect::<Result<_, Error>>()?;
+        let up = Adds::of(&adds, 1);
+        let down = Adds::of(&adds, -1);
+        let read = |op: &'a Op<'h>| {
+            let output = op.output.as_deref().filter(|output| !output.is_nil());
+            let fresh_as_of = if may_lag(op) { 0 } else { op.entry.call };
+            Ok(Read {
+                op,
+                value: output.map_or(Ok(0), |output| integer(op, output))?,
+                least: start + up.acknowledged.before(fresh_as_of) + down.invoked.before(op.entry.ret),
+                most: start + up.invoked.before(op.entry.ret) + down.acknowledged.before(fresh_as_of),
+            })
+        };
+        let reads = ops.iter().filter(|op| op.is_ok("read")).map(read).collect::<Result<_, Error>>()?;
+        Ok(Counter { start, adds, reads })
+    }
+
+    /// A read shows something if an add had to be in it, or is.
+    fn demand_observation(&self, findings: &mut Findings) {
+        let first_add = self.adds.iter().filter(|add| add.amount != 0).map(|add| add.op.acknowledged()).min();
+        let shows_something =
+            |read: &Read| read.value != self.start || first_add.is_some_and(|add| add < read.op.entry.call);
+        findings.count("reads", self.reads.len());
+        if self.reads.iter().any(shows_something) {
+            findings.observe();
+        } else if self.reads.is_empty() {
+            findings.lack("the counter was never read");
+        } else {
+            findings.lack("the counter was never read after anything was added to it");
+        }
+    }
+
+    /// Each must be the sum of the acknowledged adds and of some choice among the others. One that is less
+    /// is an anomaly of the kind `short`. Gives those that are right.
+    fn judge_final_states<'r>(
+        &self,
+        states: Vec<&'r Read<'a, 'h>>,
+        short: &str,
+        findings: &mut Findings,
+    ) -> Vec<&'r Read<'a, 'h>> {
+        let mut right = Vec::new();
+        let mut wrong = IndexMap::<&str, Vec<(&Read, String, bool)>, RandomState>::default();
+        let mut most_lost = 0;
+        for read in states {
+            let begun = self.adds.iter().take_while(|add| add.op.entry.call < read.op.entry.ret);
+            let (certain, open): (Vec<_>, Vec<_>) = begun.partition(|add| add.op.acknowledged() < read.op.entry.call);
+            let base = self.start + certain.iter().map(|add| add.amount).sum::<i128>();
+            let sums = Sums::of(open.iter().map(|add| add.amount).collect());
+            if sums.contains(read.value - base) {
+                if !sums.is_exact {
+                    let read = read.op.located();
+                    findings.doubt(format!(
+                        "the adds of unknown outcome have too many sums to judge the final read {read}"
+                    ));
+                }
+                right.push(read);
+                continue;
+            }
+            let [least, most] = [base + sums.least(), base + sums.most()];
+            let allowed = if least < most {
+                format!("allow only some sums from {least} to {most}")
+            } else {
+                format!("come to {base}")
+            };
+            let is_short = read.value < least;
+            let loss = if is_short { format!(", so {} is lost", least - read.value) } else { String::new() };
+            let words =
+                format!("The final read {} is {}, but the adds {allowed}{loss}.", read.op.located(), read.value);
+            wrong.entry(if is_short { short } else { "wrong-sum" }).or_default().push((read, words, is_short));
+            most_lost = most_lost.max(least - read.value);
+        }
+        findings.count("lost", usize::try_from(most_lost).unwrap_or(usize::MAX));
+        findings.count("wrong-sum", wrong.values().map(Vec::len).sum());
+        for (kind, reads) in wrong {
+            let (read, words, is_short) = reads.iter().min_by_key(|(read, ..)| read.value).expect("it has one");
+            let blame = if *is_short { Findings::blame_loss } else { Findings::blame };
+            let evidence = Evidence {
+                named: vec![read.op],
+                supporting: adds_before(read.op.entry.ret, &self.adds),
+                element: None,
+            };
+            blame(findings, kind, format!("{words}{}", other_reads(reads.len())), evidence);
+        }
+        right
+    }
+}
+
+/// A counter whose replicas need agree only in the end.
+pub(super) fn check_replicated(ops: &[Op], initial: &Value, findings: &mut Findings) -> Result<(), Error> {
+    let counter = Counter::of(ops, initial, |_| true)?;
+    let finals = Finals::of(ops, Clients::BoundToNodes);
+    let is_final = |read: &&Read| {
+        !findings.is_unfinished
+            && finals.is_state(read.op)
+            && (finals.is_marked || read.op.entry.call > finals.load_end)
+    };
+    let (states, others): (Vec<&Read>, Vec<&Read>) = counter.reads.iter().partition(is_final);
+    counter.demand_observation(findings);
+    if let Some(gap) = finals.gap(ops, true) {
+        findings.miss(gap);
+    } else if states.is_empty() && !counter.reads.is_empty() {
+        findings.miss("the counter was not read after its last add, so what it ended with is not known");
+    } else if let Some(read) = finals.outdated.first() {
+        findings.miss(format!("no read after {} shows what that node ended with", read.located()));
+    }
+    let right = counter.judge_final_states(states, "wrong-sum", findings);
+    judge_bounds(&others, &counter.adds, &finals.states, findings);
+
+    // Without nodes, two reads may be of one replica, with an add of unknown outcome between them.
+    let mut of_nodes = right.into_iter().filter(|read| read.op.node.is_some());
+    if let Some(one) = of_nodes.next()
+        && let Some(other) = of_nodes.find(|other| other.value != one.value && other.op.node != one.op.node)
+    {
+        let [first, second] = [one, other].map(|read| format!("{} is {}", read.op.located(), read.value));
+        let evidence = Evidence {
+            named: vec![one.op, other.op],
+            supporting: adds_before(other.op.entry.ret, &counter.adds),
+            element: None,
+        };
+        findings.blame("final-reads-differ", format!("The final read {first}, and {second}."), evidence);
+    }
+    Ok(())
+}
+
+pub(super) fn check(ops: &[Op], initial: &Value, findings: &mut Findings) -> Result<(), Error> {
+    let finals = Finals::of(ops, Clients::Interchangeable);
+    let is_unfinished = findings.is_unfinished;
+    let may_lag = |read: &Op| finals.is_superseded(read) || (is_unfinished && read.entry.is_final);
+    let counter = Counter::of(ops, initial, may_lag)?;
+    let Counter { adds, reads, .. } = &counter;
+    counter.demand_observation(findings);
+
+    let is_final = |read: &&Read| finals.is_marked && !is_unfinished && finals.is_state(read.op);
+    let (states, mut others): (Vec<&Read>, Vec<&Read>) = reads.iter().partition(is_final);
+    if !states.is_empty() {
+        others.extend(counter.judge_final_states(states, "lost-write", findings));
+        others.sort_unstable_by_key(|read| read.op.position);
+    }
+    if let Some(gap) = finals.gap(ops, false) {
+        findings.miss(gap);
+    }
+    judge_bounds(&others, adds, if finals.is_marked { &finals.states } else { &[] }, findings);
+    if adds.iter().all(|add| add.amount >= 0) {
+        judge_order(&others, may_lag, adds, findings);
     }
     let curve = |of: fn(&Read) -> i128| {
         reads.iter().map(|read| (read.op.entry.index, (of(read) - read.least) as f64)).collect()
@@ -95,36 +236,39 @@ pub(super) fn check<'a, 'h>(ops: &'a [Op<'h>], initial: &Value, findings: &mut F
     Ok(())
 }
 
-fn adds_before<'a, 'h>(read: &Read, adds: &[Amount<'a, 'h>]) -> Vec<&'a Op<'h>> {
-    adds.iter().map(|add| add.op).take_while(|add| add.entry.call < read.op.entry.ret).collect()
+fn adds_before<'a, 'h>(time: u32, adds: &[Amount<'a, 'h>]) -> Vec<&'a Op<'h>> {
+    adds.iter().map(|add| add.op).take_while(|add| add.entry.call < time).collect()
 }
 
-fn judge_bounds(reads: &[Read], adds: &[Amount], findings: &mut Findings) {
-    let low: Vec<&Read> = reads.iter().filter(|read| read.value < read.least).collect();
-    let high: Vec<&Read> = reads.iter().filter(|read| read.value > read.most).collect();
+/// A witness keeps the `final_states`, without which the wrong read would pass for one of them.
+fn judge_bounds(reads: &[&Read], adds: &[Amount], final_states: &[&Op], findings: &mut Findings) {
+    let low: Vec<&Read> = reads.iter().copied().filter(|read| read.value < read.least).collect();
+    let high: Vec<&Read> = reads.iter().copied().filter(|read| read.value > read.most).collect();
     for (side, wrong) in [("too-low", low), ("too-high", high)] {
         findings.count(side, wrong.len());
-        let Some(&first @ Read { op, value, least, most }) = wrong.first() else { continue };
+        let Some(&&Read { op, value, least, most }) = wrong.first() else { continue };
         let allowed = if least == most { format!("only {least}") } else { format!("from {least} to {most}") };
         let explanation = format!(
             "{} read {value}, but the adds up to then allow {allowed}.{}",
             op.cited(),
             other_reads(wrong.len())
         );
-        let evidence = Evidence { named: vec![op], supporting: adds_before(first, adds), element: None };
+        let end = final_states.iter().map(|state| state.entry.ret).fold(op.entry.ret, u32::max);
+        let supporting = [&adds_before(end, adds)[..], final_states].concat();
+        let evidence = Evidence { named: vec![op], supporting, element: None };
         findings.blame(&format!("read-{side}"), explanation, evidence);
     }
 }
 
 /// Where nothing is taken away, no read is below one that had ended when it began.
-fn judge_order(reads: &[Read], adds: &[Amount], findings: &mut Findings) {
-    let in_bounds = || reads.iter().filter(|read| (read.least..=read.most).contains(&read.value));
+fn judge_order(reads: &[&Read], may_lag: impl Fn(&Op) -> bool, adds: &[Amount], findings: &mut Findings) {
+    let in_bounds = || reads.iter().copied().filter(|read| (read.least..=read.most).contains(&read.value));
     let mut by_end: Vec<&Read> = in_bounds().collect();
     by_end.sort_unstable_by_key(|read| read.op.entry.ret);
     let mut ended = by_end.into_iter().peekable();
     let mut highest = None::<&Read>;
     let mut falls = Vec::new();
-    for read in in_bounds() {
+    for read in in_bounds().filter(|read| !may_lag(read.op)) {
         while let Some(earlier) = ended.next_if(|earlier| earlier.op.entry.ret < read.op.entry.call) {
             highest = highest.filter(|highest| highest.value > earlier.value).or(Some(earlier));
         }
@@ -140,6 +284,10 @@ fn judge_order(reads: &[Read], adds: &[Amount], findings: &mut Findings) {
         earlier.value,
         other_reads(falls.len())
     );
-    let evidence = Evidence { named: vec![earlier.op, later.op], supporting: adds_before(later, adds), element: None };
+    let evidence = Evidence {
+        named: vec![earlier.op, later.op],
+        supporting: adds_before(later.op.entry.ret, adds),
+        element: None,
+    };
     findings.blame("non-monotonic-read", explanation, evidence);
 }

@@ -97,7 +97,7 @@ impl<'a, 'h> Elements<'a, 'h> {
         Ok(numbers)
     }
 
-    pub fn report_strays(&self, findings: &mut Findings) {
+    pub fn report_strays(&self, forbids_duplicates: bool, findings: &mut Findings) {
         let f = self.f;
         findings.count("attempted", self.all.values().map(|element| element.attempts.len()).sum());
         findings.count("unexpected", self.unexpected.len() + self.failed.len());
@@ -105,9 +105,9 @@ impl<'a, 'h> Elements<'a, 'h> {
         let kinds = [
             ("unexpected-element", &self.unexpected, format!(", and no {f} of it had begun")),
             ("failed-write-seen", &self.failed, format!(", although its {f} had failed")),
-            ("duplicate-elements", &self.duplicated, " more often than it was added".into()),
         ];
-        for (kind, strays, wrong) in kinds {
+        let duplicates = ("duplicate-elements", &self.duplicated, " more often than it was added".into());
+        for (kind, strays, wrong) in kinds.into_iter().chain(forbids_duplicates.then_some(duplicates)) {
             let Some((value, &op)) = strays.first() else { continue };
             let explanation = format!("{} returned {}{wrong}.{}", op.cited(), in_words(value), likewise(strays.keys()));
             let attempts = self.all.get(value).map_or(&[][..], |element| &element.attempts);

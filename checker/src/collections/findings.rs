@@ -11,6 +11,11 @@ pub(super) struct Findings<'a, 'h> {
     pub history: Compact<'h>,
     pub key: &'a Key<'h>,
     pub report: &'a mut Report,
+    /// The history is still growing, so its last reads are not final.
+    pub is_unfinished: bool,
+    pub allows_empty: bool,
+    /// The first reason for which a key showed nothing.
+    pub lack: &'a mut Option<String>,
 }
 
 /// The operations that show an anomaly. The last of `named` is the one that went wrong.
@@ -32,6 +37,18 @@ impl<'h> Findings<'_, 'h> {
         self.report.has_observation = true;
     }
 
+    /// Says why this key shows nothing. That matters only if no other key does.
+    pub fn lack(&mut self, reason: &str) {
+        self.lack.get_or_insert_with(|| reason.into());
+    }
+
+    /// Says that the reads which would judge this key's writes are missing.
+    pub fn miss(&mut self, reason: impl std::fmt::Display) {
+        if !self.allows_empty {
+            self.doubt(reason);
+        }
+    }
+
     pub fn doubt(&mut self, reason: impl std::fmt::Display) {
         let on_key = self.key.name.as_ref().map_or(String::new(), |key| format!("on key {}, ", key.escape_debug()));
         // One reason is enough, and there may be many keys.
@@ -51,11 +68,20 @@ impl<'h> Findings<'_, 'h> {
     }
 
     pub fn blame(&mut self, kind: &str, explanation: String, evidence: Evidence) {
+        self.report.add(self.anomaly(kind, explanation, evidence));
+    }
+
+    /// For acknowledged effects that are gone in the end.
+    pub fn blame_loss(&mut self, kind: &str, explanation: String, evidence: Evidence) {
+        self.report.add(Anomaly { is_loss: true, ..self.anomaly(kind, explanation, evidence) });
+    }
+
+    fn anomaly(&self, kind: &str, explanation: String, evidence: Evidence) -> Anomaly {
         let positions: Vec<u32> = evidence.named.iter().map(|op| op.position).collect();
         let mut anomaly = Anomaly::at(self.history, kind, explanation, &positions);
         anomaly.key = self.key.name.clone();
         anomaly.witness = self.witness(evidence);
-        self.report.add(anomaly);
+        anomaly
     }
 
     fn witness(&self, Evidence { named, supporting, element }: Evidence) -> Witness {

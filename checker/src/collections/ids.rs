@@ -12,14 +12,15 @@ pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
     let mut first_holders = HashMap::<&Datum, &Op>::default();
     let mut duplicated = IndexMap::<&Datum, [&Op; 2], RandomState>::default();
     for (op, id) in ops.iter().filter_map(|op| Some((op, op.output.as_deref()?))) {
-        if id.is_nil() {
-            return Err(op.refusal("a generate that is ok returns an id", id));
-        }
         let first = *first_holders.entry(id).or_insert(op);
         if first.position != op.position {
             duplicated.entry(id).or_insert([first, op]);
         }
+    }
+    if first_holders.len() > 1 {
         findings.observe();
+    } else {
+        findings.lack("only one id was given");
     }
     findings.count("attempted", ops.len());
     findings.count("acknowledged", ops.iter().filter(|op| op.entry.is_ok()).count());

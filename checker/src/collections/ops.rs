@@ -1,6 +1,7 @@
 //! A history's operations, key by key.
 
 use crate::history::{Compact, Datum, Entry, NEVER, brief, key_name};
+use crate::report::located;
 use crate::{Error, Options, Value};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -10,6 +11,7 @@ pub(super) struct Op<'h> {
     pub position: u32,
     pub entry: &'h Entry,
     pub f: &'h str,
+    pub node: Option<&'h str>,
     /// These two are without the key of a `[key value]` pair.
     input: Cow<'h, Datum>,
     pub output: Option<Cow<'h, Datum>>,
@@ -32,6 +34,11 @@ impl Op<'_> {
 
     pub fn cited(&self) -> String {
         format!("#{}", self.entry.index)
+    }
+
+    /// The same with its node, if the history names one.
+    pub fn located(&self) -> String {
+        located(self.entry.index, self.node)
     }
 
     pub fn refusal(&self, wanted: &str, found: &Datum) -> Error {
@@ -74,7 +81,10 @@ pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<
     let mut by_key = IndexMap::<Option<Datum>, Vec<Op>, RandomState>::default();
     for (position, entry) in (0..).zip(history.entries) {
         let output = entry.output().map(Cow::Borrowed);
-        let mut op = Op { position, entry, f: history.f(position), input: Cow::Borrowed(&entry.input), output };
+        // Maelstrom's broadcast is a set's add under another name.
+        let f = if history.f(position) == "broadcast" { "add" } else { history.f(position) };
+        let node = entry.node.map(|node| history.names.nodes.word(node));
+        let mut op = Op { position, entry, f, node, input: Cow::Borrowed(&entry.input), output };
         let field = || entry.key.map(|key| history.names.keys[key as usize].clone());
         let key = if is_paired { Some(unpair(&mut op)?) } else { field() };
         by_key.entry(key).or_default().push(op);

@@ -15,9 +15,16 @@ pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
         let single = || op.output.as_deref().filter(|value| !value.is_nil()).cloned().into_iter().collect();
         let values = if op.f == "drain" { op.elements()? } else { single() };
         values.into_iter().filter_map(|value| elements.admit(value, op)).for_each(|number| takers[number].push(op));
-        findings.observe();
     }
-    elements.report_strays(findings);
+    elements.report_strays(false, findings);
+    if findings.is_unfinished {
+        return Ok(());
+    }
+    if takers.iter().any(|takers| !takers.is_empty()) {
+        findings.observe();
+    } else {
+        findings.lack("nothing ever came out of the queue");
+    }
 
     let mut missing = Vec::new();
     for (element, takers) in elements.all.values().zip(&takers) {
@@ -82,13 +89,13 @@ fn judge_missing<'a, 'h>(
         );
         let element = Some(gone[0].argument());
         let evidence = Evidence { named: vec![gone[0], emptying], supporting: same_value(gone[0]), element };
-        findings.blame("lost-element", explanation, evidence);
+        findings.blame_loss("lost-element", explanation, evidence);
     } else if unknown("drain").next().is_some() && missing.len() > takers {
         findings.doubt("some elements never came out, and a drain of unknown outcome may have taken them");
     } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret))
         || 2 * left.len() > ops.iter().filter(|op| op.is_ok("enqueue")).count()
     {
-        findings.doubt("the queue was not drained after its last enqueue, so what never came out may be in it still");
+        findings.miss("the queue was not drained after its last enqueue, so what never came out may be in it still");
     } else if !gone.is_empty() {
         findings
             .report

@@ -1,60 +1,229 @@
-//! A set that is judged by its last read.
+//! A set. Every replica must end with every element that is known to be in it.
 
 use super::elements::Elements;
+use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
 use crate::Error;
+use crate::history::Datum;
 
-pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
-    let mut elements = Elements::of(ops, "add");
-    let reads = || ops.iter().filter(|op| op.is_ok("read"));
-    // Where reads overlap, an element is missing only if both the last to begin and the last to end lack it.
-    let last = reads().next_back();
-    let last_to_end = reads().max_by_key(|read| read.entry.ret);
-    let mut is_present = vec![false; elements.all.len()];
-    for read in reads() {
-        let numbers = elements.admit_read(read)?;
-        if last.iter().chain(&last_to_end).any(|last| last.position == read.position) {
-            numbers.into_iter().for_each(|number| is_present[number] = true);
+const REPLICAS_NAMED: usize = 5;
+
+/// What is demanded of the reads that come before the final ones.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum EarlierReads {
+    /// Only that they invent nothing. This is Jepsen's `set`.
+    Ignored,
+    /// What one has shown must stay. This is `set-full`.
+    Binding,
+    /// They must also hold all that was known when they began.
+    Fresh,
+}
+
+/// All that the reads show of one element. The figures and the anomalies are both taken from this.
+#[derive(Clone, Copy, Default)]
+struct Fate<'a, 'h> {
+    /// The add that was the first to succeed.
+    added: Option<&'a Op<'h>>,
+    /// The add or the read that was the first to show that it is in the set.
+    known: Option<&'a Op<'h>>,
+    last_with: Option<&'a Op<'h>>,
+    /// How many of the reads, from the last backwards, all hold it.
+    streak: usize,
+    is_in_final_state: bool,
+    /// The first final state that had to hold it, and does not.
+    lost_in: Option<&'a Op<'h>>,
+}
+
+impl<'a, 'h> Fate<'a, 'h> {
+    /// The operation because of which this read must hold the element.
+    fn owed_to(&self, read: &Op, earlier_reads: EarlierReads) -> Option<&'a Op<'h>> {
+        let reads_count = earlier_reads != EarlierReads::Ignored || self.is_in_final_state;
+        let is_before = |op: &&Op| op.entry.ret < read.entry.call;
+        self.added.filter(is_before).or(self.known.filter(is_before).filter(|_| reads_count))
+    }
+
+    fn is_stable(&self) -> bool {
+        self.is_in_final_state && self.lost_in.is_none()
+    }
+}
+
+struct Set<'a, 'h> {
+    earlier_reads: EarlierReads,
+    elements: Elements<'a, 'h>,
+    /// In the order of the elements.
+    fates: Vec<Fate<'a, 'h>>,
+    latest_first: Vec<&'a Op<'h>>,
+    finals: Finals<'a, 'h>,
+}
+
+pub(super) fn check(
+    ops: &[Op],
+    earlier_reads: EarlierReads,
+    clients: Clients,
+    findings: &mut Findings,
+) -> Result<(), Error> {
+    let mut set = Set::of(ops, earlier_reads, clients)?;
+    // Maelstrom, whose histories name no nodes, takes each read as a set, however often it lists an element.
+    let is_maelstroms = clients == Clients::BoundToNodes && ops.iter().all(|op| op.node.is_none());
+    set.elements.report_strays(!is_maelstroms, findings);
+    if !findings.is_unfinished {
+        set.judge_final_states(findings)?;
+        set.count(findings);
+        set.doubt(findings)?;
+        if let Some(gap) = set.finals.gap(ops, clients == Clients::BoundToNodes) {
+            findings.miss(gap);
         }
     }
-    elements.report_strays(findings);
-    let adds: Vec<Option<&Op>> = elements.all.values().map(|element| element.acknowledged()).collect();
-    findings.count("acknowledged", adds.iter().flatten().count());
-    match last {
-        Some(last) => judge_last_read(last, &adds, &is_present, findings),
-        None if adds.iter().any(Option::is_some) => findings.doubt("the set was never read"),
-        None => {}
+    if earlier_reads != EarlierReads::Ignored {
+        set.judge_staleness(findings);
     }
     Ok(())
 }
 
-/// `adds` has each element's acknowledged add.
-fn judge_last_read(read: &Op, adds: &[Option<&Op>], is_present: &[bool], findings: &mut Findings) {
-    let with_presence =
-        |wanted: bool| adds.iter().zip(is_present).filter(move |(_, is)| **is == wanted).map(|(add, _)| *add);
-    let (lost, late): (Vec<&Op>, Vec<&Op>) =
-        with_presence(false).flatten().partition(|add| add.entry.ret < read.entry.call);
-    findings.observe();
-    findings.count("ok", with_presence(true).count());
-    findings.count("recovered", with_presence(true).filter(Option::is_none).count());
-    findings.count("lost", lost.len());
-    findings.count("never-read", late.len());
-    if let Some(&add) = lost.first() {
-        let explanation = format!(
-            "{} added {} before the last read, {}, began, and that read lacks it.{}",
-            add.cited(),
-            in_words(add.argument()),
-            read.cited(),
-            likewise(lost.iter().map(|add| add.argument()))
-        );
-        let evidence = Evidence { named: vec![add, read], element: Some(add.argument()), ..Evidence::default() };
-        findings.blame("lost-element", explanation, evidence);
+impl<'a, 'h> Set<'a, 'h> {
+    fn of(ops: &'a [Op<'h>], earlier_reads: EarlierReads, clients: Clients) -> Result<Set<'a, 'h>, Error> {
+        let mut elements = Elements::of(ops, "add");
+        let finals = Finals::of(ops, clients);
+        let latest_first: Vec<&Op> = ops.iter().rev().filter(|op| op.is_ok("read")).collect();
+        let adds = elements.all.values().map(|element| element.acknowledged());
+        let mut fates: Vec<Fate> = adds.map(|added| Fate { added, known: added, ..Fate::default() }).collect();
+        for (later_reads, &read) in latest_first.iter().enumerate() {
+            let is_state = finals.is_state(read);
+            for number in elements.admit_read(read)? {
+                let fate = &mut fates[number];
+                fate.known = fate.known.filter(|known| known.entry.ret < read.entry.ret).or(Some(read));
+                fate.last_with.get_or_insert(read);
+                fate.streak += usize::from(fate.streak == later_reads);
+                fate.is_in_final_state |= is_state;
+            }
+        }
+        Ok(Set { earlier_reads, elements, fates, latest_first, finals })
     }
-    if 2 * late.len() > adds.iter().flatten().count() {
-        findings.doubt(format!(
-            "most adds were acknowledged after the last read, {}, began, so it says little",
-            read.cited()
-        ));
+
+    /// The numbers of the elements that a read lacks, although they were known when it began.
+    fn missing_from(&self, read: &Op) -> Result<Vec<usize>, Error> {
+        let mut is_held = vec![false; self.fates.len()];
+        for number in read.elements()?.iter().filter_map(|value| self.elements.all.get_index_of(value)) {
+            is_held[number] = true;
+        }
+        let is_missing = |&number: &usize| self.fates[number].owed_to(read, self.earlier_reads).is_some();
+        Ok((0..is_held.len()).filter(|&number| !is_held[number]).filter(is_missing).collect())
+    }
+
+    fn value(&self, number: usize) -> &'a Datum {
+        self.elements.all.get_index(number).expect("each fate is an element's").0
+    }
+
+    fn judge_final_states(&mut self, findings: &mut Findings) -> Result<(), Error> {
+        let mut shortfalls = Vec::new();
+        for &read in &self.finals.states {
+            let missing = self.missing_from(read)?;
+            missing.iter().for_each(|&number| _ = self.fates[number].lost_in.get_or_insert(read));
+            shortfalls.extend((!missing.is_empty()).then(|| format!("{} lacks {}", read.located(), missing.len())));
+        }
+        let lost: Vec<(usize, &Op)> =
+            self.fates.iter().enumerate().filter_map(|(number, fate)| Some((number, fate.lost_in?))).collect();
+        findings.count("lost", lost.len());
+        let Some(&(first, read)) = lost.first() else { return Ok(()) };
+
+        let which = if self.finals.is_marked { "final" } else { "last" };
+        let mut explanation = format!(
+            "{} before the {which} read {} began, and that read lacks it.{}",
+            self.proof(first, read),
+            read.located(),
+            likewise(lost.iter().map(|&(number, _)| self.value(number)))
+        );
+        let reads = self.finals.states.len();
+        if reads > 1 {
+            let unnamed = shortfalls.len().saturating_sub(REPLICAS_NAMED);
+            shortfalls.truncate(REPLICAS_NAMED);
+            shortfalls.extend((unnamed > 0).then(|| format!("and {unnamed} more lack some")));
+            explanation += &format!(" Of the {reads} {which} reads, {}.", shortfalls.join(", "));
+        }
+        findings.blame_loss("lost-element", explanation, self.evidence(first, read));
+        Ok(())
+    }
+
+    /// A clause on why the read had to hold the element.
+    fn proof(&self, number: usize, read: &Op) -> String {
+        let known = self.fates[number].owed_to(read, self.earlier_reads).expect("it is missing from the read");
+        let verb = if known.f == "add" { "added" } else { "read" };
+        format!("{} had {verb} {}", known.located(), in_words(self.value(number)))
+    }
+
+    /// The final states are kept in the witness, since they decide between a lost element and a stale read.
+    fn evidence(&self, number: usize, read: &'a Op<'h>) -> Evidence<'a, 'h> {
+        let named = self.fates[number].owed_to(read, self.earlier_reads).into_iter().chain([read]).collect();
+        let supporting = [&self.elements.all[number].attempts[..], &self.finals.states].concat();
+        Evidence { named, supporting, element: Some(self.value(number)) }
+    }
+
+    fn judge_staleness(&self, findings: &mut Findings) {
+        let stale_read = |(number, fate): (usize, &Fate)| {
+            let read = *self.latest_first.get(fate.streak)?;
+            (fate.is_stable() && fate.owed_to(read, self.earlier_reads).is_some()).then_some((number, read))
+        };
+        let stale: Vec<(usize, &Op)> = self.fates.iter().enumerate().filter_map(stale_read).collect();
+        findings.count("stale", stale.len());
+        let Some(&(first, read)) = stale.first().filter(|_| self.earlier_reads == EarlierReads::Fresh) else { return };
+        let explanation = format!(
+            "{} when {} began, but that read lacks it, though {} has it.{}",
+            self.proof(first, read),
+            read.located(),
+            self.fates[first].last_with.expect("a final state holds it").located(),
+            likewise(stale.iter().map(|&(number, _)| self.value(number)))
+        );
+        findings.blame("stale-read", explanation, self.evidence(first, read));
+    }
+
+    fn how_many(&self, is_counted: impl Fn(&Fate) -> bool) -> usize {
+        self.fates.iter().filter(|fate| is_counted(fate)).count()
+    }
+
+    /// The acknowledged elements that no final state holds or had to hold.
+    fn late(&self) -> usize {
+        self.how_many(|fate| fate.added.is_some() && !fate.is_in_final_state && fate.lost_in.is_none())
+    }
+
+    fn count(&self, findings: &mut Findings) {
+        let stable = self.how_many(|fate| fate.is_stable());
+        if self.earlier_reads == EarlierReads::Ignored {
+            findings.count("acknowledged", self.how_many(|fate| fate.added.is_some()));
+            findings.count("ok", stable);
+            findings.count("recovered", self.how_many(|fate| fate.is_stable() && fate.added.is_none()));
+            findings.count("never-read", self.late());
+        } else {
+            findings.count("stable", stable);
+            findings.count("never-read", self.how_many(|fate| !fate.is_in_final_state && fate.lost_in.is_none()));
+        }
+    }
+
+    fn doubt(&self, findings: &mut Findings) -> Result<(), Error> {
+        let acknowledged = self.how_many(|fate| fate.added.is_some());
+        if self.fates.iter().any(Fate::is_stable) {
+            findings.observe();
+        } else if !self.latest_first.is_empty() {
+            findings.lack("no last read of the set had to hold an element, or did");
+        }
+        match self.latest_first.first() {
+            None if acknowledged > 0 => findings.miss("the set was never read"),
+            Some(last) if self.earlier_reads == EarlierReads::Ignored && 2 * self.late() > acknowledged => findings
+                .miss(format!(
+                    "most adds were acknowledged after the last read, {}, began, so it says little",
+                    last.cited()
+                )),
+            _ => {}
+        }
+        for read in &self.finals.outdated {
+            let missing = self.missing_from(read)?.len();
+            if missing > 0 {
+                findings.doubt(format!(
+                    "{} lacks {missing} of the elements, and no later read shows whether that node caught up",
+                    read.located()
+                ));
+            }
+        }
+        Ok(())
     }
 }

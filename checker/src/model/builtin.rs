@@ -35,6 +35,20 @@ pub enum Builtin {
     UniqueIds,
     /// `transfer` between accounts, and `read` of them all.
     Bank,
+    /// Maelstrom's `echo`, whose payload must come back.
+    Echo,
+    /// Maelstrom's `broadcast`: `set-full`, with each process reading a node of its own.
+    Broadcast,
+    /// The same with `add` for `broadcast`.
+    GSet,
+    /// Maelstrom's `pn-counter`: a counter that need be right only in each node's final read.
+    PnCounter,
+    /// The same, under the name that Maelstrom gives it when no add is negative.
+    GCounter,
+    /// Maelstrom's `lin-kv`: `cas-register`, in which a refused `cas` must have had its reason.
+    LinKv,
+    /// Append-only logs with `send` and `poll`, as in Maelstrom's `kafka`.
+    Log,
 }
 
 /// What judges a model's histories.
@@ -43,9 +57,13 @@ pub(crate) enum Family {
     Linearizability,
     Transactions(Datatype),
     Collection(Collection),
+    Logs,
+    Echo,
+    /// Linearizability, and then the reasons for refusals.
+    LinKv,
 }
 
-const NAMES: [(&str, Builtin); 13] = [
+const NAMES: [(&str, Builtin); 20] = [
     ("kv", Builtin::Kv),
     ("register", Builtin::Register),
     ("cas-register", Builtin::CasRegister),
@@ -59,7 +77,18 @@ const NAMES: [(&str, Builtin); 13] = [
     ("total-queue", Builtin::TotalQueue),
     ("unique-ids", Builtin::UniqueIds),
     ("bank", Builtin::Bank),
+    ("echo", Builtin::Echo),
+    ("broadcast", Builtin::Broadcast),
+    ("g-set", Builtin::GSet),
+    ("pn-counter", Builtin::PnCounter),
+    ("g-counter", Builtin::GCounter),
+    ("lin-kv", Builtin::LinKv),
+    ("log", Builtin::Log),
 ];
+
+/// The names of Maelstrom's workloads, where they are not those of their models.
+const OTHER_NAMES: [(&str, Builtin); 3] =
+    [("kafka", Builtin::Log), ("txn-list-append", Builtin::ListAppend), ("txn-rw-register", Builtin::RwRegister)];
 
 impl Builtin {
     /// Each built-in model.
@@ -67,9 +96,17 @@ impl Builtin {
         NAMES.iter().map(|&(_, model)| model)
     }
 
+    /// Every name that parses as a model. A few models have two.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        NAMES.iter().chain(&OTHER_NAMES).map(|&(name, _)| name)
+    }
+
     /// Whether [`Options::consistency`](crate::Options::consistency) means anything to it.
     pub fn takes_consistency(self) -> bool {
-        matches!(self, Builtin::ListAppend | Builtin::RwRegister | Builtin::SetFull)
+        matches!(
+            self,
+            Builtin::ListAppend | Builtin::RwRegister | Builtin::SetFull | Builtin::Broadcast | Builtin::GSet
+        )
     }
 
     pub(crate) fn family(self) -> Family {
@@ -85,12 +122,12 @@ impl Builtin {
             Builtin::TotalQueue => Family::Collection(Collection::Queue),
             Builtin::UniqueIds => Family::Collection(Collection::Ids),
             Builtin::Bank => Family::Collection(Collection::Bank),
+            Builtin::Broadcast | Builtin::GSet => Family::Collection(Collection::ReplicatedSet),
+            Builtin::PnCounter | Builtin::GCounter => Family::Collection(Collection::ReplicatedCounter),
+            Builtin::Echo => Family::Echo,
+            Builtin::LinKv => Family::LinKv,
+            Builtin::Log => Family::Logs,
         }
-    }
-
-    /// Whether what is wrong with the start of a history stays wrong. A missing element may yet turn up.
-    pub(crate) fn judges_unfinished_histories(self) -> bool {
-        !matches!(self, Builtin::Set | Builtin::SetFull | Builtin::TotalQueue)
     }
 
     pub(super) fn functions(self) -> &'static [&'static str] {
@@ -101,7 +138,11 @@ impl Builtin {
             Builtin::MultiRegister => &["txn", "read", "write"],
             Builtin::Mutex => &["acquire", "release"],
             Builtin::ListAppend | Builtin::RwRegister => &["txn"],
-            Builtin::Set | Builtin::SetFull | Builtin::Counter => &["add", "read"],
+            Builtin::Set | Builtin::SetFull | Builtin::Broadcast | Builtin::GSet => &["add", "read", "broadcast"],
+            Builtin::Counter | Builtin::PnCounter | Builtin::GCounter => &["add", "read"],
+            Builtin::Echo => &["echo"],
+            Builtin::LinKv => &["read", "write", "cas"],
+            Builtin::Log => &["send", "poll", "assign", "crash", "list", "drain", "tail"],
             Builtin::TotalQueue => &["enqueue", "dequeue", "drain"],
             Builtin::UniqueIds => &["generate"],
             Builtin::Bank => &["transfer", "read", "open"],
@@ -122,8 +163,8 @@ impl FromStr for Builtin {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Builtin, String> {
-        let found = NAMES.iter().find(|(known, _)| *known == name).map(|&(_, model)| model);
-        found.ok_or_else(|| format!("the models are {}", NAMES.map(|(name, _)| name).join(", ")))
+        let found = NAMES.iter().chain(&OTHER_NAMES).find(|(known, _)| *known == name).map(|&(_, model)| model);
+        found.ok_or_else(|| format!("the models are {}", Builtin::names().collect::<Vec<_>>().join(", ")))
     }
 }
 

@@ -4,8 +4,9 @@ use super::keys::Keys;
 use super::{Builtin, Family, NilReads, Options, kv, multi_register, mutex, pairs, register};
 use crate::history::{Compact, Datum, normalise_numbers};
 use crate::judge::allowing_for_ties;
+use crate::maelstrom::{echo, refusals};
 use crate::reading_doubts::in_every_reading;
-use crate::{Call, Error, History, Report, Value, collections, transactions};
+use crate::{Call, Error, History, Report, Value, Verdict, collections, logs, transactions};
 use std::mem::discriminant;
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ fn normalised(options: &Options) -> Result<Options, Error> {
     Ok(options)
 }
 
-/// As [`check`], for a model of any family but linearizability.
+/// As [`check`], for a model of transactions or of a collection.
 pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report, Error> {
     // Jepsen's tests give transactions other names too, such as `read` and `write` in the one for long forks.
     let is_transaction = |position: u32| {
@@ -52,19 +53,44 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
     let mut report = match model.family() {
         Family::Transactions(datatype) => transactions::check(history, datatype, &options),
         Family::Collection(collection) => collections::check(history, collection, &options),
-        Family::Linearizability => Err(Error::Internal(format!("the {model} model needs whole values"))),
+        _ => Err(Error::Internal(format!("the {model} model needs whole values"))),
     }?;
     report.sort_anomalies();
     Ok(report)
 }
 
 pub(super) fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
-    if model.family() == Family::Linearizability {
-        return check_linearizability(history, model, options);
+    let mut report = match model.family() {
+        Family::Linearizability => return check_linearizability(history, model, options),
+        Family::Transactions(_) | Family::Collection(_) => {
+            let mut options = options.clone();
+            options.independent = options.independent.or(history.reading.independent);
+            return history.with_compact(|compact| check_compact(compact, model, &options));
+        }
+        Family::Logs => logs::check(vetted(history, model)?, options)?,
+        Family::Echo => echo::check(vetted(history, model)?, options),
+        Family::LinKv => check_lin_kv(vetted(history, model)?, options)?,
+    };
+    report.sort_anomalies();
+    Ok(report)
+}
+
+/// Refuses a history with an operation that the model does not have.
+fn vetted(history: &History, model: Builtin) -> Result<&History, Error> {
+    match history.operations.iter().find(|op| !model.functions().contains(&&*op.input.f)) {
+        Some(op) => Err(op.refusal(model.lacks(&op.input))),
+        None => Ok(history),
     }
-    let mut options = options.clone();
-    options.independent = options.independent.or(history.reading.independent);
-    history.with_compact(|compact| check_compact(compact, model, &options))
+}
+
+fn check_lin_kv(history: &History, options: &Options) -> Result<Report, Error> {
+    let mut report = check_linearizability(history, Builtin::CasRegister, options)?;
+    if report.verdict != Verdict::Invalid
+        && let Some(refusals) = refusals::check(history, options)?
+    {
+        report.merge(refusals);
+    }
+    Ok(report)
 }
 
 fn check_linearizability(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {

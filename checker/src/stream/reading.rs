@@ -120,8 +120,7 @@ impl<'c> Stream<'c> {
     /// Judges what has been read so far. Where that takes the whole history each time, calls that come
     /// too soon after the last do nothing.
     pub fn look(&mut self) -> Result<(), Error> {
-        let must_wait = self.checker.as_builtin().is_some_and(|model| !model.judges_unfinished_histories());
-        if must_wait || self.builder.weight() == self.looked_at || Instant::now() < self.next_whole_look {
+        if self.builder.weight() == self.looked_at || Instant::now() < self.next_whole_look {
             return Ok(());
         }
         let began = Instant::now();

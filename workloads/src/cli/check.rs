@@ -9,8 +9,8 @@ use crate::suite::Suite;
 use crate::{terminal, units};
 use anyhow::{Context, Result, ensure};
 use checker::{
-    Anomaly, Checker, Consistency, Format, History, Judged, NilReads, Options, Order, Reader, Report, Stream, Value,
-    Verdict,
+    Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
+    Stream, Value, Verdict,
 };
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, RunFolder, Settings};
@@ -31,7 +31,7 @@ const READABLE_WITNESS: usize = 8;
 pub struct Args {
     /// A history in JSON, EDN or Jepsen's text, perhaps as .gz or .zst; `-` for standard input; or a run folder
     path: PathBuf,
-    /// What the operations should do: kv, register, cas-register, multi-register, mutex, list-append, rw-register, set, set-full, counter, total-queue, unique-ids or bank; one of our own run folders knows its model
+    /// What the operations should do: kv, register, cas-register, multi-register, mutex, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, or the name of one of Maelstrom's workloads; a run folder of ours or of Maelstrom's knows its model
     #[arg(long, short, value_name = "M")]
     model: Option<String>,
     /// The level that transactions must keep: read-uncommitted, read-committed, repeatable-read, snapshot-isolation, strong-session-snapshot-isolation, strong-snapshot-isolation, serializable, strong-session-serializable or strict-serializable, with which set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
@@ -108,6 +108,14 @@ impl Args {
             Nil::Unknown => NilReads::Unknown,
         };
         options
+    }
+
+    /// The test whose folder this is, if Maelstrom saved it and no flag asks for another checker.
+    fn maelstrom_test(&self) -> Result<Option<MaelstromTest>, checker::Error> {
+        match self.model.as_deref().map(str::parse).transpose() {
+            Ok(model) if self.target.is_none() => MaelstromTest::open(&self.path, model),
+            _ => Ok(None),
+        }
     }
 
     fn checker(&self, run: Option<&RunFolder>, suite: &Suite) -> Result<Box<dyn Checker>> {
@@ -201,8 +209,13 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
         Err(damage) if args.model.is_some() || args.target.is_some() => (None, Some(damage)),
         Err(damage) => return Err(damage).blame_input(),
     };
-    let checker = args.checker(run.as_ref(), suite).blame_input()?;
-    check_consistency(args.consistency, checker.as_builtin()).blame_input()?;
+    let saved = args.maelstrom_test().map_err(located(&args.path))?;
+    let saved_model = saved.as_ref().map(MaelstromTest::model);
+    let checker = match saved {
+        Some(test) => Box::new(test),
+        None => args.checker(run.as_ref(), suite).blame_input()?,
+    };
+    check_consistency(args.consistency, saved_model.or(checker.as_builtin())).blame_input()?;
     args.consistency = args.consistency.or(run.as_ref().and_then(|run| run.scope().consistency));
     args.refuse_to_overwrite().blame_input()?;
     // With --key the question is about that key, and not about the run.

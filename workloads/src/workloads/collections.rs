@@ -11,6 +11,8 @@ use serde_json::Value;
 /// A set is retired after so many adds, which bounds the size of a read.
 const ADDS_PER_SET: u64 = 20_000;
 const ADDS_PER_SET_THAT_IS_READ: u64 = 500;
+/// Each node gives so many ids at the end, to show whether the last fault made it forget those that it gave.
+pub(crate) const FINAL_IDS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub(super) enum Collection {
@@ -108,7 +110,7 @@ impl Generator for Requests {
             Collection::Set | Collection::SetFull => (0..=self.newest_set()).map(|set| on_set(read(), set)).collect(),
             Collection::Counter => vec![read().on("counter")],
             Collection::Queue => vec![Request::new("drain", ()).on("queue")],
-            Collection::Ids => Vec::new(),
+            Collection::Ids => vec![Request::new("generate", ()).on("ids"); FINAL_IDS],
         })
     }
 

@@ -9,6 +9,8 @@ mod register;
 pub mod shapes;
 mod transactions;
 
+pub(crate) use collections::FINAL_IDS;
+
 use crate::workload::Workload;
 use checker::Builtin;
 use collections::Collection;

@@ -64,9 +64,63 @@ fn registers_and_logs() {
         "async def cas(body: Body) -> Body:\n    body[\"from\"] = body[\"from\"] or 9\n",
     ];
     assert_caught("lin-kv", "lin_kv.py", "--concurrency 2n --nemesis pause", wrong_reason, "wrong-refusal");
-    let local_commits = ["[\"committed\", key]", "[\"committed\", key, node.name]"];
-    assert_caught("kafka", "kafka.py", "--concurrency 2n", local_commits, "lost-commit");
+    let forgets_commits = [r#"["committed", key], "value""#, r#"["forgotten", key], "value""#];
+    assert_caught("kafka", "kafka.py", "--concurrency 2n", forgets_commits, "lost-commit");
     assert_caught("kafka", "kafka.py", "", ["[offset:]", "[offset:][-3:]"], "lost-write");
+}
+
+/// The node has this verdict after the edit.
+#[track_caller]
+fn test_edited(code: i32, file: &str, [old, new]: [&str; 2], flags: &str) -> Value {
+    let folder = copy_of("examples/maelstrom");
+    edit(&folder.path().join(file), old, new);
+    test(code, folder.path(), flags)
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_log_may_list_the_next_offset_or_any_lower_one() {
+    let flags = "-w kafka --bin kafka.py";
+    std::thread::scope(|threads| {
+        for listed in ["{key: offset + 1 for", "{key: offset // 2 for"] {
+            threads.spawn(move || test_edited(0, "kafka.py", ["{key: offset for", listed], flags));
+        }
+        let results = test_edited(1, "kafka.py", ["{key: offset for", "{key: offset + 2 for"], flags);
+        assert!(has(&results, "uncommitted-offset"), "{results}");
+    });
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn a_node_is_never_sent_a_repeated_key() {
+    let folder = copy_of("examples/maelstrom");
+    let library = &folder.path().join("node.py");
+    let repeats = r#".replace('"type"', '"type": "x", "type"').replace('"src"', '"src": "x", "src"'), flush=True)"#;
+    edit(library, ", flush=True)", repeats);
+    edit(library, "message = json.loads(line)", r#"message = json.loads(line); assert line.count(b'"type"') == 1"#);
+    test(0, folder.path(), "-w broadcast --bin broadcast.py");
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn what_is_still_on_its_way_does_not_stop_a_run() {
+    let line = "--target maelstrom --workload broadcast --set bin=broadcast.py --set node-count=3 --set latency=300 \
+        --set recovery-time=2 --nemesis none --time-limit 2 --rate 100 --stop-on-anomaly";
+    json(0, copy_of("examples/maelstrom").path(), line);
+}
+
+#[test]
+#[ignore = "needs python3"]
+fn nodes_that_share_a_service_need_not_talk_and_those_that_broadcast_must() {
+    let results = test(0, copy_of("examples/maelstrom").path(), &format!("-w g-counter --bin g_counter.py {CUT}"));
+    assert_noted(&results, "the nodes sent each other nothing");
+    let folder = copy_of("examples/maelstrom");
+    let node = &folder.path().join("broadcast.py");
+    let add = r#"while not await node.swap("lin-kv", 0, old := await node.read("lin-kv", 0, []), [*old, body["message"]]): pass"#;
+    edit(node, r#"learn([body["message"]])"#, add);
+    edit(node, "sorted(elements)", r#"await node.read("lin-kv", 0, [])"#);
+    let results = test(2, folder.path(), &format!("-w broadcast --bin broadcast.py {CUT}"));
+    assert_noted(&results, "the partition fault tested nothing");
 }
 
 #[test]

@@ -5,6 +5,8 @@ mod browser;
 mod cases;
 mod check;
 #[cfg(target_os = "linux")]
+mod collections;
+#[cfg(target_os = "linux")]
 mod databases;
 #[cfg(target_os = "linux")]
 mod durability;
@@ -16,6 +18,7 @@ mod hosts;
 #[cfg(target_os = "linux")]
 mod machine_faults;
 mod maelstrom;
+mod maelstrom_folders;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]

@@ -209,7 +209,7 @@ impl Cluster for Running {
         self.judge_availability();
         let traffic = self.meter.borrow().complete(self.network.borrow().traffic());
         let has_cuts = self.site.settings.nemesis.iter().any(|fault| partition::is_cut(fault));
-        if has_cuts && !self.network.borrow().has_crossings {
+        if has_cuts && !self.protocol.nodes_must_talk() && !self.network.borrow().has_crossings {
             let explanation = "the nodes sent each other nothing, so no partition could affect them".into();
             self.site.note(Notice::Remark { explanation });
         }

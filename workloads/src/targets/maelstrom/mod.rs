@@ -5,7 +5,7 @@ mod cluster;
 mod complaints;
 mod greeting;
 mod journal;
-mod levels;
+mod json;
 mod link;
 mod message;
 mod meter;

@@ -1,11 +1,11 @@
 //! Those of Maelstrom's flags that describe the system and its workload. In a recipe they are the
 //! target's variables, by the same names.
 
-use super::levels::Level;
 use super::services;
 use super::topology::Topology;
 use crate::{terminal, units};
 use anyhow::{Context, Result, anyhow, ensure};
+use checker::Level;
 use clap::{Parser, ValueEnum};
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -123,7 +123,7 @@ impl Options {
     }
 
     fn spelled(&self) -> Result<BTreeMap<String, String>> {
-        let levels: Vec<&str> = self.consistency_models.iter().map(|level| &*level.name).collect();
+        let levels: Vec<&str> = self.consistency_models.iter().map(Level::name).collect();
         let nodes = match self.node_count {
             Some(count) => ("node-count", count.to_string()),
             None => ("nodes", self.node_names()?.join(",")),

@@ -5,7 +5,7 @@ use super::link::Link;
 use crate::workload::{Driver, Generator, Load, Run, Setup, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
-use checker::{Checker, History, Report};
+use checker::Checker;
 use reports::events::Request;
 use serde_json::Value;
 use std::sync::Arc;
@@ -39,7 +39,13 @@ pub(super) trait Protocol: Send + Sync {
     /// Exchanges the messages of one operation, and gives its result.
     async fn perform(&self, link: &mut Link, request: &Request) -> Result<Value, Failure>;
 
-    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error>;
+    fn checker(&self) -> Box<dyn Checker>;
+
+    /// Whether a partition that meets no message has tested nothing. Most nodes may be right and send each other
+    /// none, because they share no state or keep it in a service.
+    fn nodes_must_talk(&self) -> bool {
+        false
+    }
 
     /// How long the nodes get before the final reads, given `--recovery-time`.
     fn quiet_time(&self, _recovery: Duration) -> Duration {
@@ -77,13 +83,15 @@ impl Workload for AsWorkload {
     }
 
     fn checker(&self) -> Box<dyn Checker> {
-        Box::new(AsWorkload(self.0.clone()))
+        self.0.checker()
     }
-}
 
-impl Checker for AsWorkload {
-    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
-        self.0.check(history, options)
+    fn model(&self) -> Option<String> {
+        self.0.checker().as_builtin().map(|_| self.0.name().into())
+    }
+
+    fn nodes_must_talk(&self) -> bool {
+        self.0.nodes_must_talk()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::complaints::{Breach, Complaints};
 use super::journal::Journal;
+use super::json::without_repeated_keys;
 use super::message::{Line, quoted};
 use super::options::{Distribution, Options};
 use super::services::{self, Service};
@@ -167,7 +168,8 @@ impl Router {
     }
 
     fn route(&mut self, node: Address, bytes: &[u8]) -> Result<(), String> {
-        let line = Line::parse(bytes)?;
+        let bytes = without_repeated_keys(bytes);
+        let line = Line::parse(&bytes)?;
         let find = |field: &str, name: &str| {
             let unknown = || format!("whose {field} must be the name of a node as in init, a client or a service");
             self.addresses.get(name).copied().ok_or_else(unknown)
@@ -298,13 +300,11 @@ impl Router {
         else {
             return;
         };
-        let request: Value = serde_json::from_str(body.get()).unwrap_or_default();
-        let Some(mut reply) = service.answer(&asker.name, &request, &mut self.rng) else {
+        let Some(reply) = service.reply(&asker.name, body, &mut self.rng) else {
             let what = || format!("sent {name} {}, which is no request that it knows", quoted(body.get().as_bytes()));
             return self.complaints.make(Breach::StrayRequest, &asker.name, what);
         };
-        reply["in_reply_to"] = request["msg_id"].clone();
-        self.send(dest, src, None, to_raw_value(&reply).expect("a value is JSON"));
+        self.send(dest, src, None, reply);
     }
 
     fn record(&mut self, envelope: &Envelope, has_arrived: bool) {

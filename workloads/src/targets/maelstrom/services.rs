@@ -1,8 +1,11 @@
 //! The services that nodes can build on. Each is as weak as its name allows.
 
+use super::json::Json;
+use super::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use serde_json::{Value, json};
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
@@ -13,9 +16,56 @@ const REPLICAS: usize = 5;
 /// By then a write to `lww-kv` has reached every replica.
 const CONVERGENCE: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Kind {
+    Read,
+    Write,
+    Cas,
+    Ts,
+}
+
+/// A field that is left out is null.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Request {
+    #[serde(rename = "type")]
+    kind: Option<Kind>,
+    msg_id: Json,
+    key: Json,
+    value: Json,
+    from: Json,
+    to: Json,
+    create_if_not_exists: Json,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub(super) enum Answer {
+    ReadOk { value: Json },
+    WriteOk,
+    CasOk,
+    TsOk { ts: u64 },
+    Error { code: i64, text: String },
+}
+
+#[derive(Serialize)]
+struct Reply {
+    #[serde(flatten)]
+    answer: Answer,
+    in_reply_to: Json,
+}
+
 pub(super) trait Service {
     /// `None` for a request that it does not know.
-    fn answer(&mut self, sender: &str, request: &Value, rng: &mut ChaCha8Rng) -> Option<Value>;
+    fn answer(&mut self, sender: &str, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer>;
+
+    /// The same, from one message's body to another's.
+    fn reply(&mut self, sender: &str, body: &RawValue, rng: &mut ChaCha8Rng) -> Option<Box<RawValue>> {
+        let request: Request = serde_json::from_str(body.get()).ok()?;
+        let answer = self.answer(sender, &request, rng)?;
+        Some(to_raw_value(&Reply { answer, in_reply_to: request.msg_id }).expect("a reply is JSON"))
+    }
 }
 
 /// In the order of [`NAMES`].
@@ -25,42 +75,37 @@ pub(super) fn all() -> [Box<dyn Service>; 4] {
 
 /// What a request comes to on one key.
 struct Effect {
-    reply: Value,
+    reply: Answer,
     /// The new value, if it differs from the old.
-    change: Option<Value>,
+    change: Option<Json>,
 }
 
-fn refusal(code: u32, text: String) -> Effect {
-    Effect { reply: json!({"type": "error", "code": code, "text": text}), change: None }
+fn refusal(code: i64, text: String) -> Effect {
+    Effect { reply: Answer::Error { code, text }, change: None }
 }
 
-fn apply(request: &Value, current: Option<&Value>, may_create: bool) -> Option<Effect> {
-    let write = |kind: &str, value: &Value| Effect {
-        reply: json!({"type": kind}),
-        change: (current != Some(value)).then(|| value.clone()),
-    };
-    let from = &request["from"];
-    Some(match (request["type"].as_str()?, current) {
-        ("write", _) => write("write_ok", &request["value"]),
-        ("read", Some(value)) => Effect { reply: json!({"type": "read_ok", "value": value}), change: None },
-        ("cas", Some(value)) if value == from => write("cas_ok", &request["to"]),
-        ("cas", Some(value)) => refusal(22, format!("current value {value} is not {from}")),
-        ("cas", None) if may_create && request["create_if_not_exists"] == true => write("cas_ok", &request["to"]),
-        ("read" | "cas", None) => refusal(20, "key does not exist".into()),
-        _ => return None,
+fn apply(request: &Request, current: Option<&Json>, may_create: bool) -> Option<Effect> {
+    let write = |reply, value: &Json| Effect { reply, change: (current != Some(value)).then(|| value.clone()) };
+    let Request { from, to, .. } = request;
+    Some(match (request.kind?, current) {
+        (Kind::Write, _) => write(Answer::WriteOk, &request.value),
+        (Kind::Read, Some(value)) => Effect { reply: Answer::ReadOk { value: value.clone() }, change: None },
+        (Kind::Cas, Some(value)) if value == from => write(Answer::CasOk, to),
+        (Kind::Cas, Some(value)) => {
+            refusal(PRECONDITION_FAILED, format!("current value {} is not {}", value.text(), from.text()))
+        }
+        (Kind::Cas, None) if may_create && request.create_if_not_exists.text() == "true" => write(Answer::CasOk, to),
+        (Kind::Read | Kind::Cas, None) => refusal(KEY_DOES_NOT_EXIST, "key does not exist".into()),
+        (Kind::Ts, _) => return None,
     })
 }
 
-fn key_of(request: &Value) -> String {
-    request["key"].to_string()
-}
-
 #[derive(Default)]
-struct Linearizable(HashMap<String, Value>);
+struct Linearizable(HashMap<Json, Json>);
 
 impl Service for Linearizable {
-    fn answer(&mut self, _: &str, request: &Value, _: &mut ChaCha8Rng) -> Option<Value> {
-        let key = key_of(request);
+    fn answer(&mut self, _: &str, request: &Request, _: &mut ChaCha8Rng) -> Option<Answer> {
+        let key = request.key.clone();
         let Effect { reply, change } = apply(request, self.0.get(&key), true)?;
         self.0.extend(change.map(|value| (key, value)));
         Some(reply)
@@ -69,21 +114,21 @@ impl Service for Linearizable {
 
 struct Version {
     state: u64,
-    value: Value,
+    value: Json,
 }
 
 /// What changes nothing is answered from any recent state that is no older than the sender's last.
 #[derive(Default)]
 struct Sequential {
     newest: u64,
-    keys: HashMap<String, VecDeque<Version>>,
+    keys: HashMap<Json, VecDeque<Version>>,
     positions: HashMap<String, u64>,
 }
 
 impl Service for Sequential {
-    fn answer(&mut self, sender: &str, request: &Value, rng: &mut ChaCha8Rng) -> Option<Value> {
+    fn answer(&mut self, sender: &str, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer> {
         let position = self.positions.entry(sender.into()).or_default();
-        let versions = self.keys.entry(key_of(request)).or_default();
+        let versions = self.keys.entry(request.key.clone()).or_default();
         let oldest = self.newest.saturating_sub(PAST_STATES - 1);
         let value_in = |state| versions.iter().rfind(|version| version.state <= state).map(|version| &version.value);
 
@@ -110,12 +155,12 @@ struct Stamped {
     clock: u64,
     replica: usize,
     written: Instant,
-    value: Value,
+    value: Json,
 }
 
 /// Each request goes to a random replica, and has that one tell another of the key.
 #[derive(Default)]
-struct LastWriteWins(HashMap<String, [Option<Stamped>; REPLICAS]>);
+struct LastWriteWins(HashMap<Json, [Option<Stamped>; REPLICAS]>);
 
 fn gossip(copies: &mut [Option<Stamped>], from: usize, to: usize) {
     let rank = |copy: &Option<Stamped>| copy.as_ref().map(|copy| (copy.clock, copy.replica));
@@ -125,8 +170,8 @@ fn gossip(copies: &mut [Option<Stamped>], from: usize, to: usize) {
 }
 
 impl Service for LastWriteWins {
-    fn answer(&mut self, _: &str, request: &Value, rng: &mut ChaCha8Rng) -> Option<Value> {
-        let copies = self.0.entry(key_of(request)).or_default();
+    fn answer(&mut self, _: &str, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer> {
+        let copies = self.0.entry(request.key.clone()).or_default();
         let replica = rng.random_range(0..REPLICAS);
         for other in 0..REPLICAS {
             if copies[other].as_ref().is_some_and(|copy| copy.written.elapsed() >= CONVERGENCE) {
@@ -147,8 +192,8 @@ impl Service for LastWriteWins {
 struct Oracle(u64);
 
 impl Service for Oracle {
-    fn answer(&mut self, _: &str, request: &Value, _: &mut ChaCha8Rng) -> Option<Value> {
-        let reply = (request["type"] == "ts").then(|| json!({"type": "ts_ok", "ts": self.0}))?;
+    fn answer(&mut self, _: &str, request: &Request, _: &mut ChaCha8Rng) -> Option<Answer> {
+        let reply = (request.kind == Some(Kind::Ts)).then_some(Answer::TsOk { ts: self.0 })?;
         self.0 += 1;
         Some(reply)
     }
@@ -158,11 +203,14 @@ impl Service for Oracle {
 mod tests {
     use super::*;
     use rand::SeedableRng;
+    use serde_json::{Value, json};
 
     fn asker(name: &str) -> impl FnMut(&str, Value) -> Value {
         let mut service = all().into_iter().zip(NAMES).find(|(_, own)| *own == name).unwrap().0;
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        move |sender, request| service.answer(sender, &request, &mut rng).unwrap()
+        move |sender, request| {
+            service.reply(sender, &to_raw_value(&request).unwrap(), &mut rng).unwrap().get().parse().unwrap()
+        }
     }
 
     fn write(key: u64, value: u64) -> Value {
@@ -211,6 +259,24 @@ mod tests {
             agreed.push(reads[299].as_u64().unwrap());
         }
         assert!(agreed.contains(&1) && agreed.contains(&2));
+    }
+
+    #[test]
+    fn a_number_comes_back_as_it_was_written_and_is_told_from_its_neighbours() {
+        let mut rng = ChaCha8Rng::seed_from_u64(1);
+        let mut service = Linearizable::default();
+        let floats: Vec<f64> = (0..500).map(|_| rng.random::<f64>() * 1.7e9).collect();
+        let mut ask = |body: String| service.reply("n1", &RawValue::from_string(body).unwrap(), &mut rng).unwrap();
+        let long = |last| format!("12345678901234567890123456789{last}");
+        let pairs = floats.iter().map(|float| [format!("{float:?}"), format!("{:?}", float.next_up())]);
+        for [number, next] in pairs.chain([[long(0), long(1)]]) {
+            ask(format!(r#"{{"type":"write","key":{number},"value":{{"b":[{number}],"a":1.50}}}}"#));
+            let read = |key| format!(r#"{{"type":"read","key":{key}}}"#);
+            assert!(ask(read(&number)).get().contains(&format!("[{number}]")), "{number}");
+            assert!(ask(read(&next)).get().contains("key does not exist"), "{number}");
+            let cas = |from| format!(r#"{{"type":"cas","key":{number},"from":{{"a": 1.5, "b": [{from}]}},"to":0}}"#);
+            assert!(ask(cas(&next)).get().contains("error") && ask(cas(&number)).get().contains("cas_ok"), "{number}");
+        }
     }
 
     #[test]

@@ -4,8 +4,9 @@ use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
 use crate::workload::{Client, Generator, Setup};
+use crate::workloads::FINAL_IDS;
 use async_trait::async_trait;
-use checker::{Builtin, Checker, History, Outcome, Report};
+use checker::{Builtin, Checker};
 use reports::events::Request;
 use serde_json::{Value, json};
 
@@ -24,6 +25,10 @@ fn is_exact(id: &Value) -> bool {
 impl Generator for UniqueIds {
     async fn next(&mut self, _: &mut Client) -> anyhow::Result<Request> {
         Ok(Request::new("generate", ()))
+    }
+
+    async fn final_reads(&mut self) -> anyhow::Result<Vec<Request>> {
+        Ok(vec![Request::new("generate", ()); FINAL_IDS])
     }
 }
 
@@ -44,13 +49,7 @@ impl Protocol for UniqueIds {
         Ok(if is_exact(&id) { id } else { link.client.last_reply_field("id").into() })
     }
 
-    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
-        // Null is an id like any other.
-        let named = history.edited(|op| {
-            if op.output().is_some_and(Value::is_null) {
-                op.outcome = Outcome::Ok("(null)".into());
-            }
-        });
-        Builtin::UniqueIds.check(&named, options)
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(Builtin::UniqueIds)
     }
 }

@@ -10,7 +10,6 @@
 //!
 //! A final `list` has each key's highest polled offset as its value.
 
-use super::kafka_rules::{self, Offsets, Polled};
 use super::keys::{Keys, Write};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
@@ -18,7 +17,7 @@ use crate::targets::maelstrom::options::Options;
 use crate::targets::maelstrom::protocol::Protocol;
 use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
-use checker::{History, Report};
+use checker::{Builtin, Checker, Polled};
 use reports::events::Outcome;
 use reports::events::Request;
 use serde::Deserialize;
@@ -32,9 +31,11 @@ const KEYS_PER_ASSIGN: usize = 4;
 /// A drain ends when nothing new has come for this long.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
+/// By key.
+type Offsets = BTreeMap<String, i64>;
+
 pub(super) struct Kafka {
     pub options: Options,
-    pub nodes: Vec<String>,
 }
 
 struct Requests {
@@ -160,12 +161,12 @@ async fn list(link: &mut Link, keys: Value) -> Result<Value, Failure> {
     link.ask(json!({"type": "list_committed_offsets", "keys": keys}), field).await
 }
 
-/// Asks again while an offset is below its goal: a node that reads `seq-kv` catches up by asking, and not with time.
+/// Asks again while a committed key is left out: a node that reads `seq-kv` catches up by asking, and not with time.
 async fn final_list(link: &mut Link, goals: &Offsets) -> Result<Value, Failure> {
     let mut listed = Value::Null;
     for _ in 0..FINAL_LISTS {
         listed = list(link, goals.keys().cloned().collect()).await?;
-        if goals.iter().all(|(key, &goal)| listed[key].as_i64().unwrap_or(0) >= goal) {
+        if goals.iter().all(|(key, &goal)| goal <= 0 || listed.get(key).is_some()) {
             break;
         }
     }
@@ -201,8 +202,8 @@ impl Protocol for Kafka {
         }
     }
 
-    fn check(&self, history: &History, _: &checker::Options) -> Result<Report, checker::Error> {
-        Ok(kafka_rules::check(history, &self.nodes))
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(Builtin::Log)
     }
 
     fn quiet_time(&self, recovery: Duration) -> Duration {

@@ -3,10 +3,10 @@
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
-use crate::targets::maelstrom::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED, definite_error};
+use crate::targets::maelstrom::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED};
 use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
-use checker::{Builtin, Call, Checker, History, Model, Outcome, Report, Verdict};
+use checker::{Builtin, Checker};
 use reports::events::Request;
 use serde_json::{Value, json};
 use std::collections::HashMap;
@@ -101,7 +101,7 @@ impl Protocol for LinKv {
             }
         };
         match link.call(body, &[]).await {
-            // With no text, the history's `error` is the name of the code, which is what `refusal` goes by.
+            // With no text, the history's `error` is the name of the code, which is what the model goes by.
             Err(Failure::Refused { code: code @ (KEY_DOES_NOT_EXIST | PRECONDITION_FAILED), .. }) => {
                 Err(Failure::Refused { code, text: None })
             }
@@ -109,76 +109,11 @@ impl Protocol for LinKv {
         }
     }
 
-    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
-        let mut report = Builtin::CasRegister.check(history, options)?;
-        if report.verdict != Verdict::Invalid {
-            let mut refusals = checker::check_model(&with_refusals(history), &Refusing, &options.limits)?;
-            refusals.anomalies.iter_mut().for_each(|anomaly| anomaly.kind = "wrong-refusal".into());
-            report.merge(refusals);
-        }
-        Ok(report)
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(Builtin::LinKv)
     }
 
     fn timeout(&self, latency: Duration) -> Duration {
         Duration::from_secs(1).max(10 * latency)
-    }
-}
-
-/// Has each refused `cas` succeed, with the code as its result.
-fn with_refusals(history: &History) -> History {
-    history.edited(|op| {
-        let is_refused_with = |code: &i64| op.outcome == Outcome::Fail && op.error() == definite_error(*code);
-        let refusal = [KEY_DOES_NOT_EXIST, PRECONDITION_FAILED].into_iter().find(is_refused_with);
-        if let Some(code) = refusal.filter(|_| &*op.input.f == "cas") {
-            op.outcome = Outcome::Ok(code.into());
-        }
-    })
-}
-
-/// A register whose refusals say something of its value.
-struct Refusing;
-
-fn refusal(call: &Call, output: Option<&Value>) -> Option<i64> {
-    output.filter(|_| &*call.f == "cas")?.as_i64()
-}
-
-impl Model for Refusing {
-    type State = Option<u64>;
-    type Input = Call;
-    type Output = Value;
-
-    fn initial(&self) -> Option<u64> {
-        None
-    }
-
-    fn step(&self, &held: &Option<u64>, call: &Call, output: Option<&Value>) -> impl IntoIterator<Item = Option<u64>> {
-        let is_expected = held == call.value[0].as_u64();
-        match (&*call.f, refusal(call, output)) {
-            ("write", _) => Some(call.value.as_u64()),
-            ("cas", Some(KEY_DOES_NOT_EXIST)) => held.is_none().then_some(held),
-            ("cas", Some(_)) => (!is_expected).then_some(held),
-            ("cas", None) => is_expected.then_some(call.value[1].as_u64()),
-            _ => output.is_none_or(|read| read.as_u64() == held).then_some(held),
-        }
-    }
-
-    fn partition(&self, call: &Call) -> Option<String> {
-        call.key.as_ref()?.as_str().map(String::from)
-    }
-
-    fn is_read_only(&self, call: &Call, output: Option<&Value>) -> bool {
-        &*call.f == "read" || refusal(call, output).is_some()
-    }
-
-    fn show(&self, held: &Option<u64>) -> String {
-        held.map_or("nil".into(), |value| value.to_string())
-    }
-
-    fn describe(&self, call: &Call, output: Option<&Value>) -> String {
-        match (refusal(call, output).and_then(definite_error), output) {
-            (Some(error), _) => format!("cas {} → {error}", call.value),
-            (None, Some(read)) if &*call.f == "read" => format!("read → {read}"),
-            _ => format!("{} {}", call.f, call.value),
-        }
     }
 }

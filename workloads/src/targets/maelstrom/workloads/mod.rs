@@ -2,10 +2,8 @@
 
 mod counter;
 mod echo;
-mod evidence;
 mod ids;
 mod kafka;
-mod kafka_rules;
 mod keys;
 mod lin_kv;
 mod sets;
@@ -23,11 +21,11 @@ pub(super) fn all(options: &Options, nodes: &[String]) -> Vec<Arc<dyn Protocol>>
         Arc::new(lin_kv::LinKv { nodes: nodes.len() }),
         Arc::new(echo::Echo),
         Arc::new(ids::UniqueIds),
-        Arc::new(sets::Set::broadcast(nodes)),
-        Arc::new(sets::Set::growing(nodes)),
-        Arc::new(counter::Counter { name: "g-counter", least_delta: 0, nodes: nodes.into() }),
-        Arc::new(counter::Counter { name: "pn-counter", least_delta: -5, nodes: nodes.into() }),
-        Arc::new(kafka::Kafka { options: options.clone(), nodes: nodes.into() }),
+        Arc::new(sets::Set::broadcast()),
+        Arc::new(sets::Set::growing()),
+        Arc::new(counter::Counter { name: "g-counter", least_delta: 0 }),
+        Arc::new(counter::Counter { name: "pn-counter", least_delta: -5 }),
+        Arc::new(kafka::Kafka { options: options.clone() }),
         Arc::new(txn::Transactions { has_lists: true, options: options.clone() }),
         Arc::new(txn::Transactions { has_lists: false, options: options.clone() }),
     ]

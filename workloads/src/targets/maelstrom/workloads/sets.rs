@@ -1,15 +1,13 @@
 //! `broadcast` and `g-set`, which differ only in their words.
 
-use super::evidence::{Findings, began, cited, demand_each_node, ended, finals, successes};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
 use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
-use checker::{Builtin, Checker, History, Operation, Report};
+use checker::{Builtin, Checker};
 use reports::events::Request;
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, HashSet};
 use std::time::{Duration, Instant};
 
 #[derive(Clone)]
@@ -19,55 +17,16 @@ pub(super) struct Set {
     add: &'static str,
     element: &'static str,
     elements: &'static str,
-    nodes: Vec<String>,
 }
 
 impl Set {
-    pub fn broadcast(nodes: &[String]) -> Set {
-        Set { is_broadcast: true, add: "broadcast", element: "message", elements: "messages", nodes: nodes.into() }
+    pub fn broadcast() -> Set {
+        Set { is_broadcast: true, add: "broadcast", element: "message", elements: "messages" }
     }
 
-    pub fn growing(nodes: &[String]) -> Set {
-        Set { is_broadcast: false, add: "add", element: "element", elements: "value", nodes: nodes.into() }
+    pub fn growing() -> Set {
+        Set { is_broadcast: false, add: "add", element: "element", elements: "value" }
     }
-
-    /// For each element, the add or the read that was the first to show that it is in the set.
-    fn known<'h>(&self, history: &'h History) -> BTreeMap<u64, &'h Operation> {
-        let added = successes(history, self.add).filter_map(|add| Some((add.input.value.as_u64()?, add)));
-        let read = successes(history, "read").flat_map(|read| elements_of(read).map(move |element| (element, read)));
-        let mut known = BTreeMap::<u64, &Operation>::new();
-        for (element, op) in added.chain(read) {
-            let first = known.entry(element).or_insert(op);
-            if ended(op) < ended(first) {
-                *first = op;
-            }
-        }
-        known
-    }
-
-    /// By `set-full` alone, a node that lags for good escapes unless its read is the very last.
-    fn compare_final_reads<'h>(&self, findings: &mut Findings<'h>) {
-        let known = self.known(findings.history);
-        let reads = finals(findings.history, "read");
-        for &read in &reads {
-            let held: HashSet<u64> = elements_of(read).collect();
-            let mut missing = known.iter().filter(|(element, op)| !held.contains(element) && ended(op) < began(read));
-            let Some((element, &witness)) = missing.next() else { continue };
-            let verb = if &*witness.input.f == "read" { "read" } else { "acknowledged" };
-            let others = match missing.count() {
-                0 => String::new(),
-                count => format!(", and {count} more"),
-            };
-            let explanation =
-                format!("{} {verb} {element}, but the final read {} lacks it{others}.", cited(witness), cited(read));
-            findings.blame("lost-element", &[witness, read], explanation);
-        }
-        demand_each_node(&mut findings.report, &reads, &self.nodes);
-    }
-}
-
-fn elements_of(read: &Operation) -> impl Iterator<Item = u64> {
-    read.output().and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_u64)
 }
 
 /// Go writes an empty list as null, and some languages write 1 as 1.0.
@@ -121,22 +80,12 @@ impl Protocol for Set {
         Ok(elements.into())
     }
 
-    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
-        let as_set = history.edited(|op| {
-            if &*op.input.f == self.add {
-                op.input.f = "add".into();
-            }
-        });
-        let mut report = Builtin::SetFull.check(&as_set, options)?;
-        let mut findings = Findings::new(history, "");
-        self.compare_final_reads(&mut findings);
-        if !findings.report.anomalies.is_empty() {
-            report.anomalies.retain(|anomaly| anomaly.kind != "lost-element");
-        }
-        report.merge(findings.report);
-        report.summary.checked =
-            Some("that every node ends with all that was added, and none shows anything else".into());
-        Ok(report)
+    fn checker(&self) -> Box<dyn Checker> {
+        Box::new(if self.is_broadcast { Builtin::Broadcast } else { Builtin::GSet })
+    }
+
+    fn nodes_must_talk(&self) -> bool {
+        self.is_broadcast
     }
 
     fn quiet_time(&self, recovery: Duration) -> Duration {

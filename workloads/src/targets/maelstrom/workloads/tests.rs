@@ -34,7 +34,7 @@ fn judged(workload: &str, level: &str, lines: &str) -> String {
     let variables = [("bin", "-"), ("consistency-models", level)].map(|(name, value)| (name.into(), value.into()));
     let protocols = all(&Options::from_variables(&variables.into()).unwrap(), &["n0".into(), "n1".into()]);
     let protocol = protocols.iter().find(|protocol| protocol.name() == workload).unwrap();
-    let report = protocol.check(&history(lines), &Default::default()).unwrap();
+    let report = protocol.checker().check(&history(lines), &Default::default()).unwrap();
     let mut kinds: Vec<&str> = report.anomalies.iter().map(|anomaly| &*anomaly.kind).collect();
     kinds.sort_unstable();
     kinds.dedup();
@@ -46,30 +46,6 @@ fn assert_judged(workload: &str, start: &str, cases: &[(&str, &str)]) {
     for (rest, expected) in cases {
         assert_eq!(judged(workload, "serializable", &format!("{start}; {rest}")), *expected, "{rest}");
     }
-}
-
-#[test]
-fn every_node_must_end_with_every_element_and_nothing_else() {
-    let cases = [
-        ("n0 read null [1]; n1 read null [1]", "valid"),
-        ("n0 read null []; n1 read null [1]", "lost-element"),
-        ("n0 read null [1,7]; n1 read null [1,7]", "unexpected-element"),
-        ("n0 read null [1,1]; n1 read null [1]", "duplicate-elements"),
-        ("n0 read null info; n1 read null [1]", "unknown"),
-    ];
-    assert_judged("broadcast", "n0 broadcast 1 1; n1 read null []; -", &cases);
-}
-
-#[test]
-fn a_counter_ends_at_one_sum_that_its_adds_allow() {
-    let cases = [
-        ("n1 read null 0; -; n0 read null 7; n1 read null 7", "valid"),
-        ("-; n0 read null 5; n1 read null 5", "wrong-sum"),
-        ("-; n0 read null 3; n1 read null 7", "final-reads-differ"),
-        ("n1 read null 12; -; n0 read null 11; n1 read null 11", "read-too-high"),
-        ("-; n0 read null info; n1 read null info", "unknown"),
-    ];
-    assert_judged("pn-counter", "n0 add 3 3; n1 add 4 info; n1 add 4 info", &cases);
 }
 
 #[test]
@@ -106,7 +82,11 @@ fn logs_keep_their_messages_and_their_commits() {
         (ending("[2,1]", r#"{"k":2}"#), "unseen"),
         (format!(r#"{right}; n1 tail {{"k":5}} {}"#, polled("", false)), "unseen"),
         (ending(whole, "{}"), "lost-commit"),
-        (ending(whole, r#"{"k":5}"#), "uncommitted-offset"),
+        (ending(whole, r#"{"k":0}"#), "valid"),
+        (ending(whole, r#"{"k":3}"#), "valid"),
+        (ending(whole, r#"{"k":5}"#), "valid"),
+        (format!(r#"n0 list ["k"] {{}}; {right}"#), "valid"),
+        (ending(whole, r#"{"k":6}"#), "uncommitted-offset"),
     ];
     let start = format!(r#"n0 send ["k",1] 2; n0 send ["k",2] 5; n0 poll {{"k":0}} {}"#, polled("[2,1]", true));
     assert_judged("kafka", &start, &cases.each_ref().map(|(rest, expected)| (&**rest, *expected)));

@@ -2,13 +2,12 @@
 
 use super::keys::{Keys, Write};
 use crate::targets::maelstrom::client::{Failure, Field};
-use crate::targets::maelstrom::levels::Level;
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::options::Options;
 use crate::targets::maelstrom::protocol::Protocol;
 use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
-use checker::{Builtin, Checker, Consistency, History, Report, Verdict};
+use checker::{AtLevels, Builtin, Checker};
 use reports::events::Request;
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
@@ -94,36 +93,6 @@ impl Transactions {
             _ => None,
         }
     }
-
-    fn check_at(
-        &self,
-        level: Consistency,
-        history: &History,
-        options: &checker::Options,
-    ) -> Result<Report, checker::Error> {
-        let mut options = options.clone();
-        options.consistency = Some(level);
-        // Maelstrom asks only for isolation, so it accepts a node that never hears of another's write.
-        options.replicas_may_differ = true;
-        if self.has_lists { Builtin::ListAppend } else { Builtin::RwRegister }.check(history, &options)
-    }
-
-    fn check_level(
-        &self,
-        level: &Level,
-        history: &History,
-        options: &checker::Options,
-    ) -> Result<Report, checker::Error> {
-        let Level { name, weaker, stronger } = level;
-        let mut report = self.check_at(*weaker, history, options)?;
-        let is_open = weaker != stronger && report.verdict == Verdict::Valid;
-        if is_open && self.check_at(*stronger, history, options)?.verdict != Verdict::Valid {
-            report.doubt(format!(
-                "the history keeps {weaker} and not {stronger}, and {name}, which lies between them, is not checked"
-            ));
-        }
-        Ok(report)
-    }
 }
 
 #[async_trait(?Send)]
@@ -162,21 +131,9 @@ impl Protocol for Transactions {
         }
     }
 
-    fn check(&self, history: &History, options: &checker::Options) -> Result<Report, checker::Error> {
-        let mut reports = match options.consistency {
-            Some(level) => vec![self.check_at(level, history, options)?],
-            None => {
-                let levels = self.options.consistency_models.iter();
-                levels.map(|level| self.check_level(level, history, options)).collect::<Result<_, _>>()?
-            }
-        };
-        reports.sort_by_key(|report| (report.verdict, report.anomalies.len()));
-        let mut worst = reports.pop().unwrap_or_else(|| Report::of(history));
-        let writes = |steps: &Value| steps.as_array().into_iter().flatten().any(|step| step[0] != "r");
-        if !history.operations().iter().any(|op| op.output().is_some_and(writes)) {
-            worst.doubt("no transaction that writes ever succeeded");
-        }
-        Ok(worst)
+    fn checker(&self) -> Box<dyn Checker> {
+        let model = if self.has_lists { Builtin::ListAppend } else { Builtin::RwRegister };
+        Box::new(AtLevels { model, levels: self.options.consistency_models.clone() })
     }
 
     fn quiet_time(&self, recovery: Duration) -> Duration {

@@ -1,0 +1,175 @@
+//! Whether a bank ends with the balances that its transfers lead to.
+
+use super::balances::{Balances, Sheet, account_in_words};
+use super::finals::{Clients, Finals};
+use super::findings::{Evidence, Findings, other_reads};
+use super::ops::Op;
+use super::transfers::{Transfer, can_explain};
+use crate::history::key_name;
+use crate::{Error, Value};
+use std::time::Instant;
+
+/// Some balances, and the transfers that change them.
+pub(super) struct Ledger<'a, 'h> {
+    ops: &'a [Op<'h>],
+    base: &'a Balances,
+    /// The operation that shows these balances, unless the options give them.
+    source: Option<&'a Op<'h>>,
+    deadline: Instant,
+}
+
+/// What the transfers say of one read.
+enum Outcome {
+    Explained,
+    /// With the reason in words.
+    Impossible(String),
+    Undecided,
+}
+
+impl<'a, 'h> Ledger<'a, 'h> {
+    pub fn of(ops: &'a [Op<'h>], base: &'a Balances, source: Option<&'a Op<'h>>, deadline: Instant) -> Self {
+        Ledger { ops, base, source, deadline }
+    }
+
+    pub fn judge(&self, reads: &[Sheet<'a, 'h>], has_given_total: bool, findings: &mut Findings) -> Result<(), Error> {
+        match self.lack(reads, has_given_total) {
+            Some(lack) => findings.lack(lack),
+            None => findings.observe(),
+        }
+        // Any other read may be of an old snapshot, so only marked ones are held to the transfers.
+        let finals = Finals::of(self.ops, Clients::Interchangeable);
+        if !finals.is_marked {
+            return Ok(());
+        }
+        let mut wrong = Vec::new();
+        for read in reads.iter().filter(|read| finals.is_state(read.op)) {
+            match self.explain(read)? {
+                Outcome::Explained => {}
+                Outcome::Impossible(reason) => wrong.push((read, reason)),
+                Outcome::Undecided => findings.doubt(format!(
+                    "the search for transfers of unknown outcome that explain the final read {} reached its limit",
+                    read.op.located()
+                )),
+            }
+        }
+        findings.count("wrong-final", wrong.len());
+        if let Some((read, reason)) = wrong.first() {
+            let explanation = format!(
+                "The final read {} {reason}.{}{}",
+                read.op.located(),
+                self.rollback(read, reads).unwrap_or_default(),
+                other_reads(wrong.len())
+            );
+            let named = self.source.into_iter().chain([read.op]).collect();
+            let evidence = Evidence { named, supporting: self.transfers().collect(), element: None };
+            findings.blame_loss("lost-write", explanation, evidence);
+        }
+        if let Some(gap) = finals.gap(self.ops, false) {
+            findings.miss(gap);
+        }
+        Ok(())
+    }
+
+    /// Those that did not fail.
+    fn transfers(&self) -> impl Iterator<Item = &'a Op<'h>> + use<'a, 'h> {
+        self.ops.iter().filter(|op| op.f == "transfer" && !op.entry.failed())
+    }
+
+    /// Why the reads could not have shown a mistake in a transfer, if they could not.
+    fn lack(&self, reads: &[Sheet<'a, 'h>], has_given_total: bool) -> Option<&'static str> {
+        let Some(last) = reads.last().filter(|_| !self.base.0.is_empty()) else {
+            return Some("no read shows an account");
+        };
+        if self.transfers().next().is_some() && reads.iter().any(|read| read.balances != *self.base) {
+            None
+        } else if !self.transfers().any(|transfer| transfer.entry.is_ok()) {
+            Some("no transfer succeeded")
+        } else if !self.transfers().any(|transfer| transfer.acknowledged() < last.op.entry.call) {
+            Some("the accounts were never read after a transfer")
+        } else if self.source.is_some_and(|source| source.position == last.op.position) && !has_given_total {
+            Some("the accounts were read only once, and nothing says what their total should be")
+        } else if matches!(self.explain(last), Ok(Outcome::Impossible(_))) {
+            Some("no read shows the effect of any transfer")
+        } else {
+            None
+        }
+    }
+
+    fn transfer(&self, op: &Op) -> Result<Option<Transfer>, Error> {
+        let order = op.argument().unpack();
+        let wanted = "a transfer has from, to and a whole amount";
+        let has_accounts = !order["from"].is_null() && !order["to"].is_null();
+        let amount =
+            order["amount"].as_i64().filter(|_| has_accounts).ok_or_else(|| op.refusal(wanted, op.argument()))?;
+        let account = |name: &Value| {
+            let name = key_name(name);
+            self.base.0.keys().position(|account| *account == name)
+        };
+        let ends = account(&order["from"]).zip(account(&order["to"]));
+        Ok(ends.map(|(from, to)| Transfer { from, to, amount: amount.into() }))
+    }
+
+    fn explain(&self, read: &Sheet) -> Result<Outcome, Error> {
+        let numbers = |balances: &Balances| -> Option<Vec<i128>> {
+            self.base.0.keys().map(|account| Some(i128::from((*balances.0.get(account)?)?))).collect()
+        };
+        if read.balances.0.is_empty() && !self.base.0.is_empty() {
+            return Ok(Outcome::Impossible("has no accounts at all".into()));
+        }
+        // A read with other accounts or another total is an anomaly of its own.
+        let comparable = numbers(self.base).zip(numbers(&read.balances));
+        let Some((mut sure, found)) = comparable.filter(|_| read.balances.total() == self.base.total()) else {
+            return Ok(Outcome::Explained);
+        };
+        let base_end = self.source.filter(|source| source.f == "read").map_or(0, |source| source.entry.ret);
+        let mut open = Vec::new();
+        let mut acknowledged = 0;
+        for op in self.transfers().take_while(|op| op.entry.call < read.op.entry.ret.max(base_end)) {
+            let Some(transfer) = self.transfer(op)? else { continue };
+            let Transfer { from, to, amount } = transfer;
+            let may_be_in_base = op.entry.call < base_end;
+            if op.acknowledged() < read.op.entry.call && !may_be_in_base {
+                acknowledged += 1;
+                sure[from] -= amount;
+                sure[to] += amount;
+                continue;
+            }
+            open.push(transfer);
+            if may_be_in_base && base_end > read.op.entry.call && op.acknowledged() > read.op.entry.call {
+                // The base may be the later of the two reads, and hold what this one does not.
+                open.push(Transfer { from: to, to: from, amount });
+            }
+        }
+        let changes: Vec<i128> = found.iter().zip(&sure).map(|(found, sure)| found - sure).collect();
+        let worst = (0..changes.len()).max_by_key(|&account| changes[account].abs()).unwrap_or(0);
+        Ok(match can_explain(&open, changes, self.deadline) {
+            Some(true) => Outcome::Explained,
+            None => Outcome::Undecided,
+            Some(false) => {
+                let account = self.base.0.keys().nth(worst).map_or(String::new(), |name| account_in_words(name));
+                let others = match open.len() {
+                    0 => String::new(),
+                    count => format!(", and no choice among the {count} that may have happened explains the balances"),
+                };
+                Outcome::Impossible(format!(
+                    "has {} in the account {account}, but the {acknowledged} acknowledged transfers leave {} there{others}",
+                    found[worst], sure[worst]
+                ))
+            }
+        })
+    }
+
+    /// A sentence on the earlier state that a final read has gone back to, if the history shows one.
+    fn rollback(&self, read: &Sheet, reads: &[Sheet]) -> Option<String> {
+        let since = |time| self.transfers().filter(move |op| op.entry.is_ok() && op.entry.call > time).count();
+        let mut earlier = reads.iter().rev().filter(|earlier| earlier.balances == read.balances);
+        match earlier.find(|earlier| !earlier.op.entry.is_final && since(earlier.op.entry.ret) > 0) {
+            Some(Sheet { op, .. }) => Some(format!(
+                " These are the balances that {} read, before the last {} acknowledged transfers.",
+                op.cited(),
+                since(op.entry.ret)
+            )),
+            None => (read.balances == *self.base).then(|| " These are the opening balances.".into()),
+        }
+    }
+}

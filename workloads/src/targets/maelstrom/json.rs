@@ -1,0 +1,160 @@
+//! JSON as Maelstrom passes it on: parsed and printed again, with every number intact.
+
+use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::value::RawValue;
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+/// What is nested deeper stays as it was written, which bounds the stack.
+const DEEPEST: usize = 128;
+
+/// The text of a value, in a form that equal values share. `serde_json::Value` would not do, since it
+/// rounds long integers and some floats.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Json(String);
+
+impl Json {
+    fn of(raw: &RawValue, depth: usize) -> Json {
+        let text = raw.get();
+        Json(canonical(text, depth).unwrap_or_else(|| text.into()))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+}
+
+/// `None` if the text is to stay as it is.
+fn canonical(text: &str, depth: usize) -> Option<String> {
+    let part = |raw: &RawValue| Json::of(raw, depth + 1).0;
+    match text.as_bytes().first().filter(|_| depth < DEEPEST)? {
+        b'{' => {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
+            let field = |(name, raw): (String, &RawValue)| format!("{}:{}", serde_json::Value::from(name), part(raw));
+            Some(format!("{{{}}}", fields.into_iter().map(field).collect::<Vec<_>>().join(",")))
+        }
+        b'[' => {
+            let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
+            Some(format!("[{}]", items.into_iter().map(part).collect::<Vec<_>>().join(",")))
+        }
+        b'"' => serde_json::to_string(&serde_json::from_str::<String>(text).ok()?).ok(),
+        _ if text.contains(['.', 'e', 'E']) => {
+            text.parse::<f64>().ok().filter(|float| float.is_finite()).map(|float| format!("{float:?}"))
+        }
+        _ => None,
+    }
+}
+
+impl Default for Json {
+    fn default() -> Json {
+        Json("null".into())
+    }
+}
+
+impl<'de> Deserialize<'de> for Json {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Json, D::Error> {
+        Ok(Json::of(&Box::<RawValue>::deserialize(deserializer)?, 0))
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::from_str::<&RawValue>(&self.0).map_err(serde::ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+/// Where an object has a key twice, the last value stands, as in Maelstrom. Some libraries write such objects and
+/// refuse to read them. Any other line is given back as it is.
+pub(super) fn without_repeated_keys(line: &[u8]) -> Cow<'_, [u8]> {
+    if DistinctKeys(&mut Vec::new()).deserialize(&mut serde_json::Deserializer::from_slice(line)).is_ok() {
+        return line.into();
+    }
+    serde_json::from_slice(line).map_or(line.into(), |Json(text)| text.into_bytes().into())
+}
+
+/// Fails on a repeated key, and builds nothing. It holds the keys of the objects that are open.
+struct DistinctKeys<'k, 'de>(&'k mut Vec<Key<'de>>);
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> DeserializeSeed<'de> for DistinctKeys<'_, 'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for DistinctKeys<'_, 'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        let outer = self.0.len();
+        while let Some(key) = map.next_key()? {
+            self.0.push(key);
+            map.next_value_seed(DistinctKeys(self.0))?;
+        }
+        let own = &mut self.0[outer..];
+        own.sort_unstable();
+        if own.windows(2).any(|pair| pair[0] == pair[1]) {
+            return Err(A::Error::custom("a key is repeated"));
+        }
+        self.0.truncate(outer);
+        Ok(())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
+        while items.next_element_seed(DistinctKeys(self.0))?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_unit<E>(self) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
+        Ok(())
+    }
+
+    fn visit_str<E>(self, _: &str) -> Result<(), E> {
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_of_a_repeated_key_stands_and_nothing_else_changes() {
+        let passed_on = |line: &str| String::from_utf8(without_repeated_keys(line.as_bytes()).into()).unwrap();
+        assert_eq!(
+            passed_on(r#"{"b": [{"t": 1, "\u0074": 123456789012345678901234567890}], "a": 0.1}"#),
+            r#"{"a":0.1,"b":[{"t":123456789012345678901234567890}]}"#
+        );
+        for line in [r#"{"b": {"b": 1.50, "a": null}, "a": true}"#, r#"{"a": 1, "a""#, "hello"] {
+            assert_eq!(passed_on(line), line);
+        }
+        let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
+        assert_eq!(passed_on(&deep), deep);
+    }
+}
