@@ -33,9 +33,17 @@ impl Outage {
     }
 }
 
+#[derive(Default)]
+pub(crate) struct Outages {
+    /// Anything shorter was taken for ordinary waiting.
+    pub shortest: u64,
+    /// By shard and then by time.
+    pub all: Vec<Outage>,
+}
+
 impl Recording {
-    /// During the load, by shard and then by time.
-    pub(crate) fn outages(&self) -> Result<Vec<Outage>> {
+    /// Those during the load.
+    pub(crate) fn outages(&self) -> Result<Outages> {
         let mut latencies = Histogram::<u64>::new(3)?;
         let mut longest_wait = 0;
         self.timings.each(|op| {
@@ -45,7 +53,7 @@ impl Recording {
         let shortest = SHORTEST.max(5 * latencies.value_at_quantile(0.5));
         let mut finder = Finder::new(self.load(), shortest, longest_wait);
         self.timings.each(|op| finder.take(op, op.end().unwrap_or(self.end)))?;
-        Ok(finder.finish())
+        Ok(Outages { shortest, all: finder.finish() })
     }
 
     /// The fault nearest to the outage's start.

@@ -1,7 +1,7 @@
 //! The outages in words, shard by shard.
 
 use super::layout::{Subject, counted, rounded};
-use crate::outages::Outage;
+use crate::outages::{Outage, Outages};
 use maud::{Markup, html};
 
 /// Shorter ones are as many as the moves.
@@ -9,8 +9,10 @@ const SHORTEST_LISTED: u64 = 500_000_000;
 const MOST_SHARDS: usize = 64;
 const MOST_OF_A_SHARD: usize = 100;
 
-fn listed(outages: &[Outage]) -> Vec<&Outage> {
-    outages.iter().filter(|outage| outage.length() >= SHORTEST_LISTED).collect()
+/// With their least length in words, which is more than usual for a system that is always slow.
+fn listed(outages: &Outages) -> (Vec<&Outage>, String) {
+    let least = if outages.shortest > SHORTEST_LISTED { seconds(outages.shortest) } else { "half a second".into() };
+    (outages.all.iter().filter(|outage| outage.length() >= SHORTEST_LISTED).collect(), least)
 }
 
 fn seconds(nanoseconds: u64) -> String {
@@ -22,24 +24,24 @@ fn length(outage: &Outage) -> String {
 }
 
 /// For the header.
-pub(super) fn in_brief(outages: &[Outage]) -> Markup {
-    let outages = listed(outages);
+pub(super) fn in_brief(outages: &Outages) -> Markup {
+    let (outages, least) = listed(outages);
     html! {
         @match outages.iter().max_by_key(|outage| outage.length()) {
-            Some(longest) => { a href="#outages" { (outages.len()) " of half a second or more" } ", the longest " (length(longest)) }
-            None => "none of half a second or more",
+            Some(longest) => { a href="#outages" { (outages.len()) " of " (least) " or more" } ", the longest " (length(longest)) }
+            None => { "none of " (least) " or more" }
         }
     }
 }
 
-pub(super) fn section(subject: &Subject, outages: &[Outage]) -> Markup {
-    let outages = listed(outages);
+pub(super) fn section(subject: &Subject, outages: &Outages) -> Markup {
+    let (outages, least) = listed(outages);
     let shards: Vec<_> = outages.chunk_by(|one, other| one.shard == other.shard).collect();
     html! {
         @if !outages.is_empty() {
             section #outages {
                 h2 { "Outages" }
-                p.faint { "Stretches of half a second or more in which clients asked and nothing succeeded, each with the fault nearest to its start." }
+                p.faint { "Stretches of " (least) " or more in which clients asked and nothing succeeded, each with the fault nearest to its start." }
                 @for outages in shards.iter().take(MOST_SHARDS) { (of_shard(subject, outages, shards.len() == 1)) }
                 @if shards.len() > MOST_SHARDS { p { "Left out: " (counted(shards.len() - MOST_SHARDS, "shard")) " with outages." } }
             }

@@ -22,8 +22,8 @@ pub fn run_page(
     let is_paced = run.scope().paced;
     let ops = &recording.ops;
     let clients = if is_paced { Clients::counted(ops, run.info.settings.concurrency) } else { Clients::guessed(ops) };
-    let outages = if is_paced { recording.outages()? } else { Vec::new() };
-    let latencies = recording.latencies(&outages)?;
+    let outages = if is_paced { recording.outages()? } else { Default::default() };
+    let latencies = recording.latencies(&outages.all)?;
     let subject = Subject { history, recording, report, anomalies: &results.anomalies, clients, run: Some(run) };
     let body = html! {
         (header::of_run(&subject, run, results, &latencies, is_paced.then(|| outages::in_brief(&outages))))

@@ -178,6 +178,13 @@ fn a_client_that_still_waits_when_the_others_have_stopped_shows_no_outage() {
 }
 
 #[test]
+fn the_page_of_a_slow_system_says_how_long_a_wait_it_takes_for_ordinary() {
+    let mut script = Script::default();
+    (1..10).for_each(|second| script.op([1000 * second, 1000 * second + 600], 0, "put", "k", &second.to_string()));
+    assert_says(&page_of(script), &["none of 3.00 s or more"]);
+}
+
+#[test]
 fn a_page_leads_with_a_loss_however_many_other_anomalies_there_are() {
     let mut script = Script::default();
     for (time, key) in [(10, "a"), (20, "b"), (30, "lost")] {
