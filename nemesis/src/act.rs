@@ -237,6 +237,12 @@ impl<'a> Act<'a> {
         self.scene.processes.kill(nodes)
     }
 
+    /// As [`Act::kill`], but the nodes' hosts fall silent and lose their memory. It does nothing to their disks.
+    pub fn cut_power(&self, nodes: &[String]) -> Hold {
+        self.count_processes(nodes);
+        self.scene.processes.cut_power(nodes)
+    }
+
     /// SIGSTOP. Dropping the hold resumes the nodes.
     pub fn pause(&self, nodes: &[String]) -> Hold {
         self.count_processes(nodes);

@@ -31,7 +31,6 @@ mod links;
 mod logs;
 #[cfg(target_os = "linux")]
 mod namespaces;
-mod offspring;
 mod own_program;
 mod pace;
 mod planner;
@@ -46,9 +45,10 @@ mod stop;
 #[cfg(target_os = "linux")]
 mod supervision;
 mod system;
+mod tree;
 
 pub use act::{Act, Group, Scene};
-pub use child::{Body, Program, die_with_us};
+pub use child::{Body, Down, HARNESS_FAILED, Program, Supervise};
 pub use clock::Clock;
 #[cfg(target_os = "linux")]
 pub use drive::{Drive, Filesystem};
@@ -61,7 +61,7 @@ pub use namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
 pub use own_program::own_program;
 pub use pace::Pace;
 pub use planner::Planning;
-pub use processes::{Crash, Excuse, Hold, Processes};
+pub use processes::{Crash, Excuse, HarnessFailure, Hold, Processes};
 pub use relay::Relay;
 pub use schedule::Schedule;
 pub use step::{Progress, ScheduledStep};
@@ -72,3 +72,4 @@ pub use system::{
     Ailment, Arming, Clocks, Disks, Failpoints, FaultyDisks, Loss, Members, Node, Reconfiguration, Roster, ShardMap,
     Shards, System,
 };
+pub use tree::{CannotRun, Listeners, ProcessTree, die_with_us};

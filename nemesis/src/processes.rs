@@ -1,9 +1,10 @@
 //! Starts, kills and pauses named processes, and notices when one exits unasked.
 
-use crate::child::{Body, Logged, OwnChild, Program};
+use crate::child::{Body, Down, Logged, OwnChild, Program};
 use crate::logs;
+use crate::tree::CannotRun;
 use anyhow::{Context, Result};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -12,13 +13,16 @@ use std::time::{Duration, Instant};
 
 /// Between the attempts of a node that has a good reason not to start.
 const REST: Duration = Duration::from_millis(500);
+/// A node that has crashed, or that the harness has failed, more often than this stays down.
+const MOST_RESTARTS: usize = 3;
 
 struct Process {
     body: Box<dyn Body>,
     /// How many faults are keeping it down, and how many paused.
     kills: usize,
     pauses: usize,
-    crashes: usize,
+    /// How often it has gone down with no good reason.
+    unasked_ends: usize,
     /// How many faults give it a good reason to stop itself, and how often it has with one.
     excuses: usize,
     excused_exits: usize,
@@ -26,7 +30,7 @@ struct Process {
     resting_until: Option<Instant>,
 }
 
-/// A process that exited, or could not be started again, without being asked.
+/// A process that exited without being asked.
 #[derive(Debug)]
 pub struct Crash {
     /// Its name.
@@ -35,13 +39,24 @@ pub struct Crash {
     pub cause: String,
 }
 
+/// The harness could not start, follow or end a node's processes. That says nothing about the system under test.
+#[derive(Debug)]
+pub struct HarnessFailure {
+    /// The node's name.
+    pub node: String,
+    /// What went wrong.
+    pub cause: String,
+}
+
 struct Table {
     logs: PathBuf,
     processes: RefCell<BTreeMap<String, Process>>,
     crashes: RefCell<Vec<Crash>>,
+    failures: RefCell<Vec<HarnessFailure>>,
+    has_failed: Cell<bool>,
 }
 
-/// The processes of one run. None outlives this, nor on Linux the thread that made it.
+/// The processes of one run. None outlives this, nor on Linux this program.
 #[derive(Clone)]
 pub struct Processes(Rc<Table>);
 
@@ -57,7 +72,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.body.end();
+        let _ = self.body.end();
     }
 }
 
@@ -65,7 +80,13 @@ impl Processes {
     /// Each process's output is appended to `<name>.log` in `logs`.
     pub fn new(logs: &Path) -> Result<Processes> {
         fs::create_dir_all(logs).with_context(|| format!("cannot create {}", logs.display()))?;
-        Ok(Processes(Rc::new(Table { logs: logs.into(), processes: RefCell::default(), crashes: RefCell::default() })))
+        Ok(Processes(Rc::new(Table {
+            logs: logs.into(),
+            processes: RefCell::default(),
+            crashes: RefCell::default(),
+            failures: RefCell::default(),
+            has_failed: Cell::new(false),
+        })))
     }
 
     fn log(&self, name: &str) -> PathBuf {
@@ -77,16 +98,17 @@ impl Processes {
         logs::tail(&self.log(name), lines)
     }
 
-    /// Rotates the logs that have grown past 8 MiB. Call it often, and say whether the run has shown an anomaly.
+    /// Rotates the folder's logs that have grown past 8 MiB, the clients' too. Call it often, and say whether the run has shown an anomaly.
     #[doc(hidden)]
     pub fn bound_logs(&self, has_anomaly: bool) {
-        for name in self.0.processes.borrow().keys() {
+        let files = fs::read_dir(&self.0.logs).into_iter().flatten().flatten().map(|entry| entry.path());
+        for log in files.filter(|file| file.extension().is_some_and(|extension| extension == "log")) {
             // A log is no reason to end a run.
-            let _ = logs::rotate_if_full(&self.log(name), has_anomaly);
+            let _ = logs::rotate_if_full(&log, has_anomaly);
         }
     }
 
-    /// Starts a process and keeps it.
+    /// Starts a process and keeps it. Faults reach all that it starts, including daemons.
     pub fn start(&self, name: &str, program: Program) -> Result<()> {
         self.keep(name, Box::new(OwnChild::new(program, Logged::Plain)))
     }
@@ -94,6 +116,19 @@ impl Processes {
     /// As [`Processes::start`], and puts the UTC time in front of each line of its log.
     pub fn start_stamped(&self, name: &str, program: Program) -> Result<()> {
         self.keep(name, Box::new(OwnChild::new(program, Logged::Stamped)))
+    }
+
+    /// As [`Processes::start_stamped`], for a program that is placed on `host`, which then loses power with it.
+    /// What `supervise` adds to the command applies to the program's own processes, and to none of the harness's.
+    #[cfg(target_os = "linux")]
+    pub fn start_on(
+        &self,
+        name: &str,
+        host: &crate::Host,
+        program: Program,
+        supervise: Option<crate::Supervise>,
+    ) -> Result<()> {
+        self.keep(name, Box::new(OwnChild::on_host(program, host, supervise)))
     }
 
     /// As [`Processes::start_stamped`], and leaves standard output as the program has set it.
@@ -110,8 +145,12 @@ impl Processes {
 
     fn keep(&self, name: &str, body: Box<dyn Body>) -> Result<()> {
         let mut process =
-            Process { body, kills: 0, pauses: 0, crashes: 0, excuses: 0, excused_exits: 0, resting_until: None };
-        process.start(&self.log(name))?;
+            Process { body, kills: 0, pauses: 0, unasked_ends: 0, excuses: 0, excused_exits: 0, resting_until: None };
+        process.start(&self.log(name)).inspect_err(|error| {
+            if !error.is::<CannotRun>() {
+                self.note_failure(name, format!("could not be started: {error:#}"));
+            }
+        })?;
         self.0.processes.borrow_mut().insert(name.into(), process);
         Ok(())
     }
@@ -119,7 +158,15 @@ impl Processes {
     /// Ends a process for good.
     pub fn retire(&self, name: &str) {
         self.notice_exits();
-        self.0.processes.borrow_mut().remove(name);
+        if let Some(mut process) = self.0.processes.borrow_mut().remove(name) {
+            self.end(name, &mut process);
+        }
+    }
+
+    fn end(&self, name: &str, process: &mut Process) {
+        if let Err(error) = process.body.end() {
+            self.note_failure(name, format!("could not be killed: {error:#}"));
+        }
     }
 
     /// Ends every process for good.
@@ -129,7 +176,12 @@ impl Processes {
         self.0.processes.borrow_mut().clear();
     }
 
-    /// The process's id, if it exists now, paused or not.
+    /// The ids of all the node's processes on this machine.
+    pub fn ids(&self, name: &str) -> Vec<u32> {
+        self.0.processes.borrow().get(name).map(|process| process.body.ids()).unwrap_or_default()
+    }
+
+    /// The id of the node's first process, or of its daemon once that has exited. `None` while it is down.
     pub fn id(&self, name: &str) -> Option<u32> {
         self.0.processes.borrow().get(name)?.body.id()
     }
@@ -147,12 +199,22 @@ impl Processes {
 
     /// SIGKILL. All are stopped first, so that none sees another die. Dropping the hold restarts them.
     pub fn kill(&self, names: &[String]) -> Hold {
+        self.take_down(names, |_| {})
+    }
+
+    /// As [`Processes::kill`], but their hosts send nothing more until they restart, and lose what they held in memory.
+    pub fn cut_power(&self, names: &[String]) -> Hold {
+        self.take_down(names, |body| body.cut_power())
+    }
+
+    fn take_down(&self, names: &[String], once_stopped: impl Fn(&dyn Body)) -> Hold {
         // A crash just before must not pass for our doing.
         self.notice_exits();
         self.each(names, |_, process| process.body.pause());
-        self.each(names, |_, process| {
+        self.each(names, |_, process| once_stopped(&*process.body));
+        self.each(names, |name, process| {
             process.kills += 1;
-            process.body.end();
+            self.end(name, process);
         });
         Hold { processes: self.clone(), names: names.into(), killed: true }
     }
@@ -177,26 +239,44 @@ impl Processes {
         Excuse { processes: self.clone(), name: name.into(), exits_before }
     }
 
+    fn note_failure(&self, name: &str, cause: String) {
+        self.0.has_failed.set(true);
+        self.0.failures.borrow_mut().push(HarnessFailure { node: name.into(), cause });
+    }
+
+    /// A program that has gone missing since the first start has not crashed either.
     fn restart(&self, name: &str, process: &mut Process) {
         if let Err(error) = process.start(&self.log(name)) {
-            process.crashes += 1;
-            self.0.crashes.borrow_mut().push(Crash { node: name.into(), cause: format!("{error:#}") });
+            process.unasked_ends += 1;
+            process.resting_until = Some(Instant::now() + REST);
+            self.note_failure(name, format!("could not be restarted: {error:#}"));
         }
     }
 
     fn notice_exits(&self) {
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
-            if let Some(cause) = process.body.exit(&self.log(name)) {
-                process.body.end();
-                if process.excuses > 0 {
+            let Some(down) = process.body.exit(&self.log(name)) else { continue };
+            match process.body.end().map_or_else(Down::Harness, |()| down) {
+                Down::Exited(_) if process.excuses > 0 => {
                     process.excused_exits += 1;
                     process.resting_until = Some(Instant::now() + REST);
                     continue;
                 }
-                process.crashes += 1;
-                self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause });
+                Down::Exited(cause) => self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause }),
+                Down::Harness(error) => self.note_failure(name, format!("could not be kept running: {error:#}")),
             }
+            process.unasked_ends += 1;
         }
+    }
+
+    /// The harness's own failures since the last call. Each cause is a clause that can follow the node's name.
+    pub fn failures(&self) -> Vec<HarnessFailure> {
+        self.0.failures.take()
+    }
+
+    /// Whether the harness has ever failed a node, after which a standstill cannot be blamed on the system.
+    pub fn has_failed(&self) -> bool {
+        self.0.has_failed.get()
     }
 
     /// The crashes since the last call, with nothing restarted.
@@ -212,7 +292,8 @@ impl Processes {
         self.notice_exits();
         for (name, process) in self.0.processes.borrow_mut().iter_mut() {
             let has_rested = process.resting_until.is_none_or(|until| until < Instant::now());
-            if process.body.id().is_none() && process.kills == 0 && process.crashes <= 3 && has_rested {
+            if process.body.id().is_none() && process.kills == 0 && process.unasked_ends <= MOST_RESTARTS && has_rested
+            {
                 self.restart(name, process);
             }
         }

@@ -94,15 +94,15 @@ impl Site {
     ) -> Result<()> {
         let folder = self.data.join(name);
         std::fs::create_dir_all(&folder)?;
-        let host = host.clone();
+        let own_host = host.clone();
         let program = program.into();
         let args: Vec<_> = args.into_iter().map(Into::into).collect();
         let command = move || {
             let mut command = std::process::Command::new(&program);
-            host.place(command.args(&args).current_dir(&folder).stdin(std::process::Stdio::null()));
+            own_host.place(command.args(&args).current_dir(&folder).stdin(std::process::Stdio::null()));
             Ok(command)
         };
-        self.processes.start_stamped(name, Box::new(command))
+        self.processes.start_on(name, host, Box::new(command), None)
     }
 
     /// Tries again and again until `probe` succeeds. It gives up after a minute, or when a node has crashed.
@@ -117,6 +117,7 @@ impl Site {
                 if let Some(crash) = self.processes.crashes().pop() {
                     bail!("{} did not come up: {}", crash.node, crash.cause);
                 }
+                self.ensure_no_harness_failure()?;
                 tokio::time::sleep(Duration::from_millis(50)).await;
             }
         };
@@ -134,10 +135,12 @@ impl Site {
         self.note(Notice::Doubt { explanation: explanation.into(), kind });
     }
 
-    /// Makes the run invalid, unless the machine was overloaded from `since` until now.
+    /// Makes the run invalid, unless the harness has failed a node, or the machine was overloaded from `since` until now.
     pub(crate) fn standstill(&self, explanation: String, nodes: Vec<String>, since: Reading) {
         let machine = self.gauge.since(since);
-        if machine.is_overloaded() {
+        if self.processes.has_failed() {
+            self.doubt(DoubtKind::Harness, format!("{explanation} But the harness had failed a node."));
+        } else if machine.is_overloaded() {
             self.doubt(DoubtKind::Machine, format!("{explanation} But the machine had {machine}."));
         } else {
             self.note(Notice::NoProgress { explanation, nodes });
@@ -149,5 +152,13 @@ impl Site {
             let explanation = format!("{} ended unasked, with {}", crash.node, crash.cause);
             self.note(Notice::Crash { explanation, node: Some(crash.node) });
         }
+        for failure in self.processes.failures() {
+            self.doubt(DoubtKind::Harness, format!("{} {}", failure.node, failure.cause));
+        }
+    }
+
+    /// For the times when no verdict is being reached, as while the nodes first start.
+    pub(crate) fn ensure_no_harness_failure(&self) -> Result<()> {
+        self.processes.failures().pop().map_or(Ok(()), |failure| bail!("{} {}", failure.node, failure.cause))
     }
 }

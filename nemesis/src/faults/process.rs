@@ -136,7 +136,7 @@ impl Fault for Power {
         if are_held {
             act.wait(LAST_GASP_MILLISECONDS).await;
         }
-        let down = act.kill(&victims.nodes);
+        let down = act.cut_power(&victims.nodes);
         let mut lost = Loss::default();
         let losses: Vec<Result<Loss>> =
             victims.nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();

@@ -1,87 +1,181 @@
 //! Makes the hub and its hosts. It needs the rights that a new user namespace gives.
 
+use super::addresses::Addresses;
+use super::files::Files;
 use super::netlink;
 use anyhow::{Context, Result, anyhow};
+use nix::errno::Errno;
+use nix::libc;
 use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, socket};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::net::Ipv4Addr;
+use std::fs::{self, File};
 use std::os::fd::OwnedFd;
 
+/// Those of a host, as `/proc` names them.
+const NAMESPACES: [&str; 4] = ["net", "uts", "ipc", "mnt"];
+pub(super) const MOST_HANDLES: usize = NAMESPACES.len();
+
 /// Hosts are numbered from 1.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(super) enum Order {
     /// A socket that sees every port of the hub.
     Switch,
-    /// A new host's namespace.
-    Host(u8),
+    /// The network, UTS, IPC and mount namespaces of a new host with this name.
+    Host(u8, String),
     /// A TCP socket on a host.
-    Socket(u8),
+    Socket { host: u8, is_ipv6: bool },
+    /// Lets a host see what has come into this machine's temporary folders.
+    Share(u8),
+    /// A host's namespaces after a power cut. Those that hold its connections and its shared memory are new.
+    Boot(u8),
 }
 
+#[derive(Default)]
 pub(super) struct Made {
-    pub handle: OwnedFd,
+    pub handles: Vec<OwnedFd>,
     /// For a host, the index of its port in the hub.
     pub port: u32,
 }
 
-pub(super) fn address(host: u8) -> Ipv4Addr {
-    Ipv4Addr::new(10, 77, 0, host)
+impl Made {
+    pub fn of(handle: OwnedFd) -> Made {
+        Made { handles: vec![handle], port: 0 }
+    }
+
+    /// The kernel leaves out those that a helper sends to a process with no room for them.
+    pub fn handles<const COUNT: usize>(self) -> Result<[OwnedFd; COUNT]> {
+        self.handles.try_into().ok().context("there are too many open files")
+    }
+}
+
+struct BuiltHost {
+    name: String,
+    /// In the order of [`NAMESPACES`].
+    namespaces: [File; MOST_HANDLES],
+    files: Files,
+}
+
+impl BuiltHost {
+    fn network(&self) -> &File {
+        &self.namespaces[0]
+    }
 }
 
 pub(super) struct Builder {
     hub: File,
-    hosts: Vec<File>,
+    hosts: Vec<BuiltHost>,
+    /// How many the hub has had. One that a power cut has left behind keeps its name until the kernel frees it.
+    ports: u64,
 }
 
-fn own_namespace() -> Result<File> {
-    Ok(File::open("/proc/thread-self/ns/net")?)
+fn own_namespace(kind: &str) -> Result<File> {
+    Ok(File::open(format!("/proc/thread-self/ns/{kind}"))?)
 }
 
 /// A namespace belongs to a thread, so one is borrowed for work in another.
 fn on_new_thread<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    std::thread::scope(|scope| scope.spawn(work).join()).map_err(|_| anyhow!("the thread panicked"))?
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().spawn_scoped(scope, work)?.join().map_err(|_| anyhow!("the thread panicked"))?
+    })
 }
 
 fn inside<T: Send>(namespace: &File, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     on_new_thread(|| {
-        setns(namespace, CloneFlags::CLONE_NEWNET)?;
+        // Only a thread with a working directory of its own may change its mount namespace.
+        unshare(CloneFlags::CLONE_FS)?;
+        setns(namespace, CloneFlags::empty())?;
         work()
     })
+}
+
+/// Changes a setting of the thread's network namespace, unless a container has made `/proc/sys` read-only.
+fn try_setting(name: &str, value: &str) {
+    let _ = fs::write(format!("/proc/sys/net/{name}"), value);
+}
+
+fn own_namespaces() -> Result<[File; MOST_HANDLES]> {
+    let [network, host_name, ipc, mounts] = NAMESPACES.map(own_namespace);
+    Ok([network?, host_name?, ipc?, mounts?])
+}
+
+/// Gives the calling thread what a kernel makes anew at each boot: a network, and System V shared memory.
+fn start_kernel(number: u8, port: &str, hub: &File) -> Result<()> {
+    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC).context("cannot make its namespaces")?;
+    try_setting("ipv4/ip_unprivileged_port_start", "0");
+    netlink::plug_in(Addresses::of(number), port, hub).context("cannot make its network; does this kernel have veth?")
 }
 
 impl Builder {
     /// Moves the calling thread into the new hub.
     pub fn new() -> Result<Builder> {
         unshare(CloneFlags::CLONE_NEWNET)?;
-        Ok(Builder { hub: own_namespace()?, hosts: Vec::new() })
+        // The hub's own kernel would otherwise talk to the hosts.
+        try_setting("ipv6/conf/default/disable_ipv6", "1");
+        Ok(Builder { hub: own_namespace("net")?, hosts: Vec::new(), ports: 0 })
+    }
+
+    fn host(&mut self, number: u8) -> Result<&mut BuiltHost> {
+        self.hosts.get_mut(usize::from(number) - 1).context("there is no such host")
     }
 
     pub fn make(&mut self, order: Order) -> Result<Made> {
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
-        let handle = match order {
-            Order::Host(number) => return self.add_host(number),
+        match order {
+            Order::Host(number, name) => self.add_host(number, name),
             Order::Switch => {
-                inside(&self.hub, || Ok(socket(AddressFamily::Packet, SockType::Raw, flags, SockProtocol::EthAll)?))?
+                inside(&self.hub, || Ok(socket(AddressFamily::Packet, SockType::Raw, flags, SockProtocol::EthAll)?))
+                    .map(Made::of)
             }
-            Order::Socket(number) => {
-                let host = self.hosts.get(usize::from(number) - 1).context("there is no such host")?;
-                inside(host, || Ok(socket(AddressFamily::Inet, SockType::Stream, flags, None)?))?
+            Order::Socket { host, is_ipv6 } => {
+                let family = if is_ipv6 { AddressFamily::Inet6 } else { AddressFamily::Inet };
+                inside(self.host(host)?.network(), || Ok(socket(family, SockType::Stream, flags, None)?)).map(Made::of)
             }
-        };
-        Ok(Made { handle, port: 0 })
+            Order::Share(number) => {
+                let BuiltHost { namespaces: [.., mounts], files, .. } = self.host(number)?;
+                inside(mounts, || files.share()).map(|()| Made::default())
+            }
+            Order::Boot(number) => self.boot(number),
+        }
     }
 
-    fn add_host(&mut self, number: u8) -> Result<Made> {
-        let port = format!("hub{number}");
-        let host = on_new_thread(|| {
-            unshare(CloneFlags::CLONE_NEWNET)?;
-            netlink::plug_in(address(number), &port, &self.hub)?;
-            own_namespace()
+    fn new_port(&mut self) -> String {
+        self.ports += 1;
+        format!("hub{}", self.ports)
+    }
+
+    fn add_host(&mut self, number: u8, name: String) -> Result<Made> {
+        let port = self.new_port();
+        let (files, namespaces) = on_new_thread(|| {
+            unshare(CloneFlags::CLONE_NEWUTS | CloneFlags::CLONE_NEWNS).context("cannot make its namespaces")?;
+            // SAFETY: the kernel reads just the name.
+            Errno::result(unsafe { libc::sethostname(name.as_ptr().cast(), name.len()) })?;
+            start_kernel(number, &port, &self.hub)?;
+            Ok((Files::mount(number, &name).context("cannot mount its own files")?, own_namespaces()?))
         })?;
-        let made = Made { handle: host.try_clone()?.into(), port: inside(&self.hub, || netlink::bring_up(&port))? };
-        self.hosts.push(host);
-        Ok(made)
+        self.hosts.push(BuiltHost { name, namespaces, files });
+        let names: Vec<&str> = self.hosts.iter().map(|host| &*host.name).collect();
+        self.hosts.iter().try_for_each(|host| host.files.list_hosts(&names))?;
+        self.hand_over(number, &port)
+    }
+
+    fn boot(&mut self, number: u8) -> Result<Made> {
+        let (port, hub) = (self.new_port(), self.hub.try_clone()?);
+        let host = self.host(number)?;
+        host.files.lose_memory()?;
+        let [_, host_name, _, mounts] = &host.namespaces;
+        host.namespaces = inside(mounts, || {
+            setns(host_name, CloneFlags::CLONE_NEWUTS)?;
+            start_kernel(number, &port, &hub)?;
+            host.files.show_interfaces(Addresses::of(number))?;
+            own_namespaces()
+        })?;
+        self.hand_over(number, &port)
+    }
+
+    fn hand_over(&mut self, number: u8, port: &str) -> Result<Made> {
+        let port = inside(&self.hub, || netlink::bring_up(port))?;
+        let handles = self.host(number)?.namespaces.iter().map(|namespace| Ok(namespace.try_clone()?.into()));
+        Ok(Made { handles: handles.collect::<Result<_>>()?, port })
     }
 }

@@ -4,7 +4,7 @@
 //! before its `main` becomes a helper, which builds what it is asked for and passes back descriptors.
 //! When its caller has gone, however that came about, it ends every process in the namespace.
 
-use super::builder::{Builder, Made, Order};
+use super::builder::{Builder, MOST_HANDLES, Made, Order};
 use super::sandbox::isolate;
 use anyhow::{Context, Result, anyhow};
 use nix::sched::CloneFlags;
@@ -50,8 +50,8 @@ impl Helper {
         command.env(ROLE, "1").stdin(theirs).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
         let helper = Helper { child: command.spawn().context("cannot start this program again")?, channel };
         drop(command);
-        let users = helper.receive()?.handle.into();
-        Ok((helper, users))
+        let [users] = helper.receive()?.handles()?;
+        Ok((helper, users.into()))
     }
 
     pub fn make(&self, order: Order) -> Result<Made> {
@@ -62,18 +62,19 @@ impl Helper {
     fn receive(&self) -> Result<Made> {
         let mut bytes = [0; MESSAGE_BYTES];
         let mut slices = [IoSliceMut::new(&mut bytes)];
-        let mut space = nix::cmsg_space!(RawFd);
+        let mut space = nix::cmsg_space!([RawFd; MOST_HANDLES]);
         let message =
             socket::recvmsg::<()>(self.channel.as_raw_fd(), &mut slices, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
-        let handle = message.cmsgs()?.find_map(|control| match control {
-            // SAFETY: the kernel has just made this descriptor, and nothing else knows of it.
-            ControlMessageOwned::ScmRights(handles) => handles.first().map(|&raw| unsafe { OwnedFd::from_raw_fd(raw) }),
-            _ => None,
+        let handles = message.cmsgs()?.flat_map(|control| match control {
+            ControlMessageOwned::ScmRights(handles) => handles,
+            _ => Vec::new(),
         });
+        // SAFETY: the kernel has just made these descriptors, and nothing else knows of them.
+        let handles = handles.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }).collect();
         let length = message.bytes;
         let reply: Reply = serde_json::from_slice(&bytes[..length]).context("the network's helper has ended")?;
         let port = reply.map_err(|reason| anyhow!(reason))?;
-        Ok(Made { handle: handle.context("there are too many open files")?, port })
+        Ok(Made { handles, port })
     }
 }
 
@@ -86,7 +87,7 @@ impl Drop for Helper {
 
 fn reply(made: Result<Made>) -> Result<()> {
     let reply: Reply = made.as_ref().map(|made| made.port).map_err(|error| format!("{error:#}"));
-    let handles: Vec<RawFd> = made.iter().map(|made| made.handle.as_raw_fd()).collect();
+    let handles: Vec<RawFd> = made.iter().flat_map(|made| &made.handles).map(AsRawFd::as_raw_fd).collect();
     let bytes = serde_json::to_vec(&reply)?;
     let controls = [ControlMessage::ScmRights(&handles)];
     socket::sendmsg::<()>(CHANNEL, &[IoSlice::new(&bytes)], &controls, MsgFlags::MSG_NOSIGNAL, None)?;
@@ -104,7 +105,7 @@ fn serve() -> Result<()> {
         Ok(builder) => builder,
         Err(refusal) => return reply(Err(refusal)),
     };
-    reply(Ok(Made { handle: File::open("/proc/self/ns/user")?.into(), port: 0 }))?;
+    reply(Ok(Made::of(File::open("/proc/self/ns/user")?.into())))?;
     while next_order().is_some_and(|order| reply(builder.make(order)).is_ok()) {}
     end_fellows()
 }

@@ -1,20 +1,22 @@
-//! The three requests to the kernel that set up a host, in the calling thread's namespace.
+//! The requests to the kernel that set up a host's network, in the calling thread's namespace.
 
+use super::addresses::{Addresses, BROADCAST, IPV4_PREFIX, IPV6_PREFIX};
 use anyhow::Result;
 use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
 use netlink_packet_route::RouteNetlinkMessage;
-use netlink_packet_route::address::{AddressAttribute, AddressMessage};
+use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
 use netlink_packet_route::link::{InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage};
+use netlink_packet_route::route::{
+    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteScope, RouteType,
+};
 use nix::errno::Errno;
 use nix::libc;
 use nix::net::if_::if_nametoindex;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
 use std::fs::File;
-use std::net::{Ipv4Addr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, UdpSocket};
 use std::os::fd::AsRawFd;
 
-/// With one address for all and no ARP, a frame needs no rewriting on its way.
-const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
 const ETHTOOL_STXCSUM: u32 = 0x17;
 
 fn link(name: &str, flags: LinkFlags) -> LinkMessage {
@@ -49,22 +51,61 @@ pub(super) fn bring_up(name: &str) -> Result<u32> {
 }
 
 /// Gives this namespace an `eth0` whose other end is `port` in the hub.
-pub(super) fn plug_in(address: Ipv4Addr, port: &str, hub: &File) -> Result<()> {
+pub(super) fn plug_in(addresses: Addresses, port: &str, hub: &File) -> Result<()> {
     let mut peer = link(port, LinkFlags::empty());
     peer.attributes.push(LinkAttribute::NetNsFd(hub.as_raw_fd()));
     let veth = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer)))];
     let mut eth0 = link("eth0", LinkFlags::Noarp);
-    eth0.attributes.extend([LinkAttribute::Address(MAC.into()), LinkAttribute::LinkInfo(veth)]);
+    eth0.attributes.extend([LinkAttribute::Address(addresses.mac.into()), LinkAttribute::LinkInfo(veth)]);
     request(RouteNetlinkMessage::NewLink(eth0), NLM_F_CREATE)?;
     compute_checksums()?;
     bring_up("lo")?;
 
-    let mut on_eth0 = AddressMessage::default();
-    on_eth0.header.family = netlink_packet_route::AddressFamily::Inet;
-    on_eth0.header.prefix_len = 24;
-    on_eth0.header.index = bring_up("eth0")?;
-    on_eth0.attributes.push(AddressAttribute::Local(address.into()));
-    request(RouteNetlinkMessage::NewAddress(on_eth0), NLM_F_CREATE)
+    let eth0 = bring_up("eth0")?;
+    add_address(eth0, addresses.ipv4.into())?;
+    // There is no default route, so that a program which calls the outside world fails at once.
+    add_route(eth0, Ipv4Addr::new(224, 0, 0, 0), 4)?;
+    add_route(eth0, Ipv4Addr::BROADCAST, 32)?;
+    // The kernel would add the link-local address itself, but only a moment later.
+    for address in [addresses.link_local, addresses.ipv6] {
+        let Err(error) = add_address(eth0, address.into()) else { continue };
+        let errno = error.downcast_ref::<std::io::Error>().and_then(|error| error.raw_os_error());
+        // The last two mean that this kernel has no IPv6, or has it switched off.
+        if !matches!(errno, Some(libc::EEXIST | libc::EOPNOTSUPP | libc::EACCES)) {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+fn add_address(interface: u32, address: IpAddr) -> Result<()> {
+    let mut message = AddressMessage::default();
+    message.header.index = interface;
+    message.attributes.push(AddressAttribute::Local(address));
+    if address.is_ipv4() {
+        message.header.family = netlink_packet_route::AddressFamily::Inet;
+        message.header.prefix_len = IPV4_PREFIX;
+        message.attributes.push(AddressAttribute::Broadcast(BROADCAST));
+    } else {
+        message.header.family = netlink_packet_route::AddressFamily::Inet6;
+        message.header.prefix_len = IPV6_PREFIX;
+        message.header.flags = AddressHeaderFlags::Nodad;
+    }
+    request(RouteNetlinkMessage::NewAddress(message), NLM_F_CREATE)
+}
+
+fn add_route(interface: u32, destination: Ipv4Addr, prefix: u8) -> Result<()> {
+    let mut route = RouteMessage::default();
+    route.header.address_family = netlink_packet_route::AddressFamily::Inet;
+    route.header.destination_prefix_length = prefix;
+    route.header.table = RouteHeader::RT_TABLE_MAIN;
+    route.header.protocol = RouteProtocol::Boot;
+    route.header.scope = RouteScope::Link;
+    route.header.kind = RouteType::Unicast;
+    route
+        .attributes
+        .extend([RouteAttribute::Destination(RouteAddress::Inet(destination)), RouteAttribute::Oif(interface)]);
+    request(RouteNetlinkMessage::NewRoute(route), NLM_F_CREATE)
 }
 
 /// A veth leaves checksums to hardware that is not there, and the receiver would drop every packet.

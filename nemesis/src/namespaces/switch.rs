@@ -1,5 +1,10 @@
-//! Forwards IPv4 frames between the hub's ports, through the link table.
+//! Forwards IP packets between the hub's ports, through the link table.
+//!
+//! The hosts use no ARP or neighbour discovery, whose timeouts would outlast a partition and turn its silence into
+//! errors. So the switch goes by a packet's IP address, and fills in the destination's MAC address itself.
 
+use super::addresses::Addresses;
+use super::frame::Frame;
 use crate::Links;
 use anyhow::Result;
 use nix::libc;
@@ -7,9 +12,8 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{LinkAddr, MsgFlags, SockaddrLike, recvfrom, sendto, setsockopt, sockopt::RcvBuf};
 use rand::SeedableRng;
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::sync::{Arc, RwLock};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 /// Frames that may be waiting out a delay. More are dropped, as by a full queue.
@@ -17,27 +21,28 @@ const DELAYED_FRAMES: usize = 50_000;
 
 struct Port {
     host: usize,
-    address: Ipv4Addr,
+    addresses: Addresses,
     interface: LinkAddr,
 }
 
 pub(super) struct Switch {
     socket: OwnedFd,
     links: Links,
-    ports: RwLock<Vec<Port>>,
+    /// By their hosts' numbers. A host that has lost power has none.
+    ports: Mutex<BTreeMap<u8, Port>>,
 }
 
 impl Switch {
     /// Its thread runs until the switch is dropped.
     pub fn start(links: Links, socket: OwnedFd) -> Result<Arc<Switch>> {
         setsockopt(&socket, RcvBuf, &(16 << 20))?;
-        let switch = Arc::new(Switch { socket, links, ports: RwLock::default() });
+        let switch = Arc::new(Switch { socket, links, ports: Mutex::default() });
         let running = switch.clone();
         std::thread::Builder::new().name("switch".into()).spawn(move || running.forward())?;
         Ok(switch)
     }
 
-    pub fn connect(&self, name: &str, address: Ipv4Addr, index: u32) {
+    pub fn connect(&self, name: &str, number: u8, index: u32) {
         let raw = libc::sockaddr_ll {
             sll_family: libc::AF_PACKET as u16,
             sll_protocol: 0,
@@ -49,7 +54,16 @@ impl Switch {
         };
         // SAFETY: it is a whole `sockaddr_ll`.
         let interface = unsafe { LinkAddr::from_raw((&raw const raw).cast(), None) }.expect("the family is right");
-        self.ports.write().unwrap().push(Port { host: self.links.host(name), address, interface });
+        let port = Port { host: self.links.host(name), addresses: Addresses::of(number), interface };
+        self.ports.lock().unwrap().insert(number, port);
+    }
+
+    pub fn disconnect(&self, number: u8) {
+        self.ports.lock().unwrap().remove(&number);
+    }
+
+    pub fn is_connected(&self, number: u8) -> bool {
+        self.ports.lock().unwrap().contains_key(&number)
     }
 
     pub fn overflows(&self) -> u32 {
@@ -75,7 +89,8 @@ impl Switch {
         let mut delayed = BTreeMap::<(Instant, u64), (Vec<u8>, LinkAddr)>::new();
         // A send that fails is a lost packet.
         let send = |frame: &[u8], to: &LinkAddr| sendto(socket, frame, to, MsgFlags::empty()).unwrap_or(0);
-        for serial in (0u64..).take_while(|_| Arc::strong_count(&self) > 1) {
+        let mut serial = 0;
+        while Arc::strong_count(&self) > 1 {
             while let Some((frame, to)) =
                 delayed.first_entry().filter(|first| first.key().0 <= Instant::now()).map(|first| first.remove())
             {
@@ -86,35 +101,32 @@ impl Switch {
                 let _ = poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], timeout);
                 continue;
             };
-            let frame = &buffer[..length];
-            // The type field of the Ethernet header, and the destination in the IPv4 header.
-            let (Some([8, 0]), Some(destination)) = (frame.get(12..14), frame.get(30..34)) else { continue };
-            let ports = self.ports.read().unwrap();
-            let from = ports
-                .iter()
-                .find(|port| port.interface.ifindex() == source.ifindex() && source.pkttype() != libc::PACKET_OUTGOING);
-            let (Some(from), Some(to)) = (from, ports.iter().find(|port| port.address.octets() == destination)) else {
+            let bytes = &mut buffer[..length];
+            let Some(frame) = Frame::parse(bytes).filter(|_| source.pkttype() != libc::PACKET_OUTGOING) else {
                 continue;
             };
-            let payload = payload_length(&frame[14..]).unwrap_or(0);
-            for (copy, delay) in (0..).zip(self.links.cross(from.host, to.host, payload).deliveries(&mut rng)) {
-                if delay.is_zero() {
-                    send(frame, &to.interface);
-                } else if delayed.len() < DELAYED_FRAMES {
-                    delayed.insert((Instant::now() + delay, 2 * serial + copy), (frame.into(), to.interface));
+            let ports = self.ports.lock().unwrap();
+            let Some(from) = ports.values().find(|port| port.interface.ifindex() == source.ifindex()) else {
+                continue;
+            };
+            let (from, group_mac) = (from.host, frame.group_mac());
+            // What is sent to everyone is no answer to any one client.
+            let payload = if group_mac.is_some() { 0 } else { frame.payload };
+            // A sender's kernel gives it its own copy of a broadcast.
+            let is_receiver = |port: &&Port| {
+                if group_mac.is_some() { port.host != from } else { port.addresses.has(frame.destination) }
+            };
+            for to in ports.values().filter(is_receiver) {
+                bytes[..6].copy_from_slice(&group_mac.unwrap_or(to.addresses.mac));
+                for delay in self.links.cross(from, to.host, payload).deliveries(&mut rng) {
+                    if delay.is_zero() {
+                        send(bytes, &to.interface);
+                    } else if delayed.len() < DELAYED_FRAMES {
+                        serial += 1;
+                        delayed.insert((Instant::now() + delay, serial), (bytes.to_vec(), to.interface));
+                    }
                 }
             }
         }
     }
-}
-
-/// How many bytes of a program's data an IPv4 packet carries over TCP or UDP.
-fn payload_length(packet: &[u8]) -> Option<usize> {
-    let ip_header = 4 * usize::from(packet.first()? & 0xf);
-    let transport_header = match *packet.get(9)? {
-        6 => 4 * usize::from(packet.get(ip_header + 12)? >> 4),
-        17 => 8,
-        _ => return None,
-    };
-    packet.len().checked_sub(ip_header + transport_header)
 }

@@ -65,12 +65,19 @@ impl Turn<'_> {
             }
             anyhow::Ok(())
         };
-        let outcome = tokio::select! { outcome = steps => outcome, () = self.stop.wait() => Ok(()) };
+        let bound_logs = async {
+            loop {
+                tokio::time::sleep(Duration::from_millis(250)).await;
+                site.processes.bound_logs(false);
+            }
+        };
+        let outcome =
+            tokio::select! { outcome = steps => outcome, () = self.stop.wait() => Ok(()), never = bound_logs => never };
         site.processes.retire_all();
         if let Some(crash) = site.processes.crashes().pop() {
             bail!("{name}'s node {} ended unasked, with {}", crash.node, crash.cause);
         }
-        outcome
+        outcome.and(site.ensure_no_harness_failure())
     }
 
     /// Either the sessions are here, or they are in the processes.

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 /// The fields of `stat`, as proc(5) numbers them.
-const PROCESS_GROUP: usize = 5;
 const USER_TICKS: usize = 14;
 const SYSTEM_TICKS: usize = 15;
 const RESIDENT_PAGES: usize = 24;
@@ -32,12 +31,8 @@ pub struct Usage {
 
 impl Usage {
     pub fn of(site: &Site, cluster: &dyn Cluster, client_ids: &[u32]) -> Option<Usage> {
-        let groups: Vec<u64> =
-            cluster.nodes().iter().filter_map(|node| site.processes.id(&node.name)).map(u64::from).collect();
-        let is_of_a_node =
-            |process: &PathBuf| stat(process, [PROCESS_GROUP]).is_some_and(|[group]| groups.contains(&group));
-        let nodes: Vec<_> =
-            std::fs::read_dir("/proc").ok()?.flatten().map(|entry| entry.path()).filter(is_of_a_node).collect();
+        let ids = cluster.nodes().into_iter().flat_map(|node| site.processes.ids(&node.name));
+        let nodes: Vec<PathBuf> = ids.map(|id| format!("/proc/{id}").into()).collect();
         let harness = client_ids.iter().map(|id| format!("/proc/{id}").into()).chain(["/proc/self".into()]).collect();
         (!nodes.is_empty()).then_some(Usage { nodes, harness })
     }

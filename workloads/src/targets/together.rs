@@ -1,21 +1,37 @@
-//! Runs a node's several commands as one process group, which ends when any of them does.
+//! Runs a node's several commands as one, which ends when any of them does. Each may fork into the background.
 
-use anyhow::{Context, Result, bail};
-use futures_util::future::select_all;
-use tokio::process::Command;
+use crate::terminal;
+use anyhow::{Result, bail};
+use nemesis::{HARNESS_FAILED, ProcessTree};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_millis(50);
 
 pub fn together(lines: &str) -> Result<()> {
     let lines: Vec<Vec<String>> = serde_json::from_str(lines)?;
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let start = |words: &Vec<String>| {
-            Command::new(&words[0])
-                .args(&words[1..])
-                .kill_on_drop(true)
-                .spawn()
-                .with_context(|| format!("cannot run {}", words[0]))
-        };
-        let mut children = lines.iter().map(start).collect::<Result<Vec<_>>>()?;
-        let (status, which, _) = select_all(children.iter_mut().map(|child| Box::pin(child.wait()))).await;
-        bail!("{} ended with {}", lines[which].join(" "), status?)
-    })
+    match first_to_end(&lines) {
+        Ok((words, status)) => bail!("{} ended with {status}", words.join(" ")),
+        Err(error) => {
+            terminal::tell(format_args!("error: {error:#}"));
+            std::process::exit(HARNESS_FAILED)
+        }
+    }
+}
+
+fn first_to_end(lines: &[Vec<String>]) -> Result<(&[String], ExitStatus)> {
+    let start = |words: &Vec<String>| {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]);
+        ProcessTree::spawn(command, |_| {})
+    };
+    let mut trees = lines.iter().map(start).collect::<Result<Vec<_>>>()?;
+    loop {
+        for (words, tree) in lines.iter().zip(&mut trees) {
+            if let Some(status) = tree.try_wait()? {
+                return Ok((words, status));
+            }
+        }
+        std::thread::sleep(TICK);
+    }
 }

@@ -69,9 +69,24 @@ fn a_server_that_is_there_already_is_left_alone() {
 }
 
 #[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn a_daemon_is_reached_on_its_host() {
+    in_lab("a_daemon_is_reached_on_its_host");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3 and openssh-server"]
+fn a_server_that_another_program_starts_is_refused() {
+    in_lab("a_server_that_another_program_starts_is_refused");
+}
+
+#[test]
 fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
     let root = tempfile::tempdir().unwrap();
+    let with_pid = "nodes = ['a']\ncommands = [['true']]\nready = ['true']\nclient.command = ['echo', '{{ pid }}']";
+    std::fs::write(root.path().join("pid.toml"), with_pid).unwrap();
     for (line, reason) in [
+        ("--target pid.toml --nodes a", "client.command cannot use pid with real hosts"),
         ("--nodes a,b,c", "shardkv runs only on this machine"),
         ("--target etcd --nodes a,b", "it has 3 nodes, and 2 hosts are named"),
         ("--target etcd --nodes a,b --node a", "a is named twice"),

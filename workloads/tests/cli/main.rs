@@ -22,6 +22,8 @@ mod maelstrom_folders;
 #[cfg(target_os = "linux")]
 mod memory;
 #[cfg(target_os = "linux")]
+mod nodes;
+#[cfg(target_os = "linux")]
 mod own_workloads;
 mod pages;
 mod parts;

@@ -3,8 +3,10 @@
 Usage, as root inside new network, mount and process namespaces: lab.py SHARDQUAKE TEST
 """
 
+import errno
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -158,6 +160,43 @@ def a_killed_agent_and_a_killed_controller_leave_nothing():
             os.kill(int(pid), 9)
     run.kill()
     eventually("all is undone", lambda: all(map(is_clean, HOSTS)) and not Path("mark").exists(), seconds=10)
+
+
+def states_of_servers(host):
+    ids = sh(f"ip netns pids {host}").split()
+    stats = sh(f"cat /dev/null {' '.join(f'/proc/{id}/stat' for id in ids)} 2>/dev/null || true").splitlines()
+    return [stat.split()[2] for stat in stats if "(python3)" in stat]
+
+
+def a_daemon_is_reached_on_its_host():
+    # This succeeds only where the process is, and only if the id is the daemon's.
+    is_beside = "grep -q python3 /proc/{{ pid }}/comm && ip address | grep -qw {{ address }}"
+    asks = f"{is_beside} && exec 3<>/dev/tcp/{{{{ address }}}}/8000"
+    toy = with_toy(commands=json.dumps([["sh", "-c", f"setsid -f {SERVE}"]]), ready=json.dumps(["bash", "-c", asks]))
+    steps = plan((0.5, 1, "pause", "all"), (2, 1, "kill", "all"), (4.5, 2, "power", "all"))
+    run = start(f"{toy} {steps} --time-limit 9")
+    eventually("the daemon is paused", lambda: states_of_servers("h1") == ["T"], seconds=60)
+    eventually("the daemon is killed", lambda: not states_of_servers("h1"), seconds=30)
+    eventually("the power is cut", lambda: "drop" in rules("h1"), seconds=30)
+    with socket.socket() as caller:
+        caller.settimeout(0.2)
+        assert caller.connect_ex(("10.9.0.1", 8000)) == errno.EAGAIN
+    results = json.loads(run.communicate()[0])
+    assert results["faults"] == {"pause": 1, "kill": 1, "power": 1}, results
+    assert not {"crash", "no-progress"} & {found["kind"] for found in results["anomalies"]}, results
+    assert all(map(is_clean, HOSTS))
+
+
+def a_server_that_another_program_starts_is_refused():
+    asks_manager = ["sh", "-c", "echo >/run/lab/{{ address }}; exec sleep 600"]
+    ready = ["bash", "-c", "exec 3<>/dev/tcp/{{ address }}/8000"]
+    toy = with_toy(commands=json.dumps([asks_manager]), ready=json.dumps(ready))
+    for number, host in enumerate(HOSTS, 1):
+        os.mkfifo(f"10.9.0.{number}")
+        manager = f"read request <10.9.0.{number}; exec python3 -m http.server 8000"
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        subprocess.Popen(["ip", "netns", "exec", host, "sh", "-c", manager], **quiet)
+    assert "kill, pause and power cannot reach it" in ends(254, start(f"{toy} --nemesis kill"))
 
 
 def a_server_that_is_there_already_is_left_alone():

@@ -1,18 +1,19 @@
 //! A checker that is a process: the history in, as JSON lines, and one JSON verdict out.
 
-use super::command::{Family, last_words, on_host};
+use super::command::{Family, on_host};
+use super::last_words::LastWords;
 use crate::terminal::quoted_start;
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use checker::{Anomaly, Checker, History, Operation, Options, Report, Verdict};
 use nemesis::Host;
 use serde::Deserialize;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{BufWriter, Read, Seek};
-use std::process::ExitStatus;
+use std::io::{BufWriter, PipeWriter, Seek};
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
+use tokio::io::AsyncReadExt;
 
-const MOST_OUTPUT_BYTES: u64 = 16 << 20;
+const MOST_OUTPUT_BYTES: usize = 16 << 20;
 const WANTED: &str = r#"a verdict such as {"verdict": "valid"}"#;
 
 pub struct CheckerProcess {
@@ -43,11 +44,11 @@ struct PrintedAnomaly {
 impl Checker for CheckerProcess {
     fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
         let mut report = Report::of(history);
-        let judged = tempfile::tempfile().map_err(anyhow::Error::from).and_then(|errors| {
-            let printed = self.run(history, &errors, self.timeout.unwrap_or(options.limits.timeout));
+        let judged = LastWords::capture().map_err(anyhow::Error::from).and_then(|(errors, pipe)| {
+            let printed = self.run(history, pipe, self.timeout.unwrap_or(options.limits.timeout));
             printed
                 .and_then(|printed| take_in(printed, history, &mut report))
-                .map_err(|error| anyhow!("{error:#}{}", last_words(&errors)))
+                .map_err(|error| anyhow!("{error:#}{}", errors.clause()))
         });
         if let Err(error) = judged {
             report.doubt(format!("the checker {error:#}"));
@@ -57,32 +58,40 @@ impl Checker for CheckerProcess {
 }
 
 impl CheckerProcess {
-    fn run(&self, history: &History, errors: &File, timeout: Duration) -> Result<Printed> {
+    fn run(&self, history: &History, errors: PipeWriter, timeout: Duration) -> Result<Printed> {
         let mut input = tempfile::tempfile()?;
         history.write_json(BufWriter::new(&input))?;
         input.rewind()?;
-        let mut output = tempfile::tempfile()?;
         let mut command = on_host(&self.words, &Host::default());
-        command.stdin(input).stdout(output.try_clone()?).stderr(errors.try_clone()?);
+        command.stdin(input).stdout(Stdio::piped()).stderr(errors);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let status = runtime.block_on(async {
+        runtime.block_on(async {
             let mut family = Family::start(command).context("did not start")?;
-            tokio::select! {
-                status = family.child.wait() => Ok(status?),
-                () = tokio::time::sleep(timeout) => bail!("did not end within {timeout:?}"),
-                () = outgrown([&output, errors]) => bail!("printed more than 16 MiB"),
-            }
-        })?;
-        let mut printed = Vec::new();
-        output.rewind()?;
-        output.take(MOST_OUTPUT_BYTES).read_to_end(&mut printed)?;
-        parse(&printed, status)
+            let mut printed = Vec::new();
+            let ended = tokio::time::timeout(timeout, read_until_exit(&mut family, &mut printed)).await;
+            let status = ended.ok().with_context(|| format!("did not end within {timeout:?}"))??;
+            parse(&printed, status)
+        })
     }
 }
 
-async fn outgrown(files: [&File; 2]) {
-    while files.iter().all(|file| file.metadata().is_ok_and(|file| file.len() <= MOST_OUTPUT_BYTES)) {
-        tokio::time::sleep(Duration::from_millis(20)).await;
+/// Does not wait for a program that it has left in the background, which may hold its output open.
+async fn read_until_exit(family: &mut Family, printed: &mut Vec<u8>) -> Result<ExitStatus> {
+    let mut output = family.child.stdout.take().context("has no pipe")?;
+    let mut status = None;
+    loop {
+        if let Some(status) = status
+            && rustix::io::ioctl_fionread(&output)? == 0
+        {
+            return Ok(status);
+        }
+        tokio::select! {
+            read = output.read_buf(printed) => if read? == 0 {
+                return Ok(family.child.wait().await?);
+            },
+            exit = family.child.wait(), if status.is_none() => status = Some(exit?),
+        }
+        ensure!(printed.len() <= MOST_OUTPUT_BYTES, "printed more than 16 MiB");
     }
 }
 

@@ -1,12 +1,12 @@
 //! Starts a target file's commands, and talks to those that answer line by line.
 
+use super::last_words::LastWords;
 use crate::own_program;
 use anyhow::{Context, Result, ensure};
 use nemesis::Host;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -15,8 +15,6 @@ use tokio::process::{Child, ChildStdin, ChildStdout};
 
 /// No proxy can be reached from the test's network, and programs such as etcd would send their peers' traffic to it.
 const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "grpc_proxy"];
-/// How much of what a command printed is quoted when it fails.
-const QUOTED_BYTES: i64 = 1000;
 
 pub fn on_host(words: &[String], host: &Host) -> Command {
     let mut command = Command::new(&words[0]);
@@ -29,31 +27,22 @@ pub fn on_host(words: &[String], host: &Host) -> Command {
     command
 }
 
+/// Waits for the command itself, and not for what it leaves running in the background, which the result holds.
 /// An error has the last line of the command's standard error.
-pub async fn run_to_end(command: Command, folder: &Path, patience: Duration) -> Result<()> {
+pub async fn run_and_keep(mut command: Command, folder: &Path, patience: Duration) -> Result<Family> {
     let program = command.get_program().display().to_string();
-    let output = tokio::process::Command::from(command).current_dir(folder).kill_on_drop(true).output();
-    let output = tokio::time::timeout(patience, output).await;
-    let output = output.ok().with_context(|| format!("{program} did not end within {} s", patience.as_secs()))??;
-    let errors = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{program} ended with {}: {}",
-        output.status,
-        errors.trim().lines().last().unwrap_or("")
-    );
-    Ok(())
+    let (errors, pipe) = LastWords::capture()?;
+    command.current_dir(folder).stdout(Stdio::null()).stderr(pipe);
+    let mut family = Family::start(command)?;
+    let status = tokio::time::timeout(patience, family.child.wait()).await;
+    let status = status.ok().with_context(|| format!("{program} did not end within {} s", patience.as_secs()))??;
+    ensure!(status.success(), "{program} ended with {status}: {}", errors.last_line());
+    Ok(family)
 }
 
-/// The end of what a command printed to `output`, as a clause.
-pub fn last_words(mut output: &File) -> String {
-    let mut bytes = Vec::new();
-    let _ = output.seek(SeekFrom::End(-QUOTED_BYTES)).or_else(|_| output.seek(SeekFrom::Start(0)));
-    let _ = output.take(QUOTED_BYTES as u64).read_to_end(&mut bytes);
-    match String::from_utf8_lossy(&bytes).trim() {
-        "" => String::new(),
-        words => format!("; its standard error ends:\n{words}"),
-    }
+/// As [`run_and_keep`], and what the command leaves running ends with the run's namespaces.
+pub async fn run_to_end(command: Command, folder: &Path, patience: Duration) -> Result<()> {
+    run_and_keep(command, folder, patience).await.map(Family::disown)
 }
 
 /// A process with all its children, which end when this is dropped.
@@ -99,7 +88,7 @@ pub struct Dialogue {
 }
 
 impl Dialogue {
-    pub fn start(mut command: Command, errors: File) -> Result<Dialogue> {
+    pub fn start(mut command: Command, errors: impl Into<Stdio>) -> Result<Dialogue> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
         let mut family = Family::start(command)?;
         let (questions, answers) =

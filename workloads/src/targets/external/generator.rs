@@ -1,6 +1,7 @@
 //! A generator that is a process: it is asked for each request, and at the end for the final reads.
 
-use super::command::{Dialogue, last_words, on_host};
+use super::command::{Dialogue, on_host};
+use super::last_words::LastWords;
 use crate::terminal::quoted_start;
 use crate::workloads::shapes;
 use crate::{Client, Generator, Outcome, Request};
@@ -10,7 +11,7 @@ use nemesis::Host;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::fs::File;
+use std::io::PipeWriter;
 use std::time::Duration;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -37,7 +38,8 @@ impl Printed {
 pub struct GeneratorProcess {
     words: Vec<String>,
     seed: u64,
-    errors: File,
+    errors: LastWords,
+    error_pipe: PipeWriter,
     dialogue: Option<Dialogue>,
     has_failed: bool,
     /// Whether a built-in model will judge the answers, so that they must have its shapes.
@@ -47,10 +49,12 @@ pub struct GeneratorProcess {
 
 impl GeneratorProcess {
     pub fn new(words: Vec<String>, seed: u64, has_model: bool) -> Result<GeneratorProcess> {
+        let (errors, error_pipe) = LastWords::capture()?;
         Ok(GeneratorProcess {
             words,
             seed,
-            errors: tempfile::tempfile()?,
+            errors,
+            error_pipe,
             dialogue: None,
             has_failed: false,
             has_model,
@@ -63,14 +67,14 @@ impl GeneratorProcess {
         let answer =
             answer.unwrap_or_else(|_| Err(anyhow!("did not answer within {PATIENCE:?}; does it flush its output?")));
         self.has_failed = answer.is_err();
-        answer.map_err(|error| anyhow!("the generator {error:#}{}", last_words(&self.errors)))
+        answer.map_err(|error| anyhow!("the generator {error:#}{}", self.errors.clause()))
     }
 
     async fn exchange<T: DeserializeOwned>(&mut self, question: Value, wanted: &str) -> Result<T> {
         let dialogue = match &mut self.dialogue {
             Some(dialogue) => dialogue,
             none => {
-                let started = Dialogue::start(on_host(&self.words, &Host::default()), self.errors.try_clone()?);
+                let started = Dialogue::start(on_host(&self.words, &Host::default()), self.error_pipe.try_clone()?);
                 none.insert(started.context("did not start")?)
             }
         };

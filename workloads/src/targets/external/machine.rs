@@ -9,6 +9,7 @@ use nemesis::{Ability, Clock, Drive, Excuse, Filesystem, Host};
 use std::cell::RefCell;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::rc::Rc;
 
 pub struct Machine {
@@ -57,10 +58,10 @@ impl Machine {
         let program = move || {
             let mut command = on_host(&words.borrow(), &host);
             command.current_dir(&folder);
-            nemesis::supervise(&mut command, drive.as_ref(), clock.as_ref());
             Ok(command)
         };
-        site.processes.start_stamped(&node.name, Box::new(program))
+        let supervise = move |command: &mut Command| nemesis::supervise(command, drive.as_ref(), clock.as_ref());
+        site.processes.start_on(&node.name, &self.host, Box::new(program), Some(Box::new(supervise)))
     }
 }
 

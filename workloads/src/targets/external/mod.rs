@@ -6,6 +6,7 @@ mod client;
 mod command;
 mod file;
 mod generator;
+mod last_words;
 mod machine;
 mod presets;
 mod remote;

@@ -29,6 +29,13 @@ pub const FAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const READY_TIMEOUT: Duration = Duration::from_secs(3);
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// The real hosts that the nodes are on.
+#[async_trait(?Send)]
+pub trait NodeHosts {
+    /// Runs a command on the node's host.
+    async fn run(&self, line: &Line, node: &Peer, pid: Option<u32>, patience: Duration) -> Result<()>;
+}
+
 pub struct Running {
     pub spec: Arc<Spec>,
     pub site: Site,
@@ -40,6 +47,8 @@ pub struct Running {
     pub peers: Rc<[Peer]>,
     /// One for each of `peers`.
     pub machines: Vec<Machine>,
+    /// In place of those, for nodes that run elsewhere.
+    node_hosts: Option<Rc<dyn NodeHosts>>,
     pub filesystem: Filesystem,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
@@ -80,6 +89,7 @@ impl Running {
                 .iter()
                 .map(|node| Machine::new(&spec, node, host(&node.name)?, filesystem, site))
                 .collect::<Result<_>>()?,
+            node_hosts: None,
             filesystem,
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,
             outside: host("clients.outside")?,
@@ -108,7 +118,13 @@ impl Running {
     }
 
     /// The clients and the questions to the nodes alone, for nodes that run elsewhere.
-    pub fn without_nodes(spec: Arc<Spec>, filesystem: Filesystem, peers: Vec<Peer>, site: &Site) -> Result<Running> {
+    pub fn without_nodes(
+        spec: Arc<Spec>,
+        filesystem: Filesystem,
+        peers: Vec<Peer>,
+        node_hosts: Rc<dyn NodeHosts>,
+        site: &Site,
+    ) -> Result<Running> {
         peers.iter().try_for_each(|node| std::fs::create_dir_all(site.data.join(&node.name)))?;
         Ok(Running {
             spec,
@@ -118,6 +134,7 @@ impl Running {
             in_process: Vec::new(),
             peers: peers.into(),
             machines: Vec::new(),
+            node_hosts: Some(node_hosts),
             filesystem,
             client_hosts: vec![Host::default(); CLIENT_HOSTS],
             final_hosts: Vec::new(),
@@ -158,11 +175,21 @@ impl Running {
     }
 
     pub async fn run(&self, line: &Line, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
-        self.run_words(self.words(line, node)?, node, host, patience).await
+        let words = self.words(line, node)?;
+        // Here that number would be some other process's.
+        match self.node_hosts.as_ref().filter(|_| self.templates(node).names_pid(line)) {
+            Some(hosts) => hosts.run(line, node, self.site.processes.id(&node.name), patience).await,
+            None => self.run_words(words, node, host, patience).await,
+        }
     }
 
     pub async fn run_words(&self, words: Vec<String>, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
-        run_to_end(on_host(&words, host), &self.site.data.join(&node.name), patience).await
+        run_to_end(on_host(&words, &self.with_files_of(node, host)), &self.site.data.join(&node.name), patience).await
+    }
+
+    /// What talks to a node may do so through a socket or a pid file in the node's own `/tmp`.
+    fn with_files_of(&self, node: &Peer, host: &Host) -> Host {
+        self.machines.get(node.number - 1).map_or_else(|| host.clone(), |machine| host.with_files_of(&machine.host))
     }
 
     /// A healing that needs the node's pid waits for another fault to let the node come back.
@@ -207,6 +234,7 @@ impl Running {
             if let Some(crash) = self.site.processes.crashes().pop() {
                 bail!("{} did not come up. Its log ends:\n{}", crash.node, log(&crash.node));
             }
+            self.site.ensure_no_harness_failure()?;
             let name = &node.name;
             ensure!(
                 Instant::now() < deadline,
@@ -255,7 +283,7 @@ impl Cluster for Running {
         let own_host = self.final_hosts.get(position).filter(|_| seat.is_final);
         Box::new(ClientProcess::new(ClientCommand {
             words: self.words(&self.spec.client.command, node).map_err(|error| error.to_string()),
-            host: own_host.unwrap_or_else(|| self.host_of(seat)).clone(),
+            host: self.with_files_of(node, own_host.unwrap_or_else(|| self.host_of(seat))),
             tap: own_host.map(|_| (self.site.links.clone(), final_host(node))),
             node: node.name.clone(),
             peers: self.peers.clone(),

@@ -84,6 +84,12 @@ impl<'a> Templates<'a> {
         BUILT_IN.into_iter().filter(is_defined).chain(self.spec.variables.keys().map(String::as_str)).collect()
     }
 
+    /// Whether the node's process id is among the words, which then make sense only on the node's machine.
+    pub fn names_pid(&self, line: &Line) -> bool {
+        let with = |pid| Templates { pid: Some(pid), ..*self }.words(line).ok();
+        with(1) != with(2)
+    }
+
     pub fn words(&self, line: &Line) -> Result<Vec<String>> {
         line.iter().map(|word| self.render(word)).collect()
     }

@@ -103,12 +103,20 @@ fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer, is_remo
     };
     let down = templates.of_node(node, None);
     let running = templates.of_node(node, Some(1));
-    check_line("ready", &spec.ready, running)?;
+    let check_question = |key: &str, line: &Line| match running.names_pid(line) {
+        true => check_on_host(key, line, running),
+        false => check_line(key, line, running),
+    };
+    check_question("ready", &spec.ready)?;
     check_line("client.command", &spec.client.command, running)?;
+    ensure!(
+        !(is_remote && running.names_pid(&spec.client.command)),
+        "client.command cannot use pid with real hosts, since clients run on this machine and the process is on another"
+    );
     spec.commands.iter().try_for_each(|line| check_on_host("commands", line, down))?;
     spec.version.iter().try_for_each(|line| check_on_host("version", line, running))?;
     for (key, line) in [("leader", &spec.leader), (RECONFIGURE, &spec.reconfigure)] {
-        line.iter().try_for_each(|line| check_line(key, line, running))?;
+        line.iter().try_for_each(|line| check_question(key, line))?;
     }
     if let Some(member) = &spec.member {
         check_line("member.remove", &member.remove, down.via(node))?;

@@ -3,7 +3,7 @@
 use super::firewall::Firewall;
 use super::protocol::{Answer, Event, HEARTBEAT, Healing, Hello, Needs, Order, PATIENCE, Task};
 use super::tenant::Tenant;
-use crate::targets::external::command::{Family, last_words, on_host};
+use crate::targets::external::command::{Family, on_host, run_and_keep};
 use crate::targets::external::running::FAULT_TIMEOUT;
 use crate::targets::external::validate::is_installed;
 use anyhow::{Context, Result, ensure};
@@ -29,6 +29,8 @@ const TICK: Duration = Duration::from_millis(100);
 const BACKLOG: usize = 16;
 /// How long the node lives on for the last healings. The last of the log gets half as long.
 const LAST_PATIENCE: Duration = Duration::from_secs(2);
+const NO_SILENCE: &str =
+    "closed its connections at a power cut, since its host cannot fall silent without the right to run nft";
 
 /// Sends events from a thread of its own, so that a dead link cannot hold the agent up.
 struct Voice {
@@ -71,6 +73,8 @@ struct Agent {
     voice: Voice,
     tenant: Option<Tenant>,
     firewall: Option<Firewall>,
+    /// The nodes and the controller, to whom a power cut makes the node silent.
+    callers: Vec<Ipv4Addr>,
     /// The healing of each of the file's own faults that is in force.
     owed: BTreeMap<String, Healing>,
     commands: FuturesUnordered<LocalBoxFuture<'static, (u64, Result<Family>)>>,
@@ -87,14 +91,7 @@ fn ssh_connection(field: usize) -> Option<String> {
 
 /// What it leaves running ends when the result is dropped.
 async fn run(words: Vec<String>, folder: PathBuf, patience: Duration) -> Result<Family> {
-    let errors = tempfile::tempfile()?;
-    let mut command = on_host(&words, &Host::default());
-    command.current_dir(folder).stdout(std::process::Stdio::null()).stderr(errors.try_clone()?);
-    let mut family = Family::start(command)?;
-    let status = tokio::time::timeout(patience, family.child.wait()).await;
-    let status = status.ok().with_context(|| format!("{} did not end within {} s", words[0], patience.as_secs()))??;
-    ensure!(status.success(), "{} ended with {status}{}", words[0], last_words(&errors));
-    Ok(family)
+    run_and_keep(on_host(&words, &Host::default()), &folder, patience).await
 }
 
 impl Agent {
@@ -108,10 +105,16 @@ impl Agent {
         }
         UdpSocket::bind((needs.address, 0))
             .with_context(|| format!("{} is not one of this host's addresses", needs.address))?;
-        if needs.firewall {
+        if needs.firewall || needs.power.is_some() {
             let ssh_port = ssh_connection(3).and_then(|port| port.parse().ok()).unwrap_or(22);
-            self.firewall = Some(Firewall::create(&self.folder, needs.address, ssh_port)?);
+            match Firewall::create(&self.folder, needs.address, ssh_port) {
+                Ok(firewall) => self.firewall = Some(firewall),
+                Err(error) if needs.firewall => return Err(error),
+                Err(_) => self.voice.say(Event::Remark(NO_SILENCE.into())),
+            }
         }
+        let controller: Option<Ipv4Addr> = ssh_connection(0).and_then(|address| address.parse().ok());
+        self.callers = needs.peers.iter().copied().chain(controller).collect();
         self.tenant = Some(Tenant::new(needs, &self.folder)?);
         Ok(Answer::Nothing)
     }
@@ -120,16 +123,21 @@ impl Agent {
         let outcome = match task {
             Task::Prepare(needs) => self.prepare(&needs),
             Task::Write { path, bytes, is_executable } => append(&path, &bytes, is_executable),
-            Task::Start(words) => self.tenant()?.start(words),
+            Task::Start(words) => self.silence(&[]).and_then(|()| self.tenant()?.start(words)),
+            Task::FindServer => self.tenant()?.find_server(),
             Task::CutPower { seed } => self.tenant()?.cut_power(seed),
-            Task::Run(words) => {
-                let command = run(words, self.tenant()?.folder.clone(), FAULT_TIMEOUT);
+            Task::Run(words, patience) => {
+                let command = run(words, self.tenant()?.folder.clone(), patience);
                 self.commands.push(Box::pin(async move { (number, command.await) }));
                 return Ok(());
             }
         };
         self.answer(number, outcome);
         Ok(())
+    }
+
+    fn silence(&mut self, others: &[Ipv4Addr]) -> Result<()> {
+        self.firewall.iter_mut().try_for_each(|firewall| firewall.silence(others))
     }
 
     fn answer(&self, number: u64, outcome: Result<Answer>) {
@@ -144,8 +152,9 @@ impl Agent {
             Order::Resume => self.tenant()?.resume(),
             Order::Kill => {
                 self.owed.retain(|_, healing| !healing.names_pid);
-                self.tenant()?.kill();
+                self.tenant()?.kill()?;
             }
+            Order::Silence => self.silence(&self.callers.clone())?,
             Order::MakeDurable => self.tenant()?.make_durable(),
             Order::StopSyncing => self.tenant()?.drive.iter().for_each(nemesis::Drive::stop_syncing),
             Order::Cut(sources) => self.firewall.as_mut().context("there is no firewall")?.cut(&sources)?,
@@ -159,13 +168,14 @@ impl Agent {
         // The number of a group that has ended may be given to another, which is not ours to kill.
         self.families.extract_if(.., |family| !family.has_members()).for_each(Family::disown);
         let Some(tenant) = &mut self.tenant else { return };
-        let exits = tenant.exits();
+        let news = tenant.news();
         while self.voice.unsent() < BACKLOG
             && let Some(text) = tenant.more_log()
         {
             self.voice.say(Event::Log(text));
         }
-        exits.into_iter().for_each(|status| self.voice.say(Event::Exited(status)));
+        tenant.bound_log();
+        news.into_iter().for_each(|event| self.voice.say(event));
         let Some(drive) = &tenant.drive else { return };
         for (texts, event) in [(drive.remarks(), Event::Remark as fn(_) -> _), (drive.doubts(), Event::Doubt)] {
             for text in texts {
@@ -227,7 +237,7 @@ impl Agent {
         self.commands.clear();
         if let Some(firewall) = &mut self.firewall {
             // The shell will try again.
-            let _ = firewall.cut(&[]);
+            let _ = firewall.cut(&[]).and(firewall.silence(&[]));
         }
         let Some(tenant) = &mut self.tenant else { return Ok(()) };
         tenant.resume();
@@ -235,13 +245,13 @@ impl Agent {
         let mut healings =
             join_all(owed.map(|healing| run(healing.words, tenant.folder.clone(), FAULT_TIMEOUT)).collect::<Vec<_>>());
         let quickly = tokio::time::timeout(LAST_PATIENCE, &mut healings).await;
-        tenant.kill();
+        let killed = tenant.kill();
         let healed = if let Ok(healed) = quickly { healed } else { healings.await };
         let deadline = Instant::now() + LAST_PATIENCE / 2;
         loop {
             self.report_on_node();
             if self.voice.unsent() == 0 || Instant::now() > deadline {
-                return healed.into_iter().try_for_each(|outcome| outcome.map(drop));
+                return healed.into_iter().try_for_each(|outcome| outcome.map(drop)).and(killed);
             }
             sleep(TICK / 10).await;
         }
@@ -272,6 +282,7 @@ pub fn serve_as_agent(folder: &Path) -> Result<()> {
         voice,
         tenant: None,
         firewall: None,
+        callers: Vec::new(),
         owed: BTreeMap::new(),
         commands: FuturesUnordered::new(),
         remarks: Vec::new(),

@@ -5,14 +5,14 @@ use super::protocol::{Answer, Healing, Order, Task};
 use super::setup::{self, Setup};
 use crate::hosts::{HostName, Hosts};
 use crate::targets::external::machine::node_command;
-use crate::targets::external::running::{FAULT_TIMEOUT, Running};
-use crate::targets::external::spec::{OwnFault, Peer, Spec};
+use crate::targets::external::running::{FAULT_TIMEOUT, NodeHosts, Running};
+use crate::targets::external::spec::{Line, OwnFault, Peer, Spec};
 use crate::targets::external::templates::{Paths, Templates};
 use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::{LocalBoxFuture, join_all, try_join_all};
-use nemesis::{Ability, Body, Disks, Filesystem, Loss, Node, System};
+use nemesis::{Ability, Body, Disks, Down, Filesystem, Loss, Node, System};
 use reports::DoubtKind;
 use reports::events::Notice;
 use std::cell::{Cell, RefCell};
@@ -47,7 +47,7 @@ impl Body for FarProcess {
     }
 
     fn id(&self) -> Option<u32> {
-        self.id
+        self.id.map(|first| self.link.heard().daemon.unwrap_or(first))
     }
 
     fn pause(&self) {
@@ -58,13 +58,19 @@ impl Body for FarProcess {
         self.link.tell(Order::Resume);
     }
 
-    fn end(&mut self) {
-        self.id = None;
-        self.link.tell(Order::Kill);
+    fn cut_power(&self) {
+        self.link.tell(Order::Silence);
     }
 
-    fn exit(&mut self, _: &Path) -> Option<String> {
-        let exit = self.link.heard().exits.pop()?;
+    /// If that fails, the agent says so later.
+    fn end(&mut self) -> Result<()> {
+        self.id = None;
+        self.link.tell(Order::Kill);
+        Ok(())
+    }
+
+    fn exit(&mut self, _: &Path) -> Option<Down> {
+        let exit = self.link.heard().downs.pop()?;
         // A host that shuts down ends the node just before the agent.
         (!self.link.is_lost_within(SHUTDOWN)).then_some(exit)
     }
@@ -78,10 +84,26 @@ struct FarHost {
     is_mourned: Cell<bool>,
 }
 
+struct FarHosts {
+    spec: Arc<Spec>,
+    peers: Vec<Peer>,
+    /// One for each of those.
+    hosts: Rc<[FarHost]>,
+}
+
+#[async_trait(?Send)]
+impl NodeHosts for FarHosts {
+    async fn run(&self, line: &Line, node: &Peer, pid: Option<u32>, patience: Duration) -> Result<()> {
+        let host = &self.hosts[node.number - 1];
+        let words = Templates::new(&self.spec, &self.peers).of_node(node, pid).with_paths(&host.paths).words(line)?;
+        host.link.ask(Task::Run(words, patience)).await.map(drop)
+    }
+}
+
 pub struct OnHosts {
     running: Running,
     /// One for each of its peers.
-    hosts: Vec<FarHost>,
+    hosts: Rc<[FarHost]>,
 }
 
 impl OnHosts {
@@ -104,13 +126,18 @@ impl OnHosts {
             );
             far_hosts.push(FarHost { link, paths, cut: RefCell::default(), is_mourned: Cell::new(false) });
         }
-        let cluster = OnHosts { running: Running::without_nodes(spec, filesystem, peers, site)?, hosts: far_hosts };
+        let hosts: Rc<[FarHost]> = far_hosts.into();
+        let node_hosts = Rc::new(FarHosts { spec: spec.clone(), peers: peers.clone(), hosts: hosts.clone() });
+        let cluster = OnHosts { running: Running::without_nodes(spec, filesystem, peers, node_hosts, site)?, hosts };
         cluster.prepare().await?;
         cluster.refuse_if_occupied().await?;
         cluster.start_nodes()?;
         tokio::select! {
             started = cluster.running.until_started() => started?,
             host = cluster.first_lost() => bail!("the host {host} was lost as the nodes started"),
+        }
+        if site.needs(Ability::Processes) {
+            try_join_all(cluster.hosts.iter().map(|host| host.link.ask(Task::FindServer))).await?;
         }
         // What set-up has written would be on the disk by the time that a real cluster is put to work.
         cluster.hosts.iter().for_each(|host| host.link.tell(Order::MakeDurable));
@@ -128,6 +155,7 @@ impl OnHosts {
         let setup = |place: usize| Setup {
             spec,
             node: &peers[place],
+            peers,
             link: &self.hosts[place].link,
             paths: &self.hosts[place].paths,
             templates: self.templates(place, Some(1)),
@@ -188,7 +216,7 @@ impl OnHosts {
     /// Has each host's rules follow the run's links, and takes in what its agent has said.
     fn keep_in_step(&self) {
         let Running { peers, site, .. } = &self.running;
-        for (node, host) in peers.iter().zip(&self.hosts) {
+        for (node, host) in peers.iter().zip(&*self.hosts) {
             let is_cut = |from: &&Peer| site.links.effect(&from.name, &node.name).loss >= 1.0;
             let sources: Vec<Ipv4Addr> = peers.iter().filter(is_cut).map(|from| from.address).collect();
             if host.cut.replace(sources.clone()) != sources {
@@ -234,10 +262,10 @@ impl OnHosts {
             .context("the node is down, and the command needs its pid")?;
         let healing = fault.heal.as_ref().and_then(|line| {
             let words = self.templates(place, self.pid(place)).words(line).ok()?;
-            Some(Healing { words, names_pid: self.templates(place, None).words(line).is_err() })
+            Some(Healing { words, names_pid: self.templates(place, None).names_pid(line) })
         });
         link.tell(Order::Owe { fault: name.into(), healing });
-        link.ask(Task::Run(words)).await.map(drop)
+        link.ask(Task::Run(words, FAULT_TIMEOUT)).await.map(drop)
     }
 
     async fn heal_fault(&self, name: &str, fault: &OwnFault, place: usize) -> Result<()> {
@@ -248,7 +276,7 @@ impl OnHosts {
         while words().is_err() && Instant::now() < deadline && !link.is_lost() {
             sleep(5 * TICK).await;
         }
-        link.ask(Task::Run(words()?)).await?;
+        link.ask(Task::Run(words()?, FAULT_TIMEOUT)).await?;
         link.tell(Order::Owe { fault: name.into(), healing: None });
         Ok(())
     }

@@ -20,6 +20,7 @@ pub struct Firewall {
     ssh_port: u16,
     /// Those that are cut off, and of which no packet has been seen yet.
     unseen: Vec<Ipv4Addr>,
+    is_silent: bool,
 }
 
 impl Firewall {
@@ -30,7 +31,8 @@ impl Firewall {
             .find(|nft| is_installed(nft))
             .context("partition needs nft: install the package nftables")?;
         let table = agent_folder.file_name().unwrap_or_default().to_string_lossy().replace('.', "_");
-        let mut firewall = Firewall { nft: vec![nft], table, own_address, ssh_port, unseen: Vec::new() };
+        let mut firewall =
+            Firewall { nft: vec![nft], table, own_address, ssh_port, unseen: Vec::new(), is_silent: false };
         if let Err(refusal) = firewall.run(&["list", "tables"], "") {
             firewall.nft = vec!["sudo", "-n", nft];
             if firewall.run(&["list", "tables"], "").is_err() {
@@ -43,9 +45,9 @@ impl Firewall {
         // Adding it first makes deleting it succeed in any case.
         let undo = format!("{} 'add table ip {table}; delete table ip {table}'\n", firewall.nft.join(" "));
         std::fs::write(agent_folder.join(UNDO), undo)?;
-        firewall.apply(&format!(
-            "add table ip {table}\nadd chain ip {table} cuts {{ type filter hook input priority -10; }}\n"
-        ))?;
+        let chain = |(name, hook)| format!("add chain ip {table} {name} {{ type filter hook {hook} priority -10; }}\n");
+        let chains = [("cuts", "input"), ("deaf", "input"), ("mute", "output")].map(chain).concat();
+        firewall.apply(&format!("add table ip {table}\n{chains}"))?;
         Ok(firewall)
     }
 
@@ -69,20 +71,33 @@ impl Firewall {
         self.run(&["-f", "-"], script).map(drop)
     }
 
-    /// SSH gets through, since the controller or its jump host may be one of the nodes.
+    /// Replaces a chain's rules. SSH gets through, since the controller or its jump host may be one of the nodes.
+    fn script(&self, chain: &str, drops: Vec<String>) -> String {
+        let Firewall { table, ssh_port, .. } = self;
+        let spared = ["dport", "sport"].map(|end| format!("tcp {end} {ssh_port} accept"));
+        let rules = spared.iter().filter(|_| !drops.is_empty()).chain(&drops);
+        let rules: String = rules.map(|rule| format!("add rule ip {table} {chain} {rule}\n")).collect();
+        format!("flush chain ip {table} {chain}\n{rules}")
+    }
+
     pub fn cut(&mut self, sources: &[Ipv4Addr]) -> Result<()> {
-        let Firewall { table, own_address, ssh_port, .. } = self;
-        let spared = ["dport", "sport"]
-            .map(|end| format!("tcp {end} {ssh_port} accept"))
-            .into_iter()
-            .filter(|_| !sources.is_empty());
-        let drops = sources
-            .iter()
-            .map(|source| format!("ip saddr {source} ip daddr {own_address} counter drop comment \"{source}\""));
-        let rules: String = spared.chain(drops).map(|rule| format!("add rule ip {table} cuts {rule}\n")).collect();
-        let script = format!("flush chain ip {table} cuts\n{rules}");
+        let own = self.own_address;
+        let drop = |source| format!("ip saddr {source} ip daddr {own} counter drop comment \"{source}\"");
         self.unseen = sources.into();
-        self.apply(&script)
+        self.apply(&self.script("cuts", sources.iter().map(drop).collect()))
+    }
+
+    /// Drops what passes between this node and just these others, in both directions.
+    pub fn silence(&mut self, others: &[Ipv4Addr]) -> Result<()> {
+        if !std::mem::replace(&mut self.is_silent, !others.is_empty()) && others.is_empty() {
+            return Ok(());
+        }
+        let own = self.own_address;
+        let drops = |theirs: &str, ours: &str| {
+            let others = others.iter().filter(|&&other| other != own);
+            others.map(|other| format!("ip {theirs} {other} ip {ours} {own} drop")).collect()
+        };
+        self.apply(&(self.script("deaf", drops("saddr", "daddr")) + &self.script("mute", drops("daddr", "saddr"))))
     }
 
     /// The sources whose first packet has been dropped since the last call.

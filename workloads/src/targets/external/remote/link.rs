@@ -3,15 +3,16 @@
 use super::protocol::{Answer, Event, HEARTBEAT, Hello, Order, PATIENCE, Task};
 use super::ssh;
 use crate::hosts::Hosts;
-use crate::targets::external::command::last_words;
+use crate::targets::external::last_words::LastWords;
 use anyhow::{Context, Result, anyhow, bail};
+use nemesis::Down;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::net::Ipv4Addr;
 use std::path::Path;
-use std::process::{Child, ChildStdin, ChildStdout, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
@@ -26,7 +27,9 @@ pub struct Heard {
     last: Option<Instant>,
     has_ended: bool,
     answers: HashMap<u64, Result<Answer, String>>,
-    pub exits: Vec<String>,
+    pub downs: Vec<Down>,
+    /// The process that stands for the node since its last start, if that is not its first.
+    pub daemon: Option<u32>,
     pub dropped: Vec<Ipv4Addr>,
     pub troubles: Vec<String>,
     pub remarks: Vec<String>,
@@ -36,7 +39,7 @@ pub struct Heard {
 pub struct Link {
     pub host: String,
     ssh: RefCell<Child>,
-    errors: File,
+    errors: LastWords,
     /// `None` once it has been told to wind up.
     orders: RefCell<Option<Sender<Order>>>,
     heard: Arc<Mutex<Heard>>,
@@ -44,13 +47,22 @@ pub struct Link {
     is_lost: Cell<bool>,
 }
 
+/// A task whose answer is awaited.
+struct Pending {
+    number: u64,
+    deadline: Instant,
+}
+
 impl Link {
     /// The node's log goes to `log`.
     pub fn open(hosts: &Hosts, host: &str, log: &Path) -> Result<Link> {
         let program = File::open(nemesis::own_program()?)?;
-        let errors = tempfile::tempfile()?;
-        let mut command = ssh::command(hosts, host, program.metadata()?.len());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+        Link::over(ssh::command(hosts, host, program.metadata()?.len()), program, host, log)
+    }
+
+    fn over(mut command: Command, program: File, host: &str, log: &Path) -> Result<Link> {
+        let (errors, pipe) = LastWords::capture()?;
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(pipe);
         let mut ssh = command.spawn().context("cannot run ssh; install the package openssh-client")?;
         let (input, output) = ssh.stdin.take().zip(ssh.stdout.take()).context("ssh has no pipes")?;
 
@@ -88,7 +100,7 @@ impl Link {
                     "cannot start on {}. {}{}",
                     self.host,
                     ssh::advice(&self.host, status.code()),
-                    last_words(&self.errors)
+                    self.errors.clause()
                 );
             }
             tokio::time::sleep(10 * GLANCE).await;
@@ -122,24 +134,32 @@ impl Link {
         }
     }
 
-    fn begin(&self, task: Task) -> u64 {
+    fn begin(&self, task: Task) -> Pending {
         self.tasks.update(|count| count + 1);
-        self.tell(Order::Do(self.tasks.get(), task));
-        self.tasks.get()
+        let pending = Pending { number: self.tasks.get(), deadline: Instant::now() + task.patience() };
+        self.tell(Order::Do(pending.number, task));
+        pending
     }
 
-    fn outcome(&self, number: u64) -> Option<Result<Answer>> {
-        let answer = self.heard().answers.remove(&number);
+    fn outcome(&self, pending: &Pending) -> Option<Result<Answer>> {
+        let answer = self.heard().answers.remove(&pending.number);
         match answer {
             Some(answer) => Some(answer.map_err(|error| anyhow!("on {}, {error}", self.host))),
-            None => self.is_lost().then(|| Err(anyhow!("the host {} is lost", self.host))),
+            None if self.is_lost() => Some(Err(anyhow!("the host {} is lost", self.host))),
+            None if Instant::now() < pending.deadline => None,
+            // Nobody knows what has become of the task, so the host can no longer be trusted.
+            None => {
+                self.is_lost.set(true);
+                self.hang_up();
+                Some(Err(anyhow!("the host {} is stuck: it is connected, but does not answer", self.host)))
+            }
         }
     }
 
     pub async fn ask(&self, task: Task) -> Result<Answer> {
-        let number = self.begin(task);
+        let pending = self.begin(task);
         loop {
-            if let Some(outcome) = self.outcome(number) {
+            if let Some(outcome) = self.outcome(&pending) {
                 return outcome;
             }
             tokio::time::sleep(GLANCE).await;
@@ -148,9 +168,9 @@ impl Link {
 
     /// Holds up the run for a round trip, which only makes the operations under way look longer.
     pub fn ask_and_wait(&self, task: Task) -> Result<Answer> {
-        let number = self.begin(task);
+        let pending = self.begin(task);
         loop {
-            if let Some(outcome) = self.outcome(number) {
+            if let Some(outcome) = self.outcome(&pending) {
                 return outcome;
             }
             std::thread::sleep(GLANCE);
@@ -178,7 +198,7 @@ impl Drop for Link {
         let _ = ssh.kill();
         if is_worth_waiting && !ssh.wait().is_ok_and(|status| status.success()) {
             let warning =
-                format!("warning: {} did not confirm that it has cleaned up{}", self.host, last_words(&self.errors));
+                format!("warning: {} did not confirm that it has cleaned up{}", self.host, self.errors.clause());
             crate::terminal::tell(warning);
         }
         let _ = self.ssh.get_mut().wait();
@@ -209,9 +229,14 @@ fn listen(output: ChildStdout, mut log: File, heard: &Mutex<Heard>) {
         match event {
             Event::Hello(hello) => heard.hello = Some(hello),
             Event::Alive => {}
-            Event::Done(number, answer) => drop(heard.answers.insert(number, answer)),
+            Event::Done(number, answer) => {
+                heard.daemon.take_if(|_| matches!(answer, Ok(Answer::Started(_))));
+                heard.answers.insert(number, answer);
+            }
+            Event::Daemon(id) => heard.daemon = Some(id),
             Event::Log(text) => drop(log.write_all(text.as_bytes())),
-            Event::Exited(status) => heard.exits.push(status),
+            Event::Exited(status) => heard.downs.push(Down::Exited(status)),
+            Event::Failed(cause) => heard.downs.push(Down::Harness(anyhow!(cause))),
             Event::Dropped(sources) => heard.dropped.extend(sources),
             Event::Trouble(words) => heard.troubles.push(words),
             Event::Remark(words) => heard.remarks.push(words),
@@ -219,4 +244,21 @@ fn listen(output: ChildStdout, mut log: File, heard: &Mutex<Heard>) {
         }
     }
     heard.lock().expect("no holder panics").has_ended = true;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_agent_that_only_sends_heartbeats_is_given_up_at_the_deadline() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut agent = Command::new("sh");
+        agent.args(["-c", r#"while echo '"Alive"'; do sleep 0.1; done"#]);
+        let link = Link::over(agent, File::open("/dev/null").unwrap(), "h1", &folder.path().join("log")).unwrap();
+        let pending = link.begin(Task::Start(Vec::new()));
+        assert!(link.outcome(&pending).is_none());
+        let error = link.outcome(&Pending { deadline: Instant::now(), ..pending }).unwrap().err().unwrap();
+        assert!(error.to_string().contains("h1 is stuck") && link.is_lost(), "{error}");
+    }
 }

@@ -8,6 +8,7 @@ use std::time::Duration;
 /// Each side says something this often, and gives the other up after a silence of `PATIENCE`.
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
 pub const PATIENCE: Duration = Duration::from_secs(6);
+const LONGEST_TASK: Duration = Duration::from_secs(30);
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
@@ -17,6 +18,8 @@ pub enum Order {
     Pause,
     Resume,
     Kill,
+    /// Lets nothing but SSH pass between the node and the others, or the controller, until the node next starts.
+    Silence,
     StopSyncing,
     MakeDurable,
     /// Drops what comes from just these nodes.
@@ -47,11 +50,25 @@ pub enum Task {
     },
     /// The answer is the process's id.
     Start(Vec<String>),
-    /// One of the file's own faults, or its healing.
-    Run(Vec<String>),
+    /// One of the file's own faults, its healing, or another command that names the node's process, with its time limit.
+    Run(Vec<String>, Duration),
+    /// Makes sure that what has begun to serve is among the node's processes.
+    FindServer,
     CutPower {
         seed: u64,
     },
+}
+
+impl Task {
+    /// How long its answer may take. An agent's heartbeat comes from a thread that goes on even if the rest is stuck.
+    pub fn patience(&self) -> Duration {
+        match self {
+            // Many are on their way at once, perhaps over a slow link.
+            Task::Write { .. } => 4 * LONGEST_TASK,
+            Task::Run(_, patience) => *patience + LONGEST_TASK,
+            Task::Prepare(_) | Task::Start(_) | Task::FindServer | Task::CutPower { .. } => LONGEST_TASK,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +76,8 @@ pub struct Needs {
     pub node: String,
     pub folder: PathBuf,
     pub address: Ipv4Addr,
+    /// The addresses of all the nodes.
+    pub peers: Vec<Ipv4Addr>,
     /// Programs or files, each with what to do if it is missing.
     pub programs: Vec<(String, String)>,
     pub firewall: bool,
@@ -82,6 +101,10 @@ pub enum Event {
     Log(String),
     /// The node has ended unasked.
     Exited(String),
+    /// The node is down because the agent has failed it.
+    Failed(String),
+    /// The node's first process has exited, and this daemon now stands for it.
+    Daemon(u32),
     /// A packet from each of these has been dropped.
     Dropped(Vec<Ipv4Addr>),
     /// An order could not be followed.

@@ -57,6 +57,7 @@ pub fn place(node: &mut Peer, host: &HostName, hello: &Hello) -> Result<Paths> {
 pub struct Setup<'a> {
     pub spec: &'a Spec,
     pub node: &'a Peer,
+    pub peers: &'a [Peer],
     pub link: &'a Link,
     pub paths: &'a Paths,
     /// With a stand-in for the pid.
@@ -74,7 +75,9 @@ impl Setup<'_> {
     fn lines(&self) -> Result<Vec<Vec<String>>> {
         let own_faults = self.spec.faults.iter().filter(|(name, _)| self.faults.contains(name));
         let of_faults = own_faults.flat_map(|(_, fault)| [&fault.start].into_iter().chain(&fault.heal));
-        self.spec.commands.iter().chain(of_faults).map(|line| self.templates.words(line)).collect()
+        let questions = [&self.spec.ready].into_iter().chain(&self.spec.leader).chain(&self.spec.reconfigure);
+        let questions = questions.filter(|line| self.templates.names_pid(line));
+        self.spec.commands.iter().chain(of_faults).chain(questions).map(|line| self.templates.words(line)).collect()
     }
 
     /// The files beside the target file that it lists, or that these texts name.
@@ -130,6 +133,7 @@ impl Setup<'_> {
             node: self.node.name.clone(),
             folder: self.node.folder.clone(),
             address: self.node.address,
+            peers: self.peers.iter().map(|peer| peer.address).collect(),
             programs,
             firewall: self.firewall,
             power: self.power.clone(),

@@ -9,8 +9,6 @@ use std::time::Duration;
 pub const LONGEST_COPY: Duration = Duration::from_secs(600);
 /// In the agent's folder: what the shell runs when the agent has ended, however it ended.
 pub const UNDO: &str = "undo.sh";
-/// Also there: the node's process group, while it has one. The shell ends it if the agent was killed.
-pub const GROUP: &str = "group";
 pub const PROGRAM: &str = "shardquake";
 
 /// The host's shell reads this many bytes of the program from standard input, and runs it.
@@ -24,10 +22,10 @@ fn script(bytes: u64) -> String {
             LONGEST_COPY.as_secs()
         ),
         "s=$?".into(),
-        format!(r#"if [ -s "$d/{GROUP}" ]; then kill -9 -$(cat "$d/{GROUP}"); fi"#),
         format!(r#"if [ -e "$d/{UNDO}" ]; then sh "$d/{UNDO}" || s=1; fi"#),
         r#"chmod -R u+rwX "$d""#.into(),
-        r#"rm -rf "$d" || s=1"#.into(),
+        // If the agent was killed, its node may still be writing for the moment that its subreaper takes to end it.
+        r#"rm -rf "$d" 2>/dev/null || { sleep 1; rm -rf "$d"; } || s=1"#.into(),
         "exit $s".into(),
     ];
     // The user's login shell may be of any kind.

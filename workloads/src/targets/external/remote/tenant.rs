@@ -1,14 +1,17 @@
 //! The one node that an agent runs: its process, its disk and its log.
 
-use super::protocol::{Answer, Needs};
+use super::protocol::{Answer, Event, Needs};
 use crate::targets::external::command::on_host;
-use anyhow::{Context, Result, ensure};
-use nemesis::{Drive, Hold, Host, Processes};
+use anyhow::{Context, Result, bail, ensure};
+use nemesis::{Drive, Hold, Host, Listeners, Processes};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 const LOG_PIECE: usize = 64 << 10;
+/// When more of the log than this has yet to be sent, the link is too slow for it, and that part is given up.
+const MOST_UNSENT: u64 = 8 << 20;
 
 pub struct Tenant {
     name: String,
@@ -17,7 +20,10 @@ pub struct Tenant {
     pub drive: Option<Drive>,
     pause: Option<Hold>,
     has_started: bool,
-    group_file: PathBuf,
+    /// The process id that the controller has been told.
+    id: Option<u32>,
+    /// The host's, before the node first started.
+    listeners: Listeners,
     log: PathBuf,
     log_sent: u64,
 }
@@ -37,7 +43,8 @@ impl Tenant {
             drive: needs.power.as_ref().map(drive).transpose()?,
             pause: None,
             has_started: false,
-            group_file: agent_folder.join(super::ssh::GROUP),
+            id: None,
+            listeners: Listeners::now(),
             log: logs.join(format!("{}.log", needs.node)),
             log_sent: 0,
         })
@@ -53,13 +60,24 @@ impl Tenant {
         let program = move || {
             let mut command = on_host(&words, &Host::default());
             command.current_dir(&folder);
-            drive.iter().for_each(|drive| drive.attach(&mut command));
             Ok(command)
         };
-        self.processes.start_stamped(&self.name, Box::new(program))?;
-        let id = self.processes.id(&self.name).context("the node is gone")?;
-        std::fs::write(&self.group_file, id.to_string())?;
-        Ok(Answer::Started(id))
+        let supervise = move |command: &mut Command| nemesis::supervise(command, drive.as_ref(), None);
+        let started =
+            self.processes.start_on(&self.name, &Host::default(), Box::new(program), Some(Box::new(supervise)));
+        // The answer says why it has failed.
+        started.inspect_err(|_| drop(self.processes.failures()))?;
+        self.id = self.processes.id(&self.name);
+        Ok(Answer::Started(self.id.context("the node is gone")?))
+    }
+
+    pub fn find_server(&self) -> Result<Answer> {
+        ensure!(
+            !self.listeners.are_new_ones_of_others(&self.processes.ids(&self.name)),
+            "the server is not among the processes that its commands started, so kill, pause and power cannot reach it; \
+             run the server's own program, and not systemctl, docker or the like"
+        );
+        Ok(Answer::Nothing)
     }
 
     pub fn make_durable(&self) {
@@ -74,10 +92,10 @@ impl Tenant {
         self.pause = None;
     }
 
-    pub fn kill(&mut self) {
+    pub fn kill(&mut self) -> Result<()> {
         self.processes.retire(&self.name);
-        let _ = std::fs::remove_file(&self.group_file);
         self.pause = None;
+        self.processes.failures().pop().map_or(Ok(()), |failure| bail!("{} {}", failure.node, failure.cause))
     }
 
     pub fn cut_power(&self, seed: u64) -> Result<Answer> {
@@ -85,23 +103,31 @@ impl Tenant {
         Ok(Answer::Lost { bytes: loss.bytes, names: loss.names })
     }
 
-    /// How it has ended unasked, since the last call.
-    pub fn exits(&self) -> Vec<String> {
-        self.processes.exits().into_iter().map(|crash| crash.cause).collect()
+    /// What has become of its processes since the last call.
+    pub fn news(&mut self) -> Vec<Event> {
+        let mut news: Vec<Event> = self.processes.exits().into_iter().map(|crash| Event::Exited(crash.cause)).collect();
+        news.extend(self.processes.failures().into_iter().map(|failure| Event::Failed(failure.cause)));
+        let id = self.processes.id(&self.name);
+        news.extend(id.filter(|_| std::mem::replace(&mut self.id, id) != id).map(Event::Daemon));
+        news
     }
 
     pub fn more_log(&mut self) -> Option<String> {
-        let log = File::open(&self.log).ok()?;
-        if log.metadata().ok()?.len() < self.log_sent {
-            self.log_sent = 0;
-        }
         let mut bytes = vec![0; LOG_PIECE];
-        let count = log.read_at(&mut bytes, self.log_sent).ok()?;
+        let count = File::open(&self.log).ok()?.read_at(&mut bytes, self.log_sent).ok()?;
         self.log_sent += count as u64;
-        if count == 0 {
-            // Only now, so that a full log is not emptied before it has been sent.
-            self.processes.bound_logs(false);
-        }
         (count > 0).then(|| String::from_utf8_lossy(&bytes[..count]).into())
+    }
+
+    /// Rotates a full log, but waits for it to be sent if that can be done.
+    pub fn bound_log(&mut self) {
+        let length = || std::fs::metadata(&self.log).map_or(0, |log| log.len());
+        let before = length();
+        if before <= self.log_sent || before > self.log_sent + MOST_UNSENT {
+            self.processes.bound_logs(false);
+            if length() < before {
+                self.log_sent = 0;
+            }
+        }
     }
 }

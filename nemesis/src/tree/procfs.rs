@@ -1,0 +1,150 @@
+//! Lists a process's descendants from `/proc`. Without a `/proc`, as on macOS, there seem to be none.
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+/// Bounds the work of signalling a tree that keeps forking.
+const MOST_PASSES: usize = 100;
+
+/// A process's number in `/proc`. In a container that refuses the sandbox a `/proc` of its own, the numbers there
+/// are those of the outer pid namespace, and so differ from our ids.
+type Entry = u32;
+
+pub(super) struct Process {
+    pub id: Pid,
+    pub entry: Entry,
+    /// The child of the root that it descends from, which may be itself.
+    pub branch: Pid,
+    pub is_stopped: bool,
+    /// The processor time that it has used, in clock ticks.
+    pub ticks: u64,
+}
+
+/// The fields of `stat` from the third on. The second is the program's name, which may hold anything.
+fn stat(entry: Entry) -> Option<Vec<String>> {
+    let line = fs::read(format!("/proc/{entry}/stat")).ok()?;
+    let after_name = line.rsplit(|&byte| byte == b')').next()?;
+    Some(str::from_utf8(after_name).ok()?.split_whitespace().map(String::from).collect())
+}
+
+/// A field by its number in proc_pid_stat(5).
+fn field(stat: &[String], number: usize) -> Option<u64> {
+    stat.get(number - 3)?.parse().ok()
+}
+
+fn numbered_entries(folder: &str) -> impl Iterator<Item = Entry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// A process's id in each pid namespace, from that of `/proc` inwards.
+fn nested_ids(entry: Entry) -> Option<Vec<i32>> {
+    let status = fs::read(format!("/proc/{entry}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
+    ids.split_whitespace().map(|id| id.parse().ok()).collect()
+}
+
+struct Table {
+    own_entry: Entry,
+    /// How many pid namespaces ours is below that of `/proc`.
+    depth: usize,
+    /// Each process's children, on a kernel that does not list them itself.
+    children: Option<HashMap<Entry, Vec<Entry>>>,
+}
+
+impl Table {
+    fn read() -> Option<Table> {
+        static LISTS_CHILDREN: LazyLock<bool> = LazyLock::new(|| Path::new("/proc/thread-self/children").exists());
+        let own_entry = fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?;
+        let children = (!*LISTS_CHILDREN).then(|| {
+            let mut children = HashMap::<Entry, Vec<Entry>>::new();
+            for entry in numbered_entries("/proc") {
+                if let Some(parent) = stat(entry).and_then(|stat| field(&stat, 4)) {
+                    children.entry(parent as Entry).or_default().push(entry);
+                }
+            }
+            children
+        });
+        Some(Table { own_entry, depth: nested_ids(own_entry).map_or(0, |ids| ids.len().saturating_sub(1)), children })
+    }
+
+    fn id(&self, entry: Entry) -> Option<Pid> {
+        Some(Pid::from_raw(if self.depth == 0 { entry as i32 } else { *nested_ids(entry)?.get(self.depth)? }))
+    }
+
+    /// `id` is this process or one of its children.
+    fn entry(&self, id: Pid) -> Option<Entry> {
+        if self.depth == 0 {
+            return Some(id.as_raw() as Entry);
+        }
+        [self.own_entry].into_iter().chain(self.children(self.own_entry)).find(|&entry| self.id(entry) == Some(id))
+    }
+
+    fn children(&self, parent: Entry) -> Vec<Entry> {
+        if let Some(children) = &self.children {
+            return children.get(&parent).cloned().unwrap_or_default();
+        }
+        let lists = numbered_entries(&format!("/proc/{parent}/task"))
+            .filter_map(|thread| fs::read_to_string(format!("/proc/{parent}/task/{thread}/children")).ok());
+        lists.collect::<Vec<_>>().join(" ").split_whitespace().filter_map(|entry| entry.parse().ok()).collect()
+    }
+
+    /// `None` if it has ended. A process whose first thread has ended shows as a zombie while its others run.
+    fn process(&self, entry: Entry, branch: Option<Pid>) -> Option<Process> {
+        let (stat, id) = (stat(entry)?, self.id(entry)?);
+        let state = stat.first()?.as_str();
+        let has_ended = matches!(state, "Z" | "X") && field(&stat, 20)? <= 1;
+        let ticks = field(&stat, 14)? + field(&stat, 15)?;
+        (!has_ended).then_some(Process {
+            id,
+            entry,
+            branch: branch.unwrap_or(id),
+            is_stopped: matches!(state, "T" | "t"),
+            ticks,
+        })
+    }
+}
+
+/// In a container `/proc` can be that of another namespace, whose ids would mean other processes here.
+pub(crate) fn proc_is_ours() -> bool {
+    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string())
+}
+
+/// The children of this process, oldest first.
+pub(super) fn own_children() -> Vec<Pid> {
+    let Some(table) = Table::read() else { return Vec::new() };
+    table.children(table.own_entry).into_iter().filter_map(|entry| table.id(entry)).collect()
+}
+
+/// The live descendants of this process or of one of its children. Parents come before their children.
+pub(super) fn descendants(root: Pid) -> Vec<Process> {
+    let Some(table) = Table::read() else { return Vec::new() };
+    let children = |parent, branch| -> Vec<Process> {
+        table.children(parent).into_iter().filter_map(|entry| table.process(entry, branch)).collect()
+    };
+    let mut found = table.entry(root).map(|root| children(root, None)).unwrap_or_default();
+    let mut done = 0;
+    while let Some(&Process { entry, branch, .. }) = found.get(done) {
+        found.extend(children(entry, Some(branch)));
+        done += 1;
+    }
+    found
+}
+
+/// Signals each descendant once. Some may fork or be adopted meanwhile, so it looks again until it finds no new one.
+pub(super) fn signal_descendants(root: Pid, signal: Signal) {
+    let mut signalled = HashSet::new();
+    for _ in 0..MOST_PASSES {
+        let before = signalled.len();
+        for process in descendants(root).into_iter().filter(|process| signalled.insert(process.id)) {
+            let _ = kill(process.id, signal);
+        }
+        if signalled.len() == before {
+            return;
+        }
+    }
+}
