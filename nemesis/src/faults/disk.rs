@@ -7,14 +7,12 @@ use async_trait::async_trait;
 use std::time::Duration;
 use tokio::time::Instant;
 
-/// How long syncs fail in the variant `sync-glitch`.
-const GLITCH: Duration = Duration::from_millis(300);
 /// How long a node that has seen a sync fail may take to try it again.
 const PATIENCE: Duration = Duration::from_secs(6);
 /// How long a node gets to acknowledge once it has tried again.
 const GRACE: Duration = Duration::from_millis(500);
 const POLL_MILLISECONDS: u64 = 10;
-/// How long a group that is back gets to serve before its disks fail again.
+/// How long a system that is back gets to serve before a disk fails again.
 const SERVICE_MILLISECONDS: u64 = 1000;
 
 pub(super) struct Disk;
@@ -41,15 +39,24 @@ impl Fault for Disk {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let disks = act.scene.system.faulty_disks().context("the target's disks cannot fail")?;
+        let later_steps = put_off_later_steps(act);
         let _turn = act.take_turn(act.scene.disk_changes()).await?;
+        drop(later_steps);
         let group = act.replica_group(act.step.variant == "sync-error").await;
         match &*act.step.variant {
-            "sync-error" | "sync-glitch" => fail_syncs(act, disks, group).await,
-            "stall" => harm_one(act, disks, group, Ailment::Stalled, "stalled the syncs").await,
-            "write-error" => harm_one(act, disks, group, Ailment::FailingWrites, "failed the writes").await,
-            _ => harm_one(act, disks, group, Ailment::Full, "filled the disk").await,
+            "sync-error" | "sync-glitch" => fail_syncs(act, disks, group).await?,
+            "stall" => harm_one(act, disks, group, Ailment::Stalled, "stalled the syncs").await?,
+            "write-error" => harm_one(act, disks, group, Ailment::FailingWrites, "failed the writes").await?,
+            _ => harm_one(act, disks, group, Ailment::Full, "filled the disk").await?,
         }
+        act.wait(SERVICE_MILLISECONDS).await;
+        Ok(())
     }
+}
+
+/// Steps that kept to the plan could leave a system that recovers slowly no time to serve.
+fn put_off_later_steps<'a>(act: &Act<'a>) -> Option<impl Sized + use<'a>> {
+    act.scene.system.disks().is_some_and(|disks| disks.recovers_slowly()).then(|| act.scene.pace.stop_clock())
 }
 
 async fn harm_one(
@@ -113,21 +120,19 @@ async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) ->
     let start = Instant::now();
     let mut earliest_cut = start;
     let load = act.scene.pace.extend_load();
-    let mut later_steps = None;
+    let _later_steps = put_off_later_steps(act);
+    let glitch = Duration::from_secs_f64(act.step.lasts / 2.0);
     while !act.scene.stop.is_set() && victims.iter().any(|victim| victim.down.is_none()) {
         let now = Instant::now();
-        if act.step.variant == "sync-glitch" && now > start + GLITCH && ailment.take().is_some() {
+        if act.step.variant == "sync-glitch" && now > start + glitch && ailment.take().is_some() {
             hits += set_all(None);
         }
         let may_retry = |victim: &Victim| victim.down.is_none() && disks.awaits_retry(&victim.name);
         if ailment.is_some() && now < start + PATIENCE && victims.iter().any(may_retry) {
             earliest_cut = now + GRACE;
         }
-        if act.is_over() {
-            if now >= earliest_cut {
-                break;
-            }
-            later_steps.get_or_insert_with(|| act.scene.pace.stop_clock());
+        if act.is_over() && now >= earliest_cut {
+            break;
         }
         act.wait(POLL_MILLISECONDS).await;
         for victim in victims.iter_mut().filter(|victim| victim.down.is_none() && victim.excuse.exits() > 0) {
@@ -135,7 +140,7 @@ async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) ->
             act.announce(format!("{} stopped itself", victim.name), &[]);
         }
     }
-    drop((load, later_steps));
+    drop(load);
     hits += set_all(ailment);
     let down = (hits > 0).then(|| act.scene.processes.kill(&nodes));
     set_all(None);
@@ -146,7 +151,6 @@ async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) ->
     for node in &nodes {
         recover(act, node).await?;
     }
-    act.wait(SERVICE_MILLISECONDS).await;
     Ok(())
 }
 

@@ -40,8 +40,8 @@ fn replicas_do_not_hide_a_retried_sync() {
 #[ignore = "needs python3 and user namespaces"]
 fn a_log_that_goes_on_behind_a_failed_sync_loses_writes() {
     let root = copy_of("tests/toys");
-    write_plan(root.path(), serde_json::json!([{"at": 1, "lasts": 1, "fault": "disk", "variant": "sync-glitch"}]));
-    let line = |on_error| format!("{TOY} --rate 1000 --plan plan.json --time-limit 3 --set on_error={on_error}");
+    write_plan(root.path(), serde_json::json!([{"at": 1, "lasts": 2, "fault": "disk", "variant": "sync-glitch"}]));
+    let line = |on_error| format!("{TOY} --plan plan.json --time-limit 4 --set on_error={on_error}");
     loses_writes(root.path(), &line("carry-on"));
     json(0, root.path(), &line("roll-back"));
 }

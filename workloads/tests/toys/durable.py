@@ -20,7 +20,8 @@ values = {}
 
 
 def save(records):
-    line = json.dumps(records).encode() + b"\n"
+    # A few records fill a page, so a short failure leaves one behind that is never written again.
+    line = json.dumps(records).encode().ljust(2000) + b"\n"
     length = os.fstat(log).st_size
     os.write(log, line)
     try:
