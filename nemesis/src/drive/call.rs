@@ -40,7 +40,6 @@ pub(super) enum SyncKind {
 }
 
 pub(super) struct Write {
-    pub thread: u32,
     pub file: Subject,
     pub range: Range<u64>,
     /// The kernel chooses the offset, so `range` is too early if another append gets there first.

@@ -36,8 +36,6 @@ enum Status {
     Dirty,
     /// It could not be written and has been marked clean, so no sync writes it until it is changed again.
     Failed,
-    /// A synchronous write to a mapped file has put bytes there that have not been read yet.
-    Synced,
 }
 
 struct Page {
@@ -66,6 +64,8 @@ pub(super) struct Unsynced {
     truncated_to: Option<u64>,
     /// Stores to memory are not seen, so all pages of a mapped file have been saved, except for its holes.
     is_mapped: bool,
+    /// The pages of a mapped file that synchronous writes are putting on the disk, and that have not been read since.
+    written_through: Vec<Range<u64>>,
     /// Whether it has been written since its last sync, be that a failed one.
     is_written: bool,
     /// Whether its next sync must allocate blocks or change its length, which goes through the journal.
@@ -120,6 +120,7 @@ impl Unsynced {
             pages: BTreeMap::new(),
             truncated_to: None,
             is_mapped: false,
+            written_through: Vec::new(),
             is_written: false,
             needs_blocks: false,
             failed_at: None,
@@ -145,8 +146,8 @@ impl Unsynced {
         self.pages.is_empty() && self.truncated_to.is_none() && !self.is_mapped && !self.is_written
     }
 
-    /// Takes in that the file is shorter than expected, because someone else has truncated it or because
-    /// `synced_length` was only a bound.
+    /// Takes in what synchronous writes have done, all of which must have ended, and that someone else may have
+    /// truncated the file.
     pub fn reconcile(&mut self, file: &File) -> io::Result<()> {
         let length = file.metadata()?.len();
         if self.synced_length == u64::MAX {
@@ -155,6 +156,11 @@ impl Unsynced {
         if length < self.synced_length.min(self.truncated_to.unwrap_or(u64::MAX)) {
             self.truncated_to = Some(length);
             self.sync_truncation();
+        }
+        let end = self.synced_length.div_ceil(PAGE);
+        for number in self.written_through.drain(..).flat_map(|numbers| numbers.start..numbers.end.min(end)) {
+            let length = PAGE.min(self.synced_length - number * PAGE);
+            self.pages.insert(number, Page::new(&read(file, number * PAGE, length)?));
         }
         Ok(())
     }
@@ -220,7 +226,7 @@ impl Unsynced {
         self.fill_extents(file, 0..self.synced_length)?;
         self.is_mapped = false;
         for (number, page) in std::mem::take(&mut self.pages) {
-            if page.status != Status::Synced && !page.matches(&read(file, number * PAGE, PAGE)?) {
+            if !page.matches(&read(file, number * PAGE, PAGE)?) {
                 self.is_written = true;
                 self.pages.insert(number, page);
             }
@@ -321,7 +327,7 @@ impl Unsynced {
                 batch = (number..end, read(file, number * PAGE, (end - number) * PAGE)?);
             }
             let bytes = &batch.1[((number - batch.0.start) * PAGE) as usize..][..PAGE as usize];
-            if page.status == Status::Synced || !page.matches(bytes) {
+            if !page.matches(bytes) {
                 written.has_stores = true;
                 written.needs_journal |= page.on_disk.is_empty() && (is_preallocated || has_filled_hole);
                 *page = Page::new(bytes);
@@ -337,15 +343,13 @@ impl Unsynced {
         self.sync_truncation();
         let numbers = page_numbers(&range);
         if self.is_mapped {
-            let length = file.metadata()?.len();
-            self.fill(file, range.start..range.end.min(length))?;
-            self.pages.range_mut(numbers).for_each(|(_, page)| page.status = Status::Synced);
+            self.written_through.push(numbers);
         } else {
             self.fill_extents(file, self.synced_length..range.start)?;
             self.pages.retain(|number, _| !numbers.contains(number));
         }
         self.synced_length = self.synced_length.max(range.end);
-        if self.pages.is_empty() && file.metadata()?.len() <= self.synced_length {
+        if !self.is_mapped && self.pages.is_empty() && file.metadata()?.len() <= self.synced_length {
             (self.is_written, self.needs_blocks) = (false, false);
         }
         Ok(written)
@@ -381,7 +385,6 @@ impl Unsynced {
             let is_lost = match page.status {
                 Status::Dirty => share == Share::All || self.failed_at.is_some() || rng.random_bool(0.5),
                 Status::Failed => true,
-                Status::Synced => false,
             };
             if is_lost {
                 lost += restore(file, number * PAGE, page, PAGE.min(self.synced_length - number * PAGE))?;

@@ -153,7 +153,7 @@ impl Handler for Shared {
                 return true;
             }
             if question.is_waiting() {
-                question.answer(state.answer(call));
+                question.answer(state.answer(question.notification.pid, call));
             }
             false
         });

@@ -79,9 +79,10 @@ impl Record {
     }
 
     /// For a call that is about to succeed.
-    pub fn take(&mut self, call: &Call) {
+    pub fn take(&mut self, thread: u32, call: &Call) {
+        self.synchronous_writers.remove(&thread);
         match call {
-            Call::Write(write) => self.write(write),
+            Call::Write(write) => self.write(thread, write),
             Call::Truncate { file, length } => self.truncate(file, *length),
             Call::Allocate { file, rewritten, .. } => self.allocate(file, rewritten),
             Call::Map { file, is_writable } => self.map(file, *is_writable),
@@ -146,10 +147,9 @@ impl Record {
         self.synchronous_writers.values().any(|&file| file == inode)
     }
 
-    fn write(&mut self, Write { thread, file, range, appends, sync }: &Write) {
+    fn write(&mut self, thread: u32, Write { file, range, appends, sync }: &Write) {
         let inode = file.inode;
-        self.synchronous_writers.remove(thread);
-        self.failures.note_write(inode, *thread);
+        self.failures.note_write(inode, thread);
         self.transaction.join(inode, SyncKind::Full);
         let is_preallocated = self.preallocated.contains(&inode);
         let is_only_read = self.mapped_read_only.remove(&inode);
@@ -175,7 +175,7 @@ impl Record {
             Ok(Some(written))
         });
         if sync.is_some() {
-            self.synchronous_writers.insert(*thread, inode);
+            self.synchronous_writers.insert(thread, inode);
         }
         if let Some(kind) = sync {
             self.commit_if_needed(file, *kind, written.flatten());

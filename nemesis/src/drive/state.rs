@@ -39,12 +39,12 @@ impl State {
         }
     }
 
-    pub fn answer(&mut self, call: &Call) -> Answer {
+    pub fn answer(&mut self, thread: u32, call: &Call) -> Answer {
         if let Some(errno) = self.error_for(call) {
             self.hits += 1;
             return Answer::Fail(errno);
         }
-        self.record.iter_mut().for_each(|record| record.take(call));
+        self.record.iter_mut().for_each(|record| record.take(thread, call));
         match call {
             // The record stands in for the real disk, whose syncs would only cost time.
             Call::Sync(_) if self.record.is_some() => Answer::Done,

@@ -182,7 +182,7 @@ impl Decoder<'_> {
         let appends = opened.flags & libc::O_APPEND != 0 || options & libc::RWF_APPEND != 0;
         let start = if appends { file.length } else { offset.unwrap_or(opened.position) };
         let range = start..start.saturating_add(length());
-        (!range.is_empty()).then_some(Call::Write(Write { thread: self.caller.thread, file, range, appends, sync }))
+        (!range.is_empty()).then_some(Call::Write(Write { file, range, appends, sync }))
     }
 
     fn truncate(&self, file: Subject, length: u64) -> Option<Call> {

@@ -34,6 +34,10 @@ fn replicas_do_not_hide_a_retried_sync() {
     let line = |on_error| format!("{TOY} --nemesis disk --time-limit 5 --seed 2 --set on_error={on_error}");
     loses_writes(root.path(), &line("retry"));
     json(0, root.path(), &line("roll-back"));
+
+    // A system that promises nothing when all its nodes lose power is left to repair one from the others.
+    edit(&root.path().join("durable.toml"), "[variables]", "lacks = ['power']\n[variables]");
+    json(0, root.path(), &line("retry"));
 }
 
 #[test]
