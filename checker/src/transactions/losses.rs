@@ -53,7 +53,8 @@ fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amo
             let reasons: Vec<Reason> =
                 path.iter().map(|&edge| reasons::of(all, edge, &[])).collect::<Result<_, _>>()?;
             let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
-            explanation += &format!(" That value is the older: {}.", evidence::told(&sentences));
+            let writer = all.history.cite(path[0].from);
+            explanation += &format!(" That value, from {writer}, is the older: {}.", evidence::told(&sentences));
             supporters.extend(path.iter().map(|edge| edge.to));
             supporters.extend(reasons.iter().flat_map(|reason| &reason.supporters));
         }
