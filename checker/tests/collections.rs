@@ -187,6 +187,7 @@ fn every_node_must_end_with_every_element() {
         judged(model, "add 1 | read = [] @b | add 2 | read = [1 2] @a", "unknown");
         judged(model, "add 1 | read = [1] @b | add 2 | read = [1 2] @a", "valid");
         judged(model, "add 1 | read = [1] @b | read = [1] @a ! | 0 :invoke :read nil @b !", "unknown");
+        judged(model, "add 1 @b | read = [1] @a ! | 0 :invoke :read nil @b !", "unknown");
         judged(model, "add 1 | read = [] | 0 :invoke :read nil !", "unknown");
     }
     let rolled_back = "add 1 | 0 :invoke :add 2 | read = [1 2] @a ! | read = [1] @b ! | read = [1] @a !";

@@ -96,12 +96,12 @@ impl<'a, 'h> Finals<'a, 'h> {
     }
 
     /// Why some replica's final state is not known, although the history asked for it. A node that plainly
-    /// refuses, or that never served a read, may be one that serves none, unless `every_node_serves`.
+    /// refuses, or that never served a request, may be one that serves no reads, unless `every_node_serves`.
     pub fn gap(&self, ops: &[Op], every_node_serves: bool) -> Option<String> {
         if self.is_marked && self.states.is_empty() {
             return Some("no final read succeeded, so what the system ended with is not known".into());
         }
-        let has_served = |node: Option<u32>| ops.iter().any(|op| op.is_ok("read") && op.entry.node == node);
+        let has_served = |node: Option<u32>| ops.iter().any(|op| op.entry.is_ok() && op.entry.node == node);
         let matters = |read: &&&Op| every_node_serves || (!read.entry.failed() && has_served(read.entry.node));
         let node = self.unanswered.iter().find(matters)?.node?;
         Some(format!("{} answered no final read, so what it ended with is not known", node.escape_debug()))
