@@ -1,7 +1,8 @@
 //! Makes disks stall, fail or fill up. A node may stop itself, but must not serve wrong data.
 
+use super::process::lose_unsynced;
 use super::repair::{comes_back, replace};
-use crate::{Ability, Act, Ailment, Excuse, Fault, FaultyDisks, Group, Hold, Loss, Variant};
+use crate::{Ability, Act, Ailment, Excuse, Fault, FaultyDisks, Group, Hold, Variant};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use std::time::Duration;
@@ -111,7 +112,8 @@ async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) ->
     let victim = |name: &String| Victim { name: name.clone(), excuse: act.scene.processes.excuse(name), down: None };
     let mut victims: Vec<Victim> = nodes.iter().map(victim).collect();
     set_all(Some(Ailment::FailingSyncs));
-    act.announce(format!("failed the syncs of {}", nodes.join(" ")), &nodes);
+    let names = nodes.join(" ");
+    act.announce(format!("failed the syncs of {names}"), &nodes);
 
     // A later write to the same page would save what failed, so `sync-error` lasts right up to the cut. A glitch ends
     // early, to show whether a node goes on writing behind the gap.
@@ -142,27 +144,18 @@ async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) ->
     }
     drop(load);
     hits += set_all(ailment);
-    let down = (hits > 0).then(|| act.scene.processes.kill(&nodes));
+    let down = (hits > 0).then(|| act.scene.processes.cut_power(&nodes));
     set_all(None);
-    ensure!(hits > 0, "no sync had anything to write on {}", nodes.join(" "));
-    cut_power(act, &nodes)?;
+    ensure!(hits > 0, "no sync had anything to write on {names}");
+    let summary = match act.scene.system.disks() {
+        Some(disks) => format!("cut the power to {names}, losing {}", lose_unsynced(act, disks, &nodes)?),
+        None => format!("restarted {names}"),
+    };
+    act.announce(summary, &[]);
     victims.iter_mut().for_each(|victim| victim.down = None);
     drop(down);
     for node in &nodes {
         recover(act, node).await?;
     }
-    Ok(())
-}
-
-/// For nodes that are down. A target that does not say what it has synced is only restarted.
-fn cut_power(act: &mut Act, nodes: &[String]) -> Result<()> {
-    let names = nodes.join(" ");
-    let Some(disks) = act.scene.system.disks() else {
-        act.announce(format!("restarted {names}"), &[]);
-        return Ok(());
-    };
-    let losses: Vec<Result<Loss>> = nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
-    let lost: Loss = losses.into_iter().sum::<Result<_>>()?;
-    act.announce(format!("cut the power to {names}, losing {lost}"), &[]);
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::outlast::hold_through_failover;
 use super::repair::until_ready;
-use crate::{Ability, Act, Fault, Group, Loss, Variant};
+use crate::{Ability, Act, Disks, Fault, Group, Loss, Variant};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
@@ -137,16 +137,8 @@ impl Fault for Power {
             act.wait(LAST_GASP_MILLISECONDS).await;
         }
         let down = act.cut_power(&victims.nodes);
-        let mut lost = Loss::default();
-        let losses: Vec<Result<Loss>> =
-            victims.nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
-        for loss in losses {
-            let loss = loss?;
-            lost.bytes += loss.bytes;
-            lost.names += loss.names;
-        }
-        let model = disks.model().map_or(String::new(), |model| format!(", as {model} allows"));
-        act.announce(format!("cut the power to {}, losing {lost}{model}", victims.words), &victims.nodes);
+        let lost = lose_unsynced(act, disks, &victims.nodes)?;
+        act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
         hold_through_failover(act, &group, &victims.nodes).await;
         drop(down);
         if turn.is_some() {
@@ -157,4 +149,12 @@ impl Fault for Power {
         }
         Ok(())
     }
+}
+
+/// Takes what a power cut could from nodes that are down, and says in words what that was.
+pub(super) fn lose_unsynced(act: &mut Act, disks: &dyn Disks, nodes: &[String]) -> Result<String> {
+    // Every disk is cut, even after one that cannot be, since a cut is what lets its syncs return again.
+    let losses: Vec<Result<Loss>> = nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
+    let lost: Loss = losses.into_iter().sum::<Result<_>>()?;
+    Ok(disks.model().map_or(lost.to_string(), |model| format!("{lost}, as {model} allows")))
 }
