@@ -9,50 +9,26 @@
 
 #![warn(missing_docs)]
 
-mod batch;
-mod batch_files;
-mod bench;
-mod bench_files;
-mod cause;
-mod clients;
-mod comparison;
+mod analysis;
 mod doubt;
 pub mod events;
-mod failures;
-mod first_release;
 mod folder;
 mod html;
-mod jepsen_faults;
-mod latency;
-mod measurement;
-mod messages;
-mod outages;
-mod recording;
-mod results;
-mod run_info;
-mod story;
-mod timings;
-mod topology;
+mod text;
 mod traffic;
 
 pub use doubt::{Doubt, DoubtKind};
-pub use folder::RunFolder;
-pub use html::check_page;
-pub use results::{Coverage, Results};
-pub use run_info::{RunInfo, Scope, Settings};
 pub use traffic::{MessageCounts, Quantiles, Traffic};
 
-// These serve the `shardquake` command alone, and are not a public API.
-#[doc(hidden)]
-pub use {
-    batch::{Batch, Entry},
-    bench::Bench,
-    cause::Clues,
-    comparison::{Change, Figure},
-    failures::Failure,
-    html::run_page,
-    measurement::{Interval, Measurement, Round, median},
-    messages::Message,
-    recording::Recording,
-    results::{Evidence, plainest_first},
-};
+pub use analysis::failures::Failure;
+pub use analysis::incident::Clues;
+pub use analysis::recording::Recording;
+pub use folder::batch::{Batch, Entry};
+pub use folder::bench::Bench;
+pub use folder::comparison::{Change, Figure};
+pub use folder::info::{RunInfo, Scope, Settings};
+pub use folder::measurement::{Interval, Measurement, Round, median};
+pub use folder::messages::Message;
+pub use folder::results::{Coverage, Evidence, Results, plainest_first};
+pub use folder::run::RunFolder;
+pub use html::{check_page, run_page};

@@ -3,7 +3,7 @@
 
 use super::layout::{Case, Subject};
 use super::story::circumstances;
-use crate::recording::Op;
+use crate::analysis::recording::Op;
 use checker::{Anomaly, Dependency, Edge};
 use maud::{Markup, html};
 

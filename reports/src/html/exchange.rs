@@ -1,7 +1,7 @@
 //! The messages around an anomaly, as arrows between those who sent and got them.
 
 use super::layout::{Case, Subject};
-use crate::messages::{self, Focus, Message};
+use crate::folder::messages::{self, Focus, Message};
 use maud::{Markup, html};
 use serde_json::Value;
 use std::collections::HashMap;

@@ -2,9 +2,9 @@
 
 use super::anomaly::meaning;
 use super::layout::{Subject, anchor, badge, command, counted, date, grouped, rounded};
-use crate::cause::{Bearing, Incident};
-use crate::latency::ByFunction;
-use crate::topology::{GUESTS, group_name};
+use crate::analysis::incident::{Bearing, Incident};
+use crate::analysis::latency::ByFunction;
+use crate::analysis::topology::{GUESTS, group_name};
 use crate::{Results, RunFolder, Scope, Traffic};
 use checker::{Counts, Verdict};
 use maud::{Markup, html};

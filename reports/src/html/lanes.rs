@@ -3,9 +3,9 @@
 use super::anomaly::LISTED;
 use super::layout::{Subject, anchor};
 use crate::Recording;
+use crate::analysis::recording::plain;
+use crate::analysis::topology::{Since, group_name};
 use crate::events::Observation;
-use crate::recording::plain;
-use crate::topology::{Since, group_name};
 use serde::Serialize;
 use std::collections::BTreeMap;
 

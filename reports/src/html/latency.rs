@@ -1,7 +1,7 @@
 //! Latency tables, histograms and percentile curves.
 
 use super::layout::{grouped, rounded};
-use crate::latency::{ByFunction, Latencies};
+use crate::analysis::latency::{ByFunction, Latencies};
 use hdrhistogram::Histogram;
 use maud::{Markup, html};
 

@@ -1,8 +1,8 @@
 //! What all pages share.
 
-use crate::cause::Incident;
-use crate::clients::Clients;
-use crate::recording::Fault;
+use crate::analysis::clients::Clients;
+use crate::analysis::incident::Incident;
+use crate::analysis::recording::Fault;
 use crate::{Recording, RunFolder};
 use checker::{Anomaly, History, Report};
 use maud::{DOCTYPE, Markup, PreEscaped, html};

@@ -1,7 +1,7 @@
 //! The outages in words, shard by shard.
 
 use super::layout::{Subject, counted, rounded};
-use crate::outages::{Outage, Outages};
+use crate::analysis::outages::{Outage, Outages};
 use maud::{Markup, html};
 
 /// Shorter ones are as many as the moves.

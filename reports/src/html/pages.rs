@@ -4,7 +4,7 @@ use super::chart::Plot;
 use super::layout::{Subject, page};
 use super::series::Series;
 use super::{anomaly, header, latency, outages, timeline};
-use crate::clients::Clients;
+use crate::analysis::clients::Clients;
 use crate::{Recording, Results, RunFolder};
 use anyhow::Result;
 use checker::{History, Report};

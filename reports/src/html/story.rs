@@ -2,9 +2,9 @@
 
 use super::layout::{Case, Subject, counted};
 use crate::RunFolder;
-use crate::cause::Incident;
-use crate::recording::Op;
-use crate::story::{Happening, Moment};
+use crate::analysis::incident::Incident;
+use crate::analysis::recording::Op;
+use crate::analysis::story::{Happening, Moment};
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 

@@ -2,7 +2,7 @@
 
 use super::anomaly::DRAWN;
 use super::layout::Subject;
-use crate::results::by_kind;
+use crate::folder::results::by_kind;
 use checker::Outcome;
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};

@@ -1,8 +1,8 @@
 //! What an anomaly or an outage involves, and which faults came nearest to it. Nearness is a hint and
 //! no proof; `shrink` gives the proof.
 
+use crate::analysis::recording::{Fault, Op, Recording};
 use crate::events::Observation;
-use crate::recording::{Fault, Op, Recording};
 use checker::Anomaly;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;

@@ -1,7 +1,7 @@
 //! What a benchmark leaves in its folder.
 
 use crate::Bench;
-use crate::latency::write_hlog;
+use crate::analysis::latency::write_hlog;
 use anyhow::{Context, Result};
 use std::path::Path;
 

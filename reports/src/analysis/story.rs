@@ -1,10 +1,10 @@
 //! What happened around an incident, in time order.
 
 use crate::RunFolder;
-use crate::cause::{Bearing, Incident};
+use crate::analysis::incident::{Bearing, Incident};
+use crate::analysis::recording::{Fault, Recording, plain};
+use crate::analysis::topology::group_name;
 use crate::events::Observation;
-use crate::recording::{Fault, Recording, plain};
-use crate::topology::group_name;
 use std::collections::BTreeSet;
 
 /// The endings of a node's log files, from the oldest.

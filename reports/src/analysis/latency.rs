@@ -1,8 +1,8 @@
 //! Latency histograms, in nanoseconds, of the operations that succeeded.
 
-use crate::outages::Outage;
-use crate::recording::Recording;
-use crate::timings::{End, Timing};
+use crate::analysis::outages::Outage;
+use crate::analysis::recording::Recording;
+use crate::analysis::timings::{End, Timing};
 use anyhow::Result;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;

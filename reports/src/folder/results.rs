@@ -1,7 +1,7 @@
 //! `results.json`: the verdict on a run, and what the run exercised.
 
 use crate::doubt::Doubt;
-use crate::run_info::FORMAT;
+use crate::folder::info::FORMAT;
 use crate::traffic::Traffic;
 use checker::{Anomaly, Counts, Summary, Verdict};
 use serde::{Deserialize, Serialize};

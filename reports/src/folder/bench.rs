@@ -1,7 +1,7 @@
 //! The results of a benchmark.
 
-use crate::comparison::{Change, Ratio};
-use crate::measurement::{Measurement, Percentiles, median};
+use crate::folder::comparison::{Change, Ratio};
+use crate::folder::measurement::{Measurement, Percentiles, median};
 use serde_json::{Value, json};
 use std::time::SystemTime;
 

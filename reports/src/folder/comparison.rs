@@ -1,6 +1,6 @@
 //! One benchmark figure against another: between targets, and with a baseline.
 
-use crate::measurement::{Measurement, Round, median};
+use crate::folder::measurement::{Measurement, Round, median};
 use serde::Serialize;
 
 /// An outage is measured by probes that are 10 ms apart.

@@ -1,9 +1,9 @@
 //! A history with what the checker ignores: times, nodes, errors, faults and other events.
 
+use crate::analysis::jepsen_faults;
+use crate::analysis::timings::Timings;
+use crate::analysis::topology::Topology;
 use crate::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
-use crate::jepsen_faults;
-use crate::timings::Timings;
-use crate::topology::Topology;
 use anyhow::Result;
 use checker::{Annotation, History, Outcome, Report};
 use serde_json::Value;

@@ -1,8 +1,9 @@
 //! A run's folder.
 
 use crate::events::Event;
-use crate::run_info::{FORMAT, RunInfo, Scope};
-use crate::{Message, Results, first_release};
+use crate::folder::first_release;
+use crate::folder::info::{FORMAT, RunInfo, Scope};
+use crate::{Message, Results};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};

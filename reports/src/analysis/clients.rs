@@ -1,7 +1,7 @@
 //! Which client made an operation. After an unknown outcome a client carries on under a new process
 //! number, which is the old one plus the number of clients.
 
-use crate::recording::Op;
+use crate::analysis::recording::Op;
 use checker::Outcome;
 use std::collections::{BTreeMap, HashMap};
 

@@ -1,7 +1,7 @@
 //! Fills in what run folders of the first release lack. Nothing else looks at names or words to decide.
 
 use crate::events::{Event, EventKind, Mishap, Outcome};
-use crate::run_info::{Scope, Settings};
+use crate::folder::info::{Scope, Settings};
 
 pub(crate) fn scope(settings: &Settings) -> Scope {
     let (model, functions): (_, &[&str]) = match &*settings.workload {

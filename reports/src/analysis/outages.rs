@@ -1,8 +1,8 @@
 //! The stretches in which a shard was asked, and nothing succeeded.
 
-use crate::cause::Incident;
-use crate::recording::{Fault, Recording};
-use crate::timings::{End, Timing};
+use crate::analysis::incident::Incident;
+use crate::analysis::recording::{Fault, Recording};
+use crate::analysis::timings::{End, Timing};
 use anyhow::Result;
 use hdrhistogram::Histogram;
 use std::collections::{BTreeMap, VecDeque};

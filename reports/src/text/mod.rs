@@ -1,0 +1,4 @@
+//! The reports that are not pages.
+
+mod batch;
+mod bench;
