@@ -80,6 +80,12 @@ pub struct NodeId {
     pub number: u64,
 }
 
+impl NodeId {
+    pub(crate) fn not_a_member(self) -> String {
+        format!("{self} is not a member of {}", self.group.describe())
+    }
+}
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.group {

@@ -19,33 +19,45 @@
 
 #![warn(missing_docs)]
 
-mod bug;
-mod cli;
-mod client;
-mod cluster;
-mod controller;
-mod duplicates;
-mod group;
-#[doc(hidden)]
-pub mod harness;
+// Each module imports only those above it.
 mod ids;
-mod instruments;
 mod limits;
-mod local;
-mod mapreduce;
-mod node;
-mod process;
-mod protocol;
-mod raft;
-mod router;
-mod rpc;
-mod status;
-mod storage;
+pub mod process;
+mod shard_state;
 mod timing;
 
+pub mod instruments;
+
+mod duplicates;
+mod storage;
+
+mod controller;
+
+mod group;
+mod rpc;
+
+mod protocol;
+
+mod raft;
+mod router;
+
+mod cluster;
+
+mod client;
+mod node;
+
+pub mod mapreduce;
+
+mod cli;
+
 pub use bytes::Bytes;
-pub use client::{Client, Error};
+pub use cli::shardkv;
+pub use client::{Client, Error, Pinned, SentWrite};
+pub use cluster::{Cluster, Shape};
 pub use controller::{Config, Member};
-pub use group::ShardState;
 pub use ids::{ConfigNum, GroupId, NodeId, ShardId};
-pub use status::{NodeStatus, Progress, Role, ShardStatus};
+pub use node::{NodeArgs, UnderTest, run_node};
+pub use protocol::{NodeStatus, Progress, Role, ShardStatus};
+pub use router::Attempts;
+pub use shard_state::ShardState;
+pub use timing::Timing;

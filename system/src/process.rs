@@ -1,7 +1,7 @@
 //! What every long-running process of the store does alike: logs, signals and its socket.
 
 use anyhow::{Context, Result};
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::os::fd::AsFd;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
@@ -29,6 +29,12 @@ pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
             _ = interrupt.recv() => {}
         }
     })
+}
+
+/// A socket on any free port, for a process that only dials.
+pub(crate) fn any_socket(ipv6: bool) -> std::io::Result<UdpSocket> {
+    let any: IpAddr = if ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+    UdpSocket::bind((any, 0))
 }
 
 /// A socket at `address`, or the one that a supervisor has put on standard input.

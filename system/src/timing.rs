@@ -1,4 +1,4 @@
-//! The one setting that every timeout follows.
+//! The one setting that every timeout follows, and times in flags.
 
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -44,4 +44,16 @@ impl From<Timing> for u64 {
     fn from(timing: Timing) -> u64 {
         timing.0
     }
+}
+
+/// Parses a flag's time, in which a bare number is seconds.
+pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
+    parsed
+        .filter(|time| allowed.contains(time))
+        .ok_or("expected a time from 1ms to 7 days, such as 30, 30s or 5m".into())
 }

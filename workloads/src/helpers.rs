@@ -29,9 +29,9 @@ pub enum Helper {
     #[command(hide = true)]
     Node {
         #[command(flatten)]
-        node: system::harness::NodeArgs,
+        node: system::NodeArgs,
         #[command(flatten)]
-        under_test: system::harness::UnderTest,
+        under_test: system::UnderTest,
     },
 }
 
@@ -47,7 +47,7 @@ impl Helper {
             #[cfg(feature = "store")]
             Helper::Mapreduce(args) => targets::store::mapreduce::main(args),
             #[cfg(feature = "store")]
-            Helper::Node { node, under_test } => system::harness::run_node(node, under_test),
+            Helper::Node { node, under_test } => system::run_node(node, under_test),
         }
     }
 }

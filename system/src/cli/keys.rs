@@ -1,6 +1,6 @@
 //! Reading and writing keys.
 
-use super::Globals;
+use super::globals::Globals;
 use crate::limits;
 use anyhow::{Result, ensure};
 use bytes::Bytes;

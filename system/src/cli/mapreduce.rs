@@ -1,14 +1,15 @@
 //! Running MapReduce jobs.
 
-use super::Globals;
+use super::globals::Globals;
+use super::local::LocalCluster;
 use crate::cluster::{Cluster, Shape};
-use crate::local::{self, LocalCluster};
-use crate::mapreduce::{Coordinator, Job, JobArgs, Journal, Worker};
+use crate::instruments::Journal;
+use crate::mapreduce::{Coordinator, Job, JobArgs, Worker};
 use crate::process;
 use anyhow::{Result, bail, ensure};
 use futures_util::future::try_join_all;
 use indicatif::{ProgressBar, ProgressStyle};
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::net::{SocketAddr, UdpSocket};
 use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
@@ -42,7 +43,7 @@ pub(super) enum Command {
         #[arg(long, value_name = "ADDRESS", default_value = DEFAULT_ADDRESS)]
         coordinator: SocketAddr,
         /// Exit if the coordinator is unreachable for this long
-        #[arg(long, value_name = "T", default_value = "30s", value_parser = super::duration)]
+        #[arg(long, value_name = "T", default_value = "30s", value_parser = crate::timing::parse_duration)]
         patience: Duration,
     },
 }
@@ -64,19 +65,14 @@ impl Command {
                 }
                 Self::Worker { coordinator, patience } => {
                     process::start_logging();
-                    let any: SocketAddr = if coordinator.is_ipv6() {
-                        (Ipv6Addr::UNSPECIFIED, 0).into()
-                    } else {
-                        (Ipv4Addr::UNSPECIFIED, 0).into()
-                    };
                     let worker = Worker {
                         name: format!("{:08x}", rand::random::<u32>()),
                         coordinator,
                         patience,
-                        dawdle: Duration::ZERO,
+                        delay: Duration::ZERO,
                         bug: None,
                     };
-                    worker.run(&globals.cluster, UdpSocket::bind(any)?).await
+                    worker.run(&globals.cluster, process::any_socket(coordinator.is_ipv6())?).await
                 }
             }
         };
@@ -103,12 +99,8 @@ async fn run_locally(args: JobArgs, workers: usize) -> Result<()> {
     let job = args.plan()?;
     job.require_empty_output()?;
     let folder = tempfile::tempdir()?;
-    Cluster::create(
-        folder.path(),
-        1,
-        Cluster::SNAPSHOT_AFTER_BYTES,
-        &local::on_free_ports(Shape { groups: 1, replicas: 1, observers: 0, shards: 1 })?,
-    )?;
+    let nodes = Shape { groups: 1, replicas: 1, observers: 0, shards: 1 }.on_free_ports()?;
+    Cluster::create(folder.path(), 1, Cluster::SNAPSHOT_AFTER_BYTES, &nodes, Default::default())?;
     let store = LocalCluster::start(folder.path()).await?;
     let socket = UdpSocket::bind("127.0.0.1:0")?;
     let address = socket.local_addr()?.to_string();

@@ -1,6 +1,6 @@
 //! Changing who is in a group.
 
-use super::Globals;
+use super::globals::Globals;
 use crate::cluster::Cluster;
 use crate::{Error, GroupId, Member, NodeId};
 use anyhow::{Context, Result};
@@ -59,12 +59,10 @@ async fn add(globals: &Globals, group: GroupId, address: SocketAddr) -> Result<M
 
 async fn remove(globals: &Globals, node: NodeId) -> Result<()> {
     let mut cluster = Cluster::open(&globals.cluster)?;
-    let removed = globals.client()?.remove(node).await;
+    let was_member = globals.client()?.remove_if_member(node).await?;
     // An earlier command may have removed it, or failed to add it, without learning so.
-    let absent = matches!(&removed, Err(Error::Refused(reason)) if reason.contains("is not a member"));
-    if !(absent && cluster.nodes().iter().any(|listed| listed.id == node)) {
-        removed?;
-    }
+    let is_listed = cluster.nodes().iter().any(|listed| listed.id == node);
+    anyhow::ensure!(was_member || is_listed, node.not_a_member());
     cluster.forget(node)?;
     println!("{node} is removed. Stop it, and delete its folder when you wish.");
     Ok(())

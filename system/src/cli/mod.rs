@@ -1,18 +1,19 @@
 //! The `shardkv` command.
 
+mod globals;
 mod keys;
+mod local;
 mod mapreduce;
 mod members;
 mod setup;
 mod shards;
 
+use crate::Error;
 use crate::node::{NodeArgs, UnderTest, run_node};
-use crate::{Client, Error};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use std::path::PathBuf;
+use globals::Globals;
 use std::process::ExitCode;
-use std::time::Duration;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,41 +34,6 @@ struct Cli {
     globals: Globals,
     #[command(subcommand)]
     command: Command,
-}
-
-#[derive(clap::Args)]
-pub(crate) struct Globals {
-    /// The cluster's folder
-    #[arg(
-        long,
-        global = true,
-        value_name = "DIR",
-        env = "SHARDKV_CLUSTER",
-        default_value = "cluster",
-        help_heading = "Cluster"
-    )]
-    pub cluster: PathBuf,
-    /// How long to keep trying
-    #[arg(long, global = true, value_name = "T", default_value = "5s", value_parser = duration, help_heading = "Cluster")]
-    timeout: Duration,
-}
-
-/// Parses a flag's time, in which a bare number is seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let parsed = match text.parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
-    parsed
-        .filter(|time| allowed.contains(time))
-        .ok_or("expected a time from 1ms to 7 days, such as 30, 30s or 5m".into())
-}
-
-impl Globals {
-    fn client(&self) -> Result<Client> {
-        Ok(Client::open(&self.cluster)?.with_timeout(self.timeout))
-    }
 }
 
 #[derive(Subcommand)]

@@ -1,8 +1,8 @@
 //! Making clusters and groups, and running a whole cluster on this machine.
 
-use super::Globals;
+use super::globals::Globals;
+use super::local::LocalCluster;
 use crate::cluster::{Cluster, Shape};
-use crate::local::LocalCluster;
 use crate::timing::Timing;
 use crate::{Member, NodeId, process};
 use anyhow::{Context, Result};
@@ -47,7 +47,7 @@ pub(super) struct Layout {
 }
 
 fn round_trip(text: &str) -> Result<Timing, String> {
-    Timing::try_from(super::duration(text)?.as_millis() as u64)
+    Timing::try_from(crate::timing::parse_duration(text)?.as_millis() as u64)
 }
 
 fn named_address(text: &str) -> Result<(NodeId, SocketAddr), String> {
@@ -58,7 +58,7 @@ fn named_address(text: &str) -> Result<(NodeId, SocketAddr), String> {
 impl Layout {
     fn members(&self) -> Result<Vec<Member>> {
         if self.port == 0 {
-            return crate::local::on_free_ports(self.shape);
+            return self.shape.on_free_ports();
         }
         let member = |(offset, (id, voter))| {
             let port = self.port.checked_add(offset).context("--port leaves too few ports for the nodes")?;
@@ -69,7 +69,7 @@ impl Layout {
 
     fn create(&self, globals: &Globals, nodes: &[Member]) -> Result<Cluster> {
         let shards = self.shape.shards as usize;
-        Cluster::create_timed(&globals.cluster, shards, Cluster::SNAPSHOT_AFTER_BYTES, nodes, self.round_trip)
+        Cluster::create(&globals.cluster, shards, Cluster::SNAPSHOT_AFTER_BYTES, nodes, self.round_trip)
     }
 }
 
@@ -78,7 +78,7 @@ fn print_next_steps(cluster: &Cluster, nodes: &[Member]) {
     for node in nodes {
         println!("  shardkv node {}    # {}", cluster.node_folder(node.id).display(), node.address);
     }
-    let groups: Vec<String> = crate::local::groups(nodes).iter().map(ToString::to_string).collect();
+    let groups: Vec<String> = super::local::groups(nodes).iter().map(ToString::to_string).collect();
     if !groups.is_empty() {
         println!("Then: shardkv join {}", groups.join(" "));
     }

@@ -1,6 +1,7 @@
 //! Configurations and status.
 
-use super::Globals;
+use super::globals::Globals;
+use crate::controller::unknown_group;
 use crate::{Client, Config, ConfigNum, Error, GroupId, NodeStatus, ShardId, ShardState};
 use anyhow::Result;
 use serde_json::json;
@@ -56,9 +57,10 @@ impl Command {
 /// Nodes that were started a moment ago have yet to report to the controller, so they get some time.
 async fn join(mut client: Client, groups: &[GroupId], patience: Duration) -> Result<Config> {
     let deadline = Instant::now() + patience;
+    let is_unknown = |reason: &str| groups.iter().any(|&group| reason == unknown_group(group));
     loop {
         match client.join(groups).await {
-            Err(Error::Refused(reason)) if reason.contains("is unknown") && Instant::now() < deadline => {
+            Err(Error::Refused(reason)) if is_unknown(&reason) && Instant::now() < deadline => {
                 tokio::time::sleep(Duration::from_millis(100)).await
             }
             outcome => return Ok(outcome?),

@@ -18,6 +18,29 @@ impl Client {
         self.change(Change::Join(groups.into())).await
     }
 
+    /// Joins the groups of a new cluster as soon as they have started, and waits until they serve.
+    pub async fn join_when_ready(&self, groups: &[GroupId]) -> anyhow::Result<()> {
+        let mut client = self.fork();
+        let mut last_error = String::from("the groups did not take their shards");
+        let joining = async {
+            loop {
+                match client.progress().await {
+                    Ok(progress) if progress.config.num == ConfigNum(0) && !groups.is_empty() => {
+                        let Err(error) = client.join(groups).await else { continue };
+                        let (Error::Refused(reason) | Error::NotDone(reason) | Error::Unknown(reason)) = error;
+                        last_error = reason;
+                    }
+                    Ok(progress) if progress.config.num > ConfigNum(1) || progress.moving.is_empty() => return,
+                    Ok(_) => {}
+                    Err(error) => last_error = error.to_string(),
+                }
+                tokio::time::sleep(Duration::from_millis(25)).await;
+            }
+        };
+        let outcome = tokio::time::timeout(Duration::from_secs(60), joining).await;
+        outcome.map_err(|_| anyhow::anyhow!("the cluster did not start within 60 s: {last_error}"))
+    }
+
     /// Removes groups and rebalances. A group must keep running until it is [drained](Progress::drained).
     pub async fn leave(&mut self, groups: &[GroupId]) -> Result<Config, Error> {
         self.change(Change::Leave(groups.into())).await
@@ -78,16 +101,12 @@ impl Client {
         self.members().into_iter().map(|member| (member, reports.remove(&member.id).flatten())).collect()
     }
 
-    pub(crate) fn routing_config(&self) -> Option<std::sync::Arc<Config>> {
-        self.router.routes().config.clone()
-    }
-
     fn members(&self) -> Vec<Member> {
         self.router.routes().directory.nodes().collect()
     }
 
     /// One attempt at one node.
-    pub(crate) async fn ask(&self, node: Member, request: Request, timeout: Duration) -> Result<Answer, Error> {
+    pub(super) async fn ask(&self, node: Member, request: Request, timeout: Duration) -> Result<Answer, Error> {
         let reply = self.router.endpoint().call::<Reply>(node.into(), &request, timeout).await;
         let not_done = |reason: String| Error::NotDone(format!("{}: {reason}", node.id));
         reply.map_err(|error| not_done(error.to_string()))?.map_err(|refusal| not_done(refusal.to_string()))
@@ -105,12 +124,14 @@ impl Client {
 
     /// Removes a voter or an observer for good. A leader hands over first.
     pub async fn remove(&mut self, node: NodeId) -> Result<(), Error> {
-        match self.change_members(node, MemberChange::Remove(node)).await? {
-            Answer::Removed(false) if !self.trace.unknown => {
-                Err(Error::Refused(format!("{node} is not a member of {}", node.group.describe())))
-            }
-            _ => Ok(()),
-        }
+        let was_member = self.remove_if_member(node).await?;
+        was_member.then_some(()).ok_or_else(|| Error::Refused(node.not_a_member()))
+    }
+
+    /// Returns false if the node certainly was no member.
+    pub(crate) async fn remove_if_member(&mut self, node: NodeId) -> Result<bool, Error> {
+        let answer = self.change_members(node, MemberChange::Remove(node)).await?;
+        Ok(!matches!(answer, Answer::Removed(false)) || self.attempts.unknown)
     }
 
     /// Makes a voter its group's leader.
@@ -122,7 +143,7 @@ impl Client {
         let deadline = self.begin();
         let answer = self
             .router
-            .call(Destination::Leader(node.group), &Request::Member(change), deadline, &mut self.trace)
+            .call(Destination::Leader(node.group), &Request::Member(change), deadline, &mut self.attempts)
             .await;
         answer.map_err(|failure| self.judge(failure))
     }

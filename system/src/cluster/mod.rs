@@ -11,7 +11,7 @@ use crate::{GroupId, Member, NodeId, limits, raft};
 use anyhow::{Context, Result, ensure};
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -40,6 +40,13 @@ impl Shape {
             (1..=size).map(move |number| (NodeId { group, number }, number <= self.replicas))
         })
     }
+
+    pub(crate) fn on_free_ports(self) -> Result<Vec<Member>> {
+        // All are held at once, so that no two are the same.
+        let sockets: Vec<UdpSocket> = self.nodes().map(|_| UdpSocket::bind("127.0.0.1:0")).collect::<Result<_, _>>()?;
+        let member = |((id, voter), socket): (_, &UdpSocket)| Ok(Member { id, address: socket.local_addr()?, voter });
+        self.nodes().zip(&sockets).map(member).collect()
+    }
 }
 
 /// The folder of a cluster whose CA key is at hand, so that nodes can be added.
@@ -54,12 +61,7 @@ impl Cluster {
     pub const SNAPSHOT_AFTER_BYTES: u64 = 8 << 20;
 
     /// Makes a cluster in a folder that is missing or empty.
-    pub fn create(folder: &Path, shards: usize, snapshot_after_bytes: u64, nodes: &[Member]) -> Result<Cluster> {
-        Cluster::create_timed(folder, shards, snapshot_after_bytes, nodes, Timing::default())
-    }
-
-    /// The same for a slow network.
-    pub fn create_timed(
+    pub fn create(
         folder: &Path,
         shards: usize,
         snapshot_after_bytes: u64,

@@ -7,7 +7,6 @@ use std::net::SocketAddr;
 
 /// One node of a group or of the controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Member {
     /// The node's name.
     pub id: NodeId,

@@ -10,4 +10,4 @@ pub(crate) use config::Change;
 pub use config::Config;
 pub use directory::Member;
 pub(crate) use directory::{Directory, Members};
-pub(crate) use state::{ChangeResult, ControllerState, Registration};
+pub(crate) use state::{ChangeResult, ControllerState, Registration, unknown_group};

@@ -80,7 +80,7 @@ impl ControllerState {
         let Change::Join(groups) = change else { return Ok(()) };
         groups.iter().try_for_each(|&group| match self.groups.get(&group) {
             _ if group == GroupId::CONTROLLER => Err("groups are numbered from 1".into()),
-            None => Err(format!("group {group} is unknown: start its nodes before it joins")),
+            None => Err(unknown_group(group)),
             Some(known) if known.namesake => Err(namesake_error(group)),
             Some(_) => Ok(()),
         })
@@ -129,6 +129,11 @@ impl ControllerState {
             .filter(|&group| !moving.contains(&group) && !parks(group))
             .collect()
     }
+}
+
+/// Refusals are stored and sent as text, so a caller that waits for a group compares with this.
+pub(crate) fn unknown_group(group: GroupId) -> String {
+    format!("group {group} is unknown: start its nodes before it joins")
 }
 
 fn namesake_error(group: GroupId) -> String {

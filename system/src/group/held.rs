@@ -2,7 +2,7 @@
 
 use super::changes::ChangeLog;
 use super::shard::{Changes, Chunk, Key, Shard, Write, WriteResult};
-use super::shard_state::ShardState;
+use crate::ShardState;
 use crate::duplicates::{Receipt, Ticket};
 use crate::instruments::Mark;
 use serde::{Deserialize, Serialize};

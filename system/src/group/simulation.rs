@@ -2,9 +2,9 @@
 //! client write delayed, repeated and dropped at will.
 
 use super::*;
-use crate::bug::Bug;
 use crate::controller::Change;
 use crate::duplicates::{Receipt, Ticket};
+use crate::instruments::Bug;
 use crate::{Config, GroupId, ShardId};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;

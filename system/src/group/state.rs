@@ -2,11 +2,9 @@
 
 use super::held::Held;
 use super::shard::{Changes, Chunk, Key, Write, WriteResult};
-use super::shard_state::ShardState;
-use crate::bug::Bug;
 use crate::duplicates::{DuplicateTable, Receipt, Ticket};
-use crate::instruments::{Mark, trace};
-use crate::{Config, ConfigNum, GroupId, ShardId};
+use crate::instruments::{Bug, Mark, trace};
+use crate::{Config, ConfigNum, GroupId, ShardId, ShardState};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -1,6 +1,6 @@
 //! Holds a node at a named point for a moment, in which the harness can kill it, cut its power or pause it.
 //!
-//! The harness writes an order to the node's folder and sends SIGURG, which a process that is not yet
+//! The harness writes the failpoints to the node's folder and sends SIGURG, which a process that is not yet
 //! listening ignores. Every hold ends by itself, so a harness that has lost interest leaves no node stuck.
 
 use super::points::Point;
@@ -12,11 +12,11 @@ use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 use tokio::signal::unix::{SignalKind, signal};
 
-const ORDERS: &str = "failpoints.json";
+const FILE: &str = "failpoints.json";
 
 /// Arms a point for one pass.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Order {
+pub struct Failpoint {
     pub point: Point,
     /// It is dropped if the node does not pass the point within this time.
     pub within: Duration,
@@ -25,7 +25,7 @@ pub struct Order {
     pub freezes: bool,
 }
 
-static ARMED: Mutex<Vec<(Order, Instant)>> = Mutex::new(Vec::new());
+static ARMED: Mutex<Vec<(Failpoint, Instant)>> = Mutex::new(Vec::new());
 static FROZEN_UNTIL: Mutex<Option<Instant>> = Mutex::new(None);
 
 static ON_PASS: OnceLock<Box<dyn Fn(Point) + Send + Sync>> = OnceLock::new();
@@ -35,25 +35,25 @@ pub(crate) fn watch(on_pass: impl Fn(Point) + Send + Sync + 'static) {
     let _ = ON_PASS.set(Box::new(on_pass));
 }
 
-/// Gives orders to the node in this folder, which has this process id.
-pub fn arm(node_folder: &Path, process: u32, orders: &[Order]) -> anyhow::Result<()> {
-    let draft = node_folder.join(ORDERS).with_added_extension("draft");
-    std::fs::write(&draft, serde_json::to_vec(orders)?)?;
-    std::fs::rename(draft, node_folder.join(ORDERS))?;
+/// Arms failpoints in the node in this folder, which has this process id.
+pub fn arm(node_folder: &Path, process: u32, failpoints: &[Failpoint]) -> anyhow::Result<()> {
+    let draft = node_folder.join(FILE).with_added_extension("draft");
+    std::fs::write(&draft, serde_json::to_vec(failpoints)?)?;
+    std::fs::rename(draft, node_folder.join(FILE))?;
     Ok(nix::sys::signal::kill(nix::unistd::Pid::from_raw(process as i32), nix::sys::signal::SIGURG)?)
 }
 
-pub(crate) async fn take_orders(node_folder: &Path) -> Infallible {
+pub(crate) async fn listen(node_folder: &Path) -> Infallible {
     let mut signals = signal(SignalKind::from_raw(nix::libc::SIGURG)).expect("SIGURG can be handled");
     loop {
         signals.recv().await;
-        let orders = std::fs::read(node_folder.join(ORDERS))
+        let failpoints = std::fs::read(node_folder.join(FILE))
             .ok()
-            .and_then(|bytes| serde_json::from_slice::<Vec<Order>>(&bytes).ok());
+            .and_then(|bytes| serde_json::from_slice::<Vec<Failpoint>>(&bytes).ok());
         let now = Instant::now();
         let mut armed = ARMED.lock().unwrap();
         armed.retain(|&(_, expiry)| expiry > now);
-        armed.extend(orders.into_iter().flatten().map(|order| (order, now + order.within)));
+        armed.extend(failpoints.into_iter().flatten().map(|failpoint| (failpoint, now + failpoint.within)));
     }
 }
 
@@ -64,33 +64,33 @@ pub(crate) fn wait_for_thaw() {
 }
 
 impl Point {
-    fn fire(self) -> Option<Order> {
+    fn fire(self) -> Option<Failpoint> {
         if !trace::is_on() {
             return None;
         }
         ON_PASS.get().inspect(|on_pass| on_pass(self));
         let mut armed = ARMED.lock().unwrap();
-        let place = armed.iter().position(|&(order, expiry)| order.point == self && expiry > Instant::now())?;
-        let (order, _) = armed.swap_remove(place);
-        if order.freezes {
-            *FROZEN_UNTIL.lock().unwrap() = Some(Instant::now() + order.hold);
+        let place = armed.iter().position(|&(failpoint, expiry)| failpoint.point == self && expiry > Instant::now())?;
+        let (failpoint, _) = armed.swap_remove(place);
+        if failpoint.freezes {
+            *FROZEN_UNTIL.lock().unwrap() = Some(Instant::now() + failpoint.hold);
         }
         trace::emit(|| TraceEvent::Held { point: self });
-        Some(order)
+        Some(failpoint)
     }
 
     /// In code that may block its thread.
     pub(crate) fn pass_blocking(self) {
-        if let Some(order) = self.fire() {
-            std::thread::sleep(order.hold);
+        if let Some(failpoint) = self.fire() {
+            std::thread::sleep(failpoint.hold);
         }
     }
 
     /// In a task. A mere delay lets the node's other tasks overtake this one.
     pub(crate) async fn pass(self) {
         match self.fire() {
-            Some(order) if order.freezes => std::thread::sleep(order.hold),
-            Some(order) => tokio::time::sleep(order.hold).await,
+            Some(failpoint) if failpoint.freezes => std::thread::sleep(failpoint.hold),
+            Some(failpoint) => tokio::time::sleep(failpoint.hold).await,
             None => {}
         }
     }

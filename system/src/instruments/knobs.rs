@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-super::named! {
+super::named::named! {
     /// A setting that is the same on every node of a cluster.
     Knob {
         /// A piece of a moving shard. Small, so that other shards' writes do not queue behind it.

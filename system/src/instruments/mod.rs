@@ -1,35 +1,31 @@
-//! What lets a test harness into a node: small limits, failpoints, and a trace of what the node did.
+//! What only tests use: planted bugs, small limits, failpoints, power cuts, and a trace of what a node did.
 //! All of it is off unless the harness's own binary starts the node. `shardkv` cannot switch it on.
+//!
+//! The rest of the crate imports this module, so what needs the private types of another module is in
+//! that module's own `instruments`. Unlike the client, all this may change with any release.
 
-#![allow(missing_docs, reason = "this reaches other crates only through the hidden `harness` module")]
+#![allow(missing_docs, reason = "most items are lists of names, which the manual explains")]
 
+mod bug;
+pub(crate) mod buggify;
 pub(crate) mod failpoints;
+mod journal;
 pub(crate) mod knobs;
 pub(crate) mod marks;
-pub(crate) mod mischief;
-pub(crate) mod points;
+mod named;
+mod points;
+mod power_cut;
 pub(crate) mod promises;
-pub(crate) mod rare_paths;
+mod rare_paths;
+pub(crate) mod shadow;
+pub(crate) mod syncs;
 pub(crate) mod trace;
 
+pub use bug::Bug;
+pub use failpoints::{Failpoint, arm};
+pub use journal::{Journal, JournalEntry};
 pub use knobs::Knob;
 pub use points::Point;
+pub use power_cut::{PowerLoss, cut_power};
 pub use rare_paths::Mark;
-
-/// Declares an enum of plain variants, with a list of them and a name for each.
-macro_rules! named {
-    ($(#[$doc:meta])* $type:ident { $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-        pub enum $type { $($(#[$variant_doc])* #[serde(rename = $name)] $variant,)* }
-
-        impl $type {
-            pub const ALL: &[$type] = &[$($type::$variant,)*];
-
-            pub fn name(self) -> &'static str {
-                match self { $($type::$variant => $name,)* }
-            }
-        }
-    };
-}
-use named;
+pub use trace::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent, trace_path};

@@ -1,6 +1,6 @@
 //! The failpoints' names.
 
-super::named! {
+super::named::named! {
     /// A place at which the harness can stop a node. The first word of its name is its area.
     Point {
         VoteBeforeSave = "vote-before-save",

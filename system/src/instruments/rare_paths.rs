@@ -1,6 +1,6 @@
 //! The reach marks' names.
 
-super::named! {
+super::named::named! {
     /// A path that ordinary use seldom takes. Each replica counts it, also when it replays its log.
     Mark {
         DuplicateRepeated = "duplicate-repeated",

@@ -1,12 +1,12 @@
 //! Hands out tasks. Its table is only a cache: every change is a `cas` on the store.
 
 use super::job::{Job, part_file, work_folder};
-use super::ledger::{Journal, JournalEntry, Ledger};
+use super::ledger::Ledger;
 use super::messages::{Ask, Assignment, Attempt, Order, TaskId};
 use super::tasks::{Phase, TaskState, Tasks};
 use crate::Client;
-use crate::bug::Bug;
 use crate::cluster::ClusterFile;
+use crate::instruments::{Bug, Journal, JournalEntry};
 use crate::rpc::{Credentials, Endpoint, PeerCertificate, Service};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
@@ -50,10 +50,10 @@ pub struct Coordinator {
 impl Coordinator {
     /// Listens for workers on `socket`, and reaches the store from it too.
     pub fn start(cluster: &Path, socket: UdpSocket, journal: Journal, bug: Option<Bug>) -> Result<Coordinator> {
-        let endpoint =
-            Endpoint::server(socket, &Credentials::load(cluster, "coordinator")?, ClusterFile::load(cluster)?.timing)?;
-        let mut client = Client::on_endpoint(&crate::cluster::ClusterFile::load(cluster)?, endpoint.clone());
-        client.bug = bug;
+        let credentials = Credentials::load(cluster, "coordinator")?;
+        let cluster = ClusterFile::load(cluster)?;
+        let endpoint = Endpoint::server(socket, &credentials, cluster.timing)?;
+        let client = Client::on_endpoint(&cluster, endpoint.clone(), bug);
         let (desk, questions) = mpsc::channel(1024);
         tokio::spawn(async move { endpoint.serve(Arc::new(Desk(desk))).await });
         Ok(Coordinator { ledger: Ledger { client, journal }, questions, workers: BTreeSet::new(), bug })
@@ -192,7 +192,7 @@ impl Running<'_> {
             self.coordinator
                 .ledger
                 .journal
-                .tell(JournalEntry::Note("attempt-end".into(), json!({"worker": worker, "outcome": outcome})))
+                .record(JournalEntry::Note("attempt-end".into(), json!({"worker": worker, "outcome": outcome})))
                 .await?;
         }
         let mut order = Order::Wait;
@@ -200,7 +200,7 @@ impl Running<'_> {
             ensure!(number <= 10 * self.job.max_failures, "{task} was tried {} times and never finished", number - 1);
             if self.change(task, TaskState::Running(number)).await? {
                 let note = json!({"worker": worker, "job": self.job.name, "task": task.to_string(), "attempt": number});
-                self.coordinator.ledger.journal.tell(JournalEntry::Note("attempt".into(), note)).await?;
+                self.coordinator.ledger.journal.record(JournalEntry::Note("attempt".into(), note)).await?;
                 let Job { name, program, splits, reduces, output, .. } = self.job;
                 let split = if let TaskId::Map(map) = task { splits.get(map as usize).cloned() } else { None };
                 let attempt = Attempt { job: name.clone(), task, number };

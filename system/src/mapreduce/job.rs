@@ -45,7 +45,7 @@ pub struct JobArgs {
     #[arg(long, value_name = "BYTES", default_value_t = 8 << 20, value_parser = clap::value_parser!(u64).range(1..=1 << 30))]
     split_bytes: u64,
     /// Hand a task out again if it is not done in this time
-    #[arg(long, value_name = "T", default_value = "10s", value_parser = crate::cli::duration)]
+    #[arg(long, value_name = "T", default_value = "10s", value_parser = crate::timing::parse_duration)]
     task_timeout: Duration,
     /// Fail the job when one task has failed this often, or has been tried ten times as often
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..=1000))]

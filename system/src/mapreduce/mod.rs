@@ -13,5 +13,4 @@ mod worker;
 
 pub use coordinator::Coordinator;
 pub use job::{Job, JobArgs};
-pub use ledger::{Journal, JournalEntry};
 pub use worker::Worker;

@@ -3,8 +3,8 @@
 use super::job::{map_file, part_file, work_folder};
 use super::messages::{Ask, Assignment, Order, TaskId};
 use super::{functions, shuffle};
-use crate::bug::Bug;
 use crate::cluster::ClusterFile;
+use crate::instruments::Bug;
 use crate::rpc::{Credentials, Endpoint, Identity, Peer};
 use anyhow::{Context, Result, ensure};
 use std::fs::File;
@@ -22,7 +22,7 @@ pub struct Worker {
     /// How long the coordinator may stay unreachable.
     pub patience: Duration,
     /// Under test, each task takes this much longer, so that faults can land inside one.
-    pub dawdle: Duration,
+    pub delay: Duration,
     /// A deliberate mistake.
     pub bug: Option<Bug>,
 }
@@ -38,9 +38,9 @@ impl Worker {
             match endpoint.call(coordinator, &ask, endpoint.timing.allow(Duration::from_secs(2), 4)).await {
                 Ok(Order::Exit) => return Ok(()),
                 Ok(Order::Run(assignment)) => {
-                    let (attempt, dawdle, bug) = (assignment.attempt.clone(), self.dawdle, self.bug);
+                    let (attempt, delay, bug) = (assignment.attempt.clone(), self.delay, self.bug);
                     tracing::info!(job = attempt.job, task = %attempt.task, attempt = attempt.number, "running");
-                    let outcome = tokio::task::spawn_blocking(move || perform(&assignment, dawdle, bug)).await?;
+                    let outcome = tokio::task::spawn_blocking(move || perform(&assignment, delay, bug)).await?;
                     (ask.finished, heard) =
                         (Some((attempt, outcome.map_err(|error| format!("{error:#}")))), Instant::now());
                     continue;
@@ -58,10 +58,10 @@ impl Worker {
     }
 }
 
-fn perform(assignment: &Assignment, dawdle: Duration, bug: Option<Bug>) -> Result<()> {
+fn perform(assignment: &Assignment, delay: Duration, bug: Option<Bug>) -> Result<()> {
     let Assignment { attempt, program, split, maps, reduces, output } = assignment;
     let fill = |file: &File| {
-        std::thread::sleep(dawdle);
+        std::thread::sleep(delay);
         match (attempt.task, split) {
             (TaskId::Reduce(reduce), _) => functions::reduce(
                 program,

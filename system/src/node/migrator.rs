@@ -2,15 +2,13 @@
 //! configuration, and pulls and releases shards. Every step is idempotent, so a new leader just
 //! carries on from the replicated state.
 
-use super::Node;
-use super::echo::Echo;
-use crate::bug::Bug;
+use super::instruments::Echo;
+use super::state::Node;
 use crate::controller::Registration;
 use crate::group::{Chore, GroupState, Handover, Key, Step};
-use crate::instruments::Point;
-use crate::protocol::{Answer, Request};
-use crate::raft::Command;
-use crate::router::{Destination, Failure, Trace};
+use crate::instruments::{Bug, Point};
+use crate::protocol::{Answer, Command, Request};
+use crate::router::{Attempts, Destination, Failure};
 use crate::{GroupId, ShardId};
 use futures_util::future::join_all;
 use std::convert::Infallible;
@@ -62,7 +60,7 @@ impl Node {
 
     async fn call(&self, group: GroupId, request: Request) -> Result<Answer, String> {
         let deadline = Instant::now() + self.router.endpoint().timing.allow(CALL_DEADLINE, 20);
-        match self.router.call(Destination::Leader(group), &request, deadline, &mut Trace::default()).await {
+        match self.router.call(Destination::Leader(group), &request, deadline, &mut Attempts::default()).await {
             Ok(answer) => Ok(answer),
             Err(Failure::TimedOut(reason)) => Err(reason),
             Err(Failure::Invalid(reason)) => {

@@ -1,11 +1,10 @@
 //! The old owner's part in a move: it answers the new owner, which drives it.
 
-use super::Node;
-use crate::bug::Bug;
+use super::state::Node;
 use crate::group::{Changes, Chunk, Handover, Key, Step};
-use crate::instruments::{Knob, Mark, Point};
-use crate::protocol::{Answer, Refusal, Reply};
-use crate::raft::{Command, Machine};
+use crate::instruments::{Bug, Knob, Mark, Point};
+use crate::protocol::{Answer, Command, Refusal, Reply};
+use crate::raft::Machine;
 
 const NOT_BEGUN: &str = "the group has not begun this move";
 /// Changes race with the writes, and once the shard is frozen its clients are waiting. So they come in larger answers.

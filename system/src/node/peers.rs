@@ -1,7 +1,7 @@
 //! Keeps the node's copy of the directory fresh and on disk, so that after a restart it finds the
 //! controller even if every node that it was first told of has been replaced.
 
-use super::Node;
+use super::state::Node;
 use crate::controller::Directory;
 use crate::protocol::{Reply, Request};
 use crate::router::Destination;

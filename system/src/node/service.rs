@@ -1,13 +1,12 @@
 //! Answers requests.
 
-use super::Node;
-use crate::bug::Bug;
+use super::state::Node;
 use crate::controller::ControllerState;
 use crate::duplicates::Ticket;
 use crate::group::{GroupState, Key, Write};
-use crate::instruments::{Knob, Mark, mischief};
-use crate::protocol::{Answer, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
-use crate::raft::{Applied, Command, Machine};
+use crate::instruments::{Bug, Knob, Mark, buggify};
+use crate::protocol::{Answer, Applied, Command, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
+use crate::raft::Machine;
 use crate::rpc::{Identity, PeerCertificate, Service};
 use crate::{ConfigNum, GroupId, NodeStatus, Role, ShardStatus, limits};
 use futures_util::future::join_all;
@@ -104,7 +103,7 @@ impl Node {
             return Err(Refusal::NotServing(reason));
         }
         let reply = self.replica.write(ticket, key, write).await.map(Answer::Wrote);
-        if mischief::withholds_answer().await { Err(Refusal::Unknown) } else { reply }
+        if buggify::withholds_answer().await { Err(Refusal::Unknown) } else { reply }
     }
 
     async fn answer_rare(&self, request: Request) -> Reply {
@@ -157,7 +156,7 @@ impl Node {
     async fn propose_to_controller(&self, command: Command) -> Reply {
         self.controller(|_| ())?;
         match self.replica.propose(command).await? {
-            Applied::Changed(_) if mischief::withholds_answer().await => Err(Refusal::Unknown),
+            Applied::Changed(_) if buggify::withholds_answer().await => Err(Refusal::Unknown),
             Applied::Changed(receipt) => Ok(Answer::Changed(receipt)),
             Applied::Registered(result) => result.map(|()| Answer::Done).map_err(Refusal::Invalid),
             _ => unreachable!("a controller's command applies as one"),

@@ -1,18 +1,21 @@
-use super::*;
+use super::instruments::UnderTest;
+use super::run::NodeArgs;
+use super::state::Node;
 use crate::cluster::{Cluster, Shape};
 use crate::controller::{Members, Registration};
 use crate::group::Handover;
+use crate::protocol::raft::RaftMessage;
 use crate::protocol::{Refusal, Reply, Request};
-use crate::raft::RaftMessage;
-use crate::{ConfigNum, GroupId, ShardId};
+use crate::rpc::{Credentials, Endpoint};
+use crate::{ConfigNum, GroupId, ShardId, limits};
 use std::net::UdpSocket;
 use std::time::Duration;
 
 #[tokio::test]
 async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
     let root = tempfile::tempdir().unwrap();
-    let members = crate::local::on_free_ports(Shape { groups: 2, replicas: 1, observers: 0, shards: 1 }).unwrap();
-    let cluster = Cluster::create(root.path(), 1, 1 << 20, &members).unwrap();
+    let members = Shape { groups: 2, replicas: 1, observers: 0, shards: 1 }.on_free_ports().unwrap();
+    let cluster = Cluster::create(root.path(), 1, 1 << 20, &members, Default::default()).unwrap();
     let (target, neighbour) = (members[1], members[2]);
     let endpoint = |folder: &std::path::Path, name| {
         Endpoint::client(
@@ -40,7 +43,7 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
                 settled: ConfigNum(0),
             })
         };
-        let vote = || Request::Raft(Box::new(RaftMessage::sample()));
+        let vote = || Request::Raft(Box::new(RaftMessage::Witness));
         let announce = || Request::Announce(Default::default());
         let forbidden = Some(Refusal::Invalid("this certificate may not send that message".into()));
         let moves = [

@@ -1,7 +1,7 @@
 //! Snapshots the state and drops the log behind it: when the log outgrows the snapshot, and when
 //! a deleted shard is still in a file.
 
-use super::Replica;
+use super::replica::Replica;
 use crate::storage::Incoming;
 use std::convert::Infallible;
 use std::time::Duration;

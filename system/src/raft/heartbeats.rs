@@ -1,23 +1,17 @@
 //! Keeps reads going when heartbeats are answered late.
 
-use super::Replica;
-use crate::timing::Timing;
+use super::replica::{Replica, heartbeat_interval};
 use openraft::Instant;
 use openraft::async_runtime::WatchReceiver;
 use std::convert::Infallible;
 use std::time::Duration;
-
-/// It is also how long openraft waits for a heartbeat's answer.
-pub(super) fn interval(timing: Timing) -> Duration {
-    timing.allow(Duration::from_millis(50), 2)
-}
 
 impl Replica {
     /// openraft drops a heartbeat's answer that takes longer than the interval, so on a slow link
     /// or a busy machine no read would pass. Answers to entries prove as much and have no such
     /// limit, so a leader that has heard from no quorum lately writes an empty one.
     pub(super) async fn stand_in_for_late_heartbeats(&self) -> Infallible {
-        let overdue = 2 * interval(self.timing);
+        let overdue = 2 * heartbeat_interval(self.timing);
         loop {
             self.until_leading_is(true).await;
             let acked = self.raft.data_metrics().borrow_watched().last_quorum_acked;

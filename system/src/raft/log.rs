@@ -1,9 +1,10 @@
 //! Raft's log and vote, kept in memory and in the write-ahead log.
 
-use super::promising::{entry_id, promise_of};
-use super::{Command, Entry, LogId, Types, Vote};
+use super::instruments::promises::{entry_id, promise_of};
 use crate::instruments::promises::{self, Occasion};
 use crate::instruments::{Knob, Mark, Point};
+use crate::protocol::Command;
+use crate::protocol::raft::{Entry, LogId, Types, Vote};
 use crate::storage::{DataFolder, SegmentId, Syncing, Wal};
 use anyhow::{Result, ensure};
 use openraft::storage::{IOFlushed, RaftLogStorage};

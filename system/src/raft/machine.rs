@@ -1,38 +1,13 @@
-//! What the log holds, and the state machine that it drives.
+//! The state machine that the log drives.
 
-use crate::bug::Bug;
-use crate::controller::{Change, ChangeResult, ControllerState, Registration};
-use crate::duplicates::{Receipt, Ticket};
-use crate::group::{GroupState, Key, NotServing, Step, Write, WriteResult};
-use crate::instruments::trace;
+use crate::controller::ControllerState;
+use crate::duplicates::Ticket;
+use crate::group::{GroupState, Key, Write};
+use crate::instruments::{Bug, trace};
+use crate::protocol::{Applied, Command};
 use crate::{Config, GroupId};
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::sync::Arc;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Command {
-    /// Shared, because each follower and the state machine take a copy of the entry.
-    Writes(Arc<[(Ticket, Key, Write)]>),
-    Step(Step),
-    Change(Ticket, Change),
-    Register(Registration),
-}
-
-/// openraft prints commands in its messages, and users' data does not belong in logs.
-impl fmt::Display for Command {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("command")
-    }
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Applied {
-    Nothing,
-    Wrote(Vec<Result<Receipt<WriteResult>, NotServing>>),
-    Changed(Receipt<ChangeResult>),
-    Registered(Result<(), String>),
-}
 
 #[derive(Clone, Hash, Serialize, Deserialize)]
 pub(crate) enum Machine {

@@ -1,9 +1,10 @@
 //! Who is in the group, and changes to that.
 
-use super::Replica;
 use super::addresses::address;
+use super::replica::Replica;
 use crate::controller::Members;
 use crate::protocol::Refusal;
+use crate::protocol::raft::Types;
 use crate::{Member, NodeId};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
@@ -16,7 +17,7 @@ use std::time::Duration;
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The index up to which a member is known to have the log.
-fn matched(metrics: &RaftMetrics<super::Types>, id: NodeId) -> Option<u64> {
+fn matched(metrics: &RaftMetrics<Types>, id: NodeId) -> Option<u64> {
     Some((*metrics.replication.as_ref()?.get(&id.number)?)?.index)
 }
 
@@ -39,7 +40,7 @@ impl Replica {
     }
 
     fn require(&self, id: NodeId) -> Result<Member, Refusal> {
-        self.member(id).ok_or_else(|| Refusal::Invalid(format!("{id} is not a member of {}", id.group.describe())))
+        self.member(id).ok_or_else(|| Refusal::Invalid(id.not_a_member()))
     }
 
     /// Waits until `needed` of the nodes have the log. A change that relied on one that is far
@@ -51,7 +52,7 @@ impl Replica {
             return Err(Refusal::NotLeader);
         };
         let wait = self.raft.wait(Some(self.timing.allow(Duration::from_millis(500), 2)));
-        let behind = |metrics: &RaftMetrics<super::Types>| -> Vec<String> {
+        let behind = |metrics: &RaftMetrics<Types>| -> Vec<String> {
             let lacks = |id: &&NodeId| **id != self.settings.id && matched(metrics, **id) < Some(written.log_id.index);
             ids.iter().filter(lacks).map(NodeId::to_string).collect()
         };

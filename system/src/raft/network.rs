@@ -1,12 +1,10 @@
 //! Sends Raft's messages.
 
-use super::messages::{RaftAnswer, RaftMessage, SnapshotChunk};
+use super::instruments::promises::promise_of;
 use super::pacing::Pacer;
-use super::promising::promise_of;
-use super::{Snapshot, Types, Vote};
-use crate::bug::Bug;
-use crate::instruments::Knob;
 use crate::instruments::promises::Occasion;
+use crate::instruments::{Bug, Knob};
+use crate::protocol::raft::{RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
 use crate::protocol::{Answer, Reply, Request};
 use crate::rpc::{Endpoint, Identity, Peer};
 use crate::storage::SnapshotFile;

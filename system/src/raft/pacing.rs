@@ -1,8 +1,8 @@
 //! Sends to the followers that a commit does not wait for less often, and so in larger batches.
 //! Raft's cost is mostly per message and per sync, and in a group of three this saves a third of both.
 
-use super::LogId;
 use super::state_store::StateStore;
+use crate::protocol::raft::LogId;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;

@@ -1,8 +1,8 @@
 //! Proposes one command, and says whether a failure is certain.
 
-use super::{Applied, Command, Raft};
+use super::state_store::Raft;
 use crate::instruments::{Knob, Mark, Point};
-use crate::protocol::Refusal;
+use crate::protocol::{Applied, Command, Refusal};
 use crate::timing::Timing;
 use openraft::errors::{ClientWriteError, RaftError};
 

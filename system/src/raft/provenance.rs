@@ -1,8 +1,9 @@
 //! Tells from its contents that a data folder with no owner's mark is another group's.
 
 use super::log::Log;
-use super::machine::{Command, Machine};
+use super::machine::Machine;
 use super::state_store::StateStore;
+use crate::protocol::Command;
 use crate::storage::{DataFolder, Syncing};
 use crate::{GroupId, Member};
 use anyhow::{Result, bail};

@@ -1,13 +1,13 @@
 //! Answers Raft's messages. Each answer that promises something is also told to a test harness.
 
-use super::messages::{RaftAnswer, RaftMessage, SnapshotChunk};
-use super::promising::promise_of;
+use super::instruments::promises::promise_of;
+use super::replica::Replica;
 use super::state_store::off_thread;
-use super::{Replica, Snapshot, Types, Vote};
 use crate::instruments::Point;
 use crate::instruments::promises::Occasion;
 use crate::instruments::trace::Promises;
 use crate::protocol::Refusal;
+use crate::protocol::raft::{RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
 use crate::storage::Incoming;
 use openraft::async_runtime::WatchReceiver;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};

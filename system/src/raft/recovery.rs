@@ -1,10 +1,10 @@
 //! What a replica finds in its data folder.
 
+use super::instruments::promises::promise_of;
 use super::log::Log;
 use super::machine::Machine;
-use super::promising::promise_of;
 use super::state_store::StateStore;
-use crate::bug::Bug;
+use crate::instruments::Bug;
 use crate::instruments::trace::Promises;
 use crate::storage::{DataFolder, Syncing};
 use anyhow::{Result, ensure};

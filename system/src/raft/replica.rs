@@ -1,20 +1,22 @@
 //! One member of a Raft group.
 
+use super::addresses;
+use super::instruments::rehearsal;
 use super::log::Log;
+use super::machine::Machine;
 use super::network::Network;
 use super::pacing::Pacer;
 use super::proposal::propose;
 use super::reads::ReadBarrier;
 use super::recovery::Recovered;
-use super::state_store::StateStore;
+use super::state_store::{Raft, StateStore};
 use super::witnesses::Witnesses;
 use super::writes::WriteQueue;
-use super::{Applied, Command, Entry, LogId, Machine, Raft, addresses, heartbeats, rehearsal};
-use crate::bug::Bug;
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
-use crate::instruments::{Knob, promises, trace};
-use crate::protocol::Refusal;
+use crate::instruments::{Bug, Knob, promises, trace};
+use crate::protocol::raft::{Entry, LogId};
+use crate::protocol::{Applied, Command, Refusal};
 use crate::rpc::Endpoint;
 use crate::storage::DataFolder;
 use crate::timing::Timing;
@@ -24,6 +26,7 @@ use openraft::async_runtime::WatchReceiver;
 use openraft::{EntryPayload, ServerState, SnapshotPolicy};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 use tokio::sync::{Mutex, watch};
 
 pub(crate) struct Settings {
@@ -55,10 +58,15 @@ pub(crate) fn provision(folder: &DataFolder, founders: &[Member]) -> Result<()> 
     Log::create(folder, (!founders.is_empty()).then(first))
 }
 
+/// This is also how long openraft waits for a heartbeat's answer.
+pub(super) fn heartbeat_interval(timing: Timing) -> Duration {
+    timing.allow(Duration::from_millis(50), 2)
+}
+
 fn raft_config(timing: Timing, bug: Option<Bug>) -> Result<openraft::Config> {
     let election = timing.allow(Knob::ElectionMs.time(), 6).as_millis() as u64;
     let config = openraft::Config {
-        heartbeat_interval: heartbeats::interval(timing).as_millis() as u64,
+        heartbeat_interval: heartbeat_interval(timing).as_millis() as u64,
         election_timeout_min: election * 3 / 5,
         election_timeout_max: election,
         enable_pre_vote: Some(true),

@@ -1,10 +1,11 @@
 //! Applies committed entries to the state machine, and saves and loads its snapshots.
 
-use super::{Applied, Command, LogId, Machine, Membership, Snapshot, SnapshotMeta, Types};
-use crate::bug::Bug;
+use super::machine::Machine;
 use crate::group::Step;
 use crate::instruments::trace::{self, Origin, TraceEvent};
-use crate::instruments::{Mark, Point};
+use crate::instruments::{Bug, Mark, Point};
+use crate::protocol::raft::{LogId, Membership, Snapshot, SnapshotMeta, Types};
+use crate::protocol::{Applied, Command};
 use crate::storage::{DataFolder, SnapshotFile};
 use anyhow::Result;
 use futures_util::{Stream, TryStreamExt};
@@ -57,6 +58,8 @@ pub(super) struct Shared {
     pub folder: DataFolder,
     bug: Option<Bug>,
 }
+
+pub(super) type Raft = openraft::Raft<Types, StateStore>;
 
 #[derive(Clone)]
 pub(super) struct StateStore(pub Arc<Shared>);

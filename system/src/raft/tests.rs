@@ -1,8 +1,9 @@
 use super::log::Log;
+use super::machine::Machine;
 use super::state_store::StateStore;
-use super::{Machine, Types};
 use crate::group::{Chore, Step};
 use crate::instruments::trace;
+use crate::protocol::raft::Types;
 use crate::storage::{DataFolder, RealDisk, Syncing};
 use crate::{GroupId, ShardState};
 use openraft::testing::log::{StoreBuilder, Suite};
@@ -25,12 +26,6 @@ impl StoreBuilder<Types, Log, StateStore, TempDir> for Builder {
 #[tokio::test]
 async fn passes_openrafts_storage_suite() {
     Suite::test_all(Builder).await.unwrap();
-}
-
-impl super::RaftMessage {
-    pub(crate) fn sample() -> Self {
-        Self::Vote(openraft::raft::VoteRequest::new(super::Vote::new(9, 9), None))
-    }
 }
 
 /// `tests/format-1` holds data folders as the first release wrote them. Never regenerate it.

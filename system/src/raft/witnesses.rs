@@ -5,10 +5,9 @@
 
 use super::log::Log;
 use super::network::{Link, Network};
-use super::state_store::StateStore;
-use super::{LogId, Raft, Vote};
-use crate::bug::Bug;
-use crate::instruments::Mark;
+use super::state_store::{Raft, StateStore};
+use crate::instruments::{Bug, Mark};
+use crate::protocol::raft::{LogId, Vote};
 use crate::timing::Timing;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;

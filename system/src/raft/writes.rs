@@ -2,11 +2,11 @@
 //! entry was being committed, since Raft's cost is mostly per entry.
 
 use super::proposal::propose;
-use super::{Applied, Command, Raft};
+use super::state_store::Raft;
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Key, Write, WriteResult};
 use crate::instruments::{Knob, Mark};
-use crate::protocol::Refusal;
+use crate::protocol::{Applied, Command, Refusal};
 use crate::timing::Timing;
 use tokio::sync::{mpsc, oneshot};
 

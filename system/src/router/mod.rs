@@ -26,7 +26,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(40);
 
 /// What one operation's attempts came to.
 #[derive(Clone, Debug, Default)]
-pub struct Trace {
+pub struct Attempts {
     /// The node that was tried last.
     pub node: Option<Member>,
     /// The group of each attempt that was sent and not refused.
@@ -99,16 +99,16 @@ impl Router {
         to: Destination<'_>,
         request: &Request,
         deadline: Instant,
-        trace: &mut Trace,
+        attempts: &mut Attempts,
     ) -> Result<Answer, Failure> {
         let mut obstacle = String::new();
         let began = Instant::now();
-        let attempts = async {
+        let retries = async {
             for round in 0u32.. {
                 let mut is_misrouted = false;
                 let leader = self.routes().leader(to);
                 match leader {
-                    Ok(leader) => match self.attempt(to, leader, request, trace, &mut obstacle).await {
+                    Ok(leader) => match self.attempt(to, leader, request, attempts, &mut obstacle).await {
                         Some(Ok(answer)) => return Ok(answer),
                         Some(Err(Refusal::Invalid(reason))) => return Err(Failure::Invalid(reason)),
                         Some(Err(refusal)) => {
@@ -127,7 +127,7 @@ impl Router {
                         None if self.routes().leader(to).is_ok_and(|now| now != leader) => continue,
                         None => self.routes().doubt(leader),
                     },
-                    Err(reason) if obstacle.is_empty() || trace.node.is_none() => obstacle = reason,
+                    Err(reason) if obstacle.is_empty() || attempts.node.is_none() => obstacle = reason,
                     Err(_) => {}
                 }
                 let patience = self.endpoint().timing.allow(SEARCH_PATIENCE, 5);
@@ -146,7 +146,7 @@ impl Router {
             }
             unreachable!("the deadline comes first")
         };
-        let outcome = timeout_at(deadline, attempts).await;
+        let outcome = timeout_at(deadline, retries).await;
         outcome.unwrap_or_else(|_| {
             Err(Failure::TimedOut(if obstacle.is_empty() { "no node answered".into() } else { obstacle }))
         })
@@ -171,16 +171,16 @@ impl Router {
         to: Destination<'_>,
         leader: Member,
         request: &Request,
-        trace: &mut Trace,
+        attempts: &mut Attempts,
         obstacle: &mut String,
     ) -> Option<Reply> {
-        trace.node = Some(leader);
-        let unknown_before = trace.unknown;
+        attempts.node = Some(leader);
+        let unknown_before = attempts.unknown;
         let exchange = async {
             let connection = self.endpoint().connect(leader.into()).await?;
             // Noted first, because the deadline can end this future at any moment.
-            trace.unknown = true;
-            trace.groups.push(leader.id.group);
+            attempts.unknown = true;
+            attempts.groups.push(leader.id.group);
             self.0.bundles.call(leader.into(), connection, request).await
         };
         let reply = tokio::select! {
@@ -189,11 +189,11 @@ impl Router {
             () = self.until_pointless(to, leader, request.patience()) => Err(anyhow::anyhow!("no answer")),
         };
         match &reply {
-            Ok(Ok(_)) => trace.unknown = unknown_before,
+            Ok(Ok(_)) => attempts.unknown = unknown_before,
             Ok(Err(Refusal::Unknown)) => {}
             Ok(Err(_)) => {
-                trace.unknown = unknown_before;
-                trace.groups.pop();
+                attempts.unknown = unknown_before;
+                attempts.groups.pop();
             }
             Err(error) => *obstacle = format!("{}: {error}", leader.id),
         }

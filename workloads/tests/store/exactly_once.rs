@@ -4,7 +4,7 @@ use futures_util::future::join_all;
 use nemesis::Effect;
 use rand::{RngExt, SeedableRng};
 use std::cell::Cell;
-use system::{Bytes, Client, Error, GroupId, harness};
+use system::{Bytes, Client, Error, GroupId};
 
 /// Moves every shard to and fro and restarts each group, letting the clients get on in between.
 async fn churn(store: &Store, done: &Cell<usize>, step: usize) {
@@ -82,7 +82,7 @@ async fn a_retried_cas_returns_its_first_result_after_a_move() {
     })
     .await;
     assert_eq!(swapped, Ok(true));
-    let trace = harness::trace(&client);
+    let trace = client.attempts();
     assert!(trace.repeat && trace.groups[0] == GroupId(1) && trace.groups.ends_with(&[GroupId(2)]), "{trace:?}");
 }
 

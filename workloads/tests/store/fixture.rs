@@ -5,8 +5,7 @@ use std::net::UdpSocket;
 use std::os::fd::OwnedFd;
 use std::process::Command;
 use std::time::{Duration, Instant};
-use system::harness::{self, Cluster, Shape, Timing};
-use system::{Client, GroupId, Member, NodeId, NodeStatus, ShardId, ShardState};
+use system::{Client, Cluster, GroupId, Member, NodeId, NodeStatus, Shape, ShardId, ShardState, Timing};
 
 pub const SHARDS: u32 = 6;
 pub const PATIENT: Duration = Duration::from_secs(120);
@@ -51,12 +50,11 @@ impl Store {
         let (relay, folder) = (Relay::start(links.clone()).unwrap(), root.path().join("cluster"));
         let place = |(id, voter): (NodeId, bool)| {
             let (socket, address) = relay.add_host(&id.to_string()).unwrap();
-            (harness::member(id, address, voter), socket)
+            (Member { id, address, voter }, socket)
         };
         let (members, sockets): (Vec<_>, Vec<_>) = shape.nodes().map(place).unzip();
-        let cluster = Cluster::create_timed(&folder, SHARDS as usize, 64 << 10, &members, timing).unwrap();
-        let client =
-            harness::open_client(&folder, relay.add_host("admin").unwrap().0, None).unwrap().with_timeout(PATIENT);
+        let cluster = Cluster::create(&folder, SHARDS as usize, 64 << 10, &members, timing).unwrap();
+        let client = Client::open_on(&folder, relay.add_host("admin").unwrap().0, None).unwrap().with_timeout(PATIENT);
         let store = Store {
             processes: Processes::new(&root.path().join("logs")).unwrap(),
             links,
@@ -66,7 +64,7 @@ impl Store {
             root,
         };
         members.into_iter().zip(sockets).for_each(|(member, socket)| store.launch(member, socket));
-        harness::join_when_ready(&store.client, &ids(joined)).await.unwrap();
+        store.client.join_when_ready(&ids(joined)).await.unwrap();
         eventually("every group has registered", async || {
             store.client.fork().progress().await.unwrap().drained.len() == shape.groups as usize - joined.len()
         })
@@ -94,7 +92,7 @@ impl Store {
     }
 
     pub fn client_on(&self, host: &str) -> Client {
-        harness::open_client(&self.root.path().join("cluster"), self.relay.add_host(host).unwrap().0, None)
+        Client::open_on(&self.root.path().join("cluster"), self.relay.add_host(host).unwrap().0, None)
             .unwrap()
             .with_timeout(PATIENT)
     }
@@ -130,7 +128,7 @@ impl Store {
     }
 
     pub async fn status(&self, name: &str) -> Option<NodeStatus> {
-        harness::status(&self.client, self.member(name), Duration::from_secs(1)).await
+        self.client.status_of(self.member(name), Duration::from_secs(1)).await
     }
 
     pub async fn until_shard_is(&self, node: &str, shard: u32, state: ShardState) {

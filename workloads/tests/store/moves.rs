@@ -2,8 +2,7 @@ use crate::fixture::*;
 use futures_util::future::join_all;
 use nemesis::Effect;
 use std::time::Duration;
-use system::harness::{Shape, Timing};
-use system::{Bytes, Error, GroupId, ShardState, harness};
+use system::{Bytes, Error, GroupId, Shape, ShardState, Timing};
 
 #[tokio::test]
 async fn with_one_group_down_exactly_the_others_shards_serve() {
@@ -18,10 +17,7 @@ async fn with_one_group_down_exactly_the_others_shards_serve() {
     }
     eventually("group 1's leader refuses group 2's shard", async || {
         let answers = join_all(
-            store
-                .named("g1")
-                .iter()
-                .map(async |node| harness::get_at(&store.client, store.member(node), &key(down[0], 0)).await),
+            store.named("g1").iter().map(async |node| store.client.get_at(store.member(node), &key(down[0], 0)).await),
         )
         .await;
         answers.into_iter().any(|answer| answer.unwrap_err().to_string().contains("does not own"))
@@ -156,7 +152,7 @@ async fn a_100_mb_shard_moves_through_restarts_and_leaves_no_bytes_behind() {
     drop((store.kill("g2n1"), store.kill("g2n2")));
     store.settle().await;
     for node in ["g2n1", "g2n2"] {
-        harness::compact(&store.client, store.member(node), PATIENT).await.unwrap();
+        store.client.compact(store.member(node), PATIENT).await.unwrap();
     }
     drop(follower);
     eventually("the snapshot is on its way", async || {

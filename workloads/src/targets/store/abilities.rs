@@ -5,8 +5,8 @@ use anyhow::{Context, Result};
 use futures_util::future::LocalBoxFuture;
 use nemesis::{Arming, Disks, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
 use std::time::Duration;
-use system::harness::{Order, Point};
-use system::{GroupId, NodeId, ShardId, harness};
+use system::instruments::{self, Failpoint, Point};
+use system::{GroupId, NodeId, ShardId};
 
 fn id(node: &str) -> Result<NodeId> {
     node.parse().map_err(anyhow::Error::msg)
@@ -58,7 +58,7 @@ impl System for RunningStore {
         Box::pin(async move {
             let member = id(node).ok().and_then(|id| Some(self.nodes.borrow().get(&id)?.member));
             let Some(member) = member else { return true };
-            harness::status(&self.admin, member, Duration::from_millis(200)).await.is_some()
+            self.admin.status_of(member, Duration::from_millis(200)).await.is_some()
         })
     }
 }
@@ -131,14 +131,14 @@ impl Disks for RunningStore {
     fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
         // Guests keep no record of their syncs.
         let Ok(node) = id(node) else { return Ok(Loss::default()) };
-        let lost = harness::cut_power(&self.folder.borrow().node_folder(node), seed)?;
+        let lost = instruments::cut_power(&self.folder.borrow().node_folder(node), seed)?;
         Ok(Loss { bytes: lost.bytes, names: lost.names })
     }
 
     fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let member = self.nodes.borrow().get(&id(&node)?).context("the node has been removed")?.member;
-            Ok(harness::compact(&self.admin, member, Duration::from_millis(600)).await?)
+            Ok(self.admin.compact(member, Duration::from_millis(600)).await?)
         })
     }
 }
@@ -155,8 +155,9 @@ impl Failpoints for RunningStore {
     fn arm(&self, node: &str, points: &[String], Arming { within, hold, freezes, .. }: Arming) -> Result<()> {
         let process = self.site.processes.id(node).context("the node is down")?;
         while self.take_hold(node, points).is_some() {}
-        let orders: Vec<Order> = points_named(points).map(|point| Order { point, within, hold, freezes }).collect();
-        harness::arm(&self.folder.borrow().node_folder(id(node)?), process, &orders)
+        let failpoints: Vec<Failpoint> =
+            points_named(points).map(|point| Failpoint { point, within, hold, freezes }).collect();
+        instruments::arm(&self.folder.borrow().node_folder(id(node)?), process, &failpoints)
     }
 
     fn take_hold(&self, node: &str, points: &[String]) -> Option<String> {

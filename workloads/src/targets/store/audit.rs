@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
 use system::NodeId;
-use system::harness::{self, Mark, Point, TraceEvent};
+use system::instruments::{self, Mark, Point, TraceEvent};
 
 /// Of a trace that has been read, the disk space is given back in steps of this size.
 #[cfg(target_os = "linux")]
@@ -78,7 +78,7 @@ pub struct Audit {
 impl Audit {
     pub fn follow(&mut self, node: NodeId, folder: &Path) {
         self.traces
-            .insert(node, Trace { path: harness::trace_path(folder), reader: None, line: String::new(), freed: 0 });
+            .insert(node, Trace { path: instruments::trace_path(folder), reader: None, line: String::new(), freed: 0 });
     }
 
     /// Reads one node's trace to its end.

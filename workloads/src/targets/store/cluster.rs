@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
-use system::harness::Pinned;
+use system::Pinned;
 
 /// A reader that waited long on a group that is down would miss what the others are doing.
 const READER_TIMEOUT: Duration = Duration::from_millis(300);

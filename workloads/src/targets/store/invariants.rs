@@ -1,7 +1,7 @@
 //! What must hold inside the store, where clients cannot see. It judges the nodes' traces, and does no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
-use system::harness::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent};
+use system::instruments::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent};
 use system::{ConfigNum, GroupId, NodeId, ShardId, ShardState};
 
 /// Older hashes and moves are forgotten, so that a long run's memory stays flat.
@@ -260,7 +260,7 @@ mod tests {
 
     #[test]
     fn a_node_must_be_able_to_start_from_what_it_has_synced() {
-        let point = system::harness::Point::SnapshotSaved;
+        let point = system::instruments::Point::SnapshotSaved;
         let rehearsed =
             |found| kinds(&[&[("g1n1", TraceEvent::Rehearsed { point, promised: Promises::default(), found })]]);
         assert!(rehearsed(Ok(Promises::default())).is_empty());

@@ -3,7 +3,8 @@
 use crate::Knob;
 use crate::workloads::extras::load_knobs;
 use std::collections::BTreeMap;
-use system::harness::{Knob as NodeKnob, Timing};
+use system::Timing;
+use system::instruments::Knob as NodeKnob;
 
 /// A node snapshots once its log is longer than this, and than its last snapshot.
 pub const SNAPSHOT_AFTER_BYTES: &str = "snapshot_after_bytes";

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
-use system::{ConfigNum, GroupId, NodeStatus, ShardId, ShardState, harness};
+use system::{ConfigNum, GroupId, NodeStatus, ShardId, ShardState};
 use tokio::time::sleep;
 
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -138,7 +138,7 @@ impl RunningStore {
 
     /// A shard is due where the probes are sent, if that group says that it serves it. Returns that group for each.
     fn tick_shards(&self, view: &View, waits: &[Wait]) -> Vec<Option<GroupId>> {
-        let owners = harness::routing_config(&self.admin).map(|config| config.owners.clone()).unwrap_or_default();
+        let owners = self.admin.routing_config().map(|config| config.owners.clone()).unwrap_or_default();
         for ((shard, owner), wait) in (0..).map(ShardId).zip(&owners).zip(waits) {
             let serves = |group: usize| {
                 view.statuses[group].shards.iter().any(|held| held.shard == shard && held.state.serves())

@@ -5,7 +5,7 @@ use futures_util::future::join_all;
 use reports::events::Observation;
 use std::collections::BTreeMap;
 use std::time::Duration;
-use system::{ConfigNum, GroupId, Member, ShardId, ShardState, ShardStatus, harness};
+use system::{ConfigNum, GroupId, Member, ShardId, ShardState, ShardStatus};
 
 #[derive(Clone, Copy)]
 struct Ownership {
@@ -21,7 +21,7 @@ impl RunningStore {
     }
 
     async fn ask(&self, member: Member) -> Option<()> {
-        let status = harness::status(&self.admin, member, Duration::from_millis(200)).await?;
+        let status = self.admin.status_of(member, Duration::from_millis(200)).await?;
         let installed = status.snapshots_installed;
         let before = self.nodes.borrow_mut().get_mut(&member.id)?.status.replace(status);
         // The count starts again when the process does, which can only make ours too low.

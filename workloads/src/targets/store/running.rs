@@ -12,8 +12,8 @@ use std::ffi::OsString;
 use std::net::{SocketAddr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
-use system::harness::{self, Bug, Knob, Shape, Timing};
-use system::{Client, GroupId, Member, NodeId, NodeStatus, Role};
+use system::instruments::{Bug, Knob};
+use system::{Client, GroupId, Member, NodeId, NodeStatus, Role, Shape, Timing};
 
 const CLIENT_HOSTS: usize = 4;
 /// A soak removes thousands of nodes, and only the last few keep their data.
@@ -50,7 +50,7 @@ pub(super) struct RunningStore {
     pub site: Site,
     pub shape: Shape,
     pub network: Network,
-    pub folder: RefCell<harness::Cluster>,
+    pub folder: RefCell<system::Cluster>,
     /// The nodes that have not been removed.
     pub nodes: RefCell<BTreeMap<NodeId, Watched>>,
     removed: RefCell<VecDeque<NodeId>>,
@@ -91,15 +91,15 @@ impl RunningStore {
             settings.plant.as_ref().map(|name| Bug::from_str(name, false)).transpose().map_err(anyhow::Error::msg)?;
         let network = Network(site.has_faults().then(|| Relay::start(site.links.clone())).transpose()?);
         let place = |(id, voter): (NodeId, bool)| {
-            network.add_host(&id.to_string()).map(|(socket, address)| (harness::member(id, address, voter), socket))
+            network.add_host(&id.to_string()).map(|(socket, address)| (Member { id, address, voter }, socket))
         };
         let (members, sockets): (Vec<Member>, Vec<UdpSocket>) = shape.nodes().map(place).collect::<Result<_>>()?;
         let snapshot_after_bytes =
-            site.knobs.get(knobs::SNAPSHOT_AFTER_BYTES).copied().unwrap_or(harness::Cluster::SNAPSHOT_AFTER_BYTES);
+            site.knobs.get(knobs::SNAPSHOT_AFTER_BYTES).copied().unwrap_or(system::Cluster::SNAPSHOT_AFTER_BYTES);
         let timing = Timing::try_from(round_trip_ms(site).max(Timing::USUAL_MS)).map_err(anyhow::Error::msg)?;
         let shards = shape.shards as usize;
-        let folder = harness::Cluster::create_timed(&site.data, shards, snapshot_after_bytes, &members, timing)?;
-        let client = |host: &str| harness::open_client(&site.data, network.add_host(host)?.0, bug);
+        let folder = system::Cluster::create(&site.data, shards, snapshot_after_bytes, &members, timing)?;
+        let client = |host: &str| Client::open_on(&site.data, network.add_host(host)?.0, bug);
         let client_hosts = if site.is_benchmark() { 1 } else { CLIENT_HOSTS };
         let store = RunningStore {
             site: site.clone(),

@@ -10,8 +10,7 @@ use rand_chacha::ChaCha8Rng;
 use reports::events::{Mishap, Observation, Request};
 use serde_json::{Value, json};
 use std::time::Duration;
-use system::harness::{self, Pinned, Trace};
-use system::{Bytes, Client, Config, Error, GroupId, ShardId};
+use system::{Attempts, Bytes, Client, Config, Error, GroupId, Pinned, ShardId};
 
 /// The store's client has a deadline of its own, and knows better than we do what became of a write.
 const BACKSTOP: Duration = Duration::from_secs(60);
@@ -66,9 +65,9 @@ impl Ordinary {
         if is_read(request) || !self.rng.random_bool(self.impatience) {
             return perform(&mut self.client, request).await;
         }
-        let usual = harness::replace_timeout(&mut self.client, LONGEST_IMPATIENCE.mul_f64(self.rng.random()));
+        let usual = self.client.replace_timeout(LONGEST_IMPATIENCE.mul_f64(self.rng.random()));
         let result = perform(&mut self.client, request).await;
-        harness::replace_timeout(&mut self.client, usual);
+        self.client.replace_timeout(usual);
         result
     }
 
@@ -76,10 +75,10 @@ impl Ordinary {
     fn after_write(&mut self, invocation: u64) {
         if self.rng.random_bool(self.late_retries)
             && let Some(recorder) = self.recorder.clone()
-            && let Some(write) = harness::last_write(&self.client)
+            && let Some(write) = self.client.last_write()
         {
             let delay = LATEST_RETRY.mul_f64(self.rng.random::<f64>().powi(4));
-            let resent = harness::resend(self.client.fork(), write);
+            let resent = self.client.fork().resend(write);
             tokio::task::spawn_local(async move {
                 tokio::time::sleep(delay).await;
                 recorder.note(Observation::Resend { of: invocation }.into());
@@ -113,17 +112,17 @@ fn is_read(request: &Request) -> bool {
     matches!(&*request.f, "get" | "read" | "query")
 }
 
-fn answer(request: &Request, result: Result<Value, Error>, trace: &Trace, shards: usize) -> Answer {
+fn answer(request: &Request, result: Result<Value, Error>, attempts: &Attempts, shards: usize) -> Answer {
     let timeout = matches!(result, Err(Error::NotDone(_)));
     let mut answer = match result {
         Ok(value) => Answer::ok(value),
         Err(Error::Refused(reason) | Error::NotDone(reason)) => Answer::fail(reason),
         Err(Error::Unknown(reason)) => Answer::info(reason),
     };
-    answer.source.node = trace.node.map(|node| node.id.to_string());
+    answer.source.node = attempts.node.map(|node| node.id.to_string());
     answer.source.shard = request.key.as_ref().map(|key| ShardId::of(key, shards).0);
-    answer.source.groups = trace.groups.iter().filter(|_| !is_read(request)).map(|group| group.0).collect();
-    answer.source.repeat = trace.repeat;
+    answer.source.groups = attempts.groups.iter().filter(|_| !is_read(request)).map(|group| group.0).collect();
+    answer.source.repeat = attempts.repeat;
     answer.source.timeout = timeout;
     answer
 }
@@ -160,7 +159,7 @@ impl Session for Ordinary {
                 format!("shardkv has no operation {} {}", request.f, request.value),
             );
         };
-        let answer = answer(request, result, harness::trace(&self.client), self.shards);
+        let answer = answer(request, result, self.client.attempts(), self.shards);
         if matches!(answer.outcome, Outcome::Ok(_)) && !is_read(request) {
             self.after_write(invocation);
         }
@@ -183,7 +182,7 @@ impl Session for Reader {
             // A workload need not keep its readers to reading.
             _ => return Ordinary::plain(self.pinned.fork(), self.shards).call(request).await,
         };
-        answer(request, result, self.pinned.trace(), self.shards)
+        answer(request, result, self.pinned.attempts(), self.shards)
     }
 
     fn timeout(&self) -> Duration {

@@ -13,7 +13,7 @@ use reports::Settings;
 use std::sync::Arc;
 use std::time::Duration;
 use system::ShardId;
-use system::harness::{self, Bug};
+use system::instruments::Bug;
 
 const INVARIANTS: [&str; 3] =
     ["replicas agree", "promises outlive a restart", "each shard has one owner and moves whole"];
@@ -88,7 +88,7 @@ impl Target for Store {
         let joining =
             if site.settings.workload == crate::Workload::name(&ConfigChanges) { Vec::new() } else { store.groups() };
         let start = async {
-            harness::join_when_ready(&store.admin, &joining).await?;
+            store.admin.join_when_ready(&joining).await?;
             store.until_every_host_is_served(!joining.is_empty()).await
         };
         tokio::select! {

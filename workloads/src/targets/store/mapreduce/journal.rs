@@ -4,7 +4,7 @@ use crate::recorder::Recorder;
 use anyhow::Result;
 use reports::events::{Note, Outcome, Request, Source};
 use std::net::SocketAddr;
-use system::harness::JournalEntry;
+use system::instruments::JournalEntry;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::spawn_local;

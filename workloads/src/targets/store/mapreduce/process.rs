@@ -7,7 +7,8 @@ use clap::Parser;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
-use system::harness::{self, Bug, Coordinator, JobArgs, Journal, Worker};
+use system::instruments::{Bug, Journal};
+use system::mapreduce::{Coordinator, JobArgs, Worker};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -32,16 +33,16 @@ struct JobLine {
 }
 
 pub fn main(args: Args) -> Result<()> {
-    harness::start_logging();
+    system::process::start_logging();
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let socket = harness::socket(([127, 0, 0, 1], 0).into(), true)?;
+        let socket = system::process::socket(([127, 0, 0, 1], 0).into(), true)?;
         if let Some(coordinator) = args.coordinator {
             // Slow enough for a job to outlast the task timeout several times over.
             let worker = Worker {
                 name: args.name,
                 coordinator,
                 patience: Duration::MAX,
-                dawdle: Duration::from_millis(120),
+                delay: Duration::from_millis(120),
                 bug: args.plant,
             };
             return worker.run(&args.cluster, socket).await;

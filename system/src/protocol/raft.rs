@@ -1,13 +1,25 @@
-//! Raft's messages on the wire.
+//! openraft's types as the store fills them in, and Raft's messages.
 
-use super::{SnapshotMeta, Types, Vote};
-use crate::storage::SnapshotTag;
+use super::{Applied, Command};
+use crate::storage::{SnapshotFile, SnapshotTag};
 use bytes::Bytes;
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
     VoteRequest, VoteResponse,
 };
+use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
+
+openraft::declare_raft_types!(
+    pub(crate) Types: D = Command, R = Applied
+);
+
+pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type LogId = alias::LogIdOf<Types>;
+pub(crate) type Vote = alias::VoteOf<Types>;
+pub(crate) type Membership = alias::StoredMembershipOf<Types>;
+pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
+pub(crate) type Snapshot = alias::SnapshotOf<Types, SnapshotFile>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RaftMessage {
@@ -22,11 +34,11 @@ pub(crate) enum RaftMessage {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SnapshotChunk {
-    pub(super) vote: Vote,
-    pub(super) meta: SnapshotMeta,
-    pub(super) tag: SnapshotTag,
-    pub(super) offset: u64,
-    pub(super) bytes: Bytes,
+    pub vote: Vote,
+    pub meta: SnapshotMeta,
+    pub tag: SnapshotTag,
+    pub offset: u64,
+    pub bytes: Bytes,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,12 +1,12 @@
 //! Under test, rehearses power cuts. As the node passes a failpoint, a copy is taken of what is durable,
 //! and recovered from while the node goes on. A run gets hundreds of these for each real cut.
 
-use super::machine::Machine;
-use super::recovery::Recovered;
-use crate::bug::Bug;
+use crate::instruments::shadow::Image;
 use crate::instruments::trace::{self, Promises, TraceEvent};
-use crate::instruments::{Mark, Point, failpoints, marks, promises};
-use crate::storage::{self, DataFolder, Image, NoDisk};
+use crate::instruments::{Bug, Mark, Point, failpoints, marks, promises, syncs};
+use crate::raft::machine::Machine;
+use crate::raft::recovery::Recovered;
+use crate::storage::{DataFolder, NoDisk};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,24 +24,24 @@ struct Rehearsal {
     promised: Promises,
 }
 
-pub(super) fn start(data: &Path, empty: Machine, bug: Option<Bug>) -> Result<()> {
+pub(crate) fn start(data: &Path, empty: Machine, bug: Option<Bug>) -> Result<()> {
     let (sender, waiting) = mpsc::sync_channel(4);
     let due = Mutex::new(BTreeMap::new());
     failpoints::watch(move |point| {
         if is_due(point, &mut due.lock().unwrap())
-            && let Ok((image, promised)) = storage::durable_image(promises::so_far)
+            && let Ok((image, promised)) = syncs::durable_image(promises::so_far)
         {
             let _ = sender.try_send(Rehearsal { point, image, promised });
         }
     });
-    let stage = data.with_file_name("rehearsal");
+    let scratch = data.with_file_name("rehearsal");
     thread::Builder::new().name("rehearsal".into()).spawn(move || {
         for Rehearsal { point, image, promised } in waiting {
-            let _ = fs::remove_dir_all(&stage);
+            let _ = fs::remove_dir_all(&scratch);
             // A copy that cannot be made says nothing of the node.
-            if fs::create_dir(&stage).and_then(|()| image.copy_to(&stage)).is_ok() {
-                let found = recover(&stage, empty.clone(), bug);
-                let found = found.map_err(|error| format!("{error:#}").replace(&*stage.to_string_lossy(), "data"));
+            if fs::create_dir(&scratch).and_then(|()| image.copy_to(&scratch)).is_ok() {
+                let found = recover(&scratch, empty.clone(), bug);
+                let found = found.map_err(|error| format!("{error:#}").replace(&*scratch.to_string_lossy(), "data"));
                 trace::emit(|| TraceEvent::Rehearsed { point, promised, found });
                 Mark::PowerCutRehearsed.reach();
             }

@@ -1,60 +1,24 @@
 //! Runs every node of a cluster as a child of this process.
 
-use crate::cluster::{Cluster, NodeFile, Shape};
-use crate::{Client, ConfigNum, Error, GroupId, Member, NodeId};
+use crate::cluster::{Cluster, NodeFile};
+use crate::{Client, GroupId, Member, NodeId};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::select_all;
 use nix::sys::signal::{Signal, kill};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::net::UdpSocket;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 use tokio::process::{Child, Command};
 
-pub(crate) fn on_free_ports(shape: Shape) -> Result<Vec<Member>> {
-    // All are held at once, so that no two are the same.
-    let sockets: Vec<UdpSocket> = shape.nodes().map(|_| UdpSocket::bind("127.0.0.1:0")).collect::<Result<_, _>>()?;
-    shape
-        .nodes()
-        .zip(&sockets)
-        .map(|((id, voter), socket)| Ok(Member { id, address: socket.local_addr()?, voter }))
-        .collect()
-}
-
-pub(crate) fn groups(nodes: &[Member]) -> Vec<GroupId> {
+pub(super) fn groups(nodes: &[Member]) -> Vec<GroupId> {
     let groups: BTreeSet<GroupId> = nodes.iter().map(|node| node.id.group).collect();
     groups.into_iter().filter(|&group| group != GroupId::CONTROLLER).collect()
 }
 
-/// Joins the groups of a new cluster as soon as they have started, and waits until they serve.
-pub async fn join_when_ready(client: &Client, groups: &[GroupId]) -> Result<()> {
-    let mut client = client.fork();
-    let mut obstacle = String::from("the groups did not take their shards");
-    let joining = async {
-        loop {
-            match client.progress().await {
-                Ok(progress) if progress.config.num == ConfigNum(0) && !groups.is_empty() => match client
-                    .join(groups)
-                    .await
-                {
-                    Ok(_) => continue,
-                    Err(Error::Refused(reason) | Error::NotDone(reason) | Error::Unknown(reason)) => obstacle = reason,
-                },
-                Ok(progress) if progress.config.num > ConfigNum(1) || progress.moving.is_empty() => return,
-                Ok(_) => {}
-                Err(error) => obstacle = error.to_string(),
-            }
-            tokio::time::sleep(Duration::from_millis(25)).await;
-        }
-    };
-    let outcome = tokio::time::timeout(Duration::from_secs(60), joining).await;
-    outcome.or_else(|_| bail!("the cluster did not start within 60 s: {obstacle}"))
-}
-
 /// Dropping it kills the nodes.
-pub(crate) struct LocalCluster {
+pub(super) struct LocalCluster {
     nodes: Vec<(NodeId, PathBuf, Child)>,
 }
 
@@ -77,9 +41,9 @@ impl LocalCluster {
             local.nodes.push((node.id, log, command.spawn()?));
         }
         let (client, groups) = (Client::open(folder)?, groups(cluster.nodes()));
-        // The pause lets a node fail first when its twin, already running, is the one that answers.
+        // The pause lets a node fail first when another process, already running from its folder, is the one that answers.
         let ready =
-            async { tokio::join!(join_when_ready(&client, &groups), tokio::time::sleep(Duration::from_millis(300))).0 };
+            async { tokio::join!(client.join_when_ready(&groups), tokio::time::sleep(Duration::from_millis(300))).0 };
         tokio::select! {
             ready = ready => ready?,
             exit = local.next_exit() => bail!(exit),

@@ -1,9 +1,9 @@
 //! Every message that a store node takes and answers.
 
+use super::raft::{RaftAnswer, RaftMessage};
 use crate::controller::{Change, ChangeResult, Directory, Registration};
 use crate::duplicates::{Receipt, Ticket};
 use crate::group::{Changes, Chunk, Handover, Key, NotServing, Write, WriteResult};
-use crate::raft::{RaftAnswer, RaftMessage};
 use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

@@ -1,16 +1,64 @@
-//! A reader that stays with one node.
+//! The part of [`crate::instruments`] that needs the client's types.
 
-use super::{Client, Error};
+use super::{Client, Error, SentWrite};
 use crate::protocol::{Answer, Request};
-use crate::router::{Destination, Trace};
-use crate::{Config, GroupId, Member};
+use crate::router::{Attempts, Destination};
+use crate::{Config, GroupId, Member, NodeStatus};
 use bytes::Bytes;
 use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// # For tests
+impl Client {
+    /// How the last operation went.
+    pub fn attempts(&self) -> &Attempts {
+        &self.attempts
+    }
+
+    /// Sets how long operations keep trying, and returns the timeout that it replaces.
+    pub fn replace_timeout(&mut self, timeout: Duration) -> Duration {
+        std::mem::replace(&mut self.timeout, timeout)
+    }
+
+    /// The last write, as it was last sent.
+    pub fn last_write(&self) -> Option<SentWrite> {
+        self.last_write.clone()
+    }
+
+    /// Sends a write again under its old ticket, as a network that had held a copy back would.
+    pub async fn resend(mut self, SentWrite { ticket, key, write }: SentWrite) {
+        let _ = self.read(Destination::Owner(&key), &Request::Write(ticket, key.clone(), write)).await;
+    }
+
+    /// The configuration by which the client now routes.
+    pub fn routing_config(&self) -> Option<Arc<Config>> {
+        self.router.routes().config.clone()
+    }
+
+    /// One node's own report, if it answers in time.
+    pub async fn status_of(&self, node: Member, timeout: Duration) -> Option<NodeStatus> {
+        match self.ask(node, Request::Status, timeout).await {
+            Ok(Answer::Status(status)) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// Has one node snapshot its state and drop its log.
+    pub async fn compact(&self, node: Member, timeout: Duration) -> Result<(), Error> {
+        self.ask(node, Request::Compact, timeout).await.map(drop)
+    }
+
+    /// Reads at one node, whoever owns the key.
+    pub async fn get_at(&self, node: Member, key: &str) -> Result<(), Error> {
+        self.ask(node, Request::Get(key.into()), Duration::from_secs(2)).await.map(drop)
+    }
+}
 
 /// Now and then a reader asks another member, and moves there if that one answers too.
 const TRY_ANOTHER_EVERY: usize = 20;
 
-/// Keeps reading from the same node of each group for as long as that node answers. An ordinary
+/// A reader for tests. It keeps reading from the same node of each group for as long as that node answers. An ordinary
 /// client soon leaves a leader that has been cut off, and would never see its stale reads.
 pub struct Pinned {
     client: Client,
@@ -31,8 +79,8 @@ impl Pinned {
     }
 
     /// How the last read went.
-    pub fn trace(&self) -> &Trace {
-        &self.client.trace
+    pub fn attempts(&self) -> &Attempts {
+        &self.client.attempts
     }
 
     /// As [`Client::get`].
@@ -63,13 +111,13 @@ impl Pinned {
         self.turn += 1;
         for node in candidates.into_iter().flatten() {
             if let Ok(answer) = self.client.ask(node, request(), self.client.timeout).await {
-                self.client.trace = Trace { node: Some(node), ..Trace::default() };
+                self.client.attempts = Attempts { node: Some(node), ..Attempts::default() };
                 self.pins.insert(node.id.group, node);
                 return Ok(answer);
             }
         }
         let answer = self.client.read(to, &request()).await?;
-        self.pins.extend(self.client.trace.node.map(|node| (node.id.group, node)));
+        self.pins.extend(self.client.attempts.node.map(|node| (node.id.group, node)));
         Ok(answer)
     }
 }

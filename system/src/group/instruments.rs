@@ -1,9 +1,8 @@
 //! Tells a test harness what each command did to a group's shards, by comparing the state before and after.
 
-use super::shard_state::ShardState;
 use super::state::GroupState;
 use crate::instruments::trace::{self, MoveStep, TraceEvent};
-use crate::{ConfigNum, ShardId};
+use crate::{ConfigNum, ShardId, ShardState};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 

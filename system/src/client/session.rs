@@ -1,0 +1,203 @@
+//! A session, and its operations on keys.
+
+use super::error::Error;
+use crate::controller::Directory;
+use crate::duplicates::{Receipt, Ticket};
+use crate::group::{Key, Write, WriteResult};
+use crate::instruments::Bug;
+use crate::protocol::{Answer, Request};
+use crate::router::{Attempts, Destination, Failure, Router};
+use crate::rpc::{Credentials, Endpoint};
+use crate::{ShardId, cluster::ClusterFile, limits, process};
+use bytes::Bytes;
+use std::collections::HashMap;
+use std::net::UdpSocket;
+use std::path::Path;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// A session with a cluster. It finds leaders, follows shards as they move, and retries until its
+/// timeout. Every operation is linearizable, and a retried write is applied at most once.
+///
+/// A session does one thing at a time; [`Client::fork`] makes another for concurrent work.
+/// Dropping a write's future leaves its outcome unknown, and the session usable.
+pub struct Client {
+    pub(super) router: Router,
+    shards: usize,
+    id: u64,
+    sequence: u64,
+    /// The highest count seen from each shard's duplicate table, and under `None` the controller's.
+    counts: HashMap<Option<ShardId>, u64>,
+    pub(super) timeout: Duration,
+    pub(super) attempts: Attempts,
+    bug: Option<Bug>,
+    pub(super) last_write: Option<SentWrite>,
+}
+
+/// A write as it went out.
+#[derive(Clone)]
+pub struct SentWrite {
+    pub(super) ticket: Ticket,
+    pub(super) key: Key,
+    pub(super) write: Write,
+}
+
+impl Client {
+    /// Opens a session from a cluster's folder, of which it needs `cluster.toml`, `ca.pem`,
+    /// `client.pem` and `client.key`. Nothing is sent yet. Call it within a tokio runtime.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Client, Error> {
+        let open = || {
+            let needs_ipv6 = ClusterFile::load(folder.as_ref())?.nodes.iter().any(|node| node.address.is_ipv6());
+            Self::open_on(folder.as_ref(), process::any_socket(needs_ipv6)?, None)
+        };
+        open().map_err(|error| Error::Refused(format!("{error:#}")))
+    }
+
+    /// As [`Client::open`], for a test that chooses the socket to send from and may plant a bug.
+    pub fn open_on(folder: &Path, socket: UdpSocket, bug: Option<Bug>) -> anyhow::Result<Client> {
+        let cluster = ClusterFile::load(folder)?;
+        let endpoint = Endpoint::client(socket, &Credentials::load(folder, "client")?, cluster.timing)?;
+        Ok(Self::on_endpoint(&cluster, endpoint, bug))
+    }
+
+    pub(crate) fn on_endpoint(cluster: &ClusterFile, endpoint: Endpoint, bug: Option<Bug>) -> Client {
+        let router = Router::new(endpoint, Directory::seeded(&cluster.nodes));
+        Self::session(router, cluster.shards, cluster.timing.allow(Duration::from_secs(5), 40), bug)
+    }
+
+    fn session(router: Router, shards: usize, timeout: Duration, bug: Option<Bug>) -> Client {
+        Client {
+            router,
+            shards,
+            id: rand::random(),
+            sequence: 0,
+            counts: HashMap::new(),
+            timeout,
+            attempts: Attempts::default(),
+            bug,
+            last_write: None,
+        }
+    }
+
+    /// Another session, which shares this one's connections and routes.
+    pub fn fork(&self) -> Client {
+        Client {
+            counts: self.counts.clone(),
+            ..Self::session(self.router.clone(), self.shards, self.timeout, self.bug)
+        }
+    }
+
+    /// Sets how long each operation keeps trying. The default is 5 seconds, and more in a cluster that was made for slow links.
+    pub fn with_timeout(mut self, timeout: Duration) -> Client {
+        self.timeout = timeout;
+        self
+    }
+
+    /// The value of `key`, if it has one.
+    pub async fn get(&mut self, key: &str) -> Result<Option<Bytes>, Error> {
+        limits::check(key, []).map_err(Error::Refused)?;
+        match self.read(Destination::Owner(key), &Request::Get(key.into())).await? {
+            Answer::Value(value) => Ok(value),
+            _ => Err(Error::mismatch()),
+        }
+    }
+
+    /// Sets `key` to `value`.
+    pub async fn put(&mut self, key: &str, value: impl Into<Bytes>) -> Result<(), Error> {
+        self.write(key, Write::Put(value.into())).await.map(drop)
+    }
+
+    /// Adds `suffix` to the end of the value of `key`. A missing key counts as empty.
+    pub async fn append(&mut self, key: &str, suffix: impl Into<Bytes>) -> Result<(), Error> {
+        self.write(key, Write::Append(suffix.into())).await.map(drop)
+    }
+
+    /// Sets `key` to `new` if its value is `expected`, where `None` means missing. Returns whether it did.
+    pub async fn cas(&mut self, key: &str, expected: Option<Bytes>, new: impl Into<Bytes>) -> Result<bool, Error> {
+        self.write(key, Write::Cas { expected, new: new.into() }).await
+    }
+
+    /// Removes `key`. Returns whether it had a value.
+    pub async fn delete(&mut self, key: &str) -> Result<bool, Error> {
+        self.write(key, Write::Delete).await
+    }
+
+    async fn write(&mut self, key: &str, write: Write) -> Result<bool, Error> {
+        limits::check(key, write.values()).map_err(Error::Refused)?;
+        let request = |ticket| Request::Write(ticket, key.into(), write.clone());
+        let receipt = |answer| if let Answer::Wrote(receipt) = answer { Some(receipt) } else { None };
+        match self.once(Destination::Owner(key), request, receipt).await? {
+            WriteResult::Changed => Ok(true),
+            WriteResult::Unchanged => Ok(false),
+            WriteResult::TooLarge => {
+                Err(Error::Refused(format!("the value would be over the limit of {} bytes", limits::VALUE_BYTES)))
+            }
+        }
+    }
+
+    pub(super) fn begin(&mut self) -> Instant {
+        self.attempts = Attempts::default();
+        Instant::now() + self.timeout.min(Duration::from_secs(u32::MAX.into()))
+    }
+
+    /// For requests that change nothing, whose outcome is therefore never unknown.
+    pub(super) async fn read(&mut self, to: Destination<'_>, request: &Request) -> Result<Answer, Error> {
+        let deadline = self.begin();
+        self.router.call(to, request, deadline, &mut self.attempts).await.map_err(|failure| match failure {
+            Failure::Invalid(reason) => Error::Refused(reason),
+            Failure::TimedOut(reason) => Error::NotDone(reason),
+        })
+    }
+
+    /// Sends a change under one ticket, however many attempts that takes.
+    pub(super) async fn once<T>(
+        &mut self,
+        to: Destination<'_>,
+        request: impl Fn(Ticket) -> Request,
+        receipt: impl Fn(Answer) -> Option<Receipt<T>>,
+    ) -> Result<T, Error> {
+        let deadline = self.begin();
+        let table = if let Destination::Owner(key) = to { Some(ShardId::of(key, self.shards)) } else { None };
+        self.sequence += 1;
+        loop {
+            let ticket = Ticket {
+                client: self.id,
+                sequence: self.sequence,
+                seen: self.counts.get(&table).copied().unwrap_or(0),
+            };
+            let request = request(ticket);
+            let answer = self.router.call(to, &request, deadline, &mut self.attempts).await;
+            if let Request::Write(ticket, key, write) = request {
+                self.last_write = Some(SentWrite { ticket, key, write });
+            }
+            match receipt(answer.map_err(|failure| self.judge(failure))?).ok_or_else(Error::mismatch)? {
+                Receipt::Done { result, count, repeat } => {
+                    self.counts.insert(table, count);
+                    self.attempts.repeat = repeat;
+                    return Ok(result);
+                }
+                Receipt::Forgotten { count } => {
+                    self.counts.insert(table, count);
+                    // With a new stamp the table would take the write for a first attempt.
+                    if self.attempts.unknown {
+                        return Err(Error::Unknown(
+                            "the store no longer remembers whether it applied this write".into(),
+                        ));
+                    }
+                    self.attempts.groups.pop();
+                }
+                Receipt::Superseded => return Err(Error::Unknown("another client has this session's id".into())),
+            }
+        }
+    }
+
+    /// One attempt with an unknown outcome makes every later failure unknown too.
+    pub(super) fn judge(&self, failure: Failure) -> Error {
+        let unknown = self.attempts.unknown && self.bug != Some(Bug::TimeoutAsFailure);
+        match failure {
+            Failure::Invalid(reason) | Failure::TimedOut(reason) if unknown => Error::Unknown(reason),
+            Failure::Invalid(reason) => Error::Refused(reason),
+            Failure::TimedOut(reason) => Error::NotDone(reason),
+        }
+    }
+}

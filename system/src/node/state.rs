@@ -1,0 +1,18 @@
+//! What a node's tasks share.
+
+use super::instruments::Echo;
+use crate::instruments::Bug;
+use crate::instruments::buggify::Echoes;
+use crate::raft::Replica;
+use crate::router::Router;
+use crate::{NodeId, ShardId};
+use tokio::sync::Semaphore;
+
+pub(super) struct Node {
+    pub id: NodeId,
+    pub replica: Replica,
+    pub router: Router,
+    pub in_flight: Semaphore,
+    pub echoes: Echoes<ShardId, Echo>,
+    pub bug: Option<Bug>,
+}

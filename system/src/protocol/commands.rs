@@ -1,0 +1,32 @@
+//! What a log entry holds, and what applying it gives.
+
+use crate::controller::{Change, ChangeResult, Registration};
+use crate::duplicates::{Receipt, Ticket};
+use crate::group::{Key, NotServing, Step, Write, WriteResult};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::sync::Arc;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Command {
+    /// Shared, because each follower and the state machine take a copy of the entry.
+    Writes(Arc<[(Ticket, Key, Write)]>),
+    Step(Step),
+    Change(Ticket, Change),
+    Register(Registration),
+}
+
+/// openraft prints commands in its messages, and users' data does not belong in logs.
+impl fmt::Display for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("command")
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Applied {
+    Nothing,
+    Wrote(Vec<Result<Receipt<WriteResult>, NotServing>>),
+    Changed(Receipt<ChangeResult>),
+    Registered(Result<(), String>),
+}
