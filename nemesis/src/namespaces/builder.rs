@@ -2,7 +2,7 @@
 
 use super::addresses::Addresses;
 use super::files::Files;
-use super::netlink;
+use super::{low_ports, netlink};
 use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
 use nix::libc;
@@ -89,11 +89,6 @@ fn inside<T: Send>(namespace: &File, work: impl FnOnce() -> Result<T> + Send) ->
     })
 }
 
-/// Changes a setting of the thread's network namespace, unless a container has made `/proc/sys` read-only.
-fn try_setting(name: &str, value: &str) {
-    let _ = fs::write(format!("/proc/sys/net/{name}"), value);
-}
-
 fn own_namespaces() -> Result<[File; MOST_HANDLES]> {
     let [network, host_name, ipc, mounts] = NAMESPACES.map(own_namespace);
     Ok([network?, host_name?, ipc?, mounts?])
@@ -102,7 +97,7 @@ fn own_namespaces() -> Result<[File; MOST_HANDLES]> {
 /// Gives the calling thread what a kernel makes anew at each boot: a network, and System V shared memory.
 fn start_kernel(number: u8, port: &str, hub: &File) -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC).context("cannot make its namespaces")?;
-    try_setting("ipv4/ip_unprivileged_port_start", "0");
+    low_ports::free();
     netlink::plug_in(Addresses::of(number), port, hub).context("cannot make its network; does this kernel have veth?")
 }
 
@@ -110,8 +105,8 @@ impl Builder {
     /// Moves the calling thread into the new hub.
     pub fn new() -> Result<Builder> {
         unshare(CloneFlags::CLONE_NEWNET)?;
-        // The hub's own kernel would otherwise talk to the hosts.
-        try_setting("ipv6/conf/default/disable_ipv6", "1");
+        // The hub's own kernel would otherwise talk to the hosts. A container may refuse this, and no harm comes of it.
+        let _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
         Ok(Builder { hub: own_namespace("net")?, hosts: Vec::new(), ports: 0 })
     }
 

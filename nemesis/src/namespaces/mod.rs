@@ -9,6 +9,7 @@ mod builder;
 mod files;
 mod frame;
 mod helper;
+mod low_ports;
 mod netlink;
 mod network;
 mod sandbox;

@@ -3,6 +3,7 @@
 use super::addresses::Addresses;
 use super::builder::{Builder, Made, Order};
 use super::helper::Helper;
+use super::low_ports;
 use super::sandbox::is_in_sandbox;
 use super::switch::Switch;
 use crate::Links;
@@ -160,6 +161,7 @@ impl Host {
             }
         }
         let (own, files) = (place.handles(), self.files.as_ref().unwrap_or(&place).handles());
+        let needs_capability = low_ports::need_capability();
         let enter = move || {
             if !is_ready {
                 return Err(io::Error::from_raw_os_error(libc::EHOSTDOWN));
@@ -170,6 +172,9 @@ impl Host {
             setns(&own.network, CloneFlags::CLONE_NEWNET)?;
             setns(&own.host_name, CloneFlags::CLONE_NEWUTS)?;
             setns(&files.ipc, CloneFlags::CLONE_NEWIPC)?;
+            if needs_capability {
+                low_ports::keep_capability();
+            }
             enter_mounts(&files.mounts)
         };
         // SAFETY: it makes only system calls.

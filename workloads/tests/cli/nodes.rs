@@ -45,6 +45,20 @@ fn ids_from_a_machines_identity_are_unique_and_its_peers_are_found_in_every_way(
 }
 
 #[test]
+#[ignore = "needs root or sudo, python3 and user namespaces"]
+fn a_machine_is_the_same_for_an_ordinary_user_in_a_container() {
+    let root = copy_of("tests/toys");
+    // As Docker does, this locks the kernel's settings and leaves out a machine id.
+    let script = "cp $0 shardquake && chmod a+rx . && mount --bind -o ro /proc/sys /proc/sys && mount -t tmpfs none /mnt \
+        && cp -a /etc/. /mnt && rm -f /mnt/machine-id && mount --bind /mnt /etc && mount -t tmpfs none /mnt \
+        && exec setpriv --reuid 65534 --regid 65534 --clear-groups ./shardquake --target ids.toml --nemesis none \
+        --rate 100 --concurrency 3 --time-limit 1 --out /mnt/run";
+    let sudo = if nix::unistd::geteuid().is_root() { &[][..] } else { &["sudo", "-n"] };
+    let words = [sudo, &["unshare", "--mount", "sh", "-c", script, env!("CARGO_BIN_EXE_shardquake")]].concat();
+    exits(0, Command::new(words[0]).args(&words[1..]).current_dir(root.path()).output().unwrap());
+}
+
+#[test]
 #[ignore = "needs python3 and user namespaces"]
 fn a_node_that_cannot_be_restarted_is_unknown_and_one_that_will_not_restart_has_crashed() {
     let with_script = |first_line: &str| {
@@ -54,13 +68,13 @@ fn a_node_that_cannot_be_restarted_is_unknown_and_one_that_will_not_restart_has_
         fs::write(root.path().join("text"), format!("#!/bin/sh\n{first_line}\nexec \"$@\"\n")).unwrap();
         assert!(Command::new("install").arg(root.path().join("text")).arg(&script).status().unwrap().success());
         let commands = json!([[script, "sh", "-c", format!("exec {SERVE}")]]);
-        let keys = format!("base = 'target.toml'\ncommands = {commands}\nstretch = 0.1");
+        let keys = format!("base = 'target.toml'\ncommands = {commands}");
         fs::write(root.path().join("node.toml"), keys).unwrap();
         root
     };
     let results = run(2, &with_script("rm $0"), "");
     assert_noted(&results, "a could not be restarted: cannot run");
-    assert!(has(&run(1, &with_script("[ -e data ] && exit 1"), ""), "crash"));
+    assert!(has(&run(1, &with_script("[ -e data ] && mkdir crashed-once && exit 1"), ""), "crash"));
 }
 
 #[test]
