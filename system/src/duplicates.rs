@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 /// Identifies one write across all its attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Ticket {
+pub(crate) struct WriteId {
     pub client: u64,
     pub sequence: u64,
     pub seen: u64,
@@ -50,19 +50,19 @@ impl<T: Clone> Default for DuplicateTable<T> {
 }
 
 impl<T: Clone> DuplicateTable<T> {
-    /// Runs `write` unless the ticket has been, or may have been, used before.
-    pub fn once(&mut self, ticket: Ticket, write: impl FnOnce() -> T) -> Receipt<T> {
+    /// Runs `write` unless the id has been, or may have been, used before.
+    pub fn once(&mut self, write_id: WriteId, write: impl FnOnce() -> T) -> Receipt<T> {
         let count = self.count;
-        match self.entries.get(&ticket.client) {
-            Some(entry) if ticket.sequence < entry.sequence => {
+        match self.entries.get(&write_id.client) {
+            Some(entry) if write_id.sequence < entry.sequence => {
                 Mark::DuplicateSuperseded.reach();
                 return Receipt::Superseded;
             }
-            Some(entry) if ticket.sequence == entry.sequence => {
+            Some(entry) if write_id.sequence == entry.sequence => {
                 Mark::DuplicateRepeated.reach();
                 return Receipt::Done { result: entry.result.clone(), count, repeat: true };
             }
-            None if ticket.seen < self.floor => {
+            None if write_id.seen < self.floor => {
                 Mark::DuplicateForgotten.reach();
                 return Receipt::Forgotten { count };
             }
@@ -70,11 +70,11 @@ impl<T: Clone> DuplicateTable<T> {
         }
         let result = write();
         self.count += 1;
-        let entry = Entry { sequence: ticket.sequence, stamp: self.count, result: result.clone() };
-        if let Some(replaced) = self.entries.insert(ticket.client, entry) {
+        let entry = Entry { sequence: write_id.sequence, stamp: self.count, result: result.clone() };
+        if let Some(replaced) = self.entries.insert(write_id.client, entry) {
             self.client_by_stamp.remove(&replaced.stamp);
         }
-        self.client_by_stamp.insert(self.count, ticket.client);
+        self.client_by_stamp.insert(self.count, write_id.client);
         if self.entries.len() > Knob::DuplicateEntries.size()
             && let Some(&(stamp, client)) = self.client_by_stamp.get_min()
         {
@@ -91,17 +91,17 @@ impl<T: Clone> DuplicateTable<T> {
 mod tests {
     use super::*;
 
-    fn ticket(client: u64, sequence: u64, seen: u64) -> Ticket {
-        Ticket { client, sequence, seen }
+    fn write_id(client: u64, sequence: u64, seen: u64) -> WriteId {
+        WriteId { client, sequence, seen }
     }
 
     #[test]
     fn a_retry_gets_the_first_result_and_an_older_write_is_dropped() {
         let mut table = DuplicateTable::default();
-        table.once(ticket(1, 2, 0), || "first");
-        let retry = table.once(ticket(1, 2, 0), || unreachable!());
+        table.once(write_id(1, 2, 0), || "first");
+        let retry = table.once(write_id(1, 2, 0), || unreachable!());
         assert_eq!(retry, Receipt::Done { result: "first", count: 1, repeat: true });
-        assert_eq!(table.once(ticket(1, 1, 0), || unreachable!()), Receipt::Superseded);
+        assert_eq!(table.once(write_id(1, 1, 0), || unreachable!()), Receipt::Superseded);
     }
 
     #[test]
@@ -109,12 +109,12 @@ mod tests {
         let mut table = DuplicateTable::default();
         let clients = Knob::DuplicateEntries.size() as u64 + 1;
         for client in 0..clients {
-            table.once(ticket(client, 1, client), || ());
+            table.once(write_id(client, 1, client), || ());
         }
         assert_eq!(table.entries.len(), Knob::DuplicateEntries.size());
-        let retry = table.once(ticket(0, 1, 0), || unreachable!());
+        let retry = table.once(write_id(0, 1, 0), || unreachable!());
         assert_eq!(retry, Receipt::Forgotten { count: clients });
-        let fresh = table.once(ticket(0, 2, clients), || ());
+        let fresh = table.once(write_id(0, 2, clients), || ());
         assert!(matches!(fresh, Receipt::Done { repeat: false, .. }));
     }
 }

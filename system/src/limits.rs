@@ -7,12 +7,12 @@ pub(crate) const VALUE_BYTES: usize = 1 << 20;
 pub(crate) const FRAME_BYTES: usize = 4 << 20;
 pub(crate) const STREAMS_PER_CONNECTION: u32 = 1024;
 /// Gets, or writes, in one request.
-pub(crate) const BUNDLE_OPERATIONS: usize = 128;
+pub(crate) const BATCH_OPERATIONS: usize = 128;
 /// Clients' operations that one node works on at once.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 2048;
 pub(crate) const SHARDS: usize = 1024;
 
-/// Clients check before they send, and nodes do not take their word for it.
+/// Clients check before they send, and nodes check again.
 pub(crate) fn check<'a>(key: &str, values: impl IntoIterator<Item = &'a bytes::Bytes>) -> Result<(), String> {
     if key.len() > KEY_BYTES {
         return Err(format!("the key has {} bytes, and the limit is {KEY_BYTES}", key.len()));

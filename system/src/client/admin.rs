@@ -53,7 +53,7 @@ impl Client {
 
     async fn change(&mut self, change: Change) -> Result<Config, Error> {
         let receipt = |answer| if let Answer::Changed(receipt) = answer { Some(receipt) } else { None };
-        let config = self.once(CONTROLLER, |ticket| Request::Change(ticket, change.clone()), receipt).await?;
+        let config = self.once(CONTROLLER, |write_id| Request::Change(write_id, change.clone()), receipt).await?;
         let config = config.map_err(Error::Refused)?;
         self.router.routes().learn_config(&config);
         Ok(Config::clone(&config))
@@ -145,6 +145,6 @@ impl Client {
             .router
             .call(Destination::Leader(node.group), &Request::Member(change), deadline, &mut self.attempts)
             .await;
-        answer.map_err(|failure| self.judge(failure))
+        answer.map_err(|failure| self.classify(failure))
     }
 }

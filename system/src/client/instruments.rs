@@ -26,9 +26,9 @@ impl Client {
         self.last_write.clone()
     }
 
-    /// Sends a write again under its old ticket, as a network that had held a copy back would.
-    pub async fn resend(mut self, SentWrite { ticket, key, write }: SentWrite) {
-        let _ = self.read(Destination::Owner(&key), &Request::Write(ticket, key.clone(), write)).await;
+    /// Sends a write again under its old id, as a network that had held a copy back would.
+    pub async fn resend(mut self, SentWrite { write_id, key, write }: SentWrite) {
+        let _ = self.read(Destination::Owner(&key), &Request::Write(write_id, key.clone(), write)).await;
     }
 
     /// The configuration by which the client now routes.

@@ -2,7 +2,7 @@
 
 use super::error::Error;
 use crate::controller::Directory;
-use crate::duplicates::{Receipt, Ticket};
+use crate::duplicates::{Receipt, WriteId};
 use crate::group::{Key, Write, WriteResult};
 use crate::instruments::Bug;
 use crate::protocol::{Answer, Request};
@@ -37,7 +37,7 @@ pub struct Client {
 /// A write as it went out.
 #[derive(Clone)]
 pub struct SentWrite {
-    pub(super) ticket: Ticket,
+    pub(super) write_id: WriteId,
     pub(super) key: Key,
     pub(super) write: Write,
 }
@@ -124,7 +124,7 @@ impl Client {
 
     async fn write(&mut self, key: &str, write: Write) -> Result<bool, Error> {
         limits::check(key, write.values()).map_err(Error::Refused)?;
-        let request = |ticket| Request::Write(ticket, key.into(), write.clone());
+        let request = |write_id| Request::Write(write_id, key.into(), write.clone());
         let receipt = |answer| if let Answer::Wrote(receipt) = answer { Some(receipt) } else { None };
         match self.once(Destination::Owner(key), request, receipt).await? {
             WriteResult::Changed => Ok(true),
@@ -149,28 +149,28 @@ impl Client {
         })
     }
 
-    /// Sends a change under one ticket, however many attempts that takes.
+    /// Sends a change under one id, however many attempts that takes.
     pub(super) async fn once<T>(
         &mut self,
         to: Destination<'_>,
-        request: impl Fn(Ticket) -> Request,
+        request: impl Fn(WriteId) -> Request,
         receipt: impl Fn(Answer) -> Option<Receipt<T>>,
     ) -> Result<T, Error> {
         let deadline = self.begin();
         let table = if let Destination::Owner(key) = to { Some(ShardId::of(key, self.shards)) } else { None };
         self.sequence += 1;
         loop {
-            let ticket = Ticket {
+            let write_id = WriteId {
                 client: self.id,
                 sequence: self.sequence,
                 seen: self.counts.get(&table).copied().unwrap_or(0),
             };
-            let request = request(ticket);
+            let request = request(write_id);
             let answer = self.router.call(to, &request, deadline, &mut self.attempts).await;
-            if let Request::Write(ticket, key, write) = request {
-                self.last_write = Some(SentWrite { ticket, key, write });
+            if let Request::Write(write_id, key, write) = request {
+                self.last_write = Some(SentWrite { write_id, key, write });
             }
-            match receipt(answer.map_err(|failure| self.judge(failure))?).ok_or_else(Error::mismatch)? {
+            match receipt(answer.map_err(|failure| self.classify(failure))?).ok_or_else(Error::mismatch)? {
                 Receipt::Done { result, count, repeat } => {
                     self.counts.insert(table, count);
                     self.attempts.repeat = repeat;
@@ -192,7 +192,7 @@ impl Client {
     }
 
     /// One attempt with an unknown outcome makes every later failure unknown too.
-    pub(super) fn judge(&self, failure: Failure) -> Error {
+    pub(super) fn classify(&self, failure: Failure) -> Error {
         let unknown = self.attempts.unknown && self.bug != Some(Bug::TimeoutAsFailure);
         match failure {
             Failure::Invalid(reason) | Failure::TimedOut(reason) if unknown => Error::Unknown(reason),

@@ -1,7 +1,7 @@
 //! The controller's replicated state machine.
 
 use super::{Change, Config, Directory, Members};
-use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::duplicates::{DuplicateTable, Receipt, WriteId};
 use crate::{ConfigNum, GroupId};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +14,7 @@ pub(crate) type ChangeResult = Result<Arc<Config>, String>;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Registration {
     pub group: GroupId,
-    /// Drawn when the group first had a leader. It tells the group from a namesake without its data.
+    /// Drawn when the group first had a leader. It tells the group from one with the same id that lacks its data.
     pub incarnation: u64,
     pub members: Members,
     /// The newest configuration in which the group has finished every move.
@@ -26,7 +26,7 @@ struct KnownGroup {
     incarnation: u64,
     settled: ConfigNum,
     /// The last to register under this id was not the group that we know.
-    namesake: bool,
+    is_other_incarnation: bool,
 }
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
@@ -59,9 +59,9 @@ impl ControllerState {
         &self.directory
     }
 
-    pub fn change(&mut self, ticket: Ticket, change: &Change) -> Receipt<ChangeResult> {
+    pub fn change(&mut self, write_id: WriteId, change: &Change) -> Receipt<ChangeResult> {
         let next = self.admit(change).and_then(|()| self.newest().after(change));
-        let receipt = self.duplicates.once(ticket, || {
+        let receipt = self.duplicates.once(write_id, || {
             let next = Arc::new(next?);
             self.configs.push_back(next.clone());
             Ok(next.num)
@@ -81,24 +81,25 @@ impl ControllerState {
         groups.iter().try_for_each(|&group| match self.groups.get(&group) {
             _ if group == GroupId::CONTROLLER => Err("groups are numbered from 1".into()),
             None => Err(unknown_group(group)),
-            Some(known) if known.namesake => Err(namesake_error(group)),
+            Some(known) if known.is_other_incarnation => Err(lost_data_error(group)),
             Some(_) => Ok(()),
         })
     }
 
     pub fn register(&mut self, registration: Registration) -> Result<(), String> {
         let Registration { group, incarnation, members, settled } = registration;
-        let known = self.groups.entry(group).or_insert(KnownGroup { incarnation, settled, namesake: false });
-        known.namesake = known.incarnation != incarnation;
-        if known.namesake {
-            return Err(namesake_error(group));
+        let known =
+            self.groups.entry(group).or_insert(KnownGroup { incarnation, settled, is_other_incarnation: false });
+        known.is_other_incarnation = known.incarnation != incarnation;
+        if known.is_other_incarnation {
+            return Err(lost_data_error(group));
         }
         known.settled = known.settled.max(settled);
         self.directory.learn(group, members);
         Ok(())
     }
 
-    /// Only the registered incarnation may follow configurations: a namesake would replay them
+    /// Only the registered incarnation may follow configurations: a new one with the same id would replay them
     /// and serve, empty, the shards that the real group was given.
     pub fn recognises(&self, group: GroupId, incarnation: u64) -> bool {
         self.groups.get(&group).is_some_and(|known| known.incarnation == incarnation)
@@ -136,7 +137,7 @@ pub(crate) fn unknown_group(group: GroupId) -> String {
     format!("group {group} is unknown: start its nodes before it joins")
 }
 
-fn namesake_error(group: GroupId) -> String {
+fn lost_data_error(group: GroupId) -> String {
     format!("group {group} came back without its data; restore its folders, or use a new group id")
 }
 
@@ -151,7 +152,7 @@ mod tests {
     }
 
     fn change(state: &mut ControllerState, sequence: u64, change: Change) -> Result<u64, String> {
-        match state.change(Ticket { client: 1, sequence, seen: 0 }, &change) {
+        match state.change(WriteId { client: 1, sequence, seen: 0 }, &change) {
             Receipt::Done { result, .. } => result.map(|config| config.num.0),
             other => panic!("{other:?}"),
         }

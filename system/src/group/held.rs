@@ -3,7 +3,7 @@
 use super::changes::ChangeLog;
 use super::shard::{Changes, Chunk, Key, Shard, Write, WriteResult};
 use crate::ShardState;
-use crate::duplicates::{Receipt, Ticket};
+use crate::duplicates::{Receipt, WriteId};
 use crate::instruments::Mark;
 use serde::{Deserialize, Serialize};
 
@@ -26,9 +26,9 @@ impl Held {
         Held { state, pulled: None, shard: Shard::default(), caught_up: None, written: ChangeLog::default() }
     }
 
-    pub fn write(&mut self, ticket: Ticket, key: Key, write: Write) -> Receipt<WriteResult> {
+    pub fn write(&mut self, write_id: WriteId, key: Key, write: Write) -> Receipt<WriteResult> {
         let copied = matches!(self.state, ShardState::CopyOut(_)).then(|| key.clone());
-        let receipt = self.shard.write(ticket, key, write);
+        let receipt = self.shard.write(write_id, key, write);
         if let (Some(key), Receipt::Done { result: WriteResult::Changed, repeat: false, .. }) = (copied, &receipt) {
             Mark::WriteDuringCopy.reach();
             self.written.note(key);
@@ -50,7 +50,7 @@ impl Held {
         Changes { duplicates: is_last.then(|| self.shard.duplicates.clone()), ..changes }
     }
 
-    /// This and the steps below say whether they were due. One that is late or repeated does nothing.
+    /// Like every step of a move, it returns whether it applied. A late or repeated step does nothing.
     pub fn install(&mut self, chunk: Chunk) -> bool {
         let ShardState::MoveIn(from) = self.state else { return false };
         if self.caught_up.is_some() || self.pulled != chunk.after {

@@ -1,4 +1,4 @@
-//! Tells a test harness what each command did to a group's shards, by comparing the state before and after.
+//! Tells the harness what each command did to a group's shards, by comparing the state before and after.
 
 use super::state::GroupState;
 use crate::instruments::trace::{self, MoveStep, TraceEvent};

@@ -10,4 +10,4 @@ mod simulation;
 mod state;
 
 pub(crate) use shard::{Changes, Chunk, Key, Write, WriteResult};
-pub(crate) use state::{Chore, GroupState, Handover, NotServing, Step};
+pub(crate) use state::{GroupState, Handover, MigrationStep, MigrationTask, NotServing};

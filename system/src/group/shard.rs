@@ -1,7 +1,7 @@
 //! One shard's keys and its duplicate table.
 
 use super::changes::ChangeLog;
-use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::duplicates::{DuplicateTable, Receipt, WriteId};
 use crate::instruments::Mark;
 use crate::limits;
 use bytes::Bytes;
@@ -75,9 +75,9 @@ pub(super) struct Shard {
 }
 
 impl Shard {
-    pub fn write(&mut self, ticket: Ticket, key: Key, write: Write) -> Receipt<WriteResult> {
+    pub fn write(&mut self, write_id: WriteId, key: Key, write: Write) -> Receipt<WriteResult> {
         let values = &mut self.values;
-        self.duplicates.once(ticket, || {
+        self.duplicates.once(write_id, || {
             let new = match write {
                 Write::Put(value) => value,
                 Write::Append(suffix) => {

@@ -3,7 +3,7 @@
 
 use super::*;
 use crate::controller::Change;
-use crate::duplicates::{Receipt, Ticket};
+use crate::duplicates::{Receipt, WriteId};
 use crate::instruments::Bug;
 use crate::{Config, GroupId, ShardId};
 use rand::{RngExt, SeedableRng};
@@ -16,7 +16,7 @@ const KEYS: u64 = 12;
 
 #[derive(Clone)]
 enum Message {
-    Step(Step),
+    Step(MigrationStep),
     Pull { by: usize, handover: Handover, after: Option<Key> },
     CatchUp { by: usize, handover: Handover, after: u64 },
     Release { by: usize, handover: Handover },
@@ -58,14 +58,14 @@ impl World {
         let group = &self.groups[by];
         if let Some(next) = self.configs.get(group.config().num.next().0 as usize) {
             // A log of format 1 may hold the other kind of step, for either side of a move.
-            let step = if self.rng.random_bool(0.2) { Step::Configure } else { Step::Adopt };
+            let step = if self.rng.random_bool(0.2) { MigrationStep::Configure } else { MigrationStep::Adopt };
             self.in_flight.push((by, Message::Step(step(next.clone()))));
         }
-        self.in_flight.extend(group.chores().filter_map(|(handover, chore)| match chore {
-            Chore::Pull { from, after } => Some((index(from), Message::Pull { by, handover, after })),
-            Chore::CatchUp { from, after } => Some((index(from), Message::CatchUp { by, handover, after })),
-            Chore::Release { from } => Some((index(from), Message::Release { by, handover })),
-            Chore::AwaitRelease => None,
+        self.in_flight.extend(group.migration_tasks().filter_map(|(handover, task)| match task {
+            MigrationTask::Pull { from, after } => Some((index(from), Message::Pull { by, handover, after })),
+            MigrationTask::CatchUp { from, after } => Some((index(from), Message::CatchUp { by, handover, after })),
+            MigrationTask::Release { from } => Some((index(from), Message::Release { by, handover })),
+            MigrationTask::AwaitRelease => None,
         }));
     }
 
@@ -79,24 +79,24 @@ impl World {
             Message::Step(step) => group.step(step),
             Message::Pull { by, handover, after } => {
                 let chunk = replica.chunk(handover, after, 1);
-                self.in_flight.extend(chunk.map(|chunk| (by, Message::Step(Step::Install(handover, chunk)))));
+                self.in_flight.extend(chunk.map(|chunk| (by, Message::Step(MigrationStep::Install(handover, chunk)))));
             }
             Message::CatchUp { by, handover, after } => {
                 let Some(changes) = replica.changes(handover, after, 1) else { return };
                 if changes.behind == 0 || self.rng.random_bool(0.1) {
-                    self.in_flight.push((to, Message::Step(Step::Freeze(handover))));
+                    self.in_flight.push((to, Message::Step(MigrationStep::Freeze(handover))));
                 }
-                self.in_flight.push((by, Message::Step(Step::CatchUp(handover, changes))));
+                self.in_flight.push((by, Message::Step(MigrationStep::CatchUp(handover, changes))));
             }
             Message::Release { by, handover } => {
-                group.step(Step::Delete(handover));
+                group.step(MigrationStep::Delete(handover));
                 if group.has_released(handover) {
-                    self.in_flight.push((by, Message::Step(Step::Settle(handover))));
+                    self.in_flight.push((by, Message::Step(MigrationStep::Settle(handover))));
                 }
             }
             Message::Append { client, sequence } => {
                 let write = Write::Append(format!("{sequence};").into());
-                let reply = group.write(Ticket { client, sequence, seen: 0 }, client.to_string().into(), write);
+                let reply = group.write(WriteId { client, sequence, seen: 0 }, client.to_string().into(), write);
                 if matches!(reply, Ok(Receipt::Done { .. })) && self.rng.random_bool(0.5) {
                     let acknowledged = &mut self.acknowledged[client as usize];
                     *acknowledged = sequence.max(*acknowledged);
@@ -105,7 +105,7 @@ impl World {
         }
     }
 
-    fn stir(&mut self) {
+    fn random_event(&mut self) {
         let group = self.rng.random_range(0..GROUPS);
         match self.rng.random_range(0..100) {
             0 => self.reconfigure(),
@@ -162,7 +162,7 @@ fn simulate(seed: u64, bug: Option<Bug>) -> Result<(), String> {
     world.groups.iter_mut().for_each(|group| group.bug = bug);
     world.followers = world.groups.clone();
     for step in 0..3000 {
-        world.stir();
+        world.random_event();
         if step % 10 == 0 {
             world.audit()?;
         }
@@ -203,23 +203,23 @@ fn a_shard_serves_until_its_last_changes_and_arrives_with_them() {
     let [mut old, mut new] = [from, to].map(|id| GroupState::new(id, 1));
     let mut sequences = 1..;
     let mut write = |group: &mut GroupState, key: &str, write| {
-        group.write(Ticket { client: 1, sequence: sequences.next().unwrap(), seen: 0 }, key.into(), write).map(drop)
+        group.write(WriteId { client: 1, sequence: sequences.next().unwrap(), seen: 0 }, key.into(), write).map(drop)
     };
-    [&mut old, &mut new].into_iter().for_each(|group| group.step(Step::Adopt(Arc::new(first.clone()))));
+    [&mut old, &mut new].into_iter().for_each(|group| group.step(MigrationStep::Adopt(Arc::new(first.clone()))));
     ["gone", "kept"].into_iter().for_each(|key| write(&mut old, key, Write::Put("old".into())).unwrap());
-    [&mut old, &mut new].into_iter().for_each(|group| group.step(Step::Adopt(Arc::new(second.clone()))));
+    [&mut old, &mut new].into_iter().for_each(|group| group.step(MigrationStep::Adopt(Arc::new(second.clone()))));
 
-    new.step(Step::Install(handover, old.chunk(handover, None, 100).unwrap()));
+    new.step(MigrationStep::Install(handover, old.chunk(handover, None, 100).unwrap()));
     write(&mut old, "gone", Write::Delete).unwrap();
     let early = old.changes(handover, 0, 100).unwrap();
     let after = early.upto;
-    new.step(Step::CatchUp(handover, early));
+    new.step(MigrationStep::CatchUp(handover, early));
     write(&mut old, "late", Write::Put("new".into())).unwrap();
     assert_eq!(new.read("kept"), Err(NotServing::Arriving(from)));
 
-    old.step(Step::Freeze(handover));
+    old.step(MigrationStep::Freeze(handover));
     assert_eq!(write(&mut old, "kept", Write::Delete), Err(NotServing::NotOwner(Some(to))));
-    new.step(Step::CatchUp(handover, old.changes(handover, after, 100).unwrap()));
+    new.step(MigrationStep::CatchUp(handover, old.changes(handover, after, 100).unwrap()));
     assert_eq!(
         ["gone", "kept", "late"].map(|key| new.read(key).unwrap()),
         [None, Some("old".into()), Some("new".into())]

@@ -2,7 +2,7 @@
 
 use super::held::Held;
 use super::shard::{Changes, Chunk, Key, Write, WriteResult};
-use crate::duplicates::{DuplicateTable, Receipt, Ticket};
+use crate::duplicates::{DuplicateTable, Receipt, WriteId};
 use crate::instruments::{Bug, Mark, trace};
 use crate::{Config, ConfigNum, GroupId, ShardId, ShardState};
 use bytes::Bytes;
@@ -19,7 +19,7 @@ pub(crate) struct Handover {
 
 /// A migration step in the log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Step {
+pub(crate) enum MigrationStep {
     /// Gives the group its incarnation, unless it has one.
     Found(u64),
     /// Only in logs of format 1, where a shard was frozen as soon as it was given away.
@@ -30,7 +30,7 @@ pub(crate) enum Step {
     CatchUp(Handover, Changes),
     /// At the old owner, when the new one lacks only the last changes.
     Freeze(Handover),
-    /// At the old owner, on the new owner's word.
+    /// At the old owner, once the new one says that it has the shard.
     Delete(Handover),
     /// At the new owner, once the old one has deleted its copy.
     Settle(Handover),
@@ -38,7 +38,7 @@ pub(crate) enum Step {
 
 /// Work that the leader must do before the group can take the next configuration.
 #[derive(Clone, Debug)]
-pub(crate) enum Chore {
+pub(crate) enum MigrationTask {
     Pull { from: GroupId, after: Option<Key> },
     CatchUp { from: GroupId, after: u64 },
     Release { from: GroupId },
@@ -128,27 +128,27 @@ impl GroupState {
     }
 
     /// Ownership comes before the duplicate table, so a refusal is never stored.
-    pub fn write(&mut self, ticket: Ticket, key: Key, write: Write) -> Result<Receipt<WriteResult>, NotServing> {
+    pub fn write(&mut self, write_id: WriteId, key: Key, write: Write) -> Result<Receipt<WriteResult>, NotServing> {
         let shard = match self.bug {
             Some(Bug::UncheckedOwner) => self.config.shard_of(&key),
             _ => self.serving(&key).inspect_err(|_| Mark::WriteRefusedOnApply.reach())?,
         };
         let held = self.held.get_mut(&shard).ok_or(NotServing::NotOwner(self.config.owner(shard)))?;
-        Ok(held.write(ticket, key, write))
+        Ok(held.write(write_id, key, write))
     }
 
-    pub fn chores(&self) -> impl Iterator<Item = (Handover, Chore)> {
+    pub fn migration_tasks(&self) -> impl Iterator<Item = (Handover, MigrationTask)> {
         self.held.iter().filter_map(|(&shard, held)| {
-            let chore = match held.state {
+            let task = match held.state {
                 ShardState::MoveIn(from) => match held.caught_up {
-                    None => Chore::Pull { from, after: held.pulled.clone() },
-                    Some(after) => Chore::CatchUp { from, after },
+                    None => MigrationTask::Pull { from, after: held.pulled.clone() },
+                    Some(after) => MigrationTask::CatchUp { from, after },
                 },
-                ShardState::Gc(from) => Chore::Release { from },
-                ShardState::CopyOut(_) | ShardState::MoveOut(_) => Chore::AwaitRelease,
+                ShardState::Gc(from) => MigrationTask::Release { from },
+                ShardState::CopyOut(_) | ShardState::MoveOut(_) => MigrationTask::AwaitRelease,
                 ShardState::Normal | ShardState::Parked => return None,
             };
-            Some((Handover { config: self.config.num, shard }, chore))
+            Some((Handover { config: self.config.num, shard }, task))
         })
     }
 
@@ -176,19 +176,21 @@ impl GroupState {
             || (self.config.num == handover.config && !self.held.contains_key(&handover.shard))
     }
 
-    pub fn step(&mut self, step: Step) {
+    pub fn step(&mut self, step: MigrationStep) {
         let was_due = match step {
-            Step::Found(incarnation) => {
+            MigrationStep::Found(incarnation) => {
                 self.incarnation.get_or_insert(incarnation);
                 true
             }
-            Step::Configure(config) => self.configure(config, ShardState::MoveOut),
-            Step::Adopt(config) => self.configure(config, ShardState::CopyOut),
-            Step::Install(handover, chunk) => self.moving(handover).is_some_and(|held| held.install(chunk)),
-            Step::CatchUp(handover, changes) => self.moving(handover).is_some_and(|held| held.catch_up(changes)),
-            Step::Freeze(handover) => self.moving(handover).is_some_and(Held::freeze),
-            Step::Delete(handover) => self.delete(handover),
-            Step::Settle(handover) => self.moving(handover).is_some_and(Held::settle),
+            MigrationStep::Configure(config) => self.configure(config, ShardState::MoveOut),
+            MigrationStep::Adopt(config) => self.configure(config, ShardState::CopyOut),
+            MigrationStep::Install(handover, chunk) => self.moving(handover).is_some_and(|held| held.install(chunk)),
+            MigrationStep::CatchUp(handover, changes) => {
+                self.moving(handover).is_some_and(|held| held.catch_up(changes))
+            }
+            MigrationStep::Freeze(handover) => self.moving(handover).is_some_and(Held::freeze),
+            MigrationStep::Delete(handover) => self.delete(handover),
+            MigrationStep::Settle(handover) => self.moving(handover).is_some_and(Held::settle),
         };
         Mark::StaleStep.reach_if(!was_due);
     }
@@ -229,7 +231,7 @@ impl GroupState {
     }
 
     /// What goes into a snapshot.
-    pub fn frozen(&self) -> GroupState {
+    pub fn to_snapshot(&self) -> GroupState {
         let mut copy = self.clone();
         if self.bug == Some(Bug::DedupNotInSnapshot) {
             copy.held.values_mut().for_each(|held| held.shard.duplicates = DuplicateTable::default());

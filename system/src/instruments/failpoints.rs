@@ -58,7 +58,7 @@ pub(crate) async fn listen(node_folder: &Path) -> Infallible {
 }
 
 /// Waits while a failpoint has frozen the node.
-pub(crate) fn wait_for_thaw() {
+pub(crate) fn wait_while_frozen() {
     let until = *FROZEN_UNTIL.lock().unwrap();
     until.into_iter().for_each(|until| std::thread::sleep(until.saturating_duration_since(Instant::now())));
 }

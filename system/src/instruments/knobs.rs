@@ -17,9 +17,9 @@ super::named::named! {
         SegmentBytes = "segment_bytes",
         /// A log entry takes no more writes once it holds this much.
         WriteBatchBytes = "write_batch_bytes",
-        /// The same for the entries in a message to a follower.
+        /// A message to a follower takes no more entries once it holds this much.
         AppendBatchBytes = "append_batch_bytes",
-        /// The same for the values in an answer to several gets.
+        /// An answer to several gets takes no more values once it holds this much.
         ReadBatchBytes = "read_batch_bytes",
         /// The longest election timeout. It is also the leader's lease, which a follower waits out first.
         ElectionMs = "election_ms",
@@ -34,11 +34,11 @@ super::named::named! {
     }
 }
 
-static TURNED: OnceLock<BTreeMap<Knob, u64>> = OnceLock::new();
+static OVERRIDES: OnceLock<BTreeMap<Knob, u64>> = OnceLock::new();
 
 /// Only the first call counts.
-pub(crate) fn turn(values: impl IntoIterator<Item = (Knob, u64)>) {
-    let _ = TURNED.set(values.into_iter().collect());
+pub(crate) fn set(values: impl IntoIterator<Item = (Knob, u64)>) {
+    let _ = OVERRIDES.set(values.into_iter().collect());
 }
 
 impl Knob {
@@ -56,7 +56,7 @@ impl Knob {
     }
 
     pub(crate) fn value(self) -> u64 {
-        TURNED.get().and_then(|turned| turned.get(&self).copied()).unwrap_or(self.usual())
+        OVERRIDES.get().and_then(|overrides| overrides.get(&self).copied()).unwrap_or(self.usual())
     }
 
     pub(crate) fn size(self) -> usize {

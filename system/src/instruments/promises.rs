@@ -10,52 +10,52 @@ use std::sync::Mutex;
 /// The file is overwritten in place, so each version is padded to this.
 const RECORD_BYTES: usize = 256;
 
-struct Ledger {
+struct Record {
     file: File,
     promises: Promises,
     truncations: u64,
 }
 
-static LEDGER: Mutex<Option<Ledger>> = Mutex::new(None);
+static RECORD: Mutex<Option<Record>> = Mutex::new(None);
 
 pub(crate) fn start(node_folder: &Path) -> io::Result<()> {
     let file =
         File::options().read(true).write(true).create(true).truncate(false).open(node_folder.join("promises.json"))?;
     let promises = serde_json::from_reader(io::BufReader::new(&file)).unwrap_or_default();
-    *LEDGER.lock().unwrap() = Some(Ledger { file, promises, truncations: 0 });
+    *RECORD.lock().unwrap() = Some(Record { file, promises, truncations: 0 });
     Ok(())
 }
 
-fn with_ledger<T>(work: impl FnOnce(&mut Ledger) -> T) -> Option<T> {
-    trace::is_on().then(|| LEDGER.lock().unwrap().as_mut().map(work))?
+fn with_record<T>(work: impl FnOnce(&mut Record) -> T) -> Option<T> {
+    trace::is_on().then(|| RECORD.lock().unwrap().as_mut().map(work))?
 }
 
-impl Ledger {
+impl Record {
     fn replace(&mut self, promises: Promises) {
         if std::mem::replace(&mut self.promises, promises) != promises {
-            let record = format!("{:RECORD_BYTES$}", serde_json::to_string(&promises).expect("plain data"));
-            self.file.write_all_at(record.as_bytes(), 0).expect("the promises can be written");
+            let text = format!("{:RECORD_BYTES$}", serde_json::to_string(&promises).expect("plain data"));
+            self.file.write_all_at(text.as_bytes(), 0).expect("the promises can be written");
         }
     }
 }
 
-/// Marks the moment at which work on a request began.
+/// How often the log had been truncated when work on a request began.
 #[derive(Clone, Copy)]
-pub(crate) struct Occasion {
+pub(crate) struct LogEpoch {
     truncations: u64,
 }
 
-impl Occasion {
-    pub fn now() -> Occasion {
-        Occasion { truncations: with_ledger(|ledger| ledger.truncations).unwrap_or(0) }
+impl LogEpoch {
+    pub fn current() -> LogEpoch {
+        LogEpoch { truncations: with_record(|record| record.truncations).unwrap_or(0) }
     }
 
-    /// Call it before the answer leaves. Entries may have been truncated since the work began, by right.
+    /// Call it before the answer leaves. If a new leader has truncated the log since, no entry is promised.
     pub fn promise(self, new: Promises) {
-        with_ledger(|ledger| {
-            let old = ledger.promises;
-            let log = new.log.filter(|_| ledger.truncations == self.truncations);
-            ledger.replace(Promises {
+        with_record(|record| {
+            let old = record.promises;
+            let log = new.log.filter(|_| record.truncations == self.truncations);
+            record.replace(Promises {
                 vote: old.vote.max(new.vote),
                 log: old.log.max(log),
                 snapshot: old.snapshot.max(new.snapshot),
@@ -66,20 +66,20 @@ impl Occasion {
 
 /// A new leader frees the node from its promise of the entries after `kept`.
 pub(crate) fn release_after(kept: Option<trace::EntryId>) {
-    with_ledger(|ledger| {
-        ledger.truncations += 1;
-        ledger.replace(Promises { log: ledger.promises.log.min(kept), ..ledger.promises });
+    with_record(|record| {
+        record.truncations += 1;
+        record.replace(Promises { log: record.promises.log.min(kept), ..record.promises });
     });
 }
 
 pub(crate) fn so_far() -> Promises {
-    with_ledger(|ledger| ledger.promises).unwrap_or_default()
+    with_record(|record| record.promises).unwrap_or_default()
 }
 
 pub(crate) fn report_restart(found: Promises) {
-    with_ledger(|ledger| {
-        trace::emit(|| TraceEvent::Restarted { promised: ledger.promises, found });
-        ledger.replace(found_or_less(ledger.promises, found));
+    with_record(|record| {
+        trace::emit(|| TraceEvent::Restarted { promised: record.promises, found });
+        record.replace(found_or_less(record.promises, found));
     });
 }
 

@@ -1,4 +1,4 @@
-//! The reach marks' names.
+//! The names of the rare paths.
 
 super::named::named! {
     /// A path that ordinary use seldom takes. Each replica counts it, also when it replays its log.

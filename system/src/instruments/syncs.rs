@@ -31,7 +31,7 @@ pub(crate) fn durable_image<T>(meanwhile: impl FnOnce() -> T) -> io::Result<(Ima
 
 fn delay() {
     std::thread::sleep(Knob::SyncDelayMs.time());
-    failpoints::wait_for_thaw();
+    failpoints::wait_while_frozen();
 }
 
 /// Runs `sync`, which makes the file's bytes durable.

@@ -33,7 +33,8 @@ pub enum TraceEvent {
         promised: Promises,
         found: Promises,
     },
-    /// The same for a copy of what a power cut at this point would have left, or why it could not start from that.
+    /// What the node had told others at this point, and what it found in a copy of what a power cut there
+    /// would have left, or why it could not start from that.
     Rehearsed {
         point: Point,
         promised: Promises,
@@ -119,7 +120,7 @@ pub(crate) fn emit(event: impl FnOnce() -> TraceEvent) {
     }
 }
 
-/// The same in every process.
+/// A hash that is the same in every process.
 pub(crate) fn hash(value: &impl Hash) -> u64 {
     let mut hasher = crc32fast::Hasher::new();
     value.hash(&mut hasher);

@@ -1,8 +1,8 @@
 //! Hands out tasks. Its table is only a cache: every change is a `cas` on the store.
 
 use super::job::{Job, part_file, work_folder};
-use super::ledger::Ledger;
-use super::messages::{Ask, Assignment, Attempt, Order, TaskId};
+use super::messages::{Assignment, Attempt, Instruction, TaskId, TaskRequest};
+use super::task_store::TaskStore;
 use super::tasks::{Phase, TaskState, Tasks};
 use crate::Client;
 use crate::cluster::ClusterFile;
@@ -19,29 +19,29 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-type Question = (Ask, oneshot::Sender<Order>);
+type PendingRequest = (TaskRequest, oneshot::Sender<Instruction>);
 
-struct Desk(mpsc::Sender<Question>);
+struct WorkerService(mpsc::Sender<PendingRequest>);
 
-impl Service for Desk {
-    type Request = Ask;
-    type Reply = Order;
+impl Service for WorkerService {
+    type Request = TaskRequest;
+    type Reply = Instruction;
     type Caller = ();
 
     fn identify(&self, _: PeerCertificate) {}
 
     /// Answers within a second even if the store is down, so that workers know that we are alive.
-    async fn answer(&self, (): &(), ask: Ask) -> Order {
-        let (reply, order) = oneshot::channel();
-        let _ = self.0.try_send((ask, reply));
-        timeout(Duration::from_secs(1), order).await.ok().and_then(Result::ok).unwrap_or(Order::AskAgain)
+    async fn answer(&self, (): &(), request: TaskRequest) -> Instruction {
+        let (reply, instruction) = oneshot::channel();
+        let _ = self.0.try_send((request, reply));
+        timeout(Duration::from_secs(1), instruction).await.ok().and_then(Result::ok).unwrap_or(Instruction::AskAgain)
     }
 }
 
 /// Runs jobs, one at a time.
 pub struct Coordinator {
-    ledger: Ledger,
-    questions: mpsc::Receiver<Question>,
+    store: TaskStore,
+    requests: mpsc::Receiver<PendingRequest>,
     /// The workers that have yet to be told to exit.
     workers: BTreeSet<String>,
     bug: Option<Bug>,
@@ -54,9 +54,9 @@ impl Coordinator {
         let cluster = ClusterFile::load(cluster)?;
         let endpoint = Endpoint::server(socket, &credentials, cluster.timing)?;
         let client = Client::on_endpoint(&cluster, endpoint.clone(), bug);
-        let (desk, questions) = mpsc::channel(1024);
-        tokio::spawn(async move { endpoint.serve(Arc::new(Desk(desk))).await });
-        Ok(Coordinator { ledger: Ledger { client, journal }, questions, workers: BTreeSet::new(), bug })
+        let (sender, requests) = mpsc::channel(1024);
+        tokio::spawn(async move { endpoint.serve(Arc::new(WorkerService(sender))).await });
+        Ok(Coordinator { store: TaskStore { client, journal }, requests, workers: BTreeSet::new(), bug })
     }
 
     /// Starts the job, or carries it on, and returns when its output is final.
@@ -72,8 +72,8 @@ impl Coordinator {
                 continue;
             }
             let wake = run.timers.first().map_or(Instant::now() + Duration::from_secs(60), |&(due, ..)| due);
-            if let Ok(Some((ask, reply))) = timeout_at(wake, run.coordinator.questions.recv()).await {
-                run.answer(ask, reply).await?;
+            if let Ok(Some((request, reply))) = timeout_at(wake, run.coordinator.requests.recv()).await {
+                run.answer(request, reply).await?;
             }
             run.expire().await?;
         }
@@ -88,11 +88,11 @@ impl Coordinator {
     pub async fn dismiss(mut self) {
         let (latest, mut deadline) =
             (Instant::now() + Duration::from_secs(2), Instant::now() + Duration::from_millis(500));
-        while let Ok(Some((ask, reply))) =
-            timeout_at(if self.workers.is_empty() { deadline } else { latest }, self.questions.recv()).await
+        while let Ok(Some((request, reply))) =
+            timeout_at(if self.workers.is_empty() { deadline } else { latest }, self.requests.recv()).await
         {
-            self.workers.remove(&ask.worker);
-            let _ = reply.send(Order::Exit);
+            self.workers.remove(&request.worker);
+            let _ = reply.send(Instruction::Exit);
             deadline = latest.min(Instant::now() + Duration::from_millis(200));
         }
     }
@@ -114,7 +114,7 @@ impl Running<'_> {
 
     async fn recover(&mut self) -> Result<()> {
         let (key, output) = (self.key("phase"), &self.job.output);
-        let stored = self.coordinator.ledger.read(&key).await?;
+        let stored = self.coordinator.store.read(&key).await?;
         let was_ours = self.job.claim_output()?;
         let Some(stored) = stored else {
             while self.enter(None, Phase::Mapping).await?.is_none() {}
@@ -122,7 +122,7 @@ impl Running<'_> {
         };
         self.tasks.phase = Phase::named(&stored).with_context(|| format!("{key} holds {stored:?}"))?;
         for id in self.tasks.states.keys().copied().collect::<Vec<_>>() {
-            let stored = self.coordinator.ledger.read(&self.key(id)).await?;
+            let stored = self.coordinator.store.read(&self.key(id)).await?;
             self.learn(id, stored)?;
         }
         let begun = self.tasks.states.values().any(|state| matches!(state, TaskState::Done(_)));
@@ -144,7 +144,7 @@ impl Running<'_> {
     async fn enter(&mut self, from: Option<Phase>, to: Phase) -> Result<Option<Phase>> {
         let stored = self
             .coordinator
-            .ledger
+            .store
             .swap(&self.key("phase"), from.map(|phase| phase.name().into()), to.name().into())
             .await?;
         Ok(stored.as_deref().and_then(Phase::named).inspect(|&phase| self.tasks.phase = phase))
@@ -164,7 +164,7 @@ impl Running<'_> {
     /// Returns whether the task is now in that state.
     async fn change(&mut self, id: TaskId, to: TaskState) -> Result<bool> {
         let new = to.stored().expect("no task goes back to untried");
-        let stored = self.coordinator.ledger.swap(&self.key(id), self.tasks.states[&id].stored(), new).await?;
+        let stored = self.coordinator.store.swap(&self.key(id), self.tasks.states[&id].stored(), new).await?;
         self.learn(id, stored)?;
         Ok(self.tasks.states[&id] == to)
     }
@@ -183,28 +183,32 @@ impl Running<'_> {
         Ok(())
     }
 
-    async fn answer(&mut self, Ask { worker, finished }: Ask, reply: oneshot::Sender<Order>) -> Result<()> {
+    async fn answer(
+        &mut self,
+        TaskRequest { worker, finished }: TaskRequest,
+        reply: oneshot::Sender<Instruction>,
+    ) -> Result<()> {
         self.coordinator.workers.insert(worker.clone());
         if let Some((attempt, outcome)) = finished
             .filter(|(attempt, _)| attempt.job == self.job.name && self.tasks.states.contains_key(&attempt.task))
         {
-            let outcome = self.take_in(&attempt, outcome).await?;
+            let outcome = self.record_outcome(&attempt, outcome).await?;
             self.coordinator
-                .ledger
+                .store
                 .journal
                 .record(JournalEntry::Note("attempt-end".into(), json!({"worker": worker, "outcome": outcome})))
                 .await?;
         }
-        let mut order = Order::Wait;
+        let mut instruction = Instruction::Wait;
         if let Some((task, number)) = self.tasks.next().filter(|_| !reply.is_closed()) {
             ensure!(number <= 10 * self.job.max_failures, "{task} was tried {} times and never finished", number - 1);
             if self.change(task, TaskState::Running(number)).await? {
                 let note = json!({"worker": worker, "job": self.job.name, "task": task.to_string(), "attempt": number});
-                self.coordinator.ledger.journal.record(JournalEntry::Note("attempt".into(), note)).await?;
+                self.coordinator.store.journal.record(JournalEntry::Note("attempt".into(), note)).await?;
                 let Job { name, program, splits, reduces, output, .. } = self.job;
                 let split = if let TaskId::Map(map) = task { splits.get(map as usize).cloned() } else { None };
                 let attempt = Attempt { job: name.clone(), task, number };
-                order = Order::Run(Box::new(Assignment {
+                instruction = Instruction::Run(Box::new(Assignment {
                     attempt,
                     program: program.clone(),
                     split,
@@ -215,11 +219,11 @@ impl Running<'_> {
             }
         }
         // If the worker has stopped listening, the task's timer brings it back.
-        let _ = reply.send(order);
+        let _ = reply.send(instruction);
         Ok(())
     }
 
-    async fn take_in(
+    async fn record_outcome(
         &mut self,
         &Attempt { task, number, .. }: &Attempt,
         outcome: Result<(), String>,

@@ -30,17 +30,17 @@ pub(super) struct Attempt {
 
 /// A worker asks for work, and says how its last attempt ended. Asking twice does no harm.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Ask {
+pub(super) struct TaskRequest {
     pub worker: String,
     pub finished: Option<(Attempt, Result<(), String>)>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Order {
+pub(super) enum Instruction {
     Run(Box<Assignment>),
     Wait,
     Exit,
-    /// The coordinator has not taken in what the worker said.
+    /// The coordinator has not recorded what the worker reported.
     AskAgain,
 }
 

@@ -5,9 +5,9 @@ mod coordinator;
 mod functions;
 mod input;
 mod job;
-mod ledger;
 mod messages;
 mod shuffle;
+mod task_store;
 mod tasks;
 mod worker;
 

@@ -1,7 +1,7 @@
 //! Asks for tasks, runs them, and publishes their output.
 
 use super::job::{map_file, part_file, work_folder};
-use super::messages::{Ask, Assignment, Order, TaskId};
+use super::messages::{Assignment, Instruction, TaskId, TaskRequest};
 use super::{functions, shuffle};
 use crate::cluster::ClusterFile;
 use crate::instruments::Bug;
@@ -33,20 +33,20 @@ impl Worker {
         let endpoint =
             Endpoint::client(socket, &Credentials::load(cluster, "client")?, ClusterFile::load(cluster)?.timing)?;
         let coordinator = Peer { identity: Identity::Coordinator, address: self.coordinator };
-        let (mut ask, mut heard) = (Ask { worker: self.name.clone(), finished: None }, Instant::now());
+        let (mut request, mut heard) = (TaskRequest { worker: self.name.clone(), finished: None }, Instant::now());
         loop {
-            match endpoint.call(coordinator, &ask, endpoint.timing.allow(Duration::from_secs(2), 4)).await {
-                Ok(Order::Exit) => return Ok(()),
-                Ok(Order::Run(assignment)) => {
+            match endpoint.call(coordinator, &request, endpoint.timing.allow(Duration::from_secs(2), 4)).await {
+                Ok(Instruction::Exit) => return Ok(()),
+                Ok(Instruction::Run(assignment)) => {
                     let (attempt, delay, bug) = (assignment.attempt.clone(), self.delay, self.bug);
                     tracing::info!(job = attempt.job, task = %attempt.task, attempt = attempt.number, "running");
                     let outcome = tokio::task::spawn_blocking(move || perform(&assignment, delay, bug)).await?;
-                    (ask.finished, heard) =
+                    (request.finished, heard) =
                         (Some((attempt, outcome.map_err(|error| format!("{error:#}")))), Instant::now());
                     continue;
                 }
-                Ok(Order::Wait) => (ask.finished, heard) = (None, Instant::now()),
-                Ok(Order::AskAgain) => heard = Instant::now(),
+                Ok(Instruction::Wait) => (request.finished, heard) = (None, Instant::now()),
+                Ok(Instruction::AskAgain) => heard = Instant::now(),
                 Err(error) => ensure!(
                     heard.elapsed() < self.patience,
                     "the coordinator has been unreachable for {:?}: {error}",

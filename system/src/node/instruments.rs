@@ -1,7 +1,7 @@
 //! The part of [`crate::instruments`] that needs the node's types.
 
 use crate::GroupId;
-use crate::group::{Handover, Step};
+use crate::group::{Handover, MigrationStep};
 use crate::instruments::{Bug, Knob, knobs};
 
 /// What only the test suite may switch on.
@@ -20,7 +20,7 @@ pub struct UnderTest {
 
 /// What a leader does again under test, to show that a late step of a move does nothing.
 #[derive(Clone)]
-pub(super) enum Echo {
-    Step(Step),
+pub(super) enum Replay {
+    Step(MigrationStep),
     Release { from: GroupId, handover: Handover },
 }

@@ -2,10 +2,10 @@
 //! configuration, and pulls and releases shards. Every step is idempotent, so a new leader just
 //! carries on from the replicated state.
 
-use super::instruments::Echo;
+use super::instruments::Replay;
 use super::state::Node;
 use crate::controller::Registration;
-use crate::group::{Chore, GroupState, Handover, Key, Step};
+use crate::group::{GroupState, Handover, Key, MigrationStep, MigrationTask};
 use crate::instruments::{Bug, Point};
 use crate::protocol::{Answer, Command, Request};
 use crate::router::{Attempts, Destination, Failure};
@@ -18,14 +18,14 @@ use tokio::time::{Instant, sleep, timeout};
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Catching up is given up for a freeze after this many rounds in which it has not gained on the writes.
-const FRUITLESS_ROUNDS: u32 = 8;
+const STALLED_ROUNDS: u32 = 8;
 /// The longest pause between two chunks.
 const PACE: Duration = Duration::from_millis(20);
 
 /// How catching up is going. A new leader starts this afresh.
-struct Race {
+struct CatchUpProgress {
     least_behind: u64,
-    fruitless_rounds: u32,
+    stalled_rounds: u32,
 }
 
 impl Node {
@@ -42,14 +42,17 @@ impl Node {
         }
     }
 
-    fn state<T>(&self, look: impl FnOnce(&GroupState) -> T) -> T {
-        self.group(look).expect("only groups migrate")
+    fn state<T>(&self, read: impl FnOnce(&GroupState) -> T) -> T {
+        self.group(read).expect("only groups migrate")
     }
 
     /// Returns whether the step is known to have been applied.
-    async fn take(&self, step: Step) -> bool {
-        if let Step::Install(handover, _) | Step::CatchUp(handover, _) | Step::Settle(handover) = &step {
-            self.echoes.keep(handover.shard, || Echo::Step(step.clone()));
+    async fn propose_step(&self, step: MigrationStep) -> bool {
+        if let MigrationStep::Install(handover, _)
+        | MigrationStep::CatchUp(handover, _)
+        | MigrationStep::Settle(handover) = &step
+        {
+            self.replays.keep(handover.shard, || Replay::Step(step.clone()));
         }
         let applied = self.replica.propose(Command::Step(step)).await.is_ok();
         if !applied {
@@ -73,7 +76,7 @@ impl Node {
 
     async fn lead(&self) -> Infallible {
         // Committing an entry also brings a restarted leader's state up to date.
-        while !self.take(Step::Found(rand::random())).await {}
+        while !self.propose_step(MigrationStep::Found(rand::random())).await {}
         tokio::select! {
             never = self.keep_registered() => never,
             never = self.follow_configurations() => never,
@@ -100,16 +103,17 @@ impl Node {
 
     async fn follow_configurations(&self) -> Infallible {
         loop {
-            let moves: Vec<Handover> = self.state(|group| group.chores().map(|(handover, _)| handover).collect());
+            let moves: Vec<Handover> =
+                self.state(|group| group.migration_tasks().map(|(handover, _)| handover).collect());
             join_all(moves.into_iter().map(|handover| self.finish(handover))).await;
 
             let (incarnation, next) =
                 self.state(|group| (group.incarnation().unwrap_or_default(), group.config().num.next()));
             let follow = Request::Follow { group: self.id.group, incarnation, next };
             if let Ok(Answer::Config(config)) = self.call(GroupId::CONTROLLER, follow).await
-                && self.take(Step::Adopt(config)).await
+                && self.propose_step(MigrationStep::Adopt(config)).await
             {
-                let moving = self.state(|group| group.chores().count());
+                let moving = self.state(|group| group.migration_tasks().count());
                 tracing::info!(config = %next, shards_moving = moving, "took a configuration");
                 if moving > 0 {
                     Point::MoveConfigured.pass().await;
@@ -118,10 +122,10 @@ impl Node {
         }
     }
 
-    async fn echo(&self, shard: ShardId) {
-        match self.echoes.recall(&shard) {
-            Some(Echo::Step(step)) => drop(self.replica.propose(Command::Step(step)).await),
-            Some(Echo::Release { from, handover }) => {
+    async fn replay_old_step(&self, shard: ShardId) {
+        match self.replays.pick(&shard) {
+            Some(Replay::Step(step)) => drop(self.replica.propose(Command::Step(step)).await),
+            Some(Replay::Release { from, handover }) => {
                 // That group may be out of reach, and this move need not involve it.
                 drop(timeout(RETRY_PAUSE, self.call(from, Request::Release(handover))).await);
             }
@@ -130,17 +134,19 @@ impl Node {
     }
 
     async fn finish(&self, handover: Handover) {
-        let chore = || self.state(|group| group.chores().find(|(other, _)| *other == handover)).map(|(_, chore)| chore);
-        self.echoes.keep(handover.shard, || Echo::Step(Step::Adopt(self.state(|group| group.config().clone()))));
-        let mut race = Race { least_behind: u64::MAX, fruitless_rounds: 0 };
-        while let Some(next) = chore() {
-            self.echo(handover.shard).await;
+        let task =
+            || self.state(|group| group.migration_tasks().find(|(other, _)| *other == handover)).map(|(_, task)| task);
+        self.replays
+            .keep(handover.shard, || Replay::Step(MigrationStep::Adopt(self.state(|group| group.config().clone()))));
+        let mut progress = CatchUpProgress { least_behind: u64::MAX, stalled_rounds: 0 };
+        while let Some(next) = task() {
+            self.replay_old_step(handover.shard).await;
             match next {
-                Chore::Pull { from, after } => self.pull(handover, from, after).await,
-                Chore::CatchUp { from, after } => self.catch_up(handover, from, after, &mut race).await,
-                Chore::Release { from } => self.have_released(handover, from).await,
-                Chore::AwaitRelease => {
-                    self.await_release(handover, self.replica.wait_for(|| chore().is_none().then_some(()))).await
+                MigrationTask::Pull { from, after } => self.pull(handover, from, after).await,
+                MigrationTask::CatchUp { from, after } => self.catch_up(handover, from, after, &mut progress).await,
+                MigrationTask::Release { from } => self.request_release(handover, from).await,
+                MigrationTask::AwaitRelease => {
+                    self.await_release(handover, self.replica.wait_for(|| task().is_none().then_some(()))).await
                 }
             }
         }
@@ -151,7 +157,7 @@ impl Node {
         let Ok(Answer::Chunk(chunk)) = self.call(from, Request::Pull(handover, after)).await else { return };
         let is_last = chunk.is_last;
         Point::MoveChunkPulled.pass().await;
-        self.take(Step::Install(handover, chunk)).await;
+        self.propose_step(MigrationStep::Install(handover, chunk)).await;
         Point::MoveChunkInstalled.pass().await;
         if !is_last {
             // Leaves the disk and the processor to the shards that are serving.
@@ -159,13 +165,13 @@ impl Node {
         }
     }
 
-    async fn catch_up(&self, handover: Handover, from: GroupId, after: u64, race: &mut Race) {
-        let request = Request::CatchUp { handover, after, insists: race.fruitless_rounds >= FRUITLESS_ROUNDS };
+    async fn catch_up(&self, handover: Handover, from: GroupId, after: u64, progress: &mut CatchUpProgress) {
+        let request = Request::CatchUp { handover, after, force_freeze: progress.stalled_rounds >= STALLED_ROUNDS };
         let Ok(Answer::Changes(changes)) = self.call(from, request).await else { return };
         let behind = changes.behind;
         let is_last = changes.duplicates.is_some();
         Point::MoveChangesPulled.pass().await;
-        let is_installed = self.take(Step::CatchUp(handover, changes)).await;
+        let is_installed = self.propose_step(MigrationStep::CatchUp(handover, changes)).await;
         Point::MoveChangesInstalled.pass().await;
         if !is_installed {
             // A leader that cannot commit must not have the old owner freeze a shard that it serves.
@@ -174,31 +180,31 @@ impl Node {
             }
             return;
         }
-        race.fruitless_rounds = if behind < race.least_behind { 0 } else { race.fruitless_rounds + 1 };
-        race.least_behind = race.least_behind.min(behind);
+        progress.stalled_rounds = if behind < progress.least_behind { 0 } else { progress.stalled_rounds + 1 };
+        progress.least_behind = progress.least_behind.min(behind);
         if is_last {
             tracing::info!(shard = %handover.shard, config = %handover.config, %from, "a shard arrived");
         }
     }
 
-    async fn have_released(&self, handover: Handover, from: GroupId) {
-        self.echoes.keep(handover.shard, || Echo::Release { from, handover });
+    async fn request_release(&self, handover: Handover, from: GroupId) {
+        self.replays.keep(handover.shard, || Replay::Release { from, handover });
         if self.call(from, Request::Release(handover)).await.is_ok() {
             Point::MoveBeforeSettle.pass().await;
-            self.take(Step::Settle(handover)).await;
+            self.propose_step(MigrationStep::Settle(handover)).await;
         }
     }
 
     async fn await_release(&self, handover: Handover, released: impl Future<Output = ()>) {
         if timeout(Duration::from_secs(5), released).await.is_ok() {
-            self.echoes.keep(handover.shard, || Echo::Step(Step::Freeze(handover)));
-            self.echoes.keep(handover.shard, || Echo::Step(Step::Delete(handover)));
+            self.replays.keep(handover.shard, || Replay::Step(MigrationStep::Freeze(handover)));
+            self.replays.keep(handover.shard, || Replay::Step(MigrationStep::Delete(handover)));
             return;
         }
         tracing::info!(shard = %handover.shard, config = %handover.config, "still waiting for the new owner");
         if self.bug == Some(Bug::GcOnTimeout) {
-            self.take(Step::Freeze(handover)).await;
-            self.take(Step::Delete(handover)).await;
+            self.propose_step(MigrationStep::Freeze(handover)).await;
+            self.propose_step(MigrationStep::Delete(handover)).await;
         }
     }
 }

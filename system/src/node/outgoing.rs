@@ -1,48 +1,54 @@
 //! The old owner's part in a move: it answers the new owner, which drives it.
 
 use super::state::Node;
-use crate::group::{Changes, Chunk, Handover, Key, Step};
+use crate::group::{Changes, Chunk, Handover, Key, MigrationStep};
 use crate::instruments::{Bug, Knob, Mark, Point};
 use crate::protocol::{Answer, Command, Refusal, Reply};
 use crate::raft::Machine;
 
 const NOT_BEGUN: &str = "the group has not begun this move";
-/// Changes race with the writes, and once the shard is frozen its clients are waiting. So they come in larger answers.
+/// Changes race with the writes, and once the shard is frozen its clients are waiting. So an answer
+/// of changes may be as large as this many chunks.
 const CHUNKS_OF_CHANGES: usize = 4;
 const CHUNKS_WHEN_FROZEN: usize = 16;
 
 impl Node {
     pub(super) async fn give_chunk(&self, handover: Handover, after: Option<Key>) -> Result<Chunk, Refusal> {
         let chunk = |machine: &Machine| machine.group()?.chunk(handover, after.clone(), Knob::ChunkBytes.size());
-        let chunk = self.poll(chunk, NOT_BEGUN).await?;
+        let chunk = self.long_poll(chunk, NOT_BEGUN).await?;
         Point::MoveChunkRead.pass().await;
         Ok(chunk)
     }
 
     /// Freezes the shard once what is left fits in one answer.
-    pub(super) async fn give_changes(&self, handover: Handover, after: u64, insists: bool) -> Result<Changes, Refusal> {
+    pub(super) async fn give_changes(
+        &self,
+        handover: Handover,
+        after: u64,
+        force_freeze: bool,
+    ) -> Result<Changes, Refusal> {
         let read = |machine: &Machine| {
             let group = machine.group()?;
             let chunks = if group.state_of(handover.shard)?.serves() { CHUNKS_OF_CHANGES } else { CHUNKS_WHEN_FROZEN };
             group.changes(handover, after, chunks * Knob::ChunkBytes.size())
         };
-        let early = self.poll(read, NOT_BEGUN).await?;
+        let early = self.long_poll(read, NOT_BEGUN).await?;
         let is_serving = self.group(|group| group.state_of(handover.shard))?.is_some_and(|state| state.serves());
-        if !is_serving || (early.behind > 0 && !insists) {
+        if !is_serving || (early.behind > 0 && !force_freeze) {
             return Ok(early);
         }
         Mark::FrozenBehind.reach_if(early.behind > 0);
         Point::MoveBeforeFreeze.pass().await;
-        self.replica.propose(Command::Step(Step::Freeze(handover))).await?;
+        self.replica.propose(Command::Step(MigrationStep::Freeze(handover))).await?;
         Point::MoveFrozen.pass().await;
-        let last = self.poll(read, NOT_BEGUN).await?;
+        let last = self.long_poll(read, NOT_BEGUN).await?;
         if self.bug == Some(Bug::ChangesBeforeFreeze) {
             return Ok(Changes { duplicates: last.duplicates, ..early });
         }
         Ok(last)
     }
 
-    /// Deletes an outgoing shard on its new owner's word, and answers once that has committed.
+    /// Deletes an outgoing shard once its new owner says that it has it, and answers once that has committed.
     pub(super) async fn release(&self, handover: Handover) -> Reply {
         let reached = |machine: &Machine| {
             machine
@@ -50,9 +56,9 @@ impl Node {
                 .filter(|group| group.config().num >= handover.config)
                 .map(|group| group.has_released(handover))
         };
-        if !self.poll(reached, "the group has not reached that configuration").await? {
+        if !self.long_poll(reached, "the group has not reached that configuration").await? {
             Point::MoveBeforeDelete.pass().await;
-            self.replica.propose(Command::Step(Step::Delete(handover))).await?;
+            self.replica.propose(Command::Step(MigrationStep::Delete(handover))).await?;
             Point::MoveDeleted.pass().await;
             tracing::info!(shard = %handover.shard, config = %handover.config, "deleted a shard that has moved");
         }

@@ -23,7 +23,7 @@ pub(super) fn recall(path: &Path, seeds: &[Member]) -> Directory {
 impl Node {
     /// All that this node knows, from its own state and from others.
     pub(super) fn directory(&self) -> Directory {
-        let registered = self.replica.look(|machine| machine.controller().map(|state| state.directory().clone()));
+        let registered = self.replica.read_state(|machine| machine.controller().map(|state| state.directory().clone()));
         let members = self.replica.members();
         let directory = &mut self.router.routes().directory;
         directory.merge(registered.unwrap_or_default());

@@ -4,7 +4,7 @@ use super::instruments::UnderTest;
 use super::peers;
 use super::state::Node;
 use crate::cluster::NodeFile;
-use crate::instruments::buggify::Echoes;
+use crate::instruments::buggify::Replays;
 use crate::instruments::{failpoints, knobs, marks, promises, syncs, trace};
 use crate::raft::{self, Replica, Settings};
 use crate::router::Router;
@@ -49,7 +49,7 @@ impl Node {
     ) -> Result<Arc<Node>> {
         let NodeFile { id, listen, shards, snapshot_after_bytes, timing, peers } = NodeFile::load(&args.folder)?;
         let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk))?;
-        knobs::turn(knob);
+        knobs::set(knob);
         if instrumented {
             trace::start(&args.folder)?;
             promises::start(&args.folder)?;
@@ -68,7 +68,7 @@ impl Node {
         let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint).await?;
         tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");
         let in_flight = Semaphore::new(limits::REQUESTS_IN_FLIGHT);
-        Ok(Arc::new(Node { id, replica, router, in_flight, echoes: Echoes::new(), bug }))
+        Ok(Arc::new(Node { id, replica, router, in_flight, replays: Replays::new(), bug }))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::state::Node;
 use crate::controller::ControllerState;
-use crate::duplicates::Ticket;
+use crate::duplicates::WriteId;
 use crate::group::{GroupState, Key, Write};
 use crate::instruments::{Bug, Knob, Mark, buggify};
 use crate::protocol::{Answer, Applied, Command, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
@@ -41,8 +41,8 @@ impl Service for Node {
             return Err(Refusal::Invalid("this certificate may not send that message".into()));
         }
         let operations = request.operations();
-        if !(1..=limits::BUNDLE_OPERATIONS).contains(&operations) {
-            return Err(Refusal::Invalid(format!("a request may hold 1 to {} operations", limits::BUNDLE_OPERATIONS)));
+        if !(1..=limits::BATCH_OPERATIONS).contains(&operations) {
+            return Err(Refusal::Invalid(format!("a request may hold 1 to {} operations", limits::BATCH_OPERATIONS)));
         }
         // Clients must not be able to crowd out replication.
         let slots = (!caller.is_node).then(|| self.in_flight.try_acquire_many(operations as u32));
@@ -51,10 +51,10 @@ impl Service for Node {
             Request::Get(key) => self.get(&[key]).await?.remove(0),
             Request::Gets(keys) => self.get(&keys).await.map(Answer::Each),
             Request::Writes(writes) => {
-                let each = writes.into_iter().map(|(ticket, key, write)| self.write(ticket, key, write));
+                let each = writes.into_iter().map(|(write_id, key, write)| self.write(write_id, key, write));
                 Ok(Answer::Each(join_all(each).await))
             }
-            Request::Write(ticket, key, write) => self.write(ticket, key, write).await,
+            Request::Write(write_id, key, write) => self.write(write_id, key, write).await,
             Request::Raft(message) => self.replica.receive(*message).await.map(Answer::Raft),
             // Boxed, so that the common requests' tasks stay small.
             request => Box::pin(self.answer_rare(request)).await,
@@ -63,13 +63,13 @@ impl Service for Node {
 }
 
 impl Node {
-    pub(super) fn group<T>(&self, look: impl FnOnce(&GroupState) -> T) -> Result<T, Refusal> {
-        let found = self.replica.look(|machine| machine.group().map(look));
+    pub(super) fn group<T>(&self, read: impl FnOnce(&GroupState) -> T) -> Result<T, Refusal> {
+        let found = self.replica.read_state(|machine| machine.group().map(read));
         found.ok_or_else(|| Refusal::Invalid(format!("{} is a controller node and holds no shard", self.id)))
     }
 
-    fn controller<T>(&self, look: impl FnOnce(&ControllerState) -> T) -> Result<T, Refusal> {
-        let found = self.replica.look(|machine| machine.controller().map(look));
+    fn controller<T>(&self, read: impl FnOnce(&ControllerState) -> T) -> Result<T, Refusal> {
+        let found = self.replica.read_state(|machine| machine.controller().map(read));
         found.ok_or_else(|| Refusal::Invalid(format!("{} is not a controller node", self.id)))
     }
 
@@ -95,14 +95,14 @@ impl Node {
         })
     }
 
-    async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Reply {
+    async fn write(&self, write_id: WriteId, key: Key, write: Write) -> Reply {
         limits::check(&key, write.values()).map_err(Refusal::Invalid)?;
         // This only keeps hopeless writes out of the log. The check that counts is made on applying.
         if let Err(reason) = self.group(|group| group.serving(&key))? {
             self.replica.confirm().await?;
             return Err(Refusal::NotServing(reason));
         }
-        let reply = self.replica.write(ticket, key, write).await.map(Answer::Wrote);
+        let reply = self.replica.write(write_id, key, write).await.map(Answer::Wrote);
         if buggify::withholds_answer().await { Err(Refusal::Unknown) } else { reply }
     }
 
@@ -119,7 +119,7 @@ impl Node {
                 Ok(Answer::Done)
             }
             Request::Query(num) => self.query(num).await,
-            Request::Change(ticket, change) => self.propose_to_controller(Command::Change(ticket, change)).await,
+            Request::Change(write_id, change) => self.propose_to_controller(Command::Change(write_id, change)).await,
             Request::Register(registration) => self.propose_to_controller(Command::Register(registration)).await,
             Request::Progress => {
                 self.replica.confirm().await?;
@@ -132,8 +132,8 @@ impl Node {
             Request::Member(change) => self.change_members(change).await,
             Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
             Request::Pull(handover, after) => self.give_chunk(handover, after).await.map(Answer::Chunk),
-            Request::CatchUp { handover, after, insists } => {
-                self.give_changes(handover, after, insists).await.map(Answer::Changes)
+            Request::CatchUp { handover, after, force_freeze } => {
+                self.give_changes(handover, after, force_freeze).await.map(Answer::Changes)
             }
             Request::Release(handover) => self.release(handover).await,
             Request::Get(_) | Request::Gets(_) | Request::Write(..) | Request::Writes(_) | Request::Raft(_) => {
@@ -167,13 +167,15 @@ impl Node {
         let config = |machine: &Machine| {
             machine.controller().filter(|state| state.recognises(group, incarnation))?.config(next).cloned()
         };
-        self.poll(config, "there is no newer configuration").await.map(Answer::Config)
+        self.long_poll(config, "there is no newer configuration").await.map(Answer::Config)
     }
 
-    /// Waits a little for a fact. Whatever has been applied is committed, so any node may vouch
-    /// for it, but only a leader may say that there is no news.
-    pub(super) async fn poll<T>(&self, find: impl Fn(&Machine) -> Option<T>, not_yet: &str) -> Result<T, Refusal> {
-        if let Ok(found) = tokio::time::timeout(LONG_POLL, self.replica.wait_for(|| self.replica.look(&find))).await {
+    /// Waits a little for a fact. Whatever has been applied is committed, so any node may answer
+    /// with it, but only a leader may say that the fact is not there yet.
+    pub(super) async fn long_poll<T>(&self, find: impl Fn(&Machine) -> Option<T>, not_yet: &str) -> Result<T, Refusal> {
+        if let Ok(found) =
+            tokio::time::timeout(LONG_POLL, self.replica.wait_for(|| self.replica.read_state(&find))).await
+        {
             return Ok(found);
         }
         self.replica.confirm().await?;
@@ -201,7 +203,7 @@ impl Node {
 
     fn location(&self) -> Location {
         let (role, term) = self.replica.role();
-        let config = self.replica.look(|machine| machine.config().clone());
+        let config = self.replica.read_state(|machine| machine.config().clone());
         Location { leads: role == Role::Leader, term, config, directory: self.directory() }
     }
 
@@ -214,7 +216,7 @@ impl Node {
             role,
             term,
             applied: self.replica.applied_index(),
-            config: self.replica.look(|machine| machine.config().num),
+            config: self.replica.read_state(|machine| machine.config().num),
             shards: shards.unwrap_or_default(),
             members: self.replica.members().nodes,
             snapshots_installed: self.replica.snapshots_installed(),

@@ -1,8 +1,8 @@
 //! What a node's tasks share.
 
-use super::instruments::Echo;
+use super::instruments::Replay;
 use crate::instruments::Bug;
-use crate::instruments::buggify::Echoes;
+use crate::instruments::buggify::Replays;
 use crate::raft::Replica;
 use crate::router::Router;
 use crate::{NodeId, ShardId};
@@ -13,6 +13,6 @@ pub(super) struct Node {
     pub replica: Replica,
     pub router: Router,
     pub in_flight: Semaphore,
-    pub echoes: Echoes<ShardId, Echo>,
+    pub replays: Replays<ShardId, Replay>,
     pub bug: Option<Bug>,
 }

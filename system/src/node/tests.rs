@@ -43,12 +43,12 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
                 settled: ConfigNum(0),
             })
         };
-        let vote = || Request::Raft(Box::new(RaftMessage::Witness));
+        let vote = || Request::Raft(Box::new(RaftMessage::HighestVote));
         let announce = || Request::Announce(Default::default());
         let forbidden = Some(Refusal::Invalid("this certificate may not send that message".into()));
         let moves = [
             Request::Pull(handover, None),
-            Request::CatchUp { handover, after: 0, insists: true },
+            Request::CatchUp { handover, after: 0, force_freeze: true },
             Request::Release(handover),
         ];
         for request in [vote(), register(), announce()].into_iter().chain(moves) {
@@ -59,7 +59,7 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
         }
         assert_ne!(ask(&other_group, Request::Pull(handover, None)).await, forbidden);
 
-        let too_many = Request::Gets(vec!["k".into(); limits::BUNDLE_OPERATIONS + 1]);
+        let too_many = Request::Gets(vec!["k".into(); limits::BATCH_OPERATIONS + 1]);
         assert!(matches!(ask(&client, too_many).await, Some(Refusal::Invalid(reason)) if reason.contains("1 to 128")));
 
         let _all_taken = node.in_flight.try_acquire_many(limits::REQUESTS_IN_FLIGHT as u32).unwrap();

@@ -1,8 +1,8 @@
 //! What a log entry holds, and what applying it gives.
 
 use crate::controller::{Change, ChangeResult, Registration};
-use crate::duplicates::{Receipt, Ticket};
-use crate::group::{Key, NotServing, Step, Write, WriteResult};
+use crate::duplicates::{Receipt, WriteId};
+use crate::group::{Key, MigrationStep, NotServing, Write, WriteResult};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use std::sync::Arc;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
     /// Shared, because each follower and the state machine take a copy of the entry.
-    Writes(Arc<[(Ticket, Key, Write)]>),
-    Step(Step),
-    Change(Ticket, Change),
+    Writes(Arc<[(WriteId, Key, Write)]>),
+    Step(MigrationStep),
+    Change(WriteId, Change),
     Register(Registration),
 }
 

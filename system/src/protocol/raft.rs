@@ -29,7 +29,8 @@ pub(crate) enum RaftMessage {
     Transfer(TransferLeaderRequest<Types>),
     Snapshot(SnapshotChunk),
     /// Asks for the node's vote, and changes nothing.
-    Witness,
+    #[serde(rename = "Witness")]
+    HighestVote,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -49,5 +50,6 @@ pub(crate) enum RaftAnswer {
     /// How much of the snapshot the follower has.
     Holding(u64),
     Installed(SnapshotResponse<Types>),
-    Witnessed(Vote),
+    #[serde(rename = "Witnessed")]
+    HighestVote(Vote),
 }

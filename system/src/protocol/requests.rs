@@ -2,7 +2,7 @@
 
 use super::raft::{RaftAnswer, RaftMessage};
 use crate::controller::{Change, ChangeResult, Directory, Registration};
-use crate::duplicates::{Receipt, Ticket};
+use crate::duplicates::{Receipt, WriteId};
 use crate::group::{Changes, Chunk, Handover, Key, NotServing, Write, WriteResult};
 use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus};
 use bytes::Bytes;
@@ -12,7 +12,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// How long a node holds a request that waits for news before it says "not yet".
+/// How long a node holds a request that waits for a change before it says "not yet".
 pub(crate) const LONG_POLL: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, Deserialize)]
@@ -23,12 +23,12 @@ pub(crate) enum Request {
     Compact,
     // To a group's leader.
     Get(Key),
-    Write(Ticket, Key, Write),
+    Write(WriteId, Key, Write),
     Gets(Vec<Key>),
-    Writes(Vec<(Ticket, Key, Write)>),
+    Writes(Vec<(WriteId, Key, Write)>),
     // To the controller's leader.
     Query(Option<ConfigNum>),
-    Change(Ticket, Change),
+    Change(WriteId, Change),
     Progress,
     // To either kind of leader.
     Member(MemberChange),
@@ -40,11 +40,11 @@ pub(crate) enum Request {
         next: ConfigNum,
     },
     Pull(Handover, Option<Key>),
-    /// The source freezes the shard if these are the last changes, or if the caller `insists`.
+    /// The source freezes the shard if these are the last changes, or if `force_freeze` is set.
     CatchUp {
         handover: Handover,
         after: u64,
-        insists: bool,
+        force_freeze: bool,
     },
     Release(Handover),
     Raft(Box<RaftMessage>),
@@ -122,7 +122,7 @@ impl Request {
     }
 
     /// How long an answer may take before the caller looks for a better node to ask.
-    pub fn patience(&self) -> Duration {
+    pub fn expected_time(&self) -> Duration {
         match self {
             Self::Follow { .. } | Self::Pull(..) | Self::CatchUp { .. } | Self::Release(_) => LONG_POLL * 2,
             Self::Member(_) => Duration::from_secs(1),

@@ -10,7 +10,7 @@ impl Replica {
     /// openraft drops a heartbeat's answer that takes longer than the interval, so on a slow link
     /// or a busy machine no read would pass. Answers to entries prove as much and have no such
     /// limit, so a leader that has heard from no quorum lately writes an empty one.
-    pub(super) async fn stand_in_for_late_heartbeats(&self) -> Infallible {
+    pub(super) async fn cover_late_heartbeats(&self) -> Infallible {
         let overdue = 2 * heartbeat_interval(self.timing);
         loop {
             self.until_leading_is(true).await;

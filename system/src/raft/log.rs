@@ -1,7 +1,7 @@
 //! Raft's log and vote, kept in memory and in the write-ahead log.
 
 use super::instruments::promises::{entry_id, promise_of};
-use crate::instruments::promises::{self, Occasion};
+use crate::instruments::promises::{self, LogEpoch};
 use crate::instruments::{Knob, Mark, Point};
 use crate::protocol::Command;
 use crate::protocol::raft::{Entry, LogId, Types, Vote};
@@ -250,9 +250,9 @@ impl RaftLogStorage<Types> for Log {
         entries.into_iter().for_each(|entry| inner.write(Record::Entry(entry)));
         // A leader's own copy counts towards the quorum, although no message tells of it.
         let promise = promise_of(None, inner.contents.entries.back().map(|(entry, _)| entry.log_id));
-        let occasion = Occasion::now();
+        let epoch = LogEpoch::current();
         inner.wal.sync(move |outcome| {
-            outcome.iter().for_each(|()| occasion.promise(promise));
+            outcome.iter().for_each(|()| epoch.promise(promise));
             flushed.io_completed(outcome);
         });
         Ok(())

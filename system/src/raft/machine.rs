@@ -1,7 +1,7 @@
 //! The state machine that the log drives.
 
 use crate::controller::ControllerState;
-use crate::duplicates::Ticket;
+use crate::duplicates::WriteId;
 use crate::group::{GroupState, Key, Write};
 use crate::instruments::{Bug, trace};
 use crate::protocol::{Applied, Command};
@@ -42,8 +42,8 @@ impl Machine {
     pub(super) fn apply(&mut self, command: Command) -> Applied {
         match (self, command) {
             (Machine::Group(group), Command::Writes(writes)) => {
-                let write = |(ticket, key, write): &(Ticket, Key, Write)| {
-                    group.write(*ticket, key.clone(), write.clone()).inspect(|_| group.report_served(key))
+                let write = |(write_id, key, write): &(WriteId, Key, Write)| {
+                    group.write(*write_id, key.clone(), write.clone()).inspect(|_| group.report_served(key))
                 };
                 Applied::Wrote(writes.iter().map(write).collect())
             }
@@ -53,8 +53,8 @@ impl Machine {
                 before.inspect(|before| group.report_moves_since(before));
                 Applied::Nothing
             }
-            (Machine::Controller(state), Command::Change(ticket, change)) => {
-                Applied::Changed(state.change(ticket, &change))
+            (Machine::Controller(state), Command::Change(write_id, change)) => {
+                Applied::Changed(state.change(write_id, &change))
             }
             (Machine::Controller(state), Command::Register(group)) => Applied::Registered(state.register(group)),
             _ => unreachable!("a node proposes only its own kind of command"),
@@ -73,7 +73,7 @@ impl Machine {
     }
 
     /// What goes into a snapshot. Takes constant time.
-    pub(super) fn frozen(&self) -> Machine {
-        self.group().map_or_else(|| self.clone(), |group| Machine::Group(group.frozen()))
+    pub(super) fn to_snapshot(&self) -> Machine {
+        self.group().map_or_else(|| self.clone(), |group| Machine::Group(group.to_snapshot()))
     }
 }

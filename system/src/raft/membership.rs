@@ -97,10 +97,10 @@ impl Replica {
         let Some(member) = self.member(id) else { return Ok(false) };
         if id == self.settings.id {
             let others = self.members().nodes.into_iter().filter(|other| other.voter && other.id != id);
-            let heir = others.max_by_key(|other| matched(&self.raft.metrics().borrow_watched(), other.id));
-            let heir =
-                heir.ok_or_else(|| Refusal::Invalid(format!("{id} is the last voter of {}", id.group.describe())))?;
-            self.transfer_leadership(heir.id).await?;
+            let successor = others.max_by_key(|other| matched(&self.raft.metrics().borrow_watched(), other.id));
+            let successor = successor
+                .ok_or_else(|| Refusal::Invalid(format!("{id} is the last voter of {}", id.group.describe())))?;
+            self.transfer_leadership(successor.id).await?;
             return Err(Refusal::NotLeader);
         }
         if member.voter {

@@ -11,6 +11,7 @@ mod network;
 mod pacing;
 mod proposal;
 mod provenance;
+mod read_quorum;
 mod reads;
 mod receiving;
 mod recovery;
@@ -18,7 +19,6 @@ mod replica;
 mod state_store;
 #[cfg(test)]
 mod tests;
-mod witnesses;
 mod writes;
 
 pub(crate) use machine::Machine;

@@ -2,7 +2,7 @@
 
 use super::instruments::promises::promise_of;
 use super::pacing::Pacer;
-use crate::instruments::promises::Occasion;
+use crate::instruments::promises::LogEpoch;
 use crate::instruments::{Bug, Knob};
 use crate::protocol::raft::{RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
 use crate::protocol::{Answer, Reply, Request};
@@ -23,7 +23,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
-const NOTICE_DELAY: Duration = Duration::from_millis(2);
+const COMMIT_ONLY_DELAY: Duration = Duration::from_millis(2);
 /// The last chunk is answered only once the snapshot is installed.
 const INSTALL_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -80,8 +80,8 @@ impl Link {
 
     /// The highest vote that the node has cast or heard of, if it answers.
     pub async fn highest_vote(&self) -> Option<Vote> {
-        match self.call(RaftMessage::Witness, CALL_TIMEOUT).await {
-            Ok(RaftAnswer::Witnessed(vote)) => Some(vote),
+        match self.call(RaftMessage::HighestVote, CALL_TIMEOUT).await {
+            Ok(RaftAnswer::HighestVote(vote)) => Some(vote),
             _ => None,
         }
     }
@@ -101,14 +101,14 @@ impl Link {
         });
         // Otherwise a cluster that is slow to start would wreck itself before any test began.
         let Some(since) = since else { return real.await.map_err(unreachable)? };
-        let patience = Duration::from_millis(700).saturating_sub(since.elapsed()).max(Duration::from_millis(10));
-        match tokio::time::timeout(patience, real).await {
+        let timeout = Duration::from_millis(700).saturating_sub(since.elapsed()).max(Duration::from_millis(10));
+        match tokio::time::timeout(timeout, real).await {
             Ok(answer) => answer.map_err(unreachable)?,
             Err(_) => Ok(agreement),
         }
     }
 
-    async fn canvass(
+    async fn request_vote(
         &self,
         request: VoteRequest<Types>,
         wrap: fn(VoteRequest<Types>) -> RaftMessage,
@@ -143,15 +143,15 @@ impl Link {
 }
 
 /// openraft follows each commit with an empty request, behind which the next entry would wait.
-/// That entry carries the same news, so an empty request is held a moment and dropped if one comes.
+/// That entry carries the same commit index, so an empty request is held a moment and dropped if one comes.
 /// A heartbeat is alone in its stream, and so is not held.
-fn without_needless_notices(
+fn without_redundant_commits(
     requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
 ) -> impl Stream<Item = AppendEntriesRequest<Types>> {
     stream::unfold(requests.fuse(), |mut requests| async {
         let mut request = requests.next().await?;
         if request.entries.is_empty()
-            && let Ok(Some(later)) = tokio::time::timeout(NOTICE_DELAY, requests.next()).await
+            && let Ok(Some(later)) = tokio::time::timeout(COMMIT_ONLY_DELAY, requests.next()).await
         {
             request = later;
         }
@@ -187,7 +187,7 @@ impl RaftNetworkV2<Types> for Link {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        stream_append_sequential(self, Box::pin(without_needless_notices(requests)), option)
+        stream_append_sequential(self, Box::pin(without_redundant_commits(requests)), option)
     }
 
     async fn vote(
@@ -195,8 +195,8 @@ impl RaftNetworkV2<Types> for Link {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Occasion::now().promise(promise_of(Some(request.vote), None));
-        self.canvass(request, RaftMessage::Vote).await
+        LogEpoch::current().promise(promise_of(Some(request.vote), None));
+        self.request_vote(request, RaftMessage::Vote).await
     }
 
     async fn pre_vote(
@@ -204,7 +204,7 @@ impl RaftNetworkV2<Types> for Link {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.canvass(request, RaftMessage::PreVote).await
+        self.request_vote(request, RaftMessage::PreVote).await
     }
 
     async fn full_snapshot(

@@ -7,8 +7,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-/// This is also the most that a commit can be held up, when the fastest follower fails.
-const REST: Duration = Duration::from_millis(15);
+/// The pause between two messages to a follower that no commit waits for. It is also the most that a commit
+/// can be held up when the fastest follower fails.
+const PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Clone)]
 pub(super) struct Pacer {
@@ -27,7 +28,7 @@ impl Pacer {
     pub async fn after_success(&self, follower: u64, last: Option<LogId>, committed: Option<LogId>) {
         let Some(last) = last else { return };
         if self.was_spare(follower, last) && Some(last) >= committed {
-            tokio::time::sleep(REST).await;
+            tokio::time::sleep(PAUSE).await;
         }
     }
 

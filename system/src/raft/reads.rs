@@ -1,7 +1,7 @@
 //! The barrier that makes a read linearizable. One round of messages serves every read that was
 //! waiting when the round began.
 
-use super::witnesses::Witnesses;
+use super::read_quorum::ReadQuorum;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 
@@ -12,13 +12,13 @@ const TIMEOUT: Duration = Duration::from_millis(500);
 pub(super) struct ReadBarrier(mpsc::UnboundedSender<oneshot::Sender<bool>>);
 
 impl ReadBarrier {
-    pub fn start(mut witnesses: Witnesses) -> ReadBarrier {
+    pub fn start(mut read_quorum: ReadQuorum) -> ReadBarrier {
         let (sender, mut queue) = mpsc::unbounded_channel::<oneshot::Sender<bool>>();
         tokio::spawn(async move {
-            let timeout = witnesses.timing().allow(TIMEOUT, 4);
+            let timeout = read_quorum.timing().allow(TIMEOUT, 4);
             let mut round = Vec::new();
             while queue.recv_many(&mut round, usize::MAX).await > 0 {
-                let confirmed = tokio::time::timeout(timeout, witnesses.confirm()).await;
+                let confirmed = tokio::time::timeout(timeout, read_quorum.confirm()).await;
                 for reader in round.drain(..) {
                     let _ = reader.send(confirmed == Ok(true));
                 }

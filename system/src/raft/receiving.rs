@@ -2,9 +2,9 @@
 
 use super::instruments::promises::promise_of;
 use super::replica::Replica;
-use super::state_store::off_thread;
+use super::state_store::run_blocking;
 use crate::instruments::Point;
-use crate::instruments::promises::Occasion;
+use crate::instruments::promises::LogEpoch;
 use crate::instruments::trace::Promises;
 use crate::protocol::Refusal;
 use crate::protocol::raft::{RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
@@ -22,7 +22,7 @@ impl Replica {
                 RaftMessage::Transfer(request) => {
                     RaftAnswer::Transferred(self.raft.handle_transfer_leader(request).await?)
                 }
-                RaftMessage::Witness => RaftAnswer::Witnessed(self.log.vote().unwrap_or(Vote::new(0, 0))),
+                RaftMessage::HighestVote => RaftAnswer::HighestVote(self.log.vote().unwrap_or(Vote::new(0, 0))),
                 RaftMessage::Snapshot(chunk) => Box::pin(self.receive_chunk(chunk)).await?,
             })
         };
@@ -33,12 +33,12 @@ impl Replica {
         &self,
         request: AppendEntriesRequest<Types>,
     ) -> anyhow::Result<AppendEntriesResponse<Types>> {
-        let occasion = Occasion::now();
+        let epoch = LogEpoch::current();
         let last = request.entries.last().map(|entry| entry.log_id);
         let promise = promise_of(Some(request.vote), last);
         let response = self.raft.append_entries(request).await?;
         if last.is_some() && matches!(response, AppendEntriesResponse::Success) {
-            occasion.promise(promise);
+            epoch.promise(promise);
             Point::LogBeforeAnswer.pass().await;
         }
         Ok(response)
@@ -47,7 +47,7 @@ impl Replica {
     async fn receive_vote(&self, request: VoteRequest<Types>) -> anyhow::Result<VoteResponse<Types>> {
         let response = self.raft.vote(request).await?;
         if response.vote_granted {
-            Occasion::now().promise(promise_of(Some(response.vote), None));
+            LogEpoch::current().promise(promise_of(Some(response.vote), None));
             Point::VoteBeforeAnswer.pass().await;
         }
         Ok(response)
@@ -59,7 +59,7 @@ impl Replica {
         let response = self.raft.install_full_snapshot(vote, snapshot).await?;
         // One that brings nothing new is not installed.
         if self.snapshots_installed() > installed && self.store.state().applied.map(|id| id.index) >= index {
-            Occasion::now().promise(Promises { snapshot: index, ..Promises::default() });
+            LogEpoch::current().promise(Promises { snapshot: index, ..Promises::default() });
             Point::InstallBeforeAnswer.pass().await;
         }
         Ok(response)
@@ -77,7 +77,7 @@ impl Replica {
             tracing::info!(bytes = tag.length, "receiving a snapshot");
         }
         let folder = self.store.0.folder.clone();
-        match off_thread(move || Incoming::receive(&folder, tag, offset, &bytes)).await {
+        match run_blocking(move || Incoming::receive(&folder, tag, offset, &bytes)).await {
             Ok(Incoming::Partial(held)) => Ok(RaftAnswer::Holding(held)),
             Ok(Incoming::Whole(snapshot)) => {
                 Ok(RaftAnswer::Installed(self.install(vote, Snapshot { meta, snapshot }).await?))

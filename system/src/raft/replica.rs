@@ -7,12 +7,12 @@ use super::machine::Machine;
 use super::network::Network;
 use super::pacing::Pacer;
 use super::proposal::propose;
+use super::read_quorum::ReadQuorum;
 use super::reads::ReadBarrier;
 use super::recovery::Recovered;
 use super::state_store::{Raft, StateStore};
-use super::witnesses::Witnesses;
 use super::writes::WriteQueue;
-use crate::duplicates::{Receipt, Ticket};
+use crate::duplicates::{Receipt, WriteId};
 use crate::group::{Key, Write, WriteResult};
 use crate::instruments::{Bug, Knob, promises, trace};
 use crate::protocol::raft::{Entry, LogId};
@@ -58,7 +58,7 @@ pub(crate) fn provision(folder: &DataFolder, founders: &[Member]) -> Result<()> 
     Log::create(folder, (!founders.is_empty()).then(first))
 }
 
-/// This is also how long openraft waits for a heartbeat's answer.
+/// The time between heartbeats, which is also how long the leader waits for the answer to one.
 pub(super) fn heartbeat_interval(timing: Timing) -> Duration {
     timing.allow(Duration::from_millis(50), 2)
 }
@@ -104,7 +104,7 @@ impl Replica {
             Network { endpoint, group: id.group, bug, silences: Arc::default(), pacer: Pacer::new(store.clone()) };
         let config = Arc::new(raft_config(timing, bug)?);
         let raft = Raft::new(id.number, config, network.clone(), log.clone(), store.clone()).await?;
-        let barrier = ReadBarrier::start(Witnesses::new(id.number, raft.clone(), log.clone(), store.clone(), network));
+        let barrier = ReadBarrier::start(ReadQuorum::new(id.number, raft.clone(), log.clone(), store.clone(), network));
         let writes = WriteQueue::start(raft.clone(), timing);
         let (receiving, disk_failure) = Default::default();
         Ok(Replica { settings, timing, raft, log, store, receiving, disk_failure, barrier, writes })
@@ -117,7 +117,7 @@ impl Replica {
             failure = self.log_roles_until_stopped() => failure,
             Ok(failure) = disk_failure.wait_for(Option::is_some) => anyhow!(failure.clone().unwrap_or_default()),
             never = self.compact_as_needed() => match never {},
-            never = self.stand_in_for_late_heartbeats() => match never {},
+            never = self.cover_late_heartbeats() => match never {},
             never = self.finish_member_changes() => match never {},
         }
     }
@@ -176,20 +176,20 @@ impl Replica {
         propose(&self.raft, command, self.timing).await
     }
 
-    pub async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Result<Receipt<WriteResult>, Refusal> {
-        self.writes.write(ticket, key, write).await
+    pub async fn write(&self, write_id: WriteId, key: Key, write: Write) -> Result<Receipt<WriteResult>, Refusal> {
+        self.writes.write(write_id, key, write).await
     }
 
-    /// Looks at what has been applied here, which is committed but perhaps not the latest.
-    pub fn look<T>(&self, look: impl FnOnce(&Machine) -> T) -> T {
-        look(&self.store.state().machine)
+    /// Reads what has been applied here, which is committed but perhaps not the latest.
+    pub fn read_state<T>(&self, read: impl FnOnce(&Machine) -> T) -> T {
+        read(&self.store.state().machine)
     }
 
-    /// Waits until `look` finds something. Clients' writes do not wake it.
-    pub async fn wait_for<T>(&self, look: impl Fn() -> Option<T>) -> T {
+    /// Waits until `find` finds something. Clients' writes do not wake it.
+    pub async fn wait_for<T>(&self, find: impl Fn() -> Option<T>) -> T {
         loop {
             let changed = self.store.0.changed.notified();
-            if let Some(found) = look() {
+            if let Some(found) = find() {
                 return found;
             }
             changed.await;

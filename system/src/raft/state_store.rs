@@ -1,7 +1,7 @@
 //! Applies committed entries to the state machine, and saves and loads its snapshots.
 
 use super::machine::Machine;
-use crate::group::Step;
+use crate::group::MigrationStep;
 use crate::instruments::trace::{self, Origin, TraceEvent};
 use crate::instruments::{Bug, Mark, Point};
 use crate::protocol::raft::{LogId, Membership, Snapshot, SnapshotMeta, Types};
@@ -107,7 +107,9 @@ impl StateStore {
     }
 }
 
-pub(super) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> io::Result<T> {
+pub(super) async fn run_blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?.map_err(|error| io::Error::other(format!("{error:#}")))
 }
 
@@ -119,10 +121,15 @@ impl RaftSnapshotBuilder<Types> for StateStore {
             let state = self.state();
             state.report(Origin::Log);
             let State { applied, membership, freed_at, machine } = &*state;
-            State { applied: *applied, membership: membership.clone(), freed_at: *freed_at, machine: machine.frozen() }
+            State {
+                applied: *applied,
+                membership: membership.clone(),
+                freed_at: *freed_at,
+                machine: machine.to_snapshot(),
+            }
         };
         let store = self.clone();
-        off_thread(move || store.save(&copy)).await
+        run_blocking(move || store.save(&copy)).await
     }
 }
 
@@ -149,7 +156,7 @@ impl RaftStateMachine<Types> for StateStore {
                     Applied::Nothing
                 }
                 EntryPayload::Normal(command) => {
-                    if matches!(command, Command::Step(Step::Delete(_))) {
+                    if matches!(command, Command::Step(MigrationStep::Delete(_))) {
                         state.freed_at = Some(entry.log_id.index);
                     }
                     state.machine.apply(command)
@@ -173,7 +180,7 @@ impl RaftStateMachine<Types> for StateStore {
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, file: SnapshotFile) -> io::Result<()> {
         let store = self.clone();
-        let mut state = off_thread(move || {
+        let mut state = run_blocking(move || {
             let state: State = file.load()?;
             Point::InstallBeforeSave.pass_blocking();
             store.save(&state)?;

@@ -1,7 +1,7 @@
 use super::log::Log;
 use super::machine::Machine;
 use super::state_store::StateStore;
-use crate::group::{Chore, Step};
+use crate::group::{MigrationStep, MigrationTask};
 use crate::instruments::trace;
 use crate::protocol::raft::Types;
 use crate::storage::{DataFolder, RealDisk, Syncing};
@@ -75,18 +75,24 @@ async fn opens_data_folders_of_format_1() {
 async fn finishes_a_move_that_format_1_left_halfway() {
     let mut old = recover("moving-out", GroupId(1)).await.group().unwrap().clone();
     let mut new = recover("moving-in", GroupId(2)).await.group().unwrap().clone();
-    let Some((handover, Chore::Pull { after: Some(_), .. })) = new.chores().next() else { panic!("not halfway") };
+    let Some((handover, MigrationTask::Pull { after: Some(_), .. })) = new.migration_tasks().next() else {
+        panic!("not halfway")
+    };
     assert_eq!(old.state_of(handover.shard), Some(ShardState::MoveOut(GroupId(2))));
     loop {
-        let step = match new.chores().next().unwrap().1 {
-            Chore::Pull { after, .. } => Step::Install(handover, old.chunk(handover, after, 1).unwrap()),
-            Chore::CatchUp { after, .. } => Step::CatchUp(handover, old.changes(handover, after, 1).unwrap()),
+        let step = match new.migration_tasks().next().unwrap().1 {
+            MigrationTask::Pull { after, .. } => {
+                MigrationStep::Install(handover, old.chunk(handover, after, 1).unwrap())
+            }
+            MigrationTask::CatchUp { after, .. } => {
+                MigrationStep::CatchUp(handover, old.changes(handover, after, 1).unwrap())
+            }
             _ => break,
         };
         new.step(step);
     }
     assert_eq!(new.hash_of(handover.shard), old.hash_of(handover.shard));
     assert_eq!(new.shards().find(|(shard, ..)| *shard == handover.shard).unwrap().2, 8);
-    old.step(Step::Delete(handover));
+    old.step(MigrationStep::Delete(handover));
     assert!(old.has_released(handover));
 }

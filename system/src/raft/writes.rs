@@ -3,18 +3,18 @@
 
 use super::proposal::propose;
 use super::state_store::Raft;
-use crate::duplicates::{Receipt, Ticket};
+use crate::duplicates::{Receipt, WriteId};
 use crate::group::{Key, Write, WriteResult};
 use crate::instruments::{Knob, Mark};
 use crate::protocol::{Applied, Command, Refusal};
 use crate::timing::Timing;
 use tokio::sync::{mpsc, oneshot};
 
-/// More than a write's ticket and framing take.
+/// More than a write's id and framing take.
 const OVERHEAD_BYTES: usize = 64;
 
 type Outcome = Result<Receipt<WriteResult>, Refusal>;
-type Waiting = ((Ticket, Key, Write), oneshot::Sender<Outcome>);
+type Waiting = ((WriteId, Key, Write), oneshot::Sender<Outcome>);
 
 /// The queue is bounded by the node's limit on requests in flight.
 pub(super) struct WriteQueue(mpsc::UnboundedSender<Waiting>);
@@ -40,9 +40,9 @@ impl WriteQueue {
         WriteQueue(sender)
     }
 
-    pub async fn write(&self, ticket: Ticket, key: Key, write: Write) -> Outcome {
+    pub async fn write(&self, write_id: WriteId, key: Key, write: Write) -> Outcome {
         let (writer, outcome) = oneshot::channel();
-        let _ = self.0.send(((ticket, key, write), writer));
+        let _ = self.0.send(((write_id, key, write), writer));
         outcome.await.unwrap_or(Err(Refusal::Unknown))
     }
 }

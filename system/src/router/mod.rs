@@ -1,7 +1,7 @@
 //! Gets a request to the right leader, and tries again until a deadline. Clients use it, and so
 //! do nodes when they call other groups.
 
-mod bundles;
+mod batches;
 mod routes;
 
 pub(crate) use routes::Destination;
@@ -11,7 +11,7 @@ use crate::group::NotServing;
 use crate::protocol::{Answer, Refusal, Reply, Request};
 use crate::rpc::Endpoint;
 use crate::{GroupId, Member};
-use bundles::Bundles;
+use batches::Batches;
 use routes::Routes;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(1);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long one group is sought for a shard, before another is.
-const SEARCH_PATIENCE: Duration = Duration::from_millis(100);
+const SEARCH_TIMEOUT: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(40);
 
 /// What one operation's attempts came to.
@@ -39,16 +39,16 @@ pub struct Attempts {
 
 pub(crate) enum Failure {
     Invalid(String),
-    /// The deadline passed, and this was the last obstacle.
+    /// The deadline passed, and this was the last error.
     TimedOut(String),
 }
 
 struct Shared {
     endpoint: Endpoint,
-    bundles: Bundles,
+    batches: Batches,
     routes: Mutex<Routes>,
     /// Fires when a leader or the configuration changes.
-    news: Notify,
+    changed: Notify,
 }
 
 #[derive(Clone)]
@@ -57,7 +57,7 @@ pub(crate) struct Router(Arc<Shared>);
 impl Router {
     pub fn new(endpoint: Endpoint, directory: Directory) -> Router {
         let routes = Mutex::new(Routes::new(directory));
-        Router(Arc::new(Shared { endpoint, bundles: Bundles::default(), routes, news: Notify::new() }))
+        Router(Arc::new(Shared { endpoint, batches: Batches::default(), routes, changed: Notify::new() }))
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -77,10 +77,10 @@ impl Router {
                     .endpoint()
                     .call::<Reply>(member.into(), &Request::Locate, router.endpoint().timing.allow(PROBE_TIMEOUT, 6))
                     .await;
-                router.routes().note_trust(member.id, reply.as_ref().err().and_then(|error| error.downcast_ref()));
+                router.routes().note_mismatch(member.id, reply.as_ref().err().and_then(|error| error.downcast_ref()));
                 let location = if let Ok(Ok(Answer::Located(location))) = reply { Some(location) } else { None };
                 if router.routes().probed(member, location) {
-                    router.0.news.notify_waiters();
+                    router.0.changed.notify_waiters();
                 }
             });
         }
@@ -101,22 +101,22 @@ impl Router {
         deadline: Instant,
         attempts: &mut Attempts,
     ) -> Result<Answer, Failure> {
-        let mut obstacle = String::new();
+        let mut last_error = String::new();
         let began = Instant::now();
         let retries = async {
             for round in 0u32.. {
                 let mut is_misrouted = false;
                 let leader = self.routes().leader(to);
                 match leader {
-                    Ok(leader) => match self.attempt(to, leader, request, attempts, &mut obstacle).await {
+                    Ok(leader) => match self.attempt(to, leader, request, attempts, &mut last_error).await {
                         Some(Ok(answer)) => return Ok(answer),
                         Some(Err(Refusal::Invalid(reason))) => return Err(Failure::Invalid(reason)),
                         Some(Err(refusal)) => {
                             // A group that was only a guess says nothing of what is in the way.
-                            if began.elapsed() < SEARCH_PATIENCE
+                            if began.elapsed() < SEARCH_TIMEOUT
                                 || !matches!(refusal, Refusal::NotServing(NotServing::NotOwner(_)))
                             {
-                                obstacle = format!("{}: {refusal}", leader.id);
+                                last_error = format!("{}: {refusal}", leader.id);
                             }
                             is_misrouted = matches!(refusal, Refusal::NotServing(_));
                             self.learn_from(&refusal, to, leader);
@@ -125,16 +125,16 @@ impl Router {
                             }
                         }
                         None if self.routes().leader(to).is_ok_and(|now| now != leader) => continue,
-                        None => self.routes().doubt(leader),
+                        None => self.routes().forget_leader(leader),
                     },
-                    Err(reason) if obstacle.is_empty() || attempts.node.is_none() => obstacle = reason,
+                    Err(reason) if last_error.is_empty() || attempts.node.is_none() => last_error = reason,
                     Err(_) => {}
                 }
-                let patience = self.endpoint().timing.allow(SEARCH_PATIENCE, 5);
-                if began.elapsed() >= patience && (is_misrouted || self.routes().leader(to).is_err()) {
-                    self.routes().guess(to, patience);
+                let limit = self.endpoint().timing.allow(SEARCH_TIMEOUT, 5);
+                if began.elapsed() >= limit && (is_misrouted || self.routes().leader(to).is_err()) {
+                    self.routes().guess(to, limit);
                 }
-                let news = self.0.news.notified();
+                let changed = self.0.changed.notified();
                 if self.routes().leader(to).is_err() {
                     self.probe_around(to);
                     if round % 16 == 15 {
@@ -142,19 +142,19 @@ impl Router {
                         self.probe(None);
                     }
                 }
-                let _ = timeout(LONGEST_PAUSE.min(Duration::from_millis(2) * (round + 1)), news).await;
+                let _ = timeout(LONGEST_PAUSE.min(Duration::from_millis(2) * (round + 1)), changed).await;
             }
             unreachable!("the deadline comes first")
         };
         let outcome = timeout_at(deadline, retries).await;
         outcome.unwrap_or_else(|_| {
-            Err(Failure::TimedOut(if obstacle.is_empty() { "no node answered".into() } else { obstacle }))
+            Err(Failure::TimedOut(if last_error.is_empty() { "no node answered".into() } else { last_error }))
         })
     }
 
     fn learn_from(&self, refusal: &Refusal, to: Destination, leader: Member) {
         match refusal {
-            Refusal::NotLeader | Refusal::Unknown => self.routes().doubt(leader),
+            Refusal::NotLeader | Refusal::Unknown => self.routes().forget_leader(leader),
             Refusal::NotServing(reason) => {
                 self.routes().follow(to, reason.hint());
                 if let NotServing::NotOwner(_) = reason {
@@ -172,7 +172,7 @@ impl Router {
         leader: Member,
         request: &Request,
         attempts: &mut Attempts,
-        obstacle: &mut String,
+        last_error: &mut String,
     ) -> Option<Reply> {
         attempts.node = Some(leader);
         let unknown_before = attempts.unknown;
@@ -181,12 +181,12 @@ impl Router {
             // Noted first, because the deadline can end this future at any moment.
             attempts.unknown = true;
             attempts.groups.push(leader.id.group);
-            self.0.bundles.call(leader.into(), connection, request).await
+            self.0.batches.call(leader.into(), connection, request).await
         };
         let reply = tokio::select! {
             biased;
             reply = exchange => reply,
-            () = self.until_pointless(to, leader, request.patience()) => Err(anyhow::anyhow!("no answer")),
+            () = self.until_overdue(to, leader, request.expected_time()) => Err(anyhow::anyhow!("no answer")),
         };
         match &reply {
             Ok(Ok(_)) => attempts.unknown = unknown_before,
@@ -195,23 +195,23 @@ impl Router {
                 attempts.unknown = unknown_before;
                 attempts.groups.pop();
             }
-            Err(error) => *obstacle = format!("{}: {error}", leader.id),
+            Err(error) => *last_error = format!("{}: {error}", leader.id),
         }
         reply.ok()
     }
 
     /// Returns when an answer is overdue, or another node has become the one to ask.
-    async fn until_pointless(&self, to: Destination<'_>, leader: Member, patience: Duration) {
+    async fn until_overdue(&self, to: Destination<'_>, leader: Member, limit: Duration) {
         let timing = self.endpoint().timing;
-        sleep(timing.allow(patience, 3)).await;
+        sleep(timing.allow(limit, 3)).await;
         let give_up = Instant::now() + timing.allow(ATTEMPT_TIMEOUT, 8);
         while Instant::now() < give_up {
-            let news = self.0.news.notified();
+            let changed = self.0.changed.notified();
             if self.routes().leader(to).is_ok_and(|now| now != leader) {
                 return;
             }
             self.probe_around(to);
-            let _ = timeout(LONGEST_PAUSE, news).await;
+            let _ = timeout(LONGEST_PAUSE, changed).await;
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::controller::Directory;
 use crate::protocol::Location;
-use crate::rpc::Distrust;
+use crate::rpc::PeerMismatch;
 use crate::{Config, GroupId, Member, NodeId, ShardId};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -19,7 +19,7 @@ const PROBE_GAP: Duration = Duration::from_millis(15);
 
 /// Where a shard is sought. While it moves, that is not where the configuration says.
 #[derive(Default)]
-struct Detour {
+struct Redirect {
     group: Option<GroupId>,
     /// How often, and when last, the search has gone on to another group unprompted.
     guesses: usize,
@@ -29,13 +29,13 @@ struct Detour {
 pub(crate) struct Routes {
     pub directory: Directory,
     pub config: Option<Arc<Config>>,
-    detours: HashMap<ShardId, Detour>,
+    redirects: HashMap<ShardId, Redirect>,
     /// Each with the term that it claimed.
     leaders: HashMap<GroupId, (Member, u64)>,
     /// When each node's last probe ended, or `None` while one is out.
     probes: HashMap<NodeId, Option<Instant>>,
     /// The nodes that refused their last probe for good.
-    distrusted: BTreeMap<NodeId, Distrust>,
+    mismatched: BTreeMap<NodeId, PeerMismatch>,
 }
 
 impl Routes {
@@ -43,10 +43,10 @@ impl Routes {
         Routes {
             directory,
             config: None,
-            detours: HashMap::new(),
+            redirects: HashMap::new(),
             leaders: HashMap::new(),
             probes: HashMap::new(),
-            distrusted: BTreeMap::new(),
+            mismatched: BTreeMap::new(),
         }
     }
 
@@ -56,7 +56,7 @@ impl Routes {
             Destination::Owner(key) => {
                 let config = self.config.as_ref()?;
                 let shard = config.shard_of(key);
-                self.detours.get(&shard).and_then(|detour| detour.group).or(config.owner(shard))
+                self.redirects.get(&shard).and_then(|redirect| redirect.group).or(config.owner(shard))
             }
         }
     }
@@ -66,66 +66,66 @@ impl Routes {
         self.config.as_deref().map(|config| (config, config.shard_of(key)))
     }
 
-    /// Takes the word of a group that does not serve the key's shard.
+    /// Follows the hint from a group that does not serve the key's shard.
     pub(super) fn follow(&mut self, to: Destination, hint: Option<GroupId>) {
         if let Some((_, shard)) = self.shard(to) {
-            self.detours.entry(shard).or_default().group = hint;
+            self.redirects.entry(shard).or_default().group = hint;
         }
     }
 
     /// For when hints lead to a group that is down, or in a circle through groups at different configurations.
     /// Any group may be the one that serves on, so each is tried in turn, with the owner in between.
-    pub(super) fn guess(&mut self, to: Destination, patience: Duration) {
+    pub(super) fn guess(&mut self, to: Destination, interval: Duration) {
         let Some((config, shard)) = self.shard(to) else { return };
         let owner = config.owner(shard);
         let all: BTreeSet<GroupId> = self.directory.nodes().map(|member| member.id.group).collect();
         let likeliest_first = config.last_owners[shard.index()].into_iter().chain(all);
         let others: Vec<GroupId> =
             likeliest_first.filter(|&group| group != GroupId::CONTROLLER && Some(group) != owner).collect();
-        let detour = self.detours.entry(shard).or_default();
-        if others.is_empty() || detour.guessed.is_some_and(|guessed| guessed.elapsed() < patience) {
+        let redirect = self.redirects.entry(shard).or_default();
+        if others.is_empty() || redirect.guessed.is_some_and(|guessed| guessed.elapsed() < interval) {
             return;
         }
-        detour.group = detour.guesses.is_multiple_of(2).then(|| others[detour.guesses / 2 % others.len()]);
-        detour.guesses += 1;
-        detour.guessed = Some(Instant::now());
+        redirect.group = redirect.guesses.is_multiple_of(2).then(|| others[redirect.guesses / 2 % others.len()]);
+        redirect.guesses += 1;
+        redirect.guessed = Some(Instant::now());
     }
 
     /// The node to ask, or why there is none.
     pub fn leader(&self, to: Destination) -> Result<Member, String> {
         let Some(group) = self.group(to) else {
-            let silence = || self.distrust(|_| true).unwrap_or("no node answered".into());
+            let silence = || self.mismatch(|_| true).unwrap_or("no node answered".into());
             return Err(if self.config.is_some() { "no group has joined".into() } else { silence() });
         };
         self.leaders.get(&group).map(|&(leader, _)| leader).ok_or_else(|| {
-            let cause = self.distrust(|node| node.group == group).map(|cause| format!("; {cause}"));
+            let cause = self.mismatch(|node| node.group == group).map(|cause| format!("; {cause}"));
             format!("found no leader of {}{}", group.describe(), cause.unwrap_or_default())
         })
     }
 
-    fn distrust(&self, wanted: impl Fn(NodeId) -> bool) -> Option<String> {
-        self.distrusted.iter().find(|(node, _)| wanted(**node)).map(|(node, distrust)| format!("{node}: {distrust}"))
+    fn mismatch(&self, wanted: impl Fn(NodeId) -> bool) -> Option<String> {
+        self.mismatched.iter().find(|(node, _)| wanted(**node)).map(|(node, mismatch)| format!("{node}: {mismatch}"))
     }
 
-    pub(super) fn note_trust(&mut self, node: NodeId, distrust: Option<&Distrust>) {
-        match distrust {
-            Some(distrust) => self.distrusted.insert(node, distrust.clone()),
-            None => self.distrusted.remove(&node),
+    pub(super) fn note_mismatch(&mut self, node: NodeId, mismatch: Option<&PeerMismatch>) {
+        match mismatch {
+            Some(mismatch) => self.mismatched.insert(node, mismatch.clone()),
+            None => self.mismatched.remove(&node),
         };
     }
 
-    pub(super) fn doubt(&mut self, node: Member) {
+    pub(super) fn forget_leader(&mut self, node: Member) {
         if self.leaders.get(&node.id.group).is_some_and(|(leader, _)| leader.id == node.id) {
             self.leaders.remove(&node.id.group);
         }
     }
 
-    /// Returns whether it was news.
+    /// Returns whether it is newer than the one known.
     pub fn learn_config(&mut self, config: &Arc<Config>) -> bool {
         let newer = self.config.as_ref().is_none_or(|known| known.num < config.num);
         if newer {
             self.config = Some(config.clone());
-            self.detours.clear();
+            self.redirects.clear();
         }
         newer
     }
@@ -152,7 +152,7 @@ impl Routes {
         if new_leader {
             self.leaders.insert(node.id.group, (node, term));
         } else if !leads {
-            self.doubt(node);
+            self.forget_leader(node);
         }
         self.learn_config(&config) || new_leader
     }

@@ -1,7 +1,7 @@
 //! One UDP socket that dials and accepts, with a connection kept to each peer.
 
 use super::frame::FrameError;
-use super::{Credentials, Distrust, Identity, frame};
+use super::{Credentials, Identity, PeerMismatch, frame};
 use crate::timing::Timing;
 use crate::{Member, limits};
 use anyhow::{Result, anyhow};
@@ -109,8 +109,8 @@ impl Endpoint {
             }
         };
         dial.await.map_err(|error| {
-            let distrust = error.downcast_ref().and_then(|error| Distrust::behind(error, peer.address));
-            distrust.map_or_else(|| anyhow!("cannot connect to {}: {error}", peer.address), Into::into)
+            let mismatch = error.downcast_ref().and_then(|error| PeerMismatch::from_tls_alert(error, peer.address));
+            mismatch.map_or_else(|| anyhow!("cannot connect to {}: {error}", peer.address), Into::into)
         })
     }
 
@@ -138,8 +138,8 @@ impl Endpoint {
         let call = async {
             let connection = self.connect(peer).await?;
             // In TLS 1.3 a caller's certificate is judged after the caller's handshake has ended.
-            let distrust = || Distrust::behind(&connection.quic.close_reason()?, peer.address);
-            connection.call(request).await.map_err(|error| distrust().map_or(error, Into::into))
+            let mismatch = || PeerMismatch::from_tls_alert(&connection.quic.close_reason()?, peer.address);
+            connection.call(request).await.map_err(|error| mismatch().map_or(error, Into::into))
         };
         tokio::time::timeout(timeout, call).await.map_err(|_| anyhow!("no answer from {}", peer.address))?
     }
@@ -165,7 +165,7 @@ impl Connection {
 
     fn explain(&self, error: FrameError) -> anyhow::Error {
         match error {
-            FrameError::Version => Distrust::other_version(self.quic.remote_address()).into(),
+            FrameError::Version => PeerMismatch::other_version(self.quic.remote_address()).into(),
             error => error.into(),
         }
     }

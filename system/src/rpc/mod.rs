@@ -2,15 +2,15 @@
 
 mod authority;
 mod credentials;
-mod distrust;
 mod endpoint;
 mod frame;
+mod mismatch;
 mod server;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use authority::Authority;
 pub(crate) use credentials::{Credentials, Identity, PeerCertificate};
-pub(crate) use distrust::Distrust;
 pub(crate) use endpoint::{Connection, Endpoint, Peer};
+pub(crate) use mismatch::PeerMismatch;
 pub(crate) use server::Service;

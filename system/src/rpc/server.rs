@@ -1,7 +1,8 @@
 //! Accepts connections and answers each stream.
 
 use super::frame::FrameError;
-use super::{Distrust, Endpoint, PeerCertificate, frame};
+use super::mismatch::TLS_ALERTS;
+use super::{Endpoint, PeerCertificate, PeerMismatch, frame};
 use rustls::pki_types::CertificateDer;
 use serde::{Serialize, de::DeserializeOwned};
 use std::sync::Arc;
@@ -26,8 +27,8 @@ impl Endpoint {
                 let from = incoming.remote_address();
                 match incoming.await {
                     Ok(connection) => serve_connection(connection, service).await,
-                    // Codes 0x100 to 0x1ff are TLS alerts. The others come of lost and late packets.
-                    Err(quinn::ConnectionError::TransportError(error)) if u64::from(error.code) >> 8 == 1 => {
+                    // Errors other than TLS alerts come from lost and late packets.
+                    Err(quinn::ConnectionError::TransportError(error)) if TLS_ALERTS.contains(&error.code.into()) => {
                         tracing::warn!(%from, %error, "turned away");
                     }
                     Err(_) => {}
@@ -53,7 +54,7 @@ async fn serve_connection<S: Service>(connection: quinn::Connection, service: Ar
                 }
                 Err(error) => {
                     if let FrameError::Version = error {
-                        Distrust::other_version(from);
+                        PeerMismatch::other_version(from);
                     }
                     let _ = send.reset(error.code());
                 }

@@ -83,5 +83,5 @@ async fn a_peer_of_another_version_is_named_as_one() {
     };
     let credentials = authority.issue(&[Identity::Client]).unwrap();
     let (answer, _connection) = tokio::join!(hello(&credentials, peer), refuse);
-    assert!(matches!(answer.unwrap_err().downcast_ref(), Some(Distrust::OtherVersion { .. })));
+    assert!(matches!(answer.unwrap_err().downcast_ref(), Some(PeerMismatch::OtherVersion { .. })));
 }

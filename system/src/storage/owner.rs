@@ -1,4 +1,4 @@
-//! Whose a data folder is. A node that ran on another's data would answer with that one's keys and votes.
+//! Which node a data folder belongs to. A node that ran on another's data would answer with that one's keys and votes.
 
 use super::{DataFolder, replace_file};
 use crate::NodeId;

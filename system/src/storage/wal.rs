@@ -26,7 +26,7 @@ enum Job {
     Write(Vec<u8>),
     Roll(SegmentId),
     Remove(SegmentId),
-    Tell(Done),
+    Notify(Done),
 }
 
 pub(crate) struct Wal {
@@ -120,7 +120,7 @@ impl Wal {
 
     /// Calls `done` once everything so far is durable. After one failure, every call fails.
     pub fn sync(&mut self, done: impl FnOnce(io::Result<()>) + Send + 'static) {
-        self.send(Job::Tell(Box::new(done)));
+        self.send(Job::Notify(Box::new(done)));
     }
 
     pub fn sync_and_wait(&mut self) -> io::Result<()> {
@@ -167,7 +167,7 @@ impl Writer {
             let mut waiting = Vec::new();
             for job in first.into_iter().chain(queue.try_iter()) {
                 match job {
-                    Job::Tell(done) => waiting.push(done),
+                    Job::Notify(done) => waiting.push(done),
                     job => health = health.and_then(|()| self.work(job)),
                 }
             }
@@ -206,7 +206,7 @@ impl Writer {
                 Mark::SegmentRemoved.reach();
                 Point::SnapshotAfterPurge.pass_blocking();
             }
-            Job::Tell(_) => unreachable!("answered by the caller"),
+            Job::Notify(_) => unreachable!("answered by the caller"),
         }
         Ok(())
     }

@@ -15,10 +15,10 @@ use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use std::time::Duration;
 
-/// Then the other followers are asked too.
-const FAVOURITES_PATIENCE: Duration = Duration::from_millis(5);
+/// If the followers that answered last have not answered in this time, the others are asked too.
+const PREFERRED_TIMEOUT: Duration = Duration::from_millis(5);
 
-pub(super) struct Witnesses {
+pub(super) struct ReadQuorum {
     own_number: u64,
     raft: Raft,
     log: Log,
@@ -35,9 +35,9 @@ struct Claim {
     followers_needed: usize,
 }
 
-impl Witnesses {
-    pub fn new(own_number: u64, raft: Raft, log: Log, store: StateStore, network: Network) -> Witnesses {
-        Witnesses { own_number, raft, log, store, network, followers: Vec::new(), membership: None }
+impl ReadQuorum {
+    pub fn new(own_number: u64, raft: Raft, log: Log, store: StateStore, network: Network) -> ReadQuorum {
+        ReadQuorum { own_number, raft, log, store, network, followers: Vec::new(), membership: None }
     }
 
     pub fn timing(&self) -> Timing {
@@ -47,14 +47,14 @@ impl Witnesses {
     /// Whether this node led at some moment after the call, and has applied all that anyone could have seen by then.
     pub async fn confirm(&mut self) -> bool {
         match self.claim() {
-            Some(claim) => self.canvass(claim).await,
+            Some(claim) => self.ask_followers(claim).await,
             // Never `LeaseRead`: a restarted node forgets the lease that it granted.
             None => self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await.is_ok(),
         }
     }
 
     /// `None` unless all that is not yet applied here is clients' writes of our own term. Nobody hears
-    /// of those until we apply them, whereas a follower may vouch for a step of a move before we do.
+    /// of those until we apply them, whereas a follower may tell another group of a step of a move before we apply it.
     fn claim(&mut self) -> Option<Claim> {
         let vote = self.raft.server_metrics().borrow_watched().vote;
         let state = self.store.state();
@@ -78,10 +78,10 @@ impl Witnesses {
         Some(Claim { vote, followers_needed: voters.len() / 2 })
     }
 
-    async fn canvass(&mut self, claim: Claim) -> bool {
+    async fn ask_followers(&mut self, claim: Claim) -> bool {
         let Some(agreed) = self.first_to_agree(&claim).await else { return false };
-        let favourites = &self.followers[..claim.followers_needed];
-        if Mark::WitnessReplaced.reach_if(favourites.iter().any(|link| !agreed.contains(&link.number))) {
+        let preferred = &self.followers[..claim.followers_needed];
+        if Mark::WitnessReplaced.reach_if(preferred.iter().any(|link| !agreed.contains(&link.number))) {
             self.followers.sort_by_key(|link| !agreed.contains(&link.number));
         }
         true
@@ -90,7 +90,7 @@ impl Witnesses {
     async fn first_to_agree(&self, &Claim { vote, followers_needed }: &Claim) -> Option<Vec<u64>> {
         let ask = async |(place, link): (usize, &Link)| {
             if place >= followers_needed {
-                tokio::time::sleep(FAVOURITES_PATIENCE).await;
+                tokio::time::sleep(PREFERRED_TIMEOUT).await;
             }
             link.highest_vote().await.filter(|theirs| theirs.leader_id <= vote.leader_id).map(|_| link.number)
         };

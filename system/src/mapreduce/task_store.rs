@@ -6,14 +6,14 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const LONGEST_OUTAGE: Duration = Duration::from_secs(120);
 
-pub(super) struct Ledger {
+pub(super) struct TaskStore {
     pub client: Client,
     pub journal: Journal,
 }
 
-impl Ledger {
+impl TaskStore {
     /// Keeps trying through a long outage.
     pub async fn read(&mut self, key: &str) -> Result<Option<String>> {
         let began = Instant::now();
@@ -25,8 +25,8 @@ impl Ledger {
                     self.journal.record(JournalEntry::Ok(json!(text))).await?;
                     return Ok(text);
                 }
-                Err(error) if began.elapsed() > PATIENCE => {
-                    bail!("the store has not answered for {PATIENCE:?}: {error}")
+                Err(error) if began.elapsed() > LONGEST_OUTAGE => {
+                    bail!("the store has not answered for {LONGEST_OUTAGE:?}: {error}")
                 }
                 Err(error) => self.journal.record(JournalEntry::Fail(error.to_string())).await?,
             }

@@ -1,0 +1,146 @@
+//! Sessions that share a router send their small gets, or writes, to one node in one request when
+//! they are ready at the same moment. A stream costs several times what a get does.
+
+use crate::duplicates::WriteId;
+use crate::group::{Key, Write};
+use crate::limits;
+use crate::protocol::{Answer, Reply, Request};
+use crate::rpc::{Connection, Peer};
+use anyhow::{Result, anyhow};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use tokio::sync::{Notify, oneshot};
+
+/// Keeps a full batch well within a frame.
+const SMALL_VALUE_BYTES: usize = 4096;
+/// A batch smaller than this waits for the answer to the one before it.
+const SMALL_BATCH: usize = 16;
+/// The longest that a small batch waits, since that answer may have been lost.
+const LONGEST_WAIT: Duration = Duration::from_millis(4);
+/// The timeout of a batch, by which every caller has given up.
+const TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Gets and writes are kept apart, so that no get waits for a disk.
+pub(super) struct Batches {
+    gets: Outbox<Key>,
+    writes: Outbox<(WriteId, Key, Write)>,
+}
+
+impl Default for Batches {
+    fn default() -> Batches {
+        Batches {
+            gets: Outbox { queues: Arc::default(), wrap: Request::Gets },
+            writes: Outbox { queues: Arc::default(), wrap: Request::Writes },
+        }
+    }
+}
+
+impl Batches {
+    /// As [`Connection::call`].
+    pub async fn call(&self, peer: Peer, connection: Arc<Connection>, request: &Request) -> Result<Reply> {
+        let reply = match request {
+            Request::Get(key) => self.gets.post(peer, connection, key.clone()),
+            Request::Write(write_id, key, write) if write.values().all(|value| value.len() <= SMALL_VALUE_BYTES) => {
+                self.writes.post(peer, connection, (*write_id, key.clone(), write.clone()))
+            }
+            _ => return Box::pin(connection.call(request)).await,
+        };
+        reply.await?
+    }
+}
+
+type Caller = oneshot::Sender<Result<Reply>>;
+type Batch<T> = Vec<(T, Caller)>;
+
+/// What is about to leave for one node, and what is on its way there.
+struct Queue<T> {
+    waiting: Batch<T>,
+    in_flight: usize,
+    answered: Arc<Notify>,
+}
+
+#[derive(Clone)]
+struct Outbox<T> {
+    queues: Arc<Mutex<HashMap<Peer, Queue<T>>>>,
+    wrap: fn(Vec<T>) -> Request,
+}
+
+impl<T: Clone + Send + Sync + 'static> Outbox<T> {
+    fn post(&self, peer: Peer, connection: Arc<Connection>, operation: T) -> oneshot::Receiver<Result<Reply>> {
+        let (caller, reply) = oneshot::channel();
+        let mut queues = self.queues.lock().unwrap();
+        let queue =
+            queues.entry(peer).or_insert_with(|| Queue { waiting: Vec::new(), in_flight: 0, answered: Arc::default() });
+        queue.waiting.push((operation, caller));
+        if queue.waiting.len() == 1 {
+            tokio::spawn(self.clone().send(peer, connection));
+        }
+        reply
+    }
+
+    fn queue<R>(&self, peer: Peer, act: impl FnOnce(&mut Queue<T>) -> R) -> R {
+        act(self.queues.lock().unwrap().get_mut(&peer).expect("a queue stays while it has operations"))
+    }
+
+    async fn send(self, peer: Peer, connection: Arc<Connection>) {
+        self.gather(peer).await;
+        let mut waiting = self.queue(peer, |queue| {
+            queue.in_flight += 1;
+            std::mem::take(&mut queue.waiting)
+        });
+        while waiting.len() > limits::BATCH_OPERATIONS {
+            let full = waiting.drain(..limits::BATCH_OPERATIONS).collect();
+            tokio::spawn(deliver(connection.clone(), full, self.wrap));
+        }
+        deliver(connection, waiting, self.wrap).await;
+        self.note_answer(peer);
+    }
+
+    /// Lets the other sessions that are ready join in. A small batch also waits for the one before it,
+    /// behind which it would only wait at the node.
+    async fn gather(&self, peer: Peer) {
+        tokio::task::yield_now().await;
+        let is_early = |queue: &Queue<T>| queue.in_flight > 0 && queue.waiting.len() < SMALL_BATCH;
+        if let Some(answered) =
+            self.queue(peer, |queue| is_early(queue).then(|| queue.answered.clone().notified_owned()))
+        {
+            let _ = tokio::time::timeout(LONGEST_WAIT, answered).await;
+            tokio::task::yield_now().await;
+        }
+    }
+
+    fn note_answer(&self, peer: Peer) {
+        let mut queues = self.queues.lock().unwrap();
+        let Some(queue) = queues.get_mut(&peer) else { return };
+        queue.in_flight -= 1;
+        queue.answered.notify_waiters();
+        if queue.in_flight == 0 && queue.waiting.is_empty() {
+            queues.remove(&peer);
+        }
+    }
+}
+
+/// Asks again for the gets whose values did not fit in the answer.
+async fn deliver<T: Clone>(connection: Arc<Connection>, mut batch: Batch<T>, wrap: fn(Vec<T>) -> Request) {
+    while !batch.is_empty() {
+        let request = wrap(batch.iter().map(|(operation, _)| operation.clone()).collect());
+        let replies: Vec<_> = match tokio::time::timeout(
+            connection.timing.allow(TIMEOUT, 12),
+            connection.call::<Reply>(&request),
+        )
+        .await
+        {
+            Ok(Ok(Ok(Answer::Each(replies)))) if (1..=batch.len()).contains(&replies.len()) => {
+                replies.into_iter().map(Ok).collect()
+            }
+            Ok(Ok(Err(refusal))) => batch.iter().map(|_| Ok(Err(refusal.clone()))).collect(),
+            Ok(Err(error)) => batch.iter().map(|_| Err(anyhow!("{error}"))).collect(),
+            _ => batch.iter().map(|_| Err(anyhow!("no answer"))).collect(),
+        };
+        for ((_, caller), reply) in batch.drain(..replies.len()).zip(replies) {
+            let _ = caller.send(reply);
+        }
+        batch.retain(|(_, caller)| !caller.is_closed());
+    }
+}
