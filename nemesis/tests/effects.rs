@@ -229,8 +229,15 @@ fn processes_are_stopped_and_killed_and_come_back() {
 
     let pid = fixture.processes.id("n3").unwrap();
     nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid as i32), nix::sys::signal::SIGTERM).unwrap();
-    becomes(pid, "Z");
-    assert_eq!(fixture.processes.crashes()[0].node, "n3");
+    let deadline = Instant::now() + Duration::from_secs(20);
+    let crash = loop {
+        if let Some(crash) = fixture.processes.crashes().pop() {
+            break crash;
+        }
+        assert!(Instant::now() < deadline, "the crash was not noticed");
+        std::thread::yield_now();
+    };
+    assert_eq!(crash.node, "n3");
 }
 
 #[test]
