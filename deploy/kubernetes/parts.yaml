@@ -1,4 +1,4 @@
-# A matrix in three parts. docs/many-machines.md has the commands that go with it.
+# A matrix in three parts. docs/matrix.md has the commands that go with it.
 apiVersion: v1
 kind: ConfigMap
 metadata:

@@ -1,4 +1,4 @@
-//! Checks a history while it is read, in memory that does not grow with it. `docs/streaming.md` has the argument.
+//! Checks a history while it is read, in memory that does not grow with it. `docs/method.md` has the argument.
 //!
 //! `reading` drives the rest. `ledger` hands each key its new operations, `key_log` decides what to do
 //! with them, and `window` proves them valid and forgets them. All go to the `spool` as well, from which
