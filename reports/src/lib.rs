@@ -1,5 +1,8 @@
 //! The run folder, its result types, and the HTML, histograms and JUnit XML made from a finished run.
 //!
+//! Nothing here decides a verdict: this crate stores and shows what has been decided. Imports go one way, from
+//! `html` through `text` and `analysis` to `folder`.
+//!
 //! ```no_run
 //! # fn main() -> anyhow::Result<()> {
 //! let folder = reports::RunFolder::open("runs/latest".as_ref())?;
@@ -9,26 +12,33 @@
 
 #![warn(missing_docs)]
 
-mod analysis;
 mod doubt;
-pub mod events;
-mod folder;
-mod html;
-mod text;
 mod traffic;
+
+pub mod events;
+
+mod folder;
+
+mod analysis;
+
+mod text;
+
+mod html;
 
 pub use doubt::{Doubt, DoubtKind};
 pub use traffic::{MessageCounts, Quantiles, Traffic};
 
+pub use analysis::clues::Clues;
 pub use analysis::failures::Failure;
-pub use analysis::incident::Clues;
+pub use analysis::ranking::{Evidence, plainest_first};
 pub use analysis::recording::Recording;
+pub use analysis::timeline::Timeline;
 pub use folder::batch::{Batch, Entry};
-pub use folder::bench::Bench;
-pub use folder::comparison::{Change, Figure};
+pub use folder::bench::{Bench, Change};
+pub use folder::files::{read_json, write_file};
 pub use folder::info::{RunInfo, Scope, Settings};
 pub use folder::measurement::{Interval, Measurement, Round, median};
 pub use folder::messages::Message;
-pub use folder::results::{Coverage, Evidence, Results, plainest_first};
+pub use folder::results::{Coverage, Results};
 pub use folder::run::RunFolder;
-pub use html::{check_page, run_page};
+pub use html::{bench_page, check_page, index_page, run_page};

@@ -14,6 +14,11 @@ pub trait Cluster: nemesis::System {
     /// A session for one client. It should connect when it is first used.
     fn open(&self, seat: &Seat) -> Box<dyn Session>;
 
+    /// What reports call a group that has a role of its own, such as "the controller". The others go by their numbers.
+    fn group_name(&self, _group: u32) -> Option<String> {
+        None
+    }
+
     /// The hosts that faults may cut off, among those on which a session has been opened.
     fn client_hosts(&self) -> Vec<String> {
         Vec::new()

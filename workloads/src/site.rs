@@ -140,7 +140,7 @@ impl Site {
         let machine = self.gauge.since(since);
         if self.processes.has_failed() {
             self.doubt(DoubtKind::Harness, format!("{explanation} But the harness had failed a node."));
-        } else if machine.is_overloaded() {
+        } else if crate::verdict::is_overloaded(&machine) {
             self.doubt(DoubtKind::Machine, format!("{explanation} But the machine had {machine}."));
         } else {
             self.note(Notice::NoProgress { explanation, nodes });

@@ -1,15 +1,16 @@
 //! Which client made an operation. After an unknown outcome a client carries on under a new process
 //! number, which is the old one plus the number of clients.
 
-use crate::analysis::recording::Op;
+use super::timeline::Placed;
 use checker::Outcome;
 use std::collections::{BTreeMap, HashMap};
 
 const MOST_CLIENTS: i64 = 1000;
 
 /// Each process's client.
-pub(crate) struct Clients(HashMap<i64, i64>);
+pub struct Clients(HashMap<i64, i64>);
 
+/// The time during which one process was in use.
 struct Life {
     start: u64,
     /// When its last operation was given up, if it was.
@@ -17,16 +18,17 @@ struct Life {
 }
 
 impl Clients {
-    pub fn counted(ops: &[Op], count: usize) -> Clients {
-        Clients(ops.iter().map(|op| (op.process, op.process.rem_euclid(count.max(1) as i64))).collect())
+    pub fn counted(ops: &[Placed], count: usize) -> Clients {
+        let processes = ops.iter().map(|op| op.operation.process);
+        Clients(processes.map(|process| (process, process.rem_euclid(count.max(1) as i64))).collect())
     }
 
     /// Takes the least number of clients that fits. A client has the number of its first process.
-    pub fn guessed(ops: &[Op]) -> Clients {
+    pub fn guessed(ops: &[Placed]) -> Clients {
         let mut lives = BTreeMap::<i64, Life>::new();
         for op in ops {
-            let life = lives.entry(op.process).or_insert(Life { start: op.start, given_up: None });
-            life.given_up = op.end.filter(|_| op.outcome == Outcome::Info);
+            let life = lives.entry(op.operation.process).or_insert(Life { start: op.start, given_up: None });
+            life.given_up = op.end.filter(|_| matches!(op.operation.outcome, Outcome::Info));
         }
         let fits = |&count: &i64| {
             lives.iter().all(|(process, life)| {
@@ -43,15 +45,15 @@ impl Clients {
         Clients(clients)
     }
 
-    pub fn of(&self, op: &Op) -> i64 {
-        self.0[&op.process]
+    pub fn of(&self, op: &Placed) -> i64 {
+        self.0[&op.operation.process]
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Recording;
+    use crate::analysis::{recording::Recording, timeline::Timeline};
     use checker::{History, Report};
 
     #[test]
@@ -61,7 +63,8 @@ mod tests {
         };
         let events = [(0, "ok"), (1, "info"), (2, "ok"), (4, "info"), (0, "ok"), (7, "ok")].map(op).concat();
         let history = History::parse(events.as_bytes(), None).unwrap();
-        let ops = Recording::untimed(&history, &Report::of(&history)).ops;
+        let recording = Recording::untimed(&history);
+        let ops = Timeline::by_position(&recording, &history, &Report::of(&history)).ops;
         let clients = Clients::guessed(&ops);
         assert_eq!(ops.iter().map(|op| clients.of(op)).collect::<Vec<_>>(), [0, 1, 2, 1, 0, 1]);
     }

@@ -1,6 +1,6 @@
 //! A batch's failures, by kind of anomaly.
 
-use crate::{Batch, Entry};
+use crate::folder::batch::{Batch, Entry};
 use checker::Anomaly;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -18,34 +18,37 @@ pub struct Failure<'a> {
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub(crate) struct Example<'a> {
+pub struct Example<'a> {
     pub name: &'a str,
     pub repeat: &'a str,
-    /// From the start of the run.
+    /// When the anomaly showed, from the start of the run.
     pub seconds: f64,
+    /// The same moment without the time that the nodes took to start.
+    pub load_seconds: f64,
     pub anomaly: &'a Anomaly,
 }
 
 impl std::fmt::Display for Failure<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Failure { kind, runs, of, rate, shortest: Example { name, seconds, .. } } = self;
+        let Failure { kind, runs, of, rate, shortest: Example { name, load_seconds: seconds, .. } } = self;
         write!(f, "{kind} in {runs} of {of} runs ({:.0}%), soonest in {name} after {seconds:.1} s", rate * 100.0)
     }
 }
 
-/// The first of each kind.
+/// The run's first anomaly of each kind.
 fn examples(run: &Entry) -> BTreeMap<&str, Example<'_>> {
     let mut firsts = BTreeMap::new();
-    for (anomaly, &seconds) in
-        run.results.iter().flat_map(|results| results.anomalies.iter().zip(&results.anomaly_seconds))
-    {
-        firsts.entry(&*anomaly.kind).or_insert(Example { name: &run.name, repeat: &run.repeat, seconds, anomaly });
+    let (name, repeat) = (&*run.name, &*run.repeat);
+    let Some(results) = &run.results else { return firsts };
+    for (anomaly, &seconds) in results.anomalies.iter().zip(&results.anomaly_seconds) {
+        let load_seconds = (seconds - results.load_start_seconds).max(0.0);
+        firsts.entry(&*anomaly.kind).or_insert(Example { name, repeat, seconds, load_seconds, anomaly });
     }
     firsts
 }
 
 impl Batch {
-    /// The commonest first.
+    /// The kinds of anomaly that the runs showed, the commonest first.
     pub fn failures(&self) -> Vec<Failure<'_>> {
         let of = self.runs.iter().filter(|run| run.results.is_some()).count();
         let mut by_kind = BTreeMap::<&str, Vec<Example>>::new();
@@ -54,7 +57,8 @@ impl Batch {
         }
         let failure = |(kind, examples): (_, Vec<_>)| {
             let runs = examples.len();
-            let shortest = examples.into_iter().min_by(|one: &Example, other| one.seconds.total_cmp(&other.seconds))?;
+            let shortest =
+                examples.into_iter().min_by(|one: &Example, other| one.load_seconds.total_cmp(&other.load_seconds))?;
             Some(Failure { kind, runs, of, rate: runs as f64 / of as f64, shortest })
         };
         let mut failures: Vec<Failure> = by_kind.into_iter().filter_map(failure).collect();
@@ -66,14 +70,15 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Results;
+    use crate::folder::results::Results;
 
     #[test]
-    fn each_kind_has_its_share_of_the_runs_and_its_soonest_example() {
+    fn each_kind_has_its_share_of_the_runs_and_its_soonest_example_without_start_up() {
         let run = |name: &str, found: &[(&str, f64)]| {
             let mut results = Results::default();
             results.anomalies = found.iter().map(|(kind, _)| Anomaly::new(kind, String::new())).collect();
-            results.anomaly_seconds = found.iter().map(|&(_, seconds)| seconds).collect();
+            results.load_start_seconds = if name == "b" { 7.0 } else { 0.0 };
+            results.anomaly_seconds = found.iter().map(|&(_, seconds)| results.load_start_seconds + seconds).collect();
             Entry { name: name.into(), results: Some(results), ..Entry::default() }
         };
         let runs = vec![

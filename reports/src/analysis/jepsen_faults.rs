@@ -1,10 +1,14 @@
 //! Tells from a Jepsen history which faults were in force, and when. The nemesis notes each operation twice, as it
 //! begins and as it ends, and only their names say which one heals which.
 
+use super::fault::Fault;
+use super::words::plain;
 use checker::Annotation;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
+const LONGEST_SUMMARY: usize = 1000;
+/// An operation with one of these words in its name heals a fault.
 const HEALING: [&str; 10] =
     ["stop", "heal", "reset", "resume", "unpause", "restart", "recover", "restore", "repair", "end"];
 /// An operation with one of these words in its name lasts until it is healed.
@@ -15,15 +19,13 @@ const PROGRAMS: [&str; 4] = ["node", "nodes", "db", "server"];
 const CUTS: [&str; 4] = ["net", "partition", "isolate", "brain"];
 const CLOCKS: [&str; 3] = ["clock", "bump", "skew"];
 
-/// A fault, or some other operation of the nemesis.
-pub(crate) struct Act {
-    pub name: String,
-    /// What the nemesis said of it.
-    pub value: Value,
-    pub start: u64,
-    /// `None` if it was never healed.
-    pub end: Option<u64>,
-    pub is_one_off: bool,
+/// What the nemesis said of a fault. It is cut short because it may be a whole map of a partition.
+fn summary(value: &Value) -> String {
+    let text = plain(value);
+    match text.char_indices().nth(LONGEST_SUMMARY) {
+        Some((cut, _)) => format!("{}… ({} more characters)", &text[..cut], text[cut..].chars().count()),
+        None => text,
+    }
 }
 
 fn words(name: &str) -> impl Iterator<Item = &str> {
@@ -39,26 +41,26 @@ fn without(name: &str, unwanted: &[&str]) -> String {
     words(name).filter(|word| !unwanted.contains(word)).collect::<Vec<_>>().join("-")
 }
 
-/// `notes` are the nemesis's, each with its time.
-pub(crate) fn faults(notes: &[(u64, &Annotation)]) -> Vec<Act> {
-    let mut reading = Reading { acts: Vec::new(), names: notes.iter().map(|(_, note)| &*note.f).collect() };
+/// The faults that the nemesis's notes tell of. Each note comes with its time.
+pub fn faults(notes: &[(u64, &Annotation)]) -> Vec<Fault> {
+    let mut pairing = Pairing { faults: Vec::new(), names: notes.iter().map(|(_, note)| &*note.f).collect() };
     let runs = || notes.chunk_by(|(_, one), (_, next)| one.f == next.f);
     // Other recorders note each operation once. The last of Jepsen's may have been cut off.
     let notes_of_each = if runs().rev().skip(1).all(|run| run.len().is_multiple_of(2)) { 2 } else { 1 };
     for own in runs().flat_map(|run| run.chunks(notes_of_each)) {
         let value = own.iter().map(|(_, note)| &note.value).rfind(|value| !value.is_null());
-        reading.take(&own[0].1.f, value, own[0].0, own[own.len() - 1].0);
+        pairing.take(&own[0].1.f, value, own[0].0, own[own.len() - 1].0);
     }
-    reading.acts
+    pairing.faults
 }
 
-struct Reading<'h> {
-    acts: Vec<Act>,
-    /// Of all the nemesis's operations in the history.
+struct Pairing<'h> {
+    faults: Vec<Fault>,
+    /// The names of all the nemesis's operations in the history.
     names: BTreeSet<&'h str>,
 }
 
-impl Reading<'_> {
+impl Pairing<'_> {
     fn take(&mut self, f: &str, value: Option<&Value>, began: u64, ended: u64) {
         let is_stop = has_word(f, &["stop"]) && self.is_program(&without(f, &["stop"]));
         if has_word(f, &["restart"]) {
@@ -77,11 +79,11 @@ impl Reading<'_> {
         }
         let name = Some(without(f, &["start"])).filter(|name| !name.is_empty()).unwrap_or_else(|| "fault".into());
         let is_one_off = has_word(f, &["restart"]) || !(is_stop || has_word(f, &LASTING) || self.has(&HEALING, f));
-        match self.acts.iter_mut().rfind(|act| act.end.is_none() && act.name == name) {
-            Some(act) => act.value = value.unwrap_or(&act.value).clone(),
+        match self.faults.iter_mut().rfind(|fault| fault.healed.is_none() && fault.name == name) {
+            Some(fault) => value.into_iter().for_each(|value| fault.summary = summary(value)),
             None => {
-                let value = value.cloned().unwrap_or_else(|| f.into());
-                self.acts.push(Act { name, value, start: began, end: is_one_off.then_some(ended), is_one_off });
+                let fault = Fault::new(name, summary(value.unwrap_or(&f.into())), began);
+                self.faults.push(Fault { healed: is_one_off.then_some(ended), is_one_off, ..fault });
             }
         }
     }
@@ -101,7 +103,7 @@ impl Reading<'_> {
             return has_word(f, &["start"]) && self.is_program(&without(f, &["start"]));
         }
         let is_kill = |name: &str| has_word(name, &["kill", "crash"]);
-        let is_down = self.acts.iter().any(|act| act.end.is_none() && is_kill(&act.name));
+        let is_down = self.faults.iter().any(|fault| fault.healed.is_none() && is_kill(&fault.name));
         let has_kill = self.names.iter().any(|name| is_kill(name));
         let has_restart = self.names.iter().any(|name| has_word(name, &["restart"]));
         !has_restart && (is_down || (has_kill && (!self.names.contains("stop") || self.has_other_start())))
@@ -116,7 +118,7 @@ impl Reading<'_> {
         let subject = without(f, &HEALING);
         let (kinds, whose): (&[&str], &str) = match &*subject {
             _ if has_word(f, &["resume", "unpause"]) => (&["pause", "suspend"], &subject),
-            _ if f == "stop" && self.acts.iter().any(|act| act.name == "fault") => (&["fault"], ""),
+            _ if f == "stop" && self.faults.iter().any(|fault| fault.name == "fault") => (&["fault"], ""),
             "" if f == "reset" => (&CLOCKS, ""),
             "clock" | "clocks" => (&CLOCKS, ""),
             "net" | "network" | "partition" => (&CUTS, ""),
@@ -133,8 +135,8 @@ impl Reading<'_> {
         let is_narrow = !subject.is_empty() && self.has(kinds, subject);
         let heals = |name: &str| is_of_kind(name) && (!is_narrow || without(name, kinds) == subject);
         let mut has_healed = false;
-        for act in self.acts.iter_mut().filter(|act| act.end.is_none() && heals(&act.name)) {
-            (act.end, has_healed) = (Some(time), true);
+        for fault in self.faults.iter_mut().filter(|fault| fault.healed.is_none() && heals(&fault.name)) {
+            (fault.healed, has_healed) = (Some(time), true);
         }
         has_healed
     }
@@ -154,8 +156,9 @@ mod tests {
         let note = |f| format!("{{:process :nemesis :type :info :f :{f}}}\n").repeat(notes_of_each);
         let history = History::parse(nemesis.split(' ').map(note).collect::<String>().as_bytes(), None).unwrap();
         let notes: Vec<_> = history.annotations().iter().map(|note| (note.position as u64, note)).collect();
-        let span =
-            |act: Act| format!("{} {}-{}", act.name, act.start, act.end.map_or(String::new(), |end| end.to_string()));
+        let span = |fault: Fault| {
+            format!("{} {}-{}", fault.name, fault.start, fault.healed.map_or(String::new(), |end| end.to_string()))
+        };
         faults(&notes).into_iter().map(span).collect::<Vec<_>>().join(", ")
     }
 

@@ -1,21 +1,14 @@
 //! Latency histograms, in nanoseconds, of the operations that succeeded.
 
-use crate::analysis::outages::Outage;
-use crate::analysis::recording::Recording;
-use crate::analysis::timings::{End, Timing};
+use super::outages::Outage;
+use super::recording::Recording;
+use super::timings::{End, Timing};
 use anyhow::Result;
 use hdrhistogram::Histogram;
-use hdrhistogram::serialization::V2DeflateSerializer;
-use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::time::{Duration, SystemTime};
 
-/// A longer run has longer intervals in its `latency.hlog`.
-const MOST_INTERVALS: u64 = 300;
-const SECOND: u64 = 1_000_000_000;
-
-pub(crate) struct Latencies {
+pub struct Latencies {
     pub ok: Histogram<u64>,
     pub failed: u64,
     pub unknown: u64,
@@ -39,16 +32,16 @@ impl Latencies {
 
 /// Each operation is in `all`, and in one of the others.
 #[derive(Default)]
-pub(crate) struct Periods {
+pub struct Periods {
     pub all: Latencies,
     pub calm: Latencies,
-    /// A fault was in force at some moment of it.
+    /// The operations that overlapped a fault.
     pub faulty: Latencies,
     /// Start-up, recovery from a fault, and the final reads.
     pub settling: Latencies,
 }
 
-pub(crate) type ByFunction<'a> = BTreeMap<&'a str, Periods>;
+pub type ByFunction<'a> = BTreeMap<&'a str, Periods>;
 
 /// Stretches of time, sorted by start, each with the latest end so far.
 struct Stretches(Vec<Range<u64>>);
@@ -71,78 +64,30 @@ impl Stretches {
     }
 }
 
-impl Recording {
-    /// For each kind of operation.
-    pub(crate) fn latencies(&self, outages: &[Outage]) -> Result<ByFunction<'_>> {
-        let harmful = self.faults.iter().filter(|fault| fault.is_harmful());
-        let faults = Stretches::new(harmful.map(|fault| fault.start..fault.end(self)));
-        let load = self.load();
-        // An outage out of the blue is the system's own doing, and belongs in its calm figures.
-        let has_excuse = |outage: &&Outage| {
-            let just_before = outage.from.saturating_sub(self.second());
-            just_before <= load.start || faults.overlap(just_before, outage.to)
-        };
-        let recoveries = Stretches::new(outages.iter().filter(has_excuse).map(|outage| outage.from..outage.to));
-        let functions = &self.timings.functions;
-        let mut all: Vec<Periods> = functions.iter().map(|_| Periods::default()).collect();
-        self.timings.each(|op| {
-            let end = op.end().unwrap_or(self.end);
-            let periods = &mut all[op.f];
-            periods.all.add(op);
-            if faults.overlap(op.start, end) {
-                periods.faulty.add(op);
-            } else if !load.contains(&op.start) || recoveries.overlap(op.start, end) {
-                periods.settling.add(op);
-            } else {
-                periods.calm.add(op);
-            }
-        })?;
-        Ok(functions.iter().map(String::as_str).zip(all).collect())
-    }
-
-    /// `latency.hlog`: a histogram for each interval and kind of operation, by time of completion.
-    pub fn hlog(&self, started: &str) -> Result<Vec<u8>> {
-        let seconds = self.end.div_ceil(MOST_INTERVALS * SECOND);
-        write_hlog(humantime::parse_rfc3339(started)?, |log| {
-            let mut write = |start: u64, by_function: BTreeMap<&str, Latencies>| {
-                for (f, latencies) in by_function {
-                    log(Duration::from_secs(start)..Duration::from_secs(start + seconds), f, &latencies.ok);
-                }
-            };
-            let mut current = BTreeMap::<&str, Latencies>::new();
-            let mut start = 0;
-            self.timings.each(|op| {
-                let own_start = op.last_seen() / SECOND / seconds * seconds;
-                if own_start > start {
-                    write(std::mem::replace(&mut start, own_start), std::mem::take(&mut current));
-                }
-                if op.is_ok() {
-                    current.entry(&self.timings.functions[op.f]).or_default().add(op);
-                }
-            })?;
-            write(start, current);
-            Ok(())
-        })
-    }
-}
-
-/// Takes an interval, its tag and its histogram.
-type Log<'a> = &'a mut dyn FnMut(Range<Duration>, &str, &Histogram<u64>);
-
-/// An HdrHistogram interval log of what `fill` puts in it.
-pub(crate) fn write_hlog(started: SystemTime, fill: impl FnOnce(Log) -> Result<()>) -> Result<Vec<u8>> {
-    let (mut log, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
-    let mut builder = IntervalLogWriterBuilder::new();
-    builder
-        .add_comment("Latency, in nanoseconds")
-        .with_start_time(started)
-        .with_base_time(started)
-        .with_max_value_divisor(1e6);
-    let mut writer = builder.begin_log_with(&mut log, &mut serializer)?;
-    let mut failure = None;
-    fill(&mut |interval, tag, histogram| {
-        let written = writer.write_histogram(histogram, interval.start, interval.end - interval.start, Tag::new(tag));
-        failure = failure.take().or(written.err());
+/// The latencies of each kind of operation, in each period.
+pub fn by_function<'a>(recording: &'a Recording, outages: &[Outage]) -> Result<ByFunction<'a>> {
+    let harmful = recording.faults.iter().filter(|fault| fault.is_harmful());
+    let faults = Stretches::new(harmful.map(|fault| fault.start..recording.end_of(fault)));
+    let load = recording.load();
+    // An outage with no fault near it is the system's own doing, and belongs in its calm figures.
+    let is_recovery = |outage: &&Outage| {
+        let just_before = outage.from.saturating_sub(recording.second());
+        just_before <= load.start || faults.overlap(just_before, outage.to)
+    };
+    let recoveries = Stretches::new(outages.iter().filter(is_recovery).map(|outage| outage.from..outage.to));
+    let functions = &recording.timings.functions;
+    let mut all: Vec<Periods> = functions.iter().map(|_| Periods::default()).collect();
+    recording.timings.each(|op| {
+        let end = op.end().unwrap_or(recording.end);
+        let periods = &mut all[op.f];
+        periods.all.add(op);
+        if faults.overlap(op.start, end) {
+            periods.faulty.add(op);
+        } else if !load.contains(&op.start) || recoveries.overlap(op.start, end) {
+            periods.settling.add(op);
+        } else {
+            periods.calm.add(op);
+        }
     })?;
-    failure.map_or(Ok(log), |error| Err(anyhow::anyhow!("{error:?}")))
+    Ok(functions.iter().map(String::as_str).zip(all).collect())
 }

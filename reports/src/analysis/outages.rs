@@ -1,14 +1,15 @@
 //! The stretches in which a shard was asked, and nothing succeeded.
 
-use crate::analysis::incident::Incident;
-use crate::analysis::recording::{Fault, Recording};
-use crate::analysis::timings::{End, Timing};
+use super::fault::Fault;
+use super::incident::Incident;
+use super::recording::Recording;
+use super::timings::{End, Timing};
 use anyhow::Result;
 use hdrhistogram::Histogram;
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-/// Anything shorter is ordinary waiting, and so is anything under five usual latencies.
+/// A wait shorter than this, or than five usual latencies, is ordinary and no outage.
 const SHORTEST: u64 = 100_000_000;
 /// A few prompt refusals are answers, such as those to a `cas`.
 const MANY_REFUSALS: usize = 5;
@@ -18,7 +19,7 @@ const FURTHEST_FAULT: f64 = 2.5;
 const LATEST_NOTE: u64 = 1_000_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Outage {
+pub struct Outage {
     /// `None` for a system without shards.
     pub shard: Option<u32>,
     pub from: u64,
@@ -31,57 +32,54 @@ impl Outage {
     pub fn length(&self) -> u64 {
         self.to - self.from
     }
+
+    /// The fault nearest to the outage's start, if any is near.
+    pub fn likeliest_cause<'a>(&self, recording: &'a Recording) -> Option<&'a Fault> {
+        let topology = &recording.topology;
+        // A fault is noted only once it has acted, which may be a little after the outage began.
+        let onset = self.from..=self.from + SHORTEST.min(self.length());
+        let groups: Vec<u32> = match self.shard {
+            Some(shard) => topology.owners(shard, &onset).iter().map(|owner| owner.value).collect(),
+            None => topology.members.keys().take(1).copied().collect(),
+        };
+        let leaders = groups.iter().flat_map(|&group| topology.leaders(group, &onset));
+        let nodes = leaders.map(|leader| &*leader.value).collect();
+        let mut incident = Incident::between(recording, self.from, self.to);
+        (incident.nodes, incident.shard, incident.showed) = (nodes, self.shard, Some(onset));
+        incident.add_groups();
+        let earliest = self.from.saturating_sub((FURTHEST_FAULT * 1e9) as u64);
+        let latest = self.to.min(self.from + LATEST_NOTE);
+        let recent =
+            recording.faults.iter().filter(|fault| fault.start <= latest && recording.end_of(fault) >= earliest);
+        let near = recent.filter(|fault| incident.distance(fault) <= FURTHEST_FAULT);
+        // A fault that had long been in force is less likely than one that had just begun.
+        let lag = |fault: &Fault| (fault.start.abs_diff(self.from) as f64 / 1e9).min(1.0);
+        let unlikelihood = |fault: &Fault| incident.distance(fault) + lag(fault);
+        near.min_by(|one, other| unlikelihood(one).total_cmp(&unlikelihood(other)))
+    }
 }
 
 #[derive(Default)]
-pub(crate) struct Outages {
-    /// Anything shorter was taken for ordinary waiting.
+pub struct Outages {
+    /// A wait shorter than this was taken for ordinary waiting.
     pub shortest: u64,
-    /// By shard and then by time.
+    /// Sorted by shard and then by time.
     pub all: Vec<Outage>,
 }
 
-impl Recording {
-    /// Those during the load.
-    pub(crate) fn outages(&self) -> Result<Outages> {
+impl Outages {
+    pub fn during_load(recording: &Recording) -> Result<Outages> {
+        let end = |op: &Timing| op.end().unwrap_or(recording.end);
         let mut latencies = Histogram::<u64>::new(3)?;
         let mut longest_wait = 0;
-        self.timings.each(|op| {
-            longest_wait = longest_wait.max(op.end().unwrap_or(self.end).saturating_sub(op.start));
+        recording.timings.each(|op| {
+            longest_wait = longest_wait.max(end(op).saturating_sub(op.start));
             op.latency.into_iter().filter(|_| op.is_ok()).for_each(|latency| latencies += latency);
         })?;
         let shortest = SHORTEST.max(5 * latencies.value_at_quantile(0.5));
-        let mut finder = Finder::new(self.load(), shortest, longest_wait);
-        self.timings.each(|op| finder.take(op, op.end().unwrap_or(self.end)))?;
+        let mut finder = Finder::new(recording.load(), shortest, longest_wait);
+        recording.timings.each(|op| finder.take(op, end(op)))?;
         Ok(Outages { shortest, all: finder.finish() })
-    }
-
-    /// The fault nearest to the outage's start.
-    pub(crate) fn blamed_for(&self, outage: &Outage) -> Option<&Fault> {
-        // A fault is noted once it has acted.
-        let onset = outage.from..=outage.from + SHORTEST.min(outage.length());
-        let mut incident = Incident {
-            from: outage.from,
-            to: outage.to,
-            showed: Some(onset.clone()),
-            shard: outage.shard,
-            ..Incident::default()
-        };
-        let groups: Vec<u32> = match outage.shard {
-            Some(shard) => self.topology.owners(shard, &onset).iter().map(|owner| owner.value).collect(),
-            None => self.topology.members.keys().take(1).copied().collect(),
-        };
-        let leaders = groups.iter().flat_map(|&group| self.topology.leaders(group, &onset));
-        incident.nodes = leaders.map(|leader| &*leader.value).collect();
-        self.add_groups(&mut incident);
-        let earliest = outage.from.saturating_sub((FURTHEST_FAULT * 1e9) as u64);
-        let latest = outage.to.min(outage.from + LATEST_NOTE);
-        let recent = self.faults.iter().filter(|fault| fault.start <= latest && fault.end(self) >= earliest);
-        let near = recent.filter(|fault| self.distance(fault, &incident) <= FURTHEST_FAULT);
-        // A fault that had long been in force is less likely than one that had just begun.
-        let lag = |fault: &Fault| (fault.start.abs_diff(outage.from) as f64 / 1e9).min(1.0);
-        let unlikelihood = |fault: &Fault| self.distance(fault, &incident) + lag(fault);
-        near.min_by(|one, other| unlikelihood(one).total_cmp(&unlikelihood(other)))
     }
 }
 

@@ -1,39 +1,37 @@
-//! A history with what the checker ignores: times, nodes, errors, faults and other events.
+//! What a history says that its checker ignores: times, faults, leaders and the harness's own findings.
 
-use crate::analysis::jepsen_faults;
-use crate::analysis::timings::Timings;
-use crate::analysis::topology::Topology;
+use super::fault::Fault;
+use super::jepsen_faults;
+use super::timings::Timings;
+use super::topology::Topology;
 use crate::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
 use anyhow::Result;
-use checker::{Annotation, History, Outcome, Report};
-use serde_json::Value;
+use checker::{History, Report};
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-/// In other people's histories, an event's time is its position times this.
-const POSITION: u64 = 1000;
-const LONGEST_SUMMARY: usize = 1000;
-/// The findings whose surroundings a long run's page holds.
-const SURROUNDED_FINDINGS: usize = 10;
+/// A second in nanoseconds, which are the unit of every time in one of our runs.
+pub const SECOND: u64 = 1_000_000_000;
+/// Other tools' histories need have no times, so there an event's time is its position times this.
+pub const POSITION: u64 = 1000;
+/// A long run's page holds the operations around this many of the harness's findings.
+pub const SURROUNDED_FINDINGS: usize = 10;
 
-/// Everything that a report shows.
+/// The events of a history, gathered for its reports. Memory does not grow with the operations.
+#[derive(Default)]
 pub struct Recording {
-    /// Those at hand, in the order of `History::operations`.
-    pub(crate) ops: Vec<Op>,
-    /// Those of every operation, in one of our own runs.
+    /// Empty unless the recording is `timed`.
     pub(crate) timings: Timings,
-    /// MapReduce's. Leaders and owners are in `topology`.
-    pub(crate) observations: Vec<Observed>,
-    pub(crate) resends: Vec<Resend>,
-    /// The anomalies that the runner noticed, and not the checker.
+    /// The observations about tasks and resent writes, each with its time.
+    pub(crate) observations: Vec<(u64, Observation)>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) topology: Topology,
-    /// `None` where the history does not say.
-    pub(crate) load_start: Option<u64>,
-    pub(crate) load_end: Option<u64>,
+    load_start: Option<u64>,
+    load_end: Option<u64>,
+    /// When leaders began to change on request, so that each node answers the final reads.
+    pub(crate) rotation: Option<u64>,
     /// Whether the run got to the end of its final reads.
     pub(crate) has_finished: bool,
     pub(crate) end: u64,
@@ -41,84 +39,9 @@ pub struct Recording {
     pub(crate) timed: bool,
 }
 
-pub(crate) struct Op {
-    pub index: u64,
-    pub process: i64,
-    pub f: Arc<str>,
-    pub key: Option<String>,
-    pub outcome: Outcome<()>,
-    pub start: u64,
-    pub end: Option<u64>,
-    pub answer: Answer,
-}
-
-#[derive(Default)]
-pub(crate) struct Answer {
-    pub node: Option<String>,
-    pub error: Option<String>,
-    pub shard: Option<u32>,
-}
-
-impl Op {
-    fn untimed(op: &checker::Operation, has_keys: bool) -> Op {
-        let paired_key = || op.output().unwrap_or(&op.input.value).get(0).filter(|_| has_keys);
-        let (start, end) = op.interval();
-        Op {
-            index: op.index,
-            process: op.process,
-            f: op.input.f.clone(),
-            key: op.input.key.as_deref().or_else(paired_key).map(plain),
-            outcome: match op.outcome {
-                Outcome::Ok(_) => Outcome::Ok(()),
-                Outcome::Fail => Outcome::Fail,
-                Outcome::Info => Outcome::Info,
-            },
-            start: start as u64 * POSITION,
-            end: end.map(|end| end as u64 * POSITION),
-            answer: Answer {
-                node: op.node().map(String::from),
-                error: op.error().map(String::from),
-                ..Answer::default()
-            },
-        }
-    }
-
-    pub fn is_ok(&self) -> bool {
-        self.outcome == Outcome::Ok(())
-    }
-
-    /// When it ended, or else when it began.
-    pub fn last_seen(&self) -> u64 {
-        self.end.unwrap_or(self.start)
-    }
-
-    pub fn outcome_name(&self) -> &'static str {
-        match self.outcome {
-            Outcome::Ok(()) => "ok",
-            Outcome::Fail => "failed",
-            Outcome::Info => "unknown",
-        }
-    }
-}
-
-fn untimed_ops(history: &History, report: &Report) -> Vec<Op> {
-    let has_keys = report.keys.iter().any(|key| key.key.is_some());
-    history.operations().iter().map(|op| Op::untimed(op, has_keys)).collect()
-}
-
-pub(crate) struct Observed {
-    pub time: u64,
-    pub what: Observation,
-}
-
-pub(crate) struct Resend {
-    pub time: u64,
-    /// The `index` of the write.
-    pub of: u64,
-}
-
-pub(crate) struct Finding {
-    /// Among the events.
+/// An anomaly that the harness noticed, such as a crash, and not the checker.
+pub struct Finding {
+    /// The finding's place among the events.
     position: usize,
     pub time: u64,
     pub explanation: String,
@@ -126,83 +49,32 @@ pub(crate) struct Finding {
     pub nodes: Vec<String>,
 }
 
-pub(crate) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
-
-fn shortened(text: String) -> String {
-    match text.char_indices().nth(LONGEST_SUMMARY) {
-        Some((cut, _)) => format!("{}… ({} more characters)", &text[..cut], text[cut..].chars().count()),
-        None => text,
-    }
-}
-
-pub(crate) struct Fault {
-    pub name: String,
-    pub summary: String,
-    /// Empty if it names none, as when it cuts clients off or moves shards.
-    pub nodes: Vec<String>,
-    pub start: u64,
-    /// `None` if it was never healed.
-    healed: Option<u64>,
-    /// Its place in the plan, from 1. `None` in other people's histories.
-    pub step: Option<usize>,
-    /// It was over when the nemesis had done it, as a compaction is, and needed no healing.
-    pub is_one_off: bool,
-}
-
-impl From<jepsen_faults::Act> for Fault {
-    fn from(jepsen_faults::Act { name, value, start, end, is_one_off }: jepsen_faults::Act) -> Fault {
-        Fault { name, summary: shortened(plain(&value)), nodes: Vec::new(), start, healed: end, step: None, is_one_off }
-    }
-}
-
-impl Fault {
-    /// Plain joins, leaves and moves are ordinary use.
-    pub fn is_harmful(&self) -> bool {
-        self.name != "reconfig"
-    }
-
-    pub fn end(&self, recording: &Recording) -> u64 {
-        self.healed.unwrap_or(recording.end)
-    }
-}
-
 impl Recording {
-    /// For one of our own runs. Give its events to [`Recording::take`] in order, and then call
-    /// [`Recording::show`]. A long run needs a temporary file in `folder`.
+    /// An empty recording of one of our runs, whose events go to [`Recording::take`] in order. A long
+    /// run needs a temporary file in `folder`.
     pub fn timed(folder: PathBuf) -> Recording {
-        Recording {
-            ops: Vec::new(),
-            timings: Timings::spooling_in(folder),
-            observations: Vec::new(),
-            resends: Vec::new(),
-            findings: Vec::new(),
-            faults: Vec::new(),
-            topology: Topology::default(),
-            load_start: None,
-            load_end: None,
-            has_finished: false,
-            end: 1,
-            timed: true,
-        }
+        Recording { timings: Timings::spooling_in(folder), end: 1, timed: true, ..Recording::default() }
     }
 
-    /// Any history, on an axis of event positions.
-    pub(crate) fn untimed(history: &History, report: &Report) -> Recording {
-        let mut recording =
-            Recording { timed: false, ops: untimed_ops(history, report), ..Recording::timed(PathBuf::new()) };
-        for Annotation { position, process, f, value, .. } in history.annotations() {
-            recording.note(*position, *position as u64 * POSITION, &Note::parse(process, f, value.clone()));
+    /// The recording of any history, on an axis of event positions.
+    pub(crate) fn untimed(history: &History) -> Recording {
+        let time = |position: usize| position as u64 * POSITION;
+        let load_start = history.operations().first().map(|op| time(op.interval().0));
+        let mut recording = Recording { load_start, ..Recording::default() };
+        let mut from_jepsen = Vec::new();
+        for annotation in history.annotations() {
+            let position = annotation.position;
+            match Note::parse(&annotation.process, &annotation.f, annotation.value.clone()) {
+                Note::Other { process, .. } if process.contains("nemesis") => {
+                    from_jepsen.push((time(position), annotation))
+                }
+                note => recording.note(position, time(position), &note),
+            }
         }
-        let of_nemesis = history.annotations().iter().filter(|note| note.process.contains("nemesis"));
-        let is_foreign =
-            |note: &&Annotation| matches!(Note::parse(&note.process, &note.f, note.value.clone()), Note::Other { .. });
-        let notes: Vec<_> = of_nemesis.filter(is_foreign).map(|note| (note.position as u64 * POSITION, note)).collect();
-        recording.faults.extend(jepsen_faults::faults(&notes).into_iter().map(Fault::from));
-        let last_op = recording.ops.iter().map(Op::last_seen).max();
-        let last_note = history.annotations().last().map(|note| note.position as u64 * POSITION);
-        recording.end = last_op.max(last_note).unwrap_or(0) + POSITION;
+        recording.faults.extend(jepsen_faults::faults(&from_jepsen));
+        let ends = history.operations().iter().map(|op| op.interval()).map(|(start, end)| end.unwrap_or(start));
+        let last = ends.chain(history.annotations().last().map(|annotation| annotation.position)).max();
+        recording.end = time(last.unwrap_or(0) + 1);
         recording
     }
 
@@ -210,7 +82,11 @@ impl Recording {
     pub fn take(&mut self, Event { index, time, kind }: &Event) -> Result<()> {
         self.end = self.end.max(*time);
         match kind {
-            EventKind::Invoke { process, request } => self.timings.begin(*process, *index, *time, request),
+            EventKind::Invoke { process, request } => {
+                // The first release did not note the start of the load.
+                self.load_start.get_or_insert(*time);
+                self.timings.begin(*process, *index, *time, request);
+            }
             EventKind::Complete { process, outcome, source, .. } => {
                 self.timings.complete(*process, *time, outcome, source)?
             }
@@ -219,82 +95,48 @@ impl Recording {
         Ok(())
     }
 
-    /// The positions of the first things that the runner found.
+    /// The positions among the events of the first anomalies that the harness found.
     pub fn first_findings(&self) -> Vec<usize> {
         self.findings.iter().take(SURROUNDED_FINDINGS).map(|finding| finding.position).collect()
-    }
-
-    /// Chooses the operations to show: those of `history`, which is all or a part of the run's.
-    pub fn show(&mut self, history: &History, report: &Report) -> Result<()> {
-        self.ops = untimed_ops(history, report);
-        let positions: HashMap<u64, usize> =
-            self.ops.iter().enumerate().map(|(position, op)| (op.index, position)).collect();
-        self.timings.each(|timing| {
-            if let Some(&position) = positions.get(&timing.index) {
-                let op = &mut self.ops[position];
-                op.start = timing.start;
-                op.end = timing.end();
-                op.answer.shard = timing.shard;
-            }
-        })
     }
 
     /// When each operation that an anomaly blames was last seen, by its `index`.
     pub fn culprit_times(&self, report: &Report) -> Result<HashMap<u64, u64>> {
         let culprits = report.anomalies.iter().filter_map(|anomaly| anomaly.culprit);
-        let mut times: HashMap<u64, u64> = culprits.map(|index| (index, 0)).collect();
-        if !times.is_empty() {
-            self.timings
-                .each(|timing| times.get_mut(&timing.index).into_iter().for_each(|time| *time = timing.last_seen()))?;
-        }
-        Ok(times)
-    }
-
-    fn observe(&mut self, time: u64, what: &Observation) {
-        match what {
-            Observation::Resend { of } => self.resends.push(Resend { time, of: *of }),
-            Observation::Output { .. } | Observation::Attempt { .. } | Observation::AttemptEnd { .. } => {
-                self.observations.push(Observed { time, what: what.clone() })
-            }
-            _ => self.topology.take(time, what),
-        }
+        self.timings.look_up(culprits, |timing| timing.last_seen())
     }
 
     fn note(&mut self, position: usize, time: u64, note: &Note) {
+        let mut found = |explanation: &String, nodes: &[String]| {
+            self.findings.push(Finding { position, time, explanation: explanation.clone(), nodes: nodes.into() })
+        };
         match note {
-            Note::Fault(event) => self.own_fault(time, event),
-            Note::Observation(what) => self.observe(time, what),
-            Note::Notice(Notice::Finish {}) => self.has_finished = true,
+            Note::Notice(Notice::Crash { explanation, node }) => found(explanation, node.as_slice()),
+            Note::Notice(Notice::NoProgress { explanation, nodes } | Notice::Violation { explanation, nodes, .. }) => {
+                found(explanation, nodes)
+            }
             Note::Notice(Notice::LoadStart {}) => self.load_start = Some(time),
             Note::Notice(Notice::LoadEnd { .. } | Notice::Healed {}) => self.load_end = self.load_end.or(Some(time)),
-            Note::Notice(Notice::Crash { explanation, node }) => {
-                self.findings.push(Finding {
-                    position,
-                    time,
-                    explanation: explanation.clone(),
-                    nodes: node.iter().cloned().collect(),
-                });
-            }
-            Note::Notice(Notice::NoProgress { explanation, nodes } | Notice::Violation { explanation, nodes, .. }) => {
-                self.findings.push(Finding { position, time, explanation: explanation.clone(), nodes: nodes.clone() });
-            }
-            Note::Notice(_) | Note::Other { .. } => {}
+            Note::Notice(Notice::Rotation {}) => self.rotation = self.rotation.or(Some(time)),
+            Note::Notice(Notice::Finish {}) => self.has_finished = true,
+            Note::Fault(event) => self.fault(time, event),
+            Note::Observation(
+                seen @ (Observation::Resend { .. }
+                | Observation::Output { .. }
+                | Observation::Attempt { .. }
+                | Observation::AttemptEnd { .. }),
+            ) => self.observations.push((time, seen.clone())),
+            Note::Observation(seen) => self.topology.take(time, seen),
+            _ => {}
         }
     }
 
-    fn own_fault(&mut self, time: u64, event: &FaultEvent) {
+    fn fault(&mut self, time: u64, event: &FaultEvent) {
         let step = Some(event.step);
         match (&event.phase, self.faults.iter_mut().rfind(|fault| fault.step == step)) {
             (FaultPhase::Start { summary, nodes, .. }, _) => {
-                self.faults.push(Fault {
-                    name: event.fault.clone(),
-                    summary: summary.clone(),
-                    nodes: nodes.clone(),
-                    start: time,
-                    healed: None,
-                    step,
-                    is_one_off: false,
-                });
+                let fault = Fault::new(event.fault.clone(), summary.clone(), time);
+                self.faults.push(Fault { nodes: nodes.clone(), step, ..fault });
             }
             (FaultPhase::Continue { summary, nodes, .. }, Some(fault)) => {
                 fault.summary += &format!("; {summary}");
@@ -308,19 +150,19 @@ impl Recording {
         }
     }
 
-    pub(crate) fn position(&self, index: u64) -> Option<usize> {
-        let found = self.ops.binary_search_by_key(&index, |op| op.index).ok();
-        found.or_else(|| self.ops.iter().position(|op| op.index == index))
+    /// A fault that was never healed lasts until the history ends.
+    pub(crate) fn end_of(&self, fault: &Fault) -> u64 {
+        fault.healed.unwrap_or(self.end)
     }
 
     /// From the start of the load to its end.
     pub(crate) fn load(&self) -> Range<u64> {
-        self.load_start.or(self.ops.first().map(|op| op.start)).unwrap_or(0)..self.load_end.unwrap_or(self.end)
+        self.load_start.unwrap_or(0)..self.load_end.unwrap_or(self.end)
     }
 
     /// A second, or what stands for one on an axis of positions.
     pub(crate) fn second(&self) -> u64 {
-        if self.timed { 1_000_000_000 } else { 100 * POSITION }
+        if self.timed { SECOND } else { 100 * POSITION }
     }
 
     /// A time as the report writes it.
@@ -328,10 +170,10 @@ impl Recording {
         if self.timed { format!("{:.4} s", time as f64 / 1e9) } else { format!("event {}", time / POSITION) }
     }
 
-    /// The same for a stretch of time.
+    /// A stretch of time as the report writes it.
     pub(crate) fn span(&self, from: u64, to: u64) -> String {
         match self.timed {
-            true if to.abs_diff(from) < 10_000_000 => format!("at {:.2} s", from as f64 / 1e9),
+            true if to.abs_diff(from) < SECOND / 100 => format!("at {:.2} s", from as f64 / 1e9),
             true => format!("{:.2}–{:.2} s", from as f64 / 1e9, to as f64 / 1e9),
             false => format!("events {}–{}", from / POSITION, to / POSITION),
         }

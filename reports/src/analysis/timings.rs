@@ -10,23 +10,24 @@ use std::hash::BuildHasher;
 use std::io::{Read, Seek, Write};
 use std::path::PathBuf;
 
+/// This many timings are written to the file at once.
 const BATCH: usize = 16_384;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) enum End {
+pub enum End {
     Ok,
     Fail,
     Info,
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Timing {
+pub struct Timing {
     pub index: u64,
     pub start: u64,
     /// `None` if it never ended.
     pub latency: Option<u64>,
     pub outcome: End,
-    /// Its place among [`Timings::functions`].
+    /// The function's place among [`Timings::functions`].
     pub f: usize,
     pub shard: Option<u32>,
     pub timeout: bool,
@@ -48,7 +49,7 @@ impl Timing {
 }
 
 #[derive(Default)]
-pub(crate) struct Timings {
+pub struct Timings {
     pub functions: Vec<String>,
     numbers: HashMap<String, usize>,
     folder: PathBuf,
@@ -56,9 +57,9 @@ pub(crate) struct Timings {
     /// The length of each batch in the file.
     batches: Vec<usize>,
     recent: Vec<Timing>,
-    /// Each with the hash of its key.
+    /// The operation that each process has under way, with the hash of its key.
     open: HashMap<i64, (Timing, u64)>,
-    /// By the hash of a key. Only a completion names its shard, and a run that is killed leaves some without one.
+    /// Each key's shard, by the key's hash. Only a completion names its shard, and a run that is killed leaves some without one.
     shards: HashMap<u64, u32>,
 }
 
@@ -89,13 +90,8 @@ impl Timings {
             Outcome::Info(_) => End::Info,
         };
         let latency = Some(time.saturating_sub(begun.start));
-        self.recent.push(Timing {
-            latency,
-            outcome,
-            shard: source.shard.or(begun.shard),
-            timeout: source.timeout,
-            ..begun
-        });
+        let shard = source.shard.or(begun.shard);
+        self.recent.push(Timing { latency, outcome, shard, timeout: source.timeout, ..begun });
         if self.recent.len() == BATCH {
             self.spool().with_context(|| format!("cannot write a temporary file in {}", self.folder.display()))?;
         }
@@ -114,7 +110,16 @@ impl Timings {
         Ok(())
     }
 
-    /// In the order in which they ended, and then those that never did.
+    /// One figure for each of the operations with these indices, which is 0 for any that is not found.
+    pub fn look_up(&self, indices: impl Iterator<Item = u64>, figure: fn(&Timing) -> u64) -> Result<HashMap<u64, u64>> {
+        let mut figures: HashMap<u64, u64> = indices.map(|index| (index, 0)).collect();
+        if !figures.is_empty() {
+            self.each(|timing| figures.get_mut(&timing.index).into_iter().for_each(|found| *found = figure(timing)))?;
+        }
+        Ok(figures)
+    }
+
+    /// Visits the operations in the order in which they ended, and then those that never did.
     pub fn each(&self, mut visit: impl FnMut(&Timing)) -> Result<()> {
         if let Some(mut file) = self.file.as_ref() {
             file.rewind()?;

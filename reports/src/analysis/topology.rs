@@ -4,21 +4,20 @@ use crate::events::Observation;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-/// The nodes that run beside the system, such as MapReduce workers.
-pub(crate) const GUESTS: u32 = u32::MAX;
-
 /// A value that holds until the next.
-pub(crate) struct Since<T> {
+pub struct Since<T> {
     pub time: u64,
     pub value: T,
 }
 
 #[derive(Default)]
-pub(crate) struct Topology {
+pub struct Topology {
     pub members: BTreeMap<u32, BTreeSet<String>>,
-    /// By group.
+    /// The names of the groups that have a role of their own, such as a controller.
+    pub names: BTreeMap<u32, String>,
+    /// Each group's leaders.
     pub leaders: BTreeMap<u32, Vec<Since<String>>>,
-    /// By shard.
+    /// Each shard's owners.
     pub owners: BTreeMap<u32, Vec<Since<u32>>>,
 }
 
@@ -32,7 +31,8 @@ fn during<'a, T>(values: Option<&'a Vec<Since<T>>>, times: &RangeInclusive<u64>)
 impl Topology {
     pub fn take(&mut self, time: u64, observation: &Observation) {
         match observation {
-            Observation::Group { group, nodes } => {
+            Observation::Group { group, nodes, name } => {
+                self.names.extend(name.clone().map(|name| (*group, name)));
                 self.members.entry(*group).or_default().extend(nodes.iter().cloned())
             }
             Observation::Leader { group, node, .. } => {
@@ -57,12 +57,14 @@ impl Topology {
     pub fn owners(&self, shard: u32, times: &RangeInclusive<u64>) -> &[Since<u32>] {
         during(self.owners.get(&shard), times)
     }
-}
 
-pub(crate) fn group_name(group: u32) -> String {
-    match group {
-        0 => "the controller".into(),
-        GUESTS => "the guests".into(),
-        _ => format!("group {group}"),
+    /// The group's name as its target gave it, or else its number.
+    pub fn name(&self, group: u32) -> String {
+        self.names.get(&group).cloned().unwrap_or_else(|| format!("group {group}"))
+    }
+
+    /// Says that a node leads, and which group if there are several.
+    pub fn leads(&self, node: &str, group: u32) -> String {
+        if self.members.len() > 1 { format!("{node} leads {}", self.name(group)) } else { format!("{node} leads") }
     }
 }

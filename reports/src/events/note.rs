@@ -63,8 +63,13 @@ pub enum FaultPhase {
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's comment covers its fields")]
 pub enum Observation {
-    /// These nodes make up a group as the load begins.
-    Group { group: u32, nodes: Vec<String> },
+    /// These nodes make up a group as the load begins. Only a group with a role of its own has a name.
+    Group {
+        group: u32,
+        nodes: Vec<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        name: Option<String>,
+    },
     /// A node leads a group, which another `was` leading.
     Leader {
         group: u32,

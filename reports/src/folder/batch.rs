@@ -1,6 +1,6 @@
-//! Many runs together.
+//! The runs of a batch, as `batch.json` lists them.
 
-use crate::Results;
+use super::results::Results;
 use checker::Verdict;
 use serde::{Deserialize, Serialize};
 
@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 pub struct Entry {
     /// The run's folder, inside the batch's.
     pub name: String,
-    /// Its name in JUnit XML, which has no seed in it and so is the same from night to night.
+    /// The run's name in JUnit XML, which has no seed in it and so is the same from night to night.
     pub case: String,
-    /// The command that repeats it.
+    /// The command that repeats the run.
     pub repeat: String,
-    /// How long it took.
+    /// How long the run took.
     pub seconds: f64,
     /// `None` if the run broke down, and then `error` says why.
     pub results: Option<Results>,
@@ -26,7 +26,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// `None` if the run broke down.
+    /// The run's verdict, or `None` if it broke down.
     pub fn verdict(&self) -> Option<Verdict> {
         self.results.as_ref().map(|results| results.verdict)
     }
@@ -49,42 +49,30 @@ impl Entry {
 /// The runs of one `matrix`, `bugs` or `--repeat`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Batch {
-    /// UTC, in RFC 3339.
+    /// When the batch began, in UTC and RFC 3339.
     pub started: String,
-    /// As it was typed.
+    /// The command line, as it was typed.
     pub command: String,
     /// What all its runs test.
     pub target: String,
-    /// In the order in which they ended.
+    /// The runs, in the order in which they ended.
     pub runs: Vec<Entry>,
     /// How many runs did not start, for want of time.
     pub skipped: usize,
-    /// The first of those.
+    /// The first of the runs that did not start.
     pub unstarted: Vec<Entry>,
     /// How many runs it takes to try everything that was asked for once.
     pub breadth: usize,
     /// Whether each run has a planted bug, so that in JUnit XML "invalid" passes and "valid" fails.
     pub planted: bool,
-    /// Whether a reach mark that no run reached makes the batch unknown.
+    /// Whether a rare path that no run reached makes the batch unknown.
     pub must_reach_all: bool,
     /// What is missing from a batch that was merged from parts. Each makes it unknown.
     pub gaps: Vec<String>,
 }
 
 impl Batch {
-    /// The worst verdict. A run that broke down proved nothing, and nor does a batch that left
-    /// something untried.
-    pub fn verdict(&self) -> Verdict {
-        self.runs
-            .iter()
-            .map(|run| run.verdict().unwrap_or(Verdict::Unknown))
-            .chain((self.runs.len() < self.breadth || !self.gaps.is_empty()).then_some(Verdict::Unknown))
-            .chain((self.must_reach_all && !self.never_reached().is_empty()).then_some(Verdict::Unknown))
-            .max()
-            .unwrap_or(Verdict::Unknown)
-    }
-
-    /// The reach marks that no run reached.
+    /// The rare paths that no run reached.
     pub fn never_reached(&self) -> Vec<&str> {
         let mut totals = std::collections::BTreeMap::<&str, u64>::new();
         for (mark, count) in self.runs.iter().flat_map(|run| &run.results).flat_map(|results| &results.reached) {
@@ -93,7 +81,7 @@ impl Batch {
         totals.into_iter().filter(|&(_, total)| total == 0).map(|(mark, _)| mark).collect()
     }
 
-    /// Such as "9 valid, 1 invalid".
+    /// The verdicts in words, such as "9 valid, 1 invalid".
     pub fn tally(&self) -> String {
         let count = |outcome| (self.runs.iter().filter(|run| run.outcome() == outcome).count(), outcome);
         let counts =

@@ -4,24 +4,24 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-/// Of the run folder as a whole.
+/// The version of the run folder's format.
 pub(crate) const FORMAT: u32 = 1;
 
 /// `run.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunInfo {
     pub(crate) format: u32,
-    /// UTC, in RFC 3339. It is time 0 of the history.
+    /// When the run began, in UTC and RFC 3339. It is time 0 of the history.
     pub started: String,
-    /// As it was typed.
+    /// The command line, as it was typed.
     pub command: String,
     /// A command that runs the same test with the same seed.
     pub repeat: String,
-    /// Shardquake's.
+    /// Shardquake's version.
     pub version: String,
     /// What was asked for.
     pub settings: Settings,
-    /// The first release wrote none; [`RunFolder::scope`](crate::RunFolder::scope) covers that too.
+    /// The first release wrote no scope. [`RunFolder::scope`](crate::RunFolder::scope) gives one for its folders too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scope: Option<Scope>,
     /// The limits and shares that the seed drew, or `--knob` fixed.
@@ -38,21 +38,21 @@ pub struct Scope {
     pub functions: Vec<String>,
     /// The model that judges the history, if that is one which `check --model` knows.
     pub model: Option<String>,
-    /// The level that it holds transactions to, if one was given or promised.
+    /// The level that transactions are held to, if one was given or promised.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consistency: Option<checker::Consistency>,
     /// Whether the load follows `--rate`.
     pub paced: bool,
     /// Whether the target moves shards, and suppresses duplicates across a move.
     pub sharded: bool,
-    /// The target's reach marks.
+    /// The rare paths that the target counts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<String>,
     /// The faults that the target can take, asked for or not.
     pub faults: Vec<String>,
-    /// Those that it cannot.
+    /// The faults that the target cannot take.
     pub impossible_faults: Vec<String>,
-    /// Those that came with `all`, and that it may turn out not to take.
+    /// The faults that came with `all`, and that the target may turn out not to take.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tentative_faults: Vec<String>,
     /// The knobs that are small faults in themselves.
@@ -83,7 +83,7 @@ pub struct Settings {
 }
 
 impl RunInfo {
-    /// For a run that starts at `started`.
+    /// Describes a run that starts at `started`.
     pub fn new(started: SystemTime, command: String, repeat: String, settings: Settings) -> RunInfo {
         let started = humantime::format_rfc3339_micros(started).to_string();
         RunInfo {

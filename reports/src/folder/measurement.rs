@@ -3,19 +3,20 @@
 use hdrhistogram::Histogram;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// One target with one number of clients, summed over its turns. Latencies are in nanoseconds.
 pub struct Measurement {
     /// The target's name.
     pub target: String,
-    /// Clients.
+    /// The number of clients.
     pub concurrency: usize,
-    /// The processes that they were spread over.
+    /// The number of processes that the clients were spread over.
     pub processes: usize,
-    /// The target's nodes.
+    /// The number of the target's nodes.
     pub nodes: usize,
-    /// Its turns.
+    /// The target's turn in each round.
     pub rounds: Vec<Round>,
     /// Every second that was measured, in order.
     pub intervals: Vec<Interval>,
@@ -25,7 +26,7 @@ pub struct Measurement {
     pub errors: u64,
     /// At a fixed rate, operations that were due and still waiting for a client at the end.
     pub unsent: u64,
-    /// How long those had waited, and the operations that were under way then.
+    /// How long each operation had waited that was unsent or under way at the end.
     pub unanswered: Histogram<u64>,
     /// The nodes' and the harness's processor time, where it can be measured.
     pub cpu: Option<(Duration, Duration)>,
@@ -39,17 +40,17 @@ pub struct Measurement {
 
 /// About a second of a measurement.
 pub struct Interval {
-    /// From the start of the benchmark.
+    /// When the interval began, from the start of the benchmark.
     pub start: Duration,
     /// How long it lasted.
     pub length: Duration,
-    /// Of the operations that ended in it, failed ones included.
+    /// The latencies of the operations that ended in it, failed ones included.
     pub latency: Histogram<u64>,
     /// The resident memory of the largest node, in bytes.
     pub node_memory: Option<u64>,
 }
 
-/// In milliseconds.
+/// Latencies in milliseconds.
 #[derive(Serialize)]
 #[allow(missing_docs, reason = "their names say it")]
 pub struct Percentiles {
@@ -68,7 +69,7 @@ impl Percentiles {
 
 /// One turn of a measurement.
 pub struct Round {
-    /// From 1.
+    /// The round's number, from 1.
     pub number: u32,
     /// Operations that succeeded.
     pub ok: u64,
@@ -82,7 +83,7 @@ impl Round {
     }
 }
 
-/// Of at least one figure.
+/// The median of some figures, of which there must be at least one.
 pub fn median(figures: &[f64]) -> f64 {
     let mut sorted = figures.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -90,7 +91,7 @@ pub fn median(figures: &[f64]) -> f64 {
 }
 
 impl Measurement {
-    /// With nothing measured yet.
+    /// A measurement with nothing in it yet.
     pub fn new(target: &str, concurrency: usize) -> Measurement {
         Measurement {
             target: target.into(),
@@ -119,7 +120,7 @@ impl Measurement {
         self.intervals.iter().fold(Self::histogram(), |sum, interval| sum + &interval.latency)
     }
 
-    /// Such as "etcd with 64 clients".
+    /// What is measured, in words such as "etcd with 64 clients".
     pub fn subject(&self) -> String {
         let processes = if self.processes > 1 { format!(" in {} processes", self.processes) } else { String::new() };
         format!("{} with {} clients{processes}", self.target, self.concurrency)
@@ -139,14 +140,19 @@ impl Measurement {
         Percentiles::of(&self.unanswered).max
     }
 
-    /// Of the operations that ended.
+    /// The latencies of the operations that ended.
     pub fn percentiles(&self) -> Percentiles {
         Percentiles::of(&self.latency())
     }
 
-    /// Of those that succeeded.
+    /// The throughput, counting only the operations that succeeded.
     pub fn ops_per_second(&self) -> f64 {
-        self.ok as f64 / self.intervals.iter().map(|interval| interval.length.as_secs_f64()).sum::<f64>()
+        self.ok as f64 / self.seconds()
+    }
+
+    /// For how long the target was measured.
+    pub fn seconds(&self) -> f64 {
+        self.intervals.iter().map(|interval| interval.length.as_secs_f64()).sum()
     }
 
     pub(crate) fn cpu_microseconds_per_op(&self) -> Option<[f64; 2]> {
@@ -159,8 +165,8 @@ impl Measurement {
     }
 
     /// Each kind of fault with its outages in milliseconds, shortest first.
-    pub fn outages_by_kind(&self) -> std::collections::BTreeMap<&'static str, Vec<f64>> {
-        let mut kinds = std::collections::BTreeMap::<_, Vec<f64>>::new();
+    pub fn outages_by_kind(&self) -> BTreeMap<&'static str, Vec<f64>> {
+        let mut kinds = BTreeMap::<_, Vec<f64>>::new();
         for (kind, time) in &self.outages {
             kinds.entry(*kind).or_default().push(time.as_secs_f64() * 1e3);
         }

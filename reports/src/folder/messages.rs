@@ -22,7 +22,7 @@ pub struct Message<'a> {
     /// The `index` of the operation that a client sent it for, or that it answers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub op: Option<u64>,
-    /// Of a long body, its start as a string.
+    /// The body, or if that is long its start as a string.
     pub body: Cow<'a, RawValue>,
 }
 
@@ -30,56 +30,20 @@ impl Message<'_> {
     /// The file's name.
     pub const FILE: &'static str = "messages.jsonl";
 
-    fn owned(&self) -> Message<'static> {
+    /// Visits each message of a run, if it kept any. No verdict rests on the file, so a damaged line is passed over.
+    pub(crate) fn each(folder: &Path, mut visit: impl FnMut(&Message)) {
+        let Ok(file) = File::open(folder.join(Message::FILE)) else { return };
+        for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
+            serde_json::from_slice(&line).iter().for_each(&mut visit);
+        }
+    }
+
+    pub(crate) fn owned(&self) -> Message<'static> {
         Message {
             src: self.src.to_string().into(),
             dest: self.dest.to_string().into(),
             body: Cow::Owned(self.body.clone().into_owned()),
             ..*self
-        }
-    }
-}
-
-/// A stretch of one node's life whose messages are wanted.
-pub(crate) struct Focus<'a> {
-    pub node: &'a str,
-    pub from: u64,
-    pub to: u64,
-    /// The operation that it was serving.
-    pub op: Option<u64>,
-    pub most: usize,
-    /// The nearest first, each with its distance.
-    pub nearest: Vec<(u64, Message<'static>)>,
-}
-
-impl Focus<'_> {
-    /// The operation's own messages come first, and other operations' are left out.
-    fn distance(&self, message: &Message) -> Option<u64> {
-        let time = match message {
-            Message { op: Some(op), .. } if self.op.is_some() => return (self.op == Some(*op)).then_some(0),
-            Message { src, sent, .. } if src == self.node => *sent,
-            Message { dest, sent, arrived, .. } if dest == self.node => arrived.unwrap_or(*sent),
-            _ => return None,
-        };
-        Some(1 + self.from.saturating_sub(time).max(time.saturating_sub(self.to)))
-    }
-
-    fn consider(&mut self, message: &Message) {
-        let Some(distance) = self.distance(message) else { return };
-        let place = self.nearest.partition_point(|&(other, _)| other <= distance);
-        if place < self.most {
-            self.nearest.insert(place, (distance, message.owned()));
-            self.nearest.truncate(self.most);
-        }
-    }
-}
-
-/// Reads the file once, if there is one. No verdict rests on it, so a damaged line is passed over.
-pub(crate) fn gather(folder: &Path, foci: &mut [&mut Focus]) {
-    let Some(file) = File::open(folder.join(Message::FILE)).ok().filter(|_| !foci.is_empty()) else { return };
-    for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
-        if let Ok(message) = serde_json::from_slice::<Message>(&line) {
-            foci.iter_mut().for_each(|focus| focus.consider(&message));
         }
     }
 }

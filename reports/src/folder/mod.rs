@@ -2,10 +2,11 @@
 
 pub mod batch;
 pub mod bench;
-pub mod comparison;
-mod first_release;
+pub mod files;
 pub mod info;
+pub mod logs;
 pub mod measurement;
 pub mod messages;
+pub mod older;
 pub mod results;
 pub mod run;

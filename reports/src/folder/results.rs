@@ -1,7 +1,7 @@
 //! `results.json`: the verdict on a run, and what the run exercised.
 
+use super::info::FORMAT;
 use crate::doubt::Doubt;
-use crate::folder::info::FORMAT;
 use crate::traffic::Traffic;
 use checker::{Anomaly, Counts, Summary, Verdict};
 use serde::{Deserialize, Serialize};
@@ -28,7 +28,7 @@ pub struct Results {
     pub coverage: Coverage,
     /// How long the check took, without parsing.
     pub check_seconds: f64,
-    /// The checker's, and the runner's own `crash` and `no-progress`.
+    /// What the checker found, and what the harness did, such as `crash` and `no-progress`.
     pub anomalies: Vec<Anomaly>,
     /// Seconds into the run at which each of `anomalies` showed.
     pub anomaly_seconds: Vec<f64>,
@@ -37,13 +37,16 @@ pub struct Results {
     /// The reasons for the verdict unknown, by kind.
     #[serde(default)]
     pub doubts: Vec<Doubt>,
+    /// Seconds into the run at which the load began.
+    #[serde(default)]
+    pub load_start_seconds: f64,
     /// How long the load lasted.
     #[serde(default)]
     pub ran_seconds: f64,
-    /// How long it was meant to.
+    /// How long the load was meant to last.
     #[serde(default)]
     pub time_limit_seconds: f64,
-    /// Whether SIGINT or SIGTERM ended it.
+    /// Whether SIGINT or SIGTERM ended the run.
     #[serde(default)]
     pub interrupted: bool,
     /// The limits and shares that the run had.
@@ -79,6 +82,7 @@ impl Default for Results {
             anomaly_seconds: Vec::new(),
             notes: Vec::new(),
             doubts: Vec::new(),
+            load_start_seconds: 0.0,
             ran_seconds: 0.0,
             time_limit_seconds: 0.0,
             interrupted: false,
@@ -104,16 +108,13 @@ impl fmt::Display for Results {
         let mut lines = self.summary.lines().into_iter().chain(self.net.iter().flat_map(Traffic::lines));
         lines.try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))?;
         self.notes.iter().try_for_each(|note| write!(f, "\nnote:      {note}"))?;
-        let faults: Vec<String> = self.faults.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        write!(f, "\nfaults:    {}", if faults.is_empty() { "none".into() } else { faults.join(", ") })?;
-        let skipped: Vec<String> = self.skipped.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        if !skipped.is_empty() {
-            write!(f, "\nnever ran: {}", skipped.join(", "))?;
+        let faults = listed(self.faults.iter().map(|(name, &count)| (count, &**name)));
+        write!(f, "\nfaults:    {}", faults.as_deref().unwrap_or("none"))?;
+        if let Some(skipped) = listed(self.skipped.iter().map(|(name, &count)| (count, &**name))) {
+            write!(f, "\nnever ran: {skipped}")?;
         }
-        let exercised: Vec<String> =
-            self.coverage.listed().iter().map(|(count, name)| format!("{count} {name}")).collect();
-        if !exercised.is_empty() {
-            write!(f, "\nexercised: {}", exercised.join(", "))?;
+        if let Some(exercised) = listed(self.coverage.named().into_iter().filter(|&(count, _)| count > 0)) {
+            write!(f, "\nexercised: {exercised}")?;
         }
         let reached = self.reached.values().filter(|&&count| count > 0).count();
         if self.reached.is_empty() {
@@ -122,6 +123,11 @@ impl fmt::Display for Results {
             write!(f, "\nreached:   {reached} of {} rare paths and failpoints", self.reached.len())
         }
     }
+}
+
+/// Counts as a list, such as "2 kill, 1 pause", if there are any.
+fn listed<'a>(counts: impl Iterator<Item = (u64, &'a str)>) -> Option<String> {
+    counts.map(|(count, name)| format!("{count} {name}")).reduce(|list, next| format!("{list}, {next}"))
 }
 
 /// The hard paths that a run reached.
@@ -136,19 +142,15 @@ pub struct Coverage {
     pub snapshots_installed: u64,
     /// Writes answered from a duplicate table.
     pub retries_suppressed: u64,
-    /// Those among them answered by a group that no earlier attempt had reached.
+    /// The suppressed retries that were answered by a group that no earlier attempt had reached.
     pub retries_suppressed_after_move: u64,
     /// MapReduce tasks that were handed out again.
     pub tasks_reissued: u64,
 }
 
 impl Coverage {
-    /// Each figure that is not zero, with its name in words.
-    pub fn listed(&self) -> Vec<(u64, &'static str)> {
-        self.with_zeros().into_iter().filter(|&(count, _)| count > 0).collect()
-    }
-
-    pub(crate) fn with_zeros(&self) -> [(u64, &'static str); 6] {
+    /// Each figure with its name in words.
+    pub(crate) fn named(&self) -> [(u64, &'static str); 6] {
         let all = [
             (self.shard_moves, "shard move", "shard moves"),
             (self.leader_changes, "leader change", "leader changes"),
@@ -179,35 +181,7 @@ impl Results {
     }
 }
 
-/// The anomalies by kind: lost data first, then in the order of their [`Evidence`], and then the commonest first.
-pub fn plainest_first(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {
-    let mut groups = by_kind(anomalies);
-    groups.sort_by_key(|group| (!group[0].is_loss, Evidence::of(group[0]), std::cmp::Reverse(group.len())));
-    groups
-}
-
-/// What shows an anomaly, the plainest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Evidence {
-    /// What clients saw.
-    Operations,
-    /// A broken invariant.
-    Invariant,
-    /// A crash or a standstill.
-    Symptom,
-}
-
-impl Evidence {
-    /// The anomaly's.
-    pub fn of(anomaly: &Anomaly) -> Evidence {
-        match &*anomaly.kind {
-            _ if !anomaly.ops.is_empty() => Evidence::Operations,
-            "crash" | "no-progress" => Evidence::Symptom,
-            _ => Evidence::Invariant,
-        }
-    }
-}
-
+/// Groups anomalies by kind, in the order of each kind's first.
 pub(crate) fn by_kind(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {
     let mut groups: Vec<Vec<&Anomaly>> = Vec::new();
     for anomaly in anomalies {

@@ -1,16 +1,16 @@
 //! A run's folder.
 
+use super::files::{parse_json, read_json, write_file};
+use super::info::{FORMAT, RunInfo, Scope};
+use super::messages::Message;
+use super::older;
+use super::results::Results;
 use crate::events::Event;
-use crate::folder::first_release;
-use crate::folder::info::{FORMAT, RunInfo, Scope};
-use crate::{Message, Results};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
-
-const BOM: &[u8] = "\u{feff}".as_bytes();
 
 /// All that a run may write in its folder. Anything else there is the user's, and is left alone.
 const OWN_NAMES: [&str; 11] = [
@@ -30,9 +30,9 @@ const OWN_NAMES: [&str; 11] = [
 /// The folder of one run.
 #[derive(Clone, Debug)]
 pub struct RunFolder {
-    /// Where it is.
+    /// The folder's path.
     pub path: PathBuf,
-    /// Its `run.json`.
+    /// What `run.json` says.
     pub info: RunInfo,
 }
 
@@ -70,7 +70,7 @@ impl RunFolder {
 
     /// What the run set out to exercise.
     pub fn scope(&self) -> Scope {
-        self.info.scope.clone().unwrap_or_else(|| first_release::scope(&self.info.settings))
+        self.info.scope.clone().unwrap_or_else(|| older::scope(&self.info.settings))
     }
 
     /// Reads `history.jsonl` line by line. A last line that a crash cut short is left out.
@@ -80,17 +80,16 @@ impl RunFolder {
         Ok(self.events_in(file))
     }
 
-    /// The same from the file as it has been opened.
-    #[doc(hidden)]
+    /// Reads events from a history that is already open, such as one that is still being written.
     pub fn events_in(&self, file: impl Read) -> impl Iterator<Item = Result<Event>> {
         let path = self.history();
         let is_blank = |line: &std::io::Result<Vec<u8>>| line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty());
         let mut lines = BufReader::new(file).split(b'\n').zip(1..).filter(move |(line, _)| !is_blank(line)).peekable();
-        let is_old = self.info.scope.is_none();
+        let upgrade = older::upgrade(&self.info);
         std::iter::from_fn(move || {
             let (line, number) = lines.next()?;
-            match line.map_err(Into::into).and_then(|line| parse(&line)) {
-                Ok(event) => Some(Ok(if is_old { first_release::event(event) } else { event })),
+            match line.map_err(Into::into).and_then(|line| parse_json(&line)) {
+                Ok(event) => Some(Ok(upgrade(event))),
                 Err(_) if lines.peek().is_none() => None,
                 Err(error) => Some(Err(error.context(format!("{}, line {number}", path.display())))),
             }
@@ -131,16 +130,6 @@ impl RunFolder {
     /// Writes one of the folder's files.
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> Result<()> {
         ensure!(OWN_NAMES.contains(&name), "{name} is not one of a run folder's files");
-        let path = self.path.join(name);
-        fs::write(&path, contents).with_context(|| format!("cannot write {}", path.display()))
+        write_file(&self.path.join(name), contents)
     }
-}
-
-fn parse<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    Ok(serde_json::from_slice(bytes.strip_prefix(BOM).unwrap_or(bytes))?)
-}
-
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let read = || parse(&fs::read(path)?);
-    read().with_context(|| format!("cannot read {}", path.display()))
 }

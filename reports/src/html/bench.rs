@@ -1,11 +1,13 @@
 //! A benchmark's page.
 
-use super::latency::{DECADE_NAMES, charts, place};
-use super::layout::{command, grouped, page};
-use crate::{Bench, Measurement};
+use super::latency::{charts, latency_axis, place};
+use super::layout::{command, page};
+use crate::analysis::words::{counted, grouped};
+use crate::folder::bench::Bench;
+use crate::folder::measurement::Measurement;
 use maud::{Markup, html};
 
-/// In the order in which they first come.
+/// The items without repeats, in the order in which they first come.
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
     let mut distinct = Vec::new();
     for item in items {
@@ -16,13 +18,15 @@ fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {
     distinct
 }
 
-pub(crate) fn bench_page(bench: &Bench) -> String {
+/// A benchmark's `report.html`.
+pub fn bench_page(bench: &Bench) -> String {
     let targets = distinct(bench.measurements.iter().map(|measured| &*measured.target));
     let sweep = distinct(bench.measurements.iter().map(|measured| measured.concurrency));
     let series = distinct(bench.measurements.iter().map(Measurement::series));
+    let title = format!("Benchmark of {}", targets.join(" and "));
     let body = html! {
         header {
-            h1 { "Benchmark of " (targets.join(" and ")) }
+            h1 { (title) }
             dl {
                 dt { "Command" } dd { (command(&bench.command)) }
                 dt { "Load" } dd { (bench.load) }
@@ -32,10 +36,13 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
             @for note in &bench.notes { p.note { (note) } }
         }
         @for table in bench.tables() {
-            section { div.scrolls { table {
-                tr { @for (column, name) in table[0].iter().enumerate() { th.number[column > 0].name[column == 0] { (name) } } }
+            section { div.scrolls { table.wraps {
+                tr.titles { @for (column, name) in table[0].iter().enumerate() { th.number[column > 0].name[column == 0] { (name) } } }
                 @for row in &table[1..] {
-                    tr { @for (column, cell) in row.iter().enumerate() { td.number[column > 0].name[column == 0] { (cell) } } }
+                    tr {
+                        td.name { (row[0]) }
+                        @for (name, cell) in table[0].iter().zip(row).skip(1) { td.number data-label=(name) { (cell) } }
+                    }
                 }
             } } }
         }
@@ -47,12 +54,11 @@ pub(crate) fn bench_page(bench: &Bench) -> String {
             }
             @for &clients in &sweep {
                 @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (one.series(), one.latency())).collect();
-                @let title = format!("{clients} client{}", if clients == 1 { "" } else { "s" });
-                (charts(&title, &latencies.iter().map(|(name, latency)| (&**name, latency)).collect::<Vec<_>>()))
+                (charts(&counted(clients, "client"), &latencies.iter().map(|(name, latency)| (&**name, latency)).collect::<Vec<_>>()))
             }
         }
     };
-    page("Benchmark", body)
+    page(&title, body)
 }
 
 /// A line for each target, with a point for each number of clients.
@@ -73,10 +79,7 @@ fn curves(bench: &Bench, targets: &[String]) -> Markup {
                     @for tick in 0..=4 {
                         text.faint x=(55 + 113 * tick) y="268" text-anchor="middle" { (grouped(step as u64 * tick)) }
                     }
-                    @for (decade, name) in DECADE_NAMES.iter().enumerate() {
-                        line.grid x1="55" x2="517" y1=(250 - 40 * decade) y2=(250 - 40 * decade) {}
-                        text.faint x="50" y=(254 - 40 * decade) text-anchor="end" { (name) }
-                    }
+                    (latency_axis(250, 40))
                     @for (style, target) in targets.iter().enumerate() {
                         @let point = |one: &Measurement| {
                             let height = 240.0 * place(one.latency().value_at_quantile(quantile));

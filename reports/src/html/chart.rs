@@ -1,12 +1,11 @@
 //! The checker's own picture, such as a bank's total over time.
 
-use crate::Recording;
+use crate::analysis::recording::Recording;
 use anyhow::Result;
 use checker::{Chart, Curve};
 use maud::{Markup, html};
-use std::collections::HashMap;
 
-/// Of each of so many stretches of a curve, the lowest and the highest point are drawn.
+/// A curve is cut into this many stretches, and the lowest and the highest point of each are drawn.
 const STRETCHES: usize = 500;
 const LEFT: f64 = 70.0;
 const RIGHT: f64 = 990.0;
@@ -26,7 +25,7 @@ fn extremes(curve: &Curve) -> Vec<(u64, f64)> {
     points
 }
 
-/// The chart with each point at its time, or in other people's histories at its index.
+/// The chart with each point at its time, or in other tools' histories at its index.
 pub(super) struct Plot<'a> {
     chart: &'a Chart,
     recording: &'a Recording,
@@ -40,8 +39,8 @@ impl<'a> Plot<'a> {
 
     pub fn by_time(chart: &'a Chart, recording: &'a Recording) -> Result<Plot<'a>> {
         let mut plot = Plot::by_index(chart, recording);
-        let mut times: HashMap<u64, u64> = plot.curves.iter().flatten().map(|&(index, _)| (index, 0)).collect();
-        recording.timings.each(|op| times.get_mut(&op.index).into_iter().for_each(|time| *time = op.start))?;
+        let indices = plot.curves.iter().flatten().map(|&(index, _)| index);
+        let times = recording.timings.look_up(indices, |op| op.start)?;
         plot.curves.iter_mut().flatten().for_each(|(place, _)| *place = times[place]);
         Ok(plot)
     }
@@ -67,7 +66,7 @@ impl<'a> Plot<'a> {
                 }
                 div.scrolls { svg.chart.wide viewBox="0 0 1020 215" role="img" aria-label=(self.chart.title) {
                     @for fault in faults.take(STRETCHES) {
-                        rect.band x=(x(fault.start)) y=(TOP) width=(x(fault.end(self.recording)) - x(fault.start)) height=(BOTTOM - TOP) {}
+                        rect.band x=(x(fault.start)) y=(TOP) width=(x(self.recording.end_of(fault)) - x(fault.start)) height=(BOTTOM - TOP) {}
                     }
                     @for value in [lowest, ((lowest + highest) / 2.0).round(), highest] {
                         line.grid x1=(LEFT) x2=(RIGHT) y1=(y(value)) y2=(y(value)) {}

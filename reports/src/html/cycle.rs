@@ -1,6 +1,8 @@
 //! A cycle of transactions as a ring, with a sentence for each edge.
 
-use super::layout::{Case, counted};
+use super::context::Card;
+use super::layout::arrowhead;
+use crate::analysis::words::counted;
 use checker::{Relation, Step};
 use maud::{Markup, html};
 use std::f64::consts::TAU;
@@ -48,10 +50,7 @@ fn arrow(step: &Step, place: usize, count: usize) -> Markup {
 fn ring(steps: &[Step], culprit: Option<u64>) -> Markup {
     html! {
         svg.ring viewBox="-50 5 500 250" role="img" aria-label={ "A cycle of " (counted(steps.len(), "transaction")) } {
-            defs {
-                marker #ring-arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7"
-                    orient="auto" { path d="M0 0 10 5 0 10z" {} }
-            }
+            (arrowhead("ring-arrow"))
             @for (place, step) in steps.iter().enumerate() {
                 @let [x, y] = point(place as f64 / steps.len() as f64).map(f64::round);
                 (arrow(step, place, steps.len()))
@@ -62,7 +61,7 @@ fn ring(steps: &[Step], culprit: Option<u64>) -> Markup {
     }
 }
 
-pub(super) fn draw(Case { anomaly, .. }: &Case) -> Markup {
+pub(super) fn draw(Card { anomaly, .. }: &Card) -> Markup {
     let steps = &anomaly.cycle;
     html! {
         div.columns {

@@ -1,15 +1,15 @@
 //! An anomaly's few operations on a time axis, with arrows for what is known of their order. Widths are
 //! percentages, so it fits any screen at the same size of text.
 
-use super::layout::{Case, Subject};
-use super::story::circumstances;
-use crate::analysis::recording::Op;
+use super::context::{Card, Context};
+use super::layout::{arrowhead, percent};
+use crate::analysis::timeline::Placed;
 use checker::{Anomaly, Dependency, Edge};
 use maud::{Markup, html};
 
 const LEFT: f64 = 3.0;
 const RIGHT: f64 = 90.0;
-/// As in `style.css`.
+/// The height of an operation's row, which must match `.caption` in `style.css`.
 const ROW: f64 = 64.0;
 const HALF_BAR: f64 = 8.0;
 
@@ -22,17 +22,13 @@ fn label(dependency: Dependency) -> &'static str {
     }
 }
 
-fn percent(x: f64) -> String {
-    format!("{x:.2}%")
-}
-
 /// Where the checker gives none, each operation follows the last that had ended when it began.
-fn edges(anomaly: &Anomaly, ops: &[&Op]) -> Vec<Edge> {
+fn edges(anomaly: &Anomaly, ops: &[&Placed]) -> Vec<Edge> {
     let given = [&anomaly.edges[..], &anomaly.links].concat();
-    let after_latest = |op: &&Op| {
+    let after_latest = |op: &&Placed| {
         let ended = ops.iter().filter(|other| other.is_ok() && other.last_seen() < op.start);
         let latest = ended.max_by_key(|other| other.last_seen())?;
-        Some(Edge { from: latest.index, to: op.index, dependency: Dependency::RealTime })
+        Some(Edge { from: latest.index(), to: op.index(), dependency: Dependency::RealTime })
     };
     if given.is_empty() { ops.iter().filter_map(after_latest).collect() } else { given }
 }
@@ -48,7 +44,7 @@ struct Bar {
 struct Axis(Vec<u64>);
 
 impl Axis {
-    fn of(ops: &[&Op]) -> Axis {
+    fn of(ops: &[&Placed]) -> Axis {
         let mut times: Vec<u64> = ops.iter().flat_map(|op| [Some(op.start), op.end]).flatten().collect();
         times.sort_unstable();
         Axis(times)
@@ -59,35 +55,31 @@ impl Axis {
         LEFT + (RIGHT - LEFT) * earlier as f64 / (self.0.len() - 1).max(1) as f64
     }
 
-    fn bar(&self, op: &Op, row: usize) -> Bar {
+    fn bar(&self, op: &Placed, row: usize) -> Bar {
         let left = self.x(op.start);
         Bar { left, right: op.end.map_or(99.0, |end| self.x(end)).max(left + 0.5), y: ROW * (row as f64 + 0.5) }
     }
 }
 
-pub(super) fn draw(subject: &Subject, Case { anomaly, incident, .. }: &Case) -> Markup {
-    let recording = subject.recording;
-    let ops: Vec<&Op> = incident.ops.iter().map(|&position| &recording.ops[position]).collect();
-    let axis = Axis::of(&ops);
-    let bar = |index| ops.iter().position(|op| op.index == index).map(|row| axis.bar(ops[row], row));
-    let edges = edges(anomaly, &ops);
-    let is_culprit = |op: &Op| Some(op.index) == anomaly.culprit;
+pub(super) fn draw(context: &Context, card: &Card) -> Markup {
+    let recording = context.recording;
+    let (anomaly, ops) = (card.anomaly, &card.incident.ops);
+    let axis = Axis::of(ops);
+    let bar = |index| ops.iter().position(|op| op.index() == index).map(|row| axis.bar(ops[row], row));
+    let edges = edges(anomaly, ops);
     let bottom = ROW * ops.len() as f64;
     html! {
         div.drawing {
-            @for (op, &position) in ops.iter().zip(&incident.ops) {
+            @for op in ops {
                 div.caption {
-                    div.op.culprit[is_culprit(op)] {
-                        @if is_culprit(op) { "✗ " } "#" (op.index) " " (subject.history.operations()[position].summary())
+                    div.op.culprit[card.is_culprit(op)] {
+                        @if card.is_culprit(op) { "✗ " } "#" (op.index()) " " (op.operation.summary())
                     }
-                    div.faint { (circumstances(subject, op)) }
+                    div.faint { (context.circumstances(op)) }
                 }
             }
             svg.diagram height=(bottom + 34.0) role="img" aria-label=(anomaly.explanation) {
-                defs {
-                    marker #arrow viewBox="0 0 10 10" refX="9" refY="5" markerWidth="7" markerHeight="7"
-                        orient="auto" { path d="M0 0 10 5 0 10z" {} }
-                }
+                (arrowhead("arrow"))
                 @for (place, &time) in axis.0.iter().enumerate() {
                     @let x = percent(axis.x(time));
                     line.grid x1=(x) x2=(x) y1="12" y2=(bottom - 8.0) {}
@@ -96,7 +88,7 @@ pub(super) fn draw(subject: &Subject, Case { anomaly, incident, .. }: &Case) -> 
                 }
                 @for (row, op) in ops.iter().enumerate() {
                     @let Bar { left, right, y } = axis.bar(op, row);
-                    rect class={ "bar " (op.outcome_name()) @if is_culprit(op) { " culprit" } } x=(percent(left))
+                    rect class={ "bar " (op.outcome_name()) @if card.is_culprit(op) { " culprit" } } x=(percent(left))
                         y=(y - HALF_BAR) width=(percent(right - left)) height=(2.0 * HALF_BAR) rx="3" {}
                 }
                 @for (number, edge) in (1..).zip(&edges) {
@@ -113,7 +105,7 @@ pub(super) fn draw(subject: &Subject, Case { anomaly, incident, .. }: &Case) -> 
     }
 }
 
-/// It leaves one bar upwards or downwards, and turns towards the other unless it meets it.
+/// An arrow leaves one bar upwards or downwards, and turns towards the other unless it meets it.
 fn arrow(from: Bar, to: Bar, dependency: Dependency, number: usize) -> Markup {
     let is_timed = dependency == Dependency::RealTime;
     let down = (to.y - from.y).signum();

@@ -1,76 +1,80 @@
 //! The top of a page: what went wrong, what was proved, and what was not tested.
 
-use super::anomaly::meaning;
-use super::layout::{Subject, anchor, badge, command, counted, date, grouped, rounded};
-use crate::analysis::incident::{Bearing, Incident};
+use super::context::{Context, anchor};
+use super::layout::{badge, command, date};
+use super::meaning::meaning;
+use crate::Traffic;
+use crate::analysis::incident::{Incident, Relevance};
 use crate::analysis::latency::ByFunction;
-use crate::analysis::topology::{GUESTS, group_name};
-use crate::{Results, RunFolder, Scope, Traffic};
+use crate::analysis::words::{counted, grouped, rounded};
+use crate::events::Observation;
+use crate::folder::info::Scope;
+use crate::folder::results::Results;
+use crate::folder::run::RunFolder;
 use checker::{Counts, Verdict};
 use maud::{Markup, html};
 
 const NEAREST_FAULTS: usize = 3;
 
-fn heading(subject: &Subject, verdict: Verdict, notes: &[String]) -> Markup {
-    let kinds = subject.kinds();
+fn heading(context: &Context, verdict: Verdict, notes: &[String]) -> Markup {
+    let kinds = context.kinds();
     html! {
         h1 {
             (badge(&verdict.to_string())) " "
             @match verdict {
-                Verdict::Valid if subject.report.keys.is_empty() => "The checker found nothing wrong",
+                Verdict::Valid if context.report.keys.is_empty() => "The checker found nothing wrong",
                 Verdict::Valid => "One order of the operations explains every answer",
                 Verdict::Unknown => "This proved nothing either way",
                 Verdict::Invalid => @for (rank, places) in kinds.iter().enumerate() {
-                    @if rank > 0 { ", " } span.word { (places.len()) " × " (subject.anomalies[places[0]].kind) }
+                    @if rank > 0 { ", " } span.word { (places.len()) " × " (context.anomalies[places[0]].kind) }
                 },
             }
         }
-        @if let Some(places) = kinds.first() { (lead(subject, places[0])) }
+        @if let Some(places) = kinds.first() { (lead(context, places[0])) }
         @for note in notes { p.note { (note) } }
     }
 }
 
 /// The first anomaly, with the nodes and the faults that matter.
-fn lead(subject: &Subject, place: usize) -> Markup {
-    let case = subject.case(place);
-    let incident = &case.incident;
+fn lead(context: &Context, place: usize) -> Markup {
+    let card = context.card(place);
+    let incident = &card.incident;
     html! {
         div #lead {
             p {
-                a href={ "#" (anchor(place)) } { (meaning(&case.anomaly.kind)) }
-                @if let Some(key) = &case.anomaly.key { ", on key " b { (key) } }
+                a href={ "#" (anchor(place)) } { (meaning(&card.anomaly.kind)) }
+                @if let Some(key) = &card.anomaly.key { ", on key " b { (key) } }
                 @if let Some(shard) = incident.shard { " of shard " (shard) }
                 @if let Some(file) = incident.work.as_ref().and_then(|work| work.file) { ", which is " code { (file) } }
-                @if let Some(showed) = &incident.showed { ", at " (subject.recording.clock(*showed.end())) } "."
+                @if let Some(showed) = &incident.showed { ", at " (context.recording.clock(*showed.end())) } "."
             }
-            @if incident.ops.is_empty() { p { (case.anomaly.explanation.lines().next().unwrap_or_default()) } }
+            @if incident.ops.is_empty() { p { (card.anomaly.explanation.lines().next().unwrap_or_default()) } }
             dl {
                 @if let Some((first, others)) = incident.nodes.split_first() {
                     dt { "Nodes" }
                     dd { "It showed on " b { (first) } @if !others.is_empty() { ", and involves " b { (others.join(", ")) } } }
                 }
-                @if subject.run.is_some() || !subject.recording.faults.is_empty() {
-                    dt { "Nearest faults" } dd { (nearest_faults(subject, incident)) }
+                @if context.run.is_some() || !context.recording.faults.is_empty() {
+                    dt { "Nearest faults" } dd { (nearest_faults(context, incident)) }
                 }
             }
         }
     }
 }
 
-fn nearest_faults(subject: &Subject, incident: &Incident) -> Markup {
-    let recording = subject.recording;
-    let all = recording.nearest_faults(incident);
-    let bearing = all.iter().filter(|fault| recording.bearing(fault, incident) != Bearing::None);
-    let named: Vec<_> = bearing.take(NEAREST_FAULTS).collect();
-    let fault_knobs = subject.run.into_iter().flat_map(|run| {
+fn nearest_faults(context: &Context, incident: &Incident) -> Markup {
+    let all: Vec<_> = incident.nearest_faults().into_iter().map(|(_, fault)| fault).collect();
+    let relevant = all.iter().filter(|fault| incident.relevance(fault) != Relevance::None);
+    let named: Vec<_> = relevant.take(NEAREST_FAULTS).collect();
+    let fault_knobs = context.run.into_iter().flat_map(|run| {
         let names = run.scope().fault_knobs;
         run.info.knobs.iter().filter(move |&(name, &value)| value > 0 && names.contains(name))
     });
     html! {
-        @for fault in &named { div { (subject.fault(fault)) } }
+        @for fault in &named { div { (context.fault(fault)) } }
         @if named.is_empty() {
             @match all.first() {
-                Some(fault) => div { "None touched these nodes. Elsewhere, " (subject.fault(fault)) },
+                Some(fault) => div { "None touched these nodes. Elsewhere, " (context.fault(fault)) },
                 None => div { "None had begun." },
             }
             @for (name, value) in fault_knobs { div { "The knob " code { (name) "=" (value) } " is a small fault in itself." } }
@@ -85,11 +89,12 @@ fn operations(ops: Counts) -> Markup {
     }
 }
 
-fn figures<'a>(items: impl IntoIterator<Item = (u64, &'a str)>) -> Markup {
+/// Counts as a list, with `between` after each count and before its name.
+fn figures<'a>(items: impl IntoIterator<Item = (u64, &'a str)>, between: &str) -> Markup {
     let items: Vec<_> = items.into_iter().collect();
     html! {
         @if items.is_empty() { "none" }
-        @for (place, (count, name)) in items.iter().enumerate() { @if place > 0 { ", " } b { (grouped(*count)) } " " (name) }
+        @for (place, (count, name)) in items.iter().enumerate() { @if place > 0 { ", " } b { (grouped(*count)) } (between) (name) }
     }
 }
 
@@ -97,18 +102,18 @@ fn capitalised(words: &str) -> String {
     words.chars().take(1).flat_map(char::to_uppercase).chain(words.chars().skip(1)).collect()
 }
 
-/// What was checked has a line of its own.
-fn measures(subject: &Subject) -> Markup {
-    let summary = &subject.report.summary;
+/// What the checker measured. What it checked is left out, since that has a line of its own.
+fn measures(context: &Context) -> Markup {
+    let summary = &context.report.summary;
     let lines = summary.lines().into_iter().skip(usize::from(summary.checked.is_some()));
     html! { @for (label, line) in lines { dt { (capitalised(label)) } dd { (line) } } }
 }
 
-fn property(subject: &Subject, model: Option<&str>) -> String {
-    if let Some(checked) = &subject.report.summary.checked {
+fn property(context: &Context, model: Option<&str>) -> String {
+    if let Some(checked) = &context.report.summary.checked {
         return capitalised(checked);
     }
-    match (subject.report.keys.len(), model) {
+    match (context.report.keys.len(), model) {
         (0, _) => "What the workload's own checker demands".into(),
         (1, None) => "Linearizability".into(),
         (1, Some(model)) => format!("Linearizability, by the {model} model"),
@@ -117,39 +122,43 @@ fn property(subject: &Subject, model: Option<&str>) -> String {
     }
 }
 
-fn cluster(subject: &Subject, run: &RunFolder) -> String {
-    let settings = &run.info.settings;
-    let members = &subject.recording.topology.members;
+fn cluster(context: &Context, run: &RunFolder) -> String {
+    let (settings, topology) = (&run.info.settings, &context.recording.topology);
+    let is_sharded = run.scope().sharded;
     let mut parts = Vec::new();
-    if run.scope().sharded {
+    if is_sharded {
         let voters = counted(settings.replicas as usize, "voter");
         let observers = counted(settings.observers as usize, "observer");
         parts.push(format!("{} of {voters} and {observers}", counted(settings.groups as usize, "group")));
-        parts.push(format!("a controller of {voters}"));
         parts.push(counted(settings.shards as usize, "shard"));
     }
-    for (&group, nodes) in members.iter().filter(|&(&group, _)| group == GUESTS || !run.scope().sharded) {
-        let name = match group {
-            GUESTS => " beside them".into(),
-            _ if members.len() > 1 => format!(" in {}", group_name(group)),
-            _ => String::new(),
-        };
+    // A sharded target may have dozens of groups alike, so only those with a role of their own are spelled out.
+    for (&group, nodes) in
+        topology.members.iter().filter(|(group, _)| !is_sharded || topology.names.contains_key(group))
+    {
+        let name = if topology.members.len() > 1 { format!(" in {}", topology.name(group)) } else { String::new() };
         let names: Vec<&str> = nodes.iter().map(String::as_str).collect();
         parts.push(format!("{}{name} ({})", counted(nodes.len(), "node"), names.join(" ")));
     }
     if parts.is_empty() { "not recorded".into() } else { parts.join(", ") }
 }
 
-/// Only a sharded target counts the others.
-fn exercised(results: &Results, scope: &Scope, subject: &Subject) -> Vec<(u64, &'static str)> {
-    let has_workers = subject.recording.topology.members.contains_key(&GUESTS);
-    let [moves, leaders, snapshots, retries, after_move, tasks] = results.coverage.with_zeros();
+/// The figures of coverage that this run could have had.
+fn exercised(results: &Results, scope: &Scope, context: &Context) -> Markup {
+    let recording = context.recording;
+    let has_workers = recording.observations.iter().any(|(_, seen)| matches!(seen, Observation::Attempt { .. }));
+    let [moves, leaders, snapshots, retries, after_move, tasks] = results.coverage.named();
     let mut all = if scope.sharded { vec![moves, leaders, snapshots, retries, after_move] } else { vec![leaders] };
-    all.extend((has_workers || tasks.0 > 0).then_some(tasks));
-    all
+    all.extend(has_workers.then_some(tasks));
+    let changes = recording.topology.leaders.values().flat_map(|leaders| leaders.iter().skip(1));
+    let requested = changes.filter(|leader| recording.rotation.is_some_and(|since| leader.time >= since)).count();
+    html! {
+        (figures(all, " "))
+        @if requested > 0 { ". The timeline shows " (counted(requested, "more leader change")) ", made on request for the final reads." }
+    }
 }
 
-fn not_tested(subject: &Subject, run: &RunFolder, results: &Results, latencies: &ByFunction) -> Vec<String> {
+fn not_tested(context: &Context, run: &RunFolder, results: &Results, latencies: &ByFunction) -> Vec<String> {
     let scope = run.scope();
     let has_succeeded = |f: &String| latencies.get(&**f).is_some_and(|periods| !periods.all.ok.is_empty());
     let listed = |what: &str, names: Vec<&String>| {
@@ -161,7 +170,7 @@ fn not_tested(subject: &Subject, run: &RunFolder, results: &Results, latencies: 
     let is_invalid = results.verdict == Verdict::Invalid;
     let lacks_retry = scope.sharded && !is_invalid && results.coverage.retries_suppressed_after_move == 0;
     let lacks = [
-        (!subject.recording.has_finished).then(|| "Recovery and the final reads, which the run never finished.".into()),
+        (!context.recording.has_finished).then(|| "Recovery and the final reads, which the run never finished.".into()),
         listed("Operations that never succeeded", scope.functions.iter().filter(|f| !has_succeeded(f)).collect()),
         listed(
             "Faults that never acted",
@@ -196,7 +205,7 @@ fn reached(results: &Results) -> Markup {
 }
 
 pub(super) fn of_run(
-    subject: &Subject,
+    context: &Context,
     run: &RunFolder,
     results: &Results,
     latencies: &ByFunction,
@@ -206,12 +215,12 @@ pub(super) fn of_run(
     let scope = run.scope();
     let mut faults = results.faults.clone();
     scope.faults.iter().for_each(|name| _ = faults.entry(name.clone()).or_default());
-    let lacks = not_tested(subject, run, results, latencies);
+    let lacks = not_tested(context, run, results, latencies);
     let is_in_batch = ["../index.html", "../junit.xml"].iter().all(|file| run.path.join(file).exists());
     html! {
         header {
             @if is_in_batch { nav { a href="../index.html" { "← All the runs of this batch" } } }
-            (heading(subject, results.verdict, &results.notes))
+            (heading(context, results.verdict, &results.notes))
             dl #summary {
                 dt { "Test" }
                 dd {
@@ -221,21 +230,21 @@ pub(super) fn of_run(
                 }
                 dt { "Checked" }
                 dd {
-                    (property(subject, scope.model.as_deref())) ". Also that no node crashes"
-                    @if subject.recording.has_finished { ", service returns" }
+                    (property(context, scope.model.as_deref())) ". Also that no node crashes"
+                    @if context.recording.has_finished { ", service returns" }
                     @for invariant in &scope.invariants { ", " (invariant) } "."
                 }
-                (measures(subject))
+                (measures(context))
                 @for (label, line) in results.net.iter().flat_map(Traffic::lines) { dt { (capitalised(label)) } dd { (line) } }
-                dt { "Cluster" } dd { (cluster(subject, run)) }
+                dt { "Cluster" } dd { (cluster(context, run)) }
                 dt { "Duration" }
                 dd {
                     (rounded(results.ran_seconds)) " s of load (limit " (settings.time_limit_seconds) " s), "
-                    (rounded(subject.recording.end as f64 / 1e9)) " s in all, from " (date(&run.info.started))
+                    (rounded(context.recording.end as f64 / 1e9)) " s in all, from " (date(&run.info.started))
                 }
                 (operations(results.ops))
-                dt { "Faults" } dd { (figures(faults.iter().map(|(name, &count)| (count, &**name)))) }
-                dt { "Exercised" } dd { (figures(exercised(results, &scope, subject))) }
+                dt { "Faults" } dd { (figures(faults.iter().map(|(name, &count)| (count, &**name)), " × ")) }
+                dt { "Exercised" } dd { (exercised(results, &scope, context)) }
                 @if let Some(outages) = outages { dt { "Outages" } dd { (outages) } }
                 dt { "Not tested" } dd { @if lacks.is_empty() { "Nothing that this target offers." } (lacks.join(" ")) }
                 @if !results.knobs.is_empty() { dt { "Knobs" } dd { (knobs(results)) } }
@@ -247,24 +256,24 @@ pub(super) fn of_run(
     }
 }
 
-pub(super) fn of_check(subject: &Subject, source: &str, repeat: &str) -> Markup {
-    let report = subject.report;
+pub(super) fn of_check(context: &Context, source: &str, repeat: &str, warnings: &[String]) -> Markup {
+    let report = context.report;
     let keys = |verdict| report.keys.iter().filter(|key| key.verdict == verdict).count();
     let mut faults = std::collections::BTreeMap::<&str, u64>::new();
-    subject.recording.faults.iter().for_each(|fault| *faults.entry(&fault.name).or_default() += 1);
+    context.recording.faults.iter().for_each(|fault| *faults.entry(&fault.name).or_default() += 1);
     html! {
         header {
-            (heading(subject, report.verdict, &[subject.history.warnings(), &report.notes].concat()))
+            (heading(context, report.verdict, &[warnings, &report.notes].concat()))
             dl #summary {
                 dt { "History" } dd { (source) }
-                dt { "Checked" } dd { (property(subject, None)) }
+                dt { "Checked" } dd { (property(context, None)) }
                 (operations(report.ops))
-                (measures(subject))
+                (measures(context))
                 @if !report.keys.is_empty() {
                     dt { "Keys" }
                     dd { (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown)) " unknown" }
                 }
-                dt { "Faults recorded" } dd { (figures(faults.into_iter().map(|(name, count)| (count, name)))) }
+                dt { "Faults recorded" } dd { (figures(faults.into_iter().map(|(name, count)| (count, name)), " × ")) }
                 dt { "Version" } dd { "Shardquake " (env!("CARGO_PKG_VERSION")) }
                 dt { "Repeat with" } dd { (command(repeat)) }
             }

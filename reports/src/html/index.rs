@@ -1,20 +1,25 @@
 //! The page that lists the runs of a batch.
 
-use super::anomaly::meaning;
-use super::layout::{badge, command, date, grouped, page};
-use crate::{Batch, Entry, Failure};
+use super::layout::{badge, command, date, page};
+use super::meaning::meaning;
+use crate::analysis::failures::Failure;
+use crate::analysis::words::grouped;
+use crate::folder::batch::{Batch, Entry};
 use checker::Verdict;
 use maud::{Markup, html};
 
 const FIGURES: [&str; 3] = ["ok", "faults", "shard moves"];
 
-pub(crate) fn index_page(batch: &Batch) -> String {
+/// A batch's `index.html`.
+pub fn index_page(batch: &Batch, verdict: Verdict) -> String {
     let mut runs: Vec<_> = batch.runs.iter().collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.verdict().unwrap_or(Verdict::Invalid)));
     let unlisted = batch.skipped.saturating_sub(batch.unstarted.len());
+    let has_shards = runs.iter().flat_map(|run| &run.results).any(|results| results.coverage.shard_moves > 0);
+    let figures = if has_shards { &FIGURES[..] } else { &FIGURES[..2] };
     let body = html! {
         header {
-            h1 { (badge(&batch.verdict().to_string())) " " (batch.tally()) }
+            h1 { (badge(&verdict.to_string())) " " (batch.tally()) }
             @for gap in &batch.gaps { p.note { (gap) } }
             dl #summary {
                 dt { "Started" } dd { (date(&batch.started)) }
@@ -31,15 +36,15 @@ pub(crate) fn index_page(batch: &Batch) -> String {
         }
         (failures(&batch.failures()))
         section {
-            table.runs {
-                tr.titles { th { "Verdict" } th { "Run" } @for name in FIGURES { th.number { (name) } } th { "Findings" } }
-                @for run in runs { (row(run, &run.outcome())) }
-                @for run in &batch.unstarted { (row(run, "not started")) }
-                @if unlisted > 0 { tr { td { (badge("not started")) } td colspan="5" { (grouped(unlisted as u64)) " more runs" } } }
+            table.wraps {
+                tr.titles { th { "Verdict" } th { "Run" } @for name in figures { th.number { (name) } } th { "Findings" } }
+                @for run in runs { (row(run, figures, &run.outcome())) }
+                @for run in &batch.unstarted { (row(run, figures, "not started")) }
+                @if unlisted > 0 { tr { td { (badge("not started")) } td colspan=(figures.len() + 2) { (grouped(unlisted as u64)) " more runs" } } }
             }
         }
     };
-    page(&batch.tally(), body)
+    page(&format!("{} · {}", batch.tally(), batch.target), body)
 }
 
 fn failures(failures: &[Failure]) -> Markup {
@@ -52,7 +57,7 @@ fn failures(failures: &[Failure]) -> Markup {
                     p {
                         (meaning(kind)) ". The shortest example is "
                         a href={ "./" (shortest.name) "/report.html" } { (shortest.name) }
-                        ", where it shows after " (format!("{:.1}", shortest.seconds)) " s:"
+                        ", where it shows after " (format!("{:.1}", shortest.load_seconds)) " s of load:"
                     }
                     p.faint { (shortest.anomaly.explanation) }
                     p { (command(shortest.repeat)) }
@@ -62,15 +67,15 @@ fn failures(failures: &[Failure]) -> Markup {
     }
 }
 
-fn row(run: &Entry, outcome: &str) -> Markup {
+fn row(run: &Entry, names: &[&str], outcome: &str) -> Markup {
     html! {
         tr {
             td { (badge(outcome)) }
             @if let Some(results) = &run.results {
                 td { a href={ "./" (run.name) "/report.html" } { (run.name) } }
                 @let figures = [results.ops.ok, results.faults.values().sum(), results.coverage.shard_moves];
-                @for (figure, name) in figures.into_iter().zip(FIGURES) { td.number data-unit=(name) { (grouped(figure)) } }
-            } @else { td colspan="4" { (run.name) } }
+                @for (figure, name) in figures.into_iter().zip(names) { td.number data-label=(name) { (grouped(figure)) } }
+            } @else { td colspan=(names.len() + 1) { (run.name) } }
             td.findings {
                 @for finding in run.findings() { p { (finding) } }
                 @if run.verdict() != Some(Verdict::Valid) { (command(&run.repeat)) }

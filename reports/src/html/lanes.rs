@@ -1,18 +1,17 @@
 //! What the timeline shows above the clients: anomalies, faults, leaders, owners and workers.
 
-use super::anomaly::LISTED;
-use super::layout::{Subject, anchor};
-use crate::Recording;
-use crate::analysis::recording::plain;
-use crate::analysis::topology::{Since, group_name};
+use super::context::{Context, LISTED, anchor};
+use crate::analysis::recording::Recording;
+use crate::analysis::topology::Since;
+use crate::analysis::words::plain;
 use crate::events::Observation;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
-/// Of each kind.
+/// This many anomalies of each kind are marked.
 const MARKED_ANOMALIES: usize = 2000;
 
-/// For the faults and the states.
+/// The room in the page for the faults and the states.
 const MOST_BYTES: usize = 2_000_000;
 
 /// Times are in microseconds.
@@ -28,13 +27,13 @@ struct Span {
 }
 
 impl Span {
-    /// About its size in the page.
+    /// About the span's size in the page.
     fn weight(&self) -> usize {
         40 + self.label.len() + self.detail.len()
     }
 }
 
-/// As an array, which keeps the page small.
+/// A span is written as an array, which keeps the page small.
 impl Serialize for Span {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         (self.start, self.end, &self.label, &self.detail, self.colour, &self.link).serialize(serializer)
@@ -49,13 +48,12 @@ pub(super) struct Lane {
 }
 
 /// The moments that went wrong, which are too short to find among the clients' rows.
-fn anomalies(subject: &Subject) -> Option<Lane> {
-    let recording = subject.recording;
+fn anomalies(context: &Context) -> Option<Lane> {
     let mut spans = Vec::new();
-    for places in subject.kinds() {
+    for places in context.kinds() {
         for (rank, &place) in places.iter().take(MARKED_ANOMALIES).enumerate() {
-            let anomaly = &subject.anomalies[place];
-            let Some(showed) = recording.incident(subject.anomalies, place).showed else { continue };
+            let anomaly = &context.anomalies[place];
+            let Some(showed) = context.card(place).incident.showed else { continue };
             let at = anomaly.culprit.map(|index| format!(" at #{index}")).unwrap_or_default();
             let card = if rank < LISTED { "its card" } else { "the first of its kind, since it has no card" };
             spans.push(Span {
@@ -77,7 +75,7 @@ fn faults(recording: &Recording) -> Vec<Lane> {
     for fault in &recording.faults {
         let span = Span {
             start: fault.start / 1000,
-            end: fault.end(recording) / 1000,
+            end: recording.end_of(fault) / 1000,
             label: fault.summary.clone(),
             detail: format!("{}: {}", fault.name, fault.summary),
             colour: 0,
@@ -104,16 +102,15 @@ fn succession<T>(name: String, states: &[Since<T>], end: u64, span: impl Fn(&T) 
 }
 
 fn leaders(recording: &Recording) -> impl Iterator<Item = Lane> {
-    let is_alone = recording.topology.members.len() == 1;
-    recording.topology.leaders.iter().map(move |(&group, leaders)| {
-        let name = match group {
-            _ if is_alone => "leader".into(),
-            0 => "controller leader".into(),
-            _ => format!("group {group} leader"),
+    let topology = &recording.topology;
+    topology.leaders.iter().map(move |(&group, leaders)| {
+        let name = match topology.members.len() {
+            1 => "leader".into(),
+            _ => format!("{} leader", topology.name(group).trim_start_matches("the ")),
         };
         succession(name, leaders, recording.end, |node| Span {
             label: node.clone(),
-            detail: if is_alone { format!("{node} leads") } else { format!("{node} leads {}", group_name(group)) },
+            detail: topology.leads(node, group),
             colour: node.bytes().last().map_or(0, usize::from),
             ..Span::default()
         })
@@ -124,7 +121,7 @@ fn owners(recording: &Recording) -> impl Iterator<Item = Lane> {
     recording.topology.owners.iter().map(|(shard, owners)| {
         succession(format!("shard {shard} owner"), owners, recording.end, |&group| Span {
             label: format!("g{group}"),
-            detail: format!("group {group} owns shard {shard}"),
+            detail: format!("{} owns shard {shard}", recording.topology.name(group)),
             colour: group as usize,
             ..Span::default()
         })
@@ -133,14 +130,14 @@ fn owners(recording: &Recording) -> impl Iterator<Item = Lane> {
 
 fn workers(recording: &Recording) -> impl Iterator<Item = Lane> {
     let mut lanes = BTreeMap::<&str, Vec<Span>>::new();
-    for seen in &recording.observations {
-        let (Observation::Attempt { worker, .. } | Observation::AttemptEnd { worker, .. }) = &seen.what else {
+    for (time, seen) in &recording.observations {
+        let (Observation::Attempt { worker, .. } | Observation::AttemptEnd { worker, .. }) = seen else {
             continue;
         };
-        let start = seen.time / 1000;
+        let start = time / 1000;
         let spans = lanes.entry(worker).or_default();
         spans.last_mut().into_iter().for_each(|last| last.end = last.end.min(start));
-        match (&seen.what, spans.last_mut()) {
+        match (seen, spans.last_mut()) {
             (Observation::Attempt { job, task, attempt, .. }, _) => spans.push(Span {
                 start,
                 end: recording.end / 1000,
@@ -191,12 +188,12 @@ pub(super) struct Lanes {
 }
 
 /// `chosen` are the operations that the page holds.
-pub(super) fn lanes(subject: &Subject, chosen: &[usize]) -> Lanes {
-    let recording = subject.recording;
+pub(super) fn lanes(context: &Context, chosen: &[usize]) -> Lanes {
+    let recording = context.recording;
     let mut lanes = faults(recording);
     lanes.extend(leaders(recording).chain(owners(recording)).chain(workers(recording)));
-    let mut times: Vec<u64> = chosen.iter().map(|&position| recording.ops[position].start / 1000).collect();
+    let mut times: Vec<u64> = chosen.iter().map(|&position| context.timeline.ops[position].start / 1000).collect();
     times.sort_unstable();
     let left_out = thin(&mut lanes, &times);
-    Lanes { lanes: anomalies(subject).into_iter().chain(lanes).collect(), left_out }
+    Lanes { lanes: anomalies(context).into_iter().chain(lanes).collect(), left_out }
 }

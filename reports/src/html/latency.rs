@@ -1,18 +1,31 @@
 //! Latency tables, histograms and percentile curves.
 
-use super::layout::{grouped, rounded};
 use crate::analysis::latency::{ByFunction, Latencies};
+use crate::analysis::words::{grouped, rounded};
 use hdrhistogram::Histogram;
 use maud::{Markup, html};
 
-const PERCENTILES: [f64; 5] = [50.0, 90.0, 99.0, 99.9, 99.99];
+const OUTCOMES: [&str; 3] = ["ok", "failed", "unknown"];
+const PERCENTILES: [(&str, f64); 6] =
+    [("p50", 50.0), ("p90", 90.0), ("p99", 99.0), ("p99.9", 99.9), ("p99.99", 99.99), ("max", 100.0)];
 /// Both charts run from 10 µs to 10 s, which in nanoseconds is these powers of ten.
 const DECADES: (f64, f64) = (4.0, 10.0);
-pub(super) const DECADE_NAMES: [&str; 7] = ["10 µs", "0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s"];
+const DECADE_NAMES: [&str; 7] = ["10 µs", "0.1 ms", "1 ms", "10 ms", "0.1 s", "1 s", "10 s"];
 
-/// From 0 to 1 along the latency axis.
+/// Where a latency lies, from 0 to 1 along the latency axis.
 pub(super) fn place(nanoseconds: u64) -> f64 {
     (((nanoseconds.max(1) as f64).log10() - DECADES.0) / (DECADES.1 - DECADES.0)).clamp(0.0, 1.0)
+}
+
+/// A chart's horizontal line for each power of ten, `spacing` apart from `bottom` upwards.
+pub(super) fn latency_axis(bottom: usize, spacing: usize) -> Markup {
+    html! {
+        @for (decade, name) in DECADE_NAMES.iter().enumerate() {
+            @let y = bottom - spacing * decade;
+            line.grid x1="55" x2="517" y1=(y) y2=(y) {}
+            text.faint x="50" y=(y + 4) text-anchor="end" { (name) }
+        }
+    }
 }
 
 pub(super) fn section(all: &ByFunction) -> Markup {
@@ -23,11 +36,11 @@ pub(super) fn section(all: &ByFunction) -> Markup {
                 "In milliseconds, of the ok operations. “Faulty” ones overlapped a fault. “Settling” is start-up, the \
                  wait for service after a fault, and the final reads. The rest is “calm”."
             }
-            div.scrolls { table {
-                tr {
+            div.scrolls { table.wraps {
+                tr.titles {
                     th.name { "Operation" }
-                    @for name in ["ok", "failed", "unknown"] { th.number { (name) } }
-                    @for percentile in PERCENTILES { th.number { "p" (percentile) } } th.number { "max" }
+                    @for name in OUTCOMES { th.number { (name) } }
+                    @for (name, _) in PERCENTILES { th.number { (name) } }
                 }
                 @for (f, periods) in all {
                     (row(f, "all", &periods.all))
@@ -46,9 +59,11 @@ fn row(f: &str, period: &str, latencies: &Latencies) -> Markup {
     html! {
         tr.faint[period != "all"] data-row={ (f) " " (period) } {
             td.name { (f) ", " (period) }
-            @for count in [latencies.ok.len(), latencies.failed, latencies.unknown] { td.number { (grouped(count)) } }
-            @for percentile in PERCENTILES.into_iter().chain([100.0]) {
-                td.number { @if latencies.ok.is_empty() { "–" } @else { (milliseconds(percentile)) } }
+            @for (name, count) in OUTCOMES.into_iter().zip([latencies.ok.len(), latencies.failed, latencies.unknown]) {
+                td.number data-label=(name) { (grouped(count)) }
+            }
+            @for (name, percentile) in PERCENTILES {
+                td.number data-label=(name) { @if latencies.ok.is_empty() { "–" } @else { (milliseconds(percentile)) } }
             }
         }
     }
@@ -95,10 +110,7 @@ pub(super) fn charts(title: &str, series: &[(&str, &Histogram<u64>)]) -> Markup 
                     @for (nines, name) in ["p0", "p90", "p99", "p99.9", "p99.99"].iter().enumerate() {
                         text.faint x=(55 + 115 * nines) y="178" text-anchor="middle" { (name) }
                     }
-                    @for (decade, name) in DECADE_NAMES.iter().enumerate() {
-                        line.grid x1="55" x2="517" y1=(160 - 25 * decade) y2=(160 - 25 * decade) {}
-                        text.faint x="50" y=(164 - 25 * decade) text-anchor="end" { (name) }
-                    }
+                    (latency_axis(160, 25))
                     @for (style, (_, histogram)) in &series {
                         @let point = |step: u32| {
                             let nines = f64::from(step) / 25.0;

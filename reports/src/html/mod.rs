@@ -3,6 +3,7 @@
 mod anomaly;
 mod bench;
 mod chart;
+mod context;
 mod cycle;
 mod diagram;
 mod exchange;
@@ -11,14 +12,14 @@ mod index;
 mod lanes;
 mod latency;
 mod layout;
+mod meaning;
 mod outages;
 mod pages;
-mod series;
 mod story;
 mod timeline;
 mod timeline_ops;
 mod view;
 
-pub(crate) use bench::bench_page;
-pub(crate) use index::index_page;
+pub use bench::bench_page;
+pub use index::index_page;
 pub use pages::{check_page, run_page};

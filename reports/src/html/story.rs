@@ -1,47 +1,40 @@
 //! An anomaly's story as a list, and the nodes' logs beside it.
 
-use super::layout::{Case, Subject, counted};
-use crate::RunFolder;
+use super::context::{Card, Context};
 use crate::analysis::incident::Incident;
-use crate::analysis::recording::Op;
-use crate::analysis::story::{Happening, Moment};
+use crate::analysis::story::{Story, StoryEvent, log_lines};
+use crate::analysis::words::counted;
+use crate::folder::run::RunFolder;
 use maud::{Markup, html};
 use std::collections::BTreeSet;
 
-/// Of a longer story, half this many moments at each end are told, and every operation.
-const MOST_MOMENTS: usize = 40;
+/// Of a longer story, half this many events at each end are told, and every operation.
+const MOST_EVENTS: usize = 40;
 const MOST_LOG_LINES: usize = 200;
-
-/// Such as "client 4, ok, answered by g1n2".
-pub(super) fn circumstances(subject: &Subject, op: &Op) -> String {
-    let verb = if op.is_ok() { "answered by" } else { "last tried" };
-    let node = op.answer.node.as_ref().map(|node| format!(", {verb} {node}"));
-    format!("client {}, {}{}", subject.clients.of(op), op.outcome_name(), node.unwrap_or_default())
-}
 
 fn is_near_an_end(place: usize, count: usize, most: usize) -> bool {
     place < most / 2 || place + most / 2 >= count
 }
 
-pub(super) fn tell(subject: &Subject, case: &Case) -> Markup {
-    let incident = &case.incident;
-    let story = subject.recording.story(incident);
-    let count = story.moments.len();
-    let is_told = |&(place, moment): &(usize, &Moment)| {
-        is_near_an_end(place, count, MOST_MOMENTS) || matches!(moment.what, Happening::Operation(_))
+pub(super) fn tell(context: &Context, card: &Card) -> Markup {
+    let incident = &card.incident;
+    let story = Story::of(incident);
+    let count = story.events.len();
+    let is_told = |&(place, (_, event)): &(usize, &(u64, StoryEvent))| {
+        is_near_an_end(place, count, MOST_EVENTS) || matches!(event, StoryEvent::Operation(_))
     };
-    let told: Vec<_> = story.moments.iter().enumerate().filter(is_told).collect();
+    let told: Vec<_> = story.events.iter().enumerate().filter(is_told).collect();
     html! {
         @if !told.is_empty() { h3 { (title(incident)) } }
         dl.story {
-            @for (row, &(place, moment)) in told.iter().enumerate() {
+            @for (row, &(place, (time, event))) in told.iter().enumerate() {
                 @let left_out = if row == 0 { 0 } else { place - told[row - 1].0 - 1 };
                 @if left_out > 0 { dt { "…" } dd.faint { (counted(left_out, "event")) " left out; the timeline has them" } }
-                dt { (subject.recording.clock(moment.time)) } dd { (happening(subject, case, &moment.what)) }
+                dt { (context.recording.clock(*time)) } dd { (describe(context, card, event)) }
             }
         }
         @if story.other_faults > 0 { p.faint { "Left out: " (counted(story.other_faults, "fault")) " on other nodes." } }
-        @if let Some(run) = subject.run { (logs(subject, incident, run)) }
+        @if let Some(run) = context.run { (logs(context, incident, run)) }
     }
 }
 
@@ -58,20 +51,16 @@ fn title(incident: &Incident) -> Markup {
     }
 }
 
-fn happening(subject: &Subject, case: &Case, what: &Happening) -> Markup {
-    match what {
-        Happening::Seen(words) => html! { (words) },
-        Happening::Fault(fault) => subject.fault(fault),
-        Happening::Operation(position) => {
-            let op = &subject.recording.ops[*position];
-            let is_culprit = Some(op.index) == case.anomaly.culprit;
-            html! {
-                span.value.culprit[is_culprit] {
-                    @if is_culprit { "✗ " } "#" (op.index) " " (breakable(&subject.history.operations()[*position].in_full()))
-                }
-                span.faint { (circumstances(subject, op)) @if let Some(error) = &op.answer.error { ": " (error) } }
+fn describe(context: &Context, card: &Card, event: &StoryEvent) -> Markup {
+    match event {
+        StoryEvent::Seen(words) => html! { (words) },
+        StoryEvent::Fault(fault) => context.fault(fault),
+        StoryEvent::Operation(op) => html! {
+            span.value.culprit[card.is_culprit(op)] {
+                @if card.is_culprit(op) { "✗ " } "#" (op.index()) " " (breakable(&op.operation.in_full()))
             }
-        }
+            span.faint { (context.circumstances(op)) @if let Some(error) = op.operation.error() { ": " (error) } }
+        },
     }
 }
 
@@ -80,8 +69,8 @@ fn breakable(words: &str) -> Markup {
     html! { @for element in words.split_inclusive([';', ',']) { (element) wbr; } }
 }
 
-fn logs(subject: &Subject, incident: &Incident, run: &RunFolder) -> Markup {
-    let lines = subject.recording.log_lines(incident, run);
+fn logs(context: &Context, incident: &Incident, run: &RunFolder) -> Markup {
+    let lines = log_lines(incident, run);
     let nodes: BTreeSet<&str> = lines.iter().map(|line| &*line.node).collect();
     html! {
         @if !lines.is_empty() {
@@ -93,7 +82,7 @@ fn logs(subject: &Subject, incident: &Incident, run: &RunFolder) -> Markup {
                 pre {
                     @for (place, line) in lines.iter().enumerate() {
                         @if is_near_an_end(place, lines.len(), MOST_LOG_LINES) {
-                            (subject.recording.clock(line.time)) "  " (line.node) " " (line.text) "\n"
+                            (context.recording.clock(line.time)) "  " (line.node) " " (line.text) "\n"
                         } @else if place == MOST_LOG_LINES / 2 {
                             "… " (counted(lines.len() - MOST_LOG_LINES, "line")) " left out; the folder nodes has them\n"
                         }

@@ -6,7 +6,7 @@
  * @typedef {{name: string, kind: string, spans: Span[]}} Lane
  * @typedef {(number | null)[]} Values
  * @typedef {{bucket: number, ok: number[], other: number[], p50: Values, p99: Values}} Series
- * @typedef {[number, number, number, number, number, number, number, number, number, number, number, string]} Packed
+ * @typedef {[number, number, number, number, number, number, number[], number, number, number, number, string]} Packed
  * @typedef {{timed: boolean, start: number, end: number, names: string[], ops: Packed[], lanes: Lane[], series: Series | null}} Data
  * @typedef {(typeof ops)[number]} Op
  * @typedef {{name: string, height: number, top: number, draw: (top: number) => void, describe: (time: number) => Thing, link?: (time: number) => string | null | undefined}} Row
@@ -27,16 +27,17 @@ const FIELDS = /** @type {const} */ (["key", "f", "outcome", "node", "client"]);
 
 /** @type {Map<string, string>} */
 const lastWords = new Map();
-const ops = data.ops.map(([index, client, start, length, outcome, f, key, node, error, point, shared, rest]) => {
-  const whole = (lastWords.get(`${key} ${f}`) ?? "").slice(0, shared) + rest;
-  lastWords.set(`${key} ${f}`, whole);
+const ops = data.ops.map(([index, client, start, length, outcome, f, keys, node, error, point, shared, rest]) => {
+  const like = `${keys[0]} ${f}`;
+  const whole = (lastWords.get(like) ?? "").slice(0, shared) + rest;
+  lastWords.set(like, whole);
   return {
     index, start, whole,
     client: String(client),
     end: start + length,
     point: point < 0 ? null : start + point,
     outcome: OUTCOMES[outcome],
-    f: data.names[f], key: data.names[key], node: data.names[node], error: data.names[error],
+    f: data.names[f], key: keys.map((key) => data.names[key]), node: data.names[node], error: data.names[error],
   };
 });
 /** @param {string} field */
@@ -221,7 +222,7 @@ const laneRows = [
 /** Only the clients that have a matching operation get a row. */
 function applyFilters() {
   const chosen = FIELDS.map((field) => /** @type {const} */ ([field, filter(field).value])).filter(([, value]) => value);
-  matching = ops.filter((op) => chosen.every(([field, value]) => op[field] === value));
+  matching = ops.filter((op) => chosen.every(([field, value]) => (field === "key" ? op.key.includes(value) : op[field] === value)));
   const clients = [...new Set(matching.map((op) => op.client))].sort(inOrder);
   rows = [...laneRows, ...firstRows(clients.map(clientRow), MOST_CLIENT_ROWS)];
   height = rows.reduce((top, row) => (row.top = top) + row.height, 20) + 20;
@@ -279,7 +280,7 @@ function zoom(factor, centre = selected && selected.end >= view.from && selected
 function words(thing, most) {
   if (typeof thing !== "object") return thing;
   const took = data.timed ? `${rounded((thing.end - thing.start) / 1000)} ms` : `to ${clock(thing.end)}`;
-  const parts = [`#${thing.index} ${brief(thing.whole, most)}`, thing.key && `key ${thing.key}`, thing.outcome, `client ${thing.client}`];
+  const parts = [`#${thing.index} ${brief(thing.whole, most)}`, thing.key.length === 1 && `key ${thing.key[0]}`, thing.outcome, `client ${thing.client}`];
   return [...parts, thing.node && `node ${thing.node}`, clock(thing.start), took, thing.error].filter(Boolean).join(" · ");
 }
 
@@ -295,7 +296,9 @@ function step(direction) {
   const at = selected ? matching.indexOf(selected) : -1;
   const op = at < 0 ? matching.find((first) => first.end >= view.from) : matching[at + direction];
   if (op && (op.start > view.to || op.end < view.from)) show(op.start - (view.to - view.from) / 2, view.to - view.from);
-  if (op) select(op);
+  if (!op) return;
+  select(op);
+  scrollToRows([op]);
 }
 
 /** Takes up a view, as an address gives it. What is missing or makes no sense has its default. @param {string} query */
@@ -310,6 +313,8 @@ function restore(query) {
   const from = Number(fields.get("from") ?? data.start) || 0;
   show(from, (Number(fields.get("to")) || data.end) - from || data.end);
   select(ops.find((op) => String(op.index) === fields.get("op")));
+  // An address that names an operation and no times is to show that operation.
+  if (selected && !fields.has("from")) show(selected.start - 10 * (selected.end - selected.start), 21 * (selected.end - selected.start));
 }
 
 /** Puts the view in the address, so that a link, Reload and Back find it. */
@@ -318,7 +323,7 @@ function remember() {
   for (const field of FIELDS) if (filter(field).value) fields.set(field, filter(field).value);
   if (marked.size) fields.set("marked", [...marked].join(" "));
   if (selected) fields.set("op", String(selected.index));
-  if (location.hash !== VIEW + fields) history.pushState(null, "", VIEW + fields);
+  if (location.hash !== VIEW + fields) history.pushState({}, "", VIEW + fields);
 }
 
 let settling = 0;
@@ -331,10 +336,17 @@ function rememberSoon() {
 /** Brings the timeline on the screen, and with it the rows of the marked operations. */
 function scrollToView() {
   element("timeline").scrollIntoView();
-  const names = matching.filter((op) => op === selected || marked.has(op.index)).map((op) => `client ${op.client}`);
+  scrollToRows(matching.filter((op) => op === selected || marked.has(op.index)));
+}
+
+/** Scrolls no further than it takes to show the lowest of the operations' rows above the details. @param {Op[]} wanted */
+function scrollToRows(wanted) {
+  const names = wanted.map((op) => `client ${op.client}`);
   const lowest = rows.filter((row) => names.includes(row.name)).at(-1);
-  const bottom = canvas.getBoundingClientRect().top + (lowest ? lowest.top + 30 : 0);
-  scrollBy(0, Math.max(bottom + element("details").offsetHeight - innerHeight, 0));
+  if (!lowest) return;
+  const top = canvas.getBoundingClientRect().top + lowest.top;
+  const hidden = top + 30 + element("details").offsetHeight - innerHeight;
+  scrollBy(0, hidden > 0 ? hidden : Math.min(top - 30, 0));
 }
 
 /** A card may be folded away. */
@@ -363,7 +375,7 @@ const rowUnder = (event) => rows.find((row) => row.top <= event.offsetY && event
 const under = (event) => (event.offsetX < GUTTER ? undefined : rowUnder(event)?.describe(timeAt(event.offsetX)));
 
 for (const field of FIELDS) {
-  const values = [...new Set(ops.map((op) => op[field]))].filter(Boolean).sort(inOrder);
+  const values = [...new Set(ops.flatMap((op) => op[field]))].filter(Boolean).sort(inOrder);
   for (const value of values) filter(field).add(new Option(value, value));
   filter(field).addEventListener("change", remembered(() => {
     applyFilters();
@@ -388,7 +400,7 @@ canvas.addEventListener("click", (event) => {
   if (dragged >= 4) return;
   const link = rowUnder(event)?.link?.(timeAt(event.offsetX));
   if (link) {
-    history.pushState(null, "", `#${link}`);
+    history.pushState({}, "", `#${link}`);
     revealCard();
   } else remembered(() => select(under(event)))();
 });
@@ -418,13 +430,17 @@ for (const link of /** @type {NodeListOf<HTMLAnchorElement>} */ (document.queryS
   link.addEventListener("click", (event) => {
     if (event.ctrlKey || event.metaKey || event.shiftKey) return;
     event.preventDefault();
-    history.pushState(null, "", link.hash);
+    history.pushState({}, "", link.hash);
     followAddress();
     canvas.focus({ preventScroll: true });
     scrollToView();
   });
 }
-addEventListener("popstate", followAddress);
+addEventListener("popstate", (event) => {
+  followAddress();
+  // Only a pasted address has no state. Back and Forward restore the scrolling themselves.
+  if (!event.state && location.hash.startsWith(VIEW)) scrollToView();
+});
 addEventListener("resize", draw);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", draw);
 restore(location.hash.startsWith(VIEW) ? location.hash.slice(VIEW.length) : "");

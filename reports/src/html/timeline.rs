@@ -1,8 +1,9 @@
 //! The interactive timeline: its controls, and the data that `timeline.js` draws.
 
-use super::layout::{Subject, grouped};
-use super::series::Series;
+use super::context::Context;
 use super::{lanes, timeline_ops};
+use crate::analysis::series::Series;
+use crate::analysis::words::grouped;
 use maud::{Markup, PreEscaped, html};
 use serde::Serialize;
 use serde_json::Value;
@@ -22,12 +23,12 @@ struct Data {
     series: Option<Series>,
 }
 
-pub(super) fn section(subject: &Subject, series: Option<Series>) -> Markup {
-    let recording = subject.recording;
-    let chosen = timeline_ops::choose(subject);
-    let packed = timeline_ops::pack(subject, &chosen);
-    let lanes = lanes::lanes(subject, &chosen);
-    let all = subject.report.ops.ok + subject.report.ops.fail + subject.report.ops.info;
+pub(super) fn section(context: &Context, series: Option<Series>) -> Markup {
+    let recording = context.recording;
+    let chosen = timeline_ops::choose(context);
+    let packed = timeline_ops::pack(context, &chosen);
+    let lanes = lanes::lanes(context, &chosen);
+    let all = context.report.ops.ok + context.report.ops.fail + context.report.ops.info;
     let data = Data {
         timed: recording.timed,
         start: recording.load().start.saturating_sub(recording.second() / 10) / 1000,

@@ -1,28 +1,21 @@
-//! What a batch leaves in its folder: an index page, JUnit XML and a Markdown summary.
+//! A batch as JUnit XML and as Markdown, which CI services show.
 
-use crate::Batch;
-use anyhow::{Context, Result};
+use crate::folder::batch::{Batch, Entry};
+use anyhow::Result;
 use checker::Verdict;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use std::fmt::Write;
-use std::path::Path;
 use std::time::Duration;
 
-impl Batch {
-    /// Writes `index.html`, `junit.xml` and `summary.md`.
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        for (name, text) in [
-            ("index.html", crate::html::index_page(self)),
-            ("junit.xml", self.junit()?),
-            ("summary.md", self.markdown()?),
-        ] {
-            let path = folder.join(name);
-            std::fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
-        }
-        Ok(())
-    }
+fn case(name: &str, status: TestCaseStatus, seconds: f64) -> TestCase {
+    let mut case = TestCase::new(name, status);
+    case.set_classname("shardquake").set_time(Duration::from_secs_f64(seconds));
+    case
+}
 
-    fn junit(&self) -> Result<String> {
+impl Batch {
+    /// `junit.xml`: a test case for each run, and one for each thing that is missing.
+    pub fn junit(&self) -> Result<String> {
         let mut suite = TestSuite::new("shardquake");
         for run in &self.runs {
             let mut status = match (run.verdict(), self.planted) {
@@ -32,37 +25,28 @@ impl Batch {
             };
             let findings = run.findings();
             status.set_message(findings.first().cloned().unwrap_or_default());
-            status.set_description(format!(
-                "{}\nFolder: {}\nRepeat with: {}",
-                findings.join("\n"),
-                run.name,
-                run.repeat
-            ));
-            let mut case = TestCase::new(&*run.case, status);
-            case.set_classname("shardquake").set_time(Duration::from_secs_f64(run.seconds));
-            suite.add_test_case(case);
+            let (findings, Entry { name, repeat, .. }) = (findings.join("\n"), run);
+            status.set_description(format!("{findings}\nFolder: {name}\nRepeat with: {repeat}"));
+            suite.add_test_case(case(&run.case, status, run.seconds));
         }
         for gap in &self.gaps {
             let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
             status.set_message(&**gap);
-            let mut case = TestCase::new(&**gap, status);
-            case.set_classname("shardquake");
-            suite.add_test_case(case);
+            suite.add_test_case(case(gap, status, 0.0));
         }
         if self.skipped > 0 {
             let mut status = TestCaseStatus::skipped();
             status.set_message(format!("{} runs not started", self.skipped));
-            let mut case = TestCase::new("runs not started", status);
-            case.set_classname("shardquake");
-            suite.add_test_case(case);
+            suite.add_test_case(case("runs not started", status, 0.0));
         }
         let mut report = Report::new("shardquake");
         report.add_test_suite(suite);
         Ok(report.to_string()?)
     }
 
-    fn markdown(&self) -> Result<String> {
-        let mut text = format!("**{}**: {}\n", self.verdict(), self.tally());
+    /// `summary.md`: the batch's verdict, and the runs that need a look.
+    pub fn markdown(&self, verdict: Verdict) -> Result<String> {
+        let mut text = format!("**{verdict}**: {}\n", self.tally());
         let overview: Vec<String> =
             self.gaps.iter().cloned().chain(self.failures().iter().map(ToString::to_string)).collect();
         for line in overview.iter().flat_map(|text| text.split(['\n', '\r'])) {
@@ -85,7 +69,7 @@ impl Batch {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Entry, Results};
+    use crate::folder::results::Results;
 
     fn batch(verdicts: &[Option<Verdict>], planted: bool) -> Batch {
         let entry = |verdict: &Option<Verdict>| {
@@ -102,7 +86,7 @@ mod tests {
     }
 
     #[test]
-    fn junit_sorts_verdicts_into_failures_and_errors_under_names_without_seeds() {
+    pub fn junit_sorts_verdicts_into_failures_and_errors_under_names_without_seeds() {
         let verdicts =
             [Some(Verdict::Valid), Some(Verdict::Valid), Some(Verdict::Invalid), Some(Verdict::Unknown), None];
         for (planted, failures) in [(false, 1), (true, 2)] {
@@ -114,7 +98,7 @@ mod tests {
 
     #[test]
     fn the_summary_lists_only_what_needs_a_look() {
-        let text = batch(&[Some(Verdict::Valid), None], false).markdown().unwrap();
+        let text = batch(&[Some(Verdict::Valid), None], false).markdown(Verdict::Unknown).unwrap();
         assert!(
             text.starts_with("**unknown**: 1 valid, 1 error") && text.matches("append-kill-4711").count() == 1,
             "{text}"

@@ -1,33 +1,135 @@
-//! What a benchmark leaves in its folder.
+//! A benchmark's results as JSON, and as tables for a terminal or a page.
 
-use crate::Bench;
-use crate::analysis::latency::write_hlog;
-use anyhow::{Context, Result};
-use std::path::Path;
+use crate::analysis::ratio::Ratio;
+use crate::analysis::words::counted;
+use crate::folder::bench::{Bench, Change};
+use crate::folder::measurement::{Measurement, Percentiles, median};
+use serde_json::{Value, json};
+
+/// A heading row, and then the others. The first column is text and the rest are figures.
+type Table = Vec<Vec<String>>;
 
 impl Bench {
-    /// Writes `results.json`, `latency.hlog` and `report.html`.
-    pub fn write(&self, folder: &Path) -> Result<()> {
-        let mut tagged = Vec::new();
-        for measured in &self.measurements {
-            // A tag may hold no comma or white space.
-            let tag = format!("{}/{}", measured.series(), measured.concurrency).replace([',', ' ', '\r', '\n'], "_");
-            tagged.extend(measured.intervals.iter().map(|interval| (interval, tag.clone())));
+    /// `results.json`. With one number of clients, the first target's figures are at the top level too.
+    pub fn json(&self) -> Value {
+        let first = self.measurements.first();
+        let single = first.filter(|first| self.measurements.iter().all(|other| other.concurrency == first.concurrency));
+        let mut all = single.map_or(json!({}), Measurement::json);
+        all["format"] = 1.into();
+        all["command"] = self.command.clone().into();
+        all["cores"] = self.cores.into();
+        all["load"] = self.load.clone().into();
+        let conditions = self.conditions_in_words();
+        let as_notes = conditions.iter().map(|(target, words)| format!("{target}: {words}"));
+        all["notes"] = as_notes.chain(self.notes.clone()).collect();
+        all["conditions"] = conditions.into_iter().collect();
+        all["results"] = self.measurements.iter().map(Measurement::json).collect();
+        all["ratios"] = json!(Ratio::all(&self.measurements));
+        if !self.changes.is_empty() {
+            all["baseline"] = json!({"regression": self.has_regression(), "changes": self.changes});
         }
-        tagged.sort_by_key(|(interval, _)| interval.start);
-        let hlog = write_hlog(self.started, |log| {
-            tagged
-                .iter()
-                .for_each(|(second, tag)| log(second.start..second.start + second.length, tag, &second.latency));
-            Ok(())
-        })?;
-        let files = [
-            ("results.json", serde_json::to_vec_pretty(&self.json())?),
-            ("latency.hlog", hlog),
-            ("report.html", crate::html::bench_page(self).into()),
-        ];
-        files.into_iter().map(|(name, bytes)| (folder.join(name), bytes)).try_for_each(|(path, bytes)| {
-            std::fs::write(&path, bytes).with_context(|| format!("cannot write {}", path.display()))
-        })
+        all
     }
+
+    /// Each target that was measured, with its number of nodes and what it says of how it syncs and reads.
+    pub(crate) fn conditions_in_words(&self) -> Vec<(&str, String)> {
+        let in_words = |target: &str, note: &Option<String>| {
+            let nodes = counted(self.measurements.iter().find(|measured| measured.target == target)?.nodes, "node");
+            Some(note.as_ref().map_or(nodes.clone(), |note| format!("{nodes}; {note}")))
+        };
+        self.conditions.iter().filter_map(|(target, note)| Some((&**target, in_words(target, note)?))).collect()
+    }
+
+    /// The tables that have rows.
+    pub(crate) fn tables(&self) -> Vec<Table> {
+        let all = [self.speeds(), self.ratios(), self.outages(), self.moves(), self.since_baseline()];
+        all.into_iter().filter(|table| table.len() > 1).collect()
+    }
+
+    fn speeds(&self) -> Table {
+        let or_dash = |figure: Option<String>| figure.unwrap_or("-".into());
+        let speed = |measured: &Measurement| {
+            let Percentiles { p50, p99, p999, max } = measured.percentiles();
+            let mut figures = vec![format!("{:.0}", measured.ops_per_second())];
+            figures.extend([measured.errors, measured.unanswered.len()].map(|count| count.to_string()));
+            figures.extend([p50, p99, p999, max].map(|time| or_dash((max > 0.0).then(|| format!("{time:.2}")))));
+            figures.push(or_dash(measured.cpu_microseconds_per_op().map(|[nodes, _]| format!("{nodes:.1}"))));
+            figures.push(or_dash(measured.node_megabytes().iter().max().map(u64::to_string)));
+            row(&measured.target, measured.concurrency, measured.processes, figures)
+        };
+        let heading = "Target|Clients|Ops/s|Errors|Cut off|p50 ms|p99 ms|p99.9 ms|Max ms|Node CPU µs/op|Node MB";
+        table(heading, self.measurements.iter().map(speed))
+    }
+
+    fn ratios(&self) -> Table {
+        let rows = Ratio::all(&self.measurements).into_iter().map(|ratio| {
+            let figures = [ratio.median, ratio.min, ratio.max].map(|figure| format!("{figure:.2}"));
+            let name = format!("{} / {}", ratio.target, ratio.against);
+            row(&name, ratio.concurrency, ratio.client_processes, figures.into_iter().chain([ratio.rounds.to_string()]))
+        });
+        table("Ratio of ops/s|Clients|Median|Least|Most|Rounds", rows)
+    }
+
+    fn outages(&self) -> Table {
+        let rows = self.measurements.iter().flat_map(|measured| {
+            measured.outages_by_kind().into_iter().map(|(kind, times)| {
+                let figures =
+                    [times.len() as f64, median(&times), times[times.len() - 1]].map(|figure| format!("{figure:.0}"));
+                let name = format!("{}, {}", measured.target, kind.replace('_', " "));
+                row(&name, measured.concurrency, measured.processes, figures)
+            })
+        });
+        table("Time without service|Clients|Times|Median ms|Max ms", rows)
+    }
+
+    fn moves(&self) -> Table {
+        let rows = self.measurements.iter().filter(|measured| !measured.moving.is_empty()).map(|measured| {
+            let [calm, moving] = [&measured.calm, &measured.moving].map(|latency| Percentiles::of(latency).p99);
+            let figures = [calm, moving, moving / calm].map(|figure| format!("{figure:.2}"));
+            row(&measured.target, measured.concurrency, measured.processes, figures)
+        });
+        table("Other shards during a move|Clients|Calm p99 ms|Moving p99 ms|Ratio", rows)
+    }
+
+    fn since_baseline(&self) -> Table {
+        let rows = self.changes.iter().map(|change| {
+            let Change { before, now, .. } = change;
+            let verdict = if change.regression { "REGRESSION" } else { "ok" };
+            let figures = [
+                format!("{before:.2}"),
+                format!("{now:.2}"),
+                format!("{:+.0}%", (now / before - 1.0) * 100.0),
+                verdict.into(),
+            ];
+            row(&format!("{}, {}", change.target, change.figure), change.concurrency, change.client_processes, figures)
+        });
+        table("Against the baseline|Clients|Before|Now|Change|Verdict", rows)
+    }
+
+    /// The tables and the notes, for a terminal.
+    pub fn text(&self) -> String {
+        let mut lines = vec![format!("{}; {} cores", self.load, self.cores)];
+        for table in self.tables() {
+            let width = |column: usize| table.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+            let cell = |(column, text): (usize, &String)| match column {
+                0 => format!("{text:<0$}", width(column)),
+                _ => format!("  {text:>0$}", width(column)),
+            };
+            lines.push(String::new());
+            lines.extend(table.iter().map(|row| row.iter().enumerate().map(cell).collect()));
+        }
+        lines.push(String::new());
+        lines.extend(self.conditions_in_words().iter().map(|(target, words)| format!("setup:  {target}: {words}")));
+        lines.extend(self.notes.iter().map(|note| format!("note:   {note}")));
+        lines.join("\n")
+    }
+}
+
+fn table(heading: &str, rows: impl Iterator<Item = Vec<String>>) -> Table {
+    [heading.split('|').map(String::from).collect()].into_iter().chain(rows).collect()
+}
+
+fn row(name: &str, clients: usize, processes: usize, figures: impl IntoIterator<Item = String>) -> Vec<String> {
+    let clients = if processes > 1 { format!("{clients} in {processes} processes") } else { clients.to_string() };
+    [name.into(), clients].into_iter().chain(figures).collect()
 }

@@ -1,9 +1,9 @@
 //! `shardquake bugs`: how likely the suite is to catch each planted bug.
 
 use super::job::Job;
-use super::manifest::List;
+use super::manifest::BatchSpec;
 use super::queue::BatchFlags;
-use super::scores::{self, Sought};
+use super::scores::{self, Bug};
 use crate::blame::Blame;
 use crate::exit::Exit;
 use crate::flags::TestFlags;
@@ -36,8 +36,9 @@ pub struct Args {
 }
 
 fn chosen(names: &[String], base: &Recipe, suite: &Suite) -> Result<Vec<PlantedBug>> {
-    let mut bugs = Prepared::new(base, suite)?.abilities.bugs;
-    ensure!(!bugs.is_empty(), "bugs can be planted only in shardkv");
+    let test = Prepared::new(base, suite)?;
+    let mut bugs = test.abilities.bugs;
+    ensure!(!bugs.is_empty(), "{} has no bugs to plant", test.settings.target);
     for name in names {
         ensure!(bugs.iter().any(|bug| bug.name == *name), "there is no bug {name:?}; `bugs --list` names them");
     }
@@ -55,22 +56,22 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
         let text = if args.batch.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
         return print(text).map(|()| Exit::Valid);
     }
-    let sought: Vec<Sought> = bugs.iter().map(|bug| Sought { name: bug.name.clone(), stalls: bug.stalls }).collect();
+    let listed: Vec<Bug> = bugs.iter().map(|bug| Bug { name: bug.name.clone(), stalls: bug.stalls }).collect();
     let mut jobs = Vec::new();
     for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
-        for (bug, sought) in bugs.iter().zip(&sought) {
+        for (bug, listed) in bugs.iter().zip(&listed) {
             let recipe = Recipe {
                 plant: Some(bug.name.clone()),
                 workload: bug.workload.clone(),
                 seed: Some(seed),
                 ..base.clone()
             };
-            jobs.push(Job::new(&format!("{}-{seed}", bug.name), sought.case(turn), &recipe, suite)?);
+            jobs.push(Job::new(&format!("{}-{seed}", bug.name), listed.case(turn), &recipe, suite)?);
         }
     }
-    let list = args.batch.list(&base, &jobs, bugs.len())?;
-    let list = List { bugs: sought.clone(), ..list };
-    let is_in_part = |bug: &Sought| args.batch.own(&list).into_iter().any(|place| bug.has(&list.cases[place]));
-    let own: Vec<Sought> = sought.into_iter().filter(is_in_part).collect();
-    scores::conclude(&args.batch.run("bugs", list, jobs)?, &own, args.batch.json)
+    let spec = args.batch.spec(&base, &jobs, bugs.len())?;
+    let spec = BatchSpec { bugs: listed.clone(), ..spec };
+    let is_in_part = |bug: &Bug| args.batch.own(&spec).into_iter().any(|place| bug.has(&spec.cases[place]));
+    let own: Vec<Bug> = listed.into_iter().filter(is_in_part).collect();
+    scores::conclude(&args.batch.run("bugs", spec, jobs)?, &own, args.batch.json)
 }

@@ -16,11 +16,14 @@ use std::path::Path;
 use std::process::{Output, Stdio};
 use std::time::{Duration, Instant};
 
+/// About how long a run takes beyond its load.
+pub(super) const OVERHEAD: Duration = Duration::from_secs(5);
+
 /// A run that is waiting its turn.
 pub(super) struct Job {
-    /// Its folder.
+    /// The name of the run's folder.
     name: String,
-    /// Its name in JUnit XML.
+    /// The run's name in JUnit XML.
     pub case: String,
     recipe: Recipe,
     repeat: String,
@@ -47,7 +50,8 @@ impl Job {
         })
     }
 
-    pub fn into_unstarted(self) -> Entry {
+    /// The run's entry in its batch, as it is before the run starts.
+    pub fn into_entry(self) -> Entry {
         Entry { name: self.name, case: self.case, repeat: self.repeat, ..Entry::default() }
     }
 
@@ -60,13 +64,11 @@ impl Job {
             serde_json::from_slice(&output.stdout).ok().with_context(failure)
         });
         Entry {
-            name: self.name,
-            case: self.case,
-            repeat: self.repeat,
             seconds: started.elapsed().as_secs_f64(),
             error: results.as_ref().err().map(|error| format!("{error:#}")),
             results: results.ok(),
             refused,
+            ..self.into_entry()
         }
     }
 
@@ -82,7 +84,7 @@ impl Job {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         nemesis::die_with_us(&mut command);
-        // In a group of its own it hears of Ctrl-C once, from us.
+        // In a process group of its own, the child gets Ctrl-C only once, from us.
         let child = tokio::process::Command::from(command).process_group(0).spawn()?;
         let pid = Pid::from_raw(child.id().context("the run is gone")? as i32);
         let pass_on = async {

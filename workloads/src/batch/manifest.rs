@@ -1,7 +1,7 @@
 //! `batch.json`: what a `matrix` or `bugs` set out to run, and how far it got. `merge` reads it.
 
 use super::part::Part;
-use super::scores::Sought;
+use super::scores::Bug;
 use anyhow::{Context, Result, ensure};
 use reports::Batch;
 use serde::{Deserialize, Serialize};
@@ -14,26 +14,26 @@ const FORMAT: u32 = 1;
 
 /// What all the parts of a batch have in common.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct List {
+pub struct BatchSpec {
     pub version: String,
     /// The recipe that the runs derive from.
     pub test: BTreeMap<String, Value>,
-    /// Its contents, with those of its bases.
+    /// The target file's contents, with those of its bases.
     pub target_file: Option<String>,
-    /// Without one, each part draws its own.
+    /// The first seed. Without one, each part draws its own.
     pub seed: Option<u64>,
     /// Every run's name in JUnit XML. They go round through the first `breadth`, with a new seed each time.
     pub cases: Vec<String>,
     pub breadth: usize,
-    /// In a matrix there are none.
-    pub bugs: Vec<Sought>,
+    /// The planted bugs to look for. A matrix has none.
+    pub bugs: Vec<Bug>,
     pub must_reach_all: bool,
 }
 
-impl List {
-    /// The first way in which it is another list.
-    pub fn difference(&self, other: &List) -> Option<String> {
-        let seed = |list: &List| list.seed.map_or("none".into(), |seed| seed.to_string());
+impl BatchSpec {
+    /// The first way in which the two differ, in words.
+    pub fn difference(&self, other: &BatchSpec) -> Option<String> {
+        let seed = |spec: &BatchSpec| spec.seed.map_or("none".into(), |seed| seed.to_string());
         let setting = self.test.iter().find(|&(name, value)| other.test.get(name) != Some(value));
         Some(if self.version != other.version {
             format!("Shardquake's version is {} in one and {} in the other", self.version, other.version)
@@ -58,19 +58,20 @@ impl List {
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
     format: u32,
-    pub list: List,
+    #[serde(rename = "list")]
+    pub spec: BatchSpec,
     pub part: Part,
-    /// False while it runs, and if it was killed or interrupted.
+    /// False while the part runs, and if it was killed or interrupted.
     pub is_finished: bool,
     pub batch: Batch,
 }
 
 impl Manifest {
-    pub fn new(list: List, part: Part, is_finished: bool, batch: Batch) -> Manifest {
-        Manifest { format: FORMAT, list, part, is_finished, batch }
+    pub fn new(spec: BatchSpec, part: Part, is_finished: bool, batch: Batch) -> Manifest {
+        Manifest { format: FORMAT, spec, part, is_finished, batch }
     }
 
-    /// A process that is killed meanwhile leaves the last one whole.
+    /// Replaces the file in one step, so that a process that is killed meanwhile leaves the last one whole.
     pub fn write(&self, folder: &Path) -> Result<()> {
         let path = folder.join(FILE);
         let draft = path.with_added_extension("draft");
@@ -80,18 +81,19 @@ impl Manifest {
 
     pub fn read(folder: &Path) -> Result<Manifest> {
         let path = folder.join(FILE);
-        let read = || {
-            let manifest: Manifest =
-                serde_json::from_str(std::fs::read_to_string(&path)?.trim_start_matches('\u{feff}'))?;
-            ensure!(manifest.format == FORMAT, "it has format {}, and this version reads {FORMAT}", manifest.format);
-            ensure!(manifest.list.breadth > 0, "it lists no runs");
-            for run in &manifest.batch.runs {
-                // A folder may come from anywhere, and these names become paths.
-                let is_plain = !run.name.is_empty() && run.name.chars().all(super::job::is_fit_for_a_name);
-                ensure!(is_plain && (0.0..1e9).contains(&run.seconds), "the run {:?} is not one of ours", run.name);
-            }
-            Ok(manifest)
-        };
-        read().with_context(|| format!("cannot read {}", path.display()))
+        let manifest: Manifest = reports::read_json(&path)?;
+        manifest.check().with_context(|| format!("cannot read {}", path.display()))?;
+        Ok(manifest)
+    }
+
+    fn check(&self) -> Result<()> {
+        ensure!(self.format == FORMAT, "it has format {}, and this version reads {FORMAT}", self.format);
+        ensure!(self.spec.breadth > 0, "it lists no runs");
+        for run in &self.batch.runs {
+            // A folder may come from anywhere, and these names become paths.
+            let is_plain = !run.name.is_empty() && run.name.chars().all(super::job::is_fit_for_a_name);
+            ensure!(is_plain && (0.0..1e9).contains(&run.seconds), "the run {:?} is not one of ours", run.name);
+        }
+        Ok(())
     }
 }

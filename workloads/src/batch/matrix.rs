@@ -1,7 +1,7 @@
 //! `shardquake matrix`.
 
 use super::job::Job;
-use super::manifest::List;
+use super::manifest::BatchSpec;
 use super::queue::BatchFlags;
 use super::summary::conclude;
 use crate::blame::Blame;
@@ -20,7 +20,7 @@ pub struct Args {
     /// Workloads, comma-separated [default: all that the target can run]
     #[arg(long, value_name = "LIST", value_delimiter = ',', alias = "workloads")]
     workload: Vec<String>,
-    /// Run the store with one deliberate bug
+    /// Switch on one of the target's deliberate bugs
     #[arg(long, value_name = "BUG")]
     plant: Option<String>,
     /// Call the matrix unknown if one of the target's rare paths or failpoints is reached in no run
@@ -73,14 +73,10 @@ pub fn run(test: Recipe, workloads: Vec<String>, axes: Axes, must_reach_all: boo
         for (mix, workload) in mixes.iter().flat_map(|mix| workloads.iter().map(move |workload| (mix, workload))) {
             let faults = mix.split('+').map(String::from).collect();
             let recipe = Recipe { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
-            jobs.push(Job::new(
-                &format!("{workload}-{mix}-{seed}"),
-                format!("{workload}-{mix} #{turn}"),
-                &recipe,
-                suite,
-            )?);
+            let name = format!("{workload}-{mix}");
+            jobs.push(Job::new(&format!("{name}-{seed}"), format!("{name} #{turn}"), &recipe, suite)?);
         }
     }
-    let list = List { must_reach_all, ..axes.batch.list(&base, &jobs, workloads.len() * mixes.len())? };
-    conclude(&axes.batch.run("matrix", list, jobs)?, axes.batch.json)
+    let spec = BatchSpec { must_reach_all, ..axes.batch.spec(&base, &jobs, workloads.len() * mixes.len())? };
+    conclude(&axes.batch.run("matrix", spec, jobs)?, axes.batch.json)
 }

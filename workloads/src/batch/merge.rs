@@ -1,6 +1,6 @@
 //! `shardquake merge`: the parts of a batch as one folder and one verdict.
 
-use super::manifest::{List, Manifest};
+use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
 use super::scores;
 use super::summary::{self, Finished};
@@ -55,22 +55,22 @@ fn find(folders: &[PathBuf]) -> Result<Vec<Found<'_>>> {
 
 fn check_agreement(found: &[Found]) -> Result<()> {
     let mut numbers = HashMap::new();
-    for Found { folder, manifest: Manifest { list, part, .. } } in found {
+    for Found { folder, manifest: Manifest { spec, part, .. } } in found {
         let first = &found[0].manifest;
         let other_count =
             (first.part.count != part.count).then(|| "they are cut into different numbers of parts".into());
-        if let Some(difference) = other_count.or_else(|| first.list.difference(list)) {
+        if let Some(difference) = other_count.or_else(|| first.spec.difference(spec)) {
             let (one, other) = (found[0].folder.display(), folder.display());
             bail!("part {} in {one} and part {part} in {other} do not match: {difference}", first.part);
         }
-        if let Some(twin) = numbers.insert(part.number, folder) {
-            bail!("part {part} is given twice: in {} and in {}", twin.display(), folder.display());
+        if let Some(earlier) = numbers.insert(part.number, folder) {
+            bail!("part {part} is given twice: in {} and in {}", earlier.display(), folder.display());
         }
     }
     Ok(())
 }
 
-fn gaps(found: &[Found], list: &List) -> Vec<String> {
+fn gaps(found: &[Found], spec: &BatchSpec) -> Vec<String> {
     let count = found[0].manifest.part.count;
     let is_missing = |part: &Part| found.iter().all(|found| found.manifest.part != *part);
     let missing = (1..=count).map(|number| Part { number, count }).filter(is_missing);
@@ -84,36 +84,36 @@ fn gaps(found: &[Found], list: &List) -> Vec<String> {
         gaps.extend(gone.map(|run| format!("part {} lacks the folder of its run {}", manifest.part, run.name)));
     }
     if gaps.is_empty() {
-        gaps.extend(first_untried(found, list).map(|case| format!("no seed of {case} was run within the budget")));
+        gaps.extend(first_untried(found, spec).map(|case| format!("no seed of {case} was run within the budget")));
     }
     gaps
 }
 
-fn first_untried<'a>(found: &[Found], list: &'a List) -> Option<&'a str> {
+fn first_untried<'a>(found: &[Found], spec: &'a BatchSpec) -> Option<&'a str> {
     let done: HashSet<&String> =
         found.iter().flat_map(|found| &found.manifest.batch.runs).map(|run| &run.case).collect();
     let is_untried =
-        |&first: &usize| !list.cases.iter().skip(first).step_by(list.breadth).any(|case| done.contains(case));
-    let case = &list.cases[(0..list.breadth.min(list.cases.len())).find(is_untried)?];
+        |&first: &usize| !spec.cases.iter().skip(first).step_by(spec.breadth).any(|case| done.contains(case));
+    let case = &spec.cases[(0..spec.breadth.min(spec.cases.len())).find(is_untried)?];
     Some(case.trim_end_matches(" #1"))
 }
 
-fn joined(found: &[Found], list: &List) -> Batch {
+fn joined(found: &[Found], spec: &BatchSpec) -> Batch {
     let parts = || found.iter().map(|found| &found.manifest.batch);
-    let places: HashMap<&String, usize> = list.cases.iter().zip(0..).collect();
+    let places: HashMap<&String, usize> = spec.cases.iter().zip(0..).collect();
     let mut runs: Vec<_> = parts().flat_map(|batch| batch.runs.clone()).collect();
     runs.sort_by_key(|run| places.get(&run.case).copied());
     Batch {
         started: parts().map(|batch| batch.started.clone()).min().unwrap_or_default(),
         command: terminal::command_line(),
         target: parts().map(|batch| batch.target.clone()).max().unwrap_or_default(),
-        skipped: list.cases.len().saturating_sub(runs.len()),
+        skipped: spec.cases.len().saturating_sub(runs.len()),
         unstarted: parts().flat_map(|batch| batch.unstarted.clone()).collect(),
         runs,
-        breadth: list.breadth,
-        planted: !list.bugs.is_empty(),
-        must_reach_all: list.must_reach_all,
-        gaps: gaps(found, list),
+        breadth: spec.breadth,
+        planted: !spec.bugs.is_empty(),
+        must_reach_all: spec.must_reach_all,
+        gaps: gaps(found, spec),
     }
 }
 
@@ -151,16 +151,16 @@ fn copy_runs(found: &[Found], out: &Path) -> Result<()> {
 
 pub fn main(args: Args) -> Result<Exit> {
     let found = find(&args.parts).blame_input()?;
-    let list = &found[0].manifest.list;
-    let batch = joined(&found, list);
+    let spec = &found[0].manifest.spec;
+    let batch = joined(&found, spec);
     let folder = run::empty_folder(args.out.as_deref(), "merge").blame_input()?;
     copy_runs(&found, &folder).blame_input()?;
-    Manifest::new(list.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
-    batch.write(&folder)?;
+    Manifest::new(spec.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
+    summary::write_reports(&batch, &folder)?;
     let finished = Finished { batch, folder };
-    if list.bugs.is_empty() {
+    if spec.bugs.is_empty() {
         summary::conclude(&finished, args.json)
     } else {
-        scores::conclude(&finished, &list.bugs, args.json)
+        scores::conclude(&finished, &spec.bugs, args.json)
     }
 }

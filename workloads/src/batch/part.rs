@@ -9,7 +9,7 @@ const MOST_PARTS: usize = 10_000;
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Part {
-    /// From 1.
+    /// Which part this is, from 1.
     pub number: usize,
     pub count: usize,
 }
@@ -17,7 +17,7 @@ pub struct Part {
 impl Part {
     pub const WHOLE: Part = Part { number: 1, count: 1 };
 
-    /// The places of its own among the runs' names. They are dealt out in the order of the names, in which the
+    /// The places of this part's runs among all the runs' names. They are dealt out in the order of the names, in which the
     /// runs of one workload, and of one fault, are together. So each of those is spread evenly too.
     pub fn places(self, cases: &[String]) -> BTreeSet<usize> {
         let mut places: Vec<usize> = (0..cases.len()).collect();

@@ -1,9 +1,9 @@
 //! Works through a batch's runs, within its budget.
 
-use super::job::Job;
-use super::manifest::{List, Manifest};
+use super::job::{Job, OVERHEAD};
+use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
-use super::summary::Finished;
+use super::summary::{Finished, write_reports};
 use crate::blame::Blame;
 use crate::recipe::Recipe;
 use crate::{exit, run, terminal, units};
@@ -16,8 +16,6 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-/// What a run takes beyond its load.
-const OVERHEAD: Duration = Duration::from_secs(5);
 const UNSTARTED_LISTED: usize = 200;
 
 /// The flags that `matrix` and `bugs` share.
@@ -58,9 +56,9 @@ impl BatchFlags {
         (0..count.into()).map(|offset| first.wrapping_add(offset)).collect()
     }
 
-    pub(super) fn list(&self, base: &Recipe, jobs: &[Job], breadth: usize) -> Result<List> {
+    pub(super) fn spec(&self, base: &Recipe, jobs: &[Job], breadth: usize) -> Result<BatchSpec> {
         base.check_runs_at_once(self.jobs.into()).blame_input()?;
-        Ok(List {
+        Ok(BatchSpec {
             version: env!("CARGO_PKG_VERSION").into(),
             // Parts that run at the same time need hosts of their own.
             test: serde_json::from_value(serde_json::to_value(Recipe { hosts: Default::default(), ..base.clone() })?)?,
@@ -74,13 +72,13 @@ impl BatchFlags {
     }
 
     /// The places in the whole list of this part's runs.
-    pub(super) fn own(&self, list: &List) -> BTreeSet<usize> {
-        self.part.unwrap_or(Part::WHOLE).places(&list.cases)
+    pub(super) fn own(&self, spec: &BatchSpec) -> BTreeSet<usize> {
+        self.part.unwrap_or(Part::WHOLE).places(&spec.cases)
     }
 
-    pub(super) fn run(&self, name: &'static str, list: List, jobs: Vec<Job>) -> Result<Finished> {
+    pub(super) fn run(&self, name: &'static str, spec: BatchSpec, jobs: Vec<Job>) -> Result<Finished> {
         let part = self.part.unwrap_or(Part::WHOLE);
-        let own = self.own(&list);
+        let own = self.own(&spec);
         if own.is_empty() {
             terminal::tell(format_args!(
                 "part {part} has nothing to run, since there are only {} runs in all",
@@ -88,36 +86,36 @@ impl BatchFlags {
             ));
         }
         let batch = Batch {
-            breadth: own.range(..list.breadth).count(),
-            planted: !list.bugs.is_empty(),
+            breadth: own.range(..spec.breadth).count(),
+            planted: !spec.bugs.is_empty(),
             // Other parts may reach what this one does not.
-            must_reach_all: list.must_reach_all && part == Part::WHOLE,
+            must_reach_all: spec.must_reach_all && part == Part::WHOLE,
             ..Batch::default()
         };
         let jobs: Vec<Job> = (0..).zip(jobs).filter(|(place, _)| own.contains(place)).map(|(_, job)| job).collect();
         let Self { out, budget, jobs: at_once, .. } = self;
-        let share = Some((list, part));
+        let part_of = Some((spec, part));
         let queue = Queue {
             name,
             out: out.clone(),
             budget: *budget,
             at_once: usize::from(*at_once),
             until_invalid: false,
-            share,
+            part_of,
         };
         queue.run(batch, jobs.into_iter().map(Ok))
     }
 }
 
 pub(super) struct Queue {
-    /// For its folder, if none is given.
+    /// The name for a fresh folder, if `out` gives none.
     pub name: &'static str,
     pub out: Option<PathBuf>,
     pub budget: Option<Duration>,
     pub at_once: usize,
     pub until_invalid: bool,
-    /// What it is a part of, if it can be merged.
-    pub share: Option<(List, Part)>,
+    /// The batch that these runs are a part of, and which part, if they can be merged.
+    pub part_of: Option<(BatchSpec, Part)>,
 }
 
 impl Queue {
@@ -141,7 +139,7 @@ impl Queue {
             let lasts = job.as_ref().map_or(Duration::ZERO, |job| job.lasts);
             let is_in_budget =
                 begun.get() == 0 || self.budget.is_none_or(|budget| started.elapsed() + lasts + OVERHEAD <= budget);
-            is_in_budget && !stop.is_set() && !self.is_settled(&batch.borrow())
+            is_in_budget && !stop.is_set() && !self.has_found_failure(&batch.borrow())
         };
         let jobs =
             std::iter::from_fn(|| waiting.next_if(is_worth_starting)).fuse().inspect(|_| begun.set(begun.get() + 1));
@@ -158,20 +156,20 @@ impl Queue {
         };
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)?;
         let skipped = planned.filter(|_| !self.until_invalid).map_or(0, |planned| planned - begun.get());
-        let unstarted = waiting.take(skipped.min(UNSTARTED_LISTED)).flatten().map(Job::into_unstarted).collect();
+        let unstarted = waiting.take(skipped.min(UNSTARTED_LISTED)).flatten().map(Job::into_entry).collect();
         let batch = Batch { skipped, unstarted, ..batch.take() };
         self.write(&batch, &folder, !stop.is_set())?;
         Ok(Finished { batch, folder })
     }
 
     fn write(&self, batch: &Batch, folder: &Path, is_finished: bool) -> Result<()> {
-        if let Some((list, part)) = self.share.clone() {
-            Manifest::new(list, part, is_finished, batch.clone()).write(folder)?;
+        if let Some((spec, part)) = self.part_of.clone() {
+            Manifest::new(spec, part, is_finished, batch.clone()).write(folder)?;
         }
-        batch.write(folder)
+        write_reports(batch, folder)
     }
 
-    fn is_settled(&self, batch: &Batch) -> bool {
+    fn has_found_failure(&self, batch: &Batch) -> bool {
         // A test that cannot run would never turn out invalid.
         self.until_invalid
             && batch.runs.iter().any(|run| run.verdict().is_none_or(|verdict| verdict == Verdict::Invalid))

@@ -23,7 +23,7 @@ pub fn repeat(
     suite: &Suite,
     Repetition { count, until_invalid, out, json }: Repetition,
 ) -> Result<Exit> {
-    let queue = Queue { name: "repeat", out, budget: None, at_once: 1, until_invalid, share: None };
+    let queue = Queue { name: "repeat", out, budget: None, at_once: 1, until_invalid, part_of: None };
     let job = |number: u32| Job::new(&format!("run-{number}"), format!("run-{number}"), recipe, suite);
     let batch = Batch { breadth: 1, ..Batch::default() };
     let finished = match count {

@@ -11,13 +11,13 @@ use std::collections::BTreeSet;
 
 /// A planted bug that a batch looks for.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Sought {
+pub struct Bug {
     pub name: String,
     /// Whether `no-progress` counts as catching it.
     pub stalls: bool,
 }
 
-impl Sought {
+impl Bug {
     /// The name of one of its runs in JUnit XML.
     pub fn case(&self, turn: u32) -> String {
         format!("{} #{turn}", self.name)
@@ -34,7 +34,7 @@ struct Score {
     /// The runs that could tell: a catch or a miss.
     runs: usize,
     caught: usize,
-    /// The others, which proved nothing, broke down or were interrupted.
+    /// The runs that proved nothing, broke down or were interrupted.
     unknown: usize,
     median_seconds: Option<f64>,
     anomalies: BTreeSet<String>,
@@ -43,7 +43,7 @@ struct Score {
 }
 
 impl Score {
-    fn of<'a>(bug: &Sought, runs: impl Iterator<Item = Option<&'a Results>>) -> Score {
+    fn of<'a>(bug: &Bug, runs: impl Iterator<Item = Option<&'a Results>>) -> Score {
         let mut score = Score { bug: bug.name.clone(), ..Score::default() };
         let mut times = Vec::new();
         let counts = |kind: &str| kind != "crash" && (kind != "no-progress" || bug.stalls);
@@ -60,9 +60,8 @@ impl Score {
             }
             score.runs += 1;
         }
-        times.sort_by(f64::total_cmp);
         score.caught = times.len();
-        score.median_seconds = times.get(times.len() / 2).map(|upper| upper.midpoint(times[(times.len() - 1) / 2]));
+        score.median_seconds = (!times.is_empty()).then(|| reports::median(&times));
         score
     }
 
@@ -87,13 +86,12 @@ fn table(scores: &[Score]) -> String {
     table
 }
 
-pub(super) fn conclude(Finished { batch, folder }: &Finished, bugs: &[Sought], json: bool) -> Result<Exit> {
-    let score = |bug: &Sought| {
-        Score::of(bug, batch.runs.iter().filter(|run| bug.has(&run.case)).map(|run| run.results.as_ref()))
-    };
+pub(super) fn conclude(Finished { batch, folder }: &Finished, bugs: &[Bug], json: bool) -> Result<Exit> {
+    let score =
+        |bug: &Bug| Score::of(bug, batch.runs.iter().filter(|run| bug.has(&run.case)).map(|run| run.results.as_ref()));
     let scores: Vec<Score> = bugs.iter().map(score).collect();
     let table = batch.gaps.iter().fold(table(&scores), |table, gap| format!("{table}\n\n    {gap}"));
-    std::fs::write(folder.join("summary.md"), format!("{table}\n"))?;
+    reports::write_file(&folder.join("summary.md"), format!("{table}\n"))?;
     match json {
         true => print(serde_json::json!({"format": 1, "bugs": scores, "missing": batch.gaps}))?,
         false => print(format_args!("{table}\nindex: {}", folder.join("index.html").display()))?,
@@ -116,7 +114,7 @@ mod tests {
     }
 
     fn score(runs: &[Results]) -> Score {
-        Score::of(&Sought { name: "bug".into(), stalls: false }, runs.iter().map(Some))
+        Score::of(&Bug { name: "bug".into(), stalls: false }, runs.iter().map(Some))
     }
 
     #[test]

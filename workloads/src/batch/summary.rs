@@ -1,24 +1,33 @@
-//! A batch's last words, and its exit code.
+//! A batch's reports, its summary for the terminal, and its exit code.
 
 use crate::exit::Exit;
 use crate::terminal::print;
+use crate::verdict;
 use anyhow::Result;
 use checker::Verdict;
-use reports::Batch;
-use std::path::PathBuf;
+use reports::{Batch, write_file};
+use std::path::{Path, PathBuf};
 
 pub(super) struct Finished {
     pub batch: Batch,
     pub folder: PathBuf,
 }
 
+pub(super) fn write_reports(batch: &Batch, folder: &Path) -> Result<()> {
+    let verdict = verdict::of_batch(batch);
+    write_file(&folder.join("index.html"), reports::index_page(batch, verdict))?;
+    write_file(&folder.join("junit.xml"), batch.junit()?)?;
+    write_file(&folder.join("summary.md"), batch.markdown(verdict)?)
+}
+
 pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Result<Exit> {
+    let verdict = verdict::of_batch(batch);
     let invalid = batch.runs.iter().filter(|run| run.verdict() == Some(Verdict::Invalid)).count();
     let failure_rate = invalid as f64 / batch.runs.len().max(1) as f64;
     if json {
         print(serde_json::json!({
             "format": 1,
-            "verdict": batch.verdict(),
+            "verdict": verdict,
             "failure_rate": failure_rate,
             "runs": batch.runs,
             "failures": batch.failures(),
@@ -27,7 +36,7 @@ pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Res
             "never_reached": batch.never_reached(),
         }))?;
     } else {
-        let verdict = batch.verdict().to_string().to_uppercase();
+        let verdict = verdict.to_string().to_uppercase();
         print(format_args!("{verdict}: {}; failure rate {:.0}%", batch.tally(), failure_rate * 100.0))?;
         batch.gaps.iter().try_for_each(|gap| print(format_args!("missing: {gap}")))?;
         batch.failures().iter().try_for_each(|failure| print(format_args!("kind:    {failure}")))?;
@@ -39,7 +48,7 @@ pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Res
         }
         print(format_args!("index:   {}", folder.join("index.html").display()))?;
     }
-    Ok(breakdown(batch).filter(|_| invalid == 0).unwrap_or(batch.verdict().into()))
+    Ok(breakdown(batch).filter(|_| invalid == 0).unwrap_or(verdict.into()))
 }
 
 /// The exit code for the runs that gave no verdict, if there are any.

@@ -1,6 +1,6 @@
 //! `bench`'s flags.
 
-use super::load::Demand;
+use super::load::LoadSpec;
 use crate::flags::Variables;
 use crate::recipe::Shape;
 use crate::suite::Suite;
@@ -28,8 +28,8 @@ const DATA_LIMIT: ByteSize = ByteSize::gb(2);
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Systems, comma-separated or repeated: shardkv, a preset such as etcd, or a TOML file
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "shardkv")]
+    /// Systems, comma-separated or repeated: shardkv, a preset such as etcd, or a TOML file [default: the same as for a run]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
     pub target: Vec<String>,
     #[command(flatten)]
     variables: Variables,
@@ -63,7 +63,7 @@ pub struct Args {
     /// The size of each value, such as 100 or 4KB
     #[arg(long, value_name = "BYTES", default_value = "100")]
     pub value_size: ByteSize,
-    /// shardkv's replica groups [default: 1, or 2 if a shard is to move]
+    /// Replica groups, for a target that has them [default: 1, or 2 if a shard is to move]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10))]
     groups: Option<u32>,
     /// Measure the time without service around these faults, comma-separated
@@ -121,8 +121,8 @@ pub enum Fault {
     None,
 }
 
-/// One of the targets.
-pub struct Contender {
+/// A target, with what it can do and what is done to it.
+pub struct BenchTarget {
     pub target: Arc<dyn Target>,
     pub abilities: Abilities,
     /// The faults that it gets.
@@ -152,8 +152,8 @@ impl Args {
         sweep
     }
 
-    pub fn demand(&self) -> Demand {
-        Demand {
+    pub fn load_spec(&self) -> LoadSpec {
+        LoadSpec {
             keys: self.keys,
             is_zipfian: self.is_zipfian(),
             value_size: self.value_size.as_u64() as usize,
@@ -196,31 +196,32 @@ impl Args {
             .collect()
     }
 
+    /// The load in words. A baseline is comparable only if its words are the same.
     pub fn describe(&self) -> String {
         let pace = if self.rate > 0.0 { format!("{} a second", self.rate) } else { "closed loop".into() };
         let distribution = if self.is_zipfian() { "zipfian" } else { "uniform" };
         let (reads, size) = (self.share_of_reads() * 100.0, self.value_size.as_u64());
-        let groups = Some(self.shape().groups)
-            .filter(|&groups| groups > 1)
-            .map_or(String::new(), |groups| format!(", {groups} groups"));
-        let in_words = [
-            (Fault::Kill, ", kills".into()),
-            (Fault::Partition, ", partitions".into()),
-            (Fault::Move, format!(", moves of {} bytes", self.move_size.as_u64())),
-        ];
-        let faults: String =
-            in_words.into_iter().filter(|&(fault, _)| self.wants(fault)).map(|(_, words): (_, String)| words).collect();
-        format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}{groups}{faults}", self.keys)
+        let mut parts =
+            vec![format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}", self.keys)];
+        let groups = self.shape().groups;
+        parts.extend((groups > 1).then(|| format!("{groups} groups")));
+        parts.extend(self.wants(Fault::Kill).then(|| "kills".into()));
+        parts.extend(self.wants(Fault::Partition).then(|| "partitions".into()));
+        parts.extend(self.wants(Fault::Move).then(|| format!("moves of {} bytes", self.move_size.as_u64())));
+        parts.join(", ")
     }
 
     /// Checks the flags against each other, and returns the targets.
-    pub fn contenders(&self, suite: &Suite) -> Result<Vec<Contender>> {
-        let has_twins = |mut names: Vec<String>| {
+    pub fn targets(&self, suite: &Suite) -> Result<Vec<BenchTarget>> {
+        let has_duplicates = |mut names: Vec<String>| {
             names.sort();
             names.windows(2).any(|pair| pair[0] == pair[1])
         };
-        ensure!(!has_twins(self.target.clone()), "--target names a system twice");
-        ensure!(!has_twins(self.concurrency.iter().map(u16::to_string).collect()), "--concurrency has a value twice");
+        ensure!(!has_duplicates(self.target.clone()), "--target names a system twice");
+        ensure!(
+            !has_duplicates(self.concurrency.iter().map(u16::to_string).collect()),
+            "--concurrency has a value twice"
+        );
         ensure!((1..=1 << 20).contains(&self.value_size.as_u64()), "--value-size must be from 1 byte to 1 MiB");
         ensure!(self.rate <= 1e6, "--rate may be at most 1,000,000");
         let data = self.value_size * self.keys;
@@ -236,22 +237,22 @@ impl Args {
             self.client_processes == [1] || self.nemesis.iter().all(|&fault| fault == Fault::None),
             "--client-processes cannot go with --nemesis"
         );
-        let contenders: Vec<Contender> =
-            self.target.iter().map(|name| self.contender(name, suite)).collect::<Result<_>>()?;
+        let targets: Vec<BenchTarget> =
+            self.target.iter().map(|name| self.bench_target(name, suite)).collect::<Result<_>>()?;
         ensure!(
-            self.groups.is_none() || contenders.iter().any(|one| one.abilities.takes_shape),
-            "--groups is for shardkv"
+            self.groups.is_none() || targets.iter().any(|one| one.abilities.takes_shape),
+            "--groups is for a target that has groups, such as shardkv"
         );
-        Ok(contenders)
+        Ok(targets)
     }
 
-    fn contender(&self, name: &str, suite: &Suite) -> Result<Contender> {
+    fn bench_target(&self, name: &str, suite: &Suite) -> Result<BenchTarget> {
         let target = suite.target_named(name, &self.variables.values())?;
         let abilities = target.abilities(&self.shape().settings());
         let faults = self.faults(&abilities);
         ensure!(
             faults.contains(&Fault::Move) || !self.nemesis.contains(&Fault::Move),
-            "--nemesis move needs shardkv with at least 2 groups, and cannot go with --no-reconfig"
+            "--nemesis move needs a sharded target with at least 2 groups, and cannot go with --no-reconfig"
         );
         ensure!(
             suite.workloads_offered(&abilities).contains(&"append".into()),
@@ -261,6 +262,6 @@ impl Args {
             abilities.names_leader || !faults.contains(&Fault::Kill),
             "{name} has no leader command, which kill needs"
         );
-        Ok(Contender { target, abilities, faults })
+        Ok(BenchTarget { target, abilities, faults })
     }
 }

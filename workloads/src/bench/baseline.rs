@@ -1,11 +1,14 @@
-//! Compares a benchmark with an earlier one.
+//! Compares a benchmark with an earlier one, and decides what is a regression.
 
 use super::args::Args;
 use anyhow::{Context, Result, ensure};
-use reports::{Change, Figure, Measurement};
+use reports::{Change, Measurement, median};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::Path;
+
+/// An outage is measured by probes that are 10 ms apart, so a smaller difference than this means nothing.
+const OUTAGE_SLACK_MS: f64 = 25.0;
 
 /// What is needed of `results.json`. The first release wrote no `load` and no `client_processes`.
 #[derive(Deserialize)]
@@ -31,7 +34,7 @@ struct Latency {
 }
 
 impl Baseline {
-    /// Refuses one that has nothing to compare with, before any time goes to measuring.
+    /// Refuses a baseline that has nothing to compare with, before any time goes to measuring.
     pub fn read(folder: &Path, args: &Args) -> Result<Baseline> {
         let path = if folder.is_file() { folder.into() } else { folder.join("results.json") };
         let read = || {
@@ -62,16 +65,30 @@ impl Baseline {
     /// At a fixed rate the throughput says little, so the median latency is compared too.
     pub fn changes(&self, measured: &Measurement, args: &Args) -> Vec<Change> {
         let Some(earlier) = self.find(measured) else { return Vec::new() };
-        let change =
-            |figure, before, now| Change::new(measured, figure, before, now, f64::from(args.tolerance) / 100.0);
-        let mut changes = vec![change(Figure::Throughput, earlier.ops_per_second, measured.ops_per_second())];
-        changes.extend(
-            (args.rate > 0.0).then(|| change(Figure::Latency, earlier.latency_ms.p50, measured.percentiles().p50)),
-        );
+        let tolerance = f64::from(args.tolerance) / 100.0;
+        let has_risen = |before: f64, now: f64| now > before * (1.0 + tolerance);
+        let change = |figure: &str, before, now, regression| Change {
+            target: measured.target.clone(),
+            concurrency: measured.concurrency,
+            client_processes: measured.processes,
+            figure: figure.into(),
+            before,
+            now,
+            regression,
+        };
+        let (before, now) = (earlier.ops_per_second, measured.ops_per_second());
+        let mut changes = vec![change("ops_per_second", before, now, now < before * (1.0 - tolerance))];
+        if args.rate > 0.0 {
+            let (before, now) = (earlier.latency_ms.p50, measured.percentiles().p50);
+            changes.push(change("p50_ms", before, now, has_risen(before, now)));
+        }
         for (kind, times) in measured.outages_by_kind() {
-            if let Some(before) = earlier.without_service_ms.get(kind).filter(|before| !before.is_empty()) {
-                changes.push(change(Figure::Outage(kind), reports::median(before), reports::median(&times)));
-            }
+            let Some(before) = earlier.without_service_ms.get(kind).filter(|before| !before.is_empty()) else {
+                continue;
+            };
+            let (before, now) = (median(before), median(&times));
+            let is_worse = has_risen(before, now) && now - before > OUTAGE_SLACK_MS;
+            changes.push(change(&format!("{kind}_ms"), before, now, is_worse));
         }
         changes
     }

@@ -1,6 +1,6 @@
 //! The clients of a benchmark, in a closed loop or at a fixed rate.
 
-use super::tally::Tally;
+use super::samples::Samples;
 use crate::{Cluster, Outcome, Request, Seat, Session};
 use anyhow::{Result, bail};
 use futures_util::stream::{FuturesUnordered, StreamExt, TryStreamExt};
@@ -13,7 +13,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 
-/// YCSB's.
+/// The same as YCSB's.
 const ZIPF_EXPONENT: f64 = 0.99;
 
 /// What else is going on, for the latencies that are kept apart.
@@ -26,13 +26,13 @@ pub enum Period {
 
 /// What the clients of one process are to do.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Demand {
+pub struct LoadSpec {
     pub keys: u32,
     pub is_zipfian: bool,
     pub value_size: usize,
     pub share_of_reads: f64,
     pub rate: f64,
-    /// Has each process make choices of its own.
+    /// Each process has a stream of random numbers of its own.
     pub stream: u64,
 }
 
@@ -45,21 +45,21 @@ pub struct Load {
     share_of_reads: f64,
     rate: f64,
     rng: RefCell<ChaCha8Rng>,
-    tally: RefCell<Tally>,
+    samples: RefCell<Samples>,
     pub period: Cell<Period>,
 }
 
 /// When each operation is due at a fixed rate.
-struct Schedule {
+struct Pacer {
     start: Instant,
     rate: f64,
     taken: Cell<u64>,
     due: Arc<Semaphore>,
 }
 
-impl Schedule {
+impl Pacer {
     /// A thread keeps time, because tokio's timers would add up to a millisecond to every latency.
-    fn start(rate: f64) -> Schedule {
+    fn start(rate: f64) -> Pacer {
         let (start, due) = (Instant::now(), Arc::new(Semaphore::new(0)));
         let waiting: Weak<Semaphore> = Arc::downgrade(&due);
         std::thread::spawn(move || {
@@ -71,7 +71,7 @@ impl Schedule {
                 std::thread::sleep(Duration::from_secs_f64(count as f64 / rate).saturating_sub(start.elapsed()));
             }
         });
-        Schedule { start, rate, taken: Cell::new(0), due }
+        Pacer { start, rate, taken: Cell::new(0), due }
     }
 
     fn take(&self) -> Instant {
@@ -85,21 +85,21 @@ impl Schedule {
 }
 
 impl Load {
-    pub fn new(demand: Demand, moves: impl Fn(&str) -> bool) -> Load {
-        let keys: Vec<String> = (0..demand.keys).map(|number| format!("key{number}")).collect();
-        let weights = (1..=demand.keys).map(|rank| f64::from(rank).powf(-ZIPF_EXPONENT));
+    pub fn new(spec: LoadSpec, moves: impl Fn(&str) -> bool) -> Load {
+        let keys: Vec<String> = (0..spec.keys).map(|number| format!("key{number}")).collect();
+        let weights = (1..=spec.keys).map(|rank| f64::from(rank).powf(-ZIPF_EXPONENT));
         let mut rng = ChaCha8Rng::seed_from_u64(0);
-        let value = Alphanumeric.sample_string(&mut rng, demand.value_size);
-        rng.set_stream(demand.stream);
+        let value = Alphanumeric.sample_string(&mut rng, spec.value_size);
+        rng.set_stream(spec.stream);
         Load {
             moves: keys.iter().map(|key| moves(key)).collect(),
             keys,
-            popularity: demand.is_zipfian.then(|| WeightedIndex::new(weights).expect("the weights are positive")),
+            popularity: spec.is_zipfian.then(|| WeightedIndex::new(weights).expect("the weights are positive")),
             value,
-            share_of_reads: demand.share_of_reads,
-            rate: demand.rate,
+            share_of_reads: spec.share_of_reads,
+            rate: spec.rate,
             rng: RefCell::new(rng),
-            tally: RefCell::default(),
+            samples: RefCell::default(),
             period: Cell::new(Period::Plain),
         }
     }
@@ -112,7 +112,7 @@ impl Load {
         &self.value
     }
 
-    /// The place of a key.
+    /// Draws a key, and gives its place in `keys`.
     fn choose(&self) -> usize {
         let rng = &mut *self.rng.borrow_mut();
         match &self.popularity {
@@ -127,21 +127,21 @@ impl Load {
     }
 
     fn record(&self, key: usize, due: Instant, has_worked: bool) {
-        let tally = &mut *self.tally.borrow_mut();
+        let samples = &mut *self.samples.borrow_mut();
         let nanoseconds = due.elapsed().as_nanos() as u64;
-        *(if has_worked { &mut tally.ok } else { &mut tally.errors }) += 1;
-        tally.latency.0 += nanoseconds;
+        *(if has_worked { &mut samples.ok } else { &mut samples.errors }) += 1;
+        samples.latency.0 += nanoseconds;
         match self.period.get() {
-            Period::Calm if !self.moves[key] => tally.calm.0 += nanoseconds,
-            Period::Moving if !self.moves[key] => tally.moving.0 += nanoseconds,
+            Period::Calm if !self.moves[key] => samples.calm.0 += nanoseconds,
+            Period::Moving if !self.moves[key] => samples.moving.0 += nanoseconds,
             _ => {}
         }
     }
 
     /// `open` holds the time at which the operation under way was due.
-    async fn keep_calling(&self, session: &mut dyn Session, schedule: Option<&Schedule>, open: &Cell<Option<Instant>>) {
+    async fn keep_calling(&self, session: &mut dyn Session, pacer: Option<&Pacer>, open: &Cell<Option<Instant>>) {
         loop {
-            let due = if let Some(schedule) = schedule { schedule.next().await } else { Instant::now() };
+            let due = if let Some(pacer) = pacer { pacer.next().await } else { Instant::now() };
             open.set(Some(due));
             let key = self.choose();
             let request = self.request(key);
@@ -161,31 +161,29 @@ impl Load {
         if sessions.is_empty() {
             return until.await;
         }
-        let schedule = (self.rate > 0.0).then(|| Schedule::start(self.rate));
+        let pacer = (self.rate > 0.0).then(|| Pacer::start(self.rate));
         let open = vec![Cell::new(None); sessions.len()];
         let clients = sessions.iter_mut().zip(&open);
         let clients: FuturesUnordered<_> =
-            clients.map(|(session, open)| self.keep_calling(&mut **session, schedule.as_ref(), open)).collect();
+            clients.map(|(session, open)| self.keep_calling(&mut **session, pacer.as_ref(), open)).collect();
         let outcome = tokio::select! {
             outcome = until => outcome,
             _ = clients.collect::<()>() => unreachable!("clients never end"),
         };
 
-        let tally = &mut *self.tally.borrow_mut();
-        let unsent: Vec<Instant> = schedule
-            .iter()
-            .flat_map(|schedule| (0..schedule.due.available_permits()).map(|_| schedule.take()))
-            .collect();
-        tally.unsent += unsent.len() as u64;
+        let samples = &mut *self.samples.borrow_mut();
+        let unsent: Vec<Instant> =
+            pacer.iter().flat_map(|pacer| (0..pacer.due.available_permits()).map(|_| pacer.take())).collect();
+        samples.unsent += unsent.len() as u64;
         for due in open.iter().filter_map(Cell::get).chain(unsent) {
-            tally.unanswered.0 += due.elapsed().as_nanos() as u64;
+            samples.unanswered.0 += due.elapsed().as_nanos() as u64;
         }
         outcome
     }
 
-    /// All since the last call.
-    pub fn take_tally(&self) -> Tally {
-        self.tally.take()
+    /// What the clients have done since the last call.
+    pub fn take_samples(&self) -> Samples {
+        self.samples.take()
     }
 }
 
@@ -221,7 +219,7 @@ mod tests {
     fn load(flags: &str) -> Load {
         let matches =
             Args::augment_args(clap::Command::new("bench")).no_binary_name(true).get_matches_from(flags.split(' '));
-        Load::new(Args::from_arg_matches(&matches).unwrap().demand(), |_| false)
+        Load::new(Args::from_arg_matches(&matches).unwrap().load_spec(), |_| false)
     }
 
     /// Answers at once, but for its first request.
@@ -251,7 +249,7 @@ mod tests {
             }
         };
         load.run(&mut [Box::new(session)], all_answered).await;
-        let latency = load.take_tally().latency.0;
+        let latency = load.take_samples().latency.0;
         assert!(latency.count_between(100_000_000, u64::MAX / 2) >= 100);
     }
 
@@ -260,8 +258,8 @@ mod tests {
         let load = load("--mix put");
         let session = Stalls { first: Some(Duration::from_secs(3600)), left: Default::default() };
         load.run(&mut [Box::new(session)], tokio::time::sleep(Duration::from_millis(50))).await;
-        let tally = load.take_tally();
-        assert_eq!([tally.ok, tally.latency.0.len(), tally.unanswered.0.len()], [0, 0, 1]);
+        let samples = load.take_samples();
+        assert_eq!([samples.ok, samples.latency.0.len(), samples.unanswered.0.len()], [0, 0, 1]);
     }
 
     #[test]

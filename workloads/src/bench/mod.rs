@@ -6,7 +6,7 @@ mod load;
 mod outages;
 mod processes;
 mod rounds;
-mod tally;
+mod samples;
 mod turn;
 mod usage;
 

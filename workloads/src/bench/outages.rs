@@ -1,6 +1,6 @@
 //! Causes one fault at a time, and measures how long writes cannot be made.
 
-use super::args::{Args, Contender, Fault};
+use super::args::{Args, BenchTarget, Fault};
 use super::load::{Load, Period, store_all};
 use crate::{Answer, Cluster, Outcome, Request, Seat, Site};
 use anyhow::{Context, Result};
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use tokio::time::{sleep, sleep_until, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(120);
-/// In bytes a second.
+/// A move gets more time than `PATIENCE`, as though it copied this many bytes a second.
 const SLOWEST_MOVE: u64 = 1_000_000;
 /// A write that is sent during an outage may hang long after its end, so a fresh one is sent this often.
 const PROBE_GAP: Duration = Duration::from_millis(10);
@@ -19,19 +19,19 @@ const PROBES: u32 = 30;
 const CALM: Duration = Duration::from_secs(2);
 const PARTITION: Duration = Duration::from_secs(3);
 const MOVING_SHARD: u32 = 0;
-const BALLAST_VALUE_BYTES: u64 = 4096;
+const FILLER_VALUE_BYTES: u64 = 4096;
 
 pub struct Outages<'a> {
     pub args: &'a Args,
     pub site: &'a Site,
     pub cluster: &'a dyn Cluster,
-    pub contender: &'a Contender,
+    pub benched: &'a BenchTarget,
 }
 
 impl Outages<'_> {
     /// Whether the key is in the shard that moves.
     pub fn moves(&self, key: &str) -> bool {
-        self.contender.abilities.shard_of.is_none_or(|shard_of| shard_of(key, self.args.shape().shards) == MOVING_SHARD)
+        self.benched.abilities.shard_of.is_none_or(|shard_of| shard_of(key, self.args.shape().shards) == MOVING_SHARD)
     }
 
     fn own_keys(&self) -> impl Iterator<Item = String> {
@@ -39,22 +39,22 @@ impl Outages<'_> {
     }
 
     pub async fn prepare(&self) -> Result<()> {
-        if !self.contender.faults.contains(&Fault::Move) {
+        if !self.benched.faults.contains(&Fault::Move) {
             return Ok(());
         }
-        let ballast = self.own_keys().skip(1).take(self.args.move_size.as_u64().div_ceil(BALLAST_VALUE_BYTES) as usize);
-        store_all(self.cluster, ballast, &"x".repeat(BALLAST_VALUE_BYTES as usize)).await
+        let filler = self.own_keys().skip(1).take(self.args.move_size.as_u64().div_ceil(FILLER_VALUE_BYTES) as usize);
+        store_all(self.cluster, filler, &"x".repeat(FILLER_VALUE_BYTES as usize)).await
     }
 
     /// Goes on past `end` until each fault has had as many turns as the others.
     pub async fn cause_until(&self, end: Instant, load: &Load) -> Result<Vec<(&'static str, Duration)>> {
         let mut outages = Vec::new();
-        if self.contender.faults.is_empty() {
+        if self.benched.faults.is_empty() {
             sleep_until(end.into()).await;
             return Ok(outages);
         }
         while outages.is_empty() || Instant::now() < end {
-            for &fault in &self.contender.faults {
+            for &fault in &self.benched.faults {
                 load.period.set(Period::Calm);
                 sleep(CALM).await;
                 load.period.set(if fault == Fault::Move { Period::Moving } else { Period::Plain });
@@ -118,9 +118,10 @@ impl Outages<'_> {
 
     /// The longest time without a write, from the start of the move to the first write at the new owner.
     async fn move_shard(&self, from: u32) -> Result<Duration> {
-        let to = from % self.args.shape().groups + 1;
-        let last_write = Cell::new(Instant::now());
         let shards = self.cluster.shards().context("the target has no shards")?;
+        let groups = shards.map().await?.joined;
+        let to = *groups.iter().find(|&&group| group > from).or(groups.first()).context("no group has joined")?;
+        let last_write = Cell::new(Instant::now());
         let longest = Cell::new(Duration::ZERO);
         let has_arrived = |group| {
             longest.set(longest.get().max(last_write.replace(Instant::now()).elapsed()));

@@ -1,7 +1,7 @@
-//! Clients in processes of their own. Each process is told what to do, and then asked for its tally.
+//! Clients in processes of their own. Each process is told what to do, and then asked for its samples.
 
-use super::load::{Demand, Load};
-use super::tally::Tally;
+use super::load::{Load, LoadSpec};
+use super::samples::Samples;
 use crate::entrance::Entrance;
 use crate::{Request, own_program, targets};
 use anyhow::{Context, Result};
@@ -11,19 +11,19 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout};
 
-/// Enough to have one in nearly every shard.
+/// A process reads this many keys before it is measured, so that it has connected to nearly every shard.
 const KEYS_TO_CONNECT: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 struct Assignment {
     entrance: Entrance,
-    demand: Demand,
+    spec: LoadSpec,
     clients: usize,
 }
 
-/// Each is answered with a tally.
+/// A process answers each command with its samples.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub enum Order {
+pub enum Command {
     Report,
     /// Gives up what is under way or overdue, as at the end of the warm-up.
     Restart,
@@ -32,8 +32,8 @@ pub enum Order {
 
 struct Process {
     child: Child,
-    orders: ChildStdin,
-    tallies: Lines<BufReader<ChildStdout>>,
+    commands: ChildStdin,
+    samples: Lines<BufReader<ChildStdout>>,
 }
 
 impl Process {
@@ -42,36 +42,36 @@ impl Process {
         command.arg("bench-clients").stdin(Stdio::piped()).stdout(Stdio::piped());
         nemesis::die_with_us(&mut command);
         let mut child = tokio::process::Command::from(command).process_group(0).kill_on_drop(true).spawn()?;
-        let (orders, tallies) = child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
-        let mut process = Process { child, orders, tallies: BufReader::new(tallies).lines() };
+        let (commands, samples) = child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
+        let mut process = Process { child, commands, samples: BufReader::new(samples).lines() };
         process.tell(&assignment).await?;
         Ok(process)
     }
 
     async fn tell(&mut self, message: &impl Serialize) -> Result<()> {
-        Ok(self.orders.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await?)
+        Ok(self.commands.write_all((serde_json::to_string(message)? + "\n").as_bytes()).await?)
     }
 
-    async fn ask(&mut self, order: Order) -> Result<Tally> {
-        self.tell(&order).await?;
-        Ok(serde_json::from_str(&self.tallies.next_line().await?.context("it has ended")?)?)
+    async fn ask(&mut self, command: Command) -> Result<Samples> {
+        self.tell(&command).await?;
+        Ok(serde_json::from_str(&self.samples.next_line().await?.context("it has ended")?)?)
     }
 }
 
-/// They work from their start until they are told to finish.
+/// Processes whose clients work from their start until they are told to finish.
 #[derive(Default)]
 pub struct ClientProcesses(Vec<Process>);
 
 impl ClientProcesses {
-    pub async fn start(entrance: &Entrance, demand: Demand, clients: usize, count: usize) -> Result<ClientProcesses> {
+    pub async fn start(entrance: &Entrance, spec: LoadSpec, clients: usize, count: usize) -> Result<ClientProcesses> {
         let start = |number: usize| {
             let own = (clients + number) / count;
-            let demand = Demand { rate: demand.rate * own as f64 / clients as f64, stream: number as u64, ..demand };
-            Process::start(Assignment { entrance: entrance.clone(), demand, clients: own })
+            let spec = LoadSpec { rate: spec.rate * own as f64 / clients as f64, stream: number as u64, ..spec };
+            Process::start(Assignment { entrance: entrance.clone(), spec, clients: own })
         };
         let mut processes = ClientProcesses(try_join_all((0..count).map(start)).await?);
         // They answer once they are at work.
-        processes.ask(Order::Report).await?;
+        processes.ask(Command::Report).await?;
         Ok(processes)
     }
 
@@ -79,39 +79,39 @@ impl ClientProcesses {
         self.0.iter().filter_map(|process| process.child.id()).collect()
     }
 
-    pub async fn ask(&mut self, order: Order) -> Result<Vec<Tally>> {
-        try_join_all(self.0.iter_mut().map(|process| process.ask(order))).await.context("a process of clients failed")
+    pub async fn ask(&mut self, command: Command) -> Result<Vec<Samples>> {
+        try_join_all(self.0.iter_mut().map(|process| process.ask(command))).await.context("a process of clients failed")
     }
 }
 
-/// The other side.
+/// The main function of a process of clients.
 pub fn serve_as_clients() -> Result<()> {
     let (sender, mut lines) = tokio::sync::mpsc::channel(1);
     std::thread::spawn(move || std::io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));
     let work = async {
-        let Assignment { entrance, demand, clients } =
+        let Assignment { entrance, spec, clients } =
             serde_json::from_str(&lines.recv().await.context("no assignment")??)?;
         let mut sessions = targets::sessions_at(&entrance, clients)?;
-        let load = Load::new(demand, |_| false);
+        let load = Load::new(spec, |_| false);
         // Connecting is not what is measured.
         for key in load.keys().take(KEYS_TO_CONNECT) {
             sessions[0].call(&Request::new("get", ()).on(key)).await;
         }
-        let report = || crate::terminal::print(serde_json::to_string(&load.take_tally())?);
-        let mut next_other_order = async || loop {
+        let report = || crate::terminal::print(serde_json::to_string(&load.take_samples())?);
+        let mut next_other_command = async || loop {
             match serde_json::from_str(&lines.recv().await.context("the benchmark has gone")??)? {
-                Order::Report => report()?,
-                order => return anyhow::Ok(order),
+                Command::Report => report()?,
+                command => return anyhow::Ok(command),
             }
         };
         loop {
-            let order = load.run(&mut sessions, next_other_order()).await?;
+            let command = load.run(&mut sessions, next_other_command()).await?;
             report()?;
-            if order == Order::Finish {
+            if command == Command::Finish {
                 break;
             }
         }
-        // Its use of the processor is read after the last tally.
+        // Its use of the processor is read after the last samples.
         lines.recv().await;
         Ok(())
     };

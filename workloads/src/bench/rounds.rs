@@ -1,6 +1,6 @@
 //! Gives the targets their turns, and reports what was measured.
 
-use super::args::{Args, Contender};
+use super::args::{Args, BenchTarget};
 use super::baseline::Baseline;
 use super::turn::Turn;
 use crate::blame::Blame;
@@ -9,24 +9,24 @@ use crate::suite::Suite;
 use crate::{machine, run, terminal};
 use anyhow::Result;
 use nemesis::Stop;
-use reports::{Bench, Measurement};
+use reports::{Bench, Measurement, write_file};
 use std::path::Path;
 use std::time::{Instant, SystemTime};
 
 /// Short turns spread a noisy machine's bad moments over all the targets.
 fn take_turns(
     args: &Args,
-    contenders: &[Contender],
+    targets: &[BenchTarget],
     sweeps: &mut [Vec<Measurement>],
     folder: &Path,
     stop: &Stop,
 ) -> Result<()> {
     let started = Instant::now();
     for round in 1..=args.rounds() {
-        for (number, (contender, sweep)) in (1..).zip(contenders.iter().zip(&mut *sweeps)).filter(|_| !stop.is_set()) {
-            terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), contender.target.name()));
+        for (number, (benched, sweep)) in (1..).zip(targets.iter().zip(&mut *sweeps)).filter(|_| !stop.is_set()) {
+            terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), benched.target.name()));
             let logs = folder.join(format!("nodes/target{number}-round{round}"));
-            Turn { args, contender, data: folder.join("data"), logs, started, stop, round }.take(sweep)?;
+            Turn { args, benched, data: folder.join("data"), logs, started, stop, round }.take(sweep)?;
         }
     }
     Ok(())
@@ -35,7 +35,7 @@ fn take_turns(
 /// What a reader must know of one measurement.
 fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<String> {
     let subject = measured.subject();
-    let seconds: f64 = measured.intervals.iter().map(|interval| interval.length.as_secs_f64()).sum();
+    let seconds = measured.seconds();
     let asked = args.time_limit.as_secs_f64();
     if measured.intervals.is_empty() {
         Some(format!("{subject} was not measured, since the benchmark stopped early."))
@@ -53,8 +53,11 @@ fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<Stri
     }
 }
 
-pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let contenders = args.contenders(suite).blame_input()?;
+pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
+    if args.target.is_empty() {
+        args.target.push(suite.default_target().into());
+    }
+    let targets = args.targets(suite).blame_input()?;
     let baseline = args.baseline.as_deref().map(|folder| Baseline::read(folder, &args)).transpose().blame_input()?;
     let mut notes = Vec::new();
     let mut conditions = Vec::new();
@@ -63,7 +66,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
         terminal::tell(format_args!("warning: {}", notes[0]));
     }
     let most_clients = args.concurrency.iter().copied().max().unwrap_or(0);
-    for Contender { target, abilities, .. } in &contenders {
+    for BenchTarget { target, abilities, .. } in &targets {
         machine::make_room_for(most_clients.into(), abilities.files_per_client).blame_input()?;
         exit::enter_sandbox_for(abilities)?;
         conditions.push(target.bench_note());
@@ -73,7 +76,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
 
     let started = SystemTime::now();
     let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(|target| args.sweep(target)).collect();
-    let outcome = take_turns(&args, &contenders, &mut sweeps, &folder, &stop);
+    let outcome = take_turns(&args, &targets, &mut sweeps, &folder, &stop);
 
     let mut measurements: Vec<Measurement> = sweeps.into_iter().flatten().collect();
     notes.extend(measurements.iter().filter_map(|measured| caveat(&args, measured, stop.is_set())));
@@ -88,7 +91,9 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let command = terminal::command_line();
     let bench = Bench { started, command, load: args.describe(), cores, conditions, notes, measurements, changes };
     // What was measured before a failure is kept.
-    bench.write(&folder)?;
+    write_file(&folder.join("results.json"), serde_json::to_vec_pretty(&bench.json())?)?;
+    write_file(&folder.join("latency.hlog"), bench.hlog()?)?;
+    write_file(&folder.join("report.html"), reports::bench_page(&bench))?;
     outcome?;
     match args.json {
         true => terminal::print(bench.json())?,

@@ -1,10 +1,10 @@
 //! One target's turn: a fresh cluster, measured with each number of clients. No other target runs
 //! meanwhile, since even an idle one takes processor time.
 
-use super::args::{Args, Contender, Fault};
+use super::args::{Args, BenchTarget, Fault};
 use super::load::{Load, store_all};
 use super::outages::Outages;
-use super::processes::{ClientProcesses, Order};
+use super::processes::{ClientProcesses, Command};
 use super::usage::Usage;
 use crate::blame::Blame;
 use crate::entrance::Entrance;
@@ -18,13 +18,13 @@ use std::time::{Duration, Instant};
 
 pub struct Turn<'a> {
     pub args: &'a Args,
-    pub contender: &'a Contender,
+    pub benched: &'a BenchTarget,
     pub data: PathBuf,
     pub logs: PathBuf,
     /// The start of the whole benchmark.
     pub started: Instant,
     pub stop: &'a Stop,
-    /// From 1.
+    /// The round's number, from 1.
     pub round: u32,
 }
 
@@ -44,15 +44,15 @@ impl Turn<'_> {
     }
 
     async fn start_and_measure(&self, sweep: &mut [Measurement]) -> Result<()> {
-        let Contender { target, faults, .. } = self.contender;
+        let BenchTarget { target, faults, .. } = self.benched;
         let name = target.name();
         let purpose = if faults.is_empty() { Purpose::Speed } else { Purpose::Recovery };
         let settings = Settings { workload: "append".into(), ..self.args.shape().settings() };
         let site = Site::new(settings, purpose, &self.data, &self.logs, &self.logs.join("events.jsonl"), self.started)?;
         let steps = async {
             let cluster = target.start(&site).await?;
-            let outages = Outages { args: self.args, site: &site, cluster: &*cluster, contender: self.contender };
-            let load = Load::new(self.args.demand(), |key| faults.contains(&Fault::Move) && outages.moves(key));
+            let outages = Outages { args: self.args, site: &site, cluster: &*cluster, benched: self.benched };
+            let load = Load::new(self.args.load_spec(), |key| faults.contains(&Fault::Move) && outages.moves(key));
             if self.args.share_of_reads() > 0.0 {
                 store_all(&*cluster, load.keys(), load.value()).await?;
             }
@@ -95,9 +95,10 @@ impl Turn<'_> {
                 futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
                 Ok((sessions, ClientProcesses::default()))
             }
-            entrance => {
-                Ok((Vec::new(), ClientProcesses::start(&entrance, self.args.demand(), concurrency, processes).await?))
-            }
+            entrance => Ok((
+                Vec::new(),
+                ClientProcesses::start(&entrance, self.args.load_spec(), concurrency, processes).await?,
+            )),
         }
     }
 
@@ -111,8 +112,8 @@ impl Turn<'_> {
     ) -> Result<()> {
         let (mut sessions, mut processes) = self.clients(cluster, measured).await?;
         load.run(&mut sessions, tokio::time::sleep(self.args.warmup)).await;
-        load.take_tally();
-        processes.ask(Order::Restart).await?;
+        load.take_samples();
+        processes.ask(Command::Restart).await?;
 
         measured.nodes = cluster.nodes().len();
         measured.rounds.push(Round { number: self.round, ok: 0, length: Duration::ZERO });
@@ -129,9 +130,9 @@ impl Turn<'_> {
         };
         let every_second = async {
             while ended.until((meter.since + Duration::from_secs(1)).into()).await {
-                meter.close_interval(Order::Report).await?;
+                meter.close_interval(Command::Report).await?;
             }
-            meter.close_interval(Order::Finish).await
+            meter.close_interval(Command::Finish).await
         };
         let (found, metered) = tokio::join!(timed, every_second);
         measured.outages.extend(found?);
@@ -151,12 +152,15 @@ struct Meter<'a> {
 }
 
 impl Meter<'_> {
-    async fn close_interval(&mut self, order: Order) -> Result<()> {
-        let tallies = self.processes.ask(order).await?;
+    async fn close_interval(&mut self, command: Command) -> Result<()> {
+        let samples = self.processes.ask(command).await?;
         let measured = &mut *self.measured;
         let ok_before = measured.ok;
         let mut latency = Measurement::histogram();
-        tallies.into_iter().chain([self.load.take_tally()]).for_each(|tally| tally.add_to(measured, &mut latency));
+        samples
+            .into_iter()
+            .chain([self.load.take_samples()])
+            .for_each(|samples| samples.add_to(measured, &mut latency));
 
         let began = std::mem::replace(&mut self.since, Instant::now());
         let length = self.since - began;

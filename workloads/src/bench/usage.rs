@@ -23,7 +23,7 @@ fn cpu(process: &Path) -> Option<Duration> {
 }
 
 pub struct Usage {
-    /// Their processes, with their children.
+    /// The nodes' processes, with their children.
     nodes: Vec<PathBuf>,
     /// This process, and those of its clients.
     harness: Vec<PathBuf>,
@@ -37,13 +37,13 @@ impl Usage {
         (!nodes.is_empty()).then_some(Usage { nodes, harness })
     }
 
-    /// So far: all the nodes', and our own.
+    /// The processor time used so far by all the nodes, and by the harness.
     pub fn cpu(&self) -> Option<(Duration, Duration)> {
         let sum = |processes: &[PathBuf]| processes.iter().map(|process| cpu(process)).sum::<Option<Duration>>();
         sum(&self.nodes).zip(sum(&self.harness))
     }
 
-    /// In bytes.
+    /// The resident memory of the largest process of a node, in bytes.
     pub fn largest_node(&self) -> Option<u64> {
         let [pages] = self.nodes.iter().filter_map(|process| stat(process, [RESIDENT_PAGES])).max()?;
         Some(pages * sysconf(SysconfVar::PAGE_SIZE).ok()?? as u64)

@@ -4,11 +4,11 @@
 use super::checking::{Doubting, Watch, recorded_checker, unwinding, with_progress};
 use crate::blame::{Blame, located};
 use crate::suite::Suite;
-use crate::verdict::{self, Premises, Tally};
+use crate::verdict::{self, Expected, Tally};
 use anyhow::Result;
 use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream, Verdict};
 use reports::events::Event;
-use reports::{Clues, Recording, Results, RunFolder};
+use reports::{Clues, Recording, Results, RunFolder, Timeline};
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::thread::ScopedJoinHandle;
@@ -16,14 +16,6 @@ use std::thread::ScopedJoinHandle;
 pub struct Conclusion {
     pub folder: RunFolder,
     pub results: Results,
-    recording: Recording,
-}
-
-impl Conclusion {
-    /// Where to look for the cause of the anomalies of these kinds.
-    pub fn clues(&self, kinds: &[String]) -> Clues {
-        self.recording.clues(&self.results.anomalies, kinds)
-    }
 }
 
 /// All that a run's events say, apart from its checker's verdict.
@@ -49,12 +41,12 @@ impl Account {
     }
 
     pub fn results(&self, folder: &RunFolder, report: &Report) -> Result<Results> {
-        let premises = Premises {
+        let expected = Expected {
             settings: &folder.info.settings,
             scope: &folder.scope(),
             counted: folder.results().ok().map(|results| results.ops),
         };
-        let mut results = verdict::judge(&premises, &self.tally, report, &self.recording.culprit_times(report)?);
+        let mut results = verdict::judge(&expected, &self.tally, report, &self.recording.culprit_times(report)?);
         results.knobs = folder.info.knobs.clone();
         results.report = folder.report();
         Ok(results)
@@ -67,25 +59,34 @@ pub struct Concluded {
     /// Of a long run, only what is worth showing.
     pub history: History,
     pub report: Report,
+    recording: Recording,
 }
 
 impl Concluded {
-    pub fn new(folder: RunFolder, mut account: Account, judged: Judged) -> Result<Concluded> {
+    pub fn new(folder: RunFolder, account: Account, judged: Judged) -> Result<Concluded> {
         let mut results = account.results(&folder, &judged.report)?;
         results.check_seconds = judged.seconds;
         let history = match judged.overview(&account.recording.first_findings(), |_| false)? {
             Cow::Owned(part) => part,
             Cow::Borrowed(_) => judged.history,
         };
-        account.recording.show(&history, &judged.report)?;
-        let conclusion = Conclusion { folder, results, recording: account.recording };
-        Ok(Concluded { conclusion, history, report: judged.report })
+        let conclusion = Conclusion { folder, results };
+        Ok(Concluded { conclusion, history, report: judged.report, recording: account.recording })
+    }
+
+    fn timeline(&self) -> Result<Timeline<'_>> {
+        Timeline::new(&self.recording, &self.history, &self.report)
+    }
+
+    /// Where to look for the cause of the anomalies of these kinds.
+    pub fn clues(&self, kinds: &[String]) -> Result<Clues> {
+        Ok(Clues::of(&self.timeline()?, &self.conclusion.results.anomalies, kinds))
     }
 
     pub fn write_pages(&self) -> Result<()> {
-        let Conclusion { folder, results, recording } = &self.conclusion;
-        folder.write("report.html", reports::run_page(folder, results, &self.history, recording, &self.report)?)?;
-        folder.write("latency.hlog", recording.hlog(&folder.info.started)?)
+        let Conclusion { folder, results } = &self.conclusion;
+        folder.write("report.html", reports::run_page(folder, results, &self.timeline()?, &self.report)?)?;
+        folder.write("latency.hlog", self.recording.hlog(&folder.info.started)?)
     }
 }
 

@@ -155,7 +155,9 @@ impl Phases<'_> {
     fn note_groups(&self, run: &Run<'_>) {
         let mut groups = BTreeMap::<u32, Vec<String>>::new();
         run.cluster.nodes().into_iter().for_each(|node| groups.entry(node.group).or_default().push(node.name));
-        groups.into_iter().for_each(|(group, nodes)| self.site.note(Observation::Group { group, nodes }));
+        for (group, nodes) in groups {
+            self.site.note(Observation::Group { group, nodes, name: run.cluster.group_name(group) });
+        }
     }
 
     async fn keep_time(&self, run: &Run<'_>, pace: &Pace, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {

@@ -1,13 +1,14 @@
 //! Three questions, in order. Did the system break a promise? Then invalid. Did the harness, a client or
 //! the machine fail, or was something asked for never exercised? Then unknown. Otherwise valid.
 
+use super::overload::{is_busy, is_overloaded};
 use super::tally::{Example, FaultTally, Tally};
 use checker::{Anomaly, Counts, Report, Verdict};
 use reports::events::Ending;
 use reports::{Doubt, DoubtKind, Results, Scope, Settings};
 use std::collections::HashMap;
 
-/// Faults that began later than this before the end are judged with the whole load.
+/// Service is judged from the first fault on, unless that leaves less than this. Then the whole load is judged.
 const SHORTEST_STRETCH_SECONDS: f64 = 3.0;
 /// Clients that spend more of their time than this starting again are the slow part.
 const MUCH_STARTING: f64 = 0.25;
@@ -15,21 +16,21 @@ const MUCH_STARTING: f64 = 0.25;
 const LONG_DELAY_SECONDS: f64 = 5.0;
 
 /// What the run set out to do.
-pub struct Premises<'a> {
+pub struct Expected<'a> {
     pub settings: &'a Settings,
     pub scope: &'a Scope,
-    /// What an earlier `results.json` counts.
+    /// The operations that an earlier `results.json` counts, all of which must still be in the history.
     pub counted: Option<Counts>,
 }
 
 /// `culprit_times` says when each operation that an anomaly blames ended, by its index.
-pub fn judge(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &HashMap<u64, u64>) -> Results {
-    let mut results = figures(premises, tally, report, culprit_times);
-    let failures = [broken_clients(tally), tally.doubts.clone(), missing_events(premises, tally)].concat();
-    let mut doubts = [failures.clone(), untested(premises, tally), little_service(premises, tally)].concat();
+pub fn judge(expected: &Expected, tally: &Tally, report: &Report, culprit_times: &HashMap<u64, u64>) -> Results {
+    let mut results = figures(expected, tally, report, culprit_times);
+    let failures = [broken_clients(tally), tally.doubts.clone(), missing_events(expected, tally)].concat();
+    let mut doubts = [failures.clone(), untested(expected, tally), little_service(expected, tally)].concat();
     let ending = tally.load_end.as_ref().map(|end| end.ending);
     if ending == Some(Ending::Interrupt) {
-        doubts.insert(0, Doubt::new(DoubtKind::Incomplete, format!("the run was interrupted: {}", extent(&results))));
+        doubts.insert(0, Doubt::new(DoubtKind::Incomplete, format!("the run was interrupted: {}", time_run(&results))));
     }
     if matches!(ending, Some(Ending::Anomaly | Ending::Failure)) && doubts.is_empty() {
         doubts.push(Doubt::new(
@@ -50,7 +51,7 @@ pub fn judge(premises: &Premises, tally: &Tally, report: &Report, culprit_times:
     // What an invalid run left untested no longer matters.
     results.doubts = if results.verdict == Verdict::Invalid { failures } else { doubts };
     let reasons = results.doubts.iter().map(|doubt| doubt.explanation.clone());
-    for note in reasons.chain(remarks(premises, tally, &results)).chain(report.notes.clone()).collect::<Vec<_>>() {
+    for note in reasons.chain(remarks(expected, tally, &results)).chain(report.notes.clone()).collect::<Vec<_>>() {
         if !results.notes.contains(&note) {
             results.notes.push(note);
         }
@@ -58,7 +59,7 @@ pub fn judge(premises: &Premises, tally: &Tally, report: &Report, culprit_times:
     results
 }
 
-fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &HashMap<u64, u64>) -> Results {
+fn figures(expected: &Expected, tally: &Tally, report: &Report, culprit_times: &HashMap<u64, u64>) -> Results {
     let shown_at = |anomaly: &Anomaly| anomaly.culprit.map_or(tally.last_time, |index| culprit_times[&index]);
     let checked = report.anomalies.iter().map(|anomaly| (shown_at(anomaly), anomaly.clone()));
     let mut found: Vec<_> = checked.chain(tally.findings.iter().cloned()).collect();
@@ -66,10 +67,10 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
     found.sort_by_key(|(time, anomaly)| (!anomaly.is_loss, *time));
     let tested = tally.faults.iter().filter(|(_, fault)| fault.untested.is_none());
     let effects = tested.map(|(name, fault)| (name.clone(), fault.begun.saturating_sub(fault.void)));
-    let asked_for = tally.faults.iter().filter(|(name, _)| premises.settings.nemesis.contains(name));
+    let asked_for = tally.faults.iter().filter(|(name, _)| expected.settings.nemesis.contains(name));
 
     let mut results = Results::default();
-    results.seed = premises.settings.seed;
+    results.seed = expected.settings.seed;
     results.ops = report.ops;
     results.summary = report.summary.clone();
     results.faults = effects.filter(|&(_, count)| count > 0).collect();
@@ -77,16 +78,17 @@ fn figures(premises: &Premises, tally: &Tally, report: &Report, culprit_times: &
         asked_for.map(|(name, fault)| (name.clone(), fault.skipped)).filter(|&(_, count)| count > 0).collect();
     results.coverage = tally.coverage;
     results.net = tally.traffic.clone();
-    results.reached = premises.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();
+    results.reached = expected.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();
     results.anomaly_seconds = found.iter().map(|&(time, _)| time as f64 / 1e9).collect();
     results.anomalies = found.into_iter().map(|(_, anomaly)| anomaly).collect();
+    results.load_start_seconds = tally.during_load.as_ref().map_or(0.0, |load| load.start as f64 / 1e9);
     results.ran_seconds = tally.during_load.as_ref().map_or(0.0, |load| load.seconds_until(tally.load_end_time()));
-    results.time_limit_seconds = premises.settings.time_limit_seconds;
+    results.time_limit_seconds = expected.settings.time_limit_seconds;
     results.interrupted = tally.load_end.as_ref().is_some_and(|end| end.ending == Ending::Interrupt);
     results
 }
 
-fn extent(results: &Results) -> String {
+fn time_run(results: &Results) -> String {
     format!("the load ran for {:.1} s of {} s", results.ran_seconds, results.time_limit_seconds)
 }
 
@@ -105,9 +107,9 @@ fn broken_clients(tally: &Tally) -> Vec<Doubt> {
         .collect()
 }
 
-fn missing_events(premises: &Premises, tally: &Tally) -> Vec<Doubt> {
+fn missing_events(expected: &Expected, tally: &Tally) -> Vec<Doubt> {
     let total = |ops: Counts| ops.ok + ops.fail + ops.info;
-    let lack = match (premises.counted, tally.gap) {
+    let lack = match (expected.counted, tally.gap) {
         (Some(counted), _) if total(counted) != total(tally.ops) || counted.ok != tally.ops.ok => {
             format!("the history is not whole: it holds {}, and results.json counts {counted}", tally.ops)
         }
@@ -122,8 +124,8 @@ fn had_effect(fault: &FaultTally) -> bool {
     fault.begun > fault.failed
 }
 
-fn obstacle(fault: Option<&FaultTally>) -> String {
-    fault.and_then(|fault| fault.first_obstacle.as_ref()).map_or(String::new(), |obstacle| format!(": {obstacle}"))
+fn first_error(fault: Option<&FaultTally>) -> String {
+    fault.and_then(|fault| fault.first_error.as_ref()).map_or(String::new(), |error| format!(": {error}"))
 }
 
 fn lack_of_effect(name: &str, tally: &Tally) -> Option<String> {
@@ -133,10 +135,10 @@ fn lack_of_effect(name: &str, tally: &Tally) -> Option<String> {
     }
     let began = fault.is_some_and(|fault| fault.begun > 0);
     let lack = if began { "began, but never had its effect" } else { "never happened" };
-    (!fault.is_some_and(had_effect)).then(|| format!("the {name} fault {lack}{}", obstacle(fault)))
+    (!fault.is_some_and(had_effect)).then(|| format!("the {name} fault {lack}{}", first_error(fault)))
 }
 
-fn untested(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<Doubt> {
+fn untested(Expected { settings, scope, .. }: &Expected, tally: &Tally) -> Vec<Doubt> {
     let mut doubts = Vec::new();
     let required =
         if scope.functions.is_empty() { tally.functions.keys().cloned().collect() } else { scope.functions.clone() };
@@ -147,17 +149,18 @@ fn untested(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<D
     doubts.extend(
         demanded.filter_map(|name| lack_of_effect(name, tally)).map(|lack| Doubt::new(DoubtKind::FaultUntested, lack)),
     );
-    let mut beside = tally.faults.iter().filter(|(name, _)| !settings.nemesis.contains(name)).map(|(_, fault)| fault);
+    let mut reconfigurations =
+        tally.faults.iter().filter(|(name, _)| !settings.nemesis.contains(name)).map(|(_, fault)| fault);
     if settings.reconfig && scope.sharded && tally.coverage.shard_moves == 0 {
         doubts.push(Doubt::new(DoubtKind::ReconfigurationUntested, "reconfiguration was on, but no shard moved"));
-    } else if settings.reconfig && !scope.sharded && !beside.clone().any(had_effect) {
-        let explanation = format!("the reconfigure command never succeeded{}", obstacle(beside.next()));
+    } else if settings.reconfig && !scope.sharded && !reconfigurations.clone().any(had_effect) {
+        let explanation = format!("the reconfigure command never succeeded{}", first_error(reconfigurations.next()));
         doubts.push(Doubt::new(DoubtKind::ReconfigurationUntested, explanation));
     }
     doubts
 }
 
-fn little_service(Premises { settings, scope, .. }: &Premises, tally: &Tally) -> Vec<Doubt> {
+fn little_service(Expected { settings, scope, .. }: &Expected, tally: &Tally) -> Vec<Doubt> {
     let end = tally.load_end_time();
     let during_faults =
         tally.during_faults.as_ref().filter(|service| service.seconds_until(end) >= SHORTEST_STRETCH_SECONDS);
@@ -167,7 +170,7 @@ fn little_service(Premises { settings, scope, .. }: &Premises, tally: &Tally) ->
     let shortfall = format!("too little was served: in the {:.0} s {stretch}, {shortfall}", service.seconds_until(end));
     let doubt = match &tally.load_end {
         Some(end) if end.starting > MUCH_STARTING => Doubt::new(DoubtKind::Client, shortfall),
-        Some(end) if end.machine.is_busy() => {
+        Some(end) if is_busy(&end.machine) => {
             Doubt::new(DoubtKind::Machine, format!("{shortfall}; the machine was too busy, with {}", end.machine))
         }
         _ => Doubt::new(
@@ -179,10 +182,10 @@ fn little_service(Premises { settings, scope, .. }: &Premises, tally: &Tally) ->
 }
 
 /// What a reader should know, whatever the verdict.
-fn remarks(Premises { settings, scope, .. }: &Premises, tally: &Tally, results: &Results) -> Vec<String> {
+fn remarks(Expected { settings, scope, .. }: &Expected, tally: &Tally, results: &Results) -> Vec<String> {
     let mut remarks = Vec::new();
     if let Some(end) = &tally.load_end {
-        let ran = extent(results);
+        let ran = time_run(results);
         match end.ending {
             Ending::Interrupt => remarks.push(format!("the run was interrupted: {ran}")),
             Ending::Anomaly => remarks.push(format!("the run stopped at its first anomaly: {ran}")),
@@ -193,7 +196,7 @@ fn remarks(Premises { settings, scope, .. }: &Premises, tally: &Tally, results: 
             let percent = end.starting * 100.0;
             remarks.push(format!("the clients are the slow part: they spent {percent:.0}% of the run starting again"));
         }
-        if end.machine.is_overloaded() && !results.doubts.iter().any(|doubt| doubt.kind == DoubtKind::Machine) {
+        if is_overloaded(&end.machine) && !results.doubts.iter().any(|doubt| doubt.kind == DoubtKind::Machine) {
             remarks.push(format!("the machine was overloaded, with {}", end.machine));
         }
     }

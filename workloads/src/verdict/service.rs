@@ -20,8 +20,8 @@ pub(super) struct Attempts {
 
 /// What was served during one stretch of time.
 pub(super) struct Service {
-    start: u64,
-    /// A second, or longer at a rate so low that most seconds have no request.
+    pub start: u64,
+    /// Service is counted in slots of a second, or longer at a rate so low that most seconds have no request.
     slot: u64,
     served_slots: u64,
     last_served_slot: Option<u64>,
@@ -55,7 +55,8 @@ impl Service {
         end.saturating_sub(self.start) as f64 / 1e9
     }
 
-    /// How it falls short, if it does. No service is due for the `delay`, in seconds, that the plan spent waiting for some.
+    /// How the service falls short of the floor, if it does. None is due for the `delay`, in seconds, for which the
+    /// plan waited for the system to fail over or to recover.
     pub fn shortfall(&self, end: u64, delay: f64, settings: &Settings, scope: &Scope) -> Option<String> {
         let end = end.saturating_sub((delay * 1e9) as u64);
         let succeeded: u64 = self.by_function.values().map(|attempts| attempts.succeeded).sum();

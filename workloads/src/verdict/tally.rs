@@ -8,16 +8,17 @@ use reports::events::{
 use reports::{Coverage, Doubt, Settings, Traffic};
 use std::collections::BTreeMap;
 
+/// What came of one fault's steps.
 #[derive(Default)]
 pub(super) struct FaultTally {
     pub begun: u64,
-    /// Those among them that stopped short or touched nothing.
+    /// The steps that began, and then stopped short or touched nothing.
     pub failed: u64,
-    /// Those that the run itself said not to count.
+    /// The failed steps that the run itself said not to count.
     pub void: u64,
     pub skipped: u64,
-    pub first_obstacle: Option<String>,
-    /// Why its steps, taken together, did not test what it is for.
+    pub first_error: Option<String>,
+    /// Why the fault's steps, taken together, did not test what it is for.
     pub untested: Option<String>,
 }
 
@@ -37,13 +38,14 @@ pub(super) struct LoadEnd {
     pub starting: f64,
 }
 
+/// All that a run's events say about its verdict.
 #[derive(Default)]
 pub struct Tally {
     pub(super) ops: Counts,
     pub(super) functions: BTreeMap<String, Attempts>,
     pub(super) faults: BTreeMap<String, FaultTally>,
     pub(super) coverage: Coverage,
-    /// The runner's own anomalies, each with its time.
+    /// The harness's own anomalies, each with its time.
     pub(super) findings: Vec<(u64, Anomaly)>,
     pub(super) doubts: Vec<Doubt>,
     pub(super) remarks: Vec<String>,
@@ -129,11 +131,11 @@ impl Tally {
             FaultPhase::Stop { error: Some(error), void } => {
                 fault.failed += 1;
                 fault.void += u64::from(void);
-                fault.first_obstacle.get_or_insert(error);
+                fault.first_error.get_or_insert(error);
             }
             FaultPhase::Skip { error, .. } => {
                 fault.skipped += 1;
-                fault.first_obstacle.get_or_insert(error);
+                fault.first_error.get_or_insert(error);
             }
             FaultPhase::Continue { .. } | FaultPhase::Stop { .. } => {}
         }

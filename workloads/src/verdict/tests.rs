@@ -4,15 +4,15 @@ use reports::events::*;
 use reports::{DoubtKind, Recording, Results, Scope, Settings};
 
 /// A run of 20 s at 100 operations a second, in which a kill was asked for.
-struct Story {
+struct MadeUpRun {
     settings: Settings,
     scope: Scope,
     counted: Option<Counts>,
     events: Vec<(f64, EventKind)>,
 }
 
-impl Story {
-    fn empty() -> Story {
+impl MadeUpRun {
+    fn empty() -> MadeUpRun {
         let settings = Settings {
             nemesis: vec!["kill".into()],
             time_limit_seconds: 20.0,
@@ -23,19 +23,19 @@ impl Story {
         let mut scope = Scope::default();
         scope.paced = true;
         scope.functions = vec!["read".into(), "write".into()];
-        Story { settings, scope, counted: None, events: Vec::new() }.note(0.0, Notice::LoadStart {})
+        MadeUpRun { settings, scope, counted: None, events: Vec::new() }.note(0.0, Notice::LoadStart {})
     }
 
-    fn healthy() -> Story {
-        Story::empty().serving(0, 20).kill(2.0, None)
+    fn healthy() -> MadeUpRun {
+        MadeUpRun::empty().serving(0, 20).kill(2.0, None)
     }
 
-    fn note(mut self, time: f64, note: impl Into<Note>) -> Story {
+    fn note(mut self, time: f64, note: impl Into<Note>) -> MadeUpRun {
         self.events.push((time, EventKind::Note(note.into())));
         self
     }
 
-    fn op(mut self, time: f64, f: &str, outcome: Outcome, mishap: Option<Mishap>) -> Story {
+    fn op(mut self, time: f64, f: &str, outcome: Outcome, mishap: Option<Mishap>) -> MadeUpRun {
         let request = Request::new(f, ());
         let mut source = Source::default();
         source.mishap = mishap;
@@ -44,22 +44,22 @@ impl Story {
         self
     }
 
-    fn answering(self, from: u32, to: u32, f: &str, outcome: Outcome) -> Story {
-        (from * 50..to * 50).fold(self, |story, tick| story.op(f64::from(tick) / 50.0, f, outcome.clone(), None))
+    fn answering(self, from: u32, to: u32, f: &str, outcome: Outcome) -> MadeUpRun {
+        (from * 50..to * 50).fold(self, |run, tick| run.op(f64::from(tick) / 50.0, f, outcome.clone(), None))
     }
 
-    fn serving(self, from: u32, to: u32) -> Story {
+    fn serving(self, from: u32, to: u32) -> MadeUpRun {
         self.answering(from, to, "read", Outcome::Ok(1.into())).answering(from, to, "write", Outcome::Ok(1.into()))
     }
 
-    fn kill(self, time: f64, error: Option<&str>) -> Story {
+    fn kill(self, time: f64, error: Option<&str>) -> MadeUpRun {
         let event = |phase| FaultEvent { step: time as usize, fault: "kill".into(), phase };
         let start = FaultPhase::Start { variant: "node".into(), summary: String::new(), nodes: Vec::new() };
         let stop = FaultPhase::Stop { error: error.map(String::from), void: error.is_some() };
         self.note(time, event(start)).note(time + 1.0, event(stop))
     }
 
-    fn ending(self, time: f64, ending: Ending, load: f64, starting: f64) -> Story {
+    fn ending(self, time: f64, ending: Ending, load: f64, starting: f64) -> MadeUpRun {
         let machine = Machine { load, cores: 2, stalled: 0.0, throttled: 0.0 };
         self.note(time, Notice::LoadEnd { ending, machine, starting }).note(time, Notice::Finish {})
     }
@@ -77,8 +77,8 @@ impl Story {
             recording.take(&event).unwrap();
             tally.take(event, &self.settings);
         }
-        let premises = Premises { settings: &self.settings, scope: &self.scope, counted: self.counted };
-        judge(&premises, &tally, report, &recording.culprit_times(report).unwrap())
+        let expected = Expected { settings: &self.settings, scope: &self.scope, counted: self.counted };
+        judge(&expected, &tally, report, &recording.culprit_times(report).unwrap())
     }
 
     fn judge_unfinished(self) -> Results {
@@ -102,7 +102,7 @@ fn assert_unknown(results: &Results, kind: DoubtKind, words: &str) {
 
 #[test]
 fn a_run_that_served_through_its_fault_is_valid() {
-    let results = Story::healthy().results();
+    let results = MadeUpRun::healthy().results();
     assert_eq!((results.verdict, results.faults["kill"], results.ran_seconds), (Verdict::Valid, 1, 20.0));
     assert_eq!(results.notes, [""; 0]);
 }
@@ -110,7 +110,7 @@ fn a_run_that_served_through_its_fault_is_valid() {
 #[test]
 fn a_broken_promise_outranks_every_doubt() {
     let crash = Notice::Crash { explanation: "n1 ended".into(), node: None };
-    let results = Story::empty().note(7.0, crash).results();
+    let results = MadeUpRun::empty().note(7.0, crash).results();
     assert_eq!(
         (results.verdict, &*results.anomalies[0].kind, results.anomaly_seconds[0]),
         (Verdict::Invalid, "crash", 7.0)
@@ -118,53 +118,53 @@ fn a_broken_promise_outranks_every_doubt() {
 
     let mut report = valid();
     report.add(Anomaly::new("mine", String::new()));
-    assert_eq!(Story::empty().judge(Vec::new(), &report).verdict, Verdict::Invalid);
+    assert_eq!(MadeUpRun::empty().judge(Vec::new(), &report).verdict, Verdict::Invalid);
 }
 
 #[test]
 fn a_checkers_doubt_is_the_runs() {
-    let story = Story::healthy().ending(20.0, Ending::TimeLimit, 1.0, 0.0);
+    let run = MadeUpRun::healthy().ending(20.0, Ending::TimeLimit, 1.0, 0.0);
     let mut report = valid();
     report.doubt("out of time");
-    assert_unknown(&story.judge(story.events(), &report), DoubtKind::Checker, "out of time");
+    assert_unknown(&run.judge(run.events(), &report), DoubtKind::Checker, "out of time");
 }
 
 #[test]
 fn a_fault_counts_by_its_effect() {
-    let futile = || Story::empty().serving(0, 20).kill(2.0, Some("it hit nobody"));
+    let futile = || MadeUpRun::empty().serving(0, 20).kill(2.0, Some("it hit nobody"));
     assert_unknown(&futile().results(), DoubtKind::FaultUntested, "it hit nobody");
     let results = futile().kill(5.0, None).results();
     assert_eq!((results.verdict, results.faults["kill"]), (Verdict::Valid, 1));
-    assert_unknown(&Story::empty().serving(0, 20).results(), DoubtKind::FaultUntested, "never happened");
+    assert_unknown(&MadeUpRun::empty().serving(0, 20).results(), DoubtKind::FaultUntested, "never happened");
 }
 
 #[test]
 fn a_fault_that_tested_nothing_is_not_counted_and_steps_that_never_ran_are() {
     let untested = Notice::Untested { fault: "kill".into(), explanation: "nobody took over".into() };
-    let results = Story::healthy().note(19.0, untested).results();
+    let results = MadeUpRun::healthy().note(19.0, untested).results();
     assert_unknown(&results, DoubtKind::FaultUntested, "nobody took over");
     assert!(results.faults.is_empty());
 
     let phase = FaultPhase::Skip { variant: "node".into(), error: "the run ended".into() };
-    let results = Story::healthy().note(19.0, FaultEvent { step: 9, fault: "kill".into(), phase }).results();
+    let results = MadeUpRun::healthy().note(19.0, FaultEvent { step: 9, fault: "kill".into(), phase }).results();
     assert_eq!((results.verdict, results.faults["kill"], results.skipped["kill"]), (Verdict::Valid, 1, 1));
     assert!(results.to_string().contains("never ran"), "{results}");
 }
 
 #[test]
 fn lost_data_is_listed_before_what_came_earlier() {
-    let story = Story::healthy().note(1.0, Notice::Crash { explanation: "n1 ended".into(), node: None });
+    let run = MadeUpRun::healthy().note(1.0, Notice::Crash { explanation: "n1 ended".into(), node: None });
     let mut loss = Anomaly::new("lost-write", String::new());
     loss.is_loss = true;
     let mut report = valid();
     report.add(loss);
-    let results = story.judge(story.events(), &report);
+    let results = run.judge(run.events(), &report);
     assert_eq!(Vec::from_iter(results.anomalies.iter().map(|anomaly| &*anomaly.kind)), ["lost-write", "crash"]);
 }
 
 #[test]
 fn service_before_and_after_the_faults_is_not_enough() {
-    let silent = || Story::empty().serving(0, 2).kill(2.0, None).serving(21, 30);
+    let silent = || MadeUpRun::empty().serving(0, 2).kill(2.0, None).serving(21, 30);
     assert_unknown(&silent().results(), DoubtKind::TooLittleService, "0 operations succeeded");
     assert_unknown(&silent().serving(2, 4).results(), DoubtKind::TooLittleService, "nothing succeeded for 89%");
     assert_eq!(silent().serving(2, 4).serving(10, 13).results().verdict, Verdict::Valid);
@@ -175,9 +175,10 @@ fn service_before_and_after_the_faults_is_not_enough() {
 }
 
 #[test]
-fn too_little_service_is_laid_at_the_right_door() {
-    let starved =
-        |load, starting| Story::empty().serving(0, 1).kill(2.0, None).ending(20.0, Ending::TimeLimit, load, starting);
+fn too_little_service_is_blamed_on_the_machine_or_the_clients_if_they_were_slow() {
+    let starved = |load, starting| {
+        MadeUpRun::empty().serving(0, 1).kill(2.0, None).ending(20.0, Ending::TimeLimit, load, starting)
+    };
     assert_unknown(&starved(16.0, 0.0).judge_unfinished(), DoubtKind::Machine, "a load of 16 on 2 cores");
     let results = starved(1.0, 0.8).judge_unfinished();
     assert_unknown(&results, DoubtKind::Client, "too little was served");
@@ -186,7 +187,7 @@ fn too_little_service_is_laid_at_the_right_door() {
 
 #[test]
 fn a_clients_mistake_or_death_is_unknown() {
-    let with = |mishap| Story::healthy().op(0.0, "read", Outcome::Info("oh".into()), Some(mishap)).results();
+    let with = |mishap| MadeUpRun::healthy().op(0.0, "read", Outcome::Info("oh".into()), Some(mishap)).results();
     assert_unknown(&with(Mishap::Malformed), DoubtKind::Client, "oh (line 7 of the history)");
     assert_unknown(&with(Mishap::NotStarted), DoubtKind::Client, "oh");
     assert_unknown(&with(Mishap::Died), DoubtKind::Client, "oh");
@@ -194,14 +195,15 @@ fn a_clients_mistake_or_death_is_unknown() {
 
 #[test]
 fn words_decide_nothing() {
-    let results = Story::healthy().op(1.0, "read", Outcome::Info("the client printed rubbish".into()), None).results();
+    let results =
+        MadeUpRun::healthy().op(1.0, "read", Outcome::Info("the client printed rubbish".into()), None).results();
     assert_eq!(results.verdict, Verdict::Valid);
 }
 
 #[test]
 fn an_interrupted_run_is_unknown_and_says_how_long_it_ran() {
     let results =
-        Story::empty().serving(0, 5).kill(1.0, None).ending(5.0, Ending::Interrupt, 1.0, 0.0).judge_unfinished();
+        MadeUpRun::empty().serving(0, 5).kill(1.0, None).ending(5.0, Ending::Interrupt, 1.0, 0.0).judge_unfinished();
     assert_unknown(&results, DoubtKind::Incomplete, "ran for 5.0 s of 20 s");
     assert!(results.interrupted);
 }
@@ -209,7 +211,7 @@ fn an_interrupted_run_is_unknown_and_says_how_long_it_ran() {
 #[test]
 fn a_run_that_stopped_for_an_anomaly_that_is_not_there_is_unknown() {
     assert_unknown(
-        &Story::healthy().ending(20.0, Ending::Anomaly, 1.0, 0.0).judge_unfinished(),
+        &MadeUpRun::healthy().ending(20.0, Ending::Anomaly, 1.0, 0.0).judge_unfinished(),
         DoubtKind::Incomplete,
         "stopped early",
     );
@@ -217,27 +219,27 @@ fn a_run_that_stopped_for_an_anomaly_that_is_not_there_is_unknown() {
 
 #[test]
 fn a_history_that_is_not_whole_is_unknown() {
-    assert_unknown(&Story::healthy().judge_unfinished(), DoubtKind::Incomplete, "cut short");
-    let story = Story { counted: Some(Counts { ok: 6000, fail: 0, info: 0 }), ..Story::healthy() };
-    assert_unknown(&story.results(), DoubtKind::Incomplete, "results.json counts 6000 ok");
+    assert_unknown(&MadeUpRun::healthy().judge_unfinished(), DoubtKind::Incomplete, "cut short");
+    let run = MadeUpRun { counted: Some(Counts { ok: 6000, fail: 0, info: 0 }), ..MadeUpRun::healthy() };
+    assert_unknown(&run.results(), DoubtKind::Incomplete, "results.json counts 6000 ok");
 
-    let story = Story::healthy().ending(20.0, Ending::TimeLimit, 1.0, 0.0);
-    let mut events = story.events();
+    let run = MadeUpRun::healthy().ending(20.0, Ending::TimeLimit, 1.0, 0.0);
+    let mut events = run.events();
     events.drain(101..301);
-    assert_unknown(&story.judge(events, &valid()), DoubtKind::Incomplete, "at line 102");
+    assert_unknown(&run.judge(events, &valid()), DoubtKind::Incomplete, "at line 102");
 }
 
 #[test]
 fn every_kind_of_operation_must_succeed_and_shards_must_move() {
-    let mut story = Story::healthy().op(1.0, "cas", Outcome::Fail("no".into()), None);
-    story.scope.functions.clear();
-    assert_unknown(&story.results(), DoubtKind::OperationUntested, "no cas");
+    let mut run = MadeUpRun::healthy().op(1.0, "cas", Outcome::Fail("no".into()), None);
+    run.scope.functions.clear();
+    assert_unknown(&run.results(), DoubtKind::OperationUntested, "no cas");
 
     let reconfigured = |was| {
-        let mut story = Story::healthy().note(3.0, Observation::Owner { shard: 0, group: 2, config: 2, was });
-        story.settings.reconfig = true;
-        story.scope.sharded = true;
-        story.results()
+        let mut run = MadeUpRun::healthy().note(3.0, Observation::Owner { shard: 0, group: 2, config: 2, was });
+        run.settings.reconfig = true;
+        run.scope.sharded = true;
+        run.results()
     };
     assert_unknown(&reconfigured(None), DoubtKind::ReconfigurationUntested, "no shard moved");
     assert_eq!(reconfigured(Some(1)).verdict, Verdict::Valid);

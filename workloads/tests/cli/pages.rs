@@ -58,7 +58,7 @@ fn long_value() -> String {
 fn failing_run() -> tempfile::TempDir {
     let mut script = Script::default();
     script.note(0, "monitor", "group", json!({"group": 1, "nodes": ["a1", "a2"]}));
-    script.note(0, "monitor", "group", json!({"group": 2, "nodes": ["b1"]}));
+    script.note(0, "monitor", "group", json!({"group": 0, "nodes": ["b1"], "name": "the routers"}));
     script.note(0, "monitor", "leader", json!({"group": 1, "node": "a1"}));
     script.note(0, "monitor", "owner", json!({"shard": 3, "group": 1, "config": 1}));
     script.note(0, "harness", "load-start", json!({}));
@@ -79,9 +79,14 @@ fn failing_run() -> tempfile::TempDir {
     script.note(24_000, "harness", "crash", json!({"explanation": "a2 ended unasked", "node": "a2"}));
     script.note(25_000, "harness", "no-progress", json!({"explanation": "Nothing was served.", "nodes": ["a1"]}));
     script.note(30_000, "harness", "healed", json!({}));
+    script.note(30_000, "harness", "rotation", json!({}));
+    script.note(30_001, "monitor", "leader", json!({"group": 1, "node": "a2", "was": "a1"}));
     script.note(30_001, "harness", "finish", json!({}));
     let root = tempfile::tempdir().unwrap();
     script.write(root.path());
+    let message =
+        json!({"sent": 10_021_000_000u64, "arrived": null, "src": "b1", "dest": "a1", "body": {"type": "gossip"}});
+    fs::write(root.path().join("messages.jsonl"), message.to_string()).unwrap();
     json(1, root.path(), "report .");
     root
 }
@@ -107,10 +112,11 @@ fn a_page_names_the_cause_what_it_leaves_out_and_what_was_not_tested() {
         &text_between(&page, "id=\"summary\"", "</header>"),
         &[
             "Linearizability of each of 8 keys",
-            "0 packet",
+            "0 × packet",
             "never acted: packet",
             "cannot take: power",
-            "(a1 a2)",
+            "1 node in the routers (b1), 2 nodes in group 1 (a1 a2)",
+            "0 leader changes. The timeline shows 1 more leader change, made on request",
             "0.1.0",
         ],
     );
@@ -134,6 +140,7 @@ fn a_page_names_the_cause_what_it_leaves_out_and_what_was_not_tested() {
         &text_between(&page, "id=\"outages\"", "</section>"),
         &["Shard 3 had 2 outages", "2.00 s (3.00–5.00 s), with kill"],
     );
+    assert_says(&page, &["<title>invalid: stale-read · append on other"]);
     let calm = text_between(&page, "data-row=\"put calm\"", "</tr>");
     assert!(calm.ends_with("6.00"), "start-up and recovery are not calm: {calm}");
 }
@@ -281,15 +288,51 @@ fn assert_fits(browser: &mut Browser) {
 
 #[test]
 #[ignore = "needs chromium"]
-fn chromium_shows_diagrams_row_names_and_whole_flags_on_a_phone() {
+fn chromium_shows_diagrams_messages_percentiles_and_whole_flags_on_a_phone() {
     let root = failing_run();
     let browser = &mut Browser::start().with_width(390);
     browser.open(&root.path().join("report.html"));
     assert_fits(browser);
     browser.eval("document.querySelector('.drawing').scrollIntoView()");
     assert!(browser.sees("rect.culprit") && browser.sees(".caption .culprit") && browser.sees(".arrows"));
-    browser.eval("{ const table = document.querySelector('#latency .scrolls'); table.scrollIntoView(); table.scrollLeft = 999; }");
-    assert!(browser.sees("[data-row='put calm'] .name"));
+    browser.eval("document.querySelector(`[data-row='put calm']`).scrollIntoView()");
+    assert!(browser.sees("[data-row='put calm'] .name") && browser.sees("[data-row='put calm'] [data-label=max]"));
+    browser.eval("document.querySelector('.messages').scrollIntoView()");
+    assert!(browser.sees(".messages dd") && browser.text(".messages").contains("b1 → a1 gossip"));
+}
+
+#[test]
+#[ignore = "needs chromium"]
+fn chromium_filters_transactions_by_key_and_keeps_the_selection_on_the_screen() {
+    let txn = |process: u32| {
+        let steps = format!(
+            ":process {process} :f :txn :value [[:append 0 {process}] [:append {} {process}]]",
+            1 + process % 2
+        );
+        format!("{{:type :invoke {steps}}} {{:type :ok {steps}}}\n")
+    };
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("history.edn"), (0..100).map(txn).collect::<String>()).unwrap();
+    shardquake(root.path(), "check history.edn --model list-append --report report.html").output().unwrap();
+    let browser = &mut Browser::start().with_width(WIDTHS[0]);
+    browser.open(&root.path().join("report.html"));
+    for (key, count) in [("1", 50), ("0", 100)] {
+        choose(browser, "key", key);
+        assert_eq!(shown(browser), count);
+    }
+    // Each client has a row of 14 pixels, below a margin of 20.
+    let row_is_seen = |browser: &mut Browser, client: u32| {
+        let top = format!("document.getElementById('canvas').getBoundingClientRect().top + {}", 20 + 14 * client);
+        browser.eval(&format!("{top} >= 0 && {top} + 14 <= innerHeight")) == true
+    };
+    assert!(!row_is_seen(browser, 99));
+    browser.eval("location.hash = '#timeline?op=198'");
+    eventually("the pasted link has been followed", || browser.text("#details").starts_with("#198"));
+    assert!(row_is_seen(browser, 99));
+    browser.eval("document.getElementById('canvas').focus({preventScroll: true})");
+    (0..90).for_each(|_| browser.press("p"));
+    assert!(browser.text("#details").starts_with("#18 ") && row_is_seen(browser, 9));
+    assert_eq!(browser.complaints, [Value::Null; 0]);
 }
 
 #[test]

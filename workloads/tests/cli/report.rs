@@ -69,9 +69,9 @@ fn percentiles_match_the_history_and_the_interval_log_reads_back() {
             .split("</tr>")
             .next()
             .unwrap()
-            .split("<td class=\"number\">")
+            .split("<td class=\"number\"")
             .skip(1);
-        cells.map(|cell| cell.trim_end_matches("</td>").replace(',', "").parse().unwrap()).collect::<Vec<f64>>()
+        cells.map(|cell| cell.split(['>', '<']).nth(1).unwrap().replace(',', "").parse().unwrap()).collect::<Vec<f64>>()
     };
     for (shown, rank) in row("write all")[3..].iter().zip([500, 900, 990, 999, 1000, 1000]) {
         assert!((shown - writes[rank - 1] as f64 / 1e6).abs() < 0.02, "{shown} at rank {rank}");
@@ -105,12 +105,10 @@ fn hostile_text_stays_text() {
         error,
         ..Default::default()
     };
-    reports::Batch {
-        runs: vec![run(Some(results), None), run(None, Some(format!("\u{1}{HOSTILE}")))],
-        ..Default::default()
-    }
-    .write(root.path())
-    .unwrap();
+    let runs = vec![run(Some(results), None), run(None, Some(format!("\u{1}{HOSTILE}")))];
+    let batch = reports::Batch { runs, ..Default::default() };
+    fs::write(root.path().join("index.html"), reports::index_page(&batch, checker::Verdict::Invalid)).unwrap();
+    fs::write(root.path().join("junit.xml"), batch.junit().unwrap()).unwrap();
     for file in ["report.html", "index.html", "junit.xml"] {
         let text = fs::read_to_string(root.path().join(file)).unwrap();
         assert!(

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 /// The load runs this long before the first step, so that there is something to lose.
 const LEAD: f64 = 1.0;
-/// And this long after the last healing, so that the harm can show.
+/// The load goes on for this long after the last healing, so that the harm can show.
 const TAIL: f64 = 1.5;
-/// The load of a test without steps.
+/// How long the load of a test without steps lasts.
 const BARE: f64 = 3.0;
 const SHORTEST_STEP: f64 = 0.3;
 
@@ -32,13 +32,13 @@ fn rounded_up(seconds: f64) -> f64 {
 }
 
 impl Candidate {
-    /// With only the steps that are wanted, each at its old time.
+    /// The same test with only the steps that are wanted, each at its old time.
     pub fn keeping(&self, is_wanted: impl Fn(usize, &ScheduledStep) -> bool) -> Candidate {
         let wanted = self.steps.iter().enumerate().filter(|&(place, step)| is_wanted(place, step));
         Candidate { steps: wanted.map(|(_, step)| step.clone()).collect(), ..self.clone() }
     }
 
-    /// Without the idle time before, between and after the steps. Steps that overlap stay as they are.
+    /// The same test without the idle time before, between and after the steps. Steps that overlap stay as they are.
     pub fn tightened(&self) -> Candidate {
         let mut steps = self.steps.clone();
         steps.sort_by(|one, other| one.at.total_cmp(&other.at));
@@ -54,7 +54,7 @@ impl Candidate {
         Candidate { steps, time_limit, ..self.clone() }
     }
 
-    /// Ends soon after this moment.
+    /// The same test, ending soon after this moment.
     pub fn cut_after(&self, seconds: f64) -> Candidate {
         let time_limit = rounded_up(seconds + TAIL).max(BARE).min(self.time_limit);
         Candidate { time_limit, ..self.keeping(|_, step| step.at <= seconds) }

@@ -19,7 +19,7 @@ use original::Original;
 use search::{Search, Shrunk};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use trials::{Done, Trials};
+use trials::{Progress, Trials};
 
 #[derive(clap::Args)]
 #[command(
@@ -52,7 +52,8 @@ pub struct Args {
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let deadline = Instant::now() + args.budget;
-    let failed = run::reopen(&args.dir, suite, true)?.conclusion;
+    let reopened = run::reopen(&args.dir, suite, true)?;
+    let failed = &reopened.conclusion;
     let kinds = original::goals(&failed.results, args.kind, &args.dir).blame_input()?;
     let mut recipe = original::recipe_of(&failed.folder).blame_input()?;
     recipe.target = args.target.or(recipe.target);
@@ -63,9 +64,17 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").blame_input()?;
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
     terminal::tell(format_args!("looking for {} in less than {}", kinds.join(" or "), original.candidate));
-    let clues = failed.clues(&kinds);
-    let mut trials =
-        Trials { original, suite, kinds, folder, at_once: args.jobs.into(), deadline, stop, done: Done::default() };
+    let clues = reopened.clues(&kinds)?;
+    let mut trials = Trials {
+        original,
+        suite,
+        kinds,
+        folder,
+        at_once: args.jobs.into(),
+        deadline,
+        stop,
+        progress: Progress::default(),
+    };
     let shrunk = Search::new(&mut trials).shrink(&original.candidate, &clues);
     let chosen = shrunk.as_ref().ok().and_then(Option::as_ref);
     let holds_a_run = trials.finish(chosen.map(|shrunk| &shrunk.candidate))?;
@@ -124,11 +133,13 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
 
 fn tell_no_plan(dir: &Path, trials: &Trials, json: bool) -> Result<Exit> {
     let kind = trials.goal();
-    let longest = trials.done.longest_seconds;
-    let message = match trials.done.runs {
+    let longest = trials.progress.longest_seconds;
+    let message = match trials.progress.runs {
         _ if trials.stop.is_set() => format!("it was interrupted before the {kind} had returned"),
         0 => "the budget is too short for one run; give a longer --budget".into(),
-        runs if runs == trials.done.breakdowns.len() => format!("every run broke down: {}", trials.done.breakdowns[0]),
+        runs if runs == trials.progress.breakdowns.len() => {
+            format!("every run broke down: {}", trials.progress.breakdowns[0])
+        }
         runs if longest < trials.original.candidate.time_limit => {
             format!(
                 "the {kind} did not return in {runs} runs of up to {longest} s; a longer --budget would try the whole plan"

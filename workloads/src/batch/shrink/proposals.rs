@@ -41,7 +41,7 @@ pub(super) fn with_fewer_steps(failing: &Candidate) -> Vec<Candidate> {
     proposals
 }
 
-/// Whether it has fewer steps, or else so much less time that it is worth a run.
+/// Whether `one` has fewer steps, or else so much less time that it is worth a run.
 pub(super) fn is_smaller(one: &Candidate, other: &Candidate) -> bool {
     (one.steps.len(), one.time_limit) < (other.steps.len(), other.time_limit * 0.85)
 }

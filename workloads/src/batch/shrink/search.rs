@@ -12,7 +12,7 @@ const ATTEMPTS: usize = 3;
 const PATIENCE: usize = 3;
 /// A plan this short can be read, so it gets shorter only if it then fails twice.
 const READABLE_STEPS: usize = 3;
-/// This many failures running make a test seem reliable.
+/// This many failures in a row make a test seem reliable.
 const STREAK: usize = 6;
 /// A test that is this likely to fail is not given up for one that cannot be read.
 const FAIRLY_LIKELY: f64 = 0.7;
@@ -23,7 +23,7 @@ const BRIEF: f64 = 15.0;
 const REPEATS: [usize; 4] = [1, 2, 3, 6];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Stage {
+pub(super) enum Phase {
     Locating,
     Reducing,
     Steadying,
@@ -46,8 +46,8 @@ pub(super) trait Runner {
     /// How long one run is likely to take.
     fn seconds_for(&self, candidate: &Candidate) -> f64;
 
-    /// Runs each once, side by side.
-    fn run(&mut self, stage: Stage, candidates: &[Candidate]) -> Result<Vec<Trial>>;
+    /// Runs each candidate once, side by side.
+    fn run(&mut self, phase: Phase, candidates: &[Candidate]) -> Result<Vec<Trial>>;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -73,7 +73,7 @@ impl Score {
 
 pub(super) struct Shrunk {
     pub candidate: Candidate,
-    /// Of the runs that were made after it was chosen.
+    /// The score of the runs that were made after the candidate was chosen.
     pub fresh: Score,
 }
 
@@ -81,7 +81,7 @@ pub(super) struct Shrunk {
 struct Known {
     candidate: Candidate,
     score: Score,
-    /// From its last failure.
+    /// The clues from the candidate's last failure.
     clues: Option<Clues>,
 }
 
@@ -90,7 +90,7 @@ pub(super) struct Search<'a, R> {
     known: Vec<Known>,
     /// Each test that was once the best, with the latest last.
     accepted: Vec<Candidate>,
-    /// The most that is ever held back for the later stages.
+    /// The most that is ever held back for the later phases.
     most_reserved: f64,
 }
 
@@ -99,7 +99,7 @@ impl<'a, R: Runner> Search<'a, R> {
         Search { most_reserved: runner.seconds_left() * 0.45, runner, known: Vec::new(), accepted: Vec::new() }
     }
 
-    /// `None` if the anomaly never returned.
+    /// The smallest test that was found, or `None` if the anomaly never returned.
     pub fn shrink(mut self, original: &Candidate, clues: &Clues) -> Result<Option<Shrunk>> {
         let Some(located) = self.locate(original, clues)? else { return Ok(None) };
         let smallest = self.reduce(located)?;
@@ -113,7 +113,7 @@ impl<'a, R: Runner> Search<'a, R> {
         let mut proposals = proposals::from_clues(original, clues);
         proposals.push(original.clone());
         for attempt in 1..=ATTEMPTS {
-            if let Some(found) = self.first_failing(Stage::Locating, &proposals, attempt, 1)? {
+            if let Some(found) = self.first_failing(Phase::Locating, &proposals, attempt, 1)? {
                 return Ok(Some(found));
             }
         }
@@ -128,7 +128,7 @@ impl<'a, R: Runner> Search<'a, R> {
             proposals.extend(proposals::with_fewer_steps(&best));
             proposals.retain(|proposal| proposals::is_smaller(proposal, &best));
             let failures = if best.steps.len() <= READABLE_STEPS { 2 } else { 1 };
-            match self.first_failing(Stage::Reducing, &proposals, patience, failures)? {
+            match self.first_failing(Phase::Reducing, &proposals, patience, failures)? {
                 Some(smaller) => best = smaller,
                 None => patience += 1,
             }
@@ -138,9 +138,9 @@ impl<'a, R: Runner> Search<'a, R> {
 
     /// A test that fails only now and then will be repeated, and short steps give it more chances in the same time.
     fn shorten_for_repeating(&mut self, mut best: Candidate) -> Result<Candidate> {
-        while best.repeated(READABLE_STEPS).time_limit > BRIEF && !self.keeps_failing(Stage::Steadying, &best)? {
+        while best.repeated(READABLE_STEPS).time_limit > BRIEF && !self.keeps_failing(Phase::Steadying, &best)? {
             let shorter = [best.with_shorter_steps()];
-            match self.first_failing(Stage::Steadying, &shorter, PATIENCE, 1)? {
+            match self.first_failing(Phase::Steadying, &shorter, PATIENCE, 1)? {
                 Some(shorter) if shorter != best => best = shorter,
                 _ => break,
             }
@@ -156,7 +156,7 @@ impl<'a, R: Runner> Search<'a, R> {
             if self.is_needlessly_long(&candidate) {
                 break;
             }
-            let is_steady = self.keeps_failing(Stage::Steadying, &candidate)?;
+            let is_steady = self.keeps_failing(Phase::Steadying, &candidate)?;
             if self.score(&candidate).failed > 0 {
                 self.accept(&candidate);
             }
@@ -190,10 +190,10 @@ impl<'a, R: Runner> Search<'a, R> {
     /// Accepts `simpler` if a still simpler test keeps failing. One at the very edge would pass on a
     /// machine that is a little slower or faster.
     fn with_margin(&mut self, simpler: &Candidate, beyond: &Candidate, best: &Candidate) -> Result<Option<Candidate>> {
-        if simpler == best || !self.keeps_failing(Stage::Simplifying, beyond)? {
+        if simpler == best || !self.keeps_failing(Phase::Simplifying, beyond)? {
             return Ok(None);
         }
-        self.first_failing(Stage::Simplifying, std::slice::from_ref(simpler), 1, 1)
+        self.first_failing(Phase::Simplifying, std::slice::from_ref(simpler), 1, 1)
     }
 
     fn is_needlessly_long(&self, candidate: &Candidate) -> bool {
@@ -224,7 +224,7 @@ impl<'a, R: Runner> Search<'a, R> {
 
     fn fresh_score(&mut self, candidate: &Candidate) -> Result<Score> {
         let before = self.score(candidate);
-        self.sample(Stage::Confirming, candidate, before.runs() + CONFIRMING_RUNS, usize::MAX)?;
+        self.sample(Phase::Confirming, candidate, before.runs() + CONFIRMING_RUNS, usize::MAX)?;
         let after = self.score(candidate);
         Ok(Score { failed: after.failed - before.failed, passed: after.passed - before.passed })
     }
@@ -232,7 +232,7 @@ impl<'a, R: Runner> Search<'a, R> {
     /// Accepts the first that fails `failures` times before it has passed `passes` times.
     fn first_failing(
         &mut self,
-        stage: Stage,
+        phase: Phase,
         proposals: &[Candidate],
         passes: usize,
         failures: usize,
@@ -244,7 +244,7 @@ impl<'a, R: Runner> Search<'a, R> {
             }
             let mut open: Vec<Candidate> = Vec::new();
             for proposal in proposals {
-                let is_open = self.score(proposal).passed < passes && self.can_afford(stage, proposal);
+                let is_open = self.score(proposal).passed < passes && self.can_afford(phase, proposal);
                 if is_open && open.len() < self.runner.at_once() && !open.contains(proposal) {
                     open.push(proposal.clone());
                 }
@@ -252,41 +252,41 @@ impl<'a, R: Runner> Search<'a, R> {
             if open.is_empty() {
                 return Ok(None);
             }
-            self.run(stage, &open)?;
+            self.run(phase, &open)?;
         }
     }
 
-    fn keeps_failing(&mut self, stage: Stage, candidate: &Candidate) -> Result<bool> {
-        self.sample(stage, candidate, STREAK, 1)?;
+    fn keeps_failing(&mut self, phase: Phase, candidate: &Candidate) -> Result<bool> {
+        self.sample(phase, candidate, STREAK, 1)?;
         Ok(matches!(self.score(candidate), Score { failed: STREAK.., passed: 0 }))
     }
 
-    /// Runs it until it has had so many runs or so many passes.
-    fn sample(&mut self, stage: Stage, candidate: &Candidate, runs: usize, passes: usize) -> Result<()> {
+    /// Runs the candidate until it has had so many runs or so many passes.
+    fn sample(&mut self, phase: Phase, candidate: &Candidate, runs: usize, passes: usize) -> Result<()> {
         loop {
             let score = self.score(candidate);
-            if score.runs() >= runs || score.passed >= passes || !self.can_afford(stage, candidate) {
+            if score.runs() >= runs || score.passed >= passes || !self.can_afford(phase, candidate) {
                 return Ok(());
             }
             let count = (runs - score.runs()).min(self.runner.at_once());
-            self.run(stage, &vec![candidate.clone(); count])?;
+            self.run(phase, &vec![candidate.clone(); count])?;
         }
     }
 
-    fn can_afford(&self, stage: Stage, candidate: &Candidate) -> bool {
-        let later_runs = match stage {
-            Stage::Locating | Stage::Confirming => 0,
-            Stage::Reducing => 2 * (STREAK + CONFIRMING_RUNS),
-            Stage::Steadying => CONFIRMING_RUNS,
-            Stage::Simplifying => 2 * CONFIRMING_RUNS,
+    fn can_afford(&self, phase: Phase, candidate: &Candidate) -> bool {
+        let later_runs = match phase {
+            Phase::Locating | Phase::Confirming => 0,
+            Phase::Reducing => 2 * (STREAK + CONFIRMING_RUNS),
+            Phase::Steadying => CONFIRMING_RUNS,
+            Phase::Simplifying => 2 * CONFIRMING_RUNS,
         };
         let seconds = self.runner.seconds_for(candidate);
         let reserved = seconds * later_runs.div_ceil(self.runner.at_once()) as f64;
         seconds + reserved.min(self.most_reserved) <= self.runner.seconds_left()
     }
 
-    fn run(&mut self, stage: Stage, candidates: &[Candidate]) -> Result<()> {
-        for (candidate, trial) in candidates.iter().zip(self.runner.run(stage, candidates)?) {
+    fn run(&mut self, phase: Phase, candidates: &[Candidate]) -> Result<()> {
+        for (candidate, trial) in candidates.iter().zip(self.runner.run(phase, candidates)?) {
             let place = self.known.iter().position(|known| known.candidate == *candidate).unwrap_or_else(|| {
                 self.known.push(Known { candidate: candidate.clone(), score: Score::default(), clues: None });
                 self.known.len() - 1
@@ -310,7 +310,7 @@ impl<'a, R: Runner> Search<'a, R> {
         }
     }
 
-    /// Among equals, the one that was accepted last.
+    /// The accepted test that is likeliest to fail. Among equals it is the one that was accepted last.
     fn likeliest(&self, is_wanted: impl Fn(&Candidate) -> bool) -> Option<Candidate> {
         let estimate = |candidate| self.score(candidate).estimate();
         let wanted = self.accepted.iter().filter(|candidate| is_wanted(candidate));

@@ -1,7 +1,7 @@
 //! The search against made-up systems, whose chance to fail is known.
 
 use super::candidate::Candidate;
-use super::search::{Runner, Search, Shrunk, Stage, Trial};
+use super::search::{Phase, Runner, Search, Shrunk, Trial};
 use nemesis::ScheduledStep;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,7 +15,7 @@ struct MadeUp<F> {
     seconds_left: f64,
 }
 
-/// They point at the wrong steps.
+/// Clues that point at the wrong steps.
 fn clues(candidate: &Candidate) -> Clues {
     let steps = (0..candidate.steps.len()).collect();
     Clues { steps, from_seconds: candidate.time_limit - 8.0, to_seconds: candidate.time_limit }
@@ -34,7 +34,7 @@ impl<F: Fn(&Candidate) -> f64> Runner for MadeUp<F> {
         candidate.time_limit + 4.0
     }
 
-    fn run(&mut self, _: Stage, candidates: &[Candidate]) -> anyhow::Result<Vec<Trial>> {
+    fn run(&mut self, _: Phase, candidates: &[Candidate]) -> anyhow::Result<Vec<Trial>> {
         self.seconds_left -= candidates.iter().map(|one| self.seconds_for(one)).fold(0.0, f64::max);
         assert!(self.seconds_left >= 0.0, "it went past its budget");
         let trial =

@@ -2,8 +2,8 @@
 
 use super::candidate::Candidate;
 use super::original::Original;
-use super::search::{Runner, Stage, Trial};
-use crate::batch::job::Job;
+use super::search::{Phase, Runner, Trial};
+use crate::batch::job::{Job, OVERHEAD};
 use crate::blame::Blame;
 use crate::prepared::Prepared;
 use crate::suite::Suite;
@@ -16,9 +16,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-/// What a run takes beyond its load, until that has been measured.
-const OVERHEAD_SECONDS: f64 = 5.0;
-
+/// The folder of one failing run of a candidate.
 struct Kept {
     candidate: Candidate,
     folder: PathBuf,
@@ -26,7 +24,7 @@ struct Kept {
 
 struct Failure {
     candidate: Candidate,
-    /// The plainest of those that returned.
+    /// The plainest of the kinds of anomaly that returned.
     kind: String,
 }
 
@@ -39,11 +37,11 @@ pub(super) struct Trials<'a> {
     pub at_once: usize,
     pub deadline: Instant,
     pub stop: Stop,
-    pub done: Done,
+    pub progress: Progress,
 }
 
 #[derive(Default)]
-pub(super) struct Done {
+pub(super) struct Progress {
     pub runs: usize,
     pub longest_seconds: f64,
     /// Why each run that gave no verdict broke down.
@@ -64,7 +62,7 @@ impl Trials<'_> {
 
     /// The kinds that a candidate has failed with, the commonest first.
     pub fn kinds_of(&self, candidate: &Candidate) -> Vec<&str> {
-        let failures = || self.done.failures.iter().filter(|failure| failure.candidate == *candidate);
+        let failures = || self.progress.failures.iter().filter(|failure| failure.candidate == *candidate);
         let count = |kind: &str| failures().filter(|failure| failure.kind == kind).count();
         let mut kinds: Vec<&str> = self.kinds.iter().map(String::as_str).filter(|kind| count(kind) > 0).collect();
         kinds.sort_by_key(|kind| std::cmp::Reverse(count(kind)));
@@ -83,7 +81,7 @@ impl Trials<'_> {
     /// other runs. Returns whether there was one.
     pub fn finish(&self, chosen: Option<&Candidate>) -> Result<bool> {
         let best =
-            self.done.kept.iter().min_by_key(|kept| (Some(&kept.candidate) != chosen, kept.candidate.steps.len()));
+            self.progress.kept.iter().min_by_key(|kept| (Some(&kept.candidate) != chosen, kept.candidate.steps.len()));
         if let Some(kept) = best {
             for file in fs::read_dir(&kept.folder)? {
                 let file = file?;
@@ -93,7 +91,7 @@ impl Trials<'_> {
         remove(&self.scratch()).map(|()| best.is_some())
     }
 
-    fn judge(&mut self, stage: Stage, candidate: &Candidate, entry: &Entry) -> Result<Trial> {
+    fn judge(&mut self, phase: Phase, candidate: &Candidate, entry: &Entry) -> Result<Trial> {
         if entry.refused {
             return Err(anyhow!("the test cannot run again: {}", entry.findings().join(" "))).blame_input();
         }
@@ -103,30 +101,24 @@ impl Trials<'_> {
         if returned.is_none() && self.stop.is_set() {
             return Ok(Trial::Interrupted);
         }
-        self.done.runs += 1;
-        self.done.longest_seconds = self.done.longest_seconds.max(candidate.time_limit);
-        self.done.breakdowns.extend(entry.error.clone());
-        self.done.overhead_seconds += entry.seconds - candidate.time_limit;
-        self.announce(stage, candidate, entry, returned);
+        self.progress.runs += 1;
+        self.progress.longest_seconds = self.progress.longest_seconds.max(candidate.time_limit);
+        self.progress.breakdowns.extend(entry.error.clone());
+        self.progress.overhead_seconds += entry.seconds - candidate.time_limit;
+        self.announce(phase, candidate, entry, returned);
         let Some(kind) = returned else { return remove(&folder).map(|()| Trial::Passed) };
-        self.done.failures.push(Failure { candidate: candidate.clone(), kind: kind.clone() });
-        let clues = run::reopen(&folder, self.suite, false)?.conclusion.clues(&self.kinds);
-        if self.done.kept.iter().any(|kept| kept.candidate == *candidate) {
+        self.progress.failures.push(Failure { candidate: candidate.clone(), kind: kind.clone() });
+        let clues = run::reopen(&folder, self.suite, false)?.clues(&self.kinds)?;
+        if self.progress.kept.iter().any(|kept| kept.candidate == *candidate) {
             remove(&folder)?;
         } else {
-            self.done.kept.push(Kept { candidate: candidate.clone(), folder });
+            self.progress.kept.push(Kept { candidate: candidate.clone(), folder });
         }
         Ok(Trial::Failed(clues))
     }
 
-    fn announce(&self, stage: Stage, candidate: &Candidate, entry: &Entry, returned: Option<&String>) {
-        let stage = match stage {
-            Stage::Locating => "locating",
-            Stage::Reducing => "reducing",
-            Stage::Steadying => "steadying",
-            Stage::Simplifying => "simplifying",
-            Stage::Confirming => "confirming",
-        };
+    fn announce(&self, phase: Phase, candidate: &Candidate, entry: &Entry, returned: Option<&String>) {
+        let phase = format!("{phase:?}").to_lowercase();
         let others: Vec<&str> = entry.results.iter().flat_map(Results::by_kind).map(|group| &*group[0].kind).collect();
         let outcome = match (returned, &entry.error) {
             (Some(kind), _) => kind.clone(),
@@ -135,7 +127,7 @@ impl Trials<'_> {
             (None, None) => format!("only {}", others.join(" and ")),
         };
         let left = self.seconds_left();
-        terminal::tell(format_args!("[{}, {left:.0} s left] {stage}: {candidate}: {outcome}", self.done.runs));
+        terminal::tell(format_args!("[{}, {left:.0} s left] {phase}: {candidate}: {outcome}", self.progress.runs));
     }
 }
 
@@ -156,18 +148,18 @@ impl Runner for Trials<'_> {
     }
 
     fn seconds_for(&self, candidate: &Candidate) -> f64 {
-        let overhead = (OVERHEAD_SECONDS + self.done.overhead_seconds) / (self.done.runs + 1) as f64;
+        let overhead = (OVERHEAD.as_secs_f64() + self.progress.overhead_seconds) / (self.progress.runs + 1) as f64;
         candidate.time_limit + overhead.max(0.0)
     }
 
-    fn run(&mut self, stage: Stage, candidates: &[Candidate]) -> Result<Vec<Trial>> {
+    fn run(&mut self, phase: Phase, candidates: &[Candidate]) -> Result<Vec<Trial>> {
         let mut jobs = Vec::new();
-        for (number, candidate) in (self.done.runs + 1..).zip(candidates) {
+        for (number, candidate) in (self.progress.runs + 1..).zip(candidates) {
             jobs.push(Job::new(&number.to_string(), String::new(), &self.test(candidate)?.recipe, self.suite)?);
         }
         let scratch = self.scratch();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let entries = runtime.block_on(join_all(jobs.into_iter().map(|job| job.run(&scratch, &self.stop))));
-        candidates.iter().zip(&entries).map(|(candidate, entry)| self.judge(stage, candidate, entry)).collect()
+        candidates.iter().zip(&entries).map(|(candidate, entry)| self.judge(phase, candidate, entry)).collect()
     }
 }

@@ -27,6 +27,14 @@ impl Cluster for RunningStore {
         Box::new(Ordinary::new(self.clients[host].fork(), &self.site, seat))
     }
 
+    fn group_name(&self, group: u32) -> Option<String> {
+        match group {
+            0 => Some("the controller".into()),
+            nemesis::Node::GUESTS => Some("the guests".into()),
+            _ => None,
+        }
+    }
+
     fn client_hosts(&self) -> Vec<String> {
         self.hosts_in_use.borrow().iter().copied().map(client_host).collect()
     }

@@ -1,13 +1,13 @@
 //! Throughput and latency over time, for the timeline's charts.
 
-use crate::Recording;
+use super::recording::Recording;
 use anyhow::Result;
 use serde::Serialize;
 
 /// Each bucket's successes and other outcomes a second, and its median and 99th percentile in ms.
 #[derive(Default, Serialize)]
-pub(super) struct Series {
-    /// In microseconds.
+pub struct Series {
+    /// A bucket's length, in microseconds.
     bucket: u64,
     ok: Vec<f32>,
     other: Vec<f32>,

@@ -1,14 +1,11 @@
-//! One benchmark figure against another: between targets, and with a baseline.
+//! How fast one of a benchmark's targets is beside the others.
 
 use crate::folder::measurement::{Measurement, Round, median};
 use serde::Serialize;
 
-/// An outage is measured by probes that are 10 ms apart.
-const OUTAGE_SLACK_MS: f64 = 25.0;
-
 /// One target's throughput over another's. Each round gives a ratio, since its turns are close in time.
 #[derive(Serialize)]
-pub(crate) struct Ratio<'a> {
+pub struct Ratio<'a> {
     pub target: &'a str,
     pub against: &'a str,
     pub concurrency: usize,
@@ -49,51 +46,6 @@ impl<'a> Ratio<'a> {
             median: median(&ratios),
             rounds: ratios.len(),
         })
-    }
-}
-
-/// What is compared with a baseline.
-#[derive(Clone, Copy)]
-pub enum Figure {
-    /// Operations a second.
-    Throughput,
-    /// The median, in milliseconds.
-    Latency,
-    /// The median time without service after this kind of fault, in milliseconds.
-    Outage(&'static str),
-}
-
-/// One figure, in the baseline and now.
-#[derive(Serialize)]
-pub struct Change {
-    pub(crate) target: String,
-    pub(crate) concurrency: usize,
-    pub(crate) client_processes: usize,
-    pub(crate) figure: String,
-    pub(crate) before: f64,
-    pub(crate) now: f64,
-    pub(crate) regression: bool,
-}
-
-impl Change {
-    /// It is a regression if it is worse by more than the share `tolerance`.
-    pub fn new(measured: &Measurement, figure: Figure, before: f64, now: f64, tolerance: f64) -> Change {
-        let has_risen = now > before * (1.0 + tolerance);
-        let (figure, regression) = match figure {
-            Figure::Throughput => ("ops_per_second".into(), now < before * (1.0 - tolerance)),
-            Figure::Latency => ("p50_ms".into(), has_risen),
-            Figure::Outage(kind) => (format!("{kind}_ms"), has_risen && now - before > OUTAGE_SLACK_MS),
-        };
-        let &Measurement { concurrency, processes, .. } = measured;
-        Change {
-            target: measured.target.clone(),
-            concurrency,
-            client_processes: processes,
-            figure,
-            before,
-            now,
-            regression,
-        }
     }
 }
 

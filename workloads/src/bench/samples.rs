@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Times are in nanoseconds, and each field is that of the same name in [`Measurement`].
 #[derive(Default, Serialize, Deserialize)]
-pub struct Tally {
+pub struct Samples {
     pub ok: u64,
     pub errors: u64,
     pub unsent: u64,
@@ -16,7 +16,7 @@ pub struct Tally {
     pub moving: Times,
 }
 
-impl Tally {
+impl Samples {
     /// Adds its latencies to `latency`, and the rest to `measured`.
     pub fn add_to(self, measured: &mut Measurement, latency: &mut Histogram<u64>) {
         measured.ok += self.ok;
@@ -29,7 +29,7 @@ impl Tally {
     }
 }
 
-/// Between processes it is a list of `[time, count]`.
+/// A histogram, which goes between processes as a list of `[time, count]`.
 pub struct Times(pub Histogram<u64>);
 
 impl Default for Times {

@@ -1,0 +1,92 @@
+//! A history's operations, placed on its recording's time axis.
+
+use super::recording::{POSITION, Recording};
+use super::words::plain;
+use anyhow::Result;
+use checker::{History, Operation, Outcome, Report};
+use std::collections::HashMap;
+
+/// The operations that a report shows, with the events around them.
+pub struct Timeline<'a> {
+    pub(crate) recording: &'a Recording,
+    /// In the order of `History::operations`.
+    pub(crate) ops: Vec<Placed<'a>>,
+}
+
+/// An operation with its place in time, and in the system's keys and shards.
+pub struct Placed<'a> {
+    pub operation: &'a Operation,
+    pub start: u64,
+    /// `None` if the operation never ended.
+    pub end: Option<u64>,
+    pub key: Option<String>,
+    pub shard: Option<u32>,
+}
+
+impl<'a> Timeline<'a> {
+    /// Places the operations of `history`, which may be only a part of the run that `recording` is of.
+    pub fn new(recording: &'a Recording, history: &'a History, report: &Report) -> Result<Timeline<'a>> {
+        let mut timeline = Timeline::by_position(recording, history, report);
+        let positions: HashMap<u64, usize> = history.operations().iter().map(|op| op.index).zip(0..).collect();
+        recording.timings.each(|timing| {
+            if let Some(&position) = positions.get(&timing.index) {
+                let op = &mut timeline.ops[position];
+                (op.start, op.end, op.shard) = (timing.start, timing.end(), timing.shard);
+            }
+        })?;
+        Ok(timeline)
+    }
+
+    /// Places each operation by its position among the events, for a recording that has no times.
+    pub(crate) fn by_position(recording: &'a Recording, history: &'a History, report: &Report) -> Timeline<'a> {
+        let has_keys = report.keys.iter().any(|key| key.key.is_some());
+        let place = |operation: &'a Operation| {
+            // Jepsen's tests of independent keys write each value as `[key value]`.
+            let paired_key = || operation.output().unwrap_or(&operation.input.value).get(0).filter(|_| has_keys);
+            let key = operation.input.key.as_deref().or_else(paired_key).map(plain);
+            let (start, end) = operation.interval();
+            let time = |position: usize| position as u64 * POSITION;
+            Placed { operation, start: time(start), end: end.map(time), key, shard: None }
+        };
+        Timeline { recording, ops: history.operations().iter().map(place).collect() }
+    }
+
+    /// The place in `ops` of the operation with this `index`. Indices nearly always rise, but need not.
+    pub(crate) fn position(&self, index: u64) -> Option<usize> {
+        let found = self.ops.binary_search_by_key(&index, Placed::index).ok();
+        found.or_else(|| self.ops.iter().position(|op| op.index() == index))
+    }
+}
+
+impl Placed<'_> {
+    pub fn index(&self) -> u64 {
+        self.operation.index
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.operation.output().is_some()
+    }
+
+    /// When the operation ended, or else when it began.
+    pub fn last_seen(&self) -> u64 {
+        self.end.unwrap_or(self.start)
+    }
+
+    pub fn outcome_name(&self) -> &'static str {
+        match self.operation.outcome {
+            Outcome::Ok(_) => "ok",
+            Outcome::Fail => "failed",
+            Outcome::Info => "unknown",
+        }
+    }
+
+    /// The keys of a transaction's steps, or the one key of any other operation.
+    pub fn keys(&self) -> Vec<String> {
+        let input = &self.operation.input;
+        let steps = input.value.as_array().filter(|_| &*input.f == "txn" && input.key.is_none()).into_iter().flatten();
+        let mut keys: Vec<String> = steps.filter(|step| step[0].is_string()).map(|step| plain(&step[1])).collect();
+        keys.sort();
+        keys.dedup();
+        if keys.is_empty() { self.key.iter().cloned().collect() } else { keys }
+    }
+}
