@@ -38,6 +38,8 @@ mod streaming;
 #[cfg(target_os = "linux")]
 mod targets;
 mod transactions;
+#[cfg(target_os = "linux")]
+mod tutorial;
 
 use serde_json::Value;
 use std::path::Path;
