@@ -19,57 +19,33 @@
 
 #![warn(missing_docs)]
 
-mod act;
-mod child;
-mod clock;
-#[cfg(target_os = "linux")]
-mod drive;
-mod failover;
-mod fault;
 mod faults;
-mod links;
-mod logs;
-#[cfg(target_os = "linux")]
-mod namespaces;
-mod own_program;
-mod pace;
-mod planner;
-mod processes;
-mod relay;
-mod schedule;
-#[cfg(target_os = "linux")]
-mod seccomp;
-mod stamps;
-mod step;
-mod stop;
-#[cfg(target_os = "linux")]
-mod supervision;
-mod system;
-mod tree;
+mod machine;
+mod plan;
 
-pub use act::{Act, Group, Scene};
-pub use child::{Body, Down, HARNESS_FAILED, Program, Supervise};
-pub use clock::Clock;
-#[cfg(target_os = "linux")]
-pub use drive::{Drive, Filesystem};
-pub use failover::{Failovers, Miss};
-pub use fault::{Ability, Fault, Variant};
 pub use faults::{OwnFault, RECONFIGURATION, builtin_faults, fault_names, member_by_roster, reconfiguration_faults};
-pub use links::{Effect, Links, Rule};
+pub use machine::clock::Clock;
 #[cfg(target_os = "linux")]
-pub use namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
-pub use own_program::own_program;
-pub use pace::Pace;
-pub use planner::Planning;
-pub use processes::{Crash, Excuse, HarnessFailure, Hold, Processes};
-pub use relay::Relay;
-pub use schedule::Schedule;
-pub use step::{Progress, ScheduledStep};
-pub use stop::Stop;
+pub use machine::drive::{Drive, Filesystem};
+pub use machine::network::links::{Effect, Links, Rule};
 #[cfg(target_os = "linux")]
-pub use supervision::supervise;
-pub use system::{
+pub use machine::network::namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
+pub use machine::network::relay::Relay;
+pub use machine::process::child::{Body, Down, HARNESS_FAILED, Program, Supervise};
+pub use machine::process::own_program::own_program;
+pub use machine::process::processes::{Crash, Excuse, HarnessFailure, Hold, Processes};
+pub use machine::process::tree::{CannotRun, Listeners, ProcessTree, die_with_us};
+#[cfg(target_os = "linux")]
+pub use machine::supervision::supervise;
+pub use plan::act::{Act, Group, Scene};
+pub use plan::failover::{Failovers, Miss};
+pub use plan::fault::{Ability, Fault, Variant};
+pub use plan::pace::Pace;
+pub use plan::planner::Planning;
+pub use plan::schedule::Schedule;
+pub use plan::step::{Progress, ScheduledStep};
+pub use plan::stop::Stop;
+pub use plan::system::{
     Ailment, Arming, Clocks, Disks, Failpoints, FaultyDisks, Loss, Members, Node, Reconfiguration, Roster, ShardMap,
     Shards, System,
 };
-pub use tree::{CannotRun, Listeners, ProcessTree, die_with_us};

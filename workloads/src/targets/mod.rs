@@ -3,7 +3,7 @@
 #[cfg(feature = "clients")]
 pub mod clients;
 #[cfg(target_os = "linux")]
-mod external;
+mod file;
 pub mod maelstrom;
 #[cfg(feature = "store")]
 pub mod store;
@@ -11,7 +11,7 @@ mod text;
 mod together;
 
 #[cfg(target_os = "linux")]
-pub use external::serve_as_agent;
+pub use file::serve_as_agent;
 pub use together::together;
 
 use crate::entrance::Entrance;
@@ -56,7 +56,7 @@ pub fn described(
     others: &[&str],
     hosts: &Hosts,
 ) -> Result<Arc<dyn Target>> {
-    Ok(Arc::new(external::External::load(name, variables, others, hosts)?))
+    Ok(Arc::new(file::External::load(name, variables, others, hosts)?))
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -1,0 +1,163 @@
+//! The handle through which faults move a node's clock, and through which its calls are answered.
+
+use super::line::{Kind, Line};
+use super::posix_timers::PosixTimers;
+use super::timekeeper::{Timekeeper, lock};
+use super::timerfds::{self, Timerfds};
+use super::tracee::{Pending, Tracee, UNMARKED, in_background};
+use super::vdso::Vdso;
+use super::waits::{self, Wait, Waits};
+use super::{exec, readings};
+use crate::machine::process::tree::proc_is_ours;
+use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
+use anyhow::{Context, Result, anyhow, ensure};
+use nix::libc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+/// Thirty years, which keeps every time after 1970 and within 64 bits of nanoseconds.
+const MOST_MILLISECONDS: u64 = 30 * 365 * 86_400_000;
+
+/// A node's own clocks, for the commands that are [supervised](crate::supervise) with it and all that they start.
+/// The machine's are never touched.
+#[derive(Clone)]
+pub struct Clock(Arc<Parts>);
+
+struct Parts {
+    time: Arc<Timekeeper>,
+    vdso: Arc<Vdso>,
+    waits: Waits,
+    posix_timers: Arc<PosixTimers>,
+    /// It is also locked throughout a change of the clock, so that no timer is armed for the old time after the search.
+    timerfds: Mutex<Timerfds>,
+    /// Whether any program has been given the clock.
+    has_programs: AtomicBool,
+}
+
+impl Clock {
+    /// Whether this kernel and this processor allow one.
+    pub fn is_supported() -> bool {
+        seccomp::is_supported()
+    }
+
+    /// One that is right. The rate of its monotonic clocks may be set to within `drift_bound` of 1, which is
+    /// 0 for none and 0.01 for 1%.
+    pub fn new(drift_bound: f64) -> Result<Clock> {
+        ensure!((0.0..1.0).contains(&drift_bound), "the bound on drift must be at least 0 and less than 1");
+        ensure!(Clock::is_supported(), "clock faults need seccomp's user notifications, which this kernel lacks");
+        ensure!(proc_is_ours(), "clock faults need a /proc of the test's own, which this container does not allow");
+        let vdso = Arc::new(Vdso::new().context("clock faults cannot use this kernel's vDSO")?);
+        let time = Arc::new(Timekeeper::new(drift_bound)?);
+        let posix_timers = Arc::new(PosixTimers::new(time.clone(), vdso.clone()));
+        let waits = Waits::new(time.clone(), posix_timers.clone());
+        let (timerfds, has_programs) = Default::default();
+        Ok(Clock(Arc::new(Parts { time, vdso, waits, posix_timers, timerfds, has_programs })))
+    }
+
+    pub(crate) fn handler(&self) -> Arc<dyn Handler> {
+        Arc::new(self.clone())
+    }
+
+    /// As it was given to [`Clock::new`].
+    pub fn drift_bound(&self) -> f64 {
+        self.0.time.drift_bound
+    }
+
+    /// Sets how far ahead the time of day is, and has it run at its true rate. 0 makes it right again.
+    pub fn shift(&self, milliseconds: i64) -> Result<()> {
+        ensure!(milliseconds.unsigned_abs() <= MOST_MILLISECONDS, "a clock can be shifted by at most 30 years");
+        self.change(Kind::Wall, |_, _| Line { offset: milliseconds * 1_000_000, ..Line::default() })
+    }
+
+    /// Has the time of day go on from where it is at this multiple of its true rate.
+    pub fn set_rate(&self, rate: f64) -> Result<()> {
+        ensure!((0.001..=1000.0).contains(&rate), "a clock's rate must be from 0.001 to 1000");
+        self.change(Kind::Wall, |line, now| line.with_rate(rate, now))
+    }
+
+    /// The same for the monotonic clocks. They never jump, so what they gain or lose meanwhile they keep.
+    pub fn set_monotonic_rate(&self, rate: f64) -> Result<()> {
+        let bound = self.drift_bound();
+        ensure!((1.0 - bound..=1.0 + bound).contains(&rate), "a monotonic clock's rate must be within {bound} of 1");
+        self.change(Kind::Monotonic, |line, now| line.with_rate(rate, now))
+    }
+
+    fn change(&self, kind: Kind, change: impl Fn(Line, i64) -> Line) -> Result<()> {
+        let Parts { time, waits, posix_timers, timerfds, .. } = &*self.0;
+        let mut timerfds = lock(timerfds);
+        // The change is made even if the search fails, since it may be the one that heals the clock.
+        let found = timerfds.find(time);
+        time.change(kind, change, |old, new| timerfds::rearm(found.as_deref().unwrap_or_default(), old, new));
+        drop(timerfds);
+        let searched = found.map(drop);
+        waits.clock_has_changed();
+        posix_timers.clock_has_changed();
+        searched.context("the node's timer descriptors could not be moved with its clock")
+    }
+
+    /// Whether the node has read a clock that was shifted or drifting, since the last call.
+    pub fn take_was_read(&self) -> bool {
+        self.0.time.page.take_was_read()
+    }
+
+    /// Fails, with the reason, unless every program that the node has run was given this clock. Moving it would
+    /// otherwise test nothing, or show the node two different times at once.
+    pub fn check_reach(&self) -> Result<()> {
+        self.0.time.miss().map_or(Ok(()), |miss| Err(anyhow!("{miss}")))?;
+        ensure!(self.0.has_programs.load(SeqCst), "no program has been started with it");
+        Ok(())
+    }
+
+    fn take_exec(&self, question: Question) {
+        let (thread, call, parts) = (question.thread(), question.notification.data, self.0.clone());
+        let pending = Pending::new(Some(question));
+        in_background(&self.0.time, thread, "started", move || {
+            let Some(mut tracee) = Tracee::seize(thread, pending)?.filter(|tracee| tracee.is_in(&call)) else {
+                return Ok(());
+            };
+            if exec::follow(&mut tracee, &call, &parts.vdso)? {
+                parts.has_programs.store(true, SeqCst);
+                lock(&parts.timerfds).program_has_started();
+            }
+            Ok(())
+        });
+    }
+
+    fn take_timerfd(&self, question: &Question) {
+        let time = &self.0.time;
+        let outcome = lock(&self.0.timerfds).set(question.thread(), &question.notification.data, time);
+        let outcome = outcome.inspect_err(|error| time.note_miss(question.thread(), "armed a timer", error));
+        question.answer(outcome.ok().flatten().map_or(Answer::Proceed, Answer::from));
+    }
+
+    fn take_reading(&self, question: &Question) {
+        let (thread, call) = (question.thread(), &question.notification.data);
+        // The page's code, which has called the vDSO, expects the true time.
+        if self.0.vdso.has_called(thread, call.instruction_pointer) {
+            return question.answer(Answer::Proceed);
+        }
+        question.answer(readings::answer(thread, call, &self.0.time).into());
+    }
+}
+
+impl Handler for Clock {
+    fn rules(&self) -> Vec<Rule> {
+        let timers = [Rule::new(libc::SYS_timerfd_settime, &[]), Rule::new(libc::SYS_timer_settime, &[UNMARKED])];
+        let time = &self.0.time;
+        waits::rules(time).into_iter().chain(readings::rules(time)).chain(exec::rules()).chain(timers).collect()
+    }
+
+    fn take(&self, question: Question) {
+        let call = question.notification.data;
+        if let Some(wait) = Wait::of(call) {
+            return self.0.waits.take(question, wait);
+        }
+        match call.nr.into() {
+            libc::SYS_execve | libc::SYS_execveat => self.take_exec(question),
+            libc::SYS_timer_settime => self.0.posix_timers.take(question),
+            libc::SYS_timerfd_settime => self.take_timerfd(&question),
+            _ if exec::asks_for_page(&call) => exec::give_page(&question, &self.0.time.page),
+            _ => self.take_reading(&question),
+        }
+    }
+}

@@ -1,0 +1,333 @@
+//! One step in progress, and the means that it has.
+
+use crate::machine::network::links::{Effect, Links, Rule, Traffic};
+use crate::machine::process::processes::{Hold, Processes};
+use crate::plan::failover::Failovers;
+use crate::plan::pace::Pace;
+use crate::plan::step::{Progress, ScheduledStep};
+use crate::plan::stop::Stop;
+use crate::plan::system::{Node, System};
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::time::Duration;
+use tokio::sync::{Mutex, MutexGuard};
+use tokio::time::Instant;
+
+/// A node that stays down for longer has probably crashed.
+const LONGEST_WAIT_FOR_A_NODE: Duration = Duration::from_secs(15);
+const POLL_MILLISECONDS: u64 = 20;
+
+/// Everything that faults act on.
+#[non_exhaustive]
+pub struct Scene<'a> {
+    /// The system under test.
+    pub system: &'a dyn System,
+    /// Its processes.
+    pub processes: &'a Processes,
+    /// Its network.
+    pub links: &'a Links,
+    /// The clients' hosts that faults may cut off.
+    pub clients: &'a [String],
+    /// Those that faults may disturb, but not cut off. There are none unless this is set.
+    pub spared_clients: &'a [String],
+    /// Ends the schedule early.
+    pub stop: &'a Stop,
+    /// The clock that steps start by. It starts when the scene is made.
+    pub pace: Pace,
+    /// What is known of the system's failovers.
+    pub failovers: Failovers,
+    /// Whether a partition tests anything only if it meets packets between nodes. That is so unless this is cleared.
+    pub nodes_must_talk: bool,
+    /// For each fault that has cut links between nodes, whether any packet met such a cut.
+    pub(crate) cuts_met: RefCell<BTreeMap<String, bool>>,
+    /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
+    pub shard_changes: Mutex<()>,
+    /// The same for changes of members.
+    pub member_changes: Mutex<()>,
+    /// And for clocks, power and disks.
+    pub(crate) clock_changes: Mutex<()>,
+    pub(crate) power_cuts: Mutex<()>,
+    disk_changes: Mutex<()>,
+    /// Held while a step waits for a failover.
+    pub(crate) failover_waits: Mutex<()>,
+}
+
+impl<'a> Scene<'a> {
+    /// Each argument is the field of the same name.
+    pub fn new(
+        system: &'a dyn System,
+        processes: &'a Processes,
+        links: &'a Links,
+        clients: &'a [String],
+        stop: &'a Stop,
+    ) -> Scene<'a> {
+        Scene {
+            system,
+            processes,
+            links,
+            clients,
+            spared_clients: &[],
+            stop,
+            pace: Pace::starting_now(),
+            failovers: Failovers::default(),
+            nodes_must_talk: true,
+            cuts_met: RefCell::default(),
+            shard_changes: Mutex::new(()),
+            member_changes: Mutex::new(()),
+            clock_changes: Mutex::new(()),
+            power_cuts: Mutex::new(()),
+            disk_changes: Mutex::new(()),
+            failover_waits: Mutex::new(()),
+        }
+    }
+
+    /// The faults that have cut only nodes that sent each other nothing meanwhile.
+    pub fn cuts_between_silent_nodes(&self) -> Vec<String> {
+        let cuts = self.cuts_met.borrow();
+        cuts.iter().filter(|(_, was_met)| self.nodes_must_talk && !**was_met).map(|(fault, _)| fault.clone()).collect()
+    }
+
+    /// Held while a disk is harmed. Where that can end in wiping the node, no other may be wiped meanwhile.
+    pub(crate) fn disk_changes(&self) -> &Mutex<()> {
+        if self.system.roster().is_some() { &self.member_changes } else { &self.disk_changes }
+    }
+}
+
+/// One step in progress. Whatever it imposes is healed when the rule or hold is dropped.
+pub struct Act<'a> {
+    /// What it acts on.
+    pub scene: &'a Scene<'a>,
+    /// What was planned.
+    pub step: &'a ScheduledStep,
+    rng: ChaCha8Rng,
+    end: Instant,
+    tell: &'a dyn Fn(Progress),
+    announced: bool,
+    /// What crossed the links that it touched.
+    traffic: RefCell<Vec<Traffic>>,
+    /// How many processes it has signalled, if it tried to.
+    signalled: Cell<Option<usize>>,
+}
+
+/// The nodes that replicate together.
+#[non_exhaustive]
+pub struct Group {
+    /// As in [`Node::group`].
+    pub id: u32,
+    /// The node that the step names or else the leader, then the other voters, then the observers.
+    pub nodes: Vec<String>,
+    /// How many of them vote.
+    pub voters: usize,
+    /// Its leader when the step began, if that is known.
+    pub(crate) leader: Option<String>,
+}
+
+impl Group {
+    /// How many voters make a majority.
+    pub fn majority(&self) -> usize {
+        self.voters / 2 + 1
+    }
+
+    /// The first node, in words.
+    pub fn first(&self) -> String {
+        let leads = self.leader.as_ref() == Some(&self.nodes[0]);
+        if leads { format!("{}, the leader", self.nodes[0]) } else { self.nodes[0].clone() }
+    }
+}
+
+impl<'a> Act<'a> {
+    pub(crate) fn new(scene: &'a Scene<'a>, step: &'a ScheduledStep, end: Instant, tell: &'a dyn Fn(Progress)) -> Self {
+        let rng = ChaCha8Rng::seed_from_u64(step.pick.into());
+        Act { scene, step, rng, end, tell, announced: false, traffic: RefCell::default(), signalled: Cell::new(None) }
+    }
+
+    /// Tells how the step ended. One that touched nothing is an attempt, and not a fault.
+    pub(crate) fn finish(self, outcome: anyhow::Result<()>) {
+        let error = outcome.err().map(|error| format!("{error:#}"));
+        match (self.announced, error) {
+            (true, error) => (self.tell)(Progress::Stopped { error: error.or(self.futility().map(String::from)) }),
+            (false, Some(error)) => (self.tell)(Progress::Skipped { error }),
+            (false, None) => {}
+        }
+    }
+
+    fn futility(&self) -> Option<&'static str> {
+        let traffic = self.traffic.borrow();
+        if traffic.iter().any(|traffic| traffic.packets() > 0) {
+            return None;
+        }
+        match self.signalled.get() {
+            Some(1..) => None,
+            Some(0) => Some("none of its nodes had a process"),
+            None => (!traffic.is_empty()).then_some("no packet was sent on the links that it touched"),
+        }
+    }
+
+    /// Has the step count although no packet has met it, for a system whose nodes need never talk.
+    pub(crate) fn excuse_silence(&self) {
+        self.traffic.take();
+    }
+
+    /// Says in the history what the step hit. The first call marks its start.
+    pub fn announce(&mut self, summary: impl Into<String>, nodes: &[String]) {
+        let summary = summary.into();
+        let nodes = nodes.to_vec();
+        (self.tell)(if self.announced {
+            Progress::Continued { summary, nodes }
+        } else {
+            Progress::Started { summary, nodes }
+        });
+        self.announced = true;
+    }
+
+    /// Waits until the step is due to be healed, or the run winds up.
+    pub async fn hold(&self) {
+        self.scene.stop.until(self.end).await;
+    }
+
+    /// Waits for a lock, and then has the step last as long as it was planned to.
+    pub(crate) async fn take_turn(&mut self, lock: &'a Mutex<()>) -> anyhow::Result<MutexGuard<'a, ()>> {
+        let turn = lock.lock().await;
+        anyhow::ensure!(!self.scene.stop.is_set(), "the run ended before its turn came");
+        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
+        Ok(turn)
+    }
+
+    /// Puts the step off while another has all of these nodes down, and then has it last as long as it was planned to.
+    pub(crate) async fn wait_until_any_runs(&mut self, nodes: &[String]) {
+        let is_any_running = || nodes.iter().any(|node| self.scene.processes.id(node).is_some());
+        if is_any_running() {
+            return;
+        }
+        let _later_steps = self.scene.pace.stop_clock();
+        let deadline = Instant::now() + LONGEST_WAIT_FOR_A_NODE;
+        while !is_any_running() && Instant::now() < deadline && !self.scene.stop.is_set() {
+            self.wait(POLL_MILLISECONDS).await;
+        }
+        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
+    }
+
+    /// Waits this long, or until the run winds up.
+    pub async fn wait(&self, milliseconds: u64) {
+        self.scene.stop.until(Instant::now() + Duration::from_millis(milliseconds)).await;
+    }
+
+    /// Whether [`Act::hold`] would return at once.
+    pub fn is_over(&self) -> bool {
+        self.scene.stop.is_set() || Instant::now() >= self.end
+    }
+
+    /// Applies an effect to each `(from, to)`.
+    pub fn impose(&self, links: &[(String, String)], effect: Effect) -> Rule {
+        let rule = self.scene.links.impose(links, effect);
+        self.traffic.borrow_mut().push(rule.traffic());
+        rule
+    }
+
+    /// Lets nothing through on each `(from, to)`.
+    pub fn cut(&self, links: &[(String, String)]) -> Rule {
+        self.impose(links, Effect::CUT)
+    }
+
+    /// SIGKILL. Dropping the hold restarts the nodes.
+    pub fn kill(&self, nodes: &[String]) -> Hold {
+        self.count_processes(nodes);
+        self.scene.processes.kill(nodes)
+    }
+
+    /// As [`Act::kill`], but the nodes' hosts fall silent and lose their memory. It does nothing to their disks.
+    pub fn cut_power(&self, nodes: &[String]) -> Hold {
+        self.count_processes(nodes);
+        self.scene.processes.cut_power(nodes)
+    }
+
+    /// SIGSTOP. Dropping the hold resumes the nodes.
+    pub fn pause(&self, nodes: &[String]) -> Hold {
+        self.count_processes(nodes);
+        self.scene.processes.pause(nodes)
+    }
+
+    fn count_processes(&self, nodes: &[String]) {
+        let alive = nodes.iter().filter(|node| self.scene.processes.id(node).is_some()).count();
+        self.signalled.set(Some(self.signalled.get().unwrap_or(0) + alive));
+    }
+
+    /// The names of the nodes that are `wanted`.
+    pub fn nodes(&self, wanted: impl Fn(&Node) -> bool) -> Vec<String> {
+        self.scene.system.nodes().into_iter().filter(wanted).map(|node| node.name).collect()
+    }
+
+    /// A number in the range, which the step's `pick` decides.
+    pub fn draw(&mut self, range: std::ops::Range<u64>) -> u64 {
+        self.rng.random_range(range)
+    }
+
+    /// True with this probability.
+    pub fn chance(&mut self, probability: f64) -> bool {
+        self.rng.random_bool(probability)
+    }
+
+    /// One of these, which must not be empty.
+    pub fn choose<T: Clone>(&mut self, from: &[T]) -> T {
+        from[self.rng.random_range(0..from.len())].clone()
+    }
+
+    /// The node that the step names if it is among these, or else any of them.
+    pub fn choose_node(&mut self, from: &[String]) -> String {
+        self.step.node.clone().filter(|named| from.contains(named)).unwrap_or_else(|| self.choose(from))
+    }
+
+    /// The node that the step names, the leader in the variant `leader`, or else any node.
+    pub async fn victim(&mut self) -> String {
+        let group = self.any_group().await;
+        if self.step.variant == "leader" { group.nodes[0].clone() } else { self.choose_node(&group.nodes) }
+    }
+
+    fn named_group(&self) -> Option<u32> {
+        let named = self.step.node.as_ref()?;
+        self.scene.system.nodes().iter().find(|node| node.name == *named).map(|node| node.group)
+    }
+
+    /// Any group, and the guests half the time if there are any.
+    pub async fn any_group(&mut self) -> Group {
+        let has_guests = !self.nodes(|node| node.group == Node::GUESTS).is_empty();
+        if has_guests && self.step.node.is_none() && self.rng.random() {
+            return self.group(Node::GUESTS).await;
+        }
+        self.replica_group(false).await
+    }
+
+    /// A group of replicas. With `holding_data`, the controller only if there is no other.
+    pub async fn replica_group(&mut self, holding_data: bool) -> Group {
+        let mut ids: Vec<u32> = self.scene.system.nodes().iter().map(|node| node.group).collect();
+        ids.retain(|&id| id != Node::GUESTS);
+        ids.sort_unstable();
+        ids.dedup();
+        if holding_data && ids.len() > 1 {
+            ids.retain(|&id| id != 0);
+            let owning = self.scene.system.shards().map(|shards| shards.owning()).unwrap_or_default();
+            if !owning.is_empty() {
+                ids = owning;
+            }
+        }
+        let id = self.named_group().unwrap_or_else(|| self.choose(&ids));
+        self.group(id).await
+    }
+
+    /// The group with this number, which must have a node.
+    pub async fn group(&mut self, id: u32) -> Group {
+        let leader = self.scene.system.leader(id).await;
+        let is = |node: &Node, name: &Option<String>| Some(&node.name) == name.as_ref();
+        let mut nodes: Vec<Node> = self.scene.system.nodes().into_iter().filter(|node| node.group == id).collect();
+        nodes.shuffle(&mut self.rng);
+        nodes.sort_by_key(|node| (!is(node, &self.step.node), !is(node, &leader), !node.voter));
+        Group {
+            id,
+            voters: nodes.iter().filter(|node| node.voter).count().max(1),
+            leader,
+            nodes: nodes.into_iter().map(|node| node.name).collect(),
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! What a fault is.
+
+use crate::plan::act::Act;
+use anyhow::Result;
+use async_trait::async_trait;
+
+/// Something that goes wrong for a while, and is then healed.
+#[async_trait(?Send)]
+pub trait Fault: Send + Sync {
+    /// What `--nemesis` calls it.
+    fn name(&self) -> &str;
+
+    /// Starts the fault, tells of it with [`Act::announce`], waits with [`Act::hold`] and heals it.
+    /// A step that ends in an error does not count as a fault that happened.
+    async fn run(&self, act: &mut Act<'_>) -> Result<()>;
+
+    /// Its forms. The default suits a fault that hits [`Act::victim`].
+    fn variants(&self) -> Vec<Variant> {
+        vec![Variant::new("node", 1.5, 3.5), Variant::new("leader", 1.5, 3.5)]
+    }
+
+    /// It is offered only to targets that have all of these. Nodes get a drive or a clock of their own only if some
+    /// fault of the run needs one.
+    fn needs(&self) -> &[Ability] {
+        &[]
+    }
+
+    /// Whether `all` includes it.
+    fn is_part_of_all(&self) -> bool {
+        true
+    }
+
+    /// Whether only a run can show that a target cannot take it. Under `all` that is then no reason for doubt.
+    fn may_prove_impossible(&self) -> bool {
+        false
+    }
+}
+
+/// What a target lets faults do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Ability {
+    /// Its packets obey the run's [`Links`](crate::Links).
+    Network,
+    /// Its nodes are among the run's [`Processes`](crate::Processes).
+    Processes,
+    /// It has [`Shards`](crate::Shards), and group 0 is their controller.
+    Shards,
+    /// It has [`Members`](crate::Members).
+    Members,
+    /// It has [`Disks`](crate::Disks).
+    Disks,
+    /// It has [`Failpoints`](crate::Failpoints).
+    Failpoints,
+    /// It has [`FaultyDisks`](crate::FaultyDisks), whose calls can be made to fail.
+    FaultyDisks,
+    /// It has [`FaultyDisks`](crate::FaultyDisks), whose files can be damaged.
+    DataFiles,
+    /// It has [`Clocks`](crate::Clocks).
+    Clocks,
+}
+
+/// One form of a fault.
+#[derive(Clone, Copy, Debug)]
+pub struct Variant {
+    pub(crate) name: &'static str,
+    pub(crate) least_seconds: f64,
+    pub(crate) most_seconds: f64,
+    pub(crate) always_planned: bool,
+    pub(crate) is_mild: bool,
+    pub(crate) is_brief: bool,
+    pub(crate) only_with: Option<&'static str>,
+    pub(crate) needs_shards: bool,
+    pub(crate) may_depose: bool,
+}
+
+impl Variant {
+    /// Each step of it lasts a time between these two.
+    pub const fn new(name: &'static str, least_seconds: f64, most_seconds: f64) -> Variant {
+        Variant {
+            name,
+            least_seconds,
+            most_seconds,
+            always_planned: false,
+            is_mild: false,
+            is_brief: false,
+            only_with: None,
+            needs_shards: false,
+            may_depose: false,
+        }
+    }
+
+    /// It exposes a class of bug that little else does, so it comes in every round of the plan.
+    /// Unless it is mild, it also waits for earlier faults to end, to have a working system to aim at.
+    pub const fn always_planned(self) -> Variant {
+        Variant { always_planned: true, ..self }
+    }
+
+    /// It disturbs too little for other steps to wait for it.
+    pub const fn mild(self) -> Variant {
+        Variant { is_mild: true, ..self }
+    }
+
+    /// It neither waits for other steps nor is waited for, but it does disturb, so the next step comes
+    /// after half the usual interval.
+    pub const fn brief(self) -> Variant {
+        Variant { is_mild: true, is_brief: true, ..self }
+    }
+
+    /// It is planned only if this other fault was asked for.
+    pub const fn only_with(self, fault: &'static str) -> Variant {
+        Variant { only_with: Some(fault), ..self }
+    }
+
+    /// It is planned only for a system that has a controller and groups.
+    pub const fn needing_shards(self) -> Variant {
+        Variant { needs_shards: true, ..self }
+    }
+
+    /// It can take a leader from its group, so it is held until the group has failed over.
+    pub(crate) const fn deposing(self) -> Variant {
+        Variant { may_depose: true, ..self }
+    }
+}

@@ -1,0 +1,296 @@
+//! Draws a schedule from a seed. Faults come in rounds, in which each has at least one step.
+
+use crate::plan::fault::{Fault, Variant};
+use crate::plan::step::ScheduledStep;
+use rand::{RngExt, SeedableRng, seq::SliceRandom};
+use rand_chacha::ChaCha8Rng;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Seconds from the last healing to a step that needs a working system.
+const CALM: f64 = 1.0;
+/// Seconds from a mild step to the next.
+const AFTER_MILD: f64 = 0.2;
+
+/// What a schedule is a pure function of.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Planning {
+    /// Decides every choice.
+    pub seed: u64,
+    /// They take turns, and each gets its first step early.
+    pub faults: Vec<Arc<dyn Fault>>,
+    /// Ordinary use, such as shard moves, which goes on beside the faults at a pace of its own.
+    pub background: Vec<Arc<dyn Fault>>,
+    /// Whether the system has a controller and groups to cut apart.
+    pub sharded: bool,
+    /// How long the load lasts.
+    pub limit: Duration,
+    /// The usual time from one step to the next.
+    pub interval: Duration,
+    /// Leaves some variants out, and gives one fault twice its steps. A mix of everything hides bugs,
+    /// since one fault often undoes what another has set up.
+    pub swarm: bool,
+    /// In a swarm, the faults that may be left out altogether, unless one of their variants is always planned.
+    pub optional: Vec<String>,
+    /// Whether the system's failover time is unknown, so that steps which may depose a leader must wait for one.
+    pub awaits_failover: bool,
+}
+
+/// One fault's variants: those that come in every round, and the others, which take turns.
+struct Rotation<'a> {
+    fault: &'a str,
+    always: Vec<Variant>,
+    in_turn: Vec<Variant>,
+    is_doubled: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    fault: &'a str,
+    variant: Variant,
+}
+
+impl<'a> Rotation<'a> {
+    fn round(&self, number: usize) -> Vec<Choice<'a>> {
+        let times = 1 + usize::from(self.is_doubled);
+        let turn = |turn| self.always.iter().chain(self.in_turn.iter().cycle().nth(turn));
+        (number * times..(number + 1) * times)
+            .flat_map(turn)
+            .map(|&variant| Choice { fault: self.fault, variant })
+            .collect()
+    }
+}
+
+struct Planner<'a> {
+    planning: &'a Planning,
+    limit: f64,
+    rng: ChaCha8Rng,
+    steps: Vec<ScheduledStep>,
+    /// When the next step is due.
+    start: f64,
+    last_healing: f64,
+}
+
+pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
+    let limit = planning.limit.as_secs_f64();
+    let rng = ChaCha8Rng::seed_from_u64(planning.seed);
+    let mut planner =
+        Planner { planning, limit, rng, steps: Vec::new(), start: 1f64.min(limit / 5.0), last_healing: 0.0 };
+    let is_background = |rotation: &Rotation| planning.background.iter().any(|fault| fault.name() == rotation.fault);
+    let (background, faults): (Vec<_>, Vec<_>) = planner.rotations().into_iter().partition(is_background);
+    if !faults.is_empty() {
+        let faults = if planning.swarm { planner.swarm(faults) } else { faults };
+        planner.add_faults(&faults);
+    }
+    background.iter().for_each(|rotation| planner.add_background(rotation));
+    planner.steps.sort_by(|one, other| one.at.total_cmp(&other.at));
+    planner.steps
+}
+
+impl<'a> Planner<'a> {
+    /// In the order of their names, so that the order in which they were asked for does not matter.
+    fn rotations(&mut self) -> Vec<Rotation<'a>> {
+        let mut faults: Vec<&dyn Fault> =
+            self.planning.faults.iter().chain(&self.planning.background).map(|fault| &**fault).collect();
+        faults.sort_by_key(|fault| fault.name());
+        faults.dedup_by_key(|fault| fault.name());
+        let sharded = self.planning.sharded;
+        let is_possible = |variant: &Variant| {
+            let has_company = variant.only_with.is_none_or(|other| faults.iter().any(|fault| fault.name() == other));
+            has_company && (sharded || !variant.needs_shards)
+        };
+        let rotation = |fault: &&'a dyn Fault| {
+            let possible = fault.variants().into_iter().filter(is_possible);
+            let (always, mut in_turn): (Vec<_>, Vec<_>) = possible.partition(|variant| variant.always_planned);
+            in_turn.shuffle(&mut self.rng);
+            Rotation { fault: fault.name(), always, in_turn, is_doubled: false }
+        };
+        faults.iter().map(rotation).filter(|rotation| !rotation.round(0).is_empty()).collect()
+    }
+
+    fn swarm(&mut self, mut rotations: Vec<Rotation<'a>>) -> Vec<Rotation<'a>> {
+        let favourite = rotations[self.rng.random_range(0..rotations.len())].fault;
+        rotations.retain(|rotation| {
+            let is_optional =
+                rotation.always.is_empty() && self.planning.optional.iter().any(|name| name == rotation.fault);
+            rotation.fault == favourite || !is_optional || self.rng.random_bool(0.6)
+        });
+        for rotation in &mut rotations {
+            // They are already shuffled.
+            rotation.in_turn.truncate(self.rng.random_range(1..=rotation.in_turn.len().max(1)));
+            rotation.is_doubled = rotation.fault == favourite;
+        }
+        rotations
+    }
+
+    fn add_faults(&mut self, rotations: &[Rotation]) {
+        for round in 0.. {
+            let mut firsts = Vec::new();
+            let mut rest = Vec::new();
+            for choices in rotations.iter().map(|rotation| rotation.round(round)) {
+                firsts.push(choices[0]);
+                rest.extend(&choices[1..]);
+            }
+            firsts.shuffle(&mut self.rng);
+            rest.shuffle(&mut self.rng);
+            for (place, &choice) in (1..).zip(&firsts) {
+                // However short the run, every fault gets one step.
+                let latest = 0.85 * self.limit * f64::from(place) / firsts.len() as f64;
+                self.add_fault(choice, (round == 0).then_some(latest));
+            }
+            rest.into_iter().for_each(|choice| self.add_fault(choice, None));
+            if self.start >= self.limit {
+                return;
+            }
+        }
+    }
+
+    fn add_fault(&mut self, choice: Choice, promised_by: Option<f64>) {
+        let variant = choice.variant;
+        if variant.always_planned && !variant.is_mild {
+            self.start = self.start.max(self.last_healing + CALM);
+        }
+        if let Some(latest) = promised_by {
+            self.start = self.start.min(latest);
+        }
+        if self.start < self.limit - 0.5 || promised_by.is_some() {
+            let end = self.add(self.start, choice);
+            if !variant.is_mild {
+                self.last_healing = self.last_healing.max(end);
+            }
+        }
+        let interval = self.planning.interval.as_secs_f64().max(0.05);
+        self.start += if variant.is_brief {
+            interval / 2.0
+        } else if variant.is_mild {
+            AFTER_MILD
+        } else {
+            interval * self.rng.random_range(0.5..1.5)
+        };
+    }
+
+    fn add_background(&mut self, rotation: &Rotation) {
+        let mut start = 0.5f64.min(self.limit / 10.0);
+        for choice in (0..).flat_map(|round| rotation.round(round)) {
+            self.add(start, choice);
+            start += self.rng.random_range(0.5..2.0);
+            if start >= self.limit {
+                return;
+            }
+        }
+    }
+
+    /// Returns when the step ends.
+    fn add(&mut self, start: f64, Choice { fault, variant }: Choice) -> f64 {
+        let lasts = self.rng.random_range(variant.least_seconds..=variant.most_seconds.max(variant.least_seconds));
+        let rounded = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
+        self.steps.push(ScheduledStep {
+            at: rounded(start),
+            lasts: rounded(lasts),
+            fault: fault.into(),
+            variant: variant.name.into(),
+            pick: self.rng.random(),
+            node: None,
+            awaits_failover: self.planning.awaits_failover && variant.may_depose,
+        });
+        start + lasts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{RECONFIGURATION, Schedule, builtin_faults, reconfiguration_faults};
+
+    fn everything() -> Vec<&'static str> {
+        crate::fault_names().chain(RECONFIGURATION).collect()
+    }
+
+    fn named(name: &str) -> Arc<dyn Fault> {
+        builtin_faults().into_iter().chain(reconfiguration_faults()).find(|fault| fault.name() == name).unwrap()
+    }
+
+    fn planning(seed: u64, names: &[&str], seconds: u64) -> Planning {
+        let (background, faults) =
+            names.iter().map(|name| named(name)).partition(|fault| fault.name() == RECONFIGURATION[0]);
+        let (limit, interval) = (Duration::from_secs(seconds), Duration::from_secs(2));
+        Planning { seed, faults, background, sharded: true, limit, interval, ..Planning::default() }
+    }
+
+    fn plan(seed: u64, names: &[&str], seconds: u64) -> Schedule {
+        Schedule::draw(&planning(seed, names, seconds))
+    }
+
+    #[test]
+    fn the_seed_alone_decides_and_every_fault_gets_a_turn() {
+        for (seed, seconds) in (0..60).zip([3, 10, 30].into_iter().cycle()) {
+            let mut faults = everything();
+            let first = plan(seed, &faults, seconds);
+            first.check(&faults.iter().map(|name| named(name)).collect::<Vec<_>>()).unwrap();
+            assert!(
+                faults
+                    .iter()
+                    .all(|fault| first.steps.iter().any(|step| step.fault == *fault && step.at < seconds as f64))
+            );
+            faults.reverse();
+            assert_eq!(first, plan(seed, &faults, seconds));
+            assert_ne!(first, plan(seed + 1, &faults, seconds));
+        }
+    }
+
+    #[test]
+    fn a_swarm_leaves_out_optional_faults_but_never_what_is_always_planned() {
+        let mut mixes = std::collections::BTreeSet::new();
+        for seed in 0..40 {
+            let schedule = Schedule::draw(&Planning {
+                seed,
+                faults: builtin_faults(),
+                limit: Duration::from_secs(200),
+                interval: Duration::from_secs(2),
+                swarm: true,
+                optional: ["kill", "partition"].map(String::from).into(),
+                ..Planning::default()
+            });
+            let has = |fault| schedule.steps.iter().any(|step| step.fault == fault);
+            assert!(has("partition") && has("pause"));
+            mixes.insert((has("kill"), schedule.steps.iter().any(|step| step.variant == "ring")));
+        }
+        assert_eq!(mixes.len(), 4);
+    }
+
+    #[test]
+    fn a_long_run_has_every_variant_and_overlaps() {
+        let steps = plan(1, &everything(), 900).steps;
+        for fault in everything() {
+            for variant in named(fault).variants() {
+                assert!(
+                    steps.iter().any(|step| step.fault == fault && step.variant == variant.name),
+                    "{fault} {}",
+                    variant.name
+                );
+            }
+        }
+        let during = |outer: &ScheduledStep, fault| {
+            steps.iter().any(|step| step.fault == fault && (outer.at..outer.at + outer.lasts).contains(&step.at))
+        };
+        assert!(steps.iter().any(|step| step.fault == "partition" && during(step, "kill")));
+    }
+
+    #[test]
+    fn groups_are_cut_apart_wherever_there_are_any_even_if_no_shard_moves() {
+        for sharded in [true, false] {
+            let plan = Schedule::draw(&Planning { sharded, ..planning(1, &["partition"], 900) });
+            assert_eq!(plan.steps.iter().any(|step| step.variant == "groups"), sharded);
+        }
+    }
+
+    #[test]
+    fn moves_are_aimed_only_with_the_faults_that_were_asked_for() {
+        let steps = plan(1, &["partition", "reconfig", "migration"], 900).steps;
+        assert!(
+            steps.iter().any(|step| step.variant == "stall")
+                && !steps.iter().any(|step| step.variant.starts_with("kill"))
+        );
+    }
+}
