@@ -3,21 +3,31 @@ on: [push, pull_request]
 permissions:
   contents: read
 jobs:
-  test:
+  run:
+    name: ${{ matrix.job }}
     runs-on: ubuntu-24.04
     timeout-minutes: 40
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { job: tests, cache: build }
+          - { job: lint, cache: lint }
+          - { job: ignored, cache: build }
+          - { job: example, cache: example }
+          - { job: faults, cache: build }
     steps:
       - uses: actions/checkout@v5
         with:
-          fetch-depth: 0 # The API is held against the last release.
-      - run: rustup update stable
-      - name: Allow user namespaces
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run
+          fetch-depth: 0 # The example depends on this checkout by a git URL, and cargo cannot fetch a shallow one.
+      - uses: ./.github/actions/setup
+        with:
+          cache: ${{ matrix.cache }}
+      - run: .ci/run ${{ matrix.job }}
         env:
-          # The corpus is other people's data, and not in the repository. See docs/architecture.md.
+          # A fork need not set this. The tests that need the corpus are then listed as left out.
           SHARDQUAKE_CORPUS_URL: ${{ vars.SHARDQUAKE_CORPUS_URL }}
-      - if: failure()
+      - if: failure() && matrix.job == 'faults'
         uses: actions/upload-artifact@v6
         with:
           name: reports

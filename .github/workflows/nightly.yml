@@ -18,7 +18,10 @@ jobs:
         part: [1, 2, 3]
     steps:
       - uses: actions/checkout@v5
-      - run: rustup update stable && cargo build --workspace
+      - uses: ./.github/actions/setup
+        with:
+          cache: nightly
+      - run: cargo build --workspace
       - id: part
         run: .ci/nightly part "$PART/$PARTS"
         env:
@@ -38,7 +41,10 @@ jobs:
     timeout-minutes: 30
     steps:
       - uses: actions/checkout@v5
-      - run: rustup update stable && cargo build --workspace
+      - uses: ./.github/actions/setup
+        with:
+          cache: nightly
+      - run: cargo build --workspace
       - uses: actions/download-artifact@v6
         with:
           pattern: part-*
@@ -58,8 +64,6 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v5
-      - run: rustup update stable
-      - name: Allow user namespaces
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo apt-get update -qq && sudo apt-get install -y -qq etcd-server mariadb-server nftables openssh-server postgresql redis-server
+      - uses: ./.github/actions/setup
+      - run: .ci/install servers
       - run: .ci/nightly tests

@@ -39,7 +39,7 @@ fn nothing_proved_is_unknown_and_bad_input_is_254() {
 }
 
 #[test]
-fn ci_fails_at_once_without_the_corpus() {
+fn ci_fails_at_once_if_the_corpus_that_is_named_is_missing() {
     let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/run"));
     // With no cargo on its path, a script that went on would fail for that reason instead.
     command.env("PATH", "/usr/bin:/bin").env("SHARDQUAKE_CORPUS", "/nowhere").env_remove("SHARDQUAKE_CORPUS_URL");

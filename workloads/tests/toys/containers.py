@@ -53,8 +53,8 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
 
 
-log = open("log", "a")
-lines = Path("log").read_text().splitlines()
-for kept in lines[: max(0, len(lines) - FORGETS)]:
-    apply(*json.loads(kept))
-Server((ADDRESS, 8000), Handler).serve_forever()
+with open("log", "a") as log:
+    lines = Path("log").read_text().splitlines()
+    for kept in lines[: max(0, len(lines) - FORGETS)]:
+        apply(*json.loads(kept))
+    Server((ADDRESS, 8000), Handler).serve_forever()
