@@ -18,50 +18,34 @@
 
 #![warn(missing_docs)]
 
-mod batch;
-mod bench;
-mod blame;
-mod cli;
-mod cluster;
-mod entrance;
-mod exit;
-mod flags;
-mod helpers;
-mod hosts;
-mod knobs;
-mod machine;
-mod node_list;
-mod out_of_memory;
-mod own_program;
-mod prepared;
-mod recipe;
-mod recorder;
-mod run;
-mod session;
-mod site;
-mod suite;
-mod target;
-mod targets;
-mod terminal;
-mod test;
-mod throttling;
-mod units;
+// Each module imports only those above it.
+mod support;
+
 mod verdict;
-mod workload;
+
+mod api;
+
 mod workloads;
 
+mod targets;
+
+mod describe;
+
+mod run;
+
+mod batch;
+mod bench;
+
+mod cli;
+
 pub use anyhow::{Error, Result};
+pub use api::{Abilities, Answer, Cluster, Knob, PlantedBug, Seat, Session, Site, Target};
+pub use api::{Client, Driver, Generator, Load, Run, Setup, Workload};
 pub use async_trait::async_trait;
 pub use checker::{self, Anomaly, Checker, History, Report, Value, Verdict};
-pub use cluster::Cluster;
-pub use knobs::Knob;
+pub use cli::UnknownWhenFull;
+pub use describe::Suite;
 pub use nemesis::{self, Ability, Act, Fault, Node, System};
-pub use out_of_memory::UnknownWhenFull;
 pub use reports::events::{self, Outcome, Request};
 pub use reports::{Doubt, DoubtKind, Results, Settings};
-pub use session::{Answer, Seat, Session};
-pub use site::Site;
-pub use suite::Suite;
-pub use target::{Abilities, PlantedBug, Target};
-pub use test::{Part, Test};
-pub use workload::{Client, Driver, Generator, Load, Run, Setup, Workload};
+pub use run::{Part, Test};

@@ -4,14 +4,11 @@ use super::job::Job;
 use super::manifest::BatchSpec;
 use super::queue::BatchFlags;
 use super::scores::{self, Bug};
-use crate::blame::Blame;
-use crate::exit::Exit;
-use crate::flags::TestFlags;
-use crate::prepared::Prepared;
-use crate::recipe::Recipe;
-use crate::suite::Suite;
-use crate::target::PlantedBug;
-use crate::terminal::print;
+use crate::api::PlantedBug;
+use crate::describe::{Prepared, Suite, TestFlags, TestOptions};
+use crate::support::error::OrBadInput;
+use crate::support::exit::Exit;
+use crate::support::terminal::print;
 use anyhow::{Result, ensure};
 use std::time::Duration;
 
@@ -35,7 +32,7 @@ pub struct Args {
     test: TestFlags,
 }
 
-fn chosen(names: &[String], base: &Recipe, suite: &Suite) -> Result<Vec<PlantedBug>> {
+fn chosen(names: &[String], base: &TestOptions, suite: &Suite) -> Result<Vec<PlantedBug>> {
     let test = Prepared::new(base, suite)?;
     let mut bugs = test.abilities.bugs;
     ensure!(!bugs.is_empty(), "{} has no bugs to plant", test.settings.target);
@@ -48,9 +45,9 @@ fn chosen(names: &[String], base: &Recipe, suite: &Suite) -> Result<Vec<PlantedB
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let mut base =
-        Recipe { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.recipe(args.test.recipe()) };
+        TestOptions { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.recipe(args.test.recipe()) };
     base.time_limit.get_or_insert(Duration::from_secs(60));
-    let bugs = chosen(&args.bugs, &base, suite).blame_input()?;
+    let bugs = chosen(&args.bugs, &base, suite).or_bad_input()?;
     if args.list {
         let names: Vec<String> = bugs.into_iter().map(|bug| bug.name).collect();
         let text = if args.batch.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
@@ -60,7 +57,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let mut jobs = Vec::new();
     for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
         for (bug, listed) in bugs.iter().zip(&listed) {
-            let recipe = Recipe {
+            let recipe = TestOptions {
                 plant: Some(bug.name.clone()),
                 workload: bug.workload.clone(),
                 seed: Some(seed),

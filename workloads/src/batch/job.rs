@@ -1,11 +1,9 @@
 //! One run of a batch.
 
-use crate::blame::Blame;
-use crate::exit::Exit;
-use crate::prepared::Prepared;
-use crate::recipe::Recipe;
-use crate::suite::Suite;
-use crate::{own_program, terminal};
+use crate::describe::{Prepared, Suite, TestOptions};
+use crate::support::error::OrBadInput;
+use crate::support::exit::Exit;
+use crate::support::{own_program, terminal};
 use anyhow::{Context, Result};
 use nemesis::Stop;
 use nix::sys::signal::{SIGINT, kill};
@@ -25,7 +23,7 @@ pub(super) struct Job {
     name: String,
     /// The run's name in JUnit XML.
     pub case: String,
-    recipe: Recipe,
+    recipe: TestOptions,
     repeat: String,
     pub target: String,
     pub target_file: Option<String>,
@@ -37,8 +35,8 @@ pub(super) fn is_fit_for_a_name(letter: char) -> bool {
 }
 
 impl Job {
-    pub fn new(name: &str, case: String, recipe: &Recipe, suite: &Suite) -> Result<Job> {
-        let test = Prepared::new(recipe, suite).blame_input()?;
+    pub fn new(name: &str, case: String, recipe: &TestOptions, suite: &Suite) -> Result<Job> {
+        let test = Prepared::new(recipe, suite).or_bad_input()?;
         Ok(Job {
             name: name.replace(|letter| !is_fit_for_a_name(letter), "_"),
             case,

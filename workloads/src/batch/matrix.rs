@@ -4,12 +4,9 @@ use super::job::Job;
 use super::manifest::BatchSpec;
 use super::queue::BatchFlags;
 use super::summary::conclude;
-use crate::blame::Blame;
-use crate::exit::Exit;
-use crate::flags::TestFlags;
-use crate::prepared::Prepared;
-use crate::recipe::Recipe;
-use crate::suite::Suite;
+use crate::describe::{Prepared, Suite, TestFlags, TestOptions};
+use crate::support::error::OrBadInput;
+use crate::support::exit::Exit;
 use anyhow::Result;
 
 #[derive(clap::Args)]
@@ -54,12 +51,12 @@ fn given_or(mut given: Vec<String>, default: Vec<String>) -> Vec<String> {
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    run(Recipe { plant: args.plant, ..args.test.recipe() }, args.workload, args.axes, args.reach_all, suite)
+    run(TestOptions { plant: args.plant, ..args.test.recipe() }, args.workload, args.axes, args.reach_all, suite)
 }
 
-pub fn run(test: Recipe, workloads: Vec<String>, axes: Axes, must_reach_all: bool, suite: &Suite) -> Result<Exit> {
-    let base = Recipe { workload: workloads.first().cloned(), ..axes.batch.recipe(test) };
-    let abilities = Prepared::new(&base, suite).blame_input()?.abilities;
+pub fn run(test: TestOptions, workloads: Vec<String>, axes: Axes, must_reach_all: bool, suite: &Suite) -> Result<Exit> {
+    let base = TestOptions { workload: workloads.first().cloned(), ..axes.batch.recipe(test) };
+    let abilities = Prepared::new(&base, suite).or_bad_input()?.abilities;
     let workloads = given_or(workloads, suite.workloads_offered(&abilities));
     let alone = suite
         .faults_offered(&abilities)
@@ -72,7 +69,7 @@ pub fn run(test: Recipe, workloads: Vec<String>, axes: Axes, must_reach_all: boo
     for (turn, seed) in (1..).zip(axes.batch.seeds(axes.seeds)) {
         for (mix, workload) in mixes.iter().flat_map(|mix| workloads.iter().map(move |workload| (mix, workload))) {
             let faults = mix.split('+').map(String::from).collect();
-            let recipe = Recipe { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
+            let recipe = TestOptions { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
             let name = format!("{workload}-{mix}");
             jobs.push(Job::new(&format!("{name}-{seed}"), format!("{name} #{turn}"), &recipe, suite)?);
         }

@@ -4,9 +4,10 @@ use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
 use super::scores;
 use super::summary::{self, Finished};
-use crate::blame::Blame;
-use crate::exit::Exit;
-use crate::{run, terminal};
+use crate::run;
+use crate::support::error::OrBadInput;
+use crate::support::exit::Exit;
+use crate::support::terminal;
 use anyhow::{Context, Result, bail, ensure};
 use reports::Batch;
 use std::collections::{HashMap, HashSet};
@@ -150,11 +151,11 @@ fn copy_runs(found: &[Found], out: &Path) -> Result<()> {
 }
 
 pub fn main(args: Args) -> Result<Exit> {
-    let found = find(&args.parts).blame_input()?;
+    let found = find(&args.parts).or_bad_input()?;
     let spec = &found[0].manifest.spec;
     let batch = joined(&found, spec);
-    let folder = run::empty_folder(args.out.as_deref(), "merge").blame_input()?;
-    copy_runs(&found, &folder).blame_input()?;
+    let folder = run::empty_folder(args.out.as_deref(), "merge").or_bad_input()?;
+    copy_runs(&found, &folder).or_bad_input()?;
     Manifest::new(spec.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
     summary::write_reports(&batch, &folder)?;
     let finished = Finished { batch, folder };

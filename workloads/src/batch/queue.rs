@@ -4,9 +4,10 @@ use super::job::{Job, OVERHEAD};
 use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
 use super::summary::{Finished, write_reports};
-use crate::blame::Blame;
-use crate::recipe::Recipe;
-use crate::{exit, run, terminal, units};
+use crate::describe::TestOptions;
+use crate::run;
+use crate::support::error::OrBadInput;
+use crate::support::{exit, terminal, units};
 use anyhow::Result;
 use checker::Verdict;
 use futures_util::StreamExt;
@@ -47,8 +48,8 @@ pub struct BatchFlags {
 
 impl BatchFlags {
     /// What all the runs share.
-    pub fn recipe(&self, test: Recipe) -> Recipe {
-        Recipe { swarm: !self.no_swarm, ..test }
+    pub fn recipe(&self, test: TestOptions) -> TestOptions {
+        TestOptions { swarm: !self.no_swarm, ..test }
     }
 
     pub fn seeds(&self, count: u32) -> Vec<u64> {
@@ -56,12 +57,15 @@ impl BatchFlags {
         (0..count.into()).map(|offset| first.wrapping_add(offset)).collect()
     }
 
-    pub(super) fn spec(&self, base: &Recipe, jobs: &[Job], breadth: usize) -> Result<BatchSpec> {
-        base.check_runs_at_once(self.jobs.into()).blame_input()?;
+    pub(super) fn spec(&self, base: &TestOptions, jobs: &[Job], breadth: usize) -> Result<BatchSpec> {
+        base.check_runs_at_once(self.jobs.into()).or_bad_input()?;
         Ok(BatchSpec {
             version: env!("CARGO_PKG_VERSION").into(),
             // Parts that run at the same time need hosts of their own.
-            test: serde_json::from_value(serde_json::to_value(Recipe { hosts: Default::default(), ..base.clone() })?)?,
+            test: serde_json::from_value(serde_json::to_value(TestOptions {
+                hosts: Default::default(),
+                ..base.clone()
+            })?)?,
             target_file: jobs.first().and_then(|job| job.target_file.clone()),
             seed: self.seed,
             cases: jobs.iter().map(|job| job.case.clone()).collect(),
@@ -121,7 +125,7 @@ pub(super) struct Queue {
 impl Queue {
     /// Adds each run to `batch`, and rewrites the index after it.
     pub fn run(&self, batch: Batch, jobs: impl Iterator<Item = Result<Job>>) -> Result<Finished> {
-        let folder = run::empty_folder(self.out.as_deref(), self.name).blame_input()?;
+        let folder = run::empty_folder(self.out.as_deref(), self.name).or_bad_input()?;
         let planned = jobs.size_hint().1;
         let mut waiting = jobs.peekable();
         let batch = Batch {

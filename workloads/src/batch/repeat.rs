@@ -3,9 +3,8 @@
 use super::job::Job;
 use super::queue::Queue;
 use super::summary::conclude;
-use crate::exit::Exit;
-use crate::recipe::Recipe;
-use crate::suite::Suite;
+use crate::describe::{Suite, TestOptions};
+use crate::support::exit::Exit;
 use anyhow::Result;
 use reports::Batch;
 use std::path::PathBuf;
@@ -19,7 +18,7 @@ pub struct Repetition {
 
 /// With no seed in the recipe, each run draws its own.
 pub fn repeat(
-    recipe: &Recipe,
+    recipe: &TestOptions,
     suite: &Suite,
     Repetition { count, until_invalid, out, json }: Repetition,
 ) -> Result<Exit> {

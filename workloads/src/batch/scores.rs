@@ -1,8 +1,8 @@
 //! How often each planted bug was caught.
 
 use super::summary::{Finished, breakdown};
-use crate::exit::Exit;
-use crate::terminal::print;
+use crate::support::exit::Exit;
+use crate::support::terminal::print;
 use anyhow::Result;
 use checker::Verdict;
 use reports::Results;

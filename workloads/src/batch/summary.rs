@@ -1,7 +1,7 @@
 //! A batch's reports, its summary for the terminal, and its exit code.
 
-use crate::exit::Exit;
-use crate::terminal::print;
+use crate::support::exit::Exit;
+use crate::support::terminal::print;
 use crate::verdict;
 use anyhow::Result;
 use checker::Verdict;

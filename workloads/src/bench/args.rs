@@ -1,11 +1,9 @@
 //! `bench`'s flags.
 
 use super::load::LoadSpec;
-use crate::flags::Variables;
-use crate::recipe::Shape;
-use crate::suite::Suite;
-use crate::target::{Abilities, Target};
-use crate::units::{duration, rate};
+use crate::api::{Abilities, Target};
+use crate::describe::{Shape, Suite, Variables};
+use crate::support::units::{duration, rate};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};

@@ -2,8 +2,9 @@
 
 use super::load::{Load, LoadSpec};
 use super::samples::Samples;
-use crate::entrance::Entrance;
-use crate::{Request, own_program, targets};
+use crate::api::Endpoint;
+use crate::support::own_program;
+use crate::{Request, targets};
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use serde::{Deserialize, Serialize};
@@ -16,7 +17,7 @@ const KEYS_TO_CONNECT: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 struct Assignment {
-    entrance: Entrance,
+    endpoint: Endpoint,
     spec: LoadSpec,
     clients: usize,
 }
@@ -63,11 +64,11 @@ impl Process {
 pub struct ClientProcesses(Vec<Process>);
 
 impl ClientProcesses {
-    pub async fn start(entrance: &Entrance, spec: LoadSpec, clients: usize, count: usize) -> Result<ClientProcesses> {
+    pub async fn start(endpoint: &Endpoint, spec: LoadSpec, clients: usize, count: usize) -> Result<ClientProcesses> {
         let start = |number: usize| {
             let own = (clients + number) / count;
             let spec = LoadSpec { rate: spec.rate * own as f64 / clients as f64, stream: number as u64, ..spec };
-            Process::start(Assignment { entrance: entrance.clone(), spec, clients: own })
+            Process::start(Assignment { endpoint: endpoint.clone(), spec, clients: own })
         };
         let mut processes = ClientProcesses(try_join_all((0..count).map(start)).await?);
         // They answer once they are at work.
@@ -89,15 +90,15 @@ pub fn serve_as_clients() -> Result<()> {
     let (sender, mut lines) = tokio::sync::mpsc::channel(1);
     std::thread::spawn(move || std::io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));
     let work = async {
-        let Assignment { entrance, spec, clients } =
+        let Assignment { endpoint, spec, clients } =
             serde_json::from_str(&lines.recv().await.context("no assignment")??)?;
-        let mut sessions = targets::sessions_at(&entrance, clients)?;
+        let mut sessions = targets::sessions_at(&endpoint, clients)?;
         let load = Load::new(spec, |_| false);
         // Connecting is not what is measured.
         for key in load.keys().take(KEYS_TO_CONNECT) {
             sessions[0].call(&Request::new("get", ()).on(key)).await;
         }
-        let report = || crate::terminal::print(serde_json::to_string(&load.take_samples())?);
+        let report = || crate::support::terminal::print(serde_json::to_string(&load.take_samples())?);
         let mut next_other_command = async || loop {
             match serde_json::from_str(&lines.recv().await.context("the benchmark has gone")??)? {
                 Command::Report => report()?,

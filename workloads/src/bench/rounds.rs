@@ -3,10 +3,11 @@
 use super::args::{Args, BenchTarget};
 use super::baseline::Baseline;
 use super::turn::Turn;
-use crate::blame::Blame;
-use crate::exit::{self, Exit};
-use crate::suite::Suite;
-use crate::{machine, run, terminal};
+use crate::describe::Suite;
+use crate::run;
+use crate::support::error::OrBadInput;
+use crate::support::exit::{self, Exit};
+use crate::support::{load, terminal};
 use anyhow::Result;
 use nemesis::Stop;
 use reports::{Bench, Measurement, write_file};
@@ -57,8 +58,8 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     if args.target.is_empty() {
         args.target.push(suite.default_target().into());
     }
-    let targets = args.targets(suite).blame_input()?;
-    let baseline = args.baseline.as_deref().map(|folder| Baseline::read(folder, &args)).transpose().blame_input()?;
+    let targets = args.targets(suite).or_bad_input()?;
+    let baseline = args.baseline.as_deref().map(|folder| Baseline::read(folder, &args)).transpose().or_bad_input()?;
     let mut notes = Vec::new();
     let mut conditions = Vec::new();
     if cfg!(debug_assertions) {
@@ -67,12 +68,12 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     }
     let most_clients = args.concurrency.iter().copied().max().unwrap_or(0);
     for BenchTarget { target, abilities, .. } in &targets {
-        machine::make_room_for(most_clients.into(), abilities.files_per_client).blame_input()?;
-        exit::enter_sandbox_for(abilities)?;
+        load::make_room_for(most_clients.into(), abilities.files_per_client).or_bad_input()?;
+        exit::enter_sandbox(abilities.uses_namespaces)?;
         conditions.push(target.bench_note());
     }
     let stop = exit::stop_on_interrupt("Stopping early, and reporting what was measured.")?;
-    let folder = run::empty_folder(args.out.as_deref(), "bench").blame_input()?;
+    let folder = run::empty_folder(args.out.as_deref(), "bench").or_bad_input()?;
 
     let started = SystemTime::now();
     let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(|target| args.sweep(target)).collect();

@@ -6,9 +6,8 @@ use super::load::{Load, store_all};
 use super::outages::Outages;
 use super::processes::{ClientProcesses, Command};
 use super::usage::Usage;
-use crate::blame::Blame;
-use crate::entrance::Entrance;
-use crate::site::Purpose;
+use crate::api::{Endpoint, Purpose};
+use crate::support::error::OrBadInput;
 use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail};
 use nemesis::Stop;
@@ -87,17 +86,17 @@ impl Turn<'_> {
         measured: &Measurement,
     ) -> Result<(Vec<Box<dyn Session>>, ClientProcesses)> {
         let &Measurement { concurrency, processes, .. } = measured;
-        let entrance = if processes > 1 { cluster.entrance() } else { Some(Entrance::Needless) };
-        match entrance.with_context(|| format!("{} cannot take --client-processes", measured.target)).blame_input()? {
-            Entrance::Needless => {
+        let endpoint = if processes > 1 { cluster.endpoint() } else { Some(Endpoint::Needless) };
+        match endpoint.with_context(|| format!("{} cannot take --client-processes", measured.target)).or_bad_input()? {
+            Endpoint::Needless => {
                 let mut sessions: Vec<_> =
                     (0..concurrency).map(|number| cluster.open(&Seat::new(cluster, number))).collect();
                 futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
                 Ok((sessions, ClientProcesses::default()))
             }
-            entrance => Ok((
+            endpoint => Ok((
                 Vec::new(),
-                ClientProcesses::start(&entrance, self.args.load_spec(), concurrency, processes).await?,
+                ClientProcesses::start(&endpoint, self.args.load_spec(), concurrency, processes).await?,
             )),
         }
     }

@@ -1,12 +1,10 @@
 //! `shardquake check`.
 
-use crate::blame::{Blame, located};
-use crate::exit::Exit;
-use crate::flags::Variables;
-use crate::prepared::check_consistency;
+use crate::describe::{Suite, Variables, check_consistency};
 use crate::run::{self, Account, Watch};
-use crate::suite::Suite;
-use crate::{terminal, units};
+use crate::support::error::{OrBadInput, located};
+use crate::support::exit::Exit;
+use crate::support::{terminal, units};
 use anyhow::{Context, Result, ensure};
 use checker::{
     Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
@@ -200,24 +198,24 @@ impl Args {
 }
 
 pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
-    crate::out_of_memory::watch(args.json);
+    super::out_of_memory::watch(args.json);
     let has = |name| args.path.join(name).exists();
     let has_our_history = ["history.jsonl", "history.jsonl.gz", "history.jsonl.zst"].into_iter().any(has);
     let is_our_run = has_our_history && (has("run.json") || has("plan.json"));
     let (run, damage) = match is_our_run.then(|| RunFolder::open(&args.path)).transpose() {
         Ok(run) => (run, None),
         Err(damage) if args.model.is_some() || args.target.is_some() => (None, Some(damage)),
-        Err(damage) => return Err(damage).blame_input(),
+        Err(damage) => return Err(damage).or_bad_input(),
     };
     let saved = args.maelstrom_test().map_err(located(&args.path))?;
     let saved_model = saved.as_ref().map(MaelstromTest::model);
     let checker = match saved {
         Some(test) => Box::new(test),
-        None => args.checker(run.as_ref(), suite).blame_input()?,
+        None => args.checker(run.as_ref(), suite).or_bad_input()?,
     };
-    check_consistency(args.consistency, saved_model.or(checker.as_builtin())).blame_input()?;
+    check_consistency(args.consistency, saved_model.or(checker.as_builtin())).or_bad_input()?;
     args.consistency = args.consistency.or(run.as_ref().and_then(|run| run.scope().consistency));
-    args.refuse_to_overwrite().blame_input()?;
+    args.refuse_to_overwrite().or_bad_input()?;
     // With --key the question is about that key, and not about the run.
     let run = run.filter(|_| args.key.is_none());
     let check = |options: &Options| args.judge(&*checker, options);
@@ -242,7 +240,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
         judged.report.doubt(format!("the run itself cannot be judged: {damage:#}"));
     }
     if args.json { print_json(&judged) } else { print(&judged) }?;
-    args.write_files(&judged, &*checker).blame_input()?;
+    args.write_files(&judged, &*checker).or_bad_input()?;
     let verdict = judged.report.verdict;
     // The process is about to end, and freeing millions of operations one by one takes a while.
     std::mem::forget(judged);

@@ -1,10 +1,11 @@
 //! Reads the command line, and hands it to a subcommand.
 
+use super::helpers::Helper;
 use super::{check, init, maelstrom, one_run};
-use crate::exit::{self, Exit};
-use crate::helpers::Helper;
-use crate::suite::Suite;
-use crate::{batch, bench, own_program, terminal};
+use crate::describe::Suite;
+use crate::support::exit::{self, Exit};
+use crate::support::{own_program, terminal};
+use crate::{batch, bench};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::panic::AssertUnwindSafe;

@@ -1,8 +1,8 @@
 //! `shardquake init`.
 
-use crate::blame::Blame;
-use crate::exit::Exit;
-use crate::terminal;
+use crate::support::error::OrBadInput;
+use crate::support::exit::Exit;
+use crate::support::terminal;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::Write;
@@ -33,7 +33,7 @@ fn write_all(folder: &Path) -> Result<()> {
 }
 
 pub fn main(folder: &Path) -> Result<Exit> {
-    write_all(folder).blame_input()?;
+    write_all(folder).or_bad_input()?;
     let target = folder.join("target.toml");
     let target = target.strip_prefix(".").unwrap_or(&target).to_string_lossy();
     let command =

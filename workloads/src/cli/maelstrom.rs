@@ -2,12 +2,11 @@
 
 use super::one_run;
 use crate::batch::{Repetition, matrix};
-use crate::blame::Blame;
-use crate::exit::Exit;
-use crate::recipe::{Recipe, SavedPlan};
-use crate::suite::Suite;
+use crate::describe::{SavedPlan, Suite, TestOptions};
+use crate::support::error::OrBadInput;
+use crate::support::exit::Exit;
+use crate::support::{terminal, units};
 use crate::targets::maelstrom::{self, Options};
-use crate::{terminal, units};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -102,13 +101,13 @@ fn concurrency(text: &str) -> Result<Concurrency, String> {
 }
 
 impl Shared {
-    fn recipe(&self) -> Result<Recipe> {
+    fn recipe(&self) -> Result<TestOptions> {
         if let Some(arg) = self.options.args.iter().find(|arg| arg.starts_with(['–', '—'])) {
             terminal::tell(format_args!(
                 "warning: {arg} starts with a long dash, so it is an argument for the program and not a flag; type two hyphens"
             ));
         }
-        Ok(Recipe {
+        Ok(TestOptions {
             target: Some(maelstrom::NAME.into()),
             variables: self.options.variables()?,
             workload: Some(self.workload.clone()),
@@ -119,32 +118,32 @@ impl Shared {
                 Concurrency::PerNode(count) => count.saturating_mul(self.options.node_names()?.len()),
             },
             rate: self.rate,
-            ..Recipe::default()
+            ..TestOptions::default()
         })
     }
 }
 
 impl Test {
-    fn recipe(&self) -> Result<Recipe> {
+    fn recipe(&self) -> Result<TestOptions> {
         let mut faults: Vec<String> = self.nemesis.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
         if faults.is_empty() && self.plan.is_none() {
             faults.push("none".into());
         }
         let plan = self.plan.as_deref().map(SavedPlan::read).transpose()?;
-        Ok(Recipe { faults, plan, seed: self.seed, swarm: self.swarm, ..self.shared.recipe()? })
+        Ok(TestOptions { faults, plan, seed: self.seed, swarm: self.swarm, ..self.shared.recipe()? })
     }
 }
 
 pub fn main(command: Command, suite: &Suite) -> Result<Exit> {
     match command {
         Command::Test(test) => {
-            let recipe = test.recipe().blame_input()?;
+            let recipe = test.recipe().or_bad_input()?;
             let count = Some(test.test_count).filter(|&count| count > 1);
             let repetition = Repetition { count, until_invalid: count.is_some(), out: test.out, json: test.json };
             one_run::perform(&recipe, suite, repetition, false)
         }
         Command::Matrix { shared, axes } => {
-            matrix::run(shared.recipe().blame_input()?, vec![shared.workload], axes, false, suite)
+            matrix::run(shared.recipe().or_bad_input()?, vec![shared.workload], axes, false, suite)
         }
         Command::Serve => terminal::print("A report needs no server: open runs/latest/report.html in a browser.")
             .map(|()| Exit::Valid),

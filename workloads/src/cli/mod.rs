@@ -2,6 +2,10 @@
 
 mod check;
 mod command;
+mod helpers;
 mod init;
 mod maelstrom;
 mod one_run;
+mod out_of_memory;
+
+pub use out_of_memory::UnknownWhenFull;

@@ -1,13 +1,11 @@
 //! `shardquake` with no subcommand, and `shardquake report`.
 
-use crate::blame::Blame;
-use crate::exit::{self, Exit};
-use crate::flags::TestFlags;
-use crate::prepared::Prepared;
-use crate::recipe::{Recipe, SavedPlan};
-use crate::run::{self, Conclusion, Occasion};
-use crate::suite::Suite;
-use crate::{batch, terminal};
+use crate::batch;
+use crate::describe::{Prepared, SavedPlan, Suite, TestFlags, TestOptions};
+use crate::run::{self, Conclusion, Invocation};
+use crate::support::error::OrBadInput;
+use crate::support::exit::{self, Exit};
+use crate::support::terminal;
 use anyhow::Result;
 use checker::Verdict;
 use std::path::{Path, PathBuf};
@@ -52,11 +50,11 @@ pub struct Args {
 }
 
 impl Args {
-    fn recipe(&self) -> Result<Recipe> {
+    fn recipe(&self) -> Result<TestOptions> {
         if self.from_batch {
             return Ok(serde_json::from_reader(std::io::stdin().lock())?);
         }
-        Ok(Recipe {
+        Ok(TestOptions {
             faults: self.nemesis.clone(),
             workload: self.workload.clone(),
             seed: self.seed,
@@ -69,7 +67,7 @@ impl Args {
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let recipe = args.recipe().blame_input()?;
+    let recipe = args.recipe().or_bad_input()?;
     let repetition =
         batch::Repetition { count: args.repeat, until_invalid: args.until_invalid, out: args.out, json: args.json };
     perform(&recipe, suite, repetition, args.from_batch)
@@ -77,21 +75,21 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
 
 /// Runs a test once, unless the repetition asks for more.
 pub(super) fn perform(
-    recipe: &Recipe,
+    recipe: &TestOptions,
     suite: &Suite,
     repetition: batch::Repetition,
     is_in_batch: bool,
 ) -> Result<Exit> {
-    let test = Prepared::new(recipe, suite).blame_input()?;
+    let test = Prepared::new(recipe, suite).or_bad_input()?;
     if repetition.count.is_some() || repetition.until_invalid {
         return batch::repeat(recipe, suite, repetition);
     }
-    exit::enter_sandbox_for(&test.abilities)?;
+    exit::enter_sandbox(test.abilities.uses_namespaces)?;
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
     let repeat = test.repeat_command(&terminal::program_name());
     let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
     let conclusion =
-        run::perform(&test, Occasion { command, repeat, out: repetition.out, stop, shows_progress: true })?;
+        run::perform(&test, Invocation { command, repeat, out: repetition.out, stop, shows_progress: true })?;
     print_summary(&conclusion, repetition.json)
 }
 

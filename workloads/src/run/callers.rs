@@ -1,9 +1,8 @@
 //! Makes a generator's calls, and records them.
 
 use super::convergence::Expected;
-use crate::session::{Answer, Seat, Session};
-use crate::terminal::quoted_start;
-use crate::workload::{Generator, Run};
+use crate::api::{Answer, Generator, Run, Seat, Session};
+use crate::support::terminal::quoted_start;
 use checker::Builtin;
 use reports::events::{Mishap, Outcome, Request};
 use std::cell::{Cell, RefCell};

@@ -1,6 +1,6 @@
 //! Checkers as a run needs them, and what is shown of a check under way.
 
-use crate::exit;
+use crate::support::exit;
 use anyhow::Result;
 use checker::{Anomaly, Builtin, Checker, Counts, History, Judged, Options, Report, Stream, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -66,9 +66,9 @@ pub fn with_progress<T>(watch: &Watch, options: &Options, is_shown: bool, work: 
 }
 
 /// A run whose history its checker refuses, or panics on, has proved nothing.
-pub struct Doubting(pub Box<dyn Checker>);
+pub struct UnknownOnFailure(pub Box<dyn Checker>);
 
-impl Checker for Doubting {
+impl Checker for UnknownOnFailure {
     fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
         let outcome = exit::catching_panics(|| self.0.check(history, options));
         match outcome.unwrap_or_else(|message| Err(checker::Error::Input(format!("it panicked: {message}")))) {

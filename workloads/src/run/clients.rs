@@ -2,8 +2,7 @@
 
 use super::callers::{Caller, Callers};
 use super::final_reads::FinalReads;
-use crate::session::Seat;
-use crate::workload::{Client, Driver, Generator, Run};
+use crate::api::{Client, Driver, Generator, Run, Seat};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Builtin;

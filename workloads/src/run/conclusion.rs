@@ -1,9 +1,9 @@
 //! From a run's history to its results and its pages. All comes from the history, so this serves a run
 //! that was killed as well.
 
-use super::checking::{Doubting, Watch, recorded_checker, unwinding, with_progress};
-use crate::blame::{Blame, located};
-use crate::suite::Suite;
+use super::checking::{UnknownOnFailure, Watch, recorded_checker, unwinding, with_progress};
+use crate::describe::Suite;
+use crate::support::error::{OrBadInput, located};
 use crate::verdict::{self, Expected, Tally};
 use anyhow::Result;
 use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream, Verdict};
@@ -29,15 +29,15 @@ impl Account {
     pub fn of(folder: &RunFolder, events: impl Iterator<Item = Result<Event>>, spool: PathBuf) -> Result<Account> {
         let mut account = Account { tally: Tally::default(), recording: Recording::timed(spool) };
         for event in events {
-            let event = event.blame_input()?;
-            account.recording.take(&event).blame_input()?;
+            let event = event.or_bad_input()?;
+            account.recording.take(&event).or_bad_input()?;
             account.tally.take(event, &folder.info.settings);
         }
         Ok(account)
     }
 
     pub fn of_finished(folder: &RunFolder) -> Result<Account> {
-        Account::of(folder, folder.events().blame_input()?, std::env::temp_dir())
+        Account::of(folder, folder.events().or_bad_input()?, std::env::temp_dir())
     }
 
     pub fn results(&self, folder: &RunFolder, report: &Report) -> Result<Results> {
@@ -125,8 +125,8 @@ pub fn check_and_account(
 
 /// Judges a run's folder afresh.
 pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Concluded> {
-    let folder = RunFolder::open(dir).blame_input()?;
-    let checker = Doubting(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
+    let folder = RunFolder::open(dir).or_bad_input()?;
+    let checker = UnknownOnFailure(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
     let check = |options: &Options| {
         let watch = Watch::default();
         let mut stream = stream(&checker, options);

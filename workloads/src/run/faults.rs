@@ -1,8 +1,7 @@
 //! Runs the plan, and puts what came of it in the history.
 
-use crate::prepared::Prepared;
-use crate::site::Site;
-use crate::workload::Run;
+use crate::api::{Run, Site};
+use crate::describe::Prepared;
 use nemesis::{Miss, Progress, Scene, ScheduledStep};
 use reports::events::{FaultEvent, FaultPhase, Notice};
 

@@ -2,8 +2,7 @@
 //! while a replica may only be behind.
 
 use super::callers::Callers;
-use crate::session::{Answer, Seat};
-use crate::workload::Run;
+use crate::api::{Answer, Run, Seat};
 use futures_util::future::join_all;
 use reports::DoubtKind;
 use reports::events::{Mishap, Notice, Outcome, Request};

@@ -1,15 +1,14 @@
 //! From a prepared test to its results.
 
-use super::checking::{Doubting, Watch, keep_check, unwinding, with_progress};
+use super::checking::{UnknownOnFailure, Watch, keep_check, unwinding, with_progress};
 use super::conclusion::{self, Account, Concluded, Conclusion, joined};
 use super::folders::fresh_folder;
 use super::growing::Writing;
 use super::phases;
-use crate::blame::{Blame, located};
-use crate::prepared::Prepared;
-use crate::site::{Purpose, Site};
-use crate::workload::Load;
-use crate::{machine, recipe};
+use crate::api::{Load, Purpose, Site};
+use crate::describe::{Prepared, TestOptions};
+use crate::support::error::{OrBadInput, located};
+use crate::support::load;
 use anyhow::Result;
 use checker::Verdict;
 use nemesis::{Ability, Stop};
@@ -22,7 +21,7 @@ const SOAK: Duration = Duration::from_secs(5 * 60);
 const WHOLE_SOAK_BYTES: u64 = 2 << 20;
 
 /// What differs between runs of one test.
-pub struct Occasion {
+pub struct Invocation {
     pub command: String,
     pub repeat: String,
     pub out: Option<PathBuf>,
@@ -49,31 +48,37 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope
 }
 
-pub fn perform(test: &Prepared, occasion: Occasion) -> Result<Conclusion> {
-    machine::make_room_for(test.settings.concurrency, test.abilities.files_per_client).blame_input()?;
-    let load = test.workload.load(&test.setup()).blame_input()?;
-    let path = occasion.out.clone().map_or_else(|| fresh_folder(&test.settings.workload), Ok).blame_input()?;
+pub fn perform(test: &Prepared, invocation: Invocation) -> Result<Conclusion> {
+    load::make_room_for(test.settings.concurrency, test.abilities.files_per_client).or_bad_input()?;
+    let load = test.workload.load(&test.setup()).or_bad_input()?;
+    let path = invocation.out.clone().map_or_else(|| fresh_folder(&test.settings.workload), Ok).or_bad_input()?;
     // One moment in both clocks, so that the nodes' logs line up with the history.
     let started = Instant::now();
     let mut info =
-        RunInfo::new(SystemTime::now(), occasion.command.clone(), occasion.repeat.clone(), test.settings.clone());
+        RunInfo::new(SystemTime::now(), invocation.command.clone(), invocation.repeat.clone(), test.settings.clone());
     info.scope = Some(scope(test, &load));
     info.knobs = test.knobs.clone();
-    let folder = RunFolder::create(&path, info).blame_input()?;
+    let folder = RunFolder::create(&path, info).or_bad_input()?;
     folder.write_json("plan.json", &test.schedule)?;
-    folder.write_json(recipe::FILE, &test.recipe)?;
+    folder.write_json(TestOptions::FILE, &test.recipe)?;
 
     let data = folder.path.join("data");
     let mut site = Site::new(test.settings.clone(), Purpose::Test, &data, &folder.logs(), &folder.history(), started)?;
     site.knobs = test.knobs.clone();
     let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
     site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
-    conclude(test, run_and_check(test, load, site, folder, &occasion)?)
+    conclude(test, run_and_check(test, load, site, folder, &invocation)?)
 }
 
 /// While this thread attends to the run, two others follow its history: one checks, and one takes account.
-fn run_and_check(test: &Prepared, load: Load, site: Site, folder: RunFolder, occasion: &Occasion) -> Result<Concluded> {
-    let checker = Doubting(test.workload.checker());
+fn run_and_check(
+    test: &Prepared,
+    load: Load,
+    site: Site,
+    folder: RunFolder,
+    invocation: &Invocation,
+) -> Result<Concluded> {
+    let checker = UnknownOnFailure(test.workload.checker());
     let options = conclusion::options(&folder);
     let watch = Watch::default();
     let (judged, account) = std::thread::scope(|threads| {
@@ -93,10 +98,12 @@ fn run_and_check(test: &Prepared, load: Load, site: Site, folder: RunFolder, occ
         let accounting = threads.spawn(|| Account::of(&folder, events, folder.path.clone()));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let alive = phases::attend(test, load, site, &watch, &occasion.stop, occasion.shows_progress);
+        let alive = phases::attend(test, load, site, &watch, &invocation.stop, invocation.shows_progress);
         tokio::task::LocalSet::new().block_on(&runtime, alive)?;
         drop(writing);
-        anyhow::Ok(with_progress(&watch, &options, occasion.shows_progress, |_| (joined(checking), joined(accounting))))
+        anyhow::Ok(with_progress(&watch, &options, invocation.shows_progress, |_| {
+            (joined(checking), joined(accounting))
+        }))
     })?;
     let judged = judged.map_err(located(&folder.history()))?;
     Concluded::new(folder, account?, judged)

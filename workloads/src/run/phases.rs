@@ -3,10 +3,9 @@
 use super::checking::Watch;
 use super::clients::Clients;
 use super::faults;
-use crate::prepared::Prepared;
-use crate::site::Site;
-use crate::terminal::harmless;
-use crate::workload::{Driver, Load, Run};
+use crate::api::{Driver, Load, Run, Site};
+use crate::describe::Prepared;
+use crate::support::terminal::harmless;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Pace, Stop};

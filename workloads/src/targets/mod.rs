@@ -14,10 +14,7 @@ mod together;
 pub use file::serve_as_agent;
 pub use together::together;
 
-use crate::entrance::Entrance;
-use crate::hosts::Hosts;
-use crate::session::Session;
-use crate::target::Target;
+use crate::api::{Endpoint, Hosts, Session, Target};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,15 +27,15 @@ pub fn builtin() -> Vec<Arc<dyn Target>> {
 }
 
 /// Sessions that share a connection, as those in the harness's own process do.
-pub fn sessions_at(entrance: &Entrance, count: usize) -> Result<Vec<Box<dyn Session>>> {
-    match entrance {
+pub fn sessions_at(endpoint: &Endpoint, count: usize) -> Result<Vec<Box<dyn Session>>> {
+    match endpoint {
         #[cfg(feature = "store")]
-        Entrance::Store { folder, shards } => {
+        Endpoint::Store { folder, shards } => {
             let client = system::Client::open(folder)?;
             Ok((0..count).map(|_| Box::new(store::Ordinary::plain(client.fork(), *shards)) as _).collect())
         }
         #[cfg(feature = "etcd")]
-        Entrance::Etcd { args, node } => {
+        Endpoint::Etcd { args, node } => {
             let args =
                 anyhow::Context::context(clients::InProcess::standing_in_for(args), "this is not the etcd client")?;
             let session = clients::InProcess::new(&args, node)?;

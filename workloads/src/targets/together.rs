@@ -1,6 +1,6 @@
 //! Runs a node's several commands as one, which ends when any of them does. Each may fork into the background.
 
-use crate::terminal;
+use crate::support::terminal;
 use anyhow::{Result, bail};
 use nemesis::{HARNESS_FAILED, ProcessTree};
 use std::process::{Command, ExitStatus};

@@ -4,7 +4,7 @@
 use super::extras::Extras;
 use super::keys::{Keys, Use};
 use super::shapes::{left_by, written};
-use crate::workload::{Client, Generator, Load, Setup, Workload};
+use crate::api::{Client, Generator, Load, Setup, Workload};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use checker::{Builtin, Checker};

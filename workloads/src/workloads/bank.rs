@@ -1,7 +1,7 @@
 //! Transfers between accounts, and reads of them all.
 
 use super::shapes::{demand_support, written};
-use crate::workload::{Client, Generator, Load, Setup, Workload};
+use crate::api::{Client, Generator, Load, Setup, Workload};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use checker::{Builtin, Checker};

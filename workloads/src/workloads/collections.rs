@@ -1,7 +1,7 @@
 //! Sets, a counter, a queue and a source of ids. A request's key starts with the kind of thing that it is about.
 
 use super::shapes::{demand_support, integer, integers, written};
-use crate::workload::{Client, Generator, Load, Setup, Workload};
+use crate::api::{Client, Generator, Load, Setup, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::{Builtin, Checker};

@@ -1,7 +1,6 @@
 //! The knobs by which a target asks for more than the plain load. Each is off for a target without it.
 
-use crate::knobs::Knob;
-use crate::workload::Setup;
+use crate::api::{Knob, Setup};
 
 /// On a quarter of the keys, this share of the writes are deletes.
 const DELETE_PERCENT: &str = "delete_percent";

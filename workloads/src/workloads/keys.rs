@@ -1,6 +1,6 @@
 //! Which key a request goes to.
 
-use crate::workload::{Client, Setup};
+use crate::api::{Client, Setup};
 use std::collections::HashMap;
 
 /// Bounds the length of an appended value, and the work of checking one key.

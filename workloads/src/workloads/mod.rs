@@ -11,7 +11,7 @@ mod transactions;
 
 pub(crate) use collections::FINAL_IDS;
 
-use crate::workload::Workload;
+use crate::api::Workload;
 use checker::Builtin;
 use collections::Collection;
 use std::sync::Arc;

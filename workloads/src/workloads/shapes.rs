@@ -1,6 +1,6 @@
 //! What an answer may look like.
 
-use crate::workload::{Setup, Workload};
+use crate::api::{Setup, Workload};
 use reports::events::Request;
 use serde_json::Value;
 

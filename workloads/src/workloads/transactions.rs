@@ -1,7 +1,7 @@
 //! Transactions of a few reads and writes, on lists or on registers, as Elle has them.
 
 use super::shapes::{demand_support, integer, integers};
-use crate::workload::{Client, Generator, Load, Setup, Workload};
+use crate::api::{Client, Generator, Load, Setup, Workload};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use checker::{Builtin, Checker};

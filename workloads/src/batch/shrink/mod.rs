@@ -8,12 +8,12 @@ mod search;
 mod tests;
 mod trials;
 
-use crate::blame::Blame;
-use crate::exit::{self, Exit};
-use crate::flags::Variables;
-use crate::suite::Suite;
-use crate::terminal::{self, print};
-use crate::{run, units};
+use crate::describe::{Suite, Variables};
+use crate::run;
+use crate::support::error::OrBadInput;
+use crate::support::exit::{self, Exit};
+use crate::support::terminal::{self, print};
+use crate::support::units;
 use anyhow::{Context, Result};
 use original::Original;
 use search::{Search, Shrunk};
@@ -54,14 +54,14 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let deadline = Instant::now() + args.budget;
     let reopened = run::reopen(&args.dir, suite, true)?;
     let failed = &reopened.conclusion;
-    let kinds = original::goals(&failed.results, args.kind, &args.dir).blame_input()?;
-    let mut recipe = original::recipe_of(&failed.folder).blame_input()?;
+    let kinds = original::goals(&failed.results, args.kind, &args.dir).or_bad_input()?;
+    let mut recipe = original::recipe_of(&failed.folder).or_bad_input()?;
     recipe.target = args.target.or(recipe.target);
     recipe.variables.extend(args.variables.values());
-    recipe.check_runs_at_once(args.jobs.into()).blame_input()?;
-    let original = &Original::new(&failed.folder, recipe, suite).context("the test cannot run again").blame_input()?;
+    recipe.check_runs_at_once(args.jobs.into()).or_bad_input()?;
+    let original = &Original::new(&failed.folder, recipe, suite).context("the test cannot run again").or_bad_input()?;
 
-    let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").blame_input()?;
+    let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").or_bad_input()?;
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
     terminal::tell(format_args!("looking for {} in less than {}", kinds.join(" or "), original.candidate));
     let clues = reopened.clues(&kinds)?;

@@ -1,9 +1,7 @@
 //! The failing run that is to be shrunk.
 
 use super::candidate::Candidate;
-use crate::prepared::Prepared;
-use crate::recipe::{self, Recipe, SavedPlan};
-use crate::suite::Suite;
+use crate::describe::{Prepared, SavedPlan, Suite, TestOptions};
 use anyhow::{Result, ensure};
 use checker::{Anomaly, Verdict};
 use nemesis::Schedule;
@@ -30,21 +28,22 @@ pub(super) fn goals(results: &Results, asked: Option<String>, dir: &Path) -> Res
 }
 
 /// The test that a run was of, with the plan that it followed.
-pub(super) fn recipe_of(folder: &RunFolder) -> Result<Recipe> {
-    let has_recipe = folder.path.join(recipe::FILE).exists();
-    let recipe = if has_recipe { folder.read_json(recipe::FILE)? } else { Recipe::of(&folder.info.settings)? };
+pub(super) fn recipe_of(folder: &RunFolder) -> Result<TestOptions> {
+    let has_recipe = folder.path.join(TestOptions::FILE).exists();
+    let recipe =
+        if has_recipe { folder.read_json(TestOptions::FILE)? } else { TestOptions::of(&folder.info.settings)? };
     let plan = SavedPlan::read(&folder.path.join("plan.json"))?;
-    Ok(Recipe { plan: Some(plan), faults: Vec::new(), stop_on_anomaly: false, ..recipe })
+    Ok(TestOptions { plan: Some(plan), faults: Vec::new(), stop_on_anomaly: false, ..recipe })
 }
 
 pub(super) struct Original {
-    recipe: Recipe,
+    recipe: TestOptions,
     knobs: BTreeMap<String, u64>,
     pub candidate: Candidate,
 }
 
 impl Original {
-    pub fn new(folder: &RunFolder, recipe: Recipe, suite: &Suite) -> Result<Original> {
+    pub fn new(folder: &RunFolder, recipe: TestOptions, suite: &Suite) -> Result<Original> {
         let test = Prepared::new(&recipe, suite)?;
         let mut knobs = test.knobs.clone();
         knobs.iter_mut().for_each(|(name, value)| *value = folder.info.knobs.get(name).copied().unwrap_or(*value));
@@ -64,7 +63,7 @@ impl Original {
     pub fn varied(&self, candidate: &Candidate, plan: &Path, suite: &Suite) -> Result<Prepared> {
         let mut schedule = Schedule::default();
         schedule.steps.clone_from(&candidate.steps);
-        let mut recipe = Recipe {
+        let mut recipe = TestOptions {
             plan: Some(SavedPlan { path: plan.into(), schedule }),
             time_limit: Some(Duration::from_secs_f64(candidate.time_limit)),
             concurrency: candidate.clients,

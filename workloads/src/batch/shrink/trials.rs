@@ -4,10 +4,10 @@ use super::candidate::Candidate;
 use super::original::Original;
 use super::search::{Phase, Runner, Trial};
 use crate::batch::job::{Job, OVERHEAD};
-use crate::blame::Blame;
-use crate::prepared::Prepared;
-use crate::suite::Suite;
-use crate::{run, terminal};
+use crate::describe::{Prepared, Suite};
+use crate::run;
+use crate::support::error::OrBadInput;
+use crate::support::terminal;
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::join_all;
 use nemesis::Stop;
@@ -74,7 +74,7 @@ impl Trials<'_> {
     }
 
     pub fn test(&self, candidate: &Candidate) -> Result<Prepared> {
-        self.original.varied(candidate, &self.plan(), self.suite).blame_input()
+        self.original.varied(candidate, &self.plan(), self.suite).or_bad_input()
     }
 
     /// Makes the folder that of a failing run of `chosen`, or else of the shortest plan, and removes the
@@ -93,7 +93,7 @@ impl Trials<'_> {
 
     fn judge(&mut self, phase: Phase, candidate: &Candidate, entry: &Entry) -> Result<Trial> {
         if entry.refused {
-            return Err(anyhow!("the test cannot run again: {}", entry.findings().join(" "))).blame_input();
+            return Err(anyhow!("the test cannot run again: {}", entry.findings().join(" "))).or_bad_input();
         }
         let folder = self.scratch().join(&entry.name);
         let found = entry.results.iter().flat_map(|results| reports::plainest_first(&results.anomalies));

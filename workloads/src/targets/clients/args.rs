@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long)]
     pub(super) primary: Option<SocketAddr>,
     /// The level that a database's transactions ask for
-    #[arg(long, default_value = "serializable", value_parser = crate::recipe::ISOLATIONS)]
+    #[arg(long, default_value = "serializable", value_parser = crate::api::ISOLATIONS)]
     pub(super) isolation: String,
     /// Answer with the exit code, and take no requests
     #[arg(long)]

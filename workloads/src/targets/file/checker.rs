@@ -2,7 +2,7 @@
 
 use super::command::{Family, on_host};
 use super::last_words::LastWords;
-use crate::terminal::quoted_start;
+use crate::support::terminal::quoted_start;
 use anyhow::{Context, Result, anyhow, ensure};
 use checker::{Anomaly, Checker, History, Operation, Options, Report, Verdict};
 use nemesis::Host;

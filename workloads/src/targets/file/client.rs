@@ -5,8 +5,8 @@
 
 use super::command::{Dialogue, on_host};
 use super::spec::Peer;
+use crate::support::terminal::quoted_start;
 use crate::targets::text::as_text;
-use crate::terminal::quoted_start;
 use crate::{Answer, Session};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
@@ -110,10 +110,10 @@ impl ClientProcess {
                 return Answer::info("the client ended when it was sent its first request in two parts");
             }
             let log = self.command.log.file_name().unwrap_or_default().display();
-            return Answer::mishap(Mishap::Died, format!("the client died; see {log}"));
+            return Answer::client_error(Mishap::Died, format!("the client died; see {log}"));
         };
         let answer = self.interpret(&printed, request).unwrap_or_else(|mistake| {
-            Answer::mishap(Mishap::Malformed, format!("the client printed {}: {mistake}", quoted_start(&printed)))
+            Answer::client_error(Mishap::Malformed, format!("the client printed {}: {mistake}", quoted_start(&printed)))
         });
         process.has_answered = true;
         self.has_answered = true;
@@ -150,7 +150,9 @@ impl ClientProcess {
         self.id += 1;
         let process = match self.process.take().map_or_else(|| self.spawn(), Ok) {
             Ok(process) => process,
-            Err(error) => return Answer::mishap(Mishap::NotStarted, format!("cannot start the client: {error:#}")),
+            Err(error) => {
+                return Answer::client_error(Mishap::NotStarted, format!("cannot start the client: {error:#}"));
+            }
         };
         let patience = self.command.timeout + if process.has_answered { Duration::ZERO } else { self.cold_start };
         let answer = tokio::time::timeout(patience, self.exchange(process, request)).await;

@@ -1,7 +1,7 @@
 //! Starts a target file's commands, and talks to those that answer line by line.
 
 use super::last_words::LastWords;
-use crate::own_program;
+use crate::support::own_program;
 use anyhow::{Context, Result, ensure};
 use nemesis::Host;
 use nix::sys::signal::{Signal, killpg};

@@ -2,7 +2,7 @@
 
 use super::presets;
 use super::spec::Spec;
-use crate::recipe::ISOLATION;
+use crate::api::ISOLATION;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

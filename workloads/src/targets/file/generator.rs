@@ -2,7 +2,7 @@
 
 use super::command::{Dialogue, on_host};
 use super::last_words::LastWords;
-use crate::terminal::quoted_start;
+use crate::support::terminal::quoted_start;
 use crate::workloads::shapes;
 use crate::{Client, Generator, Outcome, Request};
 use anyhow::{Context, Result, anyhow, ensure};

@@ -5,10 +5,11 @@ use super::command::{on_host, run_to_end};
 use super::machine::Machine;
 use super::spec::{Line, Peer, Spec};
 use super::templates::Templates;
-use crate::entrance::Entrance;
+use crate::api::Endpoint;
+use crate::support::own_program;
 #[cfg(feature = "etcd")]
 use crate::targets::clients::InProcess;
-use crate::{Cluster, Seat, Session, Site, own_program};
+use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::join_all;
@@ -292,12 +293,12 @@ impl Cluster for Running {
         }))
     }
 
-    fn entrance(&self) -> Option<Entrance> {
+    fn endpoint(&self) -> Option<Endpoint> {
         let node = &self.peers[self.leader.borrow().as_ref().and_then(|leader| self.position(leader)).unwrap_or(0)];
         let words = self.words(&self.spec.client.command, node).ok()?;
         Some(match runs_in_process(&words) {
-            true => Entrance::Etcd { args: words[1..].into(), node: node.name.clone() },
-            false => Entrance::Needless,
+            true => Endpoint::Etcd { args: words[1..].into(), node: node.name.clone() },
+            false => Endpoint::Needless,
         })
     }
 

@@ -8,8 +8,8 @@ use super::spec::{RECONFIGURE, Spec};
 use super::templates::Templates;
 use super::validate::{UNMADE_FOLDER, validate};
 use super::workload::CommandWorkload;
-use crate::blame::Blame;
-use crate::hosts::Hosts;
+use crate::api::Hosts;
+use crate::support::error::OrBadInput;
 use crate::{Abilities, Cluster, Site, Target, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -115,11 +115,11 @@ impl Target for External {
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
         if !self.hosts.is_empty() {
             return Ok(Box::new(
-                OnHosts::start(self.spec.clone(), self.filesystem, &self.hosts, site).await.blame_input()?,
+                OnHosts::start(self.spec.clone(), self.filesystem, &self.hosts, site).await.or_bad_input()?,
             ));
         }
         let running = Running::launch(self.spec.clone(), self.filesystem, site)?;
-        running.until_started().await.blame_input()?;
+        running.until_started().await.or_bad_input()?;
         Ok(Box::new(running))
     }
 

@@ -1,7 +1,7 @@
 //! Fills in the templates of a target file.
 
 use super::spec::{Line, Peer, Spec};
-use crate::own_program;
+use crate::support::own_program;
 use anyhow::{Result, anyhow};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
 use std::path::PathBuf;

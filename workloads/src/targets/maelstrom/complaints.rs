@@ -1,6 +1,6 @@
 //! Tells of a node that breaks the protocol. Its author may well be a beginner.
 
-use crate::site::Site;
+use crate::api::Site;
 use reports::events::Notice;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;

@@ -1,6 +1,6 @@
 //! Writes `messages.jsonl`.
 
-use crate::site::Site;
+use crate::api::Site;
 use anyhow::{Context, Result};
 use reports::Message;
 use reports::events::Notice;

@@ -3,7 +3,7 @@
 
 use super::services;
 use super::topology::Topology;
-use crate::{terminal, units};
+use crate::support::{terminal, units};
 use anyhow::{Context, Result, anyhow, ensure};
 use checker::Level;
 use clap::{Parser, ValueEnum};
@@ -152,7 +152,7 @@ impl Options {
         if let Some(count) = self.node_count {
             return Ok((0..count).map(|number| format!("n{number}")).collect());
         }
-        let names = crate::node_list::merged(&self.node, self.nodes.as_deref(), self.nodes_file.as_deref())?;
+        let names = crate::support::node_list::merged(&self.node, self.nodes.as_deref(), self.nodes_file.as_deref())?;
         ensure!(names.len() <= MOST_NODES, "there can be at most {MOST_NODES} nodes");
         let mut seen = HashSet::new();
         for name in &names {

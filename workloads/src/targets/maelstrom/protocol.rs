@@ -2,7 +2,7 @@
 
 use super::client::Failure;
 use super::link::Link;
-use crate::workload::{Driver, Generator, Load, Run, Setup, Workload};
+use crate::api::{Driver, Generator, Load, Run, Setup, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;

@@ -1,7 +1,7 @@
 //! A test of this target as the arguments of `maelstrom test`.
 
 use super::options::ARGS;
-use crate::recipe::Recipe;
+use crate::describe::TestOptions;
 use reports::Settings;
 use std::time::Duration;
 
@@ -13,7 +13,7 @@ pub fn interval_between_starts(interval: Duration) -> Duration {
 }
 
 /// `None` if it has something that only the general command line can say.
-pub(super) fn flags(recipe: &Recipe, settings: &Settings) -> Option<Vec<String>> {
+pub(super) fn flags(recipe: &TestOptions, settings: &Settings) -> Option<Vec<String>> {
     let args = recipe.variables.get(ARGS).and_then(|line| shlex::split(line)).unwrap_or_default();
     if recipe.consistency.is_some() || recipe.stop_on_anomaly || args.iter().any(|arg| arg.starts_with('-')) {
         return None;

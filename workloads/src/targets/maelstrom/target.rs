@@ -4,10 +4,8 @@ use super::cluster::Running;
 use super::options::Options;
 use super::protocol::{AsWorkload, Protocol};
 use super::{partition, pipes, spelling, workloads};
-use crate::blame::Blame;
-use crate::cluster::Cluster;
-use crate::site::Site;
-use crate::target::{Abilities, Target};
+use crate::api::{Abilities, Cluster, Site, Target};
+use crate::support::error::OrBadInput;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use nemesis::Ability;
@@ -57,9 +55,9 @@ impl Target for Maelstrom {
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
         let protocol = self.protocols.iter().find(|protocol| protocol.name() == site.settings.workload);
-        let protocol = protocol.context("this target runs only Maelstrom's workloads").blame_input()?;
+        let protocol = protocol.context("this target runs only Maelstrom's workloads").or_bad_input()?;
         let running = Running::new(site, &self.options, &self.nodes, protocol.clone())?;
-        running.start(&self.program).await.blame_input()?;
+        running.start(&self.program).await.or_bad_input()?;
         Ok(Box::new(running))
     }
 }

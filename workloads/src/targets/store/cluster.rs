@@ -2,7 +2,7 @@
 
 use super::running::{RunningStore, client_host};
 use super::session::{Ordinary, Reader};
-use crate::entrance::Entrance;
+use crate::api::Endpoint;
 use crate::{Cluster, Seat, Session};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -63,8 +63,8 @@ impl Cluster for RunningStore {
         self.until_everything_serves(deadline).await
     }
 
-    fn entrance(&self) -> Option<Entrance> {
-        Some(Entrance::Store { folder: self.site.data.clone(), shards: self.shape.shards as usize })
+    fn endpoint(&self) -> Option<Endpoint> {
+        Some(Endpoint::Store { folder: self.site.data.clone(), shards: self.shape.shards as usize })
     }
 
     fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {

@@ -2,7 +2,7 @@
 
 use super::knobs;
 use super::running::RunningStore;
-use crate::machine::Reading;
+use crate::support::load::Reading;
 use futures_util::future::join_all;
 use std::cell::Cell;
 use std::collections::BTreeSet;

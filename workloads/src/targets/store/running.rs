@@ -2,7 +2,8 @@
 
 use super::audit::Audit;
 use super::knobs;
-use crate::{Site, own_program};
+use crate::Site;
+use crate::support::own_program;
 use anyhow::Result;
 use clap::ValueEnum;
 use nemesis::{Effect, Relay, Rule};

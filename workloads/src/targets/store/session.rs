@@ -1,7 +1,7 @@
 //! Requests as calls on the store's client.
 
 use super::knobs;
-use crate::recorder::Recorder;
+use crate::api::Recorder;
 use crate::targets::text::{as_text, as_value};
 use crate::{Answer, Outcome, Seat, Session, Site};
 use async_trait::async_trait;
@@ -154,7 +154,7 @@ impl Session for Ordinary {
     async fn call(&mut self, request: &Request) -> Answer {
         let invocation = self.recorder.as_ref().map_or(0, Recorder::last_index);
         let Some(result) = self.perform(request).await else {
-            return Answer::mishap(
+            return Answer::client_error(
                 Mishap::Malformed,
                 format!("shardkv has no operation {} {}", request.f, request.value),
             );

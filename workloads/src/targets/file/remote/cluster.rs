@@ -3,7 +3,7 @@
 use super::link::Link;
 use super::protocol::{Answer, Healing, Order, Task};
 use super::setup::{self, Setup};
-use crate::hosts::{HostName, Hosts};
+use crate::api::{HostName, Hosts};
 use crate::targets::file::machine::node_command;
 use crate::targets::file::running::{FAULT_TIMEOUT, NodeHosts, Running};
 use crate::targets::file::spec::{Line, OwnFault, Peer, Spec};

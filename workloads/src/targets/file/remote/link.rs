@@ -2,7 +2,7 @@
 
 use super::protocol::{Answer, Event, HEARTBEAT, Hello, Order, PATIENCE, Task};
 use super::ssh;
-use crate::hosts::Hosts;
+use crate::api::Hosts;
 use crate::targets::file::last_words::LastWords;
 use anyhow::{Context, Result, anyhow, bail};
 use nemesis::Down;
@@ -199,7 +199,7 @@ impl Drop for Link {
         if is_worth_waiting && !ssh.wait().is_ok_and(|status| status.success()) {
             let warning =
                 format!("warning: {} did not confirm that it has cleaned up{}", self.host, self.errors.clause());
-            crate::terminal::tell(warning);
+            crate::support::terminal::tell(warning);
         }
         let _ = self.ssh.get_mut().wait();
     }

@@ -3,7 +3,7 @@
 use super::link::Link;
 use super::protocol::{Hello, Needs, Task};
 use super::ssh;
-use crate::hosts::{HostName, Hosts};
+use crate::api::{HostName, Hosts};
 use crate::targets::file::machine::files_in;
 use crate::targets::file::spec::{Peer, Spec};
 use crate::targets::file::templates::{Paths, Templates};

@@ -1,6 +1,6 @@
 //! The `ssh` command that starts an agent. Host keys, jump hosts and the rest are as the user has configured them.
 
-use crate::hosts::Hosts;
+use crate::api::Hosts;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::Duration;

@@ -1,9 +1,9 @@
 //! `echo`: each payload must come back.
 
+use crate::api::{Client, Generator, Setup};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
-use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
 use checker::{Builtin, Checker};
 use reports::events::Request;

@@ -1,9 +1,9 @@
 //! `unique-ids`.
 
+use crate::api::{Client, Generator, Setup};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
-use crate::workload::{Client, Generator, Setup};
 use crate::workloads::FINAL_IDS;
 use async_trait::async_trait;
 use checker::{Builtin, Checker};

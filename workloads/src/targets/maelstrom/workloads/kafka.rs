@@ -11,11 +11,11 @@
 //! A final `list` has each key's highest polled offset as its value.
 
 use super::keys::{Keys, Write};
+use crate::api::{Client, Generator, Setup};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::options::Options;
 use crate::targets::maelstrom::protocol::Protocol;
-use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
 use checker::{Builtin, Checker, Polled};
 use reports::events::Outcome;

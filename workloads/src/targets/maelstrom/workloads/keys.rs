@@ -1,7 +1,7 @@
 //! The keys that transactions and logs use: a few at a time, some hot, each retired after some writes.
 
+use crate::api::Client;
 use crate::targets::maelstrom::options::Options;
-use crate::workload::Client;
 
 pub(super) struct Write {
     pub key: u64,

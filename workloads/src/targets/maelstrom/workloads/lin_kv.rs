@@ -1,10 +1,9 @@
 //! `lin-kv`: registers that must be linearizable, their refusals included.
 
+use crate::api::{Client, Generator, Setup};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
-use crate::targets::maelstrom::protocol::Protocol;
-use crate::targets::maelstrom::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED};
-use crate::workload::{Client, Generator, Setup};
+use crate::targets::maelstrom::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED, Protocol};
 use async_trait::async_trait;
 use checker::{Builtin, Checker};
 use reports::events::Request;

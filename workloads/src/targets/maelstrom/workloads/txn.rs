@@ -1,11 +1,11 @@
 //! `txn-list-append` and `txn-rw-register`.
 
 use super::keys::{Keys, Write};
+use crate::api::{Client, Generator, Setup};
 use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::options::Options;
 use crate::targets::maelstrom::protocol::Protocol;
-use crate::workload::{Client, Generator, Setup};
 use async_trait::async_trait;
 use checker::{AtLevels, Builtin, Checker};
 use reports::events::Request;

@@ -1,6 +1,6 @@
 //! Puts the coordinator's operations on the store into the history.
 
-use crate::recorder::Recorder;
+use crate::api::Recorder;
 use anyhow::Result;
 use reports::events::{Note, Outcome, Request, Source};
 use std::net::SocketAddr;

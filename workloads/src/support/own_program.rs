@@ -37,7 +37,7 @@ pub fn path_for_hosts() -> io::Result<PathBuf> {
 
 pub fn command() -> io::Result<Command> {
     let mut command = Command::new(nemesis::own_program()?);
-    command.arg0(crate::terminal::program_name());
+    command.arg0(super::terminal::program_name());
     allow_helpers(&mut command);
     Ok(command)
 }

@@ -1,7 +1,7 @@
 //! A target that is running.
 
-use crate::entrance::Entrance;
-use crate::session::{Seat, Session};
+use super::endpoint::Endpoint;
+use super::session::{Seat, Session};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use std::ffi::OsString;
@@ -47,7 +47,7 @@ pub trait Cluster: nemesis::System {
     }
 
     #[doc(hidden)]
-    fn entrance(&self) -> Option<Entrance> {
+    fn endpoint(&self) -> Option<Endpoint> {
         None
     }
 

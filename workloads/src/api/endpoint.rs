@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::path::PathBuf;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub enum Entrance {
+pub enum Endpoint {
     /// Each session is a process of its own already.
     Needless,
     Store {

@@ -1,10 +1,10 @@
 //! A system that can be tested. The runner knows it only through this.
 
-use crate::cluster::Cluster;
-use crate::knobs::Knob;
-use crate::recipe::Recipe;
-use crate::site::Site;
-use crate::workload::Workload;
+use super::cluster::Cluster;
+use super::knobs::Knob;
+use super::site::Site;
+use super::workload::Workload;
+use crate::describe::TestOptions;
 use anyhow::Result;
 use async_trait::async_trait;
 use nemesis::{Ability, Fault};
@@ -12,6 +12,10 @@ use reports::Settings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
+
+/// The variable of a target file that `--isolation` sets.
+pub const ISOLATION: &str = "isolation";
+pub const ISOLATIONS: [&str; 4] = ["read-uncommitted", "read-committed", "repeatable-read", "serializable"];
 
 /// A system that can be tested.
 #[async_trait(?Send)]
@@ -92,7 +96,7 @@ pub struct Abilities {
 }
 
 /// For a target with a subcommand of its own: the arguments that give a test, if that can say them all.
-type OwnFlags = fn(&Recipe, &Settings) -> Option<Vec<String>>;
+type OwnFlags = fn(&TestOptions, &Settings) -> Option<Vec<String>>;
 
 type StretchWith = fn(&BTreeMap<String, u64>) -> f64;
 

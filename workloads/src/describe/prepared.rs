@@ -1,10 +1,10 @@
 //! A recipe with its parts found, its defaults filled in and its settings checked against each other.
 
-use crate::recipe::{ISOLATION, ISOLATIONS, Recipe, SavedPlan, Shape};
-use crate::suite::Suite;
-use crate::target::{Abilities, Target};
-use crate::workload::{Setup, Workload};
-use crate::{knobs, terminal, units};
+use super::options::{SavedPlan, Shape, TestOptions};
+use super::suite::Suite;
+use crate::api::{Abilities, Setup, Target, Workload, knobs};
+use crate::api::{ISOLATION, ISOLATIONS};
+use crate::support::{terminal, units};
 use anyhow::{Context, Result, bail, ensure};
 use checker::{Builtin, Consistency};
 use nemesis::{Ability, Fault, Planning, Schedule};
@@ -21,7 +21,7 @@ const AFTER_PLAN: Duration = Duration::from_secs(1);
 
 pub struct Prepared {
     /// With its seed fixed.
-    pub recipe: Recipe,
+    pub recipe: TestOptions,
     pub settings: Settings,
     pub target: Arc<dyn Target>,
     pub abilities: Abilities,
@@ -41,7 +41,7 @@ fn names(faults: &[Arc<dyn Fault>]) -> Vec<String> {
 }
 
 impl Prepared {
-    pub fn new(recipe: &Recipe, suite: &Suite) -> Result<Prepared> {
+    pub fn new(recipe: &TestOptions, suite: &Suite) -> Result<Prepared> {
         check_ranges(recipe)?;
         let mut settings = Settings {
             target: recipe.target.clone().unwrap_or(suite.default_target().into()),
@@ -88,7 +88,7 @@ impl Prepared {
             );
         }
         settings.reconfig = names(&beside).iter().any(is_planned);
-        let recipe = Recipe { seed: Some(settings.seed), ..recipe.clone() };
+        let recipe = TestOptions { seed: Some(settings.seed), ..recipe.clone() };
         let drawing =
             knobs::Drawing { seed: settings.seed, swarm: recipe.swarm, has_faults: !settings.nemesis.is_empty() };
         let knobs = knobs::draw(&abilities.knobs, &recipe.knobs, drawing)?;
@@ -149,7 +149,7 @@ impl Prepared {
 }
 
 /// Flags are checked as they are read, but Rust code can give anything.
-fn check_ranges(recipe: &Recipe) -> Result<()> {
+fn check_ranges(recipe: &TestOptions) -> Result<()> {
     ensure!((1..=1000).contains(&recipe.concurrency), "the concurrency must be from 1 to 1000");
     ensure!(units::is_rate(recipe.rate), "the rate must be 0, or a number from 0.01 up");
     let mut times = recipe.time_limit.iter().chain([&recipe.fault_interval]);
@@ -162,14 +162,19 @@ fn check_ranges(recipe: &Recipe) -> Result<()> {
     Ok(())
 }
 
-fn time_limit(recipe: &Recipe) -> Duration {
+fn time_limit(recipe: &TestOptions) -> Duration {
     // A time out of range is refused when the plan is checked.
     let steps = recipe.plan.iter().flat_map(|plan| &plan.schedule.steps);
     let end = steps.map(|step| step.at + step.lasts).fold(0.0, f64::max).min(1e8);
     recipe.time_limit.unwrap_or(DEFAULT_TIME_LIMIT.max(Duration::from_secs(end.ceil() as u64) + AFTER_PLAN))
 }
 
-fn find_workload(recipe: &Recipe, suite: &Suite, abilities: &Abilities, target: &str) -> Result<Arc<dyn Workload>> {
+fn find_workload(
+    recipe: &TestOptions,
+    suite: &Suite,
+    abilities: &Abilities,
+    target: &str,
+) -> Result<Arc<dyn Workload>> {
     let offered = suite.workloads_offered(abilities);
     let name = recipe.workload.as_ref().unwrap_or(&offered[0]);
     let known = suite.workloads(abilities);
@@ -210,7 +215,7 @@ fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
 }
 
 fn choose_faults(
-    recipe: &Recipe,
+    recipe: &TestOptions,
     suite: &Suite,
     offered: &[Arc<dyn Fault>],
     target: &str,
@@ -233,7 +238,12 @@ fn choose_faults(
     Ok(offered.iter().filter(is_asked).cloned().collect())
 }
 
-fn draw_plan(recipe: &Recipe, settings: &Settings, abilities: &Abilities, chosen: Vec<Arc<dyn Fault>>) -> Schedule {
+fn draw_plan(
+    recipe: &TestOptions,
+    settings: &Settings,
+    abilities: &Abilities,
+    chosen: Vec<Arc<dyn Fault>>,
+) -> Schedule {
     let aimed = if chosen.is_empty() { &[] } else { &abilities.aimed_reconfiguration[..] };
     let mut planning = Planning::default();
     planning.seed = settings.seed;
@@ -266,8 +276,8 @@ fn checked_plan(plan: &SavedPlan, faults: &[Arc<dyn Fault>], abilities: &Abiliti
 }
 
 /// Leaves out the flags that are at their defaults.
-fn flags(recipe: &Recipe, settings: &Settings, suite: &Suite, abilities: &Abilities) -> Vec<String> {
-    let usual = Recipe::default();
+fn flags(recipe: &TestOptions, settings: &Settings, suite: &Suite, abilities: &Abilities) -> Vec<String> {
+    let usual = TestOptions::default();
     let mut flags = Vec::new();
     let mut add = |flag: &str, value: &dyn ToString, is_needed: bool| {
         if is_needed {
@@ -326,7 +336,7 @@ mod tests {
     fn slow_links_get_a_slower_plan_and_more_time_to_recover() {
         let prepared = |round_trip| {
             let knobs = BTreeMap::from([("round_trip_ms".into(), round_trip)]);
-            Prepared::new(&Recipe { knobs, ..Recipe::default() }, &Suite::builtin())
+            Prepared::new(&TestOptions { knobs, ..TestOptions::default() }, &Suite::builtin())
         };
         assert_eq!(prepared(40).unwrap().abilities.stretch, 1.0);
         let slow = prepared(290).unwrap();

@@ -1,6 +1,6 @@
 //! The machine that a run shares with everything else: how busy it is, and how many files may be open.
 
-use crate::throttling::CpuTime;
+use super::throttling::CpuTime;
 use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};

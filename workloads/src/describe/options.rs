@@ -1,7 +1,7 @@
 //! A test as plain data, with its parts named. Flags and Rust code both make one, batches derive
 //! one from another, and a run keeps its own as `test.json`.
 
-use crate::hosts::Hosts;
+use crate::api::Hosts;
 use anyhow::{Context, Result, ensure};
 use nemesis::Schedule;
 use serde::{Deserialize, Serialize};
@@ -9,14 +9,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-pub const FILE: &str = "test.json";
-/// The variable of a target file that `--isolation` sets.
-pub const ISOLATION: &str = "isolation";
-pub const ISOLATIONS: [&str; 4] = ["read-uncommitted", "read-committed", "repeatable-read", "serializable"];
-
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Recipe {
+pub struct TestOptions {
     /// `None` stands for the default, here and below.
     pub target: Option<String>,
     pub variables: BTreeMap<String, String>,
@@ -41,9 +36,9 @@ pub struct Recipe {
     pub hosts: Hosts,
 }
 
-impl Default for Recipe {
-    fn default() -> Recipe {
-        Recipe {
+impl Default for TestOptions {
+    fn default() -> TestOptions {
+        TestOptions {
             target: None,
             variables: BTreeMap::new(),
             workload: None,
@@ -66,7 +61,9 @@ impl Default for Recipe {
     }
 }
 
-impl Recipe {
+impl TestOptions {
+    pub const FILE: &str = "test.json";
+
     pub fn check_runs_at_once(&self, runs: usize) -> Result<()> {
         ensure!(
             runs == 1 || self.hosts.is_empty(),
@@ -76,9 +73,9 @@ impl Recipe {
     }
 
     /// For a run of the first release, which kept only its settings.
-    pub fn of(settings: &reports::Settings) -> Result<Recipe> {
+    pub fn of(settings: &reports::Settings) -> Result<TestOptions> {
         let reports::Settings { groups, replicas, observers, shards, .. } = *settings;
-        Ok(Recipe {
+        Ok(TestOptions {
             target: Some(settings.target.clone()),
             workload: Some(settings.workload.clone()),
             seed: Some(settings.seed),
@@ -87,7 +84,7 @@ impl Recipe {
             rate: settings.rate,
             shape: Shape { groups, replicas, observers, shards },
             plant: settings.plant.clone(),
-            ..Recipe::default()
+            ..TestOptions::default()
         })
     }
 }

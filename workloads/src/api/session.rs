@@ -71,7 +71,7 @@ impl Answer {
     }
 
     /// The outcome is unknown through the client's own fault.
-    pub fn mishap(mishap: Mishap, reason: impl Display) -> Answer {
+    pub fn client_error(mishap: Mishap, reason: impl Display) -> Answer {
         let mut answer = Answer::info(reason);
         answer.source.mishap = Some(mishap);
         answer

@@ -1,7 +1,7 @@
 //! What a run gives a target to run on.
 
-use crate::machine::{Gauge, Reading};
-use crate::recorder::Recorder;
+use super::recorder::Recorder;
+use crate::support::load::{Gauge, Reading};
 use anyhow::{Result, anyhow, bail};
 use nemesis::{Ability, Links, Processes};
 use reports::events::{Note, Notice};

@@ -1,7 +1,7 @@
 //! Ends the command as unknown, and not by a signal, when the system has no more memory for it. A search gives
 //! up by itself well before that, so this is for a history that does not fit.
 
-use crate::exit::Exit;
+use crate::support::exit::Exit;
 use checker::MemoryUse;
 use std::alloc::{GlobalAlloc, Layout};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

@@ -14,13 +14,13 @@ impl Display for BadInput {
 
 impl std::error::Error for BadInput {}
 
-pub trait Blame<T> {
+pub trait OrBadInput<T> {
     /// Marks an error as the user's to fix. Any other is ours.
-    fn blame_input(self) -> Result<T>;
+    fn or_bad_input(self) -> Result<T>;
 }
 
-impl<T, E: Into<anyhow::Error>> Blame<T> for Result<T, E> {
-    fn blame_input(self) -> Result<T> {
+impl<T, E: Into<anyhow::Error>> OrBadInput<T> for Result<T, E> {
+    fn or_bad_input(self) -> Result<T> {
         self.map_err(|error| BadInput(format!("{:#}", error.into())).into())
     }
 }

@@ -1,6 +1,7 @@
 //! What this program does when the harness starts it again.
 
-use crate::{bench, own_program, targets, terminal};
+use crate::support::{own_program, terminal};
+use crate::{bench, targets};
 use anyhow::Result;
 use clap::Parser;
 

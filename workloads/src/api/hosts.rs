@@ -1,6 +1,6 @@
 //! The real hosts that a test's nodes are to run on, by Jepsen's flags.
 
-use crate::node_list;
+use crate::support::node_list;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::net::Ipv4Addr;

@@ -1,8 +1,9 @@
 //! The flags that a run and a batch of runs share.
 
-use crate::hosts::HostFlags;
-use crate::recipe::{ISOLATION, ISOLATIONS, Recipe, Shape};
-use crate::units::{duration, rate};
+use super::options::{Shape, TestOptions};
+use crate::api::HostFlags;
+use crate::api::{ISOLATION, ISOLATIONS};
+use crate::support::units::{duration, rate};
 use checker::Consistency;
 use std::time::Duration;
 
@@ -71,10 +72,10 @@ fn knob(text: &str) -> Result<(String, u64), String> {
 }
 
 impl TestFlags {
-    pub fn recipe(&self) -> Recipe {
+    pub fn recipe(&self) -> TestOptions {
         let mut variables = self.variables.values();
         variables.extend(self.isolation.clone().map(|level| (ISOLATION.into(), level)));
-        Recipe {
+        TestOptions {
             target: self.target.clone(),
             variables,
             consistency: self.consistency,
@@ -87,7 +88,7 @@ impl TestFlags {
             hosts: self.hosts.hosts(),
             stop_on_anomaly: self.stop_on_anomaly,
             knobs: self.knob.iter().cloned().collect(),
-            ..Recipe::default()
+            ..TestOptions::default()
         }
     }
 }

@@ -1,11 +1,10 @@
 //! The parts that tests can name.
 
-use crate::hosts::Hosts;
-use crate::recipe::ISOLATION;
-use crate::target::{Abilities, Target};
+use crate::api::ISOLATION;
+use crate::api::{Abilities, Hosts, Target, Workload};
 use crate::targets::maelstrom::{self, Maelstrom};
-use crate::workload::Workload;
-use crate::{targets, workloads};
+use crate::targets::{self};
+use crate::workloads;
 use anyhow::{Result, ensure};
 use checker::{Builtin, Checker};
 use nemesis::Fault;

@@ -1,8 +1,8 @@
 //! What the clients do, and how it is judged.
 
-use crate::cluster::Cluster;
-use crate::session::{Answer, Session};
-use crate::site::Site;
+use super::cluster::Cluster;
+use super::session::{Answer, Session};
+use super::site::Site;
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;

@@ -1,12 +1,9 @@
 //! A test as a value.
 
-use crate::prepared::Prepared;
-use crate::recipe::{Recipe, SavedPlan};
-use crate::run::{self, Occasion};
-use crate::suite::Suite;
-use crate::target::Target;
-use crate::terminal;
-use crate::workload::Workload;
+use super::perform::{Invocation, perform};
+use crate::api::{Target, Workload};
+use crate::describe::{Prepared, SavedPlan, Suite, TestOptions};
+use crate::support::terminal;
 use anyhow::Result;
 use nemesis::{Fault, Stop};
 use reports::Results;
@@ -19,7 +16,7 @@ use std::time::Duration;
 #[must_use = "a test does nothing until it is run"]
 pub struct Test {
     suite: Suite,
-    recipe: Recipe,
+    recipe: TestOptions,
     plan: Option<PathBuf>,
     out: Option<PathBuf>,
     has_own_parts: bool,
@@ -74,7 +71,13 @@ impl Test {
         let has_own_parts = own.is_some();
         let mut suite = Suite::builtin();
         suite.targets.extend(own);
-        Test { suite, recipe: Recipe { target: Some(name), ..Recipe::default() }, plan: None, out: None, has_own_parts }
+        Test {
+            suite,
+            recipe: TestOptions { target: Some(name), ..TestOptions::default() },
+            plan: None,
+            out: None,
+            has_own_parts,
+        }
     }
 
     /// A workload's name, or a [`Workload`] of your own.
@@ -193,13 +196,14 @@ impl Test {
 
     /// Runs the test, on a thread of its own. An error means that there is no verdict at all.
     pub fn run(&self) -> Result<Results> {
-        let recipe = Recipe { plan: self.plan.as_deref().map(SavedPlan::read).transpose()?, ..self.recipe.clone() };
+        let recipe =
+            TestOptions { plan: self.plan.as_deref().map(SavedPlan::read).transpose()?, ..self.recipe.clone() };
         let test = Prepared::new(&recipe, &self.suite)?;
         let repeat = match self.has_own_parts {
             true => format!("the same test, with .seed({})", test.settings.seed),
             false => test.repeat_command("shardquake"),
         };
-        let occasion = Occasion {
+        let invocation = Invocation {
             command: terminal::command_line(),
             repeat,
             out: self.out.clone(),
@@ -207,7 +211,7 @@ impl Test {
             shows_progress: false,
         };
         // The caller may be inside a runtime, and a second one cannot start there.
-        let outcome = std::thread::scope(|scope| scope.spawn(|| run::perform(&test, occasion)).join());
+        let outcome = std::thread::scope(|scope| scope.spawn(|| perform(&test, invocation)).join());
         Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.results)
     }
 }

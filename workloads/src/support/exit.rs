@@ -1,8 +1,7 @@
 //! How the command ends: its exit code, signals and panics.
 
-use crate::blame::{BadInput, Blame};
-use crate::target::Abilities;
-use crate::terminal;
+use super::error::{BadInput, OrBadInput};
+use super::terminal;
 use anyhow::Result;
 use checker::Verdict;
 use nemesis::Stop;
@@ -98,10 +97,10 @@ pub fn stop_on_interrupt(message: &'static str) -> Result<Stop> {
 
 /// Where the target runs in namespaces, makes sure that nothing in them outlives the command. The
 /// process must still have one thread.
-pub fn enter_sandbox_for(abilities: &Abilities) -> Result<()> {
+pub fn enter_sandbox(uses_namespaces: bool) -> Result<()> {
     #[cfg(target_os = "linux")]
-    if abilities.uses_namespaces {
-        nemesis::enter_sandbox().blame_input()?;
+    if uses_namespaces {
+        nemesis::enter_sandbox().or_bad_input()?;
     }
     Ok(())
 }

@@ -1,0 +1,22 @@
+//! The traits that targets and workloads implement, and what a run hands to them.
+
+mod cluster;
+mod endpoint;
+mod hosts;
+pub mod knobs;
+mod recorder;
+mod session;
+mod site;
+mod target;
+mod workload;
+
+pub use cluster::Cluster;
+pub use endpoint::Endpoint;
+pub use hosts::{HostFlags, HostName, Hosts};
+pub use knobs::Knob;
+pub use recorder::Recorder;
+pub use session::{Answer, Seat, Session};
+pub(crate) use site::Purpose;
+pub use site::Site;
+pub use target::{Abilities, ISOLATION, ISOLATIONS, PlantedBug, Target};
+pub use workload::{Client, Driver, Generator, Load, Run, Setup, Workload};
