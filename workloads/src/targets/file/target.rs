@@ -1,7 +1,7 @@
 //! A target file as a target.
 
 use super::command::on_host;
-use super::file;
+use super::load::load;
 use super::remote::{self, OnHosts};
 use super::running::{Running, runs_in_process};
 use super::spec::{RECONFIGURE, Spec};
@@ -31,7 +31,7 @@ pub struct External {
 
 impl External {
     pub fn load(name: &str, variables: &BTreeMap<String, String>, others: &[&str], hosts: &Hosts) -> Result<External> {
-        let spec = file::load(name, variables, others)?;
+        let spec = load(name, variables, others)?;
         validate(&spec, !hosts.is_empty()).with_context(|| format!("cannot use the target {name}"))?;
         remote::check(&spec, hosts).with_context(|| format!("cannot run {name} on these hosts"))?;
         let peers = spec.peers(Path::new(UNMADE_FOLDER), false);

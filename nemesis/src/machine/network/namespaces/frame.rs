@@ -58,7 +58,7 @@ impl Frame {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::namespaces::addresses::Addresses;
+    use crate::machine::network::namespaces::addresses::Addresses;
     use etherparse::PacketBuilder;
 
     const HOPS: u8 = 64;
