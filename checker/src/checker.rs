@@ -1,6 +1,7 @@
 //! Anything that judges a history, and how several judge one together.
 
-use crate::{Builtin, Error, History, Options, Report};
+use crate::report::MOST_OPS;
+use crate::{Anomaly, Builtin, Error, History, Options, Report};
 
 /// Judges a whole history. A [`Builtin`] model is one, and so is any `Fn(&History) -> Report`.
 ///
@@ -42,6 +43,18 @@ pub trait Checker: Send + Sync {
     {
         Box::new(Both(self, other))
     }
+}
+
+/// As [`History::witness`], and without the links of a long chain of writes if `checker` still finds the anomaly then.
+pub fn short_witness(history: &History, anomaly: &Anomaly, checker: &dyn Checker, options: &Options) -> History {
+    let witness = history.witness(&anomaly.witness);
+    if witness.operations().len() <= MOST_OPS {
+        return witness;
+    }
+    let abridged = witness.abridged(&anomaly.ops);
+    let again = checker.check(&abridged, options);
+    let is_same = again.is_ok_and(|again| again.anomalies.iter().any(|found| found.kind == anomaly.kind));
+    if is_same { abridged } else { witness }
 }
 
 struct Both<A, B>(A, B);

@@ -2,7 +2,7 @@
 
 use crate::history::Timed;
 use crate::limits::Exhausted;
-use crate::{Counts, Dependency};
+use crate::{Counts, Relation};
 
 /// One key's operations, in the order of their invocations.
 pub(crate) struct Key<T> {
@@ -46,8 +46,8 @@ pub(crate) struct Violation {
     /// The final reads lack an acknowledged write.
     pub is_loss: bool,
     pub ops: Vec<u32>,
-    pub edges: Vec<(u32, u32, Dependency)>,
-    pub links: Vec<(u32, u32, Dependency)>,
+    pub cycle: Vec<(u32, u32, Relation)>,
+    pub links: Vec<(u32, u32, Relation)>,
     pub states: Vec<String>,
     pub witness: Vec<(u32, bool)>,
 }

@@ -114,7 +114,7 @@ fn undecided(keys: &[KeyReport]) -> Option<String> {
 
 fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violation: Violation) -> Anomaly {
     let index = |position: u32| operations[position as usize].index;
-    let edge = |(from, to, dependency)| Edge { from: index(from), to: index(to), dependency };
+    let edge = |(from, to, relation)| Edge::new(index(from), index(to), relation);
     violation.ops.sort_unstable();
     violation.ops.dedup();
     Anomaly {
@@ -123,7 +123,7 @@ fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violat
         explanation: violation.explanation,
         ops: violation.ops.into_iter().map(index).collect(),
         culprit: Some(index(violation.culprit)),
-        edges: violation.edges.into_iter().map(edge).collect(),
+        cycle: violation.cycle.into_iter().map(edge).collect(),
         links: violation.links.into_iter().map(edge).collect(),
         states: violation.states,
         is_loss: violation.is_loss,

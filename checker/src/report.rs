@@ -1,6 +1,7 @@
 //! Verdicts and their evidence.
 
 use crate::Summary;
+use crate::edge::{self, Edge};
 use crate::exercise::Exercise;
 use crate::history::{Compact, End, History, Operation, Outcome, Witness, key_name};
 use serde::{Deserialize, Serialize};
@@ -253,13 +254,10 @@ pub struct Anomaly {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_loss: bool,
     /// A cycle of operations that must each come before the next.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub edges: Vec<Edge>,
-    /// The same edges where they are between transactions, each with its reason.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cycle: Vec<Step>,
+    #[serde(flatten, with = "edge::cycle_fields")]
+    pub cycle: Vec<Edge>,
     /// What is known of the order, where the contradiction is not a cycle.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "edge::serialize_spelled_out")]
     pub links: Vec<Edge>,
     /// From a search: the last possible states, none of which allows the culprit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -273,6 +271,11 @@ impl Anomaly {
     /// An anomaly found by other means than this crate's.
     pub fn new(kind: &str, explanation: String) -> Anomaly {
         Anomaly { kind: kind.into(), explanation, ..Anomaly::default() }
+    }
+
+    /// Whether its cycle is among transactions, so that each edge has an explanation of its own.
+    pub fn has_explained_cycle(&self) -> bool {
+        edge::are_explained(&self.cycle)
     }
 
     /// The last of the positions is that of the operation that went wrong.
@@ -326,84 +329,5 @@ impl fmt::Display for Anomaly {
             Some(key) => write!(f, "{} on key {}: {}", self.kind, key.escape_debug(), self.explanation),
             None => write!(f, "{}: {}", self.kind, self.explanation),
         }
-    }
-}
-
-/// `from` must take effect before `to`. Both are the `index` of an invocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Edge {
-    /// The earlier operation.
-    pub from: u64,
-    /// The later one.
-    pub to: u64,
-    /// Why.
-    #[serde(rename = "type")]
-    pub dependency: Dependency,
-}
-
-/// Why one operation must take effect before another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Dependency {
-    /// The second write extends or replaces the first.
-    WriteWrite,
-    /// The read saw the write.
-    WriteRead,
-    /// The read saw the state before the write.
-    ReadWrite,
-    /// The first had finished when the second began.
-    RealTime,
-}
-
-/// One edge of a cycle of transactions.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Step {
-    /// The `index` of the transaction that must come first.
-    pub from: u64,
-    /// That of the other.
-    pub to: u64,
-    /// What orders them.
-    #[serde(rename = "type")]
-    pub relation: Relation,
-    /// The key that does so, if one does.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub key: Option<String>,
-    /// The reason, with its keys and values.
-    pub explanation: String,
-}
-
-/// Why one transaction must come before another, by Elle's names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Relation {
-    /// The second wrote over what the first had written.
-    Ww,
-    /// The second read what the first had written.
-    Wr,
-    /// The first read a version that the second replaced.
-    Rw,
-    /// One client ran the first, and later the second.
-    Process,
-    /// The first had ended when the second began.
-    Realtime,
-}
-
-impl fmt::Display for Relation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
-impl Step {
-    pub(crate) fn edge(&self) -> Edge {
-        let dependency = match self.relation {
-            Relation::Ww => Dependency::WriteWrite,
-            Relation::Wr => Dependency::WriteRead,
-            Relation::Rw => Dependency::ReadWrite,
-            Relation::Process | Relation::Realtime => Dependency::RealTime,
-        };
-        Edge { from: self.from, to: self.to, dependency }
     }
 }

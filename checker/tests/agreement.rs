@@ -119,7 +119,7 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
         assert_eq!(general.verdict, expected, "general search, {general}\n{}", context());
     }
     for anomaly in &general.anomalies {
-        let again = checker::check_model(&history.excerpt(&anomaly.witness), &Plain, &Limits::default()).unwrap();
+        let again = checker::check_model(&history.witness(&anomaly.witness), &Plain, &Limits::default()).unwrap();
         assert_eq!(again.anomalies[0].culprit, anomaly.culprit, "general witness, {}", context());
     }
     let [chosen, _] = [false, true].map(|always_search| {
@@ -132,16 +132,16 @@ fn cross_check(seed: u64, sizes: std::ops::Range<u64>) -> String {
                 context()
             );
             let by_search = report.keys[0].method == Method::Search;
-            let again = check(&history.excerpt(&anomaly.witness), strings, by_search);
+            let again = check(&history.witness(&anomaly.witness), strings, by_search);
             let same = again
                 .anomalies
                 .iter()
                 .any(|found| if by_search { found.culprit == anomaly.culprit } else { found.kind == anomaly.kind });
             assert!(same, "the witness of\n{anomaly}\nis\n{again}\n{}", context());
             let closed =
-                anomaly.edges.iter().zip(anomaly.edges.iter().cycle().skip(1)).all(|(edge, next)| edge.to == next.from);
+                anomaly.cycle.iter().zip(anomaly.cycle.iter().cycle().skip(1)).all(|(edge, next)| edge.to == next.from);
             assert!(
-                closed && (anomaly.kind != "stale-read" || !anomaly.edges.is_empty()),
+                closed && (anomaly.kind != "stale-read" || !anomaly.cycle.is_empty()),
                 "{anomaly:?}\n{}",
                 context()
             );
@@ -215,7 +215,7 @@ fn all_methods_agree_on_deletes_and_on_strings_with_cas() {
             );
             for anomaly in &report.anomalies {
                 assert_eq!(
-                    check(&history.excerpt(&anomaly.witness), strings, false).verdict,
+                    check(&history.witness(&anomaly.witness), strings, false).verdict,
                     Verdict::Invalid,
                     "seed {seed}"
                 );
@@ -250,7 +250,7 @@ fn one_stale_read_in_ten_thousand_has_a_small_witness() {
             ops[at].value = clean[..at - 30].iter().rfind(|op| op.f == "write").unwrap().value.clone();
             let history = to_history(&ops);
             let anomaly = check(&history, false, false).anomalies.pop()?;
-            Some((history.excerpt(&anomaly.witness), history.operations()[at].index))
+            Some((history.witness(&anomaly.witness), history.operations()[at].index))
         });
         let (witness, read) = found.unwrap();
         assert!(
@@ -284,7 +284,7 @@ fn anomalies_that_no_local_argument_finds_are_found() {
         let anomaly = check(&history, false, false).anomalies.remove(0);
         let culprit = history.operations().iter().find(|op| Some(op.index) == anomaly.culprit).unwrap();
         assert_eq!(culprit.summary(), "read → 5", "{anomaly}");
-        assert!(history.excerpt(&anomaly.witness).operations().len() < 24, "{anomaly}");
+        assert!(history.witness(&anomaly.witness).operations().len() < 24, "{anomaly}");
     }
 }
 

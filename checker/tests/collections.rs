@@ -37,7 +37,7 @@ fn judged_with(options: &Options, model: Builtin, events: &str, expected: &str) 
     let found = if report.verdict == Verdict::Invalid { kinds.join(" ") } else { report.verdict.to_string() };
     assert_eq!(found, expected, "{report}");
     for anomaly in &report.anomalies {
-        let again = checker::check(&history.trimmed_excerpt(&anomaly.witness), model, options).unwrap();
+        let again = checker::check(&history.witness(&anomaly.witness), model, options).unwrap();
         assert!(again.anomalies.iter().any(|found| found.kind == anomaly.kind), "the witness of {anomaly}: {again}");
     }
     report

@@ -15,17 +15,18 @@ fn every_file_gets_its_verdict() {
         };
         let mut options = Options::default();
         (options.initial, options.allow_empty) = (serde_json::from_str(initial).unwrap_or_default(), true);
+        let model: checker::Builtin = model.parse().unwrap();
         let check = |history: &History| {
-            checker::check(history, model.parse().unwrap(), &options).unwrap_or_else(|error| panic!("{path}: {error}"))
+            checker::check(history, model, &options).unwrap_or_else(|error| panic!("{path}: {error}"))
         };
         let history = History::read(corpus.join(path), None).unwrap_or_else(|error| panic!("{path}: {error}"));
         let report = check(&history);
         assert_eq!(report.verdict.to_string(), verdict, "{path}: {report}");
         assert!(!report.notes.iter().any(|note| note.contains("second method")), "{path}: {report}");
         for anomaly in &report.anomalies {
-            let size = history.excerpt(&anomaly.witness).abridged(&anomaly.ops).operations().len();
+            let size = checker::short_witness(&history, anomaly, &model, &options).operations().len();
             assert!(size <= 16, "the witness of {path} has {size} operations");
-            assert_eq!(check(&history.excerpt(&anomaly.witness)).verdict, report.verdict, "the witness of {path}");
+            assert_eq!(check(&history.witness(&anomaly.witness)).verdict, report.verdict, "the witness of {path}");
         }
         checked += 1;
     }
@@ -50,11 +51,7 @@ fn so_does_every_file_of_transactions_sets_counters_and_banks() {
         let report = check(&history);
         assert_eq!(report.verdict.to_string(), verdict, "{path}: {report}");
         for anomaly in &report.anomalies {
-            assert_eq!(
-                check(&history.trimmed_excerpt(&anomaly.witness)).verdict,
-                report.verdict,
-                "the witness of {path}"
-            );
+            assert_eq!(check(&history.witness(&anomaly.witness)).verdict, report.verdict, "the witness of {path}");
         }
     }
 }

@@ -51,7 +51,7 @@ fn loses(count: u64, weakest: Consistency, transactions: &str) {
         assert!(first.explanation.contains(&format!("{count} committed")), "{report}");
         assert!(report.summary.ruled_out.contains(&weakest), "{report}");
         let mut witness = Vec::new();
-        history.trimmed_excerpt(&first.witness).write_json(&mut witness).unwrap();
+        history.witness(&first.witness).write_json(&mut witness).unwrap();
         let again = checker::check(&parse(witness), model(transactions), &at(level)).unwrap();
         assert_eq!(again.anomalies[0].kind, "lost-write", "{level}: {again}");
     }

@@ -29,7 +29,7 @@ fn anomaly(model: Builtin, history: &History) -> Anomaly {
 fn explain(model: Builtin, events: &[String]) -> (Anomaly, History) {
     let history = History::parse(events.concat().as_bytes(), None).unwrap();
     let found = anomaly(model, &history);
-    let witness = history.excerpt(&found.witness);
+    let witness = history.witness(&found.witness);
     anomaly(model, &witness);
     (found, witness)
 }
@@ -106,9 +106,10 @@ fn a_value_that_was_there_from_the_start_suggests_the_flag() {
 fn a_long_chain_of_swaps_is_told_by_its_ends_and_left_out_of_the_witness() {
     let swaps = (100..140).map(|old| ok("cas", json!([old, old + 1])));
     let events: Vec<String> = [ok("write", 100)].into_iter().chain(swaps).chain([ok("read", 103)]).collect();
-    let (found, witness) = explain(Builtin::CasRegister, &events);
+    let (found, _) = explain(Builtin::CasRegister, &events);
     assert!(found.kind == "stale-read" && found.explanation.contains("103"), "{found}");
-    let abridged = witness.abridged(&found.ops);
+    let history = History::parse(events.concat().as_bytes(), None).unwrap();
+    let abridged = checker::short_witness(&history, &found, &Builtin::CasRegister, &Options::default());
     assert!(abridged.operations().len() <= 6 && anomaly(Builtin::CasRegister, &abridged).kind == found.kind);
 }
 
@@ -243,7 +244,7 @@ fn a_write_that_every_nodes_last_final_read_lacks_is_told_before_an_earlier_anom
         let ending = |finals: &[(&str, &Value)]| {
             let finals: String = finals.iter().map(|&(node, value)| last_word(read, node, value.clone())).collect();
             let text = format!("{start}{finals}");
-            let mut stream = Stream::new(&model, Reader::default(), &Options::default()).forgetful();
+            let mut stream = Stream::new(&model, Reader::default(), &Options::default()).with_least_memory();
             for part in [&start, &finals] {
                 stream.feed(part.as_bytes()).and_then(|()| stream.look()).unwrap();
             }

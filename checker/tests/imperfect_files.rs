@@ -16,7 +16,7 @@ fn check(text: &str, model: Builtin) -> Result<Report, Error> {
     let options = &Options::default();
     let whole = History::parse(text.as_bytes(), None).and_then(|history| checker::check(&history, model, options));
     let streamed = || {
-        let mut stream = Stream::new(&model, Reader::default(), options).forgetful();
+        let mut stream = Stream::new(&model, Reader::default(), options).with_least_memory();
         for piece in text.as_bytes().chunks(text.len() / 12 + 1) {
             stream.feed(piece)?;
             stream.look()?;

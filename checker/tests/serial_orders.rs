@@ -152,7 +152,7 @@ fn options(level: Consistency) -> Options {
 fn assert_witnesses_stand_alone(history: &History, report: &Report, model: Builtin, level: Consistency) {
     for anomaly in &report.anomalies {
         let mut text = Vec::new();
-        history.trimmed_excerpt(&anomaly.witness).write_json(&mut text).unwrap();
+        history.witness(&anomaly.witness).write_json(&mut text).unwrap();
         let again = checker::check(&History::parse(&text, None).unwrap(), model, &options(level)).unwrap();
         let is_unwritten = |found: &checker::Anomaly| found.kind == "unwritten-value";
         let invents = again.anomalies.iter().any(is_unwritten) && !report.anomalies.iter().any(is_unwritten);

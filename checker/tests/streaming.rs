@@ -17,7 +17,7 @@ fn whole(text: &str, model: Builtin, options: &Options) -> Result<Report, Error>
 
 /// Feeds pieces of up to `most` bytes, and looks after each.
 fn streamed(text: &str, model: Builtin, options: &Options, most: usize, rng: &mut ChaCha8Rng) -> Result<Judged, Error> {
-    let mut stream = Stream::new(&model, Reader::default(), options).forgetful();
+    let mut stream = Stream::new(&model, Reader::default(), options).with_least_memory();
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
         let piece = rest.split_off(..rng.random_range(1..=most).min(rest.len())).unwrap();
@@ -106,7 +106,7 @@ fn agree_on_seeds(seeds: std::ops::Range<u64>) {
         };
         assert_eq!(outline(&judged.report), outline(&expected), "seed {seed}:\n{text}");
         for anomaly in &judged.report.anomalies {
-            let witness = judged.history.excerpt(&anomaly.witness);
+            let witness = judged.history.witness(&anomaly.witness);
             assert_eq!(model.check(&witness, &options).unwrap().verdict, Verdict::Invalid, "seed {seed}: {anomaly}");
         }
         forgotten[expected.verdict as usize] += u64::from(!judged.is_whole());
@@ -227,7 +227,7 @@ fn a_key_that_is_too_hard_does_not_hide_an_anomaly_in_another() {
     };
     let mut options = Options::default();
     options.limits.timeout = std::time::Duration::from_secs(2);
-    let mut stream = Stream::new(&Builtin::Kv, Reader::default(), &options).forgetful();
+    let mut stream = Stream::new(&Builtin::Kv, Reader::default(), &options).with_least_memory();
     stream.feed((key("hard", 30) + &key("harder", 31) + &key("easier", 9)).as_bytes()).unwrap();
     let verdicts: Vec<_> = stream.finish().unwrap().report.keys.iter().map(|key| key.verdict).collect();
     assert_eq!(verdicts, [Verdict::Unknown, Verdict::Unknown, Verdict::Invalid]);

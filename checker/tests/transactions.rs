@@ -50,7 +50,7 @@ fn shows(kind: &str, weakest: &[Consistency], events: &str) {
     let report = check(&history, model, weakest[0]).unwrap();
     let anomaly =
         report.anomalies.iter().find(|anomaly| anomaly.kind == kind).unwrap_or_else(|| panic!("no {kind}: {report}"));
-    let again = check(&history.trimmed_excerpt(&anomaly.witness), model, weakest[0]).unwrap();
+    let again = check(&history.witness(&anomaly.witness), model, weakest[0]).unwrap();
     assert!(has(&again, kind), "the witness of {kind}: {again}");
 }
 
@@ -98,7 +98,7 @@ fn so_has_each_anomaly_that_is_no_cycle() {
     let around = "0 [[:append :x 1]] | 1 [[:append :x 3] [:append :x 4] [:r :x [3 1 4]]]";
     let report = check(&history(around), Builtin::ListAppend, Serializable).unwrap();
     let internal = report.anomalies.iter().find(|anomaly| anomaly.kind == "internal").unwrap();
-    assert_eq!(history(around).excerpt(&internal.witness).operations().len(), 2);
+    assert_eq!(history(around).witness(&internal.witness).operations().len(), 2);
     shows("internal", &[SnapshotIsolation], "0 [[:w :x 1] [:r :x nil]]");
 }
 
@@ -143,7 +143,7 @@ fn the_cycle_is_a_shortest_one_and_each_edge_cites_its_values() {
         (Relation::Realtime, "#4 ended before #98 began"),
         (Relation::Rw, r#"#98 read key "x" as [1,2], without the 3 that #4 appended"#),
     ];
-    assert_eq!((&told[..], anomaly.culprit, anomaly.edges.len()), (&expected[..], Some(98), 2));
+    assert_eq!((&told[..], anomaly.culprit), (&expected[..], Some(98)));
 }
 
 #[test]

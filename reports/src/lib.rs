@@ -12,11 +12,6 @@
 
 #![warn(missing_docs)]
 
-mod doubt;
-mod traffic;
-
-pub mod events;
-
 mod folder;
 
 mod analysis;
@@ -25,8 +20,7 @@ mod text;
 
 mod html;
 
-pub use doubt::{Doubt, DoubtKind};
-pub use traffic::{MessageCounts, Quantiles, Traffic};
+pub use checker::events::{self, Doubt, DoubtKind, MessageCounts, Quantiles, Traffic};
 
 pub use analysis::clues::Clues;
 pub use analysis::failures::Failure;

@@ -1,7 +1,7 @@
 //! Recognises a read of a write that was reported as not done, where other writes have the same value.
 
 use super::versioned::{Surroundings, Versioned};
-use crate::Dependency;
+use crate::Relation;
 use crate::finding::{Key, Violation};
 use crate::history::Timed;
 use crate::report::MOST_OPS;
@@ -37,7 +37,7 @@ pub(super) fn failed_write_seen<T: Versioned>(
         named.ops.extend((!named.ops.contains(&read.id)).then_some(read.id));
     }
     named.ops.push(failed.id);
-    named.links.push((failed.id, read.id, Dependency::WriteRead));
+    named.links.push((failed.id, read.id, Relation::Wr));
     named.witness.push((failed.id, true));
     Some(named)
 }

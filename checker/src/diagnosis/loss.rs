@@ -2,7 +2,7 @@
 //! causes is often a stale read, which says far less.
 
 use super::versioned::{Surroundings, Versioned, with_its_writes};
-use crate::Dependency::{ReadWrite, RealTime};
+use crate::Relation::{Realtime, Rw};
 use crate::finding::{Key, LOST_WRITE, Violation};
 use crate::history::Timed;
 use std::collections::BTreeMap;
@@ -34,7 +34,7 @@ pub(crate) fn lost_for_good<T: Versioned>(key: &Key<T>, initial: T, around: &Sur
         culprit: read.id,
         is_loss: true,
         ops: vec![write.id, read.id],
-        edges: vec![(read.id, write.id, ReadWrite), (write.id, read.id, RealTime)],
+        cycle: vec![(read.id, write.id, Rw), (write.id, read.id, Realtime)],
         witness: [write, read].into_iter().flat_map(|op| with_its_writes(key, op)).collect(),
         ..Violation::default()
     })

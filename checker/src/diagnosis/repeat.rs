@@ -4,7 +4,7 @@
 //! of the three accounts is tried on the operations that follow, and the one that explains the most of them wins.
 
 use super::versioned::{Surroundings, Versioned, with_its_writes};
-use crate::Dependency::{WriteRead, WriteWrite};
+use crate::Relation::{Wr, Ww};
 use crate::finding::{Key, LOST_WRITE, Violation};
 use crate::history::{NEVER, Timed};
 
@@ -161,7 +161,7 @@ impl<'a, T: Versioned> Inquiry<'a, T> {
         let name = self.around.describe;
         let read = self.read.id;
         let when = wiper.map_or_else(String::new, |wiper| format!(" before {} and again after it", name(wiper.id)));
-        let wiped = wiper.map(|wiper| (write.id, wiper.id, WriteWrite));
+        let wiped = wiper.map(|wiper| (write.id, wiper.id, Ww));
         Violation {
             kind: if write.op.is_append() { "duplicate-append" } else { "duplicate-write" },
             explanation: format!(
@@ -171,7 +171,7 @@ impl<'a, T: Versioned> Inquiry<'a, T> {
             ),
             culprit: read,
             ops: [write.id, read].into_iter().chain(wiper.map(|wiper| wiper.id)).collect(),
-            links: wiped.into_iter().chain([(write.id, read, WriteRead)]).collect(),
+            links: wiped.into_iter().chain([(write.id, read, Wr)]).collect(),
             ..Violation::default()
         }
     }

@@ -1,7 +1,7 @@
 //! Recognises a stale read on a key that had to be searched, such as one with deletes.
 
 use super::versioned::{Surroundings, Versioned};
-use crate::Dependency::{ReadWrite, RealTime, WriteRead};
+use crate::Relation::{Realtime, Rw, Wr};
 use crate::finding::{Key, Violation};
 use crate::history::Timed;
 
@@ -24,8 +24,8 @@ pub(super) fn stale_read<T: Versioned>(key: &Key<T>, found: &Violation, around: 
             name(missed.id)
         ),
         ops: vec![source.id, missed.id, read.id],
-        edges: vec![(read.id, missed.id, ReadWrite), (missed.id, read.id, RealTime)],
-        links: vec![(source.id, missed.id, RealTime), (source.id, read.id, WriteRead)],
+        cycle: vec![(read.id, missed.id, Rw), (missed.id, read.id, Realtime)],
+        links: vec![(source.id, missed.id, Realtime), (source.id, read.id, Wr)],
         ..found.clone()
     })
 }

@@ -2,7 +2,7 @@
 //! except that the write was still being sent, and that what it wiped out is never seen again.
 
 use super::versioned::{Surroundings, Versioned, with_its_writes};
-use crate::Dependency::{RealTime, WriteRead, WriteWrite};
+use crate::Relation::{Realtime, Wr, Ww};
 use crate::finding::{Key, Violation};
 use crate::history::{NEVER, Timed};
 use crate::report::MOST_OPS;
@@ -104,14 +104,14 @@ impl<'a, T: Versioned> Return<'a, T> {
         let name = around.describe;
         let first = if proof == write { "it was acknowledged".into() } else { format!("{} saw it", name(proof)) };
         let (change, mut links) = if self.proof_shows_later() {
-            let links = vec![(write, later, WriteWrite), (later, proof, WriteRead), (proof, read, RealTime)];
+            let links = vec![(write, later, Ww), (later, proof, Wr), (proof, read, Realtime)];
             (format!(" with {} on top", name(later)), links)
         } else {
-            let links = vec![(write, proof, WriteRead), (proof, later, RealTime), (later, read, RealTime)];
+            let links = vec![(write, proof, Wr), (proof, later, Realtime), (later, read, Realtime)];
             (format!(", then {} changed the value", name(later)), links)
         };
         links.retain(|&(from, to, _)| from != to);
-        links.push((write, read, WriteRead));
+        links.push((write, read, Wr));
         Violation {
             kind: KIND,
             explanation: format!(

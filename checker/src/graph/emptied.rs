@@ -1,6 +1,6 @@
 //! Finds a read of nothing that follows a write, with no delete that could have come between them.
 
-use crate::Dependency;
+use crate::Relation;
 use crate::datatype::kv::{Kv, KvOp};
 use crate::finding::{Finding, Key, Violation};
 use crate::history::Timed;
@@ -45,7 +45,7 @@ fn missed(kv: &Kv, read: u32, write: u32) -> Violation {
         ),
         culprit: read,
         ops: vec![write, read],
-        edges: vec![(read, write, Dependency::ReadWrite), (write, read, Dependency::RealTime)],
+        cycle: vec![(read, write, Relation::Rw), (write, read, Relation::Realtime)],
         witness: vec![(write, true), (read, true)],
         ..Violation::default()
     }

@@ -2,7 +2,7 @@
 
 use super::zone::Members;
 use super::{Graph, Id, NONE};
-use crate::Dependency;
+use crate::Relation;
 use crate::finding::{LOST_WRITE, Violation};
 use crate::history::Timed;
 use foldhash::HashSet;
@@ -65,13 +65,13 @@ impl<T> Graph<'_, T> {
     }
 
     /// Which of these saw or extended which.
-    fn links_among(&self, named: &[Id]) -> Vec<(u32, u32, Dependency)> {
+    fn links_among(&self, named: &[Id]) -> Vec<(u32, u32, Relation)> {
         let real = || named.iter().copied().filter(|&id| id < self.initial());
         let link = |from: Id, to: Id| {
             let is_linked = from != to && (self.node(to).source == from || self.node(from).seen_by == to);
             let is_write = self.node(to).source == from && !self.node(to).is_read;
-            let dependency = if is_write { Dependency::WriteWrite } else { Dependency::WriteRead };
-            is_linked.then(|| (self.op(from).id, self.op(to).id, dependency))
+            let relation = if is_write { Relation::Ww } else { Relation::Wr };
+            is_linked.then(|| (self.op(from).id, self.op(to).id, relation))
         };
         let mut links: Vec<_> = real().flat_map(|from| real().filter_map(move |to| link(from, to))).collect();
         links.sort_unstable_by_key(|&(from, to, _)| (from, to));
@@ -120,8 +120,8 @@ impl<T> Graph<'_, T> {
         forced.retain(|&id| id != self.initial());
         let proof = if (self.is_append)(&self.op(write).op) { self.node(write).seen_by } else { NONE };
         let named = [&forced[..], &[proof]].concat();
-        let edges = self.shortest_cycle(&forced);
-        Violation { edges, links: Vec::new(), ..self.violation(kind, text, culprit, &named, &[]) }
+        let cycle = self.shortest_cycle(&forced);
+        Violation { cycle, links: Vec::new(), ..self.violation(kind, text, culprit, &named, &[]) }
     }
 
     /// Why `write` had certainly taken effect when `missed_by` began.
@@ -172,7 +172,7 @@ impl<T> Graph<'_, T> {
         let mut links = Vec::new();
         if let Some((ended, began)) = self.proof_of_age(old, seen, new, missed) {
             named.extend([ended, began]);
-            links.push((self.op(ended).id, self.op(began).id, Dependency::RealTime));
+            links.push((self.op(ended).id, self.op(began).id, Relation::Realtime));
             if !lost {
                 text += &format!(
                     " The value that it saw is the older one: {} had ended before {} began.",
@@ -184,7 +184,7 @@ impl<T> Graph<'_, T> {
             }
         }
         let kind = if lost || !self.node(culprit).is_read { LOST_WRITE } else { "stale-read" };
-        Violation { edges: self.shortest_cycle(&forced), links, ..self.violation(kind, text, culprit, &named, &[]) }
+        Violation { cycle: self.shortest_cycle(&forced), links, ..self.violation(kind, text, culprit, &named, &[]) }
     }
 
     /// An operation of `old` that ended before one of `new` began, on the two versions themselves if there is
@@ -229,15 +229,15 @@ impl<T> Graph<'_, T> {
         let mut violation =
             self.violation("circular-writes", text, start, &ring[..names.len()], &[&ring[..], &[stray]].concat());
         if ring.len() <= 6 {
-            let edge = |&id: &Id| (self.op(id).id, self.op(self.node(id).child).id, Dependency::WriteWrite);
-            violation.edges = ring.iter().map(edge).collect();
+            let edge = |&id: &Id| (self.op(id).id, self.op(self.node(id).child).id, Relation::Ww);
+            violation.cycle = ring.iter().map(edge).collect();
         }
         violation
     }
 
     /// `forced` is in the order that the values dictate, which real time contradicts.
-    fn shortest_cycle(&self, forced: &[Id]) -> Vec<(u32, u32, Dependency)> {
-        let mut graph = DiGraph::<Id, Dependency>::new();
+    fn shortest_cycle(&self, forced: &[Id]) -> Vec<(u32, u32, Relation)> {
+        let mut graph = DiGraph::<Id, Relation>::new();
         for &id in forced {
             if !graph.node_weights().any(|&known| known == id) {
                 graph.add_node(id);
@@ -246,17 +246,17 @@ impl<T> Graph<'_, T> {
         for (from, to) in
             graph.node_indices().flat_map(|from| graph.node_indices().map(move |to| (from, to))).collect::<Vec<_>>()
         {
-            let dependency = match (self.node(graph[from]).is_read, self.node(graph[to]).is_read) {
-                _ if from > to && self.op(graph[from]).ret < self.op(graph[to]).call => Dependency::RealTime,
+            let relation = match (self.node(graph[from]).is_read, self.node(graph[to]).is_read) {
+                _ if from > to && self.op(graph[from]).ret < self.op(graph[to]).call => Relation::Realtime,
                 _ if from >= to => continue,
-                (false, false) => Dependency::WriteWrite,
-                (true, false) => Dependency::ReadWrite,
-                (false, true) if self.version(graph[to]) == graph[from] => Dependency::WriteRead,
+                (false, false) => Relation::Ww,
+                (true, false) => Relation::Rw,
+                (false, true) if self.version(graph[to]) == graph[from] => Relation::Wr,
                 _ => continue,
             };
-            graph.add_edge(from, to, dependency);
+            graph.add_edge(from, to, relation);
         }
-        let closing = graph.edge_references().filter(|edge| *edge.weight() == Dependency::RealTime);
+        let closing = graph.edge_references().filter(|edge| *edge.weight() == Relation::Realtime);
         let paths = closing.filter_map(|edge| astar(&graph, edge.target(), |node| node == edge.source(), |_| 1, |_| 0));
         let Some((_, cycle)) = paths.min_by_key(|(length, _)| *length) else { return Vec::new() };
         let steps = cycle.iter().zip(cycle.iter().cycle().skip(1));
@@ -282,7 +282,7 @@ impl<T> Graph<'_, T> {
         };
         let mut violation = self.violation(kind, text, observer, &[observer], also);
         violation.ops.extend(failed);
-        violation.links.extend(failed.map(|write| (write, self.op(observer).id, Dependency::WriteRead)));
+        violation.links.extend(failed.map(|write| (write, self.op(observer).id, Relation::Wr)));
         violation.witness.extend(failed.map(|write| (write, true)));
         violation
     }

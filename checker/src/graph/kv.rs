@@ -2,7 +2,7 @@
 
 use super::emptied::emptied_by_nothing;
 use super::{Graph, Id, NONE};
-use crate::Dependency;
+use crate::Relation;
 use crate::datatype::kv::{Kv, KvOp};
 use crate::finding::{Finding, Key, LOST_WRITE, Violation};
 use crate::history::brief;
@@ -176,7 +176,7 @@ impl<'h> Linker<'_, 'h> {
             ("duplicate-append", text, vec![write, other, parent, read, before])
         };
         let mut violation = graph.violation(kind, explanation, read, &named, &self.writes_in(text));
-        let seen = (write != graph.initial()).then(|| (graph.op(write).id, graph.op(read).id, Dependency::WriteRead));
+        let seen = (write != graph.initial()).then(|| (graph.op(write).id, graph.op(read).id, Relation::Wr));
         violation.links.extend(seen.filter(|link| !violation.links.contains(link)));
         Err(violation)
     }

@@ -29,8 +29,7 @@ fn is_read(op: &Operation) -> bool {
 impl History {
     /// This witness without the links that are not among `named`, and that no read starts or ends with.
     /// Other values are rewritten, so check the result before you show it.
-    #[doc(hidden)]
-    pub fn abridged(&self, named: &[u64]) -> History {
+    pub(crate) fn abridged(&self, named: &[u64]) -> History {
         let mut shorter = self.clone();
         drop_appends(&mut shorter.operations, named);
         drop_swaps(&mut shorter.operations, named);

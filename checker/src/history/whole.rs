@@ -52,7 +52,7 @@ pub struct Annotation {
     pub value: Value,
 }
 
-/// A choice of operations, for [`History::excerpt`].
+/// A choice of operations, for [`History::witness`].
 #[derive(Clone, Debug, Default)]
 pub struct Witness {
     /// Each operation's position, and whether its completion is kept.
@@ -155,26 +155,9 @@ impl<I, O> History<I, O> {
     }
 }
 
-impl<I: Clone, O: Clone> History<I, O> {
-    /// The witness of an anomaly that was found in this history, as a history of its own. An
-    /// operation whose completion does not matter is left open.
-    pub fn excerpt(&self, witness: &Witness) -> History<I, O> {
-        let pick = |&(position, completed): &(u32, bool)| {
-            let op = self.operations.get(position as usize)?.clone();
-            Some(if completed { op } else { Operation { outcome: Outcome::Info, ret: NEVER, ..op } })
-        };
-        History {
-            operations: witness.ops.iter().filter_map(pick).collect(),
-            reading: Reading { independent: witness.independent, fills_in_values: false, ..self.reading },
-            ..History::default()
-        }
-    }
-}
-
 impl History {
     /// A copy in which each operation may have another input or outcome, as a built-in model needs them.
-    #[doc(hidden)]
-    pub fn edited(&self, edit: impl Fn(&mut Operation)) -> History {
+    pub(crate) fn edited(&self, edit: impl Fn(&mut Operation)) -> History {
         let mut edited = self.clone();
         let edit_order = |history: &mut History| {
             history.operations.iter_mut().chain(history.tie_break.iter_mut().flatten()).for_each(&edit);
@@ -184,16 +167,23 @@ impl History {
         edited
     }
 
-    /// As [`History::excerpt`], and reads of lists and sets keep only the elements that matter. Otherwise
-    /// they would hold elements that nobody in the excerpt wrote.
-    pub fn trimmed_excerpt(&self, witness: &Witness) -> History {
-        let mut excerpt = self.excerpt(witness);
-        for (op, trimmed) in excerpt.operations.iter_mut().zip(&witness.trimmed) {
+    /// The witness of an anomaly that was found in this history, as a history of its own.
+    ///
+    /// An operation whose completion does not matter is left open. Reads of lists and sets keep only the elements
+    /// that matter, since they would otherwise hold elements that nobody in the witness wrote.
+    pub fn witness(&self, witness: &Witness) -> History {
+        let pick = |&(position, completed): &(u32, bool)| {
+            let op = self.operations.get(position as usize)?.clone();
+            Some(if completed { op } else { Operation { outcome: Outcome::Info, ret: NEVER, ..op } })
+        };
+        let mut operations: Vec<Operation> = witness.ops.iter().filter_map(pick).collect();
+        for (op, trimmed) in operations.iter_mut().zip(&witness.trimmed) {
             op.input.value = trimmed.input.clone();
             if let Some(output) = &trimmed.output {
                 op.outcome = Outcome::Ok(output.clone());
             }
         }
-        excerpt
+        let reading = Reading { independent: witness.independent, fills_in_values: false, ..self.reading };
+        History { operations, reading, ..History::default() }
     }
 }

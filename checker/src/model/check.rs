@@ -110,7 +110,7 @@ fn check_linearizability(history: &History, model: Builtin, options: &Options) -
         _ => Err(Error::Internal(format!("{model} is no model of linearizability"))),
     }?;
     for anomaly in &mut report.anomalies {
-        let alone = pairs::recognise(&history.excerpt(&anomaly.witness), model, None);
+        let alone = pairs::recognise(&history.witness(&anomaly.witness), model, None);
         anomaly.witness.independent = (alone.ok() != Some(keys.paired)).then_some(keys.paired);
     }
     if keys.paired {

@@ -38,7 +38,7 @@ impl Tuning {
     };
 
     /// Takes a few operations down every path that a billion would.
-    pub const FORGETFUL: Tuning =
+    pub const LEAST_MEMORY: Tuning =
         Tuning { short_weight: 0, look_weight: 0, rest_after: 6, patience: 6, recent_unknowns: 1, many_ops: 12 };
 }
 

@@ -94,10 +94,10 @@ impl<'c> Stream<'c> {
         Stream { tuning: Tuning { short_weight: bytes, ..self.tuning }, ..self }
     }
 
-    /// For tests: treats a few operations as it would millions.
-    #[doc(hidden)]
-    pub fn forgetful(self) -> Stream<'c> {
-        Stream { tuning: Tuning::FORGETFUL, ..self }
+    /// Holds as few operations in memory as it can, however short the history is. The verdict is the same and comes
+    /// more slowly. This takes a few operations down every path that millions would take.
+    pub fn with_least_memory(self) -> Stream<'c> {
+        Stream { tuning: Tuning::LEAST_MEMORY, ..self }
     }
 
     /// Reads the next bytes, which may end anywhere. It looks by itself when enough has piled up.

@@ -2,7 +2,7 @@
 
 use super::accesses::{Accesses, Datatype, in_words};
 use super::cycles::Finder;
-use super::dependencies::{Dependencies, Edge, Repeat, Unordered, Vertices};
+use super::dependencies::{Dependencies, Dependency, Repeat, Unordered, Vertices};
 use super::durability::Durability;
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph, Nodes};
@@ -146,7 +146,7 @@ impl<'a> Judge<'a, '_> {
 
     /// Whether the edge orders the writes of a register whose loss has been reported. A cycle through
     /// it would tell of that loss again, under the name of another anomaly.
-    fn restates_a_loss(&self, edge: &Edge) -> bool {
+    fn restates_a_loss(&self, edge: &Dependency) -> bool {
         self.all.datatype == Datatype::Registers
             && edge.relation == Relation::Ww
             && self.keys_with_loss.contains(&edge.key)

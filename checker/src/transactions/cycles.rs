@@ -1,7 +1,7 @@
 //! Finds a short cycle in a component that is known to have one. One search in linear time finds some
 //! cycle, and a bounded number of steps then go to finding the shortest.
 
-use super::dependencies::{Edge, NO_KEY};
+use super::dependencies::{Dependency, NO_KEY};
 use super::graph::{Graph, INNER};
 use super::timing;
 use crate::Relation;
@@ -54,7 +54,7 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub fn short_cycle(&mut self, knot: &[u32]) -> Option<Vec<Edge>> {
+    pub fn short_cycle(&mut self, knot: &[u32]) -> Option<Vec<Dependency>> {
         self.knot += 1;
         knot.iter().for_each(|&node| self.marks[node as usize].knot = self.knot);
         let nodes = self.graph.nodes;
@@ -79,7 +79,7 @@ impl<'a> Finder<'a> {
     }
 
     /// A breadth-first search, in which relays and the inside of a transaction cost nothing.
-    fn cycle_through(&mut self, start: u32, reach: Reach) -> Option<Vec<Edge>> {
+    fn cycle_through(&mut self, start: u32, reach: Reach) -> Option<Vec<Dependency>> {
         let graph = self.graph;
         let origin = graph.nodes.begin(start);
         self.search += 1;
@@ -120,16 +120,16 @@ impl<'a> Finder<'a> {
         })
     }
 
-    fn closing_in_time(&self, node: u32, start: u32) -> Option<Edge> {
+    fn closing_in_time(&self, node: u32, start: u32) -> Option<Dependency> {
         let from = self.graph.nodes.transaction(node).filter(|&txn| self.graph.nodes.commit(txn) == node)?;
         self.in_time(from, start)
     }
 
-    fn in_time(&self, from: u32, to: u32) -> Option<Edge> {
+    fn in_time(&self, from: u32, to: u32) -> Option<Dependency> {
         timing::edge_between(self.history, from, to, self.timing)
     }
 
-    fn cycle(&self, origin: u32, mut node: u32, closing: Edge) -> Vec<Edge> {
+    fn cycle(&self, origin: u32, mut node: u32, closing: Dependency) -> Vec<Dependency> {
         let mut path = vec![closing];
         while node != origin {
             let mark = self.marks[node as usize];
@@ -139,8 +139,8 @@ impl<'a> Finder<'a> {
         self.with_time_merged(innermost_loop(self.graph.without_relays(path.into_iter().rev())))
     }
 
-    fn with_time_merged(&self, cycle: Vec<Edge>) -> Vec<Edge> {
-        let mut merged = Vec::<Edge>::new();
+    fn with_time_merged(&self, cycle: Vec<Dependency>) -> Vec<Dependency> {
+        let mut merged = Vec::<Dependency>::new();
         for edge in cycle {
             if edge.key != NO_KEY {
                 merged.push(edge);
@@ -156,17 +156,17 @@ impl<'a> Finder<'a> {
 }
 
 /// A long run of appends to one list is told by its first and its last.
-fn with_appends_merged(mut cycle: Vec<Edge>) -> Vec<Edge> {
+fn with_appends_merged(mut cycle: Vec<Dependency>) -> Vec<Dependency> {
     let is_same_run =
-        |one: &Edge, next: &Edge| one.key == next.key && [one.relation, next.relation] == [Relation::Ww; 2];
+        |one: &Dependency, next: &Dependency| one.key == next.key && [one.relation, next.relation] == [Relation::Ww; 2];
     let first_break = cycle.array_windows().position(|[one, next]| !is_same_run(one, next));
     let Some(first_break) = first_break else { return cycle };
     cycle.rotate_left(first_break + 1);
-    cycle.chunk_by(is_same_run).map(|run| Edge { to: run[run.len() - 1].to, ..run[0] }).collect()
+    cycle.chunk_by(is_same_run).map(|run| Dependency { to: run[run.len() - 1].to, ..run[0] }).collect()
 }
 
 /// A path can meet a transaction at its commit and later at its begin. What lies between is a cycle itself.
-fn innermost_loop(walk: Vec<Edge>) -> Vec<Edge> {
+fn innermost_loop(walk: Vec<Dependency>) -> Vec<Dependency> {
     let mut left_at = HashMap::default();
     for (place, edge) in walk.iter().enumerate() {
         if let Some(first) = left_at.insert(edge.from, place) {
@@ -177,8 +177,8 @@ fn innermost_loop(walk: Vec<Edge>) -> Vec<Edge> {
 }
 
 /// Elle's name for the cycle.
-pub(super) fn name(cycle: &[Edge], timing: Timing) -> String {
-    let is_rw = |edge: &Edge| edge.relation == Relation::Rw;
+pub(super) fn name(cycle: &[Dependency], timing: Timing) -> String {
+    let is_rw = |edge: &Dependency| edge.relation == Relation::Rw;
     let has_two_in_a_row = cycle.iter().zip(cycle.iter().cycle().skip(1)).any(|(one, next)| is_rw(one) && is_rw(next));
     let shape = match cycle.iter().filter(|edge| is_rw(edge)).count() {
         0 if cycle.iter().any(|edge| edge.relation == Relation::Wr) => "G1c",

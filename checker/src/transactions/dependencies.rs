@@ -11,9 +11,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 /// The key of an edge that rests on none.
 pub(super) const NO_KEY: u32 = u32::MAX;
 
-/// Its ends are transactions or relays.
+/// An edge of the graph, in the few bytes that millions of them can afford. Its ends are transactions or relays.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Edge {
+pub(super) struct Dependency {
     pub from: u32,
     pub to: u32,
     pub relation: Relation,
@@ -55,7 +55,7 @@ pub(super) struct Unordered {
 /// What some keys show.
 #[derive(Default)]
 pub(super) struct Dependencies<'h> {
-    pub edges: Vec<Edge>,
+    pub edges: Vec<Dependency>,
     pub faults: Vec<Fault<'h>>,
     pub unordered: Vec<Unordered>,
     /// For each transaction of unknown outcome that has turned out to have committed, one that read from it.
@@ -71,10 +71,10 @@ pub(super) struct Repeat<'h> {
 
 impl<'h> Dependencies<'h> {
     pub fn add(&mut self, from: u32, relation: Relation, to: u32, key: u32) {
-        self.add_needing(Edge { from, to, relation, key, needs: Timing::Any });
+        self.add_needing(Dependency { from, to, relation, key, needs: Timing::Any });
     }
 
-    pub fn add_needing(&mut self, edge: Edge) {
+    pub fn add_needing(&mut self, edge: Dependency) {
         if edge.from != edge.to {
             self.edges.push(edge);
         }
@@ -82,7 +82,7 @@ impl<'h> Dependencies<'h> {
 
     /// Puts each of the readers before each of the writers but itself. Both are sorted.
     pub fn add_overwriting(&mut self, readers: &[u32], writers: &[u32], key: u32, needs: Timing, vertices: &Vertices) {
-        let mut add = |from, to| self.add_needing(Edge { from, to, relation: Relation::Rw, key, needs });
+        let mut add = |from, to| self.add_needing(Dependency { from, to, relation: Relation::Rw, key, needs });
         if readers.len() <= 2 || writers.len() <= 2 {
             readers.iter().for_each(|&reader| writers.iter().for_each(|&writer| add(reader, writer)));
             return;

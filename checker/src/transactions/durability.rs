@@ -5,7 +5,7 @@
 //! is lost if the level's other edges put it after the version.
 
 use super::accesses::{Access, Accesses, Datatype};
-use super::dependencies::{Dependencies, Edge, next_write};
+use super::dependencies::{Dependencies, Dependency, next_write};
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph, Nodes};
 use super::timing;
@@ -43,7 +43,7 @@ pub(super) enum Proof<'h> {
     /// The read cannot have returned what it did if it had the write.
     Absent,
     /// These edges lead from the writer of what was read to that of the lost write.
-    Follows(Vec<Edge>),
+    Follows(Vec<Dependency>),
     /// This other final read has the write, and lacks the write that the first read has.
     Diverged { other: Access<'h>, its_loss: Committed<'h> },
 }
@@ -137,7 +137,7 @@ impl<'h> Durability<'h> {
     /// The writes that the level puts after the version which their register ends with.
     ///
     /// Read-write edges are left out. A cycle through one is as well explained by a stale read, and is shown as a cycle.
-    pub fn overtaken(&self, all: &Accesses, edges: &[Edge], vertices: u32, level: Consistency) -> Vec<Loss<'h>> {
+    pub fn overtaken(&self, all: &Accesses, edges: &[Dependency], vertices: u32, level: Consistency) -> Vec<Loss<'h>> {
         if self.last_versions.is_empty() {
             return Vec::new();
         }
@@ -249,13 +249,13 @@ struct Search<'a> {
 impl Search<'_> {
     /// The replaced writes that come after the version, the nearest first, and the path to that one.
     /// Each has an edge back to the version, so the search stays within one component.
-    fn followers<'h>(&mut self, version: &LastVersion<'h>) -> (Vec<Committed<'h>>, Vec<Edge>) {
+    fn followers<'h>(&mut self, version: &LastVersion<'h>) -> (Vec<Committed<'h>>, Vec<Dependency>) {
         let component = self.component[version.writer as usize];
         let is_inside = |node: u32| component.is_some() && self.component[node as usize] == component;
         let suspects = version.replaced.iter().filter(|write| is_inside(write.access.txn));
         let mut suspects: HashMap<u32, Committed> = suspects.map(|&write| (write.access.txn, write)).collect();
         let mut followers = Vec::new();
-        let mut reached_by = HashMap::<u32, Edge>::default();
+        let mut reached_by = HashMap::<u32, Dependency>::default();
         let mut queue = VecDeque::from([version.writer]);
         while let Some(node) = queue.pop_front().filter(|_| !suspects.is_empty() && self.steps_left > 0) {
             let arcs = self.graph.arcs(node);
@@ -269,7 +269,8 @@ impl Search<'_> {
             }
         }
         let last = followers.first().map(|write| reached_by[&write.access.txn]);
-        let backwards: Vec<Edge> = std::iter::successors(last, |edge| reached_by.get(&edge.from).copied()).collect();
+        let backwards: Vec<Dependency> =
+            std::iter::successors(last, |edge| reached_by.get(&edge.from).copied()).collect();
         (followers, self.graph.without_relays(backwards.into_iter().rev()))
     }
 }

@@ -1,14 +1,14 @@
 //! Turns what was found into anomalies, with their sentences and witnesses.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
-use super::dependencies::{Dependencies, Edge, NO_KEY};
+use super::dependencies::{Dependencies, Dependency, NO_KEY};
 use super::fault::{Fault, What};
 use super::reasons::{self, Reason};
 use super::write_order::{Refutation, Supposed};
 use super::{cycles, witness};
 use crate::history::Packed;
 use crate::report::MOST_OPS;
-use crate::{Anomaly, Consistency, Error, Step};
+use crate::{Anomaly, Consistency, Edge, Error};
 use foldhash::HashSet;
 
 /// Of the orders of writes that were refuted, the explanation goes through the last few.
@@ -35,7 +35,7 @@ fn with_culprit_last(all: &Accesses, mut txns: Vec<u32>) -> Vec<u32> {
     txns
 }
 
-pub(super) fn of_cycle(all: &Accesses, mut cycle: Vec<Edge>, level: Consistency) -> Result<Anomaly, Error> {
+pub(super) fn of_cycle(all: &Accesses, mut cycle: Vec<Dependency>, level: Consistency) -> Result<Anomaly, Error> {
     let earliest = (0..cycle.len()).min_by_key(|&place| cycle[place].from).unwrap_or(0);
     cycle.rotate_left(earliest);
     let members: Vec<u32> = cycle.iter().map(|edge| edge.from).collect();
@@ -50,15 +50,14 @@ pub(super) fn of_cycle(all: &Accesses, mut cycle: Vec<Edge>, level: Consistency)
 
     let kind = cycles::name(&cycle, level.timing());
     let mut anomaly = Anomaly::at(all.history, &kind, explanation, &with_culprit_last(all, members.clone()));
-    anomaly.cycle = cycle.iter().zip(&reasons).map(|(edge, reason)| step(all, edge, reason)).collect();
-    anomaly.edges = anomaly.cycle.iter().map(Step::edge).collect();
+    anomaly.cycle = cycle.iter().zip(&reasons).map(|(edge, reason)| explained(all, edge, reason)).collect();
     let supporters = reasons.into_iter().flat_map(|reason| reason.supporters);
     anomaly.witness = witness::of(all, supporters.chain(members).collect(), &[])?;
     Ok(anomaly)
 }
 
-fn step(all: &Accesses, edge: &Edge, reason: &Reason) -> Step {
-    Step {
+fn explained(all: &Accesses, edge: &Dependency, reason: &Reason) -> Edge {
+    Edge {
         from: all.history.entry(edge.from).index,
         to: all.history.entry(edge.to).index,
         relation: edge.relation,

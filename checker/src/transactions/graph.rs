@@ -3,7 +3,7 @@
 //! For snapshot isolation a transaction is two nodes, its begin and its commit. A read-write edge goes
 //! from a begin to a commit and any other from a commit to a begin, so no path has two of the first in a row.
 
-use super::dependencies::Edge;
+use super::dependencies::Dependency;
 use crate::consistency::{Cycles, Timing};
 use crate::{Consistency, Relation};
 
@@ -46,7 +46,7 @@ impl Nodes {
         Some(node >> u32::from(self.is_split)).filter(|&txn| txn < self.transactions)
     }
 
-    fn ends(self, edge: &Edge) -> [u32; 2] {
+    fn ends(self, edge: &Dependency) -> [u32; 2] {
         match edge.relation {
             Relation::Rw => [self.begin(edge.from), self.commit(edge.to)],
             _ => [self.commit(edge.from), self.begin(edge.to)],
@@ -70,12 +70,12 @@ pub(super) enum Direction {
 
 pub(super) struct Graph<'e> {
     pub nodes: Nodes,
-    pub edges: &'e [Edge],
+    pub edges: &'e [Dependency],
     starts: Vec<usize>,
     arcs: Vec<Arc>,
 }
 
-fn counts(edge: &Edge, cycles: Cycles, timing: Timing) -> bool {
+fn counts(edge: &Dependency, cycles: Cycles, timing: Timing) -> bool {
     let least = match edge.relation {
         Relation::Ww => Cycles::OfWrites,
         Relation::Wr => Cycles::OfWritesAndReads,
@@ -86,7 +86,13 @@ fn counts(edge: &Edge, cycles: Cycles, timing: Timing) -> bool {
 }
 
 impl<'e> Graph<'e> {
-    pub fn new(edges: &'e [Edge], nodes: Nodes, cycles: Cycles, timing: Timing, direction: Direction) -> Graph<'e> {
+    pub fn new(
+        edges: &'e [Dependency],
+        nodes: Nodes,
+        cycles: Cycles,
+        timing: Timing,
+        direction: Direction,
+    ) -> Graph<'e> {
         let arcs = || {
             let split = 0..if nodes.is_split { nodes.transactions } else { 0 };
             let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
@@ -165,8 +171,8 @@ impl<'e> Graph<'e> {
     }
 
     /// The edges of a path, with each stretch through relays as one.
-    pub fn without_relays(&self, path: impl IntoIterator<Item = Edge>) -> Vec<Edge> {
-        let mut direct = Vec::<Edge>::new();
+    pub fn without_relays(&self, path: impl IntoIterator<Item = Dependency>) -> Vec<Dependency> {
+        let mut direct = Vec::<Dependency>::new();
         for edge in path {
             match direct.last_mut().filter(|_| edge.from >= self.nodes.transactions) {
                 Some(last) => last.to = edge.to,

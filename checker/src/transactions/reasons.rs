@@ -2,7 +2,7 @@
 //! the history does not bear out is never reported.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
-use super::dependencies::Edge;
+use super::dependencies::Dependency;
 use super::final_state::last_reads;
 use super::timing::follows_in_process;
 use super::write_order::Supposed;
@@ -25,20 +25,20 @@ impl From<String> for Reason {
 
 struct Subject<'a, 'h> {
     all: &'a Accesses<'h>,
-    edge: Edge,
+    edge: Dependency,
     /// These two as they are cited.
     from: String,
     to: String,
 }
 
 impl<'a, 'h> Subject<'a, 'h> {
-    fn new(all: &'a Accesses<'h>, edge: Edge) -> Self {
+    fn new(all: &'a Accesses<'h>, edge: Dependency) -> Self {
         Subject { all, edge, from: all.history.cite(edge.from), to: all.history.cite(edge.to) }
     }
 }
 
 /// Where a third transaction must show it, one of `members` is preferred.
-pub(super) fn of(all: &Accesses, edge: Edge, members: &[u32]) -> Result<Reason, Error> {
+pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Reason, Error> {
     let subject = Subject::new(all, edge);
     let Subject { from, to, .. } = &subject;
     let history = all.history;

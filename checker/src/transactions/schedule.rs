@@ -1,6 +1,6 @@
 //! An order of all the nodes that keeps every arc, and stays so while arcs are added and taken away.
 
-use super::dependencies::Edge;
+use super::dependencies::Dependency;
 use super::graph::{Graph, INNER};
 use crate::history::{Compact, NEVER};
 use crate::limits::{Budget, Exhausted, bytes_of, push_counting};
@@ -11,7 +11,7 @@ const MOVES_PER_STEP: usize = 32;
 /// An arc that was added, with the number of the choice that it came with.
 #[derive(Clone, Copy)]
 pub(super) struct Added {
-    pub edge: Edge,
+    pub edge: Dependency,
     pub choice: usize,
 }
 
@@ -33,7 +33,7 @@ pub(super) enum Obstacle {
 
 /// From the node that should come later to one that should come earlier.
 pub(super) struct Path {
-    pub known: Vec<Edge>,
+    pub known: Vec<Dependency>,
     pub added: Vec<Added>,
     /// The transaction at its end.
     pub end: u32,

@@ -1,6 +1,6 @@
 //! The edges of each client's order, and of real time. There are at most four for a transaction.
 
-use super::dependencies::{Dependencies, Edge, NO_KEY, Vertices};
+use super::dependencies::{Dependencies, Dependency, NO_KEY, Vertices};
 use crate::Relation;
 use crate::consistency::Timing;
 use crate::history::Compact;
@@ -19,13 +19,13 @@ pub(super) fn follows_in_process(history: Compact, earlier: u32, later: u32) -> 
 }
 
 /// The edge of time from one transaction straight to another, if the timing has one.
-pub(super) fn edge_between(history: Compact, from: u32, to: u32, timing: Timing) -> Option<Edge> {
+pub(super) fn edge_between(history: Compact, from: u32, to: u32, timing: Timing) -> Option<Dependency> {
     let relation = match timing {
         Timing::RealTime if history.ended_before(from, to) => Relation::Realtime,
         Timing::RealTime | Timing::Process if follows_in_process(history, from, to) => Relation::Process,
         _ => return None,
     };
-    Some(Edge { from, to, relation, key: NO_KEY, needs: timing })
+    Some(Dependency { from, to, relation, key: NO_KEY, needs: timing })
 }
 
 fn add_processes(history: Compact, found: &mut Dependencies) {
@@ -33,7 +33,13 @@ fn add_processes(history: Compact, found: &mut Dependencies) {
     for (to, entry) in (0..).zip(history.entries).filter(|(_, entry)| !entry.failed()) {
         let before = if entry.is_ok() { last.insert(entry.process, to) } else { last.get(&entry.process).copied() };
         if let Some(from) = before {
-            found.add_needing(Edge { from, to, relation: Relation::Process, key: NO_KEY, needs: Timing::Process });
+            found.add_needing(Dependency {
+                from,
+                to,
+                relation: Relation::Process,
+                key: NO_KEY,
+                needs: Timing::Process,
+            });
         }
     }
 }
@@ -41,7 +47,7 @@ fn add_processes(history: Compact, found: &mut Dependencies) {
 /// A chain of relays stands for the clock: what has ended leads into it, and it leads to what begins.
 fn add_real_time(history: Compact, vertices: &Vertices, found: &mut Dependencies) {
     let mut add = |from, to| {
-        found.add_needing(Edge { from, to, relation: Relation::Realtime, key: NO_KEY, needs: Timing::RealTime })
+        found.add_needing(Dependency { from, to, relation: Relation::Realtime, key: NO_KEY, needs: Timing::RealTime })
     };
     let mut by_end: Vec<u32> =
         (0..).zip(history.entries).filter(|(_, entry)| entry.is_ok()).map(|(txn, _)| txn).collect();

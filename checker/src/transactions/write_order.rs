@@ -4,7 +4,7 @@
 //! wrong write, by choosing the order of two writes. If neither order is possible, the latest free choice
 //! that has a part in that is reversed, and only what rests on it is undone (Ginsberg's dynamic backtracking).
 
-use super::dependencies::{Edge, Version};
+use super::dependencies::{Dependency, Version};
 use super::graph::{Graph, Nodes};
 use super::schedule::{Added, Obstacle, Path, Schedule};
 use crate::Relation;
@@ -43,22 +43,22 @@ impl Pair<'_> {
         all.iter().copied().filter(|&txn| txn != self.second.writer)
     }
 
-    fn edge(&self, from: u32, relation: Relation) -> Edge {
-        Edge { from, to: self.second.writer, relation, key: self.key, needs: Timing::Any }
+    fn edge(&self, from: u32, relation: Relation) -> Dependency {
+        Dependency { from, to: self.second.writer, relation, key: self.key, needs: Timing::Any }
     }
 }
 
 /// An edge that holds if one transaction wrote the key before another.
 #[derive(Clone, Copy)]
 pub(super) struct Supposed {
-    pub edge: Edge,
+    pub edge: Dependency,
     pub first_writer: u32,
 }
 
 /// The cycle that one order of two writes would close.
 pub(super) struct Refutation {
     pub supposed: Supposed,
-    pub known: Vec<Edge>,
+    pub known: Vec<Dependency>,
     /// The edges that other orders of writes bring.
     pub consequent: Vec<Supposed>,
     /// The refutations that force those.

@@ -4,8 +4,8 @@
 use super::fault::Fault;
 use super::recording::Recording;
 use super::timeline::{Placed, Timeline};
-use crate::events::Observation;
 use checker::Anomaly;
+use checker::events::Observation;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 

@@ -4,9 +4,9 @@ use super::fault::Fault;
 use super::incident::{Incident, Relevance};
 use super::timeline::Placed;
 use super::words::plain;
-use crate::events::Observation;
 use crate::folder::logs::LogLine;
 use crate::folder::run::RunFolder;
+use checker::events::Observation;
 use std::collections::BTreeSet;
 
 pub enum StoryEvent<'a> {

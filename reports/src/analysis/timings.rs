@@ -1,8 +1,8 @@
 //! When each operation of a run began and ended. A long run has too many for memory, so they wait in a
 //! temporary file for the figures that are made of them.
 
-use crate::events::{Outcome, Request, Source};
 use anyhow::{Context, Result};
+use checker::events::{Outcome, Request, Source};
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::File;

@@ -1,6 +1,6 @@
 //! Which nodes make up each group, who led it, and which group served each shard.
 
-use crate::events::Observation;
+use checker::events::Observation;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 

@@ -2,16 +2,16 @@
 //! built-in store's name or from the words of a message.
 
 use super::info::{RunInfo, Scope, Settings};
-use crate::events::{Event, EventKind, Mishap, Note, Observation, Outcome};
+use checker::events::{ClientError, Event, EventKind, Note, Observation, Outcome};
 
 const STORE: &str = "shardkv";
 /// The store's groups had no names in the history.
 const GROUPS: [(u32, &str); 2] = [(0, "the controller"), (u32::MAX, "the guests")];
 /// The first release told of a client's error only in words.
-const CLIENT_ERRORS: [(&str, Mishap); 3] = [
-    ("the client printed", Mishap::Malformed),
-    ("the client died", Mishap::Died),
-    ("cannot start the client", Mishap::NotStarted),
+const CLIENT_ERRORS: [(&str, ClientError); 3] = [
+    ("the client printed", ClientError::Malformed),
+    ("the client died", ClientError::Died),
+    ("cannot start the client", ClientError::NotStarted),
 ];
 
 /// The scope of a run of the first release, which wrote none.
@@ -40,7 +40,7 @@ pub fn upgrade(info: &RunInfo) -> impl Fn(Event) -> Event + use<> {
     move |mut event| {
         match &mut event.kind {
             EventKind::Complete { outcome: Outcome::Info(error), source, .. } if is_first_release => {
-                source.mishap =
+                source.client_error =
                     CLIENT_ERRORS.into_iter().find(|(words, _)| error.starts_with(words)).map(|(_, kind)| kind);
             }
             EventKind::Note(Note::Observation(Observation::Group { group, name: name @ None, .. })) if is_store => {

@@ -1,8 +1,7 @@
 //! `results.json`: the verdict on a run, and what the run exercised.
 
 use super::info::FORMAT;
-use crate::doubt::Doubt;
-use crate::traffic::Traffic;
+use checker::events::{Doubt, Traffic};
 use checker::{Anomaly, Counts, Summary, Verdict};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -61,7 +61,7 @@ fn line(context: &Context, card: &Card) -> Markup {
 }
 
 fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
-    let is_cycle = !card.anomaly.cycle.is_empty();
+    let is_cycle = card.anomaly.has_explained_cycle();
     html! {
         div id=(anchor(card.place)) {
             p.sentence {

@@ -4,7 +4,7 @@
 use super::context::{Card, Context};
 use super::layout::{arrowhead, percent};
 use crate::analysis::timeline::Placed;
-use checker::{Anomaly, Dependency, Edge};
+use checker::{Anomaly, Edge, Relation};
 use maud::{Markup, html};
 
 const LEFT: f64 = 3.0;
@@ -13,22 +13,22 @@ const RIGHT: f64 = 90.0;
 const ROW: f64 = 64.0;
 const HALF_BAR: f64 = 8.0;
 
-fn label(dependency: Dependency) -> &'static str {
-    match dependency {
-        Dependency::WriteWrite => "was written before",
-        Dependency::WriteRead => "was seen by",
-        Dependency::ReadWrite => "missed, so must precede",
-        Dependency::RealTime => "ended before the start of",
+fn label(relation: Relation) -> &'static str {
+    match relation {
+        Relation::Ww => "was written before",
+        Relation::Wr => "was seen by",
+        Relation::Rw => "missed, so must precede",
+        Relation::Process | Relation::Realtime => "ended before the start of",
     }
 }
 
 /// Where the checker gives none, each operation follows the last that had ended when it began.
 fn edges(anomaly: &Anomaly, ops: &[&Placed]) -> Vec<Edge> {
-    let given = [&anomaly.edges[..], &anomaly.links].concat();
+    let given = [&anomaly.cycle[..], &anomaly.links].concat();
     let after_latest = |op: &&Placed| {
         let ended = ops.iter().filter(|other| other.is_ok() && other.last_seen() < op.start);
         let latest = ended.max_by_key(|other| other.last_seen())?;
-        Some(Edge { from: latest.index(), to: op.index(), dependency: Dependency::RealTime })
+        Some(Edge::new(latest.index(), op.index(), Relation::Realtime))
     };
     if given.is_empty() { ops.iter().filter_map(after_latest).collect() } else { given }
 }
@@ -92,22 +92,22 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
                         y=(y - HALF_BAR) width=(percent(right - left)) height=(2.0 * HALF_BAR) rx="3" {}
                 }
                 @for (number, edge) in (1..).zip(&edges) {
-                    @if let (Some(from), Some(to)) = (bar(edge.from), bar(edge.to)) { (arrow(from, to, edge.dependency, number)) }
+                    @if let (Some(from), Some(to)) = (bar(edge.from), bar(edge.to)) { (arrow(from, to, edge.relation, number)) }
                 }
             }
         }
-        ol.arrows { @for edge in &edges { li { "#" (edge.from) " " (label(edge.dependency)) " #" (edge.to) } } }
+        ol.arrows { @for edge in &edges { li { "#" (edge.from) " " (label(edge.relation)) " #" (edge.to) } } }
         p.faint {
             @if !edges.is_empty() { "An arrow means “must take effect first”. " }
-            @if !anomaly.edges.is_empty() { "The arrows form a loop, so no order satisfies them all. " }
+            @if !anomaly.cycle.is_empty() { "The arrows form a loop, so no order satisfies them all. " }
             "Events are spaced evenly, not to scale, and #n is an operation's index in the history."
         }
     }
 }
 
 /// An arrow leaves one bar upwards or downwards, and turns towards the other unless it meets it.
-fn arrow(from: Bar, to: Bar, dependency: Dependency, number: usize) -> Markup {
-    let is_timed = dependency == Dependency::RealTime;
+fn arrow(from: Bar, to: Bar, relation: Relation, number: usize) -> Markup {
+    let is_timed = matches!(relation, Relation::Process | Relation::Realtime);
     let down = (to.y - from.y).signum();
     let share = if is_timed {
         0.9
@@ -130,7 +130,7 @@ fn arrow(from: Bar, to: Bar, dependency: Dependency, number: usize) -> Markup {
             line.edge.timed[is_timed] x1=(percent(x)) y1=(turn) x2=(percent(target)) y2=(turn) marker-end="url(#arrow)" {}
         }
         text.label x=(percent(x)) y=(label_y) dx=(if is_left { -6 } else { 6 })
-            text-anchor=(if is_left { "end" } else { "start" }) { (label(dependency)) }
+            text-anchor=(if is_left { "end" } else { "start" }) { (label(relation)) }
         text.ordinal x=(percent(x)) y=(from.y + down * 16.0 + 4.0) dx="4" { (number) }
     }
 }

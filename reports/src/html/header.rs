@@ -7,10 +7,10 @@ use crate::Traffic;
 use crate::analysis::incident::{Incident, Relevance};
 use crate::analysis::latency::ByFunction;
 use crate::analysis::words::{counted, grouped, rounded};
-use crate::events::Observation;
 use crate::folder::info::Scope;
 use crate::folder::results::Results;
 use crate::folder::run::RunFolder;
+use checker::events::Observation;
 use checker::{Counts, Verdict};
 use maud::{Markup, html};
 

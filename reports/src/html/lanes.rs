@@ -4,7 +4,7 @@ use super::context::{Context, LISTED, anchor};
 use crate::analysis::recording::Recording;
 use crate::analysis::topology::Since;
 use crate::analysis::words::plain;
-use crate::events::Observation;
+use checker::events::Observation;
 use serde::Serialize;
 use std::collections::BTreeMap;
 

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use checker::Counts;
-use reports::events::{Event, EventKind, FaultEvent, FaultPhase, Mishap, Note, Notice, Outcome, Request, Source};
+use reports::events::{ClientError, Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Outcome, Request, Source};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
@@ -30,7 +30,7 @@ impl SoFar {
             EventKind::Complete { outcome: Outcome::Fail(_), .. } => self.counts.fail += 1,
             EventKind::Complete { outcome: Outcome::Info(_), source, .. } => {
                 self.counts.info += 1;
-                self.has_broken_client |= source.mishap == Some(Mishap::Malformed);
+                self.has_broken_client |= source.client_error == Some(ClientError::Malformed);
             }
             EventKind::Note(Note::Notice(Notice::Doubt { .. })) => self.has_doubts = true,
             EventKind::Note(Note::Notice(Notice::Crash { .. } | Notice::NoProgress { .. })) => self.has_findings = true,

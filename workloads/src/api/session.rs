@@ -1,7 +1,7 @@
 //! One client's connection to the system.
 
 use async_trait::async_trait;
-use reports::events::{Mishap, Outcome, Request, Source};
+use reports::events::{ClientError, Outcome, Request, Source};
 use serde_json::Value;
 use std::fmt::Display;
 use std::time::Duration;
@@ -71,9 +71,9 @@ impl Answer {
     }
 
     /// The outcome is unknown through the client's own fault.
-    pub fn client_error(mishap: Mishap, reason: impl Display) -> Answer {
+    pub fn client_error(client_error: ClientError, reason: impl Display) -> Answer {
         let mut answer = Answer::info(reason);
-        answer.source.mishap = Some(mishap);
+        answer.source.client_error = Some(client_error);
         answer
     }
 

@@ -20,7 +20,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 const ANOMALIES_PRINTED: usize = 5;
-const READABLE_WITNESS: usize = 8;
 
 #[derive(clap::Args)]
 #[command(
@@ -163,26 +162,14 @@ impl Args {
         Ok(())
     }
 
-    /// Leaves out the links of a long chain of writes, if the same anomaly remains.
-    fn shortest(&self, witness: History, anomaly: &Anomaly, checker: &dyn Checker) -> History {
-        if witness.operations().len() <= READABLE_WITNESS {
-            return witness;
-        }
-        let abridged = witness.abridged(&anomaly.ops);
-        let again = checker.check(&abridged, &self.options());
-        let is_same = again.is_ok_and(|again| again.anomalies.iter().any(|found| found.kind == anomaly.kind));
-        if is_same { abridged } else { witness }
-    }
-
     fn write_files(&self, judged: &Judged, checker: &dyn Checker) -> Result<()> {
         let Judged { history, report, .. } = judged;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.witness {
-            let mut witnesses =
-                report.anomalies.iter().map(|anomaly| (anomaly, history.trimmed_excerpt(&anomaly.witness)));
-            match witnesses.find(|(_, witness)| !witness.operations().is_empty()) {
-                Some((anomaly, witness)) => File::create(path)
-                    .and_then(|file| self.shortest(witness, anomaly, checker).write_json(BufWriter::new(file)))
+            let witness = |anomaly| checker::short_witness(history, anomaly, checker, &self.options());
+            match report.anomalies.iter().map(witness).find(|witness| !witness.operations().is_empty()) {
+                Some(witness) => File::create(path)
+                    .and_then(|file| witness.write_json(BufWriter::new(file)))
                     .with_context(|| cannot_write(path))?,
                 None if report.anomalies.is_empty() => {}
                 None => terminal::tell("warning: no witness was written, since no anomaly rests on operations"),

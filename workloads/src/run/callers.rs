@@ -1,10 +1,9 @@
 //! Makes a generator's calls, and records them.
 
-use super::convergence::Expected;
 use crate::api::{Answer, Generator, Run, Seat, Session};
 use crate::support::terminal::quoted_start;
-use checker::Builtin;
-use reports::events::{Mishap, Outcome, Request};
+use checker::{Builtin, Convergence};
+use reports::events::{ClientError, Outcome, Request};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -21,7 +20,7 @@ pub(super) struct Callers {
     /// The time that sessions have taken to get ready again.
     pub starting: Cell<Duration>,
     /// What the final reads should come to show, under a model that lets them be behind for a while.
-    pub expected: Option<RefCell<Expected>>,
+    pub convergence: Option<RefCell<Convergence>>,
 }
 
 /// One session, and the process number that it goes by.
@@ -39,7 +38,7 @@ impl Callers {
             processes: (0..clients).map(Cell::new).collect(),
             served: RefCell::default(),
             starting: Cell::default(),
-            expected: Expected::under(model).map(RefCell::new),
+            convergence: model.and_then(Convergence::under).map(RefCell::new),
         }
     }
 
@@ -86,7 +85,9 @@ impl Caller {
             answer.source.node.get_or_insert_with(|| self.seat.node.clone());
         }
         run.complete(self.process, request, answer.clone());
-        self.shared.expected.iter().for_each(|expected| expected.borrow_mut().take(request, invoked, &answer.outcome));
+        if let Some(convergence) = &self.shared.convergence {
+            convergence.borrow_mut().record(request, invoked, &answer.outcome);
+        }
         if matches!(answer.outcome, Outcome::Ok(_)) && !request.is_read() {
             run.site.failovers.note_write(answer.source.node.as_ref().unwrap_or(&self.seat.node), invoked);
         }
@@ -106,7 +107,7 @@ impl Caller {
         answer.outcome = match self.shared.generator.lock().await.accept(request, result) {
             Ok(result) => Outcome::Ok(result),
             Err(mistake) => {
-                answer.source.mishap = Some(Mishap::Malformed);
+                answer.source.client_error = Some(ClientError::Malformed);
                 let what = printed
                     .map_or("answered wrongly".into(), |line| format!("printed {}", quoted_start(line.as_bytes())));
                 Outcome::Info(format!("the client {what}: {mistake}"))

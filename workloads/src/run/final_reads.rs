@@ -5,7 +5,7 @@ use super::callers::Callers;
 use crate::api::{Answer, Run, Seat};
 use futures_util::future::join_all;
 use reports::DoubtKind;
-use reports::events::{Mishap, Notice, Outcome, Request};
+use reports::events::{ClientError, Notice, Outcome, Request};
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -44,7 +44,7 @@ struct Sweep {
 
 impl Sweep {
     fn blames_client(&self) -> bool {
-        self.last_failure.borrow().as_ref().is_some_and(|answer| answer.source.mishap.is_some())
+        self.last_failure.borrow().as_ref().is_some_and(|answer| answer.source.client_error.is_some())
     }
 }
 
@@ -129,9 +129,9 @@ impl<'a> FinalReads<'a> {
 
     /// The positions of the requests whose answers have not converged.
     fn unsettled(&self) -> VecDeque<usize> {
-        let Some(expected) = &self.callers.expected else { return VecDeque::new() };
+        let Some(convergence) = &self.callers.convergence else { return VecDeque::new() };
         let is_unsettled = |(position, by_node): &(&usize, &BTreeMap<String, Value>)| {
-            !expected.borrow().has_converged(&self.requests[**position], &by_node.values().collect::<Vec<_>>())
+            !convergence.borrow().has_converged(&self.requests[**position], &by_node.values().collect::<Vec<_>>())
         };
         self.answers.borrow().iter().filter(is_unsettled).map(|(&position, _)| position).collect()
     }
@@ -155,7 +155,7 @@ impl<'a> FinalReads<'a> {
             if let Outcome::Ok(result) = answer.outcome {
                 let node = answer.source.node.unwrap_or_default();
                 sweep.answered_by.borrow_mut().insert(node.clone());
-                if self.callers.expected.is_some() {
+                if self.callers.convergence.is_some() {
                     self.answers.borrow_mut().entry(position).or_default().insert(node, result);
                 }
                 self.unread.borrow_mut().remove(&position);
@@ -174,7 +174,7 @@ impl<'a> FinalReads<'a> {
     }
 
     fn is_worth_retrying(&self, sweep: &Sweep, answer: &Answer) -> bool {
-        if answer.source.mishap == Some(Mishap::Malformed) {
+        if answer.source.client_error == Some(ClientError::Malformed) {
             return false;
         }
         if !self.unread.borrow().is_empty() {

@@ -4,7 +4,6 @@ mod callers;
 mod checking;
 mod clients;
 mod conclusion;
-mod convergence;
 mod faults;
 mod final_reads;
 mod folders;

@@ -4,7 +4,7 @@ use super::throttling::CpuTime;
 use anyhow::{Result, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
-use reports::events::Machine;
+use reports::events::MachineLoad;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -49,10 +49,10 @@ impl Gauge {
         Reading { cpu: CpuTime::of_this_process(), ..self.0.get() }
     }
 
-    pub fn since(&self, earlier: Reading) -> Machine {
+    pub fn since(&self, earlier: Reading) -> MachineLoad {
         let now = self.reading();
         let seconds = (now.seconds - earlier.seconds).max(TICK.as_secs_f64());
-        Machine {
+        MachineLoad {
             load: (now.thread_seconds - earlier.thread_seconds) / seconds,
             // The count of threads is the whole machine's, also inside a container, so this must be too.
             cores: sysconf(SysconfVar::_NPROCESSORS_ONLN).ok().flatten().unwrap_or(1) as usize,

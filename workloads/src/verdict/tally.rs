@@ -3,7 +3,8 @@
 use super::service::{Attempts, Service};
 use checker::{Anomaly, Counts};
 use reports::events::{
-    Ending, Event, EventKind, FaultEvent, FaultPhase, Machine, Mishap, Note, Notice, Observation, Outcome, Source,
+    ClientError, Ending, Event, EventKind, FaultEvent, FaultPhase, MachineLoad, Note, Notice, Observation, Outcome,
+    Source,
 };
 use reports::{Coverage, Doubt, Settings, Traffic};
 use std::collections::BTreeMap;
@@ -33,7 +34,7 @@ pub(super) struct Example {
 pub(super) struct LoadEnd {
     pub time: u64,
     pub ending: Ending,
-    pub machine: Machine,
+    pub machine: MachineLoad,
     /// The share of their time that the clients spent starting again.
     pub starting: f64,
 }
@@ -109,9 +110,9 @@ impl Tally {
             *(if succeeded { &mut self.ops.ok } else { &mut self.ops.fail }) += 1;
         }
         if let Outcome::Fail(error) | Outcome::Info(error) = outcome {
-            let example = match source.mishap {
+            let example = match source.client_error {
                 None => &mut self.errors,
-                Some(Mishap::Died) => &mut self.dead_clients,
+                Some(ClientError::Died) => &mut self.dead_clients,
                 Some(_) => &mut self.broken_answers,
             };
             count(example, self.lines, error);

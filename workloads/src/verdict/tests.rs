@@ -35,10 +35,10 @@ impl MadeUpRun {
         self
     }
 
-    fn op(mut self, time: f64, f: &str, outcome: Outcome, mishap: Option<Mishap>) -> MadeUpRun {
+    fn op(mut self, time: f64, f: &str, outcome: Outcome, client_error: Option<ClientError>) -> MadeUpRun {
         let request = Request::new(f, ());
         let mut source = Source::default();
-        source.mishap = mishap;
+        source.client_error = client_error;
         self.events.push((time, EventKind::Invoke { process: 0, request: request.clone() }));
         self.events.push((time, EventKind::Complete { process: 0, request, outcome, source }));
         self
@@ -60,7 +60,7 @@ impl MadeUpRun {
     }
 
     fn ending(self, time: f64, ending: Ending, load: f64, starting: f64) -> MadeUpRun {
-        let machine = Machine { load, cores: 2, stalled: 0.0, throttled: 0.0 };
+        let machine = MachineLoad { load, cores: 2, stalled: 0.0, throttled: 0.0 };
         self.note(time, Notice::LoadEnd { ending, machine, starting }).note(time, Notice::Finish {})
     }
 
@@ -187,10 +187,11 @@ fn too_little_service_is_blamed_on_the_machine_or_the_clients_if_they_were_slow(
 
 #[test]
 fn a_clients_mistake_or_death_is_unknown() {
-    let with = |mishap| MadeUpRun::healthy().op(0.0, "read", Outcome::Info("oh".into()), Some(mishap)).results();
-    assert_unknown(&with(Mishap::Malformed), DoubtKind::Client, "oh (line 7 of the history)");
-    assert_unknown(&with(Mishap::NotStarted), DoubtKind::Client, "oh");
-    assert_unknown(&with(Mishap::Died), DoubtKind::Client, "oh");
+    let with =
+        |client_error| MadeUpRun::healthy().op(0.0, "read", Outcome::Info("oh".into()), Some(client_error)).results();
+    assert_unknown(&with(ClientError::Malformed), DoubtKind::Client, "oh (line 7 of the history)");
+    assert_unknown(&with(ClientError::NotStarted), DoubtKind::Client, "oh");
+    assert_unknown(&with(ClientError::Died), DoubtKind::Client, "oh");
 }
 
 #[test]

@@ -11,7 +11,7 @@ use crate::{Answer, Session};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use nemesis::{Host, Links};
-use reports::events::{Mishap, Outcome, Request};
+use reports::events::{ClientError, Outcome, Request};
 use serde_json::{Value, json};
 use std::fs::File;
 use std::ops::RangeInclusive;
@@ -110,10 +110,13 @@ impl ClientProcess {
                 return Answer::info("the client ended when it was sent its first request in two parts");
             }
             let log = self.command.log.file_name().unwrap_or_default().display();
-            return Answer::client_error(Mishap::Died, format!("the client died; see {log}"));
+            return Answer::client_error(ClientError::Died, format!("the client died; see {log}"));
         };
         let answer = self.interpret(&printed, request).unwrap_or_else(|mistake| {
-            Answer::client_error(Mishap::Malformed, format!("the client printed {}: {mistake}", quoted_start(&printed)))
+            Answer::client_error(
+                ClientError::Malformed,
+                format!("the client printed {}: {mistake}", quoted_start(&printed)),
+            )
         });
         process.has_answered = true;
         self.has_answered = true;
@@ -151,7 +154,7 @@ impl ClientProcess {
         let process = match self.process.take().map_or_else(|| self.spawn(), Ok) {
             Ok(process) => process,
             Err(error) => {
-                return Answer::client_error(Mishap::NotStarted, format!("cannot start the client: {error:#}"));
+                return Answer::client_error(ClientError::NotStarted, format!("cannot start the client: {error:#}"));
             }
         };
         let patience = self.command.timeout + if process.has_answered { Duration::ZERO } else { self.cold_start };

@@ -7,7 +7,7 @@ use crate::{Answer, Outcome, Seat, Session, Site};
 use async_trait::async_trait;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use reports::events::{Mishap, Observation, Request};
+use reports::events::{ClientError, Observation, Request};
 use serde_json::{Value, json};
 use std::time::Duration;
 use system::{Attempts, Bytes, Client, Config, Error, GroupId, Pinned, ShardId};
@@ -155,7 +155,7 @@ impl Session for Ordinary {
         let invocation = self.recorder.as_ref().map_or(0, Recorder::last_index);
         let Some(result) = self.perform(request).await else {
             return Answer::client_error(
-                Mishap::Malformed,
+                ClientError::Malformed,
                 format!("shardkv has no operation {} {}", request.f, request.value),
             );
         };

@@ -1,7 +1,7 @@
 //! One event of a run.
 
 use super::note::Note;
-use super::operation::{Outcome, Request, Source};
+use super::request::{Outcome, Request, Source};
 
 /// One line of `history.jsonl`, to and from which it serialises.
 #[derive(Clone, Debug, PartialEq)]

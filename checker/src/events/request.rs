@@ -73,8 +73,8 @@ pub struct Source {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub timeout: bool,
     /// Set if the outcome is unknown through the client's own fault.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub mishap: Option<Mishap>,
+    #[serde(rename = "mishap", skip_serializing_if = "Option::is_none")]
+    pub client_error: Option<ClientError>,
 }
 
 impl Source {
@@ -85,11 +85,11 @@ impl Source {
     }
 }
 
-/// How a client let an operation down.
+/// Why a client, and not the system, left the outcome of an operation unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Mishap {
+pub enum ClientError {
     /// Its answer broke the protocol, so its other answers cannot be trusted either.
     Malformed,
     /// Its process ended.

@@ -1,14 +1,19 @@
 //! Tells a replica that is behind from one that has caught up, so that a final read can be repeated until it has.
-//! It decides only when to stop asking. The checker judges the last answers.
 
-use checker::Builtin;
-use reports::events::{Outcome, Request};
+use crate::Builtin;
+use crate::events::{Outcome, Request};
+use crate::history::key_name;
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-/// What the acknowledged writes must have left in the system.
-pub(super) enum Expected {
+/// Follows a run's operations, and tells whether the answers to a final read have caught up with them.
+///
+/// It decides only when a run stops repeating that read. The verdict comes from the history alone.
+pub struct Convergence(Expected);
+
+/// What the acknowledged writes must have left in the system, by key.
+enum Expected {
     Sets(HashMap<String, HashSet<Value>>),
     Lists(HashMap<String, HashSet<Value>>),
     Registers(HashMap<String, Register>),
@@ -18,7 +23,7 @@ pub(super) enum Expected {
 }
 
 #[derive(Default)]
-pub(super) struct Register {
+struct Register {
     /// The writes that may be the last, each with the time of its acknowledgement.
     latest: Vec<(Value, Instant)>,
     overwritten: HashSet<Value>,
@@ -26,13 +31,13 @@ pub(super) struct Register {
 
 /// The least and the most that a counter or an account can hold.
 #[derive(Default)]
-pub(super) struct Sum {
+struct Sum {
     least: i64,
     most: i64,
 }
 
 #[derive(Default)]
-pub(super) struct Queue {
+struct Queue {
     enqueued: HashSet<Value>,
     dequeued: HashSet<Value>,
     /// How many elements operations with an unknown outcome may have taken.
@@ -71,10 +76,10 @@ fn lacks_any(expected: Option<&HashSet<Value>>, read: &Value) -> bool {
     expected.is_some_and(|expected| expected.iter().any(|element| !read.contains(element)))
 }
 
-impl Expected {
-    /// `None` for a model under which no read may be behind, and for a checker of the user's own.
-    pub fn under(model: Option<Builtin>) -> Option<Expected> {
-        Some(match model? {
+impl Convergence {
+    /// Returns `None` for a model under which no read may be behind.
+    pub fn under(model: Builtin) -> Option<Convergence> {
+        Some(Convergence(match model {
             Builtin::Set | Builtin::SetFull => Expected::Sets(HashMap::new()),
             Builtin::ListAppend => Expected::Lists(HashMap::new()),
             Builtin::RwRegister => Expected::Registers(HashMap::new()),
@@ -82,10 +87,11 @@ impl Expected {
             Builtin::TotalQueue => Expected::Queues(HashMap::new()),
             Builtin::Bank => Expected::Banks(HashMap::new()),
             _ => return None,
-        })
+        }))
     }
 
-    pub fn take(&mut self, request: &Request, invoked: Instant, outcome: &Outcome) {
+    /// Records an operation that was invoked at `invoked` and has just ended.
+    pub fn record(&mut self, request: &Request, invoked: Instant, outcome: &Outcome) {
         let result = match outcome {
             Outcome::Ok(result) => Some(result),
             Outcome::Info(_) => None,
@@ -93,7 +99,7 @@ impl Expected {
         };
         let Request { f, value, .. } = request;
         let key = || request.key.clone().unwrap_or_default();
-        match (self, f.as_str(), result) {
+        match (&mut self.0, f.as_str(), result) {
             (Expected::Sets(sets), "add", Some(_)) => drop(sets.entry(key()).or_default().insert(value.clone())),
             (Expected::Lists(lists), _, Some(_)) => {
                 for (key, element) in steps(value, "append") {
@@ -129,8 +135,7 @@ impl Expected {
                 let amount = value["amount"].as_i64().unwrap_or(0);
                 let accounts = banks.entry(key()).or_default();
                 for (account, change) in [(&value["from"], amount.saturating_neg()), (&value["to"], amount)] {
-                    let account = account.as_str().map_or_else(|| account.to_string(), String::from);
-                    accounts.get_mut(&account).into_iter().for_each(|sum| sum.add(change, result.is_some()));
+                    accounts.get_mut(&key_name(account)).into_iter().for_each(|sum| sum.add(change, result.is_some()));
                 }
             }
             _ => {}
@@ -139,7 +144,7 @@ impl Expected {
 
     /// Whether each node's latest answer to a final read has all that was acknowledged, and they agree.
     pub fn has_converged(&self, request: &Request, answers: &[&Value]) -> bool {
-        let agree = |one: &Value, other: &Value| match self {
+        let agree = |one: &Value, other: &Value| match self.0 {
             Expected::Sets(_) => HashSet::<&Value>::from_iter(items(one)) == HashSet::from_iter(items(other)),
             // A drain takes what it returns.
             Expected::Queues(_) => true,
@@ -150,7 +155,7 @@ impl Expected {
 
     fn is_behind(&self, request: &Request, answer: &Value) -> bool {
         let key = request.key.as_deref().unwrap_or_default();
-        match (self, request.f.as_str()) {
+        match (&self.0, request.f.as_str()) {
             (Expected::Sets(sets), "read") => lacks_any(sets.get(key), answer),
             (Expected::Lists(lists), _) => steps(answer, "r").any(|(key, read)| lacks_any(lists.get(&key), read)),
             (Expected::Registers(registers), _) => steps(answer, "r").any(|(key, read)| {
@@ -200,10 +205,10 @@ mod tests {
             ),
         ];
         for (model, operations, f, [behind, whole, other]) in cases {
-            let mut expected = Expected::under(Some(model)).unwrap();
+            let mut expected = Convergence::under(model).unwrap();
             for (f, value, result) in operations {
                 let invoked = Instant::now() + std::time::Duration::from_secs(1);
-                expected.take(&Request::new(f, value), invoked, &Outcome::Ok(result));
+                expected.record(&Request::new(f, value), invoked, &Outcome::Ok(result));
             }
             let read = Request::new(f, ());
             assert!(expected.has_converged(&read, &[&whole, &whole]), "{model}");
@@ -214,10 +219,10 @@ mod tests {
 
     #[test]
     fn a_queue_is_drained_again_until_only_an_unknown_dequeue_can_explain_what_is_missing() {
-        let mut expected = Expected::under(Some(Builtin::TotalQueue)).unwrap();
+        let mut expected = Convergence::under(Builtin::TotalQueue).unwrap();
         let drain = Request::new("drain", ());
         let mut after = |f, value: Value, outcome| {
-            expected.take(&Request::new(f, value), Instant::now(), &outcome);
+            expected.record(&Request::new(f, value), Instant::now(), &outcome);
             expected.has_converged(&drain, &[&json!([])])
         };
         assert!(!after("enqueue", json!(1), Outcome::Ok(json!(1))));

@@ -51,7 +51,7 @@ pub struct Quantiles {
 
 impl Traffic {
     /// Each thing that it has to say, with a label.
-    pub(crate) fn lines(&self) -> Vec<(&'static str, String)> {
+    pub fn lines(&self) -> Vec<(&'static str, String)> {
         let Traffic { all, servers, .. } = self;
         let messages = format!(
             "{:.2} msgs-per-op between servers ({} messages), {:.2} with the clients' ({})",

@@ -2,7 +2,7 @@
 
 use super::event::{Event, EventKind};
 use super::note::Note;
-use super::operation::{Outcome, Request, Source};
+use super::request::{Outcome, Request, Source};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! The events that are no client's.
 
-use crate::doubt::DoubtKind;
-use crate::traffic::Traffic;
+use super::doubt::DoubtKind;
+use super::traffic::Traffic;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -107,7 +107,7 @@ pub enum Notice {
     /// The load and the faults begin.
     LoadStart {},
     /// They wind up. `starting` is the share of their time that the clients spent starting again.
-    LoadEnd { ending: Ending, machine: Machine, starting: f64 },
+    LoadEnd { ending: Ending, machine: MachineLoad, starting: f64 },
     /// The plan was put off for this long in all, while steps waited for the system to fail over or to recover.
     Delay { seconds: f64 },
     /// A fault's steps have run, and have not tested what it is for, which makes the run unknown.
@@ -160,7 +160,7 @@ pub enum Ending {
 
 /// How busy the machine was.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Machine {
+pub struct MachineLoad {
     /// The mean number of threads that were running or waiting to.
     pub load: f64,
     /// The cores that they shared.
@@ -172,19 +172,7 @@ pub struct Machine {
     pub throttled: f64,
 }
 
-impl Machine {
-    /// Whether it is likely to have slowed the system down much.
-    pub fn is_busy(&self) -> bool {
-        self.load > 3.0 * self.cores.max(1) as f64 || self.stalled.max(self.throttled) > 0.2
-    }
-
-    /// Whether timeouts say more about the machine than about the system.
-    pub fn is_overloaded(&self) -> bool {
-        self.load > 6.0 * self.cores.max(1) as f64 || self.stalled.max(self.throttled) > 0.5
-    }
-}
-
-impl std::fmt::Display for Machine {
+impl std::fmt::Display for MachineLoad {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         if self.throttled > self.stalled {
             return write!(f, "a CPU quota that held the run back for {:.0}% of the time", self.throttled * 100.0);
