@@ -46,51 +46,34 @@
 
 #![warn(missing_docs)]
 
-mod checker;
-mod collections;
-mod confirm;
-mod consistency;
-mod convergence;
-mod datatype;
-mod decision;
-mod diagnosis;
-mod edge;
-mod error;
-pub mod events;
-mod exercise;
-mod finding;
-mod format;
-mod graph;
+// Each module imports only from those above it.
 mod history;
-mod judge;
-mod limits;
-mod logs;
-mod maelstrom;
-mod memory;
-mod model;
+
+pub mod events;
+
+mod format;
+
 mod options;
-mod reading_doubts;
-mod replay;
+
 mod report;
-mod search;
-mod stream;
-mod summary;
+
+mod linearizability;
+
 mod transactions;
 
-pub use checker::{Checker, short_witness};
-pub use consistency::Consistency;
-pub use convergence::Convergence;
-pub use edge::{Edge, Relation};
-pub use error::Error;
+mod collections;
+
+mod logs;
+
+mod checkers;
+
+mod stream;
+
+pub use checkers::{AtLevels, Checker, Convergence, Level, MaelstromTest, check, short_witness};
 pub use format::{Format, Reader, history_file, open_history};
-pub use history::{Annotation, Call, History, Operation, Order, Outcome, Pending, Recorder, Witness};
-pub use limits::{Limits, Progress};
+pub use history::{Annotation, Call, Error, History, Operation, Order, Outcome, Pending, Recorder, Value, Witness};
+pub use linearizability::{Model, check_model};
 pub use logs::Polled;
-pub use maelstrom::{AtLevels, Level, MaelstromTest};
-pub use memory::MemoryUse;
-pub use model::{Builtin, Model, check, check_model};
-pub use options::{NilReads, Options};
-pub use report::{Anomaly, Counts, KeyReport, Method, Report, Verdict};
-pub use serde_json::Value;
+pub use options::{Builtin, Consistency, Limits, MemoryUse, NilReads, Options, Progress};
+pub use report::{Anomaly, Chart, Counts, Curve, Edge, KeyReport, Method, Relation, Report, Summary, Verdict};
 pub use stream::{Judged, Stream};
-pub use summary::{Chart, Curve, Summary};

@@ -5,7 +5,7 @@ mod database;
 
 use checker::Consistency::{self, *};
 use checker::{Builtin, History, Options, Reader, Report, Stream, Verdict};
-use database::{ELLE, Event, Isolation, Shape, Step, simulate, write_history};
+use database::{ELLE, Event, Isolation, MicroOp, Shape, simulate, write_history};
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -72,13 +72,13 @@ impl BruteForce {
     fn run(&self, txn: &Txn, mut store: Store) -> Option<Store> {
         for step in &txn.event.steps {
             match step {
-                Step::Write { key, value } => store.entry(*key).or_default().push(*value),
-                Step::Read { key, values } if txn.event.kind == "ok" => {
+                MicroOp::Write { key, value } => store.entry(*key).or_default().push(*value),
+                MicroOp::Read { key, values } if txn.event.kind == "ok" => {
                     let all = store.get(key).map_or(&[][..], Vec::as_slice);
                     let shown = if self.has_lists { all } else { &all[all.len().saturating_sub(1)..] };
                     (shown == values).then_some(())?;
                 }
-                Step::Read { .. } => {}
+                MicroOp::Read { .. } => {}
             }
         }
         Some(store)
@@ -126,7 +126,7 @@ fn damage(events: &mut [Event], has_lists: bool, rng: &mut ChaCha8Rng) {
     let event = &mut events[rng.random_range(0..events.len())];
     let place = rng.random_range(0..event.steps.len());
     match (event.kind, &mut event.steps[place]) {
-        ("ok", Step::Read { values, .. }) => match rng.random_range(0..4) {
+        ("ok", MicroOp::Read { values, .. }) => match rng.random_range(0..4) {
             _ if !has_lists => *values = Vec::from_iter(Some(rng.random_range(0..4)).filter(|&value| value > 0)),
             0 => values.push(rng.random_range(1..4)),
             1 => values.reverse(),
@@ -168,7 +168,7 @@ fn assert_witnesses_stand_alone(history: &History, report: &Report, model: Built
 fn scramble(events: &mut [Event], rng: &mut ChaCha8Rng) {
     let last_write = |event: &Event, wanted: usize| {
         event.steps.iter().rev().find_map(|step| match *step {
-            Step::Write { key, value } if key == wanted && event.kind != "fail" && event.kind != "invoke" => {
+            MicroOp::Write { key, value } if key == wanted && event.kind != "fail" && event.kind != "invoke" => {
                 Some(value)
             }
             _ => None,
@@ -176,11 +176,12 @@ fn scramble(events: &mut [Event], rng: &mut ChaCha8Rng) {
     };
     for place in (0..events.len()).filter(|&place| events[place].kind == "ok").collect::<Vec<_>>() {
         for step in 0..events[place].steps.len() {
-            let Step::Read { key, .. } = events[place].steps[step] else { continue };
+            let MicroOp::Read { key, .. } = events[place].steps[step] else { continue };
             let others = events.iter().enumerate().filter(|&(other, _)| other != place);
             let values: Vec<u64> = others.filter_map(|(_, event)| last_write(event, key)).collect();
             if !values.is_empty() && last_write(&events[place], key).is_none() {
-                events[place].steps[step] = Step::Read { key, values: vec![values[rng.random_range(0..values.len())]] };
+                events[place].steps[step] =
+                    MicroOp::Read { key, values: vec![values[rng.random_range(0..values.len())]] };
             }
         }
     }
@@ -267,19 +268,19 @@ fn every_level_with_an_order_agrees_with_brute_force() {
 }
 
 /// A read of every key, as after all the acknowledged transactions in some order, now and then without one of them.
-fn final_read(events: &[Event], shape: Shape, rng: &mut ChaCha8Rng) -> Vec<Step> {
+fn final_read(events: &[Event], shape: Shape, rng: &mut ChaCha8Rng) -> Vec<MicroOp> {
     let mut committed: Vec<&Event> = events.iter().filter(|event| event.kind == "ok" && rng.random_bool(0.9)).collect();
     if rng.random_bool(0.5) {
         committed.shuffle(rng);
     }
     let read = |wanted: usize| {
-        let written = |step: &Step| match *step {
-            Step::Write { key, value } if key == wanted => Some(value),
+        let written = |step: &MicroOp| match *step {
+            MicroOp::Write { key, value } if key == wanted => Some(value),
             _ => None,
         };
         let mut values: Vec<u64> = committed.iter().flat_map(|event| &event.steps).filter_map(written).collect();
         values.drain(..if shape.has_lists { 0 } else { values.len().saturating_sub(1) });
-        Step::Read { key: wanted, values }
+        MicroOp::Read { key: wanted, values }
     };
     (0..shape.keys).map(read).collect()
 }

@@ -1,4 +1,4 @@
-//! The whole of a check, with parsing, beside the last release and porcupine-rs: `cargo bench -p checker [-- ROW...]`.
+//! The whole of a check, with parsing, beside porcupine-rs: `cargo bench -p checker [-- ROW...]`.
 //!
 //! Each measurement is a process of its own, timed from its start to its end. Set `SHARDQUAKE_CORPUS`
 //! for the corpus's rows, and `SHARDQUAKE_SEED` to repeat a run.
@@ -11,7 +11,6 @@ mod endless;
 mod generate;
 #[path = "../../tests/support/peer.rs"]
 mod peer;
-mod release;
 
 use checker::Builtin;
 use database::{ELLE, Isolation};
@@ -65,10 +64,10 @@ fn contestant(who: &str) -> Command {
     command
 }
 
-fn compare(title: &str, model: Builtin, files: &[PathBuf], released: Option<&Path>, with_peer: bool) {
+fn compare(title: &str, model: Builtin, files: &[PathBuf], with_peer: bool) {
     println!("{title}");
-    let mut rivals = vec![("now", contestant("ours"), Vec::new())];
-    rivals.extend(released.map(|program| (release::COMMIT, Command::new(program), Vec::new())));
+    let mut rivals = vec![("ours", contestant("ours"), Vec::new())];
+
     rivals.extend(with_peer.then(|| ("porcupine-rs", contestant("peer"), Vec::new())));
     rivals.iter_mut().for_each(|(_, command, _)| _ = command.arg(model.to_string()).args(files));
     for _ in 0..TURNS {
@@ -93,7 +92,7 @@ fn through_a_pipe(shape: Endless, seed: u64) {
     println!("    {:>11}M: {measured}, with the writer", shape.ops / 1_000_000);
 }
 
-/// The last release has no such models, so each is held against the first.
+/// porcupine-rs has no such models, so each database's time is held against the first one's.
 fn transactions(folder: &Path, seed: u64, has_lists: bool) {
     let model = if has_lists { Builtin::ListAppend } else { Builtin::RwRegister };
     println!(
@@ -139,13 +138,7 @@ fn main() {
     let fresh_seed = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
     let base = std::env::var("SHARDQUAKE_SEED").map_or_else(|_| fresh_seed(), |seed| seed.parse().unwrap());
     println!("seed {base}");
-    let released = release::build();
-    if released.is_none() {
-        println!("{} could not be built, and is left out", release::COMMIT);
-    }
-    let compare = |title: &str, model, files: &[PathBuf], with_peer| {
-        compare(title, model, files, released.as_deref(), with_peer);
-    };
+
     let wanted = |row: &str| args.is_empty() || args.iter().any(|arg| arg == row);
     let folder = tempfile::tempdir().unwrap();
     let long_row = |name: &str, title: &str, with_peer: bool, shape: Endless| {

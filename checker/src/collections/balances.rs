@@ -1,8 +1,7 @@
 //! The balances of a bank's accounts.
 
 use super::ops::Op;
-use crate::history::brief;
-use crate::{Error, Value};
+use crate::history::{Error, Value, brief};
 use std::collections::BTreeMap;
 
 /// A balance is `None` if it is no number.
@@ -10,7 +9,7 @@ use std::collections::BTreeMap;
 pub(super) struct Balances(pub BTreeMap<String, Option<i64>>);
 
 impl Balances {
-    /// From a map, or a list of the accounts from 0.
+    /// Reads a map of balances, or a list whose accounts are numbered from 0.
     pub fn of(value: Value) -> Option<Balances> {
         let accounts: Vec<(String, Value)> = match value {
             Value::Null => Vec::new(),
@@ -33,15 +32,18 @@ impl Balances {
 }
 
 /// An operation that shows the balances: a read, or an `open`.
-pub(super) struct Sheet<'a, 'h> {
+pub(super) struct Snapshot<'a, 'h> {
     pub op: &'a Op<'h>,
     pub balances: Balances,
 }
 
-pub(super) fn sheet<'a, 'h>(op: &'a Op<'h>) -> Result<Sheet<'a, 'h>, Error> {
+pub(super) fn snapshot<'a, 'h>(op: &'a Op<'h>) -> Result<Snapshot<'a, 'h>, Error> {
     let value = op.output.as_deref().filter(|_| op.f == "read").unwrap_or(op.argument());
     let balances = Balances::of(value.unpack());
-    Ok(Sheet { op, balances: balances.ok_or_else(|| op.refusal("accounts are a map of whole balances", value))? })
+    Ok(Snapshot {
+        op,
+        balances: balances.ok_or_else(|| op.input_error("accounts are a map of whole balances", value))?,
+    })
 }
 
 /// An account as the history wrote it.

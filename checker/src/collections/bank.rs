@@ -1,11 +1,11 @@
 //! Accounts between which money moves. Every read shows them all, with the same total.
 
-use super::balances::{Balances, Sheet, account_in_words as name, sheet};
+use super::balances::{Balances, Snapshot, account_in_words as name, snapshot};
 use super::bank_finals::Ledger;
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
-use crate::history::NEVER;
-use crate::{Error, Options, Value};
+use crate::history::{Error, NEVER, Value};
+use crate::options::Options;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use std::time::Instant;
@@ -19,8 +19,8 @@ struct Expected<'a, 'h> {
 }
 
 pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: &mut Findings) -> Result<(), Error> {
-    let mut reads: Vec<Sheet> = ops.iter().filter(|op| op.is_ok("read")).map(sheet).collect::<Result<_, _>>()?;
-    let opening = ops.iter().find(|op| op.f == "open" && !op.entry.failed()).map(sheet).transpose()?;
+    let mut reads: Vec<Snapshot> = ops.iter().filter(|op| op.is_ok("read")).map(snapshot).collect::<Result<_, _>>()?;
+    let opening = ops.iter().find(|op| op.f == "open" && !op.entry.failed()).map(snapshot).transpose()?;
     if ops.iter().any(|op| op.f == "open") {
         let with_accounts = reads.iter().filter(|read| !read.balances.0.is_empty()).map(|read| read.op);
         let opened = ops.iter().filter(|op| op.f == "open").chain(with_accounts).map(Op::acknowledged).min();
@@ -28,7 +28,7 @@ pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: 
     }
     findings.count("reads", reads.len());
     let Some(expected) = expected(&options.initial, opening.as_ref(), &reads, ops)? else {
-        findings.lack("the accounts were never read");
+        findings.note_vacuous("the accounts were never read");
         return Ok(());
     };
     if let Some(source) = expected.source.filter(|source| source.f == "read" && options.initial.is_null()) {
@@ -43,10 +43,12 @@ pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: 
     judge(&reads, &expected, options.allow_negative_balances, findings);
     if !findings.is_unfinished {
         let has_given_total = options.initial.is_i64();
-        Ledger::of(ops, &expected.accounts, expected.source, deadline).judge(&reads, has_given_total, findings)?;
+        let ledger = Ledger { ops, base: &expected.accounts, source: expected.source, deadline };
+        ledger.judge(&reads, has_given_total, findings)?;
     }
-    let curve =
-        |total: &dyn Fn(&Sheet) -> i128| reads.iter().map(|read| (read.op.entry.index, total(read) as f64)).collect();
+    let curve = |total: &dyn Fn(&Snapshot) -> i128| {
+        reads.iter().map(|read| (read.op.entry.index, total(read) as f64)).collect()
+    };
     let curves = vec![("read", curve(&|read| read.balances.total())), ("expected", curve(&|_| expected.total))];
     findings.draw("The total of the accounts", curves);
     Ok(())
@@ -54,8 +56,8 @@ pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: 
 
 fn expected<'a, 'h>(
     initial: &Value,
-    opening: Option<&Sheet<'a, 'h>>,
-    reads: &[Sheet<'a, 'h>],
+    opening: Option<&Snapshot<'a, 'h>>,
+    reads: &[Snapshot<'a, 'h>],
     ops: &[Op],
 ) -> Result<Option<Expected<'a, 'h>>, Error> {
     if !initial.is_null() && !initial.is_i64() {
@@ -63,17 +65,17 @@ fn expected<'a, 'h>(
         let accounts = Balances::of(initial.clone()).ok_or_else(refusal)?;
         return Ok((!reads.is_empty()).then(|| Expected { total: accounts.total(), accounts, source: None }));
     }
-    let of_sheet = |sheet: &Sheet<'a, 'h>| Expected {
-        accounts: sheet.balances.clone(),
-        total: initial.as_i64().map_or(sheet.balances.total(), i128::from),
-        source: Some(sheet.op),
+    let of_snapshot = |snapshot: &Snapshot<'a, 'h>| Expected {
+        accounts: snapshot.balances.clone(),
+        total: initial.as_i64().map_or(snapshot.balances.total(), i128::from),
+        source: Some(snapshot.op),
     };
-    Ok(reference(reads, ops).map(|read| of_sheet(opening.unwrap_or(read))))
+    Ok(reference(reads, ops).map(|read| of_snapshot(opening.unwrap_or(read))))
 }
 
 /// The read whose accounts and total the others are held to. A total that changes and stays changed is wrong
 /// from the change on, so earlier reads count for more than many reads do.
-fn reference<'s, 'a, 'h>(reads: &'s [Sheet<'a, 'h>], ops: &[Op]) -> Option<&'s Sheet<'a, 'h>> {
+fn reference<'s, 'a, 'h>(reads: &'s [Snapshot<'a, 'h>], ops: &[Op]) -> Option<&'s Snapshot<'a, 'h>> {
     let mut chosen = commonest(reads)?.0;
     let first = reads.iter().find(|read| !read.balances.0.is_empty()).unwrap_or(&reads[chosen]);
     let overlaps = |op: &Op| {
@@ -95,7 +97,7 @@ fn reference<'s, 'a, 'h>(reads: &'s [Sheet<'a, 'h>], ops: &[Op]) -> Option<&'s S
 }
 
 /// The position of the first read with the accounts and the total that most have, and how many have them.
-fn commonest(reads: &[Sheet]) -> Option<(usize, usize)> {
+fn commonest(reads: &[Snapshot]) -> Option<(usize, usize)> {
     let mut alike = IndexMap::<(Vec<&String>, i128), (usize, usize), RandomState>::default();
     for (at, read) in reads.iter().enumerate() {
         alike.entry((read.balances.0.keys().collect(), read.balances.total())).or_insert((at, 0)).1 += 1;
@@ -104,7 +106,7 @@ fn commonest(reads: &[Sheet]) -> Option<(usize, usize)> {
 }
 
 /// The first thing that is wrong with a read: its kind, and a clause.
-fn fault(read: &Balances, expected: &Expected, may_be_negative: bool) -> Option<(&'static str, String)> {
+fn mistake(read: &Balances, expected: &Expected, may_be_negative: bool) -> Option<(&'static str, String)> {
     let with = |is_wrong: fn(Option<i64>) -> bool| read.0.iter().find(|(_, balance)| is_wrong(**balance));
     if let Some(account) = read.first_not_in(&expected.accounts) {
         return Some(("unexpected-key", format!("the account {}, which does not exist", name(account))));
@@ -121,10 +123,10 @@ fn fault(read: &Balances, expected: &Expected, may_be_negative: bool) -> Option<
     expected.accounts.first_not_in(read).map(|account| ("missing-account", format!("no account {}", name(account))))
 }
 
-fn judge(reads: &[Sheet], expected: &Expected, may_be_negative: bool, findings: &mut Findings) {
+fn judge(reads: &[Snapshot], expected: &Expected, may_be_negative: bool, findings: &mut Findings) {
     let mut by_kind = IndexMap::<&str, Vec<(&Op, String)>, RandomState>::default();
     for read in reads {
-        if let Some((kind, clause)) = fault(&read.balances, expected, may_be_negative) {
+        if let Some((kind, clause)) = mistake(&read.balances, expected, may_be_negative) {
             by_kind.entry(kind).or_default().push((read.op, clause));
         }
     }

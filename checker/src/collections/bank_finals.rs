@@ -1,39 +1,39 @@
 //! Whether a bank ends with the balances that its transfers lead to.
 
-use super::balances::{Balances, Sheet, account_in_words};
+use super::balances::{Balances, Snapshot, account_in_words};
 use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
 use super::transfers::{Transfer, can_explain};
-use crate::history::key_name;
-use crate::{Error, Value};
+use crate::history::{Error, Value, key_name};
 use std::time::Instant;
 
 /// Some balances, and the transfers that change them.
 pub(super) struct Ledger<'a, 'h> {
-    ops: &'a [Op<'h>],
-    base: &'a Balances,
+    pub ops: &'a [Op<'h>],
+    pub base: &'a Balances,
     /// The operation that shows these balances, unless the options give them.
-    source: Option<&'a Op<'h>>,
-    deadline: Instant,
+    pub source: Option<&'a Op<'h>>,
+    pub deadline: Instant,
 }
 
 /// What the transfers say of one read.
-enum Outcome {
+enum Explanation {
     Explained,
-    /// With the reason in words.
+    /// No choice of transfers explains the read, for this reason.
     Impossible(String),
     Undecided,
 }
 
 impl<'a, 'h> Ledger<'a, 'h> {
-    pub fn of(ops: &'a [Op<'h>], base: &'a Balances, source: Option<&'a Op<'h>>, deadline: Instant) -> Self {
-        Ledger { ops, base, source, deadline }
-    }
-
-    pub fn judge(&self, reads: &[Sheet<'a, 'h>], has_given_total: bool, findings: &mut Findings) -> Result<(), Error> {
+    pub fn judge(
+        &self,
+        reads: &[Snapshot<'a, 'h>],
+        has_given_total: bool,
+        findings: &mut Findings,
+    ) -> Result<(), Error> {
         match self.lack(reads, has_given_total) {
-            Some(lack) => findings.lack(lack),
+            Some(lack) => findings.note_vacuous(lack),
             None => findings.observe(),
         }
         // Any other read may be of an old snapshot, so only marked ones are held to the transfers.
@@ -44,9 +44,9 @@ impl<'a, 'h> Ledger<'a, 'h> {
         let mut wrong = Vec::new();
         for read in reads.iter().filter(|read| finals.is_state(read.op)) {
             match self.explain(read)? {
-                Outcome::Explained => {}
-                Outcome::Impossible(reason) => wrong.push((read, reason)),
-                Outcome::Undecided => findings.doubt(format!(
+                Explanation::Explained => {}
+                Explanation::Impossible(reason) => wrong.push((read, reason)),
+                Explanation::Undecided => findings.doubt(format!(
                     "the search for transfers of unknown outcome that explain the final read {} reached its limit",
                     read.op.located()
                 )),
@@ -65,18 +65,18 @@ impl<'a, 'h> Ledger<'a, 'h> {
             findings.blame_loss("lost-write", explanation, evidence);
         }
         if let Some(gap) = finals.gap(self.ops, false) {
-            findings.miss(gap);
+            findings.doubt_missing_reads(gap);
         }
         Ok(())
     }
 
-    /// Those that did not fail.
+    /// The transfers that did not fail.
     fn transfers(&self) -> impl Iterator<Item = &'a Op<'h>> + use<'a, 'h> {
         self.ops.iter().filter(|op| op.f == "transfer" && !op.entry.failed())
     }
 
-    /// Why the reads could not have shown a mistake in a transfer, if they could not.
-    fn lack(&self, reads: &[Sheet<'a, 'h>], has_given_total: bool) -> Option<&'static str> {
+    /// Says why the reads could not have shown a mistake in a transfer, if they could not.
+    fn lack(&self, reads: &[Snapshot<'a, 'h>], has_given_total: bool) -> Option<&'static str> {
         let Some(last) = reads.last().filter(|_| !self.base.0.is_empty()) else {
             return Some("no read shows an account");
         };
@@ -88,7 +88,7 @@ impl<'a, 'h> Ledger<'a, 'h> {
             Some("the accounts were never read after a transfer")
         } else if self.source.is_some_and(|source| source.position == last.op.position) && !has_given_total {
             Some("the accounts were read only once, and nothing says what their total should be")
-        } else if matches!(self.explain(last), Ok(Outcome::Impossible(_))) {
+        } else if matches!(self.explain(last), Ok(Explanation::Impossible(_))) {
             Some("no read shows the effect of any transfer")
         } else {
             None
@@ -100,7 +100,7 @@ impl<'a, 'h> Ledger<'a, 'h> {
         let wanted = "a transfer has from, to and a whole amount";
         let has_accounts = !order["from"].is_null() && !order["to"].is_null();
         let amount =
-            order["amount"].as_i64().filter(|_| has_accounts).ok_or_else(|| op.refusal(wanted, op.argument()))?;
+            order["amount"].as_i64().filter(|_| has_accounts).ok_or_else(|| op.input_error(wanted, op.argument()))?;
         let account = |name: &Value| {
             let name = key_name(name);
             self.base.0.keys().position(|account| *account == name)
@@ -109,17 +109,17 @@ impl<'a, 'h> Ledger<'a, 'h> {
         Ok(ends.map(|(from, to)| Transfer { from, to, amount: amount.into() }))
     }
 
-    fn explain(&self, read: &Sheet) -> Result<Outcome, Error> {
+    fn explain(&self, read: &Snapshot) -> Result<Explanation, Error> {
         let numbers = |balances: &Balances| -> Option<Vec<i128>> {
             self.base.0.keys().map(|account| Some(i128::from((*balances.0.get(account)?)?))).collect()
         };
         if read.balances.0.is_empty() && !self.base.0.is_empty() {
-            return Ok(Outcome::Impossible("has no accounts at all".into()));
+            return Ok(Explanation::Impossible("has no accounts at all".into()));
         }
         // A read with other accounts or another total is an anomaly of its own.
         let comparable = numbers(self.base).zip(numbers(&read.balances));
         let Some((mut sure, found)) = comparable.filter(|_| read.balances.total() == self.base.total()) else {
-            return Ok(Outcome::Explained);
+            return Ok(Explanation::Explained);
         };
         let base_end = self.source.filter(|source| source.f == "read").map_or(0, |source| source.entry.ret);
         let mut open = Vec::new();
@@ -143,15 +143,15 @@ impl<'a, 'h> Ledger<'a, 'h> {
         let changes: Vec<i128> = found.iter().zip(&sure).map(|(found, sure)| found - sure).collect();
         let worst = (0..changes.len()).max_by_key(|&account| changes[account].abs()).unwrap_or(0);
         Ok(match can_explain(&open, changes, self.deadline) {
-            Some(true) => Outcome::Explained,
-            None => Outcome::Undecided,
+            Some(true) => Explanation::Explained,
+            None => Explanation::Undecided,
             Some(false) => {
                 let account = self.base.0.keys().nth(worst).map_or(String::new(), |name| account_in_words(name));
                 let others = match open.len() {
                     0 => String::new(),
                     count => format!(", and no choice among the {count} that may have happened explains the balances"),
                 };
-                Outcome::Impossible(format!(
+                Explanation::Impossible(format!(
                     "has {} in the account {account}, but the {acknowledged} acknowledged transfers leave {} there{others}",
                     found[worst], sure[worst]
                 ))
@@ -160,11 +160,11 @@ impl<'a, 'h> Ledger<'a, 'h> {
     }
 
     /// A sentence on the earlier state that a final read has gone back to, if the history shows one.
-    fn rollback(&self, read: &Sheet, reads: &[Sheet]) -> Option<String> {
+    fn rollback(&self, read: &Snapshot, reads: &[Snapshot]) -> Option<String> {
         let since = |time| self.transfers().filter(move |op| op.entry.is_ok() && op.entry.call > time).count();
         let mut earlier = reads.iter().rev().filter(|earlier| earlier.balances == read.balances);
         match earlier.find(|earlier| !earlier.op.entry.is_final && since(earlier.op.entry.ret) > 0) {
-            Some(Sheet { op, .. }) => Some(format!(
+            Some(Snapshot { op, .. }) => Some(format!(
                 " These are the balances that {} read, before the last {} acknowledged transfers.",
                 op.cited(),
                 since(op.entry.ret)

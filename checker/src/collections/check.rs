@@ -5,18 +5,18 @@ use super::findings::Findings;
 use super::ops::by_key;
 use super::set::EarlierReads;
 use super::{bank, counter, ids, queue, set};
-use crate::history::Compact;
-use crate::{Consistency, Error, Options, Report, Verdict};
-use std::time::{Duration, Instant};
+use crate::history::{Compact, Error};
+use crate::options::{Consistency, Options};
+use crate::report::{Report, Verdict};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Collection {
     Set,
     SetFull,
-    /// `set-full` as Maelstrom runs it.
+    /// This is `set-full` as Maelstrom runs it.
     ReplicatedSet,
     Counter,
-    /// One that need be right only in the end.
+    /// This counter need be right only in the end.
     ReplicatedCounter,
     Queue,
     Ids,
@@ -36,7 +36,7 @@ pub(crate) fn check(history: Compact, collection: Collection, options: &Options)
     let mut report = Report::of_compact(history);
     report.summary.checked = Some(demand(collection, forbids_stale).into());
     let earlier_reads = if forbids_stale { EarlierReads::Fresh } else { EarlierReads::Binding };
-    let deadline = Instant::now() + options.limits.timeout.min(Duration::from_secs(u32::MAX.into()));
+    let deadline = options.limits.deadline();
     let mut lack = None;
     for key in &by_key(history, options)? {
         let findings = &mut Findings {
@@ -65,7 +65,7 @@ pub(crate) fn check(history: Compact, collection: Collection, options: &Options)
     if !options.allow_empty && report.verdict == Verdict::Valid && !report.has_observation {
         let lack = lack.as_deref().unwrap_or("nothing was found to be in place");
         let lack = if report.ops.ok == 0 { "no operation succeeded" } else { lack };
-        report.doubt(format!("{lack}, so the history proves nothing"));
+        report.doubt_as_vacuous(lack);
     }
     Ok(report)
 }

@@ -5,8 +5,7 @@ use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
 use super::sums::Sums;
-use crate::history::Datum;
-use crate::{Error, Value};
+use crate::history::{Datum, Error, Value};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -25,7 +24,7 @@ struct Read<'a, 'h> {
 /// A sum as it grows with time.
 struct Running {
     times: Vec<u32>,
-    /// Before each of the times, and after the last.
+    /// The sum before each of the times, and after the last one.
     sums: Vec<i128>,
 }
 
@@ -60,14 +59,14 @@ impl Adds {
 }
 
 fn integer(op: &Op, value: &Datum) -> Result<i128, Error> {
-    let Datum::Integer(number) = value else { return Err(op.refusal("a counter's values are integers", value)) };
+    let Datum::Integer(number) = value else { return Err(op.input_error("a counter's values are integers", value)) };
     Ok((*number).into())
 }
 
 /// One key's operations.
 struct Counter<'a, 'h> {
     start: i128,
-    /// Those that did not fail.
+    /// The adds that did not fail.
     adds: Vec<Amount<'a, 'h>>,
     reads: Vec<Read<'a, 'h>>,
 }
@@ -105,14 +104,14 @@ impl<'a, 'h> Counter<'a, 'h> {
         if self.reads.iter().any(shows_something) {
             findings.observe();
         } else if self.reads.is_empty() {
-            findings.lack("the counter was never read");
+            findings.note_vacuous("the counter was never read");
         } else {
-            findings.lack("the counter was never read after anything was added to it");
+            findings.note_vacuous("the counter was never read after anything was added to it");
         }
     }
 
-    /// Each must be the sum of the acknowledged adds and of some choice among the others. One that is less
-    /// is an anomaly of the kind `short`. Gives those that are right.
+    /// Each final read must be the sum of the acknowledged adds and of some choice among the others. One that is less
+    /// is an anomaly of the kind `short`. Returns the reads that are right.
     fn judge_final_states<'r>(
         &self,
         states: Vec<&'r Read<'a, 'h>>,
@@ -155,11 +154,7 @@ impl<'a, 'h> Counter<'a, 'h> {
         for (kind, reads) in wrong {
             let (read, words, is_short) = reads.iter().min_by_key(|(read, ..)| read.value).expect("it has one");
             let blame = if *is_short { Findings::blame_loss } else { Findings::blame };
-            let evidence = Evidence {
-                named: vec![read.op],
-                supporting: adds_before(read.op.entry.ret, &self.adds),
-                element: None,
-            };
+            let evidence = evidence(&[*read], &self.adds);
             blame(findings, kind, format!("{words}{}", other_reads(reads.len())), evidence);
         }
         right
@@ -178,11 +173,11 @@ pub(super) fn check_replicated(ops: &[Op], initial: &Value, findings: &mut Findi
     let (states, others): (Vec<&Read>, Vec<&Read>) = counter.reads.iter().partition(is_final);
     counter.demand_observation(findings);
     if let Some(gap) = finals.gap(ops, true) {
-        findings.miss(gap);
+        findings.doubt_missing_reads(gap);
     } else if states.is_empty() && !counter.reads.is_empty() {
-        findings.miss("the counter was not read after its last add, so what it ended with is not known");
+        findings.doubt_missing_reads("the counter was not read after its last add, so what it ended with is not known");
     } else if let Some(read) = finals.outdated.first() {
-        findings.miss(format!("no read after {} shows what that node ended with", read.located()));
+        findings.doubt_missing_reads(format!("no read after {} shows what that node ended with", read.located()));
     }
     let right = counter.judge_final_states(states, "wrong-sum", findings);
     judge_bounds(&others, &counter.adds, &finals.states, findings);
@@ -193,11 +188,7 @@ pub(super) fn check_replicated(ops: &[Op], initial: &Value, findings: &mut Findi
         && let Some(other) = of_nodes.find(|other| other.value != one.value && other.op.node != one.op.node)
     {
         let [first, second] = [one, other].map(|read| format!("{} is {}", read.op.located(), read.value));
-        let evidence = Evidence {
-            named: vec![one.op, other.op],
-            supporting: adds_before(other.op.entry.ret, &counter.adds),
-            element: None,
-        };
+        let evidence = evidence(&[one, other], &counter.adds);
         findings.blame("final-reads-differ", format!("The final read {first}, and {second}."), evidence);
     }
     Ok(())
@@ -218,7 +209,7 @@ pub(super) fn check(ops: &[Op], initial: &Value, findings: &mut Findings) -> Res
         others.sort_unstable_by_key(|read| read.op.position);
     }
     if let Some(gap) = finals.gap(ops, false) {
-        findings.miss(gap);
+        findings.doubt_missing_reads(gap);
     }
     judge_bounds(&others, adds, if finals.is_marked { &finals.states } else { &[] }, findings);
     if adds.iter().all(|add| add.amount >= 0) {
@@ -234,6 +225,12 @@ pub(super) fn check(ops: &[Op], initial: &Value, findings: &mut Findings) -> Res
     ];
     findings.draw("Each read, less the least that it could be", curves);
     Ok(())
+}
+
+/// Names these reads, with the adds that had begun when the last of them ended.
+fn evidence<'a, 'h>(reads: &[&Read<'a, 'h>], adds: &[Amount<'a, 'h>]) -> Evidence<'a, 'h> {
+    let supporting = adds_before(reads[reads.len() - 1].op.entry.ret, adds);
+    Evidence { named: reads.iter().map(|read| read.op).collect(), supporting, element: None }
 }
 
 fn adds_before<'a, 'h>(time: u32, adds: &[Amount<'a, 'h>]) -> Vec<&'a Op<'h>> {
@@ -284,10 +281,5 @@ fn judge_order(reads: &[&Read], may_lag: impl Fn(&Op) -> bool, adds: &[Amount], 
         earlier.value,
         other_reads(falls.len())
     );
-    let evidence = Evidence {
-        named: vec![earlier.op, later.op],
-        supporting: adds_before(later.op.entry.ret, adds),
-        element: None,
-    };
-    findings.blame("non-monotonic-read", explanation, evidence);
+    findings.blame("non-monotonic-read", explanation, evidence(&[earlier, later], adds));
 }

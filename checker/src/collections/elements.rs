@@ -2,8 +2,7 @@
 
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::Error;
-use crate::history::{Datum, NEVER};
+use crate::history::{Datum, Error, NEVER};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -13,7 +12,7 @@ pub(super) struct Element<'a, 'h> {
     pub attempts: Vec<&'a Op<'h>>,
     /// The first invocation among those that did not fail.
     possible_from: Option<u32>,
-    /// How many did not fail.
+    /// The number of attempts that did not fail.
     pub possible_copies: usize,
 }
 
@@ -24,16 +23,16 @@ impl<'a, 'h> Element<'a, 'h> {
     }
 }
 
-/// For each such element, the first operation that returned it.
-type Strays<'a, 'h> = IndexMap<Datum, &'a Op<'h>, RandomState>;
+/// Elements that cannot have been there, each with the first operation that returned it.
+type Unexplained<'a, 'h> = IndexMap<Datum, &'a Op<'h>, RandomState>;
 
 pub(super) struct Elements<'a, 'h> {
     pub all: IndexMap<&'a Datum, Element<'a, 'h>, RandomState>,
-    /// Such as `add`.
+    /// The function that puts an element in, such as `add`.
     f: &'static str,
-    unexpected: Strays<'a, 'h>,
-    failed: Strays<'a, 'h>,
-    duplicated: Strays<'a, 'h>,
+    unexpected: Unexplained<'a, 'h>,
+    failed: Unexplained<'a, 'h>,
+    duplicated: Unexplained<'a, 'h>,
     /// For each element, the last read that held it and how often.
     copies: Vec<Copies>,
 }
@@ -57,23 +56,23 @@ impl<'a, 'h> Elements<'a, 'h> {
         Elements {
             all,
             f,
-            unexpected: Strays::default(),
-            failed: Strays::default(),
-            duplicated: Strays::default(),
+            unexpected: Unexplained::default(),
+            failed: Unexplained::default(),
+            duplicated: Unexplained::default(),
             copies,
         }
     }
 
     /// The number of an element that `op` returned, unless it cannot have been there.
     pub fn admit(&mut self, value: Datum, op: &'a Op<'h>) -> Option<usize> {
-        let strays = match self.all.get_full(&value) {
+        let unexplained = match self.all.get_full(&value) {
             Some((number, _, element)) if element.possible_from.is_some_and(|from| from < op.entry.ret) => {
                 return Some(number);
             }
             Some((_, _, element)) if element.attempts[0].entry.call < op.entry.ret => &mut self.failed,
             _ => &mut self.unexpected,
         };
-        strays.entry(value).or_insert(op);
+        unexplained.entry(value).or_insert(op);
         None
     }
 
@@ -97,7 +96,7 @@ impl<'a, 'h> Elements<'a, 'h> {
         Ok(numbers)
     }
 
-    pub fn report_strays(&self, forbids_duplicates: bool, findings: &mut Findings) {
+    pub fn report_unexplained(&self, forbids_duplicates: bool, findings: &mut Findings) {
         let f = self.f;
         findings.count("attempted", self.all.values().map(|element| element.attempts.len()).sum());
         findings.count("unexpected", self.unexpected.len() + self.failed.len());
@@ -107,9 +106,10 @@ impl<'a, 'h> Elements<'a, 'h> {
             ("failed-write-seen", &self.failed, format!(", although its {f} had failed")),
         ];
         let duplicates = ("duplicate-elements", &self.duplicated, " more often than it was added".into());
-        for (kind, strays, wrong) in kinds.into_iter().chain(forbids_duplicates.then_some(duplicates)) {
-            let Some((value, &op)) = strays.first() else { continue };
-            let explanation = format!("{} returned {}{wrong}.{}", op.cited(), in_words(value), likewise(strays.keys()));
+        for (kind, unexplained, wrong) in kinds.into_iter().chain(forbids_duplicates.then_some(duplicates)) {
+            let Some((value, &op)) = unexplained.first() else { continue };
+            let explanation =
+                format!("{} returned {}{wrong}.{}", op.cited(), in_words(value), likewise(unexplained.keys()));
             let attempts = self.all.get(value).map_or(&[][..], |element| &element.attempts);
             let named = attempts.first().copied().into_iter().chain([op]).collect();
             findings.blame(kind, explanation, Evidence { named, supporting: attempts.into(), element: Some(value) });

@@ -1,8 +1,8 @@
 //! Where the check of one key puts what it finds. A key gets one anomaly of each kind.
 
 use super::ops::{Key, Op, in_words};
-use crate::history::{Compact, Datum, Trimmed};
-use crate::{Anomaly, Chart, Curve, Report, Value, Witness};
+use crate::history::{Compact, Datum, Trimmed, Value, Witness};
+use crate::report::{Anomaly, Chart, Curve, Report, Verdict};
 use serde_json::json;
 
 const EXAMPLES: usize = 5;
@@ -22,7 +22,7 @@ pub(super) struct Findings<'a, 'h> {
 #[derive(Default)]
 pub(super) struct Evidence<'a, 'h> {
     pub named: Vec<&'a Op<'h>>,
-    /// What else a witness needs.
+    /// The other operations that a witness needs.
     pub supporting: Vec<&'a Op<'h>>,
     /// The only element that a witness keeps in what is read or drained, if they are lists.
     pub element: Option<&'a Datum>,
@@ -38,12 +38,12 @@ impl<'h> Findings<'_, 'h> {
     }
 
     /// Says why this key shows nothing. That matters only if no other key does.
-    pub fn lack(&mut self, reason: &str) {
+    pub fn note_vacuous(&mut self, reason: &str) {
         self.lack.get_or_insert_with(|| reason.into());
     }
 
     /// Says that the reads which would judge this key's writes are missing.
-    pub fn miss(&mut self, reason: impl std::fmt::Display) {
+    pub fn doubt_missing_reads(&mut self, reason: impl std::fmt::Display) {
         if !self.allows_empty {
             self.doubt(reason);
         }
@@ -52,12 +52,12 @@ impl<'h> Findings<'_, 'h> {
     pub fn doubt(&mut self, reason: impl std::fmt::Display) {
         let on_key = self.key.name.as_ref().map_or(String::new(), |key| format!("on key {}, ", key.escape_debug()));
         // One reason is enough, and there may be many keys.
-        if self.report.verdict == crate::Verdict::Valid {
+        if self.report.verdict == Verdict::Valid {
             self.report.doubt(format!("{on_key}{reason}"));
         }
     }
 
-    /// Of several keys, the first that is invalid is drawn, or else the first.
+    /// Offers this key's chart. The report keeps that of the first invalid key, or else that of the first key.
     pub fn draw(&mut self, title: &str, curves: Vec<(&str, Vec<(u64, f64)>)>) {
         let is_first_invalid = self.report.anomalies.first().is_some_and(|anomaly| anomaly.key == self.key.name);
         if self.report.summary.chart.is_none() || is_first_invalid {
@@ -71,7 +71,7 @@ impl<'h> Findings<'_, 'h> {
         self.report.add(self.anomaly(kind, explanation, evidence));
     }
 
-    /// For acknowledged effects that are gone in the end.
+    /// Reports that acknowledged effects are gone in the end.
     pub fn blame_loss(&mut self, kind: &str, explanation: String, evidence: Evidence) {
         self.report.add(Anomaly { is_loss: true, ..self.anomaly(kind, explanation, evidence) });
     }

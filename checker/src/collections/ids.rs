@@ -2,8 +2,7 @@
 
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::Error;
-use crate::history::Datum;
+use crate::history::{Datum, Error};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -20,7 +19,7 @@ pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
     if first_holders.len() > 1 {
         findings.observe();
     } else {
-        findings.lack("only one id was given");
+        findings.note_vacuous("only one id was given");
     }
     findings.count("attempted", ops.len());
     findings.count("acknowledged", ops.iter().filter(|op| op.entry.is_ok()).count());

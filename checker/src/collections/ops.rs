@@ -1,8 +1,7 @@
 //! A history's operations, key by key.
 
-use crate::history::{Compact, Datum, Entry, NEVER, brief, key_name};
-use crate::report::located;
-use crate::{Error, Options, Value};
+use crate::history::{Compact, Datum, Entry, Error, NEVER, Value, brief, key_name, located};
+use crate::options::Options;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use std::borrow::Cow;
@@ -12,13 +11,13 @@ pub(super) struct Op<'h> {
     pub entry: &'h Entry,
     pub f: &'h str,
     pub node: Option<&'h str>,
-    /// These two are without the key of a `[key value]` pair.
+    /// The input and the output are without the key of a `[key value]` pair.
     input: Cow<'h, Datum>,
     pub output: Option<Cow<'h, Datum>>,
 }
 
 impl Op<'_> {
-    /// That of the invocation, unless only the completion has it.
+    /// The invocation's value, or the completion's if the invocation has none.
     pub fn argument(&self) -> &Datum {
         self.output.as_deref().filter(|_| self.input.is_nil()).unwrap_or(&self.input)
     }
@@ -36,19 +35,19 @@ impl Op<'_> {
         format!("#{}", self.entry.index)
     }
 
-    /// The same with its node, if the history names one.
+    /// Cites the operation with its node, if the history names one.
     pub fn located(&self) -> String {
         located(self.entry.index, self.node)
     }
 
-    pub fn refusal(&self, wanted: &str, found: &Datum) -> Error {
+    pub fn input_error(&self, wanted: &str, found: &Datum) -> Error {
         Error::at(self.entry.line as usize, format!("{wanted}, and not {}", in_words(found)))
     }
 
     /// What it returned, where that is a list. Nil is the empty one.
     pub fn elements(&self) -> Result<Vec<Datum>, Error> {
         let Some(output) = self.output.as_deref().filter(|output| !output.is_nil()) else { return Ok(Vec::new()) };
-        output.items().ok_or_else(|| self.refusal(&format!("a {} returns a list", self.f), output))
+        output.items().ok_or_else(|| self.input_error(&format!("a {} returns a list", self.f), output))
     }
 }
 
@@ -96,16 +95,18 @@ pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<
     let is_wanted = |key: &Key| options.key.is_none() || key.name == options.key;
     let keys: Vec<Key> = by_key.into_iter().map(key).filter(is_wanted).collect();
     match &options.key {
-        Some(wanted) if keys.is_empty() => Err(Error::Input(format!("the history has no key {wanted:?}"))),
+        Some(wanted) if keys.is_empty() => Err(Error::no_key(wanted)),
         _ => Ok(keys),
     }
 }
 
 fn unpair(op: &mut Op) -> Result<Datum, Error> {
-    let [key, input] = pair(&op.input).ok_or_else(|| op.refusal("the value must be a [key value] pair", &op.input))?;
+    let [key, input] =
+        pair(&op.input).ok_or_else(|| op.input_error("the value must be a [key value] pair", &op.input))?;
     if let Some(output) = op.output.as_deref().filter(|_| input.is_nil()) {
         let result = pair(output).filter(|[own, _]| *own == key);
-        let [_, result] = result.ok_or_else(|| op.refusal("the result must be a pair with the same key", output))?;
+        let [_, result] =
+            result.ok_or_else(|| op.input_error("the result must be a pair with the same key", output))?;
         op.output = Some(Cow::Owned(result));
     }
     op.input = Cow::Owned(input);

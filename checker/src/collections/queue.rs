@@ -3,7 +3,7 @@
 use super::elements::Elements;
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::Error;
+use crate::history::Error;
 
 /// The errors with which Jepsen's clients fail a dequeue that found nothing.
 const EMPTY: [&str; 2] = ["empty", "exhausted"];
@@ -16,14 +16,14 @@ pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
         let values = if op.f == "drain" { op.elements()? } else { single() };
         values.into_iter().filter_map(|value| elements.admit(value, op)).for_each(|number| takers[number].push(op));
     }
-    elements.report_strays(false, findings);
+    elements.report_unexplained(false, findings);
     if findings.is_unfinished {
         return Ok(());
     }
     if takers.iter().any(|takers| !takers.is_empty()) {
         findings.observe();
     } else {
-        findings.lack("nothing ever came out of the queue");
+        findings.note_vacuous("nothing ever came out of the queue");
     }
 
     let mut missing = Vec::new();
@@ -76,12 +76,12 @@ fn judge_missing<'a, 'h>(
     findings.count("lost", lost);
     findings.count("in-doubt", missing.len() - lost);
     if let Some(emptying) = emptying.filter(|_| lost > 0) {
-        let excuse = match takers {
+        let caveat = match takers {
             0 => String::new(),
             _ => format!(" Dequeues of unknown outcome may have taken any {takers} of these, but not all."),
         };
         let explanation = format!(
-            "{} enqueued {} before {} emptied the queue, and it never came out.{}{excuse}",
+            "{} enqueued {} before {} emptied the queue, and it never came out.{}{caveat}",
             gone[0].cited(),
             in_words(gone[0].argument()),
             emptying.cited(),
@@ -95,7 +95,9 @@ fn judge_missing<'a, 'h>(
     } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret))
         || 2 * left.len() > ops.iter().filter(|op| op.is_ok("enqueue")).count()
     {
-        findings.miss("the queue was not drained after its last enqueue, so what never came out may be in it still");
+        findings.doubt_missing_reads(
+            "the queue was not drained after its last enqueue, so what never came out may be in it still",
+        );
     } else if !gone.is_empty() {
         findings
             .report

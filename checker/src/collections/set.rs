@@ -4,15 +4,14 @@ use super::elements::Elements;
 use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::Error;
-use crate::history::Datum;
+use crate::history::{Datum, Error};
 
 const REPLICAS_NAMED: usize = 5;
 
 /// What is demanded of the reads that come before the final ones.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum EarlierReads {
-    /// Only that they invent nothing. This is Jepsen's `set`.
+    /// They must only invent nothing. This is Jepsen's `set`.
     Ignored,
     /// What one has shown must stay. This is `set-full`.
     Binding,
@@ -22,7 +21,7 @@ pub(super) enum EarlierReads {
 
 /// All that the reads show of one element. The figures and the anomalies are both taken from this.
 #[derive(Clone, Copy, Default)]
-struct Fate<'a, 'h> {
+struct Sightings<'a, 'h> {
     /// The add that was the first to succeed.
     added: Option<&'a Op<'h>>,
     /// The add or the read that was the first to show that it is in the set.
@@ -35,7 +34,7 @@ struct Fate<'a, 'h> {
     lost_in: Option<&'a Op<'h>>,
 }
 
-impl<'a, 'h> Fate<'a, 'h> {
+impl<'a, 'h> Sightings<'a, 'h> {
     /// The operation because of which this read must hold the element.
     fn owed_to(&self, read: &Op, earlier_reads: EarlierReads) -> Option<&'a Op<'h>> {
         let reads_count = earlier_reads != EarlierReads::Ignored || self.is_in_final_state;
@@ -51,8 +50,8 @@ impl<'a, 'h> Fate<'a, 'h> {
 struct Set<'a, 'h> {
     earlier_reads: EarlierReads,
     elements: Elements<'a, 'h>,
-    /// In the order of the elements.
-    fates: Vec<Fate<'a, 'h>>,
+    /// These are in the order of the elements.
+    sightings: Vec<Sightings<'a, 'h>>,
     latest_first: Vec<&'a Op<'h>>,
     finals: Finals<'a, 'h>,
 }
@@ -66,13 +65,13 @@ pub(super) fn check(
     let mut set = Set::of(ops, earlier_reads, clients)?;
     // Maelstrom, whose histories name no nodes, takes each read as a set, however often it lists an element.
     let is_maelstroms = clients == Clients::BoundToNodes && ops.iter().all(|op| op.node.is_none());
-    set.elements.report_strays(!is_maelstroms, findings);
+    set.elements.report_unexplained(!is_maelstroms, findings);
     if !findings.is_unfinished {
         set.judge_final_states(findings)?;
         set.count(findings);
         set.doubt(findings)?;
         if let Some(gap) = set.finals.gap(ops, clients == Clients::BoundToNodes) {
-            findings.miss(gap);
+            findings.doubt_missing_reads(gap);
         }
     }
     if earlier_reads != EarlierReads::Ignored {
@@ -87,43 +86,44 @@ impl<'a, 'h> Set<'a, 'h> {
         let finals = Finals::of(ops, clients);
         let latest_first: Vec<&Op> = ops.iter().rev().filter(|op| op.is_ok("read")).collect();
         let adds = elements.all.values().map(|element| element.acknowledged());
-        let mut fates: Vec<Fate> = adds.map(|added| Fate { added, known: added, ..Fate::default() }).collect();
+        let mut sightings: Vec<Sightings> =
+            adds.map(|added| Sightings { added, known: added, ..Sightings::default() }).collect();
         for (later_reads, &read) in latest_first.iter().enumerate() {
             let is_state = finals.is_state(read);
             for number in elements.admit_read(read)? {
-                let fate = &mut fates[number];
-                fate.known = fate.known.filter(|known| known.entry.ret < read.entry.ret).or(Some(read));
-                fate.last_with.get_or_insert(read);
-                fate.streak += usize::from(fate.streak == later_reads);
-                fate.is_in_final_state |= is_state;
+                let seen = &mut sightings[number];
+                seen.known = seen.known.filter(|known| known.entry.ret < read.entry.ret).or(Some(read));
+                seen.last_with.get_or_insert(read);
+                seen.streak += usize::from(seen.streak == later_reads);
+                seen.is_in_final_state |= is_state;
             }
         }
-        Ok(Set { earlier_reads, elements, fates, latest_first, finals })
+        Ok(Set { earlier_reads, elements, sightings, latest_first, finals })
     }
 
     /// The numbers of the elements that a read lacks, although they were known when it began.
     fn missing_from(&self, read: &Op) -> Result<Vec<usize>, Error> {
-        let mut is_held = vec![false; self.fates.len()];
+        let mut is_held = vec![false; self.sightings.len()];
         for number in read.elements()?.iter().filter_map(|value| self.elements.all.get_index_of(value)) {
             is_held[number] = true;
         }
-        let is_missing = |&number: &usize| self.fates[number].owed_to(read, self.earlier_reads).is_some();
+        let is_missing = |&number: &usize| self.sightings[number].owed_to(read, self.earlier_reads).is_some();
         Ok((0..is_held.len()).filter(|&number| !is_held[number]).filter(is_missing).collect())
     }
 
     fn value(&self, number: usize) -> &'a Datum {
-        self.elements.all.get_index(number).expect("each fate is an element's").0
+        self.elements.all.get_index(number).expect("the numbers are those of the elements").0
     }
 
     fn judge_final_states(&mut self, findings: &mut Findings) -> Result<(), Error> {
         let mut shortfalls = Vec::new();
         for &read in &self.finals.states {
             let missing = self.missing_from(read)?;
-            missing.iter().for_each(|&number| _ = self.fates[number].lost_in.get_or_insert(read));
+            missing.iter().for_each(|&number| _ = self.sightings[number].lost_in.get_or_insert(read));
             shortfalls.extend((!missing.is_empty()).then(|| format!("{} lacks {}", read.located(), missing.len())));
         }
         let lost: Vec<(usize, &Op)> =
-            self.fates.iter().enumerate().filter_map(|(number, fate)| Some((number, fate.lost_in?))).collect();
+            self.sightings.iter().enumerate().filter_map(|(number, seen)| Some((number, seen.lost_in?))).collect();
         findings.count("lost", lost.len());
         let Some(&(first, read)) = lost.first() else { return Ok(()) };
 
@@ -147,69 +147,69 @@ impl<'a, 'h> Set<'a, 'h> {
 
     /// A clause on why the read had to hold the element.
     fn proof(&self, number: usize, read: &Op) -> String {
-        let known = self.fates[number].owed_to(read, self.earlier_reads).expect("it is missing from the read");
+        let known = self.sightings[number].owed_to(read, self.earlier_reads).expect("it is missing from the read");
         let verb = if known.f == "add" { "added" } else { "read" };
         format!("{} had {verb} {}", known.located(), in_words(self.value(number)))
     }
 
     /// The final states are kept in the witness, since they decide between a lost element and a stale read.
     fn evidence(&self, number: usize, read: &'a Op<'h>) -> Evidence<'a, 'h> {
-        let named = self.fates[number].owed_to(read, self.earlier_reads).into_iter().chain([read]).collect();
+        let named = self.sightings[number].owed_to(read, self.earlier_reads).into_iter().chain([read]).collect();
         let supporting = [&self.elements.all[number].attempts[..], &self.finals.states].concat();
         Evidence { named, supporting, element: Some(self.value(number)) }
     }
 
     fn judge_staleness(&self, findings: &mut Findings) {
-        let stale_read = |(number, fate): (usize, &Fate)| {
-            let read = *self.latest_first.get(fate.streak)?;
-            (fate.is_stable() && fate.owed_to(read, self.earlier_reads).is_some()).then_some((number, read))
+        let stale_read = |(number, seen): (usize, &Sightings)| {
+            let read = *self.latest_first.get(seen.streak)?;
+            (seen.is_stable() && seen.owed_to(read, self.earlier_reads).is_some()).then_some((number, read))
         };
-        let stale: Vec<(usize, &Op)> = self.fates.iter().enumerate().filter_map(stale_read).collect();
+        let stale: Vec<(usize, &Op)> = self.sightings.iter().enumerate().filter_map(stale_read).collect();
         findings.count("stale", stale.len());
         let Some(&(first, read)) = stale.first().filter(|_| self.earlier_reads == EarlierReads::Fresh) else { return };
         let explanation = format!(
             "{} when {} began, but that read lacks it, though {} has it.{}",
             self.proof(first, read),
             read.located(),
-            self.fates[first].last_with.expect("a final state holds it").located(),
+            self.sightings[first].last_with.expect("a final state holds it").located(),
             likewise(stale.iter().map(|&(number, _)| self.value(number)))
         );
         findings.blame("stale-read", explanation, self.evidence(first, read));
     }
 
-    fn how_many(&self, is_counted: impl Fn(&Fate) -> bool) -> usize {
-        self.fates.iter().filter(|fate| is_counted(fate)).count()
+    fn how_many(&self, is_counted: impl Fn(&Sightings) -> bool) -> usize {
+        self.sightings.iter().filter(|seen| is_counted(seen)).count()
     }
 
     /// The acknowledged elements that no final state holds or had to hold.
     fn late(&self) -> usize {
-        self.how_many(|fate| fate.added.is_some() && !fate.is_in_final_state && fate.lost_in.is_none())
+        self.how_many(|seen| seen.added.is_some() && !seen.is_in_final_state && seen.lost_in.is_none())
     }
 
     fn count(&self, findings: &mut Findings) {
-        let stable = self.how_many(|fate| fate.is_stable());
+        let stable = self.how_many(|seen| seen.is_stable());
         if self.earlier_reads == EarlierReads::Ignored {
-            findings.count("acknowledged", self.how_many(|fate| fate.added.is_some()));
+            findings.count("acknowledged", self.how_many(|seen| seen.added.is_some()));
             findings.count("ok", stable);
-            findings.count("recovered", self.how_many(|fate| fate.is_stable() && fate.added.is_none()));
+            findings.count("recovered", self.how_many(|seen| seen.is_stable() && seen.added.is_none()));
             findings.count("never-read", self.late());
         } else {
             findings.count("stable", stable);
-            findings.count("never-read", self.how_many(|fate| !fate.is_in_final_state && fate.lost_in.is_none()));
+            findings.count("never-read", self.how_many(|seen| !seen.is_in_final_state && seen.lost_in.is_none()));
         }
     }
 
     fn doubt(&self, findings: &mut Findings) -> Result<(), Error> {
-        let acknowledged = self.how_many(|fate| fate.added.is_some());
-        if self.fates.iter().any(Fate::is_stable) {
+        let acknowledged = self.how_many(|seen| seen.added.is_some());
+        if self.sightings.iter().any(Sightings::is_stable) {
             findings.observe();
         } else if !self.latest_first.is_empty() {
-            findings.lack("no last read of the set had to hold an element, or did");
+            findings.note_vacuous("no last read of the set had to hold an element, or did");
         }
         match self.latest_first.first() {
-            None if acknowledged > 0 => findings.miss("the set was never read"),
+            None if acknowledged > 0 => findings.doubt_missing_reads("the set was never read"),
             Some(last) if self.earlier_reads == EarlierReads::Ignored && 2 * self.late() > acknowledged => findings
-                .miss(format!(
+                .doubt_missing_reads(format!(
                     "most adds were acknowledged after the last read, {}, began, so it says little",
                     last.cited()
                 )),

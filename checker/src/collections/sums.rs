@@ -6,7 +6,7 @@ const MOST_STRETCHES: usize = 1 << 16;
 /// Stretches of consecutive sums, in order, each with its least and its greatest.
 pub(super) struct Sums {
     stretches: Vec<[i128; 2]>,
-    /// If not, it holds more than the possible sums.
+    /// If this is false, the stretches hold more than the possible sums.
     pub is_exact: bool,
 }
 

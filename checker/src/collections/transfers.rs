@@ -8,7 +8,7 @@ use super::sums::Sums;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Instant;
 
-/// Between accounts that are numbered from 0.
+/// A transfer between two accounts, which are numbered from 0.
 #[derive(Clone, Copy)]
 pub(super) struct Transfer {
     pub from: usize,
@@ -17,7 +17,7 @@ pub(super) struct Transfer {
 }
 
 /// All the transfers between two accounts. Those from `to` count as negative.
-struct Edge {
+struct FlowEdge {
     from: usize,
     to: usize,
     sums: Sums,
@@ -25,7 +25,7 @@ struct Edge {
 }
 
 struct Network {
-    edges: Vec<Edge>,
+    edges: Vec<FlowEdge>,
     /// For each account, the numbers of its edges.
     incident: Vec<Vec<usize>>,
     /// For each account, what it has yet to gain under the present flow.
@@ -35,7 +35,7 @@ struct Network {
 /// The least and the greatest flow that each edge may have.
 type Bounds = Vec<[i128; 2]>;
 
-/// `None` if that could not be decided by the deadline.
+/// Whether some of the transfers together make these changes, or `None` if the deadline comes first.
 pub(super) fn can_explain(transfers: &[Transfer], changes: Vec<i128>, deadline: Instant) -> Option<bool> {
     let unit = transfers.iter().fold(0, |unit, transfer| common_divisor(unit, transfer.amount.abs())).max(1);
     if changes.iter().any(|change| change % unit != 0) || changes.iter().sum::<i128>() != 0 {
@@ -81,7 +81,7 @@ impl Network {
         for (at, ends) in amounts.keys().enumerate() {
             ends.iter().for_each(|&account| incident[account].push(at));
         }
-        let edge = |([from, to], amounts): ([usize; 2], _)| Edge { from, to, sums: Sums::of(amounts), flow: 0 };
+        let edge = |([from, to], amounts): ([usize; 2], _)| FlowEdge { from, to, sums: Sums::of(amounts), flow: 0 };
         let needs = changes.into_iter().map(|change| change / unit).collect();
         Network { edges: amounts.into_iter().map(edge).collect(), incident, needs }
     }
@@ -117,14 +117,14 @@ impl Network {
                 let amount = available.min(self.needs[account]);
                 let mut end = account;
                 while let Some(at) = reached[end] {
-                    let Edge { from, to, .. } = self.edges[at];
+                    let FlowEdge { from, to, .. } = self.edges[at];
                     self.push(at, if to == end { amount } else { -amount });
                     end = if to == end { from } else { to };
                 }
                 return true;
             }
             for &at in &self.incident[account] {
-                let Edge { from, to, flow, .. } = self.edges[at];
+                let FlowEdge { from, to, flow, .. } = self.edges[at];
                 let [least, most] = bounds[at];
                 let (next, room) = if from == account { (to, most - flow) } else { (from, flow - least) };
                 if room > 0 && next != giver && reached[next].is_none() {

@@ -4,12 +4,11 @@ use super::event::{EVENT_BYTES, Extent, newlines};
 use super::maps::{Maps, Syntax};
 use super::recognise::{Format, is_recognisable, recognise};
 use super::text::Lines;
-use crate::Error;
-use crate::history::Builder;
+use crate::history::{Builder, Error};
 
-/// Enough that threads spend little of their time in starting and ending.
+/// A piece is large enough that threads spend little of their time in starting and ending.
 pub(crate) const PIECE_BYTES: usize = 4 << 20;
-/// Beyond this, text that could not be used is tried again only when it has doubled.
+/// Once more text than this could not be used, it is tried again only when it has doubled.
 const SHORT_TEXT: usize = 256 << 10;
 /// The format is decided by this much of the text at most.
 const LONGEST_PREAMBLE: usize = 64 << 20;
@@ -23,10 +22,10 @@ enum Events {
 
 pub(crate) struct Decoder {
     given: Option<Format>,
-    /// `None` until the format is known.
+    /// This is `None` until the format is known.
     events: Option<Events>,
     unused: Vec<u8>,
-    /// That of the first unused byte.
+    /// The line of the first unused byte.
     line: usize,
     awaited_bytes: usize,
 }
@@ -128,7 +127,7 @@ impl Decoder {
     }
 }
 
-/// Without the zeros that a crash can leave at the end, and any blank lines among them.
+/// Strips the zeros that a crash can leave at the end, and any blank lines among them.
 fn without_padding(bytes: &[u8]) -> &[u8] {
     let end = bytes.iter().rposition(|&byte| byte != 0 && !byte.is_ascii_whitespace()).map_or(0, |last| last + 1);
     memchr::memchr(0, &bytes[end..]).map_or(bytes, |first| &bytes[..end + first])

@@ -45,7 +45,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// As [`Cursor::peek`], and past any forms that `#_` comments out.
+    /// Peeks at the next byte, passing over any forms that `#_` comments out.
     pub fn next_form(&mut self, depth: usize) -> Result<Option<u8>> {
         while self.peek() == Some(b'#') && self.rest.starts_with("#_") {
             self.advance(2);
@@ -54,7 +54,7 @@ impl<'a> Cursor<'a> {
         Ok(self.peek())
     }
 
-    /// As [`Cursor::next_form`], where the input may not end.
+    /// Peeks at the first byte of the next form, where the input may not end.
     pub fn expect_form(&mut self, depth: usize) -> Result<u8> {
         self.next_form(depth)?.ok_or(Problem::Unfinished)
     }
@@ -153,7 +153,7 @@ impl<'a> Cursor<'a> {
         Ok([self.advance(first.len_utf8()), self.token()].concat())
     }
 
-    /// What stands between the quotes.
+    /// Takes the text between the quotes, with its escapes as they are.
     fn raw_string(&mut self) -> Result<&'a str> {
         self.advance(1);
         let mut length = 0;

@@ -1,10 +1,9 @@
 //! The limits on one event, and what every format does with one that is cut short.
 
-use crate::Error;
-use crate::history::{Builder, Event};
+use crate::history::{Builder, Error, Event};
 
 pub(super) const EVENT_BYTES: usize = 16 << 20;
-/// The same as serde_json's.
+/// Values may nest as deep as serde_json allows.
 pub(super) const NESTING: usize = 128;
 
 pub(super) enum Problem {
@@ -14,7 +13,7 @@ pub(super) enum Problem {
 
 /// One form at the start of a text.
 pub(super) struct Parsed<'a> {
-    /// `None` if it is commented out.
+    /// This is `None` if the event is commented out.
     pub event: Option<Event<'a>>,
     pub bytes: usize,
 }
@@ -22,9 +21,9 @@ pub(super) struct Parsed<'a> {
 /// How much of the input a text is.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Extent {
-    /// More follows, and this ends with a line or with a `}`.
+    /// More input follows, and this text ends with a line or with a `}`.
     Part,
-    /// All that is left.
+    /// The text is all that is left.
     Rest,
 }
 

@@ -3,8 +3,7 @@
 use super::edn_value::Cursor;
 use super::event::{EVENT_BYTES, Extent, Parsed, Problem, newlines, too_large, unfinished};
 use super::{edn, json, plain};
-use crate::Error;
-use crate::history::{Builder, ClientEvent, Event};
+use crate::history::{Builder, ClientEvent, Error, Event};
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -27,7 +26,7 @@ pub(super) struct Maps {
 struct Chunk<'a> {
     start: usize,
     plain: Vec<ClientEvent<'a>>,
-    /// Each with the number of plain events that come before it.
+    /// The events that are not plain, each with the number of plain events that come before it.
     others: Vec<(usize, Event<'a>)>,
     lines: usize,
     /// Where reading stopped, which is past the stretch's end if an event was.
@@ -35,14 +34,14 @@ struct Chunk<'a> {
     stop: Option<Stop>,
 }
 
-/// Why no chunk can follow.
+/// The reason that no chunk can follow.
 enum Stop {
     Close,
     Problem(Problem),
 }
 
 impl Maps {
-    /// Also gives the length of any opening bracket, with what stands before it.
+    /// Returns the reader, and the length of any opening bracket with what stands before it.
     pub fn begin(text: &str, syntax: Syntax) -> (Maps, usize) {
         let spaces = text.len() - text.trim_start().len();
         let gap = spaces + Maps { syntax, close: None }.gap(&text[spaces..]);

@@ -1,4 +1,4 @@
-//! Reads histories in JSON, EDN and Jepsen's text.
+//! Reads histories in JSON, EDN and Jepsen's text, and writes them as JSON.
 
 mod decoder;
 mod edn;
@@ -13,6 +13,7 @@ mod reader;
 mod recognise;
 mod scanner;
 mod text;
+mod write;
 
 pub(crate) use decoder::{Decoder, PIECE_BYTES};
 pub use files::{history_file, open_history};

@@ -12,7 +12,7 @@ const FUNCTION_WORDS: [u64; FUNCTIONS.len()] = as_numbers(FUNCTIONS);
 const REQUIRED: u16 = Field::Process.bit() | Field::Type.bit() | Field::F.bit();
 const MOST_FIELDS: usize = 16;
 
-/// As [`Scanner::short_word`] gives them.
+/// Encodes the words as [`Scanner::short_word`] does.
 const fn as_numbers<const N: usize>(words: [&str; N]) -> [u64; N] {
     let mut numbers = [0; N];
     let mut place = 0;
@@ -47,7 +47,7 @@ enum Field {
 }
 
 impl Field {
-    /// None for the fields that may come twice.
+    /// The field's bit in the set of those seen. Fields that may come twice have none.
     const fn bit(self) -> u16 {
         (1 << self as u16) & !(1 << Field::Other as u16)
     }
@@ -55,27 +55,27 @@ impl Field {
 
 /// All that stood before a field's value in an earlier event, such as `,"time":`.
 #[derive(Clone, Copy)]
-struct Lead {
+struct FieldPrefix {
     bytes: u128,
     mask: u128,
     length: usize,
     field: Field,
 }
 
-impl Lead {
-    /// It matches nothing.
-    const NONE: Lead = Lead { bytes: 1, mask: 0, length: 0, field: Field::Other };
+impl FieldPrefix {
+    /// A prefix that matches nothing.
+    const NONE: FieldPrefix = FieldPrefix { bytes: 1, mask: 0, length: 0, field: Field::Other };
 }
 
 /// Events mostly have the fields of the one before them, so one comparison passes over each name.
 pub(super) struct Parser<const EDN: bool> {
-    leads: [Lead; MOST_FIELDS],
+    prefixes: [FieldPrefix; MOST_FIELDS],
     scratch: ByteBuf,
 }
 
 impl<const EDN: bool> Parser<EDN> {
     pub fn new() -> Self {
-        Parser { leads: [Lead::NONE; MOST_FIELDS], scratch: ByteBuf::new() }
+        Parser { prefixes: [FieldPrefix::NONE; MOST_FIELDS], scratch: ByteBuf::new() }
     }
 
     /// Reads the event at the start of `text` into `event`, which must be blank, and gives its length.
@@ -86,14 +86,14 @@ impl<const EDN: bool> Parser<EDN> {
             scanner.word().filter(|tag| !tag.starts_with('_'))?;
         }
         let mut seen = 0;
-        for (place, lead) in self.leads.iter_mut().enumerate() {
+        for (place, prefix) in self.prefixes.iter_mut().enumerate() {
             let field = match scanner.next_sixteen() {
-                Some(bytes) if bytes & lead.mask == lead.bytes => {
-                    scanner.at += lead.length;
-                    lead.field
+                Some(bytes) if bytes & prefix.mask == prefix.bytes => {
+                    scanner.at += prefix.length;
+                    prefix.field
                 }
                 _ if place > 0 && scanner.take(b'}') => return (seen & REQUIRED == REQUIRED).then_some(scanner.at),
-                _ => learn(lead, scanner, place == 0)?,
+                _ => learn(prefix, scanner, place == 0)?,
             };
             if seen & field.bit() != 0 {
                 return None;
@@ -101,7 +101,7 @@ impl<const EDN: bool> Parser<EDN> {
             seen |= field.bit();
             if fill(field, scanner, event, &mut self.scratch).is_none() {
                 // It may have matched only the start of a longer one.
-                *lead = Lead::NONE;
+                *prefix = FieldPrefix::NONE;
                 return None;
             }
         }
@@ -110,7 +110,7 @@ impl<const EDN: bool> Parser<EDN> {
 }
 
 #[cold]
-fn learn<const EDN: bool>(lead: &mut Lead, scanner: &mut Scanner<EDN>, is_first: bool) -> Option<Field> {
+fn learn<const EDN: bool>(prefix: &mut FieldPrefix, scanner: &mut Scanner<EDN>, is_first: bool) -> Option<Field> {
     let start = scanner.at;
     let bytes = scanner.next_sixteen();
     if is_first { scanner.take(b'{') } else { scanner.take_separator() }.then_some(())?;
@@ -134,7 +134,7 @@ fn learn<const EDN: bool>(lead: &mut Lead, scanner: &mut Scanner<EDN>, is_first:
     let length = scanner.at - start;
     if let Some(bytes) = bytes.filter(|_| length <= 16) {
         let mask = u128::MAX >> (128 - 8 * length);
-        *lead = Lead { bytes: bytes & mask, mask, length, field };
+        *prefix = FieldPrefix { bytes: bytes & mask, mask, length, field };
     }
     Some(field)
 }

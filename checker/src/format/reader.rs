@@ -3,8 +3,7 @@
 use super::decoder::{Decoder, PIECE_BYTES};
 use super::files::open_history;
 use super::recognise::Format;
-use crate::history::Builder;
-use crate::{Error, History, Order};
+use crate::history::{Builder, Error, History, Order};
 use std::io::Read;
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use std::path::Path;
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct Reader {
-    /// By default it is recognised from the contents.
+    /// The format, which by default is recognised from the contents.
     pub format: Option<Format>,
     /// What tells which event came first.
     pub order: Order,
@@ -49,7 +48,7 @@ impl History {
         Reader { format, ..Reader::default() }.read(path)
     }
 
-    /// As [`History::read`], from UTF-8 text in memory.
+    /// Reads UTF-8 text in memory. With no format given, it is recognised from the contents.
     pub fn parse(bytes: &[u8], format: Option<Format>) -> Result<History, Error> {
         Reader { format, ..Reader::default() }.parse(bytes)
     }

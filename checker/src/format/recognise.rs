@@ -1,8 +1,7 @@
 //! Tells the formats apart, and finds where the events begin below any comment or title.
 
 use super::text;
-use crate::Error;
-use crate::history::Builder;
+use crate::history::{Builder, Error};
 use std::str::FromStr;
 
 /// How a history is written.

@@ -64,7 +64,7 @@ impl<'a, const EDN: bool> Scanner<'a, EDN> {
         while self.take(b' ') {}
     }
 
-    /// What stands between two items.
+    /// Takes what stands between two items, and returns whether it was there.
     #[inline(always)]
     pub fn take_separator(&mut self) -> bool {
         let is_there = self.take(b',') || (EDN && self.take(b' '));

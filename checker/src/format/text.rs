@@ -2,8 +2,7 @@
 
 use super::edn_value::Cursor;
 use super::event::{EVENT_BYTES, Extent, Problem, too_large, unfinished};
-use crate::Error;
-use crate::history::{Builder, Event, EventType, Tally};
+use crate::history::{Builder, Error, Event, EventType, RepeatedWarning};
 
 const LEFT_OUT: &str = "this looks like an operation, but was left out: an event is a process, a :type, an :f and a \
                         value, outside any brackets or quotes";
@@ -96,9 +95,9 @@ fn resembles_event(line: &str, builder: &Builder) -> bool {
 
 #[derive(Default)]
 pub(super) struct Lines {
-    misspelt: Tally,
-    /// These may well be messages about operations, such as the results that Jepsen prints.
-    unread: Tally,
+    misspelt: RepeatedWarning,
+    /// Lines that only resemble events. They may well be messages about operations, such as Jepsen's results.
+    unread: RepeatedWarning,
     has_text: bool,
 }
 

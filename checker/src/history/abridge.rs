@@ -27,8 +27,8 @@ fn is_read(op: &Operation) -> bool {
 }
 
 impl History {
-    /// This witness without the links that are not among `named`, and that no read starts or ends with.
-    /// Other values are rewritten, so check the result before you show it.
+    /// Drops the writes in a chain that are not among `named`, and that no read starts or ends with. Other values are
+    /// rewritten, so the result must be checked before it is shown.
     pub(crate) fn abridged(&self, named: &[u64]) -> History {
         let mut shorter = self.clone();
         drop_appends(&mut shorter.operations, named);

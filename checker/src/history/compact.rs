@@ -1,7 +1,10 @@
 //! A history as it was read. Reads of long lists would take ten times the memory as JSON values.
 
-use super::{Datum, End, Entry, History, Names, Operation, Outcome};
-use crate::Error;
+use super::datum::Datum;
+use super::entry::{Entry, Names};
+use super::error::Error;
+use super::operation::Operation;
+use super::whole::History;
 
 /// The entries are in the order of their invocations, so a position here is the same in the [`History`].
 #[derive(Clone, Copy)]
@@ -19,12 +22,12 @@ impl<'h> Compact<'h> {
         &self.entries[position as usize]
     }
 
-    /// As sentences cite it.
+    /// Names an operation as an explanation does, such as `#12`.
     pub fn cite(&self, position: u32) -> String {
         format!("#{}", self.entry(position).index)
     }
 
-    pub fn refusal(&self, position: u32, reason: impl Into<String>) -> Error {
+    pub fn input_error(&self, position: u32, reason: impl Into<String>) -> Error {
         Error::at(self.entry(position).line as usize, reason)
     }
 
@@ -55,11 +58,7 @@ fn entry(op: &Operation, names: &mut Names) -> Entry {
         key: op.input.key.as_deref().map(|key| names.key_number(&Datum::of(key.clone()))),
         node: op.node().map(|node| names.nodes.number(node)),
         input: Datum::of(op.input.value.clone()),
-        end: match &op.outcome {
-            Outcome::Ok(output) => End::Ok(Datum::of(output.clone())),
-            Outcome::Fail => End::Fail,
-            Outcome::Info => End::Info,
-        },
+        outcome: op.outcome.map(|output| Datum::of(output.clone())),
         error: op.error().map(Box::from),
         is_final: op.is_final,
         has_set: op.has_set,

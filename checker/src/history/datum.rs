@@ -9,25 +9,25 @@ const WORD_BYTES: usize = 14;
 /// Each value has one form, the first here that it fits, so equal values are equal data.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Datum {
+    /// Nil, or a missing field.
     #[default]
     Nil,
+    /// An integer that fits 64 bits with its sign.
     Integer(i64),
-    /// `[a b]`.
+    /// A list `[a b]` of small values.
     Pair(Atom, Atom),
-    /// `[key [old new]]`.
+    /// A list `[key [old new]]` of small values.
     KeyedPair(Atom, Atom, Atom),
     /// A short string, padded with zeros.
-    Word {
-        length: u8,
-        bytes: [u8; WORD_BYTES],
-    },
+    Word { length: u8, bytes: [u8; WORD_BYTES] },
+    /// Any other value.
     Large(Box<Large>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Large {
     Text(Box<str>),
-    /// As MessagePack, with the fields of maps in order.
+    /// The value as MessagePack, with the fields of maps in order.
     Other(Box<[u8]>),
 }
 
@@ -46,7 +46,7 @@ impl Atom {
         if value.is_null() { Some(Atom::NIL) } else { Atom::integer(value.as_i64()?) }
     }
 
-    /// `None` for nil.
+    /// Returns `None` for nil.
     pub fn number(self) -> Option<u32> {
         self.0.checked_sub(1)
     }
@@ -68,18 +68,18 @@ impl Datum {
         .unwrap_or_else(|| Datum::packed(pack(value).into()))
     }
 
-    /// For a value that fits no smaller form.
+    /// Wraps the MessagePack of a value that fits no smaller form.
     pub fn packed(bytes: Box<[u8]>) -> Datum {
         Datum::Large(Box::new(Large::Other(bytes)))
     }
 
-    /// `None` for a value that has a smaller form, which no list of lists has.
+    /// Returns `None` for a value that has a smaller form, which no list of lists has.
     pub fn as_packed(&self) -> Option<Packed<'_>> {
         let Datum::Large(large) = self else { return None };
         if let Large::Other(bytes) = &**large { Some(Packed::new(bytes)) } else { None }
     }
 
-    /// `None` unless it is a list.
+    /// Returns `None` unless the value is a list.
     pub fn items(&self) -> Option<Vec<Datum>> {
         let of_item = |item: Packed| item.as_i64().map_or_else(|| Datum::of(item.unpack()), Datum::Integer);
         match self.as_packed() {

@@ -4,8 +4,8 @@
 //! clients have clocks of their own. In Jepsen's older histories both are right and still differ a little, since
 //! a thread takes the time and logs its event in two steps.
 
-use super::times::Time;
-use crate::Error;
+use super::error::Error;
+use super::time::Time;
 
 /// An event's time and line.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
@@ -28,7 +28,7 @@ struct Inversion {
     above: usize,
 }
 
-/// Keeps the first.
+/// Records an inversion if `stamp` is earlier than `above`, unless one has been recorded already.
 #[inline]
 fn note(first: &mut Option<Inversion>, stamp: Stamp, above: Option<Stamp>) {
     if let Some(above) = above.filter(|above| stamp.time < above.time) {
@@ -111,7 +111,7 @@ pub(crate) struct Disagreement {
 
 impl Disagreement {
     /// `why` says why the difference cannot be passed over.
-    pub fn refusal(&self, why: &str) -> Error {
+    pub fn input_error(&self, why: &str) -> Error {
         let reason = format!(
             "the time here is earlier than that on line {}, so the times and the order of the lines disagree, as in \
              logs that were joined or buffered; {why}. Check with --order time if all the times come from one clock, \

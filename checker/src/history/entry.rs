@@ -1,8 +1,7 @@
 //! Operations in the compact form in which they are read, held and spooled.
 
-use super::call::Call;
 use super::datum::Datum;
-use super::operation::{Detail, NEVER, Operation, Outcome};
+use super::operation::{Call, Detail, NEVER, Operation, Outcome};
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
@@ -26,20 +25,12 @@ pub(crate) struct Entry {
     pub key: Option<u32>,
     pub node: Option<u32>,
     pub input: Datum,
-    pub end: End,
+    pub outcome: Outcome<Datum>,
     pub error: Option<Box<str>>,
     /// Its invocation or its completion is marked as a final read.
     pub is_final: bool,
     /// Its completion's value is or holds an EDN set. Sets are kept as sorted lists, whose order means nothing.
     pub has_set: bool,
-}
-
-/// As [`Outcome`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum End {
-    Ok(Datum),
-    Fail,
-    Info,
 }
 
 impl Entry {
@@ -53,15 +44,15 @@ impl Entry {
     }
 
     pub fn is_ok(&self) -> bool {
-        matches!(self.end, End::Ok(_))
+        matches!(self.outcome, Outcome::Ok(_))
     }
 
     pub fn failed(&self) -> bool {
-        self.end == End::Fail
+        self.outcome == Outcome::Fail
     }
 
     pub fn output(&self) -> Option<&Datum> {
-        if let End::Ok(output) = &self.end { Some(output) } else { None }
+        self.outcome.output()
     }
 
     /// A history of transactions may list only their completions.
@@ -71,12 +62,12 @@ impl Entry {
 
     /// The bytes that it takes in memory.
     pub fn weight(&self) -> usize {
-        let output = if let End::Ok(output) = &self.end { output.weight() } else { 0 };
+        let output = self.output().map_or(0, Datum::weight);
         size_of::<Entry>() + self.input.weight() + output + self.error.as_deref().map_or(0, str::len)
     }
 }
 
-/// In the order of their invocations.
+/// Sorts entries into the order of their invocations.
 pub(crate) fn in_order<'e>(entries: impl IntoIterator<Item = &'e Entry>) -> Vec<&'e Entry> {
     let mut entries: Vec<&Entry> = entries.into_iter().collect();
     // The stable sort is the quicker on runs that are in order already.
@@ -86,9 +77,9 @@ pub(crate) fn in_order<'e>(entries: impl IntoIterator<Item = &'e Entry>) -> Vec<
 
 /// Numbers each distinct text in the order in which they come.
 #[derive(Clone, Default)]
-pub(crate) struct Words(IndexSet<Box<str>, RandomState>);
+pub(crate) struct Interner(IndexSet<Box<str>, RandomState>);
 
-impl Words {
+impl Interner {
     pub fn number(&mut self, word: &str) -> u32 {
         self.0.get_index_of(word).unwrap_or_else(|| self.0.insert_full(word.into()).0) as u32
     }
@@ -102,18 +93,18 @@ impl Words {
     }
 }
 
-/// What many operations share.
+/// The functions, nodes and keys that entries refer to by number.
 #[derive(Clone)]
 pub(crate) struct Names {
-    pub functions: Words,
-    pub nodes: Words,
+    pub functions: Interner,
+    pub nodes: Interner,
     pub keys: IndexSet<Datum, RandomState>,
 }
 
 impl Default for Names {
     fn default() -> Names {
-        let functions = Words(FUNCTIONS.into_iter().map(Box::from).collect());
-        Names { functions, nodes: Words::default(), keys: IndexSet::default() }
+        let functions = Interner(FUNCTIONS.into_iter().map(Box::from).collect());
+        Names { functions, nodes: Interner::default(), keys: IndexSet::default() }
     }
 }
 
@@ -153,11 +144,7 @@ impl Unpacker<'_> {
             Some(_) => Some(own_detail()),
             None => entry.node.map(|number| self.nodes.entry(number).or_insert_with(own_detail).clone()),
         };
-        let outcome = match &entry.end {
-            End::Ok(output) => Outcome::Ok(output.unpack()),
-            End::Fail => Outcome::Fail,
-            End::Info => Outcome::Info,
-        };
+        let outcome = entry.outcome.map(Datum::unpack);
         let input = Call { f, key, value: entry.input.unpack() };
         let Entry { process, index, line, call, ret, is_final, has_set, .. } = *entry;
         Operation { input, outcome, process, index, line, call, ret, detail, is_final, has_set }

@@ -1,40 +1,35 @@
 //! Histories: operations, each with the interval in which it ran.
+//!
+//! An [`Operation`] is what users and checkers see. An `Entry` is the same operation packed, which is how millions are
+//! read, held and spooled. Real time is nothing but the order of the events, so `call` and `ret` are positions.
 
 mod abridge;
-mod arguments;
-mod builder;
-mod call;
 mod compact;
 mod datum;
 mod disagreement;
 mod entry;
-mod event;
+mod error;
 mod operation;
 mod packed;
+mod pairing;
 mod recorder;
-mod tally;
-mod time_log;
-mod times;
-mod unnamed;
+mod time;
+mod value;
 mod whole;
-mod write;
 
-pub(crate) use arguments::{contains, fits};
-pub(crate) use builder::Builder;
-pub use call::Call;
-pub(crate) use call::{brief, key_name};
 pub(crate) use compact::Compact;
 pub(crate) use datum::{Atom, Datum};
 pub(crate) use disagreement::Disagreement;
-pub(crate) use entry::{End, Entry, FUNCTIONS, Names, in_order};
-pub(crate) use event::{ClientEvent, Event, EventType, normalise_numbers};
-pub(crate) use operation::{NEVER, Timed};
-pub use operation::{Operation, Outcome};
+pub(crate) use entry::{Entry, FUNCTIONS, Names, in_order};
+pub use error::Error;
+pub use operation::{Call, Operation, Outcome};
+pub(crate) use operation::{NEVER, located};
 pub(crate) use packed::{Items, Packed, pack};
+pub use pairing::Order;
+pub(crate) use pairing::{Builder, ClientEvent, Event, EventType, RepeatedWarning, TimeLog};
 pub use recorder::{Pending, Recorder};
-pub(crate) use tally::Tally;
-pub(crate) use time_log::TimeLog;
-pub use times::Order;
-pub(crate) use times::Time;
+pub use serde_json::Value;
+pub(crate) use time::Time;
+pub(crate) use value::{brief, contains, fits, key_name, normalise_numbers};
 pub use whole::{Annotation, History, Witness};
 pub(crate) use whole::{READING, Trimmed};

@@ -1,15 +1,39 @@
 //! One operation: what was asked, when, and how it ended.
 
-use super::call::{Call, brief, whole};
-use crate::Error;
+use super::error::Error;
+use super::value::{brief, unabridged};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
 
 /// The completion of an operation that has none.
 pub(crate) const NEVER: u32 = u32::MAX;
 
-/// How an operation ended.
+/// What an operation in a file asks for.
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// The function, such as `read` or `append`.
+    pub f: Arc<str>,
+    /// The `key` field.
+    pub key: Option<Arc<Value>>,
+    /// The invocation's `value`.
+    pub value: Value,
+}
+
+impl Call {
+    /// A call with no key.
+    pub fn new(f: &str, value: impl Into<Value>) -> Call {
+        Call { f: f.into(), key: None, value: value.into() }
+    }
+
+    /// Puts the call on a key.
+    pub fn on(self, key: impl Into<Value>) -> Call {
+        Call { key: Some(Arc::new(key.into())), ..self }
+    }
+}
+
+/// How an operation ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Outcome<O> {
     /// It took effect once, between its invocation and its completion.
     Ok(O),
@@ -17,6 +41,22 @@ pub enum Outcome<O> {
     Fail,
     /// It takes effect at any moment after its invocation, or never. A timeout is this.
     Info,
+}
+
+impl<O> Outcome<O> {
+    /// The result, if the operation succeeded.
+    pub fn output(&self) -> Option<&O> {
+        if let Outcome::Ok(output) = self { Some(output) } else { None }
+    }
+
+    /// Changes the result, if there is one.
+    pub fn map<P>(&self, result: impl FnOnce(&O) -> P) -> Outcome<P> {
+        match self {
+            Outcome::Ok(output) => Outcome::Ok(result(output)),
+            Outcome::Fail => Outcome::Fail,
+            Outcome::Info => Outcome::Info,
+        }
+    }
 }
 
 /// An invocation and its completion.
@@ -55,7 +95,7 @@ impl<I, O> Operation<I, O> {
 
     /// The result, if the operation succeeded.
     pub fn output(&self) -> Option<&O> {
-        if let Outcome::Ok(output) = &self.outcome { Some(output) } else { None }
+        self.outcome.output()
     }
 
     /// The `node` field of its completion, or else of its invocation.
@@ -74,11 +114,21 @@ impl<I, O> Operation<I, O> {
         self.is_final
     }
 
+    pub(crate) fn located(&self) -> String {
+        located(self.index, self.node())
+    }
+
+    /// The same operation with another input and outcome.
+    pub(super) fn with<J, P>(&self, input: J, outcome: Outcome<P>) -> Operation<J, P> {
+        let Operation { process, index, line, call, ret, is_final, has_set, .. } = *self;
+        Operation { input, outcome, process, index, line, call, ret, detail: self.detail.clone(), is_final, has_set }
+    }
+
     pub(crate) fn failed(&self) -> bool {
         matches!(self.outcome, Outcome::Fail)
     }
 
-    pub(crate) fn refusal(&self, reason: impl Into<String>) -> Error {
+    pub(crate) fn input_error(&self, reason: impl Into<String>) -> Error {
         Error::at(self.line as usize, reason)
     }
 }
@@ -89,9 +139,9 @@ impl Operation {
         self.in_words(brief)
     }
 
-    /// The same with its values whole, however long they are.
+    /// The operation in words, with its values whole however long they are.
     pub fn in_full(&self) -> String {
-        self.in_words(whole)
+        self.in_words(unabridged)
     }
 
     fn in_words(&self, show: fn(&Value) -> String) -> String {
@@ -114,7 +164,7 @@ impl Operation {
     }
 }
 
-/// Such as `append 3 7, r 4 → [1,2]`, for a transaction as Elle writes it.
+/// Words a transaction of Elle's as in `append 3 7, r 4 → [1,2]`.
 fn steps_in_words(steps: &Value, has_results: bool, show: fn(&Value) -> String) -> Option<String> {
     let in_words = |step: &Value| {
         let [f, key, value] = step.as_array()?.as_array()?;
@@ -129,27 +179,7 @@ fn steps_in_words(steps: &Value, has_results: bool, show: fn(&Value) -> String) 
     (!steps.is_empty()).then(|| format!("txn {}", steps.join(", ")))
 }
 
-/// An operation of one key, in the form that a method works on.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Timed<T> {
-    /// Its position in the history.
-    pub id: u32,
-    pub call: u32,
-    /// [`NEVER`] unless it succeeded.
-    pub ret: u32,
-    pub op: T,
-}
-
-impl<T> Timed<T> {
-    pub fn new<I, O>(id: usize, of: &Operation<I, O>, op: T) -> Timed<T> {
-        Timed { id: id as u32, call: of.call, ret: if of.output().is_some() { of.ret } else { NEVER }, op }
-    }
-
-    pub fn is_ok(&self) -> bool {
-        self.ret != NEVER
-    }
-
-    pub fn with<U>(&self, op: U) -> Timed<U> {
-        Timed { id: self.id, call: self.call, ret: self.ret, op }
-    }
+/// An operation as an explanation cites it, with its node if the history names one.
+pub(crate) fn located(index: u64, node: Option<&str>) -> String {
+    node.map_or_else(|| format!("#{index}"), |node| format!("#{index} on {}", node.escape_debug()))
 }

@@ -15,7 +15,7 @@ pub(crate) struct Items<'a> {
 
 /// What the start of a value says.
 struct Head {
-    /// Up to the first value inside it, or to its end.
+    /// The bytes up to the first value inside it, or else to its end.
     length: usize,
     values_inside: usize,
 }
@@ -84,7 +84,7 @@ impl<'a> Packed<'a> {
         rmp::decode::read_str_from_slice(self.0).ok().map(|(text, _)| text)
     }
 
-    /// `None` unless it is a list.
+    /// Returns `None` unless the value is a list.
     #[inline]
     pub fn items(self) -> Option<Items<'a>> {
         let is_list = matches!(Marker::from_u8(self.0[0]), Marker::FixArray(_) | Marker::Array16 | Marker::Array32);
@@ -112,7 +112,7 @@ impl<'a> Items<'a> {
         self.bytes.starts_with(start.bytes)
     }
 
-    /// Without its first `count` items.
+    /// Skips the first `count` items.
     pub fn after(self, count: usize) -> Items<'a> {
         let count = count.min(self.count);
         Items { bytes: &self.bytes[length_of(self.bytes, count)..], count: self.count - count }

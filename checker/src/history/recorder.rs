@@ -1,6 +1,7 @@
 //! Records a history from any number of threads or tasks.
 
-use super::{Call, History, NEVER, Operation, Outcome};
+use super::operation::{Call, NEVER, Operation, Outcome};
+use super::whole::History;
 use serde_json::Value;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -1,9 +1,8 @@
 //! A whole history, and the small parts of it that show an anomaly.
 
-use super::call::Call;
 use super::disagreement::Disagreement;
-use super::operation::{NEVER, Operation, Outcome};
-use crate::Error;
+use super::error::Error;
+use super::operation::{Call, NEVER, Operation, Outcome};
 use serde_json::Value;
 
 /// The `f` of the annotation in which a witness says how its values are to be read.
@@ -16,10 +15,10 @@ pub struct History<I = Call, O = Value> {
     pub(crate) operations: Vec<Operation<I, O>>,
     pub(crate) annotations: Vec<Annotation>,
     pub(crate) warnings: Vec<String>,
-    pub(crate) reading: Reading,
-    /// Where times are too coarse to order the operations exactly, `operations` allows too much,
-    /// and this too little.
-    pub(crate) tie_break: Option<Vec<Operation<I, O>>>,
+    pub(crate) conventions: Conventions,
+    /// Where times are too coarse to order the operations exactly, `operations` allows too many orders. This is the
+    /// history with those ties broken, which allows too few.
+    pub(crate) tie_break: Option<Box<History<I, O>>>,
     /// The same history in the order of its times, where that is not the order of its lines.
     pub(crate) by_time: Option<Box<(Disagreement, History<I, O>)>>,
     /// Why some events of the file are known to be missing, as after a crash.
@@ -28,7 +27,7 @@ pub struct History<I = Call, O = Value> {
 
 /// What was learned about the recorder's ways.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Reading {
+pub(crate) struct Conventions {
     /// Whether values are `[key value]` pairs, if the file says.
     pub independent: Option<bool>,
     /// Some write was invoked with nil in place of what its completion holds.
@@ -42,11 +41,11 @@ pub(crate) struct Reading {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Annotation {
-    /// Among all events, from 0, as in [`Operation::interval`].
+    /// Its position among all events, from 0, as in [`Operation::interval`].
     pub position: usize,
-    /// Such as `nemesis`. It is empty if the event names none.
+    /// Its process, such as `nemesis`. This is empty if the event names none.
     pub process: String,
-    /// Such as `start-partition`.
+    /// Its function, such as `start-partition`.
     pub f: String,
     /// The event's `value`.
     pub value: Value,
@@ -59,7 +58,7 @@ pub struct Witness {
     pub(crate) ops: Vec<(u32, bool)>,
     /// Whether values are `[key value]` pairs, if these few operations would not show it.
     pub(crate) independent: Option<bool>,
-    /// For each of `ops`, or for none of them.
+    /// This has an item for each of `ops`, or is empty.
     pub(crate) trimmed: Vec<Trimmed>,
 }
 
@@ -67,14 +66,23 @@ pub struct Witness {
 #[derive(Clone, Debug)]
 pub(crate) struct Trimmed {
     pub input: Value,
-    /// `None` unless it succeeded.
+    /// This is `None` unless the operation succeeded.
     pub output: Option<Value>,
 }
 
 impl Witness {
-    /// For an anomaly of your own: the operations at these positions, in order.
+    /// A witness for an anomaly of your own, with the operations at these positions, in order.
     pub fn keeping(positions: impl IntoIterator<Item = usize>) -> Witness {
         Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect(), ..Witness::default() }
+    }
+
+    pub(crate) fn positions(&self) -> impl Iterator<Item = u32> {
+        self.ops.iter().map(|&(position, _)| position)
+    }
+
+    /// Makes it refer to another list of operations, given each one's position there.
+    pub(crate) fn renumber(&mut self, new_position: impl Fn(u32) -> usize) {
+        self.ops.iter_mut().for_each(|(position, _)| *position = new_position(*position) as u32);
     }
 }
 
@@ -84,7 +92,7 @@ impl<I, O> Default for History<I, O> {
             operations: Vec::new(),
             annotations: Vec::new(),
             warnings: Vec::new(),
-            reading: Reading::default(),
+            conventions: Conventions::default(),
             tie_break: None,
             by_time: None,
             gap: None,
@@ -114,59 +122,38 @@ impl<I, O> History<I, O> {
         input: impl Fn(&I) -> Result<J, String>,
         output: impl Fn(&J, &O) -> Result<P, String>,
     ) -> Result<History<J, P>, Error> {
-        let decode = |op: &Operation<I, O>| {
-            let input = input(&op.input).map_err(|reason| op.refusal(reason))?;
+        self.try_map(&|op| {
+            let input = input(&op.input).map_err(|reason| op.input_error(reason))?;
             let outcome = match &op.outcome {
-                Outcome::Ok(result) => Outcome::Ok(output(&input, result).map_err(|reason| op.refusal(reason))?),
+                Outcome::Ok(result) => Outcome::Ok(output(&input, result).map_err(|reason| op.input_error(reason))?),
                 Outcome::Fail => Outcome::Fail,
                 Outcome::Info => Outcome::Info,
             };
-            let Operation { process, index, line, call, ret, is_final, has_set, .. } = *op;
-            Ok(Operation {
-                input,
-                outcome,
-                process,
-                index,
-                line,
-                call,
-                ret,
-                detail: op.detail.clone(),
-                is_final,
-                has_set,
-            })
+            Ok(op.with(input, outcome))
+        })
+    }
+
+    /// Changes every operation, in each of the orders that the history may have.
+    pub(crate) fn try_map<J, P>(
+        &self,
+        change: &impl Fn(&Operation<I, O>) -> Result<Operation<J, P>, Error>,
+    ) -> Result<History<J, P>, Error> {
+        let by_time = |(disagreement, history): &(Disagreement, Self)| {
+            history.try_map(change).map(|history| Box::new((*disagreement, history)))
         };
-        let decode_all = |ops: &[Operation<I, O>]| ops.iter().map(decode).collect::<Result<Vec<_>, Error>>();
-        let decode_order = |history: &History<I, O>| {
-            Ok::<_, Error>(History {
-                operations: decode_all(&history.operations)?,
-                annotations: history.annotations.clone(),
-                warnings: history.warnings.clone(),
-                reading: history.reading,
-                tie_break: history.tie_break.as_deref().map(decode_all).transpose()?,
-                by_time: None,
-                gap: history.gap.clone(),
-            })
-        };
-        let mut decoded = decode_order(self)?;
-        if let Some((disagreement, by_time)) = self.by_time.as_deref() {
-            decoded.by_time = Some(Box::new((*disagreement, decode_order(by_time)?)));
-        }
-        Ok(decoded)
+        Ok(History {
+            operations: self.operations.iter().map(change).collect::<Result<_, _>>()?,
+            annotations: self.annotations.clone(),
+            warnings: self.warnings.clone(),
+            conventions: self.conventions,
+            tie_break: self.tie_break.as_deref().map(|history| history.try_map(change)).transpose()?.map(Box::new),
+            by_time: self.by_time.as_deref().map(by_time).transpose()?,
+            gap: self.gap.clone(),
+        })
     }
 }
 
 impl History {
-    /// A copy in which each operation may have another input or outcome, as a built-in model needs them.
-    pub(crate) fn edited(&self, edit: impl Fn(&mut Operation)) -> History {
-        let mut edited = self.clone();
-        let edit_order = |history: &mut History| {
-            history.operations.iter_mut().chain(history.tie_break.iter_mut().flatten()).for_each(&edit);
-        };
-        edit_order(&mut edited);
-        edited.by_time.iter_mut().for_each(|by_time| edit_order(&mut by_time.1));
-        edited
-    }
-
     /// The witness of an anomaly that was found in this history, as a history of its own.
     ///
     /// An operation whose completion does not matter is left open. Reads of lists and sets keep only the elements
@@ -183,7 +170,7 @@ impl History {
                 op.outcome = Outcome::Ok(output.clone());
             }
         }
-        let reading = Reading { independent: witness.independent, fills_in_values: false, ..self.reading };
-        History { operations, reading, ..History::default() }
+        let conventions = Conventions { independent: witness.independent, fills_in_values: false, ..self.conventions };
+        History { operations, conventions, ..History::default() }
     }
 }

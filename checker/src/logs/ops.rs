@@ -3,20 +3,19 @@
 //! Maelstrom records Jepsen's micro-operations, and leaves out the offsets that a poll asked for and all
 //! that concerns commits. Our own runs record those too.
 
-use crate::history::{brief, key_name};
-use crate::{Error, History, Operation, Value};
+use crate::history::{Error, History, Operation, Value, brief, key_name};
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// By key.
+/// An offset for each key.
 pub(super) type Offsets = BTreeMap<String, i64>;
 
 /// The result of a poll, as a history for [`Builtin::Log`](crate::Builtin::Log) holds it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Polled {
-    /// For each key that had any, its `[offset, message]`s.
+    /// The `[offset, message]` pairs of each key that had any.
     pub msgs: BTreeMap<String, Vec<(i64, Value)>>,
     /// Whether the highest of them were then committed, if that is known.
     pub committed: Option<bool>,
@@ -34,11 +33,11 @@ pub(super) struct Send<'h> {
     pub op: &'h Operation,
     pub key: String,
     pub message: &'h Value,
-    /// `None` unless it succeeded.
+    /// This is `None` unless the send succeeded.
     pub offset: Option<i64>,
 }
 
-/// One that succeeded.
+/// A poll that succeeded.
 pub(super) struct Poll<'h> {
     pub op: &'h Operation,
     /// The offset at which each key's messages had to start, where that is known.
@@ -76,7 +75,7 @@ fn parse<T: DeserializeOwned + Default>(op: &Operation, value: &Value, wanted: &
 }
 
 fn refusal(op: &Operation, wanted: &str, found: &Value) -> Error {
-    op.refusal(format!("{wanted}, and not {}", brief(found)))
+    op.input_error(format!("{wanted}, and not {}", brief(found)))
 }
 
 fn items(value: &Value) -> &[Value] {

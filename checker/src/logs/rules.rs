@@ -1,8 +1,9 @@
 //! What is demanded of the logs.
 
 use super::ops::{Listing, Ops, Poll, Send};
-use crate::history::brief;
-use crate::{Anomaly, Error, History, Operation, Options, Outcome, Report, Value, Verdict};
+use crate::history::{Error, History, Operation, Outcome, Value, brief};
+use crate::options::Options;
+use crate::report::{Anomaly, Report, Verdict};
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -12,7 +13,7 @@ const MOST_OF_A_KIND: u64 = 20;
 
 /// The first operation to say what is at an offset.
 #[derive(Clone, Copy)]
-struct Entry<'a> {
+struct Record<'a> {
     message: &'a Value,
     op: &'a Operation,
     is_polled: bool,
@@ -30,7 +31,7 @@ struct Log<'a> {
     sends: HashMap<&'a Value, &'a Operation>,
     /// The first offset at which each message was seen.
     offsets: HashMap<&'a Value, i64>,
-    entries: BTreeMap<i64, Entry<'a>>,
+    entries: BTreeMap<i64, Record<'a>>,
     commits: Vec<Commit<'a>>,
 }
 
@@ -61,7 +62,7 @@ pub(crate) fn check(history: &History, options: &Options) -> Result<Report, Erro
     rules.take_sends(&ops.sends);
     ops.polls.iter().for_each(|poll| rules.take_poll(poll));
     if let Some(wanted) = options.key.as_deref().filter(|wanted| !rules.logs.contains_key(wanted)) {
-        return Err(Error::Input(format!("the history has no key {wanted:?}")));
+        return Err(Error::no_key(wanted));
     }
     ops.polls.iter().for_each(|poll| rules.judge_poll(poll));
     let has_known_commits = |listing: &&Listing| ops.first_open_poll.is_none_or(|poll| poll > listing.op.ret);
@@ -80,7 +81,7 @@ pub(crate) fn check(history: &History, options: &Options) -> Result<Report, Erro
     Ok(report)
 }
 
-/// Why the history does not show what the logs ended with.
+/// Says why the history does not show what the logs ended with, if it does not.
 fn lack(history: &History, ops: &Ops) -> Option<String> {
     if ops.polls.iter().all(|poll| poll.result.highest().is_empty()) {
         return Some("no poll returned a message, so the history proves nothing".into());
@@ -131,7 +132,7 @@ impl<'a> Rules<'a> {
                 *send = op;
             }
             let Some(offset) = offset else { continue };
-            self.place(key, offset, Entry { message, op, is_polled: false });
+            self.place(key, offset, Record { message, op, is_polled: false });
             let earlier = latest.insert((op.process, key), (offset, op));
             if let Some((higher, earlier)) = earlier.filter(|&(before, _)| before > offset) {
                 let words = format!(
@@ -144,8 +145,8 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn place(&mut self, key: &'a str, offset: i64, new: Entry<'a>) {
-        let Entry { message, op, is_polled } = new;
+    fn place(&mut self, key: &'a str, offset: i64, new: Record<'a>) {
+        let Record { message, op, is_polled } = new;
         let log = self.log(key);
         let first_offset = *log.offsets.entry(message).or_insert(offset);
         let entry = log.entries.entry(offset).or_insert(new);
@@ -175,7 +176,7 @@ impl<'a> Rules<'a> {
     fn take_poll(&mut self, &Poll { op, ref result, .. }: &'a Poll) {
         for (key, messages) in &result.msgs {
             for (offset, message) in messages {
-                self.place(key, *offset, Entry { message, op, is_polled: true });
+                self.place(key, *offset, Record { message, op, is_polled: true });
                 self.judge_origin(key, *offset, message, op);
             }
             let highest = messages.iter().map(|&(offset, _)| offset).max().filter(|_| result.committed != Some(false));
@@ -227,8 +228,8 @@ impl<'a> Rules<'a> {
     /// The poll passed over these offsets.
     fn judge_gap(&mut self, key: &'a str, gap: Range<i64>, poll: &Operation, kind: Kind) {
         let from = gap.start;
-        let passed: Vec<(i64, Entry)> = self.log(key).entries.range(gap).map(|(&at, &entry)| (at, entry)).collect();
-        for (offset, Entry { message, op, is_polled }) in passed {
+        let passed: Vec<(i64, Record)> = self.log(key).entries.range(gap).map(|(&at, &entry)| (at, entry)).collect();
+        for (offset, Record { message, op, is_polled }) in passed {
             let (kind, fate) = if is_polled { (kind, "") } else { (Loss("lost-write"), " No poll ever had it.") };
             let words = format!(
                 "{} has {} at offset {offset}, but {}, polling from {from}, lacks it.{fate}",
@@ -249,7 +250,7 @@ impl<'a> Rules<'a> {
             unpolled.extend(entries.map(|(&offset, &entry)| (key, offset, entry, furthest.filter(|&at| at > offset))));
         }
         let last_poll = polls.last().map(|poll| poll.op);
-        for (key, offset, Entry { message, op, .. }, further) in unpolled {
+        for (key, offset, Record { message, op, .. }, further) in unpolled {
             let (kind, beyond) = match further {
                 Some(further) => ("lost-write", format!(", though one had offset {further}")),
                 None => ("unseen", String::new()),

@@ -1,14 +1,14 @@
 //! How the spool's blocks are encoded. Every operation passes through here, so an entry's numbers are
 //! written by hand, without a branch on their size. All else is postcard.
 
-use crate::history::{Atom, Datum, End, Entry};
+use crate::history::{Atom, Datum, Entry, Outcome};
 use serde::{Serialize, de::DeserializeOwned};
 use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 
 /// Entries that take no more than this each are numbers, which are not worth the time to compress.
 const SMALL_ENTRY: usize = 32;
-/// For the shapes, and for 14 numbers that are each written as eight bytes and take up to five.
+/// This is room for the shapes, and for 14 numbers that are each written as eight bytes and take up to five.
 const ROOM: usize = 80;
 /// The bits of a number's first byte that hold its length.
 const LENGTH_BITS: u32 = 3;
@@ -19,9 +19,9 @@ mod shape {
     pub const NATURAL: u32 = 1;
     pub const PAIR: u32 = 2;
     pub const KEYED_PAIR: u32 = 3;
-    /// It follows the numbers.
+    /// The value follows the numbers.
     pub const OTHER: u32 = 4;
-    /// These three are for an end alone.
+    /// This shape and the next two are only for an outcome.
     pub const AS_INVOKED: u32 = 5;
     pub const FAIL: u32 = 6;
     pub const INFO: u32 = 7;
@@ -122,7 +122,7 @@ pub(super) fn decode_entries(block: &[u8]) -> io::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-/// Of the entry before.
+/// What the next entry is encoded against.
 #[derive(Default)]
 struct Before {
     call: u32,
@@ -149,11 +149,11 @@ fn encode_entry(entry: &Entry, before: &Before, bytes: &mut Vec<u8>) -> io::Resu
     numbers.push(key_code(entry.key) ^ before.key);
     numbers.push(key_code(entry.node));
     let input = numbers.push_datum(&entry.input);
-    let end = match &entry.end {
-        End::Ok(output) if *output == entry.input => shape::AS_INVOKED,
-        End::Ok(output) => numbers.push_datum(output),
-        End::Fail => shape::FAIL,
-        End::Info => shape::INFO,
+    let end = match &entry.outcome {
+        Outcome::Ok(output) if *output == entry.input => shape::AS_INVOKED,
+        Outcome::Ok(output) => numbers.push_datum(output),
+        Outcome::Fail => shape::FAIL,
+        Outcome::Info => shape::INFO,
     };
     let high_halves = [(index >> 32) as u32, (entry.process >> 32) as u32];
     let has_rare = entry.error.is_some() || high_halves != [0; 2] || entry.is_final || entry.has_set;
@@ -164,7 +164,7 @@ fn encode_entry(entry: &Entry, before: &Before, bytes: &mut Vec<u8>) -> io::Resu
     if input == shape::OTHER {
         put(&entry.input, bytes)?;
     }
-    if let (shape::OTHER, End::Ok(output)) = (end, &entry.end) {
+    if let (shape::OTHER, Outcome::Ok(output)) = (end, &entry.outcome) {
         put(output, bytes)?;
     }
     if has_rare { put(&(high_halves, &entry.error, entry.is_final, entry.has_set), bytes) } else { Ok(()) }
@@ -185,7 +185,7 @@ impl Unread<'_> {
         Ok((bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)) >> LENGTH_BITS) as u32)
     }
 
-    /// `None` if it is not among the numbers.
+    /// Returns `None` if the value is not among the numbers.
     fn datum(&mut self, shape: u32) -> io::Result<Option<Datum>> {
         let mut atom = || self.number().map(Atom);
         Ok(match shape {
@@ -212,18 +212,18 @@ impl Unread<'_> {
         let output = self.datum(end_shape)?;
 
         let input = input.map_or_else(|| self.thing(), Ok)?;
-        let end = match end_shape {
-            shape::AS_INVOKED => End::Ok(input.clone()),
-            shape::FAIL => End::Fail,
-            shape::INFO => End::Info,
-            _ => End::Ok(output.map_or_else(|| self.thing(), Ok)?),
+        let outcome = match end_shape {
+            shape::AS_INVOKED => Outcome::Ok(input.clone()),
+            shape::FAIL => Outcome::Fail,
+            shape::INFO => Outcome::Info,
+            _ => Outcome::Ok(output.map_or_else(|| self.thing(), Ok)?),
         };
         let ([high_index, high_process], error, is_final, has_set) =
             if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], None, false, false) };
         let whole = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let index = whole(high_index, low_index).wrapping_add(u64::from(call) - 1);
         let process = whole(high_process, low_process) as i64;
-        Ok(Entry { call, ret, line, index, process, f, key, node, input, end, error, is_final, has_set })
+        Ok(Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set })
     }
 }
 
@@ -237,26 +237,14 @@ mod tests {
     #[test]
     fn entries_come_back_as_they_were() {
         let rng = &mut rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        let values = json!([
-            null,
-            0,
-            31,
-            32,
-            u32::MAX,
-            1u64 << 32,
-            -1,
-            [null, 9],
-            [1, [2, 4e9 as u32]],
-            "k",
-            "x".repeat(99),
-            {}
-        ]);
+        let long = "x".repeat(99);
+        let values = json!([null, 0, 31, 32, u32::MAX, 1u64 << 32, -1, [null, 9], [1, [2, 4e9 as u32]], "k", long, {}]);
         let data: Vec<Datum> = values.as_array().unwrap().iter().cloned().map(Datum::of).collect();
         let mut entry = |call: u32| {
             let mut number = || rng.random::<u64>() >> rng.random_range(0..64);
             let small = [(); 5].map(|()| number() as u32 >> 1);
             let (index, process) = (number(), number() as i64);
-            let output = End::Ok(data.choose(rng).unwrap().clone());
+            let output = Outcome::Ok(data.choose(rng).unwrap().clone());
             Entry {
                 call,
                 ret: (2 * small[0]).saturating_add(call),
@@ -267,7 +255,7 @@ mod tests {
                 key: small[3].checked_sub(1),
                 node: small[4].checked_sub(1),
                 input: data.choose(rng).unwrap().clone(),
-                end: [output.clone(), output, End::Fail, End::Info].choose(rng).unwrap().clone(),
+                outcome: [output.clone(), output, Outcome::Fail, Outcome::Info].choose(rng).unwrap().clone(),
                 error: rng.random_bool(0.1).then(|| "no".into()),
                 is_final: rng.random_bool(0.1),
                 has_set: rng.random_bool(0.1),

@@ -1,16 +1,17 @@
 //! What the work on every key draws on.
 
 use super::spool::Spool;
-use crate::history::{Datum, Entry, Names, in_order};
-use crate::model::{Piecemeal, Proof};
-use crate::{Anomaly, Error, History, Limits, Method, Report, Verdict};
+use crate::history::{Datum, Entry, Error, History, Names, in_order};
+use crate::linearizability::{Incremental, Proof};
+use crate::options::Limits;
+use crate::report::{Anomaly, Method, Report, Verdict};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-/// For one key in one look. What takes longer waits for the end, or until the key has doubled.
+/// One key gets this long in one look. What takes longer waits for the end, or until the key has doubled.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// These trade time for memory, and no verdict depends on them.
+/// Settings that trade time for memory. No verdict depends on them.
 #[derive(Clone, Copy)]
 pub(super) struct Tuning {
     /// A history that weighs no more is checked whole at its end.
@@ -43,25 +44,23 @@ impl Tuning {
 }
 
 /// Why a key could not be looked at.
-pub(super) enum Setback {
+pub(super) enum LookError {
     /// The rest of the history decides how one of its operations is to be read.
     NeedsWhole,
     /// The model does not take the operation on `line`, which is in `part`.
-    Refused {
-        line: usize,
-        part: Box<History>,
-    },
+    Refused { line: usize, part: Box<History> },
+    /// The check itself went wrong.
     Failed(Error),
 }
 
-impl From<Error> for Setback {
-    fn from(error: Error) -> Setback {
-        Setback::Failed(error)
+impl From<Error> for LookError {
+    fn from(error: Error) -> LookError {
+        LookError::Failed(error)
     }
 }
 
 pub(super) struct Context<'a> {
-    pub model: &'a Piecemeal,
+    pub model: &'a Incremental,
     pub names: &'a Names,
     pub spool: &'a Spool,
     pub tuning: Tuning,
@@ -70,42 +69,42 @@ pub(super) struct Context<'a> {
 }
 
 /// Some of a key's operations, in order, and what the check says of them.
-pub(super) struct Trial<'e> {
+pub(super) struct Attempt<'e> {
     pub entries: Vec<&'e Entry>,
     pub method: Method,
-    pub finding: Finding,
+    pub conclusion: Conclusion,
 }
 
-pub(super) enum Finding {
+pub(super) enum Conclusion {
     Valid(Proof),
     Unknown,
     Invalid { anomaly: Box<Anomaly>, notes: Vec<String> },
 }
 
-impl Finding {
-    /// From the report on one key.
-    fn of(mut report: Report) -> Finding {
+impl Conclusion {
+    /// Reads the conclusion from the report on one key.
+    fn of(mut report: Report) -> Conclusion {
         match report.anomalies.pop() {
-            Some(anomaly) => Finding::Invalid { anomaly: Box::new(anomaly), notes: report.notes },
-            None if report.verdict == Verdict::Valid => Finding::Valid(Proof {
+            Some(anomaly) => Conclusion::Invalid { anomaly: Box::new(anomaly), notes: report.notes },
+            None if report.verdict == Verdict::Valid => Conclusion::Valid(Proof {
                 order: std::mem::take(&mut report.keys[0].linearization),
-                exercise: report.exercise,
+                coverage: report.coverage,
             }),
-            None => Finding::Unknown,
+            None => Conclusion::Unknown,
         }
     }
 }
 
 impl Context<'_> {
-    fn part(&self, entries: &[&Entry]) -> Result<History, Setback> {
+    fn part(&self, entries: &[&Entry]) -> Result<History, LookError> {
         let part = self.model.part(self.names.operations(entries.iter().copied()));
-        if part.operations.iter().all(|op| self.model.reads_alike(op)) { Ok(part) } else { Err(Setback::NeedsWhole) }
+        if part.operations.iter().all(|op| self.model.reads_alike(op)) { Ok(part) } else { Err(LookError::NeedsWhole) }
     }
 
-    /// For operations that need no verdict, but that a whole check might refuse.
-    pub fn vet(&self, entries: &[&Entry]) -> Result<(), Setback> {
+    /// Refuses what a whole check would refuse, among operations that need no verdict.
+    pub fn validate(&self, entries: &[&Entry]) -> Result<(), LookError> {
         let part = self.part(entries)?;
-        self.model.vet(&part).map_err(|error| setback(error, part))
+        self.model.validate(&part).map_err(|error| look_error(error, part))
     }
 
     /// Judges operations that follow the moment at which the key held `start`.
@@ -113,44 +112,44 @@ impl Context<'_> {
         &self,
         start: &Datum,
         entries: impl IntoIterator<Item = &'e Entry>,
-    ) -> Result<Trial<'e>, Setback> {
+    ) -> Result<Attempt<'e>, LookError> {
         let entries = in_order(entries);
         if let Some(proof) = self.model.prove(&entries, start) {
-            return Ok(Trial { entries, method: Method::Graph, finding: Finding::Valid(proof) });
+            return Ok(Attempt { entries, method: Method::Graph, conclusion: Conclusion::Valid(proof) });
         }
         let part = self.part(&entries)?;
         self.judge(entries, part, start)
     }
 
     /// Judges operations from the key's beginning, with the annotations that help to explain an anomaly.
-    pub fn try_to_refute<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Result<Trial<'e>, Setback> {
+    pub fn try_to_refute<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Result<Attempt<'e>, LookError> {
         let entries = in_order(entries);
         let mut part = self.part(&entries)?;
         part.annotations = self.spool.resends_since(entries[0].call)?;
         self.judge(entries, part, &self.model.initial())
     }
 
-    fn judge<'e>(&self, entries: Vec<&'e Entry>, part: History, start: &Datum) -> Result<Trial<'e>, Setback> {
+    fn judge<'e>(&self, entries: Vec<&'e Entry>, part: History, start: &Datum) -> Result<Attempt<'e>, LookError> {
         let spare_time = || self.spare_time.lock().expect("no holder panics");
         let timeout = LOOK_TIMEOUT.min(*spare_time());
         let memory = self.model.options().limits.memory / rayon::current_num_threads();
         let began = Instant::now();
         let report = match self.model.check(&part, start, Limits { timeout, memory, ..Limits::default() }) {
             Ok(report) => report,
-            Err(error) => return Err(setback(error, part)),
+            Err(error) => return Err(look_error(error, part)),
         };
         if report.verdict == Verdict::Unknown {
             let mut left = spare_time();
             *left = left.saturating_sub(began.elapsed());
         }
-        Ok(Trial { entries, method: report.keys[0].method, finding: Finding::of(report) })
+        Ok(Attempt { entries, method: report.keys[0].method, conclusion: Conclusion::of(report) })
     }
 }
 
-fn setback(error: Error, part: History) -> Setback {
+fn look_error(error: Error, part: History) -> LookError {
     match error {
-        Error::Line { line, .. } => Setback::Refused { line, part: Box::new(part) },
-        Error::Input(_) => Setback::Refused { line: 0, part: Box::new(part) },
-        Error::Internal(_) => Setback::Failed(error),
+        Error::Line { line, .. } => LookError::Refused { line, part: Box::new(part) },
+        Error::Input(_) => LookError::Refused { line: 0, part: Box::new(part) },
+        Error::Internal(_) => LookError::Failed(error),
     }
 }

@@ -1,8 +1,8 @@
 //! Feeds a stream from a file or a pipe, which another thread reads meanwhile.
 
-use super::reading::Stream;
-use crate::Error;
+use super::driver::Stream;
 use crate::format::PIECE_BYTES;
+use crate::history::Error;
 use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -28,7 +28,7 @@ impl Stream<'_> {
         Ok(())
     }
 
-    /// As [`Stream::read`], for an input that is still being written: it also looks five times a second.
+    /// Feeds an input that is still being written, and looks five times a second. `watch` is called after each piece.
     pub fn follow(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
         let pieces = read_ahead(input, READS_AHEAD, mpsc::channel().1);
         let mut next_look = Instant::now() + BETWEEN_LOOKS;

@@ -1,10 +1,10 @@
 //! What a stream ends with.
 
-use super::held::Held;
-use super::ledger::Ledger;
+use super::by_key::ByKey;
+use super::in_memory::InMemory;
 use super::overview;
-use crate::history::{Names, in_order};
-use crate::{Annotation, Error, History, Report};
+use crate::history::{Annotation, Error, History, Names, in_order};
+use crate::report::Report;
 use std::borrow::Cow;
 
 /// The verdict on a history that was checked as it was read.
@@ -20,15 +20,12 @@ pub struct Judged {
     pub(super) archive: Option<Archive>,
 }
 
-/// All of a long history.
+/// Where all of a long history is kept.
 pub(super) enum Archive {
-    /// Mostly on disk.
-    Spooled {
-        ledger: Box<Ledger>,
-        names: Names,
-        events: u32,
-    },
-    Held(Held),
+    /// It is mostly on disk.
+    Spooled { by_key: Box<ByKey>, names: Names, events: u32 },
+    /// It is in memory, in compact form.
+    InMemory(InMemory),
 }
 
 impl Judged {
@@ -39,22 +36,22 @@ impl Judged {
 
     /// The annotations whose `f` is wanted.
     pub fn annotations(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>, Error> {
-        let in_memory = match &self.archive {
-            Some(Archive::Spooled { ledger, .. }) => return ledger.spool.annotations(0, wanted),
-            Some(Archive::Held(held)) => &held.annotations,
+        let all = match &self.archive {
+            Some(Archive::Spooled { by_key, .. }) => return by_key.spool.annotations(0, wanted),
+            Some(Archive::InMemory(in_memory)) => &in_memory.annotations,
             None => &self.history.annotations,
         };
-        Ok(in_memory.iter().filter(|note| wanted(&note.f)).cloned().collect())
+        Ok(all.iter().filter(|note| wanted(&note.f)).cloned().collect())
     }
 
     /// The whole history if that is at hand. Otherwise it is the operations around the anomalies and around
     /// the events at these positions, a sample of the rest, and the annotations whose `f` is wanted.
     pub fn overview(&self, moments: &[usize], wanted: impl Fn(&str) -> bool) -> Result<Cow<'_, History>, Error> {
         let operations = match &self.archive {
-            Some(Archive::Spooled { ledger, names, events }) => {
-                names.operations(in_order(&overview::fetch(ledger, *events, moments)?))
+            Some(Archive::Spooled { by_key, names, events }) => {
+                names.operations(in_order(&overview::fetch(by_key, *events, moments)?))
             }
-            Some(Archive::Held(held)) => held.overview(moments),
+            Some(Archive::InMemory(in_memory)) => in_memory.overview(moments),
             None => return Ok(Cow::Borrowed(&self.history)),
         };
         Ok(Cow::Owned(History {

@@ -5,8 +5,7 @@
 
 use super::context::Context;
 use super::spool::Place;
-use crate::history::Entry;
-use crate::{Error, Operation, Value};
+use crate::history::{Entry, Error, Operation, Value};
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 

@@ -2,8 +2,8 @@
 //! those of the annotations.
 
 use super::block;
-use crate::history::{Datum, Entry};
-use crate::{Annotation, Error};
+use crate::history::{Annotation, Datum, Entry, Error};
+use crate::linearizability::RESEND;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -30,13 +30,8 @@ struct Label {
     positions: RangeInclusive<u32>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct PackedAnnotation {
-    position: usize,
-    process: String,
-    f: String,
-    value: Datum,
-}
+/// The fields of an [`Annotation`]. Postcard cannot read a JSON value back, so the value is a [`Datum`].
+type PackedAnnotation = (usize, String, String, Datum);
 
 pub(super) struct Spool {
     folder: PathBuf,
@@ -166,20 +161,15 @@ impl Spool {
         let (Some(first), Some(last)) = (annotations.first(), annotations.last()) else { return Ok(()) };
         let label =
             Label { previous: self.newest_annotations, positions: first.position as u32..=last.position as u32 };
-        let pack = |Annotation { position, process, f, value }| PackedAnnotation {
-            position,
-            process,
-            f,
-            value: Datum::of(value),
-        };
-        let packed: Vec<_> = annotations.into_iter().map(pack).collect();
+        let pack = |Annotation { position, process, f, value }| (position, process, f, Datum::of(value));
+        let packed: Vec<PackedAnnotation> = annotations.into_iter().map(pack).collect();
         self.newest_annotations = Some(self.put(&label, block::encode(&packed))?);
         Ok(())
     }
 
-    /// In order: those from about `since` on whose `f` is `wanted`.
+    /// The annotations from about `since` on whose `f` is `wanted`, in order.
     pub fn annotations(&self, since: u32, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>, Error> {
-        let unpack = |PackedAnnotation { position, process, f, value }| Annotation {
+        let unpack = |(position, process, f, value): PackedAnnotation| Annotation {
             position,
             process,
             f,
@@ -188,7 +178,7 @@ impl Spool {
         let mut annotations = Vec::new();
         self.walk(self.newest_annotations, |positions, contents| {
             let all: Vec<PackedAnnotation> = block::decode(contents)?;
-            annotations.extend(all.into_iter().rev().filter(|packed| wanted(&packed.f)).map(unpack));
+            annotations.extend(all.into_iter().rev().filter(|(_, _, f, _)| wanted(f)).map(unpack));
             Ok(*positions.start() > since)
         })?;
         annotations.reverse();
@@ -197,6 +187,6 @@ impl Spool {
 
     /// The only annotations that an explanation draws on.
     pub fn resends_since(&self, position: u32) -> Result<Vec<Annotation>, Error> {
-        self.annotations(position, |f| f == crate::diagnosis::RESEND)
+        self.annotations(position, |f| f == RESEND)
     }
 }

@@ -1,45 +1,46 @@
-//! Puts the keys' standings together, when a long history has ended.
+//! Puts the keys' statuses together, when a long history has ended.
 
-use super::key_log::Standing;
-use super::ledger::{Ledger, MOST_WITNESSES};
-use crate::history::{Entry, Names, in_order};
-use crate::model::READ_AS_PAIRS;
-use crate::{Error, KeyReport, Limits, Report, Verdict};
+use super::by_key::{ByKey, MOST_WITNESSES};
+use super::key_state::Status;
+use crate::history::{Entry, Error, Names, in_order};
+use crate::linearizability::READ_AS_PAIRS;
+use crate::options::Limits;
+use crate::report::{Anomaly, KeyReport, Report, Verdict};
 use foldhash::HashMap;
 use std::time::{Duration, Instant};
 
 const TIME_FOR_LOSSES: Duration = Duration::from_secs(5);
 
 /// The report, and the operations in which its witnesses have their positions.
-pub(super) fn conclude(ledger: &mut Ledger, names: &Names, allow_empty: bool) -> Result<(Report, Vec<Entry>), Error> {
-    let is_judged = |&number: &usize| !matches!(ledger.logs[number].standing, Standing::New | Standing::Unwanted);
-    let mut numbers: Vec<usize> = (0..ledger.logs.len()).filter(is_judged).collect();
-    numbers.sort_unstable_by_key(|&number| ledger.logs[number].first_call);
-    if let Some(wanted) = ledger.wanted.as_ref().filter(|_| numbers.is_empty()) {
-        return Err(Error::Input(format!("the history has no key {wanted:?}")));
+pub(super) fn conclude(by_key: &mut ByKey, names: &Names, allow_empty: bool) -> Result<(Report, Vec<Entry>), Error> {
+    let is_judged = |&number: &usize| !matches!(by_key.keys[number].status, Status::New | Status::Unwanted);
+    let mut numbers: Vec<usize> = (0..by_key.keys.len()).filter(is_judged).collect();
+    numbers.sort_unstable_by_key(|&number| by_key.keys[number].first_call);
+    if let Some(wanted) = by_key.wanted.as_ref().filter(|_| numbers.is_empty()) {
+        return Err(Error::no_key(wanted));
     }
-    let mut report = Report::counting(ledger.counts);
-    let mut decided_late = decide_the_rest(ledger, names, &numbers, &mut report)?;
-    look_for_losses(ledger, names, &numbers)?;
+    let mut report = Report::counting(by_key.counts);
+    let mut decided_late = decide_the_rest(by_key, names, &numbers, &mut report)?;
+    look_for_losses(by_key, names, &numbers)?;
     report.keys.reserve_exact(numbers.len());
     for number in numbers {
-        let log = &ledger.logs[number];
+        let state = &by_key.keys[number];
         let key = decided_late.remove(&number).unwrap_or_else(|| KeyReport {
-            key: ledger.key_name(number, names),
-            verdict: if let Standing::Invalid(_) = log.standing { Verdict::Invalid } else { Verdict::Valid },
-            method: log.method,
+            key: by_key.key_name(number, names),
+            verdict: if let Status::Invalid(_) = state.status { Verdict::Invalid } else { Verdict::Valid },
+            method: state.method,
             reason: None,
             linearization: Vec::new(),
         });
         report.verdict = report.verdict.max(key.verdict);
-        report.note_exercise(log.exercise);
+        report.note_coverage(state.coverage);
         report.keys.push(key);
     }
-    let evidence = add_anomalies(ledger, &mut report);
+    let evidence = add_anomalies(by_key, &mut report);
     if !allow_empty {
         report.demand_observation();
     }
-    if ledger.model.has_pairs() {
+    if by_key.model.has_pairs() {
         report.note(READ_AS_PAIRS.into());
     }
     Ok((report, evidence))
@@ -48,25 +49,25 @@ pub(super) fn conclude(ledger: &mut Ledger, names: &Names, allow_empty: bool) ->
 /// Shares the time limit among the keys that no look could decide, as many at once as fit in memory.
 /// Each has its share before any has more, so that a hard one cannot hide an anomaly in the rest.
 fn decide_the_rest(
-    ledger: &mut Ledger,
+    by_key: &mut ByKey,
     names: &Names,
     numbers: &[usize],
     report: &mut Report,
 ) -> Result<HashMap<usize, KeyReport>, Error> {
-    let is_undecided = |&number: &usize| matches!(ledger.logs[number].standing, Standing::Undecided { .. });
+    let is_undecided = |&number: &usize| matches!(by_key.keys[number].status, Status::Undecided { .. });
     let mut waiting: Vec<usize> = numbers.iter().copied().filter(is_undecided).collect();
-    let limits = ledger.model.options().limits.clone();
+    let limits = by_key.model.options().limits.clone();
     let began = Instant::now();
     let mut decided = HashMap::<usize, KeyReport>::default();
     for is_last_round in [false, true] {
         let mut rest = &waiting[..];
         while !rest.is_empty() {
             let keys_left = rest.len() as u32;
-            let batch = rest.split_off(..batch_length(ledger, rest)).expect("it is no longer than the rest");
+            let batch = rest.split_off(..batch_length(by_key, rest)).expect("it is no longer than the rest");
             let timeout = limits.timeout.saturating_sub(began.elapsed()) / keys_left * batch.len() as u32;
-            let mut found = decide_batch(ledger, names, batch, Limits { timeout, ..limits.clone() })?;
+            let mut found = decide_batch(by_key, names, batch, Limits { timeout, ..limits.clone() })?;
             report.has_observation |= found.has_observation;
-            report.exercise = report.exercise.with(found.exercise);
+            report.coverage = report.coverage.with(found.coverage);
             if is_last_round || found.keys.iter().all(|key| key.verdict != Verdict::Unknown) {
                 found.notes.drain(..).for_each(|note| report.note(note));
             }
@@ -78,63 +79,61 @@ fn decide_the_rest(
 }
 
 /// A key that was refuted early is judged again with its final reads, which may show that it has lost writes.
-fn look_for_losses(ledger: &mut Ledger, names: &Names, numbers: &[usize]) -> Result<(), Error> {
+fn look_for_losses(by_key: &mut ByKey, names: &Names, numbers: &[usize]) -> Result<(), Error> {
     let may_show_more = |&number: &usize| {
-        let log = &ledger.logs[number];
-        let is_small = log.ops as usize <= ledger.tuning.many_ops;
-        log.has_final_read && is_small && log.standing.refutation().is_some()
+        let state = &by_key.keys[number];
+        let is_small = state.ops as usize <= by_key.tuning.many_ops;
+        state.has_final_read && is_small && state.status.refutation().is_some()
     };
     let refuted: Vec<usize> = numbers.iter().copied().filter(may_show_more).take(MOST_WITNESSES).collect();
-    let limits = ledger.model.options().limits.clone();
+    let limits = by_key.model.options().limits.clone();
     let began = Instant::now();
     let mut rest = &refuted[..];
     // The verdict is already certain, so this may not take long.
     while let Some(timeout) = limits.timeout.min(TIME_FOR_LOSSES).checked_sub(began.elapsed())
         && !rest.is_empty()
     {
-        let batch = rest.split_off(..batch_length(ledger, rest)).expect("it is no longer than the rest");
-        decide_batch(ledger, names, batch, Limits { timeout, ..limits.clone() })?;
+        let batch = rest.split_off(..batch_length(by_key, rest)).expect("it is no longer than the rest");
+        decide_batch(by_key, names, batch, Limits { timeout, ..limits.clone() })?;
     }
     Ok(())
 }
 
-fn batch_length(ledger: &Ledger, numbers: &[usize]) -> usize {
+fn batch_length(by_key: &ByKey, numbers: &[usize]) -> usize {
     let mut ops = 0;
     let has_room = |&&number: &&usize| {
         let before = ops;
-        ops += ledger.logs[number].ops as usize;
-        before < ledger.tuning.many_ops
+        ops += by_key.keys[number].ops as usize;
+        before < by_key.tuning.many_ops
     };
     numbers.iter().take_while(has_room).count()
 }
 
-/// `batch` is in the order of the keys' first operations, as the report's keys are. Its anomalies go to the ledger.
-fn decide_batch(ledger: &mut Ledger, names: &Names, batch: &[usize], limits: Limits) -> Result<Report, Error> {
+/// `batch` is in the order of the keys' first operations, as the report's keys are. Each anomaly becomes its key's status.
+fn decide_batch(by_key: &mut ByKey, names: &Names, batch: &[usize], limits: Limits) -> Result<Report, Error> {
     let mut entries = Vec::new();
-    batch.iter().try_for_each(|&number| ledger.spool.load(ledger.logs[number].newest, &mut entries))?;
+    batch.iter().try_for_each(|&number| by_key.spool.load(by_key.keys[number].newest, &mut entries))?;
     let entries = in_order(&entries);
-    let mut part = ledger.model.part(names.operations(entries.iter().copied()));
-    part.annotations = ledger.spool.resends_since(entries[0].call)?;
-    let mut found = ledger.model.check(&part, &ledger.model.initial(), limits)?;
+    let mut part = by_key.model.part(names.operations(entries.iter().copied()));
+    part.annotations = by_key.spool.resends_since(entries[0].call)?;
+    let mut found = by_key.model.check(&part, &by_key.model.initial(), limits)?;
     for (&number, key) in batch.iter().zip(&mut found.keys) {
         key.linearization = Vec::new();
-        let is_its_own = |anomaly: &crate::Anomaly| key.verdict == Verdict::Invalid && anomaly.key == key.key;
+        let is_its_own = |anomaly: &Anomaly| key.verdict == Verdict::Invalid && anomaly.key == key.key;
         if let Some(place) = found.anomalies.iter().position(is_its_own) {
-            ledger.logs[number].standing = Standing::refuted(found.anomalies.remove(place), Vec::new(), &entries);
+            by_key.keys[number].status = Status::refuted(found.anomalies.remove(place), Vec::new(), &entries);
         }
     }
     Ok(found)
 }
 
-fn add_anomalies(ledger: &Ledger, report: &mut Report) -> Vec<Entry> {
-    let refutations = || ledger.logs.iter().filter_map(|log| log.standing.refutation());
+fn add_anomalies(by_key: &ByKey, report: &mut Report) -> Vec<Entry> {
+    let refutations = || by_key.keys.iter().filter_map(|state| state.status.refutation());
     let evidence = in_order(refutations().flat_map(|refutation| &refutation.evidence));
     for refutation in refutations() {
         let mut anomaly = refutation.anomaly.clone();
-        for (position, _) in &mut anomaly.witness.ops {
-            let call = refutation.evidence[*position as usize].call;
-            *position = evidence.partition_point(|entry| entry.call < call) as u32;
-        }
+        let call = |position: u32| refutation.evidence[position as usize].call;
+        anomaly.witness.renumber(|position| evidence.partition_point(|entry| entry.call < call(position)));
         report.anomalies.push(anomaly);
         refutation.notes.iter().for_each(|note| report.note(note.clone()));
     }

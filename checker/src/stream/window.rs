@@ -4,8 +4,8 @@
 //! of the rest then completes an order of all. Fixing too much can only make a later window fail, and
 //! a window that fails proves nothing.
 
-use super::context::{Context, Finding, Setback, Trial};
-use crate::history::{Datum, End, Entry, NEVER};
+use super::context::{Attempt, Conclusion, Context, LookError};
+use crate::history::{Datum, Entry, NEVER, Outcome};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
@@ -25,7 +25,7 @@ pub(super) struct Window {
 
 /// What is new to a key, in the order of the invocations.
 #[derive(Default)]
-pub(super) struct News<'e> {
+pub(super) struct NewOps<'e> {
     pub ended: Vec<&'e Entry>,
     pub open: Vec<&'e Entry>,
 }
@@ -40,29 +40,30 @@ impl Window {
     }
 
     /// Whether an operation that was settled while it was open has ended in a way that may not allow that.
-    pub fn assumed_too_much(&self, news: &News) -> bool {
-        news.ended.iter().any(|entry| entry.end != End::Info && self.assumed.contains(&entry.call))
+    pub fn assumed_too_much(&self, new_ops: &NewOps) -> bool {
+        new_ops.ended.iter().any(|entry| entry.outcome != Outcome::Info && self.assumed.contains(&entry.call))
     }
 
-    /// Judges the window with the news. `None` if there is nothing to judge.
-    pub fn try_with<'e>(&'e self, news: &News<'e>, context: &Context) -> Result<Option<Trial<'e>>, Setback> {
+    /// Judges the window with the new operations. Returns `None` if there is nothing to judge.
+    pub fn try_with<'e>(&'e self, new_ops: &NewOps<'e>, context: &Context) -> Result<Option<Attempt<'e>>, LookError> {
         let is_new = |entry: &&Entry| !self.assumed.contains(&entry.call);
         let (mut old_open, open): (Vec<&Entry>, Vec<&Entry>) =
-            news.open.iter().copied().filter(is_new).partition(|entry| entry.call < self.cut);
+            new_ops.open.iter().copied().filter(is_new).partition(|entry| entry.call < self.cut);
         let recent_open = old_open.split_off(old_open.len().saturating_sub(context.tuning.recent_unknowns));
-        let ended = news.ended.iter().copied().filter(is_new);
+        let ended = new_ops.ended.iter().copied().filter(is_new);
         let likely: Vec<&Entry> = self.unsettled.iter().chain(ended).chain(open).chain(recent_open).collect();
         if likely.is_empty() {
             return Ok(None);
         }
-        let trial = context.try_from(&self.start, likely)?;
-        if !matches!(trial.finding, Finding::Invalid { .. }) || (self.parked.is_empty() && old_open.is_empty()) {
-            return Ok(Some(trial));
+        let attempt = context.try_from(&self.start, likely)?;
+        if !matches!(attempt.conclusion, Conclusion::Invalid { .. }) || (self.parked.is_empty() && old_open.is_empty())
+        {
+            return Ok(Some(attempt));
         }
-        context.try_from(&self.start, trial.entries.into_iter().chain(&self.parked).chain(old_open)).map(Some)
+        context.try_from(&self.start, attempt.entries.into_iter().chain(&self.parked).chain(old_open)).map(Some)
     }
 
-    /// What is left of this window, given an order of the entries of its trial.
+    /// What is left of this window, given an order of the entries of its attempt.
     pub fn settle(&self, entries: &[&Entry], order: &[u32], context: &Context) -> Settlement {
         let entry = |&position: &u32| entries[position as usize];
         let cut = safe_cut(entries, order.iter().map(entry), self.cut, context).max(self.cut);
@@ -72,28 +73,28 @@ impl Window {
 
         let mut unpacker = context.names.unpacker();
         let start = context.model.value_after(&self.start, settled.iter().rev().map(|at| unpacker.unpack(entry(at))));
-        let is_in_trial = |entry: &Entry| entries.binary_search_by_key(&entry.call, |tried| tried.call).is_ok();
-        let replaces_parked = self.parked.first().is_some_and(is_in_trial);
+        let is_in_attempt = |entry: &Entry| entries.binary_search_by_key(&entry.call, |tried| tried.call).is_ok();
+        let replaces_parked = self.parked.first().is_some_and(is_in_attempt);
         let mut next = Settlement { start, cut, replaces_parked, ..Settlement::default() };
 
-        let mut fates = vec![Fate::Unordered; entries.len()];
-        settled.iter().for_each(|&position| fates[position as usize] = Fate::Settled);
-        unsettled.iter().for_each(|&position| fates[position as usize] = Fate::Unsettled);
+        let mut placements = vec![Placement::Unordered; entries.len()];
+        settled.iter().for_each(|&position| placements[position as usize] = Placement::Settled);
+        unsettled.iter().for_each(|&position| placements[position as usize] = Placement::Unsettled);
         let mut old_unknowns = 0;
-        for (&entry, fate) in entries.iter().zip(fates).rev() {
+        for (&entry, placement) in entries.iter().zip(placements).rev() {
             let mut may_yet_write =
-                || entry.end == End::Info && context.model.effect(&unpacker.unpack(entry)).writes.is_some();
-            match fate {
-                Fate::Settled if entry.is_open() => next.assumed.push(entry.call),
+                || entry.outcome == Outcome::Info && context.model.effect(&unpacker.unpack(entry)).writes.is_some();
+            match placement {
+                Placement::Settled if entry.is_open() => next.assumed.push(entry.call),
                 // Each look is given the open ones afresh.
                 _ if entry.is_open() => {}
-                Fate::Unsettled => next.unsettled.push(entry.clone()),
-                Fate::Unordered if may_yet_write() => {
+                Placement::Unsettled => next.unsettled.push(entry.clone()),
+                Placement::Unordered if may_yet_write() => {
                     old_unknowns += usize::from(entry.call < cut);
                     let is_recent = old_unknowns <= context.tuning.recent_unknowns;
                     if is_recent { &mut next.unsettled } else { &mut next.parked }.push(entry.clone());
                 }
-                Fate::Settled | Fate::Unordered => {}
+                Placement::Settled | Placement::Unordered => {}
             }
         }
         next.unsettled.reverse();
@@ -112,7 +113,7 @@ impl Window {
     }
 }
 
-/// A change to a window. The trial that it comes from borrows the window, and so cannot make it.
+/// A change to a window. The attempt that it comes from borrows the window, and so cannot make it.
 #[derive(Default)]
 pub(super) struct Settlement {
     start: Datum,
@@ -124,7 +125,7 @@ pub(super) struct Settlement {
 }
 
 #[derive(Clone, Copy)]
-enum Fate {
+enum Placement {
     Settled,
     Unsettled,
     /// It failed, says nothing, or is a write that nobody has seen.

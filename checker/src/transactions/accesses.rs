@@ -1,7 +1,6 @@
 //! The steps of all transactions, sorted by key.
 
-use crate::Error;
-use crate::history::{Compact, Datum, Entry, Items, Packed, brief, key_name};
+use crate::history::{Compact, Datum, Entry, Error, Items, Packed, brief, key_name};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rayon::prelude::*;
@@ -14,14 +13,14 @@ pub(crate) enum Datatype {
     Registers,
 }
 
-/// Where a step stands. An invocation may leave out the value of a read.
+/// The event that a micro-operation stands in. An invocation may leave out the value of a read.
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
     Invocation,
     Completion,
 }
 
-/// One step of a transaction, without its key.
+/// One micro-operation of a transaction, without its key.
 #[derive(Clone, Copy)]
 pub(super) struct Access<'h> {
     /// The transaction's position in the history.
@@ -38,7 +37,7 @@ impl<'h> Access<'h> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Step<'h> {
+pub(super) struct MicroOp<'h> {
     pub key: Packed<'h>,
     pub access: Access<'h>,
 }
@@ -60,12 +59,12 @@ impl<'h> Accesses<'h> {
         let read_chunk = |start: usize| {
             let mut steps = Vec::new();
             let end = count.min(start + TRANSACTIONS_AT_ONCE);
-            (start as u32..end as u32).try_for_each(|txn| read_steps(history, datatype, txn, &mut steps))?;
+            (start as u32..end as u32).try_for_each(|txn| read_micro_ops(history, datatype, txn, &mut steps))?;
             Ok(steps)
         };
         let chunks: Vec<Result<_, Error>> =
             (0..count).into_par_iter().step_by(TRANSACTIONS_AT_ONCE).map(read_chunk).collect();
-        let chunks: Vec<Vec<Step>> = chunks.into_iter().collect::<Result<_, _>>()?;
+        let chunks: Vec<Vec<MicroOp>> = chunks.into_iter().collect::<Result<_, _>>()?;
 
         let mut keys = IndexSet::default();
         let numbers: Vec<u32> = chunks.iter().flatten().map(|step| keys.insert_full(step.key).0 as u32).collect();
@@ -100,7 +99,7 @@ impl<'h> Accesses<'h> {
     pub fn keys_read_by(&self, entry: &'h Entry) -> impl Iterator<Item = u32> {
         let items = steps_of(&entry.input).unwrap_or_default();
         let reads = items
-            .filter_map(|item| split_step(item, self.datatype, Side::Invocation, 0).ok())
+            .filter_map(|item| split_micro_op(item, self.datatype, Side::Invocation, 0).ok())
             .filter(|step| !step.access.is_write);
         reads.filter_map(|step| Some(self.keys.get_index_of(&step.key)? as u32))
     }
@@ -113,7 +112,7 @@ impl<'h> Accesses<'h> {
         key_name(&self.keys[key as usize].unpack())
     }
 
-    /// As sentences cite it.
+    /// Names a key as an explanation does, such as `key "x"`.
     pub fn key_in_words(&self, key: u32) -> String {
         format!("key {}", in_words(self.keys[key as usize]))
     }
@@ -148,30 +147,30 @@ pub(super) fn in_words(value: Packed) -> String {
     brief(&value.unpack())
 }
 
-/// Only a transaction that succeeded has reads that mean anything.
-pub(super) fn read_steps<'h>(
+/// Adds a transaction's micro-operations to `steps`. Its reads are left out unless it succeeded.
+pub(super) fn read_micro_ops<'h>(
     history: Compact<'h>,
     datatype: Datatype,
     txn: u32,
-    steps: &mut Vec<Step<'h>>,
+    steps: &mut Vec<MicroOp<'h>>,
 ) -> Result<(), Error> {
     let entry = history.entry(txn);
     if entry.key.is_some() {
-        return Err(history.refusal(txn, "a transaction names its keys in its steps, and has no key field"));
+        return Err(history.input_error(txn, "a transaction names its keys in its steps, and has no key field"));
     }
     let value = entry.output().unwrap_or(&entry.input);
     let Some(items) = steps_of(value) else {
         let which = if entry.is_ok() { "that is ok " } else { "" };
         let reason =
             format!("a transaction {which}has a list of steps as its value, and not {}", brief(&value.unpack()));
-        return Err(history.refusal(txn, reason));
+        return Err(history.input_error(txn, reason));
     };
     let side = if entry.is_ok() { Side::Completion } else { Side::Invocation };
     for item in items {
-        let step = read_step(item, datatype, side, txn).map_err(|reason| history.refusal(txn, reason))?;
+        let step = read_micro_op(item, datatype, side, txn).map_err(|reason| history.input_error(txn, reason))?;
         if entry.has_set && datatype == Datatype::Lists && !step.access.is_write && step.access.list().len() > 1 {
             let reason = "this transaction's completion holds a set, which has no order; a read must return a list";
-            return Err(history.refusal(txn, reason));
+            return Err(history.input_error(txn, reason));
         }
         if step.access.is_write || entry.is_ok() {
             steps.push(step);
@@ -179,7 +178,7 @@ pub(super) fn read_steps<'h>(
     }
     // An invocation with no steps leaves them to its completion.
     match steps_of(&entry.input).filter(|asked| entry.is_ok() && !asked.is_empty()) {
-        Some(asked) => compare(asked, items, datatype).map_err(|reason| history.refusal(txn, reason)),
+        Some(asked) => compare(asked, items, datatype).map_err(|reason| history.input_error(txn, reason)),
         None => Ok(()),
     }
 }
@@ -199,8 +198,8 @@ fn compare(asked: Items, answered: Items, datatype: Datatype) -> Result<(), Stri
         ));
     }
     for (asked, answered) in asked.zip(answered).filter(|(asked, answered)| asked != answered) {
-        let before = split_step(asked, datatype, Side::Invocation, 0)?;
-        let after = split_step(answered, datatype, Side::Completion, 0)?;
+        let before = split_micro_op(asked, datatype, Side::Invocation, 0)?;
+        let after = split_micro_op(answered, datatype, Side::Completion, 0)?;
         let may_fill_in = !before.access.is_write || before.access.value.is_nil();
         let is_same = before.key == after.key
             && before.access.is_write == after.access.is_write
@@ -212,8 +211,8 @@ fn compare(asked: Items, answered: Items, datatype: Datatype) -> Result<(), Stri
     Ok(())
 }
 
-fn read_step(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<Step<'_>, String> {
-    let step = split_step(step, datatype, side, txn)?;
+fn read_micro_op(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<MicroOp<'_>, String> {
+    let step = split_micro_op(step, datatype, side, txn)?;
     let Access { is_write, value, .. } = step.access;
     if datatype == Datatype::Lists && !is_write && !value.is_nil() && value.items().is_none() {
         return Err(format!("a read returns a list or nil, and not {}", in_words(value)));
@@ -221,7 +220,7 @@ fn read_step(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Resu
     Ok(step)
 }
 
-fn split_step(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<Step<'_>, String> {
+fn split_micro_op(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<MicroOp<'_>, String> {
     let mut parts = step.items().filter(|parts| parts.len() <= 3).unwrap_or_default();
     let (f, key) = (parts.next().and_then(Packed::as_str), parts.next());
     let may_lack_value = side == Side::Invocation && matches!(f, Some("r" | "read"));
@@ -234,5 +233,5 @@ fn split_step(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Res
         (_, Datatype::Lists) => return Err(format!("the list-append model has no step {f:?}, only r and append")),
         (_, Datatype::Registers) => return Err(format!("the rw-register model has no step {f:?}, only r and w")),
     };
-    Ok(Step { key, access: Access { txn, is_write, value } })
+    Ok(MicroOp { key, access: Access { txn, is_write, value } })
 }

@@ -6,40 +6,39 @@ use super::dependencies::{Dependencies, Dependency, Repeat, Unordered, Vertices}
 use super::durability::Durability;
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph, Nodes};
-use super::write_order::{self, Contest, Failure};
+use super::write_order::{self, Failure, KeyVersions};
 use super::{evidence, initial, lists, losses, observation, registers, timing};
-use crate::consistency::{Cycles, Timing};
-use crate::history::{Compact, Packed, pack};
-use crate::limits::{Budget, Exhausted};
-use crate::report::MOST_OF_A_KIND;
-use crate::{Consistency, Error, Limits, Options, Relation, Report, Verdict};
+use crate::history::{Compact, Error, Packed, pack};
+use crate::options::{Budget, Consistency, Cycles, Exhausted, Limits, Options, Timing};
+use crate::report::{MOST_OF_A_KIND, Relation, Report, Verdict};
 use foldhash::HashSet;
 use rayon::prelude::*;
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const KEYS_AT_ONCE: usize = 256;
-/// For the order of the writes at a level that the verdict does not rest on: so many, and some for each transaction.
+/// The search for an order of the writes gets this many steps at a level that the verdict does not rest on, and
+/// `SIDE_STEPS_EACH` more for each transaction.
 const SIDE_STEPS: u64 = 1_000_000;
 const SIDE_STEPS_EACH: u64 = 2;
 
 /// What is known of one level.
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Status {
     Open,
     Holds,
     Broken,
     Undecided(Exhausted),
 }
 
-struct Judge<'a, 'h> {
+struct LevelCheck<'a, 'h> {
     all: &'a Accesses<'h>,
     found: &'a Dependencies<'h>,
     vertices: u32,
     wanted: Consistency,
     limits: &'a Limits,
     deadline: Instant,
-    standings: Vec<(Consistency, Standing)>,
+    statuses: Vec<(Consistency, Status)>,
     /// The keys that have been reported to have lost a write.
     keys_with_loss: HashSet<u32>,
     report: Report,
@@ -51,9 +50,9 @@ pub(crate) fn check(history: Compact, datatype: Datatype, options: &Options) -> 
     let mut all = Accesses::of(history, datatype, Packed::new(&initial))?;
     let mut report = Report::of_compact(history);
     let (mut found, mut vertices) = infer(&all);
-    let untold = initial::untold(&all, &found.faults)?;
-    let has_untold_initial = untold.is_some();
-    if let Some((value, anomaly)) = untold {
+    let undeclared = initial::undeclared(&all, &found.bad_reads)?;
+    let has_undeclared_initial = undeclared.is_some();
+    if let Some((value, anomaly)) = undeclared {
         // The rest is judged as if that value had been given, so that only what would remain is reported.
         report.add(anomaly);
         all.initial = value;
@@ -62,23 +61,23 @@ pub(crate) fn check(history: Compact, datatype: Datatype, options: &Options) -> 
     }
     let states = FinalStates::of(&all, options);
     let durability = Durability::infer(&all, &states, &mut found);
-    let mut judge = Judge {
+    let mut levels = LevelCheck {
         all: &all,
         found: &found,
         vertices,
         wanted: options.consistency.unwrap_or_default(),
         limits: &options.limits,
-        deadline: Instant::now() + options.limits.timeout.min(Duration::from_secs(u32::MAX.into())),
-        standings: Consistency::all().map(|level| (level, Standing::Open)).collect(),
+        deadline: options.limits.deadline(),
+        statuses: Consistency::all().map(|level| (level, Status::Open)).collect(),
         keys_with_loss: HashSet::default(),
         report,
     };
-    judge.set(|_| has_untold_initial, Standing::Broken);
-    judge.judge_durability(&states, &durability)?;
-    judge.judge_faults()?;
-    judge.judge_cycles()?;
-    judge.judge_write_orders()?;
-    Ok(judge.conclude(options.allow_empty))
+    levels.set(|_| has_undeclared_initial, Status::Broken);
+    levels.judge_durability(&states, &durability)?;
+    levels.judge_bad_reads()?;
+    levels.judge_cycles()?;
+    levels.judge_write_orders()?;
+    Ok(levels.conclude(options.allow_empty))
 }
 
 fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(), Error> {
@@ -92,7 +91,7 @@ fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(
     Err(Error::Input(reason.into()))
 }
 
-/// Also gives the number of vertices.
+/// Returns the dependencies that all the keys show, and the number of vertices.
 fn infer<'h>(all: &Accesses<'h>) -> (Dependencies<'h>, u32) {
     let vertices = Vertices::after(all.transactions());
     let infer_key = if all.datatype == Datatype::Lists { lists::infer } else { registers::infer };
@@ -107,14 +106,14 @@ fn infer<'h>(all: &Accesses<'h>) -> (Dependencies<'h>, u32) {
     (Dependencies::join(parts), vertices.count())
 }
 
-impl<'a> Judge<'a, '_> {
-    fn standing(&self, level: Consistency) -> Standing {
-        self.standings.iter().find(|(known, _)| *known == level).map_or(Standing::Open, |&(_, standing)| standing)
+impl<'a> LevelCheck<'a, '_> {
+    fn status(&self, level: Consistency) -> Status {
+        self.statuses.iter().find(|(known, _)| *known == level).map_or(Status::Open, |&(_, status)| status)
     }
 
-    fn set(&mut self, applies: impl Fn(Consistency) -> bool, standing: Standing) {
-        let unsettled = self.standings.iter_mut().filter(|(_, old)| !matches!(old, Standing::Holds | Standing::Broken));
-        unsettled.filter(|(level, _)| applies(*level)).for_each(|(_, old)| *old = standing);
+    fn set(&mut self, applies: impl Fn(Consistency) -> bool, status: Status) {
+        let unsettled = self.statuses.iter_mut().filter(|(_, old)| !matches!(old, Status::Holds | Status::Broken));
+        unsettled.filter(|(level, _)| applies(*level)).for_each(|(_, old)| *old = status);
     }
 
     fn graph(&self, level: Consistency, direction: Direction) -> Graph<'a> {
@@ -122,10 +121,10 @@ impl<'a> Judge<'a, '_> {
         Graph::new(&self.found.edges, nodes, level.cycles(), level.timing(), direction)
     }
 
-    /// A write that is lost only by the order of the writes closes a cycle, and that settles the levels' standings.
+    /// A write that is lost only by the order of the writes closes a cycle, and that settles the levels' statuses.
     fn judge_durability(&mut self, states: &FinalStates, durability: &Durability) -> Result<(), Error> {
         for loss in &durability.evident {
-            self.set(|level| loss.is_forbidden_at(level), Standing::Broken);
+            self.set(|level| loss.is_forbidden_at(level), Status::Broken);
         }
         let overtaken = durability.overtaken(self.all, &self.found.edges, self.vertices, self.wanted);
         let forbidden = durability.evident.iter().chain(&overtaken).filter(|loss| loss.is_forbidden_at(self.wanted));
@@ -152,20 +151,23 @@ impl<'a> Judge<'a, '_> {
             && self.keys_with_loss.contains(&edge.key)
     }
 
-    fn judge_faults(&mut self) -> Result<(), Error> {
+    fn judge_bad_reads(&mut self) -> Result<(), Error> {
         let mut by_kind = BTreeMap::<&str, Vec<_>>::new();
-        self.found.faults.iter().for_each(|fault| by_kind.entry(fault.what.kind()).or_default().push(fault));
-        for (kind, mut faults) in by_kind {
-            let what = faults[0].what;
-            self.set(|level| what.is_forbidden_at(level), Standing::Broken);
-            if !what.is_forbidden_at(self.wanted) {
+        self.found
+            .bad_reads
+            .iter()
+            .for_each(|bad_read| by_kind.entry(bad_read.flaw.kind()).or_default().push(bad_read));
+        for (kind, mut bad_reads) in by_kind {
+            let flaw = bad_reads[0].flaw;
+            self.set(|level| flaw.is_forbidden_at(level), Status::Broken);
+            if !flaw.is_forbidden_at(self.wanted) {
                 continue;
             }
-            faults.sort_by_key(|fault| fault.read.txn);
-            for fault in faults.iter().take(MOST_OF_A_KIND) {
-                self.report.add(evidence::of_fault(self.all, fault)?);
+            bad_reads.sort_by_key(|bad_read| bad_read.read.txn);
+            for bad_read in bad_reads.iter().take(MOST_OF_A_KIND) {
+                self.report.add(evidence::of_bad_read(self.all, bad_read)?);
             }
-            self.report.note_unlisted(kind, faults.len());
+            self.report.note_unlisted(kind, bad_reads.len());
         }
         Ok(())
     }
@@ -178,70 +180,73 @@ impl<'a> Judge<'a, '_> {
 
     /// The linear test. Every level's graph is a part of the strongest's, so most histories need only that.
     fn judge_cycles(&mut self) -> Result<(), Error> {
-        let mut knots_of_strongest = self.graph(Consistency::StrictSerializable, Direction::Forwards).knots();
-        if knots_of_strongest.is_empty() {
+        let mut components_of_strongest =
+            self.graph(Consistency::StrictSerializable, Direction::Forwards).cyclic_components();
+        if components_of_strongest.is_empty() {
             return Ok(());
         }
-        // For each transaction, the levels at which it is in a knot that has been shown.
+        // For each transaction, the levels at which it is in a component that has been shown.
         let mut shown = vec![0u16; self.all.transactions() as usize];
         // Its graph is that of repeatable read.
         for level in Consistency::all().filter(|&level| level != Consistency::Serializable) {
-            if !self.shows_cycles_of(level) && self.standing(level) == Standing::Broken {
+            if !self.shows_cycles_of(level) && self.status(level) == Status::Broken {
                 continue;
             }
             let graph = self.graph(level, Direction::Forwards);
             let is_strongest = level == Consistency::StrictSerializable;
-            let knots = if is_strongest { std::mem::take(&mut knots_of_strongest) } else { graph.knots() };
-            if !knots.is_empty() {
-                self.set(|other| other.implies(level), Standing::Broken);
+            let components =
+                if is_strongest { std::mem::take(&mut components_of_strongest) } else { graph.cyclic_components() };
+            if !components.is_empty() {
+                self.set(|other| other.implies(level), Status::Broken);
             }
             if self.shows_cycles_of(level) {
-                self.show_cycles(&graph, knots, level, &mut shown)?;
+                self.show_cycles(&graph, components, level, &mut shown)?;
             }
         }
         Ok(())
     }
 
-    /// A knot that holds a weaker level's cycle is explained by that.
+    /// A component that holds a weaker level's cycle is explained by that.
     fn show_cycles(
         &mut self,
         graph: &Graph,
-        mut knots: Vec<Vec<u32>>,
+        mut components: Vec<Vec<u32>>,
         level: Consistency,
         shown: &mut [u16],
     ) -> Result<(), Error> {
         let is_weaker = |other: &Consistency| other.cycles() <= level.cycles() && other.timing() <= level.timing();
         let weaker: u16 = Consistency::all().filter(is_weaker).map(|other| 1 << other as u16).sum();
         let transaction = |&node: &u32| graph.nodes.transaction(node).map(|txn| txn as usize);
-        knots.retain(|knot| knot.iter().filter_map(transaction).all(|txn| shown[txn] & weaker == 0));
-        if knots.is_empty() {
+        components.retain(|component| component.iter().filter_map(transaction).all(|txn| shown[txn] & weaker == 0));
+        if components.is_empty() {
             return Ok(());
         }
-        knots.iter().flatten().filter_map(transaction).for_each(|txn| shown[txn] |= 1 << level as u16);
+        components.iter().flatten().filter_map(transaction).for_each(|txn| shown[txn] |= 1 << level as u16);
         let mut finder = Finder::new(self.all.history, graph, level.timing());
-        for knot in knots.iter().take(MOST_OF_A_KIND) {
-            let cycle =
-                finder.short_cycle(knot).ok_or(Error::Internal("a knot of transactions has no cycle".into()))?;
+        for component in components.iter().take(MOST_OF_A_KIND) {
+            let cycle = finder
+                .short_cycle(component)
+                .ok_or(Error::Internal("a strongly connected component has no cycle".into()))?;
             if !cycle.iter().any(|edge| self.restates_a_loss(edge)) {
                 self.report.add(evidence::of_cycle(self.all, cycle, level)?);
             }
         }
-        self.report.note_unlisted(&format!("cycles that {level} forbids"), knots.len());
+        self.report.note_unlisted(&format!("cycles that {level} forbids"), components.len());
         Ok(())
     }
 
-    /// From the strongest level down, since one that holds settles all that it implies.
+    /// Goes from the strongest level down, since a level that holds settles all that it implies.
     fn judge_write_orders(&mut self) -> Result<(), Error> {
         let mut weakest_refuted = None;
         for level in Consistency::all().rev() {
-            if self.standing(level) != Standing::Open {
+            if self.status(level) != Status::Open {
                 continue;
             }
             match self.find_write_order(level) {
-                Ok(()) => self.set(|other| level.implies(other), Standing::Holds),
-                Err(Failure::GaveUp(limit)) => self.set(|other| other == level, Standing::Undecided(limit)),
+                Ok(()) => self.set(|other| level.implies(other), Status::Holds),
+                Err(Failure::GaveUp(limit)) => self.set(|other| other == level, Status::Undecided(limit)),
                 Err(Failure::Refuted(refutations)) => {
-                    self.set(|other| other.implies(level), Standing::Broken);
+                    self.set(|other| other.implies(level), Status::Broken);
                     weakest_refuted =
                         Some((level, refutations)).filter(|_| self.wanted.implies(level)).or(weakest_refuted);
                 }
@@ -263,19 +268,19 @@ impl<'a> Judge<'a, '_> {
             return Ok(());
         }
         let history = self.all.history;
-        let contest = |Unordered { key, versions }: &'a Unordered| {
+        let committed_versions = |Unordered { key, versions }: &'a Unordered| {
             let committed = versions.iter().filter(|version| self.found.has_committed(history, version.writer));
-            Contest { key: *key, versions: committed.collect() }
+            KeyVersions { key: *key, versions: committed.collect() }
         };
         let budget = Budget::new(self.deadline, self.limits.memory);
         let side_steps = SIDE_STEPS + SIDE_STEPS_EACH * u64::from(self.all.transactions());
         let budget = if level == self.wanted { budget } else { budget.with_steps(side_steps) };
-        let contests = self.found.unordered.iter().map(contest).collect();
-        write_order::find(history, &self.graph(level, Direction::Backwards), contests, budget)
+        let keys = self.found.unordered.iter().map(committed_versions).collect();
+        write_order::find(history, &self.graph(level, Direction::Backwards), keys, budget)
     }
 
     fn conclude(mut self, allow_empty: bool) -> Report {
-        if let Standing::Undecided(limit) = self.standing(self.wanted) {
+        if let Status::Undecided(limit) = self.status(self.wanted) {
             let limit = limit.in_words(self.limits);
             self.report.doubt(format!("no cycle is forced, but the search for an order of the writes reached {limit}"));
         }
@@ -288,21 +293,21 @@ impl<'a> Judge<'a, '_> {
                 in_words(write.value)
             ));
         }
-        let rules_out_a_level = self.standings.iter().any(|&(_, standing)| standing == Standing::Broken);
+        let rules_out_a_level = self.statuses.iter().any(|&(_, status)| status == Status::Broken);
         let lack = observation::lack(self.all, rules_out_a_level);
         self.report.has_observation = lack.is_none();
         if let Some(lack) = lack.filter(|_| !allow_empty && self.report.verdict != Verdict::Invalid) {
-            self.report.doubt(format!("{lack}, so the history proves nothing"));
+            self.report.doubt_as_vacuous(lack);
         }
-        let with = |wanted: fn(Standing) -> bool| {
-            self.standings.iter().filter(move |(_, standing)| wanted(*standing)).map(|&(level, _)| level)
+        let with = |wanted: fn(Status) -> bool| {
+            self.statuses.iter().filter(move |(_, status)| wanted(*status)).map(|&(level, _)| level)
         };
         let undecided: Vec<String> =
-            with(|standing| matches!(standing, Standing::Undecided(_))).map(|level| level.to_string()).collect();
+            with(|status| matches!(status, Status::Undecided(_))).map(|level| level.to_string()).collect();
         if !undecided.is_empty() && self.report.verdict != Verdict::Unknown {
             self.report.note(format!("a short search left open whether these hold: {}", undecided.join(", ")));
         }
-        self.report.summary.ruled_out = with(|standing| standing == Standing::Broken).collect();
+        self.report.summary.ruled_out = with(|status| status == Status::Broken).collect();
         self.report.summary.consistency = Some(self.wanted);
         self.report.summary.checked = Some(format!("that the transactions keep the level {}", self.wanted));
         self.report

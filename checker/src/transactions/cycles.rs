@@ -4,19 +4,18 @@
 use super::dependencies::{Dependency, NO_KEY};
 use super::graph::{Graph, INNER};
 use super::timing;
-use crate::Relation;
-use crate::consistency::Timing;
 use crate::history::Compact;
-use crate::report::MOST_OPS;
+use crate::options::Timing;
+use crate::report::{MOST_OPS, Relation};
 use foldhash::HashMap;
 
-const STEPS_FOR_ANY_KNOT: usize = 50_000;
+const STEPS_FOR_ANY_COMPONENT: usize = 50_000;
 const STEPS_PER_NODE: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 struct Mark {
-    /// The knot that the node is in, and the search that last reached it, each counted from 1.
-    knot: u32,
+    /// The component that the node is in, and the search that last reached it, each counted from 1.
+    component: u32,
     search: u32,
     parent: u32,
     edge: u32,
@@ -27,7 +26,7 @@ pub(super) struct Finder<'a> {
     graph: &'a Graph<'a>,
     timing: Timing,
     marks: Vec<Mark>,
-    knot: u32,
+    component: u32,
     search: u32,
     steps: usize,
 }
@@ -36,8 +35,8 @@ pub(super) struct Finder<'a> {
 #[derive(Clone, Copy, PartialEq)]
 enum Reach {
     Anywhere,
-    /// At most so many edges. Two edges of real time can always be replaced by one, so the search leaves
-    /// them out, except to close the cycle.
+    /// The cycle may have at most so many edges. Two edges of real time can always be replaced by one, so the search
+    /// leaves them out, except to close the cycle.
     Edges(usize),
 }
 
@@ -48,20 +47,21 @@ impl<'a> Finder<'a> {
             graph,
             timing,
             marks: vec![Mark::default(); graph.nodes.count()],
-            knot: 0,
+            component: 0,
             search: 0,
             steps: 0,
         }
     }
 
-    pub fn short_cycle(&mut self, knot: &[u32]) -> Option<Vec<Dependency>> {
-        self.knot += 1;
-        knot.iter().for_each(|&node| self.marks[node as usize].knot = self.knot);
+    pub fn short_cycle(&mut self, component: &[u32]) -> Option<Vec<Dependency>> {
+        self.component += 1;
+        component.iter().for_each(|&node| self.marks[node as usize].component = self.component);
         let nodes = self.graph.nodes;
-        let starts =
-            || knot.iter().filter_map(move |&node| nodes.transaction(node).filter(|&txn| nodes.begin(txn) == node));
+        let starts = || {
+            component.iter().filter_map(move |&node| nodes.transaction(node).filter(|&txn| nodes.begin(txn) == node))
+        };
         let mut best = self.cycle_through(starts().next()?, Reach::Anywhere)?;
-        let last_step = self.steps + STEPS_FOR_ANY_KNOT + STEPS_PER_NODE * knot.len();
+        let last_step = self.steps + STEPS_FOR_ANY_COMPONENT + STEPS_PER_NODE * component.len();
         // No cycle has this many edges or fewer.
         let mut too_few = 1;
         while too_few + 1 < best.len() && self.steps < last_step {
@@ -114,7 +114,7 @@ impl<'a> Finder<'a> {
 
     fn visit(&mut self, node: u32, parent: u32, edge: u32) -> Option<u32> {
         let mark = &mut self.marks[node as usize];
-        (mark.knot == self.knot && mark.search != self.search).then(|| {
+        (mark.component == self.component && mark.search != self.search).then(|| {
             *mark = Mark { search: self.search, parent, edge, ..*mark };
             node
         })

@@ -1,10 +1,10 @@
 //! What is known of the order of the transactions.
 
 use super::accesses::Access;
-use super::fault::{Fault, What};
-use crate::Relation;
-use crate::consistency::Timing;
+use super::bad_read::{BadRead, Flaw};
 use crate::history::{Compact, Packed};
+use crate::options::Timing;
+use crate::report::Relation;
 use foldhash::HashMap;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -18,7 +18,7 @@ pub(super) struct Dependency {
     pub to: u32,
     pub relation: Relation,
     pub key: u32,
-    /// It holds only at levels that keep this order.
+    /// The edge holds only at levels that keep this order.
     pub needs: Timing,
 }
 
@@ -52,11 +52,11 @@ pub(super) struct Unordered {
     pub versions: Vec<Version>,
 }
 
-/// What some keys show.
+/// The edges and the bad reads that some keys show.
 #[derive(Default)]
 pub(super) struct Dependencies<'h> {
     pub edges: Vec<Dependency>,
-    pub faults: Vec<Fault<'h>>,
+    pub bad_reads: Vec<BadRead<'h>>,
     pub unordered: Vec<Unordered>,
     /// For each transaction of unknown outcome that has turned out to have committed, one that read from it.
     pub seen_by: HashMap<u32, u32>,
@@ -118,7 +118,7 @@ impl<'h> Dependencies<'h> {
         all.edges.reserve(parts.iter().map(|part| part.edges.len()).sum());
         for part in parts {
             all.edges.extend(part.edges);
-            all.faults.extend(part.faults);
+            all.bad_reads.extend(part.bad_reads);
             all.unordered.extend(part.unordered);
             all.repeated.extend(part.repeated);
             part.seen_by.into_iter().for_each(|(writer, reader)| _ = all.seen_by.entry(writer).or_insert(reader));
@@ -153,7 +153,7 @@ pub(super) fn next_write<'h>(accesses: &[Access<'h>], place: usize) -> Option<Ac
 }
 
 /// Two transactions that read one version and then wrote, whatever the order of their writes.
-pub(super) fn lost_updates<'h>(accesses: &[Access<'h>], key: u32, is_list: bool, faults: &mut Vec<Fault<'h>>) {
+pub(super) fn lost_updates<'h>(accesses: &[Access<'h>], key: u32, is_list: bool, bad_reads: &mut Vec<BadRead<'h>>) {
     let mut first_readers = HashMap::<Packed, Access>::default();
     for own in accesses.chunk_by(|one, next| one.txn == next.txn) {
         let read = own[0];
@@ -163,7 +163,7 @@ pub(super) fn lost_updates<'h>(accesses: &[Access<'h>], key: u32, is_list: bool,
         let version = if is_list && read.list().is_empty() { Packed::NIL } else { read.value };
         let first = *first_readers.entry(version).or_insert(read);
         if first.txn != read.txn {
-            faults.push(Fault { key, read, what: What::LostUpdate { other: first.txn } });
+            bad_reads.push(BadRead { key, read, flaw: Flaw::LostUpdate { other: first.txn } });
         }
     }
 }

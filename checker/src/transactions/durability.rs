@@ -9,9 +9,9 @@ use super::dependencies::{Dependencies, Dependency, next_write};
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph, Nodes};
 use super::timing;
-use crate::consistency::Cycles;
 use crate::history::Packed;
-use crate::{Consistency, Relation};
+use crate::options::{Consistency, Cycles};
+use crate::report::Relation;
 use foldhash::{HashMap, HashSet};
 use std::collections::VecDeque;
 
@@ -23,7 +23,7 @@ const FIRST_STEPS: usize = 10_000_000;
 /// The writes to one key that are gone.
 pub(super) struct Loss<'h> {
     pub key: u32,
-    /// Over all the nodes.
+    /// The number of writes that are lost, over all the nodes.
     pub count: usize,
     /// One of the writes, and a final read that lacks it.
     pub write: Committed<'h>,
@@ -85,10 +85,10 @@ impl<'h> Durability<'h> {
         let repeated: HashSet<u32> = found.repeated.iter().map(|repeat| repeat.key).collect();
         for (key, reads) in states.distinct(all.datatype) {
             durability.is_judged = true;
-            let subject = Subject { all, states, key };
+            let key_writes = KeyWrites { all, states, key };
             match all.datatype {
-                Datatype::Lists => durability.add_absent(key, &reads, |read| subject.missing_appends(read)),
-                Datatype::Registers => durability.add_register(&subject, &reads, repeated.contains(&key)),
+                Datatype::Lists => durability.add_absent(key, &reads, |read| key_writes.missing_appends(read)),
+                Datatype::Registers => durability.add_register(&key_writes, &reads, repeated.contains(&key)),
             }
         }
         for LastVersion { key, writer, replaced, .. } in &durability.last_versions {
@@ -108,23 +108,23 @@ impl<'h> Durability<'h> {
         }
     }
 
-    fn add_register(&mut self, subject: &Subject<'_, 'h>, reads: &[Access<'h>], has_repeats: bool) {
-        let key = subject.key;
-        self.add_absent(key, reads, |read| subject.missing_writes(read));
+    fn add_register(&mut self, key_writes: &KeyWrites<'_, 'h>, reads: &[Access<'h>], has_repeats: bool) {
+        let key = key_writes.key;
+        self.add_absent(key, reads, |read| key_writes.missing_writes(read));
         if has_repeats {
             return;
         }
-        let version = |&read: &Access<'h>| Some((read, subject.version_with(read.value)?));
+        let version = |&read: &Access<'h>| Some((read, key_writes.version_with(read.value)?));
         let versions: Vec<(Access, Access)> = reads.iter().filter_map(version).collect();
         let mut divergence = None;
         for (place, &(read, version)) in versions.iter().enumerate() {
-            let mut replaced = subject.committed_versions(read);
+            let mut replaced = key_writes.committed_versions(read);
             let committed =
                 |writes: &[Committed<'h>], txn: u32| writes.iter().find(|write| write.access.txn == txn).copied();
             divergence = divergence.or_else(|| {
                 versions[..place].iter().find_map(|&(other, its_version)| {
                     let write = committed(&replaced, its_version.txn)?;
-                    let its_loss = committed(&subject.committed_versions(other), version.txn)?;
+                    let its_loss = committed(&key_writes.committed_versions(other), version.txn)?;
                     Some(Loss { key, count: 1, write, read, proof: Proof::Diverged { other, its_loss } })
                 })
             });
@@ -145,7 +145,7 @@ impl<'h> Durability<'h> {
         let cycles = level.cycles().min(Cycles::OfWritesAndReads);
         let graph = Graph::new(edges, nodes, cycles, level.timing(), Direction::Forwards);
         let mut component = vec![None; nodes.count()];
-        for (number, members) in (0u32..).zip(graph.knots()) {
+        for (number, members) in (0u32..).zip(graph.cyclic_components()) {
             members.into_iter().for_each(|node| component[node as usize] = Some(number));
         }
         let steps_left = FIRST_STEPS + STEPS_PER_EDGE * edges.len();
@@ -168,14 +168,14 @@ impl<'h> Durability<'h> {
     }
 }
 
-/// One key.
-struct Subject<'a, 'h> {
+/// The writes to one key, to be held against its final reads.
+struct KeyWrites<'a, 'h> {
     all: &'a Accesses<'h>,
     states: &'a FinalStates<'h>,
     key: u32,
 }
 
-impl<'h> Subject<'_, 'h> {
+impl<'h> KeyWrites<'_, 'h> {
     /// The writes, with their places among the key's accesses, that the final read had to find in place or replaced.
     fn committed(&self, read: Access<'h>) -> Vec<(usize, Committed<'h>)> {
         let history = self.all.history;
@@ -206,7 +206,7 @@ impl<'h> Subject<'_, 'h> {
         accesses.iter().enumerate().filter_map(committed).collect()
     }
 
-    /// Of those, each transaction's last.
+    /// The last write of each transaction that the final read had to find in place or replaced.
     fn committed_versions(&self, read: Access<'h>) -> Vec<Committed<'h>> {
         let is_last = |&(place, _): &(usize, Committed)| next_write(self.all.on_key(self.key), place).is_none();
         self.committed(read).into_iter().filter(is_last).map(|(_, write)| write).collect()

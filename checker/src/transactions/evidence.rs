@@ -1,18 +1,18 @@
 //! Turns what was found into anomalies, with their sentences and witnesses.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
+use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{Dependencies, Dependency, NO_KEY};
-use super::fault::{Fault, What};
 use super::reasons::{self, Reason};
-use super::write_order::{Refutation, Supposed};
+use super::write_order::{AssumedEdge, Refutation};
 use super::{cycles, witness};
-use crate::history::Packed;
-use crate::report::MOST_OPS;
-use crate::{Anomaly, Consistency, Edge, Error};
+use crate::history::{Error, Packed};
+use crate::options::Consistency;
+use crate::report::{Anomaly, Edge, MOST_OPS};
 use foldhash::HashSet;
 
 /// Of the orders of writes that were refuted, the explanation goes through the last few.
-const REFUTATIONS_TOLD: usize = 4;
+const REFUTATIONS_SHOWN: usize = 4;
 
 fn listed(items: &[String]) -> String {
     match items {
@@ -22,7 +22,7 @@ fn listed(items: &[String]) -> String {
     }
 }
 
-pub(super) fn told(sentences: &[&str]) -> String {
+pub(super) fn joined(sentences: &[&str]) -> String {
     match sentences.len().checked_sub(MOST_OPS) {
         Some(more @ 1..) => format!("{}; and {more} more such edges", sentences[..MOST_OPS].join("; ")),
         _ => sentences.join("; "),
@@ -46,7 +46,7 @@ pub(super) fn of_cycle(all: &Accesses, mut cycle: Vec<Dependency>, level: Consis
     let reasons: Vec<Reason> = cycle.iter().map(|&edge| reasons::of(all, edge, preferred)).collect::<Result<_, _>>()?;
     let cited: Vec<String> = members.iter().map(|&txn| all.history.cite(txn)).collect();
     let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
-    let explanation = format!("{} each had to come before the next: {}.", listed(&cited), told(&sentences));
+    let explanation = format!("{} each had to come before the next: {}.", listed(&cited), joined(&sentences));
 
     let kind = cycles::name(&cycle, level.timing());
     let mut anomaly = Anomaly::at(all.history, &kind, explanation, &with_culprit_last(all, members.clone()));
@@ -66,7 +66,7 @@ fn explained(all: &Accesses, edge: &Dependency, reason: &Reason) -> Edge {
     }
 }
 
-/// For a history in which each order of some writes closes another cycle.
+/// Explains a history in which each order of some writes closes another cycle.
 pub(super) fn of_refutations(
     all: &Accesses,
     found: &Dependencies,
@@ -76,20 +76,20 @@ pub(super) fn of_refutations(
     let mut members = Vec::new();
     let mut supporters = Vec::new();
     let mut cases = Vec::new();
-    for Refutation { supposed, known, consequent, .. } in refutations {
-        let supposed_edges = || [supposed].into_iter().chain(consequent);
+    for Refutation { assumed, known, consequent, .. } in refutations {
+        let assumed_edges = || [assumed].into_iter().chain(consequent);
         members
-            .extend(supposed_edges().flat_map(|Supposed { edge, first_writer }| [edge.from, edge.to, *first_writer]));
+            .extend(assumed_edges().flat_map(|AssumedEdge { edge, first_writer }| [edge.from, edge.to, *first_writer]));
         members.extend(known.iter().flat_map(|edge| [edge.from, edge.to]));
-        let of_orders = supposed_edges().map(|&supposed| reasons::of_supposed(all, supposed));
+        let of_orders = assumed_edges().map(|&assumed| reasons::of_assumed(all, assumed));
         let of_history = known.iter().map(|&edge| reasons::of(all, edge, &[]));
         let reasons: Vec<Reason> = of_orders.chain(of_history).collect::<Result<_, _>>()?;
         supporters.extend(reasons.iter().flat_map(|reason| &reason.supporters));
-        cases.push(case(all, supposed, &reasons));
+        cases.push(case(all, assumed, &reasons));
     }
     members.sort_unstable();
     members.dedup();
-    let untold = cases.len().saturating_sub(REFUTATIONS_TOLD);
+    let untold = cases.len().saturating_sub(REFUTATIONS_SHOWN);
     let more =
         if untold > 0 { format!(" {untold} more such cycles rule out the other orders.") } else { String::new() };
     let explanation = format!("every order of the writes closes a cycle. {}{more}", cases[untold..].join(" "));
@@ -101,28 +101,28 @@ pub(super) fn of_refutations(
     Ok(anomaly)
 }
 
-fn case(all: &Accesses, supposed: &Supposed, reasons: &[Reason]) -> String {
-    let [first, second] = [supposed.first_writer, supposed.edge.to].map(|txn| all.history.cite(txn));
+fn case(all: &Accesses, assumed: &AssumedEdge, reasons: &[Reason]) -> String {
+    let [first, second] = [assumed.first_writer, assumed.edge.to].map(|txn| all.history.cite(txn));
     let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
-    format!("If {first} wrote {} before {second}: {}.", all.key_in_words(supposed.edge.key), told(&sentences))
+    format!("If {first} wrote {} before {second}: {}.", all.key_in_words(assumed.edge.key), joined(&sentences))
 }
 
-pub(super) fn of_fault(all: &Accesses, fault: &Fault) -> Result<Anomaly, Error> {
-    let Fault { key, read, what } = *fault;
-    let others = match what {
-        What::Unwritten { .. } | What::Future { .. } | What::Internal { .. } => vec![],
-        What::Duplicate { write }
-        | What::Aborted { write }
-        | What::Intermediate { write, .. }
-        | What::OutOfOrder { write, .. } => vec![write.txn],
-        What::DirtyUpdate { aborted, update } => vec![aborted.txn, update.txn],
-        What::Incompatible { other } => vec![other.txn],
-        What::LostUpdate { other } => vec![other],
+pub(super) fn of_bad_read(all: &Accesses, bad_read: &BadRead) -> Result<Anomaly, Error> {
+    let BadRead { key, read, flaw } = *bad_read;
+    let others = match flaw {
+        Flaw::Unwritten { .. } | Flaw::Future { .. } | Flaw::Internal { .. } => vec![],
+        Flaw::Duplicate { write }
+        | Flaw::Aborted { write }
+        | Flaw::Intermediate { write, .. }
+        | Flaw::OutOfOrder { write, .. } => vec![write.txn],
+        Flaw::DirtyUpdate { aborted, update } => vec![aborted.txn, update.txn],
+        Flaw::Incompatible { other } => vec![other.txn],
+        Flaw::LostUpdate { other } => vec![other],
     };
     let members = [others, vec![read.txn]].concat();
-    let mut anomaly = Anomaly::at(all.history, what.kind(), sentence(all, fault), &members);
+    let mut anomaly = Anomaly::at(all.history, flaw.kind(), sentence(all, bad_read), &members);
     anomaly.key = Some(all.key_name(key));
-    let telling = telling_values(all, fault);
+    let telling = telling_values(all, bad_read);
     let writers = telling.iter().filter_map(|&value| all.writer(key, value, read.txn));
     let keyed: Vec<_> = telling.iter().map(|&value| [all.key(key), value]).collect();
     anomaly.witness = witness::of(all, writers.chain(members).collect(), &keyed)?;
@@ -136,23 +136,23 @@ fn divergence<'h>(one: &Access<'h>, other: &Access<'h>) -> Vec<Packed<'h>> {
 }
 
 /// The values that the fault rests on, beyond those of the transactions that it names.
-fn telling_values<'h>(all: &Accesses, &Fault { key, read, what }: &Fault<'h>) -> Vec<Packed<'h>> {
-    match (what, all.datatype) {
-        (What::Unwritten { value }, _) => vec![value],
-        (What::Incompatible { other }, _) => divergence(&read, &other),
-        (What::Internal { earlier }, Datatype::Lists) => {
+fn telling_values<'h>(all: &Accesses, &BadRead { key, read, flaw }: &BadRead<'h>) -> Vec<Packed<'h>> {
+    match (flaw, all.datatype) {
+        (Flaw::Unwritten { value }, _) => vec![value],
+        (Flaw::Incompatible { other }, _) => divergence(&read, &other),
+        (Flaw::Internal { earlier }, Datatype::Lists) => {
             let own: HashSet<Packed> = all.by(read.txn, key).iter().map(|access| access.value).collect();
             let last_of_others = |access: Access<'h>| access.list().filter(|element| !own.contains(element)).last();
             let ends = [read, earlier].into_iter().filter_map(last_of_others);
             divergence(&read, &earlier).into_iter().chain(ends).collect()
         }
-        (What::Internal { earlier }, Datatype::Registers) => vec![read.value, earlier.value],
-        (What::LostUpdate { .. }, Datatype::Registers) => vec![read.value],
+        (Flaw::Internal { earlier }, Datatype::Registers) => vec![read.value, earlier.value],
+        (Flaw::LostUpdate { .. }, Datatype::Registers) => vec![read.value],
         _ => Vec::new(),
     }
 }
 
-fn sentence(all: &Accesses, &Fault { key, read, what }: &Fault) -> String {
+fn sentence(all: &Accesses, &BadRead { key, read, flaw }: &BadRead) -> String {
     let cite = |access: Access| all.history.cite(access.txn);
     let value = |access: Access| in_words(access.value);
     let wrote = if all.datatype == Datatype::Lists { "appended" } else { "wrote" };
@@ -162,32 +162,32 @@ fn sentence(all: &Accesses, &Fault { key, read, what }: &Fault) -> String {
         Datatype::Lists => format!("{reader} read {whole}, with {}", in_words(part)),
         Datatype::Registers => format!("{reader} read {whole}"),
     };
-    match what {
-        What::Unwritten { value } => format!("{}, which nobody {wrote}.", saw(value)),
-        What::Duplicate { write } => format!("{} twice, but {} appended it once.", saw(write.value), cite(write)),
-        What::Aborted { write } => {
+    match flaw {
+        Flaw::Unwritten { value } => format!("{}, which nobody {wrote}.", saw(value)),
+        Flaw::Duplicate { write } => format!("{} twice, but {} appended it once.", saw(write.value), cite(write)),
+        Flaw::Aborted { write } => {
             format!("{}, which only {} {wrote}, and that failed.", saw(write.value), cite(write))
         }
-        What::DirtyUpdate { aborted, update } => format!(
+        Flaw::DirtyUpdate { aborted, update } => format!(
             "{} appended {} on top of the {} of {}, which failed: {reader} read {whole}.",
             cite(update),
             value(update),
             value(aborted),
             cite(aborted)
         ),
-        What::Intermediate { write, next } => format!(
+        Flaw::Intermediate { write, next } => format!(
             "{reader} read {whole}, from the middle of {}, which {wrote} {} and then {}.",
             cite(write),
             value(write),
             in_words(next)
         ),
-        What::Future { value } => format!("{}, which it {wrote} only afterwards.", saw(value)),
-        What::Incompatible { other } => {
+        Flaw::Future { value } => format!("{}, which it {wrote} only afterwards.", saw(value)),
+        Flaw::Incompatible { other } => {
             let differing: Vec<String> = divergence(&read, &other).into_iter().map(in_words).collect();
             let differing = differing.join(" where the other has ");
             format!("{reader} read {whole} and {} read {}: the one has {differing}.", cite(other), value(other))
         }
-        What::OutOfOrder { write, earlier } => {
+        Flaw::OutOfOrder { write, earlier } => {
             format!(
                 "{} but no {} before it, which {} appended first.",
                 saw(write.value),
@@ -195,11 +195,11 @@ fn sentence(all: &Accesses, &Fault { key, read, what }: &Fault) -> String {
                 cite(write)
             )
         }
-        What::Internal { earlier } => {
+        Flaw::Internal { earlier } => {
             let did = if earlier.is_write { wrote } else { "read" };
             format!("{reader} {did} {} and then read {whole}, which its own steps do not explain.", value(earlier))
         }
-        What::LostUpdate { other } => {
+        Flaw::LostUpdate { other } => {
             let written = |txn| all.by(txn, key).iter().rfind(|access| access.is_write).copied().map(value);
             let [first, second] = [other, read.txn].map(|txn| written(txn).unwrap_or_default());
             let other = all.history.cite(other);

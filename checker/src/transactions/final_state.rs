@@ -1,14 +1,14 @@
 //! What each node ends with: for each key, the node's last final reads that succeeded.
 
 use super::accesses::{Access, Accesses, Datatype};
-use crate::Options;
 use crate::history::Packed;
+use crate::options::Options;
 use foldhash::{HashMap, HashSet};
 use std::collections::BTreeMap;
 
 #[derive(Default)]
 pub(super) struct FinalStates<'h> {
-    /// For each key that has any, the latest first.
+    /// The final reads of each key that has any, the latest first.
     reads: BTreeMap<u32, Vec<Access<'h>>>,
     replicas_may_differ: bool,
     /// The keys whose final reads all failed or timed out.

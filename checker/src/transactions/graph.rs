@@ -4,8 +4,8 @@
 //! from a begin to a commit and any other from a commit to a begin, so no path has two of the first in a row.
 
 use super::dependencies::Dependency;
-use crate::consistency::{Cycles, Timing};
-use crate::{Consistency, Relation};
+use crate::options::{Consistency, Cycles, Timing};
+use crate::report::Relation;
 
 /// The `edge` of the arc from a transaction's begin to its commit.
 pub(super) const INNER: u32 = u32::MAX;
@@ -24,7 +24,7 @@ impl Nodes {
         Nodes { transactions, vertices, is_split: level.cycles() == Cycles::OfSnapshots }
     }
 
-    /// With one node for each transaction.
+    /// Numbers the nodes with one for each transaction.
     pub fn whole(transactions: u32, vertices: u32) -> Nodes {
         Nodes { transactions, vertices, is_split: false }
     }
@@ -41,7 +41,7 @@ impl Nodes {
         self.begin(vertex) + u32::from(self.is_split && vertex < self.transactions)
     }
 
-    /// `None` for a relay.
+    /// Returns `None` for a relay.
     pub fn transaction(self, node: u32) -> Option<u32> {
         Some(node >> u32::from(self.is_split)).filter(|&txn| txn < self.transactions)
     }
@@ -56,7 +56,7 @@ impl Nodes {
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Arc {
-    /// The other end.
+    /// The node at the arc's other end.
     pub node: u32,
     /// A place among the edges, or [`INNER`].
     pub edge: u32,
@@ -162,12 +162,12 @@ impl<'e> Graph<'e> {
     }
 
     /// The components that hold a cycle, each sorted, and the earliest first.
-    pub fn knots(&self) -> Vec<Vec<u32>> {
-        let mut knots = Vec::new();
-        self.components(|component| knots.extend((component.len() > 1).then(|| component.to_vec())));
-        knots.iter_mut().for_each(|knot| knot.sort_unstable());
-        knots.sort_unstable_by_key(|knot| knot[0]);
-        knots
+    pub fn cyclic_components(&self) -> Vec<Vec<u32>> {
+        let mut cyclic = Vec::new();
+        self.components(|component| cyclic.extend((component.len() > 1).then(|| component.to_vec())));
+        cyclic.iter_mut().for_each(|component| component.sort_unstable());
+        cyclic.sort_unstable_by_key(|component| component[0]);
+        cyclic
     }
 
     /// The edges of a path, with each stretch through relays as one.

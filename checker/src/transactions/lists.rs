@@ -1,16 +1,16 @@
-//! One list's edges and faults. Its longest read gives the order of its appends, and every other read is a prefix.
+//! One list's edges and bad reads. Its longest read gives the order of its appends, and every other read is a prefix.
 
 use super::accesses::{Access, Accesses};
+use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{
     Dependencies, Repeat, Unordered, Version, Vertices, lost_updates, next_write, writes_by_value,
 };
-use super::fault::{Fault, What};
-use crate::Relation;
-use crate::consistency::Timing;
 use crate::history::{Compact, Packed};
+use crate::options::Timing;
+use crate::report::Relation;
 use foldhash::HashMap;
 
-/// Stands in `Reading::offsets` for an access that is no element of the read.
+/// This stands in `LongestRead::offsets` for an access that is no element of the read.
 const ABSENT: u32 = u32::MAX;
 
 struct List<'a, 'h> {
@@ -23,7 +23,7 @@ struct List<'a, 'h> {
 
 /// The longest read, element by element.
 #[derive(Default)]
-struct Reading {
+struct LongestRead {
     /// The place of each element's append, if it may have committed.
     appends: Vec<Option<usize>>,
     /// For each access, the element that it appended.
@@ -36,15 +36,15 @@ pub(super) fn infer<'h>(all: &Accesses<'h>, key: u32, vertices: &Vertices, found
         Ok(writes) => writes,
         Err(write) => return found.repeated.push(Repeat { key, write }),
     };
-    lost_updates(accesses, key, true, &mut found.faults);
+    lost_updates(accesses, key, true, &mut found.bad_reads);
     let mut list = List { history: all.history, key, accesses, writes, found };
     accesses.chunk_by(|one, next| one.txn == next.txn).for_each(|own| list.check_against_itself(own));
     list.infer_order(vertices);
 }
 
 impl<'h> List<'_, 'h> {
-    fn blame(&mut self, read: Access<'h>, what: What<'h>) {
-        self.found.faults.push(Fault { key: self.key, read, what });
+    fn blame(&mut self, read: Access<'h>, flaw: Flaw<'h>) {
+        self.found.bad_reads.push(BadRead { key: self.key, read, flaw });
     }
 
     fn failed(&self, place: usize) -> bool {
@@ -61,9 +61,9 @@ impl<'h> List<'_, 'h> {
             let ends_well = || list.after(before).eq(appended.iter().map(|append| append.value));
             let starts_well = |earlier: Access| earlier.list().len() == before && list.starts_with(&earlier.list());
             if !appended.is_empty() && !ends_well() {
-                self.blame(read, What::Internal { earlier: own[place - 1] });
+                self.blame(read, Flaw::Internal { earlier: own[place - 1] });
             } else if let Some(earlier) = last_read.map(|last| own[last]).filter(|&earlier| !starts_well(earlier)) {
-                self.blame(read, What::Internal { earlier });
+                self.blame(read, Flaw::Internal { earlier });
             }
             last_read = Some(place);
         }
@@ -81,13 +81,13 @@ impl<'h> List<'_, 'h> {
         for (place, &read) in reads() {
             let longest = longest.unwrap_or(read);
             if !longest.list().starts_with(&read.list()) {
-                self.add_stray(read, longest, &reading);
+                self.add_incompatible(read, longest, &reading);
                 is_linear = false;
                 continue;
             }
             let length = read.list().len();
             if let Some(later) = own_later[place].filter(|&later| (reading.offsets[later] as usize) < length) {
-                self.blame(read, What::Future { value: accesses[later].value });
+                self.blame(read, Flaw::Future { value: accesses[later].value });
             }
             let last = length.checked_sub(1).and_then(|last| reading.appends[last]);
             self.add_read_from(read, last);
@@ -118,25 +118,25 @@ impl<'h> List<'_, 'h> {
         }
     }
 
-    /// Also finds what is wrong with single elements.
-    fn read_through(&mut self, longest: Option<Access<'h>>) -> Reading {
-        let mut reading = Reading { appends: Vec::new(), offsets: vec![ABSENT; self.accesses.len()] };
+    /// Finds the append of each element of the longest read, and what is wrong with single elements.
+    fn read_through(&mut self, longest: Option<Access<'h>>) -> LongestRead {
+        let mut reading = LongestRead { appends: Vec::new(), offsets: vec![ABSENT; self.accesses.len()] };
         let Some(read) = longest else { return reading };
         let mut aborted = None;
         for (offset, value) in (0..).zip(read.list()) {
             let place = self.writes.get(&value).copied();
-            let fault = self.fault_of_element(value, place, &reading.offsets);
+            let flaw = self.flaw_of_element(value, place, &reading.offsets);
             if let Some(place) = place.filter(|&place| reading.offsets[place] == ABSENT) {
                 reading.offsets[place] = offset;
             }
-            let counts = matches!(fault, None | Some(What::OutOfOrder { .. }));
+            let counts = matches!(flaw, None | Some(Flaw::OutOfOrder { .. }));
             reading.appends.push(place.filter(|_| counts));
-            match (fault, place) {
-                (Some(What::Aborted { write }), _) => aborted = Some(write),
+            match (flaw, place) {
+                (Some(Flaw::Aborted { write }), _) => aborted = Some(write),
                 (_, Some(place)) if counts => self.add_committed(read, self.accesses[place], &mut aborted),
                 _ => {}
             }
-            fault.into_iter().for_each(|what| self.blame(read, what));
+            flaw.into_iter().for_each(|flaw| self.blame(read, flaw));
         }
         reading
     }
@@ -144,26 +144,26 @@ impl<'h> List<'_, 'h> {
     fn add_committed(&mut self, read: Access<'h>, update: Access<'h>, aborted: &mut Option<Access<'h>>) {
         self.found.note_read_from(self.history, update.txn, read.txn);
         if let Some(aborted) = aborted.take_if(|_| self.history.entry(update.txn).is_ok()) {
-            self.blame(read, What::DirtyUpdate { aborted, update });
+            self.blame(read, Flaw::DirtyUpdate { aborted, update });
         }
     }
 
-    fn fault_of_element(&self, value: Packed<'h>, place: Option<usize>, offsets: &[u32]) -> Option<What<'h>> {
-        let Some(place) = place else { return Some(What::Unwritten { value }) };
+    fn flaw_of_element(&self, value: Packed<'h>, place: Option<usize>, offsets: &[u32]) -> Option<Flaw<'h>> {
+        let Some(place) = place else { return Some(Flaw::Unwritten { value }) };
         let write = self.accesses[place];
         if offsets[place] != ABSENT {
-            return Some(What::Duplicate { write });
+            return Some(Flaw::Duplicate { write });
         }
         if self.failed(place) {
-            return Some(What::Aborted { write });
+            return Some(Flaw::Aborted { write });
         }
         let mut own = (0..place).rev().take_while(|&earlier| self.accesses[earlier].txn == write.txn);
         let earlier = own.find(|&earlier| self.accesses[earlier].is_write)?;
-        (offsets[earlier] == ABSENT).then(|| What::OutOfOrder { write, earlier: self.accesses[earlier].value })
+        (offsets[earlier] == ABSENT).then(|| Flaw::OutOfOrder { write, earlier: self.accesses[earlier].value })
     }
 
     /// For each length of a read, the writer of the next element.
-    fn successors(&self, reading: &Reading) -> Vec<Option<u32>> {
+    fn successors(&self, reading: &LongestRead) -> Vec<Option<u32>> {
         let mut successors = vec![None; reading.appends.len() + 1];
         for (offset, append) in reading.appends.iter().enumerate().rev() {
             successors[offset] = append.map(|place| self.accesses[place].txn).or(successors[offset + 1]);
@@ -172,7 +172,7 @@ impl<'h> List<'_, 'h> {
     }
 
     /// For each access, the later one of the same transaction whose element is the earliest in the list.
-    fn own_later_appends(&self, reading: &Reading) -> Vec<Option<usize>> {
+    fn own_later_appends(&self, reading: &LongestRead) -> Vec<Option<usize>> {
         let mut earliest = vec![None; self.accesses.len()];
         for next in
             (1..self.accesses.len()).rev().filter(|&next| self.accesses[next].txn == self.accesses[next - 1].txn)
@@ -188,29 +188,29 @@ impl<'h> List<'_, 'h> {
         let write = self.accesses[last];
         self.found.add(write.txn, Relation::Wr, read.txn, self.key);
         if let Some(next) = next_write(self.accesses, last) {
-            self.blame(read, What::Intermediate { write, next: next.value });
+            self.blame(read, Flaw::Intermediate { write, next: next.value });
         }
     }
 
-    /// A read that is no prefix of the longest gives no edge, but may hold faults that the longest lacks.
-    fn add_stray(&mut self, read: Access<'h>, longest: Access<'h>, reading: &Reading) {
-        self.blame(read, What::Incompatible { other: longest });
+    /// A read that is no prefix of the longest gives no edge, but may hold flaws that the longest lacks.
+    fn add_incompatible(&mut self, read: Access<'h>, longest: Access<'h>, reading: &LongestRead) {
+        self.blame(read, Flaw::Incompatible { other: longest });
         let mut places = Vec::with_capacity(read.list().len());
         for value in read.list() {
-            let Some(&place) = self.writes.get(&value) else { return self.blame(read, What::Unwritten { value }) };
+            let Some(&place) = self.writes.get(&value) else { return self.blame(read, Flaw::Unwritten { value }) };
             if reading.offsets[place] == ABSENT && self.failed(place) {
-                self.blame(read, What::Aborted { write: self.accesses[place] });
+                self.blame(read, Flaw::Aborted { write: self.accesses[place] });
             }
             places.push(place);
         }
         places.sort_unstable();
         if let Some(&[place, _]) = places.array_windows().find(|[one, next]| one == next) {
-            self.blame(read, What::Duplicate { write: self.accesses[place] });
+            self.blame(read, Flaw::Duplicate { write: self.accesses[place] });
         }
     }
 
     /// Gives the writer of the last element.
-    fn add_write_order(&mut self, reading: &Reading) -> Option<u32> {
+    fn add_write_order(&mut self, reading: &LongestRead) -> Option<u32> {
         let writers = reading.appends.iter().flatten().map(|&place| self.accesses[place].txn);
         writers.reduce(|earlier, later| {
             self.found.add(earlier, Relation::Ww, later, self.key);
@@ -220,7 +220,7 @@ impl<'h> List<'_, 'h> {
 
     /// What nobody read comes after all that was read. A writer that did not commit has no edge out of it,
     /// so it is on no cycle.
-    fn add_unread(&mut self, reading: &Reading, last_writer: Option<u32>, readers: &[u32], vertices: &Vertices) {
+    fn add_unread(&mut self, reading: &LongestRead, last_writer: Option<u32>, readers: &[u32], vertices: &Vertices) {
         let is_unread =
             |&place: &usize| self.accesses[place].is_write && reading.offsets[place] == ABSENT && !self.failed(place);
         let mut writers: Vec<u32> =

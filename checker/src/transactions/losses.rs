@@ -4,8 +4,8 @@ use super::accesses::{Access, Accesses, Datatype, in_words};
 use super::durability::{Committed, Loss, Proof};
 use super::reasons::{self, Reason};
 use super::{evidence, witness};
-use crate::report::MOST_OF_A_KIND;
-use crate::{Anomaly, Error, Report};
+use crate::history::Error;
+use crate::report::{Anomaly, MOST_OF_A_KIND, Report};
 use std::cmp::Reverse;
 
 const KIND: &str = "lost-write";
@@ -54,7 +54,7 @@ fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amo
                 path.iter().map(|&edge| reasons::of(all, edge, &[])).collect::<Result<_, _>>()?;
             let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
             let writer = all.history.cite(path[0].from);
-            explanation += &format!(" That value, from {writer}, is the older: {}.", evidence::told(&sentences));
+            explanation += &format!(" That value, from {writer}, is the older: {}.", evidence::joined(&sentences));
             supporters.extend(path.iter().map(|edge| edge.to));
             supporters.extend(reasons.iter().flat_map(|reason| &reason.supporters));
         }

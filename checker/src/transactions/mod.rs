@@ -1,17 +1,17 @@
 //! Judges transactions on lists and registers by the cycles among their dependencies. `docs/method.md` has the argument.
 //!
-//! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and faults, and `timing` adds
+//! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and bad reads, and `timing` adds
 //! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
 //! of some writes open, `write_order` looks for one that works. `durability` holds the writes against each node's
 //! `final_state`. `reasons`, `evidence` and `losses` put it all into words.
 
 mod accesses;
+mod bad_read;
 mod check;
 mod cycles;
 mod dependencies;
 mod durability;
 mod evidence;
-mod fault;
 mod final_state;
 mod graph;
 mod initial;

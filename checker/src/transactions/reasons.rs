@@ -5,10 +5,10 @@ use super::accesses::{Access, Accesses, Datatype, in_words};
 use super::dependencies::Dependency;
 use super::final_state::last_reads;
 use super::timing::follows_in_process;
-use super::write_order::Supposed;
-use crate::consistency::Timing;
-use crate::history::Packed;
-use crate::{Error, Relation};
+use super::write_order::AssumedEdge;
+use crate::history::{Error, Packed};
+use crate::options::Timing;
+use crate::report::Relation;
 use foldhash::{HashMap, HashSet};
 
 pub(super) struct Reason {
@@ -23,24 +23,24 @@ impl From<String> for Reason {
     }
 }
 
-struct Subject<'a, 'h> {
+struct Explainer<'a, 'h> {
     all: &'a Accesses<'h>,
     edge: Dependency,
-    /// These two as they are cited.
+    /// The two ends of the edge, as an explanation cites them.
     from: String,
     to: String,
 }
 
-impl<'a, 'h> Subject<'a, 'h> {
+impl<'a, 'h> Explainer<'a, 'h> {
     fn new(all: &'a Accesses<'h>, edge: Dependency) -> Self {
-        Subject { all, edge, from: all.history.cite(edge.from), to: all.history.cite(edge.to) }
+        Explainer { all, edge, from: all.history.cite(edge.from), to: all.history.cite(edge.to) }
     }
 }
 
-/// Where a third transaction must show it, one of `members` is preferred.
+/// Finds the reason for an edge. Where a third transaction must show it, one of `members` is preferred.
 pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Reason, Error> {
-    let subject = Subject::new(all, edge);
-    let Subject { from, to, .. } = &subject;
+    let explainer = Explainer::new(all, edge);
+    let Explainer { from, to, .. } = &explainer;
     let history = all.history;
     let reason = match (edge.relation, all.datatype) {
         _ if history.entry(edge.from).failed() || history.entry(edge.to).failed() => None,
@@ -52,26 +52,26 @@ pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Re
             let sentence = format!("process {process} ran {from} before {to}");
             follows_in_process(history, edge.from, edge.to).then(|| sentence.into())
         }
-        (Relation::Wr, _) => subject.read_from(),
-        (Relation::Ww, Datatype::Lists) => subject.appended_before(members),
-        (Relation::Rw, Datatype::Lists) => subject.missed_append(),
-        (Relation::Rw, Datatype::Registers) => subject.missed_write(),
-        (Relation::Ww, Datatype::Registers) => subject.wrote_over().or_else(|| subject.wrote_last()),
+        (Relation::Wr, _) => explainer.read_from(),
+        (Relation::Ww, Datatype::Lists) => explainer.appended_before(members),
+        (Relation::Rw, Datatype::Lists) => explainer.missed_append(),
+        (Relation::Rw, Datatype::Registers) => explainer.missed_write(),
+        (Relation::Ww, Datatype::Registers) => explainer.wrote_over().or_else(|| explainer.wrote_last()),
     };
     reason.ok_or_else(|| Error::Internal(format!("the history does not bear out {from} {} {to}", edge.relation)))
 }
 
 /// The words for what an order of two writes brings about.
-pub(super) fn of_supposed(all: &Accesses, Supposed { edge, first_writer }: Supposed) -> Result<Reason, Error> {
-    let subject = Subject::new(all, edge);
-    let Subject { from, to, .. } = &subject;
-    let key = subject.key();
-    let last_write = |txn| subject.writes(txn).next_back();
+pub(super) fn of_assumed(all: &Accesses, AssumedEdge { edge, first_writer }: AssumedEdge) -> Result<Reason, Error> {
+    let explainer = Explainer::new(all, edge);
+    let Explainer { from, to, .. } = &explainer;
+    let key = explainer.key();
+    let last_write = |txn| explainer.writes(txn).next_back();
     let reason = last_write(first_writer).zip(last_write(edge.to)).and_then(|(first, second)| {
         let [old, new] = [first, second].map(in_words);
         let sentence = match edge.relation {
             Relation::Ww => format!("{from} wrote {old} to {key} before {to} wrote {new}"),
-            _ if !subject.reads(edge.from).any(|read| read.value == first) => return None,
+            _ if !explainer.reads(edge.from).any(|read| read.value == first) => return None,
             _ => format!("{from} read {key} as {old} before {to} wrote {new}"),
         };
         Some(Reason { sentence, supporters: vec![first_writer] })
@@ -79,7 +79,7 @@ pub(super) fn of_supposed(all: &Accesses, Supposed { edge, first_writer }: Suppo
     reason.ok_or_else(|| Error::Internal(format!("no order of writes gives {from} {} {to}", edge.relation)))
 }
 
-impl<'h> Subject<'_, 'h> {
+impl<'h> Explainer<'_, 'h> {
     fn key(&self) -> String {
         self.all.key_in_words(self.edge.key)
     }
@@ -93,7 +93,7 @@ impl<'h> Subject<'_, 'h> {
     }
 
     fn read_from(&self) -> Option<Reason> {
-        let Subject { from, to, .. } = self;
+        let Explainer { from, to, .. } = self;
         let is_its_write = |value: &Packed| self.writes(self.edge.from).any(|written| written == *value);
         let key = self.key();
         let sentence = |read: Access| match self.all.datatype {
@@ -124,7 +124,7 @@ impl<'h> Subject<'_, 'h> {
     }
 
     fn appended_before(&self, members: &[u32]) -> Option<Reason> {
-        let Subject { from, to, .. } = self;
+        let Explainer { from, to, .. } = self;
         let shows_it = |read: &Access| !read.is_write && self.order_shown_by(read).is_some();
         let by_member = members.iter().flat_map(|&member| self.reads(member)).find(shows_it);
         let read = by_member.or_else(|| self.all.nearest(self.edge.key, self.edge.to, shows_it))?;
@@ -143,7 +143,7 @@ impl<'h> Subject<'_, 'h> {
     }
 
     fn missed_append(&self) -> Option<Reason> {
-        let Subject { from, to, .. } = self;
+        let Explainer { from, to, .. } = self;
         let sentence = |read: Access| {
             let seen: HashSet<Packed> = read.list().collect();
             let missed = self.writes(self.edge.to).find(|value| !seen.contains(value))?;
@@ -154,7 +154,7 @@ impl<'h> Subject<'_, 'h> {
     }
 
     fn wrote_over(&self) -> Option<Reason> {
-        let Subject { from, to, .. } = self;
+        let Explainer { from, to, .. } = self;
         let old = self.writes(self.edge.from).next_back()?;
         let own = self.all.by(self.edge.to, self.edge.key);
         let read = own.iter().position(|access| !access.is_write && access.value == old)?;
@@ -164,7 +164,7 @@ impl<'h> Subject<'_, 'h> {
     }
 
     fn wrote_last(&self) -> Option<Reason> {
-        let Subject { all, edge, from, to } = self;
+        let Explainer { all, edge, from, to } = self;
         let (old, new) = (self.writes(edge.from).next_back()?, self.writes(edge.to).next_back()?);
         let shows_it = |read: &Access| read.value == new && all.is_acknowledged_before(edge.from, read.txn);
         let read = last_reads(all, edge.key).into_iter().find(shows_it)?;
@@ -178,7 +178,7 @@ impl<'h> Subject<'_, 'h> {
     }
 
     fn missed_write(&self) -> Option<Reason> {
-        let Subject { from, to, .. } = self;
+        let Explainer { from, to, .. } = self;
         let new = in_words(self.writes(self.edge.to).next_back()?);
         let reason = |read: Access| {
             let Reason { sentence: why, supporters } = self.why_older(read.value)?;
@@ -191,7 +191,7 @@ impl<'h> Subject<'_, 'h> {
 
     /// A clause that says why `to` wrote after this value was in place.
     fn why_older(&self, value: Packed) -> Option<Reason> {
-        let Subject { all, edge, .. } = *self;
+        let Explainer { all, edge, .. } = *self;
         if value == all.initial {
             return Some(String::new().into());
         }

@@ -1,14 +1,14 @@
-//! One register's edges and faults. A read does not show what came before its value, so only a part of the
+//! One register's edges and bad reads. A read does not show what came before its value, so only a part of the
 //! order of the writes is known. `durability` adds what the final reads show of it.
 
 use super::accesses::{Access, Accesses};
+use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{
     Dependencies, Repeat, Unordered, Version, Vertices, lost_updates, next_write, writes_by_value,
 };
-use super::fault::{Fault, What};
-use crate::Relation;
-use crate::consistency::Timing;
 use crate::history::{Compact, NEVER, Packed};
+use crate::options::Timing;
+use crate::report::Relation;
 use foldhash::HashMap;
 
 struct Register<'a, 'h> {
@@ -17,7 +17,7 @@ struct Register<'a, 'h> {
     initial: Packed<'h>,
     accesses: &'a [Access<'h>],
     writes: HashMap<Packed<'h>, usize>,
-    /// In the order of their writers.
+    /// These are in the order of their writers.
     versions: Vec<Version>,
     initial_readers: Vec<u32>,
     vertices: &'a Vertices,
@@ -33,7 +33,7 @@ pub(super) fn infer<'h>(all: &Accesses<'h>, key: u32, vertices: &Vertices, found
         Ok(writes) => writes,
         Err(write) => return found.repeated.push(Repeat { key, write }),
     };
-    lost_updates(accesses, key, false, &mut found.faults);
+    lost_updates(accesses, key, false, &mut found.bad_reads);
     let mut writers: Vec<u32> = accesses.iter().filter(may_commit).map(|write| write.txn).collect();
     writers.dedup();
     let versions = writers.iter().map(|&writer| Version { writer, readers: Vec::new() }).collect();
@@ -51,8 +51,8 @@ pub(super) fn infer<'h>(all: &Accesses<'h>, key: u32, vertices: &Vertices, found
 }
 
 impl<'h> Register<'_, 'h> {
-    fn blame(&mut self, read: Access<'h>, what: What<'h>) {
-        self.found.faults.push(Fault { key: self.key, read, what });
+    fn blame(&mut self, read: Access<'h>, flaw: Flaw<'h>) {
+        self.found.bad_reads.push(BadRead { key: self.key, read, flaw });
     }
 
     fn version_by(&self, writer: u32) -> Option<usize> {
@@ -64,16 +64,16 @@ impl<'h> Register<'_, 'h> {
         let earlier = self.accesses[..place].last().filter(|earlier| earlier.txn == read.txn);
         match earlier {
             Some(earlier) if earlier.value == read.value => return,
-            Some(&earlier) => self.blame(read, What::Internal { earlier }),
+            Some(&earlier) => self.blame(read, Flaw::Internal { earlier }),
             None => {}
         }
         if read.value == self.initial {
             return push_new(&mut self.initial_readers, read.txn);
         }
         match self.writes.get(&read.value) {
-            None => self.blame(read, What::Unwritten { value: read.value }),
+            None => self.blame(read, Flaw::Unwritten { value: read.value }),
             Some(&written) if self.accesses[written].txn != read.txn => self.add_read_from(place, written),
-            Some(&written) if written > place => self.blame(read, What::Future { value: read.value }),
+            Some(&written) if written > place => self.blame(read, Flaw::Future { value: read.value }),
             Some(_) => {}
         }
     }
@@ -82,12 +82,12 @@ impl<'h> Register<'_, 'h> {
         let read = self.accesses[place];
         let write = self.accesses[written];
         if self.history.entry(write.txn).failed() {
-            return self.blame(read, What::Aborted { write });
+            return self.blame(read, Flaw::Aborted { write });
         }
         self.found.add(write.txn, Relation::Wr, read.txn, self.key);
         self.found.note_read_from(self.history, write.txn, read.txn);
         if let Some(next) = next_write(self.accesses, written) {
-            return self.blame(read, What::Intermediate { write, next: next.value });
+            return self.blame(read, Flaw::Intermediate { write, next: next.value });
         }
         // A write follows what its transaction read, even at a level that counts no edge for the read itself.
         if next_write(self.accesses, place).is_some() {

@@ -3,7 +3,7 @@
 use super::dependencies::Dependency;
 use super::graph::{Graph, INNER};
 use crate::history::{Compact, NEVER};
-use crate::limits::{Budget, Exhausted, bytes_of, push_counting};
+use crate::options::{Budget, Exhausted, bytes_of, push_counting};
 
 /// Moving this many nodes along counts as one step of the budget.
 const MOVES_PER_STEP: usize = 32;
@@ -31,7 +31,7 @@ pub(super) enum Obstacle {
     Path(Path),
 }
 
-/// From the node that should come later to one that should come earlier.
+/// A path from the node that should come later to one that should come earlier.
 pub(super) struct Path {
     pub known: Vec<Dependency>,
     pub added: Vec<Added>,
@@ -48,7 +48,7 @@ pub(super) struct Schedule<'a> {
     added: Vec<Vec<(u32, Added)>>,
     marks: Vec<Mark>,
     search: u64,
-    /// What all of these hold.
+    /// The memory that the schedule holds.
     bytes: usize,
     /// What the search that uses it holds, which counts against the same budget.
     pub callers_bytes: usize,

@@ -1,12 +1,12 @@
 //! The edges of each client's order, and of real time. There are at most four for a transaction.
 
 use super::dependencies::{Dependencies, Dependency, NO_KEY, Vertices};
-use crate::Relation;
-use crate::consistency::Timing;
 use crate::history::Compact;
+use crate::options::Timing;
+use crate::report::Relation;
 use foldhash::HashMap;
 
-/// One of unknown outcome may commit much later, so edges enter it but never leave it.
+/// A transaction of unknown outcome may commit much later, so edges enter it but never leave it.
 pub(super) fn infer<'h>(history: Compact, vertices: &Vertices) -> Dependencies<'h> {
     let mut found = Dependencies::default();
     add_processes(history, &mut found);

@@ -1,9 +1,8 @@
 //! A few transactions as a history of their own. What they read from others is left out, since nobody
 //! in the witness would have written it.
 
-use super::accesses::{Accesses, Datatype, Step, read_steps};
-use crate::history::{Packed, Trimmed};
-use crate::{Error, Value, Witness};
+use super::accesses::{Accesses, Datatype, MicroOp, read_micro_ops};
+use crate::history::{Error, Packed, Trimmed, Value, Witness};
 use foldhash::HashSet;
 use serde_json::json;
 
@@ -12,7 +11,7 @@ pub(super) fn of(all: &Accesses, mut txns: Vec<u32>, telling: &[[Packed; 2]]) ->
     txns.sort_unstable();
     txns.dedup();
     let mut steps = Vec::new();
-    txns.iter().try_for_each(|&txn| read_steps(all.history, all.datatype, txn, &mut steps))?;
+    txns.iter().try_for_each(|&txn| read_micro_ops(all.history, all.datatype, txn, &mut steps))?;
     let writes = steps.iter().filter(|step| step.access.is_write);
     let written: HashSet<[Packed; 2]> = writes.map(|step| [step.key, step.access.value]).collect();
     let stays = |key: Packed, value: Packed| written.contains(&[key, value]) || telling.contains(&[key, value]);
@@ -20,19 +19,20 @@ pub(super) fn of(all: &Accesses, mut txns: Vec<u32>, telling: &[[Packed; 2]]) ->
     let trim = |&txn: &u32| {
         let own = &steps[steps.partition_point(|step| step.access.txn < txn)..];
         let own = own.iter().take_while(|step| step.access.txn == txn);
-        let kept: Vec<(&Step, Value)> = own.filter_map(|step| Some((step, trimmed_value(all, step, stays)?))).collect();
-        let written = |step: &Step, value: &Value| json!([function(all.datatype, step), step.key.unpack(), value]);
+        let kept: Vec<(&MicroOp, Value)> =
+            own.filter_map(|step| Some((step, trimmed_value(all, step, stays)?))).collect();
+        let written = |step: &MicroOp, value: &Value| json!([function(all.datatype, step), step.key.unpack(), value]);
         let asked =
-            |(step, value): &(&Step, Value)| written(step, if step.access.is_write { value } else { &Value::Null });
+            |(step, value): &(&MicroOp, Value)| written(step, if step.access.is_write { value } else { &Value::Null });
         let answered = || kept.iter().map(|(step, value)| written(step, value)).collect();
         Trimmed { input: kept.iter().map(asked).collect(), output: all.history.entry(txn).is_ok().then(answered) }
     };
     Ok(Witness { trimmed: txns.iter().map(trim).collect(), ..Witness::keeping(txns.iter().map(|&txn| txn as usize)) })
 }
 
-/// `None` if the step goes altogether.
-fn trimmed_value(all: &Accesses, step: &Step, stays: impl Fn(Packed, Packed) -> bool) -> Option<Value> {
-    let Step { key, access } = *step;
+/// Returns `None` if the witness leaves the micro-operation out altogether.
+fn trimmed_value(all: &Accesses, step: &MicroOp, stays: impl Fn(Packed, Packed) -> bool) -> Option<Value> {
+    let MicroOp { key, access } = *step;
     match all.datatype {
         Datatype::Lists if !access.is_write => {
             Some(access.list().filter(|&element| stays(key, element)).map(Packed::unpack).collect())
@@ -41,7 +41,7 @@ fn trimmed_value(all: &Accesses, step: &Step, stays: impl Fn(Packed, Packed) -> 
     }
 }
 
-fn function(datatype: Datatype, step: &Step) -> &'static str {
+fn function(datatype: Datatype, step: &MicroOp) -> &'static str {
     match datatype {
         _ if !step.access.is_write => "r",
         Datatype::Lists => "append",

@@ -7,24 +7,23 @@
 use super::dependencies::{Dependency, Version};
 use super::graph::{Graph, Nodes};
 use super::schedule::{Added, Obstacle, Path, Schedule};
-use crate::Relation;
-use crate::consistency::Timing;
 use crate::history::Compact;
-use crate::limits::{Budget, Exhausted, bytes_of, push_counting};
+use crate::options::{Budget, Exhausted, Timing, bytes_of, push_counting};
+use crate::report::Relation;
 use std::collections::BTreeSet;
 
 /// Looking over this many versions counts as one step of the budget.
 const VERSIONS_PER_STEP: usize = 4;
-/// So does recording that a choice rests on this many guesses.
+/// Recording that a choice rests on this many guesses counts as one step of the budget.
 const GUESSES_PER_STEP: usize = 16;
 
 /// The versions of one key that have committed.
-pub(super) struct Contest<'a> {
+pub(super) struct KeyVersions<'a> {
     pub key: u32,
     pub versions: Vec<&'a Version>,
 }
 
-/// That one version of a key comes before another.
+/// The claim that one version of a key comes before another.
 #[derive(Clone, Copy)]
 struct Pair<'a> {
     key: u32,
@@ -50,32 +49,32 @@ impl Pair<'_> {
 
 /// An edge that holds if one transaction wrote the key before another.
 #[derive(Clone, Copy)]
-pub(super) struct Supposed {
+pub(super) struct AssumedEdge {
     pub edge: Dependency,
     pub first_writer: u32,
 }
 
 /// The cycle that one order of two writes would close.
 pub(super) struct Refutation {
-    pub supposed: Supposed,
+    pub assumed: AssumedEdge,
     pub known: Vec<Dependency>,
     /// The edges that other orders of writes bring.
-    pub consequent: Vec<Supposed>,
-    /// The refutations that force those.
+    pub consequent: Vec<AssumedEdge>,
+    /// The refutations that force the consequent edges.
     rests_on: Vec<usize>,
 }
 
-/// Why something is impossible.
+/// The reasons that an order of two writes is impossible.
 #[derive(Default)]
-struct Grounds {
+struct Justification {
     /// The free choices under which it is, in order.
     guesses: Vec<u32>,
     refutations: Vec<usize>,
 }
 
-impl Grounds {
-    fn of_all<'g>(parts: impl IntoIterator<Item = &'g Grounds>) -> Grounds {
-        let mut all = Grounds::default();
+impl Justification {
+    fn of_all<'g>(parts: impl IntoIterator<Item = &'g Justification>) -> Justification {
+        let mut all = Justification::default();
         for part in parts {
             all.guesses.extend(&part.guesses);
             all.refutations.extend(&part.refutations);
@@ -95,15 +94,15 @@ impl Grounds {
 
 struct Choice<'a> {
     pair: Pair<'a>,
-    grounds: Grounds,
+    justification: Justification,
     /// If it is a guess, the choices that rest on it, with itself.
     dependants: Vec<u32>,
 }
 
 enum Trial {
-    /// So many nodes would move.
+    /// The order is possible, and would move so many nodes.
     Possible(usize),
-    Impossible(Grounds),
+    Impossible(Justification),
 }
 
 pub(super) enum Failure {
@@ -129,12 +128,12 @@ struct Search<'a> {
 }
 
 /// `graph` has no cycle, and its arcs point backwards.
-pub(super) fn find(history: Compact, graph: &Graph, mut contests: Vec<Contest>, budget: Budget) -> Result<(), Failure> {
+pub(super) fn find(history: Compact, graph: &Graph, mut keys: Vec<KeyVersions>, budget: Budget) -> Result<(), Failure> {
     let schedule = Schedule::new(history, graph, budget);
     let mut search =
         Search { nodes: graph.nodes, schedule, choices: Vec::new(), refutations: Vec::new(), nested_bytes: 0 };
     loop {
-        let broken = search.broken_pairs(&mut contests)?;
+        let broken = search.broken_pairs(&mut keys)?;
         if broken.is_empty() {
             return Ok(());
         }
@@ -163,10 +162,11 @@ impl<'a> Search<'a> {
         commit(pair.first.writer) < begin(writer) && pair.sources(Relation::Rw).all(|txn| begin(txn) < commit(writer))
     }
 
-    /// With none, the schedule is itself an execution in which every read returns what it did.
-    fn broken_pairs<'c: 'a>(&mut self, contests: &mut [Contest<'c>]) -> Result<Vec<Pair<'a>>, Exhausted> {
+    /// Finds the neighbouring versions whose order the schedule breaks. If there are none, the schedule is itself an
+    /// execution in which every read returns what it did.
+    fn broken_pairs<'c: 'a>(&mut self, keys: &mut [KeyVersions<'c>]) -> Result<Vec<Pair<'a>>, Exhausted> {
         let mut broken = Vec::new();
-        for Contest { key, versions } in contests {
+        for KeyVersions { key, versions } in keys {
             self.schedule.spend(versions.len().div_ceil(VERSIONS_PER_STEP))?;
             versions.sort_by_key(|version| self.schedule.rank(self.nodes.commit(version.writer)));
             let pairs = versions.array_windows().map(|&[first, second]| Pair { key: *key, first, second });
@@ -177,13 +177,13 @@ impl<'a> Search<'a> {
     }
 
     fn settle(&mut self, pair: Pair<'a>) -> Result<(), Failure> {
-        let guess = Grounds { guesses: vec![self.choices.len() as u32], refutations: Vec::new() };
+        let guess = Justification { guesses: vec![self.choices.len() as u32], refutations: Vec::new() };
         match (self.trial(pair)?, self.trial(pair.reversed())?) {
             (Trial::Possible(kept), Trial::Possible(swapped)) if swapped < kept => self.choose(pair.reversed(), guess),
             (Trial::Possible(_), Trial::Possible(_)) => self.choose(pair, guess),
-            (Trial::Possible(_), Trial::Impossible(grounds)) => self.choose(pair, grounds),
-            (Trial::Impossible(grounds), Trial::Possible(_)) => self.choose(pair.reversed(), grounds),
-            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(Grounds::of_all([&one, &other])),
+            (Trial::Possible(_), Trial::Impossible(justification)) => self.choose(pair, justification),
+            (Trial::Impossible(justification), Trial::Possible(_)) => self.choose(pair.reversed(), justification),
+            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(Justification::of_all([&one, &other])),
         }
     }
 
@@ -204,33 +204,35 @@ impl<'a> Search<'a> {
         Ok(Trial::Possible(moving))
     }
 
-    fn refute(&mut self, pair: Pair, relation: Relation, path: Path) -> Grounds {
+    fn refute(&mut self, pair: Pair, relation: Relation, path: Path) -> Justification {
         let choices = || path.added.iter().map(|added| &self.choices[added.choice]);
-        let grounds = Grounds::of_all(choices().map(|choice| &choice.grounds));
-        let supposed =
-            |(added, choice): (&Added, &Choice)| Supposed { edge: added.edge, first_writer: choice.pair.first.writer };
+        let justification = Justification::of_all(choices().map(|choice| &choice.justification));
+        let assumed = |(added, choice): (&Added, &Choice)| AssumedEdge {
+            edge: added.edge,
+            first_writer: choice.pair.first.writer,
+        };
         let refutation = Refutation {
-            supposed: Supposed { edge: pair.edge(path.end, relation), first_writer: pair.first.writer },
-            consequent: path.added.iter().zip(choices()).map(supposed).collect(),
+            assumed: AssumedEdge { edge: pair.edge(path.end, relation), first_writer: pair.first.writer },
+            consequent: path.added.iter().zip(choices()).map(assumed).collect(),
             known: path.known,
-            rests_on: grounds.refutations,
+            rests_on: justification.refutations,
         };
         self.nested_bytes +=
             bytes_of(&refutation.known) + bytes_of(&refutation.consequent) + bytes_of(&refutation.rests_on);
         self.refutations.push(refutation);
-        Grounds { guesses: grounds.guesses, refutations: vec![self.refutations.len() - 1] }
+        Justification { guesses: justification.guesses, refutations: vec![self.refutations.len() - 1] }
     }
 
-    fn choose(&mut self, pair: Pair<'a>, mut grounds: Grounds) -> Result<(), Failure> {
+    fn choose(&mut self, pair: Pair<'a>, mut justification: Justification) -> Result<(), Failure> {
         let choice = self.choices.len();
-        self.choices.push(Choice { pair, grounds: Grounds::default(), dependants: Vec::new() });
-        for &guess in &grounds.guesses {
+        self.choices.push(Choice { pair, justification: Justification::default(), dependants: Vec::new() });
+        for &guess in &justification.guesses {
             push_counting(&mut self.choices[guess as usize].dependants, choice as u32, &mut self.nested_bytes);
         }
-        grounds.guesses.shrink_to_fit();
-        self.nested_bytes += grounds.bytes();
-        self.schedule.spend(grounds.guesses.len() / GUESSES_PER_STEP)?;
-        self.choices[choice].grounds = grounds;
+        justification.guesses.shrink_to_fit();
+        self.nested_bytes += justification.bytes();
+        self.schedule.spend(justification.guesses.len() / GUESSES_PER_STEP)?;
+        self.choices[choice].justification = justification;
         for relation in [Relation::Ww, Relation::Rw] {
             let (earlier, later) = self.ends(&pair, relation);
             let Obstacle::Movable(movable) = self.schedule.obstacle(&earlier, later)? else {
@@ -244,23 +246,23 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn backtrack(&mut self, mut grounds: Grounds) -> Result<(), Failure> {
-        while let Some(guess) = grounds.guesses.pop().map(|guess| guess as usize) {
+    fn backtrack(&mut self, mut justification: Justification) -> Result<(), Failure> {
+        while let Some(guess) = justification.guesses.pop().map(|guess| guess as usize) {
             let dependants = std::mem::take(&mut self.choices[guess].dependants);
             self.nested_bytes -= bytes_of(&dependants);
             for choice in dependants.into_iter().map(|choice| choice as usize) {
-                self.nested_bytes -= std::mem::take(&mut self.choices[choice].grounds).bytes();
+                self.nested_bytes -= std::mem::take(&mut self.choices[choice].justification).bytes();
                 let writer = self.choices[choice].pair.second.writer;
                 self.schedule.remove(self.nodes.begin(writer), choice);
                 self.schedule.remove(self.nodes.commit(writer), choice);
             }
             let reversed = self.choices[guess].pair.reversed();
             match self.trial(reversed)? {
-                Trial::Possible(_) => return self.choose(reversed, grounds),
-                Trial::Impossible(more) => grounds = Grounds::of_all([&grounds, &more]),
+                Trial::Possible(_) => return self.choose(reversed, justification),
+                Trial::Impossible(more) => justification = Justification::of_all([&justification, &more]),
             }
         }
-        Err(Failure::Refuted(self.with_all_they_rest_on(grounds.refutations)))
+        Err(Failure::Refuted(self.with_all_they_rest_on(justification.refutations)))
     }
 
     fn with_all_they_rest_on(&mut self, mut waiting: Vec<usize>) -> Vec<Refutation> {

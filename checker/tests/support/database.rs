@@ -43,7 +43,7 @@ pub const ELLE: Shape = Shape {
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Step {
+pub enum MicroOp {
     Write {
         key: usize,
         value: u64,
@@ -59,7 +59,7 @@ pub enum Step {
 pub struct Event {
     pub process: usize,
     pub kind: &'static str,
-    pub steps: Vec<Step>,
+    pub steps: Vec<MicroOp>,
 }
 
 struct Written {
@@ -84,7 +84,7 @@ struct Database {
 }
 
 impl Database {
-    fn draw_step(&mut self) -> Step {
+    fn draw_step(&mut self) -> MicroOp {
         let slot = self.rng.random_range(0..self.shape.keys);
         if self.writes[self.live_keys[slot]] == self.shape.writes_per_key {
             self.live_keys[slot] = self.writes.len();
@@ -92,14 +92,14 @@ impl Database {
         }
         let key = self.live_keys[slot];
         if self.rng.random_bool(0.5) {
-            return Step::Read { key, values: Vec::new() };
+            return MicroOp::Read { key, values: Vec::new() };
         }
         self.writes[key] += 1;
-        Step::Write { key, value: self.writes[key] }
+        MicroOp::Write { key, value: self.writes[key] }
     }
 
-    fn commit(&mut self, steps: &mut [Step], began: u64) -> bool {
-        let written_key = |step: &Step| if let Step::Write { key, .. } = step { Some(*key) } else { None };
+    fn commit(&mut self, steps: &mut [MicroOp], began: u64) -> bool {
+        let written_key = |step: &MicroOp| if let MicroOp::Write { key, .. } = step { Some(*key) } else { None };
         let is_taken = |key| self.store.get(&key).and_then(|all| all.last()).is_some_and(|last| last.commit > began);
         if self.shape.isolation == Isolation::Snapshots && steps.iter().filter_map(written_key).any(is_taken) {
             return false;
@@ -116,10 +116,10 @@ impl Database {
                 as_of = self.rng.random_range(as_of..=self.commits);
             }
             match step {
-                Step::Write { key, value } => {
+                MicroOp::Write { key, value } => {
                     self.store.entry(*key).or_default().push(Written { commit, value: *value })
                 }
-                Step::Read { key, values } => {
+                MicroOp::Read { key, values } => {
                     let all = self.store.get(key).map_or(&[][..], Vec::as_slice);
                     let as_of = if all.last().is_some_and(|last| last.commit == commit) { commit } else { as_of };
                     let seen = &all[..all.partition_point(|written| written.commit <= as_of)];
@@ -183,14 +183,14 @@ impl Event {
         for (place, step) in self.steps.iter().enumerate() {
             out.write_all(if place > 0 { b"," } else { b"" })?;
             match step {
-                Step::Write { key, value } => {
+                MicroOp::Write { key, value } => {
                     write!(out, r#"["{}",{key},{value}]"#, if has_lists { "append" } else { "w" })
                 }
-                Step::Read { key, values } if values.is_empty() => write!(out, r#"["r",{key},null]"#),
-                Step::Read { key, values } if has_lists => {
+                MicroOp::Read { key, values } if values.is_empty() => write!(out, r#"["r",{key},null]"#),
+                MicroOp::Read { key, values } if has_lists => {
                     write!(out, r#"["r",{key},{}]"#, serde_json::to_string(values)?)
                 }
-                Step::Read { key, values } => write!(out, r#"["r",{key},{}]"#, values[0]),
+                MicroOp::Read { key, values } => write!(out, r#"["r",{key},{}]"#, values[0]),
             }?;
         }
         writeln!(out, "]}}")

@@ -6,7 +6,7 @@ use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
 
 #[derive(Clone, Debug)]
-pub enum Step<V> {
+pub enum MicroOp<V> {
     Read(V),
     Write(V),
     /// With whether it is known to have succeeded.
@@ -35,7 +35,7 @@ fn by_key<M: Model<Op = (u32, S)>, S: Clone>(history: &[Operation<M>]) -> Vec<Ve
 
 impl Model for Register {
     type State = i64;
-    type Op = (u32, Step<i64>);
+    type Op = (u32, MicroOp<i64>);
     type Metadata = ();
 
     fn partition_operations(history: &[Operation<Self>]) -> Vec<Vec<Operation<Self>>> {
@@ -48,17 +48,17 @@ impl Model for Register {
 
     fn step(&state: &i64, op: &Self::Op) -> (bool, i64) {
         match op.1 {
-            Step::Read(seen) => (seen == state, state),
-            Step::Write(new) | Step::Append(new) => (true, new),
-            Step::Cas(old, new, _) if old == state => (true, new),
-            Step::Cas(_, _, known) => (!known, state),
+            MicroOp::Read(seen) => (seen == state, state),
+            MicroOp::Write(new) | MicroOp::Append(new) => (true, new),
+            MicroOp::Cas(old, new, _) if old == state => (true, new),
+            MicroOp::Cas(_, _, known) => (!known, state),
         }
     }
 }
 
 impl Model for Kv {
     type State = String;
-    type Op = (u32, Step<String>);
+    type Op = (u32, MicroOp<String>);
     type Metadata = ();
 
     fn partition_operations(history: &[Operation<Self>]) -> Vec<Vec<Operation<Self>>> {
@@ -71,16 +71,16 @@ impl Model for Kv {
 
     fn step(state: &String, op: &Self::Op) -> (bool, String) {
         match &op.1 {
-            Step::Read(seen) => (seen == state, state.clone()),
-            Step::Append(suffix) => (true, [state.as_str(), suffix].concat()),
-            Step::Write(new) | Step::Cas(_, new, _) => (true, new.clone()),
+            MicroOp::Read(seen) => (seen == state, state.clone()),
+            MicroOp::Append(suffix) => (true, [state.as_str(), suffix].concat()),
+            MicroOp::Write(new) | MicroOp::Cas(_, new, _) => (true, new.clone()),
         }
     }
 }
 
 /// Leaves out what our checker leaves out: failures, reads with no result, and writes of unknown
 /// outcome whose value nothing observes.
-fn convert<M: Model<Op = (u32, Step<V>)>, V>(history: &History, of: fn(&Value) -> V) -> Vec<Operation<M>> {
+fn convert<M: Model<Op = (u32, MicroOp<V>)>, V>(history: &History, of: fn(&Value) -> V) -> Vec<Operation<M>> {
     let live = || history.operations().iter().filter(|op| op.outcome != Outcome::Fail);
     let observed: HashSet<&Value> = live()
         .filter_map(|op| {
@@ -91,11 +91,11 @@ fn convert<M: Model<Op = (u32, Step<V>)>, V>(history: &History, of: fn(&Value) -
     let operation = |op: &checker::Operation| {
         let (value, known) = (&op.input.value, op.output().is_some());
         let step = match &*op.input.f {
-            "read" | "get" => Step::Read(of(op.output()?)),
-            "write" if known || observed.contains(value) => Step::Write(of(value)),
-            "cas" if known || observed.contains(&value[1]) => Step::Cas(of(&value[0]), of(&value[1]), known),
-            "put" => Step::Write(of(value)),
-            "append" => Step::Append(of(value)),
+            "read" | "get" => MicroOp::Read(of(op.output()?)),
+            "write" if known || observed.contains(value) => MicroOp::Write(of(value)),
+            "cas" if known || observed.contains(&value[1]) => MicroOp::Cas(of(&value[0]), of(&value[1]), known),
+            "put" => MicroOp::Write(of(value)),
+            "append" => MicroOp::Append(of(value)),
             _ => return None,
         };
         let (next_key, (call, ret)) = (keys.len() as u32, op.interval());

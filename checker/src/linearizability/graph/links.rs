@@ -1,0 +1,69 @@
+//! The links between the operations of one key: what each read saw, and what each write extends.
+
+use crate::linearizability::subhistory::{Describe, Timed};
+
+/// An operation is named by its position among the key's. A version is named by the write that made it.
+pub(super) type Id = u32;
+pub(super) const NONE: Id = Id::MAX;
+
+#[derive(Clone, Copy)]
+pub(super) struct Node {
+    /// The version that a read saw or that a write extends.
+    pub source: Id,
+    /// The write that extends this version. `seen_by` is an operation which proves that the version existed.
+    pub child: Id,
+    pub seen_by: Id,
+    pub is_read: bool,
+    /// A read of nothing, which stands in for the delete that it shows.
+    pub saw_a_gap: bool,
+}
+
+pub(super) struct Graph<'a, T> {
+    pub ops: &'a [Timed<T>],
+    /// There is a node for each operation, and a last one for the initial version.
+    pub nodes: Vec<Node>,
+    /// Whether an unobserved write is an append, which no later read should lack.
+    pub is_append: fn(&T) -> bool,
+    pub describe: Describe<'a>,
+}
+
+impl<'a, T> Graph<'a, T> {
+    pub fn new(ops: &'a [Timed<T>], is_append: fn(&T) -> bool, describe: Describe<'a>) -> Self {
+        let node = Node { source: NONE, child: NONE, seen_by: NONE, is_read: false, saw_a_gap: false };
+        Graph { ops, nodes: vec![node; ops.len() + 1], is_append, describe }
+    }
+
+    pub fn initial(&self) -> Id {
+        self.ops.len() as Id
+    }
+
+    pub fn op(&self, id: Id) -> &Timed<T> {
+        &self.ops[id as usize]
+    }
+
+    pub fn node(&self, id: Id) -> Node {
+        self.nodes[id as usize]
+    }
+
+    pub fn see(&mut self, version: Id, by: Id) {
+        let seen_by = &mut self.nodes[version as usize].seen_by;
+        if *seen_by == NONE {
+            *seen_by = by;
+        }
+    }
+
+    pub fn read(&mut self, read: Id, version: Id) {
+        self.nodes[read as usize] = Node { source: version, is_read: true, ..self.node(read) };
+        self.see(version, read);
+    }
+
+    pub fn link(&mut self, parent: Id, write: Id) {
+        self.nodes[write as usize].source = parent;
+        self.nodes[parent as usize].child = write;
+    }
+
+    /// A write of unknown outcome that nobody saw may as well never have happened.
+    pub fn is_kept(&self, id: Id) -> bool {
+        self.op(id).is_ok() || self.node(id).seen_by != NONE
+    }
+}

@@ -1,0 +1,190 @@
+//! The `kv` model.
+
+use super::keys::Keys;
+use super::pairs::View;
+use crate::history::{Error, Value, brief};
+use crate::linearizability::check_keys::check_keys;
+use crate::linearizability::confirm::{Confirmation, confirm};
+use crate::linearizability::datatype::kv::{Kv, KvOp};
+use crate::linearizability::datatype::register::{Register, RegisterOp, Tokens};
+use crate::linearizability::decision::KeyChecker;
+use crate::linearizability::diagnosis::{self, Context, Versioned, initial};
+use crate::linearizability::replay::replay;
+use crate::linearizability::subhistory::{Describe, Finding, Subhistory, Timed, Violation};
+use crate::linearizability::{graph, search};
+use crate::options::{Budget, NilReads, Options};
+use crate::report::{Coverage, Method, Report, initial_value_advice};
+use foldhash::HashMap;
+
+struct KvChecker<'a> {
+    kv: Kv<'a>,
+    context: Context<'a>,
+    always_search: bool,
+}
+
+fn text(value: &Value) -> Result<&str, String> {
+    value.as_str().ok_or_else(|| format!("the kv model's values are strings, and {} is not one", brief(value)))
+}
+
+fn text_or_missing(value: &Value) -> Result<&str, String> {
+    if value.is_null() { Ok("") } else { text(value) }
+}
+
+fn lower<'h>(view: &View<'h>, options: &Options) -> Result<Option<KvOp<'h>>, String> {
+    Ok(match (view.f, view.output) {
+        ("put" | "append" | "cas", _) if view.has_failed && view.input.is_null() => None,
+        ("put", _) => Some(KvOp::Put(text(view.input)?)),
+        ("append", _) => Some(KvOp::Append(text(view.input)?)),
+        ("delete", _) if view.found_nothing() => Some(KvOp::Get("")),
+        ("delete", _) => Some(KvOp::DELETE),
+        ("cas", _) => {
+            view.not_refused()?;
+            let (old, new) = view.swap.ok_or_else(|| format!("cas takes [old new], and not {}", brief(view.input)))?;
+            Some(KvOp::Cas { old: text_or_missing(old)?, new: text(new)? })
+        }
+        (_, Some(Value::Null)) if options.nil_reads == NilReads::Unknown => None,
+        (_, output) => output.map(text_or_missing).transpose()?.map(KvOp::Get),
+    })
+}
+
+/// Refuses what [`check`] would, and judges nothing.
+pub(super) fn validate(keys: &Keys) -> Result<(), Error> {
+    keys.split(|view| lower(view, keys.options)).map(drop)
+}
+
+pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
+    let options = keys.options;
+    let initial = text_or_missing(&options.initial).map_err(Error::Input)?;
+    let split = keys.split(|view| lower(view, options))?;
+    let context = Context { history: keys.history, describe };
+    let kv = KvChecker { kv: Kv { initial, describe }, context, always_search: options.always_search };
+    check_keys(&keys.history.operations, &split, &kv, &options.limits, options.allow_empty)
+}
+
+impl<'h> KvChecker<'h> {
+    /// A verdict from something quicker than the general search, if the key allows one.
+    fn shortcut(&self, key: &Subhistory<KvOp<'h>>, budget: &Budget) -> Option<(Method, Finding)> {
+        let has = |wanted: fn(KvOp) -> bool| key.ops.iter().any(|op| wanted(op.op));
+        let has_cas = has(|op| matches!(op, KvOp::Cas { .. }));
+        let has_delete = has(|op| op == KvOp::DELETE);
+        if (has_cas || has_delete) && !has(|op| matches!(op, KvOp::Append(_))) {
+            return Some(self.as_register(key, budget));
+        }
+        let finding = match (has_cas, has_delete) {
+            (true, _) => None,
+            (false, true) => graph::kv::refute_despite_deletes(&self.kv, key),
+            (false, false) => graph::kv::decide(&self.kv, key),
+        };
+        finding.map(|finding| (Method::Graph, finding))
+    }
+
+    /// A string that nobody appends to is a register.
+    fn as_register(&self, key: &Subhistory<KvOp<'h>>, budget: &Budget) -> (Method, Finding) {
+        let texts = key.ops.iter().chain(&key.failed).flat_map(|op| match op.op {
+            KvOp::Get(text) | KvOp::Put(text) | KvOp::Append(text) => [text, text],
+            KvOp::Cas { old, new } => [old, new],
+        });
+        let mut values = HashMap::<&str, Value>::default();
+        for text in texts.chain([self.kv.initial]) {
+            values.entry(text).or_insert_with(|| text.into());
+        }
+        let tokens = Tokens::default();
+        let token = |text| tokens.of(&values[text]);
+        let lower = |op: &Timed<KvOp<'h>>| {
+            op.with(match op.op {
+                KvOp::Get(seen) => RegisterOp::Read(token(seen)),
+                KvOp::Put(new) | KvOp::Append(new) => RegisterOp::Write(token(new)),
+                KvOp::Cas { old, new } if old == new => RegisterOp::Read(token(old)),
+                KvOp::Cas { old, new } => RegisterOp::Cas(token(old), token(new)),
+            })
+        };
+        // A timed-out `cas` that changes nothing is nothing.
+        let matters = |op: &Timed<RegisterOp>| op.is_ok() || op.op.writes().is_some();
+        let (positions, ops): (Vec<u32>, _) =
+            (0..).zip(key.ops.iter().map(lower)).filter(|(_, op)| matters(op)).unzip();
+        let lowered = Subhistory { ops, failed: key.failed.iter().map(lower).collect(), ..Subhistory::new(None) };
+        let register = Register { initial: token(self.kv.initial), tokens, describe: self.kv.describe };
+        let (method, mut finding) = match graph::register::decide(&register, &lowered) {
+            Some(finding) => (Method::Graph, finding),
+            None => (Method::Search, search::register::decide(&register, &lowered.ops, budget)),
+        };
+        if let Finding::Order(order) = &mut finding {
+            order.iter_mut().for_each(|position| *position = positions[*position as usize]);
+        }
+        (method, finding)
+    }
+}
+
+impl<'h> KeyChecker<KvOp<'h>> for KvChecker<'h> {
+    fn decide(&self, key: &Subhistory<KvOp<'h>>, budget: &Budget) -> (Method, Finding) {
+        let quick = (!self.always_search).then(|| self.shortcut(key, budget)).flatten();
+        quick.unwrap_or_else(|| (Method::Search, search::kv::decide(&self.kv, &key.ops, budget)))
+    }
+
+    fn replay(&self, key: &Subhistory<KvOp<'h>>, order: &[u32]) -> Result<(), String> {
+        let mut value = self.kv.initial.to_owned();
+        replay(&key.ops, order, |op| {
+            match op.op {
+                KvOp::Get(seen) => return seen == value,
+                KvOp::Cas { old, .. } if old != value => return false,
+                KvOp::Put(new) | KvOp::Cas { new, .. } => new.clone_into(&mut value),
+                KvOp::Append(suffix) => value += suffix,
+            }
+            true
+        })
+    }
+
+    /// A value that none of the witness's reads starts with is `None`, whatever it is.
+    fn confirm(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Confirmation {
+        let is_kept = |id| violation.witness.binary_search_by_key(&id, |&(id, _)| id).is_ok();
+        let reads: Vec<&str> = key.ops.iter().filter(|op| is_kept(op.id)).filter_map(|op| op.op.observes()).collect();
+        let joined = |start: &str, end: &str| {
+            let seen = reads.iter().find(|seen| seen.strip_prefix(start).is_some_and(|rest| rest.starts_with(end)))?;
+            Some(&seen[..start.len() + end.len()])
+        };
+        let step = |value: &Option<&'h str>, op: &KvOp<'h>| match *op {
+            KvOp::Get(seen) => Vec::from_iter((*value == Some(seen)).then_some(*value)),
+            KvOp::Put(new) => vec![joined("", new)],
+            KvOp::Cas { old, new } => Vec::from_iter((*value == Some(old)).then(|| joined("", new))),
+            KvOp::Append(suffix) => vec![value.and_then(|old| joined(old, suffix))],
+        };
+        let could_explain = |write: &KvOp, observer: &KvOp| match (write, observer.observes()) {
+            (KvOp::Put(new) | KvOp::Cas { new, .. }, Some(seen)) => seen.starts_with(new),
+            (KvOp::Append(suffix), Some(seen)) => seen.contains(suffix),
+            _ => false,
+        };
+        confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq, budget)
+    }
+
+    fn coverage(&self, key: &Subhistory<KvOp<'h>>) -> Coverage {
+        let of = |op: KvOp<'h>| match op {
+            KvOp::Append(suffix) => Coverage::of(None, Some(suffix), ""),
+            _ => Coverage::of(op.observes(), op.writes(), self.kv.initial),
+        };
+        Coverage::of_all(key.ops.iter().filter(|op| op.is_ok()).map(|op| of(op.op)))
+    }
+
+    fn describe(&self) -> Describe<'_> {
+        self.kv.describe
+    }
+
+    fn could_explain(&self, write: &KvOp<'h>, observer: &KvOp<'h>) -> Option<bool> {
+        Some(observer.starts_with(*write))
+    }
+
+    fn rename(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Option<Violation> {
+        diagnosis::rename(key, violation, &self.context, &|key| self.decide(key, budget).1.into_order())
+    }
+
+    fn loss(&self, key: &Subhistory<KvOp<'h>>) -> Option<Violation> {
+        diagnosis::lost_for_good(key, KvOp::Put(self.kv.initial), &self.context)
+    }
+
+    fn advice(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation) -> Option<String> {
+        let read = initial::first_observer(key, violation).filter(|_| self.kv.initial.is_empty())?;
+        let may_hold_more = key.ops.iter().any(|op| op.call < read.ret && read.op.shows(op.op));
+        let seen = Value::from(read.op.observes()?);
+        let is_unwritten = !key.ops.iter().chain(&key.failed).any(|op| read.op.starts_with(op.op));
+        is_unwritten.then(|| initial_value_advice(Some(&seen).filter(|_| !may_hold_more)))
+    }
+}

@@ -1,0 +1,221 @@
+//! Checks a history key by key: takes what has been read from the builder, and hands each key its part.
+
+use super::context::{Context, LookError, Tuning};
+use super::key_state::{KeyState, Status};
+use super::spool::{Place, Spool};
+use super::window::NewOps;
+use crate::history::{Builder, Datum, Entry, Error, Names, TimeLog, key_name};
+use crate::linearizability::Incremental;
+use crate::options::Options;
+use crate::report::{Anomaly, Counts};
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use rayon::prelude::*;
+use std::path::PathBuf;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+/// Anomalies after this many have no witness, since a broken system can yield one for each key.
+pub(super) const MOST_WITNESSES: usize = 1000;
+/// Looks that decide nothing may take one part in this many of the time, and of the time limit at once.
+const SPARE_TIME_PARTS: u32 = 4;
+/// However many keys share `Tuning::patience`, each gets at least this much of it.
+const LEAST_PATIENCE: usize = 256;
+
+pub(super) struct ByKey {
+    pub model: Incremental,
+    pub spool: Spool,
+    pub tuning: Tuning,
+    /// The state of each key, by its number.
+    pub keys: Vec<KeyState>,
+    /// The outcomes of the operations on the wanted keys.
+    pub counts: Counts,
+    pub wanted: Option<String>,
+    /// Numbers the keys of a history of pairs.
+    pair_keys: IndexSet<Datum, RandomState>,
+    /// The keys that may have a window in memory.
+    awake: IndexSet<u32, RandomState>,
+    spare_time: Mutex<Duration>,
+    last_look: Instant,
+    refuted: usize,
+    /// The parts of the builder's log of times, in order.
+    times: Vec<Place>,
+}
+
+/// One key's share of a look.
+struct Turn<'e> {
+    number: u32,
+    state: KeyState,
+    new_ops: NewOps<'e>,
+    was_invalid: bool,
+    counts: Counts,
+}
+
+impl Turn<'_> {
+    fn take(&mut self, context: &Context) -> Result<(), LookError> {
+        if !matches!(self.state.status, Status::Unwanted) {
+            self.new_ops.ended.iter().for_each(|entry| self.counts.add(&entry.outcome));
+        }
+        self.state.take(&self.new_ops, context)
+    }
+}
+
+impl ByKey {
+    pub fn new(model: Incremental, options: &Options, folder: PathBuf, tuning: Tuning) -> ByKey {
+        ByKey {
+            model,
+            spool: Spool::new(folder),
+            tuning,
+            keys: Vec::new(),
+            counts: Counts::default(),
+            wanted: options.key.clone(),
+            pair_keys: IndexSet::default(),
+            awake: IndexSet::default(),
+            spare_time: Mutex::new(options.limits.timeout / SPARE_TIME_PARTS),
+            last_look: Instant::now(),
+            refuted: 0,
+            times: Vec::new(),
+        }
+    }
+
+    /// The name by which reports give a key.
+    pub fn key_name(&self, number: usize, names: &Names) -> Option<String> {
+        let values = if self.model.has_pairs() { &self.pair_keys } else { &names.keys };
+        Some(key_name(&values.get_index(number)?.unpack()))
+    }
+
+    /// Takes what has ended, which at the last look is everything, and adds the new anomalies to `found`.
+    /// After an error, whatever has left the builder is in the spool.
+    pub fn look(&mut self, builder: &mut Builder, is_last: bool, found: &mut Vec<Anomaly>) -> Result<(), LookError> {
+        self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
+        self.times.push(self.spool.put_aside(&builder.times.take())?);
+        let mut turns = self.turns(builder, is_last).ok_or(LookError::NeedsWhole)?;
+        self.earn_spare_time();
+        let share = self.tuning.patience / self.awake.len().max(turns.len()).max(1);
+        let patience = share.max(LEAST_PATIENCE).min(self.tuning.patience);
+        let context = &Context {
+            model: &self.model,
+            names: &builder.names,
+            spool: &self.spool,
+            tuning: Tuning { patience, ..self.tuning },
+            spare_time: &self.spare_time,
+        };
+        let look_errors: Vec<LookError> = turns.par_iter_mut().filter_map(|turn| turn.take(context).err()).collect();
+        for turn in turns {
+            self.end_turn(turn, builder.events(), found);
+        }
+        if is_last {
+            drop(builder.take_entries());
+        } else {
+            builder.drop_ended();
+        }
+        match look_errors.into_iter().min_by_key(urgency) {
+            Some(look_error) => Err(look_error),
+            None => Ok(self.rest_idle_keys(builder.events())?),
+        }
+    }
+
+    fn earn_spare_time(&mut self) {
+        let passed = std::mem::replace(&mut self.last_look, Instant::now()).elapsed();
+        let most = self.model.options().limits.timeout / SPARE_TIME_PARTS;
+        let spare_time = self.spare_time.get_mut().expect("no holder panics");
+        *spare_time = most.min(*spare_time + passed / SPARE_TIME_PARTS);
+    }
+
+    /// Returns `None` if the operation's key is not given in the same way as the others' are.
+    fn key_number(&mut self, entry: &Entry) -> Option<u32> {
+        match entry.key {
+            Some(number) => self.model.has_key_fields().then_some(number),
+            None if self.model.has_pairs() => Some(self.pair_keys.insert_full(entry.input.head()?).0 as u32),
+            None => (!self.model.has_key_fields()).then_some(0),
+        }
+    }
+
+    fn turns<'e>(&mut self, builder: &'e Builder, is_last: bool) -> Option<Vec<Turn<'e>>> {
+        let mut by_key = HashMap::<u32, NewOps>::default();
+        for entry in builder.entries() {
+            let new_ops = by_key.entry(self.key_number(entry)?).or_default();
+            if entry.is_open() && !is_last { new_ops.open.push(entry) } else { new_ops.ended.push(entry) }
+        }
+        // An operation that has merely begun cannot make a valid key invalid.
+        let mut due: Vec<(u32, NewOps)> = by_key.into_iter().filter(|(_, new_ops)| !new_ops.ended.is_empty()).collect();
+        due.sort_unstable_by_key(|&(number, _)| number);
+        Some(due.into_iter().map(|(number, new_ops)| self.begin_turn(number, new_ops, &builder.names)).collect())
+    }
+
+    fn begin_turn<'e>(&mut self, number: u32, new_ops: NewOps<'e>, names: &Names) -> Turn<'e> {
+        let place = number as usize;
+        if place >= self.keys.len() {
+            self.keys.resize_with(place + 1, KeyState::default);
+        }
+        let mut state = std::mem::take(&mut self.keys[place]);
+        if self.wanted.is_some() && self.wanted != self.key_name(place, names) {
+            state.status = Status::Unwanted;
+        }
+        Turn {
+            number,
+            counts: Counts::default(),
+            was_invalid: matches!(state.status, Status::Invalid(_)),
+            state,
+            new_ops,
+        }
+    }
+
+    fn end_turn(
+        &mut self,
+        Turn { number, mut state, was_invalid, counts, .. }: Turn,
+        now: u32,
+        found: &mut Vec<Anomaly>,
+    ) {
+        if let Status::Invalid(refutation) = &mut state.status
+            && !was_invalid
+        {
+            self.refuted += 1;
+            if self.refuted > MOST_WITNESSES {
+                refutation.drop_evidence();
+            }
+            found.push(refutation.anomaly.clone());
+        }
+        self.counts.merge(counts);
+        state.touched = now;
+        self.keys[number as usize] = state;
+        self.awake.insert(number);
+    }
+
+    fn rest_idle_keys(&mut self, now: u32) -> Result<(), Error> {
+        for number in std::mem::take(&mut self.awake) {
+            let state = &mut self.keys[number as usize];
+            if now - state.touched < self.tuning.rest_after {
+                self.awake.insert(number);
+            } else {
+                state.rest(&self.spool)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts back all that has been taken from the builder.
+    pub fn restore(self, builder: &mut Builder) -> Result<(), Error> {
+        builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
+        let mut times = TimeLog::default();
+        for &place in &self.times {
+            times.append(self.spool.take_back(place)?);
+        }
+        times.append(builder.times.take());
+        builder.times = times;
+        let mut entries = Vec::new();
+        self.keys.iter().try_for_each(|state| self.spool.load(state.newest, &mut entries))?;
+        builder.put_back(entries);
+        Ok(())
+    }
+}
+
+/// A refusal counts only if the history was read rightly, and then the first does.
+fn urgency(look_error: &LookError) -> (u8, usize) {
+    match look_error {
+        LookError::Failed(_) => (0, 0),
+        LookError::NeedsWhole => (1, 0),
+        LookError::Refused { line, .. } => (2, *line),
+    }
+}
