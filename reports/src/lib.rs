@@ -35,4 +35,5 @@ pub use folder::measurement::{Interval, Measurement, Round, median};
 pub use folder::messages::Message;
 pub use folder::results::{Coverage, Results};
 pub use folder::run::RunFolder;
+pub use folder::samples::{Percentiles, Samples, Times};
 pub use html::{bench_page, check_page, index_page, run_page};

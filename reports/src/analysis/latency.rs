@@ -3,27 +3,22 @@
 use super::outages::Outage;
 use super::recording::Recording;
 use super::timings::{End, Timing};
+use crate::folder::samples::Times;
 use anyhow::Result;
-use hdrhistogram::Histogram;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+#[derive(Default)]
 pub struct Latencies {
-    pub ok: Histogram<u64>,
+    pub ok: Times,
     pub failed: u64,
     pub unknown: u64,
-}
-
-impl Default for Latencies {
-    fn default() -> Self {
-        Latencies { ok: Histogram::new(3).expect("3 digits are allowed"), failed: 0, unknown: 0 }
-    }
 }
 
 impl Latencies {
     pub fn add(&mut self, op: &Timing) {
         match op.outcome {
-            End::Ok => self.ok.record(op.last_seen() - op.start).expect("the histogram grows to fit"),
+            End::Ok => self.ok.0 += op.last_seen() - op.start,
             End::Fail => self.failed += 1,
             End::Info => self.unknown += 1,
         }

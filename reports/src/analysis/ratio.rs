@@ -56,12 +56,13 @@ mod tests {
 
     #[test]
     fn a_ratio_is_taken_round_by_round() {
-        let measured = |target, counts: &[u64]| Measurement {
+        let measured = |target: &str, counts: &[u64]| Measurement {
             rounds: (1..)
                 .zip(counts)
                 .map(|(number, &ok)| Round { number, ok, length: Duration::from_secs(1) })
                 .collect(),
-            ..Measurement::new(target, 4)
+            target: target.into(),
+            ..Measurement::default()
         };
         let measurements = [measured("ours", &[60, 20, 90, 500]), measured("theirs", &[20, 10, 10])];
         let [ratio] = &Ratio::all(&measurements)[..] else { panic!() };

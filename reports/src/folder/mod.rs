@@ -10,3 +10,4 @@ pub mod messages;
 pub mod older;
 pub mod results;
 pub mod run;
+pub mod samples;

@@ -53,8 +53,8 @@ pub fn bench_page(bench: &Bench) -> String {
                 "Of every operation that ended, failed ones included. At a fixed rate it counts from when the operation was due."
             }
             @for &clients in &sweep {
-                @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (one.series(), one.latency())).collect();
-                (charts(&counted(clients, "client"), &latencies.iter().map(|(name, latency)| (&**name, latency)).collect::<Vec<_>>()))
+                @let latencies: Vec<_> = bench.measurements.iter().filter(|one| one.concurrency == clients).map(|one| (one.series(), &one.total.latency.0)).collect();
+                (charts(&counted(clients, "client"), &latencies.iter().map(|(name, latency)| (&**name, *latency)).collect::<Vec<_>>()))
             }
         }
     };
@@ -82,7 +82,7 @@ fn curves(bench: &Bench, targets: &[String]) -> Markup {
                     (latency_axis(250, 40))
                     @for (style, target) in targets.iter().enumerate() {
                         @let point = |one: &Measurement| {
-                            let height = 240.0 * place(one.latency().value_at_quantile(quantile));
+                            let height = 240.0 * place(one.total.latency.0.value_at_quantile(quantile));
                             ((55.0 + 113.0 * one.ops_per_second() / step).round(), (250.0 - height).round(), one.concurrency)
                         };
                         @let points: Vec<_> = bench.measurements.iter().filter(|one| one.series() == *target).map(point).collect();

@@ -160,7 +160,7 @@ fn exercised(results: &Results, scope: &Scope, context: &Context) -> Markup {
 
 fn not_tested(context: &Context, run: &RunFolder, results: &Results, latencies: &ByFunction) -> Vec<String> {
     let scope = run.scope();
-    let has_succeeded = |f: &String| latencies.get(&**f).is_some_and(|periods| !periods.all.ok.is_empty());
+    let has_succeeded = |f: &String| latencies.get(&**f).is_some_and(|periods| !periods.all.ok.0.is_empty());
     let listed = |what: &str, names: Vec<&String>| {
         let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
         (!names.is_empty()).then(|| format!("{what}: {}.", names.join(", ")))

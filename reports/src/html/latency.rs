@@ -49,21 +49,21 @@ pub(super) fn section(all: &ByFunction) -> Markup {
                     (row(f, "settling", &periods.settling))
                 }
             } }
-            @for (f, periods) in all { (charts(f, &[("calm", &periods.calm.ok), ("faulty", &periods.faulty.ok)])) }
+            @for (f, periods) in all { (charts(f, &[("calm", &periods.calm.ok.0), ("faulty", &periods.faulty.ok.0)])) }
         }
     }
 }
 
 fn row(f: &str, period: &str, latencies: &Latencies) -> Markup {
-    let milliseconds = |percentile| rounded(latencies.ok.value_at_percentile(percentile) as f64 / 1e6);
+    let milliseconds = |percentile| rounded(latencies.ok.0.value_at_percentile(percentile) as f64 / 1e6);
     html! {
         tr.faint[period != "all"] data-row={ (f) " " (period) } {
             td.name { (f) ", " (period) }
-            @for (name, count) in OUTCOMES.into_iter().zip([latencies.ok.len(), latencies.failed, latencies.unknown]) {
+            @for (name, count) in OUTCOMES.into_iter().zip([latencies.ok.0.len(), latencies.failed, latencies.unknown]) {
                 td.number data-label=(name) { (grouped(count)) }
             }
             @for (name, percentile) in PERCENTILES {
-                td.number data-label=(name) { @if latencies.ok.is_empty() { "–" } @else { (milliseconds(percentile)) } }
+                td.number data-label=(name) { @if latencies.ok.0.is_empty() { "–" } @else { (milliseconds(percentile)) } }
             }
         }
     }

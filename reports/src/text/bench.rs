@@ -3,7 +3,8 @@
 use crate::analysis::ratio::Ratio;
 use crate::analysis::words::counted;
 use crate::folder::bench::{Bench, Change};
-use crate::folder::measurement::{Measurement, Percentiles, median};
+use crate::folder::measurement::{Measurement, median};
+use crate::folder::samples::Percentiles;
 use serde_json::{Value, json};
 
 /// A heading row, and then the others. The first column is text and the rest are figures.
@@ -49,9 +50,9 @@ impl Bench {
     fn speeds(&self) -> Table {
         let or_dash = |figure: Option<String>| figure.unwrap_or("-".into());
         let speed = |measured: &Measurement| {
-            let Percentiles { p50, p99, p999, max } = measured.percentiles();
+            let Percentiles { p50, p99, p999, max } = measured.total.latency.percentiles();
             let mut figures = vec![format!("{:.0}", measured.ops_per_second())];
-            figures.extend([measured.errors, measured.unanswered.len()].map(|count| count.to_string()));
+            figures.extend([measured.total.errors, measured.total.unanswered.0.len()].map(|count| count.to_string()));
             figures.extend([p50, p99, p999, max].map(|time| or_dash((max > 0.0).then(|| format!("{time:.2}")))));
             figures.push(or_dash(measured.cpu_microseconds_per_op().map(|[nodes, _]| format!("{nodes:.1}"))));
             figures.push(or_dash(measured.node_megabytes().iter().max().map(u64::to_string)));
@@ -83,8 +84,8 @@ impl Bench {
     }
 
     fn moves(&self) -> Table {
-        let rows = self.measurements.iter().filter(|measured| !measured.moving.is_empty()).map(|measured| {
-            let [calm, moving] = [&measured.calm, &measured.moving].map(|latency| Percentiles::of(latency).p99);
+        let rows = self.measurements.iter().filter(|measured| !measured.total.moving.0.is_empty()).map(|measured| {
+            let [calm, moving] = [&measured.total.calm, &measured.total.moving].map(|times| times.percentiles().p99);
             let figures = [calm, moving, moving / calm].map(|figure| format!("{figure:.2}"));
             row(&measured.target, measured.concurrency, measured.processes, figures)
         });

@@ -1,8 +1,8 @@
 //! `latency.hlog`: latencies in HdrHistogram's interval log format, which its plotting tools read.
 
-use crate::analysis::latency::Latencies;
 use crate::analysis::recording::{Recording, SECOND};
 use crate::folder::bench::Bench;
+use crate::folder::samples::Times;
 use anyhow::{Result, anyhow};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;
@@ -18,12 +18,12 @@ impl Recording {
     pub fn hlog(&self, started: &str) -> Result<Vec<u8>> {
         let seconds = self.end.div_ceil(MOST_INTERVALS * SECOND);
         write_log(humantime::parse_rfc3339(started)?, |log| {
-            let mut write = |start: u64, by_function: BTreeMap<&str, Latencies>| {
-                for (f, latencies) in by_function {
-                    log(Duration::from_secs(start), Duration::from_secs(seconds), f, &latencies.ok);
+            let mut write = |start: u64, by_function: BTreeMap<&str, Times>| {
+                for (f, times) in by_function {
+                    log(Duration::from_secs(start), Duration::from_secs(seconds), f, &times.0);
                 }
             };
-            let mut current = BTreeMap::<&str, Latencies>::new();
+            let mut current = BTreeMap::<&str, Times>::new();
             let mut start = 0;
             self.timings.each(|op| {
                 let own_start = op.last_seen() / SECOND / seconds * seconds;
@@ -31,7 +31,7 @@ impl Recording {
                     write(std::mem::replace(&mut start, own_start), std::mem::take(&mut current));
                 }
                 if op.is_ok() {
-                    current.entry(&self.timings.functions[op.f]).or_default().add(op);
+                    current.entry(&self.timings.functions[op.f]).or_default().0 += op.last_seen() - op.start;
                 }
             })?;
             write(start, current);
@@ -51,7 +51,7 @@ impl Bench {
         }
         tagged.sort_by_key(|(interval, _)| interval.start);
         write_log(self.started, |log| {
-            tagged.iter().for_each(|(second, tag)| log(second.start, second.length, tag, &second.latency));
+            tagged.iter().for_each(|(second, tag)| log(second.start, second.length, tag, &second.latency.0));
             Ok(())
         })
     }

@@ -140,10 +140,10 @@ impl Args {
     pub fn sweep(&self, target: &str) -> Vec<Measurement> {
         let mut sweep = Vec::<Measurement>::new();
         for &processes in &self.client_processes {
-            for clients in self.concurrency.iter().map(|&clients| usize::from(clients)) {
-                let processes = clients.min(processes.into());
-                if !sweep.iter().any(|known| known.concurrency == clients && known.processes == processes) {
-                    sweep.push(Measurement { processes, ..Measurement::new(target, clients) });
+            for concurrency in self.concurrency.iter().map(|&clients| usize::from(clients)) {
+                let processes = concurrency.min(processes.into());
+                if !sweep.iter().any(|known| known.concurrency == concurrency && known.processes == processes) {
+                    sweep.push(Measurement { target: target.into(), concurrency, processes, ..Measurement::default() });
                 }
             }
         }

@@ -79,7 +79,7 @@ impl Baseline {
         let (before, now) = (earlier.ops_per_second, measured.ops_per_second());
         let mut changes = vec![change("ops_per_second", before, now, now < before * (1.0 - tolerance))];
         if args.rate > 0.0 {
-            let (before, now) = (earlier.latency_ms.p50, measured.percentiles().p50);
+            let (before, now) = (earlier.latency_ms.p50, measured.total.latency.percentiles().p50);
             changes.push(change("p50_ms", before, now, has_risen(before, now)));
         }
         for (kind, times) in measured.outages_by_kind() {

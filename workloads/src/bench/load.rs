@@ -1,12 +1,12 @@
 //! The clients of a benchmark, in a closed loop or at a fixed rate.
 
-use super::samples::Samples;
 use crate::{Cluster, Outcome, Request, Seat, Session};
 use anyhow::{Result, bail};
 use futures_util::stream::{FuturesUnordered, StreamExt, TryStreamExt};
 use rand::distr::{Alphanumeric, SampleString, weighted::WeightedIndex};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use reports::Samples;
 use serde::{Deserialize, Serialize};
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};

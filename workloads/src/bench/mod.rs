@@ -6,7 +6,6 @@ mod load;
 mod outages;
 mod processes;
 mod rounds;
-mod samples;
 mod turn;
 mod usage;
 

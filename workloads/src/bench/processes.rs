@@ -1,12 +1,12 @@
 //! Clients in processes of their own. Each process is told what to do, and then asked for its samples.
 
 use super::load::{Load, LoadSpec};
-use super::samples::Samples;
 use crate::api::Endpoint;
 use crate::support::own_program;
 use crate::{Request, targets};
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
+use reports::Samples;
 use serde::{Deserialize, Serialize};
 use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};

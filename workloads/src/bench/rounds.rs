@@ -42,14 +42,14 @@ fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<Stri
         Some(format!("{subject} was not measured, since the benchmark stopped early."))
     } else if interrupted && seconds < asked {
         Some(format!("{subject} was measured for {seconds:.1} s of {asked} s, since the benchmark was interrupted."))
-    } else if measured.unsent > measured.ok / 100 {
-        let unsent = measured.unsent;
+    } else if measured.total.unsent > measured.total.ok / 100 {
+        let unsent = measured.total.unsent;
         Some(format!(
             "{subject} did not keep up with the rate: {unsent} operations were never sent, and are not in its percentiles."
         ))
     } else {
-        let waited = measured.longest_unanswered_ms();
-        (waited > measured.percentiles().max)
+        let waited = measured.total.unanswered.percentiles().max;
+        (waited > measured.total.latency.percentiles().max)
             .then(|| format!("{subject} had an operation that was cut off after {waited:.0} ms, which is longer than any answer took."))
     }
 }
@@ -81,7 +81,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
 
     let mut measurements: Vec<Measurement> = sweeps.into_iter().flatten().collect();
     notes.extend(measurements.iter().filter_map(|measured| caveat(&args, measured, stop.is_set())));
-    let proved_nothing = measurements.iter().any(|measured| measured.ok == 0);
+    let proved_nothing = measurements.iter().any(|measured| measured.total.ok == 0);
     measurements.retain(|measured| !measured.intervals.is_empty());
     let cores = std::thread::available_parallelism()?.get();
     let compare =

@@ -152,21 +152,23 @@ struct Meter<'a> {
 
 impl Meter<'_> {
     async fn close_interval(&mut self, command: Command) -> Result<()> {
-        let samples = self.processes.ask(command).await?;
+        let others = self.processes.ask(command).await?;
+        let mut samples = self.load.take_samples();
+        others.iter().for_each(|other| samples += other);
         let measured = &mut *self.measured;
-        let ok_before = measured.ok;
-        let mut latency = Measurement::histogram();
-        samples
-            .into_iter()
-            .chain([self.load.take_samples()])
-            .for_each(|samples| samples.add_to(measured, &mut latency));
+        measured.total += &samples;
 
         let began = std::mem::replace(&mut self.since, Instant::now());
         let length = self.since - began;
         let node_memory = self.usage.as_ref().and_then(Usage::largest_node);
-        measured.intervals.push(Interval { start: began - self.started, length, latency, node_memory });
+        measured.intervals.push(Interval {
+            start: began - self.started,
+            length,
+            latency: samples.latency,
+            node_memory,
+        });
         if let Some(round) = measured.rounds.last_mut() {
-            round.ok += measured.ok - ok_before;
+            round.ok += samples.ok;
             round.length += length;
         }
         let before = std::mem::replace(&mut self.cpu, self.usage.as_ref().and_then(Usage::cpu));
