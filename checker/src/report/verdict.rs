@@ -11,12 +11,13 @@ use std::fmt;
 pub(crate) const MOST_OF_A_KIND: usize = 200;
 
 /// Ordered so that the verdict on several keys or runs is the greatest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Verdict {
     /// An order was found, and replayed, that explains every operation.
     Valid,
     /// Nothing was proved.
+    #[default]
     Unknown,
     /// No order explains the operations.
     Invalid,

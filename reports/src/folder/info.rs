@@ -4,13 +4,20 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
-/// The version of the run folder's format.
-pub(crate) const FORMAT: u32 = 1;
+/// The version of the run folder's format. The default is the one that is written and read.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Format(pub u32);
+
+impl Default for Format {
+    fn default() -> Format {
+        Format(1)
+    }
+}
 
 /// `run.json`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RunInfo {
-    pub(crate) format: u32,
+    pub(crate) format: Format,
     /// When the run began, in UTC and RFC 3339. It is time 0 of the history.
     pub started: String,
     /// The command line, as it was typed.
@@ -87,7 +94,7 @@ impl RunInfo {
     pub fn new(started: SystemTime, command: String, repeat: String, settings: Settings) -> RunInfo {
         let started = humantime::format_rfc3339_micros(started).to_string();
         RunInfo {
-            format: FORMAT,
+            format: Format::default(),
             started,
             command,
             repeat,

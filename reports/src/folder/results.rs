@@ -1,6 +1,6 @@
 //! `results.json`: the verdict on a run, and what the run exercised.
 
-use super::info::FORMAT;
+use super::info::Format;
 use checker::events::{Doubt, Traffic};
 use checker::{Anomaly, Counts, Summary, Verdict};
 use serde::{Deserialize, Serialize};
@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-/// The outcome of a run. Every figure comes from the history, and none from the plan.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The outcome of a run. Every figure comes from the history, and none from the plan. The default is unknown,
+/// with every figure zero.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Results {
-    format: u32,
+    format: Format,
     /// The verdict.
     pub verdict: Verdict,
     /// The seed.
@@ -63,35 +64,6 @@ pub struct Results {
     /// The path of `report.html`. It is not kept in the file, since folders move.
     #[serde(skip)]
     pub report: PathBuf,
-}
-
-impl Default for Results {
-    /// Unknown, with every figure zero.
-    fn default() -> Results {
-        Results {
-            format: FORMAT,
-            verdict: Verdict::Unknown,
-            seed: 0,
-            ops: Counts::default(),
-            faults: BTreeMap::new(),
-            skipped: BTreeMap::new(),
-            coverage: Coverage::default(),
-            check_seconds: 0.0,
-            anomalies: Vec::new(),
-            anomaly_seconds: Vec::new(),
-            notes: Vec::new(),
-            doubts: Vec::new(),
-            load_start_seconds: 0.0,
-            ran_seconds: 0.0,
-            time_limit_seconds: 0.0,
-            interrupted: false,
-            knobs: BTreeMap::new(),
-            reached: BTreeMap::new(),
-            net: None,
-            summary: Summary::default(),
-            report: PathBuf::new(),
-        }
-    }
 }
 
 /// The verdict, the first anomaly of each kind, the notes, and what was exercised.

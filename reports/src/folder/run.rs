@@ -1,7 +1,7 @@
 //! A run's folder.
 
 use super::files::{parse_json, read_json, write_file};
-use super::info::{FORMAT, RunInfo, Scope};
+use super::info::{Format, RunInfo, Scope};
 use super::messages::Message;
 use super::older;
 use super::results::Results;
@@ -59,12 +59,8 @@ impl RunFolder {
     /// Opens the folder of a run, finished or not.
     pub fn open(path: &Path) -> Result<RunFolder> {
         let info: RunInfo = read_json(&path.join("run.json"))?;
-        ensure!(
-            info.format == FORMAT,
-            "{} has format {}, and this version reads {FORMAT}",
-            path.display(),
-            info.format
-        );
+        let (Format(found), Format(known)) = (info.format, Format::default());
+        ensure!(found == known, "{} has format {found}, and this version reads {known}", path.display());
         Ok(RunFolder { path: path.into(), info })
     }
 

@@ -3,7 +3,6 @@
 use super::context::{Context, anchor};
 use super::layout::{badge, command, date};
 use super::meaning::meaning;
-use crate::Traffic;
 use crate::analysis::incident::{Incident, Relevance};
 use crate::analysis::latency::ByFunction;
 use crate::analysis::words::{counted, grouped, rounded};
@@ -11,6 +10,7 @@ use crate::folder::info::Scope;
 use crate::folder::results::Results;
 use crate::folder::run::RunFolder;
 use checker::events::Observation;
+use checker::events::Traffic;
 use checker::{Counts, Verdict};
 use maud::{Markup, html};
 

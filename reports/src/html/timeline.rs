@@ -28,7 +28,7 @@ pub(super) fn section(context: &Context, series: Option<Series>) -> Markup {
     let chosen = timeline_ops::choose(context);
     let packed = timeline_ops::pack(context, &chosen);
     let lanes = lanes::lanes(context, &chosen);
-    let all = context.report.ops.ok + context.report.ops.fail + context.report.ops.info;
+    let all = context.report.ops.total();
     let data = Data {
         timed: recording.timed,
         start: recording.load().start.saturating_sub(recording.second() / 10) / 1000,

@@ -3,9 +3,9 @@
 
 use super::overload::{is_busy, is_overloaded};
 use super::tally::{Example, FaultTally, Tally};
+use checker::events::{Doubt, DoubtKind, Ending};
 use checker::{Anomaly, Counts, Report, Verdict};
-use reports::events::Ending;
-use reports::{Doubt, DoubtKind, Results, Scope, Settings};
+use reports::{Results, Scope, Settings};
 use std::collections::HashMap;
 
 /// Service is judged from the first fault on, unless that leaves less than this. Then the whole load is judged.
@@ -108,9 +108,8 @@ fn broken_clients(tally: &Tally) -> Vec<Doubt> {
 }
 
 fn missing_events(expected: &Expected, tally: &Tally) -> Vec<Doubt> {
-    let total = |ops: Counts| ops.ok + ops.fail + ops.info;
     let lack = match (expected.counted, tally.gap) {
-        (Some(counted), _) if total(counted) != total(tally.ops) || counted.ok != tally.ops.ok => {
+        (Some(counted), _) if counted.total() != tally.ops.total() || counted.ok != tally.ops.ok => {
             format!("the history is not whole: it holds {}, and results.json counts {counted}", tally.ops)
         }
         (_, Some(line)) => format!("the history is not whole: events are missing or out of order at line {line}"),

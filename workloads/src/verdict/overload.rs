@@ -1,6 +1,6 @@
 //! When the machine, and not the system, is to blame for slowness.
 
-use reports::events::MachineLoad;
+use checker::events::MachineLoad;
 
 /// Whether the machine is likely to have slowed the system down much.
 pub fn is_busy(machine: &MachineLoad) -> bool {

@@ -1,12 +1,12 @@
 //! Folds a run's events into what its verdict rests on, in memory that does not grow with the operations.
 
 use super::service::{Attempts, Service};
-use checker::{Anomaly, Counts};
-use reports::events::{
-    ClientError, Ending, Event, EventKind, FaultEvent, FaultPhase, MachineLoad, Note, Notice, Observation, Outcome,
-    Source,
+use checker::events::{
+    ClientError, Doubt, Ending, Event, EventKind, FaultEvent, FaultPhase, MachineLoad, Note, Notice, Observation,
+    Outcome, Source, Traffic,
 };
-use reports::{Coverage, Doubt, Settings, Traffic};
+use checker::{Anomaly, Counts};
+use reports::{Coverage, Settings};
 use std::collections::BTreeMap;
 
 /// What came of one fault's steps.

@@ -1,7 +1,7 @@
 use super::*;
+use checker::events::*;
 use checker::{Anomaly, Counts, History, Report, Verdict};
-use reports::events::*;
-use reports::{DoubtKind, Recording, Results, Scope, Settings};
+use reports::{Recording, Results, Scope, Settings};
 
 /// A run of 20 s at 100 operations a second, in which a kill was asked for.
 struct MadeUpRun {
