@@ -57,7 +57,9 @@ mod tests {
     #[test]
     fn a_process_that_follows_an_unknown_outcome_is_the_same_client() {
         let op = |(process, outcome): (i64, &str)| {
-            format!("{{:process {process} :type :invoke :f :read}} {{:process {process} :type :{outcome} :f :read}}\n")
+            format!(
+                "{{:process {process} :type :invoke :f :read}} {{:process {process} :type :{outcome} :f :read :value nil}}\n"
+            )
         };
         let events = [(0, "ok"), (1, "info"), (2, "ok"), (4, "info"), (0, "ok"), (7, "ok")].map(op).concat();
         let history = History::parse(events.as_bytes(), None).unwrap();

@@ -34,7 +34,8 @@ fn a_cycle_is_printed_drawn_and_written_as_a_witness() {
 fn a_banks_total_is_charted() {
     let root = tempfile::tempdir().unwrap();
     let read = |balances: &str| format!("0 :invoke :read nil\n0 :ok :read {balances}\n");
-    fs::write(root.path().join("h.txt"), read("{0 5, 1 5}") + &read("{0 11, 1 -1}")).unwrap();
+    let transfer = "0 :invoke :transfer {:from 1, :to 0, :amount 6}\n0 :ok :transfer {:from 1, :to 0, :amount 6}\n";
+    fs::write(root.path().join("h.txt"), read("{0 5, 1 5}") + transfer + &read("{0 11, 1 -1}")).unwrap();
     json(0, root.path(), "check h.txt --model bank --allow-negative-balances");
     assert_eq!(json(1, root.path(), "check h.txt --model bank --initial 9 --report r.html")["figures"]["wrong"], 2);
     assert!(fs::read_to_string(root.path().join("r.html")).unwrap().contains("The total of the accounts"));
