@@ -209,32 +209,34 @@ fn small_history(seed: u64, rng: &mut ChaCha8Rng) -> (Shape, Vec<Event>) {
     (shape, events)
 }
 
+/// Checks the events, written as `text`, at a random level. It must rule out just the levels that brute force does.
+fn check_against_brute_force(text: &[u8], events: &[Event], shape: Shape, seed: u64, rng: &mut ChaCha8Rng) -> Report {
+    let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(text));
+
+    let history = History::parse(text, None).unwrap();
+    let wanted = Consistency::all().nth(rng.random_range(0..9)).unwrap();
+    let report =
+        checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
+    let ruled_out = &report.summary.ruled_out;
+    for level in WITH_ORDERS {
+        let is_valid = BruteForce::new(events, shape.has_lists, level).is_valid();
+        assert_eq!(!ruled_out.contains(&level), is_valid, "{level}: {report}\n{}", shown());
+    }
+    assert_eq!(report.verdict == Verdict::Invalid, ruled_out.contains(&wanted), "{wanted}: {report}\n{}", shown());
+    assert_witnesses_stand_alone(&history, &report, model(shape), wanted);
+    report
+}
+
 /// Gives the kinds of anomaly, or "valid".
 fn compare(seed: u64) -> Vec<String> {
     let rng = &mut ChaCha8Rng::seed_from_u64(seed);
     let (shape, events) = small_history(seed, rng);
     let mut text = Vec::new();
     events.iter().for_each(|event| event.write(&mut text, shape.has_lists).unwrap());
-    let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(&text));
-
-    let history = History::parse(&text, None).unwrap();
-    let wanted = Consistency::all().nth(rng.random_range(0..9)).unwrap();
-    let report =
-        checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
-    let ruled_out = &report.summary.ruled_out;
-    for level in WITH_ORDERS {
-        let is_valid = BruteForce::new(&events, shape.has_lists, level).is_valid();
-        assert_eq!(!ruled_out.contains(&level), is_valid, "{level}: {report}\n{}", shown());
-    }
-    assert_eq!(
-        report.verdict,
-        if ruled_out.contains(&wanted) { Verdict::Invalid } else { Verdict::Valid },
-        "{}",
-        shown()
-    );
-    assert_witnesses_stand_alone(&history, &report, model(shape), wanted);
+    let report = check_against_brute_force(&text, &events, shape, seed, rng);
+    assert_ne!(report.verdict, Verdict::Unknown, "seed {seed}: {report}");
     let kinds = report.anomalies.into_iter().map(|anomaly| anomaly.kind);
-    kinds.chain(ruled_out.is_empty().then(|| "valid".into())).collect()
+    kinds.chain(report.summary.ruled_out.is_empty().then(|| "valid".into())).collect()
 }
 
 fn agree(seeds: std::ops::Range<u64>) -> BTreeMap<String, usize> {
@@ -302,19 +304,8 @@ fn compare_with_final_reads(seed: u64) -> Option<String> {
             text.extend(format!(",\"final\":true,\"node\":\"n{process}\"}}\n").bytes());
         }
     }
-    let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(&text));
 
-    let history = History::parse(&text, None).unwrap();
-    let wanted = Consistency::all().nth(rng.random_range(0..9)).unwrap();
-    let report =
-        checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
-    let ruled_out = &report.summary.ruled_out;
-    for level in WITH_ORDERS {
-        let is_valid = BruteForce::new(&events, shape.has_lists, level).is_valid();
-        assert_eq!(!ruled_out.contains(&level), is_valid, "{level}: {report}\n{}", shown());
-    }
-    assert_eq!(report.verdict == Verdict::Invalid, ruled_out.contains(&wanted), "{wanted}: {report}\n{}", shown());
-    assert_witnesses_stand_alone(&history, &report, model(shape), wanted);
+    let report = check_against_brute_force(&text, &events, shape, seed, rng);
     report.anomalies.into_iter().next().map(|anomaly| anomaly.kind)
 }
 
@@ -327,7 +318,7 @@ fn lost_writes_agree_with_brute_force() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes minutes; the nightly runs it"]
 fn nightly_every_level_with_an_order_agrees_with_brute_force() {
     let first = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() * 1_000_000;
     println!("{:?}", agree(first..first + 200_000));

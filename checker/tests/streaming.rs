@@ -124,7 +124,7 @@ fn the_verdict_on_each_key_is_that_of_the_whole_file() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
+#[ignore = "takes minutes; the nightly runs it"]
 fn nightly_the_verdict_on_each_key_is_that_of_the_whole_file() {
     agree_on_seeds(3000..200_000);
 }

@@ -1,4 +1,5 @@
-//! Sets, counters, queues, ids and banks, with the meanings that Jepsen gives them. `docs/differences.md` has the differences.
+//! Sets, counters, queues, ids and banks, with the meanings that Jepsen gives them. `docs/differences.md` has the
+//! differences.
 
 mod balances;
 mod bank;

@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 pub struct Doubt {
     /// What failed, or was left out.
     pub kind: DoubtKind,
-    /// The same in words.
+    /// The reason in words.
     pub explanation: String,
 }
 
 impl Doubt {
-    /// Each argument is the field of the same name.
+    /// A doubt of this kind, with its reason in words.
     pub fn new(kind: DoubtKind, explanation: impl Into<String>) -> Doubt {
         Doubt { kind, explanation: explanation.into() }
     }
@@ -44,7 +44,7 @@ pub enum DoubtKind {
     Healing,
     /// The run ended before its final reads, or its history is not whole.
     Incomplete,
-    /// Anything else.
+    /// Anything else went wrong in the harness.
     #[default]
     #[serde(other)]
     Harness,

@@ -20,8 +20,8 @@ pub struct Event {
 pub enum EventKind {
     /// A client is about to send a request.
     Invoke { process: i64, request: Request },
-    /// It has an answer, or has given up. After a success, the request's value is not kept in the file.
+    /// A client has an answer, or has given up. After a success, the request's value is not kept in the file.
     Complete { process: i64, request: Request, outcome: Outcome, source: Source },
-    /// Something else.
+    /// The nemesis, the monitor or the harness has something to record.
     Note(Note),
 }

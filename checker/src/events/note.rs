@@ -16,7 +16,7 @@ pub enum Note {
     Observation(Observation),
     /// From the `harness`.
     Notice(Notice),
-    /// One that this version does not know.
+    /// A note that this version does not know.
     #[allow(missing_docs, reason = "each is the field of the same name")]
     Other { process: String, f: String, value: Value },
 }
@@ -37,7 +37,7 @@ pub struct FaultEvent {
 #[serde(tag = "f", content = "value", rename_all = "kebab-case")]
 #[allow(missing_docs, reason = "the fields are those of the plan, and words for a reader")]
 pub enum FaultPhase {
-    /// It has hit these nodes.
+    /// The fault has hit these nodes.
     Start {
         #[serde(default)]
         variant: String,
@@ -45,15 +45,15 @@ pub enum FaultPhase {
         #[serde(default)]
         nodes: Vec<String>,
     },
-    /// It has done more.
+    /// The fault has gone on to another stage.
     Continue { variant: String, summary: String, nodes: Vec<String> },
-    /// It has been healed. With an error it had stopped short, and if `void` it is not counted.
+    /// The fault has been healed. With an error it had stopped short, and if `void` it is not counted.
     Stop {
         error: Option<String>,
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         void: bool,
     },
-    /// It could not begin.
+    /// The fault could not begin.
     Skip { variant: String, error: String },
 }
 
@@ -94,7 +94,7 @@ pub enum Observation {
     Output { key: String, job: String, task: String, file: String },
     /// A MapReduce worker was given a task.
     Attempt { worker: String, job: String, task: String, attempt: u32 },
-    /// It has reported on that task.
+    /// A MapReduce worker has reported on its task.
     AttemptEnd { worker: String, outcome: Value },
 }
 
@@ -106,7 +106,7 @@ pub enum Observation {
 pub enum Notice {
     /// The load and the faults begin.
     LoadStart {},
-    /// They wind up. `starting` is the share of their time that the clients spent starting again.
+    /// The load and the faults end. `starting` is the share of their time that the clients spent starting again.
     LoadEnd { ending: Ending, machine: MachineLoad, starting: f64 },
     /// The plan was put off for this long in all, while steps waited for the system to fail over or to recover.
     Delay { seconds: f64 },
@@ -163,7 +163,7 @@ pub enum Ending {
 pub struct MachineLoad {
     /// The mean number of threads that were running or waiting to.
     pub load: f64,
-    /// The cores that they shared.
+    /// The cores that those threads shared.
     pub cores: usize,
     /// The share of the time for which the harness itself was held up.
     pub stalled: f64,

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 pub struct Traffic {
     /// Every message.
     pub all: MessageCounts,
-    /// Those with a client at either end.
+    /// The messages with a client at either end.
     pub clients: MessageCounts,
-    /// The others, with those to and from services.
+    /// The messages between servers, with those to and from services.
     pub servers: MessageCounts,
     /// The share of the operations that were answered with no error.
     pub ok_fraction: f64,
@@ -33,7 +33,7 @@ pub struct MessageCounts {
     pub msgs_per_op: f64,
 }
 
-/// In whole milliseconds.
+/// The quantiles of a latency, in whole milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "their names say it")]
 pub struct Quantiles {
@@ -50,7 +50,7 @@ pub struct Quantiles {
 }
 
 impl Traffic {
-    /// Each thing that it has to say, with a label.
+    /// The figures as lines of text, each with a label.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
         let Traffic { all, servers, .. } = self;
         let messages = format!(

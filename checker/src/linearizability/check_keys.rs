@@ -20,9 +20,7 @@ pub(crate) fn check_keys<I, O, T: Clone + Sync>(
     let mut report = assemble(operations, keys, decisions, limits);
     if unconfirmed > 0 {
         let of = report.anomalies.len();
-        report
-            .notes
-            .push(format!("a second method could not finish on the witness of {unconfirmed} of {of} anomalies"));
+        report.note(format!("a second method could not finish on the witness of {unconfirmed} of {of} anomalies"));
     }
     keys.iter().for_each(|key| report.note_coverage(checker.coverage(key)));
     if !allow_empty {
@@ -71,13 +69,7 @@ fn assemble<I, O, T>(
 ) -> Report {
     let mut report = Report::counting(Counts::default());
     for (key, Decision { method, finding, .. }) in keys.iter().zip(decisions) {
-        let mut entry = KeyReport {
-            key: key.name.clone(),
-            verdict: Verdict::Unknown,
-            method,
-            reason: None,
-            linearization: Vec::new(),
-        };
+        let mut entry = KeyReport::new(key.name.clone(), Verdict::Unknown, method);
         match finding {
             Finding::Order(order) => {
                 entry.verdict = Verdict::Valid;

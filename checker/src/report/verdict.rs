@@ -229,6 +229,12 @@ pub struct KeyReport {
     pub linearization: Vec<u32>,
 }
 
+impl KeyReport {
+    pub(crate) fn new(key: Option<String>, verdict: Verdict, method: Method) -> KeyReport {
+        KeyReport { key, verdict, method, reason: None, linearization: Vec::new() }
+    }
+}
+
 /// How a key was judged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

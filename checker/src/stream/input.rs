@@ -47,7 +47,8 @@ impl Stream<'_> {
     }
 }
 
-/// Full buffers can come back through `spent`. The thread is not joined, since after an error it may wait on a pipe for ever.
+/// Full buffers can come back through `spent`. The thread is not joined, since after an error it may wait on a pipe for
+/// ever.
 fn read_ahead(
     mut input: impl Read + Send + 'static,
     reads: usize,

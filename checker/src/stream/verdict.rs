@@ -25,13 +25,9 @@ pub(super) fn conclude(by_key: &mut ByKey, names: &Names, allow_empty: bool) -> 
     report.keys.reserve_exact(numbers.len());
     for number in numbers {
         let state = &by_key.keys[number];
-        let key = decided_late.remove(&number).unwrap_or_else(|| KeyReport {
-            key: by_key.key_name(number, names),
-            verdict: if let Status::Invalid(_) = state.status { Verdict::Invalid } else { Verdict::Valid },
-            method: state.method,
-            reason: None,
-            linearization: Vec::new(),
-        });
+        let verdict = if let Status::Invalid(_) = state.status { Verdict::Invalid } else { Verdict::Valid };
+        let decided_early = || KeyReport::new(by_key.key_name(number, names), verdict, state.method);
+        let key = decided_late.remove(&number).unwrap_or_else(decided_early);
         report.verdict = report.verdict.max(key.verdict);
         report.note_coverage(state.coverage);
         report.keys.push(key);
@@ -109,7 +105,8 @@ fn batch_length(by_key: &ByKey, numbers: &[usize]) -> usize {
     numbers.iter().take_while(has_room).count()
 }
 
-/// `batch` is in the order of the keys' first operations, as the report's keys are. Each anomaly becomes its key's status.
+/// `batch` is in the order of the keys' first operations, as the report's keys are. Each anomaly becomes its key's
+/// status.
 fn decide_batch(by_key: &mut ByKey, names: &Names, batch: &[usize], limits: Limits) -> Result<Report, Error> {
     let mut entries = Vec::new();
     batch.iter().try_for_each(|&number| by_key.spool.load(by_key.keys[number].newest, &mut entries))?;

@@ -295,7 +295,6 @@ impl<'a> LevelCheck<'a, '_> {
         }
         let rules_out_a_level = self.statuses.iter().any(|&(_, status)| status == Status::Broken);
         let lack = observation::lack(self.all, rules_out_a_level);
-        self.report.has_observation = lack.is_none();
         if let Some(lack) = lack.filter(|_| !allow_empty && self.report.verdict != Verdict::Invalid) {
             self.report.doubt_as_vacuous(lack);
         }

@@ -136,7 +136,8 @@ impl<'h> Durability<'h> {
 
     /// The writes that the level puts after the version which their register ends with.
     ///
-    /// Read-write edges are left out. A cycle through one is as well explained by a stale read, and is shown as a cycle.
+    /// Read-write edges are left out. A cycle through one is as well explained by a stale read, and is shown as a
+    /// cycle.
     pub fn overtaken(&self, all: &Accesses, edges: &[Dependency], vertices: u32, level: Consistency) -> Vec<Loss<'h>> {
         if self.last_versions.is_empty() {
             return Vec::new();

@@ -1,4 +1,5 @@
-//! Judges transactions on lists and registers by the cycles among their dependencies. `docs/method.md` has the argument.
+//! Judges transactions on lists and registers by the cycles among their dependencies. `docs/method.md` has the
+//! argument.
 //!
 //! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and bad reads, and `timing` adds
 //! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
