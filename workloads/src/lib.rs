@@ -41,6 +41,7 @@ mod cli;
 pub use anyhow::{Error, Result};
 pub use api::{Abilities, Answer, Cluster, Knob, PlantedBug, Seat, Session, Site, Target};
 pub use api::{Client, Driver, Generator, Load, Run, Setup, Workload};
+pub use api::{Instruments, Reconfiguration, Sharding, Timing};
 pub use async_trait::async_trait;
 pub use checker::{self, Anomaly, Checker, History, Report, Value, Verdict};
 pub use cli::UnknownWhenFull;

@@ -82,10 +82,9 @@ pub struct Settings {
     pub nemesis_interval_seconds: f64,
     pub concurrency: usize,
     pub rate: f64,
-    pub groups: u32,
-    pub replicas: u64,
-    pub observers: u64,
-    pub shards: u32,
+    /// The sizes that the target was built with, such as `groups` and `shards`, by the names of their flags.
+    #[serde(flatten)]
+    pub shape: BTreeMap<String, serde_json::Value>,
     pub plant: Option<String>,
 }
 

@@ -127,10 +127,7 @@ fn cluster(context: &Context, run: &RunFolder) -> String {
     let is_sharded = run.scope().sharded;
     let mut parts = Vec::new();
     if is_sharded {
-        let voters = counted(settings.replicas as usize, "voter");
-        let observers = counted(settings.observers as usize, "observer");
-        parts.push(format!("{} of {voters} and {observers}", counted(settings.groups as usize, "group")));
-        parts.push(counted(settings.shards as usize, "shard"));
+        parts.extend(settings.shape.iter().map(|(name, size)| format!("{name}: {size}")));
     }
     // A sharded target may have dozens of groups alike, so only those with a role of their own are spelled out.
     for (&group, nodes) in

@@ -2,6 +2,7 @@
 
 use crate::support::node_list;
 use anyhow::{Result, ensure};
+use clap::{ArgMatches, Command, FromArgMatches};
 use serde::{Deserialize, Serialize};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
@@ -49,25 +50,27 @@ impl Hosts {
     }
 }
 
-#[derive(Clone, clap::Args)]
+const HEADING: &str = "Nodes on real hosts";
+
+// The command line of `Hosts`, which has three ways to give its names.
+#[derive(clap::Args)]
 #[group(skip)]
-#[command(next_help_heading = "Nodes on real hosts")]
-pub struct HostFlags {
+struct HostFlags {
     /// Run a node of the target file on this host, over ssh; may be repeated. HOST=ADDRESS names the address for its node
-    #[arg(long, short, value_name = "HOST")]
+    #[arg(long, short, value_name = "HOST", help_heading = HEADING)]
     node: Vec<String>,
     /// The same, comma-separated
-    #[arg(long, value_name = "LIST")]
-    nodes: Option<String>,
+    #[arg(long = "nodes", value_name = "LIST", help_heading = HEADING)]
+    names: Option<String>,
     /// The same, from a file with one host a line
-    #[arg(long, value_name = "FILE", value_parser = read_file)]
+    #[arg(long, value_name = "FILE", value_parser = read_file, help_heading = HEADING)]
     nodes_file: Option<Listed>,
     /// The user to log in as [default: as ssh is configured]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     username: Option<String>,
     /// The key to log in with [default: as ssh is configured]
-    #[arg(long, value_name = "FILE")]
-    ssh_private_key: Option<PathBuf>,
+    #[arg(long = "ssh-private-key", value_name = "FILE", help_heading = HEADING)]
+    private_key: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -77,16 +80,27 @@ fn read_file(path: &str) -> Result<Listed, String> {
     node_list::read(Path::new(path)).map(Listed).map_err(|error| format!("{error:#}"))
 }
 
-impl HostFlags {
-    pub fn hosts(&self) -> Hosts {
-        let from_file = self.nodes_file.iter().flat_map(|listed| listed.0.clone());
+impl clap::Args for Hosts {
+    fn augment_args(command: Command) -> Command {
+        HostFlags::augment_args(command)
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        HostFlags::augment_args_for_update(command)
+    }
+}
+
+impl FromArgMatches for Hosts {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Hosts, clap::Error> {
+        let HostFlags { node, names, nodes_file, username, private_key } = HostFlags::from_arg_matches(matches)?;
+        let from_file = nodes_file.into_iter().flat_map(|listed| listed.0);
         // An empty name stays, to be refused: an unset variable must not send the test to this machine.
-        let listed = self
-            .nodes
-            .iter()
-            .flat_map(|list| list.trim_end_matches(',').split(','))
-            .chain(self.node.iter().map(String::as_str));
-        let names = from_file.chain(listed.map(|name| name.trim().into())).collect();
-        Hosts { names, username: self.username.clone(), private_key: self.ssh_private_key.clone() }
+        let listed = names.iter().flat_map(|list| list.trim_end_matches(',').split(','));
+        let given = listed.chain(node.iter().map(String::as_str)).map(|name| name.trim().into());
+        Ok(Hosts { names: from_file.chain(given).collect(), username, private_key })
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Hosts::from_arg_matches(matches).map(|hosts| *self = hosts)
     }
 }

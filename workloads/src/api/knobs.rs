@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use reports::Settings;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
@@ -41,10 +42,10 @@ impl Knob {
         Knob { is_fault: true, ..Knob::feature(name, choices, most) }
     }
 
-    fn draw(&self, rng: &mut ChaCha8Rng, drawing: Drawing) -> u64 {
+    fn draw(&self, rng: &mut ChaCha8Rng, swarm: bool, has_faults: bool) -> u64 {
         let drawn = self.choices.get(rng.random_range(0..self.choices.len().max(1)));
-        let value = match (drawing.swarm && self.is_feature, rng.random_range(0..3)) {
-            _ if self.is_fault && !drawing.has_faults => None,
+        let value = match (swarm && self.is_feature, rng.random_range(0..3)) {
+            _ if self.is_fault && !has_faults => None,
             (true, 0) => None,
             (true, 1) => self.choices.iter().max(),
             _ => drawn,
@@ -53,19 +54,18 @@ impl Knob {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Drawing {
-    pub seed: u64,
-    pub swarm: bool,
-    pub has_faults: bool,
-}
-
 /// Fixing one knob changes none of the others.
-pub fn draw(knobs: &[Knob], fixed: &BTreeMap<String, u64>, drawing: Drawing) -> Result<BTreeMap<String, u64>> {
-    let mut rng = ChaCha8Rng::seed_from_u64(drawing.seed);
+pub fn draw(
+    knobs: &[Knob],
+    fixed: &BTreeMap<String, u64>,
+    settings: &Settings,
+    swarm: bool,
+) -> Result<BTreeMap<String, u64>> {
+    let mut rng = ChaCha8Rng::seed_from_u64(settings.seed);
     rng.set_stream(STREAM);
+    let has_faults = !settings.nemesis.is_empty();
     let mut values: BTreeMap<String, u64> =
-        knobs.iter().map(|knob| (knob.name.clone(), knob.draw(&mut rng, drawing))).collect();
+        knobs.iter().map(|knob| (knob.name.clone(), knob.draw(&mut rng, swarm, has_faults))).collect();
     for (name, &value) in fixed {
         ensure!(!knobs.is_empty(), "this target has no knobs");
         let names = || knobs.iter().map(|knob| &*knob.name).collect::<Vec<_>>().join(", ");
@@ -82,11 +82,15 @@ mod tests {
     use super::*;
     use std::collections::BTreeSet;
 
+    fn settings(seed: u64, has_faults: bool) -> Settings {
+        Settings { seed, nemesis: Vec::from_iter(has_faults.then(|| "kill".into())), ..Settings::default() }
+    }
+
     #[test]
     fn the_seed_draws_what_is_not_fixed_and_only_a_swarm_switches_features_off() {
         let knobs = [Knob::new("size", &[1, 2], 1..=9), Knob::feature("share", &[3, 4], 9)];
         let drawn = |fixed: &BTreeMap<String, u64>, name: &str, swarm| -> Vec<u64> {
-            (0..30).map(|seed| draw(&knobs, fixed, Drawing { seed, swarm, has_faults: true }).unwrap()[name]).collect()
+            (0..30).map(|seed| draw(&knobs, fixed, &settings(seed, true), swarm).unwrap()[name]).collect()
         };
         let none = BTreeMap::new();
         assert_eq!(BTreeSet::from_iter(drawn(&none, "size", true)), [1, 2].into());
@@ -100,9 +104,8 @@ mod tests {
 
     #[test]
     fn a_run_without_faults_draws_none() {
-        let drawn = |has_faults| {
-            draw(&[Knob::fault("loss", &[3], 9)], &BTreeMap::new(), Drawing { seed: 1, swarm: false, has_faults })
-        };
+        let drawn =
+            |has_faults| draw(&[Knob::fault("loss", &[3], 9)], &BTreeMap::new(), &settings(1, has_faults), false);
         assert_eq!([drawn(true).unwrap()["loss"], drawn(false).unwrap()["loss"]], [3, 0]);
     }
 }

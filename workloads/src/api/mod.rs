@@ -12,11 +12,11 @@ mod workload;
 
 pub use cluster::Cluster;
 pub use endpoint::Endpoint;
-pub use hosts::{HostFlags, HostName, Hosts};
+pub use hosts::{HostName, Hosts};
 pub use knobs::Knob;
 pub use recorder::Recorder;
 pub use session::{Answer, Seat, Session};
 pub(crate) use site::Purpose;
 pub use site::Site;
-pub use target::{Abilities, ISOLATION, ISOLATIONS, PlantedBug, Target};
-pub use workload::{Client, Driver, Generator, Load, Run, Setup, Workload};
+pub use target::{Abilities, ISOLATION, ISOLATIONS, Instruments, PlantedBug, Reconfiguration, Target, Timing};
+pub use workload::{Client, Driver, Generator, Load, Run, Setup, Sharding, Workload};

@@ -3,8 +3,7 @@
 use super::cluster::Cluster;
 use super::knobs::Knob;
 use super::site::Site;
-use super::workload::Workload;
-use crate::describe::TestOptions;
+use super::workload::{Sharding, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use nemesis::{Ability, Fault};
@@ -26,9 +25,19 @@ pub trait Target: Send + Sync {
     /// Starts its nodes, and returns once it serves.
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>>;
 
-    /// What it can take and do with the shape in these settings. By default its nodes can be killed and paused.
+    /// What it can take and do in a run with these settings. By default its nodes can be killed and paused.
     fn abilities(&self, _settings: &Settings) -> Abilities {
         Abilities::new([Ability::Processes])
+    }
+
+    /// How long it takes to notice faults and to recover, given the knobs that `--knob` has fixed.
+    fn timing(&self, _knobs: &BTreeMap<String, u64>) -> Timing {
+        Timing::default()
+    }
+
+    /// The text that defines it, if it comes from a file. `merge` joins only runs for which this is the same.
+    fn source(&self) -> Option<&str> {
+        None
     }
 
     /// What a reader of its benchmark figures must know.
@@ -38,7 +47,7 @@ pub trait Target: Send + Sync {
 }
 
 /// What a target can take and do. Start from [`Abilities::new`], and set what differs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Abilities {
     /// What faults may do to it.
@@ -47,12 +56,8 @@ pub struct Abilities {
     pub lacks: Vec<String>,
     /// Faults that only it has.
     pub own_faults: Vec<Arc<dyn Fault>>,
-    /// Ordinary use that goes on beside the faults, at a pace of its own.
-    pub background: Vec<Arc<dyn Fault>>,
-    /// Reconfiguration that takes turns with the faults.
-    pub reconfiguration: Vec<Arc<dyn Fault>>,
-    /// The same with a fault aimed at it, so it is left out when no fault is asked for.
-    pub aimed_reconfiguration: Vec<Arc<dyn Fault>>,
+    /// The changes of its configuration that run beside the faults.
+    pub reconfiguration: Reconfiguration,
     /// The names of the workloads that it runs, of which the first is the default. With none it runs any.
     pub workloads: Vec<String>,
     /// Workloads that only it has.
@@ -61,20 +66,56 @@ pub struct Abilities {
     pub operations: Option<Vec<String>>,
     /// Its nodes' names, if they are known before it starts and never change.
     pub nodes: Vec<String>,
-    /// Whether it follows `--groups`, `--replicas`, `--observers` and `--shards`.
-    pub takes_shape: bool,
-    /// A key's shard, given the number of shards.
-    pub shard_of: Option<fn(&str, u32) -> u32>,
-    /// What `--plant` can switch on.
-    pub bugs: Vec<PlantedBug>,
+    /// How its keys are spread over shards, if it has any.
+    pub sharding: Option<Sharding>,
     /// What the seed draws for it, or `--knob` fixes. It finds the values in [`Site::knobs`].
     pub knobs: Vec<Knob>,
-    /// The rare paths that it counts, through [`Observation::Reached`](reports::events::Observation::Reached).
+    /// What it has built in for testing.
+    pub instruments: Instruments,
+    /// The level that its transactions promise, if that is not strict serializability.
+    pub consistency: Option<checker::Consistency>,
+    /// Whether it can say which node leads.
+    pub names_leader: bool,
+    /// Whether it runs on [`nemesis::Namespaces`].
+    pub uses_namespaces: bool,
+    /// The files and sockets that each session keeps open.
+    pub files_per_client: usize,
+}
+
+impl Abilities {
+    /// A target that faults may do these things to.
+    pub fn new(allows: impl IntoIterator<Item = Ability>) -> Abilities {
+        Abilities { allows: allows.into_iter().collect(), files_per_client: 1, ..Abilities::default() }
+    }
+}
+
+/// Changes of a target's configuration, such as shard moves. `--no-reconfig` leaves them all out.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Reconfiguration {
+    /// Changes that go on beside the faults, at a pace of their own.
+    pub background: Vec<Arc<dyn Fault>>,
+    /// Changes that take turns with the faults.
+    pub between_faults: Vec<Arc<dyn Fault>>,
+    /// Changes that come with a fault. They are skipped under `--nemesis none`.
+    pub with_faults: Vec<Arc<dyn Fault>>,
+}
+
+/// What a target has built in for testing.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Instruments {
+    /// What `--plant` can switch on.
+    pub bugs: Vec<PlantedBug>,
+    /// The rare paths that it counts, through [`Observation::Reached`](crate::events::Observation::Reached).
     pub marks: Vec<String>,
     /// What it checks of itself beside the history, in words that can follow "also checked:".
     pub invariants: Vec<String>,
-    /// The level that its transactions promise, if that is not strict serializability.
-    pub consistency: Option<checker::Consistency>,
+}
+
+/// How long a target takes to notice faults and to recover.
+#[derive(Clone, Copy)]
+pub struct Timing {
     /// How many times longer than usual faults must last for it to notice them, and to recover.
     pub stretch: f64,
     /// Whether a fault that takes its leader away is held until it has failed over. Clear this if it never
@@ -82,55 +123,11 @@ pub struct Abilities {
     pub awaits_failover: bool,
     /// How long its nodes may take to start, if that is longer than the usual time to recover.
     pub start_timeout: Duration,
-    /// Whether it can say which node leads.
-    pub names_leader: bool,
-    /// Whether it runs on [`nemesis::Namespaces`].
-    pub uses_namespaces: bool,
-    /// The files and sockets that each session keeps open.
-    pub files_per_client: usize,
-    pub(crate) own_flags: Option<OwnFlags>,
-    /// For a target that knobs can make slow: its `stretch` with the knobs that were asked for.
-    pub(crate) stretch_with: Option<StretchWith>,
-    /// What its file says, if it has one.
-    pub(crate) file: Option<String>,
 }
 
-/// For a target with a subcommand of its own: the arguments that give a test, if that can say them all.
-type OwnFlags = fn(&TestOptions, &Settings) -> Option<Vec<String>>;
-
-type StretchWith = fn(&BTreeMap<String, u64>) -> f64;
-
-impl Abilities {
-    /// A target that faults may do these things to.
-    pub fn new(allows: impl IntoIterator<Item = Ability>) -> Abilities {
-        Abilities {
-            allows: allows.into_iter().collect(),
-            lacks: Vec::new(),
-            own_faults: Vec::new(),
-            background: Vec::new(),
-            reconfiguration: Vec::new(),
-            aimed_reconfiguration: Vec::new(),
-            workloads: Vec::new(),
-            own_workloads: Vec::new(),
-            operations: None,
-            nodes: Vec::new(),
-            takes_shape: false,
-            shard_of: None,
-            bugs: Vec::new(),
-            knobs: Vec::new(),
-            marks: Vec::new(),
-            invariants: Vec::new(),
-            consistency: None,
-            stretch: 1.0,
-            awaits_failover: true,
-            start_timeout: Duration::ZERO,
-            names_leader: false,
-            uses_namespaces: false,
-            files_per_client: 1,
-            own_flags: None,
-            stretch_with: None,
-            file: None,
-        }
+impl Default for Timing {
+    fn default() -> Timing {
+        Timing { stretch: 1.0, awaits_failover: true, start_timeout: Duration::ZERO }
     }
 }
 

@@ -58,8 +58,8 @@ pub struct Setup {
     pub settings: Settings,
     /// The operations that the target's client knows, if it says.
     pub operations: Option<Vec<String>>,
-    /// A key's shard, given the number of shards, if the target has any.
-    pub shard_of: Option<fn(&str, u32) -> u32>,
+    /// How the target spreads its keys over shards, if it has any.
+    pub sharding: Option<Sharding>,
     /// The value of each of the target's knobs.
     pub knobs: BTreeMap<String, u64>,
 }
@@ -73,6 +73,22 @@ impl Setup {
     /// Whether the target's client knows this operation.
     pub fn supports(&self, f: &str) -> bool {
         self.operations.as_ref().is_none_or(|known| known.iter().any(|known| known == f))
+    }
+}
+
+/// How a target spreads its keys over shards.
+#[derive(Clone, Copy)]
+pub struct Sharding {
+    /// The number of shards.
+    pub shards: u32,
+    /// A key's shard, given the number of shards.
+    pub hash: fn(&str, u32) -> u32,
+}
+
+impl Sharding {
+    /// The shard that holds this key.
+    pub fn shard_of(&self, key: &str) -> u32 {
+        (self.hash)(key, self.shards)
     }
 }
 

@@ -5,7 +5,7 @@ use super::manifest::BatchSpec;
 use super::queue::BatchFlags;
 use super::scores::{self, Bug};
 use crate::api::PlantedBug;
-use crate::describe::{Prepared, Suite, TestFlags, TestOptions};
+use crate::describe::{CommonOptions, Prepared, Suite, TestOptions};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use crate::support::terminal::print;
@@ -29,12 +29,12 @@ pub struct Args {
     #[command(flatten)]
     batch: BatchFlags,
     #[command(flatten)]
-    test: TestFlags,
+    test: CommonOptions,
 }
 
 fn chosen(names: &[String], base: &TestOptions, suite: &Suite) -> Result<Vec<PlantedBug>> {
     let test = Prepared::new(base, suite)?;
-    let mut bugs = test.abilities.bugs;
+    let mut bugs = test.abilities.instruments.bugs;
     ensure!(!bugs.is_empty(), "{} has no bugs to plant", test.settings.target);
     for name in names {
         ensure!(bugs.iter().any(|bug| bug.name == *name), "there is no bug {name:?}; `bugs --list` names them");
@@ -44,9 +44,14 @@ fn chosen(names: &[String], base: &TestOptions, suite: &Suite) -> Result<Vec<Pla
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let mut base =
-        TestOptions { faults: vec!["all".into()], stop_on_anomaly: true, ..args.batch.recipe(args.test.recipe()) };
-    base.time_limit.get_or_insert(Duration::from_secs(60));
+    let mut base = TestOptions {
+        faults: vec!["all".into()],
+        swarm: args.batch.swarm(),
+        common: args.test,
+        ..TestOptions::default()
+    };
+    base.common.stop_on_anomaly = true;
+    base.common.time_limit.get_or_insert(Duration::from_secs(60));
     let bugs = chosen(&args.bugs, &base, suite).or_bad_input()?;
     if args.list {
         let names: Vec<String> = bugs.into_iter().map(|bug| bug.name).collect();
@@ -57,13 +62,13 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let mut jobs = Vec::new();
     for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
         for (bug, listed) in bugs.iter().zip(&listed) {
-            let recipe = TestOptions {
+            let options = TestOptions {
                 plant: Some(bug.name.clone()),
                 workload: bug.workload.clone(),
                 seed: Some(seed),
                 ..base.clone()
             };
-            jobs.push(Job::new(&format!("{}-{seed}", bug.name), listed.case(turn), &recipe, suite)?);
+            jobs.push(Job::new(&format!("{}-{seed}", bug.name), listed.case(turn), &options, suite)?);
         }
     }
     let spec = args.batch.spec(&base, &jobs, bugs.len())?;

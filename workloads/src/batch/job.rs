@@ -23,7 +23,7 @@ pub(super) struct Job {
     name: String,
     /// The run's name in JUnit XML.
     pub case: String,
-    recipe: TestOptions,
+    options: TestOptions,
     repeat: String,
     pub target: String,
     pub target_file: Option<String>,
@@ -35,16 +35,16 @@ pub(super) fn is_fit_for_a_name(letter: char) -> bool {
 }
 
 impl Job {
-    pub fn new(name: &str, case: String, recipe: &TestOptions, suite: &Suite) -> Result<Job> {
-        let test = Prepared::new(recipe, suite).or_bad_input()?;
+    pub fn new(name: &str, case: String, options: &TestOptions, suite: &Suite) -> Result<Job> {
+        let test = Prepared::new(options, suite).or_bad_input()?;
         Ok(Job {
             name: name.replace(|letter| !is_fit_for_a_name(letter), "_"),
             case,
             repeat: test.repeat_command(&terminal::program_name()),
             target: test.settings.target.clone(),
-            target_file: test.abilities.file.clone(),
+            target_file: test.target.source().map(String::from),
             lasts: test.time_limit(),
-            recipe: test.recipe,
+            options: test.options,
         })
     }
 
@@ -71,14 +71,14 @@ impl Job {
     }
 
     async fn in_child(&self, out: &Path, stop: &Stop) -> Result<Output> {
-        let mut recipe = tempfile::tempfile()?;
-        serde_json::to_writer(&recipe, &self.recipe)?;
-        recipe.rewind()?;
+        let mut input = tempfile::tempfile()?;
+        serde_json::to_writer(&input, &self.options)?;
+        input.rewind()?;
         let mut command = own_program::command()?;
         command
             .args(["--from-batch", "--json", "--out"])
             .arg(out)
-            .stdin(recipe)
+            .stdin(input)
             .stdout(Stdio::piped())
             .stderr(Stdio::piped());
         nemesis::die_with_us(&mut command);

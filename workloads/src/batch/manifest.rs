@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct BatchSpec {
     pub version: String,
-    /// The recipe that the runs derive from.
+    /// The options that the runs derive from.
     pub test: BTreeMap<String, Value>,
     /// The target file's contents, with those of its bases.
     pub target_file: Option<String>,

@@ -4,7 +4,7 @@ use super::job::Job;
 use super::manifest::BatchSpec;
 use super::queue::BatchFlags;
 use super::summary::conclude;
-use crate::describe::{Prepared, Suite, TestFlags, TestOptions};
+use crate::describe::{CommonOptions, Prepared, Suite, TestOptions};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use anyhow::Result;
@@ -26,7 +26,7 @@ pub struct Args {
     #[command(flatten)]
     axes: Axes,
     #[command(flatten)]
-    test: TestFlags,
+    test: CommonOptions,
 }
 
 /// What every matrix varies.
@@ -51,11 +51,12 @@ fn given_or(mut given: Vec<String>, default: Vec<String>) -> Vec<String> {
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    run(TestOptions { plant: args.plant, ..args.test.recipe() }, args.workload, args.axes, args.reach_all, suite)
+    let test = TestOptions { plant: args.plant, common: args.test, ..TestOptions::default() };
+    run(test, args.workload, args.axes, args.reach_all, suite)
 }
 
 pub fn run(test: TestOptions, workloads: Vec<String>, axes: Axes, must_reach_all: bool, suite: &Suite) -> Result<Exit> {
-    let base = TestOptions { workload: workloads.first().cloned(), ..axes.batch.recipe(test) };
+    let base = TestOptions { workload: workloads.first().cloned(), swarm: axes.batch.swarm(), ..test };
     let abilities = Prepared::new(&base, suite).or_bad_input()?.abilities;
     let workloads = given_or(workloads, suite.workloads_offered(&abilities));
     let alone = suite
@@ -69,9 +70,9 @@ pub fn run(test: TestOptions, workloads: Vec<String>, axes: Axes, must_reach_all
     for (turn, seed) in (1..).zip(axes.batch.seeds(axes.seeds)) {
         for (mix, workload) in mixes.iter().flat_map(|mix| workloads.iter().map(move |workload| (mix, workload))) {
             let faults = mix.split('+').map(String::from).collect();
-            let recipe = TestOptions { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
+            let options = TestOptions { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
             let name = format!("{workload}-{mix}");
-            jobs.push(Job::new(&format!("{name}-{seed}"), format!("{name} #{turn}"), &recipe, suite)?);
+            jobs.push(Job::new(&format!("{name}-{seed}"), format!("{name} #{turn}"), &options, suite)?);
         }
     }
     let spec = BatchSpec { must_reach_all, ..axes.batch.spec(&base, &jobs, workloads.len() * mixes.len())? };

@@ -47,9 +47,8 @@ pub struct BatchFlags {
 }
 
 impl BatchFlags {
-    /// What all the runs share.
-    pub fn recipe(&self, test: TestOptions) -> TestOptions {
-        TestOptions { swarm: !self.no_swarm, ..test }
+    pub fn swarm(&self) -> bool {
+        !self.no_swarm
     }
 
     pub fn seeds(&self, count: u32) -> Vec<u64> {
@@ -58,14 +57,13 @@ impl BatchFlags {
     }
 
     pub(super) fn spec(&self, base: &TestOptions, jobs: &[Job], breadth: usize) -> Result<BatchSpec> {
-        base.check_runs_at_once(self.jobs.into()).or_bad_input()?;
+        base.common.check_runs_at_once(self.jobs.into()).or_bad_input()?;
+        // Parts that run at the same time need hosts of their own.
+        let mut base = base.clone();
+        base.common.target.hosts = Default::default();
         Ok(BatchSpec {
             version: env!("CARGO_PKG_VERSION").into(),
-            // Parts that run at the same time need hosts of their own.
-            test: serde_json::from_value(serde_json::to_value(TestOptions {
-                hosts: Default::default(),
-                ..base.clone()
-            })?)?,
+            test: serde_json::from_value(serde_json::to_value(base)?)?,
             target_file: jobs.first().and_then(|job| job.target_file.clone()),
             seed: self.seed,
             cases: jobs.iter().map(|job| job.case.clone()).collect(),

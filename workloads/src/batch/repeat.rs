@@ -16,14 +16,14 @@ pub struct Repetition {
     pub json: bool,
 }
 
-/// With no seed in the recipe, each run draws its own.
+/// With no seed in the options, each run draws its own.
 pub fn repeat(
-    recipe: &TestOptions,
+    options: &TestOptions,
     suite: &Suite,
     Repetition { count, until_invalid, out, json }: Repetition,
 ) -> Result<Exit> {
     let queue = Queue { name: "repeat", out, budget: None, at_once: 1, until_invalid, part_of: None };
-    let job = |number: u32| Job::new(&format!("run-{number}"), format!("run-{number}"), recipe, suite);
+    let job = |number: u32| Job::new(&format!("run-{number}"), format!("run-{number}"), options, suite);
     let batch = Batch { breadth: 1, ..Batch::default() };
     let finished = match count {
         Some(count) => queue.run(batch, (1..=count).map(job))?,

@@ -2,12 +2,13 @@
 
 use super::load::LoadSpec;
 use crate::api::{Abilities, Target};
-use crate::describe::{Shape, Suite, Variables};
+use crate::describe::Suite;
 use crate::support::units::{duration, rate};
+use crate::targets::{TargetOptions, Variables};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};
-use reports::Measurement;
+use reports::{Measurement, Settings};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -181,13 +182,12 @@ impl Args {
         }
     }
 
-    pub fn shape(&self) -> Shape {
-        let groups = self.groups.unwrap_or(if self.wants(Fault::Move) { 2 } else { 1 });
-        Shape { groups, ..Shape::default() }
+    pub fn groups(&self) -> u32 {
+        self.groups.unwrap_or(if self.wants(Fault::Move) { 2 } else { 1 })
     }
 
     fn faults(&self, abilities: &Abilities) -> Vec<Fault> {
-        let possible = |fault| fault != Fault::Move || (abilities.shard_of.is_some() && self.shape().groups > 1);
+        let possible = |fault| fault != Fault::Move || (abilities.sharding.is_some() && self.groups() > 1);
         [Fault::Kill, Fault::Partition, Fault::Move]
             .into_iter()
             .filter(|&one| self.wants(one) && possible(one))
@@ -201,7 +201,7 @@ impl Args {
         let (reads, size) = (self.share_of_reads() * 100.0, self.value_size.as_u64());
         let mut parts =
             vec![format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}", self.keys)];
-        let groups = self.shape().groups;
+        let groups = self.groups();
         parts.extend((groups > 1).then(|| format!("{groups} groups")));
         parts.extend(self.wants(Fault::Kill).then(|| "kills".into()));
         parts.extend(self.wants(Fault::Partition).then(|| "partitions".into()));
@@ -238,15 +238,15 @@ impl Args {
         let targets: Vec<BenchTarget> =
             self.target.iter().map(|name| self.bench_target(name, suite)).collect::<Result<_>>()?;
         ensure!(
-            self.groups.is_none() || targets.iter().any(|one| one.abilities.takes_shape),
+            self.groups.is_none() || targets.iter().any(|one| one.abilities.sharding.is_some()),
             "--groups is for a target that has groups, such as shardkv"
         );
         Ok(targets)
     }
 
     fn bench_target(&self, name: &str, suite: &Suite) -> Result<BenchTarget> {
-        let target = suite.target_named(name, &self.variables.values())?;
-        let abilities = target.abilities(&self.shape().settings());
+        let target = suite.open(&TargetOptions::new(name, self.variables.clone()).with_groups(self.groups()))?;
+        let abilities = target.abilities(&Settings::default());
         let faults = self.faults(&abilities);
         ensure!(
             faults.contains(&Fault::Move) || !self.nemesis.contains(&Fault::Move),

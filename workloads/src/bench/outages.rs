@@ -31,7 +31,7 @@ pub struct Outages<'a> {
 impl Outages<'_> {
     /// Whether the key is in the shard that moves.
     pub fn moves(&self, key: &str) -> bool {
-        self.benched.abilities.shard_of.is_none_or(|shard_of| shard_of(key, self.args.shape().shards) == MOVING_SHARD)
+        self.benched.abilities.sharding.is_none_or(|sharding| sharding.shard_of(key) == MOVING_SHARD)
     }
 
     fn own_keys(&self) -> impl Iterator<Item = String> {

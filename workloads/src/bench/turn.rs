@@ -46,7 +46,7 @@ impl Turn<'_> {
         let BenchTarget { target, faults, .. } = self.benched;
         let name = target.name();
         let purpose = if faults.is_empty() { Purpose::Speed } else { Purpose::Recovery };
-        let settings = Settings { workload: "append".into(), ..self.args.shape().settings() };
+        let settings = Settings { workload: "append".into(), ..Settings::default() };
         let site = Site::new(settings, purpose, &self.data, &self.logs, &self.logs.join("events.jsonl"), self.started)?;
         let steps = async {
             let cluster = target.start(&site).await?;

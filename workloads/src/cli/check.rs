@@ -1,10 +1,11 @@
 //! `shardquake check`.
 
-use crate::describe::{Suite, Variables, check_consistency};
+use crate::describe::{Suite, check_consistency};
 use crate::run::{self, Account, Watch};
 use crate::support::error::{OrBadInput, located};
 use crate::support::exit::Exit;
 use crate::support::{terminal, units};
+use crate::targets::{TargetOptions, Variables};
 use anyhow::{Context, Result, ensure};
 use checker::{
     Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
@@ -123,7 +124,8 @@ impl Args {
                 .with_context(|| format!("there is no model {model:?}; the models are {}", models()));
         }
         if let Some(target) = &self.target {
-            let abilities = suite.target_named(target, &self.variables.values())?.abilities(&Settings::default());
+            let abilities =
+                suite.open(&TargetOptions::new(target, self.variables.clone()))?.abilities(&Settings::default());
             let of_run = run.map(|run| run.info.settings.workload.clone());
             let name =
                 self.workload.clone().or(of_run).unwrap_or_else(|| suite.workloads_offered(&abilities).remove(0));

@@ -2,11 +2,12 @@
 
 use super::one_run;
 use crate::batch::{Repetition, matrix};
-use crate::describe::{SavedPlan, Suite, TestOptions};
+use crate::describe::{CommonOptions, SavedPlan, Suite, TestOptions};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use crate::support::{terminal, units};
 use crate::targets::maelstrom::{self, Options};
+use crate::targets::{TargetOptions, Variables};
 use anyhow::Result;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -68,8 +69,8 @@ pub struct Test {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Follow a saved, perhaps edited, plan.json
-    #[arg(long, value_name = "FILE", conflicts_with = "nemesis")]
-    plan: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", conflicts_with = "nemesis", value_parser = SavedPlan::parser())]
+    plan: Option<SavedPlan>,
     /// Have the seed leave some faults out and turn others up, as `matrix` does
     #[arg(long)]
     swarm: bool,
@@ -101,49 +102,57 @@ fn concurrency(text: &str) -> Result<Concurrency, String> {
 }
 
 impl Shared {
-    fn recipe(&self) -> Result<TestOptions> {
+    fn common_options(&self) -> Result<CommonOptions> {
         if let Some(arg) = self.options.args.iter().find(|arg| arg.starts_with(['–', '—'])) {
             terminal::tell(format_args!(
                 "warning: {arg} starts with a long dash, so it is an argument for the program and not a flag; type two hyphens"
             ));
         }
-        Ok(TestOptions {
-            target: Some(maelstrom::NAME.into()),
-            variables: self.options.variables()?,
-            workload: Some(self.workload.clone()),
+        let variables = Variables { set: self.options.variables()?.into_iter().collect() };
+        Ok(CommonOptions {
+            target: TargetOptions::new(maelstrom::NAME, variables),
             time_limit: Some(self.time_limit),
-            fault_interval: maelstrom::interval_between_starts(self.nemesis_interval),
+            // Maelstrom's interval is the time from a fault's start to its end, and again to the next start.
+            fault_interval: self.nemesis_interval * 2,
             concurrency: match self.concurrency {
                 Concurrency::InAll(count) => count,
                 Concurrency::PerNode(count) => count.saturating_mul(self.options.node_names()?.len()),
             },
             rate: self.rate,
-            ..TestOptions::default()
+            ..CommonOptions::default()
         })
     }
 }
 
 impl Test {
-    fn recipe(&self) -> Result<TestOptions> {
+    fn options(&self) -> Result<TestOptions> {
         let mut faults: Vec<String> = self.nemesis.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
         if faults.is_empty() && self.plan.is_none() {
             faults.push("none".into());
         }
-        let plan = self.plan.as_deref().map(SavedPlan::read).transpose()?;
-        Ok(TestOptions { faults, plan, seed: self.seed, swarm: self.swarm, ..self.shared.recipe()? })
+        Ok(TestOptions {
+            workload: Some(self.shared.workload.clone()),
+            faults,
+            plan: self.plan.clone(),
+            seed: self.seed,
+            plant: None,
+            swarm: self.swarm,
+            common: self.shared.common_options()?,
+        })
     }
 }
 
 pub fn main(command: Command, suite: &Suite) -> Result<Exit> {
     match command {
         Command::Test(test) => {
-            let recipe = test.recipe().or_bad_input()?;
+            let options = test.options().or_bad_input()?;
             let count = Some(test.test_count).filter(|&count| count > 1);
             let repetition = Repetition { count, until_invalid: count.is_some(), out: test.out, json: test.json };
-            one_run::perform(&recipe, suite, repetition, false)
+            one_run::perform(&options, suite, repetition, false)
         }
         Command::Matrix { shared, axes } => {
-            matrix::run(shared.recipe().or_bad_input()?, vec![shared.workload], axes, false, suite)
+            let test = TestOptions { common: shared.common_options().or_bad_input()?, ..TestOptions::default() };
+            matrix::run(test, vec![shared.workload], axes, false, suite)
         }
         Command::Serve => terminal::print("A report needs no server: open runs/latest/report.html in a browser.")
             .map(|()| Exit::Valid),

@@ -1,7 +1,7 @@
 //! `shardquake` with no subcommand, and `shardquake report`.
 
 use crate::batch;
-use crate::describe::{Prepared, SavedPlan, Suite, TestFlags, TestOptions};
+use crate::describe::{Prepared, Suite, TestOptions};
 use crate::run::{self, Conclusion, Invocation};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
@@ -12,24 +12,8 @@ use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, disk, corrupt, clock, all, none [default: partition]
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    nemesis: Vec<String>,
-    /// What the clients do: append, register, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, config, mapreduce, or one of the target's own [default: append, or the target's first]
-    #[arg(long, value_name = "NAME")]
-    workload: Option<String>,
-    /// Fixes the fault plan and each client's operations, but not the timing [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Follow a saved, perhaps edited, plan.json
-    #[arg(long, value_name = "FILE", conflicts_with = "nemesis")]
-    plan: Option<PathBuf>,
-    /// Run the store with one deliberate bug; `bugs --list` names them
-    #[arg(long, value_name = "BUG")]
-    plant: Option<String>,
-    /// Have the seed leave some features out and turn others up, as `matrix` and `bugs` do
-    #[arg(long)]
-    swarm: bool,
+    #[command(flatten)]
+    test: TestOptions,
     /// Run this many times, and give the failure rate
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     repeat: Option<u32>,
@@ -45,44 +29,26 @@ pub struct Args {
     /// The test is on standard input, from a batch
     #[arg(long, hide = true)]
     from_batch: bool,
-    #[command(flatten)]
-    test: TestFlags,
-}
-
-impl Args {
-    fn recipe(&self) -> Result<TestOptions> {
-        if self.from_batch {
-            return Ok(serde_json::from_reader(std::io::stdin().lock())?);
-        }
-        Ok(TestOptions {
-            faults: self.nemesis.clone(),
-            workload: self.workload.clone(),
-            seed: self.seed,
-            plan: self.plan.as_deref().map(SavedPlan::read).transpose()?,
-            plant: self.plant.clone(),
-            swarm: self.swarm,
-            ..self.test.recipe()
-        })
-    }
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let recipe = args.recipe().or_bad_input()?;
+    let options =
+        if args.from_batch { serde_json::from_reader(std::io::stdin().lock()).or_bad_input()? } else { args.test };
     let repetition =
         batch::Repetition { count: args.repeat, until_invalid: args.until_invalid, out: args.out, json: args.json };
-    perform(&recipe, suite, repetition, args.from_batch)
+    perform(&options, suite, repetition, args.from_batch)
 }
 
 /// Runs a test once, unless the repetition asks for more.
 pub(super) fn perform(
-    recipe: &TestOptions,
+    options: &TestOptions,
     suite: &Suite,
     repetition: batch::Repetition,
     is_in_batch: bool,
 ) -> Result<Exit> {
-    let test = Prepared::new(recipe, suite).or_bad_input()?;
+    let test = Prepared::new(options, suite).or_bad_input()?;
     if repetition.count.is_some() || repetition.until_invalid {
-        return batch::repeat(recipe, suite, repetition);
+        return batch::repeat(options, suite, repetition);
     }
     exit::enter_sandbox(test.abilities.uses_namespaces)?;
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;

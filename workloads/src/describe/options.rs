@@ -1,123 +1,135 @@
-//! A test as plain data, with its parts named. Flags and Rust code both make one, batches derive
-//! one from another, and a run keeps its own as `test.json`.
+//! A test as it was asked for, with its parts named. The same struct is the command line, a run's `test.json`,
+//! and the input of a batch's child process.
 
-use crate::api::Hosts;
+use crate::support::{flags, terminal, units};
+use crate::targets::TargetOptions;
 use anyhow::{Context, Result, ensure};
+use clap::builder::{PathBufValueParser, RangedU64ValueParser, TypedValueParser};
 use nemesis::Schedule;
+use reports::{RunFolder, Settings};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use serde_json::json;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-#[derive(Clone, Serialize, Deserialize)]
+const MOST_CLIENTS: usize = 1000;
+
+/// `None` and an empty list stand for a default that depends on the target or on other options.
+#[derive(Clone, Default, Serialize, Deserialize, clap::Args)]
 #[serde(default)]
+#[group(skip)]
 pub struct TestOptions {
-    /// `None` stands for the default, here and below.
-    pub target: Option<String>,
-    pub variables: BTreeMap<String, String>,
+    /// What the clients do: append, register, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, config, mapreduce, or one of the target's own [default: append, or the target's first]
+    #[arg(long, value_name = "NAME")]
     pub workload: Option<String>,
-    /// Names, `all` or `none`. Empty for the default.
+    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, disk, corrupt, clock, all, none [default: partition]
+    #[arg(long = "nemesis", value_name = "LIST", value_delimiter = ',')]
     pub faults: Vec<String>,
+    /// Follow a saved, perhaps edited, plan.json
+    #[arg(long, value_name = "FILE", conflicts_with = "faults", value_parser = SavedPlan::parser())]
     pub plan: Option<SavedPlan>,
+    /// Fixes the fault plan and each client's operations, but not the timing [default: random]
+    #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    #[serde(with = "humantime_serde")]
-    pub time_limit: Option<Duration>,
-    #[serde(with = "humantime_serde")]
-    pub fault_interval: Duration,
-    pub reconfigure: bool,
-    pub concurrency: usize,
-    pub rate: f64,
-    pub shape: Shape,
+    /// Run the target with one deliberate bug; `bugs --list` names them
+    #[arg(long, value_name = "BUG")]
     pub plant: Option<String>,
-    pub stop_on_anomaly: bool,
-    pub knobs: BTreeMap<String, u64>,
+    /// Have the seed leave some features out and turn others up, as `matrix` and `bugs` do
+    #[arg(long)]
     pub swarm: bool,
-    pub consistency: Option<checker::Consistency>,
-    pub hosts: Hosts,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub common: CommonOptions,
 }
 
-impl Default for TestOptions {
-    fn default() -> TestOptions {
-        TestOptions {
-            target: None,
-            variables: BTreeMap::new(),
-            workload: None,
-            faults: Vec::new(),
-            plan: None,
-            seed: None,
-            time_limit: None,
-            fault_interval: Duration::from_secs(2),
-            reconfigure: true,
-            concurrency: 32,
-            rate: 2000.0,
-            shape: Shape::default(),
-            plant: None,
-            stop_on_anomaly: false,
-            knobs: BTreeMap::new(),
-            swarm: false,
-            consistency: None,
-            hosts: Hosts::default(),
-        }
+/// The options that are the same for all the runs of a batch.
+#[derive(Clone, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
+#[group(skip)]
+pub struct CommonOptions {
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub target: TargetOptions,
+    /// The level that transactions are held to, as in `check` [default: what the target promises, or strict-serializable]
+    #[arg(long, value_name = "LEVEL")]
+    pub consistency: Option<checker::Consistency>,
+    /// Fix one of the limits and shares that the seed otherwise draws; may be repeated
+    #[arg(long = "knob", value_name = "NAME=VALUE", value_parser = knob)]
+    #[serde(with = "flags::as_map")]
+    pub knobs: Vec<(String, u64)>,
+    /// How long the load lasts, such as 30, 30s or 5m [default: 30s; 60s in `bugs`; with --plan, enough for every step]
+    #[arg(long, value_name = "T", value_parser = units::duration)]
+    #[serde(with = "humantime_serde")]
+    pub time_limit: Option<Duration>,
+    /// The usual time from one fault to the next
+    #[arg(long = "nemesis-interval", value_name = "T", default_value = "2s", value_parser = units::duration)]
+    #[serde(with = "humantime_serde")]
+    pub fault_interval: Duration,
+    /// Leave out the shard moves, joins and leaves that otherwise run beside the faults
+    #[arg(long = "no-reconfig", action = clap::ArgAction::SetFalse)]
+    pub reconfigure: bool,
+    /// Clients
+    #[arg(long, value_name = "N", default_value_t = 32)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_CLIENTS as u64))]
+    pub concurrency: usize,
+    /// Operations a second, from all clients together; 0 for no limit
+    #[arg(long, value_name = "R", default_value_t = 2000.0, value_parser = units::rate)]
+    pub rate: f64,
+    /// Check during the run too, and wind it up at the first anomaly
+    #[arg(long)]
+    pub stop_on_anomaly: bool,
+}
+
+fn knob(text: &str) -> Result<(String, u64), String> {
+    let (name, value) = flags::assignment(text)?;
+    Ok((name, value.parse().map_err(|_| "the value must be a whole number")?))
+}
+
+impl Default for CommonOptions {
+    fn default() -> CommonOptions {
+        flags::defaults()
+    }
+}
+
+impl CommonOptions {
+    /// Flags are checked as they are read, but Rust code and `test.json` can give anything.
+    pub(super) fn check_ranges(&self) -> Result<()> {
+        ensure!((1..=MOST_CLIENTS).contains(&self.concurrency), "the concurrency must be from 1 to {MOST_CLIENTS}");
+        ensure!(units::is_rate(self.rate), "the rate must be 0, or a number from 0.01 up");
+        let mut times = self.time_limit.iter().chain([&self.fault_interval]);
+        ensure!(times.all(|time| units::TIMES.contains(time)), "a time must be from 1 ms to 7 days");
+        Ok(())
+    }
+
+    pub fn check_runs_at_once(&self, runs: usize) -> Result<()> {
+        ensure!(
+            runs == 1 || self.target.hosts.is_empty(),
+            "runs on real hosts would share their ports and links, so --jobs must be 1"
+        );
+        Ok(())
     }
 }
 
 impl TestOptions {
     pub const FILE: &str = "test.json";
 
-    pub fn check_runs_at_once(&self, runs: usize) -> Result<()> {
-        ensure!(
-            runs == 1 || self.hosts.is_empty(),
-            "runs on real hosts would share their ports and links, so --jobs must be 1"
-        );
-        Ok(())
+    /// The test that a run was asked for.
+    pub fn of_run(folder: &RunFolder) -> Result<TestOptions> {
+        if folder.path.join(Self::FILE).exists() {
+            return folder.read_json(Self::FILE);
+        }
+        // The first release kept only the settings.
+        let Settings { target, workload, seed, concurrency, rate, shape, plant, .. } = &folder.info.settings;
+        let time_limit = Duration::try_from_secs_f64(folder.info.settings.time_limit_seconds)?;
+        Ok(serde_json::from_value(json!({
+            "target": target, "workload": workload, "seed": seed, "concurrency": concurrency, "rate": rate,
+            "shape": shape, "plant": plant, "time_limit": humantime::format_duration(time_limit).to_string(),
+        }))?)
     }
 
-    /// For a run of the first release, which kept only its settings.
-    pub fn of(settings: &reports::Settings) -> Result<TestOptions> {
-        let reports::Settings { groups, replicas, observers, shards, .. } = *settings;
-        Ok(TestOptions {
-            target: Some(settings.target.clone()),
-            workload: Some(settings.workload.clone()),
-            seed: Some(settings.seed),
-            time_limit: Some(Duration::try_from_secs_f64(settings.time_limit_seconds)?),
-            concurrency: settings.concurrency,
-            rate: settings.rate,
-            shape: Shape { groups, replicas, observers, shards },
-            plant: settings.plant.clone(),
-            ..TestOptions::default()
-        })
-    }
-}
-
-/// How many nodes of each kind a cluster has.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, clap::Args)]
-pub struct Shape {
-    /// Replica groups
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..=64))]
-    pub groups: u32,
-    /// Voters in each group, and in the controller
-    #[arg(long, value_name = "N", default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=9))]
-    pub replicas: u64,
-    /// Observers in each group, which replicate but never vote
-    #[arg(long, value_name = "N", default_value_t = 0, value_parser = clap::value_parser!(u64).range(0..=9))]
-    pub observers: u64,
-    /// Shards, fixed for the cluster's life
-    #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=SHARDS))]
-    pub shards: u32,
-}
-
-const SHARDS: i64 = 1024;
-
-impl Default for Shape {
-    fn default() -> Shape {
-        Shape { groups: 3, replicas: 3, observers: 0, shards: 10 }
-    }
-}
-
-impl Shape {
-    pub fn settings(self) -> reports::Settings {
-        let Shape { groups, replicas, observers, shards } = self;
-        reports::Settings { groups, replicas, observers, shards, ..Default::default() }
+    /// The names that `--nemesis` gave, which may include `all` or `none`.
+    pub(super) fn fault_names(&self) -> Vec<&str> {
+        self.faults.iter().map(|name| name.trim()).collect()
     }
 }
 
@@ -138,5 +150,47 @@ impl SavedPlan {
             anyhow::Ok(SavedPlan { path, schedule })
         };
         read().with_context(|| format!("cannot use the plan {}", path.display()))
+    }
+
+    /// Reads the file that `--plan` names. The error may quote the file, and clap prints it as it is.
+    pub fn parser() -> impl TypedValueParser<Value = SavedPlan> {
+        PathBufValueParser::new()
+            .try_map(|path| SavedPlan::read(&path).map_err(|error| terminal::escaped(format_args!("{error:#}"))))
+    }
+}
+
+#[cfg(all(test, feature = "store"))]
+mod tests {
+    use super::*;
+
+    fn parse(line: &str) -> TestOptions {
+        flags::parse(line.split_whitespace().map(String::from)).unwrap()
+    }
+
+    #[test]
+    fn every_option_survives_test_json_and_is_printed_as_its_flag() {
+        let line = "--workload bank --nemesis kill,pause --seed 18446744073709551615 --plant bug --swarm \
+            --target my.toml --set path=a=b --set rate=1.0 --isolation serializable --groups 2 --replicas 5 \
+            --observers 1 --shards 7 --nodes a,b=10.0.0.2 --username me --ssh-private-key id \
+            --consistency snapshot-isolation --knob size=3 --time-limit 90.5 --nemesis-interval 0.25 --no-reconfig \
+            --concurrency 4 --rate 100 --stop-on-anomaly";
+        let stored: TestOptions = serde_json::from_str(&serde_json::to_string(&parse(line)).unwrap()).unwrap();
+        assert_eq!(flags::print(&stored).unwrap().join(" "), line);
+        assert!(flags::print(&parse("--rate 2000")).unwrap().is_empty());
+    }
+
+    #[test]
+    fn the_test_json_of_the_last_release_opens() {
+        let stored = r#"{"target": "postgres", "variables": {"isolation": "serializable"}, "workload": null,
+            "faults": [], "plan": {"path": "plan.json", "schedule": {"steps": []}}, "seed": 7, "time_limit": "1m 30s",
+            "fault_interval": "2s", "reconfigure": false, "concurrency": 32, "rate": 2000.0,
+            "shape": {"groups": 3, "replicas": 3, "observers": 0, "shards": 10}, "plant": null,
+            "stop_on_anomaly": false, "knobs": {"size": 3}, "swarm": false, "consistency": null,
+            "hosts": {"names": ["a"], "username": null, "private_key": null}}"#;
+        assert_eq!(
+            flags::print(&serde_json::from_str::<TestOptions>(stored).unwrap()).unwrap().join(" "),
+            "--plan plan.json --seed 7 --target postgres --set isolation=serializable --nodes a --knob size=3 \
+            --time-limit 90 --no-reconfig"
+        );
     }
 }

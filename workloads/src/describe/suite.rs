@@ -1,15 +1,12 @@
 //! The parts that tests can name.
 
-use crate::api::ISOLATION;
-use crate::api::{Abilities, Hosts, Target, Workload};
-use crate::targets::maelstrom::{self, Maelstrom};
-use crate::targets::{self};
+use crate::api::{Abilities, Target, Workload};
+use crate::targets::{self, TargetOptions};
 use crate::workloads;
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use checker::{Builtin, Checker};
 use nemesis::Fault;
 use reports::Settings;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The targets, workloads and faults that can be asked for by name.
@@ -18,7 +15,7 @@ use std::sync::Arc;
 /// earlier one of the same name.
 #[derive(Clone)]
 pub struct Suite {
-    pub(crate) targets: Vec<Arc<dyn Target>>,
+    pub(crate) added_targets: Vec<Arc<dyn Target>>,
     pub(crate) faults: Vec<Arc<dyn Fault>>,
     builtin_workloads: Vec<Arc<dyn Workload>>,
     /// Their authors know what they run on, so no target need list them.
@@ -29,7 +26,7 @@ impl Suite {
     /// What Shardquake comes with.
     pub fn builtin() -> Suite {
         Suite {
-            targets: targets::builtin(),
+            added_targets: Vec::new(),
             faults: nemesis::builtin_faults(),
             builtin_workloads: workloads::builtin(),
             added_workloads: Vec::new(),
@@ -38,7 +35,7 @@ impl Suite {
 
     /// Adds a target. The last one added is the default.
     pub fn target(mut self, target: impl Target + 'static) -> Suite {
-        self.targets.push(Arc::new(target));
+        self.added_targets.push(Arc::new(target));
         self
     }
 
@@ -56,44 +53,11 @@ impl Suite {
     }
 
     pub(crate) fn default_target(&self) -> &str {
-        self.targets.last().map_or("", |target| target.name())
+        targets::default_name(&self.added_targets)
     }
 
-    /// One of the suite's, Maelstrom's nodes, a preset, or a TOML file.
-    pub(crate) fn target_named(&self, name: &str, variables: &BTreeMap<String, String>) -> Result<Arc<dyn Target>> {
-        ensure!(!name.is_empty(), "name a system with --target; this build has no store of its own");
-        let Some(target) = self.targets.iter().rfind(|target| target.name() == name) else {
-            if name == maelstrom::NAME {
-                return Ok(Arc::new(Maelstrom::new(variables)?));
-            }
-            let known: Vec<&str> = self.targets.iter().map(|target| target.name()).chain([maelstrom::NAME]).collect();
-            return targets::described(name, variables, &known, &Hosts::default());
-        };
-        ensure!(!variables.contains_key(ISOLATION), "{name} has no levels of isolation to choose from");
-        ensure!(variables.is_empty(), "--set is for the variables of a target file, and {name} has none");
-        Ok(target.clone())
-    }
-
-    /// The same with its nodes on these hosts, if there are any.
-    pub(crate) fn target_on(
-        &self,
-        name: &str,
-        variables: &BTreeMap<String, String>,
-        hosts: &Hosts,
-    ) -> Result<Arc<dyn Target>> {
-        if hosts.is_empty() {
-            ensure!(
-                *hosts == Hosts::default(),
-                "--username and --ssh-private-key go with --node, --nodes or --nodes-file"
-            );
-            return self.target_named(name, variables);
-        }
-        let is_built_in = name == maelstrom::NAME || self.targets.iter().any(|target| target.name() == name);
-        ensure!(
-            !is_built_in,
-            "{name} runs only on this machine; real hosts take a preset or a target file as --target"
-        );
-        targets::described(name, variables, &[], hosts)
+    pub(crate) fn open(&self, target: &TargetOptions) -> Result<Arc<dyn Target>> {
+        target.open(&self.added_targets)
     }
 
     /// Those that come first hide others of the same name.
@@ -132,7 +96,9 @@ impl Suite {
 
     fn all_workloads(&self) -> Vec<Arc<dyn Workload>> {
         let mut all = self.workloads(&Abilities::new([]));
-        all.extend(self.targets.iter().flat_map(|target| target.abilities(&Settings::default()).own_workloads));
+        let builtin = TargetOptions::default().open(&[]).ok();
+        let targets = builtin.iter().chain(&self.added_targets);
+        all.extend(targets.flat_map(|target| target.abilities(&Settings::default()).own_workloads));
         all
     }
 

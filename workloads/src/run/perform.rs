@@ -38,13 +38,13 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope.consistency = test.consistency();
     scope.paced = matches!(load, Load::Clients(_));
     scope.sharded = test.abilities.allows.contains(&Ability::Shards);
-    scope.marks = test.abilities.marks.clone();
+    scope.marks = test.abilities.instruments.marks.clone();
     scope.faults = test.faults.iter().map(|fault| fault.name().into()).collect();
     scope.tentative_faults = test.tentative_faults();
     scope.impossible_faults = test.impossible_faults.clone();
     scope.fault_knobs =
         test.abilities.knobs.iter().filter(|knob| knob.is_fault).map(|knob| knob.name.clone()).collect();
-    scope.invariants = test.abilities.invariants.clone();
+    scope.invariants = test.abilities.instruments.invariants.clone();
     scope
 }
 
@@ -60,7 +60,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<Conclusion> {
     info.knobs = test.knobs.clone();
     let folder = RunFolder::create(&path, info).or_bad_input()?;
     folder.write_json("plan.json", &test.schedule)?;
-    folder.write_json(TestOptions::FILE, &test.recipe)?;
+    folder.write_json(TestOptions::FILE, &test.options)?;
 
     let data = folder.path.join("data");
     let mut site = Site::new(test.settings.clone(), Purpose::Test, &data, &folder.logs(), &folder.history(), started)?;

@@ -5,7 +5,7 @@ use super::clients::Clients;
 use super::faults;
 use crate::api::{Driver, Load, Run, Site};
 use crate::describe::Prepared;
-use crate::support::terminal::harmless;
+use crate::support::terminal::escaped;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Pace, Stop};
@@ -77,7 +77,7 @@ pub async fn attend(
             site.gauge.tick().await;
             let so_far = site.recorder.so_far();
             line.set_prefix(phases.phase.get().name());
-            line.set_message(harmless(format_args!("{}; {watch}  {}", so_far.counts, so_far.latest_fault)));
+            line.set_message(escaped(format_args!("{}; {watch}  {}", so_far.counts, so_far.latest_fault)));
             site.processes.bound_logs(watch.has_anomaly() || so_far.has_findings || so_far.has_violations);
             if phases.phase.get() != Phase::Starting {
                 site.note_crashes();
@@ -162,11 +162,11 @@ impl Phases<'_> {
     async fn keep_time(&self, run: &Run<'_>, pace: &Pace, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
         let began = Instant::now();
         let reading = self.site.gauge.reading();
-        let recipe = &self.test.recipe;
+        let options = &self.test.options;
         let time_limit = async {
             pace.until_load_may_end(self.test.time_limit(), self.test.schedule.end_of_first_steps()).await;
             // A step can outlast its planned time, and a saved plan is to be followed whole.
-            if recipe.plan.is_some() && recipe.time_limit.is_none() {
+            if options.plan.is_some() && options.common.time_limit.is_none() {
                 plan_done.wait().await;
             }
         };
@@ -175,7 +175,7 @@ impl Phases<'_> {
             () = self.interrupt.wait() => Ending::Interrupt,
             () = run.stop.wait() => Ending::Failure,
             () = time_limit => Ending::TimeLimit,
-            () = self.first_anomaly(), if recipe.stop_on_anomaly => Ending::Anomaly,
+            () = self.first_anomaly(), if options.common.stop_on_anomaly => Ending::Anomaly,
         };
         run.stop.now();
         self.phase.set(Phase::Healing);

@@ -16,7 +16,7 @@ use std::time::Duration;
 #[must_use = "a test does nothing until it is run"]
 pub struct Test {
     suite: Suite,
-    recipe: TestOptions,
+    options: TestOptions,
     plan: Option<PathBuf>,
     out: Option<PathBuf>,
     has_own_parts: bool,
@@ -70,14 +70,10 @@ impl Test {
         let Part { name, own } = target.into();
         let has_own_parts = own.is_some();
         let mut suite = Suite::builtin();
-        suite.targets.extend(own);
-        Test {
-            suite,
-            recipe: TestOptions { target: Some(name), ..TestOptions::default() },
-            plan: None,
-            out: None,
-            has_own_parts,
-        }
+        suite.added_targets.extend(own);
+        let mut options = TestOptions::default();
+        options.common.target.name = Some(name);
+        Test { suite, options, plan: None, out: None, has_own_parts }
     }
 
     /// A workload's name, or a [`Workload`] of your own.
@@ -85,20 +81,20 @@ impl Test {
         let Part { name, own } = workload.into();
         self.has_own_parts |= own.is_some();
         self.suite.added_workloads.extend(own);
-        self.recipe.workload = Some(name);
+        self.options.workload = Some(name);
         self
     }
 
     /// Adds faults by name, or `"all"`, or `"none"`.
     pub fn faults(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Test {
-        self.recipe.faults.extend(names.into_iter().map(Into::into));
+        self.options.faults.extend(names.into_iter().map(Into::into));
         self
     }
 
     /// Adds a [`Fault`] of your own.
     pub fn fault(mut self, fault: impl Fault + 'static) -> Test {
         self.has_own_parts = true;
-        self.recipe.faults.push(fault.name().into());
+        self.options.faults.push(fault.name().into());
         self.suite = self.suite.fault(fault);
         self
     }
@@ -111,80 +107,81 @@ impl Test {
 
     /// Sets one of a target file's variables.
     pub fn set(mut self, name: &str, value: impl ToString) -> Test {
-        self.recipe.variables.insert(name.into(), value.to_string());
+        self.options.common.target.variables.set.push((name.into(), value.to_string()));
         self
     }
 
     /// The level that transactions are held to. What a database is asked for is its variable `isolation`.
     pub fn consistency(mut self, level: checker::Consistency) -> Test {
-        self.recipe.consistency = Some(level);
+        self.options.common.consistency = Some(level);
         self
     }
 
     /// Fixes one of the limits and shares that the seed otherwise draws.
     pub fn knob(mut self, name: &str, value: u64) -> Test {
-        self.recipe.knobs.insert(name.into(), value);
+        self.options.common.knobs.push((name.into(), value));
         self
     }
 
     /// Has the seed leave some features out and turn others up.
     pub fn swarm(mut self) -> Test {
-        self.recipe.swarm = true;
+        self.options.swarm = true;
         self
     }
 
     /// How long the load lasts.
     pub fn time_limit(mut self, limit: Duration) -> Test {
-        self.recipe.time_limit = Some(limit);
+        self.options.common.time_limit = Some(limit);
         self
     }
 
     /// The usual time from one fault to the next.
     pub fn fault_interval(mut self, interval: Duration) -> Test {
-        self.recipe.fault_interval = interval;
+        self.options.common.fault_interval = interval;
         self
     }
 
     /// How many clients there are.
     pub fn concurrency(mut self, clients: usize) -> Test {
-        self.recipe.concurrency = clients;
+        self.options.common.concurrency = clients;
         self
     }
 
     /// Operations a second, from all clients together, or 0 for no limit.
     pub fn rate(mut self, rate: impl Into<f64>) -> Test {
-        self.recipe.rate = rate.into();
+        self.options.common.rate = rate.into();
         self
     }
 
     /// Fixes the fault plan and each client's operations, but not the timing.
     pub fn seed(mut self, seed: u64) -> Test {
-        self.recipe.seed = Some(seed);
+        self.options.seed = Some(seed);
         self
     }
 
     /// Whether shard moves, or the target's own reconfiguration, run beside the faults.
     pub fn reconfigure(mut self, reconfigure: bool) -> Test {
-        self.recipe.reconfigure = reconfigure;
+        self.options.common.reconfigure = reconfigure;
         self
     }
 
     /// How many groups shardkv has, and how many voters each of them.
+    #[cfg(feature = "store")]
     pub fn shape(mut self, groups: u32, replicas: u64) -> Test {
-        self.recipe.shape.groups = groups;
-        self.recipe.shape.replicas = replicas;
+        self.options.common.target.shape.groups = groups;
+        self.options.common.target.shape.replicas = replicas;
         self
     }
 
     /// Switches on one of the target's deliberate bugs.
     pub fn plant(mut self, bug: &str) -> Test {
-        self.recipe.plant = Some(bug.into());
+        self.options.plant = Some(bug.into());
         self
     }
 
     /// Checks during the run too, and winds it up at the first anomaly.
     pub fn stop_on_anomaly(mut self) -> Test {
-        self.recipe.stop_on_anomaly = true;
+        self.options.common.stop_on_anomaly = true;
         self
     }
 
@@ -196,9 +193,9 @@ impl Test {
 
     /// Runs the test, on a thread of its own. An error means that there is no verdict at all.
     pub fn run(&self) -> Result<Results> {
-        let recipe =
-            TestOptions { plan: self.plan.as_deref().map(SavedPlan::read).transpose()?, ..self.recipe.clone() };
-        let test = Prepared::new(&recipe, &self.suite)?;
+        let options =
+            TestOptions { plan: self.plan.as_deref().map(SavedPlan::read).transpose()?, ..self.options.clone() };
+        let test = Prepared::new(&options, &self.suite)?;
         let repeat = match self.has_own_parts {
             true => format!("the same test, with .seed({})", test.settings.seed),
             false => test.repeat_command("shardquake"),

@@ -2,6 +2,7 @@
 
 pub mod error;
 pub mod exit;
+pub mod flags;
 pub mod load;
 pub mod node_list;
 pub mod own_program;

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::io::{ErrorKind, Write};
 
 /// Escapes control characters, and those that reverse the direction of text, as JSON would.
-pub fn harmless(text: impl Display) -> String {
+pub fn escaped(text: impl Display) -> String {
     let mut shown = String::new();
     for c in text.to_string().chars() {
         let steers = c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -20,7 +20,7 @@ pub fn harmless(text: impl Display) -> String {
 
 /// Prints a line. A reader that has gone, such as `head`, does not change the verdict.
 pub fn print(text: impl Display) -> Result<()> {
-    match writeln!(std::io::stdout(), "{}", harmless(text)) {
+    match writeln!(std::io::stdout(), "{}", escaped(text)) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
@@ -28,7 +28,7 @@ pub fn print(text: impl Display) -> Result<()> {
 
 /// Prints a line on standard error.
 pub fn tell(text: impl Display) {
-    let _ = writeln!(std::io::stderr(), "{}", harmless(text));
+    let _ = writeln!(std::io::stderr(), "{}", escaped(text));
 }
 
 /// Words as a shell would need them.

@@ -5,6 +5,7 @@ pub mod clients;
 #[cfg(target_os = "linux")]
 mod file;
 pub mod maelstrom;
+mod options;
 #[cfg(feature = "store")]
 pub mod store;
 mod text;
@@ -12,19 +13,13 @@ mod together;
 
 #[cfg(target_os = "linux")]
 pub use file::serve_as_agent;
+pub use options::{TargetOptions, Variables, default_name};
 pub use together::together;
 
 use crate::api::{Endpoint, Hosts, Session, Target};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-pub fn builtin() -> Vec<Arc<dyn Target>> {
-    vec![
-        #[cfg(feature = "store")]
-        Arc::new(store::Store),
-    ]
-}
 
 /// Sessions that share a connection, as those in the harness's own process do.
 pub fn sessions_at(endpoint: &Endpoint, count: usize) -> Result<Vec<Box<dyn Session>>> {
@@ -47,7 +42,7 @@ pub fn sessions_at(endpoint: &Endpoint, count: usize) -> Result<Vec<Box<dyn Sess
 
 /// A preset or a TOML file. `others` are the names that it could have been too.
 #[cfg(target_os = "linux")]
-pub fn described(
+fn described(
     name: &str,
     variables: &BTreeMap<String, String>,
     others: &[&str],
@@ -57,6 +52,6 @@ pub fn described(
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn described(name: &str, _: &BTreeMap<String, String>, others: &[&str], _: &Hosts) -> Result<Arc<dyn Target>> {
+fn described(name: &str, _: &BTreeMap<String, String>, others: &[&str], _: &Hosts) -> Result<Arc<dyn Target>> {
     anyhow::bail!("{name} is not one of {}, and presets and target files need Linux", others.join(", "))
 }

@@ -147,7 +147,7 @@ mod tests {
 
     /// Four clients take turns, in an order that is given.
     fn requests(seed: u64, order: [usize; 4]) -> (Vec<Vec<Request>>, Requests) {
-        let settings = reports::Settings { concurrency: 4, shards: 10, ..Default::default() };
+        let settings = reports::Settings { concurrency: 4, ..Default::default() };
         let mut append = Requests::new(&Setup { settings, ..Setup::default() });
         let (mut clients, mut requests) =
             ([0, 1, 2, 3].map(|number| Client::new(seed, number, 4)), vec![Vec::new(); 4]);

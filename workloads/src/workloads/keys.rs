@@ -1,6 +1,6 @@
 //! Which key a request goes to.
 
-use crate::api::{Client, Setup};
+use crate::api::{Client, Setup, Sharding};
 use std::collections::HashMap;
 
 /// Bounds the length of an appended value, and the work of checking one key.
@@ -37,22 +37,14 @@ pub struct Keys {
     used: Vec<String>,
     /// Each client's slot.
     staying: HashMap<usize, usize>,
-    shards: u32,
-    shard_of: Option<fn(&str, u32) -> u32>,
+    sharding: Option<Sharding>,
     next: u64,
 }
 
 impl Keys {
     pub fn new(setup: &Setup) -> Keys {
-        let shards = setup.settings.shards;
-        let mut keys = Keys {
-            slots: Vec::new(),
-            used: Vec::new(),
-            staying: HashMap::new(),
-            shards,
-            shard_of: setup.shard_of,
-            next: 0,
-        };
+        let mut keys =
+            Keys { slots: Vec::new(), used: Vec::new(), staying: HashMap::new(), sharding: setup.sharding, next: 0 };
         for place in 0..(setup.settings.concurrency / 3).max(1) {
             let slot = keys.fresh(place);
             keys.slots.push(slot);
@@ -62,13 +54,14 @@ impl Keys {
 
     /// No two slots share a shard while there are shards enough, so that every group has load.
     fn fresh(&mut self, place: usize) -> Slot {
-        let must_share = self.slots.len().max(place + 1) > self.shards as usize;
+        let must_share =
+            self.sharding.is_none_or(|sharding| self.slots.len().max(place + 1) > sharding.shards as usize);
         loop {
             let key = format!("k{}", self.next);
             self.next += 1;
-            let shard = self.shard_of.map(|shard_of| shard_of(&key, self.shards));
+            let shard = self.sharding.map(|sharding| sharding.shard_of(&key));
             let is_taken = self.slots.iter().enumerate().any(|(other, slot)| other != place && slot.shard == shard);
-            if shard.is_none() || must_share || !is_taken {
+            if must_share || !is_taken {
                 let takes = [Use::Plain, Use::Deletes, Use::Plain, Use::Swaps][self.used.len() % 4];
                 self.used.push(key.clone());
                 return Slot { key: Key { name: key, takes }, shard, writes: 0 };

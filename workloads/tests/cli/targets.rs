@@ -25,7 +25,7 @@ fn mistakes_in_a_target_are_refused_before_anything_starts() {
         ("", "", "--nemesis failpoint", "cannot take the failpoint fault"),
         ("ready", "lacks = ['power']\nready", "--nemesis power", "cannot take the power fault"),
         ("", "", "--workload register", "cannot run the register workload"),
-        ("", "", "--plant stale-read", "only in shardkv"),
+        ("", "", "--plant stale-read", "has no bugs to plant"),
         ("", "", "--replicas 5", "are for shardkv"),
     ];
     for (old, new, flags, reason) in mistakes {

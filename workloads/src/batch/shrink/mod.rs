@@ -8,12 +8,13 @@ mod search;
 mod tests;
 mod trials;
 
-use crate::describe::{Suite, Variables};
+use crate::describe::Suite;
 use crate::run;
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal::{self, print};
 use crate::support::units;
+use crate::targets::Variables;
 use anyhow::{Context, Result};
 use original::Original;
 use search::{Search, Shrunk};
@@ -55,11 +56,13 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let reopened = run::reopen(&args.dir, suite, true)?;
     let failed = &reopened.conclusion;
     let kinds = original::goals(&failed.results, args.kind, &args.dir).or_bad_input()?;
-    let mut recipe = original::recipe_of(&failed.folder).or_bad_input()?;
-    recipe.target = args.target.or(recipe.target);
-    recipe.variables.extend(args.variables.values());
-    recipe.check_runs_at_once(args.jobs.into()).or_bad_input()?;
-    let original = &Original::new(&failed.folder, recipe, suite).context("the test cannot run again").or_bad_input()?;
+    let mut options = original::options_of(&failed.folder).or_bad_input()?;
+    let target = &mut options.common.target;
+    target.name = args.target.or(target.name.take());
+    target.variables.set.extend(args.variables.set);
+    options.common.check_runs_at_once(args.jobs.into()).or_bad_input()?;
+    let original =
+        &Original::new(&failed.folder, options, suite).context("the test cannot run again").or_bad_input()?;
 
     let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").or_bad_input()?;
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;

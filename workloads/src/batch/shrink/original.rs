@@ -28,23 +28,23 @@ pub(super) fn goals(results: &Results, asked: Option<String>, dir: &Path) -> Res
 }
 
 /// The test that a run was of, with the plan that it followed.
-pub(super) fn recipe_of(folder: &RunFolder) -> Result<TestOptions> {
-    let has_recipe = folder.path.join(TestOptions::FILE).exists();
-    let recipe =
-        if has_recipe { folder.read_json(TestOptions::FILE)? } else { TestOptions::of(&folder.info.settings)? };
-    let plan = SavedPlan::read(&folder.path.join("plan.json"))?;
-    Ok(TestOptions { plan: Some(plan), faults: Vec::new(), stop_on_anomaly: false, ..recipe })
+pub(super) fn options_of(folder: &RunFolder) -> Result<TestOptions> {
+    let mut options = TestOptions::of_run(folder)?;
+    options.plan = Some(SavedPlan::read(&folder.path.join("plan.json"))?);
+    options.faults.clear();
+    options.common.stop_on_anomaly = false;
+    Ok(options)
 }
 
 pub(super) struct Original {
-    recipe: TestOptions,
+    options: TestOptions,
     knobs: BTreeMap<String, u64>,
     pub candidate: Candidate,
 }
 
 impl Original {
-    pub fn new(folder: &RunFolder, recipe: TestOptions, suite: &Suite) -> Result<Original> {
-        let test = Prepared::new(&recipe, suite)?;
+    pub fn new(folder: &RunFolder, options: TestOptions, suite: &Suite) -> Result<Original> {
+        let test = Prepared::new(&options, suite)?;
         let mut knobs = test.knobs.clone();
         knobs.iter_mut().for_each(|(name, value)| *value = folder.info.knobs.get(name).copied().unwrap_or(*value));
         let fault_knobs = test.abilities.knobs.iter().filter(|knob| knob.is_fault);
@@ -52,28 +52,25 @@ impl Original {
         let candidate = Candidate {
             steps: test.schedule.steps.clone(),
             time_limit: test.settings.time_limit_seconds,
-            clients: recipe.concurrency,
+            clients: options.common.concurrency,
             fault_knobs: fault_knobs.map(|knob| (knob.name.clone(), knobs[&knob.name])).collect(),
-            rest: test.abilities.stretch,
+            rest: test.timing.stretch,
         };
-        Ok(Original { recipe, knobs, candidate })
+        Ok(Original { options, knobs, candidate })
     }
 
     /// The test as the candidate has it, as though its plan were at `plan`.
     pub fn varied(&self, candidate: &Candidate, plan: &Path, suite: &Suite) -> Result<Prepared> {
         let mut schedule = Schedule::default();
         schedule.steps.clone_from(&candidate.steps);
-        let mut recipe = TestOptions {
-            plan: Some(SavedPlan { path: plan.into(), schedule }),
-            time_limit: Some(Duration::from_secs_f64(candidate.time_limit)),
-            concurrency: candidate.clients,
-            ..self.recipe.clone()
-        };
+        let mut options = TestOptions { plan: Some(SavedPlan { path: plan.into(), schedule }), ..self.options.clone() };
+        options.common.time_limit = Some(Duration::from_secs_f64(candidate.time_limit));
+        options.common.concurrency = candidate.clients;
         // Only the knobs that the seed would now draw otherwise need a flag.
-        let drawn = Prepared::new(&recipe, suite)?.knobs;
+        let drawn = Prepared::new(&options, suite)?.knobs;
         let mut wanted = self.knobs.clone();
         wanted.extend(candidate.fault_knobs.clone());
-        recipe.knobs.extend(wanted.into_iter().filter(|(name, value)| drawn[name] != *value));
-        Prepared::new(&recipe, suite)
+        options.common.knobs.extend(wanted.into_iter().filter(|(name, value)| drawn[name] != *value));
+        Prepared::new(&options, suite)
     }
 }

@@ -155,7 +155,7 @@ impl Runner for Trials<'_> {
     fn run(&mut self, phase: Phase, candidates: &[Candidate]) -> Result<Vec<Trial>> {
         let mut jobs = Vec::new();
         for (number, candidate) in (self.progress.runs + 1..).zip(candidates) {
-            jobs.push(Job::new(&number.to_string(), String::new(), &self.test(candidate)?.recipe, self.suite)?);
+            jobs.push(Job::new(&number.to_string(), String::new(), &self.test(candidate)?.options, self.suite)?);
         }
         let scratch = self.scratch();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -10,7 +10,7 @@ use super::validate::{UNMADE_FOLDER, validate};
 use super::workload::CommandWorkload;
 use crate::api::Hosts;
 use crate::support::error::OrBadInput;
-use crate::{Abilities, Cluster, Site, Target, Workload};
+use crate::{Abilities, Cluster, Site, Target, Timing, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use checker::Consistency;
@@ -93,23 +93,31 @@ impl Target for External {
         abilities.own_faults = self.own_faults();
         abilities.own_faults.extend((spec.has_roster() && self.hosts.is_empty()).then(nemesis::member_by_roster));
         if spec.reconfigure.is_some() {
-            abilities.reconfiguration.push(Arc::new(OwnFault::new(RECONFIGURE)));
+            abilities.reconfiguration.between_faults.push(Arc::new(OwnFault::new(RECONFIGURE)));
         }
         let unlisted = spec.own_workloads.keys().filter(|name| !spec.workloads.contains(name));
         abilities.workloads = spec.workloads.iter().chain(unlisted).cloned().collect();
-        abilities.file = Some(spec.contents.clone());
         abilities.own_workloads = self.workloads.clone();
         abilities.operations = spec.operations.clone();
         abilities.nodes = [&spec.nodes[..], &spec.observers].concat();
         abilities.consistency = self.consistency;
-        abilities.stretch = spec.stretch.unwrap_or(1.0);
-        abilities.start_timeout = spec.start_timeout.unwrap_or_default();
-        abilities.awaits_failover = spec.failover.unwrap_or(true);
         abilities.names_leader = spec.leader.is_some();
         abilities.uses_namespaces = self.hosts.is_empty();
         // Two pipes, and a descriptor for the process.
         abilities.files_per_client = 3;
         abilities
+    }
+
+    fn timing(&self, _: &BTreeMap<String, u64>) -> Timing {
+        Timing {
+            stretch: self.spec.stretch.unwrap_or(1.0),
+            awaits_failover: self.spec.failover.unwrap_or(true),
+            start_timeout: self.spec.start_timeout.unwrap_or_default(),
+        }
+    }
+
+    fn source(&self) -> Option<&str> {
+        Some(&self.spec.contents)
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {

@@ -16,11 +16,9 @@ mod protocol;
 mod router;
 mod services;
 mod session;
-mod spelling;
 mod target;
 mod topology;
 mod workloads;
 
 pub use options::Options;
-pub use spelling::interval_between_starts;
 pub use target::{Maelstrom, NAME};

@@ -1,12 +1,12 @@
-//! Those of Maelstrom's flags that describe the system and its workload. In a recipe they are the
+//! Those of Maelstrom's flags that describe the system and its workload. In a test's options they are the
 //! target's variables, by the same names.
 
 use super::services;
 use super::topology::Topology;
-use crate::support::{terminal, units};
-use anyhow::{Context, Result, anyhow, ensure};
+use crate::support::{flags, terminal, units};
+use anyhow::{Context, Result, ensure};
 use checker::Level;
-use clap::{Parser, ValueEnum};
+use clap::ValueEnum;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -14,7 +14,7 @@ use std::time::Duration;
 const MOST_NODES: usize = 256;
 const DEFAULT_NODES: [&str; 5] = ["n1", "n2", "n3", "n4", "n5"];
 /// The variable that holds the program's arguments, as a shell would read them.
-pub(super) const ARGS: &str = "args";
+const ARGS: &str = "args";
 
 #[derive(Clone, clap::Args)]
 #[group(skip)]
@@ -94,29 +94,18 @@ fn name_of(value: impl ValueEnum) -> String {
     value.to_possible_value().map_or(String::new(), |value| value.get_name().into())
 }
 
-#[derive(Parser)]
-#[command(no_binary_name = true, disable_help_flag = true)]
-struct Alone {
-    #[command(flatten)]
-    options: Options,
-}
-
 impl Options {
     pub(super) fn from_variables(variables: &BTreeMap<String, String>) -> Result<Options> {
         ensure!(variables.contains_key("bin"), "name the nodes' program with --set bin=FILE, or use `maelstrom test`");
-        let flags = variables.iter().filter(|(name, _)| *name != ARGS).map(|(name, value)| format!("--{name}={value}"));
-        let parsed = Alone::try_parse_from(flags).map_err(|error| {
-            let complaint = error.to_string();
-            let first_line = complaint.lines().next().unwrap_or_default().trim_start_matches("error: ");
-            anyhow!("the variables of --set are the flags of `maelstrom test`: {first_line}")
-        })?;
+        let given = variables.iter().filter(|(name, _)| *name != ARGS).map(|(name, value)| format!("--{name}={value}"));
+        let parsed = flags::parse(given).context("the variables of --set are the flags of `maelstrom test`")?;
         let args = variables.get(ARGS).map_or(Some(Vec::new()), |line| shlex::split(line));
-        Ok(Options { args: args.context("the variable args has a quote that is not closed")?, ..parsed.options })
+        Ok(Options { args: args.context("the variable args has a quote that is not closed")?, ..parsed })
     }
 
     /// Without those that are at their defaults.
     pub fn variables(&self) -> Result<BTreeMap<String, String>> {
-        let usual = Alone::try_parse_from(["--bin", "-"])?.options.spelled()?;
+        let usual = flags::parse::<Options>(["--bin=-".into()])?.spelled()?;
         let mut variables = self.spelled()?;
         variables.retain(|name, value| name == "bin" || usual.get(name) != Some(value));
         Ok(variables)

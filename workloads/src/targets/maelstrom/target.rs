@@ -3,8 +3,8 @@
 use super::cluster::Running;
 use super::options::Options;
 use super::protocol::{AsWorkload, Protocol};
-use super::{partition, pipes, spelling, workloads};
-use crate::api::{Abilities, Cluster, Site, Target};
+use super::{partition, pipes, workloads};
+use crate::api::{Abilities, Cluster, Site, Target, Timing};
 use crate::support::error::OrBadInput;
 use anyhow::{Context, Result};
 use async_trait::async_trait;
@@ -45,12 +45,14 @@ impl Target for Maelstrom {
         abilities.own_workloads =
             self.protocols.iter().map(|protocol| Arc::new(AsWorkload(protocol.clone())) as _).collect();
         abilities.nodes = self.nodes.clone();
-        abilities.invariants = vec!["every message has the protocol's shape".into()];
+        abilities.instruments.invariants = vec!["every message has the protocol's shape".into()];
         abilities.files_per_client = 0;
-        // As in Maelstrom, --nemesis-interval alone says how long a fault lasts.
-        abilities.awaits_failover = false;
-        abilities.own_flags = Some(spelling::flags);
         abilities
+    }
+
+    fn timing(&self, _: &BTreeMap<String, u64>) -> Timing {
+        // As in Maelstrom, --nemesis-interval alone says how long a fault lasts.
+        Timing { awaits_failover: false, ..Timing::default() }
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {

@@ -24,7 +24,7 @@ impl Cluster for RunningStore {
         }
         let host = seat.number % self.clients.len();
         self.hosts_in_use.borrow_mut().insert(host);
-        Box::new(Ordinary::new(self.clients[host].fork(), &self.site, seat))
+        Box::new(Ordinary::new(self.clients[host].fork(), shards, &self.site, seat))
     }
 
     fn group_name(&self, group: u32) -> Option<String> {

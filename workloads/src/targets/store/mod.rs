@@ -18,4 +18,4 @@ mod session;
 mod target;
 
 pub use session::Ordinary;
-pub use target::Store;
+pub use target::{NAME, Store};

@@ -80,14 +80,8 @@ fn round_trip_ms(site: &Site) -> u64 {
 }
 
 impl RunningStore {
-    pub fn launch(site: &Site) -> Result<RunningStore> {
+    pub fn launch(site: &Site, shape: Shape) -> Result<RunningStore> {
         let settings = &site.settings;
-        let shape = Shape {
-            groups: settings.groups,
-            replicas: settings.replicas,
-            observers: settings.observers,
-            shards: settings.shards,
-        };
         let bug =
             settings.plant.as_ref().map(|name| Bug::from_str(name, false)).transpose().map_err(anyhow::Error::msg)?;
         let network = Network(site.has_faults().then(|| Relay::start(site.links.clone())).transpose()?);

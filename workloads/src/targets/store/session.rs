@@ -46,7 +46,7 @@ impl Ordinary {
         }
     }
 
-    pub fn new(mut client: Client, site: &Site, seat: &Seat) -> Ordinary {
+    pub fn new(mut client: Client, shards: usize, site: &Site, seat: &Seat) -> Ordinary {
         if let Some(&milliseconds) = site.knobs.get(knobs::CLIENT_TIMEOUT_MS) {
             client = client.with_timeout(Duration::from_millis(milliseconds));
         }
@@ -57,7 +57,7 @@ impl Ordinary {
             impatience: share(knobs::IMPATIENCE_PERMILLE, 1000.0),
             rng: ChaCha8Rng::seed_from_u64(site.settings.seed ^ seat.number as u64),
             recorder: Some(site.recorder.clone()),
-            ..Ordinary::plain(client, site.settings.shards as usize)
+            ..Ordinary::plain(client, shards)
         }
     }
 

@@ -4,16 +4,17 @@ use super::config::ConfigChanges;
 use super::mapreduce::MapReduce;
 use super::running::RunningStore;
 use super::{audit, knobs};
-use crate::{Abilities, Cluster, PlantedBug, Site, Target};
+use crate::{Abilities, Cluster, PlantedBug, Sharding, Site, Target, Timing};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use clap::ValueEnum;
 use nemesis::{Ability, Crash};
 use reports::Settings;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use system::ShardId;
 use system::instruments::Bug;
+use system::{Shape, ShardId};
 
 const INVARIANTS: [&str; 3] =
     ["replicas agree", "promises outlive a restart", "each shard has one owner and moves whole"];
@@ -21,7 +22,11 @@ const INVARIANTS: [&str; 3] =
 const CONDITIONS: &str = "a write is synced on a quorum before it is acknowledged; reads are linearizable, by asking a quorum; \
     clients that share a process share a connection, and bundle the requests that are ready together";
 
-pub struct Store;
+pub const NAME: &str = "shardkv";
+
+pub struct Store {
+    pub shape: Shape,
+}
 
 /// A user does not know their bug beforehand, so only a bug in another service gets another workload.
 fn planted(bug: Bug) -> PlantedBug {
@@ -41,10 +46,10 @@ fn planted(bug: Bug) -> PlantedBug {
 #[async_trait(?Send)]
 impl Target for Store {
     fn name(&self) -> &str {
-        "shardkv"
+        NAME
     }
 
-    fn abilities(&self, settings: &Settings) -> Abilities {
+    fn abilities(&self, _: &Settings) -> Abilities {
         let mut abilities = Abilities::new([
             Ability::Network,
             Ability::Processes,
@@ -53,29 +58,31 @@ impl Target for Store {
             Ability::Disks,
             Ability::Failpoints,
         ]);
-        // Its election timeout is known, and the planned times are made to outlast it.
-        abilities.awaits_failover = false;
         #[cfg(target_os = "linux")]
         abilities.allows.push(Ability::DataFiles);
         #[cfg(target_os = "linux")]
         abilities.allows.extend(nemesis::Drive::is_supported().then_some(Ability::FaultyDisks));
-        if settings.groups > 1 {
+        if self.shape.groups > 1 {
             let [plain, aimed] = nemesis::reconfiguration_faults();
-            abilities.background.push(plain);
-            abilities.aimed_reconfiguration.push(aimed);
+            abilities.reconfiguration.background.push(plain);
+            abilities.reconfiguration.with_faults.push(aimed);
         }
         abilities.workloads = ["append", "register", "config", "mapreduce"].map(String::from).into();
-        abilities.own_workloads = vec![Arc::new(ConfigChanges), Arc::new(MapReduce)];
-        abilities.takes_shape = true;
-        abilities.shard_of = Some(|key, shards| ShardId::of(key, shards as usize).0);
-        abilities.bugs = Bug::value_variants().iter().copied().map(planted).collect();
+        abilities.own_workloads = vec![Arc::new(ConfigChanges(self.shape)), Arc::new(MapReduce)];
+        let hash = |key: &str, shards| ShardId::of(key, shards as usize).0;
+        abilities.sharding = Some(Sharding { shards: self.shape.shards, hash });
+        abilities.instruments.bugs = Bug::value_variants().iter().copied().map(planted).collect();
         abilities.knobs = knobs::all();
-        abilities.stretch_with = Some(knobs::stretch);
-        abilities.marks = audit::marks();
-        abilities.invariants = INVARIANTS.map(String::from).into();
+        abilities.instruments.marks = audit::marks();
+        abilities.instruments.invariants = INVARIANTS.map(String::from).into();
         abilities.names_leader = true;
         abilities.files_per_client = 0;
         abilities
+    }
+
+    fn timing(&self, knobs: &BTreeMap<String, u64>) -> Timing {
+        // Its election timeout is known, and the planned times are made to outlast it.
+        Timing { stretch: knobs::stretch(knobs), awaits_failover: false, ..Timing::default() }
     }
 
     fn bench_note(&self) -> Option<String> {
@@ -83,10 +90,13 @@ impl Target for Store {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
-        let store = RunningStore::launch(site)?;
+        let store = RunningStore::launch(site, self.shape)?;
         // That workload's model starts from a controller that no group has joined.
-        let joining =
-            if site.settings.workload == crate::Workload::name(&ConfigChanges) { Vec::new() } else { store.groups() };
+        let joining = if site.settings.workload == crate::Workload::name(&ConfigChanges(self.shape)) {
+            Vec::new()
+        } else {
+            store.groups()
+        };
         let start = async {
             store.admin.join_when_ready(&joining).await?;
             store.until_every_host_is_served(!joining.is_empty()).await

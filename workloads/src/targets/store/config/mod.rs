@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 /// Groups take configurations one at a time, and must be able to keep up.
 const CHANGES_PER_SECOND: f64 = 12.0;
 
-pub struct ConfigChanges;
+pub struct ConfigChanges(pub system::Shape);
 
 impl Workload for ConfigChanges {
     fn name(&self) -> &str {
@@ -22,8 +22,8 @@ impl Workload for ConfigChanges {
         let rate = if settings.rate > 0.0 { settings.rate } else { 20_000.0 };
         let share_of_changes = (CHANGES_PER_SECOND / rate).min(0.5);
         Ok(Load::Clients(Box::new(Requests {
-            groups: settings.groups.into(),
-            shards: settings.shards.into(),
+            groups: self.0.groups.into(),
+            shards: self.0.shards.into(),
             share_of_changes,
         })))
     }
