@@ -2,41 +2,30 @@
 //! one cannot hide.
 
 use super::extras::Extras;
-use super::keys::{Keys, Use};
-use super::shapes::{left_by, written};
-use crate::api::{Client, Generator, Load, Setup, Workload};
+use super::keys::{ExtraOps, Keys};
+use super::shapes::{value_after, written};
+use super::standard::Standard;
+use crate::api::{Client, Generator, Setup};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use checker::{Builtin, Checker};
+use checker::Builtin;
 use reports::events::Request;
 use serde_json::{Value, json};
 use std::collections::{BTreeSet, HashMap};
 
-pub(super) struct Append;
-
-impl Workload for Append {
-    fn name(&self) -> &str {
-        "append"
-    }
-
-    fn load(&self, setup: &Setup) -> Result<Load> {
-        let writes = setup.supports("put") || setup.supports("append");
-        ensure!(setup.supports("get") && writes, "the append workload needs the operation get, and put or append");
-        Ok(Load::Clients(Box::new(Requests::new(setup))))
-    }
-
-    fn checker(&self) -> Box<dyn Checker> {
-        Box::new(Builtin::Kv)
-    }
-
-    fn functions(&self) -> Vec<String> {
-        ["get", "put", "append"].map(String::from).into()
-    }
-
-    fn model(&self) -> Option<String> {
-        Some(Builtin::Kv.to_string())
-    }
-}
+pub(super) const APPEND: Standard = Standard {
+    name: "append",
+    model: Builtin::Kv,
+    functions: &["get", "put", "append"],
+    optional: &["put", "append"],
+    generator: |setup| {
+        ensure!(
+            setup.supports("put") || setup.supports("append"),
+            "the append workload needs the operation put or append"
+        );
+        Ok(Box::new(Requests::new(setup)))
+    },
+};
 
 /// Past this many, cold keys are written again or deleted.
 const COLD_KEYS: u64 = 1500;
@@ -90,12 +79,12 @@ impl Requests {
         let value = format!("{};", client.unique());
         let deletes = client.chance(self.extras.deletes);
         let swaps = client.chance(self.extras.swaps);
-        let request = match key.takes {
-            Use::Deletes | Use::Swaps if deletes => Request::new("delete", ()),
-            Use::Swaps if swaps => {
+        let request = match key.extra_ops {
+            ExtraOps::Deletes | ExtraOps::Swaps if deletes => Request::new("delete", ()),
+            ExtraOps::Swaps if swaps => {
                 Request::new("cas", json!([self.latest.entry(key.name.clone()).or_default(), value]))
             }
-            Use::Swaps if self.extras.swaps > 0.0 => Request::new("put", value),
+            ExtraOps::Swaps if self.extras.swaps > 0.0 => Request::new("put", value),
             _ => Request::new(f, value),
         };
         request.on(key.name)
@@ -134,7 +123,7 @@ impl Generator for Requests {
             _ => written(request, &result)?,
         };
         if let Some(latest) = request.key.as_ref().and_then(|key| self.latest.get_mut(key)) {
-            *latest = left_by(request, &result);
+            *latest = value_after(request, &result);
         }
         Ok(result)
     }

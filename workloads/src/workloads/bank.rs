@@ -1,10 +1,11 @@
 //! Transfers between accounts, and reads of them all.
 
-use super::shapes::{demand_support, written};
-use crate::api::{Client, Generator, Load, Setup, Workload};
+use super::shapes::written;
+use super::standard::Standard;
+use crate::api::{Client, Generator};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use checker::{Builtin, Checker};
+use checker::Builtin;
 use reports::events::Request;
 use serde_json::{Value, json};
 
@@ -14,30 +15,13 @@ const TOTAL: u64 = 100;
 const LARGEST_TRANSFER: u64 = 5;
 const KEY: &str = "bank";
 
-pub(super) struct Bank;
-
-impl Workload for Bank {
-    fn name(&self) -> &str {
-        "bank"
-    }
-
-    fn load(&self, setup: &Setup) -> Result<Load> {
-        demand_support(self, setup)?;
-        Ok(Load::Clients(Box::new(Requests { accounts: Vec::new() })))
-    }
-
-    fn checker(&self) -> Box<dyn Checker> {
-        Box::new(Builtin::Bank)
-    }
-
-    fn functions(&self) -> Vec<String> {
-        ["transfer", "read"].map(String::from).into()
-    }
-
-    fn model(&self) -> Option<String> {
-        Some(Builtin::Bank.to_string())
-    }
-}
+pub(super) const BANK: Standard = Standard {
+    name: "bank",
+    model: Builtin::Bank,
+    functions: &["transfer", "read"],
+    optional: &[],
+    generator: |_| Ok(Box::new(Requests { accounts: Vec::new() })),
+};
 
 struct Requests {
     /// Those of the first read that had any.

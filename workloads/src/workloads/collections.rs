@@ -1,10 +1,11 @@
 //! Sets, a counter, a queue and a source of ids. A request's key starts with the kind of thing that it is about.
 
-use super::shapes::{demand_support, integer, integers, written};
-use crate::api::{Client, Generator, Load, Setup, Workload};
+use super::shapes::{integer, integers, written};
+use super::standard::Standard;
+use crate::api::{Client, Generator};
 use anyhow::Result;
 use async_trait::async_trait;
-use checker::{Builtin, Checker};
+use checker::Builtin;
 use reports::events::Request;
 use serde_json::Value;
 
@@ -15,7 +16,7 @@ const ADDS_PER_SET_THAT_IS_READ: u64 = 500;
 pub(crate) const FINAL_IDS: usize = 20;
 
 #[derive(Clone, Copy)]
-pub(super) enum Collection {
+enum Collection {
     Set,
     SetFull,
     Counter,
@@ -23,50 +24,38 @@ pub(super) enum Collection {
     Ids,
 }
 
-impl Collection {
-    fn builtin(self) -> Builtin {
-        match self {
-            Collection::Set => Builtin::Set,
-            Collection::SetFull => Builtin::SetFull,
-            Collection::Counter => Builtin::Counter,
-            Collection::Queue => Builtin::TotalQueue,
-            Collection::Ids => Builtin::UniqueIds,
-        }
-    }
-}
+pub(super) const SET: Standard = Standard {
+    name: "set",
+    model: Builtin::Set,
+    functions: &["add", "read"],
+    optional: &[],
+    generator: |_| generator(Collection::Set),
+};
 
-impl Workload for Collection {
-    fn name(&self) -> &str {
-        match self {
-            Collection::Set => "set",
-            Collection::SetFull => "set-full",
-            Collection::Counter => "counter",
-            Collection::Queue => "total-queue",
-            Collection::Ids => "unique-ids",
-        }
-    }
+pub(super) const SET_FULL: Standard =
+    Standard { name: "set-full", model: Builtin::SetFull, generator: |_| generator(Collection::SetFull), ..SET };
 
-    fn load(&self, setup: &Setup) -> Result<Load> {
-        demand_support(self, setup)?;
-        Ok(Load::Clients(Box::new(Requests { collection: *self, adds: 0 })))
-    }
+pub(super) const COUNTER: Standard =
+    Standard { name: "counter", model: Builtin::Counter, generator: |_| generator(Collection::Counter), ..SET };
 
-    fn checker(&self) -> Box<dyn Checker> {
-        Box::new(self.builtin())
-    }
+pub(super) const QUEUE: Standard = Standard {
+    name: "total-queue",
+    model: Builtin::TotalQueue,
+    functions: &["enqueue", "dequeue", "drain"],
+    optional: &[],
+    generator: |_| generator(Collection::Queue),
+};
 
-    fn functions(&self) -> Vec<String> {
-        let functions: &[&str] = match self {
-            Collection::Set | Collection::SetFull | Collection::Counter => &["add", "read"],
-            Collection::Queue => &["enqueue", "dequeue", "drain"],
-            Collection::Ids => &["generate"],
-        };
-        functions.iter().map(|&f| f.into()).collect()
-    }
+pub(super) const IDS: Standard = Standard {
+    name: "unique-ids",
+    model: Builtin::UniqueIds,
+    functions: &["generate"],
+    optional: &[],
+    generator: |_| generator(Collection::Ids),
+};
 
-    fn model(&self) -> Option<String> {
-        Some(self.builtin().to_string())
-    }
+fn generator(collection: Collection) -> Result<Box<dyn Generator>> {
+    Ok(Box::new(Requests { collection, adds: 0 }))
 }
 
 struct Requests {
@@ -88,17 +77,17 @@ impl Requests {
 #[async_trait(?Send)]
 impl Generator for Requests {
     async fn next(&mut self, client: &mut Client) -> Result<Request> {
-        let looks = client.chance(0.5);
+        let reads = client.chance(0.5);
         let read = Request::new("read", ());
         Ok(match self.collection {
-            Collection::SetFull if client.is_reader || (looks && client.chance(0.2)) => on_set(read, self.newest_set()),
+            Collection::SetFull if client.is_reader || (reads && client.chance(0.2)) => on_set(read, self.newest_set()),
             Collection::Set | Collection::SetFull => {
                 self.adds += 1;
                 on_set(Request::new("add", client.unique()), self.newest_set())
             }
-            Collection::Counter if looks || client.is_reader => read.on("counter"),
+            Collection::Counter if reads || client.is_reader => read.on("counter"),
             Collection::Counter => Request::new("add", client.draw(1..6)).on("counter"),
-            Collection::Queue if looks => Request::new("dequeue", ()).on("queue"),
+            Collection::Queue if reads => Request::new("dequeue", ()).on("queue"),
             Collection::Queue => Request::new("enqueue", client.unique()).on("queue"),
             Collection::Ids => Request::new("generate", ()).on("ids"),
         })

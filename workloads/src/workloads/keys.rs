@@ -9,10 +9,10 @@ const WRITES_PER_KEY: u32 = 150;
 /// client would soon be waiting on the one group that is down, and the others would get no load.
 const STAY: f64 = 50.0;
 
-/// What a key takes beyond the plain load. Most take nothing more, since unique values alone show the most.
+/// The operations that a key gets beyond the plain load. Most get none, since unique values alone show the most.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Use {
-    Plain,
+pub enum ExtraOps {
+    None,
     Deletes,
     /// `cas` in place of appends, and deletes.
     Swaps,
@@ -21,7 +21,7 @@ pub enum Use {
 #[derive(Clone)]
 pub struct Key {
     pub name: String,
-    pub takes: Use,
+    pub extra_ops: ExtraOps,
 }
 
 struct Slot {
@@ -62,9 +62,10 @@ impl Keys {
             let shard = self.sharding.map(|sharding| sharding.shard_of(&key));
             let is_taken = self.slots.iter().enumerate().any(|(other, slot)| other != place && slot.shard == shard);
             if must_share || !is_taken {
-                let takes = [Use::Plain, Use::Deletes, Use::Plain, Use::Swaps][self.used.len() % 4];
+                let extra_ops =
+                    [ExtraOps::None, ExtraOps::Deletes, ExtraOps::None, ExtraOps::Swaps][self.used.len() % 4];
                 self.used.push(key.clone());
-                return Slot { key: Key { name: key, takes }, shard, writes: 0 };
+                return Slot { key: Key { name: key, extra_ops }, shard, writes: 0 };
             }
         }
     }

@@ -1,48 +1,31 @@
 //! Reads, writes and compare-and-set of unique integers.
 
 use super::extras::Extras;
-use super::keys::{Keys, Use};
-use super::shapes::{integer, left_by, written};
-use crate::api::{Client, Generator, Load, Setup, Workload};
-use anyhow::{Result, ensure};
+use super::keys::{ExtraOps, Keys};
+use super::shapes::{integer, value_after, written};
+use super::standard::Standard;
+use crate::api::{Client, Generator};
+use anyhow::Result;
 use async_trait::async_trait;
-use checker::{Builtin, Checker};
+use checker::Builtin;
 use reports::events::Request;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-pub(super) struct Register;
-
-impl Workload for Register {
-    fn name(&self) -> &str {
-        "register"
-    }
-
-    fn load(&self, setup: &Setup) -> Result<Load> {
-        ensure!(
-            setup.supports("read") && setup.supports("write"),
-            "the register workload needs the operations read and write"
-        );
-        Ok(Load::Clients(Box::new(Requests {
+pub(super) const REGISTER: Standard = Standard {
+    name: "register",
+    model: Builtin::CasRegister,
+    functions: &["read", "write", "cas"],
+    optional: &["cas"],
+    generator: |setup| {
+        Ok(Box::new(Requests {
             keys: Keys::new(setup),
             has_cas: setup.supports("cas"),
             deletes: Extras::of(setup).deletes,
             latest: HashMap::new(),
-        })))
-    }
-
-    fn checker(&self) -> Box<dyn Checker> {
-        Box::new(Builtin::CasRegister)
-    }
-
-    fn functions(&self) -> Vec<String> {
-        ["read", "write", "cas"].map(String::from).into()
-    }
-
-    fn model(&self) -> Option<String> {
-        Some(Builtin::CasRegister.to_string())
-    }
-}
+        }))
+    },
+};
 
 struct Requests {
     keys: Keys,
@@ -59,7 +42,7 @@ impl Generator for Requests {
         let key = self.keys.choose(client, roll >= 4);
         // Nobody writes 0, so a `cas` from it must fail.
         let old = self.latest.get(&key.name).and_then(Value::as_u64).unwrap_or(0);
-        let deletes = client.chance(self.deletes) && key.takes == Use::Deletes;
+        let deletes = client.chance(self.deletes) && key.extra_ops == ExtraOps::Deletes;
         let request = match roll {
             0..4 => Request::new("read", ()),
             _ if deletes => Request::new("delete", ()),
@@ -79,7 +62,7 @@ impl Generator for Requests {
             "delete" => result,
             _ => written(request, &result)?,
         };
-        self.latest.extend(request.key.clone().map(|key| (key, left_by(request, &result))));
+        self.latest.extend(request.key.clone().map(|key| (key, value_after(request, &result))));
         Ok(result)
     }
 }

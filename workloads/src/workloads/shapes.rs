@@ -1,6 +1,5 @@
 //! What an answer may look like.
 
-use crate::api::{Setup, Workload};
 use reports::events::Request;
 use serde_json::Value;
 
@@ -16,7 +15,7 @@ pub fn written(request: &Request, result: &Value) -> Result<Value, String> {
 }
 
 /// The key's value just after an operation that succeeded, unless that was an append.
-pub(super) fn left_by(request: &Request, result: &Value) -> Value {
+pub(super) fn value_after(request: &Request, result: &Value) -> Value {
     match &*request.f {
         "delete" => Value::Null,
         "cas" => result[1].clone(),
@@ -43,15 +42,4 @@ pub(super) fn integers(result: Value) -> Result<Value, String> {
         Value::Array(elements) => elements.into_iter().map(integer).collect::<Result<_, _>>().map_err(mistake),
         _ => Err(mistake(String::new())),
     }
-}
-
-pub(super) fn demand_support(workload: &impl Workload, setup: &Setup) -> anyhow::Result<()> {
-    let needed = workload.functions();
-    let name = workload.name();
-    anyhow::ensure!(
-        needed.iter().all(|f| setup.supports(f)),
-        "the {name} workload needs the operations {}",
-        needed.join(", ")
-    );
-    Ok(())
 }

@@ -1,10 +1,11 @@
 //! Transactions of a few reads and writes, on lists or on registers, as Elle has them.
 
-use super::shapes::{demand_support, integer, integers};
-use crate::api::{Client, Generator, Load, Setup, Workload};
+use super::shapes::{integer, integers};
+use super::standard::Standard;
+use crate::api::{Client, Generator, Setup};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use checker::{Builtin, Checker};
+use checker::Builtin;
 use reports::events::Request;
 use serde_json::{Value, json};
 
@@ -16,45 +17,25 @@ const WRITES_PER_KEY: u64 = 32;
 const SHARE_OF_LONE_WRITES: f64 = 0.25;
 const KEYS_PER_FINAL_READ: usize = 16;
 
-/// The model is `list-append` or `rw-register`.
-pub(super) struct Transactions {
-    model: Builtin,
-    name: String,
-}
+pub(super) const LIST_APPEND: Standard = Standard {
+    name: "list-append",
+    model: Builtin::ListAppend,
+    functions: &["txn"],
+    optional: &[],
+    generator: |setup| generator(setup, true),
+};
 
-impl Transactions {
-    pub fn new(model: Builtin) -> Transactions {
-        Transactions { model, name: model.to_string() }
-    }
-}
+pub(super) const RW_REGISTER: Standard = Standard {
+    name: "rw-register",
+    model: Builtin::RwRegister,
+    generator: |setup| generator(setup, false),
+    ..LIST_APPEND
+};
 
-impl Workload for Transactions {
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn load(&self, setup: &Setup) -> Result<Load> {
-        demand_support(self, setup)?;
-        let live = (setup.settings.concurrency as u64).max(3);
-        Ok(Load::Clients(Box::new(Requests {
-            has_lists: self.model == Builtin::ListAppend,
-            live: (0..live).map(|key| Slot { key, writes: 0 }).collect(),
-            keys_used: live,
-            has_written: false,
-        })))
-    }
-
-    fn checker(&self) -> Box<dyn Checker> {
-        Box::new(self.model)
-    }
-
-    fn functions(&self) -> Vec<String> {
-        vec!["txn".into()]
-    }
-
-    fn model(&self) -> Option<String> {
-        Some(self.name.clone())
-    }
+fn generator(setup: &Setup, has_lists: bool) -> Result<Box<dyn Generator>> {
+    let keys_used = (setup.settings.concurrency as u64).max(3);
+    let live = (0..keys_used).map(|key| Slot { key, writes: 0 }).collect();
+    Ok(Box::new(Requests { has_lists, live, keys_used, has_written: false }))
 }
 
 struct Slot {
