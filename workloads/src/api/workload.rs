@@ -188,8 +188,8 @@ pub trait Driver {
     /// Works until `run.stop`.
     async fn load(&self, run: &Run) -> Result<()>;
 
-    /// Makes the final reads, and says what stood still for longer than `patience`, if anything did.
-    async fn finish(&self, run: &Run, patience: Duration) -> Result<Option<String>>;
+    /// Makes the final reads, and says what made no progress for longer than `timeout`, if anything did.
+    async fn finish(&self, run: &Run, timeout: Duration) -> Result<Option<String>>;
 
     /// Gets the system ready to serve again, after the last healing.
     async fn recover(&self, _run: &Run, _patience: Duration) {}

@@ -1,8 +1,8 @@
 //! `shardquake check`.
 
 use crate::describe::{Suite, check_consistency};
-use crate::run::{self, Account, Watch};
-use crate::support::error::{OrBadInput, located};
+use crate::run::{self, CheckProgress, EventSummary};
+use crate::support::error::{OrBadInput, in_file};
 use crate::support::exit::Exit;
 use crate::support::{terminal, units};
 use crate::targets::{TargetOptions, Variables};
@@ -141,13 +141,13 @@ impl Args {
         reader.format = self.format;
         reader.order = self.order;
         let mut stream = Stream::new(checker, reader, options);
-        let watch = Watch::default();
-        run::with_progress(&watch, options, true, |line| {
+        let progress = CheckProgress::default();
+        run::with_progress(&progress, options, true, |line| {
             if self.path == Path::new("-") {
                 let tell = |anomaly| line.suspend(|| terminal::tell(format_args!("found: {anomaly}")));
-                stream.follow(std::io::stdin(), |stream| watch.update(stream).into_iter().for_each(tell))?;
+                stream.follow(std::io::stdin(), |stream| progress.update(stream).into_iter().for_each(tell))?;
             } else {
-                stream.read(checker::open_history(&self.path)?, |stream| drop(watch.update(stream)))?;
+                stream.read(checker::open_history(&self.path)?, |stream| drop(progress.update(stream)))?;
             }
             stream.finish()
         })
@@ -196,7 +196,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
         Err(damage) if args.model.is_some() || args.target.is_some() => (None, Some(damage)),
         Err(damage) => return Err(damage).or_bad_input(),
     };
-    let saved = args.maelstrom_test().map_err(located(&args.path))?;
+    let saved = args.maelstrom_test().map_err(in_file(&args.path))?;
     let saved_model = saved.as_ref().map(MaelstromTest::model);
     let checker = match saved {
         Some(test) => Box::new(test),
@@ -208,20 +208,20 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     // With --key the question is about that key, and not about the run.
     let run = run.filter(|_| args.key.is_none());
     let check = |options: &Options| args.judge(&*checker, options);
-    let (judged, account) = match &run {
+    let (judged, summary) = match &run {
         Some(run) => {
-            let (judged, account) = run::check_and_account(run, args.options(), check);
-            (judged, Some(account))
+            let (judged, summary) = run::check_and_summarise(run, args.options(), check);
+            (judged, Some(summary))
         }
         None => (run::unwinding(|| check(&args.options())), None),
     };
-    let mut judged = judged.map_err(located(&args.path))?;
+    let mut judged = judged.map_err(in_file(&args.path))?;
     judged.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
 
-    match run.zip(account) {
-        Some((run, account)) => add_what_the_run_shows(&run, &account?, &mut judged.report, args.allow_empty)?,
+    match run.zip(summary) {
+        Some((run, summary)) => add_what_the_run_shows(&run, &summary?, &mut judged.report, args.allow_empty)?,
         None => {
-            let finding = unjudged_finding(&judged).map_err(located(&args.path))?;
+            let finding = unjudged_finding(&judged).map_err(in_file(&args.path))?;
             judged.report.notes.extend(finding);
         }
     }
@@ -249,20 +249,25 @@ fn unjudged_finding(judged: &Judged) -> Result<Option<String>, checker::Error> {
     }))
 }
 
-/// One of our own runs has crashes, standstills and doubts that its operations do not show.
-fn add_what_the_run_shows(run: &RunFolder, account: &Account, report: &mut Report, allow_empty: bool) -> Result<()> {
+/// One of our own runs has crashes, stalls and doubts that its operations do not show.
+fn add_what_the_run_shows(
+    run: &RunFolder,
+    summary: &EventSummary,
+    report: &mut Report,
+    allow_empty: bool,
+) -> Result<()> {
     let mut apart = Report::of(&<History>::default());
     apart.verdict = Verdict::Valid;
     apart.ops = report.ops;
     apart.notes.clear();
-    let results = account.results(run, &apart)?;
+    let results = summary.results(run, &apart)?;
     report.anomalies.extend(results.anomalies);
     if !report.anomalies.is_empty() {
         report.verdict = Verdict::Invalid;
     }
-    let is_excused = |kind| allow_empty && kind == DoubtKind::OperationUntested;
+    let is_allowed = |kind| allow_empty && kind == DoubtKind::OperationUntested;
     let is_open = report.verdict != Verdict::Invalid;
-    for doubt in results.doubts.iter().filter(|doubt| is_open && !is_excused(doubt.kind)) {
+    for doubt in results.doubts.iter().filter(|doubt| is_open && !is_allowed(doubt.kind)) {
         report.doubt(&doubt.explanation);
     }
     let is_remark = |note: &String| results.doubts.iter().all(|doubt| doubt.explanation != *note);

@@ -2,7 +2,7 @@
 
 use crate::batch;
 use crate::describe::{Prepared, Suite, TestOptions};
-use crate::run::{self, Conclusion, Invocation};
+use crate::run::{self, AnalyzedRun, Invocation};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal;
@@ -54,19 +54,18 @@ pub(super) fn perform(
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
     let repeat = test.repeat_command(&terminal::program_name());
     let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
-    let conclusion =
-        run::perform(&test, Invocation { command, repeat, out: repetition.out, stop, shows_progress: true })?;
-    print_summary(&conclusion, repetition.json)
+    let run = run::perform(&test, Invocation { command, repeat, out: repetition.out, stop, shows_progress: true })?;
+    print_summary(&run, repetition.json)
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
-    let concluded = run::reopen(dir, suite, true)?;
-    concluded.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
-    concluded.write_pages()?;
-    print_summary(&concluded.conclusion, json)
+    let run = run::reopen(dir, suite, true)?;
+    run.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
+    run.write_pages()?;
+    print_summary(&run, json)
 }
 
-fn print_summary(Conclusion { folder, results, .. }: &Conclusion, json: bool) -> Result<Exit> {
+fn print_summary(AnalyzedRun { folder, results, .. }: &AnalyzedRun, json: bool) -> Result<Exit> {
     if json {
         terminal::print(serde_json::to_string(results)?)?;
     } else {

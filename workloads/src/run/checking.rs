@@ -11,16 +11,16 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 /// The report of a checker that only the run itself had at hand.
-const KEPT_CHECK: &str = "check.json";
+const SAVED_CHECK: &str = "check.json";
 
 /// How far a stream has got, for other threads to see.
 #[derive(Default)]
-pub struct Watch {
+pub struct CheckProgress {
     checked: AtomicU64,
     anomalies: AtomicU64,
 }
 
-impl Watch {
+impl CheckProgress {
     /// Gives the anomalies that are new.
     pub fn update(&self, stream: &mut Stream) -> Vec<Anomaly> {
         let anomalies = stream.new_anomalies();
@@ -34,7 +34,7 @@ impl Watch {
     }
 }
 
-impl std::fmt::Display for Watch {
+impl std::fmt::Display for CheckProgress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} checked, ", self.checked.load(Relaxed))?;
         match self.anomalies.load(Relaxed) {
@@ -46,7 +46,12 @@ impl std::fmt::Display for Watch {
 }
 
 /// Does the work of a check. The progress line shows only if that takes a while.
-pub fn with_progress<T>(watch: &Watch, options: &Options, is_shown: bool, work: impl FnOnce(&ProgressBar) -> T) -> T {
+pub fn with_progress<T>(
+    progress: &CheckProgress,
+    options: &Options,
+    is_shown: bool,
+    work: impl FnOnce(&ProgressBar) -> T,
+) -> T {
     let line = &if is_shown { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("checking for {elapsed}: {msg}").expect("a fixed template"));
     let (working, finished) = mpsc::channel::<()>();
@@ -55,7 +60,7 @@ pub fn with_progress<T>(watch: &Watch, options: &Options, is_shown: bool, work: 
             while finished.recv_timeout(Duration::from_millis(500)) == Err(RecvTimeoutError::Timeout) {
                 line.set_message(match options.limits.progress.keys() {
                     (decided, all) if decided < all => format!("{decided} of {all} keys decided"),
-                    _ => watch.to_string(),
+                    _ => progress.to_string(),
                 });
             }
             line.finish_and_clear();
@@ -91,12 +96,12 @@ pub fn unwinding(work: impl FnOnce() -> Result<Judged, checker::Error>) -> Resul
     exit::catching_panics(work).unwrap_or_else(|message| Err(checker::Error::Internal(format!("a panic: {message}"))))
 }
 
-pub(super) fn keep_check(folder: &RunFolder, report: &Report) -> Result<()> {
-    folder.write_json(KEPT_CHECK, report)
+pub(super) fn save_check(folder: &RunFolder, report: &Report) -> Result<()> {
+    folder.write_json(SAVED_CHECK, report)
 }
 
 #[derive(Deserialize)]
-struct KeptCheck {
+struct SavedCheck {
     verdict: Verdict,
     ops: Counts,
     anomalies: Vec<Anomaly>,
@@ -110,7 +115,7 @@ pub fn recorded_checker(folder: &RunFolder) -> Box<dyn Checker> {
     let folder = folder.clone();
     Box::new(move |history: &History| {
         let mut report = Report::of(history);
-        match folder.read_json::<KeptCheck>(KEPT_CHECK) {
+        match folder.read_json::<SavedCheck>(SAVED_CHECK) {
             Ok(kept) if kept.ops == report.ops => {
                 report.verdict = kept.verdict;
                 report.anomalies = kept.anomalies;

@@ -1,7 +1,7 @@
 //! Turns a generator of requests into a load: paced clients, and final reads.
 
-use super::callers::{Caller, Callers};
 use super::final_reads::FinalReads;
+use super::worker::{Worker, Workers};
 use crate::api::{Client, Driver, Generator, Run, Seat};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -23,29 +23,29 @@ const SLOW_START: Duration = Duration::from_secs(3);
 const PREPARATION: Duration = Duration::from_secs(30);
 
 pub(super) struct Clients {
-    pub callers: Rc<Callers>,
+    pub workers: Rc<Workers>,
     /// Started, and waiting for the load.
-    waiting: RefCell<Vec<(Client, Caller)>>,
+    waiting: RefCell<Vec<(Client, Worker)>>,
 }
 
 impl Clients {
     pub fn new(generator: Box<dyn Generator>, settings: &Settings, model: Option<Builtin>) -> Clients {
-        Clients { callers: Rc::new(Callers::new(generator, settings.concurrency, model)), waiting: RefCell::default() }
+        Clients { workers: Rc::new(Workers::new(generator, settings.concurrency, model)), waiting: RefCell::default() }
     }
 
-    async fn prepare(&self, run: &Run<'_>, patience: Duration) {
-        let deadline = Instant::now() + patience;
-        let mut caller = None;
+    async fn prepare(&self, run: &Run<'_>, timeout: Duration) {
+        let deadline = Instant::now() + timeout;
+        let mut worker = None;
         let mut last = None;
         while Instant::now() < deadline {
-            let Some(request) = self.callers.generator.lock().await.preparation(last.as_ref()) else { return };
-            let caller = caller.get_or_insert_with(|| self.callers.caller(run, Seat::new(run.cluster, 0)));
-            last = if let Outcome::Ok(result) = caller.call(run, &request).await.outcome { Some(result) } else { None };
+            let Some(request) = self.workers.generator.lock().await.preparation(last.as_ref()) else { return };
+            let worker = worker.get_or_insert_with(|| self.workers.worker(run, Seat::new(run.cluster, 0)));
+            last = if let Outcome::Ok(result) = worker.call(run, &request).await.outcome { Some(result) } else { None };
             sleep(Duration::from_millis(20)).await;
         }
     }
 
-    async fn work(&self, run: &Run<'_>, mut client: Client, mut caller: Caller) {
+    async fn work(&self, run: &Run<'_>, mut client: Client, mut worker: Worker) {
         let settings = &run.site.settings;
         let gap = match settings.rate {
             0.0 => Duration::ZERO,
@@ -56,10 +56,10 @@ impl Clients {
         while if gap.is_zero() { !run.stop.is_set() } else { run.stop.until(due).await } {
             tokio::select! {
                 biased;
-                () = caller.get_ready() => {}
+                () = worker.get_ready() => {}
                 () = run.stop.wait() => return,
             }
-            let mut generator = self.callers.generator.lock().await;
+            let mut generator = self.workers.generator.lock().await;
             if run.stop.is_set() {
                 return;
             }
@@ -68,7 +68,7 @@ impl Clients {
                 Err(error) => return give_up(run, &error),
             };
             drop(generator);
-            let outcome = caller.call(run, &request).await.outcome;
+            let outcome = worker.call(run, &request).await.outcome;
             if gap.is_zero() && !matches!(outcome, Outcome::Ok(_)) {
                 sleep(Duration::from_millis(1)).await;
             }
@@ -94,13 +94,13 @@ impl Driver for Clients {
         let began = Instant::now();
         let start = async |number| {
             let client = Client::new(settings.seed, number, settings.concurrency);
-            let mut caller =
-                self.callers.caller(run, Seat { is_reader: client.is_reader, ..Seat::new(run.cluster, number) });
-            caller.get_ready().await;
-            (client, caller)
+            let mut worker =
+                self.workers.worker(run, Seat { is_reader: client.is_reader, ..Seat::new(run.cluster, number) });
+            worker.get_ready().await;
+            (client, worker)
         };
         self.waiting.replace(join_all((0..settings.concurrency).map(start)).await);
-        self.callers.starting.take();
+        self.workers.starting.take();
         if began.elapsed() > SLOW_START {
             let explanation =
                 format!("the clients took {:.0} s to start, before the clock did", began.elapsed().as_secs_f64());
@@ -113,18 +113,18 @@ impl Driver for Clients {
     async fn load(&self, run: &Run) -> Result<()> {
         // A set polls only the clients that have something to do.
         let clients: FuturesUnordered<_> =
-            self.waiting.take().into_iter().map(|(client, caller)| self.work(run, client, caller)).collect();
+            self.waiting.take().into_iter().map(|(client, worker)| self.work(run, client, worker)).collect();
         clients.count().await;
         Ok(())
     }
 
-    async fn recover(&self, run: &Run, patience: Duration) {
-        self.prepare(run, patience).await;
+    async fn recover(&self, run: &Run, timeout: Duration) {
+        self.prepare(run, timeout).await;
     }
 
-    async fn finish(&self, run: &Run, patience: Duration) -> Result<Option<String>> {
-        let requests = self.callers.generator.lock().await.final_reads().await;
+    async fn finish(&self, run: &Run, timeout: Duration) -> Result<Option<String>> {
+        let requests = self.workers.generator.lock().await.final_reads().await;
         let requests = requests.inspect_err(|error| give_up(run, error)).unwrap_or_default();
-        Ok(FinalReads::new(run, &self.callers, requests, patience).make().await)
+        Ok(FinalReads::new(run, &self.workers, requests, timeout).make().await)
     }
 }

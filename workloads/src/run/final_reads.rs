@@ -1,7 +1,7 @@
 //! Puts each final read to every node, so that a replica which has diverged for good always shows, and repeats it
 //! while a replica may only be behind.
 
-use super::callers::Callers;
+use super::worker::Workers;
 use crate::api::{Answer, Run, Seat};
 use futures_util::future::join_all;
 use reports::DoubtKind;
@@ -19,10 +19,10 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(3
 
 pub(super) struct FinalReads<'a> {
     run: &'a Run<'a>,
-    callers: &'a Rc<Callers>,
+    workers: &'a Rc<Workers>,
     requests: Vec<Request>,
-    /// A long run has many keys, so this bounds a standstill and not the whole.
-    patience: Duration,
+    /// A long run has many keys, so this bounds the time without progress and not the whole time.
+    timeout: Duration,
     /// The positions of the requests that no node has answered in this round.
     unread: RefCell<BTreeSet<usize>>,
     last_success: Cell<Instant>,
@@ -31,7 +31,7 @@ pub(super) struct FinalReads<'a> {
 }
 
 /// The reads that one node has yet to answer.
-struct Sweep {
+struct NodeReads {
     /// `None` where sessions find their own way.
     node: Option<String>,
     queue: RefCell<VecDeque<usize>>,
@@ -42,19 +42,19 @@ struct Sweep {
     answered_by: RefCell<BTreeSet<String>>,
 }
 
-impl Sweep {
-    fn blames_client(&self) -> bool {
+impl NodeReads {
+    fn has_client_error(&self) -> bool {
         self.last_failure.borrow().as_ref().is_some_and(|answer| answer.source.client_error.is_some())
     }
 }
 
 impl<'a> FinalReads<'a> {
-    pub fn new(run: &'a Run, callers: &'a Rc<Callers>, requests: Vec<Request>, patience: Duration) -> Self {
+    pub fn new(run: &'a Run, workers: &'a Rc<Workers>, requests: Vec<Request>, timeout: Duration) -> Self {
         FinalReads {
             run,
-            callers,
+            workers,
             requests,
-            patience,
+            timeout,
             unread: RefCell::default(),
             last_success: Cell::new(Instant::now()),
             answers: RefCell::default(),
@@ -66,52 +66,53 @@ impl<'a> FinalReads<'a> {
         if self.requests.is_empty() {
             return None;
         }
-        let mut sweeps = self.round().await;
+        let mut by_node = self.round().await;
         while self.unread.borrow().is_empty() && self.run.cluster.rotate_leaders().await {
-            sweeps = self.round().await;
+            by_node = self.round().await;
         }
         if self.unread.borrow().is_empty() {
-            self.converge(&sweeps).await;
-            self.remark_on_redirects(&sweeps);
+            self.converge(&by_node).await;
+            self.remark_on_redirects(&by_node);
         }
         let unread = self.unread.borrow();
         let first = &self.requests[*unread.first()?];
         let subject = first.key.as_ref().map_or(first.f.clone(), |key| format!("key {key}"));
         let problem = format!("{} final reads, such as that of {subject}, had not succeeded", unread.len());
         // What has never worked, even before any fault, is as likely to be the client's doing.
-        if sweeps.iter().any(Sweep::blames_client) || !self.callers.has_served(&first.f, None) {
+        if by_node.iter().any(NodeReads::has_client_error) || !self.workers.has_served(&first.f, None) {
             self.run.site.doubt(DoubtKind::Client, format!("{problem}, perhaps through the client's fault"));
             return None;
         }
         Some(problem)
     }
 
-    async fn round(&self) -> Vec<Sweep> {
+    async fn round(&self) -> Vec<NodeReads> {
         let all = 0..self.requests.len();
         self.unread.replace(all.clone().collect());
         self.last_success.set(Instant::now());
         let mut nodes: Vec<Option<String>> = self.run.cluster.read_nodes().into_iter().map(Some).collect();
         nodes.resize(nodes.len().max(1), None);
-        let sweep = |node| Sweep {
+        let node_reads = |node| NodeReads {
             node,
             queue: RefCell::new(all.clone().collect()),
             last_success: self.last_success.clone(),
             last_failure: RefCell::default(),
             answered_by: RefCell::default(),
         };
-        let sweeps: Vec<Sweep> = nodes.into_iter().map(sweep).collect();
-        self.read_all(&sweeps.iter().collect::<Vec<_>>(), all.len()).await;
+        let by_node: Vec<NodeReads> = nodes.into_iter().map(node_reads).collect();
+        self.read_all(&by_node.iter().collect::<Vec<_>>(), all.len()).await;
         if self.unread.borrow().is_empty() {
-            sweeps.iter().for_each(|sweep| self.remark_on(sweep));
+            by_node.iter().for_each(|node_reads| self.remark_on(node_reads));
         }
-        sweeps
+        by_node
     }
 
-    /// Repeats the reads on which nodes are behind or disagree, until none are or the patience has run out.
-    async fn converge(&self, sweeps: &[Sweep]) {
-        let deadline = Instant::now() + self.patience;
+    /// Repeats the reads on which nodes are behind or disagree, until none are or the time is up.
+    async fn converge(&self, by_node: &[NodeReads]) {
+        let deadline = Instant::now() + self.timeout;
         // A node that has answered nothing is not waited for again.
-        let sweeps: Vec<&Sweep> = sweeps.iter().filter(|sweep| !sweep.answered_by.borrow().is_empty()).collect();
+        let by_node: Vec<&NodeReads> =
+            by_node.iter().filter(|node_reads| !node_reads.answered_by.borrow().is_empty()).collect();
         let mut pause = PAUSES[0];
         while let unsettled = self.unsettled()
             && !unsettled.is_empty()
@@ -119,53 +120,53 @@ impl<'a> FinalReads<'a> {
         {
             sleep(pause).await;
             pause = (2 * pause).min(PAUSES[1]);
-            for sweep in &sweeps {
-                sweep.queue.replace(unsettled.clone());
-                sweep.last_success.set(Instant::now());
+            for node_reads in &by_node {
+                node_reads.queue.replace(unsettled.clone());
+                node_reads.last_success.set(Instant::now());
             }
-            self.read_all(&sweeps, unsettled.len()).await;
+            self.read_all(&by_node, unsettled.len()).await;
         }
     }
 
     /// The positions of the requests whose answers have not converged.
     fn unsettled(&self) -> VecDeque<usize> {
-        let Some(convergence) = &self.callers.convergence else { return VecDeque::new() };
+        let Some(convergence) = &self.workers.convergence else { return VecDeque::new() };
         let is_unsettled = |(position, by_node): &(&usize, &BTreeMap<String, Value>)| {
             !convergence.borrow().has_converged(&self.requests[**position], &by_node.values().collect::<Vec<_>>())
         };
         self.answers.borrow().iter().filter(is_unsettled).map(|(&position, _)| position).collect()
     }
 
-    /// Works through the sweeps' queues, each of which holds `reads` requests.
-    async fn read_all(&self, sweeps: &[&Sweep], reads: usize) {
-        let per_node = (self.run.site.settings.concurrency / sweeps.len()).clamp(1, MOST_SESSIONS_PER_NODE).min(reads);
-        let seats = (0..per_node * sweeps.len()).zip(sweeps.iter().cycle());
-        join_all(seats.map(|(number, sweep)| self.read(number, sweep))).await;
+    /// Works through the nodes' queues, each of which holds `reads` requests.
+    async fn read_all(&self, by_node: &[&NodeReads], reads: usize) {
+        let per_node = (self.run.site.settings.concurrency / by_node.len()).clamp(1, MOST_SESSIONS_PER_NODE).min(reads);
+        let seats = (0..per_node * by_node.len()).zip(by_node.iter().cycle());
+        join_all(seats.map(|(number, node_reads)| self.read(number, node_reads))).await;
     }
 
-    async fn read(&self, number: usize, sweep: &Sweep) {
+    async fn read(&self, number: usize, node_reads: &NodeReads) {
         let mut seat = Seat::new(self.run.cluster, number);
-        seat.node = sweep.node.clone().unwrap_or(seat.node);
+        seat.node = node_reads.node.clone().unwrap_or(seat.node);
         seat.is_final = true;
-        let mut caller = self.callers.caller(self.run, seat);
-        let next = || sweep.queue.borrow_mut().pop_front();
+        let mut worker = self.workers.worker(self.run, seat);
+        let next = || node_reads.queue.borrow_mut().pop_front();
         while let Some(position) = next() {
-            caller.get_ready().await;
-            let answer = caller.call(self.run, &self.requests[position]).await;
+            worker.get_ready().await;
+            let answer = worker.call(self.run, &self.requests[position]).await;
             if let Outcome::Ok(result) = answer.outcome {
                 let node = answer.source.node.unwrap_or_default();
-                sweep.answered_by.borrow_mut().insert(node.clone());
-                if self.callers.convergence.is_some() {
+                node_reads.answered_by.borrow_mut().insert(node.clone());
+                if self.workers.convergence.is_some() {
                     self.answers.borrow_mut().entry(position).or_default().insert(node, result);
                 }
                 self.unread.borrow_mut().remove(&position);
                 self.last_success.set(Instant::now());
-                sweep.last_success.set(Instant::now());
+                node_reads.last_success.set(Instant::now());
                 continue;
             }
-            sweep.queue.borrow_mut().push_back(position);
-            let is_worth_retrying = self.is_worth_retrying(sweep, &answer);
-            sweep.last_failure.replace(Some(answer));
+            node_reads.queue.borrow_mut().push_back(position);
+            let is_worth_retrying = self.is_worth_retrying(node_reads, &answer);
+            node_reads.last_failure.replace(Some(answer));
             if !is_worth_retrying {
                 return;
             }
@@ -173,21 +174,24 @@ impl<'a> FinalReads<'a> {
         }
     }
 
-    fn is_worth_retrying(&self, sweep: &Sweep, answer: &Answer) -> bool {
+    fn is_worth_retrying(&self, node_reads: &NodeReads, answer: &Answer) -> bool {
         if answer.source.client_error == Some(ClientError::Malformed) {
             return false;
         }
         if !self.unread.borrow().is_empty() {
-            return self.last_success.get().elapsed() < self.patience;
+            return self.last_success.get().elapsed() < self.timeout;
         }
         // Others have answered everything. A node that plainly refuses may just not be one that serves reads.
-        let grace = if let Outcome::Fail(_) = answer.outcome { self.patience / 10 } else { self.patience / 2 };
-        sweep.last_success.get().elapsed() < grace
+        let grace = if let Outcome::Fail(_) = answer.outcome { self.timeout / 10 } else { self.timeout / 2 };
+        node_reads.last_success.get().elapsed() < grace
     }
 
-    fn remark_on_redirects(&self, sweeps: &[Sweep]) {
-        let answerers: BTreeSet<String> = sweeps.iter().flat_map(|sweep| sweep.answered_by.take()).collect();
-        let bypassed = sweeps.iter().filter(|sweep| sweep.queue.borrow().is_empty()).flat_map(|sweep| &sweep.node);
+    fn remark_on_redirects(&self, by_node: &[NodeReads]) {
+        let answerers: BTreeSet<String> = by_node.iter().flat_map(|node_reads| node_reads.answered_by.take()).collect();
+        let bypassed = by_node
+            .iter()
+            .filter(|node_reads| node_reads.queue.borrow().is_empty())
+            .flat_map(|node_reads| &node_reads.node);
         let bypassed: Vec<&str> = bypassed.filter(|node| !answerers.contains(*node)).map(String::as_str).collect();
         if !bypassed.is_empty() {
             let explanation = format!(
@@ -200,17 +204,17 @@ impl<'a> FinalReads<'a> {
     }
 
     /// A node that refuses, or never served such reads, may be none that does. Otherwise its copy went unseen.
-    fn remark_on(&self, sweep: &Sweep) {
-        let queue = sweep.queue.borrow();
-        let (Some(node), Some(&first)) = (&sweep.node, queue.front()) else { return };
+    fn remark_on(&self, node_reads: &NodeReads) {
+        let queue = node_reads.queue.borrow();
+        let (Some(node), Some(&first)) = (&node_reads.node, queue.front()) else { return };
         let all = self.requests.len();
         let explanation = format!(
             "{node} did not answer {} of the {all} final reads, so its copy was not wholly compared",
             queue.len()
         );
         let refused =
-            sweep.last_failure.borrow().as_ref().is_some_and(|answer| matches!(answer.outcome, Outcome::Fail(_)));
-        if sweep.blames_client() || (!refused && self.callers.has_served(&self.requests[first].f, Some(node))) {
+            node_reads.last_failure.borrow().as_ref().is_some_and(|answer| matches!(answer.outcome, Outcome::Fail(_)));
+        if node_reads.has_client_error() || (!refused && self.workers.has_served(&self.requests[first].f, Some(node))) {
             self.run.site.doubt(DoubtKind::Incomplete, explanation);
         } else {
             self.run.site.note(Notice::Remark { explanation });

@@ -9,7 +9,7 @@ pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
     if out.is_some() { unlinked_folder(out, name) } else { fresh_folder(name) }
 }
 
-/// The same, leaving `runs/latest` as it is.
+/// The folder given with `--out`, which must hold nothing, or else a fresh one to which `runs/latest` does not point.
 pub fn unlinked_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
     let Some(folder) = out else { return timed_folder(name) };
     std::fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;

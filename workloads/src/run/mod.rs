@@ -1,19 +1,19 @@
 //! One run: start the system, load it while the nemesis acts, heal, read, check and report.
 
-mod callers;
+mod analysis;
 mod checking;
 mod clients;
-mod conclusion;
 mod faults;
 mod final_reads;
 mod folders;
-mod growing;
 mod perform;
 mod phases;
+mod tail;
 mod test;
+mod worker;
 
-pub use checking::{Watch, recorded_checker, unwinding, with_progress};
-pub use conclusion::{Account, Conclusion, check_and_account, reopen};
+pub use analysis::{AnalyzedRun, EventSummary, check_and_summarise, reopen};
+pub use checking::{CheckProgress, recorded_checker, unwinding, with_progress};
 pub use folders::{empty_folder, link_as_latest, unlinked_folder};
 pub use perform::{Invocation, perform};
 pub use test::{Part, Test};

@@ -1,13 +1,13 @@
 //! From a prepared test to its results.
 
-use super::checking::{UnknownOnFailure, Watch, keep_check, unwinding, with_progress};
-use super::conclusion::{self, Account, Concluded, Conclusion, joined};
+use super::analysis::{self, AnalyzedRun, EventSummary, joined};
+use super::checking::{CheckProgress, UnknownOnFailure, save_check, unwinding, with_progress};
 use super::folders::fresh_folder;
-use super::growing::Writing;
 use super::phases;
+use super::tail::OpenForWriting;
 use crate::api::{Load, Purpose, Site};
 use crate::describe::{Prepared, TestOptions};
-use crate::support::error::{OrBadInput, located};
+use crate::support::error::{OrBadInput, in_file};
 use crate::support::load;
 use anyhow::Result;
 use checker::Verdict;
@@ -22,10 +22,12 @@ const WHOLE_SOAK_BYTES: u64 = 2 << 20;
 
 /// What differs between runs of one test.
 pub struct Invocation {
+    /// The command line as it was typed.
     pub command: String,
+    /// How to run the same test with the same seed.
     pub repeat: String,
     pub out: Option<PathBuf>,
-    /// Ctrl-C.
+    /// Ends the run early, as Ctrl-C does.
     pub stop: Stop,
     pub shows_progress: bool,
 }
@@ -48,7 +50,7 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope
 }
 
-pub fn perform(test: &Prepared, invocation: Invocation) -> Result<Conclusion> {
+pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     load::make_room_for(test.settings.concurrency, test.abilities.files_per_client).or_bad_input()?;
     let load = test.workload.load(&test.setup()).or_bad_input()?;
     let path = invocation.out.clone().map_or_else(|| fresh_folder(&test.settings.workload), Ok).or_bad_input()?;
@@ -67,58 +69,53 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<Conclusion> {
     site.knobs = test.knobs.clone();
     let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
     site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
-    conclude(test, run_and_check(test, load, site, folder, &invocation)?)
+    let run = run_and_check(test, load, site, folder, &invocation)?;
+    if test.workload.model().is_none() {
+        save_check(&run.folder, &run.report)?;
+    }
+    run.write_pages()?;
+    run.folder.write_json("results.json", &run.results)?;
+    if run.results.verdict == Verdict::Valid && data.exists() {
+        std::fs::remove_dir_all(data)?;
+    }
+    Ok(run)
 }
 
-/// While this thread attends to the run, two others follow its history: one checks, and one takes account.
+/// While this thread drives the run, two others follow its history: one checks it, and one summarises its events.
 fn run_and_check(
     test: &Prepared,
     load: Load,
     site: Site,
     folder: RunFolder,
     invocation: &Invocation,
-) -> Result<Concluded> {
+) -> Result<AnalyzedRun> {
     let checker = UnknownOnFailure(test.workload.checker());
-    let options = conclusion::options(&folder);
-    let watch = Watch::default();
-    let (judged, account) = std::thread::scope(|threads| {
-        let writing = Writing::default();
+    let options = analysis::options(&folder);
+    let progress = CheckProgress::default();
+    let (judged, summary) = std::thread::scope(|threads| {
+        let writing = OpenForWriting::default();
         let for_checker = writing.follow(&folder.history())?;
         let events = folder.events_in(writing.follow(&folder.history())?);
         let checking = threads.spawn(|| {
-            let mut stream = conclusion::stream(&checker, &options).spooling_in(&folder.path);
+            let mut stream = analysis::stream(&checker, &options).spooling_in(&folder.path);
             if test.time_limit() > SOAK {
                 stream = stream.whole_up_to(WHOLE_SOAK_BYTES);
             }
             unwinding(|| {
-                stream.follow(for_checker, |stream| drop(watch.update(stream)))?;
+                stream.follow(for_checker, |stream| drop(progress.update(stream)))?;
                 stream.finish()
             })
         });
-        let accounting = threads.spawn(|| Account::of(&folder, events, folder.path.clone()));
+        let summarising = threads.spawn(|| EventSummary::of(&folder, events, folder.path.clone()));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let alive = phases::attend(test, load, site, &watch, &invocation.stop, invocation.shows_progress);
+        let alive = phases::run_all(test, load, site, &progress, &invocation.stop, invocation.shows_progress);
         tokio::task::LocalSet::new().block_on(&runtime, alive)?;
         drop(writing);
-        anyhow::Ok(with_progress(&watch, &options, invocation.shows_progress, |_| {
-            (joined(checking), joined(accounting))
+        anyhow::Ok(with_progress(&progress, &options, invocation.shows_progress, |_| {
+            (joined(checking), joined(summarising))
         }))
     })?;
-    let judged = judged.map_err(located(&folder.history()))?;
-    Concluded::new(folder, account?, judged)
-}
-
-fn conclude(test: &Prepared, concluded: Concluded) -> Result<Conclusion> {
-    if test.workload.model().is_none() {
-        keep_check(&concluded.conclusion.folder, &concluded.report)?;
-    }
-    concluded.write_pages()?;
-    let conclusion = concluded.conclusion;
-    conclusion.folder.write_json("results.json", &conclusion.results)?;
-    let data = conclusion.folder.path.join("data");
-    if conclusion.results.verdict == Verdict::Valid && data.exists() {
-        std::fs::remove_dir_all(data)?;
-    }
-    Ok(conclusion)
+    let judged = judged.map_err(in_file(&folder.history()))?;
+    AnalyzedRun::new(folder, summary?, judged)
 }

@@ -1,6 +1,6 @@
 //! The part of a run in which processes are alive.
 
-use super::checking::Watch;
+use super::checking::CheckProgress;
 use super::clients::Clients;
 use super::faults;
 use crate::api::{Driver, Load, Run, Site};
@@ -17,11 +17,11 @@ use std::convert::Infallible;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
-/// For the final reads, once it is known that they cannot all succeed.
-const SHORT_PATIENCE: Duration = Duration::from_secs(2);
+/// How long the final reads are tried once it is known that they cannot all succeed.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// For recovery, in a run that was stopped at an anomaly and so has its verdict.
-const PATIENCE_AFTER_ANOMALY: Duration = Duration::from_secs(6);
+/// How long recovery may take in a run that was stopped at an anomaly, and so has its verdict.
+const TIMEOUT_AFTER_ANOMALY: Duration = Duration::from_secs(6);
 
 /// When a planted bug has broken an invariant, clients get this long to show the harm, which makes a plainer report.
 const TIME_FOR_HARM: Duration = Duration::from_secs(10);
@@ -53,32 +53,32 @@ impl Phase {
 
 struct Phases<'a> {
     test: &'a Prepared,
-    watch: &'a Watch,
+    check: &'a CheckProgress,
     site: &'a Site,
     interrupt: &'a Stop,
     phase: Cell<Phase>,
 }
 
 /// Goes through the phases, and meanwhile notes crashes and keeps the history's file up to date and the logs short.
-pub async fn attend(
+pub async fn run_all(
     test: &Prepared,
     load: Load,
     site: Site,
-    watch: &Watch,
+    check: &CheckProgress,
     interrupt: &Stop,
     shows_progress: bool,
 ) -> Result<()> {
     let site = &site;
-    let phases = Phases { test, watch, site, interrupt, phase: Cell::new(Phase::Starting) };
+    let phases = Phases { test, check, site, interrupt, phase: Cell::new(Phase::Starting) };
     let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
-    let chores = async {
+    let housekeeping = async {
         loop {
             site.gauge.tick().await;
             let so_far = site.recorder.so_far();
             line.set_prefix(phases.phase.get().name());
-            line.set_message(escaped(format_args!("{}; {watch}  {}", so_far.counts, so_far.latest_fault)));
-            site.processes.bound_logs(watch.has_anomaly() || so_far.has_findings || so_far.has_violations);
+            line.set_message(escaped(format_args!("{}; {check}  {}", so_far.counts, so_far.latest_fault)));
+            site.processes.bound_logs(check.has_anomaly() || so_far.has_findings || so_far.has_violations);
             if phases.phase.get() != Phase::Starting {
                 site.note_crashes();
             }
@@ -87,7 +87,7 @@ pub async fn attend(
     };
     let outcome = tokio::select! {
         outcome = phases.go_through(load) => outcome,
-        failure = chores => failure,
+        failure = housekeeping => failure,
     };
     site.processes.retire_all();
     site.note_crashes();
@@ -107,7 +107,7 @@ impl Phases<'_> {
                 Load::Clients(generator) => {
                     let clients =
                         Clients::new(generator, &self.test.settings, self.test.workload.checker().as_builtin());
-                    self.drive(run, &clients, &clients.callers.starting).await
+                    self.drive(run, &clients, &clients.workers.starting).await
                 }
                 Load::Driven(driver) => self.drive(run, &*driver, &Cell::default()).await,
             }
@@ -191,7 +191,7 @@ impl Phases<'_> {
     async fn first_anomaly(&self) {
         let is_planted = self.test.settings.plant.is_some();
         let mut violated = None;
-        while !self.watch.has_anomaly() {
+        while !self.check.has_anomaly() {
             let so_far = self.site.recorder.so_far();
             // A crash may be all that shows of a planted bug so far, and it does not count as a catch.
             if !is_planted && (so_far.has_findings || so_far.has_violations) {
@@ -207,24 +207,24 @@ impl Phases<'_> {
     async fn recover_and_read(&self, run: &Run<'_>, driver: &dyn Driver, ending: Ending) -> Result<()> {
         let is_hurried = ending == Ending::Anomaly;
         let failovers = FAILOVERS_PER_RECOVERY * self.site.failovers.longest().unwrap_or_default();
-        let patience = if is_hurried { PATIENCE_AFTER_ANOMALY } else { self.test.recovery().max(failovers) };
+        let timeout = if is_hurried { TIMEOUT_AFTER_ANOMALY } else { self.test.recovery().max(failovers) };
         let reading = self.site.gauge.reading();
-        let deadline = std::time::Instant::now() + patience;
-        driver.recover(run, patience).await;
+        let deadline = std::time::Instant::now() + timeout;
+        driver.recover(run, timeout).await;
         let unsettled = run.cluster.settle(deadline).await.err();
         self.phase.set(Phase::FinalReads);
         self.site.recorder.begin_final_reads();
-        let unread = driver.finish(run, if unsettled.is_some() { SHORT_PATIENCE } else { patience }).await?;
+        let unread = driver.finish(run, if unsettled.is_some() { SHORT_TIMEOUT } else { timeout }).await?;
 
         let is_the_clients_doing = self.site.recorder.so_far().has_broken_client && unsettled.is_none();
         let Some(problem) = unsettled.or(unread) else { return Ok(()) };
-        let explanation = format!("{} s after the last fault was healed, {problem}.", patience.as_secs());
+        let explanation = format!("{} s after the last fault was healed, {problem}.", timeout.as_secs());
         if is_hurried {
             self.site.note(Notice::Remark { explanation: format!("{explanation} The run did not wait longer.") });
         } else if is_the_clients_doing {
             self.site.doubt(DoubtKind::Client, explanation);
         } else if self.site.recorder.so_far().has_doubts {
-            // Such as a fault that could not be healed.
+            // The harness may be the cause, as when a fault could not be healed.
             self.site.doubt(DoubtKind::Harness, explanation);
         } else {
             self.site.standstill(explanation, Vec::new(), reading);

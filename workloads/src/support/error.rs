@@ -15,7 +15,7 @@ impl Display for BadInput {
 impl std::error::Error for BadInput {}
 
 pub trait OrBadInput<T> {
-    /// Marks an error as the user's to fix. Any other is ours.
+    /// Marks an error as the user's to fix, which gives exit code 254. An unmarked error is an internal one.
     fn or_bad_input(self) -> Result<T>;
 }
 
@@ -26,7 +26,7 @@ impl<T, E: Into<anyhow::Error>> OrBadInput<T> for Result<T, E> {
 }
 
 /// Names the file in one of the checker's errors, which is the user's unless it is internal.
-pub fn located(path: &std::path::Path) -> impl Fn(checker::Error) -> anyhow::Error {
+pub fn in_file(path: &std::path::Path) -> impl Fn(checker::Error) -> anyhow::Error {
     move |error| match error {
         checker::Error::Internal(_) => error.into(),
         _ => BadInput(format!("{}: {error}", path.display())).into(),

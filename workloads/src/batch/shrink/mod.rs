@@ -54,7 +54,7 @@ pub struct Args {
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let deadline = Instant::now() + args.budget;
     let reopened = run::reopen(&args.dir, suite, true)?;
-    let failed = &reopened.conclusion;
+    let failed = &reopened;
     let kinds = original::goals(&failed.results, args.kind, &args.dir).or_bad_input()?;
     let mut options = original::options_of(&failed.folder).or_bad_input()?;
     let target = &mut options.common.target;

@@ -1,9 +1,9 @@
 //! From a run's history to its results and its pages. All comes from the history, so this serves a run
 //! that was killed as well.
 
-use super::checking::{UnknownOnFailure, Watch, recorded_checker, unwinding, with_progress};
+use super::checking::{CheckProgress, UnknownOnFailure, recorded_checker, unwinding, with_progress};
 use crate::describe::Suite;
-use crate::support::error::{OrBadInput, located};
+use crate::support::error::{OrBadInput, in_file};
 use crate::verdict::{self, Expected, Tally};
 use anyhow::Result;
 use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream, Verdict};
@@ -13,31 +13,26 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::thread::ScopedJoinHandle;
 
-pub struct Conclusion {
-    pub folder: RunFolder,
-    pub results: Results,
-}
-
 /// All that a run's events say, apart from its checker's verdict.
-pub struct Account {
+pub struct EventSummary {
     tally: Tally,
     recording: Recording,
 }
 
-impl Account {
+impl EventSummary {
     /// A long run needs a temporary file in `spool`.
-    pub fn of(folder: &RunFolder, events: impl Iterator<Item = Result<Event>>, spool: PathBuf) -> Result<Account> {
-        let mut account = Account { tally: Tally::default(), recording: Recording::timed(spool) };
+    pub fn of(folder: &RunFolder, events: impl Iterator<Item = Result<Event>>, spool: PathBuf) -> Result<EventSummary> {
+        let mut summary = EventSummary { tally: Tally::default(), recording: Recording::timed(spool) };
         for event in events {
             let event = event.or_bad_input()?;
-            account.recording.take(&event).or_bad_input()?;
-            account.tally.take(event, &folder.info.settings);
+            summary.recording.take(&event).or_bad_input()?;
+            summary.tally.take(event, &folder.info.settings);
         }
-        Ok(account)
+        Ok(summary)
     }
 
-    pub fn of_finished(folder: &RunFolder) -> Result<Account> {
-        Account::of(folder, folder.events().or_bad_input()?, std::env::temp_dir())
+    pub fn of_finished(folder: &RunFolder) -> Result<EventSummary> {
+        EventSummary::of(folder, folder.events().or_bad_input()?, std::env::temp_dir())
     }
 
     pub fn results(&self, folder: &RunFolder, report: &Report) -> Result<Results> {
@@ -53,25 +48,25 @@ impl Account {
     }
 }
 
-/// A conclusion with what its pages need.
-pub struct Concluded {
-    pub conclusion: Conclusion,
+/// A run with its results, and all that its pages need.
+pub struct AnalyzedRun {
+    pub folder: RunFolder,
+    pub results: Results,
     /// Of a long run, only what is worth showing.
     pub history: History,
     pub report: Report,
     recording: Recording,
 }
 
-impl Concluded {
-    pub fn new(folder: RunFolder, account: Account, judged: Judged) -> Result<Concluded> {
-        let mut results = account.results(&folder, &judged.report)?;
+impl AnalyzedRun {
+    pub fn new(folder: RunFolder, summary: EventSummary, judged: Judged) -> Result<AnalyzedRun> {
+        let mut results = summary.results(&folder, &judged.report)?;
         results.check_seconds = judged.seconds;
-        let history = match judged.overview(&account.recording.first_findings(), |_| false)? {
+        let history = match judged.overview(&summary.recording.first_findings(), |_| false)? {
             Cow::Owned(part) => part,
             Cow::Borrowed(_) => judged.history,
         };
-        let conclusion = Conclusion { folder, results };
-        Ok(Concluded { conclusion, history, report: judged.report, recording: account.recording })
+        Ok(AnalyzedRun { folder, results, history, report: judged.report, recording: summary.recording })
     }
 
     fn timeline(&self) -> Result<Timeline<'_>> {
@@ -80,11 +75,11 @@ impl Concluded {
 
     /// Where to look for the cause of the anomalies of these kinds.
     pub fn clues(&self, kinds: &[String]) -> Result<Clues> {
-        Ok(Clues::of(&self.timeline()?, &self.conclusion.results.anomalies, kinds))
+        Ok(Clues::of(&self.timeline()?, &self.results.anomalies, kinds))
     }
 
     pub fn write_pages(&self) -> Result<()> {
-        let Conclusion { folder, results } = &self.conclusion;
+        let AnalyzedRun { folder, results, .. } = self;
         folder.write("report.html", reports::run_page(folder, results, &self.timeline()?, &self.report)?)?;
         folder.write("latency.hlog", self.recording.hlog(&folder.info.started)?)
     }
@@ -107,35 +102,35 @@ pub fn joined<T>(thread: ScopedJoinHandle<T>) -> T {
     thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
-/// Checks the history of a run that is over, while another thread takes account of its events.
-pub fn check_and_account(
+/// Checks the history of a run that is over, while another thread summarises its events.
+pub fn check_and_summarise(
     folder: &RunFolder,
     mut options: Options,
     check: impl Fn(&Options) -> Result<Judged, checker::Error>,
-) -> (Result<Judged, checker::Error>, Result<Account>) {
-    let (judged, account) = std::thread::scope(|threads| {
-        let account = threads.spawn(|| Account::of_finished(folder));
-        (unwinding(|| check(&options)), joined(account))
+) -> (Result<Judged, checker::Error>, Result<EventSummary>) {
+    let (judged, summary) = std::thread::scope(|threads| {
+        let summary = threads.spawn(|| EventSummary::of_finished(folder));
+        (unwinding(|| check(&options)), joined(summary))
     });
     // A run that was killed gave its replicas no time to converge, so what they lack may only have been late.
-    options.is_unfinished = account.as_ref().is_ok_and(|account| !account.tally.is_finished());
+    options.is_unfinished = summary.as_ref().is_ok_and(|summary| !summary.tally.is_finished());
     let is_invalid = judged.as_ref().is_ok_and(|judged| judged.report.verdict == Verdict::Invalid);
-    (if is_invalid && options.is_unfinished { unwinding(|| check(&options)) } else { judged }, account)
+    (if is_invalid && options.is_unfinished { unwinding(|| check(&options)) } else { judged }, summary)
 }
 
 /// Judges a run's folder afresh.
-pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<Concluded> {
+pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<AnalyzedRun> {
     let folder = RunFolder::open(dir).or_bad_input()?;
     let checker = UnknownOnFailure(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
     let check = |options: &Options| {
-        let watch = Watch::default();
+        let progress = CheckProgress::default();
         let mut stream = stream(&checker, options);
-        with_progress(&watch, options, shows_progress, |_| {
-            stream.read(checker::open_history(&folder.history())?, |stream| drop(watch.update(stream)))?;
+        with_progress(&progress, options, shows_progress, |_| {
+            stream.read(checker::open_history(&folder.history())?, |stream| drop(progress.update(stream)))?;
             stream.finish()
         })
     };
-    let (judged, account) = check_and_account(&folder, options(&folder), check);
-    let judged = judged.map_err(located(&folder.history()))?;
-    Concluded::new(folder, account?, judged)
+    let (judged, summary) = check_and_summarise(&folder, options(&folder), check);
+    let judged = judged.map_err(in_file(&folder.history()))?;
+    AnalyzedRun::new(folder, summary?, judged)
 }

@@ -10,20 +10,20 @@ const POLL: Duration = Duration::from_millis(25);
 
 /// Until this is dropped, its readers wait at the end of the file.
 #[derive(Default)]
-pub struct Writing(Arc<()>);
+pub struct OpenForWriting(Arc<()>);
 
-pub struct Growing {
+pub struct Tail {
     file: File,
     writing: Weak<()>,
 }
 
-impl Writing {
-    pub fn follow(&self, path: &Path) -> io::Result<Growing> {
-        Ok(Growing { file: File::open(path)?, writing: Arc::downgrade(&self.0) })
+impl OpenForWriting {
+    pub fn follow(&self, path: &Path) -> io::Result<Tail> {
+        Ok(Tail { file: File::open(path)?, writing: Arc::downgrade(&self.0) })
     }
 }
 
-impl Read for Growing {
+impl Read for Tail {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             // Asked first, or the last lines could come between the read and the question.

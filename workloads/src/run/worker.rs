@@ -10,8 +10,8 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 use tokio::sync::Mutex;
 
-/// What all the callers of one run share.
-pub(super) struct Callers {
+/// What all the workers of one run share.
+pub(super) struct Workers {
     pub generator: Mutex<Box<dyn Generator>>,
     /// For each client, the next process number that is free.
     processes: Vec<Cell<usize>>,
@@ -24,16 +24,16 @@ pub(super) struct Callers {
 }
 
 /// One session, and the process number that it goes by.
-pub(super) struct Caller {
-    shared: Rc<Callers>,
+pub(super) struct Worker {
+    shared: Rc<Workers>,
     seat: Seat,
     session: Box<dyn Session>,
     process: usize,
 }
 
-impl Callers {
-    pub fn new(generator: Box<dyn Generator>, clients: usize, model: Option<Builtin>) -> Callers {
-        Callers {
+impl Workers {
+    pub fn new(generator: Box<dyn Generator>, clients: usize, model: Option<Builtin>) -> Workers {
+        Workers {
             generator: Mutex::new(generator),
             processes: (0..clients).map(Cell::new).collect(),
             served: RefCell::default(),
@@ -52,8 +52,8 @@ impl Callers {
         next.replace(next.get() + self.processes.len())
     }
 
-    pub fn caller(self: &Rc<Self>, run: &Run, seat: Seat) -> Caller {
-        Caller {
+    pub fn worker(self: &Rc<Self>, run: &Run, seat: Seat) -> Worker {
+        Worker {
             shared: self.clone(),
             session: run.cluster.open(&seat),
             process: self.fresh_process(seat.number),
@@ -62,7 +62,7 @@ impl Callers {
     }
 }
 
-impl Caller {
+impl Worker {
     pub async fn get_ready(&mut self) {
         let began = Instant::now();
         self.session.get_ready().await;
@@ -74,7 +74,7 @@ impl Caller {
         let invoked = Instant::now();
         let timeout = self.session.timeout();
         let mut answer = match tokio::time::timeout(timeout, self.session.call(request)).await {
-            Ok(answer) => self.vetted(request, answer).await,
+            Ok(answer) => self.validated(request, answer).await,
             Err(_) => {
                 self.session = run.cluster.open(&self.seat);
                 Answer::info(format!("no answer within {timeout:?}")).from_node(&self.seat.node)
@@ -101,7 +101,7 @@ impl Caller {
         answer
     }
 
-    async fn vetted(&self, request: &Request, mut answer: Answer) -> Answer {
+    async fn validated(&self, request: &Request, mut answer: Answer) -> Answer {
         let Outcome::Ok(result) = answer.outcome else { return answer };
         let printed = answer.printed.take();
         answer.outcome = match self.shared.generator.lock().await.accept(request, result) {
