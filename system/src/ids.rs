@@ -1,7 +1,9 @@
-//! The names of groups, shards, configurations and nodes.
+//! The names of keys, groups, shards, configurations and nodes.
 
 use serde::{Deserialize, Serialize};
 use std::{fmt, num::ParseIntError, str::FromStr};
+
+pub(crate) type Key = std::sync::Arc<str>;
 
 macro_rules! number {
     ($(#[$doc:meta])* $name:ident($int:ty)) => {

@@ -3,7 +3,8 @@
 use super::error::Error;
 use crate::controller::Directory;
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Key, Write, WriteResult};
+use crate::group::{Write, WriteResult};
+use crate::ids::Key;
 use crate::instruments::Bug;
 use crate::protocol::{Answer, Request};
 use crate::router::{Attempts, Destination, Failure, Router};

@@ -1,6 +1,6 @@
 //! The keys that have been written since a shard began to be copied, in the order of their last writes.
 
-use super::shard::Key;
+use crate::ids::Key;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 

@@ -1,9 +1,10 @@
 //! One shard that a group holds, with how far its move has got.
 
 use super::changes::ChangeLog;
-use super::shard::{Changes, Chunk, Key, Shard, Write, WriteResult};
+use super::shard::{Changes, Chunk, Shard, Write, WriteResult};
 use crate::ShardState;
 use crate::duplicates::{Receipt, WriteId};
+use crate::ids::Key;
 use crate::instruments::Mark;
 use serde::{Deserialize, Serialize};
 

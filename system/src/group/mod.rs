@@ -9,5 +9,5 @@ mod shard;
 mod simulation;
 mod state;
 
-pub(crate) use shard::{Changes, Chunk, Key, Write, WriteResult};
+pub(crate) use shard::{Changes, Chunk, Write, WriteResult};
 pub(crate) use state::{GroupState, Handover, MigrationStep, MigrationTask, NotServing};

@@ -2,15 +2,13 @@
 
 use super::changes::ChangeLog;
 use crate::duplicates::{DuplicateTable, Receipt, WriteId};
+use crate::ids::Key;
 use crate::instruments::Mark;
 use crate::limits;
 use bytes::Bytes;
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 use std::ops::Bound;
-use std::sync::Arc;
-
-pub(crate) type Key = Arc<str>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Write {

@@ -4,6 +4,7 @@
 use super::*;
 use crate::controller::Change;
 use crate::duplicates::{Receipt, WriteId};
+use crate::ids::Key;
 use crate::instruments::Bug;
 use crate::{Config, GroupId, ShardId};
 use rand::{RngExt, SeedableRng};

@@ -1,8 +1,9 @@
 //! Which shards a group holds, and how each configuration and migration step changes that.
 
 use super::held::Held;
-use super::shard::{Changes, Chunk, Key, Write, WriteResult};
+use super::shard::{Changes, Chunk, Write, WriteResult};
 use crate::duplicates::{DuplicateTable, Receipt, WriteId};
+use crate::ids::Key;
 use crate::instruments::{Bug, Mark, trace};
 use crate::{Config, ConfigNum, GroupId, ShardId, ShardState};
 use bytes::Bytes;

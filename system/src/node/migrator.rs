@@ -5,7 +5,8 @@
 use super::instruments::Replay;
 use super::state::Node;
 use crate::controller::Registration;
-use crate::group::{GroupState, Handover, Key, MigrationStep, MigrationTask};
+use crate::group::{GroupState, Handover, MigrationStep, MigrationTask};
+use crate::ids::Key;
 use crate::instruments::{Bug, Point};
 use crate::protocol::{Answer, Command, Request};
 use crate::router::{Attempts, Destination, Failure};

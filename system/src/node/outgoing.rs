@@ -1,7 +1,8 @@
 //! The old owner's part in a move: it answers the new owner, which drives it.
 
 use super::state::Node;
-use crate::group::{Changes, Chunk, Handover, Key, MigrationStep};
+use crate::group::{Changes, Chunk, Handover, MigrationStep};
+use crate::ids::Key;
 use crate::instruments::{Bug, Knob, Mark, Point};
 use crate::protocol::{Answer, Command, Refusal, Reply};
 use crate::raft::Machine;

@@ -3,7 +3,8 @@
 use super::state::Node;
 use crate::controller::ControllerState;
 use crate::duplicates::WriteId;
-use crate::group::{GroupState, Key, Write};
+use crate::group::{GroupState, Write};
+use crate::ids::Key;
 use crate::instruments::{Bug, Knob, Mark, buggify};
 use crate::protocol::{Answer, Applied, Command, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
 use crate::raft::Machine;

@@ -2,7 +2,8 @@
 
 use crate::controller::{Change, ChangeResult, Registration};
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Key, MigrationStep, NotServing, Write, WriteResult};
+use crate::group::{MigrationStep, NotServing, Write, WriteResult};
+use crate::ids::Key;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::sync::Arc;

@@ -3,7 +3,8 @@
 use super::raft::{RaftAnswer, RaftMessage};
 use crate::controller::{Change, ChangeResult, Directory, Registration};
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Changes, Chunk, Handover, Key, NotServing, Write, WriteResult};
+use crate::group::{Changes, Chunk, Handover, NotServing, Write, WriteResult};
+use crate::ids::Key;
 use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

@@ -2,7 +2,8 @@
 
 use crate::controller::ControllerState;
 use crate::duplicates::WriteId;
-use crate::group::{GroupState, Key, Write};
+use crate::group::{GroupState, Write};
+use crate::ids::Key;
 use crate::instruments::{Bug, trace};
 use crate::protocol::{Applied, Command};
 use crate::{Config, GroupId};

@@ -4,7 +4,8 @@
 use super::proposal::propose;
 use super::state_store::Raft;
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Key, Write, WriteResult};
+use crate::group::{Write, WriteResult};
+use crate::ids::Key;
 use crate::instruments::{Knob, Mark};
 use crate::protocol::{Applied, Command, Refusal};
 use crate::timing::Timing;

@@ -2,7 +2,8 @@
 //! they are ready at the same moment. A stream costs several times what a get does.
 
 use crate::duplicates::WriteId;
-use crate::group::{Key, Write};
+use crate::group::Write;
+use crate::ids::Key;
 use crate::limits;
 use crate::protocol::{Answer, Reply, Request};
 use crate::rpc::{Connection, Peer};
