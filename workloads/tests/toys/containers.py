@@ -53,7 +53,7 @@ class Server(socketserver.ThreadingTCPServer):
     allow_reuse_address = True
 
 
-log = open("log", "a")
+log = open("log", "a")  # noqa: SIM115 - It stays open for as long as the server runs.
 lines = Path("log").read_text().splitlines()
 for kept in lines[: max(0, len(lines) - FORGETS)]:
     apply(*json.loads(kept))
