@@ -10,7 +10,7 @@ use crate::system::{Node, System};
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -42,6 +42,8 @@ pub struct Scene<'a> {
     pub nodes_must_talk: bool,
     /// For each fault that has cut links between nodes, whether any packet met such a cut.
     pub(crate) cuts_met: RefCell<BTreeMap<String, bool>>,
+    /// The faults of which some step has ended, and had its effect.
+    pub(crate) effective_faults: RefCell<BTreeSet<String>>,
     /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
     pub shard_changes: Mutex<()>,
     /// The same for changes of members.
@@ -74,6 +76,7 @@ impl<'a> Scene<'a> {
             failovers: Failovers::default(),
             nodes_must_talk: true,
             cuts_met: RefCell::default(),
+            effective_faults: RefCell::default(),
             shard_changes: Mutex::new(()),
             member_changes: Mutex::new(()),
             clock_changes: Mutex::new(()),
@@ -147,7 +150,13 @@ impl<'a> Act<'a> {
     pub(crate) fn finish(self, outcome: anyhow::Result<()>) {
         let error = outcome.err().map(|error| format!("{error:#}"));
         match (self.announced, error) {
-            (true, error) => (self.tell)(Progress::Stopped { error: error.or(self.futility().map(String::from)) }),
+            (true, error) => {
+                let error = error.or(self.futility().map(String::from));
+                if error.is_none() {
+                    self.scene.effective_faults.borrow_mut().insert(self.step.fault.clone());
+                }
+                (self.tell)(Progress::Stopped { error });
+            }
             (false, Some(error)) => (self.tell)(Progress::Skipped { error }),
             (false, None) => {}
         }

@@ -62,12 +62,13 @@ impl Pace {
         false
     }
 
-    /// Waits until the load may end: `limit` has passed, the plan has come as far as `at_least`, and no step needs the load.
-    pub async fn until_load_may_end(&self, limit: Duration, at_least: Duration) {
+    /// Waits until `limit` has passed and no step needs the load. While some fault has had no effect, the steps
+    /// that were put off get their turn too.
+    pub async fn until_load_may_end(&self, limit: Duration, is_any_fault_untested: impl Fn() -> bool) {
         sleep_until(self.start + limit).await;
         while self.extensions.get() > 0
             || self.start.elapsed() < limit + self.wasted.get()
-            || Instant::now() < self.instant_of(at_least.min(limit))
+            || (Instant::now() < self.instant_of(limit) && is_any_fault_untested())
         {
             sleep(POLL).await;
         }

@@ -7,7 +7,6 @@ use crate::step::{Progress, ScheduledStep};
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,14 +39,10 @@ impl Schedule {
         Duration::from_secs_f64(self.steps.iter().map(|step| step.at + step.lasts).fold(0.0, f64::max))
     }
 
-    /// When every fault has had one whole step.
-    pub fn end_of_first_steps(&self) -> Duration {
-        let mut ends = BTreeMap::<&str, f64>::new();
-        for step in &self.steps {
-            let end = ends.entry(&step.fault).or_insert(f64::MAX);
-            *end = end.min(step.at + step.lasts);
-        }
-        Duration::from_secs_f64(ends.into_values().fold(0.0, f64::max))
+    /// Whether one of its faults has had no effect so far.
+    pub fn has_untested_fault(&self, scene: &Scene) -> bool {
+        let effective = scene.effective_faults.borrow();
+        self.steps.iter().any(|step| !effective.contains(&step.fault)) || !scene.cuts_between_silent_nodes().is_empty()
     }
 
     /// Checks a schedule that was written or edited by hand against the faults that the target can take.

@@ -9,7 +9,7 @@ use crate::terminal::harmless;
 use crate::workload::{Driver, Load, Run};
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use nemesis::{Pace, Stop};
+use nemesis::{Scene, Stop};
 use reports::DoubtKind;
 use reports::events::{Ending, Notice, Observation};
 use std::cell::Cell;
@@ -143,7 +143,7 @@ impl Phases<'_> {
             plan_done.now();
         };
         let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
-        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, &scene.pace, &plan_done, starting));
+        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, scene, &plan_done, starting));
         loaded?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
@@ -158,12 +158,13 @@ impl Phases<'_> {
         groups.into_iter().for_each(|(group, nodes)| self.site.note(Observation::Group { group, nodes }));
     }
 
-    async fn keep_time(&self, run: &Run<'_>, pace: &Pace, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
+    async fn keep_time(&self, run: &Run<'_>, scene: &Scene<'_>, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
         let began = Instant::now();
         let reading = self.site.gauge.reading();
         let recipe = &self.test.recipe;
+        let pace = &scene.pace;
         let time_limit = async {
-            pace.until_load_may_end(self.test.time_limit(), self.test.schedule.end_of_first_steps()).await;
+            pace.until_load_may_end(self.test.time_limit(), || self.test.schedule.has_untested_fault(scene)).await;
             // A step can outlast its planned time, and a saved plan is to be followed whole.
             if recipe.plan.is_some() && recipe.time_limit.is_none() {
                 plan_done.wait().await;

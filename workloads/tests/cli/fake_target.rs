@@ -70,6 +70,17 @@ fn power_cuts_that_overlap_wait_their_turn() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
+fn the_load_goes_on_until_a_fault_that_was_put_off_has_had_an_effect() {
+    let step = |at, fault| json!({"at": at, "lasts": 0.1, "fault": fault, "node": "a"});
+    let fault = "[faults.late]\nstart = ['test', '-e', '{{ here }}/ready']\n[faults.prepare]\nstart = ['touch', '{{ here }}/ready']";
+    let cuts = [0.2, 0.3, 0.4].map(|at| json!({"at": at, "lasts": 0.1, "fault": "power", "variant": "all"}));
+    let steps = [&[step(0.1, "late")], &cuts[..], &[step(1.0, "prepare"), step(1.6, "late")]].concat();
+    let results = json(0, extended(fault, json!(steps)).path(), &format!("{SHORT} --plan plan.json"));
+    assert_eq!((&results["faults"]["late"], &results["skipped"]["late"]), (&json!(1), &json!(1)));
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
 fn clients_start_before_the_clock_does() {
     let (results, _) = run(0, "slow");
     assert!(results["ops"]["info"] == 0 && results["ops"]["ok"].as_u64() > Some(30), "{results}");

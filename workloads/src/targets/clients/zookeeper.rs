@@ -9,6 +9,9 @@ use std::io::Write;
 use std::time::Duration;
 use zookeeper_client::{Acls, Client, CreateMode, Error};
 
+/// The key of the write that comes before a read.
+const BARRIER: &str = "shardquake-barrier";
+
 pub struct ZooKeeper {
     client: Client,
     before_read: BeforeRead,
@@ -49,7 +52,7 @@ impl Connection for ZooKeeper {
 impl Store for ZooKeeper {
     async fn get(&mut self, key: &str) -> Result<Option<(String, i64)>> {
         match self.before_read {
-            BeforeRead::Write => drop(self.client.set_data("/", b"", None).await?),
+            BeforeRead::Write => self.put(BARRIER, "").await?,
             BeforeRead::Sync => self.client.sync("/").await?,
             BeforeRead::Nothing => {}
         }
