@@ -8,7 +8,7 @@ use crate::describe::Prepared;
 use crate::support::terminal::escaped;
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use nemesis::{Pace, Stop};
+use nemesis::{Scene, Stop};
 use reports::DoubtKind;
 use reports::events::{Ending, Notice, Observation};
 use std::cell::Cell;
@@ -142,7 +142,7 @@ impl Phases<'_> {
             plan_done.now();
         };
         let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
-        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, &scene.pace, &plan_done, starting));
+        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, scene, &plan_done, starting));
         loaded?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
@@ -159,12 +159,13 @@ impl Phases<'_> {
         }
     }
 
-    async fn keep_time(&self, run: &Run<'_>, pace: &Pace, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
+    async fn keep_time(&self, run: &Run<'_>, scene: &Scene<'_>, plan_done: &Stop, starting: &Cell<Duration>) -> Ending {
         let began = Instant::now();
         let reading = self.site.gauge.reading();
         let options = &self.test.options;
+        let pace = &scene.pace;
         let time_limit = async {
-            pace.until_load_may_end(self.test.time_limit(), self.test.schedule.end_of_first_steps()).await;
+            pace.until_load_may_end(self.test.time_limit(), || self.test.schedule.has_untested_fault(scene)).await;
             // A step can outlast its planned time, and a saved plan is to be followed whole.
             if options.plan.is_some() && options.common.time_limit.is_none() {
                 plan_done.wait().await;
