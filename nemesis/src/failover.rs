@@ -1,14 +1,14 @@
 //! What a run finds out about how long its system takes to replace a leader.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// The longest wait for a new leader. The slowest defaults in common use are 30 s.
 const PATIENCE: Duration = Duration::from_secs(45);
-/// The longest wait for writes to succeed again, where the system names no leader and may have none to replace.
-const PATIENCE_WITHOUT_LEADER: Duration = Duration::from_secs(20);
+/// The longest wait for writes to succeed again, under a new leader or where the system names none.
+const PATIENCE_FOR_WRITES: Duration = Duration::from_secs(20);
 
 /// The failovers of one run. Clones share everything.
 #[derive(Clone, Default)]
@@ -20,6 +20,8 @@ struct Shared {
     records: RefCell<BTreeMap<String, Record>>,
     /// For each node, when the latest write that it acknowledged was invoked.
     writes: RefCell<HashMap<String, Instant>>,
+    /// Set once a new leader has been given no write, as happens when clients keep to the old one.
+    lacks_first_write: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -81,7 +83,16 @@ impl Failovers {
         if never_fails_over || records.get(fault).is_some_and(has_missed) {
             return 2 * self.longest_under(fault).unwrap_or_default();
         }
-        if names_leader { PATIENCE } else { PATIENCE_WITHOUT_LEADER }
+        if names_leader { PATIENCE } else { PATIENCE_FOR_WRITES }
+    }
+
+    /// How long a new leader gets to acknowledge a write. This wait too is spent in vain at most once.
+    pub(crate) fn patience_for_first_write(&self) -> Duration {
+        if self.has_seen_writes() && !self.0.lacks_first_write.get() { PATIENCE_FOR_WRITES } else { Duration::ZERO }
+    }
+
+    pub(crate) fn note_no_first_write(&self) {
+        self.0.lacks_first_write.set(self.has_seen_writes());
     }
 
     pub(crate) fn note_failover(&self, fault: &str, took: Duration) {

@@ -91,7 +91,11 @@ async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, pa
     let scene = act.scene;
     loop {
         let leader = scene.system.leader(group.id).await.filter(|leader| !away.contains(leader));
-        if leader.is_some() || (group.leader.is_none() && scene.failovers.has_written_without(away, began)) {
+        if leader.is_some() {
+            until_new_leader_writes(act, away).await;
+            return Wait::FailedOver { leader };
+        }
+        if group.leader.is_none() && scene.failovers.has_written_without(away, began) {
             return Wait::FailedOver { leader };
         }
         if scene.stop.is_set() || (act.is_over() && scene.member_changes.try_lock().is_err()) {
@@ -99,6 +103,18 @@ async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, pa
         }
         if act.is_over() && began.elapsed() >= patience {
             return Wait::InVain;
+        }
+        act.wait(POLL_MILLISECONDS).await;
+    }
+}
+
+/// A new leader that has taken no write can still catch up with the old one, as MongoDB's does, and lose nothing.
+async fn until_new_leader_writes(act: &Act<'_>, away: &[String]) {
+    let (failovers, elected) = (&act.scene.failovers, Instant::now());
+    let patience = failovers.patience_for_first_write();
+    while !failovers.has_written_without(away, elected) && !act.scene.stop.is_set() {
+        if elected.elapsed() >= patience {
+            return failovers.note_no_first_write();
         }
         act.wait(POLL_MILLISECONDS).await;
     }

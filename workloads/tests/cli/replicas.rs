@@ -27,7 +27,7 @@ fn final_readers(events: &[Value]) -> BTreeSet<&str> {
 #[test]
 #[ignore = "needs python3 and user namespaces"]
 fn a_partition_outlasts_a_slow_election_and_shows_what_the_failover_loses() {
-    let (results, _) = on_toy(1, "--time-limit 4 --set acknowledges=at-once");
+    let (results, _) = on_toy(1, "--time-limit 4 --set acknowledges=at-once --set catch_up=4");
     assert_eq!(results["anomalies"][0]["kind"], "lost-element", "{results}");
     let (results, events) = on_toy(0, "--time-limit 4");
     assert!(has_summary(&events, "took over after") && results["faults"]["partition"].as_u64() > Some(0), "{results}");

@@ -1,7 +1,7 @@
 """Sets on three nodes, in memory. The leader sends its whole state to the others, and each serves reads.
 
-Usage: replicas.py ACKNOWLEDGES ELECTION LAG ADDRESS ADDRESSES. A leader that acknowledges at once
-loses what it took while it was cut off, but only if it is cut off for longer than an election takes.
+Usage: replicas.py ACKNOWLEDGES ELECTION CATCH_UP LAG ADDRESS ADDRESSES. A leader that acknowledges at once loses what
+it took while it was cut off, but only if that lasts longer than an election and the new leader's catching up.
 """
 
 import json
@@ -12,7 +12,7 @@ import threading
 import time
 from pathlib import Path
 
-ACKNOWLEDGES, ELECTION, LAG, ADDRESS, ADDRESSES = sys.argv[1:]
+ACKNOWLEDGES, ELECTION, CATCH_UP, LAG, ADDRESS, ADDRESSES = sys.argv[1:]
 NODES = ADDRESSES.split(",")
 PEERS = [node for node in NODES if node != ADDRESS]
 LOCK = threading.RLock()
@@ -73,10 +73,23 @@ def answer(request):
         if request["f"] == "read":
             due = time.monotonic() - float(LAG)
             return [value for (key, value), since in elements.items() if key == request["key"] and since <= due]
+        if request["f"] == "fetch":
+            return list(elements)
         if request["term"] <= term:
             return None
         follow(request["term"], None)
         return list(elements)
+
+
+def catch_up():
+    """The winner of an election calls itself the leader, and tries to reach every node before it takes writes."""
+    Path("leads").touch()
+    deadline = time.monotonic() + float(CATCH_UP)
+    while time.monotonic() < deadline:
+        copies = [ask(peer, {"f": "fetch"}) for peer in PEERS]
+        if None not in copies:
+            return [pair for copy in copies for pair in copy]
+    return []
 
 
 def stand_for_election():
@@ -85,6 +98,8 @@ def stand_for_election():
         candidacy = term
     votes = (ask(peer, {"f": "vote", "term": candidacy}) for peer in PEERS)
     theirs = next((vote for vote in votes if vote is not None), None)
+    if theirs is not None:
+        theirs += catch_up()
     with LOCK:
         if theirs is not None and term == candidacy:
             elements.update({tuple(pair): heard for pair in theirs if tuple(pair) not in elements})
