@@ -1,6 +1,5 @@
-//! Runs processes on a network that can be made to fail, and injects faults into both from a
-//! seeded plan. It knows nothing of keys or Raft: what it needs from the system under test it asks
-//! through [`System`].
+//! Runs each node on a [`Machine`], here or over SSH, and injects [`Fault`]s into the machines and their network from a
+//! seeded plan. It knows nothing of keys or Raft: what it needs from the system under test it asks through [`System`].
 //!
 //! Everything but the network's own thread runs on the caller's, inside a `tokio::task::LocalSet`.
 //!
@@ -19,33 +18,43 @@
 
 #![warn(missing_docs)]
 
-mod faults;
+// A module imports only those above it.
 mod machine;
+
 mod plan;
 
-pub use faults::{OwnFault, RECONFIGURATION, builtin_faults, fault_names, member_by_roster, reconfiguration_faults};
+mod faults;
+
+pub use faults::{OwnFault, RECONFIGURATION, Rejoin, builtin_faults, clock_by_name_only, reconfiguration_faults};
+pub use machine::calls::Equipment;
 pub use machine::clock::Clock;
+pub use machine::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
 #[cfg(target_os = "linux")]
-pub use machine::drive::{Drive, Filesystem};
+pub use machine::drive::Drive;
+pub use machine::handle::Machine;
+pub use machine::local::files_in;
 pub use machine::network::links::{Effect, Links, Rule};
+pub use machine::network::namespaces::Host;
 #[cfg(target_os = "linux")]
-pub use machine::network::namespaces::{Host, Namespaces, enter_sandbox, is_in_sandbox};
+pub use machine::network::namespaces::{Namespaces, enter_sandbox, is_in_sandbox};
 pub use machine::network::relay::Relay;
-pub use machine::process::child::{Body, Down, HARNESS_FAILED, Program, Supervise};
+pub use machine::process::command::{ProcessGroup, is_installed, run_and_keep};
+pub use machine::process::node::HARNESS_FAILED;
 pub use machine::process::own_program::own_program;
-pub use machine::process::processes::{Crash, Excuse, HarnessFailure, Hold, Processes};
-pub use machine::process::tree::{CannotRun, Listeners, ProcessTree, die_with_us};
+pub use machine::process::program::Program;
+pub use machine::process::stderr_tail::StderrTail;
+pub use machine::process::tree::{ProcessTree, die_with_us};
+pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes};
+pub use machine::ssh::{NetworkFaults, Remote, SshHost};
 #[cfg(target_os = "linux")]
 pub use machine::supervision::supervise;
+pub use plan::ability::Ability;
 pub use plan::act::{Act, Group, Scene};
 pub use plan::failover::{Failovers, Miss};
-pub use plan::fault::{Ability, Fault, Variant};
+pub use plan::fault::{Fault, Variant};
 pub use plan::pace::Pace;
 pub use plan::planner::Planning;
 pub use plan::schedule::Schedule;
 pub use plan::step::{Progress, ScheduledStep};
 pub use plan::stop::Stop;
-pub use plan::system::{
-    Ailment, Arming, Clocks, Disks, Failpoints, FaultyDisks, Loss, Members, Node, Reconfiguration, Roster, ShardMap,
-    Shards, System,
-};
+pub use plan::system::{Arming, Failpoints, Members, Node, Reconfiguration, ShardMap, Shards, System};

@@ -2,7 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
-use nemesis::{Ailment, Drive, Filesystem};
+use nemesis::{DiskError, Drive, Filesystem};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
@@ -25,7 +25,11 @@ impl Disk {
 
     fn try_to(&self, program: &str, script: &str) -> Output {
         let mut command = Command::new(program);
-        self.drive.attach(command.args(["-c", script]).env("LC_ALL", "C").current_dir(self.root.path().join("node")));
+        nemesis::supervise(
+            command.args(["-c", script]).env("LC_ALL", "C").current_dir(self.root.path().join("node")),
+            Some(&self.drive),
+            None,
+        );
         command.output().unwrap()
     }
 
@@ -211,9 +215,9 @@ fn a_failed_sync_is_reported_once_and_its_pages_are_never_written() {
     ];
     for (failing, healed, expected) in cases {
         let disk = Disk::new(Filesystem::Ext4);
-        disk.drive.set_ailment(Some(Ailment::FailingSyncs));
+        disk.drive.set_error(Some(DiskError::FailingSyncs));
         disk.run("sh", failing);
-        disk.drive.set_ailment(None);
+        disk.drive.set_error(None);
         disk.run("sh", healed);
         assert_eq!(disk.after_cut(0), expected, "{failing}; {healed}");
     }
@@ -237,7 +241,7 @@ one, other = os.open('old', os.O_RDWR), os.open('old', os.O_RDWR)";
     ];
     for script in cases {
         let disk = Disk::new(Filesystem::Ext4);
-        disk.drive.set_ailment(Some(Ailment::FailingSyncs));
+        disk.drive.set_error(Some(DiskError::FailingSyncs));
         disk.run("python3", &format!("{start}\n{script}"));
         assert_eq!(disk.after_cut(0), "old=before", "{script}");
     }
@@ -302,18 +306,18 @@ fn later_cuts_tear_what_was_not_synced_and_nothing_else() {
 }
 
 #[test]
-fn an_ailment_fails_just_its_own_calls() {
+fn a_disk_error_fails_just_its_own_calls() {
     let disk = Disk::new(Filesystem::Ext4);
     let append = "printf x | dd of=old conv=notrunc oflag=append";
     let cases = [
-        (Ailment::FailingWrites, append, "Input/output error", "sync old"),
-        (Ailment::FailingSyncs, "printf x >> old; sync old", "Input/output error", append),
-        (Ailment::Full, append, "No space left", "printf x 1<> old; printf x > ../elsewhere"),
+        (DiskError::FailingWrites, append, "Input/output error", "sync old"),
+        (DiskError::FailingSyncs, "printf x >> old; sync old", "Input/output error", append),
+        (DiskError::Full, append, "No space left", "printf x 1<> old; printf x > ../elsewhere"),
     ];
-    for (ailment, failing, error, working) in cases {
-        disk.drive.set_ailment(Some(ailment));
-        assert!(String::from_utf8_lossy(&disk.try_to("sh", failing).stderr).contains(error), "{ailment:?}");
+    for (error, failing, message, working) in cases {
+        disk.drive.set_error(Some(error));
+        assert!(String::from_utf8_lossy(&disk.try_to("sh", failing).stderr).contains(message), "{error:?}");
         disk.run("sh", working);
-        assert_eq!(disk.drive.set_ailment(None), 1);
+        assert_eq!(disk.drive.set_error(None), 1);
     }
 }

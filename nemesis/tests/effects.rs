@@ -1,16 +1,14 @@
 //! Each fault's effect, seen from outside: on real packets, real processes and real files.
 
 use anyhow::Result;
-use futures_util::future::LocalBoxFuture;
+use async_trait::async_trait;
 use nemesis::*;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
-use std::net::{SocketAddr, UdpSocket};
-use std::path::PathBuf;
-use std::process::Command;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::time::{Duration, Instant};
 
-/// Five `sleep` processes, of which n0 leads, with a socket each and a half-synced file.
+/// Five `sleep` processes, of which n0 leads, with a socket each.
 struct Fixture {
     folder: tempfile::TempDir,
     processes: Processes,
@@ -21,68 +19,67 @@ struct Fixture {
     groups: [u32; 5],
     /// The group that has the only shard.
     owner: Cell<u32>,
+    /// The nodes that have lost what they had not synced.
+    cut: RefCell<BTreeSet<String>>,
 }
 
+#[async_trait(?Send)]
 impl System for Fixture {
     fn nodes(&self) -> Vec<Node> {
         (0..5).map(|n| Node { name: format!("n{n}"), group: self.groups[n], voter: true }).collect()
     }
 
-    fn leader(&self, _: u32) -> LocalBoxFuture<'_, Option<String>> {
-        Box::pin(async { Some("n0".into()) })
+    async fn leader(&self, _: u32) -> Option<String> {
+        Some("n0".into())
     }
 
-    fn shards(&self) -> Option<&dyn Shards> {
-        Some(self)
+    fn shards(&self) -> Result<&dyn Shards> {
+        Ok(self)
     }
 
-    fn disks(&self) -> Option<&dyn Disks> {
-        Some(self)
+    fn lose_unsynced(&self, node: &str, _: u64) -> Result<Loss> {
+        assert_eq!(self.processes.id(node), None);
+        self.cut.borrow_mut().insert(node.into());
+        Ok(Loss::default())
     }
 }
 
+#[async_trait(?Send)]
 impl Shards for Fixture {
     fn owning(&self) -> Vec<u32> {
         vec![self.owner.get()]
     }
 
-    fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
-        Box::pin(async {
-            Ok(ShardMap { groups: vec![1, 2], joined: vec![1, 2], owners: vec![Some(self.owner.get())], settled: true })
-        })
+    async fn map(&self) -> Result<ShardMap> {
+        Ok(ShardMap { groups: vec![1, 2], joined: vec![1, 2], owners: vec![Some(self.owner.get())], settled: true })
     }
 
-    fn change(&self, change: Reconfiguration) -> LocalBoxFuture<'_, Result<()>> {
+    async fn change(&self, change: Reconfiguration) -> Result<()> {
         let Reconfiguration::Move(moves) = change else { unreachable!() };
         self.owner.set(moves[0].1);
-        Box::pin(async { Ok(()) })
-    }
-}
-
-impl Disks for Fixture {
-    fn unsynced(&self, node: &str) -> Result<Vec<(PathBuf, u64)>> {
-        Ok(vec![(self.folder.path().join(node), 40)])
-    }
-
-    fn compact(&self, _: String) -> LocalBoxFuture<'_, Result<()>> {
-        unreachable!()
+        Ok(())
     }
 }
 
 impl Fixture {
     fn new() -> Fixture {
         let (folder, links) = (tempfile::tempdir().unwrap(), Links::default());
-        let (processes, relay) = (Processes::new(folder.path()).unwrap(), Relay::start(links.clone()).unwrap());
+        let (processes, relay) =
+            (Processes::new(folder.path()).unwrap(), Relay::start(links.clone(), Ipv4Addr::LOCALHOST).unwrap());
         let hosts = ["n0", "n1", "n2", "n3", "n4", "clients"].map(|name| relay.add_host(name).unwrap()).into();
-        let fixture = Fixture { folder, processes, links, _relay: relay, hosts, groups: [1; 5], owner: Cell::new(1) };
+        let fixture = Fixture {
+            folder,
+            processes,
+            links,
+            _relay: relay,
+            hosts,
+            groups: [1; 5],
+            owner: Cell::new(1),
+            cut: RefCell::default(),
+        };
         for node in fixture.nodes() {
-            let program = || {
-                let mut command = Command::new("sleep");
-                command.arg("600");
-                Ok(command)
-            };
-            fixture.processes.start(&node.name, Box::new(program)).unwrap();
-            std::fs::write(fixture.folder.path().join(node.name), [1; 100]).unwrap();
+            let machine = Machine::local(&node.name, fixture.folder.path(), &Host::default());
+            fixture.processes.start(&machine, || Ok(Program::new(["sleep", "600"]))).unwrap();
         }
         fixture
     }
@@ -241,12 +238,10 @@ fn processes_are_stopped_and_killed_and_come_back() {
 }
 
 #[test]
-fn a_power_cut_loses_unsynced_bytes_only() {
+fn a_power_cut_takes_what_was_not_synced_from_each_node_once_it_is_down() {
     let fixture = Fixture::new();
     fixture.during("power", "group", || ());
-    for node in fixture.nodes() {
-        assert!((40..100).contains(&fixture.folder.path().join(node.name).metadata().unwrap().len()));
-    }
+    assert_eq!(fixture.cut.borrow().len(), 5);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 #![cfg(target_os = "linux")]
 
-use nemesis::{Crash, Host, Links, Namespaces, Processes, Program};
+use nemesis::{Crash, Host, Links, Machine, Namespaces, Processes, Program};
 use std::cell::Cell;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::process::Command;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -25,13 +25,9 @@ fn eventually(mut holds: impl FnMut() -> bool) {
     }
 }
 
-fn shell(script: &str, host: &Host) -> Program {
-    let (script, host) = (script.to_owned(), host.clone());
-    Box::new(move || {
-        let mut command = Command::new("sh");
-        host.place(command.args(["-c", &script]));
-        Ok(command)
-    })
+fn shell(script: &str) -> impl Fn() -> io::Result<Program> + use<> {
+    let script = script.to_owned();
+    move || Ok(Program::new(["sh", "-c", &script]))
 }
 
 /// One node, called `a`.
@@ -41,15 +37,15 @@ struct Node {
 }
 
 impl Node {
-    fn start(program: Program, host: &Host) -> Node {
+    fn start(program: impl Fn() -> io::Result<Program> + 'static, host: &Host) -> Node {
         let logs = tempfile::tempdir().unwrap();
         let processes = Processes::new(logs.path()).unwrap();
-        processes.start_on("a", host, program, None).unwrap();
+        processes.start(&Machine::local("a", "/", host), program).unwrap();
         Node { processes, _logs: logs }
     }
 
     fn running(script: &str) -> Node {
-        Node::start(shell(script, &Host::default()), &Host::default())
+        Node::start(shell(script), &Host::default())
     }
 
     /// Waits for that line of its log, counted from 1, and gives it without its time.
@@ -62,7 +58,7 @@ impl Node {
     fn crash(&self) -> Crash {
         let mut crashes = Vec::new();
         eventually(|| {
-            crashes = self.processes.exits();
+            crashes = self.processes.crashes();
             !crashes.is_empty()
         });
         crashes.remove(0)
@@ -131,12 +127,12 @@ fn the_end_of_a_job_or_of_a_server_for_setting_up_is_no_crash() {
 
 #[test]
 fn a_restart_that_the_harness_fails_is_no_crash_and_is_tried_again() {
-    let (starts, program) = (Cell::new(0), shell("exec sleep 60", &Host::default()));
+    let (starts, program) = (Cell::new(0), shell("exec sleep 60"));
     let failing_once = move || {
         starts.update(|count| count + 1);
         if starts.get() == 2 { Err(ErrorKind::OutOfMemory.into()) } else { program() }
     };
-    let node = Node::start(Box::new(failing_once), &Host::default());
+    let node = Node::start(failing_once, &Host::default());
     drop(node.processes.kill(&["a".into()]));
     assert!(node.processes.failures()[0].cause.contains("could not be restarted: out of memory"));
     eventually(|| {
@@ -162,7 +158,7 @@ time.sleep(60)'"#;
 async fn a_machine_without_power_is_silent_and_comes_back_having_forgotten_its_connections() {
     let mut network = Namespaces::start(Links::default()).unwrap();
     let (host, client) = (network.add_host("a").unwrap(), network.add_host("client").unwrap());
-    let node = Node::start(shell(FORGETFUL_SERVER, &host), &host);
+    let node = Node::start(shell(FORGETFUL_SERVER), &host);
     assert_eq!(node.printed(1), "False False False 02:00:0a:4d:00:01 a");
     let connect = || client.connect((host.address(), 80));
     assert_eq!(connect().await.unwrap().read(&mut [0]).await.unwrap(), 0);

@@ -21,17 +21,11 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
         Arc::new(failpoint::Failpoint),
         Arc::new(disk::Disk),
         Arc::new(corrupt::Corrupt),
-        Arc::new(clock::Clock),
+        Arc::new(clock::Clock { is_part_of_all: true }),
     ]
 }
 
 /// The faults that [`RECONFIGURATION`] names, in its order.
 pub fn reconfiguration_faults() -> [Arc<dyn Fault>; 2] {
     [Arc::new(reconfig::Reconfig), Arc::new(migration::Migration)]
-}
-
-/// The names of [`builtin_faults`].
-pub fn fault_names() -> impl Iterator<Item = &'static str> {
-    static FAULTS: std::sync::LazyLock<Vec<Arc<dyn Fault>>> = std::sync::LazyLock::new(builtin_faults);
-    FAULTS.iter().map(|fault| fault.name())
 }

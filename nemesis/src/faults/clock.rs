@@ -1,19 +1,28 @@
-//! Sets one node's clock wrong. The machine's own is never touched.
+//! Sets one node's clock wrong. The kernel's own is never touched.
 
 use super::cuts::both_ways;
-use crate::{Ability, Act, Fault, Variant};
+use crate::{Ability, Act, Fault, Machine, Variant};
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
+use futures_util::future::join_all;
+use std::sync::Arc;
 use std::time::Instant;
 
 /// A jump is 2 to the power of one of these in milliseconds, so from a quarter of a second to four minutes.
 const JUMP_POWERS: std::ops::Range<u64> = 8..19;
 const TICK_MILLISECONDS: u64 = 10;
 
-pub(super) struct Clock;
+pub(super) struct Clock {
+    pub is_part_of_all: bool,
+}
+
+/// The `clock` fault, for a target whose `all` is to leave it out.
+pub fn clock_by_name_only() -> Arc<dyn Fault> {
+    Arc::new(Clock { is_part_of_all: false })
+}
 
 /// How far ahead the clock is, in milliseconds.
-enum Course {
+enum Skew {
     Jump(i64),
     /// It is wrong and right in turn.
     Strobe {
@@ -24,35 +33,35 @@ enum Course {
     Drift(i64),
 }
 
-impl Course {
-    fn draw(act: &mut Act) -> Course {
+impl Skew {
+    fn draw(act: &mut Act) -> Skew {
         let sign = if act.chance(0.5) { 1 } else { -1 };
         let shift = sign << act.draw(JUMP_POWERS);
         match &*act.step.variant {
-            "strobe" => Course::Strobe { shift, period: 20 << act.draw(0..6) },
-            "drift" => Course::Drift(if sign > 0 { act.draw(10..400) as i64 } else { -(act.draw(10..95) as i64) }),
-            "lease" => Course::Jump(-60_000),
-            _ => Course::Jump(shift),
+            "strobe" => Skew::Strobe { shift, period: 20 << act.draw(0..6) },
+            "drift" => Skew::Drift(if sign > 0 { act.draw(10..400) as i64 } else { -(act.draw(10..95) as i64) }),
+            "lease" => Skew::Jump(-60_000),
+            _ => Skew::Jump(shift),
         }
     }
 
     /// How far ahead it is after so many milliseconds. `None` if it drifts, and so is set only once.
     fn shift_at(&self, elapsed: i64) -> Option<i64> {
         match *self {
-            Course::Jump(shift) => Some(shift),
-            Course::Strobe { shift, period } => Some(shift * (1 - elapsed / period % 2)),
-            Course::Drift(_) => None,
+            Skew::Jump(shift) => Some(shift),
+            Skew::Strobe { shift, period } => Some(shift * (1 - elapsed / period % 2)),
+            Skew::Drift(_) => None,
         }
     }
 
     fn in_words(&self, node: &str) -> String {
         let seconds = |shift: i64| format!("{:+.1} s", shift as f64 / 1000.0);
         match *self {
-            Course::Jump(shift) => format!("moved the clock of {node} by {}", seconds(shift)),
-            Course::Strobe { shift, period } => {
+            Skew::Jump(shift) => format!("moved the clock of {node} by {}", seconds(shift)),
+            Skew::Strobe { shift, period } => {
                 format!("moved the clock of {node} by {} and back every {period} ms", seconds(shift))
             }
-            Course::Drift(percent) => format!("ran the clock of {node} at {}% of its speed", 100 + percent),
+            Skew::Drift(percent) => format!("ran the clock of {node} at {}% of its speed", 100 + percent),
         }
     }
 }
@@ -77,6 +86,10 @@ impl Fault for Clock {
         ]
     }
 
+    fn is_part_of_all(&self) -> bool {
+        self.is_part_of_all
+    }
+
     fn may_prove_impossible(&self) -> bool {
         true
     }
@@ -86,23 +99,23 @@ impl Fault for Clock {
         let group = act.replica_group(false).await;
         let is_lease = act.step.variant == "lease";
         let node = if is_lease || act.chance(0.4) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
-        let clocks = act.scene.system.clocks();
-        let clock_of = |node: &str| clocks.and_then(|clocks| clocks.clock(node));
-        let clock = clock_of(&node).context("the node has no clock of its own")?;
+        let machine = act.machine(&node)?;
+        let bound = machine.max_clock_drift().context("the node has no clock of its own")?;
         let unreached = || format!("the clock of {node} did not move");
-        clock.check_reach().with_context(unreached)?;
-        let course = Course::draw(act);
-        let mut words = course.in_words(&node);
+        machine.check_clock_reach().await.with_context(unreached)?;
+        let skew = Skew::draw(act);
+        let mut words = skew.in_words(&node);
 
         // A lease is most at risk when its holder counts as slowly as it may, and those who granted it as fast.
-        let bound = clock.drift_bound();
-        let monotonic_rate = match course {
-            Course::Drift(percent) => 1.0 + bound.copysign(percent as f64),
+        let monotonic_rate = match skew {
+            Skew::Drift(percent) => 1.0 + bound.copysign(percent as f64),
             _ if is_lease => 1.0 - bound,
             _ => 1.0,
         };
-        let peers = group.nodes[1..].iter().filter(|_| is_lease && bound > 0.0).filter_map(|peer| clock_of(peer));
-        let peers: Vec<_> = peers.filter(|peer| peer.check_reach().is_ok()).collect();
+        let mut peers = Vec::new();
+        for peer in group.nodes[1..].iter().filter(|_| is_lease && bound > 0.0).flat_map(|peer| act.machine(peer)) {
+            peers.extend(peer.check_clock_reach().await.is_ok().then_some(peer));
+        }
         if monotonic_rate != 1.0 {
             words += &format!(", with its monotonic clock at {}", percentage(monotonic_rate));
         }
@@ -114,14 +127,16 @@ impl Fault for Clock {
         act.announce(words, std::slice::from_ref(&node));
 
         let moved = async {
-            clock.take_was_read();
-            clock.set_monotonic_rate(monotonic_rate)?;
-            peers.iter().try_for_each(|peer| peer.set_monotonic_rate(1.0 + peer.drift_bound()))?;
-            follow(&course, clock, &node, act).await
+            machine.take_clock_was_read().await?;
+            machine.set_monotonic_rate(monotonic_rate).await?;
+            for peer in &peers {
+                peer.set_monotonic_rate(1.0 + bound).await?;
+            }
+            follow(&skew, &machine, act).await
         };
         let moved = moved.await;
-        let heal = |clock: &&crate::Clock| clock.shift(0).and(clock.set_monotonic_rate(1.0));
-        let healed: Vec<Result<()>> = peers.iter().chain([&clock]).map(heal).collect();
+        let heal = async |machine: &Machine| machine.shift_clock(0).await.and(machine.set_monotonic_rate(1.0).await);
+        let healed = join_all(peers.iter().chain([&machine]).map(heal)).await;
         moved.with_context(unreached).and(healed.into_iter().collect())
     }
 }
@@ -130,25 +145,25 @@ fn percentage(rate: f64) -> String {
     format!("{}%", (rate * 1e8).round() / 1e6)
 }
 
-/// Keeps the clock on its course until the step is over. It fails if the node can have seen nothing of that. A node
+/// Keeps the clock skewed until the step is over. It fails if the node can have seen nothing of that. A node
 /// that ran and never asked for the time has withstood the fault, since nothing that it does can depend on the clock.
-async fn follow(course: &Course, clock: &crate::Clock, node: &str, act: &Act<'_>) -> Result<()> {
-    if let Course::Drift(percent) = *course {
-        clock.set_rate(1.0 + percent as f64 / 100.0)?;
+async fn follow(skew: &Skew, machine: &Machine, act: &Act<'_>) -> Result<()> {
+    if let Skew::Drift(percent) = *skew {
+        machine.set_clock_rate(1.0 + percent as f64 / 100.0).await?;
     }
     let began = Instant::now();
     let mut shift = None;
     let mut has_run = false;
     while !act.is_over() {
-        let next = course.shift_at(began.elapsed().as_millis() as i64);
-        if next != shift {
-            next.into_iter().try_for_each(|shift| clock.shift(shift))?;
+        let next = skew.shift_at(began.elapsed().as_millis() as i64);
+        if let Some(milliseconds) = next.filter(|_| next != shift) {
+            machine.shift_clock(milliseconds).await?;
             shift = next;
         }
         act.wait(TICK_MILLISECONDS).await;
-        clock.check_reach()?;
-        has_run |= act.scene.processes.is_running(node);
+        machine.check_clock_reach().await?;
+        has_run |= act.scene.processes.is_running(machine.name());
     }
-    ensure!(has_run || clock.take_was_read(), "it was down or paused throughout");
+    ensure!(has_run || machine.take_clock_was_read().await?, "it was down or paused throughout");
     Ok(())
 }

@@ -1,15 +1,11 @@
 //! Damages a file of a stopped node. The node may refuse to start, but must not serve wrong data.
 
 use super::repair::{comes_back, replace};
-use crate::{Ability, Act, Fault, Group, Variant};
-use anyhow::{Context, Result, ensure};
+use crate::{Ability, Act, Damage, Fault, Group, Machine, Variant};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use std::fs;
 use std::path::{Path, PathBuf};
 
-/// One of the files that were written last is hit, since a system may have thousands that it never reads.
-const RECENT_FILES: usize = 3;
-const LARGEST_FILE: u64 = 256 << 20;
 const AGE_OF_OLD_COPY_MILLISECONDS: u64 = 1000;
 
 pub(super) struct Corrupt;
@@ -34,63 +30,45 @@ impl Fault for Corrupt {
     }
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let disks = act.scene.system.faulty_disks().context("the target's files cannot be damaged")?;
         let _turn = act.take_turn(act.scene.disk_changes()).await?;
         let group = act.replica_group(false).await;
         let node = choose_victim(act, group)?;
-        let mut old_copies = None;
+        let (machine, processes) = (act.machine(&node)?, act.scene.processes);
         if act.step.variant == "old-copy" {
-            old_copies = Some(recent_files(disks.data_files(&node)?));
+            machine.copy_recent_files().await?;
             act.wait(AGE_OF_OLD_COPY_MILLISECONDS).await;
         }
 
         let nodes = [node.clone()];
-        let excuse = act.scene.processes.excuse(&node);
-        let down = act.scene.processes.kill(&nodes);
-        let Damage { file, damaged, words } = match old_copies {
-            Some(copies) => outdated(act, copies)?,
-            None => broken(act, recent_files(disks.data_files(&node)?))?,
-        };
-        let whole = fs::read(&file)?;
-        fs::write(&file, &damaged)?;
-        disks.note_damage(&node, &file);
+        let exits = processes.allow_exits(&node);
+        let down = processes.kill(&nodes);
+        let (file, damage, words) = choose_damage(act, &machine).await?;
+        machine.damage(&file, damage).await?;
+        processes.mark_damaged(&node, true);
         act.announce(format!("{words} {} on {node}", name(&file)), &nodes);
         drop(down);
 
         if comes_back(act, &node).await {
             act.hold().await;
         }
-        let has_stopped = excuse.exits() > 0;
+        let has_stopped = exits.count() > 0;
         if has_stopped {
             act.announce(format!("{node} stopped itself"), &[]);
         }
-        match act.scene.system.roster() {
-            Some(roster) => replace(act, roster, &node).await,
-            None if !has_stopped => Ok(()),
-            None => {
-                let down = act.scene.processes.kill(&nodes);
-                mend(&file, &whole, &damaged, act.step.variant == "flip")?;
-                disks.note_damage(&node, &file);
-                act.announce(format!("mended {}", name(&file)), &[]);
-                drop(down);
-                comes_back(act, &node).await;
-                Ok(())
-            }
+        if act.scene.can_rejoin() {
+            return replace(act, &node).await;
         }
+        if has_stopped {
+            let down = processes.kill(&nodes);
+            machine.mend().await?;
+            // What the node has made of the damage may still stop it, but only its exits from now on count against it.
+            processes.mark_damaged(&node, true);
+            act.announce(format!("mended {}", name(&file)), &[]);
+            drop(down);
+            comes_back(act, &node).await;
+        }
+        Ok(())
     }
-}
-
-/// The node may have written more since, which a flipped bit's repair must keep.
-fn mend(file: &Path, whole: &[u8], damaged: &[u8], was_flipped: bool) -> Result<()> {
-    let Ok(mut bytes) = fs::read(file) else { return Ok(()) };
-    if !was_flipped {
-        return Ok(fs::write(file, whole)?);
-    }
-    let flipped = whole.iter().zip(damaged).position(|(good, bad)| good != bad);
-    if let Some(at) = flipped.filter(|&at| bytes.starts_with(&damaged[..=at])) {
-        bytes[at] = whole[at];
-    }
-    Ok(fs::write(file, bytes)?)
 }
 
 fn name(file: &Path) -> String {
@@ -105,62 +83,23 @@ fn choose_victim(act: &mut Act, group: Group) -> Result<String> {
         "with under three nodes, no system could make up for lost data"
     );
     let mut voters = group.nodes[..group.voters].to_vec();
-    if act.scene.system.roster().is_none() && act.step.node.is_none() {
+    if !act.scene.can_rejoin() && act.step.node.is_none() {
         voters.sort_unstable();
         voters.truncate(minority.max(1));
     }
     Ok(act.choose_node(&voters))
 }
 
-/// A file with what it held when it was read.
-struct Contents {
-    file: PathBuf,
-    bytes: Vec<u8>,
-}
-
-struct Damage {
-    file: PathBuf,
-    damaged: Vec<u8>,
-    /// The file's name can follow them.
-    words: String,
-}
-
-/// Logs are often allocated in advance, and their zeros mean nothing.
-fn used(bytes: &[u8]) -> usize {
-    bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)
-}
-
-fn recent_files(files: Vec<PathBuf>) -> Vec<Contents> {
-    let with_time = |file: PathBuf| {
-        Some((file.metadata().ok().filter(|metadata| metadata.len() <= LARGEST_FILE)?.modified().ok()?, file))
+/// Gives a file, what to do to it, and that in words which the file's name can follow.
+async fn choose_damage(act: &mut Act<'_>, machine: &Machine) -> Result<(PathBuf, Damage, String)> {
+    let variant = &*act.step.variant;
+    let files = if variant == "old-copy" { machine.outdated_copies().await? } else { machine.recent_files().await? };
+    ensure!(!files.is_empty(), "the node has not been writing");
+    let file = &files[act.draw(0..files.len() as u64) as usize];
+    let (damage, words) = match (variant, act.draw(0..file.used)) {
+        ("old-copy", _) => (Damage::OldCopy, "put in a copy from a second earlier of".into()),
+        ("cut", at) => (Damage::Truncate(at), format!("left {at} of the {} bytes of", file.used)),
+        (_, byte) => (Damage::Flip { byte, bit: act.draw(0..8) as u8 }, format!("flipped a bit in byte {byte} of")),
     };
-    let mut files: Vec<_> = files.into_iter().filter_map(with_time).collect();
-    files.sort_unstable();
-    let copies = files.into_iter().rev().filter_map(|(_, file)| Some(Contents { bytes: fs::read(&file).ok()?, file }));
-    copies.take(RECENT_FILES).filter(|copy| used(&copy.bytes) > 0).collect()
-}
-
-fn one_of(act: &mut Act, mut copies: Vec<Contents>) -> Result<Contents> {
-    ensure!(!copies.is_empty(), "the node has not been writing");
-    Ok(copies.swap_remove(act.draw(0..copies.len() as u64) as usize))
-}
-
-fn outdated(act: &mut Act, mut copies: Vec<Contents>) -> Result<Damage> {
-    copies.retain(|copy| fs::read(&copy.file).is_ok_and(|now| now != copy.bytes));
-    let Contents { file, bytes } = one_of(act, copies)?;
-    Ok(Damage { file, damaged: bytes, words: "put in a copy from a second earlier of".into() })
-}
-
-fn broken(act: &mut Act, copies: Vec<Contents>) -> Result<Damage> {
-    let Contents { file, mut bytes } = one_of(act, copies)?;
-    let used = used(&bytes);
-    let at = act.draw(0..used as u64) as usize;
-    let words = if act.step.variant == "cut" {
-        bytes.truncate(at);
-        format!("left {at} of the {used} bytes of")
-    } else {
-        bytes[at] ^= 1 << act.draw(0..8);
-        format!("flipped a bit in byte {at} of")
-    };
-    Ok(Damage { file, damaged: bytes, words })
+    Ok((file.path.clone(), damage, words))
 }

@@ -2,9 +2,10 @@
 
 use super::process::lose_unsynced;
 use super::repair::{comes_back, replace};
-use crate::{Ability, Act, Ailment, Excuse, Fault, FaultyDisks, Group, Hold, Variant};
-use anyhow::{Context, Result, ensure};
+use crate::{Ability, Act, AllowedExits, DiskError, Fault, Group, Hold, Machine, Variant};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -25,7 +26,7 @@ impl Fault for Disk {
     }
 
     fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::FaultyDisks]
+        &[Ability::Processes, Ability::DiskErrors]
     }
 
     fn variants(&self) -> Vec<Variant> {
@@ -39,16 +40,15 @@ impl Fault for Disk {
     }
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let disks = act.scene.system.faulty_disks().context("the target's disks cannot fail")?;
         let later_steps = put_off_later_steps(act);
         let _turn = act.take_turn(act.scene.disk_changes()).await?;
         drop(later_steps);
         let group = act.replica_group(act.step.variant == "sync-error").await;
         match &*act.step.variant {
-            "sync-error" | "sync-glitch" => fail_syncs(act, disks, group).await?,
-            "stall" => harm_one(act, disks, group, Ailment::Stalled, "stalled the syncs").await?,
-            "write-error" => harm_one(act, disks, group, Ailment::FailingWrites, "failed the writes").await?,
-            _ => harm_one(act, disks, group, Ailment::Full, "filled the disk").await?,
+            "sync-error" | "sync-glitch" => fail_syncs(act, group).await?,
+            "stall" => harm_one(act, group, DiskError::Stalled, "stalled the syncs").await?,
+            "write-error" => harm_one(act, group, DiskError::FailingWrites, "failed the writes").await?,
+            _ => harm_one(act, group, DiskError::Full, "filled the disk").await?,
         }
         act.wait(SERVICE_MILLISECONDS).await;
         Ok(())
@@ -57,27 +57,22 @@ impl Fault for Disk {
 
 /// Steps that kept to the plan could leave a system that recovers slowly no time to serve.
 fn put_off_later_steps<'a>(act: &Act<'a>) -> Option<impl Sized + use<'a>> {
-    act.scene.system.disks().is_some_and(|disks| disks.recovers_slowly()).then(|| act.scene.pace.stop_clock())
+    act.scene.recovers_slowly().then(|| act.scene.pace.stop_clock())
 }
 
-async fn harm_one(
-    act: &mut Act<'_>,
-    disks: &dyn FaultyDisks,
-    group: Group,
-    ailment: Ailment,
-    words: &str,
-) -> Result<()> {
+async fn harm_one(act: &mut Act<'_>, group: Group, error: DiskError, words: &str) -> Result<()> {
     let node = if act.chance(0.6) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
     let nodes = std::slice::from_ref(&node);
-    let excuse = act.scene.processes.excuse(&node);
-    disks.set_ailment(&node, Some(ailment))?;
+    let machine = act.machine(&node)?;
+    let exits = act.scene.processes.allow_exits(&node);
+    machine.set_disk_error(Some(error)).await?;
     act.announce(format!("{words} of {node}"), nodes);
     act.hold().await;
-    ensure!(disks.set_ailment(&node, None)? > 0, "{node} made no call that this would hit");
-    if excuse.exits() > 0 {
+    ensure!(machine.set_disk_error(None).await? > 0, "{node} made no call that this would hit");
+    if exits.count() > 0 {
         act.announce(format!("{node} stopped itself"), &[]);
     }
-    if ailment != Ailment::Stalled {
+    if error != DiskError::Stalled {
         // Some systems refuse all work after an error until they are restarted, and it takes a restart to show what
         // an error that was ignored has lost.
         drop(act.scene.processes.kill(nodes));
@@ -87,37 +82,47 @@ async fn harm_one(
 }
 
 async fn recover(act: &mut Act<'_>, node: &str) -> Result<()> {
-    let is_back = comes_back(act, node).await;
-    match act.scene.system.roster().filter(|_| !is_back) {
-        Some(roster) => replace(act, roster, node).await,
-        None => Ok(()),
-    }
+    if !comes_back(act, node).await && act.scene.can_rejoin() { replace(act, node).await } else { Ok(()) }
 }
 
 /// A node whose syncs fail.
 struct Victim {
     name: String,
-    excuse: Excuse,
+    exits: AllowedExits,
     /// Once it has stopped itself it is kept down until its power is cut. If it started again sooner, it would find
     /// in the page cache what the disk never got.
     down: Option<Hold>,
 }
 
+async fn may_any_retry(act: &Act<'_>, victims: &[Victim]) -> bool {
+    let may_retry = async |victim: &Victim| act.machine(&victim.name)?.awaits_retry().await;
+    join_all(victims.iter().filter(|victim| victim.down.is_none()).map(may_retry))
+        .await
+        .into_iter()
+        .flatten()
+        .any(|may| may)
+}
+
 /// Fails the syncs of a whole group, since the other replicas would make up for what a single one loses. It then
 /// takes a power cut to show what is not on the disks.
-async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) -> Result<()> {
-    let nodes = if act.step.node.is_none() && disks.may_all_fail() { group.nodes } else { group.nodes[..1].to_vec() };
+async fn fail_syncs(act: &mut Act<'_>, group: Group) -> Result<()> {
+    let may_all_fail = act.step.node.is_none() && act.scene.abilities.contains(&Ability::Power);
+    let nodes = if may_all_fail { group.nodes } else { group.nodes[..1].to_vec() };
     // A node that has left the group meanwhile has no disk.
-    let set_all = |ailment| nodes.iter().filter_map(|node| disks.set_ailment(node, ailment).ok()).sum::<u64>();
-    let victim = |name: &String| Victim { name: name.clone(), excuse: act.scene.processes.excuse(name), down: None };
+    let machines: Vec<Machine> = nodes.iter().filter_map(|node| act.machine(node).ok()).collect();
+    let set_all = async |error| {
+        join_all(machines.iter().map(|machine| machine.set_disk_error(error))).await.into_iter().flatten().sum::<u64>()
+    };
+    let victim =
+        |name: &String| Victim { name: name.clone(), exits: act.scene.processes.allow_exits(name), down: None };
     let mut victims: Vec<Victim> = nodes.iter().map(victim).collect();
-    set_all(Some(Ailment::FailingSyncs));
+    set_all(Some(DiskError::FailingSyncs)).await;
     let names = nodes.join(" ");
     act.announce(format!("failed the syncs of {names}"), &nodes);
 
     // A later write to the same page would save what failed, so `sync-error` lasts right up to the cut. A glitch ends
     // early, to show whether a node goes on writing behind the gap.
-    let mut ailment = Some(Ailment::FailingSyncs);
+    let mut error = Some(DiskError::FailingSyncs);
     let mut hits = 0;
     let start = Instant::now();
     let mut earliest_cut = start;
@@ -126,31 +131,27 @@ async fn fail_syncs(act: &mut Act<'_>, disks: &dyn FaultyDisks, group: Group) ->
     let glitch = Duration::from_secs_f64(act.step.lasts / 2.0);
     while !act.scene.stop.is_set() && victims.iter().any(|victim| victim.down.is_none()) {
         let now = Instant::now();
-        if act.step.variant == "sync-glitch" && now > start + glitch && ailment.take().is_some() {
-            hits += set_all(None);
+        if act.step.variant == "sync-glitch" && now > start + glitch && error.take().is_some() {
+            hits += set_all(None).await;
         }
-        let may_retry = |victim: &Victim| victim.down.is_none() && disks.awaits_retry(&victim.name);
-        if ailment.is_some() && now < start + PATIENCE && victims.iter().any(may_retry) {
+        if error.is_some() && now < start + PATIENCE && may_any_retry(act, &victims).await {
             earliest_cut = now + GRACE;
         }
         if act.is_over() && now >= earliest_cut {
             break;
         }
         act.wait(POLL_MILLISECONDS).await;
-        for victim in victims.iter_mut().filter(|victim| victim.down.is_none() && victim.excuse.exits() > 0) {
+        for victim in victims.iter_mut().filter(|victim| victim.down.is_none() && victim.exits.count() > 0) {
             victim.down = Some(act.scene.processes.kill(std::slice::from_ref(&victim.name)));
             act.announce(format!("{} stopped itself", victim.name), &[]);
         }
     }
     drop(load);
-    hits += set_all(ailment);
+    hits += set_all(error).await;
     let down = (hits > 0).then(|| act.scene.processes.cut_power(&nodes));
-    set_all(None);
+    set_all(None).await;
     ensure!(hits > 0, "no sync had anything to write on {names}");
-    let summary = match act.scene.system.disks() {
-        Some(disks) => format!("cut the power to {names}, losing {}", lose_unsynced(act, disks, &nodes)?),
-        None => format!("restarted {names}"),
-    };
+    let summary = format!("cut the power to {names}, losing {}", lose_unsynced(act, &nodes).await?);
     act.announce(summary, &[]);
     victims.iter_mut().for_each(|victim| victim.down = None);
     drop(down);

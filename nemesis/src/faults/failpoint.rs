@@ -1,8 +1,9 @@
 //! Strikes nodes at the few moments that matter, which random faults seldom hit.
 
+use super::process::lose_unsynced;
 use super::provocations::Provocation;
 use crate::{Ability, Act, Arming, Failpoints, Fault, Hold, Variant};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -41,7 +42,7 @@ impl Fault for Failpoint {
     }
 
     fn needs(&self) -> &[Ability] {
-        &[Ability::Network, Ability::Processes, Ability::Disks, Ability::Failpoints]
+        &[Ability::Network, Ability::Processes, Ability::Power, Ability::Snapshots, Ability::Failpoints]
     }
 
     fn variants(&self) -> Vec<Variant> {
@@ -58,7 +59,7 @@ impl Fault for Failpoint {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let scene = act.scene;
-        let failpoints = scene.system.failpoints().context("the target has no failpoints")?;
+        let failpoints = scene.system.failpoints()?;
         let area = &act.step.variant;
         let holding_data = area == "move" || act.chance(0.85);
         let group = act.replica_group(holding_data).await;
@@ -109,7 +110,7 @@ impl<'a> Trap<'a> {
             self.held.retain(|(_, until)| Instant::now() < *until);
             for node in self.nodes.clone() {
                 if let Some(point) = self.failpoints.take_hold(&node, &self.points) {
-                    self.strike(act, node, &point)?;
+                    self.strike(act, node, &point).await?;
                     struck += 1;
                 }
             }
@@ -117,7 +118,7 @@ impl<'a> Trap<'a> {
         Ok(struck)
     }
 
-    fn strike(&mut self, act: &mut Act, node: String, point: &str) -> Result<()> {
+    async fn strike(&mut self, act: &mut Act<'_>, node: String, point: &str) -> Result<()> {
         let victim = std::slice::from_ref(&node);
         let milliseconds = if self.action == Action::Stall { act.draw(500..1200) } else { act.draw(20..300) };
         let until = Instant::now() + Duration::from_millis(milliseconds);
@@ -133,8 +134,7 @@ impl<'a> Trap<'a> {
             }
             Action::Power => {
                 self.held.push((act.kill(victim), until));
-                let disks = act.scene.system.disks().context("the target does not say what it has synced")?;
-                format!("cut the power to {node} at {point}, losing {}", disks.cut_power(&node, act.draw(0..u64::MAX))?)
+                format!("cut the power to {node} at {point}, losing {}", lose_unsynced(act, victim).await?)
             }
         };
         act.announce(summary, victim);

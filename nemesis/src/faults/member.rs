@@ -2,7 +2,7 @@
 //! a different size, which is no harm.
 
 use crate::{Ability, Act, Fault, Members, Variant};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 
 pub(super) struct Member;
@@ -27,7 +27,7 @@ impl Fault for Member {
     }
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let members = act.scene.system.members().context("the target's members cannot be changed")?;
+        let members = act.scene.system.members()?;
         let _turn = act.take_turn(&act.scene.member_changes).await?;
         let group = act.replica_group(false).await;
         let old = act.choose_node(&group.nodes[..group.voters]);
@@ -35,7 +35,7 @@ impl Fault for Member {
         match &*act.step.variant {
             "transfer" => {
                 let heir = act.step.node.clone().unwrap_or_else(|| act.choose(&group.nodes[1..group.voters]));
-                members.transfer(heir.clone()).await?;
+                members.transfer(&heir).await?;
                 act.announce(format!("handed leadership to {heir}"), &[heir]);
                 Ok(())
             }
@@ -56,13 +56,13 @@ impl Fault for Member {
 async fn add(act: &mut Act<'_>, members: &dyn Members, group: u32) -> Result<()> {
     let new = members.add(group).await?;
     act.announce(format!("added {new} as an observer"), std::slice::from_ref(&new));
-    members.promote(new.clone()).await?;
+    members.promote(&new).await?;
     act.announce(format!("promoted {new}"), &[new]);
     Ok(())
 }
 
 async fn remove(act: &mut Act<'_>, members: &dyn Members, node: String) -> Result<()> {
-    members.remove(node.clone()).await?;
+    members.remove(&node).await?;
     act.announce(format!("removed {node}"), &[node]);
     Ok(())
 }

@@ -34,7 +34,7 @@ impl Fault for Migration {
     }
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let shards = act.scene.system.shards().context("the target has no shards")?;
+        let shards = act.scene.system.shards()?;
         let turn = tokio::time::timeout(Duration::from_secs(1), act.scene.shard_changes.lock()).await;
         let turn = turn.ok().context("another move is under way")?;
         let moves = rotation(shards).await?;

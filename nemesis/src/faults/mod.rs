@@ -15,10 +15,11 @@ mod partition;
 mod process;
 mod provocations;
 mod reconfig;
+mod rejoin;
 mod repair;
-mod roster;
 mod snapshot;
 
-pub use builtin::{RECONFIGURATION, builtin_faults, fault_names, reconfiguration_faults};
+pub use builtin::{RECONFIGURATION, builtin_faults, reconfiguration_faults};
+pub use clock::clock_by_name_only;
 pub use own::OwnFault;
-pub use roster::member_by_roster;
+pub use rejoin::Rejoin;

@@ -15,7 +15,7 @@ impl Fault for Packet {
     }
 
     fn needs(&self) -> &[Ability] {
-        &[Ability::Network]
+        &[Ability::Packets]
     }
 
     fn variants(&self) -> Vec<Variant> {

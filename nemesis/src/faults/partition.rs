@@ -59,7 +59,7 @@ impl Fault for Partition {
             *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.traffic().packets() > 0;
         }
         if !act.scene.nodes_must_talk {
-            act.excuse_silence();
+            act.allow_silence();
         }
         Ok(())
     }

@@ -2,9 +2,10 @@
 
 use super::outlast::hold_through_failover;
 use super::repair::until_ready;
-use crate::{Ability, Act, Disks, Fault, Group, Loss, Variant};
-use anyhow::{Context, Result};
+use crate::{Ability, Act, Fault, Group, Loss, Machine, Variant};
+use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::future::join_all;
 
 const TARGETS: [Variant; 5] = [
     Variant::new("node", 1.0, 3.0).deposing(),
@@ -15,7 +16,7 @@ const TARGETS: [Variant; 5] = [
 ];
 
 /// How long syncs hang before the power goes.
-const LAST_GASP_MILLISECONDS: u64 = 150;
+const HUNG_SYNC_MILLISECONDS: u64 = 150;
 
 /// How long a system that has recovered gets to work before its next cut.
 const SERVICE_MILLISECONDS: u64 = 1500;
@@ -106,7 +107,7 @@ impl Fault for Power {
     }
 
     fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::Disks]
+        &[Ability::Processes, Ability::Power]
     }
 
     fn variants(&self) -> Vec<Variant> {
@@ -119,9 +120,8 @@ impl Fault for Power {
     }
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let disks = act.scene.system.disks().context("the target does not say what it has synced")?;
         let mut turn = None;
-        if disks.recovers_slowly() {
+        if act.scene.recovers_slowly() {
             let _later_steps = act.scene.pace.stop_clock();
             turn = Some(act.take_turn(&act.scene.power_cuts).await?);
         }
@@ -129,15 +129,13 @@ impl Fault for Power {
         let victims = Victims::among(&group, act);
         act.wait_until_any_runs(&victims.nodes).await;
         // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
-        let mut are_held = false;
-        if act.step.variant == "group" || act.step.pick.is_multiple_of(2) {
-            victims.nodes.iter().for_each(|node| are_held |= disks.stop_syncing(node));
-        }
-        if are_held {
-            act.wait(LAST_GASP_MILLISECONDS).await;
+        let holds_syncs = act.step.variant == "group" || act.step.pick.is_multiple_of(2);
+        let drives: Vec<Machine> = victims.nodes.iter().filter_map(|node| with_drive(act, node)).collect();
+        if holds_syncs && join_all(drives.iter().map(Machine::stop_syncing)).await.iter().any(Result::is_ok) {
+            act.wait(HUNG_SYNC_MILLISECONDS).await;
         }
         let down = act.cut_power(&victims.nodes);
-        let lost = lose_unsynced(act, disks, &victims.nodes)?;
+        let lost = lose_unsynced(act, &victims.nodes).await?;
         act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
         hold_through_failover(act, &group, &victims.nodes).await;
         drop(down);
@@ -151,10 +149,22 @@ impl Fault for Power {
     }
 }
 
+/// The node's machine, if that has a drive which can lose power.
+fn with_drive(act: &Act, node: &str) -> Option<Machine> {
+    act.machine(node).ok().filter(|machine| machine.filesystem().is_some())
+}
+
 /// Takes what a power cut could from nodes that are down, and says in words what that was.
-pub(super) fn lose_unsynced(act: &mut Act, disks: &dyn Disks, nodes: &[String]) -> Result<String> {
+pub(super) async fn lose_unsynced(act: &mut Act<'_>, nodes: &[String]) -> Result<String> {
+    let seeds: Vec<u64> = nodes.iter().map(|_| act.draw(0..u64::MAX)).collect();
+    let cut = async |(node, seed): (&String, u64)| {
+        let Some(machine) = with_drive(act, node) else { return act.scene.system.lose_unsynced(node, seed) };
+        machine.lose_unsynced(seed).await.inspect_err(|error| {
+            act.scene.processes.note_failure(node, format!("could not have its power cut: {error:#}"));
+        })
+    };
     // Every disk is cut, even after one that cannot be, since a cut is what lets its syncs return again.
-    let losses: Vec<Result<Loss>> = nodes.iter().map(|node| disks.cut_power(node, act.draw(0..u64::MAX))).collect();
-    let lost: Loss = losses.into_iter().sum::<Result<_>>()?;
-    Ok(disks.model().map_or(lost.to_string(), |model| format!("{lost}, as {model} allows")))
+    let lost: Loss = join_all(nodes.iter().zip(seeds).map(cut)).await.into_iter().sum::<Result<_>>()?;
+    let filesystem = nodes.iter().find_map(|node| with_drive(act, node)?.filesystem());
+    Ok(filesystem.map_or(lost.to_string(), |filesystem| format!("{lost}, as {filesystem} allows")))
 }

@@ -53,12 +53,12 @@ impl Provocation {
                 let _cut = scene.links.impose(&both_ways(&nodes[..1], &nodes[1..]), Effect::CUT);
                 scene.stop.until(Instant::now() + ISOLATION).await;
             }
-            Provocation::Compact => compact(scene, nodes).await?,
+            Provocation::Compact => compact(scene, nodes).await,
             Provocation::LeaveFollowerBehind => {
                 let (others, follower) = nodes.split_at(nodes.len() - 1);
                 let _cut = scene.links.impose(&both_ways(follower, others), Effect::CUT);
                 scene.stop.until(Instant::now() + ABSENCE).await;
-                compact(scene, others).await?;
+                compact(scene, others).await;
             }
             Provocation::SwapShards => swap(scene, group.id).await?,
         }
@@ -66,16 +66,14 @@ impl Provocation {
     }
 }
 
-async fn compact(scene: &Scene<'_>, nodes: &[String]) -> Result<()> {
-    let disks = scene.system.disks().context("the target cannot be told to take a snapshot")?;
+async fn compact(scene: &Scene<'_>, nodes: &[String]) {
     // A node that is struck meanwhile does not answer.
-    join_all(nodes.iter().map(|node| disks.compact(node.clone()))).await;
-    Ok(())
+    join_all(nodes.iter().map(|node| scene.system.compact(node))).await;
 }
 
 /// The group is then the source of one move and the destination of another.
 async fn swap(scene: &Scene<'_>, group: u32) -> Result<()> {
-    let shards = scene.system.shards().context("the target has no shards")?;
+    let shards = scene.system.shards()?;
     let _turn = scene.shard_changes.try_lock().context("another move is under way")?;
     let map = shards.map().await?;
     let other = map.joined.iter().copied().find(|&other| other != group).context("no other group is joined")?;

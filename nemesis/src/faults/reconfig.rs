@@ -1,7 +1,7 @@
 //! Joins, leaves, moves and swaps.
 
 use crate::{Ability, Act, Fault, Reconfiguration, ShardMap, Shards, Variant};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 
 const BURST: usize = 5;
@@ -29,7 +29,7 @@ impl Fault for Reconfig {
     }
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let shards = act.scene.system.shards().context("the target has no shards")?;
+        let shards = act.scene.system.shards()?;
         let Ok(_turn) = act.scene.shard_changes.try_lock() else { return Ok(()) };
         let map = shards.map().await?;
         let absent = map.absent();

@@ -1,7 +1,7 @@
 //! What an operator does for a node that has stopped itself, or is to be replaced.
 
-use crate::{Act, Excuse, Roster};
-use anyhow::{Result, anyhow};
+use crate::Act;
+use anyhow::Result;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -13,44 +13,31 @@ const MOST_EXITS: usize = 2;
 
 /// Whether the node serves again, or at least no longer stops itself.
 pub(super) async fn comes_back(act: &Act<'_>, node: &str) -> bool {
-    let excuse = act.scene.processes.excuse(node);
-    until_ready(act, node, || excuse.exits() >= MOST_EXITS).await;
-    excuse.exits() < MOST_EXITS
+    let exits = act.scene.processes.allow_exits(node);
+    until_ready(act, node, || exits.count() >= MOST_EXITS).await;
+    exits.count() < MOST_EXITS
 }
 
 pub(super) async fn until_ready(act: &Act<'_>, node: &str, is_hopeless: impl Fn() -> bool) {
     let deadline = Instant::now() + PATIENCE;
+    let is_hopeless = || is_hopeless() || act.scene.processes.lost_host().is_some();
     while !is_hopeless() && Instant::now() < deadline && !act.scene.system.is_ready(node).await {
         sleep(BETWEEN_ATTEMPTS).await;
     }
 }
 
-/// An attempt that fails may have worked, so there is no way back.
-async fn insist(roster: &dyn Roster, what: String, attempt: impl AsyncFn() -> Result<()>) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE;
-    while let Err(error) = attempt().await {
-        if Instant::now() > deadline {
-            let reason = format!("could not {what} within {} s: {error:#}", PATIENCE.as_secs());
-            roster.give_up(reason.clone());
-            return Err(anyhow!(reason));
-        }
-        sleep(BETWEEN_ATTEMPTS).await;
-    }
-    Ok(())
-}
-
 /// Takes the node out, and when the step is over brings it back with an empty disk.
-pub(super) async fn replace(act: &mut Act<'_>, roster: &dyn Roster, node: &str) -> Result<()> {
+pub(super) async fn replace(act: &mut Act<'_>, node: &str) -> Result<()> {
+    let members = act.scene.system.members()?;
     let nodes = [node.to_string()];
     // A new member may refuse to start while it cannot reach the others.
-    let _excuse: Excuse = act.scene.processes.excuse(node);
+    let _exits = act.scene.processes.allow_exits(node);
     let down = act.scene.processes.kill(&nodes);
     act.announce(format!("stopped {node}"), &nodes);
-    insist(roster, format!("remove {node}"), async || roster.remove(node).await).await?;
+    members.remove(node).await?;
     act.announce(format!("removed {node}"), &nodes);
     act.hold().await;
-    roster.wipe(node)?;
-    insist(roster, format!("add {node}"), async || roster.add(node).await).await?;
+    members.rejoin(node).await?;
     act.announce(format!("added {node} again, with an empty disk"), &nodes);
     drop(down);
     until_ready(act, node, || false).await;

@@ -2,7 +2,7 @@
 
 use super::cuts::{both_ways, cut_replies};
 use crate::{Ability, Act, Effect, Fault, Variant};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use std::time::Duration;
@@ -16,7 +16,7 @@ impl Fault for Snapshot {
     }
 
     fn needs(&self) -> &[Ability] {
-        &[Ability::Network, Ability::Processes, Ability::Disks]
+        &[Ability::Network, Ability::Processes, Ability::Snapshots]
     }
 
     fn variants(&self) -> Vec<Variant> {
@@ -29,8 +29,7 @@ impl Fault for Snapshot {
 }
 
 async fn compact(act: &Act<'_>, nodes: &[String]) -> Result<()> {
-    let disks = act.scene.system.disks().context("the target cannot be told to take a snapshot")?;
-    let outcomes = join_all(nodes.iter().map(|node| disks.compact(node.clone()))).await;
+    let outcomes = join_all(nodes.iter().map(|node| act.scene.system.compact(node))).await;
     ensure!(outcomes.iter().any(Result::is_ok), "no node took a snapshot");
     Ok(())
 }

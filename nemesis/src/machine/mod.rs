@@ -1,11 +1,22 @@
-//! Where a node lives: its processes, its network, its drive and its clock.
+//! Where a node lives.
+//!
+//! A `handle` makes the `calls` that a machine answers. `local` answers them, with a node's `process`, its `drive`, its
+//! `clock` and a host on a `network`. `ssh` carries the same calls to an agent, which has `local` answer them there.
+//! `processes` keeps the machines of one run, and decides when a node is restarted and when it has crashed.
 
+pub(crate) mod calls;
 pub(crate) mod clock;
-#[cfg(target_os = "linux")]
+mod damage;
+pub(crate) mod disk;
+#[cfg_attr(not(target_os = "linux"), path = "no_drive.rs")]
 pub(crate) mod drive;
+pub(crate) mod handle;
+pub(crate) mod local;
 pub(crate) mod network;
 pub(crate) mod process;
+pub(crate) mod processes;
 #[cfg(target_os = "linux")]
-pub(crate) mod seccomp;
+mod seccomp;
+pub(crate) mod ssh;
 #[cfg(target_os = "linux")]
 pub(crate) mod supervision;

@@ -1,12 +1,15 @@
 //! One step in progress, and the means that it has.
 
+use crate::machine::handle::Machine;
 use crate::machine::network::links::{Effect, Links, Rule, Traffic};
-use crate::machine::process::processes::{Hold, Processes};
+use crate::machine::processes::{Hold, Processes};
+use crate::plan::ability::Ability;
 use crate::plan::failover::Failovers;
 use crate::plan::pace::Pace;
 use crate::plan::step::{Progress, ScheduledStep};
 use crate::plan::stop::Stop;
 use crate::plan::system::{Node, System};
+use anyhow::Context;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::cell::{Cell, RefCell};
@@ -24,7 +27,9 @@ const POLL_MILLISECONDS: u64 = 20;
 pub struct Scene<'a> {
     /// The system under test.
     pub system: &'a dyn System,
-    /// Its processes.
+    /// What it lets faults do. That is nothing unless this is set.
+    pub abilities: &'a [Ability],
+    /// Its nodes' processes and machines.
     pub processes: &'a Processes,
     /// Its network.
     pub links: &'a Links,
@@ -46,9 +51,9 @@ pub struct Scene<'a> {
     pub(crate) effective_faults: RefCell<BTreeSet<String>>,
     /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
     pub shard_changes: Mutex<()>,
-    /// The same for changes of members.
+    /// Held while members are changed, for the same reason.
     pub member_changes: Mutex<()>,
-    /// And for clocks, power and disks.
+    /// Held while a clock is wrong, while the power is cut, and while a disk is harmed.
     pub(crate) clock_changes: Mutex<()>,
     pub(crate) power_cuts: Mutex<()>,
     disk_changes: Mutex<()>,
@@ -67,6 +72,7 @@ impl<'a> Scene<'a> {
     ) -> Scene<'a> {
         Scene {
             system,
+            abilities: &[],
             processes,
             links,
             clients,
@@ -94,7 +100,17 @@ impl<'a> Scene<'a> {
 
     /// Held while a disk is harmed. Where that can end in wiping the node, no other may be wiped meanwhile.
     pub(crate) fn disk_changes(&self) -> &Mutex<()> {
-        if self.system.roster().is_some() { &self.member_changes } else { &self.disk_changes }
+        if self.can_rejoin() { &self.member_changes } else { &self.disk_changes }
+    }
+
+    pub(crate) fn can_rejoin(&self) -> bool {
+        self.abilities.contains(&Ability::Rejoin)
+    }
+
+    /// Whether a power cut must wait until the nodes are back from the last, since otherwise they might never serve.
+    /// A system that needs no drive for a power cut is one that was built for these tests, and is back at once.
+    pub(crate) fn recovers_slowly(&self) -> bool {
+        self.processes.machines().iter().any(|machine| machine.filesystem().is_some())
     }
 }
 
@@ -175,7 +191,7 @@ impl<'a> Act<'a> {
     }
 
     /// Has the step count although no packet has met it, for a system whose nodes need never talk.
-    pub(crate) fn excuse_silence(&self) {
+    pub(crate) fn allow_silence(&self) {
         self.traffic.take();
     }
 
@@ -226,6 +242,11 @@ impl<'a> Act<'a> {
     /// Whether [`Act::hold`] would return at once.
     pub fn is_over(&self) -> bool {
         self.scene.stop.is_set() || Instant::now() >= self.end
+    }
+
+    /// Where a node lives. Through that a fault can run commands, change files, and reach the node's drive and clock.
+    pub fn machine(&self, node: &str) -> anyhow::Result<Machine> {
+        self.scene.processes.machine(node).with_context(|| format!("{node} has been removed, or is on no machine"))
     }
 
     /// Applies an effect to each `(from, to)`.

@@ -1,5 +1,6 @@
 //! What a fault is.
 
+use crate::plan::ability::Ability;
 use crate::plan::act::Act;
 use anyhow::Result;
 use async_trait::async_trait;
@@ -34,30 +35,6 @@ pub trait Fault: Send + Sync {
     fn may_prove_impossible(&self) -> bool {
         false
     }
-}
-
-/// What a target lets faults do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Ability {
-    /// Its packets obey the run's [`Links`](crate::Links).
-    Network,
-    /// Its nodes are among the run's [`Processes`](crate::Processes).
-    Processes,
-    /// It has [`Shards`](crate::Shards), and group 0 is their controller.
-    Shards,
-    /// It has [`Members`](crate::Members).
-    Members,
-    /// It has [`Disks`](crate::Disks).
-    Disks,
-    /// It has [`Failpoints`](crate::Failpoints).
-    Failpoints,
-    /// It has [`FaultyDisks`](crate::FaultyDisks), whose calls can be made to fail.
-    FaultyDisks,
-    /// It has [`FaultyDisks`](crate::FaultyDisks), whose files can be damaged.
-    DataFiles,
-    /// It has [`Clocks`](crate::Clocks).
-    Clocks,
 }
 
 /// One form of a fault.

@@ -1,5 +1,6 @@
 //! What a fault is, when each comes, and what it can do while it runs.
 
+pub(crate) mod ability;
 pub(crate) mod act;
 pub(crate) mod failover;
 pub(crate) mod fault;

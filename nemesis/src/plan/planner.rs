@@ -202,9 +202,11 @@ impl<'a> Planner<'a> {
 mod tests {
     use super::*;
     use crate::{RECONFIGURATION, Schedule, builtin_faults, reconfiguration_faults};
+    use std::sync::LazyLock;
 
     fn everything() -> Vec<&'static str> {
-        crate::fault_names().chain(RECONFIGURATION).collect()
+        static FAULTS: LazyLock<Vec<Arc<dyn Fault>>> = LazyLock::new(builtin_faults);
+        FAULTS.iter().map(|fault| fault.name()).chain(RECONFIGURATION).collect()
     }
 
     fn named(name: &str) -> Arc<dyn Fault> {

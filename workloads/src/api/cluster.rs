@@ -46,7 +46,7 @@ pub trait Cluster: nemesis::System {
         Ok(())
     }
 
-    #[doc(hidden)]
+    /// For benchmarks of the built-in targets: how another process can open sessions.
     fn endpoint(&self) -> Option<Endpoint> {
         None
     }

@@ -1,10 +1,10 @@
 //! The real hosts that a test's nodes are to run on, by Jepsen's flags.
 
 use crate::support::node_list;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, Command, FromArgMatches};
+use nemesis::SshHost;
 use serde::{Deserialize, Serialize};
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
 /// With no names, the nodes run on this machine.
@@ -16,19 +16,16 @@ pub struct Hosts {
     pub private_key: Option<PathBuf>,
 }
 
-pub struct HostName<'a> {
-    pub destination: &'a str,
-    /// Where its node listens, if that is not where `ssh` reaches it.
-    pub address: Option<Ipv4Addr>,
-}
-
 impl Hosts {
     pub fn is_empty(&self) -> bool {
         self.names.is_empty()
     }
 
-    pub fn each(&self) -> Result<Vec<HostName<'_>>> {
-        let mut hosts = Vec::<HostName>::new();
+    pub fn each(&self) -> Result<Vec<SshHost>> {
+        if let Some(key) = &self.private_key {
+            std::fs::File::open(key).with_context(|| format!("cannot read the key {}", key.display()))?;
+        }
+        let mut hosts = Vec::<SshHost>::new();
         for name in &self.names {
             let (destination, address) =
                 name.split_once('=').map_or((&**name, None), |(host, address)| (host, Some(address)));
@@ -44,7 +41,8 @@ impl Hosts {
             );
             let address = address.map(str::parse).transpose();
             let address = address.map_err(|_| anyhow::anyhow!("in {name:?}, an IPv4 address must follow the ="))?;
-            hosts.push(HostName { destination, address });
+            let (username, private_key) = (self.username.clone(), self.private_key.clone());
+            hosts.push(SshHost { destination: destination.into(), address, username, private_key });
         }
         Ok(hosts)
     }
@@ -56,7 +54,7 @@ const HEADING: &str = "Nodes on real hosts";
 #[derive(clap::Args)]
 #[group(skip)]
 struct HostFlags {
-    /// Run a node of the target file on this host, over ssh; may be repeated. HOST=ADDRESS names the address for its node
+    /// Run a node on this host, over ssh; may be repeated. HOST=ADDRESS names the address for its node
     #[arg(long, short, value_name = "HOST", help_heading = HEADING)]
     node: Vec<String>,
     /// The same, comma-separated

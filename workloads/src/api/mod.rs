@@ -12,7 +12,7 @@ mod workload;
 
 pub use cluster::Cluster;
 pub use endpoint::Endpoint;
-pub use hosts::{HostName, Hosts};
+pub use hosts::Hosts;
 pub use knobs::Knob;
 pub use recorder::Recorder;
 pub use session::{Answer, Seat, Session};

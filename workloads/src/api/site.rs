@@ -1,12 +1,15 @@
 //! What a run gives a target to run on.
 
+use super::hosts::Hosts;
 use super::recorder::Recorder;
 use crate::support::load::{Gauge, Reading};
 use anyhow::{Result, anyhow, bail};
-use nemesis::{Ability, Links, Processes};
+use futures_util::future::try_join_all;
+use nemesis::{Ability, Equipment, Filesystem, Host, Links, Machine, Processes, Program};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, Settings};
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -77,32 +80,82 @@ impl Site {
         self.purpose != Purpose::Speed
     }
 
-    /// Whether some fault in the run's plan needs this. A target can leave out what none needs, such as a
-    /// [`nemesis::Drive`], which costs speed.
+    /// Whether some fault in the run's plan needs this.
     pub fn needs(&self, ability: Ability) -> bool {
         self.needs.contains(&ability)
     }
 
-    /// Starts a node on a host, in an empty folder of its own, and again whenever a fault has killed it.
-    #[cfg(target_os = "linux")]
+    /// What a node's machine needs for the faults in the run's plan, and no more, since a drive and a clock cost speed.
+    pub fn equipment(&self) -> Equipment {
+        Equipment {
+            has_drive: self.needs(Ability::Power) || self.needs(Ability::DiskErrors),
+            filesystem: Some(Filesystem::default()),
+            max_clock_drift: self.needs(Ability::Clocks).then_some(0.0),
+            ..Equipment::default()
+        }
+    }
+
+    /// Starts a node on a host, in an empty folder of its own, and again whenever a fault has killed it. Its machine
+    /// gets [`Site::equipment`], so the target may list any ability that a machine provides.
     pub fn start_node(
         &self,
         name: &str,
-        host: &nemesis::Host,
+        host: &Host,
         program: impl Into<PathBuf>,
-        args: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
+        args: impl IntoIterator<Item = impl Into<OsString>>,
     ) -> Result<()> {
-        let folder = self.data.join(name);
-        std::fs::create_dir_all(&folder)?;
-        let own_host = host.clone();
-        let program = program.into();
-        let args: Vec<_> = args.into_iter().map(Into::into).collect();
-        let command = move || {
-            let mut command = std::process::Command::new(&program);
-            own_host.place(command.args(&args).current_dir(&folder).stdin(std::process::Stdio::null()));
-            Ok(command)
-        };
-        self.processes.start_on(name, host, Box::new(command), None)
+        let machine = Machine::local(name, self.data.join(name), host);
+        machine.provision(self.equipment())?;
+        let words: Vec<OsString> =
+            [program.into().into()].into_iter().chain(args.into_iter().map(Into::into)).collect();
+        self.processes.start(&machine, move || Ok(Program::new(&words)))
+    }
+
+    /// Gives each node a machine on one of the real hosts, which are dealt out in turn from the one numbered `first`.
+    pub(crate) async fn connect(&self, hosts: &Hosts, nodes: &[String], first: usize) -> Result<Vec<Machine>> {
+        let hosts = hosts.each()?;
+        let places = || nodes.iter().zip(hosts.iter().cycle().skip(first));
+        let machines = try_join_all(places().map(|(node, host)| Machine::connect(node, host))).await?;
+        for ((node, host), machine) in places().zip(&machines) {
+            let explanation = format!("{node} ran on {}, at {}", host.destination, machine.address());
+            self.note(Notice::Remark { explanation });
+        }
+        Ok(machines)
+    }
+
+    /// What set-up has written would be on the disk by the time that a real cluster is put to work.
+    pub(crate) async fn sync_drives(&self) -> Result<()> {
+        try_join_all(self.processes.machines().iter().map(Machine::sync)).await.map(drop)
+    }
+
+    /// Puts in the history what the drives have noticed.
+    pub(crate) async fn note_drives(&self) {
+        for machine in self.processes.machines() {
+            let name = machine.name();
+            match machine.drive_report().await {
+                Ok(report) => {
+                    let remark = |text| self.note(Notice::Remark { explanation: format!("{name} {text}") });
+                    report.remarks.iter().for_each(remark);
+                    report
+                        .doubts
+                        .iter()
+                        .for_each(|text| self.doubt(DoubtKind::FaultUntested, format!("{name} {text}")));
+                }
+                Err(error) => {
+                    self.doubt(DoubtKind::Harness, format!("{name} could not be asked about its disk: {error:#}"))
+                }
+            }
+        }
+    }
+
+    /// Returns only if a real host is lost, after which there is no use in waiting for the cluster.
+    pub(crate) async fn until_host_is_lost(&self) -> String {
+        loop {
+            if let Some(host) = self.processes.lost_host() {
+                return format!("the host {host} was still lost");
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
     }
 
     /// Tries again and again until `probe` succeeds. It gives up after a minute, or when a node has crashed.

@@ -52,8 +52,6 @@ pub trait Target: Send + Sync {
 pub struct Abilities {
     /// What faults may do to it.
     pub allows: Vec<Ability>,
-    /// The names of faults that it cannot take, although it has what they need.
-    pub lacks: Vec<String>,
     /// Faults that only it has.
     pub own_faults: Vec<Arc<dyn Fault>>,
     /// The changes of its configuration that run beside the faults.

@@ -14,10 +14,6 @@ pub enum Helper {
     /// Some of a benchmark's clients
     #[command(hide = true)]
     BenchClients,
-    /// Runs a node on a real host, for a test on another machine
-    #[cfg(target_os = "linux")]
-    #[command(hide = true)]
-    Agent { folder: std::path::PathBuf },
     /// A node that is several commands
     #[command(hide = true)]
     Together { lines: String },
@@ -42,8 +38,6 @@ impl Helper {
             #[cfg(feature = "clients")]
             Helper::Client(args) => targets::clients::main(args),
             Helper::BenchClients => bench::serve_as_clients(),
-            #[cfg(target_os = "linux")]
-            Helper::Agent { folder } => targets::serve_as_agent(&folder),
             Helper::Together { lines } => targets::together(&lines),
             #[cfg(feature = "store")]
             Helper::Mapreduce(args) => targets::store::mapreduce::main(args),

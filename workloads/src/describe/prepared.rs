@@ -74,7 +74,7 @@ impl Prepared {
         let schedule = match &options.plan {
             Some(plan) => checked_plan(plan, &faults, &abilities)?,
             None => {
-                let chosen = choose_faults(options, suite, &offered, &settings.target)?;
+                let chosen = choose_faults(options, suite, &abilities, &settings.target)?;
                 draw_plan(options, &settings, &abilities, timing, chosen)
             }
         };
@@ -199,16 +199,19 @@ fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
 fn choose_faults(
     options: &TestOptions,
     suite: &Suite,
-    offered: &[Arc<dyn Fault>],
+    abilities: &Abilities,
     target: &str,
 ) -> Result<Vec<Arc<dyn Fault>>> {
     let asked = options.fault_names();
-    let list = names(offered).join(", ");
+    let offered = suite.faults_offered(abilities);
+    let list = names(&offered).join(", ");
     for &name in asked.iter().filter(|name| !["all", "none"].contains(name)) {
         if !offered.iter().any(|fault| fault.name() == name) {
-            let exists = suite.faults.iter().any(|fault| fault.name() == name);
-            ensure!(exists, "there is no fault {name:?}; the faults are {list}, all and none");
-            bail!("{target} cannot take the {name} fault, only {list}");
+            let known = suite.faults.iter().find(|fault| fault.name() == name);
+            let reason = known.and_then(|fault| Ability::refusal(fault.needs(), &abilities.allows));
+            let reason =
+                reason.with_context(|| format!("there is no fault {name:?}; the faults are {list}, all and none"))?;
+            bail!("{target} cannot take the {name} fault, since {reason}; it takes {list}");
         }
     }
     ensure!(!asked.contains(&"none") || asked.len() == 1, "--nemesis none cannot go with other faults");

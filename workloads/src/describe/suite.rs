@@ -5,7 +5,7 @@ use crate::targets::{self, TargetOptions};
 use crate::workloads;
 use anyhow::Result;
 use checker::{Builtin, Checker};
-use nemesis::Fault;
+use nemesis::{Ability, Fault};
 use reports::Settings;
 use std::sync::Arc;
 
@@ -82,13 +82,11 @@ impl Suite {
     }
 
     pub(crate) fn faults_offered(&self, abilities: &Abilities) -> Vec<Arc<dyn Fault>> {
-        let is_possible = |fault: &&Arc<dyn Fault>| fault.needs().iter().all(|need| abilities.allows.contains(need));
+        let is_possible = |fault: &&Arc<dyn Fault>| Ability::refusal(fault.needs(), &abilities.allows).is_none();
         let is_hidden = |fault: &&Arc<dyn Fault>| abilities.own_faults.iter().any(|own| own.name() == fault.name());
         self.faults
             .iter()
-            .filter(|fault| {
-                is_possible(fault) && !is_hidden(fault) && !abilities.lacks.iter().any(|name| name == fault.name())
-            })
+            .filter(|fault| is_possible(fault) && !is_hidden(fault))
             .chain(&abilities.own_faults)
             .cloned()
             .collect()

@@ -6,10 +6,11 @@ use nemesis::{Miss, Progress, Scene, ScheduledStep};
 use reports::events::{FaultEvent, FaultPhase, Notice};
 
 /// `hosts` are those of the clients.
-pub(super) fn scene<'a>(test: &Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
+pub(super) fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
     // Replies are cut for most of each round, which on the only host would leave no service to test.
     let (spared, clients) = hosts.split_at(usize::from(hosts.len() == 1));
     let mut scene = Scene::new(run.cluster, &run.site.processes, &run.site.links, clients, run.stop);
+    scene.abilities = &test.abilities.allows;
     scene.spared_clients = spared;
     scene.failovers = run.site.failovers.clone();
     scene.nodes_must_talk = test.workload.nodes_must_talk();

@@ -101,6 +101,7 @@ impl Phases<'_> {
             cluster = self.test.target.start(self.site) => cluster?,
             () = self.interrupt.wait() => return Ok(()),
         };
+        self.site.sync_drives().await?;
         let run = &Run { site: self.site, cluster: &*cluster, stop: &self.interrupt.child() };
         let steps = async {
             match load {
@@ -147,6 +148,7 @@ impl Phases<'_> {
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
         run.cluster.last_look();
+        self.site.note_drives().await;
         self.site.note(Notice::Finish {});
         Ok(())
     }
@@ -212,7 +214,10 @@ impl Phases<'_> {
         let reading = self.site.gauge.reading();
         let deadline = std::time::Instant::now() + timeout;
         driver.recover(run, timeout).await;
-        let unsettled = run.cluster.settle(deadline).await.err();
+        let unsettled = tokio::select! {
+            settled = run.cluster.settle(deadline) => settled.err(),
+            problem = self.site.until_host_is_lost() => Some(problem),
+        };
         self.phase.set(Phase::FinalReads);
         self.site.recorder.begin_final_reads();
         let unread = driver.finish(run, if unsettled.is_some() { SHORT_TIMEOUT } else { timeout }).await?;

@@ -173,6 +173,12 @@ impl Test {
         self
     }
 
+    /// Runs the nodes on these real hosts, as `--nodes` does.
+    pub fn hosts(mut self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Test {
+        self.options.common.target.hosts.names = hosts.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Switches on one of the target's deliberate bugs.
     pub fn plant(mut self, bug: &str) -> Test {
         self.options.plant = Some(bug.into());

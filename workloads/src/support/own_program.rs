@@ -1,7 +1,8 @@
 //! Starts this program again as a store node, a preset's client or another of the harness's helpers.
 
+use nemesis::{Program, Remote};
+use std::ffi::OsString;
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -21,10 +22,11 @@ pub fn was_started_as_helper() -> bool {
     std::env::var_os(MARK).is_some_and(|marked| std::env::current_exe().is_ok_and(|own| own == marked))
 }
 
-/// Lets the command, or any that it runs, start this program as a helper.
-pub fn allow_helpers(command: &mut Command) {
+/// Lets the program, or any that it runs, start this one as a helper. A real host has a copy of its own.
+pub fn allow_helpers(program: &mut Program, remote: Option<&Remote>) {
     if !HAS_OUR_MAIN.load(Ordering::Relaxed) {
-        command.envs(std::env::current_exe().map(|own| (MARK, own)));
+        let own = remote.map_or_else(std::env::current_exe, |remote| Ok(remote.own_program().into()));
+        program.env.extend(own.map(|own| (MARK.into(), Some(own.into()))));
     }
 }
 
@@ -35,9 +37,15 @@ pub fn path_for_hosts() -> io::Result<PathBuf> {
     if nemesis::is_in_sandbox() { nemesis::own_program() } else { std::env::current_exe() }
 }
 
+/// This program with these arguments, on this machine or on a real host.
+pub fn program(args: &[OsString], remote: Option<&Remote>) -> io::Result<Program> {
+    let own = remote.map_or_else(nemesis::own_program, |remote| Ok(remote.own_program().into()))?;
+    let mut program = Program::new([own.as_os_str()].into_iter().chain(args.iter().map(OsString::as_os_str)));
+    program.arg0 = Some(super::terminal::program_name().into());
+    allow_helpers(&mut program, remote);
+    Ok(program)
+}
+
 pub fn command() -> io::Result<Command> {
-    let mut command = Command::new(nemesis::own_program()?);
-    command.arg0(super::terminal::program_name());
-    allow_helpers(&mut command);
-    Ok(command)
+    Ok(program(&[], None)?.command())
 }

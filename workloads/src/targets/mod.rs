@@ -11,8 +11,6 @@ pub mod store;
 mod text;
 mod together;
 
-#[cfg(target_os = "linux")]
-pub use file::serve_as_agent;
 pub use options::{TargetOptions, Variables, default_name};
 pub use together::together;
 
@@ -48,7 +46,7 @@ fn described(
     others: &[&str],
     hosts: &Hosts,
 ) -> Result<Arc<dyn Target>> {
-    Ok(Arc::new(file::External::load(name, variables, others, hosts)?))
+    Ok(Arc::new(file::TargetFile::load(name, variables, others, hosts)?))
 }
 
 #[cfg(not(target_os = "linux"))]

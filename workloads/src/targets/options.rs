@@ -65,7 +65,7 @@ impl TargetOptions {
     pub fn open(&self, added: &[Arc<dyn Target>]) -> Result<Arc<dyn Target>> {
         let builtin: [Arc<dyn Target>; _] = [
             #[cfg(feature = "store")]
-            Arc::new(Store { shape: self.shape }),
+            Arc::new(Store { shape: self.shape, hosts: self.hosts.clone() }),
         ];
         let written_in_rust = [&builtin, added].concat();
         let name = self.name.as_deref().unwrap_or(default_name(added));
@@ -76,10 +76,9 @@ impl TargetOptions {
             let has_login = self.hosts != Hosts::default();
             ensure!(!has_login, "--username and --ssh-private-key go with --node, --nodes or --nodes-file");
         } else {
-            ensure!(
-                !known.contains(&name),
-                "{name} runs only on this machine; real hosts take a preset or a target file as --target"
-            );
+            self.hosts.each()?;
+            let is_added = added.iter().any(|target| target.name() == name);
+            ensure!(!is_added, "{name} starts its own nodes, and so runs only on this machine");
         }
         let isolation = self.isolation.clone().map(|level| (ISOLATION.into(), level));
         let variables: BTreeMap<String, String> = isolation.into_iter().chain(self.variables.set.clone()).collect();
@@ -89,7 +88,7 @@ impl TargetOptions {
                 ensure!(variables.is_empty(), "--set is for the variables of a target file, and {name} has none");
                 Ok(target.clone())
             }
-            None if name == maelstrom::NAME => Ok(Arc::new(Maelstrom::new(&variables)?)),
+            None if name == maelstrom::NAME => Ok(Arc::new(Maelstrom::new(&variables, &self.hosts)?)),
             None => super::described(name, &variables, &known, &self.hosts),
         }
     }

@@ -1,7 +1,7 @@
 //! Failed syncs, and the ways in which data that is not durable could get past a power cut.
 
 use crate::*;
-use shardquake::nemesis::Ailment;
+use shardquake::nemesis::DiskError;
 use shardquake::{Ability, Act, Fault, Result, Test, async_trait};
 use std::fs;
 
@@ -88,17 +88,17 @@ impl Fault for Needing {
 
     async fn run(&self, act: &mut Act<'_>) -> Result<()> {
         let nodes = [act.victim().await];
-        let (system, node) = (act.scene.system, &nodes[0]);
+        let machine = act.machine(&nodes[0])?;
         match self.0[0] {
-            Ability::Clocks => anyhow::ensure!(system.clocks().unwrap().clock(node).is_some(), "it has no clock"),
-            Ability::Disks => {
+            Ability::Clocks => machine.check_clock_reach().await?,
+            Ability::Power => {
                 let _down = act.kill(&nodes);
-                system.disks().unwrap().cut_power(node, 1)?;
+                machine.lose_unsynced(1).await?;
             }
             _ => {
-                system.faulty_disks().unwrap().set_ailment(node, Some(Ailment::Stalled))?;
+                machine.set_disk_error(Some(DiskError::Stalled)).await?;
                 act.wait(100).await;
-                system.faulty_disks().unwrap().set_ailment(node, None)?;
+                machine.set_disk_error(None).await?;
             }
         }
         act.announce("did my thing", &nodes);
@@ -115,15 +115,16 @@ fn provides(test: Test, ability: Ability) {
 }
 
 #[test]
-fn a_fault_written_in_rust_gets_the_stores_drives() {
-    provides(Test::new("shardkv").shape(1, 3), Ability::FaultyDisks);
+fn a_fault_written_in_rust_gets_the_stores_drives_and_clocks() {
+    provides(Test::new("shardkv").shape(1, 3), Ability::Clocks);
+    provides(Test::new("shardkv").shape(1, 3), Ability::DiskErrors);
 }
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
 fn a_fault_written_in_rust_gets_the_drive_or_clock_that_it_needs() {
     let target = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/toys/target.toml");
-    for ability in [Ability::Disks, Ability::FaultyDisks, Ability::Clocks] {
+    for ability in [Ability::Power, Ability::DiskErrors, Ability::Clocks] {
         provides(Test::new(target), ability);
     }
 }

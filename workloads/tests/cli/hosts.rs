@@ -10,7 +10,12 @@ fn in_lab(test: &str) {
     let mut command = Command::new(words[0]);
     exits(
         0,
-        command.args(&words[1..]).args(["python3", lab, env!("CARGO_BIN_EXE_shardquake"), test]).output().unwrap(),
+        command
+            .args(&words[1..])
+            .args(["python3", lab, env!("CARGO_BIN_EXE_shardquake"), test])
+            .arg(std::env::current_exe().unwrap())
+            .output()
+            .unwrap(),
     );
 }
 
@@ -81,18 +86,42 @@ fn a_server_that_another_program_starts_is_refused() {
 }
 
 #[test]
+#[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
+fn etcd_takes_the_faults_of_disks_clocks_and_members() {
+    in_lab("etcd_takes_the_faults_of_disks_clocks_and_members");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn packets_are_lost_duplicated_and_delayed() {
+    in_lab("packets_are_lost_duplicated_and_delayed");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn the_store_takes_its_faults() {
+    in_lab("the_store_takes_its_faults");
+}
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn a_new_fault_reaches_every_kind_of_target() {
+    in_lab("a_new_fault_reaches_every_kind_of_target");
+}
+
+#[test]
 fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
     let root = tempfile::tempdir().unwrap();
     let with_pid = "nodes = ['a']\ncommands = [['true']]\nready = ['true']\nclient.command = ['echo', '{{ pid }}']";
     std::fs::write(root.path().join("pid.toml"), with_pid).unwrap();
     for (line, reason) in [
         ("--target pid.toml --nodes a", "client.command cannot use pid with real hosts"),
-        ("--nodes a,b,c", "shardkv runs only on this machine"),
+        ("--nodes a,b,c --nemesis failpoint", "no failpoints that the run can reach"),
         ("--target etcd --nodes a,b", "it has 3 nodes, and 2 hosts are named"),
         ("--target etcd --nodes a,b --node a", "a is named twice"),
         ("--target etcd --nodes a,b --node=-oProxyCommand", "is not the name of a host"),
         ("--target etcd --nodes=", "is not the name of a host"),
-        ("--target etcd --nodes a,b,c --nemesis packet", "cannot take the packet fault"),
+        ("--target etcd --nodes a,b,c --nemesis snapshot", "it cannot be told to take a snapshot"),
         ("--target etcd --username root", "go with --node"),
         ("--target etcd --nodes-file missing", "cannot read the nodes"),
         ("matrix --target etcd --nodes a,b,c --jobs 2", "--jobs must be 1"),

@@ -24,6 +24,7 @@ mod memory;
 #[cfg(target_os = "linux")]
 mod nodes;
 #[cfg(target_os = "linux")]
+mod own_fault;
 mod own_workloads;
 mod pages;
 mod parts;

@@ -1,6 +1,6 @@
 """Three real sshd servers, each on a network namespace of its own, and tests through them.
 
-Usage, as root inside new network, mount and process namespaces: lab.py SHARDQUAKE TEST
+Usage, as root inside new network, mount and process namespaces: lab.py SHARDQUAKE TEST TEST_BINARY
 """
 
 import errno
@@ -202,6 +202,77 @@ def a_server_that_another_program_starts_is_refused():
 def a_server_that_is_there_already_is_left_alone():
     toy = with_toy(ready=json.dumps(["bash", "-c", "exec 3<>/dev/tcp/{{ address }}/22"]))
     assert "answers `ready` at 10.9.0.1 already" in ends(254, start(toy))
+
+
+def etcd_takes_the_faults_of_disks_clocks_and_members() -> None:
+    steps = [(0.5, 1, "clock", "jump"), (2, 1, "disk", "sync-error"), (6, 1, "corrupt", "flip"), (7, 0.5, "member", "node")]
+    results = ends(0, start(f"{ETCD} {plan(*steps)} --time-limit 30"))
+    assert results["faults"] == {"clock": 1, "disk": 1, "corrupt": 1, "member": 1}, results
+    assert all(map(is_clean, HOSTS))
+
+
+# It sends 200 numbered datagrams from h2 to h1, and then 64 KiB over TCP. It prints how many datagrams arrived,
+# how many of them differ, and the seconds that the quickest took.
+PROBE = """
+import ctypes, os, socket, threading, time
+def on(host, kind):
+    assert ctypes.CDLL(None).setns(os.open(f"/run/netns/{host}", os.O_RDONLY), 0) == 0
+    return socket.socket(type=kind)
+receiver, sender = on("h1", socket.SOCK_DGRAM), on("h2", socket.SOCK_DGRAM)
+receiver.bind(("10.9.0.1", 0))
+receiver.settimeout(0.5)
+def send():
+    for number in range(200):
+        sender.sendto(f"{number} {time.monotonic()}".encode(), receiver.getsockname())
+        time.sleep(0.001)
+threading.Thread(target=send).start()
+arrivals = []
+try:
+    while True:
+        number, sent = receiver.recv(99).split()
+        arrivals.append((number, time.monotonic() - float(sent)))
+except TimeoutError:
+    print(len(arrivals), len(dict(arrivals)), min(took for _, took in arrivals))
+server, client = on("h1", socket.SOCK_STREAM), on("h2", socket.SOCK_STREAM)
+server.bind(("10.9.0.1", 0))
+server.listen()
+client.connect(server.getsockname())
+data = os.urandom(64 << 10)
+threading.Thread(target=client.sendall, args=[data]).start()
+assert server.accept()[0].makefile("rb").read(len(data)) == data
+"""
+
+
+def packets_are_lost_duplicated_and_delayed() -> None:
+    toy = with_toy()
+    for variant, holds in {
+        "loss": lambda count, distinct, _: 100 < count == distinct < 200,
+        "duplicate": lambda count, distinct, _: count > distinct == 200,
+        "delay": lambda count, _, quickest: count == 200 and quickest >= 0.005,
+    }.items():
+        run = start(f"{toy} {plan((0, 120, 'packet', variant))}")
+        eventually("packets are shaped", lambda: all("iifname" in rules(host) for host in HOSTS), seconds=60)
+        printed = subprocess.run([sys.executable, "-c", PROBE], check=True, stdout=subprocess.PIPE, timeout=100).stdout
+        assert holds(*map(float, printed.split())), f"{variant}: {printed}"
+        run.kill()
+        eventually("every host is clean", lambda: all(map(is_clean, HOSTS)), seconds=10)
+
+
+def the_store_takes_its_faults() -> None:
+    steps = [(0.5, 1, "partition", "leader"), (2, 0.5, "power", "group"), (5, 1, "disk", "full"), (8, 0, "member", "replace")]
+    results = ends(0, start(f"--groups 1 --concurrency 6 --rate 200 {plan(*steps)} --time-limit 12"))
+    assert results["faults"] == {"partition": 1, "power": 1, "disk": 1, "member": 1}, results
+    assert all(map(is_clean, HOSTS))
+
+
+def a_new_fault_reaches_every_kind_of_target() -> None:
+    with Path("config").open("a") as config:
+        config.write(f"  User root\n  IdentityFile {LAB}/key\n")
+    os.environ["SHARDQUAKE_LAB_HOSTS"] = ",".join(HOSTS)
+    test = [sys.argv[3], "--ignored", "--exact", "own_fault::a_new_fault_reaches_every_kind_of_target"]
+    printed = subprocess.run(test, text=True, stdout=subprocess.PIPE, check=False).stdout
+    assert "1 passed" in printed, printed
+    assert all(map(is_clean, HOSTS))
 
 
 build()

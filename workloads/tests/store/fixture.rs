@@ -1,9 +1,8 @@
 //! A cluster of real processes behind the relay.
 
-use nemesis::{Effect, Hold, Links, Processes, Relay, Rule};
-use std::net::UdpSocket;
-use std::os::fd::OwnedFd;
-use std::process::Command;
+use nemesis::{Effect, Hold, Host, Links, Machine, Processes, Program, Relay, Rule};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
 use std::time::{Duration, Instant};
 use system::{Client, Cluster, GroupId, Member, NodeId, NodeStatus, Shape, ShardId, ShardState, Timing};
 
@@ -40,6 +39,13 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
+/// Also gives the address at which others reach its node.
+fn machine(id: NodeId, folder: &Path, relay: &Relay) -> (Machine, SocketAddr) {
+    let machine = Machine::local(&id.to_string(), folder, &Host::default());
+    let address = relay.advertise(machine.name(), machine.bind_udp().unwrap()).unwrap();
+    (machine, address)
+}
+
 impl Store {
     pub async fn start(groups: u32, replicas: u64, observers: u64, joined: &[u32]) -> Store {
         Store::start_timed(Shape { groups, replicas, observers, shards: SHARDS }, joined, Timing::default()).await
@@ -47,12 +53,12 @@ impl Store {
 
     pub async fn start_timed(shape: Shape, joined: &[u32], timing: Timing) -> Store {
         let (root, links) = (tempfile::tempdir().unwrap(), Links::default());
-        let (relay, folder) = (Relay::start(links.clone()).unwrap(), root.path().join("cluster"));
+        let (relay, folder) = (Relay::start(links.clone(), Ipv4Addr::LOCALHOST).unwrap(), root.path().join("cluster"));
         let place = |(id, voter): (NodeId, bool)| {
-            let (socket, address) = relay.add_host(&id.to_string()).unwrap();
-            (Member { id, address, voter }, socket)
+            let (machine, address) = machine(id, root.path(), &relay);
+            (Member { id, address, voter }, machine)
         };
-        let (members, sockets): (Vec<_>, Vec<_>) = shape.nodes().map(place).unzip();
+        let (members, machines): (Vec<_>, Vec<_>) = shape.nodes().map(place).unzip();
         let cluster = Cluster::create(&folder, SHARDS as usize, 64 << 10, &members, timing).unwrap();
         let client = Client::open_on(&folder, relay.add_host("admin").unwrap().0, None).unwrap().with_timeout(PATIENT);
         let store = Store {
@@ -63,7 +69,7 @@ impl Store {
             relay,
             root,
         };
-        members.into_iter().zip(sockets).for_each(|(member, socket)| store.launch(member, socket));
+        members.into_iter().zip(machines).for_each(|(member, machine)| store.launch(member, &machine));
         store.client.join_when_ready(&ids(joined)).await.unwrap();
         eventually("every group has registered", async || {
             store.client.fork().progress().await.unwrap().drained.len() == shape.groups as usize - joined.len()
@@ -72,21 +78,16 @@ impl Store {
         store
     }
 
-    fn launch(&self, member: Member, socket: UdpSocket) {
-        let folder = self.cluster.node_folder(member.id);
-        let program = move || {
-            let mut command = Command::new(env!("CARGO_BIN_EXE_shardquake"));
-            command.arg("node").arg(&folder).arg("--inherit-socket").stdin(OwnedFd::from(socket.try_clone()?));
-            Ok(command)
-        };
-        self.processes.start(&member.id.to_string(), Box::new(program)).unwrap();
+    fn launch(&self, member: Member, machine: &Machine) {
+        let folder = self.cluster.node_folder(member.id).display().to_string();
+        let program = move || Ok(Program::new([env!("CARGO_BIN_EXE_shardquake"), "node", &folder, "--inherit-socket"]));
+        self.processes.start(machine, program).unwrap();
     }
 
     pub async fn add_observer(&mut self, group: u32) -> NodeId {
-        let (socket, address) =
-            self.relay.add_host(&self.cluster.next_id(GroupId(group)).unwrap().to_string()).unwrap();
+        let (machine, address) = machine(self.cluster.next_id(GroupId(group)).unwrap(), self.root.path(), &self.relay);
         let member = self.cluster.add_node(GroupId(group), address).unwrap();
-        self.launch(member, socket);
+        self.launch(member, &machine);
         self.client.add_observer(member.id, address).await.unwrap();
         member.id
     }

@@ -1,23 +1,21 @@
 //! The handle through which faults reach a node's disk, and through which its calls are answered.
 
 use super::call::Call;
-use super::journal::Filesystem;
 use super::record::Record;
 use super::state::State;
 use super::syscalls;
+use crate::machine::disk::{DiskError, Filesystem, Loss};
 use crate::machine::process::tree::proc_is_ours;
 use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
-use crate::plan::system::{Ailment, Loss};
 use anyhow::{Context, Result, ensure};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// A node that has had this many syncs fail is not waiting to try one of them again.
 const FAILURES_OF_A_BUSY_NODE: u64 = 100;
 
-/// A folder as a disk that can fail and lose power, for the commands that are [attached](Drive::attach).
+/// A folder as a disk that can fail and lose power, for the commands that are [supervised](crate::supervise) with it.
 #[derive(Clone)]
 pub struct Drive(Arc<Shared>);
 
@@ -61,11 +59,6 @@ impl Drive {
         self.0.clone()
     }
 
-    /// Follows the command and all that it starts. Call it after anything else that acts between fork and exec.
-    pub fn attach(&self, command: &mut Command) {
-        seccomp::attach(command, vec![self.handler()]);
-    }
-
     /// Makes all that is there now durable, as it would be some time after a node has been set up.
     pub fn sync(&self) {
         self.state().record.iter_mut().for_each(Record::end_set_up);
@@ -84,10 +77,10 @@ impl Drive {
         state.hits < FAILURES_OF_A_BUSY_NODE && state.record.as_ref().is_some_and(Record::awaits_retry)
     }
 
-    /// Gives how many calls the ailment before this one has hit.
-    pub fn set_ailment(&self, ailment: Option<Ailment>) -> u64 {
+    /// Gives how many calls the error before this one has hit.
+    pub fn set_error(&self, error: Option<DiskError>) -> u64 {
         let mut state = self.state();
-        state.ailment = ailment;
+        state.error = error;
         std::mem::take(&mut state.hits)
     }
 

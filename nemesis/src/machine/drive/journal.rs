@@ -5,26 +5,7 @@
 
 use super::call::{Subject, SyncKind};
 use super::names::Names;
-use serde::Deserialize;
 use std::collections::{HashMap, HashSet};
-
-/// When a create, a rename or a delete becomes durable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Filesystem {
-    /// At the next sync that has to commit the journal.
-    #[default]
-    Ext4,
-    /// Only when its own folder is synced.
-    Posix,
-}
-
-impl std::fmt::Display for Filesystem {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(if *self == Filesystem::Ext4 { "ext4" } else { "POSIX" })
-    }
-}
 
 /// The transaction that has not been committed yet.
 #[derive(Default)]

@@ -19,4 +19,3 @@ mod state;
 mod syscalls;
 
 pub use handle::Drive;
-pub use journal::Filesystem;

@@ -1,18 +1,18 @@
-//! One disk: what ails it, and so how each call is answered.
+//! One disk: what is wrong with it, and so how each call is answered.
 
 use super::call::{Call, Write};
 use super::record::Record;
+use crate::machine::disk::DiskError;
 use crate::machine::seccomp::Answer;
-use crate::plan::system::Ailment;
 use nix::errno::Errno;
 use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub(super) struct State {
-    pub ailment: Option<Ailment>,
+    pub error: Option<DiskError>,
     /// The power is about to go, so no sync gets done.
     pub is_dying: bool,
-    /// The calls that an ailment has hit.
+    /// The calls that an error has hit.
     pub hits: u64,
     /// The interfaces that the program has asked for in vain.
     pub refused: BTreeSet<&'static str>,
@@ -22,19 +22,19 @@ pub(super) struct State {
 
 impl State {
     pub fn must_wait(&self, call: &Call) -> bool {
-        call.syncs() && (self.is_dying || self.ailment == Some(Ailment::Stalled))
+        call.syncs() && (self.is_dying || self.error == Some(DiskError::Stalled))
     }
 
     fn error_for(&mut self, call: &Call) -> Option<Errno> {
         if let (Call::Sync(sync), Some(record)) = (call, &mut self.record) {
-            return record.sync_fails(sync, self.ailment == Some(Ailment::FailingSyncs)).then_some(Errno::EIO);
+            return record.sync_fails(sync, self.error == Some(DiskError::FailingSyncs)).then_some(Errno::EIO);
         }
-        match (self.ailment?, call) {
+        match (self.error?, call) {
             // Without a record no page can be given up, so a retry must fail as well.
-            (Ailment::FailingSyncs, _) if call.syncs() => Some(Errno::EIO),
-            (Ailment::FailingWrites, Call::Write(_)) => Some(Errno::EIO),
-            (Ailment::Full, Call::Write(Write { file, range, .. })) if range.end > file.length => Some(Errno::ENOSPC),
-            (Ailment::Full, Call::Allocate { needs_space: true, .. }) => Some(Errno::ENOSPC),
+            (DiskError::FailingSyncs, _) if call.syncs() => Some(Errno::EIO),
+            (DiskError::FailingWrites, Call::Write(_)) => Some(Errno::EIO),
+            (DiskError::Full, Call::Write(Write { file, range, .. })) if range.end > file.length => Some(Errno::ENOSPC),
+            (DiskError::Full, Call::Allocate { needs_space: true, .. }) => Some(Errno::ENOSPC),
             _ => None,
         }
     }

@@ -2,13 +2,14 @@
 //! own and takes only that away.
 
 use rand::{Rng, RngExt};
+use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 /// What happens to packets on a link. The default is nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Effect {
     /// The share that is dropped.
     pub loss: f64,
@@ -120,12 +121,8 @@ impl Links {
 
     /// What now happens between two hosts.
     pub fn effect(&self, from: &str, to: &str) -> Effect {
-        self.effect_on(self.host(from), self.host(to))
-    }
-
-    /// What happens to a packet that no rule is to count, such as the kernel's own neighbour discovery.
-    pub(crate) fn effect_on(&self, from: usize, to: usize) -> Effect {
-        self.0.lock().unwrap().effects.get(&(from, to)).map(|combined| combined.effect).unwrap_or_default()
+        let link = (self.host(from), self.host(to));
+        self.0.lock().unwrap().effects.get(&link).map(|combined| combined.effect).unwrap_or_default()
     }
 
     /// How many packets with data have been sent so far. It marks a moment for [`Links::last_sender`].
@@ -144,20 +141,17 @@ impl Links {
         senders.into_iter().filter_map(latest).max().map(|(_, sender)| sender)
     }
 
-    /// The number that a host goes by.
-    #[doc(hidden)]
+    /// The number that a host goes by in [`Links::carry`].
     pub fn host(&self, name: &str) -> usize {
         self.0.lock().unwrap().host(name)
     }
 
-    /// Counts a packet that a rule has met on a network of someone else's.
-    #[doc(hidden)]
-    pub fn count_packet(&self, from: &str, to: &str) {
+    /// Counts a packet that a rule has met on a real host.
+    pub(crate) fn count_packet(&self, from: &str, to: &str) {
         self.cross(self.host(from), self.host(to), 0);
     }
 
-    /// Counts a packet, and gives the delay of each copy that arrives.
-    #[doc(hidden)]
+    /// For a network of your own: counts a packet, and gives the delay of each copy that arrives.
     pub fn carry(&self, from: usize, to: usize, rng: &mut impl Rng) -> Vec<Duration> {
         self.cross(from, to, 0).deliveries(rng).collect()
     }

@@ -10,7 +10,7 @@ use nix::sys::socket::{setsockopt, sockopt::RcvBuf};
 use rand::SeedableRng;
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::net::{SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::rc::Rc;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
@@ -32,12 +32,13 @@ enum Change {
 /// Forwards packets on a thread of its own until it is dropped.
 pub struct Relay {
     links: Links,
+    address: Ipv4Addr,
     changes: mpsc::UnboundedSender<Change>,
 }
 
 impl Relay {
-    /// Starts a relay that obeys `links`.
-    pub fn start(links: Links) -> Result<Relay> {
+    /// Starts a relay that obeys `links`, on an address of this machine that all its hosts can reach.
+    pub fn start(links: Links, address: Ipv4Addr) -> Result<Relay> {
         let (changes, mut wanted) = mpsc::unbounded_channel();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let table = links.clone();
@@ -62,19 +63,25 @@ impl Relay {
         std::thread::Builder::new()
             .name("relay".into())
             .spawn(move || LocalSet::new().block_on(&runtime, forward_all()))?;
-        Ok(Relay { links, changes })
+        Ok(Relay { links, address, changes })
     }
 
-    /// Returns the socket that the host must use, and the address at which others reach it.
+    /// Adds a host in this process. It gives the socket that the host must use, and the address at which others reach it.
     pub fn add_host(&self, name: &str) -> Result<(UdpSocket, SocketAddr)> {
-        let socket = UdpSocket::bind("127.0.0.1:0")?;
-        let advertised = UdpSocket::bind("127.0.0.1:0")?;
+        let socket = UdpSocket::bind((self.address, 0))?;
+        let advertised = self.advertise(name, socket.local_addr()?)?;
+        Ok((socket, advertised))
+    }
+
+    /// Adds a host whose socket is at `real`, and gives the address at which others reach it.
+    pub fn advertise(&self, name: &str, real: SocketAddr) -> Result<SocketAddr> {
+        let advertised = UdpSocket::bind((self.address, 0))?;
         setsockopt(&advertised, RcvBuf, &(4 << 20))?;
         advertised.set_nonblocking(true)?;
         let address = advertised.local_addr()?;
-        let host = Host { id: self.links.host(name), real: socket.local_addr()?, advertised };
+        let host = Host { id: self.links.host(name), real, advertised };
         self.changes.send(Change::Add(host)).map_err(|_| anyhow::anyhow!("the relay has stopped"))?;
-        Ok((socket, address))
+        Ok(address)
     }
 
     /// Gives up the sockets of a host that has gone for good.

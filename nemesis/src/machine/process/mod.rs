@@ -1,8 +1,10 @@
-//! Starts, signals and watches a node's processes, and keeps their logs.
+//! Starts, signals and watches a node's processes and the commands beside them, and keeps their output.
 
-pub(crate) mod child;
+pub(crate) mod command;
 pub(crate) mod logs;
+pub(crate) mod node;
 pub(crate) mod own_program;
-pub(crate) mod processes;
-pub(crate) mod stamps;
+pub(crate) mod program;
+mod stamps;
+pub(crate) mod stderr_tail;
 pub(crate) mod tree;

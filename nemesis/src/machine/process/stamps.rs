@@ -26,7 +26,7 @@ impl Stamper {
         Ok((Stamper(finished), writer))
     }
 
-    /// Lets a dead process's last words reach the log. A child of its may keep the pipe open for ever.
+    /// Lets a dead process's last output reach the log. A child of its may keep the pipe open for ever.
     pub fn catch_up(self) {
         let _ = self.0.recv_timeout(Duration::from_millis(200));
     }

@@ -1,169 +1,136 @@
-//! What the nemesis may do to a target file's nodes.
+//! What faults may ask of a target file's nodes, beyond what their machines can do.
 
-use super::machine::{Machine, empty, files_in};
-use super::running::{FAULT_TIMEOUT, Running};
-use super::spec::{Line, Member, Peer};
-use anyhow::{Context, Result, anyhow, bail};
-use futures_util::future::LocalBoxFuture;
-use nemesis::{Ailment, Clock, Clocks, Disks, Drive, FaultyDisks, Host, Loss, Node, Roster, System};
+use super::command::program_on;
+use super::running::Running;
+use super::spec::{Line, Member, OwnFault, Peer};
+use anyhow::{Context, Result, anyhow};
+use async_trait::async_trait;
+use nemesis::{Members, Node, System};
 use reports::DoubtKind;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use tokio::time::sleep;
 
-/// For one attempt through one node, which may be cut off.
+const FAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The time for one attempt to change a member through one node, which may be cut off.
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
+/// The time for all attempts. Other faults can be in the way for long.
+const MEMBER_PATIENCE: Duration = Duration::from_secs(60);
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(250);
 
 impl Running {
-    fn node(&self, name: &str) -> Result<(&Peer, &Machine)> {
-        let position = self.position(name).context("there is no such node")?;
-        Ok((&self.peers[position], &self.machines[position]))
+    fn peer(&self, name: &str) -> Result<&Peer> {
+        Ok(&self.peers[self.position(name).context("there is no such node")?])
     }
 
-    fn drive(&self, node: &str) -> Result<&Drive> {
-        self.node(node)?.1.drive.as_ref().context("the node has no drive, since no fault lists one in its needs")
+    fn is_worth_waiting(&self, deadline: Instant) -> bool {
+        Instant::now() < deadline && self.site.processes.lost_host().is_none()
     }
 
-    async fn run_own_fault(&self, name: &str, node: &Peer, host: &Host, heal: bool) -> Result<()> {
-        match (self.spec.faults.get(name), heal) {
-            (Some(fault), false) => self.run(&fault.start, node, host, FAULT_TIMEOUT).await,
-            (Some(fault), true) => self.heal(name, fault.heal.as_ref().context("it has no healing")?, node, host).await,
-            (None, false) => self.reconfigure(node).await,
-            (None, true) => Ok(()),
+    async fn reconfigure(&self, node: &Peer) -> Result<()> {
+        self.ask(self.spec.reconfigure.as_ref().context("there is no such fault")?, node, FAULT_TIMEOUT).await
+    }
+
+    async fn start_fault(&self, name: &str, fault: &OwnFault, node: &Peer) -> Result<()> {
+        let (machine, templates) = (self.machine(node), self.templates_on_machine(node));
+        // A real host outlives the run, so it heals itself if we go away.
+        if let (Some(remote), Some(line)) = (machine.remote(), &fault.heal)
+            && templates.words(&fault.start).is_ok()
+            && let Ok(words) = templates.words(line)
+        {
+            remote.defer(name, program_on(machine, &words), templates.names_pid(line));
         }
+        self.run_on_machine(&fault.start, node, FAULT_TIMEOUT).await
     }
 
-    pub async fn reconfigure(&self, node: &Peer) -> Result<()> {
-        let line = self.spec.reconfigure.as_ref().context("there is no such fault")?;
-        self.run(line, node, &self.outside, FAULT_TIMEOUT).await
+    /// A healing that needs the node's pid waits for another fault to let the node come back.
+    async fn heal_fault(&self, name: &str, fault: &OwnFault, node: &Peer) -> Result<()> {
+        let line = fault.heal.as_ref().context("it has no healing")?;
+        let deadline = Instant::now() + FAULT_TIMEOUT.mul_f64(self.spec.stretch.unwrap_or(1.0).max(1.0));
+        while self.templates(node).words(line).is_err() && self.is_worth_waiting(deadline) {
+            sleep(Duration::from_millis(50)).await;
+        }
+        self.run_on_machine(line, node, FAULT_TIMEOUT).await.inspect_err(|error| {
+            let explanation = format!("the {name} fault on {} could not be healed: {error:#}", node.name);
+            self.site.doubt(DoubtKind::Healing, explanation);
+        })?;
+        self.machine(node).remote().into_iter().for_each(|remote| remote.withdraw(name));
+        Ok(())
     }
 
-    async fn change_member(&self, node: &str, line: fn(&Member) -> &Line) -> Result<()> {
-        let line = line(self.spec.member.as_ref().context("the target's file has no [member]")?);
-        let (node, _) = self.node(node)?;
+    fn member_commands(&self) -> Result<&Member> {
+        self.spec.member.as_ref().context("the target's file has no [member]")
+    }
+
+    /// Runs the command through each running node in turn, until it succeeds. An attempt that fails may have worked,
+    /// so there is no way back.
+    async fn insist(&self, line: &Line, node: &Peer) -> Result<()> {
+        let deadline = Instant::now() + MEMBER_PATIENCE;
         let mut obstacle = anyhow!("no other node is running");
-        for via in self.peers.iter().filter(|peer| self.site.processes.is_running(&peer.name)) {
-            match self.run_words(self.templates(node).via(via).words(line)?, node, &self.outside, MEMBER_TIMEOUT).await
-            {
-                Ok(()) => return Ok(()),
-                Err(error) => obstacle = error,
+        while self.is_worth_waiting(deadline) {
+            for via in self.peers.iter().filter(|peer| self.site.processes.is_running(&peer.name)) {
+                match self.run_outside(&self.templates(node).via(via).words(line)?, node, MEMBER_TIMEOUT).await {
+                    Ok(()) => return Ok(()),
+                    Err(error) => obstacle = error,
+                }
             }
+            sleep(BETWEEN_ATTEMPTS).await;
         }
         Err(obstacle)
     }
+
+    /// For a change that could be neither finished nor undone, so that the cluster is not to blame for what follows.
+    fn give_up(&self, change: &str, node: &str, error: &anyhow::Error) -> anyhow::Error {
+        let reason = format!("could not {change} {node} within {} s: {error:#}", MEMBER_PATIENCE.as_secs());
+        self.site.doubt(DoubtKind::Healing, &reason);
+        anyhow!(reason)
+    }
 }
 
+#[async_trait(?Send)]
 impl System for Running {
     fn nodes(&self) -> Vec<Node> {
         self.peers.iter().map(|node| Node { voter: !node.observer, ..Node::voter(&node.name) }).collect()
     }
 
-    fn leader(&self, _: u32) -> LocalBoxFuture<'_, Option<String>> {
-        Box::pin(async { self.leader.borrow().clone() })
+    async fn leader(&self, _: u32) -> Option<String> {
+        self.leader.borrow().clone()
     }
 
-    fn own_fault<'a>(&'a self, name: &'a str, node: &'a str, heal: bool) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(async move {
-            let (node, machine) = self.node(node)?;
-            self.run_own_fault(name, node, &machine.host, heal).await
-        })
+    async fn is_ready(&self, node: &str) -> bool {
+        let Ok(node) = self.peer(node) else { return false };
+        self.ask_if_ready(node).await.is_ok()
     }
 
-    fn disks(&self) -> Option<&dyn Disks> {
-        Some(self)
+    async fn own_fault(&self, name: &str, node: &str, heal: bool) -> Result<()> {
+        let node = self.peer(node)?;
+        match (self.spec.faults.get(name), heal) {
+            (Some(fault), false) => self.start_fault(name, fault, node).await,
+            (Some(fault), true) => self.heal_fault(name, fault, node).await,
+            (None, false) => self.reconfigure(node).await,
+            (None, true) => Ok(()),
+        }
     }
 
-    fn faulty_disks(&self) -> Option<&dyn FaultyDisks> {
-        Some(self)
-    }
-
-    fn clocks(&self) -> Option<&dyn Clocks> {
-        Some(self)
-    }
-
-    fn roster(&self) -> Option<&dyn Roster> {
-        self.spec.has_roster().then_some(self)
-    }
-
-    fn is_ready<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, bool> {
-        Box::pin(async move { async { self.ask_if_ready(self.node(node)?.0).await }.await.is_ok() })
+    fn members(&self) -> Result<&dyn Members> {
+        Ok(self)
     }
 }
 
-impl Disks for Running {
-    fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
-        self.drive(node)?.cut_power(seed).inspect_err(|error| {
-            self.site.doubt(DoubtKind::Harness, format!("the power to {node} could not be cut: {error:#}"));
-        })
+#[async_trait(?Send)]
+impl Members for Running {
+    async fn remove(&self, name: &str) -> Result<()> {
+        let removed = self.insist(&self.member_commands()?.remove, self.peer(name)?).await;
+        removed.map_err(|error| self.give_up("remove", name, &error))
     }
 
-    fn stop_syncing(&self, node: &str) -> bool {
-        self.drive(node).map(Drive::stop_syncing).is_ok()
-    }
-
-    fn recovers_slowly(&self) -> bool {
-        true
-    }
-
-    fn model(&self) -> Option<String> {
-        Some(self.filesystem.to_string())
-    }
-
-    fn compact(&self, _: String) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async { bail!("the target cannot be told to take a snapshot") })
-    }
-}
-
-impl FaultyDisks for Running {
-    fn set_ailment(&self, node: &str, ailment: Option<Ailment>) -> Result<u64> {
-        Ok(self.drive(node)?.set_ailment(ailment))
-    }
-
-    fn awaits_retry(&self, node: &str) -> bool {
-        self.drive(node).is_ok_and(Drive::awaits_retry)
-    }
-
-    fn may_all_fail(&self) -> bool {
-        !self.spec.lacks.iter().any(|fault| fault == "power")
-    }
-
-    fn data_files(&self, node: &str) -> Result<Vec<PathBuf>> {
-        let folder = &self.node(node)?.0.folder;
-        let mut files = files_in(folder);
-        files.retain(|file| self.spec.files.keys().all(|given| folder.join(given) != *file));
-        Ok(files)
-    }
-
-    fn note_damage(&self, node: &str, file: &Path) {
-        let Ok((_, machine)) = self.node(node) else { return };
-        machine.drive.iter().for_each(|drive| drive.keep_as_it_is(file));
-        machine.damage.replace(Some(self.site.processes.excuse(node)));
-    }
-}
-
-impl Clocks for Running {
-    fn clock(&self, node: &str) -> Option<&Clock> {
-        self.node(node).ok()?.1.clock.as_ref()
-    }
-}
-
-impl Roster for Running {
-    fn remove<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(self.change_member(node, |member| &member.remove))
-    }
-
-    fn wipe(&self, node: &str) -> Result<()> {
-        let (node, machine) = self.node(node)?;
-        empty(&node.folder)?;
-        machine.damage.take();
-        let node = &Peer { rejoining: true, ..node.clone() };
-        machine.install(&self.spec, node, self.templates(node))
-    }
-
-    fn add<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, Result<()>> {
-        Box::pin(self.change_member(node, |member| &member.add))
-    }
-
-    fn give_up(&self, reason: String) {
-        self.site.doubt(DoubtKind::Healing, reason);
+    async fn rejoin(&self, name: &str) -> Result<()> {
+        let node = self.peer(name)?;
+        let added = async {
+            self.machine(node).wipe().await?;
+            self.site.processes.mark_damaged(name, false);
+            self.install(&Peer { rejoining: true, ..node.clone() }).await?;
+            self.insist(&self.member_commands()?.add, node).await
+        };
+        added.await.map_err(|error| self.give_up("add", name, &error))
     }
 }

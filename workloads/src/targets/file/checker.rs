@@ -1,11 +1,10 @@
 //! A checker that is a process: the history in, as JSON lines, and one JSON verdict out.
 
-use super::command::{Family, on_host};
-use super::last_words::LastWords;
+use super::command::on_host;
 use crate::support::terminal::quoted_start;
 use anyhow::{Context, Result, anyhow, ensure};
 use checker::{Anomaly, Checker, History, Operation, Options, Report, Verdict};
-use nemesis::Host;
+use nemesis::{Host, ProcessGroup, StderrTail};
 use serde::Deserialize;
 use std::collections::HashMap;
 use std::io::{BufWriter, PipeWriter, Seek};
@@ -44,7 +43,7 @@ struct PrintedAnomaly {
 impl Checker for CheckerProcess {
     fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
         let mut report = Report::of(history);
-        let judged = LastWords::capture().map_err(anyhow::Error::from).and_then(|(errors, pipe)| {
+        let judged = StderrTail::capture().map_err(anyhow::Error::from).and_then(|(errors, pipe)| {
             let printed = self.run(history, pipe, self.timeout.unwrap_or(options.limits.timeout));
             printed
                 .and_then(|printed| take_in(printed, history, &mut report))
@@ -66,9 +65,9 @@ impl CheckerProcess {
         command.stdin(input).stdout(Stdio::piped()).stderr(errors);
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async {
-            let mut family = Family::start(command).context("did not start")?;
+            let mut group = ProcessGroup::start(command).context("did not start")?;
             let mut printed = Vec::new();
-            let ended = tokio::time::timeout(timeout, read_until_exit(&mut family, &mut printed)).await;
+            let ended = tokio::time::timeout(timeout, read_until_exit(&mut group, &mut printed)).await;
             let status = ended.ok().with_context(|| format!("did not end within {timeout:?}"))??;
             parse(&printed, status)
         })
@@ -76,8 +75,8 @@ impl CheckerProcess {
 }
 
 /// Does not wait for a program that it has left in the background, which may hold its output open.
-async fn read_until_exit(family: &mut Family, printed: &mut Vec<u8>) -> Result<ExitStatus> {
-    let mut output = family.child.stdout.take().context("has no pipe")?;
+async fn read_until_exit(group: &mut ProcessGroup, printed: &mut Vec<u8>) -> Result<ExitStatus> {
+    let mut output = group.child.stdout.take().context("has no pipe")?;
     let mut status = None;
     loop {
         if let Some(status) = status
@@ -87,9 +86,9 @@ async fn read_until_exit(family: &mut Family, printed: &mut Vec<u8>) -> Result<E
         }
         tokio::select! {
             read = output.read_buf(printed) => if read? == 0 {
-                return Ok(family.child.wait().await?);
+                return Ok(group.child.wait().await?);
             },
-            exit = family.child.wait(), if status.is_none() => status = Some(exit?),
+            exit = group.child.wait(), if status.is_none() => status = Some(exit?),
         }
         ensure!(printed.len() <= MOST_OUTPUT_BYTES, "printed more than 16 MiB");
     }

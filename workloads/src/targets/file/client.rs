@@ -3,7 +3,7 @@
 //! Anything but a well-formed answer to the very request is an unknown outcome, and the process is
 //! replaced, so that a late answer cannot be taken for the next one's.
 
-use super::command::{Dialogue, on_host};
+use super::command::{Coprocess, on_host};
 use super::spec::Peer;
 use crate::support::terminal::quoted_start;
 use crate::targets::text::as_text;
@@ -39,7 +39,7 @@ pub struct ClientCommand {
 }
 
 struct Process {
-    dialogue: Dialogue,
+    coprocess: Coprocess,
     /// Whether the `{` that opens the next request has been sent.
     is_primed: bool,
     has_answered: bool,
@@ -73,20 +73,20 @@ impl ClientProcess {
 
     fn spawn(&self) -> Result<Process> {
         let log = File::options().create(true).append(true).open(&self.command.log)?;
-        let dialogue = Dialogue::start(
+        let coprocess = Coprocess::start(
             on_host(self.command.words.as_ref().map_err(|reason| anyhow!("{reason}"))?, &self.command.host),
             log,
         )?;
-        Ok(Process { dialogue, is_primed: false, has_answered: false })
+        Ok(Process { coprocess, is_primed: false, has_answered: false })
     }
 
     async fn spawn_and_wait(&self) -> Option<Process> {
         let mut process = self.spawn().ok()?;
-        process.dialogue.send("{").await.ok()?;
+        process.coprocess.send("{").await.ok()?;
         process.is_primed = true;
         let began = Instant::now();
-        while !process.dialogue.has_read_all() && began.elapsed() < START_UP {
-            if process.dialogue.exit(Duration::from_millis(2).max(began.elapsed() / 20)).await.is_some() {
+        while !process.coprocess.has_read_all() && began.elapsed() < START_UP {
+            if process.coprocess.exit(Duration::from_millis(2).max(began.elapsed() / 20)).await.is_some() {
                 return None;
             }
         }
@@ -99,8 +99,8 @@ impl ClientProcess {
             json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value}).to_string() + "\n";
         let was_primed = std::mem::take(&mut process.is_primed);
         let unsent = &line[usize::from(was_primed)..];
-        let printed = if process.dialogue.send(unsent).await.is_ok() {
-            process.dialogue.receive(ANSWER_BYTES).await
+        let printed = if process.coprocess.send(unsent).await.is_ok() {
+            process.coprocess.receive(ANSWER_BYTES).await
         } else {
             None
         };

@@ -1,13 +1,12 @@
 //! A generator that is a process: it is asked for each request, and at the end for the final reads.
 
-use super::command::{Dialogue, on_host};
-use super::last_words::LastWords;
+use super::command::{Coprocess, on_host};
 use crate::support::terminal::quoted_start;
 use crate::workloads::shapes;
 use crate::{Client, Generator, Outcome, Request};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
-use nemesis::Host;
+use nemesis::{Host, StderrTail};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -38,9 +37,9 @@ impl Printed {
 pub struct GeneratorProcess {
     words: Vec<String>,
     seed: u64,
-    errors: LastWords,
+    errors: StderrTail,
     error_pipe: PipeWriter,
-    dialogue: Option<Dialogue>,
+    coprocess: Option<Coprocess>,
     has_failed: bool,
     /// Whether a built-in model will judge the answers, so that they must have its shapes.
     has_model: bool,
@@ -49,13 +48,13 @@ pub struct GeneratorProcess {
 
 impl GeneratorProcess {
     pub fn new(words: Vec<String>, seed: u64, has_model: bool) -> Result<GeneratorProcess> {
-        let (errors, error_pipe) = LastWords::capture()?;
+        let (errors, error_pipe) = StderrTail::capture()?;
         Ok(GeneratorProcess {
             words,
             seed,
             errors,
             error_pipe,
-            dialogue: None,
+            coprocess: None,
             has_failed: false,
             has_model,
             writes_numbers: false,
@@ -71,17 +70,17 @@ impl GeneratorProcess {
     }
 
     async fn exchange<T: DeserializeOwned>(&mut self, question: Value, wanted: &str) -> Result<T> {
-        let dialogue = match &mut self.dialogue {
-            Some(dialogue) => dialogue,
+        let coprocess = match &mut self.coprocess {
+            Some(coprocess) => coprocess,
             none => {
-                let started = Dialogue::start(on_host(&self.words, &Host::default()), self.error_pipe.try_clone()?);
+                let started = Coprocess::start(on_host(&self.words, &Host::default()), self.error_pipe.try_clone()?);
                 none.insert(started.context("did not start")?)
             }
         };
         // If it has ended, the reading says so.
-        let _ = dialogue.send(&format!("{question}\n")).await;
-        let Some(line) = dialogue.receive(ANSWER_BYTES).await else {
-            let exit = dialogue.exit(Duration::from_secs(1)).await;
+        let _ = coprocess.send(&format!("{question}\n")).await;
+        let Some(line) = coprocess.receive(ANSWER_BYTES).await else {
+            let exit = coprocess.exit(Duration::from_secs(1)).await;
             return Err(anyhow!(
                 "{}",
                 exit.map_or("closed its output".into(), |status| format!("ended with {status}"))

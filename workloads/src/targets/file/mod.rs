@@ -1,15 +1,13 @@
-//! Any program that a TOML file describes, on the namespace network.
+//! Any program that a TOML file describes, on the namespace network or on real hosts.
 
 mod abilities;
 mod checker;
 mod client;
 mod command;
 mod generator;
-mod last_words;
+mod hosts;
 mod load;
-mod machine;
 mod presets;
-mod remote;
 mod running;
 mod spec;
 mod target;
@@ -17,5 +15,4 @@ mod templates;
 mod validate;
 mod workload;
 
-pub use remote::serve_as_agent;
-pub use target::External;
+pub use target::TargetFile;

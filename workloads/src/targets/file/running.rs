@@ -1,19 +1,19 @@
 //! A target file's nodes, running.
 
 use super::client::{ClientCommand, ClientProcess};
-use super::command::{on_host, run_to_end};
-use super::machine::Machine;
+use super::command::{on_host, program_on};
+use super::hosts::{self, Setup};
 use super::spec::{Line, Peer, Spec};
 use super::templates::Templates;
-use crate::api::Endpoint;
+use crate::api::{Endpoint, Hosts};
 use crate::support::own_program;
 #[cfg(feature = "etcd")]
 use crate::targets::clients::InProcess;
 use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use futures_util::future::join_all;
-use nemesis::{Drive, Filesystem, Host, Namespaces};
+use futures_util::future::{join_all, try_join_all};
+use nemesis::{Ability, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, run_and_keep};
 use reports::DoubtKind;
 use reports::events::{Notice, Observation};
 use std::cell::RefCell;
@@ -26,31 +26,21 @@ use tokio::time::sleep;
 const CLIENT_HOSTS: usize = 4;
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
-pub const FAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const READY_TIMEOUT: Duration = Duration::from_secs(3);
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
-
-/// The real hosts that the nodes are on.
-#[async_trait(?Send)]
-pub trait NodeHosts {
-    /// Runs a command on the node's host.
-    async fn run(&self, line: &Line, node: &Peer, pid: Option<u32>, patience: Duration) -> Result<()>;
-}
 
 pub struct Running {
     pub spec: Arc<Spec>,
     pub site: Site,
-    /// `None` on loopback.
+    /// `None` on loopback and on real hosts.
     network: Option<Namespaces>,
     /// In a benchmark, a client of each node, if the target's client can run inside the harness.
     #[cfg(feature = "etcd")]
     in_process: Vec<InProcess>,
     pub peers: Rc<[Peer]>,
-    /// One for each of `peers`.
-    pub machines: Vec<Machine>,
-    /// In place of those, for nodes that run elsewhere.
-    node_hosts: Option<Rc<dyn NodeHosts>>,
-    pub filesystem: Filesystem,
+    /// These two have an entry for each of `peers`.
+    machines: Vec<Machine>,
+    next_commands: Vec<Rc<RefCell<Vec<String>>>>,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
     /// One for each node's final reads, so that the network shows which node answers them. Without a network there are none.
@@ -58,7 +48,7 @@ pub struct Running {
     /// The damaged nodes that did not serve at the end.
     left_out: RefCell<BTreeSet<String>>,
     /// No fault touches it. The readers, and the commands that ask about nodes, run here.
-    pub outside: Host,
+    outside: Host,
     pub leader: RefCell<Option<String>>,
 }
 
@@ -68,6 +58,11 @@ fn client_host(number: usize) -> String {
 
 fn final_host(node: &Peer) -> String {
     format!("clients.final.{}", node.name)
+}
+
+/// Every template was tried with a pid when the file was loaded, so only the want of one can fail it now.
+fn words_now(templates: Templates, line: &Line, node: &Peer) -> Result<Vec<String>> {
+    templates.words(line).ok().with_context(|| format!("{} is down, and the command needs its pid", node.name))
 }
 
 /// Whether a benchmark runs this client command inside the harness.
@@ -80,23 +75,31 @@ pub fn runs_in_process(words: &[String]) -> bool {
 }
 
 impl Running {
-    pub fn launch(spec: Arc<Spec>, filesystem: Filesystem, site: &Site) -> Result<Running> {
+    pub async fn launch(spec: Arc<Spec>, filesystem: Filesystem, hosts: &Hosts, site: &Site) -> Result<Running> {
         let on_loopback = !site.has_faults() && spec.loopback;
-        let peers = spec.peers(&site.data, on_loopback);
-        let mut network = (!on_loopback).then(|| Namespaces::start(site.links.clone())).transpose()?;
+        let mut peers = spec.peers(&site.data, on_loopback);
+        // The commands that ask about a node start in this folder, even if the node is elsewhere.
+        peers.iter().try_for_each(|node| std::fs::create_dir_all(&node.folder))?;
+        let has_network = hosts.is_empty() && !on_loopback;
+        let mut network = has_network.then(|| Namespaces::start(site.links.clone())).transpose()?;
         let mut host = |name: &str| network.as_mut().map_or(Ok(Host::default()), |network| network.add_host(name));
-        let running = Running {
-            machines: peers
+        let machines = if hosts.is_empty() {
+            peers
                 .iter()
-                .map(|node| Machine::new(&spec, node, host(&node.name)?, filesystem, site))
-                .collect::<Result<_>>()?,
-            node_hosts: None,
-            filesystem,
+                .map(|node| Ok(Machine::local(&node.name, &node.folder, &host(&node.name)?)))
+                .collect::<Result<_>>()?
+        } else {
+            site.connect(hosts, &[&spec.nodes[..], &spec.observers].concat(), 0).await?
+        };
+        hosts::place(&mut peers, &machines)?;
+        let running = Running {
+            machines,
+            next_commands: peers.iter().map(|_| Rc::default()).collect(),
             client_hosts: (0..CLIENT_HOSTS).map(|number| host(&client_host(number))).collect::<Result<_>>()?,
             outside: host("clients.outside")?,
             final_hosts: peers
                 .iter()
-                .filter(|_| !on_loopback)
+                .filter(|_| has_network)
                 .map(|node| host(&final_host(node)))
                 .collect::<Result<_>>()?,
             hosts_in_use: RefCell::default(),
@@ -111,39 +114,49 @@ impl Running {
         };
         #[cfg(feature = "etcd")]
         let running = Running { in_process: running.in_process_clients()?, ..running };
-        for (node, machine) in running.peers.iter().zip(&running.machines) {
-            machine.install(&running.spec, node, running.templates(node))?;
-            machine.start(node, site)?;
+        // What every host lacks is said, and not only what the first does.
+        let outcomes = join_all(running.peers.iter().map(|node| running.prepare(node, filesystem))).await;
+        let mut problems: Vec<String> =
+            outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
+        problems.dedup();
+        ensure!(problems.is_empty(), "no node was started:\n{}", problems.join("\n"));
+        for (machine, words) in running.machines.iter().zip(running.next_commands.clone()) {
+            let own = machine.clone();
+            site.processes.start(machine, move || Ok(program_on(&own, &words.borrow())))?;
         }
         Ok(running)
     }
 
-    /// The clients and the questions to the nodes alone, for nodes that run elsewhere.
-    pub fn without_nodes(
-        spec: Arc<Spec>,
-        filesystem: Filesystem,
-        peers: Vec<Peer>,
-        node_hosts: Rc<dyn NodeHosts>,
-        site: &Site,
-    ) -> Result<Running> {
-        peers.iter().try_for_each(|node| std::fs::create_dir_all(site.data.join(&node.name)))?;
-        Ok(Running {
-            spec,
-            site: site.clone(),
-            network: None,
-            #[cfg(feature = "etcd")]
-            in_process: Vec::new(),
-            peers: peers.into(),
-            machines: Vec::new(),
-            node_hosts: Some(node_hosts),
-            filesystem,
-            client_hosts: vec![Host::default(); CLIENT_HOSTS],
-            final_hosts: Vec::new(),
-            hosts_in_use: RefCell::default(),
-            left_out: RefCell::default(),
-            outside: Host::default(),
-            leader: RefCell::default(),
-        })
+    async fn prepare(&self, node: &Peer, filesystem: Filesystem) -> Result<()> {
+        let (Running { spec, site, peers, .. }, machine) = (self, self.machine(node));
+        machine.provision(Equipment {
+            filesystem: Some(filesystem),
+            max_clock_drift: site.needs(Ability::Clocks).then_some(spec.max_clock_drift),
+            configuration: spec.files.keys().cloned().collect(),
+            ..site.equipment()
+        })?;
+        if let Some(remote) = machine.remote() {
+            let templates = self.templates_on_machine(node).of_node(node, Some(1));
+            Setup { spec, site, peers, machine, remote, templates }.run().await?;
+            // The clients would write into somebody else's system.
+            let ready = self.templates(node).words(&spec.ready).unwrap_or_default();
+            if ready.iter().any(|word| word.contains(&node.address.to_string()))
+                && self.ask_if_ready(node).await.is_ok()
+            {
+                bail!("something on {} answers `ready` at {} already; stop it first", remote.host(), node.address);
+            }
+        }
+        self.install(node).await
+    }
+
+    /// Writes a node's files, and settles the command of its next start.
+    pub async fn install(&self, node: &Peer) -> Result<()> {
+        let (machine, templates) = (self.machine(node), self.templates_on_machine(node));
+        for (path, template) in &self.spec.files {
+            machine.write(path, templates.render(template)?.as_bytes()).await?;
+        }
+        self.next_commands[node.number - 1].replace(templates.node_command()?);
+        machine.sync().await
     }
 
     #[cfg(feature = "etcd")]
@@ -163,50 +176,46 @@ impl Running {
         Templates::new(&self.spec, &self.peers).of_node(node, self.site.processes.id(&node.name))
     }
 
+    pub fn templates_on_machine<'a>(&'a self, node: &'a Peer) -> Templates<'a> {
+        self.templates(node).on(self.machine(node).remote())
+    }
+
+    pub fn machine(&self, node: &Peer) -> &Machine {
+        &self.machines[node.number - 1]
+    }
+
     pub fn position(&self, node: &str) -> Option<usize> {
         self.peers.iter().position(|peer| peer.name == node)
     }
 
-    /// Every template was tried with a pid when the file was loaded, so only the want of one can fail it now.
-    fn words(&self, line: &Line, node: &Peer) -> Result<Vec<String>> {
-        self.templates(node)
-            .words(line)
-            .ok()
-            .with_context(|| format!("{} is down, and the command needs its pid", node.name))
+    pub async fn run_on_machine(&self, line: &Line, node: &Peer, patience: Duration) -> Result<()> {
+        let words = words_now(self.templates_on_machine(node), line, node)?;
+        self.machine(node).run(program_on(self.machine(node), &words), patience).await
     }
 
-    pub async fn run(&self, line: &Line, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
-        let words = self.words(line, node)?;
-        // Here that number would be some other process's.
-        match self.node_hosts.as_ref().filter(|_| self.templates(node).names_pid(line)) {
-            Some(hosts) => hosts.run(line, node, self.site.processes.id(&node.name), patience).await,
-            None => self.run_words(words, node, host, patience).await,
+    /// What the command leaves running ends with the run's namespaces.
+    pub async fn run_outside(&self, words: &[String], node: &Peer, patience: Duration) -> Result<()> {
+        let mut command = on_host(words, &self.with_files_of(node, &self.outside));
+        command.current_dir(self.site.data.join(&node.name));
+        run_and_keep(command, patience).await.map(ProcessGroup::disown)
+    }
+
+    /// Runs a command that asks about a node, or tells it something.
+    pub async fn ask(&self, line: &Line, node: &Peer, patience: Duration) -> Result<()> {
+        // On this machine, the pid of a node on a real host would be some other process's.
+        if self.machine(node).remote().is_some() && self.templates(node).names_pid(line) {
+            return self.run_on_machine(line, node, patience).await;
         }
-    }
-
-    pub async fn run_words(&self, words: Vec<String>, node: &Peer, host: &Host, patience: Duration) -> Result<()> {
-        run_to_end(on_host(&words, &self.with_files_of(node, host)), &self.site.data.join(&node.name), patience).await
+        self.run_outside(&words_now(self.templates(node), line, node)?, node, patience).await
     }
 
     /// What talks to a node may do so through a socket or a pid file in the node's own `/tmp`.
     fn with_files_of(&self, node: &Peer, host: &Host) -> Host {
-        self.machines.get(node.number - 1).map_or_else(|| host.clone(), |machine| host.with_files_of(&machine.host))
-    }
-
-    /// A healing that needs the node's pid waits for another fault to let the node come back.
-    pub async fn heal(&self, name: &str, line: &Line, node: &Peer, host: &Host) -> Result<()> {
-        let deadline = Instant::now() + FAULT_TIMEOUT.mul_f64(self.spec.stretch.unwrap_or(1.0).max(1.0));
-        while self.words(line, node).is_err() && Instant::now() < deadline {
-            sleep(Duration::from_millis(50)).await;
-        }
-        self.run(line, node, host, FAULT_TIMEOUT).await.inspect_err(|error| {
-            self.site
-                .doubt(DoubtKind::Healing, format!("the {name} fault on {} could not be healed: {error:#}", node.name));
-        })
+        self.machine(node).host().map_or_else(|| host.clone(), |own| host.with_files_of(own))
     }
 
     pub async fn ask_if_ready(&self, node: &Peer) -> Result<()> {
-        self.run(&self.spec.ready, node, &self.outside, READY_TIMEOUT).await
+        self.ask(&self.spec.ready, node, READY_TIMEOUT).await
     }
 
     fn nodes_in_service(&self) -> Vec<&Peer> {
@@ -215,9 +224,7 @@ impl Running {
 
     /// A node whose files were damaged may refuse to serve. One that has not stopped itself gets until the deadline.
     fn may_leave_out(&self, node: &Peer, is_late: bool) -> bool {
-        let Some(machine) = self.machines.get(node.number - 1) else { return false };
-        let damage = machine.damage.borrow();
-        damage.as_ref().is_some_and(|damage| is_late || damage.exits() > 0)
+        self.site.processes.exits_since_damage(&node.name).is_some_and(|exits| is_late || exits > 0)
     }
 
     /// The first node that is not ready, and why.
@@ -244,8 +251,8 @@ impl Running {
             );
             sleep(Duration::from_millis(200)).await;
         }
-        // What set-up has written would be on the disk by the time that a real cluster is put to work.
-        self.machines.iter().flat_map(|machine| &machine.drive).for_each(Drive::sync);
+        let remotes = self.machines.iter().filter_map(Machine::remote).filter(|_| self.site.needs(Ability::Processes));
+        try_join_all(remotes.map(|remote| remote.check_server())).await?;
         self.leader.replace(self.claimants().await.into_iter().next());
         Ok(())
     }
@@ -253,9 +260,7 @@ impl Running {
     /// The nodes that say that they lead.
     async fn claimants(&self) -> Vec<String> {
         let Some(line) = &self.spec.leader else { return Vec::new() };
-        let claim = async |node: &Peer| {
-            self.run(line, node, &self.outside, LEADER_TIMEOUT).await.ok().map(|()| node.name.clone())
-        };
+        let claim = async |node: &Peer| self.ask(line, node, LEADER_TIMEOUT).await.ok().map(|()| node.name.clone());
         let running = self.peers.iter().filter(|node| self.site.processes.is_running(&node.name));
         join_all(running.map(claim)).await.into_iter().flatten().collect()
     }
@@ -283,7 +288,7 @@ impl Cluster for Running {
         let node = &self.peers[position];
         let own_host = self.final_hosts.get(position).filter(|_| seat.is_final);
         Box::new(ClientProcess::new(ClientCommand {
-            words: self.words(&self.spec.client.command, node).map_err(|error| error.to_string()),
+            words: words_now(self.templates(node), &self.spec.client.command, node).map_err(|error| error.to_string()),
             host: self.with_files_of(node, own_host.unwrap_or_else(|| self.host_of(seat))),
             tap: own_host.map(|_| (self.site.links.clone(), final_host(node))),
             node: node.name.clone(),
@@ -295,7 +300,7 @@ impl Cluster for Running {
 
     fn endpoint(&self) -> Option<Endpoint> {
         let node = &self.peers[self.leader.borrow().as_ref().and_then(|leader| self.position(leader)).unwrap_or(0)];
-        let words = self.words(&self.spec.client.command, node).ok()?;
+        let words = words_now(self.templates(node), &self.spec.client.command, node).ok()?;
         Some(match runs_in_process(&words) {
             true => Endpoint::Etcd { args: words[1..].into(), node: node.name.clone() },
             false => Endpoint::Needless,
@@ -303,7 +308,14 @@ impl Cluster for Running {
     }
 
     fn client_hosts(&self) -> Vec<String> {
-        self.hosts_in_use.borrow().iter().copied().map(client_host).collect()
+        // With real hosts the clients are on this machine, which no fault touches.
+        self.hosts_in_use
+            .borrow()
+            .iter()
+            .filter(|_| self.machines[0].remote().is_none())
+            .copied()
+            .map(client_host)
+            .collect()
     }
 
     fn read_nodes(&self) -> Vec<String> {
@@ -311,16 +323,9 @@ impl Cluster for Running {
     }
 
     fn last_look(&self) {
-        let in_service = self.read_nodes();
-        for (Peer { name, .. }, machine) in self.peers.iter().zip(&self.machines) {
-            let given_up = (!in_service.contains(name))
-                .then(|| "did not serve after its files were damaged, and was left out".into());
-            for remark in machine.drive.iter().flat_map(Drive::remarks).chain(given_up) {
-                self.site.note(Notice::Remark { explanation: format!("{name} {remark}") });
-            }
-            for doubt in machine.drive.iter().flat_map(Drive::doubts) {
-                self.site.doubt(DoubtKind::FaultUntested, format!("{name} {doubt}"));
-            }
+        for name in self.left_out.borrow().iter() {
+            let explanation = format!("{name} did not serve after its files were damaged, and was left out");
+            self.site.note(Notice::Remark { explanation });
         }
     }
 

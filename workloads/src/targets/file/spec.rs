@@ -1,5 +1,6 @@
 //! What a target's TOML file holds.
 
+use nemesis::Ability;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -7,6 +8,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const RECONFIGURE: &str = "reconfigure";
+
+/// The faults that `lacks` may name, each with the ability that the target then does not have.
+pub const LACKABLE: [(&str, Ability); 4] = [
+    ("power", Ability::Power),
+    ("disk", Ability::DiskErrors),
+    ("corrupt", Ability::DataFiles),
+    ("clock", Ability::Clocks),
+];
 
 /// A program and its arguments, each a template. No shell sees them.
 pub type Line = Vec<String>;
@@ -124,7 +133,7 @@ pub struct Peer {
 
 impl Spec {
     /// A sole node has no cluster to leave.
-    pub fn has_roster(&self) -> bool {
+    pub fn can_rejoin(&self) -> bool {
         self.member.is_some() && self.nodes.len() > 1
     }
 

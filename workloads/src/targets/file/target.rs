@@ -1,10 +1,10 @@
 //! A target file as a target.
 
 use super::command::on_host;
+use super::hosts;
 use super::load::load;
-use super::remote::{self, OnHosts};
 use super::running::{Running, runs_in_process};
-use super::spec::{RECONFIGURE, Spec};
+use super::spec::{LACKABLE, RECONFIGURE, Spec};
 use super::templates::Templates;
 use super::validate::{UNMADE_FOLDER, validate};
 use super::workload::CommandWorkload;
@@ -14,13 +14,13 @@ use crate::{Abilities, Cluster, Site, Target, Timing, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use checker::Consistency;
-use nemesis::{Ability, Clock, Drive, Fault, Filesystem, Host, OwnFault};
+use nemesis::{Ability, Fault, Filesystem, Host, OwnFault, Rejoin};
 use reports::Settings;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-pub struct External {
+pub struct TargetFile {
     name: String,
     spec: Arc<Spec>,
     workloads: Vec<Arc<dyn Workload>>,
@@ -29,11 +29,16 @@ pub struct External {
     hosts: Hosts,
 }
 
-impl External {
-    pub fn load(name: &str, variables: &BTreeMap<String, String>, others: &[&str], hosts: &Hosts) -> Result<External> {
+impl TargetFile {
+    pub fn load(
+        name: &str,
+        variables: &BTreeMap<String, String>,
+        others: &[&str],
+        hosts: &Hosts,
+    ) -> Result<TargetFile> {
         let spec = load(name, variables, others)?;
         validate(&spec, !hosts.is_empty()).with_context(|| format!("cannot use the target {name}"))?;
-        remote::check(&spec, hosts).with_context(|| format!("cannot run {name} on these hosts"))?;
+        hosts::check(&spec, hosts).with_context(|| format!("cannot run {name} on these hosts"))?;
         let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
         let mut workloads: Vec<Arc<dyn Workload>> = Vec::new();
         for (name, workload) in &spec.own_workloads {
@@ -49,7 +54,7 @@ impl External {
         let filesystem = spec.filesystem.as_ref().map(model).transpose();
         let filesystem =
             filesystem.with_context(|| format!("cannot use the filesystem of the target {name}"))?.unwrap_or_default();
-        Ok(External {
+        Ok(TargetFile {
             name: name.into(),
             spec: Arc::new(spec),
             workloads,
@@ -68,7 +73,7 @@ impl External {
 }
 
 #[async_trait(?Send)]
-impl Target for External {
+impl Target for TargetFile {
     fn name(&self) -> &str {
         &self.name
     }
@@ -76,22 +81,14 @@ impl Target for External {
     fn abilities(&self, _: &Settings) -> Abilities {
         let spec = &self.spec;
         let mut abilities = Abilities::new([Ability::Network, Ability::Processes]);
-        if !self.hosts.is_empty() {
-            abilities.allows.push(Ability::Disks);
-        } else {
-            abilities.allows.extend([Ability::DataFiles, Ability::Clocks]);
-            if Drive::is_supported() {
-                abilities.allows.extend([Ability::Disks, Ability::FaultyDisks]);
-            }
-        }
-        // It cannot be told to take a snapshot.
-        abilities.lacks = [&spec.lacks[..], &["snapshot".into()]].concat();
-        if !self.hosts.is_empty() {
-            abilities.lacks.extend(remote::LACKS.map(String::from));
-        }
-        abilities.lacks.extend((!Clock::is_supported()).then(|| "clock".into()));
+        let promised = LACKABLE.into_iter().filter(|(fault, _)| !spec.lacks.iter().any(|lacked| lacked == fault));
+        abilities.allows.extend(promised.map(|(_, ability)| ability));
+        abilities.allows.retain(|ability| ability.is_supported(!self.hosts.is_empty()));
         abilities.own_faults = self.own_faults();
-        abilities.own_faults.extend((spec.has_roster() && self.hosts.is_empty()).then(nemesis::member_by_roster));
+        if spec.can_rejoin() {
+            abilities.allows.push(Ability::Rejoin);
+            abilities.own_faults.push(Arc::new(Rejoin));
+        }
         if spec.reconfigure.is_some() {
             abilities.reconfiguration.between_faults.push(Arc::new(OwnFault::new(RECONFIGURE)));
         }
@@ -121,12 +118,9 @@ impl Target for External {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
-        if !self.hosts.is_empty() {
-            return Ok(Box::new(
-                OnHosts::start(self.spec.clone(), self.filesystem, &self.hosts, site).await.or_bad_input()?,
-            ));
-        }
-        let running = Running::launch(self.spec.clone(), self.filesystem, site)?;
+        let launched = Running::launch(self.spec.clone(), self.filesystem, &self.hosts, site).await;
+        // What a real host lacks is for the user to put right.
+        let running = if self.hosts.is_empty() { launched? } else { launched.or_bad_input()? };
         running.until_started().await.or_bad_input()?;
         Ok(Box::new(running))
     }

@@ -4,7 +4,7 @@ use super::spec::{Line, Peer, Spec};
 use crate::support::own_program;
 use anyhow::{Result, anyhow};
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
-use std::path::PathBuf;
+use nemesis::Remote;
 
 pub const BUILT_IN: [&str; 11] =
     ["name", "number", "address", "folder", "observer", "rejoining", "peers", "via", "pid", "here", "shardquake"];
@@ -19,19 +19,13 @@ pub struct Templates<'a> {
     pid: Option<u32>,
     /// The node through which another is removed or added.
     via: Option<&'a Peer>,
-    /// For what runs on a real host.
-    paths: Option<&'a Paths>,
-}
-
-/// Where a real host has its copies.
-pub struct Paths {
-    pub here: PathBuf,
-    pub shardquake: PathBuf,
+    /// The real host on which the command runs, which has its own copies of files.
+    remote: Option<&'a Remote>,
 }
 
 impl<'a> Templates<'a> {
     pub fn new(spec: &'a Spec, peers: &'a [Peer]) -> Self {
-        Templates { spec, peers, node: None, pid: None, via: None, paths: None }
+        Templates { spec, peers, node: None, pid: None, via: None, remote: None }
     }
 
     pub fn of_node(self, node: &'a Peer, pid: Option<u32>) -> Self {
@@ -42,8 +36,8 @@ impl<'a> Templates<'a> {
         Templates { via: Some(via), ..self }
     }
 
-    pub fn with_paths(self, paths: &'a Paths) -> Self {
-        Templates { paths: Some(paths), ..self }
+    pub fn on(self, remote: Option<&'a Remote>) -> Self {
+        Templates { remote, ..self }
     }
 
     pub fn render(&self, template: &str) -> Result<String> {
@@ -64,8 +58,8 @@ impl<'a> Templates<'a> {
             peers => self.peers,
             pid => self.pid,
             via => self.via,
-            shardquake => self.paths.map_or_else(own_program::path_for_hosts, |paths| Ok(paths.shardquake.clone()))?,
-            here => self.paths.map_or(&self.spec.here, |paths| &paths.here),
+            shardquake => self.remote.map_or_else(own_program::path_for_hosts, |remote| Ok(remote.own_program().into()))?,
+            here => self.remote.map_or_else(|| self.spec.here.clone(), Remote::uploads),
             ..minijinja::value::merge_maps([Value::from_serialize(&self.spec.variables), self.node.map_or(context! {}, Value::from_serialize)])
         };
         environment.render_str(template, variables).map_err(|error| {
@@ -88,6 +82,15 @@ impl<'a> Templates<'a> {
     pub fn names_pid(&self, line: &Line) -> bool {
         let with = |pid| Templates { pid: Some(pid), ..*self }.words(line).ok();
         with(1) != with(2)
+    }
+
+    /// All of a node's commands as one.
+    pub fn node_command(&self) -> Result<Vec<String>> {
+        let mut lines = self.spec.commands.iter().map(|line| self.words(line)).collect::<Result<Vec<_>>>()?;
+        Ok(match lines.len() {
+            1 => lines.remove(0),
+            _ => vec![self.render("{{ shardquake }}")?, "together".into(), serde_json::to_string(&lines)?],
+        })
     }
 
     pub fn words(&self, line: &Line) -> Result<Vec<String>> {

@@ -1,9 +1,10 @@
 //! Finds the mistakes in a target file before anything starts.
 
-use super::spec::{Line, Peer, RECONFIGURE, Spec};
+use super::spec::{LACKABLE, Line, Peer, RECONFIGURE, Spec};
 use super::templates::{BUILT_IN, Templates};
 use anyhow::{Context, Result, anyhow, ensure};
 use checker::Builtin;
+use nemesis::is_installed;
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
 
@@ -12,17 +13,9 @@ pub const UNMADE_FOLDER: &str = "/data";
 
 /// A file's own fault may have one of these names, and then stands in for the built-in one.
 const REPLACEABLE: [&str; 3] = ["disk", "corrupt", "clock"];
-const LACKABLE: [&str; 4] = ["power", "disk", "corrupt", "clock"];
 
 fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
-}
-
-pub fn is_installed(program: &str) -> bool {
-    if program.contains('/') {
-        return Path::new(program).exists();
-    }
-    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).any(|folder| folder.join(program).is_file())
 }
 
 /// What nodes on real hosts need is looked for there.
@@ -47,13 +40,19 @@ fn check_names(spec: &Spec, peers: &[Peer]) -> Result<()> {
         ensure!(is_plain_name(name), "the node name {name:?} may hold only letters, digits, - and _");
         ensure!(names.insert(name), "the node {name} is named twice");
     }
+    let built_in = nemesis::builtin_faults();
     for name in spec.faults.keys() {
-        let mut taken = nemesis::fault_names().chain(nemesis::RECONFIGURATION).chain(["all", "none", RECONFIGURE]);
+        let mut taken = built_in.iter().map(|fault| fault.name()).chain(nemesis::RECONFIGURATION).chain([
+            "all",
+            "none",
+            RECONFIGURE,
+        ]);
         let is_free = REPLACEABLE.contains(&&**name) || !taken.any(|known| known == name);
         ensure!(is_plain_name(name) && is_free, "faults.{name} needs another name");
     }
+    let lackable = LACKABLE.map(|(fault, _)| fault);
     for name in &spec.lacks {
-        ensure!(LACKABLE.contains(&&**name), "lacks may name only {}, and not {name:?}", LACKABLE.join(", "));
+        ensure!(lackable.contains(&&**name), "lacks may name only {}, and not {name:?}", lackable.join(", "));
     }
     for name in spec.variables.keys() {
         ensure!(

@@ -7,15 +7,16 @@ use super::link::{Greeted, Link};
 use super::meter::Meter;
 use super::options::Options;
 use super::partition;
-use super::pipes::Life;
+use super::pipes::{self, Life};
 use super::protocol::Protocol;
 use super::router::{Address, Network, Router};
 use super::session::NodeSession;
-use crate::api::{Cluster, Seat, Session, Site};
+use crate::api::{Cluster, Hosts, Seat, Session, Site};
 use crate::support::terminal;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use nemesis::{Node, System};
+use futures_util::future::try_join_all;
+use nemesis::{Host, Machine, Node, Program, System};
 use reports::events::{Notice, Observation};
 use std::cell::RefCell;
 use std::io::{BufRead, BufReader};
@@ -71,12 +72,18 @@ impl Running {
     }
 
     /// Returns when every node has answered its greeting.
-    pub async fn start(&self, program: &Path) -> Result<()> {
-        std::fs::create_dir_all(&self.site.data)?;
-        for (node, name) in self.names().iter().enumerate() {
-            let running = self.clone();
-            let program = program.to_owned();
-            self.site.processes.start_with_own_output(name, Box::new(move || running.command(&program, node)))?;
+    pub async fn start(&self, program: &Path, hosts: &Hosts) -> Result<()> {
+        let machines = if hosts.is_empty() {
+            self.names().iter().map(|name| Machine::local(name, &self.site.data, &Host::default())).collect()
+        } else {
+            self.site.connect(hosts, self.names(), 0).await?
+        };
+        // The time to answer `init` runs from a node's start, so no node starts while another is being copied.
+        let programs = try_join_all(machines.iter().map(|machine| pipes::install(program, machine))).await?;
+        for (node, (machine, program)) in machines.iter().zip(programs).enumerate() {
+            let (running, name) = (self.clone(), &self.names()[node]);
+            machine.provision(self.site.equipment())?;
+            self.site.processes.start(machine, move || running.program(&program, node))?;
             if self.options.log_stderr {
                 tokio::task::spawn_local(echo_log(self.site.logs.join(format!("{name}.log")), name.clone()));
             }
@@ -89,6 +96,7 @@ impl Running {
             if let Some(crash) = self.site.processes.crashes().pop() {
                 bail!(self.complaints.with_log(&crash.node, &format!("exited as it started, with {}", crash.cause)));
             }
+            self.site.ensure_no_harness_failure()?;
             if self.first_down().is_none() {
                 return Ok(());
             }
@@ -100,15 +108,15 @@ impl Running {
         self.greeted.borrow().iter().position(|life| !is_up(life)).map(|node| &self.names()[node])
     }
 
-    fn command(&self, program: &Path, node: Address) -> std::io::Result<std::process::Command> {
-        let mut command = std::process::Command::new(program);
-        command.args(&self.options.args).current_dir(&self.site.data);
-        let life = Life::begin(&mut command, node, &self.network, self.complaints.clone())?;
+    fn program(&self, path: &Path, node: Address) -> std::io::Result<Program> {
+        let mut program = Program::new([path]);
+        program.words.extend(self.options.args.iter().map(Into::into));
+        let life = Life::begin(&mut program, node, &self.network, self.complaints.clone())?;
         let is_restart = self.greeted.borrow()[node].is_some();
         self.network.borrow_mut().set_deaf_until(node, is_restart.then(|| Instant::now() + DEAF_AFTER_RESTART));
         let client = self.greeter.begin(&life);
         tokio::task::spawn_local(self.clone().greet(life, client));
-        Ok(command)
+        Ok(program)
     }
 
     async fn greet(self, life: Life, client: Client) {

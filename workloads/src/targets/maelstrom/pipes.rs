@@ -4,11 +4,10 @@ use super::complaints::{Breach, Complaints};
 use super::message::quoted;
 use super::router::{Address, Inlet, Network};
 use anyhow::{Context, Result, ensure};
-use nemesis::Stop;
+use nemesis::{Machine, Program, Stop};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -36,7 +35,21 @@ pub(super) fn find_program(bin: &str) -> Result<PathBuf> {
     Ok(std::path::absolute(Path::new(bin))?)
 }
 
-/// One life of a node.
+/// Gives the program's path on a machine. A real host gets a copy of it, and of the files beside it that have the same
+/// extension, since a script imports those.
+pub(super) async fn install(program: &Path, machine: &Machine) -> Result<PathBuf> {
+    let Some(remote) = machine.remote() else { return Ok(program.into()) };
+    let there = |file: &Path| remote.uploads().join(file.file_name().unwrap_or_default());
+    let is_module =
+        |file: &PathBuf| file.is_file() && file.extension().is_some_and(|kind| Some(kind) == program.extension());
+    let beside = std::fs::read_dir(program.parent().unwrap_or(program))?.flatten().map(|entry| entry.path());
+    for file in beside.filter(|file| file == program || is_module(file)) {
+        machine.upload(&file, &there(&file), 0o755).await?;
+    }
+    Ok(there(program))
+}
+
+/// A node's process from one start until it ends.
 #[derive(Clone)]
 pub(super) struct Life {
     pub node: Address,
@@ -46,16 +59,16 @@ pub(super) struct Life {
 }
 
 impl Life {
-    /// Gives the command its pipes, and the router their other ends.
+    /// Gives the program its pipes, and the router their other ends.
     pub fn begin(
-        command: &mut Command,
+        program: &mut Program,
         node: Address,
         network: &Network,
         complaints: Rc<Complaints>,
     ) -> io::Result<Life> {
         let (its_input, to_it) = io::pipe()?;
         let (from_it, its_output) = io::pipe()?;
-        command.stdin(its_input).stdout(its_output);
+        program.pipes = Some((its_input, its_output));
         let life = Life { node, ended: Stop::default(), network: network.clone(), inlet: Rc::default() };
         network.borrow_mut().connect(node, Some(life.inlet.clone()));
         let writing = life.clone().write(Sender::from_owned_fd(to_it.into())?);

@@ -1,9 +1,9 @@
 //! What the nemesis may do to the store.
 
-use super::running::{RunningStore, Watched};
+use super::running::{RunningStore, Watched, machines};
 use anyhow::{Context, Result};
-use futures_util::future::LocalBoxFuture;
-use nemesis::{Arming, Disks, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
+use async_trait::async_trait;
+use nemesis::{Arming, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
 use std::time::Duration;
 use system::instruments::{self, Failpoint, Point};
 use system::{GroupId, NodeId, ShardId};
@@ -12,6 +12,7 @@ fn id(node: &str) -> Result<NodeId> {
     node.parse().map_err(anyhow::Error::msg)
 }
 
+#[async_trait(?Send)]
 impl System for RunningStore {
     fn nodes(&self) -> Vec<Node> {
         let node = |Watched { member, .. }: &Watched| {
@@ -24,45 +25,47 @@ impl System for RunningStore {
         self.nodes.borrow().values().map(node).chain(self.guests.borrow().iter().map(guest)).collect()
     }
 
-    fn leader(&self, group: u32) -> LocalBoxFuture<'_, Option<String>> {
-        let leader = match group {
+    async fn leader(&self, group: u32) -> Option<String> {
+        match group {
             Node::GUESTS => self.guests.borrow().first().cloned(),
             group => self.last_leader(GroupId(group)).map(|claim| claim.node.to_string()),
-        };
-        Box::pin(async { leader })
+        }
     }
 
-    fn shards(&self) -> Option<&dyn Shards> {
-        Some(self)
+    fn shards(&self) -> Result<&dyn Shards> {
+        Ok(self)
     }
 
-    fn members(&self) -> Option<&dyn Members> {
-        Some(self)
+    fn members(&self) -> Result<&dyn Members> {
+        Ok(self)
     }
 
-    fn failpoints(&self) -> Option<&dyn Failpoints> {
-        Some(self)
+    fn failpoints(&self) -> Result<&dyn Failpoints> {
+        Ok(self)
     }
 
-    fn disks(&self) -> Option<&dyn Disks> {
-        Some(self)
+    /// On this machine the store keeps its own record of its syncs, which is quicker than a drive.
+    fn lose_unsynced(&self, node: &str, seed: u64) -> Result<Loss> {
+        // Guests keep no record of their syncs.
+        let Ok(node) = id(node) else { return Ok(Loss::default()) };
+        let lost = instruments::cut_power(&self.folder.borrow().node_folder(node), seed)?;
+        Ok(Loss { bytes: lost.bytes, names: lost.names })
     }
 
-    #[cfg(target_os = "linux")]
-    fn faulty_disks(&self) -> Option<&dyn nemesis::FaultyDisks> {
-        Some(self)
+    async fn compact(&self, node: &str) -> Result<()> {
+        let member = self.nodes.borrow().get(&id(node)?).context("the node has been removed")?.member;
+        Ok(self.admin.compact(member, Duration::from_millis(600)).await?)
     }
 
     /// One that has been removed need not be waited for.
-    fn is_ready<'a>(&'a self, node: &'a str) -> LocalBoxFuture<'a, bool> {
-        Box::pin(async move {
-            let member = id(node).ok().and_then(|id| Some(self.nodes.borrow().get(&id)?.member));
-            let Some(member) = member else { return true };
-            self.admin.status_of(member, Duration::from_millis(200)).await.is_some()
-        })
+    async fn is_ready(&self, node: &str) -> bool {
+        let member = id(node).ok().and_then(|id| Some(self.nodes.borrow().get(&id)?.member));
+        let Some(member) = member else { return true };
+        self.admin.status_of(member, Duration::from_millis(200)).await.is_some()
     }
 }
 
+#[async_trait(?Send)]
 impl Shards for RunningStore {
     fn owning(&self) -> Vec<u32> {
         let serves = |group: &GroupId| {
@@ -71,75 +74,52 @@ impl Shards for RunningStore {
         self.groups().into_iter().filter(serves).map(|group| group.0).collect()
     }
 
-    fn map(&self) -> LocalBoxFuture<'_, Result<ShardMap>> {
-        Box::pin(async move {
-            let system::Progress { config, moving, .. } = self.admin(1).progress().await?;
-            let joined = config.groups.iter().map(|group| group.0).collect();
-            let owners = config.owners.iter().map(|owner| owner.map(|group| group.0)).collect();
-            Ok(ShardMap { groups: (1..=self.shape.groups).collect(), joined, owners, settled: moving.is_empty() })
-        })
+    async fn map(&self) -> Result<ShardMap> {
+        let system::Progress { config, moving, .. } = self.admin(1).progress().await?;
+        let joined = config.groups.iter().map(|group| group.0).collect();
+        let owners = config.owners.iter().map(|owner| owner.map(|group| group.0)).collect();
+        Ok(ShardMap { groups: (1..=self.shape.groups).collect(), joined, owners, settled: moving.is_empty() })
     }
 
-    fn change(&self, change: Reconfiguration) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            let mut admin = self.admin(2);
-            let ids = |groups: Vec<u32>| groups.into_iter().map(GroupId).collect::<Vec<_>>();
-            match change {
-                Reconfiguration::Join(groups) => admin.join(&ids(groups)).await?,
-                Reconfiguration::Leave(groups) => admin.leave(&ids(groups)).await?,
-                Reconfiguration::Move(moves) => {
-                    let moves: Vec<_> =
-                        moves.into_iter().map(|(shard, group)| (ShardId(shard), GroupId(group))).collect();
-                    admin.move_shards(&moves).await?
-                }
-            };
-            Ok(())
-        })
+    async fn change(&self, change: Reconfiguration) -> Result<()> {
+        let mut admin = self.admin(2);
+        let ids = |groups: Vec<u32>| groups.into_iter().map(GroupId).collect::<Vec<_>>();
+        match change {
+            Reconfiguration::Join(groups) => admin.join(&ids(groups)).await?,
+            Reconfiguration::Leave(groups) => admin.leave(&ids(groups)).await?,
+            Reconfiguration::Move(moves) => {
+                let moves: Vec<_> = moves.into_iter().map(|(shard, group)| (ShardId(shard), GroupId(group))).collect();
+                admin.move_shards(&moves).await?
+            }
+        };
+        Ok(())
     }
 }
 
 /// A node whose addition or removal has an unknown outcome keeps running, since it may be a member.
+#[async_trait(?Send)]
 impl Members for RunningStore {
-    fn add(&self, group: u32) -> LocalBoxFuture<'_, Result<String>> {
-        Box::pin(async move {
-            let name = self.folder.borrow().next_id(GroupId(group))?.to_string();
-            let (socket, address) = self.network.add_host(&name)?;
-            let member = self.folder.borrow_mut().add_node(GroupId(group), address)?;
-            self.start_node(member, socket)?;
-            self.admin(5).add_observer(member.id, address).await?;
-            Ok(name)
-        })
+    async fn add(&self, group: u32) -> Result<String> {
+        let id = self.folder.borrow().next_id(GroupId(group))?;
+        let machine = machines(&self.site, &self.hosts, &[id]).await?.remove(0);
+        let address = self.network.add_machine(&machine)?;
+        let member = self.folder.borrow_mut().add_node(GroupId(group), address)?;
+        self.start_node(member, &machine).await?;
+        self.admin(5).add_observer(member.id, address).await?;
+        Ok(id.to_string())
     }
 
-    fn promote(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move { Ok(self.admin(5).promote(id(&node)?).await?) })
+    async fn promote(&self, node: &str) -> Result<()> {
+        Ok(self.admin(5).promote(id(node)?).await?)
     }
 
-    fn remove(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            self.admin(5).remove(id(&node)?).await?;
-            self.retire_node(id(&node)?)
-        })
+    async fn remove(&self, node: &str) -> Result<()> {
+        self.admin(5).remove(id(node)?).await?;
+        self.retire_node(id(node)?)
     }
 
-    fn transfer(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move { Ok(self.admin(5).transfer_leadership(id(&node)?).await?) })
-    }
-}
-
-impl Disks for RunningStore {
-    fn cut_power(&self, node: &str, seed: u64) -> Result<Loss> {
-        // Guests keep no record of their syncs.
-        let Ok(node) = id(node) else { return Ok(Loss::default()) };
-        let lost = instruments::cut_power(&self.folder.borrow().node_folder(node), seed)?;
-        Ok(Loss { bytes: lost.bytes, names: lost.names })
-    }
-
-    fn compact(&self, node: String) -> LocalBoxFuture<'_, Result<()>> {
-        Box::pin(async move {
-            let member = self.nodes.borrow().get(&id(&node)?).context("the node has been removed")?.member;
-            Ok(self.admin.compact(member, Duration::from_millis(600)).await?)
-        })
+    async fn transfer(&self, node: &str) -> Result<()> {
+        Ok(self.admin(5).transfer_leadership(id(node)?).await?)
     }
 }
 

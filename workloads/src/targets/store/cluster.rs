@@ -6,6 +6,7 @@ use crate::api::Endpoint;
 use crate::{Cluster, Seat, Session};
 use anyhow::Result;
 use async_trait::async_trait;
+use nemesis::{Equipment, Host, Machine};
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -68,8 +69,10 @@ impl Cluster for RunningStore {
     }
 
     fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {
-        let (socket, address) = self.network.add_host(name)?;
+        let machine = Machine::local(name, self.site.data.join(name), &Host::default());
+        machine.provision(Equipment::default())?;
+        let address = self.network.add_machine(&machine)?;
         self.guests.borrow_mut().push(name.into());
-        self.spawn(name, args, socket).map(|()| address)
+        self.spawn(&machine, args).map(|()| address)
     }
 }

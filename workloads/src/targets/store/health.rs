@@ -19,8 +19,10 @@ impl RunningStore {
     /// while a packet fault or a failing disk acts on the group.
     pub fn able_voters(&self, group: GroupId) -> Vec<String> {
         let voters: Vec<String> = self.voters(group).iter().map(ToString::to_string).collect();
-        #[cfg(target_os = "linux")]
-        if voters.iter().any(|voter| self.drives.borrow().ailing.contains(voter)) {
+        if voters
+            .iter()
+            .any(|voter| self.site.processes.machine(voter).is_some_and(|machine| machine.disk_error().is_some()))
+        {
             return Vec::new();
         }
         let effect = |from: &str, to: &str| self.site.links.effect(from, to);

@@ -4,8 +4,6 @@ mod abilities;
 mod audit;
 mod cluster;
 mod config;
-#[cfg(target_os = "linux")]
-mod disks;
 mod health;
 mod invariants;
 mod knobs;

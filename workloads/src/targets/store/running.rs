@@ -3,15 +3,15 @@
 use super::audit::Audit;
 use super::knobs;
 use crate::Site;
+use crate::api::Hosts;
 use crate::support::own_program;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
-use nemesis::{Effect, Relay, Rule};
+use nemesis::{Ability, Effect, Equipment, Host, Machine, Relay, Rule, files_in};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
-use std::net::{SocketAddr, UdpSocket};
-use std::os::fd::OwnedFd;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::time::Duration;
 use system::instruments::{Bug, Knob};
 use system::{Client, GroupId, Member, NodeId, NodeStatus, Role, Shape, Timing};
@@ -24,13 +24,23 @@ const REMOVED_WITH_DATA: usize = 10;
 pub(super) struct Network(Option<Relay>);
 
 impl Network {
-    pub fn add_host(&self, name: &str) -> Result<(UdpSocket, SocketAddr)> {
-        if let Some(relay) = &self.0 {
-            return relay.add_host(name);
-        }
-        let socket = UdpSocket::bind("127.0.0.1:0")?;
-        let address = socket.local_addr()?;
-        Ok((socket, address))
+    /// With nodes on real hosts, all packets still pass through the relay here, so faults need no rights there.
+    fn start(site: &Site, machine: &Machine) -> Result<Network> {
+        let address = machine.remote().map_or(Some(Ipv4Addr::LOCALHOST), |remote| remote.controller());
+        let address = address.context("the store's hosts must be reached over IPv4")?;
+        Ok(Network(site.has_faults().then(|| Relay::start(site.links.clone(), address)).transpose()?))
+    }
+
+    /// Gives the address at which others reach the machine's node.
+    pub fn add_machine(&self, machine: &Machine) -> Result<SocketAddr> {
+        let real = machine.bind_udp()?;
+        let advertised = self.0.as_ref().map_or(Ok(real), |relay| relay.advertise(machine.name(), real));
+        advertised.context("cannot open a port here for the node; real hosts must reach this machine directly")
+    }
+
+    fn add_client_host(&self, name: &str) -> Result<UdpSocket> {
+        let Some(relay) = &self.0 else { return Ok(UdpSocket::bind("127.0.0.1:0")?) };
+        Ok(relay.add_host(name)?.0)
     }
 }
 
@@ -50,6 +60,7 @@ pub(super) struct Claim {
 pub(super) struct RunningStore {
     pub site: Site,
     pub shape: Shape,
+    pub hosts: Hosts,
     pub network: Network,
     pub folder: RefCell<system::Cluster>,
     /// The nodes that have not been removed.
@@ -67,8 +78,6 @@ pub(super) struct RunningStore {
     /// The nodes that have led during the final reads.
     pub have_led: RefCell<BTreeSet<NodeId>>,
     pub audit: RefCell<Audit>,
-    #[cfg(target_os = "linux")]
-    pub drives: RefCell<super::disks::Drives>,
 }
 
 pub(super) fn client_host(number: usize) -> String {
@@ -79,22 +88,30 @@ fn round_trip_ms(site: &Site) -> u64 {
     site.knobs.get(knobs::ROUND_TRIP_MS).copied().unwrap_or(0)
 }
 
+/// A machine for each of these nodes. Here they need no namespaces, so the store runs where those are refused.
+pub(super) async fn machines(site: &Site, hosts: &Hosts, nodes: &[NodeId]) -> Result<Vec<Machine>> {
+    let names: Vec<String> = nodes.iter().map(NodeId::to_string).collect();
+    if !hosts.is_empty() {
+        return site.connect(hosts, &names, nodes[0].number as usize - 1).await;
+    }
+    Ok(names.iter().map(|name| Machine::local(name, site.data.join("nodes").join(name), &Host::default())).collect())
+}
+
 impl RunningStore {
-    pub fn launch(site: &Site, shape: Shape) -> Result<RunningStore> {
+    pub async fn launch(site: &Site, shape: Shape, hosts: &Hosts) -> Result<RunningStore> {
         let settings = &site.settings;
         let bug =
             settings.plant.as_ref().map(|name| Bug::from_str(name, false)).transpose().map_err(anyhow::Error::msg)?;
-        let network = Network(site.has_faults().then(|| Relay::start(site.links.clone())).transpose()?);
-        let place = |(id, voter): (NodeId, bool)| {
-            network.add_host(&id.to_string()).map(|(socket, address)| (Member { id, address, voter }, socket))
-        };
-        let (members, sockets): (Vec<Member>, Vec<UdpSocket>) = shape.nodes().map(place).collect::<Result<_>>()?;
+        let machines = machines(site, hosts, &shape.nodes().map(|(id, _)| id).collect::<Vec<_>>()).await?;
+        let network = Network::start(site, &machines[0])?;
+        let member = |((id, voter), machine)| Ok(Member { id, address: network.add_machine(machine)?, voter });
+        let members: Vec<Member> = shape.nodes().zip(&machines).map(member).collect::<Result<_>>()?;
         let snapshot_after_bytes =
             site.knobs.get(knobs::SNAPSHOT_AFTER_BYTES).copied().unwrap_or(system::Cluster::SNAPSHOT_AFTER_BYTES);
         let timing = Timing::try_from(round_trip_ms(site).max(Timing::USUAL_MS)).map_err(anyhow::Error::msg)?;
         let shards = shape.shards as usize;
         let folder = system::Cluster::create(&site.data, shards, snapshot_after_bytes, &members, timing)?;
-        let client = |host: &str| Client::open_on(&site.data, network.add_host(host)?.0, bug);
+        let client = |host: &str| Client::open_on(&site.data, network.add_client_host(host)?, bug);
         let client_hosts = if site.is_benchmark() { 1 } else { CLIENT_HOSTS };
         let store = RunningStore {
             site: site.clone(),
@@ -110,11 +127,12 @@ impl RunningStore {
             admin: client("admin")?,
             have_led: RefCell::default(),
             audit: RefCell::default(),
-            #[cfg(target_os = "linux")]
-            drives: RefCell::default(),
+            hosts: hosts.clone(),
             network,
         };
-        members.into_iter().zip(sockets).try_for_each(|(member, socket)| store.start_node(member, socket))?;
+        for (member, machine) in members.into_iter().zip(&machines) {
+            store.start_node(member, machine).await?;
+        }
         Ok(store)
     }
 
@@ -131,20 +149,34 @@ impl RunningStore {
         self.admin.fork().with_timeout(Duration::from_secs(seconds).mul_f64(knobs::stretch(&self.site.knobs)))
     }
 
-    pub fn start_node(&self, member: Member, socket: UdpSocket) -> Result<()> {
-        let folder = self.folder.borrow().node_folder(member.id);
+    pub async fn start_node(&self, member: Member, machine: &Machine) -> Result<()> {
+        let (site, folder) = (&self.site, self.folder.borrow().node_folder(member.id));
+        let mut args = vec!["node".into(), machine.folder().into(), "--inherit-socket".into()];
+        let turned = Knob::ALL.iter().filter_map(|knob| site.knobs.get_key_value(knob.name()));
+        args.extend(turned.map(|(name, value)| format!("--knob={name}={value}").into()));
+        let equipment = Equipment { data: "data".into(), ..site.equipment() };
+        if machine.remote().is_some() {
+            machine.provision(equipment)?;
+            for file in files_in(&folder) {
+                // A node refuses a key that others can read.
+                machine.upload(&file, file.strip_prefix(&folder)?, 0o600).await?;
+            }
+            machine.sync().await?;
+        } else {
+            // An instrumented node keeps its own record for power cuts, so its drive only has to fail.
+            machine.provision(Equipment {
+                has_drive: site.needs(Ability::DiskErrors),
+                filesystem: None,
+                ..equipment
+            })?;
+            if !site.is_benchmark() {
+                self.audit.borrow_mut().follow(member.id, &folder);
+                args.push("--instrumented".into());
+            }
+        }
         self.nodes.borrow_mut().insert(member.id, Watched { member, status: None });
         self.keep_distance();
-        let mut args = vec!["node".into(), folder.clone().into(), "--inherit-socket".into()];
-        if !self.site.is_benchmark() {
-            self.audit.borrow_mut().follow(member.id, &folder);
-            let turned = Knob::ALL.iter().filter_map(|knob| self.site.knobs.get_key_value(knob.name()));
-            args.extend(turned.map(|(name, value)| format!("--knob={name}={value}").into()));
-            args.push("--instrumented".into());
-        }
-        #[cfg(target_os = "linux")]
-        self.add_drive(&member.id.to_string())?;
-        self.spawn(&member.id.to_string(), args, socket)
+        self.spawn(machine, args)
     }
 
     fn keep_distance(&self) {
@@ -160,8 +192,6 @@ impl RunningStore {
         let name = node.to_string();
         self.site.processes.retire(&name);
         self.nodes.borrow_mut().remove(&node);
-        #[cfg(target_os = "linux")]
-        self.drives.borrow_mut().all.remove(&name);
         self.audit.borrow_mut().finish(node, &self.site);
         self.network.0.iter().for_each(|relay| relay.remove_host(&name));
         let mut removed = self.removed.borrow_mut();
@@ -175,20 +205,16 @@ impl RunningStore {
         self.folder.borrow_mut().forget(node)
     }
 
-    /// We keep the socket, so the process's port stays its own across restarts.
-    pub fn spawn(&self, name: &str, args: Vec<OsString>, socket: UdpSocket) -> Result<()> {
-        let bug = self.site.settings.plant.clone();
-        #[cfg(target_os = "linux")]
-        let drive = self.drives.borrow().all.get(name).cloned();
-        let program = move || {
-            let mut command = own_program::command()?;
-            command.args(&args).stdin(OwnedFd::from(socket.try_clone()?));
-            command.args(bug.iter().flat_map(|bug| ["--plant", bug]));
-            #[cfg(target_os = "linux")]
-            drive.iter().for_each(|drive| drive.attach(&mut command));
-            Ok(command)
-        };
-        self.site.processes.start(name, Box::new(program))
+    /// Starts this program on a machine, as a node or a guest.
+    pub fn spawn(&self, machine: &Machine, mut args: Vec<OsString>) -> Result<()> {
+        args.extend(self.site.settings.plant.iter().flat_map(|bug| ["--plant".into(), bug.into()]));
+        let own = machine.clone();
+        self.site.processes.start(machine, move || {
+            let mut program = own_program::program(&args, own.remote())?;
+            program.may_fork = false;
+            program.needs_timestamps = false;
+            Ok(program)
+        })
     }
 
     /// The report of the group's node that has applied the most.

@@ -4,6 +4,8 @@ use super::config::ConfigChanges;
 use super::mapreduce::MapReduce;
 use super::running::RunningStore;
 use super::{audit, knobs};
+use crate::api::Hosts;
+use crate::support::error::OrBadInput;
 use crate::{Abilities, Cluster, PlantedBug, Sharding, Site, Target, Timing};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -16,6 +18,18 @@ use std::time::Duration;
 use system::instruments::Bug;
 use system::{Shape, ShardId};
 
+const ABILITIES: [Ability; 9] = [
+    Ability::Network,
+    Ability::Processes,
+    Ability::Power,
+    Ability::DiskErrors,
+    Ability::DataFiles,
+    Ability::Clocks,
+    Ability::Snapshots,
+    Ability::Shards,
+    Ability::Members,
+];
+
 const INVARIANTS: [&str; 3] =
     ["replicas agree", "promises outlive a restart", "each shard has one owner and moves whole"];
 
@@ -26,6 +40,7 @@ pub const NAME: &str = "shardkv";
 
 pub struct Store {
     pub shape: Shape,
+    pub hosts: Hosts,
 }
 
 /// A user does not know their bug beforehand, so only a bug in another service gets another workload.
@@ -50,31 +65,30 @@ impl Target for Store {
     }
 
     fn abilities(&self, _: &Settings) -> Abilities {
-        let mut abilities = Abilities::new([
-            Ability::Network,
-            Ability::Processes,
-            Ability::Shards,
-            Ability::Members,
-            Ability::Disks,
-            Ability::Failpoints,
-        ]);
-        #[cfg(target_os = "linux")]
-        abilities.allows.push(Ability::DataFiles);
-        #[cfg(target_os = "linux")]
-        abilities.allows.extend(nemesis::Drive::is_supported().then_some(Ability::FaultyDisks));
+        let is_remote = !self.hosts.is_empty();
+        let mut abilities = Abilities::new(ABILITIES);
+        // On this machine it needs no drive for a power cut.
+        abilities.allows.retain(|&ability| ability == Ability::Power || ability.is_supported(is_remote));
+        // The plans that `all` gives are tuned to its planted bugs, none of which is about the time.
+        abilities.own_faults.extend(Ability::Clocks.is_supported(is_remote).then(nemesis::clock_by_name_only));
         if self.shape.groups > 1 {
             let [plain, aimed] = nemesis::reconfiguration_faults();
             abilities.reconfiguration.background.push(plain);
             abilities.reconfiguration.with_faults.push(aimed);
         }
-        abilities.workloads = ["append", "register", "config", "mapreduce"].map(String::from).into();
+        abilities.workloads = ["append", "register", "config"].map(String::from).into();
         abilities.own_workloads = vec![Arc::new(ConfigChanges(self.shape)), Arc::new(MapReduce)];
         let hash = |key: &str, shards| ShardId::of(key, shards as usize).0;
         abilities.sharding = Some(Sharding { shards: self.shape.shards, hash });
         abilities.instruments.bugs = Bug::value_variants().iter().copied().map(planted).collect();
         abilities.knobs = knobs::all();
-        abilities.instruments.marks = audit::marks();
-        abilities.instruments.invariants = INVARIANTS.map(String::from).into();
+        // These work through files that the harness shares with the nodes.
+        if !is_remote {
+            abilities.allows.push(Ability::Failpoints);
+            abilities.workloads.push("mapreduce".into());
+            abilities.instruments.marks = audit::marks();
+            abilities.instruments.invariants = INVARIANTS.map(String::from).into();
+        }
         abilities.names_leader = true;
         abilities.files_per_client = 0;
         abilities
@@ -90,7 +104,8 @@ impl Target for Store {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
-        let store = RunningStore::launch(site, self.shape)?;
+        let launched = RunningStore::launch(site, self.shape, &self.hosts).await;
+        let store = if self.hosts.is_empty() { launched? } else { launched.or_bad_input()? };
         // That workload's model starts from a controller that no group has joined.
         let joining = if site.settings.workload == crate::Workload::name(&ConfigChanges(self.shape)) {
             Vec::new()

@@ -6,18 +6,14 @@
 use super::addresses::Addresses;
 use super::frame::Frame;
 use crate::Links;
+use crate::machine::network::delayed::Delayed;
 use anyhow::Result;
 use nix::libc;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{LinkAddr, MsgFlags, SockaddrLike, recvfrom, sendto, setsockopt, sockopt::RcvBuf};
 use rand::SeedableRng;
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
-
-/// Frames that may be waiting out a delay. More are dropped, as by a full queue.
-const DELAYED_FRAMES: usize = 50_000;
 
 struct Port {
     host: usize,
@@ -86,19 +82,15 @@ impl Switch {
         let mut buffer = vec![0; 1 << 16];
         let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
         let socket = self.socket.as_raw_fd();
-        let mut delayed = BTreeMap::<(Instant, u64), (Vec<u8>, LinkAddr)>::new();
+        let mut delayed = Delayed::<(Vec<u8>, LinkAddr)>::new();
         // A send that fails is a lost packet.
         let send = |frame: &[u8], to: &LinkAddr| sendto(socket, frame, to, MsgFlags::empty()).unwrap_or(0);
-        let mut serial = 0;
         while Arc::strong_count(&self) > 1 {
-            while let Some((frame, to)) =
-                delayed.first_entry().filter(|first| first.key().0 <= Instant::now()).map(|first| first.remove())
-            {
+            while let Some((frame, to)) = delayed.pop_due() {
                 send(&frame, &to);
             }
             let Ok((length, Some(source))) = recvfrom::<LinkAddr>(socket, &mut buffer) else {
-                let timeout = if delayed.is_empty() { PollTimeout::from(200u8) } else { 1u8.into() };
-                let _ = poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], timeout);
+                delayed.wait_for(&self.socket);
                 continue;
             };
             let bytes = &mut buffer[..length];
@@ -121,9 +113,8 @@ impl Switch {
                 for delay in self.links.cross(from, to.host, payload).deliveries(&mut rng) {
                     if delay.is_zero() {
                         send(bytes, &to.interface);
-                    } else if delayed.len() < DELAYED_FRAMES {
-                        serial += 1;
-                        delayed.insert((Instant::now() + delay, serial), (bytes.to_vec(), to.interface));
+                    } else {
+                        delayed.push(delay, (bytes.to_vec(), to.interface));
                     }
                 }
             }

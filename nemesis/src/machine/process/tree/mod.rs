@@ -15,6 +15,7 @@ mod sockets;
 #[cfg(target_os = "linux")]
 mod subreaper;
 
-pub use handle::{CannotRun, ProcessTree, die_with_us};
+pub(crate) use handle::CannotRun;
+pub use handle::{ProcessTree, die_with_us};
 pub(crate) use procfs::proc_is_ours;
-pub use sockets::Listeners;
+pub(crate) use sockets::Listeners;

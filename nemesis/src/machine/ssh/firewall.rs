@@ -1,9 +1,12 @@
-//! Cuts links into this host, in an nftables table of our own. No other rule is read or changed.
+//! Cuts and shapes the links into this host, in an nftables table of our own. No other rule is read or changed.
 
-use super::ssh::UNDO;
-use crate::targets::file::validate::is_installed;
+use super::login::UNDO;
+use super::shaper::Shaper;
+use crate::machine::network::links::Effect;
+use crate::machine::process::command::is_installed;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+use std::collections::HashMap;
 use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::Path;
@@ -18,9 +21,10 @@ pub struct Firewall {
     table: String,
     own_address: Ipv4Addr,
     ssh_port: u16,
-    /// Those that are cut off, and of which no packet has been seen yet.
+    /// The sources that have an effect, and of which no packet has been seen yet.
     unseen: Vec<Ipv4Addr>,
     is_silent: bool,
+    shaper: Option<Shaper>,
 }
 
 impl Firewall {
@@ -29,15 +33,22 @@ impl Firewall {
         let nft = NFT
             .into_iter()
             .find(|nft| is_installed(nft))
-            .context("partition needs nft: install the package nftables")?;
+            .context("partition and packet need nft: install the package nftables")?;
         let table = agent_folder.file_name().unwrap_or_default().to_string_lossy().replace('.', "_");
-        let mut firewall =
-            Firewall { nft: vec![nft], table, own_address, ssh_port, unseen: Vec::new(), is_silent: false };
+        let mut firewall = Firewall {
+            nft: vec![nft],
+            table,
+            own_address,
+            ssh_port,
+            unseen: Vec::new(),
+            is_silent: false,
+            shaper: None,
+        };
         if let Err(refusal) = firewall.run(&["list", "tables"], "") {
             firewall.nft = vec!["sudo", "-n", nft];
             if firewall.run(&["list", "tables"], "").is_err() {
                 bail!(
-                    "partition needs the right to run {nft}: log in as root with --username, or let this user run `sudo {nft}` with no password ({refusal:#})"
+                    "partition and packet need the right to run {nft}: log in as root with --username, or let this user run `sudo {nft}` with no password ({refusal:#})"
                 );
             }
         }
@@ -80,11 +91,24 @@ impl Firewall {
         format!("flush chain ip {table} {chain}\n{rules}")
     }
 
-    pub fn cut(&mut self, sources: &[Ipv4Addr]) -> Result<()> {
+    /// Fails, with the reason, if [`Firewall::impose`] could only cut links.
+    pub fn check_shaping(&self) -> Result<()> {
+        Shaper::start(self.own_address, self.ssh_port, HashMap::new()).map(drop)
+    }
+
+    /// Gives the packets from each of these sources its effect, and lets those from all others pass.
+    pub fn impose(&mut self, effects: &[(Ipv4Addr, Effect)]) -> Result<()> {
         let own = self.own_address;
-        let drop = |source| format!("ip saddr {source} ip daddr {own} counter drop comment \"{source}\"");
-        self.unseen = sources.into();
-        self.apply(&self.script("cuts", sources.iter().map(drop).collect()))
+        let is_cut = |effect: &Effect| effect.loss >= 1.0;
+        let shaped: HashMap<_, _> = effects.iter().copied().filter(|(_, effect)| !is_cut(effect)).collect();
+        self.shaper = (!shaped.is_empty()).then(|| Shaper::start(own, self.ssh_port, shaped)).transpose()?;
+        let rule = |(source, effect): &(Ipv4Addr, Effect)| {
+            // What the shaper hands back comes through loopback.
+            let unless_shaped = if is_cut(effect) { "" } else { "iifname != lo" };
+            format!("{unless_shaped} ip saddr {source} ip daddr {own} counter drop comment \"{source}\"")
+        };
+        self.unseen = effects.iter().map(|&(source, _)| source).collect();
+        self.apply(&self.script("cuts", effects.iter().map(rule).collect()))
     }
 
     /// Drops what passes between this node and just these others, in both directions.
@@ -100,8 +124,8 @@ impl Firewall {
         self.apply(&(self.script("deaf", drops("saddr", "daddr")) + &self.script("mute", drops("daddr", "saddr"))))
     }
 
-    /// The sources whose first packet has been dropped since the last call.
-    pub fn newly_dropped(&mut self) -> Result<Vec<Ipv4Addr>> {
+    /// The sources whose first packet has met its rule since the last call.
+    pub fn newly_met(&mut self) -> Result<Vec<Ipv4Addr>> {
         if self.unseen.is_empty() {
             return Ok(Vec::new());
         }

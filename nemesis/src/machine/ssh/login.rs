@@ -1,7 +1,9 @@
 //! The `ssh` command that starts an agent. Host keys, jump hosts and the rest are as the user has configured them.
 
-use crate::api::Hosts;
+use crate::machine::process::tree::die_with_us;
+use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
@@ -9,16 +11,30 @@ use std::time::Duration;
 pub const LONGEST_COPY: Duration = Duration::from_secs(600);
 /// In the agent's folder: what the shell runs when the agent has ended, however it ended.
 pub const UNDO: &str = "undo.sh";
-pub const PROGRAM: &str = "shardquake";
+/// With this variable set, this program is an agent.
+pub const AGENT_FOLDER: &str = "SHARDQUAKE_AGENT_FOLDER";
+
+/// A real host, and how to log in to it.
+#[derive(Clone, Debug)]
+pub struct SshHost {
+    /// As `ssh` takes it.
+    pub destination: String,
+    /// Where its node listens, if that is not where `ssh` reaches it.
+    pub address: Option<Ipv4Addr>,
+    /// By default it is what `ssh` is configured with.
+    pub username: Option<String>,
+    /// By default it is what `ssh` is configured with.
+    pub private_key: Option<PathBuf>,
+}
 
 /// The host's shell reads this many bytes of the program from standard input, and runs it.
 fn script(bytes: u64) -> String {
     let steps = [
         r#"d=$(mktemp -d "${TMPDIR:-/var/tmp}/shardquake.XXXXXXXX") || exit"#.into(),
         "trap : HUP INT PIPE TERM".into(),
-        format!(r#"p="$d/{PROGRAM}""#),
+        r#"p="$d/shardquake""#.into(),
         format!(
-            r#"timeout {} head -c {bytes} >"$p" && [ $(wc -c <"$p") = {bytes} ] && chmod 755 "$d" "$p" && "$p" agent "$d""#,
+            r#"timeout {} head -c {bytes} >"$p" && [ $(wc -c <"$p") = {bytes} ] && chmod 755 "$d" "$p" && {AGENT_FOLDER}="$d" "$p""#,
             LONGEST_COPY.as_secs()
         ),
         "s=$?".into(),
@@ -32,19 +48,21 @@ fn script(bytes: u64) -> String {
     format!("exec sh -c '{}'", steps.join("; "))
 }
 
-pub fn command(hosts: &Hosts, destination: &str, program_bytes: u64) -> Command {
-    let mut command = Command::new("ssh");
-    // With nobody to ask, an unknown host key is refused.
-    command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=5"]);
-    command.args(hosts.username.iter().flat_map(|name| ["-l", name]));
-    if let Some(key) = &hosts.private_key {
-        command.arg("-i").arg(key);
+impl SshHost {
+    pub(super) fn command(&self, program_bytes: u64) -> Command {
+        let mut command = Command::new("ssh");
+        // With nobody to ask, an unknown host key is refused.
+        command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=5"]);
+        command.args(self.username.iter().flat_map(|name| ["-l", name]));
+        if let Some(key) = &self.private_key {
+            command.arg("-i").arg(key);
+        }
+        command.args(["--", &self.destination, &script(program_bytes)]);
+        // Ctrl-C is for us, so that we can heal and read first.
+        command.process_group(0);
+        die_with_us(&mut command);
+        command
     }
-    command.args(["--", destination, &script(program_bytes)]);
-    // Ctrl-C is for us, so that we can heal and read first.
-    command.process_group(0);
-    nemesis::die_with_us(&mut command);
-    command
 }
 
 /// For when no agent has answered. `code` is that with which `ssh` ended.

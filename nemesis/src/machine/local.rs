@@ -1,0 +1,243 @@
+//! A machine whose node is a child of this very process, be that the harness or an agent.
+
+use super::calls::{Backend, Call, Control, Down, Equipment};
+use super::clock::Clock;
+use super::damage::{Damaged, Snapshot};
+use super::disk::DriveReport;
+use super::drive::Drive;
+use super::network::namespaces::Host;
+use super::process::command::{ProcessGroup, is_installed, run_and_keep};
+use super::process::node::NodeProcess;
+use super::process::program::Program;
+use anyhow::{Context, Result, ensure};
+use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use nix::sys::signal::Signal;
+use serde_json::{Value, to_value};
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+const LARGEST_READ: u64 = 16 << 20;
+
+pub(crate) struct Local {
+    pub host: Host,
+    pub folder: PathBuf,
+    pub address: Ipv4Addr,
+    /// `None` while the node is down.
+    node: RefCell<Option<NodeProcess>>,
+    /// What commands have left running, such as a program that fills the memory until it is healed.
+    background: RefCell<Vec<ProcessGroup>>,
+    devices: RefCell<Devices>,
+}
+
+#[derive(Default)]
+struct Devices {
+    equipment: Equipment,
+    drive: Option<Drive>,
+    clock: Option<Clock>,
+    /// It is kept here, so that the node's port stays its own across restarts.
+    socket: Option<UdpSocket>,
+    old_copies: Vec<Snapshot>,
+    damaged: Option<Damaged>,
+}
+
+impl Local {
+    pub fn new(host: Host, folder: PathBuf, address: Ipv4Addr) -> Local {
+        let (node, background, devices) = Default::default();
+        Local { host, folder, address, node, background, devices }
+    }
+
+    fn command(&self, program: &Program) -> Command {
+        let mut command = program.command();
+        self.host.place(command.current_dir(&self.folder));
+        command
+    }
+}
+
+impl Devices {
+    fn provision(&mut self, folder: &Path, equipment: Equipment) -> Result<()> {
+        fs::create_dir_all(folder.join(&equipment.data))?;
+        if equipment.has_drive {
+            ensure!(Drive::is_supported(), "power and disk need Linux 5.5 or later, on x86-64 or 64-bit Arm");
+            self.drive = Some(match equipment.filesystem {
+                Some(filesystem) => Drive::new(folder, &folder.with_added_extension("durable"), filesystem)?,
+                None => Drive::without_power_loss(&folder.join(&equipment.data))?,
+            });
+        }
+        self.clock = equipment.max_clock_drift.map(Clock::new).transpose()?;
+        self.equipment = equipment;
+        Ok(())
+    }
+
+    fn drive(&self) -> Result<&Drive> {
+        self.drive.as_ref().context("the node has no drive, since no fault lists one in its needs")
+    }
+
+    fn clock(&self) -> Result<&Clock> {
+        self.clock.as_ref().context("the node has no clock of its own")
+    }
+
+    fn bind_udp(&mut self, address: Ipv4Addr) -> Result<SocketAddr> {
+        Ok(self.socket.insert(UdpSocket::bind((address, 0))?).local_addr()?)
+    }
+
+    fn recent_files(&self, folder: &Path) -> Vec<Snapshot> {
+        let mut files = files_in(&folder.join(&self.equipment.data));
+        files.retain(|file| self.equipment.configuration.iter().all(|given| folder.join(given) != *file));
+        Snapshot::of_recent(files)
+    }
+
+    /// A power cut must not undo what was done to the file.
+    fn keep_damaged_file(&self) {
+        if let (Some(drive), Some(damaged)) = (&self.drive, &self.damaged) {
+            drive.keep_as_it_is(&damaged.path);
+        }
+    }
+
+    fn report(&self) -> DriveReport {
+        let report = |drive: &Drive| DriveReport { remarks: drive.remarks(), doubts: drive.doubts() };
+        self.drive.as_ref().map(report).unwrap_or_default()
+    }
+}
+
+#[async_trait(?Send)]
+impl Backend for Local {
+    fn call_and_wait(&self, call: Call) -> Result<Value> {
+        let (devices, folder) = (&mut *self.devices.borrow_mut(), &self.folder);
+        match call {
+            Call::Provision(equipment) => devices.provision(folder, equipment)?,
+            Call::BindUdp => return Ok(to_value(devices.bind_udp(self.address)?)?),
+            Call::IsInstalled(program) => return Ok(is_installed(&program).into()),
+            Call::Read(path) => return Ok(read(&folder.join(path))?.into()),
+            Call::Write { path, bytes, appends, mode } => {
+                let path = folder.join(path);
+                write(&path, &bytes, appends, mode).with_context(|| format!("cannot write {}", path.display()))?;
+            }
+            Call::Wipe => empty(folder)?,
+            Call::RecentFiles => {
+                return Ok(to_value(devices.recent_files(folder).iter().map(Snapshot::describe).collect::<Vec<_>>())?);
+            }
+            Call::CopyRecentFiles => devices.old_copies = devices.recent_files(folder),
+            Call::OutdatedCopies => {
+                devices.old_copies.retain(Snapshot::is_outdated);
+                return Ok(to_value(devices.old_copies.iter().map(Snapshot::describe).collect::<Vec<_>>())?);
+            }
+            Call::Damage(path, damage) => {
+                let old_copies = std::mem::take(&mut devices.old_copies);
+                devices.damaged = Some(Damaged::inflict(&folder.join(path), damage, &old_copies)?);
+                devices.keep_damaged_file();
+            }
+            Call::Mend => {
+                devices.damaged.as_ref().context("no file has been damaged")?.mend()?;
+                devices.keep_damaged_file();
+            }
+            Call::Sync => devices.drive.iter().for_each(Drive::sync),
+            Call::SetDiskError(error) => return Ok(devices.drive()?.set_error(error).into()),
+            Call::AwaitsRetry => return Ok(devices.drive()?.awaits_retry().into()),
+            Call::StopSyncing => devices.drive()?.stop_syncing(),
+            Call::LoseUnsynced { seed } => return Ok(to_value(devices.drive()?.cut_power(seed)?)?),
+            Call::DriveReport => return Ok(to_value(devices.report())?),
+            Call::ShiftClock { milliseconds } => devices.clock()?.shift(milliseconds)?,
+            Call::SetClockRate(rate) => devices.clock()?.set_rate(rate)?,
+            Call::SetMonotonicRate(rate) => devices.clock()?.set_monotonic_rate(rate)?,
+            Call::TakeClockWasRead => return Ok(devices.clock()?.take_was_read().into()),
+            Call::CheckClockReach => devices.clock()?.check_reach()?,
+        }
+        Ok(Value::Null)
+    }
+
+    async fn run(&self, program: Program, patience: Duration) -> Result<()> {
+        let group = run_and_keep(self.command(&program), patience).await?;
+        self.background.borrow_mut().push(group);
+        Ok(())
+    }
+
+    fn start(&self, program: Program, log: &Path) -> Result<()> {
+        self.host.boot().context("cannot boot its machine")?;
+        let devices = self.devices.borrow();
+        let mut command = self.command(&program);
+        if let Some(socket) = &devices.socket {
+            command.stdin(OwnedFd::from(socket.try_clone()?));
+        }
+        // A clock's tracing shows to a parent as exits, so it takes a subreaper in between.
+        let program = Program { may_fork: program.may_fork || devices.clock.is_some(), ..program };
+        #[cfg(target_os = "linux")]
+        let supervise = |command: &mut Command| {
+            super::supervision::supervise(command, devices.drive.as_ref(), devices.clock.as_ref())
+        };
+        #[cfg(not(target_os = "linux"))]
+        let supervise = |_: &mut Command| {};
+        self.node.replace(Some(NodeProcess::start(command, program, log, supervise)?));
+        Ok(())
+    }
+
+    fn control(&self, control: Control) {
+        let signal = match control {
+            Control::Pause => Signal::SIGSTOP,
+            Control::Resume => Signal::SIGCONT,
+            Control::Disconnect => return self.host.cut_power(),
+        };
+        self.node.borrow().iter().for_each(|node| node.tree.signal(signal));
+    }
+
+    fn kill(&self) -> Result<()> {
+        self.node.take().map_or(Ok(()), |mut node| node.kill())
+    }
+
+    fn id(&self) -> Option<u32> {
+        self.node.borrow().as_ref().map(|node| node.tree.id())
+    }
+
+    fn ids(&self) -> Vec<u32> {
+        self.node.borrow().iter().flat_map(|node| node.tree.ids()).collect()
+    }
+
+    fn exit(&self) -> Option<Down> {
+        // The number of a group that has ended may be given to another, which is not ours to kill.
+        self.background.borrow_mut().extract_if(.., |group| !group.has_members()).for_each(ProcessGroup::disown);
+        let status = self.node.borrow_mut().as_mut()?.tree.try_wait().transpose()?;
+        let node = self.node.take()?;
+        Some(node.describe_exit(status).map_or_else(|error| Down::Harness(format!("{error:#}")), Down::Exited))
+    }
+}
+
+/// The files in a folder and below it.
+pub fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let within = |entry: fs::DirEntry| match entry.file_type() {
+        Ok(kind) if kind.is_dir() => files_in(&entry.path()),
+        Ok(kind) if kind.is_file() => vec![entry.path()],
+        _ => Vec::new(),
+    };
+    fs::read_dir(folder).into_iter().flatten().flatten().flat_map(within).collect()
+}
+
+fn read(path: &Path) -> Result<String> {
+    let bytes = || {
+        ensure!(path.metadata()?.len() <= LARGEST_READ, "it is over {} MiB", LARGEST_READ >> 20);
+        Ok(fs::read(path)?)
+    };
+    Ok(BASE64_STANDARD.encode(bytes().with_context(|| format!("cannot read {}", path.display()))?))
+}
+
+fn write(path: &Path, bytes: &str, appends: bool, mode: u32) -> Result<()> {
+    fs::create_dir_all(path.parent().context("a file needs a name")?)?;
+    let mut options = File::options();
+    options.create(true).write(true).append(appends).truncate(!appends).mode(mode);
+    Ok(options.open(path)?.write_all(&BASE64_STANDARD.decode(bytes)?)?)
+}
+
+/// The folder itself stays, since the drive follows it.
+fn empty(folder: &Path) -> Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }?;
+    }
+    Ok(())
+}

@@ -1,0 +1,372 @@
+//! Starts, kills and pauses the nodes of a run on their machines, and notices when one exits unasked.
+
+use super::calls::{Backend, Control, Down};
+use super::handle::Machine;
+use super::process::logs;
+use super::process::program::Program;
+use super::process::tree::CannotRun;
+use super::ssh::Remote;
+use anyhow::{Context, Result};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+use std::{fs, io};
+
+/// The time between the starts of a node that has a good reason to stop itself.
+const REST: Duration = Duration::from_millis(500);
+/// A node that has crashed, or that the harness has failed, more often than this stays down.
+const MOST_RESTARTS: usize = 3;
+/// A host that shuts down ends its node at most this long before its agent.
+const SHUTDOWN: Duration = Duration::from_secs(2);
+
+struct Process {
+    machine: Machine,
+    program: Box<dyn Fn() -> io::Result<Program>>,
+    holds: Holds,
+}
+
+/// What faults and failures have done to a node.
+#[derive(Default)]
+struct Holds {
+    /// How many faults are keeping it down, and how many paused.
+    kills: usize,
+    pauses: usize,
+    /// How often it has gone down with no good reason.
+    unasked_ends: usize,
+    /// How many faults give it a good reason to stop itself, and how often it has with one.
+    allowances: usize,
+    allowed_exits: usize,
+    /// What `allowed_exits` was when its files were last damaged. It may stop itself at any time after that.
+    exits_before_damage: Option<usize>,
+    /// It is not started again sooner.
+    resting_until: Option<Instant>,
+}
+
+/// A process that exited without being asked.
+#[derive(Debug)]
+pub struct Crash {
+    /// Its name.
+    pub node: String,
+    /// How it ended, and the last line of its log.
+    pub cause: String,
+}
+
+/// The harness could not start, follow or end a node's processes. That says nothing about the system under test.
+#[derive(Debug)]
+pub struct HarnessFailure {
+    /// The node's name.
+    pub node: String,
+    /// What went wrong.
+    pub cause: String,
+}
+
+struct Table {
+    logs: PathBuf,
+    processes: RefCell<BTreeMap<String, Process>>,
+    crashes: RefCell<Vec<Crash>>,
+    failures: RefCell<Vec<HarnessFailure>>,
+    has_failed: Cell<bool>,
+}
+
+/// The nodes of one run, by name. None outlives this, nor on Linux this program.
+#[derive(Clone)]
+pub struct Processes(Rc<Table>);
+
+impl Process {
+    fn backend(&self) -> &dyn Backend {
+        self.machine.backend()
+    }
+
+    fn start(&self, log: &Path) -> Result<()> {
+        self.backend().start((self.program)()?, log)?;
+        if self.holds.pauses > 0 {
+            self.backend().control(Control::Pause);
+        }
+        Ok(())
+    }
+
+    fn may_exit(&self) -> bool {
+        self.holds.allowances > 0 || self.holds.exits_before_damage.is_some()
+    }
+
+    fn is_due_to_restart(&self) -> bool {
+        let Holds { kills, unasked_ends, resting_until, .. } = self.holds;
+        let has_rested = resting_until.is_none_or(|until| until < Instant::now());
+        self.backend().id().is_none() && kills == 0 && unasked_ends <= MOST_RESTARTS && has_rested
+    }
+
+    fn retire(&self) -> Result<()> {
+        let killed = self.backend().kill();
+        self.machine.remote().into_iter().for_each(Remote::hang_up);
+        killed
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.retire();
+    }
+}
+
+impl Processes {
+    /// Each node's output is appended to `<name>.log` in `logs`.
+    pub fn new(logs: &Path) -> Result<Processes> {
+        fs::create_dir_all(logs).with_context(|| format!("cannot create {}", logs.display()))?;
+        let (processes, crashes, failures, has_failed) = Default::default();
+        Ok(Processes(Rc::new(Table { logs: logs.into(), processes, crashes, failures, has_failed })))
+    }
+
+    fn log(&self, name: &str) -> PathBuf {
+        self.0.logs.join(format!("{name}.log"))
+    }
+
+    /// The last lines that a node wrote.
+    pub fn log_tail(&self, name: &str, lines: usize) -> String {
+        logs::tail(&self.log(name), lines)
+    }
+
+    /// Rotates the folder's logs that have grown past 8 MiB, including the clients'. Call it often, and say whether
+    /// the run has shown an anomaly.
+    pub fn bound_logs(&self, has_anomaly: bool) {
+        let files = fs::read_dir(&self.0.logs).into_iter().flatten().flatten().map(|entry| entry.path());
+        for log in files.filter(|file| file.extension().is_some_and(|extension| extension == "log")) {
+            // A log is no reason to end a run.
+            let _ = logs::rotate_if_full(&log, has_anomaly);
+        }
+    }
+
+    /// Starts a machine's node, and keeps it. `program` is called for each start. Faults reach all that the node
+    /// starts, including daemons.
+    pub fn start(&self, machine: &Machine, program: impl Fn() -> io::Result<Program> + 'static) -> Result<()> {
+        let name = machine.name();
+        let process = Process { machine: machine.clone(), program: Box::new(program), holds: Holds::default() };
+        process.start(&self.log(name)).inspect_err(|error| {
+            if !error.is::<CannotRun>() {
+                self.note_failure(name, format!("could not be started: {error:#}"));
+            }
+        })?;
+        self.0.processes.borrow_mut().insert(name.into(), process);
+        Ok(())
+    }
+
+    /// Ends a node for good.
+    pub fn retire(&self, name: &str) {
+        self.notice_exits();
+        if let Some(process) = self.0.processes.borrow_mut().remove(name) {
+            self.note_if_not_killed(name, process.retire());
+        }
+    }
+
+    /// Ends every node for good.
+    pub fn retire_all(&self) {
+        self.notice_exits();
+        let processes = self.0.processes.take();
+        processes.values().for_each(|process| process.backend().control(Control::Pause));
+        // Every host is told before any is waited for, so that they clean up at the same time.
+        processes.values().for_each(|process| _ = process.retire());
+    }
+
+    fn note_if_not_killed(&self, name: &str, outcome: Result<()>) {
+        outcome.unwrap_or_else(|error| self.note_failure(name, format!("could not be killed: {error:#}")));
+    }
+
+    fn with<T>(&self, name: &str, look: impl FnOnce(&mut Process) -> T) -> Option<T> {
+        self.0.processes.borrow_mut().get_mut(name).map(look)
+    }
+
+    fn each(&self, names: &[String], mut act: impl FnMut(&str, &mut Process)) {
+        for (name, process) in self.0.processes.borrow_mut().iter_mut().filter(|(name, _)| names.contains(name)) {
+            act(name, process);
+        }
+    }
+
+    /// The machine of a node that has been started and not retired.
+    pub fn machine(&self, name: &str) -> Option<Machine> {
+        self.with(name, |process| process.machine.clone())
+    }
+
+    /// The machines of all such nodes.
+    pub fn machines(&self) -> Vec<Machine> {
+        self.0.processes.borrow().values().map(|process| process.machine.clone()).collect()
+    }
+
+    /// A host that can no longer be reached, if there is one. Nobody should wait for its node.
+    pub fn lost_host(&self) -> Option<String> {
+        let machines = self.machines();
+        machines.iter().filter_map(Machine::remote).find(|remote| remote.is_lost()).map(|remote| remote.host().into())
+    }
+
+    /// The ids of all the node's processes, if they are on this machine.
+    pub fn ids(&self, name: &str) -> Vec<u32> {
+        self.with(name, |process| process.backend().ids()).unwrap_or_default()
+    }
+
+    /// The id of the node's first process, or of its daemon once that has exited. `None` while it is down.
+    pub fn id(&self, name: &str) -> Option<u32> {
+        self.with(name, |process| process.backend().id())?
+    }
+
+    /// Whether it is neither down nor paused.
+    pub fn is_running(&self, name: &str) -> bool {
+        self.with(name, |process| process.backend().id().is_some() && process.holds.pauses == 0) == Some(true)
+    }
+
+    /// SIGKILL. All are stopped first, so that none sees another die. Dropping the hold restarts them.
+    pub fn kill(&self, names: &[String]) -> Hold {
+        self.take_down(names, &[Control::Pause])
+    }
+
+    /// As [`Processes::kill`], but their hosts send nothing more until they restart, and lose what they held in memory.
+    pub fn cut_power(&self, names: &[String]) -> Hold {
+        self.take_down(names, &[Control::Pause, Control::Disconnect])
+    }
+
+    fn take_down(&self, names: &[String], first: &[Control]) -> Hold {
+        // A crash just before must not pass for our doing.
+        self.notice_exits();
+        for &control in first {
+            self.each(names, |_, process| process.backend().control(control));
+        }
+        self.each(names, |name, process| {
+            process.holds.kills += 1;
+            self.note_if_not_killed(name, process.backend().kill());
+        });
+        Hold { processes: self.clone(), names: names.into(), killed: true }
+    }
+
+    /// SIGSTOP. Dropping the hold resumes them.
+    pub fn pause(&self, names: &[String]) -> Hold {
+        self.each(names, |_, process| {
+            process.holds.pauses += 1;
+            process.backend().control(Control::Pause);
+        });
+        Hold { processes: self.clone(), names: names.into(), killed: false }
+    }
+
+    /// Until the result is dropped, an exit of the node is no crash. It is started again all the same.
+    pub fn allow_exits(&self, name: &str) -> AllowedExits {
+        self.notice_exits();
+        let before = self.with(name, |process| {
+            process.holds.allowances += 1;
+            process.holds.allowed_exits
+        });
+        AllowedExits { processes: self.clone(), name: name.into(), before: before.unwrap_or(0) }
+    }
+
+    /// Says whether a node's files have been changed behind its back. No exit of a damaged node is a crash.
+    pub fn mark_damaged(&self, name: &str, is_damaged: bool) {
+        self.notice_exits();
+        self.with(name, |Process { holds, .. }| holds.exits_before_damage = is_damaged.then_some(holds.allowed_exits));
+    }
+
+    /// How often a node has stopped itself since its files were damaged. `None` if they are not.
+    pub fn exits_since_damage(&self, name: &str) -> Option<usize> {
+        self.notice_exits();
+        self.with(name, |Process { holds, .. }| Some(holds.allowed_exits - holds.exits_before_damage?))?
+    }
+
+    pub(crate) fn note_failure(&self, name: &str, cause: String) {
+        self.0.has_failed.set(true);
+        self.0.failures.borrow_mut().push(HarnessFailure { node: name.into(), cause });
+    }
+
+    /// A program that has gone missing since the first start has not crashed either.
+    fn restart(&self, name: &str, process: &mut Process) {
+        if let Err(error) = process.start(&self.log(name)) {
+            process.holds.unasked_ends += 1;
+            process.holds.resting_until = Some(Instant::now() + REST);
+            self.note_failure(name, format!("could not be restarted: {error:#}"));
+        }
+    }
+
+    fn notice_exits(&self) {
+        for (name, process) in self.0.processes.borrow_mut().iter_mut() {
+            let remote = process.machine.remote();
+            for failure in remote.into_iter().flat_map(Remote::take_failures) {
+                self.note_failure(name, format!("was failed by its host: {failure}"));
+            }
+            match process.backend().exit() {
+                None => continue,
+                Some(Down::Exited(_)) if process.may_exit() => {
+                    process.holds.allowed_exits += 1;
+                    process.holds.resting_until = Some(Instant::now() + REST);
+                    continue;
+                }
+                // The loss of the host is reported next.
+                Some(Down::Exited(_)) if remote.is_some_and(|remote| remote.is_lost_within(SHUTDOWN)) => {}
+                Some(Down::Exited(cause)) => self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause }),
+                Some(Down::Harness(cause)) => self.note_failure(name, format!("could not be kept running: {cause}")),
+            }
+            process.holds.unasked_ends += 1;
+        }
+    }
+
+    /// The harness's own failures since the last call. Each cause is a clause that can follow the node's name.
+    pub fn failures(&self) -> Vec<HarnessFailure> {
+        self.0.failures.take()
+    }
+
+    /// Whether the harness has ever failed a node, after which a standstill cannot be blamed on the system.
+    pub fn has_failed(&self) -> bool {
+        self.0.has_failed.get() || self.lost_host().is_some()
+    }
+
+    /// The crashes since the last call. A crashed node is restarted, a few times, so that the
+    /// run can go on to show what came of it.
+    pub fn crashes(&self) -> Vec<Crash> {
+        self.notice_exits();
+        for (name, process) in self.0.processes.borrow_mut().iter_mut() {
+            if process.is_due_to_restart() {
+                self.restart(name, process);
+            }
+        }
+        self.0.crashes.take()
+    }
+}
+
+/// Keeps nodes down or paused until it is dropped.
+#[must_use]
+pub struct Hold {
+    processes: Processes,
+    names: Vec<String>,
+    killed: bool,
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.processes.each(&self.names, |name, process| {
+            let holds = if self.killed { &mut process.holds.kills } else { &mut process.holds.pauses };
+            *holds = holds.saturating_sub(1);
+            match (*holds, self.killed) {
+                (0, true) => self.processes.restart(name, process),
+                (0, false) => process.backend().control(Control::Resume),
+                _ => {}
+            }
+        });
+    }
+}
+
+/// Lets a node stop itself until it is dropped.
+#[must_use]
+pub struct AllowedExits {
+    processes: Processes,
+    name: String,
+    before: usize,
+}
+
+impl AllowedExits {
+    /// How often the node has stopped itself so far.
+    pub fn count(&self) -> usize {
+        self.processes.notice_exits();
+        self.processes.with(&self.name, |process| process.holds.allowed_exits - self.before).unwrap_or(0)
+    }
+}
+
+impl Drop for AllowedExits {
+    fn drop(&mut self) {
+        self.processes.notice_exits();
+        self.processes.with(&self.name, |process| process.holds.allowances -= 1);
+    }
+}
