@@ -13,8 +13,8 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
     vec![
         Arc::new(partition::Partition),
         Arc::new(packet::Packet),
-        Arc::new(process::Kill),
-        Arc::new(process::Pause),
+        Arc::new(process::Signal::Kill),
+        Arc::new(process::Signal::Pause),
         Arc::new(process::Power),
         Arc::new(snapshot::Snapshot),
         Arc::new(member::Member),

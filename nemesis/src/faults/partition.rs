@@ -1,7 +1,7 @@
 //! Cuts links.
 
 use super::cuts::{Link, both_ways, cut_replies, one_way};
-use super::outlast::{hold_as_long_as_a_failover, hold_through_failover};
+use super::failover::{hold_as_long_as_a_failover, hold_through_failover};
 use crate::{Ability, Act, Fault, Group, Variant};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;

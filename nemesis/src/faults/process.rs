@@ -1,6 +1,6 @@
 //! Kills and pauses processes, and cuts their power.
 
-use super::outlast::hold_through_failover;
+use super::failover::hold_through_failover;
 use super::repair::until_ready;
 use crate::{Ability, Act, Fault, Group, Loss, Machine, Variant};
 use anyhow::Result;
@@ -44,39 +44,17 @@ impl Victims {
     }
 }
 
-pub(super) struct Kill;
-
-#[async_trait(?Send)]
-impl Fault for Kill {
-    fn name(&self) -> &str {
-        "kill"
-    }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Processes]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        TARGETS.into()
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let group = act.any_group().await;
-        let victims = Victims::among(&group, act);
-        act.wait_until_any_runs(&victims.nodes).await;
-        let _hold = act.kill(&victims.nodes);
-        act.announce(format!("killed {}", victims.words), &victims.nodes);
-        hold_through_failover(act, &group, &victims.nodes).await;
-        Ok(())
-    }
+/// The two faults that do no more than send a signal.
+#[derive(PartialEq)]
+pub(super) enum Signal {
+    Kill,
+    Pause,
 }
 
-pub(super) struct Pause;
-
 #[async_trait(?Send)]
-impl Fault for Pause {
+impl Fault for Signal {
     fn name(&self) -> &str {
-        "pause"
+        if *self == Signal::Kill { "kill" } else { "pause" }
     }
 
     fn needs(&self) -> &[Ability] {
@@ -91,8 +69,11 @@ impl Fault for Pause {
         let group = act.any_group().await;
         let victims = Victims::among(&group, act);
         act.wait_until_any_runs(&victims.nodes).await;
-        let _hold = act.pause(&victims.nodes);
-        act.announce(format!("paused {}", victims.words), &victims.nodes);
+        let (_hold, verb) = match self {
+            Signal::Kill => (act.kill(&victims.nodes), "killed"),
+            Signal::Pause => (act.pause(&victims.nodes), "paused"),
+        };
+        act.announce(format!("{verb} {}", victims.words), &victims.nodes);
         hold_through_failover(act, &group, &victims.nodes).await;
         Ok(())
     }

@@ -50,9 +50,9 @@ pub struct Scene<'a> {
     /// The faults of which some step has ended, and had its effect.
     pub(crate) effective_faults: RefCell<BTreeSet<String>>,
     /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
-    pub shard_changes: Mutex<()>,
+    pub(crate) shard_changes: Mutex<()>,
     /// Held while members are changed, for the same reason.
-    pub member_changes: Mutex<()>,
+    pub(crate) member_changes: Mutex<()>,
     /// Held while a clock is wrong, while the power is cut, and while a disk is harmed.
     pub(crate) clock_changes: Mutex<()>,
     pub(crate) power_cuts: Mutex<()>,

@@ -1,13 +1,13 @@
 //! The running nodes.
 
 use super::client::Client;
-use super::complaints::{Breach, Complaints};
-use super::greeting::Greeter;
-use super::link::{Greeted, Link};
+use super::complaints::{Complaints, Mistake};
+use super::init::Initializer;
+use super::link::{Initialized, Link};
 use super::meter::Meter;
 use super::options::Options;
 use super::partition;
-use super::pipes::{self, Life};
+use super::pipes::{self, Incarnation};
 use super::protocol::Protocol;
 use super::router::{Address, Network, Router};
 use super::session::NodeSession;
@@ -38,8 +38,8 @@ pub(super) struct Running {
     protocol: Arc<dyn Protocol>,
     network: Network,
     complaints: Rc<Complaints>,
-    greeter: Rc<Greeter>,
-    greeted: Greeted,
+    initializer: Rc<Initializer>,
+    initialized: Initialized,
     meter: Rc<RefCell<Meter>>,
 }
 
@@ -47,13 +47,13 @@ impl Running {
     pub fn new(site: &Site, options: &Options, nodes: &[String], protocol: Arc<dyn Protocol>) -> Result<Running> {
         let complaints = Rc::new(Complaints::new(site));
         let network = Router::start(site, options, nodes, complaints.clone())?;
-        let greeter = Rc::new(Greeter {
+        let initializer = Rc::new(Initializer {
             network: network.clone(),
             processes: site.processes.clone(),
             nodes: nodes.into(),
             topology: protocol.has_topology().then(|| options.topology.of(nodes)),
         });
-        let greeted = Rc::new(RefCell::new(vec![None; nodes.len()]));
+        let initialized = Rc::new(RefCell::new(vec![None; nodes.len()]));
         let options = options.clone();
         Ok(Running {
             site: site.clone(),
@@ -61,17 +61,17 @@ impl Running {
             protocol,
             network,
             complaints,
-            greeter,
-            greeted,
+            initializer,
+            initialized,
             meter: Rc::default(),
         })
     }
 
     fn names(&self) -> &[String] {
-        &self.greeter.nodes
+        &self.initializer.nodes
     }
 
-    /// Returns when every node has answered its greeting.
+    /// Returns when every node has answered `init`.
     pub async fn start(&self, program: &Path, hosts: &Hosts) -> Result<()> {
         let machines = if hosts.is_empty() {
             self.names().iter().map(|name| Machine::local(name, &self.site.data, &Host::default())).collect()
@@ -104,39 +104,40 @@ impl Running {
     }
 
     fn first_down(&self) -> Option<&String> {
-        let is_up = |life: &Option<Life>| life.as_ref().is_some_and(Life::is_current);
-        self.greeted.borrow().iter().position(|life| !is_up(life)).map(|node| &self.names()[node])
+        let is_up = |incarnation: &Option<Incarnation>| incarnation.as_ref().is_some_and(Incarnation::is_current);
+        self.initialized.borrow().iter().position(|incarnation| !is_up(incarnation)).map(|node| &self.names()[node])
     }
 
     fn program(&self, path: &Path, node: Address) -> std::io::Result<Program> {
         let mut program = Program::new([path]);
         program.words.extend(self.options.args.iter().map(Into::into));
-        let life = Life::begin(&mut program, node, &self.network, self.complaints.clone())?;
-        let is_restart = self.greeted.borrow()[node].is_some();
+        let incarnation = Incarnation::begin(&mut program, node, &self.network, self.complaints.clone())?;
+        let is_restart = self.initialized.borrow()[node].is_some();
         self.network.borrow_mut().set_deaf_until(node, is_restart.then(|| Instant::now() + DEAF_AFTER_RESTART));
-        let client = self.greeter.begin(&life);
-        tokio::task::spawn_local(self.clone().greet(life, client));
+        let client = self.initializer.begin(&incarnation);
+        tokio::task::spawn_local(self.clone().initialize(incarnation, client));
         Ok(program)
     }
 
-    async fn greet(self, life: Life, client: Client) {
-        let node = life.node;
-        match self.greeter.finish(&life, client).await {
-            Ok(true) if life.is_current() => {
+    async fn initialize(self, incarnation: Incarnation, client: Client) {
+        let node = incarnation.node;
+        match self.initializer.finish(&incarnation, client).await {
+            Ok(true) if incarnation.is_current() => {
                 self.network.borrow_mut().set_deaf_until(node, None);
-                self.greeted.borrow_mut()[node] = Some(life);
+                self.initialized.borrow_mut()[node] = Some(incarnation);
             }
-            Ok(_) => self.complain_if_mute(&life).await,
-            Err(words) => self.complaints.make(Breach::NoInit, &self.names()[node], || words),
+            Ok(_) => self.complain_if_mute(&incarnation).await,
+            Err(words) => self.complaints.make(Mistake::NoInit, &self.names()[node], || words),
         }
     }
 
     /// A node that has closed its output and lives on would otherwise be waited for without end.
-    async fn complain_if_mute(&self, life: &Life) {
-        let name = &self.names()[life.node];
+    async fn complain_if_mute(&self, incarnation: &Incarnation) {
+        let name = &self.names()[incarnation.node];
         sleep(Duration::from_secs(2)).await;
-        if self.greeted.borrow()[life.node].is_none() {
-            self.complaints.make(Breach::NoInit, name, || "closed its standard output, and did not answer init".into());
+        if self.initialized.borrow()[incarnation.node].is_none() {
+            self.complaints
+                .make(Mistake::NoInit, name, || "closed its standard output, and did not answer init".into());
         }
     }
 
@@ -173,7 +174,7 @@ impl Cluster for Running {
         let link = Link {
             client: Client::new(&self.network),
             node: self.names().iter().position(|name| *name == seat.node).unwrap_or(0),
-            greeted: self.greeted.clone(),
+            initialized: self.initialized.clone(),
             meter: self.meter.clone(),
             timeout: self.protocol.timeout(Duration::from_millis(self.options.latency.into())),
             op: 0,

@@ -6,7 +6,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Breach {
+pub(super) enum Mistake {
     Message,
     Reply,
     Storm,
@@ -16,22 +16,22 @@ pub(super) enum Breach {
     StrayRequest,
 }
 
-impl Breach {
+impl Mistake {
     fn anomaly(self) -> Option<&'static str> {
         match self {
-            Breach::Message => Some("malformed-message"),
-            Breach::Reply => Some("malformed-reply"),
-            Breach::Storm => Some("message-storm"),
-            Breach::NoInit => Some("no-init"),
-            Breach::StrayReply | Breach::StrayRequest => None,
+            Mistake::Message => Some("malformed-message"),
+            Mistake::Reply => Some("malformed-reply"),
+            Mistake::Storm => Some("message-storm"),
+            Mistake::NoInit => Some("no-init"),
+            Mistake::StrayReply | Mistake::StrayRequest => None,
         }
     }
 }
 
 pub(super) struct Complaints {
     site: Site,
-    /// All nodes run one program, so one example of each breach is enough.
-    told: RefCell<HashSet<Breach>>,
+    /// All nodes run one program, so one example of each mistake is enough.
+    told: RefCell<HashSet<Mistake>>,
     first: OnceCell<String>,
 }
 
@@ -47,12 +47,12 @@ impl Complaints {
         format!("{node} {what}. Its log is {}", log.strip_prefix(here).unwrap_or(&log).display())
     }
 
-    pub fn make(&self, breach: Breach, node: &str, what: impl FnOnce() -> String) {
-        if !self.told.borrow_mut().insert(breach) {
+    pub fn make(&self, mistake: Mistake, node: &str, what: impl FnOnce() -> String) {
+        if !self.told.borrow_mut().insert(mistake) {
             return;
         }
         let explanation = self.with_log(node, &what());
-        let Some(kind) = breach.anomaly() else { return self.site.note(Notice::Remark { explanation }) };
+        let Some(kind) = mistake.anomaly() else { return self.site.note(Notice::Remark { explanation }) };
         self.first.get_or_init(|| explanation.clone());
         self.site.note(Notice::Violation { kind: kind.into(), explanation, nodes: vec![node.into()] });
     }

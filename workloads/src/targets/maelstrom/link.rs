@@ -2,21 +2,21 @@
 
 use super::client::{Client, Failure, Field};
 use super::meter::Meter;
-use super::pipes::Life;
+use super::pipes::Incarnation;
 use super::router::Address;
 use serde_json::Value;
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-/// For each node, the latest life in which it has been greeted.
-pub(super) type Greeted = Rc<RefCell<Vec<Option<Life>>>>;
+/// For each node, the latest incarnation in which it has been initialized.
+pub(super) type Initialized = Rc<RefCell<Vec<Option<Incarnation>>>>;
 
 /// One client's link to its node.
 pub(super) struct Link {
     pub client: Client,
     pub node: Address,
-    pub greeted: Greeted,
+    pub initialized: Initialized,
     pub meter: Rc<RefCell<Meter>>,
     pub timeout: Duration,
     /// The `index` of the operation in progress.
@@ -33,12 +33,13 @@ impl Link {
     }
 
     pub async fn call_uncounted(&mut self, body: Value, fields: &[Field]) -> Result<Value, Failure> {
-        let life = self.greeted.borrow()[self.node].clone().filter(Life::is_current).ok_or(Failure::Down)?;
+        let incarnation =
+            self.initialized.borrow()[self.node].clone().filter(Incarnation::is_current).ok_or(Failure::Down)?;
         self.client.send(self.node, &body, Some(self.op));
         tokio::select! {
             biased;
             reply = self.client.reply(&body, fields, self.timeout) => reply,
-            () = life.ended.wait() => Err(Failure::Ended),
+            () = incarnation.ended.wait() => Err(Failure::Ended),
         }
     }
 

@@ -3,7 +3,7 @@
 mod client;
 mod cluster;
 mod complaints;
-mod greeting;
+mod init;
 mod journal;
 mod json;
 mod link;

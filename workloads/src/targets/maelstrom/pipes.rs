@@ -1,8 +1,8 @@
 //! Starts a node's process with its standard input and output joined to the router.
 
-use super::complaints::{Breach, Complaints};
+use super::complaints::{Complaints, Mistake};
 use super::message::quoted;
-use super::router::{Address, Inlet, Network};
+use super::router::{Address, Network, Stdin};
 use anyhow::{Context, Result, ensure};
 use nemesis::{Machine, Program, Stop};
 use std::io;
@@ -51,38 +51,38 @@ pub(super) async fn install(program: &Path, machine: &Machine) -> Result<PathBuf
 
 /// A node's process from one start until it ends.
 #[derive(Clone)]
-pub(super) struct Life {
+pub(super) struct Incarnation {
     pub node: Address,
     pub ended: Stop,
     network: Network,
-    inlet: Rc<Inlet>,
+    stdin: Rc<Stdin>,
 }
 
-impl Life {
+impl Incarnation {
     /// Gives the program its pipes, and the router their other ends.
     pub fn begin(
         program: &mut Program,
         node: Address,
         network: &Network,
         complaints: Rc<Complaints>,
-    ) -> io::Result<Life> {
+    ) -> io::Result<Incarnation> {
         let (its_input, to_it) = io::pipe()?;
         let (from_it, its_output) = io::pipe()?;
         program.pipes = Some((its_input, its_output));
-        let life = Life { node, ended: Stop::default(), network: network.clone(), inlet: Rc::default() };
-        network.borrow_mut().connect(node, Some(life.inlet.clone()));
-        let writing = life.clone().write(Sender::from_owned_fd(to_it.into())?);
-        let reading = life.clone().read(Receiver::from_owned_fd(from_it.into())?, complaints);
-        let ending = life.clone();
+        let incarnation = Incarnation { node, ended: Stop::default(), network: network.clone(), stdin: Rc::default() };
+        network.borrow_mut().connect(node, Some(incarnation.stdin.clone()));
+        let writing = incarnation.clone().write(Sender::from_owned_fd(to_it.into())?);
+        let reading = incarnation.clone().read(Receiver::from_owned_fd(from_it.into())?, complaints);
+        let ending = incarnation.clone();
         tokio::task::spawn_local(async move {
             tokio::select! { () = writing => {}, () = reading => {} }
             ending.end();
         });
-        Ok(life)
+        Ok(incarnation)
     }
 
     pub fn is_current(&self) -> bool {
-        self.network.borrow().is_connected(self.node, &self.inlet)
+        self.network.borrow().is_connected(self.node, &self.stdin)
     }
 
     fn end(&self) {
@@ -95,8 +95,8 @@ impl Life {
     /// Never returns, so that a dying node's last lines are still read.
     async fn write(self, mut pipe: Sender) {
         loop {
-            self.inlet.has_more.notified().await;
-            let bytes = self.network.borrow_mut().take_unwritten(&self.inlet);
+            self.stdin.has_more.notified().await;
+            let bytes = self.network.borrow_mut().take_unwritten(&self.stdin);
             let _ = pipe.write_all(&bytes).await;
         }
     }
@@ -110,7 +110,7 @@ impl Life {
                 self.network.borrow_mut().take_line(self.node, &line);
             } else if line.len() as u64 == LONGEST_LINE {
                 let what = || format!("printed {}, which goes on for over {} MiB", quoted(&line), LONGEST_LINE >> 20);
-                complaints.make(Breach::Message, self.network.borrow().name(self.node), what);
+                complaints.make(Mistake::Message, self.network.borrow().name(self.node), what);
             }
             line.clear();
             // One node that floods must not keep the others, or the clock, from their turn.

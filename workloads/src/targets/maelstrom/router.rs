@@ -1,6 +1,6 @@
 //! Carries every message: delays it, has it cross the run's links, counts it and hands it over.
 
-use super::complaints::{Breach, Complaints};
+use super::complaints::{Complaints, Mistake};
 use super::journal::Journal;
 use super::json::without_repeated_keys;
 use super::message::{Line, quoted};
@@ -32,7 +32,7 @@ pub(super) type Address = usize;
 
 /// The way to one process's standard input.
 #[derive(Default)]
-pub(super) struct Inlet {
+pub(super) struct Stdin {
     pub unwritten: RefCell<Vec<u8>>,
     pub has_more: Notify,
 }
@@ -41,8 +41,8 @@ enum Role {
     Node {
         host: usize,
         /// `None` while it is down.
-        inlet: Option<Rc<Inlet>>,
-        /// After a restart it hears nothing from other nodes until then, or until it has been greeted.
+        stdin: Option<Rc<Stdin>>,
+        /// After a restart it hears nothing from other nodes until then, or until it has been initialized.
         deaf_until: Option<Instant>,
     },
     Service(Box<dyn Service>),
@@ -107,7 +107,7 @@ impl Router {
             has_crossings: false,
         };
         for node in nodes {
-            router.add(node.clone(), Role::Node { host: site.links.host(node), inlet: None, deaf_until: None });
+            router.add(node.clone(), Role::Node { host: site.links.host(node), stdin: None, deaf_until: None });
         }
         for (name, service) in services::NAMES.into_iter().zip(services::all()) {
             router.add(name.into(), Role::Service(service));
@@ -133,19 +133,19 @@ impl Router {
     }
 
     /// Leads a node's messages to a new process, and gives up those that the old one has not read.
-    pub fn connect(&mut self, node: Address, new: Option<Rc<Inlet>>) {
-        if let Role::Node { inlet, .. } = &mut self.parties[node].role {
-            let old = std::mem::replace(inlet, new);
+    pub fn connect(&mut self, node: Address, new: Option<Rc<Stdin>>) {
+        if let Role::Node { stdin, .. } = &mut self.parties[node].role {
+            let old = std::mem::replace(stdin, new);
             self.waiting_bytes -= old.map_or(0, |old| old.unwritten.take().len());
         }
     }
 
-    pub fn is_connected(&self, node: Address, to: &Rc<Inlet>) -> bool {
-        matches!(&self.parties[node].role, Role::Node { inlet: Some(inlet), .. } if Rc::ptr_eq(inlet, to))
+    pub fn is_connected(&self, node: Address, to: &Rc<Stdin>) -> bool {
+        matches!(&self.parties[node].role, Role::Node { stdin: Some(stdin), .. } if Rc::ptr_eq(stdin, to))
     }
 
-    pub fn take_unwritten(&mut self, inlet: &Inlet) -> Vec<u8> {
-        let bytes = inlet.unwritten.take();
+    pub fn take_unwritten(&mut self, stdin: &Stdin) -> Vec<u8> {
+        let bytes = stdin.unwritten.take();
         self.waiting_bytes -= bytes.len();
         bytes
     }
@@ -163,7 +163,7 @@ impl Router {
             return;
         }
         if let Err(mistake) = self.route(node, bytes) {
-            self.complaints.make(Breach::Message, self.name(node), || format!("printed {}, {mistake}", quoted(bytes)));
+            self.complaints.make(Mistake::Message, self.name(node), || format!("printed {}, {mistake}", quoted(bytes)));
         }
     }
 
@@ -198,7 +198,7 @@ impl Router {
             self.print("send", &envelope);
         }
         if sender.is_some() && self.waiting_bytes > MOST_WAITING_BYTES {
-            return self.complaints.make(Breach::Storm, self.name(dest), storm);
+            return self.complaints.make(Mistake::Storm, self.name(dest), storm);
         }
         if self.is_with_client(&envelope) {
             self.traffic.clients.msg_count += 1;
@@ -277,11 +277,11 @@ impl Router {
     }
 
     fn write_to_node(&mut self, Envelope { id, src, dest, body, .. }: &Envelope) -> bool {
-        let Role::Node { inlet: Some(inlet), deaf_until, .. } = &self.parties[*dest].role else { return false };
+        let Role::Node { stdin: Some(stdin), deaf_until, .. } = &self.parties[*dest].role else { return false };
         if deaf_until.is_some_and(|until| Instant::now() < until) && self.host(*src).is_some() {
             return false;
         }
-        let mut unwritten = inlet.unwritten.borrow_mut();
+        let mut unwritten = stdin.unwritten.borrow_mut();
         let before = unwritten.len();
         // No name needs escaping.
         let _ = writeln!(
@@ -291,7 +291,7 @@ impl Router {
             self.name(*dest)
         );
         self.waiting_bytes += unwritten.len() - before;
-        inlet.has_more.notify_one();
+        stdin.has_more.notify_one();
         true
     }
 
@@ -302,7 +302,7 @@ impl Router {
         };
         let Some(reply) = service.reply(&asker.name, body, &mut self.rng) else {
             let what = || format!("sent {name} {}, which is no request that it knows", quoted(body.get().as_bytes()));
-            return self.complaints.make(Breach::StrayRequest, &asker.name, what);
+            return self.complaints.make(Mistake::StrayRequest, &asker.name, what);
         };
         self.send(dest, src, None, reply);
     }

@@ -1,7 +1,7 @@
 //! Turns what came of a workload's messages into an operation's outcome.
 
 use super::client::{Client, Failure};
-use super::complaints::{Breach, Complaints};
+use super::complaints::{Complaints, Mistake};
 use super::link::Link;
 use super::protocol::{Protocol, definite_error};
 use super::router::Network;
@@ -35,12 +35,12 @@ impl NodeSession {
             }
             Failure::Silence { waited, stray } => {
                 if let Some(words) = stray {
-                    self.complaints.make(Breach::StrayReply, &self.node, || words);
+                    self.complaints.make(Mistake::StrayReply, &self.node, || words);
                 }
                 Answer::info(format!("no answer within {waited:?}"))
             }
             Failure::Malformed(words) => {
-                self.complaints.make(Breach::Reply, &self.node, || words);
+                self.complaints.make(Mistake::Reply, &self.node, || words);
                 Answer::info("the reply had the wrong shape")
             }
         }

@@ -107,24 +107,24 @@ fn serve() -> Result<()> {
     };
     reply(Ok(Made::of(File::open("/proc/self/ns/user")?.into())))?;
     while next_order().is_some_and(|order| reply(builder.make(order)).is_ok()) {}
-    end_fellows()
+    kill_members()
 }
 
 /// Kills the processes in the user namespace that this helper made, which are those of its run.
-fn end_fellows() -> Result<()> {
+fn kill_members() -> Result<()> {
     let ours = fs::read_link("/proc/self/ns/user")?;
     // Some may be forking, and one that has ended shows until it is reaped.
     for _ in 0..20 {
-        let fellow = |entry: fs::DirEntry| {
+        let member = |entry: fs::DirEntry| {
             let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
             let is_alive = fs::read_link(entry.path().join("ns/net")).is_ok();
             (is_alive && pid != Pid::this() && fs::read_link(entry.path().join("ns/user")).ok()? == ours).then_some(pid)
         };
-        let fellows: Vec<Pid> = fs::read_dir("/proc")?.flatten().filter_map(fellow).collect();
-        if fellows.is_empty() {
+        let members: Vec<Pid> = fs::read_dir("/proc")?.flatten().filter_map(member).collect();
+        if members.is_empty() {
             break;
         }
-        for pid in fellows {
+        for pid in members {
             let _ = kill(pid, Signal::SIGKILL);
         }
         std::thread::sleep(Duration::from_millis(10));

@@ -1,7 +1,7 @@
-//! What a node is told first in each of its lives: `init`, and for broadcast its neighbours.
+//! What a node is told first after each start: `init`, and for broadcast its neighbours.
 
 use super::client::{Client, Failure};
-use super::pipes::Life;
+use super::pipes::Incarnation;
 use super::router::Network;
 use nemesis::Processes;
 use serde_json::{Value, json};
@@ -10,38 +10,38 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(50);
 
-pub(super) struct Greeter {
+pub(super) struct Initializer {
     pub network: Network,
     pub processes: Processes,
     pub nodes: Vec<String>,
     pub topology: Option<Value>,
 }
 
-impl Greeter {
+impl Initializer {
     /// Sends `init` at once, so that it comes before any other message.
-    pub fn begin(&self, life: &Life) -> Client {
+    pub fn begin(&self, incarnation: &Incarnation) -> Client {
         let mut client = Client::new(&self.network);
         client.send(
-            life.node,
-            &json!({"type": "init", "node_id": self.nodes[life.node], "node_ids": self.nodes}),
+            incarnation.node,
+            &json!({"type": "init", "node_id": self.nodes[incarnation.node], "node_ids": self.nodes}),
             None,
         );
         client
     }
 
     /// Says whether the node lived to answer. The words of an error follow its name.
-    pub async fn finish(&self, life: &Life, mut client: Client) -> Result<bool, String> {
-        if !self.answered(life, &mut client, "init").await? {
+    pub async fn finish(&self, incarnation: &Incarnation, mut client: Client) -> Result<bool, String> {
+        if !self.answered(incarnation, &mut client, "init").await? {
             return Ok(false);
         }
         let Some(topology) = &self.topology else { return Ok(true) };
-        client.send(life.node, &json!({"type": "topology", "topology": topology}), None);
-        self.answered(life, &mut client, "topology").await
+        client.send(incarnation.node, &json!({"type": "topology", "topology": topology}), None);
+        self.answered(incarnation, &mut client, "topology").await
     }
 
-    async fn answered(&self, life: &Life, client: &mut Client, kind: &str) -> Result<bool, String> {
+    async fn answered(&self, incarnation: &Incarnation, client: &mut Client, kind: &str) -> Result<bool, String> {
         let mut waited = Duration::ZERO;
-        while life.is_current() {
+        while incarnation.is_current() {
             match client.reply(&json!({"type": kind}), &[], TICK).await {
                 Ok(_) => return Ok(true),
                 Err(Failure::Malformed(words)) => return Err(words),
@@ -50,7 +50,7 @@ impl Greeter {
                 }
                 Err(Failure::Silence { stray, .. }) if waited >= PATIENCE => return Err(silence(kind, stray)),
                 // The time for which it is paused is not its own.
-                Err(_) if self.processes.is_running(&self.nodes[life.node]) => waited += TICK,
+                Err(_) if self.processes.is_running(&self.nodes[incarnation.node]) => waited += TICK,
                 Err(_) => {}
             }
         }
