@@ -10,7 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 /// How long a node that has seen a sync fail may take to try it again.
-const PATIENCE: Duration = Duration::from_secs(6);
+const RETRY_TIMEOUT: Duration = Duration::from_secs(6);
 /// How long a node gets to acknowledge once it has tried again.
 const GRACE: Duration = Duration::from_millis(500);
 const POLL_MILLISECONDS: u64 = 10;
@@ -134,7 +134,7 @@ async fn fail_syncs(act: &mut Act<'_>, group: Group) -> Result<()> {
         if act.step.variant == "sync-glitch" && now > start + glitch && error.take().is_some() {
             hits += set_all(None).await;
         }
-        if error.is_some() && now < start + PATIENCE && may_any_retry(act, &victims).await {
+        if error.is_some() && now < start + RETRY_TIMEOUT && may_any_retry(act, &victims).await {
             earliest_cut = now + GRACE;
         }
         if act.is_over() && now >= earliest_cut {

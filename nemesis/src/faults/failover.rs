@@ -48,12 +48,12 @@ pub(super) async fn hold_as_long_as_a_failover(act: &Act<'_>) {
 async fn await_failover(act: &mut Act<'_>, group: &Group, away: &[String]) {
     let (scene, fault) = (act.scene, &act.step.fault);
     let names_leader = group.leader.is_some();
-    let patience = scene.failovers.patience(fault, names_leader);
-    let is_first = scene.failovers.longest_under(fault).is_none() && !patience.is_zero();
+    let timeout = scene.failovers.timeout(fault, names_leader);
+    let is_first = scene.failovers.longest_under(fault).is_none() && !timeout.is_zero();
     let _load = (is_first && names_leader).then(|| scene.pace.extend_load());
     let began = Instant::now();
     let delay_before = scene.pace.delay();
-    let wait = in_overtime(act, is_first, watch(act, group, away, began, patience)).await;
+    let wait = in_overtime(act, is_first, watch(act, group, away, began, timeout)).await;
     let took = began.elapsed();
     match wait {
         // Where no leader is named, prompt writes may only mean that the step has missed the leader.
@@ -87,7 +87,7 @@ async fn in_overtime<T>(act: &Act<'_>, extends_load: bool, work: impl Future<Out
     }
 }
 
-async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, patience: Duration) -> Wait {
+async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, timeout: Duration) -> Wait {
     let scene = act.scene;
     loop {
         let leader = scene.system.leader(group.id).await.filter(|leader| !away.contains(leader));
@@ -97,7 +97,7 @@ async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, pa
         if scene.stop.is_set() || (act.is_over() && scene.member_changes.try_lock().is_err()) {
             return Wait::Abandoned;
         }
-        if act.is_over() && began.elapsed() >= patience {
+        if act.is_over() && began.elapsed() >= timeout {
             return Wait::InVain;
         }
         act.wait(POLL_MILLISECONDS).await;

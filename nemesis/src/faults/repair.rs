@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 /// Other faults can be in the way for a long time, and none of this stops when the load does.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(250);
 /// A node that stops itself this often will not start.
 const MOST_EXITS: usize = 2;
@@ -19,7 +19,7 @@ pub(super) async fn comes_back(act: &Act<'_>, node: &str) -> bool {
 }
 
 pub(super) async fn until_ready(act: &Act<'_>, node: &str, is_hopeless: impl Fn() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     let is_hopeless = || is_hopeless() || act.scene.processes.lost_host().is_some();
     while !is_hopeless() && Instant::now() < deadline && !act.scene.system.is_ready(node).await {
         sleep(BETWEEN_ATTEMPTS).await;

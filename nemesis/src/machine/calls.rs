@@ -78,7 +78,7 @@ pub(crate) trait Backend {
         self.call_and_wait(call)
     }
 
-    async fn run(&self, program: Program, patience: Duration) -> Result<()>;
+    async fn run(&self, program: Program, timeout: Duration) -> Result<()>;
 
     /// The node's output is appended to `log`, which is on the caller's side.
     fn start(&self, program: Program, log: &Path) -> Result<()>;

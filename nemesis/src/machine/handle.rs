@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
-/// A file is written in pieces that cross a slow link well within an agent's patience, and a few are sent at once.
+/// A file is written in pieces that cross a slow link well within an agent's timeout, and a few are sent at once.
 const PIECE_BYTES: usize = 128 << 10;
 const PIECES_AT_ONCE: usize = 16;
 
@@ -111,10 +111,10 @@ impl Machine {
 
 /// Commands and files.
 impl Machine {
-    /// Runs a command beside the node, and fails unless it succeeds within `patience`. What it leaves in the background
+    /// Runs a command beside the node, and fails unless it succeeds within `timeout`. What it leaves in the background
     /// lives until the run ends.
-    pub async fn run(&self, program: Program, patience: Duration) -> Result<()> {
-        self.backend().run(program, patience).await
+    pub async fn run(&self, program: Program, timeout: Duration) -> Result<()> {
+        self.backend().run(program, timeout).await
     }
 
     /// Whether it has this file, or a program of this name in its `PATH`.

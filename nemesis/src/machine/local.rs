@@ -153,8 +153,8 @@ impl Backend for Local {
         Ok(Value::Null)
     }
 
-    async fn run(&self, program: Program, patience: Duration) -> Result<()> {
-        let group = run_and_keep(self.command(&program), patience).await?;
+    async fn run(&self, program: Program, timeout: Duration) -> Result<()> {
+        let group = run_and_keep(self.command(&program), timeout).await?;
         self.background.borrow_mut().push(group);
         Ok(())
     }

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// The longest wait for a new leader. The slowest defaults in common use are 30 s.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 /// The longest wait for writes to succeed again, where the system names no leader and may have none to replace.
-const PATIENCE_WITHOUT_LEADER: Duration = Duration::from_secs(20);
+const TIMEOUT_WITHOUT_LEADER: Duration = Duration::from_secs(20);
 
 /// The failovers of one run. Clones share everything.
 #[derive(Clone, Default)]
@@ -74,14 +74,14 @@ impl Failovers {
     }
 
     /// How long a step of this fault waits. The whole wait is spent in vain at most once.
-    pub(crate) fn patience(&self, fault: &str, names_leader: bool) -> Duration {
+    pub(crate) fn timeout(&self, fault: &str, names_leader: bool) -> Duration {
         let records = self.0.records.borrow();
         let has_missed = |record: &Record| record.missed.is_some();
         let never_fails_over = records.values().any(has_missed) && self.longest().is_none();
         if never_fails_over || records.get(fault).is_some_and(has_missed) {
             return 2 * self.longest_under(fault).unwrap_or_default();
         }
-        if names_leader { PATIENCE } else { PATIENCE_WITHOUT_LEADER }
+        if names_leader { TIMEOUT } else { TIMEOUT_WITHOUT_LEADER }
     }
 
     pub(crate) fn note_failover(&self, fault: &str, took: Duration) {

@@ -20,13 +20,13 @@ pub fn is_installed(program: &str) -> bool {
 
 /// Waits for the command itself, and not for what it leaves running in the background, which the result holds.
 /// An error has the last line of the command's standard error.
-pub async fn run_and_keep(mut command: Command, patience: Duration) -> Result<ProcessGroup> {
+pub async fn run_and_keep(mut command: Command, timeout: Duration) -> Result<ProcessGroup> {
     let program = command.get_program().display().to_string();
     let (errors, pipe) = StderrTail::capture()?;
     command.stdout(Stdio::null()).stderr(pipe);
     let mut group = ProcessGroup::start(command)?;
-    let status = tokio::time::timeout(patience, group.child.wait()).await;
-    let status = status.ok().with_context(|| format!("{program} did not end within {} s", patience.as_secs()))??;
+    let status = tokio::time::timeout(timeout, group.child.wait()).await;
+    let status = status.ok().with_context(|| format!("{program} did not end within {} s", timeout.as_secs()))??;
     ensure!(status.success(), "{program} ended with {status}: {}", errors.last_line());
     Ok(group)
 }

@@ -4,7 +4,7 @@
 use super::firewall::Firewall;
 use super::login::AGENT_FOLDER;
 use super::pipes;
-use super::protocol::{Deferred, Event, HEARTBEAT, Hello, Incarnation, NetworkFaults, Order, PATIENCE, Request};
+use super::protocol::{Deferred, Event, HEARTBEAT, Hello, Incarnation, LONGEST_SILENCE, NetworkFaults, Order, Request};
 use crate::machine::calls::{Backend, Control};
 use crate::machine::local::Local;
 use crate::machine::network::namespaces::Host;
@@ -41,7 +41,7 @@ const LOG_PIECE: usize = 64 << 10;
 /// When more of the log than this has yet to be sent, the link is too slow for it, and that part is given up.
 const MOST_UNSENT: u64 = 8 << 20;
 /// How long the node lives on for the deferred commands. The last of the log gets half as long.
-const LAST_PATIENCE: Duration = Duration::from_secs(2);
+const LAST_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_DEFERRED: Duration = Duration::from_secs(30);
 
 // This takes over before `main`, so that any program with this crate in it can be its own agent, even a test binary.
@@ -181,10 +181,10 @@ impl Agent {
             Request::Call(call) => self.machine.call_and_wait(call),
             Request::Start { incarnation, program, has_pipes } => self.start(incarnation, program, has_pipes),
             Request::CheckServer => self.check_server(),
-            Request::Run(program, patience) => {
+            Request::Run(program, timeout) => {
                 let (machine, outbox) = (self.machine.clone(), self.outbox.clone());
                 self.commands.spawn_local(async move {
-                    outbox.reply(number, machine.run(program, patience).await.map(|()| Value::Null));
+                    outbox.reply(number, machine.run(program, timeout).await.map(|()| Value::Null));
                 });
                 return;
             }
@@ -286,7 +286,7 @@ impl Agent {
                     last_heard = Instant::now();
                     self.obey(order)
                 }
-                () = sleep_until(last_heard + PATIENCE) => return Ok(()),
+                () = sleep_until(last_heard + LONGEST_SILENCE) => return Ok(()),
                 Some(_) = self.commands.join_next() => Ok(()),
                 _ = counter_ticks.tick() => self.report_traffic(),
             };
@@ -305,10 +305,10 @@ impl Agent {
         machine.control(Control::Resume);
         let deferred = std::mem::take(&mut self.deferred).into_values();
         let mut commands = join_all(deferred.map(|deferred| machine.run(deferred.program, LONGEST_DEFERRED)));
-        let quickly = tokio::time::timeout(LAST_PATIENCE, &mut commands).await;
+        let quickly = tokio::time::timeout(LAST_TIMEOUT, &mut commands).await;
         let killed = machine.kill();
         let outcomes = if let Ok(outcomes) = quickly { outcomes } else { commands.await };
-        let deadline = Instant::now() + LAST_PATIENCE / 2;
+        let deadline = Instant::now() + LAST_TIMEOUT / 2;
         loop {
             self.send_log();
             if self.outbox.unsent() == 0 || Instant::now() > deadline {

@@ -1,7 +1,7 @@
 //! The controller's end of the connection to one agent.
 
 use super::login::{self, SshHost};
-use super::protocol::{Event, HEARTBEAT, Hello, Incarnation, Order, PATIENCE, Request};
+use super::protocol::{Event, HEARTBEAT, Hello, Incarnation, LONGEST_SILENCE, Order, Request};
 use crate::machine::calls::Down;
 use crate::machine::process::own_program::own_program;
 use crate::machine::process::stderr_tail::StderrTail;
@@ -50,7 +50,7 @@ pub struct Connection {
 struct Pending {
     number: u64,
     sent: Instant,
-    patience: Duration,
+    timeout: Duration,
 }
 
 fn lock(inbox: &Mutex<Inbox>) -> MutexGuard<'_, Inbox> {
@@ -116,7 +116,7 @@ impl Connection {
     /// Once it is, it stays so: the agent has then stopped its node, or soon will.
     pub fn is_lost(&self) -> bool {
         let inbox = self.inbox();
-        if inbox.has_ended || inbox.last_event.is_some_and(|last| last.elapsed() > PATIENCE) {
+        if inbox.has_ended || inbox.last_event.is_some_and(|last| last.elapsed() > LONGEST_SILENCE) {
             self.give_up();
         }
         self.is_lost.get()
@@ -133,7 +133,7 @@ impl Connection {
 
     fn begin(&self, request: Request) -> Pending {
         self.requests.update(|count| count + 1);
-        let pending = Pending { number: self.requests.get(), sent: Instant::now(), patience: request.patience() };
+        let pending = Pending { number: self.requests.get(), sent: Instant::now(), timeout: request.timeout() };
         self.tell(Order::Request(pending.number, request));
         pending
     }
@@ -143,7 +143,7 @@ impl Connection {
         match reply {
             Some(reply) => Some(reply.map_err(|error| anyhow!("on {}, {error}", self.host))),
             None if self.is_lost() => Some(Err(anyhow!("the host {} is lost", self.host))),
-            None if pending.sent.elapsed() < pending.patience => None,
+            None if pending.sent.elapsed() < pending.timeout => None,
             // Nobody knows what has become of the request, so the host can no longer be trusted.
             None => {
                 self.give_up();
@@ -251,7 +251,7 @@ mod tests {
         let connection = Connection::over(agent, File::open("/dev/null").unwrap(), "h1").unwrap();
         let pending = connection.begin(Request::CheckServer);
         assert!(connection.outcome(&pending).is_none());
-        let error = connection.outcome(&Pending { patience: Duration::ZERO, ..pending }).unwrap().unwrap_err();
+        let error = connection.outcome(&Pending { timeout: Duration::ZERO, ..pending }).unwrap().unwrap_err();
         assert!(error.to_string().contains("h1 is stuck") && connection.is_lost(), "{error}");
     }
 }

@@ -9,9 +9,9 @@ use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-/// Each side says something this often, and gives the other up after a silence of `PATIENCE`.
+/// Each side says something this often, and gives the other up after a silence of `LONGEST_SILENCE`.
 pub const HEARTBEAT: Duration = Duration::from_millis(500);
-pub const PATIENCE: Duration = Duration::from_secs(6);
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(6);
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 
 /// Numbers a node's starts, since news of one may arrive after the next.
@@ -67,11 +67,11 @@ pub enum Request {
 
 impl Request {
     /// How long its reply may take. An agent's heartbeat comes from a thread that goes on even if the rest is stuck.
-    pub fn patience(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         match self {
             // Many are on their way at once, perhaps over a slow link.
             Request::Call(Call::Write { .. } | Call::Read(_)) => 4 * LONGEST_REQUEST,
-            Request::Run(_, patience) => patience.saturating_add(LONGEST_REQUEST),
+            Request::Run(_, timeout) => timeout.saturating_add(LONGEST_REQUEST),
             _ => LONGEST_REQUEST,
         }
     }

@@ -151,8 +151,8 @@ impl Backend for Remote {
         self.connection.ask(Request::Call(call)).await
     }
 
-    async fn run(&self, program: Program, patience: Duration) -> Result<()> {
-        self.connection.ask(Request::Run(program, patience)).await.map(drop)
+    async fn run(&self, program: Program, timeout: Duration) -> Result<()> {
+        self.connection.ask(Request::Run(program, timeout)).await.map(drop)
     }
 
     fn start(&self, mut program: Program, log: &Path) -> Result<()> {

@@ -12,9 +12,9 @@ use tokio::time::sleep;
 
 const FAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The time for one attempt to change a member through one node, which may be cut off.
-const MEMBER_TIMEOUT: Duration = Duration::from_secs(5);
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The time for all attempts. Other faults can be in the way for long.
-const MEMBER_PATIENCE: Duration = Duration::from_secs(60);
+const MEMBER_TIMEOUT: Duration = Duration::from_secs(60);
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(250);
 
 impl Running {
@@ -64,11 +64,11 @@ impl Running {
     /// Runs the command through each running node in turn, until it succeeds. An attempt that fails may have worked,
     /// so there is no way back.
     async fn insist(&self, line: &Line, node: &Peer) -> Result<()> {
-        let deadline = Instant::now() + MEMBER_PATIENCE;
+        let deadline = Instant::now() + MEMBER_TIMEOUT;
         let mut obstacle = anyhow!("no other node is running");
         while self.is_worth_waiting(deadline) {
             for via in self.peers.iter().filter(|peer| self.site.processes.is_running(&peer.name)) {
-                match self.run_outside(&self.templates(node).via(via).words(line)?, node, MEMBER_TIMEOUT).await {
+                match self.run_outside(&self.templates(node).via(via).words(line)?, node, ATTEMPT_TIMEOUT).await {
                     Ok(()) => return Ok(()),
                     Err(error) => obstacle = error,
                 }
@@ -80,7 +80,7 @@ impl Running {
 
     /// For a change that could be neither finished nor undone, so that the cluster is not to blame for what follows.
     fn give_up(&self, change: &str, node: &str, error: &anyhow::Error) -> anyhow::Error {
-        let reason = format!("could not {change} {node} within {} s: {error:#}", MEMBER_PATIENCE.as_secs());
+        let reason = format!("could not {change} {node} within {} s: {error:#}", MEMBER_TIMEOUT.as_secs());
         self.site.doubt(DoubtKind::Healing, &reason);
         anyhow!(reason)
     }

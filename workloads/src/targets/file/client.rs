@@ -157,12 +157,12 @@ impl ClientProcess {
                 return Answer::client_error(ClientError::NotStarted, format!("cannot start the client: {error:#}"));
             }
         };
-        let patience = self.command.timeout + if process.has_answered { Duration::ZERO } else { self.cold_start };
-        let answer = tokio::time::timeout(patience, self.exchange(process, request)).await;
+        let timeout = self.command.timeout + if process.has_answered { Duration::ZERO } else { self.cold_start };
+        let answer = tokio::time::timeout(timeout, self.exchange(process, request)).await;
         if !self.has_answered {
             self.cold_start = (2 * self.cold_start).min(*COLD_START.end());
         }
-        answer.unwrap_or_else(|_| Answer::info(format!("no answer within {patience:?}")))
+        answer.unwrap_or_else(|_| Answer::info(format!("no answer within {timeout:?}")))
     }
 }
 

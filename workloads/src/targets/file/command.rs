@@ -64,8 +64,8 @@ impl Coprocess {
         Some(line)
     }
 
-    /// How it has ended, if it does so within `patience`.
-    pub async fn exit(&mut self, patience: Duration) -> Option<ExitStatus> {
-        tokio::time::timeout(patience, self.group.child.wait()).await.ok()?.ok()
+    /// How it has ended, if it does so within `timeout`.
+    pub async fn exit(&mut self, timeout: Duration) -> Option<ExitStatus> {
+        tokio::time::timeout(timeout, self.group.child.wait()).await.ok()?.ok()
     }
 }

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use std::io::PipeWriter;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_BYTES: u64 = 16 << 20;
 
 /// A request as a generator prints it.
@@ -62,9 +62,9 @@ impl GeneratorProcess {
     }
 
     async fn ask<T: DeserializeOwned>(&mut self, question: Value, wanted: &str) -> Result<T> {
-        let answer = tokio::time::timeout(PATIENCE, self.exchange(question, wanted)).await;
+        let answer = tokio::time::timeout(TIMEOUT, self.exchange(question, wanted)).await;
         let answer =
-            answer.unwrap_or_else(|_| Err(anyhow!("did not answer within {PATIENCE:?}; does it flush its output?")));
+            answer.unwrap_or_else(|_| Err(anyhow!("did not answer within {TIMEOUT:?}; does it flush its output?")));
         self.has_failed = answer.is_err();
         answer.map_err(|error| anyhow!("the generator {error:#}{}", self.errors.clause()))
     }

@@ -188,25 +188,25 @@ impl Running {
         self.peers.iter().position(|peer| peer.name == node)
     }
 
-    pub async fn run_on_machine(&self, line: &Line, node: &Peer, patience: Duration) -> Result<()> {
+    pub async fn run_on_machine(&self, line: &Line, node: &Peer, timeout: Duration) -> Result<()> {
         let words = words_now(self.templates_on_machine(node), line, node)?;
-        self.machine(node).run(program_on(self.machine(node), &words), patience).await
+        self.machine(node).run(program_on(self.machine(node), &words), timeout).await
     }
 
     /// What the command leaves running ends with the run's namespaces.
-    pub async fn run_outside(&self, words: &[String], node: &Peer, patience: Duration) -> Result<()> {
+    pub async fn run_outside(&self, words: &[String], node: &Peer, timeout: Duration) -> Result<()> {
         let mut command = on_host(words, &self.with_files_of(node, &self.outside));
         command.current_dir(self.site.data.join(&node.name));
-        run_and_keep(command, patience).await.map(ProcessGroup::disown)
+        run_and_keep(command, timeout).await.map(ProcessGroup::disown)
     }
 
     /// Runs a command that asks about a node, or tells it something.
-    pub async fn ask(&self, line: &Line, node: &Peer, patience: Duration) -> Result<()> {
+    pub async fn ask(&self, line: &Line, node: &Peer, timeout: Duration) -> Result<()> {
         // On this machine, the pid of a node on a real host would be some other process's.
         if self.machine(node).remote().is_some() && self.templates(node).names_pid(line) {
-            return self.run_on_machine(line, node, patience).await;
+            return self.run_on_machine(line, node, timeout).await;
         }
-        self.run_outside(&words_now(self.templates(node), line, node)?, node, patience).await
+        self.run_outside(&words_now(self.templates(node), line, node)?, node, timeout).await
     }
 
     /// What talks to a node may do so through a socket or a pid file in the node's own `/tmp`.
@@ -235,8 +235,8 @@ impl Running {
     }
 
     pub async fn until_started(&self) -> Result<()> {
-        let patience = self.spec.start_timeout.unwrap_or(START_TIMEOUT);
-        let deadline = Instant::now() + patience;
+        let timeout = self.spec.start_timeout.unwrap_or(START_TIMEOUT);
+        let deadline = Instant::now() + timeout;
         let log = |node: &str| self.site.processes.log_tail(node, 15);
         while let Some((node, reason)) = self.straggler().await {
             if let Some(crash) = self.site.processes.crashes().pop() {
@@ -246,7 +246,7 @@ impl Running {
             let name = &node.name;
             ensure!(
                 Instant::now() < deadline,
-                "{name} was not ready within {patience:?} ({reason:#}). Its log ends:\n{}",
+                "{name} was not ready within {timeout:?} ({reason:#}). Its log ends:\n{}",
                 log(name)
             );
             sleep(Duration::from_millis(200)).await;

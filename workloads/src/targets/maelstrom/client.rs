@@ -64,9 +64,9 @@ impl Client {
     }
 
     /// Waits for the reply to the last request. It can be called again after a silence.
-    pub async fn reply(&mut self, request: &Value, fields: &[Field], patience: Duration) -> Result<Value, Failure> {
-        let Ok((reply, raw)) = tokio::time::timeout(patience, self.next_reply()).await else {
-            return Err(Failure::Silence { waited: patience, stray: self.stray.clone() });
+    pub async fn reply(&mut self, request: &Value, fields: &[Field], timeout: Duration) -> Result<Value, Failure> {
+        let Ok((reply, raw)) = tokio::time::timeout(timeout, self.next_reply()).await else {
+            return Err(Failure::Silence { waited: timeout, stray: self.stray.clone() });
         };
         let kind = request["type"].as_str().unwrap_or_default();
         if reply.get("type").is_some_and(|kind| kind == "error") {

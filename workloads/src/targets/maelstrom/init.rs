@@ -7,7 +7,7 @@ use nemesis::Processes;
 use serde_json::{Value, json};
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(50);
 
 pub(super) struct Initializer {
@@ -48,7 +48,7 @@ impl Initializer {
                 Err(Failure::Refused { code, text }) => {
                     return Err(format!("answered {kind} with the error {code} ({:?})", text.unwrap_or_default()));
                 }
-                Err(Failure::Silence { stray, .. }) if waited >= PATIENCE => return Err(silence(kind, stray)),
+                Err(Failure::Silence { stray, .. }) if waited >= TIMEOUT => return Err(silence(kind, stray)),
                 // The time for which it is paused is not its own.
                 Err(_) if self.processes.is_running(&self.nodes[incarnation.node]) => waited += TICK,
                 Err(_) => {}
@@ -62,5 +62,5 @@ fn silence(kind: &str, stray: Option<String>) -> String {
     let advice = format!(
         r#"must read standard input line by line, print a message whose body is {{"type": "{kind}_ok", "in_reply_to": <the request's msg_id>}}, end the line, and flush standard output"#
     );
-    format!("did not answer {kind} within {} s. It {}", PATIENCE.as_secs(), stray.unwrap_or(advice))
+    format!("did not answer {kind} within {} s. It {}", TIMEOUT.as_secs(), stray.unwrap_or(advice))
 }

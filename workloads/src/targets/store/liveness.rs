@@ -10,7 +10,7 @@ use std::time::Duration;
 use system::{ConfigNum, GroupId, NodeStatus, ShardId, ShardState};
 use tokio::time::sleep;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(100);
 const PROBE_GAP: Duration = Duration::from_millis(500);
 /// With hundreds of shards, the probes must not become the load.
@@ -36,8 +36,8 @@ impl Wait {
         self.length.set(if is_due { self.length.get() + TICK } else { Duration::ZERO });
     }
 
-    fn exceeds(&self, patience: Duration) -> bool {
-        self.length.get() >= patience
+    fn exceeds(&self, timeout: Duration) -> bool {
+        self.length.get() >= timeout
     }
 }
 
@@ -112,7 +112,7 @@ impl RunningStore {
     }
 
     async fn count_waits(&self, waits: &Waits) {
-        let patience = PATIENCE.mul_f64(knobs::stretch(&self.site.knobs));
+        let timeout = TIMEOUT.mul_f64(knobs::stretch(&self.site.knobs));
         let mut positions = Vec::new();
         // One finding for each group says enough.
         let mut blamed = BTreeSet::new();
@@ -128,7 +128,7 @@ impl RunningStore {
             self.tick_moves(&view, &waits.moves, &mut positions);
             for group in self.groups_and_controller() {
                 if let Some((explanation, since)) =
-                    complaint(group, waits, &owners, &view, patience).filter(|_| blamed.insert(group))
+                    complaint(group, waits, &owners, &view, timeout).filter(|_| blamed.insert(group))
                 {
                     self.site.standstill(explanation, view.able[group.0 as usize].clone(), since);
                 }
@@ -172,27 +172,27 @@ fn complaint(
     waits: &Waits,
     owners: &[Option<GroupId>],
     view: &View,
-    patience: Duration,
+    timeout: Duration,
 ) -> Option<(String, Reading)> {
-    let seconds = patience.as_secs();
+    let seconds = timeout.as_secs();
     let although = "although a majority was running and connected";
     if group == GroupId::CONTROLLER {
         let explanation = || format!("The controller served nothing for {seconds} s, {although}.");
-        return waits.controller.exceeds(patience).then(|| (explanation(), waits.controller.since.get()));
+        return waits.controller.exceeds(timeout).then(|| (explanation(), waits.controller.since.get()));
     }
     let own_shards = || {
         waits.shards.iter().enumerate().zip(owners).filter(|(_, owner)| **owner == Some(group)).map(|(shard, _)| shard)
     };
-    if let Some((_, wait)) = own_shards().find(|(_, wait)| wait.exceeds(patience)) {
+    if let Some((_, wait)) = own_shards().find(|(_, wait)| wait.exceeds(timeout)) {
         // The other shards' last probes were a moment later.
         let starved: Vec<usize> =
-            own_shards().filter(|(_, wait)| wait.exceeds(patience - 2 * PROBE_GAP)).map(|(shard, _)| shard).collect();
+            own_shards().filter(|(_, wait)| wait.exceeds(timeout - 2 * PROBE_GAP)).map(|(shard, _)| shard).collect();
         return Some((
             format!("Group {group} served nothing for {seconds} s in shards {starved:?}, {although}."),
             wait.since.get(),
         ));
     }
-    let wait = Some(&waits.moves[group.0 as usize]).filter(|wait| wait.exceeds(patience))?;
+    let wait = Some(&waits.moves[group.0 as usize]).filter(|wait| wait.exceeds(timeout))?;
     let position = Position::of(&view.statuses[group.0 as usize]);
     let moving: Vec<String> =
         position.moving.iter().map(|(shard, state, _)| format!("shard {shard} {state}")).collect();
