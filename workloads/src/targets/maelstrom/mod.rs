@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod complaints;
+mod errors;
 mod init;
 mod journal;
 mod json;

@@ -1,7 +1,7 @@
 //! The services that nodes can build on. Each is as weak as its name allows.
 
+use super::errors::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED};
 use super::json::Json;
-use super::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED};
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};

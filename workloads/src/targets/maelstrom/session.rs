@@ -2,8 +2,9 @@
 
 use super::client::{Client, Failure};
 use super::complaints::{Complaints, Mistake};
+use super::errors::definite_error;
 use super::link::Link;
-use super::protocol::{Protocol, definite_error};
+use super::protocol::Protocol;
 use super::router::Network;
 use crate::api::{Answer, Recorder, Session};
 use async_trait::async_trait;

@@ -2,8 +2,9 @@
 
 use crate::api::{Client, Generator, Setup};
 use crate::targets::maelstrom::client::{Failure, Field};
+use crate::targets::maelstrom::errors::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED};
 use crate::targets::maelstrom::link::Link;
-use crate::targets::maelstrom::protocol::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED, Protocol};
+use crate::targets::maelstrom::protocol::Protocol;
 use async_trait::async_trait;
 use checker::{Builtin, Checker};
 use reports::events::Request;
