@@ -212,7 +212,9 @@ impl RunningStore {
         self.site.processes.start(machine, move || {
             let mut program = own_program::program(&args, own.remote())?;
             program.may_fork = false;
-            program.needs_timestamps = false;
+            // On a real host its log goes through the pipe that stamps it. The drive would take a file outside the
+            // node's folder, which the agent reads, for data that a power cut has missed.
+            program.needs_timestamps = own.remote().is_some();
             Ok(program)
         })
     }
