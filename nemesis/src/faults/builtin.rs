@@ -13,25 +13,19 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
     vec![
         Arc::new(partition::Partition),
         Arc::new(packet::Packet),
-        Arc::new(process::Kill),
-        Arc::new(process::Pause),
+        Arc::new(process::Signal::Kill),
+        Arc::new(process::Signal::Pause),
         Arc::new(process::Power),
         Arc::new(snapshot::Snapshot),
         Arc::new(member::Member),
         Arc::new(failpoint::Failpoint),
         Arc::new(disk::Disk),
         Arc::new(corrupt::Corrupt),
-        Arc::new(clock::Clock),
+        Arc::new(clock::Clock { is_part_of_all: true }),
     ]
 }
 
 /// The faults that [`RECONFIGURATION`] names, in its order.
 pub fn reconfiguration_faults() -> [Arc<dyn Fault>; 2] {
     [Arc::new(reconfig::Reconfig), Arc::new(migration::Migration)]
-}
-
-/// The names of [`builtin_faults`].
-pub fn fault_names() -> impl Iterator<Item = &'static str> {
-    static FAULTS: std::sync::LazyLock<Vec<Arc<dyn Fault>>> = std::sync::LazyLock::new(builtin_faults);
-    FAULTS.iter().map(|fault| fault.name())
 }

@@ -1,7 +1,7 @@
 //! Cuts links.
 
 use super::cuts::{Link, both_ways, cut_replies, one_way};
-use super::outlast::{hold_as_long_as_a_failover, hold_through_failover};
+use super::failover::{hold_as_long_as_a_failover, hold_through_failover};
 use crate::{Ability, Act, Fault, Group, Variant};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -59,7 +59,7 @@ impl Fault for Partition {
             *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.traffic().packets() > 0;
         }
         if !act.scene.nodes_must_talk {
-            act.excuse_silence();
+            act.allow_silence();
         }
         Ok(())
     }

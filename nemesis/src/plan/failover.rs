@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 /// The longest wait for a new leader. The slowest defaults in common use are 30 s.
-const PATIENCE: Duration = Duration::from_secs(45);
+const TIMEOUT: Duration = Duration::from_secs(45);
 /// The longest wait for writes to succeed again, under a new leader or where the system names none.
-const PATIENCE_FOR_WRITES: Duration = Duration::from_secs(20);
+const TIMEOUT_FOR_WRITES: Duration = Duration::from_secs(20);
 
 /// The failovers of one run. Clones share everything.
 #[derive(Clone, Default)]
@@ -76,19 +76,19 @@ impl Failovers {
     }
 
     /// How long a step of this fault waits. The whole wait is spent in vain at most once.
-    pub(crate) fn patience(&self, fault: &str, names_leader: bool) -> Duration {
+    pub(crate) fn timeout(&self, fault: &str, names_leader: bool) -> Duration {
         let records = self.0.records.borrow();
         let has_missed = |record: &Record| record.missed.is_some();
         let never_fails_over = records.values().any(has_missed) && self.longest().is_none();
         if never_fails_over || records.get(fault).is_some_and(has_missed) {
             return 2 * self.longest_under(fault).unwrap_or_default();
         }
-        if names_leader { PATIENCE } else { PATIENCE_FOR_WRITES }
+        if names_leader { TIMEOUT } else { TIMEOUT_FOR_WRITES }
     }
 
     /// How long a new leader gets to acknowledge a write. This wait too is spent in vain at most once.
-    pub(crate) fn patience_for_first_write(&self) -> Duration {
-        if self.has_seen_writes() && !self.0.lacks_first_write.get() { PATIENCE_FOR_WRITES } else { Duration::ZERO }
+    pub(crate) fn timeout_for_first_write(&self) -> Duration {
+        if self.has_seen_writes() && !self.0.lacks_first_write.get() { TIMEOUT_FOR_WRITES } else { Duration::ZERO }
     }
 
     pub(crate) fn note_no_first_write(&self) {

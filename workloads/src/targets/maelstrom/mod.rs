@@ -3,7 +3,8 @@
 mod client;
 mod cluster;
 mod complaints;
-mod greeting;
+mod errors;
+mod init;
 mod journal;
 mod json;
 mod link;

@@ -1,14 +1,13 @@
 //! Starts a node's process with its standard input and output joined to the router.
 
-use super::complaints::{Breach, Complaints};
+use super::complaints::{Complaints, Mistake};
 use super::message::quoted;
-use super::router::{Address, Inlet, Network};
+use super::router::{Address, Network, Stdin};
 use anyhow::{Context, Result, ensure};
-use nemesis::Stop;
+use nemesis::{Machine, Program, Stop};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::rc::Rc;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -36,40 +35,54 @@ pub(super) fn find_program(bin: &str) -> Result<PathBuf> {
     Ok(std::path::absolute(Path::new(bin))?)
 }
 
-/// One life of a node.
+/// Gives the program's path on a machine. A real host gets a copy of it, and of the files beside it that have the same
+/// extension, since a script imports those.
+pub(super) async fn install(program: &Path, machine: &Machine) -> Result<PathBuf> {
+    let Some(remote) = machine.remote() else { return Ok(program.into()) };
+    let there = |file: &Path| remote.uploads().join(file.file_name().unwrap_or_default());
+    let is_module =
+        |file: &PathBuf| file.is_file() && file.extension().is_some_and(|kind| Some(kind) == program.extension());
+    let beside = std::fs::read_dir(program.parent().unwrap_or(program))?.flatten().map(|entry| entry.path());
+    for file in beside.filter(|file| file == program || is_module(file)) {
+        machine.upload(&file, &there(&file), 0o755).await?;
+    }
+    Ok(there(program))
+}
+
+/// A node's process from one start until it ends.
 #[derive(Clone)]
-pub(super) struct Life {
+pub(super) struct Incarnation {
     pub node: Address,
     pub ended: Stop,
     network: Network,
-    inlet: Rc<Inlet>,
+    stdin: Rc<Stdin>,
 }
 
-impl Life {
-    /// Gives the command its pipes, and the router their other ends.
+impl Incarnation {
+    /// Gives the program its pipes, and the router their other ends.
     pub fn begin(
-        command: &mut Command,
+        program: &mut Program,
         node: Address,
         network: &Network,
         complaints: Rc<Complaints>,
-    ) -> io::Result<Life> {
+    ) -> io::Result<Incarnation> {
         let (its_input, to_it) = io::pipe()?;
         let (from_it, its_output) = io::pipe()?;
-        command.stdin(its_input).stdout(its_output);
-        let life = Life { node, ended: Stop::default(), network: network.clone(), inlet: Rc::default() };
-        network.borrow_mut().connect(node, Some(life.inlet.clone()));
-        let writing = life.clone().write(Sender::from_owned_fd(to_it.into())?);
-        let reading = life.clone().read(Receiver::from_owned_fd(from_it.into())?, complaints);
-        let ending = life.clone();
+        program.pipes = Some((its_input, its_output));
+        let incarnation = Incarnation { node, ended: Stop::default(), network: network.clone(), stdin: Rc::default() };
+        network.borrow_mut().connect(node, Some(incarnation.stdin.clone()));
+        let writing = incarnation.clone().write(Sender::from_owned_fd(to_it.into())?);
+        let reading = incarnation.clone().read(Receiver::from_owned_fd(from_it.into())?, complaints);
+        let ending = incarnation.clone();
         tokio::task::spawn_local(async move {
             tokio::select! { () = writing => {}, () = reading => {} }
             ending.end();
         });
-        Ok(life)
+        Ok(incarnation)
     }
 
     pub fn is_current(&self) -> bool {
-        self.network.borrow().is_connected(self.node, &self.inlet)
+        self.network.borrow().is_connected(self.node, &self.stdin)
     }
 
     fn end(&self) {
@@ -82,8 +95,8 @@ impl Life {
     /// Never returns, so that a dying node's last lines are still read.
     async fn write(self, mut pipe: Sender) {
         loop {
-            self.inlet.has_more.notified().await;
-            let bytes = self.network.borrow_mut().take_unwritten(&self.inlet);
+            self.stdin.has_more.notified().await;
+            let bytes = self.network.borrow_mut().take_unwritten(&self.stdin);
             let _ = pipe.write_all(&bytes).await;
         }
     }
@@ -97,7 +110,7 @@ impl Life {
                 self.network.borrow_mut().take_line(self.node, &line);
             } else if line.len() as u64 == LONGEST_LINE {
                 let what = || format!("printed {}, which goes on for over {} MiB", quoted(&line), LONGEST_LINE >> 20);
-                complaints.make(Breach::Message, self.network.borrow().name(self.node), what);
+                complaints.make(Mistake::Message, self.network.borrow().name(self.node), what);
             }
             line.clear();
             // One node that floods must not keep the others, or the clock, from their turn.
