@@ -51,8 +51,8 @@ fn a_new_fault_reaches_every_kind_of_target() -> Result<()> {
         Test::new("shardkv").shape(1, 3),
         Test::new(&*format!("{examples}/own-system/target.toml")),
         Test::new("maelstrom")
-            .workload("echo")
-            .set("bin", format!("{examples}/maelstrom/echo.py"))
+            .workload("lin-kv")
+            .set("bin", format!("{examples}/maelstrom/lin_kv.py"))
             .set("node-count", 3),
     ] {
         let root = tempfile::tempdir()?;
