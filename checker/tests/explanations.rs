@@ -260,3 +260,12 @@ fn a_write_that_every_nodes_last_final_read_lacks_is_told_before_an_earlier_anom
     let writes = [1, 2].map(|value| ok("txn", json!([["w", "x", value]]))).concat();
     assert!(explain(Builtin::MultiRegister, &[writes, last_word("txn", "n1", json!([["r", "x", 1]]))]).0.is_loss);
 }
+
+#[test]
+fn an_append_that_was_overwritten_unseen_is_not_lost_if_a_replica_is_plainly_stale() {
+    let (append, put, fresh, stale) = (ok("append", "1;"), ok("put", "2;"), ok("get", "2;"), ok("get", ""));
+    let kind = |events: &[&String]| explain(Builtin::Kv, &Vec::from_iter(events.iter().copied().cloned())).0.kind;
+    assert_eq!(kind(&[&append, &put, &stale, &fresh]), "stale-read");
+    assert_eq!(kind(&[&append, &stale, &put, &fresh, &stale]), "stale-read");
+    assert_eq!(kind(&[&append, &stale, &put, &fresh]), "lost-write");
+}

@@ -61,6 +61,7 @@ impl Finding {
 }
 
 pub(crate) const LOST_WRITE: &str = "lost-write";
+pub(crate) const STALE_READ: &str = "stale-read";
 
 /// An [`Edge`](crate::Edge) whose ends are positions in the history, and not yet indexes.
 pub(crate) type Link = (u32, u32, Relation);

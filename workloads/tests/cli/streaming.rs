@@ -59,7 +59,7 @@ fn a_long_runs_page_keeps_the_anomalys_surroundings_and_counts_the_rest() {
         assert!(page.contains("✗ #155504 read") && page.contains("[155604,"), "{name}");
     }
     let page = fs::read_to_string(root.path().join("report.html")).unwrap();
-    assert!(page.contains(r#"write, all</td><td class="number">37,500<"#));
+    assert!(page.contains(r#"write, all</td><td class="number" data-label="ok">37,500<"#));
 }
 
 /// In kilobytes, or `None` once it has ended.

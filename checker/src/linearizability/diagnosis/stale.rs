@@ -1,7 +1,7 @@
 //! Recognises a stale read on a key that had to be searched, such as one with deletes.
 
 use super::versioned::{Context, Versioned};
-use crate::linearizability::subhistory::{Subhistory, Timed, Violation};
+use crate::linearizability::subhistory::{STALE_READ, Subhistory, Timed, Violation};
 use crate::report::Relation::{Realtime, Rw, Wr};
 
 pub(super) fn stale_read<T: Versioned>(key: &Subhistory<T>, found: &Violation, context: &Context) -> Option<Violation> {
@@ -15,7 +15,7 @@ pub(super) fn stale_read<T: Versioned>(key: &Subhistory<T>, found: &Violation, c
     let missed = key.ops.iter().filter(is_missed).find(|op| found.witness.contains(&(op.id, true)))?;
     let name = context.describe;
     Some(Violation {
-        kind: "stale-read",
+        kind: STALE_READ,
         explanation: format!(
             "{} saw what {} left, and missed {}, which came later and was acknowledged before the read began.",
             name(read.id),

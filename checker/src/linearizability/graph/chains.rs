@@ -2,7 +2,7 @@
 
 use super::links::{Graph, Id, NONE};
 use super::zone::{Members, Zone};
-use crate::linearizability::subhistory::{Finding, Violation};
+use crate::linearizability::subhistory::{Finding, LOST_WRITE, STALE_READ, Violation};
 
 struct Chain {
     zone: Zone,
@@ -54,10 +54,18 @@ impl<T> Graph<'_, T> {
         let of = |chain: &Chain| &members[chain.start as usize..chain.end as usize];
         let (mut order, mut latest) = (Vec::with_capacity(members.len()), &chains[0]);
         order.extend(of(latest));
-        for chain in &chains[1..] {
-            if chain.zone.first_end.0 < latest.zone.last_start.0 {
-                let [one, other] = [latest, chain].map(|chain| Members { zone: chain.zone, ids: of(chain) });
-                return Err(self.interleaved(one, other));
+        for (position, chain) in chains.iter().enumerate().skip(1) {
+            let clashes = |chain: &&Chain| chain.zone.first_end.0 < latest.zone.last_start.0;
+            if clashes(&chain) {
+                let members = |chain: &Chain| Members { zone: chain.zone, ids: of(chain) };
+                let explain = |chain: &Chain| self.interleaved(members(latest), members(chain));
+                let first = explain(chain);
+                // An append that no read saw may only have been overwritten. If the old value was still served after
+                // a write that did show, then it was stale, and nothing need have been lost.
+                let was_seen = |chain: &&Chain| self.node(of(chain)[0]).seen_by != NONE;
+                let is_unseen_write = first.kind == LOST_WRITE && !was_seen(&chain);
+                let seen = chains[position..].iter().filter(clashes).find(was_seen).filter(|_| is_unseen_write);
+                return Err(seen.map(explain).filter(|other| other.kind == STALE_READ).unwrap_or(first));
             }
             if chain.zone.last_start.0 > latest.zone.last_start.0 {
                 latest = chain;

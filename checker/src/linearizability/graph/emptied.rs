@@ -1,7 +1,7 @@
 //! Finds a read of nothing that follows a write, with no delete that could have come between them.
 
 use crate::linearizability::datatype::kv::{Kv, KvOp};
-use crate::linearizability::subhistory::{Finding, Subhistory, Timed, Violation};
+use crate::linearizability::subhistory::{Finding, STALE_READ, Subhistory, Timed, Violation};
 use crate::report::Relation;
 
 type Op<'h> = Timed<KvOp<'h>>;
@@ -36,7 +36,7 @@ pub(super) fn emptied_by_nothing<'h>(kv: &Kv<'h>, key: &Subhistory<KvOp<'h>>) ->
 
 fn missed(kv: &Kv, read: u32, write: u32) -> Violation {
     Violation {
-        kind: "stale-read",
+        kind: STALE_READ,
         explanation: format!(
             "{} missed {}, which was acknowledged before it began. No delete can have come between them.",
             (kv.describe)(read),

@@ -2,7 +2,7 @@
 
 use super::links::{Graph, Id, NONE};
 use super::zone::Members;
-use crate::linearizability::subhistory::{LOST_WRITE, Link, Timed, Violation};
+use crate::linearizability::subhistory::{LOST_WRITE, Link, STALE_READ, Timed, Violation};
 use crate::report::Relation;
 use foldhash::HashSet;
 use petgraph::{algo::astar, graph::DiGraph, visit::EdgeRef};
@@ -90,7 +90,7 @@ impl<T> Graph<'_, T> {
         let write = self.version(late);
         let (kind, culprit, text) = if self.node(early).is_read {
             (
-                "stale-read",
+                STALE_READ,
                 early,
                 format!("{} missed {}, {}.", self.name(early), self.name(write), self.already(write, late, early)),
             )
@@ -182,7 +182,7 @@ impl<T> Graph<'_, T> {
                 text += &self.chain_sentence(new, began, missed);
             }
         }
-        let kind = if lost || !self.node(culprit).is_read { LOST_WRITE } else { "stale-read" };
+        let kind = if lost || !self.node(culprit).is_read { LOST_WRITE } else { STALE_READ };
         Violation { cycle: self.shortest_cycle(&forced), links, ..self.violation(kind, text, culprit, &named, &[]) }
     }
 

@@ -7,7 +7,7 @@ use super::timeline::Op;
 use crate::linearizability::datatype::register::{Register, RegisterOp, Token};
 use crate::linearizability::graph;
 use crate::linearizability::search::evidence::{dead_end, minimise};
-use crate::linearizability::subhistory::{Finding, Subhistory, Violation};
+use crate::linearizability::subhistory::{Finding, STALE_READ, Subhistory, Violation};
 use crate::options::Budget;
 use foldhash::HashSet;
 
@@ -37,7 +37,7 @@ pub(super) fn explain(
     match graph::register::decide(register, &Subhistory { ops: witness, ..Subhistory::new(None) }) {
         Some(Finding::Violation(named))
             if named.culprit == searched.culprit
-                && (named.kind == "stale-read" || (named.kind == "unwritten-value" && never_written)) =>
+                && (named.kind == STALE_READ || (named.kind == "unwritten-value" && never_written)) =>
         {
             Violation { witness: searched.witness, ..*named }
         }
