@@ -63,7 +63,13 @@ fn registers_and_logs() {
         "async def cas(body: Body) -> Body:\n",
         "async def cas(body: Body) -> Body:\n    body[\"from\"] = body[\"from\"] or 9\n",
     ];
-    assert_caught("lin-kv", "lin_kv.py", "--concurrency 2n --nemesis pause", wrong_reason, "wrong-refusal");
+    assert_caught(
+        "lin-kv",
+        "lin_kv.py",
+        "--concurrency 2n --nemesis pause --time-limit 5",
+        wrong_reason,
+        "wrong-refusal",
+    );
     let forgets_commits = [r#"["committed", key], "value""#, r#"["forgotten", key], "value""#];
     assert_caught("kafka", "kafka.py", "--concurrency 2n", forgets_commits, "lost-commit");
     assert_caught("kafka", "kafka.py", "", ["[offset:]", "[offset:][-3:]"], "lost-write");
