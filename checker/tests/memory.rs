@@ -1,7 +1,7 @@
 //! The searches keep to the memory limit. This is a program of its own, since it counts every allocation.
 
 #[path = "support/database.rs"]
-#[allow(dead_code)]
+#[allow(dead_code, reason = "other tests use the rest")]
 mod database;
 
 use checker::{Builtin, Consistency, History, Options, Verdict};
