@@ -4,8 +4,7 @@ use super::{Applied, Command};
 use crate::storage::{SnapshotFile, SnapshotTag};
 use bytes::Bytes;
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
-    VoteRequest, VoteResponse,
+    AppendEntriesRequest, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteResponse,
 };
 use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
@@ -24,13 +23,30 @@ pub(crate) type Snapshot = alias::SnapshotOf<Types, SnapshotFile>;
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RaftMessage {
     Append(AppendEntriesRequest<Types>),
-    Vote(VoteRequest<Types>),
-    PreVote(VoteRequest<Types>),
+    Vote(Candidacy),
+    PreVote(Candidacy),
     Transfer(TransferLeaderRequest<Types>),
     Snapshot(SnapshotChunk),
     /// Asks for the node's vote, and changes nothing.
     #[serde(rename = "Witness")]
     HighestVote,
+}
+
+/// A request for a vote. openraft's own type has changed its encoding from one release to the next.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Candidacy {
+    pub vote: Vote,
+    pub last_log_id: Option<LogId>,
+    /// The leader is handing over to this candidate, so voters do not wait for its lease to end.
+    pub is_transfer: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Appended {
+    Success,
+    /// The follower lacks the entry before the first one that was sent.
+    Conflict,
+    HigherVote(Vote),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -44,7 +60,7 @@ pub(crate) struct SnapshotChunk {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RaftAnswer {
-    Appended(AppendEntriesResponse<Types>),
+    Appended(Appended),
     Voted(VoteResponse<Types>),
     Transferred(TransferLeaderResponse<Types>),
     /// How much of the snapshot the follower has.
@@ -52,4 +68,19 @@ pub(crate) enum RaftAnswer {
     Installed(SnapshotResponse<Types>),
     #[serde(rename = "Witnessed")]
     HighestVote(Vote),
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These are the bytes of protocol 2, which nodes of earlier builds send and expect.
+    #[test]
+    fn votes_and_answers_to_entries_keep_their_encoding() {
+        let candidacy = Candidacy { vote: Vote::new(2, 1), last_log_id: None, is_transfer: true };
+        let request = rmp_serde::to_vec(&RaftMessage::Vote(candidacy)).unwrap();
+        assert_eq!(request, b"\x81\xa4Vote\x93\x92\x92\x02\x01\xc2\xc0\xc3");
+        let answer = rmp_serde::to_vec(&RaftAnswer::Appended(Appended::Conflict)).unwrap();
+        assert_eq!(answer, b"\x81\xa8Appended\xa8Conflict");
+    }
 }

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 impl Replica {
-    /// openraft drops a heartbeat's answer that takes longer than the interval, so on a slow link
+    /// A heartbeat's answer is dropped if it takes longer than the interval, so on a slow link
     /// or a busy machine no read would pass. Answers to entries prove as much and have no such
     /// limit, so a leader that has heard from no quorum lately writes an empty one.
     pub(super) async fn cover_late_heartbeats(&self) -> Infallible {

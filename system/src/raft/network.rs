@@ -4,7 +4,7 @@ use super::instruments::promises::promise_of;
 use super::pacing::Pacer;
 use crate::instruments::promises::LogEpoch;
 use crate::instruments::{Bug, Knob};
-use crate::protocol::raft::{RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
+use crate::protocol::raft::{Appended, Candidacy, RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
 use crate::protocol::{Answer, Reply, Request};
 use crate::rpc::{Endpoint, Identity, Peer};
 use crate::storage::SnapshotFile;
@@ -14,8 +14,8 @@ use futures_util::stream::{self, BoxStream, Stream, StreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
-    TransferLeaderResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendError, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
 };
 use openraft::{AnyError, BasicNode, RaftNetworkFactory, RaftNetworkV2};
 use std::collections::HashMap;
@@ -41,7 +41,7 @@ impl Network {
     pub fn link(&self, number: u64, node: &BasicNode) -> Link {
         let identity = Identity::Node(NodeId { group: self.group, number });
         let peer = Peer { identity, address: super::addresses::address(node) };
-        Link { network: self.clone(), number, peer }
+        Link { network: self.clone(), number, peer, is_for_heartbeats: false }
     }
 }
 
@@ -51,6 +51,10 @@ impl RaftNetworkFactory<Types> for Network {
     async fn new_client(&mut self, number: u64, node: &BasicNode) -> Link {
         self.link(number, node)
     }
+
+    async fn new_heartbeat_client(&mut self, number: u64, node: &BasicNode) -> Link {
+        Link { is_for_heartbeats: true, ..self.link(number, node) }
+    }
 }
 
 #[derive(Clone)]
@@ -58,6 +62,7 @@ pub(super) struct Link {
     network: Network,
     pub number: u64,
     peer: Peer,
+    is_for_heartbeats: bool,
 }
 
 fn unreachable(error: impl std::fmt::Display) -> Unreachable<Types> {
@@ -111,10 +116,12 @@ impl Link {
     async fn request_vote(
         &self,
         request: VoteRequest<Types>,
-        wrap: fn(VoteRequest<Types>) -> RaftMessage,
+        wrap: fn(Candidacy) -> RaftMessage,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let agreement = RaftAnswer::Voted(VoteResponse::new(request.vote, None, true));
-        match self.ask(wrap(request), agreement).await? {
+        let VoteRequest { vote, last_log_id, leadership_transfer_from } = request;
+        let candidacy = Candidacy { vote, last_log_id, is_transfer: leadership_transfer_from.is_some() };
+        let agreement = RaftAnswer::Voted(VoteResponse::new(vote, None, true));
+        match self.ask(wrap(candidacy), agreement).await? {
             RaftAnswer::Voted(response) => Ok(response),
             _ => Err(mismatch().into()),
         }
@@ -165,16 +172,25 @@ impl RaftNetworkV2<Types> for Link {
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
-        _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        option: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let (previous, committed) = (request.prev_log_id, request.leader_commit);
         let last = request.entries.last().map(|entry| entry.log_id);
-        let committed = request.leader_commit;
-        match self.ask(RaftMessage::Append(request), RaftAnswer::Appended(AppendEntriesResponse::Success)).await? {
-            RaftAnswer::Appended(AppendEntriesResponse::Success) => {
+        let asking = self.ask(RaftMessage::Append(request), RaftAnswer::Appended(Appended::Success));
+        // The next heartbeat waits for this one, so a lost one must not take as long as other calls may.
+        let answer = match self.is_for_heartbeats {
+            true => tokio::time::timeout(option.hard_ttl(), asking).await.map_err(unreachable)?,
+            false => asking.await,
+        };
+        match (answer?, previous) {
+            (RaftAnswer::Appended(Appended::Success), _) => {
                 self.network.pacer.after_success(self.number, last, committed).await;
-                Ok(AppendEntriesResponse::Success)
+                Ok(Ok(last.or(previous)))
             }
-            RaftAnswer::Appended(response) => Ok(response),
+            (RaftAnswer::Appended(Appended::Conflict), Some(log_id)) => {
+                Ok(Err(AppendError::Conflict { log_id, hint: None }))
+            }
+            (RaftAnswer::Appended(Appended::HigherVote(vote)), _) => Ok(Err(AppendError::HigherVote(vote))),
             _ => Err(mismatch().into()),
         }
     }
@@ -183,7 +199,7 @@ impl RaftNetworkV2<Types> for Link {
         &'s mut self,
         requests: S,
         option: RPCOption,
-    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {

@@ -7,10 +7,10 @@ use crate::instruments::Point;
 use crate::instruments::promises::LogEpoch;
 use crate::instruments::trace::Promises;
 use crate::protocol::Refusal;
-use crate::protocol::raft::{RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
+use crate::protocol::raft::{Appended, Candidacy, RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
 use crate::storage::Incoming;
 use openraft::async_runtime::WatchReceiver;
-use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};
+use openraft::raft::{AppendEntriesRequest, AppendError, SnapshotResponse, VoteRequest, VoteResponse};
 
 impl Replica {
     pub async fn receive(&self, message: RaftMessage) -> Result<RaftAnswer, Refusal> {
@@ -18,7 +18,9 @@ impl Replica {
             anyhow::Ok(match message {
                 RaftMessage::Append(request) => RaftAnswer::Appended(self.receive_entries(request).await?),
                 RaftMessage::Vote(request) => RaftAnswer::Voted(self.receive_vote(request).await?),
-                RaftMessage::PreVote(request) => RaftAnswer::Voted(self.raft.pre_vote(request).await?),
+                RaftMessage::PreVote(request) => {
+                    RaftAnswer::Voted(self.raft.pre_vote(self.vote_request(request)).await?)
+                }
                 RaftMessage::Transfer(request) => {
                     RaftAnswer::Transferred(self.raft.handle_transfer_leader(request).await?)
                 }
@@ -29,23 +31,30 @@ impl Replica {
         answer.await.map_err(|_| Refusal::Unknown)
     }
 
-    async fn receive_entries(
-        &self,
-        request: AppendEntriesRequest<Types>,
-    ) -> anyhow::Result<AppendEntriesResponse<Types>> {
+    async fn receive_entries(&self, request: AppendEntriesRequest<Types>) -> anyhow::Result<Appended> {
         let epoch = LogEpoch::current();
         let last = request.entries.last().map(|entry| entry.log_id);
         let promise = promise_of(Some(request.vote), last);
         let response = self.raft.append_entries(request).await?;
-        if last.is_some() && matches!(response, AppendEntriesResponse::Success) {
+        if last.is_some() && response.is_ok() {
             epoch.promise(promise);
             Point::LogBeforeAnswer.pass().await;
         }
-        Ok(response)
+        Ok(match response {
+            Ok(_) => Appended::Success,
+            Err(AppendError::Conflict { .. }) => Appended::Conflict,
+            Err(AppendError::HigherVote(vote)) => Appended::HigherVote(vote),
+        })
     }
 
-    async fn receive_vote(&self, request: VoteRequest<Types>) -> anyhow::Result<VoteResponse<Types>> {
-        let response = self.raft.vote(request).await?;
+    /// A transfer overrides the lease of whichever leader this node follows, which is safe as no read rests on a lease.
+    fn vote_request(&self, Candidacy { vote, last_log_id, is_transfer }: Candidacy) -> VoteRequest<Types> {
+        let leadership_transfer_from = is_transfer.then(|| self.raft.server_metrics().borrow_watched().vote);
+        VoteRequest { vote, last_log_id, leadership_transfer_from }
+    }
+
+    async fn receive_vote(&self, candidacy: Candidacy) -> anyhow::Result<VoteResponse<Types>> {
+        let response = self.raft.vote(self.vote_request(candidacy)).await?;
         if response.vote_granted {
             LogEpoch::current().promise(promise_of(Some(response.vote), None));
             Point::VoteBeforeAnswer.pass().await;

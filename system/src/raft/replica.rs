@@ -75,7 +75,7 @@ fn raft_config(timing: Timing, bug: Option<Bug>) -> Result<openraft::Config> {
         quorum_loss_probe_interval: Some(election * 12 / 5),
         // The commit index is not stored, so a restarted leader must win an election before it reads.
         enable_leader_restore: Some(false),
-        backoff: "20ms 50ms 100ms".into(),
+        backoff: Some("20ms 50ms 100ms".into()),
         // These are allocated whole, and writes reach Raft already in batches.
         api_channel_size: Some(1024),
         notification_channel_size: Some(1024),
