@@ -24,9 +24,14 @@ pub trait Cluster: nemesis::System {
         Vec::new()
     }
 
+    /// The nodes that the clients are spread over.
+    fn client_nodes(&self) -> Vec<String> {
+        self.nodes().into_iter().map(|node| node.name).collect()
+    }
+
     /// The nodes that are each asked all the final reads. With none, the sessions find their own way.
     fn read_nodes(&self) -> Vec<String> {
-        self.nodes().into_iter().map(|node| node.name).collect()
+        self.client_nodes()
     }
 
     /// Where only leaders serve reads: hands over to nodes that have not led the final reads yet,
@@ -61,8 +66,8 @@ pub trait Cluster: nemesis::System {
 impl Seat {
     /// An ordinary client's seat.
     pub fn new(cluster: &dyn Cluster, number: usize) -> Seat {
-        let nodes = cluster.nodes();
-        let node = nodes.get(number % nodes.len().max(1)).map(|node| node.name.clone());
+        let nodes = cluster.client_nodes();
+        let node = nodes.get(number % nodes.len().max(1)).cloned();
         Seat { number, node: node.unwrap_or_default(), is_reader: false, is_final: false }
     }
 }

@@ -19,7 +19,12 @@ fn mistakes_in_a_target_are_refused_before_anything_starts() {
         ("ready", "redy", "", "line 4"),
         ("{{ name }}", "{{ nmae }}", "", "in commands: undefined value"),
         ("['a']", "['a', 'a']", "", "named twice"),
-        ("ready = ['sh']", "ready = ['no-such-program']", "", "ready runs no-such-program, which is not installed"),
+        (
+            "ready = ['sh']",
+            "ready = ['no-such-program']",
+            "",
+            "in ready: it runs no-such-program, which is not installed",
+        ),
         ("ready", "requires.no-such-server = 'its-package'\nready", "", "install the package its-package"),
         ("ready", "files.'../x' = ''\nready", "", "outside the node's folder"),
         ("", "", "--nemesis failpoint", "cannot take the failpoint fault"),

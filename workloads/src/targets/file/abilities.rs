@@ -27,7 +27,8 @@ impl Running {
     }
 
     async fn reconfigure(&self, node: &Peer) -> Result<()> {
-        self.ask(self.spec.reconfigure.as_ref().context("there is no such fault")?, node, FAULT_TIMEOUT).await
+        self.ask(self.spec.role(node).reconfigure.as_ref().context("there is no such fault")?, node, FAULT_TIMEOUT)
+            .await
     }
 
     async fn start_fault(&self, name: &str, fault: &OwnFault, node: &Peer) -> Result<()> {
@@ -45,7 +46,7 @@ impl Running {
     /// A healing that needs the node's pid waits for another fault to let the node come back.
     async fn heal_fault(&self, name: &str, fault: &OwnFault, node: &Peer) -> Result<()> {
         let line = fault.heal.as_ref().context("it has no healing")?;
-        let deadline = Instant::now() + FAULT_TIMEOUT.mul_f64(self.spec.stretch.unwrap_or(1.0).max(1.0));
+        let deadline = Instant::now() + FAULT_TIMEOUT.mul_f64(self.spec.stretch().max(1.0));
         while self.templates(node).words(line).is_err() && self.is_worth_waiting(deadline) {
             sleep(Duration::from_millis(50)).await;
         }
@@ -57,17 +58,17 @@ impl Running {
         Ok(())
     }
 
-    fn member_commands(&self) -> Result<&Member> {
-        self.spec.member.as_ref().context("the target's file has no [member]")
+    fn member_commands(&self, node: &Peer) -> Result<&Member> {
+        self.spec.role(node).member.as_ref().context("its role has no [member]")
     }
 
-    /// Runs the command through each running node in turn, until it succeeds. An attempt that fails may have worked,
+    /// Runs the command through each running node of the role in turn, until it succeeds. An attempt that fails may have worked,
     /// so there is no way back.
     async fn insist(&self, line: &Line, node: &Peer) -> Result<()> {
         let deadline = Instant::now() + MEMBER_TIMEOUT;
         let mut obstacle = anyhow!("no other node is running");
         while self.is_worth_waiting(deadline) {
-            for via in self.peers.iter().filter(|peer| self.site.processes.is_running(&peer.name)) {
+            for via in self.nodes_of(node.group).filter(|peer| self.site.processes.is_running(&peer.name)) {
                 match self.run_outside(&self.templates(node).via(via).words(line)?, node, ATTEMPT_TIMEOUT).await {
                     Ok(()) => return Ok(()),
                     Err(error) => obstacle = error,
@@ -89,11 +90,14 @@ impl Running {
 #[async_trait(?Send)]
 impl System for Running {
     fn nodes(&self) -> Vec<Node> {
-        self.peers.iter().map(|node| Node { voter: !node.observer, ..Node::voter(&node.name) }).collect()
+        self.peers
+            .iter()
+            .map(|node| Node { name: node.name.clone(), group: node.group, voter: !node.observer })
+            .collect()
     }
 
-    async fn leader(&self, _: u32) -> Option<String> {
-        self.leader.borrow().clone()
+    async fn leader(&self, group: u32) -> Option<String> {
+        self.leaders.borrow().get(&group).cloned()
     }
 
     async fn is_ready(&self, node: &str) -> bool {
@@ -103,7 +107,7 @@ impl System for Running {
 
     async fn own_fault(&self, name: &str, node: &str, heal: bool) -> Result<()> {
         let node = self.peer(node)?;
-        match (self.spec.faults.get(name), heal) {
+        match (self.spec.role(node).faults.get(name), heal) {
             (Some(fault), false) => self.start_fault(name, fault, node).await,
             (Some(fault), true) => self.heal_fault(name, fault, node).await,
             (None, false) => self.reconfigure(node).await,
@@ -119,7 +123,8 @@ impl System for Running {
 #[async_trait(?Send)]
 impl Members for Running {
     async fn remove(&self, name: &str) -> Result<()> {
-        let removed = self.insist(&self.member_commands()?.remove, self.peer(name)?).await;
+        let node = self.peer(name)?;
+        let removed = self.insist(&self.member_commands(node)?.remove, node).await;
         removed.map_err(|error| self.give_up("remove", name, &error))
     }
 
@@ -129,7 +134,7 @@ impl Members for Running {
             self.machine(node).wipe().await?;
             self.site.processes.mark_damaged(name, false);
             self.install(&Peer { rejoining: true, ..node.clone() }).await?;
-            self.insist(&self.member_commands()?.add, node).await
+            self.insist(&self.member_commands(node)?.add, node).await
         };
         added.await.map_err(|error| self.give_up("add", name, &error))
     }

@@ -1,6 +1,6 @@
 //! Gets a real host ready for its node, and finds out what it lacks before any node starts.
 
-use super::spec::{Peer, Spec};
+use super::spec::{Peer, Role, Spec};
 use super::templates::Templates;
 use crate::Site;
 use crate::api::Hosts;
@@ -19,17 +19,16 @@ fn is_inside(path: &Path) -> bool {
 /// What can be checked without a connection.
 pub fn check(spec: &Spec, hosts: &Hosts) -> Result<()> {
     let count = hosts.names.len();
-    let nodes = spec.nodes.len() + spec.observers.len();
+    let nodes = spec.node_names().len();
     ensure!(
         count == 0 || count == nodes,
         "it has {nodes} nodes, and {count} hosts are named; for another number, write a file with `base` and `nodes`"
     );
-    for path in spec.uploads.iter().filter(|_| count > 0) {
-        ensure!(
-            is_inside(path) && spec.here.join(path).exists(),
-            "uploads names {}, which is not beside the file",
-            path.display()
-        );
+    for role in spec.roles.iter().filter(|_| count > 0) {
+        for path in &role.uploads {
+            let is_there = is_inside(path) && spec.here.join(path).exists();
+            ensure!(is_there, "{}: {} is not beside the file", role.at("uploads"), path.display());
+        }
     }
     Ok(())
 }
@@ -54,6 +53,7 @@ pub fn place(peers: &mut [Peer], machines: &[Machine]) -> Result<()> {
 /// One host, as the run needs it.
 pub struct Setup<'a> {
     pub spec: &'a Spec,
+    pub role: &'a Role,
     pub site: &'a Site,
     pub peers: &'a [Peer],
     pub machine: &'a Machine,
@@ -65,11 +65,11 @@ pub struct Setup<'a> {
 impl Setup<'_> {
     /// The commands that will run on the host.
     fn lines(&self) -> Result<Vec<Vec<String>>> {
-        let own_faults = self.spec.faults.iter().filter(|(name, _)| self.site.settings.nemesis.contains(name));
+        let own_faults = self.role.faults.iter().filter(|(name, _)| self.site.settings.nemesis.contains(name));
         let of_faults = own_faults.flat_map(|(_, fault)| [&fault.start].into_iter().chain(&fault.heal));
-        let questions = [&self.spec.ready].into_iter().chain(&self.spec.leader).chain(&self.spec.reconfigure);
+        let questions = [&self.role.ready].into_iter().chain(&self.role.leader).chain(&self.role.reconfigure);
         let questions = questions.filter(|line| self.templates.names_pid(line));
-        self.spec.commands.iter().chain(of_faults).chain(questions).map(|line| self.templates.words(line)).collect()
+        self.role.commands.iter().chain(of_faults).chain(questions).map(|line| self.templates.words(line)).collect()
     }
 
     /// The files beside the target file that it lists, or that these texts name.
@@ -84,7 +84,7 @@ impl Setup<'_> {
             ]
         });
         let named = names.filter(|name| !name.is_empty()).map(PathBuf::from).filter(|path| is_inside(path));
-        let local = named.chain(self.spec.uploads.clone()).map(|path| self.spec.here.join(path));
+        let local = named.chain(self.role.uploads.clone()).map(|path| self.spec.here.join(path));
         local.flat_map(|path| if path.is_file() { vec![path] } else { files_in(&path) }).collect()
     }
 
@@ -108,11 +108,16 @@ impl Setup<'_> {
     }
 
     pub async fn run(self) -> Result<()> {
-        let Setup { spec, site, templates, .. } = self;
+        let Setup { role, site, templates, .. } = self;
         let lines = self.lines()?;
-        let files = spec.files.values().map(|template| templates.render(template)).collect::<Result<Vec<_>>>()?;
+        let files = role
+            .files
+            .values()
+            .chain(role.env.values())
+            .map(|template| templates.render(template))
+            .collect::<Result<Vec<_>>>()?;
         self.upload(self.uploads(&[lines.concat(), files].concat())).await?;
-        for (program, package) in &spec.requires {
+        for (program, package) in &role.requires {
             self.require(&templates.render(program)?, &format!("install the package {package}")).await?;
         }
         for program in

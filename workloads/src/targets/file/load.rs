@@ -1,135 +1,177 @@
-//! Reads a target file, the files that it is based on, and the values of its variables.
+//! Makes the description of a target from its file: gives each role its defaults, and applies `--set`.
 
+use super::bases::{self, combined};
+use super::origin::{Item, Origin, POSITIONS_PER_FILE, Place, Source};
 use super::presets;
-use super::spec::Spec;
+use super::spec::{MAIN_ROLE, Role, Spec};
 use crate::api::ISOLATION;
 use anyhow::{Context, Result, bail, ensure};
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use toml::de::{DeTable, DeValue};
-use toml::{Table, Value};
+use serde::de::{DeserializeOwned, Error, Visitor};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use toml::Spanned;
+use toml::de::{DeString, DeTable, DeValue};
 
-const MOST_BASES: usize = 16;
-const MOST_BYTES: u64 = 1 << 20;
-
-/// A preset or a file.
-struct Source {
-    text: String,
-    /// `None` for a preset.
-    folder: Option<PathBuf>,
-}
-
-/// `None` if `name` is neither a preset nor a file in `folder`.
-fn find(name: &str, folder: &Path) -> Result<Option<Source>> {
-    if let Some(preset) = presets::named(name) {
-        ensure!(preset.is_built, "the preset {name} needs the Cargo feature {:?}", preset.feature);
-        return Ok(Some(Source { text: preset.text.into(), folder: None }));
-    }
-    let path = std::path::absolute(folder.join(name))?;
-    let Ok(metadata) = path.metadata() else { return Ok(None) };
-    ensure!(metadata.len() <= MOST_BYTES, "{name} is larger than 1 MiB");
-    let text = std::fs::read_to_string(&path).with_context(|| format!("cannot read {name}"))?;
-    Ok(Some(Source { text, folder: path.parent().map(PathBuf::from) }))
-}
+const MOST_ROLES: usize = 64;
+/// A role adds to these tables of the top level. Any other key of a role replaces the top level's.
+const ADDITIVE: [&str; 5] = ["variables", "env", "files", "requires", "faults"];
+/// A role that does not want the top level's value for one of these sets it to `false`.
+const REMOVABLE: [&str; 6] = ["client", "leader", "member", "reconfigure", "version", "image"];
+/// Each of these keys of `client` is a whole client. The others only adjust one.
+const KINDS_OF_CLIENT: [&str; 2] = ["command", "http"];
 
 pub fn load(name: &str, settings: &BTreeMap<String, String>, others: &[&str]) -> Result<Spec> {
-    let Some(source) = find(name, Path::new("."))? else {
+    let Some(source) = bases::find(name, Path::new("."))? else {
         let names: Vec<&str> = others.iter().copied().chain(presets::names().map(|name| -> &str { name })).collect();
         bail!("there is no target {name:?}: it is not a file, or one of {}", names.join(", "));
     };
     let load = || {
-        let has_base = source.text.parse::<Table>()?.contains_key("base");
-        let mut typed_floats = BTreeMap::new();
-        let table = merged(&source, MOST_BASES, &mut typed_floats)?;
-        // Read from the text, a mistake comes with its line.
-        let mut spec: Spec = if has_base { table.clone().try_into()? } else { toml::from_str(&source.text)? };
-        spec.contents = table.to_string();
-        spec.here = source.folder.clone().map_or_else(std::env::current_dir, Ok)?;
-        settings.iter().try_for_each(|(name, value)| set(&mut spec.variables, name, value))?;
-        typed_floats.extend(settings.clone());
-        typed_floats.retain(|name, _| spec.variables.get(name).is_some_and(Value::is_float));
-        spec.typed_floats = typed_floats;
-        spec.variables.iter_mut().for_each(|(_, value)| spell_out_dates(value));
+        let mut spec = parse(&bases::with_bases(source)?)?;
+        // What is set for one role comes last, and so wins.
+        let (of_roles, of_all): (Vec<_>, Vec<_>) = settings.iter().partition(|(name, _)| name.contains('.'));
+        of_all.into_iter().chain(of_roles).try_for_each(|(name, value)| set(&mut spec, name, value))?;
         anyhow::Ok(spec)
     };
     load().with_context(|| format!("cannot use the target {name}"))
 }
 
-/// A file's top-level keys replace its base's, except that variables are replaced one by one.
-fn merged(source: &Source, bases_left: usize, typed_floats: &mut BTreeMap<String, String>) -> Result<Table> {
-    let mut table: Table = source.text.parse()?;
-    let document = DeTable::parse(&source.text)?.into_inner();
-    let variables = document.get("variables").and_then(|variables| variables.get_ref().as_table());
-    for (name, value) in variables.into_iter().flatten() {
-        if let DeValue::Float(_) = value.get_ref() {
-            typed_floats.entry(name.get_ref().to_string()).or_insert_with(|| source.text[value.span()].into());
+fn item(span: Range<usize>, table: DeTable) -> Item {
+    Spanned::new(span, DeValue::Table(table))
+}
+
+fn only<'a>(table: &DeTable<'a>, keys: &[&str]) -> DeTable<'a> {
+    table.clone().into_iter().filter(|(key, _)| keys.contains(&&**key.get_ref())).collect()
+}
+
+fn parse(sources: &Arc<[Source]>) -> Result<Spec> {
+    let mut top = bases::merge(sources)?;
+    let (contents, _) = Origin::parse::<toml::Table>(sources, item(0..0, top.clone()))?;
+    let (of_system, of_role) = (keys_of::<Spec>(), keys_of::<Role>());
+    check_keys(sources, &top, &[&["base", "role"], of_role, of_system].concat())?;
+    let mut tables = top.remove("role").map(|roles| role_tables(sources, roles)).transpose()?.unwrap_or_default();
+
+    let (mut spec, origin) = Origin::parse::<Spec>(sources, item(0..0, only(&top, of_system)))?;
+    spec.variables.keep_as_typed(&origin);
+    spec.origin = origin;
+    spec.contents = contents.to_string();
+    spec.here = sources[0].folder.clone().map_or_else(std::env::current_dir, Ok)?;
+
+    // Nodes at the top level are a role of their own, unless a role takes them as its default.
+    let are_nodes_taken = tables.iter().any(|(name, _, table)| name == MAIN_ROLE || !table.contains_key("nodes"));
+    if tables.is_empty() || (top.contains_key("nodes") && !are_nodes_taken) {
+        tables.insert(0, (MAIN_ROLE.into(), 0..0, DeTable::new()));
+    }
+    let mut defaults = only(&top, of_role);
+    defaults.remove("setup");
+    for (name, span, own) in tables {
+        check_keys(sources, &own, of_role)?;
+        let mut defaults = defaults.clone();
+        if own.contains_key("nodes") {
+            defaults.remove("observers");
         }
+        spec.roles.push(role(sources, name, item(span, with_defaults(defaults, own)))?);
     }
-    let Some(base) = table.remove("base") else { return Ok(table) };
-    let name = base.as_str().context("base must be the name of a preset or of a file")?;
-    ensure!(bases_left > 0, "the bases go round in a circle, or are more than {MOST_BASES} deep");
-    let base = find(name, source.folder.as_deref().unwrap_or(Path::new(".")))?;
-    let base = base.with_context(|| {
-        format!(
-            "base must be a file beside this one, or one of {}, and {name:?} is neither",
-            presets::names().collect::<Vec<_>>().join(", ")
-        )
-    })?;
-    let mut merged = merged(&base, bases_left - 1, typed_floats)
-        .map_err(|error| if bases_left == MOST_BASES { error.context(format!("in its base {name}")) } else { error })?;
-    if let Some(folder) = base.folder.filter(|folder| Some(folder) != source.folder.as_ref()) {
-        merged.iter_mut().filter(|(key, _)| *key != "variables").for_each(|(_, value)| fix_here(value, &folder));
-    }
-    if let (Some(Value::Table(defaults)), Some(Value::Table(own))) =
-        (merged.get("variables"), table.get_mut("variables"))
-    {
-        *own = defaults.clone().into_iter().chain(own.clone()).collect();
-    }
-    merged.extend(table);
-    Ok(merged)
+    Ok(spec)
 }
 
-/// Templates have no dates, and would print one as a table.
-fn spell_out_dates(value: &mut Value) {
-    match value {
-        Value::Datetime(date) => *value = date.to_string().into(),
-        Value::Array(items) => items.iter_mut().for_each(spell_out_dates),
-        Value::Table(table) => table.iter_mut().for_each(|(_, item)| spell_out_dates(item)),
-        _ => {}
-    }
-}
-
-/// Makes `here` in a base's templates mean the base's own folder.
-fn fix_here(value: &mut Value, folder: &Path) {
-    match value {
-        Value::String(template) if template.contains("{{") || template.contains("{%") => {
-            *template =
-                format!("{{% with here = {} %}}{template}{{% endwith %}}", serde_json::json!(folder.to_string_lossy()));
-        }
-        Value::Array(items) => items.iter_mut().for_each(|item| fix_here(item, folder)),
-        Value::Table(table) => table.iter_mut().for_each(|(_, item)| fix_here(item, folder)),
-        _ => {}
-    }
-}
-
-/// The new value has the type of the default, so that `false` is not a string, which counts as true.
-fn set(variables: &mut BTreeMap<String, Value>, name: &str, text: &str) -> Result<()> {
-    ensure!(name != ISOLATION || variables.contains_key(name), "it has no variable {name:?} for --isolation to set");
-    let known = if variables.is_empty() {
-        "it has none".into()
-    } else {
-        format!("it has {}", variables.keys().cloned().collect::<Vec<_>>().join(", "))
+/// Each role's name, span and keys. Those of a base come first, and each file's are in its order.
+fn role_tables<'a>(sources: &Arc<[Source]>, roles: Item<'a>) -> Result<Vec<(String, Range<usize>, DeTable<'a>)>> {
+    let table_of = |item: Item<'a>| match (item.span(), item.into_inner()) {
+        (_, DeValue::Table(table)) => Ok(table),
+        (span, _) => Err(Place::new(sources, span).error("each role is a table, such as [role.server]")),
     };
-    let variable = variables
-        .get_mut(name)
-        .with_context(|| format!("--set names no variable {name:?} of its [variables]; {known}"))?;
-    *variable = match (&*variable, text.parse::<Value>()) {
-        (Value::String(_), _) => text.into(),
-        (Value::Float(_), Ok(Value::Integer(whole))) => Value::Float(whole as f64),
-        (default, Ok(value)) if value.same_type(default) => value,
-        (default, _) => {
-            bail!("--set {name}={text}: the value must be of the type {}, as {default} is", default.type_str())
+    let place = Place::new(sources, roles.span());
+    let mut roles = Vec::from_iter(table_of(roles)?);
+    ensure!(roles.len() <= MOST_ROLES, "{place}: there may be at most {MOST_ROLES} roles");
+    roles.sort_by_key(|(name, _)| (Reverse(name.span().start / POSITIONS_PER_FILE), name.span().start));
+    roles.into_iter().map(|(name, item)| Ok((name.to_string(), item.span(), table_of(item)?))).collect()
+}
+
+fn with_defaults<'a>(defaults: DeTable<'a>, own: DeTable<'a>) -> DeTable<'a> {
+    combined(defaults, own, |key, mut defaults, own| {
+        if key == "client" && is_client(&own) {
+            KINDS_OF_CLIENT.into_iter().for_each(|kind| _ = defaults.remove(kind));
         }
-    };
+        if key == "client" || ADDITIVE.contains(&key) { combined(defaults, own, |_, _, own| own) } else { own }
+    })
+}
+
+fn is_client(table: &DeTable) -> bool {
+    KINDS_OF_CLIENT.into_iter().any(|kind| table.contains_key(kind))
+}
+
+fn role(sources: &Arc<[Source]>, name: String, mut keys: Item) -> Result<Role> {
+    if let DeValue::Table(table) = keys.get_mut() {
+        let is_wanted = |(key, item): &(Spanned<DeString>, Item)| match (&**key.get_ref(), item.get_ref()) {
+            (key, DeValue::Boolean(false)) => !REMOVABLE.contains(&key),
+            // A timeout at the top level is for the roles that have a client.
+            ("client", DeValue::Table(client)) => client.keys().any(|key| key.get_ref() != "timeout"),
+            _ => true,
+        };
+        *table = std::mem::take(table).into_iter().filter(is_wanted).collect();
+    }
+    let (mut role, origin) = Origin::parse::<Role>(sources, keys)?;
+    role.variables.keep_as_typed(&origin);
+    Ok(Role { name, origin, ..role })
+}
+
+fn check_keys(sources: &Arc<[Source]>, table: &DeTable, known: &[&str]) -> Result<()> {
+    let Some(key) = table.keys().find(|key| !known.contains(&&**key.get_ref())) else { return Ok(()) };
+    let place = Place::new(sources, key.span());
+    ensure!(
+        !keys_of::<Spec>().contains(&&**key.get_ref()),
+        "{place}: this key belongs at the top level, above every table"
+    );
+    let known = Vec::from_iter(BTreeSet::from_iter(known.iter().copied())).join(", ");
+    bail!("{place}: unknown key `{key}`; the keys here are {known}")
+}
+
+/// The keys that a struct is read from. Serde tells them only to a deserializer.
+fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
+    struct Listener<'a>(&'a mut &'static [&'static str]);
+
+    impl<'de> serde::Deserializer<'de> for Listener<'_> {
+        type Error = serde::de::value::Error;
+
+        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
+            Err(Error::custom("there is no input"))
+        }
+
+        fn deserialize_struct<V: Visitor<'de>>(
+            self,
+            _: &str,
+            keys: &'static [&'static str],
+            visitor: V,
+        ) -> Result<V::Value, Self::Error> {
+            *self.0 = keys;
+            self.deserialize_any(visitor)
+        }
+
+        serde::forward_to_deserialize_any! {
+            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+        }
+    }
+
+    let mut keys: &[&str] = &[];
+    let _ = T::deserialize(Listener(&mut keys));
+    keys
+}
+
+/// `NAME` is set wherever the file has it, and `ROLE.NAME` in that role alone.
+fn set(spec: &mut Spec, path: &str, text: &str) -> Result<()> {
+    let (only_role, name) = path.split_once('.').map_or((None, path), |(role, name)| (Some(role), name));
+    let of_roles = spec.roles.iter_mut().filter(|role| only_role.is_none_or(|only| only == role.name));
+    let mut is_known = only_role.is_none() && spec.variables.set(name, text)?;
+    for role in of_roles {
+        is_known |= role.variables.set(name, text)?;
+    }
+    ensure!(is_known || path != ISOLATION, "it has no variable {path:?} for --isolation to set");
+    let known = BTreeSet::from_iter(spec.roles.iter().flat_map(|role| role.variables.values.keys().cloned()));
+    let known = if known.is_empty() { "none".into() } else { Vec::from_iter(known).join(", ") };
+    ensure!(is_known, "--set names no variable {path:?} of its [variables]; it has {known}");
     Ok(())
 }

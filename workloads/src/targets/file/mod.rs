@@ -1,18 +1,22 @@
 //! Any program that a TOML file describes, on the namespace network or on real hosts.
 
 mod abilities;
+mod bases;
 mod checker;
 mod client;
 mod command;
 mod generator;
 mod hosts;
 mod load;
+mod origin;
 mod presets;
 mod running;
 mod spec;
+mod start;
 mod target;
 mod templates;
 mod validate;
+mod variables;
 mod workload;
 
 pub use target::TargetFile;

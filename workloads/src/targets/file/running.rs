@@ -3,7 +3,7 @@
 use super::client::{ClientCommand, ClientProcess};
 use super::command::{on_host, program_on};
 use super::hosts::{self, Setup};
-use super::spec::{Line, Peer, Spec};
+use super::spec::{Client, Line, Peer, Role, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
 use crate::support::own_program;
@@ -12,19 +12,19 @@ use crate::targets::clients::InProcess;
 use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use nemesis::{Ability, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, run_and_keep};
 use reports::DoubtKind;
 use reports::events::{Notice, Observation};
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::process::Command;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
 
 const CLIENT_HOSTS: usize = 4;
-const START_TIMEOUT: Duration = Duration::from_secs(60);
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 const READY_TIMEOUT: Duration = Duration::from_secs(3);
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,11 +36,11 @@ pub struct Running {
     network: Option<Namespaces>,
     /// In a benchmark, a client of each node, if the target's client can run inside the harness.
     #[cfg(feature = "etcd")]
-    in_process: Vec<InProcess>,
+    in_process: BTreeMap<String, InProcess>,
     pub peers: Rc<[Peer]>,
     /// These two have an entry for each of `peers`.
     machines: Vec<Machine>,
-    next_commands: Vec<Rc<RefCell<Vec<String>>>>,
+    next_commands: Vec<Rc<RefCell<NodeCommand>>>,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
     /// One for each node's final reads, so that the network shows which node answers them. Without a network there are none.
@@ -49,7 +49,14 @@ pub struct Running {
     left_out: RefCell<BTreeSet<String>>,
     /// No fault touches it. The readers, and the commands that ask about nodes, run here.
     outside: Host,
-    pub leader: RefCell<Option<String>>,
+    /// By group.
+    pub leaders: RefCell<BTreeMap<u32, String>>,
+}
+
+#[derive(Default)]
+struct NodeCommand {
+    words: Vec<String>,
+    env: Vec<(String, String)>,
 }
 
 fn client_host(number: usize) -> String {
@@ -75,8 +82,9 @@ pub fn runs_in_process(words: &[String]) -> bool {
 }
 
 impl Running {
-    pub async fn launch(spec: Arc<Spec>, filesystem: Filesystem, hosts: &Hosts, site: &Site) -> Result<Running> {
-        let on_loopback = !site.has_faults() && spec.loopback;
+    /// Makes the machines and writes the nodes' files, but starts no node. Each role has one of `filesystems`.
+    pub async fn provision(spec: Arc<Spec>, filesystems: &[Filesystem], hosts: &Hosts, site: &Site) -> Result<Running> {
+        let on_loopback = !site.has_faults() && spec.loopback();
         let mut peers = spec.peers(&site.data, on_loopback);
         // The commands that ask about a node start in this folder, even if the node is elsewhere.
         peers.iter().try_for_each(|node| std::fs::create_dir_all(&node.folder))?;
@@ -89,7 +97,7 @@ impl Running {
                 .map(|node| Ok(Machine::local(&node.name, &node.folder, &host(&node.name)?)))
                 .collect::<Result<_>>()?
         } else {
-            site.connect(hosts, &[&spec.nodes[..], &spec.observers].concat(), 0).await?
+            site.connect(hosts, &spec.node_names(), 0).await?
         };
         hosts::place(&mut peers, &machines)?;
         let running = Running {
@@ -105,8 +113,8 @@ impl Running {
             hosts_in_use: RefCell::default(),
             left_out: RefCell::default(),
             #[cfg(feature = "etcd")]
-            in_process: Vec::new(),
-            leader: RefCell::default(),
+            in_process: BTreeMap::new(),
+            leaders: RefCell::default(),
             site: site.clone(),
             peers: peers.into(),
             network,
@@ -115,31 +123,38 @@ impl Running {
         #[cfg(feature = "etcd")]
         let running = Running { in_process: running.in_process_clients()?, ..running };
         // What every host lacks is said, and not only what the first does.
-        let outcomes = join_all(running.peers.iter().map(|node| running.prepare(node, filesystem))).await;
+        let prepare = |node| running.prepare(node, filesystems);
+        let outcomes = join_all(running.peers.iter().map(prepare)).await;
         let mut problems: Vec<String> =
             outcomes.into_iter().filter_map(Result::err).map(|error| format!("{error:#}")).collect();
         problems.dedup();
         ensure!(problems.is_empty(), "no node was started:\n{}", problems.join("\n"));
-        for (machine, words) in running.machines.iter().zip(running.next_commands.clone()) {
-            let own = machine.clone();
-            site.processes.start(machine, move || Ok(program_on(&own, &words.borrow())))?;
-        }
         Ok(running)
     }
 
-    async fn prepare(&self, node: &Peer, filesystem: Filesystem) -> Result<()> {
-        let (Running { spec, site, peers, .. }, machine) = (self, self.machine(node));
+    pub fn start_node(&self, node: &Peer) -> Result<()> {
+        let (machine, command) = (self.machine(node).clone(), self.next_commands[node.number - 1].clone());
+        self.site.processes.start(self.machine(node), move || {
+            let NodeCommand { words, env } = &*command.borrow();
+            let mut program = program_on(&machine, words);
+            program.env.extend(env.iter().map(|(name, value)| (name.into(), Some(value.into()))));
+            Ok(program)
+        })
+    }
+
+    async fn prepare(&self, node: &Peer, filesystems: &[Filesystem]) -> Result<()> {
+        let (Running { spec, site, peers, .. }, role, machine) = (self, self.spec.role(node), self.machine(node));
         machine.provision(Equipment {
-            filesystem: Some(filesystem),
-            max_clock_drift: site.needs(Ability::Clocks).then_some(spec.max_clock_drift),
-            configuration: spec.files.keys().cloned().collect(),
+            filesystem: Some(filesystems[node.group as usize - 1]),
+            max_clock_drift: site.needs(Ability::Clocks).then_some(role.max_clock_drift),
+            configuration: role.files.keys().cloned().collect(),
             ..site.equipment()
         })?;
         if let Some(remote) = machine.remote() {
             let templates = self.templates_on_machine(node).of_node(node, Some(1));
-            Setup { spec, site, peers, machine, remote, templates }.run().await?;
+            Setup { spec, role, site, peers, machine, remote, templates }.run().await?;
             // The clients would write into somebody else's system.
-            let ready = self.templates(node).words(&spec.ready).unwrap_or_default();
+            let ready = self.templates(node).words(&role.ready).unwrap_or_default();
             if ready.iter().any(|word| word.contains(&node.address.to_string()))
                 && self.ask_if_ready(node).await.is_ok()
             {
@@ -151,22 +166,24 @@ impl Running {
 
     /// Writes a node's files, and settles the command of its next start.
     pub async fn install(&self, node: &Peer) -> Result<()> {
-        let (machine, templates) = (self.machine(node), self.templates_on_machine(node));
-        for (path, template) in &self.spec.files {
+        let (role, machine, templates) = (self.spec.role(node), self.machine(node), self.templates_on_machine(node));
+        for (path, template) in &role.files {
             machine.write(path, templates.render(template)?.as_bytes()).await?;
         }
-        self.next_commands[node.number - 1].replace(templates.node_command()?);
+        let env = role.env.iter().map(|(name, template)| Ok((name.clone(), templates.render(template)?)));
+        let command = NodeCommand { words: templates.node_command(&role.commands)?, env: env.collect::<Result<_>>()? };
+        self.next_commands[node.number - 1].replace(command);
         machine.sync().await
     }
 
     #[cfg(feature = "etcd")]
-    fn in_process_clients(&self) -> Result<Vec<InProcess>> {
-        let mut clients = Vec::new();
-        for node in self.peers.iter().filter(|_| self.site.is_benchmark()) {
-            let words = self.templates(node).words(&self.spec.client.command)?;
+    fn in_process_clients(&self) -> Result<BTreeMap<String, InProcess>> {
+        let mut clients = BTreeMap::new();
+        for (node, client) in self.spec.with_client(&self.peers).filter(|_| self.site.is_benchmark()) {
+            let words = self.templates(node).words(&client.command)?;
             if let Some(args) = InProcess::standing_in_for(&words[1..]).filter(|_| runs_in_process(&words)) {
                 self.outside.enter()?;
-                clients.push(InProcess::new(&args, &node.name)?);
+                clients.insert(node.name.clone(), InProcess::new(&args, &node.name)?);
             }
         }
         Ok(clients)
@@ -188,16 +205,31 @@ impl Running {
         self.peers.iter().position(|peer| peer.name == node)
     }
 
+    /// The nodes of one role.
+    pub fn nodes_of(&self, group: u32) -> impl Iterator<Item = &Peer> {
+        self.peers.iter().filter(move |node| node.group == group)
+    }
+
+    /// Each role with its group.
+    pub fn roles(&self) -> impl Iterator<Item = (u32, &Role)> {
+        (1..).zip(&self.spec.roles)
+    }
+
     pub async fn run_on_machine(&self, line: &Line, node: &Peer, timeout: Duration) -> Result<()> {
         let words = words_now(self.templates_on_machine(node), line, node)?;
         self.machine(node).run(program_on(self.machine(node), &words), timeout).await
     }
 
-    /// What the command leaves running ends with the run's namespaces.
-    pub async fn run_outside(&self, words: &[String], node: &Peer, timeout: Duration) -> Result<()> {
+    /// A command that no fault reaches, in the node's folder.
+    pub fn outside_command(&self, words: &[String], node: &Peer) -> Command {
         let mut command = on_host(words, &self.with_files_of(node, &self.outside));
         command.current_dir(self.site.data.join(&node.name));
-        run_and_keep(command, timeout).await.map(ProcessGroup::disown)
+        command
+    }
+
+    /// What the command leaves running ends with the run's namespaces.
+    pub async fn run_outside(&self, words: &[String], node: &Peer, timeout: Duration) -> Result<()> {
+        run_and_keep(self.outside_command(words, node), timeout).await.map(ProcessGroup::disown)
     }
 
     /// Runs a command that asks about a node, or tells it something.
@@ -215,7 +247,7 @@ impl Running {
     }
 
     pub async fn ask_if_ready(&self, node: &Peer) -> Result<()> {
-        self.ask(&self.spec.ready, node, READY_TIMEOUT).await
+        self.ask(&self.spec.role(node).ready, node, READY_TIMEOUT).await
     }
 
     fn nodes_in_service(&self) -> Vec<&Peer> {
@@ -227,49 +259,43 @@ impl Running {
         self.site.processes.exits_since_damage(&node.name).is_some_and(|exits| is_late || exits > 0)
     }
 
-    /// The first node that is not ready, and why.
-    async fn straggler(&self) -> Option<(&Peer, anyhow::Error)> {
-        let nodes = self.nodes_in_service();
+    /// The first of these nodes that is not ready, and why.
+    pub async fn straggler<'a>(&self, nodes: &[&'a Peer]) -> Option<(&'a Peer, anyhow::Error)> {
         let answers = join_all(nodes.iter().map(|node| self.ask_if_ready(node))).await;
-        nodes.into_iter().zip(answers).find_map(|(node, answer)| Some((node, answer.err()?)))
+        nodes.iter().zip(answers).find_map(|(&node, answer)| Some((node, answer.err()?)))
     }
 
-    pub async fn until_started(&self) -> Result<()> {
-        let timeout = self.spec.start_timeout.unwrap_or(START_TIMEOUT);
-        let deadline = Instant::now() + timeout;
-        let log = |node: &str| self.site.processes.log_tail(node, 15);
-        while let Some((node, reason)) = self.straggler().await {
-            if let Some(crash) = self.site.processes.crashes().pop() {
-                bail!("{} did not come up. Its log ends:\n{}", crash.node, log(&crash.node));
-            }
-            self.site.ensure_no_harness_failure()?;
-            let name = &node.name;
-            ensure!(
-                Instant::now() < deadline,
-                "{name} was not ready within {timeout:?} ({reason:#}). Its log ends:\n{}",
-                log(name)
-            );
-            sleep(Duration::from_millis(200)).await;
+    async fn claims_to_lead(&self, node: &Peer) -> bool {
+        let Some(line) = &self.spec.role(node).leader else { return false };
+        self.site.processes.is_running(&node.name) && self.ask(line, node, LEADER_TIMEOUT).await.is_ok()
+    }
+
+    /// The nodes that say that they lead, by group.
+    pub async fn claimants(&self) -> BTreeMap<u32, Vec<String>> {
+        let claims = join_all(self.peers.iter().map(|node| self.claims_to_lead(node))).await;
+        let mut claimants = BTreeMap::<u32, Vec<String>>::new();
+        for (node, _) in self.peers.iter().zip(claims).filter(|(_, claims)| *claims) {
+            claimants.entry(node.group).or_default().push(node.name.clone());
         }
-        let remotes = self.machines.iter().filter_map(Machine::remote).filter(|_| self.site.needs(Ability::Processes));
-        try_join_all(remotes.map(|remote| remote.check_server())).await?;
-        self.leader.replace(self.claimants().await.into_iter().next());
-        Ok(())
+        claimants
     }
 
-    /// The nodes that say that they lead.
-    async fn claimants(&self) -> Vec<String> {
-        let Some(line) = &self.spec.leader else { return Vec::new() };
-        let claim = async |node: &Peer| self.ask(line, node, LEADER_TIMEOUT).await.ok().map(|()| node.name.clone());
-        let running = self.peers.iter().filter(|node| self.site.processes.is_running(&node.name));
-        join_all(running.map(claim)).await.into_iter().flatten().collect()
+    /// The node that a session for `wanted` talks to, and its client.
+    fn server(&self, wanted: &str) -> (&Peer, &Client) {
+        let find = |name: &str| self.spec.with_client(&self.peers).find(|(node, _)| node.name == name);
+        let (node, client) =
+            find(wanted).or(self.spec.with_client(&self.peers).next()).expect("the file was checked for a client");
+        // Speed is measured at the leader, where the store's own client goes too.
+        let leaders = self.leaders.borrow();
+        let leader = leaders.get(&node.group).filter(|_| !self.site.has_faults());
+        leader.and_then(|leader| find(leader)).unwrap_or((node, client))
     }
 
     fn host_of(&self, seat: &Seat) -> &Host {
         if seat.is_reader {
             return &self.outside;
         }
-        let host = seat.number / self.peers.len() % CLIENT_HOSTS;
+        let host = seat.number / self.spec.with_client(&self.peers).count() % CLIENT_HOSTS;
         self.hosts_in_use.borrow_mut().insert(host);
         &self.client_hosts[host]
     }
@@ -278,29 +304,27 @@ impl Running {
 #[async_trait(?Send)]
 impl Cluster for Running {
     fn open(&self, seat: &Seat) -> Box<dyn Session> {
-        // Speed is measured at the leader, where the store's own client goes too.
-        let leader = self.leader.borrow().clone().filter(|_| !self.site.has_faults());
-        let position = self.position(leader.as_ref().unwrap_or(&seat.node)).unwrap_or(0);
+        let (node, client) = self.server(&seat.node);
         #[cfg(feature = "etcd")]
-        if let Some(session) = self.in_process.get(position) {
+        if let Some(session) = self.in_process.get(&node.name) {
             return Box::new(session.clone());
         }
-        let node = &self.peers[position];
-        let own_host = self.final_hosts.get(position).filter(|_| seat.is_final);
+        let own_host = self.final_hosts.get(node.number - 1).filter(|_| seat.is_final);
         Box::new(ClientProcess::new(ClientCommand {
-            words: words_now(self.templates(node), &self.spec.client.command, node).map_err(|error| error.to_string()),
+            words: words_now(self.templates(node), &client.command, node).map_err(|error| error.to_string()),
             host: self.with_files_of(node, own_host.unwrap_or_else(|| self.host_of(seat))),
             tap: own_host.map(|_| (self.site.links.clone(), final_host(node))),
             node: node.name.clone(),
             peers: self.peers.clone(),
             log: self.site.logs.join(format!("clients.{}.log", node.name)),
-            timeout: self.spec.client.timeout.unwrap_or(CLIENT_TIMEOUT),
+            timeout: client.timeout.unwrap_or(CLIENT_TIMEOUT),
         }))
     }
 
     fn endpoint(&self) -> Option<Endpoint> {
-        let node = &self.peers[self.leader.borrow().as_ref().and_then(|leader| self.position(leader)).unwrap_or(0)];
-        let words = words_now(self.templates(node), &self.spec.client.command, node).ok()?;
+        let front = self.spec.front(&self.peers);
+        let (node, client) = self.server(self.leaders.borrow().get(&front.group).unwrap_or(&front.name));
+        let words = words_now(self.templates(node), &client.command, node).ok()?;
         Some(match runs_in_process(&words) {
             true => Endpoint::Etcd { args: words[1..].into(), node: node.name.clone() },
             false => Endpoint::Needless,
@@ -318,8 +342,16 @@ impl Cluster for Running {
             .collect()
     }
 
+    fn group_name(&self, group: u32) -> Option<String> {
+        self.roles().find(|&(own, _)| own == group && self.spec.roles.len() > 1).map(|(_, role)| role.name.clone())
+    }
+
+    fn client_nodes(&self) -> Vec<String> {
+        self.spec.with_client(&self.peers).map(|(node, _)| node.name.clone()).collect()
+    }
+
     fn read_nodes(&self) -> Vec<String> {
-        self.nodes_in_service().iter().map(|node| node.name.clone()).collect()
+        self.client_nodes().into_iter().filter(|node| !self.left_out.borrow().contains(node)).collect()
     }
 
     fn last_look(&self) {
@@ -331,22 +363,22 @@ impl Cluster for Running {
 
     async fn watch(&self) {
         let mut claimed = Vec::new();
-        let mut noted = None;
+        let mut noted = BTreeMap::new();
         loop {
-            // A leader that has been cut off may go on claiming, so the newest claim wins.
-            let claims = self.claimants().await;
-            let newest =
-                claims.iter().find(|node| !claimed.contains(*node)).or(claims.first().filter(|_| claims.len() == 1));
-            if let Some(node) = newest.filter(|node| Some(*node) != noted.as_ref()) {
-                self.site.note(Observation::Leader {
-                    group: 1,
-                    node: node.clone(),
-                    term: None,
-                    was: noted.replace(node.clone()),
-                });
-                self.leader.replace(noted.clone());
+            let claimants = self.claimants().await;
+            for (&group, claims) in &claimants {
+                // A leader that has been cut off may go on claiming, so the newest claim wins.
+                let newest = claims
+                    .iter()
+                    .find(|node| !claimed.contains(*node))
+                    .or(claims.first().filter(|_| claims.len() == 1));
+                if let Some(node) = newest.filter(|node| Some(*node) != noted.get(&group)) {
+                    let was = noted.insert(group, node.clone());
+                    self.site.note(Observation::Leader { group, node: node.clone(), term: None, was });
+                    self.leaders.borrow_mut().insert(group, node.clone());
+                }
             }
-            claimed = claims;
+            claimed = claimants.into_values().flatten().collect();
             if let Some(packets @ 1..) = self.network.as_ref().map(Namespaces::overflows) {
                 self.site.note(Observation::Overflow { packets: packets.into() });
             }
@@ -356,10 +388,12 @@ impl Cluster for Running {
 
     async fn settle(&self, deadline: Instant) -> Result<(), String> {
         loop {
-            let problem = match (self.straggler().await, self.claimants().await) {
+            let straggler = self.straggler(&self.nodes_in_service()).await;
+            let problem = match (straggler, self.claimants().await.into_values().find(|claims| claims.len() > 1)) {
                 (Some((node, _)), _) if self.may_leave_out(node, Instant::now() > deadline) => {
                     self.left_out.borrow_mut().insert(node.name.clone());
-                    if self.nodes_in_service().len() * 2 <= self.peers.len() {
+                    let serving = self.nodes_in_service().into_iter().filter(|other| other.group == node.group).count();
+                    if serving * 2 <= self.nodes_of(node.group).count() {
                         self.site
                             .doubt(DoubtKind::Healing, "too many nodes refuse to serve since their files were damaged");
                     }
@@ -367,7 +401,7 @@ impl Cluster for Running {
                 }
                 (Some((node, reason)), _) => format!("{} was not ready ({reason:#})", node.name),
                 // Until a deposed leader has stood down, what it loses does not show.
-                (None, claims) if claims.len() > 1 => format!("{} each claimed to lead", claims.join(" and ")),
+                (None, Some(claims)) => format!("{} each claimed to lead", claims.join(" and ")),
                 _ => return Ok(()),
             };
             if Instant::now() > deadline {

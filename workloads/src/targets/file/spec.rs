@@ -1,11 +1,17 @@
 //! What a target's TOML file holds.
 
+use super::origin::{Origin, Place};
+use super::variables::Variables;
 use nemesis::Ability;
 use serde::{Deserialize, Serialize};
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+
+/// The role of the nodes that the top level of a file lists.
+pub const MAIN_ROLE: &str = "main";
 
 pub const RECONFIGURE: &str = "reconfigure";
 
@@ -20,46 +26,85 @@ pub const LACKABLE: [(&str, Ability); 4] = [
 /// A program and its arguments, each a template. No shell sees them.
 pub type Line = Vec<String>;
 
+/// What holds for the system as a whole.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
-    pub nodes: Vec<String>,
-    #[serde(default)]
-    pub observers: Vec<String>,
+    /// In the order of the file. A file without `[role.NAME]` has one.
+    #[serde(skip)]
+    pub roles: Vec<Role>,
     #[serde(default)]
     pub workloads: Vec<String>,
     /// The operations that the client knows, if it lacks some of a built-in workload's.
     pub operations: Option<Vec<String>>,
-    /// Defaults, which `--set` replaces.
     #[serde(default)]
-    pub variables: BTreeMap<String, toml::Value>,
-    /// How each variable that is a float was typed, since 3.10 is not 3.1 to a program that takes it as a version.
+    pub variables: Variables,
+    /// A template for the level that its transactions promise.
+    pub consistency: Option<String>,
+    /// A template that says how it syncs and reads, for benchmarks.
+    pub conditions: Option<String>,
+    /// They run once, when every role is ready and set up.
+    #[serde(default)]
+    pub setup: Vec<Line>,
+    #[serde(default, with = "humantime_serde")]
+    pub setup_timeout: Option<Duration>,
+    #[serde(default, rename = "workload")]
+    pub own_workloads: BTreeMap<String, OwnWorkload>,
+    /// The folder of the TOML file.
     #[serde(skip)]
-    pub typed_floats: BTreeMap<String, String>,
+    pub here: PathBuf,
+    /// The file and its bases as one table, without comments.
+    #[serde(skip)]
+    pub contents: String,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// One kind of node, with the top-level keys filled in as its defaults. Its nodes are one group for the nemesis.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Role {
+    #[serde(skip)]
+    pub name: String,
+    pub nodes: Nodes,
+    #[serde(default)]
+    pub observers: Nodes,
+    #[serde(default)]
+    pub variables: Variables,
     /// Programs or files, each with the package that has it.
     #[serde(default)]
     pub requires: BTreeMap<String, String>,
-    /// A template for the level that its transactions promise.
-    pub consistency: Option<String>,
     pub stretch: Option<f64>,
     /// Each node listens on its own address only, so a benchmark can run them all on loopback.
     #[serde(default)]
     pub loopback: bool,
     /// Prints the system's version, for benchmarks.
     pub version: Option<Line>,
-    /// A template that says how it syncs and reads, for benchmarks.
-    pub conditions: Option<String>,
     pub commands: Vec<Line>,
+    /// Templates for the environment variables of `commands`.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
     #[serde(default)]
     pub files: BTreeMap<PathBuf, String>,
     /// Files and folders beside the target file that real hosts need, and that no command names.
     #[serde(default)]
     pub uploads: Vec<PathBuf>,
+    /// The roles that must be ready and set up before this one first starts.
+    #[serde(default)]
+    pub after: Vec<String>,
+    /// At the first start, each node is ready before the next is started.
+    #[serde(default)]
+    pub start_in_order: bool,
     pub ready: Line,
     #[serde(default, with = "humantime_serde")]
     pub start_timeout: Option<Duration>,
+    /// They run once, when the role's nodes are ready.
+    #[serde(default)]
+    pub setup: Vec<Line>,
+    #[serde(default, with = "humantime_serde")]
+    pub setup_timeout: Option<Duration>,
     pub leader: Option<Line>,
-    /// False for a system that never replaces its leader.
+    /// False for a role that never replaces its leader.
     pub failover: Option<bool>,
     pub reconfigure: Option<Line>,
     pub member: Option<Member>,
@@ -71,17 +116,25 @@ pub struct Spec {
     /// The built-in faults that it cannot take, or makes no promise under.
     #[serde(default)]
     pub lacks: Vec<String>,
-    pub client: Client,
+    /// Without one, no client and no final read goes to these nodes.
+    pub client: Option<Client>,
     #[serde(default)]
     pub faults: BTreeMap<String, OwnFault>,
-    #[serde(default, rename = "workload")]
-    pub own_workloads: BTreeMap<String, OwnWorkload>,
-    /// The folder of the TOML file.
     #[serde(skip)]
-    pub here: PathBuf,
-    /// The file and its bases as one table, without comments.
-    #[serde(skip)]
-    pub contents: String,
+    pub origin: Origin,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of names, or a number of nodes up to 64")]
+pub enum Nodes {
+    Names(Vec<String>),
+    Count(u8),
+}
+
+impl Default for Nodes {
+    fn default() -> Nodes {
+        Nodes::Count(0)
+    }
 }
 
 #[derive(Deserialize)]
@@ -123,30 +176,108 @@ pub struct OwnWorkload {
 #[derive(Clone, Serialize)]
 pub struct Peer {
     pub name: String,
+    pub role: String,
+    /// From 1, among all nodes.
     pub number: usize,
+    /// From 0, among the nodes of its role.
+    pub index: usize,
     pub address: Ipv4Addr,
     pub folder: PathBuf,
     pub observer: bool,
     /// It has been wiped, and starts as a new member of a cluster that exists.
     pub rejoining: bool,
+    /// Whether the set-up is over, after which `ready` may ask for more.
+    pub set_up: Cell<bool>,
+    /// The number of its role, from 1.
+    #[serde(skip)]
+    pub group: u32,
+}
+
+impl Role {
+    /// Where a key such as `client.command` was written, be that in the role, at the top level or in a base.
+    pub fn at(&self, key: &str) -> Place {
+        self.origin.at(key)
+    }
+
+    /// The names of its nodes, each with whether it is an observer.
+    pub fn members(&self) -> Vec<(String, bool)> {
+        let stem = match &*self.name {
+            MAIN_ROLE => "n".into(),
+            name if name.ends_with(|letter: char| letter.is_ascii_digit()) => format!("{name}-"),
+            name => name.into(),
+        };
+        let mut members = Vec::new();
+        for (nodes, is_observer) in [(&self.nodes, false), (&self.observers, true)] {
+            let names = match nodes {
+                Nodes::Names(names) => names.clone(),
+                Nodes::Count(count) => {
+                    (members.len() + 1..).take((*count).into()).map(|n| format!("{stem}{n}")).collect()
+                }
+            };
+            members.extend(names.into_iter().map(|name| (name, is_observer)));
+        }
+        members
+    }
+
+    /// A sole node has no cluster to leave.
+    pub fn can_rejoin(&self) -> bool {
+        self.member.is_some() && self.members().iter().filter(|(_, is_observer)| !is_observer).count() > 1
+    }
 }
 
 impl Spec {
-    /// A sole node has no cluster to leave.
-    pub fn can_rejoin(&self) -> bool {
-        self.member.is_some() && self.nodes.len() > 1
+    /// Where a top-level key was written.
+    pub fn at(&self, key: &str) -> Place {
+        self.origin.at(key)
+    }
+
+    /// What describes a node.
+    pub fn role(&self, node: &Peer) -> &Role {
+        &self.roles[node.group as usize - 1]
+    }
+
+    pub fn node_names(&self) -> Vec<String> {
+        self.roles.iter().flat_map(Role::members).map(|(name, _)| name).collect()
+    }
+
+    /// The nodes that clients talk to. There is at least one.
+    pub fn with_client<'a>(&'a self, peers: &'a [Peer]) -> impl Iterator<Item = (&'a Peer, &'a Client)> {
+        peers.iter().filter_map(|node| Some((node, self.role(node).client.as_ref()?)))
+    }
+
+    /// The first node that clients talk to, which stands for the system where no node is named.
+    pub fn front<'a>(&'a self, peers: &'a [Peer]) -> &'a Peer {
+        self.with_client(peers).next().map_or(&peers[0], |(node, _)| node)
+    }
+
+    pub fn stretch(&self) -> f64 {
+        self.roles.iter().filter_map(|role| role.stretch).reduce(f64::max).unwrap_or(1.0)
+    }
+
+    pub fn loopback(&self) -> bool {
+        self.roles.iter().all(|role| role.loopback)
     }
 
     /// The network gives its first hosts these addresses.
     pub fn peers(&self, data: &Path, on_loopback: bool) -> Vec<Peer> {
-        let peer = |(number, name): (usize, &String)| Peer {
-            name: name.clone(),
-            number,
-            address: Ipv4Addr::new(if on_loopback { 127 } else { 10 }, 77, 0, number as u8),
-            folder: data.join(name),
-            observer: number > self.nodes.len(),
-            rejoining: false,
-        };
-        (1..).zip(self.nodes.iter().chain(&self.observers)).map(peer).collect()
+        let mut peers = Vec::new();
+        for (group, role) in (1..).zip(&self.roles) {
+            for (index, (name, observer)) in role.members().into_iter().enumerate() {
+                let number = peers.len() + 1;
+                peers.push(Peer {
+                    address: Ipv4Addr::new(if on_loopback { 127 } else { 10 }, 77, 0, number as u8),
+                    folder: data.join(&name),
+                    role: role.name.clone(),
+                    rejoining: false,
+                    set_up: Cell::new(false),
+                    name,
+                    number,
+                    index,
+                    observer,
+                    group,
+                });
+            }
+        }
+        peers
     }
 }

@@ -4,7 +4,7 @@ use super::command::on_host;
 use super::hosts;
 use super::load::load;
 use super::running::{Running, runs_in_process};
-use super::spec::{LACKABLE, RECONFIGURE, Spec};
+use super::spec::{LACKABLE, Peer, RECONFIGURE, Role, Spec};
 use super::templates::Templates;
 use super::validate::{UNMADE_FOLDER, validate};
 use super::workload::CommandWorkload;
@@ -25,7 +25,8 @@ pub struct TargetFile {
     spec: Arc<Spec>,
     workloads: Vec<Arc<dyn Workload>>,
     consistency: Option<Consistency>,
-    filesystem: Filesystem,
+    /// One for each role.
+    filesystems: Vec<Filesystem>,
     hosts: Hosts,
 }
 
@@ -37,29 +38,37 @@ impl TargetFile {
         hosts: &Hosts,
     ) -> Result<TargetFile> {
         let spec = load(name, variables, others)?;
-        validate(&spec, !hosts.is_empty()).with_context(|| format!("cannot use the target {name}"))?;
-        hosts::check(&spec, hosts).with_context(|| format!("cannot run {name} on these hosts"))?;
+        let target = TargetFile::new(name, spec, hosts).with_context(|| format!("cannot use the target {name}"))?;
+        hosts::check(&target.spec, hosts).with_context(|| format!("cannot run {name} on these hosts"))?;
+        Ok(target)
+    }
+
+    fn new(name: &str, spec: Spec, hosts: &Hosts) -> Result<TargetFile> {
+        validate(&spec, !hosts.is_empty())?;
         let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
+        let templates = Templates::new(&spec, &peers);
         let mut workloads: Vec<Arc<dyn Workload>> = Vec::new();
         for (name, workload) in &spec.own_workloads {
-            workloads.push(Arc::new(CommandWorkload::new(name, workload, Templates::new(&spec, &peers))?));
+            workloads.push(Arc::new(CommandWorkload::new(name, workload, templates)?));
         }
-        let level =
-            |template: &String| Templates::new(&spec, &peers).render(template)?.parse().map_err(anyhow::Error::msg);
-        let consistency = spec.consistency.as_ref().map(level).transpose();
-        let consistency = consistency.with_context(|| format!("cannot use the consistency of the target {name}"))?;
-        let model = |template: &String| {
-            anyhow::Ok(toml::Value::from(Templates::new(&spec, &peers).render(template)?).try_into()?)
+        let level = |template: &String| {
+            let place = spec.at("consistency");
+            templates.render_at(&place, template)?.parse::<Consistency>().map_err(|error| place.error(error))
         };
-        let filesystem = spec.filesystem.as_ref().map(model).transpose();
-        let filesystem =
-            filesystem.with_context(|| format!("cannot use the filesystem of the target {name}"))?.unwrap_or_default();
+        let filesystem = |node: &Peer| {
+            let role = spec.role(node);
+            let (Some(template), place) = (&role.filesystem, role.at("filesystem")) else {
+                return Ok(Filesystem::default());
+            };
+            let name = toml::Value::from(templates.of_node(node, None).render_at(&place, template)?);
+            name.try_into::<Filesystem>().map_err(|error| place.error(error.message()))
+        };
         Ok(TargetFile {
             name: name.into(),
+            consistency: spec.consistency.as_ref().map(level).transpose()?,
+            filesystems: peers.iter().filter(|node| node.index == 0).map(filesystem).collect::<Result<_>>()?,
             spec: Arc::new(spec),
             workloads,
-            consistency,
-            filesystem,
             hosts: hosts.clone(),
         })
     }
@@ -68,7 +77,8 @@ impl TargetFile {
         let fault = |name, heals| -> Arc<dyn Fault> {
             Arc::new(if heals { OwnFault::new(name) } else { OwnFault::one_shot(name) })
         };
-        self.spec.faults.iter().map(|(name, spec)| fault(name, spec.heal.is_some())).collect()
+        let faults = BTreeMap::from_iter(self.spec.roles.iter().flat_map(|role| &role.faults));
+        faults.into_iter().map(|(name, spec)| fault(name, spec.heal.is_some())).collect()
     }
 }
 
@@ -81,24 +91,25 @@ impl Target for TargetFile {
     fn abilities(&self, _: &Settings) -> Abilities {
         let spec = &self.spec;
         let mut abilities = Abilities::new([Ability::Network, Ability::Processes]);
-        let promised = LACKABLE.into_iter().filter(|(fault, _)| !spec.lacks.iter().any(|lacked| lacked == fault));
+        let lacked = spec.roles.iter().flat_map(|role| &role.lacks);
+        let promised = LACKABLE.into_iter().filter(|(fault, _)| !lacked.clone().any(|lacked| lacked == fault));
         abilities.allows.extend(promised.map(|(_, ability)| ability));
         abilities.allows.retain(|ability| ability.is_supported(!self.hosts.is_empty()));
         abilities.own_faults = self.own_faults();
-        if spec.can_rejoin() {
+        if spec.roles.iter().any(Role::can_rejoin) {
             abilities.allows.push(Ability::Rejoin);
             abilities.own_faults.push(Arc::new(Rejoin));
         }
-        if spec.reconfigure.is_some() {
+        if spec.roles.iter().any(|role| role.reconfigure.is_some()) {
             abilities.reconfiguration.between_faults.push(Arc::new(OwnFault::new(RECONFIGURE)));
         }
         let unlisted = spec.own_workloads.keys().filter(|name| !spec.workloads.contains(name));
         abilities.workloads = spec.workloads.iter().chain(unlisted).cloned().collect();
         abilities.own_workloads = self.workloads.clone();
         abilities.operations = spec.operations.clone();
-        abilities.nodes = [&spec.nodes[..], &spec.observers].concat();
+        abilities.nodes = spec.node_names();
         abilities.consistency = self.consistency;
-        abilities.names_leader = spec.leader.is_some();
+        abilities.names_leader = spec.roles.iter().any(|role| role.leader.is_some());
         abilities.uses_namespaces = self.hosts.is_empty();
         // Two pipes, and a descriptor for the process.
         abilities.files_per_client = 3;
@@ -107,9 +118,9 @@ impl Target for TargetFile {
 
     fn timing(&self, _: &BTreeMap<String, u64>) -> Timing {
         Timing {
-            stretch: self.spec.stretch.unwrap_or(1.0),
-            awaits_failover: self.spec.failover.unwrap_or(true),
-            start_timeout: self.spec.start_timeout.unwrap_or_default(),
+            stretch: self.spec.stretch(),
+            awaits_failover: self.spec.roles.iter().any(|role| role.failover != Some(false)),
+            start_timeout: self.spec.roles.iter().filter_map(|role| role.start_timeout).max().unwrap_or_default(),
         }
     }
 
@@ -118,28 +129,29 @@ impl Target for TargetFile {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
-        let launched = Running::launch(self.spec.clone(), self.filesystem, &self.hosts, site).await;
+        let launched = Running::provision(self.spec.clone(), &self.filesystems, &self.hosts, site).await;
         // What a real host lacks is for the user to put right.
         let running = if self.hosts.is_empty() { launched? } else { launched.or_bad_input()? };
-        running.until_started().await.or_bad_input()?;
+        running.start().await.or_bad_input()?;
         Ok(Box::new(running))
     }
 
     fn bench_note(&self) -> Option<String> {
         let peers = self.spec.peers(Path::new("."), false);
-        let words = |line| Templates::new(&self.spec, &peers).of_node(&peers[0], None).words(line).ok();
-        let version = self.spec.version.as_ref().and_then(words).and_then(|words| {
+        let (node, client) = self.spec.with_client(&peers).next()?;
+        let words = |line| Templates::new(&self.spec, &peers).of_node(node, None).words(line).ok();
+        let version = self.spec.role(node).version.as_ref().and_then(words).and_then(|words| {
             let output = on_host(&words, &Host::default()).output().ok()?;
             Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
         });
-        let is_piped = !runs_in_process(&words(&self.spec.client.command)?);
+        let is_piped = !runs_in_process(&words(&client.command)?);
         let conditions =
             self.spec.conditions.as_ref().and_then(|template| Templates::new(&self.spec, &peers).render(template).ok());
         let notes = [
             version,
             conditions.or(Some("its file has no `conditions` to say how it syncs and reads".into())),
             is_piped.then(|| "each client is a process behind a pipe, which costs speed".into()),
-            (!self.spec.loopback).then(|| "its packets pass through the harness's switch, which costs speed".into()),
+            (!self.spec.loopback()).then(|| "its packets pass through the harness's switch, which costs speed".into()),
         ];
         notes.into_iter().flatten().reduce(|all, note| format!("{all}; {note}"))
     }

@@ -1,13 +1,34 @@
 //! Fills in the templates of a target file.
 
+use super::origin::Place;
 use super::spec::{Line, Peer, Spec};
+use super::variables::Variables;
 use crate::support::own_program;
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
 use nemesis::Remote;
+use std::collections::BTreeMap;
+use std::fmt;
 
 pub const BUILT_IN: [&str; 11] =
     ["name", "number", "address", "folder", "observer", "rejoining", "peers", "via", "pid", "here", "shardquake"];
+
+/// These are built in too, but a file's own variable of the same name wins.
+const OVERRIDABLE: [&str; 4] = ["role", "roles", "index", "set_up"];
+
+/// A mistake in a template.
+#[derive(Debug)]
+struct Mistake {
+    explanation: String,
+    /// The line of the template that has it.
+    line: String,
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.explanation)
+    }
+}
 
 /// What a template may name.
 #[derive(Clone, Copy)]
@@ -40,13 +61,17 @@ impl<'a> Templates<'a> {
         Templates { remote, ..self }
     }
 
+    fn variables(&self) -> &'a Variables {
+        self.node.map_or(&self.spec.variables, |node| &self.spec.role(node).variables)
+    }
+
     pub fn render(&self, template: &str) -> Result<String> {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_keep_trailing_newline(true);
-        let typed =
-            |(name, text): (&String, &String)| (Value::from_serialize(&self.spec.variables[name]), text.clone());
-        let floats: Vec<(Value, String)> = self.spec.typed_floats.iter().map(typed).collect();
+        let Variables { values, typed_floats } = self.variables();
+        let typed = |(name, text): (&String, &String)| (Value::from_serialize(&values[name]), text.clone());
+        let floats: Vec<(Value, String)> = typed_floats.iter().map(typed).collect();
         environment.set_formatter(move |output, state, value| {
             match floats.iter().find(|(float, _)| value.is_number() && !value.is_integer() && float == value) {
                 Some((_, typed)) => Ok(output.write_str(typed)?),
@@ -54,28 +79,52 @@ impl<'a> Templates<'a> {
                 None => minijinja::escape_formatter(output, state, value),
             }
         });
-        let variables = context! {
+        let mut roles = BTreeMap::<&str, Vec<&Peer>>::new();
+        self.peers.iter().for_each(|peer| roles.entry(&peer.role).or_default().push(peer));
+        let built_in = context! {
             peers => self.peers,
+            roles => roles,
             pid => self.pid,
             via => self.via,
             shardquake => self.remote.map_or_else(own_program::path_for_hosts, |remote| Ok(remote.own_program().into()))?,
             here => self.remote.map_or_else(|| self.spec.here.clone(), Remote::uploads),
-            ..minijinja::value::merge_maps([Value::from_serialize(&self.spec.variables), self.node.map_or(context! {}, Value::from_serialize)])
+            ..self.node.map_or(context! {}, Value::from_serialize)
         };
+        // The first of them that has a name wins.
+        let variables = context! { ..Value::from_serialize(values), ..built_in };
         environment.render_str(template, variables).map_err(|error| {
             let line = template.lines().nth(error.line().unwrap_or(1) - 1).unwrap_or(template);
-            anyhow!("{error} in {line:?}; the variables here are {}", self.names().join(", "))
+            let cause = error.detail().map_or(error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()));
+            let explanation = format!("{cause} in {line:?}; the variables here are {}", self.names().join(", "));
+            anyhow::Error::msg(Mistake { explanation, line: line.into() })
         })
+    }
+
+    /// As [`Templates::render`], with an error that says where the mistake is.
+    pub fn render_at(&self, place: &Place, template: &str) -> Result<String> {
+        self.render(template).map_err(|error| {
+            let line = error.downcast_ref::<Mistake>().map_or("", |mistake| &mistake.line);
+            place.narrowed_to(line).error(&error)
+        })
+    }
+
+    /// As [`Templates::words`], with an error that says where the mistake is. There must be a word.
+    pub fn words_at(&self, place: &Place, line: &Line) -> Result<Vec<String>> {
+        anyhow::ensure!(!line.is_empty(), "{place}: the command is empty");
+        let word =
+            |(index, word): (usize, &String)| self.render(word).or_else(|_| self.render_at(&place.item(index), word));
+        line.iter().enumerate().map(word).collect()
     }
 
     fn names(&self) -> Vec<&str> {
         let is_defined = |name: &&str| match *name {
             "via" => self.via.is_some(),
             "pid" => self.pid.is_some(),
-            "peers" | "here" | "shardquake" => true,
+            "peers" | "roles" | "here" | "shardquake" => true,
             _ => self.node.is_some(),
         };
-        BUILT_IN.into_iter().filter(is_defined).chain(self.spec.variables.keys().map(String::as_str)).collect()
+        let own = self.variables().values.keys().map(String::as_str);
+        BUILT_IN.into_iter().chain(OVERRIDABLE).filter(is_defined).chain(own).collect()
     }
 
     /// Whether the node's process id is among the words, which then make sense only on the node's machine.
@@ -85,8 +134,8 @@ impl<'a> Templates<'a> {
     }
 
     /// All of a node's commands as one.
-    pub fn node_command(&self) -> Result<Vec<String>> {
-        let mut lines = self.spec.commands.iter().map(|line| self.words(line)).collect::<Result<Vec<_>>>()?;
+    pub fn node_command(&self, commands: &[Line]) -> Result<Vec<String>> {
+        let mut lines = commands.iter().map(|line| self.words(line)).collect::<Result<Vec<_>>>()?;
         Ok(match lines.len() {
             1 => lines.remove(0),
             _ => vec![self.render("{{ shardquake }}")?, "together".into(), serde_json::to_string(&lines)?],

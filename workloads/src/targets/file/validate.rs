@@ -1,15 +1,20 @@
 //! Finds the mistakes in a target file before anything starts.
 
-use super::spec::{LACKABLE, Line, Peer, RECONFIGURE, Spec};
+use super::origin::{Origin, Place};
+use super::spec::{LACKABLE, Line, Peer, RECONFIGURE, Role, Spec};
 use super::templates::{BUILT_IN, Templates};
-use anyhow::{Context, Result, anyhow, ensure};
+use super::variables::Variables;
+use anyhow::{Result, ensure};
 use checker::Builtin;
 use nemesis::is_installed;
 use std::collections::BTreeSet;
 use std::path::{Component, Path};
+use std::time::Duration;
 
 /// Stands for the run's data folder, in which nothing exists yet.
 pub const UNMADE_FOLDER: &str = "/data";
+
+const MOST_NODES: usize = 64;
 
 /// A file's own fault may have one of these names, and then stands in for the built-in one.
 const REPLACEABLE: [&str; 3] = ["disk", "corrupt", "clock"];
@@ -20,129 +25,207 @@ fn is_plain_name(name: &str) -> bool {
 
 /// What nodes on real hosts need is looked for there.
 pub fn validate(spec: &Spec, is_remote: bool) -> Result<()> {
-    let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
-    check_names(spec, &peers)?;
-    check_limits(spec)?;
-    let templates = Templates::new(spec, &peers);
-    for (needed, package) in &spec.requires {
-        let needed = templates.render(needed).context("in requires")?;
-        ensure!(is_remote || is_installed(&needed), "{needed} is missing: install the package {package}");
+    check_nodes(spec)?;
+    check_variables(&spec.variables, &spec.origin)?;
+    check_timeout(spec.at("setup_timeout"), spec.setup_timeout)?;
+    for role in &spec.roles {
+        check_variables(&role.variables, &role.origin)?;
+        check_fault_names(role)?;
+        check_limits(role)?;
+        check_order(spec, role)?;
     }
-    spec.conditions.iter().try_for_each(|template| templates.render(template).map(drop)).context("in conditions")?;
+    let has_client = spec.roles.iter().any(|role| role.client.is_some());
+    ensure!(has_client, "{}: there is no `client`; at least one role needs one", spec.roles[0].at("client"));
+    let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
+    let templates = Templates::new(spec, &peers);
+    spec.conditions.iter().try_for_each(|template| templates.render_at(&spec.at("conditions"), template).map(drop))?;
+    for is_set_up in [false, true] {
+        peers.iter().for_each(|node| node.set_up.set(is_set_up));
+        peers.iter().try_for_each(|node| check_node(spec.role(node), templates, node, is_remote))?;
+    }
     check_workloads(spec, templates)?;
-    peers.iter().try_for_each(|node| check_node(spec, templates, node, is_remote))
+    check_setup(&spec.origin, &spec.setup, templates.of_node(spec.front(&peers), Some(1)), is_remote)
 }
 
-fn check_names(spec: &Spec, peers: &[Peer]) -> Result<()> {
-    ensure!(!spec.nodes.is_empty() && peers.len() <= 64, "there must be from 1 to 64 nodes");
+fn check_nodes(spec: &Spec) -> Result<()> {
     let mut names = BTreeSet::new();
-    for Peer { name, .. } in peers {
-        ensure!(is_plain_name(name), "the node name {name:?} may hold only letters, digits, - and _");
-        ensure!(names.insert(name), "the node {name} is named twice");
+    for role in &spec.roles {
+        ensure!(is_plain_name(&role.name), "{}: a role's name may hold only letters, digits, - and _", role.at(""));
+        let members = role.members();
+        let has_voter = members.iter().any(|(_, is_observer)| !is_observer);
+        let is_in_range = has_voter && names.len() + members.len() <= MOST_NODES;
+        ensure!(is_in_range, "{}: there must be from 1 to {MOST_NODES} nodes", role.at("nodes"));
+        for (name, is_observer) in members {
+            let place = role.at(if is_observer { "observers" } else { "nodes" });
+            ensure!(is_plain_name(&name), "{place}: the node name {name:?} may hold only letters, digits, - and _");
+            ensure!(names.insert(name.clone()), "{place}: the node {name} is named twice");
+        }
     }
+    Ok(())
+}
+
+fn check_fault_names(role: &Role) -> Result<()> {
     let built_in = nemesis::builtin_faults();
-    for name in spec.faults.keys() {
+    for name in role.faults.keys() {
         let mut taken = built_in.iter().map(|fault| fault.name()).chain(nemesis::RECONFIGURATION).chain([
             "all",
             "none",
             RECONFIGURE,
         ]);
         let is_free = REPLACEABLE.contains(&&**name) || !taken.any(|known| known == name);
-        ensure!(is_plain_name(name) && is_free, "faults.{name} needs another name");
+        ensure!(is_plain_name(name) && is_free, "{}: the fault needs another name", role.at(&format!("faults.{name}")));
     }
     let lackable = LACKABLE.map(|(fault, _)| fault);
-    for name in &spec.lacks {
-        ensure!(lackable.contains(&&**name), "lacks may name only {}, and not {name:?}", lackable.join(", "));
+    for name in &role.lacks {
+        let place = role.at("lacks");
+        ensure!(lackable.contains(&&**name), "{place}: it may name only {}, and not {name:?}", lackable.join(", "));
     }
-    for name in spec.variables.keys() {
+    Ok(())
+}
+
+fn check_variables(variables: &Variables, origin: &Origin) -> Result<()> {
+    for name in variables.values.keys() {
+        let place = origin.at(&format!("variables.{name}"));
         ensure!(
             is_plain_name(name) && !name.contains('-'),
-            "the variable {name:?} may hold only letters, digits and _"
+            "{place}: the variable {name:?} may hold only letters, digits and _"
         );
         ensure!(
             !BUILT_IN.contains(&&**name),
-            "the variable {name} needs another name, since templates already have one of that name"
+            "{place}: the variable {name} needs another name, since templates already have one of that name"
         );
     }
     Ok(())
 }
 
-fn check_limits(spec: &Spec) -> Result<()> {
-    ensure!(spec.stretch.is_none_or(|factor| (0.1..=100.0).contains(&factor)), "stretch must be from 0.1 to 100");
+fn check_limits(role: &Role) -> Result<()> {
+    let is_in_range = role.stretch.is_none_or(|factor| (0.1..=100.0).contains(&factor));
+    ensure!(is_in_range, "{}: it must be from 0.1 to 100", role.at("stretch"));
     ensure!(
-        (0.0..1.0).contains(&spec.max_clock_drift),
-        "max_clock_drift must be at least 0 and less than 1, as 0.01 is for 1%"
+        (0.0..1.0).contains(&role.max_clock_drift),
+        "{}: it must be at least 0 and less than 1, as 0.01 is for 1%",
+        role.at("max_clock_drift")
     );
-    ensure!(!spec.commands.is_empty(), "commands is empty");
-    let of_checkers = spec.own_workloads.values().map(|workload| workload.timeout);
-    for time in [spec.start_timeout, spec.client.timeout].into_iter().chain(of_checkers).flatten() {
-        ensure!(!time.is_zero() && time.as_secs() <= 3600, "a timeout must be above 0 and at most an hour");
+    ensure!(!role.commands.is_empty(), "{}: there must be a command", role.at("commands"));
+    check_timeout(role.at("start_timeout"), role.start_timeout)?;
+    check_timeout(role.at("setup_timeout"), role.setup_timeout)?;
+    check_timeout(role.at("client.timeout"), role.client.as_ref().and_then(|client| client.timeout))
+}
+
+fn check_timeout(place: Place, timeout: Option<Duration>) -> Result<()> {
+    let is_in_range = timeout.is_none_or(|time| !time.is_zero() && time.as_secs() <= 3600);
+    ensure!(is_in_range, "{place}: a timeout must be above 0 and at most an hour");
+    Ok(())
+}
+
+/// Every role that this one waits for exists, and none of them waits for this one.
+fn check_order(spec: &Spec, role: &Role) -> Result<()> {
+    let place = role.at("after");
+    let named = |name: &String| spec.roles.iter().find(|role| role.name == *name);
+    if let Some(name) = role.after.iter().find(|name| named(name).is_none()) {
+        let names: Vec<&str> = spec.roles.iter().map(|role| &*role.name).collect();
+        return Err(place.error(format!("there is no role {name:?}; the roles are {}", names.join(", "))));
     }
+    let (mut awaited, mut unvisited) = (BTreeSet::new(), vec![role]);
+    while let Some(next) = unvisited.pop() {
+        unvisited.extend(next.after.iter().filter(|&name| awaited.insert(name)).filter_map(named));
+    }
+    ensure!(!awaited.contains(&role.name), "{place}: the role {} would wait for itself", role.name);
     Ok(())
 }
 
 fn check_workloads(spec: &Spec, templates: Templates) -> Result<()> {
     for (name, workload) in &spec.own_workloads {
-        let key = format!("workload.{name}");
-        ensure!(is_plain_name(name), "{key} needs a name of letters, digits, - and _");
-        ensure!(workload.model.is_some() || workload.check.is_some(), "{key} needs a model or a check command");
+        let at = |key: &str| spec.at(&format!("workload.{name}.{key}"));
+        ensure!(is_plain_name(name), "{}: it needs a name of letters, digits, - and _", at(""));
+        ensure!(
+            workload.model.is_some() || workload.check.is_some(),
+            "{}: it needs a model or a check command",
+            at("")
+        );
         if let Some(model) = &workload.model {
-            model.parse::<Builtin>().map_err(|models| anyhow!("{key} has the model {model:?}, and {models}"))?;
+            model.parse::<Builtin>().map_err(|models| at("model").error(format!("it is {model:?}, and {models}")))?;
         }
-        check_line(&format!("{key}.generate"), &workload.generate, templates)?;
-        workload.check.iter().try_for_each(|line| check_line(&format!("{key}.check"), line, templates))?;
+        check_timeout(at("timeout"), workload.timeout)?;
+        check_line(at("generate"), &workload.generate, templates)?;
+        workload.check.iter().try_for_each(|line| check_line(at("check"), line, templates))?;
     }
     Ok(())
 }
 
-fn check_node<'a>(spec: &Spec, templates: Templates<'a>, node: &'a Peer, is_remote: bool) -> Result<()> {
+fn check_setup(origin: &Origin, lines: &[Line], templates: Templates, is_remote: bool) -> Result<()> {
+    for (index, line) in lines.iter().enumerate() {
+        check_local(origin.at(&format!("setup.{index}")), line, templates, is_remote)?;
+    }
+    Ok(())
+}
+
+fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remote: bool) -> Result<()> {
     let check_on_host = |key: &str, line: &Line, templates: Templates| match is_remote {
-        true => program_of(key, line, templates).map(drop),
-        false => check_line(key, line, templates),
+        true => templates.words_at(&role.at(key), line).map(drop),
+        false => check_line(role.at(key), line, templates),
     };
     let down = templates.of_node(node, None);
     let running = templates.of_node(node, Some(1));
     let check_question = |key: &str, line: &Line| match running.names_pid(line) {
         true => check_on_host(key, line, running),
-        false => check_line(key, line, running),
+        false => check_line(role.at(key), line, running),
     };
-    check_question("ready", &spec.ready)?;
-    check_line("client.command", &spec.client.command, running)?;
-    ensure!(
-        !(is_remote && running.names_pid(&spec.client.command)),
-        "client.command cannot use pid with real hosts, since clients run on this machine and the process is on another"
-    );
-    spec.commands.iter().try_for_each(|line| check_on_host("commands", line, down))?;
-    spec.version.iter().try_for_each(|line| check_on_host("version", line, running))?;
-    for (key, line) in [("leader", &spec.leader), (RECONFIGURE, &spec.reconfigure)] {
+    for (needed, package) in &role.requires {
+        let place = role.at(&format!("requires.{needed}"));
+        let needed = down.render_at(&place, needed)?;
+        ensure!(is_remote || is_installed(&needed), "{place}: {needed} is missing: install the package {package}");
+    }
+    check_question("ready", &role.ready)?;
+    if let Some(client) = &role.client {
+        check_local(role.at("client.command"), &client.command, running, is_remote)?;
+    }
+    for (index, line) in role.commands.iter().enumerate() {
+        check_on_host(&format!("commands.{index}"), line, down)?;
+    }
+    for (name, template) in &role.env {
+        let place = role.at(&format!("env.{name}"));
+        ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{place}: no environment variable can have this name");
+        down.render_at(&place, template)?;
+    }
+    if node.index == 0 {
+        check_setup(&role.origin, &role.setup, running, is_remote)?;
+    }
+    role.version.iter().try_for_each(|line| check_on_host("version", line, running))?;
+    for (key, line) in [("leader", &role.leader), (RECONFIGURE, &role.reconfigure)] {
         line.iter().try_for_each(|line| check_question(key, line))?;
     }
-    if let Some(member) = &spec.member {
-        check_line("member.remove", &member.remove, down.via(node))?;
-        check_line("member.add", &member.add, down.via(node))?;
+    if let Some(member) = &role.member {
+        check_line(role.at("member.remove"), &member.remove, down.via(node))?;
+        check_line(role.at("member.add"), &member.add, down.via(node))?;
     }
-    for (name, fault) in &spec.faults {
+    for (name, fault) in &role.faults {
         check_on_host(&format!("faults.{name}.start"), &fault.start, running)?;
         fault.heal.iter().try_for_each(|line| check_on_host(&format!("faults.{name}.heal"), line, running))?;
     }
-    for (path, template) in &spec.files {
+    for (path, template) in &role.files {
+        let place = role.at(&format!("files.{}", path.display()));
         let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(is_inside, "the file {} is outside the node's folder", path.display());
-        down.render(template).with_context(|| format!("in the file {}", path.display()))?;
+        ensure!(is_inside, "{place}: the file is outside the node's folder");
+        down.render_at(&place, template)?;
     }
     Ok(())
 }
 
-fn program_of(key: &str, line: &Line, templates: Templates) -> Result<String> {
-    let words = templates.words(line).with_context(|| format!("in {key}"))?;
-    words.into_iter().next().with_context(|| format!("{key} is empty"))
+/// For a command that runs on this machine, wherever the nodes are.
+fn check_local(place: Place, line: &Line, templates: Templates, is_remote: bool) -> Result<()> {
+    ensure!(
+        !(is_remote && templates.names_pid(line)),
+        "{place}: it cannot use pid with real hosts, since it runs on this machine and the process is on another"
+    );
+    check_line(place, line, templates)
 }
 
-fn check_line(key: &str, line: &Line, templates: Templates) -> Result<()> {
-    let program = &program_of(key, line, templates)?;
+fn check_line(place: Place, line: &Line, templates: Templates) -> Result<()> {
+    let program = &templates.words_at(&place, line)?[0];
     ensure!(
         is_installed(program) || Path::new(program).starts_with(UNMADE_FOLDER),
-        "{key} runs {program}, which is not installed; a file beside this one is {{{{ here }}}}/NAME"
+        "{place}: it runs {program}, which is not installed; a file beside this one is {{{{ here }}}}/NAME"
     );
     Ok(())
 }
