@@ -11,6 +11,10 @@ pub enum Helper {
     #[cfg(feature = "clients")]
     #[command(hide = true)]
     Client(targets::clients::Args),
+    /// The client that a target file describes under `[client.http]`
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    HttpClient { description: String },
     /// Some of a benchmark's clients
     #[command(hide = true)]
     BenchClients,
@@ -37,6 +41,8 @@ impl Helper {
         match self {
             #[cfg(feature = "clients")]
             Helper::Client(args) => targets::clients::main(args),
+            #[cfg(target_os = "linux")]
+            Helper::HttpClient { description } => targets::serve_http(&description),
             Helper::BenchClients => bench::serve_as_clients(),
             Helper::Together { lines } => targets::together(&lines),
             #[cfg(feature = "store")]

@@ -6,11 +6,15 @@ pub mod clients;
 mod file;
 pub mod maelstrom;
 mod options;
+#[cfg(any(target_os = "linux", feature = "clients"))]
+mod protocol;
 #[cfg(feature = "store")]
 pub mod store;
 mod text;
 mod together;
 
+#[cfg(target_os = "linux")]
+pub use file::serve_http;
 pub use options::{TargetOptions, Variables, default_name};
 pub use together::together;
 

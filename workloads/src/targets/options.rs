@@ -15,7 +15,7 @@ use std::sync::Arc;
 #[serde(default)]
 #[group(skip)]
 pub struct TargetOptions {
-    /// The system to test: shardkv, etcd, etcd-single, etcd-serializable, mariadb, postgres, postgres-standby-reads, redis, redis-sentinel, zookeeper, zookeeper-local-reads, maelstrom, or a TOML file [default: shardkv]
+    /// The system to test: shardkv, consul, etcd, etcd-single, etcd-serializable, mariadb, mongodb, mongodb-sharded, postgres, postgres-standby-reads, redis, redis-cluster, redis-sentinel, zookeeper, zookeeper-local-reads, maelstrom, or a TOML file [default: shardkv]
     #[arg(id = "target", long = "target", value_name = "NAME|FILE")]
     #[serde(rename = "target")]
     pub name: Option<String>,

@@ -16,6 +16,8 @@ mod folders;
 #[cfg(target_os = "linux")]
 mod hosts;
 #[cfg(target_os = "linux")]
+mod http;
+#[cfg(target_os = "linux")]
 mod machine_faults;
 mod maelstrom;
 mod maelstrom_folders;

@@ -1,6 +1,7 @@
 //! The arguments of `shardquake client`.
 
 use std::net::SocketAddr;
+use std::time::Duration;
 
 #[derive(clap::Parser)]
 pub struct Args {
@@ -33,6 +34,24 @@ pub struct Args {
     /// How many nodes there are
     #[arg(long, default_value_t = 3)]
     pub(super) nodes: usize,
+    /// Move some slots or chunks that are under load to other shards, and take no requests
+    #[arg(long = "move")]
+    pub(super) moves: bool,
+    /// Make a MongoDB replica set, and take no requests
+    #[arg(long, value_name = "NAME=HOST,HOST")]
+    pub(super) initiate: Option<String>,
+    /// Run a MongoDB command, and take no requests
+    #[arg(long, num_args = 3, value_names = ["DATABASE", "COMMAND", "JSON"])]
+    pub(super) run: Vec<String>,
+    /// MongoDB's read concern, outside transactions
+    #[arg(long, default_value = "linearizable")]
+    pub(super) read_concern: String,
+    /// MongoDB's `w`
+    #[arg(long, default_value = "majority")]
+    pub(super) write_concern: String,
+    /// How long the current request may take, for a driver that blocks.
+    #[arg(skip)]
+    pub(super) timeout: Option<Duration>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -41,12 +60,16 @@ pub enum System {
     Etcd,
     #[cfg(feature = "mariadb")]
     Mariadb,
+    #[cfg(feature = "mongodb")]
+    Mongodb,
     #[cfg(feature = "postgres")]
     Postgres,
     #[cfg(feature = "redis")]
     Redis,
     #[cfg(feature = "redis")]
     RedisAlone,
+    #[cfg(feature = "redis")]
+    RedisCluster,
     #[cfg(feature = "zookeeper")]
     Zookeeper,
 }

@@ -2,11 +2,13 @@
 //! and with no retries.
 
 #![cfg_attr(
-    not(all(feature = "etcd", feature = "postgres")),
+    not(all(feature = "etcd", feature = "mongodb", feature = "postgres", feature = "redis")),
     allow(dead_code, reason = "each client uses only some of what they share")
 )]
 
 mod args;
+#[cfg(feature = "mongodb")]
+mod bson;
 mod connection;
 mod database;
 #[cfg(feature = "etcd")]
@@ -17,11 +19,22 @@ mod etcd_messages;
 mod in_process;
 #[cfg(feature = "mariadb")]
 mod mariadb;
+#[cfg(feature = "mongodb")]
+mod mongodb;
+#[cfg(feature = "mongodb")]
+mod mongodb_admin;
+#[cfg(feature = "mongodb")]
+mod mongodb_wire;
+mod moves;
 mod optimistic;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "redis")]
 mod redis;
+#[cfg(feature = "redis")]
+mod redis_cluster;
+#[cfg(feature = "redis")]
+mod redis_slots;
 mod serve;
 mod sql;
 mod store;
@@ -40,14 +53,25 @@ pub fn main(args: Args) -> anyhow::Result<()> {
         #[cfg(feature = "etcd")]
         System::Etcd if args.add.is_some() || args.remove.is_some() => runtime.block_on(etcd::change_members(&args)),
         #[cfg(feature = "etcd")]
-        System::Etcd => runtime.block_on(serve::serve::<etcd::Etcd>(&args)),
+        System::Etcd => runtime.block_on(serve::serve::<etcd::Etcd>(args)),
         #[cfg(feature = "mariadb")]
-        System::Mariadb => runtime.block_on(serve::serve::<mariadb::MariaDb>(&args)),
+        System::Mariadb => runtime.block_on(serve::serve::<mariadb::MariaDb>(args)),
+        #[cfg(feature = "mongodb")]
+        System::Mongodb => match &args.run[..] {
+            [database, command, json] => runtime.block_on(mongodb_admin::run(&args, database, command, json)),
+            _ if let Some(set) = &args.initiate => runtime.block_on(mongodb_admin::initiate(&args, set)),
+            _ if args.moves => runtime.block_on(mongodb_admin::move_chunks(&args)),
+            _ => runtime.block_on(serve::serve::<mongodb::MongoDb>(args)),
+        },
         #[cfg(feature = "postgres")]
-        System::Postgres => runtime.block_on(serve::serve::<postgres::Postgres>(&args)),
+        System::Postgres => runtime.block_on(serve::serve::<postgres::Postgres>(args)),
         #[cfg(feature = "redis")]
-        System::Redis | System::RedisAlone => runtime.block_on(serve::serve::<redis::Redis>(&args)),
+        System::Redis | System::RedisAlone => runtime.block_on(serve::serve::<redis::Redis>(args)),
+        #[cfg(feature = "redis")]
+        System::RedisCluster if args.moves => runtime.block_on(redis_slots::move_slots(&args)),
+        #[cfg(feature = "redis")]
+        System::RedisCluster => runtime.block_on(serve::serve::<redis_cluster::RedisCluster>(args)),
         #[cfg(feature = "zookeeper")]
-        System::Zookeeper => runtime.block_on(serve::serve::<zookeeper::ZooKeeper>(&args)),
+        System::Zookeeper => runtime.block_on(serve::serve::<zookeeper::ZooKeeper>(args)),
     }
 }

@@ -9,14 +9,20 @@ use anyhow::{Result, bail, ensure};
 use redis::{Client, cmd, pipe};
 use reports::events::{Outcome, Request};
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 pub struct Redis {
-    server: redis::Connection,
-    waits_for_aof: bool,
+    pub(super) server: redis::Connection,
+    pub(super) waits_for_aof: bool,
 }
 
-fn open(address: impl std::fmt::Display) -> Result<redis::Connection> {
-    Ok(Client::open(format!("redis://{address}"))?.get_connection()?)
+pub(super) fn open(address: impl std::fmt::Display, timeout: Option<Duration>) -> Result<redis::Connection> {
+    let client = Client::open(format!("redis://{address}"))?;
+    let server =
+        timeout.map_or_else(|| client.get_connection(), |timeout| client.get_connection_with_timeout(timeout))?;
+    server.set_read_timeout(timeout)?;
+    server.set_write_timeout(timeout)?;
+    Ok(server)
 }
 
 impl Connection for Redis {
@@ -24,26 +30,26 @@ impl Connection for Redis {
         if leader {
             return Ok(cmd("INFO")
                 .arg("replication")
-                .query::<String>(&mut open(args.address)?)?
+                .query::<String>(&mut open(args.address, args.timeout)?)?
                 .contains("role:master"));
         }
         if args.system == System::RedisAlone {
-            return Ok(cmd("DBSIZE").exec(&mut open(args.address)?).map(|()| true)?);
+            return Ok(cmd("DBSIZE").exec(&mut open(args.address, args.timeout)?).map(|()| true)?);
         }
         // A sentinel cannot fail over until it has found the replicas and the other sentinels.
         let known: HashMap<String, String> =
-            cmd("SENTINEL").arg(&["MASTER", "main"]).query(&mut open(args.address)?)?;
+            cmd("SENTINEL").arg(&["MASTER", "main"]).query(&mut open(args.address, args.timeout)?)?;
         let others = args.nodes.saturating_sub(1).to_string();
         Ok(["num-slaves", "num-other-sentinels"].iter().all(|count| known.get(*count) == Some(&others)))
     }
 
     async fn connect(args: &Args) -> Result<Redis> {
         if args.system == System::RedisAlone {
-            return Ok(Redis { server: open(args.address)?, waits_for_aof: args.wait_aof });
+            return Ok(Redis { server: open(args.address, args.timeout)?, waits_for_aof: args.wait_aof });
         }
         let (host, port): (String, String) =
-            cmd("SENTINEL").arg(&["GET-MASTER-ADDR-BY-NAME", "main"]).query(&mut open(args.address)?)?;
-        let mut primary = open(format!("{host}:{port}"))?;
+            cmd("SENTINEL").arg(&["GET-MASTER-ADDR-BY-NAME", "main"]).query(&mut open(args.address, args.timeout)?)?;
+        let mut primary = open(format!("{host}:{port}"), args.timeout)?;
         if !cmd("INFO").arg("replication").query::<String>(&mut primary)?.contains("role:master") {
             bail!("{host} is no longer the primary");
         }

@@ -5,8 +5,8 @@ use super::connection::Connection;
 use super::store::{self, Store};
 use anyhow::Result;
 use reports::events::{Outcome, Request};
-use std::io::Write;
 use std::time::Duration;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use zookeeper_client::{Acls, Client, CreateMode, Error};
 
 /// The key of the write that comes before a read.
@@ -28,9 +28,11 @@ enum BeforeRead {
 
 impl Connection for ZooKeeper {
     async fn is(leader: bool, args: &Args) -> Result<bool> {
-        let mut server = std::net::TcpStream::connect(args.address)?;
-        server.write_all(b"srvr")?;
-        Ok(std::io::read_to_string(server)?.contains(if leader { "Mode: leader" } else { "Mode: " }))
+        let mut server = tokio::net::TcpStream::connect(args.address).await?;
+        server.write_all(b"srvr").await?;
+        let mut status = String::new();
+        server.read_to_string(&mut status).await?;
+        Ok(status.contains(if leader { "Mode: leader" } else { "Mode: " }))
     }
 
     async fn connect(args: &Args) -> Result<ZooKeeper> {

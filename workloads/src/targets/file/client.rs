@@ -1,7 +1,8 @@
 //! A client that is a process: one JSON request a line in, and one JSON answer a line out.
 //!
 //! Anything but a well-formed answer to the very request is an unknown outcome, and the process is
-//! replaced, so that a late answer cannot be taken for the next one's.
+//! replaced, so that a late answer cannot be taken for the next one's. A client that reconnects by
+//! itself is told the timeout, so that it can answer `info` in time and stay.
 
 use super::command::{Coprocess, on_host};
 use super::spec::Peer;
@@ -20,8 +21,10 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 const ANSWER_BYTES: u64 = 1 << 20;
-/// A client that cannot work must not be restarted thousands of times a second.
-const RESTART_PAUSE: Duration = Duration::from_millis(200);
+/// A client that cannot work must not add thousands of restarts, or of unknown outcomes, a second.
+const PAUSE_AFTER_INFO: Duration = Duration::from_millis(200);
+/// How long after its timeout a client that reconnects may say that it has given up.
+const GRACE: Duration = Duration::from_secs(1);
 const START_UP: Duration = Duration::from_secs(30);
 /// Extra time for a process's first answer, since some read their input before they are ready.
 const COLD_START: RangeInclusive<Duration> = Duration::from_secs(2)..=Duration::from_secs(16);
@@ -34,6 +37,8 @@ pub struct ClientCommand {
     pub peers: Rc<[Peer]>,
     pub log: PathBuf,
     pub timeout: Duration,
+    /// Whether the process can go on after it has answered `info`.
+    pub reconnects: bool,
     /// The network and the host's name there, if all the clients on that host are given the same node.
     pub tap: Option<(Links, String)>,
 }
@@ -46,7 +51,7 @@ struct Process {
 }
 
 pub struct ClientProcess {
-    command: ClientCommand,
+    pub command: ClientCommand,
     process: Option<Process>,
     /// The protocol has no greeting. So a new process is sent the first byte of its first request,
     /// and has started when it has read that. A client that takes each read for a whole line dies of
@@ -95,8 +100,11 @@ impl ClientProcess {
 
     /// Gives the process back only if it can be trusted with another request.
     async fn exchange(&mut self, mut process: Process, request: &Request) -> Answer {
-        let line =
-            json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value}).to_string() + "\n";
+        let mut fields = json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value});
+        if self.command.reconnects {
+            fields["timeout"] = self.command.timeout.as_secs_f64().into();
+        }
+        let line = fields.to_string() + "\n";
         let was_primed = std::mem::take(&mut process.is_primed);
         let unsent = &line[usize::from(was_primed)..];
         let printed = if process.coprocess.send(unsent).await.is_ok() {
@@ -120,7 +128,8 @@ impl ClientProcess {
         });
         process.has_answered = true;
         self.has_answered = true;
-        self.process = (!matches!(answer.outcome, Outcome::Info(_))).then_some(process);
+        let can_go_on = self.command.reconnects && answer.source.client_error.is_none();
+        self.process = (can_go_on || !matches!(answer.outcome, Outcome::Info(_))).then_some(process);
         answer
     }
 
@@ -140,6 +149,7 @@ impl ClientProcess {
             }
             Some("fail") => Answer::fail(as_text(&fields["error"])),
             Some("info") => Answer::info(as_text(&fields["error"])),
+            Some("error") => Answer::client_error(ClientError::Malformed, as_text(&fields["error"])),
             _ => bail!("its type must be ok, fail or info"),
         };
         let is_named = |peer: &&Peer| fields["node"] == peer.name || fields["node"] == peer.address.to_string();
@@ -157,12 +167,24 @@ impl ClientProcess {
                 return Answer::client_error(ClientError::NotStarted, format!("cannot start the client: {error:#}"));
             }
         };
-        let timeout = self.command.timeout + if process.has_answered { Duration::ZERO } else { self.cold_start };
+        let grace = if self.command.reconnects { GRACE } else { Duration::ZERO };
+        let timeout =
+            self.command.timeout + grace + if process.has_answered { Duration::ZERO } else { self.cold_start };
         let answer = tokio::time::timeout(timeout, self.exchange(process, request)).await;
         if !self.has_answered {
             self.cold_start = (2 * self.cold_start).min(*COLD_START.end());
         }
         answer.unwrap_or_else(|_| Answer::info(format!("no answer within {timeout:?}")))
+    }
+
+    /// Asks whether the node is `ready`, or the `leader`. The error says why it is not.
+    pub async fn confirm(&mut self, question: &str) -> Result<()> {
+        self.get_ready().await;
+        match self.attempt(&Request::new(question, ())).await.outcome {
+            Outcome::Ok(Value::Bool(false)) => bail!("its client said no"),
+            Outcome::Ok(_) => Ok(()),
+            Outcome::Fail(reason) | Outcome::Info(reason) => bail!(reason),
+        }
     }
 }
 
@@ -178,15 +200,15 @@ impl Session for ClientProcess {
             links.last_sender(peers.iter().map(|peer| &*peer.name), host, began)
         };
         answer.source.node.get_or_insert_with(|| last_sender().unwrap_or(node).into());
-        if self.process.is_none() {
-            tokio::time::sleep(RESTART_PAUSE).await;
+        if matches!(answer.outcome, Outcome::Info(_)) {
+            tokio::time::sleep(PAUSE_AFTER_INFO).await;
         }
         answer
     }
 
     fn timeout(&self) -> Duration {
         // A call has a deadline of its own.
-        2 * (self.command.timeout + *COLD_START.end() + RESTART_PAUSE)
+        2 * (self.command.timeout + GRACE + *COLD_START.end() + PAUSE_AFTER_INFO)
     }
 
     async fn get_ready(&mut self) {

@@ -1,6 +1,6 @@
 //! Gets a real host ready for its node, and finds out what it lacks before any node starts.
 
-use super::spec::{Peer, Role, Spec};
+use super::spec::{Peer, Question, Role, Spec};
 use super::templates::Templates;
 use crate::Site;
 use crate::api::Hosts;
@@ -67,7 +67,8 @@ impl Setup<'_> {
     fn lines(&self) -> Result<Vec<Vec<String>>> {
         let own_faults = self.role.faults.iter().filter(|(name, _)| self.site.settings.nemesis.contains(name));
         let of_faults = own_faults.flat_map(|(_, fault)| [&fault.start].into_iter().chain(&fault.heal));
-        let questions = [&self.role.ready].into_iter().chain(&self.role.leader).chain(&self.role.reconfigure);
+        let questions = [&self.role.ready].into_iter().chain(&self.role.leader).filter_map(Question::command);
+        let questions = questions.chain(&self.role.reconfigure);
         let questions = questions.filter(|line| self.templates.names_pid(line));
         self.role.commands.iter().chain(of_faults).chain(questions).map(|line| self.templates.words(line)).collect()
     }

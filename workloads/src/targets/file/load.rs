@@ -107,8 +107,10 @@ fn role(sources: &Arc<[Source]>, name: String, mut keys: Item) -> Result<Role> {
     if let DeValue::Table(table) = keys.get_mut() {
         let is_wanted = |(key, item): &(Spanned<DeString>, Item)| match (&**key.get_ref(), item.get_ref()) {
             (key, DeValue::Boolean(false)) => !REMOVABLE.contains(&key),
-            // A timeout at the top level is for the roles that have a client.
-            ("client", DeValue::Table(client)) => client.keys().any(|key| key.get_ref() != "timeout"),
+            // At the top level these are for the roles that have a client.
+            ("client", DeValue::Table(client)) => {
+                client.keys().any(|key| !["timeout", "reconnects"].contains(&&**key.get_ref()))
+            }
             _ => true,
         };
         *table = std::mem::take(table).into_iter().filter(is_wanted).collect();

@@ -7,6 +7,7 @@ mod client;
 mod command;
 mod generator;
 mod hosts;
+mod http;
 mod load;
 mod origin;
 mod presets;
@@ -19,4 +20,5 @@ mod validate;
 mod variables;
 mod workload;
 
+pub use http::client::serve_http;
 pub use target::TargetFile;

@@ -20,13 +20,17 @@ macro_rules! preset {
 }
 
 const PRESETS: &[Preset] = &[
+    Preset { name: "consul", text: include_str!("../../../presets/consul.toml"), feature: "", is_built: true },
     preset!("etcd", "etcd"),
     preset!("etcd-single", "etcd"),
     preset!("etcd-serializable", "etcd"),
     preset!("mariadb", "mariadb"),
+    preset!("mongodb", "mongodb"),
+    preset!("mongodb-sharded", "mongodb"),
     preset!("postgres", "postgres"),
     preset!("postgres-standby-reads", "postgres"),
     preset!("redis", "redis"),
+    preset!("redis-cluster", "redis"),
     preset!("redis-sentinel", "redis"),
     preset!("zookeeper", "zookeeper"),
     preset!("zookeeper-local-reads", "zookeeper"),

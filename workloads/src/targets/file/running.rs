@@ -3,7 +3,7 @@
 use super::client::{ClientCommand, ClientProcess};
 use super::command::{on_host, program_on};
 use super::hosts::{self, Setup};
-use super::spec::{Client, Line, Peer, Role, Spec};
+use super::spec::{Client, Line, Peer, Question, Role, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
 use crate::support::own_program;
@@ -18,14 +18,18 @@ use reports::DoubtKind;
 use reports::events::{Notice, Observation};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::process::Command;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 const CLIENT_HOSTS: usize = 4;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
+const READY: &str = "ready";
+const LEADER: &str = "leader";
 const READY_TIMEOUT: Duration = Duration::from_secs(3);
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -49,6 +53,10 @@ pub struct Running {
     left_out: RefCell<BTreeSet<String>>,
     /// No fault touches it. The readers, and the commands that ask about nodes, run here.
     outside: Host,
+    /// The processes that answer `ready` and `leader`, by node number and question.
+    answerers: BTreeMap<(usize, &'static str), Mutex<Option<ClientProcess>>>,
+    /// Held while a `reconfigure` command runs, since two at once may undo each other's steps.
+    pub reconfiguring: Mutex<()>,
     /// By group.
     pub leaders: RefCell<BTreeMap<u32, String>>,
 }
@@ -68,8 +76,8 @@ fn final_host(node: &Peer) -> String {
 }
 
 /// Every template was tried with a pid when the file was loaded, so only the want of one can fail it now.
-fn words_now(templates: Templates, line: &Line, node: &Peer) -> Result<Vec<String>> {
-    templates.words(line).ok().with_context(|| format!("{} is down, and the command needs its pid", node.name))
+fn or_down(words: Result<Vec<String>>, node: &Peer) -> Result<Vec<String>> {
+    words.ok().with_context(|| format!("{} is down, and the command needs its pid", node.name))
 }
 
 /// Whether a benchmark runs this client command inside the harness.
@@ -114,6 +122,10 @@ impl Running {
             left_out: RefCell::default(),
             #[cfg(feature = "etcd")]
             in_process: BTreeMap::new(),
+            answerers: (peers.iter().flat_map(|node| [(node.number, READY), (node.number, LEADER)]))
+                .map(|question| (question, Mutex::default()))
+                .collect(),
+            reconfiguring: Mutex::default(),
             leaders: RefCell::default(),
             site: site.clone(),
             peers: peers.into(),
@@ -154,8 +166,11 @@ impl Running {
             let templates = self.templates_on_machine(node).of_node(node, Some(1));
             Setup { spec, role, site, peers, machine, remote, templates }.run().await?;
             // The clients would write into somebody else's system.
-            let ready = self.templates(node).words(&role.ready).unwrap_or_default();
-            if ready.iter().any(|word| word.contains(&node.address.to_string()))
+            let ready = match &role.ready {
+                Question::Command(line) => self.templates(node).words(line),
+                Question::Standing(answerer) => self.templates(node).answerer_command(answerer, READY),
+            };
+            if ready.unwrap_or_default().iter().any(|word| word.contains(&node.address.to_string()))
                 && self.ask_if_ready(node).await.is_ok()
             {
                 bail!("something on {} answers `ready` at {} already; stop it first", remote.host(), node.address);
@@ -180,7 +195,7 @@ impl Running {
     fn in_process_clients(&self) -> Result<BTreeMap<String, InProcess>> {
         let mut clients = BTreeMap::new();
         for (node, client) in self.spec.with_client(&self.peers).filter(|_| self.site.is_benchmark()) {
-            let words = self.templates(node).words(&client.command)?;
+            let words = self.templates(node).client_command(client)?;
             if let Some(args) = InProcess::standing_in_for(&words[1..]).filter(|_| runs_in_process(&words)) {
                 self.outside.enter()?;
                 clients.insert(node.name.clone(), InProcess::new(&args, &node.name)?);
@@ -216,7 +231,7 @@ impl Running {
     }
 
     pub async fn run_on_machine(&self, line: &Line, node: &Peer, timeout: Duration) -> Result<()> {
-        let words = words_now(self.templates_on_machine(node), line, node)?;
+        let words = or_down(self.templates_on_machine(node).words(line), node)?;
         self.machine(node).run(program_on(self.machine(node), &words), timeout).await
     }
 
@@ -238,7 +253,7 @@ impl Running {
         if self.machine(node).remote().is_some() && self.templates(node).names_pid(line) {
             return self.run_on_machine(line, node, timeout).await;
         }
-        self.run_outside(&words_now(self.templates(node), line, node)?, node, timeout).await
+        self.run_outside(&or_down(self.templates(node).words(line), node)?, node, timeout).await
     }
 
     /// What talks to a node may do so through a socket or a pid file in the node's own `/tmp`.
@@ -246,8 +261,34 @@ impl Running {
         self.machine(node).host().map_or_else(|| host.clone(), |own| host.with_files_of(own))
     }
 
+    fn client_log(&self, node: &Peer) -> PathBuf {
+        self.site.logs.join(format!("clients.{}.log", node.name))
+    }
+
+    /// The error says why the answer is not yes.
+    async fn confirm(&self, name: &'static str, question: &Question, node: &Peer, timeout: Duration) -> Result<()> {
+        let answerer = match question {
+            Question::Command(line) => return self.ask(line, node, timeout).await,
+            Question::Standing(answerer) => answerer,
+        };
+        let command = ClientCommand {
+            words: Ok(or_down(self.templates(node).answerer_command(answerer, name), node)?),
+            host: self.with_files_of(node, &self.outside),
+            tap: None,
+            node: node.name.clone(),
+            peers: self.peers.clone(),
+            log: self.client_log(node),
+            timeout,
+            reconnects: true,
+        };
+        let mut process = self.answerers[&(node.number, name)].lock().await;
+        // The words may hold the node's pid, or depend on its version.
+        process.take_if(|process| process.command.words != command.words);
+        process.get_or_insert_with(|| ClientProcess::new(command)).confirm(name).await
+    }
+
     pub async fn ask_if_ready(&self, node: &Peer) -> Result<()> {
-        self.ask(&self.spec.role(node).ready, node, READY_TIMEOUT).await
+        self.confirm(READY, &self.spec.role(node).ready, node, READY_TIMEOUT).await
     }
 
     fn nodes_in_service(&self) -> Vec<&Peer> {
@@ -266,8 +307,8 @@ impl Running {
     }
 
     async fn claims_to_lead(&self, node: &Peer) -> bool {
-        let Some(line) = &self.spec.role(node).leader else { return false };
-        self.site.processes.is_running(&node.name) && self.ask(line, node, LEADER_TIMEOUT).await.is_ok()
+        let Some(question) = &self.spec.role(node).leader else { return false };
+        self.site.processes.is_running(&node.name) && self.confirm(LEADER, question, node, LEADER_TIMEOUT).await.is_ok()
     }
 
     /// The nodes that say that they lead, by group.
@@ -311,20 +352,21 @@ impl Cluster for Running {
         }
         let own_host = self.final_hosts.get(node.number - 1).filter(|_| seat.is_final);
         Box::new(ClientProcess::new(ClientCommand {
-            words: words_now(self.templates(node), &client.command, node).map_err(|error| error.to_string()),
+            words: or_down(self.templates(node).client_command(client), node).map_err(|error| error.to_string()),
             host: self.with_files_of(node, own_host.unwrap_or_else(|| self.host_of(seat))),
             tap: own_host.map(|_| (self.site.links.clone(), final_host(node))),
             node: node.name.clone(),
             peers: self.peers.clone(),
-            log: self.site.logs.join(format!("clients.{}.log", node.name)),
+            log: self.client_log(node),
             timeout: client.timeout.unwrap_or(CLIENT_TIMEOUT),
+            reconnects: client.reconnects || client.http.is_some(),
         }))
     }
 
     fn endpoint(&self) -> Option<Endpoint> {
         let front = self.spec.front(&self.peers);
         let (node, client) = self.server(self.leaders.borrow().get(&front.group).unwrap_or(&front.name));
-        let words = words_now(self.templates(node), &client.command, node).ok()?;
+        let words = self.templates(node).client_command(client).ok()?;
         Some(match runs_in_process(&words) {
             true => Endpoint::Etcd { args: words[1..].into(), node: node.name.clone() },
             false => Endpoint::Needless,

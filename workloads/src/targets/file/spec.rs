@@ -1,9 +1,12 @@
 //! What a target's TOML file holds.
 
+use super::http::spec::{Http, Steps};
 use super::origin::{Origin, Place};
 use super::variables::Variables;
 use nemesis::Ability;
-use serde::{Deserialize, Serialize};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -95,7 +98,7 @@ pub struct Role {
     /// At the first start, each node is ready before the next is started.
     #[serde(default)]
     pub start_in_order: bool,
-    pub ready: Line,
+    pub ready: Question,
     #[serde(default, with = "humantime_serde")]
     pub start_timeout: Option<Duration>,
     /// They run once, when the role's nodes are ready.
@@ -103,7 +106,7 @@ pub struct Role {
     pub setup: Vec<Line>,
     #[serde(default, with = "humantime_serde")]
     pub setup_timeout: Option<Duration>,
-    pub leader: Option<Line>,
+    pub leader: Option<Question>,
     /// False for a role that never replaces its leader.
     pub failover: Option<bool>,
     pub reconfigure: Option<Line>,
@@ -137,12 +140,65 @@ impl Default for Nodes {
     }
 }
 
+/// It has either a `command` or `http`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Client {
-    pub command: Line,
+    pub command: Option<Line>,
+    pub http: Option<Http>,
+    /// Whether the command gives up in time by itself, and can go on after an `info`.
+    #[serde(default)]
+    pub reconnects: bool,
     #[serde(default, with = "humantime_serde")]
     pub timeout: Option<Duration>,
+}
+
+/// How to find out whether a node is ready, or leads.
+pub enum Question {
+    /// It runs each time, and exits with 0 for yes.
+    Command(Line),
+    /// A process that stays, and is asked over the client protocol.
+    Standing(Answerer),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Answerer {
+    Client(Line),
+    Http(Steps),
+}
+
+impl Question {
+    pub fn command(&self) -> Option<&Line> {
+        if let Question::Command(line) = self { Some(line) } else { None }
+    }
+}
+
+// Serde's `untagged` would do the same, but its errors name neither the key nor the line.
+impl<'de> Deserialize<'de> for Question {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Question, D::Error> {
+        struct ListOrTable;
+        impl<'de> Visitor<'de> for ListOrTable {
+            type Value = Question;
+
+            fn expecting(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+                f.write_str("a command as a list of words, or a table with `client` or `http`")
+            }
+
+            fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Question, A::Error> {
+                Line::deserialize(SeqAccessDeserializer::new(list)).map(Question::Command)
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut table: A) -> Result<Question, A::Error> {
+                let answerer = Answerer::deserialize(MapAccessDeserializer::new(&mut table))?;
+                match table.next_key::<String>()? {
+                    Some(key) => Err(serde::de::Error::custom(format!("`{key}` cannot go with another key"))),
+                    None => Ok(Question::Standing(answerer)),
+                }
+            }
+        }
+        deserializer.deserialize_any(ListOrTable)
+    }
 }
 
 /// Each is tried through every other node in turn, until it succeeds.
@@ -248,6 +304,14 @@ impl Spec {
     /// The first node that clients talk to, which stands for the system where no node is named.
     pub fn front<'a>(&'a self, peers: &'a [Peer]) -> &'a Peer {
         self.with_client(peers).next().map_or(&peers[0], |(node, _)| node)
+    }
+
+    /// The operations that every client knows, if the file says.
+    pub fn known_operations(&self) -> Option<Vec<String>> {
+        let over_http = self.roles.iter().filter_map(|role| role.client.as_ref()?.http.as_ref());
+        let each = over_http.map(|http| Vec::from_iter(http.operations.keys().cloned()));
+        let shared = each.reduce(|all, own| all.into_iter().filter(|f| own.contains(f)).collect());
+        self.operations.clone().or(shared)
     }
 
     pub fn stretch(&self) -> f64 {

@@ -106,7 +106,7 @@ impl Target for TargetFile {
         let unlisted = spec.own_workloads.keys().filter(|name| !spec.workloads.contains(name));
         abilities.workloads = spec.workloads.iter().chain(unlisted).cloned().collect();
         abilities.own_workloads = self.workloads.clone();
-        abilities.operations = spec.operations.clone();
+        abilities.operations = spec.known_operations();
         abilities.nodes = spec.node_names();
         abilities.consistency = self.consistency;
         abilities.names_leader = spec.roles.iter().any(|role| role.leader.is_some());
@@ -139,12 +139,13 @@ impl Target for TargetFile {
     fn bench_note(&self) -> Option<String> {
         let peers = self.spec.peers(Path::new("."), false);
         let (node, client) = self.spec.with_client(&peers).next()?;
-        let words = |line| Templates::new(&self.spec, &peers).of_node(node, None).words(line).ok();
+        let templates = Templates::new(&self.spec, &peers).of_node(node, None);
+        let words = |line| templates.words(line).ok();
         let version = self.spec.role(node).version.as_ref().and_then(words).and_then(|words| {
             let output = on_host(&words, &Host::default()).output().ok()?;
             Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
         });
-        let is_piped = !runs_in_process(&words(&client.command)?);
+        let is_piped = !runs_in_process(&templates.client_command(client).ok()?);
         let conditions =
             self.spec.conditions.as_ref().and_then(|template| Templates::new(&self.spec, &peers).render(template).ok());
         let notes = [

@@ -1,12 +1,14 @@
 //! Fills in the templates of a target file.
 
+use super::http::spec::Http;
 use super::origin::Place;
-use super::spec::{Line, Peer, Spec};
+use super::spec::{Answerer, Client, Line, Peer, Spec};
 use super::variables::Variables;
 use crate::support::own_program;
 use anyhow::Result;
 use minijinja::{Environment, ErrorKind, UndefinedBehavior, Value, context};
 use nemesis::Remote;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -15,6 +17,9 @@ pub const BUILT_IN: [&str; 11] =
 
 /// These are built in too, but a file's own variable of the same name wins.
 const OVERRIDABLE: [&str; 4] = ["role", "roles", "index", "set_up"];
+
+/// Linux allows one argument of a command 128 KiB.
+const MOST_HTTP_BYTES: usize = 100 << 10;
 
 /// A mistake in a template.
 #[derive(Debug)]
@@ -28,6 +33,29 @@ impl fmt::Display for Mistake {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(&self.explanation)
     }
+}
+
+/// What a node's templates may name, in a form that can go to another process.
+#[derive(Serialize, Deserialize)]
+pub struct Scope {
+    pub variables: serde_json::Value,
+    pub floats: Vec<(f64, String)>,
+}
+
+/// Each of `floats` is printed as its text.
+pub fn environment(floats: Vec<(f64, String)>) -> Environment<'static> {
+    let mut environment = Environment::new();
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    environment.set_keep_trailing_newline(true);
+    environment.set_formatter(move |output, state, value| {
+        let is_float = value.is_number() && !value.is_integer();
+        match floats.iter().find(|(float, _)| is_float && Value::from(*float) == *value) {
+            Some((_, typed)) => Ok(output.write_str(typed)?),
+            None if value.is_none() => Err(ErrorKind::UndefinedError.into()),
+            None => minijinja::escape_formatter(output, state, value),
+        }
+    });
+    environment
 }
 
 /// What a template may name.
@@ -65,20 +93,7 @@ impl<'a> Templates<'a> {
         self.node.map_or(&self.spec.variables, |node| &self.spec.role(node).variables)
     }
 
-    pub fn render(&self, template: &str) -> Result<String> {
-        let mut environment = Environment::new();
-        environment.set_undefined_behavior(UndefinedBehavior::Strict);
-        environment.set_keep_trailing_newline(true);
-        let Variables { values, typed_floats } = self.variables();
-        let typed = |(name, text): (&String, &String)| (Value::from_serialize(&values[name]), text.clone());
-        let floats: Vec<(Value, String)> = typed_floats.iter().map(typed).collect();
-        environment.set_formatter(move |output, state, value| {
-            match floats.iter().find(|(float, _)| value.is_number() && !value.is_integer() && float == value) {
-                Some((_, typed)) => Ok(output.write_str(typed)?),
-                None if value.is_none() => Err(ErrorKind::UndefinedError.into()),
-                None => minijinja::escape_formatter(output, state, value),
-            }
-        });
+    fn values(&self) -> Result<Value> {
         let mut roles = BTreeMap::<&str, Vec<&Peer>>::new();
         self.peers.iter().for_each(|peer| roles.entry(&peer.role).or_default().push(peer));
         let built_in = context! {
@@ -91,8 +106,20 @@ impl<'a> Templates<'a> {
             ..self.node.map_or(context! {}, Value::from_serialize)
         };
         // The first of them that has a name wins.
-        let variables = context! { ..Value::from_serialize(values), ..built_in };
-        environment.render_str(template, variables).map_err(|error| {
+        Ok(context! { ..Value::from_serialize(&self.variables().values), ..built_in })
+    }
+
+    fn floats(&self) -> Vec<(f64, String)> {
+        let Variables { values, typed_floats } = self.variables();
+        typed_floats.iter().filter_map(|(name, text)| Some((values[name].as_float()?, text.clone()))).collect()
+    }
+
+    pub fn scope(&self) -> Result<Scope> {
+        Ok(Scope { variables: serde_json::to_value(self.values()?)?, floats: self.floats() })
+    }
+
+    pub fn render(&self, template: &str) -> Result<String> {
+        environment(self.floats()).render_str(template, self.values()?).map_err(|error| {
             let line = template.lines().nth(error.line().unwrap_or(1) - 1).unwrap_or(template);
             let cause = error.detail().map_or(error.kind().to_string(), |detail| format!("{}: {detail}", error.kind()));
             let explanation = format!("{cause} in {line:?}; the variables here are {}", self.names().join(", "));
@@ -140,6 +167,33 @@ impl<'a> Templates<'a> {
             1 => lines.remove(0),
             _ => vec![self.render("{{ shardquake }}")?, "together".into(), serde_json::to_string(&lines)?],
         })
+    }
+
+    /// The command that starts a client.
+    pub fn client_command(&self, client: &Client) -> Result<Vec<String>> {
+        match (&client.command, &client.http) {
+            (Some(line), None) => self.words(line),
+            (None, Some(http)) => self.http_command(http),
+            _ => anyhow::bail!("a client needs either `command` or `http`"),
+        }
+    }
+
+    /// The command that starts the process which answers `question`. Over HTTP it shares the client's URL and headers.
+    pub fn answerer_command(&self, answerer: &Answerer, question: &str) -> Result<Vec<String>> {
+        match answerer {
+            Answerer::Client(line) => self.words(line),
+            Answerer::Http(steps) => {
+                let shared = self.node.and_then(|node| self.spec.role(node).client.as_ref()?.http.clone());
+                let operations = [(question.into(), steps.clone())].into();
+                self.http_command(&Http { operations, ..shared.unwrap_or_default() })
+            }
+        }
+    }
+
+    fn http_command(&self, http: &Http) -> Result<Vec<String>> {
+        let description = serde_json::to_string(&(http, self.scope()?))?;
+        anyhow::ensure!(description.len() <= MOST_HTTP_BYTES, "the requests and the variables are over 100 KiB");
+        Ok(vec![self.render("{{ shardquake }}")?, "http-client".into(), description])
     }
 
     pub fn words(&self, line: &Line) -> Result<Vec<String>> {

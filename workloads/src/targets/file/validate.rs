@@ -1,7 +1,8 @@
 //! Finds the mistakes in a target file before anything starts.
 
+use super::http::language::Language;
 use super::origin::{Origin, Place};
-use super::spec::{LACKABLE, Line, Peer, RECONFIGURE, Role, Spec};
+use super::spec::{Answerer, Client, LACKABLE, Line, Peer, Question, RECONFIGURE, Role, Spec};
 use super::templates::{BUILT_IN, Templates};
 use super::variables::Variables;
 use anyhow::{Result, ensure};
@@ -176,9 +177,12 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
         let needed = down.render_at(&place, needed)?;
         ensure!(is_remote || is_installed(&needed), "{place}: {needed} is missing: install the package {package}");
     }
-    check_question("ready", &role.ready)?;
-    if let Some(client) = &role.client {
-        check_local(role.at("client.command"), &client.command, running, is_remote)?;
+    role.client.iter().try_for_each(|client| check_client(role, client, running, is_remote))?;
+    for (key, question) in [("ready", &role.ready)].into_iter().chain(role.leader.iter().map(|own| ("leader", own))) {
+        match question {
+            Question::Command(line) => check_question(key, line)?,
+            Question::Standing(answerer) => check_answerer(role, key, answerer, running, is_remote)?,
+        }
     }
     for (index, line) in role.commands.iter().enumerate() {
         check_on_host(&format!("commands.{index}"), line, down)?;
@@ -192,9 +196,7 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
         check_setup(&role.origin, &role.setup, running, is_remote)?;
     }
     role.version.iter().try_for_each(|line| check_on_host("version", line, running))?;
-    for (key, line) in [("leader", &role.leader), (RECONFIGURE, &role.reconfigure)] {
-        line.iter().try_for_each(|line| check_question(key, line))?;
-    }
+    role.reconfigure.iter().try_for_each(|line| check_question(RECONFIGURE, line))?;
     if let Some(member) = &role.member {
         check_line(role.at("member.remove"), &member.remove, down.via(node))?;
         check_line(role.at("member.add"), &member.add, down.via(node))?;
@@ -210,6 +212,26 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
         down.render_at(&place, template)?;
     }
     Ok(())
+}
+
+fn check_client(role: &Role, client: &Client, templates: Templates, is_remote: bool) -> Result<()> {
+    client.command.iter().try_for_each(|line| check_local(role.at("client.command"), line, templates, is_remote))?;
+    if let Some(http) = &client.http {
+        Language::new(&templates.scope()?).check(http, |key| role.at(&format!("client.http.{key}")))?;
+    }
+    templates.client_command(client).map(drop).map_err(|error| role.at("client").error(error))
+}
+
+fn check_answerer(role: &Role, key: &str, answerer: &Answerer, templates: Templates, is_remote: bool) -> Result<()> {
+    match answerer {
+        Answerer::Client(line) => check_local(role.at(&format!("{key}.client")), line, templates, is_remote)?,
+        Answerer::Http(steps) => {
+            let url = role.client.as_ref().and_then(|client| client.http.as_ref()).map_or("", |http| &http.url);
+            Language::new(&templates.scope()?)
+                .check_steps(steps, url, |part| role.at(&format!("{key}.http.{part}")))?;
+        }
+    }
+    templates.answerer_command(answerer, key).map(drop).map_err(|error| role.at(key).error(error))
 }
 
 /// For a command that runs on this machine, wherever the nodes are.

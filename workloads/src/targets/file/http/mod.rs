@@ -1,0 +1,6 @@
+//! The client that `[client.http]` describes. It runs as a process of its own, like any other, so that it can be
+//! placed on the test's network.
+
+pub mod client;
+pub mod language;
+pub mod spec;
