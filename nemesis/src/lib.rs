@@ -21,11 +21,16 @@
 // A module imports only those above it.
 mod machine;
 
+#[cfg(target_os = "linux")]
+mod image;
+
 mod plan;
 
 mod faults;
 
 pub use faults::{OwnFault, RECONFIGURATION, Rejoin, builtin_faults, clock_by_name_only, reconfiguration_faults};
+#[cfg(target_os = "linux")]
+pub use image::{Image, Reference};
 pub use machine::calls::Equipment;
 pub use machine::clock::Clock;
 pub use machine::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
@@ -45,6 +50,7 @@ pub use machine::process::program::Program;
 pub use machine::process::stderr_tail::StderrTail;
 pub use machine::process::tree::{ProcessTree, die_with_us};
 pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes};
+pub use machine::root::container::Container;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
 #[cfg(target_os = "linux")]
 pub use machine::supervision::supervise;

@@ -2,6 +2,7 @@
 
 use super::disk::{Damage, DiskError, Filesystem};
 use super::process::program::Program;
+use super::root::files::ImageFiles;
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -28,6 +29,7 @@ pub struct Equipment {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Call {
     Provision(Equipment),
+    InstallImage(ImageFiles),
     BindUdp,
     IsInstalled(String),
     Read(PathBuf),

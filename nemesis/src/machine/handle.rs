@@ -5,6 +5,8 @@ use super::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
 use super::local::Local;
 use super::network::namespaces::Host;
 use super::process::program::Program;
+use super::root::container::Container;
+use super::root::files::ImageFiles;
 use super::ssh::{Remote, SshHost};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -32,6 +34,7 @@ struct Parts {
     place: Place,
     equipment: RefCell<Equipment>,
     disk_error: Cell<Option<DiskError>>,
+    container: RefCell<Option<Container>>,
 }
 
 enum Place {
@@ -51,7 +54,8 @@ impl Machine {
     }
 
     fn new(name: &str, place: Place) -> Machine {
-        Machine(Rc::new(Parts { name: name.into(), place, equipment: RefCell::default(), disk_error: Cell::new(None) }))
+        let (equipment, disk_error, container) = Default::default();
+        Machine(Rc::new(Parts { name: name.into(), place, equipment, disk_error, container }))
     }
 
     /// Its node's name.
@@ -103,6 +107,19 @@ impl Machine {
         Ok(())
     }
 
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "images need Linux"))]
+    pub(crate) async fn install_image(&self, files: ImageFiles, container: Container) -> Result<()> {
+        self.call::<()>(Call::InstallImage(files)).await?;
+        self.0.container.replace(Some(container));
+        Ok(())
+    }
+
+    /// How the programs of its image are run, if one has been installed. Its folder is then their root, and the paths
+    /// of its files are followed as they would follow them.
+    pub fn container(&self) -> Option<Container> {
+        self.0.container.borrow().clone()
+    }
+
     /// Opens a UDP socket on its address, which the node gets as its standard input at every start.
     pub fn bind_udp(&self) -> Result<SocketAddr> {
         Ok(serde_json::from_value(self.backend().call_and_wait(Call::BindUdp)?)?)
@@ -150,7 +167,7 @@ impl Machine {
         Ok(())
     }
 
-    /// Empties the folder of a node that is down.
+    /// Empties the folder of a node that is down, but for its image.
     pub async fn wipe(&self) -> Result<()> {
         self.call(Call::Wipe).await
     }

@@ -9,7 +9,9 @@ use super::network::namespaces::Host;
 use super::process::command::{ProcessGroup, is_installed, run_and_keep};
 use super::process::node::NodeProcess;
 use super::process::program::Program;
-use anyhow::{Context, Result, ensure};
+use super::root::files::ImageFiles;
+use super::root::paths::resolve;
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
@@ -40,6 +42,7 @@ pub(crate) struct Local {
 #[derive(Default)]
 struct Devices {
     equipment: Equipment,
+    image: Option<ImageFiles>,
     drive: Option<Drive>,
     clock: Option<Clock>,
     /// It is kept here, so that the node's port stays its own across restarts.
@@ -59,6 +62,33 @@ impl Local {
         self.host.place(command.current_dir(&self.folder));
         command
     }
+
+    /// The work of a call that copies an image's files, which can take seconds.
+    fn slow_work(&self, call: &Call) -> Option<Box<dyn FnOnce() -> Result<()> + Send>> {
+        let (devices, folder) = (&mut *self.devices.borrow_mut(), self.folder.clone());
+        match call {
+            Call::InstallImage(image) => {
+                devices.drive.iter().for_each(Drive::leave_out_mount_points);
+                let (image, old) = (image.clone(), devices.image.replace(image.clone()));
+                Some(Box::new(move || image.install(&folder, old.as_ref()).context("cannot copy its image's files")))
+            }
+            Call::Wipe => {
+                let image = devices.image.clone()?;
+                Some(Box::new(move || image.reset(&folder).context("cannot restore its image's files")))
+            }
+            _ => None,
+        }
+    }
+}
+
+impl Drop for Local {
+    /// The folder of a run that is kept then holds just what the node wrote.
+    fn drop(&mut self) {
+        self.node.take();
+        self.background.take();
+        // The run may have deleted the folder already, and a file that stays only takes room.
+        self.devices.get_mut().image.iter().for_each(|image| _ = image.remove_from(&self.folder));
+    }
 }
 
 impl Devices {
@@ -76,6 +106,15 @@ impl Devices {
         Ok(())
     }
 
+    /// The links in an image must not lead to this machine's own files.
+    fn locate(&self, folder: &Path, path: &Path) -> Result<PathBuf> {
+        Ok(if self.image.is_some() {
+            resolve(folder, path.strip_prefix(folder).unwrap_or(path))?
+        } else {
+            folder.join(path)
+        })
+    }
+
     fn drive(&self) -> Result<&Drive> {
         self.drive.as_ref().context("the node has no drive, since no fault lists one in its needs")
     }
@@ -90,7 +129,10 @@ impl Devices {
 
     fn recent_files(&self, folder: &Path) -> Vec<Snapshot> {
         let mut files = files_in(&folder.join(&self.equipment.data));
-        files.retain(|file| self.equipment.configuration.iter().all(|given| folder.join(given) != *file));
+        let given = self.equipment.configuration.iter().filter_map(|path| self.locate(folder, path).ok());
+        let given: Vec<PathBuf> = given.collect();
+        files.retain(|file| !given.contains(file));
+        self.image.iter().for_each(|image| image.retain_data(folder, &mut files));
         Snapshot::of_recent(files)
     }
 
@@ -113,11 +155,12 @@ impl Backend for Local {
         let (devices, folder) = (&mut *self.devices.borrow_mut(), &self.folder);
         match call {
             Call::Provision(equipment) => devices.provision(folder, equipment)?,
+            Call::InstallImage(_) => bail!("an image can be run only on this machine"),
             Call::BindUdp => return Ok(to_value(devices.bind_udp(self.address)?)?),
             Call::IsInstalled(program) => return Ok(is_installed(&program).into()),
-            Call::Read(path) => return Ok(read(&folder.join(path))?.into()),
+            Call::Read(path) => return Ok(read(&devices.locate(folder, &path)?)?.into()),
             Call::Write { path, bytes, appends, mode } => {
-                let path = folder.join(path);
+                let path = devices.locate(folder, &path)?;
                 write(&path, &bytes, appends, mode).with_context(|| format!("cannot write {}", path.display()))?;
             }
             Call::Wipe => empty(folder)?,
@@ -131,7 +174,7 @@ impl Backend for Local {
             }
             Call::Damage(path, damage) => {
                 let old_copies = std::mem::take(&mut devices.old_copies);
-                devices.damaged = Some(Damaged::inflict(&folder.join(path), damage, &old_copies)?);
+                devices.damaged = Some(Damaged::inflict(&devices.locate(folder, &path)?, damage, &old_copies)?);
                 devices.keep_damaged_file();
             }
             Call::Mend => {
@@ -153,8 +196,16 @@ impl Backend for Local {
         Ok(Value::Null)
     }
 
+    async fn call(&self, call: Call) -> Result<Value> {
+        let Some(work) = self.slow_work(&call) else { return self.call_and_wait(call) };
+        tokio::task::spawn_blocking(work).await?.map(|()| Value::Null)
+    }
+
     async fn run(&self, program: Program, timeout: Duration) -> Result<()> {
-        let group = run_and_keep(self.command(&program), timeout).await?;
+        let mut command = self.command(&program);
+        #[cfg(target_os = "linux")]
+        program.container.iter().for_each(|container| container.enter(&mut command));
+        let group = run_and_keep(command, timeout).await?;
         self.background.borrow_mut().push(group);
         Ok(())
     }
@@ -169,7 +220,10 @@ impl Backend for Local {
         // A clock's tracing shows to a parent as exits, so it takes a subreaper in between.
         let program = Program { may_fork: program.may_fork || devices.clock.is_some(), ..program };
         #[cfg(target_os = "linux")]
+        let container = program.container.clone();
+        #[cfg(target_os = "linux")]
         let supervise = |command: &mut Command| {
+            container.iter().for_each(|container| container.enter(command));
             super::supervision::supervise(command, devices.drive.as_ref(), devices.clock.as_ref())
         };
         #[cfg(not(target_os = "linux"))]

@@ -1,7 +1,8 @@
 //! Where a node lives.
 //!
 //! A `handle` makes the `calls` that a machine answers. `local` answers them, with a node's `process`, its `drive`, its
-//! `clock` and a host on a `network`. `ssh` carries the same calls to an agent, which has `local` answer them there.
+//! `clock`, its `root` if it has an image, and a host on a `network`. `ssh` carries the same calls to an agent, which has
+//! `local` answer them there.
 //! `processes` keeps the machines of one run, and decides when a node is restarted and when it has crashed.
 
 pub(crate) mod calls;
@@ -15,6 +16,7 @@ pub(crate) mod local;
 pub(crate) mod network;
 pub(crate) mod process;
 pub(crate) mod processes;
+pub(crate) mod root;
 #[cfg(target_os = "linux")]
 mod seccomp;
 pub(crate) mod ssh;

@@ -24,6 +24,8 @@ impl Drive {
 
     pub fn keep_as_it_is(&self, _: &Path) {}
 
+    pub fn leave_out_mount_points(&self) {}
+
     pub fn stop_syncing(&self) {}
 
     pub fn awaits_retry(&self) -> bool {

@@ -43,6 +43,9 @@ enum Command {
     Init {
         /// The folder, which is made if need be
         dir: PathBuf,
+        /// Write only a target file, from the services of this Docker Compose file
+        #[arg(long, value_name = "COMPOSE_FILE")]
+        from: Option<PathBuf>,
     },
     /// Judge a history: a file, `-`, or a run folder of Shardquake's, Jepsen's or Maelstrom's
     Check(check::Args),
@@ -79,7 +82,8 @@ enum Command {
 fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
     match cli.command {
         None => one_run::main(cli.run, suite),
-        Some(Command::Init { dir }) => init::main(&dir),
+        Some(Command::Init { dir, from: None }) => init::main(&dir),
+        Some(Command::Init { dir, from: Some(file) }) => init::from_compose(&dir, &file),
         Some(Command::Check(args)) => check::main(args, suite),
         Some(Command::Maelstrom(command)) => maelstrom::main(*command, suite),
         Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),

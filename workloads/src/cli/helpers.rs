@@ -20,7 +20,13 @@ pub enum Helper {
     BenchClients,
     /// A node that is several commands
     #[command(hide = true)]
-    Together { lines: String },
+    Together { lines: String, container: Option<String> },
+    /// Whether any of these addresses accepts a TCP connection
+    #[command(hide = true)]
+    Connect {
+        #[arg(required = true)]
+        addresses: Vec<std::net::SocketAddr>,
+    },
     /// A MapReduce coordinator or worker
     #[cfg(feature = "store")]
     #[command(hide = true)]
@@ -44,7 +50,8 @@ impl Helper {
             #[cfg(target_os = "linux")]
             Helper::HttpClient { description } => targets::serve_http(&description),
             Helper::BenchClients => bench::serve_as_clients(),
-            Helper::Together { lines } => targets::together(&lines),
+            Helper::Together { lines, container } => targets::together(&lines, container.as_deref()),
+            Helper::Connect { addresses } => targets::connect(&addresses),
             #[cfg(feature = "store")]
             Helper::Mapreduce(args) => targets::store::mapreduce::main(args),
             #[cfg(feature = "store")]

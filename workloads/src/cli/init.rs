@@ -17,11 +17,11 @@ const FILES: [(&str, &str); 5] = [
     (".github/workflows/shardquake.yml", include_str!("../../examples/own-system/nightly.yml")),
 ];
 
-fn write_all(folder: &Path) -> Result<()> {
-    for path in FILES.map(|(name, _)| folder.join(name)) {
+fn write_all(folder: &Path, files: &[(&str, &str)]) -> Result<()> {
+    for path in files.iter().map(|(name, _)| folder.join(name)) {
         ensure!(path.symlink_metadata().is_err(), "{} already exists, so nothing was written", path.display());
     }
-    for (name, text) in FILES {
+    for (name, text) in files {
         let path = folder.join(name);
         let write = || {
             fs::create_dir_all(path.parent().unwrap_or(folder))?;
@@ -32,12 +32,36 @@ fn write_all(folder: &Path) -> Result<()> {
     Ok(())
 }
 
-pub fn main(folder: &Path) -> Result<Exit> {
-    write_all(folder).or_bad_input()?;
+/// The command that runs the new target file.
+fn command_for(folder: &Path) -> String {
     let target = folder.join("target.toml");
     let target = target.strip_prefix(".").unwrap_or(&target).to_string_lossy();
-    let command =
-        terminal::shell_line([&*terminal::program_name(), "--target", &target, "--rate", "200", "--concurrency", "12"]);
+    terminal::shell_line([&*terminal::program_name(), "--target", &target, "--rate", "200", "--concurrency", "12"])
+}
+
+#[cfg(target_os = "linux")]
+pub fn from_compose(folder: &Path, file: &Path) -> Result<Exit> {
+    let converted = crate::targets::compose::convert(file, folder).or_bad_input()?;
+    write_all(folder, &[("target.toml", &converted.text)]).or_bad_input()?;
+    terminal::print(format_args!("Wrote target.toml in {}.", folder.display()))?;
+    if !converted.notes.is_empty() {
+        terminal::print(format_args!("\nWhat differs from the compose file:\n- {}", converted.notes.join("\n- ")))?;
+    }
+    terminal::print(format_args!(
+        "\nGive it a client, as its first lines show, and run it:\n\n  {}",
+        command_for(folder)
+    ))?;
+    Ok(Exit::Valid)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn from_compose(_: &Path, _: &Path) -> Result<Exit> {
+    Err(anyhow::anyhow!("images need Linux")).or_bad_input()
+}
+
+pub fn main(folder: &Path) -> Result<Exit> {
+    write_all(folder, &FILES).or_bad_input()?;
+    let command = command_for(folder);
     terminal::print(format_args!(
         "Wrote {} in {}.\n\
          They test a toy store in Python. Run it:\n\n  {command}\n\n\

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "clients")]
 pub mod clients;
+mod connect;
 #[cfg(target_os = "linux")]
 mod file;
 pub mod maelstrom;
@@ -13,8 +14,9 @@ pub mod store;
 mod text;
 mod together;
 
+pub use connect::connect;
 #[cfg(target_os = "linux")]
-pub use file::serve_http;
+pub use file::{compose, serve_http};
 pub use options::{TargetOptions, Variables, default_name};
 pub use together::together;
 

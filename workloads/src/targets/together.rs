@@ -2,15 +2,16 @@
 
 use crate::support::terminal;
 use anyhow::{Result, bail};
-use nemesis::{HARNESS_FAILED, ProcessTree};
+use nemesis::{Container, HARNESS_FAILED, ProcessTree};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_millis(50);
 
-pub fn together(lines: &str) -> Result<()> {
+/// Both arguments are JSON.
+pub fn together(lines: &str, container: Option<&str>) -> Result<()> {
     let lines: Vec<Vec<String>> = serde_json::from_str(lines)?;
-    match first_to_end(&lines) {
+    match first_to_end(&lines, container.map(serde_json::from_str).transpose()?) {
         Ok((words, status)) => bail!("{} ended with {status}", words.join(" ")),
         Err(error) => {
             terminal::tell(format_args!("error: {error:#}"));
@@ -19,11 +20,15 @@ pub fn together(lines: &str) -> Result<()> {
     }
 }
 
-fn first_to_end(lines: &[Vec<String>]) -> Result<(&[String], ExitStatus)> {
+#[cfg_attr(not(target_os = "linux"), expect(unused, reason = "containers need Linux"))]
+fn first_to_end(lines: &[Vec<String>], container: Option<Container>) -> Result<(&[String], ExitStatus)> {
     let start = |words: &Vec<String>| {
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]);
-        ProcessTree::spawn(command, |_| {})
+        ProcessTree::spawn(command, |command| {
+            #[cfg(target_os = "linux")]
+            container.iter().for_each(|container| container.enter(command));
+        })
     };
     let mut trees = lines.iter().map(start).collect::<Result<Vec<_>>>()?;
     loop {

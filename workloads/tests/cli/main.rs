@@ -18,6 +18,8 @@ mod hosts;
 #[cfg(target_os = "linux")]
 mod http;
 #[cfg(target_os = "linux")]
+mod images;
+#[cfg(target_os = "linux")]
 mod machine_faults;
 mod maelstrom;
 mod maelstrom_folders;

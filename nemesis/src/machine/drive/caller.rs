@@ -1,5 +1,6 @@
 //! What `/proc` tells of a thread that is stopped in a system call.
 
+use crate::machine::root::paths::{resolve, resolve_parent};
 use nix::libc;
 use std::cell::Cell;
 use std::ffi::OsStr;
@@ -102,11 +103,29 @@ impl Caller {
     pub fn path(&self, base: u64, address: u64) -> Option<PathBuf> {
         let bytes = self.memory(address, libc::PATH_MAX as usize)?;
         let name = Path::new(OsStr::from_bytes(bytes.split(|&byte| byte == 0).next()?));
-        Some(match name.strip_prefix("/") {
-            Ok(rest) => self.root.join("root").join(rest),
-            Err(_) if base as i32 == libc::AT_FDCWD => self.root.join("cwd").join(name),
-            Err(_) => self.link(base).join(name),
-        })
+        let (start, rest) = match name.strip_prefix("/") {
+            Ok(rest) => (self.root.join("root"), rest),
+            Err(_) if base as i32 == libc::AT_FDCWD => (self.root.join("cwd"), name),
+            Err(_) => (self.link(base), name),
+        };
+        let Some(own_root) = self.own_root() else { return Some(start.join(rest)) };
+        let start = self.target(&start)?;
+        resolve_parent(&self.root.join("root"), &start.strip_prefix(own_root).ok()?.join(rest)).ok()
+    }
+
+    /// The folder that the caller sees as `/`, if it is in a container. The kernel would follow the links in there
+    /// from our own root, so they are followed for it.
+    fn own_root(&self) -> Option<PathBuf> {
+        self.target(&self.root.join("root")).filter(|root| root != Path::new("/"))
+    }
+
+    /// A result of [`Caller::path`] that can be opened, even if its last name is a link.
+    pub fn followed(&self, path: PathBuf) -> Option<PathBuf> {
+        let root = self.root.join("root");
+        match path.strip_prefix(&root) {
+            Ok(rest) if self.own_root().is_some() => resolve(&root, rest).ok(),
+            _ => Some(path),
+        }
     }
 
     /// The files that have a shared mapping at these addresses, each with the range of it that is mapped there.

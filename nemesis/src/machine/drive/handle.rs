@@ -6,11 +6,12 @@ use super::state::State;
 use super::syscalls;
 use crate::machine::disk::{DiskError, Filesystem, Loss};
 use crate::machine::process::tree::proc_is_ours;
+use crate::machine::root::container::mount_points;
 use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
 use anyhow::{Context, Result, ensure};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 /// A node that has had this many syncs fail is not waiting to try one of them again.
 const FAILURES_OF_A_BUSY_NODE: u64 = 100;
@@ -22,6 +23,8 @@ pub struct Drive(Arc<Shared>);
 /// What the faults and the supervisor's thread both use.
 struct Shared {
     folder: PathBuf,
+    /// The places in the folder at which its processes see files of other filesystems.
+    mount_points: OnceLock<Vec<PathBuf>>,
     state: Mutex<State>,
     /// The calls that have not been answered yet. It is locked before `state`.
     held: Mutex<Vec<(Question, Call)>>,
@@ -48,7 +51,7 @@ impl Drive {
         ensure!(proc_is_ours(), "power and disk need a /proc of the test's own, which this container does not allow");
         let folder = folder.canonicalize()?;
         let state = Mutex::new(State { record, ..State::default() });
-        Ok(Drive(Arc::new(Shared { folder, state, held: Mutex::default() })))
+        Ok(Drive(Arc::new(Shared { folder, mount_points: OnceLock::new(), state, held: Mutex::default() })))
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -57,6 +60,11 @@ impl Drive {
 
     pub(crate) fn handler(&self) -> Arc<dyn Handler> {
         self.0.clone()
+    }
+
+    /// For a folder that is the root of a container, whose `/dev/shm`, for one, is not on the disk.
+    pub(crate) fn leave_out_mount_points(&self) {
+        self.0.mount_points.get_or_init(|| mount_points(&self.0.folder).map(|(_, place)| place).collect());
     }
 
     /// Makes all that is there now durable, as it would be some time after a node has been set up.
@@ -125,7 +133,8 @@ impl Handler for Shared {
     }
 
     fn take(&self, question: Question) {
-        let Some(call) = syscalls::interpret(&question.notification, &self.folder) else {
+        let mount_points = self.mount_points.get().map_or(&[][..], Vec::as_slice);
+        let Some(call) = syscalls::interpret(&question.notification, &self.folder, mount_points) else {
             return question.answer(Answer::Proceed);
         };
         let mut held = self.held.lock().expect("no holder panics");

@@ -70,11 +70,11 @@ pub(super) fn rules() -> Vec<Rule> {
 }
 
 /// `None` if the call is of no concern to the drive that has this folder.
-pub(super) fn interpret(notification: &seccomp_notif, folder: &Path) -> Option<Call> {
+pub(super) fn interpret(notification: &seccomp_notif, folder: &Path, mount_points: &[PathBuf]) -> Option<Call> {
     if notification.data.arch != NATIVE {
         return Some(Call::Foreign);
     }
-    let decoder = Decoder { caller: Caller::new(notification.pid), folder };
+    let decoder = Decoder { caller: Caller::new(notification.pid), folder, mount_points };
     let call = decoder.decode(notification.data.nr.into(), notification.data.args);
     if decoder.caller.was_denied() { Some(Call::Hidden) } else { call }
 }
@@ -82,6 +82,7 @@ pub(super) fn interpret(notification: &seccomp_notif, folder: &Path) -> Option<C
 struct Decoder<'a> {
     caller: Caller,
     folder: &'a Path,
+    mount_points: &'a [PathBuf],
 }
 
 fn exists(path: &Path) -> bool {
@@ -111,7 +112,7 @@ impl Decoder<'_> {
                 Some(self.sync(None, Synced::Everything { reports_errors: true }))
             }
             libc::SYS_ftruncate => self.truncate(self.descriptor(first)?, second),
-            libc::SYS_truncate => self.truncate(named(path(HERE, first)?)?, second),
+            libc::SYS_truncate => self.truncate(self.named(path(HERE, first)?)?, second),
             libc::SYS_fallocate => self.allocate(first, second as i32, third, fourth),
             libc::SYS_mmap => self.map(fifth, third as i32),
             libc::SYS_openat => self.open(path(first, second)?, third as i32),
@@ -152,7 +153,18 @@ impl Decoder<'_> {
     }
 
     fn is_inside(&self, subject: &Subject) -> bool {
-        subject.path.starts_with(self.folder)
+        self.covers(&subject.path)
+    }
+
+    fn covers(&self, path: &Path) -> bool {
+        path.starts_with(self.folder) && !self.mount_points.iter().any(|place| path.starts_with(place))
+    }
+
+    /// The regular file that a path argument names.
+    fn named(&self, link: PathBuf) -> Option<Subject> {
+        let link = self.caller.followed(link)?;
+        let path = link.canonicalize().unwrap_or_else(|_| link.clone());
+        Subject::at(link, path).filter(|file| !file.is_folder)
     }
 
     /// Standard output and standard error are logs, wherever they lead and however they have been opened again.
@@ -220,7 +232,7 @@ impl Decoder<'_> {
             return self.change_names(&[&path], None);
         }
         // With O_EXCL the call fails, since the file exists.
-        if flags & (libc::O_TRUNC | libc::O_EXCL) == libc::O_TRUNC { self.truncate(named(path)?, 0) } else { None }
+        if flags & (libc::O_TRUNC | libc::O_EXCL) == libc::O_TRUNC { self.truncate(self.named(path)?, 0) } else { None }
     }
 
     fn create(&self, path: &Path) -> Option<Call> {
@@ -242,12 +254,12 @@ impl Decoder<'_> {
     /// `source` is the present name of the file that gets a new one.
     fn change_names(&self, paths: &[&Path], source: Option<&Path>) -> Option<Call> {
         let entry = |path: &&Path| {
-            let parent = path.parent()?.canonicalize().ok().filter(|parent| parent.starts_with(self.folder))?;
+            let parent = path.parent()?.canonicalize().ok().filter(|parent| self.covers(parent))?;
             Some(parent.join(path.file_name()?))
         };
         let entries: Vec<PathBuf> = paths.iter().filter_map(entry).collect();
         let is_outside = |file: &Subject| !self.is_inside(file) && self.shares_device(&file.link);
-        let moved_in = || named(source?.into()).filter(is_outside);
+        let moved_in = || self.named(source?.into()).filter(is_outside);
         (!entries.is_empty()).then(|| Call::ChangeNames { entries, moved_in: moved_in() })
     }
 
@@ -275,17 +287,11 @@ impl Decoder<'_> {
         }
         let end = address.checked_add(length)?.checked_next_multiple_of(page)?;
         let mappings = self.caller.shared_mappings(address..end).into_iter();
-        let inside = mappings.filter(|(path, _)| path.starts_with(self.folder));
+        let inside = mappings.filter(|(path, _)| self.covers(path));
         let files: Vec<_> =
             inside.filter_map(|(path, range)| Some((Subject::at(path.clone(), path)?, range))).collect();
         (!files.is_empty()).then(|| self.sync(None, Synced::Files(files, SyncKind::Data)))
     }
-}
-
-/// The regular file that a path argument names.
-fn named(link: PathBuf) -> Option<Subject> {
-    let path = link.canonicalize().unwrap_or_else(|_| link.clone());
-    Subject::at(link, path).filter(|file| !file.is_folder)
 }
 
 /// A file with no name, such as that of shared memory, keeps nothing once its processes have ended.

@@ -1,5 +1,6 @@
 //! What a machine is to run.
 
+use crate::machine::root::container::Container;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
@@ -16,6 +17,8 @@ pub struct Program {
     pub arg0: Option<OsString>,
     /// Changes to the machine's environment. `None` removes a variable.
     pub env: Vec<(OsString, Option<OsString>)>,
+    /// With this it is one of an image's programs, and sees only the container's files and variables.
+    pub container: Option<Container>,
     /// Clear this for a node whose processes all stay in its process group, which then starts sooner.
     pub may_fork: bool,
     /// Clear this for a node that puts the time in front of its log's lines itself.
@@ -29,10 +32,18 @@ impl Program {
     /// The first word names the program.
     pub fn new(words: impl IntoIterator<Item = impl Into<OsString>>) -> Program {
         let words = words.into_iter().map(Into::into).collect();
-        Program { words, arg0: None, env: Vec::new(), may_fork: true, needs_timestamps: true, pipes: None }
+        Program {
+            words,
+            arg0: None,
+            env: Vec::new(),
+            container: None,
+            may_fork: true,
+            needs_timestamps: true,
+            pipes: None,
+        }
     }
 
-    /// The same as a command of this process, with no standard input.
+    /// The same as a command of this process, with no standard input. It is not yet in its [`Container`].
     pub fn command(&self) -> Command {
         let mut command = Command::new(self.words.first().cloned().unwrap_or_default());
         command.args(self.words.iter().skip(1)).stdin(Stdio::null());

@@ -73,7 +73,11 @@ impl Condition {
 
 /// The arguments of a call that no rule names are never looked at, so the kernel can let it pass from a cache.
 pub(super) fn program(rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_filter> {
-    let ask = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF);
+    program_with(libc::SECCOMP_RET_USER_NOTIF, rules, stops_foreign_calls)
+}
+
+fn program_with(action: u32, rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_filter> {
+    let ask = instruction(libc::BPF_RET | libc::BPF_K, action);
     let allow = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW);
     let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), jump(libc::BPF_JEQ, NATIVE, [1, 0])];
     program.push(if stops_foreign_calls { ask } else { allow });
@@ -88,6 +92,26 @@ pub(super) fn program(rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_fil
     }
     program.push(allow);
     program
+}
+
+/// A filter under which some calls succeed and do nothing. It needs no supervisor, and goes together with one that does.
+pub(crate) struct Skipped(Vec<sock_filter>);
+
+impl Skipped {
+    pub fn new(calls: &[c_long]) -> Skipped {
+        let rules: Vec<Rule> = calls.iter().map(|&call| Rule::new(call, &[])).collect();
+        // The error number is 0.
+        Skipped(program_with(libc::SECCOMP_RET_ERRNO, &rules, false))
+    }
+
+    /// Puts the calling process under it. It allocates nothing.
+    pub fn install(&self) -> io::Result<()> {
+        nix::sys::prctl::set_no_new_privs()?;
+        let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
+        // SAFETY: the kernel only reads the program, which outlives the call.
+        Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) })?;
+        Ok(())
+    }
 }
 
 pub(crate) fn is_supported() -> bool {

@@ -2,7 +2,7 @@
 
 use crate::support::own_program;
 use anyhow::{Context, Result};
-use nemesis::{Host, Machine, ProcessGroup, Program, Remote};
+use nemesis::{Container, Host, Machine, ProcessGroup, Program, Remote};
 use std::io;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStdin, ChildStdout};
 
 /// No proxy can be reached from the test's network, and programs such as etcd would send their peers' traffic to it.
-const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "grpc_proxy"];
+pub const PROXIES: [&str; 4] = ["http_proxy", "https_proxy", "all_proxy", "grpc_proxy"];
 
 fn program(words: &[String], remote: Option<&Remote>) -> Program {
     let mut program = Program::new(words);
@@ -20,9 +20,16 @@ fn program(words: &[String], remote: Option<&Remote>) -> Program {
     program
 }
 
+/// The machine's container, if its image has the command's program.
+pub fn container_for(machine: &Machine, words: &[String]) -> Option<Container> {
+    machine.container().filter(|container| words.first().is_some_and(|program| container.has_program(program)))
+}
+
 /// For a node, or a command on its machine.
 pub fn program_on(machine: &Machine, words: &[String]) -> Program {
-    program(words, machine.remote())
+    let mut program = program(words, machine.remote());
+    program.container = container_for(machine, words);
+    program
 }
 
 /// For a client or another command that runs on this machine, wherever the nodes are.

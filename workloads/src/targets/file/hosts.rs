@@ -16,6 +16,17 @@ fn is_inside(path: &Path) -> bool {
     path.components().all(|part| matches!(part, Component::Normal(_)))
 }
 
+/// The paths below the folder `here` that these texts name, relative to it. Not all of them need exist.
+pub fn named_beside(here: &Path, texts: &[String]) -> impl Iterator<Item = PathBuf> + use<> {
+    let here = format!("{}/", here.display());
+    let rests = texts.iter().flat_map(|text| text.split(&here).skip(1));
+    // A name may be the whole rest of an argument, spaces and all, or end where a script or a setting goes on.
+    let names = rests.flat_map(|rest| {
+        [rest, rest.split(|letter: char| letter.is_whitespace() || "\"':,;)".contains(letter)).next().unwrap_or(rest)]
+    });
+    Vec::from_iter(names.filter(|name| !name.is_empty()).map(PathBuf::from).filter(|path| is_inside(path))).into_iter()
+}
+
 /// What can be checked without a connection.
 pub fn check(spec: &Spec, hosts: &Hosts) -> Result<()> {
     let count = hosts.names.len();
@@ -75,16 +86,7 @@ impl Setup<'_> {
 
     /// The files beside the target file that it lists, or that these texts name.
     fn uploads(&self, texts: &[String]) -> BTreeSet<PathBuf> {
-        let here = format!("{}/", self.remote.uploads().display());
-        let rests = texts.iter().flat_map(|text| text.split(&here).skip(1));
-        // A name may be the whole rest of an argument, spaces and all, or end where a script or a setting goes on.
-        let names = rests.flat_map(|rest| {
-            [
-                rest,
-                rest.split(|letter: char| letter.is_whitespace() || "\"':,;)".contains(letter)).next().unwrap_or(rest),
-            ]
-        });
-        let named = names.filter(|name| !name.is_empty()).map(PathBuf::from).filter(|path| is_inside(path));
+        let named = named_beside(&self.remote.uploads(), texts);
         let local = named.chain(self.role.uploads.clone()).map(|path| self.spec.here.join(path));
         local.flat_map(|path| if path.is_file() { vec![path] } else { files_in(&path) }).collect()
     }

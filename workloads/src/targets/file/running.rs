@@ -1,8 +1,9 @@
 //! A target file's nodes, running.
 
 use super::client::{ClientCommand, ClientProcess};
-use super::command::{on_host, program_on};
+use super::command::{container_for, on_host, program_on};
 use super::hosts::{self, Setup};
+use super::image;
 use super::spec::{Client, Line, Peer, Question, Role, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
@@ -13,7 +14,7 @@ use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use nemesis::{Ability, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, run_and_keep};
+use nemesis::{Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, run_and_keep};
 use reports::DoubtKind;
 use reports::events::{Notice, Observation};
 use std::cell::RefCell;
@@ -65,6 +66,25 @@ pub struct Running {
 struct NodeCommand {
     words: Vec<String>,
     env: Vec<(String, String)>,
+    container: Option<Container>,
+}
+
+impl NodeCommand {
+    /// All of a node's commands as one. Several are run by this program, which stays outside their container.
+    fn new(
+        role: &Role,
+        templates: Templates,
+        env: Vec<(String, String)>,
+        container: Option<Container>,
+    ) -> Result<Self> {
+        let mut lines = templates.node_lines(role)?;
+        if lines.len() == 1 {
+            return Ok(NodeCommand { words: lines.remove(0), env, container });
+        }
+        let mut words = vec![templates.render("{{ shardquake }}")?, "together".into(), serde_json::to_string(&lines)?];
+        words.extend(container.as_ref().map(serde_json::to_string).transpose()?);
+        Ok(NodeCommand { words, env: if container.is_some() { Vec::new() } else { env }, container: None })
+    }
 }
 
 fn client_host(number: usize) -> String {
@@ -147,8 +167,9 @@ impl Running {
     pub fn start_node(&self, node: &Peer) -> Result<()> {
         let (machine, command) = (self.machine(node).clone(), self.next_commands[node.number - 1].clone());
         self.site.processes.start(self.machine(node), move || {
-            let NodeCommand { words, env } = &*command.borrow();
+            let NodeCommand { words, env, container } = &*command.borrow();
             let mut program = program_on(&machine, words);
+            program.container = container.clone();
             program.env.extend(env.iter().map(|(name, value)| (name.into(), Some(value.into()))));
             Ok(program)
         })
@@ -162,6 +183,9 @@ impl Running {
             configuration: role.files.keys().cloned().collect(),
             ..site.equipment()
         })?;
+        if let Some(host) = machine.host() {
+            role.aliases.iter().try_for_each(|alias| host.add_alias(&self.templates(node).render(alias)?))?;
+        }
         if let Some(remote) = machine.remote() {
             let templates = self.templates_on_machine(node).of_node(node, Some(1));
             Setup { spec, role, site, peers, machine, remote, templates }.run().await?;
@@ -182,11 +206,13 @@ impl Running {
     /// Writes a node's files, and settles the command of its next start.
     pub async fn install(&self, node: &Peer) -> Result<()> {
         let (role, machine, templates) = (self.spec.role(node), self.machine(node), self.templates_on_machine(node));
+        let env = role.env.iter().map(|(name, template)| Ok((name.clone(), templates.render(template)?)));
+        let env = env.collect::<Result<Vec<_>>>()?;
+        image::install(&self.spec, node, machine, templates, &env).await?;
         for (path, template) in &role.files {
             machine.write(path, templates.render(template)?.as_bytes()).await?;
         }
-        let env = role.env.iter().map(|(name, template)| Ok((name.clone(), templates.render(template)?)));
-        let command = NodeCommand { words: templates.node_command(&role.commands)?, env: env.collect::<Result<_>>()? };
+        let command = NodeCommand::new(role, templates, env, machine.container())?;
         self.next_commands[node.number - 1].replace(command);
         machine.sync().await
     }
@@ -235,10 +261,23 @@ impl Running {
         self.machine(node).run(program_on(self.machine(node), &words), timeout).await
     }
 
-    /// A command that no fault reaches, in the node's folder.
-    pub fn outside_command(&self, words: &[String], node: &Peer) -> Command {
-        let mut command = on_host(words, &self.with_files_of(node, &self.outside));
+    /// A command that no fault reaches, in the node's folder or in its image.
+    fn outside_command(&self, words: &[String], node: &Peer) -> Command {
+        self.command_on(&self.with_files_of(node, &self.outside), words, node)
+    }
+
+    /// A program of the node's image runs on the node's machine, as with `docker exec`, so that `localhost` is the node.
+    pub fn command_about(&self, words: &[String], node: &Peer) -> Command {
+        match self.machine(node).host().filter(|_| container_for(self.machine(node), words).is_some()) {
+            Some(own) => self.command_on(own, words, node),
+            None => self.outside_command(words, node),
+        }
+    }
+
+    fn command_on(&self, host: &Host, words: &[String], node: &Peer) -> Command {
+        let mut command = on_host(words, host);
         command.current_dir(self.site.data.join(&node.name));
+        container_for(self.machine(node), words).iter().for_each(|container| container.enter(&mut command));
         command
     }
 
@@ -253,7 +292,8 @@ impl Running {
         if self.machine(node).remote().is_some() && self.templates(node).names_pid(line) {
             return self.run_on_machine(line, node, timeout).await;
         }
-        self.run_outside(&or_down(self.templates(node).words(line), node)?, node, timeout).await
+        let command = self.command_about(&or_down(self.templates(node).words(line), node)?, node);
+        run_and_keep(command, timeout).await.map(ProcessGroup::disown)
     }
 
     /// What talks to a node may do so through a socket or a pid file in the node's own `/tmp`.

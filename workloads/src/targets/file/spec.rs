@@ -3,7 +3,7 @@
 use super::http::spec::{Http, Steps};
 use super::origin::{Origin, Place};
 use super::variables::Variables;
-use nemesis::Ability;
+use nemesis::{Ability, Container, Image};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -83,6 +83,25 @@ pub struct Role {
     pub loopback: bool,
     /// Prints the system's version, for benchmarks.
     pub version: Option<Line>,
+    /// A template for the name or the path of a container image, in which the nodes run.
+    pub image: Option<String>,
+    /// These three replace the image's own.
+    pub entrypoint: Option<Line>,
+    pub user: Option<String>,
+    pub working_dir: Option<String>,
+    /// Folders in the image that hold data, beside those that the image declares.
+    #[serde(default)]
+    pub volumes: Vec<String>,
+    /// Paths in the image, each with a template for the file or folder whose copy takes its place.
+    #[serde(default)]
+    pub copy: BTreeMap<PathBuf, String>,
+    #[serde(skip)]
+    pub fetched: Option<RoleImage>,
+    /// Templates for other names by which a node can be reached.
+    #[serde(default)]
+    pub aliases: Vec<String>,
+    /// An image has a default for these, and for `ready`.
+    #[serde(default)]
     pub commands: Vec<Line>,
     /// Templates for the environment variables of `commands`.
     #[serde(default)]
@@ -98,6 +117,7 @@ pub struct Role {
     /// At the first start, each node is ready before the next is started.
     #[serde(default)]
     pub start_in_order: bool,
+    #[serde(default)]
     pub ready: Question,
     #[serde(default, with = "humantime_serde")]
     pub start_timeout: Option<Duration>,
@@ -125,6 +145,14 @@ pub struct Role {
     pub faults: BTreeMap<String, OwnFault>,
     #[serde(skip)]
     pub origin: Origin,
+}
+
+pub struct RoleImage {
+    /// As the file gives it.
+    pub name: String,
+    pub image: Image,
+    /// Its root is still the image's folder in the cache.
+    pub container: Container,
 }
 
 #[derive(Deserialize)]
@@ -168,7 +196,17 @@ pub enum Answerer {
     Http(Steps),
 }
 
+impl Default for Question {
+    fn default() -> Question {
+        Question::Command(Line::new())
+    }
+}
+
 impl Question {
+    pub fn is_missing(&self) -> bool {
+        self.command().is_some_and(Vec::is_empty)
+    }
+
     pub fn command(&self) -> Option<&Line> {
         if let Question::Command(line) = self { Some(line) } else { None }
     }

@@ -2,11 +2,12 @@
 
 use super::origin::Origin;
 use super::running::Running;
-use super::spec::{Line, Peer, Role};
+use super::spec::{Line, Peer, Role, RoleImage};
 use crate::support::terminal::shell_line;
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
 use nemesis::{Ability, ProcessGroup};
+use reports::events::Notice;
 use std::fs::File;
 use std::io::Write;
 use std::time::{Duration, Instant};
@@ -60,6 +61,10 @@ impl Running {
 
     async fn start_role(&self, group: u32, role: &Role) -> Result<()> {
         let nodes = Vec::from_iter(self.nodes_of(group));
+        if let Some(RoleImage { name, image, .. }) = &role.fetched {
+            let explanation = format!("{} ran the image {name}, whose id is {}", role.name, image.id());
+            self.site.note(Notice::Remark { explanation });
+        }
         for together in nodes.chunks(if role.start_in_order { 1 } else { nodes.len() }) {
             together.iter().try_for_each(|node| self.start_node(node))?;
             self.until_ready(together).await?;
@@ -68,10 +73,17 @@ impl Running {
         self.set_up(Setup { lines: &role.setup, origin: &role.origin, timeout: role.setup_timeout, node, log }).await
     }
 
+    /// An entry point that needs another user is the likeliest reason why an image fails here and not in Docker.
+    fn in_image(&self, node: &str) -> String {
+        let container = self.site.processes.machine(node).and_then(|machine| machine.container());
+        let remark = |user| format!(". In its image it is user {user} throughout; the key `user` chooses another");
+        container.map(|container| remark(container.uid)).unwrap_or_default()
+    }
+
     fn ensure_none_has_crashed(&self) -> Result<()> {
         if let Some(crash) = self.site.processes.crashes().pop() {
             let log = self.site.processes.log_tail(&crash.node, LINES_SHOWN);
-            bail!("{} did not come up. Its log ends:\n{log}", crash.node);
+            bail!("{} did not come up{}. Its log ends:\n{log}", crash.node, self.in_image(&crash.node));
         }
         self.site.ensure_no_harness_failure()
     }
@@ -83,8 +95,9 @@ impl Running {
             let timeout = self.spec.role(node).start_timeout.unwrap_or(START_TIMEOUT);
             ensure!(
                 began.elapsed() < timeout,
-                "{} was not ready within {timeout:?} ({reason:#}). Its log ends:\n{}",
+                "{} was not ready within {timeout:?} ({reason:#}){}. Its log ends:\n{}",
                 node.name,
+                self.in_image(&node.name),
                 self.site.processes.log_tail(&node.name, LINES_SHOWN)
             );
             sleep(BETWEEN_QUESTIONS).await;
@@ -115,7 +128,7 @@ impl Running {
         let mut log =
             File::options().create(true).append(true).open(self.site.logs.join(format!("{}.log", setup.log)))?;
         writeln!(log, "$ {}", shell_line(words.iter().map(String::as_str)))?;
-        let mut command = self.outside_command(&words, setup.node);
+        let mut command = self.command_about(&words, setup.node);
         command.stdout(log.try_clone()?).stderr(log);
         let mut group = ProcessGroup::start(command)?;
         let status = timeout_at(deadline.into(), group.child.wait()).await.ok().context("it was still running")??;

@@ -2,6 +2,7 @@
 
 use super::command::on_host;
 use super::hosts;
+use super::image;
 use super::load::load;
 use super::running::{Running, runs_in_process};
 use super::spec::{LACKABLE, Peer, RECONFIGURE, Role, Spec};
@@ -43,8 +44,10 @@ impl TargetFile {
         Ok(target)
     }
 
-    fn new(name: &str, spec: Spec, hosts: &Hosts) -> Result<TargetFile> {
+    fn new(name: &str, mut spec: Spec, hosts: &Hosts) -> Result<TargetFile> {
+        image::fetch_all(&mut spec, !hosts.is_empty())?;
         validate(&spec, !hosts.is_empty())?;
+        image::check_all(&spec)?;
         let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
         let templates = Templates::new(&spec, &peers);
         let mut workloads: Vec<Arc<dyn Workload>> = Vec::new();
@@ -141,7 +144,8 @@ impl Target for TargetFile {
         let (node, client) = self.spec.with_client(&peers).next()?;
         let templates = Templates::new(&self.spec, &peers).of_node(node, None);
         let words = |line| templates.words(line).ok();
-        let version = self.spec.role(node).version.as_ref().and_then(words).and_then(|words| {
+        let role = self.spec.role(node);
+        let version = role.version.as_ref().filter(|_| role.image.is_none()).and_then(words).and_then(|words| {
             let output = on_host(&words, &Host::default()).output().ok()?;
             Some(String::from_utf8_lossy(&output.stdout).lines().next()?.to_owned())
         });
@@ -149,7 +153,7 @@ impl Target for TargetFile {
         let conditions =
             self.spec.conditions.as_ref().and_then(|template| Templates::new(&self.spec, &peers).render(template).ok());
         let notes = [
-            version,
+            version.or(role.fetched.as_ref().map(|fetched| format!("the image {}", fetched.name))),
             conditions.or(Some("its file has no `conditions` to say how it syncs and reads".into())),
             is_piped.then(|| "each client is a process behind a pipe, which costs speed".into()),
             (!self.spec.loopback()).then(|| "its packets pass through the harness's switch, which costs speed".into()),

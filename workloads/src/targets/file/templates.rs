@@ -2,7 +2,7 @@
 
 use super::http::spec::Http;
 use super::origin::Place;
-use super::spec::{Answerer, Client, Line, Peer, Spec};
+use super::spec::{Answerer, Client, Line, Peer, Role, Spec};
 use super::variables::Variables;
 use crate::support::own_program;
 use anyhow::Result;
@@ -11,6 +11,7 @@ use nemesis::Remote;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::Path;
 
 pub const BUILT_IN: [&str; 11] =
     ["name", "number", "address", "folder", "observer", "rejoining", "peers", "via", "pid", "here", "shardquake"];
@@ -56,6 +57,12 @@ pub fn environment(floats: Vec<(f64, String)>) -> Environment<'static> {
         }
     });
     environment
+}
+
+/// A template that gives this very text.
+pub fn literal(text: &str) -> String {
+    let has_markup = ["{{", "{%", "{#"].iter().any(|markup| text.contains(markup));
+    if has_markup { format!("{{{{ {} }}}}", serde_json::json!(text)) } else { text.into() }
 }
 
 /// What a template may name.
@@ -160,13 +167,24 @@ impl<'a> Templates<'a> {
         with(1) != with(2)
     }
 
-    /// All of a node's commands as one.
-    pub fn node_command(&self, commands: &[Line]) -> Result<Vec<String>> {
-        let mut lines = commands.iter().map(|line| self.words(line)).collect::<Result<Vec<_>>>()?;
-        Ok(match lines.len() {
-            1 => lines.remove(0),
-            _ => vec![self.render("{{ shardquake }}")?, "together".into(), serde_json::to_string(&lines)?],
-        })
+    /// What a node runs. In an image, each command follows the entry point.
+    pub fn node_lines(&self, role: &Role) -> Result<Vec<Vec<String>>> {
+        let entrypoint = role.entrypoint.iter().flatten();
+        role.commands
+            .iter()
+            .map(|line| entrypoint.clone().chain(line).map(|word| self.render(word)).collect())
+            .collect()
+    }
+
+    /// Whether the node has an image with this program, so that a command that starts with it runs in there.
+    pub fn image_has(&self, program: &str) -> bool {
+        let fetched = self.node.and_then(|node| self.spec.role(node).fetched.as_ref());
+        fetched.is_some_and(|fetched| fetched.container.has_program(program))
+    }
+
+    /// Whether the path leads into some node's folder.
+    pub fn is_node_data(&self, path: &Path) -> bool {
+        self.peers.iter().any(|node| path.starts_with(&node.folder))
     }
 
     /// The command that starts a client.

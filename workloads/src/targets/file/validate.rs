@@ -107,7 +107,8 @@ fn check_limits(role: &Role) -> Result<()> {
         "{}: it must be at least 0 and less than 1, as 0.01 is for 1%",
         role.at("max_clock_drift")
     );
-    ensure!(!role.commands.is_empty(), "{}: there must be a command", role.at("commands"));
+    ensure!(!role.commands.is_empty(), "{}: there must be a command in `commands`, or an `image`", role.at("commands"));
+    ensure!(!role.ready.is_missing(), "{}: there must be a command in `ready`", role.at("ready"));
     check_timeout(role.at("start_timeout"), role.start_timeout)?;
     check_timeout(role.at("setup_timeout"), role.setup_timeout)?;
     check_timeout(role.at("client.timeout"), role.client.as_ref().and_then(|client| client.timeout))
@@ -184,7 +185,12 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
             Question::Standing(answerer) => check_answerer(role, key, answerer, running, is_remote)?,
         }
     }
-    for (index, line) in role.commands.iter().enumerate() {
+    for (index, template) in role.aliases.iter().enumerate() {
+        let place = role.at(&format!("aliases.{index}"));
+        let alias = down.render_at(&place, template)?;
+        ensure!(alias.len() <= 253 && alias.split('.').all(is_plain_name), "{place}: {alias:?} is no host's name");
+    }
+    for (index, line) in role.commands.iter().enumerate().filter(|_| role.image.is_none()) {
         check_on_host(&format!("commands.{index}"), line, down)?;
     }
     for (name, template) in &role.env {
@@ -208,14 +214,24 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
     for (path, template) in &role.files {
         let place = role.at(&format!("files.{}", path.display()));
         let is_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
-        ensure!(is_inside, "{place}: the file is outside the node's folder");
+        ensure!(is_inside || role.image.is_some(), "{place}: the file is outside the node's folder");
         down.render_at(&place, template)?;
     }
     Ok(())
 }
 
+fn check_client_line(place: Place, line: &Line, templates: Templates, is_remote: bool) -> Result<()> {
+    let program = &templates.words_at(&place, line)?[0];
+    let is_out_of_reach = templates.image_has(program) && !is_installed(program);
+    ensure!(!is_out_of_reach, "{place}: a client runs on this machine, and {program} is only in the image");
+    check_local(place, line, templates, is_remote)
+}
+
 fn check_client(role: &Role, client: &Client, templates: Templates, is_remote: bool) -> Result<()> {
-    client.command.iter().try_for_each(|line| check_local(role.at("client.command"), line, templates, is_remote))?;
+    client
+        .command
+        .iter()
+        .try_for_each(|line| check_client_line(role.at("client.command"), line, templates, is_remote))?;
     if let Some(http) = &client.http {
         Language::new(&templates.scope()?).check(http, |key| role.at(&format!("client.http.{key}")))?;
     }
@@ -224,7 +240,7 @@ fn check_client(role: &Role, client: &Client, templates: Templates, is_remote: b
 
 fn check_answerer(role: &Role, key: &str, answerer: &Answerer, templates: Templates, is_remote: bool) -> Result<()> {
     match answerer {
-        Answerer::Client(line) => check_local(role.at(&format!("{key}.client")), line, templates, is_remote)?,
+        Answerer::Client(line) => check_client_line(role.at(&format!("{key}.client")), line, templates, is_remote)?,
         Answerer::Http(steps) => {
             let url = role.client.as_ref().and_then(|client| client.http.as_ref()).map_or("", |http| &http.url);
             Language::new(&templates.scope()?)
@@ -246,7 +262,7 @@ fn check_local(place: Place, line: &Line, templates: Templates, is_remote: bool)
 fn check_line(place: Place, line: &Line, templates: Templates) -> Result<()> {
     let program = &templates.words_at(&place, line)?[0];
     ensure!(
-        is_installed(program) || Path::new(program).starts_with(UNMADE_FOLDER),
+        is_installed(program) || templates.image_has(program) || Path::new(program).starts_with(UNMADE_FOLDER),
         "{place}: it runs {program}, which is not installed; a file beside this one is {{{{ here }}}}/NAME"
     );
     Ok(())

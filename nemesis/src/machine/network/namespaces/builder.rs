@@ -23,6 +23,8 @@ pub(super) enum Order {
     Switch,
     /// The network, UTS, IPC and mount namespaces of a new host with this name.
     Host(u8, String),
+    /// Another name by which every host knows this one.
+    Alias(u8, String),
     /// A TCP socket on a host.
     Socket { host: u8, is_ipv6: bool },
     /// Lets a host see what has come into this machine's temporary folders.
@@ -50,7 +52,8 @@ impl Made {
 }
 
 struct BuiltHost {
-    name: String,
+    /// Its own name comes first.
+    names: Vec<String>,
     /// In the order of [`NAMESPACES`].
     namespaces: [File; MOST_HANDLES],
     files: Files,
@@ -118,6 +121,10 @@ impl Builder {
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         match order {
             Order::Host(number, name) => self.add_host(number, name),
+            Order::Alias(number, name) => {
+                self.host(number)?.names.push(name);
+                self.list_hosts().map(|()| Made::default())
+            }
             Order::Switch => {
                 inside(&self.hub, || Ok(socket(AddressFamily::Packet, SockType::Raw, flags, SockProtocol::EthAll)?))
                     .map(Made::of)
@@ -148,10 +155,14 @@ impl Builder {
             start_kernel(number, &port, &self.hub)?;
             Ok((Files::mount(number, &name).context("cannot mount its own files")?, own_namespaces()?))
         })?;
-        self.hosts.push(BuiltHost { name, namespaces, files });
-        let names: Vec<&str> = self.hosts.iter().map(|host| &*host.name).collect();
-        self.hosts.iter().try_for_each(|host| host.files.list_hosts(&names))?;
+        self.hosts.push(BuiltHost { names: vec![name], namespaces, files });
+        self.list_hosts()?;
         self.hand_over(number, &port)
+    }
+
+    fn list_hosts(&self) -> Result<()> {
+        let names: Vec<&[String]> = self.hosts.iter().map(|host| &*host.names).collect();
+        self.hosts.iter().try_for_each(|host| host.files.list_hosts(&names))
     }
 
     fn boot(&mut self, number: u8) -> Result<Made> {

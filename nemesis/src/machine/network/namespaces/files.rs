@@ -102,11 +102,12 @@ impl Files {
 
     /// Writes its `/etc/hosts`, which has these hosts from the first on, and this machine's other entries.
     /// Call it from outside the host's mount namespace.
-    pub fn list_hosts(&self, names: &[&str]) -> Result<()> {
+    pub fn list_hosts(&self, names: &[&[String]]) -> Result<()> {
         let mut text = String::from("127.0.0.1 localhost\n");
-        for (number, name) in (1..).zip(names) {
-            text += &format!("{} {name}\n", Addresses::of(number).ipv4);
+        for (number, names) in (1..).zip(names) {
+            text += &format!("{} {}\n", Addresses::of(number).ipv4, names.join(" "));
         }
+        let names = names.concat();
         for line in fs::read_to_string("/etc/hosts").unwrap_or_default().lines() {
             let words = line.split('#').next().unwrap_or_default().split_whitespace();
             let kept: Vec<&str> =

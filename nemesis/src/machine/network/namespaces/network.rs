@@ -130,6 +130,11 @@ impl Host {
         self.place.as_ref().map_or(Ipv4Addr::LOCALHOST, |place| Addresses::of(place.number).ipv4)
     }
 
+    /// Has every host's `/etc/hosts` list this one under another name too.
+    pub fn add_alias(&self, name: &str) -> Result<()> {
+        self.place.iter().try_for_each(|place| place.maker.make(Order::Alias(place.number, name.into())).map(drop))
+    }
+
     /// Moves the calling thread to this host, for the sockets that it makes from now on. This works
     /// only after [`enter_sandbox`](crate::enter_sandbox), and [`Host::connect`] everywhere.
     pub fn enter(&self) -> io::Result<()> {

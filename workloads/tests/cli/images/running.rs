@@ -1,0 +1,158 @@
+//! Nodes that run in images, which are made like the official ones from this machine's programs.
+
+use super::build::{Image, Tar};
+use super::isolated;
+use super::registry::Registry;
+use crate::*;
+use serde_json::json;
+use std::fs;
+
+const LIGHT: &str = "--rate 50 --concurrency 4 --json";
+
+/// As in Docker's official images, it gives the data to the server's user and becomes that user.
+const ENTRY_POINT: &str = r#"#!/bin/sh
+set -e
+[ "${1#-}" = "$1" ] || set -- redis-server "$@"
+if [ "$(id -u)" = 0 ]; then
+    chown -R redis .
+    exec gosu redis "$0" "$@"
+fi
+exec "$@"
+"#;
+
+const REDIS: &str = r#"
+nodes = ["cache"]
+image = "./redis"
+commands = [["--protected-mode", "no", "--save", "", "--appendonly", "yes", "--appendfsync", "{{ sync }}", "--dir", "/var/data"]]
+client.command = ["{{ shardquake }}", "client", "redis-alone", "{{ address }}:6379"]
+workloads = ["append"]
+variables.sync = "always"
+"#;
+
+fn redis() -> Image {
+    let base = Tar::busybox().program("redis-server", "usr/bin/redis-server").program("gosu", "usr/bin/gosu");
+    let users = Tar::new().file("etc/passwd", "root:x:0:0::/root:/bin/sh\nredis:x:999:999::/home/redis:/bin/sh\n");
+    let own = Tar::new().folder("data", 999).symlink("var/data", "/data").file("usr/local/bin/enter", ENTRY_POINT);
+    let defaults = json!({
+        "Entrypoint": ["enter"], "Cmd": ["redis-server"], "Env": ["FLAVOUR=plain", "SIZE=small"],
+        "WorkingDir": "/data", "Volumes": {"/data": {}}, "ExposedPorts": {"6379/tcp": {}},
+    });
+    Image::new(defaults, [base, users, own])
+}
+
+#[track_caller]
+fn run(code: i32, folder: &Path, line: &str) -> Value {
+    serde_json::from_str(&exits(code, isolated(folder, &format!("{line} {LIGHT}")).output().unwrap()).0).unwrap()
+}
+
+fn write_plan(folder: &Path, steps: Value) {
+    fs::write(folder.join("plan.json"), json!({ "steps": steps }).to_string()).unwrap();
+}
+
+#[test]
+#[ignore = "needs busybox, gosu, redis-server and user namespaces"]
+fn a_power_cut_takes_what_was_not_synced_in_a_volume() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path();
+    redis().write_layout(&folder.join("redis"));
+    fs::write(folder.join("t.toml"), REDIS).unwrap();
+    let step = |fault| json!([{"at": 1.5, "lasts": 0.3, "fault": fault, "variant": "all"}]);
+    let line = "--target t.toml --plan plan.json --time-limit 3";
+
+    write_plan(folder, step("power"));
+    assert_eq!(run(0, folder, line)["faults"]["power"], 1);
+    let results = run(1, folder, &format!("{line} --set sync=no --out lost"));
+    assert!(has(&results, "lost-write") || has(&results, "stale-read"), "{results}");
+    assert_noted(&results, &format!("the image ./redis, whose id is {}", redis().config));
+    let kept = shardquake::nemesis::files_in(&folder.join("lost/data/cache"));
+    assert!(
+        !kept.is_empty() && kept.iter().all(|file| file.starts_with(folder.join("lost/data/cache/data"))),
+        "{kept:?}"
+    );
+
+    write_plan(folder, step("kill"));
+    assert_eq!(run(0, folder, &format!("{line} --set sync=no"))["faults"]["kill"], 1);
+    let cached = shardquake::nemesis::files_in(&folder.join("cache"));
+    assert!(cached.iter().all(|file| !file.to_string_lossy().contains("appendonly")), "{cached:?}");
+}
+
+#[test]
+#[ignore = "needs busybox, gosu, redis-server and user namespaces"]
+fn commands_see_the_image_and_their_own_node() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path();
+    redis().write_layout(&folder.join("redis"));
+    fs::create_dir(folder.join("conf")).unwrap();
+    fs::write(folder.join("conf/a.conf"), "copied\n").unwrap();
+    let look = r#"echo "$(id -u) $(pwd) $HOME $FLAVOUR $SIZE ${SHARDQUAKE_CACHE:-clean} $(hostname)" $(cat /etc/app/* /var/data/note)"#;
+    fs::write(folder.join("look.sh"), look).unwrap();
+    let target = r#"
+        image = "./redis"
+        env.SIZE = "large"
+        copy."/etc/app" = "conf"
+        files."/var/data/note" = "for-{{ name }}"
+
+        [role.db]
+        nodes = 1
+        aliases = ["{{ role }}.example"]
+        commands = [["--protected-mode", "no", "--save", ""]]
+        client.command = ["{{ shardquake }}", "client", "redis-alone", "{{ address }}:6379"]
+        setup = [["sh", "{{ here }}/look.sh"]]
+
+        [role.side]
+        nodes = 1
+        after = ["db"]
+        user = "root"
+        working_dir = "/new"
+        entrypoint = ["sh", "-c"]
+        commands = [["chown 5:5 /data && touch {{ folder }}/one && exec gosu redis sleep 999"], ["touch two; sleep 999"]]
+        ready = ["ls", "/one", "/new/two"]
+        setup = [["sh", "{{ here }}/look.sh"], ["sh", "-c", "echo PING | busybox nc db.example 6379"]]
+    "#;
+    fs::write(folder.join("t.toml"), target).unwrap();
+    run(0, folder, "--target t.toml --workload append --nemesis none --time-limit 1 --out run");
+    let log = |role| fs::read_to_string(folder.join(format!("run/nodes/setup.commands.{role}.log"))).unwrap();
+    assert!(log("db").contains("\n999 /data /home/redis plain large clean db1 copied for-db1\n"), "{}", log("db"));
+    assert!(log("side").contains("\n0 /new /root plain large clean side1 copied for-side1\n"), "{}", log("side"));
+    assert!(log("side").contains("+PONG"), "{}", log("side"));
+}
+
+#[test]
+#[ignore = "needs etcd and user namespaces"]
+fn a_compose_file_of_etcd_takes_every_fault() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path();
+    let image = Image::new(json!({"Cmd": ["/usr/local/bin/etcd"]}), [Tar::new().program("etcd", "usr/local/bin/etcd")]);
+    let registry = Registry::start(image);
+    let mut compose = format!("x-etcd: &etcd\n  image: {}\n  expose: [2379]\nservices:\n", registry.image());
+    for name in ["etcd1", "etcd2", "etcd3"] {
+        compose += &format!(
+            "  {name}:
+    <<: *etcd
+    volumes: ['{name}:/etcd-data']
+    command: >
+      etcd --name {name} --data-dir /etcd-data
+      --listen-client-urls http://0.0.0.0:2379 --advertise-client-urls http://{name}:2379
+      --listen-peer-urls http://0.0.0.0:2380 --initial-advertise-peer-urls http://{name}:2380
+      --initial-cluster etcd1=http://etcd1:2380,etcd2=http://etcd2:2380,etcd3=http://etcd3:2380
+"
+        );
+    }
+    fs::write(folder.join("compose.yml"), compose).unwrap();
+    exits(0, isolated(folder, "init test --from compose.yml").output().unwrap());
+    let client = r#"["{{ shardquake }}", "client", "etcd", "{{ address }}:2379""#;
+    let target = format!(
+        "base = 'test/target.toml'\n[role.etcd]\nclient.command = {client}]\nready = {client}, '--is', 'ready']"
+    );
+    fs::write(folder.join("t.toml"), target).unwrap();
+    write_plan(
+        folder,
+        json!([
+            {"at": 0.5, "lasts": 2, "fault": "clock", "variant": "jump"},
+            {"at": 0.5, "lasts": 2, "fault": "disk", "variant": "stall"},
+            {"at": 3, "lasts": 0.3, "fault": "power", "variant": "all"},
+        ]),
+    );
+    let results = run(0, folder, "--target t.toml --workload register --plan plan.json --time-limit 8");
+    assert_eq!(results["faults"], json!({"clock": 1, "disk": 1, "power": 1}), "{results}");
+}
