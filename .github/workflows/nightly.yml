@@ -65,5 +65,6 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - uses: ./.github/actions/setup
-      - run: .ci/install servers
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/install nightly
       - run: .ci/nightly tests

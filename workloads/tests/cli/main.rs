@@ -5,9 +5,13 @@ mod browser;
 mod cases;
 mod check;
 #[cfg(target_os = "linux")]
+mod clusters;
+#[cfg(target_os = "linux")]
 mod collections;
 #[cfg(target_os = "linux")]
 mod databases;
+#[cfg(target_os = "linux")]
+mod drivers;
 #[cfg(target_os = "linux")]
 mod durability;
 #[cfg(target_os = "linux")]
