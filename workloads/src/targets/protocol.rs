@@ -29,6 +29,7 @@ impl Call {
     }
 
     /// The answer of a client that is itself at fault, which makes the run unknown.
+    #[cfg(target_os = "linux")]
     pub fn give_up(&self, error: &anyhow::Error) -> Value {
         json!({"id": self.id, "type": "error", "error": format!("{error:#}")})
     }
