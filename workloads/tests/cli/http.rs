@@ -58,7 +58,7 @@ fn reply(status: u16, body: &str) -> String {
 
 #[test]
 fn only_a_rule_makes_a_reply_ok_or_fail_and_nothing_is_sent_twice() {
-    let step = json!({"request": "PUT /", "ok": "json.done", "fail": "status == 409", "info": "json.unsure"});
+    let step = json!({"request": "PUT /", "ok": "json.done", "fail": "status == 409 or json == false", "info": "json.unsure"});
     let cut_short = reply(200, r#"{"done": true} "#);
     for (reply, outcome) in [
         (&*reply(200, r#"{"done": true}"#), "ok"),
@@ -66,7 +66,9 @@ fn only_a_rule_makes_a_reply_ok_or_fail_and_nothing_is_sent_twice() {
         (&reply(409, r#"{"unsure": true}"#), "info"),
         (&reply(409, r#"{"done": true}"#), "error"),
         (&reply(200, "{}"), "info"),
+        (&reply(200, "false"), "fail"),
         (&reply(500, "oops"), "info"),
+        (&reply(500, ""), "info"),
         (&reply(307, ""), "info"),
         (cut_short.trim_end(), "info"),
         ("", "info"),
