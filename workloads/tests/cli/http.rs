@@ -58,7 +58,8 @@ fn reply(status: u16, body: &str) -> String {
 
 #[test]
 fn only_a_rule_makes_a_reply_ok_or_fail_and_nothing_is_sent_twice() {
-    let step = json!({"request": "PUT /", "ok": "json.done", "fail": "status == 409 or json == false", "info": "json.unsure"});
+    let step =
+        json!({"request": "PUT /", "ok": "json.done", "fail": "status == 409 or json == false", "info": "json.unsure"});
     let cut_short = reply(200, r#"{"done": true} "#);
     for (reply, outcome) in [
         (&*reply(200, r#"{"done": true}"#), "ok"),

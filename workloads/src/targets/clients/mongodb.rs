@@ -96,6 +96,11 @@ impl Connection for MongoDb {
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {
+        // A router's snapshot is only as new as what it last heard from a shard. Snapshot isolation allows that,
+        // but a snapshot from before the accounts were opened would look like a bank that has lost them.
+        if self.transaction == 0 && request.key.as_deref() == Some("bank") {
+            self.get("bank").await.context(Aborted)?;
+        }
         match database::perform(self, request).await? {
             Some(outcome) => Ok(outcome),
             None => store::perform(self, request).await,

@@ -18,9 +18,13 @@ impl Moves {
     pub async fn make(mut move_one: impl AsyncFnMut(&Moves) -> Result<()>) -> Result<()> {
         let moves = Moves { began: Instant::now() };
         moves.insist(async || move_one(&moves).await).await?;
-        while moves.began.elapsed() < KEEP_MOVING && move_one(&moves).await.is_ok() {
-            tokio::time::sleep(PAUSE).await;
-        }
+        let more = async {
+            while moves.began.elapsed() < KEEP_MOVING && move_one(&moves).await.is_ok() {
+                tokio::time::sleep(PAUSE).await;
+            }
+        };
+        // A later move that a fault holds up must not hide that the first was made.
+        _ = tokio::time::timeout_at((moves.began + PATIENCE).into(), more).await;
         Ok(())
     }
 

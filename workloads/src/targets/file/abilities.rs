@@ -27,7 +27,7 @@ impl Running {
     }
 
     async fn reconfigure(&self, node: &Peer) -> Result<()> {
-        let _turn = self.reconfiguring.lock().await;
+        let _turn = self.reconfiguring.try_lock().ok().context("the last one was still running")?;
         self.ask(self.spec.role(node).reconfigure.as_ref().context("there is no such fault")?, node, FAULT_TIMEOUT)
             .await
     }
