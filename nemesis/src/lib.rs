@@ -43,13 +43,17 @@ pub use machine::network::namespaces::Host;
 #[cfg(target_os = "linux")]
 pub use machine::network::namespaces::{Namespaces, enter_sandbox, is_in_sandbox};
 pub use machine::network::relay::Relay;
+pub use machine::probe::probe;
+pub use machine::process::attached::Streams;
 pub use machine::process::command::{ProcessGroup, is_installed, run_and_keep};
+pub use machine::process::follower::LogReader;
 pub use machine::process::node::HARNESS_FAILED;
 pub use machine::process::own_program::own_program;
 pub use machine::process::program::Program;
 pub use machine::process::stderr_tail::StderrTail;
 pub use machine::process::tree::{ProcessTree, die_with_us};
 pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes};
+pub use machine::requirement::{Requirement, Unmet};
 pub use machine::root::container::Container;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
 #[cfg(target_os = "linux")]

@@ -35,6 +35,7 @@ mod run;
 
 mod batch;
 mod bench;
+mod up;
 
 mod cli;
 

@@ -11,6 +11,6 @@ mod traffic;
 
 pub use doubt::{Doubt, DoubtKind};
 pub use event::{Event, EventKind};
-pub use note::{Ending, FaultEvent, FaultPhase, MachineLoad, Note, Notice, Observation};
+pub use note::{Ending, FaultEvent, FaultPhase, LogExcerpt, MachineLoad, Note, Notice, Observation};
 pub use request::{ClientError, Outcome, Request, Source};
 pub use traffic::{MessageCounts, Quantiles, Traffic};

@@ -92,6 +92,8 @@ pub enum Observation {
     Resend { of: u64 },
     /// A key stands for a file in the run's folder, which a MapReduce task writes.
     Output { key: String, job: String, task: String, file: String },
+    /// A node has logged a line that is worth a mark on the timeline. `time` is when, on the history's clock.
+    Logged { node: String, time: u64, line: String },
     /// A MapReduce worker was given a task.
     Attempt { worker: String, job: String, task: String, attempt: u32 },
     /// A MapReduce worker has reported on its task.
@@ -132,6 +134,8 @@ pub enum Notice {
     },
     /// These nodes broke an invariant that clients cannot see, which makes the run invalid.
     Violation { kind: String, explanation: String, nodes: Vec<String> },
+    /// A node has logged a line that marks an anomaly, which makes the run invalid.
+    LoggedAnomaly(LogExcerpt),
     /// Something other than the system failed, which makes the run unknown.
     Doubt {
         explanation: String,
@@ -140,6 +144,28 @@ pub enum Notice {
     },
     /// Something that a reader should know, and that changes no verdict.
     Remark { explanation: String },
+}
+
+/// A line of a node's log, with those around it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogExcerpt {
+    /// The node's name.
+    pub node: String,
+    /// When the line was written, on the history's clock.
+    pub time: u64,
+    /// The lines before it, the oldest first.
+    pub before: Vec<String>,
+    /// The line itself.
+    pub line: String,
+    /// The lines after it.
+    pub after: Vec<String>,
+}
+
+impl LogExcerpt {
+    /// The anomaly in words.
+    pub fn explanation(&self) -> String {
+        format!("{} logged at {:.2} s: {}", self.node, self.time as f64 / 1e9, self.line)
+    }
 }
 
 /// Why the load ended.

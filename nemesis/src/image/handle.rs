@@ -93,6 +93,8 @@ impl Image {
         container: Container,
         copies: BTreeMap<PathBuf, PathBuf>,
     ) -> Result<()> {
+        #[cfg(target_os = "linux")]
+        Container::check_support()?;
         let volumes = self.defaults.volumes.iter().flat_map(BTreeMap::keys).map(PathBuf::from).collect();
         let files = ImageFiles { tree: self.tree.clone(), volumes, working_dir: container.working_dir.clone(), copies };
         let mut container = Container { root: machine.folder().into(), ..container };

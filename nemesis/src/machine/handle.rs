@@ -4,6 +4,7 @@ use super::calls::{Backend, Call, Equipment};
 use super::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
 use super::local::Local;
 use super::network::namespaces::Host;
+use super::process::attached::{Streams, run_attached};
 use super::process::program::Program;
 use super::root::container::Container;
 use super::root::files::ImageFiles;
@@ -15,6 +16,7 @@ use serde::de::DeserializeOwned;
 use std::cell::{Cell, RefCell};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -134,6 +136,16 @@ impl Machine {
         self.backend().run(program, timeout).await
     }
 
+    /// Runs a user's command beside the node, with these streams. What it has started ends when it does, or when the
+    /// future is dropped.
+    pub async fn run_attached(&self, program: Program, streams: Streams) -> Result<ExitStatus> {
+        let command = match &self.0.place {
+            Place::Local(local) => local.command(&program),
+            Place::Remote(remote) => remote.login(&program, streams.is_new_terminal)?,
+        };
+        run_attached(command, program.container, streams).await
+    }
+
     /// Whether it has this file, or a program of this name in its `PATH`.
     pub async fn is_installed(&self, program: &str) -> Result<bool> {
         self.call(Call::IsInstalled(program.into())).await
@@ -244,7 +256,7 @@ impl Machine {
     /// What its drive has noticed so far.
     pub async fn drive_report(&self) -> Result<DriveReport> {
         let mut report: DriveReport = self.call(Call::DriveReport).await?;
-        report.remarks.extend(self.remote().and_then(Remote::remark));
+        report.remarks.extend(self.remote().into_iter().flat_map(Remote::remarks));
         Ok(report)
     }
 }

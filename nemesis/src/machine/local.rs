@@ -57,7 +57,7 @@ impl Local {
         Local { host, folder, address, node, background, devices }
     }
 
-    fn command(&self, program: &Program) -> Command {
+    pub fn command(&self, program: &Program) -> Command {
         let mut command = program.command();
         self.host.place(command.current_dir(&self.folder));
         command
@@ -95,7 +95,6 @@ impl Devices {
     fn provision(&mut self, folder: &Path, equipment: Equipment) -> Result<()> {
         fs::create_dir_all(folder.join(&equipment.data))?;
         if equipment.has_drive {
-            ensure!(Drive::is_supported(), "power and disk need Linux 5.5 or later, on x86-64 or 64-bit Arm");
             self.drive = Some(match equipment.filesystem {
                 Some(filesystem) => Drive::new(folder, &folder.with_added_extension("durable"), filesystem)?,
                 None => Drive::without_power_loss(&folder.join(&equipment.data))?,

@@ -4,6 +4,7 @@
 //! `clock`, its `root` if it has an image, and a host on a `network`. `ssh` carries the same calls to an agent, which has
 //! `local` answer them there.
 //! `processes` keeps the machines of one run, and decides when a node is restarted and when it has crashed.
+//! `requirement` lists what all this needs of the kernel, and `probe` tries it.
 
 pub(crate) mod calls;
 pub(crate) mod clock;
@@ -14,8 +15,11 @@ pub(crate) mod drive;
 pub(crate) mod handle;
 pub(crate) mod local;
 pub(crate) mod network;
+#[cfg_attr(not(target_os = "linux"), path = "no_probe.rs")]
+pub(crate) mod probe;
 pub(crate) mod process;
 pub(crate) mod processes;
+pub(crate) mod requirement;
 pub(crate) mod root;
 #[cfg(target_os = "linux")]
 mod seccomp;

@@ -1,15 +1,16 @@
 //! Stands in for the drive where there can be none, so that the rest compiles.
 
 use super::disk::{DiskError, Filesystem, Loss};
-use anyhow::{Result, bail};
+use super::requirement::{Requirement, Unmet};
+use anyhow::{Result, anyhow};
 use std::convert::Infallible;
 use std::path::Path;
 
 pub struct Drive(Infallible);
 
 impl Drive {
-    pub fn is_supported() -> bool {
-        false
+    pub fn check_support() -> Result<(), Unmet> {
+        Err(Requirement::Seccomp.unmet(anyhow!("this is {}", std::env::consts::OS)))
     }
 
     pub fn new(folder: &Path, _keep: &Path, _: Filesystem) -> Result<Drive> {
@@ -17,7 +18,7 @@ impl Drive {
     }
 
     pub fn without_power_loss(_: &Path) -> Result<Drive> {
-        bail!("a disk that can fail needs Linux")
+        Err(Drive::check_support().unwrap_err().into())
     }
 
     pub fn sync(&self) {}

@@ -2,6 +2,7 @@
 
 use super::calls::{Backend, Control, Down};
 use super::handle::Machine;
+use super::process::follower::{Follower, LogReader};
 use super::process::logs;
 use super::process::program::Program;
 use super::process::tree::CannotRun;
@@ -11,6 +12,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fs, io};
 
@@ -25,6 +27,7 @@ struct Process {
     machine: Machine,
     program: Box<dyn Fn() -> io::Result<Program>>,
     holds: Holds,
+    follower: Option<Follower>,
 }
 
 /// What faults and failures have done to a node.
@@ -65,6 +68,8 @@ pub struct HarnessFailure {
 struct Table {
     logs: PathBuf,
     processes: RefCell<BTreeMap<String, Process>>,
+    /// The readers of the nodes that have yet to start.
+    followers: RefCell<BTreeMap<String, Follower>>,
     crashes: RefCell<Vec<Crash>>,
     failures: RefCell<Vec<HarnessFailure>>,
     has_failed: Cell<bool>,
@@ -80,7 +85,7 @@ impl Process {
     }
 
     fn start(&self, log: &Path) -> Result<()> {
-        self.backend().start((self.program)()?, log)?;
+        self.backend().start(Program { follower: self.follower.clone(), ..(self.program)()? }, log)?;
         if self.holds.pauses > 0 {
             self.backend().control(Control::Pause);
         }
@@ -89,6 +94,10 @@ impl Process {
 
     fn may_exit(&self) -> bool {
         self.holds.allowances > 0 || self.holds.exits_before_damage.is_some()
+    }
+
+    fn tell_follower(&self) {
+        self.follower.iter().for_each(|follower| follower.set_may_exit(self.may_exit()));
     }
 
     fn is_due_to_restart(&self) -> bool {
@@ -114,8 +123,8 @@ impl Processes {
     /// Each node's output is appended to `<name>.log` in `logs`.
     pub fn new(logs: &Path) -> Result<Processes> {
         fs::create_dir_all(logs).with_context(|| format!("cannot create {}", logs.display()))?;
-        let (processes, crashes, failures, has_failed) = Default::default();
-        Ok(Processes(Rc::new(Table { logs: logs.into(), processes, crashes, failures, has_failed })))
+        let (processes, followers, crashes, failures, has_failed) = Default::default();
+        Ok(Processes(Rc::new(Table { logs: logs.into(), processes, followers, crashes, failures, has_failed })))
     }
 
     fn log(&self, name: &str) -> PathBuf {
@@ -125,6 +134,11 @@ impl Processes {
     /// The last lines that a node wrote.
     pub fn log_tail(&self, name: &str, lines: usize) -> String {
         logs::tail(&self.log(name), lines)
+    }
+
+    /// Has the reader get every line that a node writes. Call it before the node is started.
+    pub fn follow_log(&self, name: &str, reader: Arc<dyn LogReader>) {
+        self.0.followers.borrow_mut().insert(name.into(), Follower::new(reader));
     }
 
     /// Rotates the folder's logs that have grown past 8 MiB, including the clients'. Call it often, and say whether
@@ -141,7 +155,9 @@ impl Processes {
     /// starts, including daemons.
     pub fn start(&self, machine: &Machine, program: impl Fn() -> io::Result<Program> + 'static) -> Result<()> {
         let name = machine.name();
-        let process = Process { machine: machine.clone(), program: Box::new(program), holds: Holds::default() };
+        let follower = self.0.followers.borrow_mut().remove(name);
+        let process =
+            Process { machine: machine.clone(), program: Box::new(program), holds: Holds::default(), follower };
         process.start(&self.log(name)).inspect_err(|error| {
             if !error.is::<CannotRun>() {
                 self.note_failure(name, format!("could not be started: {error:#}"));
@@ -164,8 +180,13 @@ impl Processes {
         self.notice_exits();
         let processes = self.0.processes.take();
         processes.values().for_each(|process| process.backend().control(Control::Pause));
+        let followed = processes.values().filter(|process| process.follower.is_some());
+        let followed_hosts: Vec<&Remote> = followed.filter_map(|process| process.machine.remote()).collect();
+        // No node may see another die, and log that as an anomaly.
+        followed_hosts.iter().for_each(|host| host.wait_for_orders());
         // Every host is told before any is waited for, so that they clean up at the same time.
         processes.values().for_each(|process| _ = process.retire());
+        followed_hosts.iter().for_each(|host| host.wait_for_log());
     }
 
     fn note_if_not_killed(&self, name: &str, outcome: Result<()>) {
@@ -250,6 +271,7 @@ impl Processes {
         self.notice_exits();
         let before = self.with(name, |process| {
             process.holds.allowances += 1;
+            process.tell_follower();
             process.holds.allowed_exits
         });
         AllowedExits { processes: self.clone(), name: name.into(), before: before.unwrap_or(0) }
@@ -258,7 +280,10 @@ impl Processes {
     /// Says whether a node's files have been changed behind its back. No exit of a damaged node is a crash.
     pub fn mark_damaged(&self, name: &str, is_damaged: bool) {
         self.notice_exits();
-        self.with(name, |Process { holds, .. }| holds.exits_before_damage = is_damaged.then_some(holds.allowed_exits));
+        self.with(name, |process| {
+            process.holds.exits_before_damage = is_damaged.then_some(process.holds.allowed_exits);
+            process.tell_follower();
+        });
     }
 
     /// How often a node has stopped itself since its files were damaged. `None` if they are not.
@@ -367,6 +392,9 @@ impl AllowedExits {
 impl Drop for AllowedExits {
     fn drop(&mut self) {
         self.processes.notice_exits();
-        self.processes.with(&self.name, |process| process.holds.allowances -= 1);
+        self.processes.with(&self.name, |process| {
+            process.holds.allowances -= 1;
+            process.tell_follower();
+        });
     }
 }

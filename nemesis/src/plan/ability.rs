@@ -38,30 +38,31 @@ impl Ability {
     /// Whether the machines can provide it. A real host answers for its own kernel when it is set up.
     pub fn is_supported(self, is_on_real_hosts: bool) -> bool {
         match self {
-            Ability::Power | Ability::DiskErrors => is_on_real_hosts || Drive::is_supported(),
-            Ability::Clocks => Clock::is_supported(),
+            Ability::Power | Ability::DiskErrors => is_on_real_hosts || Drive::check_support().is_ok(),
+            Ability::Clocks => Clock::check_support().is_ok(),
             _ => true,
         }
     }
 
     /// Why a target that lists `abilities` cannot take a fault with these `needs`. `None` if it can.
-    pub fn refusal(needs: &[Ability], abilities: &[Ability]) -> Option<&'static str> {
+    pub fn refusal(needs: &[Ability], abilities: &[Ability]) -> Option<String> {
         let listed_as = |need: Ability| if need == Ability::Packets { Ability::Network } else { need };
-        Some(match needs.iter().find(|&&need| !abilities.contains(&listed_as(need)))? {
+        let reason = match needs.iter().find(|&&need| !abilities.contains(&listed_as(need)))? {
             Ability::Network | Ability::Packets => "its packets do not pass through the run's network",
             Ability::Processes => "its nodes are not started by the run",
-            Ability::Power | Ability::DiskErrors if !Drive::is_supported() => {
-                "a disk that can fail needs Linux 5.5 or later, on x86-64 or 64-bit Arm"
+            Ability::Power | Ability::DiskErrors if let Err(unmet) = Drive::check_support() => {
+                return Some(unmet.to_string());
             }
             Ability::Power => "it makes no promise about what outlives a power cut",
             Ability::DiskErrors => "it makes no promise about disks that fail",
             Ability::DataFiles => "it makes no promise about damaged files",
-            Ability::Clocks if !Clock::is_supported() => "a clock of a node's own needs Linux 5.5 or later, on x86-64",
+            Ability::Clocks if let Err(unmet) = Clock::check_support() => return Some(unmet.to_string()),
             Ability::Clocks => "it makes no promise about clocks that are wrong",
             Ability::Snapshots => "it cannot be told to take a snapshot",
             Ability::Shards => "it has no shards",
             Ability::Members | Ability::Rejoin => "it does not say how to change its members",
             Ability::Failpoints => "it has no failpoints that the run can reach",
-        })
+        };
+        Some(reason.into())
     }
 }

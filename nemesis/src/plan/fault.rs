@@ -67,6 +67,21 @@ impl Variant {
         }
     }
 
+    /// What a plan calls it.
+    pub const fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// How many seconds it takes, if it is no state that could be held for any time.
+    pub fn own_length(&self) -> Option<f64> {
+        (self.is_brief || self.most_seconds == 0.0).then_some(self.most_seconds)
+    }
+
+    /// Whether it makes sense for a system with or without shards.
+    pub const fn suits(&self, is_sharded: bool) -> bool {
+        is_sharded || !self.needs_shards
+    }
+
     /// It exposes a class of bug that little else does, so it comes in every round of the plan.
     /// Unless it is mild, it also waits for earlier faults to end, to have a working system to aim at.
     pub const fn always_planned(self) -> Variant {

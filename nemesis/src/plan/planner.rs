@@ -98,7 +98,7 @@ impl<'a> Planner<'a> {
         let sharded = self.planning.sharded;
         let is_possible = |variant: &Variant| {
             let has_company = variant.only_with.is_none_or(|other| faults.iter().any(|fault| fault.name() == other));
-            has_company && (sharded || !variant.needs_shards)
+            has_company && variant.suits(sharded)
         };
         let rotation = |fault: &&'a dyn Fault| {
             let possible = fault.variants().into_iter().filter(is_possible);

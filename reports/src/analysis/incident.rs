@@ -5,7 +5,7 @@ use super::fault::Fault;
 use super::recording::Recording;
 use super::timeline::{Placed, Timeline};
 use checker::Anomaly;
-use checker::events::Observation;
+use checker::events::{LogExcerpt, Observation};
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
@@ -78,13 +78,15 @@ pub struct Incident<'a> {
     pub groups: BTreeSet<u32>,
     pub shard: Option<u32>,
     pub work: Option<Work<'a>>,
+    /// The part of a log that shows it.
+    pub excerpt: Option<&'a LogExcerpt>,
 }
 
 impl<'a> Incident<'a> {
     /// An incident of which only the time is known.
     pub fn between(recording: &'a Recording, from: u64, to: u64) -> Incident<'a> {
         let (ops, nodes, groups) = Default::default();
-        Incident { recording, from, to, ops, showed: None, nodes, groups, shard: None, work: None }
+        Incident { recording, from, to, ops, showed: None, nodes, groups, shard: None, work: None, excerpt: None }
     }
 
     /// What the anomaly at this place in the list involves.
@@ -122,6 +124,7 @@ impl<'a> Incident<'a> {
         Incident {
             showed: Some(finding.time..=finding.time),
             nodes: finding.nodes.iter().map(String::as_str).collect(),
+            excerpt: finding.excerpt.as_ref(),
             ..Incident::between(recording, from, finding.time)
         }
     }

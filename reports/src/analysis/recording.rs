@@ -5,7 +5,7 @@ use super::jepsen_faults;
 use super::timings::Timings;
 use super::topology::Topology;
 use anyhow::Result;
-use checker::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
+use checker::events::{Event, EventKind, FaultEvent, FaultPhase, LogExcerpt, Note, Notice, Observation};
 use checker::{History, Report};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -23,7 +23,7 @@ pub const SURROUNDED_FINDINGS: usize = 10;
 pub struct Recording {
     /// Empty unless the recording is `timed`.
     pub(crate) timings: Timings,
-    /// The observations about tasks and resent writes, each with its time.
+    /// The observations about tasks, resent writes and logged lines, each with its time.
     pub(crate) observations: Vec<(u64, Observation)>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
@@ -47,6 +47,8 @@ pub struct Finding {
     pub explanation: String,
     /// The nodes at fault, if they are known.
     pub nodes: Vec<String>,
+    /// The part of a log that shows it.
+    pub excerpt: Option<LogExcerpt>,
 }
 
 impl Recording {
@@ -108,13 +110,27 @@ impl Recording {
 
     fn note(&mut self, position: usize, time: u64, note: &Note) {
         let mut found = |explanation: &String, nodes: &[String]| {
-            self.findings.push(Finding { position, time, explanation: explanation.clone(), nodes: nodes.into() })
+            self.findings.push(Finding {
+                position,
+                time,
+                explanation: explanation.clone(),
+                nodes: nodes.into(),
+                excerpt: None,
+            })
         };
         match note {
             Note::Notice(Notice::Crash { explanation, node }) => found(explanation, node.as_slice()),
             Note::Notice(Notice::NoProgress { explanation, nodes } | Notice::Violation { explanation, nodes, .. }) => {
                 found(explanation, nodes)
             }
+            Note::Notice(Notice::LoggedAnomaly(excerpt)) => self.findings.push(Finding {
+                position,
+                time: excerpt.time,
+                explanation: excerpt.explanation(),
+                nodes: vec![excerpt.node.clone()],
+                excerpt: Some(excerpt.clone()),
+            }),
+            Note::Observation(seen @ Observation::Logged { .. }) => self.observations.push((time, seen.clone())),
             Note::Notice(Notice::LoadStart {}) => self.load_start = Some(time),
             Note::Notice(Notice::LoadEnd { .. } | Notice::Healed {}) => self.load_end = self.load_end.or(Some(time)),
             Note::Notice(Notice::Rotation {}) => self.rotation = self.rotation.or(Some(time)),

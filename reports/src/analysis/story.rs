@@ -40,7 +40,7 @@ impl<'a> Story<'a> {
 
         let mut events: Vec<_> = faults.map(|fault| (fault.start, StoryEvent::Fault(fault))).collect();
         events.extend(incident.ops.iter().map(|&op| (op.start, StoryEvent::Operation(op))));
-        let seen = owners_and_leaders(incident).into_iter().chain(resends_and_attempts(incident));
+        let seen = owners_and_leaders(incident).into_iter().chain(other_observations(incident));
         events.extend(seen.map(|(time, words)| (time, StoryEvent::Seen(words))));
         events.sort_by_key(|&(time, _)| time);
         Story { events, other_faults: others.into_iter().filter(is_meanwhile).count() }
@@ -61,13 +61,18 @@ fn owners_and_leaders(incident: &Incident) -> Vec<(u64, String)> {
     seen
 }
 
-fn resends_and_attempts(incident: &Incident) -> Vec<(u64, String)> {
+fn other_observations(incident: &Incident) -> Vec<(u64, String)> {
     let mut seen = Vec::new();
     let mut working = BTreeSet::new();
     for &(time, ref observation) in &incident.recording.observations {
         match observation {
             Observation::Resend { of } if time <= incident.to && incident.ops.iter().any(|op| op.index() == *of) => {
                 seen.push((time, format!("#{of} is sent again, as a late copy")));
+            }
+            Observation::Logged { node, time, line }
+                if (incident.from..=incident.to).contains(time) && incident.nodes.contains(&&**node) =>
+            {
+                seen.push((*time, format!("{node} logs: {line}")));
             }
             Observation::Attempt { worker, job, task, attempt } => {
                 working.remove(worker);

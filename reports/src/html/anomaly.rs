@@ -69,6 +69,13 @@ fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
                 @else { (sentence(card)) }
             }
             p { span.faint { (when_and_where(context, card)) } " " (jump(context, card)) }
+            @if let Some(excerpt) = card.incident.excerpt {
+                pre {
+                    @for line in &excerpt.before { "  " (line) "\n" }
+                    span.culprit { "✗ " (excerpt.line) } "\n"
+                    @for line in &excerpt.after { "  " (line) "\n" }
+                }
+            }
             @if is_cycle { (cycle::draw(card)) }
             @if (1..=MOST_ON_TIME_AXIS).contains(&card.incident.ops.len()) { (diagram::draw(context, card)) }
             @if !card.anomaly.states.is_empty() {

@@ -1,4 +1,4 @@
-//! What the timeline shows above the clients: anomalies, faults, leaders, owners and workers.
+//! What the timeline shows above the clients: anomalies, faults, leaders, owners, workers and logged lines.
 
 use super::context::{Context, LISTED, anchor};
 use crate::analysis::recording::Recording;
@@ -153,6 +153,17 @@ fn workers(recording: &Recording) -> impl Iterator<Item = Lane> {
     lanes.into_iter().map(|(worker, spans)| Lane { name: format!("worker {worker}"), kind: "state", spans })
 }
 
+fn logs(recording: &Recording) -> impl Iterator<Item = Lane> {
+    let mut lanes = BTreeMap::<&str, Vec<Span>>::new();
+    for (_, seen) in &recording.observations {
+        if let Observation::Logged { node, time, line } = seen {
+            let (at, detail) = (time / 1000, format!("{node} logged: {line}"));
+            lanes.entry(node).or_default().push(Span { start: at, end: at, detail, ..Span::default() });
+        }
+    }
+    lanes.into_iter().map(|(node, spans)| Lane { name: format!("{node} log"), kind: "event", spans })
+}
+
 /// Keeps the spans that lie nearest to the operations at these times, and gives how many are gone.
 fn thin(lanes: &mut [Lane], times: &[u64]) -> usize {
     let distance = |span: &Span| {
@@ -191,7 +202,7 @@ pub(super) struct Lanes {
 pub(super) fn lanes(context: &Context, chosen: &[usize]) -> Lanes {
     let recording = context.recording;
     let mut lanes = faults(recording);
-    lanes.extend(leaders(recording).chain(owners(recording)).chain(workers(recording)));
+    lanes.extend(leaders(recording).chain(owners(recording)).chain(workers(recording)).chain(logs(recording)));
     let mut times: Vec<u64> = chosen.iter().map(|&position| context.timeline.ops[position].start / 1000).collect();
     times.sort_unstable();
     let left_out = thin(&mut lanes, &times);

@@ -19,6 +19,7 @@ pub(super) fn meaning(kind: &str) -> &'static str {
         "shard-served-twice" | "shard-served-unowned" => "A shard was served where it should not have been",
         "shard-changed-in-move" | "shard-dropped" => "A shard did not come through a move whole",
         "crash" => "A node exited without being told to",
+        "logged-anomaly" => "A node logged a line that marks an anomaly",
         "no-progress" => "The system stopped serving although it had all that it needed",
         "impossible-read" | "impossible-operation" => "No order of the operations allows this answer",
         "lost-element" => "An element that was added is missing afterwards",

@@ -4,6 +4,7 @@ use super::endpoint::Endpoint;
 use super::session::{Seat, Session};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use nemesis::Program;
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::Instant;
@@ -49,6 +50,11 @@ pub trait Cluster: nemesis::System {
     /// Waits, after the last healing, until the final reads can be made, or says what is stuck.
     async fn settle(&self, _deadline: Instant) -> Result<(), String> {
         Ok(())
+    }
+
+    /// A user's command as it is to run on a node's machine, with the environment that the node has.
+    fn program_on(&self, _node: &str, words: &[String]) -> Program {
+        Program::new(words)
     }
 
     /// For benchmarks of the built-in targets: how another process can open sessions.

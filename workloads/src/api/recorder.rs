@@ -18,7 +18,7 @@ pub struct SoFar {
     pub latest_fault: String,
     pub has_doubts: bool,
     pub has_broken_client: bool,
-    /// A node has crashed, or the system has stood still.
+    /// A node has crashed or logged an anomaly, or the system has stood still.
     pub has_findings: bool,
     pub has_violations: bool,
 }
@@ -33,7 +33,9 @@ impl SoFar {
                 self.has_broken_client |= source.client_error == Some(ClientError::Malformed);
             }
             EventKind::Note(Note::Notice(Notice::Doubt { .. })) => self.has_doubts = true,
-            EventKind::Note(Note::Notice(Notice::Crash { .. } | Notice::NoProgress { .. })) => self.has_findings = true,
+            EventKind::Note(Note::Notice(
+                Notice::Crash { .. } | Notice::NoProgress { .. } | Notice::LoggedAnomaly(_),
+            )) => self.has_findings = true,
             EventKind::Note(Note::Notice(Notice::Violation { .. })) => self.has_violations = true,
             EventKind::Note(Note::Fault(FaultEvent {
                 phase: FaultPhase::Start { summary, .. } | FaultPhase::Continue { summary, .. },

@@ -1,6 +1,7 @@
 //! What a run gives a target to run on.
 
 use super::hosts::Hosts;
+use super::log_watch::{LogPatterns, LogWatch};
 use super::recorder::Recorder;
 use crate::support::load::{Gauge, Reading};
 use anyhow::{Result, anyhow, bail};
@@ -8,9 +9,12 @@ use futures_util::future::try_join_all;
 use nemesis::{Ability, Equipment, Filesystem, Host, Links, Machine, Processes, Program};
 use reports::events::{Note, Notice};
 use reports::{DoubtKind, Settings};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -44,6 +48,7 @@ pub struct Site {
     pub(crate) recorder: Recorder,
     pub(crate) gauge: Gauge,
     pub(crate) failovers: nemesis::Failovers,
+    log_watches: Rc<RefCell<Vec<Arc<LogWatch>>>>,
 }
 
 impl Site {
@@ -67,6 +72,7 @@ impl Site {
             recorder: Recorder::create(history, started)?,
             gauge: Gauge::default(),
             failovers: nemesis::Failovers::default(),
+            log_watches: Rc::default(),
         })
     }
 
@@ -200,8 +206,29 @@ impl Site {
         }
     }
 
+    /// Has the lines of a node's log that match go into the history. Call it before the node is started.
+    pub(crate) fn watch_log(&self, node: &str, patterns: LogPatterns) {
+        if !self.is_benchmark() && !patterns.is_empty() {
+            let watch = Arc::new(LogWatch::new(node, patterns));
+            self.processes.follow_log(node, watch.clone());
+            self.log_watches.borrow_mut().push(watch);
+        }
+    }
+
+    /// Ends every node, and notes what they have shown up to their last moment.
+    pub(crate) fn stop_nodes(&self) {
+        self.processes.retire_all();
+        self.log_watches.borrow().iter().for_each(|watch| watch.close());
+        self.note_crashes();
+    }
+
+    /// Notes the crashes, the harness's failures and the matching lines of the logs since the last call.
     pub(crate) fn note_crashes(&self) {
-        for crash in self.processes.crashes() {
+        let crashes = self.processes.crashes();
+        for watch in self.log_watches.borrow().iter() {
+            watch.take_notes(|moment| self.recorder.time_of(moment)).into_iter().for_each(|note| self.note(note));
+        }
+        for crash in crashes {
             let explanation = format!("{} ended unasked, with {}", crash.node, crash.cause);
             self.note(Notice::Crash { explanation, node: Some(crash.node) });
         }

@@ -238,15 +238,17 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
 
 /// For a history of ours that is judged by its operations alone.
 fn unjudged_finding(judged: &Judged) -> Result<Option<String>, checker::Error> {
-    let notes = judged.annotations(|f| matches!(f, "crash" | "no-progress" | "violation"))?;
-    Ok(notes.into_iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value) {
+    let notes = judged.annotations(|f| matches!(f, "crash" | "no-progress" | "violation" | "logged-anomaly"))?;
+    let finding = notes.into_iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value) {
         Note::Notice(
             Notice::Crash { explanation, .. }
             | Notice::NoProgress { explanation, .. }
             | Notice::Violation { explanation, .. },
-        ) => Some(format!("this judges only the operations; the run itself is invalid: {explanation}")),
+        ) => Some(explanation),
+        Note::Notice(Notice::LoggedAnomaly(excerpt)) => Some(excerpt.explanation()),
         _ => None,
-    }))
+    });
+    Ok(finding.map(|explanation| format!("this judges only the operations; the run itself is invalid: {explanation}")))
 }
 
 /// One of our own runs has crashes, stalls and doubts that its operations do not show.

@@ -1,11 +1,11 @@
 //! Reads the command line, and hands it to a subcommand.
 
 use super::helpers::Helper;
-use super::{check, init, maelstrom, one_run};
+use super::{check, doctor, init, maelstrom, one_run};
 use crate::describe::Suite;
 use crate::support::exit::{self, Exit};
 use crate::support::{own_program, terminal};
-use crate::{batch, bench};
+use crate::{batch, bench, up};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use std::panic::AssertUnwindSafe;
@@ -18,6 +18,7 @@ Examples:
   shardquake --nemesis all --plant stale-read     see what a failure looks like
   shardquake shrink runs/latest                   find the faults that it needs
   shardquake init my-test                         start testing a system of your own
+  shardquake up --target etcd                     start a cluster to try things on
   shardquake check store/latest --model cas-register
   shardquake --target etcd --nemesis partition,kill
   shardquake maelstrom test -w echo --bin ./echo.py --node-count 1 --time-limit 10
@@ -47,6 +48,12 @@ enum Command {
         #[arg(long, value_name = "COMPOSE_FILE")]
         from: Option<PathBuf>,
     },
+    /// Try what this machine allows, and say how to fix what it does not
+    Doctor(doctor::Args),
+    /// Start a target's cluster and leave it running, for `cluster` to act on
+    Up(Box<up::Args>),
+    /// Act on the cluster that `up` runs: a shell, an operation, a fault
+    Cluster(up::ClusterArgs),
     /// Judge a history: a file, `-`, or a run folder of Shardquake's, Jepsen's or Maelstrom's
     Check(check::Args),
     /// Run a program that was written for Maelstrom
@@ -84,6 +91,9 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         None => one_run::main(cli.run, suite),
         Some(Command::Init { dir, from: None }) => init::main(&dir),
         Some(Command::Init { dir, from: Some(file) }) => init::from_compose(&dir, &file),
+        Some(Command::Doctor(args)) => doctor::main(args),
+        Some(Command::Up(args)) => up::main(*args, suite),
+        Some(Command::Cluster(args)) => up::control(args),
         Some(Command::Check(args)) => check::main(args, suite),
         Some(Command::Maelstrom(command)) => maelstrom::main(*command, suite),
         Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),

@@ -6,7 +6,7 @@ use nemesis::{Miss, Progress, Scene, ScheduledStep};
 use reports::events::{FaultEvent, FaultPhase, Notice};
 
 /// `hosts` are those of the clients.
-pub(super) fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
+pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
     // Replies are cut for most of each round, which on the only host would leave no service to test.
     let (spared, clients) = hosts.split_at(usize::from(hosts.len() == 1));
     let mut scene = Scene::new(run.cluster, &run.site.processes, &run.site.links, clients, run.stop);
@@ -48,7 +48,7 @@ fn missed_failover(fault: String, Miss { names_leader, waited }: Miss) -> Notice
     Notice::Remark { explanation }
 }
 
-fn fault_event(number: usize, step: &ScheduledStep, progress: Progress) -> FaultEvent {
+pub fn fault_event(number: usize, step: &ScheduledStep, progress: Progress) -> FaultEvent {
     let variant = step.variant.clone();
     let phase = match progress {
         Progress::Started { summary, nodes } => FaultPhase::Start { variant, summary, nodes },

@@ -14,6 +14,7 @@ mod worker;
 
 pub use analysis::{AnalyzedRun, EventSummary, check_and_summarise, reopen};
 pub use checking::{CheckProgress, recorded_checker, unwinding, with_progress};
+pub use faults::{fault_event, scene};
 pub use folders::{empty_folder, link_as_latest, unlinked_folder};
 pub use perform::{Invocation, perform};
 pub use test::{Part, Test};

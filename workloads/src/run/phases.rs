@@ -89,8 +89,7 @@ pub async fn run_all(
         outcome = phases.go_through(load) => outcome,
         failure = housekeeping => failure,
     };
-    site.processes.retire_all();
-    site.note_crashes();
+    site.stop_nodes();
     line.finish_and_clear();
     outcome.and(site.recorder.flush())
 }

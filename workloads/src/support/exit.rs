@@ -41,7 +41,7 @@ impl From<Verdict> for Exit {
 
 impl Exit {
     pub fn of(error: &anyhow::Error) -> Exit {
-        if error.is::<BadInput>() { Exit::BadInput } else { Exit::Internal }
+        if error.is::<BadInput>() || error.is::<nemesis::Unmet>() { Exit::BadInput } else { Exit::Internal }
     }
 
     /// A command that was cut short has not passed, but what it has found stands.

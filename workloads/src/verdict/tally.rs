@@ -177,6 +177,9 @@ impl Tally {
                 self.findings.push((time, Anomaly::new("no-progress", explanation)))
             }
             Notice::Violation { kind, explanation, .. } => self.findings.push((time, Anomaly::new(&kind, explanation))),
+            Notice::LoggedAnomaly(excerpt) => {
+                self.findings.push((excerpt.time, Anomaly::new("logged-anomaly", excerpt.explanation())))
+            }
             Notice::Doubt { explanation, kind } => self.doubts.push(Doubt::new(kind, explanation)),
             Notice::Remark { explanation } => self.remarks.push(explanation),
             _ => {}

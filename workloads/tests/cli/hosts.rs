@@ -129,3 +129,9 @@ fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
         refused(root.path(), line, reason);
     }
 }
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn up_reaches_a_host_and_its_last_log_line_is_read() {
+    in_lab("up_reaches_a_host_and_its_last_log_line_is_read");
+}

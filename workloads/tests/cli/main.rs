@@ -11,6 +11,8 @@ mod collections;
 #[cfg(target_os = "linux")]
 mod databases;
 #[cfg(target_os = "linux")]
+mod doctor;
+#[cfg(target_os = "linux")]
 mod drivers;
 #[cfg(target_os = "linux")]
 mod durability;
@@ -23,6 +25,8 @@ mod hosts;
 mod http;
 #[cfg(target_os = "linux")]
 mod images;
+#[cfg(target_os = "linux")]
+mod logs;
 #[cfg(target_os = "linux")]
 mod machine_faults;
 mod maelstrom;
@@ -49,6 +53,8 @@ mod targets;
 mod transactions;
 #[cfg(target_os = "linux")]
 mod tutorial;
+#[cfg(target_os = "linux")]
+mod up;
 
 use serde_json::Value;
 use std::path::Path;

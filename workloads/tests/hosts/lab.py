@@ -275,5 +275,19 @@ def a_new_fault_reaches_every_kind_of_target() -> None:
     assert all(map(is_clean, HOSTS))
 
 
+def up_reaches_a_host_and_its_last_log_line_is_read() -> None:
+    os.environ["TMPDIR"] = str(LAB)
+    with_toy(commands=json.dumps([["sh", "-c", f"printf 'panic: last words of {{{{ name }}}}'; exec {SERVE} 2>/dev/null"]]))
+    flags = "--target own/changed.toml --nemesis kill --out kept --nodes h1,h2,h3 --username root --ssh-private-key key"
+    up = subprocess.Popen([SHARDQUAKE, "up", *flags.split()], stdout=subprocess.PIPE, text=True)
+    assert any("The cluster is up" in line for line in up.stdout)
+    assert "10.9.0.2" in sh(f"""{SHARDQUAKE} cluster shell b sh -c 'test -e "settings.json" && ip address'""")
+    sh(f"{SHARDQUAKE} cluster fault kill --node a && {SHARDQUAKE} cluster down")
+    assert up.wait() == 0 and all(map(is_clean, HOSTS))
+    events = map(json.loads, Path("kept/history.jsonl").read_text().splitlines())
+    lines = {event["value"]["line"] for event in events if event["f"] == "logged-anomaly"}
+    assert lines == {f"panic: last words of {node}" for node in "abc"}, lines
+
+
 build()
 globals()[sys.argv[2]]()

@@ -1,6 +1,7 @@
 //! Stands in for the clock where there can be none, so that the rest compiles.
 
-use anyhow::{Result, bail};
+use crate::machine::requirement::{Requirement, Unmet};
+use anyhow::{Result, anyhow};
 use std::convert::Infallible;
 
 /// A node's own clock, which this kind of machine cannot provide.
@@ -9,13 +10,14 @@ pub struct Clock(Infallible);
 
 #[expect(missing_docs, reason = "no value of this type exists to call them on")]
 impl Clock {
-    pub fn is_supported() -> bool {
-        false
+    pub fn check_support() -> Result<(), Unmet> {
+        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
+        Err(Requirement::Ptrace
+            .unmet(anyhow!("a clock patches x86-64 code on Linux, and this is {system} on {processor}")))
     }
 
     pub fn new(_drift_bound: f64) -> Result<Clock> {
-        let (system, processor) = (std::env::consts::OS, std::env::consts::ARCH);
-        bail!("clock faults patch x86_64 code in Linux processes, and this is {system} on {processor}")
+        Err(Clock::check_support().unwrap_err().into())
     }
 
     #[cfg(target_os = "linux")]

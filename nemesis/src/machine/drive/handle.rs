@@ -5,10 +5,11 @@ use super::record::Record;
 use super::state::State;
 use super::syscalls;
 use crate::machine::disk::{DiskError, Filesystem, Loss};
-use crate::machine::process::tree::proc_is_ours;
+use crate::machine::process::tree::check_own_proc;
+use crate::machine::requirement::Unmet;
 use crate::machine::root::container::mount_points;
 use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
@@ -32,8 +33,8 @@ struct Shared {
 
 impl Drive {
     /// Whether this kernel and this processor allow one.
-    pub fn is_supported() -> bool {
-        seccomp::is_supported()
+    pub fn check_support() -> Result<(), Unmet> {
+        seccomp::check_support()
     }
 
     /// What is in `folder` now is durable. `keep` is a new folder on the same filesystem, for the drive's own use.
@@ -48,7 +49,8 @@ impl Drive {
     }
 
     fn start(folder: &Path, record: Option<Record>) -> Result<Drive> {
-        ensure!(proc_is_ours(), "power and disk need a /proc of the test's own, which this container does not allow");
+        seccomp::check_use()?;
+        check_own_proc()?;
         let folder = folder.canonicalize()?;
         let state = Mutex::new(State { record, ..State::default() });
         Ok(Drive(Arc::new(Shared { folder, mount_points: OnceLock::new(), state, held: Mutex::default() })))

@@ -1,15 +1,28 @@
 //! Keeps a process's log from growing without bound.
 //!
 //! The process holds the file open for appending, so it is copied and emptied in place. A line that
-//! is written between the two steps is lost.
+//! is written between the two steps is lost, unless its writer is held.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::Path;
+use std::sync::RwLock;
 
 const MOST_BYTES: u64 = 8 << 20;
 /// Of a burst, only the end is kept.
 const MOST_COPIED: u64 = 2 * MOST_BYTES;
+
+static WRITERS: RwLock<()> = RwLock::new(());
+
+pub(crate) fn append(mut log: &File, bytes: &[u8]) -> io::Result<()> {
+    let _writing = WRITERS.read();
+    log.write_all(bytes)
+}
+
+/// Keeps [`append`] from writing to any log until the result is dropped.
+pub(crate) fn hold_writers() -> impl Sized {
+    WRITERS.write()
+}
 
 /// Moves the contents of a full log to `<log>.1`, in place of what was there. The first time after an
 /// anomaly, both go to `<log>.anomaly` instead, which nothing replaces.
@@ -49,7 +62,6 @@ fn latest(log: &Path) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use std::io::Write;
 
     #[test]
     fn a_log_keeps_its_latest_part_and_that_around_the_first_anomaly() {

@@ -43,7 +43,8 @@ impl NodeProcess {
         let file = file.with_context(|| format!("cannot open {}", log.display()))?;
         let mut stamper = None;
         if program.needs_timestamps {
-            let (started, pipe) = Stamper::start(file).context("cannot start copying its output to its log")?;
+            let (started, pipe) =
+                Stamper::start(file, program.follower).context("cannot start copying its output to its log")?;
             command.stdout(pipe.try_clone()?).stderr(pipe);
             stamper = Some(started);
         } else {
@@ -67,16 +68,15 @@ impl NodeProcess {
     pub fn kill(&mut self) -> Result<()> {
         // None of its processes may see another die, and act on that.
         self.tree.signal(Signal::SIGSTOP);
-        self.tree.end()
+        let ended = self.tree.end();
+        self.stamper.take().into_iter().for_each(Stamper::catch_up);
+        ended
     }
 
     /// Says how it has ended, given what its tree has reported. An error means that the harness is to blame.
     pub fn describe_exit(mut self, status: Result<ExitStatus>) -> Result<String> {
         // What it has started must not hold its files, its ports or its log.
         let status = self.kill().and(status)?;
-        if let Some(stamper) = self.stamper.take() {
-            stamper.catch_up();
-        }
         let last_lines = logs::tail(&self.log, 3);
         if self.is_own_program && status.code() == Some(HARNESS_FAILED) {
             bail!(last_lines);

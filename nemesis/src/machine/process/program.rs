@@ -1,5 +1,6 @@
 //! What a machine is to run.
 
+use super::follower::Follower;
 use crate::machine::root::container::Container;
 use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
@@ -26,6 +27,9 @@ pub struct Program {
     /// A node's standard input and output, whose other ends the caller holds. Only its standard error is then logged.
     #[serde(skip)]
     pub pipes: Option<(PipeReader, PipeWriter)>,
+    /// Gets the lines of a node that `needs_timestamps`.
+    #[serde(skip)]
+    pub(crate) follower: Option<Follower>,
 }
 
 impl Program {
@@ -40,6 +44,7 @@ impl Program {
             may_fork: true,
             needs_timestamps: true,
             pipes: None,
+            follower: None,
         }
     }
 

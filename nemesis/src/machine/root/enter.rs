@@ -6,7 +6,8 @@
 //! The root is changed with `chroot`, and not with `pivot_root`. `/proc` then shows the harness each open file under
 //! its path in the node's folder, which is how the drive knows it.
 
-use super::container::{Container, mount_points};
+use super::container::{Container, MOUNTED_FILES, MOUNTED_FOLDERS, mount_points};
+use crate::machine::requirement::{Requirement, Unmet};
 use crate::machine::seccomp::Skipped;
 use nix::fcntl::{OFlag, open};
 use nix::libc::{self, c_long};
@@ -15,11 +16,11 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::stat::Mode;
 use nix::unistd::{chdir, chroot, getegid, geteuid, write};
 use std::ffi::{CStr, CString};
-use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
+use std::{fs, io};
 
 const CHANGES_OF_USER: &[c_long] = &[
     #[cfg(target_arch = "x86_64")]
@@ -85,6 +86,23 @@ impl Steps {
 }
 
 impl Container {
+    /// Has a child enter an empty container.
+    pub(crate) fn check_support() -> Result<(), Unmet> {
+        let attempt = || {
+            let folder = tempfile::tempdir()?;
+            for name in MOUNTED_FOLDERS.into_iter().chain(["/etc"]) {
+                fs::create_dir(folder.path().join(&name[1..]))?;
+            }
+            MOUNTED_FILES.into_iter().try_for_each(|name| fs::write(folder.path().join(&name[1..]), ""))?;
+            let root = folder.path().into();
+            let mut child = Command::new("true");
+            Container { root, uid: 0, gid: 0, working_dir: "/".into(), env: Default::default() }.enter(&mut child);
+            // SAFETY: it is one system call.
+            unsafe { child.pre_exec(|| libc::_exit(0)) }.status()
+        };
+        attempt().map(drop).map_err(|error| Requirement::Containers.unmet(error))
+    }
+
     /// Makes a command run in the container, with the variables that it has been given on top of the container's.
     /// Call it after [`Host::place`](crate::Host::place). If the container cannot be entered, the command fails to spawn.
     pub fn enter(&self, command: &mut Command) {

@@ -1,10 +1,14 @@
 //! The seccomp filter: which calls the kernel stops and asks us about.
 
+use crate::machine::requirement::{Requirement, Unmet};
 use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
 /// As `seccomp_data` names the machine's own kind of program.
 pub(crate) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
@@ -114,11 +118,28 @@ impl Skipped {
     }
 }
 
-pub(crate) fn is_supported() -> bool {
+/// Whether this kernel and this processor have user notification at all.
+pub(crate) fn check_support() -> Result<(), Unmet> {
+    if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
+        return Err(Requirement::Seccomp.unmet(Errno::EOPNOTSUPP));
+    }
     let action = libc::SECCOMP_RET_USER_NOTIF;
     // SAFETY: the kernel only reads the number.
-    let is_known = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &action) } == 0;
-    is_known && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
+    let answer = unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &action) };
+    Errno::result(answer).map(drop).map_err(|errno| Requirement::Seccomp.unmet(errno))
+}
+
+/// Has a child install a filter, since a sandbox can refuse what the kernel has.
+pub(crate) fn check_use() -> Result<(), Unmet> {
+    check_support()?;
+    let attempt = || {
+        let ((socket, _peer), program) = (UnixStream::pair()?, program(&[], false));
+        let mut child = Command::new("true");
+        // SAFETY: both make only system calls.
+        unsafe { child.pre_exec(move || install(&program, socket.as_raw_fd()).map(|()| libc::_exit(0))) };
+        child.status()
+    };
+    attempt().map(drop).map_err(|error| Requirement::Seccomp.unmet(error))
 }
 
 /// Puts the calling process under the filter, and sends the listener through `socket`. It allocates

@@ -9,6 +9,6 @@ mod filter;
 mod question;
 mod supervisor;
 
-pub(crate) use filter::{Condition, NATIVE, Rule, Skipped, is_supported};
+pub(crate) use filter::{Condition, NATIVE, Rule, Skipped, check_support, check_use};
 pub(crate) use question::{Answer, Question};
 pub(crate) use supervisor::{Handler, attach};

@@ -181,6 +181,7 @@ impl Agent {
             Request::Call(call) => self.machine.call_and_wait(call),
             Request::Start { incarnation, program, has_pipes } => self.start(incarnation, program, has_pipes),
             Request::CheckServer => self.check_server(),
+            Request::Ping => Ok(Value::Null),
             Request::Run(program, timeout) => {
                 let (machine, outbox) = (self.machine.clone(), self.outbox.clone());
                 self.commands.spawn_local(async move {
@@ -240,16 +241,22 @@ impl Agent {
         while self.outbox.unsent() < BACKLOG
             && let Ok(count @ 1..) = file.read_at(&mut bytes, self.log_sent)
         {
+            // A piece that ended inside a line could end inside a character.
+            let count = bytes[..count].iter().rposition(|&byte| byte == b'\n').map_or(count, |end| end + 1);
             self.log_sent += count as u64;
             self.outbox.send(Event::Log(String::from_utf8_lossy(&bytes[..count]).into()));
         }
         // A full log is rotated once it has been sent, if that can be waited for.
         let length = || fs::metadata(&self.log).map_or(0, |log| log.len());
+        let _writers = logs::hold_writers();
         let before = length();
         if before <= self.log_sent || before > self.log_sent + MOST_UNSENT {
             // A log is no reason to end a run.
             let _ = logs::rotate_if_full(&self.log, false);
             if length() < before {
+                if before > self.log_sent {
+                    self.outbox.send(Event::LogGap);
+                }
                 self.log_sent = 0;
             }
         }

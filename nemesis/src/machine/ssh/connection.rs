@@ -3,6 +3,7 @@
 use super::login::{self, SshHost};
 use super::protocol::{Event, HEARTBEAT, Hello, Incarnation, LONGEST_SILENCE, Order, Request};
 use crate::machine::calls::Down;
+use crate::machine::process::follower::Follower;
 use crate::machine::process::own_program::own_program;
 use crate::machine::process::stderr_tail::StderrTail;
 use anyhow::{Context, Result, anyhow, bail};
@@ -32,6 +33,8 @@ pub struct Inbox {
     pub met: Vec<Ipv4Addr>,
     pub failures: Vec<String>,
     pub log: Option<File>,
+    pub follower: Option<Follower>,
+    pub has_log_gap: bool,
     pub outputs: HashMap<Incarnation, SyncSender<String>>,
 }
 
@@ -127,6 +130,11 @@ impl Connection {
         block_until(time, || self.is_lost())
     }
 
+    /// Holds up the run until an agent that has been told to wind up has sent all that it will.
+    pub fn wait_for_end(&self) {
+        block_until(LONGEST_CLEAN_UP, || self.is_lost.get() || self.inbox().has_ended);
+    }
+
     pub fn tell(&self, order: Order) {
         let _ = self.orders.send(order);
     }
@@ -214,6 +222,7 @@ fn send_orders(
 /// A line that is no event comes from the host's login scripts.
 fn receive_events(output: ChildStdout, shared: &Mutex<Inbox>) {
     let lines = BufReader::new(output).split(b'\n').map_while(Result::ok);
+    let mut unfollowed = String::new();
     for event in lines.filter_map(|line| serde_json::from_slice(&line).ok()) {
         let mut inbox = lock(shared);
         inbox.last_event = Some(Instant::now());
@@ -221,7 +230,15 @@ fn receive_events(output: ChildStdout, shared: &Mutex<Inbox>) {
             Event::Hello(hello) => inbox.hello = Some(hello),
             Event::Alive => {}
             Event::Reply(number, reply) => drop(inbox.replies.insert(number, reply)),
-            Event::Log(text) => inbox.log.iter_mut().for_each(|log| _ = log.write_all(text.as_bytes())),
+            Event::Log(text) => {
+                inbox.log.iter_mut().for_each(|log| _ = log.write_all(text.as_bytes()));
+                let Some(follower) = inbox.follower.clone() else { continue };
+                drop(inbox);
+                unfollowed += &text;
+                let whole_lines = unfollowed.rfind('\n').map_or(0, |end| end + 1);
+                follower.take(unfollowed.drain(..whole_lines).as_str());
+            }
+            Event::LogGap => inbox.has_log_gap = true,
             Event::Output(incarnation, chunk) if chunk.is_empty() => drop(inbox.outputs.remove(&incarnation)),
             Event::Output(incarnation, chunk) => {
                 let pipe = inbox.outputs.get(&incarnation).cloned();

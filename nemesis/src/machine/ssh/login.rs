@@ -1,9 +1,11 @@
 //! The `ssh` command that starts an agent. Host keys, jump hosts and the rest are as the user has configured them.
 
+use crate::machine::process::program::Program;
 use crate::machine::process::tree::die_with_us;
+use anyhow::Result;
 use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -49,15 +51,35 @@ fn script(bytes: u64) -> String {
 }
 
 impl SshHost {
-    pub(super) fn command(&self, program_bytes: u64) -> Command {
+    fn ssh(&self, script: &str, wants_terminal: bool) -> Command {
         let mut command = Command::new("ssh");
+        command.arg(if wants_terminal { "-t" } else { "-T" });
         // With nobody to ask, an unknown host key is refused.
-        command.args(["-T", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=5"]);
+        command.args(["-o", "BatchMode=yes", "-o", "ConnectTimeout=20", "-o", "ServerAliveInterval=5"]);
         command.args(self.username.iter().flat_map(|name| ["-l", name]));
         if let Some(key) = &self.private_key {
             command.arg("-i").arg(key);
         }
-        command.args(["--", &self.destination, &script(program_bytes)]);
+        command.args(["--", &self.destination, script]);
+        command
+    }
+
+    pub(super) fn command_in(&self, folder: &Path, program: &Program, wants_terminal: bool) -> Result<Command> {
+        let (mut removed, mut assigned) = (Vec::new(), Vec::new());
+        for (name, value) in &program.env {
+            match value {
+                Some(value) => assigned.push(format!("{}={}", name.display(), value.display())),
+                None => removed.push(format!("-u{}", name.display())),
+            }
+        }
+        let start = ["exec", "sh", "-c", r#"cd "$0" && exec env "$@""#, &folder.to_string_lossy()].map(String::from);
+        let own = program.words.iter().map(|word| word.display().to_string());
+        let words: Vec<String> = start.into_iter().chain(removed).chain(assigned).chain(own).collect();
+        Ok(self.ssh(&shlex::try_join(words.iter().map(String::as_str))?, wants_terminal))
+    }
+
+    pub(super) fn command(&self, program_bytes: u64) -> Command {
+        let mut command = self.ssh(&script(program_bytes), false);
         // Ctrl-C is for us, so that we can heal and read first.
         command.process_group(0);
         die_with_us(&mut command);

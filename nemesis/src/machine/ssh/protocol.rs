@@ -63,6 +63,8 @@ pub enum Request {
     Run(Program, Duration),
     /// Makes sure that what has begun to serve is among the node's processes.
     CheckServer,
+    /// Its reply shows that all earlier orders have been followed.
+    Ping,
 }
 
 impl Request {
@@ -95,6 +97,8 @@ pub enum Event {
     Reply(u64, Result<Value, String>),
     /// More of the node's log.
     Log(String),
+    /// The node has logged more than the link could carry, and some has been left out.
+    LogGap,
     /// More of the node's standard output, in base 64. It is empty at the end.
     Output(Incarnation, String),
     Down(Incarnation, Down),

@@ -14,6 +14,7 @@ use std::cell::Cell;
 use std::fs::File;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
@@ -21,12 +22,14 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_millis(10);
 const NO_SILENCE: &str =
     "closed its connections at a power cut, since its host cannot fall silent without the right to run nft";
+const LOG_GAP: &str = "logged more than its link could carry, so part of its log was neither kept nor searched";
 
 /// What only a [`Machine`](crate::Machine) on a real host has.
 pub struct Remote {
     pub(crate) folder: PathBuf,
     pub(crate) address: Ipv4Addr,
     name: String,
+    login: SshHost,
     hello: Hello,
     connection: Rc<Connection>,
     incarnation: Cell<Incarnation>,
@@ -46,8 +49,19 @@ impl Remote {
         let folder = hello.folder.join("data").join(name);
         connection.ask(Request::Open { folder: folder.clone(), address }).await?;
         let (incarnation, first, is_loss_reported, lacks_silence) = Default::default();
-        let name = name.into();
-        Ok(Remote { folder, address, name, hello, connection, incarnation, first, is_loss_reported, lacks_silence })
+        let (name, login) = (name.into(), host.clone());
+        Ok(Remote {
+            folder,
+            address,
+            name,
+            login,
+            hello,
+            connection,
+            incarnation,
+            first,
+            is_loss_reported,
+            lacks_silence,
+        })
     }
 
     /// The host, as `ssh` takes it.
@@ -112,8 +126,24 @@ impl Remote {
         failures.into_iter().map(|cause| format!("on {}, {cause}", self.host())).collect()
     }
 
-    pub(crate) fn remark(&self) -> Option<String> {
-        self.lacks_silence.get().then(|| NO_SILENCE.into())
+    pub(crate) fn remarks(&self) -> Vec<String> {
+        let remarks = [(self.lacks_silence.get(), NO_SILENCE), (self.connection.inbox().has_log_gap, LOG_GAP)];
+        remarks.into_iter().filter(|&(holds, _)| holds).map(|(_, remark)| remark.into()).collect()
+    }
+
+    /// Holds up the run until the agent has followed all orders so far, or is lost.
+    pub(crate) fn wait_for_orders(&self) {
+        let _ = self.connection.ask_and_wait(Request::Ping);
+    }
+
+    /// Holds up the run until the last of the log has come, after [`Remote::hang_up`].
+    pub(crate) fn wait_for_log(&self) {
+        self.connection.wait_for_end();
+    }
+
+    /// An `ssh` command that runs the program in the node's folder, beside the agent.
+    pub(crate) fn login(&self, program: &Program, wants_terminal: bool) -> Result<Command> {
+        self.login.command_in(&self.folder, program, wants_terminal)
     }
 
     /// Has the agent wind up.
@@ -161,6 +191,7 @@ impl Backend for Remote {
         let (input, output) = program.pipes.take().unzip();
         let mut inbox = self.connection.inbox();
         inbox.log = Some(File::options().create(true).append(true).open(log)?);
+        inbox.follower = program.follower.take();
         inbox.outputs.extend(output.map(|pipe| (incarnation, pipes::write_to(pipe))));
         drop(inbox);
         let id = self.connection.ask_and_wait(Request::Start { incarnation, program, has_pipes: input.is_some() });

@@ -17,7 +17,7 @@ use toml::de::{DeString, DeTable, DeValue};
 
 const MOST_ROLES: usize = 64;
 /// A role adds to these tables of the top level. Any other key of a role replaces the top level's.
-const ADDITIVE: [&str; 6] = ["variables", "env", "files", "copy", "requires", "faults"];
+const ADDITIVE: [&str; 7] = ["variables", "env", "files", "copy", "requires", "faults", "logs"];
 /// A role that does not want the top level's value for one of these sets it to `false`.
 const REMOVABLE: [&str; 6] = ["client", "leader", "member", "reconfigure", "version", "image"];
 /// Each of these keys of `client` is a whole client. The others only adjust one.

@@ -11,6 +11,7 @@ mod hosts;
 mod http;
 mod image;
 mod load;
+mod logs;
 mod origin;
 mod presets;
 mod running;

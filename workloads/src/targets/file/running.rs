@@ -4,6 +4,7 @@ use super::client::{ClientCommand, ClientProcess};
 use super::command::{container_for, on_host, program_on};
 use super::hosts::{self, Setup};
 use super::image;
+use super::logs;
 use super::spec::{Client, Line, Peer, Question, Role, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
@@ -14,7 +15,9 @@ use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::join_all;
-use nemesis::{Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, run_and_keep};
+use nemesis::{
+    Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, Program, run_and_keep,
+};
 use reports::DoubtKind;
 use reports::events::{Notice, Observation};
 use std::cell::RefCell;
@@ -166,6 +169,7 @@ impl Running {
 
     pub fn start_node(&self, node: &Peer) -> Result<()> {
         let (machine, command) = (self.machine(node).clone(), self.next_commands[node.number - 1].clone());
+        self.site.watch_log(&node.name, logs::patterns(self.spec.role(node))?);
         self.site.processes.start(self.machine(node), move || {
             let NodeCommand { words, env, container } = &*command.borrow();
             let mut program = program_on(&machine, words);
@@ -401,6 +405,14 @@ impl Cluster for Running {
             timeout: client.timeout.unwrap_or(CLIENT_TIMEOUT),
             reconnects: client.reconnects || client.http.is_some(),
         }))
+    }
+
+    fn program_on(&self, node: &str, words: &[String]) -> Program {
+        let Some(place) = self.peers.iter().position(|peer| peer.name == node) else { return Program::new(words) };
+        let mut program = program_on(&self.machines[place], words);
+        let NodeCommand { env, .. } = &*self.next_commands[place].borrow();
+        program.env.extend(env.iter().map(|(name, value)| (name.into(), Some(value.into()))));
+        program
     }
 
     fn endpoint(&self) -> Option<Endpoint> {

@@ -3,6 +3,7 @@
 use super::http::spec::{Http, Steps};
 use super::origin::{Origin, Place};
 use super::variables::Variables;
+use crate::api::LogPatterns;
 use nemesis::{Ability, Container, Image};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
@@ -11,6 +12,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 /// The role of the nodes that the top level of a file lists.
@@ -143,6 +145,8 @@ pub struct Role {
     pub client: Option<Client>,
     #[serde(default)]
     pub faults: BTreeMap<String, OwnFault>,
+    #[serde(default)]
+    pub logs: Logs,
     #[serde(skip)]
     pub origin: Origin,
 }
@@ -237,6 +241,18 @@ impl<'de> Deserialize<'de> for Question {
         }
         deserializer.deserialize_any(ListOrTable)
     }
+}
+
+/// Regular expressions for the lines of a node's log.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Logs {
+    pub anomaly: Option<Vec<String>>,
+    pub event: Vec<String>,
+    /// Whether the built-in patterns for anomalies apply. By default they do unless `anomaly` is given.
+    pub defaults: Option<bool>,
+    #[serde(skip)]
+    pub compiled: OnceLock<LogPatterns>,
 }
 
 /// Each is tried through every other node in turn, until it succeeds.

@@ -1,6 +1,7 @@
 //! Finds the mistakes in a target file before anything starts.
 
 use super::http::language::Language;
+use super::logs;
 use super::origin::{Origin, Place};
 use super::spec::{Answerer, Client, LACKABLE, Line, Peer, Question, RECONFIGURE, Role, Spec};
 use super::templates::{BUILT_IN, Templates};
@@ -185,6 +186,7 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
             Question::Standing(answerer) => check_answerer(role, key, answerer, running, is_remote)?,
         }
     }
+    logs::patterns(role)?;
     for (index, template) in role.aliases.iter().enumerate() {
         let place = role.at(&format!("aliases.{index}"));
         let alias = down.render_at(&place, template)?;

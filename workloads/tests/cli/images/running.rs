@@ -156,3 +156,14 @@ fn a_compose_file_of_etcd_takes_every_fault() {
     let results = run(0, folder, "--target t.toml --workload register --plan plan.json --time-limit 8");
     assert_eq!(results["faults"], json!({"clock": 1, "disk": 1, "power": 1}), "{results}");
 }
+
+#[test]
+#[ignore = "needs busybox, gosu, redis-server and user namespaces"]
+fn a_shell_on_a_cluster_that_is_up_runs_in_the_image() {
+    let root = tempfile::tempdir().unwrap();
+    redis().write_layout(&root.path().join("redis"));
+    fs::write(root.path().join("t.toml"), REDIS).unwrap();
+    let up = up::Up::start(root.path(), "--target t.toml");
+    assert_eq!(up.shell(0, "cache", "echo $FLAVOUR $PWD; ls /usr/local/bin"), "plain /data\nenter\n");
+    up.ask(0, "down");
+}

@@ -8,9 +8,10 @@ use super::tracee::{Pending, Tracee, UNMARKED, in_background};
 use super::vdso::Vdso;
 use super::waits::{self, Wait, Waits};
 use super::{exec, readings};
-use crate::machine::process::tree::proc_is_ours;
+use crate::machine::process::tree::check_own_proc;
+use crate::machine::requirement::Unmet;
 use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use nix::libc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -36,16 +37,16 @@ struct Parts {
 
 impl Clock {
     /// Whether this kernel and this processor allow one.
-    pub fn is_supported() -> bool {
-        seccomp::is_supported()
+    pub fn check_support() -> Result<(), Unmet> {
+        seccomp::check_support()
     }
 
     /// One that is right. The rate of its monotonic clocks may be set to within `drift_bound` of 1, which is
     /// 0 for none and 0.01 for 1%.
     pub fn new(drift_bound: f64) -> Result<Clock> {
         ensure!((0.0..1.0).contains(&drift_bound), "the bound on drift must be at least 0 and less than 1");
-        ensure!(Clock::is_supported(), "clock faults need seccomp's user notifications, which this kernel lacks");
-        ensure!(proc_is_ours(), "clock faults need a /proc of the test's own, which this container does not allow");
+        seccomp::check_use()?;
+        check_own_proc()?;
         let vdso = Arc::new(Vdso::new().context("clock faults cannot use this kernel's vDSO")?);
         let time = Arc::new(Timekeeper::new(drift_bound)?);
         let posix_timers = Arc::new(PosixTimers::new(time.clone(), vdso.clone()));
@@ -103,7 +104,7 @@ impl Clock {
     /// Fails, with the reason, unless every program that the node has run was given this clock. Moving it would
     /// otherwise test nothing, or show the node two different times at once.
     pub fn check_reach(&self) -> Result<()> {
-        self.0.time.miss().map_or(Ok(()), |miss| Err(anyhow!("{miss}")))?;
+        self.0.time.check_misses()?;
         ensure!(self.0.has_programs.load(SeqCst), "no program has been started with it");
         Ok(())
     }

@@ -3,7 +3,9 @@
 use super::line::{self, CLOCKS, Kind, Line};
 use super::page::Page;
 use super::process;
-use anyhow::Result;
+use crate::machine::requirement::{Requirement, Unmet};
+use anyhow::{Result, anyhow};
+use nix::errno::Errno;
 use nix::libc::clockid_t;
 use nix::unistd::Pid;
 use std::io;
@@ -16,13 +18,19 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Each clock's line, by its id.
 pub(super) type Lines = [Line; CLOCKS];
 
+struct Miss {
+    what: String,
+    /// Set if the kernel refused to let the process be traced.
+    refusal: Option<Unmet>,
+}
+
 pub(super) struct Timekeeper {
     pub page: Page,
     /// How far the rate of the monotonic clocks may be from 1.
     pub drift_bound: f64,
     lines: Mutex<Lines>,
     /// The first thing that a process of the node did that could not be given the node's time.
-    miss: OnceLock<String>,
+    miss: OnceLock<Miss>,
 }
 
 impl Timekeeper {
@@ -75,11 +83,18 @@ impl Timekeeper {
     /// Records that a thread was left with the machine's time in what it was `doing`, unless it has merely ended.
     pub fn note_miss(&self, thread: Pid, doing: &str, error: &io::Error) {
         if !process::has_ended(error) {
-            self.miss.get_or_init(|| format!("{} could not be followed as it {doing}: {error}", process::name(thread)));
+            let what = format!("{} could not be followed as it {doing}", process::name(thread));
+            self.miss.get_or_init(|| match error.raw_os_error().map(Errno::from_raw) {
+                Some(errno @ (Errno::EPERM | Errno::ENOSYS)) => {
+                    Miss { what, refusal: Some(Requirement::Ptrace.unmet(errno)) }
+                }
+                _ => Miss { what: format!("{what}: {error}"), refusal: None },
+            });
         }
     }
 
-    pub fn miss(&self) -> Option<&str> {
-        self.miss.get().map(String::as_str)
+    pub fn check_misses(&self) -> Result<()> {
+        let Some(Miss { what, refusal }) = self.miss.get() else { return Ok(()) };
+        Err(refusal.clone().map_or_else(|| anyhow!("{what}"), |refusal| anyhow!(refusal).context(what.clone())))
     }
 }

@@ -3,6 +3,7 @@
 use super::addresses::Addresses;
 use super::files::Files;
 use super::{low_ports, netlink};
+use crate::machine::requirement::Requirement;
 use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
 use nix::libc;
@@ -101,13 +102,13 @@ fn own_namespaces() -> Result<[File; MOST_HANDLES]> {
 fn start_kernel(number: u8, port: &str, hub: &File) -> Result<()> {
     unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC).context("cannot make its namespaces")?;
     low_ports::free();
-    netlink::plug_in(Addresses::of(number), port, hub).context("cannot make its network; does this kernel have veth?")
+    netlink::plug_in(Addresses::of(number), port, hub).context("cannot make its network")
 }
 
 impl Builder {
     /// Moves the calling thread into the new hub.
     pub fn new() -> Result<Builder> {
-        unshare(CloneFlags::CLONE_NEWNET)?;
+        unshare(CloneFlags::CLONE_NEWNET).map_err(|errno| Requirement::Hosts.unmet(errno))?;
         // The hub's own kernel would otherwise talk to the hosts. A container may refuse this, and no harm comes of it.
         let _ = fs::write("/proc/sys/net/ipv6/conf/default/disable_ipv6", "1");
         Ok(Builder { hub: own_namespace("net")?, hosts: Vec::new(), ports: 0 })
@@ -119,7 +120,10 @@ impl Builder {
 
     pub fn make(&mut self, order: Order) -> Result<Made> {
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
+        let unmet = |error: anyhow::Error| Requirement::Hosts.unmet(error).into();
         match order {
+            // Once the kernel has allowed one host, a failure has some other cause.
+            Order::Host(1, name) => self.add_host(1, name).map_err(unmet),
             Order::Host(number, name) => self.add_host(number, name),
             Order::Alias(number, name) => {
                 self.host(number)?.names.push(name);
@@ -128,6 +132,7 @@ impl Builder {
             Order::Switch => {
                 inside(&self.hub, || Ok(socket(AddressFamily::Packet, SockType::Raw, flags, SockProtocol::EthAll)?))
                     .map(Made::of)
+                    .map_err(unmet)
             }
             Order::Socket { host, is_ipv6 } => {
                 let family = if is_ipv6 { AddressFamily::Inet6 } else { AddressFamily::Inet };

@@ -1,6 +1,7 @@
 //! Moves the process into namespaces of its own, which the kernel empties when it ends, however it ends.
 
-use anyhow::{Context, Result};
+use crate::machine::requirement::Requirement;
+use anyhow::Result;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigSet, Signal, kill};
@@ -8,11 +9,6 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, fork, getegid, geteuid, setsid};
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
-
-const REMEDY: &str = "this machine does not allow the user namespaces that other systems are tested in. \
-On Ubuntu 24.04 and GitHub's runners, run `sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`. \
-In Docker, add `--security-opt seccomp=unconfined --security-opt apparmor=unconfined`. \
-The built-in store needs none of this. The kernel said";
 
 static INSIDE: AtomicBool = AtomicBool::new(false);
 
@@ -34,7 +30,7 @@ pub(super) fn isolate(others: CloneFlags) -> Result<()> {
         // AppArmor can allow the namespaces and then deny every use of them.
         super::netlink::bring_up("lo")
     };
-    enter().map(drop).context(REMEDY)
+    enter().map(drop).map_err(|error| Requirement::UserNamespaces.unmet(error).into())
 }
 
 /// Call it before the process has a second thread. It returns in a grandchild, and the caller's

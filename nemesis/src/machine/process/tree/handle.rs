@@ -59,6 +59,7 @@ pub struct ProcessTree {
     channel: Option<OwnedFd>,
     main: Cell<Pid>,
     status: Cell<Option<ExitStatus>>,
+    first_status: Cell<Option<ExitStatus>>,
     has_hung_up: Cell<bool>,
 }
 
@@ -97,7 +98,8 @@ impl ProcessTree {
 
     fn new(child: Child, channel: Option<OwnedFd>, first: i32) -> ProcessTree {
         let main = Cell::new(Pid::from_raw(first));
-        ProcessTree { child: Some(child), channel, main, status: Cell::new(None), has_hung_up: Cell::new(false) }
+        let (status, first_status, has_hung_up) = Default::default();
+        ProcessTree { child: Some(child), channel, main, status, first_status, has_hung_up }
     }
 
     fn root(&self) -> Option<Pid> {
@@ -112,6 +114,7 @@ impl ProcessTree {
                 Err(Errno::EAGAIN | Errno::EINTR) => return,
                 Ok(0) | Err(_) => self.has_hung_up.set(true),
                 Ok(length) => match serde_json::from_slice(&bytes[..length]) {
+                    Ok(Report::FirstEnded(status)) => self.first_status.set(Some(ExitStatus::from_raw(status))),
                     Ok(Report::Daemon(id)) => self.main.set(Pid::from_raw(id)),
                     Ok(Report::Ended(status)) => self.status.set(Some(ExitStatus::from_raw(status))),
                     Err(_) => {}
@@ -151,6 +154,12 @@ impl ProcessTree {
             }
             _ => Ok(self.status.get()),
         }
+    }
+
+    /// How its first process has ended, if it has, whatever that has left running.
+    pub(crate) fn try_wait_for_first(&mut self) -> Result<Option<ExitStatus>> {
+        let of_service = self.try_wait()?;
+        Ok(self.first_status.get().or(of_service))
     }
 
     /// Kills all its processes, and waits until they have let go of their files and ports.

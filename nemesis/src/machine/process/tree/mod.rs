@@ -17,5 +17,5 @@ mod subreaper;
 
 pub(crate) use handle::CannotRun;
 pub use handle::{ProcessTree, die_with_us};
-pub(crate) use procfs::proc_is_ours;
+pub(crate) use procfs::check_own_proc;
 pub(crate) use sockets::Listeners;

@@ -1,5 +1,6 @@
 //! Lists a process's descendants from `/proc`. Without a `/proc`, as on macOS, there seem to be none.
 
+use crate::machine::requirement::{Requirement, Unmet};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::collections::{HashMap, HashSet};
@@ -110,8 +111,9 @@ impl Table {
 }
 
 /// In a container `/proc` can be that of another namespace, whose ids would mean other processes here.
-pub(crate) fn proc_is_ours() -> bool {
-    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string())
+pub(crate) fn check_own_proc() -> Result<(), Unmet> {
+    let is_ours = fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string());
+    if is_ours { Ok(()) } else { Err(Requirement::OwnProc.unmet(anyhow::anyhow!("it could not be mounted"))) }
 }
 
 /// The children of this process, oldest first.

@@ -61,7 +61,8 @@ fn tell(report: Report) -> Result<()> {
 fn watch(role: &str) -> Result<()> {
     nix::sys::prctl::set_name(NAME)?;
     let (first, input) = role.split_once(' ').context("the role has two parts")?;
-    let mut daemons = Daemons::new(Pid::from_raw(first.parse()?), input.starts_with("pipe:").then(|| input.into()));
+    let first = Pid::from_raw(first.parse()?);
+    let mut daemons = Daemons::new(first, input.starts_with("pipe:").then(|| input.into()));
     // Every signal has been blocked since the fork.
     let exits = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_NONBLOCK)?;
     let harness = std::io::stdin();
@@ -71,7 +72,13 @@ fn watch(role: &str) -> Result<()> {
     loop {
         while exits.read_signal()?.is_some() {}
         loop {
-            match reap() {
+            let reaped = reap();
+            if let Reaped::One(id, status) = reaped
+                && id == first
+            {
+                tell(Report::FirstEnded(status.into_raw()))?;
+            }
+            match reaped {
                 Reaped::One(id, status) if daemons.is_fatal(id, status) => {
                     return tell(Report::Ended(status.into_raw()));
                 }
