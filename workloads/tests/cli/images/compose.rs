@@ -16,7 +16,7 @@ x-db: &db
 services:
   db-1:
     <<: *db
-    command: serve --name db-1 --id 7 --motto '{{ it''s #1 }}'
+    command: "serve --name db-1 --id 7 --motto '{{ its '#1' }}'"
     environment: {DB_FLAG: no, DB_SIZE: 1.50}
     volumes: ["one:/var/lib/db", "./db.conf:/etc/db.conf:ro"]
   db-2:

@@ -114,6 +114,8 @@ fn every_digest_is_verified() {
         registry.state().image = damaged;
         for image in [&pinned, "./layout"] {
             is_refused(root.path(), image, &format!("and should be {name}"));
+            // It keeps the layers that were whole, which would not be asked for again.
+            fs::remove_dir_all(root.path().join("cache")).unwrap();
         }
     }
     let wrong = digest(b"other");
