@@ -5,6 +5,7 @@ use super::isolated;
 use super::registry::Registry;
 use crate::*;
 use serde_json::json;
+use shardquake::nemesis::{self, Equipment, Filesystem, Host, Machine, Processes, Program, Reference};
 use std::fs;
 
 const LIGHT: &str = "--rate 50 --concurrency 4 --json";
@@ -56,8 +57,8 @@ fn a_power_cut_takes_what_was_not_synced_in_a_volume() {
     let folder = root.path();
     redis().write_layout(&folder.join("redis"));
     fs::write(folder.join("t.toml"), REDIS).unwrap();
-    let step = |fault| json!([{"at": 1.5, "lasts": 0.3, "fault": fault, "variant": "all"}]);
-    let line = "--target t.toml --plan plan.json --time-limit 3";
+    let step = |fault| json!([{"at": 2, "lasts": 0.3, "fault": fault, "variant": "all"}]);
+    let line = "--target t.toml --plan plan.json --time-limit 3.5";
 
     write_plan(folder, step("power"));
     assert_eq!(run(0, folder, line)["faults"]["power"], 1);
@@ -74,6 +75,49 @@ fn a_power_cut_takes_what_was_not_synced_in_a_volume() {
     assert_eq!(run(0, folder, &format!("{line} --set sync=no"))["faults"]["kill"], 1);
     let cached = shardquake::nemesis::files_in(&folder.join("cache"));
     assert!(cached.iter().all(|file| !file.to_string_lossy().contains("appendonly")), "{cached:?}");
+}
+
+#[tokio::test]
+#[ignore = "needs busybox and user namespaces"]
+async fn the_drive_follows_paths_as_the_container_does() {
+    let root = tempfile::tempdir().unwrap();
+    let (folder, outside) = (root.path().join("node"), root.path().join("mine"));
+    fs::write(&outside, "untouched").unwrap();
+    let files = Tar::new().file("data/old", "old").file("data/moved", "").file("data/cut", "whole").folder("tmp", 0);
+    let links =
+        files.symlink("var/data", "/data").symlink("cut", "/data/cut").symlink("out", outside.to_str().unwrap());
+    Image::new(json!({}), [Tar::busybox(), links]).write_layout(&root.path().join("layout"));
+    let reference = Reference::parse("./layout", root.path()).unwrap();
+    let image = nemesis::Image::fetch(&reference, &root.path().join("cache"), &|_| {}).unwrap();
+    let machine = Machine::local("node", &folder, &Host::default());
+    let equipment = Equipment { has_drive: true, filesystem: Some(Filesystem::Posix), ..Equipment::default() };
+    machine.provision(equipment).unwrap();
+    image.install(&machine, image.container(Some("7")).unwrap(), [].into()).await.unwrap();
+    machine.write("/out", b"written").await.unwrap();
+    assert_eq!(fs::read_to_string(&outside).unwrap(), "untouched");
+
+    let script = "set -e; echo new >> /var/data/old; : > /cut; mv /var/data/moved /var/data/renamed; echo > /dev/null
+        cd /var; echo > data/created; mkdir ../../tmp/made; touch /done; sleep 999";
+    let (processes, container) = (Processes::new(&root.path().join("logs")).unwrap(), machine.container());
+    let program = move || {
+        let mut program = Program::new(["sh", "-c", script]);
+        program.container = container.clone();
+        Ok(program)
+    };
+    processes.start(&machine, program).unwrap();
+    eventually("the script has run", || folder.join("done").exists());
+    processes.retire_all();
+    machine.lose_unsynced(1).await.unwrap();
+    let text = |path: &str| fs::read_to_string(folder.join(path)).unwrap();
+    assert_eq!([text("data/old"), text("data/cut"), text("data/moved")], ["old", "whole", ""]);
+    assert!(["data/renamed", "data/created", "tmp/made", "done"].iter().all(|path| !folder.join(path).exists()));
+    assert_eq!(machine.drive_report().await.unwrap().doubts, Vec::<String>::new());
+
+    machine.write("/var/data/old", b"changed").await.unwrap();
+    let data = Vec::from_iter(machine.recent_files().await.unwrap().into_iter().map(|file| file.path));
+    assert!(data.contains(&folder.join("data/old")) && !data.contains(&folder.join("bin/busybox")), "{data:?}");
+    machine.wipe().await.unwrap();
+    assert_eq!(text("data/old"), "old");
 }
 
 #[test]

@@ -90,6 +90,11 @@ impl Node {
             {
                 Value::Null
             }
+            YamlData::Representation(text, ScalarStyle::Plain, _)
+                if ["True", "TRUE", "False", "FALSE"].contains(&&**text) =>
+            {
+                Value::Text(text.to_lowercase())
+            }
             YamlData::Representation(text, ..) => Value::Text(text.to_string()),
             YamlData::Sequence(items) => {
                 let items = items.iter().map(|item| child(self.keys.clone(), item).filled(item, depth + 1, room));
