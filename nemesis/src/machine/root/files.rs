@@ -112,7 +112,8 @@ impl ImageFiles {
         }
         let left_out = self.copies.keys().map(|path| resolve(&self.tree, path)).collect::<io::Result<_>>()?;
         Copier { left_out, ..Copier::default() }.copy_missing(&self.tree, folder)?;
-        for (path, source) in &self.copies {
+        // A copy within another one goes first, and so wins.
+        for (path, source) in self.copies.iter().rev() {
             create_folder(folder, path.parent().unwrap_or(path))?;
             Copier::default().copy_missing(&source.canonicalize()?, &resolve(folder, path)?)?;
         }
