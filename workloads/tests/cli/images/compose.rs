@@ -59,7 +59,9 @@ const ROLES: &str = r#"
 nodes = ["db-1", "db-2"]
 image = "db:3.10"
 volumes = ["/var/lib/db"]
-commands = [["serve", "--name", "{{ name }}", "--id", "{{ [\"7\",\"9\"][index] }}", "--motto", "{{ \"{{ its #1 }}\" }}"]]
+commands = [[
+  "serve", "--name", "{{ name }}", "--id", "{{ [\"7\",\"9\"][index] }}", "--motto", "{{ \"{{ its #1 }}\" }}",
+]]
 ready = ["/bin/sh", "-c", "db-ctl ping --user=$DB_USER"]
 start_timeout = "150s"
 restart = true

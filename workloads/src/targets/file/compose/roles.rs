@@ -45,14 +45,17 @@ fn quoted(text: &str) -> String {
     serde_json::json!(text).to_string().replace('\x7f', "\\u007f")
 }
 
+/// On one line if it fits, and otherwise on as few as it can.
 fn array(items: &[String]) -> String {
-    let items: Vec<String> = items.iter().map(|item| quoted(item)).collect();
-    let line = items.join(", ");
-    if line.len() + "entrypoint = []".len() <= WIDTH {
-        format!("[{line}]")
-    } else {
-        format!("[\n  {},\n]", items.join(",\n  "))
+    let mut lines: Vec<String> = Vec::new();
+    for item in items.iter().map(|item| quoted(item)) {
+        match lines.last_mut().filter(|line| line.len() + item.len() + "  , ,".len() <= WIDTH) {
+            Some(line) => *line += &format!(", {item}"),
+            None => lines.push(item),
+        }
     }
+    let fits = lines.len() <= 1 && lines.concat().len() + "entrypoint = []".len() <= WIDTH;
+    if fits { format!("[{}]", lines.concat()) } else { format!("[\n  {},\n]", lines.join(",\n  ")) }
 }
 
 impl<'a> Member<'a> {
