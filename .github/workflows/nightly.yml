@@ -68,3 +68,15 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/install nightly
       - run: .ci/nightly tests
+  upgrade:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 90
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+      - uses: ./.github/actions/setup
+        with:
+          cache: nightly
+      - run: cargo build --workspace
+      - run: .ci/nightly upgrade

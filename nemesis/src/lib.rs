@@ -52,7 +52,7 @@ pub use machine::process::own_program::own_program;
 pub use machine::process::program::Program;
 pub use machine::process::stderr_tail::StderrTail;
 pub use machine::process::tree::{ProcessTree, die_with_us};
-pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes};
+pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes, RestartPolicy};
 pub use machine::requirement::{Requirement, Unmet};
 pub use machine::root::container::Container;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
@@ -64,7 +64,10 @@ pub use plan::failover::{Failovers, Miss};
 pub use plan::fault::{Fault, Variant};
 pub use plan::pace::Pace;
 pub use plan::planner::Planning;
+pub use plan::role::Role;
 pub use plan::schedule::Schedule;
 pub use plan::step::{Progress, ScheduledStep};
 pub use plan::stop::Stop;
-pub use plan::system::{Arming, Failpoints, Members, Node, Reconfiguration, ShardMap, Shards, System};
+pub use plan::system::{
+    Arming, Downgrade, Failpoints, Members, Node, NodeVersion, Reconfiguration, ShardMap, Shards, System, Versions,
+};

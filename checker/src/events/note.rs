@@ -80,6 +80,10 @@ pub enum Observation {
     },
     /// A group serves a shard as of a configuration, which another `was` serving.
     Owner { shard: u32, group: u32, config: u64, was: Option<u32> },
+    /// A node runs this version of the system from now on.
+    Version { node: String, version: String },
+    /// A node has exited on purpose, and is started again.
+    Restart { node: String, cause: String },
     /// A node has installed more snapshots from a leader.
     Snapshot { node: String, count: u64 },
     /// The harness's switch was too slow for these packets.

@@ -1,6 +1,8 @@
 //! The list of built-in faults.
 
-use super::{clock, corrupt, disk, failpoint, member, migration, packet, partition, process, reconfig, snapshot};
+use super::{
+    clock, corrupt, disk, failpoint, member, migration, packet, partition, process, reconfig, snapshot, upgrade,
+};
 use crate::Fault;
 use std::sync::Arc;
 
@@ -22,6 +24,7 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
         Arc::new(disk::Disk),
         Arc::new(corrupt::Corrupt),
         Arc::new(clock::Clock { is_part_of_all: true }),
+        Arc::new(upgrade::Upgrade),
     ]
 }
 

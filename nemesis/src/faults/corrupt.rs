@@ -55,7 +55,7 @@ impl Fault for Corrupt {
         if has_stopped {
             act.announce(format!("{node} stopped itself"), &[]);
         }
-        if act.scene.can_rejoin() {
+        if act.scene.allows(Ability::Rejoin, &node) {
             return replace(act, &node).await;
         }
         if has_stopped {
@@ -83,7 +83,7 @@ fn choose_victim(act: &mut Act, group: Group) -> Result<String> {
         "with under three nodes, no system could make up for lost data"
     );
     let mut voters = group.nodes[..group.voters].to_vec();
-    if !act.scene.can_rejoin() && act.step.node.is_none() {
+    if !act.scene.allows(Ability::Rejoin, &voters[0]) && act.step.node.is_none() {
         voters.sort_unstable();
         voters.truncate(minority.max(1));
     }

@@ -24,6 +24,6 @@ pub(super) fn cut_replies(act: &Act, host: usize) -> Result<CutReplies> {
     let hosts = act.scene.clients;
     ensure!(!hosts.is_empty(), "there are too few clients to cut the replies to some");
     let host = hosts[host % hosts.len()].clone();
-    let rule = act.cut(&one_way(&act.nodes(|_| true), std::slice::from_ref(&host)));
+    let rule = act.cut(&one_way(&act.nodes(|node| act.may_hit(node)), std::slice::from_ref(&host)));
     Ok(CutReplies { host, _rule: rule })
 }

@@ -82,7 +82,11 @@ async fn harm_one(act: &mut Act<'_>, group: Group, error: DiskError, words: &str
 }
 
 async fn recover(act: &mut Act<'_>, node: &str) -> Result<()> {
-    if !comes_back(act, node).await && act.scene.can_rejoin() { replace(act, node).await } else { Ok(()) }
+    if !comes_back(act, node).await && act.scene.allows(Ability::Rejoin, node) {
+        replace(act, node).await
+    } else {
+        Ok(())
+    }
 }
 
 /// A node whose syncs fail.
@@ -106,7 +110,7 @@ async fn may_any_retry(act: &Act<'_>, victims: &[Victim]) -> bool {
 /// Fails the syncs of a whole group, since the other replicas would make up for what a single one loses. It then
 /// takes a power cut to show what is not on the disks.
 async fn fail_syncs(act: &mut Act<'_>, group: Group) -> Result<()> {
-    let may_all_fail = act.step.node.is_none() && act.scene.abilities.contains(&Ability::Power);
+    let may_all_fail = act.step.node.is_none() && act.scene.allows(Ability::Power, &group.nodes[0]);
     let nodes = if may_all_fail { group.nodes } else { group.nodes[..1].to_vec() };
     // A node that has left the group meanwhile has no disk.
     let machines: Vec<Machine> = nodes.iter().filter_map(|node| act.machine(node).ok()).collect();

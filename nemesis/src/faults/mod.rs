@@ -18,6 +18,7 @@ mod reconfig;
 mod rejoin;
 mod repair;
 mod snapshot;
+mod upgrade;
 
 pub use builtin::{RECONFIGURATION, builtin_faults, reconfiguration_faults};
 pub use clock::clock_by_name_only;

@@ -28,7 +28,7 @@ impl Fault for Partition {
             Variant::new("bridge", 1.5, 4.0).deposing(),
             Variant::new("ring", 1.5, 4.0).deposing(),
             Variant::new("one-way", 1.5, 4.0).deposing(),
-            Variant::new("groups", 1.5, 4.0).needing_shards(),
+            Variant::new("groups", 1.5, 4.0).needing_groups(),
             Variant::new("controller", 1.5, 4.0).needing_shards(),
         ]
     }
@@ -77,8 +77,16 @@ fn shape(act: &mut Act, group: &Group) -> Shape {
     let (first, others) = nodes.split_at(1);
     let isolating = |away: &[String], links, summary| Shape { links, away: Some(away.into()), summary };
     let thinning = |links, summary| Shape { links, away: None, summary };
-    match &*act.step.variant {
-        "leader" => isolating(first, split(act, first, others), format!("isolated {}, from its group", group.first())),
+    // The nodes of a role that names no leader, such as proxies, may have nothing to say to each other. Those that
+    // are cut off therefore lose the other roles too.
+    let is_leaderless = act.scene.role_of(group.id).is_some_and(|role| !role.names_leader);
+    let outsiders = act.nodes(|node| is_leaderless && node.group != group.id);
+    let rest = &[others, &outsiders].concat();
+    let whom = if outsiders.is_empty() { "its group" } else { "every other node" };
+    // A role with one node has no links of its own to cut.
+    let is_alone = others.is_empty() && act.scene.roles.len() > 1 && act.step.variant != "node";
+    match if is_alone { "groups" } else { &act.step.variant } {
+        "leader" => isolating(first, split(act, first, rest), format!("isolated {}, from {whom}", group.first())),
         "node" => {
             let node = [act.choose_node(nodes)];
             let everyone = [act.nodes(|_| true), act.scene.clients.to_vec()].concat();
@@ -90,6 +98,7 @@ fn shape(act: &mut Act, group: &Group) -> Shape {
             nodes[..group.voters].rotate_left(turns as usize);
             // Observers go with the minority, which they must not turn into a majority.
             let (majority, minority) = nodes.split_at(group.majority().min(nodes.len()));
+            let majority = &[majority, &outsiders].concat();
             let summary = format!("split {} from {}", minority.join(" "), majority.join(" "));
             isolating(minority, split(act, minority, majority), summary)
         }
@@ -105,12 +114,15 @@ fn shape(act: &mut Act, group: &Group) -> Shape {
             format!("made a ring of {}, in which each sees a different majority", nodes.join(" ")),
         ),
         "one-way" if act.chance(0.5) => {
-            thinning(one_way(first, others), format!("dropped what {}, sends to its group", group.first()))
+            thinning(one_way(first, rest), format!("dropped what {}, sends to {whom}", group.first()))
         }
-        "one-way" => thinning(one_way(others, first), format!("dropped what its group sends to {}", group.first())),
+        "one-way" => thinning(one_way(rest, first), format!("dropped what {whom} sends to {}", group.first())),
         "groups" => thinning(
             both_ways(nodes, &act.nodes(|node| ![0, group.id].contains(&node.group))),
-            format!("cut group {} from the other groups", group.id),
+            match act.scene.role_of(group.id) {
+                Some(role) => format!("cut {} from the other roles", role.name),
+                None => format!("cut group {} from the other groups", group.id),
+            },
         ),
         _ => thinning(
             both_ways(nodes, &act.nodes(|node| node.group == 0)),

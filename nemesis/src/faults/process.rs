@@ -30,7 +30,10 @@ impl Victims {
     fn among(group: &Group, act: &mut Act) -> Victims {
         let nodes = match &*act.step.variant {
             "leader" => return Victims { nodes: group.nodes[..1].into(), words: group.first() },
-            "all" => return Victims { nodes: act.nodes(|_| true), words: "every node".into() },
+            "all" if act.nodes(|node| !act.may_hit(node)).is_empty() => {
+                return Victims { nodes: act.nodes(|_| true), words: "every node".into() };
+            }
+            "all" => act.nodes(|node| act.may_hit(node)),
             "node" => vec![act.choose_node(&group.nodes)],
             "minority" => {
                 let count = (group.voters - group.majority()).max(1);

@@ -58,6 +58,8 @@ pub(crate) enum Call {
 pub(crate) enum Control {
     Pause,
     Resume,
+    /// Asks the node to shut down.
+    Terminate,
     /// Silences the machine until the node's next start, which finds it freshly booted.
     Disconnect,
 }
@@ -65,8 +67,8 @@ pub(crate) enum Control {
 /// Why a node is down although no fault holds it down.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Down {
-    /// It has exited, in the way that this describes.
-    Exited(String),
+    /// It has exited with this code, unless a signal ended it. `cause` says that in words.
+    Exited { code: Option<i32>, cause: String },
     /// The harness has failed it, for this reason.
     Harness(String),
 }

@@ -235,6 +235,7 @@ impl Backend for Local {
         let signal = match control {
             Control::Pause => Signal::SIGSTOP,
             Control::Resume => Signal::SIGCONT,
+            Control::Terminate => Signal::SIGTERM,
             Control::Disconnect => return self.host.cut_power(),
         };
         self.node.borrow().iter().for_each(|node| node.tree.signal(signal));
@@ -257,7 +258,11 @@ impl Backend for Local {
         self.background.borrow_mut().extract_if(.., |group| !group.has_members()).for_each(ProcessGroup::disown);
         let status = self.node.borrow_mut().as_mut()?.tree.try_wait().transpose()?;
         let node = self.node.take()?;
-        Some(node.describe_exit(status).map_or_else(|error| Down::Harness(format!("{error:#}")), Down::Exited))
+        let code = status.as_ref().ok().and_then(|status| status.code());
+        Some(match node.describe_exit(status) {
+            Ok(cause) => Down::Exited { code, cause },
+            Err(error) => Down::Harness(format!("{error:#}")),
+        })
     }
 }
 

@@ -22,12 +22,29 @@ const REST: Duration = Duration::from_millis(500);
 const MOST_RESTARTS: usize = 3;
 /// A host that shuts down ends its node at most this long before its agent.
 const SHUTDOWN: Duration = Duration::from_secs(2);
+/// How long a node gets to shut down before it is killed.
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+/// A supervised node that has run for this long is not in a crash loop.
+const STEADY: Duration = Duration::from_secs(5);
+/// The wait before a supervised node is started again doubles from the first of these to the second.
+const BACKOFF: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
+
+/// Which exits of a node are on purpose, so that a supervisor starts it again.
+#[derive(Clone, Debug, Default)]
+pub struct RestartPolicy {
+    /// The exit codes. An end by a signal is always a crash.
+    pub codes: Vec<i32>,
+    /// It has crashed if it exits more often than this without once staying up for 5 s.
+    pub most_in_a_row: u32,
+}
 
 struct Process {
     machine: Machine,
     program: Box<dyn Fn() -> io::Result<Program>>,
     holds: Holds,
     follower: Option<Follower>,
+    policy: RestartPolicy,
+    started: Cell<Instant>,
 }
 
 /// What faults and failures have done to a node.
@@ -45,6 +62,10 @@ struct Holds {
     exits_before_damage: Option<usize>,
     /// It is not started again sooner.
     resting_until: Option<Instant>,
+    /// Whether it has been asked to shut down.
+    is_stopping: bool,
+    /// How often it has exited on purpose since it last ran steadily.
+    exits_in_a_row: u32,
 }
 
 /// A process that exited without being asked.
@@ -71,6 +92,7 @@ struct Table {
     /// The readers of the nodes that have yet to start.
     followers: RefCell<BTreeMap<String, Follower>>,
     crashes: RefCell<Vec<Crash>>,
+    intended_exits: RefCell<Vec<Crash>>,
     failures: RefCell<Vec<HarnessFailure>>,
     has_failed: Cell<bool>,
 }
@@ -86,6 +108,7 @@ impl Process {
 
     fn start(&self, log: &Path) -> Result<()> {
         self.backend().start(Program { follower: self.follower.clone(), ..(self.program)()? }, log)?;
+        self.started.set(Instant::now());
         if self.holds.pauses > 0 {
             self.backend().control(Control::Pause);
         }
@@ -94,6 +117,14 @@ impl Process {
 
     fn may_exit(&self) -> bool {
         self.holds.allowances > 0 || self.holds.exits_before_damage.is_some()
+    }
+
+    /// Counts an exit on purpose, and says whether the node may be started again.
+    fn back_off(&mut self) -> bool {
+        let before = if self.started.get().elapsed() < STEADY { self.holds.exits_in_a_row } else { 0 };
+        self.holds.exits_in_a_row = before + 1;
+        self.holds.resting_until = Some(Instant::now() + (BACKOFF[0] * (1 << before.min(8))).min(BACKOFF[1]));
+        before < self.policy.most_in_a_row
     }
 
     fn tell_follower(&self) {
@@ -123,8 +154,9 @@ impl Processes {
     /// Each node's output is appended to `<name>.log` in `logs`.
     pub fn new(logs: &Path) -> Result<Processes> {
         fs::create_dir_all(logs).with_context(|| format!("cannot create {}", logs.display()))?;
-        let (processes, followers, crashes, failures, has_failed) = Default::default();
-        Ok(Processes(Rc::new(Table { logs: logs.into(), processes, followers, crashes, failures, has_failed })))
+        let (processes, followers, crashes, intended_exits, failures, has_failed) = Default::default();
+        let logs = logs.into();
+        Ok(Processes(Rc::new(Table { logs, processes, followers, crashes, intended_exits, failures, has_failed })))
     }
 
     fn log(&self, name: &str) -> PathBuf {
@@ -155,9 +187,14 @@ impl Processes {
     /// starts, including daemons.
     pub fn start(&self, machine: &Machine, program: impl Fn() -> io::Result<Program> + 'static) -> Result<()> {
         let name = machine.name();
-        let follower = self.0.followers.borrow_mut().remove(name);
-        let process =
-            Process { machine: machine.clone(), program: Box::new(program), holds: Holds::default(), follower };
+        let process = Process {
+            machine: machine.clone(),
+            program: Box::new(program),
+            holds: Holds::default(),
+            follower: self.0.followers.borrow_mut().remove(name),
+            policy: RestartPolicy::default(),
+            started: Cell::new(Instant::now()),
+        };
         process.start(&self.log(name)).inspect_err(|error| {
             if !error.is::<CannotRun>() {
                 self.note_failure(name, format!("could not be started: {error:#}"));
@@ -165,6 +202,11 @@ impl Processes {
         })?;
         self.0.processes.borrow_mut().insert(name.into(), process);
         Ok(())
+    }
+
+    /// Has a node that has been started be started again whenever it exits on purpose.
+    pub fn supervise(&self, name: &str, policy: RestartPolicy) {
+        self.with(name, |process| process.policy = policy);
     }
 
     /// Ends a node for good.
@@ -239,6 +281,28 @@ impl Processes {
         self.take_down(names, &[Control::Pause])
     }
 
+    /// SIGTERM, and SIGKILL if the node has not ended 10 s later. Dropping the hold restarts it.
+    pub async fn stop(&self, name: &str) -> Hold {
+        self.notice_exits();
+        self.with(name, |process| {
+            process.holds.kills += 1;
+            process.holds.is_stopping = true;
+            process.backend().control(Control::Terminate);
+        });
+        let _stopping = Hold { processes: self.clone(), names: vec![name.into()], killed: true };
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        while self.id(name).is_some() && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            self.notice_exits();
+        }
+        self.kill(&[name.into()])
+    }
+
+    /// Whether the node has crashed so often that it is no longer started again.
+    pub(crate) fn has_given_up(&self, name: &str) -> bool {
+        self.with(name, |process| process.holds.unasked_ends > MOST_RESTARTS) == Some(true)
+    }
+
     /// As [`Processes::kill`], but their hosts send nothing more until they restart, and lose what they held in memory.
     pub fn cut_power(&self, names: &[String]) -> Hold {
         self.take_down(names, &[Control::Pause, Control::Disconnect])
@@ -299,6 +363,7 @@ impl Processes {
 
     /// A program that has gone missing since the first start has not crashed either.
     fn restart(&self, name: &str, process: &mut Process) {
+        process.holds.is_stopping = false;
         if let Err(error) = process.start(&self.log(name)) {
             process.holds.unasked_ends += 1;
             process.holds.resting_until = Some(Instant::now() + REST);
@@ -314,18 +379,34 @@ impl Processes {
             }
             match process.backend().exit() {
                 None => continue,
-                Some(Down::Exited(_)) if process.may_exit() => {
+                Some(Down::Exited { .. }) if process.holds.is_stopping => continue,
+                Some(Down::Exited { .. }) if process.may_exit() => {
                     process.holds.allowed_exits += 1;
                     process.holds.resting_until = Some(Instant::now() + REST);
                     continue;
                 }
                 // The loss of the host is reported next.
-                Some(Down::Exited(_)) if remote.is_some_and(|remote| remote.is_lost_within(SHUTDOWN)) => {}
-                Some(Down::Exited(cause)) => self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause }),
+                Some(Down::Exited { .. }) if remote.is_some_and(|remote| remote.is_lost_within(SHUTDOWN)) => {}
+                Some(Down::Exited { code: Some(code), cause }) if process.policy.codes.contains(&code) => {
+                    if process.back_off() {
+                        self.0.intended_exits.borrow_mut().push(Crash { node: name.clone(), cause });
+                        continue;
+                    }
+                    let cause = format!("{cause}; it had exited {} times in a row", process.holds.exits_in_a_row);
+                    self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause });
+                }
+                Some(Down::Exited { cause, .. }) => {
+                    self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause })
+                }
                 Some(Down::Harness(cause)) => self.note_failure(name, format!("could not be kept running: {cause}")),
             }
             process.holds.unasked_ends += 1;
         }
+    }
+
+    /// The exits since the last call that a [`RestartPolicy`] allowed.
+    pub fn intended_exits(&self) -> Vec<Crash> {
+        self.0.intended_exits.take()
     }
 
     /// The harness's own failures since the last call. Each cause is a clause that can follow the node's name.

@@ -32,6 +32,8 @@ pub enum Ability {
     Rejoin,
     /// It has [`Failpoints`](crate::Failpoints).
     Failpoints,
+    /// Its nodes can move between [`Versions`](crate::Versions).
+    Versions,
 }
 
 impl Ability {
@@ -62,6 +64,9 @@ impl Ability {
             Ability::Shards => "it has no shards",
             Ability::Members | Ability::Rejoin => "it does not say how to change its members",
             Ability::Failpoints => "it has no failpoints that the run can reach",
+            Ability::Versions => {
+                "it has only one version: a target file lists `versions`, and shardkv takes --upgrade-from"
+            }
         };
         Some(reason.into())
     }

@@ -6,6 +6,7 @@ use crate::machine::processes::{Hold, Processes};
 use crate::plan::ability::Ability;
 use crate::plan::failover::Failovers;
 use crate::plan::pace::Pace;
+use crate::plan::role::Role;
 use crate::plan::step::{Progress, ScheduledStep};
 use crate::plan::stop::Stop;
 use crate::plan::system::{Node, System};
@@ -29,6 +30,8 @@ pub struct Scene<'a> {
     pub system: &'a dyn System,
     /// What it lets faults do. That is nothing unless this is set.
     pub abilities: &'a [Ability],
+    /// Its kinds of node. Without any, every fault may hit every node.
+    pub roles: &'a [Role],
     /// Its nodes' processes and machines.
     pub processes: &'a Processes,
     /// Its network.
@@ -73,6 +76,7 @@ impl<'a> Scene<'a> {
         Scene {
             system,
             abilities: &[],
+            roles: &[],
             processes,
             links,
             clients,
@@ -100,11 +104,17 @@ impl<'a> Scene<'a> {
 
     /// Held while a disk is harmed. Where that can end in wiping the node, no other may be wiped meanwhile.
     pub(crate) fn disk_changes(&self) -> &Mutex<()> {
-        if self.can_rejoin() { &self.member_changes } else { &self.disk_changes }
+        if self.abilities.contains(&Ability::Rejoin) { &self.member_changes } else { &self.disk_changes }
     }
 
-    pub(crate) fn can_rejoin(&self) -> bool {
-        self.abilities.contains(&Ability::Rejoin)
+    pub(crate) fn role_of(&self, group: u32) -> Option<&'a Role> {
+        self.roles.iter().find(|role| role.group == group)
+    }
+
+    /// Whether the system has an ability for this node.
+    pub(crate) fn allows(&self, ability: Ability, node: &str) -> bool {
+        let role = self.roles.iter().find(|role| role.nodes.iter().any(|own| own == node));
+        role.map_or(self.abilities, |role| &role.abilities).contains(&ability)
     }
 
     /// Whether a power cut must wait until the nodes are back from the last, since otherwise they might never serve.
@@ -289,6 +299,11 @@ impl<'a> Act<'a> {
         self.scene.system.nodes().into_iter().filter(wanted).map(|node| node.name).collect()
     }
 
+    /// Whether the node's role takes this step's fault. [`Act::victim`] and the groups keep to that by themselves.
+    pub fn may_hit(&self, node: &Node) -> bool {
+        self.scene.role_of(node.group).is_none_or(|role| role.takes(&self.step.fault))
+    }
+
     /// A number in the range, which the step's `pick` decides.
     pub fn draw(&mut self, range: std::ops::Range<u64>) -> u64 {
         self.rng.random_range(range)
@@ -315,9 +330,11 @@ impl<'a> Act<'a> {
         if self.step.variant == "leader" { group.nodes[0].clone() } else { self.choose_node(&group.nodes) }
     }
 
-    fn named_group(&self) -> Option<u32> {
-        let named = self.step.node.as_ref()?;
-        self.scene.system.nodes().iter().find(|node| node.name == *named).map(|node| node.group)
+    /// The group of the node or the role that the step names.
+    pub(crate) fn named_group(&self) -> Option<u32> {
+        let of_node = self.scene.system.nodes().into_iter().find(|node| Some(&node.name) == self.step.node.as_ref());
+        let of_role = self.scene.roles.iter().find(|role| Some(&role.name) == self.step.role.as_ref());
+        of_node.map(|node| node.group).or(of_role.map(|role| role.group))
     }
 
     /// Any group, and the guests half the time if there are any.
@@ -331,7 +348,8 @@ impl<'a> Act<'a> {
 
     /// A group of replicas. With `holding_data`, the controller only if there is no other.
     pub async fn replica_group(&mut self, holding_data: bool) -> Group {
-        let mut ids: Vec<u32> = self.scene.system.nodes().iter().map(|node| node.group).collect();
+        let mut ids: Vec<u32> =
+            self.scene.system.nodes().iter().filter(|node| self.may_hit(node)).map(|node| node.group).collect();
         ids.retain(|&id| id != Node::GUESTS);
         ids.sort_unstable();
         ids.dedup();

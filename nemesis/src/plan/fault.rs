@@ -48,6 +48,7 @@ pub struct Variant {
     pub(crate) is_brief: bool,
     pub(crate) only_with: Option<&'static str>,
     pub(crate) needs_shards: bool,
+    pub(crate) needs_groups: bool,
     pub(crate) may_depose: bool,
 }
 
@@ -63,6 +64,7 @@ impl Variant {
             is_brief: false,
             only_with: None,
             needs_shards: false,
+            needs_groups: false,
             may_depose: false,
         }
     }
@@ -77,9 +79,9 @@ impl Variant {
         (self.is_brief || self.most_seconds == 0.0).then_some(self.most_seconds)
     }
 
-    /// Whether it makes sense for a system with or without shards.
-    pub const fn suits(&self, is_sharded: bool) -> bool {
-        is_sharded || !self.needs_shards
+    /// Whether it makes sense for a system with or without shards, and with this many roles.
+    pub const fn suits(&self, is_sharded: bool, roles: usize) -> bool {
+        is_sharded || !self.needs_shards && (roles > 1 || !self.needs_groups)
     }
 
     /// It exposes a class of bug that little else does, so it comes in every round of the plan.
@@ -107,6 +109,11 @@ impl Variant {
     /// It is planned only for a system that has a controller and groups.
     pub const fn needing_shards(self) -> Variant {
         Variant { needs_shards: true, ..self }
+    }
+
+    /// It is planned only for a system that has several groups, be they shards' or roles'.
+    pub(crate) const fn needing_groups(self) -> Variant {
+        Variant { needs_groups: true, ..self }
     }
 
     /// It can take a leader from its group, so it is held until the group has failed over.

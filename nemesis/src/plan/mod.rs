@@ -6,6 +6,7 @@ pub(crate) mod failover;
 pub(crate) mod fault;
 pub(crate) mod pace;
 pub(crate) mod planner;
+pub(crate) mod role;
 pub(crate) mod schedule;
 pub(crate) mod step;
 pub(crate) mod stop;

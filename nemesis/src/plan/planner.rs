@@ -1,6 +1,7 @@
 //! Draws a schedule from a seed. Faults come in rounds, in which each has at least one step.
 
 use crate::plan::fault::{Fault, Variant};
+use crate::plan::role::{self, Role};
 use crate::plan::step::ScheduledStep;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -24,6 +25,8 @@ pub struct Planning {
     pub background: Vec<Arc<dyn Fault>>,
     /// Whether the system has a controller and groups to cut apart.
     pub sharded: bool,
+    /// The kinds of node that the system has, if it names any.
+    pub roles: Vec<Role>,
     /// How long the load lasts.
     pub limit: Duration,
     /// The usual time from one step to the next.
@@ -85,6 +88,9 @@ pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
     }
     background.iter().for_each(|rotation| planner.add_background(rotation));
     planner.steps.sort_by(|one, other| one.at.total_cmp(&other.at));
+    if planning.roles.len() > 1 {
+        role::deal_out(&planning.roles, &mut planner.steps);
+    }
     planner.steps
 }
 
@@ -95,10 +101,10 @@ impl<'a> Planner<'a> {
             self.planning.faults.iter().chain(&self.planning.background).map(|fault| &**fault).collect();
         faults.sort_by_key(|fault| fault.name());
         faults.dedup_by_key(|fault| fault.name());
-        let sharded = self.planning.sharded;
+        let (sharded, roles) = (self.planning.sharded, self.planning.roles.len());
         let is_possible = |variant: &Variant| {
             let has_company = variant.only_with.is_none_or(|other| faults.iter().any(|fault| fault.name() == other));
-            has_company && variant.suits(sharded)
+            has_company && variant.suits(sharded, roles)
         };
         let rotation = |fault: &&'a dyn Fault| {
             let possible = fault.variants().into_iter().filter(is_possible);
@@ -192,6 +198,7 @@ impl<'a> Planner<'a> {
             variant: variant.name.into(),
             pick: self.rng.random(),
             node: None,
+            role: None,
             awaits_failover: self.planning.awaits_failover && variant.may_depose,
         });
         start + lasts
@@ -284,6 +291,28 @@ mod tests {
         for sharded in [true, false] {
             let plan = Schedule::draw(&Planning { sharded, ..planning(1, &["partition"], 900) });
             assert_eq!(plan.steps.iter().any(|step| step.variant == "groups"), sharded);
+        }
+    }
+
+    #[test]
+    fn roles_take_turns_at_the_faults_that_they_take() {
+        let role = |name: &str| Role { name: name.into(), fails_over: true, ..Role::default() };
+        let roles = vec![
+            Role { names_leader: true, ..role("db") },
+            Role { spared: vec!["power".into()], fails_over: false, ..role("proxy") },
+            Role { only: Some(Vec::new()), ..role("mail") },
+        ];
+        for seed in 0..20 {
+            let planning = planning(seed, &["partition", "kill", "power"], 300);
+            let planning = Planning { sharded: false, awaits_failover: true, roles: roles.clone(), ..planning };
+            let steps = Schedule::draw(&planning).steps;
+            let hit = |is_wanted: fn(&ScheduledStep) -> bool| {
+                let names = steps.iter().filter(|step| is_wanted(step)).map(|step| step.role.as_deref().unwrap());
+                Vec::from_iter(std::collections::BTreeSet::from_iter(names))
+            };
+            assert_eq!(hit(|step| step.fault == "kill" && step.variant == "node"), ["db", "proxy"]);
+            assert_eq!(hit(|step| step.variant == "groups"), ["db", "proxy"]);
+            assert_eq!(hit(|step| step.fault == "power" || step.variant == "leader" || step.awaits_failover), ["db"]);
         }
     }
 

@@ -94,6 +94,7 @@ fn check(step: &ScheduledStep, possible: &[Arc<dyn Fault>]) -> Result<()> {
 
 async fn run(faults: &[Arc<dyn Fault>], act: &mut Act<'_>) -> Result<()> {
     ensure!(!act.nodes(|_| true).is_empty(), "the target has no nodes");
+    ensure!(!act.nodes(|node| act.may_hit(node)).is_empty(), "the fault is kept off every node");
     if let Some(named) = &act.step.node {
         ensure!(!act.nodes(|node| node.name == *named).is_empty(), "there is no node {named}");
     }

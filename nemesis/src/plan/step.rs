@@ -22,6 +22,9 @@ pub struct ScheduledStep {
     /// The node to hit, in place of the leader or of one at random.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<String>,
+    /// The role to hit, in a system that has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<String>,
     /// Whether it lasts longer than `lasts` if that is what it takes for the system to replace its leader.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_failover: bool,

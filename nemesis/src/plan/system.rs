@@ -73,6 +73,11 @@ pub trait System {
     fn failpoints(&self) -> Result<&dyn Failpoints> {
         bail!("the target has no failpoints")
     }
+
+    /// For `Versions`.
+    fn versions(&self) -> Result<&dyn Versions> {
+        bail!("the target has only one version")
+    }
 }
 
 /// Which group owns each shard.
@@ -141,6 +146,41 @@ pub trait Members {
     async fn transfer(&self, _node: &str) -> Result<()> {
         bail!("leadership cannot be handed over")
     }
+}
+
+/// Changes which version of the system a node runs.
+#[async_trait(?Send)]
+pub trait Versions {
+    /// `None` for a node that has only one.
+    fn of(&self, node: &str) -> Option<NodeVersion>;
+    /// Has a node that is down run another of its versions from its next start on, with the data that it has.
+    async fn switch(&self, node: &str, version: usize) -> Result<()>;
+}
+
+/// The versions that a node can run.
+#[derive(Clone, Debug)]
+pub struct NodeVersion {
+    /// The oldest comes first.
+    pub names: Vec<String>,
+    /// The position of the one that it runs.
+    pub current: usize,
+    /// When it may go back.
+    pub downgrade: Downgrade,
+    /// The groups that are upgraded before its own.
+    pub after: Vec<u32>,
+}
+
+/// When a node may go back to the version before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Downgrade {
+    /// An upgrade is for good.
+    #[default]
+    Never,
+    /// As long as some node of its group still runs that version.
+    WhileMixed,
+    /// Even when the whole group has been upgraded.
+    Always,
 }
 
 /// Named points in a node's code at which it can be held.

@@ -23,7 +23,7 @@ pub const SURROUNDED_FINDINGS: usize = 10;
 pub struct Recording {
     /// Empty unless the recording is `timed`.
     pub(crate) timings: Timings,
-    /// The observations about tasks, resent writes and logged lines, each with its time.
+    /// The observations about tasks, restarts, resent writes and logged lines, each with its time.
     pub(crate) observations: Vec<(u64, Observation)>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
@@ -138,6 +138,7 @@ impl Recording {
             Note::Fault(event) => self.fault(time, event),
             Note::Observation(
                 seen @ (Observation::Resend { .. }
+                | Observation::Restart { .. }
                 | Observation::Output { .. }
                 | Observation::Attempt { .. }
                 | Observation::AttemptEnd { .. }),

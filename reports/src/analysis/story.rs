@@ -58,6 +58,10 @@ fn owners_and_leaders(incident: &Incident) -> Vec<(u64, String)> {
         let leaders = topology.leaders(group, &times).iter();
         seen.extend(leaders.map(|leader| (leader.time, topology.leads(&leader.value, group))));
     }
+    for node in &incident.nodes {
+        let versions = topology.versions(node, &times).iter();
+        seen.extend(versions.map(|version| (version.time, format!("{node} runs version {}", version.value))));
+    }
     seen
 }
 
@@ -73,6 +77,9 @@ fn other_observations(incident: &Incident) -> Vec<(u64, String)> {
                 if (incident.from..=incident.to).contains(time) && incident.nodes.contains(&&**node) =>
             {
                 seen.push((*time, format!("{node} logs: {line}")));
+            }
+            Observation::Restart { node, .. } if (incident.from..=incident.to).contains(&time) => {
+                seen.push((time, format!("{node} exits, and is started again")));
             }
             Observation::Attempt { worker, job, task, attempt } => {
                 working.remove(worker);

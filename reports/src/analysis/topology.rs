@@ -1,4 +1,4 @@
-//! Which nodes make up each group, who led it, and which group served each shard.
+//! Which nodes make up each group, who led it, which version each node ran, and which group served each shard.
 
 use checker::events::Observation;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +17,8 @@ pub struct Topology {
     pub names: BTreeMap<u32, String>,
     /// Each group's leaders.
     pub leaders: BTreeMap<u32, Vec<Since<String>>>,
+    /// Each node's versions, in a system that has several.
+    pub versions: BTreeMap<String, Vec<Since<String>>>,
     /// Each shard's owners.
     pub owners: BTreeMap<u32, Vec<Since<u32>>>,
 }
@@ -42,6 +44,9 @@ impl Topology {
             Observation::Owner { shard, group, .. } => {
                 self.owners.entry(*shard).or_default().push(Since { time, value: *group });
             }
+            Observation::Version { node, version } => {
+                self.versions.entry(node.clone()).or_default().push(Since { time, value: version.clone() });
+            }
             _ => {}
         }
     }
@@ -52,6 +57,10 @@ impl Topology {
 
     pub fn leaders(&self, group: u32, times: &RangeInclusive<u64>) -> &[Since<String>] {
         during(self.leaders.get(&group), times)
+    }
+
+    pub fn versions(&self, node: &str, times: &RangeInclusive<u64>) -> &[Since<String>] {
+        during(self.versions.get(node), times)
     }
 
     pub fn owners(&self, shard: u32, times: &RangeInclusive<u64>) -> &[Since<u32>] {

@@ -1,4 +1,4 @@
-//! What the timeline shows above the clients: anomalies, faults, leaders, owners, workers and logged lines.
+//! What the timeline shows above the clients: anomalies, faults, restarts, leaders, versions, owners, workers and logs.
 
 use super::context::{Context, LISTED, anchor};
 use crate::analysis::recording::Recording;
@@ -6,7 +6,7 @@ use crate::analysis::topology::Since;
 use crate::analysis::words::plain;
 use checker::events::Observation;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// This many anomalies of each kind are marked.
 const MARKED_ANOMALIES: usize = 2000;
@@ -117,6 +117,29 @@ fn leaders(recording: &Recording) -> impl Iterator<Item = Lane> {
     })
 }
 
+fn versions(recording: &Recording) -> impl Iterator<Item = Lane> {
+    let by_node = &recording.topology.versions;
+    let names = BTreeSet::from_iter(by_node.values().flatten().map(|version| &version.value));
+    by_node.iter().map(move |(node, versions)| {
+        succession(format!("{node} version"), versions, recording.end, |version| Span {
+            label: version.clone(),
+            detail: format!("{node} runs version {version}"),
+            colour: names.iter().take_while(|name| **name != version).count(),
+            ..Span::default()
+        })
+    })
+}
+
+fn restarts(recording: &Recording) -> Option<Lane> {
+    let span = |(time, seen): &(u64, Observation)| {
+        let Observation::Restart { node, cause } = seen else { return None };
+        let detail = format!("{node} was started again after it ended with {cause}");
+        Some(Span { start: time / 1000, end: time / 1000, label: node.clone(), detail, ..Span::default() })
+    };
+    let spans: Vec<Span> = recording.observations.iter().filter_map(span).collect();
+    (!spans.is_empty()).then(|| Lane { name: "restarts".into(), kind: "event", spans })
+}
+
 fn owners(recording: &Recording) -> impl Iterator<Item = Lane> {
     recording.topology.owners.iter().map(|(shard, owners)| {
         succession(format!("shard {shard} owner"), owners, recording.end, |&group| Span {
@@ -202,7 +225,9 @@ pub(super) struct Lanes {
 pub(super) fn lanes(context: &Context, chosen: &[usize]) -> Lanes {
     let recording = context.recording;
     let mut lanes = faults(recording);
-    lanes.extend(leaders(recording).chain(owners(recording)).chain(workers(recording)).chain(logs(recording)));
+    lanes.extend(restarts(recording));
+    lanes.extend(leaders(recording).chain(versions(recording)).chain(owners(recording)).chain(workers(recording)));
+    lanes.extend(logs(recording));
     let mut times: Vec<u64> = chosen.iter().map(|&position| context.timeline.ops[position].start / 1000).collect();
     times.sort_unstable();
     let left_out = thin(&mut lanes, &times);

@@ -7,7 +7,7 @@ use crate::support::load::{Gauge, Reading};
 use anyhow::{Result, anyhow, bail};
 use futures_util::future::try_join_all;
 use nemesis::{Ability, Equipment, Filesystem, Host, Links, Machine, Processes, Program};
-use reports::events::{Note, Notice};
+use reports::events::{Note, Notice, Observation};
 use reports::{DoubtKind, Settings};
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -206,6 +206,12 @@ impl Site {
         }
     }
 
+    pub(crate) fn note_restarts(&self) {
+        for exit in self.processes.intended_exits() {
+            self.note(Observation::Restart { node: exit.node, cause: exit.cause });
+        }
+    }
+
     /// Has the lines of a node's log that match go into the history. Call it before the node is started.
     pub(crate) fn watch_log(&self, node: &str, patterns: LogPatterns) {
         if !self.is_benchmark() && !patterns.is_empty() {
@@ -232,6 +238,7 @@ impl Site {
             let explanation = format!("{} ended unasked, with {}", crash.node, crash.cause);
             self.note(Notice::Crash { explanation, node: Some(crash.node) });
         }
+        self.note_restarts();
         for failure in self.processes.failures() {
             self.doubt(DoubtKind::Harness, format!("{} {}", failure.node, failure.cause));
         }

@@ -64,6 +64,8 @@ pub struct Abilities {
     pub operations: Option<Vec<String>>,
     /// Its nodes' names, if they are known before it starts and never change.
     pub nodes: Vec<String>,
+    /// Its kinds of node, if faults can be aimed at one or kept off one.
+    pub roles: Vec<nemesis::Role>,
     /// How its keys are spread over shards, if it has any.
     pub sharding: Option<Sharding>,
     /// What the seed draws for it, or `--knob` fixes. It finds the values in [`Site::knobs`].

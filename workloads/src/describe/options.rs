@@ -22,7 +22,7 @@ pub struct TestOptions {
     /// What the clients do: append, register, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, config, mapreduce, or one of the target's own [default: append, or the target's first]
     #[arg(long, value_name = "NAME")]
     pub workload: Option<String>,
-    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, disk, corrupt, clock, all, none [default: partition]
+    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, disk, corrupt, clock, upgrade, all, none [default: partition]
     #[arg(long = "nemesis", value_name = "LIST", value_delimiter = ',')]
     pub faults: Vec<String>,
     /// Follow a saved, perhaps edited, plan.json
@@ -65,6 +65,12 @@ pub struct CommonOptions {
     #[arg(long = "nemesis-interval", value_name = "T", default_value = "2s", value_parser = units::duration)]
     #[serde(with = "humantime_serde")]
     pub fault_interval: Duration,
+    /// Aim the faults, or one of them, at only these roles of a target file; comma-separated or repeated
+    #[arg(long, value_name = "[FAULT:]ROLE", value_delimiter = ',')]
+    pub aim: Vec<String>,
+    /// Keep the faults, or one of them, off these roles; comma-separated or repeated
+    #[arg(long, value_name = "[FAULT:]ROLE", value_delimiter = ',')]
+    pub spare: Vec<String>,
     /// Leave out the shard moves, joins and leaves that otherwise run beside the faults
     #[arg(long = "no-reconfig", action = clap::ArgAction::SetFalse)]
     pub reconfigure: bool,

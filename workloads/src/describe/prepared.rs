@@ -1,5 +1,6 @@
 //! A test with its parts found, its defaults filled in and its options checked against each other.
 
+use super::aim;
 use super::options::{SavedPlan, TestOptions};
 use super::suite::Suite;
 use crate::api::{Abilities, Reconfiguration, Setup, Target, Timing, Workload, knobs};
@@ -67,6 +68,8 @@ impl Prepared {
             abilities.reconfiguration = Reconfiguration::default();
         }
 
+        let possible = suite.faults_offered(&abilities);
+        aim::apply(common, &mut abilities.roles, &possible)?;
         let offered = suite.faults_offered(&abilities);
         let Reconfiguration { background, between_faults, with_faults } = &abilities.reconfiguration;
         let changes = [&background[..], between_faults, with_faults].concat();
@@ -207,14 +210,19 @@ fn choose_faults(
     let list = names(&offered).join(", ");
     for &name in asked.iter().filter(|name| !["all", "none"].contains(name)) {
         if !offered.iter().any(|fault| fault.name() == name) {
-            let known = suite.faults.iter().find(|fault| fault.name() == name);
-            let reason = known.and_then(|fault| Ability::refusal(fault.needs(), &abilities.allows));
+            let known = abilities.own_faults.iter().chain(&suite.faults).find(|fault| fault.name() == name);
+            let reason = known
+                .map(|fault| Ability::refusal(fault.needs(), &abilities.allows).unwrap_or("it is kept off every role"));
             let reason =
                 reason.with_context(|| format!("there is no fault {name:?}; the faults are {list}, all and none"))?;
             bail!("{target} cannot take the {name} fault, since {reason}; it takes {list}");
         }
     }
     ensure!(!asked.contains(&"none") || asked.len() == 1, "--nemesis none cannot go with other faults");
+    ensure!(
+        !offered.is_empty() || abilities.roles.is_empty() || asked == ["none"],
+        "every fault is kept off every role"
+    );
     if asked.is_empty() {
         return Ok(offered.iter().take(1).cloned().collect());
     }
@@ -240,6 +248,7 @@ fn draw_plan(
     planning.optional = names(&chosen).into_iter().filter(|name| !options.faults.contains(name)).collect();
     planning.background = changes.background.clone();
     planning.sharded = abilities.allows.contains(&Ability::Shards);
+    planning.roles = abilities.roles.clone();
     planning.limit = Duration::from_secs_f64(settings.time_limit_seconds / timing.stretch);
     planning.interval = Duration::from_secs_f64(settings.nemesis_interval_seconds);
     Schedule::draw(&planning).stretched(timing.stretch)
@@ -249,6 +258,7 @@ fn checked_plan(plan: &SavedPlan, faults: &[Arc<dyn Fault>], abilities: &Abiliti
     let check = || {
         plan.schedule.check(faults)?;
         for (number, step) in (1..).zip(&plan.schedule.steps) {
+            aim::check_step(step, &abilities.roles).with_context(|| format!("step {number}"))?;
             if let Some(node) = step.node.as_ref().filter(|_| !abilities.nodes.is_empty()) {
                 ensure!(
                     abilities.nodes.contains(node),

@@ -88,6 +88,7 @@ impl Suite {
             .iter()
             .filter(|fault| is_possible(fault) && !is_hidden(fault))
             .chain(&abilities.own_faults)
+            .filter(|fault| abilities.roles.is_empty() || abilities.roles.iter().any(|role| role.takes(fault.name())))
             .cloned()
             .collect()
     }

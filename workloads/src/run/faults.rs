@@ -11,6 +11,7 @@ pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scen
     let (spared, clients) = hosts.split_at(usize::from(hosts.len() == 1));
     let mut scene = Scene::new(run.cluster, &run.site.processes, &run.site.links, clients, run.stop);
     scene.abilities = &test.abilities.allows;
+    scene.roles = &test.abilities.roles;
     scene.spared_clients = spared;
     scene.failovers = run.site.failovers.clone();
     scene.nodes_must_talk = test.workload.nodes_must_talk();

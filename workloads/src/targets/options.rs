@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 #[derive(Clone, Serialize, Deserialize, clap::Args)]
@@ -27,6 +28,9 @@ pub struct TargetOptions {
     #[cfg(feature = "store")]
     #[command(flatten)]
     pub shape: system::Shape,
+    /// An older `shardquake` that the nodes of shardkv run until the upgrade fault moves them to this one
+    #[arg(long, value_name = "PROGRAM")]
+    upgrade_from: Option<PathBuf>,
     #[command(flatten)]
     pub hosts: Hosts,
 }
@@ -65,11 +69,16 @@ impl TargetOptions {
     pub fn open(&self, added: &[Arc<dyn Target>]) -> Result<Arc<dyn Target>> {
         let builtin: [Arc<dyn Target>; _] = [
             #[cfg(feature = "store")]
-            Arc::new(Store { shape: self.shape, hosts: self.hosts.clone() }),
+            Arc::new(Store { shape: self.shape, hosts: self.hosts.clone(), older: self.older_program()? }),
         ];
         let written_in_rust = [&builtin, added].concat();
         let name = self.name.as_deref().unwrap_or(default_name(added));
         ensure!(!name.is_empty(), "name a system with --target; this build has no store of its own");
+        let is_store = builtin.iter().any(|target| target.name() == name);
+        ensure!(
+            is_store || self.upgrade_from.is_none(),
+            "--upgrade-from is for shardkv; a target file lists `versions`"
+        );
         let mut known: Vec<&str> = written_in_rust.iter().map(|target| target.name()).collect();
         known.push(maelstrom::NAME);
         if self.hosts.is_empty() {
@@ -91,6 +100,16 @@ impl TargetOptions {
             None if name == maelstrom::NAME => Ok(Arc::new(Maelstrom::new(&variables, &self.hosts)?)),
             None => super::described(name, &variables, &known, &self.hosts),
         }
+    }
+
+    #[cfg(feature = "store")]
+    fn older_program(&self) -> Result<Option<PathBuf>> {
+        use std::os::unix::fs::PermissionsExt;
+        let Some(path) = &self.upgrade_from else { return Ok(None) };
+        let is_program = path.is_file() && path.metadata()?.permissions().mode() & 0o111 != 0;
+        ensure!(is_program, "--upgrade-from {}: there is no such program", path.display());
+        // The nodes start in their own folders.
+        Ok(Some(std::path::absolute(path)?))
     }
 
     /// The shape that a run of this target records. It is an error to ask for one that the target would ignore.

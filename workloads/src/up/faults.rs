@@ -99,7 +99,7 @@ impl<'a> Faults<'a> {
 
     fn variants(&self, fault: &dyn Fault) -> Vec<Variant> {
         let is_sharded = self.test.abilities.allows.contains(&Ability::Shards);
-        fault.variants().into_iter().filter(|variant| variant.suits(is_sharded)).collect()
+        fault.variants().into_iter().filter(|variant| variant.suits(is_sharded, self.test.abilities.roles.len())).collect()
     }
 
     pub fn names(&self) -> String {

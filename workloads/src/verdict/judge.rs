@@ -6,7 +6,7 @@ use super::tally::{Example, FaultTally, Tally};
 use checker::events::{Doubt, DoubtKind, Ending};
 use checker::{Anomaly, Counts, Report, Verdict};
 use reports::{Results, Scope, Settings};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// Service is judged from the first fault on, unless that leaves less than this. Then the whole load is judged.
 const SHORTEST_STRETCH_SECONDS: f64 = 3.0;
@@ -208,6 +208,7 @@ fn remarks(Expected { settings, scope, .. }: &Expected, tally: &Tally, results: 
     let tentative = settings.nemesis.iter().filter(|name| scope.tentative_faults.contains(name));
     remarks.extend(tentative.filter_map(|name| lack_of_effect(name, tally)));
     remarks.extend(tally.remarks.iter().cloned());
+    remarks.extend(restarts_and_versions(tally));
     if tally.overflows > 0 {
         remarks.push(format!(
             "the machine was too busy to forward {} packets, which no fault asked to lose",
@@ -218,4 +219,19 @@ fn remarks(Expected { settings, scope, .. }: &Expected, tally: &Tally, results: 
         remarks.push("duplicate suppression was not exercised: no retry crossed a shard move".into());
     }
     remarks
+}
+
+fn restarts_and_versions(tally: &Tally) -> Vec<String> {
+    let restarts = tally.restarts.iter().map(|(node, count)| format!("{count} of {node}")).collect();
+    let mut nodes_by_version = BTreeMap::<&str, Vec<&str>>::new();
+    tally.versions.iter().for_each(|(node, version)| nodes_by_version.entry(version).or_default().push(node));
+    let versions =
+        nodes_by_version.iter().map(|(version, nodes)| format!("{version} on {}", nodes.join(" "))).collect();
+    let lists: [(&str, Vec<String>); 2] =
+        [("restarts after an exit on purpose", restarts), ("versions at the end", versions)];
+    lists
+        .iter()
+        .filter(|(_, list)| !list.is_empty())
+        .map(|(title, list)| format!("{title}: {}", list.join(", ")))
+        .collect()
 }

@@ -53,6 +53,10 @@ pub struct Tally {
     pub(super) broken_answers: Option<Example>,
     pub(super) dead_clients: Option<Example>,
     pub(super) errors: Option<Example>,
+    /// How often each node has exited on purpose.
+    pub(super) restarts: BTreeMap<String, u64>,
+    /// The version that each node ran last.
+    pub(super) versions: BTreeMap<String, String>,
     pub(super) overflows: u64,
     pub(super) traffic: Option<Traffic>,
     pub(super) reached: BTreeMap<String, u64>,
@@ -152,6 +156,8 @@ impl Tally {
                 marks.iter().for_each(|(mark, count)| *self.reached.entry(mark.clone()).or_default() += count);
             }
             Observation::Traffic(traffic) => self.traffic = Some((**traffic).clone()),
+            Observation::Restart { node, .. } => *self.restarts.entry(node.clone()).or_default() += 1,
+            Observation::Version { node, version } => _ = self.versions.insert(node.clone(), version.clone()),
             Observation::Overflow { packets } => self.overflows += packets,
             _ => {}
         }

@@ -45,6 +45,8 @@ mod rare_paths;
 #[cfg(target_os = "linux")]
 mod replicas;
 mod report;
+#[cfg(target_os = "linux")]
+mod roles;
 mod run;
 mod shrink;
 mod streaming;

@@ -5,7 +5,7 @@ use super::running::Running;
 use super::spec::{Line, Member, OwnFault, Peer};
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
-use nemesis::{Members, Node, System};
+use nemesis::{Members, Node, NodeVersion, System, Versions};
 use reports::DoubtKind;
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
@@ -119,6 +119,31 @@ impl System for Running {
     fn members(&self) -> Result<&dyn Members> {
         Ok(self)
     }
+
+    fn versions(&self) -> Result<&dyn Versions> {
+        Ok(self)
+    }
+}
+
+#[async_trait(?Send)]
+impl Versions for Running {
+    fn of(&self, node: &str) -> Option<NodeVersion> {
+        let node = self.peer(node).ok()?;
+        let (_, role) = self.roles().find(|&(group, _)| group == node.group)?;
+        let names =
+            role.versions().map(|version| Some(version.listed.as_ref()?.name.clone())).collect::<Option<_>>()?;
+        let after = self.roles().filter(|(_, other)| self.spec.awaited(role).contains(&other.name));
+        let after = after.map(|(group, _)| group).collect();
+        Some(NodeVersion { names, current: node.version.get(), downgrade: role.downgrade, after })
+    }
+
+    async fn switch(&self, node: &str, version: usize) -> Result<()> {
+        let node = self.peer(node)?;
+        node.version.set(version);
+        self.install(node).await.inspect_err(|error| {
+            self.site.doubt(DoubtKind::Harness, format!("{} could not be given its version: {error:#}", node.name));
+        })
+    }
 }
 
 #[async_trait(?Send)]
@@ -132,9 +157,12 @@ impl Members for Running {
     async fn rejoin(&self, name: &str) -> Result<()> {
         let node = self.peer(name)?;
         let added = async {
-            self.machine(node).wipe().await?;
+            node.rejoining.set(true);
+            // With its last old node removed, a cluster may have moved on to the new version for good.
+            let others = self.nodes_of(node.group).filter(|other| other.name != name);
+            node.version.set(others.map(|other| other.version.get()).min().unwrap_or(0).max(node.version.get()));
+            self.reinstall(node).await?;
             self.site.processes.mark_damaged(name, false);
-            self.install(&Peer { rejoining: true, ..node.clone() }).await?;
             self.insist(&self.member_commands(node)?.add, node).await
         };
         added.await.map_err(|error| self.give_up("add", name, &error))

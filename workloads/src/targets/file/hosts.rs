@@ -35,7 +35,7 @@ pub fn check(spec: &Spec, hosts: &Hosts) -> Result<()> {
         count == 0 || count == nodes,
         "it has {nodes} nodes, and {count} hosts are named; for another number, write a file with `base` and `nodes`"
     );
-    for role in spec.roles.iter().filter(|_| count > 0) {
+    for role in spec.descriptions().filter(|_| count > 0) {
         for path in &role.uploads {
             let is_there = is_inside(path) && spec.here.join(path).exists();
             ensure!(is_there, "{}: {} is not beside the file", role.at("uploads"), path.display());
@@ -110,8 +110,9 @@ impl Setup<'_> {
         Ok(())
     }
 
-    pub async fn run(self) -> Result<()> {
-        let Setup { role, site, templates, .. } = self;
+    /// Copies what the role needs to the host, and checks that the rest is there.
+    pub async fn supply(&self) -> Result<()> {
+        let Setup { role, templates, .. } = *self;
         let lines = self.lines()?;
         let files = role
             .files
@@ -128,6 +129,11 @@ impl Setup<'_> {
         {
             self.require(program, "install it, or put it beside the target file").await?;
         }
+        Ok(())
+    }
+
+    pub async fn join_network(&self) -> Result<()> {
+        let site = self.site;
         let peers: Vec<_> = self.peers.iter().map(|peer| (peer.name.clone(), peer.address)).collect();
         let faults = NetworkFaults {
             cuts: site.needs(Ability::Network),

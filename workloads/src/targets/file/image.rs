@@ -24,9 +24,10 @@ fn cache_folder() -> Result<PathBuf> {
 /// call it before the sandbox is entered.
 pub fn fetch_all(spec: &mut Spec, is_remote: bool) -> Result<()> {
     let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
-    for node in peers.iter().filter(|node| node.index == 0) {
+    let firsts = peers.iter().filter(|node| node.index == 0);
+    for node in &Vec::from_iter(firsts.flat_map(|node| spec.in_each_version(node))) {
         let fetched = fetch(spec, spec.role(node), Templates::new(spec, &peers).of_node(node, None), is_remote)?;
-        let role = &mut spec.roles[node.group as usize - 1];
+        let role = spec.role_mut(node);
         if let Some(fetched) = &fetched {
             fill_in_defaults(role, &fetched.image)?;
         }
@@ -132,7 +133,8 @@ fn copies(spec: &Spec, node: &Peer, templates: Templates) -> Result<BTreeMap<Pat
 /// Finds the mistakes in what the nodes run in their images.
 pub fn check_all(spec: &Spec) -> Result<()> {
     let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
-    peers.iter().try_for_each(|node| check(spec, node, Templates::new(spec, &peers).of_node(node, None)))
+    let mut nodes = peers.iter().flat_map(|node| spec.in_each_version(node));
+    nodes.try_for_each(|node| check(spec, &node, Templates::new(spec, &peers).of_node(&node, None)))
 }
 
 fn check(spec: &Spec, node: &Peer, templates: Templates) -> Result<()> {

@@ -3,7 +3,7 @@
 use super::bases::{self, combined};
 use super::origin::{Item, Origin, POSITIONS_PER_FILE, Place, Source};
 use super::presets;
-use super::spec::{MAIN_ROLE, Role, Spec};
+use super::spec::{ListedVersion, MAIN_ROLE, Role, Spec};
 use crate::api::ISOLATION;
 use anyhow::{Context, Result, bail, ensure};
 use serde::de::{DeserializeOwned, Error, Visitor};
@@ -16,6 +16,32 @@ use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
 const MOST_ROLES: usize = 64;
+const MOST_VERSIONS: usize = 16;
+/// The keys of a role that an entry of `versions` cannot change, since they are settled before the first start.
+const FIXED: [&str; 22] = [
+    "nodes",
+    "observers",
+    "aliases",
+    "after",
+    "start_in_order",
+    "start_timeout",
+    "setup",
+    "setup_timeout",
+    "stretch",
+    "loopback",
+    "failover",
+    "reconfigure",
+    "member",
+    "filesystem",
+    "max_clock_drift",
+    "lacks",
+    "nemesis",
+    "restart",
+    "max_restarts",
+    "downgrade",
+    "client",
+    "faults",
+];
 /// A role adds to these tables of the top level. Any other key of a role replaces the top level's.
 const ADDITIVE: [&str; 7] = ["variables", "env", "files", "copy", "requires", "faults", "logs"];
 /// A role that does not want the top level's value for one of these sets it to `false`.
@@ -49,7 +75,7 @@ fn only<'a>(table: &DeTable<'a>, keys: &[&str]) -> DeTable<'a> {
 fn parse(sources: &Arc<[Source]>) -> Result<Spec> {
     let mut top = bases::merge(sources)?;
     let (contents, _) = Origin::parse::<toml::Table>(sources, item(0..0, top.clone()))?;
-    let (of_system, of_role) = (keys_of::<Spec>(), keys_of::<Role>());
+    let (of_system, of_role) = (keys_of::<Spec>(), &[keys_of::<Role>(), &["versions"]].concat()[..]);
     check_keys(sources, &top, &[&["base", "role"], of_role, of_system].concat())?;
     let mut tables = top.remove("role").map(|roles| role_tables(sources, roles)).transpose()?.unwrap_or_default();
 
@@ -72,7 +98,7 @@ fn parse(sources: &Arc<[Source]>) -> Result<Spec> {
         if own.contains_key("nodes") {
             defaults.remove("observers");
         }
-        spec.roles.push(role(sources, name, item(span, with_defaults(defaults, own)))?);
+        spec.roles.push(role_in_versions(sources, &name, span, with_defaults(defaults, own))?);
     }
     Ok(spec)
 }
@@ -103,7 +129,50 @@ fn is_client(table: &DeTable) -> bool {
     KINDS_OF_CLIENT.into_iter().any(|kind| table.contains_key(kind))
 }
 
-fn role(sources: &Arc<[Source]>, name: String, mut keys: Item) -> Result<Role> {
+/// Each entry of `versions` is laid over the role's keys, as those are over the top level's.
+fn role_in_versions(sources: &Arc<[Source]>, name: &str, span: Range<usize>, mut keys: DeTable) -> Result<Role> {
+    let mut versions: Vec<Role> = Vec::new();
+    for entry in keys.remove("versions").map(|list| version_entries(sources, list)).transpose()?.unwrap_or_default() {
+        let place = Place::new(sources, entry.span());
+        let (listed, own) = version(sources, entry)?;
+        let is_new = versions.iter().flat_map(|role| &role.listed).all(|earlier| earlier.name != listed.name);
+        ensure!(is_new, "{place}: the version {:?} is listed twice", listed.name);
+        let role = role(sources, name, item(span.clone(), with_defaults(keys.clone(), own)))?;
+        versions.push(Role { listed: Some(listed), ..role });
+    }
+    if versions.is_empty() {
+        return role(sources, name, item(span, keys));
+    }
+    let first = versions.remove(0);
+    if let Some(odd) = versions.iter().find(|later| later.image.is_some() != first.image.is_some()) {
+        let place = if odd.image.is_some() { odd.at("image") } else { first.at("image") };
+        bail!("{place}: either every version has an image or none has, since the data would be in another place");
+    }
+    Ok(Role { later_versions: versions, ..first })
+}
+
+fn version_entries<'a>(sources: &Arc<[Source]>, list: Item<'a>) -> Result<Vec<Item<'a>>> {
+    let place = Place::new(sources, list.span());
+    let DeValue::Array(entries) = list.into_inner() else { bail!("{place}: it must be a list, the oldest first") };
+    ensure!(entries.len() <= MOST_VERSIONS, "{place}: there may be at most {MOST_VERSIONS} versions");
+    Ok(entries.into_iter().collect())
+}
+
+/// An entry is a name, or a table with a name and the keys that differ.
+fn version<'a>(sources: &Arc<[Source]>, entry: Item<'a>) -> Result<(ListedVersion, DeTable<'a>)> {
+    let place = Place::new(sources, entry.span());
+    let (name, keys) = match entry.get_ref().as_table().cloned() {
+        Some(mut keys) => (keys.remove("name").with_context(|| format!("{place}: a version needs a `name`"))?, keys),
+        None => (entry, DeTable::new()),
+    };
+    let changeable = keys_of::<Role>().iter().copied().filter(|key| !FIXED.contains(key));
+    check_keys(sources, &keys, &Vec::from_iter(changeable.chain(["name"])))?;
+    let variables = keys.get("variables").and_then(|variables| variables.get_ref().as_table());
+    let variables = variables.into_iter().flatten().map(|(name, _)| name.to_string()).collect();
+    Ok((ListedVersion { name: Origin::parse(sources, name)?.0, variables }, keys))
+}
+
+fn role(sources: &Arc<[Source]>, name: &str, mut keys: Item) -> Result<Role> {
     if let DeValue::Table(table) = keys.get_mut() {
         let is_wanted = |(key, item): &(Spanned<DeString>, Item)| match (&**key.get_ref(), item.get_ref()) {
             (key, DeValue::Boolean(false)) => !REMOVABLE.contains(&key),
@@ -117,16 +186,14 @@ fn role(sources: &Arc<[Source]>, name: String, mut keys: Item) -> Result<Role> {
     }
     let (mut role, origin) = Origin::parse::<Role>(sources, keys)?;
     role.variables.keep_as_typed(&origin);
-    Ok(Role { name, origin, ..role })
+    Ok(Role { name: name.into(), origin, ..role })
 }
 
 fn check_keys(sources: &Arc<[Source]>, table: &DeTable, known: &[&str]) -> Result<()> {
     let Some(key) = table.keys().find(|key| !known.contains(&&**key.get_ref())) else { return Ok(()) };
     let place = Place::new(sources, key.span());
-    ensure!(
-        !keys_of::<Spec>().contains(&&**key.get_ref()),
-        "{place}: this key belongs at the top level, above every table"
-    );
+    let is_of_system = keys_of::<Spec>().contains(&&**key.get_ref()) && !keys_of::<Role>().contains(&&**key.get_ref());
+    ensure!(!is_of_system, "{place}: this key belongs at the top level, above every table");
     let known = Vec::from_iter(BTreeSet::from_iter(known.iter().copied())).join(", ");
     bail!("{place}: unknown key `{key}`; the keys here are {known}")
 }
@@ -163,17 +230,31 @@ fn keys_of<T: DeserializeOwned>() -> &'static [&'static str] {
     keys
 }
 
-/// `NAME` is set wherever the file has it, and `ROLE.NAME` in that role alone.
+/// `NAME` is set wherever the file has it, and `ROLE.NAME` or `VERSION.NAME` there alone.
 fn set(spec: &mut Spec, path: &str, text: &str) -> Result<()> {
-    let (only_role, name) = path.split_once('.').map_or((None, path), |(role, name)| (Some(role), name));
-    let of_roles = spec.roles.iter_mut().filter(|role| only_role.is_none_or(|only| only == role.name));
-    let mut is_known = only_role.is_none() && spec.variables.set(name, text)?;
-    for role in of_roles {
-        is_known |= role.variables.set(name, text)?;
+    let (scope, name) = path.rsplit_once('.').map_or((None, path), |(scope, name)| (Some(scope), name));
+    if scope.is_none() {
+        spec.variables.set(name, text)?;
     }
-    ensure!(is_known || path != ISOLATION, "it has no variable {path:?} for --isolation to set");
-    let known = BTreeSet::from_iter(spec.roles.iter().flat_map(|role| role.variables.values.keys().cloned()));
+    let (mut is_set, mut is_of_version) = (false, false);
+    let mut set_in = |role: &mut Role| {
+        let is_named = role.listed.as_ref().is_some_and(|version| Some(&*version.name) == scope);
+        // Otherwise one `--set` could make all versions the same, and an upgrade would test nothing.
+        let is_own = role.listed.as_ref().is_some_and(|version| version.variables.iter().any(|own| own == name));
+        is_of_version |= is_own;
+        if is_named || (!is_own && scope.is_none_or(|scope| scope == role.name)) {
+            is_set |= role.variables.set(name, text)?;
+        }
+        anyhow::Ok(())
+    };
+    for role in &mut spec.roles {
+        set_in(role)?;
+        role.later_versions.iter_mut().try_for_each(&mut set_in)?;
+    }
+    ensure!(is_set || !is_of_version, "--set {path}: each version has its own value, so say --set VERSION.{name}");
+    ensure!(is_set || path != ISOLATION, "it has no variable {path:?} for --isolation to set");
+    let known = BTreeSet::from_iter(spec.descriptions().flat_map(|role| role.variables.values.keys().cloned()));
     let known = if known.is_empty() { "none".into() } else { Vec::from_iter(known).join(", ") };
-    ensure!(is_known, "--set names no variable {path:?} of its [variables]; it has {known}");
+    ensure!(is_set, "--set names no variable {path:?} of its [variables]; it has {known}");
     Ok(())
 }

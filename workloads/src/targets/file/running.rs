@@ -5,7 +5,7 @@ use super::command::{container_for, on_host, program_on};
 use super::hosts::{self, Setup};
 use super::image;
 use super::logs;
-use super::spec::{Client, Line, Peer, Question, Role, Spec};
+use super::spec::{Client, Line, Peer, Question, Restart, Role, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
 use crate::support::own_program;
@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use futures_util::future::join_all;
 use nemesis::{
-    Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, Program, run_and_keep,
+    Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, Program, RestartPolicy, run_and_keep,
 };
 use reports::DoubtKind;
 use reports::events::{Notice, Observation};
@@ -31,6 +31,8 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 const CLIENT_HOSTS: usize = 4;
+/// This many restarts take over a minute, which outlasts any fault that a node may be exiting over.
+const MAX_RESTARTS: u32 = 50;
 const CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 const READY: &str = "ready";
 const LEADER: &str = "leader";
@@ -49,6 +51,8 @@ pub struct Running {
     /// These two have an entry for each of `peers`.
     machines: Vec<Machine>,
     next_commands: Vec<Rc<RefCell<NodeCommand>>>,
+    /// The text that each file was last given, by its node's number and its path.
+    written: RefCell<BTreeMap<(usize, PathBuf), String>>,
     client_hosts: Vec<Host>,
     hosts_in_use: RefCell<BTreeSet<usize>>,
     /// One for each node's final reads, so that the network shows which node answers them. Without a network there are none.
@@ -141,6 +145,7 @@ impl Running {
                 .filter(|_| has_network)
                 .map(|node| host(&final_host(node)))
                 .collect::<Result<_>>()?,
+            written: RefCell::default(),
             hosts_in_use: RefCell::default(),
             left_out: RefCell::default(),
             #[cfg(feature = "etcd")]
@@ -176,7 +181,12 @@ impl Running {
             program.container = container.clone();
             program.env.extend(env.iter().map(|(name, value)| (name.into(), Some(value.into()))));
             Ok(program)
-        })
+        })?;
+        let role = self.spec.role(node);
+        let codes = role.restart.as_ref().map(Restart::codes).unwrap_or_default();
+        let policy = RestartPolicy { codes, most_in_a_row: role.max_restarts.unwrap_or(MAX_RESTARTS) };
+        self.site.processes.supervise(&node.name, policy);
+        Ok(())
     }
 
     async fn prepare(&self, node: &Peer, filesystems: &[Filesystem]) -> Result<()> {
@@ -184,7 +194,7 @@ impl Running {
         machine.provision(Equipment {
             filesystem: Some(filesystems[node.group as usize - 1]),
             max_clock_drift: site.needs(Ability::Clocks).then_some(role.max_clock_drift),
-            configuration: role.files.keys().cloned().collect(),
+            configuration: role.versions().flat_map(|version| version.files.keys().cloned()).collect(),
             ..site.equipment()
         })?;
         if let Some(host) = machine.host() {
@@ -192,7 +202,11 @@ impl Running {
         }
         if let Some(remote) = machine.remote() {
             let templates = self.templates_on_machine(node).of_node(node, Some(1));
-            Setup { spec, role, site, peers, machine, remote, templates }.run().await?;
+            let setup = Setup { spec, role, site, peers, machine, remote, templates };
+            for node in &spec.in_each_version(node) {
+                Setup { role: spec.role(node), templates: templates.of_node(node, Some(1)), ..setup }.supply().await?;
+            }
+            setup.join_network().await?;
             // The clients would write into somebody else's system.
             let ready = match &role.ready {
                 Question::Command(line) => self.templates(node).words(line),
@@ -204,21 +218,40 @@ impl Running {
                 bail!("something on {} answers `ready` at {} already; stop it first", remote.host(), node.address);
             }
         }
-        self.install(node).await
+        self.install(node).await?;
+        machine.sync().await
     }
 
-    /// Writes a node's files, and settles the command of its next start.
+    /// Writes a node's files, and settles the command of its next start. A file whose text is as it was last time is
+    /// left alone, since the node may have changed it.
     pub async fn install(&self, node: &Peer) -> Result<()> {
         let (role, machine, templates) = (self.spec.role(node), self.machine(node), self.templates_on_machine(node));
         let env = role.env.iter().map(|(name, template)| Ok((name.clone(), templates.render(template)?)));
         let env = env.collect::<Result<Vec<_>>>()?;
         image::install(&self.spec, node, machine, templates, &env).await?;
+        let mut has_written = role.image.is_some();
         for (path, template) in &role.files {
-            machine.write(path, templates.render(template)?.as_bytes()).await?;
+            let text = templates.render(template)?;
+            if self.written.borrow_mut().insert((node.number, path.clone()), text.clone()).as_ref() != Some(&text) {
+                machine.write(path, text.as_bytes()).await?;
+                has_written = true;
+            }
         }
         let command = NodeCommand::new(role, templates, env, machine.container())?;
         self.next_commands[node.number - 1].replace(command);
-        machine.sync().await
+        if let Some(version) = &role.listed {
+            self.site.note(Observation::Version { node: node.name.clone(), version: version.name.clone() });
+        }
+        // A sync saves what the node has left unsynced too, which a later power cut should have the chance to take.
+        if has_written { machine.sync().await } else { Ok(()) }
+    }
+
+    /// Empties the folder of a node that is down, and installs it anew.
+    pub async fn reinstall(&self, node: &Peer) -> Result<()> {
+        self.machine(node).wipe().await?;
+        self.written.borrow_mut().retain(|(number, _), _| *number != node.number);
+        self.install(node).await?;
+        self.machine(node).sync().await
     }
 
     #[cfg(feature = "etcd")]

@@ -4,12 +4,12 @@ use super::http::spec::{Http, Steps};
 use super::origin::{Origin, Place};
 use super::variables::Variables;
 use crate::api::LogPatterns;
-use nemesis::{Ability, Container, Image};
+use nemesis::{Ability, Container, Downgrade, Image};
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -20,7 +20,7 @@ pub const MAIN_ROLE: &str = "main";
 
 pub const RECONFIGURE: &str = "reconfigure";
 
-/// The faults that `lacks` may name, each with the ability that the target then does not have.
+/// The faults in `lacks` that take an ability from the role, which other faults then do without too.
 pub const LACKABLE: [(&str, Ability); 4] = [
     ("power", Ability::Power),
     ("disk", Ability::DiskErrors),
@@ -138,9 +138,23 @@ pub struct Role {
     /// How far it allows the rate of a monotonic clock to be off, as a fraction. `clock` drifts it by that much.
     #[serde(default)]
     pub max_clock_drift: f64,
-    /// The built-in faults that it cannot take, or makes no promise under.
+    /// The faults that it cannot take, or makes no promise under.
     #[serde(default)]
     pub lacks: Vec<String>,
+    /// The only faults that may hit it.
+    pub nemesis: Option<Vec<String>>,
+    /// The exits that are on purpose.
+    pub restart: Option<Restart>,
+    /// How often in a row a node may exit soon after its start.
+    pub max_restarts: Option<u32>,
+    #[serde(default)]
+    pub downgrade: Downgrade,
+    /// The entry of `versions` that this describes, if there are any.
+    #[serde(skip)]
+    pub listed: Option<ListedVersion>,
+    /// The same role in each version after the first. Only the first has these.
+    #[serde(skip)]
+    pub later_versions: Vec<Role>,
     /// Without one, no client and no final read goes to these nodes.
     pub client: Option<Client>,
     #[serde(default)]
@@ -157,6 +171,30 @@ pub struct RoleImage {
     pub image: Image,
     /// Its root is still the image's folder in the cache.
     pub container: Container,
+}
+
+pub struct ListedVersion {
+    pub name: String,
+    /// The variables that the entry sets.
+    pub variables: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected true, false, or a list of exit codes from 0 to 255")]
+pub enum Restart {
+    Any(bool),
+    Codes(Vec<u8>),
+}
+
+impl Restart {
+    pub fn codes(&self) -> Vec<i32> {
+        match self {
+            // A shell gives the codes in between when a signal has ended its command.
+            Restart::Any(true) => (0..=128).chain([255]).collect(),
+            Restart::Any(false) => Vec::new(),
+            Restart::Codes(codes) => codes.iter().copied().map(i32::from).collect(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -295,18 +333,26 @@ pub struct Peer {
     pub folder: PathBuf,
     pub observer: bool,
     /// It has been wiped, and starts as a new member of a cluster that exists.
-    pub rejoining: bool,
+    pub rejoining: Cell<bool>,
     /// Whether the set-up is over, after which `ready` may ask for more.
     pub set_up: Cell<bool>,
     /// The number of its role, from 1.
     #[serde(skip)]
     pub group: u32,
+    /// The place of the version that it runs among those of its role.
+    #[serde(skip)]
+    pub version: Cell<usize>,
 }
 
 impl Role {
     /// Where a key such as `client.command` was written, be that in the role, at the top level or in a base.
     pub fn at(&self, key: &str) -> Place {
         self.origin.at(key)
+    }
+
+    /// The role in each of its versions, the oldest first.
+    pub fn versions(&self) -> impl Iterator<Item = &Role> {
+        [self].into_iter().chain(&self.later_versions)
     }
 
     /// The names of its nodes, each with whether it is an observer.
@@ -341,9 +387,39 @@ impl Spec {
         self.origin.at(key)
     }
 
-    /// What describes a node.
+    /// What describes a node in the version that it runs now.
     pub fn role(&self, node: &Peer) -> &Role {
-        &self.roles[node.group as usize - 1]
+        let first = &self.roles[node.group as usize - 1];
+        node.version.get().checked_sub(1).map_or(first, |later| &first.later_versions[later])
+    }
+
+    pub fn role_mut(&mut self, node: &Peer) -> &mut Role {
+        let first = &mut self.roles[node.group as usize - 1];
+        match node.version.get().checked_sub(1) {
+            Some(later) => &mut first.later_versions[later],
+            None => first,
+        }
+    }
+
+    /// Every role in every version.
+    pub fn descriptions(&self) -> impl Iterator<Item = &Role> {
+        self.roles.iter().flat_map(Role::versions)
+    }
+
+    /// The node as it would be in each of its versions.
+    pub fn in_each_version(&self, node: &Peer) -> Vec<Peer> {
+        let count = self.roles[node.group as usize - 1].versions().count();
+        (0..count).map(|version| Peer { version: Cell::new(version), ..node.clone() }).collect()
+    }
+
+    /// The names of the roles that a role comes after, be that directly or through others.
+    pub fn awaited<'a>(&'a self, role: &'a Role) -> BTreeSet<&'a String> {
+        let named = |name: &String| self.roles.iter().find(|role| role.name == *name);
+        let (mut awaited, mut unvisited) = (BTreeSet::new(), vec![role]);
+        while let Some(next) = unvisited.pop() {
+            unvisited.extend(next.after.iter().filter(|&name| awaited.insert(name)).filter_map(named));
+        }
+        awaited
     }
 
     pub fn node_names(&self) -> Vec<String> {
@@ -386,7 +462,8 @@ impl Spec {
                     address: Ipv4Addr::new(if on_loopback { 127 } else { 10 }, 77, 0, number as u8),
                     folder: data.join(&name),
                     role: role.name.clone(),
-                    rejoining: false,
+                    rejoining: Cell::new(false),
+                    version: Cell::new(0),
                     set_up: Cell::new(false),
                     name,
                     number,

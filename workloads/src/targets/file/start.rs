@@ -61,7 +61,7 @@ impl Running {
 
     async fn start_role(&self, group: u32, role: &Role) -> Result<()> {
         let nodes = Vec::from_iter(self.nodes_of(group));
-        if let Some(RoleImage { name, image, .. }) = &role.fetched {
+        for RoleImage { name, image, .. } in role.versions().flat_map(|version| &version.fetched) {
             let explanation = format!("{} ran the image {name}, whose id is {}", role.name, image.id());
             self.site.note(Notice::Remark { explanation });
         }
@@ -81,7 +81,9 @@ impl Running {
     }
 
     fn ensure_none_has_crashed(&self) -> Result<()> {
-        if let Some(crash) = self.site.processes.crashes().pop() {
+        let crash = self.site.processes.crashes().pop();
+        self.site.note_restarts();
+        if let Some(crash) = crash {
             let log = self.site.processes.log_tail(&crash.node, LINES_SHOWN);
             bail!("{} did not come up{}. Its log ends:\n{log}", crash.node, self.in_image(&crash.node));
         }

@@ -7,7 +7,7 @@ use super::load::load;
 use super::running::{Running, runs_in_process};
 use super::spec::{LACKABLE, Peer, RECONFIGURE, Role, Spec};
 use super::templates::Templates;
-use super::validate::{UNMADE_FOLDER, validate};
+use super::validate::{REPLACEABLE, UNMADE_FOLDER, validate};
 use super::workload::CommandWorkload;
 use crate::api::Hosts;
 use crate::support::error::OrBadInput;
@@ -76,6 +76,33 @@ impl TargetFile {
         })
     }
 
+    fn for_nemesis(&self, group: u32, role: &Role) -> nemesis::Role {
+        let mut abilities = vec![Ability::Network, Ability::Processes];
+        let promised = LACKABLE.into_iter().filter(|(fault, _)| !role.lacks.iter().any(|lacked| lacked == fault));
+        abilities.extend(promised.map(|(_, ability)| ability));
+        abilities.retain(|ability| ability.is_supported(!self.hosts.is_empty()));
+        abilities.extend(role.can_rejoin().then_some(Ability::Rejoin));
+        abilities.extend((!role.later_versions.is_empty()).then_some(Ability::Versions));
+
+        // To lack a built-in fault says nothing about the role's own fault that stands in for it.
+        let stands_in = |name: &&String| REPLACEABLE.contains(&name.as_str()) && role.faults.contains_key(*name);
+        let of_others = self.spec.roles.iter().flat_map(|other| other.faults.keys());
+        let of_others = of_others.filter(|name| !role.faults.contains_key(*name));
+        let mut spared: Vec<String> =
+            role.lacks.iter().filter(|name| !stands_in(name)).chain(of_others).cloned().collect();
+        spared.extend(role.reconfigure.is_none().then(|| RECONFIGURE.into()));
+        nemesis::Role {
+            name: role.name.clone(),
+            group,
+            nodes: role.members().into_iter().map(|(name, _)| name).collect(),
+            abilities,
+            only: role.nemesis.as_ref().map(|names| [names, &[RECONFIGURE.into()][..]].concat()),
+            spared,
+            names_leader: role.leader.is_some(),
+            fails_over: role.failover.unwrap_or(true),
+        }
+    }
+
     fn own_faults(&self) -> Vec<Arc<dyn Fault>> {
         let fault = |name, heals| -> Arc<dyn Fault> {
             Arc::new(if heals { OwnFault::new(name) } else { OwnFault::one_shot(name) })
@@ -93,14 +120,11 @@ impl Target for TargetFile {
 
     fn abilities(&self, _: &Settings) -> Abilities {
         let spec = &self.spec;
-        let mut abilities = Abilities::new([Ability::Network, Ability::Processes]);
-        let lacked = spec.roles.iter().flat_map(|role| &role.lacks);
-        let promised = LACKABLE.into_iter().filter(|(fault, _)| !lacked.clone().any(|lacked| lacked == fault));
-        abilities.allows.extend(promised.map(|(_, ability)| ability));
-        abilities.allows.retain(|ability| ability.is_supported(!self.hosts.is_empty()));
+        let mut abilities = Abilities::new([]);
+        abilities.roles = (1..).zip(&spec.roles).map(|(group, role)| self.for_nemesis(group, role)).collect();
+        abilities.allows = abilities.roles.iter().flat_map(|role| role.abilities.clone()).collect();
         abilities.own_faults = self.own_faults();
-        if spec.roles.iter().any(Role::can_rejoin) {
-            abilities.allows.push(Ability::Rejoin);
+        if abilities.allows.contains(&Ability::Rejoin) {
             abilities.own_faults.push(Arc::new(Rejoin));
         }
         if spec.roles.iter().any(|role| role.reconfigure.is_some()) {

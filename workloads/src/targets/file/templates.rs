@@ -17,7 +17,7 @@ pub const BUILT_IN: [&str; 11] =
     ["name", "number", "address", "folder", "observer", "rejoining", "peers", "via", "pid", "here", "shardquake"];
 
 /// These are built in too, but a file's own variable of the same name wins.
-const OVERRIDABLE: [&str; 4] = ["role", "roles", "index", "set_up"];
+const OVERRIDABLE: [&str; 5] = ["role", "roles", "index", "set_up", "version"];
 
 /// Linux allows one argument of a command 128 KiB.
 const MOST_HTTP_BYTES: usize = 100 << 10;
@@ -100,6 +100,10 @@ impl<'a> Templates<'a> {
         self.node.map_or(&self.spec.variables, |node| &self.spec.role(node).variables)
     }
 
+    fn version(&self) -> Option<&'a str> {
+        Some(&self.spec.role(self.node?).listed.as_ref()?.name)
+    }
+
     fn values(&self) -> Result<Value> {
         let mut roles = BTreeMap::<&str, Vec<&Peer>>::new();
         self.peers.iter().for_each(|peer| roles.entry(&peer.role).or_default().push(peer));
@@ -108,6 +112,7 @@ impl<'a> Templates<'a> {
             roles => roles,
             pid => self.pid,
             via => self.via,
+            version => self.version(),
             shardquake => self.remote.map_or_else(own_program::path_for_hosts, |remote| Ok(remote.own_program().into()))?,
             here => self.remote.map_or_else(|| self.spec.here.clone(), Remote::uploads),
             ..self.node.map_or(context! {}, Value::from_serialize)
@@ -153,6 +158,7 @@ impl<'a> Templates<'a> {
     fn names(&self) -> Vec<&str> {
         let is_defined = |name: &&str| match *name {
             "via" => self.via.is_some(),
+            "version" => self.version().is_some(),
             "pid" => self.pid.is_some(),
             "peers" | "roles" | "here" | "shardquake" => true,
             _ => self.node.is_some(),

@@ -3,13 +3,13 @@
 use super::http::language::Language;
 use super::logs;
 use super::origin::{Origin, Place};
-use super::spec::{Answerer, Client, LACKABLE, Line, Peer, Question, RECONFIGURE, Role, Spec};
+use super::spec::{Answerer, Client, Line, Peer, Question, RECONFIGURE, Role, Spec};
 use super::templates::{BUILT_IN, Templates};
 use super::variables::Variables;
 use anyhow::{Result, ensure};
 use checker::Builtin;
 use nemesis::is_installed;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path};
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub const UNMADE_FOLDER: &str = "/data";
 const MOST_NODES: usize = 64;
 
 /// A file's own fault may have one of these names, and then stands in for the built-in one.
-const REPLACEABLE: [&str; 3] = ["disk", "corrupt", "clock"];
+pub const REPLACEABLE: [&str; 4] = ["disk", "corrupt", "clock", "upgrade"];
 
 fn is_plain_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-' || byte == b'_')
@@ -30,12 +30,13 @@ pub fn validate(spec: &Spec, is_remote: bool) -> Result<()> {
     check_nodes(spec)?;
     check_variables(&spec.variables, &spec.origin)?;
     check_timeout(spec.at("setup_timeout"), spec.setup_timeout)?;
-    for role in &spec.roles {
+    for role in spec.descriptions() {
         check_variables(&role.variables, &role.origin)?;
-        check_fault_names(role)?;
+        check_fault_names(spec, role)?;
         check_limits(role)?;
         check_order(spec, role)?;
     }
+    check_heals(spec)?;
     let has_client = spec.roles.iter().any(|role| role.client.is_some());
     ensure!(has_client, "{}: there is no `client`; at least one role needs one", spec.roles[0].at("client"));
     let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
@@ -43,7 +44,9 @@ pub fn validate(spec: &Spec, is_remote: bool) -> Result<()> {
     spec.conditions.iter().try_for_each(|template| templates.render_at(&spec.at("conditions"), template).map(drop))?;
     for is_set_up in [false, true] {
         peers.iter().for_each(|node| node.set_up.set(is_set_up));
-        peers.iter().try_for_each(|node| check_node(spec.role(node), templates, node, is_remote))?;
+        for node in peers.iter().flat_map(|node| spec.in_each_version(node)) {
+            check_node(spec.role(&node), templates, &node, is_remote)?;
+        }
     }
     check_workloads(spec, templates)?;
     check_setup(&spec.origin, &spec.setup, templates.of_node(spec.front(&peers), Some(1)), is_remote)
@@ -66,7 +69,7 @@ fn check_nodes(spec: &Spec) -> Result<()> {
     Ok(())
 }
 
-fn check_fault_names(role: &Role) -> Result<()> {
+fn check_fault_names(spec: &Spec, role: &Role) -> Result<()> {
     let built_in = nemesis::builtin_faults();
     for name in role.faults.keys() {
         let mut taken = built_in.iter().map(|fault| fault.name()).chain(nemesis::RECONFIGURATION).chain([
@@ -77,10 +80,25 @@ fn check_fault_names(role: &Role) -> Result<()> {
         let is_free = REPLACEABLE.contains(&&**name) || !taken.any(|known| known == name);
         ensure!(is_plain_name(name) && is_free, "{}: the fault needs another name", role.at(&format!("faults.{name}")));
     }
-    let lackable = LACKABLE.map(|(fault, _)| fault);
-    for name in &role.lacks {
-        let place = role.at("lacks");
-        ensure!(lackable.contains(&&**name), "{place}: it may name only {}, and not {name:?}", lackable.join(", "));
+    let own = spec.roles.iter().flat_map(|role| role.faults.keys()).map(String::as_str);
+    let known = Vec::from_iter(BTreeSet::from_iter(built_in.iter().map(|fault| fault.name()).chain(own)));
+    for (key, names) in [("lacks", &role.lacks[..]), ("nemesis", role.nemesis.as_deref().unwrap_or_default())] {
+        for (index, name) in names.iter().enumerate() {
+            let place = role.at(&format!("{key}.{index}"));
+            ensure!(known.contains(&&**name), "{place}: it may name only {}, and not {name:?}", known.join(", "));
+        }
+    }
+    Ok(())
+}
+
+/// Faults of one name are one fault, which either lasts until it is healed or does not.
+fn check_heals(spec: &Spec) -> Result<()> {
+    let mut heals = BTreeMap::new();
+    for role in &spec.roles {
+        for (name, fault) in &role.faults {
+            let is_alike = *heals.entry(name).or_insert(fault.heal.is_some()) == fault.heal.is_some();
+            ensure!(is_alike, "{}: it needs a `heal` in every role or in none", role.at(&format!("faults.{name}")));
+        }
     }
     Ok(())
 }
@@ -129,11 +147,7 @@ fn check_order(spec: &Spec, role: &Role) -> Result<()> {
         let names: Vec<&str> = spec.roles.iter().map(|role| &*role.name).collect();
         return Err(place.error(format!("there is no role {name:?}; the roles are {}", names.join(", "))));
     }
-    let (mut awaited, mut unvisited) = (BTreeSet::new(), vec![role]);
-    while let Some(next) = unvisited.pop() {
-        unvisited.extend(next.after.iter().filter(|&name| awaited.insert(name)).filter_map(named));
-    }
-    ensure!(!awaited.contains(&role.name), "{place}: the role {} would wait for itself", role.name);
+    ensure!(!spec.awaited(role).contains(&role.name), "{place}: the role {} would wait for itself", role.name);
     Ok(())
 }
 
@@ -200,7 +214,7 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
         ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{place}: no environment variable can have this name");
         down.render_at(&place, template)?;
     }
-    if node.index == 0 {
+    if node.index == 0 && node.version.get() == 0 {
         check_setup(&role.origin, &role.setup, running, is_remote)?;
     }
     role.version.iter().try_for_each(|line| check_on_host("version", line, running))?;

@@ -3,7 +3,7 @@
 use super::running::{RunningStore, Watched, machines};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use nemesis::{Arming, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
+use nemesis::{Arming, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System, Versions};
 use std::time::Duration;
 use system::instruments::{self, Failpoint, Point};
 use system::{GroupId, NodeId, ShardId};
@@ -42,6 +42,10 @@ impl System for RunningStore {
 
     fn failpoints(&self) -> Result<&dyn Failpoints> {
         Ok(self)
+    }
+
+    fn versions(&self) -> Result<&dyn Versions> {
+        Ok(&self.versions)
     }
 
     /// On this machine the store keeps its own record of its syncs, which is quicker than a drive.

@@ -14,6 +14,7 @@ mod recovery;
 mod running;
 mod session;
 mod target;
+mod versions;
 
 pub use session::Ordinary;
 pub use target::{NAME, Store};

@@ -2,6 +2,7 @@
 
 use super::audit::Audit;
 use super::knobs;
+use super::versions::StoreVersions;
 use crate::Site;
 use crate::api::Hosts;
 use crate::support::own_program;
@@ -12,6 +13,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::path::PathBuf;
 use std::time::Duration;
 use system::instruments::{Bug, Knob};
 use system::{Client, GroupId, Member, NodeId, NodeStatus, Role, Shape, Timing};
@@ -78,6 +80,7 @@ pub(super) struct RunningStore {
     /// The nodes that have led during the final reads.
     pub have_led: RefCell<BTreeSet<NodeId>>,
     pub audit: RefCell<Audit>,
+    pub versions: StoreVersions,
 }
 
 pub(super) fn client_host(number: usize) -> String {
@@ -98,7 +101,7 @@ pub(super) async fn machines(site: &Site, hosts: &Hosts, nodes: &[NodeId]) -> Re
 }
 
 impl RunningStore {
-    pub async fn launch(site: &Site, shape: Shape, hosts: &Hosts) -> Result<RunningStore> {
+    pub async fn launch(site: &Site, shape: Shape, hosts: &Hosts, older: Option<PathBuf>) -> Result<RunningStore> {
         let settings = &site.settings;
         let bug =
             settings.plant.as_ref().map(|name| Bug::from_str(name, false)).transpose().map_err(anyhow::Error::msg)?;
@@ -127,6 +130,7 @@ impl RunningStore {
             admin: client("admin")?,
             have_led: RefCell::default(),
             audit: RefCell::default(),
+            versions: StoreVersions::new(site, older),
             hosts: hosts.clone(),
             network,
         };
@@ -174,6 +178,7 @@ impl RunningStore {
                 args.push("--instrumented".into());
             }
         }
+        self.versions.add(machine).await?;
         self.nodes.borrow_mut().insert(member.id, Watched { member, status: None });
         self.keep_distance();
         self.spawn(machine, args)
@@ -208,9 +213,12 @@ impl RunningStore {
     /// Starts this program on a machine, as a node or a guest.
     pub fn spawn(&self, machine: &Machine, mut args: Vec<OsString>) -> Result<()> {
         args.extend(self.site.settings.plant.iter().flat_map(|bug| ["--plant".into(), bug.into()]));
-        let own = machine.clone();
+        let (own, older_program) = (machine.clone(), self.versions.older_program(machine.name()));
         self.site.processes.start(machine, move || {
             let mut program = own_program::program(&args, own.remote())?;
+            if let Some(older) = older_program() {
+                program.words[0] = older.into();
+            }
             program.may_fork = false;
             // On a real host its log goes through the pipe that stamps it. The drive would take a file outside the
             // node's folder, which the agent reads, for data that a power cut has missed.

@@ -13,6 +13,7 @@ use clap::ValueEnum;
 use nemesis::{Ability, Crash};
 use reports::Settings;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use system::instruments::Bug;
@@ -41,6 +42,8 @@ pub const NAME: &str = "shardkv";
 pub struct Store {
     pub shape: Shape,
     pub hosts: Hosts,
+    /// The program of an older version, which the nodes then start with.
+    pub older: Option<PathBuf>,
 }
 
 /// A user does not know their bug beforehand, so only a bug in another service gets another workload.
@@ -71,6 +74,7 @@ impl Target for Store {
         abilities.allows.retain(|&ability| ability == Ability::Power || ability.is_supported(is_remote));
         // The plans that `all` gives are tuned to its planted bugs, none of which is about the time.
         abilities.own_faults.extend(Ability::Clocks.is_supported(is_remote).then(nemesis::clock_by_name_only));
+        abilities.allows.extend(self.older.is_some().then_some(Ability::Versions));
         if self.shape.groups > 1 {
             let [plain, aimed] = nemesis::reconfiguration_faults();
             abilities.reconfiguration.background.push(plain);
@@ -104,7 +108,7 @@ impl Target for Store {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
-        let launched = RunningStore::launch(site, self.shape, &self.hosts).await;
+        let launched = RunningStore::launch(site, self.shape, &self.hosts, self.older.clone()).await;
         let store = if self.hosts.is_empty() { launched? } else { launched.or_bad_input()? };
         // That workload's model starts from a controller that no group has joined.
         let joining = if site.settings.workload == crate::Workload::name(&ConfigChanges(self.shape)) {
