@@ -20,8 +20,6 @@ mod text;
 
 mod html;
 
-pub use checker::events::{self, Doubt, DoubtKind, MessageCounts, Quantiles, Traffic};
-
 pub use analysis::clues::Clues;
 pub use analysis::failures::Failure;
 pub use analysis::ranking::{Evidence, plainest_first};

@@ -43,10 +43,10 @@ pub use api::{Abilities, Answer, Cluster, Knob, PlantedBug, Seat, Session, Site,
 pub use api::{Client, Driver, Generator, Load, Run, Setup, Workload};
 pub use api::{Instruments, Reconfiguration, Sharding, Timing};
 pub use async_trait::async_trait;
+pub use checker::events::{self, Doubt, DoubtKind, Outcome, Request};
 pub use checker::{self, Anomaly, Checker, History, Report, Value, Verdict};
 pub use cli::UnknownWhenFull;
 pub use describe::Suite;
 pub use nemesis::{self, Ability, Act, Fault, Node, System};
-pub use reports::events::{self, Outcome, Request};
-pub use reports::{Doubt, DoubtKind, Results, Settings};
+pub use reports::{Results, Settings};
 pub use run::{Part, Test};

@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use checker::Counts;
-use reports::events::{ClientError, Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Outcome, Request, Source};
+use checker::events::{ClientError, Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Outcome, Request, Source};
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

@@ -1,7 +1,7 @@
 //! One client's connection to the system.
 
 use async_trait::async_trait;
-use reports::events::{ClientError, Outcome, Request, Source};
+use checker::events::{ClientError, Outcome, Request, Source};
 use serde_json::Value;
 use std::fmt::Display;
 use std::time::Duration;

@@ -7,12 +7,12 @@ use crate::support::exit::Exit;
 use crate::support::{terminal, units};
 use crate::targets::{TargetOptions, Variables};
 use anyhow::{Context, Result, ensure};
+use checker::events::{DoubtKind, Note, Notice};
 use checker::{
     Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
     Stream, Value, Verdict,
 };
-use reports::events::{Note, Notice};
-use reports::{DoubtKind, RunFolder, Settings};
+use reports::{RunFolder, Settings};
 use serde::Serialize;
 use std::collections::HashSet;
 use std::fs::File;

@@ -2,8 +2,8 @@
 
 use crate::api::{Run, Site};
 use crate::describe::Prepared;
+use checker::events::{FaultEvent, FaultPhase, Notice};
 use nemesis::{Miss, Progress, Scene, ScheduledStep};
-use reports::events::{FaultEvent, FaultPhase, Notice};
 
 /// `hosts` are those of the clients.
 pub(super) fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {

@@ -3,9 +3,8 @@
 
 use super::worker::Workers;
 use crate::api::{Answer, Run, Seat};
+use checker::events::{ClientError, DoubtKind, Notice, Outcome, Request};
 use futures_util::future::join_all;
-use reports::DoubtKind;
-use reports::events::{ClientError, Notice, Outcome, Request};
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -2,8 +2,8 @@
 
 use crate::api::{Answer, Generator, Run, Seat, Session};
 use crate::support::terminal::quoted_start;
+use checker::events::{ClientError, Outcome, Request};
 use checker::{Builtin, Convergence};
-use reports::events::{ClientError, Outcome, Request};
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;

@@ -2,9 +2,9 @@
 
 use super::throttling::CpuTime;
 use anyhow::{Result, ensure};
+use checker::events::MachineLoad;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::unistd::{SysconfVar, sysconf};
-use reports::events::MachineLoad;
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, Instant};

@@ -6,7 +6,7 @@ use crate::api::{Client, Generator};
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use checker::Builtin;
-use reports::events::Request;
+use checker::events::Request;
 use serde_json::{Value, json};
 
 /// Jepsen's defaults.

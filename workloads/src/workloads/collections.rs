@@ -6,7 +6,7 @@ use crate::api::{Client, Generator};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Builtin;
-use reports::events::Request;
+use checker::events::Request;
 use serde_json::Value;
 
 /// A set is retired after so many adds, which bounds the size of a read.

@@ -8,7 +8,7 @@ use crate::api::{Client, Generator};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Builtin;
-use reports::events::Request;
+use checker::events::Request;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 

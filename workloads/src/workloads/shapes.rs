@@ -1,6 +1,6 @@
 //! What an answer may look like.
 
-use reports::events::Request;
+use checker::events::Request;
 use serde_json::Value;
 
 /// A write's result says nothing, so its argument is recorded. But "ok, false" may well mean "not done".

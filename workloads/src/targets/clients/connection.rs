@@ -2,7 +2,7 @@
 
 use super::args::Args;
 use anyhow::Result;
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use std::net::SocketAddr;
 
 pub(super) trait Connection: Sized {

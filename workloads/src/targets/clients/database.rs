@@ -3,7 +3,7 @@
 use super::connection::Aborted;
 use crate::targets::text::as_text;
 use anyhow::{Context, Result, bail, ensure};
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use serde_json::{Value, json};
 
 /// Stands before each element of a list, which tells it from a register.

@@ -5,9 +5,9 @@ use super::connection::{Aborted, Connection};
 use super::database;
 use super::sql::{Dialect, Sql, level};
 use anyhow::{Context, Result};
+use checker::events::{Outcome, Request};
 use mysql_async::prelude::Queryable;
 use mysql_async::{Conn, Error, OptsBuilder};
-use reports::events::{Outcome, Request};
 
 const DEADLOCK: u16 = 1213;
 const CHANGED_SINCE_READ: u16 = 1020;

@@ -5,7 +5,7 @@ use super::connection::{Aborted, Connection};
 use super::database;
 use super::sql::{Dialect, Sql, level};
 use anyhow::{Context, Result};
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use std::collections::HashMap;
 use std::net::SocketAddr;
 use tokio_postgres::error::SqlState;

@@ -6,8 +6,8 @@ use super::database::{self, Database, Transaction};
 use super::optimistic::{Conditional, Optimistic};
 use super::store::{self, Store};
 use anyhow::{Result, bail, ensure};
+use checker::events::{Outcome, Request};
 use redis::{Client, cmd, pipe};
-use reports::events::{Outcome, Request};
 use std::collections::{BTreeMap, HashMap};
 
 pub struct Redis {

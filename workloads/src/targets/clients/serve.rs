@@ -3,7 +3,7 @@
 use super::args::{Args, Question};
 use super::connection::{Aborted, Connection};
 use anyhow::{Result, ensure};
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use serde_json::{Value, json};
 
 pub(super) async fn serve<S: Connection>(args: &Args) -> Result<()> {

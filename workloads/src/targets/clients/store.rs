@@ -2,7 +2,7 @@
 
 use crate::targets::text::{as_text, as_value};
 use anyhow::{Result, bail};
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use serde_json::{Value, json};
 
 pub(super) trait Store: Sized {

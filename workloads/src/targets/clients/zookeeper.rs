@@ -4,7 +4,7 @@ use super::args::Args;
 use super::connection::Connection;
 use super::store::{self, Store};
 use anyhow::Result;
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use std::io::Write;
 use std::time::Duration;
 use zookeeper_client::{Acls, Client, CreateMode, Error};

@@ -5,8 +5,8 @@ use super::running::Running;
 use super::spec::{Line, Member, OwnFault, Peer};
 use anyhow::{Context, Result, anyhow};
 use async_trait::async_trait;
+use checker::events::DoubtKind;
 use nemesis::{Members, Node, System};
-use reports::DoubtKind;
 use std::time::{Duration, Instant};
 use tokio::time::sleep;
 

@@ -1,7 +1,7 @@
 //! Tells of a node that breaks the protocol. Its author may well be a beginner.
 
 use crate::api::Site;
-use reports::events::Notice;
+use checker::events::Notice;
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 

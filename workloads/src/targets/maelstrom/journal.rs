@@ -2,8 +2,8 @@
 
 use crate::api::Site;
 use anyhow::{Context, Result};
+use checker::events::Notice;
 use reports::Message;
-use reports::events::Notice;
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::Write;

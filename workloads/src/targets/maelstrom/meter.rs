@@ -1,6 +1,6 @@
 //! Counts the operations, and times how long each element takes to be in every read.
 
-use reports::{Quantiles, Traffic};
+use checker::events::{Quantiles, Traffic};
 use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;

@@ -6,7 +6,7 @@ use crate::api::{Driver, Generator, Load, Run, Setup, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;
-use reports::events::Request;
+use checker::events::Request;
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;

@@ -8,7 +8,7 @@ use super::protocol::Protocol;
 use super::router::Network;
 use crate::api::{Answer, Recorder, Session};
 use async_trait::async_trait;
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use super::invariants::{Invariants, Violation};
 use crate::{DoubtKind, Site};
-use reports::events::{Notice, Observation};
+use checker::events::{Notice, Observation};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};

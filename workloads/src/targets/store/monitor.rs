@@ -1,8 +1,8 @@
 //! Polls every node, and notes in the history who leads and who serves each shard.
 
 use super::running::{Claim, RunningStore};
+use checker::events::Observation;
 use futures_util::future::join_all;
-use reports::events::Observation;
 use std::collections::BTreeMap;
 use std::time::Duration;
 use system::{ConfigNum, GroupId, Member, ShardId, ShardState, ShardStatus};

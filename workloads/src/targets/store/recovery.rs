@@ -1,8 +1,8 @@
 //! Before the load and after the last healing, every shard must serve. Each voter gets a turn at the final reads.
 
 use super::running::RunningStore;
+use checker::events::Notice;
 use futures_util::future::{join_all, try_join_all};
-use reports::events::Notice;
 use std::time::{Duration, Instant};
 use system::{GroupId, ShardId};
 

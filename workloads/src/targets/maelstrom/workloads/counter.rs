@@ -5,8 +5,8 @@ use crate::targets::maelstrom::client::{Failure, Field};
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
 use async_trait::async_trait;
+use checker::events::Request;
 use checker::{Builtin, Checker};
-use reports::events::Request;
 use serde_json::{Value, json};
 use std::time::Duration;
 

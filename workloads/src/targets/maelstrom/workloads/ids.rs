@@ -6,8 +6,8 @@ use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
 use crate::workloads::FINAL_IDS;
 use async_trait::async_trait;
+use checker::events::Request;
 use checker::{Builtin, Checker};
-use reports::events::Request;
 use serde_json::{Value, json};
 
 pub(super) struct UniqueIds;

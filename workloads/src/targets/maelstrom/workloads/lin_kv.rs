@@ -6,8 +6,8 @@ use crate::targets::maelstrom::errors::{KEY_DOES_NOT_EXIST, PRECONDITION_FAILED}
 use crate::targets::maelstrom::link::Link;
 use crate::targets::maelstrom::protocol::Protocol;
 use async_trait::async_trait;
+use checker::events::Request;
 use checker::{Builtin, Checker};
-use reports::events::Request;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::time::Duration;
@@ -48,7 +48,7 @@ impl Requests {
         }
         let used = self.live.entry(group).or_default();
         used.operations += 1;
-        if let Some((request, reports::events::Outcome::Info(_))) = &client.last {
+        if let Some((request, checker::events::Outcome::Info(_))) = &client.last {
             used.unknown_writes += u32::from(request.f != "read");
         }
         used.key

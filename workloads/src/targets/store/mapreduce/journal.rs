@@ -2,7 +2,7 @@
 
 use crate::api::Recorder;
 use anyhow::Result;
-use reports::events::{Note, Outcome, Request, Source};
+use checker::events::{Note, Outcome, Request, Source};
 use std::net::SocketAddr;
 use system::instruments::JournalEntry;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};

@@ -6,7 +6,7 @@ use crate::{Answer, Driver, Load, Outcome, Request, Run, Seat, Setup, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;
-use reports::events::Observation;
+use checker::events::Observation;
 use serde_json::Value;
 use std::cell::Cell;
 use std::fs;
