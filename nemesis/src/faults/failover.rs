@@ -9,9 +9,12 @@ const POLL_MILLISECONDS: u64 = 50;
 const AFTER_FAILOVER: Duration = Duration::from_millis(1500);
 
 enum Wait {
-    FailedOver {
-        leader: Option<String>,
-    },
+    /// Another node leads, and has acknowledged a write.
+    TookOver(String),
+    /// Another node has claimed to lead since this long into the step, but has acknowledged no write.
+    Elected(String, Duration),
+    /// No leader is named, and the nodes that are left have acknowledged a write.
+    WroteAgain,
     InVain,
     /// The run is ending, or the group is short of a member that cannot come back before this fault is healed.
     Abandoned,
@@ -55,21 +58,24 @@ async fn await_failover(act: &mut Act<'_>, group: &Group, away: &[String]) {
     let delay_before = scene.pace.delay();
     let wait = in_overtime(act, is_first, watch(act, group, away, began, timeout)).await;
     let took = began.elapsed();
-    match wait {
-        // Where no leader is named, prompt writes may only mean that the step has missed the leader.
-        Wait::FailedOver { leader: None } if !act.is_over() => {}
-        Wait::FailedOver { leader } => {
-            scene.failovers.note_failover(fault, took);
-            let event = leader.map_or("writes succeeded again".into(), |leader| format!("{leader} took over"));
-            act.announce(format!("{event} after {:.1} s", took.as_secs_f64()), &[]);
-            in_overtime(act, is_first, act.wait(AFTER_FAILOVER.as_millis() as u64)).await;
+    let time_lost = scene.pace.delay() - delay_before;
+    let (event, took, remark) = match wait {
+        Wait::TookOver(leader) => (format!("{leader} took over"), took, ""),
+        Wait::Elected(leader, after) => {
+            scene.pace.make_up_for(time_lost);
+            (format!("{leader} took over"), after, ", but was not seen to acknowledge a write")
         }
+        Wait::WroteAgain if act.is_over() => ("writes succeeded again".into(), took, ""),
+        // Where no leader is named, prompt writes may only mean that the step has missed the leader.
+        Wait::WroteAgain | Wait::Abandoned => return,
         Wait::InVain => {
             scene.failovers.note_miss(fault, Miss { names_leader, waited: took });
-            scene.pace.make_up_for(scene.pace.delay() - delay_before);
+            return scene.pace.make_up_for(time_lost);
         }
-        Wait::Abandoned => {}
-    }
+    };
+    scene.failovers.note_failover(fault, took);
+    act.announce(format!("{event} after {:.1} s{remark}", took.as_secs_f64()), &[]);
+    in_overtime(act, is_first, act.wait(AFTER_FAILOVER.as_millis() as u64)).await;
 }
 
 /// Does the work, and puts later steps off for as long as it runs past the step's planned end.
@@ -90,13 +96,16 @@ async fn in_overtime<T>(act: &Act<'_>, extends_load: bool, work: impl Future<Out
 async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, timeout: Duration) -> Wait {
     let scene = act.scene;
     loop {
-        let leader = scene.system.leader(group.id).await.filter(|leader| !away.contains(leader));
-        if leader.is_some() {
-            until_new_leader_writes(act, away).await;
-            return Wait::FailedOver { leader };
+        if let Some(leader) = scene.system.leader(group.id).await.filter(|leader| !away.contains(leader)) {
+            let after = began.elapsed();
+            return if new_leader_writes(act, away).await {
+                Wait::TookOver(leader)
+            } else {
+                Wait::Elected(leader, after)
+            };
         }
         if group.leader.is_none() && scene.failovers.has_written_without(away, began) {
-            return Wait::FailedOver { leader };
+            return Wait::WroteAgain;
         }
         if scene.stop.is_set() || (act.is_over() && scene.member_changes.try_lock().is_err()) {
             return Wait::Abandoned;
@@ -108,14 +117,17 @@ async fn watch(act: &Act<'_>, group: &Group, away: &[String], began: Instant, ti
     }
 }
 
-/// A new leader that has taken no write can still catch up with the old one, as MongoDB's does, and lose nothing.
-async fn until_new_leader_writes(act: &Act<'_>, away: &[String]) {
+/// Waits for a write, since a failover is not over without one. MongoDB's new leader can still catch up with the old
+/// one, and Redis Sentinel can still call a promotion off. Neither then loses anything.
+async fn new_leader_writes(act: &Act<'_>, away: &[String]) -> bool {
     let (failovers, elected) = (&act.scene.failovers, Instant::now());
     let timeout = failovers.timeout_for_first_write();
-    while !failovers.has_written_without(away, elected) && !act.scene.stop.is_set() {
-        if elected.elapsed() >= timeout {
-            return failovers.note_no_first_write();
+    while !failovers.has_written_without(away, elected) {
+        if elected.elapsed() >= timeout || act.scene.stop.is_set() {
+            failovers.note_no_first_write();
+            return false;
         }
         act.wait(POLL_MILLISECONDS).await;
     }
+    true
 }

@@ -104,3 +104,14 @@ fn a_partition_that_cuts_only_clients_and_silent_nodes_tests_nothing() {
     let (results, _) = run(2, root.path(), flags);
     assert_noted(&results, "the nodes that it cut apart sent each other no packet");
 }
+
+#[test]
+#[ignore = "needs python3 and user namespaces, and waits 20 s for a write"]
+fn nightly_the_wait_for_a_leader_that_takes_no_write_is_told_and_made_up_for() {
+    let root = copy_of("tests/toys");
+    let step = r#"{"at": 1, "lasts": 1, "fault": "partition", "variant": "leader", "awaits_failover": true}"#;
+    fs::write(root.path().join("plan.json"), format!(r#"{{"steps": [{step}]}}"#)).unwrap();
+    let (results, events) = run(0, root.path(), "--plan plan.json --time-limit 15 --set catch_up=600");
+    assert!(has_summary(&events, "but was not seen to acknowledge a write"), "{results}");
+    assert!(results["ran_seconds"].as_f64() > Some(35.0), "{results}");
+}

@@ -141,10 +141,13 @@ fn a_client_that_never_works_makes_the_run_unknown_and_one_that_reads_garbage_in
 
 #[test]
 #[ignore = "needs redis-server and user namespaces"]
-fn the_redis_preset_takes_any_number_of_nodes() {
+fn the_redis_preset_takes_any_number_of_nodes_and_names_the_one_that_answered() {
     let root = tempfile::tempdir().unwrap();
     fs::write(root.path().join("five.toml"), "base = 'redis-sentinel'\nnodes = ['a', 'b', 'c', 'd', 'e']").unwrap();
-    json(0, root.path(), &format!("--target five.toml {LIGHT} --nemesis none --time-limit 2"));
+    json(0, root.path(), &format!("--target five.toml {LIGHT} --nemesis none --time-limit 2 --out run"));
+    // A write that is credited to the client's own node would pass for the end of a failover.
+    let answered = events(&root.path().join("run")).into_iter().filter(|event| event["type"] == "ok");
+    assert_eq!(answered.map(|event| event["node"].clone()).find(|node| node != "a"), None);
 }
 
 #[test]
@@ -157,6 +160,7 @@ fn the_presets_show_each_systems_documented_behaviour() {
     for (target, kind) in
         [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]
     {
-        assert!(has(&run(1, target, "--time-limit 60 --stop-on-anomaly"), kind), "{target}");
+        // Not every failover shows the weakness, so the limit has room for many. Most runs stop at the first.
+        assert!(has(&run(1, target, "--time-limit 240 --stop-on-anomaly"), kind), "{target}");
     }
 }

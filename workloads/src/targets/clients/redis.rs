@@ -9,13 +9,15 @@ use anyhow::{Result, bail, ensure};
 use checker::events::{Outcome, Request};
 use redis::{Client, cmd, pipe};
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 
 pub struct Redis {
     server: redis::Connection,
+    address: SocketAddr,
     waits_for_aof: bool,
 }
 
-fn open(address: impl std::fmt::Display) -> Result<redis::Connection> {
+fn open(address: SocketAddr) -> Result<redis::Connection> {
     Ok(Client::open(format!("redis://{address}"))?.get_connection()?)
 }
 
@@ -38,16 +40,22 @@ impl Connection for Redis {
     }
 
     async fn connect(args: &Args) -> Result<Redis> {
+        let waits_for_aof = args.wait_aof;
         if args.system == System::RedisAlone {
-            return Ok(Redis { server: open(args.address)?, waits_for_aof: args.wait_aof });
+            return Ok(Redis { server: open(args.address)?, address: args.address, waits_for_aof });
         }
-        let (host, port): (String, String) =
+        let (host, port): (String, u16) =
             cmd("SENTINEL").arg(&["GET-MASTER-ADDR-BY-NAME", "main"]).query(&mut open(args.address)?)?;
-        let mut primary = open(format!("{host}:{port}"))?;
-        if !cmd("INFO").arg("replication").query::<String>(&mut primary)?.contains("role:master") {
+        let address = SocketAddr::new(host.parse()?, port);
+        let mut server = open(address)?;
+        if !cmd("INFO").arg("replication").query::<String>(&mut server)?.contains("role:master") {
             bail!("{host} is no longer the primary");
         }
-        Ok(Redis { server: primary, waits_for_aof: args.wait_aof })
+        Ok(Redis { server, address, waits_for_aof })
+    }
+
+    fn server(&self) -> Option<SocketAddr> {
+        Some(self.address)
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {
