@@ -6,7 +6,7 @@ use crate::support::load::{Gauge, Reading};
 use anyhow::{Result, anyhow, bail};
 use checker::events::{DoubtKind, Note, Notice};
 use futures_util::future::try_join_all;
-use nemesis::{Ability, Equipment, Filesystem, Host, Links, Machine, Processes, Program};
+use nemesis::{Ability, DriveReport, Equipment, Filesystem, Host, Links, Machine, Processes, Program};
 use reports::Settings;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -117,8 +117,7 @@ impl Site {
         let places = || nodes.iter().zip(hosts.iter().cycle().skip(first));
         let machines = try_join_all(places().map(|(node, host)| Machine::connect(node, host))).await?;
         for ((node, host), machine) in places().zip(&machines) {
-            let explanation = format!("{node} ran on {}, at {}", host.destination, machine.address());
-            self.note(Notice::Remark { explanation });
+            self.remark(format!("{node} ran on {}, at {}", host.destination, machine.address()));
         }
         Ok(machines)
     }
@@ -133,13 +132,9 @@ impl Site {
         for machine in self.processes.machines() {
             let name = machine.name();
             match machine.drive_report().await {
-                Ok(report) => {
-                    let remark = |text| self.note(Notice::Remark { explanation: format!("{name} {text}") });
-                    report.remarks.iter().for_each(remark);
-                    report
-                        .doubts
-                        .iter()
-                        .for_each(|text| self.doubt(DoubtKind::FaultUntested, format!("{name} {text}")));
+                Ok(DriveReport { remarks, doubts, .. }) => {
+                    remarks.iter().for_each(|text| self.remark(format!("{name} {text}")));
+                    doubts.iter().for_each(|text| self.doubt(DoubtKind::FaultUntested, format!("{name} {text}")));
                 }
                 Err(error) => {
                     self.doubt(DoubtKind::Harness, format!("{name} could not be asked about its disk: {error:#}"))
@@ -181,6 +176,11 @@ impl Site {
     /// Puts an event in the history, such as a new leader.
     pub fn note(&self, note: impl Into<Note>) {
         self.recorder.note(note.into());
+    }
+
+    /// Tells the reader of the results something that does not bear on the verdict.
+    pub fn remark(&self, explanation: impl Into<String>) {
+        self.note(Notice::Remark { explanation: explanation.into() });
     }
 
     /// Makes the run unknown, unless it is invalid.

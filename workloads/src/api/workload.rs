@@ -104,16 +104,28 @@ pub enum Load {
 impl Load {
     /// Clients whose next request a function gives.
     pub fn from_fn(next: impl FnMut(&mut Client) -> Request + 'static) -> Load {
-        Load::Clients(Box::new(FromFn(next)))
+        Load::with_final_reads(Vec::new(), next)
+    }
+
+    /// Clients whose next request a function gives, and these [final reads](Generator::final_reads).
+    pub fn with_final_reads(final_reads: Vec<Request>, next: impl FnMut(&mut Client) -> Request + 'static) -> Load {
+        Load::Clients(Box::new(FromFn { next, final_reads }))
     }
 }
 
-struct FromFn<F>(F);
+struct FromFn<F> {
+    next: F,
+    final_reads: Vec<Request>,
+}
 
 #[async_trait(?Send)]
 impl<F: FnMut(&mut Client) -> Request> Generator for FromFn<F> {
     async fn next(&mut self, client: &mut Client) -> Result<Request> {
-        Ok(self.0(client))
+        Ok((self.next)(client))
+    }
+
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        Ok(self.final_reads.clone())
     }
 }
 

@@ -4,11 +4,12 @@ mod append;
 mod bank;
 mod collections;
 pub mod extras;
+pub mod key_pool;
 mod keys;
 mod register;
 pub mod shapes;
 mod standard;
-mod transactions;
+pub mod transactions;
 
 pub(crate) use collections::FINAL_IDS;
 

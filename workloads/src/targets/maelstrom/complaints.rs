@@ -11,21 +11,8 @@ pub(super) enum Mistake {
     Reply,
     Storm,
     NoInit,
-    /// This and the next are harmless in a right program, and so only worth a note.
     StrayReply,
     StrayRequest,
-}
-
-impl Mistake {
-    fn anomaly(self) -> Option<&'static str> {
-        match self {
-            Mistake::Message => Some("malformed-message"),
-            Mistake::Reply => Some("malformed-reply"),
-            Mistake::Storm => Some("message-storm"),
-            Mistake::NoInit => Some("no-init"),
-            Mistake::StrayReply | Mistake::StrayRequest => None,
-        }
-    }
 }
 
 pub(super) struct Complaints {
@@ -52,7 +39,14 @@ impl Complaints {
             return;
         }
         let explanation = self.with_log(node, &what());
-        let Some(kind) = mistake.anomaly() else { return self.site.note(Notice::Remark { explanation }) };
+        let kind = match mistake {
+            Mistake::Message => "malformed-message",
+            Mistake::Reply => "malformed-reply",
+            Mistake::Storm => "message-storm",
+            Mistake::NoInit => "no-init",
+            // These are harmless in a right program, and so only worth a note.
+            Mistake::StrayReply | Mistake::StrayRequest => return self.site.remark(explanation),
+        };
         self.first.get_or_init(|| explanation.clone());
         self.site.note(Notice::Violation { kind: kind.into(), explanation, nodes: vec![node.into()] });
     }

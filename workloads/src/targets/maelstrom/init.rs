@@ -1,61 +1,62 @@
 //! What a node is told first after each start: `init`, and for broadcast its neighbours.
 
-use super::client::{Client, Failure};
-use super::pipes::Incarnation;
-use super::router::Network;
-use nemesis::Processes;
+use super::complaints::Mistake;
+use super::link::{Failure, Link};
+use super::router::{Address, Incarnation, Network};
 use serde_json::{Value, json};
+use std::rc::Rc;
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(50);
 
-pub(super) struct Initializer {
-    pub network: Network,
-    pub processes: Processes,
-    pub nodes: Vec<String>,
-    pub topology: Option<Value>,
+/// Sends `init` at once, so that it comes before any other message, and does the rest in the background.
+pub(super) fn begin(network: Network, node: Address, incarnation: Rc<Incarnation>, topology: Option<Value>) {
+    let names = network.borrow().options.names.clone();
+    let mut link = Link::new(network.clone(), node, TICK);
+    link.send(json!({"type": "init", "node_id": names[node], "node_ids": names}));
+    tokio::task::spawn_local(async move {
+        match finish(&mut link, &incarnation, topology).await {
+            Ok(()) if !incarnation.ended.is_set() => network.borrow_mut().note_initialized(node),
+            Ok(()) => {
+                // A node that has closed its output and lives on would otherwise be waited for without end.
+                tokio::time::sleep(Duration::from_secs(2)).await;
+                let what = || "closed its standard output, and did not answer init".into();
+                if !network.borrow().was_ever_initialized(node) {
+                    network.borrow().complain(Mistake::NoInit, node, what);
+                }
+            }
+            Err(words) => network.borrow().complain(Mistake::NoInit, node, || words),
+        }
+    });
 }
 
-impl Initializer {
-    /// Sends `init` at once, so that it comes before any other message.
-    pub fn begin(&self, incarnation: &Incarnation) -> Client {
-        let mut client = Client::new(&self.network);
-        client.send(
-            incarnation.node,
-            &json!({"type": "init", "node_id": self.nodes[incarnation.node], "node_ids": self.nodes}),
-            None,
-        );
-        client
-    }
+/// Returns when the node has answered, or has ended. The words of an error follow its name.
+async fn finish(link: &mut Link, incarnation: &Incarnation, topology: Option<Value>) -> Result<(), String> {
+    await_answer(link, incarnation, "init").await?;
+    let Some(topology) = topology.filter(|_| !incarnation.ended.is_set()) else { return Ok(()) };
+    link.send(json!({"type": "topology", "topology": topology}));
+    await_answer(link, incarnation, "topology").await
+}
 
-    /// Says whether the node lived to answer. The words of an error follow its name.
-    pub async fn finish(&self, incarnation: &Incarnation, mut client: Client) -> Result<bool, String> {
-        if !self.answered(incarnation, &mut client, "init").await? {
-            return Ok(false);
-        }
-        let Some(topology) = &self.topology else { return Ok(true) };
-        client.send(incarnation.node, &json!({"type": "topology", "topology": topology}), None);
-        self.answered(incarnation, &mut client, "topology").await
-    }
-
-    async fn answered(&self, incarnation: &Incarnation, client: &mut Client, kind: &str) -> Result<bool, String> {
-        let mut waited = Duration::ZERO;
-        while incarnation.is_current() {
-            match client.reply(&json!({"type": kind}), &[], TICK).await {
-                Ok(_) => return Ok(true),
-                Err(Failure::Malformed(words)) => return Err(words),
-                Err(Failure::Refused { code, text }) => {
-                    return Err(format!("answered {kind} with the error {code} ({:?})", text.unwrap_or_default()));
-                }
-                Err(Failure::Silence { stray, .. }) if waited >= TIMEOUT => return Err(silence(kind, stray)),
-                // The time for which it is paused is not its own.
-                Err(_) if self.processes.is_running(&self.nodes[incarnation.node]) => waited += TICK,
-                Err(_) => {}
+async fn await_answer(link: &mut Link, incarnation: &Incarnation, kind: &str) -> Result<(), String> {
+    let processes = link.network.borrow().site.processes.clone();
+    let name = link.network.borrow().options.names[link.node].clone();
+    let mut waited = Duration::ZERO;
+    while !incarnation.ended.is_set() {
+        match link.reply(kind, None).await {
+            Ok(_) => break,
+            Err(Failure::Malformed(words)) => return Err(words),
+            Err(Failure::Refused { code, text }) => {
+                return Err(format!("answered {kind} with the error {code} ({:?})", text.unwrap_or_default()));
             }
+            Err(Failure::Silence { stray }) if waited >= TIMEOUT => return Err(silence(kind, stray)),
+            // The time for which it is paused is not its own.
+            Err(_) if processes.is_running(&name) => waited += TICK,
+            Err(_) => {}
         }
-        Ok(false)
     }
+    Ok(())
 }
 
 fn silence(kind: &str, stray: Option<String>) -> String {

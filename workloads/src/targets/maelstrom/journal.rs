@@ -2,7 +2,6 @@
 
 use crate::api::Site;
 use anyhow::{Context, Result};
-use checker::events::Notice;
 use reports::Message;
 use std::borrow::Cow;
 use std::fs::File;
@@ -53,7 +52,7 @@ impl Journal {
         self.buffer.clear();
         if let Some(obstacle) = obstacle {
             self.file = None;
-            self.site.note(Notice::Remark { explanation: format!("{} ends early: {obstacle}", Message::FILE) });
+            self.site.remark(format!("{} ends early: {obstacle}", Message::FILE));
         }
     }
 }

@@ -1,5 +1,6 @@
 //! JSON as Maelstrom passes it on: parsed and printed again, with every number intact.
 
+use itertools::Itertools;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
@@ -33,11 +34,11 @@ fn canonical(text: &str, depth: usize) -> Option<String> {
         b'{' => {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text).ok()?;
             let field = |(name, raw): (String, &RawValue)| format!("{}:{}", serde_json::Value::from(name), part(raw));
-            Some(format!("{{{}}}", fields.into_iter().map(field).collect::<Vec<_>>().join(",")))
+            Some(format!("{{{}}}", fields.into_iter().map(field).join(",")))
         }
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(text).ok()?;
-            Some(format!("[{}]", items.into_iter().map(part).collect::<Vec<_>>().join(",")))
+            Some(format!("[{}]", items.into_iter().map(part).join(",")))
         }
         b'"' => serde_json::to_string(&serde_json::from_str::<String>(text).ok()?).ok(),
         _ if text.contains(['.', 'e', 'E']) => {

@@ -1,6 +1,7 @@
 //! Counts the operations, and times how long each element takes to be in every read.
 
 use checker::events::{Quantiles, Traffic};
+use itertools::Itertools;
 use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
 use std::time::Instant;
@@ -18,6 +19,8 @@ struct Element {
 pub(super) struct Meter {
     pub invoked: u64,
     pub succeeded: u64,
+    /// The messages that the router has counted.
+    pub traffic: Traffic,
     elements: BTreeMap<u64, Element>,
 }
 
@@ -48,15 +51,15 @@ impl Meter {
             Some((missed, known)) => missed.saturating_duration_since(known).as_millis() as u64,
             None => 0,
         };
-        let mut sorted: Vec<u64> = stable.map(latency).collect();
-        sorted.sort_unstable();
+        let sorted: Vec<u64> = stable.map(latency).sorted().collect();
         let max = *sorted.last()?;
         let at = |share: f64| sorted[(sorted.len() as f64 * share) as usize];
         Some(Quantiles { min: sorted[0], median: at(0.5), p95: at(0.95), p99: at(0.99), max })
     }
 
     /// The router's counts, with all that depends on the operations.
-    pub fn complete(&self, mut traffic: Traffic) -> Traffic {
+    pub fn complete(&self) -> Traffic {
+        let mut traffic = self.traffic.clone();
         for counts in [&mut traffic.all, &mut traffic.clients, &mut traffic.servers] {
             counts.msgs_per_op = counts.msg_count as f64 / self.invoked.max(1) as f64;
         }

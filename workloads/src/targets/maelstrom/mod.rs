@@ -1,9 +1,9 @@
 //! Programs that were written for Maelstrom: nodes that speak JSON on standard input and output.
 
-mod client;
 mod cluster;
 mod complaints;
 mod errors;
+mod faults;
 mod init;
 mod journal;
 mod json;
@@ -11,9 +11,7 @@ mod link;
 mod message;
 mod meter;
 mod options;
-mod partition;
 mod pipes;
-mod protocol;
 mod router;
 mod services;
 mod session;
@@ -23,3 +21,4 @@ mod workloads;
 
 pub use options::Options;
 pub use target::{Maelstrom, NAME};
+pub use workloads::WORKLOADS;

@@ -4,6 +4,7 @@
 use super::services;
 use super::topology::Topology;
 use crate::support::{flags, terminal, units};
+use crate::workloads::key_pool::KeyPool;
 use anyhow::{Context, Result, ensure};
 use checker::Level;
 use clap::ValueEnum;
@@ -37,6 +38,9 @@ pub struct Options {
     /// A file of the nodes' names, one a line
     #[arg(long, value_name = "FILE")]
     nodes_file: Option<PathBuf>,
+    /// The names that the four flags above come to, once the options have been read from variables.
+    #[arg(skip)]
+    pub(super) names: Vec<String>,
     /// The mean time that a message between servers takes, in milliseconds
     #[arg(long, value_name = "MS", default_value_t = 0, value_parser = clap::value_parser!(u32).range(..=600_000))]
     pub(super) latency: u32,
@@ -98,9 +102,15 @@ impl Options {
     pub(super) fn from_variables(variables: &BTreeMap<String, String>) -> Result<Options> {
         ensure!(variables.contains_key("bin"), "name the nodes' program with --set bin=FILE, or use `maelstrom test`");
         let given = variables.iter().filter(|(name, _)| *name != ARGS).map(|(name, value)| format!("--{name}={value}"));
-        let parsed = flags::parse(given).context("the variables of --set are the flags of `maelstrom test`")?;
+        let parsed: Options =
+            flags::parse(given).context("the variables of --set are the flags of `maelstrom test`")?;
         let args = variables.get(ARGS).map_or(Some(Vec::new()), |line| shlex::split(line));
-        Ok(Options { args: args.context("the variable args has a quote that is not closed")?, ..parsed })
+        let args = args.context("the variable args has a quote that is not closed")?;
+        Ok(Options { args, names: parsed.node_names()?, ..parsed })
+    }
+
+    pub(super) fn key_pool(&self) -> KeyPool {
+        KeyPool::new(self.key_count.into(), self.max_writes_per_key.into())
     }
 
     /// Without those that are at their defaults.

@@ -1,10 +1,10 @@
 //! Starts a node's process with its standard input and output joined to the router.
 
-use super::complaints::{Complaints, Mistake};
+use super::complaints::Mistake;
 use super::message::quoted;
-use super::router::{Address, Network, Stdin};
+use super::router::{Address, Incarnation, Network};
 use anyhow::{Context, Result, ensure};
-use nemesis::{Machine, Program, Stop};
+use nemesis::{Machine, Program};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -49,72 +49,43 @@ pub(super) async fn install(program: &Path, machine: &Machine) -> Result<PathBuf
     Ok(there(program))
 }
 
-/// A node's process from one start until it ends.
-#[derive(Clone)]
-pub(super) struct Incarnation {
-    pub node: Address,
-    pub ended: Stop,
-    network: Network,
-    stdin: Rc<Stdin>,
+/// Gives a program that is about to start its pipes, and the router their other ends.
+pub(super) fn connect(program: &mut Program, node: Address, network: Network) -> io::Result<Rc<Incarnation>> {
+    let (its_input, to_it) = io::pipe()?;
+    let (from_it, its_output) = io::pipe()?;
+    program.pipes = Some((its_input, its_output));
+    let (to_it, from_it) = (Sender::from_owned_fd(to_it.into())?, Receiver::from_owned_fd(from_it.into())?);
+    let incarnation = network.borrow_mut().connect(node);
+    let process = incarnation.clone();
+    tokio::task::spawn_local(async move {
+        tokio::select! { () = write(to_it, &process, &network) => {}, () = read(from_it, node, &network) => {} }
+        network.borrow_mut().disconnect(&process);
+    });
+    Ok(incarnation)
 }
 
-impl Incarnation {
-    /// Gives the program its pipes, and the router their other ends.
-    pub fn begin(
-        program: &mut Program,
-        node: Address,
-        network: &Network,
-        complaints: Rc<Complaints>,
-    ) -> io::Result<Incarnation> {
-        let (its_input, to_it) = io::pipe()?;
-        let (from_it, its_output) = io::pipe()?;
-        program.pipes = Some((its_input, its_output));
-        let incarnation = Incarnation { node, ended: Stop::default(), network: network.clone(), stdin: Rc::default() };
-        network.borrow_mut().connect(node, Some(incarnation.stdin.clone()));
-        let writing = incarnation.clone().write(Sender::from_owned_fd(to_it.into())?);
-        let reading = incarnation.clone().read(Receiver::from_owned_fd(from_it.into())?, complaints);
-        let ending = incarnation.clone();
-        tokio::task::spawn_local(async move {
-            tokio::select! { () = writing => {}, () = reading => {} }
-            ending.end();
-        });
-        Ok(incarnation)
+/// Never returns, so that a dying node's last lines are still read.
+async fn write(mut pipe: Sender, incarnation: &Incarnation, network: &Network) {
+    loop {
+        incarnation.has_more.notified().await;
+        let bytes = network.borrow_mut().take_unwritten(incarnation);
+        let _ = pipe.write_all(&bytes).await;
     }
+}
 
-    pub fn is_current(&self) -> bool {
-        self.network.borrow().is_connected(self.node, &self.stdin)
-    }
-
-    fn end(&self) {
-        self.ended.now();
-        if self.is_current() {
-            self.network.borrow_mut().connect(self.node, None);
+async fn read(pipe: Receiver, node: Address, network: &Network) {
+    let mut reader = BufReader::with_capacity(64 << 10, pipe);
+    let mut line = Vec::new();
+    while (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
+        // A shorter line with no end was cut by a kill.
+        if line.ends_with(b"\n") {
+            network.borrow_mut().take_line(node, &line);
+        } else if line.len() as u64 == LONGEST_LINE {
+            let what = || format!("printed {}, which goes on for over {} MiB", quoted(&line), LONGEST_LINE >> 20);
+            network.borrow().complain(Mistake::Message, node, what);
         }
-    }
-
-    /// Never returns, so that a dying node's last lines are still read.
-    async fn write(self, mut pipe: Sender) {
-        loop {
-            self.stdin.has_more.notified().await;
-            let bytes = self.network.borrow_mut().take_unwritten(&self.stdin);
-            let _ = pipe.write_all(&bytes).await;
-        }
-    }
-
-    async fn read(self, pipe: Receiver, complaints: Rc<Complaints>) {
-        let mut reader = BufReader::with_capacity(64 << 10, pipe);
-        let mut line = Vec::new();
-        while (&mut reader).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
-            // A shorter line with no end was cut by a kill.
-            if line.ends_with(b"\n") {
-                self.network.borrow_mut().take_line(self.node, &line);
-            } else if line.len() as u64 == LONGEST_LINE {
-                let what = || format!("printed {}, which goes on for over {} MiB", quoted(&line), LONGEST_LINE >> 20);
-                complaints.make(Mistake::Message, self.network.borrow().name(self.node), what);
-            }
-            line.clear();
-            // One node that floods must not keep the others, or the clock, from their turn.
-            tokio::task::coop::consume_budget().await;
-        }
+        line.clear();
+        // One node that floods must not keep the others, or the clock, from their turn.
+        tokio::task::coop::consume_budget().await;
     }
 }

@@ -4,19 +4,20 @@ use super::complaints::{Complaints, Mistake};
 use super::journal::Journal;
 use super::json::without_repeated_keys;
 use super::message::{Line, quoted};
+use super::meter::Meter;
 use super::options::{Distribution, Options};
-use super::services::{self, Service};
+use super::services::{self, Services};
 use crate::api::Site;
 use crate::support::terminal;
 use anyhow::Result;
-use checker::events::Traffic;
+use nemesis::Stop;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use reports::Message;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::io::Write;
 use std::rc::Rc;
@@ -25,28 +26,35 @@ use tokio::sync::{Notify, mpsc};
 
 /// Of the messages that are under way, or that their nodes have yet to read.
 const MOST_WAITING_BYTES: usize = 256 << 20;
+/// A restarted node that needs others in order to answer `init` hears them after this long.
+const DEAF_AFTER_RESTART: Duration = Duration::from_secs(1);
 
 pub(super) type Network = Rc<RefCell<Router>>;
 
 /// A node, a service or a client. The nodes come first, in their own order.
 pub(super) type Address = usize;
 
-/// The way to one process's standard input.
+/// A node's process, from one start until it ends.
 #[derive(Default)]
-pub(super) struct Stdin {
-    pub unwritten: RefCell<Vec<u8>>,
+pub(super) struct Incarnation {
+    /// What has yet to go to its standard input.
+    unwritten: RefCell<Vec<u8>>,
     pub has_more: Notify,
+    pub ended: Stop,
+    is_initialized: Cell<bool>,
+    /// Until then, or until it has been initialized, it hears nothing from other nodes.
+    deaf_until: Option<Instant>,
+}
+
+struct Node {
+    host: usize,
+    latest: Option<Rc<Incarnation>>,
+    was_ever_initialized: bool,
 }
 
 enum Role {
-    Node {
-        host: usize,
-        /// `None` while it is down.
-        stdin: Option<Rc<Stdin>>,
-        /// After a restart it hears nothing from other nodes until then, or until it has been initialized.
-        deaf_until: Option<Instant>,
-    },
-    Service(Box<dyn Service>),
+    Node,
+    Service,
     Client {
         mailbox: mpsc::UnboundedSender<Box<RawValue>>,
         /// The `index` of its latest operation.
@@ -71,11 +79,14 @@ struct Envelope {
 }
 
 pub(super) struct Router {
-    site: Site,
-    options: Options,
-    complaints: Rc<Complaints>,
-    journal: Journal,
+    pub site: Site,
+    pub options: Options,
+    pub complaints: Complaints,
+    pub journal: Journal,
+    pub meter: Meter,
     rng: ChaCha8Rng,
+    nodes: Vec<Node>,
+    services: Services,
     parties: Vec<Party>,
     addresses: HashMap<String, Address>,
     clients: usize,
@@ -84,19 +95,22 @@ pub(super) struct Router {
     postponed: u64,
     earlier_due: Rc<Notify>,
     waiting_bytes: usize,
-    traffic: Traffic,
     /// Whether any node has sent another anything.
     pub has_crossings: bool,
 }
 
 impl Router {
-    pub fn start(site: &Site, options: &Options, nodes: &[String], complaints: Rc<Complaints>) -> Result<Network> {
+    pub fn start(site: &Site, options: &Options) -> Result<Network> {
+        let node = |name: &String| Node { host: site.links.host(name), latest: None, was_ever_initialized: false };
         let mut router = Router {
             site: site.clone(),
             options: options.clone(),
-            complaints,
+            complaints: Complaints::new(site),
+            meter: Meter::default(),
+            nodes: options.names.iter().map(node).collect(),
             journal: Journal::create(site)?,
             rng: ChaCha8Rng::seed_from_u64(site.settings.seed),
+            services: Services::default(),
             parties: Vec::new(),
             addresses: HashMap::new(),
             clients: 0,
@@ -104,14 +118,13 @@ impl Router {
             postponed: 0,
             earlier_due: Rc::default(),
             waiting_bytes: 0,
-            traffic: Traffic::default(),
             has_crossings: false,
         };
-        for node in nodes {
-            router.add(node.clone(), Role::Node { host: site.links.host(node), stdin: None, deaf_until: None });
+        for name in &options.names {
+            router.add(name.clone(), Role::Node);
         }
-        for (name, service) in services::NAMES.into_iter().zip(services::all()) {
-            router.add(name.into(), Role::Service(service));
+        for name in services::NAMES {
+            router.add(name.into(), Role::Service);
         }
         let network = Rc::new(RefCell::new(router));
         tokio::task::spawn_local(keep_time(network.clone()));
@@ -129,32 +142,51 @@ impl Router {
         self.add(format!("c{}", self.clients - 1), Role::Client { mailbox, op: None })
     }
 
-    pub fn name(&self, address: Address) -> &str {
+    fn name(&self, address: Address) -> &str {
         &self.parties[address].name
     }
 
-    /// Leads a node's messages to a new process, and gives up those that the old one has not read.
-    pub fn connect(&mut self, node: Address, new: Option<Rc<Stdin>>) {
-        if let Role::Node { stdin, .. } = &mut self.parties[node].role {
-            let old = std::mem::replace(stdin, new);
-            self.waiting_bytes -= old.map_or(0, |old| old.unwritten.take().len());
+    pub fn complain(&self, mistake: Mistake, about: Address, what: impl FnOnce() -> String) {
+        self.complaints.make(mistake, self.name(about), what);
+    }
+
+    /// Leads a node's messages to a new process.
+    pub fn connect(&mut self, node: Address) -> Rc<Incarnation> {
+        if let Some(old) = self.nodes[node].latest.take() {
+            self.disconnect(&old);
         }
+        let deaf_until = self.was_ever_initialized(node).then(|| Instant::now() + DEAF_AFTER_RESTART);
+        self.nodes[node].latest.insert(Rc::new(Incarnation { deaf_until, ..Incarnation::default() })).clone()
     }
 
-    pub fn is_connected(&self, node: Address, to: &Rc<Stdin>) -> bool {
-        matches!(&self.parties[node].role, Role::Node { stdin: Some(stdin), .. } if Rc::ptr_eq(stdin, to))
+    /// Gives up the messages that the process has not read.
+    pub fn disconnect(&mut self, incarnation: &Incarnation) {
+        incarnation.ended.now();
+        self.take_unwritten(incarnation);
     }
 
-    pub fn take_unwritten(&mut self, stdin: &Stdin) -> Vec<u8> {
-        let bytes = stdin.unwritten.take();
+    pub fn take_unwritten(&mut self, incarnation: &Incarnation) -> Vec<u8> {
+        let bytes = incarnation.unwritten.take();
         self.waiting_bytes -= bytes.len();
         bytes
     }
 
-    pub fn set_deaf_until(&mut self, node: Address, time: Option<Instant>) {
-        if let Role::Node { deaf_until, .. } = &mut self.parties[node].role {
-            *deaf_until = time;
-        }
+    fn alive(&self, node: Address) -> Option<Rc<Incarnation>> {
+        self.nodes[node].latest.clone().filter(|incarnation| !incarnation.ended.is_set())
+    }
+
+    /// The node's process, if that is alive and has answered `init`.
+    pub fn initialized(&self, node: Address) -> Option<Rc<Incarnation>> {
+        self.alive(node).filter(|incarnation| incarnation.is_initialized.get())
+    }
+
+    pub fn note_initialized(&mut self, node: Address) {
+        self.nodes[node].was_ever_initialized = true;
+        self.alive(node).inspect(|incarnation| incarnation.is_initialized.set(true));
+    }
+
+    pub fn was_ever_initialized(&self, node: Address) -> bool {
+        self.nodes[node].was_ever_initialized
     }
 
     /// Takes a line that a node has printed.
@@ -164,7 +196,7 @@ impl Router {
             return;
         }
         if let Err(mistake) = self.route(node, bytes) {
-            self.complaints.make(Mistake::Message, self.name(node), || format!("printed {}, {mistake}", quoted(bytes)));
+            self.complain(Mistake::Message, node, || format!("printed {}, {mistake}", quoted(bytes)));
         }
     }
 
@@ -193,19 +225,19 @@ impl Router {
     }
 
     fn send(&mut self, src: Address, dest: Address, sender: Option<Address>, body: Box<RawValue>) {
-        let envelope = Envelope { id: self.traffic.all.msg_count, sent: Instant::now(), src, dest, sender, body };
-        self.traffic.all.msg_count += 1;
+        let envelope = Envelope { id: self.meter.traffic.all.msg_count, sent: Instant::now(), src, dest, sender, body };
+        self.meter.traffic.all.msg_count += 1;
         if self.options.log_net_send {
             self.print("send", &envelope);
         }
         if sender.is_some() && self.waiting_bytes > MOST_WAITING_BYTES {
-            return self.complaints.make(Mistake::Storm, self.name(dest), storm);
+            return self.complain(Mistake::Storm, dest, storm);
         }
         if self.is_with_client(&envelope) {
-            self.traffic.clients.msg_count += 1;
+            self.meter.traffic.clients.msg_count += 1;
             return self.cross(envelope);
         }
-        self.traffic.servers.msg_count += 1;
+        self.meter.traffic.servers.msg_count += 1;
         match self.latency() {
             Duration::ZERO => self.cross(envelope),
             latency => self.postpone(envelope.sent + latency, envelope),
@@ -246,7 +278,7 @@ impl Router {
     }
 
     fn host(&self, address: Address) -> Option<usize> {
-        if let Role::Node { host, .. } = self.parties[address].role { Some(host) } else { None }
+        self.nodes.get(address).map(|node| node.host)
     }
 
     /// Faults act between nodes alone, on a message as it comes due.
@@ -269,51 +301,46 @@ impl Router {
 
     fn deliver(&mut self, envelope: &Envelope) {
         let has_arrived = match &self.parties[envelope.dest].role {
-            Role::Node { .. } => self.write_to_node(envelope),
+            Role::Node => self.write_to_node(envelope),
             Role::Client { mailbox, .. } => mailbox.send(envelope.body.clone()).is_ok(),
-            Role::Service(_) => true,
+            Role::Service => true,
         };
         self.record(envelope, has_arrived);
         self.have_service_answer(envelope);
     }
 
     fn write_to_node(&mut self, Envelope { id, src, dest, body, .. }: &Envelope) -> bool {
-        let Role::Node { stdin: Some(stdin), deaf_until, .. } = &self.parties[*dest].role else { return false };
-        if deaf_until.is_some_and(|until| Instant::now() < until) && self.host(*src).is_some() {
+        let Some(to) = self.alive(*dest) else { return false };
+        let is_deaf = !to.is_initialized.get() && to.deaf_until.is_some_and(|until| Instant::now() < until);
+        if is_deaf && self.host(*src).is_some() {
             return false;
         }
-        let mut unwritten = stdin.unwritten.borrow_mut();
+        let mut unwritten = to.unwritten.borrow_mut();
         let before = unwritten.len();
         // No name needs escaping.
-        let _ = writeln!(
-            unwritten,
-            r#"{{"id":{id},"src":"{}","dest":"{}","body":{body}}}"#,
-            self.name(*src),
-            self.name(*dest)
-        );
+        let (src, dest) = (self.name(*src), self.name(*dest));
+        let _ = writeln!(unwritten, r#"{{"id":{id},"src":"{src}","dest":"{dest}","body":{body}}}"#);
         self.waiting_bytes += unwritten.len() - before;
-        stdin.has_more.notify_one();
+        to.has_more.notify_one();
         true
     }
 
     fn have_service_answer(&mut self, &Envelope { src, dest, ref body, .. }: &Envelope) {
-        let Ok([asker, Party { role: Role::Service(service), name }]) = self.parties.get_disjoint_mut([src, dest])
-        else {
-            return;
-        };
-        let Some(reply) = service.reply(&asker.name, body, &mut self.rng) else {
+        let Party { role: Role::Service, name } = &self.parties[dest] else { return };
+        let Some(reply) = self.services.reply(name, &self.parties[src].name, body, &mut self.rng) else {
             let what = || format!("sent {name} {}, which is no request that it knows", quoted(body.get().as_bytes()));
-            return self.complaints.make(Mistake::StrayRequest, &asker.name, what);
+            return self.complain(Mistake::StrayRequest, src, what);
         };
         self.send(dest, src, None, reply);
     }
 
     fn record(&mut self, envelope: &Envelope, has_arrived: bool) {
         if has_arrived {
-            let counts =
-                if self.is_with_client(envelope) { &mut self.traffic.clients } else { &mut self.traffic.servers };
+            let is_with_client = self.is_with_client(envelope);
+            let traffic = &mut self.meter.traffic;
+            let counts = if is_with_client { &mut traffic.clients } else { &mut traffic.servers };
             counts.recv_count += 1;
-            self.traffic.all.recv_count += 1;
+            traffic.all.recv_count += 1;
             if self.options.log_net_recv {
                 self.print("recv", envelope);
             }
@@ -333,15 +360,6 @@ impl Router {
 
     fn print(&self, event: &str, Envelope { src, dest, body, .. }: &Envelope) {
         terminal::tell(format_args!("{event} {} → {} {body}", self.name(*src), self.name(*dest)));
-    }
-
-    /// The counts so far.
-    pub fn traffic(&self) -> Traffic {
-        self.traffic.clone()
-    }
-
-    pub fn flush(&mut self) {
-        self.journal.flush();
     }
 }
 

@@ -9,7 +9,11 @@ use serde_json::value::{RawValue, to_raw_value};
 use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
-pub(super) const NAMES: [&str; 4] = ["lin-kv", "seq-kv", "lww-kv", "lin-tso"];
+const LIN_KV: &str = "lin-kv";
+const SEQ_KV: &str = "seq-kv";
+const LWW_KV: &str = "lww-kv";
+const LIN_TSO: &str = "lin-tso";
+pub(super) const NAMES: [&str; 4] = [LIN_KV, SEQ_KV, LWW_KV, LIN_TSO];
 /// How many states `seq-kv` can answer from.
 const PAST_STATES: u64 = 32;
 const REPLICAS: usize = 5;
@@ -28,7 +32,7 @@ enum Kind {
 /// A field that is left out is null.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Request {
+struct Request {
     #[serde(rename = "type")]
     kind: Option<Kind>,
     msg_id: Json,
@@ -41,7 +45,7 @@ pub(super) struct Request {
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Answer {
+enum Answer {
     ReadOk { value: Json },
     WriteOk,
     CasOk,
@@ -56,21 +60,35 @@ struct Reply {
     in_reply_to: Json,
 }
 
-pub(super) trait Service {
-    /// `None` for a request that it does not know.
-    fn answer(&mut self, sender: &str, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer>;
-
-    /// The same, from one message's body to another's.
-    fn reply(&mut self, sender: &str, body: &RawValue, rng: &mut ChaCha8Rng) -> Option<Box<RawValue>> {
-        let request: Request = serde_json::from_str(body.get()).ok()?;
-        let answer = self.answer(sender, &request, rng)?;
-        Some(to_raw_value(&Reply { answer, in_reply_to: request.msg_id }).expect("a reply is JSON"))
-    }
+/// All four services, which keep their keys apart.
+#[derive(Default)]
+pub(super) struct Services {
+    linearizable: HashMap<Json, Json>,
+    sequential: Sequential,
+    last_write_wins: LastWriteWins,
+    timestamps: u64,
 }
 
-/// In the order of [`NAMES`].
-pub(super) fn all() -> [Box<dyn Service>; 4] {
-    [Box::<Linearizable>::default(), Box::<Sequential>::default(), Box::<LastWriteWins>::default(), Box::new(Oracle(0))]
+impl Services {
+    /// The body of the reply from one of [`NAMES`], or `None` for a request that it does not know.
+    pub fn reply(&mut self, name: &str, sender: &str, body: &RawValue, rng: &mut ChaCha8Rng) -> Option<Box<RawValue>> {
+        let request: Request = serde_json::from_str(body.get()).ok()?;
+        let answer = match name {
+            LIN_KV => {
+                let Effect { reply, change } = apply(&request, self.linearizable.get(&request.key), true)?;
+                self.linearizable.extend(change.map(|value| (request.key, value)));
+                reply
+            }
+            SEQ_KV => self.sequential.answer(sender, &request, rng)?,
+            LWW_KV => self.last_write_wins.answer(&request, rng)?,
+            LIN_TSO if request.kind == Some(Kind::Ts) => {
+                self.timestamps += 1;
+                Answer::TsOk { ts: self.timestamps - 1 }
+            }
+            _ => return None,
+        };
+        Some(to_raw_value(&Reply { answer, in_reply_to: request.msg_id }).expect("a reply is JSON"))
+    }
 }
 
 /// What a request comes to on one key.
@@ -100,18 +118,6 @@ fn apply(request: &Request, current: Option<&Json>, may_create: bool) -> Option<
     })
 }
 
-#[derive(Default)]
-struct Linearizable(HashMap<Json, Json>);
-
-impl Service for Linearizable {
-    fn answer(&mut self, _: &str, request: &Request, _: &mut ChaCha8Rng) -> Option<Answer> {
-        let key = request.key.clone();
-        let Effect { reply, change } = apply(request, self.0.get(&key), true)?;
-        self.0.extend(change.map(|value| (key, value)));
-        Some(reply)
-    }
-}
-
 struct Version {
     state: u64,
     value: Json,
@@ -125,7 +131,7 @@ struct Sequential {
     positions: HashMap<String, u64>,
 }
 
-impl Service for Sequential {
+impl Sequential {
     fn answer(&mut self, sender: &str, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer> {
         let position = self.positions.entry(sender.into()).or_default();
         let versions = self.keys.entry(request.key.clone()).or_default();
@@ -169,8 +175,8 @@ fn gossip(copies: &mut [Option<Stamped>], from: usize, to: usize) {
     }
 }
 
-impl Service for LastWriteWins {
-    fn answer(&mut self, _: &str, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer> {
+impl LastWriteWins {
+    fn answer(&mut self, request: &Request, rng: &mut ChaCha8Rng) -> Option<Answer> {
         let copies = self.0.entry(request.key.clone()).or_default();
         let replica = rng.random_range(0..REPLICAS);
         for other in 0..REPLICAS {
@@ -189,27 +195,17 @@ impl Service for LastWriteWins {
     }
 }
 
-struct Oracle(u64);
-
-impl Service for Oracle {
-    fn answer(&mut self, _: &str, request: &Request, _: &mut ChaCha8Rng) -> Option<Answer> {
-        let reply = (request.kind == Some(Kind::Ts)).then_some(Answer::TsOk { ts: self.0 })?;
-        self.0 += 1;
-        Some(reply)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use rand::SeedableRng;
     use serde_json::{Value, json};
 
-    fn asker(name: &str) -> impl FnMut(&str, Value) -> Value {
-        let mut service = all().into_iter().zip(NAMES).find(|(_, own)| *own == name).unwrap().0;
+    fn asker(name: &'static str) -> impl FnMut(&str, Value) -> Value {
+        let mut service = Services::default();
         let mut rng = ChaCha8Rng::seed_from_u64(1);
         move |sender, request| {
-            service.reply(sender, &to_raw_value(&request).unwrap(), &mut rng).unwrap().get().parse().unwrap()
+            service.reply(name, sender, &to_raw_value(&request).unwrap(), &mut rng).unwrap().get().parse().unwrap()
         }
     }
 
@@ -264,9 +260,10 @@ mod tests {
     #[test]
     fn a_number_comes_back_as_it_was_written_and_is_told_from_its_neighbours() {
         let mut rng = ChaCha8Rng::seed_from_u64(1);
-        let mut service = Linearizable::default();
+        let mut service = Services::default();
         let floats: Vec<f64> = (0..500).map(|_| rng.random::<f64>() * 1.7e9).collect();
-        let mut ask = |body: String| service.reply("n1", &RawValue::from_string(body).unwrap(), &mut rng).unwrap();
+        let mut ask =
+            |body: String| service.reply(LIN_KV, "n1", &RawValue::from_string(body).unwrap(), &mut rng).unwrap();
         let long = |last| format!("12345678901234567890123456789{last}");
         let pairs = floats.iter().map(|float| [format!("{float:?}"), format!("{:?}", float.next_up())]);
         for [number, next] in pairs.chain([[long(0), long(1)]]) {

@@ -1,47 +1,41 @@
 //! Turns what came of a workload's messages into an operation's outcome.
 
-use super::client::{Client, Failure};
-use super::complaints::{Complaints, Mistake};
+use super::complaints::Mistake;
 use super::errors::definite_error;
-use super::link::Link;
-use super::protocol::Protocol;
-use super::router::Network;
-use crate::api::{Answer, Recorder, Session};
+use super::link::{Failure, Link};
+use super::workloads::MaelstromWorkload;
+use crate::api::{Answer, Session};
 use async_trait::async_trait;
 use checker::events::{Outcome, Request};
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub(super) struct NodeSession {
-    pub protocol: Arc<dyn Protocol>,
+    pub workload: Arc<MaelstromWorkload>,
     pub link: Link,
-    pub node: String,
-    pub network: Network,
-    pub complaints: Rc<Complaints>,
-    pub recorder: Recorder,
 }
 
 impl NodeSession {
     fn explain(&self, failure: Failure) -> Answer {
+        let complain = |mistake, words| self.link.network.borrow().complain(mistake, self.link.node, || words);
         match failure {
             Failure::Down => Answer::fail("the node is down"),
             Failure::Ended => Answer::info("the node went down"),
             Failure::Refused { code, text } => {
                 let text = text.map_or(String::new(), |text| format!(": {text}"));
                 match definite_error(code) {
-                    Some(name) if self.protocol.has_definite_errors() => Answer::fail(format!("{name}{text}")),
+                    Some(name) if self.workload.has_definite_errors() => Answer::fail(format!("{name}{text}")),
                     _ => Answer::info(format!("error {code}{text}")),
                 }
             }
-            Failure::Silence { waited, stray } => {
+            Failure::Silence { stray } => {
                 if let Some(words) = stray {
-                    self.complaints.make(Mistake::StrayReply, &self.node, || words);
+                    complain(Mistake::StrayReply, words);
                 }
-                Answer::info(format!("no answer within {waited:?}"))
+                Answer::info(format!("no answer within {:?}", self.link.timeout))
             }
             Failure::Malformed(words) => {
-                self.complaints.make(Mistake::Reply, &self.node, || words);
+                complain(Mistake::Reply, words);
                 Answer::info("the reply had the wrong shape")
             }
         }
@@ -51,15 +45,14 @@ impl NodeSession {
 #[async_trait(?Send)]
 impl Session for NodeSession {
     async fn call(&mut self, request: &Request) -> Answer {
-        self.link.op = self.recorder.last_index();
-        let answer = match self.protocol.perform(&mut self.link, request).await {
-            Ok(result) => Answer::ok(result),
-            Err(failure) => self.explain(failure),
-        };
+        let index = self.link.network.borrow().site.recorder.last_index();
+        self.link.op = Some(index);
+        let result = self.workload.perform(&mut self.link, request).await;
+        let answer = result.map_or_else(|failure| self.explain(failure), Answer::ok);
         if let Outcome::Info(_) = answer.outcome {
-            self.link.client = Client::new(&self.network);
+            self.link = Link::new(self.link.network.clone(), self.link.node, self.link.timeout);
         }
-        answer.from_node(&self.node)
+        answer.from_node(&self.workload.options.names[self.link.node])
     }
 
     /// Each message has a timeout of its own.

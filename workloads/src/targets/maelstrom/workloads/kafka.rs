@@ -10,15 +10,13 @@
 //!
 //! A final `list` has each key's highest polled offset as its value.
 
-use super::keys::{Keys, Write};
-use crate::api::{Client, Generator, Setup};
-use crate::targets::maelstrom::client::{Failure, Field};
-use crate::targets::maelstrom::link::Link;
+use crate::api::{Client, Generator, Load};
+use crate::targets::maelstrom::link::{Failure, Field, Link};
 use crate::targets::maelstrom::options::Options;
-use crate::targets::maelstrom::protocol::Protocol;
+use crate::workloads::key_pool::KeyPool;
 use async_trait::async_trait;
+use checker::Polled;
 use checker::events::{Outcome, Request};
-use checker::{Builtin, Checker, Polled};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -33,12 +31,18 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 /// By key.
 type Offsets = BTreeMap<String, i64>;
 
-pub(super) struct Kafka {
-    pub options: Options,
+pub(super) fn load(options: &Options) -> Load {
+    let keys = options.key_pool();
+    Load::Clients(Box::new(Requests {
+        keys,
+        places: HashMap::new(),
+        highest: Offsets::new(),
+        highest_polled: Offsets::new(),
+    }))
 }
 
 struct Requests {
-    keys: Keys,
+    keys: KeyPool,
     /// For each client, its keys and the next offset of each.
     places: HashMap<usize, Offsets>,
     highest: Offsets,
@@ -53,7 +57,7 @@ fn raise(offsets: &mut Offsets, key: &str, to: i64) {
 impl Requests {
     /// Some live keys, and some whose last messages nobody has polled.
     fn assign(&mut self, client: &mut Client) -> Request {
-        let live: Vec<String> = (0..KEYS_PER_ASSIGN).map(|_| self.keys.for_read(client).to_string()).collect();
+        let live = (0..KEYS_PER_ASSIGN).map(|_| self.keys.key(self.keys.exponential_slot(client)).to_string());
         let unseen = self.highest.iter().filter(|&(key, offset)| self.highest_polled.get(key) < Some(offset));
         let keys: BTreeSet<String> = unseen.map(|(key, _)| key.clone()).take(KEYS_PER_ASSIGN).chain(live).collect();
         let before = self.places.remove(&client.number).unwrap_or_default();
@@ -83,7 +87,7 @@ impl Generator for Requests {
         if client.chance(0.5) {
             return Ok(Request::new("poll", json!(self.places[&client.number])));
         }
-        let Write { key, value } = self.keys.for_write(client);
+        let (key, value) = self.keys.write(self.keys.exponential_slot(client));
         Ok(Request::new("send", json!([key.to_string(), value])))
     }
 
@@ -111,7 +115,7 @@ type Messages = Option<BTreeMap<String, Option<Vec<(i64, Value)>>>>;
 async fn poll(link: &mut Link, offsets: &Offsets) -> Result<Polled, Failure> {
     let shape = "a map from each key to a list of [offset, message]";
     let field = Field { name: "msgs", shape, fits: |msgs| Messages::deserialize(msgs).is_ok() };
-    let msgs = link.ask(json!({"type": "poll", "offsets": offsets}), field).await?;
+    let msgs = link.call(json!({"type": "poll", "offsets": offsets}), Some(field)).await?;
     let lists = Messages::deserialize(msgs).unwrap_or_default().into_iter().flatten();
     let msgs = lists.filter_map(|(key, list)| Some((key, list.filter(|list| !list.is_empty())?))).collect();
     Ok(Polled { msgs, committed: Some(false) })
@@ -121,7 +125,7 @@ async fn poll_and_commit(link: &mut Link, offsets: &Offsets) -> Result<Polled, F
     let mut polled = poll(link, offsets).await?;
     if !polled.msgs.is_empty() {
         let commit = json!({"type": "commit_offsets", "offsets": polled.highest()});
-        polled.committed = match link.call_uncounted(commit, &[]).await {
+        polled.committed = match link.call_uncounted(commit, None).await {
             Ok(_) => Some(true),
             Err(failure @ Failure::Malformed(_)) => return Err(failure),
             Err(Failure::Down) => Some(false),
@@ -157,7 +161,7 @@ async fn drain(link: &mut Link, mut places: Offsets, goals: &Offsets, patience: 
 async fn list(link: &mut Link, keys: Value) -> Result<Value, Failure> {
     let shape = "a map from keys to integers";
     let field = Field { name: "offsets", shape, fits: |offsets| Option::<Offsets>::deserialize(offsets).is_ok() };
-    link.ask(json!({"type": "list_committed_offsets", "keys": keys}), field).await
+    link.call(json!({"type": "list_committed_offsets", "keys": keys}), Some(field)).await
 }
 
 /// Asks again while a committed key is left out: a node that reads `seq-kv` catches up by asking, and not with time.
@@ -172,40 +176,21 @@ async fn final_list(link: &mut Link, goals: &Offsets) -> Result<Value, Failure> 
     Ok(listed)
 }
 
-#[async_trait(?Send)]
-impl Protocol for Kafka {
-    fn name(&self) -> &'static str {
-        "kafka"
-    }
-
-    fn generator(&self, _: &Setup) -> Box<dyn Generator> {
-        let keys = Keys::new(&self.options);
-        Box::new(Requests { keys, places: HashMap::new(), highest: Offsets::new(), highest_polled: Offsets::new() })
-    }
-
-    async fn perform(&self, link: &mut Link, Request { f, value, .. }: &Request) -> Result<Value, Failure> {
-        let offsets = || Offsets::deserialize(value).unwrap_or_default();
-        match &**f {
-            "send" => {
-                let field = Field { name: "offset", shape: "an integer", fits: Value::is_i64 };
-                link.ask(json!({"type": "send", "key": value[0], "msg": value[1]}), field).await
-            }
-            "poll" => Ok(json!(poll_and_commit(link, &offsets()).await?)),
-            "drain" | "tail" => {
-                let start = |(key, offset)| (key, if f == "tail" { offset } else { 0 });
-                let patience = DRAIN_PATIENCE.min(self.options.recovery_time);
-                Ok(json!(drain(link, offsets().into_iter().map(start).collect(), &offsets(), patience).await?))
-            }
-            _ if value.is_array() => list(link, value.clone()).await,
-            _ => final_list(link, &offsets()).await,
+pub(super) async fn perform(link: &mut Link, request: &Request, recovery: Duration) -> Result<Value, Failure> {
+    let Request { f, value, .. } = request;
+    let offsets = || Offsets::deserialize(value).unwrap_or_default();
+    match &**f {
+        "send" => {
+            let field = Field { name: "offset", shape: "an integer", fits: Value::is_i64 };
+            link.call(json!({"type": "send", "key": value[0], "msg": value[1]}), Some(field)).await
         }
-    }
-
-    fn checker(&self) -> Box<dyn Checker> {
-        Box::new(Builtin::Log)
-    }
-
-    fn quiet_time(&self, recovery: Duration) -> Duration {
-        recovery
+        "poll" => Ok(json!(poll_and_commit(link, &offsets()).await?)),
+        "drain" | "tail" => {
+            let start = |(key, offset)| (key, if f == "tail" { offset } else { 0 });
+            let patience = DRAIN_PATIENCE.min(recovery);
+            Ok(json!(drain(link, offsets().into_iter().map(start).collect(), &offsets(), patience).await?))
+        }
+        _ if value.is_array() => list(link, value.clone()).await,
+        _ => final_list(link, &offsets()).await,
     }
 }

@@ -1,7 +1,10 @@
 //! The checkers, on histories of a few operations.
 
-use super::*;
+use super::MaelstromWorkload;
+use crate::api::Workload;
+use crate::targets::maelstrom::Options;
 use checker::{History, Verdict};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 /// Each line is a node, an `f`, a value, and a result or else `fail:ERROR` or `info`. The line `-` is the last healing.
@@ -32,17 +35,15 @@ fn history(lines: &str) -> History {
 /// The kinds of anomaly, or else the verdict.
 fn judged(workload: &str, level: &str, lines: &str) -> String {
     let variables = [("bin", "-"), ("consistency-models", level)].map(|(name, value)| (name.into(), value.into()));
-    let protocols = all(&Options::from_variables(&variables.into()).unwrap(), &["n0".into(), "n1".into()]);
-    let protocol = protocols.iter().find(|protocol| protocol.name() == workload).unwrap();
-    let report = protocol.checker().check(&history(lines), &Default::default()).unwrap();
-    let mut kinds: Vec<&str> = report.anomalies.iter().map(|anomaly| &*anomaly.kind).collect();
-    kinds.sort_unstable();
-    kinds.dedup();
+    let all = MaelstromWorkload::all(&Options::from_variables(&variables.into()).unwrap());
+    let checker = all.iter().find(|one| one.name() == workload).unwrap().checker();
+    let report = checker.check(&history(lines), &Default::default()).unwrap();
+    let mut kinds = report.anomalies.iter().map(|anomaly| &anomaly.kind).sorted().dedup();
     if report.verdict == Verdict::Invalid { kinds.join(" ") } else { report.verdict.to_string() }
 }
 
 #[track_caller]
-fn assert_judged(workload: &str, start: &str, cases: &[(&str, &str)]) {
+fn assert_judged(workload: &str, start: &str, cases: &[(impl std::fmt::Display, &str)]) {
     for (rest, expected) in cases {
         assert_eq!(judged(workload, "serializable", &format!("{start}; {rest}")), *expected, "{rest}");
     }
@@ -89,7 +90,7 @@ fn logs_keep_their_messages_and_their_commits() {
         (ending(whole, r#"{"k":6}"#), "uncommitted-offset"),
     ];
     let start = format!(r#"n0 send ["k",1] 2; n0 send ["k",2] 5; n0 poll {{"k":0}} {}"#, polled("[2,1]", true));
-    assert_judged("kafka", &start, &cases.each_ref().map(|(rest, expected)| (&**rest, *expected)));
+    assert_judged("kafka", &start, &cases);
 }
 
 #[test]

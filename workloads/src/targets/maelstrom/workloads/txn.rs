@@ -1,31 +1,23 @@
 //! `txn-list-append` and `txn-rw-register`.
 
-use super::keys::{Keys, Write};
-use crate::api::{Client, Generator, Setup};
-use crate::targets::maelstrom::client::{Failure, Field};
-use crate::targets::maelstrom::link::Link;
+use crate::api::{Client, Generator, Load};
+use crate::targets::maelstrom::link::{Failure, Field, Link};
 use crate::targets::maelstrom::options::Options;
-use crate::targets::maelstrom::protocol::Protocol;
+use crate::workloads::key_pool::KeyPool;
+use crate::workloads::shapes;
+use crate::workloads::transactions::read;
 use async_trait::async_trait;
 use checker::events::Request;
-use checker::{AtLevels, Builtin, Checker};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 const MOST_DUELS: usize = 500;
 const SHARE_OF_DUELS: f64 = 0.05;
-const LONGEST_QUIET: Duration = Duration::from_secs(2);
-
-pub(super) struct Transactions {
-    pub has_lists: bool,
-    pub options: Options,
-}
 
 struct Requests {
     has_lists: bool,
     most_steps: u64,
-    keys: Keys,
+    keys: KeyPool,
     /// The keys that have been written, and so are read at the end. Where there are duels, theirs are read instead.
     written: BTreeSet<u64>,
     /// Pairs of keys that two transactions write in opposite orders, and that nothing else writes.
@@ -35,16 +27,24 @@ struct Requests {
     has_duels: bool,
 }
 
-fn read(key: u64) -> Value {
-    json!(["r", key, null])
+pub(super) fn load(options: &Options, has_lists: bool) -> Load {
+    Load::Clients(Box::new(Requests {
+        has_lists,
+        most_steps: options.max_txn_length.into(),
+        keys: options.key_pool(),
+        written: BTreeSet::new(),
+        duels: Vec::new(),
+        is_duel_open: false,
+        has_duels: !has_lists && options.max_txn_length > 1 && options.max_writes_per_key > 1,
+    }))
 }
 
 impl Requests {
     fn step(&mut self, client: &mut Client) -> Value {
         if client.chance(0.5) {
-            return read(self.keys.for_read(client));
+            return read(self.keys.key(self.keys.exponential_slot(client)));
         }
-        let Write { key, value } = self.keys.for_write(client);
+        let (key, value) = self.keys.write(self.keys.exponential_slot(client));
         self.written.extend((!self.has_duels).then_some(key));
         json!([if self.has_lists { "append" } else { "w" }, key, value])
     }
@@ -77,66 +77,20 @@ impl Generator for Requests {
     }
 }
 
-impl Transactions {
-    /// What is wrong with a step of the reply, if anything.
-    fn mistake(&self, asked: &Value, answered: &Value) -> Option<String> {
-        let is_read = asked[0] == "r";
-        let is_same = |part: usize| answered[part] == asked[part];
-        if answered.as_array().map(Vec::len) != Some(3) || !is_same(0) || !is_same(1) || !(is_read || is_same(2)) {
-            return Some(format!("the step {asked} must come back in its place, with only a read's value filled in"));
-        }
-        let found = &answered[2];
-        let is_list = found.as_array().is_some_and(|list| list.iter().all(Value::is_i64));
-        match (is_read && !found.is_null(), self.has_lists) {
-            (true, true) if !is_list => Some("a read's value must be a list of integers, or null".into()),
-            (true, false) if !found.is_i64() => Some("a read's value must be an integer, or null".into()),
-            _ => None,
-        }
-    }
+fn list(found: Value) -> Result<Value, String> {
+    let fits = found.is_null() || found.as_array().is_some_and(|list| list.iter().all(Value::is_i64));
+    if fits { Ok(found) } else { Err("a read's value must be a list of integers, or null".into()) }
 }
 
-#[async_trait(?Send)]
-impl Protocol for Transactions {
-    fn name(&self) -> &'static str {
-        if self.has_lists { "txn-list-append" } else { "txn-rw-register" }
-    }
+fn integer(found: Value) -> Result<Value, String> {
+    if found.is_null() || found.is_i64() { Ok(found) } else { Err("a read's value must be an integer, or null".into()) }
+}
 
-    fn generator(&self, _: &Setup) -> Box<dyn Generator> {
-        let Options { max_txn_length, max_writes_per_key, .. } = self.options;
-        Box::new(Requests {
-            has_lists: self.has_lists,
-            most_steps: max_txn_length.into(),
-            keys: Keys::new(&self.options),
-            written: BTreeSet::new(),
-            duels: Vec::new(),
-            is_duel_open: false,
-            has_duels: !self.has_lists && max_txn_length > 1 && max_writes_per_key > 1,
-        })
-    }
-
-    async fn perform(&self, link: &mut Link, request: &Request) -> Result<Value, Failure> {
-        let field =
-            Field { name: "txn", shape: "the request's steps, with what each read found", fits: Value::is_array };
-        let answer = link.ask(json!({"type": "txn", "txn": request.value}), field).await?;
-        let [asked, answered] = [&request.value, &answer].map(|steps| steps.as_array().map_or(&[][..], Vec::as_slice));
-        let miscount =
-            (asked.len() != answered.len()).then(|| format!("it must have the request's {} steps", asked.len()));
-        match miscount
-            .or_else(|| asked.iter().zip(answered).find_map(|(asked, answered)| self.mistake(asked, answered)))
-        {
-            Some(mistake) => {
-                Err(Failure::malformed(&format!("the txn {}", request.value), &answer.to_string(), &mistake))
-            }
-            None => Ok(answer),
-        }
-    }
-
-    fn checker(&self) -> Box<dyn Checker> {
-        let model = if self.has_lists { Builtin::ListAppend } else { Builtin::RwRegister };
-        Box::new(AtLevels { model, levels: self.options.consistency_models.clone() })
-    }
-
-    fn quiet_time(&self, recovery: Duration) -> Duration {
-        recovery.min(LONGEST_QUIET)
-    }
+pub(super) async fn perform(link: &mut Link, request: &Request, has_lists: bool) -> Result<Value, Failure> {
+    let field = Field { name: "txn", shape: "the request's steps, with what each read found", fits: Value::is_array };
+    let answer = link.call(json!({"type": "txn", "txn": request.value}), Some(field)).await?;
+    let steps = shapes::steps(&request.value, &answer, if has_lists { list } else { integer });
+    let malformed =
+        |mistake: String| Failure::malformed(&format!("the txn {}", request.value), &answer.to_string(), &mistake);
+    steps.map(Value::from).map_err(malformed)
 }
