@@ -1,5 +1,7 @@
 //! Sets, counters, queues, ids and banks, on the server of `tests/toys/containers.py`.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 
 #[test]

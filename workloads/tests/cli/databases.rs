@@ -1,5 +1,7 @@
 //! The presets under the workloads for transactions and collections.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use std::fs;
 

@@ -1,5 +1,7 @@
 //! Failed syncs, and the ways in which data that is not durable could get past a power cut.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use shardquake::nemesis::DiskError;
 use shardquake::{Ability, Act, Fault, Result, Test, async_trait};

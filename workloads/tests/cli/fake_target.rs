@@ -1,5 +1,7 @@
 //! What the harness makes of clients and target files, on the fake system in `tests/fake`.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use serde_json::json;
 use std::fs;

@@ -1,5 +1,7 @@
 //! Nodes over SSH. `tests/hosts/lab.py` has the hosts and the steps of each test.
 
+#![cfg(target_os = "linux")]
+
 use super::*;
 
 /// Whatever the test has started ends with its namespaces.

@@ -1,5 +1,7 @@
 //! Power, disks, clocks and members, on programs that know nothing of Shardquake.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use std::fs;
 

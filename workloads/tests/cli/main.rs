@@ -4,42 +4,29 @@ mod bench;
 mod browser;
 mod cases;
 mod check;
-#[cfg(target_os = "linux")]
 mod collections;
-#[cfg(target_os = "linux")]
 mod databases;
-#[cfg(target_os = "linux")]
 mod durability;
-#[cfg(target_os = "linux")]
 mod fake_target;
 mod folders;
-#[cfg(target_os = "linux")]
 mod hosts;
-#[cfg(target_os = "linux")]
 mod machine_faults;
 mod maelstrom;
 mod maelstrom_folders;
-#[cfg(target_os = "linux")]
 mod memory;
-#[cfg(target_os = "linux")]
 mod nodes;
-#[cfg(target_os = "linux")]
 mod own_fault;
 mod own_workloads;
 mod pages;
 mod parts;
-#[cfg(target_os = "linux")]
 mod rare_paths;
-#[cfg(target_os = "linux")]
 mod replicas;
 mod report;
 mod run;
 mod shrink;
 mod streaming;
-#[cfg(target_os = "linux")]
 mod targets;
 mod transactions;
-#[cfg(target_os = "linux")]
 mod tutorial;
 
 use serde_json::Value;

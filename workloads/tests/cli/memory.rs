@@ -1,5 +1,7 @@
 //! `check` within what the system allows it.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use serde_json::json;
 use std::fs;

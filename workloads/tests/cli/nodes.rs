@@ -1,5 +1,7 @@
 //! What a node is: all its processes, on a machine of its own.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use serde_json::json;
 use std::fs;

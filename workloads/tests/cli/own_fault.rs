@@ -1,5 +1,7 @@
 //! A new fault, written against `Machine` alone, on every kind of target. `hosts.rs` runs the same test over SSH.
 
+#![cfg(target_os = "linux")]
+
 use shardquake::nemesis::{Machine, Program};
 use shardquake::{Ability, Act, Fault, Result, Test, async_trait};
 use std::time::Duration;

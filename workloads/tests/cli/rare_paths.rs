@@ -1,5 +1,7 @@
 //! Knobs, failpoints, invariants and reach marks, on real nodes.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use serde_json::json;
 use std::fs;

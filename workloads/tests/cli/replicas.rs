@@ -1,5 +1,7 @@
 //! Failovers and final reads, on the replicated sets of `tests/toys/replicas.py`.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use std::collections::BTreeSet;
 use std::fs;

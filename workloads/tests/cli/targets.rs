@@ -1,3 +1,5 @@
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use std::fs;
 use std::process::Stdio;

@@ -1,5 +1,7 @@
 //! Follows `docs/tutorial.md` as a reader would, with the files and commands that the page shows.
 
+#![cfg(target_os = "linux")]
+
 use crate::{as_printed, edit, exits};
 
 const PAGE: &str = include_str!("../../../docs/tutorial.md");
