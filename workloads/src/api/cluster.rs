@@ -1,6 +1,5 @@
 //! A target that is running.
 
-use super::endpoint::Endpoint;
 use super::session::{Seat, Session};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -56,6 +55,14 @@ pub trait Cluster: nemesis::System {
     fn start_guest(&self, _name: &str, _args: Vec<OsString>) -> Result<SocketAddr> {
         bail!("this target takes no guests")
     }
+}
+
+/// How another process reaches a running system.
+pub enum Endpoint {
+    /// Each session is a process of its own already.
+    Needless,
+    /// Sessions share a connection to this address, which only their target understands.
+    Shared(serde_json::Value),
 }
 
 impl Seat {

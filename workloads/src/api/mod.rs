@@ -1,7 +1,6 @@
 //! The traits that targets and workloads implement, and what a run hands to them.
 
 mod cluster;
-mod endpoint;
 mod hosts;
 pub mod knobs;
 mod recorder;
@@ -10,8 +9,7 @@ mod site;
 mod target;
 mod workload;
 
-pub use cluster::Cluster;
-pub use endpoint::Endpoint;
+pub use cluster::{Cluster, Endpoint};
 pub use hosts::Hosts;
 pub use knobs::Knob;
 pub use recorder::Recorder;

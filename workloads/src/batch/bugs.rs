@@ -1,9 +1,7 @@
 //! `shardquake bugs`: how likely the suite is to catch each planted bug.
 
-use super::job::Job;
-use super::manifest::BatchSpec;
-use super::queue::BatchFlags;
-use super::scores::{self, Bug};
+use super::grid::{BatchFlags, Grid};
+use super::scores::Bug;
 use crate::api::PlantedBug;
 use crate::describe::{CommonOptions, Prepared, Suite, TestOptions};
 use crate::support::error::OrBadInput;
@@ -44,12 +42,8 @@ fn chosen(names: &[String], base: &TestOptions, suite: &Suite) -> Result<Vec<Pla
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
-    let mut base = TestOptions {
-        faults: vec!["all".into()],
-        swarm: args.batch.swarm(),
-        common: args.test,
-        ..TestOptions::default()
-    };
+    let swarm = !args.batch.no_swarm;
+    let mut base = TestOptions { faults: vec!["all".into()], swarm, common: args.test, ..TestOptions::default() };
     base.common.stop_on_anomaly = true;
     base.common.time_limit.get_or_insert(Duration::from_secs(60));
     let bugs = chosen(&args.bugs, &base, suite).or_bad_input()?;
@@ -58,22 +52,10 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
         let text = if args.batch.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
         return print(text).map(|()| Exit::Valid);
     }
-    let listed: Vec<Bug> = bugs.iter().map(|bug| Bug { name: bug.name.clone(), stalls: bug.stalls }).collect();
-    let mut jobs = Vec::new();
-    for (turn, seed) in (1..).zip(args.batch.seeds(args.seeds)) {
-        for (bug, listed) in bugs.iter().zip(&listed) {
-            let options = TestOptions {
-                plant: Some(bug.name.clone()),
-                workload: bug.workload.clone(),
-                seed: Some(seed),
-                ..base.clone()
-            };
-            jobs.push(Job::new(&format!("{}-{seed}", bug.name), listed.case(turn), &options, suite)?);
-        }
-    }
-    let spec = args.batch.spec(&base, &jobs, bugs.len())?;
-    let spec = BatchSpec { bugs: listed.clone(), ..spec };
-    let is_in_part = |bug: &Bug| args.batch.own(&spec).into_iter().any(|place| bug.has(&spec.cases[place]));
-    let own: Vec<Bug> = listed.into_iter().filter(is_in_part).collect();
-    scores::conclude(&args.batch.run("bugs", spec, jobs)?, &own, args.batch.json)
+    let case = |PlantedBug { name, workload, .. }: &PlantedBug| {
+        (name.clone(), TestOptions { plant: Some(name.clone()), workload: workload.clone(), ..base.clone() })
+    };
+    let cases = bugs.iter().map(case).collect();
+    let bugs = bugs.into_iter().map(|bug| Bug { name: bug.name, stalls: bug.stalls }).collect();
+    Grid { base, cases, seeds: args.seeds, bugs, must_reach_all: false }.run(args.batch, suite)
 }

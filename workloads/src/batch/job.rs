@@ -19,12 +19,9 @@ pub(super) const OVERHEAD: Duration = Duration::from_secs(5);
 
 /// A run that is waiting its turn.
 pub(super) struct Job {
-    /// The name of the run's folder.
-    name: String,
-    /// The run's name in JUnit XML.
-    pub case: String,
+    /// The run as its batch lists it before it starts.
+    pub entry: Entry,
     options: TestOptions,
-    repeat: String,
     pub target: String,
     pub target_file: Option<String>,
     pub lasts: Duration,
@@ -35,12 +32,12 @@ pub(super) fn is_fit_for_a_name(letter: char) -> bool {
 }
 
 impl Job {
+    /// `name` is for the run's folder, and `case` for JUnit XML.
     pub fn new(name: &str, case: String, options: &TestOptions, suite: &Suite) -> Result<Job> {
         let test = Prepared::new(options, suite).or_bad_input()?;
+        let name = name.replace(|letter| !is_fit_for_a_name(letter), "_");
         Ok(Job {
-            name: name.replace(|letter| !is_fit_for_a_name(letter), "_"),
-            case,
-            repeat: test.repeat_command(&terminal::program_name()),
+            entry: Entry { name, case, repeat: test.repeat_command(&terminal::program_name()), ..Entry::default() },
             target: test.settings.target.clone(),
             target_file: test.target.source().map(String::from),
             lasts: test.time_limit(),
@@ -48,14 +45,9 @@ impl Job {
         })
     }
 
-    /// The run's entry in its batch, as it is before the run starts.
-    pub fn into_entry(self) -> Entry {
-        Entry { name: self.name, case: self.case, repeat: self.repeat, ..Entry::default() }
-    }
-
     pub async fn run(self, folder: &Path, stop: &Stop) -> Entry {
         let started = Instant::now();
-        let output = self.in_child(&folder.join(&self.name), stop).await;
+        let output = self.in_child(&folder.join(&self.entry.name), stop).await;
         let refused = output.as_ref().is_ok_and(|output| output.status.code() == Some(Exit::BadInput as i32));
         let results = output.and_then(|output| {
             let failure = || format!("{}: {}", output.status, String::from_utf8_lossy(&output.stderr).trim());
@@ -66,7 +58,7 @@ impl Job {
             error: results.as_ref().err().map(|error| format!("{error:#}")),
             results: results.ok(),
             refused,
-            ..self.into_entry()
+            ..self.entry
         }
     }
 
@@ -74,16 +66,9 @@ impl Job {
         let mut input = tempfile::tempfile()?;
         serde_json::to_writer(&input, &self.options)?;
         input.rewind()?;
-        let mut command = own_program::command()?;
-        command
-            .args(["--from-batch", "--json", "--out"])
-            .arg(out)
-            .stdin(input)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        nemesis::die_with_us(&mut command);
-        // In a process group of its own, the child gets Ctrl-C only once, from us.
-        let child = tokio::process::Command::from(command).process_group(0).spawn()?;
+        let mut command = own_program::child()?;
+        let child =
+            command.args(["--from-batch", "--json", "--out"]).arg(out).stdin(input).stderr(Stdio::piped()).spawn()?;
         let pid = Pid::from_raw(child.id().context("the run is gone")? as i32);
         let pass_on = async {
             stop.wait().await;

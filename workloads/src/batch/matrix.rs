@@ -1,13 +1,11 @@
 //! `shardquake matrix`.
 
-use super::job::Job;
-use super::manifest::BatchSpec;
-use super::queue::BatchFlags;
-use super::summary::conclude;
+use super::grid::{BatchFlags, Grid};
 use crate::describe::{CommonOptions, Prepared, Suite, TestOptions};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use anyhow::Result;
+use itertools::{Itertools, iproduct};
 
 #[derive(clap::Args)]
 #[command(
@@ -44,10 +42,8 @@ pub struct Axes {
 }
 
 /// What was given, without repeats, or else the default.
-fn given_or(mut given: Vec<String>, default: Vec<String>) -> Vec<String> {
-    let mut seen = std::collections::HashSet::new();
-    given.retain(|name| seen.insert(name.clone()));
-    if given.is_empty() { default } else { given }
+fn given_or(given: Vec<String>, default: Vec<String>) -> Vec<String> {
+    if given.is_empty() { default } else { given.into_iter().unique().collect() }
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
@@ -56,25 +52,16 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
 }
 
 pub fn run(test: TestOptions, workloads: Vec<String>, axes: Axes, must_reach_all: bool, suite: &Suite) -> Result<Exit> {
-    let base = TestOptions { workload: workloads.first().cloned(), swarm: axes.batch.swarm(), ..test };
+    let base = TestOptions { workload: workloads.first().cloned(), swarm: !axes.batch.no_swarm, ..test };
     let abilities = Prepared::new(&base, suite).or_bad_input()?.abilities;
     let workloads = given_or(workloads, suite.workloads_offered(&abilities));
-    let alone = suite
-        .faults_offered(&abilities)
-        .into_iter()
-        .filter(|fault| fault.is_part_of_all())
-        .map(|fault| fault.name().into());
+    let offered = suite.faults_offered(&abilities);
+    let alone = offered.iter().filter(|fault| fault.is_part_of_all()).map(|fault| fault.name().into());
     let mixes = given_or(axes.nemesis, ["all".into()].into_iter().chain(alone).collect());
-    // Seeds vary slowest, so that a budget costs repeats and not breadth.
-    let mut jobs = Vec::new();
-    for (turn, seed) in (1..).zip(axes.batch.seeds(axes.seeds)) {
-        for (mix, workload) in mixes.iter().flat_map(|mix| workloads.iter().map(move |workload| (mix, workload))) {
-            let faults = mix.split('+').map(String::from).collect();
-            let options = TestOptions { workload: Some(workload.clone()), faults, seed: Some(seed), ..base.clone() };
-            let name = format!("{workload}-{mix}");
-            jobs.push(Job::new(&format!("{name}-{seed}"), format!("{name} #{turn}"), &options, suite)?);
-        }
-    }
-    let spec = BatchSpec { must_reach_all, ..axes.batch.spec(&base, &jobs, workloads.len() * mixes.len())? };
-    conclude(&axes.batch.run("matrix", spec, jobs)?, axes.batch.json)
+    let case = |(mix, workload): (&String, &String)| {
+        let faults = mix.split('+').map(String::from).collect();
+        (format!("{workload}-{mix}"), TestOptions { workload: Some(workload.clone()), faults, ..base.clone() })
+    };
+    let cases = iproduct!(&mixes, &workloads).map(case).collect();
+    Grid { base, cases, seeds: axes.seeds, bugs: Vec::new(), must_reach_all }.run(axes.batch, suite)
 }

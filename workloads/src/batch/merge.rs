@@ -2,8 +2,7 @@
 
 use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
-use super::scores;
-use super::summary::{self, Finished};
+use super::summary;
 use crate::run;
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
@@ -138,11 +137,8 @@ fn copy_runs(found: &[Found], out: &Path) -> Result<()> {
         for name in manifest.batch.runs.iter().map(|run| &run.name) {
             let run = folder.join(name);
             if run.symlink_metadata().is_ok_and(|about| about.is_dir()) {
-                ensure!(
-                    !out.canonicalize()?.starts_with(run.canonicalize()?),
-                    "--out is inside the run {}",
-                    run.display()
-                );
+                let is_inside = out.canonicalize()?.starts_with(run.canonicalize()?);
+                ensure!(!is_inside, "--out is inside the run {}", run.display());
                 copy_folder(&run, &out.join(name))?;
             }
         }
@@ -158,10 +154,5 @@ pub fn main(args: Args) -> Result<Exit> {
     copy_runs(&found, &folder).or_bad_input()?;
     Manifest::new(spec.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
     summary::write_reports(&batch, &folder)?;
-    let finished = Finished { batch, folder };
-    if spec.bugs.is_empty() {
-        summary::conclude(&finished, args.json)
-    } else {
-        scores::conclude(&finished, &spec.bugs, args.json)
-    }
+    summary::conclude(&batch, &folder, &spec.bugs, args.json)
 }

@@ -1,6 +1,7 @@
 //! Many runs, each in a process of its own, so that nothing one does can spoil the next.
 
 pub mod bugs;
+mod grid;
 mod job;
 mod manifest;
 pub mod matrix;
@@ -12,4 +13,4 @@ mod scores;
 pub mod shrink;
 mod summary;
 
-pub use repeat::{Repetition, repeat};
+pub use repeat::{Output, Repetition};

@@ -3,116 +3,20 @@
 use super::job::{Job, OVERHEAD};
 use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
-use super::summary::{Finished, write_reports};
-use crate::describe::TestOptions;
-use crate::run;
-use crate::support::error::OrBadInput;
-use crate::support::{exit, terminal, units};
+use super::summary::write_reports;
+use crate::support::{exit, terminal};
 use anyhow::Result;
 use checker::Verdict;
 use futures_util::StreamExt;
 use reports::{Batch, Entry};
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant, SystemTime};
 
 const UNSTARTED_LISTED: usize = 200;
 
-/// The flags that `matrix` and `bugs` share.
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct BatchFlags {
-    /// The first seed; the others follow it [default: random]
-    #[arg(long, value_name = "N")]
-    seed: Option<u64>,
-    /// Run only the Kth of N even parts of the runs; `merge` joins the parts' folders
-    #[arg(long, value_name = "K/N")]
-    part: Option<Part>,
-    /// Start no run that would not end within this time
-    #[arg(long, value_name = "T", value_parser = units::duration)]
-    budget: Option<Duration>,
-    /// Give every run every feature, and not a swarm's choice of them
-    #[arg(long)]
-    no_swarm: bool,
-    /// Runs at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
-    jobs: u16,
-    /// The folder for the index and the runs [default: runs/TIME-NAME]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-impl BatchFlags {
-    pub fn swarm(&self) -> bool {
-        !self.no_swarm
-    }
-
-    pub fn seeds(&self, count: u32) -> Vec<u64> {
-        let first = self.seed.unwrap_or_else(|| rand::random::<u32>().into());
-        (0..count.into()).map(|offset| first.wrapping_add(offset)).collect()
-    }
-
-    pub(super) fn spec(&self, base: &TestOptions, jobs: &[Job], breadth: usize) -> Result<BatchSpec> {
-        base.common.check_runs_at_once(self.jobs.into()).or_bad_input()?;
-        // Parts that run at the same time need hosts of their own.
-        let mut base = base.clone();
-        base.common.target.hosts = Default::default();
-        Ok(BatchSpec {
-            version: env!("CARGO_PKG_VERSION").into(),
-            test: serde_json::from_value(serde_json::to_value(base)?)?,
-            target_file: jobs.first().and_then(|job| job.target_file.clone()),
-            seed: self.seed,
-            cases: jobs.iter().map(|job| job.case.clone()).collect(),
-            breadth,
-            bugs: Vec::new(),
-            must_reach_all: false,
-        })
-    }
-
-    /// The places in the whole list of this part's runs.
-    pub(super) fn own(&self, spec: &BatchSpec) -> BTreeSet<usize> {
-        self.part.unwrap_or(Part::WHOLE).places(&spec.cases)
-    }
-
-    pub(super) fn run(&self, name: &'static str, spec: BatchSpec, jobs: Vec<Job>) -> Result<Finished> {
-        let part = self.part.unwrap_or(Part::WHOLE);
-        let own = self.own(&spec);
-        if own.is_empty() {
-            terminal::tell(format_args!(
-                "part {part} has nothing to run, since there are only {} runs in all",
-                jobs.len()
-            ));
-        }
-        let batch = Batch {
-            breadth: own.range(..spec.breadth).count(),
-            planted: !spec.bugs.is_empty(),
-            // Other parts may reach what this one does not.
-            must_reach_all: spec.must_reach_all && part == Part::WHOLE,
-            ..Batch::default()
-        };
-        let jobs: Vec<Job> = (0..).zip(jobs).filter(|(place, _)| own.contains(place)).map(|(_, job)| job).collect();
-        let Self { out, budget, jobs: at_once, .. } = self;
-        let part_of = Some((spec, part));
-        let queue = Queue {
-            name,
-            out: out.clone(),
-            budget: *budget,
-            at_once: usize::from(*at_once),
-            until_invalid: false,
-            part_of,
-        };
-        queue.run(batch, jobs.into_iter().map(Ok))
-    }
-}
-
-pub(super) struct Queue {
-    /// The name for a fresh folder, if `out` gives none.
-    pub name: &'static str,
-    pub out: Option<PathBuf>,
+pub(super) struct Queue<'a> {
+    pub folder: &'a Path,
     pub budget: Option<Duration>,
     pub at_once: usize,
     pub until_invalid: bool,
@@ -120,10 +24,9 @@ pub(super) struct Queue {
     pub part_of: Option<(BatchSpec, Part)>,
 }
 
-impl Queue {
+impl Queue<'_> {
     /// Adds each run to `batch`, and rewrites the index after it.
-    pub fn run(&self, batch: Batch, jobs: impl Iterator<Item = Result<Job>>) -> Result<Finished> {
-        let folder = run::empty_folder(self.out.as_deref(), self.name).or_bad_input()?;
+    pub fn run(&self, batch: Batch, jobs: impl Iterator<Item = Result<Job>>) -> Result<Batch> {
         let planned = jobs.size_hint().1;
         let mut waiting = jobs.peekable();
         let batch = Batch {
@@ -132,7 +35,7 @@ impl Queue {
             target: waiting.peek().and_then(|job| job.as_ref().ok()).map(|job| job.target.clone()).unwrap_or_default(),
             ..batch
         };
-        self.write(&batch, &folder, false)?;
+        self.write(&batch, false)?;
         let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
         let started = Instant::now();
         let batch = RefCell::new(batch);
@@ -146,29 +49,29 @@ impl Queue {
         let jobs =
             std::iter::from_fn(|| waiting.next_if(is_worth_starting)).fuse().inspect(|_| begun.set(begun.get() + 1));
         let work = async {
-            let run = async |job: Result<Job>| anyhow::Ok(job?.run(&folder, &stop).await);
+            let run = async |job: Result<Job>| anyhow::Ok(job?.run(self.folder, &stop).await);
             let mut runs = futures_util::stream::iter(jobs).map(run).buffer_unordered(self.at_once);
             while let Some(run) = runs.next().await.transpose()? {
                 let mut batch = batch.borrow_mut();
                 announce(&run, batch.runs.len() + 1, planned);
                 batch.runs.push(run);
-                self.write(&batch, &folder, false)?;
+                self.write(&batch, false)?;
             }
             anyhow::Ok(())
         };
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work)?;
         let skipped = planned.filter(|_| !self.until_invalid).map_or(0, |planned| planned - begun.get());
-        let unstarted = waiting.take(skipped.min(UNSTARTED_LISTED)).flatten().map(Job::into_entry).collect();
+        let unstarted = waiting.take(skipped.min(UNSTARTED_LISTED)).flatten().map(|job| job.entry).collect();
         let batch = Batch { skipped, unstarted, ..batch.take() };
-        self.write(&batch, &folder, !stop.is_set())?;
-        Ok(Finished { batch, folder })
+        self.write(&batch, !stop.is_set())?;
+        Ok(batch)
     }
 
-    fn write(&self, batch: &Batch, folder: &Path, is_finished: bool) -> Result<()> {
+    fn write(&self, batch: &Batch, is_finished: bool) -> Result<()> {
         if let Some((spec, part)) = self.part_of.clone() {
-            Manifest::new(spec, part, is_finished, batch.clone()).write(folder)?;
+            Manifest::new(spec, part, is_finished, batch.clone()).write(self.folder)?;
         }
-        write_reports(batch, folder)
+        write_reports(batch, self.folder)
     }
 
     fn has_found_failure(&self, batch: &Batch) -> bool {

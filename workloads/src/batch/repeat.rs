@@ -4,30 +4,48 @@ use super::job::Job;
 use super::queue::Queue;
 use super::summary::conclude;
 use crate::describe::{Suite, TestOptions};
+use crate::run;
+use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use anyhow::Result;
 use reports::Batch;
 use std::path::PathBuf;
 
+#[derive(clap::Args)]
+#[group(skip)]
 pub struct Repetition {
-    pub count: Option<u32>,
+    /// Run this many times, and give the failure rate
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub repeat: Option<u32>,
+    /// Run again and again until a run is invalid, or until --repeat runs are done
+    #[arg(long)]
     pub until_invalid: bool,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Output {
+    /// The run folder [default: runs/TIME-NAME, linked as runs/latest]
+    #[arg(long, value_name = "DIR")]
     pub out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
     pub json: bool,
 }
 
-/// With no seed in the options, each run draws its own.
-pub fn repeat(
-    options: &TestOptions,
-    suite: &Suite,
-    Repetition { count, until_invalid, out, json }: Repetition,
-) -> Result<Exit> {
-    let queue = Queue { name: "repeat", out, budget: None, at_once: 1, until_invalid, part_of: None };
-    let job = |number: u32| Job::new(&format!("run-{number}"), format!("run-{number}"), options, suite);
-    let batch = Batch { breadth: 1, ..Batch::default() };
-    let finished = match count {
-        Some(count) => queue.run(batch, (1..=count).map(job))?,
-        None => queue.run(batch, (1..).map(job))?,
-    };
-    conclude(&finished, json)
+impl Repetition {
+    /// With no seed in the options, each run draws its own.
+    pub fn run(self, options: &TestOptions, suite: &Suite) -> Result<Exit> {
+        let folder = &run::empty_folder(self.output.out.as_deref(), "repeat").or_bad_input()?;
+        let queue = Queue { folder, budget: None, at_once: 1, until_invalid: self.until_invalid, part_of: None };
+        let job = |number: u32| Job::new(&format!("run-{number}"), format!("run-{number}"), options, suite);
+        let batch = Batch { breadth: 1, ..Batch::default() };
+        let batch = match self.repeat {
+            Some(count) => queue.run(batch, (1..=count).map(job))?,
+            None => queue.run(batch, (1..).map(job))?,
+        };
+        conclude(&batch, folder, &[], self.output.json)
+    }
 }

@@ -1,13 +1,13 @@
 //! How often each planted bug was caught.
 
-use super::summary::{Finished, breakdown};
-use crate::support::exit::Exit;
 use crate::support::terminal::print;
 use anyhow::Result;
 use checker::Verdict;
-use reports::Results;
+use itertools::Itertools;
+use reports::{Batch, Results};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use std::path::Path;
 
 /// A planted bug that a batch looks for.
 #[derive(Clone, Serialize, Deserialize)]
@@ -18,11 +18,7 @@ pub struct Bug {
 }
 
 impl Bug {
-    /// The name of one of its runs in JUnit XML.
-    pub fn case(&self, turn: u32) -> String {
-        format!("{} #{turn}", self.name)
-    }
-
+    /// Whether the run of this name in JUnit XML is one of its own.
     pub fn has(&self, case: &str) -> bool {
         case.rsplit_once(" #").is_some_and(|(name, _)| name == self.name)
     }
@@ -80,13 +76,14 @@ fn table(scores: &[Score]) -> String {
     for Score { bug, runs, caught, unknown, median_seconds, anomalies, crashes } in scores {
         let caught = format!("{caught} of {runs}");
         let time = median_seconds.map_or("-".into(), |seconds| format!("{seconds:.0} s"));
-        let kinds = Vec::from_iter(anomalies.iter().cloned()).join(", ");
+        let kinds = anomalies.iter().join(", ");
         table += &format!("\n| {bug:<23} | {caught:>8} | {unknown:>7} | {time:>11} | {crashes:>7} | {kinds} |");
     }
     table
 }
 
-pub(super) fn conclude(Finished { batch, folder }: &Finished, bugs: &[Bug], json: bool) -> Result<Exit> {
+/// Prints the scores, and says whether every bug was caught.
+pub(super) fn tell(batch: &Batch, folder: &Path, bugs: &[Bug], json: bool) -> Result<Verdict> {
     let score =
         |bug: &Bug| Score::of(bug, batch.runs.iter().filter(|run| bug.has(&run.case)).map(|run| run.results.as_ref()));
     let scores: Vec<Score> = bugs.iter().map(score).collect();
@@ -97,8 +94,7 @@ pub(super) fn conclude(Finished { batch, folder }: &Finished, bugs: &[Bug], json
         false => print(format_args!("{table}\nindex: {}", folder.join("index.html").display()))?,
     }
     // What is missing may have held the only catch.
-    let worst = scores.iter().map(Score::verdict).max().filter(|_| batch.gaps.is_empty());
-    Ok(breakdown(batch).unwrap_or(worst.unwrap_or(Verdict::Unknown).into()))
+    Ok(scores.iter().map(Score::verdict).max().filter(|_| batch.gaps.is_empty()).unwrap_or(Verdict::Unknown))
 }
 
 #[cfg(test)]

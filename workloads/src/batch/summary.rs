@@ -1,17 +1,13 @@
 //! A batch's reports, its summary for the terminal, and its exit code.
 
+use super::scores::{self, Bug};
 use crate::support::exit::Exit;
 use crate::support::terminal::print;
 use crate::verdict;
 use anyhow::Result;
 use checker::Verdict;
 use reports::{Batch, write_file};
-use std::path::{Path, PathBuf};
-
-pub(super) struct Finished {
-    pub batch: Batch,
-    pub folder: PathBuf,
-}
+use std::path::Path;
 
 pub(super) fn write_reports(batch: &Batch, folder: &Path) -> Result<()> {
     let verdict = verdict::of_batch(batch);
@@ -20,7 +16,10 @@ pub(super) fn write_reports(batch: &Batch, folder: &Path) -> Result<()> {
     write_file(&folder.join("summary.md"), batch.markdown(verdict)?)
 }
 
-pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Result<Exit> {
+pub(super) fn conclude(batch: &Batch, folder: &Path, bugs: &[Bug], json: bool) -> Result<Exit> {
+    if batch.planted {
+        return scores::tell(batch, folder, bugs, json).map(|verdict| breakdown(batch).unwrap_or(verdict.into()));
+    }
     let verdict = verdict::of_batch(batch);
     let invalid = batch.runs.iter().filter(|run| run.verdict() == Some(Verdict::Invalid)).count();
     let failure_rate = invalid as f64 / batch.runs.len().max(1) as f64;
@@ -52,7 +51,7 @@ pub(super) fn conclude(Finished { batch, folder }: &Finished, json: bool) -> Res
 }
 
 /// The exit code for the runs that gave no verdict, if there are any.
-pub(super) fn breakdown(batch: &Batch) -> Option<Exit> {
+fn breakdown(batch: &Batch) -> Option<Exit> {
     let is_ours = batch.runs.iter().filter(|run| run.results.is_none()).map(|run| !run.refused).max()?;
     Some(if is_ours { Exit::Internal } else { Exit::BadInput })
 }

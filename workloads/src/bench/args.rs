@@ -8,6 +8,7 @@ use crate::targets::{TargetOptions, Variables};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};
+use itertools::{Itertools, iproduct};
 use reports::{Measurement, Settings};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -139,16 +140,15 @@ impl Args {
 
     /// One target's measurements, with nothing in them yet. No process goes without a client.
     pub fn sweep(&self, target: &str) -> Vec<Measurement> {
-        let mut sweep = Vec::<Measurement>::new();
-        for &processes in &self.client_processes {
-            for concurrency in self.concurrency.iter().map(|&clients| usize::from(clients)) {
-                let processes = concurrency.min(processes.into());
-                if !sweep.iter().any(|known| known.concurrency == concurrency && known.processes == processes) {
-                    sweep.push(Measurement { target: target.into(), concurrency, processes, ..Measurement::default() });
-                }
-            }
-        }
-        sweep
+        let pairs = iproduct!(&self.client_processes, &self.concurrency);
+        let pairs = pairs.map(|(&processes, &clients)| (usize::from(processes.min(clients)), usize::from(clients)));
+        let empty = |(processes, concurrency)| Measurement {
+            target: target.into(),
+            concurrency,
+            processes,
+            ..Measurement::default()
+        };
+        pairs.unique().map(empty).collect()
     }
 
     pub fn load_spec(&self) -> LoadSpec {
@@ -187,11 +187,9 @@ impl Args {
     }
 
     fn faults(&self, abilities: &Abilities) -> Vec<Fault> {
-        let possible = |fault| fault != Fault::Move || (abilities.sharding.is_some() && self.groups() > 1);
-        [Fault::Kill, Fault::Partition, Fault::Move]
-            .into_iter()
-            .filter(|&one| self.wants(one) && possible(one))
-            .collect()
+        let can_move = abilities.sharding.is_some() && self.groups() > 1;
+        let faults = [Fault::Kill, Fault::Partition].into_iter().chain(can_move.then_some(Fault::Move));
+        faults.filter(|&one| self.wants(one)).collect()
     }
 
     /// The load in words. A baseline is comparable only if its words are the same.
@@ -211,15 +209,8 @@ impl Args {
 
     /// Checks the flags against each other, and returns the targets.
     pub fn targets(&self, suite: &Suite) -> Result<Vec<BenchTarget>> {
-        let has_duplicates = |mut names: Vec<String>| {
-            names.sort();
-            names.windows(2).any(|pair| pair[0] == pair[1])
-        };
-        ensure!(!has_duplicates(self.target.clone()), "--target names a system twice");
-        ensure!(
-            !has_duplicates(self.concurrency.iter().map(u16::to_string).collect()),
-            "--concurrency has a value twice"
-        );
+        ensure!(self.target.iter().all_unique(), "--target names a system twice");
+        ensure!(self.concurrency.iter().all_unique(), "--concurrency has a value twice");
         ensure!((1..=1 << 20).contains(&self.value_size.as_u64()), "--value-size must be from 1 byte to 1 MiB");
         ensure!(self.rate <= 1e6, "--rate may be at most 1,000,000");
         let data = self.value_size * self.keys;

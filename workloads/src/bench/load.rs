@@ -37,15 +37,15 @@ pub struct LoadSpec {
 }
 
 pub struct Load {
-    keys: Vec<String>,
+    spec: LoadSpec,
+    pub keys: Vec<String>,
     /// For each key, whether it is in the shard that moves.
     moves: Vec<bool>,
     popularity: Option<WeightedIndex<f64>>,
-    value: String,
-    share_of_reads: f64,
-    rate: f64,
+    pub value: String,
     rng: RefCell<ChaCha8Rng>,
-    samples: RefCell<Samples>,
+    /// What the clients have done since this was last taken.
+    pub samples: RefCell<Samples>,
     pub period: Cell<Period>,
 }
 
@@ -96,20 +96,11 @@ impl Load {
             keys,
             popularity: spec.is_zipfian.then(|| WeightedIndex::new(weights).expect("the weights are positive")),
             value,
-            share_of_reads: spec.share_of_reads,
-            rate: spec.rate,
+            spec,
             rng: RefCell::new(rng),
             samples: RefCell::default(),
             period: Cell::new(Period::Plain),
         }
-    }
-
-    pub fn keys(&self) -> impl Iterator<Item = String> {
-        self.keys.iter().cloned()
-    }
-
-    pub fn value(&self) -> &str {
-        &self.value
     }
 
     /// Draws a key, and gives its place in `keys`.
@@ -122,7 +113,7 @@ impl Load {
     }
 
     fn request(&self, key: usize) -> Request {
-        let reads = self.rng.borrow_mut().random_bool(self.share_of_reads);
+        let reads = self.rng.borrow_mut().random_bool(self.spec.share_of_reads);
         if reads { Request::new("get", ()) } else { Request::new("put", &*self.value) }.on(&self.keys[key])
     }
 
@@ -161,7 +152,7 @@ impl Load {
         if sessions.is_empty() {
             return until.await;
         }
-        let pacer = (self.rate > 0.0).then(|| Pacer::start(self.rate));
+        let pacer = (self.spec.rate > 0.0).then(|| Pacer::start(self.spec.rate));
         let open = vec![Cell::new(None); sessions.len()];
         let clients = sessions.iter_mut().zip(&open);
         let clients: FuturesUnordered<_> =
@@ -179,11 +170,6 @@ impl Load {
             samples.unanswered.0 += due.elapsed().as_nanos() as u64;
         }
         outcome
-    }
-
-    /// What the clients have done since the last call.
-    pub fn take_samples(&self) -> Samples {
-        self.samples.take()
     }
 }
 
@@ -249,7 +235,7 @@ mod tests {
             }
         };
         load.run(&mut [Box::new(session)], all_answered).await;
-        let latency = load.take_samples().latency.0;
+        let latency = load.samples.take().latency.0;
         assert!(latency.count_between(100_000_000, u64::MAX / 2) >= 100);
     }
 
@@ -258,7 +244,7 @@ mod tests {
         let load = load("--mix put");
         let session = Stalls { first: Some(Duration::from_secs(3600)), left: Default::default() };
         load.run(&mut [Box::new(session)], tokio::time::sleep(Duration::from_millis(50))).await;
-        let samples = load.take_samples();
+        let samples = load.samples.take();
         assert_eq!([samples.ok, samples.latency.0.len(), samples.unanswered.0.len()], [0, 0, 1]);
     }
 

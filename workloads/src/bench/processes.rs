@@ -1,13 +1,13 @@
 //! Clients in processes of their own. Each process is told what to do, and then asked for its samples.
 
 use super::load::{Load, LoadSpec};
-use crate::api::Endpoint;
 use crate::support::own_program;
 use crate::{Request, targets};
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
 use reports::Samples;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout};
@@ -17,7 +17,7 @@ const KEYS_TO_CONNECT: usize = 32;
 
 #[derive(Serialize, Deserialize)]
 struct Assignment {
-    endpoint: Endpoint,
+    address: Value,
     spec: LoadSpec,
     clients: usize,
 }
@@ -39,10 +39,7 @@ struct Process {
 
 impl Process {
     async fn start(assignment: Assignment) -> Result<Process> {
-        let mut command = own_program::command()?;
-        command.arg("bench-clients").stdin(Stdio::piped()).stdout(Stdio::piped());
-        nemesis::die_with_us(&mut command);
-        let mut child = tokio::process::Command::from(command).process_group(0).kill_on_drop(true).spawn()?;
+        let mut child = own_program::child()?.arg("bench-clients").stdin(Stdio::piped()).kill_on_drop(true).spawn()?;
         let (commands, samples) = child.stdin.take().zip(child.stdout.take()).context("it has no pipes")?;
         let mut process = Process { child, commands, samples: BufReader::new(samples).lines() };
         process.tell(&assignment).await?;
@@ -64,11 +61,11 @@ impl Process {
 pub struct ClientProcesses(Vec<Process>);
 
 impl ClientProcesses {
-    pub async fn start(endpoint: &Endpoint, spec: LoadSpec, clients: usize, count: usize) -> Result<ClientProcesses> {
+    pub async fn start(address: &Value, spec: LoadSpec, clients: usize, count: usize) -> Result<ClientProcesses> {
         let start = |number: usize| {
             let own = (clients + number) / count;
             let spec = LoadSpec { rate: spec.rate * own as f64 / clients as f64, stream: number as u64, ..spec };
-            Process::start(Assignment { endpoint: endpoint.clone(), spec, clients: own })
+            Process::start(Assignment { address: address.clone(), spec, clients: own })
         };
         let mut processes = ClientProcesses(try_join_all((0..count).map(start)).await?);
         // They answer once they are at work.
@@ -90,15 +87,15 @@ pub fn serve_as_clients() -> Result<()> {
     let (sender, mut lines) = tokio::sync::mpsc::channel(1);
     std::thread::spawn(move || std::io::stdin().lines().try_for_each(|line| sender.blocking_send(line)));
     let work = async {
-        let Assignment { endpoint, spec, clients } =
+        let Assignment { address, spec, clients } =
             serde_json::from_str(&lines.recv().await.context("no assignment")??)?;
-        let mut sessions = targets::sessions_at(&endpoint, clients)?;
+        let mut sessions = targets::sessions_at(address, clients)?;
         let load = Load::new(spec, |_| false);
         // Connecting is not what is measured.
-        for key in load.keys().take(KEYS_TO_CONNECT) {
+        for key in load.keys.iter().take(KEYS_TO_CONNECT) {
             sessions[0].call(&Request::new("get", ()).on(key)).await;
         }
-        let report = || crate::support::terminal::print(serde_json::to_string(&load.take_samples())?);
+        let report = || crate::support::terminal::print(serde_json::to_string(&load.samples.take())?);
         let mut next_other_command = async || loop {
             match serde_json::from_str(&lines.recv().await.context("the benchmark has gone")??)? {
                 Command::Report => report()?,

@@ -9,29 +9,8 @@ use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::{load, terminal};
 use anyhow::Result;
-use nemesis::Stop;
 use reports::{Bench, Measurement, write_file};
-use std::path::Path;
 use std::time::{Instant, SystemTime};
-
-/// Short turns spread a noisy machine's bad moments over all the targets.
-fn take_turns(
-    args: &Args,
-    targets: &[BenchTarget],
-    sweeps: &mut [Vec<Measurement>],
-    folder: &Path,
-    stop: &Stop,
-) -> Result<()> {
-    let started = Instant::now();
-    for round in 1..=args.rounds() {
-        for (number, (benched, sweep)) in (1..).zip(targets.iter().zip(&mut *sweeps)).filter(|_| !stop.is_set()) {
-            terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), benched.target.name()));
-            let logs = folder.join(format!("nodes/target{number}-round{round}"));
-            Turn { args, benched, data: folder.join("data"), logs, started, stop, round }.take(sweep)?;
-        }
-    }
-    Ok(())
-}
 
 /// What a reader must know of one measurement.
 fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<String> {
@@ -77,7 +56,14 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
 
     let started = SystemTime::now();
     let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(|target| args.sweep(target)).collect();
-    let outcome = take_turns(&args, &targets, &mut sweeps, &folder, &stop);
+    let began = Instant::now();
+    // Short turns spread a noisy machine's bad moments over all the targets.
+    let mut turns = itertools::iproduct!(1..=args.rounds(), targets.iter().enumerate()).filter(|_| !stop.is_set());
+    let outcome = turns.try_for_each(|(round, (place, benched))| {
+        terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), benched.target.name()));
+        let (data, logs) = (folder.join("data"), folder.join(format!("nodes/target{}-round{round}", place + 1)));
+        Turn { args: &args, benched, data, logs, started: began, stop: &stop, round }.take(&mut sweeps[place])
+    });
 
     let mut measurements: Vec<Measurement> = sweeps.into_iter().flatten().collect();
     notes.extend(measurements.iter().filter_map(|measured| caveat(&args, measured, stop.is_set())));

@@ -8,7 +8,7 @@ use super::processes::{ClientProcesses, Command};
 use super::usage::Usage;
 use crate::api::{Endpoint, Purpose};
 use crate::support::error::OrBadInput;
-use crate::{Cluster, Seat, Session, Site};
+use crate::{Seat, Site};
 use anyhow::{Context, Result, bail};
 use nemesis::Stop;
 use reports::{Interval, Measurement, Round, Settings};
@@ -53,12 +53,12 @@ impl Turn<'_> {
             let outages = Outages { args: self.args, site: &site, cluster: &*cluster, benched: self.benched };
             let load = Load::new(self.args.load_spec(), |key| faults.contains(&Fault::Move) && outages.moves(key));
             if self.args.share_of_reads() > 0.0 {
-                store_all(&*cluster, load.keys(), load.value()).await?;
+                store_all(&*cluster, load.keys.iter().cloned(), &load.value).await?;
             }
             outages.prepare().await?;
             for measured in sweep {
                 tokio::select! {
-                    outcome = self.measure(&site, &*cluster, &load, &outages, measured) => outcome?,
+                    outcome = self.measure(&load, &outages, measured) => outcome?,
                     () = cluster.watch(), if !faults.is_empty() => bail!("the target is no longer watched"),
                 }
             }
@@ -79,39 +79,20 @@ impl Turn<'_> {
         outcome.and(site.ensure_no_harness_failure())
     }
 
-    /// Either the sessions are here, or they are in the processes.
-    async fn clients(
-        &self,
-        cluster: &dyn Cluster,
-        measured: &Measurement,
-    ) -> Result<(Vec<Box<dyn Session>>, ClientProcesses)> {
-        let &Measurement { concurrency, processes, .. } = measured;
-        let endpoint = if processes > 1 { cluster.endpoint() } else { Some(Endpoint::Needless) };
-        match endpoint.with_context(|| format!("{} cannot take --client-processes", measured.target)).or_bad_input()? {
-            Endpoint::Needless => {
-                let mut sessions: Vec<_> =
-                    (0..concurrency).map(|number| cluster.open(&Seat::new(cluster, number))).collect();
-                futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
-                Ok((sessions, ClientProcesses::default()))
-            }
-            endpoint => Ok((
-                Vec::new(),
-                ClientProcesses::start(&endpoint, self.args.load_spec(), concurrency, processes).await?,
-            )),
-        }
-    }
-
-    async fn measure(
-        &self,
-        site: &Site,
-        cluster: &dyn Cluster,
-        load: &Load,
-        outages: &Outages<'_>,
-        measured: &mut Measurement,
-    ) -> Result<()> {
-        let (mut sessions, mut processes) = self.clients(cluster, measured).await?;
+    async fn measure(&self, load: &Load, outages: &Outages<'_>, measured: &mut Measurement) -> Result<()> {
+        let &Outages { site, cluster, .. } = outages;
+        let (clients, count) = (measured.concurrency, measured.processes);
+        let endpoint = if count > 1 { cluster.endpoint() } else { Some(Endpoint::Needless) };
+        let endpoint = endpoint.with_context(|| format!("{} cannot take --client-processes", measured.target));
+        // Either the sessions are here, or they are in the processes.
+        let (here, mut processes) = match endpoint.or_bad_input()? {
+            Endpoint::Needless => (clients, ClientProcesses::default()),
+            Endpoint::Shared(at) => (0, ClientProcesses::start(&at, self.args.load_spec(), clients, count).await?),
+        };
+        let mut sessions: Vec<_> = (0..here).map(|number| cluster.open(&Seat::new(cluster, number))).collect();
+        futures_util::future::join_all(sessions.iter_mut().map(|session| session.get_ready())).await;
         load.run(&mut sessions, tokio::time::sleep(self.args.warmup)).await;
-        load.take_samples();
+        load.samples.take();
         processes.ask(Command::Restart).await?;
 
         measured.nodes = cluster.nodes().len();
@@ -153,7 +134,7 @@ struct Meter<'a> {
 impl Meter<'_> {
     async fn close_interval(&mut self, command: Command) -> Result<()> {
         let others = self.processes.ask(command).await?;
-        let mut samples = self.load.take_samples();
+        let mut samples = self.load.samples.take();
         others.iter().for_each(|other| samples += other);
         let measured = &mut *self.measured;
         measured.total += &samples;
@@ -161,12 +142,8 @@ impl Meter<'_> {
         let began = std::mem::replace(&mut self.since, Instant::now());
         let length = self.since - began;
         let node_memory = self.usage.as_ref().and_then(Usage::largest_node);
-        measured.intervals.push(Interval {
-            start: began - self.started,
-            length,
-            latency: samples.latency,
-            node_memory,
-        });
+        let start = began - self.started;
+        measured.intervals.push(Interval { start, length, latency: samples.latency, node_memory });
         if let Some(round) = measured.rounds.last_mut() {
             round.ok += samples.ok;
             round.length += length;

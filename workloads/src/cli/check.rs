@@ -1,7 +1,7 @@
 //! `shardquake check`.
 
 use crate::describe::{Suite, check_consistency};
-use crate::run::{self, CheckProgress, EventSummary};
+use crate::run::{self, EventSummary};
 use crate::support::error::{OrBadInput, in_file};
 use crate::support::exit::Exit;
 use crate::support::{terminal, units};
@@ -29,7 +29,7 @@ const ANOMALIES_PRINTED: usize = 5;
 pub struct Args {
     /// A history in JSON, EDN or Jepsen's text, perhaps as .gz or .zst; `-` for standard input; or a run folder
     path: PathBuf,
-    /// What the operations should do: kv, register, cas-register, multi-register, mutex, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, or the name of one of Maelstrom's workloads; a run folder of ours or of Maelstrom's knows its model
+    /// What the operations should do: {models}; a run folder of ours or of Maelstrom's knows its model
     #[arg(long, short, value_name = "M")]
     model: Option<String>,
     /// The level that transactions must keep: read-uncommitted, read-committed, repeatable-read, snapshot-isolation, strong-session-snapshot-isolation, strong-snapshot-isolation, serializable, strong-session-serializable or strict-serializable, with which set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
@@ -56,8 +56,8 @@ pub struct Args {
     #[arg(long)]
     key: Option<String>,
     /// Whether a read of nil means that the register is unset, or says nothing, as in Knossos
-    #[arg(long, value_enum, default_value = "unset")]
-    nil_reads: Nil,
+    #[arg(long, value_parser = ["unset", "unknown"], default_value = "unset")]
+    nil_reads: String,
     /// Call a history valid although nothing in it succeeded, or nothing was read
     #[arg(long)]
     allow_empty: bool,
@@ -84,12 +84,6 @@ pub struct Args {
     json: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Nil {
-    Unset,
-    Unknown,
-}
-
 impl Args {
     fn options(&self) -> Options {
         let mut options = Options::default();
@@ -101,10 +95,7 @@ impl Args {
         options.allow_empty = self.allow_empty;
         options.limits.timeout = self.timeout;
         options.limits.memory = self.memory_limit;
-        options.nil_reads = match self.nil_reads {
-            Nil::Unset => NilReads::Unset,
-            Nil::Unknown => NilReads::Unknown,
-        };
+        options.nil_reads = if self.nil_reads == "unknown" { NilReads::Unknown } else { NilReads::Unset };
         options
     }
 
@@ -140,17 +131,7 @@ impl Args {
         let mut reader = Reader::default();
         reader.format = self.format;
         reader.order = self.order;
-        let mut stream = Stream::new(checker, reader, options);
-        let progress = CheckProgress::default();
-        run::with_progress(&progress, options, true, |line| {
-            if self.path == Path::new("-") {
-                let tell = |anomaly| line.suspend(|| terminal::tell(format_args!("found: {anomaly}")));
-                stream.follow(std::io::stdin(), |stream| progress.update(stream).into_iter().for_each(tell))?;
-            } else {
-                stream.read(checker::open_history(&self.path)?, |stream| drop(progress.update(stream)))?;
-            }
-            stream.finish()
-        })
+        run::check_file(&self.path, Stream::new(checker, reader, options), options, true)
     }
 
     fn refuse_to_overwrite(&self) -> Result<()> {
@@ -292,13 +273,8 @@ fn print(Judged { report, seconds, .. }: &Judged) -> Result<()> {
     let mut lines =
         vec![format!("{}: {}; checked in {seconds:.3} s", report.verdict.to_string().to_uppercase(), report.ops)];
     if report.keys.len() > 1 {
-        let count = |verdict| report.keys.iter().filter(|key| key.verdict == verdict).count();
-        lines.push(format!(
-            "keys: {} valid, {} invalid, {} unknown",
-            count(Verdict::Valid),
-            count(Verdict::Invalid),
-            count(Verdict::Unknown)
-        ));
+        let count = |verdict| format!("{} {verdict}", report.keys.iter().filter(|key| key.verdict == verdict).count());
+        lines.push(format!("keys: {}", [Verdict::Valid, Verdict::Invalid, Verdict::Unknown].map(count).join(", ")));
     }
     lines.extend(worth_printing(&report.anomalies).map(ToString::to_string));
     if report.anomalies.len() > ANOMALIES_PRINTED {

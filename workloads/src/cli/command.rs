@@ -1,13 +1,13 @@
 //! Reads the command line, and hands it to a subcommand.
 
 use super::helpers::Helper;
-use super::{check, init, maelstrom, one_run};
+use super::{check, help, init, maelstrom, one_run};
 use crate::describe::Suite;
 use crate::support::exit::{self, Exit};
 use crate::support::{own_program, terminal};
 use crate::{batch, bench};
 use anyhow::Result;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::panic::AssertUnwindSafe;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -90,7 +90,8 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         Some(Command::Bench(args)) => bench::main(args, suite),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), terminal::program_name(), &mut script);
+            let command = &mut help::with_names(Cli::command(), suite);
+            clap_complete::generate(shell, command, terminal::program_name(), &mut script);
             terminal::print(String::from_utf8(script)?.trim_end()).map(|()| Exit::Valid)
         }
         Some(Command::Helper(helper)) => helper.run().map(|()| Exit::Valid),
@@ -103,7 +104,8 @@ impl Suite {
     pub fn main(&self) -> ExitCode {
         own_program::claim_main();
         exit::exit_on_panic();
-        let exit = match Cli::try_parse() {
+        let matches = help::with_names(Cli::command(), self).try_get_matches();
+        let exit = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
             Ok(cli) => match std::panic::catch_unwind(AssertUnwindSafe(|| dispatch(cli, self))) {
                 Ok(Ok(exit)) => exit,
                 Ok(Err(error)) => {

@@ -5,7 +5,7 @@ use crate::{bench, targets};
 use anyhow::Result;
 use clap::Parser;
 
-#[derive(clap::Subcommand)]
+#[derive(Parser)]
 pub enum Helper {
     /// A preset's client
     #[cfg(feature = "clients")]
@@ -47,18 +47,12 @@ impl Helper {
     }
 }
 
-#[derive(Parser)]
-struct HelperLine {
-    #[command(subcommand)]
-    helper: Helper,
-}
-
 // A test binary's `main` would run tests, so there a helper takes over before it.
 ctor::declarative::ctor! {
     #[ctor(unsafe)]
     fn become_helper() {
-        if own_program::was_started_as_helper() && let Ok(line) = HelperLine::try_parse() {
-            let outcome = line.helper.run().inspect_err(|error| terminal::tell(format_args!("error: {error:#}")));
+        if own_program::was_started_as_helper() && let Ok(helper) = Helper::try_parse() {
+            let outcome = helper.run().inspect_err(|error| terminal::tell(format_args!("error: {error:#}")));
             std::process::exit(i32::from(outcome.is_err()));
         }
     }

@@ -1,7 +1,7 @@
 //! `shardquake maelstrom`: Maelstrom's command line, as a test of the target `maelstrom`.
 
 use super::one_run;
-use crate::batch::{Repetition, matrix};
+use crate::batch::{Output, Repetition, matrix};
 use crate::describe::{CommonOptions, SavedPlan, Suite, TestOptions};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
@@ -9,7 +9,6 @@ use crate::support::{terminal, units};
 use crate::targets::maelstrom::{self, Options};
 use crate::targets::{TargetOptions, Variables};
 use anyhow::Result;
-use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Subcommand)]
@@ -35,7 +34,7 @@ pub enum Command {
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Shared {
-    /// echo, unique-ids, broadcast, g-set, g-counter, pn-counter, lin-kv, kafka, txn-list-append or txn-rw-register
+    /// What the clients do: {maelstrom workloads}
     #[arg(long, short, value_name = "NAME", default_value = "lin-kv")]
     workload: String,
     /// How long the load lasts, in seconds or as in 5m
@@ -46,7 +45,7 @@ pub struct Shared {
     rate: f64,
     /// Clients: a number, or as in 2n a number for each node
     #[arg(long, value_name = "N", default_value = "1n", value_parser = concurrency)]
-    concurrency: Concurrency,
+    concurrency: (usize, bool),
     /// The usual length of a partition, and of the calm after it
     #[arg(long, value_name = "T", default_value = "10", value_parser = units::duration)]
     nemesis_interval: Duration,
@@ -59,7 +58,7 @@ pub struct Shared {
 pub struct Test {
     #[command(flatten)]
     shared: Shared,
-    /// Faults, comma-separated: partition, one-way, packet, pause, kill, all [default: none]
+    /// Faults, comma-separated: {maelstrom faults}, all [default: none]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     nemesis: Vec<String>,
     /// Run this many times, or until a run is invalid
@@ -74,12 +73,8 @@ pub struct Test {
     /// Have the seed leave some faults out and turn others up, as `matrix` does
     #[arg(long)]
     swarm: bool,
-    /// The run folder [default: runs/TIME-NAME, linked as runs/latest]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: Output,
     /// Maelstrom takes these from Jepsen, and has no use for them either.
     #[arg(long = "username", aliases = ["password", "ssh-private-key"], hide = true)]
     _unused_values: Vec<String>,
@@ -87,17 +82,9 @@ pub struct Test {
     _unused_switch: bool,
 }
 
-#[derive(Clone, Copy)]
-enum Concurrency {
-    InAll(usize),
-    PerNode(usize),
-}
-
-fn concurrency(text: &str) -> Result<Concurrency, String> {
-    let parsed = match text.strip_suffix('n') {
-        Some(count) => count.parse().map(Concurrency::PerNode),
-        None => text.parse().map(Concurrency::InAll),
-    };
+/// A number of clients, and whether that is for each node.
+fn concurrency(text: &str) -> Result<(usize, bool), String> {
+    let parsed = text.strip_suffix('n').unwrap_or(text).parse().map(|count| (count, text.ends_with('n')));
     parsed.map_err(|_| "expected a number of clients, such as 10, or 2n for two a node".into())
 }
 
@@ -115,8 +102,8 @@ impl Shared {
             // Maelstrom's interval is the time from a fault's start to its end, and again to the next start.
             fault_interval: self.nemesis_interval * 2,
             concurrency: match self.concurrency {
-                Concurrency::InAll(count) => count,
-                Concurrency::PerNode(count) => count.saturating_mul(self.options.node_names()?.len()),
+                (count, false) => count,
+                (count, true) => count.saturating_mul(self.options.node_names()?.len()),
             },
             rate: self.rate,
             ..CommonOptions::default()
@@ -124,32 +111,23 @@ impl Shared {
     }
 }
 
-impl Test {
-    fn options(&self) -> Result<TestOptions> {
-        let mut faults: Vec<String> = self.nemesis.iter().filter(|name| !name.trim().is_empty()).cloned().collect();
-        if faults.is_empty() && self.plan.is_none() {
-            faults.push("none".into());
-        }
-        Ok(TestOptions {
-            workload: Some(self.shared.workload.clone()),
-            faults,
-            plan: self.plan.clone(),
-            seed: self.seed,
-            plant: None,
-            swarm: self.swarm,
-            common: self.shared.common_options()?,
-        })
+fn test(
+    Test { shared, nemesis: mut faults, test_count, seed, plan, swarm, output, .. }: Test,
+    suite: &Suite,
+) -> Result<Exit> {
+    faults.retain(|name| !name.trim().is_empty());
+    if faults.is_empty() && plan.is_none() {
+        faults.push("none".into());
     }
+    let common = shared.common_options().or_bad_input()?;
+    let options = TestOptions { workload: Some(shared.workload), faults, plan, seed, plant: None, swarm, common };
+    let repeat = Some(test_count).filter(|&count| count > 1);
+    one_run::perform(&options, suite, Repetition { repeat, until_invalid: repeat.is_some(), output }, false)
 }
 
 pub fn main(command: Command, suite: &Suite) -> Result<Exit> {
     match command {
-        Command::Test(test) => {
-            let options = test.options().or_bad_input()?;
-            let count = Some(test.test_count).filter(|&count| count > 1);
-            let repetition = Repetition { count, until_invalid: count.is_some(), out: test.out, json: test.json };
-            one_run::perform(&options, suite, repetition, false)
-        }
+        Command::Test(args) => test(args, suite),
         Command::Matrix { shared, axes } => {
             let test = TestOptions { common: shared.common_options().or_bad_input()?, ..TestOptions::default() };
             matrix::run(test, vec![shared.workload], axes, false, suite)

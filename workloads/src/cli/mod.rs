@@ -2,6 +2,7 @@
 
 mod check;
 mod command;
+mod help;
 mod helpers;
 mod init;
 mod maelstrom;

@@ -19,10 +19,10 @@ const MOST_CLIENTS: usize = 1000;
 #[serde(default)]
 #[group(skip)]
 pub struct TestOptions {
-    /// What the clients do: append, register, list-append, rw-register, set, set-full, counter, total-queue, unique-ids, bank, config, mapreduce, or one of the target's own [default: append, or the target's first]
+    /// What the clients do: {workloads}, or one of the target's own [default: append, or the target's first]
     #[arg(long, value_name = "NAME")]
     pub workload: Option<String>,
-    /// Faults, comma-separated or repeated: partition, packet, kill, pause, power, snapshot, member, failpoint, disk, corrupt, clock, all, none [default: partition]
+    /// Faults, comma-separated or repeated: {faults}, all, none [default: partition]
     #[arg(long = "nemesis", value_name = "LIST", value_delimiter = ',')]
     pub faults: Vec<String>,
     /// Follow a saved, perhaps edited, plan.json

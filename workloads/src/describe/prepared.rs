@@ -6,6 +6,7 @@ use crate::api::{Abilities, Reconfiguration, Setup, Target, Timing, Workload, kn
 use crate::support::{flags, terminal};
 use anyhow::{Context, Result, bail, ensure};
 use checker::{Builtin, Consistency};
+use itertools::Itertools;
 use nemesis::{Ability, Fault, Planning, Schedule};
 use reports::Settings;
 use std::collections::BTreeMap;
@@ -59,7 +60,7 @@ impl Prepared {
         let fixed_knobs = common.knobs.iter().cloned().collect();
         let timing = target.timing(&fixed_knobs);
         let mut abilities = target.abilities(&settings);
-        let workload = find_workload(options, suite, &abilities, &settings.target)?;
+        let workload = find_workload(options.workload.as_ref(), suite, &abilities, &settings.target)?;
         settings.workload = workload.name().into();
         check_plant(&settings, &abilities)?;
         check_consistency(common.consistency, workload.checker().as_builtin())?;
@@ -72,9 +73,10 @@ impl Prepared {
         let changes = [&background[..], between_faults, with_faults].concat();
         let faults = [&offered[..], &changes].concat();
         let schedule = match &options.plan {
-            Some(plan) => checked_plan(plan, &faults, &abilities)?,
+            Some(SavedPlan { path, schedule }) => checked_plan(schedule, &faults, &abilities.nodes)
+                .with_context(|| format!("cannot use the plan {}", path.display()))?,
             None => {
-                let chosen = choose_faults(options, suite, &abilities, &settings.target)?;
+                let chosen = choose_faults(&options.fault_names(), suite, &abilities, &settings.target)?;
                 draw_plan(options, &settings, &abilities, timing, chosen)
             }
         };
@@ -152,19 +154,17 @@ fn time_limit(options: &TestOptions) -> Duration {
 }
 
 fn find_workload(
-    options: &TestOptions,
+    name: Option<&String>,
     suite: &Suite,
     abilities: &Abilities,
     target: &str,
 ) -> Result<Arc<dyn Workload>> {
     let offered = suite.workloads_offered(abilities);
-    let name = options.workload.as_ref().unwrap_or(&offered[0]);
+    let name = name.unwrap_or(&offered[0]);
     let known = suite.workloads(abilities);
     let Some(workload) = known.iter().find(|workload| workload.name() == name) else {
-        let mut names: Vec<&str> = known.iter().map(|workload| workload.name()).collect();
-        names.sort_unstable();
-        names.dedup();
-        bail!("there is no workload {name:?} for {target}; the workloads are {}", names.join(", "));
+        let names = known.iter().map(|workload| workload.name()).sorted().dedup().join(", ");
+        bail!("there is no workload {name:?} for {target}; the workloads are {names}");
     };
     let is_added = suite.added_workloads.iter().any(|added| added.name() == name);
     ensure!(
@@ -177,12 +177,8 @@ fn find_workload(
 
 /// A level that the model would ignore must not seem to have been checked.
 pub fn check_consistency(level: Option<Consistency>, model: Option<Builtin>) -> Result<()> {
-    match model.filter(|model| level.is_some() && !model.takes_consistency()) {
-        Some(model) => {
-            bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
-        }
-        None => Ok(()),
-    }
+    let Some(model) = model.filter(|model| level.is_some() && !model.takes_consistency()) else { return Ok(()) };
+    bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
 }
 
 fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
@@ -196,13 +192,7 @@ fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
     Ok(())
 }
 
-fn choose_faults(
-    options: &TestOptions,
-    suite: &Suite,
-    abilities: &Abilities,
-    target: &str,
-) -> Result<Vec<Arc<dyn Fault>>> {
-    let asked = options.fault_names();
+fn choose_faults(asked: &[&str], suite: &Suite, abilities: &Abilities, target: &str) -> Result<Vec<Arc<dyn Fault>>> {
     let offered = suite.faults_offered(abilities);
     let list = names(&offered).join(", ");
     for &name in asked.iter().filter(|name| !["all", "none"].contains(name)) {
@@ -245,21 +235,14 @@ fn draw_plan(
     Schedule::draw(&planning).stretched(timing.stretch)
 }
 
-fn checked_plan(plan: &SavedPlan, faults: &[Arc<dyn Fault>], abilities: &Abilities) -> Result<Schedule> {
-    let check = || {
-        plan.schedule.check(faults)?;
-        for (number, step) in (1..).zip(&plan.schedule.steps) {
-            if let Some(node) = step.node.as_ref().filter(|_| !abilities.nodes.is_empty()) {
-                ensure!(
-                    abilities.nodes.contains(node),
-                    "step {number}: the node {node:?} is not one of {}",
-                    abilities.nodes.join(", ")
-                );
-            }
+fn checked_plan(plan: &Schedule, faults: &[Arc<dyn Fault>], nodes: &[String]) -> Result<Schedule> {
+    plan.check(faults)?;
+    for (number, step) in (1..).zip(&plan.steps) {
+        if let Some(node) = step.node.as_ref().filter(|node| !nodes.is_empty() && !nodes.contains(node)) {
+            bail!("step {number}: the node {node:?} is not one of {}", nodes.join(", "));
         }
-        Ok(plan.schedule.clone())
-    };
-    check().with_context(|| format!("cannot use the plan {}", plan.path.display()))
+    }
+    Ok(plan.clone())
 }
 
 /// The options for the command that repeats a run. They name the faults, and leave out what is the default anyway.

@@ -5,6 +5,7 @@ use crate::targets::{self, TargetOptions};
 use crate::workloads;
 use anyhow::Result;
 use checker::{Builtin, Checker};
+use itertools::{Itertools, chain};
 use nemesis::{Ability, Fault};
 use reports::Settings;
 use std::sync::Arc;
@@ -62,13 +63,7 @@ impl Suite {
 
     /// Those that come first hide others of the same name.
     pub(crate) fn workloads(&self, abilities: &Abilities) -> Vec<Arc<dyn Workload>> {
-        self.added_workloads
-            .iter()
-            .rev()
-            .chain(&abilities.own_workloads)
-            .chain(&self.builtin_workloads)
-            .cloned()
-            .collect()
+        chain!(self.added_workloads.iter().rev(), &abilities.own_workloads, &self.builtin_workloads).cloned().collect()
     }
 
     /// The names of those that a target offers, with its default first.
@@ -84,15 +79,11 @@ impl Suite {
     pub(crate) fn faults_offered(&self, abilities: &Abilities) -> Vec<Arc<dyn Fault>> {
         let is_possible = |fault: &&Arc<dyn Fault>| Ability::refusal(fault.needs(), &abilities.allows).is_none();
         let is_hidden = |fault: &&Arc<dyn Fault>| abilities.own_faults.iter().any(|own| own.name() == fault.name());
-        self.faults
-            .iter()
-            .filter(|fault| is_possible(fault) && !is_hidden(fault))
-            .chain(&abilities.own_faults)
-            .cloned()
-            .collect()
+        let offered = self.faults.iter().filter(|fault| is_possible(fault) && !is_hidden(fault));
+        offered.chain(&abilities.own_faults).cloned().collect()
     }
 
-    fn all_workloads(&self) -> Vec<Arc<dyn Workload>> {
+    pub(crate) fn all_workloads(&self) -> Vec<Arc<dyn Workload>> {
         let mut all = self.workloads(&Abilities::new([]));
         let builtin = TargetOptions::default().open(&[]).ok();
         let targets = builtin.iter().chain(&self.added_targets);
@@ -102,13 +93,8 @@ impl Suite {
 
     /// What `check --model` takes.
     pub(crate) fn model_names(&self) -> Vec<String> {
-        let mut names: Vec<String> = Builtin::names().map(String::from).collect();
-        for name in self.all_workloads().iter().map(|workload| workload.model().unwrap_or(workload.name().into())) {
-            if !names.contains(&name) {
-                names.push(name);
-            }
-        }
-        names
+        let own = self.all_workloads().into_iter().map(|workload| workload.model().unwrap_or(workload.name().into()));
+        Builtin::names().map(String::from).chain(own).unique().collect()
     }
 
     /// A workload whose checker has no name of its own lends it its name.

@@ -1,7 +1,7 @@
 //! From a run's history to its results and its pages. All comes from the history, so this serves a run
 //! that was killed as well.
 
-use super::checking::{CheckProgress, UnknownOnFailure, recorded_checker, unwinding, with_progress};
+use super::checking::{UnknownOnFailure, check_file, recorded_checker, unwinding};
 use crate::describe::Suite;
 use crate::support::error::{OrBadInput, in_file};
 use crate::verdict::{self, Expected, Tally};
@@ -29,10 +29,6 @@ impl EventSummary {
             summary.tally.take(event, &folder.info.settings);
         }
         Ok(summary)
-    }
-
-    pub fn of_finished(folder: &RunFolder) -> Result<EventSummary> {
-        EventSummary::of(folder, folder.events().or_bad_input()?, std::env::temp_dir())
     }
 
     pub fn results(&self, folder: &RunFolder, report: &Report) -> Result<Results> {
@@ -109,7 +105,7 @@ pub fn check_and_summarise(
     check: impl Fn(&Options) -> Result<Judged, checker::Error>,
 ) -> (Result<Judged, checker::Error>, Result<EventSummary>) {
     let (judged, summary) = std::thread::scope(|threads| {
-        let summary = threads.spawn(|| EventSummary::of_finished(folder));
+        let summary = threads.spawn(|| EventSummary::of(folder, folder.events().or_bad_input()?, std::env::temp_dir()));
         (unwinding(|| check(&options)), joined(summary))
     });
     // A run that was killed gave its replicas no time to converge, so what they lack may only have been late.
@@ -122,14 +118,7 @@ pub fn check_and_summarise(
 pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<AnalyzedRun> {
     let folder = RunFolder::open(dir).or_bad_input()?;
     let checker = UnknownOnFailure(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
-    let check = |options: &Options| {
-        let progress = CheckProgress::default();
-        let mut stream = stream(&checker, options);
-        with_progress(&progress, options, shows_progress, |_| {
-            stream.read(checker::open_history(&folder.history())?, |stream| drop(progress.update(stream)))?;
-            stream.finish()
-        })
-    };
+    let check = |options: &Options| check_file(&folder.history(), stream(&checker, options), options, shows_progress);
     let (judged, summary) = check_and_summarise(&folder, options(&folder), check);
     let judged = judged.map_err(in_file(&folder.history()))?;
     AnalyzedRun::new(folder, summary?, judged)

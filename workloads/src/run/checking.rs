@@ -1,17 +1,18 @@
 //! Checkers as a run needs them, and what is shown of a check under way.
 
-use crate::support::exit;
+use crate::support::{exit, terminal};
 use anyhow::Result;
 use checker::{Anomaly, Builtin, Checker, Counts, History, Judged, Options, Report, Stream, Verdict};
 use indicatif::{ProgressBar, ProgressStyle};
 use reports::RunFolder;
 use serde::Deserialize;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 /// The report of a checker that only the run itself had at hand.
-const SAVED_CHECK: &str = "check.json";
+pub(super) const SAVED_CHECK: &str = "check.json";
 
 /// How far a stream has got, for other threads to see.
 #[derive(Default)]
@@ -70,6 +71,25 @@ pub fn with_progress<T>(
     })
 }
 
+/// Checks a file, or standard input for `-`, whose anomalies are told as they come.
+pub fn check_file(
+    path: &Path,
+    mut stream: Stream,
+    options: &Options,
+    shows_progress: bool,
+) -> Result<Judged, checker::Error> {
+    let progress = CheckProgress::default();
+    with_progress(&progress, options, shows_progress, |line| {
+        if path == Path::new("-") {
+            let tell = |anomaly| line.suspend(|| terminal::tell(format_args!("found: {anomaly}")));
+            stream.follow(std::io::stdin(), |stream| progress.update(stream).into_iter().for_each(tell))?;
+        } else {
+            stream.read(checker::open_history(path)?, |stream| drop(progress.update(stream)))?;
+        }
+        stream.finish()
+    })
+}
+
 /// A run whose history its checker refuses, or panics on, has proved nothing.
 pub struct UnknownOnFailure(pub Box<dyn Checker>);
 
@@ -94,10 +114,6 @@ impl Checker for UnknownOnFailure {
 /// Does the work of a check. A stream gets over a checker's panic on part of a history only if the panic may unwind.
 pub fn unwinding(work: impl FnOnce() -> Result<Judged, checker::Error>) -> Result<Judged, checker::Error> {
     exit::catching_panics(work).unwrap_or_else(|message| Err(checker::Error::Internal(format!("a panic: {message}"))))
-}
-
-pub(super) fn save_check(folder: &RunFolder, report: &Report) -> Result<()> {
-    folder.write_json(SAVED_CHECK, report)
 }
 
 #[derive(Deserialize)]

@@ -6,7 +6,7 @@ use crate::api::{Client, Driver, Generator, Run, Seat};
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Builtin;
-use checker::events::{DoubtKind, Notice, Outcome};
+use checker::events::{DoubtKind, Outcome};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
@@ -102,9 +102,8 @@ impl Driver for Clients {
         self.waiting.replace(join_all((0..settings.concurrency).map(start)).await);
         self.workers.starting.take();
         if began.elapsed() > SLOW_START {
-            let explanation =
-                format!("the clients took {:.0} s to start, before the clock did", began.elapsed().as_secs_f64());
-            run.site.note(Notice::Remark { explanation });
+            let seconds = began.elapsed().as_secs();
+            run.site.remark(format!("the clients took {seconds} s to start, before the clock did"));
         }
         self.prepare(run, PREPARATION).await;
         Ok(())

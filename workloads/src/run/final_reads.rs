@@ -3,8 +3,9 @@
 
 use super::worker::Workers;
 use crate::api::{Answer, Run, Seat};
-use checker::events::{ClientError, DoubtKind, Notice, Outcome, Request};
+use checker::events::{ClientError, DoubtKind, Outcome, Request};
 use futures_util::future::join_all;
+use itertools::Itertools;
 use serde_json::Value;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -187,18 +188,13 @@ impl<'a> FinalReads<'a> {
 
     fn remark_on_redirects(&self, by_node: &[NodeReads]) {
         let answerers: BTreeSet<String> = by_node.iter().flat_map(|node_reads| node_reads.answered_by.take()).collect();
-        let bypassed = by_node
-            .iter()
-            .filter(|node_reads| node_reads.queue.borrow().is_empty())
-            .flat_map(|node_reads| &node_reads.node);
-        let bypassed: Vec<&str> = bypassed.filter(|node| !answerers.contains(*node)).map(String::as_str).collect();
+        let asked = by_node.iter().filter(|reads| reads.queue.borrow().is_empty()).flat_map(|reads| &reads.node);
+        let bypassed = asked.filter(|node| !answerers.contains(*node)).join(" and ");
         if !bypassed.is_empty() {
-            let explanation = format!(
-                "the client sent the final reads of {} to {}, so no other copy was compared",
-                bypassed.join(" and "),
-                Vec::from_iter(answerers).join(" and ")
-            );
-            self.run.site.note(Notice::Remark { explanation });
+            let others = answerers.iter().join(" and ");
+            let remark =
+                format!("the client sent the final reads of {bypassed} to {others}, so no other copy was compared");
+            self.run.site.remark(remark);
         }
     }
 
@@ -216,7 +212,7 @@ impl<'a> FinalReads<'a> {
         if node_reads.has_client_error() || (!refused && self.workers.has_served(&self.requests[first].f, Some(node))) {
             self.run.site.doubt(DoubtKind::Incomplete, explanation);
         } else {
-            self.run.site.note(Notice::Remark { explanation });
+            self.run.site.remark(explanation);
         }
     }
 }

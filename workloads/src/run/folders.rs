@@ -27,10 +27,8 @@ pub(super) fn fresh_folder(name: &str) -> Result<PathBuf> {
 pub fn link_as_latest(folder: &Path) {
     let name = folder.file_name().unwrap_or_default();
     let link = folder.with_file_name(format!(".latest-{}", name.display()));
-    if std::os::unix::fs::symlink(name, &link)
-        .and_then(|()| std::fs::rename(&link, folder.with_file_name("latest")))
-        .is_err()
-    {
+    let linked = std::os::unix::fs::symlink(name, &link);
+    if linked.and_then(|()| std::fs::rename(&link, folder.with_file_name("latest"))).is_err() {
         let _ = std::fs::remove_file(link);
     }
 }

@@ -13,7 +13,7 @@ mod test;
 mod worker;
 
 pub use analysis::{AnalyzedRun, EventSummary, check_and_summarise, reopen};
-pub use checking::{CheckProgress, recorded_checker, unwinding, with_progress};
+pub use checking::{check_file, recorded_checker, unwinding};
 pub use folders::{empty_folder, link_as_latest, unlinked_folder};
 pub use perform::{Invocation, perform};
 pub use test::{Part, Test};

@@ -1,7 +1,7 @@
 //! From a prepared test to its results.
 
 use super::analysis::{self, AnalyzedRun, EventSummary, joined};
-use super::checking::{CheckProgress, UnknownOnFailure, save_check, unwinding, with_progress};
+use super::checking::{CheckProgress, SAVED_CHECK, UnknownOnFailure, unwinding, with_progress};
 use super::folders::fresh_folder;
 use super::phases;
 use super::tail::OpenForWriting;
@@ -71,7 +71,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
     let run = run_and_check(test, load, site, folder, &invocation)?;
     if test.workload.model().is_none() {
-        save_check(&run.folder, &run.report)?;
+        run.folder.write_json(SAVED_CHECK, &run.report)?;
     }
     run.write_pages()?;
     run.folder.write_json("results.json", &run.results)?;

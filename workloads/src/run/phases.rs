@@ -31,31 +31,14 @@ const NOTABLE_DELAY: Duration = Duration::from_millis(100);
 /// A system gets at least this many times its longest failover to recover.
 const FAILOVERS_PER_RECOVERY: u32 = 3;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Phase {
-    Starting,
-    Running,
-    Healing,
-    FinalReads,
-}
-
-impl Phase {
-    fn name(self) -> &'static str {
-        match self {
-            Phase::Starting => "starting",
-            Phase::Running => "running",
-            Phase::Healing => "healing",
-            Phase::FinalReads => "final reads",
-        }
-    }
-}
-
 struct Phases<'a> {
     test: &'a Prepared,
     check: &'a CheckProgress,
     site: &'a Site,
     interrupt: &'a Stop,
-    phase: Cell<Phase>,
+    /// Its prefix names the phase.
+    line: &'a ProgressBar,
+    is_starting: Cell<bool>,
 }
 
 /// Goes through the phases, and meanwhile notes crashes and keeps the history's file up to date and the logs short.
@@ -68,17 +51,17 @@ pub async fn run_all(
     shows_progress: bool,
 ) -> Result<()> {
     let site = &site;
-    let phases = Phases { test, check, site, interrupt, phase: Cell::new(Phase::Starting) };
-    let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+    let line = &if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
+    line.set_prefix("starting");
+    let phases = Phases { test, check, site, interrupt, line, is_starting: Cell::new(true) };
     let housekeeping = async {
         loop {
             site.gauge.tick().await;
             let so_far = site.recorder.so_far();
-            line.set_prefix(phases.phase.get().name());
             line.set_message(escaped(format_args!("{}; {check}  {}", so_far.counts, so_far.latest_fault)));
             site.processes.bound_logs(check.has_anomaly() || so_far.has_findings || so_far.has_violations);
-            if phases.phase.get() != Phase::Starting {
+            if !phases.is_starting.get() {
                 site.note_crashes();
             }
             site.recorder.flush()?;
@@ -131,7 +114,8 @@ impl Phases<'_> {
             started = driver.start(run) => started?,
             () = self.interrupt.wait() => return Ok(()),
         }
-        self.phase.set(Phase::Running);
+        self.is_starting.set(false);
+        self.line.set_prefix("running");
         self.note_groups(run);
         self.site.note(Notice::LoadStart {});
         let hosts = run.cluster.client_hosts();
@@ -180,7 +164,7 @@ impl Phases<'_> {
             () = self.first_anomaly(), if options.common.stop_on_anomaly => Ending::Anomaly,
         };
         run.stop.now();
-        self.phase.set(Phase::Healing);
+        self.line.set_prefix("healing");
         let client_seconds = began.elapsed().as_secs_f64() * self.test.settings.concurrency as f64;
         let starting = starting.get().as_secs_f64() / client_seconds.max(1e-3);
         if pace.delay() > NOTABLE_DELAY {
@@ -217,7 +201,7 @@ impl Phases<'_> {
             settled = run.cluster.settle(deadline) => settled.err(),
             problem = self.site.until_host_is_lost() => Some(problem),
         };
-        self.phase.set(Phase::FinalReads);
+        self.line.set_prefix("final reads");
         self.site.recorder.begin_final_reads();
         let unread = driver.finish(run, if unsettled.is_some() { SHORT_TIMEOUT } else { timeout }).await?;
 
@@ -225,7 +209,7 @@ impl Phases<'_> {
         let Some(problem) = unsettled.or(unread) else { return Ok(()) };
         let explanation = format!("{} s after the last fault was healed, {problem}.", timeout.as_secs());
         if is_hurried {
-            self.site.note(Notice::Remark { explanation: format!("{explanation} The run did not wait longer.") });
+            self.site.remark(format!("{explanation} The run did not wait longer."));
         } else if is_the_clients_doing {
             self.site.doubt(DoubtKind::Client, explanation);
         } else if self.site.recorder.so_far().has_doubts {

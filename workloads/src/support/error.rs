@@ -1,18 +1,10 @@
 //! Sorts the user's errors from ours.
 
 use anyhow::Result;
-use std::fmt::{self, Display};
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct BadInput(String);
-
-impl Display for BadInput {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for BadInput {}
 
 pub trait OrBadInput<T> {
     /// Marks an error as the user's to fix, which gives exit code 254. An unmarked error is an internal one.

@@ -3,8 +3,9 @@
 use nemesis::{Program, Remote};
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Tells a program with a `main` of its own, such as a test binary, that it was started as a helper.
@@ -48,4 +49,13 @@ pub fn program(args: &[OsString], remote: Option<&Remote>) -> io::Result<Program
 
 pub fn command() -> io::Result<Command> {
     Ok(program(&[], None)?.command())
+}
+
+/// This program as a child that ends when we do, with its output piped. In a process group of its own, it gets Ctrl-C
+/// only if we pass that on.
+pub fn child() -> io::Result<tokio::process::Command> {
+    let mut command = command()?;
+    nemesis::die_with_us(&mut command);
+    command.process_group(0).stdout(Stdio::piped());
+    Ok(command.into())
 }

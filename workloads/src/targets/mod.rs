@@ -1,5 +1,6 @@
 //! The systems that Shardquake knows how to run.
 
+mod address;
 #[cfg(feature = "clients")]
 pub mod clients;
 #[cfg(target_os = "linux")]
@@ -14,42 +15,38 @@ mod together;
 pub use options::{TargetOptions, Variables, default_name};
 pub use together::together;
 
-use crate::api::{Endpoint, Hosts, Session, Target};
+use crate::api::{Session, Target};
+use address::Address;
 use anyhow::Result;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// Sessions that share a connection, as those in the harness's own process do.
-pub fn sessions_at(endpoint: &Endpoint, count: usize) -> Result<Vec<Box<dyn Session>>> {
-    match endpoint {
+pub fn sessions_at(address: serde_json::Value, count: usize) -> Result<Vec<Box<dyn Session>>> {
+    match &serde_json::from_value::<Address>(address)? {
         #[cfg(feature = "store")]
-        Endpoint::Store { folder, shards } => {
+        Address::Store { folder, shards } => {
             let client = system::Client::open(folder)?;
             Ok((0..count).map(|_| Box::new(store::Ordinary::plain(client.fork(), *shards)) as _).collect())
         }
         #[cfg(feature = "etcd")]
-        Endpoint::Etcd { args, node } => {
+        Address::Etcd { args, node } => {
             let args =
                 anyhow::Context::context(clients::InProcess::standing_in_for(args), "this is not the etcd client")?;
             let session = clients::InProcess::new(&args, node)?;
             Ok((0..count).map(|_| Box::new(session.clone()) as _).collect())
         }
+        #[cfg(not(all(feature = "store", feature = "etcd")))]
         _ => anyhow::bail!("this build cannot open {count} such sessions"),
     }
 }
 
-/// A preset or a TOML file. `others` are the names that it could have been too.
-#[cfg(target_os = "linux")]
-fn described(
-    name: &str,
-    variables: &BTreeMap<String, String>,
-    others: &[&str],
-    hosts: &Hosts,
-) -> Result<Arc<dyn Target>> {
-    Ok(Arc::new(file::TargetFile::load(name, variables, others, hosts)?))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn described(name: &str, _: &BTreeMap<String, String>, others: &[&str], _: &Hosts) -> Result<Arc<dyn Target>> {
-    anyhow::bail!("{name} is not one of {}, and presets and target files need Linux", others.join(", "))
+/// What `--target` takes, apart from files.
+pub fn names(added: &[Arc<dyn Target>]) -> Vec<&str> {
+    let mut names: Vec<&str> = added.iter().map(|target| target.name()).collect();
+    #[cfg(feature = "store")]
+    names.push(store::NAME);
+    #[cfg(target_os = "linux")]
+    names.extend(file::presets::names().map(|name| name as &str));
+    names.push(maelstrom::NAME);
+    names
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 #[serde(default)]
 #[group(skip)]
 pub struct TargetOptions {
-    /// The system to test: shardkv, etcd, etcd-single, etcd-serializable, mariadb, postgres, postgres-standby-reads, redis, redis-sentinel, zookeeper, zookeeper-local-reads, maelstrom, or a TOML file [default: shardkv]
+    /// The system to test: {targets}, or a TOML file [default: shardkv]
     #[arg(id = "target", long = "target", value_name = "NAME|FILE")]
     #[serde(rename = "target")]
     pub name: Option<String>,
@@ -89,7 +89,10 @@ impl TargetOptions {
                 Ok(target.clone())
             }
             None if name == maelstrom::NAME => Ok(Arc::new(Maelstrom::new(&variables, &self.hosts)?)),
-            None => super::described(name, &variables, &known, &self.hosts),
+            #[cfg(target_os = "linux")]
+            None => Ok(Arc::new(super::file::TargetFile::load(name, &variables, &known, &self.hosts)?)),
+            #[cfg(not(target_os = "linux"))]
+            None => anyhow::bail!("{name} is not one of {}, and presets and target files need Linux", known.join(", ")),
         }
     }
 

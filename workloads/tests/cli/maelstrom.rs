@@ -39,6 +39,33 @@ fn echo_and_ids() {
     );
 }
 
+/// The first power cut loses all that is not synced.
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs python3"]
+fn ids_from_a_file_outlive_a_power_cut_only_if_it_is_synced() {
+    let counts_in_file = |sync: &str| {
+        format!(
+            r#"import os
+    file = os.open("count", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    os.write(file, b".")
+    size = os.fstat(file).st_size
+    for written in [file, os.open(".", os.O_RDONLY)]:
+        {sync}
+        os.close(written)
+    return {{"id": f"{{node.name}}-{{size}}"}}"#
+        )
+    };
+    let old = r#"return {"id": f"{node.name}-{life}-{next(counts)}"}"#;
+    let flags =
+        "-w unique-ids --bin unique_ids.py --rate 30 --time-limit 8 --nemesis power --nemesis-interval 1.5 --seed 1";
+    std::thread::scope(|threads| {
+        threads.spawn(|| test_edited(0, "unique_ids.py", [old, &counts_in_file("os.fsync(written)")], flags));
+        let results = test_edited(1, "unique_ids.py", [old, &counts_in_file("pass")], flags);
+        assert!(has(&results, "duplicate-id"), "{results}");
+    });
+}
+
 #[test]
 #[ignore = "needs python3"]
 fn sets_and_counters() {
@@ -235,6 +262,19 @@ fn what_cannot_run_is_refused() {
     refused(folder, "maelstrom test --bin node.py", "Windows line endings");
     refused(folder, "maelstrom test --bin /bin/cat -w ecko", "there is no workload \"ecko\"");
     refused(folder, "maelstrom test --bin /bin/cat --nodes a,cat", "starts with c");
-    refused(folder, "maelstrom test --bin /bin/cat --nemesis power", "cannot take the power fault");
+    refused(folder, "maelstrom test --bin /bin/cat --nemesis member", "cannot take the member fault");
     refused(folder, "--target maelstrom --set bin=/bin/cat --set latncy=3", "--latncy");
+}
+
+#[test]
+fn the_help_lists_every_workload_and_fault() {
+    let help = |line| exits(0, shardquake(Path::new("."), line).output().unwrap()).0;
+    for (line, names) in [
+        ("maelstrom test --help", ["txn-rw-register", "one-way", "corrupt"]),
+        ("--help", ["mapreduce", "failpoint", "shardkv, "]),
+        ("check --help", ["multi-register", "kafka", "config"]),
+    ] {
+        let help = help(line);
+        assert!(names.iter().all(|name| help.contains(name)) && !help.contains('{'), "{help}");
+    }
 }

@@ -1,5 +1,6 @@
 //! A test that may still fail, and the ways to make it smaller.
 
+use itertools::Itertools;
 use nemesis::ScheduledStep;
 use std::collections::BTreeMap;
 
@@ -101,7 +102,7 @@ impl std::fmt::Display for Candidate {
         let name = |step: &ScheduledStep| format!("{}/{}", step.fault, step.variant);
         match self.steps.len() {
             0 => write!(f, "no steps")?,
-            1..=3 => write!(f, "{}", self.steps.iter().map(name).collect::<Vec<_>>().join(" + "))?,
+            1..=3 => write!(f, "{}", self.steps.iter().map(name).join(" + "))?,
             count => write!(f, "{count} steps")?,
         }
         write!(f, ", {} s, {} clients", self.time_limit, self.clients)

@@ -16,6 +16,7 @@ use crate::support::terminal::{self, print};
 use crate::support::units;
 use crate::targets::Variables;
 use anyhow::{Context, Result};
+use nemesis::ScheduledStep;
 use original::Original;
 use search::{Search, Shrunk};
 use std::path::{Path, PathBuf};
@@ -53,8 +54,7 @@ pub struct Args {
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let deadline = Instant::now() + args.budget;
-    let reopened = run::reopen(&args.dir, suite, true)?;
-    let failed = &reopened;
+    let failed = run::reopen(&args.dir, suite, true)?;
     let kinds = original::goals(&failed.results, args.kind, &args.dir).or_bad_input()?;
     let mut options = original::options_of(&failed.folder).or_bad_input()?;
     let target = &mut options.common.target;
@@ -67,17 +67,9 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").or_bad_input()?;
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
     terminal::tell(format_args!("looking for {} in less than {}", kinds.join(" or "), original.candidate));
-    let clues = reopened.clues(&kinds)?;
-    let mut trials = Trials {
-        original,
-        suite,
-        kinds,
-        folder,
-        at_once: args.jobs.into(),
-        deadline,
-        stop,
-        progress: Progress::default(),
-    };
+    let clues = failed.clues(&kinds)?;
+    let at_once = args.jobs.into();
+    let mut trials = Trials { original, suite, kinds, folder, at_once, deadline, stop, progress: Progress::default() };
     let shrunk = Search::new(&mut trials).shrink(&original.candidate, &clues);
     let chosen = shrunk.as_ref().ok().and_then(Option::as_ref);
     let holds_a_run = trials.finish(chosen.map(|shrunk| &shrunk.candidate))?;
@@ -117,11 +109,8 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
     } else {
         let heading = if is_confirmed { "SHRUNK" } else { "UNCONFIRMED" };
         print(format_args!("{heading}: {candidate}\nfrom:      {}", trials.original.candidate))?;
-        for step in &candidate.steps {
-            print(format_args!(
-                "step:      {} {} at {:.1} s, for {:.1} s",
-                step.fault, step.variant, step.at, step.lasts
-            ))?;
+        for ScheduledStep { fault, variant, at, lasts, .. } in &candidate.steps {
+            print(format_args!("step:      {fault} {variant} at {at:.1} s, for {lasts:.1} s"))?;
         }
         let rate = match fresh.runs() {
             0 => "while it was being chosen; it was stopped before any fresh run".into(),
@@ -135,7 +124,7 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
 }
 
 fn tell_no_plan(dir: &Path, trials: &Trials, json: bool) -> Result<Exit> {
-    let kind = trials.goal();
+    let kind = trials.kinds.join(" or ");
     let longest = trials.progress.longest_seconds;
     let message = match trials.progress.runs {
         _ if trials.stop.is_set() => format!("it was interrupted before the {kind} had returned"),

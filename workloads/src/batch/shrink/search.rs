@@ -77,7 +77,6 @@ pub(super) struct Shrunk {
     pub fresh: Score,
 }
 
-#[derive(Clone)]
 struct Known {
     candidate: Candidate,
     score: Score,

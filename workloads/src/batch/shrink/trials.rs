@@ -10,22 +10,20 @@ use crate::support::error::OrBadInput;
 use crate::support::terminal;
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::join_all;
+use itertools::Itertools;
 use nemesis::Stop;
 use reports::{Entry, Results};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-/// The folder of one failing run of a candidate.
-struct Kept {
+/// A candidate that has failed.
+struct Failing {
     candidate: Candidate,
+    /// The folder of its first failing run.
     folder: PathBuf,
-}
-
-struct Failure {
-    candidate: Candidate,
-    /// The plainest of the kinds of anomaly that returned.
-    kind: String,
+    /// For each failure, the plainest of the kinds of anomaly that returned.
+    kinds: Vec<String>,
 }
 
 pub(super) struct Trials<'a> {
@@ -47,8 +45,7 @@ pub(super) struct Progress {
     /// Why each run that gave no verdict broke down.
     pub breakdowns: Vec<String>,
     overhead_seconds: f64,
-    kept: Vec<Kept>,
-    failures: Vec<Failure>,
+    failing: Vec<Failing>,
 }
 
 impl Trials<'_> {
@@ -56,17 +53,12 @@ impl Trials<'_> {
         self.folder.join("trials")
     }
 
-    pub fn goal(&self) -> String {
-        self.kinds.join(" or ")
-    }
-
     /// The kinds that a candidate has failed with, the commonest first.
     pub fn kinds_of(&self, candidate: &Candidate) -> Vec<&str> {
-        let failures = || self.progress.failures.iter().filter(|failure| failure.candidate == *candidate);
-        let count = |kind: &str| failures().filter(|failure| failure.kind == kind).count();
-        let mut kinds: Vec<&str> = self.kinds.iter().map(String::as_str).filter(|kind| count(kind) > 0).collect();
-        kinds.sort_by_key(|kind| std::cmp::Reverse(count(kind)));
-        kinds
+        let failures = self.progress.failing.iter().filter(|one| one.candidate == *candidate);
+        let counts = failures.flat_map(|one| &one.kinds).counts();
+        let kinds = self.kinds.iter().filter(|kind| counts.contains_key(kind));
+        kinds.sorted_by_key(|kind| std::cmp::Reverse(counts[kind])).map(String::as_str).collect()
     }
 
     pub fn plan(&self) -> PathBuf {
@@ -80,8 +72,8 @@ impl Trials<'_> {
     /// Makes the folder that of a failing run of `chosen`, or else of the shortest plan, and removes the
     /// other runs. Returns whether there was one.
     pub fn finish(&self, chosen: Option<&Candidate>) -> Result<bool> {
-        let best =
-            self.progress.kept.iter().min_by_key(|kept| (Some(&kept.candidate) != chosen, kept.candidate.steps.len()));
+        let rank = |one: &&Failing| (Some(&one.candidate) != chosen, one.candidate.steps.len());
+        let best = self.progress.failing.iter().min_by_key(rank);
         if let Some(kept) = best {
             for file in fs::read_dir(&kept.folder)? {
                 let file = file?;
@@ -107,12 +99,12 @@ impl Trials<'_> {
         self.progress.overhead_seconds += entry.seconds - candidate.time_limit;
         self.announce(phase, candidate, entry, returned);
         let Some(kind) = returned else { return remove(&folder).map(|()| Trial::Passed) };
-        self.progress.failures.push(Failure { candidate: candidate.clone(), kind: kind.clone() });
         let clues = run::reopen(&folder, self.suite, false)?.clues(&self.kinds)?;
-        if self.progress.kept.iter().any(|kept| kept.candidate == *candidate) {
+        if let Some(known) = self.progress.failing.iter_mut().find(|one| one.candidate == *candidate) {
+            known.kinds.push(kind.clone());
             remove(&folder)?;
         } else {
-            self.progress.kept.push(Kept { candidate: candidate.clone(), folder });
+            self.progress.failing.push(Failing { candidate: candidate.clone(), folder, kinds: vec![kind.clone()] });
         }
         Ok(Trial::Failed(clues))
     }

@@ -7,7 +7,7 @@ mod command;
 mod generator;
 mod hosts;
 mod load;
-mod presets;
+pub(super) mod presets;
 mod running;
 mod spec;
 mod target;

@@ -7,6 +7,7 @@ use super::spec::{Line, Peer, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
 use crate::support::own_program;
+use crate::targets::address::Address;
 #[cfg(feature = "etcd")]
 use crate::targets::clients::InProcess;
 use crate::{Cluster, Seat, Session, Site};
@@ -300,10 +301,8 @@ impl Cluster for Running {
     fn endpoint(&self) -> Option<Endpoint> {
         let node = &self.peers[self.leader.borrow().as_ref().and_then(|leader| self.position(leader)).unwrap_or(0)];
         let words = words_now(self.templates(node), &self.spec.client.command, node).ok()?;
-        Some(match runs_in_process(&words) {
-            true => Endpoint::Etcd { args: words[1..].into(), node: node.name.clone() },
-            false => Endpoint::Needless,
-        })
+        let address = Address::Etcd { args: words[1..].into(), node: node.name.clone() };
+        if runs_in_process(&words) { address.endpoint() } else { Some(Endpoint::Needless) }
     }
 
     fn client_hosts(&self) -> Vec<String> {

@@ -20,5 +20,5 @@ mod topology;
 mod workloads;
 
 pub use options::Options;
-pub use target::{Maelstrom, NAME};
+pub use target::{Maelstrom, NAME, abilities};
 pub use workloads::WORKLOADS;

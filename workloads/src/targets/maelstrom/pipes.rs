@@ -59,7 +59,7 @@ pub(super) fn connect(program: &mut Program, node: Address, network: Network) ->
     let process = incarnation.clone();
     tokio::task::spawn_local(async move {
         tokio::select! { () = write(to_it, &process, &network) => {}, () = read(from_it, node, &network) => {} }
-        network.borrow_mut().disconnect(&process);
+        network.borrow_mut().disconnect(node, &process);
     });
     Ok(incarnation)
 }

@@ -48,7 +48,8 @@ pub(super) struct Incarnation {
 
 struct Node {
     host: usize,
-    latest: Option<Rc<Incarnation>>,
+    /// `None` while it is down.
+    process: Option<Rc<Incarnation>>,
     was_ever_initialized: bool,
 }
 
@@ -101,7 +102,7 @@ pub(super) struct Router {
 
 impl Router {
     pub fn start(site: &Site, options: &Options) -> Result<Network> {
-        let node = |name: &String| Node { host: site.links.host(name), latest: None, was_ever_initialized: false };
+        let node = |name: &String| Node { host: site.links.host(name), process: None, was_ever_initialized: false };
         let mut router = Router {
             site: site.clone(),
             options: options.clone(),
@@ -152,15 +153,16 @@ impl Router {
 
     /// Leads a node's messages to a new process.
     pub fn connect(&mut self, node: Address) -> Rc<Incarnation> {
-        if let Some(old) = self.nodes[node].latest.take() {
-            self.disconnect(&old);
+        if let Some(old) = self.nodes[node].process.clone() {
+            self.disconnect(node, &old);
         }
         let deaf_until = self.was_ever_initialized(node).then(|| Instant::now() + DEAF_AFTER_RESTART);
-        self.nodes[node].latest.insert(Rc::new(Incarnation { deaf_until, ..Incarnation::default() })).clone()
+        self.nodes[node].process.insert(Rc::new(Incarnation { deaf_until, ..Incarnation::default() })).clone()
     }
 
     /// Gives up the messages that the process has not read.
-    pub fn disconnect(&mut self, incarnation: &Incarnation) {
+    pub fn disconnect(&mut self, node: Address, incarnation: &Rc<Incarnation>) {
+        self.nodes[node].process.take_if(|process| Rc::ptr_eq(process, incarnation));
         incarnation.ended.now();
         self.take_unwritten(incarnation);
     }
@@ -171,18 +173,14 @@ impl Router {
         bytes
     }
 
-    fn alive(&self, node: Address) -> Option<Rc<Incarnation>> {
-        self.nodes[node].latest.clone().filter(|incarnation| !incarnation.ended.is_set())
-    }
-
     /// The node's process, if that is alive and has answered `init`.
     pub fn initialized(&self, node: Address) -> Option<Rc<Incarnation>> {
-        self.alive(node).filter(|incarnation| incarnation.is_initialized.get())
+        self.nodes[node].process.clone().filter(|incarnation| incarnation.is_initialized.get())
     }
 
     pub fn note_initialized(&mut self, node: Address) {
         self.nodes[node].was_ever_initialized = true;
-        self.alive(node).inspect(|incarnation| incarnation.is_initialized.set(true));
+        self.nodes[node].process.iter().for_each(|incarnation| incarnation.is_initialized.set(true));
     }
 
     pub fn was_ever_initialized(&self, node: Address) -> bool {
@@ -310,7 +308,7 @@ impl Router {
     }
 
     fn write_to_node(&mut self, Envelope { id, src, dest, body, .. }: &Envelope) -> bool {
-        let Some(to) = self.alive(*dest) else { return false };
+        let Some(to) = &self.nodes[*dest].process else { return false };
         let is_deaf = !to.is_initialized.get() && to.deaf_until.is_some_and(|until| Instant::now() < until);
         if is_deaf && self.host(*src).is_some() {
             return false;

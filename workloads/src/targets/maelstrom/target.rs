@@ -31,6 +31,14 @@ impl Maelstrom {
     }
 }
 
+/// What faults may do to this many nodes, at this interval in seconds.
+pub fn abilities(nodes: usize, interval: f64, is_on_real_hosts: bool) -> Abilities {
+    let others = faults::BEYOND_MAELSTROM.into_iter().filter(|one| one.is_supported(is_on_real_hosts));
+    let mut abilities = Abilities::new(others.chain([Ability::Network, Ability::Processes]));
+    abilities.own_faults = faults::adapted(nodes, interval, &abilities.allows);
+    abilities
+}
+
 #[async_trait(?Send)]
 impl Target for Maelstrom {
     fn name(&self) -> &str {
@@ -38,9 +46,7 @@ impl Target for Maelstrom {
     }
 
     fn abilities(&self, settings: &Settings) -> Abilities {
-        let others = faults::BEYOND_MAELSTROM.into_iter().filter(|one| one.is_supported(!self.hosts.is_empty()));
-        let mut abilities = Abilities::new(others.chain([Ability::Network, Ability::Processes]));
-        abilities.own_faults = faults::adapted(self.nodes.len(), settings.nemesis_interval_seconds, &abilities.allows);
+        let mut abilities = abilities(self.nodes.len(), settings.nemesis_interval_seconds, !self.hosts.is_empty());
         abilities.workloads = self.workloads.iter().map(|workload| workload.name().into()).collect();
         abilities.own_workloads = self.workloads.iter().map(|workload| workload.clone() as _).collect();
         abilities.nodes = self.nodes.clone();

@@ -3,6 +3,7 @@
 use super::running::{RunningStore, client_host};
 use super::session::{Ordinary, Reader};
 use crate::api::Endpoint;
+use crate::targets::address::Address;
 use crate::{Cluster, Seat, Session};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -65,7 +66,7 @@ impl Cluster for RunningStore {
     }
 
     fn endpoint(&self) -> Option<Endpoint> {
-        Some(Endpoint::Store { folder: self.site.data.clone(), shards: self.shape.shards as usize })
+        Address::Store { folder: self.site.data.clone(), shards: self.shape.shards as usize }.endpoint()
     }
 
     fn start_guest(&self, name: &str, args: Vec<OsString>) -> Result<SocketAddr> {
