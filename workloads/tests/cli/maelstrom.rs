@@ -44,24 +44,30 @@ fn echo_and_ids() {
 #[cfg(target_os = "linux")]
 #[ignore = "needs python3"]
 fn ids_from_a_file_outlive_a_power_cut_only_if_it_is_synced() {
-    let counts_in_file = |sync: &str| {
-        format!(
-            r#"import os
-    file = os.open("count", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    os.write(file, b".")
-    size = os.fstat(file).st_size
-    for written in [file, os.open(".", os.O_RDONLY)]:
-        {sync}
-        os.close(written)
-    return {{"id": f"{{node.name}}-{{size}}"}}"#
-        )
+    const NODE: &str = r#"#!/usr/bin/env python3
+import json, os, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    reply = {"type": request["body"]["type"] + "_ok", "in_reply_to": request["body"]["msg_id"]}
+    if reply["type"] == "generate_ok":
+        file = os.open("count", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.write(file, b".")
+        reply["id"] = os.fstat(file).st_size
+        for written in [file, os.open(".", os.O_RDONLY)]:
+            if "sync" in sys.argv:
+                os.fsync(written)
+            os.close(written)
+    print(json.dumps({"src": "n0", "dest": request["src"], "body": reply}), flush=True)
+"#;
+    let run = |code, argument| {
+        let folder = copy_of("examples/maelstrom");
+        std::fs::write(folder.path().join("unique_ids.py"), NODE).unwrap();
+        let flags = "--node-count 1 --rate 30 --time-limit 10 --nemesis power --nemesis-interval 3 --seed 1";
+        test(code, folder.path(), &format!("-w unique-ids --bin unique_ids.py {flags} {argument}"))
     };
-    let old = r#"return {"id": f"{node.name}-{life}-{next(counts)}"}"#;
-    let flags =
-        "-w unique-ids --bin unique_ids.py --rate 30 --time-limit 8 --nemesis power --nemesis-interval 1.5 --seed 1";
     std::thread::scope(|threads| {
-        threads.spawn(|| test_edited(0, "unique_ids.py", [old, &counts_in_file("os.fsync(written)")], flags));
-        let results = test_edited(1, "unique_ids.py", [old, &counts_in_file("pass")], flags);
+        threads.spawn(|| run(0, "sync"));
+        let results = run(1, "lazy");
         assert!(has(&results, "duplicate-id"), "{results}");
     });
 }

@@ -66,12 +66,12 @@ impl Running {
         }
         loop {
             sleep(TICK).await;
-            let complaints = &self.network.borrow().complaints;
-            if let Some(complaint) = complaints.first() {
+            if let Some(complaint) = self.network.borrow().complaints.first() {
                 bail!("{complaint}");
             }
             if let Some(crash) = site.processes.crashes().pop() {
-                bail!(complaints.with_log(&crash.node, &format!("exited as it started, with {}", crash.cause)));
+                let what = format!("exited as it started, with {}", crash.cause);
+                bail!(self.network.borrow().complaints.with_log(&crash.node, &what));
             }
             site.ensure_no_harness_failure()?;
             if self.first_down().is_none() {
