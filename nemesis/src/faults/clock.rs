@@ -1,25 +1,22 @@
 //! Sets one node's clock wrong. The kernel's own is never touched.
 
 use super::cuts::both_ways;
-use crate::{Ability, Act, Fault, Machine, Variant};
+use crate::{Act, Machine, Variant};
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 use futures_util::future::join_all;
-use std::sync::Arc;
 use std::time::Instant;
 
 /// A jump is 2 to the power of one of these in milliseconds, so from a quarter of a second to four minutes.
 const JUMP_POWERS: std::ops::Range<u64> = 8..19;
 const TICK_MILLISECONDS: u64 = 10;
 
-pub(super) struct Clock {
-    pub is_part_of_all: bool,
-}
-
-/// The `clock` fault, for a target whose `all` is to leave it out.
-pub fn clock_by_name_only() -> Arc<dyn Fault> {
-    Arc::new(Clock { is_part_of_all: false })
-}
+pub(super) const VARIANTS: &[Variant] = &[
+    Variant::new("jump", 1.5, 3.5).always_planned(),
+    Variant::new("strobe", 1.5, 3.5),
+    Variant::new("drift", 2.5, 4.0),
+    // A leader that is cut off while its clock is behind believes in a lease that has run out.
+    Variant::new("lease", 3.0, 4.5).always_planned().only_with("partition"),
+];
 
 /// How far ahead the clock is, in milliseconds.
 enum Skew {
@@ -66,79 +63,50 @@ impl Skew {
     }
 }
 
-#[async_trait(?Send)]
-impl Fault for Clock {
-    fn name(&self) -> &str {
-        "clock"
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    let _turn = act.take_turn(&act.scene.clock_changes).await?;
+    let group = act.replica_group(false).await;
+    let is_lease = act.step.variant == "lease";
+    let node = if is_lease || act.chance(0.4) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
+    let machine = act.machine(&node)?;
+    let bound = machine.max_clock_drift().context("the node has no clock of its own")?;
+    let unreached = || format!("the clock of {node} did not move");
+    machine.check_clock_reach().await.with_context(unreached)?;
+    let skew = Skew::draw(act);
+    let mut words = skew.in_words(&node);
+
+    // A lease is most at risk when its holder counts as slowly as it may, and those who granted it as fast.
+    let monotonic_rate = match skew {
+        Skew::Drift(percent) => 1.0 + bound.copysign(percent as f64),
+        _ if is_lease => 1.0 - bound,
+        _ => 1.0,
+    };
+    let mut peers = Vec::new();
+    for peer in group.nodes[1..].iter().filter(|_| is_lease && bound > 0.0).flat_map(|peer| act.machine(peer)) {
+        peers.extend(peer.check_clock_reach().await.is_ok().then_some(peer));
     }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Clocks]
+    if monotonic_rate != 1.0 {
+        words += &format!(", with its monotonic clock at {}", percentage(monotonic_rate));
     }
-
-    fn variants(&self) -> Vec<Variant> {
-        vec![
-            Variant::new("jump", 1.5, 3.5).always_planned(),
-            Variant::new("strobe", 1.5, 3.5),
-            Variant::new("drift", 2.5, 4.0),
-            // A leader that is cut off while its clock is behind believes in a lease that has run out.
-            Variant::new("lease", 3.0, 4.5).always_planned().only_with("partition"),
-        ]
+    if !peers.is_empty() {
+        words += &format!(" and its peers' at {}", percentage(1.0 + bound));
     }
+    let _cut = is_lease.then(|| act.cut(&both_ways(&group.nodes[..1], &group.nodes[1..])));
+    words += if is_lease { ", and cut it off from its group" } else { "" };
+    act.announce(words, std::slice::from_ref(&node));
 
-    fn is_part_of_all(&self) -> bool {
-        self.is_part_of_all
-    }
-
-    fn may_prove_impossible(&self) -> bool {
-        true
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let _turn = act.take_turn(&act.scene.clock_changes).await?;
-        let group = act.replica_group(false).await;
-        let is_lease = act.step.variant == "lease";
-        let node = if is_lease || act.chance(0.4) { group.nodes[0].clone() } else { act.choose_node(&group.nodes) };
-        let machine = act.machine(&node)?;
-        let bound = machine.max_clock_drift().context("the node has no clock of its own")?;
-        let unreached = || format!("the clock of {node} did not move");
-        machine.check_clock_reach().await.with_context(unreached)?;
-        let skew = Skew::draw(act);
-        let mut words = skew.in_words(&node);
-
-        // A lease is most at risk when its holder counts as slowly as it may, and those who granted it as fast.
-        let monotonic_rate = match skew {
-            Skew::Drift(percent) => 1.0 + bound.copysign(percent as f64),
-            _ if is_lease => 1.0 - bound,
-            _ => 1.0,
-        };
-        let mut peers = Vec::new();
-        for peer in group.nodes[1..].iter().filter(|_| is_lease && bound > 0.0).flat_map(|peer| act.machine(peer)) {
-            peers.extend(peer.check_clock_reach().await.is_ok().then_some(peer));
+    let moved = async {
+        machine.take_clock_was_read().await?;
+        machine.set_monotonic_rate(monotonic_rate).await?;
+        for peer in &peers {
+            peer.set_monotonic_rate(1.0 + bound).await?;
         }
-        if monotonic_rate != 1.0 {
-            words += &format!(", with its monotonic clock at {}", percentage(monotonic_rate));
-        }
-        if !peers.is_empty() {
-            words += &format!(" and its peers' at {}", percentage(1.0 + bound));
-        }
-        let _cut = is_lease.then(|| act.cut(&both_ways(&group.nodes[..1], &group.nodes[1..])));
-        words += if is_lease { ", and cut it off from its group" } else { "" };
-        act.announce(words, std::slice::from_ref(&node));
-
-        let moved = async {
-            machine.take_clock_was_read().await?;
-            machine.set_monotonic_rate(monotonic_rate).await?;
-            for peer in &peers {
-                peer.set_monotonic_rate(1.0 + bound).await?;
-            }
-            follow(&skew, &machine, act).await
-        };
-        let moved = moved.await;
-        let heal = async |machine: &Machine| machine.shift_clock(0).await.and(machine.set_monotonic_rate(1.0).await);
-        let healed = join_all(peers.iter().chain([&machine]).map(heal)).await;
-        moved.with_context(unreached).and(healed.into_iter().collect())
-    }
+        follow(&skew, &machine, act).await
+    };
+    let moved = moved.await;
+    let heal = async |machine: &Machine| machine.shift_clock(0).await.and(machine.set_monotonic_rate(1.0).await);
+    let healed = join_all(peers.iter().chain([&machine]).map(heal)).await;
+    moved.with_context(unreached).and(healed.into_iter().collect())
 }
 
 fn percentage(rate: f64) -> String {

@@ -1,74 +1,54 @@
 //! Damages a file of a stopped node. The node may refuse to start, but must not serve wrong data.
 
 use super::repair::{comes_back, replace};
-use crate::{Ability, Act, Damage, Fault, Group, Machine, Variant};
+use crate::{Act, Damage, Group, Machine, Variant};
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use std::path::{Path, PathBuf};
 
 const AGE_OF_OLD_COPY_MILLISECONDS: u64 = 1000;
 
-pub(super) struct Corrupt;
+pub(super) const VARIANTS: &[Variant] =
+    &[Variant::new("flip", 2.0, 3.5), Variant::new("cut", 2.0, 3.5), Variant::new("old-copy", 2.0, 3.5)];
 
-#[async_trait(?Send)]
-impl Fault for Corrupt {
-    fn name(&self) -> &str {
-        "corrupt"
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    let _turn = act.take_turn(act.scene.disk_changes()).await?;
+    let group = act.replica_group(false).await;
+    let node = choose_victim(act, group)?;
+    let (machine, processes) = (act.machine(&node)?, act.scene.processes);
+    if act.step.variant == "old-copy" {
+        machine.copy_recent_files().await?;
+        act.wait(AGE_OF_OLD_COPY_MILLISECONDS).await;
     }
 
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::DataFiles]
+    let nodes = [node.clone()];
+    let exits = processes.allow_exits(&node);
+    let down = processes.kill(&nodes);
+    let (file, damage, words) = choose_damage(act, &machine).await?;
+    machine.damage(&file, damage).await?;
+    processes.mark_damaged(&node, true);
+    act.announce(format!("{words} {} on {node}", name(&file)), &nodes);
+    drop(down);
+
+    if comes_back(act, &node).await {
+        act.hold().await;
     }
-
-    fn variants(&self) -> Vec<Variant> {
-        ["flip", "cut", "old-copy"].map(|name| Variant::new(name, 2.0, 3.5)).into()
+    let has_stopped = exits.count() > 0;
+    if has_stopped {
+        act.announce(format!("{node} stopped itself"), &[]);
     }
-
-    /// Few systems promise to survive it.
-    fn is_part_of_all(&self) -> bool {
-        false
+    if act.scene.can_rejoin() {
+        return replace(act, &node).await;
     }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let _turn = act.take_turn(act.scene.disk_changes()).await?;
-        let group = act.replica_group(false).await;
-        let node = choose_victim(act, group)?;
-        let (machine, processes) = (act.machine(&node)?, act.scene.processes);
-        if act.step.variant == "old-copy" {
-            machine.copy_recent_files().await?;
-            act.wait(AGE_OF_OLD_COPY_MILLISECONDS).await;
-        }
-
-        let nodes = [node.clone()];
-        let exits = processes.allow_exits(&node);
+    if has_stopped {
         let down = processes.kill(&nodes);
-        let (file, damage, words) = choose_damage(act, &machine).await?;
-        machine.damage(&file, damage).await?;
+        machine.mend().await?;
+        // What the node has made of the damage may still stop it, but only its exits from now on count against it.
         processes.mark_damaged(&node, true);
-        act.announce(format!("{words} {} on {node}", name(&file)), &nodes);
+        act.announce(format!("mended {}", name(&file)), &[]);
         drop(down);
-
-        if comes_back(act, &node).await {
-            act.hold().await;
-        }
-        let has_stopped = exits.count() > 0;
-        if has_stopped {
-            act.announce(format!("{node} stopped itself"), &[]);
-        }
-        if act.scene.can_rejoin() {
-            return replace(act, &node).await;
-        }
-        if has_stopped {
-            let down = processes.kill(&nodes);
-            machine.mend().await?;
-            // What the node has made of the damage may still stop it, but only its exits from now on count against it.
-            processes.mark_damaged(&node, true);
-            act.announce(format!("mended {}", name(&file)), &[]);
-            drop(down);
-            comes_back(act, &node).await;
-        }
-        Ok(())
+        comes_back(act, &node).await;
     }
+    Ok(())
 }
 
 fn name(file: &Path) -> String {

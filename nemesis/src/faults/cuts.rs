@@ -1,7 +1,8 @@
-//! Sets of links that several faults cut.
+//! Sets of links that several faults cut or slow down.
 
-use crate::{Act, Rule};
+use crate::{Act, Effect, Rule};
 use anyhow::{Result, ensure};
+use std::time::Duration;
 
 pub(super) type Link = (String, String);
 
@@ -14,16 +15,14 @@ pub(super) fn both_ways(one: &[String], other: &[String]) -> Vec<Link> {
     [one_way(one, other), one_way(other, one)].concat()
 }
 
-pub(super) struct CutReplies {
-    pub host: String,
-    _rule: Rule,
+pub(super) fn delay(milliseconds: u64) -> Effect {
+    Effect { delay: Duration::from_millis(milliseconds), ..Effect::default() }
 }
 
-/// Lets one host's requests through but not the replies, so its clients must retry blind.
-pub(super) fn cut_replies(act: &Act, host: usize) -> Result<CutReplies> {
+/// Lets one host's requests through but not the replies, so its clients must retry blind. Also names the host.
+pub(super) fn cut_replies(act: &Act, host: usize) -> Result<(Rule, String)> {
     let hosts = act.scene.clients;
     ensure!(!hosts.is_empty(), "there are too few clients to cut the replies to some");
     let host = hosts[host % hosts.len()].clone();
-    let rule = act.cut(&one_way(&act.nodes(|_| true), std::slice::from_ref(&host)));
-    Ok(CutReplies { host, _rule: rule })
+    Ok((act.cut(&one_way(&act.nodes(|_| true), std::slice::from_ref(&host))), host))
 }

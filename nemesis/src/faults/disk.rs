@@ -2,9 +2,8 @@
 
 use super::process::lose_unsynced;
 use super::repair::{comes_back, replace};
-use crate::{Ability, Act, AllowedExits, DiskError, Fault, Group, Hold, Machine, Variant};
+use crate::{Ability, Act, AllowedExits, DiskError, Group, Hold, Machine, Variant};
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::time::Instant;
@@ -17,42 +16,27 @@ const POLL_MILLISECONDS: u64 = 10;
 /// How long a system that is back gets to serve before a disk fails again.
 const SERVICE_MILLISECONDS: u64 = 1000;
 
-pub(super) struct Disk;
+pub(super) const VARIANTS: &[Variant] = &[
+    Variant::new("sync-error", 1.0, 2.0).always_planned(),
+    Variant::new("stall", 1.0, 2.5),
+    Variant::new("sync-glitch", 1.0, 2.5),
+    Variant::new("write-error", 1.0, 2.5),
+    Variant::new("full", 1.0, 2.5),
+];
 
-#[async_trait(?Send)]
-impl Fault for Disk {
-    fn name(&self) -> &str {
-        "disk"
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    let later_steps = put_off_later_steps(act);
+    let _turn = act.take_turn(act.scene.disk_changes()).await?;
+    drop(later_steps);
+    let group = act.replica_group(act.step.variant == "sync-error").await;
+    match &*act.step.variant {
+        "sync-error" | "sync-glitch" => fail_syncs(act, group).await?,
+        "stall" => harm_one(act, group, DiskError::Stalled, "stalled the syncs").await?,
+        "write-error" => harm_one(act, group, DiskError::FailingWrites, "failed the writes").await?,
+        _ => harm_one(act, group, DiskError::Full, "filled the disk").await?,
     }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::DiskErrors]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        let others = ["stall", "sync-glitch", "write-error", "full"].map(|name| Variant::new(name, 1.0, 2.5));
-        [Variant::new("sync-error", 1.0, 2.0).always_planned()].into_iter().chain(others).collect()
-    }
-
-    /// A system may keep nothing on disk.
-    fn may_prove_impossible(&self) -> bool {
-        true
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let later_steps = put_off_later_steps(act);
-        let _turn = act.take_turn(act.scene.disk_changes()).await?;
-        drop(later_steps);
-        let group = act.replica_group(act.step.variant == "sync-error").await;
-        match &*act.step.variant {
-            "sync-error" | "sync-glitch" => fail_syncs(act, group).await?,
-            "stall" => harm_one(act, group, DiskError::Stalled, "stalled the syncs").await?,
-            "write-error" => harm_one(act, group, DiskError::FailingWrites, "failed the writes").await?,
-            _ => harm_one(act, group, DiskError::Full, "filled the disk").await?,
-        }
-        act.wait(SERVICE_MILLISECONDS).await;
-        Ok(())
-    }
+    act.wait(SERVICE_MILLISECONDS).await;
+    Ok(())
 }
 
 /// Steps that kept to the plan could leave a system that recovers slowly no time to serve.

@@ -1,10 +1,9 @@
 //! Strikes nodes at the few moments that matter, which random faults seldom hit.
 
 use super::process::lose_unsynced;
-use super::provocations::Provocation;
-use crate::{Ability, Act, Arming, Failpoints, Fault, Hold, Variant};
+use super::provocations::provoke;
+use crate::{Act, Arming, Failpoints, Hold, Variant};
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -21,60 +20,34 @@ enum Action {
     Delay,
 }
 
-/// Cutting the power shows all that a crash does, and more.
-const ACTIONS: [Action; 8] = [
-    Action::Power,
-    Action::Power,
-    Action::Power,
-    Action::Power,
-    Action::Power,
-    Action::Crash,
-    Action::Stall,
-    Action::Delay,
+pub(super) const VARIANTS: &[Variant] = &[
+    area("log", 0.8),
+    area("vote", 1.8),
+    area("truncation", 2.5),
+    area("snapshot", 1.0),
+    area("install", 2.0),
+    area("move", 1.5).only_with("reconfig"),
 ];
 
-pub(super) struct Failpoint;
+const fn area(name: &'static str, seconds: f64) -> Variant {
+    Variant::new(name, seconds, seconds).always_planned().brief()
+}
 
-#[async_trait(?Send)]
-impl Fault for Failpoint {
-    fn name(&self) -> &str {
-        "failpoint"
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    let scene = act.scene;
+    let failpoints = scene.system.failpoints()?;
+    let area = &act.step.variant;
+    let holding_data = area == "move" || act.chance(0.85);
+    let group = act.replica_group(holding_data).await;
+    let mut trap = Trap::set(act, failpoints, &group.nodes)?;
+    let (words, provocation) = provoke(area, scene, &group);
+    act.announce(format!("armed {} on {}{words}", trap.points.join(" and "), trap.nodes.join(" ")), &trap.nodes);
+    let (provoked, struck) = tokio::join!(provocation, trap.watch(act));
+    if struck? == 0 {
+        provoked?;
+        anyhow::bail!("no node passed those points");
     }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Network, Ability::Processes, Ability::Power, Ability::Snapshots, Ability::Failpoints]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        let area = |name, seconds| Variant::new(name, seconds, seconds).always_planned().brief();
-        vec![
-            area("log", 0.8),
-            area("vote", 1.8),
-            area("truncation", 2.5),
-            area("snapshot", 1.0),
-            area("install", 2.0),
-            area("move", 1.5).only_with("reconfig"),
-        ]
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let scene = act.scene;
-        let failpoints = scene.system.failpoints()?;
-        let area = &act.step.variant;
-        let holding_data = area == "move" || act.chance(0.85);
-        let group = act.replica_group(holding_data).await;
-        let mut trap = Trap::set(act, failpoints, &group.nodes)?;
-        let provocation = Provocation::of(area);
-        let summary =
-            format!("armed {} on {}{}", trap.points.join(" and "), trap.nodes.join(" "), provocation.describe(&group));
-        act.announce(summary, &trap.nodes);
-        let (provoked, struck) = tokio::join!(provocation.make(scene, &group), trap.watch(act));
-        if struck? == 0 {
-            provoked?;
-            anyhow::bail!("no node passed those points");
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 struct Trap<'a> {
@@ -92,7 +65,8 @@ impl<'a> Trap<'a> {
         ensure!(!known.is_empty(), "the target has no failpoints there");
         let mut points: Vec<String> = (0..POINTS_PER_STEP).map(|_| act.choose(&known)).collect();
         points.dedup();
-        let action = act.choose(&ACTIONS);
+        // Cutting the power shows all that a crash does, and more.
+        let action = act.choose(&[&[Action::Power; 5][..], &[Action::Crash, Action::Stall, Action::Delay]].concat());
         let freezes = action != Action::Delay;
         let hold = if freezes { FREEZE } else { Duration::from_millis(act.draw(30..700)) };
         let arming = Arming { within: Duration::from_secs_f64(act.step.lasts), hold, freezes };
@@ -122,21 +96,17 @@ impl<'a> Trap<'a> {
         let victim = std::slice::from_ref(&node);
         let milliseconds = if self.action == Action::Stall { act.draw(500..1200) } else { act.draw(20..300) };
         let until = Instant::now() + Duration::from_millis(milliseconds);
-        let summary = match self.action {
-            Action::Delay => format!("delayed {node} at {point}"),
-            Action::Stall => {
-                self.held.push((act.pause(victim), until));
-                format!("stalled {node} at {point}")
-            }
-            Action::Crash => {
-                self.held.push((act.kill(victim), until));
-                format!("killed {node} at {point}")
-            }
-            Action::Power => {
-                self.held.push((act.kill(victim), until));
-                format!("cut the power to {node} at {point}, losing {}", lose_unsynced(act, victim).await?)
-            }
+        let (hold, verb) = match self.action {
+            Action::Delay => (None, "delayed"),
+            Action::Stall => (Some(act.pause(victim)), "stalled"),
+            Action::Crash => (Some(act.kill(victim)), "killed"),
+            Action::Power => (Some(act.kill(victim)), "cut the power to"),
         };
+        self.held.extend(hold.map(|hold| (hold, until)));
+        let mut summary = format!("{verb} {node} at {point}");
+        if self.action == Action::Power {
+            summary += &format!(", losing {}", lose_unsynced(act, victim).await?);
+        }
         act.announce(summary, victim);
         Ok(())
     }

@@ -1,49 +1,33 @@
 //! Moves shards with a fault aimed at one step of the move. Random faults seldom hit one.
 
-use super::cuts::{Link, both_ways, cut_replies, one_way};
-use crate::{Ability, Act, Effect, Fault, Reconfiguration, Shards, Variant};
+use super::cuts::{Link, both_ways, cut_replies, delay, one_way};
+use crate::{Act, Reconfiguration, Shards, Variant};
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 use std::time::Duration;
 use tokio::sync::MutexGuard;
 
-pub(super) struct Migration;
+pub(super) const VARIANTS: &[Variant] = &[
+    // Longer than any timeout that a store might be tempted to give up after.
+    Variant::new("stall", 6.3, 7.0).always_planned().only_with("partition"),
+    // Long enough for connections to die, and short enough for the client still to be trying.
+    Variant::new("retry", 2.3, 3.2).always_planned(),
+    Variant::new("slow", 1.2, 1.8).always_planned().only_with("packet"),
+    Variant::new("cut-midway", 1.0, 2.5).only_with("partition"),
+    Variant::new("kill-source", 0.5, 1.5).only_with("kill"),
+    Variant::new("kill-destination", 0.5, 1.5).only_with("kill"),
+    Variant::new("pause-midway", 0.8, 2.0).only_with("pause"),
+];
 
-#[async_trait(?Send)]
-impl Fault for Migration {
-    fn name(&self) -> &str {
-        "migration"
-    }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Network, Ability::Processes, Ability::Shards]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        vec![
-            // Longer than any timeout that a store might be tempted to give up after.
-            Variant::new("stall", 6.3, 7.0).always_planned().only_with("partition"),
-            // Long enough for connections to die, and short enough for the client still to be trying.
-            Variant::new("retry", 2.3, 3.2).always_planned(),
-            Variant::new("slow", 1.2, 1.8).always_planned().only_with("packet"),
-            Variant::new("cut-midway", 1.0, 2.5).only_with("partition"),
-            Variant::new("kill-source", 0.5, 1.5).only_with("kill"),
-            Variant::new("kill-destination", 0.5, 1.5).only_with("kill"),
-            Variant::new("pause-midway", 0.8, 2.0).only_with("pause"),
-        ]
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let shards = act.scene.system.shards()?;
-        let turn = tokio::time::timeout(Duration::from_secs(1), act.scene.shard_changes.lock()).await;
-        let turn = turn.ok().context("another move is under way")?;
-        let moves = rotation(shards).await?;
-        match &*act.step.variant {
-            "retry" => retry(act, shards, &moves).await,
-            "stall" => stall(act, shards, moves).await,
-            "slow" => slow(act, shards).await,
-            _ => midway(act, shards, &moves, turn).await,
-        }
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    let shards = act.scene.system.shards()?;
+    let turn = tokio::time::timeout(Duration::from_secs(1), act.scene.shard_changes.lock()).await;
+    let turn = turn.ok().context("another move is under way")?;
+    let moves = rotation(shards).await?;
+    match &*act.step.variant {
+        "retry" => retry(act, shards, &moves).await,
+        "stall" => stall(act, shards, moves).await,
+        "slow" => slow(act, shards).await,
+        _ => midway(act, shards, &moves, turn).await,
     }
 }
 
@@ -82,16 +66,11 @@ fn members(act: &Act, group: u32) -> Vec<String> {
     act.nodes(|node| node.group == group)
 }
 
-fn delay(milliseconds: u64) -> Effect {
-    Effect { delay: Duration::from_millis(milliseconds), ..Effect::default() }
-}
-
 async fn retry(act: &mut Act<'_>, shards: &dyn Shards, moves: &[Move]) -> Result<()> {
     // Any join that was needed gets time to finish.
     act.wait(100).await;
-    let cut = cut_replies(act, 2)?;
-    let summary = format!("cut the replies to {} and moved every shard, so that retries land on new owners", cut.host);
-    act.announce(summary, &[]);
+    let (_cut, host) = cut_replies(act, 2)?;
+    act.announce(format!("cut the replies to {host} and moved every shard, so that retries land on new owners"), &[]);
     act.wait(120).await;
     start(shards, moves).await?;
     act.hold().await;

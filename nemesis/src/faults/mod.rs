@@ -1,4 +1,4 @@
-//! The built-in faults. They use only what a fault of your own can.
+//! The built-in faults. Each has its `VARIANTS` and a function that runs one step, and `builtin` lists them.
 
 mod builtin;
 mod clock;
@@ -15,11 +15,9 @@ mod partition;
 mod process;
 mod provocations;
 mod reconfig;
-mod rejoin;
 mod repair;
 mod snapshot;
 
-pub use builtin::{RECONFIGURATION, builtin_faults, reconfiguration_faults};
-pub use clock::clock_by_name_only;
+pub use builtin::{RECONFIGURATION, builtin_faults, clock_by_name_only, reconfiguration_faults};
+pub use member::Rejoin;
 pub use own::OwnFault;
-pub use rejoin::Rejoin;

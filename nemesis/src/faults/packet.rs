@@ -1,53 +1,23 @@
 //! Loses, delays, duplicates and reorders packets.
 
 use super::cuts::both_ways;
-use crate::{Ability, Act, Effect, Fault, Variant};
+use crate::{Act, Effect, Variant};
 use anyhow::Result;
-use async_trait::async_trait;
 use std::time::Duration;
 
-pub(super) struct Packet;
+pub(super) const VARIANTS: &[Variant] = &[
+    Variant::new("loss", 2.0, 4.0),
+    Variant::new("delay", 2.0, 4.0),
+    Variant::new("duplicate", 2.0, 4.0),
+    Variant::new("reorder", 2.0, 4.0),
+];
 
-#[async_trait(?Send)]
-impl Fault for Packet {
-    fn name(&self) -> &str {
-        "packet"
-    }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Packets]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        vec![
-            Variant::new("loss", 2.0, 4.0),
-            Variant::new("delay", 2.0, 4.0),
-            Variant::new("duplicate", 2.0, 4.0),
-            Variant::new("reorder", 2.0, 4.0),
-        ]
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let percent = act.draw(5..31);
-        let (effect, what) = effect(&act.step.variant, percent);
-        let nodes = act.any_group().await.nodes;
-        let everyone = [&act.nodes(|_| true), act.scene.clients, act.scene.spared_clients].concat();
-        let mut links = both_ways(&nodes, &everyone);
-        links.sort();
-        links.dedup();
-        let _rule = act.impose(&links, effect);
-        act.announce(format!("{what} to and from {}", nodes.join(" ")), &nodes);
-        act.hold().await;
-        Ok(())
-    }
-}
-
-/// The effect, and its description.
-fn effect(variant: &str, percent: u64) -> (Effect, String) {
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    let percent = act.draw(5..31);
     let share = percent as f64 / 100.0;
     let span = Duration::from_millis(percent);
     let none = Effect::default();
-    match variant {
+    let (effect, what) = match &*act.step.variant {
         "loss" => (Effect { loss: share, ..none }, format!("lost {percent}% of packets")),
         "delay" => (
             Effect { delay: span, jitter: span, ..none },
@@ -55,5 +25,14 @@ fn effect(variant: &str, percent: u64) -> (Effect, String) {
         ),
         "duplicate" => (Effect { duplication: share, ..none }, format!("duplicated {percent}% of packets")),
         _ => (Effect { reordering: share, ..none }, format!("reordered {percent}% of packets")),
-    }
+    };
+    let nodes = act.any_group().await.nodes;
+    let everyone = [&act.nodes(|_| true), act.scene.clients, act.scene.spared_clients].concat();
+    let mut links = both_ways(&nodes, &everyone);
+    links.sort();
+    links.dedup();
+    let _rule = act.impose(&links, effect);
+    act.announce(format!("{what} to and from {}", nodes.join(" ")), &nodes);
+    act.hold().await;
+    Ok(())
 }

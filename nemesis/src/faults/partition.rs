@@ -2,67 +2,51 @@
 
 use super::cuts::{Link, both_ways, cut_replies, one_way};
 use super::failover::{hold_as_long_as_a_failover, hold_through_failover};
-use crate::{Ability, Act, Fault, Group, Variant};
+use crate::{Act, Group, Variant};
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
-pub(super) struct Partition;
+pub(super) const VARIANTS: &[Variant] = &[
+    Variant::new("leader", 2.0, 3.5).always_planned().deposing(),
+    // Longer than a client's deadline, so that it must admit that it does not know.
+    Variant::new("replies", 5.5, 7.0).always_planned().mild(),
+    Variant::new("node", 1.5, 4.0).deposing(),
+    Variant::new("halves", 1.5, 4.0).deposing(),
+    Variant::new("bridge", 1.5, 4.0).deposing(),
+    Variant::new("ring", 1.5, 4.0).deposing(),
+    Variant::new("one-way", 1.5, 4.0).deposing(),
+    Variant::new("groups", 1.5, 4.0).needing_shards(),
+    Variant::new("controller", 1.5, 4.0).needing_shards(),
+];
 
-#[async_trait(?Send)]
-impl Fault for Partition {
-    fn name(&self) -> &str {
-        "partition"
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    if act.step.variant == "replies" {
+        let (_cut, host) = cut_replies(act, 3)?;
+        act.announce(format!("cut the replies to the clients on {host}"), &[]);
+        act.hold().await;
+        return Ok(());
     }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Network]
+    let holding_data = matches!(&*act.step.variant, "leader" | "groups" | "controller");
+    let group = if holding_data { act.replica_group(true).await } else { act.any_group().await };
+    let Shape { links, away, summary } = shape(act, &group);
+    ensure!(!links.is_empty(), "there are too few nodes for this shape");
+    let nodes = act.nodes(|_| true);
+    let (between_nodes, with_clients): (Vec<Link>, Vec<Link>) =
+        links.into_iter().partition(|(from, to)| nodes.contains(from) && nodes.contains(to));
+    let cut = act.cut(&between_nodes);
+    let _clients_cut = act.cut(&with_clients);
+    act.announce(summary, &group.nodes);
+    match away {
+        Some(away) => hold_through_failover(act, &group, &away).await,
+        None => hold_as_long_as_a_failover(act).await,
     }
-
-    fn variants(&self) -> Vec<Variant> {
-        vec![
-            Variant::new("leader", 2.0, 3.5).always_planned().deposing(),
-            // Longer than a client's deadline, so that it must admit that it does not know.
-            Variant::new("replies", 5.5, 7.0).always_planned().mild(),
-            Variant::new("node", 1.5, 4.0).deposing(),
-            Variant::new("halves", 1.5, 4.0).deposing(),
-            Variant::new("bridge", 1.5, 4.0).deposing(),
-            Variant::new("ring", 1.5, 4.0).deposing(),
-            Variant::new("one-way", 1.5, 4.0).deposing(),
-            Variant::new("groups", 1.5, 4.0).needing_shards(),
-            Variant::new("controller", 1.5, 4.0).needing_shards(),
-        ]
+    if !between_nodes.is_empty() {
+        let mut cuts_met = act.scene.cuts_met.borrow_mut();
+        *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.traffic().packets() > 0;
     }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        if act.step.variant == "replies" {
-            let cut = cut_replies(act, 3)?;
-            act.announce(format!("cut the replies to the clients on {}", cut.host), &[]);
-            act.hold().await;
-            return Ok(());
-        }
-        let holding_data = matches!(&*act.step.variant, "leader" | "groups" | "controller");
-        let group = if holding_data { act.replica_group(true).await } else { act.any_group().await };
-        let Shape { links, away, summary } = shape(act, &group);
-        ensure!(!links.is_empty(), "there are too few nodes for this shape");
-        let nodes = act.nodes(|_| true);
-        let (between_nodes, with_clients): (Vec<Link>, Vec<Link>) =
-            links.into_iter().partition(|(from, to)| nodes.contains(from) && nodes.contains(to));
-        let cut = act.cut(&between_nodes);
-        let _clients_cut = act.cut(&with_clients);
-        act.announce(summary, &group.nodes);
-        match away {
-            Some(away) => hold_through_failover(act, &group, &away).await,
-            None => hold_as_long_as_a_failover(act).await,
-        }
-        if !between_nodes.is_empty() {
-            let mut cuts_met = act.scene.cuts_met.borrow_mut();
-            *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.traffic().packets() > 0;
-        }
-        if !act.scene.nodes_must_talk {
-            act.allow_silence();
-        }
-        Ok(())
+    if !act.scene.nodes_must_talk {
+        act.allow_silence();
     }
+    Ok(())
 }
 
 struct Shape {

@@ -2,17 +2,23 @@
 
 use super::failover::hold_through_failover;
 use super::repair::until_ready;
-use crate::{Ability, Act, Fault, Group, Loss, Machine, Variant};
+use crate::{Act, Group, Hold, Loss, Machine, Variant};
 use anyhow::Result;
-use async_trait::async_trait;
 use futures_util::future::join_all;
 
-const TARGETS: [Variant; 5] = [
+pub(super) const VARIANTS: &[Variant] = &[
     Variant::new("node", 1.0, 3.0).deposing(),
     Variant::new("leader", 1.0, 3.0).deposing(),
     Variant::new("minority", 1.0, 3.0).deposing(),
     Variant::new("majority", 1.0, 2.5),
     Variant::new("all", 0.5, 1.5),
+];
+
+pub(super) const POWER_VARIANTS: &[Variant] = &[
+    Variant::new("group", 0.3, 1.0).always_planned(),
+    Variant::new("leader", 0.5, 2.0).deposing(),
+    Variant::new("majority", 0.5, 1.5),
+    Variant::new("all", 0.3, 1.0),
 ];
 
 /// How long syncs hang before the power goes.
@@ -44,90 +50,44 @@ impl Victims {
     }
 }
 
-/// The two faults that do no more than send a signal.
-#[derive(PartialEq)]
-pub(super) enum Signal {
-    Kill,
-    Pause,
+/// `kill` and `pause`, which do no more than send a signal.
+pub(super) async fn signal<'a>(act: &mut Act<'a>, send: fn(&Act<'a>, &[String]) -> Hold, verb: &str) -> Result<()> {
+    let group = act.any_group().await;
+    let victims = Victims::among(&group, act);
+    act.wait_until_any_runs(&victims.nodes).await;
+    let _hold = send(act, &victims.nodes);
+    act.announce(format!("{verb} {}", victims.words), &victims.nodes);
+    hold_through_failover(act, &group, &victims.nodes).await;
+    Ok(())
 }
 
-#[async_trait(?Send)]
-impl Fault for Signal {
-    fn name(&self) -> &str {
-        if *self == Signal::Kill { "kill" } else { "pause" }
+pub(super) async fn cut_power(act: &mut Act<'_>) -> Result<()> {
+    let mut turn = None;
+    if act.scene.recovers_slowly() {
+        let _later_steps = act.scene.pace.stop_clock();
+        turn = Some(act.take_turn(&act.scene.power_cuts).await?);
     }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Processes]
+    let group = act.replica_group(act.step.variant == "group").await;
+    let victims = Victims::among(&group, act);
+    act.wait_until_any_runs(&victims.nodes).await;
+    // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
+    let holds_syncs = act.step.variant == "group" || act.step.pick.is_multiple_of(2);
+    let drives: Vec<Machine> = victims.nodes.iter().filter_map(|node| with_drive(act, node)).collect();
+    if holds_syncs && join_all(drives.iter().map(Machine::stop_syncing)).await.iter().any(Result::is_ok) {
+        act.wait(HUNG_SYNC_MILLISECONDS).await;
     }
-
-    fn variants(&self) -> Vec<Variant> {
-        TARGETS.into()
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let group = act.any_group().await;
-        let victims = Victims::among(&group, act);
-        act.wait_until_any_runs(&victims.nodes).await;
-        let (_hold, verb) = match self {
-            Signal::Kill => (act.kill(&victims.nodes), "killed"),
-            Signal::Pause => (act.pause(&victims.nodes), "paused"),
-        };
-        act.announce(format!("{verb} {}", victims.words), &victims.nodes);
-        hold_through_failover(act, &group, &victims.nodes).await;
-        Ok(())
-    }
-}
-
-pub(super) struct Power;
-
-#[async_trait(?Send)]
-impl Fault for Power {
-    fn name(&self) -> &str {
-        "power"
-    }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::Power]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        vec![
-            Variant::new("group", 0.3, 1.0).always_planned(),
-            Variant::new("leader", 0.5, 2.0).deposing(),
-            Variant::new("majority", 0.5, 1.5),
-            Variant::new("all", 0.3, 1.0),
-        ]
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        let mut turn = None;
-        if act.scene.recovers_slowly() {
-            let _later_steps = act.scene.pace.stop_clock();
-            turn = Some(act.take_turn(&act.scene.power_cuts).await?);
+    let down = act.cut_power(&victims.nodes);
+    let lost = lose_unsynced(act, &victims.nodes).await?;
+    act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
+    hold_through_failover(act, &group, &victims.nodes).await;
+    drop(down);
+    if turn.is_some() {
+        for node in &victims.nodes {
+            until_ready(act, node, || act.scene.stop.is_set()).await;
         }
-        let group = act.replica_group(act.step.variant == "group").await;
-        let victims = Victims::among(&group, act);
-        act.wait_until_any_runs(&victims.nodes).await;
-        // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
-        let holds_syncs = act.step.variant == "group" || act.step.pick.is_multiple_of(2);
-        let drives: Vec<Machine> = victims.nodes.iter().filter_map(|node| with_drive(act, node)).collect();
-        if holds_syncs && join_all(drives.iter().map(Machine::stop_syncing)).await.iter().any(Result::is_ok) {
-            act.wait(HUNG_SYNC_MILLISECONDS).await;
-        }
-        let down = act.cut_power(&victims.nodes);
-        let lost = lose_unsynced(act, &victims.nodes).await?;
-        act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
-        hold_through_failover(act, &group, &victims.nodes).await;
-        drop(down);
-        if turn.is_some() {
-            for node in &victims.nodes {
-                until_ready(act, node, || act.scene.stop.is_set()).await;
-            }
-            act.wait(SERVICE_MILLISECONDS).await;
-        }
-        Ok(())
+        act.wait(SERVICE_MILLISECONDS).await;
     }
+    Ok(())
 }
 
 /// The node's machine, if that has a drive which can lose power.

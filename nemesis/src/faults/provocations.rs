@@ -3,7 +3,7 @@
 use super::cuts::both_ways;
 use crate::{Effect, Group, Reconfiguration, Scene};
 use anyhow::{Context, Result};
-use futures_util::future::join_all;
+use futures_util::future::{LocalBoxFuture, join_all};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -11,64 +11,35 @@ use tokio::time::Instant;
 const ISOLATION: Duration = Duration::from_millis(1000);
 const ABSENCE: Duration = Duration::from_millis(150);
 
-#[derive(Clone, Copy)]
-pub(super) enum Provocation {
-    /// The clients do enough.
-    Nothing,
-    IsolateLeader,
-    Compact,
-    LeaveFollowerBehind,
-    SwapShards,
-}
-
-impl Provocation {
-    pub fn of(area: &str) -> Provocation {
-        match area {
-            "vote" | "truncation" => Provocation::IsolateLeader,
-            "snapshot" => Provocation::Compact,
-            "install" => Provocation::LeaveFollowerBehind,
-            "move" => Provocation::SwapShards,
-            _ => Provocation::Nothing,
-        }
-    }
-
-    /// As the end of a sentence.
-    pub fn describe(self, group: &Group) -> String {
-        match self {
-            Provocation::Nothing => String::new(),
-            Provocation::IsolateLeader => format!(", and isolated {} for a second", group.nodes[0]),
-            Provocation::Compact => ", and asked for snapshots".into(),
-            Provocation::LeaveFollowerBehind => {
-                format!(", and cut {} off until it needed a snapshot", group.nodes[group.nodes.len() - 1])
-            }
-            Provocation::SwapShards => ", and swapped one of its shards".into(),
-        }
-    }
-
-    pub async fn make(self, scene: &Scene<'_>, group: &Group) -> Result<()> {
-        let nodes = &group.nodes[..];
-        match self {
-            Provocation::Nothing => {}
-            Provocation::IsolateLeader => {
-                let _cut = scene.links.impose(&both_ways(&nodes[..1], &nodes[1..]), Effect::CUT);
-                scene.stop.until(Instant::now() + ISOLATION).await;
-            }
-            Provocation::Compact => compact(scene, nodes).await,
-            Provocation::LeaveFollowerBehind => {
-                let (others, follower) = nodes.split_at(nodes.len() - 1);
-                let _cut = scene.links.impose(&both_ways(follower, others), Effect::CUT);
-                scene.stop.until(Instant::now() + ABSENCE).await;
-                compact(scene, others).await;
-            }
-            Provocation::SwapShards => swap(scene, group.id).await?,
-        }
-        Ok(())
+/// What is done for an area's points, in words that can end a sentence, and the doing of it.
+pub(super) fn provoke<'a>(area: &str, scene: &'a Scene, group: &'a Group) -> (String, LocalBoxFuture<'a, Result<()>>) {
+    let (leader, followers) = group.nodes.split_at(1);
+    let (others, last) = group.nodes.split_at(followers.len());
+    let isolate = async move |node: &[String], rest: &[String], time, compacting: &[String]| {
+        let _cut = scene.links.impose(&both_ways(node, rest), Effect::CUT);
+        scene.stop.until(Instant::now() + time).await;
+        compact(scene, compacting).await
+    };
+    match area {
+        "vote" | "truncation" => (
+            format!(", and isolated {} for a second", leader[0]),
+            Box::pin(async move { isolate(leader, followers, ISOLATION, &[]).await }),
+        ),
+        "snapshot" => (", and asked for snapshots".into(), Box::pin(compact(scene, &group.nodes))),
+        "install" => (
+            format!(", and cut {} off until it needed a snapshot", last[0]),
+            Box::pin(async move { isolate(last, others, ABSENCE, others).await }),
+        ),
+        "move" => (", and swapped one of its shards".into(), Box::pin(swap(scene, group.id))),
+        // The clients do enough.
+        _ => (String::new(), Box::pin(async { Ok(()) })),
     }
 }
 
-async fn compact(scene: &Scene<'_>, nodes: &[String]) {
+async fn compact(scene: &Scene<'_>, nodes: &[String]) -> Result<()> {
     // A node that is struck meanwhile does not answer.
     join_all(nodes.iter().map(|node| scene.system.compact(node))).await;
+    Ok(())
 }
 
 /// The group is then the source of one move and the destination of another.

@@ -1,31 +1,15 @@
 //! Makes nodes depend on snapshots, at bad moments.
 
-use super::cuts::{both_ways, cut_replies};
-use crate::{Ability, Act, Effect, Fault, Variant};
+use super::cuts::{both_ways, cut_replies, delay};
+use crate::{Act, Variant};
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 use futures_util::future::join_all;
-use std::time::Duration;
 
-pub(super) struct Snapshot;
+pub(super) const VARIANTS: &[Variant] =
+    &[Variant::new("restart", 2.5, 3.2).always_planned(), Variant::new("transfer", 2.5, 3.5)];
 
-#[async_trait(?Send)]
-impl Fault for Snapshot {
-    fn name(&self) -> &str {
-        "snapshot"
-    }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Network, Ability::Processes, Ability::Snapshots]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        vec![Variant::new("restart", 2.5, 3.2).always_planned(), Variant::new("transfer", 2.5, 3.5)]
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        if act.step.variant == "restart" { restart(act).await } else { transfer(act).await }
-    }
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    if act.step.variant == "restart" { restart(act).await } else { transfer(act).await }
 }
 
 async fn compact(act: &Act<'_>, nodes: &[String]) -> Result<()> {
@@ -38,8 +22,8 @@ async fn compact(act: &Act<'_>, nodes: &[String]) -> Result<()> {
 async fn restart(act: &mut Act<'_>) -> Result<()> {
     let nodes = act.nodes(|node| node.group != 0);
     let cut = cut_replies(act, 2).ok();
-    if let Some(cut) = &cut {
-        act.announce(format!("cut the replies to {}", cut.host), &[]);
+    if let Some((_, host)) = &cut {
+        act.announce(format!("cut the replies to {host}"), &[]);
     }
     act.wait(150).await;
     compact(act, &nodes).await?;
@@ -62,8 +46,7 @@ async fn transfer(act: &mut Act<'_>) -> Result<()> {
     act.wait(500).await;
     compact(act, others).await?;
     // Slow links stretch the transfer, so that the kill can land inside it.
-    let _slow =
-        act.impose(&both_ways(follower, others), Effect { delay: Duration::from_millis(20), ..Effect::default() });
+    let _slow = act.impose(&both_ways(follower, others), delay(20));
     drop(down);
     let pause = act.draw(150..700);
     let victim = if act.chance(0.5) { follower } else { &others[..1] };

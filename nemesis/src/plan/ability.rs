@@ -56,7 +56,7 @@ impl Ability {
             Ability::Power => "it makes no promise about what outlives a power cut",
             Ability::DiskErrors => "it makes no promise about disks that fail",
             Ability::DataFiles => "it makes no promise about damaged files",
-            Ability::Clocks if !Clock::is_supported() => "a clock of a node's own needs Linux 5.5 or later, on x86-64",
+            Ability::Clocks if !Clock::is_supported() => "a clock of a node's own needs Linux 5.9 or later, on x86-64",
             Ability::Clocks => "it makes no promise about clocks that are wrong",
             Ability::Snapshots => "it cannot be told to take a snapshot",
             Ability::Shards => "it has no shards",

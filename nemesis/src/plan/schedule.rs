@@ -34,11 +34,6 @@ impl Schedule {
         self
     }
 
-    /// When the last step is due to be healed.
-    pub fn end(&self) -> Duration {
-        Duration::from_secs_f64(self.steps.iter().map(|step| step.at + step.lasts).fold(0.0, f64::max))
-    }
-
     /// Whether one of its faults has had no effect so far.
     pub fn has_untested_fault(&self, scene: &Scene) -> bool {
         let effective = scene.effective_faults.borrow();
