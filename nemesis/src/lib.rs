@@ -33,6 +33,8 @@ pub use machine::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Lo
 pub use machine::drive::Drive;
 pub use machine::handle::Machine;
 pub use machine::local::files_in;
+#[cfg(target_os = "linux")]
+pub use machine::local::supervise;
 pub use machine::network::links::{Effect, Links, Rule};
 pub use machine::network::namespaces::Host;
 #[cfg(target_os = "linux")]
@@ -44,10 +46,8 @@ pub use machine::process::own_program::own_program;
 pub use machine::process::program::Program;
 pub use machine::process::stderr_tail::StderrTail;
 pub use machine::process::tree::{ProcessTree, die_with_us};
-pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes};
+pub use machine::processes::{AllowedExits, Crash, Hold, Processes};
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
-#[cfg(target_os = "linux")]
-pub use machine::supervision::supervise;
 pub use plan::ability::Ability;
 pub use plan::act::{Act, Group, Scene};
 pub use plan::failover::{Failovers, Miss};

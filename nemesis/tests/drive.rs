@@ -20,7 +20,7 @@ impl Disk {
         let folder = root.path().join("node");
         fs::create_dir(&folder).unwrap();
         fs::write(folder.join("old"), "before").unwrap();
-        Disk { drive: Drive::new(&folder, &root.path().join("keep"), filesystem).unwrap(), root }
+        Disk { drive: Drive::new(&folder, Some(filesystem)).unwrap(), root }
     }
 
     fn try_to(&self, program: &str, script: &str) -> Output {
@@ -48,7 +48,7 @@ impl Disk {
     /// Each file as `name=contents`, with a dot for a zero.
     fn after_cut(&self, seed: u64) -> String {
         self.drive.cut_power(seed).unwrap();
-        assert_eq!(self.drive.doubts(), [""; 0]);
+        assert_eq!(self.drive.report().doubts, [""; 0]);
         let files = files(&self.root.path().join("node"), "");
         files.iter().map(|(name, text)| format!("{name}={}", text.replace('\0', "."))).collect::<Vec<_>>().join(" ")
     }
@@ -171,7 +171,7 @@ fn what_cannot_be_followed_until_the_cut_is_a_doubt() {
         let disk = Disk::new(Filesystem::Ext4);
         disk.run("sh", &format!("truncate -s 2G huge; sync huge; printf x > huge; {ending}"));
         disk.drive.cut_power(0).unwrap();
-        assert_eq!(disk.drive.doubts().len(), doubts);
+        assert_eq!(disk.drive.report().doubts.len(), doubts);
     }
 }
 
@@ -189,7 +189,7 @@ fn a_file_outside_the_folder_is_a_doubt_if_it_is_data() {
         disk.run("sh", before);
         disk.after_cut(0);
         disk.run("sh", after);
-        assert_eq!(disk.drive.doubts().len(), doubts, "{before}; {after}");
+        assert_eq!(disk.drive.report().doubts.len(), doubts, "{before}; {after}");
     }
 }
 
@@ -291,7 +291,7 @@ at = c.c_void_p(libc.mmap(None, 6, 1, 1, file, c.c_long(0))); libc.mprotect(at, 
 
     let disk = Disk::new(Filesystem::Ext4);
     disk.run("python3", "import ctypes; ctypes.CDLL(None).syscall(425, 1, 0)");
-    assert!(disk.drive.remarks()[0].contains("io_uring"));
+    assert!(disk.drive.report().remarks[0].contains("io_uring"));
 }
 
 #[test]

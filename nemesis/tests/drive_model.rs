@@ -107,7 +107,7 @@ fn a_first_cut_leaves_exactly_what_was_synced() {
         let root = tempfile::tempdir().unwrap();
         let folder = root.path().join("node");
         FOLDERS.iter().for_each(|name| fs::create_dir_all(folder.join(name)).unwrap());
-        let drive = Drive::new(&folder, &root.path().join("keep"), Filesystem::Posix).unwrap();
+        let drive = Drive::new(&folder, Some(Filesystem::Posix)).unwrap();
         let mut command = Command::new("python3");
         nemesis::supervise(command.args(["-S", "-c", &script]).current_dir(&folder), Some(&drive), None);
         assert!(command.status().unwrap().success(), "seed {seed}");

@@ -134,7 +134,7 @@ fn a_restart_that_the_harness_fails_is_no_crash_and_is_tried_again() {
     };
     let node = Node::start(failing_once, &Host::default());
     drop(node.processes.kill(&["a".into()]));
-    assert!(node.processes.failures()[0].cause.contains("could not be restarted: out of memory"));
+    assert!(node.processes.failures()[0].contains("could not be restarted: out of memory"));
     eventually(|| {
         assert!(node.processes.crashes().is_empty());
         node.processes.is_running("a")

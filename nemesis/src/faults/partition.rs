@@ -41,7 +41,7 @@ pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
     }
     if !between_nodes.is_empty() {
         let mut cuts_met = act.scene.cuts_met.borrow_mut();
-        *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.traffic().packets() > 0;
+        *cuts_met.entry(act.step.fault.clone()).or_default() |= cut.imposed.was_met();
     }
     if !act.scene.nodes_must_talk {
         act.allow_silence();

@@ -38,17 +38,28 @@ pub(crate) enum Call {
     OutdatedCopies,
     Damage(PathBuf, Damage),
     Mend,
+    Drive(DriveCall),
+    Clock(ClockCall),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum DriveCall {
     Sync,
-    SetDiskError(Option<DiskError>),
+    SetError(Option<DiskError>),
     AwaitsRetry,
     StopSyncing,
     LoseUnsynced { seed: u64 },
-    DriveReport,
-    ShiftClock { milliseconds: i64 },
-    SetClockRate(f64),
+    Report,
+    KeepAsItIs(PathBuf),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ClockCall {
+    Shift { milliseconds: i64 },
+    SetRate(f64),
     SetMonotonicRate(f64),
-    TakeClockWasRead,
-    CheckClockReach,
+    TakeWasRead,
+    CheckReach,
 }
 
 /// What is done to a running node without waiting for an answer.

@@ -1,6 +1,6 @@
 //! The one interface through which targets and faults reach the place where a node lives.
 
-use super::calls::{Backend, Call, Equipment};
+use super::calls::{Backend, Call, ClockCall, DriveCall, Equipment};
 use super::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
 use super::local::Local;
 use super::network::namespaces::Host;
@@ -29,6 +29,8 @@ pub struct Machine(Rc<Parts>);
 
 struct Parts {
     name: String,
+    folder: PathBuf,
+    address: Ipv4Addr,
     place: Place,
     equipment: RefCell<Equipment>,
     disk_error: Cell<Option<DiskError>>,
@@ -42,16 +44,19 @@ enum Place {
 impl Machine {
     /// One on this machine. With the default `host` it has no namespaces, and so needs no rights.
     pub fn local(name: &str, folder: impl Into<PathBuf>, host: &Host) -> Machine {
-        Machine::new(name, Place::Local(Local::new(host.clone(), folder.into(), host.address()).into()))
+        let local = Local::new(host.clone(), folder.into(), host.address());
+        Machine::new(name, local.folder.clone(), local.address, Place::Local(local.into()))
     }
 
     /// Copies this program to a host, and starts it there as the machine's agent.
     pub async fn connect(name: &str, host: &SshHost) -> Result<Machine> {
-        Ok(Machine::new(name, Place::Remote(Remote::connect(name, host).await?.into())))
+        let (remote, folder, address) = Remote::connect(name, host).await?;
+        Ok(Machine::new(name, folder, address, Place::Remote(remote.into())))
     }
 
-    fn new(name: &str, place: Place) -> Machine {
-        Machine(Rc::new(Parts { name: name.into(), place, equipment: RefCell::default(), disk_error: Cell::new(None) }))
+    fn new(name: &str, folder: PathBuf, address: Ipv4Addr, place: Place) -> Machine {
+        let (equipment, disk_error) = Default::default();
+        Machine(Rc::new(Parts { name: name.into(), folder, address, place, equipment, disk_error }))
     }
 
     /// Its node's name.
@@ -61,18 +66,12 @@ impl Machine {
 
     /// The node's folder, in which all its commands start.
     pub fn folder(&self) -> &Path {
-        match &self.0.place {
-            Place::Local(local) => &local.folder,
-            Place::Remote(remote) => &remote.folder,
-        }
+        &self.0.folder
     }
 
     /// Where others reach it.
     pub fn address(&self) -> Ipv4Addr {
-        match &self.0.place {
-            Place::Local(local) => local.address,
-            Place::Remote(remote) => remote.address,
-        }
+        self.0.address
     }
 
     /// Its namespaces, if it is on this machine.
@@ -192,7 +191,7 @@ impl Machine {
 
     /// Makes all that is in the node's folder durable, as it would be some time after the node was set up.
     pub async fn sync(&self) -> Result<()> {
-        self.call(Call::Sync).await
+        self.call(Call::Drive(DriveCall::Sync)).await
     }
 
     /// What is wrong with its disk now.
@@ -204,29 +203,29 @@ impl Machine {
     pub async fn set_disk_error(&self, error: Option<DiskError>) -> Result<u64> {
         // While the call is under way, either of the two may be in force.
         let before = self.0.disk_error.replace(error.or(self.disk_error()));
-        let hits = self.call(Call::SetDiskError(error)).await;
+        let hits = self.call(Call::Drive(DriveCall::SetError(error))).await;
         self.0.disk_error.set(if hits.is_ok() { error } else { before });
         hits
     }
 
     /// Whether a sync has failed, and the node may be waiting to try it again.
     pub async fn awaits_retry(&self) -> Result<bool> {
-        self.call(Call::AwaitsRetry).await
+        self.call(Call::Drive(DriveCall::AwaitsRetry)).await
     }
 
     /// Lets no sync return until [`Machine::lose_unsynced`]. What the node acknowledges meanwhile is not durable.
     pub async fn stop_syncing(&self) -> Result<()> {
-        self.call(Call::StopSyncing).await
+        self.call(Call::Drive(DriveCall::StopSyncing)).await
     }
 
     /// Takes from a node that is down what a power cut could, as the seed decides.
     pub async fn lose_unsynced(&self, seed: u64) -> Result<Loss> {
-        self.call(Call::LoseUnsynced { seed }).await
+        self.call(Call::Drive(DriveCall::LoseUnsynced { seed })).await
     }
 
     /// What its drive has noticed so far.
     pub async fn drive_report(&self) -> Result<DriveReport> {
-        let mut report: DriveReport = self.call(Call::DriveReport).await?;
+        let mut report: DriveReport = self.call(Call::Drive(DriveCall::Report)).await?;
         report.remarks.extend(self.remote().and_then(Remote::remark));
         Ok(report)
     }
@@ -241,26 +240,26 @@ impl Machine {
 
     /// Sets how far ahead the time of day is, and has it run at its true rate. 0 makes it right again.
     pub async fn shift_clock(&self, milliseconds: i64) -> Result<()> {
-        self.call(Call::ShiftClock { milliseconds }).await
+        self.call(Call::Clock(ClockCall::Shift { milliseconds })).await
     }
 
     /// Has the time of day go on from where it is at this multiple of its true rate.
     pub async fn set_clock_rate(&self, rate: f64) -> Result<()> {
-        self.call(Call::SetClockRate(rate)).await
+        self.call(Call::Clock(ClockCall::SetRate(rate))).await
     }
 
     /// Has the monotonic clocks go on at this multiple of their true rate.
     pub async fn set_monotonic_rate(&self, rate: f64) -> Result<()> {
-        self.call(Call::SetMonotonicRate(rate)).await
+        self.call(Call::Clock(ClockCall::SetMonotonicRate(rate))).await
     }
 
     /// Whether the node has read a clock that was shifted or drifting, since the last call.
     pub async fn take_clock_was_read(&self) -> Result<bool> {
-        self.call(Call::TakeClockWasRead).await
+        self.call(Call::Clock(ClockCall::TakeWasRead)).await
     }
 
     /// Fails, with the reason, unless every program that the node has run was given its clock.
     pub async fn check_clock_reach(&self) -> Result<()> {
-        self.call(Call::CheckClockReach).await
+        self.call(Call::Clock(ClockCall::CheckReach)).await
     }
 }

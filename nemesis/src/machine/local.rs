@@ -1,6 +1,6 @@
 //! A machine whose node is a child of this very process, be that the harness or an agent.
 
-use super::calls::{Backend, Call, Control, Down, Equipment};
+use super::calls::{Backend, Call, Control, Down, DriveCall, Equipment};
 use super::clock::Clock;
 use super::damage::{Damaged, Snapshot};
 use super::disk::DriveReport;
@@ -9,7 +9,7 @@ use super::network::namespaces::Host;
 use super::process::command::{ProcessGroup, is_installed, run_and_keep};
 use super::process::node::NodeProcess;
 use super::process::program::Program;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nix::sys::signal::Signal;
@@ -17,7 +17,7 @@ use serde_json::{Value, to_value};
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -63,29 +63,13 @@ impl Local {
 
 impl Devices {
     fn provision(&mut self, folder: &Path, equipment: Equipment) -> Result<()> {
-        fs::create_dir_all(folder.join(&equipment.data))?;
-        if equipment.has_drive {
-            ensure!(Drive::is_supported(), "power and disk need Linux 5.5 or later, on x86-64 or 64-bit Arm");
-            self.drive = Some(match equipment.filesystem {
-                Some(filesystem) => Drive::new(folder, &folder.with_added_extension("durable"), filesystem)?,
-                None => Drive::without_power_loss(&folder.join(&equipment.data))?,
-            });
-        }
+        let data = folder.join(&equipment.data);
+        fs::create_dir_all(&data)?;
+        let covered = if equipment.filesystem.is_some() { folder } else { &data };
+        self.drive = equipment.has_drive.then(|| Drive::new(covered, equipment.filesystem)).transpose()?;
         self.clock = equipment.max_clock_drift.map(Clock::new).transpose()?;
         self.equipment = equipment;
         Ok(())
-    }
-
-    fn drive(&self) -> Result<&Drive> {
-        self.drive.as_ref().context("the node has no drive, since no fault lists one in its needs")
-    }
-
-    fn clock(&self) -> Result<&Clock> {
-        self.clock.as_ref().context("the node has no clock of its own")
-    }
-
-    fn bind_udp(&mut self, address: Ipv4Addr) -> Result<SocketAddr> {
-        Ok(self.socket.insert(UdpSocket::bind((address, 0))?).local_addr()?)
     }
 
     fn recent_files(&self, folder: &Path) -> Vec<Snapshot> {
@@ -94,16 +78,13 @@ impl Devices {
         Snapshot::of_recent(files)
     }
 
-    /// A power cut must not undo what was done to the file.
-    fn keep_damaged_file(&self) {
-        if let (Some(drive), Some(damaged)) = (&self.drive, &self.damaged) {
-            drive.keep_as_it_is(&damaged.path);
+    fn ask_drive(&self, call: DriveCall) -> Result<Value> {
+        match (&self.drive, call) {
+            (Some(drive), call) => drive.answer(call),
+            (None, DriveCall::Sync | DriveCall::KeepAsItIs(_)) => Ok(Value::Null),
+            (None, DriveCall::Report) => Ok(to_value(DriveReport::default())?),
+            (None, _) => bail!("the node has no drive, since no fault lists one in its needs"),
         }
-    }
-
-    fn report(&self) -> DriveReport {
-        let report = |drive: &Drive| DriveReport { remarks: drive.remarks(), doubts: drive.doubts() };
-        self.drive.as_ref().map(report).unwrap_or_default()
     }
 }
 
@@ -111,46 +92,40 @@ impl Devices {
 impl Backend for Local {
     fn call_and_wait(&self, call: Call) -> Result<Value> {
         let (devices, folder) = (&mut *self.devices.borrow_mut(), &self.folder);
-        match call {
-            Call::Provision(equipment) => devices.provision(folder, equipment)?,
-            Call::BindUdp => return Ok(to_value(devices.bind_udp(self.address)?)?),
-            Call::IsInstalled(program) => return Ok(is_installed(&program).into()),
-            Call::Read(path) => return Ok(read(&folder.join(path))?.into()),
+        let describe = |files: &[Snapshot]| to_value(files.iter().map(Snapshot::describe).collect::<Vec<_>>());
+        Ok(match call {
+            Call::Provision(equipment) => devices.provision(folder, equipment)?.into(),
+            Call::BindUdp => to_value(devices.socket.insert(UdpSocket::bind((self.address, 0))?).local_addr()?)?,
+            Call::IsInstalled(program) => is_installed(&program).into(),
+            Call::Read(path) => read(&folder.join(path))?.into(),
             Call::Write { path, bytes, appends, mode } => {
                 let path = folder.join(path);
-                write(&path, &bytes, appends, mode).with_context(|| format!("cannot write {}", path.display()))?;
+                write(&path, &bytes, appends, mode).with_context(|| format!("cannot write {}", path.display()))?.into()
             }
-            Call::Wipe => empty(folder)?,
-            Call::RecentFiles => {
-                return Ok(to_value(devices.recent_files(folder).iter().map(Snapshot::describe).collect::<Vec<_>>())?);
+            Call::Wipe => empty(folder)?.into(),
+            Call::RecentFiles => describe(&devices.recent_files(folder))?,
+            Call::CopyRecentFiles => {
+                devices.old_copies = devices.recent_files(folder);
+                Value::Null
             }
-            Call::CopyRecentFiles => devices.old_copies = devices.recent_files(folder),
             Call::OutdatedCopies => {
                 devices.old_copies.retain(Snapshot::is_outdated);
-                return Ok(to_value(devices.old_copies.iter().map(Snapshot::describe).collect::<Vec<_>>())?);
+                describe(&devices.old_copies)?
             }
+            // A power cut must not undo what these two do to the file.
             Call::Damage(path, damage) => {
-                let old_copies = std::mem::take(&mut devices.old_copies);
-                devices.damaged = Some(Damaged::inflict(&folder.join(path), damage, &old_copies)?);
-                devices.keep_damaged_file();
+                let (path, old_copies) = (folder.join(path), std::mem::take(&mut devices.old_copies));
+                devices.damaged = Some(Damaged::inflict(&path, damage, &old_copies)?);
+                devices.ask_drive(DriveCall::KeepAsItIs(path))?
             }
             Call::Mend => {
-                devices.damaged.as_ref().context("no file has been damaged")?.mend()?;
-                devices.keep_damaged_file();
+                let damaged = devices.damaged.as_ref().context("no file has been damaged")?;
+                damaged.mend()?;
+                devices.ask_drive(DriveCall::KeepAsItIs(damaged.path.clone()))?
             }
-            Call::Sync => devices.drive.iter().for_each(Drive::sync),
-            Call::SetDiskError(error) => return Ok(devices.drive()?.set_error(error).into()),
-            Call::AwaitsRetry => return Ok(devices.drive()?.awaits_retry().into()),
-            Call::StopSyncing => devices.drive()?.stop_syncing(),
-            Call::LoseUnsynced { seed } => return Ok(to_value(devices.drive()?.cut_power(seed)?)?),
-            Call::DriveReport => return Ok(to_value(devices.report())?),
-            Call::ShiftClock { milliseconds } => devices.clock()?.shift(milliseconds)?,
-            Call::SetClockRate(rate) => devices.clock()?.set_rate(rate)?,
-            Call::SetMonotonicRate(rate) => devices.clock()?.set_monotonic_rate(rate)?,
-            Call::TakeClockWasRead => return Ok(devices.clock()?.take_was_read().into()),
-            Call::CheckClockReach => devices.clock()?.check_reach()?,
-        }
-        Ok(Value::Null)
+            Call::Drive(call) => devices.ask_drive(call)?,
+            Call::Clock(call) => devices.clock.as_ref().context("the node has no clock of its own")?.answer(call)?,
+        })
     }
 
     async fn run(&self, program: Program, timeout: Duration) -> Result<()> {
@@ -169,9 +144,7 @@ impl Backend for Local {
         // A clock's tracing shows to a parent as exits, so it takes a subreaper in between.
         let program = Program { may_fork: program.may_fork || devices.clock.is_some(), ..program };
         #[cfg(target_os = "linux")]
-        let supervise = |command: &mut Command| {
-            super::supervision::supervise(command, devices.drive.as_ref(), devices.clock.as_ref())
-        };
+        let supervise = |command: &mut Command| supervise(command, devices.drive.as_ref(), devices.clock.as_ref());
         #[cfg(not(target_os = "linux"))]
         let supervise = |_: &mut Command| {};
         self.node.replace(Some(NodeProcess::start(command, program, log, supervise)?));
@@ -206,6 +179,18 @@ impl Backend for Local {
         let node = self.node.take()?;
         Some(node.describe_exit(status).map_or_else(|error| Down::Harness(format!("{error:#}")), Down::Exited))
     }
+}
+
+/// Has the command and all that it starts use this drive and this clock. A process can have only one supervisor, so
+/// call it once, after anything else that acts between fork and exec, and spawn the command once.
+///
+/// A clock traces the command's threads for moments at a time, and Linux shows those stops to a parent in this process
+/// as if they were exits. So start it as a [`ProcessTree`](crate::ProcessTree), or read the command's output to the
+/// end before waiting for it.
+#[cfg(target_os = "linux")]
+pub fn supervise(command: &mut Command, drive: Option<&Drive>, clock: Option<&Clock>) {
+    let handlers = drive.map(Drive::handler).into_iter().chain(clock.map(Clock::handler));
+    super::seccomp::attach(command, handlers.collect());
 }
 
 /// The files in a folder and below it.

@@ -5,18 +5,20 @@
 //! `processes` keeps the machines of one run, and decides when a node is restarted and when it has crashed.
 
 pub(crate) mod calls;
+#[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "unsupported.rs")]
 pub(crate) mod clock;
 mod damage;
+#[cfg(target_os = "linux")]
+mod descriptors;
 pub(crate) mod disk;
-#[cfg_attr(not(target_os = "linux"), path = "no_drive.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
 pub(crate) mod drive;
 pub(crate) mod handle;
 pub(crate) mod local;
 pub(crate) mod network;
 pub(crate) mod process;
 pub(crate) mod processes;
+mod procfs;
 #[cfg(target_os = "linux")]
 mod seccomp;
 pub(crate) mod ssh;
-#[cfg(target_os = "linux")]
-pub(crate) mod supervision;

@@ -53,20 +53,12 @@ pub struct Crash {
     pub cause: String,
 }
 
-/// The harness could not start, follow or end a node's processes. That says nothing about the system under test.
-#[derive(Debug)]
-pub struct HarnessFailure {
-    /// The node's name.
-    pub node: String,
-    /// What went wrong.
-    pub cause: String,
-}
-
 struct Table {
     logs: PathBuf,
     processes: RefCell<BTreeMap<String, Process>>,
     crashes: RefCell<Vec<Crash>>,
-    failures: RefCell<Vec<HarnessFailure>>,
+    /// Where the harness could not start, follow or end a node. That says nothing about the system under test.
+    failures: RefCell<Vec<String>>,
     has_failed: Cell<bool>,
 }
 
@@ -99,7 +91,7 @@ impl Process {
 
     fn retire(&self) -> Result<()> {
         let killed = self.backend().kill();
-        self.machine.remote().into_iter().for_each(Remote::hang_up);
+        self.machine.remote().into_iter().for_each(|remote| remote.connection.hang_up());
         killed
     }
 }
@@ -195,7 +187,7 @@ impl Processes {
     /// A host that can no longer be reached, if there is one. Nobody should wait for its node.
     pub fn lost_host(&self) -> Option<String> {
         let machines = self.machines();
-        machines.iter().filter_map(Machine::remote).find(|remote| remote.is_lost()).map(|remote| remote.host().into())
+        Some(machines.iter().filter_map(Machine::remote).find(|remote| remote.connection.is_lost())?.host().into())
     }
 
     /// The ids of all the node's processes, if they are on this machine.
@@ -269,7 +261,7 @@ impl Processes {
 
     pub(crate) fn note_failure(&self, name: &str, cause: String) {
         self.0.has_failed.set(true);
-        self.0.failures.borrow_mut().push(HarnessFailure { node: name.into(), cause });
+        self.0.failures.borrow_mut().push(format!("{name} {cause}"));
     }
 
     /// A program that has gone missing since the first start has not crashed either.
@@ -295,7 +287,7 @@ impl Processes {
                     continue;
                 }
                 // The loss of the host is reported next.
-                Some(Down::Exited(_)) if remote.is_some_and(|remote| remote.is_lost_within(SHUTDOWN)) => {}
+                Some(Down::Exited(_)) if remote.is_some_and(|remote| remote.connection.is_lost_within(SHUTDOWN)) => {}
                 Some(Down::Exited(cause)) => self.0.crashes.borrow_mut().push(Crash { node: name.clone(), cause }),
                 Some(Down::Harness(cause)) => self.note_failure(name, format!("could not be kept running: {cause}")),
             }
@@ -303,8 +295,8 @@ impl Processes {
         }
     }
 
-    /// The harness's own failures since the last call. Each cause is a clause that can follow the node's name.
-    pub fn failures(&self) -> Vec<HarnessFailure> {
+    /// The harness's own failures since the last call. Each is a sentence that begins with the node's name.
+    pub fn failures(&self) -> Vec<String> {
         self.0.failures.take()
     }
 

@@ -1,7 +1,7 @@
 //! One step in progress, and the means that it has.
 
 use crate::machine::handle::Machine;
-use crate::machine::network::links::{Effect, Links, Rule, Traffic};
+use crate::machine::network::links::{Effect, Imposed, Links, Rule};
 use crate::machine::processes::{Hold, Processes};
 use crate::plan::ability::Ability;
 use crate::plan::failover::Failovers;
@@ -14,6 +14,7 @@ use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{Mutex, MutexGuard};
 use tokio::time::Instant;
@@ -124,8 +125,8 @@ pub struct Act<'a> {
     end: Instant,
     tell: &'a dyn Fn(Progress),
     announced: bool,
-    /// What crossed the links that it touched.
-    traffic: RefCell<Vec<Traffic>>,
+    /// What it has done to links.
+    rules: RefCell<Vec<Arc<Imposed>>>,
     /// How many processes it has signalled, if it tried to.
     signalled: Cell<Option<usize>>,
 }
@@ -159,7 +160,7 @@ impl Group {
 impl<'a> Act<'a> {
     pub(crate) fn new(scene: &'a Scene<'a>, step: &'a ScheduledStep, end: Instant, tell: &'a dyn Fn(Progress)) -> Self {
         let rng = ChaCha8Rng::seed_from_u64(step.pick.into());
-        Act { scene, step, rng, end, tell, announced: false, traffic: RefCell::default(), signalled: Cell::new(None) }
+        Act { scene, step, rng, end, tell, announced: false, rules: RefCell::default(), signalled: Cell::new(None) }
     }
 
     /// Tells how the step ended. One that touched nothing is an attempt, and not a fault.
@@ -179,20 +180,20 @@ impl<'a> Act<'a> {
     }
 
     fn futility(&self) -> Option<&'static str> {
-        let traffic = self.traffic.borrow();
-        if traffic.iter().any(|traffic| traffic.packets() > 0) {
+        let rules = self.rules.borrow();
+        if rules.iter().any(|rule| rule.was_met()) {
             return None;
         }
         match self.signalled.get() {
             Some(1..) => None,
             Some(0) => Some("none of its nodes had a process"),
-            None => (!traffic.is_empty()).then_some("no packet was sent on the links that it touched"),
+            None => (!rules.is_empty()).then_some("no packet was sent on the links that it touched"),
         }
     }
 
     /// Has the step count although no packet has met it, for a system whose nodes need never talk.
     pub(crate) fn allow_silence(&self) {
-        self.traffic.take();
+        self.rules.take();
     }
 
     /// Says in the history what the step hit. The first call marks its start.
@@ -252,7 +253,7 @@ impl<'a> Act<'a> {
     /// Applies an effect to each `(from, to)`.
     pub fn impose(&self, links: &[(String, String)], effect: Effect) -> Rule {
         let rule = self.scene.links.impose(links, effect);
-        self.traffic.borrow_mut().push(rule.traffic());
+        self.rules.borrow_mut().push(rule.imposed.clone());
         rule
     }
 

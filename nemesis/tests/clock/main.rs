@@ -95,7 +95,7 @@ fn every_way_of_reading_the_time_gives_the_nodes_own() {
 #[test]
 fn the_clock_passes_through_shells_and_empty_environments_beside_a_drive() {
     let folder = tempfile::tempdir().unwrap();
-    let drive = Drive::without_power_loss(folder.path()).unwrap();
+    let drive = Drive::new(folder.path(), None).unwrap();
     drive.set_error(Some(nemesis::DiskError::FailingWrites));
     let script = "/no/such/program; env -i sh -c 'date +%s'; (date +%s &); echo > file || exec date +%s";
     let mut shell = Command::new("sh");

@@ -206,12 +206,12 @@ impl Site {
             self.note(Notice::Crash { explanation, node: Some(crash.node) });
         }
         for failure in self.processes.failures() {
-            self.doubt(DoubtKind::Harness, format!("{} {}", failure.node, failure.cause));
+            self.doubt(DoubtKind::Harness, failure);
         }
     }
 
     /// For the times when no verdict is being reached, as while the nodes first start.
     pub(crate) fn ensure_no_harness_failure(&self) -> Result<()> {
-        self.processes.failures().pop().map_or(Ok(()), |failure| bail!("{} {}", failure.node, failure.cause))
+        self.processes.failures().pop().map_or(Ok(()), |failure| bail!(failure))
     }
 }

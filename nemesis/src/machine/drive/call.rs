@@ -1,5 +1,6 @@
 //! What a stopped system call is about to do to a node's files.
 
+use nix::unistd::Pid;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -58,7 +59,7 @@ pub(super) enum Synced {
 }
 
 pub(super) struct SyncCall {
-    pub thread: u32,
+    pub thread: Pid,
     /// The file descriptor that it goes through, if it names one.
     pub descriptor: Option<i32>,
     pub synced: Synced,

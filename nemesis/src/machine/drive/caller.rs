@@ -1,6 +1,8 @@
 //! What `/proc` tells of a thread that is stopped in a system call.
 
+use crate::machine::procfs::{self, field};
 use nix::libc;
+use nix::unistd::Pid;
 use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -13,7 +15,7 @@ use std::path::{Path, PathBuf};
 const MOST_VECTORS: u64 = 1024;
 
 pub(super) struct Caller {
-    pub thread: u32,
+    pub thread: Pid,
     /// Its folder in `/proc`.
     root: PathBuf,
     was_denied: Cell<bool>,
@@ -26,7 +28,7 @@ pub(super) struct Opened {
 }
 
 impl Caller {
-    pub fn new(thread: u32) -> Caller {
+    pub fn new(thread: Pid) -> Caller {
         Caller { thread, root: format!("/proc/{thread}").into(), was_denied: Cell::new(false) }
     }
 
@@ -43,12 +45,7 @@ impl Caller {
     }
 
     fn text(&self, file: &str) -> Option<String> {
-        Some(String::from_utf8_lossy(&self.checked(fs::read(self.root.join(file)))?).into())
-    }
-
-    /// The id of the process that the thread belongs to.
-    pub fn process(&self) -> Option<u32> {
-        field(&self.text("status")?, "Tgid:", 10).map(|id| id as u32)
+        self.checked(procfs::read(self.thread, file))
     }
 
     /// False only once the thread has ended, or sleeps in some other system call.
@@ -73,7 +70,8 @@ impl Caller {
 
     pub fn opened(&self, descriptor: u64) -> Option<Opened> {
         let info = self.text(&format!("fdinfo/{}", descriptor as i32))?;
-        Some(Opened { flags: field(&info, "flags:", 8)? as i32, position: field(&info, "pos:", 10)? })
+        let flags = u32::from_str_radix(field(&info, "flags:")?, 8).ok()? as i32;
+        Some(Opened { flags, position: field(&info, "pos:")?.parse().ok()? })
     }
 
     /// As much as is mapped there.
@@ -112,21 +110,14 @@ impl Caller {
     /// The files that have a shared mapping at these addresses, each with the range of it that is mapped there.
     pub fn shared_mappings(&self, addresses: Range<u64>) -> Vec<(PathBuf, Range<u64>)> {
         let mapping = |line: &str| {
-            let mut fields = line.split(' ');
-            let hexadecimal = |text| u64::from_str_radix(text, 16).ok();
-            let (start, end) = fields.next()?.split_once('-')?;
-            let (start, end) = (hexadecimal(start)?, hexadecimal(end)?);
+            let Range { start, end } = procfs::addresses(line)?;
+            let mut fields = line.split(' ').skip(1);
             let is_shared = fields.next()?.ends_with('s');
-            let offset = hexadecimal(fields.next()?)?;
+            let offset = u64::from_str_radix(fields.next()?, 16).ok()?;
             let (from, to) = (start.max(addresses.start), end.min(addresses.end));
             let path = PathBuf::from(&line[line.find('/')?..]);
             (is_shared && from < to).then(|| (path, offset + (from - start)..offset + (to - start)))
         };
         self.text("maps").unwrap_or_default().lines().filter_map(mapping).collect()
     }
-}
-
-/// The number on the line that starts with `name`.
-fn field(text: &str, name: &str, radix: u32) -> Option<u64> {
-    u64::from_str_radix(text.lines().find_map(|line| line.strip_prefix(name))?.trim(), radix).ok()
 }

@@ -55,6 +55,7 @@ impl Page {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Unsynced {
     /// The length on the disk. It is an upper bound while a synchronous write may still be making the file longer.
     synced_length: u64,
@@ -115,16 +116,7 @@ pub(super) fn stored_bytes(file: &File, range: Range<u64>) -> u64 {
 
 impl Unsynced {
     pub fn new(synced_length: u64) -> Unsynced {
-        Unsynced {
-            synced_length,
-            pages: BTreeMap::new(),
-            truncated_to: None,
-            is_mapped: false,
-            written_through: Vec::new(),
-            is_written: false,
-            needs_blocks: false,
-            failed_at: None,
-        }
+        Unsynced { synced_length, ..Unsynced::default() }
     }
 
     /// The memory that it takes, at most.

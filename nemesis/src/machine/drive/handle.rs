@@ -1,13 +1,16 @@
-//! The handle through which faults reach a node's disk, and through which its calls are answered.
+//! One disk: what faults do to it, and so how each of its node's calls is answered.
 
-use super::call::Call;
+use super::call::{Call, Write};
 use super::record::Record;
-use super::state::State;
 use super::syscalls;
-use crate::machine::disk::{DiskError, Filesystem, Loss};
-use crate::machine::process::tree::proc_is_ours;
-use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
+use crate::machine::calls::DriveCall;
+use crate::machine::disk::{DiskError, DriveReport, Filesystem, Loss};
+use crate::machine::procfs;
+use crate::machine::seccomp::{self, Handler, Question, Rule};
 use anyhow::{Context, Result, ensure};
+use nix::errno::Errno;
+use serde_json::{Value, to_value};
+use std::collections::BTreeSet;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -17,14 +20,25 @@ const FAILURES_OF_A_BUSY_NODE: u64 = 100;
 
 /// A folder as a disk that can fail and lose power, for the commands that are [supervised](crate::supervise) with it.
 #[derive(Clone)]
-pub struct Drive(Arc<Shared>);
+pub struct Drive {
+    folder: PathBuf,
+    state: Arc<Mutex<State>>,
+}
 
 /// What the faults and the supervisor's thread both use.
-struct Shared {
-    folder: PathBuf,
-    state: Mutex<State>,
-    /// The calls that have not been answered yet. It is locked before `state`.
-    held: Mutex<Vec<(Question, Call)>>,
+#[derive(Default)]
+struct State {
+    error: Option<DiskError>,
+    /// The power is about to go, so no sync gets done.
+    is_dying: bool,
+    /// The calls that an error has hit.
+    hits: u64,
+    /// The interfaces that the program has asked for in vain.
+    refused: BTreeSet<&'static str>,
+    /// `None` if it never loses power.
+    record: Option<Record>,
+    /// The calls that have not been answered yet.
+    held: Vec<(Question, Call)>,
 }
 
 impl Drive {
@@ -33,48 +47,26 @@ impl Drive {
         seccomp::is_supported()
     }
 
-    /// What is in `folder` now is durable. `keep` is a new folder on the same filesystem, for the drive's own use.
-    pub fn new(folder: &Path, keep: &Path, filesystem: Filesystem) -> Result<Drive> {
-        let record = Record::new(&folder.canonicalize()?, keep, filesystem);
-        Drive::start(folder, Some(record.context("cannot make a folder for links to the node's files")?))
-    }
-
-    /// One that can fail, but has no power to cut.
-    pub fn without_power_loss(folder: &Path) -> Result<Drive> {
-        Drive::start(folder, None)
-    }
-
-    fn start(folder: &Path, record: Option<Record>) -> Result<Drive> {
-        ensure!(proc_is_ours(), "power and disk need a /proc of the test's own, which this container does not allow");
-        let folder = folder.canonicalize()?;
-        let state = Mutex::new(State { record, ..State::default() });
-        Ok(Drive(Arc::new(Shared { folder, state, held: Mutex::default() })))
+    /// What is in `folder` now is durable. A drive that loses power follows the rules of a `filesystem`, and makes a
+    /// folder for its own use beside this one. Without, it can fail but has no power to cut.
+    pub fn new(folder: &Path, filesystem: Option<Filesystem>) -> Result<Drive> {
+        ensure!(Drive::is_supported(), "power and disk need Linux 5.5 or later, on x86-64 or 64-bit Arm");
+        ensure!(
+            procfs::is_ours(),
+            "power and disk need a /proc of the test's own, which this container does not allow"
+        );
+        let (keep, folder) = (folder.with_added_extension("durable"), folder.canonicalize()?);
+        let record = filesystem.map(|filesystem| Record::new(&folder, &keep, filesystem)).transpose();
+        let record = record.context("cannot make a folder for links to the node's files")?;
+        Ok(Drive { folder, state: Arc::new(Mutex::new(State { record, ..State::default() })) })
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state()
+        self.state.lock().expect("no holder panics")
     }
 
-    pub(crate) fn handler(&self) -> Arc<dyn Handler> {
-        self.0.clone()
-    }
-
-    /// Makes all that is there now durable, as it would be some time after a node has been set up.
-    pub fn sync(&self) {
-        self.state().record.iter_mut().for_each(Record::end_set_up);
-    }
-
-    /// Has a power cut leave one of a stopped node's files as it is now, for a fault that has rewritten it.
-    pub fn keep_as_it_is(&self, file: &Path) {
-        if let (Some(record), Ok(metadata)) = (&mut self.state().record, file.metadata()) {
-            record.keep_as_it_is(metadata.ino());
-        }
-    }
-
-    /// Whether a sync has failed, and the node may be waiting to try it again.
-    pub fn awaits_retry(&self) -> bool {
-        let state = self.state();
-        state.hits < FAILURES_OF_A_BUSY_NODE && state.record.as_ref().is_some_and(Record::awaits_retry)
+    pub(crate) fn handler(&self) -> Box<dyn Handler> {
+        Box::new(self.clone())
     }
 
     /// Gives how many calls the error before this one has hit.
@@ -84,11 +76,6 @@ impl Drive {
         std::mem::take(&mut state.hits)
     }
 
-    /// Lets no sync return until [`Drive::cut_power`].
-    pub fn stop_syncing(&self) {
-        self.state().is_dying = true;
-    }
-
     /// Takes what a power cut could, as the seed decides. Its processes must have ended.
     pub fn cut_power(&self, seed: u64) -> Result<Loss> {
         let mut state = self.state();
@@ -96,26 +83,74 @@ impl Drive {
         state.record.as_mut().context("this drive keeps no record of its syncs")?.cut_power(seed)
     }
 
-    /// What the node was kept from doing, each as a clause that can come after its name.
-    pub fn remarks(&self) -> Vec<String> {
-        let refused = &self.state().refused;
-        refused.iter().map(|interface| format!("was refused {interface}, whose syncs cannot be followed")).collect()
+    /// What it has noticed so far.
+    pub fn report(&self) -> DriveReport {
+        let State { refused, record, .. } = &mut *self.state();
+        let remarks =
+            refused.iter().map(|interface| format!("was refused {interface}, whose syncs cannot be followed"));
+        DriveReport { remarks: remarks.collect(), doubts: record.iter_mut().flat_map(Record::doubts).collect() }
     }
 
-    /// Why its power cuts may have missed a loss, each as a clause that can come after the node's name. A run that
-    /// has any of these cannot be valid.
-    pub fn doubts(&self) -> Vec<String> {
-        self.state().record.iter_mut().flat_map(Record::doubts).collect()
+    pub(crate) fn answer(&self, call: DriveCall) -> Result<Value> {
+        match call {
+            DriveCall::Sync => self.state().record.iter_mut().for_each(Record::end_set_up),
+            DriveCall::SetError(error) => return Ok(self.set_error(error).into()),
+            DriveCall::AwaitsRetry => {
+                let State { hits, record, .. } = &*self.state();
+                let has_failure = record.as_ref().is_some_and(|record| record.failures.awaits_retry());
+                return Ok((has_failure && *hits < FAILURES_OF_A_BUSY_NODE).into());
+            }
+            DriveCall::StopSyncing => self.state().is_dying = true,
+            DriveCall::LoseUnsynced { seed } => return Ok(to_value(self.cut_power(seed)?)?),
+            DriveCall::KeepAsItIs(file) => {
+                if let (Some(record), Ok(metadata)) = (&mut self.state().record, file.metadata()) {
+                    record.files.remove(metadata.ino());
+                }
+            }
+            DriveCall::Report => return Ok(to_value(self.report())?),
+        }
+        Ok(Value::Null)
     }
 }
 
-impl Shared {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("no holder panics")
+impl State {
+    fn must_wait(&self, call: &Call) -> bool {
+        call.syncs() && (self.is_dying || self.error == Some(DiskError::Stalled))
+    }
+
+    fn error_for(&mut self, call: &Call) -> Option<Errno> {
+        if let (Call::Sync(sync), Some(record)) = (call, &mut self.record) {
+            return record.sync_fails(sync, self.error == Some(DiskError::FailingSyncs)).then_some(Errno::EIO);
+        }
+        match (self.error?, call) {
+            // Without a record no page can be given up, so a retry must fail as well.
+            (DiskError::FailingSyncs, _) if call.syncs() => Some(Errno::EIO),
+            (DiskError::FailingWrites, Call::Write(_)) => Some(Errno::EIO),
+            (DiskError::Full, Call::Write(Write { file, range, .. })) if range.end > file.length => Some(Errno::ENOSPC),
+            (DiskError::Full, Call::Allocate { needs_space: true, .. }) => Some(Errno::ENOSPC),
+            _ => None,
+        }
+    }
+
+    fn answer(&mut self, question: Question, call: &Call) {
+        if let Some(errno) = self.error_for(call) {
+            self.hits += 1;
+            return question.answer(Err(errno));
+        }
+        self.record.iter_mut().for_each(|record| record.take(question.thread, call));
+        match call {
+            // The record stands in for the real disk, whose syncs would only cost time.
+            Call::Sync(_) if self.record.is_some() => question.answer(Ok(0)),
+            Call::Unfollowable(interface) => {
+                self.refused.insert(interface);
+                question.answer(Err(Errno::ENOSYS));
+            }
+            _ => drop(question),
+        }
     }
 }
 
-impl Handler for Shared {
+impl Handler for Drive {
     fn rules(&self) -> Vec<Rule> {
         syscalls::rules()
     }
@@ -125,31 +160,22 @@ impl Handler for Shared {
     }
 
     fn take(&self, question: Question) {
-        let Some(call) = syscalls::interpret(&question.notification, &self.folder) else {
-            return question.answer(Answer::Proceed);
-        };
-        let mut held = self.held.lock().expect("no holder panics");
+        let Some(call) = syscalls::interpret(question.thread, &question.call, &self.folder) else { return };
         let mut state = self.state();
         state.hits += u64::from(state.must_wait(&call) && !state.is_dying);
-        held.push((question, call));
+        state.held.push((question, call));
     }
 
     /// The call of a process that has been killed must count for nothing, so that is asked under the lock.
     fn recheck(&self) -> bool {
-        let mut held = self.held.lock().expect("no holder panics");
-        if held.is_empty() {
-            return false;
-        }
         let mut state = self.state();
-        held.retain(|(question, call)| {
-            if state.must_wait(call) {
-                return true;
+        for (question, call) in std::mem::take(&mut state.held) {
+            if state.must_wait(&call) {
+                state.held.push((question, call));
+            } else if question.is_waiting() {
+                state.answer(question, &call);
             }
-            if question.is_waiting() {
-                question.answer(state.answer(question.notification.pid, call));
-            }
-            false
-        });
-        !held.is_empty()
+        }
+        !state.held.is_empty()
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+#[derive(Default)]
 pub(super) struct Keep {
     folder: PathBuf,
     paths_given: u64,

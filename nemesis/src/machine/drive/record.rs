@@ -8,9 +8,9 @@ use super::files::{Files, Room};
 use super::journal::Transaction;
 use super::keep::Keep;
 use super::outside::Outside;
-use crate::machine::disk::Filesystem;
-use crate::machine::disk::Loss;
+use crate::machine::disk::{Filesystem, Loss};
 use anyhow::{Context, Result, ensure};
+use nix::unistd::Pid;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -35,21 +35,22 @@ enum Gap {
     HiddenProcess,
 }
 
+#[derive(Default)]
 pub(super) struct Record {
     folder: PathBuf,
     device: u64,
     filesystem: Filesystem,
     keep: Keep,
-    files: Files,
+    pub files: Files,
     transaction: Transaction,
-    failures: Failures,
+    pub failures: Failures,
     outside: Outside,
     /// The inodes that `fallocate` has been called on.
     preallocated: HashSet<u64>,
     /// The inodes that are followed as mapped only in case.
     mapped_read_only: HashSet<u64>,
     /// The inode of each thread's last synchronous write, whose end is not seen.
-    synchronous_writers: HashMap<u32, u64>,
+    synchronous_writers: HashMap<Pid, u64>,
     /// Each with its cause.
     gaps: BTreeMap<Gap, String>,
     /// The cause of a gap that was open at some power cut.
@@ -60,27 +61,12 @@ pub(super) struct Record {
 
 impl Record {
     pub fn new(folder: &Path, keep: &Path, filesystem: Filesystem) -> io::Result<Record> {
-        Ok(Record {
-            folder: folder.into(),
-            device: folder.metadata()?.dev(),
-            filesystem,
-            keep: Keep::new(keep)?,
-            files: Files::default(),
-            transaction: Transaction::default(),
-            failures: Failures::default(),
-            outside: Outside::default(),
-            preallocated: HashSet::new(),
-            mapped_read_only: HashSet::new(),
-            synchronous_writers: HashMap::new(),
-            gaps: BTreeMap::new(),
-            spared: None,
-            has_foreign_program: false,
-            has_lost_power: false,
-        })
+        let device = folder.metadata()?.dev();
+        Ok(Record { folder: folder.into(), device, filesystem, keep: Keep::new(keep)?, ..Record::default() })
     }
 
     /// For a call that is about to succeed.
-    pub fn take(&mut self, thread: u32, call: &Call) {
+    pub fn take(&mut self, thread: Pid, call: &Call) {
         self.synchronous_writers.remove(&thread);
         match call {
             Call::Write(write) => self.write(thread, write),
@@ -148,7 +134,7 @@ impl Record {
         self.synchronous_writers.values().any(|&file| file == inode)
     }
 
-    fn write(&mut self, thread: u32, Write { file, range, appends, sync }: &Write) {
+    fn write(&mut self, thread: Pid, Write { file, range, appends, sync }: &Write) {
         let inode = file.inode;
         self.failures.note_write(inode, thread);
         self.transaction.join(inode, SyncKind::Full);
@@ -175,10 +161,8 @@ impl Record {
             }
             Ok(Some(written))
         });
-        if sync.is_some() {
-            self.synchronous_writers.insert(thread, inode);
-        }
         if let Some(kind) = sync {
+            self.synchronous_writers.insert(thread, inode);
             self.commit_if_needed(file, *kind, written.flatten());
         }
     }
@@ -315,11 +299,6 @@ impl Record {
         self.commit();
     }
 
-    /// Lets a stopped node's file stay as it is now.
-    pub fn keep_as_it_is(&mut self, inode: u64) {
-        self.files.remove(inode);
-    }
-
     /// Whether a sync returns an error. If the device `is_failing`, the dirty pages are given up.
     pub fn sync_fails(&mut self, sync: &SyncCall, is_failing: bool) -> bool {
         let inodes = match &sync.synced {
@@ -350,10 +329,6 @@ impl Record {
             self.failures.note_failure(self.device, inode, sync);
         }
         fails || self.failures.tell(inode, sync)
-    }
-
-    pub fn awaits_retry(&self) -> bool {
-        self.failures.awaits_retry()
     }
 
     /// The first cut takes everything, since a system that survives no cut should show that by what it has lost.

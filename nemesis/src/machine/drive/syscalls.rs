@@ -4,8 +4,8 @@ use super::call::{Call, Subject, SyncCall, SyncKind, Synced, Use, WHOLE_FILE, Wr
 use super::caller::Caller;
 use crate::machine::seccomp::Condition::{Has, Lacks};
 use crate::machine::seccomp::{NATIVE, Rule};
-use nix::libc::{self, c_long, seccomp_notif};
-use nix::unistd::{SysconfVar, sysconf};
+use nix::libc::{self, c_long, seccomp_data};
+use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -70,12 +70,12 @@ pub(super) fn rules() -> Vec<Rule> {
 }
 
 /// `None` if the call is of no concern to the drive that has this folder.
-pub(super) fn interpret(notification: &seccomp_notif, folder: &Path) -> Option<Call> {
-    if notification.data.arch != NATIVE {
+pub(super) fn interpret(thread: Pid, call: &seccomp_data, folder: &Path) -> Option<Call> {
+    if call.arch != NATIVE {
         return Some(Call::Foreign);
     }
-    let decoder = Decoder { caller: Caller::new(notification.pid), folder };
-    let call = decoder.decode(notification.data.nr.into(), notification.data.args);
+    let decoder = Decoder { caller: Caller::new(thread), folder };
+    let call = decoder.decode(call.nr.into(), call.args);
     if decoder.caller.was_denied() { Some(Call::Hidden) } else { call }
 }
 

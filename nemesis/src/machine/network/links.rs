@@ -3,7 +3,7 @@
 
 use rand::{Rng, RngExt};
 use serde::{Deserialize, Serialize};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -54,34 +54,22 @@ type Link = (usize, usize);
 #[derive(Default)]
 struct Table {
     hosts: HashMap<String, usize>,
-    rules: BTreeMap<u64, Imposed>,
-    next_rule: u64,
-    effects: HashMap<Link, Combined>,
+    /// The rules on each link.
+    rules: HashMap<Link, Vec<Arc<Imposed>>>,
     /// The packets with data that have been sent on all links, and that count at each link's latest one.
     data_packets: u64,
     latest_data: HashMap<Link, u64>,
 }
 
-struct Imposed {
-    links: Vec<Link>,
+/// One rule's effect, with a count of the packets that have met it.
+pub(crate) struct Imposed {
     effect: Effect,
-    traffic: Traffic,
+    packets: AtomicU64,
 }
 
-/// All the rules on one link.
-#[derive(Default)]
-struct Combined {
-    effect: Effect,
-    traffic: Vec<Traffic>,
-}
-
-/// Counts the packets that meet one rule.
-#[derive(Clone, Default)]
-pub(crate) struct Traffic(Arc<AtomicU64>);
-
-impl Traffic {
-    pub fn packets(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
+impl Imposed {
+    pub fn was_met(&self) -> bool {
+        self.packets.load(Ordering::Relaxed) > 0
     }
 }
 
@@ -91,15 +79,8 @@ impl Table {
         *self.hosts.entry(name.into()).or_insert(next)
     }
 
-    fn combine(&mut self) {
-        self.effects.clear();
-        for rule in self.rules.values() {
-            for &link in &rule.links {
-                let combined = self.effects.entry(link).or_default();
-                combined.effect = combined.effect.and(rule.effect);
-                combined.traffic.push(rule.traffic.clone());
-            }
-        }
+    fn rules_on(&self, link: Link) -> impl Iterator<Item = &Arc<Imposed>> {
+        self.rules.get(&link).into_iter().flatten()
     }
 }
 
@@ -110,19 +91,18 @@ pub struct Links(Arc<Mutex<Table>>);
 impl Links {
     /// Applies an effect to each `(from, to)` until the rule is dropped.
     pub fn impose(&self, links: &[(String, String)], effect: Effect) -> Rule {
-        let mut table = self.0.lock().unwrap();
-        let links = links.iter().map(|(from, to)| (table.host(from), table.host(to))).collect();
-        table.next_rule += 1;
-        let id = table.next_rule;
-        table.rules.insert(id, Imposed { links, effect, traffic: Traffic::default() });
-        table.combine();
-        Rule { links: self.clone(), id }
+        let (mut table, imposed) = (self.0.lock().unwrap(), Arc::new(Imposed { effect, packets: AtomicU64::new(0) }));
+        for (from, to) in links {
+            let link = (table.host(from), table.host(to));
+            table.rules.entry(link).or_default().push(imposed.clone());
+        }
+        Rule { links: self.clone(), imposed }
     }
 
     /// What now happens between two hosts.
     pub fn effect(&self, from: &str, to: &str) -> Effect {
         let link = (self.host(from), self.host(to));
-        self.0.lock().unwrap().effects.get(&link).map(|combined| combined.effect).unwrap_or_default()
+        self.0.lock().unwrap().rules_on(link).map(|rule| rule.effect).fold(Effect::default(), Effect::and)
     }
 
     /// How many packets with data have been sent so far. It marks a moment for [`Links::last_sender`].
@@ -146,11 +126,6 @@ impl Links {
         self.0.lock().unwrap().host(name)
     }
 
-    /// Counts a packet that a rule has met on a real host.
-    pub(crate) fn count_packet(&self, from: &str, to: &str) {
-        self.cross(self.host(from), self.host(to), 0);
-    }
-
     /// For a network of your own: counts a packet, and gives the delay of each copy that arrives.
     pub fn carry(&self, from: usize, to: usize, rng: &mut impl Rng) -> Vec<Duration> {
         self.cross(from, to, 0).deliveries(rng).collect()
@@ -163,11 +138,8 @@ impl Links {
             table.data_packets += 1;
             table.latest_data.insert((from, to), table.data_packets);
         }
-        let Some(combined) = table.effects.get(&(from, to)) else { return Effect::default() };
-        for traffic in &combined.traffic {
-            traffic.0.fetch_add(1, Ordering::Relaxed);
-        }
-        combined.effect
+        let met = table.rules_on((from, to)).inspect(|rule| _ = rule.packets.fetch_add(1, Ordering::Relaxed));
+        met.map(|rule| rule.effect).fold(Effect::default(), Effect::and)
     }
 }
 
@@ -175,19 +147,12 @@ impl Links {
 #[must_use]
 pub struct Rule {
     links: Links,
-    id: u64,
-}
-
-impl Rule {
-    pub(crate) fn traffic(&self) -> Traffic {
-        self.links.0.lock().unwrap().rules[&self.id].traffic.clone()
-    }
+    pub(crate) imposed: Arc<Imposed>,
 }
 
 impl Drop for Rule {
     fn drop(&mut self) {
         let mut table = self.links.0.lock().unwrap();
-        table.rules.remove(&self.id);
-        table.combine();
+        table.rules.values_mut().for_each(|rules| rules.retain(|rule| !Arc::ptr_eq(rule, &self.imposed)));
     }
 }

@@ -4,7 +4,7 @@ use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
 /// As `seccomp_data` names the machine's own kind of program.
 pub(crate) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
@@ -97,9 +97,9 @@ pub(crate) fn is_supported() -> bool {
     is_known && cfg!(any(target_arch = "x86_64", target_arch = "aarch64"))
 }
 
-/// Puts the calling process under the filter, and sends the listener through `socket`. It allocates
-/// nothing, since it runs between fork and exec.
-pub(super) fn install(program: &[sock_filter], socket: RawFd) -> io::Result<()> {
+/// Puts the calling process under the filter, and gives the listener. It allocates nothing, since it runs between fork
+/// and exec.
+pub(super) fn install(program: &[sock_filter]) -> io::Result<OwnedFd> {
     nix::sys::prctl::set_no_new_privs()?;
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     let install = |flags: libc::c_ulong| {
@@ -110,26 +110,5 @@ pub(super) fn install(program: &[sock_filter], socket: RawFd) -> io::Result<()> 
     // Without this flag, which came with Linux 5.19, Go's signals restart a sync that we are holding.
     let listener = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
     // SAFETY: it is a new descriptor that nothing else owns.
-    send_descriptor(&unsafe { OwnedFd::from_raw_fd(listener as RawFd) }, socket)
-}
-
-fn send_descriptor(descriptor: &OwnedFd, socket: RawFd) -> io::Result<()> {
-    let mut byte = 0u8;
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    let mut control = [0u64; 4];
-    // SAFETY: `control` is aligned, has room for one descriptor, and outlives the call, as `data` does.
-    unsafe {
-        let mut message: libc::msghdr = std::mem::zeroed();
-        message.msg_iov = &raw mut data;
-        message.msg_iovlen = 1;
-        message.msg_control = control.as_mut_ptr().cast();
-        message.msg_controllen = libc::CMSG_SPACE(size_of::<RawFd>() as u32) as _;
-        let header = libc::CMSG_FIRSTHDR(&message);
-        (*header).cmsg_level = libc::SOL_SOCKET;
-        (*header).cmsg_type = libc::SCM_RIGHTS;
-        (*header).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
-        libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(descriptor.as_raw_fd());
-        Errno::result(libc::sendmsg(socket, &message, 0))?;
-    }
-    Ok(())
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
 }

@@ -10,5 +10,5 @@ mod question;
 mod supervisor;
 
 pub(crate) use filter::{Condition, NATIVE, Rule, is_supported};
-pub(crate) use question::{Answer, Question};
+pub(crate) use question::Question;
 pub(crate) use supervisor::{Handler, attach};

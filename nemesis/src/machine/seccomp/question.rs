@@ -1,75 +1,60 @@
 //! The kernel's side of asking us about a call.
 
 use nix::errno::Errno;
-use nix::libc::{self, seccomp_notif, seccomp_notif_resp};
+use nix::libc::{self, seccomp_data, seccomp_notif, seccomp_notif_resp};
 use nix::unistd::Pid;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 
-/// How a call goes on.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Answer {
-    /// The kernel carries it out.
-    Proceed,
-    /// It returns 0, and does nothing.
-    Done,
-    /// It returns this, and does nothing.
-    Return(i64),
-    Fail(Errno),
-}
-
-impl From<nix::Result<i64>> for Answer {
-    fn from(outcome: nix::Result<i64>) -> Answer {
-        outcome.map_or_else(Answer::Fail, Answer::Return)
-    }
-}
-
-/// A call that is stopped until it is answered.
+/// A call that is stopped until this is dropped. Unless it has been answered, the kernel then carries it out.
 pub(crate) struct Question {
     listener: Arc<OwnedFd>,
-    pub notification: seccomp_notif,
+    pub thread: Pid,
+    pub call: seccomp_data,
+    response: seccomp_notif_resp,
+}
+
+/// `argument` must be of the type that the request takes.
+fn control<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> nix::Result<i32> {
+    // SAFETY: each of a listener's requests reads or fills in just its argument.
+    Errno::result(unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_mut(argument)) })
 }
 
 impl Question {
     /// `None` if the caller has been interrupted or killed meanwhile.
     pub(super) fn receive(listener: &Arc<OwnedFd>) -> Option<Question> {
         // SAFETY: all zeros is a valid value, and the one that the kernel demands.
-        let mut notification: seccomp_notif = unsafe { std::mem::zeroed() };
-        // SAFETY: the request fills in just this structure.
-        let outcome =
-            unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notification) };
-        (outcome == 0).then(|| Question { listener: listener.clone(), notification })
+        let mut asked: seccomp_notif = unsafe { std::mem::zeroed() };
+        control(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &mut asked).ok()?;
+        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
+        let (thread, response) =
+            (Pid::from_raw(asked.pid as i32), seccomp_notif_resp { id: asked.id, val: 0, error: 0, flags });
+        Some(Question { listener: listener.clone(), thread, call: asked.data, response })
     }
 
-    /// A caller that has been killed needs no answer, so this cannot fail.
-    pub fn answer(&self, answer: Answer) {
-        let val = if let Answer::Return(value) = answer { value } else { 0 };
-        let error = if let Answer::Fail(errno) = answer { -(errno as i32) } else { 0 };
-        let flags = if answer == Answer::Proceed { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
-        let mut response = seccomp_notif_resp { id: self.notification.id, val, error, flags };
-        // SAFETY: the request reads just this structure.
-        unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) };
+    /// Has the call do nothing, and return this.
+    pub fn answer(mut self, outcome: nix::Result<i64>) {
+        let (val, error) = (outcome.unwrap_or(0), outcome.err().map_or(0, |errno| -(errno as i32)));
+        self.response = seccomp_notif_resp { val, error, flags: 0, ..self.response };
     }
 
-    /// The caller.
-    pub fn thread(&self) -> Pid {
-        Pid::from_raw(self.notification.pid as i32)
-    }
-
-    /// Opens a copy of the descriptor in the caller's process, and gives its number there.
+    /// Opens a copy of the descriptor in the caller's process, and gives its number there. This came with Linux 5.9.
     pub fn give(&self, descriptor: BorrowedFd) -> nix::Result<RawFd> {
-        let (id, srcfd) = (self.notification.id, descriptor.as_raw_fd() as u32);
+        let (id, srcfd) = (self.response.id, descriptor.as_raw_fd() as u32);
         let mut request = libc::seccomp_notif_addfd { id, flags: 0, srcfd, newfd: 0, newfd_flags: 0 };
-        // SAFETY: the request reads just this structure.
-        Errno::result(unsafe {
-            libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw mut request)
-        })
+        control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request)
     }
 
     /// Whether the caller is still stopped at this call.
     pub fn is_waiting(&self) -> bool {
-        let mut id = self.notification.id;
-        // SAFETY: the request reads just this number.
-        unsafe { libc::ioctl(self.listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw mut id) == 0 }
+        let mut id = self.response.id;
+        control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &mut id).is_ok()
+    }
+}
+
+impl Drop for Question {
+    fn drop(&mut self) {
+        // It fails only for a caller that has been killed, which needs no answer.
+        let _ = control(&self.listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &mut self.response);
     }
 }

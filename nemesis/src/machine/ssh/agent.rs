@@ -10,12 +10,12 @@ use crate::machine::local::Local;
 use crate::machine::network::namespaces::Host;
 use crate::machine::process::logs;
 use crate::machine::process::program::Program;
-use crate::machine::process::tree::Listeners;
+use crate::machine::process::tree::sockets::{Endpoint, have_only_others_begun_to_listen, listening_sockets};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::{join_all, select_all};
 use nix::sys::signal::{SigHandler, Signal};
 use serde_json::Value;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::net::{Ipv4Addr, UdpSocket};
@@ -111,7 +111,7 @@ struct Agent {
     deferred: BTreeMap<String, Deferred>,
     commands: JoinSet<()>,
     /// The host's listening sockets before the node first started.
-    listeners: Listeners,
+    listeners: HashSet<Endpoint>,
     incarnation: Incarnation,
     /// The process id that the controller has been told.
     id: Option<u32>,
@@ -167,7 +167,7 @@ impl Agent {
 
     fn check_server(&self) -> Result<Value> {
         ensure!(
-            !self.listeners.are_new_ones_of_others(&self.machine.ids()),
+            !have_only_others_begun_to_listen(&self.listeners, &self.machine.ids()),
             "the server is not among the processes that its commands started, so kill, pause and power cannot reach it; \
              run the server's own program, and not systemctl, docker or the like"
         );
@@ -338,7 +338,7 @@ fn serve(folder: &Path) -> Result<()> {
         callers: Vec::new(),
         deferred: BTreeMap::new(),
         commands: JoinSet::new(),
-        listeners: Listeners::now(),
+        listeners: listening_sockets(),
         incarnation: 0,
         id: None,
         input: None,

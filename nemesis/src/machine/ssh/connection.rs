@@ -109,11 +109,12 @@ impl Connection {
 
     fn give_up(&self) {
         if !self.is_lost.replace(true) {
-            self.tell(Order::HangUp);
+            self.hang_up();
         }
     }
 
-    /// Once it is, it stays so: the agent has then stopped its node, or soon will.
+    /// Whether the host has hung up, fallen silent or got stuck. It then stays lost: the agent has stopped its node, or
+    /// soon will.
     pub fn is_lost(&self) -> bool {
         let inbox = self.inbox();
         if inbox.has_ended || inbox.last_event.is_some_and(|last| last.elapsed() > LONGEST_SILENCE) {
@@ -129,6 +130,11 @@ impl Connection {
 
     pub fn tell(&self, order: Order) {
         let _ = self.orders.send(order);
+    }
+
+    /// Has the agent wind up.
+    pub fn hang_up(&self) {
+        self.tell(Order::HangUp);
     }
 
     fn begin(&self, request: Request) -> Pending {
@@ -176,7 +182,7 @@ impl Connection {
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.tell(Order::HangUp);
+        self.hang_up();
         let is_worth_waiting = !self.is_lost.get() && self.inbox().hello.is_some();
         let ssh = self.ssh.get_mut();
         if is_worth_waiting {

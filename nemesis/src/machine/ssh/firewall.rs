@@ -11,6 +11,7 @@ use std::io::Write;
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 
 /// The last two are often not in an ordinary user's PATH.
 const NFT: [&str; 3] = ["nft", "/usr/sbin/nft", "/sbin/nft"];
@@ -24,7 +25,7 @@ pub struct Firewall {
     /// The sources that have an effect, and of which no packet has been seen yet.
     unseen: Vec<Ipv4Addr>,
     is_silent: bool,
-    shaper: Option<Shaper>,
+    shaper: Option<Arc<Shaper>>,
 }
 
 impl Firewall {
@@ -35,15 +36,8 @@ impl Firewall {
             .find(|nft| is_installed(nft))
             .context("partition and packet need nft: install the package nftables")?;
         let table = agent_folder.file_name().unwrap_or_default().to_string_lossy().replace('.', "_");
-        let mut firewall = Firewall {
-            nft: vec![nft],
-            table,
-            own_address,
-            ssh_port,
-            unseen: Vec::new(),
-            is_silent: false,
-            shaper: None,
-        };
+        let (unseen, is_silent, shaper) = Default::default();
+        let mut firewall = Firewall { nft: vec![nft], table, own_address, ssh_port, unseen, is_silent, shaper };
         if let Err(refusal) = firewall.run(&["list", "tables"], "") {
             firewall.nft = vec!["sudo", "-n", nft];
             if firewall.run(&["list", "tables"], "").is_err() {
@@ -69,11 +63,8 @@ impl Firewall {
         // If it has not read this, its exit code says why.
         let _ = child.stdin.take().context("it has no pipe")?.write_all(input.as_bytes());
         let output = child.wait_with_output()?;
-        ensure!(
-            output.status.success(),
-            "nft said: {}",
-            String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default()
-        );
+        let errors = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "nft said: {}", errors.lines().next().unwrap_or_default());
         Ok(output.stdout)
     }
 

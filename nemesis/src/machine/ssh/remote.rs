@@ -24,11 +24,9 @@ const NO_SILENCE: &str =
 
 /// What only a [`Machine`](crate::Machine) on a real host has.
 pub struct Remote {
-    pub(crate) folder: PathBuf,
-    pub(crate) address: Ipv4Addr,
     name: String,
     hello: Hello,
-    connection: Rc<Connection>,
+    pub(crate) connection: Rc<Connection>,
     incarnation: Cell<Incarnation>,
     /// The id of the node's first process. `None` while the node is down.
     first: Cell<Option<u32>>,
@@ -37,7 +35,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub(crate) async fn connect(name: &str, host: &SshHost) -> Result<Remote> {
+    /// Also gives the node's folder and its address.
+    pub(crate) async fn connect(name: &str, host: &SshHost) -> Result<(Remote, PathBuf, Ipv4Addr)> {
         let connection = Rc::new(Connection::open(host)?);
         let hello = connection.hello().await?;
         let address = host.address.or(hello.address).with_context(|| {
@@ -47,7 +46,7 @@ impl Remote {
         connection.ask(Request::Open { folder: folder.clone(), address }).await?;
         let (incarnation, first, is_loss_reported, lacks_silence) = Default::default();
         let name = name.into();
-        Ok(Remote { folder, address, name, hello, connection, incarnation, first, is_loss_reported, lacks_silence })
+        Ok((Remote { name, hello, connection, incarnation, first, is_loss_reported, lacks_silence }, folder, address))
     }
 
     /// The host, as `ssh` takes it.
@@ -97,15 +96,6 @@ impl Remote {
         self.connection.tell(Order::Defer(name.into(), None));
     }
 
-    /// Whether the host has hung up, fallen silent or got stuck. It then stays lost.
-    pub fn is_lost(&self) -> bool {
-        self.connection.is_lost()
-    }
-
-    pub(crate) fn is_lost_within(&self, time: Duration) -> bool {
-        self.connection.is_lost_within(time)
-    }
-
     /// Why orders could not be followed, since the last call.
     pub(crate) fn take_failures(&self) -> Vec<String> {
         let failures = std::mem::take(&mut self.connection.inbox().failures);
@@ -114,11 +104,6 @@ impl Remote {
 
     pub(crate) fn remark(&self) -> Option<String> {
         self.lacks_silence.get().then(|| NO_SILENCE.into())
-    }
-
-    /// Has the agent wind up.
-    pub(crate) fn hang_up(&self) {
-        self.connection.tell(Order::HangUp);
     }
 }
 
@@ -134,7 +119,7 @@ async fn follow_links(connection: Weak<Connection>, links: Links, node: String, 
         }
         let met = std::mem::take(&mut connection.inbox().met);
         for (peer, _) in peers.iter().filter(|(_, address)| met.contains(address)) {
-            links.count_packet(peer, &node);
+            links.cross(links.host(peer), links.host(&node), 0);
         }
         drop(connection);
         tokio::time::sleep(TICK).await;
@@ -192,7 +177,7 @@ impl Backend for Remote {
     fn exit(&self) -> Option<Down> {
         let down = self.connection.inbox().downs.pop_front();
         let (incarnation, down) = down.or_else(|| {
-            let is_news = self.is_lost() && !self.is_loss_reported.replace(true);
+            let is_news = self.connection.is_lost() && !self.is_loss_reported.replace(true);
             is_news.then(|| (self.incarnation.get(), Down::Harness(format!("the host {} was lost", self.host()))))
         })?;
         if incarnation == self.incarnation.get() {

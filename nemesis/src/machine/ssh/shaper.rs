@@ -4,28 +4,20 @@
 //! arrive back to the kernel, through loopback. Unlike netem, that needs no kernel module and leaves the host's own
 //! queueing alone, and its effects are the very ones that the local switch applies.
 
-use crate::machine::network::delayed::Delayed;
+use crate::machine::network::forwarder::Forwarder;
 use crate::machine::network::links::Effect;
 use anyhow::{Context, Result};
 use etherparse::checksum::Sum16BitWords;
 use etherparse::{IpNumber, Ipv4HeaderSlice};
 use nix::libc;
-use nix::sys::socket::{
-    AddressFamily, LinkAddr, MsgFlags, SockFlag, SockProtocol, SockType, SockaddrIn, recvfrom, sendto, setsockopt,
-    socket, sockopt::RcvBuf,
-};
-use rand::SeedableRng;
+use nix::sys::socket::{AddressFamily, SockFlag, SockProtocol, SockType, SockaddrIn, setsockopt, socket, sockopt};
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddrV4};
-use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Arc, Weak};
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 /// Applies one set of effects until it is dropped. The packets that it then still holds arrive when they are due.
 pub struct Shaper {
-    _is_wanted: Arc<()>,
-}
-
-struct Worker {
     own_address: Ipv4Addr,
     ssh_port: u16,
     /// By the packets' source.
@@ -35,7 +27,7 @@ struct Worker {
 }
 
 impl Shaper {
-    pub fn start(own_address: Ipv4Addr, ssh_port: u16, effects: HashMap<Ipv4Addr, Effect>) -> Result<Shaper> {
+    pub fn start(own_address: Ipv4Addr, ssh_port: u16, effects: HashMap<Ipv4Addr, Effect>) -> Result<Arc<Shaper>> {
         let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         let open = |family, kind, protocol| {
             socket(family, kind, flags, protocol)
@@ -43,33 +35,23 @@ impl Shaper {
         };
         let capture = open(AddressFamily::Packet, SockType::Datagram, SockProtocol::EthIp)?;
         let inject = open(AddressFamily::Inet, SockType::Raw, SockProtocol::Raw)?;
-        setsockopt(&capture, RcvBuf, &(16 << 20))?;
-        let worker = Worker { own_address, ssh_port, effects, capture, inject };
-        let is_wanted = Arc::new(());
-        let watched = Arc::downgrade(&is_wanted);
-        std::thread::Builder::new().name("shaper".into()).spawn(move || worker.forward(&watched))?;
-        Ok(Shaper { _is_wanted: is_wanted })
+        setsockopt(&capture, sockopt::RcvBuf, &(16 << 20))?;
+        let shaper = Arc::new(Shaper { own_address, ssh_port, effects, capture, inject });
+        let running = shaper.clone();
+        std::thread::Builder::new().name("shaper".into()).spawn(move || running.forward())?;
+        Ok(shaper)
     }
-}
 
-impl Worker {
-    fn forward(self, is_wanted: &Weak<()>) {
+    fn forward(self: Arc<Self>) {
         let mut buffer = vec![0; 1 << 16];
-        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(self.own_address.to_bits().into());
-        let mut delayed = Delayed::<Vec<u8>>::new();
+        let mut forwarder = Forwarder::new(&self.capture, &self.inject, self.own_address.to_bits().into());
         let to = SockaddrIn::from(SocketAddrV4::new(self.own_address, 0));
-        while is_wanted.strong_count() > 0 || !delayed.is_empty() {
-            while let Some(packet) = delayed.pop_due() {
-                // A send that fails is a lost packet.
-                let _ = sendto(self.inject.as_raw_fd(), &packet, &to, MsgFlags::empty());
-            }
-            let Ok((length, Some(link))) = recvfrom::<LinkAddr>(self.capture.as_raw_fd(), &mut buffer) else {
-                delayed.wait_for(&self.capture);
-                continue;
-            };
-            let is_ours = is_wanted.strong_count() > 0 && link.hatype() != libc::ARPHRD_LOOPBACK;
-            if let Some((effect, packet)) = is_ours.then(|| self.take(&mut buffer[..length])).flatten() {
-                effect.deliveries(&mut rng).for_each(|delay| delayed.push(delay, packet.into()));
+        let is_wanted = || Arc::strong_count(&self) > 1;
+        while is_wanted() || forwarder.holds_packets() {
+            let Some((bytes, link)) = forwarder.receive(&mut buffer) else { continue };
+            let is_ours = is_wanted() && link.hatype() != libc::ARPHRD_LOOPBACK;
+            if is_ours && let Some((effect, packet)) = self.take(bytes) {
+                forwarder.send(packet, to, effect);
             }
         }
     }

@@ -14,7 +14,7 @@ use std::os::fd::OwnedFd;
 
 /// Those of a host, as `/proc` names them.
 const NAMESPACES: [&str; 4] = ["net", "uts", "ipc", "mnt"];
-pub(super) const MOST_HANDLES: usize = NAMESPACES.len();
+const MOST_HANDLES: usize = NAMESPACES.len();
 
 /// Hosts are numbered from 1.
 #[derive(Serialize, Deserialize)]

@@ -4,24 +4,22 @@
 //! before its `main` becomes a helper, which builds what it is asked for and passes back descriptors.
 //! When its caller has gone, however that came about, it ends every process in the namespace.
 
-use super::builder::{Builder, MOST_HANDLES, Made, Order};
+use super::builder::{Builder, Made, Order};
 use super::sandbox::isolate;
+use crate::machine::{descriptors, procfs};
 use anyhow::{Context, Result, anyhow};
 use nix::sched::CloneFlags;
 use nix::sys::signal::{Signal, kill};
-use nix::sys::socket::{self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType};
+use nix::sys::socket::{self, AddressFamily, SockFlag, SockType};
 use nix::unistd::Pid;
 use std::fs::{self, File};
-use std::io::{IoSlice, IoSliceMut};
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::io::stdin;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 const ROLE: &str = "SHARDQUAKE_NETWORK_HELPER";
-/// The helper's end of the channel is its standard input.
-const CHANNEL: RawFd = 0;
-const MESSAGE_BYTES: usize = 4096;
 
 /// A port's index, or what went wrong.
 type Reply = Result<u32, String>;
@@ -37,6 +35,7 @@ ctor::declarative::ctor! {
 
 pub(super) struct Helper {
     child: Child,
+    /// The helper's end is its standard input.
     channel: OwnedFd,
 }
 
@@ -55,26 +54,14 @@ impl Helper {
     }
 
     pub fn make(&self, order: Order) -> Result<Made> {
-        socket::send(self.channel.as_raw_fd(), &serde_json::to_vec(&order)?, MsgFlags::MSG_NOSIGNAL)?;
+        descriptors::send(&self.channel, &serde_json::to_vec(&order)?, &[])?;
         self.receive()
     }
 
     fn receive(&self) -> Result<Made> {
-        let mut bytes = [0; MESSAGE_BYTES];
-        let mut slices = [IoSliceMut::new(&mut bytes)];
-        let mut space = nix::cmsg_space!([RawFd; MOST_HANDLES]);
-        let message =
-            socket::recvmsg::<()>(self.channel.as_raw_fd(), &mut slices, Some(&mut space), MsgFlags::MSG_CMSG_CLOEXEC)?;
-        let handles = message.cmsgs()?.flat_map(|control| match control {
-            ControlMessageOwned::ScmRights(handles) => handles,
-            _ => Vec::new(),
-        });
-        // SAFETY: the kernel has just made these descriptors, and nothing else knows of them.
-        let handles = handles.map(|raw| unsafe { OwnedFd::from_raw_fd(raw) }).collect();
-        let length = message.bytes;
-        let reply: Reply = serde_json::from_slice(&bytes[..length]).context("the network's helper has ended")?;
-        let port = reply.map_err(|reason| anyhow!(reason))?;
-        Ok(Made { handles, port })
+        let (message, handles) = descriptors::receive(&self.channel)?;
+        let reply: Reply = serde_json::from_slice(&message).context("the network's helper has ended")?;
+        Ok(Made { handles, port: reply.map_err(|reason| anyhow!(reason))? })
     }
 }
 
@@ -87,17 +74,8 @@ impl Drop for Helper {
 
 fn reply(made: Result<Made>) -> Result<()> {
     let reply: Reply = made.as_ref().map(|made| made.port).map_err(|error| format!("{error:#}"));
-    let handles: Vec<RawFd> = made.iter().flat_map(|made| &made.handles).map(AsRawFd::as_raw_fd).collect();
-    let bytes = serde_json::to_vec(&reply)?;
-    let controls = [ControlMessage::ScmRights(&handles)];
-    socket::sendmsg::<()>(CHANNEL, &[IoSlice::new(&bytes)], &controls, MsgFlags::MSG_NOSIGNAL, None)?;
-    Ok(())
-}
-
-fn next_order() -> Option<Order> {
-    let mut bytes = [0; MESSAGE_BYTES];
-    let length = socket::recv(CHANNEL, &mut bytes, MsgFlags::empty()).ok()?;
-    serde_json::from_slice(&bytes[..length]).ok()
+    let handles: Vec<_> = made.iter().flat_map(|made| &made.handles).map(AsFd::as_fd).collect();
+    Ok(descriptors::send(stdin(), &serde_json::to_vec(&reply)?, &handles)?)
 }
 
 fn serve() -> Result<()> {
@@ -106,6 +84,7 @@ fn serve() -> Result<()> {
         Err(refusal) => return reply(Err(refusal)),
     };
     reply(Ok(Made::of(File::open("/proc/self/ns/user")?.into())))?;
+    let next_order = || serde_json::from_slice(&descriptors::receive(stdin()).ok()?.0).ok();
     while next_order().is_some_and(|order| reply(builder.make(order)).is_ok()) {}
     kill_members()
 }
@@ -113,14 +92,14 @@ fn serve() -> Result<()> {
 /// Kills the processes in the user namespace that this helper made, which are those of its run.
 fn kill_members() -> Result<()> {
     let ours = fs::read_link("/proc/self/ns/user")?;
+    let is_member = |id: &Pid| {
+        let namespace = |kind| fs::read_link(format!("/proc/{id}/ns/{kind}"));
+        let is_alive = namespace("net").is_ok();
+        is_alive && *id != Pid::this() && namespace("user").is_ok_and(|users| users == ours)
+    };
     // Some may be forking, and one that has ended shows until it is reaped.
     for _ in 0..20 {
-        let member = |entry: fs::DirEntry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
-            let is_alive = fs::read_link(entry.path().join("ns/net")).is_ok();
-            (is_alive && pid != Pid::this() && fs::read_link(entry.path().join("ns/user")).ok()? == ours).then_some(pid)
-        };
-        let members: Vec<Pid> = fs::read_dir("/proc")?.flatten().filter_map(member).collect();
+        let members: Vec<Pid> = procfs::numbers_in("/proc")?.into_iter().map(Pid::from_raw).filter(is_member).collect();
         if members.is_empty() {
             break;
         }

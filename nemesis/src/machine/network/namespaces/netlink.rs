@@ -1,111 +1,89 @@
-//! The requests to the kernel that set up a host's network, in the calling thread's namespace.
+//! The requests to the kernel that set up a host's network, in the calling thread's namespace. netlink(7) and
+//! rtnetlink(7) give their layouts.
 
 use super::addresses::{Addresses, BROADCAST, IPV4_PREFIX, IPV6_PREFIX};
 use anyhow::Result;
-use netlink_packet_core::{NLM_F_ACK, NLM_F_CREATE, NLM_F_REQUEST, NetlinkMessage, NetlinkPayload};
-use netlink_packet_route::RouteNetlinkMessage;
-use netlink_packet_route::address::{AddressAttribute, AddressHeaderFlags, AddressMessage};
-use netlink_packet_route::link::{InfoData, InfoKind, InfoVeth, LinkAttribute, LinkFlags, LinkInfo, LinkMessage};
-use netlink_packet_route::route::{
-    RouteAddress, RouteAttribute, RouteHeader, RouteMessage, RouteProtocol, RouteScope, RouteType,
-};
 use nix::errno::Errno;
-use nix::libc;
+use nix::libc::{self, NLM_F_CREATE, RTM_NEWADDR, RTM_NEWLINK, RTM_NEWROUTE};
 use nix::net::if_::if_nametoindex;
 use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket};
 use std::fs::File;
-use std::net::{IpAddr, Ipv4Addr, UdpSocket};
+use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::AsRawFd;
 
 const ETHTOOL_STXCSUM: u32 = 0x17;
+const VETH_INFO_PEER: u16 = 1;
+const HEADER_BYTES: usize = size_of::<libc::nlmsghdr>();
 
-fn link(name: &str, flags: LinkFlags) -> LinkMessage {
-    let mut link = LinkMessage::default();
-    link.header.flags = flags;
-    link.header.change_mask = flags;
-    link.attributes.push(LinkAttribute::IfName(name.into()));
-    link
+/// An `rtattr` with its value and its padding.
+fn attribute(kind: u16, value: &[u8]) -> Vec<u8> {
+    let mut bytes = [&(4 + value.len() as u16).to_ne_bytes(), &kind.to_ne_bytes(), value].concat();
+    bytes.resize(bytes.len().next_multiple_of(4), 0);
+    bytes
 }
 
-fn request(request: RouteNetlinkMessage, flags: u16) -> Result<()> {
-    let mut message = NetlinkMessage::from(request);
-    message.header.flags = flags | NLM_F_REQUEST | NLM_F_ACK;
-    message.finalize();
-    let mut bytes = vec![0; message.buffer_len()];
-    message.serialize(&mut bytes);
+/// An `ifinfomsg` that sets these flags and leaves the others, with the interface's name.
+fn link(name: &str, flags: i32) -> Vec<u8> {
+    let name = attribute(libc::IFLA_IFNAME, format!("{name}\0").as_bytes());
+    [&[0; 8][..], &flags.to_ne_bytes(), &flags.to_ne_bytes(), &name].concat()
+}
 
+fn request(kind: u16, flags: i32, parts: &[&[u8]]) -> nix::Result<()> {
+    let (body, flags) = (parts.concat(), (flags | libc::NLM_F_REQUEST | libc::NLM_F_ACK) as u16);
+    let length = (HEADER_BYTES + body.len()) as u32;
+    let message = [&length.to_ne_bytes()[..], &kind.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8], &body].concat();
     let kernel = socket(AddressFamily::Netlink, SockType::Raw, SockFlag::SOCK_CLOEXEC, SockProtocol::NetlinkRoute)?;
-    send(kernel.as_raw_fd(), &bytes, MsgFlags::empty())?;
-    let mut reply = [0; 4096];
-    let length = recv(kernel.as_raw_fd(), &mut reply, MsgFlags::empty())?;
-    match NetlinkMessage::<RouteNetlinkMessage>::deserialize(&reply[..length])?.payload {
-        NetlinkPayload::Error(refusal) if refusal.code.is_some() => Err(refusal.to_io().into()),
-        _ => Ok(()),
+    send(kernel.as_raw_fd(), &message, MsgFlags::empty())?;
+    // The reply's header is followed by a negated error number, and then by what is of no interest.
+    let mut reply = [0; HEADER_BYTES + 4];
+    recv(kernel.as_raw_fd(), &mut reply, MsgFlags::empty())?;
+    let [.., a, b, c, d] = reply;
+    match i32::from_ne_bytes([a, b, c, d]) {
+        0 => Ok(()),
+        error => Err(Errno::from_raw(-error)),
     }
 }
 
 /// Returns the interface's index.
 pub(super) fn bring_up(name: &str) -> Result<u32> {
-    request(RouteNetlinkMessage::NewLink(link(name, LinkFlags::Up)), 0)?;
+    request(RTM_NEWLINK, 0, &[&link(name, libc::IFF_UP)])?;
     Ok(if_nametoindex(name)?)
 }
 
 /// Gives this namespace an `eth0` whose other end is `port` in the hub.
 pub(super) fn plug_in(addresses: Addresses, port: &str, hub: &File) -> Result<()> {
-    let mut peer = link(port, LinkFlags::empty());
-    peer.attributes.push(LinkAttribute::NetNsFd(hub.as_raw_fd()));
-    let veth = vec![LinkInfo::Kind(InfoKind::Veth), LinkInfo::Data(InfoData::Veth(InfoVeth::Peer(peer)))];
-    let mut eth0 = link("eth0", LinkFlags::Noarp);
-    eth0.attributes.extend([LinkAttribute::Address(addresses.mac.into()), LinkAttribute::LinkInfo(veth)]);
-    request(RouteNetlinkMessage::NewLink(eth0), NLM_F_CREATE)?;
+    let peer = [link(port, 0), attribute(libc::IFLA_NET_NS_FD, &hub.as_raw_fd().to_ne_bytes())].concat();
+    let peer = attribute(libc::IFLA_INFO_DATA, &attribute(VETH_INFO_PEER, &peer));
+    let veth = attribute(libc::IFLA_LINKINFO, &[attribute(libc::IFLA_INFO_KIND, b"veth\0"), peer].concat());
+    let mac = attribute(libc::IFLA_ADDRESS, &addresses.mac);
+    request(RTM_NEWLINK, NLM_F_CREATE, &[&link("eth0", libc::IFF_NOARP), &mac, &veth])?;
     compute_checksums()?;
     bring_up("lo")?;
 
-    let eth0 = bring_up("eth0")?;
-    add_address(eth0, addresses.ipv4.into())?;
+    let eth0 = bring_up("eth0")?.to_ne_bytes();
+    // An `ifaddrmsg` has the family, the length of the prefix, flags, a scope and the interface.
+    let add_address = |family: i32, prefix: u8, flags: u32, address: &[u8], more: &[u8]| {
+        let address = attribute(libc::IFA_LOCAL, address);
+        request(RTM_NEWADDR, NLM_F_CREATE, &[&[family as u8, prefix, flags as u8, 0], &eth0, &address, more])
+    };
+    let broadcast = attribute(libc::IFA_BROADCAST, &BROADCAST.octets());
+    add_address(libc::AF_INET, IPV4_PREFIX, 0, &addresses.ipv4.octets(), &broadcast)?;
     // There is no default route, so that a program which calls the outside world fails at once.
-    add_route(eth0, Ipv4Addr::new(224, 0, 0, 0), 4)?;
-    add_route(eth0, Ipv4Addr::BROADCAST, 32)?;
+    for (destination, prefix) in [(Ipv4Addr::new(224, 0, 0, 0), 4), (Ipv4Addr::BROADCAST, 32)] {
+        // An `rtmsg` has the family, the lengths of two prefixes, a type of service, the route's kind, and flags.
+        let kind = [libc::RT_TABLE_MAIN, libc::RTPROT_BOOT, libc::RT_SCOPE_LINK, libc::RTN_UNICAST];
+        let (to, through) = (attribute(libc::RTA_DST, &destination.octets()), attribute(libc::RTA_OIF, &eth0));
+        request(RTM_NEWROUTE, NLM_F_CREATE, &[&[libc::AF_INET as u8, prefix, 0, 0], &kind, &[0; 4], &to, &through])?;
+    }
     // The kernel would add the link-local address itself, but only a moment later.
     for address in [addresses.link_local, addresses.ipv6] {
-        let Err(error) = add_address(eth0, address.into()) else { continue };
-        let errno = error.downcast_ref::<std::io::Error>().and_then(|error| error.raw_os_error());
-        // The last two mean that this kernel has no IPv6, or has it switched off.
-        if !matches!(errno, Some(libc::EEXIST | libc::EOPNOTSUPP | libc::EACCES)) {
-            return Err(error);
+        match add_address(libc::AF_INET6, IPV6_PREFIX, libc::IFA_F_NODAD, &address.octets(), &[]) {
+            // The last two mean that this kernel has no IPv6, or has it switched off.
+            Err(Errno::EEXIST | Errno::EOPNOTSUPP | Errno::EACCES) => {}
+            other => other?,
         }
     }
     Ok(())
-}
-
-fn add_address(interface: u32, address: IpAddr) -> Result<()> {
-    let mut message = AddressMessage::default();
-    message.header.index = interface;
-    message.attributes.push(AddressAttribute::Local(address));
-    if address.is_ipv4() {
-        message.header.family = netlink_packet_route::AddressFamily::Inet;
-        message.header.prefix_len = IPV4_PREFIX;
-        message.attributes.push(AddressAttribute::Broadcast(BROADCAST));
-    } else {
-        message.header.family = netlink_packet_route::AddressFamily::Inet6;
-        message.header.prefix_len = IPV6_PREFIX;
-        message.header.flags = AddressHeaderFlags::Nodad;
-    }
-    request(RouteNetlinkMessage::NewAddress(message), NLM_F_CREATE)
-}
-
-fn add_route(interface: u32, destination: Ipv4Addr, prefix: u8) -> Result<()> {
-    let mut route = RouteMessage::default();
-    route.header.address_family = netlink_packet_route::AddressFamily::Inet;
-    route.header.destination_prefix_length = prefix;
-    route.header.table = RouteHeader::RT_TABLE_MAIN;
-    route.header.protocol = RouteProtocol::Boot;
-    route.header.scope = RouteScope::Link;
-    route.header.kind = RouteType::Unicast;
-    route
-        .attributes
-        .extend([RouteAttribute::Destination(RouteAddress::Inet(destination)), RouteAttribute::Oif(interface)]);
-    request(RouteNetlinkMessage::NewRoute(route), NLM_F_CREATE)
 }
 
 /// A veth leaves checksums to hardware that is not there, and the receiver would drop every packet.

@@ -6,11 +6,10 @@
 use super::addresses::Addresses;
 use super::frame::Frame;
 use crate::Links;
-use crate::machine::network::delayed::Delayed;
+use crate::machine::network::forwarder::Forwarder;
 use anyhow::Result;
 use nix::libc;
-use nix::sys::socket::{LinkAddr, MsgFlags, SockaddrLike, recvfrom, sendto, setsockopt, sockopt::RcvBuf};
-use rand::SeedableRng;
+use nix::sys::socket::{LinkAddr, SockaddrLike, setsockopt, sockopt::RcvBuf};
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex};
@@ -39,15 +38,9 @@ impl Switch {
     }
 
     pub fn connect(&self, name: &str, number: u8, index: u32) {
-        let raw = libc::sockaddr_ll {
-            sll_family: libc::AF_PACKET as u16,
-            sll_protocol: 0,
-            sll_ifindex: index as i32,
-            sll_hatype: 0,
-            sll_pkttype: 0,
-            sll_halen: 0,
-            sll_addr: [0; 8],
-        };
+        // SAFETY: all zeros is a valid value.
+        let zeros: libc::sockaddr_ll = unsafe { std::mem::zeroed() };
+        let raw = libc::sockaddr_ll { sll_family: libc::AF_PACKET as u16, sll_ifindex: index as i32, ..zeros };
         // SAFETY: it is a whole `sockaddr_ll`.
         let interface = unsafe { LinkAddr::from_raw((&raw const raw).cast(), None) }.expect("the family is right");
         let port = Port { host: self.links.host(name), addresses: Addresses::of(number), interface };
@@ -63,37 +56,20 @@ impl Switch {
     }
 
     pub fn overflows(&self) -> u32 {
-        let (mut stats, mut size) =
-            (libc::tpacket_stats { tp_packets: 0, tp_drops: 0 }, size_of::<libc::tpacket_stats>() as libc::socklen_t);
+        let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
+        let (socket, mut size) = (self.socket.as_raw_fd(), size_of_val(&stats) as libc::socklen_t);
         // SAFETY: the kernel writes at most `size` bytes to `stats`.
         unsafe {
-            libc::getsockopt(
-                self.socket.as_raw_fd(),
-                libc::SOL_PACKET,
-                libc::PACKET_STATISTICS,
-                (&raw mut stats).cast(),
-                &mut size,
-            )
+            libc::getsockopt(socket, libc::SOL_PACKET, libc::PACKET_STATISTICS, (&raw mut stats).cast(), &mut size)
         };
         stats.tp_drops
     }
 
     fn forward(self: Arc<Self>) {
         let mut buffer = vec![0; 1 << 16];
-        let mut rng = rand_chacha::ChaCha8Rng::seed_from_u64(0);
-        let socket = self.socket.as_raw_fd();
-        let mut delayed = Delayed::<(Vec<u8>, LinkAddr)>::new();
-        // A send that fails is a lost packet.
-        let send = |frame: &[u8], to: &LinkAddr| sendto(socket, frame, to, MsgFlags::empty()).unwrap_or(0);
+        let mut forwarder = Forwarder::new(&self.socket, &self.socket, 0);
         while Arc::strong_count(&self) > 1 {
-            while let Some((frame, to)) = delayed.pop_due() {
-                send(&frame, &to);
-            }
-            let Ok((length, Some(source))) = recvfrom::<LinkAddr>(socket, &mut buffer) else {
-                delayed.wait_for(&self.socket);
-                continue;
-            };
-            let bytes = &mut buffer[..length];
+            let Some((bytes, source)) = forwarder.receive(&mut buffer) else { continue };
             let Some(frame) = Frame::parse(bytes).filter(|_| source.pkttype() != libc::PACKET_OUTGOING) else {
                 continue;
             };
@@ -110,13 +86,7 @@ impl Switch {
             };
             for to in ports.values().filter(is_receiver) {
                 bytes[..6].copy_from_slice(&group_mac.unwrap_or(to.addresses.mac));
-                for delay in self.links.cross(from, to.host, payload).deliveries(&mut rng) {
-                    if delay.is_zero() {
-                        send(bytes, &to.interface);
-                    } else {
-                        delayed.push(delay, (bytes.to_vec(), to.interface));
-                    }
-                }
+                forwarder.send(bytes, to.interface, self.links.cross(from, to.host, payload));
             }
         }
     }

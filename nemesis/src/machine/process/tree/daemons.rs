@@ -4,8 +4,9 @@
 //! mere background jobs alike. A daemon is told from a job by its endpoints: the sockets on which it waits for
 //! clients, or the pipe of its standard input, which is how a Maelstrom program is reached.
 
-use super::procfs::{self, Process};
-use super::sockets::{Endpoint, listening_sockets, open_files};
+use super::descendants::{Process, descendants, own_children};
+use super::sockets::{Endpoint, listening_sockets};
+use crate::machine::procfs;
 use nix::libc;
 use nix::unistd::Pid;
 use std::collections::HashMap;
@@ -38,6 +39,7 @@ struct Vacancy {
     activity: HashMap<Pid, u64>,
 }
 
+#[derive(Default)]
 pub(super) struct Daemons {
     /// `None` once it has exited.
     first: Option<Pid>,
@@ -54,15 +56,7 @@ pub(super) struct Daemons {
 impl Daemons {
     /// `input` is the tree's standard input, if that is a pipe.
     pub fn new(first: Pid, input: Option<Endpoint>) -> Daemons {
-        Daemons {
-            first: Some(first),
-            first_serves_since: None,
-            input,
-            now: 0,
-            adopted: HashMap::new(),
-            endpoints: HashMap::new(),
-            vacancy: None,
-        }
+        Daemons { first: Some(first), input, ..Daemons::default() }
     }
 
     /// Takes the end of a child of the subreaper, and says whether that ends the service at once.
@@ -97,14 +91,14 @@ impl Daemons {
             return None;
         }
         let serves_since = |id: &Pid| self.adopted.get(id).and_then(|adopted| adopted.serves_since);
-        procfs::own_children().into_iter().rev().max_by_key(serves_since)
+        own_children().into_iter().rev().max_by_key(serves_since)
     }
 
     /// Call it once in each [`SAMPLE_PERIOD`]. It gives the status with which the service has ended, if it has.
     pub fn sample(&mut self) -> Option<ExitStatus> {
         self.now += 1;
         let now = self.now;
-        for id in procfs::own_children().into_iter().filter(|&id| Some(id) != self.first) {
+        for id in own_children().into_iter().filter(|&id| Some(id) != self.first) {
             self.adopted.entry(id).or_insert(Adopted { since: now, serves_since: None });
         }
         let is_due = |since: Time, serves_since: Option<Time>| {
@@ -132,9 +126,9 @@ impl Daemons {
         let mut listening = listening_sockets();
         listening.extend(self.input.clone());
         let known = std::mem::take(&mut self.endpoints);
-        let mut processes = procfs::descendants(Pid::this());
+        let mut processes = descendants(Pid::this());
         processes.retain(|process| {
-            let open = open_files(process.entry).into_iter().flatten();
+            let open = procfs::open_files(process.entry).into_iter().flatten().map(|(_, file)| file);
             let mut newest = None;
             for endpoint in open.filter(|file| listening.contains(file)) {
                 let since = known.get(&endpoint).copied().unwrap_or(self.now);

@@ -1,6 +1,6 @@
 //! Starts, signals and ends a tree of processes.
 
-use super::procfs;
+use super::descendants::{descendants, signal_descendants};
 use super::report::Report;
 use anyhow::{Context, Result, anyhow, bail};
 use nix::errno::Errno;
@@ -9,7 +9,6 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::socket::{self, MsgFlags};
 use nix::unistd::Pid;
 use std::cell::Cell;
-use std::fmt;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -29,16 +28,9 @@ pub fn die_with_us(command: &mut Command) {
 }
 
 /// The program that a command names is missing, or is no program. Any other failure to start one is the harness's.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct CannotRun(pub String);
-
-impl fmt::Display for CannotRun {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for CannotRun {}
 
 fn spawn_error(command: &Command, error: io::Error, has_reached_exec: bool) -> anyhow::Error {
     use Errno::{E2BIG, EACCES, EISDIR, ELOOP, ENAMETOOLONG, ENOENT, ENOEXEC, ENOTDIR};
@@ -128,14 +120,14 @@ impl ProcessTree {
 
     /// The ids of all its processes.
     pub(crate) fn ids(&self) -> Vec<u32> {
-        let descendants = self.root().into_iter().flat_map(procfs::descendants).map(|process| process.id);
+        let descendants = self.root().into_iter().flat_map(descendants).map(|process| process.id);
         let first = self.root().filter(|_| self.channel.is_none());
         first.into_iter().chain(descendants).map(|id| id.as_raw() as u32).collect()
     }
 
     pub(crate) fn signal(&self, signal: Signal) {
         match (self.root(), &self.channel) {
-            (Some(subreaper), Some(_)) => procfs::signal_descendants(subreaper, signal),
+            (Some(subreaper), Some(_)) => signal_descendants(subreaper, signal),
             (Some(first), None) => _ = killpg(first, signal),
             (None, _) => {}
         }

@@ -4,7 +4,7 @@
 //! harness has closed the socket, however that came about, it kills what is left and exits.
 
 use super::daemons::{Daemons, SAMPLE_PERIOD};
-use super::procfs;
+use super::descendants::signal_descendants;
 use super::report::Report;
 use anyhow::{Context, Result};
 use nix::libc;
@@ -105,7 +105,7 @@ fn kill_all() {
             Reaped::One(..) => {}
             Reaped::NoneIsLeft => return,
             Reaped::NoneHasEnded => {
-                procfs::signal_descendants(Pid::this(), Signal::SIGKILL);
+                signal_descendants(Pid::this(), Signal::SIGKILL);
                 std::thread::sleep(pause);
                 pause = (pause + pause / 2).min(SAMPLE_PERIOD);
             }

@@ -7,7 +7,7 @@
 use super::process::{self, Plain};
 use super::timekeeper::{Timekeeper, lock};
 use super::vdso::SYSCALL;
-use crate::machine::seccomp::{Answer, Condition, Question};
+use crate::machine::seccomp::{Condition, Question};
 use nix::errno::Errno;
 use nix::libc::{self, c_int, c_long, c_uint, seccomp_data, user_regs_struct};
 use nix::unistd::Pid;
@@ -85,21 +85,6 @@ pub(super) fn in_background(
     }
 }
 
-/// The stopped call, if any, that a task has yet to take over. It proceeds untouched if that never happens.
-pub(super) struct Pending(Option<Question>);
-
-impl Pending {
-    pub fn new(question: Option<Question>) -> Pending {
-        Pending(question)
-    }
-}
-
-impl Drop for Pending {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|question| question.answer(Answer::Proceed));
-    }
-}
-
 fn ptrace(request: c_uint, thread: Pid, address: usize, data: usize) -> nix::Result<()> {
     // SAFETY: each caller passes what its request takes, and any pointer is to a local of the right size.
     Errno::result(unsafe { libc::syscall(libc::SYS_ptrace, request, thread.as_raw(), address, data) }).map(drop)
@@ -129,9 +114,9 @@ pub(super) struct Tracee {
 }
 
 impl Tracee {
-    /// Stops a thread wherever it is. A pending call is made again afterwards, unless it is given a result.
-    /// `None` if another task has the thread.
-    pub fn seize(thread: Pid, mut pending: Pending) -> io::Result<Option<Tracee>> {
+    /// Stops a thread wherever it is. The call that it has asked about, if any, is made again afterwards, unless it is
+    /// given a result. On an error that call proceeds untouched. `None` if another task has the thread.
+    pub fn seize(thread: Pid, question: Option<Question>) -> io::Result<Option<Tracee>> {
         let mut traced = lock(&TRACED);
         let is_new = !traced.contains(&thread);
         if is_new {
@@ -144,7 +129,7 @@ impl Tracee {
             traced.insert(thread);
         }
         // An interrupt is on its way, ours or the other task's, so the kernel will act on this number and not return it.
-        pending.0.take().iter().for_each(|question| question.answer(Answer::Return(Restart::Always as i64)));
+        question.into_iter().for_each(|question| question.answer(Ok(Restart::Always as i64)));
         drop(traced);
         if !is_new {
             return Ok(None);

@@ -1,10 +1,10 @@
 //! Looks into a process of a node from outside. The id of any of its threads will do.
 
+use crate::machine::procfs;
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use nix::unistd::Pid;
-use std::fs;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::ops::Range;
@@ -56,41 +56,12 @@ pub(super) fn write_if_wanted<T: Plain>(thread: Pid, address: u64, value: &T) ->
     if address == 0 { Ok(()) } else { write(thread, address, value) }
 }
 
-/// A file of its folder in `/proc`. Names in there may hold any bytes.
-pub(super) fn describe(thread: Pid, file: &str) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(format!("/proc/{thread}/{file}"))?).into_owned())
-}
-
-/// What follows `name` on the first line of such a file that starts with it.
-pub(super) fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
-    text.lines().find_map(|line| line.strip_prefix(name)).map(str::trim)
-}
-
-/// The numbers among the names in a folder of `/proc`.
-pub(super) fn numbers_in(folder: &str) -> io::Result<Vec<i32>> {
-    Ok(fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
-}
-
-/// The id of the process that the thread belongs to.
-pub(super) fn id(thread: Pid) -> io::Result<Pid> {
-    let id = field(&describe(thread, "status")?, "Tgid:").and_then(|id| id.parse().ok());
-    Ok(Pid::from_raw(id.ok_or(Errno::ESRCH)?))
-}
-
-pub(super) fn name(thread: Pid) -> String {
-    describe(thread, "comm").map_or_else(|_| "a process".into(), |name| name.trim().into())
-}
-
 /// Where it has the vDSO.
 pub(super) fn vdso(thread: Pid) -> io::Result<Range<u64>> {
-    let range = |line: &str| {
-        let (start, end) = line.split(' ').next()?.split_once('-')?;
-        Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
-    };
-    let maps = describe(thread, "maps")?;
+    let maps = procfs::read(thread, "maps")?;
     // A process that has ended has no mappings at all.
     let missing = || if maps.is_empty() { Errno::ESRCH.into() } else { io::Error::other("it has no vDSO") };
-    maps.lines().find(|line| line.ends_with("[vdso]")).and_then(range).ok_or_else(missing)
+    maps.lines().find(|line| line.ends_with("[vdso]")).and_then(procfs::addresses).ok_or_else(missing)
 }
 
 /// Whether the error says only that the process has ended.

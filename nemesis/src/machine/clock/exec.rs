@@ -44,9 +44,8 @@ pub(super) fn asks_for_page(call: &seccomp_data) -> bool {
     libc::SYS_time == i64::from(call.nr) && tracee::is_marked(call)
 }
 
-pub(super) fn give_page(question: &Question, page: &Page) {
+pub(super) fn give_page(question: Question, page: &Page) {
     // A signal to our own process can interrupt the handing over.
-    let outcome =
-        std::iter::repeat_with(|| question.give(page.descriptor())).find(|outcome| *outcome != Err(Errno::EINTR));
-    outcome.into_iter().for_each(|outcome| question.answer(outcome.map(i64::from).into()));
+    let outcome = std::iter::repeat_with(|| question.give(page.descriptor())).find(|given| *given != Err(Errno::EINTR));
+    question.answer(outcome.expect("the attempts never end").map(i64::from));
 }

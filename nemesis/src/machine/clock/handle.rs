@@ -4,14 +4,15 @@ use super::line::{Kind, Line};
 use super::posix_timers::PosixTimers;
 use super::timekeeper::{Timekeeper, lock};
 use super::timerfds::{self, Timerfds};
-use super::tracee::{Pending, Tracee, UNMARKED, in_background};
-use super::vdso::Vdso;
+use super::tracee::{Tracee, UNMARKED, in_background};
 use super::waits::{self, Wait, Waits};
 use super::{exec, readings};
-use crate::machine::process::tree::proc_is_ours;
-use crate::machine::seccomp::{self, Answer, Handler, Question, Rule};
+use crate::machine::calls::ClockCall;
+use crate::machine::procfs;
+use crate::machine::seccomp::{self, Handler, Question, Rule};
 use anyhow::{Context, Result, anyhow, ensure};
 use nix::libc;
+use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
@@ -25,7 +26,6 @@ pub struct Clock(Arc<Parts>);
 
 struct Parts {
     time: Arc<Timekeeper>,
-    vdso: Arc<Vdso>,
     waits: Waits,
     posix_timers: Arc<PosixTimers>,
     /// It is also locked throughout a change of the clock, so that no timer is armed for the old time after the search.
@@ -44,23 +44,28 @@ impl Clock {
     /// 0 for none and 0.01 for 1%.
     pub fn new(drift_bound: f64) -> Result<Clock> {
         ensure!((0.0..1.0).contains(&drift_bound), "the bound on drift must be at least 0 and less than 1");
-        ensure!(Clock::is_supported(), "clock faults need seccomp's user notifications, which this kernel lacks");
-        ensure!(proc_is_ours(), "clock faults need a /proc of the test's own, which this container does not allow");
-        let vdso = Arc::new(Vdso::new().context("clock faults cannot use this kernel's vDSO")?);
+        ensure!(Clock::is_supported(), "clock faults need the seccomp user notifications of Linux 5.9 or later");
+        ensure!(procfs::is_ours(), "clock faults need a /proc of the test's own, which this container does not allow");
         let time = Arc::new(Timekeeper::new(drift_bound)?);
-        let posix_timers = Arc::new(PosixTimers::new(time.clone(), vdso.clone()));
-        let waits = Waits::new(time.clone(), posix_timers.clone());
+        let posix_timers = Arc::new(PosixTimers::new(time.clone()));
+        let waits = Waits::new(posix_timers.clone());
         let (timerfds, has_programs) = Default::default();
-        Ok(Clock(Arc::new(Parts { time, vdso, waits, posix_timers, timerfds, has_programs })))
+        Ok(Clock(Arc::new(Parts { time, waits, posix_timers, timerfds, has_programs })))
     }
 
-    pub(crate) fn handler(&self) -> Arc<dyn Handler> {
-        Arc::new(self.clone())
+    pub(crate) fn handler(&self) -> Box<dyn Handler> {
+        Box::new(self.clone())
     }
 
-    /// As it was given to [`Clock::new`].
-    pub fn drift_bound(&self) -> f64 {
-        self.0.time.drift_bound
+    pub(crate) fn answer(&self, call: ClockCall) -> Result<Value> {
+        match call {
+            ClockCall::Shift { milliseconds } => self.shift(milliseconds)?,
+            ClockCall::SetRate(rate) => self.set_rate(rate)?,
+            ClockCall::SetMonotonicRate(rate) => self.set_monotonic_rate(rate)?,
+            ClockCall::TakeWasRead => return Ok(self.take_was_read().into()),
+            ClockCall::CheckReach => self.check_reach()?,
+        }
+        Ok(Value::Null)
     }
 
     /// Sets how far ahead the time of day is, and has it run at its true rate. 0 makes it right again.
@@ -77,7 +82,7 @@ impl Clock {
 
     /// The same for the monotonic clocks. They never jump, so what they gain or lose meanwhile they keep.
     pub fn set_monotonic_rate(&self, rate: f64) -> Result<()> {
-        let bound = self.drift_bound();
+        let bound = self.0.time.drift_bound;
         ensure!((1.0 - bound..=1.0 + bound).contains(&rate), "a monotonic clock's rate must be within {bound} of 1");
         self.change(Kind::Monotonic, |line, now| line.with_rate(rate, now))
     }
@@ -103,19 +108,18 @@ impl Clock {
     /// Fails, with the reason, unless every program that the node has run was given this clock. Moving it would
     /// otherwise test nothing, or show the node two different times at once.
     pub fn check_reach(&self) -> Result<()> {
-        self.0.time.miss().map_or(Ok(()), |miss| Err(anyhow!("{miss}")))?;
+        self.0.time.miss.get().map_or(Ok(()), |miss| Err(anyhow!("{miss}")))?;
         ensure!(self.0.has_programs.load(SeqCst), "no program has been started with it");
         Ok(())
     }
 
     fn take_exec(&self, question: Question) {
-        let (thread, call, parts) = (question.thread(), question.notification.data, self.0.clone());
-        let pending = Pending::new(Some(question));
+        let (thread, call, parts) = (question.thread, question.call, self.0.clone());
         in_background(&self.0.time, thread, "started", move || {
-            let Some(mut tracee) = Tracee::seize(thread, pending)?.filter(|tracee| tracee.is_in(&call)) else {
+            let Some(mut tracee) = Tracee::seize(thread, Some(question))?.filter(|tracee| tracee.is_in(&call)) else {
                 return Ok(());
             };
-            if exec::follow(&mut tracee, &call, &parts.vdso)? {
+            if exec::follow(&mut tracee, &call, &parts.time.vdso)? {
                 parts.has_programs.store(true, SeqCst);
                 lock(&parts.timerfds).program_has_started();
             }
@@ -123,20 +127,13 @@ impl Clock {
         });
     }
 
-    fn take_timerfd(&self, question: &Question) {
-        let time = &self.0.time;
-        let outcome = lock(&self.0.timerfds).set(question.thread(), &question.notification.data, time);
-        let outcome = outcome.inspect_err(|error| time.note_miss(question.thread(), "armed a timer", error));
-        question.answer(outcome.ok().flatten().map_or(Answer::Proceed, Answer::from));
-    }
-
-    fn take_reading(&self, question: &Question) {
-        let (thread, call) = (question.thread(), &question.notification.data);
-        // The page's code, which has called the vDSO, expects the true time.
-        if self.0.vdso.has_called(thread, call.instruction_pointer) {
-            return question.answer(Answer::Proceed);
+    fn take_timerfd(&self, question: Question) {
+        let outcome = lock(&self.0.timerfds).set(question.thread, &question.call, &self.0.time);
+        match outcome {
+            Ok(Some(outcome)) => question.answer(outcome),
+            Ok(None) => {}
+            Err(error) => self.0.time.note_miss(question.thread, "armed a timer", &error),
         }
-        question.answer(readings::answer(thread, call, &self.0.time).into());
     }
 }
 
@@ -148,16 +145,18 @@ impl Handler for Clock {
     }
 
     fn take(&self, question: Question) {
-        let call = question.notification.data;
+        let (thread, call, time) = (question.thread, question.call, &self.0.time);
         if let Some(wait) = Wait::of(call) {
             return self.0.waits.take(question, wait);
         }
         match call.nr.into() {
             libc::SYS_execve | libc::SYS_execveat => self.take_exec(question),
             libc::SYS_timer_settime => self.0.posix_timers.take(question),
-            libc::SYS_timerfd_settime => self.take_timerfd(&question),
-            _ if exec::asks_for_page(&call) => exec::give_page(&question, &self.0.time.page),
-            _ => self.take_reading(&question),
+            libc::SYS_timerfd_settime => self.take_timerfd(question),
+            _ if exec::asks_for_page(&call) => exec::give_page(question, &time.page),
+            // The page's code, which has called the vDSO, expects the true time.
+            _ if time.vdso.has_called(thread, call.instruction_pointer) => drop(question),
+            _ => question.answer(readings::answer(thread, &call, time)),
         }
     }
 }

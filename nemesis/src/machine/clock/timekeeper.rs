@@ -3,7 +3,9 @@
 use super::line::{self, CLOCKS, Kind, Line};
 use super::page::Page;
 use super::process;
-use anyhow::Result;
+use super::vdso::Vdso;
+use crate::machine::procfs;
+use anyhow::{Context, Result};
 use nix::libc::clockid_t;
 use nix::unistd::Pid;
 use std::io;
@@ -18,16 +20,18 @@ pub(super) type Lines = [Line; CLOCKS];
 
 pub(super) struct Timekeeper {
     pub page: Page,
+    pub vdso: Vdso,
     /// How far the rate of the monotonic clocks may be from 1.
     pub drift_bound: f64,
     lines: Mutex<Lines>,
     /// The first thing that a process of the node did that could not be given the node's time.
-    miss: OnceLock<String>,
+    pub miss: OnceLock<String>,
 }
 
 impl Timekeeper {
     pub fn new(drift_bound: f64) -> Result<Timekeeper> {
-        Ok(Timekeeper { page: Page::new()?, drift_bound, lines: Mutex::default(), miss: OnceLock::new() })
+        let vdso = Vdso::new().context("clock faults cannot use this kernel's vDSO")?;
+        Ok(Timekeeper { page: Page::new()?, vdso, drift_bound, lines: Mutex::default(), miss: OnceLock::new() })
     }
 
     /// Whether this clock can ever differ from the machine's.
@@ -69,17 +73,14 @@ impl Timekeeper {
 
     /// Whether the thread is one of the node's.
     pub fn is_clock_of(&self, thread: Pid) -> bool {
-        process::describe(thread, "maps").is_ok_and(|maps| self.page.is_in(&maps))
+        procfs::read(thread, "maps").is_ok_and(|maps| self.page.is_in(&maps))
     }
 
     /// Records that a thread was left with the machine's time in what it was `doing`, unless it has merely ended.
     pub fn note_miss(&self, thread: Pid, doing: &str, error: &io::Error) {
         if !process::has_ended(error) {
-            self.miss.get_or_init(|| format!("{} could not be followed as it {doing}: {error}", process::name(thread)));
+            let name = procfs::read(thread, "comm").unwrap_or("a process".into());
+            self.miss.get_or_init(|| format!("{} could not be followed as it {doing}: {error}", name.trim()));
         }
-    }
-
-    pub fn miss(&self) -> Option<&str> {
-        self.miss.get().map(String::as_str)
     }
 }

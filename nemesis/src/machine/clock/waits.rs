@@ -8,9 +8,10 @@ use super::line::{self, BILLION, Kind, from_timespec, to_timespec};
 use super::posix_timers::PosixTimers;
 use super::process;
 use super::timekeeper::{Timekeeper, lock};
-use super::tracee::{Pending, Restart, Tracee, UNMARKED, in_background};
+use super::tracee::{Restart, Tracee, UNMARKED, in_background};
+use crate::machine::procfs;
 use crate::machine::seccomp::Condition::{Has, Is, Masked, NotNull};
-use crate::machine::seccomp::{Answer, Question, Rule};
+use crate::machine::seccomp::{Question, Rule};
 use nix::libc::{self, CLOCK_MONOTONIC, CLOCK_REALTIME, FUTEX_CLOCK_REALTIME, c_long, clockid_t, seccomp_data};
 use nix::unistd::Pid;
 use std::collections::HashMap;
@@ -82,7 +83,7 @@ impl Wait {
 
     /// Rules out a thread that is blocked in another call, which being stopped could end with `EINTR`.
     fn may_be_blocking(&self, thread: Pid) -> bool {
-        match process::describe(thread, "syscall") {
+        match procfs::read(thread, "syscall") {
             // The line ends with the address that the call returns to.
             Ok(line) => ["running", &format!(" {:#x}", self.call.instruction_pointer)]
                 .iter()
@@ -105,7 +106,8 @@ impl Wait {
         line.when(deadline).min(now + turn)
     }
 
-    fn follow(&self, tracee: &mut Tracee, time: &Timekeeper, timers: &PosixTimers) -> io::Result<()> {
+    fn follow(&self, tracee: &mut Tracee, timers: &PosixTimers) -> io::Result<()> {
+        let time = &timers.time;
         tracee.restart(&self.call, self.restart);
         let mut arguments = self.call.args;
         let Some(deadline) = process::read(tracee.thread, arguments[self.argument]).ok().and_then(from_timespec) else {
@@ -134,25 +136,24 @@ struct Untraced {
 }
 
 pub(super) struct Waits {
-    time: Arc<Timekeeper>,
     timers: Arc<PosixTimers>,
     untraced: Mutex<Untraced>,
 }
 
 impl Waits {
-    pub fn new(time: Arc<Timekeeper>, timers: Arc<PosixTimers>) -> Waits {
-        Waits { time, timers, untraced: Mutex::new(Untraced { waits: HashMap::new(), swept: Instant::now() }) }
+    pub fn new(timers: Arc<PosixTimers>) -> Waits {
+        Waits { timers, untraced: Mutex::new(Untraced { waits: HashMap::new(), swept: Instant::now() }) }
     }
 
     pub fn take(&self, question: Question, wait: Wait) {
-        let thread = question.thread();
+        let thread = question.thread;
         let mut untraced = lock(&self.untraced);
-        if !self.time.line(wait.clock).is_right() {
+        if !self.timers.time.line(wait.clock).is_right() {
             untraced.waits.remove(&thread);
             return self.trace(thread, wait, Some(question));
         }
         untraced.waits.insert(thread, wait);
-        question.answer(Answer::Proceed);
+        drop(question);
         if untraced.swept.elapsed() > SWEEP {
             untraced.waits.retain(|&thread, wait| wait.may_be_blocking(thread));
             untraced.swept = Instant::now();
@@ -162,18 +163,18 @@ impl Waits {
     /// Takes over the waits that began while their clock was right, if it no longer is.
     pub fn clock_has_changed(&self) {
         let mut untraced = lock(&self.untraced);
-        for (thread, wait) in untraced.waits.extract_if(|_, wait| !self.time.line(wait.clock).is_right()) {
-            if wait.may_be_blocking(thread) && self.time.is_clock_of(thread) {
+        for (thread, wait) in untraced.waits.extract_if(|_, wait| !self.timers.time.line(wait.clock).is_right()) {
+            if wait.may_be_blocking(thread) && self.timers.time.is_clock_of(thread) {
                 self.trace(thread, wait, None);
             }
         }
     }
 
     fn trace(&self, thread: Pid, wait: Wait, question: Option<Question>) {
-        let (time, timers, pending) = (self.time.clone(), self.timers.clone(), Pending::new(question));
-        in_background(&self.time, thread, "waited for a deadline", move || {
-            let tracee = Tracee::seize(thread, pending)?.filter(|tracee| tracee.is_in(&wait.call));
-            tracee.map_or(Ok(()), |mut tracee| wait.follow(&mut tracee, &time, &timers))
+        let timers = self.timers.clone();
+        in_background(&self.timers.time, thread, "waited for a deadline", move || {
+            let tracee = Tracee::seize(thread, question)?.filter(|tracee| tracee.is_in(&wait.call));
+            tracee.map_or(Ok(()), |mut tracee| wait.follow(&mut tracee, &timers))
         });
     }
 }

@@ -1,5 +1,6 @@
 //! Lists a process's descendants from `/proc`. Without a `/proc`, as on macOS, there seem to be none.
 
+use crate::machine::procfs::{self, numbers_in};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use std::collections::{HashMap, HashSet};
@@ -12,7 +13,7 @@ const MOST_PASSES: usize = 100;
 
 /// A process's number in `/proc`. In a container that refuses the sandbox a `/proc` of its own, the numbers there
 /// are those of the outer pid namespace, and so differ from our ids.
-type Entry = u32;
+type Entry = i32;
 
 pub(super) struct Process {
     pub id: Pid,
@@ -26,9 +27,8 @@ pub(super) struct Process {
 
 /// The fields of `stat` from the third on. The second is the program's name, which may hold anything.
 fn stat(entry: Entry) -> Option<Vec<String>> {
-    let line = fs::read(format!("/proc/{entry}/stat")).ok()?;
-    let after_name = line.rsplit(|&byte| byte == b')').next()?;
-    Some(str::from_utf8(after_name).ok()?.split_whitespace().map(String::from).collect())
+    let line = procfs::read(entry, "stat").ok()?;
+    Some(line.rsplit(')').next()?.split_whitespace().map(String::from).collect())
 }
 
 /// A field by its number in proc_pid_stat(5).
@@ -36,16 +36,12 @@ fn field(stat: &[String], number: usize) -> Option<u64> {
     stat.get(number - 3)?.parse().ok()
 }
 
-fn numbered_entries(folder: &str) -> impl Iterator<Item = Entry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-}
-
 /// A process's id in each pid namespace, from that of `/proc` inwards.
 fn nested_ids(entry: Entry) -> Option<Vec<i32>> {
-    let status = fs::read(format!("/proc/{entry}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    let ids = status.lines().find_map(|line| line.strip_prefix("NSpid:"))?;
-    ids.split_whitespace().map(|id| id.parse().ok()).collect()
+    procfs::field(&procfs::read(entry, "status").ok()?, "NSpid:")?
+        .split_whitespace()
+        .map(|id| id.parse().ok())
+        .collect()
 }
 
 struct Table {
@@ -62,7 +58,7 @@ impl Table {
         let own_entry = fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?;
         let children = (!*LISTS_CHILDREN).then(|| {
             let mut children = HashMap::<Entry, Vec<Entry>>::new();
-            for entry in numbered_entries("/proc") {
+            for entry in numbers_in("/proc").unwrap_or_default() {
                 if let Some(parent) = stat(entry).and_then(|stat| field(&stat, 4)) {
                     children.entry(parent as Entry).or_default().push(entry);
                 }
@@ -73,13 +69,13 @@ impl Table {
     }
 
     fn id(&self, entry: Entry) -> Option<Pid> {
-        Some(Pid::from_raw(if self.depth == 0 { entry as i32 } else { *nested_ids(entry)?.get(self.depth)? }))
+        Some(Pid::from_raw(if self.depth == 0 { entry } else { *nested_ids(entry)?.get(self.depth)? }))
     }
 
     /// `id` is this process or one of its children.
     fn entry(&self, id: Pid) -> Option<Entry> {
         if self.depth == 0 {
-            return Some(id.as_raw() as Entry);
+            return Some(id.as_raw());
         }
         [self.own_entry].into_iter().chain(self.children(self.own_entry)).find(|&entry| self.id(entry) == Some(id))
     }
@@ -88,8 +84,8 @@ impl Table {
         if let Some(children) = &self.children {
             return children.get(&parent).cloned().unwrap_or_default();
         }
-        let lists = numbered_entries(&format!("/proc/{parent}/task"))
-            .filter_map(|thread| fs::read_to_string(format!("/proc/{parent}/task/{thread}/children")).ok());
+        let threads = numbers_in(&format!("/proc/{parent}/task")).unwrap_or_default();
+        let lists = threads.iter().flat_map(|thread| procfs::read(parent, &format!("task/{thread}/children")));
         lists.collect::<Vec<_>>().join(" ").split_whitespace().filter_map(|entry| entry.parse().ok()).collect()
     }
 
@@ -99,19 +95,9 @@ impl Table {
         let state = stat.first()?.as_str();
         let has_ended = matches!(state, "Z" | "X") && field(&stat, 20)? <= 1;
         let ticks = field(&stat, 14)? + field(&stat, 15)?;
-        (!has_ended).then_some(Process {
-            id,
-            entry,
-            branch: branch.unwrap_or(id),
-            is_stopped: matches!(state, "T" | "t"),
-            ticks,
-        })
+        let is_stopped = matches!(state, "T" | "t");
+        (!has_ended).then_some(Process { id, entry, branch: branch.unwrap_or(id), is_stopped, ticks })
     }
-}
-
-/// In a container `/proc` can be that of another namespace, whose ids would mean other processes here.
-pub(crate) fn proc_is_ours() -> bool {
-    fs::read_link("/proc/self").is_ok_and(|own| own.as_os_str() == &*Pid::this().to_string())
 }
 
 /// The children of this process, oldest first.

@@ -2,11 +2,11 @@
 //! threads is made to: at the program's own call, and again whenever the clock changes.
 
 use super::line::{Line, Timer, to_timespec};
-use super::process::{self, field};
+use super::process;
 use super::timekeeper::{Timekeeper, lock};
-use super::tracee::{Pending, Tracee, in_background, marked};
-use super::vdso::Vdso;
-use crate::machine::seccomp::{Answer, Question};
+use super::tracee::{Tracee, in_background, marked};
+use crate::machine::procfs::{self, field, process_of};
+use crate::machine::seccomp::Question;
 use nix::libc::{self, TIMER_ABSTIME, clockid_t, itimerspec, seccomp_data};
 use nix::unistd::Pid;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,6 +17,9 @@ use std::time::Duration;
 
 /// How long to wait before trying again to get hold of one of a process's threads.
 const RETRY: Duration = Duration::from_millis(2);
+
+/// A process, and the id of one of its timers.
+type Key = (Pid, i32);
 
 #[derive(Clone, Copy)]
 struct Armed {
@@ -36,20 +39,19 @@ impl Armed {
 }
 
 pub(super) struct PosixTimers {
-    time: Arc<Timekeeper>,
-    vdso: Arc<Vdso>,
+    pub time: Arc<Timekeeper>,
     /// Whether the node has ever armed one for an absolute time. Most never do.
     are_used: AtomicBool,
-    /// By process and id. A task that has a tracee must never wait for this lock: the end of a process is not
+    /// A task that has a tracee must never wait for this lock: the end of a process is not
     /// reported to the tracer of its main thread, who may hold the lock, until all its other threads have been let go.
-    armed: Mutex<BTreeMap<(Pid, i32), Armed>>,
+    armed: Mutex<BTreeMap<Key, Armed>>,
     /// The processes for which a task is looking for a thread.
     sought: Mutex<BTreeSet<Pid>>,
 }
 
 /// `None` if the process has no such timer.
 fn clock_of(process: Pid, id: i32) -> io::Result<Option<clockid_t>> {
-    let timers = process::describe(process, "timers").map_err(|error| match process::vdso(process) {
+    let timers = procfs::read(process, "timers").map_err(|error| match process::vdso(process) {
         Ok(_) => io::Error::other(format!("its timers are not listed in /proc: {error}")),
         Err(ended) => ended,
     })?;
@@ -58,35 +60,29 @@ fn clock_of(process: Pid, id: i32) -> io::Result<Option<clockid_t>> {
 }
 
 impl PosixTimers {
-    pub fn new(time: Arc<Timekeeper>, vdso: Arc<Vdso>) -> PosixTimers {
-        PosixTimers { time, vdso, are_used: false.into(), armed: Mutex::default(), sought: Mutex::default() }
+    pub fn new(time: Arc<Timekeeper>) -> PosixTimers {
+        PosixTimers { time, are_used: false.into(), armed: Mutex::default(), sought: Mutex::default() }
     }
 
     /// Takes a `timer_settime`.
     pub fn take(self: &Arc<Self>, question: Question) {
-        let (thread, call) = (question.thread(), question.notification.data);
+        let (thread, call) = (question.thread, question.call);
         let is_absolute = call.args[1] as i32 & TIMER_ABSTIME != 0;
         // Once absolute timers are in use, a relative setting may replace one that must then be forgotten.
         if !self.are_used.fetch_or(is_absolute, SeqCst) && !is_absolute {
-            return question.answer(Answer::Proceed);
+            return;
         }
-        let (timers, pending) = (self.clone(), Pending::new(Some(question)));
+        let timers = self.clone();
         in_background(&self.time, thread, "armed a timer", move || {
-            let key = (process::id(thread)?, call.args[0] as i32);
+            let key = (process_of(thread)?, call.args[0] as i32);
             let clock = clock_of(key.0, key.1)?.filter(|&clock| is_absolute && timers.time.moves(clock));
-            let tracee = Tracee::seize(thread, pending)?.filter(|tracee| tracee.is_in(&call));
+            let tracee = Tracee::seize(thread, Some(question))?.filter(|tracee| tracee.is_in(&call));
             tracee.map_or(Ok(()), |mut tracee| timers.set(&mut tracee, &call, key, clock))
         });
     }
 
     /// `clock` is `None` if the call needs no translation. If the call is not made now, the thread makes it again.
-    fn set(
-        &self,
-        tracee: &mut Tracee,
-        call: &seccomp_data,
-        key: (Pid, i32),
-        clock: Option<clockid_t>,
-    ) -> io::Result<()> {
+    fn set(&self, tracee: &mut Tracee, call: &seccomp_data, key: Key, clock: Option<clockid_t>) -> io::Result<()> {
         let Ok(mut all) = self.armed.try_lock() else { return Ok(()) };
         let mut arguments = call.args;
         let timer = process::read(tracee.thread, arguments[2]).ok().and_then(Timer::from_setting);
@@ -109,29 +105,29 @@ impl PosixTimers {
 
     /// Arms again those timers of the thread's process whose clock has changed, unless another task is busy with timers.
     pub fn rearm(&self, tracee: &mut Tracee) -> io::Result<()> {
+        let is_deleted = |outcome: io::Result<u64>| match outcome {
+            Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Ok(true),
+            other => other.map(|_| false),
+        };
         let Ok(mut all) = self.armed.try_lock() else { return Ok(()) };
         if !all.values().any(|armed| self.is_stale(armed)) {
             return Ok(());
         }
-        let process = process::id(tracee.thread)?;
-        let syscall = self.vdso.syscall_in(process)?;
+        let process = process_of(tracee.thread)?;
+        let syscall = self.time.vdso.syscall_in(process)?;
         let stale = all.extract_if(.., |key, armed| key.0 == process && self.is_stale(armed));
         for (key @ (_, id), armed) in stale.collect::<Vec<_>>() {
             let place = tracee.push(&itimerspec { it_value: to_timespec(0), it_interval: to_timespec(0) })?;
-            match tracee.inject(syscall, libc::SYS_timer_gettime, [id as u64, place, 0, 0, 0, 0]) {
-                // It has been deleted.
-                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => continue,
-                other => other?,
-            };
+            if is_deleted(tracee.inject(syscall, libc::SYS_timer_gettime, [id as u64, place, 0, 0, 0, 0]))? {
+                continue;
+            }
             let remainder = process::read(tracee.thread, place)?;
             let Some(estimate) = Timer::from_remainder(remainder, armed.clock, armed.line) else { continue };
             let armed = Armed { timer: armed.next(estimate), line: self.time.line(armed.clock), ..armed };
             let arguments = [id as u64, TIMER_ABSTIME as u64, tracee.push(&armed.timer.setting(armed.line))?, 0, 0, 0];
-            match tracee.inject(syscall, libc::SYS_timer_settime, marked(arguments)) {
-                Err(error) if error.raw_os_error() == Some(libc::EINVAL) => continue,
-                other => other?,
-            };
-            all.insert(key, armed);
+            if !is_deleted(tracee.inject(syscall, libc::SYS_timer_settime, marked(arguments)))? {
+                all.insert(key, armed);
+            }
         }
         Ok(())
     }
@@ -178,8 +174,8 @@ impl PosixTimers {
 
 /// `None` if each is being traced by another task.
 fn any_thread(process: Pid) -> io::Result<Option<Tracee>> {
-    for thread in process::numbers_in(&format!("/proc/{process}/task"))? {
-        match Tracee::seize(Pid::from_raw(thread), Pending::new(None)) {
+    for thread in procfs::numbers_in(&format!("/proc/{process}/task"))? {
+        match Tracee::seize(Pid::from_raw(thread), None) {
             Ok(None) => {}
             outcome => return outcome,
         }

@@ -5,23 +5,20 @@
 //! descriptors are duplicated and inherited unseen. They are looked up afresh at each change.
 
 use super::line::{Timer, to_timespec};
-use super::process::{self, field};
+use super::process;
 use super::timekeeper::{Lines, Timekeeper};
+use crate::machine::procfs::{self, field};
 use nix::errno::Errno;
 use nix::libc::{self, TFD_TIMER_ABSTIME, clockid_t, itimerspec, seccomp_data};
 use nix::unistd::Pid;
+use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use std::collections::HashMap;
 use std::fs;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::fs::DirEntryExt;
 
 const TFD_IOC_SET_TICKS: libc::Ioctl = 0x4008_5400;
-
-fn owned(result: libc::c_long) -> nix::Result<OwnedFd> {
-    // SAFETY: the kernel has just made it for us.
-    Errno::result(result).map(|descriptor| unsafe { OwnedFd::from_raw_fd(descriptor as RawFd) })
-}
 
 /// A copy of one of the node's timer descriptors.
 pub(super) struct Timerfd {
@@ -32,11 +29,10 @@ pub(super) struct Timerfd {
 impl Timerfd {
     /// `None` if that is no timer on a clock that moves.
     fn copy(process: Pid, number: RawFd, time: &Timekeeper) -> io::Result<Option<Timerfd>> {
-        // SAFETY: these calls take only numbers.
-        let process = owned(unsafe { libc::syscall(libc::SYS_pidfd_open, process.as_raw(), 0) })?;
-        // SAFETY: as above.
-        let descriptor = match owned(unsafe { libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), number, 0) }) {
-            Err(Errno::EBADF) => return Ok(None),
+        let process =
+            pidfd_open(rustix::process::Pid::from_raw(process.as_raw()).ok_or(Errno::ESRCH)?, PidfdFlags::empty())?;
+        let descriptor = match pidfd_getfd(process, number, PidfdGetfdFlags::empty()) {
+            Err(rustix::io::Errno::BADF) => return Ok(None),
             other => other?,
         };
         let clock = field(&Timerfd::describe(&descriptor)?, "clockid:").and_then(|clock| clock.parse().ok());
@@ -105,7 +101,7 @@ impl Timerfds {
         if !is_absolute && !self.are_used {
             return Ok(None);
         }
-        let Some(timerfd) = Timerfd::copy(process::id(thread)?, number as RawFd, time)? else { return Ok(None) };
+        let Some(timerfd) = Timerfd::copy(procfs::process_of(thread)?, number as RawFd, time)? else { return Ok(None) };
         self.are_used = true;
         let set = || {
             let asked = process::read(thread, setting)?;
@@ -136,9 +132,8 @@ impl Timerfds {
         let mut found = Vec::new();
         for process in if self.are_used { self.processes(time)? } else { Vec::new() } {
             let mut search = || {
-                for number in process::numbers_in(&format!("/proc/{process}/fd"))? {
-                    let link = fs::read_link(format!("/proc/{process}/fd/{number}"));
-                    if link.is_ok_and(|link| link.as_os_str() == "anon_inode:[timerfd]") {
+                for (number, link) in procfs::open_files(process)? {
+                    if link.as_os_str() == "anon_inode:[timerfd]" {
                         found.extend(Timerfd::copy(process, number, time)?);
                     }
                 }
