@@ -42,8 +42,7 @@ pub use machine::network::namespaces::{Namespaces, enter_sandbox, is_in_sandbox}
 pub use machine::network::relay::Relay;
 pub use machine::process::command::{ProcessGroup, is_installed, run_and_keep};
 pub use machine::process::node::HARNESS_FAILED;
-pub use machine::process::own_program::own_program;
-pub use machine::process::program::Program;
+pub use machine::process::program::{Program, own_program};
 pub use machine::process::stderr_tail::StderrTail;
 pub use machine::process::tree::{ProcessTree, die_with_us};
 pub use machine::processes::{AllowedExits, Crash, Hold, Processes};

@@ -21,45 +21,28 @@ pub(super) const VARIANTS: &[Variant] = &[
 /// How far ahead the clock is, in milliseconds.
 enum Skew {
     Jump(i64),
-    /// It is wrong and right in turn.
-    Strobe {
-        shift: i64,
-        period: i64,
-    },
+    /// It is so far ahead and right in turn, each for the second number of milliseconds.
+    Strobe(i64, i64),
     /// It gains so many percent.
     Drift(i64),
 }
 
-impl Skew {
-    fn draw(act: &mut Act) -> Skew {
-        let sign = if act.chance(0.5) { 1 } else { -1 };
-        let shift = sign << act.draw(JUMP_POWERS);
-        match &*act.step.variant {
-            "strobe" => Skew::Strobe { shift, period: 20 << act.draw(0..6) },
-            "drift" => Skew::Drift(if sign > 0 { act.draw(10..400) as i64 } else { -(act.draw(10..95) as i64) }),
-            "lease" => Skew::Jump(-60_000),
-            _ => Skew::Jump(shift),
+/// Also gives it in words.
+fn draw_skew(act: &mut Act, node: &str) -> (Skew, String) {
+    let sign = if act.chance(0.5) { 1 } else { -1 };
+    let shift = sign << act.draw(JUMP_POWERS);
+    let moved = |shift: i64| format!("moved the clock of {node} by {:+.1} s", shift as f64 / 1000.0);
+    match &*act.step.variant {
+        "strobe" => {
+            let period = 20 << act.draw(0..6);
+            (Skew::Strobe(shift, period), format!("{} and back every {period} ms", moved(shift)))
         }
-    }
-
-    /// How far ahead it is after so many milliseconds. `None` if it drifts, and so is set only once.
-    fn shift_at(&self, elapsed: i64) -> Option<i64> {
-        match *self {
-            Skew::Jump(shift) => Some(shift),
-            Skew::Strobe { shift, period } => Some(shift * (1 - elapsed / period % 2)),
-            Skew::Drift(_) => None,
+        "drift" => {
+            let percent = if sign > 0 { act.draw(10..400) as i64 } else { -(act.draw(10..95) as i64) };
+            (Skew::Drift(percent), format!("ran the clock of {node} at {}% of its speed", 100 + percent))
         }
-    }
-
-    fn in_words(&self, node: &str) -> String {
-        let seconds = |shift: i64| format!("{:+.1} s", shift as f64 / 1000.0);
-        match *self {
-            Skew::Jump(shift) => format!("moved the clock of {node} by {}", seconds(shift)),
-            Skew::Strobe { shift, period } => {
-                format!("moved the clock of {node} by {} and back every {period} ms", seconds(shift))
-            }
-            Skew::Drift(percent) => format!("ran the clock of {node} at {}% of its speed", 100 + percent),
-        }
+        "lease" => (Skew::Jump(-60_000), moved(-60_000)),
+        _ => (Skew::Jump(shift), moved(shift)),
     }
 }
 
@@ -72,8 +55,7 @@ pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
     let bound = machine.max_clock_drift().context("the node has no clock of its own")?;
     let unreached = || format!("the clock of {node} did not move");
     machine.check_clock_reach().await.with_context(unreached)?;
-    let skew = Skew::draw(act);
-    let mut words = skew.in_words(&node);
+    let (skew, mut words) = draw_skew(act, &node);
 
     // A lease is most at risk when its holder counts as slowly as it may, and those who granted it as fast.
     let monotonic_rate = match skew {
@@ -123,7 +105,11 @@ async fn follow(skew: &Skew, machine: &Machine, act: &Act<'_>) -> Result<()> {
     let mut shift = None;
     let mut has_run = false;
     while !act.is_over() {
-        let next = skew.shift_at(began.elapsed().as_millis() as i64);
+        let next = match *skew {
+            Skew::Jump(shift) => Some(shift),
+            Skew::Strobe(shift, period) => Some(shift * (1 - began.elapsed().as_millis() as i64 / period % 2)),
+            Skew::Drift(_) => None,
+        };
         if let Some(milliseconds) = next.filter(|_| next != shift) {
             machine.shift_clock(milliseconds).await?;
             shift = next;

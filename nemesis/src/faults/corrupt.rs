@@ -16,7 +16,7 @@ pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
     let node = choose_victim(act, group)?;
     let (machine, processes) = (act.machine(&node)?, act.scene.processes);
     if act.step.variant == "old-copy" {
-        machine.copy_recent_files().await?;
+        machine.recent_files().await?;
         act.wait(AGE_OF_OLD_COPY_MILLISECONDS).await;
     }
 

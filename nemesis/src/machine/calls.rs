@@ -34,7 +34,6 @@ pub(crate) enum Call {
     Write { path: PathBuf, bytes: String, appends: bool, mode: u32 },
     Wipe,
     RecentFiles,
-    CopyRecentFiles,
     OutdatedCopies,
     Damage(PathBuf, Damage),
     Mend,

@@ -82,7 +82,7 @@ pub enum Damage {
     },
     /// Only this many bytes are left.
     Truncate(u64),
-    /// It is replaced with the copy that [`Machine::copy_recent_files`](crate::Machine::copy_recent_files) took.
+    /// It is replaced with the copy that [`Machine::recent_files`](crate::Machine::recent_files) took.
     OldCopy,
 }
 

@@ -154,14 +154,9 @@ impl Machine {
         self.call(Call::Wipe).await
     }
 
-    /// The few data files that the node wrote last.
+    /// The few data files that the node wrote last. The machine keeps copies of them, for [`Damage::OldCopy`].
     pub async fn recent_files(&self) -> Result<Vec<DataFile>> {
         self.call(Call::RecentFiles).await
-    }
-
-    /// Has the machine keep copies of [`Machine::recent_files`], for [`Damage::OldCopy`].
-    pub async fn copy_recent_files(&self) -> Result<()> {
-        self.call(Call::CopyRecentFiles).await
     }
 
     /// Those of the copies whose files have changed since.

@@ -72,12 +72,6 @@ impl Devices {
         Ok(())
     }
 
-    fn recent_files(&self, folder: &Path) -> Vec<Snapshot> {
-        let mut files = files_in(&folder.join(&self.equipment.data));
-        files.retain(|file| self.equipment.configuration.iter().all(|given| folder.join(given) != *file));
-        Snapshot::of_recent(files)
-    }
-
     fn ask_drive(&self, call: DriveCall) -> Result<Value> {
         match (&self.drive, call) {
             (Some(drive), call) => drive.answer(call),
@@ -103,10 +97,12 @@ impl Backend for Local {
                 write(&path, &bytes, appends, mode).with_context(|| format!("cannot write {}", path.display()))?.into()
             }
             Call::Wipe => empty(folder)?.into(),
-            Call::RecentFiles => describe(&devices.recent_files(folder))?,
-            Call::CopyRecentFiles => {
-                devices.old_copies = devices.recent_files(folder);
-                Value::Null
+            Call::RecentFiles => {
+                let Equipment { data, configuration, .. } = &devices.equipment;
+                let mut files = files_in(&folder.join(data));
+                files.retain(|file| configuration.iter().all(|given| folder.join(given) != *file));
+                devices.old_copies = Snapshot::of_recent(files);
+                describe(&devices.old_copies)?
             }
             Call::OutdatedCopies => {
                 devices.old_copies.retain(Snapshot::is_outdated);

@@ -24,15 +24,8 @@ pub struct Pace {
 
 impl Pace {
     pub(crate) fn starting_now() -> Pace {
-        let start = Instant::now();
-        Pace {
-            start,
-            delay: Cell::default(),
-            stopped_since: Cell::new(start),
-            stops: Cell::new(0),
-            extensions: Cell::new(0),
-            wasted: Cell::default(),
-        }
+        let (start, (delay, stops, extensions, wasted)) = (Instant::now(), Default::default());
+        Pace { start, delay, stopped_since: Cell::new(start), stops, extensions, wasted }
     }
 
     /// How far the plan has been put off.

@@ -51,8 +51,9 @@ impl Timerfd {
         Ok(old)
     }
 
+    /// Its flags, its new setting, and the expirations that the program has yet to read, which arming it forgets.
     /// `None` unless it is armed for an absolute time on a clock whose line has changed.
-    fn rearming(&self, old: &Lines, new: &Lines) -> Option<Rearming<'_>> {
+    fn rearming(&self, old: &Lines, new: &Lines) -> Option<(i32, itimerspec, u64)> {
         let (old, new) = (old[self.clock as usize], new[self.clock as usize]);
         let mut remainder = itimerspec { it_value: to_timespec(0), it_interval: to_timespec(0) };
         // SAFETY: it fills in just this structure.
@@ -61,22 +62,15 @@ impl Timerfd {
         let state = Timerfd::describe(&self.descriptor).ok()?;
         let flags = i32::from_str_radix(field(&state, "settime flags:")?, 8).ok()?;
         let unread = field(&state, "ticks:")?.parse().ok()?;
-        (flags & TFD_TIMER_ABSTIME != 0).then(|| Rearming { timerfd: self, flags, setting: timer.setting(new), unread })
+        (flags & TFD_TIMER_ABSTIME != 0).then(|| (flags, timer.setting(new), unread))
     }
-}
-
-struct Rearming<'a> {
-    timerfd: &'a Timerfd,
-    flags: i32,
-    setting: itimerspec,
-    /// The expirations that the program has yet to read, which arming a timer forgets.
-    unread: u64,
 }
 
 /// Moves the timers from the old lines to the new. All are read before any is armed, since two may be the same one.
 pub(super) fn rearm(timerfds: &[Timerfd], old: &Lines, new: &Lines) {
-    let rearmings: Vec<Rearming> = timerfds.iter().filter_map(|timerfd| timerfd.rearming(old, new)).collect();
-    for Rearming { timerfd, flags, setting, unread } in rearmings {
+    let rearmings: Vec<_> =
+        timerfds.iter().filter_map(|timerfd| Some((timerfd, timerfd.rearming(old, new)?))).collect();
+    for (timerfd, (flags, setting, unread)) in rearmings {
         if timerfd.set(flags, &setting).is_ok() && unread > 0 {
             // SAFETY: the request reads just this number.
             unsafe { libc::ioctl(timerfd.descriptor.as_raw_fd(), TFD_IOC_SET_TICKS, &raw const unread) };

@@ -79,11 +79,10 @@ pub(super) enum Call {
         file: Subject,
         length: u64,
     },
-    /// `rewritten` has the bytes that it zeroes or moves.
+    /// `rewritten` has the bytes that it zeroes or moves. If there are none, it needs space.
     Allocate {
         file: Subject,
         rewritten: Range<u64>,
-        needs_space: bool,
     },
     /// A shared mapping. One that is not writable yet can be made so by `mprotect`, which is not stopped.
     Map {

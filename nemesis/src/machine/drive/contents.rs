@@ -22,6 +22,8 @@ const SECTOR: u64 = 512;
 const ZEROS: &[u8] = &[0; PAGE as usize];
 /// How many pages of a mapped file are read at once.
 const BATCH: u64 = 64;
+/// The saved pages of one drive are kept in memory, up to this much.
+pub(super) const MOST_SAVED_BYTES: u64 = 1 << 30;
 
 /// How much of what was not synced goes.
 #[derive(Clone, Copy, PartialEq)]
@@ -57,6 +59,8 @@ impl Page {
 
 #[derive(Default)]
 pub(super) struct Unsynced {
+    /// The bytes that all the drive's files had saved before the present change.
+    pub saved_by_drive: u64,
     /// The length on the disk. It is an upper bound while a synchronous write may still be making the file longer.
     synced_length: u64,
     /// By number. A page past `synced_length` that is not here is dirty, and has zeros on the disk.
@@ -109,9 +113,12 @@ fn extents(file: &File, range: Range<u64>) -> Vec<Range<u64>> {
     std::iter::successors(next(range.start), |last| next(last.end)).collect()
 }
 
-/// The bytes in a range that are not in holes.
-pub(super) fn stored_bytes(file: &File, range: Range<u64>) -> u64 {
-    extents(file, range).iter().map(|extent| extent.end - extent.start).sum()
+/// Fails if a drive that has `saved` so many bytes has no room for `more`.
+pub(super) fn demand(saved: u64, more: u64) -> io::Result<()> {
+    if more <= MOST_SAVED_BYTES.saturating_sub(saved) {
+        return Ok(());
+    }
+    Err(io::Error::other(format!("over {} GiB were mapped, or overwritten and not synced", MOST_SAVED_BYTES >> 30)))
 }
 
 impl Unsynced {
@@ -122,11 +129,6 @@ impl Unsynced {
     /// The memory that it takes, at most.
     pub fn saved_bytes(&self) -> u64 {
         self.pages.len() as u64 * PAGE
-    }
-
-    /// How much more it takes, at most, once this range has been saved.
-    pub fn cost_of(&self, range: &Range<u64>) -> u64 {
-        if self.is_mapped { 0 } else { range.end.min(self.synced_length).saturating_sub(range.start) }
     }
 
     pub fn is_mapped(&self) -> bool {
@@ -176,7 +178,9 @@ impl Unsynced {
         for (_, page) in self.pages.range_mut(page_numbers(&range)).filter(|(_, page)| page.status == Status::Failed) {
             page.status = Status::Dirty;
         }
-        if self.is_mapped { Ok(()) } else { self.fill(file, range.start..range.end.min(self.synced_length)) }
+        let end = if self.is_mapped { range.start } else { range.end.min(self.synced_length) };
+        demand(self.saved_by_drive, end.saturating_sub(range.start))?;
+        self.fill(file, range.start..end)
     }
 
     /// For a write that is about to happen. In a file that `is_preallocated`, the first write to a block changes its
@@ -206,6 +210,7 @@ impl Unsynced {
 
     pub fn map(&mut self, file: &File) -> io::Result<()> {
         if !self.is_mapped {
+            demand(self.saved_by_drive, extents(file, WHOLE_FILE).iter().map(|part| part.end - part.start).sum())?;
             self.fill_extents(file, 0..self.synced_length)?;
             self.forget_failure();
             self.is_mapped = true;

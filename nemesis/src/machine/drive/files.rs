@@ -1,7 +1,7 @@
 //! The files that have unsynced changes, and the memory and descriptors that following them takes.
 
 use super::call::Subject;
-use super::contents::Unsynced;
+use super::contents::{MOST_SAVED_BYTES, Unsynced, demand};
 use super::keep::{Keep, Link};
 use std::collections::BTreeMap;
 use std::fs::{self, File, Permissions};
@@ -13,8 +13,6 @@ use std::sync::Arc;
 
 /// Files past this many are held by a hard link, which is slower but takes no descriptor.
 const MOST_OPEN: usize = 128;
-/// The saved pages of one drive are kept in memory, up to this much.
-const MOST_SAVED_BYTES: u64 = 1 << 30;
 
 /// Leads to a file whatever becomes of its names, and keeps its inode number from being used again.
 enum Handle {
@@ -33,7 +31,7 @@ impl Handle {
     fn path(&self) -> PathBuf {
         match self {
             Handle::Open(file) => format!("/proc/self/fd/{}", file.as_raw_fd()).into(),
-            Handle::Linked(link) => link.path.clone(),
+            Handle::Linked(link) => link.path.to_path_buf(),
         }
     }
 
@@ -50,19 +48,6 @@ pub(super) struct Files {
     saved_bytes: u64,
     /// How many files were left when the deleted ones were last dropped.
     count_after_pruning: usize,
-}
-
-/// How many more bytes may be saved.
-#[derive(Clone, Copy)]
-pub(super) struct Room(u64);
-
-impl Room {
-    pub fn demand(self, bytes: u64) -> io::Result<()> {
-        if bytes <= self.0 {
-            return Ok(());
-        }
-        Err(io::Error::other(format!("over {} GiB were mapped, or overwritten and not synced", MOST_SAVED_BYTES >> 30)))
-    }
 }
 
 impl Files {
@@ -110,15 +95,14 @@ impl Files {
     pub fn update<T>(
         &mut self,
         inode: u64,
-        change: impl FnOnce(&mut Unsynced, &File, Room) -> io::Result<T>,
+        change: impl FnOnce(&mut Unsynced, &File) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        let room = Room(MOST_SAVED_BYTES.saturating_sub(self.saved_bytes));
         let Some((handle, mut unsynced)) = self.all.remove(&inode) else { return Ok(None) };
+        unsynced.saved_by_drive = self.saved_bytes;
         self.saved_bytes -= unsynced.saved_bytes();
-        let file = handle.file()?;
-        let outcome = change(&mut unsynced, &file, room)?;
+        let outcome = change(&mut unsynced, &*handle.file()?)?;
         if !unsynced.is_clean() {
-            Room(MOST_SAVED_BYTES.saturating_sub(self.saved_bytes)).demand(unsynced.saved_bytes())?;
+            demand(self.saved_bytes, unsynced.saved_bytes())?;
             self.saved_bytes += unsynced.saved_bytes();
             self.all.insert(inode, (handle, unsynced));
         }

@@ -127,7 +127,7 @@ impl State {
             (DiskError::FailingSyncs, _) if call.syncs() => Some(Errno::EIO),
             (DiskError::FailingWrites, Call::Write(_)) => Some(Errno::EIO),
             (DiskError::Full, Call::Write(Write { file, range, .. })) if range.end > file.length => Some(Errno::ENOSPC),
-            (DiskError::Full, Call::Allocate { needs_space: true, .. }) => Some(Errno::ENOSPC),
+            (DiskError::Full, Call::Allocate { rewritten, .. }) if rewritten.is_empty() => Some(Errno::ENOSPC),
             _ => None,
         }
     }
@@ -153,10 +153,6 @@ impl State {
 impl Handler for Drive {
     fn rules(&self) -> Vec<Rule> {
         syscalls::rules()
-    }
-
-    fn takes_foreign_calls(&self) -> bool {
-        true
     }
 
     fn take(&self, question: Question) {

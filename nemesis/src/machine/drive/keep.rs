@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use tempfile::TempPath;
 
 #[derive(Default)]
 pub(super) struct Keep {
@@ -13,7 +14,7 @@ pub(super) struct Keep {
 
 /// A second name for a file, which is removed when this is dropped.
 pub(super) struct Link {
-    pub path: PathBuf,
+    pub path: TempPath,
     pub inode: u64,
 }
 
@@ -33,13 +34,6 @@ impl Keep {
     pub fn link(&mut self, file: &Path) -> io::Result<Link> {
         let path = self.unused_path();
         fs::hard_link(file, &path)?;
-        Ok(Link { inode: path.symlink_metadata()?.ino(), path })
-    }
-}
-
-impl Drop for Link {
-    fn drop(&mut self) {
-        // A link that stays only takes room, until the run's data is removed.
-        let _ = fs::remove_file(&self.path);
+        Ok(Link { inode: path.symlink_metadata()?.ino(), path: TempPath::try_from_path(path)? })
     }
 }

@@ -2,9 +2,9 @@
 
 use super::call::{Call, Subject, SyncCall, SyncKind, Synced, WHOLE_FILE, Write};
 use super::caller::Caller;
-use super::contents::{Share, Unsynced, Written, stored_bytes};
+use super::contents::{Share, Unsynced, Written};
 use super::failures::Failures;
-use super::files::{Files, Room};
+use super::files::Files;
 use super::journal::Transaction;
 use super::keep::Keep;
 use super::outside::Outside;
@@ -95,14 +95,14 @@ impl Record {
     }
 
     /// Gives `None` for a file that is not followed.
-    fn update<T>(&mut self, inode: u64, change: impl FnOnce(&mut Unsynced, &File, Room) -> io::Result<T>) -> Option<T> {
+    fn update<T>(&mut self, inode: u64, change: impl FnOnce(&mut Unsynced, &File) -> io::Result<T>) -> Option<T> {
         let gap = if self.files.is_mapped(inode) { Gap::Mapping(inode) } else { Gap::File(inode) };
         let may_be_growing = self.has_synchronous_writer(inode);
-        let reconciled = |unsynced: &mut Unsynced, file: &File, room| {
+        let reconciled = |unsynced: &mut Unsynced, file: &File| {
             if !may_be_growing {
                 unsynced.reconcile(file)?;
             }
-            change(unsynced, file, room)
+            change(unsynced, file)
         };
         self.files.update(inode, reconciled).unwrap_or_else(|error| {
             self.gaps.insert(gap, error.to_string());
@@ -111,11 +111,7 @@ impl Record {
     }
 
     /// As [`Record::update`], and begins to follow the file.
-    fn change<T>(
-        &mut self,
-        file: &Subject,
-        change: impl FnOnce(&mut Unsynced, &File, Room) -> io::Result<T>,
-    ) -> Option<T> {
+    fn change<T>(&mut self, file: &Subject, change: impl FnOnce(&mut Unsynced, &File) -> io::Result<T>) -> Option<T> {
         if self.gaps.contains_key(&Gap::File(file.inode)) || self.gaps.contains_key(&Gap::Mapping(file.inode)) {
             return None;
         }
@@ -143,14 +139,13 @@ impl Record {
         // Saving a page that a synchronous write has yet to reach would undo that write at the next cut.
         let is_racing = self.has_synchronous_writer(inode);
         let is_length_stale = is_racing && !self.files.has(inode);
-        let written = self.change(file, |unsynced, file, room| {
+        let written = self.change(file, |unsynced, file| {
             if is_length_stale {
                 unsynced.leave_length_open();
             }
             if is_only_read {
                 unsynced.unmap(file)?;
             }
-            room.demand(unsynced.cost_of(range))?;
             unsynced.write(file, range.clone(), is_preallocated)?;
             if sync.is_none() && !is_racing {
                 return Ok(None);
@@ -172,11 +167,7 @@ impl Record {
         self.transaction.join(file.inode, kind);
         if length < file.length {
             self.transaction.truncated.insert(file.inode);
-            let dropped = length..file.length;
-            self.change(file, |unsynced, file, room| {
-                room.demand(unsynced.cost_of(&dropped))?;
-                unsynced.truncate(file, dropped)
-            });
+            self.change(file, |unsynced, open| unsynced.truncate(open, length..file.length));
         }
     }
 
@@ -184,10 +175,7 @@ impl Record {
         self.transaction.join(file.inode, SyncKind::Data);
         self.preallocated.insert(file.inode);
         if !rewritten.is_empty() {
-            self.change(file, |unsynced, file, room| {
-                room.demand(unsynced.cost_of(rewritten))?;
-                unsynced.write(file, rewritten.clone(), true)
-            });
+            self.change(file, |unsynced, file| unsynced.write(file, rewritten.clone(), true));
         }
     }
 
@@ -200,12 +188,7 @@ impl Record {
         } else {
             self.mapped_read_only.insert(inode);
         }
-        self.change(file, |unsynced, file, room| {
-            if !unsynced.is_mapped() {
-                room.demand(stored_bytes(file, WHOLE_FILE))?;
-            }
-            unsynced.map(file)
-        });
+        self.change(file, Unsynced::map);
         if is_writable && let Some(cause) = self.gaps.remove(&Gap::File(inode)) {
             self.gaps.insert(Gap::Mapping(inode), cause);
         }
@@ -225,7 +208,7 @@ impl Record {
     /// For a file that the node has written elsewhere, as it may a temporary one.
     fn move_in(&mut self, file: &Subject) {
         if let Some(length) = self.outside.forget(file) {
-            self.change(file, |unsynced, _, _| {
+            self.change(file, |unsynced, _| {
                 unsynced.note_append(length);
                 Ok(())
             });
@@ -257,7 +240,7 @@ impl Record {
         if was_lost || self.gaps.contains_key(&Gap::Mapping(inode)) {
             return Some(Written { has_stores: true, needs_journal: true });
         }
-        self.update(inode, |unsynced, file, _| {
+        self.update(inode, |unsynced, file| {
             let written = unsynced.sync(file, range, is_preallocated)?;
             if may_be_growing {
                 unsynced.leave_length_open();
@@ -278,7 +261,7 @@ impl Record {
     fn commit(&mut self) {
         self.gaps.remove(&Gap::Names);
         for inode in std::mem::take(&mut self.transaction).truncated {
-            self.update(inode, |unsynced, _, _| {
+            self.update(inode, |unsynced, _| {
                 unsynced.sync_truncation();
                 Ok(())
             });
@@ -314,7 +297,7 @@ impl Record {
 
     fn sync_of_file_fails(&mut self, inode: u64, sync: &SyncCall, is_failing: bool) -> bool {
         let is_forgiven = self.failures.forgive(inode);
-        let fail = |unsynced: &mut Unsynced, file: &File, _| {
+        let fail = |unsynced: &mut Unsynced, file: &File| {
             if is_forgiven {
                 unsynced.forget_failure();
             }

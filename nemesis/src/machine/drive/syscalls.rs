@@ -2,55 +2,70 @@
 
 use super::call::{Call, Subject, SyncCall, SyncKind, Synced, Use, WHOLE_FILE, Write};
 use super::caller::Caller;
-use crate::machine::seccomp::Condition::{Has, Lacks};
-use crate::machine::seccomp::{NATIVE, Rule};
+use crate::machine::seccomp::Condition::{self, Has, Lacks};
+use crate::machine::seccomp::{FOREIGN, NATIVE, Rule};
 use nix::libc::{self, c_long, seccomp_data};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// The calls that are stopped whatever their arguments.
-const ALWAYS: &[c_long] = &[
-    libc::SYS_write,
-    libc::SYS_pwrite64,
-    libc::SYS_writev,
-    libc::SYS_pwritev,
-    libc::SYS_pwritev2,
-    libc::SYS_fsync,
-    libc::SYS_fdatasync,
-    libc::SYS_sync,
-    libc::SYS_syncfs,
-    libc::SYS_ftruncate,
-    libc::SYS_truncate,
-    libc::SYS_fallocate,
-    libc::SYS_sendfile,
-    libc::SYS_splice,
-    libc::SYS_copy_file_range,
-    libc::SYS_openat2,
-    libc::SYS_mkdirat,
-    libc::SYS_linkat,
-    libc::SYS_symlinkat,
-    libc::SYS_unlinkat,
-    SYS_RENAMEAT,
-    libc::SYS_renameat2,
-    libc::SYS_io_setup,
-    libc::SYS_io_uring_setup,
+/// A call, the conditions under which it is stopped, and what its arguments mean.
+type Stopped = (c_long, &'static [Condition], fn(&Decoder, [u64; 6]) -> Option<Call>);
+
+const CALLS: &[Stopped] = &[
+    (libc::SYS_write, &[], |on, [fd, _, length, ..]| on.write(fd, None, || length, 0)),
+    (libc::SYS_pwrite64, &[], |on, [fd, _, length, at, ..]| on.write(fd, Some(at), || length, 0)),
+    (libc::SYS_writev, &[], |on, [fd, list, count, ..]| on.write(fd, None, || on.caller.total(list, count), 0)),
+    (libc::SYS_pwritev, &[], |on, [fd, list, count, at, ..]| {
+        on.write(fd, Some(at), || on.caller.total(list, count), 0)
+    }),
+    (libc::SYS_pwritev2, &[], |on, [fd, list, count, at, _, options]| {
+        on.write(fd, Some(at).filter(|&at| at != u64::MAX), || on.caller.total(list, count), options as i32)
+    }),
+    (libc::SYS_sendfile, &[], |on, [fd, _, _, length, ..]| on.write(fd, None, || length, 0)),
+    (libc::SYS_splice, &[], |on, [.., fd, at, length, _]| on.write(fd, on.caller.number(at), || length, 0)),
+    (libc::SYS_copy_file_range, &[], |on, [.., fd, at, length, _]| on.write(fd, on.caller.number(at), || length, 0)),
+    (libc::SYS_fsync, &[], |on, [fd, ..]| on.sync_descriptor(fd, SyncKind::Full)),
+    (libc::SYS_fdatasync, &[], |on, [fd, ..]| on.sync_descriptor(fd, SyncKind::Data)),
+    (libc::SYS_msync, &[Has(2, libc::MS_SYNC)], |on, [address, length, ..]| on.sync_mappings(address, length)),
+    (libc::SYS_sync, &[], |on, _| Some(on.sync(None, Synced::Everything { reports_errors: false }))),
+    (libc::SYS_syncfs, &[], |on, [fd, ..]| {
+        on.shares_device(&on.caller.link(fd)).then(|| on.sync(None, Synced::Everything { reports_errors: true }))
+    }),
+    (libc::SYS_ftruncate, &[], |on, [fd, length, ..]| on.truncate(on.descriptor(fd)?, length)),
+    (libc::SYS_truncate, &[], |on, [name, length, ..]| on.truncate(named(on.caller.path(HERE, name)?)?, length)),
+    (libc::SYS_fallocate, &[], |on, [fd, mode, at, length, ..]| on.allocate(fd, mode as i32, at, length)),
+    (libc::SYS_mmap, &[Has(3, libc::MAP_SHARED), Lacks(3, libc::MAP_ANONYMOUS)], |on, [_, _, protection, _, fd, _]| {
+        on.map(fd, protection as i32)
+    }),
+    (libc::SYS_openat, &[Has(2, CHANGING_OPEN)], |on, [base, name, flags, ..]| on.open(base, name, flags as i32)),
+    (libc::SYS_openat2, &[], |on, [base, name, how, ..]| on.open(base, name, on.caller.number(how)? as i32)),
+    (libc::SYS_mkdirat, &[], |on, [base, name, ..]| on.create(base, name)),
+    (libc::SYS_symlinkat, &[], |on, [_, base, name, ..]| on.create(base, name)),
+    (libc::SYS_unlinkat, &[], |on, [base, name, ..]| on.remove(base, name)),
+    (libc::SYS_linkat, &[], |on, [base, name, to_base, to, ..]| on.link(base, name, to_base, to)),
+    (SYS_RENAMEAT, &[], |on, [base, name, to_base, to, ..]| on.rename(base, name, to_base, to)),
+    (libc::SYS_renameat2, &[], |on, [base, name, to_base, to, ..]| on.rename(base, name, to_base, to)),
+    (libc::SYS_io_uring_setup, &[], |_, _| Some(Call::Unfollowable("io_uring"))),
+    (libc::SYS_io_setup, &[], |_, _| Some(Call::Unfollowable("Linux AIO"))),
+    (FOREIGN, &[], |_, _| Some(Call::Foreign)),
 ];
 
 /// The older forms, which 64-bit Arm never had.
 #[cfg(target_arch = "x86_64")]
-const LEGACY: &[c_long] = &[
-    libc::SYS_creat,
-    libc::SYS_mkdir,
-    libc::SYS_link,
-    libc::SYS_symlink,
-    libc::SYS_unlink,
-    libc::SYS_rmdir,
-    libc::SYS_rename,
+const LEGACY: &[Stopped] = &[
+    (libc::SYS_open, &[Has(1, CHANGING_OPEN)], |on, [name, flags, ..]| on.open(HERE, name, flags as i32)),
+    (libc::SYS_creat, &[], |on, [name, ..]| on.open(HERE, name, CHANGING_OPEN)),
+    (libc::SYS_mkdir, &[], |on, [name, ..]| on.create(HERE, name)),
+    (libc::SYS_symlink, &[], |on, [_, name, ..]| on.create(HERE, name)),
+    (libc::SYS_unlink, &[], |on, [name, ..]| on.remove(HERE, name)),
+    (libc::SYS_rmdir, &[], |on, [name, ..]| on.remove(HERE, name)),
+    (libc::SYS_link, &[], |on, [name, to, ..]| on.link(HERE, name, HERE, to)),
+    (libc::SYS_rename, &[], |on, [name, to, ..]| on.rename(HERE, name, HERE, to)),
 ];
 #[cfg(not(target_arch = "x86_64"))]
-const LEGACY: &[c_long] = &[];
+const LEGACY: &[Stopped] = &[];
 
 /// The `libc` crate leaves it out for some targets on 64-bit Arm, although the kernel has it there.
 const SYS_RENAMEAT: c_long = if cfg!(target_arch = "aarch64") { 38 } else { 264 };
@@ -59,23 +74,15 @@ const CHANGING_OPEN: i32 = libc::O_CREAT | libc::O_TRUNC;
 const HERE: u64 = libc::AT_FDCWD as u64;
 
 pub(super) fn rules() -> Vec<Rule> {
-    let flagged = [
-        Rule::new(libc::SYS_openat, &[Has(2, CHANGING_OPEN)]),
-        Rule::new(libc::SYS_msync, &[Has(2, libc::MS_SYNC)]),
-        Rule::new(libc::SYS_mmap, &[Has(3, libc::MAP_SHARED), Lacks(3, libc::MAP_ANONYMOUS)]),
-        #[cfg(target_arch = "x86_64")]
-        Rule::new(libc::SYS_open, &[Has(1, CHANGING_OPEN)]),
-    ];
-    ALWAYS.iter().chain(LEGACY).map(|&call| Rule::new(call, &[])).chain(flagged).collect()
+    CALLS.iter().chain(LEGACY).map(|(call, conditions, _)| Rule::new(*call, conditions)).collect()
 }
 
 /// `None` if the call is of no concern to the drive that has this folder.
 pub(super) fn interpret(thread: Pid, call: &seccomp_data, folder: &Path) -> Option<Call> {
-    if call.arch != NATIVE {
-        return Some(Call::Foreign);
-    }
+    let asked = if call.arch == NATIVE { call.nr.into() } else { FOREIGN };
     let decoder = Decoder { caller: Caller::new(thread), folder };
-    let call = decoder.decode(call.nr.into(), call.args);
+    let (.., decode) = CALLS.iter().chain(LEGACY).find(|(number, ..)| *number == asked)?;
+    let call = decode(&decoder, call.args);
     if decoder.caller.was_denied() { Some(Call::Hidden) } else { call }
 }
 
@@ -89,58 +96,6 @@ fn exists(path: &Path) -> bool {
 }
 
 impl Decoder<'_> {
-    fn decode(&self, number: c_long, [first, second, third, fourth, fifth, sixth]: [u64; 6]) -> Option<Call> {
-        let caller = &self.caller;
-        let path = |base, address| caller.path(base, address);
-        match number {
-            libc::SYS_write => self.write(first, None, || third, 0),
-            libc::SYS_pwrite64 => self.write(first, Some(fourth), || third, 0),
-            libc::SYS_writev => self.write(first, None, || caller.total(second, third), 0),
-            libc::SYS_pwritev => self.write(first, Some(fourth), || caller.total(second, third), 0),
-            libc::SYS_pwritev2 => {
-                let offset = Some(fourth).filter(|&at| at != u64::MAX);
-                self.write(first, offset, || caller.total(second, third), sixth as i32)
-            }
-            libc::SYS_sendfile => self.write(first, None, || fourth, 0),
-            libc::SYS_splice | libc::SYS_copy_file_range => self.write(third, caller.number(fourth), || fifth, 0),
-            libc::SYS_fsync => self.sync_descriptor(first, SyncKind::Full),
-            libc::SYS_fdatasync => self.sync_descriptor(first, SyncKind::Data),
-            libc::SYS_msync => self.sync_mappings(first, second),
-            libc::SYS_sync => Some(self.sync(None, Synced::Everything { reports_errors: false })),
-            libc::SYS_syncfs if self.shares_device(&caller.link(first)) => {
-                Some(self.sync(None, Synced::Everything { reports_errors: true }))
-            }
-            libc::SYS_ftruncate => self.truncate(self.descriptor(first)?, second),
-            libc::SYS_truncate => self.truncate(named(path(HERE, first)?)?, second),
-            libc::SYS_fallocate => self.allocate(first, second as i32, third, fourth),
-            libc::SYS_mmap => self.map(fifth, third as i32),
-            libc::SYS_openat => self.open(path(first, second)?, third as i32),
-            libc::SYS_openat2 => self.open(path(first, second)?, caller.number(third)? as i32),
-            libc::SYS_mkdirat => self.create(&path(first, second)?),
-            libc::SYS_linkat => self.link(path(first, second)?, path(third, fourth)?),
-            libc::SYS_symlinkat => self.create(&path(second, third)?),
-            libc::SYS_unlinkat => self.remove(path(first, second)?),
-            SYS_RENAMEAT | libc::SYS_renameat2 => self.rename(path(first, second)?, path(third, fourth)?),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_open => self.open(path(HERE, first)?, second as i32),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_creat => self.open(path(HERE, first)?, CHANGING_OPEN),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_mkdir => self.create(&path(HERE, first)?),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_link => self.link(path(HERE, first)?, path(HERE, second)?),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_symlink => self.create(&path(HERE, second)?),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_unlink | libc::SYS_rmdir => self.remove(path(HERE, first)?),
-            #[cfg(target_arch = "x86_64")]
-            libc::SYS_rename => self.rename(path(HERE, first)?, path(HERE, second)?),
-            libc::SYS_io_uring_setup => Some(Call::Unfollowable("io_uring")),
-            libc::SYS_io_setup => Some(Call::Unfollowable("Linux AIO")),
-            _ => None,
-        }
-    }
-
     fn descriptor(&self, number: u64) -> Option<Subject> {
         let link = self.caller.link(number);
         let path = self.caller.target(&link)?;
@@ -202,7 +157,7 @@ impl Decoder<'_> {
         } else {
             0..0
         };
-        Some(Call::Allocate { needs_space: rewritten.is_empty(), file, rewritten })
+        Some(Call::Allocate { file, rewritten })
     }
 
     fn map(&self, descriptor: u64, protection: i32) -> Option<Call> {
@@ -215,7 +170,8 @@ impl Decoder<'_> {
         may_be_written.then_some(Call::Map { file, is_writable })
     }
 
-    fn open(&self, path: PathBuf, flags: i32) -> Option<Call> {
+    fn open(&self, base: u64, name: u64, flags: i32) -> Option<Call> {
+        let path = self.caller.path(base, name)?;
         if flags & libc::O_CREAT != 0 && !exists(&path) {
             return self.change_names(&[&path], None);
         }
@@ -223,19 +179,21 @@ impl Decoder<'_> {
         if flags & (libc::O_TRUNC | libc::O_EXCL) == libc::O_TRUNC { self.truncate(named(path)?, 0) } else { None }
     }
 
-    fn create(&self, path: &Path) -> Option<Call> {
-        if exists(path) { None } else { self.change_names(&[path], None) }
+    fn create(&self, base: u64, name: u64) -> Option<Call> {
+        self.change_names(&[&self.caller.path(base, name).filter(|path| !exists(path))?], None)
     }
 
-    fn remove(&self, path: PathBuf) -> Option<Call> {
-        if exists(&path) { self.change_names(&[&path], None) } else { None }
+    fn remove(&self, base: u64, name: u64) -> Option<Call> {
+        self.change_names(&[&self.caller.path(base, name).filter(|path| exists(path))?], None)
     }
 
-    fn link(&self, from: PathBuf, to: PathBuf) -> Option<Call> {
+    fn link(&self, base: u64, name: u64, to_base: u64, to: u64) -> Option<Call> {
+        let (from, to) = (self.caller.path(base, name)?, self.caller.path(to_base, to)?);
         if exists(&to) { None } else { self.change_names(&[&to], Some(&from)) }
     }
 
-    fn rename(&self, from: PathBuf, to: PathBuf) -> Option<Call> {
+    fn rename(&self, base: u64, name: u64, to_base: u64, to: u64) -> Option<Call> {
+        let (from, to) = (self.caller.path(base, name)?, self.caller.path(to_base, to)?);
         if exists(&from) { self.change_names(&[&from, &to], Some(&from)) } else { None }
     }
 

@@ -3,7 +3,6 @@
 pub(crate) mod command;
 pub(crate) mod logs;
 pub(crate) mod node;
-pub(crate) mod own_program;
 pub(crate) mod program;
 mod stamps;
 pub(crate) mod stderr_tail;

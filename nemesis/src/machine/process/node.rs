@@ -1,8 +1,7 @@
 //! A node's processes, from one start until they end.
 
 use super::logs;
-use super::own_program::own_program;
-use super::program::Program;
+use super::program::{Program, own_program};
 use super::stamps::Stamper;
 use super::tree::ProcessTree;
 use anyhow::{Context, Result, bail};

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use std::ffi::OsString;
 use std::io::{PipeReader, PipeWriter};
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 /// A command in a form that can be sent to another host. Start from [`Program::new`], and set what differs.
@@ -46,5 +47,15 @@ impl Program {
             };
         }
         command
+    }
+}
+
+/// A path to the running program. On Linux it holds even if a rebuild replaces the file.
+pub fn own_program() -> std::io::Result<PathBuf> {
+    if cfg!(target_os = "linux") {
+        // Not `process::id`, which in a sandbox may differ from the number that /proc knows us by.
+        Ok(Path::new("/proc").join(std::fs::read_link("/proc/self")?).join("exe"))
+    } else {
+        std::env::current_exe()
     }
 }

@@ -9,6 +9,9 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 /// As `seccomp_data` names the machine's own kind of program.
 pub(crate) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
 
+/// As a rule's call, it stands for every call of a program for another kind of machine.
+pub(crate) const FOREIGN: c_long = -1;
+
 /// A test of one of a call's arguments, which are counted from 0. Only the low 32 bits count, unless it says otherwise.
 #[derive(Clone, Copy)]
 pub(crate) enum Condition {
@@ -72,12 +75,12 @@ impl Condition {
 }
 
 /// The arguments of a call that no rule names are never looked at, so the kernel can let it pass from a cache.
-pub(super) fn program(rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_filter> {
+pub(super) fn program(rules: &[Rule]) -> Vec<sock_filter> {
     let ask = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_USER_NOTIF);
     let allow = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW);
     let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), jump(libc::BPF_JEQ, NATIVE, [1, 0])];
-    program.push(if stops_foreign_calls { ask } else { allow });
-    for rule in rules {
+    program.push(if rules.iter().any(|rule| rule.call == FOREIGN) { ask } else { allow });
+    for rule in rules.iter().filter(|rule| rule.call != FOREIGN) {
         let mut body = vec![ask];
         for condition in rule.conditions.iter().rev() {
             body.splice(..0, condition.instructions(body.len() as u8));

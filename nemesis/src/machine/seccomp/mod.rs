@@ -9,6 +9,6 @@ mod filter;
 mod question;
 mod supervisor;
 
-pub(crate) use filter::{Condition, NATIVE, Rule, is_supported};
+pub(crate) use filter::{Condition, FOREIGN, NATIVE, Rule, is_supported};
 pub(crate) use question::Question;
 pub(crate) use supervisor::{Handler, attach};

@@ -1,9 +1,10 @@
 //! The thread that receives one command's stopped calls, and hands them out.
 
-use super::filter::{self, NATIVE, Rule};
+use super::filter::{self, FOREIGN, NATIVE, Rule};
 use super::question::Question;
 use crate::machine::descriptors;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
@@ -18,11 +19,6 @@ const RECHECK: u8 = 5;
 pub(crate) trait Handler: Send {
     /// The calls that it answers. No two handlers of one command may name the same call.
     fn rules(&self) -> Vec<Rule>;
-
-    /// Whether it also answers every call of a program for another kind of machine.
-    fn takes_foreign_calls(&self) -> bool {
-        false
-    }
 
     /// Answers the question, now or later.
     fn take(&self, question: Question);
@@ -39,7 +35,7 @@ pub(crate) fn attach(command: &mut Command, handlers: Vec<Box<dyn Handler>>) {
         return;
     }
     let rules: Vec<Rule> = handlers.iter().flat_map(|handler| handler.rules()).collect();
-    let program = filter::program(&rules, handlers.iter().any(|handler| handler.takes_foreign_calls()));
+    let program = filter::program(&rules);
     let start = || {
         let (socket, arrival) = UnixStream::pair()?;
         std::thread::Builder::new().name("supervisor".into()).spawn(move || supervise(arrival, &handlers))?;
@@ -58,8 +54,8 @@ pub(crate) fn attach(command: &mut Command, handlers: Vec<Box<dyn Handler>>) {
 fn supervise(arrival: UnixStream, handlers: &[Box<dyn Handler>]) {
     let Some(listener) = descriptors::receive(arrival).ok().and_then(|(_, mut sent)| sent.pop()) else { return };
     let listener = Arc::new(listener);
-    let calls = |handler: &dyn Handler| handler.rules().iter().map(|rule| rule.call as i32).collect();
-    let routes: Vec<(Vec<i32>, _)> = handlers.iter().map(|handler| (calls(&**handler), handler)).collect();
+    let routes = handlers.iter().flat_map(|handler| handler.rules().into_iter().map(move |rule| (rule.call, handler)));
+    let routes: BTreeMap<_, _> = routes.collect();
     let mut events = PollFlags::empty();
     loop {
         let holds_calls = handlers.iter().fold(false, |holds, handler| handler.recheck() | holds);
@@ -72,12 +68,11 @@ fn supervise(arrival: UnixStream, handlers: &[Box<dyn Handler>]) {
         events = polled[0].revents().unwrap_or(PollFlags::empty());
         if events.contains(PollFlags::POLLIN)
             && let Some(question) = Question::receive(&listener)
-            && let Some((_, handler)) = routes.iter().find(|(calls, handler)| match question.call.arch {
-                NATIVE => calls.contains(&question.call.nr),
-                _ => handler.takes_foreign_calls(),
-            })
         {
-            handler.take(question);
+            let call = if question.call.arch == NATIVE { question.call.nr.into() } else { FOREIGN };
+            if let Some(handler) = routes.get(&call) {
+                handler.take(question);
+            }
         }
     }
 }

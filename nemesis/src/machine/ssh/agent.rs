@@ -328,7 +328,7 @@ fn serve(folder: &Path) -> Result<()> {
     let (address, controller) = (ssh_connection(2), ssh_connection(0));
     let hello = Hello { folder: folder.into(), program: std::env::current_exe()?, address, controller };
     let outbox = Outbox::start();
-    outbox.send(Event::Hello(hello.clone()));
+    outbox.reply(0, Ok(serde_json::to_value(&hello)?));
     let mut agent = Agent {
         hello,
         outbox,

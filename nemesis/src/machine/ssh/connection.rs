@@ -3,7 +3,7 @@
 use super::login::{self, SshHost};
 use super::protocol::{Event, HEARTBEAT, Hello, Incarnation, LONGEST_SILENCE, Order, Request};
 use crate::machine::calls::Down;
-use crate::machine::process::own_program::own_program;
+use crate::machine::process::program::own_program;
 use crate::machine::process::stderr_tail::StderrTail;
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
@@ -23,7 +23,6 @@ const LONGEST_CLEAN_UP: Duration = Duration::from_secs(10);
 /// What the agent has said and nobody has taken yet, and where the node's output goes.
 #[derive(Default)]
 pub struct Inbox {
-    hello: Option<Hello>,
     last_event: Option<Instant>,
     has_ended: bool,
     replies: HashMap<u64, Result<Value, String>>,
@@ -94,8 +93,8 @@ impl Connection {
     pub async fn hello(&self) -> Result<Hello> {
         let began = Instant::now();
         while began.elapsed() < login::LONGEST_COPY {
-            if let Some(hello) = self.inbox().hello.clone() {
-                return Ok(hello);
+            if let Some(Ok(hello)) = self.inbox().replies.remove(&0) {
+                return Ok(serde_json::from_value(hello)?);
             }
             if let Some(status) = self.ssh.borrow_mut().try_wait()? {
                 self.give_up();
@@ -183,7 +182,7 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.hang_up();
-        let is_worth_waiting = !self.is_lost.get() && self.inbox().hello.is_some();
+        let is_worth_waiting = !self.is_lost.get() && self.inbox().last_event.is_some();
         let ssh = self.ssh.get_mut();
         if is_worth_waiting {
             block_until(LONGEST_CLEAN_UP, || lock(&self.inbox).has_ended && !matches!(ssh.try_wait(), Ok(None)));
@@ -210,7 +209,7 @@ fn send_orders(
             Ok(Order::HangUp) | Err(RecvTimeoutError::Disconnected) => return Ok(()),
             Ok(order) => order,
             // Until then the host's `head` may still be reading.
-            Err(RecvTimeoutError::Timeout) if lock(inbox).hello.is_none() => continue,
+            Err(RecvTimeoutError::Timeout) if lock(inbox).last_event.is_none() => continue,
             Err(RecvTimeoutError::Timeout) => Order::Alive,
         };
         input.write_all((serde_json::to_string(&order)? + "\n").as_bytes())?;
@@ -224,7 +223,6 @@ fn receive_events(output: ChildStdout, shared: &Mutex<Inbox>) {
         let mut inbox = lock(shared);
         inbox.last_event = Some(Instant::now());
         match event {
-            Event::Hello(hello) => inbox.hello = Some(hello),
             Event::Alive => {}
             Event::Reply(number, reply) => drop(inbox.replies.insert(number, reply)),
             Event::Log(text) => inbox.log.iter_mut().for_each(|log| _ = log.write_all(text.as_bytes())),

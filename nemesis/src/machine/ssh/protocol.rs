@@ -90,8 +90,8 @@ pub struct NetworkFaults {
 
 #[derive(Serialize, Deserialize)]
 pub enum Event {
-    Hello(Hello),
     Alive,
+    /// The first event is a [`Hello`] with the number 0.
     Reply(u64, Result<Value, String>),
     /// More of the node's log.
     Log(String),

@@ -56,12 +56,6 @@ struct BuiltHost {
     files: Files,
 }
 
-impl BuiltHost {
-    fn network(&self) -> &File {
-        &self.namespaces[0]
-    }
-}
-
 pub(super) struct Builder {
     hub: File,
     hosts: Vec<BuiltHost>,
@@ -124,7 +118,8 @@ impl Builder {
             }
             Order::Socket { host, is_ipv6 } => {
                 let family = if is_ipv6 { AddressFamily::Inet6 } else { AddressFamily::Inet };
-                inside(self.host(host)?.network(), || Ok(socket(family, SockType::Stream, flags, None)?)).map(Made::of)
+                let [network, ..] = &self.host(host)?.namespaces;
+                inside(network, || Ok(socket(family, SockType::Stream, flags, None)?)).map(Made::of)
             }
             Order::Share(number) => {
                 let BuiltHost { namespaces: [.., mounts], files, .. } = self.host(number)?;

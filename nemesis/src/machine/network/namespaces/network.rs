@@ -65,20 +65,8 @@ struct Place {
     switch: Arc<Switch>,
 }
 
-/// A host's namespaces.
-struct Handles {
-    network: OwnedFd,
-    host_name: OwnedFd,
-    ipc: OwnedFd,
-    mounts: OwnedFd,
-}
-
-impl Handles {
-    fn of(made: Made) -> Result<Arc<Handles>> {
-        let [network, host_name, ipc, mounts] = made.handles()?;
-        Ok(Arc::new(Handles { network, host_name, ipc, mounts }))
-    }
-}
+/// A host's network, UTS, IPC and mount namespaces.
+type Handles = [OwnedFd; 4];
 
 impl Place {
     fn handles(&self) -> Arc<Handles> {
@@ -114,7 +102,7 @@ impl Namespaces {
         self.hosts = number;
         self.switch.connect(name, number, made.port);
         let (maker, switch) = (self.maker.clone(), self.switch.clone());
-        let place = Place { number, name: name.into(), handles: Mutex::new(Handles::of(made)?), maker, switch };
+        let place = Place { number, name: name.into(), handles: Mutex::new(Arc::new(made.handles()?)), maker, switch };
         Ok(Host { place: Some(Arc::new(place)), files: None })
     }
 
@@ -133,7 +121,7 @@ impl Host {
     /// Moves the calling thread to this host, for the sockets that it makes from now on. This works
     /// only after [`enter_sandbox`](crate::enter_sandbox), and [`Host::connect`] everywhere.
     pub fn enter(&self) -> io::Result<()> {
-        Ok(self.place.iter().try_for_each(|place| setns(&place.handles().network, CloneFlags::CLONE_NEWNET))?)
+        Ok(self.place.iter().try_for_each(|place| setns(&place.handles()[0], CloneFlags::CLONE_NEWNET))?)
     }
 
     /// Opens a TCP connection from this host.
@@ -169,13 +157,14 @@ impl Host {
             if let Maker::Helper { users, .. } = &*place.maker {
                 setns(users, CloneFlags::CLONE_NEWUSER)?;
             }
-            setns(&own.network, CloneFlags::CLONE_NEWNET)?;
-            setns(&own.host_name, CloneFlags::CLONE_NEWUTS)?;
-            setns(&files.ipc, CloneFlags::CLONE_NEWIPC)?;
+            let ([network, host_name, ..], [.., ipc, mounts]) = (&*own, &*files);
+            setns(network, CloneFlags::CLONE_NEWNET)?;
+            setns(host_name, CloneFlags::CLONE_NEWUTS)?;
+            setns(ipc, CloneFlags::CLONE_NEWIPC)?;
             if needs_capability {
                 low_ports::keep_capability();
             }
-            enter_mounts(&files.mounts)
+            enter_mounts(mounts)
         };
         // SAFETY: it makes only system calls.
         unsafe {
@@ -196,7 +185,7 @@ impl Host {
         };
         let made = place.maker.make(Order::Boot(place.number))?;
         let port = made.port;
-        *place.handles.lock().unwrap() = Handles::of(made)?;
+        *place.handles.lock().unwrap() = Arc::new(made.handles()?);
         place.switch.connect(&place.name, place.number, port);
         Ok(())
     }
