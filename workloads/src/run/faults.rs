@@ -2,7 +2,7 @@
 
 use crate::api::{Run, Site};
 use crate::describe::Prepared;
-use checker::events::{FaultEvent, FaultPhase, Notice};
+use checker::events::{DoubtKind, FaultEvent, FaultPhase, Notice};
 use nemesis::{Miss, Progress, Scene, ScheduledStep};
 
 /// `hosts` are those of the clients.
@@ -20,6 +20,10 @@ pub(super) fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) 
 /// Returns when every step has been healed.
 pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) {
     let tell = |number, step: &ScheduledStep, progress| site.note(fault_event(number, step, progress));
+    // It is no bad input, since `shrink` writes such a plan for a bug that needs no fault.
+    if test.options.plan.is_some() && test.schedule.steps.is_empty() {
+        site.doubt(DoubtKind::FaultUntested, "the plan has no steps; for a run without faults, use --nemesis none");
+    }
     test.schedule.perform(&test.faults, scene, &tell).await;
     for fault in scene.cuts_between_silent_nodes() {
         let explanation = format!(

@@ -270,6 +270,14 @@ fn a_run_that_serves_nothing_during_its_faults_is_unknown() {
 }
 
 #[test]
+fn a_plan_without_steps_is_unknown() {
+    let root = tempfile::tempdir().unwrap();
+    plan(root.path(), "kill", "all", 0.1, &[]);
+    let results = json(2, root.path(), &format!("{LIGHT} --plan plan.json --time-limit 1 --groups 1 --replicas 1"));
+    assert_noted(&results, "the plan has no steps");
+}
+
+#[test]
 fn a_plan_under_latest_can_be_repeated() {
     let root = tempfile::tempdir().unwrap();
     let small = format!("{LIGHT} --groups 1 --replicas 1 --time-limit 3");
