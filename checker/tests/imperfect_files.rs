@@ -119,18 +119,18 @@ fn times_are_compared_across_zones_and_where_only_completions_have_them() {
         let [first, second, third, fourth] = times;
         let read = [event(1, "invoke", "read", (), first), event(1, "ok", "read", (), second)];
         let write = [event(0, "invoke", "write", 1, third), event(0, "ok", "write", 1, fourth)];
-        check(&text(&[read, write].concat()), Builtin::Register).map(|report| report.verdict)
+        check(&text(&[read, write].concat()), Builtin::Register).map(|report| report.anomalies.len())
     };
     let zoned = |hour| {
         ["10:00:00Z", "10:00:01Z", &format!("{hour}:00:00+02:00"), &format!("{hour}:00:01+02:00")]
             .map(|time| json!(format!("2026-01-01T{time}")))
     };
     assert!(joined(zoned(11)).is_err());
-    assert_eq!(joined(zoned(13)).unwrap(), Verdict::Valid);
+    assert_eq!(joined(zoned(13)).unwrap(), 0);
     for form in ["2026-01-01 10:00:00,_", "2026-01-01 10:00:00._ +0100", "10:00:00._", "1700000000._"] {
         let spelt = |times: [&str; 4]| joined(times.map(|time| json!(form.replace('_', time))));
         assert!(spelt(["300", "400", "100", "200"]).is_err(), "{form}");
-        assert_eq!(spelt(["100", "200", "300", "400"]).unwrap(), Verdict::Valid, "{form}");
+        assert_eq!(spelt(["100", "200", "300", "400"]).unwrap(), 0, "{form}");
     }
     assert!(joined([2001, 3000, 1000, 2000].map(Value::from)).is_err(), "the narrowest difference counts");
     assert!(joined([json!(null), json!(40), json!(null), json!(20)]).unwrap_err().to_string().contains("lacks a time"));
@@ -218,10 +218,13 @@ fn in_turn(ops: &str) -> String {
 #[test]
 fn reads_of_what_nobody_managed_to_write_prove_nothing() {
     let cases = [
-        (Builtin::Register, "ok get nil|fail put 1|ok get nil", "|ok put 2"),
+        (Builtin::Register, "ok get nil|fail put 1|ok get nil", "|ok put 2|ok get 2"),
+        (Builtin::Register, "ok get nil|ok put 1", "|ok delete nil|ok get nil"),
         (Builtin::CasRegister, "info put 1|fail cas [1 2]|ok delete nil|ok get nil", "|ok get 1"),
-        (Builtin::CasRegister, "ok write [1 5]|ok read [2 nil]", "|ok write [2 5]"),
+        (Builtin::CasRegister, "ok write [1 5]|ok read [2 nil]", "|ok write [2 5]|ok read [1 5]"),
         (Builtin::Kv, r#"info append "a"|ok get """#, r#"|ok get "a""#),
+        (Builtin::Kv, r#"ok get nil|ok append "a""#, r#"|ok get "a""#),
+        (Builtin::MultiRegister, "ok txn [[:r :x nil]]|ok txn [[:w :x 1]]", "|ok txn [[:r :x 1]]"),
         (Builtin::MultiRegister, "ok txn [[:w :x 1]]|ok txn [[:r :y nil]]", "|ok txn [[:r :x 1]]"),
         (Builtin::Mutex, "info acquire nil|ok release nil", "|ok acquire nil"),
     ];

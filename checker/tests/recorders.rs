@@ -62,7 +62,9 @@ fn a_named_client_is_refused_whatever_it_does() {
 const JOINED: &str = r#"{"process":1,"type":"invoke","f":"read","time":30}
 {"process":1,"type":"ok","f":"read","value":null,"time":40}
 {"process":0,"type":"invoke","f":"write","value":1,"time":10}
-{"process":0,"type":"ok","f":"write","value":1,"time":20}"#;
+{"process":0,"type":"ok","f":"write","value":1,"time":20}
+{"process":0,"type":"invoke","f":"read","time":50}
+{"process":0,"type":"ok","f":"read","value":1,"time":60}"#;
 
 fn by_time(text: &str) -> Verdict {
     let mut reader = Reader::default();

@@ -1,25 +1,24 @@
 //! Hands a history to the checker of a built-in model.
 
 use super::echo;
-use super::family::Family;
-use crate::history::{Call, Compact, Datum, Error, History, normalise_numbers};
-use crate::options::{Builtin, Limits, NilReads, Options};
+use crate::history::{Call, Compact, Datum, Error, History, Result, normalise_numbers};
+use crate::options::{Builtin, Family, Limits, NilReads, Options};
 use crate::report::{Report, allowing_for_ties, in_every_reading};
 use crate::{collections, linearizability, logs, transactions};
-use std::mem::discriminant;
 use std::time::Duration;
+use strum::IntoEnumIterator;
 
 /// Checks a history against a built-in model.
-pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Report> {
     let mut options = normalised(options)?;
     options.is_unfinished |= history.gap.is_some();
     let check = |history: &History| {
         check_as(history, model, &options).map_err(|error| with_advice(error, history, model, &options))
     };
-    in_every_reading(history, |history| allowing_for_ties(history, check))
+    in_every_reading(history, &|history| allowing_for_ties(history, &check))
 }
 
-fn normalised(options: &Options) -> Result<Options, Error> {
+fn normalised(options: &Options) -> Result<Options> {
     let mut options = options.clone();
     normalise_numbers(&mut options.initial)
         .map_err(|reason| Error::Input(format!("in the initial value, {reason}")))?;
@@ -27,11 +26,11 @@ fn normalised(options: &Options) -> Result<Options, Error> {
 }
 
 /// Checks a packed history against a model of transactions or of a collection, without unpacking it.
-pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report, Error> {
+pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report> {
     // Jepsen's tests give transactions other names too, such as `read` and `write` in the one for long forks.
     let is_transaction = |position: u32| {
         let entry = history.entry(position);
-        matches!(model.family(), Family::Transactions(_)) && entry.output().unwrap_or(&entry.input).is_transaction()
+        model.family() == Family::Transactions && entry.output().unwrap_or(&entry.input).is_transaction()
     };
     let is_unknown = |&position: &u32| !model.functions().contains(&history.f(position)) && !is_transaction(position);
     if let Some(position) = (0..history.entries.len() as u32).find(is_unknown) {
@@ -40,20 +39,16 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
     if options.nil_reads == NilReads::Unknown {
         return Err(Error::Input(format!("--nil-reads unknown does not apply to the {model} model")));
     }
-    let options = normalised(options)?;
-    let mut report = match model.family() {
-        Family::Transactions(datatype) => transactions::check(history, datatype, &options),
-        Family::Collection(collection) => collections::check(history, collection, &options),
-        _ => Err(Error::Internal(format!("the {model} model needs whole values"))),
-    }?;
+    let check = if model.family() == Family::Transactions { transactions::check } else { collections::check };
+    let mut report = check(history, model, &normalised(options)?)?;
     report.sort_anomalies();
     Ok(report)
 }
 
-fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report> {
     let mut report = match model.family() {
         Family::Linearizability => return linearizability::check(history, model, options),
-        Family::Transactions(_) | Family::Collection(_) => {
+        Family::Transactions | Family::Collections => {
             let mut options = options.clone();
             options.independent = options.independent.or(history.conventions.independent);
             return history.with_compact(|compact| check_compact(compact, model, &options));
@@ -67,7 +62,7 @@ fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Repo
 }
 
 /// Refuses a history with an operation that the model does not have.
-fn validated(history: &History, model: Builtin) -> Result<&History, Error> {
+fn validated(history: &History, model: Builtin) -> Result<&History> {
     match history.operations.iter().find(|op| !model.functions().contains(&&*op.input.f)) {
         Some(op) => Err(op.input_error(model.lacks(&op.input))),
         None => Ok(history),
@@ -80,12 +75,12 @@ fn with_advice(error: Error, history: &History, model: Builtin, options: &Option
     let mut hurried = options.clone();
     hurried.limits = Limits { timeout: Duration::ZERO, ..Default::default() };
     let takes_the_same = |other: Builtin| matches!((model, other), (Builtin::CasRegister, Builtin::Register));
-    let mut others: Vec<Builtin> = Builtin::all().filter(|&other| other != model && !takes_the_same(other)).collect();
+    let mut others: Vec<Builtin> = Builtin::iter().filter(|&other| other != model && !takes_the_same(other)).collect();
     // A register would take each list of steps as one value, and so accept the history and misjudge it.
     if history.operations.first().is_some_and(|op| Datum::of(op.input.value.clone()).is_transaction()) {
         others.retain(|other| matches!(other, Builtin::MultiRegister | Builtin::ListAppend | Builtin::RwRegister));
     }
-    others.sort_by_key(|other| discriminant(&other.family()) != discriminant(&model.family()));
+    others.sort_by_key(|other| other.family() != model.family());
     match others.into_iter().find(|&other| check_as(history, other, &hurried).is_ok()) {
         Some(other) => Error::at(line, format!("{reason}; try the {other} model")),
         None => Error::at(line, reason),

@@ -1,7 +1,7 @@
 //! Anything that judges a history, and how several judge one together.
 
 use super::builtin::check;
-use crate::history::{Error, History};
+use crate::history::{History, Result};
 use crate::options::{Builtin, Options};
 use crate::report::{Anomaly, MOST_OPS, Report};
 
@@ -30,7 +30,7 @@ use crate::report::{Anomaly, MOST_OPS, Report};
 /// ```
 pub trait Checker: Send + Sync {
     /// Gives the verdict. An error means that the history is not of the kind that this checks.
-    fn check(&self, history: &History, options: &Options) -> Result<Report, Error>;
+    fn check(&self, history: &History, options: &Options) -> Result<Report>;
 
     /// The built-in model that this checker amounts to, if it is no more than that. A
     /// [`Stream`](crate::Stream) can then forget what it has judged; for any other checker it keeps the whole history.
@@ -62,7 +62,7 @@ pub fn short_witness(history: &History, anomaly: &Anomaly, checker: &dyn Checker
 struct Both<A, B>(A, B);
 
 impl<A: Checker, B: Checker> Checker for Both<A, B> {
-    fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
+    fn check(&self, history: &History, options: &Options) -> Result<Report> {
         let mut report = self.0.check(history, options)?;
         report.merge(self.1.check(history, options)?);
         Ok(report)
@@ -70,7 +70,7 @@ impl<A: Checker, B: Checker> Checker for Both<A, B> {
 }
 
 impl Checker for Builtin {
-    fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
+    fn check(&self, history: &History, options: &Options) -> Result<Report> {
         check(history, *self, options)
     }
 
@@ -80,7 +80,7 @@ impl Checker for Builtin {
 }
 
 impl Checker for Box<dyn Checker> {
-    fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
+    fn check(&self, history: &History, options: &Options) -> Result<Report> {
         (**self).check(history, options)
     }
 
@@ -90,7 +90,7 @@ impl Checker for Box<dyn Checker> {
 }
 
 impl<F: Fn(&History) -> Report + Send + Sync> Checker for F {
-    fn check(&self, history: &History, _: &Options) -> Result<Report, Error> {
+    fn check(&self, history: &History, _: &Options) -> Result<Report> {
         Ok(self(history))
     }
 }

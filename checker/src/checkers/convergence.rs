@@ -1,8 +1,8 @@
 //! Tells a replica that is behind from one that has caught up, so that a final read can be repeated until it has.
 
 use crate::events::{Outcome, Request};
-use crate::history::key_name;
-use crate::options::Builtin;
+use crate::history::{items, key_name};
+use crate::options::Builtin::{self, Bank, Counter, ListAppend, RwRegister, Set, SetFull, TotalQueue};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
@@ -10,23 +10,24 @@ use std::time::Instant;
 /// Follows a run's operations, and tells whether the answers to a final read have caught up with them.
 ///
 /// It decides only when a run stops repeating that read. The verdict comes from the history alone.
-pub struct Convergence(Expected);
-
-/// What the acknowledged writes must have left in the system, by key.
-enum Expected {
-    Sets(HashMap<String, HashSet<Value>>),
-    Lists(HashMap<String, HashSet<Value>>),
-    Registers(HashMap<String, Register>),
-    Counters(HashMap<String, Sum>),
-    Queues(HashMap<String, Queue>),
-    Banks(HashMap<String, HashMap<String, Sum>>),
+pub struct Convergence {
+    model: Builtin,
+    /// What the acknowledged writes must have left in the system, by key.
+    keys: HashMap<String, Expected>,
 }
 
+/// Each model uses the fields that suit its data type.
 #[derive(Default)]
-struct Register {
-    /// The writes that may be the last, each with the time of its acknowledgement.
+struct Expected {
+    /// What has been put into a set, a list or a queue, and what has left a queue or a register.
+    added: HashSet<Value>,
+    removed: HashSet<Value>,
+    /// How many elements operations with an unknown outcome may have taken.
+    perhaps_removed: usize,
+    /// A register's writes that may be the last, each with the time of its acknowledgement.
     latest: Vec<(Value, Instant)>,
-    overwritten: HashSet<Value>,
+    sum: Sum,
+    accounts: HashMap<String, Sum>,
 }
 
 /// The least and the most that a counter or an account can hold.
@@ -34,22 +35,6 @@ struct Register {
 struct Sum {
     least: i64,
     most: i64,
-}
-
-#[derive(Default)]
-struct Queue {
-    enqueued: HashSet<Value>,
-    dequeued: HashSet<Value>,
-    /// How many elements operations with an unknown outcome may have taken.
-    perhaps_dequeued: usize,
-}
-
-impl Register {
-    fn write(&mut self, value: &Value, invoked: Instant) {
-        let earlier = self.latest.extract_if(.., |(_, acknowledged)| *acknowledged < invoked);
-        self.overwritten.extend(earlier.map(|(value, _)| value));
-        self.latest.push((value.clone(), Instant::now()));
-    }
 }
 
 impl Sum {
@@ -63,31 +48,15 @@ impl Sum {
     }
 }
 
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
 fn steps<'a>(transaction: &'a Value, f: &'a str) -> impl Iterator<Item = (String, &'a Value)> {
     items(transaction).iter().filter(move |step| step[0] == f).map(|step| (step[1].to_string(), &step[2]))
-}
-
-fn lacks_any(expected: Option<&HashSet<Value>>, read: &Value) -> bool {
-    let read: HashSet<&Value> = items(read).iter().collect();
-    expected.is_some_and(|expected| expected.iter().any(|element| !read.contains(element)))
 }
 
 impl Convergence {
     /// Returns `None` for a model under which no read may be behind.
     pub fn under(model: Builtin) -> Option<Convergence> {
-        Some(Convergence(match model {
-            Builtin::Set | Builtin::SetFull => Expected::Sets(HashMap::new()),
-            Builtin::ListAppend => Expected::Lists(HashMap::new()),
-            Builtin::RwRegister => Expected::Registers(HashMap::new()),
-            Builtin::Counter => Expected::Counters(HashMap::new()),
-            Builtin::TotalQueue => Expected::Queues(HashMap::new()),
-            Builtin::Bank => Expected::Banks(HashMap::new()),
-            _ => return None,
-        }))
+        let may_lag = matches!(model, Set | SetFull | ListAppend | RwRegister | Counter | TotalQueue | Bank);
+        may_lag.then(|| Convergence { model, keys: HashMap::new() })
     }
 
     /// Records an operation that was invoked at `invoked` and has just ended.
@@ -98,44 +67,32 @@ impl Convergence {
             Outcome::Fail(_) => return,
         };
         let Request { f, value, .. } = request;
-        let key = || request.key.clone().unwrap_or_default();
-        match (&mut self.0, f.as_str(), result) {
-            (Expected::Sets(sets), "add", Some(_)) => drop(sets.entry(key()).or_default().insert(value.clone())),
-            (Expected::Lists(lists), _, Some(_)) => {
-                for (key, element) in steps(value, "append") {
-                    lists.entry(key).or_default().insert(element.clone());
-                }
-            }
-            (Expected::Registers(registers), _, Some(_)) => {
-                steps(value, "w").for_each(|(key, value)| registers.entry(key).or_default().write(value, invoked));
-            }
-            (Expected::Counters(counters), "add", _) => {
-                counters.entry(key()).or_default().add(value.as_i64().unwrap_or(0), result.is_some());
-            }
-            (Expected::Queues(queues), f, result) => {
-                let queue = queues.entry(key()).or_default();
-                match (f, result) {
-                    ("enqueue", Some(_)) => drop(queue.enqueued.insert(value.clone())),
-                    ("dequeue", Some(element)) => drop(queue.dequeued.insert(element.clone())),
-                    ("drain", Some(elements)) => queue.dequeued.extend(items(elements).iter().cloned()),
-                    ("dequeue", None) => queue.perhaps_dequeued = queue.perhaps_dequeued.saturating_add(1),
-                    ("drain", None) => queue.perhaps_dequeued = usize::MAX,
-                    _ => {}
-                }
-            }
+        for (key, element) in steps(value, "append").filter(|_| result.is_some()) {
+            self.keys.entry(key).or_default().added.insert(element.clone());
+        }
+        for (key, written) in steps(value, "w").filter(|_| result.is_some()) {
+            let Expected { latest, removed, .. } = self.keys.entry(key).or_default();
+            removed.extend(latest.extract_if(.., |(_, acknowledged)| *acknowledged < invoked).map(|(old, _)| old));
+            latest.push((written.clone(), Instant::now()));
+        }
+        let key = self.keys.entry(request.key.clone().unwrap_or_default()).or_default();
+        match (f.as_str(), result) {
+            ("add", _) if self.model == Counter => key.sum.add(value.as_i64().unwrap_or(0), result.is_some()),
+            ("add" | "enqueue", Some(_)) => drop(key.added.insert(value.clone())),
+            ("dequeue", Some(element)) => drop(key.removed.insert(element.clone())),
+            ("drain", Some(elements)) => key.removed.extend(items(elements).iter().cloned()),
+            ("dequeue", None) => key.perhaps_removed = key.perhaps_removed.saturating_add(1),
+            ("drain", None) => key.perhaps_removed = usize::MAX,
             // The first read that shows any accounts gives their opening balances.
-            (Expected::Banks(banks), "read", Some(Value::Object(balances))) if !balances.is_empty() => {
-                let opening = |(account, balance): (&String, &Value)| {
-                    let balance = balance.as_i64().unwrap_or(0);
-                    (account.clone(), Sum { least: balance, most: balance })
-                };
-                banks.entry(key()).or_insert_with(|| balances.iter().map(opening).collect());
+            ("read", Some(Value::Object(balances))) if key.accounts.is_empty() => {
+                for (account, balance) in balances {
+                    key.accounts.entry(account.clone()).or_default().add(balance.as_i64().unwrap_or(0), true);
+                }
             }
-            (Expected::Banks(banks), "transfer", _) => {
+            ("transfer", _) => {
                 let amount = value["amount"].as_i64().unwrap_or(0);
-                let accounts = banks.entry(key()).or_default();
-                for (account, change) in [(&value["from"], amount.saturating_neg()), (&value["to"], amount)] {
-                    accounts.get_mut(&key_name(account)).into_iter().for_each(|sum| sum.add(change, result.is_some()));
+                for (name, change) in [(&value["from"], amount.saturating_neg()), (&value["to"], amount)] {
+                    key.accounts.entry(key_name(name)).and_modify(|sum| sum.add(change, result.is_some()));
                 }
             }
             _ => {}
@@ -144,31 +101,28 @@ impl Convergence {
 
     /// Whether each node's latest answer to a final read has all that was acknowledged, and they agree.
     pub fn has_converged(&self, request: &Request, answers: &[&Value]) -> bool {
-        let agree = |one: &Value, other: &Value| match self.0 {
-            Expected::Sets(_) => HashSet::<&Value>::from_iter(items(one)) == HashSet::from_iter(items(other)),
+        let agree = |one: &Value, other: &Value| match self.model {
+            Set | SetFull => HashSet::<&Value>::from_iter(items(one)) == HashSet::from_iter(items(other)),
             // A drain takes what it returns.
-            Expected::Queues(_) => true,
+            TotalQueue => true,
             _ => one == other,
         };
         answers.iter().all(|answer| !self.is_behind(request, answer) && agree(answer, answers[0]))
     }
 
     fn is_behind(&self, request: &Request, answer: &Value) -> bool {
-        let key = request.key.as_deref().unwrap_or_default();
-        match (&self.0, request.f.as_str()) {
-            (Expected::Sets(sets), "read") => lacks_any(sets.get(key), answer),
-            (Expected::Lists(lists), _) => steps(answer, "r").any(|(key, read)| lacks_any(lists.get(&key), read)),
-            (Expected::Registers(registers), _) => steps(answer, "r").any(|(key, read)| {
-                registers.get(&key).is_some_and(|register| read.is_null() || register.overwritten.contains(read))
-            }),
-            (Expected::Counters(counters), "read") => counters.get(key).is_some_and(|sum| !sum.allows(answer)),
-            (Expected::Queues(queues), "drain") => queues
-                .get(key)
-                .is_some_and(|queue| queue.enqueued.difference(&queue.dequeued).count() > queue.perhaps_dequeued),
-            (Expected::Banks(banks), "read") => {
-                banks.get(key).into_iter().flatten().any(|(account, sum)| !sum.allows(&answer[account]))
-            }
-            _ => false,
+        let lags = |key: &str, read: &Value| {
+            self.keys.get(key).is_some_and(|key| match self.model {
+                RwRegister => read.is_null() || key.removed.contains(read),
+                Counter => !key.sum.allows(read),
+                TotalQueue => key.added.difference(&key.removed).count() > key.perhaps_removed,
+                Bank => key.accounts.iter().any(|(account, sum)| !sum.allows(&read[account])),
+                _ => !HashSet::<&Value>::from_iter(&key.added).is_subset(&items(read).iter().collect()),
+            })
+        };
+        match self.model {
+            ListAppend | RwRegister => steps(answer, "r").any(|(key, read)| lags(&key, read)),
+            _ => matches!(&*request.f, "read" | "drain") && lags(request.key.as_deref().unwrap_or_default(), answer),
         }
     }
 }

@@ -29,8 +29,8 @@ pub(crate) fn check(history: &History, options: &Options) -> Report {
     };
     blame("wrong-echo", changed, history, &mut report);
     blame("no-echo", silent, history, &mut report);
-    if report.ops.ok == 0 && report.anomalies.is_empty() && !options.allow_empty {
-        report.doubt_as_vacuous("no operation succeeded");
+    if !options.allow_empty {
+        report.doubt_as_vacuous(None);
     }
     report
 }

@@ -1,7 +1,7 @@
 //! Elle's consistency models, in terms of the levels that our checker decides.
 
 use super::checker::Checker;
-use crate::history::{Error, History, Value};
+use crate::history::{History, Result, Value, items};
 use crate::options::Consistency::{self, *};
 use crate::options::{Builtin, Options};
 use crate::report::{Report, Verdict};
@@ -55,10 +55,7 @@ impl FromStr for Level {
 
     fn from_str(text: &str) -> Result<Level, String> {
         let name = text.trim();
-        let [weaker, stronger] = match bounds(name) {
-            Some(bounds) => bounds,
-            None => [name.parse()?; 2],
-        };
+        let [weaker, stronger] = bounds(name).map_or_else(|| name.parse().map(|level| [level; 2]), Ok)?;
         Ok(Level { name: name.into(), weaker, stronger })
     }
 }
@@ -69,7 +66,7 @@ impl Level {
         &self.name
     }
 
-    fn check(&self, model: Builtin, history: &History, options: &Options) -> Result<Report, Error> {
+    fn check(&self, model: Builtin, history: &History, options: &Options) -> Result<Report> {
         let Level { name, weaker, stronger } = self;
         let check_at = |level| model.check(history, &Options { consistency: Some(level), ..options.clone() });
         let mut report = check_at(*weaker)?;
@@ -93,14 +90,14 @@ pub struct AtLevels {
 }
 
 impl Checker for AtLevels {
-    fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
+    fn check(&self, history: &History, options: &Options) -> Result<Report> {
         // Maelstrom asks only for isolation, so it accepts a node that never hears of another's write.
         let options = &Options { replicas_may_differ: true, ..options.clone() };
         let levels = self.levels.iter().filter(|_| options.consistency.is_none());
         let reports = levels.map(|level| level.check(self.model, history, options)).collect::<Result<Vec<_>, _>>()?;
         let worst = reports.into_iter().max_by_key(|report| (report.verdict, report.anomalies.len()));
         let mut worst = worst.map_or_else(|| self.model.check(history, options), Ok)?;
-        let writes = |steps: &Value| steps.as_array().into_iter().flatten().any(|step| step[0] != "r");
+        let writes = |steps: &Value| items(steps).iter().any(|step| step[0] != "r");
         if !options.allow_empty && !history.operations().iter().any(|op| op.output().is_some_and(writes)) {
             worst.doubt("no transaction that writes ever succeeded");
         }

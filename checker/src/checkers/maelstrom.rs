@@ -1,12 +1,10 @@
 //! A folder that Maelstrom saved. Its history does not say which flags the test had, but its log does.
 
 use super::checker::Checker;
-use super::family::Family;
 use super::levels::{AtLevels, Level};
-use crate::history::{Error, History};
-use crate::options::{Builtin, Options};
+use crate::history::{Error, History, IndexMap, Result};
+use crate::options::{Builtin, Family, Options};
 use crate::report::{Anomaly, Report};
-use indexmap::IndexMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -28,13 +26,11 @@ pub struct MaelstromTest {
 impl MaelstromTest {
     /// Returns `None` unless Maelstrom saved this folder. Without a `model`, the folder must show its workload. A
     /// `model` other than the workload's asks another question than the test did, and gives `None` too.
-    pub fn open(folder: &Path, model: Option<Builtin>) -> Result<Option<MaelstromTest>, Error> {
+    pub fn open(folder: &Path, model: Option<Builtin>) -> Result<Option<MaelstromTest>> {
         let log = start_of(&folder.join("jepsen.log"));
         let has_own_file = OWN_FILES.iter().any(|name| folder.join(name).exists());
-        if !has_own_file
-            && !log.contains("maelstrom.")
-            && !start_of(&folder.join("results.edn")).contains(":msgs-per-op")
-        {
+        let has_own_results = || start_of(&folder.join("results.edn")).contains(":msgs-per-op");
+        if !has_own_file && !log.contains("maelstrom.") && !has_own_results() {
             return Ok(None);
         }
         let setting = |name| setting(&log, name);
@@ -59,15 +55,15 @@ impl MaelstromTest {
         self.model
     }
 
-    fn check_workload(&self, history: &History, options: &Options) -> Result<Report, Error> {
-        if !matches!(self.model.family(), Family::Transactions(_)) {
+    fn check_workload(&self, history: &History, options: &Options) -> Result<Report> {
+        if self.model.family() != Family::Transactions {
             return self.model.check(history, options);
         }
         let mut report = AtLevels { model: self.model, levels: self.levels.clone() }.check(history, options)?;
         if self.levels.is_empty() && options.consistency.is_none() {
             let note = "no jepsen.log names the test's level, so Maelstrom's default was checked; \
                         --consistency gives another";
-            report.note(note.into());
+            report.note(note);
         }
         Ok(report)
     }
@@ -83,7 +79,7 @@ impl MaelstromTest {
 }
 
 impl Checker for MaelstromTest {
-    fn check(&self, history: &History, options: &Options) -> Result<Report, Error> {
+    fn check(&self, history: &History, options: &Options) -> Result<Report> {
         let mut report = self.check_workload(history, options)?;
         if !options.is_unfinished && history.gap.is_none() && options.key.is_none() {
             self.judge_availability(&mut report);
@@ -97,7 +93,7 @@ impl Checker for MaelstromTest {
 
 /// This is Jepsen's `stats` checker. In `kafka`, a `crash` only replaces the client, and never succeeds.
 fn demand_a_success_of_each_kind(history: &History, report: &mut Report) {
-    let mut has_succeeded = IndexMap::<&str, bool>::new();
+    let mut has_succeeded = IndexMap::<&str, bool>::default();
     for op in history.operations().iter().filter(|op| &*op.input.f != "crash") {
         *has_succeeded.entry(&op.input.f).or_default() |= op.output().is_some();
     }

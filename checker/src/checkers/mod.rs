@@ -1,12 +1,11 @@
 //! The front door: the [`Checker`] trait, and the built-in checkers behind it.
 //!
-//! A new built-in model needs a name in `options::Builtin`, a `Family` here, and a function that `builtin` calls.
+//! A new built-in model needs a variant and a definition in `options::Builtin`, and a function that `builtin` calls.
 
 mod builtin;
 mod checker;
 mod convergence;
 mod echo;
-mod family;
 mod levels;
 mod maelstrom;
 
@@ -14,6 +13,5 @@ pub use builtin::check;
 pub(crate) use builtin::check_compact;
 pub use checker::{Checker, short_witness};
 pub use convergence::Convergence;
-pub(crate) use family::Family;
 pub use levels::{AtLevels, Level};
 pub use maelstrom::MaelstromTest;

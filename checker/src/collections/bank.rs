@@ -1,13 +1,9 @@
 //! Accounts between which money moves. Every read shows them all, with the same total.
 
-use super::balances::{Balances, Snapshot, account_in_words as name, snapshot};
-use super::bank_finals::Ledger;
 use super::findings::{Evidence, Findings, other_reads};
+use super::ledger::{Balances, Ledger, Snapshot, account_in_words as name, snapshot};
 use super::ops::Op;
-use crate::history::{Error, NEVER, Value};
-use crate::options::Options;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use crate::history::{Error, IndexMap, NEVER, Result, Value};
 use std::time::Instant;
 
 /// What every read must show.
@@ -18,7 +14,8 @@ struct Expected<'a, 'h> {
     source: Option<&'a Op<'h>>,
 }
 
-pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: &mut Findings) -> Result<(), Error> {
+pub(super) fn check(ops: &[Op], deadline: Instant, findings: &mut Findings) -> Result<()> {
+    let options = findings.options;
     let mut reads: Vec<Snapshot> = ops.iter().filter(|op| op.is_ok("read")).map(snapshot).collect::<Result<_, _>>()?;
     let opening = ops.iter().find(|op| op.f == "open" && !op.entry.failed()).map(snapshot).transpose()?;
     if ops.iter().any(|op| op.f == "open") {
@@ -28,23 +25,16 @@ pub(super) fn check(ops: &[Op], options: &Options, deadline: Instant, findings: 
     }
     findings.count("reads", reads.len());
     let Some(expected) = expected(&options.initial, opening.as_ref(), &reads, ops)? else {
-        findings.note_vacuous("the accounts were never read");
+        findings.observe_unless(Some("the accounts were never read"));
         return Ok(());
     };
     if let Some(source) = expected.source.filter(|source| source.f == "read" && options.initial.is_null()) {
-        let note = match findings.key.name {
-            None => {
-                format!("the accounts and their total are those that {} shows; --initial gives them", source.cited())
-            }
-            Some(_) => "the accounts and their total are those that early reads show; --initial gives them".into(),
-        };
-        findings.report.note(note);
+        let shown = if findings.key.name.is_none() { format!("{source} shows") } else { "early reads show".into() };
+        findings.report.note(format!("the accounts and their total are those that {shown}; --initial gives them"));
     }
     judge(&reads, &expected, options.allow_negative_balances, findings);
-    if !findings.is_unfinished {
-        let has_given_total = options.initial.is_i64();
-        let ledger = Ledger { ops, base: &expected.accounts, source: expected.source, deadline };
-        ledger.judge(&reads, has_given_total, findings)?;
+    if !findings.options.is_unfinished {
+        Ledger { ops, base: &expected.accounts, source: expected.source, deadline }.judge(&reads, findings)?;
     }
     let curve = |total: &dyn Fn(&Snapshot) -> i128| {
         reads.iter().map(|read| (read.op.entry.index, total(read) as f64)).collect()
@@ -59,7 +49,7 @@ fn expected<'a, 'h>(
     opening: Option<&Snapshot<'a, 'h>>,
     reads: &[Snapshot<'a, 'h>],
     ops: &[Op],
-) -> Result<Option<Expected<'a, 'h>>, Error> {
+) -> Result<Option<Expected<'a, 'h>>> {
     if !initial.is_null() && !initial.is_i64() {
         let refusal = || Error::Input("a bank's initial value is its total, or a map of whole balances".into());
         let accounts = Balances::of(initial.clone()).ok_or_else(refusal)?;
@@ -78,12 +68,8 @@ fn expected<'a, 'h>(
 fn reference<'s, 'a, 'h>(reads: &'s [Snapshot<'a, 'h>], ops: &[Op]) -> Option<&'s Snapshot<'a, 'h>> {
     let mut chosen = commonest(reads)?.0;
     let first = reads.iter().find(|read| !read.balances.0.is_empty()).unwrap_or(&reads[chosen]);
-    let overlaps = |op: &Op| {
-        op.f == "transfer"
-            && !op.entry.failed()
-            && op.entry.call < first.op.entry.ret
-            && op.acknowledged() > first.op.entry.call
-    };
+    let is_beside = |op: &Op| op.entry.call < first.op.entry.ret && op.acknowledged() > first.op.entry.call;
+    let overlaps = |op: &Op| op.f == "transfer" && !op.entry.failed() && is_beside(op);
     let is_whole = first.balances.0.values().all(Option::is_some)
         && reads[chosen].balances.first_not_in(&first.balances).is_none();
     // No transfer was under way to tear this read.
@@ -98,7 +84,7 @@ fn reference<'s, 'a, 'h>(reads: &'s [Snapshot<'a, 'h>], ops: &[Op]) -> Option<&'
 
 /// The position of the first read with the accounts and the total that most have, and how many have them.
 fn commonest(reads: &[Snapshot]) -> Option<(usize, usize)> {
-    let mut alike = IndexMap::<(Vec<&String>, i128), (usize, usize), RandomState>::default();
+    let mut alike = IndexMap::<(Vec<&String>, i128), (usize, usize)>::default();
     for (at, read) in reads.iter().enumerate() {
         alike.entry((read.balances.0.keys().collect(), read.balances.total())).or_insert((at, 0)).1 += 1;
     }
@@ -124,7 +110,7 @@ fn mistake(read: &Balances, expected: &Expected, may_be_negative: bool) -> Optio
 }
 
 fn judge(reads: &[Snapshot], expected: &Expected, may_be_negative: bool, findings: &mut Findings) {
-    let mut by_kind = IndexMap::<&str, Vec<(&Op, String)>, RandomState>::default();
+    let mut by_kind = IndexMap::<&str, Vec<(&Op, String)>>::default();
     for read in reads {
         if let Some((kind, clause)) = mistake(&read.balances, expected, may_be_negative) {
             by_kind.entry(kind).or_default().push((read.op, clause));
@@ -133,7 +119,7 @@ fn judge(reads: &[Snapshot], expected: &Expected, may_be_negative: bool, finding
     findings.count("wrong", by_kind.values().map(Vec::len).sum());
     for (kind, wrong) in by_kind {
         let (op, clause) = &wrong[0];
-        let explanation = format!("{} read {clause}.{}", op.cited(), other_reads(wrong.len()));
+        let explanation = format!("{op} read {clause}.{}", other_reads(wrong.len()));
         let source = expected.source.filter(|_| !matches!(kind, "nil-balance" | "negative-value"));
         let named = source.into_iter().chain([*op]).collect();
         findings.blame(kind, explanation, Evidence { named, ..Evidence::default() });

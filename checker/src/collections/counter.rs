@@ -5,9 +5,8 @@ use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
 use super::sums::Sums;
-use crate::history::{Datum, Error, Value};
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use crate::history::{Datum, Error, IndexMap, Result, Value};
+use itertools::Itertools;
 
 struct Amount<'a, 'h> {
     op: &'a Op<'h>,
@@ -21,44 +20,15 @@ struct Read<'a, 'h> {
     most: i128,
 }
 
-/// A sum as it grows with time.
-struct Running {
-    times: Vec<u32>,
-    /// The sum before each of the times, and after the last one.
-    sums: Vec<i128>,
+/// Gives the sum of the adds of one sign that had reached their `moment` before a given time.
+fn running_sum(adds: &[Amount], sign: i128, moment: fn(&Op) -> u32) -> impl Fn(u32) -> i128 + use<> {
+    let own = adds.iter().filter(|add| add.amount.signum() == sign);
+    let mut sums: Vec<(u32, i128)> = own.map(|add| (moment(add.op), add.amount)).sorted_unstable().collect();
+    (1..sums.len()).for_each(|at| sums[at].1 += sums[at - 1].1);
+    move |time| sums[..sums.partition_point(|&(other, _)| other < time)].last().map_or(0, |&(_, sum)| sum)
 }
 
-impl Running {
-    fn of(changes: impl Iterator<Item = (u32, i128)>) -> Running {
-        let mut changes: Vec<_> = changes.collect();
-        changes.sort_unstable();
-        let mut sums = vec![0];
-        changes.iter().for_each(|&(_, amount)| sums.push(sums[sums.len() - 1] + amount));
-        Running { times: changes.into_iter().map(|(time, _)| time).collect(), sums }
-    }
-
-    fn before(&self, time: u32) -> i128 {
-        self.sums[self.times.partition_point(|&other| other < time)]
-    }
-}
-
-/// The adds of one sign.
-struct Adds {
-    invoked: Running,
-    acknowledged: Running,
-}
-
-impl Adds {
-    fn of(adds: &[Amount], sign: i128) -> Adds {
-        let own = || adds.iter().filter(|add| add.amount.signum() == sign);
-        Adds {
-            invoked: Running::of(own().map(|add| (add.op.entry.call, add.amount))),
-            acknowledged: Running::of(own().map(|add| (add.op.acknowledged(), add.amount))),
-        }
-    }
-}
-
-fn integer(op: &Op, value: &Datum) -> Result<i128, Error> {
+fn integer(op: &Op, value: &Datum) -> Result<i128> {
     let Datum::Integer(number) = value else { return Err(op.input_error("a counter's values are integers", value)) };
     Ok((*number).into())
 }
@@ -73,25 +43,25 @@ struct Counter<'a, 'h> {
 
 impl<'a, 'h> Counter<'a, 'h> {
     /// A read for which `may_lag` holds need not show any add.
-    fn of(ops: &'a [Op<'h>], initial: &Value, may_lag: impl Fn(&Op) -> bool) -> Result<Counter<'a, 'h>, Error> {
+    fn of(ops: &'a [Op<'h>], initial: &Value, may_lag: impl Fn(&Op) -> bool) -> Result<Counter<'a, 'h>> {
         let start = if initial.is_null() { Some(0) } else { initial.as_i64() };
         let start = i128::from(start.ok_or(Error::Input("a counter's initial value is an integer".into()))?);
         let amount = |op: &'a Op<'h>| Ok(Amount { op, amount: integer(op, op.argument())? });
         let adds = ops.iter().filter(|op| op.f == "add" && !op.entry.failed()).map(amount);
-        let adds: Vec<Amount> = adds.collect::<Result<_, Error>>()?;
-        let up = Adds::of(&adds, 1);
-        let down = Adds::of(&adds, -1);
+        let adds: Vec<Amount> = adds.collect::<Result<_>>()?;
+        let [may_be_up, may_be_down] = [1, -1].map(|sign| running_sum(&adds, sign, |add| add.entry.call));
+        let [is_up, is_down] = [1, -1].map(|sign| running_sum(&adds, sign, |add| add.acknowledged()));
         let read = |op: &'a Op<'h>| {
             let output = op.output.as_deref().filter(|output| !output.is_nil());
             let fresh_as_of = if may_lag(op) { 0 } else { op.entry.call };
             Ok(Read {
                 op,
                 value: output.map_or(Ok(0), |output| integer(op, output))?,
-                least: start + up.acknowledged.before(fresh_as_of) + down.invoked.before(op.entry.ret),
-                most: start + up.invoked.before(op.entry.ret) + down.acknowledged.before(fresh_as_of),
+                least: start + is_up(fresh_as_of) + may_be_down(op.entry.ret),
+                most: start + may_be_up(op.entry.ret) + is_down(fresh_as_of),
             })
         };
-        let reads = ops.iter().filter(|op| op.is_ok("read")).map(read).collect::<Result<_, Error>>()?;
+        let reads = ops.iter().filter(|op| op.is_ok("read")).map(read).collect::<Result<_>>()?;
         Ok(Counter { start, adds, reads })
     }
 
@@ -101,51 +71,47 @@ impl<'a, 'h> Counter<'a, 'h> {
         let shows_something =
             |read: &Read| read.value != self.start || first_add.is_some_and(|add| add < read.op.entry.call);
         findings.count("reads", self.reads.len());
-        if self.reads.iter().any(shows_something) {
-            findings.observe();
-        } else if self.reads.is_empty() {
-            findings.note_vacuous("the counter was never read");
-        } else {
-            findings.note_vacuous("the counter was never read after anything was added to it");
-        }
+        findings.observe_unless(match self.reads.iter().any(shows_something) {
+            true => None,
+            false if self.reads.is_empty() => Some("the counter was never read"),
+            false => Some("the counter was never read after anything was added to it"),
+        });
     }
 
     /// Each final read must be the sum of the acknowledged adds and of some choice among the others. One that is less
     /// is an anomaly of the kind `short`. Returns the reads that are right.
-    fn judge_final_states<'r>(
+    fn judge_finals<'r>(
         &self,
         states: Vec<&'r Read<'a, 'h>>,
         short: &str,
         findings: &mut Findings,
     ) -> Vec<&'r Read<'a, 'h>> {
         let mut right = Vec::new();
-        let mut wrong = IndexMap::<&str, Vec<(&Read, String, bool)>, RandomState>::default();
+        let mut wrong = IndexMap::<&str, Vec<(&Read, String, bool)>>::default();
         let mut most_lost = 0;
         for read in states {
             let begun = self.adds.iter().take_while(|add| add.op.entry.call < read.op.entry.ret);
             let (certain, open): (Vec<_>, Vec<_>) = begun.partition(|add| add.op.acknowledged() < read.op.entry.call);
             let base = self.start + certain.iter().map(|add| add.amount).sum::<i128>();
             let sums = Sums::of(open.iter().map(|add| add.amount).collect());
-            if sums.contains(read.value - base) {
+            let (located, value) = (read.op.located(), read.value);
+            if sums.contains(value - base) {
                 if !sums.is_exact {
-                    let read = read.op.located();
                     findings.doubt(format!(
-                        "the adds of unknown outcome have too many sums to judge the final read {read}"
+                        "the adds of unknown outcome have too many sums to judge the final read {located}"
                     ));
                 }
                 right.push(read);
                 continue;
             }
             let [least, most] = [base + sums.least(), base + sums.most()];
-            let allowed = if least < most {
-                format!("allow only some sums from {least} to {most}")
-            } else {
-                format!("come to {base}")
+            let allowed = match least < most {
+                true => format!("allow only some sums from {least} to {most}"),
+                false => format!("come to {base}"),
             };
             let is_short = read.value < least;
             let loss = if is_short { format!(", so {} is lost", least - read.value) } else { String::new() };
-            let words =
-                format!("The final read {} is {}, but the adds {allowed}{loss}.", read.op.located(), read.value);
+            let words = format!("The final read {located} is {value}, but the adds {allowed}{loss}.");
             wrong.entry(if is_short { short } else { "wrong-sum" }).or_default().push((read, words, is_short));
             most_lost = most_lost.max(least - read.value);
         }
@@ -162,24 +128,18 @@ impl<'a, 'h> Counter<'a, 'h> {
 }
 
 /// A counter whose replicas need agree only in the end.
-pub(super) fn check_replicated(ops: &[Op], initial: &Value, findings: &mut Findings) -> Result<(), Error> {
-    let counter = Counter::of(ops, initial, |_| true)?;
+pub(super) fn check_replicated(ops: &[Op], findings: &mut Findings) -> Result<()> {
+    let counter = Counter::of(ops, &findings.options.initial, |_| true)?;
     let finals = Finals::of(ops, Clients::BoundToNodes);
-    let is_final = |read: &&Read| {
-        !findings.is_unfinished
-            && finals.is_state(read.op)
-            && (finals.is_marked || read.op.entry.call > finals.load_end)
-    };
+    let is_after_load = |read: &Read| finals.is_marked || read.op.entry.call > finals.load_end;
+    let is_final = |read: &&Read| !findings.options.is_unfinished && finals.is_state(read.op) && is_after_load(read);
     let (states, others): (Vec<&Read>, Vec<&Read>) = counter.reads.iter().partition(is_final);
     counter.demand_observation(findings);
-    if let Some(gap) = finals.gap(ops, true) {
-        findings.doubt_missing_reads(gap);
-    } else if states.is_empty() && !counter.reads.is_empty() {
-        findings.doubt_missing_reads("the counter was not read after its last add, so what it ended with is not known");
-    } else if let Some(read) = finals.outdated.first() {
-        findings.doubt_missing_reads(format!("no read after {} shows what that node ended with", read.located()));
-    }
-    let right = counter.judge_final_states(states, "wrong-sum", findings);
+    let unread = "the counter was not read after its last add, so what it ended with is not known";
+    let unread = (states.is_empty() && !counter.reads.is_empty()).then(|| unread.into());
+    let outdated = |read: &&Op| format!("no read after {} shows what that node ended with", read.located());
+    findings.doubt_missing_reads(finals.gap(ops, true).or(unread).or(finals.outdated.first().map(outdated)));
+    let right = counter.judge_finals(states, "wrong-sum", findings);
     judge_bounds(&others, &counter.adds, &finals.states, findings);
 
     // Without nodes, two reads may be of one replica, with an add of unknown outcome between them.
@@ -194,23 +154,21 @@ pub(super) fn check_replicated(ops: &[Op], initial: &Value, findings: &mut Findi
     Ok(())
 }
 
-pub(super) fn check(ops: &[Op], initial: &Value, findings: &mut Findings) -> Result<(), Error> {
+pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<()> {
     let finals = Finals::of(ops, Clients::Interchangeable);
-    let is_unfinished = findings.is_unfinished;
+    let is_unfinished = findings.options.is_unfinished;
     let may_lag = |read: &Op| finals.is_superseded(read) || (is_unfinished && read.entry.is_final);
-    let counter = Counter::of(ops, initial, may_lag)?;
+    let counter = Counter::of(ops, &findings.options.initial, may_lag)?;
     let Counter { adds, reads, .. } = &counter;
     counter.demand_observation(findings);
 
     let is_final = |read: &&Read| finals.is_marked && !is_unfinished && finals.is_state(read.op);
     let (states, mut others): (Vec<&Read>, Vec<&Read>) = reads.iter().partition(is_final);
     if !states.is_empty() {
-        others.extend(counter.judge_final_states(states, "lost-write", findings));
+        others.extend(counter.judge_finals(states, "lost-write", findings));
         others.sort_unstable_by_key(|read| read.op.position);
     }
-    if let Some(gap) = finals.gap(ops, false) {
-        findings.doubt_missing_reads(gap);
-    }
+    findings.doubt_missing_reads(finals.gap(ops, false));
     judge_bounds(&others, adds, if finals.is_marked { &finals.states } else { &[] }, findings);
     if adds.iter().all(|add| add.amount >= 0) {
         judge_order(&others, may_lag, adds, findings);
@@ -245,11 +203,8 @@ fn judge_bounds(reads: &[&Read], adds: &[Amount], final_states: &[&Op], findings
         findings.count(side, wrong.len());
         let Some(&&Read { op, value, least, most }) = wrong.first() else { continue };
         let allowed = if least == most { format!("only {least}") } else { format!("from {least} to {most}") };
-        let explanation = format!(
-            "{} read {value}, but the adds up to then allow {allowed}.{}",
-            op.cited(),
-            other_reads(wrong.len())
-        );
+        let others = other_reads(wrong.len());
+        let explanation = format!("{op} read {value}, but the adds up to then allow {allowed}.{others}");
         let end = final_states.iter().map(|state| state.entry.ret).fold(op.entry.ret, u32::max);
         let supporting = [&adds_before(end, adds)[..], final_states].concat();
         let evidence = Evidence { named: vec![op], supporting, element: None };
@@ -260,9 +215,7 @@ fn judge_bounds(reads: &[&Read], adds: &[Amount], final_states: &[&Op], findings
 /// Where nothing is taken away, no read is below one that had ended when it began.
 fn judge_order(reads: &[&Read], may_lag: impl Fn(&Op) -> bool, adds: &[Amount], findings: &mut Findings) {
     let in_bounds = || reads.iter().copied().filter(|read| (read.least..=read.most).contains(&read.value));
-    let mut by_end: Vec<&Read> = in_bounds().collect();
-    by_end.sort_unstable_by_key(|read| read.op.entry.ret);
-    let mut ended = by_end.into_iter().peekable();
+    let mut ended = in_bounds().sorted_unstable_by_key(|read| read.op.entry.ret).peekable();
     let mut highest = None::<&Read>;
     let mut falls = Vec::new();
     for read in in_bounds().filter(|read| !may_lag(read.op)) {
@@ -273,13 +226,8 @@ fn judge_order(reads: &[&Read], may_lag: impl Fn(&Op) -> bool, adds: &[Amount], 
     }
     findings.count("non-monotonic", falls.len());
     let Some(&[earlier, later]) = falls.first() else { return };
-    let explanation = format!(
-        "{} read {}, though {} had read {} before it began, and no add is negative.{}",
-        later.op.cited(),
-        later.value,
-        earlier.op.cited(),
-        earlier.value,
-        other_reads(falls.len())
-    );
-    findings.blame("non-monotonic-read", explanation, evidence(&[earlier, later], adds));
+    let (Read { op, value, .. }, Read { op: other, value: higher, .. }) = (later, earlier);
+    let explanation =
+        format!("{op} read {value}, though {other} had read {higher} before it began, and no add is negative.");
+    findings.blame("non-monotonic-read", explanation + &other_reads(falls.len()), evidence(&[earlier, later], adds));
 }

@@ -2,9 +2,7 @@
 
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::history::{Datum, Error, NEVER};
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use crate::history::{Datum, IndexMap, NEVER, Result};
 
 /// The attempts to put one value in.
 #[derive(Default)]
@@ -24,43 +22,30 @@ impl<'a, 'h> Element<'a, 'h> {
 }
 
 /// Elements that cannot have been there, each with the first operation that returned it.
-type Unexplained<'a, 'h> = IndexMap<Datum, &'a Op<'h>, RandomState>;
+type Unexplained<'a, 'h> = IndexMap<Datum, &'a Op<'h>>;
 
+#[derive(Default)]
 pub(super) struct Elements<'a, 'h> {
-    pub all: IndexMap<&'a Datum, Element<'a, 'h>, RandomState>,
+    pub all: IndexMap<&'a Datum, Element<'a, 'h>>,
     /// The function that puts an element in, such as `add`.
     f: &'static str,
     unexpected: Unexplained<'a, 'h>,
     failed: Unexplained<'a, 'h>,
     duplicated: Unexplained<'a, 'h>,
     /// For each element, the last read that held it and how often.
-    copies: Vec<Copies>,
-}
-
-#[derive(Clone, Copy)]
-struct Copies {
-    read: u32,
-    count: usize,
+    copies: Vec<(u32, usize)>,
 }
 
 impl<'a, 'h> Elements<'a, 'h> {
     pub fn of(ops: &'a [Op<'h>], f: &'static str) -> Elements<'a, 'h> {
-        let mut all = IndexMap::<&Datum, Element, RandomState>::default();
+        let mut all = IndexMap::<&Datum, Element>::default();
         for op in ops.iter().filter(|op| op.f == f) {
             let element = all.entry(op.argument()).or_default();
             element.attempts.push(op);
             element.possible_copies += usize::from(!op.entry.failed());
             element.possible_from = element.possible_from.or((!op.entry.failed()).then_some(op.entry.call));
         }
-        let copies = vec![Copies { read: NEVER, count: 0 }; all.len()];
-        Elements {
-            all,
-            f,
-            unexpected: Unexplained::default(),
-            failed: Unexplained::default(),
-            duplicated: Unexplained::default(),
-            copies,
-        }
+        Elements { copies: vec![(NEVER, 0); all.len()], all, f, ..Elements::default() }
     }
 
     /// The number of an element that `op` returned, unless it cannot have been there.
@@ -77,19 +62,19 @@ impl<'a, 'h> Elements<'a, 'h> {
     }
 
     /// The numbers of the elements of a set's read, each once.
-    pub fn admit_read(&mut self, read: &'a Op<'h>) -> Result<Vec<usize>, Error> {
+    pub fn admit_read(&mut self, read: &'a Op<'h>) -> Result<Vec<usize>> {
         let mut numbers = Vec::new();
         for value in read.elements()? {
             let Some(number) = self.admit(value, read) else { continue };
-            let copies = &mut self.copies[number];
-            if copies.read != read.position {
-                *copies = Copies { read: read.position, count: 1 };
+            let (last_read, copies) = &mut self.copies[number];
+            if std::mem::replace(last_read, read.position) != read.position {
+                *copies = 1;
                 numbers.push(number);
                 continue;
             }
-            copies.count += 1;
+            *copies += 1;
             let (&value, element) = self.all.get_index(number).expect("it was just found");
-            if copies.count > element.possible_copies {
+            if *copies > element.possible_copies {
                 self.duplicated.entry(value.clone()).or_insert(read);
             }
         }
@@ -108,8 +93,7 @@ impl<'a, 'h> Elements<'a, 'h> {
         let duplicates = ("duplicate-elements", &self.duplicated, " more often than it was added".into());
         for (kind, unexplained, wrong) in kinds.into_iter().chain(forbids_duplicates.then_some(duplicates)) {
             let Some((value, &op)) = unexplained.first() else { continue };
-            let explanation =
-                format!("{} returned {}{wrong}.{}", op.cited(), in_words(value), likewise(unexplained.keys()));
+            let explanation = format!("{op} returned {}{wrong}.{}", in_words(value), likewise(unexplained.keys()));
             let attempts = self.all.get(value).map_or(&[][..], |element| &element.attempts);
             let named = attempts.first().copied().into_iter().chain([op]).collect();
             findings.blame(kind, explanation, Evidence { named, supporting: attempts.into(), element: Some(value) });

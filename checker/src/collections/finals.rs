@@ -1,9 +1,7 @@
 //! Which reads of a key show the state that it ended in.
 
 use super::ops::Op;
-use crate::history::NEVER;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use crate::history::{IndexMap, NEVER};
 
 /// What tells one replica's reads from another's where the history names no nodes and marks no final reads.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +19,7 @@ enum Replica {
     Only,
 }
 
+#[derive(Default)]
 pub(super) struct Finals<'a, 'h> {
     /// The last successful reads of each replica, in the order of their invocations. A replica has
     /// several if they overlap.
@@ -43,7 +42,7 @@ impl<'a, 'h> Finals<'a, 'h> {
         let is_marked = first_mark.is_some();
         let reads = || ops[first_mark.unwrap_or(0)..].iter().filter(|op| op.f == "read");
 
-        let mut by_replica = IndexMap::<Replica, Vec<&Op>, RandomState>::default();
+        let mut by_replica = IndexMap::<Replica, Vec<&Op>>::default();
         for read in reads() {
             let replica = match read.entry.node {
                 Some(node) => Replica::Node(node),
@@ -54,8 +53,7 @@ impl<'a, 'h> Finals<'a, 'h> {
         }
 
         let last_start = reads().rfind(|read| read.entry.is_ok()).map_or(NEVER, |read| read.entry.call);
-        let mut finals =
-            Finals { states: Vec::new(), outdated: Vec::new(), unanswered: Vec::new(), is_marked, load_end };
+        let mut finals = Finals { is_marked, load_end, ..Finals::default() };
         for (replica, attempts) in by_replica {
             finals.take_in(replica, &attempts, last_start);
         }

@@ -1,21 +1,23 @@
 //! Where the check of one key puts what it finds. A key gets one anomaly of each kind.
 
 use super::ops::{Key, Op, in_words};
-use crate::history::{Compact, Datum, Trimmed, Value, Witness};
+use crate::history::{Compact, Datum, Trimmed, Value};
+use crate::options::Options;
 use crate::report::{Anomaly, Chart, Curve, Report, Verdict};
+use itertools::Itertools;
 use serde_json::json;
+use std::collections::BTreeMap;
 
 const EXAMPLES: usize = 5;
 
 pub(super) struct Findings<'a, 'h> {
     pub history: Compact<'h>,
     pub key: &'a Key<'h>,
-    pub report: &'a mut Report,
-    /// The history is still growing, so its last reads are not final.
-    pub is_unfinished: bool,
-    pub allows_empty: bool,
-    /// The first reason for which a key showed nothing.
-    pub lack: &'a mut Option<String>,
+    pub options: &'a Options,
+    pub report: Report,
+    /// Whether some key's reads show anything of its state, and the first reason for which a key's did not.
+    pub has_observation: bool,
+    pub lack: Option<&'static str>,
 }
 
 /// The operations that show an anomaly. The last of `named` is the one that went wrong.
@@ -33,20 +35,15 @@ impl<'h> Findings<'_, 'h> {
         self.report.summary.count(figure, count);
     }
 
-    pub fn observe(&mut self) {
-        self.report.has_observation = true;
+    /// Notes that this key's reads show something, or why they do not. That matters only if no other key's do.
+    pub fn observe_unless(&mut self, lack: Option<&'static str>) {
+        self.has_observation |= lack.is_none();
+        self.lack = self.lack.or(lack);
     }
 
-    /// Says why this key shows nothing. That matters only if no other key does.
-    pub fn note_vacuous(&mut self, reason: &str) {
-        self.lack.get_or_insert_with(|| reason.into());
-    }
-
-    /// Says that the reads which would judge this key's writes are missing.
-    pub fn doubt_missing_reads(&mut self, reason: impl std::fmt::Display) {
-        if !self.allows_empty {
-            self.doubt(reason);
-        }
+    /// Gives the reason, if there is one, that the reads which would judge this key's writes are missing.
+    pub fn doubt_missing_reads(&mut self, reason: Option<String>) {
+        reason.filter(|_| !self.options.allow_empty).into_iter().for_each(|reason| self.doubt(reason));
     }
 
     pub fn doubt(&mut self, reason: impl std::fmt::Display) {
@@ -76,24 +73,16 @@ impl<'h> Findings<'_, 'h> {
         self.report.add(Anomaly { is_loss: true, ..self.anomaly(kind, explanation, evidence) });
     }
 
-    fn anomaly(&self, kind: &str, explanation: String, evidence: Evidence) -> Anomaly {
-        let positions: Vec<u32> = evidence.named.iter().map(|op| op.position).collect();
-        let mut anomaly = Anomaly::at(self.history, kind, explanation, &positions);
-        anomaly.key = self.key.name.clone();
-        anomaly.witness = self.witness(evidence);
-        anomaly
-    }
-
-    fn witness(&self, Evidence { named, supporting, element }: Evidence) -> Witness {
-        let mut ops = [named, supporting].concat();
-        ops.sort_unstable_by_key(|op| op.position);
-        ops.dedup_by_key(|op| op.position);
-        let trimmed = element.iter().flat_map(|element| ops.iter().map(|op| self.trimmed(op, element)));
-        Witness {
-            independent: self.key.paired.is_some().then_some(true),
-            trimmed: trimmed.collect(),
-            ..Witness::keeping(ops.iter().map(|op| op.position as usize))
+    fn anomaly(&self, kind: &str, explanation: String, Evidence { named, supporting, element }: Evidence) -> Anomaly {
+        let positions: Vec<u32> = named.iter().map(|op| op.position).collect();
+        let mut anomaly =
+            Anomaly { key: self.key.name.clone(), ..Anomaly::at(self.history, kind, explanation, &positions) };
+        anomaly.witness.independent = self.key.paired.is_some().then_some(true);
+        for op in BTreeMap::from_iter(named.into_iter().chain(supporting).map(|op| (op.position, op))).into_values() {
+            anomaly.witness.ops.push((op.entry.call, true));
+            anomaly.witness.trimmed.extend(element.map(|element| self.trimmed(op, element)));
         }
+        anomaly
     }
 
     fn trimmed(&self, op: &Op, element: &Datum) -> Trimmed {
@@ -104,18 +93,18 @@ impl<'h> Findings<'_, 'h> {
             let kept: Value = elements.iter().filter(|&other| other == element).map(Datum::unpack).collect();
             self.key.paired.as_ref().map_or_else(|| kept.clone(), |key| json!([key, kept]))
         };
-        Trimmed { input: op.entry.input.unpack(), output: op.entry.output().map(shorten) }
+        Trimmed { input: op.entry.input.unpack(), outcome: op.entry.outcome.map(shorten) }
     }
 }
 
 /// A sentence on the elements that share the first one's fate, if there are any.
 pub(super) fn likewise<'d>(elements: impl ExactSizeIterator<Item = &'d Datum>) -> String {
     let others = elements.len().saturating_sub(1);
-    let examples: Vec<String> = elements.skip(1).take(EXAMPLES).map(in_words).collect();
+    let examples = elements.skip(1).take(EXAMPLES).map(in_words).join(", ");
     match others {
         0 => String::new(),
-        1..=EXAMPLES => format!(" The same goes for {}.", examples.join(", ")),
-        _ => format!(" The same goes for {others} more, such as {}.", examples.join(", ")),
+        1..=EXAMPLES => format!(" The same goes for {examples}."),
+        _ => format!(" The same goes for {others} more, such as {examples}."),
     }
 }
 

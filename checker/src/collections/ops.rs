@@ -1,11 +1,12 @@
 //! A history's operations, key by key.
 
-use crate::history::{Compact, Datum, Entry, Error, NEVER, Value, brief, key_name, located};
+use crate::history::{Compact, Datum, Entry, Error, IndexMap, NEVER, Result, Value, brief, key_name, located};
 use crate::options::Options;
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
 use std::borrow::Cow;
 
+/// It displays as an explanation cites it, such as `#12`.
+#[derive(derive_more::Display)]
+#[display("#{}", entry.index)]
 pub(super) struct Op<'h> {
     pub position: u32,
     pub entry: &'h Entry,
@@ -31,10 +32,6 @@ impl Op<'_> {
         if self.entry.is_ok() { self.entry.ret } else { NEVER }
     }
 
-    pub fn cited(&self) -> String {
-        format!("#{}", self.entry.index)
-    }
-
     /// Cites the operation with its node, if the history names one.
     pub fn located(&self) -> String {
         located(self.entry.index, self.node)
@@ -45,7 +42,7 @@ impl Op<'_> {
     }
 
     /// What it returned, where that is a list. Nil is the empty one.
-    pub fn elements(&self) -> Result<Vec<Datum>, Error> {
+    pub fn elements(&self) -> Result<Vec<Datum>> {
         let Some(output) = self.output.as_deref().filter(|output| !output.is_nil()) else { return Ok(Vec::new()) };
         output.items().ok_or_else(|| self.input_error(&format!("a {} returns a list", self.f), output))
     }
@@ -55,6 +52,7 @@ pub(super) fn in_words(value: &Datum) -> String {
     brief(&value.unpack())
 }
 
+#[derive(Default)]
 pub(super) struct Key<'h> {
     pub name: Option<String>,
     /// The key itself, if values are `[key value]` pairs.
@@ -75,9 +73,9 @@ fn looks_paired(history: Compact) -> bool {
     reads().all(|read| key(read).is_some()) && reads().any(returns_pair)
 }
 
-pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<Key<'h>>, Error> {
+pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<Key<'h>>> {
     let is_paired = options.independent.unwrap_or_else(|| looks_paired(history));
-    let mut by_key = IndexMap::<Option<Datum>, Vec<Op>, RandomState>::default();
+    let mut by_key = IndexMap::<Option<Datum>, Vec<Op>>::default();
     for (position, entry) in (0..).zip(history.entries) {
         let output = entry.output().map(Cow::Borrowed);
         // Maelstrom's broadcast is a set's add under another name.
@@ -100,7 +98,7 @@ pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<
     }
 }
 
-fn unpair(op: &mut Op) -> Result<Datum, Error> {
+fn unpair(op: &mut Op) -> Result<Datum> {
     let [key, input] =
         pair(&op.input).ok_or_else(|| op.input_error("the value must be a [key value] pair", &op.input))?;
     if let Some(output) = op.output.as_deref().filter(|_| input.is_nil()) {

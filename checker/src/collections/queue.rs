@@ -3,12 +3,12 @@
 use super::elements::Elements;
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::history::Error;
+use crate::history::{Datum, Result};
 
 /// The errors with which Jepsen's clients fail a dequeue that found nothing.
 const EMPTY: [&str; 2] = ["empty", "exhausted"];
 
-pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
+pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<()> {
     let mut elements = Elements::of(ops, "enqueue");
     let mut takers = vec![Vec::<&Op>::new(); elements.all.len()];
     for op in ops.iter().filter(|op| op.is_ok("dequeue") || op.is_ok("drain")) {
@@ -17,14 +17,10 @@ pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<(), Error> {
         values.into_iter().filter_map(|value| elements.admit(value, op)).for_each(|number| takers[number].push(op));
     }
     elements.report_unexplained(false, findings);
-    if findings.is_unfinished {
+    if findings.options.is_unfinished {
         return Ok(());
     }
-    if takers.iter().any(|takers| !takers.is_empty()) {
-        findings.observe();
-    } else {
-        findings.note_vacuous("nothing ever came out of the queue");
-    }
+    findings.observe_unless(takers.iter().all(Vec::is_empty).then_some("nothing ever came out of the queue"));
 
     let mut missing = Vec::new();
     for (element, takers) in elements.all.values().zip(&takers) {
@@ -50,13 +46,9 @@ fn last_emptying<'a, 'h>(ops: &'a [Op<'h>]) -> Option<&'a Op<'h>> {
     if ops.iter().any(|op| op.f == "drain") {
         return ops.iter().rfind(|op| op.is_ok("drain"));
     }
-    let found_nothing = |op: &&Op| match &op.output {
-        Some(value) => value.is_nil(),
-        None => {
-            op.entry.failed()
-                && op.entry.error.as_deref().is_some_and(|error| EMPTY.contains(&error.trim_start_matches(':')))
-        }
-    };
+    let says_empty = |error: &str| EMPTY.contains(&error.trim_start_matches(':'));
+    let failed_as_empty = |op: &Op| op.entry.failed() && op.entry.error.as_deref().is_some_and(says_empty);
+    let found_nothing = |op: &&Op| op.output.as_deref().map_or_else(|| failed_as_empty(op), Datum::is_nil);
     ops.iter().filter(|op| op.f == "dequeue").rfind(found_nothing)
 }
 
@@ -80,27 +72,22 @@ fn judge_missing<'a, 'h>(
             0 => String::new(),
             _ => format!(" Dequeues of unknown outcome may have taken any {takers} of these, but not all."),
         };
+        let (first, others) = (gone[0], likewise(gone.iter().map(|enqueue| enqueue.argument())));
+        let value = in_words(first.argument());
         let explanation = format!(
-            "{} enqueued {} before {} emptied the queue, and it never came out.{}{caveat}",
-            gone[0].cited(),
-            in_words(gone[0].argument()),
-            emptying.cited(),
-            likewise(gone.iter().map(|enqueue| enqueue.argument()))
+            "{first} enqueued {value} before {emptying} emptied the queue, and it never came out.{others}{caveat}"
         );
-        let element = Some(gone[0].argument());
-        let evidence = Evidence { named: vec![gone[0], emptying], supporting: same_value(gone[0]), element };
+        let evidence =
+            Evidence { named: vec![first, emptying], supporting: same_value(first), element: Some(first.argument()) };
         findings.blame_loss("lost-element", explanation, evidence);
     } else if unknown("drain").next().is_some() && missing.len() > takers {
         findings.doubt("some elements never came out, and a drain of unknown outcome may have taken them");
     } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret))
         || 2 * left.len() > ops.iter().filter(|op| op.is_ok("enqueue")).count()
     {
-        findings.doubt_missing_reads(
-            "the queue was not drained after its last enqueue, so what never came out may be in it still",
-        );
+        let reason = "the queue was not drained after its last enqueue, so what never came out may be in it still";
+        findings.doubt_missing_reads(Some(reason.into()));
     } else if !gone.is_empty() {
-        findings
-            .report
-            .note("some elements never came out, but dequeues of unknown outcome may have taken them".into());
+        findings.report.note("some elements never came out, but dequeues of unknown outcome may have taken them");
     }
 }

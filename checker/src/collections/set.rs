@@ -4,7 +4,7 @@ use super::elements::Elements;
 use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, likewise};
 use super::ops::{Op, in_words};
-use crate::history::{Datum, Error};
+use crate::history::{Datum, Result};
 
 const REPLICAS_NAMED: usize = 5;
 
@@ -56,32 +56,25 @@ struct Set<'a, 'h> {
     finals: Finals<'a, 'h>,
 }
 
-pub(super) fn check(
-    ops: &[Op],
-    earlier_reads: EarlierReads,
-    clients: Clients,
-    findings: &mut Findings,
-) -> Result<(), Error> {
-    let mut set = Set::of(ops, earlier_reads, clients)?;
+pub(super) fn check(ops: &[Op], rule: EarlierReads, clients: Clients, findings: &mut Findings) -> Result<()> {
+    let mut set = Set::of(ops, rule, clients)?;
     // Maelstrom, whose histories name no nodes, takes each read as a set, however often it lists an element.
     let is_maelstroms = clients == Clients::BoundToNodes && ops.iter().all(|op| op.node.is_none());
     set.elements.report_unexplained(!is_maelstroms, findings);
-    if !findings.is_unfinished {
+    if !findings.options.is_unfinished {
         set.judge_final_states(findings)?;
         set.count(findings);
         set.doubt(findings)?;
-        if let Some(gap) = set.finals.gap(ops, clients == Clients::BoundToNodes) {
-            findings.doubt_missing_reads(gap);
-        }
+        findings.doubt_missing_reads(set.finals.gap(ops, clients == Clients::BoundToNodes));
     }
-    if earlier_reads != EarlierReads::Ignored {
+    if rule != EarlierReads::Ignored {
         set.judge_staleness(findings);
     }
     Ok(())
 }
 
 impl<'a, 'h> Set<'a, 'h> {
-    fn of(ops: &'a [Op<'h>], earlier_reads: EarlierReads, clients: Clients) -> Result<Set<'a, 'h>, Error> {
+    fn of(ops: &'a [Op<'h>], earlier_reads: EarlierReads, clients: Clients) -> Result<Set<'a, 'h>> {
         let mut elements = Elements::of(ops, "add");
         let finals = Finals::of(ops, clients);
         let latest_first: Vec<&Op> = ops.iter().rev().filter(|op| op.is_ok("read")).collect();
@@ -102,7 +95,7 @@ impl<'a, 'h> Set<'a, 'h> {
     }
 
     /// The numbers of the elements that a read lacks, although they were known when it began.
-    fn missing_from(&self, read: &Op) -> Result<Vec<usize>, Error> {
+    fn missing_from(&self, read: &Op) -> Result<Vec<usize>> {
         let mut is_held = vec![false; self.sightings.len()];
         for number in read.elements()?.iter().filter_map(|value| self.elements.all.get_index_of(value)) {
             is_held[number] = true;
@@ -115,7 +108,7 @@ impl<'a, 'h> Set<'a, 'h> {
         self.elements.all.get_index(number).expect("the numbers are those of the elements").0
     }
 
-    fn judge_final_states(&mut self, findings: &mut Findings) -> Result<(), Error> {
+    fn judge_final_states(&mut self, findings: &mut Findings) -> Result<()> {
         let mut shortfalls = Vec::new();
         for &read in &self.finals.states {
             let missing = self.missing_from(read)?;
@@ -128,12 +121,9 @@ impl<'a, 'h> Set<'a, 'h> {
         let Some(&(first, read)) = lost.first() else { return Ok(()) };
 
         let which = if self.finals.is_marked { "final" } else { "last" };
-        let mut explanation = format!(
-            "{} before the {which} read {} began, and that read lacks it.{}",
-            self.proof(first, read),
-            read.located(),
-            likewise(lost.iter().map(|&(number, _)| self.value(number)))
-        );
+        let (proof, located) = (self.proof(first, read), read.located());
+        let mut explanation = format!("{proof} before the {which} read {located} began, and that read lacks it.");
+        explanation += &likewise(lost.iter().map(|&(number, _)| self.value(number)));
         let reads = self.finals.states.len();
         if reads > 1 {
             let unnamed = shortfalls.len().saturating_sub(REPLICAS_NAMED);
@@ -167,13 +157,11 @@ impl<'a, 'h> Set<'a, 'h> {
         let stale: Vec<(usize, &Op)> = self.sightings.iter().enumerate().filter_map(stale_read).collect();
         findings.count("stale", stale.len());
         let Some(&(first, read)) = stale.first().filter(|_| self.earlier_reads == EarlierReads::Fresh) else { return };
-        let explanation = format!(
-            "{} when {} began, but that read lacks it, though {} has it.{}",
-            self.proof(first, read),
-            read.located(),
-            self.sightings[first].last_with.expect("a final state holds it").located(),
-            likewise(stale.iter().map(|&(number, _)| self.value(number)))
-        );
+        let (proof, located) = (self.proof(first, read), read.located());
+        let later = self.sightings[first].last_with.expect("a final state holds it").located();
+        let others = likewise(stale.iter().map(|&(number, _)| self.value(number)));
+        let explanation =
+            format!("{proof} when {located} began, but that read lacks it, though {later} has it.{others}");
         findings.blame("stale-read", explanation, self.evidence(first, read));
     }
 
@@ -199,29 +187,23 @@ impl<'a, 'h> Set<'a, 'h> {
         }
     }
 
-    fn doubt(&self, findings: &mut Findings) -> Result<(), Error> {
+    fn doubt(&self, findings: &mut Findings) -> Result<()> {
         let acknowledged = self.how_many(|seen| seen.added.is_some());
-        if self.sightings.iter().any(Sightings::is_stable) {
-            findings.observe();
-        } else if !self.latest_first.is_empty() {
-            findings.note_vacuous("no last read of the set had to hold an element, or did");
+        if !self.latest_first.is_empty() {
+            let is_vacuous = !self.sightings.iter().any(Sightings::is_stable);
+            findings.observe_unless(is_vacuous.then_some("no last read of the set had to hold an element, or did"));
         }
-        match self.latest_first.first() {
-            None if acknowledged > 0 => findings.doubt_missing_reads("the set was never read"),
-            Some(last) if self.earlier_reads == EarlierReads::Ignored && 2 * self.late() > acknowledged => findings
-                .doubt_missing_reads(format!(
-                    "most adds were acknowledged after the last read, {}, began, so it says little",
-                    last.cited()
-                )),
-            _ => {}
-        }
+        let is_too_early = self.earlier_reads == EarlierReads::Ignored && 2 * self.late() > acknowledged;
+        let gap = match self.latest_first.first() {
+            None => (acknowledged > 0).then(|| "the set was never read".into()),
+            Some(last) => is_too_early
+                .then(|| format!("most adds were acknowledged after the last read, {last}, began, so it says little")),
+        };
+        findings.doubt_missing_reads(gap);
         for read in &self.finals.outdated {
-            let missing = self.missing_from(read)?.len();
-            if missing > 0 {
-                findings.doubt(format!(
-                    "{} lacks {missing} of the elements, and no later read shows whether that node caught up",
-                    read.located()
-                ));
+            if let (read, missing @ 1..) = (read.located(), self.missing_from(read)?.len()) {
+                let doubt = "no later read shows whether that node caught up";
+                findings.doubt(format!("{read} lacks {missing} of the elements, and {doubt}"));
             }
         }
         Ok(())

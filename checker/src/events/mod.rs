@@ -4,7 +4,6 @@
 
 mod doubt;
 mod event;
-mod line;
 mod note;
 mod request;
 mod traffic;

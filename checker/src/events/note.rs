@@ -2,12 +2,13 @@
 
 use super::doubt::DoubtKind;
 use super::traffic::Traffic;
+use crate::history::key_name;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 /// An event whose `process` is a name.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::From)]
 #[non_exhaustive]
 pub enum Note {
     /// From the `nemesis`.
@@ -18,6 +19,7 @@ pub enum Note {
     Notice(Notice),
     /// A note that this version does not know.
     #[allow(missing_docs, reason = "each is the field of the same name")]
+    #[from(skip)]
     Other { process: String, f: String, value: Value },
 }
 
@@ -174,23 +176,12 @@ pub struct MachineLoad {
 
 impl std::fmt::Display for MachineLoad {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (MachineLoad { load, cores, .. }, stalled) = (self, self.stalled * 100.0);
         if self.throttled > self.stalled {
             return write!(f, "a CPU quota that held the run back for {:.0}% of the time", self.throttled * 100.0);
         }
-        let stalled = self.stalled * 100.0;
-        write!(
-            f,
-            "a load of {:.0} on {} cores, which held the harness up for {stalled:.0}% of the time",
-            self.load, self.cores
-        )
+        write!(f, "a load of {load:.0} on {cores} cores, which held the harness up for {stalled:.0}% of the time")
     }
-}
-
-/// A note as the three fields of its line.
-pub(super) struct Fields {
-    pub process: String,
-    pub f: String,
-    pub value: Value,
 }
 
 impl Note {
@@ -212,42 +203,17 @@ impl Note {
         known.unwrap_or_else(|| Note::Other { process: process.into(), f: f.into(), value })
     }
 
-    pub(super) fn fields(&self) -> Fields {
-        let untagged = |process: &str, mut tagged: Value| Fields {
-            process: process.into(),
-            f: tagged["f"].as_str().unwrap_or_default().into(),
-            value: tagged["value"].take(),
+    /// The `process`, `f` and `value` of its line.
+    pub(super) fn fields(&self) -> (&str, String, Value) {
+        let (process, mut tagged) = match self {
+            Note::Fault(event) => ("nemesis", json!(event.phase)),
+            Note::Observation(observation) => ("monitor", json!(observation)),
+            Note::Notice(notice) => ("harness", json!(notice)),
+            Note::Other { process, f, value } => return (process, f.clone(), value.clone()),
         };
-        match self {
-            Note::Fault(event) => {
-                let mut fields = untagged("nemesis", json!(event.phase));
-                fields.f = format!("{}-{}", fields.f, event.fault);
-                fields.value["step"] = event.step.into();
-                fields
-            }
-            Note::Observation(observation) => untagged("monitor", json!(observation)),
-            Note::Notice(notice) => untagged("harness", json!(notice)),
-            Note::Other { process, f, value } => {
-                Fields { process: process.clone(), f: f.clone(), value: value.clone() }
-            }
-        }
-    }
-}
-
-impl From<FaultEvent> for Note {
-    fn from(event: FaultEvent) -> Note {
-        Note::Fault(event)
-    }
-}
-
-impl From<Observation> for Note {
-    fn from(observation: Observation) -> Note {
-        Note::Observation(observation)
-    }
-}
-
-impl From<Notice> for Note {
-    fn from(notice: Notice) -> Note {
-        Note::Notice(notice)
+        let (f, mut value) = (key_name(&tagged["f"]), tagged["value"].take());
+        let Note::Fault(FaultEvent { step, fault, .. }) = self else { return (process, f, value) };
+        value["step"] = json!(step);
+        (process, format!("{f}-{fault}"), value)
     }
 }

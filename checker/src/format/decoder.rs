@@ -1,10 +1,10 @@
 //! Turns bytes into events as they come, wherever the pieces are cut.
 
 use super::event::{EVENT_BYTES, Extent, newlines};
-use super::maps::{Maps, Syntax};
+use super::maps::Maps;
 use super::recognise::{Format, is_recognisable, recognise};
 use super::text::Lines;
-use crate::history::{Builder, Error};
+use crate::history::{Builder, Error, Result};
 
 /// A piece is large enough that threads spend little of their time in starting and ending.
 pub(crate) const PIECE_BYTES: usize = 4 << 20;
@@ -20,22 +20,22 @@ enum Events {
     Lines(Lines),
 }
 
+#[derive(Default)]
 pub(crate) struct Decoder {
     given: Option<Format>,
     /// This is `None` until the format is known.
     events: Option<Events>,
     unused: Vec<u8>,
-    /// The line of the first unused byte.
-    line: usize,
+
     awaited_bytes: usize,
 }
 
 impl Decoder {
     pub fn new(given: Option<Format>) -> Decoder {
-        Decoder { given, events: None, unused: Vec::new(), line: 1, awaited_bytes: 0 }
+        Decoder { given, ..Decoder::default() }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+    pub fn feed(&mut self, mut bytes: &[u8], builder: &mut Builder) -> Result<()> {
         // Finishing the line that is left over usually lets the rest be read where it lies.
         if !self.unused.is_empty() {
             let line = bytes.split_off(..memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1));
@@ -49,7 +49,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn add(&mut self, bytes: &[u8], builder: &mut Builder) -> Result<(), Error> {
+    fn add(&mut self, bytes: &[u8], builder: &mut Builder) -> Result<()> {
         self.unused.extend_from_slice(bytes);
         if bytes.is_empty() || self.unused.len() < self.awaited_bytes {
             return Ok(());
@@ -62,24 +62,24 @@ impl Decoder {
         Ok(())
     }
 
-    pub fn finish(&mut self, builder: &mut Builder) -> Result<(), Error> {
+    pub fn finish(&mut self, builder: &mut Builder) -> Result<()> {
         let unused = std::mem::take(&mut self.unused);
         let text = without_padding(&unused);
         if text.len() < unused.len() {
-            let line = self.line + newlines(text);
+            let line = builder.line + newlines(text);
             builder.note_gap(format!("line {line}: the file ends in zero bytes, so it was cut short, as by a crash"));
         }
         self.decode(text, Extent::Rest, builder).map(drop)
     }
 
     /// Gives how many bytes it has used.
-    fn decode(&mut self, bytes: &[u8], extent: Extent, builder: &mut Builder) -> Result<usize, Error> {
-        let mut whole = self.as_text(bytes)?;
+    fn decode(&mut self, bytes: &[u8], extent: Extent, builder: &mut Builder) -> Result<usize> {
+        let mut whole = as_text(bytes, builder.line)?;
         if let Some(hole) = memchr::memmem::find(whole.as_bytes(), HOLE.as_bytes()) {
             let above = &whole[..whole[..hole].rfind('\n').map_or(0, |end| end + 1)];
             if without_padding(whole.as_bytes()).len() > hole {
                 let reason = "there are zero bytes here, as a crash leaves them, so events are missing from the middle";
-                return Err(Error::at(self.line + newlines(above.as_bytes()), reason));
+                return Err(Error::at(builder.line + newlines(above.as_bytes()), reason));
             }
             // Only what comes next can tell whether they are the end of the file.
             whole = above;
@@ -88,42 +88,29 @@ impl Decoder {
         Ok(self.read(text, extent, builder)?.map_or(0, |used| whole.len() - text.len() + used))
     }
 
-    fn as_text<'b>(&self, bytes: &'b [u8]) -> Result<&'b str, Error> {
-        let text = match str::from_utf8(bytes) {
-            // A crash can cut the last line in the middle of a character.
-            Err(error) if error.error_len().is_none() => str::from_utf8(&bytes[..error.valid_up_to()]),
-            text => text,
-        };
-        text.map_err(|error| Error::at(self.line + newlines(&bytes[..error.valid_up_to()]), "this is not UTF-8 text"))
-    }
-
     /// Gives how much of the text it has used, or `None` if that does not show the format yet.
-    fn read(&mut self, text: &str, extent: Extent, builder: &mut Builder) -> Result<Option<usize>, Error> {
+    fn read(&mut self, text: &str, extent: Extent, builder: &mut Builder) -> Result<Option<usize>> {
         let can_begin = || extent == Extent::Rest || text.len() > LONGEST_PREAMBLE || is_recognisable(text, self.given);
         let start = if self.events.is_none() && can_begin() { self.begin(text, builder)? } else { 0 };
         let used = match &mut self.events {
-            Some(Events::Maps(maps)) => maps.read(&text[start..], extent, &mut self.line, builder)?,
-            Some(Events::Lines(lines)) => lines.read(&text[start..], extent, &mut self.line, builder)?,
+            Some(Events::Maps(maps)) => maps.read(&text[start..], extent, builder)?,
+            Some(Events::Lines(lines)) => lines.read(&text[start..], extent, builder)?,
             None => return Ok(None),
         };
         Ok(Some(start + used))
     }
 
     /// Gives the place of the first event.
-    fn begin(&mut self, text: &str, builder: &mut Builder) -> Result<usize, Error> {
-        let start = recognise(text, self.given, builder)?;
-        let syntax = match start.format {
-            Format::Json => Syntax::Json,
-            Format::Edn => Syntax::Edn,
-            Format::Text => {
-                self.events = Some(Events::Lines(Lines::default()));
-                return Ok(0);
-            }
-        };
-        let (maps, opening) = Maps::begin(&text[start.offset..], syntax);
+    fn begin(&mut self, text: &str, builder: &mut Builder) -> Result<usize> {
+        let (format, offset) = recognise(text, self.given, builder)?;
+        if format == Format::Text {
+            self.events = Some(Events::Lines(Lines::default()));
+            return Ok(0);
+        }
+        let (maps, opening) = Maps::begin(&text[offset..], format);
         self.events = Some(Events::Maps(maps));
-        self.line = 1 + newlines(&text.as_bytes()[..start.offset + opening]);
-        Ok(start.offset + opening)
+        builder.line += newlines(&text.as_bytes()[..offset + opening]);
+        Ok(offset + opening)
     }
 }
 
@@ -143,4 +130,13 @@ fn safe_length(bytes: &[u8]) -> usize {
     let maps = lines.max(up_to_last(b'}'));
     let is_too_large = bytes.len() - maps > EVENT_BYTES && bytes.last() != Some(&0);
     if is_too_large { bytes.len() } else { maps }
+}
+
+fn as_text(bytes: &[u8], line: usize) -> Result<&str> {
+    let text = match str::from_utf8(bytes) {
+        // A crash can cut the last line in the middle of a character.
+        Err(error) if error.error_len().is_none() => str::from_utf8(&bytes[..error.valid_up_to()]),
+        text => text,
+    };
+    text.map_err(|error| Error::at(line + newlines(&bytes[..error.valid_up_to()]), "this is not UTF-8 text"))
 }

@@ -8,16 +8,11 @@ use std::borrow::Cow;
 /// The fields that decide a verdict.
 const JUDGED_FIELDS: [&str; 6] = ["index", "process", "type", "f", "key", "value"];
 
-pub(super) fn parse(text: &str) -> Result<Parsed<'_>> {
+pub(super) fn parse(text: &str) -> Parsed<'_> {
     let mut cursor = Cursor::new(text);
-    let event = event_unless_discarded(&mut cursor)?;
-    Ok(Parsed { event, bytes: text.len() - cursor.rest.len() })
-}
-
-fn event_unless_discarded<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Event<'a>>> {
-    if cursor.rest.starts_with("#_") {
+    if text.starts_with("#_") {
         cursor.advance(2);
-        return cursor.skip(0).map(|_| None);
+        return cursor.skip(0).map(|_| (None, text.len() - cursor.rest.len()));
     }
     if cursor.peek() == Some(b'#') {
         cursor.token();
@@ -26,9 +21,7 @@ fn event_unless_discarded<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Event<'a
         return malformed("expected an event, which is a map");
     }
     cursor.advance(1);
-    let event = fields(cursor)?;
-    cursor.advance(1);
-    Ok(Some(event))
+    Ok((Some(fields(&mut cursor)?), text.len() - cursor.rest.len() + 1))
 }
 
 fn is_name(first_byte: u8) -> bool {
@@ -50,7 +43,7 @@ fn text<'a>(cursor: &mut Cursor<'a>) -> Result<Option<Cow<'a, str>>> {
 fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
     let mut event = Event::default();
     let mut seen = [false; JUDGED_FIELDS.len()];
-    let names_are_marked = is_name(cursor.expect_form(0)?);
+    let has_marks = is_name(cursor.expect_form(0)?);
     while cursor.expect_form(0)? != b'}' {
         let name = plain(cursor.skip(1)?);
         if cursor.expect_form(0)? == b'}' {
@@ -62,7 +55,7 @@ fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
             return malformed(format!("the field {name:?} is given twice"));
         }
         match name {
-            "index" => event.index = cursor.value(1)?.as_u64(),
+            "index" => event.rest.index = cursor.value(1)?.as_u64(),
             "process" => event.process = cursor.value(1)?,
             "type" => event.kind = text(cursor)?,
             "f" => event.f = text(cursor)?,
@@ -70,15 +63,15 @@ fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
             "value" => {
                 cursor.has_read_set = false;
                 event.set_value(cursor.value(1)?);
-                event.has_set = cursor.has_read_set;
+                event.rest.has_set = cursor.has_read_set;
             }
-            "final" | "final?" => event.is_final |= printed(cursor, names_are_marked)? == "true",
-            "time" => event.time = Time::parse(plain(cursor.skip(1)?.trim_start_matches("#inst").trim_start())),
-            "node" => event.node = Some(printed(cursor, names_are_marked)?.into()),
-            "error" => event.error = Some(printed(cursor, names_are_marked)?.into()),
-            _ => drop(printed(cursor, names_are_marked)?),
+            "final" | "final?" => event.rest.is_final |= printed(cursor, has_marks)? == "true",
+            "time" => event.rest.time = Time::parse(plain(cursor.skip(1)?.trim_start_matches("#inst").trim_start())),
+            "node" => event.node = printed(cursor, has_marks)?.into(),
+            "error" => event.error = printed(cursor, has_marks)?.into(),
+            _ => drop(printed(cursor, has_marks)?),
         }
-        if names_are_marked && !is_name(cursor.expect_form(0)?) && cursor.expect_form(0)? != b'}' {
+        if has_marks && !is_name(cursor.expect_form(0)?) && cursor.expect_form(0)? != b'}' {
             return malformed(format!("the field {name:?} has more than one value"));
         }
     }
@@ -87,11 +80,11 @@ fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
 
 /// The value of a field that no verdict rests on. Clojure prints a keyword with its spaces, so the
 /// value runs on to the next name.
-fn printed<'a>(cursor: &mut Cursor<'a>, names_are_marked: bool) -> Result<&'a str> {
+fn printed<'a>(cursor: &mut Cursor<'a>, has_marks: bool) -> Result<&'a str> {
     let start = cursor.rest;
     let first = cursor.skip(1)?;
     let mut length = start.len() - cursor.rest.len();
-    while names_are_marked && !is_name(cursor.expect_form(0)?) && cursor.expect_form(0)? != b'}' {
+    while has_marks && !is_name(cursor.expect_form(0)?) && cursor.expect_form(0)? != b'}' {
         if JUDGED_FIELDS.contains(&plain(first)) {
             return malformed(format!("the field before {first} has no value"));
         }

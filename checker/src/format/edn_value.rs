@@ -4,7 +4,8 @@
 //! The reader is our own because a history needs line numbers, limits, one event in memory at a
 //! time, and tolerance of whatever an exception prints in a field that is never used.
 
-use super::event::{NESTING, Problem};
+use super::event::{NESTING, Problem, too_deep};
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
 pub(super) type Result<T> = std::result::Result<T, Problem>;
@@ -14,7 +15,7 @@ pub(super) fn malformed<T>(reason: impl Into<String>) -> Result<T> {
 }
 
 fn within_limit(depth: usize) -> Result<()> {
-    if depth > NESTING { malformed(format!("values nest deeper than the limit of {NESTING}")) } else { Ok(()) }
+    if depth > NESTING { malformed(too_deep()) } else { Ok(()) }
 }
 
 pub(super) struct Cursor<'a> {
@@ -108,9 +109,7 @@ impl<'a> Cursor<'a> {
             b'#' if self.rest.starts_with("#{") => {
                 self.advance(1);
                 self.has_read_set = true;
-                let mut members = self.items(b'}', depth)?;
-                members.sort_by_cached_key(Value::to_string);
-                members.into()
+                self.items(b'}', depth)?.into_iter().sorted_by_cached_key(Value::to_string).collect()
             }
             // A pattern is printed with its escapes as they were typed.
             b'#' if self.rest.starts_with("#\"") => {
@@ -168,42 +167,30 @@ impl<'a> Cursor<'a> {
     }
 
     fn string(&mut self) -> Result<String> {
-        self.advance(1);
-        let mut text = String::new();
-        loop {
-            text += self.advance(memchr::memchr2(b'"', b'\\', self.rest.as_bytes()).ok_or(Problem::Unfinished)?);
-            if self.advance(1) == "\"" {
-                return Ok(text);
-            }
-            let escaped = self.rest.chars().next().ok_or(Problem::Unfinished)?;
-            self.advance(escaped.len_utf8());
-            match escaped {
-                'n' => text.push('\n'),
-                't' => text.push('\t'),
-                'r' => text.push('\r'),
-                'b' => text.push('\u{8}'),
-                'f' => text.push('\u{c}'),
-                'u' => text += &self.utf16()?,
-                other => text.push(other),
-            }
+        let raw = self.raw_string()?;
+        if !raw.contains('\\') {
+            return Ok(raw.into());
         }
-    }
-
-    /// A run of `\uXXXX` escapes, after the first `\u`.
-    fn utf16(&mut self) -> Result<String> {
-        let mut units = Vec::new();
-        loop {
-            if self.rest.len() < 4 {
-                return Err(Problem::Unfinished);
-            }
-            let unit = self.rest.get(..4).and_then(|digits| u16::from_str_radix(digits, 16).ok());
-            units.push(unit.map_or_else(|| malformed("a \\u escape needs four hex digits"), Ok)?);
-            self.advance(4);
-            if !self.rest.starts_with("\\u") {
-                return String::from_utf16(&units).or_else(|_| malformed("a \\u escape is half a character"));
-            }
-            self.advance(2);
+        // A character may be written as two `\u` escapes, which are units of UTF-16.
+        let (mut letters, mut units) = (raw.chars(), Vec::new());
+        while let Some(letter) = letters.next() {
+            let letter = match (letter == '\\').then(|| letters.next()).flatten() {
+                Some('n') => '\n',
+                Some('t') => '\t',
+                Some('r') => '\r',
+                Some('b') => '\u{8}',
+                Some('f') => '\u{c}',
+                Some('u') => {
+                    let digits = letters.as_str().get(..4).and_then(|digits| u16::from_str_radix(digits, 16).ok());
+                    units.push(digits.map_or_else(|| malformed("a \\u escape needs four hex digits"), Ok)?);
+                    letters.nth(3);
+                    continue;
+                }
+                other => other.unwrap_or(letter),
+            };
+            units.extend_from_slice(letter.encode_utf16(&mut [0; 2]));
         }
+        String::from_utf16(&units).or_else(|_| malformed("a \\u escape is half a character"))
     }
 }
 
@@ -211,10 +198,10 @@ impl<'a> Cursor<'a> {
 /// and not escaped, since escaping them again at each level would double their size.
 fn key_text(key: &Value) -> String {
     match key {
-        Value::Array(items) => format!("[{}]", items.iter().map(key_text).collect::<Vec<_>>().join(",")),
+        Value::Array(items) => format!("[{}]", items.iter().map(key_text).join(",")),
         Value::Object(fields) => {
             let field = |(name, value): (&String, &Value)| format!("{}:{name} {}", name.len(), key_text(value));
-            format!("{{{}}}", fields.iter().map(field).collect::<Vec<_>>().join(","))
+            format!("{{{}}}", fields.iter().map(field).join(","))
         }
         plain => plain.to_string(),
     }

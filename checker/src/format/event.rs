@@ -1,6 +1,6 @@
 //! The limits on one event, and what every format does with one that is cut short.
 
-use crate::history::{Builder, Error, Event};
+use crate::history::{Builder, Error, Event, Result};
 
 pub(super) const EVENT_BYTES: usize = 16 << 20;
 /// Values may nest as deep as serde_json allows.
@@ -11,12 +11,8 @@ pub(super) enum Problem {
     Malformed(String),
 }
 
-/// One form at the start of a text.
-pub(super) struct Parsed<'a> {
-    /// This is `None` if the event is commented out.
-    pub event: Option<Event<'a>>,
-    pub bytes: usize,
-}
+/// The event at the start of a text, unless it is commented out, and its length in bytes.
+pub(super) type Parsed<'a> = Result<(Option<Event<'a>>, usize), Problem>;
 
 /// How much of the input a text is.
 #[derive(Clone, Copy, PartialEq)]
@@ -33,7 +29,8 @@ pub(super) fn newlines(bytes: &[u8]) -> usize {
 
 /// An event that the input ends in the middle of. A crash cuts only the last line: if more lines
 /// or events follow its start, a missing bracket or quote has swallowed them.
-pub(super) fn unfinished(rest: &str, line: usize, builder: &mut Builder) -> Result<(), Error> {
+pub(super) fn unfinished(rest: &str, builder: &mut Builder) -> Result<()> {
+    let line = builder.line;
     if rest.trim_end().contains('\n') || rest.matches(":process ").chain(rest.matches("\"process\"")).nth(1).is_some() {
         return Err(Error::at(line, "the event that starts here never ends"));
     }
@@ -43,4 +40,8 @@ pub(super) fn unfinished(rest: &str, line: usize, builder: &mut Builder) -> Resu
 
 pub(super) fn too_large() -> String {
     format!("the event is over the limit of {} MiB", EVENT_BYTES >> 20)
+}
+
+pub(super) fn too_deep() -> String {
+    format!("values nest deeper than the limit of {NESTING}")
 }

@@ -1,5 +1,6 @@
 //! One event in JSON.
 
+use super::event::too_deep;
 use super::event::{Parsed, Problem};
 use crate::history::{Event, Time};
 use serde::Deserialize;
@@ -8,23 +9,18 @@ use std::borrow::Cow;
 
 /// The fields that are left raw may hold anything in an annotation.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, bound = "'de: 'a")]
 struct Fields<'a> {
-    #[serde(borrow)]
     index: Option<&'a RawValue>,
-    #[serde(borrow)]
     time: Option<&'a RawValue>,
     process: Value,
-    #[serde(rename = "type", borrow)]
+    #[serde(rename = "type")]
     kind: Option<&'a RawValue>,
-    #[serde(borrow)]
     f: Option<&'a RawValue>,
     key: Value,
     #[serde(deserialize_with = "present")]
     value: Option<Value>,
-    #[serde(borrow)]
     node: Option<&'a RawValue>,
-    #[serde(borrow)]
     error: Option<&'a RawValue>,
     #[serde(rename = "final")]
     is_final: Value,
@@ -37,18 +33,13 @@ struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     fn into_event(self) -> Event<'a> {
-        let mut event = Event {
-            index: self.index.and_then(|index| index.get().parse().ok()),
-            time: self.time.and_then(|time| Time::parse(&text(time))),
-            process: self.process,
-            kind: self.kind.map(text),
-            f: self.f.map(text),
-            node: self.node.map(text),
-            error: self.error.map(text),
-            is_final: self.is_final == true || self.is_final_in_jepsen == true,
-            has_set: self.has_set == true,
-            ..Event::default()
-        };
+        let [node, error] = [self.node, self.error].map(|field| field.map(text).unwrap_or_default());
+        let (kind, f) = (self.kind.map(text), self.f.map(text));
+        let mut event = Event { process: self.process, kind, f, node, error, ..Event::default() };
+        event.rest.index = self.index.and_then(|index| index.get().parse().ok());
+        event.rest.time = self.time.and_then(|time| Time::parse(&text(time)));
+        event.rest.is_final = self.is_final == true || self.is_final_in_jepsen == true;
+        event.rest.has_set = self.has_set == true;
         event.set_key(self.key);
         self.value.into_iter().for_each(|value| event.set_value(value));
         event
@@ -69,17 +60,15 @@ fn present<'de, D: serde::Deserializer<'de>>(field: D) -> Result<Option<Value>, 
     Value::deserialize(field).map(Some)
 }
 
-pub(super) fn parse(text: &str) -> Result<Parsed<'_>, Problem> {
+pub(super) fn parse(text: &str) -> Parsed<'_> {
     let mut stream = serde_json::Deserializer::from_str(text).into_iter::<Fields>();
     match text.starts_with('{').then(|| stream.next()).flatten() {
-        Some(Ok(fields)) => Ok(Parsed { event: Some(fields.into_event()), bytes: stream.byte_offset() }),
+        Some(Ok(fields)) => Ok((Some(fields.into_event()), stream.byte_offset())),
         Some(Err(error)) if error.is_eof() => Err(Problem::Unfinished),
         Some(Err(error)) => {
             let message = error.to_string();
             let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
-            Err(Problem::Malformed(
-                reason.replace("recursion limit exceeded", "values nest deeper than the limit of 128"),
-            ))
+            Err(Problem::Malformed(reason.replace("recursion limit exceeded", &too_deep())))
         }
         None => Err(Problem::Malformed("expected an event, which is a JSON object".into())),
     }

@@ -1,23 +1,18 @@
 //! Events as maps, in JSON or EDN: one after another, or in one list. Stretches are parsed at once.
 
 use super::edn_value::Cursor;
-use super::event::{EVENT_BYTES, Extent, Parsed, Problem, newlines, too_large, unfinished};
+use super::event::{EVENT_BYTES, Extent, Problem, newlines, too_large, unfinished};
+use super::recognise::Format;
 use super::{edn, json, plain};
-use crate::history::{Builder, ClientEvent, Error, Event};
+use crate::history::{Builder, ClientEvent, Error, Event, Result};
 use rayon::prelude::*;
 use std::ops::Range;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_AT_ONCE: usize = 8;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Syntax {
-    Json,
-    Edn,
-}
-
 pub(super) struct Maps {
-    syntax: Syntax,
+    format: Format,
     /// The bracket that ends the list, if they are in one.
     close: Option<u8>,
 }
@@ -26,8 +21,8 @@ pub(super) struct Maps {
 struct Chunk<'a> {
     start: usize,
     plain: Vec<ClientEvent<'a>>,
-    /// The events that are not plain, each with the number of plain events that come before it.
-    others: Vec<(usize, Event<'a>)>,
+    /// The events that are not plain, each after the number of plain events that come before it, and its line.
+    others: Vec<(usize, usize, Event<'a>)>,
     lines: usize,
     /// Where reading stopped, which is past the stretch's end if an event was.
     end: usize,
@@ -42,37 +37,31 @@ enum Stop {
 
 impl Maps {
     /// Returns the reader, and the length of any opening bracket with what stands before it.
-    pub fn begin(text: &str, syntax: Syntax) -> (Maps, usize) {
+    pub fn begin(text: &str, format: Format) -> (Maps, usize) {
         let spaces = text.len() - text.trim_start().len();
-        let gap = spaces + Maps { syntax, close: None }.gap(&text[spaces..]);
+        let gap = spaces + Maps { format, close: None }.gap(&text[spaces..]);
         let close = match text.as_bytes().get(gap) {
             Some(b'[') => Some(b']'),
-            Some(b'(') if syntax == Syntax::Edn => Some(b')'),
+            Some(b'(') if format == Format::Edn => Some(b')'),
             _ => None,
         };
-        (Maps { syntax, close }, if close.is_some() { gap + 1 } else { 0 })
+        (Maps { format, close }, if close.is_some() { gap + 1 } else { 0 })
     }
 
-    /// Gives how much of the text it has used, and moves `line` past that.
-    pub fn read(&self, text: &str, extent: Extent, line: &mut usize, builder: &mut Builder) -> Result<usize, Error> {
-        let mut read = || self.read_in_rounds(text, extent, line, builder);
+    /// Gives how much of the text it has used, and moves the builder's line past that.
+    pub fn read(&self, text: &str, extent: Extent, builder: &mut Builder) -> Result<usize> {
+        let mut read = || self.read_in_rounds(text, extent, builder);
         // From inside the pool, no round has to wake a thread.
         if text.len() > CHUNK_BYTES { rayon::scope(|_| read()) } else { read() }
     }
 
-    fn read_in_rounds(
-        &self,
-        text: &str,
-        extent: Extent,
-        line: &mut usize,
-        builder: &mut Builder,
-    ) -> Result<usize, Error> {
+    fn read_in_rounds(&self, text: &str, extent: Extent, builder: &mut Builder) -> Result<usize> {
         let mut at = 0;
         let mut ahead = self.parse_ahead(text, at, extent);
         while !ahead.is_empty() {
             let chunks = in_sequence(ahead, &mut at);
             let goes_on = at < text.len() && chunks.iter().all(|chunk| chunk.stop.is_none());
-            let pair_up = || pair_up(chunks, line, builder);
+            let pair_up = || pair_up(chunks, builder);
             let stop;
             (stop, ahead) = if goes_on {
                 rayon::join(pair_up, || self.parse_ahead(text, at, extent))
@@ -80,17 +69,18 @@ impl Maps {
                 (pair_up(), Vec::new())
             };
             if let Some(stop) = stop? {
-                return self.stop(stop, &text[at..], extent, *line, builder).map(|()| at);
+                return self.stop(stop, &text[at..], extent, builder).map(|()| at);
             }
         }
         if extent == Extent::Rest && self.close.is_some() {
-            let list = if self.syntax == Syntax::Json { "array" } else { "list" };
+            let (line, list) = (builder.line, if self.format == Format::Json { "array" } else { "list" });
             builder.note_gap(format!("line {line}: the {list} is not closed, so the file may be cut short"));
         }
         Ok(at)
     }
 
-    fn stop(&self, stop: Stop, rest: &str, extent: Extent, line: usize, builder: &mut Builder) -> Result<(), Error> {
+    fn stop(&self, stop: Stop, rest: &str, extent: Extent, builder: &mut Builder) -> Result<()> {
+        let line = builder.line;
         match stop {
             Stop::Close => match Cursor::new(rest[1..].trim()).next_form(0) {
                 Ok(None) => Ok(()),
@@ -100,7 +90,7 @@ impl Maps {
             Stop::Problem(Problem::Malformed(reason)) => Err(Error::at(line, reason)),
             Stop::Problem(Problem::Unfinished) if rest.len() > EVENT_BYTES => Err(Error::at(line, too_large())),
             Stop::Problem(Problem::Unfinished) if extent == Extent::Part => Ok(()),
-            Stop::Problem(Problem::Unfinished) => unfinished(rest, line, builder),
+            Stop::Problem(Problem::Unfinished) => unfinished(rest, builder),
         }
     }
 
@@ -114,17 +104,16 @@ impl Maps {
             stretches.push(start..boundary.unwrap_or(from));
             start = boundary.unwrap_or(text.len());
         }
-        let parse = |stretch| match self.syntax {
-            Syntax::Json => self.parse_chunk::<false>(text, stretch, extent),
-            Syntax::Edn => self.parse_chunk::<true>(text, stretch, extent),
+        let parse = |stretch| match self.format {
+            Format::Json => self.parse_chunk::<false>(text, stretch, extent),
+            _ => self.parse_chunk::<true>(text, stretch, extent),
         };
         stretches.into_par_iter().map(parse).collect()
     }
 
     fn parse_chunk<'a, const EDN: bool>(&self, text: &'a str, stretch: Range<usize>, extent: Extent) -> Chunk<'a> {
-        let plain = Vec::with_capacity(stretch.len() / 80);
-        let mut chunk =
-            Chunk { start: stretch.start, plain, others: Vec::new(), lines: 0, end: stretch.start, stop: None };
+        let (start, plain) = (stretch.start, Vec::with_capacity(stretch.len() / 80));
+        let mut chunk = Chunk { start, plain, others: Vec::new(), lines: 0, end: start, stop: None };
         let mut parser = plain::Parser::<EDN>::new();
         while chunk.stop.is_none() && self.pass_gap(text, extent, &mut chunk) && chunk.end < stretch.end {
             let rest = &text[chunk.end..];
@@ -166,9 +155,9 @@ impl Maps {
             return Err(Stop::Close);
         }
         let allowed = &rest[..rest.floor_char_boundary(EVENT_BYTES)];
-        let parsed = if self.syntax == Syntax::Edn { edn::parse(allowed) } else { json::parse(allowed) };
-        let Parsed { event, bytes } = parsed.map_err(Stop::Problem)?;
-        chunk.others.extend(event.map(|event| (chunk.plain.len(), Event { line: chunk.lines, ..event })));
+        let parsed = if self.format == Format::Edn { edn::parse(allowed) } else { json::parse(allowed) };
+        let (event, bytes) = parsed.map_err(Stop::Problem)?;
+        chunk.others.extend(event.map(|event| (chunk.plain.len(), chunk.lines, event)));
         chunk.lines += newlines(&rest.as_bytes()[..bytes]);
         chunk.end += bytes;
         Ok(())
@@ -176,7 +165,7 @@ impl Maps {
 
     /// The length of the spaces, commas and comments that `text` starts with.
     fn gap(&self, text: &str) -> usize {
-        if self.syntax == Syntax::Json {
+        if self.format == Format::Json {
             return text.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n' | b',')).count();
         }
         let mut cursor = Cursor::new(text);
@@ -205,24 +194,25 @@ fn in_sequence<'a>(guessed: Vec<Chunk<'a>>, at: &mut usize) -> Vec<Chunk<'a>> {
     chunks
 }
 
-fn pair_up(chunks: Vec<Chunk>, line: &mut usize, builder: &mut Builder) -> Result<Option<Stop>, Error> {
+fn pair_up(chunks: Vec<Chunk>, builder: &mut Builder) -> Result<Option<Stop>> {
     let mut stop = None;
     for mut chunk in chunks {
         let plain_events = chunk.plain.len();
         let mut push_plain = |places: Range<usize>, builder: &mut Builder| {
             chunk.plain[places].iter_mut().try_for_each(|event| {
-                event.line += *line;
+                event.line += builder.line;
                 builder.push_clients(event)
             })
         };
         let mut pushed = 0;
-        for (before, other) in chunk.others {
+        for (before, line, mut other) in chunk.others {
             push_plain(pushed..before, builder)?;
-            builder.push(Event { line: other.line + *line, ..other })?;
+            other.rest.line = builder.line + line;
+            builder.push(other)?;
             pushed = before;
         }
         push_plain(pushed..plain_events, builder)?;
-        *line += chunk.lines;
+        builder.line += chunk.lines;
         stop = chunk.stop;
     }
     Ok(stop)

@@ -1,10 +1,9 @@
 //! A quick way through the plainest events, which nearly all are: a client's, on one line, with a built-in
 //! function, integers and unescaped strings. It declines any other, and `json` or `edn` then reads that.
 
-use super::plain_list::list;
 use super::scanner::Scanner;
 use crate::history::{Atom, ClientEvent, Datum, EventType, FUNCTIONS, Time};
-use rmp::encode::ByteBuf;
+use rmp::encode::{self, ByteBuf};
 
 const KINDS: [EventType; 4] = [EventType::Invoke, EventType::Ok, EventType::Fail, EventType::Info];
 const KIND_WORDS: [u64; 4] = as_numbers(["invoke", "ok", "fail", "info"]);
@@ -31,7 +30,8 @@ fn place_among<const N: usize>(words: &[u64; N], word: u64) -> Option<usize> {
     (matches != 0).then(|| matches.trailing_zeros() as usize)
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::EnumString)]
+#[strum(serialize_all = "lowercase")]
 enum Field {
     Index,
     Time,
@@ -42,6 +42,7 @@ enum Field {
     Value,
     Node,
     Error,
+    #[strum(serialize = "final", serialize = "final?")]
     Final,
     Other,
 }
@@ -115,20 +116,7 @@ fn learn<const EDN: bool>(prefix: &mut FieldPrefix, scanner: &mut Scanner<EDN>, 
     let bytes = scanner.next_sixteen();
     if is_first { scanner.take(b'{') } else { scanner.take_separator() }.then_some(())?;
     scanner.take(if EDN { b':' } else { b'"' }).then_some(())?;
-    let field = match scanner.word()? {
-        "index" => Field::Index,
-        "time" => Field::Time,
-        "process" => Field::Process,
-        "type" => Field::Type,
-        "f" => Field::F,
-        "key" => Field::Key,
-        "value" => Field::Value,
-        "node" => Field::Node,
-        "error" => Field::Error,
-        "final" | "final?" => Field::Final,
-        "holds-set" => return None,
-        _ => Field::Other,
-    };
+    let field = scanner.word().filter(|&name| name != "holds-set")?.parse().unwrap_or(Field::Other);
     if EDN { scanner.take(b' ') } else { scanner.take_all(b"\":") }.then_some(())?;
     scanner.skip_spaces();
     let length = scanner.at - start;
@@ -219,6 +207,64 @@ fn skip<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<()> {
     }
 }
 
+/// A list that nests deeper is left to the full parsers.
+const MOST_DEPTH: usize = 4;
+const MOST_ITEMS_IN_ONE_BYTE: u32 = 15;
+
+/// Reads a list, such as a transaction's steps, straight into MessagePack.
+/// `scratch` spares each list the growing of a buffer.
+fn list<const EDN: bool>(scanner: &mut Scanner<EDN>, scratch: &mut ByteBuf) -> Option<Datum> {
+    scratch.as_mut_vec().clear();
+    items(scanner, scratch, 1)?;
+    Some(Datum::packed(scratch.as_slice().into()))
+}
+
+fn items<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: usize) -> Option<()> {
+    (depth <= MOST_DEPTH && scanner.take(b'[')).then_some(())?;
+    let start = out.as_slice().len();
+    out.as_mut_vec().push(0);
+    let mut count = 0;
+    while !scanner.take(b']') {
+        (count == 0 || scanner.take_separator()).then_some(())?;
+        item(scanner, out, depth)?;
+        count += 1;
+    }
+    write_count(out.as_mut_vec(), start, count)
+}
+
+#[inline(always)]
+fn item<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: usize) -> Option<()> {
+    match scanner.peek()? {
+        b'0'..=b'9' => write_natural(out, scanner.natural()? as u64),
+        b'[' => items(scanner, out, depth + 1),
+        b'n' => scanner.take_nil().then(|| encode::write_nil(out).ok())?,
+        _ => encode::write_str(out, scanner.name()?).ok(),
+    }
+}
+
+#[inline(always)]
+fn write_natural(out: &mut ByteBuf, number: u64) -> Option<()> {
+    match number {
+        ..0x80 => out.as_mut_vec().push(number as u8),
+        _ => _ = encode::write_uint(out, number).ok()?,
+    }
+    Some(())
+}
+
+/// Puts the list's head in place of the byte that was kept for it.
+fn write_count(out: &mut Vec<u8>, at: usize, count: u32) -> Option<()> {
+    if count <= MOST_ITEMS_IN_ONE_BYTE {
+        out[at] = rmp::Marker::FixArray(count as u8).to_u8();
+        return Some(());
+    }
+    let mut head = [0; 5];
+    let mut unused = &mut head[..];
+    encode::write_array_len(&mut unused, count).ok()?;
+    let length = 5 - unused.len();
+    out.splice(at..=at, head[..length].iter().copied());
+    Some(())
+}
+
 #[cfg(test)]
 mod tests {
     use super::super::{edn, json};
@@ -269,12 +315,12 @@ mod tests {
             let text = padded(&if round % 4 == 0 { line.into() } else { mutated(line, rng) });
             let mut quick = ClientEvent::default();
             let Some(bytes) = parser.parse(&text, &mut quick) else { continue };
-            let full = if EDN { edn::parse(&text) } else { json::parse(&text) }.ok().expect(&text);
-            let mut event = full.event.expect(&text);
+            let (event, length) = if EDN { edn::parse(&text) } else { json::parse(&text) }.ok().expect(&text);
+            let mut event = event.expect(&text);
             let process = event.process.as_i64().expect(&text);
-            let kind = event.kind.as_deref().and_then(EventType::named).expect(&text);
+            let kind = event.kind.as_deref().and_then(|name| name.parse().ok()).expect(&text);
             let f = FUNCTIONS.iter().position(|&f| Some(f) == event.f.as_deref()).expect(&text);
-            assert_eq!((event.as_clients(process, kind, f as u32), full.bytes), (quick, bytes), "{text}");
+            assert_eq!((event.as_clients(process, kind, f as u32), length), (quick, bytes), "{text}");
             assert!(!text[..bytes].contains('\n'));
             taken += usize::from(round % 4 > 0);
         }

@@ -1,14 +1,15 @@
 //! Tells the formats apart, and finds where the events begin below any comment or title.
 
 use super::text;
-use crate::history::{Builder, Error};
-use std::str::FromStr;
+use crate::history::{Builder, Error, Result};
 
 /// How a history is written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = unknown_format)]
 #[non_exhaustive]
 pub enum Format {
     /// One object a line, or one array.
+    #[strum(serialize = "json", serialize = "jsonl")]
     Json,
     /// Maps in a vector, a list or a bare stream.
     Edn,
@@ -16,22 +17,8 @@ pub enum Format {
     Text,
 }
 
-impl FromStr for Format {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Format, String> {
-        match name {
-            "json" | "jsonl" => Ok(Format::Json),
-            "edn" => Ok(Format::Edn),
-            "text" => Ok(Format::Text),
-            _ => Err("the formats are json, edn and text".into()),
-        }
-    }
-}
-
-pub(super) struct Start {
-    pub format: Format,
-    pub offset: usize,
+fn unknown_format(_: &str) -> String {
+    "the formats are json, edn and text".into()
 }
 
 struct Line<'a> {
@@ -89,14 +76,15 @@ pub(super) fn is_recognisable(start: &str, given: Option<Format>) -> bool {
     }
 }
 
-pub(super) fn recognise(text: &str, given: Option<Format>, builder: &mut Builder) -> Result<Start, Error> {
-    let as_text = Start { format: Format::Text, offset: 0 };
+/// The format, and the offset at which its events begin.
+pub(super) fn recognise(text: &str, given: Option<Format>, builder: &mut Builder) -> Result<(Format, usize)> {
+    let as_text = (Format::Text, 0);
     if given == Some(Format::Text) {
         return Ok(as_text);
     }
-    let start_at = |line: &Line, format| Start { format: given.unwrap_or(format), offset: line.offset };
+    let start_at = |line: &Line, format| (given.unwrap_or(format), line.offset);
     let Some(first) = lines(text).find(|line| !is_blank_or_comment(line.content)) else {
-        return Ok(Start { format: Format::Edn, offset: text.len() });
+        return Ok((Format::Edn, text.len()));
     };
     if let Some(format) = structured(&text[first.offset..]) {
         return Ok(start_at(&first, format));

@@ -2,7 +2,7 @@
 
 use super::edn_value::Cursor;
 use super::event::{EVENT_BYTES, Extent, Problem, too_large, unfinished};
-use crate::history::{Builder, Error, Event, EventType, RepeatedWarning};
+use crate::history::{Builder, Error, Event, EventType, RepeatedWarning, Result};
 
 const LEFT_OUT: &str = "this looks like an operation, but was left out: an event is a process, a :type, an :f and a \
                         value, outside any brackets or quotes";
@@ -13,7 +13,7 @@ fn word(text: &str) -> (&str, &str) {
 }
 
 fn is_type(word: &str) -> bool {
-    EventType::named(word.trim_start_matches(':')).is_some()
+    word.trim_start_matches(':').parse::<EventType>().is_ok()
 }
 
 fn starts_with_event(text: &str, starts_line: bool) -> bool {
@@ -102,27 +102,19 @@ pub(super) struct Lines {
 }
 
 impl Lines {
-    /// Gives how much of the text it has used, and moves `line` past that.
-    pub fn read(
-        &mut self,
-        text: &str,
-        extent: Extent,
-        line: &mut usize,
-        builder: &mut Builder,
-    ) -> Result<usize, Error> {
+    /// Gives how much of the text it has used, and moves the builder's line past that.
+    pub fn read(&mut self, text: &str, extent: Extent, builder: &mut Builder) -> Result<usize> {
         let used = if extent == Extent::Rest { text.len() } else { text.rfind('\n').map_or(0, |end| end + 1) };
         self.has_text |= !text.trim().is_empty();
         for content in text[..used].split_inclusive('\n') {
-            self.read_line(content, *line, builder)?;
-            *line += 1;
+            self.read_line(content, builder)?;
+            builder.line += 1;
         }
-        if extent == Extent::Rest {
-            std::mem::take(self).finish(builder)?;
-        }
-        Ok(used)
+        if extent == Extent::Rest { self.finish(builder).map(|()| used) } else { Ok(used) }
     }
 
-    fn read_line(&mut self, content: &str, line: usize, builder: &mut Builder) -> Result<(), Error> {
+    fn read_line(&mut self, content: &str, builder: &mut Builder) -> Result<()> {
+        let line = builder.line;
         match event_in(content) {
             Some(event) if event.len() > EVENT_BYTES => return Err(Error::at(line, too_large())),
             Some(event) => read_event(event, line, builder)?,
@@ -133,27 +125,21 @@ impl Lines {
         Ok(())
     }
 
-    fn finish(self, builder: &mut Builder) -> Result<(), Error> {
-        match self.misspelt.into_warning() {
-            Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
-            Some(warning) => builder.note_gap(warning),
-            None => {}
+    fn finish(&self, builder: &mut Builder) -> Result<()> {
+        let (misspelt, unread) = (self.misspelt.warning(), self.unread.warning());
+        if builder.events == 0 && self.has_text {
+            let no_history =
+                Error::at(1, "this is not a history in JSON, EDN or Jepsen's text: no line holds an event");
+            return Err(misspelt.or(unread).map_or(no_history, Error::Input));
         }
-        match self.unread.into_warning() {
-            Some(warning) if builder.is_empty() => return Err(Error::Input(warning)),
-            Some(warning) => builder.warn(warning),
-            None if builder.is_empty() && self.has_text => {
-                let reason = "this is not a history in JSON, EDN or Jepsen's text: no line holds an event";
-                return Err(Error::at(1, reason));
-            }
-            None => {}
-        }
+        misspelt.into_iter().for_each(|warning| builder.note_gap(warning));
+        unread.into_iter().for_each(|warning| builder.warn(warning));
         Ok(())
     }
 }
 
 /// `event` runs to the end of its line.
-fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Error> {
+fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<()> {
     let (process, rest) = word(event);
     let (kind, rest) = word(rest);
     let (f, rest) = word(rest);
@@ -165,26 +151,21 @@ fn read_event(event: &str, line: usize, builder: &mut Builder) -> Result<(), Err
             return Err(Error::at(line, "an invocation has one value; write a key and a value as [key value]"));
         }
         // Where the file is known to be cut, what looks like a whole value may be the start of one.
-        Ok(_) if builder.gap().is_some() && !event.ends_with('\n') => return unfinished(event, line, builder),
-        Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(event, line, builder),
+        Ok(_) if builder.gap.is_some() && !event.ends_with('\n') => return unfinished(event, builder),
+        Ok(_) if matches!(rest.trim_start(), "n" | "ni") => return unfinished(event, builder),
         Ok(value) => value,
         Err(_) if !is_client => serde_json::Value::Null,
-        Err(Problem::Unfinished) if !event.ends_with('\n') => return unfinished(event, line, builder),
+        Err(Problem::Unfinished) if !event.ends_with('\n') => return unfinished(event, builder),
         Err(Problem::Unfinished) => return Err(Error::at(line, "the value is missing or unfinished")),
         Err(Problem::Malformed(reason)) => return Err(Error::at(line, reason)),
     };
     if value.is_number() && !event.ends_with(char::is_whitespace) {
         builder.warn(format!("line {line}: the file ends in a number with no line end, and may be cut short"));
     }
-    let mut event = Event {
-        line,
-        process: process.trim_start_matches(':').into(),
-        kind: Some(kind.trim_start_matches(':').into()),
-        f: Some(f.trim_start_matches(':').into()),
-        error: Some(cursor.rest.trim().into()),
-        has_set: cursor.has_read_set,
-        ..Event::default()
-    };
+    let [process, kind, f] = [process, kind, f].map(|word| word.trim_start_matches(':'));
+    let (kind, f, error) = (Some(kind.into()), Some(f.into()), cursor.rest.trim().into());
+    let mut event = Event { process: process.into(), kind, f, error, ..Event::default() };
+    (event.rest.line, event.rest.has_set) = (line, cursor.has_read_set);
     event.set_value(value);
     builder.push(event)
 }

@@ -2,16 +2,9 @@
 
 use crate::history::{History, NEVER, Operation, Outcome, READING};
 use foldhash::HashMap;
-use serde_json::{Value, json};
+use itertools::Itertools;
+use serde_json::json;
 use std::io::{self, Write};
-
-struct Line<'a> {
-    position: u32,
-    op: &'a Operation,
-    process: i64,
-    kind: &'static str,
-    value: &'a Value,
-}
 
 impl History {
     /// Writes the history as JSON, one event a line. Invocations keep their `index`.
@@ -20,7 +13,17 @@ impl History {
             let value = json!({"independent": independent});
             writeln!(out, r#"{{"process":"checker","type":"info","f":"{READING}","value":{value}}}"#)?;
         }
-        for Line { position, op, process, kind, value } in self.lines() {
+        let ops = self.operations.iter().zip(self.processes());
+        let events = ops.flat_map(|(op, process)| [(op.call, op, process), (op.ret, op, process)]);
+        let in_order = events.filter(|event| event.0 != NEVER).sorted_by_key(|event| event.0);
+        // An operation with no invocation has both its events at one position.
+        for (position, op, process) in in_order.dedup_by(|one, next| one.0 == next.0) {
+            let (kind, value) = match &op.outcome {
+                _ if position != op.ret => ("invoke", &op.input.value),
+                Outcome::Ok(value) => ("ok", value),
+                Outcome::Fail => ("fail", &op.input.value),
+                Outcome::Info => ("info", &op.input.value),
+            };
             write!(out, r#"{{"index":{}"#, op.index.saturating_add((position - op.call).into()))?;
             if self.conventions.by_time {
                 write!(out, r#","time":{position}"#)?;
@@ -46,41 +49,17 @@ impl History {
         out.flush()
     }
 
-    fn lines(&self) -> Vec<Line<'_>> {
-        let mut lines = Vec::new();
-        for (op, process) in self.operations.iter().zip(self.processes()) {
-            if op.call != op.ret {
-                lines.push(Line { position: op.call, op, process, kind: "invoke", value: &op.input.value });
-            }
-            let (kind, value) = match &op.outcome {
-                Outcome::Ok(value) => ("ok", value),
-                Outcome::Fail => ("fail", &op.input.value),
-                Outcome::Info => ("info", &op.input.value),
-            };
-            if op.ret != NEVER {
-                lines.push(Line { position: op.ret, op, process, kind, value });
-            }
-        }
-        lines.sort_by_key(|line| line.position);
-        lines
-    }
-
     /// Each operation's process. A client whose last operation is still open goes on under an unused number.
     fn processes(&self) -> Vec<i64> {
-        struct Client {
-            number: i64,
-            busy_until: u32,
-        }
-        let mut clients = HashMap::<i64, Client>::default();
+        let mut clients = HashMap::default();
         let mut unused = self.operations.iter().map(|op| op.process).max().unwrap_or(0).max(0);
         let number = |op: &Operation| {
-            let client = clients.entry(op.process).or_insert(Client { number: op.process, busy_until: 0 });
-            if client.busy_until > op.call {
+            let (number, busy_until) = clients.entry(op.process).or_insert((op.process, 0));
+            if std::mem::replace(busy_until, op.ret) > op.call {
                 unused = unused.wrapping_add(1);
-                client.number = unused;
+                *number = unused;
             }
-            client.busy_until = op.ret;
-            client.number
+            *number
         };
         self.operations.iter().map(number).collect()
     }

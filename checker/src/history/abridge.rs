@@ -4,6 +4,7 @@
 use super::operation::{Operation, Outcome};
 use super::whole::History;
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use serde_json::Value;
 
 /// The string in a value that may be a `[key value]` pair.
@@ -55,14 +56,11 @@ fn pieces<'a>(mut read: &'a str, written: &[String]) -> Vec<&'a str> {
 fn drop_appends(ops: &mut Vec<Operation>, named: &[u64]) {
     let written_by = |op: &Operation| text(&op.input.value).map(String::from);
     let is_spare = |op: &&Operation| is(op, "append") && !named.contains(&op.index);
-    let mut written: Vec<String> = ops.iter().filter(|op| !is_read(op)).filter_map(written_by).collect();
-    written.sort_unstable();
+    let written: Vec<String> = ops.iter().filter(|op| !is_read(op)).filter_map(written_by).sorted().collect();
     let mut spare: HashSet<String> = ops.iter().filter(is_spare).filter_map(written_by).collect();
     for read in ops.iter().filter(|op| is_read(op)).filter_map(|op| text(op.output()?)) {
         let pieces = pieces(read, &written);
-        for edge in [pieces.first(), pieces.last()].into_iter().flatten() {
-            spare.remove(*edge);
-        }
+        [pieces.first(), pieces.last()].into_iter().flatten().for_each(|edge| _ = spare.remove(*edge));
     }
     ops.retain(|op| !is(op, "append") || written_by(op).is_none_or(|value| !spare.contains(&value)));
     for op in ops.iter_mut().filter(|op| is_read(op)) {

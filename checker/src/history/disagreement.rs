@@ -21,18 +21,14 @@ pub(super) struct Latest {
     ended: Option<Stamp>,
 }
 
-/// A line whose time is earlier than that of a line above it.
-#[derive(Clone, Copy, Debug)]
-struct Inversion {
-    line: usize,
-    above: usize,
-}
+/// The line of an event whose time is earlier than that of an event above it, and the line of that one.
+type Inversion = (usize, usize);
 
 /// Records an inversion if `stamp` is earlier than `above`, unless one has been recorded already.
 #[inline]
 fn note(first: &mut Option<Inversion>, stamp: Stamp, above: Option<Stamp>) {
     if let Some(above) = above.filter(|above| stamp.time < above.time) {
-        first.get_or_insert(Inversion { line: stamp.line, above: above.line });
+        first.get_or_insert((stamp.line, above.line));
     }
 }
 
@@ -84,10 +80,10 @@ impl Comparison {
     }
 
     pub fn disagreement(&self) -> Option<Disagreement> {
-        let shown = self.opposite.or(self.only_times).or(self.only_lines)?;
+        let (line, above) = self.opposite.or(self.only_times).or(self.only_lines)?;
         Some(Disagreement {
-            line: shown.line,
-            above: shown.above,
+            line,
+            above,
             is_opposite: self.opposite.is_some(),
             times_add_no_order: self.only_times.is_none(),
             is_written_in_pairs: !self.lines_overlap && self.only_times.is_none(),

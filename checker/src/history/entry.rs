@@ -1,10 +1,11 @@
 //! Operations in the compact form in which they are read, held and spooled.
 
+use super::IndexSet;
 use super::datum::Datum;
+use super::error::Error;
 use super::operation::{Call, Detail, NEVER, Operation, Outcome};
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -69,15 +70,13 @@ impl Entry {
 
 /// Sorts entries into the order of their invocations.
 pub(crate) fn in_order<'e>(entries: impl IntoIterator<Item = &'e Entry>) -> Vec<&'e Entry> {
-    let mut entries: Vec<&Entry> = entries.into_iter().collect();
     // The stable sort is the quicker on runs that are in order already.
-    entries.sort_by_key(|entry| entry.call);
-    entries
+    entries.into_iter().sorted_by_key(|entry| entry.call).collect()
 }
 
 /// Numbers each distinct text in the order in which they come.
 #[derive(Clone, Default)]
-pub(crate) struct Interner(IndexSet<Box<str>, RandomState>);
+pub(crate) struct Interner(IndexSet<Box<str>>);
 
 impl Interner {
     pub fn number(&mut self, word: &str) -> u32 {
@@ -98,7 +97,7 @@ impl Interner {
 pub(crate) struct Names {
     pub functions: Interner,
     pub nodes: Interner,
-    pub keys: IndexSet<Datum, RandomState>,
+    pub keys: IndexSet<Datum>,
 }
 
 impl Default for Names {
@@ -111,6 +110,15 @@ impl Default for Names {
 impl Names {
     pub fn key_number(&mut self, key: &Datum) -> u32 {
         self.keys.get_index_of(key).unwrap_or_else(|| self.keys.insert_full(key.clone()).0) as u32
+    }
+
+    pub fn pack(&mut self, op: &Operation) -> Entry {
+        let Operation { process, index, line, call, ret, is_final, has_set, .. } = *op;
+        let f = self.functions.number(&op.input.f);
+        let key = op.input.key.as_deref().map(|key| self.key_number(&Datum::of(key.clone())));
+        let (node, error) = (op.node().map(|node| self.nodes.number(node)), op.error().map(Box::from));
+        let (input, outcome) = (Datum::of(op.input.value.clone()), op.outcome.map(|output| Datum::of(output.clone())));
+        Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set }
     }
 
     pub fn operations<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Vec<Operation> {
@@ -148,5 +156,39 @@ impl Unpacker<'_> {
         let input = Call { f, key, value: entry.input.unpack() };
         let Entry { process, index, line, call, ret, is_final, has_set, .. } = *entry;
         Operation { input, outcome, process, index, line, call, ret, detail, is_final, has_set }
+    }
+}
+
+/// A history as it was read. Reads of long lists would take ten times the memory as JSON values.
+///
+/// The entries are in the order of their invocations, so a position here is the same in a `History`.
+#[derive(Clone, Copy)]
+pub(crate) struct Compact<'h> {
+    pub entries: &'h [Entry],
+    pub names: &'h Names,
+}
+
+impl<'h> Compact<'h> {
+    pub fn f(&self, position: u32) -> &'h str {
+        self.names.functions.word(self.entry(position).f)
+    }
+
+    pub fn entry(&self, position: u32) -> &'h Entry {
+        &self.entries[position as usize]
+    }
+
+    /// Names an operation as an explanation does, such as `#12`.
+    pub fn cite(&self, position: u32) -> String {
+        format!("#{}", self.entry(position).index)
+    }
+
+    pub fn input_error(&self, position: u32, reason: impl Into<String>) -> Error {
+        Error::at(self.entry(position).line as usize, reason)
+    }
+
+    /// Whether the one had certainly taken effect when the other was invoked.
+    pub fn ended_before(&self, earlier: u32, later: u32) -> bool {
+        let (earlier, later) = (self.entry(earlier), self.entry(later));
+        earlier.is_ok() && later.has_invocation() && earlier.ret < later.call
     }
 }

@@ -1,4 +1,4 @@
-//! Why there is no verdict at all.
+//! What can be wrong with a file: an error leaves no verdict at all, and a warning comes with one.
 
 /// A history that cannot be judged.
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +20,8 @@ pub enum Error {
     Internal(String),
 }
 
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
 impl Error {
     pub(crate) fn no_key(wanted: &str) -> Error {
         Error::Input(format!("the history has no key {wanted:?}"))
@@ -33,5 +35,26 @@ impl Error {
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Error {
         Error::Input(error.to_string())
+    }
+}
+
+/// One warning for something odd that may stand on many lines.
+#[derive(Clone, Default)]
+pub(crate) struct RepeatedWarning {
+    first: Option<String>,
+    more: usize,
+}
+
+impl RepeatedWarning {
+    pub fn add(&mut self, line: usize, what: impl FnOnce() -> String) {
+        match self.first {
+            None => self.first = Some(format!("line {line}: {}", what())),
+            Some(_) => self.more += 1,
+        }
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let first = self.first.clone()?;
+        Some(if self.more == 0 { first } else { format!("{first} (and {} more like it)", self.more) })
     }
 }

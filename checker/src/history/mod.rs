@@ -4,7 +4,6 @@
 //! read, held and spooled. Real time is nothing but the order of the events, so `call` and `ret` are positions.
 
 mod abridge;
-mod compact;
 mod datum;
 mod disagreement;
 mod entry;
@@ -17,19 +16,23 @@ mod time;
 mod value;
 mod whole;
 
-pub(crate) use compact::Compact;
 pub(crate) use datum::{Atom, Datum};
 pub(crate) use disagreement::Disagreement;
-pub(crate) use entry::{Entry, FUNCTIONS, Names, in_order};
+pub(crate) use entry::{Compact, Entry, FUNCTIONS, Names, in_order};
 pub use error::Error;
+pub(crate) use error::{RepeatedWarning, Result};
 pub use operation::{Call, Operation, Outcome};
 pub(crate) use operation::{NEVER, located};
 pub(crate) use packed::{Items, Packed, pack};
 pub use pairing::Order;
-pub(crate) use pairing::{Builder, ClientEvent, Event, EventType, RepeatedWarning, TimeLog};
+pub(crate) use pairing::{Builder, ClientEvent, Event, EventType};
 pub use recorder::{Pending, Recorder};
 pub use serde_json::Value;
-pub(crate) use time::Time;
-pub(crate) use value::{brief, contains, fits, key_name, normalise_numbers};
+pub(crate) use time::{Time, TimeLog};
+pub(crate) use value::{brief, contains, fits, items, key_name, normalise_numbers};
 pub use whole::{Annotation, History, Witness};
 pub(crate) use whole::{READING, Trimmed};
+
+/// Tables that keep the order of insertion, with a quicker hash than the standard one.
+pub(crate) type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+pub(crate) type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;

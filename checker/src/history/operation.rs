@@ -118,12 +118,6 @@ impl<I, O> Operation<I, O> {
         located(self.index, self.node())
     }
 
-    /// The same operation with another input and outcome.
-    pub(super) fn with<J, P>(&self, input: J, outcome: Outcome<P>) -> Operation<J, P> {
-        let Operation { process, index, line, call, ret, is_final, has_set, .. } = *self;
-        Operation { input, outcome, process, index, line, call, ret, detail: self.detail.clone(), is_final, has_set }
-    }
-
     pub(crate) fn failed(&self) -> bool {
         matches!(self.outcome, Outcome::Fail)
     }
@@ -151,13 +145,10 @@ impl Operation {
         {
             return steps;
         }
-        let reads = matches!(&**f, "read" | "get");
-        match self.output() {
-            Some(output) if reads || &**f == "txn" => format!("{f} → {}", show(output)),
-            Some(output) if output != value && !output.is_null() && value.is_null() => {
-                format!("{f} → {}", show(output))
-            }
-            Some(output) if output != value && !output.is_null() => format!("{f} {} → {}", show(value), show(output)),
+        let reads = matches!(&**f, "read" | "get" | "txn");
+        match self.output().filter(|output| reads || (*output != value && !output.is_null())) {
+            Some(output) if reads || value.is_null() => format!("{f} → {}", show(output)),
+            Some(output) => format!("{f} {} → {}", show(value), show(output)),
             _ if value.is_null() && &**f != "write" => f.to_string(),
             _ => format!("{f} {}", show(value)),
         }

@@ -13,17 +13,11 @@ pub(crate) struct Items<'a> {
     count: usize,
 }
 
-/// What the start of a value says.
-struct Head {
-    /// The bytes up to the first value inside it, or else to its end.
-    length: usize,
-    values_inside: usize,
-}
-
+/// The bytes up to the first value inside a value, or else to its end, and the number of values inside.
 #[inline(always)]
-fn head(bytes: &[u8]) -> Head {
+fn head(bytes: &[u8]) -> (usize, usize) {
     let size = |width: usize| bytes[1..=width].iter().fold(0, |size, &byte| size << 8 | usize::from(byte));
-    let plain = |length| Head { length, values_inside: 0 };
+    let plain = |length| (length, 0);
     match Marker::from_u8(bytes[0]) {
         Marker::U8 | Marker::I8 => plain(2),
         Marker::U16 | Marker::I16 => plain(3),
@@ -33,12 +27,12 @@ fn head(bytes: &[u8]) -> Head {
         Marker::Str8 => plain(2 + size(1)),
         Marker::Str16 => plain(3 + size(2)),
         Marker::Str32 => plain(5 + size(4)),
-        Marker::FixArray(count) => Head { length: 1, values_inside: count.into() },
-        Marker::Array16 => Head { length: 3, values_inside: size(2) },
-        Marker::Array32 => Head { length: 5, values_inside: size(4) },
-        Marker::FixMap(count) => Head { length: 1, values_inside: 2 * usize::from(count) },
-        Marker::Map16 => Head { length: 3, values_inside: 2 * size(2) },
-        Marker::Map32 => Head { length: 5, values_inside: 2 * size(4) },
+        Marker::FixArray(count) => (1, count.into()),
+        Marker::Array16 => (3, size(2)),
+        Marker::Array32 => (5, size(4)),
+        Marker::FixMap(count) => (1, 2 * usize::from(count)),
+        Marker::Map16 => (3, 2 * size(2)),
+        Marker::Map32 => (5, 2 * size(4)),
         // JSON has no binary data and no extensions, so the rest are one byte.
         _ => plain(1),
     }
@@ -55,9 +49,9 @@ fn length_of(bytes: &[u8], mut count: usize) -> usize {
             ..0x80 => at += 1,
             0xce => at += 5,
             _ => {
-                let head = head(&bytes[at..]);
-                at += head.length;
-                count += head.values_inside;
+                let (length, inside) = head(&bytes[at..]);
+                at += length;
+                count += inside;
             }
         }
     }
@@ -88,8 +82,8 @@ impl<'a> Packed<'a> {
     #[inline]
     pub fn items(self) -> Option<Items<'a>> {
         let is_list = matches!(Marker::from_u8(self.0[0]), Marker::FixArray(_) | Marker::Array16 | Marker::Array32);
-        let head = head(self.0);
-        is_list.then(|| Items { bytes: &self.0[head.length..], count: head.values_inside })
+        let (length, count) = head(self.0);
+        is_list.then(|| Items { bytes: &self.0[length..], count })
     }
 
     pub fn unpack(self) -> Value {

@@ -8,14 +8,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 /// Call [`Recorder::invoke`] just before each operation starts, and complete it just after it ends.
 pub struct Recorder<I = Call, O = Value>(Mutex<Recording<I, O>>);
 
-struct Recording<I, O> {
-    operations: Vec<Operation<I, O>>,
-    events: u32,
-}
+/// The operations, and the number of events.
+type Recording<I, O> = (Vec<Operation<I, O>>, u32);
 
 impl<I, O> Default for Recorder<I, O> {
     fn default() -> Self {
-        Recorder(Mutex::new(Recording { operations: Vec::new(), events: 0 }))
+        Recorder(Mutex::default())
     }
 }
 
@@ -28,36 +26,23 @@ impl<I, O> Recorder<I, O> {
     /// Takes the lock and counts an event.
     fn next_event(&self) -> MutexGuard<'_, Recording<I, O>> {
         let mut recording = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        recording.events += 1;
+        recording.1 += 1;
         recording
     }
 
     /// Notes that `process` is about to start an operation.
     pub fn invoke(&self, process: i64, input: I) -> Pending<'_, I, O> {
-        let mut recording = self.next_event();
-        let (call, position) = (recording.events, recording.operations.len());
-        let index = u64::from(call) - 1;
-        recording.operations.push(Operation {
-            input,
-            outcome: Outcome::Info,
-            process,
-            index,
-            line: call,
-            call,
-            ret: NEVER,
-            detail: None,
-            is_final: false,
-            has_set: false,
-        });
-        Pending { recorder: self, position }
+        let (operations, events) = &mut *self.next_event();
+        let (call, ret, line, index, outcome) = (*events, NEVER, *events, u64::from(*events) - 1, Outcome::Info);
+        let (detail, is_final, has_set) = Default::default();
+        operations.push(Operation { input, outcome, process, index, line, call, ret, detail, is_final, has_set });
+        Pending { recorder: self, position: operations.len() - 1 }
     }
 
     /// The history so far.
     pub fn finish(self) -> History<I, O> {
-        History {
-            operations: self.0.into_inner().unwrap_or_else(PoisonError::into_inner).operations,
-            ..History::default()
-        }
+        let (operations, _) = self.0.into_inner().unwrap_or_else(PoisonError::into_inner);
+        History { operations, ..History::default() }
     }
 }
 
@@ -85,7 +70,7 @@ impl<I, O> Pending<'_, I, O> {
     }
 
     fn complete(self, outcome: Outcome<O>) {
-        let Recording { operations, events } = &mut *self.recorder.next_event();
+        let (operations, events) = &mut *self.recorder.next_event();
         (operations[self.position].outcome, operations[self.position].ret) = (outcome, *events);
     }
 }

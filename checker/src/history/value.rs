@@ -9,6 +9,11 @@ pub(crate) fn key_name(key: &Value) -> String {
     key.as_str().map_or_else(|| key.to_string(), String::from)
 }
 
+/// The items of a list. Any other value has none.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
 /// A value as JSON, with its middle left out if it is long. Appends differ at the end.
 pub(crate) fn brief(value: &Value) -> String {
     let text = json(value);

@@ -1,8 +1,10 @@
 //! A whole history, and the small parts of it that show an anomaly.
 
 use super::disagreement::Disagreement;
-use super::error::Error;
+use super::entry::{Compact, Entry, Names};
+use super::error::Result;
 use super::operation::{Call, NEVER, Operation, Outcome};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 /// The `f` of the annotation in which a witness says how its values are to be read.
@@ -38,7 +40,7 @@ pub(crate) struct Conventions {
 }
 
 /// An event that is no client's, such as the start of a fault.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Annotation {
     /// Its position among all events, from 0, as in [`Operation::interval`].
@@ -51,11 +53,14 @@ pub struct Annotation {
     pub value: Value,
 }
 
-/// A choice of operations, for [`History::witness`].
+/// A choice of operations, for [`History::witness`]. Each is known by the position of its invocation among the events,
+/// which is the same in every part of a history.
 #[derive(Clone, Debug, Default)]
 pub struct Witness {
-    /// Each operation's position, and whether its completion is kept.
+    /// Each operation, and whether its completion is kept.
     pub(crate) ops: Vec<(u32, bool)>,
+    /// The operations that the anomaly names.
+    pub(crate) named: Vec<u32>,
     /// Whether values are `[key value]` pairs, if these few operations would not show it.
     pub(crate) independent: Option<bool>,
     /// This has an item for each of `ops`, or is empty.
@@ -66,23 +71,17 @@ pub struct Witness {
 #[derive(Clone, Debug)]
 pub(crate) struct Trimmed {
     pub input: Value,
-    /// This is `None` unless the operation succeeded.
-    pub output: Option<Value>,
+    pub outcome: Outcome<Value>,
 }
 
 impl Witness {
-    /// A witness for an anomaly of your own, with the operations at these positions, in order.
-    pub fn keeping(positions: impl IntoIterator<Item = usize>) -> Witness {
-        Witness { ops: positions.into_iter().map(|position| (position as u32, true)).collect(), ..Witness::default() }
+    /// A witness for an anomaly of your own, with these operations, which are in order.
+    pub fn keeping<'h>(ops: impl IntoIterator<Item = &'h Operation>) -> Witness {
+        Witness { ops: ops.into_iter().map(|op| (op.call, true)).collect(), ..Witness::default() }
     }
 
-    pub(crate) fn positions(&self) -> impl Iterator<Item = u32> {
-        self.ops.iter().map(|&(position, _)| position)
-    }
-
-    /// Makes it refer to another list of operations, given each one's position there.
-    pub(crate) fn renumber(&mut self, new_position: impl Fn(u32) -> usize) {
-        self.ops.iter_mut().for_each(|(position, _)| *position = new_position(*position) as u32);
+    pub(crate) fn calls(&self) -> impl Iterator<Item = u32> {
+        self.ops.iter().map(|&(call, _)| call)
     }
 }
 
@@ -121,23 +120,23 @@ impl<I, O> History<I, O> {
         &self,
         input: impl Fn(&I) -> Result<J, String>,
         output: impl Fn(&J, &O) -> Result<P, String>,
-    ) -> Result<History<J, P>, Error> {
+    ) -> Result<History<J, P>> {
         self.try_map(&|op| {
             let input = input(&op.input).map_err(|reason| op.input_error(reason))?;
-            let outcome = match &op.outcome {
-                Outcome::Ok(result) => Outcome::Ok(output(&input, result).map_err(|reason| op.input_error(reason))?),
-                Outcome::Fail => Outcome::Fail,
-                Outcome::Info => Outcome::Info,
-            };
-            Ok(op.with(input, outcome))
+            let result = op.output().map(|result| output(&input, result)).transpose();
+            let otherwise = if op.failed() { Outcome::Fail } else { Outcome::Info };
+            let outcome = result.map_err(|reason| op.input_error(reason))?.map_or(otherwise, Outcome::Ok);
+            let Operation { process, index, line, call, ret, is_final, has_set, .. } = *op;
+            let detail = op.detail.clone();
+            Ok(Operation { input, outcome, process, index, line, call, ret, detail, is_final, has_set })
         })
     }
 
     /// Changes every operation, in each of the orders that the history may have.
     pub(crate) fn try_map<J, P>(
         &self,
-        change: &impl Fn(&Operation<I, O>) -> Result<Operation<J, P>, Error>,
-    ) -> Result<History<J, P>, Error> {
+        change: &impl Fn(&Operation<I, O>) -> Result<Operation<J, P>>,
+    ) -> Result<History<J, P>> {
         let by_time = |(disagreement, history): &(Disagreement, Self)| {
             history.try_map(change).map(|history| Box::new((*disagreement, history)))
         };
@@ -154,21 +153,34 @@ impl<I, O> History<I, O> {
 }
 
 impl History {
+    pub(crate) fn invoked_at(&self, call: u32) -> Option<&Operation> {
+        self.operations.binary_search_by_key(&call, |op| op.call).ok().map(|position| &self.operations[position])
+    }
+
+    /// Names the operation at a position as an explanation does, such as `#12 (write 3)`.
+    pub(crate) fn describe(&self, position: u32) -> String {
+        let op = &self.operations[position as usize];
+        format!("#{} ({})", op.index, op.summary())
+    }
+
+    pub(crate) fn with_compact<T>(&self, work: impl FnOnce(Compact) -> T) -> T {
+        let mut names = Names::default();
+        let entries: Vec<Entry> = self.operations.iter().map(|op| names.pack(op)).collect();
+        work(Compact { entries: &entries, names: &names })
+    }
+
     /// The witness of an anomaly that was found in this history, as a history of its own.
     ///
     /// An operation whose completion does not matter is left open. Reads of lists and sets keep only the elements
     /// that matter, since they would otherwise hold elements that nobody in the witness wrote.
     pub fn witness(&self, witness: &Witness) -> History {
-        let pick = |&(position, completed): &(u32, bool)| {
-            let op = self.operations.get(position as usize)?.clone();
+        let pick = |&(call, completed): &(u32, bool)| {
+            let op = self.invoked_at(call)?.clone();
             Some(if completed { op } else { Operation { outcome: Outcome::Info, ret: NEVER, ..op } })
         };
         let mut operations: Vec<Operation> = witness.ops.iter().filter_map(pick).collect();
         for (op, trimmed) in operations.iter_mut().zip(&witness.trimmed) {
-            op.input.value = trimmed.input.clone();
-            if let Some(output) = &trimmed.output {
-                op.outcome = Outcome::Ok(output.clone());
-            }
+            (op.input.value, op.outcome) = (trimmed.input.clone(), trimmed.outcome.clone());
         }
         let conventions = Conventions { independent: witness.independent, fills_in_values: false, ..self.conventions };
         History { operations, conventions, ..History::default() }

@@ -1,10 +1,11 @@
 //! Judges every key, in parallel and within the limits, and assembles the report.
 
-use super::decision::{Decision, KeyChecker, decide};
-use super::subhistory::{Finding, Subhistory, Violation};
-use crate::history::{Error, Operation, Witness};
+use super::decision::{Decision, Judge, KeyChecker};
+use super::subhistory::{Describe, Finding, Subhistory, Violation};
+use crate::history::{Error, Operation, Result, Witness};
 use crate::options::{Budget, Exhausted, Limits};
 use crate::report::{Anomaly, Counts, Edge, KeyReport, Report, Verdict};
+use itertools::Itertools;
 use rayon::prelude::*;
 use std::time::Instant;
 
@@ -12,33 +13,46 @@ pub(crate) fn check_keys<I, O, T: Clone + Sync>(
     operations: &[Operation<I, O>],
     keys: &[Subhistory<T>],
     checker: &impl KeyChecker<T>,
+    describe: Describe,
     limits: &Limits,
-    allow_empty: bool,
-) -> Result<Report, Error> {
-    let decisions = decide_all(keys, checker, limits)?;
-    let unconfirmed = decisions.iter().filter(|decision| decision.is_unconfirmed).count();
-    let mut report = assemble(operations, keys, decisions, limits);
+) -> Result<Report> {
+    let (mut report, mut unconfirmed) = (Report::counting(Counts::default()), 0);
+    let decisions = decide_all(keys, limits, |key, budget| Judge { key, checker, describe, budget }.decide())?;
+    for (key, Decision { method, finding, is_unconfirmed }) in keys.iter().zip(decisions) {
+        let mut entry = KeyReport::new(key.name.clone(), Verdict::Unknown, method);
+        match finding {
+            Finding::Order(order) => (entry.verdict, entry.linearization) = (Verdict::Valid, order),
+            Finding::Violation(violation) => {
+                entry.verdict = Verdict::Invalid;
+                report.anomalies.push(anomaly(operations, key.name.clone(), *violation));
+            }
+            Finding::GaveUp(limit) => entry.reason = Some(format!("the search reached {}", limit.in_words(limits))),
+            Finding::Undecidable(reason) => entry.reason = Some(reason.into()),
+        }
+        unconfirmed += usize::from(is_unconfirmed);
+        report.ops.merge(key.counts);
+        report.verdict = report.verdict.max(entry.verdict);
+        report.keys.push(entry);
+    }
+    report.sort_anomalies();
+    report.notes.extend(undecided(&report.keys));
     if unconfirmed > 0 {
         let of = report.anomalies.len();
         report.note(format!("a second method could not finish on the witness of {unconfirmed} of {of} anomalies"));
     }
-    keys.iter().for_each(|key| report.note_coverage(checker.coverage(key)));
-    if !allow_empty {
-        report.demand_observation();
-    }
     Ok(report)
 }
 
-fn decide_all<T: Clone + Sync>(
+fn decide_all<T: Sync>(
     keys: &[Subhistory<T>],
-    checker: &impl KeyChecker<T>,
     limits: &Limits,
-) -> Result<Vec<Decision>, Error> {
+    decide: impl Fn(&Subhistory<T>, Budget) -> Result<Decision> + Sync,
+) -> Result<Vec<Decision>> {
     let deadline = limits.deadline();
     let timeout = deadline.saturating_duration_since(Instant::now());
     let threads = rayon::current_num_threads().min(keys.len()).max(1);
     let decide_by = |key: &Subhistory<T>, deadline| {
-        let decision = decide(key, checker, &Budget::one_of(threads, deadline, limits.memory))?;
+        let decision = decide(key, Budget::new(threads, deadline, limits.memory))?;
         if !matches!(decision.finding, Finding::GaveUp(_)) {
             limits.progress.advance();
         }
@@ -61,63 +75,31 @@ fn decide_all<T: Clone + Sync>(
     keys.par_iter().zip(decisions).with_max_len(1).map(second_turn).collect()
 }
 
-fn assemble<I, O, T>(
-    operations: &[Operation<I, O>],
-    keys: &[Subhistory<T>],
-    decisions: Vec<Decision>,
-    limits: &Limits,
-) -> Report {
-    let mut report = Report::counting(Counts::default());
-    for (key, Decision { method, finding, .. }) in keys.iter().zip(decisions) {
-        let mut entry = KeyReport::new(key.name.clone(), Verdict::Unknown, method);
-        match finding {
-            Finding::Order(order) => {
-                entry.verdict = Verdict::Valid;
-                entry.linearization = order;
-            }
-            Finding::Violation(violation) => {
-                entry.verdict = Verdict::Invalid;
-                report.anomalies.push(anomaly(operations, key.name.clone(), *violation));
-            }
-            Finding::GaveUp(limit) => entry.reason = Some(format!("the search reached {}", limit.in_words(limits))),
-            Finding::Undecidable(reason) => entry.reason = Some(reason.into()),
-        }
-        report.ops.merge(key.counts);
-        report.verdict = report.verdict.max(entry.verdict);
-        report.keys.push(entry);
-    }
-    report.sort_anomalies();
-    report.notes.extend(undecided(&report.keys));
-    report
-}
-
 fn undecided(keys: &[KeyReport]) -> Option<String> {
     let mut undecided = keys.iter().filter(|key| key.verdict == Verdict::Unknown);
     let first = undecided.next()?;
     let subject = first.key.as_ref().map_or("the history".into(), |key| format!("key {}", key.escape_debug()));
-    let others = match undecided.count() {
-        0 => String::new(),
-        count => format!(", as are {count} more keys"),
-    };
+    let others = undecided.count();
+    let others = if others == 0 { String::new() } else { format!(", as are {others} more keys") };
     Some(format!("{subject} is undecided{others}: {}", first.reason.as_ref()?))
 }
 
-fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, mut violation: Violation) -> Anomaly {
+fn anomaly<I, O>(operations: &[Operation<I, O>], key: Option<String>, violation: Violation) -> Anomaly {
     let index = |position: u32| operations[position as usize].index;
     let edge = |(from, to, relation)| Edge::new(index(from), index(to), relation);
-    violation.ops.sort_unstable();
-    violation.ops.dedup();
+    let call = |position: u32| operations[position as usize].call;
+    let (ops, named) = violation.ops.iter().sorted().dedup().map(|&position| (index(position), call(position))).unzip();
+    let witnessed = violation.witness.iter().map(|&(position, is_completed)| (call(position), is_completed));
     Anomaly {
-        kind: violation.kind.into(),
         key,
-        explanation: violation.explanation,
-        ops: violation.ops.into_iter().map(index).collect(),
+
+        ops,
         culprit: Some(index(violation.culprit)),
         cycle: violation.cycle.into_iter().map(edge).collect(),
         links: violation.links.into_iter().map(edge).collect(),
         states: violation.states,
         is_loss: violation.is_loss,
-        witness: Witness { ops: violation.witness, ..Witness::default() },
-        ..Anomaly::default()
+        witness: Witness { ops: witnessed.collect(), named, ..Witness::default() },
+        ..Anomaly::new(violation.kind, violation.explanation)
     }
 }

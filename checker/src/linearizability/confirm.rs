@@ -5,6 +5,7 @@ use super::subhistory::Timed;
 use crate::history::NEVER;
 use crate::options::{Budget, bytes_of};
 use foldhash::HashMap;
+use itertools::Itertools;
 use std::collections::VecDeque;
 use std::hash::Hash;
 
@@ -45,31 +46,21 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
     are_equal: impl Fn(&T, &T) -> bool,
     budget: &Budget,
 ) -> Confirmation {
-    let mut entries = Vec::new();
-    let mut left_out = Vec::new();
-    for op in ops {
-        match witness.binary_search_by_key(&op.id, |&(id, _)| id).map(|at| witness[at].1 && op.is_ok()) {
-            Ok(true) => {
-                entries.push(Candidate { op: &op.op, call: op.call, ret: op.ret, is_required: true, twin: None })
-            }
-            Ok(false) => {
-                entries.push(Candidate { op: &op.op, call: op.call, ret: NEVER, is_required: false, twin: None })
-            }
-            Err(_) => left_out.push(op),
+    let (mut entries, mut left_out) = (Vec::new(), Vec::new());
+    for &Timed { id, call, ret, ref op } in ops {
+        let candidate = Candidate { op, call, ret, is_required: false, twin: None };
+        match witness.binary_search_by_key(&id, |&(id, _)| id).map(|at| witness[at].1 && ret != NEVER) {
+            Ok(true) => entries.push(Candidate { is_required: true, ..candidate }),
+            Ok(false) => entries.push(Candidate { ret: NEVER, ..candidate }),
+            Err(_) => left_out.push(candidate),
         }
     }
     let kept = entries.len();
     let end = entries.iter().filter(|entry| entry.is_required).map(|entry| entry.ret).max().unwrap_or(0);
     let latest = &entries[kept.saturating_sub(OFFERED_WRITES)..];
-    let is_wanted = |op: &&Timed<T>| op.call < end && latest.iter().any(|entry| could_explain(&op.op, entry.op));
+    let is_wanted = |op: &Candidate<T>| op.call < end && latest.iter().any(|entry| could_explain(op.op, entry.op));
     let offered: Vec<_> = left_out.into_iter().rev().filter(is_wanted).take(OFFERED_WRITES).collect();
-    entries.extend(offered.iter().map(|op| Candidate {
-        op: &op.op,
-        call: op.call,
-        ret: op.ret,
-        is_required: false,
-        twin: None,
-    }));
+    entries.extend(offered);
 
     for at in (0..kept).filter(|_| kept <= MOST_TWINNED) {
         let is_twin = |&other: &usize| entries[other].ret == NEVER && are_equal(entries[other].op, entries[at].op);
@@ -136,12 +127,10 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
 ) -> Confirmation {
     let calls = entries.iter().zip(0..).map(|(entry, number)| (entry.call, number));
     let completions = entries.iter().zip(0..).map(|(entry, number)| (entry.ret, number));
-    let mut events: Vec<(u32, usize)> = calls.chain(completions).filter(|&(time, _)| time != NEVER).collect();
-    events.sort_unstable();
+    let events = calls.chain(completions).filter(|&(time, _)| time != NEVER).sorted_unstable();
 
     let mut possible = vec![Configuration { state: initial, taken: Vec::new(), spent: Vec::new() }];
-    let mut open = Vec::new();
-    let mut steps = 0;
+    let (mut open, mut steps) = (Vec::new(), 0);
     for (time, number) in events {
         if time == entries[number].call {
             open.push(number);
@@ -187,7 +176,8 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::linearizability::datatype::register::RegisterOp::{self, Read, Write};
+    use crate::linearizability::datatype::RegisterOp::{self, Read, Write};
+    use crate::linearizability::datatype::Versioned;
 
     /// The operations run one after another, and the witness keeps those at `kept`.
     fn outcome(ops: &[RegisterOp], kept: &[u32]) -> Confirmation {
@@ -197,15 +187,8 @@ mod tests {
             Read(seen) if seen != value => Vec::new(),
             _ => vec![op.writes().unwrap_or(value)],
         };
-        confirm(
-            &ops,
-            &witness,
-            0,
-            step,
-            |write, read| write.writes().is_some() && write.writes() == read.observes(),
-            |one, other| one == other,
-            &Budget::new(std::time::Instant::now(), usize::MAX),
-        )
+        let budget = Budget::new(1, std::time::Instant::now(), usize::MAX);
+        confirm(&ops, &witness, 0, step, |write, read| read.finds_just(*write), RegisterOp::eq, &budget)
     }
 
     #[test]

@@ -1,13 +1,12 @@
 //! Decides one key, checks the evidence, and makes an anomaly as short and as exact as it can.
 
 use super::confirm::Confirmation;
-use super::diagnosis::may_follow_from_loss;
-use super::diagnosis::trim::{as_witnessed, shortest_ending, trim};
-use super::search::evidence::dead_end;
+use super::search::evidence::{dead_end, trim};
 use super::subhistory::{Describe, Finding, Subhistory, Timed, Violation};
-use crate::history::Error;
+use crate::history::{Error, Result};
 use crate::options::Budget;
-use crate::report::{Coverage, MOST_OPS, Method};
+use crate::report::{MOST_OPS, Method};
+use itertools::Itertools;
 
 /// What a model supplies so that a key can be decided, and the answer checked.
 pub(crate) trait KeyChecker<T>: Sync {
@@ -18,13 +17,6 @@ pub(crate) trait KeyChecker<T>: Sync {
 
     /// Checks a violation's witness by a second method.
     fn confirm(&self, key: &Subhistory<T>, violation: &Violation, budget: &Budget) -> Confirmation;
-
-    fn describe(&self) -> Describe<'_>;
-
-    /// What the key's successes could have shown. Where the model cannot tell, any success counts.
-    fn coverage(&self, key: &Subhistory<T>) -> Coverage {
-        if key.ops.iter().any(Timed::is_ok) { Coverage::FULL } else { Coverage::default() }
-    }
 
     /// Whether `observer` may have seen `write`. `None` if the model cannot tell.
     fn could_explain(&self, _write: &T, _observer: &T) -> Option<bool> {
@@ -54,141 +46,107 @@ pub(crate) struct Decision {
     pub is_unconfirmed: bool,
 }
 
-pub(crate) fn decide<T: Clone>(
-    key: &Subhistory<T>,
-    checker: &impl KeyChecker<T>,
-    budget: &Budget,
-) -> Result<Decision, Error> {
-    let (method, mut finding) = checker.decide(key, budget);
-    let mut is_unconfirmed = false;
-    match &mut finding {
-        Finding::Order(order) => {
-            checker.replay(key, order).map_err(Error::Internal)?;
-            order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);
-        }
-        Finding::Violation(violation) => {
-            match confirm(key, checker, violation, budget) {
-                Confirmation::Confirmed => {}
-                Confirmation::TooLarge => is_unconfirmed = true,
-                Confirmation::Contradicted => {
-                    let claim = &violation.explanation;
-                    return Err(Error::Internal(format!(
-                        "a second method finds an order that disproves this: {claim}"
-                    )));
-                }
+/// A witness that is cut to its last few operations keeps this many at most.
+const LONGEST_ENDING: usize = 40;
+
+/// All that it takes to decide one key.
+pub(crate) struct Judge<'a, T, C> {
+    pub key: &'a Subhistory<T>,
+    pub checker: &'a C,
+    pub describe: Describe<'a>,
+    pub budget: Budget,
+}
+
+impl<T: Clone, C: KeyChecker<T>> Judge<'_, T, C> {
+    pub fn decide(&self) -> Result<Decision> {
+        let (method, mut finding) = self.checker.decide(self.key, &self.budget);
+        let mut is_unconfirmed = false;
+        if let Finding::Order(order) = &mut finding {
+            self.checker.replay(self.key, order).map_err(Error::Internal)?;
+            order.iter_mut().for_each(|position| *position = self.key.ops[*position as usize].id);
+        } else if let Finding::Violation(violation) = &mut finding {
+            let confirmation = self.confirm(self.key, violation);
+            if confirmation == Confirmation::Contradicted {
+                let claim = &violation.explanation;
+                return Err(Error::Internal(format!("a second method finds an order that disproves this: {claim}")));
             }
-            refine(key, checker, method, violation, budget);
+            is_unconfirmed = confirmation == Confirmation::TooLarge;
+            self.refine(method, violation);
         }
-        Finding::GaveUp(_) | Finding::Undecidable(_) => {}
+        Ok(Decision { method, finding, is_unconfirmed })
     }
-    Ok(Decision { method, finding, is_unconfirmed })
-}
 
-fn confirm<T>(
-    key: &Subhistory<T>,
-    checker: &impl KeyChecker<T>,
-    violation: &mut Violation,
-    budget: &Budget,
-) -> Confirmation {
-    violation.witness.sort_unstable();
-    violation.witness.dedup_by_key(|&mut (id, _)| id);
-    checker.confirm(key, violation, budget)
-}
+    /// The second method offers back what `whole` has and the witness lacks.
+    fn confirm(&self, whole: &Subhistory<T>, violation: &mut Violation) -> Confirmation {
+        violation.witness.sort_unstable();
+        violation.witness.dedup_by_key(|&mut (id, _)| id);
+        self.checker.confirm(whole, violation, &self.budget)
+    }
 
-fn refine<T: Clone>(
-    key: &Subhistory<T>,
-    checker: &impl KeyChecker<T>,
-    method: Method,
-    violation: &mut Violation,
-    budget: &Budget,
-) {
-    if method == Method::Search
-        && violation.witness.len() > MOST_OPS
-        && let Some(shorter) = shorten(key, checker, violation, &budget.for_evidence())
-    {
-        *violation = shorter;
+    fn refine(&self, method: Method, violation: &mut Violation) {
+        let Judge { key, checker, budget, .. } = self;
+        let is_long = method == Method::Search && violation.witness.len() > MOST_OPS;
+        if let Some(shorter) = is_long.then(|| self.shorten(violation)).flatten() {
+            *violation = shorter;
+        }
+        let confirmed = |mut other: Violation| {
+            let is_confirmed = self.confirm(key, &mut other) == Confirmation::Confirmed;
+            (is_confirmed && (method == Method::Graph || self.fails_no_sooner(&other))).then_some(other)
+        };
+        if let Some(renamed) = checker.rename(key, violation, &budget.for_evidence()).and_then(confirmed) {
+            *violation = renamed;
+        }
+        // What losing a write leads to says less than the loss itself, but a duplicate is no such consequence.
+        let is_duplicate = matches!(violation.kind, "duplicate-append" | "duplicate-write");
+        if !is_duplicate && let Some(loss) = checker.loss(key).and_then(confirmed) {
+            *violation = loss;
+        }
+        violation.explanation += &checker.advice(key, violation).unwrap_or_default();
     }
-    let holds = |other: &mut Violation| {
-        confirm(key, checker, other, budget) == Confirmation::Confirmed
-            && (method == Method::Graph || fails_no_sooner(key, checker, other, budget))
-    };
-    if let Some(mut renamed) = checker.rename(key, violation, &budget.for_evidence())
-        && holds(&mut renamed)
-    {
-        *violation = renamed;
-    }
-    if may_follow_from_loss(violation)
-        && let Some(mut loss) = checker.loss(key)
-        && holds(&mut loss)
-    {
-        *violation = loss;
-    }
-    if let Some(advice) = checker.advice(key, violation) {
-        violation.explanation += &advice;
-    }
-}
 
-/// Whether the witness alone has an order right up to the culprit, and so shows no anomaly of its own making.
-fn fails_no_sooner<T: Clone>(
-    key: &Subhistory<T>,
-    checker: &impl KeyChecker<T>,
-    violation: &Violation,
-    budget: &Budget,
-) -> bool {
-    let alone = Subhistory { ops: as_witnessed(&key.ops, violation), ..Subhistory::new(None) };
-    let Some(culprit) = alone.ops.iter().find(|op| op.id == violation.culprit) else { return false };
-    let witness = alone.ops.iter().map(|op| (op.id, op.ret < culprit.ret)).collect();
-    checker.confirm(&alone, &Violation { witness, ..Violation::default() }, budget) == Confirmation::Contradicted
-}
-
-fn shorten<T: Clone>(
-    key: &Subhistory<T>,
-    checker: &impl KeyChecker<T>,
-    found: &Violation,
-    budget: &Budget,
-) -> Option<Violation> {
-    let culprit = key.ops.iter().find(|op| op.id == found.culprit)?;
-    let traces_values = checker.could_explain(&culprit.op, &culprit.op).is_some();
-    // Without the write that it saw, a stale read would look like a read of nothing known.
-    let is_source = |op: &&Timed<T>| {
-        let is_witnessed = found.witness.binary_search_by_key(&op.id, |&(id, _)| id).is_ok();
-        is_witnessed && op.id != culprit.id && checker.could_explain(&op.op, &culprit.op) == Some(true)
-    };
-    let pinned: Vec<u32> = key.ops.iter().rfind(is_source).map(|op| op.id).into_iter().chain([culprit.id]).collect();
-    // The second method offers back what `whole` has and the witness lacks.
-    let fails_alike = |part: &Subhistory<T>, whole: &Subhistory<T>| {
-        let (_, Finding::Violation(mut again)) = checker.decide(part, budget) else { return None };
-        let has_same_state = again.states.iter().any(|state| found.states.contains(state));
-        let has_same_reason = if traces_values { again.kind != "unwritten-value" } else { has_same_state };
-        let is_alike = again.culprit == found.culprit && has_same_reason;
-        let is_confirmed = is_alike && confirm(whole, checker, &mut again, budget) == Confirmation::Confirmed;
-        (is_confirmed && fails_no_sooner(key, checker, &again, budget)).then_some(*again)
-    };
-    let part = |ops| Subhistory { ops, ..Subhistory::new(None) };
-    let trimmed = trim(&key.ops, found, &pinned, budget, |ops| fails_alike(&part(ops), key));
-    // Where the state is a count of all that came before, as with a lock, anything offered back upsets it.
-    let is_still_long = !traces_values && trimmed.as_ref().unwrap_or(found).witness.len() > 2 * MOST_OPS;
-    let fails_alone = |ops| {
-        let ending = part(ops);
-        fails_alike(&ending, &ending)
-    };
-    let ending = is_still_long.then(|| shortest_ending(&key.ops, found, culprit, fails_alone)).flatten();
-    Some(with_true_states(key, checker, ending.or(trimmed)?, found))
-}
-
-/// The possible states are those of the whole history.
-fn with_true_states<T>(
-    key: &Subhistory<T>,
-    checker: &impl KeyChecker<T>,
-    shorter: Violation,
-    found: &Violation,
-) -> Violation {
-    if shorter.states.is_empty() || found.states.is_empty() {
-        return shorter;
+    /// Whether the witness alone has an order right up to the culprit, and so shows no anomaly of its own making.
+    fn fails_no_sooner(&self, violation: &Violation) -> bool {
+        let alone = Subhistory::new(violation.as_witnessed(&self.key.ops));
+        let Some(culprit) = alone.ops.iter().find(|op| op.id == violation.culprit) else { return false };
+        let witness = alone.ops.iter().map(|op| (op.id, op.ret < culprit.ret)).collect();
+        self.confirm(&alone, &mut Violation { witness, ..Violation::default() }) == Confirmation::Contradicted
     }
-    let is_kept = |op: &&Timed<T>| shorter.witness.iter().any(|&(id, _)| id == op.id);
-    let kept: Vec<_> = key.ops.iter().filter(is_kept).map(|op| op.with(())).collect();
-    let is_read = found.kind == "impossible-read";
-    let reworded = dead_end(&kept, found.culprit, is_read, found.states.clone(), checker.describe());
-    Violation { witness: shorter.witness, ..reworded }
+
+    fn shorten(&self, found: &Violation) -> Option<Violation> {
+        let (Judge { key, checker, .. }, budget) = (self, &self.budget.for_evidence());
+        let witness = found.as_witnessed(&key.ops);
+        let culprit = key.ops.iter().find(|op| op.id == found.culprit)?;
+        let traces_values = checker.could_explain(&culprit.op, &culprit.op).is_some();
+        // Without the write that it saw, a stale read would look like a read of nothing known.
+        let is_source =
+            |op: &&Timed<T>| op.id != culprit.id && checker.could_explain(&op.op, &culprit.op) == Some(true);
+        let pinned: Vec<u32> =
+            witness.iter().rfind(is_source).map(|op| op.id).into_iter().chain([culprit.id]).collect();
+        let fails_alike = |ops: Vec<Timed<T>>, whole: Option<&Subhistory<T>>| {
+            let part = Subhistory::new(ops);
+            let (_, Finding::Violation(mut again)) = checker.decide(&part, budget) else { return None };
+            let has_same_state = again.states.iter().any(|state| found.states.contains(state));
+            let has_same_reason = if traces_values { again.kind != "unwritten-value" } else { has_same_state };
+            let is_alike = again.culprit == found.culprit && has_same_reason;
+            let is_confirmed = is_alike && self.confirm(whole.unwrap_or(&part), &mut again) == Confirmation::Confirmed;
+            (is_confirmed && self.fails_no_sooner(&again)).then_some(*again)
+        };
+        let mut shorter = trim(&witness, &pinned, budget, |ops| fails_alike(ops, Some(key)));
+        // Where the state is a count of all that came before, as with a lock, anything offered back upsets it. Then
+        // only the past is left out: operations that had ended before the culprit began, the earliest first.
+        if !traces_values && shorter.as_ref().unwrap_or(found).witness.len() > 2 * MOST_OPS {
+            let ends = witness.iter().map(|op| op.ret).filter(|&end| end < culprit.call).sorted();
+            let after = |end| witness.iter().filter(|op| op.ret > end).cloned().collect();
+            shorter = ends.rev().take(LONGEST_ENDING).find_map(|end| fails_alike(after(end), None)).or(shorter);
+        }
+        let shorter = shorter?;
+        if shorter.states.is_empty() || found.states.is_empty() {
+            return Some(shorter);
+        }
+        // The possible states are those of the whole history.
+        let kept: Vec<_> = key.ops.iter().filter(|op| shorter.completes(op.id).is_some()).cloned().collect();
+        let reworded =
+            dead_end(&kept, found.culprit, found.kind == "impossible-read", found.states.clone(), self.describe);
+        Some(Violation { witness: shorter.witness, ..reworded })
+    }
 }

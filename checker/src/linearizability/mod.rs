@@ -17,6 +17,6 @@ mod subhistory;
 
 pub(crate) use diagnosis::RESEND;
 pub(crate) use models::check::{READ_AS_PAIRS, check, check_lin_kv};
+pub(crate) use models::coverage::Coverage;
 pub use models::custom::{Model, check_model};
 pub(crate) use models::incremental::Incremental;
-pub(crate) use models::small_register::Proof;

@@ -39,8 +39,8 @@ pub(crate) struct Subhistory<T> {
 }
 
 impl<T> Subhistory<T> {
-    pub fn new(name: Option<String>) -> Subhistory<T> {
-        Subhistory { name, ops: Vec::new(), failed: Vec::new(), counts: Counts::default() }
+    pub fn new(ops: Vec<Timed<T>>) -> Subhistory<T> {
+        Subhistory { name: None, ops, failed: Vec::new(), counts: Counts::default() }
     }
 }
 
@@ -79,6 +79,27 @@ pub(crate) struct Violation {
     pub links: Vec<Link>,
     pub states: Vec<String>,
     pub witness: Vec<(u32, bool)>,
+}
+
+impl Violation {
+    /// The read lacks a write that was acknowledged before it began.
+    pub fn missed(kind: &'static str, explanation: String, write: u32, read: u32) -> Violation {
+        let cycle = vec![(read, write, Relation::Rw), (write, read, Relation::Realtime)];
+        let witness = vec![(write, true), (read, true)];
+        Violation { kind, explanation, culprit: read, ops: vec![write, read], cycle, witness, ..Violation::default() }
+    }
+
+    /// Whether the witness, which must be sorted, keeps an operation's completion. `None` if it lacks the operation.
+    pub fn completes(&self, id: u32) -> Option<bool> {
+        self.witness.binary_search_by_key(&id, |&(id, _)| id).ok().map(|at| self.witness[at].1)
+    }
+
+    /// The operations as the witness has them.
+    pub fn as_witnessed<T: Clone>(&self, ops: &[Timed<T>]) -> Vec<Timed<T>> {
+        let kept =
+            |op: &Timed<T>| Some(Timed { ret: if self.completes(op.id)? { op.ret } else { NEVER }, ..op.clone() });
+        ops.iter().filter_map(kept).collect()
+    }
 }
 
 /// Puts the operation at a position in the history into words.

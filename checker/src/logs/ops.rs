@@ -3,7 +3,7 @@
 //! Maelstrom records Jepsen's micro-operations, and leaves out the offsets that a poll asked for and all
 //! that concerns commits. Our own runs record those too.
 
-use crate::history::{Error, History, Operation, Value, brief, key_name};
+use crate::history::{Error, History, Operation, Result, Value, brief, items, key_name};
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -69,17 +69,13 @@ pub(super) struct Ops<'h> {
 }
 
 /// Nil stands for an empty map or list.
-fn parse<T: DeserializeOwned + Default>(op: &Operation, value: &Value, wanted: &str) -> Result<T, Error> {
+fn parse<T: DeserializeOwned + Default>(op: &Operation, value: &Value, wanted: &str) -> Result<T> {
     let parsed = Option::<T>::deserialize(value).map_err(|_| refusal(op, wanted, value))?;
     Ok(parsed.unwrap_or_default())
 }
 
 fn refusal(op: &Operation, wanted: &str, found: &Value) -> Error {
     op.input_error(format!("{wanted}, and not {}", brief(found)))
-}
-
-fn items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 /// The arguments of an operation's only micro-operation, if its value has that shape.
@@ -89,7 +85,7 @@ fn micro_op<'v>(value: &'v Value, f: &str) -> Option<&'v [Value]> {
 }
 
 impl<'h> Ops<'h> {
-    pub fn of(history: &'h History) -> Result<Ops<'h>, Error> {
+    pub fn of(history: &'h History) -> Result<Ops<'h>> {
         let mut ops = Ops::default();
         for op in history.operations() {
             match (&*op.input.f, op.output()) {
@@ -109,7 +105,7 @@ impl<'h> Ops<'h> {
         Ok(ops)
     }
 
-    fn take_send(&mut self, op: &'h Operation) -> Result<(), Error> {
+    fn take_send(&mut self, op: &'h Operation) -> Result<()> {
         let micro = micro_op(&op.input.value, "send");
         self.has_micro_ops |= micro.is_some();
         let [key, message] = micro.unwrap_or(items(&op.input.value)) else {
@@ -123,7 +119,7 @@ impl<'h> Ops<'h> {
         Ok(())
     }
 
-    fn take_micro_poll(&mut self, op: &'h Operation) -> Result<(), Error> {
+    fn take_micro_poll(&mut self, op: &'h Operation) -> Result<()> {
         self.has_micro_ops = true;
         let places = self.places.entry(op.process).or_default();
         let Some(output) = op.output() else {
@@ -144,7 +140,7 @@ impl<'h> Ops<'h> {
         Ok(())
     }
 
-    fn take_poll(&mut self, op: &'h Operation, output: &Value) -> Result<(), Error> {
+    fn take_poll(&mut self, op: &'h Operation, output: &Value) -> Result<()> {
         let f = &*op.input.f;
         let asked: Offsets = parse(op, &op.input.value, &format!("a {f} takes a map from keys to offsets"))?;
         let result = parse(op, output, &format!("a {f} returns msgs, a map from keys to lists of [offset, message]"))?;

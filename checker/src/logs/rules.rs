@@ -1,7 +1,7 @@
 //! What is demanded of the logs.
 
 use super::ops::{Listing, Ops, Poll, Send};
-use crate::history::{Error, History, Operation, Outcome, Value, brief};
+use crate::history::{Error, History, Operation, Outcome, Result, Value, brief};
 use crate::options::Options;
 use crate::report::{Anomaly, Report, Verdict};
 use foldhash::{HashMap, HashSet};
@@ -11,12 +11,21 @@ use std::ops::Range;
 /// A wrong program gets most operations wrong, and so many examples are enough.
 const MOST_OF_A_KIND: u64 = 20;
 
+/// The kinds of anomaly in which something acknowledged is gone.
+const LOSSES: [&str; 3] = ["lost-write", "unseen", "lost-commit"];
+
 /// The first operation to say what is at an offset.
 #[derive(Clone, Copy)]
 struct Record<'a> {
     message: &'a Value,
     op: &'a Operation,
     is_polled: bool,
+}
+
+impl Record<'_> {
+    fn in_words(&self, offset: i64) -> String {
+        format!("{} has {} at offset {offset}", self.op.located(), brief(self.message))
+    }
 }
 
 struct Commit<'a> {
@@ -44,15 +53,7 @@ struct Rules<'a> {
     found: HashSet<(&'static str, &'a str, i64)>,
 }
 
-/// One kind of anomaly.
-#[derive(Clone, Copy)]
-enum Kind {
-    Loss(&'static str),
-    Other(&'static str),
-}
-use Kind::{Loss, Other};
-
-pub(crate) fn check(history: &History, options: &Options) -> Result<Report, Error> {
+pub(crate) fn check(history: &History, options: &Options) -> Result<Report> {
     let ops = Ops::of(history)?;
     let mut report = Report::of_operations(history);
     report.summary.checked =
@@ -109,17 +110,16 @@ impl<'a> Rules<'a> {
     }
 
     /// The last of the operations is the one that went wrong.
-    fn blame(&mut self, kind: Kind, key: &'a str, offset: i64, ops: &[&Operation], words: String) {
-        let (Loss(name) | Other(name)) = kind;
+    fn blame(&mut self, kind: &'static str, key: &'a str, offset: i64, ops: &[&Operation], words: String) {
         let is_wanted = self.options.key.as_deref().is_none_or(|wanted| wanted == key);
-        if !is_wanted || !self.found.insert((name, key, offset)) {
+        if !is_wanted || !self.found.insert((kind, key, offset)) {
             return;
         }
-        self.report.summary.count(name, 1);
-        if self.report.summary.figures[name] <= MOST_OF_A_KIND {
-            let anomaly = Anomaly::new(name, format!("In the log of key {}, {words}", key.escape_debug()));
+        self.report.summary.count(kind, 1);
+        if self.report.summary.figures[kind] <= MOST_OF_A_KIND {
+            let anomaly = Anomaly::new(kind, format!("In the log of key {}, {words}", key.escape_debug()));
             let anomaly = anomaly.involving(self.history, ops.iter().copied());
-            self.report.add(Anomaly { is_loss: matches!(kind, Loss(_)), ..anomaly });
+            self.report.add(Anomaly { is_loss: LOSSES.contains(&kind), ..anomaly });
         }
     }
 
@@ -135,12 +135,9 @@ impl<'a> Rules<'a> {
             self.place(key, offset, Record { message, op, is_polled: false });
             let earlier = latest.insert((op.process, key), (offset, op));
             if let Some((higher, earlier)) = earlier.filter(|&(before, _)| before > offset) {
-                let words = format!(
-                    "one client got offset {higher} from {}, and then {offset} from {}.",
-                    earlier.located(),
-                    op.located()
-                );
-                self.blame(Other("nonmonotonic-send"), key, offset, &[earlier, op], words);
+                let [first, second] = [earlier, op].map(Operation::located);
+                let words = format!("one client got offset {higher} from {first}, and then {offset} from {second}.");
+                self.blame("nonmonotonic-send", key, offset, &[earlier, op], words);
             }
         }
     }
@@ -153,23 +150,12 @@ impl<'a> Rules<'a> {
         entry.is_polled |= is_polled;
         if entry.message != message {
             let rival = entry.op;
-            let words = format!(
-                "{} has {} at offset {offset}, and {} has {} there.",
-                rival.located(),
-                brief(entry.message),
-                op.located(),
-                brief(message)
-            );
-            self.blame(Other("inconsistent-offsets"), key, offset, &[rival, op], words);
+            let words = format!("{}, and {} has {} there.", entry.in_words(offset), op.located(), brief(message));
+            self.blame("inconsistent-offsets", key, offset, &[rival, op], words);
         } else if first_offset != offset {
-            let first = log.entries[&first_offset].op;
-            let words = format!(
-                "{} has {} at offset {first_offset}, and {} has it at {offset}.",
-                first.located(),
-                brief(message),
-                op.located()
-            );
-            self.blame(Other("duplicate-message"), key, offset, &[first, op], words);
+            let first = Record { message, ..log.entries[&first_offset] };
+            let words = format!("{}, and {} has it at {offset}.", first.in_words(first_offset), op.located());
+            self.blame("duplicate-message", key, offset, &[first.op, op], words);
         }
     }
 
@@ -190,11 +176,11 @@ impl<'a> Rules<'a> {
         match self.log(key).sends.get(message).copied().filter(|send| send.call < poll.ret) {
             None => {
                 let words = format!("{}, which nobody had sent.", polled());
-                self.blame(Other("unwritten-value"), key, offset, &[poll], words);
+                self.blame("unwritten-value", key, offset, &[poll], words);
             }
             Some(send) if send.outcome == Outcome::Fail => {
                 let words = format!("{}, although its send, {}, had failed.", polled(), send.located());
-                self.blame(Other("failed-write-seen"), key, offset, &[send, poll], words);
+                self.blame("failed-write-seen", key, offset, &[send, poll], words);
             }
             Some(_) => {}
         }
@@ -209,35 +195,29 @@ impl<'a> Rules<'a> {
             };
             for &(offset, _) in messages {
                 if offset < next {
-                    let words = format!(
-                        "{} returned offset {offset} where only those from {next} on could come.",
-                        op.located()
-                    );
-                    self.blame(Other("nonmonotonic-poll"), key, offset, &[op], words);
+                    let poll = op.located();
+                    let words = format!("{poll} returned offset {offset} where only those from {next} on could come.");
+                    self.blame("nonmonotonic-poll", key, offset, &[op], words);
                     continue;
                 }
-                self.judge_gap(key, next..offset, op, Other("poll-skip"));
+                self.judge_gap(key, next..offset, op, "poll-skip");
                 next = offset.saturating_add(1);
             }
             if let Some(last) = through.get(key).filter(|&&last| next <= last) {
-                self.judge_gap(key, next..last.saturating_add(1), op, Loss("unseen"));
+                self.judge_gap(key, next..last.saturating_add(1), op, "unseen");
             }
         }
     }
 
     /// The poll passed over these offsets.
-    fn judge_gap(&mut self, key: &'a str, gap: Range<i64>, poll: &Operation, kind: Kind) {
+    fn judge_gap(&mut self, key: &'a str, gap: Range<i64>, poll: &Operation, kind: &'static str) {
         let from = gap.start;
         let passed: Vec<(i64, Record)> = self.log(key).entries.range(gap).map(|(&at, &entry)| (at, entry)).collect();
-        for (offset, Record { message, op, is_polled }) in passed {
-            let (kind, fate) = if is_polled { (kind, "") } else { (Loss("lost-write"), " No poll ever had it.") };
-            let words = format!(
-                "{} has {} at offset {offset}, but {}, polling from {from}, lacks it.{fate}",
-                op.located(),
-                brief(message),
-                poll.located()
-            );
-            self.blame(kind, key, offset, &[op, poll], words);
+        for (offset, record) in passed {
+            let (kind, fate) = if record.is_polled { (kind, "") } else { ("lost-write", " No poll ever had it.") };
+            let words =
+                format!("{}, but {}, polling from {from}, lacks it.{fate}", record.in_words(offset), poll.located());
+            self.blame(kind, key, offset, &[record.op, poll], words);
         }
     }
 
@@ -250,15 +230,14 @@ impl<'a> Rules<'a> {
             unpolled.extend(entries.map(|(&offset, &entry)| (key, offset, entry, furthest.filter(|&at| at > offset))));
         }
         let last_poll = polls.last().map(|poll| poll.op);
-        for (key, offset, Record { message, op, .. }, further) in unpolled {
+        for (key, offset, record @ Record { op, .. }, further) in unpolled {
             let (kind, beyond) = match further {
                 Some(further) => ("lost-write", format!(", though one had offset {further}")),
                 None => ("unseen", String::new()),
             };
-            let words =
-                format!("{} has {} at offset {offset}, and no poll ever had it{beyond}.", op.located(), brief(message));
+            let words = format!("{}, and no poll ever had it{beyond}.", record.in_words(offset));
             let ops: Vec<&Operation> = [op].into_iter().chain(last_poll.filter(|poll| poll.call > op.ret)).collect();
-            self.blame(Loss(kind), key, offset, &ops, words);
+            self.blame(kind, key, offset, &ops, words);
         }
     }
 
@@ -273,11 +252,9 @@ impl<'a> Rules<'a> {
             // Offsets may be sparse, so it is as safe to start at the next message.
             let next_message = log.entries.range(unprocessed..).next().map(|(&offset, _)| offset);
             if next_message.or(committed.map(|_| unprocessed)).is_some_and(|safe| listed > safe.max(0)) {
-                let reach = committed.map_or("nobody had committed any".into(), |offset| {
-                    format!("nobody had committed beyond {offset}")
-                });
-                let words = format!("{} lists offset {listed}, but {reach}.", op.located());
-                self.blame(Other("uncommitted-offset"), key, listed, &[op], words);
+                let reach = committed.map_or("any".into(), |offset| format!("beyond {offset}"));
+                let words = format!("{} lists offset {listed}, but nobody had committed {reach}.", op.located());
+                self.blame("uncommitted-offset", key, listed, &[op], words);
             }
         }
     }
@@ -297,12 +274,11 @@ impl<'a> Rules<'a> {
             // Some programs take an offset of 0 for no commit.
             let counts = |commit: &&Commit| commit.is_acknowledged && commit.offset > 0 && commit.op.ret < last.call;
             let Some(&Commit { op, offset, .. }) = self.log(key).commits.iter().rfind(counts) else { continue };
+            let [commit, listing] = [op, last].map(Operation::located);
             let words = format!(
-                "{} committed offset {offset}, but in the end neither {} nor any other listing has one.",
-                op.located(),
-                last.located()
+                "{commit} committed offset {offset}, but in the end neither {listing} nor any other listing has one."
             );
-            self.blame(Loss("lost-commit"), key, offset, &[op, last], words);
+            self.blame("lost-commit", key, offset, &[op, last], words);
         }
     }
 }

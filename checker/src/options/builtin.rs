@@ -1,10 +1,12 @@
-//! The built-in models' names and operations.
+//! The built-in models' names, their operations, and which checker judges each.
 
 use crate::history::Call;
-use std::{fmt, str::FromStr};
+use itertools::Itertools;
+use strum::{Display, EnumIter, EnumMessage, EnumString, IntoEnumIterator};
 
 /// The models that come with the crate. They are much faster than the same rules in a [`Model`](crate::Model).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumMessage, EnumString)]
+#[strum(serialize_all = "kebab-case", parse_err_ty = String, parse_err_fn = unknown_model)]
 #[non_exhaustive]
 pub enum Builtin {
     /// Strings with `get`, `put`, `append`, `delete` and `cas`. A missing key reads as `""` or nil.
@@ -18,8 +20,10 @@ pub enum Builtin {
     /// A lock with `acquire` and `release`.
     Mutex,
     /// Elle's transactions on lists, such as `[["append", "x", 2], ["r", "y", [1]]]`.
+    #[strum(to_string = "list-append", serialize = "txn-list-append")]
     ListAppend,
     /// Elle's transactions on registers, such as `[["w", "x", 2], ["r", "y", 1]]`.
+    #[strum(to_string = "rw-register", serialize = "txn-rw-register")]
     RwRegister,
     /// `add`, and a last `read` of all the elements.
     Set,
@@ -46,72 +50,63 @@ pub enum Builtin {
     /// Maelstrom's `lin-kv`: `cas-register`, in which a refused `cas` must have had its reason.
     LinKv,
     /// Append-only logs with `send` and `poll`, as in Maelstrom's `kafka`.
+    #[strum(to_string = "log", serialize = "kafka")]
     Log,
 }
 
-const NAMES: [(&str, Builtin); 20] = [
-    ("kv", Builtin::Kv),
-    ("register", Builtin::Register),
-    ("cas-register", Builtin::CasRegister),
-    ("multi-register", Builtin::MultiRegister),
-    ("mutex", Builtin::Mutex),
-    ("list-append", Builtin::ListAppend),
-    ("rw-register", Builtin::RwRegister),
-    ("set", Builtin::Set),
-    ("set-full", Builtin::SetFull),
-    ("counter", Builtin::Counter),
-    ("total-queue", Builtin::TotalQueue),
-    ("unique-ids", Builtin::UniqueIds),
-    ("bank", Builtin::Bank),
-    ("echo", Builtin::Echo),
-    ("broadcast", Builtin::Broadcast),
-    ("g-set", Builtin::GSet),
-    ("pn-counter", Builtin::PnCounter),
-    ("g-counter", Builtin::GCounter),
-    ("lin-kv", Builtin::LinKv),
-    ("log", Builtin::Log),
-];
+fn unknown_model(_: &str) -> String {
+    format!("the models are {}", Builtin::names().format(", "))
+}
 
-/// The names of Maelstrom's workloads, where they are not those of their models.
-const OTHER_NAMES: [(&str, Builtin); 3] =
-    [("kafka", Builtin::Log), ("txn-list-append", Builtin::ListAppend), ("txn-rw-register", Builtin::RwRegister)];
+/// The checker that judges a model's histories.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Family {
+    Linearizability,
+    Transactions,
+    Collections,
+    Logs,
+    Echo,
+    /// Linearizability, and then the reasons for refusals.
+    LinKv,
+}
 
 impl Builtin {
-    /// Each built-in model.
-    pub fn all() -> impl Iterator<Item = Builtin> {
-        NAMES.iter().map(|&(_, model)| model)
-    }
-
-    /// Every name that parses as a model. A few models have two.
+    /// Every name that parses as a model. A few also go by the name of Maelstrom's workload.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        NAMES.iter().chain(&OTHER_NAMES).map(|&(name, _)| name)
+        Builtin::iter().flat_map(|model| model.get_serializations().iter().rev().copied())
     }
 
     /// Whether [`Options::consistency`](crate::Options::consistency) means anything to it.
     pub fn takes_consistency(self) -> bool {
-        matches!(
-            self,
-            Builtin::ListAppend | Builtin::RwRegister | Builtin::SetFull | Builtin::Broadcast | Builtin::GSet
-        )
+        self.family() == Family::Transactions || matches!(self, Self::SetFull | Self::Broadcast | Self::GSet)
+    }
+
+    fn definition(self) -> (Family, &'static [&'static str]) {
+        use Family::{Collections, Linearizability, Logs, Transactions};
+        match self {
+            Self::Kv => (Linearizability, &["get", "put", "append", "delete", "cas"]),
+            Self::Register => (Linearizability, &["read", "write", "delete", "get", "put"]),
+            Self::CasRegister => (Linearizability, &["read", "write", "cas", "delete", "get", "put"]),
+            Self::MultiRegister => (Linearizability, &["txn", "read", "write"]),
+            Self::Mutex => (Linearizability, &["acquire", "release"]),
+            Self::ListAppend | Self::RwRegister => (Transactions, &["txn"]),
+            Self::Set | Self::SetFull | Self::Broadcast | Self::GSet => (Collections, &["add", "read", "broadcast"]),
+            Self::Counter | Self::PnCounter | Self::GCounter => (Collections, &["add", "read"]),
+            Self::TotalQueue => (Collections, &["enqueue", "dequeue", "drain"]),
+            Self::UniqueIds => (Collections, &["generate"]),
+            Self::Bank => (Collections, &["transfer", "read", "open"]),
+            Self::Echo => (Family::Echo, &["echo"]),
+            Self::LinKv => (Family::LinKv, &["read", "write", "cas"]),
+            Self::Log => (Logs, &["send", "poll", "assign", "crash", "list", "drain", "tail"]),
+        }
+    }
+
+    pub(crate) fn family(self) -> Family {
+        self.definition().0
     }
 
     pub(crate) fn functions(self) -> &'static [&'static str] {
-        match self {
-            Builtin::Kv => &["get", "put", "append", "delete", "cas"],
-            Builtin::Register => &["read", "write", "delete", "get", "put"],
-            Builtin::CasRegister => &["read", "write", "cas", "delete", "get", "put"],
-            Builtin::MultiRegister => &["txn", "read", "write"],
-            Builtin::Mutex => &["acquire", "release"],
-            Builtin::ListAppend | Builtin::RwRegister => &["txn"],
-            Builtin::Set | Builtin::SetFull | Builtin::Broadcast | Builtin::GSet => &["add", "read", "broadcast"],
-            Builtin::Counter | Builtin::PnCounter | Builtin::GCounter => &["add", "read"],
-            Builtin::Echo => &["echo"],
-            Builtin::LinKv => &["read", "write", "cas"],
-            Builtin::Log => &["send", "poll", "assign", "crash", "list", "drain", "tail"],
-            Builtin::TotalQueue => &["enqueue", "dequeue", "drain"],
-            Builtin::UniqueIds => &["generate"],
-            Builtin::Bank => &["transfer", "read", "open"],
-        }
+        self.definition().1
     }
 
     /// Says why the model cannot take an operation.
@@ -121,20 +116,5 @@ impl Builtin {
             "txn" if steps.any(|step| step[0] == "append") => format!("the {self} model has no step \"append\""),
             f => format!("the {self} model has no operation {f:?}, only {}", self.functions().join(", ")),
         }
-    }
-}
-
-impl FromStr for Builtin {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Builtin, String> {
-        let found = NAMES.iter().chain(&OTHER_NAMES).find(|(known, _)| *known == name).map(|&(_, model)| model);
-        found.ok_or_else(|| format!("the models are {}", Builtin::names().collect::<Vec<_>>().join(", ")))
-    }
-}
-
-impl fmt::Display for Builtin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(NAMES.iter().find(|(_, model)| model == self).map_or("", |(name, _)| name))
     }
 }

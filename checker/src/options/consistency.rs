@@ -1,10 +1,13 @@
 //! The levels of isolation, by Elle's names, and which of them implies which.
 
+use self::Consistency::*;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use std::{fmt, str::FromStr};
+use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
 
 /// What a database promises of its transactions. A level never comes before one that it implies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, Display, EnumIter, EnumString)]
+#[strum(serialize_all = "kebab-case", parse_err_ty = String, parse_err_fn = unknown_level)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Consistency {
@@ -26,6 +29,7 @@ pub enum Consistency {
     StrongSnapshotIsolation,
     /// Serializable, in an order that keeps real time.
     #[default]
+    #[strum(to_string = "strict-serializable", serialize = "strong-serializable", serialize = "linearizable")]
     StrictSerializable,
 }
 
@@ -47,24 +51,14 @@ pub(crate) enum Timing {
     RealTime,
 }
 
-use Consistency::*;
-
-const NAMES: [(&str, Consistency); 9] = [
-    ("read-uncommitted", ReadUncommitted),
-    ("read-committed", ReadCommitted),
-    ("snapshot-isolation", SnapshotIsolation),
-    ("repeatable-read", RepeatableRead),
-    ("serializable", Serializable),
-    ("strong-session-snapshot-isolation", StrongSessionSnapshotIsolation),
-    ("strong-session-serializable", StrongSessionSerializable),
-    ("strong-snapshot-isolation", StrongSnapshotIsolation),
-    ("strict-serializable", StrictSerializable),
-];
+fn unknown_level(_: &str) -> String {
+    format!("the levels are {}", Consistency::all().format(", "))
+}
 
 impl Consistency {
     /// Each level, from the weakest.
     pub fn all() -> impl DoubleEndedIterator<Item = Consistency> {
-        NAMES.iter().map(|&(_, level)| level)
+        Consistency::iter()
     }
 
     /// Whether every history that this allows is allowed by `other`.
@@ -91,21 +85,5 @@ impl Consistency {
             StrongSnapshotIsolation | StrictSerializable => Timing::RealTime,
             _ => Timing::Any,
         }
-    }
-}
-
-impl FromStr for Consistency {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Consistency, String> {
-        let others = [("strong-serializable", StrictSerializable), ("linearizable", StrictSerializable)];
-        let found = NAMES.iter().chain(&others).find(|(known, _)| *known == name).map(|&(_, level)| level);
-        found.ok_or_else(|| format!("the levels are {}", NAMES.map(|(name, _)| name).join(", ")))
-    }
-}
-
-impl fmt::Display for Consistency {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(NAMES.iter().find(|(_, level)| level == self).map_or("", |(name, _)| name))
     }
 }

@@ -93,12 +93,8 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub fn new(deadline: Instant, memory: usize) -> Budget {
-        Budget::one_of(1, deadline, memory)
-    }
-
     /// The budget of one among so many searches that share the memory.
-    pub fn one_of(searches: usize, deadline: Instant, memory: usize) -> Budget {
+    pub fn new(searches: usize, deadline: Instant, memory: usize) -> Budget {
         let (deadline, memory) = (Some(deadline), memory / searches);
         Budget { deadline, memory, searches, steps_left: u64::MAX, next_measurement: None, least_resident: usize::MAX }
     }
@@ -113,7 +109,7 @@ impl Budget {
 
     /// A short budget for shrinking a witness, which must not hold up a verdict that is already certain.
     pub fn for_evidence(&self) -> Budget {
-        Budget::one_of(self.searches, Instant::now() + Duration::from_millis(500), self.memory * self.searches)
+        Budget::new(self.searches, Instant::now() + Duration::from_millis(500), self.memory * self.searches)
     }
 
     pub fn check_time(&self) -> Result<(), Exhausted> {

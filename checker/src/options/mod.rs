@@ -7,6 +7,7 @@ mod memory;
 mod settings;
 
 pub use builtin::Builtin;
+pub(crate) use builtin::Family;
 pub use consistency::Consistency;
 pub(crate) use consistency::{Cycles, Timing};
 pub(crate) use limits::{Budget, Exhausted, bytes_of, push_counting};

@@ -2,6 +2,7 @@
 
 use super::edge::{self, Edge};
 use crate::history::{Compact, History, Operation, Value, Witness, key_name};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -53,18 +54,12 @@ impl Anomaly {
         edge::are_explained(&self.cycle)
     }
 
-    /// The last of the positions is that of the operation that went wrong.
+    /// The last of the positions is that of the operation that went wrong. The caller has yet to fill in the witness.
     pub(crate) fn at(history: Compact, kind: &str, explanation: String, positions: &[u32]) -> Anomaly {
-        let index = |&position: &u32| history.entry(position).index;
-        let mut in_order = positions.to_vec();
-        in_order.sort_unstable();
-        in_order.dedup();
-        Anomaly {
-            culprit: positions.last().map(index),
-            ops: in_order.iter().map(index).collect(),
-            witness: Witness::keeping(in_order.iter().map(|&position| position as usize)),
-            ..Anomaly::new(kind, explanation)
-        }
+        let in_order = positions.iter().sorted().dedup().map(|&position| history.entry(position));
+        let (ops, named) = in_order.map(|entry| (entry.index, entry.call)).unzip();
+        let culprit = positions.last().map(|&position| history.entry(position).index);
+        Anomaly { culprit, ops, witness: Witness { named, ..Witness::default() }, ..Anomaly::new(kind, explanation) }
     }
 
     /// Names the operations of `history` that show it, of which the last is the one that went wrong.
@@ -78,11 +73,9 @@ impl Anomaly {
         }
         ops.sort_by_key(|op| op.call);
         ops.dedup_by_key(|op| op.call);
-        let position = |op: &&Operation| history.operations().binary_search_by_key(&op.call, |op| op.call).ok();
-        self.witness = Witness::keeping(ops.iter().filter_map(position));
+        self.witness = Witness::keeping(ops.iter().filter_map(|op| history.invoked_at(op.call)));
         let others = ops.iter().map(|op| op.index).filter(|&index| Some(index) != self.culprit);
-        self.ops = others.take(MOST_OPS - 1).chain(self.culprit).collect();
-        self.ops.sort_unstable();
+        self.ops = others.take(MOST_OPS - 1).chain(self.culprit).sorted().collect();
         self
     }
 }

@@ -1,7 +1,6 @@
 //! Why one operation must take effect before another.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use std::fmt;
 
 /// The operation `from` must take effect before the operation `to`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,8 +29,9 @@ impl Edge {
 }
 
 /// The kinds of dependency between two operations, by Elle's names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Relation {
     /// The second extended or replaced what the first had written.
     #[serde(alias = "write-write")]
@@ -47,12 +47,6 @@ pub enum Relation {
     /// The first had ended when the second began.
     #[serde(alias = "real-time")]
     Realtime,
-}
-
-impl fmt::Display for Relation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
 }
 
 pub(crate) fn are_explained(edges: &[Edge]) -> bool {

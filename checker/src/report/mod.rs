@@ -1,7 +1,6 @@
 //! What a check answers: the verdict, the anomalies with their evidence, and what was measured.
 
 mod anomaly;
-mod coverage;
 mod edge;
 mod readings;
 mod summary;
@@ -9,7 +8,6 @@ mod verdict;
 
 pub use anomaly::Anomaly;
 pub(crate) use anomaly::{MOST_OPS, initial_value_advice};
-pub(crate) use coverage::Coverage;
 pub use edge::{Edge, Relation};
 pub(crate) use readings::{allow_for_gap, allowing_for_ties, in_every_reading, lines_suffice};
 pub use summary::{Chart, Curve, Summary};

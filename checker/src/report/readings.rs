@@ -1,13 +1,13 @@
 //! Holds a verdict against what the file itself leaves open: the order of its events, and what is missing from it.
 
 use super::verdict::{Report, Verdict};
-use crate::history::{Disagreement, Error, History};
+use crate::history::{Disagreement, History, Result};
 
-/// Judges a history in each way that its file allows. `check` must look at nothing but the operations it is given.
-pub(crate) fn in_every_reading<I, O>(
-    history: &History<I, O>,
-    check: impl Fn(&History<I, O>) -> Result<Report, Error>,
-) -> Result<Report, Error> {
+/// Judges some operations, and looks at nothing else.
+type Check<'a, I, O> = &'a dyn Fn(&History<I, O>) -> Result<Report>;
+
+/// Judges a history in each way that its file allows.
+pub(crate) fn in_every_reading<I, O>(history: &History<I, O>, check: Check<I, O>) -> Result<Report> {
     let mut report = check(history)?;
     if let Some((disagreement, by_time)) = history.by_time.as_deref()
         && !lines_suffice(disagreement, report.verdict)
@@ -19,10 +19,7 @@ pub(crate) fn in_every_reading<I, O>(
 }
 
 /// A history whose times left some order open is valid only if it is also valid with the ties broken.
-pub(crate) fn allowing_for_ties<I, O>(
-    history: &History<I, O>,
-    check: impl Fn(&History<I, O>) -> Result<Report, Error>,
-) -> Result<Report, Error> {
+pub(crate) fn allowing_for_ties<I, O>(history: &History<I, O>, check: Check<I, O>) -> Result<Report> {
     let mut report = check(history)?;
     if let Some(tie_break) = &history.tie_break
         && report.verdict == Verdict::Valid
@@ -38,7 +35,7 @@ pub(crate) fn lines_suffice(disagreement: &Disagreement, verdict: Verdict) -> bo
     verdict != Verdict::Invalid && disagreement.times_add_no_order
 }
 
-fn reconciled(mut by_lines: Report, by_time: Report, disagreement: &Disagreement) -> Result<Report, Error> {
+fn reconciled(mut by_lines: Report, by_time: Report, disagreement: &Disagreement) -> Result<Report> {
     // Logs that were joined and share no clock are invalid in both orders, for reasons that each order makes up.
     let shares_a_culprit =
         || by_lines.anomalies.iter().any(|one| by_time.anomalies.iter().any(|other| one.culprit == other.culprit));

@@ -1,6 +1,7 @@
 //! What a check measured, beside its verdict.
 
 use crate::options::Consistency;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -49,21 +50,16 @@ pub struct Curve {
 impl Summary {
     /// The summary as lines of text, each with a label.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
-        let mut lines = Vec::new();
-        lines.extend(self.checked.clone().map(|checked| ("checked", checked)));
-        lines.extend(self.consistency.map(|_| ("rules out", self.levels_ruled_out())));
-        let figures: Vec<String> = self.figures.iter().map(|(name, count)| format!("{count} {name}")).collect();
-        lines.extend((!figures.is_empty()).then(|| ("figures", figures.join(", "))));
-        lines
+        let checked = self.checked.clone().map(|checked| ("checked", checked));
+        let ruled_out = self.consistency.map(|_| ("rules out", self.levels_ruled_out()));
+        let figures = self.figures.iter().map(|(name, count)| format!("{count} {name}")).join(", ");
+        [checked, ruled_out, (!figures.is_empty()).then_some(("figures", figures))].into_iter().flatten().collect()
     }
 
     fn levels_ruled_out(&self) -> String {
         let is_stronger =
             |level: Consistency| self.ruled_out.iter().any(|&other| other != level && level.implies(other));
-        let names = |stronger: bool| {
-            let levels = self.ruled_out.iter().filter(|&&level| is_stronger(level) == stronger);
-            levels.map(Consistency::to_string).collect::<Vec<_>>().join(", ")
-        };
+        let names = |stronger| self.ruled_out.iter().filter(|&&level| is_stronger(level) == stronger).join(", ");
         match (names(false), names(true)) {
             (weakest, _) if weakest.is_empty() => "no level".into(),
             (weakest, stronger) if stronger.is_empty() => weakest,

@@ -1,7 +1,6 @@
 //! The verdict on a history, and on each of its keys.
 
 use super::anomaly::Anomaly;
-use super::coverage::Coverage;
 use super::summary::Summary;
 use crate::history::{Compact, History, Outcome};
 use serde::{Deserialize, Serialize};
@@ -11,8 +10,9 @@ use std::fmt;
 pub(crate) const MOST_OF_A_KIND: usize = 200;
 
 /// Ordered so that the verdict on several keys or runs is the greatest.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// An order was found, and replayed, that explains every operation.
     Valid,
@@ -23,14 +23,8 @@ pub enum Verdict {
     Invalid,
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
-}
-
 /// The result of a check.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The verdict on the whole history.
@@ -46,21 +40,13 @@ pub struct Report {
     /// What was measured.
     #[serde(flatten)]
     pub summary: Summary,
-    /// Whether some operation that succeeded shows anything of the state.
-    #[serde(skip)]
-    pub(crate) has_observation: bool,
-    /// Under a model of linearizability, what succeeded on all the keys together.
-    #[serde(skip)]
-    pub(crate) coverage: Coverage,
 }
 
 impl Report {
     /// Starts the report of a [`Checker`](crate::Checker) of your own. It is valid, or unknown if nothing succeeded.
     pub fn of<I, O>(history: &History<I, O>) -> Report {
         let mut report = Report::of_operations(history);
-        if report.ops.ok == 0 {
-            report.doubt_as_vacuous("no operation succeeded");
-        }
+        report.doubt_as_vacuous(None);
         report
     }
 
@@ -73,33 +59,7 @@ impl Report {
     }
 
     pub(crate) fn counting(ops: Counts) -> Report {
-        Report {
-            verdict: Verdict::Valid,
-            ops,
-            anomalies: Vec::new(),
-            keys: Vec::new(),
-            notes: Vec::new(),
-            summary: Summary::default(),
-            has_observation: false,
-            coverage: Coverage::default(),
-        }
-    }
-
-    /// Takes in what succeeded on one key.
-    pub(crate) fn note_coverage(&mut self, coverage: Coverage) {
-        self.has_observation |= coverage.proves_something();
-        self.coverage = self.coverage.with(coverage);
-    }
-
-    pub(crate) fn demand_observation(&mut self) {
-        if !self.has_observation && self.verdict != Verdict::Invalid {
-            let lack = match self.ops.ok {
-                0 => "no operation succeeded",
-                _ if self.coverage.has_read => "every read found the initial value, and no write to its key succeeded",
-                _ => "no read succeeded with a value",
-            };
-            self.doubt_as_vacuous(lack);
-        }
+        Report { verdict: Verdict::Valid, ops, ..Report::default() }
     }
 
     /// Adds an anomaly, which makes the verdict invalid.
@@ -115,27 +75,29 @@ impl Report {
     /// Says why nothing was proved, which makes a valid verdict unknown.
     pub fn doubt(&mut self, reason: impl Into<String>) {
         self.verdict = self.verdict.max(Verdict::Unknown);
-        self.note(reason.into());
+        self.note(reason);
     }
 
-    /// Says that the history lacks the operations which could have shown an anomaly.
-    pub(crate) fn doubt_as_vacuous(&mut self, lack: &str) {
-        self.doubt(format!("{lack}, so the history proves nothing"));
+    /// Makes a history with no anomaly unknown if nothing in it succeeded, or if `lack` names the operations that it
+    /// would need to show an anomaly.
+    pub(crate) fn doubt_as_vacuous(&mut self, lack: Option<&str>) {
+        let lack = if self.ops.ok == 0 { Some("no operation succeeded") } else { lack };
+        if let Some(lack) = lack.filter(|_| self.verdict != Verdict::Invalid) {
+            self.doubt(format!("{lack}, so the history proves nothing"));
+        }
     }
 
     /// Takes in another report on the same history. The worse verdict stands.
-    pub fn merge(&mut self, other: Report) {
+    pub fn merge(&mut self, mut other: Report) {
         self.verdict = self.verdict.max(other.verdict);
         if self.summary.checked.is_none() {
             self.summary = other.summary;
         }
         if self.keys.is_empty() {
-            let own = std::mem::replace(&mut self.anomalies, other.anomalies);
+            std::mem::swap(&mut self.anomalies, &mut other.anomalies);
             self.keys = other.keys;
-            own.into_iter().for_each(|anomaly| self.add(anomaly));
-        } else {
-            other.anomalies.into_iter().for_each(|anomaly| self.add(anomaly));
         }
+        other.anomalies.into_iter().for_each(|anomaly| self.add(anomaly));
         self.sort_anomalies();
         other.notes.into_iter().for_each(|note| self.note(note));
     }
@@ -151,10 +113,9 @@ impl Report {
         }
     }
 
-    pub(crate) fn note(&mut self, note: String) {
-        if !self.notes.contains(&note) {
-            self.notes.push(note);
-        }
+    pub(crate) fn note(&mut self, note: impl Into<String>) {
+        let note = note.into();
+        self.notes.extend((!self.notes.contains(&note)).then_some(note));
     }
 }
 
@@ -168,7 +129,8 @@ impl fmt::Display for Report {
 }
 
 /// Operations by outcome.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
+#[display("{ok} ok, {fail} failed, {info} unknown")]
 pub struct Counts {
     /// These took effect.
     pub ok: u64,
@@ -179,7 +141,7 @@ pub struct Counts {
 }
 
 impl Counts {
-    fn of<'o, O: 'o>(outcomes: impl Iterator<Item = &'o Outcome<O>>) -> Counts {
+    pub(crate) fn of<'o, O: 'o>(outcomes: impl Iterator<Item = &'o Outcome<O>>) -> Counts {
         let mut counts = Counts::default();
         outcomes.for_each(|outcome| counts.add(outcome));
         counts
@@ -200,12 +162,6 @@ impl Counts {
             Outcome::Fail => self.fail += 1,
             Outcome::Info => self.info += 1,
         }
-    }
-}
-
-impl fmt::Display for Counts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} ok, {} failed, {} unknown", self.ok, self.fail, self.info)
     }
 }
 
@@ -236,11 +192,12 @@ impl KeyReport {
 }
 
 /// How a key was judged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Method {
     /// It was judged from the order that uniquely written values force.
+    #[default]
     Graph,
     /// It was judged by searching the possible orders.
     Search,

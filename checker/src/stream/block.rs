@@ -97,13 +97,13 @@ pub(super) fn decode<T: DeserializeOwned>(block: &[u8]) -> io::Result<T> {
     Unread(&unsealed(block)?).thing()
 }
 
-/// The entries must be in order. Their positions are kept as differences, which are short.
+/// The entries must be in order. Their positions and keys are kept as differences from the last, which are short.
 pub(super) fn encode_entries(entries: &[&Entry]) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(entries.len() * SMALL_ENTRY + ROOM);
-    let mut before = Before::default();
+    let mut before = (0, 0);
     for entry in entries {
-        encode_entry(entry, &before, &mut bytes)?;
-        before = Before { call: entry.call, key: key_code(entry.key) };
+        encode_entry(entry, before, &mut bytes)?;
+        before = (entry.call, key_code(entry.key));
     }
     let is_large = bytes.len() > entries.len() * SMALL_ENTRY;
     Ok(sealed(bytes, is_large))
@@ -113,20 +113,13 @@ pub(super) fn decode_entries(block: &[u8]) -> io::Result<Vec<Entry>> {
     let plain = unsealed(block)?;
     let mut unread = Unread(&plain);
     let mut entries = Vec::new();
-    let mut before = Before::default();
+    let mut before = (0, 0);
     while !unread.0.is_empty() {
-        let entry = unread.entry(&before)?;
-        before = Before { call: entry.call, key: key_code(entry.key) };
+        let entry = unread.entry(before)?;
+        before = (entry.call, key_code(entry.key));
         entries.push(entry);
     }
     Ok(entries)
-}
-
-/// What the next entry is encoded against.
-#[derive(Default)]
-struct Before {
-    call: u32,
-    key: u32,
 }
 
 fn key_code(number: Option<u32>) -> u32 {
@@ -134,19 +127,19 @@ fn key_code(number: Option<u32>) -> u32 {
 }
 
 #[inline(always)]
-fn encode_entry(entry: &Entry, before: &Before, bytes: &mut Vec<u8>) -> io::Result<()> {
+fn encode_entry(entry: &Entry, (last_call, last_key): (u32, u32), bytes: &mut Vec<u8>) -> io::Result<()> {
     let index = entry.index.wrapping_sub(u64::from(entry.call) - 1);
     let start = bytes.len();
     bytes.extend_from_slice(&[0; ROOM]);
     // The first byte is for the shapes.
     let mut numbers = Numbers { bytes: bytes.last_chunk_mut().expect("there is room"), length: 1 };
-    numbers.push(entry.call - before.call);
+    numbers.push(entry.call - last_call);
     numbers.push(entry.ret - entry.call);
     numbers.push(entry.line.wrapping_sub(entry.call));
     numbers.push(index as u32);
     numbers.push(entry.process as u32);
     numbers.push(entry.f);
-    numbers.push(key_code(entry.key) ^ before.key);
+    numbers.push(key_code(entry.key) ^ last_key);
     numbers.push(key_code(entry.node));
     let input = numbers.push_datum(&entry.input);
     let end = match &entry.outcome {
@@ -197,15 +190,15 @@ impl Unread<'_> {
         })
     }
 
-    fn entry(&mut self, before: &Before) -> io::Result<Entry> {
+    fn entry(&mut self, (last_call, last_key): (u32, u32)) -> io::Result<Entry> {
         let shapes = u32::from(self.thing::<u8>()?);
-        let call = self.number()? + before.call;
+        let call = self.number()? + last_call;
         let ret = self.number()? + call;
         let line = self.number()?.wrapping_add(call);
         let low_index = self.number()?;
         let low_process = self.number()?;
         let f = self.number()?;
-        let key = (self.number()? ^ before.key).checked_sub(1);
+        let key = (self.number()? ^ last_key).checked_sub(1);
         let node = self.number()?.checked_sub(1);
         let [input_shape, end_shape] = [shapes, shapes >> shape::BITS].map(|bits| bits % (1 << shape::BITS));
         let input = self.datum(input_shape)?;

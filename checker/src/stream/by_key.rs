@@ -4,13 +4,12 @@ use super::context::{Context, LookError, Tuning};
 use super::key_state::{KeyState, Status};
 use super::spool::{Place, Spool};
 use super::window::NewOps;
-use crate::history::{Builder, Datum, Entry, Error, Names, TimeLog, key_name};
-use crate::linearizability::Incremental;
+use crate::history::{Builder, Datum, Entry, IndexSet, Names, Result, TimeLog, key_name};
+use crate::linearizability::{Coverage, Incremental};
 use crate::options::Options;
 use crate::report::{Anomaly, Counts};
-use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use rayon::prelude::*;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -31,35 +30,21 @@ pub(super) struct ByKey {
     pub keys: Vec<KeyState>,
     /// The outcomes of the operations on the wanted keys.
     pub counts: Counts,
+    pub coverage: Coverage,
     pub wanted: Option<String>,
     /// Numbers the keys of a history of pairs.
-    pair_keys: IndexSet<Datum, RandomState>,
+    pair_keys: IndexSet<Datum>,
     /// The keys that may have a window in memory.
-    awake: IndexSet<u32, RandomState>,
+    awake: IndexSet<u32>,
     spare_time: Mutex<Duration>,
     last_look: Instant,
-    refuted: usize,
+    refuted: HashSet<u32>,
     /// The parts of the builder's log of times, in order.
     times: Vec<Place>,
 }
 
-/// One key's share of a look.
-struct Turn<'e> {
-    number: u32,
-    state: KeyState,
-    new_ops: NewOps<'e>,
-    was_invalid: bool,
-    counts: Counts,
-}
-
-impl Turn<'_> {
-    fn take(&mut self, context: &Context) -> Result<(), LookError> {
-        if !matches!(self.state.status, Status::Unwanted) {
-            self.new_ops.ended.iter().for_each(|entry| self.counts.add(&entry.outcome));
-        }
-        self.state.take(&self.new_ops, context)
-    }
-}
+/// One key's share of a look: its number, its state, and its new operations.
+type Turn<'e> = (u32, KeyState, NewOps<'e>);
 
 impl ByKey {
     pub fn new(model: Incremental, options: &Options, folder: PathBuf, tuning: Tuning) -> ByKey {
@@ -69,12 +54,13 @@ impl ByKey {
             tuning,
             keys: Vec::new(),
             counts: Counts::default(),
+            coverage: Coverage::default(),
             wanted: options.key.clone(),
             pair_keys: IndexSet::default(),
             awake: IndexSet::default(),
             spare_time: Mutex::new(options.limits.timeout / SPARE_TIME_PARTS),
             last_look: Instant::now(),
-            refuted: 0,
+            refuted: HashSet::default(),
             times: Vec::new(),
         }
     }
@@ -101,24 +87,27 @@ impl ByKey {
             tuning: Tuning { patience, ..self.tuning },
             spare_time: &self.spare_time,
         };
-        let look_errors: Vec<LookError> = turns.par_iter_mut().filter_map(|turn| turn.take(context).err()).collect();
-        for turn in turns {
-            self.end_turn(turn, builder.events(), found);
-        }
+        let take = |(_, state, new_ops): &mut Turn| state.take(new_ops, context);
+        let outcomes: Vec<Result<Counts, LookError>> = turns.par_iter_mut().map(take).collect();
+        let wanted = turns.iter().filter(|(_, state, _)| !matches!(state.status, Status::Unwanted));
+        let (ended, mut unpacker) = (wanted.flat_map(|(.., new_ops)| &new_ops.ended), builder.names.unpacker());
+        self.model.cover(ended.map(|entry| unpacker.unpack(entry)), &mut self.coverage);
+        turns.into_iter().for_each(|turn| self.end_turn(turn, builder.events, found));
         if is_last {
-            drop(builder.take_entries());
+            builder.entries = Vec::new()
         } else {
-            builder.drop_ended();
+            builder.drop_ended()
         }
-        match look_errors.into_iter().min_by_key(urgency) {
+        outcomes.iter().flatten().for_each(|&counts| self.counts.merge(counts));
+        match outcomes.into_iter().filter_map(Result::err).min_by_key(urgency) {
             Some(look_error) => Err(look_error),
-            None => Ok(self.rest_idle_keys(builder.events())?),
+            None => Ok(self.rest_idle_keys(builder.events)?),
         }
     }
 
     fn earn_spare_time(&mut self) {
         let passed = std::mem::replace(&mut self.last_look, Instant::now()).elapsed();
-        let most = self.model.options().limits.timeout / SPARE_TIME_PARTS;
+        let most = self.model.options.limits.timeout / SPARE_TIME_PARTS;
         let spare_time = self.spare_time.get_mut().expect("no holder panics");
         *spare_time = most.min(*spare_time + passed / SPARE_TIME_PARTS);
     }
@@ -134,56 +123,37 @@ impl ByKey {
 
     fn turns<'e>(&mut self, builder: &'e Builder, is_last: bool) -> Option<Vec<Turn<'e>>> {
         let mut by_key = HashMap::<u32, NewOps>::default();
-        for entry in builder.entries() {
+        for entry in &builder.entries {
             let new_ops = by_key.entry(self.key_number(entry)?).or_default();
             if entry.is_open() && !is_last { new_ops.open.push(entry) } else { new_ops.ended.push(entry) }
         }
         // An operation that has merely begun cannot make a valid key invalid.
-        let mut due: Vec<(u32, NewOps)> = by_key.into_iter().filter(|(_, new_ops)| !new_ops.ended.is_empty()).collect();
-        due.sort_unstable_by_key(|&(number, _)| number);
-        Some(due.into_iter().map(|(number, new_ops)| self.begin_turn(number, new_ops, &builder.names)).collect())
+        let due = by_key.into_iter().filter(|(_, new_ops)| !new_ops.ended.is_empty());
+        let begin = |(number, new_ops): (u32, NewOps<'e>)| {
+            let place = number as usize;
+            self.keys.resize_with(self.keys.len().max(place + 1), KeyState::default);
+            if self.wanted.is_some() && self.wanted != self.key_name(place, &builder.names) {
+                self.keys[place].status = Status::Unwanted;
+            }
+            (number, std::mem::take(&mut self.keys[place]), new_ops)
+        };
+        Some(due.sorted_unstable_by_key(|&(number, _)| number).map(begin).collect())
     }
 
-    fn begin_turn<'e>(&mut self, number: u32, new_ops: NewOps<'e>, names: &Names) -> Turn<'e> {
-        let place = number as usize;
-        if place >= self.keys.len() {
-            self.keys.resize_with(place + 1, KeyState::default);
-        }
-        let mut state = std::mem::take(&mut self.keys[place]);
-        if self.wanted.is_some() && self.wanted != self.key_name(place, names) {
-            state.status = Status::Unwanted;
-        }
-        Turn {
-            number,
-            counts: Counts::default(),
-            was_invalid: matches!(state.status, Status::Invalid(_)),
-            state,
-            new_ops,
-        }
-    }
-
-    fn end_turn(
-        &mut self,
-        Turn { number, mut state, was_invalid, counts, .. }: Turn,
-        now: u32,
-        found: &mut Vec<Anomaly>,
-    ) {
+    fn end_turn(&mut self, (number, mut state, _): Turn, now: u32, found: &mut Vec<Anomaly>) {
         if let Status::Invalid(refutation) = &mut state.status
-            && !was_invalid
+            && self.refuted.insert(number)
         {
-            self.refuted += 1;
-            if self.refuted > MOST_WITNESSES {
-                refutation.drop_evidence();
+            if self.refuted.len() > MOST_WITNESSES {
+                (refutation.anomaly.witness.ops, refutation.evidence) = Default::default();
             }
             found.push(refutation.anomaly.clone());
         }
-        self.counts.merge(counts);
-        state.touched = now;
-        self.keys[number as usize] = state;
+        self.keys[number as usize] = KeyState { touched: now, ..state };
         self.awake.insert(number);
     }
 
-    fn rest_idle_keys(&mut self, now: u32) -> Result<(), Error> {
+    fn rest_idle_keys(&mut self, now: u32) -> Result<()> {
         for number in std::mem::take(&mut self.awake) {
             let state = &mut self.keys[number as usize];
             if now - state.touched < self.tuning.rest_after {
@@ -196,7 +166,7 @@ impl ByKey {
     }
 
     /// Puts back all that has been taken from the builder.
-    pub fn restore(self, builder: &mut Builder) -> Result<(), Error> {
+    pub fn restore(self, builder: &mut Builder) -> Result<()> {
         builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
         let mut times = TimeLog::default();
         for &place in &self.times {

@@ -2,9 +2,9 @@
 
 use super::spool::Spool;
 use crate::history::{Datum, Entry, Error, History, Names, in_order};
-use crate::linearizability::{Incremental, Proof};
+use crate::linearizability::Incremental;
 use crate::options::Limits;
-use crate::report::{Anomaly, Method, Report, Verdict};
+use crate::report::{Anomaly, Method, Verdict};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -44,19 +44,15 @@ impl Tuning {
 }
 
 /// Why a key could not be looked at.
+#[derive(derive_more::From)]
 pub(super) enum LookError {
     /// The rest of the history decides how one of its operations is to be read.
     NeedsWhole,
     /// The model does not take the operation on `line`, which is in `part`.
     Refused { line: usize, part: Box<History> },
     /// The check itself went wrong.
+    #[from]
     Failed(Error),
-}
-
-impl From<Error> for LookError {
-    fn from(error: Error) -> LookError {
-        LookError::Failed(error)
-    }
 }
 
 pub(super) struct Context<'a> {
@@ -76,23 +72,13 @@ pub(super) struct Attempt<'e> {
 }
 
 pub(super) enum Conclusion {
-    Valid(Proof),
+    /// A linearization, as positions among the entries.
+    Valid(Vec<u32>),
     Unknown,
-    Invalid { anomaly: Box<Anomaly>, notes: Vec<String> },
-}
-
-impl Conclusion {
-    /// Reads the conclusion from the report on one key.
-    fn of(mut report: Report) -> Conclusion {
-        match report.anomalies.pop() {
-            Some(anomaly) => Conclusion::Invalid { anomaly: Box::new(anomaly), notes: report.notes },
-            None if report.verdict == Verdict::Valid => Conclusion::Valid(Proof {
-                order: std::mem::take(&mut report.keys[0].linearization),
-                coverage: report.coverage,
-            }),
-            None => Conclusion::Unknown,
-        }
-    }
+    Invalid {
+        anomaly: Box<Anomaly>,
+        notes: Vec<String>,
+    },
 }
 
 impl Context<'_> {
@@ -108,14 +94,10 @@ impl Context<'_> {
     }
 
     /// Judges operations that follow the moment at which the key held `start`.
-    pub fn try_from<'e>(
-        &self,
-        start: &Datum,
-        entries: impl IntoIterator<Item = &'e Entry>,
-    ) -> Result<Attempt<'e>, LookError> {
+    pub fn try_from<'e>(&self, start: &Datum, entries: Vec<&'e Entry>) -> Result<Attempt<'e>, LookError> {
         let entries = in_order(entries);
-        if let Some(proof) = self.model.prove(&entries, start) {
-            return Ok(Attempt { entries, method: Method::Graph, conclusion: Conclusion::Valid(proof) });
+        if let Some(order) = self.model.prove(&entries, start) {
+            return Ok(Attempt { entries, method: Method::Graph, conclusion: Conclusion::Valid(order) });
         }
         let part = self.part(&entries)?;
         self.judge(entries, part, start)
@@ -132,17 +114,22 @@ impl Context<'_> {
     fn judge<'e>(&self, entries: Vec<&'e Entry>, part: History, start: &Datum) -> Result<Attempt<'e>, LookError> {
         let spare_time = || self.spare_time.lock().expect("no holder panics");
         let timeout = LOOK_TIMEOUT.min(*spare_time());
-        let memory = self.model.options().limits.memory / rayon::current_num_threads();
+        let memory = self.model.options.limits.memory / rayon::current_num_threads();
         let began = Instant::now();
-        let report = match self.model.check(&part, start, Limits { timeout, memory, ..Limits::default() }) {
-            Ok(report) => report,
-            Err(error) => return Err(look_error(error, part)),
-        };
+        let report = self.model.check(&part, start, Limits { timeout, memory, ..Limits::default() });
+        let mut report = report.map_err(|error| look_error(error, part))?;
         if report.verdict == Verdict::Unknown {
             let mut left = spare_time();
             *left = left.saturating_sub(began.elapsed());
         }
-        Ok(Attempt { entries, method: report.keys[0].method, conclusion: Conclusion::of(report) })
+        let conclusion = match report.anomalies.pop() {
+            Some(anomaly) => Conclusion::Invalid { anomaly: Box::new(anomaly), notes: report.notes },
+            None if report.verdict == Verdict::Valid => {
+                Conclusion::Valid(std::mem::take(&mut report.keys[0].linearization))
+            }
+            None => Conclusion::Unknown,
+        };
+        Ok(Attempt { entries, method: report.keys[0].method, conclusion })
     }
 }
 

@@ -2,16 +2,16 @@
 
 use super::by_key::ByKey;
 use super::context::{LookError, Tuning};
-use super::in_memory::InMemory;
-use super::judged::{Archive, Judged};
+use super::judged::Judged;
 use super::verdict;
-use crate::checkers::{Checker, Family, check_compact};
+use crate::checkers::{Checker, check_compact};
 use crate::format::{Decoder, PIECE_BYTES, Reader};
-use crate::history::{Builder, Error, History, NEVER};
+use crate::history::{Builder, History, NEVER, Result};
 use crate::linearizability::Incremental;
-use crate::options::Options;
-use crate::report::{Anomaly, Report, allow_for_gap, in_every_reading, lines_suffice};
+use crate::options::{Builtin, Family, Options};
+use crate::report::{Anomaly, Report, in_every_reading, lines_suffice};
 use foldhash::HashSet;
+use itertools::Itertools;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -102,15 +102,14 @@ impl<'c> Stream<'c> {
     }
 
     /// Reads the next bytes, which may end anywhere. It looks by itself when enough has piled up.
-    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<(), Error> {
+    pub fn feed(&mut self, mut bytes: &[u8]) -> Result<()> {
         // Looking only at fixed places gives a file the same explanations however it is cut up.
         while !bytes.is_empty() {
             let room = PIECE_BYTES - (self.bytes % PIECE_BYTES as u64) as usize;
-            let piece;
-            (piece, bytes) = bytes.split_at(room.min(bytes.len()));
+            let piece = bytes.split_off(..room.min(bytes.len())).expect("it is no longer than they are");
             self.bytes += piece.len() as u64;
             self.decoder.feed(piece, &mut self.builder)?;
-            let is_due = self.builder.weight() - self.looked_at >= self.tuning.look_weight;
+            let is_due = self.builder.weight - self.looked_at >= self.tuning.look_weight;
             if piece.len() == room && is_due && self.is_long() {
                 self.timed(Stream::look_by_key)?;
             }
@@ -120,13 +119,13 @@ impl<'c> Stream<'c> {
 
     /// Judges what has been read so far. Where that takes the whole history each time, calls that come
     /// too soon after the last do nothing.
-    pub fn look(&mut self) -> Result<(), Error> {
-        if self.builder.weight() == self.looked_at || Instant::now() < self.next_whole_look {
+    pub fn look(&mut self) -> Result<()> {
+        if self.builder.weight == self.looked_at || Instant::now() < self.next_whole_look {
             return Ok(());
         }
         let began = Instant::now();
         self.timed(Stream::look_by_key)?;
-        if self.by_key.is_none() && !self.builder.entries().is_empty() {
+        if self.by_key.is_none() && !self.builder.entries.is_empty() {
             self.look_at_whole();
             self.next_whole_look = Instant::now() + began.elapsed() * WHOLE_LOOK_PAUSE;
         }
@@ -141,10 +140,8 @@ impl<'c> Stream<'c> {
         if self.found.is_empty() || self.builder.awaits_a_value() || is_order_in_doubt {
             return Vec::new();
         }
-        let mut found = std::mem::take(&mut self.found);
-        found.retain(|anomaly| self.told.insert((anomaly.kind.clone(), anomaly.key.clone())));
-        found.sort_by_key(|anomaly| anomaly.culprit);
-        found
+        let new = self.found.drain(..).filter(|anomaly| self.told.insert((anomaly.kind.clone(), anomaly.key.clone())));
+        new.sorted_by_key(|anomaly| anomaly.culprit).collect()
     }
 
     /// How many operations the last look covered.
@@ -153,26 +150,46 @@ impl<'c> Stream<'c> {
     }
 
     /// Gives the verdict, when the input has ended.
-    pub fn finish(mut self) -> Result<Judged, Error> {
+    pub fn finish(mut self) -> Result<Judged> {
         self.decoder.finish(&mut self.builder)?;
         self.has_ended = true;
-        self.options.is_unfinished |= self.builder.gap().is_some();
+        self.options.is_unfinished |= self.builder.gap.is_some();
         if self.is_long() {
             self.timed(Stream::look_by_key)?;
         } else {
             self.keep_all()?;
         }
-        match self.by_key.take() {
-            Some(by_key) => self.finish_by_key(by_key),
-            None => self.finish_whole(),
+        let began = Instant::now();
+        let mut by_key = self.by_key.take();
+        let report = match &mut by_key {
+            Some(by_key) => Some(verdict::conclude(by_key, &self.builder.names, self.options.allow_empty)?),
+            None if self.builder.weight <= self.tuning.short_weight / UNPACKED_LISTS => None,
+            None => self.check_compact(&self.options).transpose()?,
+        };
+        self.checking += began.elapsed();
+        let is_last_word =
+            |report: &Report| self.builder.disagreement().is_none_or(|found| lines_suffice(&found, report.verdict));
+        if let Some(report) = report.filter(is_last_word) {
+            return Ok(Judged::archived(report, self.builder, by_key, self.checking.as_secs_f64()));
         }
+        by_key.map(|by_key| by_key.restore(&mut self.builder)).transpose()?;
+        self.finish_whole()
+    }
+
+    fn finish_whole(self) -> Result<Judged> {
+        let (history, began) = (self.builder.finish()?, Instant::now());
+        let check = |history: &History| self.checker.check(history, &self.options);
+        // The built-in models see to the other readings themselves.
+        let report =
+            if self.checker.as_builtin().is_some() { check(&history) } else { in_every_reading(&history, &check) }?;
+        Ok(Judged { report, history, seconds: (self.checking + began.elapsed()).as_secs_f64(), archive: None })
     }
 
     fn is_long(&self) -> bool {
-        self.builder.weight() > self.tuning.short_weight
+        self.builder.weight > self.tuning.short_weight
     }
 
-    fn timed(&mut self, work: fn(&mut Self) -> Result<(), Error>) -> Result<(), Error> {
+    fn timed(&mut self, work: fn(&mut Self) -> Result<()>) -> Result<()> {
         let began = Instant::now();
         let outcome = work(self);
         self.checking += began.elapsed();
@@ -181,13 +198,13 @@ impl<'c> Stream<'c> {
 
     fn start_by_key(&self) -> Option<ByKey> {
         let model = self.checker.as_builtin().filter(|_| !self.must_keep_all)?;
-        let operations = self.builder.names.operations(self.builder.entries().iter().take(Incremental::OPENING));
+        let operations = self.builder.names.operations(self.builder.entries.iter().take(Incremental::OPENING));
         let model = Incremental::new(&History { operations, ..History::default() }, model, &self.options)?;
         Some(ByKey::new(model, &self.options, self.folder.clone(), self.tuning))
     }
 
     /// Falls back to keeping the whole history if it cannot be judged by key.
-    fn look_by_key(&mut self) -> Result<(), Error> {
+    fn look_by_key(&mut self) -> Result<()> {
         if self.by_key.is_none() && self.builder.entries_are_final() {
             self.by_key = self.start_by_key();
         }
@@ -196,14 +213,14 @@ impl<'c> Stream<'c> {
         };
         match by_key.look(&mut self.builder, self.has_ended, &mut self.found) {
             Ok(()) => {
-                self.looked_at = self.builder.weight();
+                self.looked_at = self.builder.weight;
                 self.ops_looked_at = by_key.counts.total();
                 Ok(())
             }
             Err(LookError::Failed(error)) => Err(error),
             Err(LookError::NeedsWhole) => self.keep_all(),
             Err(LookError::Refused { part, .. }) => {
-                let options = by_key.model.options().clone();
+                let options = by_key.model.options.clone();
                 self.refuse_if_long(*part, options)?;
                 self.keep_all()
             }
@@ -211,14 +228,14 @@ impl<'c> Stream<'c> {
     }
 
     /// The whole of a long history might not fit in memory, only to be refused as well.
-    fn refuse_if_long(&self, mut part: History, mut options: Options) -> Result<(), Error> {
+    fn refuse_if_long(&self, mut part: History, mut options: Options) -> Result<()> {
         // What is open may yet end in a way that the model takes.
         part.operations.retain(|op| op.ret != NEVER);
         options.limits.timeout = Duration::ZERO;
         if self.is_long() { self.checker.check(&part, &options).map(drop) } else { Ok(()) }
     }
 
-    fn keep_all(&mut self) -> Result<(), Error> {
+    fn keep_all(&mut self) -> Result<()> {
         self.must_keep_all |= self.is_long();
         let Some(by_key) = self.by_key.take() else { return Ok(()) };
         // They rest on a reading that has turned out to be wrong.
@@ -228,8 +245,8 @@ impl<'c> Stream<'c> {
 
     /// Any start of a history is a history. A checker that cannot cope with one has its say at the end.
     fn look_at_whole(&mut self) {
-        self.looked_at = self.builder.weight();
-        self.ops_looked_at = self.builder.entries().len() as u64;
+        self.looked_at = self.builder.weight;
+        self.ops_looked_at = self.builder.entries.len() as u64;
         let mut options = self.options.clone();
         options.is_unfinished = true;
         options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
@@ -241,66 +258,9 @@ impl<'c> Stream<'c> {
     }
 
     /// Checks the entries without unpacking them. Returns `None` if the checker needs a [`History`].
-    fn check_compact(&self, options: &Options) -> Option<Result<Report, Error>> {
-        let model = self
-            .checker
-            .as_builtin()
-            .filter(|model| matches!(model.family(), Family::Transactions(_) | Family::Collection(_)))?;
+    fn check_compact(&self, options: &Options) -> Option<Result<Report>> {
+        let is_packed = |model: &Builtin| matches!(model.family(), Family::Transactions | Family::Collections);
+        let model = self.checker.as_builtin().filter(is_packed)?;
         Some(check_compact(self.builder.compact()?, model, options))
-    }
-
-    /// Whether a report that went by the order of the lines is the last word.
-    fn lines_suffice(&self, report: &Report) -> bool {
-        self.builder.disagreement().is_none_or(|disagreement| lines_suffice(&disagreement, report.verdict))
-    }
-
-    fn finish_in_memory(mut self, mut report: Report, began: Instant) -> Result<Judged, Error> {
-        let seconds = (self.checking + began.elapsed()).as_secs_f64();
-        let names = std::mem::take(&mut self.builder.names);
-        let annotations = std::mem::take(&mut self.builder.annotations);
-        let in_memory = InMemory::new(self.builder.take_entries(), names, annotations, &report);
-        allow_for_gap(&mut report, self.builder.gap());
-        let operations = in_memory.evidence(&mut report);
-        let history = History { operations, warnings: self.builder.into_warnings(), ..History::default() };
-        Ok(Judged { report, history, seconds, archive: Some(Archive::InMemory(in_memory)) })
-    }
-
-    fn finish_whole(self) -> Result<Judged, Error> {
-        let began = Instant::now();
-        if self.builder.weight() > self.tuning.short_weight / UNPACKED_LISTS
-            && let Some(report) = self.check_compact(&self.options).transpose()?
-            && self.lines_suffice(&report)
-        {
-            return self.finish_in_memory(report, began);
-        }
-        let history = self.builder.finish()?;
-        let began = Instant::now();
-        let check = |history: &History| self.checker.check(history, &self.options);
-        // The built-in models see to the other readings themselves.
-        let report =
-            if self.checker.as_builtin().is_some() { check(&history) } else { in_every_reading(&history, check) }?;
-        Ok(Judged { report, history, seconds: (self.checking + began.elapsed()).as_secs_f64(), archive: None })
-    }
-
-    fn finish_by_key(mut self, mut by_key: ByKey) -> Result<Judged, Error> {
-        let began = Instant::now();
-        let (mut report, evidence) = verdict::conclude(&mut by_key, &self.builder.names, self.options.allow_empty)?;
-        if !self.lines_suffice(&report) {
-            by_key.restore(&mut self.builder)?;
-            self.checking += began.elapsed();
-            return self.finish_whole();
-        }
-        allow_for_gap(&mut report, self.builder.gap());
-        let names = std::mem::take(&mut self.builder.names);
-        let events = self.builder.events();
-        let mut history = by_key.model.part(names.operations(&evidence));
-        history.warnings = self.builder.into_warnings();
-        let seconds = (self.checking + began.elapsed()).as_secs_f64();
-        Ok(Judged {
-            report,
-            history,
-            seconds,
-            archive: Some(Archive::Spooled { by_key: Box::new(by_key), names, events }),
-        })
     }
 }

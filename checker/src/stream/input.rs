@@ -2,7 +2,7 @@
 
 use super::driver::Stream;
 use crate::format::PIECE_BYTES;
-use crate::history::Error;
+use crate::history::Result;
 use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 impl Stream<'_> {
     /// Feeds all of an input that is complete. `watch` is called after each piece.
-    pub fn read(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
+    pub fn read(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<()> {
         let (recycle, spent) = mpsc::channel();
         for piece in read_ahead(input, 1, spent) {
             let piece = piece?;
@@ -29,7 +29,7 @@ impl Stream<'_> {
     }
 
     /// Feeds an input that is still being written, and looks five times a second. `watch` is called after each piece.
-    pub fn follow(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<(), Error> {
+    pub fn follow(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<()> {
         let pieces = read_ahead(input, READS_AHEAD, mpsc::channel().1);
         let mut next_look = Instant::now() + BETWEEN_LOOKS;
         loop {

@@ -4,28 +4,32 @@ use super::context::{Attempt, Conclusion, Context, LookError};
 use super::recall;
 use super::spool::{Place, Spool};
 use super::window::{NewOps, Window};
-use crate::history::{Entry, Error, NEVER};
-use crate::report::{Anomaly, Coverage, Method};
+use crate::history::{Entry, Result};
+use crate::report::{Anomaly, Counts, Method};
+use foldhash::HashSet;
+use itertools::Itertools;
 
 /// Each time that a window fails with no real anomaly, the next keeps twice as many operations, and at least this.
 const LEAST_WIDER_MARGIN: usize = 32;
 
+#[derive(Default)]
 pub(super) struct KeyState {
     pub newest: Option<Place>,
     pub status: Status,
     /// The number of its operations that have ended.
     pub ops: u32,
-    pub first_call: u32,
+    pub first_call: Option<u32>,
     /// The position at which it was last looked at.
     pub touched: u32,
     pub method: Method,
-    pub coverage: Coverage,
     /// Some final read of it has ended.
     pub has_final_read: bool,
 }
 
+#[derive(Default)]
 pub(super) enum Status {
     /// No operation has been judged.
+    #[default]
     New,
     /// It is valid so far, and its window is in memory.
     Valid(Box<Window>),
@@ -42,7 +46,9 @@ pub(super) enum Status {
 impl Status {
     /// `entries` are those of the history in which the anomaly was found.
     pub fn refuted(anomaly: Anomaly, notes: Vec<String>, entries: &[&Entry]) -> Status {
-        Status::Invalid(Box::new(Refutation::new(anomaly, notes, entries)))
+        let calls: HashSet<u32> = anomaly.witness.calls().chain(anomaly.witness.named.iter().copied()).collect();
+        let evidence = entries.iter().copied().filter(|entry| calls.contains(&entry.call)).cloned().collect();
+        Status::Invalid(Box::new(Refutation { anomaly, notes, evidence }))
     }
 
     pub fn refutation(&self) -> Option<&Refutation> {
@@ -51,111 +57,64 @@ impl Status {
 }
 
 pub(super) struct Refutation {
-    /// The positions in its witness are those in `evidence`.
     pub anomaly: Anomaly,
     pub notes: Vec<String>,
     /// The operations that it names or that witness it, in order.
     pub evidence: Vec<Entry>,
-    /// The calls of those that it names.
-    pub named: Vec<u32>,
-}
-
-impl Refutation {
-    fn new(mut anomaly: Anomaly, notes: Vec<String>, entries: &[&Entry]) -> Refutation {
-        let witnessed = anomaly.witness.positions().map(|position| entries[position as usize]);
-        let named = || entries.iter().copied().filter(|entry| anomaly.ops.contains(&entry.index));
-        let mut evidence: Vec<Entry> = witnessed.chain(named()).cloned().collect();
-        evidence.sort_unstable_by_key(|entry| entry.call);
-        evidence.dedup_by_key(|entry| entry.call);
-        let named = named().map(|entry| entry.call).collect();
-        let call = |position: u32| entries[position as usize].call;
-        anomaly.witness.renumber(|position| evidence.partition_point(|entry| entry.call < call(position)));
-        Refutation { anomaly, notes, evidence, named }
-    }
-
-    pub fn drop_evidence(&mut self) {
-        self.anomaly.witness.ops = Vec::new();
-        self.evidence = Vec::new();
-    }
-}
-
-impl Default for KeyState {
-    fn default() -> KeyState {
-        KeyState {
-            newest: None,
-            status: Status::New,
-            ops: 0,
-            first_call: NEVER,
-            touched: 0,
-            method: Method::Graph,
-            coverage: Coverage::default(),
-            has_final_read: false,
-        }
-    }
 }
 
 impl KeyState {
-    /// Spools what has ended, and judges it.
-    pub fn take(&mut self, new_ops: &NewOps, context: &Context) -> Result<(), LookError> {
+    /// Spools what has ended, and judges it. Counts its outcomes, if the key is wanted.
+    pub fn take(&mut self, new_ops: &NewOps, context: &Context) -> Result<Counts, LookError> {
         context.spool.put_entries(&mut self.newest, &new_ops.ended)?;
         self.ops += new_ops.ended.len() as u32;
         self.has_final_read |= new_ops.ended.iter().any(|entry| entry.is_final);
-        self.first_call = self.first_call.min(new_ops.ended[0].call);
-        self.status = match std::mem::replace(&mut self.status, Status::New) {
+        self.first_call = self.first_call.into_iter().chain([new_ops.ended[0].call]).min();
+        self.status = match std::mem::take(&mut self.status) {
             Status::New => self.advance(Window::new(0, context), new_ops, context)?,
             Status::Valid(window) => self.advance(window, new_ops, context)?,
             Status::Resting(place) => self.advance(context.spool.take_back(place)?, new_ops, context)?,
             Status::Undecided { retry_at } if self.ops >= retry_at => self.begin_again(0, new_ops, context)?,
             status => context.validate(&new_ops.ended).map(|()| status)?,
         };
-        Ok(())
+        let wanted = new_ops.ended.iter().filter(|_| !matches!(self.status, Status::Unwanted));
+        Ok(Counts::of(wanted.map(|entry| &entry.outcome)))
     }
 
-    pub fn rest(&mut self, spool: &Spool) -> Result<(), Error> {
+    pub fn rest(&mut self, spool: &Spool) -> Result<()> {
         if let Status::Valid(window) = &self.status {
             self.status = Status::Resting(spool.put_aside(window)?);
         }
         Ok(())
     }
 
-    fn advance(&mut self, mut window: Box<Window>, new_ops: &NewOps, context: &Context) -> Result<Status, LookError> {
-        let wider = LEAST_WIDER_MARGIN.min(context.tuning.patience).max(2 * window.margin());
+    fn advance(&mut self, window: Box<Window>, new_ops: &NewOps, context: &Context) -> Result<Status, LookError> {
+        let wider = LEAST_WIDER_MARGIN.min(context.tuning.patience).max(2 * window.margin);
         if window.assumed_too_much(new_ops) {
             return self.begin_again(wider, new_ops, context);
         }
         let Some(attempt) = window.try_with(new_ops, context)? else { return Ok(Status::Valid(window)) };
-        self.note(&attempt);
-        let Attempt { entries, conclusion, .. } = attempt;
-        match conclusion {
-            Conclusion::Valid(proof) => {
-                let settlement = window.settle(&entries, &proof.order, context);
-                window.apply(settlement);
-                Ok(Status::Valid(window))
+        self.method = self.method.max(attempt.method);
+        match attempt.conclusion {
+            Conclusion::Valid(order) => {
+                let settlement = window.settle(&attempt.entries, &order, context);
+                Ok(Status::Valid(window.apply(settlement)))
             }
             Conclusion::Unknown => Ok(self.undecided()),
-            Conclusion::Invalid { anomaly, .. } => match self.refute_narrowly(&anomaly, &entries, new_ops, context)? {
-                Some(refuted) => Ok(refuted),
-                None => self.begin_again(wider, new_ops, context),
-            },
+            Conclusion::Invalid { anomaly, .. } => {
+                // A key that is too large to judge whole may be refuted by a few of its operations.
+                let calls: HashSet<u32> = anomaly.witness.calls().collect();
+                let blamed = attempt.entries.into_iter().filter(|entry| calls.contains(&entry.call)).collect_vec();
+                if self.ops as usize > context.tuning.many_ops
+                    && let Some(suspects) = recall::suspects(&blamed, &new_ops.open, self.newest, context)?
+                    && let Attempt { entries, conclusion: Conclusion::Invalid { anomaly, notes }, .. } =
+                        context.try_to_refute(&suspects)?
+                {
+                    return Ok(Status::refuted(*anomaly, notes, &entries));
+                }
+                self.begin_again(wider, new_ops, context)
+            }
         }
-    }
-
-    /// `anomaly` is what a window of these entries shows.
-    fn refute_narrowly(
-        &self,
-        anomaly: &Anomaly,
-        entries: &[&Entry],
-        new_ops: &NewOps,
-        context: &Context,
-    ) -> Result<Option<Status>, LookError> {
-        if self.ops as usize <= context.tuning.many_ops {
-            return Ok(None);
-        }
-        let blamed: Vec<&Entry> = anomaly.witness.positions().map(|position| entries[position as usize]).collect();
-        let Some(suspects) = recall::suspects(&blamed, &new_ops.open, self.newest, context)? else { return Ok(None) };
-        let attempt = context.try_to_refute(&suspects)?;
-        let Conclusion::Invalid { anomaly, notes } = attempt.conclusion else { return Ok(None) };
-        Ok(Some(Status::refuted(*anomaly, notes, &attempt.entries)))
     }
 
     /// Judges all the key's operations.
@@ -163,26 +122,16 @@ impl KeyState {
         let mut entries = Vec::new();
         context.spool.load(self.newest, &mut entries)?;
         let attempt = context.try_to_refute(entries.iter().chain(new_ops.open.iter().copied()))?;
-        self.note(&attempt);
+        self.method = self.method.max(attempt.method);
         Ok(match attempt.conclusion {
-            Conclusion::Valid(proof) => {
-                let mut window = Window::new(margin, context);
-                window.apply(window.settle(&attempt.entries, &proof.order, context));
-                Status::Valid(window)
+            Conclusion::Valid(order) => {
+                let window = Window::new(margin, context);
+                let settlement = window.settle(&attempt.entries, &order, context);
+                Status::Valid(window.apply(settlement))
             }
             Conclusion::Unknown => self.undecided(),
             Conclusion::Invalid { anomaly, notes } => Status::refuted(*anomaly, notes, &attempt.entries),
         })
-    }
-
-    fn note(&mut self, attempt: &Attempt) {
-        // A window starts from another value than the initial one only if an earlier window has seen a change.
-        if let Conclusion::Valid(proof) = &attempt.conclusion {
-            self.coverage = self.coverage.with(proof.coverage);
-        }
-        if attempt.method == Method::Search {
-            self.method = Method::Search;
-        }
     }
 
     fn undecided(&self) -> Status {

@@ -4,17 +4,15 @@
 //! `by_key` hands each key its new operations, `key_state` decides what to do
 //! with them, and `window` proves them valid and forgets them. All go to the `spool` as well, from which
 //! `recall` fetches them when a window fails. Transactions and collections cannot be judged by key, and stay
-//! `in_memory` in packed form.
+//! in memory in packed form.
 
 mod block;
 mod by_key;
 mod context;
 mod driver;
-mod in_memory;
 mod input;
 mod judged;
 mod key_state;
-mod overview;
 mod recall;
 mod spool;
 mod verdict;

@@ -5,7 +5,7 @@
 
 use super::context::Context;
 use super::spool::Place;
-use crate::history::{Entry, Error, Operation, Value};
+use crate::history::{Entry, Operation, Result, Value};
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 
@@ -28,7 +28,7 @@ pub(super) fn suspects(
     open: &[&Entry],
     newest: Option<Place>,
     context: &Context,
-) -> Result<Option<Vec<Entry>>, Error> {
+) -> Result<Option<Vec<Entry>>> {
     let calls = || blamed.iter().map(|entry| entry.call);
     let mut selection = Selection {
         context,

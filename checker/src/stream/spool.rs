@@ -2,14 +2,15 @@
 //! those of the annotations.
 
 use super::block;
-use crate::history::{Annotation, Datum, Entry, Error};
+use crate::history::{Annotation, Entry, Error, Result};
 use crate::linearizability::RESEND;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 /// No file is made until this much is waiting.
 const BUFFER_BYTES: usize = 256 << 10;
@@ -30,9 +31,6 @@ struct Label {
     positions: RangeInclusive<u32>,
 }
 
-/// The fields of an [`Annotation`]. Postcard cannot read a JSON value back, so the value is a [`Datum`].
-type PackedAnnotation = (usize, String, String, Datum);
-
 pub(super) struct Spool {
     folder: PathBuf,
     storage: Mutex<Storage>,
@@ -52,17 +50,13 @@ impl Spool {
         Spool { folder, storage: Mutex::default(), newest_annotations: None }
     }
 
-    fn storage(&self) -> MutexGuard<'_, Storage> {
-        self.storage.lock().expect("no holder panics")
-    }
-
     fn failure(&self, error: impl std::fmt::Display) -> Error {
         let folder = self.folder.display();
         Error::Input(format!("a long history needs a temporary file in {folder}, which failed: {error}"))
     }
 
     fn append(&self, label: &[u8], contents: &[u8]) -> io::Result<Place> {
-        let Storage { file, written, buffer } = &mut *self.storage();
+        let Storage { file, written, buffer } = &mut *self.storage.lock().expect("no holder panics");
         let place = Place { offset: *written + buffer.len() as u64, bytes: (label.len() + contents.len()) as u32 };
         buffer.extend_from_slice(label);
         buffer.extend_from_slice(contents);
@@ -80,7 +74,7 @@ impl Spool {
     }
 
     fn fetch(&self, place: Place) -> io::Result<Vec<u8>> {
-        let Storage { file, written, buffer } = &mut *self.storage();
+        let Storage { file, written, buffer } = &mut *self.storage.lock().expect("no holder panics");
         let mut block = vec![0; place.bytes as usize];
         match file {
             Some(file) if place.offset < *written => {
@@ -92,7 +86,7 @@ impl Spool {
         Ok(block)
     }
 
-    fn put(&self, label: &Label, contents: io::Result<Vec<u8>>) -> Result<Place, Error> {
+    fn put(&self, label: &Label, contents: io::Result<Vec<u8>>) -> Result<Place> {
         let label = postcard::to_stdvec(label).map_err(|error| self.failure(error))?;
         contents.and_then(|contents| self.append(&label, &contents)).map_err(|error| self.failure(error))
     }
@@ -102,7 +96,7 @@ impl Spool {
         &self,
         newest: Option<Place>,
         mut visit: impl FnMut(&RangeInclusive<u32>, &[u8]) -> io::Result<bool>,
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         let mut next = newest;
         while let Some(place) = next {
             let block = self.fetch(place).map_err(|error| self.failure(error))?;
@@ -115,21 +109,16 @@ impl Spool {
     }
 
     /// Keeps something that is linked to nothing.
-    pub fn put_aside(&self, thing: &impl Serialize) -> Result<Place, Error> {
-        self.put(&Label { previous: None, positions: 0..=0 }, block::encode(thing))
+    pub fn put_aside(&self, thing: &impl Serialize) -> Result<Place> {
+        block::encode(thing).and_then(|contents| self.append(&[], &contents)).map_err(|error| self.failure(error))
     }
 
-    pub fn take_back<T: DeserializeOwned>(&self, place: Place) -> Result<T, Error> {
-        let mut thing = None;
-        self.walk(Some(place), |_, contents| {
-            thing = Some(block::decode(contents)?);
-            Ok(false)
-        })?;
-        Ok(thing.expect("a walk visits its first block"))
+    pub fn take_back<T: DeserializeOwned>(&self, place: Place) -> Result<T> {
+        self.fetch(place).and_then(|contents| block::decode(&contents)).map_err(|error| self.failure(error))
     }
 
     /// Adds to one key's entries some that are in order, and moves `newest` on.
-    pub fn put_entries(&self, newest: &mut Option<Place>, entries: &[&Entry]) -> Result<(), Error> {
+    pub fn put_entries(&self, newest: &mut Option<Place>, entries: &[&Entry]) -> Result<()> {
         for part in entries.chunks(BLOCK_ENTRIES) {
             let label = Label { previous: *newest, positions: part[0].call..=part[part.len() - 1].call };
             *newest = Some(self.put(&label, block::encode_entries(part))?);
@@ -143,7 +132,7 @@ impl Spool {
         newest: Option<Place>,
         wanted: impl Fn(&RangeInclusive<u32>) -> bool,
         mut visit: impl FnMut(Vec<Entry>),
-    ) -> Result<(), Error> {
+    ) -> Result<()> {
         self.walk(newest, |calls, contents| {
             if wanted(calls) {
                 visit(block::decode_entries(contents)?);
@@ -153,32 +142,27 @@ impl Spool {
     }
 
     /// Adds all of one key's entries to `entries`, in no order.
-    pub fn load(&self, newest: Option<Place>, entries: &mut Vec<Entry>) -> Result<(), Error> {
+    pub fn load(&self, newest: Option<Place>, entries: &mut Vec<Entry>) -> Result<()> {
         self.each_block(newest, |_| true, |block| entries.extend(block))
     }
 
-    pub fn put_annotations(&mut self, annotations: Vec<Annotation>) -> Result<(), Error> {
+    pub fn put_annotations(&mut self, annotations: Vec<Annotation>) -> Result<()> {
         let (Some(first), Some(last)) = (annotations.first(), annotations.last()) else { return Ok(()) };
         let label =
             Label { previous: self.newest_annotations, positions: first.position as u32..=last.position as u32 };
-        let pack = |Annotation { position, process, f, value }| (position, process, f, Datum::of(value));
-        let packed: Vec<PackedAnnotation> = annotations.into_iter().map(pack).collect();
+        // Postcard cannot read a JSON value back.
+        let packed = rmp_serde::to_vec(&annotations).map_err(|error| self.failure(error))?;
         self.newest_annotations = Some(self.put(&label, block::encode(&packed))?);
         Ok(())
     }
 
     /// The annotations from about `since` on whose `f` is `wanted`, in order.
-    pub fn annotations(&self, since: u32, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>, Error> {
-        let unpack = |(position, process, f, value): PackedAnnotation| Annotation {
-            position,
-            process,
-            f,
-            value: value.unpack(),
-        };
+    pub fn annotations(&self, since: u32, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>> {
         let mut annotations = Vec::new();
         self.walk(self.newest_annotations, |positions, contents| {
-            let all: Vec<PackedAnnotation> = block::decode(contents)?;
-            annotations.extend(all.into_iter().rev().filter(|(_, _, f, _)| wanted(f)).map(unpack));
+            let packed: Vec<u8> = block::decode(contents)?;
+            let all: Vec<Annotation> = rmp_serde::from_slice(&packed).map_err(io::Error::other)?;
+            annotations.extend(all.into_iter().rev().filter(|note| wanted(&note.f)));
             Ok(*positions.start() > since)
         })?;
         annotations.reverse();
@@ -186,7 +170,7 @@ impl Spool {
     }
 
     /// The only annotations that an explanation draws on.
-    pub fn resends_since(&self, position: u32) -> Result<Vec<Annotation>, Error> {
+    pub fn resends_since(&self, position: u32) -> Result<Vec<Annotation>> {
         self.annotations(position, |f| f == RESEND)
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct Window {
     /// The calls of operations that were settled although they were still open.
     assumed: BTreeSet<u32>,
     /// The least number of operations to leave unsettled.
-    margin: usize,
+    pub margin: usize,
 }
 
 /// What is new to a key, in the order of the invocations.
@@ -33,10 +33,6 @@ pub(super) struct NewOps<'e> {
 impl Window {
     pub fn new(margin: usize, context: &Context) -> Box<Window> {
         Box::new(Window { start: context.model.initial(), margin, ..Window::default() })
-    }
-
-    pub fn margin(&self) -> usize {
-        self.margin
     }
 
     /// Whether an operation that was settled while it was open has ended in a way that may not allow that.
@@ -60,13 +56,16 @@ impl Window {
         {
             return Ok(Some(attempt));
         }
-        context.try_from(&self.start, attempt.entries.into_iter().chain(&self.parked).chain(old_open)).map(Some)
+        context
+            .try_from(&self.start, attempt.entries.into_iter().chain(&self.parked).chain(old_open).collect())
+            .map(Some)
     }
 
-    /// What is left of this window, given an order of the entries of its attempt.
-    pub fn settle(&self, entries: &[&Entry], order: &[u32], context: &Context) -> Settlement {
+    /// The next window, given an order of the entries of this one's attempt, and whether those include the parked ones.
+    /// The attempt borrows this window, so [`Window::apply`] adds what the next takes over from it.
+    pub fn settle(&self, entries: &[&Entry], order: &[u32], context: &Context) -> (Window, bool) {
         let entry = |&position: &u32| entries[position as usize];
-        let cut = safe_cut(entries, order.iter().map(entry), self.cut, context).max(self.cut);
+        let cut = safe_cut(entries, order, self.cut, context).max(self.cut);
         let is_before_cut = |entry: &&Entry| if entry.is_ok() { entry.ret } else { entry.call } < cut;
         let before_cut = order.iter().map(entry).take_while(is_before_cut).count();
         let (settled, unsettled) = order.split_at(before_cut.min(order.len().saturating_sub(self.margin)));
@@ -74,8 +73,8 @@ impl Window {
         let mut unpacker = context.names.unpacker();
         let start = context.model.value_after(&self.start, settled.iter().rev().map(|at| unpacker.unpack(entry(at))));
         let is_in_attempt = |entry: &Entry| entries.binary_search_by_key(&entry.call, |tried| tried.call).is_ok();
-        let replaces_parked = self.parked.first().is_some_and(is_in_attempt);
-        let mut next = Settlement { start, cut, replaces_parked, ..Settlement::default() };
+
+        let mut next = Window { start, cut, margin: self.margin, ..Window::default() };
 
         let mut placements = vec![Placement::Unordered; entries.len()];
         settled.iter().for_each(|&position| placements[position as usize] = Placement::Settled);
@@ -85,7 +84,7 @@ impl Window {
             let mut may_yet_write =
                 || entry.outcome == Outcome::Info && context.model.effect(&unpacker.unpack(entry)).writes.is_some();
             match placement {
-                Placement::Settled if entry.is_open() => next.assumed.push(entry.call),
+                Placement::Settled if entry.is_open() => _ = next.assumed.insert(entry.call),
                 // Each look is given the open ones afresh.
                 _ if entry.is_open() => {}
                 Placement::Unsettled => next.unsettled.push(entry.clone()),
@@ -98,30 +97,17 @@ impl Window {
             }
         }
         next.unsettled.reverse();
-        next
+        (next, self.parked.first().is_some_and(is_in_attempt))
     }
 
-    pub fn apply(&mut self, settlement: Settlement) {
-        self.start = settlement.start;
-        self.cut = settlement.cut;
-        self.unsettled = settlement.unsettled;
-        self.assumed.extend(settlement.assumed);
-        if settlement.replaces_parked {
+    pub fn apply(mut self, (next, replaces_parked): (Window, bool)) -> Box<Window> {
+        self.assumed.extend(next.assumed);
+        if replaces_parked {
             self.parked.clear();
         }
-        self.parked.extend(settlement.parked);
+        self.parked.extend(next.parked);
+        Box::new(Window { assumed: self.assumed, parked: self.parked, ..next })
     }
-}
-
-/// A change to a window. The attempt that it comes from borrows the window, and so cannot make it.
-#[derive(Default)]
-pub(super) struct Settlement {
-    start: Datum,
-    cut: u32,
-    unsettled: Vec<Entry>,
-    assumed: Vec<u32>,
-    parked: Vec<Entry>,
-    replaces_parked: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -134,20 +120,18 @@ enum Placement {
 
 /// A position such that the order of what ended before it is unlikely to matter again: a read or a blind
 /// write lies wholly between it and everything that is open, and so does whatever overlaps that.
-fn safe_cut<'e>(
-    entries: &[&Entry],
-    ordered: impl DoubleEndedIterator<Item = &'e Entry>,
-    last_cut: u32,
-    context: &Context,
-) -> u32 {
+fn safe_cut(entries: &[&Entry], order: &[u32], last_cut: u32, context: &Context) -> u32 {
     let awaited = &entries[entries.len().saturating_sub(context.tuning.patience)..];
     // One from before the last cut has been given up on already.
     let horizon =
         awaited.iter().find(|entry| entry.is_open() && entry.call >= last_cut).map_or(NEVER, |entry| entry.call);
     let mut unpacker = context.names.unpacker();
-    let is_anchor = |entry: &&Entry| {
-        entry.is_ok() && entry.ret < horizon && context.model.effect(&unpacker.unpack(entry)).pins_the_value()
+    let mut pins_the_value = |entry: &Entry| {
+        let op = unpacker.unpack(entry);
+        let effect = context.model.effect(&op);
+        effect.observes.is_some() || (effect.writes.is_some() && !effect.appends)
     };
-    let Some(anchor) = ordered.rev().find(is_anchor) else { return 0 };
+    let mut ended = order.iter().map(|&at| entries[at as usize]).filter(|entry| entry.is_ok() && entry.ret < horizon);
+    let Some(anchor) = ended.rfind(|entry| pins_the_value(entry)) else { return 0 };
     entries.iter().find(|entry| entry.is_ok() && entry.ret >= anchor.call).map_or(0, |entry| entry.call)
 }

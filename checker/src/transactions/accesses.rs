@@ -1,14 +1,12 @@
 //! The steps of all transactions, sorted by key.
 
-use crate::history::{Compact, Datum, Entry, Error, Items, Packed, brief, key_name};
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use crate::history::{Compact, Datum, Entry, IndexSet, Items, Packed, Result, brief, key_name};
 use rayon::prelude::*;
 
 const TRANSACTIONS_AT_ONCE: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Datatype {
+pub(super) enum Datatype {
     Lists,
     Registers,
 }
@@ -47,14 +45,14 @@ pub(super) struct Accesses<'h> {
     pub datatype: Datatype,
     /// What a register holds before its first write.
     pub initial: Packed<'h>,
-    keys: IndexSet<Packed<'h>, RandomState>,
+    keys: IndexSet<Packed<'h>>,
     /// Key n has `all[starts[n]..starts[n + 1]]`, in the order of the history.
     starts: Vec<usize>,
     all: Vec<Access<'h>>,
 }
 
 impl<'h> Accesses<'h> {
-    pub fn of(history: Compact<'h>, datatype: Datatype, initial: Packed<'h>) -> Result<Accesses<'h>, Error> {
+    pub fn of(history: Compact<'h>, datatype: Datatype, initial: Packed<'h>) -> Result<Accesses<'h>> {
         let count = history.entries.len();
         let read_chunk = |start: usize| {
             let mut steps = Vec::new();
@@ -62,8 +60,7 @@ impl<'h> Accesses<'h> {
             (start as u32..end as u32).try_for_each(|txn| read_micro_ops(history, datatype, txn, &mut steps))?;
             Ok(steps)
         };
-        let chunks: Vec<Result<_, Error>> =
-            (0..count).into_par_iter().step_by(TRANSACTIONS_AT_ONCE).map(read_chunk).collect();
+        let chunks: Vec<Result<_>> = (0..count).into_par_iter().step_by(TRANSACTIONS_AT_ONCE).map(read_chunk).collect();
         let chunks: Vec<Vec<MicroOp>> = chunks.into_iter().collect::<Result<_, _>>()?;
 
         let mut keys = IndexSet::default();
@@ -98,9 +95,8 @@ impl<'h> Accesses<'h> {
     /// The keys that an invocation asks to read, apart from those that no write or successful read names.
     pub fn keys_read_by(&self, entry: &'h Entry) -> impl Iterator<Item = u32> {
         let items = steps_of(&entry.input).unwrap_or_default();
-        let reads = items
-            .filter_map(|item| split_micro_op(item, self.datatype, Side::Invocation, 0).ok())
-            .filter(|step| !step.access.is_write);
+        let steps = items.filter_map(|item| split_micro_op(item, self.datatype, Side::Invocation, 0).ok());
+        let reads = steps.filter(|step| !step.access.is_write);
         reads.filter_map(|step| Some(self.keys.get_index_of(&step.key)? as u32))
     }
 
@@ -153,34 +149,36 @@ pub(super) fn read_micro_ops<'h>(
     datatype: Datatype,
     txn: u32,
     steps: &mut Vec<MicroOp<'h>>,
-) -> Result<(), Error> {
-    let entry = history.entry(txn);
+) -> Result<()> {
+    let (entry, refuse) = (history.entry(txn), |reason: String| history.input_error(txn, reason));
     if entry.key.is_some() {
         return Err(history.input_error(txn, "a transaction names its keys in its steps, and has no key field"));
     }
     let value = entry.output().unwrap_or(&entry.input);
     let Some(items) = steps_of(value) else {
         let which = if entry.is_ok() { "that is ok " } else { "" };
-        let reason =
-            format!("a transaction {which}has a list of steps as its value, and not {}", brief(&value.unpack()));
-        return Err(history.input_error(txn, reason));
+        let value = brief(&value.unpack());
+        return Err(refuse(format!("a transaction {which}has a list of steps as its value, and not {value}")));
     };
     let side = if entry.is_ok() { Side::Completion } else { Side::Invocation };
     for item in items {
-        let step = read_micro_op(item, datatype, side, txn).map_err(|reason| history.input_error(txn, reason))?;
-        if entry.has_set && datatype == Datatype::Lists && !step.access.is_write && step.access.list().len() > 1 {
+        let step = split_micro_op(item, datatype, side, txn).map_err(refuse)?;
+        let Access { is_write, value, .. } = step.access;
+        let is_list = datatype == Datatype::Lists && !is_write;
+        if is_list && !value.is_nil() && value.items().is_none() {
+            return Err(refuse(format!("a read returns a list or nil, and not {}", in_words(value))));
+        }
+        if entry.has_set && is_list && step.access.list().len() > 1 {
             let reason = "this transaction's completion holds a set, which has no order; a read must return a list";
             return Err(history.input_error(txn, reason));
         }
-        if step.access.is_write || entry.is_ok() {
+        if is_write || entry.is_ok() {
             steps.push(step);
         }
     }
     // An invocation with no steps leaves them to its completion.
-    match steps_of(&entry.input).filter(|asked| entry.is_ok() && !asked.is_empty()) {
-        Some(asked) => compare(asked, items, datatype).map_err(|reason| history.input_error(txn, reason)),
-        None => Ok(()),
-    }
+    let asked = steps_of(&entry.input).filter(|asked| entry.is_ok() && !asked.is_empty());
+    asked.map_or(Ok(()), |asked| compare(asked, items, datatype).map_err(refuse))
 }
 
 fn steps_of(value: &Datum) -> Option<Items<'_>> {
@@ -191,11 +189,8 @@ fn steps_of(value: &Datum) -> Option<Items<'_>> {
 fn compare(asked: Items, answered: Items, datatype: Datatype) -> Result<(), String> {
     const RULE: &str = "a completion must repeat its invocation's steps, with only what was read filled in";
     if asked.len() != answered.len() {
-        return Err(format!(
-            "this transaction has {} steps, but completes with {}; {RULE}",
-            asked.len(),
-            answered.len()
-        ));
+        let (asked, answered) = (asked.len(), answered.len());
+        return Err(format!("this transaction has {asked} steps, but completes with {answered}; {RULE}"));
     }
     for (asked, answered) in asked.zip(answered).filter(|(asked, answered)| asked != answered) {
         let before = split_micro_op(asked, datatype, Side::Invocation, 0)?;
@@ -209,15 +204,6 @@ fn compare(asked: Items, answered: Items, datatype: Datatype) -> Result<(), Stri
         }
     }
     Ok(())
-}
-
-fn read_micro_op(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<MicroOp<'_>, String> {
-    let step = split_micro_op(step, datatype, side, txn)?;
-    let Access { is_write, value, .. } = step.access;
-    if datatype == Datatype::Lists && !is_write && !value.is_nil() && value.items().is_none() {
-        return Err(format!("a read returns a list or nil, and not {}", in_words(value)));
-    }
-    Ok(step)
 }
 
 fn split_micro_op(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<MicroOp<'_>, String> {

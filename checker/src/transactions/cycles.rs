@@ -24,7 +24,6 @@ struct Mark {
 pub(super) struct Finder<'a> {
     history: Compact<'a>,
     graph: &'a Graph<'a>,
-    timing: Timing,
     marks: Vec<Mark>,
     component: u32,
     search: u32,
@@ -41,16 +40,9 @@ enum Reach {
 }
 
 impl<'a> Finder<'a> {
-    pub fn new(history: Compact<'a>, graph: &'a Graph<'a>, timing: Timing) -> Finder<'a> {
-        Finder {
-            history,
-            graph,
-            timing,
-            marks: vec![Mark::default(); graph.nodes.count()],
-            component: 0,
-            search: 0,
-            steps: 0,
-        }
+    pub fn new(history: Compact<'a>, graph: &'a Graph<'a>) -> Finder<'a> {
+        let marks = vec![Mark::default(); graph.nodes.count()];
+        Finder { history, graph, marks, component: 0, search: 0, steps: 0 }
     }
 
     pub fn short_cycle(&mut self, component: &[u32]) -> Option<Vec<Dependency>> {
@@ -126,7 +118,7 @@ impl<'a> Finder<'a> {
     }
 
     fn in_time(&self, from: u32, to: u32) -> Option<Dependency> {
-        timing::edge_between(self.history, from, to, self.timing)
+        timing::edge_between(self.history, from, to, self.graph.timing)
     }
 
     fn cycle(&self, origin: u32, mut node: u32, closing: Dependency) -> Vec<Dependency> {

@@ -34,10 +34,6 @@ impl Vertices {
     pub fn new_relay(&self) -> u32 {
         self.0.fetch_add(1, Ordering::Relaxed)
     }
-
-    pub fn count(self) -> u32 {
-        self.0.into_inner()
-    }
 }
 
 /// The last value that one transaction wrote to a key.
@@ -56,17 +52,15 @@ pub(super) struct Unordered {
 #[derive(Default)]
 pub(super) struct Dependencies<'h> {
     pub edges: Vec<Dependency>,
+    /// The number of transactions, and of those with the relays. Both are known only once the parts are joined.
+    pub transactions: u32,
+    pub vertices: u32,
     pub bad_reads: Vec<BadRead<'h>>,
     pub unordered: Vec<Unordered>,
     /// For each transaction of unknown outcome that has turned out to have committed, one that read from it.
     pub seen_by: HashMap<u32, u32>,
-    /// The writes that make it unclear whom a read of their key has read from.
-    pub repeated: Vec<Repeat<'h>>,
-}
-
-pub(super) struct Repeat<'h> {
-    pub key: u32,
-    pub write: Access<'h>,
+    /// The keys on which it is unclear whom a read has read from, each with a write that repeats a value.
+    pub repeated: Vec<(u32, Access<'h>)>,
 }
 
 impl<'h> Dependencies<'h> {
@@ -113,8 +107,8 @@ impl<'h> Dependencies<'h> {
         history.entry(txn).is_ok() || self.seen_by.contains_key(&txn)
     }
 
-    pub fn join(parts: Vec<Dependencies<'h>>) -> Dependencies<'h> {
-        let mut all = Dependencies::default();
+    pub fn join(parts: Vec<Dependencies<'h>>, transactions: u32, vertices: Vertices) -> Dependencies<'h> {
+        let mut all = Dependencies { transactions, vertices: vertices.0.into_inner(), ..Dependencies::default() };
         all.edges.reserve(parts.iter().map(|part| part.edges.len()).sum());
         for part in parts {
             all.edges.extend(part.edges);
@@ -127,12 +121,12 @@ impl<'h> Dependencies<'h> {
     }
 }
 
-/// The place of each value's write among a key's accesses, or a write of a value that is not unique.
+/// The place of each value's write among a key's accesses.
+pub(super) type Writes<'h> = HashMap<Packed<'h>, usize>;
+
+/// The error is a write of a value that is not unique.
 /// A transaction that failed may have been tried again with the same values.
-pub(super) fn writes_by_value<'h>(
-    history: Compact,
-    accesses: &[Access<'h>],
-) -> Result<HashMap<Packed<'h>, usize>, Access<'h>> {
+pub(super) fn writes_by_value<'h>(history: Compact, accesses: &[Access<'h>]) -> Result<Writes<'h>, Access<'h>> {
     let mut places = HashMap::default();
     let failed = |place: usize| history.entry(accesses[place].txn).failed();
     for (place, write) in accesses.iter().enumerate().filter(|(_, access)| access.is_write) {

@@ -7,7 +7,7 @@
 use super::accesses::{Access, Accesses, Datatype};
 use super::dependencies::{Dependencies, Dependency, next_write};
 use super::final_state::FinalStates;
-use super::graph::{Direction, Graph, Nodes};
+use super::graph::{Direction, Graph};
 use super::timing;
 use crate::history::Packed;
 use crate::options::{Consistency, Cycles};
@@ -82,7 +82,7 @@ impl<'h> Durability<'h> {
     /// Adds the edges that the registers' last versions give to `found`.
     pub fn infer(all: &Accesses<'h>, states: &FinalStates<'h>, found: &mut Dependencies<'h>) -> Durability<'h> {
         let mut durability = Durability { other_edges: found.edges.len(), ..Durability::default() };
-        let repeated: HashSet<u32> = found.repeated.iter().map(|repeat| repeat.key).collect();
+        let repeated: HashSet<u32> = found.repeated.iter().map(|&(key, _)| key).collect();
         for (key, reads) in states.distinct(all.datatype) {
             durability.is_judged = true;
             let key_writes = KeyWrites { all, states, key };
@@ -138,18 +138,18 @@ impl<'h> Durability<'h> {
     ///
     /// Read-write edges are left out. A cycle through one is as well explained by a stale read, and is shown as a
     /// cycle.
-    pub fn overtaken(&self, all: &Accesses, edges: &[Dependency], vertices: u32, level: Consistency) -> Vec<Loss<'h>> {
+    pub fn overtaken(&self, all: &Accesses, found: &Dependencies, level: Consistency) -> Vec<Loss<'h>> {
         if self.last_versions.is_empty() {
             return Vec::new();
         }
-        let nodes = Nodes::whole(all.transactions(), vertices);
+
         let cycles = level.cycles().min(Cycles::OfWritesAndReads);
-        let graph = Graph::new(edges, nodes, cycles, level.timing(), Direction::Forwards);
-        let mut component = vec![None; nodes.count()];
+        let graph = Graph::new(found, cycles, level.timing(), Direction::Forwards);
+        let mut component = vec![None; graph.nodes.count()];
         for (number, members) in (0u32..).zip(graph.cyclic_components()) {
             members.into_iter().for_each(|node| component[node as usize] = Some(number));
         }
-        let steps_left = FIRST_STEPS + STEPS_PER_EDGE * edges.len();
+        let steps_left = FIRST_STEPS + STEPS_PER_EDGE * found.edges.len();
         let mut search = Search { graph: &graph, component, other_edges: self.other_edges, steps_left };
         let of_key = |versions: &[LastVersion<'h>]| {
             let mut loss = None;

@@ -3,7 +3,8 @@
 use super::accesses::{Access, Accesses, Datatype};
 use crate::history::Packed;
 use crate::options::Options;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 #[derive(Default)]
@@ -23,16 +24,10 @@ impl<'h> FinalStates<'h> {
             return FinalStates::default();
         }
         let by_key = (0..all.keys()).map(|key| (key, last_reads(all, key)));
-        let mut states = FinalStates {
-            reads: by_key.filter(|(_, reads)| !reads.is_empty()).collect(),
-            replicas_may_differ: options.replicas_may_differ,
-            unanswered: Vec::new(),
-        };
+        let reads: BTreeMap<_, _> = by_key.filter(|(_, reads)| !reads.is_empty()).collect();
         let asked = finals().filter(|entry| !entry.is_ok()).flat_map(|entry| all.keys_read_by(entry));
-        states.unanswered = asked.filter(|key| !states.reads.contains_key(key)).collect();
-        states.unanswered.sort_unstable();
-        states.unanswered.dedup();
-        states
+        let unanswered = asked.filter(|key| !reads.contains_key(key)).sorted().dedup().collect();
+        FinalStates { reads, replicas_may_differ: options.replicas_may_differ, unanswered }
     }
 
     /// Each key that is to be judged, with the latest of its final states for each value that they have.
@@ -40,8 +35,7 @@ impl<'h> FinalStates<'h> {
         let has_lists = datatype == Datatype::Lists;
         let value = move |read: &Access<'h>| if has_lists && read.list().is_empty() { Packed::NIL } else { read.value };
         self.reads.iter().filter_map(move |(&key, reads)| {
-            let mut values = HashSet::default();
-            let distinct: Vec<Access> = reads.iter().copied().filter(|read| values.insert(value(read))).collect();
+            let distinct: Vec<Access> = reads.iter().copied().unique_by(value).collect();
             if !self.replicas_may_differ || distinct.len() == 1 {
                 return Some((key, distinct));
             }

@@ -3,8 +3,8 @@
 //! For snapshot isolation a transaction is two nodes, its begin and its commit. A read-write edge goes
 //! from a begin to a commit and any other from a commit to a begin, so no path has two of the first in a row.
 
-use super::dependencies::Dependency;
-use crate::options::{Consistency, Cycles, Timing};
+use super::dependencies::{Dependencies, Dependency};
+use crate::options::{Cycles, Timing};
 use crate::report::Relation;
 
 /// The `edge` of the arc from a transaction's begin to its commit.
@@ -20,15 +20,6 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(transactions: u32, vertices: u32, level: Consistency) -> Nodes {
-        Nodes { transactions, vertices, is_split: level.cycles() == Cycles::OfSnapshots }
-    }
-
-    /// Numbers the nodes with one for each transaction.
-    pub fn whole(transactions: u32, vertices: u32) -> Nodes {
-        Nodes { transactions, vertices, is_split: false }
-    }
-
     pub fn count(self) -> usize {
         self.begin(self.vertices) as usize
     }
@@ -46,11 +37,13 @@ impl Nodes {
         Some(node >> u32::from(self.is_split)).filter(|&txn| txn < self.transactions)
     }
 
-    fn ends(self, edge: &Dependency) -> [u32; 2] {
-        match edge.relation {
-            Relation::Rw => [self.begin(edge.from), self.commit(edge.to)],
-            _ => [self.commit(edge.from), self.begin(edge.to)],
-        }
+    /// The node by which an edge leaves a vertex.
+    pub fn leaves(self, vertex: u32, relation: Relation) -> u32 {
+        if relation == Relation::Rw { self.begin(vertex) } else { self.commit(vertex) }
+    }
+
+    pub fn enters(self, vertex: u32, relation: Relation) -> u32 {
+        if relation == Relation::Rw { self.commit(vertex) } else { self.begin(vertex) }
     }
 }
 
@@ -71,49 +64,44 @@ pub(super) enum Direction {
 pub(super) struct Graph<'e> {
     pub nodes: Nodes,
     pub edges: &'e [Dependency],
+    pub timing: Timing,
     starts: Vec<usize>,
     arcs: Vec<Arc>,
 }
 
 fn counts(edge: &Dependency, cycles: Cycles, timing: Timing) -> bool {
     let least = match edge.relation {
-        Relation::Ww => Cycles::OfWrites,
+        Relation::Ww | Relation::Process | Relation::Realtime => Cycles::OfWrites,
         Relation::Wr => Cycles::OfWritesAndReads,
         Relation::Rw => Cycles::OfSnapshots,
-        Relation::Process | Relation::Realtime => Cycles::OfWrites,
     };
     cycles >= least && timing >= edge.needs
 }
 
 impl<'e> Graph<'e> {
-    pub fn new(
-        edges: &'e [Dependency],
-        nodes: Nodes,
-        cycles: Cycles,
-        timing: Timing,
-        direction: Direction,
-    ) -> Graph<'e> {
-        let arcs = || {
-            let split = 0..if nodes.is_split { nodes.transactions } else { 0 };
-            let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
-            let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing));
-            let all = inner.chain(counted.map(|(edge, place)| (nodes.ends(edge), place)));
-            all.map(|([from, to], edge)| match direction {
+    pub fn new(found: &'e Dependencies, cycles: Cycles, timing: Timing, direction: Direction) -> Graph<'e> {
+        let Dependencies { ref edges, transactions, vertices, .. } = *found;
+        let nodes = Nodes { transactions, vertices, is_split: cycles == Cycles::OfSnapshots };
+        let ends = |edge: &Dependency| [nodes.leaves(edge.from, edge.relation), nodes.enters(edge.to, edge.relation)];
+        let split = 0..if nodes.is_split { transactions } else { 0 };
+        let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
+        let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing));
+        let arcs =
+            inner.chain(counted.map(|(edge, place)| (ends(edge), place))).map(|([from, to], edge)| match direction {
                 Direction::Forwards => (from as usize, Arc { node: to, edge }),
                 Direction::Backwards => (to as usize, Arc { node: from, edge }),
-            })
-        };
+            });
         // Each start is one place late at first, and filling moves it to where the next node starts.
         let mut starts = vec![0; nodes.count() + 1];
-        arcs().for_each(|(node, _)| starts[node + 1] += 1);
+        arcs.clone().for_each(|(node, _)| starts[node + 1] += 1);
         let mut total = 0;
         starts.iter_mut().for_each(|start| total += std::mem::replace(start, total));
         let mut sorted = vec![Arc::default(); total];
-        arcs().for_each(|(node, arc)| {
+        arcs.for_each(|(node, arc)| {
             sorted[starts[node + 1]] = arc;
             starts[node + 1] += 1;
         });
-        Graph { nodes, edges, starts, arcs: sorted }
+        Graph { nodes, edges, timing, starts, arcs: sorted }
     }
 
     pub fn arcs(&self, node: u32) -> &[Arc] {

@@ -3,12 +3,12 @@
 use super::accesses::{Access, Accesses};
 use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{
-    Dependencies, Repeat, Unordered, Version, Vertices, lost_updates, next_write, writes_by_value,
+    Dependencies, Unordered, Version, Vertices, Writes, lost_updates, next_write, writes_by_value,
 };
 use crate::history::{Compact, Packed};
 use crate::options::Timing;
 use crate::report::Relation;
-use foldhash::HashMap;
+use itertools::Itertools;
 
 /// This stands in `LongestRead::offsets` for an access that is no element of the read.
 const ABSENT: u32 = u32::MAX;
@@ -17,7 +17,7 @@ struct List<'a, 'h> {
     history: Compact<'h>,
     key: u32,
     accesses: &'a [Access<'h>],
-    writes: HashMap<Packed<'h>, usize>,
+    writes: Writes<'h>,
     found: &'a mut Dependencies<'h>,
 }
 
@@ -34,7 +34,7 @@ pub(super) fn infer<'h>(all: &Accesses<'h>, key: u32, vertices: &Vertices, found
     let accesses = all.on_key(key);
     let writes = match writes_by_value(all.history, accesses) {
         Ok(writes) => writes,
-        Err(write) => return found.repeated.push(Repeat { key, write }),
+        Err(write) => return found.repeated.push((key, write)),
     };
     lost_updates(accesses, key, true, &mut found.bad_reads);
     let mut list = List { history: all.history, key, accesses, writes, found };
@@ -174,9 +174,8 @@ impl<'h> List<'_, 'h> {
     /// For each access, the later one of the same transaction whose element is the earliest in the list.
     fn own_later_appends(&self, reading: &LongestRead) -> Vec<Option<usize>> {
         let mut earliest = vec![None; self.accesses.len()];
-        for next in
-            (1..self.accesses.len()).rev().filter(|&next| self.accesses[next].txn == self.accesses[next - 1].txn)
-        {
+        let is_own = |&next: &usize| self.accesses[next].txn == self.accesses[next - 1].txn;
+        for next in (1..self.accesses.len()).rev().filter(is_own) {
             earliest[next - 1] = earliest[next].into_iter().chain([next]).min_by_key(|&later| reading.offsets[later]);
         }
         earliest
@@ -223,9 +222,8 @@ impl<'h> List<'_, 'h> {
     fn add_unread(&mut self, reading: &LongestRead, last_writer: Option<u32>, readers: &[u32], vertices: &Vertices) {
         let is_unread =
             |&place: &usize| self.accesses[place].is_write && reading.offsets[place] == ABSENT && !self.failed(place);
-        let mut writers: Vec<u32> =
-            (0..self.accesses.len()).filter(is_unread).map(|place| self.accesses[place].txn).collect();
-        writers.dedup();
+        let writers = (0..self.accesses.len()).filter(is_unread).map(|place| self.accesses[place].txn);
+        let writers: Vec<u32> = writers.dedup().collect();
         if let Some(last) = last_writer {
             writers.iter().for_each(|&writer| self.found.add(last, Relation::Ww, writer, self.key));
         }

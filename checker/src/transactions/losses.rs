@@ -3,14 +3,13 @@
 use super::accesses::{Access, Accesses, Datatype, in_words};
 use super::durability::{Committed, Loss, Proof};
 use super::reasons::{self, Reason};
-use super::{evidence, witness};
-use crate::history::Error;
+use super::witness;
+use crate::history::{Entry, Result, located};
 use crate::report::{Anomaly, MOST_OF_A_KIND, Report};
+use itertools::Itertools;
 use std::cmp::Reverse;
 
-const KIND: &str = "lost-write";
-
-pub(super) fn report(all: &Accesses, mut losses: Vec<&Loss>, report: &mut Report) -> Result<(), Error> {
+pub(super) fn report(all: &Accesses, mut losses: Vec<&Loss>, report: &mut Report) -> Result<()> {
     // The proofs for one key may cover the same writes, so only the one that covers the most is counted.
     losses.sort_by_key(|loss| (loss.key, Reverse(loss.count), matches!(loss.proof, Proof::Diverged { .. })));
     losses.dedup_by_key(|loss| loss.key);
@@ -19,9 +18,7 @@ pub(super) fn report(all: &Accesses, mut losses: Vec<&Loss>, report: &mut Report
     report.summary.count("lost", total);
     for loss in losses.iter().take(MOST_OF_A_KIND) {
         let amount = match losses.len() {
-            keys @ 2.. => {
-                format!("{} from {keys} keys, {} from this one.", amount(all, total), loss.count)
-            }
+            keys @ 2.. => format!("{} from {keys} keys, {} from this one.", amount(all, total), loss.count),
             _ => format!("{} from this key.", amount(all, loss.count)),
         };
         report.add(anomaly(all, loss, &amount)?);
@@ -40,7 +37,7 @@ fn amount(all: &Accesses, count: usize) -> String {
     }
 }
 
-fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amount: &str) -> Result<Anomaly, Error> {
+fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amount: &str) -> Result<Anomaly> {
     let mut explanation = format!("{amount} {}, but {}.", commit(all, write), final_read(all, read));
     let mut members: Vec<u32> = [write.access.txn].into_iter().chain(write.seen_by).collect();
     let mut supporters = Vec::new();
@@ -50,29 +47,21 @@ fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amo
     match proof {
         Proof::Absent => {}
         Proof::Follows(path) => {
-            let reasons: Vec<Reason> =
-                path.iter().map(|&edge| reasons::of(all, edge, &[])).collect::<Result<_, _>>()?;
-            let sentences: Vec<&str> = reasons.iter().map(|reason| &*reason.sentence).collect();
-            let writer = all.history.cite(path[0].from);
-            explanation += &format!(" That value, from {writer}, is the older: {}.", evidence::joined(&sentences));
-            supporters.extend(path.iter().map(|edge| edge.to));
-            supporters.extend(reasons.iter().flat_map(|reason| &reason.supporters));
+            let reasons: Vec<Reason> = path.iter().map(|&edge| reasons::of(all, edge, &[])).try_collect()?;
+            let (reason, writer) = (reasons::joined(&reasons), all.history.cite(path[0].from));
+            explanation += &format!(" That value, from {writer}, is the older: {}.", reason.sentence);
+            supporters.extend(path.iter().map(|edge| edge.to).chain(reason.supporters));
         }
         Proof::Diverged { other, its_loss } => {
-            explanation += &format!(
-                " {}, but {}. Whichever write was the later, one of the two nodes has lost it.",
-                commit(all, *its_loss),
-                final_read(all, *other)
-            );
+            explanation += &format!(" {}, but {}.", commit(all, *its_loss), final_read(all, *other));
+            explanation += " Whichever write was the later, one of the two nodes has lost it.";
             members.extend([other.txn].into_iter().chain(its_loss.seen_by));
         }
     }
     members.push(read.txn);
-    let mut anomaly = Anomaly::at(all.history, KIND, explanation, &members);
-    anomaly.key = Some(all.key_name(key));
-    anomaly.is_loss = true;
-    anomaly.witness = witness::of(all, [members, supporters].concat(), &[])?;
-    Ok(anomaly)
+    let key = Some(all.key_name(key));
+    let anomaly = Anomaly { key, is_loss: true, ..Anomaly::at(all.history, "lost-write", explanation, &members) };
+    witness::add(all, anomaly, &[members, supporters].concat(), &[])
 }
 
 fn commit(all: &Accesses, Committed { access, seen_by }: Committed) -> String {
@@ -82,7 +71,7 @@ fn commit(all: &Accesses, Committed { access, seen_by }: Committed) -> String {
 }
 
 fn final_read(all: &Accesses, read: Access) -> String {
-    let node = all.history.entry(read.txn).node.map(|node| all.history.names.nodes.word(node).escape_debug());
-    let place = node.map_or(String::new(), |node| format!(" on {node}"));
-    format!("the final read {}{place} found {}", all.history.cite(read.txn), in_words(read.value))
+    let Entry { index, node, .. } = *all.history.entry(read.txn);
+    let reader = located(index, node.map(|node| all.history.names.nodes.word(node)));
+    format!("the final read {reader} found {}", in_words(read.value))
 }

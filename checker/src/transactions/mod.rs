@@ -15,7 +15,6 @@ mod durability;
 mod evidence;
 mod final_state;
 mod graph;
-mod initial;
 mod lists;
 mod losses;
 mod observation;
@@ -26,5 +25,4 @@ mod timing;
 mod witness;
 mod write_order;
 
-pub(crate) use accesses::Datatype;
 pub(crate) use check::check;

@@ -2,14 +2,15 @@
 //! the history does not bear out is never reported.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
-use super::dependencies::Dependency;
+use super::dependencies::{Dependency, NO_KEY};
 use super::final_state::last_reads;
 use super::timing::follows_in_process;
 use super::write_order::AssumedEdge;
-use crate::history::{Error, Packed};
+use crate::history::{Error, Packed, Result};
 use crate::options::Timing;
-use crate::report::Relation;
+use crate::report::{MOST_OPS, Relation};
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 pub(super) struct Reason {
     pub sentence: String,
@@ -26,19 +27,14 @@ impl From<String> for Reason {
 struct Explainer<'a, 'h> {
     all: &'a Accesses<'h>,
     edge: Dependency,
-    /// The two ends of the edge, as an explanation cites them.
+    /// The two ends of the edge and its key, as an explanation cites them.
     from: String,
     to: String,
-}
-
-impl<'a, 'h> Explainer<'a, 'h> {
-    fn new(all: &'a Accesses<'h>, edge: Dependency) -> Self {
-        Explainer { all, edge, from: all.history.cite(edge.from), to: all.history.cite(edge.to) }
-    }
+    key: String,
 }
 
 /// Finds the reason for an edge. Where a third transaction must show it, one of `members` is preferred.
-pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Reason, Error> {
+pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Reason> {
     let explainer = Explainer::new(all, edge);
     let Explainer { from, to, .. } = &explainer;
     let history = all.history;
@@ -62,10 +58,9 @@ pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Re
 }
 
 /// The words for what an order of two writes brings about.
-pub(super) fn of_assumed(all: &Accesses, AssumedEdge { edge, first_writer }: AssumedEdge) -> Result<Reason, Error> {
+pub(super) fn of_assumed(all: &Accesses, AssumedEdge { edge, first_writer }: AssumedEdge) -> Result<Reason> {
     let explainer = Explainer::new(all, edge);
-    let Explainer { from, to, .. } = &explainer;
-    let key = explainer.key();
+    let Explainer { from, to, key, .. } = &explainer;
     let last_write = |txn| explainer.writes(txn).next_back();
     let reason = last_write(first_writer).zip(last_write(edge.to)).and_then(|(first, second)| {
         let [old, new] = [first, second].map(in_words);
@@ -79,9 +74,10 @@ pub(super) fn of_assumed(all: &Accesses, AssumedEdge { edge, first_writer }: Ass
     reason.ok_or_else(|| Error::Internal(format!("no order of writes gives {from} {} {to}", edge.relation)))
 }
 
-impl<'h> Explainer<'_, 'h> {
-    fn key(&self) -> String {
-        self.all.key_in_words(self.edge.key)
+impl<'a, 'h> Explainer<'a, 'h> {
+    fn new(all: &'a Accesses<'h>, edge: Dependency) -> Self {
+        let key = if edge.key == NO_KEY { String::new() } else { all.key_in_words(edge.key) };
+        Explainer { all, edge, from: all.history.cite(edge.from), to: all.history.cite(edge.to), key }
     }
 
     fn reads(&self, txn: u32) -> impl Iterator<Item = Access<'h>> {
@@ -93,19 +89,17 @@ impl<'h> Explainer<'_, 'h> {
     }
 
     fn read_from(&self) -> Option<Reason> {
-        let Explainer { from, to, .. } = self;
+        let Explainer { from, to, key, .. } = self;
         let is_its_write = |value: &Packed| self.writes(self.edge.from).any(|written| written == *value);
-        let key = self.key();
-        let sentence = |read: Access| match self.all.datatype {
-            Datatype::Lists => {
-                let last = in_words(read.list().last().filter(is_its_write)?);
-                Some(format!(
-                    "{to} read {key} as {}, which ends in the {last} that {from} appended",
-                    in_words(read.value)
-                ))
-            }
-            Datatype::Registers => is_its_write(&read.value)
-                .then(|| format!("{to} read {key} as {}, which {from} wrote", in_words(read.value))),
+
+        let sentence = |read: Access| {
+            let how = match self.all.datatype {
+                Datatype::Lists => {
+                    format!("ends in the {} that {from} appended", in_words(read.list().last().filter(is_its_write)?))
+                }
+                Datatype::Registers => is_its_write(&read.value).then(|| format!("{from} wrote"))?,
+            };
+            Some(format!("{to} read {key} as {}, which {how}", in_words(read.value)))
         };
         self.reads(self.edge.to).find_map(sentence).map(Reason::from)
     }
@@ -124,7 +118,7 @@ impl<'h> Explainer<'_, 'h> {
     }
 
     fn appended_before(&self, members: &[u32]) -> Option<Reason> {
-        let Explainer { from, to, .. } = self;
+        let Explainer { from, to, key, .. } = self;
         let shows_it = |read: &Access| !read.is_write && self.order_shown_by(read).is_some();
         let by_member = members.iter().flat_map(|&member| self.reads(member)).find(shows_it);
         let read = by_member.or_else(|| self.all.nearest(self.edge.key, self.edge.to, shows_it))?;
@@ -135,55 +129,51 @@ impl<'h> Explainer<'_, 'h> {
         };
         let [first, second] = [first, second].map(in_words);
         let reader = self.all.history.cite(read.txn);
-        let sentence = format!(
-            "{from} appended {first} to {} before {to} appended {second}, since {reader} read {how}",
-            self.key()
-        );
+        let sentence =
+            format!("{from} appended {first} to {key} before {to} appended {second}, since {reader} read {how}");
         Some(Reason { sentence, supporters: vec![read.txn] })
     }
 
     fn missed_append(&self) -> Option<Reason> {
-        let Explainer { from, to, .. } = self;
+        let Explainer { from, to, key, .. } = self;
         let sentence = |read: Access| {
             let seen: HashSet<Packed> = read.list().collect();
             let missed = self.writes(self.edge.to).find(|value| !seen.contains(value))?;
             let [list, missed] = [read.value, missed].map(in_words);
-            Some(format!("{from} read {} as {list}, without the {missed} that {to} appended", self.key()))
+            Some(format!("{from} read {key} as {list}, without the {missed} that {to} appended"))
         };
         self.reads(self.edge.from).find_map(sentence).map(Reason::from)
     }
 
     fn wrote_over(&self) -> Option<Reason> {
-        let Explainer { from, to, .. } = self;
+        let Explainer { from, to, key, .. } = self;
         let old = self.writes(self.edge.from).next_back()?;
         let own = self.all.by(self.edge.to, self.edge.key);
         let read = own.iter().position(|access| !access.is_write && access.value == old)?;
         let new = own[read..].iter().rfind(|access| access.is_write)?.value;
         let [old, new] = [old, new].map(in_words);
-        Some(format!("{to} read {} as {old}, which {from} wrote, and then wrote {new} over it", self.key()).into())
+        Some(format!("{to} read {key} as {old}, which {from} wrote, and then wrote {new} over it").into())
     }
 
     fn wrote_last(&self) -> Option<Reason> {
-        let Explainer { all, edge, from, to } = self;
+        let Explainer { all, edge, from, to, key } = self;
         let (old, new) = (self.writes(edge.from).next_back()?, self.writes(edge.to).next_back()?);
         let shows_it = |read: &Access| read.value == new && all.is_acknowledged_before(edge.from, read.txn);
         let read = last_reads(all, edge.key).into_iter().find(shows_it)?;
         let [old, new] = [old, new].map(in_words);
         let reader = all.history.cite(read.txn);
-        let sentence = format!(
-            "{from} wrote {old} to {} before {to} wrote {new}, since the final read {reader} found {new}",
-            self.key()
-        );
+        let sentence =
+            format!("{from} wrote {old} to {key} before {to} wrote {new}, since the final read {reader} found {new}");
         Some(Reason { sentence, supporters: vec![read.txn] })
     }
 
     fn missed_write(&self) -> Option<Reason> {
-        let Explainer { from, to, .. } = self;
+        let Explainer { from, to, key, .. } = self;
         let new = in_words(self.writes(self.edge.to).next_back()?);
         let reason = |read: Access| {
             let Reason { sentence: why, supporters } = self.why_older(read.value)?;
             let old = in_words(read.value);
-            let sentence = format!("{from} read {} as {old}, and missed the {new} that {to} wrote{why}", self.key());
+            let sentence = format!("{from} read {key} as {old}, and missed the {new} that {to} wrote{why}");
             Some(Reason { sentence, supporters })
         };
         self.reads(self.edge.from).find_map(reason)
@@ -211,4 +201,13 @@ impl<'h> Explainer<'_, 'h> {
         let sentence = format!(" after {} had {verb} {old}{how}", all.history.cite(earlier.txn));
         Some(Reason { sentence, supporters: vec![writer, earlier.txn] })
     }
+}
+
+/// Several edges' reasons as one.
+pub(super) fn joined(reasons: &[Reason]) -> Reason {
+    let mut sentence = reasons.iter().take(MOST_OPS).map(|reason| &reason.sentence).join("; ");
+    if let more @ 1.. = reasons.len().saturating_sub(MOST_OPS) {
+        sentence += &format!("; and {more} more such edges");
+    }
+    Reason { sentence, supporters: reasons.iter().flat_map(|reason| &reason.supporters).copied().collect() }
 }

@@ -4,19 +4,20 @@
 use super::accesses::{Access, Accesses};
 use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{
-    Dependencies, Repeat, Unordered, Version, Vertices, lost_updates, next_write, writes_by_value,
+    Dependencies, Unordered, Version, Vertices, Writes, lost_updates, next_write, writes_by_value,
 };
 use crate::history::{Compact, NEVER, Packed};
 use crate::options::Timing;
 use crate::report::Relation;
 use foldhash::HashMap;
+use itertools::Itertools;
 
 struct Register<'a, 'h> {
     history: Compact<'h>,
     key: u32,
     initial: Packed<'h>,
     accesses: &'a [Access<'h>],
-    writes: HashMap<Packed<'h>, usize>,
+    writes: Writes<'h>,
     /// These are in the order of their writers.
     versions: Vec<Version>,
     initial_readers: Vec<u32>,
@@ -31,11 +32,10 @@ pub(super) fn infer<'h>(all: &Accesses<'h>, key: u32, vertices: &Vertices, found
     let rewrites_initial = accesses.iter().filter(may_commit).find(|write| write.value == all.initial);
     let writes = match rewrites_initial.map_or_else(|| writes_by_value(history, accesses), |&write| Err(write)) {
         Ok(writes) => writes,
-        Err(write) => return found.repeated.push(Repeat { key, write }),
+        Err(write) => return found.repeated.push((key, write)),
     };
     lost_updates(accesses, key, false, &mut found.bad_reads);
-    let mut writers: Vec<u32> = accesses.iter().filter(may_commit).map(|write| write.txn).collect();
-    writers.dedup();
+    let writers: Vec<u32> = accesses.iter().filter(may_commit).map(|write| write.txn).dedup().collect();
     let versions = writers.iter().map(|&writer| Version { writer, readers: Vec::new() }).collect();
     let initial = all.initial;
     let mut register =

@@ -32,15 +32,8 @@ fn add_processes(history: Compact, found: &mut Dependencies) {
     let mut last = HashMap::<i64, u32>::default();
     for (to, entry) in (0..).zip(history.entries).filter(|(_, entry)| !entry.failed()) {
         let before = if entry.is_ok() { last.insert(entry.process, to) } else { last.get(&entry.process).copied() };
-        if let Some(from) = before {
-            found.add_needing(Dependency {
-                from,
-                to,
-                relation: Relation::Process,
-                key: NO_KEY,
-                needs: Timing::Process,
-            });
-        }
+        let edge = |from| Dependency { from, to, relation: Relation::Process, key: NO_KEY, needs: Timing::Process };
+        found.edges.extend(before.map(edge));
     }
 }
 

@@ -17,11 +17,8 @@ const VERSIONS_PER_STEP: usize = 4;
 /// Recording that a choice rests on this many guesses counts as one step of the budget.
 const GUESSES_PER_STEP: usize = 16;
 
-/// The versions of one key that have committed.
-pub(super) struct KeyVersions<'a> {
-    pub key: u32,
-    pub versions: Vec<&'a Version>,
-}
+/// A key, and those of its versions that have committed.
+type KeyVersions<'a> = (u32, Vec<&'a Version>);
 
 /// The claim that one version of a key comes before another.
 #[derive(Clone, Copy)]
@@ -105,16 +102,11 @@ enum Trial {
     Impossible(Justification),
 }
 
+#[derive(derive_more::From)]
 pub(super) enum Failure {
     /// No order works, for these reasons together.
     Refuted(Vec<Refutation>),
     GaveUp(Exhausted),
-}
-
-impl From<Exhausted> for Failure {
-    fn from(exhausted: Exhausted) -> Failure {
-        Failure::GaveUp(exhausted)
-    }
 }
 
 struct Search<'a> {
@@ -148,11 +140,8 @@ pub(super) fn find(history: Compact, graph: &Graph, mut keys: Vec<KeyVersions>, 
 impl<'a> Search<'a> {
     /// The nodes that one kind of the pair's edges leave, and the one that they enter.
     fn ends(&self, pair: &Pair<'a>, relation: Relation) -> (Vec<u32>, u32) {
-        let nodes = self.nodes;
-        let is_ww = relation == Relation::Ww;
-        let from = move |txn| if is_ww { nodes.commit(txn) } else { nodes.begin(txn) };
-        let to = if is_ww { nodes.begin(pair.second.writer) } else { nodes.commit(pair.second.writer) };
-        (pair.sources(relation).map(from).collect(), to)
+        let sources = pair.sources(relation).map(|txn| self.nodes.leaves(txn, relation));
+        (sources.collect(), self.nodes.enters(pair.second.writer, relation))
     }
 
     fn holds(&self, pair: Pair) -> bool {
@@ -166,7 +155,7 @@ impl<'a> Search<'a> {
     /// execution in which every read returns what it did.
     fn broken_pairs<'c: 'a>(&mut self, keys: &mut [KeyVersions<'c>]) -> Result<Vec<Pair<'a>>, Exhausted> {
         let mut broken = Vec::new();
-        for KeyVersions { key, versions } in keys {
+        for (key, versions) in keys {
             self.schedule.spend(versions.len().div_ceil(VERSIONS_PER_STEP))?;
             versions.sort_by_key(|version| self.schedule.rank(self.nodes.commit(version.writer)));
             let pairs = versions.array_windows().map(|&[first, second]| Pair { key: *key, first, second });
@@ -205,15 +194,13 @@ impl<'a> Search<'a> {
     }
 
     fn refute(&mut self, pair: Pair, relation: Relation, path: Path) -> Justification {
-        let choices = || path.added.iter().map(|added| &self.choices[added.choice]);
-        let justification = Justification::of_all(choices().map(|choice| &choice.justification));
-        let assumed = |(added, choice): (&Added, &Choice)| AssumedEdge {
-            edge: added.edge,
-            first_writer: choice.pair.first.writer,
-        };
+        let choice = |added: &Added| &self.choices[added.choice];
+        let justification = Justification::of_all(path.added.iter().map(|added| &choice(added).justification));
+        let assumed = |added: &Added| AssumedEdge { edge: added.edge, first_writer: choice(added).pair.first.writer };
+
         let refutation = Refutation {
             assumed: AssumedEdge { edge: pair.edge(path.end, relation), first_writer: pair.first.writer },
-            consequent: path.added.iter().zip(choices()).map(assumed).collect(),
+            consequent: path.added.iter().map(assumed).collect(),
             known: path.known,
             rests_on: justification.refutations,
         };

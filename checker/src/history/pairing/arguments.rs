@@ -3,8 +3,8 @@
 //! Some recorders learn part of the value, such as its version, only from the answer. They invoke
 //! with nil in its place.
 
-use super::warning::RepeatedWarning;
-use crate::history::{Datum, Error, Operation, brief, fits};
+use crate::history::error::RepeatedWarning;
+use crate::history::{Datum, Operation, Result, brief, fits};
 use foldhash::HashSet;
 use serde_json::Value;
 
@@ -20,17 +20,13 @@ pub(super) struct Arguments {
     /// The positions of the writes whose completion says more than their invocation.
     unfilled: Vec<usize>,
     /// The positions of the writes that were invoked with no `value` field.
-    valueless: Vec<usize>,
+    pub valueless: Vec<usize>,
     /// What completed a write of something else, such as "OK". It is no write's value.
     acknowledgements: HashSet<Value>,
-    disagreements: RepeatedWarning,
+    pub disagreements: RepeatedWarning,
 }
 
 impl Arguments {
-    pub fn note_valueless(&mut self, position: usize) {
-        self.valueless.push(position);
-    }
-
     /// Whether every write's value is that of its invocation.
     pub fn are_as_invoked(&self) -> bool {
         self.unfilled.is_empty() && self.valueless.is_empty()
@@ -59,7 +55,7 @@ impl Arguments {
     }
 
     /// Fills in what the invocations left nil, and returns whether there was anything.
-    pub fn fill_in(&self, operations: &mut [Operation]) -> Result<bool, Error> {
+    pub fn fill_in(&self, operations: &mut [Operation]) -> Result<bool> {
         let mut filled = false;
         for &position in &self.unfilled {
             let op = &mut operations[position];
@@ -73,9 +69,5 @@ impl Arguments {
             return Err(op.input_error("the write has no value"));
         }
         Ok(filled)
-    }
-
-    pub fn warning(self) -> Option<String> {
-        self.disagreements.into_warning()
     }
 }

@@ -3,14 +3,14 @@
 use super::arguments::Arguments;
 use super::event::{ClientEvent, Event, EventType};
 use super::reorder::{self, Order};
-use super::time_log::TimeLog;
 use super::unnamed::Unnamed;
-use super::warning::RepeatedWarning;
 use crate::history::disagreement::{Comparison, Disagreement, Latest, Stamp};
+use crate::history::error::RepeatedWarning;
+use crate::history::time::TimeLog;
 use crate::history::value::INEXACT;
 use crate::history::{
-    Annotation, Compact, Datum, Entry, Error, History, NEVER, Names, Operation, Outcome, READING, Time, contains,
-    normalise_numbers,
+    Annotation, Compact, Datum, Entry, Error, History, NEVER, Names, Operation, Outcome, READING, Result, Time,
+    contains, key_name, normalise_numbers,
 };
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -35,16 +35,18 @@ struct Open {
 /// back if it needs the whole history after all.
 #[derive(Clone, Default)]
 pub(crate) struct Builder {
-    /// These are in the order of their invocations.
-    entries: Vec<Entry>,
+    /// These are in the order of their invocations, whether they are open or not.
+    pub entries: Vec<Entry>,
     pub annotations: Vec<Annotation>,
     pub names: Names,
+    /// The line on which the text that has yet to be read begins.
+    pub line: usize,
     /// The memory that all that was read would take.
-    weight: u64,
+    pub weight: u64,
     warnings: Vec<String>,
     independent: Option<bool>,
     order: Order,
-    events: u32,
+    pub events: u32,
     invocations: u32,
     has_invocations: bool,
     /// The history began with a transaction's completion.
@@ -59,12 +61,13 @@ pub(crate) struct Builder {
     /// Some invocation's index is no greater than the one before.
     indexes_may_repeat: bool,
     doubtful_annotations: RepeatedWarning,
-    gap: Option<String>,
+    /// Why some events are known to be missing.
+    pub gap: Option<String>,
 }
 
 impl Builder {
     pub fn new(order: Order) -> Builder {
-        Builder { order, ..Builder::default() }
+        Builder { order, line: 1, ..Builder::default() }
     }
 
     pub fn warn(&mut self, warning: String) {
@@ -77,34 +80,13 @@ impl Builder {
         self.gap.get_or_insert(cause);
     }
 
-    pub fn gap(&self) -> Option<&str> {
-        self.gap.as_deref()
-    }
-
     /// How the times read so far differ from the order of the lines, if that is to be looked at.
     pub fn disagreement(&self) -> Option<Disagreement> {
         self.comparison.disagreement()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.events == 0
-    }
-
     pub fn knows_function(&self, f: &str) -> bool {
         self.names.functions.contains(f)
-    }
-
-    pub fn events(&self) -> u32 {
-        self.events
-    }
-
-    pub fn weight(&self) -> u64 {
-        self.weight
-    }
-
-    /// The entries that the builder holds, open or not, in the order of their invocations.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
     }
 
     /// All that has been read, unless [`Builder::finish`] has yet to put it in order.
@@ -124,10 +106,6 @@ impl Builder {
         self.renumber_open();
     }
 
-    pub fn take_entries(&mut self) -> Vec<Entry> {
-        std::mem::take(&mut self.entries)
-    }
-
     pub fn put_back(&mut self, entries: Vec<Entry>) {
         self.entries.extend(entries);
         self.entries.sort_unstable_by_key(|entry| entry.call);
@@ -145,13 +123,13 @@ impl Builder {
         self.compact().is_some() && self.arguments.are_as_invoked()
     }
 
-    pub fn push(&mut self, mut event: Event) -> Result<(), Error> {
-        let line = event.line;
-        self.count_event(event.time).and_then(|()| self.add(&mut event)).map_err(|reason| Error::at(line, reason))
+    pub fn push(&mut self, mut event: Event) -> Result<()> {
+        let ClientEvent { line, time, .. } = event.rest;
+        self.count_event(time).and_then(|()| self.add(&mut event)).map_err(|reason| Error::at(line, reason))
     }
 
     /// Takes what it keeps out of the event, which is cheaper than moving that.
-    pub fn push_clients(&mut self, event: &mut ClientEvent) -> Result<(), Error> {
+    pub fn push_clients(&mut self, event: &mut ClientEvent) -> Result<()> {
         let line = event.line;
         self.count_event(event.time).and_then(|()| self.add_clients(event)).map_err(|reason| Error::at(line, reason))
     }
@@ -166,7 +144,7 @@ impl Builder {
 
     fn add(&mut self, event: &mut Event) -> Result<(), String> {
         normalise_numbers(&mut event.process)?;
-        let kind = event.kind.as_deref().and_then(EventType::named);
+        let kind = event.kind.as_deref().and_then(|name| name.parse().ok());
         if let Some(kind) = kind {
             self.unnamed.fill_in(event, kind, self.has_invocations)?;
         }
@@ -248,22 +226,18 @@ impl Builder {
             (None, other) => return Err(format!("the process is {other}, and must be an integer or a name")),
         }
         if kind != Some(EventType::Info) {
-            self.doubtful_annotations.add(event.line, || "this is no client's event, and was left out".into());
+            self.doubtful_annotations.add(event.rest.line, || "this is no client's event, and was left out".into());
         }
         Ok(None)
     }
 
     fn annotate(&mut self, event: &mut Event) {
-        let process = match event.process.take() {
-            Value::String(name) => name,
-            Value::Null => String::new(),
-            number => number.to_string(),
-        };
+        let process = if event.process.is_null() { String::new() } else { key_name(&event.process) };
         let annotation = Annotation {
             position: self.events as usize - 1,
             process,
             f: event.f.take().unwrap_or_default().into(),
-            value: event.value.take().unwrap_or_default().unpack(),
+            value: event.rest.value.take().unwrap_or_default().unpack(),
         };
         if annotation.f == READING {
             self.independent = annotation.value["independent"].as_bool();
@@ -284,7 +258,7 @@ impl Builder {
             return Err(format!("process {process} invokes while its operation on line {earlier} is still open"));
         }
         if event.value.is_none() && matches!(self.names.functions.word(event.f), "write" | "put") {
-            self.arguments.note_valueless(position as usize);
+            self.arguments.valueless.push(position as usize);
         }
         let index = event.index.unwrap_or(u64::from(self.events) - 1);
         self.indexes_may_repeat |= self.last_index.replace(index) >= Some(index);
@@ -381,14 +355,13 @@ impl Builder {
         (!event.node.is_empty()).then(|| self.names.nodes.number(event.node))
     }
 
-    /// What was odd about the file, for a history whose operations are kept elsewhere.
-    pub fn into_warnings(mut self) -> Vec<String> {
-        self.warnings.extend(self.doubtful_annotations.into_warning());
-        self.warnings.extend(self.arguments.warning());
-        self.warnings
+    /// What was odd about the file.
+    pub fn warnings(&self) -> Vec<String> {
+        let repeated = [&self.doubtful_annotations, &self.arguments.disagreements];
+        self.warnings.iter().cloned().chain(repeated.into_iter().filter_map(RepeatedWarning::warning)).collect()
     }
 
-    pub fn finish(mut self) -> Result<History, Error> {
+    pub fn finish(mut self) -> Result<History> {
         let operations = self.names.operations(&std::mem::take(&mut self.entries));
         let annotations = std::mem::take(&mut self.annotations);
         let mut history = History { operations, annotations, gap: self.gap.take(), ..History::default() };
@@ -400,25 +373,21 @@ impl Builder {
         if self.order == Order::Time || self.disagreement().is_some() {
             self.follow_times(&mut history)?;
         }
-        history.warnings = self.into_warnings();
+        history.warnings = self.warnings();
         Ok(history)
     }
 
     /// Orders the history by its times, or if those may be the wrong guide, gives it a second order.
-    fn follow_times(&mut self, history: &mut History) -> Result<(), Error> {
+    fn follow_times(&mut self, history: &mut History) -> Result<()> {
         let times = self.times.take().times();
-        let spans = match (reorder::spans(&history.operations, &times), self.disagreement()) {
-            (Ok(spans), _) => spans,
-            (Err(op), Some(disagreement)) => {
-                return Err(disagreement.input_error(&format!("the operation on line {} lacks a time", op.line)));
-            }
-            (Err(op), None) => return Err(op.input_error("ordering by time needs a time in every event")),
-        };
+        let spans = reorder::spans(&history.operations, &times).map_err(|op| match self.disagreement() {
+            Some(disagreement) => disagreement.input_error(&format!("the operation on line {} lacks a time", op.line)),
+            None => op.input_error("ordering by time needs a time in every event"),
+        })?;
+        let keeps_clients_order = || reorder::clients_keep_their_order(&history.operations, &spans);
         match self.disagreement() {
             None => reorder::by_time(history, &spans, &times),
-            Some(found)
-                if found.is_written_in_pairs && reorder::clients_keep_their_order(&history.operations, &spans) =>
-            {
+            Some(found) if found.is_written_in_pairs && keeps_clients_order() => {
                 self.warn("each invocation was written with its completion, so the times give the order".into());
                 reorder::by_time(history, &spans, &times);
             }

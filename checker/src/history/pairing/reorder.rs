@@ -1,11 +1,12 @@
 //! Orders a history by the times of its events.
 
-use crate::history::{Annotation, History, NEVER, Operation, Time};
+use crate::history::{History, NEVER, Operation, Time};
 use foldhash::HashMap;
-use std::str::FromStr;
+use itertools::Itertools;
 
 /// What tells which of two events came first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(serialize_all = "lowercase", parse_err_ty = String, parse_err_fn = unknown_order)]
 #[non_exhaustive]
 pub enum Order {
     /// Their positions in the file, held against their `time` fields. Where the two disagree, the verdict must not
@@ -19,17 +20,8 @@ pub enum Order {
     Time,
 }
 
-impl FromStr for Order {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Order, String> {
-        match name {
-            "auto" => Ok(Order::Auto),
-            "file" => Ok(Order::File),
-            "time" => Ok(Order::Time),
-            _ => Err("the orders are auto, file and time".into()),
-        }
-    }
+fn unknown_order(_: &str) -> String {
+    "the orders are auto, file and time".into()
 }
 
 /// When an operation began and, if it did, ended.
@@ -69,21 +61,6 @@ enum Rank {
     Completion,
 }
 
-#[derive(Clone, Copy)]
-enum Source {
-    Invocation(usize),
-    Completion(usize),
-    Annotation(usize),
-}
-
-#[derive(Clone, Copy)]
-struct Moment {
-    time: Time,
-    rank: Rank,
-    position_in_file: u32,
-    source: Source,
-}
-
 /// A client that ends one operation and begins the next at the same time.
 struct Handover {
     time: Time,
@@ -98,30 +75,17 @@ struct Handover {
 /// without also ordering one client's operations before another's. The operations are then left
 /// concurrent, and the history's tie break is the other choice.
 pub(super) fn by_time(history: &mut History, spans: &[Span], times: &[Option<Time>]) {
-    let History { operations, annotations, .. } = history;
-    let latest = |note: &Annotation| times[..=note.position].iter().rev().find_map(|&time| time).unwrap_or_default();
-    let annotation_times: &Vec<Time> = &annotations.iter().map(latest).collect();
-    let handovers = handovers(operations, spans);
-    let mut sole_client = HashMap::<Time, Option<i64>>::default();
-    for handover in &handovers {
-        let client = sole_client.entry(handover.time).or_insert(Some(handover.process));
-        *client = client.filter(|&process| process == handover.process);
-    }
-    let (exact, contested): (Vec<&Handover>, Vec<&Handover>) =
-        handovers.iter().partition(|handover| sole_client[&handover.time].is_some());
-
-    let mut moments = moments(operations, spans, annotations, annotation_times);
-    keep_order(&mut moments, &exact);
-    let tie_break = (!contested.is_empty()).then(|| {
-        let mut moments = moments.clone();
-        keep_order(&mut moments, &contested);
-        renumbered(operations.clone(), moments, annotations)
-    });
-    *operations = renumbered(std::mem::take(operations), moments, annotations);
-    annotations.sort_by_key(|annotation| annotation.position);
+    let handovers = handovers(&history.operations, spans);
+    let clients = handovers.iter().map(|handover| (handover.time, handover.process)).unique();
+    let clients_at = clients.counts_by(|(time, _)| time);
+    let exact: Vec<&Handover> = handovers.iter().filter(|handover| clients_at[&handover.time] == 1).collect();
     history.conventions.by_time = true;
-    let conventions = history.conventions;
-    history.tie_break = tie_break.map(|operations| Box::new(History { operations, conventions, ..History::default() }));
+    if exact.len() < handovers.len() {
+        let mut tie_break = history.clone();
+        renumber(&mut tie_break, spans, times, &Vec::from_iter(&handovers));
+        history.tie_break = Some(Box::new(History { annotations: Vec::new(), gap: None, ..tie_break }));
+    }
+    renumber(history, spans, times, &exact);
 }
 
 fn handovers(operations: &[Operation], spans: &[Span]) -> Vec<Handover> {
@@ -135,44 +99,22 @@ fn handovers(operations: &[Operation], spans: &[Span]) -> Vec<Handover> {
     operations.iter().enumerate().filter_map(handover).collect()
 }
 
-/// Operation n has the moments 2n and 2n + 1, and the annotations follow.
-fn moments(operations: &[Operation], spans: &[Span], annotations: &[Annotation], times: &[Time]) -> Vec<Moment> {
-    let mut moments = Vec::new();
-    for (number, (op, span)) in operations.iter().zip(spans).enumerate() {
-        let source = Source::Invocation(number);
-        moments.push(Moment { time: span.start, rank: Rank::Invocation, position_in_file: op.call, source });
-        let time = span.end.unwrap_or(span.start);
-        let source = Source::Completion(number);
-        moments.push(Moment { time, rank: Rank::Completion, position_in_file: op.ret, source });
-    }
-    for (number, (annotation, &time)) in annotations.iter().zip(times).enumerate() {
-        let position_in_file = annotation.position as u32;
-        moments.push(Moment { time, rank: Rank::Invocation, position_in_file, source: Source::Annotation(number) });
-    }
-    moments
-}
-
-fn keep_order(moments: &mut [Moment], handovers: &[&Handover]) {
+/// Gives each event its position in the order of the times. Events of equal time and rank keep the order of the file.
+fn renumber(history: &mut History, spans: &[Span], times: &[Option<Time>], handovers: &[&Handover]) {
+    let mut ranks = vec![[Rank::Invocation, Rank::Completion]; spans.len()];
     for handover in handovers {
-        moments[2 * handover.from + 1].rank = Rank::Handover;
-        moments[2 * handover.to].rank = Rank::Handover;
+        (ranks[handover.from][1], ranks[handover.to][0]) = (Rank::Handover, Rank::Handover);
     }
-}
-
-fn renumbered(
-    mut operations: Vec<Operation>,
-    mut moments: Vec<Moment>,
-    annotations: &mut [Annotation],
-) -> Vec<Operation> {
-    moments.retain(|moment| moment.position_in_file != NEVER);
-    moments.sort_by_key(|moment| (moment.time, moment.rank, moment.position_in_file));
-    for (position, moment) in (1..).zip(moments) {
-        match moment.source {
-            Source::Invocation(number) => operations[number].call = position,
-            Source::Completion(number) => operations[number].ret = position,
-            Source::Annotation(number) => annotations[number].position = position as usize - 1,
-        }
+    let mut events = Vec::new();
+    for ((op, span), [first, last]) in history.operations.iter_mut().zip(spans).zip(ranks) {
+        events.push((span.start, first, &mut op.call));
+        events.extend((op.ret != NEVER).then_some((span.end.unwrap_or(span.start), last, &mut op.ret)));
     }
-    operations.sort_by_key(|op| op.call);
-    operations
+    let mut notes: Vec<u32> = history.annotations.iter().map(|note| note.position as u32).collect();
+    let latest = |position: u32| times[..=position as usize].iter().rev().find_map(|&time| time).unwrap_or_default();
+    events.extend(notes.iter_mut().map(|position| (latest(*position), Rank::Invocation, position)));
+    (1..).zip(events.into_iter().sorted()).for_each(|(number, (.., position))| *position = number);
+    history.annotations.iter_mut().zip(notes).for_each(|(note, position)| note.position = position as usize - 1);
+    history.annotations.sort_by_key(|note| note.position);
+    history.operations.sort_by_key(|op| op.call);
 }

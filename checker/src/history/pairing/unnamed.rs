@@ -29,13 +29,13 @@ impl Unnamed {
         if event.f.is_some() && !event.process.is_null() {
             return Ok(());
         }
-        let has_steps = event.value.as_ref().is_some_and(Datum::is_transaction);
+        let has_steps = event.rest.value.as_ref().is_some_and(Datum::is_transaction);
         self.has_appeared |= has_steps;
         if event.f.is_none() && self.has_appeared {
             event.f = Some("txn".into());
         }
         let is_txn = has_steps || (event.f.as_deref() == Some("txn") && kind != EventType::Info);
-        if let Some(steps) = event.value.as_ref().filter(|_| event.process.is_null() && is_txn) {
+        if let Some(steps) = event.rest.value.as_ref().filter(|_| event.process.is_null() && is_txn) {
             event.process = self.process(as_invoked(steps), kind, has_invocations)?.into();
         }
         Ok(())

@@ -1,13 +1,14 @@
 //! Recognises an acknowledged write that is gone at the end. A key gets one anomaly, and the first that such a loss
 //! causes is often a stale read, which says far less.
 
-use super::versioned::{Context, Versioned, with_its_writes};
+use super::case::with_its_writes;
+use crate::history::History;
+use crate::linearizability::datatype::Versioned;
 use crate::linearizability::subhistory::{LOST_WRITE, Subhistory, Timed, Violation};
-use crate::report::Relation::{Realtime, Rw};
 use std::collections::BTreeMap;
 
-pub(crate) fn lost_for_good<T: Versioned>(key: &Subhistory<T>, initial: T, context: &Context) -> Option<Violation> {
-    let reads = final_states(key, context);
+pub(crate) fn lost_for_good<T: Versioned>(key: &Subhistory<T>, initial: T, history: &History) -> Option<Violation> {
+    let reads = final_states(key, history);
     let first_call = reads.iter().map(|read| read.call).min()?;
     let replaced_until = reads.iter().map(|read| last_source_end(key, read, initial)).collect::<Option<Vec<_>>>()?;
     let replaced_until = replaced_until.into_iter().max()?;
@@ -17,7 +18,7 @@ pub(crate) fn lost_for_good<T: Versioned>(key: &Subhistory<T>, initial: T, conte
     };
     let lost: Vec<&Timed<T>> = key.ops.iter().filter(is_lost).collect();
     let (write, read) = (*lost.first()?, *reads.first()?);
-    let name = context.describe;
+    let name = |id| history.describe(id);
     let from = match reads.len() {
         1 => format!("the final read, {}", name(read.id)),
         count => format!("the final reads of all {count} nodes, such as {}", name(read.id)),
@@ -27,21 +28,14 @@ pub(crate) fn lost_for_good<T: Versioned>(key: &Subhistory<T>, initial: T, conte
         1 => " So is 1 later write.".into(),
         count => format!(" So are {count} later writes."),
     };
-    Some(Violation {
-        kind: LOST_WRITE,
-        explanation: format!("{} was acknowledged, and is missing from {from}.{more}", name(write.id)),
-        culprit: read.id,
-        is_loss: true,
-        ops: vec![write.id, read.id],
-        cycle: vec![(read.id, write.id, Rw), (write.id, read.id, Realtime)],
-        witness: [write, read].into_iter().flat_map(|op| with_its_writes(key, op)).collect(),
-        ..Violation::default()
-    })
+    let explanation = format!("{} was acknowledged, and is missing from {from}.{more}", name(write.id));
+    let witness = [write, read].into_iter().flat_map(|op| with_its_writes(key, op)).collect();
+    Some(Violation { is_loss: true, witness, ..Violation::missed(LOST_WRITE, explanation, write.id, read.id) })
 }
 
 /// Each node's last final read that succeeded.
-fn final_states<'a, T: Versioned>(key: &'a Subhistory<T>, context: &Context) -> Vec<&'a Timed<T>> {
-    let operation = |op: &Timed<T>| &context.history.operations[op.id as usize];
+fn final_states<'a, T: Versioned>(key: &'a Subhistory<T>, history: &History) -> Vec<&'a Timed<T>> {
+    let operation = |op: &Timed<T>| &history.operations[op.id as usize];
     let reads = key.ops.iter().filter(|op| op.is_ok() && !op.op.is_write() && operation(op).is_final());
     let by_node: BTreeMap<_, _> = reads.map(|read| (operation(read).node(), read)).collect();
     by_node.into_values().collect()

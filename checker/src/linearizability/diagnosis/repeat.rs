@@ -3,10 +3,13 @@
 //! No one read shows such a duplicate. It looks like a stale read, or as if the writes around it were lost. So each
 //! of the three hypotheses is tried on the operations that follow, and the one that explains the most of them wins.
 
-use super::versioned::{Context, Versioned, with_its_writes};
+use super::case::{Case, with_its_writes};
 use crate::history::NEVER;
+use crate::linearizability::datatype::Versioned;
 use crate::linearizability::subhistory::{LOST_WRITE, Subhistory, Timed, Violation};
 use crate::report::Relation::{Wr, Ww};
+use foldhash::HashSet;
+use itertools::Itertools;
 
 /// These limits bound the work, which is a search for each hypothesis and each horizon.
 const LONGEST_KEY: usize = 5000;
@@ -17,32 +20,29 @@ const HORIZONS: [usize; 4] = [0, 2, 8, 40];
 /// Gives a linearization of some operations, as positions among them, if it can find one.
 pub(crate) type Linearize<'a, T> = &'a dyn Fn(&Subhistory<T>) -> Option<Vec<u32>>;
 
-pub(super) fn applied_again<T: Versioned>(
-    key: &Subhistory<T>,
-    found: &Violation,
-    context: &Context,
-    linearize: Linearize<T>,
-) -> Option<Violation> {
-    let named = key.ops.iter().filter(|op| found.ops.contains(&op.id) && op.is_ok() && op.op.is_observer());
-    let read = named.max_by_key(|op| op.ret).filter(|_| key.ops.len() <= LONGEST_KEY)?;
-    let search = DuplicateSearch { ops: &key.ops, read, found, context, linearize };
-    let duplicate = search.duplicate()?;
-    let mut violation = search.violation(&duplicate);
+impl<T: Versioned> Case<'_, T> {
+    pub(super) fn applied_again(&self, linearize: Linearize<T>) -> Option<Violation> {
+        let Case { key, found, .. } = *self;
+        let named = key.ops.iter().filter(|op| found.ops.contains(&op.id) && op.is_ok() && op.op.is_observer());
+        let read = named.max_by_key(|op| op.ret).filter(|_| key.ops.len() <= LONGEST_KEY)?;
+        let search = DuplicateSearch { ops: &key.ops, read, case: *self, linearize };
+        let duplicate = search.duplicate()?;
+        let mut violation = search.violation(&duplicate);
 
-    // The witness must tell the hypotheses apart as the whole key does.
-    let is_kept = |op: &&Timed<T>| {
-        let is_named = violation.ops.contains(&op.id) || found.ops.contains(&op.id);
-        is_named || (op.is_ok() && op.op.is_observer() && op.call > duplicate.overwriter.map_or(NEVER, |op| op.ret))
-    };
-    let considered = search.up_to(duplicate.reach);
-    let few = considered.iter().filter(is_kept).filter(|op| op.call <= read.call);
-    let mut witness: Vec<_> = few.flat_map(|op| with_its_writes(key, op)).chain(found.witness.clone()).collect();
-    witness.sort_unstable();
-    let kept = key.ops.iter().filter(|op| witness.binary_search_by_key(&op.id, |&(id, _)| id).is_ok());
-    let ops = &kept.cloned().collect::<Vec<_>>();
-    let is_enough = DuplicateSearch { ops, ..search }.duplicate().is_some();
-    violation.witness = if is_enough { ops } else { &considered }.iter().map(|op| (op.id, op.is_ok())).collect();
-    Some(violation)
+        // The witness must tell the hypotheses apart as the whole key does.
+        let is_kept = |op: &&Timed<T>| {
+            let is_named = violation.ops.contains(&op.id) || found.ops.contains(&op.id);
+            is_named || (op.is_ok() && op.op.is_observer() && op.call > duplicate.overwriter.map_or(NEVER, |op| op.ret))
+        };
+        let considered = search.up_to(duplicate.reach);
+        let few = considered.iter().filter(is_kept).filter(|op| op.call <= read.call);
+        let witness = few.flat_map(|op| with_its_writes(key, op)).chain(found.witness.clone());
+        let witness: HashSet<u32> = witness.map(|(id, _)| id).collect();
+        let ops = &key.ops.iter().filter(|op| witness.contains(&op.id)).cloned().collect::<Vec<_>>();
+        let is_enough = DuplicateSearch { ops, ..search }.duplicate().is_some();
+        violation.witness = if is_enough { ops } else { &considered }.iter().map(|op| (op.id, op.is_ok())).collect();
+        Some(violation)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -50,8 +50,7 @@ struct DuplicateSearch<'a, T> {
     ops: &'a [Timed<T>],
     /// The operation that showed the anomaly.
     read: &'a Timed<T>,
-    found: &'a Violation,
-    context: &'a Context<'a>,
+    case: Case<'a, T>,
     linearize: Linearize<'a, T>,
 }
 
@@ -81,7 +80,7 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
             Some(retry_reason) => retry_reason,
             None if stale.max(lost) < Some(reach) => "No stale read or single lost write explains that.",
             // In a tie a stale read keeps its name. The appends that a `lost-write` would blame were only wiped out.
-            None if self.found.kind != LOST_WRITE => return None,
+            None if self.case.found.kind != LOST_WRITE => return None,
             None if lost == Some(reach) => "Or else the write between the two was lost.",
             None => "Or else that read is stale.",
         };
@@ -106,7 +105,7 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
         let overwriters =
             self.ops.iter().filter(|op| op.op.replaces() && op.call > write.call && op.ret < self.read.ret);
         let changed_by = overwriters.map(|op| op.ret).min().unwrap_or(self.read.ret);
-        self.context.retry_reason(write, write.call, changed_by, self.read.ret)
+        self.case.retry_reason(write, write.call..self.read.ret, changed_by)
     }
 
     /// The acknowledged writes whose loss could be what the read shows.
@@ -115,16 +114,14 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
         let is_missed =
             move |op: &&Timed<T>| op.op.is_write() && op.is_ok() && op.call < read.ret && !read.op.shows(op.op);
         let missed = self.ops.iter().filter(is_missed);
-        let named = missed.clone().filter(|op| self.found.ops.contains(&op.id));
+        let named = missed.clone().filter(|op| self.case.found.ops.contains(&op.id));
         named.chain(missed.rev().filter(|op| op.op.replaces()).take(MOST_SUSPECTS))
     }
 
     /// The history as it stood when this many more operations than the read had succeeded.
     fn up_to(&self, horizon: usize) -> Vec<Timed<T>> {
-        let mut ends: Vec<u32> =
-            self.ops.iter().map(|op| op.ret).filter(|ret| (self.read.ret..NEVER).contains(ret)).collect();
-        ends.sort_unstable();
-        let end = ends[horizon.min(ends.len() - 1)];
+        let ends = self.ops.iter().map(|op| op.ret).filter(|ret| (self.read.ret..NEVER).contains(ret)).sorted();
+        let end = ends.take(horizon + 1).next_back().expect("the read is among them");
         let begun = self.ops.iter().filter(|op| op.call < end && (op.ret <= end || op.op.is_write()));
         begun.map(|op| Timed { ret: if op.ret <= end { op.ret } else { NEVER }, ..*op }).collect()
     }
@@ -133,7 +130,7 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
     fn order(&self, horizon: usize, hypothesis: impl Fn(&mut Vec<Timed<T>>)) -> Option<Vec<u32>> {
         let mut ops = self.up_to(horizon);
         hypothesis(&mut ops);
-        let key = Subhistory { ops: renumbered(ops), ..Subhistory::new(None) };
+        let key = Subhistory::new(renumbered(ops));
         Some((self.linearize)(&key)?.into_iter().map(|position| key.ops[position as usize].id).collect())
     }
 
@@ -143,7 +140,7 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
 
     /// Lets the reads that the anomaly names, and all that follow, see any earlier state.
     fn let_reads_lag(&self, ops: &mut [Timed<T>]) {
-        let lags = |op: &&mut Timed<T>| op.ret >= self.read.ret || self.found.ops.contains(&op.id);
+        let lags = |op: &&mut Timed<T>| op.ret >= self.read.ret || self.case.found.ops.contains(&op.id);
         ops.iter_mut().filter(|op| !op.op.is_write()).filter(lags).for_each(|read| read.call = 0);
     }
 
@@ -160,18 +157,13 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
     }
 
     fn violation(&self, &Duplicate { write, overwriter, remark, .. }: &Duplicate<T>) -> Violation {
-        let name = self.context.describe;
-        let read = self.read.id;
-        let when = overwriter
-            .map_or_else(String::new, |overwriter| format!(" before {} and again after it", name(overwriter.id)));
+        let ([writer, reader], read) = (self.case.names([write, self.read]), self.read.id);
+        let when = |op: &Timed<T>| format!(" before {} and again after it", self.case.history.describe(op.id));
+        let when = overwriter.map(when).unwrap_or_default();
         let wiped = overwriter.map(|overwriter| (write.id, overwriter.id, Ww));
         Violation {
             kind: if write.op.is_append() { "duplicate-append" } else { "duplicate-write" },
-            explanation: format!(
-                "{} was applied twice: it took effect{when}, as {} shows. {remark}",
-                name(write.id),
-                name(read)
-            ),
+            explanation: format!("{writer} was applied twice: it took effect{when}, as {reader} shows. {remark}"),
             culprit: read,
             ops: [write.id, read].into_iter().chain(overwriter.map(|overwriter| overwriter.id)).collect(),
             links: wiped.into_iter().chain([(write.id, read, Wr)]).collect(),
@@ -193,8 +185,7 @@ fn lose<T>(ops: &mut [Timed<T>], write: &Timed<T>) {
 fn renumbered<T>(mut ops: Vec<Timed<T>>) -> Vec<Timed<T>> {
     ops.sort_by_key(|op| op.call);
     let events = ops.iter_mut().flat_map(|op| [&mut op.call, &mut op.ret]);
-    let mut positions: Vec<&mut u32> = events.filter(|position| **position != NEVER).collect();
-    positions.sort_by_key(|position| **position);
+    let positions = events.filter(|position| **position != NEVER).sorted();
     (1..).zip(positions).for_each(|(number, position)| *position = number);
     ops
 }

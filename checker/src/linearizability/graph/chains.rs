@@ -1,7 +1,6 @@
 //! Orders each chain, and the chains among themselves.
 
-use super::links::{Graph, Id, NONE};
-use super::zone::{Members, Zone};
+use super::links::{Graph, Id, Members, NONE, Zone};
 use crate::linearizability::subhistory::{Finding, LOST_WRITE, STALE_READ, Violation};
 
 struct Chain {

@@ -1,8 +1,7 @@
 //! Finds a read of nothing that follows a write, with no delete that could have come between them.
 
-use crate::linearizability::datatype::kv::{Kv, KvOp};
+use crate::linearizability::datatype::{Kv, KvOp};
 use crate::linearizability::subhistory::{Finding, STALE_READ, Subhistory, Timed, Violation};
-use crate::report::Relation;
 
 type Op<'h> = Timed<KvOp<'h>>;
 
@@ -30,22 +29,10 @@ pub(super) fn emptied_by_nothing<'h>(kv: &Kv<'h>, key: &Subhistory<KvOp<'h>>) ->
     key.ops.iter().filter(|op| op.op == KvOp::Get("")).find_map(|read| {
         let write = newest_write.before(read.call)?;
         let is_unexplained = last_delete.before(read.ret).is_none_or(|delete| delete.ret < write.call);
-        is_unexplained.then(|| Finding::Violation(Box::new(missed(kv, read.id, write.id))))
+        let [reader, writer] = is_unexplained.then(|| [read.id, write.id].map(kv.describe))?;
+        let text = format!(
+            "{reader} missed {writer}, which was acknowledged before it began. No delete can have come between them."
+        );
+        Some(Finding::Violation(Box::new(Violation::missed(STALE_READ, text, write.id, read.id))))
     })
-}
-
-fn missed(kv: &Kv, read: u32, write: u32) -> Violation {
-    Violation {
-        kind: STALE_READ,
-        explanation: format!(
-            "{} missed {}, which was acknowledged before it began. No delete can have come between them.",
-            (kv.describe)(read),
-            (kv.describe)(write)
-        ),
-        culprit: read,
-        ops: vec![write, read],
-        cycle: vec![(read, write, Relation::Rw), (write, read, Relation::Realtime)],
-        witness: vec![(write, true), (read, true)],
-        ..Violation::default()
-    }
 }

@@ -1,17 +1,16 @@
 //! Turns a contradiction into a sentence, a shortest cycle and a witness.
 
-use super::links::{Graph, Id, NONE};
-use super::zone::Members;
+use super::links::{Graph, Id, Members, NONE};
 use crate::linearizability::subhistory::{LOST_WRITE, Link, STALE_READ, Timed, Violation};
 use crate::report::Relation;
 use foldhash::HashSet;
-use petgraph::{algo::astar, graph::DiGraph, visit::EdgeRef};
+use itertools::Itertools;
 
 /// A sentence names this many links of a chain at most.
 const LONGEST_CHAIN: usize = 5;
 
 impl<T> Graph<'_, T> {
-    pub(super) fn name(&self, id: Id) -> String {
+    pub fn name(&self, id: Id) -> String {
         if id == self.initial() { "the initial state".into() } else { (self.describe)(self.op(id).id) }
     }
 
@@ -21,14 +20,7 @@ impl<T> Graph<'_, T> {
     }
 
     /// `named` are the operations that the explanation rests on, and `also` more for the witness.
-    pub(super) fn violation(
-        &self,
-        kind: &'static str,
-        explanation: String,
-        culprit: Id,
-        named: &[Id],
-        also: &[Id],
-    ) -> Violation {
+    pub fn violation(&self, kind: &'static str, text: String, culprit: Id, named: &[Id], also: &[Id]) -> Violation {
         let real = |id: &Id| *id < self.initial();
         // Whatever a kept operation saw is kept too, and so is the proof that a write happened
         // where it did. Otherwise leaving things out would make an anomaly of its own.
@@ -54,7 +46,7 @@ impl<T> Graph<'_, T> {
         }
         Violation {
             kind,
-            explanation,
+            explanation: text,
             culprit: self.op(culprit).id,
             ops: named.iter().filter(|id| real(id)).map(|&id| self.op(id).id).collect(),
             links: self.links_among(named),
@@ -72,10 +64,8 @@ impl<T> Graph<'_, T> {
             let relation = if is_write { Relation::Ww } else { Relation::Wr };
             is_linked.then(|| (self.op(from).id, self.op(to).id, relation))
         };
-        let mut links: Vec<_> = real().flat_map(|from| real().filter_map(move |to| link(from, to))).collect();
-        links.sort_unstable_by_key(|&(from, to, _)| (from, to));
-        links.dedup();
-        links
+        let links = real().cartesian_product(real()).filter_map(|(from, to)| link(from, to));
+        links.sorted_by_key(|&(from, to, _)| (from, to)).dedup().collect()
     }
 
     /// The first of `members` to begin after `ended` had ended, and a read if there is one.
@@ -85,34 +75,19 @@ impl<T> Graph<'_, T> {
     }
 
     /// `late` comes after all of `earlier` in its chain, but ended before one of them began.
-    pub(super) fn out_of_order(&self, earlier: &[Id], late: Id) -> Violation {
+    pub fn out_of_order(&self, earlier: &[Id], late: Id) -> Violation {
         let early = self.first_after(earlier, late);
         let write = self.version(late);
+        let [first, second, writer] = [early, late, write].map(|id| self.name(id));
         let (kind, culprit, text) = if self.node(early).is_read {
-            (
-                STALE_READ,
-                early,
-                format!("{} missed {}, {}.", self.name(early), self.name(write), self.already(write, late, early)),
-            )
+            (STALE_READ, early, format!("{first} missed {writer}, {}.", self.already(write, late, early)))
         } else if self.node(late).is_read {
-            (
-                "future-read",
-                late,
-                format!(
-                    "{} shows the effect of {}, which had not begun when it ended.",
-                    self.name(late),
-                    self.name(early)
-                ),
-            )
+            ("future-read", late, format!("{second} shows the effect of {first}, which had not begun when it ended."))
         } else {
             (
                 "reordered-writes",
                 early,
-                format!(
-                    "{} took effect before {}, which had ended before it began.",
-                    self.name(early),
-                    self.name(late)
-                ),
+                format!("{first} took effect before {second}, which had ended before it began."),
             )
         };
         let mut forced = vec![self.version(early), early, write, late];
@@ -132,7 +107,7 @@ impl<T> Graph<'_, T> {
     }
 
     /// Explains two chains of which each has an operation that ended before one of the other began.
-    pub(super) fn interleaved(&self, one: Members, other: Members) -> Violation {
+    pub fn interleaved(&self, one: Members, other: Members) -> Violation {
         // Until the later of the two clashing operations ends, nothing is wrong.
         let shows_at = |op: &Timed<T>| if op.is_ok() { op.ret } else { op.call };
         let clash = |of: Members, with: Members| {
@@ -151,19 +126,18 @@ impl<T> Graph<'_, T> {
         let new_first = new.zone.first_end.1;
         let culprit = self.first_after(old.ids, new_first);
         let (seen, missed) = (self.version(culprit), self.version(new_first));
+        let [blamed, write] = [culprit, missed].map(|id| self.name(id));
         let what = match self.node(missed).saw_a_gap {
-            true => format!("a delete, which {} had already seen before it began", self.name(missed)),
-            false => format!("{}, {}", self.name(missed), self.already(missed, new_first, culprit)),
+            true => format!("a delete, which {write} had already seen before it began"),
+            false => format!("{write}, {}", self.already(missed, new_first, culprit)),
         };
         let lost = (self.is_append)(&self.op(missed).op) && self.node(missed).seen_by == NONE;
         let mut text = match (lost, self.node(culprit).is_read) {
-            (true, true) => format!(
-                "{} was acknowledged, but {}, which began later, lacks it, and no read ever saw it.",
-                self.name(missed),
-                self.name(culprit)
-            ),
-            (_, true) => format!("{} missed {what}.", self.name(culprit)),
-            (_, false) => format!("{} built on a value without {what}.", self.name(culprit)),
+            (true, true) => {
+                format!("{write} was acknowledged, but {blamed}, which began later, lacks it, and no read ever saw it.")
+            }
+            (_, true) => format!("{blamed} missed {what}."),
+            (_, false) => format!("{blamed} built on a value without {what}."),
         };
         let mut forced = vec![seen, culprit, missed, new_first];
         forced.retain(|&id| id != self.initial());
@@ -173,11 +147,8 @@ impl<T> Graph<'_, T> {
             named.extend([ended, began]);
             links.push((self.op(ended).id, self.op(began).id, Relation::Realtime));
             if !lost {
-                text += &format!(
-                    " The value that it saw is the older one: {} had ended before {} began.",
-                    self.name(ended),
-                    self.name(began)
-                );
+                let [first, second] = [ended, began].map(|id| self.name(id));
+                text += &format!(" The value that it saw is the older one: {first} had ended before {second} began.");
                 text += &self.chain_sentence(old, ended, seen);
                 text += &self.chain_sentence(new, began, missed);
             }
@@ -214,7 +185,7 @@ impl<T> Graph<'_, T> {
     }
 
     /// Some kept operations are in no chain, so their links form a loop.
-    pub(super) fn circular(&self, members: &[Id]) -> Violation {
+    pub fn circular(&self, members: &[Id]) -> Violation {
         let members: HashSet<Id> = members.iter().copied().collect();
         let stray =
             (0..self.initial()).find(|id| self.is_kept(*id) && !members.contains(id)).expect("one was left out");
@@ -236,48 +207,29 @@ impl<T> Graph<'_, T> {
 
     /// `forced` is in the order that the values dictate, which real time contradicts.
     fn shortest_cycle(&self, forced: &[Id]) -> Vec<Link> {
-        let mut graph = DiGraph::<Id, Relation>::new();
-        for &id in forced {
-            if !graph.node_weights().any(|&known| known == id) {
-                graph.add_node(id);
-            }
-        }
-        for (from, to) in
-            graph.node_indices().flat_map(|from| graph.node_indices().map(move |to| (from, to))).collect::<Vec<_>>()
-        {
-            let relation = match (self.node(graph[from]).is_read, self.node(graph[to]).is_read) {
-                _ if from > to && self.op(graph[from]).ret < self.op(graph[to]).call => Relation::Realtime,
-                _ if from >= to => continue,
+        let forced: Vec<Id> = forced.iter().copied().unique().collect();
+        let link = |(one, next): (usize, usize)| {
+            let (from, to) = (forced[one], forced[next]);
+            let relation = match (self.node(from).is_read, self.node(to).is_read) {
+                _ if one > next => (self.op(from).ret < self.op(to).call).then_some(Relation::Realtime)?,
                 (false, false) => Relation::Ww,
                 (true, false) => Relation::Rw,
-                (false, true) if self.version(graph[to]) == graph[from] => Relation::Wr,
-                _ => continue,
+                (false, true) if self.version(to) == from => Relation::Wr,
+                _ => return None,
             };
-            graph.add_edge(from, to, relation);
-        }
-        let closing = graph.edge_references().filter(|edge| *edge.weight() == Relation::Realtime);
-        let paths = closing.filter_map(|edge| astar(&graph, edge.target(), |node| node == edge.source(), |_| 1, |_| 0));
-        let Some((_, cycle)) = paths.min_by_key(|(length, _)| *length) else { return Vec::new() };
-        let steps = cycle.iter().zip(cycle.iter().cycle().skip(1));
-        steps
-            .filter_map(|(&from, &to)| {
-                Some((self.op(graph[from]).id, self.op(graph[to]).id, graph[graph.find_edge(from, to)?]))
-            })
-            .collect()
+            Some((self.op(from).id, self.op(to).id, relation))
+        };
+        // There are four operations at most, so every order of some of them can be tried.
+        let mut orders = (2..=forced.len()).flat_map(|length| (0..forced.len()).permutations(length));
+        orders.find_map(|order| order.into_iter().circular_tuple_windows().map(link).collect()).unwrap_or_default()
     }
 
     /// `observer` saw `value`, which only the failed operation at that place in the history, if any, wrote.
-    pub(super) fn unwritten(&self, observer: Id, value: String, failed: Option<u32>, also: &[Id]) -> Violation {
-        let (kind, text) = match failed {
-            Some(write) => (
-                "failed-write-seen",
-                format!(
-                    "{} saw {value}, but {} was reported as certainly not done.",
-                    self.name(observer),
-                    (self.describe)(write)
-                ),
-            ),
-            None => ("unwritten-value", format!("{} saw {value}, which nobody wrote.", self.name(observer))),
+    pub fn unwritten(&self, observer: Id, value: String, failed: Option<u32>, also: &[Id]) -> Violation {
+        let saw = format!("{} saw {value}", self.name(observer));
+        let (kind, text) = match failed.map(self.describe) {
+            Some(write) => ("failed-write-seen", format!("{saw}, but {write} was reported as certainly not done.")),
+            None => ("unwritten-value", format!("{saw}, which nobody wrote.")),
         };
         let mut violation = self.violation(kind, text, observer, &[observer], also);
         violation.ops.extend(failed);

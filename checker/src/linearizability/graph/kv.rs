@@ -3,7 +3,7 @@
 use super::emptied::emptied_by_nothing;
 use super::links::{Graph, Id, NONE};
 use crate::history::brief;
-use crate::linearizability::datatype::kv::{Kv, KvOp};
+use crate::linearizability::datatype::{Kv, KvOp, Versioned};
 use crate::linearizability::subhistory::{Finding, LOST_WRITE, Subhistory, Violation};
 use crate::report::Relation;
 
@@ -60,7 +60,7 @@ fn link<'h>(kv: &Kv<'h>, key: &Subhistory<KvOp<'h>>, is_gap: fn(KvOp) -> bool) -
 /// That allows every order which the key does.
 pub(crate) fn refute_despite_deletes<'h>(kv: &Kv<'h>, key: &Subhistory<KvOp<'h>>) -> Option<Finding> {
     let is_gap = |op: KvOp| op == KvOp::DELETE || op == KvOp::Get("");
-    let mut relaxed = Subhistory { ops: key.ops.clone(), failed: key.failed.clone(), ..Subhistory::new(None) };
+    let mut relaxed = Subhistory { failed: key.failed.clone(), ..Subhistory::new(key.ops.clone()) };
     let values = Values::of(&relaxed, kv.initial, is_gap)?;
     let firsts: Vec<_> = relaxed.ops.iter().filter_map(|op| values.first_in(op.op.observes()?)).collect();
     for (value, write) in firsts {
@@ -88,11 +88,8 @@ struct Linker<'a, 'h> {
 impl<'h> Linker<'_, 'h> {
     fn read(&mut self, read: Id, text: &'h str) -> Result<(), Violation> {
         let shares = |&(_, end): &(Id, usize)| text.as_bytes().starts_with(&self.text.as_bytes()[..end]);
-        let shared = if self.pieces.last().is_some_and(shares) {
-            self.pieces.len()
-        } else {
-            self.pieces.partition_point(shares)
-        };
+        let shares_all = self.pieces.last().is_some_and(shares);
+        let shared = if shares_all { self.pieces.len() } else { self.pieces.partition_point(shares) };
         let empty = if self.starts_empty { self.graph.initial() } else { NONE };
         let (mut version, mut at) = shared.checked_sub(1).map_or((empty, 0), |last| self.pieces[last]);
         if at < text.len() {
@@ -129,51 +126,27 @@ impl<'h> Linker<'_, 'h> {
             return Ok(());
         }
 
-        let name = |id| graph.name(id);
+        let [writer, reader] = [write, read].map(|id| graph.name(id));
         let (kind, explanation, named) = if self.pieces.iter().any(|&(earlier, _)| earlier == write) {
-            (
-                "duplicate-append",
-                format!("{} was applied twice: {} holds its value in two places.", name(write), name(read)),
-                vec![write, read],
-            )
+            let text = format!("{writer} was applied twice: {reader} holds its value in two places.");
+            ("duplicate-append", text, vec![write, read])
         } else if !appends {
-            (
-                "reordered-writes",
-                format!(
-                    "{} shows the value of {} after another, but that replaces the whole value.",
-                    name(read),
-                    name(write)
-                ),
-                vec![write, read],
-            )
+            let text =
+                format!("{reader} shows the value of {writer} after another, but that replaces the whole value.");
+            ("reordered-writes", text, vec![write, read])
         } else if before == NONE {
-            (
-                LOST_WRITE,
-                format!("{} starts with the value of {}, and so has lost the initial value.", name(read), name(write)),
-                vec![write, read],
-            )
+            let text = format!("{reader} starts with the value of {writer}, and so has lost the initial value.");
+            (LOST_WRITE, text, vec![write, read])
         } else if rival != NONE {
-            let other = graph.node(rival).seen_by;
-            let text = format!(
-                "{} shows {} directly after {}, but {} shows {} there, so one of the two was lost or moved.",
-                name(other),
-                name(rival),
-                name(before),
-                name(read),
-                name(write)
-            );
-            (LOST_WRITE, text, vec![before, rival, other, write, read])
+            let named = [before, rival, graph.node(rival).seen_by, write, read];
+            let [before, rival, other, ..] = named.map(|id| graph.name(id));
+            let shown = format!("{other} shows {rival} directly after {before}, but {reader} shows {writer} there");
+            (LOST_WRITE, format!("{shown}, so one of the two was lost or moved."), named.into())
         } else {
-            let (other, parent) = (graph.node(write).seen_by, graph.node(write).source);
-            let text = format!(
-                "{} was applied twice or moved: {} shows it directly after {}, but {} directly after {}.",
-                name(write),
-                name(other),
-                name(parent),
-                name(read),
-                name(before)
-            );
-            ("duplicate-append", text, vec![write, other, parent, read, before])
+            let named = [write, graph.node(write).seen_by, graph.node(write).source, read, before];
+            let [_, other, parent, _, before] = named.map(|id| graph.name(id));
+            let shown = format!("{other} shows it directly after {parent}, but {reader} directly after {before}");
+            ("duplicate-append", format!("{writer} was applied twice or moved: {shown}."), named.into())
         };
         let mut violation = graph.violation(kind, explanation, read, &named, &self.writes_in(text));
         let seen = (write != graph.initial()).then(|| (graph.op(write).id, graph.op(read).id, Relation::Wr));

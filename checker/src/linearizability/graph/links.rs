@@ -1,5 +1,7 @@
-//! The links between the operations of one key: what each read saw, and what each write extends.
+//! The links between the operations of one key: what each read saw, what each write extends, and where the chains
+//! that those form lie in real time.
 
+use crate::history::NEVER;
 use crate::linearizability::subhistory::{Describe, Timed};
 
 /// An operation is named by its position among the key's. A version is named by the write that made it.
@@ -66,4 +68,31 @@ impl<'a, T> Graph<'a, T> {
     pub fn is_kept(&self, id: Id) -> bool {
         self.op(id).is_ok() || self.node(id).seen_by != NONE
     }
+}
+
+/// All that real time cares about in a set of operations: the first to end and the last to begin.
+#[derive(Clone, Copy)]
+pub(super) struct Zone {
+    pub first_end: (u32, Id),
+    pub last_start: (u32, Id),
+}
+
+impl Zone {
+    pub const EMPTY: Zone = Zone { first_end: (NEVER, NONE), last_start: (0, NONE) };
+
+    pub fn add(&mut self, id: Id, call: u32, ret: u32) {
+        if ret < self.first_end.0 {
+            self.first_end = (ret, id);
+        }
+        if call > self.last_start.0 {
+            self.last_start = (call, id);
+        }
+    }
+}
+
+/// A chain's operations, in the order that their values force.
+#[derive(Clone, Copy)]
+pub(super) struct Members<'a> {
+    pub zone: Zone,
+    pub ids: &'a [Id],
 }

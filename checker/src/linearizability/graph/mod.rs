@@ -11,4 +11,3 @@ mod explain;
 pub(crate) mod kv;
 mod links;
 pub(crate) mod register;
-mod zone;

@@ -1,8 +1,8 @@
 //! Links a register's operations: a `cas` extends the write of its old value.
 
 use super::links::{Graph, Id, NONE};
-use crate::linearizability::datatype::register::{Register, RegisterOp, Token};
-use crate::linearizability::subhistory::{Finding, LOST_WRITE, Subhistory, Violation};
+use crate::linearizability::datatype::{Register, RegisterOp, Token, Versioned};
+use crate::linearizability::subhistory::{Finding, LOST_WRITE, Subhistory};
 use foldhash::{HashMap, HashMapExt};
 
 /// The write of each value. Counters, the usual source of unique values, get a plain table.
@@ -31,11 +31,8 @@ impl Writers {
     }
 
     fn get(&self, value: Token) -> Option<Id> {
-        self.table
-            .get(value.wrapping_sub(self.lowest) as usize)
-            .or_else(|| self.others.get(&value))
-            .copied()
-            .filter(|&id| id != NONE)
+        let slot = self.table.get(value.wrapping_sub(self.lowest) as usize);
+        slot.or_else(|| self.others.get(&value)).copied().filter(|&id| id != NONE)
     }
 }
 
@@ -43,25 +40,15 @@ impl Writers {
 pub(crate) fn decide(register: &Register, key: &Subhistory<RegisterOp>) -> Option<Finding> {
     let writers = Writers::of(key, register.initial)?;
     let mut graph = Graph::new(&key.ops, |_| false, register.describe);
-    Some(match link(&mut graph, &writers, register, key) {
-        Ok(()) => graph.finish(),
-        Err(violation) => Finding::Violation(Box::new(violation)),
-    })
-}
 
-fn link(
-    graph: &mut Graph<RegisterOp>,
-    writers: &Writers,
-    register: &Register,
-    key: &Subhistory<RegisterOp>,
-) -> Result<(), Violation> {
     for (first, _) in (0..).zip(&key.ops).filter(|(_, op)| op.is_ok()) {
         // A `cas` of unknown outcome counts from when it is first seen, and then so does its old value.
         let mut id = first;
         while let Some(value) = graph.op(id).op.observes() {
             let Some(version) = writers.get(value) else {
                 let failed = key.failed.iter().find(|op| op.op.writes() == Some(value));
-                return Err(graph.unwritten(id, register.tokens.show(value), failed.map(|op| op.id), &[]));
+                let unwritten = graph.unwritten(id, register.tokens.show(value), failed.map(|op| op.id), &[]);
+                return Some(Finding::Violation(Box::new(unwritten)));
             };
             let newly_kept = version != graph.initial() && !graph.is_kept(version);
             if graph.op(id).op.writes().is_none() {
@@ -72,7 +59,13 @@ fn link(
                 let text = format!(
                     "{one} and {other} both took effect, but {old} was written only once, so one of them was lost."
                 );
-                return Err(graph.violation(LOST_WRITE, text, id, &[version, rival, id], &[]));
+                return Some(Finding::Violation(Box::new(graph.violation(
+                    LOST_WRITE,
+                    text,
+                    id,
+                    &[version, rival, id],
+                    &[],
+                ))));
             } else {
                 graph.link(version, id);
             }
@@ -83,5 +76,5 @@ fn link(
             id = version;
         }
     }
-    Ok(())
+    Some(graph.finish())
 }

@@ -1,15 +1,16 @@
 //! Checks a history against one of the built-in models of linearizability, and says how it was read.
 
+use super::coverage::Coverage;
 use super::keys::Keys;
 use super::{kv, multi_register, mutex, pairs, refusals, register};
-use crate::history::{Error, History, Value};
+use crate::history::{Error, History, Result, Value};
 use crate::options::{Builtin, NilReads, Options};
 use crate::report::{Report, Verdict};
 
 pub(crate) const READ_AS_PAIRS: &str = "values were read as [key value] pairs, and each key was checked alone";
 
 /// Maelstrom's `lin-kv` is a `cas-register` whose refusals must be right as well.
-pub(crate) fn check_lin_kv(history: &History, options: &Options) -> Result<Report, Error> {
+pub(crate) fn check_lin_kv(history: &History, options: &Options) -> Result<Report> {
     let mut report = check(history, Builtin::CasRegister, options)?;
     if report.verdict != Verdict::Invalid
         && let Some(refusals) = refusals::check(history, options)?
@@ -19,15 +20,12 @@ pub(crate) fn check_lin_kv(history: &History, options: &Options) -> Result<Repor
     Ok(report)
 }
 
-pub(crate) fn check(history: &History, model: Builtin, options: &Options) -> Result<Report, Error> {
+pub(crate) fn check(history: &History, model: Builtin, options: &Options) -> Result<Report> {
     if let Some(op) = history.operations.first().filter(|op| op.call == op.ret) {
         return Err(op.input_error(format!("process {} completes an operation that it did not invoke", op.process)));
     }
     let keys = Keys { history, model, options, paired: pairs::recognise(history, model, options.independent)? };
-    let describe = &|position: u32| {
-        let op = &history.operations[position as usize];
-        format!("#{} ({})", op.index, op.summary())
-    };
+    let describe = &|position| history.describe(position);
     let mut report = match model {
         Builtin::Kv => kv::check(&keys, describe),
         Builtin::Register | Builtin::CasRegister => register::check(&keys, describe),
@@ -35,6 +33,11 @@ pub(crate) fn check(history: &History, model: Builtin, options: &Options) -> Res
         Builtin::Mutex => mutex::check(&keys, describe),
         _ => Err(Error::Internal(format!("{model} is no model of linearizability"))),
     }?;
+    if !options.allow_empty && matches!(model, Builtin::Kv | Builtin::Register | Builtin::CasRegister) {
+        let mut coverage = Coverage::default();
+        keys.cover(history.operations.iter(), &mut coverage);
+        report.doubt_as_vacuous(coverage.lack());
+    }
     for anomaly in &mut report.anomalies {
         let alone = pairs::recognise(&history.witness(&anomaly.witness), model, None);
         anomaly.witness.independent = (alone.ok() != Some(keys.paired)).then_some(keys.paired);

@@ -1,6 +1,6 @@
 //! Users' own models.
 
-use crate::history::{Error, History, Operation};
+use crate::history::{History, IndexMap, Operation, Result};
 use crate::linearizability::check_keys::check_keys;
 use crate::linearizability::confirm::{Confirmation, confirm};
 use crate::linearizability::decision::KeyChecker;
@@ -9,8 +9,9 @@ use crate::linearizability::search::{StateMachine, general};
 use crate::linearizability::subhistory::{Describe, Finding, Subhistory, Timed, Violation};
 use crate::options::{Budget, Limits};
 use crate::report::{Method, Report, allowing_for_ties, in_every_reading};
-use foldhash::{HashMap, HashSet};
-use std::{fmt::Debug, hash::Hash};
+use foldhash::HashSet;
+use std::fmt::Debug;
+use std::hash::Hash;
 
 /// How a system behaves when it does one thing at a time. A model's fields are its parameters.
 pub trait Model: Sync {
@@ -56,33 +57,29 @@ pub trait Model: Sync {
 }
 
 /// Checks a history against your own model. If nothing in it succeeded, the verdict is unknown.
-pub fn check_model<M: Model>(
-    history: &History<M::Input, M::Output>,
-    model: &M,
-    limits: &Limits,
-) -> Result<Report, Error> {
+pub fn check_model<M: Model>(history: &History<M::Input, M::Output>, model: &M, limits: &Limits) -> Result<Report> {
     let check = |history: &History<_, _>| check_operations(&history.operations, model, limits);
-    in_every_reading(history, |history| allowing_for_ties(history, check))
+    in_every_reading(history, &|history| allowing_for_ties(history, &check))
 }
 
 type Op<M> = Operation<<M as Model>::Input, <M as Model>::Output>;
 
-fn check_operations<M: Model>(operations: &[Op<M>], model: &M, limits: &Limits) -> Result<Report, Error> {
-    let mut keys = Vec::new();
-    let mut slots = HashMap::default();
+fn check_operations<M: Model>(operations: &[Op<M>], model: &M, limits: &Limits) -> Result<Report> {
+    let mut keys = IndexMap::<_, Subhistory<_>>::default();
     for (position, op) in operations.iter().enumerate() {
-        let slot = *slots.entry(model.partition(&op.input)).or_insert_with_key(|name| {
-            keys.push(Subhistory::new(name.clone()));
-            keys.len() - 1
-        });
-        keys[slot].counts.add(&op.outcome);
-        keys[slot].ops.extend((!op.failed()).then(|| Timed::new(position, op, op)));
+        let new = |name: &Option<String>| Subhistory { name: name.clone(), ..Subhistory::new(Vec::new()) };
+        let key = keys.entry(model.partition(&op.input)).or_insert_with_key(new);
+        key.counts.add(&op.outcome);
+        key.ops.extend((!op.failed()).then(|| Timed::new(position, op, op)));
     }
     let describe = &|position: u32| {
         let op = &operations[position as usize];
         format!("#{} ({})", op.index, model.describe(&op.input, op.output()))
     };
-    check_keys(operations, &keys, &BySearch { machine: AsStateMachine(model), describe }, limits, false)
+    let checker = BySearch { machine: AsStateMachine(model), describe };
+    let mut report = check_keys(operations, &Vec::from_iter(keys.into_values()), &checker, describe, limits)?;
+    report.doubt_as_vacuous(None);
+    Ok(report)
 }
 
 struct AsStateMachine<'m, M>(&'m M);
@@ -129,9 +126,5 @@ impl<T, M: StateMachine<T> + Sync> KeyChecker<T> for BySearch<'_, M> {
     fn confirm(&self, key: &Subhistory<T>, violation: &Violation, budget: &Budget) -> Confirmation {
         let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect();
         confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true, |_, _| false, budget)
-    }
-
-    fn describe(&self) -> Describe<'_> {
-        self.describe
     }
 }

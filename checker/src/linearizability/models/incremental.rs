@@ -4,17 +4,18 @@
 //! first ones, and every later one must bear it out.
 
 use super::check::check;
+use super::coverage::Coverage;
 use super::keys::Keys;
-use super::pairs::{self, View};
-use super::small_register::{Proof, SmallRegister};
-use super::{kv, register};
-use crate::history::{Datum, Entry, Error, History, Operation, Value, normalise_numbers};
-use crate::options::{Builtin, Limits, Options};
+use super::pairs::{self, Effect, View};
+use super::{kv, register, small_register};
+use crate::history::{Datum, Entry, History, Operation, Result, Value, normalise_numbers};
+use crate::options::{Builtin, Limits, NilReads, Options};
 use crate::report::Report;
 
 pub(crate) struct Incremental {
     model: Builtin,
-    options: Options,
+    /// The options for a part, with which it is read as the whole would be.
+    pub options: Options,
     keying: Keying,
     empty_is_nil: bool,
 }
@@ -26,23 +27,6 @@ enum Keying {
     /// The user has said that there are no keys.
     None,
     NoneSoFar,
-}
-
-/// What an operation has to do with its key's value.
-#[derive(Default)]
-pub(crate) struct Effect<'h> {
-    /// The whole value that it must find.
-    pub observes: Option<&'h Value>,
-    pub writes: Option<&'h Value>,
-    /// It adds to the value, and does not replace it.
-    pub appends: bool,
-}
-
-impl Effect<'_> {
-    /// Whether the value after it is known, whatever came before.
-    pub fn pins_the_value(&self) -> bool {
-        self.observes.is_some() || (self.writes.is_some() && !self.appends)
-    }
 }
 
 fn text(value: &Value) -> &str {
@@ -69,7 +53,8 @@ impl Incremental {
         let independent = Some(keying == Keying::Pairs);
         let mut options = Options { independent, key: None, allow_empty: true, ..options.clone() };
         normalise_numbers(&mut options.initial).ok()?;
-        Some(Incremental { model, options, keying, empty_is_nil: register::empty_is_nil(opening) })
+        let empty_is_nil = Keys { history: opening, model, options: &options, paired: false }.empty_is_nil();
+        Some(Incremental { model, options, keying, empty_is_nil })
     }
 
     pub fn has_key_fields(&self) -> bool {
@@ -80,11 +65,6 @@ impl Incremental {
         self.keying == Keying::Pairs
     }
 
-    /// The options for a part, with which it is read as the whole would be.
-    pub fn options(&self) -> &Options {
-        &self.options
-    }
-
     /// Whether a whole check would read the operation as this does, whatever else the history holds.
     pub fn reads_alike(&self, op: &Operation) -> bool {
         if self.keying == Keying::NoneSoFar && pairs::hints_at_pairs(op, self.model) {
@@ -93,7 +73,7 @@ impl Incremental {
         match &*op.input.f {
             _ if self.model == Builtin::Kv => true,
             "get" => self.empty_is_nil,
-            "cas" => !self.view(op).is_ok_and(|view| register::may_be_versioned(&view)),
+            "cas" => !View::of(op, self.model, self.has_pairs()).is_ok_and(|view| register::may_be_versioned(&view)),
             _ => true,
         }
     }
@@ -108,62 +88,50 @@ impl Incremental {
         Datum::of(self.options.initial.clone())
     }
 
-    /// A quick proof that one key's entries are valid after `start`, where there is one.
-    pub fn prove(&self, entries: &[&Entry], start: &Datum) -> Option<Proof> {
-        let register = SmallRegister::new(self.model, self.options.nil_reads, self.has_pairs());
-        register.filter(|_| !self.options.always_search)?.prove(entries, start)
+    /// An order that proves one key's entries valid after `start`, if one is quickly found.
+    pub fn prove(&self, entries: &[&Entry], start: &Datum) -> Option<Vec<u32>> {
+        let applies =
+            self.model != Builtin::Kv && self.options.nil_reads == NilReads::Unset && !self.options.always_search;
+        applies.then(|| small_register::prove(entries, start, self.model == Builtin::CasRegister, self.has_pairs()))?
     }
 
     /// Judges a part that begins with the key holding `start`.
-    pub fn check(&self, part: &History, start: &Datum, limits: Limits) -> Result<Report, Error> {
+    pub fn check(&self, part: &History, start: &Datum, limits: Limits) -> Result<Report> {
         let initial = start.unpack();
         check(part, self.model, &Options { initial, limits, ..self.options.clone() })
     }
 
     /// Refuses what [`Incremental::check`] would, and judges nothing.
-    pub fn validate(&self, part: &History) -> Result<(), Error> {
-        let keys = Keys { history: part, model: self.model, options: &self.options, paired: self.has_pairs() };
-        if self.model == Builtin::Kv { kv::validate(&keys) } else { register::validate(&keys) }
+    pub fn validate(&self, part: &History) -> Result<()> {
+        if self.model == Builtin::Kv { kv::validate(&self.keys(part)) } else { register::validate(&self.keys(part)) }
     }
 
-    fn view<'h>(&self, op: &'h Operation) -> Result<View<'h>, String> {
-        if self.has_pairs() { pairs::unpair(op, self.model) } else { Ok(View::plain(op)) }
+    /// Adds what the operations could have shown to `coverage`.
+    pub fn cover(&self, ops: impl Iterator<Item = Operation>, coverage: &mut Coverage) {
+        self.keys(&self.part(Vec::new())).cover(ops, coverage);
+    }
+
+    fn keys<'h>(&'h self, history: &'h History) -> Keys<'h> {
+        Keys { history, model: self.model, options: &self.options, paired: self.has_pairs() }
     }
 
     pub fn effect<'h>(&self, op: &'h Operation) -> Effect<'h> {
-        let Ok(view) = self.view(op) else { return Effect::default() };
-        let nil = Some(&Value::Null);
-        let (observes, writes) = match view.f {
-            _ if view.is_read() => (view.output, None),
-            "delete" if view.found_nothing() => (nil, None),
-            "delete" => (None, nil),
-            "cas" => view.swap.unzip(),
-            _ => (None, Some(view.input)),
-        };
-        Effect { observes, writes, appends: view.f == "append" }
+        View::of(op, self.model, self.has_pairs()).map(|view| view.effect()).unwrap_or_default()
     }
 
     /// The key's value when these operations have taken effect, given from the last back.
-    pub fn value_after(&self, start: &Datum, backwards: impl Iterator<Item = Operation>) -> Datum {
-        let mut whole = None;
+    pub fn value_after(&self, start: &Datum, mut backwards: impl Iterator<Item = Operation>) -> Datum {
         let mut appended = Vec::new();
-        for op in backwards {
-            let effect = self.effect(&op);
-            match effect.writes {
-                Some(suffix) if effect.appends => appended.push(text(suffix).to_owned()),
-                written => whole = written.cloned(),
-            }
-            if whole.is_some() {
-                break;
-            }
-        }
-        let whole = whole.unwrap_or_else(|| start.unpack());
+        let last_whole = backwards.find_map(|op| {
+            let Effect { writes, appends, .. } = self.effect(&op);
+            appended.extend(writes.filter(|_| appends).cloned());
+            writes.filter(|_| !appends).cloned()
+        });
+        let whole = last_whole.unwrap_or_else(|| start.unpack());
         if appended.is_empty() {
             return Datum::of(whole);
         }
-        appended.push(text(&whole).into());
-        appended.reverse();
-        Datum::text(&appended.concat())
+        Datum::text(&appended.iter().chain([&whole]).rev().map(text).collect::<String>())
     }
 
     /// Whether a write of `written` can have had a part in any of the `observed` values.

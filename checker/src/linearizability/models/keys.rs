@@ -1,11 +1,16 @@
 //! Splits a history by key, whether that is a `key` field or the first half of a `[key value]` pair.
 
-use super::pairs::{self, View};
-use crate::history::{Error, History, Operation, Value, key_name};
+use super::coverage::Coverage;
+use super::pairs::{Effect, View};
+use crate::history::{Error, History, Operation, Result, Value, key_name};
+use crate::linearizability::check_keys::check_keys;
+use crate::linearizability::decision::KeyChecker;
 use crate::linearizability::subhistory::{Subhistory, Timed};
-use crate::options::{Builtin, Options};
+use crate::options::{Builtin, NilReads, Options};
+use crate::report::Report;
 use foldhash::HashMap;
 use rayon::prelude::*;
+use std::borrow::Borrow;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -17,17 +22,47 @@ pub(super) struct Keys<'h> {
 }
 
 impl<'h> Keys<'h> {
-    /// Whether it is on a key that is being checked.
-    pub fn is_wanted(&self, op: &'h Operation) -> bool {
-        self.options.key.is_none() || self.view(op).is_ok_and(|view| view.key.map(key_name) == self.options.key)
+    pub fn view<'o>(&self, op: &'o Operation) -> Result<View<'o>, String> {
+        View::of(op, self.model, self.paired)
     }
 
-    pub fn view(&self, op: &'h Operation) -> Result<View<'h>, String> {
-        if self.paired { pairs::unpair(op, self.model) } else { Ok(View::plain(op)) }
+    /// Whether `""` counts as nil. It does in a history with `get`, which may give either for a missing key.
+    pub fn empty_is_nil(&self) -> bool {
+        let has_get = || self.history.operations.iter().take(1000).any(|op| &*op.input.f == "get");
+        self.model == Builtin::Kv || self.history.conventions.empty_is_nil.unwrap_or_else(has_get)
+    }
+
+    /// Adds the successes among these operations on registers or strings to `coverage`, until they prove something.
+    pub fn cover(&self, ops: impl Iterator<Item = impl Borrow<Operation>>, coverage: &mut Coverage) {
+        let Options { initial, nil_reads, key: wanted, .. } = self.options;
+        let empty_is_nil = self.empty_is_nil();
+        let is_unset = |value: &Value| value.is_null() || (empty_is_nil && *value == "");
+        let is_change = |value: &Value| value != initial && !(is_unset(value) && is_unset(initial));
+        let is_wanted = |view: &View| view.output.is_some() && (wanted.is_none() || view.key.map(key_name) == *wanted);
+        for op in ops {
+            if coverage.proves_something {
+                return;
+            }
+            let op = op.borrow();
+            let Some(view) = self.view(op).ok().filter(is_wanted) else { continue };
+            let Effect { observes, writes, appends } = view.effect();
+            let finds_change = match observes {
+                Some(seen) if !view.is_read() || *nil_reads == NilReads::Unset => Some(is_change(seen)),
+                // Whoever lets nil match anything has said that a register's reads are enough, whatever they find.
+                Some(_) if self.model != Builtin::Kv => Some(true),
+                seen => seen.filter(|seen| !seen.is_null()).map(is_change),
+            };
+            let writes_change = writes.is_some_and(|value| if appends { *value != "" } else { is_change(value) });
+            coverage.add(view.key.cloned(), op.call..op.ret, finds_change, writes_change);
+        }
+    }
+
+    pub fn check<T: Clone + Sync>(&self, keys: &[Subhistory<T>], checker: &impl KeyChecker<T>) -> Result<Report> {
+        check_keys(&self.history.operations, keys, checker, &|op| self.history.describe(op), &self.options.limits)
     }
 
     /// `lower` gives `Ok(None)` for an operation that says nothing, such as a read with no result.
-    pub fn split<T: Send>(&self, lower: impl Lower<'h, T>) -> Result<Vec<Subhistory<T>>, Error> {
+    pub fn split<T: Send>(&self, lower: impl Lower<'h, T>) -> Result<Vec<Subhistory<T>>> {
         let count = self.history.operations.len();
         let size = count.div_ceil(rayon::current_num_threads()).max(20_000);
         let stretch = |part: usize| self.split_stretch(part * size..count.min((part + 1) * size), &lower);
@@ -58,7 +93,7 @@ impl<'h> Keys<'h> {
         Ok(pieces.into_par_iter().with_min_len(32).filter_map(|pieces| pieces.into_iter().reduce(join)).collect())
     }
 
-    fn split_stretch<T>(&self, positions: Range<usize>, lower: &impl Lower<'h, T>) -> Result<Vec<Piece<'h, T>>, Error> {
+    fn split_stretch<T>(&self, positions: Range<usize>, lower: &impl Lower<'h, T>) -> Result<Vec<Piece<'h, T>>> {
         let ops = &self.history.operations;
         let (mut keys, mut by_value) = (Vec::new(), HashMap::default());
         // A file's `key` and `f` fields are shared, and an address is quicker to look up than a value.
@@ -80,7 +115,7 @@ impl<'h> Keys<'h> {
             }
             let mut find = || {
                 *by_value.entry(view.key).or_insert_with(|| {
-                    keys.push((view.key, Subhistory::new(view.key.map(key_name))));
+                    keys.push((view.key, Subhistory { name: view.key.map(key_name), ..Subhistory::new(Vec::new()) }));
                     keys.len() - 1
                 })
             };

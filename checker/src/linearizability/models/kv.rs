@@ -2,23 +2,22 @@
 
 use super::keys::Keys;
 use super::pairs::View;
-use crate::history::{Error, Value, brief};
-use crate::linearizability::check_keys::check_keys;
+use super::register;
+use crate::history::{Error, History, Result, Value, brief};
 use crate::linearizability::confirm::{Confirmation, confirm};
-use crate::linearizability::datatype::kv::{Kv, KvOp};
-use crate::linearizability::datatype::register::{Register, RegisterOp, Tokens};
+use crate::linearizability::datatype::{Kv, KvOp, Register, RegisterOp, Tokens, Versioned};
 use crate::linearizability::decision::KeyChecker;
-use crate::linearizability::diagnosis::{self, Context, Versioned, initial};
+use crate::linearizability::diagnosis::{self, Case};
 use crate::linearizability::replay::replay;
 use crate::linearizability::subhistory::{Describe, Finding, Subhistory, Timed, Violation};
 use crate::linearizability::{graph, search};
 use crate::options::{Budget, NilReads, Options};
-use crate::report::{Coverage, Method, Report, initial_value_advice};
+use crate::report::{Method, Report, initial_value_advice};
 use foldhash::HashMap;
 
 struct KvChecker<'a> {
     kv: Kv<'a>,
-    context: Context<'a>,
+    history: &'a History,
     always_search: bool,
 }
 
@@ -48,17 +47,16 @@ fn lower<'h>(view: &View<'h>, options: &Options) -> Result<Option<KvOp<'h>>, Str
 }
 
 /// Refuses what [`check`] would, and judges nothing.
-pub(super) fn validate(keys: &Keys) -> Result<(), Error> {
+pub(super) fn validate(keys: &Keys) -> Result<()> {
     keys.split(|view| lower(view, keys.options)).map(drop)
 }
 
-pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
+pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report> {
     let options = keys.options;
     let initial = text_or_missing(&options.initial).map_err(Error::Input)?;
     let split = keys.split(|view| lower(view, options))?;
-    let context = Context { history: keys.history, describe };
-    let kv = KvChecker { kv: Kv { initial, describe }, context, always_search: options.always_search };
-    check_keys(&keys.history.operations, &split, &kv, &options.limits, options.allow_empty)
+    let (history, always_search) = (keys.history, options.always_search);
+    keys.check(&split, &KvChecker { kv: Kv { initial, describe }, history, always_search })
 }
 
 impl<'h> KvChecker<'h> {
@@ -80,10 +78,7 @@ impl<'h> KvChecker<'h> {
 
     /// A string that nobody appends to is a register.
     fn as_register(&self, key: &Subhistory<KvOp<'h>>, budget: &Budget) -> (Method, Finding) {
-        let texts = key.ops.iter().chain(&key.failed).flat_map(|op| match op.op {
-            KvOp::Get(text) | KvOp::Put(text) | KvOp::Append(text) => [text, text],
-            KvOp::Cas { old, new } => [old, new],
-        });
+        let texts = key.ops.iter().chain(&key.failed).flat_map(|op| [op.op.observes(), op.op.writes()]).flatten();
         let mut values = HashMap::<&str, Value>::default();
         for text in texts.chain([self.kv.initial]) {
             values.entry(text).or_insert_with(|| text.into());
@@ -102,12 +97,9 @@ impl<'h> KvChecker<'h> {
         let matters = |op: &Timed<RegisterOp>| op.is_ok() || op.op.writes().is_some();
         let (positions, ops): (Vec<u32>, _) =
             (0..).zip(key.ops.iter().map(lower)).filter(|(_, op)| matters(op)).unzip();
-        let lowered = Subhistory { ops, failed: key.failed.iter().map(lower).collect(), ..Subhistory::new(None) };
+        let lowered = Subhistory { failed: key.failed.iter().map(lower).collect(), ..Subhistory::new(ops) };
         let register = Register { initial: token(self.kv.initial), tokens, describe: self.kv.describe };
-        let (method, mut finding) = match graph::register::decide(&register, &lowered) {
-            Some(finding) => (Method::Graph, finding),
-            None => (Method::Search, search::register::decide(&register, &lowered.ops, budget)),
-        };
+        let (method, mut finding) = register::decide(&register, &lowered, budget, false);
         if let Finding::Order(order) = &mut finding {
             order.iter_mut().for_each(|position| *position = positions[*position as usize]);
         }
@@ -136,8 +128,8 @@ impl<'h> KeyChecker<KvOp<'h>> for KvChecker<'h> {
 
     /// A value that none of the witness's reads starts with is `None`, whatever it is.
     fn confirm(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Confirmation {
-        let is_kept = |id| violation.witness.binary_search_by_key(&id, |&(id, _)| id).is_ok();
-        let reads: Vec<&str> = key.ops.iter().filter(|op| is_kept(op.id)).filter_map(|op| op.op.observes()).collect();
+        let kept = key.ops.iter().filter(|op| violation.completes(op.id).is_some());
+        let reads: Vec<&str> = kept.filter_map(|op| op.op.observes()).collect();
         let joined = |start: &str, end: &str| {
             let seen = reads.iter().find(|seen| seen.strip_prefix(start).is_some_and(|rest| rest.starts_with(end)))?;
             Some(&seen[..start.len() + end.len()])
@@ -156,32 +148,21 @@ impl<'h> KeyChecker<KvOp<'h>> for KvChecker<'h> {
         confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq, budget)
     }
 
-    fn coverage(&self, key: &Subhistory<KvOp<'h>>) -> Coverage {
-        let of = |op: KvOp<'h>| match op {
-            KvOp::Append(suffix) => Coverage::of(None, Some(suffix), ""),
-            _ => Coverage::of(op.observes(), op.writes(), self.kv.initial),
-        };
-        Coverage::of_all(key.ops.iter().filter(|op| op.is_ok()).map(|op| of(op.op)))
-    }
-
-    fn describe(&self) -> Describe<'_> {
-        self.kv.describe
-    }
-
     fn could_explain(&self, write: &KvOp<'h>, observer: &KvOp<'h>) -> Option<bool> {
         Some(observer.starts_with(*write))
     }
 
-    fn rename(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Option<Violation> {
-        diagnosis::rename(key, violation, &self.context, &|key| self.decide(key, budget).1.into_order())
+    fn rename(&self, key: &Subhistory<KvOp<'h>>, found: &Violation, budget: &Budget) -> Option<Violation> {
+        Case { key, found, history: self.history }.rename(&|key| self.decide(key, budget).1.into_order())
     }
 
     fn loss(&self, key: &Subhistory<KvOp<'h>>) -> Option<Violation> {
-        diagnosis::lost_for_good(key, KvOp::Put(self.kv.initial), &self.context)
+        diagnosis::lost_for_good(key, KvOp::Put(self.kv.initial), self.history)
     }
 
-    fn advice(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation) -> Option<String> {
-        let read = initial::first_observer(key, violation).filter(|_| self.kv.initial.is_empty())?;
+    fn advice(&self, key: &Subhistory<KvOp<'h>>, found: &Violation) -> Option<String> {
+        let read =
+            Case { key, found, history: self.history }.first_observer().filter(|_| self.kv.initial.is_empty())?;
         let may_hold_more = key.ops.iter().any(|op| op.call < read.ret && read.op.shows(op.op));
         let seen = Value::from(read.op.observes()?);
         let is_unwritten = !key.ops.iter().chain(&key.failed).any(|op| read.op.starts_with(op.op));

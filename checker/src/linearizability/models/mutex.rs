@@ -2,11 +2,9 @@
 
 use super::custom::BySearch;
 use super::keys::Keys;
-use crate::history::{Error, Operation};
-use crate::linearizability::check_keys::check_keys;
+use crate::history::{Error, Operation, Result};
 use crate::linearizability::search::StateMachine;
 use crate::linearizability::subhistory::Describe;
-use crate::options::Options;
 use crate::report::{Report, Verdict};
 
 struct Mutex;
@@ -32,7 +30,7 @@ impl StateMachine<bool> for Mutex {
     }
 }
 
-pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
+pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report> {
     if !keys.options.initial.is_null() {
         return Err(Error::Input("a mutex starts free, and takes no initial value".into()));
     }
@@ -50,14 +48,12 @@ pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
     Ok(report)
 }
 
-fn check_locks(keys: &Keys, describe: Describe) -> Result<Report, Error> {
+fn check_locks(keys: &Keys, describe: Describe) -> Result<Report> {
     let split = keys.split(|view| view.not_refused().map(|()| Some(view.f == "acquire")))?;
-    let by_search = BySearch { machine: Mutex, describe };
-    let Options { limits, allow_empty, .. } = keys.options;
-    let mut report = check_keys(&keys.history.operations, &split, &by_search, limits, *allow_empty)?;
-    let was_held = split.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && op.op);
-    if !was_held && !allow_empty && report.verdict == Verdict::Valid {
-        report.doubt_as_vacuous("no acquire succeeded");
+    let mut report = keys.check(&split, &BySearch { machine: Mutex, describe })?;
+    if !keys.options.allow_empty {
+        let was_held = split.iter().flat_map(|key| &key.ops).any(|op| op.is_ok() && op.op);
+        report.doubt_as_vacuous((!was_held).then_some("no acquire succeeded"));
     }
     Ok(report)
 }

@@ -1,6 +1,6 @@
 //! Jepsen's `[key value]` pairs: whether a history has them, and how they come apart.
 
-use crate::history::{Error, History, Operation, Value, brief, contains};
+use crate::history::{History, Operation, Result, Value, brief, contains};
 use crate::options::Builtin;
 
 const AMBIGUOUS: &str =
@@ -17,17 +17,36 @@ pub(super) struct View<'h> {
     pub swap: Option<(&'h Value, &'h Value)>,
 }
 
+/// What an operation has to do with its key's value.
+#[derive(Default)]
+pub(crate) struct Effect<'h> {
+    /// The whole value that it must find.
+    pub observes: Option<&'h Value>,
+    pub writes: Option<&'h Value>,
+    /// It adds to the value, and does not replace it.
+    pub appends: bool,
+}
+
 impl<'h> View<'h> {
-    pub fn plain(op: &'h Operation) -> View<'h> {
-        let input = &op.input.value;
-        View {
-            key: op.input.key.as_deref(),
-            f: &op.input.f,
-            input,
-            output: op.output(),
-            has_failed: op.failed(),
-            swap: pair(input),
-        }
+    #[inline]
+    pub fn of(op: &'h Operation, model: Builtin, is_paired: bool) -> Result<View<'h>, String> {
+        let (key, input) = (op.input.key.as_deref(), &op.input.value);
+        let whole =
+            View { key, f: &op.input.f, input, output: op.output(), has_failed: op.failed(), swap: pair(input) };
+        if is_paired { unpair(whole, model) } else { Ok(whole) }
+    }
+
+    /// What it does to a register or a string.
+    pub fn effect(&self) -> Effect<'h> {
+        let nil = Some(&Value::Null);
+        let (observes, writes) = match self.f {
+            _ if self.is_read() => (self.output, None),
+            "delete" if self.found_nothing() => (nil, None),
+            "delete" => (None, nil),
+            "cas" => self.swap.unzip(),
+            _ => (None, Some(self.input)),
+        };
+        Effect { observes, writes, appends: self.f == "append" }
     }
 
     pub fn is_read(&self) -> bool {
@@ -71,7 +90,7 @@ pub(super) fn is_steps(value: &Value) -> bool {
 }
 
 /// Whether values are pairs. `given` is what the user said, if anything.
-pub(super) fn recognise(history: &History, model: Builtin, given: Option<bool>) -> Result<bool, Error> {
+pub(super) fn recognise(history: &History, model: Builtin, given: Option<bool>) -> Result<bool> {
     let ops = &history.operations[..];
     if let Some(keyed) = ops.first().filter(|op| op.input.key.is_some()) {
         return match given {
@@ -119,7 +138,7 @@ fn is_keyed_transaction(op: &Operation) -> bool {
 }
 
 /// A lock's value is otherwise free, so a pair could be a key and a value, or say a holder and a fence.
-fn locks_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
+fn locks_are_keyed(ops: &[Operation]) -> Result<bool> {
     let mut pairs = ops.iter().filter_map(|op| Some((op, pair(&op.input.value)?)));
     if pairs.clone().any(|(_, (_, value))| value.is_null()) {
         return Ok(true);
@@ -132,7 +151,7 @@ fn locks_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
 }
 
 /// Looks for shapes that make no sense unless the first half is a key.
-fn registers_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
+fn registers_are_keyed(ops: &[Operation]) -> Result<bool> {
     let of = |functions: &'static [&str]| ops.iter().filter(move |op| functions.contains(&&*op.input.f));
     let is_pair = |op: &Operation| pair(&op.input.value).is_some();
     let writes = || of(&["write", "put"]).filter(|op| !op.input.value.is_null());
@@ -161,8 +180,7 @@ fn registers_are_keyed(ops: &[Operation]) -> Result<bool, Error> {
 }
 
 /// Takes the key out of an operation of a history that has pairs.
-pub(super) fn unpair(op: &Operation, model: Builtin) -> Result<View<'_>, String> {
-    let whole = View::plain(op);
+fn unpair(whole: View<'_>, model: Builtin) -> Result<View<'_>, String> {
     let not_a_pair = |value| format!("{} is not a [key value] pair", brief(value));
     let needs_no_value = whole.is_read() || whole.f == "delete" || model == Builtin::Mutex;
     let (asked, input) = match whole.input.as_array().map(Vec::as_slice) {
@@ -170,7 +188,7 @@ pub(super) fn unpair(op: &Operation, model: Builtin) -> Result<View<'_>, String>
             return Ok(View { key: Some(key), swap: Some((old, new)), ..whole });
         }
         Some([key, value]) => (Some(key), value),
-        _ if whole.input.is_null() && (whole.is_read() || whole.f == "txn" || op.failed()) => (None, whole.input),
+        _ if whole.input.is_null() && (whole.is_read() || whole.f == "txn" || whole.has_failed) => (None, whole.input),
         _ if needs_no_value && is_scalar(whole.input) => (Some(whole.input), &Value::Null),
         _ => return Err(not_a_pair(whole.input)),
     };
@@ -178,11 +196,8 @@ pub(super) fn unpair(op: &Operation, model: Builtin) -> Result<View<'_>, String>
     let keyed_answer = whole.output.filter(|answer| *answer != input || answer == &whole.input).and_then(pair);
     let (key, output) = match (asked, keyed_answer.filter(|_| !whole.output.is_some_and(is_steps))) {
         (Some(asked), Some((answered, _))) if asked != answered => {
-            return Err(format!(
-                "the operation is invoked on key {} and completes on key {}",
-                brief(asked),
-                brief(answered)
-            ));
+            let [asked, answered] = [asked, answered].map(brief);
+            return Err(format!("the operation is invoked on key {asked} and completes on key {answered}"));
         }
         (_, Some((key, output))) => (Some(key), Some(output)),
         (None, None) if whole.output.is_some() => return Err(not_a_pair(whole.output.unwrap_or(whole.input))),

@@ -1,7 +1,7 @@
 //! In `lin-kv`, a `cas` that is refused says something of the register, and must be right about it.
 
 use super::custom::{Model, check_model};
-use crate::history::{Call, Error, History, Operation, Outcome, Value, brief, key_name};
+use crate::history::{Call, History, Operation, Outcome, Result, Value, brief, key_name};
 use crate::options::Options;
 use crate::report::Report;
 
@@ -10,7 +10,7 @@ const KEY_DOES_NOT_EXIST: &str = "key-does-not-exist";
 const PRECONDITION_FAILED: &str = "precondition-failed";
 
 /// Returns `None` if no `cas` was refused for a reason that can be checked.
-pub(crate) fn check(history: &History, options: &Options) -> Result<Option<Report>, Error> {
+pub(crate) fn check(history: &History, options: &Options) -> Result<Option<Report>> {
     if !history.operations().iter().any(|op| reason(op).is_some()) {
         return Ok(None);
     }

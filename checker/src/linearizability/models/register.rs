@@ -3,32 +3,27 @@
 use super::keys::Keys;
 use super::pairs::{View, is_steps};
 use super::unknown_values::UnknownValues;
-use crate::history::{Error, History, Operation, Value, brief};
-use crate::linearizability::check_keys::check_keys;
+use crate::history::{History, Result, Value, brief};
 use crate::linearizability::confirm::{Confirmation, confirm};
-use crate::linearizability::datatype::register::{Register, RegisterOp, Token, Tokens};
+use crate::linearizability::datatype::{Register, RegisterOp, Token, Tokens, Versioned};
 use crate::linearizability::decision::KeyChecker;
-use crate::linearizability::diagnosis::{self, Context, Versioned, initial};
+use crate::linearizability::diagnosis::{self, Case};
 use crate::linearizability::replay::replay;
 use crate::linearizability::subhistory::{Describe, Finding, Subhistory, Violation};
 use crate::linearizability::{graph, search};
 use crate::options::{Budget, NilReads};
-use crate::report::{Coverage, Method, Report, initial_value_advice};
+use crate::report::{Method, Report, initial_value_advice};
 
 const UNKNOWN_VALUES: &str =
     "the verdict depends on what a write of unknown outcome wrote, and its invocation does not say";
 
+type Key = Subhistory<RegisterOp>;
+
 struct RegisterChecker<'a> {
     register: Register<'a>,
-    context: Context<'a>,
+    history: &'a History,
     unknown_values: UnknownValues<'a>,
     always_search: bool,
-}
-
-/// Whether `""` counts as nil. It does in a history with `get`, which may give either for a missing key.
-pub(super) fn empty_is_nil(history: &History) -> bool {
-    let has_get = || history.operations.iter().take(1000).any(|op| &*op.input.f == "get");
-    history.conventions.empty_is_nil.unwrap_or_else(has_get)
 }
 
 /// Whether a `cas` could be `[version [old new]]`.
@@ -37,33 +32,22 @@ pub(super) fn may_be_versioned(view: &View) -> bool {
 }
 
 /// Refuses what [`check`] would, and judges nothing.
-pub(super) fn validate(keys: &Keys) -> Result<(), Error> {
+pub(super) fn validate(keys: &Keys) -> Result<()> {
     keys.split(|view| lower(view, keys, &|_| 0)).map(drop)
 }
 
-pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report, Error> {
+pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Report> {
     let options = keys.options;
     let tokens = Tokens::default();
-    let empty_is_nil = empty_is_nil(keys.history);
+    let empty_is_nil = keys.empty_is_nil();
     let token = |value: &'a Value| tokens.of(if empty_is_nil && *value == "" { &Value::Null } else { value });
     let initial = token(&options.initial);
     let mut split = keys.split(|view| lower(view, keys, &token))?;
     let unknown_values = UnknownValues::of(keys);
     split.iter_mut().for_each(|key| unknown_values.guess(key, initial, &tokens));
     let register = Register { initial, tokens, describe };
-    let context = Context { history: keys.history, describe };
-    let register = RegisterChecker { register, context, unknown_values, always_search: options.always_search };
-    let mut report = check_keys(&keys.history.operations, &split, &register, &options.limits, true)?;
-    // Whoever lets nil match anything has said that such reads are enough.
-    let is_read = |op: &&Operation| op.output().is_some() && matches!(&*op.input.f, "read" | "get");
-    let mut reads = keys.history.operations.iter().filter(is_read);
-    if options.nil_reads == NilReads::Unknown && reads.any(|op| keys.is_wanted(op)) {
-        report.note_coverage(Coverage::FULL);
-    }
-    if !options.allow_empty {
-        report.demand_observation();
-    }
-    Ok(report)
+    let (history, always_search) = (keys.history, options.always_search);
+    keys.check(&split, &RegisterChecker { register, history, unknown_values, always_search })
 }
 
 fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) -> Result<Option<RegisterOp>, String> {
@@ -83,10 +67,8 @@ fn lower<'h>(view: &View<'h>, keys: &Keys, token: &impl Fn(&'h Value) -> Token) 
     }
     view.not_refused()?;
     if may_be_versioned(view) && writes_only_lists(keys) {
-        return Err(
-            "this cas looks like [version [old new]], and the cas-register model needs [[version old] [version new]]"
-                .into(),
-        );
+        let needed = "the cas-register model needs [[version old] [version new]]";
+        return Err(format!("this cas looks like [version [old new]], and {needed}"));
     }
     match view.swap.map(|(old, new)| (token(old), token(new))) {
         Some((old, new)) if old == new => Ok(view.output.map(|_| RegisterOp::Read(old))),
@@ -104,72 +86,59 @@ fn writes_only_lists(keys: &Keys) -> bool {
     !keys.options.initial.is_number() && values.peek().is_some() && values.all(Value::is_array)
 }
 
-impl RegisterChecker<'_> {
-    fn decide_as_it_stands(&self, key: &Subhistory<RegisterOp>, budget: &Budget) -> (Method, Finding) {
-        match (!self.always_search).then(|| graph::register::decide(&self.register, key)).flatten() {
-            Some(finding) => (Method::Graph, finding),
-            None => (Method::Search, search::register::decide(&self.register, &key.ops, budget)),
-        }
+/// Tries the graph check first, unless `always_search` is set.
+pub(super) fn decide(of: &Register, key: &Key, budget: &Budget, always_search: bool) -> (Method, Finding) {
+    match (!always_search).then(|| graph::register::decide(of, key)).flatten() {
+        Some(finding) => (Method::Graph, finding),
+        None => (Method::Search, search::register::decide(of, &key.ops, budget)),
     }
 }
 
 impl KeyChecker<RegisterOp> for RegisterChecker<'_> {
-    fn decide(&self, key: &Subhistory<RegisterOp>, budget: &Budget) -> (Method, Finding) {
-        let (method, finding) = self.decide_as_it_stands(key, budget);
+    fn decide(&self, key: &Key, budget: &Budget) -> (Method, Finding) {
+        let (method, finding) = decide(&self.register, key, budget, self.always_search);
         if !matches!(finding, Finding::Violation(_)) || !self.unknown_values.affect(key) {
             return (method, finding);
         }
         let generous = self.unknown_values.every_way(key, &self.register.tokens);
-        match generous.map(|key| self.decide_as_it_stands(&key, budget)) {
+        match generous.map(|key| decide(&self.register, &key, budget, self.always_search)) {
             Some((_, Finding::Order(_))) | None => (method, Finding::Undecidable(UNKNOWN_VALUES)),
             Some(decided) => decided,
         }
     }
 
-    fn replay(&self, key: &Subhistory<RegisterOp>, order: &[u32]) -> Result<(), String> {
+    fn replay(&self, key: &Key, order: &[u32]) -> Result<(), String> {
         let mut value = self.register.initial;
         replay(&key.ops, order, |op| apply(value, op.op).map(|after| value = after).is_some())
     }
 
-    fn confirm(&self, key: &Subhistory<RegisterOp>, violation: &Violation, budget: &Budget) -> Confirmation {
+    fn confirm(&self, key: &Key, violation: &Violation, budget: &Budget) -> Confirmation {
         let step = |&value: &Token, &op: &RegisterOp| Vec::from_iter(apply(value, op));
         let could_explain = |write: &RegisterOp, observer: &RegisterOp| observer.shows(*write);
         confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq, budget)
-    }
-
-    fn coverage(&self, key: &Subhistory<RegisterOp>) -> Coverage {
-        coverage(key, self.register.initial)
-    }
-
-    fn describe(&self) -> Describe<'_> {
-        self.register.describe
     }
 
     fn could_explain(&self, write: &RegisterOp, observer: &RegisterOp) -> Option<bool> {
         Some(observer.shows(*write))
     }
 
-    fn rename(&self, key: &Subhistory<RegisterOp>, violation: &Violation, budget: &Budget) -> Option<Violation> {
-        diagnosis::rename(key, violation, &self.context, &|key| self.decide_as_it_stands(key, budget).1.into_order())
+    fn rename(&self, key: &Key, found: &Violation, budget: &Budget) -> Option<Violation> {
+        let linearize = |key: &Key| decide(&self.register, key, budget, self.always_search).1.into_order();
+        Case { key, found, history: self.history }.rename(&linearize)
     }
 
-    fn loss(&self, key: &Subhistory<RegisterOp>) -> Option<Violation> {
-        diagnosis::lost_for_good(key, RegisterOp::Write(self.register.initial), &self.context)
+    fn loss(&self, key: &Key) -> Option<Violation> {
+        diagnosis::lost_for_good(key, RegisterOp::Write(self.register.initial), self.history)
     }
 
-    fn advice(&self, key: &Subhistory<RegisterOp>, violation: &Violation) -> Option<String> {
+    fn advice(&self, key: &Key, found: &Violation) -> Option<String> {
         let tokens = &self.register.tokens;
         let starts_unset = tokens.value(self.register.initial).is_null();
-        let read = initial::first_observer(key, violation).filter(|_| starts_unset)?;
+        let read = Case { key, found, history: self.history }.first_observer().filter(|_| starts_unset)?;
         let is_unwritten = !key.ops.iter().chain(&key.failed).any(|op| op.call < read.ret && read.op.shows(op.op));
         let seen = tokens.value(read.op.observes()?);
         is_unwritten.then(|| initial_value_advice(Some(&seen)))
     }
-}
-
-pub(super) fn coverage(key: &Subhistory<RegisterOp>, initial: Token) -> Coverage {
-    let successes = key.ops.iter().filter(|op| op.is_ok());
-    Coverage::of_all(successes.map(|op| Coverage::of(op.op.observes(), op.op.writes(), initial)))
 }
 
 /// The value after the operation, if it is possible.

@@ -5,9 +5,10 @@
 
 use super::keys::Keys;
 use crate::history::{Outcome, Value, contains, fits};
-use crate::linearizability::datatype::register::{RegisterOp, Token, Tokens};
+use crate::linearizability::datatype::{RegisterOp, Token, Tokens, Versioned};
 use crate::linearizability::subhistory::{Subhistory, Timed};
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 
 /// Writes times values, beyond which [`UnknownValues::every_way`] gives up.
 const MOST_COMBINATIONS: usize = 1_000_000;
@@ -15,29 +16,18 @@ const MOST_COMBINATIONS: usize = 1_000_000;
 /// Tokens from here down stand for no value in the history.
 const UNSEEN: Token = Token::MAX - 1;
 
-struct Pattern<'h> {
-    /// The value that a `cas` expects.
-    old: Option<&'h Value>,
-    new: &'h Value,
-}
-
-/// The pattern of each such write, by its position in the history.
-pub(super) struct UnknownValues<'h>(HashMap<u32, Pattern<'h>>);
+/// The value, with nils in it, that each such write was invoked with, by its position in the history.
+pub(super) struct UnknownValues<'h>(HashMap<u32, &'h Value>);
 
 impl<'h> UnknownValues<'h> {
     pub fn of(keys: &Keys<'h>) -> UnknownValues<'h> {
         let history = keys.history;
         let mut patterns = HashMap::default();
         for (id, op) in (0..).zip(&history.operations).take_while(|_| history.conventions.fills_in_values) {
-            let pattern = match keys.view(op) {
-                Ok(view) if op.outcome != Outcome::Info || view.is_read() => continue,
-                Ok(view) if view.f == "cas" => view.swap.map(|(old, new)| Pattern { old: Some(old), new }),
-                Ok(view) => Some(Pattern { old: None, new: view.input }),
-                Err(_) => None,
-            };
-            let has_gap =
-                |pattern: &Pattern| pattern.old.iter().chain([&pattern.new]).any(|value| contains(value, &Value::Null));
-            patterns.extend(pattern.filter(has_gap).map(|pattern| (id, pattern)));
+            let Some(view) = keys.view(op).ok().filter(|_| op.outcome == Outcome::Info) else { continue };
+            let (old, new) = if view.f == "cas" { view.swap.unzip() } else { (None, Some(view.input)) };
+            let has_gap = !view.is_read() && old.into_iter().chain(new).any(|value| contains(value, &Value::Null));
+            patterns.extend(new.filter(|_| has_gap).map(|new| (id, new)));
         }
         UnknownValues(patterns)
     }
@@ -55,14 +45,12 @@ impl<'h> UnknownValues<'h> {
         let known = key.ops.iter().filter(|op| !is_open(op)).filter_map(|op| op.op.writes());
         let mut written: HashSet<Token> = known.chain([initial]).collect();
         let mut free: Vec<usize> = (0..key.ops.len()).filter(|&at| is_open(&key.ops[at])).collect();
-        let mut sightings: Vec<(u32, Token)> =
-            key.ops.iter().filter(|op| op.is_ok()).filter_map(|op| Some((op.ret, op.op.observes()?))).collect();
-        sightings.sort_unstable();
-        for (seen_by, value) in sightings.into_iter().filter(|&(_, value)| written.insert(value)) {
+        let sightings = key.ops.iter().filter(|op| op.is_ok()).filter_map(|op| Some((op.ret, op.op.observes()?)));
+        for (seen_by, value) in sightings.sorted_unstable().filter(|&(_, value)| written.insert(value)) {
             let could_write = |&at: &usize| {
                 key.ops[at].call < seen_by
                     && key.ops[at].op.observes() != Some(value)
-                    && fits(self.0[&key.ops[at].id].new, &tokens.value(value))
+                    && fits(self.0[&key.ops[at].id], &tokens.value(value))
             };
             if let Some(place) = free.iter().position(could_write) {
                 let op = &mut key.ops[free.remove(place)].op;
@@ -77,9 +65,7 @@ impl<'h> UnknownValues<'h> {
 
     /// The key with each such write repeated for every value that it could have written.
     pub fn every_way(&self, key: &Subhistory<RegisterOp>, tokens: &Tokens) -> Option<Subhistory<RegisterOp>> {
-        let mut seen: Vec<Token> = key.ops.iter().filter_map(|op| op.op.observes()).collect();
-        seen.sort_unstable();
-        seen.dedup();
+        let seen: Vec<Token> = key.ops.iter().filter_map(|op| op.op.observes()).sorted_unstable().dedup().collect();
         if key.ops.iter().filter(|op| self.0.contains_key(&op.id)).count() * seen.len() > MOST_COMBINATIONS {
             return None;
         }
@@ -90,9 +76,9 @@ impl<'h> UnknownValues<'h> {
                 continue;
             };
             // A blind write can do all that a `cas` can.
-            let possible = seen.iter().filter(|&&value| fits(pattern.new, &tokens.value(value)));
+            let possible = seen.iter().filter(|&&value| fits(pattern, &tokens.value(value)));
             ops.extend(possible.map(|&value| op.with(RegisterOp::Write(value))));
         }
-        Some(Subhistory { ops, failed: key.failed.clone(), ..Subhistory::new(None) })
+        Some(Subhistory { failed: key.failed.clone(), ..Subhistory::new(ops) })
     }
 }

@@ -1,7 +1,9 @@
 //! Shrinking and wording what a search has found.
 
 use crate::linearizability::subhistory::{Describe, Timed, Violation};
+use crate::options::Budget;
 use crate::report::MOST_OPS;
+use itertools::Itertools;
 
 pub(super) const STATES_SHOWN: usize = 5;
 
@@ -49,24 +51,54 @@ pub(crate) fn dead_end<T>(
     let mut named = others.split_off(others.len().saturating_sub(MOST_OPS - 1));
     named.sort_by_key(|op| op.call);
     let states = shown(states);
-    let mut context: Vec<String> = named.iter().map(|op| describe(op.id)).collect();
-    context.extend((!others.is_empty()).then(|| format!("{} more operations", others.len())));
-    let context = if context.is_empty() {
-        String::new()
-    } else {
-        format!(" These operations alone rule it out: {}.", context.join(", "))
-    };
+    let more = (!others.is_empty()).then(|| format!("{} more operations", others.len()));
+    let context = named.iter().map(|op| describe(op.id)).chain(more).join(", ");
+    let context = if named.is_empty() { context } else { format!(" These operations alone rule it out: {context}.") };
+    let (blamed, last) = (describe(culprit), states.join(" or "));
     Violation {
         kind: if is_read { "impossible-read" } else { "impossible-operation" },
-        explanation: format!(
-            "No order allows {}: the last possible state is {}.{context}",
-            describe(culprit),
-            states.join(" or ")
-        ),
+        explanation: format!("No order allows {blamed}: the last possible state is {last}.{context}"),
         culprit,
         ops: named.iter().map(|op| op.id).chain([culprit]).collect(),
         states,
         witness: witness.iter().map(|op| (op.id, op.is_ok())).collect(),
         ..Violation::default()
+    }
+}
+
+/// Bounds the work of [`trim`] on each key.
+const MOST_TRIES: usize = 300;
+
+/// Cuts a long witness down, for any model. Leaving an operation out can make an anomaly of its own, so a smaller
+/// witness counts only if it fails at the same operation, and for the same reason.
+///
+/// `pinned` operations stay. `fails_alike` judges a choice of the operations, in their order.
+pub(crate) fn trim<T: Clone>(
+    witness: &[Timed<T>],
+    pinned: &[u32],
+    budget: &Budget,
+    fails_alike: impl Fn(Vec<Timed<T>>) -> Option<Violation>,
+) -> Option<Violation> {
+    let (fixed, mut free): (Vec<usize>, Vec<usize>) =
+        (0..witness.len()).partition(|&at| pinned.contains(&witness[at].id));
+    // Operations that wait their turn take effect nearer to their completion than to their call.
+    free.sort_by_key(|&at| witness[at].ret);
+    let mut best = None;
+    let mut tries = 0..MOST_TRIES;
+    let mut holds = |chosen: &[usize]| {
+        tries.next().and(budget.check_time().ok())?;
+        let smaller = fails_alike(fixed.iter().chain(chosen).sorted().map(|&at| witness[at].clone()).collect());
+        Some(smaller.map(|smaller| best = Some(smaller)).is_some())
+    };
+    // What matters is mostly recent, and short endings are cheap to try.
+    let lengths = std::iter::successors(Some(0), |length| Some(length + 1 + length / 4));
+    let mut endings = lengths.take_while(|&length| length < free.len()).map(|length| &free[free.len() - length..]);
+    let mut kept = endings.find(|ending| holds(ending) == Some(true)).unwrap_or(&free).to_vec();
+    loop {
+        let fewer = minimise(kept.clone(), &mut holds);
+        if fewer.len() == kept.len() {
+            return best;
+        }
+        kept = fewer;
     }
 }

@@ -1,22 +1,73 @@
-//! A depth-first search for any model.
+//! A depth-first search for any model, and what it needs to know of one.
 
 use super::evidence::{STATES_SHOWN, dead_end, minimise};
-use super::state_machine::StateMachine;
 use crate::history::NEVER;
 use crate::linearizability::subhistory::{Describe, Finding, Timed};
 use crate::options::{Budget, Exhausted};
 use foldhash::HashMap;
+use itertools::Itertools;
+use std::hash::Hash;
 use std::rc::Rc;
+
+/// A model as the general search sees it.
+pub(crate) trait StateMachine<T> {
+    type State: Clone + Eq + Hash;
+
+    fn initial(&self) -> Self::State;
+    fn step(&self, state: &Self::State, op: &T) -> impl IntoIterator<Item = Self::State>;
+    fn show(&self, state: &Self::State) -> String;
+
+    /// Whether it changes no state in which it is legal, and so can be taken at once without branching.
+    fn is_read_only(&self, _op: &T) -> bool {
+        false
+    }
+
+    /// Whether the two have the same effect. Of two such open operations, only the first to complete is tried.
+    fn interchangeable(&self, _one: &T, _other: &T) -> bool {
+        false
+    }
+
+    /// Whether the operation makes the state before it irrelevant, as a `put` does.
+    fn resets(&self, _op: &T) -> bool {
+        false
+    }
+
+    /// False if, without a reset, no operations can lead from `state` to one that allows `read`.
+    /// A machine that ever says so must also say which operations reset.
+    fn can_lead_to(&self, _state: &Self::State, _read: &T) -> bool {
+        true
+    }
+
+    /// False if the two always commute, as transactions on separate registers do.
+    fn conflicts(&self, _one: &T, _other: &T) -> bool {
+        true
+    }
+
+    /// Whether an explanation need name only one of the two. Equal states may differ in words.
+    fn looks_the_same(&self, one: &Self::State, other: &Self::State) -> bool {
+        one == other
+    }
+
+    /// What one state holds on the heap. That cannot be measured, so its printed length stands in for it.
+    fn state_bytes(&self, state: &Self::State) -> usize {
+        self.show(state).len()
+    }
+
+    /// The bytes that all the states share.
+    fn shared_bytes(&self) -> usize {
+        0
+    }
+
+    /// A hint to try other states first.
+    fn is_unpromising(&self, _state: &Self::State) -> bool {
+        false
+    }
+}
 
 /// How many operations on the search looks for the next read and the next reset.
 const LOOK_AHEAD: usize = 32;
 
-pub(crate) fn decide<T, M: StateMachine<T>>(
-    machine: &M,
-    ops: &[Timed<T>],
-    budget: &Budget,
-    describe: Describe,
-) -> Finding {
+pub(crate) fn decide<T>(machine: &impl StateMachine<T>, ops: &[Timed<T>], budget: &Budget, words: Describe) -> Finding {
     let all: Vec<u32> = (0..ops.len() as u32).collect();
     let mut stuck = match Search::new(machine, ops, &all).run(&mut budget.clone()) {
         Ok(Ok(order)) => return Finding::Order(order),
@@ -40,11 +91,7 @@ pub(crate) fn decide<T, M: StateMachine<T>>(
     let culprit = &ops[stuck.op as usize];
     let (reads, needed): (Vec<u32>, Vec<u32>) =
         before(culprit.ret + 1).partition(|&id| id != stuck.op && machine.is_read_only(&ops[id as usize].op));
-    let with = |reads: &[u32]| {
-        let mut chosen = [&needed[..], reads].concat();
-        chosen.sort();
-        chosen
-    };
+    let with = |reads: &[u32]| needed.iter().chain(reads).copied().sorted().collect_vec();
     // Shrinking may cost about as much again as the search did.
     let (mut evidence, mut tries) = (budget.for_evidence().with_steps(stuck.steps + 1000), 0..24);
     let reads = minimise(reads, |reads| {
@@ -54,7 +101,7 @@ pub(crate) fn decide<T, M: StateMachine<T>>(
     });
     let witness: Vec<Timed<()>> = with(&reads).into_iter().map(|id| ops[id as usize].with(())).collect();
     let states = stuck.states.iter().map(|state| machine.show(state)).collect();
-    Finding::Violation(Box::new(dead_end(&witness, culprit.id, machine.is_read_only(&culprit.op), states, describe)))
+    Finding::Violation(Box::new(dead_end(&witness, culprit.id, machine.is_read_only(&culprit.op), states, words)))
 }
 
 /// The furthest that any order got.
@@ -265,13 +312,10 @@ impl<'a, T, M: StateMachine<T>> Search<'a, T, M> {
                 self.bytes = self.bytes.saturating_sub(size_of::<(u32, M::State)>() + state_bytes);
                 self.order.truncate(frame.order_len);
                 self.order.push(id);
-                let Point { completed, taken, .. } = &frame.point;
+                let Point { completed, ref taken, .. } = frame.point;
                 break match self.ops[id as usize].is_ok() {
-                    true => (Point { completed: *completed, state, taken: inserted(taken, id) }, frame.spent.clone()),
-                    false => (
-                        Point { completed: *completed, state, taken: taken.clone() },
-                        inserted(&frame.spent, id).into(),
-                    ),
+                    true => (Point { completed, state, taken: inserted(taken, id) }, frame.spent.clone()),
+                    false => (Point { completed, state, taken: taken.clone() }, inserted(&frame.spent, id).into()),
                 };
             };
         }

@@ -3,9 +3,10 @@
 
 use super::{StateMachine, general};
 use crate::history::brief;
-use crate::linearizability::datatype::kv::{Kv, KvOp};
+use crate::linearizability::datatype::{Kv, KvOp, Versioned};
 use crate::linearizability::subhistory::{Finding, Timed};
 use crate::options::Budget;
+use itertools::Itertools;
 use std::hash::{Hash, Hasher};
 
 /// The first `len` bytes of the reads from `first` up to `end`, and of no others.
@@ -90,15 +91,12 @@ impl<'h> StateMachine<PrefixOp<'h>> for Reads<'h> {
         let is = |read: u32| {
             state.prefix.is_some_and(|at| at.first == read && at.len as usize == self.sorted[read as usize].len())
         };
+        let whole = |prefix, start, end| State { prefix, words: Shown::Whole { start, end } };
         match (step, state.prefix) {
             (&PrefixOp::Get(read), _) => is(read).then_some(*state),
-            (&PrefixOp::Cas(old, prefix, end), _) => {
-                is(old).then_some(State { prefix, words: Shown::Whole { start: "", end } })
-            }
-            (&PrefixOp::Put(prefix, end), _) => Some(State { prefix, words: Shown::Whole { start: "", end } }),
-            (&PrefixOp::Append(end), Some(at)) => {
-                Some(State { prefix: self.extend(at, end), words: Shown::Whole { start: self.text(at), end } })
-            }
+            (&PrefixOp::Cas(old, prefix, end), _) => is(old).then(|| whole(prefix, "", end)),
+            (&PrefixOp::Put(prefix, end), _) => Some(whole(prefix, "", end)),
+            (&PrefixOp::Append(end), Some(at)) => Some(whole(self.extend(at, end), self.text(at), end)),
             (&PrefixOp::Append(end), None) => Some(State { prefix: None, words: Shown::Ending(end) }),
         }
     }
@@ -141,9 +139,7 @@ impl<'h> StateMachine<PrefixOp<'h>> for Reads<'h> {
 }
 
 pub(crate) fn decide<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>], budget: &Budget) -> Finding {
-    let mut sorted: Vec<&str> = ops.iter().filter_map(|op| op.op.observes()).collect();
-    sorted.sort_unstable();
-    sorted.dedup();
+    let sorted = ops.iter().filter_map(|op| op.op.observes()).sorted_unstable().dedup().collect();
     let reads = Reads { sorted, initial: kv.initial, has_cas: ops.iter().any(|op| matches!(op.op, KvOp::Cas { .. })) };
     let place = |text| reads.sorted.partition_point(|read| *read < text) as u32;
     let step = |op: &Timed<KvOp<'h>>| match op.op {

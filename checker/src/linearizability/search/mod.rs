@@ -7,6 +7,5 @@ pub(crate) mod evidence;
 pub(crate) mod general;
 pub(crate) mod kv;
 pub(crate) mod register;
-mod state_machine;
 
-pub(crate) use state_machine::StateMachine;
+pub(crate) use general::StateMachine;

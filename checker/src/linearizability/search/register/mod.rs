@@ -12,10 +12,10 @@ mod timeline;
 mod witness;
 
 use super::{StateMachine, general};
-use crate::linearizability::datatype::register::{Register, RegisterOp, Token};
+use crate::linearizability::datatype::{Register, RegisterOp, Token, Versioned};
 use crate::linearizability::subhistory::Finding;
 use crate::options::{Budget, Exhausted};
-use relax::Relaxation;
+use relax::{Refuter, Relaxation};
 use sweep::{Mode, Sweep};
 use timeline::{Op, Timeline};
 
@@ -29,15 +29,16 @@ pub(crate) fn decide(register: &Register, ops: &[Op], budget: &Budget) -> Findin
 }
 
 fn search(register: &Register, ops: &[Op], timeline: Timeline, budget: &mut Budget) -> Result<Finding, Exhausted> {
+    let initial = register.initial;
     let mut sweep = Sweep::new(timeline, Mode::Traced, false);
     let end = sweep.timeline.events.len();
     while !sweep.advance(NARROW, end, budget)? {
         let mut stuck_at = sweep.timeline.cursor;
         for level in 1..32 {
-            let culprit = sweep.timeline.events[stuck_at].op as usize;
+            let suspect = ops[sweep.timeline.events[stuck_at].op as usize];
             let refuted = match sweep.is_exact {
                 true => Some((Relaxation::NONE, ops[sweep.timeline.next_op()])),
-                false if level > 1 => relax::refute(ops, culprit, register.initial, 500 << level, budget)?,
+                false if level > 1 => Refuter { ops, suspect, initial, steps: 500 << level }.refute(budget)?,
                 false => None,
             };
             if let Some((relaxation, culprit)) = refuted {

@@ -4,8 +4,9 @@
 use super::sweep::{Mode, Sweep};
 use super::timeline::{Op, Timeline};
 use crate::history::NEVER;
-use crate::linearizability::datatype::register::{RegisterOp, Token};
+use crate::linearizability::datatype::{RegisterOp, Token, Versioned};
 use crate::options::{Budget, Exhausted};
+use itertools::Itertools;
 
 /// This token stands for every value that a relaxation does not tell apart.
 pub(super) const OTHER: Token = Token::MAX;
@@ -32,14 +33,12 @@ impl Relaxation {
 
     /// Sweeps the relaxed history. With no `initial`, the register may start with any value.
     pub fn run(self, ops: &[Op], initial: Option<Token>, budget: &mut Budget) -> Result<Option<Stuck>, Exhausted> {
-        let relax = |op: &Op| match (
-            op.op.observes().map(|value| self.value(value)),
-            op.op.writes().map(|value| self.value(value)),
-        ) {
-            (None | Some(OTHER), None) => None,
-            (None | Some(OTHER), Some(new)) => Some((op.with(RegisterOp::Write(new)), *op)),
-            (Some(seen), None) => Some((op.with(RegisterOp::Read(seen)), *op)),
-            (Some(old), Some(new)) => Some((op.with(RegisterOp::Cas(old, new)), *op)),
+        let relax = |op: &Op| {
+            let relaxed = match [op.op.observes(), op.op.writes()].map(|value| value.map(|value| self.value(value))) {
+                [None | Some(OTHER), new] => RegisterOp::Write(new?),
+                [Some(seen), new] => new.map_or(RegisterOp::Read(seen), |new| RegisterOp::Cas(seen, new)),
+            };
+            Some((op.with(relaxed), *op))
         };
         let (relaxed, originals): (Vec<Op>, Vec<Op>) = ops.iter().filter_map(relax).unzip();
         let timeline = Timeline::new(&relaxed, initial.map_or(OTHER, |value| self.value(value)))
@@ -79,70 +78,56 @@ pub(super) fn windows(ops: &[Op], last: Op, initial: Token) -> impl Iterator<Ite
     })
 }
 
-/// Tries to prove that the history is invalid around the operation at `suspect`, giving each
-/// attempt about `steps`.
-pub(super) fn refute(
-    ops: &[Op],
-    suspect: usize,
-    initial: Token,
-    steps: u64,
-    budget: &Budget,
-) -> Result<Option<(Relaxation, Op)>, Exhausted> {
-    let suspect = ops[suspect];
-    // A narrow sweep can get stuck a little before the real trouble.
-    let Some(mut found) = refute_before(ops, suspect, NEVER, initial, steps, budget)? else { return Ok(None) };
-    // A relaxation can get past the real trouble, and would then blame what comes after it.
-    let evidence = budget.for_evidence();
-    while found.1.ret > suspect.ret
-        && let Ok(Some(sooner)) = refute_before(ops, suspect, found.1.ret, initial, steps, &evidence)
-    {
-        found = sooner;
-    }
-    Ok(Some(found))
+/// An attempt to prove that the history is invalid around the `suspect`, which gives each relaxation about `steps`.
+pub(super) struct Refuter<'a> {
+    pub ops: &'a [Op],
+    pub suspect: Op,
+    pub initial: Token,
+    pub steps: u64,
 }
 
-/// Looks only at what completes before event `end`.
-fn refute_before(
-    ops: &[Op],
-    suspect: Op,
-    end: u32,
-    initial: Token,
-    steps: u64,
-    budget: &Budget,
-) -> Result<Option<(Relaxation, Op)>, Exhausted> {
-    let concurrent = ops.iter().filter(|op| op.ret < end && op.call < suspect.ret);
-    let last = concurrent.max_by_key(|op| op.ret).copied().unwrap_or(suspect);
-    let last = Op { call: suspect.call, ..last };
-    let mut relaxations = vec![Relaxation { values: None, mode: Mode::Merging }];
-    if let Some(value) = suspect.op.observes() {
+impl Refuter<'_> {
+    pub fn refute(&self, budget: &Budget) -> Result<Option<(Relaxation, Op)>, Exhausted> {
+        // A narrow sweep can get stuck a little before the real trouble.
+        let Some(mut found) = self.refute_before(NEVER, budget)? else { return Ok(None) };
+        // A relaxation can get past the real trouble, and would then blame what comes after it.
+        let evidence = budget.for_evidence();
+        while found.1.ret > self.suspect.ret
+            && let Ok(Some(sooner)) = self.refute_before(found.1.ret, &evidence)
+        {
+            found = sooner;
+        }
+        Ok(Some(found))
+    }
+
+    /// Looks only at what completes before event `end`.
+    fn refute_before(&self, end: u32, budget: &Budget) -> Result<Option<(Relaxation, Op)>, Exhausted> {
+        let Refuter { ops, suspect, initial, steps } = *self;
+        let concurrent = ops.iter().filter(|op| op.ret < end && op.call < suspect.ret);
+        let last = concurrent.max_by_key(|op| op.ret).copied().unwrap_or(suspect);
+        let last = Op { call: suspect.call, ..last };
         let nearby =
             ops[..ops.partition_point(|op| op.call < suspect.ret)].iter().rev().filter_map(|op| op.op.observes());
-        let mut partners = vec![value];
-        for other in nearby.take(200) {
-            if partners.len() < 8 && !partners.contains(&other) {
-                partners.push(other);
+        let partners = suspect.op.observes().into_iter().chain(nearby.take(200)).unique().take(8);
+        let pairs = partners.filter_map(|other| Some(Some([suspect.op.observes()?, other])));
+        let mut relaxations =
+            pairs.chain([None]).map(|values| Relaxation { values, mode: Mode::Merging }).collect_vec();
+        for (_, window, initial) in windows(ops, last, initial) {
+            budget.check_time()?;
+            let mut affordable = Vec::new();
+            for relaxation in relaxations {
+                match relaxation.run(&window, initial, &mut budget.with_steps(steps + 4 * window.len() as u64)) {
+                    Ok(Some(stuck)) => return Ok(Some((relaxation, stuck.op))),
+                    Ok(None) => affordable.push(relaxation),
+                    Err(Exhausted::Time) => return Err(Exhausted::Time),
+                    Err(Exhausted::Steps | Exhausted::Memory | Exhausted::SystemMemory) => {}
+                }
+            }
+            relaxations = affordable;
+            if relaxations.is_empty() || window.len() as u64 > 4 * steps {
+                break;
             }
         }
-        relaxations.splice(
-            ..0,
-            partners.into_iter().map(|other| Relaxation { values: Some([value, other]), mode: Mode::Merging }),
-        );
+        Ok(None)
     }
-    for (_, window, initial) in windows(ops, last, initial) {
-        budget.check_time()?;
-        let mut affordable = Vec::new();
-        for relaxation in relaxations {
-            match relaxation.run(&window, initial, &mut budget.with_steps(steps + 4 * window.len() as u64)) {
-                Ok(Some(stuck)) => return Ok(Some((relaxation, stuck.op))),
-                Ok(None) => affordable.push(relaxation),
-                Err(Exhausted::Time) => return Err(Exhausted::Time),
-                Err(Exhausted::Steps | Exhausted::Memory | Exhausted::SystemMemory) => {}
-            }
-        }
-        relaxations = affordable;
-        if relaxations.is_empty() || window.len() as u64 > 4 * steps {
-            break;
-        }
-    }
-    Ok(None)
 }

@@ -2,7 +2,7 @@
 
 use super::frontier::{Frontier, State};
 use super::timeline::{Event, Kind, Op, Slots, Timeline, Val, each};
-use crate::linearizability::datatype::register::RegisterOp;
+use crate::linearizability::datatype::{RegisterOp, Versioned};
 use crate::options::{Budget, Exhausted};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,15 +42,8 @@ pub(super) struct Sweep {
 impl Sweep {
     pub fn new(timeline: Timeline, mode: Mode, from_any_value: bool) -> Sweep {
         let spent: std::rc::Rc<[u32]> = vec![0; timeline.pools.len()].into();
-        let state = |value| State {
-            value,
-            owed: 0,
-            usable: 0,
-            spent: spent.clone(),
-            spent_in_all: 0,
-            unobserved: false,
-            trail: START,
-        };
+        let start = State { value: 0, owed: 0, usable: 0, spent, spent_in_all: 0, unobserved: false, trail: START };
+        let state = |value| State { value, ..start.clone() };
         // A value that nothing here mentions is no better than any other.
         let states = (0..if from_any_value { timeline.tokens.len() as Val } else { 1 }).map(state).collect();
         let (trail, checkpoints, settled, underway) = Default::default();
@@ -145,15 +138,12 @@ impl Sweep {
         let writes = if state.unobserved { 0 } else { state.usable };
         for slot in each(swaps | writes) {
             let op = *self.timeline.in_slot(slot);
-            let rivals = if let RegisterOp::Write(value) = op.op {
-                writes & self.timeline.by_value[value as usize].writes
-            } else {
-                swaps
+            let rivals = match op.op {
+                RegisterOp::Write(value) => writes & self.timeline.by_value[value as usize].writes,
+                _ => swaps,
             };
-            if !each(rivals)
-                .map(|rival| self.timeline.in_slot(rival))
-                .any(|rival| rival.op == op.op && rival.ret < op.ret)
-            {
+            let mut rivals = each(rivals).map(|rival| self.timeline.in_slot(rival));
+            if !rivals.any(|rival| rival.op == op.op && rival.ret < op.ret) {
                 let needed = 1 << slot == goal || op.op.observes().is_some();
                 if needed || self.is_wanted(state, op.op) {
                     let next =
@@ -202,14 +192,10 @@ impl Sweep {
         let reads = state.owed & self.timeline.by_value[state.value as usize].reads;
         state.owed &= !reads;
         state.unobserved = !needed && reads == 0;
-        let step = Move {
-            before: std::mem::replace(&mut state.trail, self.trail.len() as u32),
-            event: self.timeline.cursor as u32,
-            op: id,
-        };
+        let before = std::mem::replace(&mut state.trail, self.trail.len() as u32);
         let frontier = if (state.owed | state.usable) & goal == 0 { &mut self.settled } else { &mut self.underway };
         if frontier.insert(state, self.timeline.all.swaps, self.mode == Mode::Merging) && self.mode == Mode::Traced {
-            self.trail.push(step);
+            self.trail.push(Move { before, event: self.timeline.cursor as u32, op: id });
         }
     }
 

@@ -1,6 +1,7 @@
 //! A key's events in order, and what is open at a cursor that can move both ways.
 
-use crate::linearizability::datatype::register::{RegisterOp, Token};
+use crate::history::IndexSet;
+use crate::linearizability::datatype::{RegisterOp, Token, Versioned};
 use crate::linearizability::subhistory::Timed;
 use foldhash::HashMap;
 
@@ -46,7 +47,7 @@ pub(super) struct OpenOn {
 pub(super) struct Timeline {
     /// The operations, with their values numbered as [`Val`].
     pub ops: Vec<Op>,
-    pub tokens: Vec<Token>,
+    pub tokens: IndexSet<Token>,
     pub events: Vec<Event>,
     pub cursor: usize,
     pub pools: Vec<Pool>,
@@ -68,13 +69,8 @@ pub(super) fn each(mut slots: Slots) -> impl Iterator<Item = usize> {
 impl Timeline {
     /// Returns `None` if more operations are open at once than there are slots.
     pub fn new(ops: &[Op], initial: Token) -> Option<Timeline> {
-        let (mut tokens, mut numbers) = (vec![initial], HashMap::from_iter([(initial, 0)]));
-        let mut number = |token| {
-            *numbers.entry(token).or_insert_with(|| {
-                tokens.push(token);
-                tokens.len() as Val - 1
-            })
-        };
+        let mut tokens = IndexSet::from_iter([initial]);
+        let mut number = |token| tokens.insert_full(token).0 as Val;
         let renumber = |op: &Op| match op.op {
             RegisterOp::Read(value) => op.with(RegisterOp::Read(number(value))),
             RegisterOp::Write(value) => op.with(RegisterOp::Write(number(value))),
@@ -116,17 +112,8 @@ impl Timeline {
             events.push(Event { kind, op: id, place });
         }
         let by_value = vec![OpenOn::default(); tokens.len()];
-        Some(Timeline {
-            ops,
-            tokens,
-            events,
-            cursor: 0,
-            pools,
-            pools_from,
-            slots: [0; _],
-            by_value,
-            all: OpenOn::default(),
-        })
+        let all = OpenOn::default();
+        Some(Timeline { ops, tokens, events, cursor: 0, pools, pools_from, slots: [0; _], by_value, all })
     }
 
     /// The operation of the event at the cursor.

@@ -4,12 +4,13 @@
 
 use super::relax::{OTHER, Relaxation, Stuck, loosened, window, windows};
 use super::timeline::Op;
-use crate::linearizability::datatype::register::{Register, RegisterOp, Token};
+use crate::linearizability::datatype::{Register, RegisterOp, Token, Versioned};
 use crate::linearizability::graph;
 use crate::linearizability::search::evidence::{dead_end, minimise};
 use crate::linearizability::subhistory::{Finding, STALE_READ, Subhistory, Violation};
 use crate::options::Budget;
 use foldhash::HashSet;
+use itertools::Itertools;
 
 /// A value's origin is traced back this many writes, which also ends a chain that runs in a circle.
 const LONGEST_ORIGIN: usize = 16;
@@ -17,14 +18,8 @@ const LONGEST_ORIGIN: usize = 16;
 const WINDOWS_FOR_VALUES: usize = 4;
 const STEPS_FOR_VALUES: u64 = 20_000;
 
-pub(super) fn explain(
-    register: &Register,
-    ops: &[Op],
-    culprit: Op,
-    relaxation: Relaxation,
-    budget: &Budget,
-) -> Violation {
-    let (witness, stuck) = shrink(ops, culprit, register.initial, relaxation, &budget.for_evidence());
+pub(super) fn explain(register: &Register, ops: &[Op], culprit: Op, by: Relaxation, budget: &Budget) -> Violation {
+    let (witness, stuck) = shrink(ops, culprit, register.initial, by, &budget.for_evidence());
     let culprit = stuck.as_ref().map_or(culprit, |stuck| stuck.op);
     let show = |value| if value == OTHER { "some other value".into() } else { register.tokens.show(value) };
     let values = possible_values(ops, culprit, register.initial, &budget.for_evidence());
@@ -34,11 +29,9 @@ pub(super) fn explain(
     // What is left often has unique values, and then the graph check has a better name for it.
     // It may blame the other of two reads that contradict each other, though, which was still possible.
     let never_written = !ops.iter().any(|op| op.op.writes() == culprit.op.observes());
-    match graph::register::decide(register, &Subhistory { ops: witness, ..Subhistory::new(None) }) {
-        Some(Finding::Violation(named))
-            if named.culprit == searched.culprit
-                && (named.kind == STALE_READ || (named.kind == "unwritten-value" && never_written)) =>
-        {
+    let is_better = |kind| kind == STALE_READ || (kind == "unwritten-value" && never_written);
+    match graph::register::decide(register, &Subhistory::new(witness)) {
+        Some(Finding::Violation(named)) if named.culprit == searched.culprit && is_better(named.kind) => {
             Violation { witness: searched.witness, ..*named }
         }
         _ => searched,
@@ -50,9 +43,8 @@ pub(super) fn explain(
 fn possible_values(ops: &[Op], culprit: Op, initial: Token, budget: &Budget) -> Option<Vec<Token>> {
     let (_, mut recent, from) = windows(ops, culprit, initial).take(WINDOWS_FOR_VALUES).last()?;
     let at = recent.iter().position(|op| op.id == culprit.id)?;
-    let mut tried = HashSet::from_iter(culprit.op.observes());
-    let mut candidates: Vec<Token> = recent.iter().rev().filter_map(|op| op.op.writes()).chain(from).collect();
-    candidates.retain(|&value| tried.insert(value));
+    let written = recent.iter().rev().filter_map(|op| op.op.writes()).chain(from);
+    let candidates: Vec<Token> = written.filter(|&value| Some(value) != culprit.op.observes()).unique().collect();
     let mut budget = budget.with_steps(STEPS_FOR_VALUES);
     let mut possible = Vec::new();
     for value in candidates {
@@ -64,17 +56,12 @@ fn possible_values(ops: &[Op], culprit: Op, initial: Token, budget: &Budget) -> 
     Some(possible).filter(|possible| !possible.is_empty())
 }
 
-fn shrink(
-    ops: &[Op],
-    culprit: Op,
-    initial: Token,
-    relaxation: Relaxation,
-    budget: &Budget,
-) -> (Vec<Op>, Option<Stuck>) {
+/// `by` is the relaxation that refuted the history.
+fn shrink(ops: &[Op], culprit: Op, initial: Token, by: Relaxation, budget: &Budget) -> (Vec<Op>, Option<Stuck>) {
     let attempt = |relaxation: Relaxation, ops: &[Op], initial| {
         relaxation.run(ops, initial, &mut budget.with_steps(2000 + 50 * ops.len() as u64)).ok().flatten()
     };
-    let run = |ops: &[Op], initial| attempt(relaxation, ops, initial).filter(|stuck| stuck.op.id == culprit.id);
+    let run = |ops: &[Op], initial| attempt(by, ops, initial).filter(|stuck| stuck.op.id == culprit.id);
     let smallest = windows(ops, culprit, initial)
         .find(|(_, window, initial)| initial.is_some() || run(window, *initial).is_some());
     let (start, window_ops, from) = smallest.expect("the last window is the whole history");

@@ -73,7 +73,7 @@ fn check(history: &History, options: &Options) -> Result<Report, checker::Error>
                     .flatten()
                     .any(|named| *other <= named && ops[*other].input.key == ops[named].input.key)
             };
-            anomaly.witness = Witness::keeping((0..=position).filter(involved));
+            anomaly.witness = Witness::keeping((0..=position).filter(involved).map(|other| &ops[other]));
             report.add(anomaly);
         }
     }

@@ -1,20 +1,21 @@
-//! Searches each set of registers that transactions link on its own.
+//! Several registers, read and written in atomic transactions. Those that no transaction links are searched apart.
 
+use super::coverage::Coverage;
+use super::keys::Keys;
 use super::micro_ops::{self, MicroOp};
 use super::registers::Registers;
-use crate::history::{Error, History, Value};
-use crate::linearizability::check_keys::check_keys;
+use crate::history::{History, Result, Value};
 use crate::linearizability::confirm::{Confirmation, confirm};
-use crate::linearizability::datatype::register::{RegisterOp, Token, Tokens};
+use crate::linearizability::datatype::{RegisterOp, Token, Tokens};
 use crate::linearizability::decision::KeyChecker;
-use crate::linearizability::diagnosis::{self, Context};
-use crate::linearizability::models::keys::Keys;
+use crate::linearizability::diagnosis;
 use crate::linearizability::replay::replay;
 use crate::linearizability::search::{StateMachine, general};
 use crate::linearizability::subhistory::{Describe, Finding, Subhistory, Timed, Violation};
 use crate::options::Budget;
-use crate::report::{Coverage, Method, Report, initial_value_advice};
+use crate::report::{Method, Report, initial_value_advice};
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 use std::collections::BTreeSet;
 
@@ -30,12 +31,16 @@ struct MultiRegister<'h> {
     history: &'h History,
 }
 
-pub(in crate::linearizability::models) fn check(keys: &Keys, describe: Describe) -> Result<Report, Error> {
+pub(super) fn check(keys: &Keys, describe: Describe) -> Result<Report> {
     let options = keys.options;
     let tokens = &Tokens::default();
     let split = keys.split(|view| micro_ops::lower(view, keys, tokens))?;
     let model = MultiRegister { initial: &options.initial, tokens, describe, history: keys.history };
-    check_keys(&keys.history.operations, &split, &model, &options.limits, options.allow_empty)
+    let mut report = keys.check(&split, &model)?;
+    if !options.allow_empty {
+        report.doubt_as_vacuous(model.lack(&split));
+    }
+    Ok(report)
 }
 
 /// The positions of the transactions that matter: one of unknown outcome does not, unless some read
@@ -64,11 +69,8 @@ fn separate(ops: &[Transaction], positions: Vec<usize>) -> Vec<Vec<usize>> {
             links.union(*first_user.entry(step.register).or_insert(at), at);
         }
     }
-    let mut parts = HashMap::<usize, Vec<usize>>::default();
-    positions.into_iter().for_each(|at| parts.entry(links.find_mut(at)).or_default().push(at));
-    let mut parts: Vec<Vec<usize>> = parts.into_values().collect();
-    parts.sort_unstable_by_key(|part| (part.len(), part[0]));
-    parts
+    let parts = positions.into_iter().map(|at| (links.find_mut(at), at)).into_group_map();
+    parts.into_values().sorted_unstable_by_key(|part| (part.len(), part[0])).collect()
 }
 
 /// Each part's order fits real time, so every operation can take effect at the latest invocation so far.
@@ -96,7 +98,7 @@ fn on_register(key: &Subhistory<Vec<MicroOp>>, register: Token) -> Subhistory<Re
         let step = steps.max_by_key(|step| step.writes)?;
         Some(op.with(if step.writes { RegisterOp::Write(step.value) } else { RegisterOp::Read(step.value) }))
     };
-    Subhistory { ops: key.ops.iter().filter_map(alone).collect(), ..Subhistory::new(None) }
+    Subhistory::new(key.ops.iter().filter_map(alone).collect())
 }
 
 /// The transactions with these ids, the earlier ones that they can have read from, and so on, as a witness.
@@ -117,6 +119,22 @@ fn with_sources(ops: &[Transaction], ids: &[u32]) -> Vec<(u32, bool)> {
 impl<'h> MultiRegister<'h> {
     fn initial_value(&self, register: Token) -> Token {
         self.tokens.of(micro_ops::initial_value(self.initial, &self.tokens.value(register)))
+    }
+
+    /// Why the transactions prove nothing, if they do not.
+    fn lack(&self, keys: &[Subhistory<Vec<MicroOp>>]) -> Option<&'static str> {
+        let mut coverage = Coverage::default();
+        for (key, op) in keys.iter().enumerate().flat_map(|(key, part)| part.ops.iter().map(move |op| (key, op))) {
+            for step in op.op.iter().filter(|_| op.is_ok()) {
+                let is_change = step.value != self.initial_value(step.register);
+                let finds_change = (!step.writes).then_some(is_change);
+                coverage.add((key, step.register), op.call..op.ret, finds_change, step.writes && is_change);
+            }
+            if coverage.proves_something {
+                break;
+            }
+        }
+        coverage.lack()
     }
 
     fn registers(&self, ops: &[Timed<&[MicroOp]>]) -> Registers<'h> {
@@ -161,35 +179,15 @@ impl KeyChecker<Vec<MicroOp>> for MultiRegister<'_> {
         confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other, budget)
     }
 
-    fn coverage(&self, key: &Subhistory<Vec<MicroOp>>) -> Coverage {
-        let mut registers = HashMap::<Token, Coverage>::default();
-        let mut has_read = false;
-        for step in key.ops.iter().filter(|op| op.is_ok()).flat_map(|op| &op.op) {
-            let found = Some(step.value).filter(|_| !step.writes);
-            let register = registers.entry(step.register).or_default();
-            *register = register.with(Coverage::of(found, Some(step.value), self.initial_value(step.register)));
-            if register.proves_something() {
-                return *register;
-            }
-            has_read |= !step.writes;
-        }
-        Coverage { has_read, has_change: false }
-    }
-
     fn loss(&self, key: &Subhistory<Vec<MicroOp>>) -> Option<Violation> {
-        let context = &Context { history: self.history, describe: self.describe };
         let finals = key.ops.iter().filter(|op| self.history.operations[op.id as usize].is_final());
         let registers: BTreeSet<Token> = finals.flat_map(|op| &op.op).map(|step| step.register).collect();
         let mut loss = registers.into_iter().take(MOST_REGISTERS_FOR_LOSS).find_map(|register| {
             let initial = RegisterOp::Write(self.initial_value(register));
-            diagnosis::lost_for_good(&on_register(key, register), initial, context)
+            diagnosis::lost_for_good(&on_register(key, register), initial, self.history)
         })?;
         loss.witness = with_sources(&key.ops, &loss.ops);
         Some(loss)
-    }
-
-    fn describe(&self) -> Describe<'_> {
-        self.describe
     }
 
     fn could_explain(&self, writer: &Vec<MicroOp>, reader: &Vec<MicroOp>) -> Option<bool> {

@@ -1,12 +1,56 @@
-//! Whether a bank ends with the balances that its transfers lead to.
+//! A bank's balances, and whether it ends with those that its transfers lead to.
 
-use super::balances::{Balances, Snapshot, account_in_words};
 use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
 use super::transfers::{Transfer, can_explain};
-use crate::history::{Error, Value, key_name};
+use crate::history::{Result, Value, brief, key_name};
+use std::collections::BTreeMap;
 use std::time::Instant;
+
+/// A balance is `None` if it is no number.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct Balances(pub BTreeMap<String, Option<i64>>);
+
+impl Balances {
+    /// Reads a map of balances, or a list whose accounts are numbered from 0.
+    pub fn of(value: Value) -> Option<Balances> {
+        let accounts: Vec<(String, Value)> = match value {
+            Value::Null => Vec::new(),
+            Value::Object(accounts) => accounts.into_iter().collect(),
+            Value::Array(balances) => (0..).map(|number: usize| number.to_string()).zip(balances).collect(),
+            _ => return None,
+        };
+        let is_readable = |balance: &Value| balance.is_i64() || balance.is_null();
+        let account = |(name, balance): (String, Value)| is_readable(&balance).then(|| (name, balance.as_i64()));
+        accounts.into_iter().map(account).collect::<Option<_>>().map(Balances)
+    }
+
+    pub fn total(&self) -> i128 {
+        self.0.values().flatten().map(|&balance| i128::from(balance)).sum()
+    }
+
+    pub fn first_not_in(&self, other: &Balances) -> Option<&String> {
+        self.0.keys().find(|account| !other.0.contains_key(*account))
+    }
+}
+
+/// An operation that shows the balances: a read, or an `open`.
+pub(super) struct Snapshot<'a, 'h> {
+    pub op: &'a Op<'h>,
+    pub balances: Balances,
+}
+
+pub(super) fn snapshot<'a, 'h>(op: &'a Op<'h>) -> Result<Snapshot<'a, 'h>> {
+    let value = op.output.as_deref().filter(|_| op.f == "read").unwrap_or(op.argument());
+    let refusal = || op.input_error("accounts are a map of whole balances", value);
+    Ok(Snapshot { op, balances: Balances::of(value.unpack()).ok_or_else(refusal)? })
+}
+
+/// An account as the history wrote it.
+pub(super) fn account_in_words(account: &str) -> String {
+    brief(&account.parse::<i64>().map_or_else(|_| Value::from(account), Value::from))
+}
 
 /// Some balances, and the transfers that change them.
 pub(super) struct Ledger<'a, 'h> {
@@ -26,16 +70,8 @@ enum Explanation {
 }
 
 impl<'a, 'h> Ledger<'a, 'h> {
-    pub fn judge(
-        &self,
-        reads: &[Snapshot<'a, 'h>],
-        has_given_total: bool,
-        findings: &mut Findings,
-    ) -> Result<(), Error> {
-        match self.lack(reads, has_given_total) {
-            Some(lack) => findings.note_vacuous(lack),
-            None => findings.observe(),
-        }
+    pub fn judge(&self, reads: &[Snapshot<'a, 'h>], findings: &mut Findings) -> Result<()> {
+        findings.observe_unless(self.lack(reads, findings.options.initial.is_i64()));
         // Any other read may be of an old snapshot, so only marked ones are held to the transfers.
         let finals = Finals::of(self.ops, Clients::Interchangeable);
         if !finals.is_marked {
@@ -54,19 +90,13 @@ impl<'a, 'h> Ledger<'a, 'h> {
         }
         findings.count("wrong-final", wrong.len());
         if let Some((read, reason)) = wrong.first() {
-            let explanation = format!(
-                "The final read {} {reason}.{}{}",
-                read.op.located(),
-                self.rollback(read, reads).unwrap_or_default(),
-                other_reads(wrong.len())
-            );
+            let (rollback, others) = (self.rollback(read, reads).unwrap_or_default(), other_reads(wrong.len()));
+            let explanation = format!("The final read {} {reason}.{rollback}{others}", read.op.located());
             let named = self.source.into_iter().chain([read.op]).collect();
             let evidence = Evidence { named, supporting: self.transfers().collect(), element: None };
             findings.blame_loss("lost-write", explanation, evidence);
         }
-        if let Some(gap) = finals.gap(self.ops, false) {
-            findings.doubt_missing_reads(gap);
-        }
+        findings.doubt_missing_reads(finals.gap(self.ops, false));
         Ok(())
     }
 
@@ -95,7 +125,7 @@ impl<'a, 'h> Ledger<'a, 'h> {
         }
     }
 
-    fn transfer(&self, op: &Op) -> Result<Option<Transfer>, Error> {
+    fn transfer(&self, op: &Op) -> Result<Option<Transfer>> {
         let order = op.argument().unpack();
         let wanted = "a transfer has from, to and a whole amount";
         let has_accounts = !order["from"].is_null() && !order["to"].is_null();
@@ -109,7 +139,7 @@ impl<'a, 'h> Ledger<'a, 'h> {
         Ok(ends.map(|(from, to)| Transfer { from, to, amount: amount.into() }))
     }
 
-    fn explain(&self, read: &Snapshot) -> Result<Explanation, Error> {
+    fn explain(&self, read: &Snapshot) -> Result<Explanation> {
         let numbers = |balances: &Balances| -> Option<Vec<i128>> {
             self.base.0.keys().map(|account| Some(i128::from((*balances.0.get(account)?)?))).collect()
         };
@@ -151,10 +181,8 @@ impl<'a, 'h> Ledger<'a, 'h> {
                     0 => String::new(),
                     count => format!(", and no choice among the {count} that may have happened explains the balances"),
                 };
-                Explanation::Impossible(format!(
-                    "has {} in the account {account}, but the {acknowledged} acknowledged transfers leave {} there{others}",
-                    found[worst], sure[worst]
-                ))
+                let left = format!("the {acknowledged} acknowledged transfers leave {} there{others}", sure[worst]);
+                Explanation::Impossible(format!("has {} in the account {account}, but {left}", found[worst]))
             }
         })
     }
@@ -165,8 +193,7 @@ impl<'a, 'h> Ledger<'a, 'h> {
         let mut earlier = reads.iter().rev().filter(|earlier| earlier.balances == read.balances);
         match earlier.find(|earlier| !earlier.op.entry.is_final && since(earlier.op.entry.ret) > 0) {
             Some(Snapshot { op, .. }) => Some(format!(
-                " These are the balances that {} read, before the last {} acknowledged transfers.",
-                op.cited(),
+                " These are the balances that {op} read, before the last {} acknowledged transfers.",
                 since(op.entry.ret)
             )),
             None => (read.balances == *self.base).then(|| " These are the opening balances.".into()),

@@ -1,9 +1,9 @@
 //! Reads a transaction's steps, and the registers' initial values.
 
+use super::keys::Keys;
+use super::pairs::View;
 use crate::history::{Call, Value, brief, fits, key_name};
-use crate::linearizability::datatype::register::{Token, Tokens};
-use crate::linearizability::models::keys::Keys;
-use crate::linearizability::models::pairs::View;
+use crate::linearizability::datatype::{Token, Tokens};
 use crate::options::NilReads;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,9 +66,8 @@ pub(super) fn lower<'h>(view: &View<'h>, keys: &Keys, tokens: &Tokens<'h>) -> Re
             "read" | "r" if content.is_null() && keys.options.nil_reads == NilReads::Unknown => continue,
             "read" | "r" => false,
             "write" | "w" if is_open && content.is_null() && fills_in_writes(keys) => {
-                return Err(
-                    "the outcome of this write is unknown, and so is its value; give that in the invocation".into()
-                );
+                let reason = "the outcome of this write is unknown, and so is its value; give that in the invocation";
+                return Err(reason.into());
             }
             "write" | "w" => true,
             "append" => return Err(keys.model.lacks(&Call::new("txn", listed.clone()))),
