@@ -1,7 +1,7 @@
 use crate::*;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::fs;
 use std::process::{Child, Stdio};
 
@@ -60,7 +60,7 @@ fn the_register_and_config_workloads_are_valid() {
     assert!(fs::read_to_string(root.path().join("m/index.html")).unwrap().contains("config-pause-2/report.html"));
 }
 
-fn is_caught(bug: &str, kind: &str, root: &Path) {
+fn is_caught(bug: &str, shows_it: impl Fn(&Value) -> bool, root: &Path) {
     let results = json(
         1,
         root,
@@ -70,7 +70,7 @@ fn is_caught(bug: &str, kind: &str, root: &Path) {
              --knob delete_percent=0 --knob cas_percent=0"
         ),
     );
-    assert!(results["anomalies"].as_array().unwrap().iter().any(|anomaly| anomaly["kind"] == kind), "{results}");
+    assert!(results["anomalies"].as_array().unwrap().iter().any(shows_it), "{results}");
     let of_operations = results["anomalies"].as_array().unwrap().iter().filter(|anomaly| anomaly["ops"] != json!([]));
     assert_eq!(
         json(1, root, "check run/history.jsonl --model kv")["anomalies"].as_array().unwrap().len(),
@@ -84,14 +84,17 @@ fn is_caught(bug: &str, kind: &str, root: &Path) {
 fn a_planted_stale_read_is_caught() {
     let root = tempfile::tempdir().unwrap();
     plan(root.path(), "partition", "leader", 4.0, &[1.0, 8.0, 16.0, 24.0, 32.0]);
-    is_caught("stale-read", "stale-read", root.path());
+    // If a put replaces the append that the read missed before any other read sees it, the history is just that of a
+    // lost append. The final reads lack nothing, though.
+    let is_unseen_append = |found: &Value| found["kind"] == "lost-write" && found["is_loss"].is_null();
+    is_caught("stale-read", |found| found["kind"] == "stale-read" || is_unseen_append(found), root.path());
 }
 
 #[test]
 fn a_duplicate_table_left_behind_is_caught() {
     let root = tempfile::tempdir().unwrap();
     plan(root.path(), "migration", "retry", 2.5, &[1.0, 8.0, 16.0, 24.0, 32.0]);
-    is_caught("dedup-left-behind", "duplicate-append", root.path());
+    is_caught("dedup-left-behind", |found| found["kind"] == "duplicate-append", root.path());
 }
 
 #[test]
