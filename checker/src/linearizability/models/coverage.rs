@@ -1,12 +1,13 @@
 //! Whether a history's operations could have shown anything to be wrong.
 
 use crate::history::{NEVER, Value};
+use crate::linearizability::subhistory::Timed;
 use foldhash::HashMap;
 use std::hash::Hash;
-use std::ops::Range;
 
-/// What has succeeded so far. Writes that nobody reads prove nothing, and neither does a read of the initial value
-/// that began before any write to its key was acknowledged: a system that stores nothing would give the same answers.
+/// What has succeeded so far. Writes that nobody reads prove nothing, and neither do reads of a key that never changed.
+/// A read of an unset key must also have begun after a write to it was acknowledged, since a system that stores
+/// nothing would otherwise give the same answers.
 #[derive(Default)]
 pub(crate) struct Coverage<K = Option<Value>> {
     pub proves_something: bool,
@@ -15,12 +16,16 @@ pub(crate) struct Coverage<K = Option<Value>> {
 }
 
 impl<K: Eq + Hash> Coverage<K> {
-    /// Takes in a success that ran during these moments. The flags say whether the value that it found, if it found
-    /// one, and the value that it wrote differ from the initial one.
-    pub fn add(&mut self, key: K, during: Range<u32>, finds_change: Option<bool>, writes_change: bool) {
+    /// Takes in a success. `finds_change` says whether the value that it found, if it found one, differs from the
+    /// initial one, and `writes_change` says so of the value that it wrote.
+    pub fn add(&mut self, key: K, op: Timed<()>, starts_unset: bool, finds_change: Option<bool>, writes_change: bool) {
         let (first_change, last_read) = self.keys.entry(key).or_insert((NEVER, 0));
-        *first_change = if writes_change { during.end.min(*first_change) } else { *first_change };
-        *last_read = if finds_change.is_some() { during.start.max(*last_read) } else { *last_read };
+        if writes_change {
+            *first_change = op.ret.min(*first_change);
+        }
+        if finds_change.is_some() {
+            *last_read = if starts_unset { op.call.max(*last_read) } else { NEVER };
+        }
         self.proves_something |= finds_change == Some(true) || last_read > first_change;
     }
 

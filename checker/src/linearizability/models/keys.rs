@@ -53,7 +53,7 @@ impl<'h> Keys<'h> {
                 seen => seen.filter(|seen| !seen.is_null()).map(is_change),
             };
             let writes_change = writes.is_some_and(|value| if appends { *value != "" } else { is_change(value) });
-            coverage.add(view.key.cloned(), op.call..op.ret, finds_change, writes_change);
+            coverage.add(view.key.cloned(), Timed::new(0, op, ()), is_unset(initial), finds_change, writes_change);
         }
     }
 

@@ -123,12 +123,13 @@ impl<'h> MultiRegister<'h> {
 
     /// Why the transactions prove nothing, if they do not.
     fn lack(&self, keys: &[Subhistory<Vec<MicroOp>>]) -> Option<&'static str> {
-        let mut coverage = Coverage::default();
+        let (mut coverage, nil) = (Coverage::default(), self.tokens.of(&Value::Null));
         for (key, op) in keys.iter().enumerate().flat_map(|(key, part)| part.ops.iter().map(move |op| (key, op))) {
             for step in op.op.iter().filter(|_| op.is_ok()) {
-                let is_change = step.value != self.initial_value(step.register);
+                let initial = self.initial_value(step.register);
+                let (is_change, starts_unset) = (step.value != initial, initial == nil);
                 let finds_change = (!step.writes).then_some(is_change);
-                coverage.add((key, step.register), op.call..op.ret, finds_change, step.writes && is_change);
+                coverage.add((key, step.register), op.with(()), starts_unset, finds_change, step.writes && is_change);
             }
             if coverage.proves_something {
                 break;
