@@ -52,12 +52,13 @@ mod cli;
 
 pub use bytes::Bytes;
 pub use cli::shardkv;
-pub use client::{Client, Error, Pinned, SentWrite};
+pub use client::Client;
 pub use cluster::{Cluster, Shape};
 pub use controller::{Config, Member};
+pub use group::KeyWrite;
 pub use ids::{ConfigNum, GroupId, NodeId, ShardId};
 pub use node::{NodeArgs, UnderTest, run_node};
 pub use protocol::{NodeStatus, Progress, Role, ShardStatus};
-pub use router::Attempts;
+pub use router::{Attempts, Error};
 pub use shard_state::ShardState;
 pub use timing::Timing;

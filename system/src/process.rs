@@ -20,6 +20,15 @@ pub fn start_logging() {
     }));
 }
 
+/// Runs a process's work on this thread, since more threads cost more in wake-ups than they gain. Blocking work that
+/// is still under way at the end, such as an interrupted worker's task, is not waited for.
+pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}
+
 /// Resolves on SIGTERM or SIGINT.
 pub(crate) fn stop_signal() -> Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);

@@ -2,24 +2,29 @@
 
 use crate::GroupId;
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 /// Where a shard that a group holds stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ShardState {
     /// Owned and served.
+    #[display("normal")]
     Normal,
     /// Owned, and being pulled from this group. Not served.
+    #[display("move-in from group {_0}")]
     MoveIn(GroupId),
     /// Arrived and served. This group has yet to confirm that it deleted its copy.
+    #[display("gc at group {_0}")]
     Gc(GroupId),
     /// Frozen until this group says that it has committed the shard. Not served.
+    #[display("move-out to group {_0}")]
     MoveOut(GroupId),
     /// Kept while no group owns it. Not served.
+    #[display("parked")]
     Parked,
     /// Given to this group, and served here until that has copied all but the last changes.
+    #[display("copy-out to group {_0}")]
     CopyOut(GroupId),
 }
 
@@ -32,18 +37,5 @@ impl ShardState {
     /// Whether the shard keeps its group from taking the next configuration.
     pub fn is_moving(self) -> bool {
         !matches!(self, Self::Normal | Self::Parked)
-    }
-}
-
-impl fmt::Display for ShardState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Normal => write!(f, "normal"),
-            Self::MoveIn(from) => write!(f, "move-in from group {from}"),
-            Self::Gc(from) => write!(f, "gc at group {from}"),
-            Self::CopyOut(to) => write!(f, "copy-out to group {to}"),
-            Self::MoveOut(to) => write!(f, "move-out to group {to}"),
-            Self::Parked => write!(f, "parked"),
-        }
     }
 }

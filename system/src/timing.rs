@@ -5,7 +5,7 @@ use std::time::Duration;
 
 /// The longest round trip that is usual between two of a cluster's machines, in milliseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(try_from = "u64", into = "u64")]
+#[serde(try_from = "u64")]
 pub struct Timing(u64);
 
 impl Timing {
@@ -33,16 +33,10 @@ impl TryFrom<u64> for Timing {
     type Error = String;
 
     fn try_from(milliseconds: u64) -> Result<Timing, String> {
-        let is_in_range = (1..=Timing::LONGEST_MS).contains(&milliseconds);
-        is_in_range
-            .then_some(Timing(milliseconds))
-            .ok_or(format!("a round trip must be from 1 to {} ms", Timing::LONGEST_MS))
-    }
-}
-
-impl From<Timing> for u64 {
-    fn from(timing: Timing) -> u64 {
-        timing.0
+        match milliseconds {
+            1..=Timing::LONGEST_MS => Ok(Timing(milliseconds)),
+            _ => Err(format!("a round trip must be from 1 to {} ms", Timing::LONGEST_MS)),
+        }
     }
 }
 
@@ -53,7 +47,6 @@ pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
         Err(_) => humantime::parse_duration(text).ok(),
     };
     let allowed = Duration::from_millis(1)..=Duration::from_secs(7 * 24 * 3600);
-    parsed
-        .filter(|time| allowed.contains(time))
-        .ok_or("expected a time from 1ms to 7 days, such as 30, 30s or 5m".into())
+    let expected = "expected a time from 1ms to 7 days, such as 30, 30s or 5m";
+    parsed.filter(|time| allowed.contains(time)).ok_or(expected.into())
 }

@@ -34,6 +34,14 @@ pub struct FaultEvent {
     pub phase: FaultPhase,
 }
 
+impl FaultEvent {
+    /// Whether it is a plain reconfiguration, which is ordinary use of a system although the nemesis makes it.
+    /// The name is reserved, so no target's own fault has it.
+    pub fn is_routine(&self) -> bool {
+        self.fault == "reconfig"
+    }
+}
+
 /// The `f` of a fault's event is the variant's name and the fault's, as in `start-partition`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "f", content = "value", rename_all = "kebab-case")]

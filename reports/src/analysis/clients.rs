@@ -2,20 +2,13 @@
 //! number, which is the old one plus the number of clients.
 
 use super::timeline::Placed;
-use checker::Outcome;
+use super::timings::End;
 use std::collections::{BTreeMap, HashMap};
 
 const MOST_CLIENTS: i64 = 1000;
 
 /// Each process's client.
 pub struct Clients(HashMap<i64, i64>);
-
-/// The time during which one process was in use.
-struct Life {
-    start: u64,
-    /// When its last operation was given up, if it was.
-    given_up: Option<u64>,
-}
 
 impl Clients {
     pub fn counted(ops: &[Placed], count: usize) -> Clients {
@@ -25,15 +18,16 @@ impl Clients {
 
     /// Takes the least number of clients that fits. A client has the number of its first process.
     pub fn guessed(ops: &[Placed]) -> Clients {
-        let mut lives = BTreeMap::<i64, Life>::new();
+        // When each process was first used, and when its last operation was given up, if it was.
+        let mut lives = BTreeMap::<i64, (u64, Option<u64>)>::new();
         for op in ops {
-            let life = lives.entry(op.operation.process).or_insert(Life { start: op.start, given_up: None });
-            life.given_up = op.end.filter(|_| matches!(op.operation.outcome, Outcome::Info));
+            let (_, given_up) = lives.entry(op.operation.process).or_insert((op.start, None));
+            *given_up = op.end.filter(|_| op.outcome == End::Info);
         }
         let fits = |&count: &i64| {
-            lives.iter().all(|(process, life)| {
+            lives.iter().all(|(process, &(start, _))| {
                 let before = lives.get(&process.wrapping_sub(count));
-                before.is_none_or(|before| before.given_up.is_some_and(|end| end <= life.start))
+                before.is_none_or(|(_, given_up)| given_up.is_some_and(|end| end <= start))
             })
         };
         let count = (1..=MOST_CLIENTS).find(fits);
@@ -59,14 +53,13 @@ mod tests {
     #[test]
     fn a_process_that_follows_an_unknown_outcome_is_the_same_client() {
         let op = |(process, outcome): (i64, &str)| {
-            format!(
-                "{{:process {process} :type :invoke :f :read}} {{:process {process} :type :{outcome} :f :read :value nil}}\n"
-            )
+            let who = format!(":process {process} :f :read");
+            format!("{{{who} :type :invoke}} {{{who} :type :{outcome} :value nil}}\n")
         };
         let events = [(0, "ok"), (1, "info"), (2, "ok"), (4, "info"), (0, "ok"), (7, "ok")].map(op).concat();
         let history = History::parse(events.as_bytes(), None).unwrap();
         let recording = Recording::untimed(&history);
-        let ops = Timeline::by_position(&recording, &history, &Report::of(&history)).ops;
+        let ops = Timeline::new(&recording, &history, &Report::of(&history)).unwrap().ops;
         let clients = Clients::guessed(&ops);
         assert_eq!(ops.iter().map(|op| clients.of(op)).collect::<Vec<_>>(), [0, 1, 2, 1, 0, 1]);
     }

@@ -3,6 +3,7 @@
 use super::incident::Incident;
 use super::timeline::Timeline;
 use checker::Anomaly;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 
 /// Only this many anomalies have a vote on the likeliest steps.
@@ -29,8 +30,7 @@ impl Clues {
             let Some(step) = fault.step.and_then(|number| number.checked_sub(1)) else { continue };
             *votes.entry(step).or_default() += (0.3 + distance).powi(-2);
         }
-        let mut steps: Vec<usize> = votes.keys().copied().collect();
-        steps.sort_by(|one, other| votes[other].total_cmp(&votes[one]));
+        let steps = votes.keys().copied().sorted_by(|one, other| votes[other].total_cmp(&votes[one])).collect();
         let seconds = |time: u64| time.saturating_sub(timeline.recording.load().start) as f64 / 1e9;
         let (from, to) = incidents.first().map_or((0, timeline.recording.end), |first| (first.from, first.to));
         Clues { steps, from_seconds: seconds(from), to_seconds: seconds(to) }

@@ -1,7 +1,9 @@
 //! Picks the few messages that a node sent and got around an incident.
 
 use super::incident::Incident;
-use crate::folder::messages::Message;
+use super::timeline::Placed;
+use crate::Message;
+use itertools::Itertools;
 
 const MOST_MESSAGES: usize = 24;
 /// Enough for an operation's request, its reply and a little of what came of them.
@@ -40,10 +42,8 @@ impl Window<'_> {
 impl<'a> Exchange<'a> {
     pub fn around(incident: &Incident<'a>) -> Exchange<'a> {
         let window = |node, from, to, op| Window { node, from, to, op, nearest: Vec::new() };
-        let ops = incident.ops.iter();
-        let mut windows: Vec<_> = ops
-            .filter_map(|op| Some(window(op.operation.node()?, op.start, op.last_seen(), Some(op.index()))))
-            .collect();
+        let serving = |op: &&'a Placed| Some(window(op.operation.node()?, op.start, op.last_seen(), Some(op.index())));
+        let mut windows = incident.ops.iter().filter_map(serving).collect_vec();
         if incident.ops.is_empty() {
             windows.extend(incident.nodes.first().map(|&node| window(node, incident.to, incident.to, None)));
         }
@@ -64,10 +64,7 @@ impl<'a> Exchange<'a> {
     /// The messages in the order in which they were sent.
     pub fn into_messages(self) -> Vec<Message<'static>> {
         let nearest = self.windows.into_iter().flat_map(|window| window.nearest);
-        let mut all: Vec<Message> = nearest.map(|(_, message)| message).collect();
         let identity = |message: &Message| (message.sent, message.dest.to_string(), message.arrived);
-        all.sort_by_key(identity);
-        all.dedup_by_key(|message| identity(message));
-        all
+        nearest.map(|(_, message)| message).sorted_by_key(identity).unique_by(identity).collect()
     }
 }

@@ -1,9 +1,9 @@
 //! A batch's failures, by kind of anomaly.
 
-use crate::folder::batch::{Batch, Entry};
+use crate::{Batch, Entry};
 use checker::Anomaly;
+use itertools::Itertools;
 use serde::Serialize;
-use std::collections::BTreeMap;
 
 /// One kind of anomaly over a whole batch.
 #[derive(Serialize)]
@@ -36,34 +36,36 @@ impl std::fmt::Display for Failure<'_> {
 }
 
 /// The run's first anomaly of each kind.
-fn examples(run: &Entry) -> BTreeMap<&str, Example<'_>> {
-    let mut firsts = BTreeMap::new();
-    let (name, repeat) = (&*run.name, &*run.repeat);
-    let Some(results) = &run.results else { return firsts };
-    for (anomaly, &seconds) in results.anomalies.iter().zip(&results.anomaly_seconds) {
+fn examples(run: &Entry) -> Vec<Example<'_>> {
+    let Some(results) = &run.results else { return Vec::new() };
+    let example = |(anomaly, &seconds): (_, &f64)| {
         let load_seconds = (seconds - results.load_start_seconds).max(0.0);
-        firsts.entry(&*anomaly.kind).or_insert(Example { name, repeat, seconds, load_seconds, anomaly });
-    }
-    firsts
+        Example { name: &run.name, repeat: &run.repeat, seconds, load_seconds, anomaly }
+    };
+    results
+        .anomalies
+        .iter()
+        .zip(&results.anomaly_seconds)
+        .unique_by(|(anomaly, _)| &anomaly.kind)
+        .map(example)
+        .collect()
 }
 
 impl Batch {
     /// The kinds of anomaly that the runs showed, the commonest first.
     pub fn failures(&self) -> Vec<Failure<'_>> {
         let of = self.runs.iter().filter(|run| run.results.is_some()).count();
-        let mut by_kind = BTreeMap::<&str, Vec<Example>>::new();
-        for (kind, example) in self.runs.iter().flat_map(examples) {
-            by_kind.entry(kind).or_default().push(example);
-        }
-        let failure = |(kind, examples): (_, Vec<_>)| {
-            let runs = examples.len();
-            let shortest =
-                examples.into_iter().min_by(|one: &Example, other| one.load_seconds.total_cmp(&other.load_seconds))?;
-            Some(Failure { kind, runs, of, rate: runs as f64 / of as f64, shortest })
-        };
-        let mut failures: Vec<Failure> = by_kind.into_iter().filter_map(failure).collect();
-        failures.sort_by_key(|failure| std::cmp::Reverse(failure.runs));
-        failures
+        let examples = self.runs.iter().flat_map(examples);
+        let soonest_first = examples.sorted_by(|one, other| one.load_seconds.total_cmp(&other.load_seconds));
+        let by_kind = soonest_first.into_group_map_by(|example| &*example.anomaly.kind);
+        let failures = by_kind.into_iter().map(|(kind, all)| Failure {
+            kind,
+            runs: all.len(),
+            of,
+            rate: all.len() as f64 / of as f64,
+            shortest: all[0],
+        });
+        failures.sorted_by_key(|failure| (std::cmp::Reverse(failure.runs), failure.kind)).collect()
     }
 }
 
@@ -89,13 +91,8 @@ mod tests {
             Entry::default(),
         ];
         let batch = Batch { runs, ..Batch::default() };
-        let lines: Vec<String> = batch.failures().iter().map(Failure::to_string).collect();
-        assert_eq!(
-            lines,
-            [
-                "stale-read in 2 of 4 runs (50%), soonest in b after 2.0 s",
-                "crash in 1 of 4 runs (25%), soonest in a after 1.0 s"
-            ]
-        );
+        let [commonest, rarest] = &batch.failures()[..] else { panic!() };
+        assert_eq!(commonest.to_string(), "stale-read in 2 of 4 runs (50%), soonest in b after 2.0 s");
+        assert_eq!(rarest.to_string(), "crash in 1 of 4 runs (25%), soonest in a after 1.0 s");
     }
 }

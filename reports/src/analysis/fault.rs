@@ -1,6 +1,7 @@
 //! A fault as a report shows it, whether our nemesis or Jepsen's recorded it.
 
 /// One fault, from its start to its healing.
+#[derive(Default)]
 pub struct Fault {
     pub name: String,
     pub summary: String,
@@ -13,16 +14,6 @@ pub struct Fault {
     pub step: Option<usize>,
     /// Whether it was over as soon as the nemesis had done it, as a compaction is, and needed no healing.
     pub is_one_off: bool,
-}
-
-impl Fault {
-    /// A fault that has not been healed yet.
-    pub fn new(name: String, summary: String, start: u64) -> Fault {
-        Fault { name, summary, nodes: Vec::new(), start, healed: None, step: None, is_one_off: false }
-    }
-
-    /// Plain joins, leaves and moves are ordinary use of a system, although the nemesis makes them.
-    pub fn is_harmful(&self) -> bool {
-        self.name != "reconfig"
-    }
+    /// Whether it is ordinary use of the system, such as a plain move of a shard.
+    pub is_routine: bool,
 }

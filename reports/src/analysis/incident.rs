@@ -6,6 +6,7 @@ use super::recording::Recording;
 use super::timeline::{Placed, Timeline};
 use checker::Anomaly;
 use checker::events::Observation;
+use itertools::Itertools;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
@@ -50,13 +51,11 @@ impl<'a> Work<'a> {
                 Observation::Attempt { job, task, .. } if job == folder && task == last => {
                     return Some(Work { job, task: Some(task), file: None });
                 }
-                Observation::Attempt { job, .. } if job == folder => {
-                    whole_job = Some(Work { job, task: None, file: None })
-                }
+                Observation::Attempt { job, .. } if job == folder => whole_job = Some(job),
                 _ => {}
             }
         }
-        whole_job
+        whole_job.map(|job| Work { job, task: None, file: None })
     }
 
     pub fn covers(&self, job: &str, task: &str) -> bool {
@@ -104,13 +103,9 @@ impl<'a> Incident<'a> {
         let ops: Vec<&Placed> = positions.map(|position| &timeline.ops[position]).collect();
         let culprit = *ops.iter().find(|op| Some(op.index()) == anomaly.culprit).or(ops.last())?;
         let (from, to) = (ops.iter().map(|op| op.start).min()?, ops.iter().map(|op| op.last_seen()).max()?);
-        Some(Incident {
-            showed: Some(culprit.start..=culprit.last_seen()),
-            nodes: [culprit].iter().chain(&ops).filter_map(|op| op.operation.node()).collect(),
-            shard: ops.iter().find_map(|op| op.shard),
-            ops,
-            ..Incident::between(timeline.recording, from, to)
-        })
+        let nodes = [culprit].iter().chain(&ops).filter_map(|op| op.operation.node()).collect();
+        let (showed, shard) = (Some(culprit.start..=culprit.last_seen()), ops.iter().find_map(|op| op.shard));
+        Some(Incident { showed, nodes, shard, ops, ..Incident::between(timeline.recording, from, to) })
     }
 
     fn of_finding(recording: &'a Recording, anomalies: &[Anomaly], place: usize) -> Incident<'a> {
@@ -119,9 +114,10 @@ impl<'a> Incident<'a> {
         let finding = recording.findings.iter().filter(|finding| finding.explanation == *explanation).nth(earlier);
         let Some(finding) = finding else { return Incident::between(recording, 0, recording.end) };
         let from = finding.time.saturating_sub(BEFORE_FINDING * recording.second());
+        let nodes = finding.nodes.iter().map(String::as_str).collect();
         Incident {
             showed: Some(finding.time..=finding.time),
-            nodes: finding.nodes.iter().map(String::as_str).collect(),
+            nodes,
             ..Incident::between(recording, from, finding.time)
         }
     }
@@ -144,8 +140,7 @@ impl<'a> Incident<'a> {
     /// Finds the groups of the nodes and of the shard, and drops any node that is named twice.
     pub fn add_groups(&mut self) {
         let topology = &self.recording.topology;
-        let mut seen = BTreeSet::new();
-        self.nodes.retain(|&node| seen.insert(node));
+        self.nodes = self.nodes.iter().copied().unique().collect();
         self.groups = self.nodes.iter().filter_map(|node| topology.group_of(node)).collect();
         if let Some(shard) = self.shard {
             self.groups.extend(topology.owners(shard, &self.as_monitored()).iter().map(|owner| owner.value));
@@ -168,7 +163,7 @@ impl<'a> Incident<'a> {
             Relevance::Group
         } else if fault.nodes.is_empty() && (has_moved || spans_groups) {
             Relevance::Move
-        } else if !fault.is_harmful() || self.work.is_some() {
+        } else if fault.is_routine || self.work.is_some() {
             Relevance::None
         } else if fault.nodes.is_empty() || (self.nodes.is_empty() && self.groups.is_empty()) {
             Relevance::Unknown
@@ -187,7 +182,7 @@ impl<'a> Incident<'a> {
             + if fault.is_one_off { ONE_OFF_DISTANCE } else { 0.0 }
             + match self.relevance(fault) {
                 Relevance::Node => 0.0,
-                Relevance::Move if fault.is_harmful() => 0.1,
+                Relevance::Move if !fault.is_routine => 0.1,
                 Relevance::Move | Relevance::Group => 0.6,
                 Relevance::Unknown => 1.0,
                 Relevance::None => 30.0,
@@ -197,8 +192,6 @@ impl<'a> Incident<'a> {
     /// The faults that began before the incident ended, each with its distance, the nearest first.
     pub fn nearest_faults(&self) -> Vec<(f64, &'a Fault)> {
         let earlier = self.recording.faults.iter().filter(|fault| fault.start <= self.to);
-        let mut faults: Vec<_> = earlier.map(|fault| (self.distance(fault), fault)).collect();
-        faults.sort_by(|one, other| one.0.total_cmp(&other.0));
-        faults
+        earlier.map(|fault| (self.distance(fault), fault)).sorted_by(|one, other| one.0.total_cmp(&other.0)).collect()
     }
 }

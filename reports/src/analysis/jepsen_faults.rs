@@ -4,6 +4,7 @@
 use super::fault::Fault;
 use super::words::plain;
 use checker::Annotation;
+use itertools::Itertools;
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -38,7 +39,7 @@ fn has_word(name: &str, wanted: &[&str]) -> bool {
 
 /// The name without those words, such as `partition` for `stop-partition`.
 fn without(name: &str, unwanted: &[&str]) -> String {
-    words(name).filter(|word| !unwanted.contains(word)).collect::<Vec<_>>().join("-")
+    words(name).filter(|word| !unwanted.contains(word)).join("-")
 }
 
 /// The faults that the nemesis's notes tell of. Each note comes with its time.
@@ -82,8 +83,8 @@ impl Pairing<'_> {
         match self.faults.iter_mut().rfind(|fault| fault.healed.is_none() && fault.name == name) {
             Some(fault) => value.into_iter().for_each(|value| fault.summary = summary(value)),
             None => {
-                let fault = Fault::new(name, summary(value.unwrap_or(&f.into())), began);
-                self.faults.push(Fault { healed: is_one_off.then_some(ended), is_one_off, ..fault });
+                let (summary, healed) = (summary(value.unwrap_or(&f.into())), is_one_off.then_some(ended));
+                self.faults.push(Fault { name, summary, start: began, healed, is_one_off, ..Fault::default() });
             }
         }
     }
@@ -159,16 +160,14 @@ mod tests {
         let span = |fault: Fault| {
             format!("{} {}-{}", fault.name, fault.start, fault.healed.map_or(String::new(), |end| end.to_string()))
         };
-        faults(&notes).into_iter().map(span).collect::<Vec<_>>().join(", ")
+        faults(&notes).into_iter().map(span).join(", ")
     }
 
     #[test]
     fn faults_are_paired_with_their_healing() {
         assert_eq!(spans("start stop start"), "fault 0-2, fault 4-");
-        assert_eq!(
-            spans("start-partition kill pause start stop-partition resume"),
-            "partition 0-8, kill 2-6, pause 4-10"
-        );
+        let overlapping = "start-partition kill pause start stop-partition resume";
+        assert_eq!(spans(overlapping), "partition 0-8, kill 2-6, pause 4-10");
         assert_eq!(spans("isolate kill recover"), "isolate 0-4, kill 2-4");
         assert_eq!(spans("kill-db bump-clock start-db reset-clock"), "kill-db 0-4, bump-clock 2-6");
         assert_eq!(spans("fill-disk partition-start stop-fill-disk partition-stop"), "fill-disk 0-4, partition 2-6");

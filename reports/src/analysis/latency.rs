@@ -3,8 +3,9 @@
 use super::outages::Outage;
 use super::recording::Recording;
 use super::timings::{End, Timing};
-use crate::folder::samples::Times;
+use crate::Times;
 use anyhow::Result;
+use itertools::Itertools;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -43,14 +44,11 @@ struct Stretches(Vec<Range<u64>>);
 
 impl Stretches {
     fn new(stretches: impl Iterator<Item = Range<u64>>) -> Stretches {
-        let mut stretches: Vec<_> = stretches.collect();
-        stretches.sort_by_key(|stretch| stretch.start);
-        let mut latest = 0;
-        for stretch in &mut stretches {
-            latest = latest.max(stretch.end);
-            stretch.end = latest;
-        }
-        Stretches(stretches)
+        let with_latest_end = |latest: &mut u64, stretch: Range<u64>| {
+            *latest = stretch.end.max(*latest);
+            Some(stretch.start..*latest)
+        };
+        Stretches(stretches.sorted_by_key(|stretch| stretch.start).scan(0, with_latest_end).collect())
     }
 
     fn overlap(&self, from: u64, to: u64) -> bool {
@@ -61,7 +59,7 @@ impl Stretches {
 
 /// The latencies of each kind of operation, in each period.
 pub fn by_function<'a>(recording: &'a Recording, outages: &[Outage]) -> Result<ByFunction<'a>> {
-    let harmful = recording.faults.iter().filter(|fault| fault.is_harmful());
+    let harmful = recording.faults.iter().filter(|fault| !fault.is_routine);
     let faults = Stretches::new(harmful.map(|fault| fault.start..recording.end_of(fault)));
     let load = recording.load();
     // An outage with no fault near it is the system's own doing, and belongs in its calm figures.

@@ -1,7 +1,7 @@
 //! What can be worked out from a history: latencies, outages, and what surrounds an anomaly.
 //!
 //! Events are gathered in a `Recording`, and a `Timeline` places operations among them. An `Incident` is what
-//! one anomaly involves, and its `Story`, `Exchange` and `Clues` are drawn from that.
+//! one anomaly involves, and its story, `Exchange` and `Clues` are drawn from that.
 
 pub mod clients;
 pub mod clues;

@@ -84,6 +84,7 @@ impl Outages {
 }
 
 /// The time between two successes on a shard, with the operations that waited in it or were turned away.
+#[derive(Default)]
 struct Gap {
     from: u64,
     to: u64,
@@ -94,10 +95,6 @@ struct Gap {
 }
 
 impl Gap {
-    fn new(from: u64, to: u64) -> Gap {
-        Gap { from, to, asked: None, unserved: 0, has_unanswered: false }
-    }
-
     fn take(&mut self, waited: &Range<u64>, is_unanswered: bool) {
         if waited.start < self.to && waited.end > self.from {
             let all = self.asked.as_ref().unwrap_or(waited);
@@ -138,7 +135,7 @@ impl Finder {
     }
 
     fn gaps(&mut self, shard: Option<u32>) -> &mut Gaps {
-        let last = Gap::new(self.load.start, self.load.end);
+        let last = Gap { from: self.load.start, to: self.load.end, ..Gap::default() };
         self.shards.entry(shard).or_insert(Gaps { closed: VecDeque::new(), last })
     }
 
@@ -163,7 +160,7 @@ impl Finder {
     fn succeed(&mut self, shard: Option<u32>, now: u64) {
         let Finder { shortest, longest_wait, .. } = *self;
         let Gaps { closed, last } = self.gaps(shard);
-        let gap = std::mem::replace(last, Gap::new(now, last.to));
+        let gap = std::mem::replace(last, Gap { from: now, to: last.to, ..Gap::default() });
         if now >= gap.from + shortest {
             closed.push_back(Gap { to: now, ..gap });
         }
@@ -235,12 +232,8 @@ mod tests {
             let waiting: Vec<_> = ops.iter().filter(|op| gap.iter().any(|tick| waits_at(op, tick))).collect();
             let is_denied =
                 waiting.len() >= MANY_REFUSALS || waiting.iter().any(|op| is_slow(op) || op.outcome == End::Info);
-            (is_denied && to - from >= SHORTEST).then_some(Outage {
-                shard,
-                from,
-                to,
-                is_cut_short: gap.last() == ticks.last(),
-            })
+            let is_cut_short = gap.last() == ticks.last();
+            (is_denied && to - from >= SHORTEST).then_some(Outage { shard, from, to, is_cut_short })
         };
         ticks.chunk_by(|_, &next| !serves_at(next)).filter_map(outage).collect()
     }

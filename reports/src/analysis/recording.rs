@@ -107,6 +107,7 @@ impl Recording {
     }
 
     fn note(&mut self, position: usize, time: u64, note: &Note) {
+        use Observation::{Attempt, AttemptEnd, Group, Leader, Output, Owner, Resend};
         let mut found = |explanation: &String, nodes: &[String]| {
             self.findings.push(Finding { position, time, explanation: explanation.clone(), nodes: nodes.into() })
         };
@@ -120,27 +121,24 @@ impl Recording {
             Note::Notice(Notice::Rotation {}) => self.rotation = self.rotation.or(Some(time)),
             Note::Notice(Notice::Finish {}) => self.has_finished = true,
             Note::Fault(event) => self.fault(time, event),
-            Note::Observation(
-                seen @ (Observation::Resend { .. }
-                | Observation::Output { .. }
-                | Observation::Attempt { .. }
-                | Observation::AttemptEnd { .. }),
-            ) => self.observations.push((time, seen.clone())),
-            Note::Observation(seen) => self.topology.take(time, seen),
+            Note::Observation(seen @ (Group { .. } | Leader { .. } | Owner { .. })) => self.topology.take(time, seen),
+            Note::Observation(seen @ (Resend { .. } | Output { .. } | Attempt { .. } | AttemptEnd { .. })) => {
+                self.observations.push((time, seen.clone()))
+            }
             _ => {}
         }
     }
 
     fn fault(&mut self, time: u64, event: &FaultEvent) {
         let step = Some(event.step);
-        match (&event.phase, self.faults.iter_mut().rfind(|fault| fault.step == step)) {
+        match (event.phase.clone(), self.faults.iter_mut().rfind(|fault| fault.step == step)) {
             (FaultPhase::Start { summary, nodes, .. }, _) => {
-                let fault = Fault::new(event.fault.clone(), summary.clone(), time);
-                self.faults.push(Fault { nodes: nodes.clone(), step, ..fault });
+                let (name, is_routine) = (event.fault.clone(), event.is_routine());
+                self.faults.push(Fault { name, summary, nodes, start: time, step, is_routine, ..Fault::default() });
             }
             (FaultPhase::Continue { summary, nodes, .. }, Some(fault)) => {
                 fault.summary += &format!("; {summary}");
-                fault.nodes.extend_from_slice(nodes);
+                fault.nodes.extend(nodes);
             }
             (FaultPhase::Stop { error, .. }, Some(fault)) => {
                 fault.healed = Some(time);

@@ -1,53 +1,32 @@
-//! What happened around an incident, in time order.
+//! What happened around an incident: its faults, what the monitor saw, and what the nodes logged.
 
 use super::fault::Fault;
 use super::incident::{Incident, Relevance};
-use super::timeline::Placed;
 use super::words::plain;
+use crate::RunFolder;
 use crate::folder::logs::LogLine;
-use crate::folder::run::RunFolder;
 use checker::events::Observation;
+use itertools::Itertools;
 use std::collections::BTreeSet;
 
-pub enum StoryEvent<'a> {
-    /// An operation that the anomaly names.
-    Operation(&'a Placed<'a>),
-    Fault(&'a Fault),
-    /// What the monitor saw, in words.
-    Seen(String),
+/// The faults to tell of, and how many others of the same time touched only other nodes.
+pub fn faults<'a>(incident: &Incident<'a>) -> (Vec<&'a Fault>, usize) {
+    let recording = incident.recording;
+    let end = |fault: &&Fault| recording.end_of(fault);
+    let is_meanwhile = |fault: &&Fault| fault.start <= incident.to && end(fault) >= incident.from;
+    // Ordinary moves are left out, since the shard's owners tell of those that matter.
+    let harmful = recording.faults.iter().filter(|fault| !fault.is_routine);
+    let (relevant, others): (Vec<_>, Vec<_>) = harmful.partition(|fault| incident.relevance(fault) != Relevance::None);
+    let earlier = || relevant.iter().copied().filter(|fault| end(fault) < incident.from);
+    // A one-off operation that came since must not take the place of the last lasting fault.
+    let last = |is_one_off| earlier().filter(|fault| fault.is_one_off == is_one_off).max_by_key(end);
+    let faults = relevant.iter().copied().filter(is_meanwhile).chain([false, true].into_iter().filter_map(last));
+
+    (faults.collect(), others.into_iter().filter(is_meanwhile).count())
 }
 
-pub struct Story<'a> {
-    /// Each event with its time, the earliest first.
-    pub events: Vec<(u64, StoryEvent<'a>)>,
-    /// How many faults of the same time touched only other nodes.
-    pub other_faults: usize,
-}
-
-impl<'a> Story<'a> {
-    pub fn of(incident: &Incident<'a>) -> Story<'a> {
-        let recording = incident.recording;
-        let end = |fault: &&Fault| recording.end_of(fault);
-        let is_meanwhile = |fault: &&Fault| fault.start <= incident.to && end(fault) >= incident.from;
-        // Ordinary moves are left out, since the shard's owners tell of those that matter.
-        let harmful = recording.faults.iter().filter(|fault| fault.is_harmful());
-        let (relevant, others): (Vec<_>, Vec<_>) =
-            harmful.partition(|fault| incident.relevance(fault) != Relevance::None);
-        let earlier = || relevant.iter().copied().filter(|fault| end(fault) < incident.from);
-        // A one-off operation that came since must not take the place of the last lasting fault.
-        let last = |is_one_off| earlier().filter(|fault| fault.is_one_off == is_one_off).max_by_key(end);
-        let faults = relevant.iter().copied().filter(is_meanwhile).chain([false, true].into_iter().filter_map(last));
-
-        let mut events: Vec<_> = faults.map(|fault| (fault.start, StoryEvent::Fault(fault))).collect();
-        events.extend(incident.ops.iter().map(|&op| (op.start, StoryEvent::Operation(op))));
-        let seen = owners_and_leaders(incident).into_iter().chain(resends_and_attempts(incident));
-        events.extend(seen.map(|(time, words)| (time, StoryEvent::Seen(words))));
-        events.sort_by_key(|&(time, _)| time);
-        Story { events, other_faults: others.into_iter().filter(is_meanwhile).count() }
-    }
-}
-
-fn owners_and_leaders(incident: &Incident) -> Vec<(u64, String)> {
+/// Owners, leaders, resent writes and attempts at tasks, each in words and with its time.
+pub fn observations(incident: &Incident) -> Vec<(u64, String)> {
     let (topology, times) = (&incident.recording.topology, incident.as_monitored());
     let mut seen = Vec::new();
     if let Some(shard) = incident.shard {
@@ -58,11 +37,7 @@ fn owners_and_leaders(incident: &Incident) -> Vec<(u64, String)> {
         let leaders = topology.leaders(group, &times).iter();
         seen.extend(leaders.map(|leader| (leader.time, topology.leads(&leader.value, group))));
     }
-    seen
-}
 
-fn resends_and_attempts(incident: &Incident) -> Vec<(u64, String)> {
-    let mut seen = Vec::new();
     let mut working = BTreeSet::new();
     for &(time, ref observation) in &incident.recording.observations {
         match observation {
@@ -99,7 +74,5 @@ pub fn log_lines(incident: &Incident, run: &RunFolder) -> Vec<LogLine> {
     }
     let times = incident.from.saturating_sub(incident.recording.second())..=incident.to;
     let logs = nodes.iter().filter_map(|node| LogLine::read(run, node));
-    let mut lines: Vec<LogLine> = logs.flatten().filter(|line| times.contains(&line.time)).collect();
-    lines.sort_by_key(|line| line.time);
-    lines
+    logs.flatten().filter(|line| times.contains(&line.time)).sorted_by_key(|line| line.time).collect()
 }

@@ -1,9 +1,11 @@
 //! A history's operations, placed on its recording's time axis.
 
 use super::recording::{POSITION, Recording};
+use super::timings::End;
 use super::words::plain;
 use anyhow::Result;
 use checker::{History, Operation, Outcome, Report};
+use itertools::Itertools;
 use std::collections::HashMap;
 
 /// The operations that a report shows, with the events around them.
@@ -19,26 +21,15 @@ pub struct Placed<'a> {
     pub start: u64,
     /// `None` if the operation never ended.
     pub end: Option<u64>,
+    pub outcome: End,
     pub key: Option<String>,
     pub shard: Option<u32>,
 }
 
 impl<'a> Timeline<'a> {
     /// Places the operations of `history`, which may be only a part of the run that `recording` is of.
+    /// Without times in the recording, each is placed by its position among the events.
     pub fn new(recording: &'a Recording, history: &'a History, report: &Report) -> Result<Timeline<'a>> {
-        let mut timeline = Timeline::by_position(recording, history, report);
-        let positions: HashMap<u64, usize> = history.operations().iter().map(|op| op.index).zip(0..).collect();
-        recording.timings.each(|timing| {
-            if let Some(&position) = positions.get(&timing.index) {
-                let op = &mut timeline.ops[position];
-                (op.start, op.end, op.shard) = (timing.start, timing.end(), timing.shard);
-            }
-        })?;
-        Ok(timeline)
-    }
-
-    /// Places each operation by its position among the events, for a recording that has no times.
-    pub(crate) fn by_position(recording: &'a Recording, history: &'a History, report: &Report) -> Timeline<'a> {
         let has_keys = report.keys.iter().any(|key| key.key.is_some());
         let place = |operation: &'a Operation| {
             // Jepsen's tests of independent keys write each value as `[key value]`.
@@ -46,9 +37,22 @@ impl<'a> Timeline<'a> {
             let key = operation.input.key.as_deref().or_else(paired_key).map(plain);
             let (start, end) = operation.interval();
             let time = |position: usize| position as u64 * POSITION;
-            Placed { operation, start: time(start), end: end.map(time), key, shard: None }
+            let outcome = match operation.outcome {
+                Outcome::Ok(_) => End::Ok,
+                Outcome::Fail => End::Fail,
+                Outcome::Info => End::Info,
+            };
+            Placed { operation, start: time(start), end: end.map(time), outcome, key, shard: None }
         };
-        Timeline { recording, ops: history.operations().iter().map(place).collect() }
+        let mut ops = history.operations().iter().map(place).collect_vec();
+        let timed = ops.iter_mut().filter(|_| recording.timed);
+        let mut by_index: HashMap<u64, &mut Placed> = timed.map(|op| (op.index(), op)).collect();
+        recording.timings.each(|timing| {
+            if let Some(op) = by_index.get_mut(&timing.index) {
+                (op.start, op.end, op.shard) = (timing.start, timing.end(), timing.shard);
+            }
+        })?;
+        Ok(Timeline { recording, ops })
     }
 
     /// The place in `ops` of the operation with this `index`. Indices nearly always rise, but need not.
@@ -64,7 +68,7 @@ impl Placed<'_> {
     }
 
     pub fn is_ok(&self) -> bool {
-        self.operation.output().is_some()
+        self.outcome == End::Ok
     }
 
     /// When the operation ended, or else when it began.
@@ -72,21 +76,11 @@ impl Placed<'_> {
         self.end.unwrap_or(self.start)
     }
 
-    pub fn outcome_name(&self) -> &'static str {
-        match self.operation.outcome {
-            Outcome::Ok(_) => "ok",
-            Outcome::Fail => "failed",
-            Outcome::Info => "unknown",
-        }
-    }
-
     /// The keys of a transaction's steps, or the one key of any other operation.
     pub fn keys(&self) -> Vec<String> {
         let input = &self.operation.input;
         let steps = input.value.as_array().filter(|_| &*input.f == "txn" && input.key.is_none()).into_iter().flatten();
-        let mut keys: Vec<String> = steps.filter(|step| step[0].is_string()).map(|step| plain(&step[1])).collect();
-        keys.sort();
-        keys.dedup();
+        let keys = steps.filter(|step| step[0].is_string()).map(|step| plain(&step[1])).sorted().dedup().collect_vec();
         if keys.is_empty() { self.key.iter().cloned().collect() } else { keys }
     }
 }

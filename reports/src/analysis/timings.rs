@@ -3,6 +3,7 @@
 
 use anyhow::{Context, Result};
 use checker::events::{Outcome, Request, Source};
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
 use std::fs::File;
@@ -13,10 +14,14 @@ use std::path::PathBuf;
 /// This many timings are written to the file at once.
 const BATCH: usize = 16_384;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// `timeline.js` knows these by their numbers, and `style.css` by their names.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, derive_more::Display)]
 pub enum End {
+    #[display("ok")]
     Ok,
+    #[display("failed")]
     Fail,
+    #[display("unknown")]
     Info,
 }
 
@@ -50,8 +55,7 @@ impl Timing {
 
 #[derive(Default)]
 pub struct Timings {
-    pub functions: Vec<String>,
-    numbers: HashMap<String, usize>,
+    pub functions: IndexSet<String>,
     folder: PathBuf,
     file: Option<File>,
     /// The length of each batch in the file.
@@ -69,12 +73,10 @@ impl Timings {
     }
 
     pub fn begin(&mut self, process: i64, index: u64, start: u64, request: &Request) {
-        let f: &str = &request.f;
-        if !self.numbers.contains_key(f) {
-            self.numbers.insert(f.into(), self.functions.len());
-            self.functions.push(f.into());
-        }
-        let f = self.numbers[f];
+        let f = self
+            .functions
+            .get_index_of(&*request.f)
+            .unwrap_or_else(|| self.functions.insert_full(request.f.to_string()).0);
         let key = self.shards.hasher().hash_one(&request.key);
         let shard = self.shards.get(&key).copied().filter(|_| request.key.is_some());
         let timing = Timing { index, start, latency: None, outcome: End::Info, f, shard, timeout: false };

@@ -1,5 +1,6 @@
 //! Values and numbers as reports write them.
 
+use itertools::Itertools;
 use serde_json::Value;
 
 /// A string without its quotes, and any other value as JSON.
@@ -9,9 +10,7 @@ pub fn plain(value: &Value) -> String {
 
 /// A number with commas between its thousands.
 pub fn grouped(number: u64) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
+    number.to_string().as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).join(",")
 }
 
 /// A number to three significant digits.

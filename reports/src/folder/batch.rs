@@ -2,6 +2,7 @@
 
 use super::results::Results;
 use checker::Verdict;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 /// One run of a batch.
@@ -74,22 +75,16 @@ pub struct Batch {
 impl Batch {
     /// The rare paths that no run reached.
     pub fn never_reached(&self) -> Vec<&str> {
-        let mut totals = std::collections::BTreeMap::<&str, u64>::new();
-        for (mark, count) in self.runs.iter().flat_map(|run| &run.results).flat_map(|results| &results.reached) {
-            *totals.entry(mark).or_default() += count;
-        }
-        totals.into_iter().filter(|&(_, total)| total == 0).map(|(mark, _)| mark).collect()
+        let reached = self.runs.iter().flat_map(|run| &run.results).flat_map(|results| &results.reached);
+        let totals = reached.map(|(mark, &count)| (&**mark, count)).into_grouping_map().sum();
+        totals.into_iter().filter(|&(_, total)| total == 0).map(|(mark, _)| mark).sorted().collect()
     }
 
     /// The verdicts in words, such as "9 valid, 1 invalid".
     pub fn tally(&self) -> String {
         let count = |outcome| (self.runs.iter().filter(|run| run.outcome() == outcome).count(), outcome);
-        let counts =
-            ["valid", "invalid", "unknown", "error"].map(count).into_iter().chain([(self.skipped, "not started")]);
-        counts
-            .filter(|&(count, name)| count > 0 || name == "valid")
-            .map(|(count, name)| format!("{count} {name}"))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let counts = ["valid", "invalid", "unknown", "error"].map(count).into_iter();
+        let shown = counts.chain([(self.skipped, "not started")]).filter(|&(count, name)| count > 0 || name == "valid");
+        shown.map(|(count, name)| format!("{count} {name}")).join(", ")
     }
 }

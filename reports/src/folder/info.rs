@@ -15,7 +15,7 @@ impl Default for Format {
 }
 
 /// `run.json`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RunInfo {
     pub(crate) format: Format,
     /// When the run began, in UTC and RFC 3339. It is time 0 of the history.
@@ -92,15 +92,6 @@ impl RunInfo {
     /// Describes a run that starts at `started`.
     pub fn new(started: SystemTime, command: String, repeat: String, settings: Settings) -> RunInfo {
         let started = humantime::format_rfc3339_micros(started).to_string();
-        RunInfo {
-            format: Format::default(),
-            started,
-            command,
-            repeat,
-            version: env!("CARGO_PKG_VERSION").into(),
-            settings,
-            scope: None,
-            knobs: BTreeMap::new(),
-        }
+        RunInfo { started, command, repeat, version: env!("CARGO_PKG_VERSION").into(), settings, ..RunInfo::default() }
     }
 }

@@ -1,6 +1,7 @@
 //! What a benchmark measures of one target.
 
 use super::samples::{Samples, Times};
+use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -72,11 +73,8 @@ impl Measurement {
 
     /// The target's name, with the number of client processes if that is not one.
     pub(crate) fn series(&self) -> String {
-        if self.processes > 1 {
-            format!("{} from {} processes", self.target, self.processes)
-        } else {
-            self.target.clone()
-        }
+        let Measurement { target, processes, .. } = self;
+        if *processes > 1 { format!("{target} from {processes} processes") } else { target.clone() }
     }
 
     /// The throughput, counting only the operations that succeeded.
@@ -100,12 +98,8 @@ impl Measurement {
 
     /// Each kind of fault with its outages in milliseconds, shortest first.
     pub fn outages_by_kind(&self) -> BTreeMap<&'static str, Vec<f64>> {
-        let mut kinds = BTreeMap::<_, Vec<f64>>::new();
-        for (kind, time) in &self.outages {
-            kinds.entry(*kind).or_default().push(time.as_secs_f64() * 1e3);
-        }
-        kinds.values_mut().for_each(|times| times.sort_by(f64::total_cmp));
-        kinds
+        let shortest_first = self.outages.iter().sorted().map(|(kind, time)| (*kind, time.as_secs_f64() * 1e3));
+        shortest_first.into_group_map().into_iter().collect()
     }
 
     pub(crate) fn json(&self) -> Value {

@@ -39,11 +39,7 @@ impl Message<'_> {
     }
 
     pub(crate) fn owned(&self) -> Message<'static> {
-        Message {
-            src: self.src.to_string().into(),
-            dest: self.dest.to_string().into(),
-            body: Cow::Owned(self.body.clone().into_owned()),
-            ..*self
-        }
+        let [src, dest] = [&self.src, &self.dest].map(|name| name.to_string().into());
+        Message { src, dest, body: Cow::Owned(self.body.clone().into_owned()), ..*self }
     }
 }

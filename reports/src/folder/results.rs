@@ -3,6 +3,7 @@
 use super::info::Format;
 use checker::events::{Doubt, Traffic};
 use checker::{Anomaly, Counts, Summary, Verdict};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -76,23 +77,20 @@ impl fmt::Display for Results {
                 write!(f, " ({} more of this kind)", group.len() - 1)?;
             }
         }
-        let mut lines = self.summary.lines().into_iter().chain(self.net.iter().flat_map(Traffic::lines));
-        lines.try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))?;
-        self.notes.iter().try_for_each(|note| write!(f, "\nnote:      {note}"))?;
         let faults = listed(self.faults.iter().map(|(name, &count)| (count, &**name)));
-        write!(f, "\nfaults:    {}", faults.as_deref().unwrap_or("none"))?;
-        if let Some(skipped) = listed(self.skipped.iter().map(|(name, &count)| (count, &**name))) {
-            write!(f, "\nnever ran: {skipped}")?;
-        }
-        if let Some(exercised) = listed(self.coverage.named().into_iter().filter(|&(count, _)| count > 0)) {
-            write!(f, "\nexercised: {exercised}")?;
-        }
-        let reached = self.reached.values().filter(|&&count| count > 0).count();
-        if self.reached.is_empty() {
-            Ok(())
-        } else {
-            write!(f, "\nreached:   {reached} of {} rare paths and failpoints", self.reached.len())
-        }
+        let skipped = listed(self.skipped.iter().map(|(name, &count)| (count, &**name)));
+        let exercised = listed(self.coverage.named().into_iter().filter(|&(count, _)| count > 0));
+        let (reached, all) = (self.reached.values().filter(|&&count| count > 0).count(), self.reached.len());
+        let lines = itertools::chain!(
+            self.summary.lines(),
+            self.net.iter().flat_map(Traffic::lines),
+            self.notes.iter().map(|note| ("note", note.clone())),
+            [("faults", faults.unwrap_or("none".into()))],
+            skipped.map(|list| ("never ran", list)),
+            exercised.map(|list| ("exercised", list)),
+            (all > 0).then(|| ("reached", format!("{reached} of {all} rare paths and failpoints"))),
+        );
+        lines.into_iter().try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))
     }
 }
 
@@ -138,12 +136,8 @@ impl Results {
     /// Panics unless the verdict is valid, with the anomalies or doubts, the seed and the report's path.
     #[track_caller]
     pub fn assert_valid(&self) {
-        assert!(
-            self.verdict == Verdict::Valid,
-            "{self}\nseed:      {}\nreport:    {}",
-            self.seed,
-            self.report.display()
-        );
+        let (seed, report) = (self.seed, self.report.display());
+        assert!(self.verdict == Verdict::Valid, "{self}\nseed:      {seed}\nreport:    {report}");
     }
 
     /// The anomalies by kind, in the order of each kind's first.
@@ -154,12 +148,7 @@ impl Results {
 
 /// Groups anomalies by kind, in the order of each kind's first.
 pub(crate) fn by_kind(anomalies: &[Anomaly]) -> Vec<Vec<&Anomaly>> {
-    let mut groups: Vec<Vec<&Anomaly>> = Vec::new();
-    for anomaly in anomalies {
-        match groups.iter_mut().find(|group| group[0].kind == anomaly.kind) {
-            Some(group) => group.push(anomaly),
-            None => groups.push(vec![anomaly]),
-        }
-    }
-    groups
+    let mut groups = IndexMap::<&str, Vec<_>>::new();
+    anomalies.iter().for_each(|anomaly| groups.entry(&anomaly.kind).or_default().push(anomaly));
+    groups.into_values().collect()
 }

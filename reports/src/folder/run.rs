@@ -5,7 +5,7 @@ use super::info::{Format, RunInfo, Scope};
 use super::messages::Message;
 use super::older;
 use super::results::Results;
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use checker::events::Event;
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File};
@@ -40,19 +40,16 @@ impl RunFolder {
     /// Claims a folder by writing `run.json`. One that holds anything that the run could replace is refused.
     pub fn create(path: &Path, info: RunInfo) -> Result<RunFolder> {
         fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))?;
-        if let Some(name) = OWN_NAMES.iter().find(|name| path.join(name).symlink_metadata().is_ok()) {
-            bail!("{} already holds a run, or at least its {name}; choose another --out", path.display());
+        let taken =
+            |name| anyhow!("{} already holds a run, or at least its {name}; choose another --out", path.display());
+        if let Some(name) = OWN_NAMES.into_iter().find(|name| path.join(name).symlink_metadata().is_ok()) {
+            return Err(taken(name));
         }
-        match File::create_new(path.join("run.json")) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {
-                bail!("{} already holds a run; choose another --out", path.display())
-            }
-            file => writeln!(
-                file.with_context(|| format!("cannot write in {}", path.display()))?,
-                "{}",
-                serde_json::to_string_pretty(&info)?
-            )?,
-        }
+        let mut file = match File::create_new(path.join("run.json")) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => return Err(taken("run.json")),
+            file => file.with_context(|| format!("cannot write in {}", path.display()))?,
+        };
+        writeln!(file, "{}", serde_json::to_string_pretty(&info)?)?;
         Ok(RunFolder { path: path.into(), info })
     }
 

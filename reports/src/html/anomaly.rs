@@ -36,11 +36,14 @@ fn repeats(context: &Context, places: &[usize], exchanges: &Exchanges) -> Markup
     }
 }
 
-/// Says when and where the anomaly showed, such as "At 4.2100 s, on g1n2".
-fn when_and_where(context: &Context, Card { incident, .. }: &Card) -> Markup {
+/// Says when and where the anomaly showed, such as "At 4.2100 s, on g1n2", and links to that in the timeline.
+fn when_and_where(context: &Context, card: &Card, between: Markup) -> Markup {
     html! {
-        @if let Some(showed) = &incident.showed { "At " (context.recording.clock(*showed.end())) }
-        @if let Some(node) = incident.nodes.first() { ", on " (node) }
+        span.faint {
+            @if let Some(showed) = &card.incident.showed { "At " (context.recording.clock(*showed.end())) }
+            @if let Some(node) = card.incident.nodes.first() { ", on " (node) }
+        }
+        " " (between) " " a.jump href=(view::showing(context, card)) { "Show this in the timeline" }
     }
 }
 
@@ -48,16 +51,8 @@ fn sentence(Card { anomaly, .. }: &Card) -> Markup {
     html! { @if let Some(key) = &anomaly.key { "On key " b { (key) } ": " } (anomaly.explanation) }
 }
 
-fn jump(context: &Context, card: &Card) -> Markup {
-    html! { a.jump href=(view::showing(context, card)) { "Show this in the timeline" } }
-}
-
 fn line(context: &Context, card: &Card) -> Markup {
-    html! {
-        li id=(anchor(card.place)) {
-            span.faint { (when_and_where(context, card)) } " " (sentence(card)) " " (jump(context, card))
-        }
-    }
+    html! { li id=(anchor(card.place)) { (when_and_where(context, card, sentence(card))) } }
 }
 
 fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
@@ -68,7 +63,7 @@ fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
                 @if is_cycle { "Each of these transactions had to come before the next, so no order satisfies them all." }
                 @else { (sentence(card)) }
             }
-            p { span.faint { (when_and_where(context, card)) } " " (jump(context, card)) }
+            p { (when_and_where(context, card, html! {})) }
             @if is_cycle { (cycle::draw(card)) }
             @if (1..=MOST_ON_TIME_AXIS).contains(&card.incident.ops.len()) { (diagram::draw(context, card)) }
             @if !card.anomaly.states.is_empty() {

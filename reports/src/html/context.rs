@@ -3,10 +3,8 @@
 use crate::analysis::clients::Clients;
 use crate::analysis::fault::Fault;
 use crate::analysis::incident::Incident;
-use crate::analysis::ranking::plainest_first;
-use crate::analysis::recording::Recording;
 use crate::analysis::timeline::{Placed, Timeline};
-use crate::folder::run::RunFolder;
+use crate::{Recording, RunFolder, plainest_first};
 use checker::{Anomaly, Report};
 use maud::{Markup, html};
 
@@ -61,7 +59,7 @@ impl<'a> Context<'a> {
     pub fn circumstances(&self, op: &Placed) -> String {
         let verb = if op.is_ok() { "answered by" } else { "last tried" };
         let node = op.operation.node().map(|node| format!(", {verb} {node}"));
-        format!("client {}, {}{}", self.clients.of(op), op.outcome_name(), node.unwrap_or_default())
+        format!("client {}, {}{}", self.clients.of(op), op.outcome, node.unwrap_or_default())
     }
 }
 

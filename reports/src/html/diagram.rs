@@ -5,6 +5,7 @@ use super::context::{Card, Context};
 use super::layout::{arrowhead, percent};
 use crate::analysis::timeline::Placed;
 use checker::{Anomaly, Edge, Relation};
+use itertools::Itertools;
 use maud::{Markup, html};
 
 const LEFT: f64 = 3.0;
@@ -45,9 +46,7 @@ struct Axis(Vec<u64>);
 
 impl Axis {
     fn of(ops: &[&Placed]) -> Axis {
-        let mut times: Vec<u64> = ops.iter().flat_map(|op| [Some(op.start), op.end]).flatten().collect();
-        times.sort_unstable();
-        Axis(times)
+        Axis(ops.iter().flat_map(|op| [Some(op.start), op.end]).flatten().sorted().collect())
     }
 
     fn x(&self, time: u64) -> f64 {
@@ -88,7 +87,7 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
                 }
                 @for (row, op) in ops.iter().enumerate() {
                     @let Bar { left, right, y } = axis.bar(op, row);
-                    rect class={ "bar " (op.outcome_name()) @if card.is_culprit(op) { " culprit" } } x=(percent(left))
+                    rect class={ "bar " (op.outcome) @if card.is_culprit(op) { " culprit" } } x=(percent(left))
                         y=(y - HALF_BAR) width=(percent(right - left)) height=(2.0 * HALF_BAR) rx="3" {}
                 }
                 @for (number, edge) in (1..).zip(&edges) {
@@ -109,14 +108,8 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
 fn arrow(from: Bar, to: Bar, relation: Relation, number: usize) -> Markup {
     let is_timed = matches!(relation, Relation::Process | Relation::Realtime);
     let down = (to.y - from.y).signum();
-    let share = if is_timed {
-        0.9
-    } else if down > 0.0 {
-        0.3
-    } else {
-        0.55
-    };
-    let x = from.left + (from.right - from.left) * share;
+    let share_if_untimed = if down > 0.0 { 0.3 } else { 0.55 };
+    let x = from.left + (from.right - from.left) * if is_timed { 0.9 } else { share_if_untimed };
     let target = x.clamp(to.left, to.right);
     let meets = target == x;
     let turn = if meets { to.y - down * HALF_BAR } else { to.y };

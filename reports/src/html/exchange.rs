@@ -2,8 +2,9 @@
 
 use super::context::{Card, Context, DRAWN};
 use super::layout::{arrowhead, percent};
+use crate::Message;
 use crate::analysis::exchange::Exchange;
-use crate::folder::messages::Message;
+use itertools::Itertools;
 use maud::{Markup, html};
 use serde_json::Value;
 use std::collections::HashMap;
@@ -31,10 +32,8 @@ pub(super) fn gather(context: &Context) -> Exchanges {
 
 /// Those who sent or got the messages: clients, then nodes, then services.
 fn parties<'a>(messages: &'a [Message]) -> Vec<&'a str> {
-    let mut names: Vec<&str> = messages.iter().flat_map(|message| [&*message.src, &*message.dest]).collect();
-    names.sort_by_key(|name| (!name.starts_with('c'), name.contains('-'), name.len(), *name));
-    names.dedup();
-    names
+    let names = messages.iter().flat_map(|message| [&*message.src, &*message.dest]).unique();
+    names.sorted_by_key(|name| (!name.starts_with('c'), name.contains('-'), name.len(), *name)).collect()
 }
 
 /// A message in a few words, such as `cas from=1 key=0 to=3`.

@@ -6,12 +6,10 @@ use super::meaning::meaning;
 use crate::analysis::incident::{Incident, Relevance};
 use crate::analysis::latency::ByFunction;
 use crate::analysis::words::{counted, grouped, rounded};
-use crate::folder::info::Scope;
-use crate::folder::results::Results;
-use crate::folder::run::RunFolder;
-use checker::events::Observation;
-use checker::events::Traffic;
+use crate::{Results, RunFolder, Scope};
+use checker::events::{Observation, Traffic};
 use checker::{Counts, Verdict};
+use itertools::Itertools;
 use maud::{Markup, html};
 
 const NEAREST_FAULTS: usize = 3;
@@ -91,7 +89,7 @@ fn operations(ops: Counts) -> Markup {
 
 /// Counts as a list, with `between` after each count and before its name.
 fn figures<'a>(items: impl IntoIterator<Item = (u64, &'a str)>, between: &str) -> Markup {
-    let items: Vec<_> = items.into_iter().collect();
+    let items = items.into_iter().collect_vec();
     html! {
         @if items.is_empty() { "none" }
         @for (place, (count, name)) in items.iter().enumerate() { @if place > 0 { ", " } b { (grouped(*count)) } (between) (name) }
@@ -113,29 +111,24 @@ fn property(context: &Context, model: Option<&str>) -> String {
     if let Some(checked) = &context.report.summary.checked {
         return capitalised(checked);
     }
-    match (context.report.keys.len(), model) {
-        (0, _) => "What the workload's own checker demands".into(),
-        (1, None) => "Linearizability".into(),
-        (1, Some(model)) => format!("Linearizability, by the {model} model"),
-        (keys, None) => format!("Linearizability of each of {}", counted(keys, "key")),
-        (keys, Some(model)) => format!("Linearizability of each of {}, by the {model} model", counted(keys, "key")),
+    let by_model = model.map(|model| format!(", by the {model} model")).unwrap_or_default();
+    match context.report.keys.len() {
+        0 => "What the workload's own checker demands".into(),
+        1 => format!("Linearizability{by_model}"),
+        keys => format!("Linearizability of each of {}{by_model}", counted(keys, "key")),
     }
 }
 
 fn cluster(context: &Context, run: &RunFolder) -> String {
     let (settings, topology) = (&run.info.settings, &context.recording.topology);
     let is_sharded = run.scope().sharded;
-    let mut parts = Vec::new();
-    if is_sharded {
-        parts.extend(settings.shape.iter().map(|(name, size)| format!("{name}: {size}")));
-    }
+    let mut parts =
+        settings.shape.iter().filter(|_| is_sharded).map(|(name, size)| format!("{name}: {size}")).collect_vec();
     // A sharded target may have dozens of groups alike, so only those with a role of their own are spelled out.
-    for (&group, nodes) in
-        topology.members.iter().filter(|(group, _)| !is_sharded || topology.names.contains_key(group))
-    {
+    let is_told = |group: &u32| !is_sharded || topology.names.contains_key(group);
+    for (&group, nodes) in topology.members.iter().filter(|(group, _)| is_told(group)) {
         let name = if topology.members.len() > 1 { format!(" in {}", topology.name(group)) } else { String::new() };
-        let names: Vec<&str> = nodes.iter().map(String::as_str).collect();
-        parts.push(format!("{}{name} ({})", counted(nodes.len(), "node"), names.join(" ")));
+        parts.push(format!("{}{name} ({})", counted(nodes.len(), "node"), nodes.iter().join(" ")));
     }
     if parts.is_empty() { "not recorded".into() } else { parts.join(", ") }
 }
@@ -158,10 +151,9 @@ fn exercised(results: &Results, scope: &Scope, context: &Context) -> Markup {
 fn not_tested(context: &Context, run: &RunFolder, results: &Results, latencies: &ByFunction) -> Vec<String> {
     let scope = run.scope();
     let has_succeeded = |f: &String| latencies.get(&**f).is_some_and(|periods| !periods.all.ok.0.is_empty());
-    let listed = |what: &str, names: Vec<&String>| {
-        let names: Vec<&str> = names.into_iter().map(String::as_str).collect();
-        (!names.is_empty()).then(|| format!("{what}: {}.", names.join(", ")))
-    };
+    let listed =
+        |what, names: Vec<&String>| (!names.is_empty()).then(|| format!("{what}: {}.", names.iter().join(", ")));
+    let has_acted = |name: &String| results.faults.contains_key(name);
     let missed = results.reached.values().filter(|&&count| count == 0).count();
     // In an invalid run such a retry may well have come, and not been suppressed.
     let is_invalid = results.verdict == Verdict::Invalid;
@@ -169,10 +161,7 @@ fn not_tested(context: &Context, run: &RunFolder, results: &Results, latencies: 
     let lacks = [
         (!context.recording.has_finished).then(|| "Recovery and the final reads, which the run never finished.".into()),
         listed("Operations that never succeeded", scope.functions.iter().filter(|f| !has_succeeded(f)).collect()),
-        listed(
-            "Faults that never acted",
-            scope.faults.iter().filter(|&name| !results.faults.contains_key(name)).collect(),
-        ),
+        listed("Faults that never acted", scope.faults.iter().filter(|name| !has_acted(name)).collect()),
         listed("Faults that this target cannot take", scope.impossible_faults.iter().collect()),
         listed("Knobs at 0", results.knobs.iter().filter(|&(_, &value)| value == 0).map(|(name, _)| name).collect()),
         lacks_retry.then(|| "A retry that crosses a shard move.".into()),
@@ -256,8 +245,7 @@ pub(super) fn of_run(
 pub(super) fn of_check(context: &Context, source: &str, repeat: &str, warnings: &[String]) -> Markup {
     let report = context.report;
     let keys = |verdict| report.keys.iter().filter(|key| key.verdict == verdict).count();
-    let mut faults = std::collections::BTreeMap::<&str, u64>::new();
-    context.recording.faults.iter().for_each(|fault| *faults.entry(&fault.name).or_default() += 1);
+    let faults = context.recording.faults.iter().map(|fault| &*fault.name).sorted().dedup_with_count();
     html! {
         header {
             (heading(context, report.verdict, &[warnings, &report.notes].concat()))
@@ -270,7 +258,7 @@ pub(super) fn of_check(context: &Context, source: &str, repeat: &str, warnings: 
                     dt { "Keys" }
                     dd { (keys(Verdict::Valid)) " valid, " (keys(Verdict::Invalid)) " invalid, " (keys(Verdict::Unknown)) " unknown" }
                 }
-                dt { "Faults recorded" } dd { (figures(faults.into_iter().map(|(name, count)| (count, name)), " × ")) }
+                dt { "Faults recorded" } dd { (figures(faults.map(|(count, name)| (count as u64, name)), " × ")) }
                 dt { "Version" } dd { "Shardquake " (env!("CARGO_PKG_VERSION")) }
                 dt { "Repeat with" } dd { (command(repeat)) }
             }

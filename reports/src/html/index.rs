@@ -2,9 +2,8 @@
 
 use super::layout::{badge, command, date, page};
 use super::meaning::meaning;
-use crate::analysis::failures::Failure;
 use crate::analysis::words::grouped;
-use crate::folder::batch::{Batch, Entry};
+use crate::{Batch, Entry, Failure};
 use checker::Verdict;
 use maud::{Markup, html};
 

@@ -1,10 +1,11 @@
 //! What the timeline shows above the clients: anomalies, faults, leaders, owners and workers.
 
 use super::context::{Context, LISTED, anchor};
-use crate::analysis::recording::Recording;
+use crate::Recording;
 use crate::analysis::topology::Since;
 use crate::analysis::words::plain;
 use checker::events::Observation;
+use itertools::Itertools;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -15,7 +16,6 @@ const MARKED_ANOMALIES: usize = 2000;
 const MOST_BYTES: usize = 2_000_000;
 
 /// Times are in microseconds.
-#[derive(Default)]
 struct Span {
     start: u64,
     end: u64,
@@ -27,6 +27,11 @@ struct Span {
 }
 
 impl Span {
+    /// The times are in nanoseconds.
+    fn new(start: u64, end: u64, label: &str, detail: String, colour: usize) -> Span {
+        Span { start: start / 1000, end: end / 1000, label: label.into(), detail, colour, link: None }
+    }
+
     /// About the span's size in the page.
     fn weight(&self) -> usize {
         40 + self.label.len() + self.detail.len()
@@ -56,14 +61,9 @@ fn anomalies(context: &Context) -> Option<Lane> {
             let Some(showed) = context.card(place).incident.showed else { continue };
             let at = anomaly.culprit.map(|index| format!(" at #{index}")).unwrap_or_default();
             let card = if rank < LISTED { "its card" } else { "the first of its kind, since it has no card" };
-            spans.push(Span {
-                start: showed.start() / 1000,
-                end: showed.end() / 1000,
-                label: anomaly.kind.clone(),
-                detail: format!("{}{at}; click for {card}", anomaly.kind),
-                colour: 0,
-                link: Some(anchor(if rank < LISTED { place } else { places[0] })),
-            });
+            let detail = format!("{}{at}; click for {card}", anomaly.kind);
+            let link = Some(anchor(if rank < LISTED { place } else { places[0] }));
+            spans.push(Span { link, ..Span::new(*showed.start(), *showed.end(), &anomaly.kind, detail, 0) });
         }
     }
     (!spans.is_empty()).then(|| Lane { name: "anomalies".into(), kind: "anomaly", spans })
@@ -73,17 +73,11 @@ fn anomalies(context: &Context) -> Option<Lane> {
 fn faults(recording: &Recording) -> Vec<Lane> {
     let mut lanes: Vec<Lane> = Vec::new();
     for fault in &recording.faults {
-        let span = Span {
-            start: fault.start / 1000,
-            end: recording.end_of(fault) / 1000,
-            label: fault.summary.clone(),
-            detail: format!("{}: {}", fault.name, fault.summary),
-            colour: 0,
-            link: None,
-        };
+        let detail = format!("{}: {}", fault.name, fault.summary);
+        let span = Span::new(fault.start, recording.end_of(fault), &fault.summary, detail, 0);
         let is_free =
             |lane: &&mut Lane| lane.name == fault.name && lane.spans.last().is_none_or(|last| last.end <= span.start);
-        let kind = if fault.is_harmful() { "fault" } else { "event" };
+        let kind = if fault.is_routine { "event" } else { "fault" };
         match lanes.iter_mut().find(is_free) {
             Some(lane) => lane.spans.push(span),
             None => lanes.push(Lane { name: fault.name.clone(), kind, spans: vec![span] }),
@@ -93,37 +87,30 @@ fn faults(recording: &Recording) -> Vec<Lane> {
     lanes
 }
 
-/// A lane in which each state holds until the next.
-fn succession<T>(name: String, states: &[Since<T>], end: u64, span: impl Fn(&T) -> Span) -> Lane {
+/// A lane in which each state holds until the next. `span` is given each with its start and its end.
+fn succession<T>(name: String, states: &[Since<T>], end: u64, span: impl Fn(&T, u64, u64) -> Span) -> Lane {
     let ends = states.iter().skip(1).map(|next| next.time).chain([end]);
-    let timed =
-        |(state, end): (&Since<T>, u64)| Span { start: state.time / 1000, end: end / 1000, ..span(&state.value) };
-    Lane { name, kind: "state", spans: states.iter().zip(ends).map(timed).collect() }
+    let spans = states.iter().zip(ends).map(|(state, end)| span(&state.value, state.time, end)).collect();
+    Lane { name, kind: "state", spans }
 }
 
-fn leaders(recording: &Recording) -> impl Iterator<Item = Lane> {
-    let topology = &recording.topology;
+fn leaders(Recording { topology, end, .. }: &Recording) -> impl Iterator<Item = Lane> {
     topology.leaders.iter().map(move |(&group, leaders)| {
         let name = match topology.members.len() {
             1 => "leader".into(),
             _ => format!("{} leader", topology.name(group).trim_start_matches("the ")),
         };
-        succession(name, leaders, recording.end, |node| Span {
-            label: node.clone(),
-            detail: topology.leads(node, group),
-            colour: node.bytes().last().map_or(0, usize::from),
-            ..Span::default()
+        succession(name, leaders, *end, |node, start, end| {
+            Span::new(start, end, node, topology.leads(node, group), node.bytes().last().map_or(0, usize::from))
         })
     })
 }
 
-fn owners(recording: &Recording) -> impl Iterator<Item = Lane> {
-    recording.topology.owners.iter().map(|(shard, owners)| {
-        succession(format!("shard {shard} owner"), owners, recording.end, |&group| Span {
-            label: format!("g{group}"),
-            detail: format!("{} owns shard {shard}", recording.topology.name(group)),
-            colour: group as usize,
-            ..Span::default()
+fn owners(Recording { topology, end, .. }: &Recording) -> impl Iterator<Item = Lane> {
+    topology.owners.iter().map(|(shard, owners)| {
+        succession(format!("shard {shard} owner"), owners, *end, |&group, start, end| {
+            let detail = format!("{} owns shard {shard}", topology.name(group));
+            Span::new(start, end, &format!("g{group}"), detail, group as usize)
         })
     })
 }
@@ -131,21 +118,14 @@ fn owners(recording: &Recording) -> impl Iterator<Item = Lane> {
 fn workers(recording: &Recording) -> impl Iterator<Item = Lane> {
     let mut lanes = BTreeMap::<&str, Vec<Span>>::new();
     for (time, seen) in &recording.observations {
-        let (Observation::Attempt { worker, .. } | Observation::AttemptEnd { worker, .. }) = seen else {
-            continue;
-        };
-        let start = time / 1000;
+        let (Observation::Attempt { worker, .. } | Observation::AttemptEnd { worker, .. }) = seen else { continue };
         let spans = lanes.entry(worker).or_default();
-        spans.last_mut().into_iter().for_each(|last| last.end = last.end.min(start));
+        spans.last_mut().into_iter().for_each(|last| last.end = last.end.min(time / 1000));
         match (seen, spans.last_mut()) {
-            (Observation::Attempt { job, task, attempt, .. }, _) => spans.push(Span {
-                start,
-                end: recording.end / 1000,
-                label: task.clone(),
-                detail: format!("{task} of {job}, attempt {attempt}"),
-                colour: usize::from(*attempt != 1),
-                link: None,
-            }),
+            (Observation::Attempt { job, task, attempt, .. }, _) => {
+                let detail = format!("{task} of {job}, attempt {attempt}");
+                spans.push(Span::new(*time, recording.end, task, detail, usize::from(*attempt != 1)));
+            }
             (Observation::AttemptEnd { outcome, .. }, Some(last)) => last.detail += &format!(": {}", plain(outcome)),
             _ => {}
         }
@@ -161,8 +141,7 @@ fn thin(lanes: &mut [Lane], times: &[u64]) -> usize {
         before.into_iter().chain(times.get(next).map(|time| time.saturating_sub(span.end))).min().unwrap_or(span.start)
     };
     let all = || lanes.iter().flat_map(|lane| &lane.spans);
-    let mut by_distance: Vec<(u64, usize)> = all().map(|span| (distance(span), span.weight())).collect();
-    by_distance.sort_unstable();
+    let by_distance = all().map(|span| (distance(span), span.weight())).sorted_unstable().collect_vec();
     let mut bytes = 0;
     let overflows = |&&(_, weight): &&(u64, usize)| {
         bytes += weight;
@@ -181,19 +160,12 @@ fn thin(lanes: &mut [Lane], times: &[u64]) -> usize {
     by_distance.len() - lanes.iter().map(|lane| lane.spans.len()).sum::<usize>()
 }
 
-pub(super) struct Lanes {
-    pub lanes: Vec<Lane>,
-    /// The faults and states that did not fit.
-    pub left_out: usize,
-}
-
-/// `chosen` are the operations that the page holds.
-pub(super) fn lanes(context: &Context, chosen: &[usize]) -> Lanes {
+/// The lanes, and how many faults and states did not fit. `chosen` are the operations that the page holds.
+pub(super) fn lanes(context: &Context, chosen: &[usize]) -> (Vec<Lane>, usize) {
     let recording = context.recording;
     let mut lanes = faults(recording);
     lanes.extend(leaders(recording).chain(owners(recording)).chain(workers(recording)));
-    let mut times: Vec<u64> = chosen.iter().map(|&position| context.timeline.ops[position].start / 1000).collect();
-    times.sort_unstable();
+    let times = chosen.iter().map(|&position| context.timeline.ops[position].start / 1000).sorted().collect_vec();
     let left_out = thin(&mut lanes, &times);
-    Lanes { lanes: anomalies(context).into_iter().chain(lanes).collect(), left_out }
+    (anomalies(context).into_iter().chain(lanes).collect(), left_out)
 }

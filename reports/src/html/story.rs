@@ -1,12 +1,13 @@
 //! An anomaly's story as a list, and the nodes' logs beside it.
 
 use super::context::{Card, Context};
+use crate::RunFolder;
 use crate::analysis::incident::Incident;
-use crate::analysis::story::{Story, StoryEvent, log_lines};
+use crate::analysis::story::{faults, log_lines, observations};
+use crate::analysis::timeline::Placed;
 use crate::analysis::words::counted;
-use crate::folder::run::RunFolder;
+use itertools::{Itertools, chain};
 use maud::{Markup, html};
-use std::collections::BTreeSet;
 
 /// Of a longer story, half this many events at each end are told, and every operation.
 const MOST_EVENTS: usize = 40;
@@ -18,22 +19,27 @@ fn is_near_an_end(place: usize, count: usize, most: usize) -> bool {
 
 pub(super) fn tell(context: &Context, card: &Card) -> Markup {
     let incident = &card.incident;
-    let story = Story::of(incident);
-    let count = story.events.len();
-    let is_told = |&(place, (_, event)): &(usize, &(u64, StoryEvent))| {
-        is_near_an_end(place, count, MOST_EVENTS) || matches!(event, StoryEvent::Operation(_))
-    };
-    let told: Vec<_> = story.events.iter().enumerate().filter(is_told).collect();
+    let (faults, other_faults) = faults(incident);
+    // Each event has its time, whether it is always told, and its words.
+    let events = chain!(
+        faults.into_iter().map(|fault| (fault.start, false, context.fault(fault))),
+        incident.ops.iter().map(|op| (op.start, true, operation(context, card, op))),
+        observations(incident).into_iter().map(|(time, words)| (time, false, html! { (words) })),
+    );
+    let events = events.sorted_by_key(|&(time, ..)| time).enumerate();
+    let count = events.len();
+    let told =
+        events.filter(|&(place, (_, always, _))| always || is_near_an_end(place, count, MOST_EVENTS)).collect_vec();
     html! {
         @if !told.is_empty() { h3 { (title(incident)) } }
         dl.story {
-            @for (row, &(place, (time, event))) in told.iter().enumerate() {
+            @for (row, (place, (time, _, words))) in told.iter().enumerate() {
                 @let left_out = if row == 0 { 0 } else { place - told[row - 1].0 - 1 };
                 @if left_out > 0 { dt { "…" } dd.faint { (counted(left_out, "event")) " left out; the timeline has them" } }
-                dt { (context.recording.clock(*time)) } dd { (describe(context, card, event)) }
+                dt { (context.recording.clock(*time)) } dd { (words) }
             }
         }
-        @if story.other_faults > 0 { p.faint { "Left out: " (counted(story.other_faults, "fault")) " on other nodes." } }
+        @if other_faults > 0 { p.faint { "Left out: " (counted(other_faults, "fault")) " on other nodes." } }
         @if let Some(run) = context.run { (logs(context, incident, run)) }
     }
 }
@@ -51,33 +57,26 @@ fn title(incident: &Incident) -> Markup {
     }
 }
 
-fn describe(context: &Context, card: &Card, event: &StoryEvent) -> Markup {
-    match event {
-        StoryEvent::Seen(words) => html! { (words) },
-        StoryEvent::Fault(fault) => context.fault(fault),
-        StoryEvent::Operation(op) => html! {
-            span.value.culprit[card.is_culprit(op)] {
-                @if card.is_culprit(op) { "✗ " } "#" (op.index()) " " (breakable(&op.operation.in_full()))
-            }
-            span.faint { (context.circumstances(op)) @if let Some(error) = op.operation.error() { ": " (error) } }
-        },
+fn operation(context: &Context, card: &Card, op: &Placed) -> Markup {
+    html! {
+        span.value.culprit[card.is_culprit(op)] {
+            @if card.is_culprit(op) { "✗ " } "#" (op.index()) " "
+            // A long value is wrapped between its elements, and not inside a number.
+            @for element in op.operation.in_full().split_inclusive([';', ',']) { (element) wbr; }
+        }
+        span.faint { (context.circumstances(op)) @if let Some(error) = op.operation.error() { ": " (error) } }
     }
-}
-
-/// A long value is wrapped between its elements, and not inside a number.
-fn breakable(words: &str) -> Markup {
-    html! { @for element in words.split_inclusive([';', ',']) { (element) wbr; } }
 }
 
 fn logs(context: &Context, incident: &Incident, run: &RunFolder) -> Markup {
     let lines = log_lines(incident, run);
-    let nodes: BTreeSet<&str> = lines.iter().map(|line| &*line.node).collect();
+    let nodes = lines.iter().map(|line| &line.node).sorted().dedup().join(", ");
     html! {
         @if !lines.is_empty() {
             details {
                 summary {
                     "What was logged " (if incident.ops.is_empty() { "just before" } else { "meanwhile" })
-                    ", by " (Vec::from_iter(nodes).join(", ")) " (" (counted(lines.len(), "line")) ")"
+                    ", by " (nodes) " (" (counted(lines.len(), "line")) ")"
                 }
                 pre {
                     @for (place, line) in lines.iter().enumerate() {

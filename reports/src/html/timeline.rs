@@ -1,9 +1,11 @@
 //! The interactive timeline: its controls, and the data that `timeline.js` draws.
 
 use super::context::Context;
-use super::{lanes, timeline_ops};
+use super::lanes;
+use super::timeline_ops::{self, Packed};
 use crate::analysis::series::Series;
 use crate::analysis::words::grouped;
+use anyhow::Result;
 use maud::{Markup, PreEscaped, html};
 use serde::Serialize;
 use serde_json::Value;
@@ -23,23 +25,17 @@ struct Data {
     series: Option<Series>,
 }
 
-pub(super) fn section(context: &Context, series: Option<Series>) -> Markup {
+pub(super) fn section(context: &Context) -> Result<Markup> {
     let recording = context.recording;
     let chosen = timeline_ops::choose(context);
-    let packed = timeline_ops::pack(context, &chosen);
-    let lanes = lanes::lanes(context, &chosen);
+    let Packed { names, ops, shortened } = timeline_ops::pack(context, &chosen);
+    let (lanes, left_out) = lanes::lanes(context, &chosen);
     let all = context.report.ops.total();
-    let data = Data {
-        timed: recording.timed,
-        start: recording.load().start.saturating_sub(recording.second() / 10) / 1000,
-        end: recording.end / 1000,
-        names: packed.names,
-        ops: packed.ops,
-        lanes: lanes.lanes,
-        series,
-    };
-    let data = serde_json::to_string(&data).expect("it is plain data");
-    html! {
+    let series = recording.timed.then(|| Series::of(recording)).transpose()?;
+    let start = recording.load().start.saturating_sub(recording.second() / 10) / 1000;
+    let data = Data { timed: recording.timed, start, end: recording.end / 1000, names, ops, lanes, series };
+    let data = serde_json::to_string(&data)?;
+    Ok(html! {
         section #timeline {
             h2 { "Timeline" }
             @if (chosen.len() as u64) < all {
@@ -47,15 +43,15 @@ pub(super) fn section(context: &Context, series: Option<Series>) -> Markup {
                     "To stay small, this page holds " (grouped(chosen.len() as u64)) " of the " (grouped(all))
                     " operations: it keeps full detail only near the anomalies, and a sample of the rest. \
                      The charts and tables count them all."
-                    @if lanes.left_out > 0 {
-                        " Of the faults, leaders and owners, the " (grouped(lanes.left_out as u64))
+                    @if left_out > 0 {
+                        " Of the faults, leaders and owners, the " (grouped(left_out as u64))
                         " that are furthest from those operations are left out."
                     }
                 }
             }
-            @if packed.shortened > 0 {
+            @if shortened > 0 {
                 p.note {
-                    "To stay small, this page leaves out the middle of long values in " (grouped(packed.shortened as u64))
+                    "To stay small, this page leaves out the middle of long values in " (grouped(shortened as u64))
                     " operations. Those of anomalies are whole, and the history has the rest."
                 }
             }
@@ -79,5 +75,5 @@ pub(super) fn section(context: &Context, series: Option<Series>) -> Markup {
             script #data type="application/json" { (PreEscaped(data.replace('<', "\\u003c"))) }
             script type="module" { (PreEscaped(include_str!("timeline.js"))) }
         }
-    }
+    })
 }

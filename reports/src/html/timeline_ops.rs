@@ -3,7 +3,8 @@
 use super::context::{Context, DRAWN};
 use crate::analysis::recording::SURROUNDED_FINDINGS;
 use crate::folder::results::by_kind;
-use checker::Outcome;
+use indexmap::IndexSet;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
 
@@ -36,9 +37,7 @@ pub(super) fn choose(context: &Context) -> Vec<usize> {
         }
     }
     let mut room = MOST_OPS.saturating_sub(kept.iter().filter(|&&kept| kept).count());
-    let mut by_key = HashMap::<Option<&str>, Vec<usize>>::new();
-    ops.iter().enumerate().for_each(|(position, op)| by_key.entry(op.key.as_deref()).or_default().push(position));
-    let mut keys: Vec<_> = by_key.into_iter().collect();
+    let mut keys = Vec::from_iter((0..ops.len()).into_group_map_by(|&position| ops[position].key.as_deref()));
     let anomalous = |key| context.report.anomalies.iter().take(10 * DRAWN).any(|anomaly| anomaly.key.as_deref() == key);
     keys.sort_by_cached_key(|(key, positions)| (!anomalous(*key), (positions[0] as u32).wrapping_mul(0x9E37_79B9)));
     for (_, positions) in keys {
@@ -70,24 +69,8 @@ fn linearization_points(context: &Context) -> Vec<Option<u64>> {
     points
 }
 
-/// Texts that many operations share, each by its number. Number 0 stands for none.
-#[derive(Default)]
-struct Names(HashMap<String, usize>);
-
-impl Names {
-    fn number(&mut self, text: Option<&str>) -> usize {
-        let next = self.0.len() + 1;
-        text.map_or(0, |text| *self.0.entry(text.into()).or_insert(next))
-    }
-
-    fn into_list(self) -> Vec<String> {
-        let mut list = vec![String::new(); self.0.len() + 1];
-        self.0.into_iter().for_each(|(text, number)| list[number] = text);
-        list
-    }
-}
-
 pub(super) struct Packed {
+    /// Texts that many operations share, and refer to by their places here. The first is empty, and stands for none.
     pub names: Vec<String>,
     /// See `Packed` in `timeline.js`.
     pub ops: Vec<Value>,
@@ -101,15 +84,16 @@ pub(super) fn pack(context: &Context, chosen: &[usize]) -> Packed {
     let recording = context.recording;
     let points = linearization_points(context);
     let named: HashSet<u64> = context.anomalies.iter().take(1000).flat_map(|anomaly| anomaly.ops.clone()).collect();
-    let mut names = Names::default();
+    let mut names = IndexSet::from([String::new()]);
+    let mut number = |text: &str| names.get_index_of(text).unwrap_or_else(|| names.insert_full(text.into()).0);
     let mut last_words = HashMap::<(usize, usize), String>::new();
     let mut room = MOST_TEXT;
     let mut shortened = 0;
     let mut ops = Vec::new();
     for &position in chosen {
         let op = &context.timeline.ops[position];
-        let f = names.number(Some(&op.operation.input.f));
-        let keys: Vec<usize> = op.keys().iter().map(|key| names.number(Some(key))).collect();
+        let f = number(&op.operation.input.f);
+        let keys: Vec<usize> = op.keys().iter().map(|key| number(key)).collect();
         let last = last_words.entry((keys.first().copied().unwrap_or(0), f)).or_default();
         let operation = op.operation;
         let mut words = operation.in_full();
@@ -123,20 +107,15 @@ pub(super) fn pack(context: &Context, chosen: &[usize]) -> Packed {
         room = room.saturating_sub(rest.len());
         let start = op.start / 1000;
         let length = op.end.unwrap_or(recording.end) / 1000 - start;
-        let outcome = match operation.outcome {
-            Outcome::Ok(_) => 0,
-            Outcome::Fail => 1,
-            Outcome::Info => 2,
-        };
+        let outcome = op.outcome as u8;
         let point = points[position].map_or(-1.0, |point| ((point - op.start) / 100) as f64 / 10.0);
-        let node = names.number(operation.node());
-        let error = names.number(operation.error());
+        let [node, error] = [operation.node(), operation.error()].map(|text| text.map_or(0, &mut number));
         let client = context.clients.of(op);
         let shared = shared.encode_utf16().count();
         ops.push(json!([op.index(), client, start, length, outcome, f, keys, node, error, point, shared, rest]));
         *last = words;
     }
-    Packed { names: names.into_list(), ops, shortened }
+    Packed { names: names.into_iter().collect(), ops, shortened }
 }
 
 fn shared_start<'a>(one: &str, other: &'a str) -> &'a str {

@@ -1,6 +1,7 @@
 //! Links into the timeline. `timeline.js` reads the same fields from the address.
 
 use super::context::{Card, Context};
+use itertools::Itertools;
 
 /// Operations that lie within this many lengths of the marked one can all be seen at once.
 const LENGTHS_IN_VIEW: u64 = 200;
@@ -13,18 +14,15 @@ pub(super) fn showing(context: &Context, Card { anomaly, incident, .. }: &Card) 
     // Operations further off would leave the rest as dots, so they get an arrow at the edge.
     let ops = incident.ops.iter();
     let times = ops.flat_map(|op| [op.start, op.last_seen()]).filter(|time| time.abs_diff(*showed.start()) <= reach);
-    let times: Vec<u64> = times.collect();
-    let from = times.iter().min().copied().unwrap_or(incident.from);
-    let to = times.iter().max().copied().unwrap_or(incident.to);
+    let (from, to) = times.minmax().into_option().unwrap_or((incident.from, incident.to));
     let margin = ((to - from) / 5).max(2000);
-    let marked: Vec<String> = anomaly.ops.iter().map(u64::to_string).collect();
 
     let mut fields = form_urlencoded::Serializer::new(String::new());
     fields.append_pair("from", &(from.saturating_sub(margin) / 1000).to_string());
     fields.append_pair("to", &((to + margin) / 1000).to_string());
     let is_shared = |key: &&String| incident.ops.iter().all(|op| op.keys().contains(key));
     fields.extend_pairs(anomaly.key.iter().filter(is_shared).map(|key| ("key", key)));
-    fields.extend_pairs((!marked.is_empty()).then(|| ("marked", marked.join(" "))));
+    fields.extend_pairs((!anomaly.ops.is_empty()).then(|| ("marked", anomaly.ops.iter().join(" "))));
     fields.extend_pairs(anomaly.culprit.map(|index| ("op", index.to_string())));
     format!("#timeline?{}", fields.finish())
 }

@@ -1,47 +1,50 @@
 //! A batch as JUnit XML and as Markdown, which CI services show.
 
-use crate::folder::batch::{Batch, Entry};
+use crate::{Batch, Entry};
+use anstream::adapter::strip_str;
 use anyhow::Result;
 use checker::Verdict;
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use maud::{PreEscaped, html};
 use std::fmt::Write;
-use std::time::Duration;
 
-fn case(name: &str, status: TestCaseStatus, seconds: f64) -> TestCase {
-    let mut case = TestCase::new(name, status);
-    case.set_classname("shardquake").set_time(Duration::from_secs_f64(seconds));
-    case
+const SUITE: &str = "shardquake";
+
+/// XML 1.0 has no way to write most control characters, or U+FFFE and U+FFFF.
+fn is_allowed_in_xml(letter: char) -> bool {
+    matches!(letter, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)
 }
 
 impl Batch {
-    /// `junit.xml`: a test case for each run, and one for each thing that is missing.
-    pub fn junit(&self) -> Result<String> {
-        let mut suite = TestSuite::new("shardquake");
-        for run in &self.runs {
-            let mut status = match (run.verdict(), self.planted) {
-                (Some(Verdict::Valid), false) | (Some(Verdict::Invalid), true) => TestCaseStatus::success(),
-                (Some(Verdict::Valid | Verdict::Invalid), _) => TestCaseStatus::non_success(NonSuccessKind::Failure),
-                _ => TestCaseStatus::non_success(NonSuccessKind::Error),
-            };
-            let findings = run.findings();
-            status.set_message(findings.first().cloned().unwrap_or_default());
-            let (findings, Entry { name, repeat, .. }) = (findings.join("\n"), run);
-            status.set_description(format!("{findings}\nFolder: {name}\nRepeat with: {repeat}"));
-            suite.add_test_case(case(&run.case, status, run.seconds));
-        }
-        for gap in &self.gaps {
-            let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-            status.set_message(&**gap);
-            suite.add_test_case(case(gap, status, 0.0));
-        }
-        if self.skipped > 0 {
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(format!("{} runs not started", self.skipped));
-            suite.add_test_case(case("runs not started", status, 0.0));
-        }
-        let mut report = Report::new("shardquake");
-        report.add_test_suite(suite);
-        Ok(report.to_string()?)
+    /// `junit.xml`: a test case for each run, and one for each thing that is missing. A node's colour codes are left out.
+    pub fn junit(&self) -> String {
+        let passing = if self.planted { Verdict::Invalid } else { Verdict::Valid };
+        let is_error = |run: &Entry| matches!(run.verdict(), None | Some(Verdict::Unknown));
+        let is_failure = |run: &Entry| !is_error(run) && run.verdict() != Some(passing);
+        let count = |is_such: &dyn Fn(&Entry) -> bool| self.runs.iter().filter(|run| is_such(run)).count();
+        let (failures, errors) = (count(&is_failure), count(&is_error) + self.gaps.len());
+        let skipped = usize::from(self.skipped > 0);
+        let tests = self.runs.len() + self.gaps.len() + skipped;
+        let xml = html! {
+            (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
+            testsuites name=(SUITE) tests=(tests) failures=(failures) errors=(errors) {
+                testsuite name=(SUITE) tests=(tests) skipped=(skipped) errors=(errors) failures=(failures) {
+                    @for run in &self.runs {
+                        @let findings = run.findings().iter().map(|text| strip_str(text).to_string()).collect::<Vec<_>>();
+                        @let message = findings.first().map_or("", String::as_str);
+                        @let details = format!("{}\nFolder: {}\nRepeat with: {}", findings.join("\n"), run.name, run.repeat);
+                        testcase name=(run.case) classname=(SUITE) time=(format!("{:.3}", run.seconds)) {
+                            @if is_failure(run) { failure message=(message) { (details) } }
+                            @if is_error(run) { error message=(message) { (details) } }
+                        }
+                    }
+                    @for gap in &self.gaps { testcase name=(gap) classname=(SUITE) time="0" { error message=(gap) {} } }
+                    @if skipped > 0 {
+                        testcase name="runs not started" classname=(SUITE) time="0" { skipped message={ (self.skipped) " runs not started" } {} }
+                    }
+                }
+            }
+        };
+        xml.into_string().replace(|letter| !is_allowed_in_xml(letter), "") + "\n"
     }
 
     /// `summary.md`: the batch's verdict, and the runs that need a look.
@@ -75,33 +78,33 @@ mod tests {
         let entry = |verdict: &Option<Verdict>| {
             let mut results = Results::default();
             results.verdict = verdict.unwrap_or(Verdict::Unknown);
-            Entry {
-                name: "append-kill-4711".into(),
-                case: "append-kill #1".into(),
-                results: verdict.map(|_| results),
-                ..Entry::default()
-            }
+            let (name, case) = ("append-kill-4711".into(), "append-kill #1".into());
+            Entry { name, case, results: verdict.map(|_| results), ..Entry::default() }
         };
         Batch { runs: verdicts.iter().map(entry).collect(), planted, ..Batch::default() }
     }
 
     #[test]
-    pub fn junit_sorts_verdicts_into_failures_and_errors_under_names_without_seeds() {
+    fn junit_sorts_verdicts_into_failures_and_errors_under_names_without_seeds() {
         let verdicts =
             [Some(Verdict::Valid), Some(Verdict::Valid), Some(Verdict::Invalid), Some(Verdict::Unknown), None];
         for (planted, failures) in [(false, 1), (true, 2)] {
-            let xml = batch(&verdicts, planted).junit().unwrap();
+            let xml = batch(&verdicts, planted).junit();
             assert!(xml.contains(&format!(r#"failures="{failures}""#)) && xml.contains(r#"errors="2""#), "{xml}");
             assert_eq!(xml.matches(r#"name="append-kill #1""#).count(), 5);
         }
     }
 
     #[test]
+    fn junit_leaves_out_colour_codes_and_what_xml_cannot_hold() {
+        let run = Entry { error: Some("\u{1b}[31mred\u{1b}[0m\u{ffff} & <b>".into()), ..Entry::default() };
+        assert!(Batch { runs: vec![run], ..Batch::default() }.junit().contains(r#"message="red &amp; &lt;b&gt;""#));
+    }
+
+    #[test]
     fn the_summary_lists_only_what_needs_a_look() {
         let text = batch(&[Some(Verdict::Valid), None], false).markdown(Verdict::Unknown).unwrap();
-        assert!(
-            text.starts_with("**unknown**: 1 valid, 1 error") && text.matches("append-kill-4711").count() == 1,
-            "{text}"
-        );
+        assert!(text.starts_with("**unknown**: 1 valid, 1 error"), "{text}");
+        assert_eq!(text.matches("append-kill-4711").count(), 1, "{text}");
     }
 }

@@ -1,10 +1,8 @@
 //! A benchmark's results as JSON, and as tables for a terminal or a page.
 
-use crate::analysis::ratio::Ratio;
+use crate::analysis::ratio::{Ratio, ratios};
 use crate::analysis::words::counted;
-use crate::folder::bench::{Bench, Change};
-use crate::folder::measurement::{Measurement, median};
-use crate::folder::samples::Percentiles;
+use crate::{Bench, Change, Measurement, Percentiles, median};
 use serde_json::{Value, json};
 
 /// A heading row, and then the others. The first column is text and the rest are figures.
@@ -25,7 +23,13 @@ impl Bench {
         all["notes"] = as_notes.chain(self.notes.clone()).collect();
         all["conditions"] = conditions.into_iter().collect();
         all["results"] = self.measurements.iter().map(Measurement::json).collect();
-        all["ratios"] = json!(Ratio::all(&self.measurements));
+        let ratio = |Ratio { target, against, figures: [median, min, max], rounds }| {
+            json!({
+                "target": target.target, "against": against.target, "concurrency": target.concurrency,
+                "client_processes": target.processes, "median": median, "min": min, "max": max, "rounds": rounds,
+            })
+        };
+        all["ratios"] = ratios(&self.measurements).map(ratio).collect();
         if !self.changes.is_empty() {
             all["baseline"] = json!({"regression": self.has_regression(), "changes": self.changes});
         }
@@ -63,10 +67,9 @@ impl Bench {
     }
 
     fn ratios(&self) -> Table {
-        let rows = Ratio::all(&self.measurements).into_iter().map(|ratio| {
-            let figures = [ratio.median, ratio.min, ratio.max].map(|figure| format!("{figure:.2}"));
-            let name = format!("{} / {}", ratio.target, ratio.against);
-            row(&name, ratio.concurrency, ratio.client_processes, figures.into_iter().chain([ratio.rounds.to_string()]))
+        let rows = ratios(&self.measurements).map(|Ratio { target, against, figures, rounds }| {
+            let figures = figures.iter().map(|figure| format!("{figure:.2}")).chain([rounds.to_string()]);
+            row(&format!("{} / {}", target.target, against.target), target.concurrency, target.processes, figures)
         });
         table("Ratio of ops/s|Clients|Median|Least|Most|Rounds", rows)
     }
@@ -93,15 +96,10 @@ impl Bench {
     }
 
     fn since_baseline(&self) -> Table {
-        let rows = self.changes.iter().map(|change| {
-            let Change { before, now, .. } = change;
+        let rows = self.changes.iter().map(|change @ Change { before, now, .. }| {
             let verdict = if change.regression { "REGRESSION" } else { "ok" };
-            let figures = [
-                format!("{before:.2}"),
-                format!("{now:.2}"),
-                format!("{:+.0}%", (now / before - 1.0) * 100.0),
-                verdict.into(),
-            ];
+            let difference = format!("{:+.0}%", (now / before - 1.0) * 100.0);
+            let figures = [format!("{before:.2}"), format!("{now:.2}"), difference, verdict.into()];
             row(&format!("{}, {}", change.target, change.figure), change.concurrency, change.client_processes, figures)
         });
         table("Against the baseline|Clients|Before|Now|Change|Verdict", rows)

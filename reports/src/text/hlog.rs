@@ -1,8 +1,7 @@
 //! `latency.hlog`: latencies in HdrHistogram's interval log format, which its plotting tools read.
 
 use crate::analysis::recording::{Recording, SECOND};
-use crate::folder::bench::Bench;
-use crate::folder::samples::Times;
+use crate::{Bench, Times};
 use anyhow::{Result, anyhow};
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::V2DeflateSerializer;

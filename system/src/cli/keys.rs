@@ -42,13 +42,13 @@ pub(super) enum Command {
 }
 
 fn given_or_piped(value: Option<OsString>) -> Result<Bytes> {
-    let Some(value) = value else {
-        let mut piped = Vec::new();
-        std::io::stdin().take(limits::VALUE_BYTES as u64 + 1).read_to_end(&mut piped)?;
-        ensure!(piped.len() <= limits::VALUE_BYTES, "the value is over the limit of {} bytes", limits::VALUE_BYTES);
-        return Ok(piped.into());
-    };
-    Ok(value.into_vec().into())
+    if let Some(value) = value {
+        return Ok(value.into_vec().into());
+    }
+    let mut piped = Vec::new();
+    std::io::stdin().take(limits::VALUE_BYTES as u64 + 1).read_to_end(&mut piped)?;
+    ensure!(piped.len() <= limits::VALUE_BYTES, "the value is over the limit of {} bytes", limits::VALUE_BYTES);
+    Ok(piped.into())
 }
 
 fn answer(yes: bool, otherwise: String) -> bool {

@@ -4,8 +4,8 @@ use crate::cluster::{Cluster, NodeFile};
 use crate::{Client, GroupId, Member, NodeId};
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::select_all;
+use itertools::Itertools;
 use nix::sys::signal::{Signal, kill};
-use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -13,13 +13,12 @@ use std::time::Duration;
 use tokio::process::{Child, Command};
 
 pub(super) fn groups(nodes: &[Member]) -> Vec<GroupId> {
-    let groups: BTreeSet<GroupId> = nodes.iter().map(|node| node.id.group).collect();
-    groups.into_iter().filter(|&group| group != GroupId::CONTROLLER).collect()
+    nodes.iter().map(|node| node.id.group).filter(|&group| group != GroupId::CONTROLLER).sorted().dedup().collect()
 }
 
 /// Dropping it kills the nodes.
 pub(super) struct LocalCluster {
-    nodes: Vec<(NodeId, PathBuf, Child)>,
+    pub nodes: Vec<(NodeId, PathBuf, Child)>,
 }
 
 impl LocalCluster {
@@ -31,11 +30,8 @@ impl LocalCluster {
             let found = NodeFile::load(&folder)?.id;
             ensure!(found == node.id, "{} belongs to {found}, not to {}", folder.display(), node.id);
             let log = folder.join("node.log");
-            let file = File::options()
-                .create(true)
-                .append(true)
-                .open(&log)
-                .with_context(|| format!("cannot write {}", log.display()))?;
+            let file = File::options().create(true).append(true).open(&log);
+            let file = file.with_context(|| format!("cannot write {}", log.display()))?;
             let mut command = Command::new(std::env::current_exe()?);
             command.arg("node").arg(folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(file).kill_on_drop(true);
             local.nodes.push((node.id, log, command.spawn()?));
@@ -51,17 +47,11 @@ impl LocalCluster {
         Ok(local)
     }
 
-    pub fn len(&self) -> usize {
-        self.nodes.len()
-    }
-
     async fn next_exit(&mut self) -> String {
         let (_, index, _) = select_all(self.nodes.iter_mut().map(|(_, _, child)| Box::pin(child.wait()))).await;
         let (id, log, _) = self.nodes.remove(index);
-        format!(
-            "{id} exited: {}",
-            fs::read_to_string(log).unwrap_or_default().lines().last().unwrap_or("its log is empty")
-        )
+        let log = fs::read_to_string(log).unwrap_or_default();
+        format!("{id} exited: {}", log.lines().last().unwrap_or("its log is empty"))
     }
 
     /// The others carry on when one exits: watching that is much of the point of a local cluster.

@@ -65,13 +65,8 @@ impl Command {
                 }
                 Self::Worker { coordinator, patience } => {
                     process::start_logging();
-                    let worker = Worker {
-                        name: format!("{:08x}", rand::random::<u32>()),
-                        coordinator,
-                        patience,
-                        delay: Duration::ZERO,
-                        bug: None,
-                    };
+                    let name = format!("{:08x}", rand::random::<u32>());
+                    let worker = Worker { name, coordinator, patience, delay: Duration::ZERO, bug: None };
                     worker.run(&globals.cluster, process::any_socket(coordinator.is_ipv6())?).await
                 }
             }
@@ -109,13 +104,13 @@ async fn run_locally(args: JobArgs, workers: usize) -> Result<()> {
         let mut command = tokio::process::Command::new(std::env::current_exe()?);
         command.args(["mapreduce", "worker", "--coordinator", &address, "--cluster"]).arg(folder.path());
         command.stdin(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
-        loop {
-            match command.status().await?.code() {
-                None => continue,
-                Some(code) => ensure!(code == 0, "a worker exited with code {code}"),
+        let code = loop {
+            if let Some(code) = command.status().await?.code() {
+                break code;
             }
-            return std::future::pending::<Result<()>>().await;
-        }
+        };
+        ensure!(code == 0, "a worker exited with code {code}");
+        std::future::pending::<Result<()>>().await
     };
     let bar =
         ProgressBar::new(0).with_style(ProgressStyle::with_template("{msg:9} {bar:40} {pos}/{len} tasks, {elapsed}")?);

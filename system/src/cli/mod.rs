@@ -10,9 +10,11 @@ mod shards;
 
 use crate::Error;
 use crate::node::{NodeArgs, UnderTest, run_node};
+use crate::process::block_on;
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use globals::Globals;
+use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
@@ -61,13 +63,10 @@ enum Command {
 
 /// Runs the `shardkv` command.
 pub fn shardkv() -> ExitCode {
+    let is_broken_pipe = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
     match run(Cli::parse()) {
         Ok(yes) => ExitCode::from(u8::from(!yes)),
-        Err(error)
-            if error.downcast_ref::<std::io::Error>().is_some_and(|e| e.kind() == std::io::ErrorKind::BrokenPipe) =>
-        {
-            ExitCode::SUCCESS
-        }
+        Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::from(match error.downcast_ref() {
@@ -81,24 +80,17 @@ pub fn shardkv() -> ExitCode {
 
 /// Returns false for a plain "no".
 fn run(Cli { globals, command }: Cli) -> Result<bool> {
-    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match command {
-        Command::Setup(command) => runtime()?.block_on(command.run(&globals))?,
+        Command::Setup(command) => block_on(command.run(&globals))?,
         Command::Node(args) => run_node(args, UnderTest::default())?,
-        Command::Keys(command) => return runtime()?.block_on(command.run(&globals)),
-        Command::Shards(command) => runtime()?.block_on(command.run(&globals))?,
-        Command::Member(command) => runtime()?.block_on(command.run(&globals))?,
-        Command::Mapreduce(command) => {
-            let runtime = runtime()?;
-            let outcome = runtime.block_on(command.run(&globals));
-            // An interrupted worker does not wait for its task.
-            runtime.shutdown_background();
-            outcome?;
-        }
+        Command::Keys(command) => return block_on(command.run(&globals)),
+        Command::Shards(command) => block_on(command.run(&globals))?,
+        Command::Member(command) => block_on(command.run(&globals))?,
+        Command::Mapreduce(command) => block_on(command.run(&globals))?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "shardkv", &mut script);
-            std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+            io::stdout().write_all(&script)?;
         }
     }
     Ok(true)

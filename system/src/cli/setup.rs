@@ -6,6 +6,7 @@ use crate::cluster::{Cluster, Shape};
 use crate::timing::Timing;
 use crate::{Member, NodeId, process};
 use anyhow::{Context, Result};
+use itertools::Itertools;
 use std::net::{Ipv4Addr, SocketAddr};
 
 #[derive(clap::Subcommand)]
@@ -78,9 +79,9 @@ fn print_next_steps(cluster: &Cluster, nodes: &[Member]) {
     for node in nodes {
         println!("  shardkv node {}    # {}", cluster.node_folder(node.id).display(), node.address);
     }
-    let groups: Vec<String> = super::local::groups(nodes).iter().map(ToString::to_string).collect();
+    let groups = super::local::groups(nodes);
     if !groups.is_empty() {
-        println!("Then: shardkv join {}", groups.join(" "));
+        println!("Then: shardkv join {}", groups.iter().join(" "));
     }
 }
 
@@ -89,8 +90,8 @@ impl Command {
         match self {
             Self::Init { layout, node, observer } => {
                 let member = |voter| move |(id, address)| Member { id, address, voter };
-                let named: Vec<Member> =
-                    node.into_iter().map(member(true)).chain(observer.into_iter().map(member(false))).collect();
+                let observers = observer.into_iter().map(member(false));
+                let named = node.into_iter().map(member(true)).chain(observers).collect_vec();
                 let nodes = if named.is_empty() { layout.members()? } else { named };
                 print_next_steps(&layout.create(globals, &nodes)?, &nodes);
             }
@@ -107,7 +108,7 @@ impl Command {
                     layout.create(globals, &layout.members()?)?;
                 }
                 let mut local = LocalCluster::start(&globals.cluster).await?;
-                let (nodes, folder) = (local.len(), globals.cluster.display());
+                let (nodes, folder) = (local.nodes.len(), globals.cluster.display());
                 println!(
                     "ready: {nodes} nodes in {folder}, each logging to node.log in its own folder. Ctrl-C stops them."
                 );

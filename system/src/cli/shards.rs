@@ -2,8 +2,9 @@
 
 use super::globals::Globals;
 use crate::controller::unknown_group;
-use crate::{Client, Config, ConfigNum, Error, GroupId, NodeStatus, ShardId, ShardState};
+use crate::{Client, Config, ConfigNum, Error, GroupId, NodeStatus, Progress, ShardId, ShardState};
 use anyhow::Result;
+use itertools::Itertools;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -69,34 +70,27 @@ async fn join(mut client: Client, groups: &[GroupId], patience: Duration) -> Res
 }
 
 fn listed(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    if items.is_empty() { "none".into() } else { items.join(" ") }
+    let list = items.into_iter().join(" ");
+    if list.is_empty() { "none".into() } else { list }
 }
 
 fn print_config(config: &Config) -> Result<()> {
-    writeln!(
-        stdout(),
-        "configuration {}{}",
-        config.num,
-        if config.groups.is_empty() { ": no group is joined" } else { "" }
-    )?;
+    let remark = if config.groups.is_empty() { ": no group is joined" } else { "" };
+    writeln!(stdout(), "configuration {}{remark}", config.num)?;
     for &group in &config.groups {
-        let shards = (0..).zip(&config.owners).filter(|(_, owner)| **owner == Some(group)).map(|(shard, _)| shard);
+        let shards = config.owners.iter().positions(|&owner| owner == Some(group));
         writeln!(stdout(), "  group {group}: shards {}", listed(shards))?;
     }
     Ok(())
 }
 
-fn shard_states(status: &NodeStatus) -> String {
+fn columns(NodeStatus { role, term, applied, config, shards, .. }: &NodeStatus) -> String {
     let mut by_state = BTreeMap::<(bool, String), Vec<ShardId>>::new();
-    for held in &status.shards {
+    for held in shards {
         by_state.entry((held.state != ShardState::Normal, held.state.to_string())).or_default().push(held.shard);
     }
-    by_state
-        .into_iter()
-        .map(|((_, state), shards)| format!("{state}: {}", listed(shards)))
-        .collect::<Vec<_>>()
-        .join("; ")
+    let shards = by_state.into_iter().map(|((_, state), shards)| format!("{state}: {}", listed(shards))).join("; ");
+    format!("{role:<9} {term:>5} {applied:>9} {config:>6}  {shards}")
 }
 
 async fn status(client: Client, json: bool) -> Result<()> {
@@ -104,44 +98,18 @@ async fn status(client: Client, json: bool) -> Result<()> {
     let (nodes, progress) = tokio::join!(client.status(), second.progress());
     let mut out = stdout();
     if json {
-        let nodes: Vec<_> = nodes
-            .iter()
-            .map(|(member, status)| json!({"id": member.id, "address": member.address, "status": status}))
-            .collect();
-        writeln!(out, "{}", json!({"nodes": nodes, "progress": progress.as_ref().ok()}))?;
-    } else {
-        writeln!(
-            out,
-            "{:<7} {:<21} {:<9} {:>5} {:>9} {:>6}  shards",
-            "node", "address", "role", "term", "applied", "config"
-        )?;
-        for (member, status) in &nodes {
-            let report = status.as_ref().map_or("no answer".into(), |status| {
-                format!(
-                    "{:<9} {:>5} {:>9} {:>6}  {}",
-                    status.role,
-                    status.term,
-                    status.applied,
-                    status.config,
-                    shard_states(status)
-                )
-            });
-            writeln!(out, "{:<7} {:<21} {}", member.id, member.address, report.trim_end())?;
-        }
-        if let Ok(progress) = &progress {
-            writeln!(
-                out,
-                "\nconfiguration {}; joined groups: {}",
-                progress.config.num,
-                listed(&progress.config.groups)
-            )?;
-            writeln!(out, "groups still moving shards: {}", listed(&progress.moving))?;
-            writeln!(
-                out,
-                "groups that are not joined and hold no shard (drained), safe to stop: {}",
-                listed(&progress.drained)
-            )?;
-        }
+        let nodes =
+            nodes.iter().map(|(node, status)| json!({"id": node.id, "address": node.address, "status": status}));
+        writeln!(out, "{}", json!({"nodes": nodes.collect_vec(), "progress": progress.as_ref().ok()}))?;
+        return Ok(progress.map(drop)?);
     }
-    Ok(progress.map(drop)?)
+    writeln!(out, "node    address               role       term   applied config  shards")?;
+    for (member, status) in &nodes {
+        let report = status.as_ref().map_or("no answer".into(), columns);
+        writeln!(out, "{:<7} {:<21} {}", member.id, member.address, report.trim_end())?;
+    }
+    let Progress { config, moving, drained } = progress?;
+    writeln!(out, "\nconfiguration {}; joined groups: {}", config.num, listed(config.groups))?;
+    writeln!(out, "groups still moving shards: {}", listed(moving))?;
+    Ok(writeln!(out, "groups that are not joined and hold no shard (drained), safe to stop: {}", listed(drained))?)
 }

@@ -1,10 +1,10 @@
 //! Configurations, members and status.
 
-use super::{Client, Error};
+use super::Client;
 use crate::controller::Change;
-use crate::protocol::{Answer, MemberChange, Reply, Request};
+use crate::protocol::{Answer, MemberChange, Request};
 use crate::router::Destination;
-use crate::{Config, ConfigNum, GroupId, Member, NodeId, NodeStatus, Progress, ShardId};
+use crate::{Config, ConfigNum, Error, GroupId, Member, NodeId, NodeStatus, Progress, ShardId};
 use futures_util::future::join_all;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -27,8 +27,7 @@ impl Client {
                 match client.progress().await {
                     Ok(progress) if progress.config.num == ConfigNum(0) && !groups.is_empty() => {
                         let Err(error) = client.join(groups).await else { continue };
-                        let (Error::Refused(reason) | Error::NotDone(reason) | Error::Unknown(reason)) = error;
-                        last_error = reason;
+                        last_error = error.reason();
                     }
                     Ok(progress) if progress.config.num > ConfigNum(1) || progress.moving.is_empty() => return,
                     Ok(_) => {}
@@ -70,46 +69,32 @@ impl Client {
     /// Which groups are still moving shards, and which may be shut down.
     pub async fn progress(&mut self) -> Result<Progress, Error> {
         match self.read(CONTROLLER, &Request::Progress).await? {
-            Answer::Progress { config, moving, drained } => {
-                Ok(Progress { config: Config::clone(&config), moving, drained })
-            }
+            Answer::Progress(progress) => Ok(progress),
             _ => Err(Error::mismatch()),
         }
     }
 
     /// Every member of the cluster, with its own report if it answers within a second.
     pub async fn status(&self) -> Vec<(Member, Option<NodeStatus>)> {
+        let timeout = self.router.endpoint().timing.allow(Duration::from_secs(1), 6);
+        let ask = async |member: Member| {
+            let answers = tokio::join!(self.ask(member, &Request::Locate, timeout), self.status_of(member, timeout));
+            let (Ok(Answer::Located(location)), status) = answers else { return (member.id, None) };
+            self.router.routes().directory.merge(location.directory);
+            (member.id, status)
+        };
         let mut reports = BTreeMap::new();
         // Answers can name members that we had not heard of, and theirs can name more.
         for _ in 0..4 {
-            let unasked: Vec<Member> =
-                self.members().into_iter().filter(|member| !reports.contains_key(&member.id)).collect();
-            let ask = async |member: Member| {
-                let call = |request| async move {
-                    self.ask(member, request, self.router.endpoint().timing.allow(Duration::from_secs(1), 6)).await
-                };
-                if let (Ok(Answer::Located(location)), Ok(Answer::Status(status))) =
-                    tokio::join!(call(Request::Locate), call(Request::Status))
-                {
-                    self.router.routes().directory.merge(location.directory);
-                    return (member.id, Some(status));
-                }
-                (member.id, None)
-            };
-            reports.extend(join_all(unasked.into_iter().map(ask)).await);
+            let unasked = self.members().into_iter().filter(|member| !reports.contains_key(&member.id));
+            let answers = join_all(unasked.map(&ask)).await;
+            reports.extend(answers);
         }
         self.members().into_iter().map(|member| (member, reports.remove(&member.id).flatten())).collect()
     }
 
     fn members(&self) -> Vec<Member> {
         self.router.routes().directory.nodes().collect()
-    }
-
-    /// One attempt at one node.
-    pub(super) async fn ask(&self, node: Member, request: Request, timeout: Duration) -> Result<Answer, Error> {
-        let reply = self.router.endpoint().call::<Reply>(node.into(), &request, timeout).await;
-        let not_done = |reason: String| Error::NotDone(format!("{}: {reason}", node.id));
-        reply.map_err(|error| not_done(error.to_string()))?.map_err(|refusal| not_done(refusal.to_string()))
     }
 
     /// Adds a node to its group as an observer. Its folder comes from `shardkv member add`.
@@ -140,11 +125,8 @@ impl Client {
     }
 
     async fn change_members(&mut self, node: NodeId, change: MemberChange) -> Result<Answer, Error> {
-        let deadline = self.begin();
-        let answer = self
-            .router
-            .call(Destination::Leader(node.group), &Request::Member(change), deadline, &mut self.attempts)
-            .await;
-        answer.map_err(|failure| self.classify(failure))
+        let (leader, deadline) = (Destination::Leader(node.group), self.begin());
+        let answer = self.router.call(leader, &Request::Member(change), deadline, &mut self.attempts).await;
+        answer.map_err(|error| self.classify(error))
     }
 }

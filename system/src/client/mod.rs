@@ -1,10 +1,8 @@
 //! The client library.
 
 mod admin;
-mod error;
 mod instruments;
+mod pins;
 mod session;
 
-pub use error::Error;
-pub use instruments::Pinned;
-pub use session::{Client, SentWrite};
+pub use session::Client;

@@ -1,15 +1,14 @@
 //! A session, and its operations on keys.
 
-use super::error::Error;
+use super::pins::Pins;
 use crate::controller::Directory;
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Write, WriteResult};
-use crate::ids::Key;
+use crate::group::{KeyWrite, Write, WriteResult};
 use crate::instruments::Bug;
-use crate::protocol::{Answer, Request};
-use crate::router::{Attempts, Destination, Failure, Router};
+use crate::protocol::{Answer, Reply, Request};
+use crate::router::{Attempts, Destination, Error, Router};
 use crate::rpc::{Credentials, Endpoint};
-use crate::{ShardId, cluster::ClusterFile, limits, process};
+use crate::{Member, ShardId, cluster::ClusterFile, limits, process};
 use bytes::Bytes;
 use std::collections::HashMap;
 use std::net::UdpSocket;
@@ -32,15 +31,8 @@ pub struct Client {
     pub(super) timeout: Duration,
     pub(super) attempts: Attempts,
     bug: Option<Bug>,
-    pub(super) last_write: Option<SentWrite>,
-}
-
-/// A write as it went out.
-#[derive(Clone)]
-pub struct SentWrite {
-    pub(super) write_id: WriteId,
-    pub(super) key: Key,
-    pub(super) write: Write,
+    pub(super) last_write: Option<KeyWrite>,
+    pub(super) pins: Option<Pins>,
 }
 
 impl Client {
@@ -77,15 +69,14 @@ impl Client {
             attempts: Attempts::default(),
             bug,
             last_write: None,
+            pins: None,
         }
     }
 
     /// Another session, which shares this one's connections and routes.
     pub fn fork(&self) -> Client {
-        Client {
-            counts: self.counts.clone(),
-            ..Self::session(self.router.clone(), self.shards, self.timeout, self.bug)
-        }
+        let fresh = Self::session(self.router.clone(), self.shards, self.timeout, self.bug);
+        Client { counts: self.counts.clone(), ..fresh }
     }
 
     /// Sets how long each operation keeps trying. The default is 5 seconds, and more in a cluster that was made for slow links.
@@ -125,7 +116,7 @@ impl Client {
 
     async fn write(&mut self, key: &str, write: Write) -> Result<bool, Error> {
         limits::check(key, write.values()).map_err(Error::Refused)?;
-        let request = |write_id| Request::Write(write_id, key.into(), write.clone());
+        let request = |id| Request::Write(KeyWrite { id, key: key.into(), change: write.clone() });
         let receipt = |answer| if let Answer::Wrote(receipt) = answer { Some(receipt) } else { None };
         match self.once(Destination::Owner(key), request, receipt).await? {
             WriteResult::Changed => Ok(true),
@@ -143,11 +134,30 @@ impl Client {
 
     /// For requests that change nothing, whose outcome is therefore never unknown.
     pub(super) async fn read(&mut self, to: Destination<'_>, request: &Request) -> Result<Answer, Error> {
+        let pinned = self.pins.as_mut().map(|pins| pins.candidates(&self.router, to));
+        for node in pinned.into_iter().flatten().flatten() {
+            if let Ok(answer) = Box::pin(self.ask(node, request, self.timeout)).await {
+                self.attempts = Attempts { node: Some(node), ..Attempts::default() };
+                return Ok(self.pin(answer));
+            }
+        }
         let deadline = self.begin();
-        self.router.call(to, request, deadline, &mut self.attempts).await.map_err(|failure| match failure {
-            Failure::Invalid(reason) => Error::Refused(reason),
-            Failure::TimedOut(reason) => Error::NotDone(reason),
-        })
+        self.router.call(to, request, deadline, &mut self.attempts).await.map(|answer| self.pin(answer))
+    }
+
+    /// Has a pinned reader stay with the node that gave this answer.
+    fn pin(&mut self, answer: Answer) -> Answer {
+        if let (Some(pins), Some(node)) = (&mut self.pins, self.attempts.node) {
+            pins.nodes.insert(node.id.group, node);
+        }
+        answer
+    }
+
+    /// One attempt at one node.
+    pub(super) async fn ask(&self, node: Member, request: &Request, timeout: Duration) -> Result<Answer, Error> {
+        let reply = self.router.endpoint().call::<Reply>(node.into(), request, timeout).await;
+        let not_done = |reason: String| Error::NotDone(format!("{}: {reason}", node.id));
+        reply.map_err(|error| not_done(error.to_string()))?.map_err(|refusal| not_done(refusal.to_string()))
     }
 
     /// Sends a change under one id, however many attempts that takes.
@@ -161,17 +171,13 @@ impl Client {
         let table = if let Destination::Owner(key) = to { Some(ShardId::of(key, self.shards)) } else { None };
         self.sequence += 1;
         loop {
-            let write_id = WriteId {
-                client: self.id,
-                sequence: self.sequence,
-                seen: self.counts.get(&table).copied().unwrap_or(0),
-            };
-            let request = request(write_id);
+            let seen = self.counts.get(&table).copied().unwrap_or(0);
+            let request = request(WriteId { client: self.id, sequence: self.sequence, seen });
             let answer = self.router.call(to, &request, deadline, &mut self.attempts).await;
-            if let Request::Write(write_id, key, write) = request {
-                self.last_write = Some(SentWrite { write_id, key, write });
+            if let Request::Write(write) = request {
+                self.last_write = Some(write);
             }
-            match receipt(answer.map_err(|failure| self.classify(failure))?).ok_or_else(Error::mismatch)? {
+            match receipt(answer.map_err(|error| self.classify(error))?).ok_or_else(Error::mismatch)? {
                 Receipt::Done { result, count, repeat } => {
                     self.counts.insert(table, count);
                     self.attempts.repeat = repeat;
@@ -181,9 +187,8 @@ impl Client {
                     self.counts.insert(table, count);
                     // With a new stamp the table would take the write for a first attempt.
                     if self.attempts.unknown {
-                        return Err(Error::Unknown(
-                            "the store no longer remembers whether it applied this write".into(),
-                        ));
+                        let reason = "the store no longer remembers whether it applied this write";
+                        return Err(Error::Unknown(reason.into()));
                     }
                     self.attempts.groups.pop();
                 }
@@ -193,12 +198,8 @@ impl Client {
     }
 
     /// One attempt with an unknown outcome makes every later failure unknown too.
-    pub(super) fn classify(&self, failure: Failure) -> Error {
+    pub(super) fn classify(&self, error: Error) -> Error {
         let unknown = self.attempts.unknown && self.bug != Some(Bug::TimeoutAsFailure);
-        match failure {
-            Failure::Invalid(reason) | Failure::TimedOut(reason) if unknown => Error::Unknown(reason),
-            Failure::Invalid(reason) => Error::Refused(reason),
-            Failure::TimedOut(reason) => Error::NotDone(reason),
-        }
+        if unknown { Error::Unknown(error.reason()) } else { error }
     }
 }

@@ -1,10 +1,10 @@
 //! `cluster.toml` and `node.toml`.
 
-use crate::storage::replace_file;
+use crate::storage::{read_toml, replace_file};
 use crate::timing::Timing;
 use crate::{Member, NodeId, limits};
-use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::path::Path;
 
@@ -36,27 +36,17 @@ pub(crate) struct NodeFile {
     pub peers: Vec<Member>,
 }
 
-fn load<T: DeserializeOwned>(path: &Path, shards: fn(&T) -> usize) -> Result<T> {
-    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let file = toml::from_str(&text).with_context(|| format!("cannot use {}", path.display()))?;
-    ensure!(
-        (1..=limits::SHARDS).contains(&shards(&file)),
-        "{}: shards must be from 1 to {}",
-        path.display(),
-        limits::SHARDS
-    );
-    Ok(file)
+fn check_shards(shards: usize, path: &Path) -> Result<()> {
+    ensure!((1..=limits::SHARDS).contains(&shards), "{}: shards must be from 1 to {}", path.display(), limits::SHARDS);
+    Ok(())
 }
 
 impl ClusterFile {
     pub fn load(folder: &Path) -> Result<Self> {
         let path = folder.join("cluster.toml");
-        ensure!(
-            path.exists(),
-            "there is no cluster in the folder \"{}\": name one with --cluster, or make one with `shardkv local`",
-            folder.display()
-        );
-        load(&path, |file: &Self| file.shards)
+        let advice = "name one with --cluster, or make one with `shardkv local`";
+        ensure!(path.exists(), "there is no cluster in the folder \"{}\": {advice}", folder.display());
+        read_toml(&path).and_then(|file: Self| check_shards(file.shards, &path).map(|()| file))
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
@@ -66,7 +56,8 @@ impl ClusterFile {
 
 impl NodeFile {
     pub fn load(folder: &Path) -> Result<Self> {
-        load(&folder.join("node.toml"), |file: &Self| file.shards)
+        let path = folder.join("node.toml");
+        read_toml(&path).and_then(|file: Self| check_shards(file.shards, &path).map(|()| file))
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {

@@ -5,7 +5,7 @@ mod files;
 pub(crate) use files::{ClusterFile, NodeFile};
 
 use crate::rpc::{Authority, Identity};
-use crate::storage::{DataFolder, Owner, RealDisk};
+use crate::storage::{DataFolder, Owner};
 use crate::timing::Timing;
 use crate::{GroupId, Member, NodeId, limits, raft};
 use anyhow::{Context, Result, ensure};
@@ -13,7 +13,6 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::net::{SocketAddr, UdpSocket};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 /// How many nodes of each kind a new cluster has.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize, clap::Args)]
@@ -68,10 +67,8 @@ impl Cluster {
         nodes: &[Member],
         timing: Timing,
     ) -> Result<Cluster> {
-        ensure!(
-            nodes.iter().any(|node| node.id.group == GroupId::CONTROLLER),
-            "the controller needs a node, such as c1"
-        );
+        let has_controller = nodes.iter().any(|node| node.id.group == GroupId::CONTROLLER);
+        ensure!(has_controller, "the controller needs a node, such as c1");
         check_new(&[], nodes)?;
         fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
         ensure!(fs::read_dir(folder)?.next().is_none(), "{} is not empty", folder.display());
@@ -145,9 +142,8 @@ impl Cluster {
             let ClusterFile { shards, snapshot_after_bytes, timing, .. } = self.file;
             NodeFile { id, listen: address, shards, snapshot_after_bytes, timing, peers: self.file.nodes.clone() }
                 .save(&folder)?;
-            let founders: Vec<Member> =
-                nodes.iter().filter(|node| founding && node.id.group == id.group).copied().collect();
-            let data = DataFolder::create(&folder.join("data"), Arc::new(RealDisk))?;
+            let founders = Vec::from_iter(nodes.iter().filter(|node| founding && node.id.group == id.group).copied());
+            let data = DataFolder::create(&folder.join("data"))?;
             Owner { node: id, cluster: credentials.cluster()? }.mark(&data)?;
             raft::provision(&data, &founders)?;
         }
@@ -163,11 +159,8 @@ fn check_new(old: &[Member], new: &[Member]) -> Result<()> {
         ensure!(ids.insert(*id), "{id} is named twice");
         ensure!(addresses.insert(*address), "{id}: another node has the address {address}");
         ensure!(address.port() != 0 && !address.ip().is_unspecified(), "{id}: other nodes cannot reach {address}");
-        ensure!(
-            old.iter().chain(new).any(|node| node.id.group == id.group && node.voter),
-            "{} has no voter",
-            id.group.describe()
-        );
+        let has_voter = old.iter().chain(new).any(|node| node.id.group == id.group && node.voter);
+        ensure!(has_voter, "{} has no voter", id.group.describe());
     }
     Ok(())
 }

@@ -28,12 +28,8 @@ pub(crate) enum Change {
 
 impl Config {
     pub(crate) fn empty(shards: usize) -> Config {
-        Config {
-            num: ConfigNum(0),
-            groups: BTreeSet::new(),
-            owners: vec![None; shards],
-            last_owners: vec![None; shards],
-        }
+        let owners = vec![None; shards];
+        Config { num: ConfigNum(0), groups: BTreeSet::new(), last_owners: owners.clone(), owners }
     }
 
     /// The shard that holds `key`.

@@ -31,6 +31,7 @@ pub(super) fn rebalance(owners: &mut [Option<GroupId>], groups: &BTreeSet<GroupI
 #[cfg(test)]
 mod tests {
     use super::*;
+    use itertools::Itertools;
     use rand::{RngExt, SeedableRng};
 
     fn is_balanced(owners: &[Option<GroupId>], groups: &[GroupId]) -> bool {
@@ -44,13 +45,8 @@ mod tests {
 
     /// Tries every assignment.
     fn fewest_moves(before: &[Option<GroupId>], groups: &[GroupId]) -> usize {
-        let n = groups.len();
-        (0..n.pow(before.len() as u32))
-            .map(|code| (0..before.len()).map(|s| Some(groups[code / n.pow(s as u32) % n])).collect::<Vec<_>>())
-            .filter(|after| is_balanced(after, groups))
-            .map(|after| moves(before, &after))
-            .min()
-            .unwrap()
+        let assignments = before.iter().map(|_| groups.iter().copied().map(Some)).multi_cartesian_product();
+        assignments.filter(|after| is_balanced(after, groups)).map(|after| moves(before, &after)).min().unwrap()
     }
 
     #[test]

@@ -125,10 +125,8 @@ impl ControllerState {
     pub fn drained(&self) -> BTreeSet<GroupId> {
         let (newest, moving) = (self.newest(), self.moving());
         let parks = |group| newest.groups.is_empty() && newest.last_owners.contains(&Some(group));
-        (self.groups.keys().copied())
-            .filter(|&group| group != GroupId::CONTROLLER && !newest.groups.contains(&group))
-            .filter(|&group| !moving.contains(&group) && !parks(group))
-            .collect()
+        let is_needed = |&group: &GroupId| newest.groups.contains(&group) || moving.contains(&group) || parks(group);
+        self.groups.keys().copied().filter(|group| *group != GroupId::CONTROLLER && !is_needed(group)).collect()
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::changes::ChangeLog;
 use super::shard::{Changes, Chunk, Shard, Write, WriteResult};
-use crate::ShardState;
-use crate::duplicates::{Receipt, WriteId};
+use crate::duplicates::{DuplicateTable, Receipt, WriteId};
 use crate::ids::Key;
 use crate::instruments::Mark;
+use crate::{GroupId, ShardState};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Hash, Serialize, Deserialize)]
@@ -61,10 +61,7 @@ impl Held {
         self.pulled = chunk.pairs.last().map(|(key, _)| key.clone());
         self.shard.values.extend(chunk.pairs);
         self.caught_up = chunk.is_last.then_some(0);
-        if let Some(duplicates) = chunk.duplicates {
-            self.shard.duplicates = duplicates;
-            self.arrive(from);
-        }
+        self.arrive_with(chunk.duplicates, from);
         true
     }
 
@@ -76,14 +73,14 @@ impl Held {
         Mark::LaterChanges.reach_if(changes.after > 0);
         self.shard.take_changes(changes.pairs);
         self.caught_up = Some(changes.upto);
-        if let Some(duplicates) = changes.duplicates {
-            self.shard.duplicates = duplicates;
-            self.arrive(from);
-        }
+        self.arrive_with(changes.duplicates, from);
         true
     }
 
-    fn arrive(&mut self, from: crate::GroupId) {
+    /// The duplicate table comes with the last piece of a move, and so ends it.
+    fn arrive_with(&mut self, duplicates: Option<DuplicateTable<WriteResult>>, from: GroupId) {
+        let Some(duplicates) = duplicates else { return };
+        self.shard.duplicates = duplicates;
         self.state = ShardState::Gc(from);
         self.pulled = None;
         self.caught_up = None;

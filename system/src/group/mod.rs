@@ -9,5 +9,6 @@ mod shard;
 mod simulation;
 mod state;
 
+pub use shard::KeyWrite;
 pub(crate) use shard::{Changes, Chunk, Write, WriteResult};
 pub(crate) use state::{GroupState, Handover, MigrationStep, MigrationTask, NotServing};

@@ -29,6 +29,14 @@ impl Write {
     }
 }
 
+/// A client's write to one key, as it is sent and logged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct KeyWrite {
+    pub(crate) id: WriteId,
+    pub(crate) key: Key,
+    pub(crate) change: Write,
+}
+
 /// Kept in the duplicate table, so it holds no value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum WriteResult {

@@ -135,15 +135,11 @@ impl World {
         for (client, &acknowledged) in self.acknowledged.iter().enumerate() {
             let copies: Vec<_> = self.groups.iter().filter_map(|group| group.read(&client.to_string()).ok()).collect();
             let up_to = |last: u64| (1..=last).map(|n| format!("{n};")).collect::<String>();
+            let is_right =
+                |value: &[u8]| [acknowledged, acknowledged + 1].iter().any(|&last| value == up_to(last).as_bytes());
             match &copies[..] {
                 [] => {}
-                [value]
-                    if [up_to(acknowledged), up_to(acknowledged + 1)]
-                        .iter()
-                        .any(|text| value.clone().unwrap_or_default() == *text) =>
-                {
-                    served += 1
-                }
+                [value] if is_right(value.as_deref().unwrap_or_default()) => served += 1,
                 _ => return Err(format!("key {client} after {acknowledged} appends is {copies:?}")),
             }
         }
@@ -221,9 +217,7 @@ fn a_shard_serves_until_its_last_changes_and_arrives_with_them() {
     old.step(MigrationStep::Freeze(handover));
     assert_eq!(write(&mut old, "kept", Write::Delete), Err(NotServing::NotOwner(Some(to))));
     new.step(MigrationStep::CatchUp(handover, old.changes(handover, after, 100).unwrap()));
-    assert_eq!(
-        ["gone", "kept", "late"].map(|key| new.read(key).unwrap()),
-        [None, Some("old".into()), Some("new".into())]
-    );
+    let values = ["gone", "kept", "late"].map(|key| new.read(key).unwrap());
+    assert_eq!(values, [None, Some("old".into()), Some("new".into())]);
     assert_eq!(new.hash_of(ShardId(0)), old.hash_of(ShardId(0)));
 }

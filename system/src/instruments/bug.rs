@@ -3,7 +3,8 @@
 //! Search for `Bug::` to find each one.
 
 /// One deliberate mistake in the store.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, derive_more::Display)]
+#[display(rename_all = "kebab-case")]
 pub enum Bug {
     /// A node that believes it leads reads without confirming
     StaleRead,

@@ -47,13 +47,12 @@ pub(crate) async fn listen(node_folder: &Path) -> Infallible {
     let mut signals = signal(SignalKind::from_raw(nix::libc::SIGURG)).expect("SIGURG can be handled");
     loop {
         signals.recv().await;
-        let failpoints = std::fs::read(node_folder.join(FILE))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice::<Vec<Failpoint>>(&bytes).ok());
+        let bytes = std::fs::read(node_folder.join(FILE)).unwrap_or_default();
+        let failpoints: Vec<Failpoint> = serde_json::from_slice(&bytes).unwrap_or_default();
         let now = Instant::now();
         let mut armed = ARMED.lock().unwrap();
         armed.retain(|&(_, expiry)| expiry > now);
-        armed.extend(failpoints.into_iter().flatten().map(|failpoint| (failpoint, now + failpoint.within)));
+        armed.extend(failpoints.into_iter().map(|failpoint| (failpoint, now + failpoint.within)));
     }
 }
 

@@ -11,14 +11,12 @@ use tokio::net::TcpStream;
 #[derive(Serialize, Deserialize)]
 pub enum JournalEntry {
     /// The coordinator waits for one byte in reply before it sends the operation.
-    Invoke {
-        f: String,
-        key: String,
-        value: Value,
-    },
-    /// With the result of a read.
+    Invoke { f: String, key: String, value: Value },
+    /// It was done, with the result of a read.
     Ok(Value),
+    /// It was certainly not done.
     Fail(String),
+    /// Its outcome is unknown.
     Info(String),
     /// An attempt began or ended.
     Note(String, Value),

@@ -1,37 +1,39 @@
 //! Limits and times that a test may turn down, so that a short run reaches what otherwise takes hours.
 
+use clap::ValueEnum;
+use derive_more::Display;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-super::named::named! {
-    /// A setting that is the same on every node of a cluster.
-    Knob {
-        /// A piece of a moving shard. Small, so that other shards' writes do not queue behind it.
-        ChunkBytes = "chunk_bytes",
-        /// A piece of a snapshot on its way to a follower.
-        SnapshotChunkBytes = "snapshot_chunk_bytes",
-        /// Clients remembered by each shard's duplicate table, and by the controller's.
-        DuplicateEntries = "duplicate_entries",
-        /// Bounds what a restart reads into memory at once.
-        SegmentBytes = "segment_bytes",
-        /// A log entry takes no more writes once it holds this much.
-        WriteBatchBytes = "write_batch_bytes",
-        /// A message to a follower takes no more entries once it holds this much.
-        AppendBatchBytes = "append_batch_bytes",
-        /// An answer to several gets takes no more values once it holds this much.
-        ReadBatchBytes = "read_batch_bytes",
-        /// The longest election timeout. It is also the leader's lease, which a follower waits out first.
-        ElectionMs = "election_ms",
-        /// A leader without a quorum keeps its accepted writes pending for ever, so the wait needs a bound.
-        CommitTimeoutMs = "commit_timeout_ms",
-        /// Added to every sync, to widen the window in which a power cut loses something.
-        SyncDelayMs = "sync_delay_ms",
-        /// The share of the applied writes whose answer is that the outcome is unknown.
-        DoubtPermille = "doubt_permille",
-        /// The share of a move's steps before which an old step is taken again.
-        EchoPercent = "echo_percent",
-    }
+/// A setting that is the same on every node of a cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, ValueEnum)]
+#[display(rename_all = "snake_case")]
+pub enum Knob {
+    /// A piece of a moving shard. Small, so that other shards' writes do not queue behind it.
+    ChunkBytes,
+    /// A piece of a snapshot on its way to a follower.
+    SnapshotChunkBytes,
+    /// Clients remembered by each shard's duplicate table, and by the controller's.
+    DuplicateEntries,
+    /// Bounds what a restart reads into memory at once.
+    SegmentBytes,
+    /// A log entry takes no more writes once it holds this much.
+    WriteBatchBytes,
+    /// A message to a follower takes no more entries once it holds this much.
+    AppendBatchBytes,
+    /// An answer to several gets takes no more values once it holds this much.
+    ReadBatchBytes,
+    /// The longest election timeout. It is also the leader's lease, which a follower waits out first.
+    ElectionMs,
+    /// A leader without a quorum keeps its accepted writes pending for ever, so the wait needs a bound.
+    CommitTimeoutMs,
+    /// Added to every sync, to widen the window in which a power cut loses something.
+    SyncDelayMs,
+    /// The share of the applied writes whose answer is that the outcome is unknown.
+    DoubtPermille,
+    /// The share of a move's steps before which an old step is taken again.
+    EchoPercent,
 }
 
 static OVERRIDES: OnceLock<BTreeMap<Knob, u64>> = OnceLock::new();
@@ -71,6 +73,6 @@ impl Knob {
 /// Reads `NAME=VALUE`.
 pub(crate) fn parse(text: &str) -> Result<(Knob, u64), String> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
-    let knob = Knob::ALL.iter().find(|knob| knob.name() == name).ok_or("there is no such knob")?;
+    let knob = Knob::value_variants().iter().find(|knob| knob.to_string() == name).ok_or("there is no such knob")?;
     Ok((*knob, value.parse().map_err(|_| "the value is not a number")?))
 }

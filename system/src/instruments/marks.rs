@@ -3,11 +3,12 @@
 use super::rare_paths::Mark;
 use super::trace::{self, TraceEvent};
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Mutex;
 use std::time::Duration;
 
-static UNREPORTED: [AtomicU64; Mark::ALL.len()] = [const { AtomicU64::new(0) }; Mark::ALL.len()];
+static UNREPORTED: Mutex<BTreeMap<Mark, u64>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     /// What a thread does to a copy of the node's data is no path that the node has taken.
@@ -17,7 +18,7 @@ thread_local! {
 impl Mark {
     pub(crate) fn reach(self) {
         if trace::is_on() && !IS_REHEARSING.get() {
-            UNREPORTED[self as usize].fetch_add(1, Ordering::Relaxed);
+            *UNREPORTED.lock().unwrap().entry(self).or_default() += 1;
         }
     }
 
@@ -33,11 +34,8 @@ impl Mark {
 /// What is counted just before a kill is lost, so the counts err low.
 pub(crate) async fn keep_reporting() -> Infallible {
     loop {
-        for &mark in Mark::ALL {
-            if let count @ 1.. = UNREPORTED[mark as usize].swap(0, Ordering::Relaxed) {
-                trace::emit(|| TraceEvent::Reached { mark, count });
-            }
-        }
+        let counts = std::mem::take(&mut *UNREPORTED.lock().unwrap());
+        counts.into_iter().for_each(|(mark, count)| trace::emit(|| TraceEvent::Reached { mark, count }));
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

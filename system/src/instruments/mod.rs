@@ -12,7 +12,6 @@ pub(crate) mod failpoints;
 mod journal;
 pub(crate) mod knobs;
 pub(crate) mod marks;
-mod named;
 mod points;
 mod power_cut;
 pub(crate) mod promises;

@@ -53,13 +53,9 @@ impl LogEpoch {
     /// Call it before the answer leaves. If a new leader has truncated the log since, no entry is promised.
     pub fn promise(self, new: Promises) {
         with_record(|record| {
-            let old = record.promises;
-            let log = new.log.filter(|_| record.truncations == self.truncations);
-            record.replace(Promises {
-                vote: old.vote.max(new.vote),
-                log: old.log.max(log),
-                snapshot: old.snapshot.max(new.snapshot),
-            });
+            let Promises { vote, log, snapshot } = record.promises;
+            let log = log.max(new.log.filter(|_| record.truncations == self.truncations));
+            record.replace(Promises { vote: vote.max(new.vote), log, snapshot: snapshot.max(new.snapshot) });
         });
     }
 }
@@ -79,15 +75,12 @@ pub(crate) fn so_far() -> Promises {
 pub(crate) fn report_restart(found: Promises) {
     with_record(|record| {
         trace::emit(|| TraceEvent::Restarted { promised: record.promises, found });
-        record.replace(found_or_less(record.promises, found));
+        // A broken promise is reported once.
+        let Promises { vote, log, snapshot } = record.promises;
+        record.replace(Promises {
+            vote: vote.min(found.vote),
+            log: log.min(found.log),
+            snapshot: snapshot.min(found.snapshot),
+        });
     });
-}
-
-/// A broken promise is reported once.
-fn found_or_less(promised: Promises, found: Promises) -> Promises {
-    Promises {
-        vote: promised.vote.min(found.vote),
-        log: promised.log.min(found.log),
-        snapshot: promised.snapshot.min(found.snapshot),
-    }
 }

@@ -119,11 +119,8 @@ impl Shadow {
         if self.hold(path)? != Some(synced.ino()) {
             return Ok(());
         }
-        let note = File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.held(synced.ino()).with_extension("length"))?;
+        let path = self.held(synced.ino()).with_extension("length");
+        let note = File::options().write(true).create(true).truncate(false).open(path)?;
         note.write_all_at(&synced.len().to_le_bytes(), 0)
     }
 

@@ -14,46 +14,21 @@ use std::sync::OnceLock;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum TraceEvent {
-    Reached {
-        mark: Mark,
-        count: u64,
-    },
+    /// A rare path has been taken this many more times.
+    Reached { mark: Mark, count: u64 },
     /// The node is being held at a failpoint.
-    Held {
-        point: Point,
-    },
+    Held { point: Point },
     /// A hash of the whole state machine, as of a log entry.
-    State {
-        index: u64,
-        hash: u64,
-        origin: Origin,
-    },
+    State { index: u64, hash: u64, origin: Origin },
     /// What the node had told others before it started again, and what it then found on its disk.
-    Restarted {
-        promised: Promises,
-        found: Promises,
-    },
+    Restarted { promised: Promises, found: Promises },
     /// What the node had told others at this point, and what it found in a copy of what a power cut there
     /// would have left, or why it could not start from that.
-    Rehearsed {
-        point: Point,
-        promised: Promises,
-        found: Result<Promises, String>,
-    },
+    Rehearsed { point: Point, promised: Promises, found: Result<Promises, String> },
     /// A step of a move, with a hash of the shard's keys, values and duplicate table.
-    Moved {
-        shard: ShardId,
-        config: ConfigNum,
-        step: MoveStep,
-        hash: u64,
-        keys: usize,
-    },
+    Moved { shard: ShardId, config: ConfigNum, step: MoveStep, hash: u64, keys: usize },
     /// The node has read or written a key of the shard. It says so once for each configuration and state.
-    Served {
-        shard: ShardId,
-        config: ConfigNum,
-        state: Option<ShardState>,
-    },
+    Served { shard: ShardId, config: ConfigNum, state: Option<ShardState> },
 }
 
 /// How a node came by its state.

@@ -6,7 +6,7 @@ use super::task_store::TaskStore;
 use super::tasks::{Phase, TaskState, Tasks};
 use crate::Client;
 use crate::cluster::ClusterFile;
-use crate::instruments::{Bug, Journal, JournalEntry};
+use crate::instruments::{Bug, Journal};
 use crate::rpc::{Credentials, Endpoint, PeerCertificate, Service};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
@@ -72,8 +72,8 @@ impl Coordinator {
                 continue;
             }
             let wake = run.timers.first().map_or(Instant::now() + Duration::from_secs(60), |&(due, ..)| due);
-            if let Ok(Some((request, reply))) = timeout_at(wake, run.coordinator.requests.recv()).await {
-                run.answer(request, reply).await?;
+            if let Ok(Some(request)) = timeout_at(wake, run.coordinator.requests.recv()).await {
+                run.answer(request).await?;
             }
             run.expire().await?;
         }
@@ -86,8 +86,8 @@ impl Coordinator {
 
     /// Tells the workers to exit. Those that miss it exit when they cannot reach us.
     pub async fn dismiss(mut self) {
-        let (latest, mut deadline) =
-            (Instant::now() + Duration::from_secs(2), Instant::now() + Duration::from_millis(500));
+        let latest = Instant::now() + Duration::from_secs(2);
+        let mut deadline = Instant::now() + Duration::from_millis(500);
         while let Ok(Some((request, reply))) =
             timeout_at(if self.workers.is_empty() { deadline } else { latest }, self.requests.recv()).await
         {
@@ -128,10 +128,8 @@ impl Running<'_> {
         let begun = self.tasks.states.values().any(|state| matches!(state, TaskState::Done(_)));
         if begun && !was_ours {
             self.job.release_output();
-            bail!(
-                "the store says that this job has run, but {} is empty; choose another output folder",
-                output.display()
-            );
+            let output = output.display();
+            bail!("the store says that this job has run, but {output} is empty; choose another output folder");
         }
         if self.tasks.phase == Phase::Done { Ok(()) } else { self.make_folder() }
     }
@@ -142,11 +140,8 @@ impl Running<'_> {
     }
 
     async fn enter(&mut self, from: Option<Phase>, to: Phase) -> Result<Option<Phase>> {
-        let stored = self
-            .coordinator
-            .store
-            .swap(&self.key("phase"), from.map(|phase| phase.name().into()), to.name().into())
-            .await?;
+        let from = from.map(|phase| phase.name().into());
+        let stored = self.coordinator.store.swap(&self.key("phase"), from, to.name().into()).await?;
         Ok(stored.as_deref().and_then(Phase::named).inspect(|&phase| self.tasks.phase = phase))
     }
 
@@ -183,39 +178,20 @@ impl Running<'_> {
         Ok(())
     }
 
-    async fn answer(
-        &mut self,
-        TaskRequest { worker, finished }: TaskRequest,
-        reply: oneshot::Sender<Instruction>,
-    ) -> Result<()> {
+    async fn answer(&mut self, (TaskRequest { worker, finished }, reply): PendingRequest) -> Result<()> {
         self.coordinator.workers.insert(worker.clone());
-        if let Some((attempt, outcome)) = finished
-            .filter(|(attempt, _)| attempt.job == self.job.name && self.tasks.states.contains_key(&attempt.task))
-        {
-            let outcome = self.record_outcome(&attempt, outcome).await?;
-            self.coordinator
-                .store
-                .journal
-                .record(JournalEntry::Note("attempt-end".into(), json!({"worker": worker, "outcome": outcome})))
-                .await?;
+        let is_ours = |attempt: &Attempt| attempt.job == self.job.name && self.tasks.states.contains_key(&attempt.task);
+        if let Some((attempt, outcome)) = finished.filter(|(attempt, _)| is_ours(attempt)) {
+            let outcome = self.record_outcome(attempt, outcome).await?;
+            self.coordinator.store.note("attempt-end", json!({"worker": worker, "outcome": outcome})).await?;
         }
         let mut instruction = Instruction::Wait;
         if let Some((task, number)) = self.tasks.next().filter(|_| !reply.is_closed()) {
             ensure!(number <= 10 * self.job.max_failures, "{task} was tried {} times and never finished", number - 1);
             if self.change(task, TaskState::Running(number)).await? {
                 let note = json!({"worker": worker, "job": self.job.name, "task": task.to_string(), "attempt": number});
-                self.coordinator.store.journal.record(JournalEntry::Note("attempt".into(), note)).await?;
-                let Job { name, program, splits, reduces, output, .. } = self.job;
-                let split = if let TaskId::Map(map) = task { splits.get(map as usize).cloned() } else { None };
-                let attempt = Attempt { job: name.clone(), task, number };
-                instruction = Instruction::Run(Box::new(Assignment {
-                    attempt,
-                    program: program.clone(),
-                    split,
-                    maps: splits.len() as u32,
-                    reduces: *reduces,
-                    output: output.clone(),
-                }));
+                self.coordinator.store.note("attempt", note).await?;
+                instruction = Instruction::Run(Box::new(self.assignment(task, number)));
             }
         }
         // If the worker has stopped listening, the task's timer brings it back.
@@ -223,11 +199,15 @@ impl Running<'_> {
         Ok(())
     }
 
-    async fn record_outcome(
-        &mut self,
-        &Attempt { task, number, .. }: &Attempt,
-        outcome: Result<(), String>,
-    ) -> Result<&'static str> {
+    fn assignment(&self, task: TaskId, number: u32) -> Assignment {
+        let Job { name, program, splits, reduces, output, .. } = self.job;
+        let split = if let TaskId::Map(map) = task { splits.get(map as usize).cloned() } else { None };
+        let (attempt, maps) = (Attempt { job: name.clone(), task, number }, splits.len() as u32);
+        Assignment { attempt, program: program.clone(), split, maps, reduces: *reduces, output: output.clone() }
+    }
+
+    async fn record_outcome(&mut self, attempt: Attempt, outcome: Result<(), String>) -> Result<&'static str> {
+        let Attempt { task, number, .. } = attempt;
         if matches!(self.tasks.states[&task], TaskState::Done(_)) {
             return Ok("too late");
         }

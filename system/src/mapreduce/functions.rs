@@ -5,7 +5,8 @@ use super::job::{Builtin, Program};
 use super::messages::Attempt;
 use super::shuffle::key_and_value;
 use anyhow::{Context, Result, ensure};
-use std::collections::{BTreeSet, HashMap};
+use itertools::Itertools;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
 use std::process::{Command, Stdio};
@@ -15,13 +16,15 @@ use unicode_segmentation::UnicodeSegmentation;
 const MAP_OUTPUT_BYTES: u64 = 1 << 30;
 const ERROR_BYTES: u64 = 2000;
 
+type Lines<'a> = &'a mut dyn Iterator<Item = io::Result<String>>;
+
 pub(super) fn map(program: &Program, attempt: &Attempt, split: &Split) -> Result<String> {
     let text = split.read()?;
     let builtin = match program {
         Program::Builtin(builtin) => builtin,
         Program::Commands { map, .. } => {
             let mut pairs = tempfile::tempfile()?;
-            run(map, attempt, &split.name, text.lines().map(|line| Ok(line.into())), &pairs)?;
+            run(map, attempt, &split.name, &mut text.lines().map(|line| Ok(line.into())), &pairs)?;
             ensure!(
                 pairs.metadata()?.len() <= MAP_OUTPUT_BYTES,
                 "the map command wrote over 1 GiB for one task; lower --split-bytes"
@@ -41,12 +44,7 @@ pub(super) fn map(program: &Program, attempt: &Attempt, split: &Split) -> Result
     Ok(counts.into_iter().map(pair).collect())
 }
 
-pub(super) fn reduce(
-    program: &Program,
-    attempt: &Attempt,
-    lines: impl Iterator<Item = io::Result<String>>,
-    output: &File,
-) -> Result<()> {
+pub(super) fn reduce(program: &Program, attempt: &Attempt, lines: Lines, output: &File) -> Result<()> {
     let builtin = match program {
         Program::Builtin(builtin) => builtin,
         Program::Commands { reduce, .. } => return run(reduce, attempt, "", lines, output),
@@ -58,26 +56,17 @@ pub(super) fn reduce(
         while let Some(line) = lines.next_if(|line| line.as_ref().is_ok_and(|line| key_and_value(line).0 == key)) {
             values.push(key_and_value(&line?).1.into());
         }
-        match builtin {
-            Builtin::WordCount => {
-                writeln!(out, "{key}\t{}", values.iter().map(|count| count.parse::<u64>()).sum::<Result<u64, _>>()?)?
-            }
-            Builtin::InvertedIndex => {
-                writeln!(out, "{key}\t{}", Vec::from_iter(BTreeSet::from_iter(values)).join("\t"))?
-            }
-        }
+        let reduced = match builtin {
+            Builtin::WordCount => values.iter().map(|count| count.parse::<u64>()).sum::<Result<u64, _>>()?.to_string(),
+            Builtin::InvertedIndex => values.iter().sorted().dedup().join("\t"),
+        };
+        writeln!(out, "{key}\t{reduced}")?;
     }
     Ok(out.flush()?)
 }
 
 /// Its output goes to files, so that it can never block on us while we feed it.
-fn run(
-    command: &str,
-    attempt: &Attempt,
-    file: &str,
-    mut lines: impl Iterator<Item = io::Result<String>>,
-    output: &File,
-) -> Result<()> {
+fn run(command: &str, attempt: &Attempt, file: &str, mut lines: Lines, output: &File) -> Result<()> {
     let mut errors = tempfile::tempfile()?;
     let variables = [
         ("MAPREDUCE_TASK", attempt.task.to_string()),
@@ -92,7 +81,7 @@ fn run(
         .stderr(errors.try_clone()?)
         .spawn()?;
     let mut input = BufWriter::new(child.stdin.take().expect("it is piped"));
-    let fed = lines.try_for_each(|line| writeln!(input, "{}", line?)).and_then(|()| input.flush());
+    let fed = (&mut lines).try_for_each(|line| writeln!(input, "{}", line?)).and_then(|()| input.flush());
     drop(input);
     let status = child.wait()?;
     errors.seek(SeekFrom::Start(errors.metadata()?.len().saturating_sub(ERROR_BYTES)))?;

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -31,9 +32,9 @@ pub(super) fn split(inputs: &[PathBuf], bytes: u64) -> Result<Vec<Split>> {
                 false => vec![input.clone()],
             };
             // As in Hadoop, such names in a folder are bookkeeping and not data.
-            files.retain(|file| {
-                file == input || !file.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '_'])
-            });
+            let is_hidden =
+                |file: &Path| file.file_name().unwrap_or_default().to_string_lossy().starts_with(['.', '_']);
+            files.retain(|file| file == input || !is_hidden(file));
             files.sort();
             ensure!(!files.is_empty(), "the folder holds no file");
             files.iter().try_for_each(|file| split_file(file, bytes, &mut splits))
@@ -51,18 +52,11 @@ fn split_file(path: &Path, bytes: u64, splits: &mut Vec<Split>) -> Result<()> {
         let cut = file.seek(SeekFrom::Start((start + bytes - 1).min(metadata.len())))?;
         let rest_of_line = (&mut file).take(LINE_BYTES).skip_until(b'\n')? as u64;
         ensure!(rest_of_line < LINE_BYTES, "{} has a line over the limit of {} MiB", path.display(), LINE_BYTES >> 20);
-        ensure!(
-            splits.len() < MOST_SPLITS,
-            "the job would have over {MOST_SPLITS} map tasks; raise --split-bytes, or join small files"
-        );
+        let advice = "raise --split-bytes, or join small files";
+        ensure!(splits.len() < MOST_SPLITS, "the job would have over {MOST_SPLITS} map tasks; {advice}");
         let end = cut + rest_of_line;
-        splits.push(Split {
-            name: path.to_string_lossy().into(),
-            path: std::path::absolute(path)?,
-            modified: metadata.modified()?,
-            start,
-            end,
-        });
+        let name = path.to_string_lossy().into();
+        splits.push(Split { name, path: std::path::absolute(path)?, modified: metadata.modified()?, start, end });
         start = end;
     }
     Ok(())
@@ -72,14 +66,10 @@ impl Split {
     /// The text, without a byte-order mark, and with every line ending in a plain line feed.
     pub fn read(&self) -> Result<String> {
         let mut bytes = vec![0; (self.end - self.start) as usize];
-        let read = File::open(&self.path)
-            .and_then(|file| std::os::unix::fs::FileExt::read_exact_at(&file, &mut bytes, self.start));
+        let read = File::open(&self.path).and_then(|file| file.read_exact_at(&mut bytes, self.start));
         read.with_context(|| format!("cannot read {}", self.name))?;
-        ensure!(
-            fs::metadata(&self.path)?.modified()? == self.modified,
-            "{} has changed since the job began",
-            self.name
-        );
+        let modified = fs::metadata(&self.path)?.modified()?;
+        ensure!(modified == self.modified, "{} has changed since the job began", self.name);
         let not_text = |error: std::str::Utf8Error| {
             anyhow::anyhow!("{} is not UTF-8 text at byte {}", self.name, self.start + error.valid_up_to() as u64)
         };

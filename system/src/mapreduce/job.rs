@@ -67,26 +67,16 @@ pub struct Job {
 impl JobArgs {
     /// Finds the input. It changes nothing.
     pub fn plan(&self) -> Result<Job> {
-        let program = self
-            .map
-            .clone()
-            .zip(self.reduce.clone())
-            .map_or(Program::Builtin(self.job), |(map, reduce)| Program::Commands { map, reduce });
+        let commands = self.map.clone().zip(self.reduce.clone());
+        let program = commands.map_or(Program::Builtin(self.job), |(map, reduce)| Program::Commands { map, reduce });
         let output = std::path::absolute(&self.output).context("the output folder")?;
         let (splits, reduces) = (input::split(&self.inputs, self.split_bytes)?, self.reduces);
         // The same command on the same files gives the same name, and so carries the same job on.
         let digest =
             ring::digest::digest(&ring::digest::SHA256, &rmp_serde::to_vec(&(&program, &splits, reduces, &output))?);
         let name = digest.as_ref()[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(Job {
-            name,
-            program,
-            splits,
-            reduces,
-            output,
-            task_timeout: self.task_timeout.min(Duration::from_secs(1 << 30)),
-            max_failures: self.max_failures,
-        })
+        let task_timeout = self.task_timeout;
+        Ok(Job { name, program, splits, reduces, output, task_timeout, max_failures: self.max_failures })
     }
 }
 

@@ -3,22 +3,14 @@
 use super::input::Split;
 use super::job::Program;
 use serde::{Deserialize, Serialize};
-use std::fmt;
 use std::path::PathBuf;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, derive_more::Display)]
 pub(super) enum TaskId {
+    #[display("map-{_0}")]
     Map(u32),
+    #[display("reduce-{_0}")]
     Reduce(u32),
-}
-
-impl fmt::Display for TaskId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Map(number) => write!(f, "map-{number}"),
-            Self::Reduce(number) => write!(f, "reduce-{number}"),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,8 +3,7 @@
 
 use crate::ShardId;
 use anyhow::{Context, Result};
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use itertools::Itertools;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
@@ -47,30 +46,17 @@ impl Read for Part {
 }
 
 /// One reduce task's lines from every map output, in order of key.
-pub(super) fn merge(
-    files: impl Iterator<Item = PathBuf>,
-    reduce: u32,
-) -> Result<impl Iterator<Item = io::Result<String>> + Send> {
-    let open = |path: PathBuf| {
+pub(super) fn merge(files: Vec<PathBuf>, reduce: u32) -> Result<impl Iterator<Item = io::Result<String>>> {
+    let open = |(map, path): (usize, PathBuf)| {
         let mut offsets = [[0; 8]; 2];
         let read =
             File::open(&path).and_then(|file| file.read_exact_at(offsets.as_flattened_mut(), 8 * u64::from(reduce)));
         read.with_context(|| format!("cannot read {}", path.display()))?;
         let [at, end] = offsets.map(u64::from_le_bytes);
-        Ok(BufReader::with_capacity(16 << 10, Part { path, at, end }).lines())
+        let lines = BufReader::with_capacity(16 << 10, Part { path, at, end }).lines();
+        Ok(lines.map_ok(move |line| ((key_and_value(&line).0.to_owned(), map), line)))
     };
-    let mut parts: Vec<_> = files.map(open).collect::<Result<_>>()?;
-    let (mut heads, mut to_refill) = (BinaryHeap::new(), (0..parts.len()).collect::<Vec<_>>());
-    Ok(std::iter::from_fn(move || {
-        for part in to_refill.drain(..) {
-            match parts[part].next() {
-                Some(Ok(line)) => heads.push(Reverse((key_and_value(&line).0.to_owned(), part, line))),
-                Some(Err(error)) => return Some(Err(error)),
-                None => {}
-            }
-        }
-        let Reverse((_, part, line)) = heads.pop()?;
-        to_refill.push(part);
-        Some(Ok(line))
-    }))
+    let parts: Vec<_> = files.into_iter().enumerate().map(open).collect::<Result<_>>()?;
+    // An error comes first, and equal keys come in the order of their map tasks.
+    Ok(parts.into_iter().kmerge_by(|one, other| one.as_ref().ok() < other.as_ref().ok()).map_ok(|(_, line)| line))
 }

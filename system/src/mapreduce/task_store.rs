@@ -14,6 +14,10 @@ pub(super) struct TaskStore {
 }
 
 impl TaskStore {
+    pub async fn note(&mut self, f: &str, value: Value) -> Result<()> {
+        self.journal.record(JournalEntry::Note(f.into(), value)).await
+    }
+
     /// Keeps trying through a long outage.
     pub async fn read(&mut self, key: &str) -> Result<Option<String>> {
         let began = Instant::now();

@@ -22,26 +22,27 @@ impl Phase {
 
 /// Each carries the number of the latest attempt, so no state comes twice and a `cas` that arrives
 /// late cannot match by chance.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub(super) enum TaskState {
+    #[display("pending {_0}")]
     Pending(u32),
+    #[display("running {_0}")]
     Running(u32),
+    #[display("done {_0}")]
     Done(u32),
 }
 
 impl TaskState {
     /// A task that has never been tried has no key.
     pub fn stored(self) -> Option<String> {
-        (self != Self::Pending(0)).then(|| format!("{self:?}").to_lowercase().replace('(', " ").replace(')', ""))
+        (self != Self::Pending(0)).then(|| self.to_string())
     }
 
     pub fn from_stored(stored: Option<&str>) -> Option<TaskState> {
-        let (name, attempt) = stored.unwrap_or("pending 0").split_once(' ')?;
-        let state = [("pending", Self::Pending as fn(u32) -> Self), ("running", Self::Running), ("done", Self::Done)]
-            .into_iter()
-            .find(|(known, _)| *known == name)?
-            .1;
-        attempt.parse().ok().map(state)
+        let text = stored.unwrap_or("pending 0");
+        let attempt = text.split_once(' ')?.1.parse().ok()?;
+        let states = [Self::Pending(attempt), Self::Running(attempt), Self::Done(attempt)];
+        states.into_iter().find(|state| state.to_string() == text)
     }
 
     /// Any attempt may finish the task, however late, but only one does.
@@ -84,10 +85,8 @@ impl Tasks {
 
     /// How many of this phase's tasks are done, and how many there are.
     pub fn progress(&self) -> (usize, usize) {
-        (
-            self.of_this_phase().filter(|(_, state)| matches!(state, TaskState::Done(_))).count(),
-            self.of_this_phase().count(),
-        )
+        let done = self.of_this_phase().filter(|(_, state)| matches!(state, TaskState::Done(_)));
+        (done.count(), self.of_this_phase().count())
     }
 
     pub fn next_phase(&self) -> Option<Phase> {

@@ -6,7 +6,7 @@ use super::{functions, shuffle};
 use crate::cluster::ClusterFile;
 use crate::instruments::Bug;
 use crate::rpc::{Credentials, Endpoint, Identity, Peer};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 use std::fs::File;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, UdpSocket};
@@ -47,11 +47,8 @@ impl Worker {
                 }
                 Ok(Instruction::Wait) => (request.finished, heard) = (None, Instant::now()),
                 Ok(Instruction::AskAgain) => heard = Instant::now(),
-                Err(error) => ensure!(
-                    heard.elapsed() < self.patience,
-                    "the coordinator has been unreachable for {:?}: {error}",
-                    self.patience
-                ),
+                Err(_) if heard.elapsed() < self.patience => {}
+                Err(error) => bail!("the coordinator has been unreachable for {:?}: {error}", self.patience),
             }
             tokio::time::sleep(Duration::from_millis(40)).await;
         }
@@ -62,19 +59,12 @@ fn perform(assignment: &Assignment, delay: Duration, bug: Option<Bug>) -> Result
     let Assignment { attempt, program, split, maps, reduces, output } = assignment;
     let fill = |file: &File| {
         std::thread::sleep(delay);
-        match (attempt.task, split) {
-            (TaskId::Reduce(reduce), _) => functions::reduce(
-                program,
-                attempt,
-                shuffle::merge((0..*maps).map(|map| map_file(output, map)), reduce)?,
-                file,
-            ),
-            (TaskId::Map(_), split) => shuffle::write(
-                &functions::map(program, attempt, split.as_ref().context("a map task needs input")?)?,
-                *reduces,
-                file,
-            ),
+        if let TaskId::Reduce(reduce) = attempt.task {
+            let mut lines = shuffle::merge((0..*maps).map(|map| map_file(output, map)).collect(), reduce)?;
+            return functions::reduce(program, attempt, &mut lines, file);
         }
+        let split = split.as_ref().context("a map task needs input")?;
+        shuffle::write(&functions::map(program, attempt, split)?, *reduces, file)
     };
     let path = match attempt.task {
         TaskId::Map(map) => map_file(output, map),

@@ -9,7 +9,7 @@ use crate::group::{GroupState, Handover, MigrationStep, MigrationTask};
 use crate::ids::Key;
 use crate::instruments::{Bug, Point};
 use crate::protocol::{Answer, Command, Request};
-use crate::router::{Attempts, Destination, Failure};
+use crate::router::{Attempts, Destination, Error};
 use crate::{GroupId, ShardId};
 use futures_util::future::join_all;
 use std::convert::Infallible;
@@ -49,10 +49,8 @@ impl Node {
 
     /// Returns whether the step is known to have been applied.
     async fn propose_step(&self, step: MigrationStep) -> bool {
-        if let MigrationStep::Install(handover, _)
-        | MigrationStep::CatchUp(handover, _)
-        | MigrationStep::Settle(handover) = &step
-        {
+        use MigrationStep::{CatchUp, Install, Settle};
+        if let Install(handover, _) | CatchUp(handover, _) | Settle(handover) = &step {
             self.replays.keep(handover.shard, || Replay::Step(step.clone()));
         }
         let applied = self.replica.propose(Command::Step(step)).await.is_ok();
@@ -62,17 +60,14 @@ impl Node {
         applied
     }
 
-    async fn call(&self, group: GroupId, request: Request) -> Result<Answer, String> {
+    async fn call(&self, group: GroupId, request: Request) -> Result<Answer, Error> {
         let deadline = Instant::now() + self.router.endpoint().timing.allow(CALL_DEADLINE, 20);
-        match self.router.call(Destination::Leader(group), &request, deadline, &mut Attempts::default()).await {
-            Ok(answer) => Ok(answer),
-            Err(Failure::TimedOut(reason)) => Err(reason),
-            Err(Failure::Invalid(reason)) => {
-                tracing::error!(%group, %reason, "refused");
-                sleep(CALL_DEADLINE).await;
-                Err(reason)
-            }
+        let answer = self.router.call(Destination::Leader(group), &request, deadline, &mut Attempts::default()).await;
+        if let Err(Error::Refused(reason)) = &answer {
+            tracing::error!(%group, %reason, "refused");
+            sleep(CALL_DEADLINE).await;
         }
+        answer
     }
 
     async fn lead(&self) -> Infallible {
@@ -89,8 +84,8 @@ impl Node {
         Some(Registration { group: self.id.group, incarnation: incarnation?, members: self.replica.members(), settled })
     }
 
-    pub(super) async fn register(&self) -> Result<Registration, String> {
-        let registration = self.registration().ok_or("the group is still starting")?;
+    pub(super) async fn register(&self) -> Result<Registration, Error> {
+        let registration = self.registration().ok_or(Error::NotDone("the group is still starting".into()))?;
         self.call(GroupId::CONTROLLER, Request::Register(registration.clone())).await.map(|_| registration)
     }
 
@@ -104,8 +99,7 @@ impl Node {
 
     async fn follow_configurations(&self) -> Infallible {
         loop {
-            let moves: Vec<Handover> =
-                self.state(|group| group.migration_tasks().map(|(handover, _)| handover).collect());
+            let moves: Vec<_> = self.state(|group| group.migration_tasks().map(|(handover, _)| handover).collect());
             join_all(moves.into_iter().map(|handover| self.finish(handover))).await;
 
             let (incarnation, next) =

@@ -1,10 +1,10 @@
 //! The old owner's part in a move: it answers the new owner, which drives it.
 
 use super::state::Node;
-use crate::group::{Changes, Chunk, Handover, MigrationStep};
+use crate::group::{Changes, Handover, MigrationStep};
 use crate::ids::Key;
 use crate::instruments::{Bug, Knob, Mark, Point};
-use crate::protocol::{Answer, Command, Refusal, Reply};
+use crate::protocol::{Answer, Command, Reply};
 use crate::raft::Machine;
 
 const NOT_BEGUN: &str = "the group has not begun this move";
@@ -14,20 +14,15 @@ const CHUNKS_OF_CHANGES: usize = 4;
 const CHUNKS_WHEN_FROZEN: usize = 16;
 
 impl Node {
-    pub(super) async fn give_chunk(&self, handover: Handover, after: Option<Key>) -> Result<Chunk, Refusal> {
+    pub(super) async fn give_chunk(&self, handover: Handover, after: Option<Key>) -> Reply {
         let chunk = |machine: &Machine| machine.group()?.chunk(handover, after.clone(), Knob::ChunkBytes.size());
         let chunk = self.long_poll(chunk, NOT_BEGUN).await?;
         Point::MoveChunkRead.pass().await;
-        Ok(chunk)
+        Ok(Answer::Chunk(chunk))
     }
 
     /// Freezes the shard once what is left fits in one answer.
-    pub(super) async fn give_changes(
-        &self,
-        handover: Handover,
-        after: u64,
-        force_freeze: bool,
-    ) -> Result<Changes, Refusal> {
+    pub(super) async fn give_changes(&self, handover: Handover, after: u64, must_freeze: bool) -> Reply {
         let read = |machine: &Machine| {
             let group = machine.group()?;
             let chunks = if group.state_of(handover.shard)?.serves() { CHUNKS_OF_CHANGES } else { CHUNKS_WHEN_FROZEN };
@@ -35,8 +30,8 @@ impl Node {
         };
         let early = self.long_poll(read, NOT_BEGUN).await?;
         let is_serving = self.group(|group| group.state_of(handover.shard))?.is_some_and(|state| state.serves());
-        if !is_serving || (early.behind > 0 && !force_freeze) {
-            return Ok(early);
+        if !is_serving || (early.behind > 0 && !must_freeze) {
+            return Ok(Answer::Changes(early));
         }
         Mark::FrozenBehind.reach_if(early.behind > 0);
         Point::MoveBeforeFreeze.pass().await;
@@ -44,18 +39,16 @@ impl Node {
         Point::MoveFrozen.pass().await;
         let last = self.long_poll(read, NOT_BEGUN).await?;
         if self.bug == Some(Bug::ChangesBeforeFreeze) {
-            return Ok(Changes { duplicates: last.duplicates, ..early });
+            return Ok(Answer::Changes(Changes { duplicates: last.duplicates, ..early }));
         }
-        Ok(last)
+        Ok(Answer::Changes(last))
     }
 
     /// Deletes an outgoing shard once its new owner says that it has it, and answers once that has committed.
     pub(super) async fn release(&self, handover: Handover) -> Reply {
         let reached = |machine: &Machine| {
-            machine
-                .group()
-                .filter(|group| group.config().num >= handover.config)
-                .map(|group| group.has_released(handover))
+            let group = machine.group()?;
+            (group.config().num >= handover.config).then(|| group.has_released(handover))
         };
         if !self.long_poll(reached, "the group has not reached that configuration").await? {
             Point::MoveBeforeDelete.pass().await;

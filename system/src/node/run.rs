@@ -9,7 +9,7 @@ use crate::instruments::{failpoints, knobs, marks, promises, syncs, trace};
 use crate::raft::{self, Replica, Settings};
 use crate::router::Router;
 use crate::rpc::{Credentials, Endpoint};
-use crate::storage::{DataFolder, Owner, RealDisk};
+use crate::storage::{DataFolder, Owner};
 use crate::{limits, process};
 use anyhow::{Context, Result};
 use std::net::SocketAddr;
@@ -35,20 +35,14 @@ pub struct NodeArgs {
 /// Runs a node until SIGTERM or SIGINT, or until it cannot go on.
 pub fn run_node(args: NodeArgs, under_test: UnderTest) -> Result<()> {
     process::start_logging();
-    // One thread does all but the disk work. More threads cost more in wake-ups than they gain.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(run(args, under_test));
-    runtime.shutdown_background();
-    outcome
+    process::block_on(run(args, under_test))
 }
 
 impl Node {
-    pub(super) async fn start(
-        args: &NodeArgs,
-        UnderTest { plant: bug, instrumented, knob }: UnderTest,
-    ) -> Result<Arc<Node>> {
+    pub(super) async fn start(args: &NodeArgs, under_test: UnderTest) -> Result<Arc<Node>> {
+        let UnderTest { plant: bug, instrumented, knob } = under_test;
         let NodeFile { id, listen, shards, snapshot_after_bytes, timing, peers } = NodeFile::load(&args.folder)?;
-        let data = DataFolder::open(&args.folder.join("data"), Arc::new(RealDisk))?;
+        let data = DataFolder::open(&args.folder.join("data"))?;
         knobs::set(knob);
         if instrumented {
             trace::start(&args.folder)?;

@@ -2,14 +2,13 @@
 
 use super::state::Node;
 use crate::controller::ControllerState;
-use crate::duplicates::WriteId;
-use crate::group::{GroupState, Write};
+use crate::group::{GroupState, KeyWrite};
 use crate::ids::Key;
 use crate::instruments::{Bug, Knob, Mark, buggify};
 use crate::protocol::{Answer, Applied, Command, LONG_POLL, Location, MemberChange, Refusal, Reply, Request};
 use crate::raft::Machine;
 use crate::rpc::{Identity, PeerCertificate, Service};
-use crate::{ConfigNum, GroupId, NodeStatus, Role, ShardStatus, limits};
+use crate::{Config, ConfigNum, Error, GroupId, NodeStatus, Progress, Role, ShardStatus, limits};
 use futures_util::future::join_all;
 
 pub(super) struct Caller {
@@ -52,10 +51,9 @@ impl Service for Node {
             Request::Get(key) => self.get(&[key]).await?.remove(0),
             Request::Gets(keys) => self.get(&keys).await.map(Answer::Each),
             Request::Writes(writes) => {
-                let each = writes.into_iter().map(|(write_id, key, write)| self.write(write_id, key, write));
-                Ok(Answer::Each(join_all(each).await))
+                Ok(Answer::Each(join_all(writes.into_iter().map(|write| self.write(write))).await))
             }
-            Request::Write(write_id, key, write) => self.write(write_id, key, write).await,
+            Request::Write(write) => self.write(write).await,
             Request::Raft(message) => self.replica.receive(*message).await.map(Answer::Raft),
             // Boxed, so that the common requests' tasks stay small.
             request => Box::pin(self.answer_rare(request)).await,
@@ -96,14 +94,14 @@ impl Node {
         })
     }
 
-    async fn write(&self, write_id: WriteId, key: Key, write: Write) -> Reply {
-        limits::check(&key, write.values()).map_err(Refusal::Invalid)?;
+    async fn write(&self, write: KeyWrite) -> Reply {
+        limits::check(&write.key, write.change.values()).map_err(Refusal::Invalid)?;
         // This only keeps hopeless writes out of the log. The check that counts is made on applying.
-        if let Err(reason) = self.group(|group| group.serving(&key))? {
+        if let Err(reason) = self.group(|group| group.serving(&write.key))? {
             self.replica.confirm().await?;
             return Err(Refusal::NotServing(reason));
         }
-        let reply = self.replica.write(write_id, key, write).await.map(Answer::Wrote);
+        let reply = self.replica.writes.write(write).await.map(Answer::Wrote);
         if buggify::withholds_answer().await { Err(Refusal::Unknown) } else { reply }
     }
 
@@ -124,17 +122,18 @@ impl Node {
             Request::Register(registration) => self.propose_to_controller(Command::Register(registration)).await,
             Request::Progress => {
                 self.replica.confirm().await?;
-                self.controller(|state| Answer::Progress {
-                    config: state.newest().clone(),
+                let progress = |state: &ControllerState| Progress {
+                    config: Config::clone(state.newest()),
                     moving: state.moving(),
                     drained: state.drained(),
-                })
+                };
+                self.controller(progress).map(Answer::Progress)
             }
             Request::Member(change) => self.change_members(change).await,
             Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
-            Request::Pull(handover, after) => self.give_chunk(handover, after).await.map(Answer::Chunk),
+            Request::Pull(handover, after) => self.give_chunk(handover, after).await,
             Request::CatchUp { handover, after, force_freeze } => {
-                self.give_changes(handover, after, force_freeze).await.map(Answer::Changes)
+                self.give_changes(handover, after, force_freeze).await
             }
             Request::Release(handover) => self.release(handover).await,
             Request::Get(_) | Request::Gets(_) | Request::Write(..) | Request::Writes(_) | Request::Raft(_) => {
@@ -174,9 +173,8 @@ impl Node {
     /// Waits a little for a fact. Whatever has been applied is committed, so any node may answer
     /// with it, but only a leader may say that the fact is not there yet.
     pub(super) async fn long_poll<T>(&self, find: impl Fn(&Machine) -> Option<T>, not_yet: &str) -> Result<T, Refusal> {
-        if let Ok(found) =
-            tokio::time::timeout(LONG_POLL, self.replica.wait_for(|| self.replica.read_state(&find))).await
-        {
+        let waiting = self.replica.wait_for(|| self.replica.read_state(&find));
+        if let Ok(found) = tokio::time::timeout(LONG_POLL, waiting).await {
             return Ok(found);
         }
         self.replica.confirm().await?;
@@ -192,9 +190,9 @@ impl Node {
             MemberChange::Remove(id) => {
                 // The directory must name the members that stay before it loses one.
                 if self.id.group != GroupId::CONTROLLER {
-                    self.register()
-                        .await
-                        .map_err(|reason| Refusal::NotYet(format!("cannot update the directory: {reason}")))?;
+                    let not_yet =
+                        |error: Error| Refusal::NotYet(format!("cannot update the directory: {}", error.reason()));
+                    self.register().await.map_err(not_yet)?;
                 }
                 return self.replica.remove(id).await.map(Answer::Removed);
             }

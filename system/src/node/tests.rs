@@ -18,12 +18,8 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
     let cluster = Cluster::create(root.path(), 1, 1 << 20, &members, Default::default()).unwrap();
     let (target, neighbour) = (members[1], members[2]);
     let endpoint = |folder: &std::path::Path, name| {
-        Endpoint::client(
-            UdpSocket::bind("127.0.0.1:0").unwrap(),
-            &Credentials::load(folder, name).unwrap(),
-            Default::default(),
-        )
-        .unwrap()
+        let socket = UdpSocket::bind("127.0.0.1:0").unwrap();
+        Endpoint::client(socket, &Credentials::load(folder, name).unwrap(), Default::default()).unwrap()
     };
     let (client, other_group) = (endpoint(root.path(), "client"), endpoint(&cluster.node_folder(neighbour.id), "node"));
     let ask = async |from: &Endpoint, request| {
@@ -35,14 +31,9 @@ async fn a_certificate_opens_only_its_own_messages_and_clients_are_limited() {
 
     let checks = async {
         let handover = Handover { config: ConfigNum(1), shard: ShardId(0) };
-        let register = || {
-            Request::Register(Registration {
-                group: GroupId(1),
-                incarnation: 0,
-                members: Members::default(),
-                settled: ConfigNum(0),
-            })
-        };
+        let registration =
+            Registration { group: GroupId(1), incarnation: 0, members: Members::default(), settled: ConfigNum(0) };
+        let register = || Request::Register(registration.clone());
         let vote = || Request::Raft(Box::new(RaftMessage::HighestVote));
         let announce = || Request::Announce(Default::default());
         let forbidden = Some(Refusal::Invalid("this certificate may not send that message".into()));

@@ -1,13 +1,16 @@
 //! openraft's types as the store fills them in, and Raft's messages.
 
 use super::{Applied, Command};
+use crate::Member;
 use crate::storage::{SnapshotFile, SnapshotTag};
 use bytes::Bytes;
+use openraft::BasicNode;
 use openraft::raft::{
     AppendEntriesRequest, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteResponse,
 };
 use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
 
 openraft::declare_raft_types!(
     pub(crate) Types: D = Command, R = Applied
@@ -19,6 +22,17 @@ pub(crate) type Vote = alias::VoteOf<Types>;
 pub(crate) type Membership = alias::StoredMembershipOf<Types>;
 pub(crate) type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 pub(crate) type Snapshot = alias::SnapshotOf<Types, SnapshotFile>;
+
+pub(crate) fn address(node: &BasicNode) -> SocketAddr {
+    node.addr.parse().expect("only socket addresses are stored")
+}
+
+pub(crate) fn founding(members: &[Member]) -> openraft::Membership<u64, BasicNode> {
+    let voters = members.iter().filter(|member| member.voter).map(|member| member.id.number).collect();
+    let nodes = members.iter().map(|member| (member.id.number, BasicNode::new(member.address)));
+    openraft::Membership::new(vec![voters], std::collections::BTreeMap::from_iter(nodes))
+        .expect("every voter is a node")
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RaftMessage {

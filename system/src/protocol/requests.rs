@@ -3,12 +3,11 @@
 use super::raft::{RaftAnswer, RaftMessage};
 use crate::controller::{Change, ChangeResult, Directory, Registration};
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Changes, Chunk, Handover, NotServing, Write, WriteResult};
+use crate::group::{Changes, Chunk, Handover, KeyWrite, NotServing, WriteResult};
 use crate::ids::Key;
-use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus};
+use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus, Progress};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,9 +23,9 @@ pub(crate) enum Request {
     Compact,
     // To a group's leader.
     Get(Key),
-    Write(WriteId, Key, Write),
+    Write(KeyWrite),
     Gets(Vec<Key>),
-    Writes(Vec<(WriteId, Key, Write)>),
+    Writes(Vec<KeyWrite>),
     // To the controller's leader.
     Query(Option<ConfigNum>),
     Change(WriteId, Change),
@@ -35,18 +34,10 @@ pub(crate) enum Request {
     Member(MemberChange),
     // Between nodes.
     Register(Registration),
-    Follow {
-        group: GroupId,
-        incarnation: u64,
-        next: ConfigNum,
-    },
+    Follow { group: GroupId, incarnation: u64, next: ConfigNum },
     Pull(Handover, Option<Key>),
-    /// The source freezes the shard if these are the last changes, or if `force_freeze` is set.
-    CatchUp {
-        handover: Handover,
-        after: u64,
-        force_freeze: bool,
-    },
+    // The source freezes the shard if these are the last changes, or if `force_freeze` is set.
+    CatchUp { handover: Handover, after: u64, force_freeze: bool },
     Release(Handover),
     Raft(Box<RaftMessage>),
     Announce(Directory),
@@ -71,11 +62,7 @@ pub(crate) enum Answer {
     Each(Vec<Reply>),
     Config(Arc<Config>),
     Changed(Receipt<ChangeResult>),
-    Progress {
-        config: Arc<Config>,
-        moving: BTreeSet<GroupId>,
-        drained: BTreeSet<GroupId>,
-    },
+    Progress(Progress),
     /// Whether the node was a member.
     Removed(bool),
     Chunk(Chunk),
@@ -129,5 +116,19 @@ impl Request {
             Self::Member(_) => Duration::from_secs(1),
             _ => Duration::from_millis(100),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// These are the bytes of protocol 2, in which a write and the progress were fields of their variants.
+    #[test]
+    fn writes_and_progress_keep_their_encoding() {
+        let write = b"\x81\xa5Write\x93\x93\x01\x02\x03\xa1k\xa6Delete";
+        assert_eq!(rmp_serde::to_vec(&rmp_serde::from_slice::<Request>(write).unwrap()).unwrap(), write);
+        let progress = b"\x81\xa8Progress\x93\x94\x01\x90\x90\x90\x91\x02\x90";
+        assert_eq!(rmp_serde::to_vec(&rmp_serde::from_slice::<Answer>(progress).unwrap()).unwrap(), progress);
     }
 }

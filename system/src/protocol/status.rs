@@ -61,7 +61,7 @@ pub struct ShardStatus {
 }
 
 /// How far the groups have got with the newest configuration, as the controller knows it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Progress {
     /// The newest configuration.

@@ -11,7 +11,6 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{EntryPayload, LogState, RaftLogReader};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -194,10 +193,7 @@ impl Log {
 }
 
 impl RaftLogReader<Types> for Log {
-    async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
-        &mut self,
-        range: R,
-    ) -> io::Result<Vec<Entry>> {
+    async fn try_get_log_entries<R: RangeBounds<u64> + Send>(&mut self, range: R) -> io::Result<Vec<Entry>> {
         Ok(self.lock().contents.range(range).map(|(entry, _)| entry.clone()).collect())
     }
 

@@ -1,9 +1,7 @@
 //! The state machine that the log drives.
 
 use crate::controller::ControllerState;
-use crate::duplicates::WriteId;
-use crate::group::{GroupState, Write};
-use crate::ids::Key;
+use crate::group::{GroupState, KeyWrite};
 use crate::instruments::{Bug, trace};
 use crate::protocol::{Applied, Command};
 use crate::{Config, GroupId};
@@ -43,8 +41,8 @@ impl Machine {
     pub(super) fn apply(&mut self, command: Command) -> Applied {
         match (self, command) {
             (Machine::Group(group), Command::Writes(writes)) => {
-                let write = |(write_id, key, write): &(WriteId, Key, Write)| {
-                    group.write(*write_id, key.clone(), write.clone()).inspect(|_| group.report_served(key))
+                let write = |KeyWrite { id, key, change }: &KeyWrite| {
+                    group.write(*id, key.clone(), change.clone()).inspect(|_| group.report_served(key))
                 };
                 Applied::Wrote(writes.iter().map(write).collect())
             }

@@ -1,10 +1,9 @@
 //! Who is in the group, and changes to that.
 
-use super::addresses::address;
 use super::replica::Replica;
 use crate::controller::Members;
 use crate::protocol::Refusal;
-use crate::protocol::raft::Types;
+use crate::protocol::raft::{Types, address};
 use crate::{Member, NodeId};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{ClientWriteError, RaftError};
@@ -13,6 +12,7 @@ use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
+use tokio::time::timeout;
 
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -47,10 +47,8 @@ impl Replica {
     /// behind, or down, could stop the group.
     async fn caught_up(&self, ids: &[NodeId], needed: usize) -> Result<(), Refusal> {
         // A fresh entry, so that a node which died when it was up to date does not pass.
-        let Ok(Ok(written)) = tokio::time::timeout(self.timing.allow(CHANGE_TIMEOUT, 8), self.raft.write_blank()).await
-        else {
-            return Err(Refusal::NotLeader);
-        };
+        let writing = timeout(self.timing.allow(CHANGE_TIMEOUT, 8), self.raft.write_blank());
+        let Ok(Ok(written)) = writing.await else { return Err(Refusal::NotLeader) };
         let wait = self.raft.wait(Some(self.timing.allow(Duration::from_millis(500), 2)));
         let behind = |metrics: &RaftMetrics<Types>| -> Vec<String> {
             let lacks = |id: &&NodeId| **id != self.settings.id && matched(metrics, **id) < Some(written.log_id.index);
@@ -64,9 +62,7 @@ impl Replica {
     }
 
     async fn change(&self, change: ChangeMembers<u64, BasicNode>) -> Result<(), Refusal> {
-        match tokio::time::timeout(self.timing.allow(CHANGE_TIMEOUT, 8), self.raft.change_membership(change, false))
-            .await
-        {
+        match timeout(self.timing.allow(CHANGE_TIMEOUT, 8), self.raft.change_membership(change, false)).await {
             Ok(Ok(_)) => Ok(()),
             Ok(Err(RaftError::APIError(ClientWriteError::ChangeMembershipError(error)))) => {
                 Err(Refusal::NotYet(error.to_string()))
@@ -95,32 +91,19 @@ impl Replica {
     /// Returns whether the node was a member.
     pub async fn remove(&self, id: NodeId) -> Result<bool, Refusal> {
         let Some(member) = self.member(id) else { return Ok(false) };
+        let voters = self.members().nodes.into_iter().filter(|other| other.voter);
+        let staying: Vec<NodeId> = voters.map(|other| other.id).filter(|&other| other != id).collect();
         if id == self.settings.id {
-            let others = self.members().nodes.into_iter().filter(|other| other.voter && other.id != id);
-            let successor = others.max_by_key(|other| matched(&self.raft.metrics().borrow_watched(), other.id));
-            let successor = successor
-                .ok_or_else(|| Refusal::Invalid(format!("{id} is the last voter of {}", id.group.describe())))?;
-            self.transfer_leadership(successor.id).await?;
+            let successor = staying.iter().max_by_key(|&&other| matched(&self.raft.metrics().borrow_watched(), other));
+            let is_last = || Refusal::Invalid(format!("{id} is the last voter of {}", id.group.describe()));
+            self.transfer_leadership(*successor.ok_or_else(is_last)?).await?;
             return Err(Refusal::NotLeader);
         }
         if member.voter {
-            let staying: Vec<NodeId> = self
-                .members()
-                .nodes
-                .iter()
-                .filter(|other| other.voter && other.id != id)
-                .map(|other| other.id)
-                .collect();
             self.caught_up(&staying, staying.len() / 2 + 1).await?;
         }
-        let numbers = [id.number].into();
-        self.change(if member.voter {
-            ChangeMembers::RemoveVoters(numbers)
-        } else {
-            ChangeMembers::RemoveNodes(numbers)
-        })
-        .await?;
-        Ok(true)
+        let removal = if member.voter { ChangeMembers::RemoveVoters } else { ChangeMembers::RemoveNodes };
+        self.change(removal([id.number].into())).await.map(|()| true)
     }
 
     /// Succeeds only at the node named, so a caller that retries learns when it has taken over.
@@ -133,8 +116,7 @@ impl Replica {
         }
         self.caught_up(&[id], 1).await?;
         self.raft.trigger().transfer_leader(id.number).await.map_err(|_| Refusal::Unknown)?;
-        let _ =
-            tokio::time::timeout(self.timing.allow(Duration::from_millis(500), 4), self.until_leading_is(false)).await;
+        let _ = timeout(self.timing.allow(Duration::from_millis(500), 4), self.until_leading_is(false)).await;
         Err(Refusal::Unknown)
     }
 

@@ -1,6 +1,5 @@
 //! Replication, shared by the controller and the groups. Only this and `protocol::raft` name openraft.
 
-mod addresses;
 mod compaction;
 mod heartbeats;
 mod instruments;
@@ -11,7 +10,6 @@ mod network;
 mod pacing;
 mod proposal;
 mod provenance;
-mod read_quorum;
 mod reads;
 mod receiving;
 mod recovery;

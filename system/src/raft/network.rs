@@ -4,7 +4,7 @@ use super::instruments::promises::promise_of;
 use super::pacing::Pacer;
 use crate::instruments::promises::LogEpoch;
 use crate::instruments::{Bug, Knob};
-use crate::protocol::raft::{Appended, Candidacy, RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
+use crate::protocol::raft::{self, Appended, Candidacy, RaftAnswer, RaftMessage, Snapshot, SnapshotChunk, Types, Vote};
 use crate::protocol::{Answer, Reply, Request};
 use crate::rpc::{Endpoint, Identity, Peer};
 use crate::storage::SnapshotFile;
@@ -40,7 +40,7 @@ pub(super) struct Network {
 impl Network {
     pub fn link(&self, number: u64, node: &BasicNode) -> Link {
         let identity = Identity::Node(NodeId { group: self.group, number });
-        let peer = Peer { identity, address: super::addresses::address(node) };
+        let peer = Peer { identity, address: raft::address(node) };
         Link { network: self.clone(), number, peer, is_for_heartbeats: false }
     }
 }
@@ -64,6 +64,11 @@ pub(super) struct Link {
     peer: Peer,
     is_for_heartbeats: bool,
 }
+
+type Sent<T> = Result<T, RPCError<Types>>;
+type VoteReply = Sent<VoteResponse<Types>>;
+type Installed = SnapshotResponse<Types>;
+type Append = AppendEntriesRequest<Types>;
 
 fn unreachable(error: impl std::fmt::Display) -> Unreachable<Types> {
     Unreachable::new(&AnyError::error(error))
@@ -113,11 +118,7 @@ impl Link {
         }
     }
 
-    async fn request_vote(
-        &self,
-        request: VoteRequest<Types>,
-        wrap: fn(Candidacy) -> RaftMessage,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    async fn request_vote(&self, request: VoteRequest<Types>, wrap: fn(Candidacy) -> RaftMessage) -> VoteReply {
         let VoteRequest { vote, last_log_id, leadership_transfer_from } = request;
         let candidacy = Candidacy { vote, last_log_id, is_transfer: leadership_transfer_from.is_some() };
         let agreement = RaftAnswer::Voted(VoteResponse::new(vote, None, true));
@@ -127,11 +128,7 @@ impl Link {
         }
     }
 
-    async fn send_snapshot(
-        &self,
-        vote: Vote,
-        snapshot: Snapshot,
-    ) -> Result<SnapshotResponse<Types>, Unreachable<Types>> {
+    async fn send_snapshot(&self, vote: Vote, snapshot: Snapshot) -> Result<Installed, Unreachable<Types>> {
         let tag = snapshot.snapshot.tag;
         let mut offset = 0;
         // A transfer starts again only if it arrived damaged, and once is enough for one try.
@@ -152,9 +149,7 @@ impl Link {
 /// openraft follows each commit with an empty request, behind which the next entry would wait.
 /// That entry carries the same commit index, so an empty request is held a moment and dropped if one comes.
 /// A heartbeat is alone in its stream, and so is not held.
-fn without_redundant_commits(
-    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
-) -> impl Stream<Item = AppendEntriesRequest<Types>> {
+fn without_redundant_commits(requests: impl Stream<Item = Append> + Unpin) -> impl Stream<Item = Append> {
     stream::unfold(requests.fuse(), |mut requests| async {
         let mut request = requests.next().await?;
         if request.entries.is_empty()
@@ -169,11 +164,7 @@ fn without_redundant_commits(
 impl RaftNetworkV2<Types> for Link {
     type SnapshotData = SnapshotFile;
 
-    async fn append_entries(
-        &mut self,
-        request: AppendEntriesRequest<Types>,
-        option: RPCOption,
-    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+    async fn append_entries(&mut self, request: Append, option: RPCOption) -> Sent<AppendResult<Types>> {
         let (previous, committed) = (request.prev_log_id, request.leader_commit);
         let last = request.entries.last().map(|entry| entry.log_id);
         let asking = self.ask(RaftMessage::Append(request), RaftAnswer::Appended(Appended::Success));
@@ -199,27 +190,19 @@ impl RaftNetworkV2<Types> for Link {
         &'s mut self,
         requests: S,
         option: RPCOption,
-    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    ) -> BoxFuture<'s, Sent<BoxStream<'s, Sent<AppendResult<Types>>>>>
     where
-        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+        S: Stream<Item = Append> + Send + Unpin + 'static,
     {
         stream_append_sequential(self, Box::pin(without_redundant_commits(requests)), option)
     }
 
-    async fn vote(
-        &mut self,
-        request: VoteRequest<Types>,
-        _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> VoteReply {
         LogEpoch::current().promise(promise_of(Some(request.vote), None));
         self.request_vote(request, RaftMessage::Vote).await
     }
 
-    async fn pre_vote(
-        &mut self,
-        request: VoteRequest<Types>,
-        _: RPCOption,
-    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+    async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> VoteReply {
         self.request_vote(request, RaftMessage::PreVote).await
     }
 
@@ -229,7 +212,7 @@ impl RaftNetworkV2<Types> for Link {
         snapshot: Snapshot,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
-    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+    ) -> Result<Installed, StreamingError<Types>> {
         tokio::select! {
             response = self.send_snapshot(vote, snapshot) => Ok(response?),
             closed = cancel => Err(closed.into()),
@@ -240,7 +223,7 @@ impl RaftNetworkV2<Types> for Link {
         &mut self,
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
-    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+    ) -> Sent<TransferLeaderResponse<Types>> {
         match self.call(RaftMessage::Transfer(request), CALL_TIMEOUT).await? {
             RaftAnswer::Transferred(response) => Ok(response),
             _ => Err(mismatch().into()),

@@ -13,16 +13,12 @@ const PAUSE: Duration = Duration::from_millis(15);
 
 #[derive(Clone)]
 pub(super) struct Pacer {
-    store: StateStore,
+    pub store: StateStore,
     /// The last entry that each follower has acknowledged.
-    acknowledged: Arc<Mutex<HashMap<u64, LogId>>>,
+    pub acknowledged: Arc<Mutex<HashMap<u64, LogId>>>,
 }
 
 impl Pacer {
-    pub fn new(store: StateStore) -> Pacer {
-        Pacer { store, acknowledged: Arc::default() }
-    }
-
     /// Waits a moment if the follower is up to date, and a quorum had the entries without it.
     /// `committed` is as of when they were sent.
     pub async fn after_success(&self, follower: u64, last: Option<LogId>, committed: Option<LogId>) {

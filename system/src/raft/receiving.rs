@@ -2,7 +2,7 @@
 
 use super::instruments::promises::promise_of;
 use super::replica::Replica;
-use super::state_store::run_blocking;
+use super::state_store::blocking;
 use crate::instruments::Point;
 use crate::instruments::promises::LogEpoch;
 use crate::instruments::trace::Promises;
@@ -86,7 +86,7 @@ impl Replica {
             tracing::info!(bytes = tag.length, "receiving a snapshot");
         }
         let folder = self.store.0.folder.clone();
-        match run_blocking(move || Incoming::receive(&folder, tag, offset, &bytes)).await {
+        match blocking(move || Incoming::receive(&folder, tag, offset, &bytes)).await {
             Ok(Incoming::Partial(held)) => Ok(RaftAnswer::Holding(held)),
             Ok(Incoming::Whole(snapshot)) => {
                 Ok(RaftAnswer::Installed(self.install(vote, Snapshot { meta, snapshot }).await?))

@@ -1,22 +1,17 @@
 //! One member of a Raft group.
 
-use super::addresses;
 use super::instruments::rehearsal;
 use super::log::Log;
 use super::machine::Machine;
 use super::network::Network;
 use super::pacing::Pacer;
 use super::proposal::propose;
-use super::read_quorum::ReadQuorum;
 use super::reads::ReadBarrier;
 use super::recovery::Recovered;
 use super::state_store::{Raft, StateStore};
 use super::writes::WriteQueue;
-use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Write, WriteResult};
-use crate::ids::Key;
 use crate::instruments::{Bug, Knob, promises, trace};
-use crate::protocol::raft::{Entry, LogId};
+use crate::protocol::raft::{Entry, LogId, founding};
 use crate::protocol::{Applied, Command, Refusal};
 use crate::rpc::Endpoint;
 use crate::storage::DataFolder;
@@ -46,7 +41,7 @@ pub(crate) struct Replica {
     pub(super) receiving: Mutex<()>,
     pub(super) disk_failure: watch::Sender<Option<String>>,
     barrier: ReadBarrier,
-    writes: WriteQueue,
+    pub writes: WriteQueue,
 }
 
 /// Writes a new node's log. Founders all start from the same first entry, so none has to be told
@@ -54,7 +49,7 @@ pub(crate) struct Replica {
 pub(crate) fn provision(folder: &DataFolder, founders: &[Member]) -> Result<()> {
     let first = || Entry {
         log_id: LogId::new(openraft::vote::RaftLeaderId::new(0, 0), 0),
-        payload: EntryPayload::Membership(addresses::founding(founders)),
+        payload: EntryPayload::Membership(founding(founders)),
     };
     Log::create(folder, (!founders.is_empty()).then(first))
 }
@@ -101,11 +96,11 @@ impl Replica {
         folder.upgrade()?;
         let Recovered { log, store } = recovered;
         let timing = endpoint.timing;
-        let network =
-            Network { endpoint, group: id.group, bug, silences: Arc::default(), pacer: Pacer::new(store.clone()) };
+        let pacer = Pacer { store: store.clone(), acknowledged: Arc::default() };
+        let network = Network { endpoint, group: id.group, bug, silences: Arc::default(), pacer };
         let config = Arc::new(raft_config(timing, bug)?);
         let raft = Raft::new(id.number, config, network.clone(), log.clone(), store.clone()).await?;
-        let barrier = ReadBarrier::start(ReadQuorum::new(id.number, raft.clone(), log.clone(), store.clone(), network));
+        let barrier = ReadBarrier::start(id.number, raft.clone(), log.clone(), store.clone(), network);
         let writes = WriteQueue::start(raft.clone(), timing);
         let (receiving, disk_failure) = Default::default();
         Ok(Replica { settings, timing, raft, log, store, receiving, disk_failure, barrier, writes })
@@ -175,10 +170,6 @@ impl Replica {
 
     pub async fn propose(&self, command: Command) -> Result<Applied, Refusal> {
         propose(&self.raft, command, self.timing).await
-    }
-
-    pub async fn write(&self, write_id: WriteId, key: Key, write: Write) -> Result<Receipt<WriteResult>, Refusal> {
-        self.writes.write(write_id, key, write).await
     }
 
     /// Reads what has been applied here, which is committed but perhaps not the latest.

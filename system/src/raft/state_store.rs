@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 /// Everything that a snapshot holds.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct State {
     pub applied: Option<LogId>,
     pub membership: Membership,
@@ -107,9 +107,7 @@ impl StateStore {
     }
 }
 
-pub(super) async fn run_blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> io::Result<T> {
+pub(super) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> io::Result<T> {
     tokio::task::spawn_blocking(work).await?.map_err(|error| io::Error::other(format!("{error:#}")))
 }
 
@@ -120,16 +118,10 @@ impl RaftSnapshotBuilder<Types> for StateStore {
         let copy = {
             let state = self.state();
             state.report(Origin::Log);
-            let State { applied, membership, freed_at, machine } = &*state;
-            State {
-                applied: *applied,
-                membership: membership.clone(),
-                freed_at: *freed_at,
-                machine: machine.to_snapshot(),
-            }
+            State { machine: state.machine.to_snapshot(), ..state.clone() }
         };
         let store = self.clone();
-        run_blocking(move || store.save(&copy)).await
+        blocking(move || store.save(&copy)).await
     }
 }
 
@@ -180,7 +172,7 @@ impl RaftStateMachine<Types> for StateStore {
 
     async fn install_snapshot(&mut self, meta: &SnapshotMeta, file: SnapshotFile) -> io::Result<()> {
         let store = self.clone();
-        let mut state = run_blocking(move || {
+        let mut state = blocking(move || {
             let state: State = file.load()?;
             Point::InstallBeforeSave.pass_blocking();
             store.save(&state)?;

@@ -4,11 +4,10 @@ use super::state_store::StateStore;
 use crate::group::{MigrationStep, MigrationTask};
 use crate::instruments::trace;
 use crate::protocol::raft::Types;
-use crate::storage::{DataFolder, RealDisk, Syncing};
+use crate::storage::{DataFolder, Syncing};
 use crate::{GroupId, ShardState};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{EntryPayload, RaftLogReader, StorageError};
-use std::sync::Arc;
 use tempfile::TempDir;
 
 struct Builder;
@@ -16,7 +15,7 @@ struct Builder;
 impl StoreBuilder<Types, Log, StateStore, TempDir> for Builder {
     async fn build(&self) -> Result<(TempDir, Log, StateStore), StorageError<Types>> {
         let root = tempfile::tempdir().unwrap();
-        let folder = DataFolder::create(&root.path().join("data"), Arc::new(RealDisk)).unwrap();
+        let folder = DataFolder::create(&root.path().join("data")).unwrap();
         Log::create(&folder, None).unwrap();
         let log = Log::open(&folder, Syncing::BeforeAck).unwrap();
         Ok((root, log, StateStore::open(folder, Machine::new(GroupId(1), 4), None).unwrap()))
@@ -53,7 +52,7 @@ async fn replay(folder: &DataFolder, group: GroupId) -> Machine {
 /// The upgrade is one write, so a power cut leaves the folder in one of the two states that this opens.
 async fn recover(node: &str, group: GroupId) -> Machine {
     let root = copy_of_format_1(node);
-    let folder = DataFolder::open(root.path(), Arc::new(RealDisk)).unwrap();
+    let folder = DataFolder::open(root.path()).unwrap();
     let before = replay(&folder, group).await;
     folder.upgrade().unwrap();
     assert_eq!(std::fs::read_to_string(root.path().join("format")).unwrap(), "2\n");

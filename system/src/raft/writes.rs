@@ -3,25 +3,25 @@
 
 use super::proposal::propose;
 use super::state_store::Raft;
-use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Write, WriteResult};
-use crate::ids::Key;
+use crate::duplicates::Receipt;
+use crate::group::{KeyWrite, WriteResult};
 use crate::instruments::{Knob, Mark};
 use crate::protocol::{Applied, Command, Refusal};
 use crate::timing::Timing;
+use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
 /// More than a write's id and framing take.
 const OVERHEAD_BYTES: usize = 64;
 
 type Outcome = Result<Receipt<WriteResult>, Refusal>;
-type Waiting = ((WriteId, Key, Write), oneshot::Sender<Outcome>);
+type Waiting = (KeyWrite, oneshot::Sender<Outcome>);
 
 /// The queue is bounded by the node's limit on requests in flight.
-pub(super) struct WriteQueue(mpsc::UnboundedSender<Waiting>);
+pub(crate) struct WriteQueue(mpsc::UnboundedSender<Waiting>);
 
 impl WriteQueue {
-    pub fn start(raft: Raft, timing: Timing) -> WriteQueue {
+    pub(super) fn start(raft: Raft, timing: Timing) -> WriteQueue {
         let (sender, mut queue) = mpsc::unbounded_channel::<Waiting>();
         tokio::spawn(async move {
             while let Some(first) = queue.recv().await {
@@ -41,17 +41,16 @@ impl WriteQueue {
         WriteQueue(sender)
     }
 
-    pub async fn write(&self, write_id: WriteId, key: Key, write: Write) -> Outcome {
+    pub async fn write(&self, write: KeyWrite) -> Outcome {
         let (writer, outcome) = oneshot::channel();
-        let _ = self.0.send(((write_id, key, write), writer));
+        let _ = self.0.send((write, writer));
         outcome.await.unwrap_or(Err(Refusal::Unknown))
     }
 }
 
 fn batch(first: Waiting, queue: &mut mpsc::UnboundedReceiver<Waiting>) -> Vec<Waiting> {
-    let size = |((_, key, write), _): &Waiting| {
-        OVERHEAD_BYTES + key.len() + write.values().map(|value| value.len()).sum::<usize>()
-    };
+    let size =
+        |(write, _): &Waiting| OVERHEAD_BYTES + write.key.len() + write.change.values().map(Bytes::len).sum::<usize>();
     let (mut bytes, mut batch) = (size(&first), vec![first]);
     while bytes < Knob::WriteBatchBytes.size()
         && let Ok(next) = queue.try_recv()

@@ -1,8 +1,7 @@
 //! Sessions that share a router send their small gets, or writes, to one node in one request when
 //! they are ready at the same moment. A stream costs several times what a get does.
 
-use crate::duplicates::WriteId;
-use crate::group::Write;
+use crate::group::KeyWrite;
 use crate::ids::Key;
 use crate::limits;
 use crate::protocol::{Answer, Reply, Request};
@@ -25,7 +24,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 /// Gets and writes are kept apart, so that no get waits for a disk.
 pub(super) struct Batches {
     gets: Outbox<Key>,
-    writes: Outbox<(WriteId, Key, Write)>,
+    writes: Outbox<KeyWrite>,
 }
 
 impl Default for Batches {
@@ -42,8 +41,8 @@ impl Batches {
     pub async fn call(&self, peer: Peer, connection: Arc<Connection>, request: &Request) -> Result<Reply> {
         let reply = match request {
             Request::Get(key) => self.gets.post(peer, connection, key.clone()),
-            Request::Write(write_id, key, write) if write.values().all(|value| value.len() <= SMALL_VALUE_BYTES) => {
-                self.writes.post(peer, connection, (*write_id, key.clone(), write.clone()))
+            Request::Write(write) if write.change.values().all(|value| value.len() <= SMALL_VALUE_BYTES) => {
+                self.writes.post(peer, connection, write.clone())
             }
             _ => return Box::pin(connection.call(request)).await,
         };
@@ -103,9 +102,8 @@ impl<T: Clone + Send + Sync + 'static> Outbox<T> {
     async fn gather(&self, peer: Peer) {
         tokio::task::yield_now().await;
         let is_early = |queue: &Queue<T>| queue.in_flight > 0 && queue.waiting.len() < SMALL_BATCH;
-        if let Some(answered) =
-            self.queue(peer, |queue| is_early(queue).then(|| queue.answered.clone().notified_owned()))
-        {
+        let answered = self.queue(peer, |queue| is_early(queue).then(|| queue.answered.clone().notified_owned()));
+        if let Some(answered) = answered {
             let _ = tokio::time::timeout(LONGEST_WAIT, answered).await;
             tokio::task::yield_now().await;
         }
@@ -126,12 +124,8 @@ impl<T: Clone + Send + Sync + 'static> Outbox<T> {
 async fn deliver<T: Clone>(connection: Arc<Connection>, mut batch: Batch<T>, wrap: fn(Vec<T>) -> Request) {
     while !batch.is_empty() {
         let request = wrap(batch.iter().map(|(operation, _)| operation.clone()).collect());
-        let replies: Vec<_> = match tokio::time::timeout(
-            connection.timing.allow(TIMEOUT, 12),
-            connection.call::<Reply>(&request),
-        )
-        .await
-        {
+        let timeout = connection.timing.allow(TIMEOUT, 12);
+        let replies: Vec<_> = match tokio::time::timeout(timeout, connection.call::<Reply>(&request)).await {
             Ok(Ok(Ok(Answer::Each(replies)))) if (1..=batch.len()).contains(&replies.len()) => {
                 replies.into_iter().map(Ok).collect()
             }

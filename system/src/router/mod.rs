@@ -2,8 +2,10 @@
 //! do nodes when they call other groups.
 
 mod batches;
+mod error;
 mod routes;
 
+pub use error::Error;
 pub(crate) use routes::Destination;
 
 use crate::controller::Directory;
@@ -37,12 +39,6 @@ pub struct Attempts {
     pub repeat: bool,
 }
 
-pub(crate) enum Failure {
-    Invalid(String),
-    /// The deadline passed, and this was the last error.
-    TimedOut(String),
-}
-
 struct Shared {
     endpoint: Endpoint,
     batches: Batches,
@@ -73,10 +69,8 @@ impl Router {
         for member in self.routes().due_for_probe(group) {
             let router = self.clone();
             tokio::spawn(async move {
-                let reply = router
-                    .endpoint()
-                    .call::<Reply>(member.into(), &Request::Locate, router.endpoint().timing.allow(PROBE_TIMEOUT, 6))
-                    .await;
+                let timeout = router.endpoint().timing.allow(PROBE_TIMEOUT, 6);
+                let reply = router.endpoint().call::<Reply>(member.into(), &Request::Locate, timeout).await;
                 router.routes().note_mismatch(member.id, reply.as_ref().err().and_then(|error| error.downcast_ref()));
                 let location = if let Ok(Ok(Answer::Located(location))) = reply { Some(location) } else { None };
                 if router.routes().probed(member, location) {
@@ -94,13 +88,14 @@ impl Router {
         self.probe(Some(GroupId::CONTROLLER));
     }
 
+    /// An error says only that the request was refused or the deadline passed. `attempts` says if it may have taken effect.
     pub async fn call(
         &self,
         to: Destination<'_>,
         request: &Request,
         deadline: Instant,
         attempts: &mut Attempts,
-    ) -> Result<Answer, Failure> {
+    ) -> Result<Answer, Error> {
         let mut last_error = String::new();
         let began = Instant::now();
         let retries = async {
@@ -110,12 +105,11 @@ impl Router {
                 match leader {
                     Ok(leader) => match self.attempt(to, leader, request, attempts, &mut last_error).await {
                         Some(Ok(answer)) => return Ok(answer),
-                        Some(Err(Refusal::Invalid(reason))) => return Err(Failure::Invalid(reason)),
+                        Some(Err(Refusal::Invalid(reason))) => return Err(Error::Refused(reason)),
                         Some(Err(refusal)) => {
                             // A group that was only a guess says nothing of what is in the way.
-                            if began.elapsed() < SEARCH_TIMEOUT
-                                || !matches!(refusal, Refusal::NotServing(NotServing::NotOwner(_)))
-                            {
+                            let is_not_owner = matches!(refusal, Refusal::NotServing(NotServing::NotOwner(_)));
+                            if began.elapsed() < SEARCH_TIMEOUT || !is_not_owner {
                                 last_error = format!("{}: {refusal}", leader.id);
                             }
                             is_misrouted = matches!(refusal, Refusal::NotServing(_));
@@ -148,7 +142,7 @@ impl Router {
         };
         let outcome = timeout_at(deadline, retries).await;
         outcome.unwrap_or_else(|_| {
-            Err(Failure::TimedOut(if last_error.is_empty() { "no node answered".into() } else { last_error }))
+            Err(Error::NotDone(if last_error.is_empty() { "no node answered".into() } else { last_error }))
         })
     }
 

@@ -26,6 +26,7 @@ struct Redirect {
     guessed: Option<Instant>,
 }
 
+#[derive(Default)]
 pub(crate) struct Routes {
     pub directory: Directory,
     pub config: Option<Arc<Config>>,
@@ -40,14 +41,7 @@ pub(crate) struct Routes {
 
 impl Routes {
     pub(super) fn new(directory: Directory) -> Routes {
-        Routes {
-            directory,
-            config: None,
-            redirects: HashMap::new(),
-            leaders: HashMap::new(),
-            probes: HashMap::new(),
-            mismatched: BTreeMap::new(),
-        }
+        Routes { directory, ..Routes::default() }
     }
 
     pub fn group(&self, to: Destination) -> Option<GroupId> {
@@ -164,11 +158,8 @@ mod tests {
 
     #[test]
     fn guesses_reach_every_group_whatever_the_hints_say() {
-        let member = |group| Member {
-            id: NodeId { group: GroupId(group), number: 1 },
-            address: ([127, 0, 0, 1], 1).into(),
-            voter: true,
-        };
+        let address = ([127, 0, 0, 1], 1).into();
+        let member = |group| Member { id: NodeId { group: GroupId(group), number: 1 }, address, voter: true };
         let mut routes = Routes::new(Directory::seeded(&[0, 1, 2, 3, 4].map(member)));
         let owners = vec![Some(GroupId(2))];
         routes.learn_config(&Arc::new(Config { last_owners: owners.clone(), owners, ..Config::empty(1) }));

@@ -1,12 +1,11 @@
 //! A cluster's certificate authority.
 
 use super::credentials::{Credentials, Identity};
-use crate::storage::write_private;
+use crate::storage::{read_text, write_private};
 use anyhow::{Context, Result};
-use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
-};
-use std::{fs, path::Path};
+use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair, KeyUsagePurpose};
+use std::path::Path;
 
 pub(crate) struct Authority {
     certificate: String,
@@ -34,10 +33,7 @@ impl Authority {
     }
 
     pub fn load(folder: &Path) -> Result<Authority> {
-        let read = |name| {
-            let path = folder.join(name);
-            fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))
-        };
+        let read = |name| read_text(&folder.join(name));
         let key = read("ca.key").context("nodes can be made only in the folder that `shardkv init` made")?;
         let key = KeyPair::from_pem(&key).with_context(|| format!("ca.key in {}", folder.display()))?;
         Ok(Authority { certificate: read("ca.pem")?, issuer: Issuer::new(ca_params(), key) })
@@ -48,10 +44,8 @@ impl Authority {
         let names: Vec<String> = identities.iter().map(Identity::to_string).collect();
         let mut params = CertificateParams::new(names.clone())?;
         params.distinguished_name.push(DnType::CommonName, &names[0]);
-        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
-        if identities != [Identity::Client] {
-            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
-        }
+        let only_dials = identities == [Identity::Client];
+        params.extended_key_usages = if only_dials { vec![ClientAuth] } else { vec![ClientAuth, ServerAuth] };
         let key = KeyPair::generate()?;
         let certificate = params.signed_by(&key, &self.issuer)?.pem();
         Ok(Credentials { ca: self.certificate.clone(), certificate, key: key.serialize_pem() })

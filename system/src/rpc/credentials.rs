@@ -1,37 +1,30 @@
 //! Certificates, what they entitle their holders to, and the TLS settings made from them.
 
-use crate::storage::write_private;
+use crate::storage::{read_text, write_private};
 use crate::{GroupId, NodeId};
 use anyhow::{Context, Result, ensure};
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
-use std::{fmt, fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
+use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc};
 
 /// A name in a certificate.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
 pub(crate) enum Identity {
+    #[display("client.shardkv")]
     Client,
     /// Callers dial this name, so a new node on an old node's address is never taken for it.
+    #[display("{_0}.shardkv")]
     Node(NodeId),
     /// May send Raft messages within the group, and speak for it to the controller.
+    #[display("group{_0}.shardkv")]
     MemberOf(GroupId),
     /// Workers run the commands that the holder sends them.
+    #[display("coordinator.shardkv")]
     Coordinator,
     /// May send migration messages.
+    #[display("node.shardkv")]
     AnyNode,
-}
-
-impl fmt::Display for Identity {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Client => write!(f, "client.shardkv"),
-            Self::Node(id) => write!(f, "{id}.shardkv"),
-            Self::MemberOf(group) => write!(f, "group{group}.shardkv"),
-            Self::Coordinator => write!(f, "coordinator.shardkv"),
-            Self::AnyNode => write!(f, "node.shardkv"),
-        }
-    }
 }
 
 /// A caller's certificate, already verified against the cluster's CA.
@@ -39,10 +32,8 @@ pub(crate) struct PeerCertificate(pub(super) CertificateDer<'static>);
 
 impl PeerCertificate {
     pub fn is(&self, identity: Identity) -> bool {
-        let (Ok(parsed), Ok(name)) = (ParsedCertificate::try_from(&self.0), ServerName::try_from(identity.to_string()))
-        else {
-            return false;
-        };
+        let Ok(name) = ServerName::try_from(identity.to_string()) else { return false };
+        let Ok(parsed) = ParsedCertificate::try_from(&self.0) else { return false };
         rustls::client::verify_server_name(&parsed, &name).is_ok()
     }
 }
@@ -70,13 +61,9 @@ impl Credentials {
     }
 
     pub fn load(folder: &Path, name: &str) -> Result<Credentials> {
-        let read = |path: &Path| fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()));
+        let (ca, certificate) = (read_text(&folder.join("ca.pem"))?, read_text(&folder.join(format!("{name}.pem")))?);
         let key_path = folder.join(format!("{name}.key"));
-        let credentials = Credentials {
-            ca: read(&folder.join("ca.pem"))?,
-            certificate: read(&folder.join(format!("{name}.pem")))?,
-            key: read(&key_path)?,
-        };
+        let credentials = Credentials { ca, certificate, key: read_text(&key_path)? };
         let others = fs::metadata(&key_path)?.permissions().mode() & 0o077;
         ensure!(others == 0, "{} is open to other users; run chmod 600 on it", key_path.display());
         credentials.tls().with_context(|| format!("cannot use the certificates in {}", folder.display()))?;
@@ -95,10 +82,8 @@ impl Credentials {
         let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?, provider()).build()?;
         let trusted = verifier.verify_client_cert(&certificate, &[], UnixTime::now());
         trusted.context("the certificate belongs to another cluster than ca.pem does")?;
-        ensure!(
-            PeerCertificate(certificate).is(Identity::Node(node)),
-            "the certificate belongs to another node than {node}"
-        );
+        let is_ours = PeerCertificate(certificate).is(Identity::Node(node));
+        ensure!(is_ours, "the certificate belongs to another node than {node}");
         Ok(())
     }
 

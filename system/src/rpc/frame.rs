@@ -42,11 +42,9 @@ pub(super) fn encode(message: &impl Serialize) -> Bytes {
 pub(super) async fn read<T: DeserializeOwned>(stream: &mut RecvStream) -> Result<T, FrameError> {
     let frame = stream.read_to_end(limits::FRAME_BYTES).await.map_err(|error| match error {
         ReadToEndError::TooLong => FrameError::TooLarge,
-        ReadToEndError::Read(ReadError::Reset(code)) => {
-            [FrameError::Malformed, FrameError::TooLarge, FrameError::Version]
-                .into_iter()
-                .find(|refusal| refusal.code() == code)
-                .unwrap_or(FrameError::Broken(ReadError::Reset(code)))
+        ReadToEndError::Read(error @ ReadError::Reset(code)) => {
+            let refusals = [FrameError::Malformed, FrameError::TooLarge, FrameError::Version];
+            refusals.into_iter().find(|refusal| refusal.code() == code).unwrap_or(FrameError::Broken(error))
         }
         ReadToEndError::Read(error) => FrameError::Broken(error),
     })?;

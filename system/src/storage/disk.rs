@@ -1,7 +1,7 @@
-//! The few file operations that durability rests on, behind a trait so that tests can fail them.
+//! The few file operations that durability rests on, behind a trait so that tests can fail or discard writes.
 
-use super::durable::{sync_file, sync_parent};
 use super::reclaim;
+use crate::instruments::syncs;
 use anyhow::Context;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
@@ -11,10 +11,23 @@ use std::path::{Path, PathBuf};
 pub(crate) trait Disk: Send + Sync {
     /// Opens a file for appending, and creates it if need be. The file and its name are durable.
     fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>>;
+
     /// Durably renames a file that is wholly synced.
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        remove_if_present(&from.with_added_extension(NOTE))?;
+        fs::rename(from, to)?;
+        sync_parent(to)
+    }
+
     /// Durably removes a file, if it exists.
-    fn remove(&self, path: &Path) -> io::Result<()>;
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        let contents = OpenOptions::new().write(true).open(path);
+        remove_if_present(&path.with_added_extension(NOTE))?;
+        remove_if_present(path)?;
+        sync_parent(path)?;
+        contents.into_iter().for_each(reclaim::gradually);
+        Ok(())
+    }
 }
 
 pub(crate) trait DiskFile: Write + Send {
@@ -23,7 +36,7 @@ pub(crate) trait DiskFile: Write + Send {
 
 /// Keeps each file's synced length in `<file>.synced`. The note is written after the sync and is not
 /// synced itself, so it can say too little but never too much. It tells lost data from a torn write.
-pub(crate) struct RealDisk;
+pub(super) struct RealDisk;
 
 const NOTE: &str = "synced";
 
@@ -54,21 +67,6 @@ impl Disk for RealDisk {
         sync_parent(path)?;
         Ok(Box::new(file))
     }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        remove_if_present(&from.with_added_extension(NOTE))?;
-        fs::rename(from, to)?;
-        sync_parent(to)
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        let contents = OpenOptions::new().write(true).open(path);
-        remove_if_present(&path.with_added_extension(NOTE))?;
-        remove_if_present(path)?;
-        sync_parent(path)?;
-        contents.into_iter().for_each(reclaim::gradually);
-        Ok(())
-    }
 }
 
 impl Write for RealFile {
@@ -88,20 +86,12 @@ impl DiskFile for RealFile {
     }
 }
 
-/// Takes every write and keeps none, for a folder that is only being read.
+/// Takes every write and keeps none, for a folder that is only opened and read.
 pub(crate) struct NoDisk;
 
 impl Disk for NoDisk {
     fn append(&self, _: &Path) -> io::Result<Box<dyn DiskFile>> {
         Ok(Box::new(io::sink()))
-    }
-
-    fn rename(&self, _: &Path, _: &Path) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn remove(&self, _: &Path) -> io::Result<()> {
-        Ok(())
     }
 }
 
@@ -109,6 +99,25 @@ impl DiskFile for io::Sink {
     fn sync(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Makes a file's bytes durable, but not its name. Only this and [`sync_parent`] make anything durable.
+pub(super) fn sync_file(file: &File, path: &Path) -> io::Result<()> {
+    syncs::record_file(file, path, || file.sync_data())
+}
+
+/// Makes the names in a file's folder durable, but no bytes.
+pub(crate) fn sync_parent(path: &Path) -> io::Result<()> {
+    let sync = || File::open(std::path::absolute(path)?.parent().expect("stored files are in a folder"))?.sync_all();
+    syncs::record_folder(sync)
+}
+
+pub(crate) fn read_text(path: &Path) -> anyhow::Result<String> {
+    fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+pub(crate) fn read_toml<T: serde::de::DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
+    toml::from_str(&read_text(path)?).with_context(|| format!("cannot use {}", path.display()))
 }
 
 fn remove_if_present(path: &Path) -> io::Result<()> {

@@ -1,7 +1,6 @@
 //! The data folder's format version and its lock.
 
-use super::disk::{Disk, write_private};
-use super::durable::{sync_file, sync_parent};
+use super::disk::{Disk, RealDisk, read_text, sync_file, sync_parent, write_private};
 use anyhow::{Context, Result, bail, ensure};
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::FileExt;
@@ -25,15 +24,15 @@ pub(crate) struct DataFolder {
 impl DataFolder {
     /// Takes no lock: nobody runs a node that is still being made, and a process that forks
     /// meanwhile would hold the lock against the node itself.
-    pub fn create(path: &Path, disk: Arc<dyn Disk>) -> Result<DataFolder> {
+    pub fn create(path: &Path) -> Result<DataFolder> {
         fs::create_dir(path).with_context(|| format!("cannot create {}", path.display()))?;
         write_private(&path.join("format"), format!("{FORMAT}\n").as_bytes())?;
         sync_parent(path)?;
-        Ok(DataFolder { path: path.into(), disk, _lock: None })
+        Ok(DataFolder { path: path.into(), disk: Arc::new(RealDisk), _lock: None })
     }
 
     /// Never creates: a node that has forgotten its votes and its log could undo a commit.
-    pub fn open(path: &Path, disk: Arc<dyn Disk>) -> Result<DataFolder> {
+    pub fn open(path: &Path) -> Result<DataFolder> {
         let (format_path, shown) = (path.join("format"), path.display());
         let lock = File::open(&format_path).with_context(|| {
             format!("{shown} is not a data folder; a node that lost its data needs `shardkv member replace`")
@@ -42,14 +41,17 @@ impl DataFolder {
             Err(TryLockError::WouldBlock) => bail!("{shown} is in use by another process"),
             locked => locked.with_context(|| format!("cannot lock {shown}"))?,
         }
-        let format =
-            fs::read_to_string(&format_path).with_context(|| format!("cannot read {}", format_path.display()))?;
+        let format = read_text(&format_path)?;
         let format = format.trim();
         ensure!(
             [FIRST_FORMAT, FORMAT].contains(&format),
             "{shown} has format {format:?}, and this version reads {FIRST_FORMAT} and {FORMAT}"
         );
-        Ok(DataFolder { path: path.into(), disk, _lock: Some(Arc::new(lock)) })
+        Ok(DataFolder { path: path.into(), disk: Arc::new(RealDisk), _lock: Some(Arc::new(lock)) })
+    }
+
+    pub fn on(self, disk: impl Disk + 'static) -> DataFolder {
+        DataFolder { disk: Arc::new(disk), ..self }
     }
 
     /// Call it before anything new is written, so that an older version refuses the folder and does

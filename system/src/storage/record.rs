@@ -21,12 +21,11 @@ pub(super) fn encode(out: &mut Vec<u8>, record: &impl Serialize) {
 }
 
 pub(super) enum Decoded<'a> {
-    Whole {
-        payload: &'a [u8],
-        size: usize,
-    },
+    /// `size` is that of the whole record.
+    Whole { payload: &'a [u8], size: usize },
     /// The bytes end before the record does.
     Torn,
+    /// A checksum or the end mark is wrong.
     Damaged,
 }
 

@@ -45,9 +45,13 @@ impl SnapshotFile {
     fn open(path: PathBuf) -> Result<SnapshotFile> {
         let file = open_to_read_and_free(&path).with_context(|| format!("cannot read {}", path.display()))?;
         let length = file.metadata()?.len();
-        let (mut body, mut trailer) = (Checksummed::new(io::sink()), [0; 4]);
-        io::copy(&mut BufReader::with_capacity(BUFFER, (&file).take(length.saturating_sub(4))), &mut body)?;
-        let checksum = body.hasher.finalize();
+        let (mut hasher, mut buffer, mut trailer) = (crc32fast::Hasher::new(), Vec::new(), [0; 4]);
+        let mut body = (&file).take(length.saturating_sub(4));
+        while (&mut body).take(BUFFER as u64).read_to_end(&mut buffer)? > 0 {
+            hasher.update(&buffer);
+            buffer.clear();
+        }
+        let checksum = hasher.finalize();
         let whole = (&file).read_exact(&mut trailer).is_ok() && u32::from_le_bytes(trailer) == checksum;
         ensure!(whole, "{} is damaged: its checksum is wrong", path.display());
         Ok(SnapshotFile { file: Arc::new(file), tag: SnapshotTag { length, checksum } })
@@ -58,11 +62,10 @@ impl SnapshotFile {
         let (draft, path) = (folder.path.join("snapshot-draft"), folder.path.join("snapshot"));
         let save = || -> Result<SnapshotFile> {
             folder.disk.remove(&draft)?;
-            let file = SyncAsItGoes { file: folder.disk.append(&draft)?, unsynced: 0 };
-            let mut body = BufWriter::with_capacity(BUFFER, Checksummed::new(file));
+            let file = Draft { file: folder.disk.append(&draft)?, hasher: crc32fast::Hasher::new(), unsynced: 0 };
+            let mut body = BufWriter::with_capacity(BUFFER, file);
             rmp_serde::encode::write(&mut body, state)?;
-            let Checksummed { inner: SyncAsItGoes { mut file, .. }, hasher } =
-                body.into_inner().map_err(io::IntoInnerError::into_error)?;
+            let Draft { mut file, hasher, .. } = body.into_inner().map_err(io::IntoInnerError::into_error)?;
             let checksum = hasher.finalize();
             file.write_all(&checksum.to_le_bytes())?;
             Point::SnapshotBeforeSync.pass_blocking();
@@ -145,33 +148,14 @@ impl Read for ReadAt<'_> {
     }
 }
 
-struct Checksummed<W> {
-    inner: W,
-    hasher: crc32fast::Hasher,
-}
-
-impl<W> Checksummed<W> {
-    fn new(inner: W) -> Self {
-        Self { inner, hasher: crc32fast::Hasher::new() }
-    }
-}
-
-impl<W: Write> Write for Checksummed<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.inner.write(bytes).inspect(|&count| self.hasher.update(&bytes[..count]))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.inner.flush()
-    }
-}
-
-struct SyncAsItGoes {
+/// A snapshot that is being written, and is checksummed and synced as it goes.
+struct Draft {
     file: Box<dyn DiskFile>,
+    hasher: crc32fast::Hasher,
     unsynced: u64,
 }
 
-impl Write for SyncAsItGoes {
+impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.unsynced >= SYNC_EVERY {
             let began = Instant::now();
@@ -180,7 +164,10 @@ impl Write for SyncAsItGoes {
             std::thread::sleep(began.elapsed());
             self.unsynced = 0;
         }
-        self.file.write(bytes).inspect(|&count| self.unsynced += count as u64)
+        let count = self.file.write(bytes)?;
+        self.hasher.update(&bytes[..count]);
+        self.unsynced += count as u64;
+        Ok(count)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -191,13 +178,11 @@ impl Write for SyncAsItGoes {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::storage::RealDisk;
 
     #[test]
     fn a_transfer_resumes_and_starts_again_after_damage() {
         let root = tempfile::tempdir().unwrap();
-        let [from, to] =
-            ["from", "to"].map(|name| DataFolder::create(&root.path().join(name), Arc::new(RealDisk)).unwrap());
+        let [from, to] = ["from", "to"].map(|name| DataFolder::create(&root.path().join(name)).unwrap());
         let state: Vec<u64> = (0..100).collect();
         let snapshot = SnapshotFile::save(&from, &state).unwrap();
         let send = |offset, chunk: &[u8]| Incoming::receive(&to, snapshot.tag, offset, chunk).unwrap();

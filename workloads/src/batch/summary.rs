@@ -12,7 +12,7 @@ use std::path::Path;
 pub(super) fn write_reports(batch: &Batch, folder: &Path) -> Result<()> {
     let verdict = verdict::of_batch(batch);
     write_file(&folder.join("index.html"), reports::index_page(batch, verdict))?;
-    write_file(&folder.join("junit.xml"), batch.junit()?)?;
+    write_file(&folder.join("junit.xml"), batch.junit())?;
     write_file(&folder.join("summary.md"), batch.markdown(verdict)?)
 }
 

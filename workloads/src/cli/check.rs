@@ -160,7 +160,7 @@ impl Args {
         }
         if let Some(path) = &self.report {
             let shown = judged.overview(&[], |_| true)?;
-            let page = reports::check_page(&self.path.to_string_lossy(), &terminal::command_line(), &shown, report);
+            let page = reports::check_page(&self.path.to_string_lossy(), &terminal::command_line(), &shown, report)?;
             std::fs::write(path, page).with_context(|| cannot_write(path))?;
         }
         Ok(())

@@ -26,7 +26,7 @@ pub fn sessions_at(address: serde_json::Value, count: usize) -> Result<Vec<Box<d
         #[cfg(feature = "store")]
         Address::Store { folder, shards } => {
             let client = system::Client::open(folder)?;
-            Ok((0..count).map(|_| Box::new(store::Ordinary::plain(client.fork(), *shards)) as _).collect())
+            Ok((0..count).map(|_| Box::new(store::StoreSession::plain(client.fork(), *shards)) as _).collect())
         }
         #[cfg(feature = "etcd")]
         Address::Etcd { args, node } => {

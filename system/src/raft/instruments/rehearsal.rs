@@ -10,7 +10,7 @@ use crate::storage::{DataFolder, NoDisk};
 use anyhow::Result;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -52,7 +52,7 @@ pub(crate) fn start(data: &Path, empty: Machine, bug: Option<Bug>) -> Result<()>
 
 fn is_due(point: Point, due: &mut BTreeMap<Point, Instant>) -> bool {
     let now = Instant::now();
-    let (gap, first) = match point.area() {
+    let (gap, first) = match &*point.area() {
         // These write nothing but log entries.
         "move" => return false,
         "log" => (LOG_GAP, now + LOG_GAP.mul_f64(rand::random())),
@@ -68,7 +68,7 @@ fn is_due(point: Point, due: &mut BTreeMap<Point, Instant>) -> bool {
 
 fn recover(copy: &Path, empty: Machine, bug: Option<Bug>) -> Result<Promises> {
     marks::IS_REHEARSING.set(true);
-    let recovered = DataFolder::open(copy, Arc::new(NoDisk)).and_then(|folder| Recovered::from(&folder, empty, bug));
+    let recovered = DataFolder::open(copy).and_then(|folder| Recovered::from(&folder.on(NoDisk), empty, bug));
     marks::IS_REHEARSING.set(false);
     Ok(recovered?.holds())
 }

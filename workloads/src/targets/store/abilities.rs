@@ -3,6 +3,7 @@
 use super::running::{RunningStore, Watched, machines};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use clap::ValueEnum;
 use nemesis::{Arming, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System};
 use std::time::Duration;
 use system::instruments::{self, Failpoint, Point};
@@ -124,12 +125,12 @@ impl Members for RunningStore {
 }
 
 fn points_named(names: &[String]) -> impl Iterator<Item = Point> {
-    Point::ALL.iter().copied().filter(|point| names.iter().any(|name| name == point.name()))
+    Point::value_variants().iter().copied().filter(|point| names.contains(&point.to_string()))
 }
 
 impl Failpoints for RunningStore {
     fn points(&self, area: &str) -> Vec<String> {
-        Point::ALL.iter().filter(|point| point.area() == area).map(|point| point.name().into()).collect()
+        Point::value_variants().iter().filter(|point| point.area() == area).map(Point::to_string).collect()
     }
 
     fn arm(&self, node: &str, points: &[String], Arming { within, hold, freezes, .. }: Arming) -> Result<()> {
@@ -144,6 +145,6 @@ impl Failpoints for RunningStore {
         let node = id(node).ok()?;
         let mut audit = self.audit.borrow_mut();
         audit.catch_up(node, &self.site);
-        points_named(points).find(|&point| audit.holds.remove(&(node, point))).map(|point| point.name().into())
+        points_named(points).find(|&point| audit.holds.remove(&(node, point))).map(|point| point.to_string())
     }
 }

@@ -1,8 +1,9 @@
 //! Follows the nodes' traces: for the invariants, the reach marks and the failpoints.
 
-use super::invariants::{Invariants, Violation};
+use super::invariants::Invariants;
 use crate::{DoubtKind, Site};
-use checker::events::{Notice, Observation};
+use checker::events::Observation;
+use clap::ValueEnum;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
@@ -15,13 +16,15 @@ use system::instruments::{self, Mark, Point, TraceEvent};
 const FREED_AT_ONCE: u64 = 4 << 20;
 
 fn point_mark(point: Point) -> String {
-    format!("failpoint:{}", point.name())
+    format!("failpoint:{point}")
 }
 
 pub fn marks() -> Vec<String> {
-    Mark::ALL.iter().map(|mark| mark.name().into()).chain(Point::ALL.iter().copied().map(point_mark)).collect()
+    let points = Point::value_variants().iter().copied().map(point_mark);
+    Mark::value_variants().iter().map(Mark::to_string).chain(points).collect()
 }
 
+#[derive(Default)]
 struct Trace {
     path: PathBuf,
     /// `None` until the node has made the file.
@@ -40,10 +43,9 @@ impl Trace {
         while reader.read_line(&mut self.line)? > 0 && self.line.ends_with('\n') {
             // A kill can cut a line short, and the next start then writes behind that.
             let line = std::mem::take(&mut self.line);
-            if let Some(event) =
-                line.match_indices('{').find_map(|(start, _)| serde_json::from_str(&line[start..]).ok())
-            {
-                return Ok(Some(event));
+            let event = line.match_indices('{').find_map(|(start, _)| serde_json::from_str(&line[start..]).ok());
+            if event.is_some() {
+                return Ok(event);
             }
         }
         Ok(None)
@@ -54,12 +56,8 @@ impl Trace {
         use nix::fcntl::{FallocateFlags, fallocate};
         let Some(reader) = &mut self.reader else { return };
         if let Some(read) = reader.stream_position().ok().filter(|read| read - self.freed > FREED_AT_ONCE) {
-            let _ = fallocate(
-                reader.get_ref(),
-                FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE,
-                0,
-                read as _,
-            );
+            let punch = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+            let _ = fallocate(reader.get_ref(), punch, 0, read as _);
             self.freed = read;
         }
     }
@@ -77,8 +75,7 @@ pub struct Audit {
 
 impl Audit {
     pub fn follow(&mut self, node: NodeId, folder: &Path) {
-        self.traces
-            .insert(node, Trace { path: instruments::trace_path(folder), reader: None, line: String::new(), freed: 0 });
+        self.traces.insert(node, Trace { path: instruments::trace_path(folder), ..Trace::default() });
     }
 
     /// Reads one node's trace to its end.
@@ -102,7 +99,7 @@ impl Audit {
 
     fn take(&mut self, node: NodeId, event: &TraceEvent) {
         match *event {
-            TraceEvent::Reached { mark, count } => *self.reached.entry(mark.name().into()).or_default() += count,
+            TraceEvent::Reached { mark, count } => *self.reached.entry(mark.to_string()).or_default() += count,
             TraceEvent::Held { point } => {
                 self.holds.insert((node, point));
                 *self.reached.entry(point_mark(point)).or_default() += 1;
@@ -118,13 +115,7 @@ impl Audit {
         }
         #[cfg(target_os = "linux")]
         self.traces.values_mut().for_each(Trace::free_what_was_read);
-        for Violation { kind, explanation, nodes } in self.invariants.end_look() {
-            site.note(Notice::Violation {
-                kind: kind.into(),
-                explanation,
-                nodes: nodes.iter().map(ToString::to_string).collect(),
-            });
-        }
+        self.invariants.end_look().into_iter().for_each(|violation| site.note(violation));
     }
 
     pub fn note_marks(&mut self, site: &Site) {

@@ -1,7 +1,7 @@
 //! The store as the runner sees it.
 
 use super::running::{RunningStore, client_host};
-use super::session::{Ordinary, Reader};
+use super::session::StoreSession;
 use crate::api::Endpoint;
 use crate::targets::address::Address;
 use crate::{Cluster, Seat, Session};
@@ -11,7 +11,6 @@ use nemesis::{Equipment, Host, Machine};
 use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
-use system::Pinned;
 
 /// A reader that waited long on a group that is down would miss what the others are doing.
 const READER_TIMEOUT: Duration = Duration::from_millis(300);
@@ -21,12 +20,12 @@ impl Cluster for RunningStore {
     fn open(&self, seat: &Seat) -> Box<dyn Session> {
         let shards = self.shape.shards as usize;
         if seat.is_reader {
-            let pinned = Pinned::new(self.readers.fork().with_timeout(READER_TIMEOUT), seat.number);
-            return Box::new(Reader { pinned, shards });
+            let reader = self.readers.fork().with_timeout(READER_TIMEOUT).pinned(seat.number);
+            return Box::new(StoreSession::plain(reader, shards));
         }
         let host = seat.number % self.clients.len();
         self.hosts_in_use.borrow_mut().insert(host);
-        Box::new(Ordinary::new(self.clients[host].fork(), shards, &self.site, seat))
+        Box::new(StoreSession::new(self.clients[host].fork(), shards, &self.site, seat))
     }
 
     fn group_name(&self, group: u32) -> Option<String> {

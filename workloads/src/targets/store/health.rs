@@ -19,16 +19,12 @@ impl RunningStore {
     /// while a packet fault or a failing disk acts on the group.
     pub fn able_voters(&self, group: GroupId) -> Vec<String> {
         let voters: Vec<String> = self.voters(group).iter().map(ToString::to_string).collect();
-        if voters
-            .iter()
-            .any(|voter| self.site.processes.machine(voter).is_some_and(|machine| machine.disk_error().is_some()))
-        {
-            return Vec::new();
-        }
         let effect = |from: &str, to: &str| self.site.links.effect(from, to);
+        let has_bad_disk =
+            |node: &String| self.site.processes.machine(node).is_some_and(|at| at.disk_error().is_some());
         let is_whole_or_cut =
             |from: &String| voters.iter().all(|to| [Effect::default(), Effect::CUT].contains(&effect(from, to)));
-        if !voters.iter().all(is_whole_or_cut) {
+        if voters.iter().any(has_bad_disk) || !voters.iter().all(is_whole_or_cut) {
             return Vec::new();
         }
         let running: Vec<String> = voters.iter().filter(|node| self.site.processes.is_running(node)).cloned().collect();

@@ -1,18 +1,12 @@
 //! What must hold inside the store, where clients cannot see. It judges the nodes' traces, and does no I/O.
 
+use checker::events::Notice;
 use std::collections::{BTreeMap, BTreeSet};
 use system::instruments::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent};
 use system::{ConfigNum, GroupId, NodeId, ShardId, ShardState};
 
 /// Older hashes and moves are forgotten, so that a long run's memory stays flat.
 const REMEMBERED: usize = 3000;
-
-#[derive(Debug)]
-pub struct Violation {
-    pub kind: &'static str,
-    pub explanation: String,
-    pub nodes: Vec<NodeId>,
-}
 
 #[derive(Clone, Copy)]
 struct StateSeen {
@@ -21,11 +15,8 @@ struct StateSeen {
     origin: Origin,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Tenure {
-    config: ConfigNum,
-    shard: ShardId,
-}
+/// A shard in one configuration.
+type Tenure = (ConfigNum, ShardId);
 
 #[derive(Clone, Copy)]
 struct StepSeen {
@@ -43,7 +34,7 @@ pub struct Invariants {
     servers: BTreeMap<Tenure, NodeId>,
     /// Steps whose cause was not yet known in this look and in the last. It may be in a trace that was read earlier.
     unexplained: [Vec<(Tenure, StepSeen)>; 2],
-    found: Vec<Violation>,
+    found: Vec<Notice>,
     reported: BTreeSet<(&'static str, GroupId)>,
 }
 
@@ -75,7 +66,7 @@ impl Invariants {
             TraceEvent::State { index, hash, origin } => self.state(index, StateSeen { node, hash, origin }),
             TraceEvent::Restarted { promised, found } => self.restart(node, promised, found, "after a restart"),
             TraceEvent::Rehearsed { point, promised, ref found } => {
-                let when = format!("after a power cut at {}, rehearsed on a copy of what it had synced,", point.name());
+                let when = format!("after a power cut at {point}, rehearsed on a copy of what it had synced,");
                 match found {
                     Ok(found) => self.restart(node, promised, *found, &when),
                     Err(error) => {
@@ -84,15 +75,15 @@ impl Invariants {
                 }
             }
             TraceEvent::Moved { shard, config, step, hash, keys } => {
-                self.step(Tenure { config, shard }, StepSeen { node, step, hash, keys })
+                self.step((config, shard), StepSeen { node, step, hash, keys })
             }
-            TraceEvent::Served { shard, config, state } => self.service(node, Tenure { config, shard }, state),
+            TraceEvent::Served { shard, config, state } => self.service(node, (config, shard), state),
             TraceEvent::Reached { .. } | TraceEvent::Held { .. } => {}
         }
     }
 
     /// Call it each time that every trace has been read to its end. It gives the first violation of each kind in each group.
-    pub fn end_look(&mut self) -> Vec<Violation> {
+    pub fn end_look(&mut self) -> Vec<Notice> {
         for (tenure, seen) in std::mem::take(&mut self.unexplained[1]) {
             self.demand_cause(tenure, seen);
         }
@@ -102,7 +93,8 @@ impl Invariants {
 
     fn report(&mut self, kind: &'static str, nodes: &[NodeId], explanation: String) {
         if self.reported.insert((kind, nodes[0].group)) {
-            self.found.push(Violation { kind, explanation, nodes: nodes.into() });
+            let nodes = nodes.iter().map(NodeId::to_string).collect();
+            self.found.push(Notice::Violation { kind: kind.into(), explanation, nodes });
         }
     }
 
@@ -113,11 +105,8 @@ impl Invariants {
         if first.hash != seen.hash {
             let has =
                 |seen: StateSeen| format!("{} has the state {:08x} {}", seen.node, seen.hash, source(seen.origin));
-            self.report(
-                "replicas-diverged",
-                &[seen.node, first.node],
-                format!("At log index {index}, {}, but {}.", has(first), has(seen)),
-            );
+            let explanation = format!("At log index {index}, {}, but {}.", has(first), has(seen));
+            self.report("replicas-diverged", &[seen.node, first.node], explanation);
         }
     }
 
@@ -128,11 +117,8 @@ impl Invariants {
             self.report("vote-forgotten", &[node], explanation);
         }
         if found.log < promised.log {
-            let explanation = format!(
-                "{node} had acknowledged {}, but {when} its log ends at {}.",
-                entry(promised.log),
-                entry(found.log)
-            );
+            let (promised, found) = (entry(promised.log), entry(found.log));
+            let explanation = format!("{node} had acknowledged {promised}, but {when} its log ends at {found}.");
             self.report("log-forgotten", &[node], explanation);
         }
         if let Some(installed) = promised.snapshot.filter(|_| found.snapshot < promised.snapshot) {
@@ -143,7 +129,7 @@ impl Invariants {
         }
     }
 
-    fn step(&mut self, tenure: Tenure, seen: StepSeen) {
+    fn step(&mut self, tenure @ (config, shard): Tenure, seen: StepSeen) {
         let steps = self.moves.entry(tenure).or_default();
         let other = steps.iter().find(|other| other.hash != seen.hash).copied();
         if steps.iter().all(|other| other.step != seen.step) {
@@ -160,40 +146,25 @@ impl Invariants {
                 };
                 format!("{} keys and the hash {:08x} when it {when} at {}", seen.keys, seen.hash, seen.node)
             };
-            let Tenure { config, shard } = tenure;
-            let explanation = format!(
-                "In the move of configuration {config}, shard {shard} had {}, but {}. The hash covers keys, values and the duplicate table.",
-                held(other),
-                held(seen)
-            );
+            let had = format!("shard {shard} had {}, but {}", held(other), held(seen));
+            let covers = "The hash covers keys, values and the duplicate table";
+            let explanation = format!("In the move of configuration {config}, {had}. {covers}.");
             self.report("shard-changed-in-move", &[seen.node, other.node], explanation);
         }
     }
 
-    fn demand_cause(&mut self, tenure: Tenure, seen: StepSeen) {
-        let Tenure { config, shard } = tenure;
-        let node = seen.node;
+    fn demand_cause(&mut self, tenure @ (config, shard): Tenure, StepSeen { node, step, keys, .. }: StepSeen) {
         let lacks = |step| self.moves.get(&tenure).is_some_and(|steps| steps.iter().all(|other| other.step != step));
-        match seen.step {
-            MoveStep::Arrived if lacks(MoveStep::Frozen) => {
-                let explanation = format!(
-                    "Shard {shard} arrived at {node} in configuration {config}, although no group had frozen it."
-                );
-                self.report("shard-served-twice", &[node], explanation);
-            }
-            MoveStep::Deleted if lacks(MoveStep::Arrived) => {
-                let explanation = format!(
-                    "{node} deleted shard {shard}, with {} keys, in configuration {config}, before it had arrived anywhere.",
-                    seen.keys
-                );
-                self.report("shard-dropped", &[node], explanation);
-            }
-            _ => {}
+        if step == MoveStep::Arrived && lacks(MoveStep::Frozen) {
+            let arrived = format!("Shard {shard} arrived at {node} in configuration {config}");
+            self.report("shard-served-twice", &[node], format!("{arrived}, although no group had frozen it."));
+        } else if step == MoveStep::Deleted && lacks(MoveStep::Arrived) {
+            let deleted = format!("{node} deleted shard {shard}, with {keys} keys, in configuration {config}");
+            self.report("shard-dropped", &[node], format!("{deleted}, before it had arrived anywhere."));
         }
     }
 
-    fn service(&mut self, node: NodeId, tenure: Tenure, state: Option<ShardState>) {
-        let Tenure { config, shard } = tenure;
+    fn service(&mut self, node: NodeId, tenure @ (config, shard): Tenure, state: Option<ShardState>) {
         // The old owner serves until it freezes the shard, and an arrival without a freeze is found among the steps.
         if matches!(state, Some(ShardState::CopyOut(_))) {
             return;
@@ -201,11 +172,8 @@ impl Invariants {
         let first = *self.servers.entry(tenure).or_insert(node);
         forget_oldest(&mut self.servers);
         if first.group != node.group {
-            self.report(
-                "shard-served-twice",
-                &[node, first],
-                format!("Both {first} and {node} served shard {shard} in configuration {config}."),
-            );
+            let explanation = format!("Both {first} and {node} served shard {shard} in configuration {config}.");
+            self.report("shard-served-twice", &[node, first], explanation);
         }
         // Not `ShardState::serves`, which is among the things under test.
         if !matches!(state, Some(ShardState::Normal | ShardState::Gc(_))) {
@@ -222,12 +190,15 @@ mod tests {
     use super::*;
 
     /// Each inner list is one look at the traces.
-    fn kinds(looks: &[&[(&str, TraceEvent)]]) -> Vec<&'static str> {
+    fn kinds(looks: &[&[(&str, TraceEvent)]]) -> Vec<String> {
         let mut invariants = Invariants::default();
         let mut kinds = Vec::new();
         for look in looks.iter().chain([&&[][..]; 2]) {
             look.iter().for_each(|(node, event)| invariants.take(node.parse().unwrap(), event));
-            kinds.extend(invariants.end_look().iter().map(|violation| violation.kind));
+            for violation in invariants.end_look() {
+                let Notice::Violation { kind, .. } = violation else { panic!("{violation:?}") };
+                kinds.push(kind);
+            }
         }
         kinds
     }
@@ -235,14 +206,10 @@ mod tests {
     #[test]
     fn replicas_of_one_group_must_agree_at_one_index() {
         let state = |index, hash| TraceEvent::State { index, hash, origin: Origin::Log };
-        assert!(
-            kinds(&[&[("g1n1", state(8, 1)), ("g1n2", state(8, 1)), ("g1n2", state(9, 2)), ("g2n1", state(8, 3))]])
-                .is_empty()
-        );
-        assert_eq!(
-            kinds(&[&[("g1n1", state(8, 1)), ("g1n2", state(8, 2)), ("g1n3", state(8, 3))]]),
-            ["replicas-diverged"]
-        );
+        let agreeing = [("g1n1", state(8, 1)), ("g1n2", state(8, 1)), ("g1n2", state(9, 2)), ("g2n1", state(8, 3))];
+        assert!(kinds(&[&agreeing]).is_empty());
+        let differing = [("g1n1", state(8, 1)), ("g1n2", state(8, 2)), ("g1n3", state(8, 3))];
+        assert_eq!(kinds(&[&differing]), ["replicas-diverged"]);
     }
 
     #[test]

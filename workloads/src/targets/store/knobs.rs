@@ -2,6 +2,7 @@
 
 use crate::Knob;
 use crate::workloads::extras::load_knobs;
+use clap::ValueEnum;
 use std::collections::BTreeMap;
 use system::Timing;
 use system::instruments::Knob as NodeKnob;
@@ -22,7 +23,7 @@ const LONGEST_ROUND_TRIP_MS: u64 = 500;
 
 /// The choices go as low as still lets a group keep up with the load on two busy cores. `--knob` goes lower.
 fn of_node(knob: NodeKnob) -> Knob {
-    let usual = knob.usual();
+    let (name, usual) = (&knob.to_string(), knob.usual());
     let (choices, range): (&[u64], _) = match knob {
         NodeKnob::ChunkBytes => (&[256, 1024, 4096], 1..=usual),
         NodeKnob::SnapshotChunkBytes => (&[1024, 4096, 16_384], 16..=usual),
@@ -34,14 +35,14 @@ fn of_node(knob: NodeKnob) -> Knob {
         NodeKnob::ElectionMs => (&[200, usual, 350], 100..=2000),
         NodeKnob::CommitTimeoutMs => (&[200, 600, usual], 1..=60_000),
         NodeKnob::SyncDelayMs => (&[0, 1, 3], 0..=100),
-        NodeKnob::DoubtPermille => return Knob::fault(knob.name(), &[3, 10], 1000),
-        NodeKnob::EchoPercent => return Knob::feature(knob.name(), &[20, 50], 100),
+        NodeKnob::DoubtPermille => return Knob::fault(name, &[3, 10], 1000),
+        NodeKnob::EchoPercent => return Knob::feature(name, &[20, 50], 100),
     };
-    Knob::new(knob.name(), choices, range)
+    Knob::new(name, choices, range)
 }
 
 pub fn all() -> Vec<Knob> {
-    let mut knobs: Vec<Knob> = NodeKnob::ALL.iter().copied().map(of_node).collect();
+    let mut knobs: Vec<Knob> = NodeKnob::value_variants().iter().copied().map(of_node).collect();
     knobs.extend([
         Knob::new(SNAPSHOT_AFTER_BYTES, &[1, 32 << 10, 256 << 10], 1..=1 << 30),
         Knob::new(CLIENT_TIMEOUT_MS, &[3500, 5000], 100..=30_000),

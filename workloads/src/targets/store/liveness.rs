@@ -4,10 +4,11 @@ use super::knobs;
 use super::running::RunningStore;
 use crate::support::load::Reading;
 use futures_util::future::join_all;
+use itertools::Itertools;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::time::Duration;
-use system::{ConfigNum, GroupId, NodeStatus, ShardId, ShardState};
+use system::{Client, ConfigNum, GroupId, NodeStatus, ShardId, ShardState};
 use tokio::time::sleep;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -25,10 +26,6 @@ struct Wait {
 }
 
 impl Wait {
-    fn end(&self) {
-        self.length.take();
-    }
-
     fn tick(&self, is_due: bool, now: Reading) {
         if self.length.get().is_zero() {
             self.since.set(now);
@@ -86,27 +83,22 @@ impl RunningStore {
             shards: vec![Wait::default(); self.shape.shards as usize],
             moves: vec![Wait::default(); self.shape.groups as usize + 1],
         };
-        let shards = (0..).map(ShardId).zip(&waits.shards).map(|(shard, wait)| self.probe_shard(shard, wait));
-        tokio::join!(join_all(shards), self.probe_controller(&waits.controller), self.count_waits(&waits));
+        let shards = (0..).map(ShardId).zip(&waits.shards).map(|(shard, wait)| {
+            let key = self.probe_key(shard);
+            let gap = PROBE_GAP.max(PROBE_GAP_PER_SHARD * self.shape.shards);
+            self.keep_probing(wait, gap, async move |client| client.put(&key, "").await.is_ok())
+        });
+        let controller =
+            self.keep_probing(&waits.controller, PROBE_GAP, async |client| client.query(None).await.is_ok());
+        tokio::join!(join_all(shards), controller, self.count_waits(&waits));
     }
 
-    async fn probe_shard(&self, shard: ShardId, wait: &Wait) {
-        let mut client = self.admin(2);
-        let key = self.probe_key(shard);
-        loop {
-            sleep(PROBE_GAP.max(PROBE_GAP_PER_SHARD * self.shape.shards)).await;
-            if client.put(&key, "").await.is_ok() {
-                wait.end();
-            }
-        }
-    }
-
-    async fn probe_controller(&self, wait: &Wait) {
+    async fn keep_probing(&self, wait: &Wait, gap: Duration, is_served: impl AsyncFn(&mut Client) -> bool) {
         let mut client = self.admin(2);
         loop {
-            sleep(PROBE_GAP).await;
-            if client.query(None).await.is_ok() {
-                wait.end();
+            sleep(gap).await;
+            if is_served(&mut client).await {
+                wait.length.take();
             }
         }
     }
@@ -127,9 +119,8 @@ impl RunningStore {
             let owners = self.tick_shards(&view, &waits.shards);
             self.tick_moves(&view, &waits.moves, &mut positions);
             for group in self.groups_and_controller() {
-                if let Some((explanation, since)) =
-                    complaint(group, waits, &owners, &view, timeout).filter(|_| blamed.insert(group))
-                {
+                let complaint = complaint(group, waits, &owners, &view, timeout);
+                if let Some((explanation, since)) = complaint.filter(|_| blamed.insert(group)) {
                     self.site.standstill(explanation, view.able[group.0 as usize].clone(), since);
                 }
             }
@@ -180,26 +171,17 @@ fn complaint(
         let explanation = || format!("The controller served nothing for {seconds} s, {although}.");
         return waits.controller.exceeds(timeout).then(|| (explanation(), waits.controller.since.get()));
     }
-    let own_shards = || {
-        waits.shards.iter().enumerate().zip(owners).filter(|(_, owner)| **owner == Some(group)).map(|(shard, _)| shard)
-    };
-    if let Some((_, wait)) = own_shards().find(|(_, wait)| wait.exceeds(timeout)) {
+    let own_shards = || owners.iter().positions(|&owner| owner == Some(group));
+    if let Some(wait) = own_shards().map(|shard| &waits.shards[shard]).find(|wait| wait.exceeds(timeout)) {
         // The other shards' last probes were a moment later.
-        let starved: Vec<usize> =
-            own_shards().filter(|(_, wait)| wait.exceeds(timeout - 2 * PROBE_GAP)).map(|(shard, _)| shard).collect();
-        return Some((
-            format!("Group {group} served nothing for {seconds} s in shards {starved:?}, {although}."),
-            wait.since.get(),
-        ));
+        let starved = own_shards().filter(|&shard| waits.shards[shard].exceeds(timeout - 2 * PROBE_GAP)).collect_vec();
+        let explanation = format!("Group {group} served nothing for {seconds} s in shards {starved:?}, {although}.");
+        return Some((explanation, wait.since.get()));
     }
     let wait = Some(&waits.moves[group.0 as usize]).filter(|wait| wait.exceeds(timeout))?;
-    let position = Position::of(&view.statuses[group.0 as usize]);
-    let moving: Vec<String> =
-        position.moving.iter().map(|(shard, state, _)| format!("shard {shard} {state}")).collect();
-    let state = if moving.is_empty() { "not taking the next".into() } else { format!("with {}", moving.join(", ")) };
-    let explanation = format!(
-        "Group {group} stood at configuration {} for {seconds} s, {state}, although no fault was in the way of any move.",
-        position.config
-    );
-    Some((explanation, wait.since.get()))
+    let Position { config, moving } = Position::of(&view.statuses[group.0 as usize]);
+    let moving = moving.iter().map(|(shard, state, _)| format!("shard {shard} {state}")).join(", ");
+    let state = if moving.is_empty() { "not taking the next".into() } else { format!("with {moving}") };
+    let stood = format!("Group {group} stood at configuration {config} for {seconds} s, {state}");
+    Some((format!("{stood}, although no fault was in the way of any move."), wait.since.get()))
 }

@@ -15,5 +15,5 @@ mod running;
 mod session;
 mod target;
 
-pub use session::Ordinary;
+pub use session::StoreSession;
 pub use target::{NAME, Store};

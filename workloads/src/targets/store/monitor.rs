@@ -7,12 +7,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use system::{ConfigNum, GroupId, Member, ShardId, ShardState, ShardStatus};
 
-#[derive(Clone, Copy)]
-struct Ownership {
-    since: ConfigNum,
-    group: GroupId,
-}
-
 impl RunningStore {
     pub async fn poll(&self) {
         let running = |member: &Member| self.site.processes.is_running(&member.id.to_string());
@@ -50,23 +44,19 @@ impl RunningStore {
         let Some(claim) = self.last_leader(group).filter(|claim| Some(claim) > known.get(&group)) else { return };
         let was = known.insert(group, claim).map(|old| old.node);
         if was != Some(claim.node) {
-            let was = was.map(|node| node.to_string());
-            self.site.note(Observation::Leader {
-                group: group.0,
-                node: claim.node.to_string(),
-                term: Some(claim.term),
-                was,
-            });
+            let (node, was) = (claim.node.to_string(), was.map(|node| node.to_string()));
+            self.site.note(Observation::Leader { group: group.0, node, term: Some(claim.term), was });
         }
     }
 
-    fn note_shards(&self, group: GroupId, known: &mut BTreeMap<ShardId, Ownership>) {
+    /// `known` has each shard's owner, and since which configuration.
+    fn note_shards(&self, group: GroupId, known: &mut BTreeMap<ShardId, (GroupId, ConfigNum)>) {
         let Some(status) = self.furthest(group) else { return };
         for &ShardStatus { shard, state, .. } in status.shards.iter().filter(|held| held.state.serves()) {
             // One that is being copied out is still served as of the configuration before.
             let since = ConfigNum(status.config.0 - u64::from(matches!(state, ShardState::CopyOut(_))));
-            if known.get(&shard).is_none_or(|known| known.since < since) {
-                let was = known.insert(shard, Ownership { since, group }).map(|old| old.group.0);
+            if known.get(&shard).is_none_or(|&(_, known_since)| known_since < since) {
+                let was = known.insert(shard, (group, since)).map(|(old, _)| old.0);
                 if was != Some(group.0) {
                     self.site.note(Observation::Owner { shard: shard.0, group: group.0, config: since.0, was });
                 }

@@ -84,6 +84,10 @@ pub(super) fn client_host(number: usize) -> String {
     format!("host{}", number + 1)
 }
 
+fn reports(nodes: &BTreeMap<NodeId, Watched>, group: GroupId) -> impl Iterator<Item = &NodeStatus> {
+    nodes.values().filter_map(|node| node.status.as_ref()).filter(move |status| status.id.group == group)
+}
+
 fn round_trip_ms(site: &Site) -> u64 {
     site.knobs.get(knobs::ROUND_TRIP_MS).copied().unwrap_or(0)
 }
@@ -152,7 +156,7 @@ impl RunningStore {
     pub async fn start_node(&self, member: Member, machine: &Machine) -> Result<()> {
         let (site, folder) = (&self.site, self.folder.borrow().node_folder(member.id));
         let mut args = vec!["node".into(), machine.folder().into(), "--inherit-socket".into()];
-        let turned = Knob::ALL.iter().filter_map(|knob| site.knobs.get_key_value(knob.name()));
+        let turned = Knob::value_variants().iter().filter_map(|knob| site.knobs.get_key_value(&knob.to_string()));
         args.extend(turned.map(|(name, value)| format!("--knob={name}={value}").into()));
         let equipment = Equipment { data: "data".into(), ..site.equipment() };
         if machine.remote().is_some() {
@@ -164,11 +168,8 @@ impl RunningStore {
             machine.sync().await?;
         } else {
             // An instrumented node keeps its own record for power cuts, so its drive only has to fail.
-            machine.provision(Equipment {
-                has_drive: site.needs(Ability::DiskErrors),
-                filesystem: None,
-                ..equipment
-            })?;
+            let has_drive = site.needs(Ability::DiskErrors);
+            machine.provision(Equipment { has_drive, filesystem: None, ..equipment })?;
             if !site.is_benchmark() {
                 self.audit.borrow_mut().follow(member.id, &folder);
                 args.push("--instrumented".into());
@@ -221,19 +222,14 @@ impl RunningStore {
 
     /// The report of the group's node that has applied the most.
     pub fn furthest(&self, group: GroupId) -> Option<NodeStatus> {
-        let nodes = self.nodes.borrow();
-        let reports = nodes.values().filter_map(|node| node.status.as_ref()).filter(|status| status.id.group == group);
-        reports.max_by_key(|status| status.applied).cloned()
+        reports(&self.nodes.borrow(), group).max_by_key(|status| status.applied).cloned()
     }
 
     /// Of the nodes that last claimed to lead, the one with the latest term.
     pub fn last_leader(&self, group: GroupId) -> Option<Claim> {
         let nodes = self.nodes.borrow();
-        let reports = nodes.values().filter_map(|node| node.status.as_ref()).filter(|status| status.id.group == group);
-        reports
-            .filter(|status| status.role == Role::Leader)
-            .map(|status| Claim { term: status.term, node: status.id })
-            .max()
+        let leaders = reports(&nodes, group).filter(|status| status.role == Role::Leader);
+        leaders.map(|status| Claim { term: status.term, node: status.id }).max()
     }
 
     pub fn voters(&self, group: GroupId) -> Vec<NodeId> {

@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use std::time::Duration;
-use system::{Attempts, Bytes, Client, Config, Error, GroupId, Pinned, ShardId};
+use system::{Attempts, Bytes, Client, Config, Error, GroupId, ShardId};
 
 /// The store's client has a deadline of its own, and knows better than we do what became of a write.
 const BACKSTOP: Duration = Duration::from_secs(60);
@@ -20,7 +20,7 @@ const LATEST_RETRY: Duration = Duration::from_secs(8);
 
 const LONGEST_IMPATIENCE: Duration = Duration::from_millis(10);
 
-pub struct Ordinary {
+pub struct StoreSession {
     client: Client,
     shards: usize,
     /// The chances that an acknowledged write is this client's last, and that it arrives again.
@@ -33,31 +33,24 @@ pub struct Ordinary {
     recorder: Option<Recorder>,
 }
 
-impl Ordinary {
-    pub fn plain(client: Client, shards: usize) -> Ordinary {
-        Ordinary {
-            client,
-            shards,
-            churn: 0.0,
-            late_retries: 0.0,
-            impatience: 0.0,
-            rng: ChaCha8Rng::seed_from_u64(0),
-            recorder: None,
-        }
+impl StoreSession {
+    pub fn plain(client: Client, shards: usize) -> StoreSession {
+        let rng = ChaCha8Rng::seed_from_u64(0);
+        StoreSession { client, shards, churn: 0.0, late_retries: 0.0, impatience: 0.0, rng, recorder: None }
     }
 
-    pub fn new(mut client: Client, shards: usize, site: &Site, seat: &Seat) -> Ordinary {
+    pub fn new(mut client: Client, shards: usize, site: &Site, seat: &Seat) -> StoreSession {
         if let Some(&milliseconds) = site.knobs.get(knobs::CLIENT_TIMEOUT_MS) {
             client = client.with_timeout(Duration::from_millis(milliseconds));
         }
         let share = |knob, whole: f64| site.knobs.get(knob).map_or(0.0, |&parts| parts as f64 / whole);
-        Ordinary {
+        StoreSession {
             churn: share(knobs::CHURN_PERCENT, 100.0),
             late_retries: share(knobs::LATE_RETRY_PERCENT, 100.0),
             impatience: share(knobs::IMPATIENCE_PERMILLE, 1000.0),
             rng: ChaCha8Rng::seed_from_u64(site.settings.seed ^ seat.number as u64),
             recorder: Some(site.recorder.clone()),
-            ..Ordinary::plain(client, shards)
+            ..StoreSession::plain(client, shards)
         }
     }
 
@@ -91,19 +84,6 @@ impl Ordinary {
     }
 }
 
-pub struct Reader {
-    pub pinned: Pinned,
-    pub shards: usize,
-}
-
-fn stored(value: &Value) -> Bytes {
-    as_text(value).into()
-}
-
-fn returned(request: &Request, value: Option<Bytes>) -> Value {
-    value.map_or(Value::Null, |bytes| as_value(request, &String::from_utf8_lossy(&bytes)))
-}
-
 fn shown(config: Config) -> Value {
     json!({"num": config.num, "groups": config.groups, "owners": config.owners})
 }
@@ -131,9 +111,11 @@ fn answer(request: &Request, result: Result<Value, Error>, attempts: &Attempts, 
 async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value, Error>> {
     let key = request.key.as_deref().unwrap_or_default();
     let value = &request.value;
+    let stored = |value: &Value| Bytes::from(as_text(value));
+    let returned = |bytes: Bytes| as_value(request, &String::from_utf8_lossy(&bytes));
     let number = |at: usize| value[at].as_u64().map(|number| number as u32);
     Some(match &*request.f {
-        "get" | "read" => client.get(key).await.map(|found| returned(request, found)),
+        "get" | "read" => client.get(key).await.map(|found| found.map_or(Value::Null, returned)),
         "put" | "write" => client.put(key, stored(value)).await.map(|()| value.clone()),
         "append" => client.append(key, stored(value)).await.map(|()| value.clone()),
         "cas" => match client.cas(key, (!value[0].is_null()).then(|| stored(&value[0])), stored(&value[1])).await {
@@ -150,39 +132,18 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
 }
 
 #[async_trait(?Send)]
-impl Session for Ordinary {
+impl Session for StoreSession {
     async fn call(&mut self, request: &Request) -> Answer {
         let invocation = self.recorder.as_ref().map_or(0, Recorder::last_index);
         let Some(result) = self.perform(request).await else {
-            return Answer::client_error(
-                ClientError::Malformed,
-                format!("shardkv has no operation {} {}", request.f, request.value),
-            );
+            let reason = format!("shardkv has no operation {} {}", request.f, request.value);
+            return Answer::client_error(ClientError::Malformed, reason);
         };
         let answer = answer(request, result, self.client.attempts(), self.shards);
         if matches!(answer.outcome, Outcome::Ok(_)) && !is_read(request) {
             self.after_write(invocation);
         }
         answer
-    }
-
-    fn timeout(&self) -> Duration {
-        BACKSTOP
-    }
-}
-
-#[async_trait(?Send)]
-impl Session for Reader {
-    async fn call(&mut self, request: &Request) -> Answer {
-        let result = match &*request.f {
-            "query" => self.pinned.query().await.map(shown),
-            _ if is_read(request) => {
-                self.pinned.get(request.key.as_deref().unwrap_or_default()).await.map(|found| returned(request, found))
-            }
-            // A workload need not keep its readers to reading.
-            _ => return Ordinary::plain(self.pinned.fork(), self.shards).call(request).await,
-        };
-        answer(request, result, self.pinned.attempts(), self.shards)
     }
 
     fn timeout(&self) -> Duration {

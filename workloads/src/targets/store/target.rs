@@ -45,7 +45,7 @@ pub struct Store {
 
 /// A user does not know their bug beforehand, so only a bug in another service gets another workload.
 fn planted(bug: Bug) -> PlantedBug {
-    let mut planted = PlantedBug::new(bug.to_possible_value().expect("none is skipped").get_name());
+    let mut planted = PlantedBug::new(&bug.to_string());
     match bug {
         Bug::LocalConfigQuery => planted.workload = Some("config".into()),
         Bug::TimeoutOverwritesDone | Bug::PartialOutput => {
@@ -107,11 +107,8 @@ impl Target for Store {
         let launched = RunningStore::launch(site, self.shape, &self.hosts).await;
         let store = if self.hosts.is_empty() { launched? } else { launched.or_bad_input()? };
         // That workload's model starts from a controller that no group has joined.
-        let joining = if site.settings.workload == crate::Workload::name(&ConfigChanges(self.shape)) {
-            Vec::new()
-        } else {
-            store.groups()
-        };
+        let is_config = site.settings.workload == crate::Workload::name(&ConfigChanges(self.shape));
+        let joining = if is_config { Vec::new() } else { store.groups() };
         let start = async {
             store.admin.join_when_ready(&joining).await?;
             store.until_every_host_is_served(!joining.is_empty()).await

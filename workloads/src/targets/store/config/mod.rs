@@ -21,11 +21,7 @@ impl Workload for ConfigChanges {
     fn load(&self, Setup { settings, .. }: &Setup) -> Result<Load> {
         let rate = if settings.rate > 0.0 { settings.rate } else { 20_000.0 };
         let share_of_changes = (CHANGES_PER_SECOND / rate).min(0.5);
-        Ok(Load::Clients(Box::new(Requests {
-            groups: self.0.groups.into(),
-            shards: self.0.shards.into(),
-            share_of_changes,
-        })))
+        Ok(Load::Clients(Box::new(Requests { shape: self.0, share_of_changes })))
     }
 
     fn checker(&self) -> Box<dyn Checker> {
@@ -46,8 +42,7 @@ impl Workload for ConfigChanges {
 }
 
 struct Requests {
-    groups: u64,
-    shards: u64,
+    shape: system::Shape,
     share_of_changes: f64,
 }
 
@@ -61,11 +56,11 @@ impl Generator for Requests {
         if client.is_reader || !client.chance(self.share_of_changes) {
             return Ok(query());
         }
-        let group = client.draw(1..self.groups + 1);
+        let group = client.draw(1..u64::from(self.shape.groups) + 1);
         Ok(match client.draw(0..10) {
             0..4 => Request::new("join", json!([group])),
             4..7 => Request::new("leave", json!([group])),
-            _ => Request::new("move", json!([client.draw(0..self.shards), group])),
+            _ => Request::new("move", json!([client.draw(0..self.shape.shards.into()), group])),
         })
     }
 

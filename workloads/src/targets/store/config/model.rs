@@ -1,12 +1,13 @@
 //! What a shard controller must do. It says which configurations are acceptable and not how to
 //! compute one, so it shares no code, and no mistake, with the store's rebalancer.
 
-use checker::{Call, History, Model, Options, Report};
+use checker::{Call, Checker, History, Model, Options, Report};
+use itertools::Itertools;
 use serde::Deserialize;
 use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 struct Config {
     num: u64,
     groups: BTreeSet<u32>,
@@ -22,22 +23,16 @@ enum Input {
     Query,
 }
 
-/// A configuration's groups, and the owner of each shard.
-type Layout = (BTreeSet<u32>, Vec<Option<u32>>);
-
 /// `seen` holds every configuration that any client was shown, by number. A change of unknown
 /// outcome led to one of those, or to one whose owners nobody will ever ask about.
 struct Controller {
-    seen: HashMap<u64, BTreeSet<Layout>>,
+    seen: HashMap<u64, BTreeSet<Config>>,
 }
 
 fn is_best_rebalance(before: &[Option<u32>], after: &Config) -> bool {
     let held = |owners: &[Option<u32>]| {
-        after
-            .groups
-            .iter()
-            .map(|&group| owners.iter().filter(|&&owner| owner == Some(group)).count())
-            .collect::<Vec<_>>()
+        let count = |&group: &u32| owners.iter().filter(|&&owner| owner == Some(group)).count();
+        after.groups.iter().map(count).collect::<Vec<_>>()
     };
     let (now, shards) = (held(&after.owners), after.owners.len());
     let (Some(least), Some(most)) = (now.iter().min(), now.iter().max()) else {
@@ -57,7 +52,7 @@ impl Model for Controller {
     type Output = Config;
 
     fn initial(&self) -> Rc<Config> {
-        let shards = self.seen.values().flatten().map(|(_, owners)| owners.len()).max().unwrap_or(0);
+        let shards = self.seen.values().flatten().map(|config| config.owners.len()).max().unwrap_or(0);
         Rc::new(Config { owners: vec![None; shards], ..Config::default() })
     }
 
@@ -73,27 +68,19 @@ impl Model for Controller {
         let candidates = match (output, self.seen.get(&num)) {
             _ if !allowed => return Vec::new(),
             (Some(result), _) => vec![result.clone()],
-            (None, Some(seen)) => seen.iter().cloned().map(|(groups, owners)| Config { num, groups, owners }).collect(),
+            (None, Some(seen)) => seen.iter().cloned().collect(),
             (None, None) => return vec![Rc::new(Config { num, groups, owners: Vec::new() })],
         };
         let follows = |next: &Config| match *input {
             Input::Move(shard, group) => {
-                let unmoved = state
-                    .owners
-                    .iter()
-                    .zip(&next.owners)
-                    .enumerate()
-                    .all(|(other, (before, after))| other == shard || before == after);
-                next.owners.get(shard) == Some(&Some(group)) && unmoved
+                let mut moved = state.owners.iter().zip(&next.owners).positions(|(before, after)| before != after);
+                next.owners.get(shard) == Some(&Some(group)) && moved.all(|other| other == shard)
             }
             _ => is_best_rebalance(if state.owners.is_empty() { &next.owners } else { &state.owners }, next),
         };
         let same_size = |next: &Config| state.owners.is_empty() || state.owners.len() == next.owners.len();
-        candidates
-            .into_iter()
-            .filter(|next| next.num == num && next.groups == groups && same_size(next) && follows(next))
-            .map(Rc::new)
-            .collect()
+        let fits = |next: &Config| next.num == num && next.groups == groups && same_size(next) && follows(next);
+        candidates.into_iter().filter(fits).map(Rc::new).collect()
     }
 
     fn is_read_only(&self, input: &Input, _: Option<&Config>) -> bool {
@@ -112,29 +99,26 @@ impl Model for Controller {
 
 pub struct ConfigChecker;
 
-impl checker::Checker for ConfigChecker {
+impl Checker for ConfigChecker {
     fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
-        check(history, options)
-    }
-}
-
-fn check(history: &History, options: &Options) -> Result<Report, checker::Error> {
-    let input = |Call { f, value, .. }: &Call| {
-        let parsed = match &**f {
-            "join" => Vec::deserialize(value).map(Input::Join),
-            "leave" => Vec::deserialize(value).map(Input::Leave),
-            "move" => <(usize, u32)>::deserialize(value).map(|(shard, group)| Input::Move(shard, group)),
-            "query" => Ok(Input::Query),
-            _ => return Err(format!("the config model has no operation {f:?}")),
+        let input = |Call { f, value, .. }: &Call| {
+            let parsed = match &**f {
+                "join" => Vec::deserialize(value).map(Input::Join),
+                "leave" => Vec::deserialize(value).map(Input::Leave),
+                "move" => <(usize, u32)>::deserialize(value).map(|(shard, group)| Input::Move(shard, group)),
+                "query" => Ok(Input::Query),
+                _ => return Err(format!("the config model has no operation {f:?}")),
+            };
+            parsed.map_err(|error| error.to_string())
         };
-        parsed.map_err(|error| error.to_string())
-    };
-    let history = history.decode(input, |_, output| Config::deserialize(output).map_err(|error| error.to_string()))?;
-    let mut controller = Controller { seen: HashMap::new() };
-    for config in history.operations().iter().filter_map(|op| op.output()) {
-        controller.seen.entry(config.num).or_default().insert((config.groups.clone(), config.owners.clone()));
+        let history =
+            history.decode(input, |_, output| Config::deserialize(output).map_err(|error| error.to_string()))?;
+        let mut controller = Controller { seen: HashMap::new() };
+        for config in history.operations().iter().filter_map(|op| op.output()) {
+            controller.seen.entry(config.num).or_default().insert(config.clone());
+        }
+        checker::check_model(&history, &controller, &options.limits)
     }
-    checker::check_model(&history, &controller, &options.limits)
 }
 
 #[cfg(test)]
@@ -154,7 +138,7 @@ mod tests {
                 pending.ok(json!({"num": result[0], "groups": result[1], "owners": result[2]}))
             }
         }
-        check(&recorder.finish(), &Options::default()).unwrap().verdict
+        ConfigChecker.check(&recorder.finish(), &Options::default()).unwrap().verdict
     }
 
     #[test]

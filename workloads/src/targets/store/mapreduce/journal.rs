@@ -49,7 +49,6 @@ async fn take_down(stream: TcpStream, recorder: Recorder, mut process: usize) {
         }
         process += usize::from(is_unknown);
     }
-    open.inspect(|request| {
-        recorder.complete(process, request, Outcome::Info("the coordinator died".into()), Source::default())
-    });
+    let died = Outcome::Info("the coordinator died".into());
+    open.inspect(|request| recorder.complete(process, request, died, Source::default()));
 }

@@ -34,17 +34,12 @@ struct JobLine {
 
 pub fn main(args: Args) -> Result<()> {
     system::process::start_logging();
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    system::process::block_on(async {
         let socket = system::process::socket(([127, 0, 0, 1], 0).into(), true)?;
         if let Some(coordinator) = args.coordinator {
             // Slow enough for a job to outlast the task timeout several times over.
-            let worker = Worker {
-                name: args.name,
-                coordinator,
-                patience: Duration::MAX,
-                delay: Duration::from_millis(120),
-                bug: args.plant,
-            };
+            let delay = Duration::from_millis(120);
+            let worker = Worker { name: args.name, coordinator, patience: Duration::MAX, delay, bug: args.plant };
             return worker.run(&args.cluster, socket).await;
         }
         let journal = Journal::connect(args.journal.context("--journal")?).await?;
@@ -54,14 +49,8 @@ pub fn main(args: Args) -> Result<()> {
             while !input.exists() {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
-            let flags = [
-                "job".into(),
-                format!("--reduces={}", jobs::REDUCES),
-                "--task-timeout=400ms".into(),
-                "--max-failures=100".into(),
-                "-o".into(),
-            ];
-            let line = JobLine::try_parse_from(flags.map(PathBuf::from).into_iter().chain([output, input]))?;
+            let flags = format!("job --reduces={} --task-timeout=400ms --max-failures=100 -o", jobs::REDUCES);
+            let line = JobLine::try_parse_from(flags.split(' ').map(PathBuf::from).chain([output, input]))?;
             coordinator.run(&line.job.plan()?.named(format!("job{number}")), &mut |_, _, _| {}).await?;
             std::fs::write(jobs::end_mark(&args.jobs, number), "")?;
         }

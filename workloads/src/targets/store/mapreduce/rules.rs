@@ -1,7 +1,7 @@
 //! Judges a MapReduce history. Its operations must be linearizable as registers, which also holds
 //! every output file to the sequential run's. On top of that come the rules for tasks and phases.
 
-use checker::{Anomaly, Builtin, History, Operation, Options, Report, Value, Witness};
+use checker::{Anomaly, Builtin, Checker, History, Operation, Options, Report, Value, Witness};
 use std::collections::{HashMap, HashSet};
 
 fn is_done(state: &Value) -> bool {
@@ -14,30 +14,29 @@ fn rank(phase: &Value) -> Option<usize> {
 
 pub struct Rules;
 
-impl checker::Checker for Rules {
+impl Checker for Rules {
     fn check(&self, history: &History, options: &Options) -> Result<Report, checker::Error> {
-        check(history, options)
+        let mut report = checker::check(history, Builtin::CasRegister, options)?;
+        report.anomalies.iter_mut().for_each(|anomaly| explain_wrong_output(anomaly, history.operations()));
+        check_tasks(history.operations(), &mut report);
+        Ok(report)
     }
 }
 
-fn check(history: &History, options: &Options) -> Result<Report, checker::Error> {
-    let mut report = checker::check(history, Builtin::CasRegister, options)?;
-    let ops = history.operations();
-    let name = |op: &Operation| format!("#{} ({})", op.index, op.summary());
-    for anomaly in
-        report.anomalies.iter_mut().filter(|anomaly| anomaly.key.as_ref().is_some_and(|key| key.starts_with("output/")))
-    {
-        let Some(read) = ops.iter().find(|op| Some(op.index) == anomaly.culprit) else { continue };
-        let right = ops
-            .iter()
-            .find(|op| op.input.key == read.input.key && &*op.input.f == "write")
-            .map_or(&Value::Null, |op| &op.input.value);
-        (anomaly.kind, anomaly.explanation) = (
-            "wrong-output".into(),
-            format!("{} found a published file that is not the sequential run's, {right}.", name(read)),
-        );
-    }
+fn name(op: &Operation) -> String {
+    format!("#{} ({})", op.index, op.summary())
+}
 
+fn explain_wrong_output(anomaly: &mut Anomaly, ops: &[Operation]) {
+    let is_of_output = anomaly.key.as_ref().is_some_and(|key| key.starts_with("output/"));
+    let Some(read) = ops.iter().find(|op| is_of_output && Some(op.index) == anomaly.culprit) else { return };
+    let write = ops.iter().find(|op| op.input.key == read.input.key && &*op.input.f == "write");
+    let right = write.map_or(&Value::Null, |op| &op.input.value);
+    anomaly.kind = "wrong-output".into();
+    anomaly.explanation = format!("{} found a published file that is not the sequential run's, {right}.", name(read));
+}
+
+fn check_tasks(ops: &[Operation], report: &mut Report) {
     // By key: the operation that finished a task, and the first to show each phase of a job.
     let (mut finished, mut phases, mut reported) = (HashMap::new(), HashMap::new(), HashSet::new());
     for (position, op) in ops.iter().enumerate() {
@@ -66,18 +65,13 @@ fn check(history: &History, options: &Options) -> Result<Report, checker::Error>
             let since = earlier.map_or(String::new(), |earlier| format!(", after {}", name(&ops[earlier])));
             let mut anomaly = Anomaly::new(kind, format!("{} {what}{since}.", name(op)));
             (anomaly.key, anomaly.culprit) = (Some(key.into()), Some(op.index));
-            anomaly.ops = earlier.into_iter().chain([position]).map(|position| ops[position].index).collect();
-            let involved = |other: &usize| {
-                [Some(position), earlier]
-                    .into_iter()
-                    .flatten()
-                    .any(|named| *other <= named && ops[*other].input.key == ops[named].input.key)
-            };
+            let named = || earlier.into_iter().chain([position]);
+            anomaly.ops = named().map(|position| ops[position].index).collect();
+            let involved = |&other: &usize| named().any(|at| other <= at && ops[other].input.key == ops[at].input.key);
             anomaly.witness = Witness::keeping((0..=position).filter(involved).map(|other| &ops[other]));
             report.add(anomaly);
         }
     }
-    Ok(report)
 }
 
 #[cfg(test)]
@@ -93,12 +87,8 @@ mod tests {
             let value = json!([states.insert(key, state), state]);
             recorder.invoke(0, Call::new("cas", value.clone()).on(format!("mapreduce/job0/{key}"))).ok(value);
         }
-        check(&recorder.finish(), &Options::default())
-            .unwrap()
-            .anomalies
-            .into_iter()
-            .map(|anomaly| anomaly.kind)
-            .collect()
+        let report = Rules.check(&recorder.finish(), &Options::default()).unwrap();
+        report.anomalies.into_iter().map(|anomaly| anomaly.kind).collect()
     }
 
     #[test]

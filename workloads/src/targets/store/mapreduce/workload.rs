@@ -7,6 +7,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;
 use checker::events::Observation;
+use itertools::Itertools;
 use serde_json::Value;
 use std::cell::Cell;
 use std::fs;
@@ -100,10 +101,8 @@ impl Jobs {
     fn keys(&self) -> Vec<String> {
         let maps = (0..MAPS).map(|map| format!("map-{map}"));
         let reduces = (0..REDUCES).map(|reduce| format!("reduce-{reduce}"));
-        let names: Vec<String> = ["phase".into()].into_iter().chain(maps).chain(reduces).collect();
-        (0..self.ended.get())
-            .flat_map(|job| names.iter().map(move |name| format!("mapreduce/job{job}/{name}")))
-            .collect()
+        let names = ["phase".into()].into_iter().chain(maps).chain(reduces);
+        (0..self.ended.get()).cartesian_product(names).map(|(job, name)| format!("mapreduce/job{job}/{name}")).collect()
     }
 
     /// Returns the first key that could not be read.

@@ -15,7 +15,12 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn mismatch() -> Error {
+    pub(crate) fn reason(self) -> String {
+        let (Error::Refused(reason) | Error::NotDone(reason) | Error::Unknown(reason)) = self;
+        reason
+    }
+
+    pub(crate) fn mismatch() -> Error {
         Error::Unknown("the node's answer does not fit the request".into())
     }
 }
