@@ -38,6 +38,8 @@ pub use machine::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Lo
 pub use machine::drive::Drive;
 pub use machine::handle::Machine;
 pub use machine::local::files_in;
+#[cfg(target_os = "linux")]
+pub use machine::local::supervise;
 pub use machine::network::links::{Effect, Links, Rule};
 pub use machine::network::namespaces::Host;
 #[cfg(target_os = "linux")]
@@ -48,16 +50,13 @@ pub use machine::process::attached::Streams;
 pub use machine::process::command::{ProcessGroup, is_installed, run_and_keep};
 pub use machine::process::follower::LogReader;
 pub use machine::process::node::HARNESS_FAILED;
-pub use machine::process::own_program::own_program;
-pub use machine::process::program::Program;
+pub use machine::process::program::{Program, own_program};
 pub use machine::process::stderr_tail::StderrTail;
 pub use machine::process::tree::{ProcessTree, die_with_us};
-pub use machine::processes::{AllowedExits, Crash, HarnessFailure, Hold, Processes, RestartPolicy};
+pub use machine::processes::{AllowedExits, Crash, Hold, Processes, RestartPolicy};
 pub use machine::requirement::{Requirement, Unmet};
 pub use machine::root::container::Container;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
-#[cfg(target_os = "linux")]
-pub use machine::supervision::supervise;
 pub use plan::ability::Ability;
 pub use plan::act::{Act, Group, Scene};
 pub use plan::failover::{Failovers, Miss};

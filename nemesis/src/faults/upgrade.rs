@@ -1,11 +1,15 @@
 //! Moves nodes from one version to the next, one at a time, as an operator's rolling upgrade does.
 
 use super::repair::until_ready;
-use crate::{Ability, Act, Downgrade, Fault, Node, NodeVersion, Variant};
+use crate::{Act, Downgrade, Node, NodeVersion, Variant};
 use anyhow::{Result, ensure};
-use async_trait::async_trait;
 
-pub(super) struct Upgrade;
+pub(super) const VARIANTS: &[Variant] = &[
+    Variant::new("node", 0.5, 1.5),
+    Variant::new("leader", 0.5, 1.5),
+    Variant::new("rolling", 0.5, 1.5),
+    Variant::new("back", 0.5, 1.5),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
@@ -51,38 +55,23 @@ impl Fleet {
     }
 }
 
-#[async_trait(?Send)]
-impl Fault for Upgrade {
-    fn name(&self) -> &str {
-        "upgrade"
-    }
-
-    fn needs(&self) -> &[Ability] {
-        &[Ability::Processes, Ability::Versions]
-    }
-
-    fn variants(&self) -> Vec<Variant> {
-        ["node", "leader", "rolling", "back"].map(|name| Variant::new(name, 0.5, 1.5)).into()
-    }
-
-    async fn run(&self, act: &mut Act<'_>) -> Result<()> {
-        // The group, old version and direction of the step's first move, which a rolling upgrade keeps to.
-        let mut course = None;
-        loop {
-            // Only one node is away at a time, be that for an upgrade or for a change of members.
-            let turn = match act.take_turn(&act.scene.member_changes).await {
-                Err(_) if course.is_some() => return Ok(()),
-                turn => turn?,
-            };
-            let Some((node, version, direction)) = choose(act, course).await? else { return Ok(()) };
-            switch(act, &node.name, &version, direction).await?;
-            drop(turn);
-            if act.step.variant != "rolling" || act.step.node.is_some() {
-                return Ok(());
-            }
-            course = Some((node.group, version.current, direction));
-            act.wait((act.step.lasts * 1000.0) as u64).await;
+pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
+    // The group, old version and direction of the step's first move, which a rolling upgrade keeps to.
+    let mut course = None;
+    loop {
+        // Only one node is away at a time, be that for an upgrade or for a change of members.
+        let turn = match act.take_turn(&act.scene.member_changes).await {
+            Err(_) if course.is_some() => return Ok(()),
+            turn => turn?,
+        };
+        let Some((node, version, direction)) = choose(act, course).await? else { return Ok(()) };
+        switch(act, &node.name, &version, direction).await?;
+        drop(turn);
+        if act.step.variant != "rolling" || act.step.node.is_some() {
+            return Ok(());
         }
+        course = Some((node.group, version.current, direction));
+        act.wait((act.step.lasts * 1000.0) as u64).await;
     }
 }
 

@@ -3,12 +3,12 @@
 use super::clock::Clock;
 use super::disk::DiskError;
 use super::drive::Drive;
+use super::local::supervise;
 use super::network::links::Links;
 use super::network::namespaces::{Namespaces, enter_sandbox};
-use super::process::tree::check_own_proc;
+use super::procfs;
 use super::requirement::{Requirement, Unmet};
 use super::root::container::Container;
-use super::supervision::supervise;
 use anyhow::{Result, ensure};
 use std::process::Command;
 use std::time::{Duration, SystemTime};
@@ -22,7 +22,7 @@ pub fn probe(requirement: Requirement) -> Result<(), Unmet> {
         Requirement::UserNamespaces => enter_sandbox(),
         Requirement::Hosts => enter_sandbox().and_then(|()| run_on_a_host()),
         Requirement::Containers => enter_sandbox().and_then(|()| Ok(Container::check_support()?)),
-        Requirement::OwnProc => enter_sandbox().and_then(|()| Ok(check_own_proc()?)),
+        Requirement::OwnProc => enter_sandbox().and_then(|()| Ok(procfs::check_is_ours()?)),
         // The built-in store uses these two outside any namespace.
         Requirement::Seccomp => fail_a_write(),
         Requirement::Ptrace => shift_a_clock(),
@@ -40,7 +40,7 @@ fn run_on_a_host() -> Result<()> {
 
 fn fail_a_write() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let drive = Drive::without_power_loss(folder.path())?;
+    let drive = Drive::new(folder.path(), None)?;
     drive.set_error(Some(DiskError::FailingWrites));
     let mut command = Command::new("sh");
     supervise(command.args(["-c", "echo data >file"]).current_dir(folder.path()), Some(&drive), None);

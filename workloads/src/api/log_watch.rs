@@ -1,8 +1,8 @@
 //! Picks out the lines of a node's log that belong in the history.
 
+use checker::events::{LogExcerpt, Note, Notice, Observation};
 use nemesis::LogReader;
 use regex::RegexSet;
-use reports::events::{LogExcerpt, Note, Notice, Observation};
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};

@@ -6,11 +6,11 @@ use super::site::Site;
 use anyhow::Result;
 use async_trait::async_trait;
 use checker::Checker;
+use checker::events::{Outcome, Request};
 use nemesis::Stop;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use reports::Settings;
-use reports::events::{Outcome, Request};
 use serde_json::Value;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -104,16 +104,28 @@ pub enum Load {
 impl Load {
     /// Clients whose next request a function gives.
     pub fn from_fn(next: impl FnMut(&mut Client) -> Request + 'static) -> Load {
-        Load::Clients(Box::new(FromFn(next)))
+        Load::with_final_reads(Vec::new(), next)
+    }
+
+    /// Clients whose next request a function gives, and these [final reads](Generator::final_reads).
+    pub fn with_final_reads(final_reads: Vec<Request>, next: impl FnMut(&mut Client) -> Request + 'static) -> Load {
+        Load::Clients(Box::new(FromFn { next, final_reads }))
     }
 }
 
-struct FromFn<F>(F);
+struct FromFn<F> {
+    next: F,
+    final_reads: Vec<Request>,
+}
 
 #[async_trait(?Send)]
 impl<F: FnMut(&mut Client) -> Request> Generator for FromFn<F> {
     async fn next(&mut self, client: &mut Client) -> Result<Request> {
-        Ok(self.0(client))
+        Ok((self.next)(client))
+    }
+
+    async fn final_reads(&mut self) -> Result<Vec<Request>> {
+        Ok(self.final_reads.clone())
     }
 }
 

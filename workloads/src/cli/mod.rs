@@ -3,6 +3,7 @@
 mod check;
 mod command;
 mod doctor;
+mod help;
 mod helpers;
 mod init;
 mod maelstrom;

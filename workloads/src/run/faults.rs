@@ -2,8 +2,8 @@
 
 use crate::api::{Run, Site};
 use crate::describe::Prepared;
+use checker::events::{DoubtKind, FaultEvent, FaultPhase, Notice};
 use nemesis::{Miss, Progress, Scene, ScheduledStep};
-use reports::events::{FaultEvent, FaultPhase, Notice};
 
 /// `hosts` are those of the clients.
 pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
@@ -21,6 +21,10 @@ pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scen
 /// Returns when every step has been healed.
 pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) {
     let tell = |number, step: &ScheduledStep, progress| site.note(fault_event(number, step, progress));
+    // It is no bad input, since `shrink` writes such a plan for a bug that needs no fault.
+    if test.options.plan.is_some() && test.schedule.steps.is_empty() {
+        site.doubt(DoubtKind::FaultUntested, "the plan has no steps; for a run without faults, use --nemesis none");
+    }
     test.schedule.perform(&test.faults, scene, &tell).await;
     for fault in scene.cuts_between_silent_nodes() {
         let explanation = format!(

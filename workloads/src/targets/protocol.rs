@@ -1,6 +1,6 @@
 //! The client's end of the line protocol, for the clients that come with Shardquake.
 
-use reports::events::{Outcome, Request};
+use checker::events::{Outcome, Request};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::time::Duration;

@@ -7,10 +7,10 @@ use crate::api::Run;
 use crate::describe::Prepared;
 use crate::run::{fault_event, scene};
 use anyhow::{Context, Result, bail, ensure};
+use checker::events::{FaultEvent, FaultPhase};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use nemesis::{Ability, Fault, Schedule, ScheduledStep, Stop, Variant};
-use reports::events::{FaultEvent, FaultPhase};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -99,7 +99,11 @@ impl<'a> Faults<'a> {
 
     fn variants(&self, fault: &dyn Fault) -> Vec<Variant> {
         let is_sharded = self.test.abilities.allows.contains(&Ability::Shards);
-        fault.variants().into_iter().filter(|variant| variant.suits(is_sharded, self.test.abilities.roles.len())).collect()
+        fault
+            .variants()
+            .into_iter()
+            .filter(|variant| variant.suits(is_sharded, self.test.abilities.roles.len()))
+            .collect()
     }
 
     pub fn names(&self) -> String {

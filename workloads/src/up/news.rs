@@ -2,7 +2,7 @@
 
 use crate::support::terminal;
 use anyhow::Result;
-use reports::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
+use checker::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
 use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::fs::File;

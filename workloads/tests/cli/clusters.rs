@@ -1,5 +1,7 @@
 //! The known answers of the presets for Consul, MongoDB and Redis Cluster.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 
 /// The preset is valid as it comes, and has one of these anomalies with the weak flags.

@@ -1,5 +1,7 @@
 //! `doctor`, and the advice of a run, on a machine that really lacks something.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use nix::libc::{self, c_long, sock_filter};
 use std::os::unix::process::CommandExt;

@@ -1,5 +1,7 @@
 //! Clients that reconnect by themselves, and that say whether a node is ready or leads.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use std::fs;
 use std::process::Stdio;

@@ -1,5 +1,7 @@
 //! Clients that a target file describes under `[client.http]`.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use serde_json::json;
 use std::fs;

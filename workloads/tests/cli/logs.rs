@@ -1,5 +1,7 @@
 //! Lines of a node's log as anomalies and as events.
 
+#![cfg(target_os = "linux")]
+
 use crate::up::Up;
 use crate::*;
 use serde_json::json;

@@ -39,6 +39,39 @@ fn echo_and_ids() {
     );
 }
 
+/// The first power cut loses all that is not synced.
+#[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs python3"]
+fn ids_from_a_file_outlive_a_power_cut_only_if_it_is_synced() {
+    const NODE: &str = r#"#!/usr/bin/env python3
+import json, os, sys
+for line in sys.stdin:
+    request = json.loads(line)
+    reply = {"type": request["body"]["type"] + "_ok", "in_reply_to": request["body"]["msg_id"]}
+    if reply["type"] == "generate_ok":
+        file = os.open("count", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+        os.write(file, b".")
+        reply["id"] = os.fstat(file).st_size
+        for written in [file, os.open(".", os.O_RDONLY)]:
+            if "sync" in sys.argv:
+                os.fsync(written)
+            os.close(written)
+    print(json.dumps({"src": "n0", "dest": request["src"], "body": reply}), flush=True)
+"#;
+    let run = |code, argument| {
+        let folder = copy_of("examples/maelstrom");
+        std::fs::write(folder.path().join("unique_ids.py"), NODE).unwrap();
+        let flags = "--node-count 1 --rate 30 --time-limit 10 --nemesis power --nemesis-interval 3 --seed 1";
+        test(code, folder.path(), &format!("-w unique-ids --bin unique_ids.py {flags} {argument}"))
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| run(0, "sync"));
+        let results = run(1, "lazy");
+        assert!(has(&results, "duplicate-id"), "{results}");
+    });
+}
+
 #[test]
 #[ignore = "needs python3"]
 fn sets_and_counters() {
@@ -235,6 +268,19 @@ fn what_cannot_run_is_refused() {
     refused(folder, "maelstrom test --bin node.py", "Windows line endings");
     refused(folder, "maelstrom test --bin /bin/cat -w ecko", "there is no workload \"ecko\"");
     refused(folder, "maelstrom test --bin /bin/cat --nodes a,cat", "starts with c");
-    refused(folder, "maelstrom test --bin /bin/cat --nemesis power", "cannot take the power fault");
+    refused(folder, "maelstrom test --bin /bin/cat --nemesis member", "cannot take the member fault");
     refused(folder, "--target maelstrom --set bin=/bin/cat --set latncy=3", "--latncy");
+}
+
+#[test]
+fn the_help_lists_every_workload_and_fault() {
+    let help = |line| exits(0, shardquake(Path::new("."), line).output().unwrap()).0;
+    for (line, names) in [
+        ("maelstrom test --help", ["txn-rw-register", "one-way", "corrupt"]),
+        ("--help", ["mapreduce", "failpoint", "shardkv, "]),
+        ("check --help", ["multi-register", "kafka", "config"]),
+    ] {
+        let help = help(line);
+        assert!(names.iter().all(|name| help.contains(name)) && !help.contains('{'), "{help}");
+    }
 }

@@ -1,5 +1,7 @@
 //! Roles, set-up, restarts and upgrades, mostly on the store and proxies of `tests/toys/roles.toml`.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use serde_json::json;
 use std::collections::BTreeSet;

@@ -1,5 +1,7 @@
 //! `up`, and `cluster` from another process.
 
+#![cfg(target_os = "linux")]
+
 use crate::*;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

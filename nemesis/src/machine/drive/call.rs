@@ -1,5 +1,6 @@
 //! What a stopped system call is about to do to a node's files.
 
+use nix::unistd::Pid;
 use std::fs;
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -58,7 +59,7 @@ pub(super) enum Synced {
 }
 
 pub(super) struct SyncCall {
-    pub thread: u32,
+    pub thread: Pid,
     /// The file descriptor that it goes through, if it names one.
     pub descriptor: Option<i32>,
     pub synced: Synced,
@@ -78,11 +79,10 @@ pub(super) enum Call {
         file: Subject,
         length: u64,
     },
-    /// `rewritten` has the bytes that it zeroes or moves.
+    /// `rewritten` has the bytes that it zeroes or moves. If there are none, it needs space.
     Allocate {
         file: Subject,
         rewritten: Range<u64>,
-        needs_space: bool,
     },
     /// A shared mapping. One that is not writable yet can be made so by `mprotect`, which is not stopped.
     Map {

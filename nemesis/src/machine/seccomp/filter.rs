@@ -5,13 +5,15 @@ use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 /// As `seccomp_data` names the machine's own kind of program.
 pub(crate) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } else { 0xc000_003e };
+
+/// As a rule's call, it stands for every call of a program for another kind of machine.
+pub(crate) const FOREIGN: c_long = -1;
 
 /// A test of one of a call's arguments, which are counted from 0. Only the low 32 bits count, unless it says otherwise.
 #[derive(Clone, Copy)]
@@ -76,16 +78,16 @@ impl Condition {
 }
 
 /// The arguments of a call that no rule names are never looked at, so the kernel can let it pass from a cache.
-pub(super) fn program(rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_filter> {
-    program_with(libc::SECCOMP_RET_USER_NOTIF, rules, stops_foreign_calls)
+pub(super) fn program(rules: &[Rule]) -> Vec<sock_filter> {
+    program_with(libc::SECCOMP_RET_USER_NOTIF, rules)
 }
 
-fn program_with(action: u32, rules: &[Rule], stops_foreign_calls: bool) -> Vec<sock_filter> {
+fn program_with(action: u32, rules: &[Rule]) -> Vec<sock_filter> {
     let ask = instruction(libc::BPF_RET | libc::BPF_K, action);
     let allow = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW);
     let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), jump(libc::BPF_JEQ, NATIVE, [1, 0])];
-    program.push(if stops_foreign_calls { ask } else { allow });
-    for rule in rules {
+    program.push(if rules.iter().any(|rule| rule.call == FOREIGN) { ask } else { allow });
+    for rule in rules.iter().filter(|rule| rule.call != FOREIGN) {
         let mut body = vec![ask];
         for condition in rule.conditions.iter().rev() {
             body.splice(..0, condition.instructions(body.len() as u8));
@@ -105,7 +107,7 @@ impl Skipped {
     pub fn new(calls: &[c_long]) -> Skipped {
         let rules: Vec<Rule> = calls.iter().map(|&call| Rule::new(call, &[])).collect();
         // The error number is 0.
-        Skipped(program_with(libc::SECCOMP_RET_ERRNO, &rules, false))
+        Skipped(program_with(libc::SECCOMP_RET_ERRNO, &rules))
     }
 
     /// Puts the calling process under it. It allocates nothing.
@@ -132,19 +134,15 @@ pub(crate) fn check_support() -> Result<(), Unmet> {
 /// Has a child install a filter, since a sandbox can refuse what the kernel has.
 pub(crate) fn check_use() -> Result<(), Unmet> {
     check_support()?;
-    let attempt = || {
-        let ((socket, _peer), program) = (UnixStream::pair()?, program(&[], false));
-        let mut child = Command::new("true");
-        // SAFETY: both make only system calls.
-        unsafe { child.pre_exec(move || install(&program, socket.as_raw_fd()).map(|()| libc::_exit(0))) };
-        child.status()
-    };
-    attempt().map(drop).map_err(|error| Requirement::Seccomp.unmet(error))
+    let (program, mut child) = (program(&[]), Command::new("true"));
+    // SAFETY: both make only system calls.
+    unsafe { child.pre_exec(move || install(&program).map(|_| libc::_exit(0))) };
+    child.status().map(drop).map_err(|error| Requirement::Seccomp.unmet(error))
 }
 
-/// Puts the calling process under the filter, and sends the listener through `socket`. It allocates
-/// nothing, since it runs between fork and exec.
-pub(super) fn install(program: &[sock_filter], socket: RawFd) -> io::Result<()> {
+/// Puts the calling process under the filter, and gives the listener. It allocates nothing, since it runs between fork
+/// and exec.
+pub(super) fn install(program: &[sock_filter]) -> io::Result<OwnedFd> {
     nix::sys::prctl::set_no_new_privs()?;
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     let install = |flags: libc::c_ulong| {
@@ -155,26 +153,5 @@ pub(super) fn install(program: &[sock_filter], socket: RawFd) -> io::Result<()> 
     // Without this flag, which came with Linux 5.19, Go's signals restart a sync that we are holding.
     let listener = install(libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV).or_else(|_| install(0))?;
     // SAFETY: it is a new descriptor that nothing else owns.
-    send_descriptor(&unsafe { OwnedFd::from_raw_fd(listener as RawFd) }, socket)
-}
-
-fn send_descriptor(descriptor: &OwnedFd, socket: RawFd) -> io::Result<()> {
-    let mut byte = 0u8;
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    let mut control = [0u64; 4];
-    // SAFETY: `control` is aligned, has room for one descriptor, and outlives the call, as `data` does.
-    unsafe {
-        let mut message: libc::msghdr = std::mem::zeroed();
-        message.msg_iov = &raw mut data;
-        message.msg_iovlen = 1;
-        message.msg_control = control.as_mut_ptr().cast();
-        message.msg_controllen = libc::CMSG_SPACE(size_of::<RawFd>() as u32) as _;
-        let header = libc::CMSG_FIRSTHDR(&message);
-        (*header).cmsg_level = libc::SOL_SOCKET;
-        (*header).cmsg_type = libc::SCM_RIGHTS;
-        (*header).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
-        libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(descriptor.as_raw_fd());
-        Errno::result(libc::sendmsg(socket, &message, 0))?;
-    }
-    Ok(())
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
 }

@@ -26,12 +26,10 @@ const LOG_GAP: &str = "logged more than its link could carry, so part of its log
 
 /// What only a [`Machine`](crate::Machine) on a real host has.
 pub struct Remote {
-    pub(crate) folder: PathBuf,
-    pub(crate) address: Ipv4Addr,
     name: String,
     login: SshHost,
     hello: Hello,
-    connection: Rc<Connection>,
+    pub(crate) connection: Rc<Connection>,
     incarnation: Cell<Incarnation>,
     /// The id of the node's first process. `None` while the node is down.
     first: Cell<Option<u32>>,
@@ -40,7 +38,8 @@ pub struct Remote {
 }
 
 impl Remote {
-    pub(crate) async fn connect(name: &str, host: &SshHost) -> Result<Remote> {
+    /// Also gives the node's folder and its address.
+    pub(crate) async fn connect(name: &str, host: &SshHost) -> Result<(Remote, PathBuf, Ipv4Addr)> {
         let connection = Rc::new(Connection::open(host)?);
         let hello = connection.hello().await?;
         let address = host.address.or(hello.address).with_context(|| {
@@ -50,18 +49,8 @@ impl Remote {
         connection.ask(Request::Open { folder: folder.clone(), address }).await?;
         let (incarnation, first, is_loss_reported, lacks_silence) = Default::default();
         let (name, login) = (name.into(), host.clone());
-        Ok(Remote {
-            folder,
-            address,
-            name,
-            login,
-            hello,
-            connection,
-            incarnation,
-            first,
-            is_loss_reported,
-            lacks_silence,
-        })
+        let remote = Remote { name, login, hello, connection, incarnation, first, is_loss_reported, lacks_silence };
+        Ok((remote, folder, address))
     }
 
     /// The host, as `ssh` takes it.
@@ -111,15 +100,6 @@ impl Remote {
         self.connection.tell(Order::Defer(name.into(), None));
     }
 
-    /// Whether the host has hung up, fallen silent or got stuck. It then stays lost.
-    pub fn is_lost(&self) -> bool {
-        self.connection.is_lost()
-    }
-
-    pub(crate) fn is_lost_within(&self, time: Duration) -> bool {
-        self.connection.is_lost_within(time)
-    }
-
     /// Why orders could not be followed, since the last call.
     pub(crate) fn take_failures(&self) -> Vec<String> {
         let failures = std::mem::take(&mut self.connection.inbox().failures);
@@ -142,13 +122,8 @@ impl Remote {
     }
 
     /// An `ssh` command that runs the program in the node's folder, beside the agent.
-    pub(crate) fn login(&self, program: &Program, wants_terminal: bool) -> Result<Command> {
-        self.login.command_in(&self.folder, program, wants_terminal)
-    }
-
-    /// Has the agent wind up.
-    pub(crate) fn hang_up(&self) {
-        self.connection.tell(Order::HangUp);
+    pub(crate) fn login(&self, folder: &Path, program: &Program, wants_terminal: bool) -> Result<Command> {
+        self.login.command_in(folder, program, wants_terminal)
     }
 }
 
@@ -164,7 +139,7 @@ async fn follow_links(connection: Weak<Connection>, links: Links, node: String, 
         }
         let met = std::mem::take(&mut connection.inbox().met);
         for (peer, _) in peers.iter().filter(|(_, address)| met.contains(address)) {
-            links.count_packet(peer, &node);
+            links.cross(links.host(peer), links.host(&node), 0);
         }
         drop(connection);
         tokio::time::sleep(TICK).await;
@@ -223,7 +198,7 @@ impl Backend for Remote {
     fn exit(&self) -> Option<Down> {
         let down = self.connection.inbox().downs.pop_front();
         let (incarnation, down) = down.or_else(|| {
-            let is_news = self.is_lost() && !self.is_loss_reported.replace(true);
+            let is_news = self.connection.is_lost() && !self.is_loss_reported.replace(true);
             is_news.then(|| (self.incarnation.get(), Down::Harness(format!("the host {} was lost", self.host()))))
         })?;
         if incarnation == self.incarnation.get() {

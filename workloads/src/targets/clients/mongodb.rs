@@ -8,8 +8,8 @@ use super::database::{self, Database, Transaction};
 use super::mongodb_wire::{Refusal, Server};
 use super::store::{self, Store};
 use anyhow::{Context, Result, bail, ensure};
+use checker::events::{Outcome, Request};
 use rand::distr::{Alphanumeric, SampleString};
-use reports::events::{Outcome, Request};
 use serde_json::{Value, json};
 use std::net::SocketAddr;
 

@@ -6,17 +6,19 @@ use super::database::{self, Database, Transaction};
 use super::optimistic::{Conditional, Optimistic};
 use super::store::{self, Store};
 use anyhow::{Result, bail, ensure};
+use checker::events::{Outcome, Request};
 use redis::{Client, cmd, pipe};
-use reports::events::{Outcome, Request};
 use std::collections::{BTreeMap, HashMap};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 pub struct Redis {
     pub(super) server: redis::Connection,
+    pub(super) address: SocketAddr,
     pub(super) waits_for_aof: bool,
 }
 
-pub(super) fn open(address: impl std::fmt::Display, timeout: Option<Duration>) -> Result<redis::Connection> {
+pub(super) fn open(address: SocketAddr, timeout: Option<Duration>) -> Result<redis::Connection> {
     let client = Client::open(format!("redis://{address}"))?;
     let server =
         timeout.map_or_else(|| client.get_connection(), |timeout| client.get_connection_with_timeout(timeout))?;
@@ -44,16 +46,22 @@ impl Connection for Redis {
     }
 
     async fn connect(args: &Args) -> Result<Redis> {
+        let waits_for_aof = args.wait_aof;
         if args.system == System::RedisAlone {
-            return Ok(Redis { server: open(args.address, args.timeout)?, waits_for_aof: args.wait_aof });
+            return Ok(Redis { server: open(args.address, args.timeout)?, address: args.address, waits_for_aof });
         }
-        let (host, port): (String, String) =
+        let (host, port): (String, u16) =
             cmd("SENTINEL").arg(&["GET-MASTER-ADDR-BY-NAME", "main"]).query(&mut open(args.address, args.timeout)?)?;
-        let mut primary = open(format!("{host}:{port}"), args.timeout)?;
-        if !cmd("INFO").arg("replication").query::<String>(&mut primary)?.contains("role:master") {
+        let address = SocketAddr::new(host.parse()?, port);
+        let mut server = open(address, args.timeout)?;
+        if !cmd("INFO").arg("replication").query::<String>(&mut server)?.contains("role:master") {
             bail!("{host} is no longer the primary");
         }
-        Ok(Redis { server: primary, waits_for_aof: args.wait_aof })
+        Ok(Redis { server, address, waits_for_aof })
+    }
+
+    fn server(&self) -> Option<SocketAddr> {
+        Some(self.address)
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {

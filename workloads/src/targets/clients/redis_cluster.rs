@@ -4,8 +4,8 @@ use super::args::Args;
 use super::connection::{Aborted, Connection};
 use super::redis::{Redis, open};
 use anyhow::{Context, Result, anyhow};
+use checker::events::{Outcome, Request};
 use redis::{ErrorKind, RedisError, ServerErrorKind, cmd};
-use reports::events::{Outcome, Request};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
@@ -27,7 +27,9 @@ impl RedisCluster {
         self.current = address;
         Ok(match self.servers.entry(address) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(Redis { server: open(address, self.timeout)?, waits_for_aof: false }),
+            Entry::Vacant(new) => {
+                new.insert(Redis { server: open(address, self.timeout)?, address, waits_for_aof: false })
+            }
         })
     }
 }

@@ -4,8 +4,8 @@ use super::args::{Args, Question};
 use super::connection::{Aborted, Connection};
 use crate::targets::protocol::Call;
 use anyhow::{Result, ensure};
+use checker::events::{Outcome, Request};
 use clap::ValueEnum;
-use reports::events::{Outcome, Request};
 use serde_json::{Value, json};
 use std::time::{Duration, Instant};
 

@@ -13,7 +13,7 @@ mod image;
 mod load;
 mod logs;
 mod origin;
-mod presets;
+pub(super) mod presets;
 mod running;
 mod spec;
 mod start;

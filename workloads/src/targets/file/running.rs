@@ -9,17 +9,18 @@ use super::spec::{Client, Line, Peer, Question, Restart, Role, Spec};
 use super::templates::Templates;
 use crate::api::{Endpoint, Hosts};
 use crate::support::own_program;
+use crate::targets::address::Address;
 #[cfg(feature = "etcd")]
 use crate::targets::clients::InProcess;
 use crate::{Cluster, Seat, Session, Site};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
+use checker::events::{DoubtKind, Notice, Observation};
 use futures_util::future::join_all;
 use nemesis::{
-    Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, Program, RestartPolicy, run_and_keep,
+    Ability, Container, Equipment, Filesystem, Host, Machine, Namespaces, ProcessGroup, Program, RestartPolicy,
+    run_and_keep,
 };
-use reports::DoubtKind;
-use reports::events::{Notice, Observation};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -452,10 +453,8 @@ impl Cluster for Running {
         let front = self.spec.front(&self.peers);
         let (node, client) = self.server(self.leaders.borrow().get(&front.group).unwrap_or(&front.name));
         let words = self.templates(node).client_command(client).ok()?;
-        Some(match runs_in_process(&words) {
-            true => Endpoint::Etcd { args: words[1..].into(), node: node.name.clone() },
-            false => Endpoint::Needless,
-        })
+        let address = Address::Etcd { args: words[1..].into(), node: node.name.clone() };
+        if runs_in_process(&words) { address.endpoint() } else { Some(Endpoint::Needless) }
     }
 
     fn client_hosts(&self) -> Vec<String> {

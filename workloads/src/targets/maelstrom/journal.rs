@@ -3,7 +3,6 @@
 use crate::api::Site;
 use anyhow::{Context, Result};
 use reports::Message;
-use reports::events::Notice;
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::Write;
@@ -53,7 +52,7 @@ impl Journal {
         self.buffer.clear();
         if let Some(obstacle) = obstacle {
             self.file = None;
-            self.site.note(Notice::Remark { explanation: format!("{} ends early: {obstacle}", Message::FILE) });
+            self.site.remark(format!("{} ends early: {obstacle}", Message::FILE));
         }
     }
 }

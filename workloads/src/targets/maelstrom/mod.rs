@@ -1,9 +1,9 @@
 //! Programs that were written for Maelstrom: nodes that speak JSON on standard input and output.
 
-mod client;
 mod cluster;
 mod complaints;
 mod errors;
+mod faults;
 mod init;
 mod journal;
 mod json;
@@ -11,9 +11,7 @@ mod link;
 mod message;
 mod meter;
 mod options;
-mod partition;
 mod pipes;
-mod protocol;
 mod router;
 mod services;
 mod session;
@@ -22,4 +20,5 @@ mod topology;
 mod workloads;
 
 pub use options::Options;
-pub use target::{Maelstrom, NAME};
+pub use target::{Maelstrom, NAME, abilities};
+pub use workloads::WORKLOADS;

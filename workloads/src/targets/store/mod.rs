@@ -16,5 +16,5 @@ mod session;
 mod target;
 mod versions;
 
-pub use session::Ordinary;
+pub use session::StoreSession;
 pub use target::{NAME, Store};

@@ -1,5 +1,7 @@
 //! Container images and compose files. The images are built here, and the registry is a thread on loopback.
 
+#![cfg(target_os = "linux")]
+
 mod build;
 mod compose;
 mod fetching;

@@ -15,7 +15,7 @@ use std::os::fd::OwnedFd;
 
 /// Those of a host, as `/proc` names them.
 const NAMESPACES: [&str; 4] = ["net", "uts", "ipc", "mnt"];
-pub(super) const MOST_HANDLES: usize = NAMESPACES.len();
+const MOST_HANDLES: usize = NAMESPACES.len();
 
 /// Hosts are numbered from 1.
 #[derive(Serialize, Deserialize)]
@@ -58,12 +58,6 @@ struct BuiltHost {
     /// In the order of [`NAMESPACES`].
     namespaces: [File; MOST_HANDLES],
     files: Files,
-}
-
-impl BuiltHost {
-    fn network(&self) -> &File {
-        &self.namespaces[0]
-    }
 }
 
 pub(super) struct Builder {
@@ -136,7 +130,8 @@ impl Builder {
             }
             Order::Socket { host, is_ipv6 } => {
                 let family = if is_ipv6 { AddressFamily::Inet6 } else { AddressFamily::Inet };
-                inside(self.host(host)?.network(), || Ok(socket(family, SockType::Stream, flags, None)?)).map(Made::of)
+                let [network, ..] = &self.host(host)?.namespaces;
+                inside(network, || Ok(socket(family, SockType::Stream, flags, None)?)).map(Made::of)
             }
             Order::Share(number) => {
                 let BuiltHost { namespaces: [.., mounts], files, .. } = self.host(number)?;

@@ -2,7 +2,7 @@
 
 use crate::api::Recorder;
 use anyhow::Result;
-use reports::events::{Note, Outcome, Request, Source};
+use checker::events::{Note, Outcome, Request, Source};
 use std::net::SocketAddr;
 use system::instruments::JournalEntry;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -49,7 +49,6 @@ async fn take_down(stream: TcpStream, recorder: Recorder, mut process: usize) {
         }
         process += usize::from(is_unknown);
     }
-    open.inspect(|request| {
-        recorder.complete(process, request, Outcome::Info("the coordinator died".into()), Source::default())
-    });
+    let died = Outcome::Info("the coordinator died".into());
+    open.inspect(|request| recorder.complete(process, request, died, Source::default()));
 }
