@@ -1,7 +1,7 @@
 //! The names of images.
 
 use super::digest::Digest;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -73,7 +73,10 @@ impl Name {
         let is_tag = tag.starts_with(|letter: char| letter.is_ascii_alphanumeric() || letter == '_')
             && tag.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
         ensure!(is_tag, "{tag:?} is no tag, which has letters, digits, and . _ - after the first");
-        let authority: Authority = registry.parse().map_err(|_| anyhow::anyhow!("{registry:?} is no host's name"))?;
+        // The parser takes any text for a port, and then gives none.
+        let is_whole = |authority: &Authority| authority.host() == registry || authority.port().is_some();
+        let authority = registry.parse().ok().filter(is_whole);
+        let authority = authority.with_context(|| format!("{registry:?} is no host's name, with or without a port"))?;
         let is_official = registry == DOCKER_HUB && !repository.contains('/');
         Ok(Name {
             registry: registry.into(),

@@ -117,7 +117,7 @@ fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
     let with_pid = "nodes = ['a']\ncommands = [['true']]\nready = ['true']\nclient.command = ['echo', '{{ pid }}']";
     std::fs::write(root.path().join("pid.toml"), with_pid).unwrap();
     for (line, reason) in [
-        ("--target pid.toml --nodes a", "client.command cannot use pid with real hosts"),
+        ("--target pid.toml --nodes a", "client.command: it cannot use pid with real hosts"),
         ("--nodes a,b,c --nemesis failpoint", "no failpoints that the run can reach"),
         ("--target etcd --nodes a,b", "it has 3 nodes, and 2 hosts are named"),
         ("--target etcd --nodes a,b --node a", "a is named twice"),
