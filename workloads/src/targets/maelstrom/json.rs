@@ -1,12 +1,10 @@
 //! JSON as Maelstrom passes it on: parsed and printed again, with every number intact.
 
 use itertools::Itertools;
-use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fmt;
 
 /// What is nested deeper stays as it was written, which bounds the stack.
 const DEEPEST: usize = 128;
@@ -69,76 +67,37 @@ impl Serialize for Json {
 /// Where an object has a key twice, the last value stands, as in Maelstrom. Some libraries write such objects and
 /// refuse to read them. Any other line is given back as it is.
 pub(super) fn without_repeated_keys(line: &[u8]) -> Cow<'_, [u8]> {
-    if DistinctKeys(&mut Vec::new()).deserialize(&mut serde_json::Deserializer::from_slice(line)).is_ok() {
+    if check_keys(line).is_some() {
         return line.into();
     }
     serde_json::from_slice(line).map_or(line.into(), |Json(text)| text.into_bytes().into())
 }
 
-/// Fails on a repeated key, and builds nothing. It holds the keys of the objects that are open.
-struct DistinctKeys<'k, 'de>(&'k mut Vec<Key<'de>>);
-
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
-impl<'de> DeserializeSeed<'de> for DistinctKeys<'_, 'de> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for DistinctKeys<'_, 'de> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let outer = self.0.len();
-        while let Some(key) = map.next_key()? {
-            self.0.push(key);
-            map.next_value_seed(DistinctKeys(self.0))?;
+/// `None` if a key is repeated, or the line cannot be followed. Every message comes here, so it builds no values.
+fn check_keys(mut rest: &[u8]) -> Option<()> {
+    // These are the keys of the objects that are open, and the place among them of each object's first.
+    let (mut keys, mut starts) = (Vec::<Text>::new(), Vec::new());
+    while let Some(at) = rest.iter().position(|byte| matches!(byte, b'{' | b'}' | b'"')) {
+        let mut length = 1;
+        match rest[at] {
+            b'{' => starts.push(keys.len()),
+            b'}' => {
+                let own = keys.drain(starts.pop()?..).sorted_unstable();
+                own.as_slice().is_sorted_by(|one, next| one < next).then_some(())?;
+            }
+            _ => {
+                let mut strings = serde_json::Deserializer::from_slice(&rest[at..]).into_iter();
+                let text = strings.next()?.ok()?;
+                length = strings.byte_offset();
+                keys.extend(rest[at + length..].trim_ascii_start().starts_with(b":").then_some(text));
+            }
         }
-        let own = &mut self.0[outer..];
-        own.sort_unstable();
-        if own.windows(2).any(|pair| pair[0] == pair[1]) {
-            return Err(A::Error::custom("a key is repeated"));
-        }
-        self.0.truncate(outer);
-        Ok(())
+        rest = &rest[at + length..];
     }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        while items.next_element_seed(DistinctKeys(self.0))?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_bool<E>(self, _: bool) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_i64<E>(self, _: i64) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_u64<E>(self, _: u64) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_f64<E>(self, _: f64) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_str<E>(self, _: &str) -> Result<(), E> {
-        Ok(())
-    }
+    Some(())
 }
 
 #[cfg(test)]
@@ -152,7 +111,8 @@ mod tests {
             passed_on(r#"{"b": [{"t": 1, "\u0074": 123456789012345678901234567890}], "a": 0.1}"#),
             r#"{"a":0.1,"b":[{"t":123456789012345678901234567890}]}"#
         );
-        for line in [r#"{"b": {"b": 1.50, "a": null}, "a": true}"#, r#"{"a": 1, "a""#, "hello"] {
+        assert_eq!(passed_on(r#"{"a" : "}", "b": {"a": "\""}, "a" : 2}"#), r#"{"a":2,"b":{"a":"\""}}"#);
+        for line in [r#"{"b": {"b": 1.50, "a": null}, "a": "a", "c": "\"a\":"}"#, r#"{"a": 1, "a""#, "hello}"] {
             assert_eq!(passed_on(line), line);
         }
         let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));
