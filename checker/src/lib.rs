@@ -71,6 +71,7 @@ mod stream;
 
 pub use checkers::{AtLevels, Checker, Convergence, Level, MaelstromTest, check, short_witness};
 pub use format::{Format, Reader, history_file, open_history};
+pub use history::as_text;
 pub use history::{Annotation, Call, Error, History, Operation, Order, Outcome, Pending, Recorder, Value, Witness};
 pub use linearizability::{Model, check_model};
 pub use logs::Polled;

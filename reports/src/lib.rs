@@ -27,7 +27,7 @@ pub use analysis::recording::Recording;
 pub use analysis::timeline::Timeline;
 pub use folder::batch::{Batch, Entry};
 pub use folder::bench::{Bench, Change};
-pub use folder::files::{read_json, write_file};
+pub use folder::files::{parse_json, read_json, write_file};
 pub use folder::info::{RunInfo, Scope, Settings};
 pub use folder::measurement::{Interval, Measurement, Round, median};
 pub use folder::messages::Message;

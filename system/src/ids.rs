@@ -1,5 +1,6 @@
 //! The names of keys, groups, shards, configurations and nodes.
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use std::{fmt, num::ParseIntError, str::FromStr};
 
@@ -8,15 +9,9 @@ pub(crate) type Key = std::sync::Arc<str>;
 macro_rules! number {
     ($(#[$doc:meta])* $name:ident($int:ty)) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $name(pub $int);
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
 
         impl FromStr for $name {
             type Err = ParseIntError;

@@ -1,7 +1,6 @@
 //! One event in JSON.
 
-use super::event::too_deep;
-use super::event::{Parsed, Problem};
+use super::event::{Parsed, Problem, too_deep};
 use crate::history::{Event, Time};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};

@@ -29,7 +29,8 @@ pub(crate) use pairing::{Builder, ClientEvent, Event, EventType};
 pub use recorder::{Pending, Recorder};
 pub use serde_json::Value;
 pub(crate) use time::{Time, TimeLog};
-pub(crate) use value::{brief, contains, fits, items, key_name, normalise_numbers};
+pub use value::as_text;
+pub(crate) use value::{as_text as key_name, brief, contains, fits, items, normalise_numbers};
 pub use whole::{Annotation, History, Witness};
 pub(crate) use whole::{READING, Trimmed};
 

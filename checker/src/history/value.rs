@@ -4,9 +4,9 @@ use serde_json::Value;
 
 pub(super) const INEXACT: &str = "a number is too large to compare exactly; write it as a string";
 
-/// A key as reports give it, and as `--key` names it.
-pub(crate) fn key_name(key: &Value) -> String {
-    key.as_str().map_or_else(|| key.to_string(), String::from)
+/// A string as it is, and any other value as JSON. Reports give keys so, and `--key` names them so.
+pub fn as_text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 /// The items of a list. Any other value has none.

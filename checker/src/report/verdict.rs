@@ -24,7 +24,7 @@ pub enum Verdict {
 }
 
 /// The result of a check.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Report {
     /// The verdict on the whole history.
@@ -33,7 +33,8 @@ pub struct Report {
     pub ops: Counts,
     /// Losses first, and otherwise the earliest first. A linearizability model gives one for each invalid key.
     pub anomalies: Vec<Anomaly>,
-    /// The verdict on each key.
+    /// The verdict on each key. A report that is read back from JSON has none.
+    #[serde(skip_deserializing)]
     pub keys: Vec<KeyReport>,
     /// How the history was read, and why a verdict is unknown.
     pub notes: Vec<String>,

@@ -31,17 +31,12 @@ pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Display)]
+#[display("shard {shard} from group {from} to group {to}")]
 struct Move {
     shard: u32,
     from: u32,
     to: u32,
-}
-
-impl std::fmt::Display for Move {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "shard {} from group {} to group {}", self.shard, self.from, self.to)
-    }
 }
 
 /// Every shard goes to the next group.

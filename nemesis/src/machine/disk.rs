@@ -5,21 +5,17 @@ use std::fmt;
 use std::path::PathBuf;
 
 /// When a create, a rename or a delete becomes durable.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Filesystem {
     /// At the next sync that has to commit the journal.
     #[default]
+    #[display("ext4")]
     Ext4,
     /// Only when its own folder is synced.
+    #[display("POSIX")]
     Posix,
-}
-
-impl fmt::Display for Filesystem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Filesystem::Ext4 { "ext4" } else { "POSIX" })
-    }
 }
 
 /// What is wrong with a disk.

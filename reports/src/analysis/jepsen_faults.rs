@@ -2,8 +2,7 @@
 //! begins and as it ends, and only their names say which one heals which.
 
 use super::fault::Fault;
-use super::words::plain;
-use checker::Annotation;
+use checker::{Annotation, as_text};
 use itertools::Itertools;
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -22,7 +21,7 @@ const CLOCKS: [&str; 3] = ["clock", "bump", "skew"];
 
 /// What the nemesis said of a fault. It is cut short because it may be a whole map of a partition.
 fn summary(value: &Value) -> String {
-    let text = plain(value);
+    let text = as_text(value);
     match text.char_indices().nth(LONGEST_SUMMARY) {
         Some((cut, _)) => format!("{}… ({} more characters)", &text[..cut], text[cut..].chars().count()),
         None => text,

@@ -2,9 +2,9 @@
 
 use super::fault::Fault;
 use super::incident::{Incident, Relevance};
-use super::words::plain;
 use crate::RunFolder;
 use crate::folder::logs::LogLine;
+use checker::as_text;
 use checker::events::Observation;
 use itertools::Itertools;
 use std::collections::BTreeSet;
@@ -52,7 +52,7 @@ pub fn observations(incident: &Incident) -> Vec<(u64, String)> {
                 }
             }
             Observation::AttemptEnd { worker, outcome } if working.remove(worker) => {
-                seen.push((time, format!("{worker} reports on its attempt: {}", plain(outcome))));
+                seen.push((time, format!("{worker} reports on its attempt: {}", as_text(outcome))));
             }
             _ => {}
         }

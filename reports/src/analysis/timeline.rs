@@ -2,9 +2,8 @@
 
 use super::recording::{POSITION, Recording};
 use super::timings::End;
-use super::words::plain;
 use anyhow::Result;
-use checker::{History, Operation, Outcome, Report};
+use checker::{History, Operation, Outcome, Report, as_text};
 use itertools::Itertools;
 use std::collections::HashMap;
 
@@ -34,7 +33,7 @@ impl<'a> Timeline<'a> {
         let place = |operation: &'a Operation| {
             // Jepsen's tests of independent keys write each value as `[key value]`.
             let paired_key = || operation.output().unwrap_or(&operation.input.value).get(0).filter(|_| has_keys);
-            let key = operation.input.key.as_deref().or_else(paired_key).map(plain);
+            let key = operation.input.key.as_deref().or_else(paired_key).map(as_text);
             let (start, end) = operation.interval();
             let time = |position: usize| position as u64 * POSITION;
             let outcome = match operation.outcome {
@@ -80,7 +79,8 @@ impl Placed<'_> {
     pub fn keys(&self) -> Vec<String> {
         let input = &self.operation.input;
         let steps = input.value.as_array().filter(|_| &*input.f == "txn" && input.key.is_none()).into_iter().flatten();
-        let keys = steps.filter(|step| step[0].is_string()).map(|step| plain(&step[1])).sorted().dedup().collect_vec();
+        let keys =
+            steps.filter(|step| step[0].is_string()).map(|step| as_text(&step[1])).sorted().dedup().collect_vec();
         if keys.is_empty() { self.key.iter().cloned().collect() } else { keys }
     }
 }

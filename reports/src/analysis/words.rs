@@ -1,12 +1,6 @@
 //! Values and numbers as reports write them.
 
 use itertools::Itertools;
-use serde_json::Value;
-
-/// A string without its quotes, and any other value as JSON.
-pub fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
-}
 
 /// A number with commas between its thousands.
 pub fn grouped(number: u64) -> String {

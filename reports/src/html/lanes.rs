@@ -3,7 +3,7 @@
 use super::context::{Context, LISTED, anchor};
 use crate::Recording;
 use crate::analysis::topology::Since;
-use crate::analysis::words::plain;
+use checker::as_text;
 use checker::events::Observation;
 use itertools::Itertools;
 use serde::Serialize;
@@ -126,7 +126,7 @@ fn workers(recording: &Recording) -> impl Iterator<Item = Lane> {
                 let detail = format!("{task} of {job}, attempt {attempt}");
                 spans.push(Span::new(*time, recording.end, task, detail, usize::from(*attempt != 1)));
             }
-            (Observation::AttemptEnd { outcome, .. }, Some(last)) => last.detail += &format!(": {}", plain(outcome)),
+            (Observation::AttemptEnd { outcome, .. }, Some(last)) => last.detail += &format!(": {}", as_text(outcome)),
             _ => {}
         }
     }

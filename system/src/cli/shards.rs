@@ -90,7 +90,7 @@ fn columns(NodeStatus { role, term, applied, config, shards, .. }: &NodeStatus) 
         by_state.entry((held.state != ShardState::Normal, held.state.to_string())).or_default().push(held.shard);
     }
     let shards = by_state.into_iter().map(|((_, state), shards)| format!("{state}: {}", listed(shards))).join("; ");
-    format!("{role:<9} {term:>5} {applied:>9} {config:>6}  {shards}")
+    format!("{:<9} {term:>5} {applied:>9} {config:>6}  {shards}", role.to_string())
 }
 
 async fn status(client: Client, json: bool) -> Result<()> {

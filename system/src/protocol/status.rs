@@ -3,11 +3,11 @@
 use crate::{Config, ConfigNum, GroupId, Member, NodeId, ShardId, ShardState};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::fmt;
 
 /// A node's part in its group, as it sees it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, derive_more::Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Role {
     /// Answers requests. A leader that is cut off keeps this role until it hears of a newer one.
@@ -18,12 +18,6 @@ pub enum Role {
     Candidate,
     /// Replicates, and never counts towards a quorum.
     Observer,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
-    }
 }
 
 /// One node's own view.

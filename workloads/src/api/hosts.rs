@@ -71,11 +71,11 @@ struct HostFlags {
     private_key: Option<PathBuf>,
 }
 
-#[derive(Clone)]
-struct Listed(Vec<String>);
+/// Under its own name, clap would take a `Vec` for a flag that may be repeated.
+type Listed = Vec<String>;
 
 fn read_file(path: &str) -> Result<Listed, String> {
-    node_list::read(Path::new(path)).map(Listed).map_err(|error| format!("{error:#}"))
+    node_list::read(Path::new(path)).map_err(|error| format!("{error:#}"))
 }
 
 impl clap::Args for Hosts {
@@ -91,11 +91,9 @@ impl clap::Args for Hosts {
 impl FromArgMatches for Hosts {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Hosts, clap::Error> {
         let HostFlags { node, names, nodes_file, username, private_key } = HostFlags::from_arg_matches(matches)?;
-        let from_file = nodes_file.into_iter().flat_map(|listed| listed.0);
         // An empty name stays, to be refused: an unset variable must not send the test to this machine.
-        let listed = names.iter().flat_map(|list| list.trim_end_matches(',').split(','));
-        let given = listed.chain(node.iter().map(String::as_str)).map(|name| name.trim().into());
-        Ok(Hosts { names: from_file.chain(given).collect(), username, private_key })
+        let names = node_list::merged(nodes_file.unwrap_or_default(), names.as_deref(), &node);
+        Ok(Hosts { names, username, private_key })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

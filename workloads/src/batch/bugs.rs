@@ -49,7 +49,8 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let bugs = chosen(&args.bugs, &base, suite).or_bad_input()?;
     if args.list {
         let names: Vec<String> = bugs.into_iter().map(|bug| bug.name).collect();
-        let text = if args.batch.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
+        let text =
+            if args.batch.output.json { serde_json::json!({"bugs": names}).to_string() } else { names.join("\n") };
         return print(text).map(|()| Exit::Valid);
     }
     let case = |PlantedBug { name, workload, .. }: &PlantedBug| {

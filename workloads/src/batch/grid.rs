@@ -13,7 +13,6 @@ use crate::support::exit::Exit;
 use crate::support::{terminal, units};
 use anyhow::Result;
 use reports::Batch;
-use std::path::PathBuf;
 use std::time::Duration;
 
 /// The flags that `matrix` and `bugs` share.
@@ -24,7 +23,7 @@ pub struct BatchFlags {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Run only the Kth of N even parts of the runs; `merge` joins the parts' folders
-    #[arg(long, value_name = "K/N")]
+    #[arg(long, value_name = "K/N", value_parser = |text: &str| Part::try_from(text.to_owned()))]
     part: Option<Part>,
     /// Start no run that would not end within this time
     #[arg(long, value_name = "T", value_parser = units::duration)]
@@ -35,12 +34,8 @@ pub struct BatchFlags {
     /// Runs at once
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     jobs: u16,
-    /// The folder for the index and the runs [default: runs/TIME-NAME]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub output: run::Output,
 }
 
 pub(super) struct Grid {
@@ -97,9 +92,9 @@ impl Grid {
         let jobs: Vec<Job> = (0..).zip(jobs).filter(|(place, _)| own.contains(place)).map(|(_, job)| job).collect();
         bugs.retain(|bug| jobs.iter().any(|job| bug.has(&job.entry.case)));
         let name = if batch.planted { "bugs" } else { "matrix" };
-        let folder = &run::empty_folder(flags.out.as_deref(), name).or_bad_input()?;
+        let folder = &run::empty_folder(flags.output.out.as_deref(), name).or_bad_input()?;
         let part_of = Some((spec, part));
         let queue = Queue { folder, budget: flags.budget, at_once: flags.jobs.into(), until_invalid: false, part_of };
-        conclude(&queue.run(batch, jobs.into_iter().map(Ok))?, folder, &bugs, flags.json)
+        conclude(&queue.run(batch, jobs.into_iter().map(Ok))?, folder, &bugs, flags.output.json)
     }
 }

@@ -21,12 +21,8 @@ pub struct Args {
     /// The folders that `matrix --part` or `bugs --part` wrote
     #[arg(value_name = "DIR", required = true)]
     parts: Vec<PathBuf>,
-    /// The folder for the index and copies of the runs [default: runs/TIME-merge]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: run::Output,
 }
 
 struct Found<'a> {
@@ -150,9 +146,9 @@ pub fn main(args: Args) -> Result<Exit> {
     let found = find(&args.parts).or_bad_input()?;
     let spec = &found[0].manifest.spec;
     let batch = joined(&found, spec);
-    let folder = run::empty_folder(args.out.as_deref(), "merge").or_bad_input()?;
+    let folder = run::empty_folder(args.output.out.as_deref(), "merge").or_bad_input()?;
     copy_runs(&found, &folder).or_bad_input()?;
     Manifest::new(spec.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
     summary::write_reports(&batch, &folder)?;
-    summary::conclude(&batch, &folder, &spec.bugs, args.json)
+    summary::conclude(&batch, &folder, &spec.bugs, args.output.json)
 }

@@ -13,4 +13,4 @@ mod scores;
 pub mod shrink;
 mod summary;
 
-pub use repeat::{Output, Repetition};
+pub use repeat::Repetition;

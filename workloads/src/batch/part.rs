@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use std::str::FromStr;
 
 const MOST_PARTS: usize = 10_000;
 
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, derive_more::Display)]
 #[serde(try_from = "String", into = "String")]
+#[display("{number}/{count}")]
 pub struct Part {
     /// Which part this is, from 1.
     pub number: usize,
@@ -26,30 +26,16 @@ impl Part {
     }
 }
 
-impl FromStr for Part {
-    type Err = String;
+impl TryFrom<String> for Part {
+    type Error = String;
 
-    fn from_str(text: &str) -> Result<Part, String> {
+    fn try_from(text: String) -> Result<Part, String> {
         let parse = |(number, count): (&str, &str)| {
             Some(Part { number: number.trim().parse().ok()?, count: count.trim().parse().ok()? })
         };
         let part = text.split_once('/').and_then(parse);
         part.filter(|part| (1..=part.count).contains(&part.number) && part.count <= MOST_PARTS)
             .ok_or(format!("expected K/N, such as 2/3, with K from 1 to N and N at most {MOST_PARTS}"))
-    }
-}
-
-impl std::fmt::Display for Part {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.number, self.count)
-    }
-}
-
-impl TryFrom<String> for Part {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Part, String> {
-        text.parse()
     }
 }
 

@@ -9,7 +9,6 @@ use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use anyhow::Result;
 use reports::Batch;
-use std::path::PathBuf;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -21,18 +20,7 @@ pub struct Repetition {
     #[arg(long)]
     pub until_invalid: bool,
     #[command(flatten)]
-    pub output: Output,
-}
-
-#[derive(clap::Args)]
-#[group(skip)]
-pub struct Output {
-    /// The run folder [default: runs/TIME-NAME, linked as runs/latest]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    pub json: bool,
+    pub output: run::Output,
 }
 
 impl Repetition {

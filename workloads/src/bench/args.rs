@@ -81,12 +81,8 @@ pub struct Args {
     /// How much worse than the baseline is no regression yet
     #[arg(long, value_name = "PERCENT", default_value_t = 15, requires = "baseline", value_parser = value_parser!(u8).range(..100))]
     pub tolerance: u8,
-    /// The folder for the results [default: runs/TIME-bench, linked as runs/latest]
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Print the results as JSON
-    #[arg(long)]
-    pub json: bool,
+    #[command(flatten)]
+    pub output: crate::run::Output,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

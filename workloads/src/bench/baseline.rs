@@ -2,7 +2,7 @@
 
 use super::args::Args;
 use anyhow::{Context, Result, ensure};
-use reports::{Change, Measurement, median};
+use reports::{Change, Measurement, median, parse_json};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -38,9 +38,7 @@ impl Baseline {
     pub fn read(folder: &Path, args: &Args) -> Result<Baseline> {
         let path = if folder.is_file() { folder.into() } else { folder.join("results.json") };
         let read = || {
-            let text = std::fs::read_to_string(&path)?;
-            let baseline: Baseline =
-                serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not a benchmark's results")?;
+            let baseline: Baseline = parse_json(&std::fs::read(&path)?).context("it is not a benchmark's results")?;
             if let Some(load) = baseline.load.as_ref().filter(|load| **load != args.describe()) {
                 anyhow::bail!("its load was {load}, and this one is {}", args.describe());
             }

@@ -52,7 +52,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
         conditions.push(target.bench_note());
     }
     let stop = exit::stop_on_interrupt("Stopping early, and reporting what was measured.")?;
-    let folder = run::empty_folder(args.out.as_deref(), "bench").or_bad_input()?;
+    let folder = run::empty_folder(args.output.out.as_deref(), "bench").or_bad_input()?;
 
     let started = SystemTime::now();
     let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(|target| args.sweep(target)).collect();
@@ -82,7 +82,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     write_file(&folder.join("latency.hlog"), bench.hlog()?)?;
     write_file(&folder.join("report.html"), reports::bench_page(&bench))?;
     outcome?;
-    match args.json {
+    match args.output.json {
         true => terminal::print(bench.json())?,
         false => terminal::print(format_args!("{}\nreport: {}", bench.text(), folder.join("report.html").display()))?,
     }

@@ -36,10 +36,7 @@ impl Turn<'_> {
         };
         // A target may move its thread to another network.
         let outcome = std::thread::scope(|scope| scope.spawn(work).join().expect("a panic ends the process"));
-        if self.data.exists() {
-            std::fs::remove_dir_all(&self.data).with_context(|| format!("cannot remove {}", self.data.display()))?;
-        }
-        outcome
+        crate::run::remove_folder(&self.data).and(outcome)
     }
 
     async fn start_and_measure(&self, sweep: &mut [Measurement]) -> Result<()> {

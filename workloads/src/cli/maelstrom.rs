@@ -1,7 +1,7 @@
 //! `shardquake maelstrom`: Maelstrom's command line, as a test of the target `maelstrom`.
 
 use super::one_run;
-use crate::batch::{Output, Repetition, matrix};
+use crate::batch::{Repetition, matrix};
 use crate::describe::{CommonOptions, SavedPlan, Suite, TestOptions};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
@@ -74,7 +74,7 @@ pub struct Test {
     #[arg(long)]
     swarm: bool,
     #[command(flatten)]
-    output: Output,
+    output: crate::run::Output,
     /// Maelstrom takes these from Jepsen, and has no use for them either.
     #[arg(long = "username", aliases = ["password", "ssh-private-key"], hide = true)]
     _unused_values: Vec<String>,

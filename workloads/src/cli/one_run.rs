@@ -1,8 +1,8 @@
 //! `shardquake` with no subcommand, and `shardquake report`.
 
-use crate::batch::{Output, Repetition};
+use crate::batch::Repetition;
 use crate::describe::{Prepared, Suite, TestOptions};
-use crate::run::{self, AnalyzedRun, Invocation};
+use crate::run::{self, AnalyzedRun, Invocation, Output};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal;

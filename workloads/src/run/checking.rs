@@ -2,10 +2,9 @@
 
 use crate::support::{exit, terminal};
 use anyhow::Result;
-use checker::{Anomaly, Builtin, Checker, Counts, History, Judged, Options, Report, Stream, Verdict};
+use checker::{Anomaly, Builtin, Checker, History, Judged, Options, Report, Stream};
 use indicatif::{ProgressBar, ProgressStyle};
 use reports::RunFolder;
-use serde::Deserialize;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -116,27 +115,14 @@ pub fn unwinding(work: impl FnOnce() -> Result<Judged, checker::Error>) -> Resul
     exit::catching_panics(work).unwrap_or_else(|message| Err(checker::Error::Internal(format!("a panic: {message}"))))
 }
 
-#[derive(Deserialize)]
-struct SavedCheck {
-    verdict: Verdict,
-    ops: Counts,
-    anomalies: Vec<Anomaly>,
-    notes: Vec<String>,
-    #[serde(flatten)]
-    summary: checker::Summary,
-}
-
 /// Says what the run's own checker said. A folder may come from anyone, so no command named in it is run.
 pub fn recorded_checker(folder: &RunFolder) -> Box<dyn Checker> {
     let folder = folder.clone();
     Box::new(move |history: &History| {
         let mut report = Report::of(history);
-        match folder.read_json::<SavedCheck>(SAVED_CHECK) {
+        match folder.read_json::<Report>(SAVED_CHECK) {
             Ok(kept) if kept.ops == report.ops => {
-                report.verdict = kept.verdict;
-                report.anomalies = kept.anomalies;
-                report.notes = kept.notes;
-                report.summary = kept.summary;
+                report = kept;
                 let note = "this is the verdict that the run recorded; `check --target FILE` runs its checker again";
                 report.notes.push(note.into());
             }

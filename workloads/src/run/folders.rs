@@ -4,6 +4,17 @@ use anyhow::{Context, Result, ensure};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Output {
+    /// The folder for the results [default: runs/TIME-NAME, linked as runs/latest]
+    #[arg(long, value_name = "DIR")]
+    pub out: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
 /// The folder given with `--out`, which must hold nothing, or else a fresh one.
 pub fn empty_folder(out: Option<&Path>, name: &str) -> Result<PathBuf> {
     if out.is_some() { unlinked_folder(out, name) } else { fresh_folder(name) }
@@ -31,6 +42,14 @@ pub fn link_as_latest(folder: &Path) {
     if linked.and_then(|()| std::fs::rename(&link, folder.with_file_name("latest"))).is_err() {
         let _ = std::fs::remove_file(link);
     }
+}
+
+/// Removes a folder with all that is in it, if it exists.
+pub fn remove_folder(folder: &Path) -> Result<()> {
+    if folder.exists() {
+        std::fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
+    }
+    Ok(())
 }
 
 fn timed_folder(name: &str) -> Result<PathBuf> {

@@ -14,6 +14,6 @@ mod worker;
 
 pub use analysis::{AnalyzedRun, EventSummary, check_and_summarise, reopen};
 pub use checking::{check_file, recorded_checker, unwinding};
-pub use folders::{empty_folder, link_as_latest, unlinked_folder};
+pub use folders::{Output, empty_folder, link_as_latest, remove_folder, unlinked_folder};
 pub use perform::{Invocation, perform};
 pub use test::{Part, Test};

@@ -2,7 +2,7 @@
 
 use super::analysis::{self, AnalyzedRun, EventSummary, joined};
 use super::checking::{CheckProgress, SAVED_CHECK, UnknownOnFailure, unwinding, with_progress};
-use super::folders::fresh_folder;
+use super::folders::{fresh_folder, remove_folder};
 use super::phases;
 use super::tail::OpenForWriting;
 use crate::api::{Load, Purpose, Site};
@@ -75,8 +75,8 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     }
     run.write_pages()?;
     run.folder.write_json("results.json", &run.results)?;
-    if run.results.verdict == Verdict::Valid && data.exists() {
-        std::fs::remove_dir_all(data)?;
+    if run.results.verdict == Verdict::Valid {
+        remove_folder(&data)?;
     }
     Ok(run)
 }

@@ -1,5 +1,6 @@
 //! A test as a value.
 
+use super::analysis::joined;
 use super::perform::{Invocation, perform};
 use crate::api::{Target, Workload};
 use crate::describe::{Prepared, SavedPlan, Suite, TestOptions};
@@ -214,7 +215,6 @@ impl Test {
             shows_progress: false,
         };
         // The caller may be inside a runtime, and a second one cannot start there.
-        let outcome = std::thread::scope(|scope| scope.spawn(|| perform(&test, invocation)).join());
-        Ok(outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?.results)
+        Ok(std::thread::scope(|scope| joined(scope.spawn(|| perform(&test, invocation))))?.results)
     }
 }

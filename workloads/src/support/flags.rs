@@ -5,6 +5,7 @@ use clap::{Arg, ArgAction, Args, Command};
 use serde::Serialize;
 use serde_json::Value;
 use std::any::TypeId;
+use std::ffi::OsString;
 use std::time::Duration;
 
 fn command<T: Args>() -> Command {
@@ -12,7 +13,7 @@ fn command<T: Args>() -> Command {
 }
 
 /// The options that these flags give. An error is the first line of what the command would print.
-pub fn parse<T: Args>(flags: impl IntoIterator<Item = String>) -> Result<T> {
+pub fn parse<T: Args>(flags: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> Result<T> {
     let parsed = command::<T>().try_get_matches_from(flags).and_then(|matches| T::from_arg_matches(&matches));
     parsed.map_err(|error| {
         anyhow!("{}", error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
@@ -21,7 +22,7 @@ pub fn parse<T: Args>(flags: impl IntoIterator<Item = String>) -> Result<T> {
 
 /// The options of an empty command line. This lets each default be stated once, beside its flag.
 pub fn defaults<T: Args>() -> T {
-    parse([]).expect("no flag of these options is required")
+    parse([""; 0]).expect("no flag of these options is required")
 }
 
 /// The flags that give these options, without those that are at their defaults. It works from the serde

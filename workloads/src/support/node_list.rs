@@ -3,12 +3,11 @@
 use anyhow::{Context, Result, ensure};
 use std::path::Path;
 
-/// Those of `--nodes-file`, then of `--nodes`, then of each `--node`.
-pub fn merged(singles: &[String], list: Option<&str>, file: Option<&Path>) -> Result<Vec<String>> {
-    let from_file = file.map(read).transpose()?.unwrap_or_default();
-    let listed = list.into_iter().flat_map(|list| list.split(','));
-    let names = from_file.iter().map(String::as_str).chain(listed).chain(singles.iter().map(String::as_str));
-    Ok(names.map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect())
+/// Those of `--nodes-file`, then of `--nodes`, then of each `--node`. Some may be empty.
+pub fn merged(from_file: Vec<String>, list: Option<&str>, singles: &[String]) -> Vec<String> {
+    let listed = list.into_iter().flat_map(|list| list.trim_end_matches(',').split(','));
+    let given = listed.chain(singles.iter().map(String::as_str)).map(|name| name.trim().into());
+    from_file.into_iter().chain(given).collect()
 }
 
 /// One name a line. A `#` starts a comment.

@@ -44,12 +44,8 @@ pub struct Args {
     target: Option<String>,
     #[command(flatten)]
     variables: Variables,
-    /// The folder for the plan, and a failing run of it [default: runs/TIME-shrink, linked as runs/latest]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
-    /// Print the result as JSON
-    #[arg(long)]
-    json: bool,
+    #[command(flatten)]
+    output: run::Output,
 }
 
 pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
@@ -64,7 +60,7 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let original =
         &Original::new(&failed.folder, options, suite).context("the test cannot run again").or_bad_input()?;
 
-    let folder = &run::unlinked_folder(args.out.as_deref(), "shrink").or_bad_input()?;
+    let folder = &run::unlinked_folder(args.output.out.as_deref(), "shrink").or_bad_input()?;
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
     terminal::tell(format_args!("looking for {} in less than {}", kinds.join(" or "), original.candidate));
     let clues = failed.clues(&kinds)?;
@@ -73,14 +69,14 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let shrunk = Search::new(&mut trials).shrink(&original.candidate, &clues);
     let chosen = shrunk.as_ref().ok().and_then(Option::as_ref);
     let holds_a_run = trials.finish(chosen.map(|shrunk| &shrunk.candidate))?;
-    match args.out {
+    match args.output.out {
         None if holds_a_run => run::link_as_latest(folder),
         None => std::fs::remove_dir(folder)?,
         Some(_) => {}
     }
     match shrunk? {
-        Some(shrunk) => tell_plan(&shrunk, &trials, args.json),
-        None => tell_no_plan(&args.dir, &trials, args.json),
+        Some(shrunk) => tell_plan(&shrunk, &trials, args.output.json),
+        None => tell_no_plan(&args.dir, &trials, args.output.json),
     }
 }
 

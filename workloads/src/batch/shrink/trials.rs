@@ -8,7 +8,7 @@ use crate::describe::{Prepared, Suite};
 use crate::run;
 use crate::support::error::OrBadInput;
 use crate::support::terminal;
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use futures_util::future::join_all;
 use itertools::Itertools;
 use nemesis::Stop;
@@ -80,7 +80,7 @@ impl Trials<'_> {
                 fs::rename(file.path(), self.folder.join(file.file_name()))?;
             }
         }
-        remove(&self.scratch()).map(|()| best.is_some())
+        run::remove_folder(&self.scratch()).map(|()| best.is_some())
     }
 
     fn judge(&mut self, phase: Phase, candidate: &Candidate, entry: &Entry) -> Result<Trial> {
@@ -98,11 +98,11 @@ impl Trials<'_> {
         self.progress.breakdowns.extend(entry.error.clone());
         self.progress.overhead_seconds += entry.seconds - candidate.time_limit;
         self.announce(phase, candidate, entry, returned);
-        let Some(kind) = returned else { return remove(&folder).map(|()| Trial::Passed) };
+        let Some(kind) = returned else { return run::remove_folder(&folder).map(|()| Trial::Passed) };
         let clues = run::reopen(&folder, self.suite, false)?.clues(&self.kinds)?;
         if let Some(known) = self.progress.failing.iter_mut().find(|one| one.candidate == *candidate) {
             known.kinds.push(kind.clone());
-            remove(&folder)?;
+            run::remove_folder(&folder)?;
         } else {
             self.progress.failing.push(Failing { candidate: candidate.clone(), folder, kinds: vec![kind.clone()] });
         }
@@ -121,13 +121,6 @@ impl Trials<'_> {
         let left = self.seconds_left();
         terminal::tell(format_args!("[{}, {left:.0} s left] {phase}: {candidate}: {outcome}", self.progress.runs));
     }
-}
-
-fn remove(folder: &Path) -> Result<()> {
-    if folder.exists() {
-        fs::remove_dir_all(folder).with_context(|| format!("cannot remove {}", folder.display()))?;
-    }
-    Ok(())
 }
 
 impl Runner for Trials<'_> {

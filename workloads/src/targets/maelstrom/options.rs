@@ -3,7 +3,7 @@
 
 use super::services;
 use super::topology::Topology;
-use crate::support::{flags, terminal, units};
+use crate::support::{flags, node_list, terminal, units};
 use crate::workloads::key_pool::KeyPool;
 use anyhow::{Context, Result, ensure};
 use checker::Level;
@@ -115,7 +115,7 @@ impl Options {
 
     /// Without those that are at their defaults.
     pub fn variables(&self) -> Result<BTreeMap<String, String>> {
-        let usual = flags::parse::<Options>(["--bin=-".into()])?.spelled()?;
+        let usual = flags::parse::<Options>(["--bin=-"])?.spelled()?;
         let mut variables = self.spelled()?;
         variables.retain(|name, value| name == "bin" || usual.get(name) != Some(value));
         Ok(variables)
@@ -151,7 +151,9 @@ impl Options {
         if let Some(count) = self.node_count {
             return Ok((0..count).map(|number| format!("n{number}")).collect());
         }
-        let names = crate::support::node_list::merged(&self.node, self.nodes.as_deref(), self.nodes_file.as_deref())?;
+        let from_file = self.nodes_file.as_deref().map(node_list::read).transpose()?.unwrap_or_default();
+        let mut names = node_list::merged(from_file, self.nodes.as_deref(), &self.node);
+        names.retain(|name| !name.is_empty());
         ensure!(names.len() <= MOST_NODES, "there can be at most {MOST_NODES} nodes");
         let mut seen = HashSet::new();
         for name in &names {

@@ -2,8 +2,8 @@
 //! staying for job after job.
 
 use super::jobs;
+use crate::support::flags;
 use anyhow::{Context, Result};
-use clap::Parser;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,12 +26,6 @@ pub struct Args {
     plant: Option<Bug>,
 }
 
-#[derive(Parser)]
-struct JobLine {
-    #[command(flatten)]
-    job: JobArgs,
-}
-
 pub fn main(args: Args) -> Result<()> {
     system::process::start_logging();
     system::process::block_on(async {
@@ -49,9 +43,9 @@ pub fn main(args: Args) -> Result<()> {
             while !input.exists() {
                 tokio::time::sleep(Duration::from_millis(10)).await;
             }
-            let flags = format!("job --reduces={} --task-timeout=400ms --max-failures=100 -o", jobs::REDUCES);
-            let line = JobLine::try_parse_from(flags.split(' ').map(PathBuf::from).chain([output, input]))?;
-            coordinator.run(&line.job.plan()?.named(format!("job{number}")), &mut |_, _, _| {}).await?;
+            let line = format!("--reduces={} --task-timeout=400ms --max-failures=100 -o", jobs::REDUCES);
+            let job: JobArgs = flags::parse(line.split(' ').map(PathBuf::from).chain([output, input]))?;
+            coordinator.run(&job.plan()?.named(format!("job{number}")), &mut |_, _, _| {}).await?;
             std::fs::write(jobs::end_mark(&args.jobs, number), "")?;
         }
         Ok(())
