@@ -7,7 +7,7 @@ use crate::support::exit::Exit;
 use crate::support::{terminal, units};
 use crate::targets::{TargetOptions, Variables};
 use anyhow::{Context, Result, ensure};
-use checker::events::{DoubtKind, Note, Notice};
+use checker::events::{DoubtKind, Note};
 use checker::{
     Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
     Stream, Value, Verdict,
@@ -221,12 +221,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
 fn unjudged_finding(judged: &Judged) -> Result<Option<String>, checker::Error> {
     let notes = judged.annotations(|f| matches!(f, "crash" | "no-progress" | "violation" | "logged-anomaly"))?;
     let finding = notes.into_iter().find_map(|note| match Note::parse(&note.process, &note.f, note.value) {
-        Note::Notice(
-            Notice::Crash { explanation, .. }
-            | Notice::NoProgress { explanation, .. }
-            | Notice::Violation { explanation, .. },
-        ) => Some(explanation),
-        Note::Notice(Notice::LoggedAnomaly(excerpt)) => Some(excerpt.explanation()),
+        Note::Notice(notice) => crate::verdict::finding(notice),
         _ => None,
     });
     Ok(finding.map(|explanation| format!("this judges only the operations; the run itself is invalid: {explanation}")))

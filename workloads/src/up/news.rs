@@ -1,6 +1,7 @@
 //! Tells what happens in the cluster, as its history has it.
 
 use crate::support::terminal;
+use crate::verdict;
 use anyhow::Result;
 use checker::events::{Event, EventKind, FaultEvent, FaultPhase, Note, Notice, Observation};
 use std::cell::RefCell;
@@ -31,13 +32,8 @@ fn of_note(note: Note) -> Option<String> {
         Note::Fault(event) => of_fault(&event),
         Note::Observation(Observation::Leader { node, .. }) => format!("{node} leads"),
         Note::Observation(Observation::Logged { node, line, .. }) => format!("{node} logged: {line}"),
-        Note::Notice(Notice::LoggedAnomaly(excerpt)) => format!("anomaly: {}", excerpt.explanation()),
-        Note::Notice(
-            Notice::Crash { explanation, .. }
-            | Notice::NoProgress { explanation, .. }
-            | Notice::Violation { explanation, .. },
-        ) => format!("anomaly: {explanation}"),
         Note::Notice(Notice::Doubt { explanation, .. } | Notice::Remark { explanation }) => explanation,
+        Note::Notice(notice) => format!("anomaly: {}", verdict::finding(notice)?),
         _ => return None,
     })
 }

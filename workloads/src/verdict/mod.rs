@@ -12,4 +12,4 @@ mod tests;
 pub use batch::of_batch;
 pub use judge::{Expected, judge};
 pub use overload::is_overloaded;
-pub use tally::Tally;
+pub use tally::{Tally, finding};

@@ -9,6 +9,17 @@ use checker::{Anomaly, Counts};
 use reports::{Coverage, Settings};
 use std::collections::BTreeMap;
 
+/// What a notice says is wrong with the system, if it makes the run invalid.
+pub fn finding(notice: Notice) -> Option<String> {
+    match notice {
+        Notice::Crash { explanation, .. }
+        | Notice::NoProgress { explanation, .. }
+        | Notice::Violation { explanation, .. } => Some(explanation),
+        Notice::LoggedAnomaly(excerpt) => Some(excerpt.explanation()),
+        _ => None,
+    }
+}
+
 /// What came of one fault's steps.
 #[derive(Default)]
 pub(super) struct FaultTally {
