@@ -17,6 +17,7 @@ struct Fixture {
     hosts: Vec<(UdpSocket, SocketAddr)>,
     /// By node.
     groups: [u32; 5],
+    roles: Vec<nemesis::Role>,
     /// The group that has the only shard.
     owner: Cell<u32>,
     /// The nodes that have lost what they had not synced.
@@ -74,6 +75,7 @@ impl Fixture {
             _relay: relay,
             hosts,
             groups: [1; 5],
+            roles: Vec::new(),
             owner: Cell::new(1),
             cut: RefCell::default(),
         };
@@ -103,7 +105,8 @@ impl Fixture {
         let schedule: Schedule = serde_json::from_value(serde_json::json!({"steps": [step]})).unwrap();
         let faults = [&nemesis::builtin_faults()[..], &nemesis::reconfiguration_faults()].concat();
         let clients = ["clients".to_owned()];
-        let scene = Scene::new(self, &self.processes, &self.links, &clients, &stop);
+        let mut scene = Scene::new(self, &self.processes, &self.links, &clients, &stop);
+        scene.roles = &self.roles;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(schedule.perform(&faults, &scene, &tell));
         assert!(matches!(events.borrow()[..], [Progress::Started { .. }, Progress::Stopped { .. }]), "{events:?}");
@@ -242,6 +245,20 @@ fn a_power_cut_takes_what_was_not_synced_from_each_node_once_it_is_down() {
     let fixture = Fixture::new();
     fixture.during("power", "group", || ());
     assert_eq!(fixture.cut.borrow().len(), 5);
+}
+
+#[test]
+fn a_proxy_still_reaches_a_replica_that_is_cut_off() {
+    let role = |group, only| nemesis::Role { group, only, ..Default::default() };
+    let roles = vec![role(1, None), role(2, Some(Vec::new()))];
+    let fixture = Fixture { groups: [1, 1, 1, 2, 2], roles, ..Fixture::new() };
+    let unheard = || {
+        let dead = fixture.during("partition", "leader", || fixture.dead_links());
+        Vec::from_iter((1..5).filter(|&other| dead.contains(&(other, 0))))
+    };
+    assert_eq!(unheard(), [1, 2, 3, 4]);
+    // To find the dead links, the nodes have now talked to each other.
+    assert_eq!(unheard(), [1, 2]);
 }
 
 #[test]

@@ -61,10 +61,15 @@ fn shape(act: &mut Act, group: &Group) -> Shape {
     let (first, others) = nodes.split_at(1);
     let isolating = |away: &[String], links, summary| Shape { links, away: Some(away.into()), summary };
     let thinning = |links, summary| Shape { links, away: None, summary };
-    // The nodes of a role that names no leader, such as proxies, may have nothing to say to each other. Those that
-    // are cut off therefore lose the other roles too.
+    // Nodes that have nothing to say to each other, such as proxies, lose the other roles too. Replicas must not, even
+    // if they name no leader, since a proxy that still reaches the minority is what shows its stale answers.
+    let has_heard = |node: &String| {
+        let peers = nodes.iter().filter(|peer| *peer != node).map(String::as_str);
+        act.scene.links.last_sender(peers, node, 0).is_some()
+    };
     let is_leaderless = act.scene.role_of(group.id).is_some_and(|role| !role.names_leader);
-    let outsiders = act.nodes(|node| is_leaderless && node.group != group.id);
+    let are_strangers = is_leaderless && !nodes.iter().any(has_heard);
+    let outsiders = act.nodes(|node| are_strangers && node.group != group.id);
     let rest = &[others, &outsiders].concat();
     let whom = if outsiders.is_empty() { "its group" } else { "every other node" };
     // A role with one node has no links of its own to cut.
