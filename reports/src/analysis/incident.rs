@@ -97,7 +97,22 @@ impl<'a> Incident<'a> {
             incident.add_workers(work);
         }
         incident.add_groups();
+        incident.add_groups_behind(timeline);
         incident
+    }
+
+    /// A role that never answers a client is behind those that do, and so has a part in their answers. Where the owners
+    /// of shards are known, they say more.
+    fn add_groups_behind(&mut self, timeline: &Timeline) {
+        let topology = &self.recording.topology;
+        if self.ops.is_empty() || self.groups.is_empty() || !topology.owners.is_empty() {
+            return;
+        }
+        for group in topology.names.keys() {
+            let has_answered =
+                |op: &Placed| op.operation.node().is_some_and(|node| topology.members[group].contains(node));
+            self.groups.extend(Some(group).filter(|_| !timeline.ops.iter().any(has_answered)));
+        }
     }
 
     fn of_operations(timeline: &'a Timeline, anomaly: &Anomaly) -> Option<Incident<'a>> {

@@ -103,6 +103,24 @@ fn assert_says(text: &str, phrases: &[&str]) {
 }
 
 #[test]
+fn a_fault_behind_a_proxy_is_told_as_a_cause() {
+    let mut script = Script::default();
+    script.note(0, "monitor", "group", json!({"group": 1, "nodes": ["db1"], "name": "db"}));
+    script.note(0, "monitor", "group", json!({"group": 2, "nodes": ["a1"], "name": "proxy"}));
+    script.fault([1000, 2000], "kill", "a1");
+    script.fault([9000, 9500], "pause", "db1");
+    script.op([9000, 9005], 0, "put", "k", "old");
+    script.op([9010, 9015], 1, "put", "k", "new");
+    script.op([9020, 9025], 2, "get", "k", "old");
+    let root = tempfile::tempdir().unwrap();
+    script.write(root.path());
+    json(1, root.path(), "report .");
+    let page = fs::read_to_string(root.path().join("report.html")).unwrap();
+    assert_says(&text_between(&page, "id=\"lead\"", "id=\"summary\""), &["Nearest faultspause"]);
+    assert!(!page.contains("on other nodes"));
+}
+
+#[test]
 fn a_page_names_the_cause_what_it_leaves_out_and_what_was_not_tested() {
     let root = failing_run();
     let page = fs::read_to_string(root.path().join("report.html")).unwrap();
