@@ -6,8 +6,9 @@
 use super::digest::Digest;
 use crate::machine::root::paths::remove;
 use anyhow::{Context, Result};
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::Write;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 pub(super) struct Cache {
@@ -16,7 +17,9 @@ pub(super) struct Cache {
 
 impl Cache {
     pub fn open(folder: &Path) -> Result<Cache> {
-        let create = || ["images", "pulls", "names"].iter().try_for_each(|part| fs::create_dir_all(folder.join(part)));
+        // An image may be private, and has folders such as /tmp in which any user could leave files.
+        let create_part = |part| DirBuilder::new().recursive(true).mode(0o700).create(folder.join(part));
+        let create = || ["images", "pulls", "names"].into_iter().try_for_each(create_part);
         let folder = create().and_then(|()| folder.canonicalize()).with_context(|| {
             format!("cannot create the cache {}; name another folder in SHARDQUAKE_CACHE", folder.display())
         })?;

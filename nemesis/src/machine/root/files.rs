@@ -49,6 +49,15 @@ fn compare(copy: &Path, original: &Path, visit: &mut dyn FnMut(&Path, bool) -> i
     Ok(())
 }
 
+fn remove_if(path: &Path, is_unchanged: bool) -> io::Result<()> {
+    match is_unchanged {
+        // It stays if the node has written in it.
+        true if path.symlink_metadata()?.is_dir() => fs::remove_dir(path).or(Ok(())),
+        true => fs::remove_file(path),
+        false => Ok(()),
+    }
+}
+
 #[derive(Default)]
 struct Copier {
     left_out: Vec<PathBuf>,
@@ -129,17 +138,25 @@ impl ImageFiles {
     pub fn remove_from(&self, folder: &Path) -> io::Result<()> {
         // Looking for the link would otherwise make folders.
         folder.metadata()?;
+        // The copies may be keys and passwords, and a run's folder is often passed on.
+        for (copy, source) in self.placed_copies(folder).filter(|(copy, source)| is_unchanged(copy, source)) {
+            if copy.is_dir() {
+                compare(&copy, &source, &mut remove_if)?;
+            }
+            remove_if(&copy, true)?;
+        }
         let link = own_path_within(folder)?;
         if link.is_symlink() {
             fs::remove_file(&link)?;
         }
         link.ancestors().skip(1).take_while(|path| *path != folder && fs::remove_dir(path).is_ok()).for_each(drop);
-        compare(folder, &self.tree, &mut |path, is_unchanged| match is_unchanged {
-            // It stays if the node has written in it.
-            true if path.symlink_metadata()?.is_dir() => fs::remove_dir(path).or(Ok(())),
-            true => fs::remove_file(path),
-            false => Ok(()),
-        })
+        compare(folder, &self.tree, &mut remove_if)
+    }
+
+    /// Where each of the copies is in the folder, with its source. One that is within another comes first.
+    fn placed_copies(&self, folder: &Path) -> impl Iterator<Item = (PathBuf, PathBuf)> {
+        let copies = self.copies.iter().rev();
+        copies.filter_map(move |(path, source)| Some((resolve(folder, path).ok()?, source.canonicalize().ok()?)))
     }
 
     /// Makes the folder as it was when it was first installed.
@@ -150,11 +167,7 @@ impl ImageFiles {
 
     /// Keeps those of the folder's files that the node has written. If any is in a volume, it keeps only those that are.
     pub fn retain_data(&self, folder: &Path, files: &mut Vec<PathBuf>) {
-        let copies = self
-            .copies
-            .iter()
-            .filter_map(|(path, source)| Some((resolve(folder, path).ok()?, source.canonicalize().ok()?)));
-        for (copy, source) in copies.chain([(folder.into(), self.tree.clone())]) {
+        for (copy, source) in self.placed_copies(folder).chain([(folder.into(), self.tree.clone())]) {
             let original = |rest: &Path| PathBuf::from_iter(source.iter().chain(rest));
             files.retain(|file| !file.strip_prefix(&copy).is_ok_and(|rest| is_unchanged(file, &original(rest))));
         }
@@ -215,5 +228,22 @@ mod tests {
         new.reset(root).unwrap();
         assert_eq!(listing(root), ["bin/server=2", "etc/conf=newer stock"]);
         assert_eq!(listing(&old.tree), ["bin/server=1", "bin/tool=1", "etc/conf=stock"]);
+    }
+
+    #[test]
+    fn copies_of_this_machines_files_are_not_left_behind() {
+        let folder = tempfile::tempdir().unwrap();
+        let own = image(folder.path(), "own", &[("password", "p"), ("tls/key", "k"), ("tls/conf", "c")]).tree;
+        let mut files = image(folder.path(), "image", &[("etc/tls/key", "stock")]);
+        let copies = [("/run/secret", "password"), ("/etc/tls", "tls"), ("/etc/tls/password", "password")];
+        files.copies = copies.map(|(path, source)| (path.into(), own.join(source))).into();
+        let root = &folder.path().join("node");
+        fs::create_dir(root).unwrap();
+        files.install(root, None).unwrap();
+        assert_eq!(listing(root), ["etc/tls/conf=c", "etc/tls/key=k", "etc/tls/password=p", "run/secret=p"]);
+        fs::write(root.join("etc/tls/conf"), "edited").unwrap();
+        files.remove_from(root).unwrap();
+        assert_eq!(listing(root), ["etc/tls/conf=edited"]);
+        assert_eq!(listing(&own), ["password=p", "tls/conf=c", "tls/key=k"]);
     }
 }
