@@ -58,6 +58,8 @@ pub struct Abilities {
     pub reconfiguration: Reconfiguration,
     /// The names of the workloads that it runs, of which the first is the default. With none it runs any.
     pub workloads: Vec<String>,
+    /// Where a target file lists them.
+    pub(crate) workloads_place: Option<String>,
     /// Workloads that only it has.
     pub own_workloads: Vec<Arc<dyn Workload>>,
     /// The operations that its client knows, if a built-in workload is to leave the others out.

@@ -167,7 +167,9 @@ fn find_workload(
     let known = suite.workloads(abilities);
     let Some(workload) = known.iter().find(|workload| workload.name() == name) else {
         let names = known.iter().map(|workload| workload.name()).sorted().dedup().join(", ");
-        bail!("there is no workload {name:?} for {target}; the workloads are {names}");
+        let place = abilities.workloads_place.as_ref().filter(|_| abilities.workloads.contains(name));
+        let place = place.map(|place| format!("{place}: ")).unwrap_or_default();
+        bail!("{place}there is no workload {name:?} for {target}; the workloads are {names}");
     };
     let is_added = suite.added_workloads.iter().any(|added| added.name() == name);
     ensure!(

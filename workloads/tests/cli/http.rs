@@ -30,7 +30,7 @@ fn a_rule_that_cannot_be_followed_makes_the_run_unknown() {
 /// The client's answer to one request, and all that a server got which gives these replies.
 fn exchange(steps: Value, value: Value, replies: &[&str]) -> (Value, Vec<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let http = json!({"url": format!("http://{}", listener.local_addr().unwrap()), "write": steps});
+    let http = json!({"url": format!("http://{}/", listener.local_addr().unwrap()), "write": steps});
     let description = json!([http, {"variables": {}, "floats": []}]).to_string();
     let mut command = shardquake(Path::new("."), "http-client");
     let mut client = command.arg(description).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -127,6 +127,17 @@ fn mistakes_are_refused_with_their_key_and_line() {
         ("value = 'body'", "", "needs a `value`", 6),
         ("url =", "uri =", "expected an operation", 5),
         ("url =", "# url =", "there is no client.http.url", 7),
+        ("http://{{ address }}", "{{ address }}:80", "is no URL", 5),
+        ("{{ address }}", "localhost:80", "localhost is not the node", 5),
+        ("GET /", "GET keys/", "a path or a URL", 7),
+        ("GET /", "/", "a path or a URL", 7),
+        ("GET /{{ key }}", "GET", "a path or a URL", 7),
+        ("{{ key }}", "a|b{{ key | urlencod }}", "there is no filter urlencod", 7),
+        ("'body'", r#"'"a|b" if json else body | nubmer'"#, "there is no filter nubmer", 9),
+        ("status == 200", r#"body == "a.b()" or json.get("a")"#, "no methods such as get()", 8),
+        ("ok =", "headers.'a b' = ''\nok =", "no header can have this name", 8),
+        ("http.read", "http.raed", "in client.http.raed: no workload has this operation", 6),
+        ("nodes =", "workloads = ['regster']\nnodes =", "in workloads: there is no workload", 1),
         ("[client.http]", "[client]\ncommand = ['sh']\n[client.http]", "either", 4),
         ("ready = ['sh']", "ready.http = { request = 'GET /', ok = 'oops' }", "there is no variable oops", 3),
     ] {

@@ -3,6 +3,7 @@
 use super::paths::resolve;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::fs::Metadata;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -27,11 +28,21 @@ pub struct Container {
 }
 
 impl Container {
+    /// What its root has at this path, if anything.
+    pub fn metadata(&self, path: &Path) -> Option<Metadata> {
+        resolve(&self.root, path).and_then(|path| path.metadata()).ok()
+    }
+
+    /// Whether its processes find their machine's files at this path, and not their root's.
+    pub fn is_mounted(&self, path: &Path) -> bool {
+        resolve(&self.root, path).is_ok_and(|path| mount_points(&self.root).any(|(_, point)| path.starts_with(point)))
+    }
+
     /// Whether a command that starts with this word would find its program.
     pub fn has_program(&self, program: &str) -> bool {
         let is_program = |path: &Path| {
-            let found = resolve(&self.root, &self.working_dir.join(path)).and_then(|path| path.metadata());
-            found.is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
+            let found = self.metadata(&self.working_dir.join(path));
+            found.is_some_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
         };
         if program.contains('/') {
             return is_program(program.as_ref());
@@ -41,7 +52,6 @@ impl Container {
 }
 
 /// Each path that is mounted, with the place in `root` that it covers.
-#[cfg(target_os = "linux")]
 pub(crate) fn mount_points(root: &Path) -> impl Iterator<Item = (&'static str, PathBuf)> {
     let paths = MOUNTED_FOLDERS.into_iter().chain(MOUNTED_FILES);
     paths.filter_map(move |path| Some((path, resolve(root, path.as_ref()).ok()?)))

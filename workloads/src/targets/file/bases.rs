@@ -2,9 +2,8 @@
 
 use super::origin::{Item, MOST_BYTES, POSITIONS_PER_FILE, Place, Source};
 use super::presets;
+use super::user_files::read_text;
 use anyhow::{Context, Result, ensure};
-use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -23,10 +22,7 @@ pub fn find(name: &str, folder: &Path) -> Result<Option<Source>> {
     if !path.exists() {
         return Ok(None);
     }
-    let mut bytes = Vec::new();
-    let read = File::open(&path).and_then(|file| file.take(MOST_BYTES as u64 + 1).read_to_end(&mut bytes));
-    ensure!(read.with_context(|| format!("cannot read {name}"))? <= MOST_BYTES, "{name} is larger than 1 MiB");
-    let text = String::from_utf8(bytes).with_context(|| format!("cannot read {name}"))?.replace("\r\n", "\n");
+    let text = read_text(&path, MOST_BYTES)?;
     Ok(Some(Source { name: name.into(), text, folder: path.parent().map(PathBuf::from) }))
 }
 

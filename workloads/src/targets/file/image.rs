@@ -4,10 +4,11 @@ use super::command::PROXIES;
 use super::hosts::named_beside;
 use super::spec::{Line, Peer, Question, Role, RoleImage, Spec};
 use super::templates::{Templates, literal};
+use super::user_files::real_path;
 use super::validate::UNMADE_FOLDER;
 use crate::support::terminal;
 use anyhow::{Context, Result, bail, ensure};
-use nemesis::{Image, Machine, Reference, files_in};
+use nemesis::{Container, Image, Machine, Reference, files_in};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -52,7 +53,8 @@ fn fetch(spec: &Spec, role: &Role, templates: Templates, is_remote: bool) -> Res
     let place = role.at("image");
     ensure!(!is_remote, "{place}: an image runs only on this machine, since real hosts get no namespaces");
     let name = templates.render_at(&place, template)?;
-    let fetch = || Image::fetch(&Reference::parse(&name, &spec.here)?, &cache_folder()?, &|step| terminal::tell(step));
+    let here = place.folder().unwrap_or(&spec.here);
+    let fetch = || Image::fetch(&Reference::parse(&name, here)?, &cache_folder()?, &|step| terminal::tell(step));
     let mut image = fetch().map_err(|error| place.error(format!("cannot use the image {name}: {error:#}")))?;
     image.add_volumes(&role.volumes);
     let render = |key, template: &Option<String>| {
@@ -106,6 +108,9 @@ fn copies(spec: &Spec, node: &Peer, templates: Templates) -> Result<BTreeMap<Pat
     texts.extend(lines.filter(|words| words.first().is_some_and(|word| templates.image_has(word))).flatten());
     texts.extend(role.files.values().chain(role.env.values()).filter_map(|template| templates.render(template).ok()));
 
+    if let Some(path) = role.uploads.iter().find(|path| !spec.here.join(path).exists()) {
+        bail!("{}: {} is not beside the file", role.at("uploads"), path.display());
+    }
     let named = named_beside(&spec.here, &texts).chain(role.uploads.clone()).map(|path| spec.here.join(path));
     let mut copies: BTreeMap<_, _> =
         named.filter(|path| path.exists() && !templates.is_node_data(path)).map(|path| (path.clone(), path)).collect();
@@ -115,7 +120,7 @@ fn copies(spec: &Spec, node: &Peer, templates: Templates) -> Result<BTreeMap<Pat
             path.is_absolute() && path.file_name().is_some(),
             "{place}: it needs a path in the image, such as /etc/app.conf"
         );
-        let source = spec.here.join(templates.render_at(&place, template)?);
+        let source = place.folder().unwrap_or(&spec.here).join(templates.render_at(&place, template)?);
         ensure!(source.is_file() || source.is_dir(), "{place}: {} is neither a file nor a folder", source.display());
         copies.insert(path.clone(), source);
     }
@@ -153,9 +158,45 @@ fn check(spec: &Spec, node: &Peer, templates: Templates) -> Result<()> {
         });
     }
     let copies = copies(spec, node, templates)?;
+    check_paths(role, container, &copies)?;
     for (place, program) in programs {
         let is_copied = copies.keys().any(|path| container.working_dir.join(&program).starts_with(path));
         ensure!(container.has_program(&program) || is_copied, "{place}: the image {name} has no program {program}");
+    }
+    Ok(())
+}
+
+/// A path may be covered by one of the machine's, or be of the wrong kind in the image.
+fn check_paths(role: &Role, container: &Container, copies: &BTreeMap<PathBuf, PathBuf>) -> Result<()> {
+    let original = |path: &Path| container.metadata(path).filter(|_| !copies.keys().any(|copy| path.starts_with(copy)));
+    for (key, path) in role.files.keys().map(|path| ("files", path)).chain(role.copy.keys().map(|path| ("copy", path)))
+    {
+        let place = role.at(&format!("{key}.{}", path.display()));
+        ensure!(!container.is_mounted(path), "{place}: the node would not see it, since this path is its machine's");
+        ensure!(!original(path).is_some_and(|found| found.is_dir()), "{place}: it is a folder in the image");
+    }
+    let volumes = role.volumes.iter().enumerate().map(|(index, path)| (format!("volumes.{index}"), Path::new(path)));
+    for (key, path) in volumes.chain([("working_dir".into(), &*container.working_dir)]) {
+        let place = role.at(&key);
+        ensure!(!path.to_string_lossy().contains(":/"), "{place}: it takes only a folder's path in the image");
+        ensure!(original(path).is_none_or(|found| found.is_dir()), "{place}: {} is no folder", path.display());
+    }
+    Ok(())
+}
+
+/// A folder that holds the run's `data` would be copied into itself.
+pub fn check_copies_against(spec: &Spec, data: &Path) -> Result<()> {
+    let (peers, data) = (spec.peers(Path::new(UNMADE_FOLDER), false), real_path(&std::path::absolute(data)?));
+    let nodes = peers.iter().flat_map(|node| spec.in_each_version(node));
+    for node in nodes.filter(|node| spec.role(node).fetched.is_some()) {
+        for (path, source) in copies(spec, &node, Templates::new(spec, &peers))? {
+            ensure!(
+                !data.starts_with(real_path(&source)),
+                "{}: {} cannot be copied into the image, since it holds this run; choose another --out",
+                spec.role(&node).at(&format!("copy.{}", path.display())),
+                source.display()
+            );
+        }
     }
     Ok(())
 }
@@ -170,12 +211,6 @@ pub async fn install(
 ) -> Result<()> {
     let Some(RoleImage { image, container, .. }) = &spec.role(node).fetched else { return Ok(()) };
     let copies = copies(spec, node, templates)?;
-    let folder = machine.folder().canonicalize()?;
-    if let Some(source) =
-        copies.values().find(|source| source.canonicalize().is_ok_and(|path| folder.starts_with(path)))
-    {
-        bail!("{} cannot be copied into the image, since it holds this run; choose another --out", source.display());
-    }
     let mut container = container.clone();
     container.env.retain(|name, _| !PROXIES.contains(&&*name.to_lowercase()));
     container.env.extend(env.iter().cloned());

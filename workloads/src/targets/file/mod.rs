@@ -19,6 +19,7 @@ mod spec;
 mod start;
 mod target;
 mod templates;
+mod user_files;
 mod validate;
 mod variables;
 mod workload;

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
@@ -112,6 +112,11 @@ impl Place {
 
     fn start(&self) -> usize {
         self.span.start % POSITIONS_PER_FILE
+    }
+
+    /// The folder of the file, unless that is a preset.
+    pub fn folder(&self) -> Option<&Path> {
+        self.source().folder.as_deref()
     }
 
     /// The value as it was typed.

@@ -132,6 +132,7 @@ impl Target for TargetFile {
         }
         let unlisted = spec.own_workloads.keys().filter(|name| !spec.workloads.contains(name));
         abilities.workloads = spec.workloads.iter().chain(unlisted).cloned().collect();
+        abilities.workloads_place = Some(spec.at("workloads").to_string());
         abilities.own_workloads = self.workloads.clone();
         abilities.operations = spec.known_operations();
         abilities.nodes = spec.node_names();
@@ -156,6 +157,7 @@ impl Target for TargetFile {
     }
 
     async fn start(&self, site: &Site) -> Result<Box<dyn Cluster>> {
+        image::check_copies_against(&self.spec, &site.data).or_bad_input()?;
         let launched = Running::provision(self.spec.clone(), &self.filesystems, &self.hosts, site).await;
         // What a real host lacks is for the user to put right.
         let running = if self.hosts.is_empty() { launched? } else { launched.or_bad_input()? };

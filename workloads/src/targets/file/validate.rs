@@ -1,11 +1,13 @@
 //! Finds the mistakes in a target file before anything starts.
 
+use super::http::check::Check;
 use super::http::language::Language;
 use super::logs;
 use super::origin::{Origin, Place};
 use super::spec::{Answerer, Client, Line, Peer, Question, RECONFIGURE, Role, Spec};
 use super::templates::{BUILT_IN, Templates};
 use super::variables::Variables;
+use crate::workloads;
 use anyhow::{Result, ensure};
 use checker::Builtin;
 use nemesis::is_installed;
@@ -37,6 +39,7 @@ pub fn validate(spec: &Spec, is_remote: bool) -> Result<()> {
         check_order(spec, role)?;
     }
     check_heals(spec)?;
+    check_operations(spec)?;
     let has_client = spec.roles.iter().any(|role| role.client.is_some());
     ensure!(has_client, "{}: there is no `client`; at least one role needs one", spec.roles[0].at("client"));
     let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
@@ -98,6 +101,29 @@ fn check_heals(spec: &Spec) -> Result<()> {
         for (name, fault) in &role.faults {
             let is_alike = *heals.entry(name).or_insert(fault.heal.is_some()) == fault.heal.is_some();
             ensure!(is_alike, "{}: it needs a `heal` in every role or in none", role.at(&format!("faults.{name}")));
+        }
+    }
+    Ok(())
+}
+
+/// A workload leaves out an operation that has no request, so a misspelt one would go untested in a valid run.
+fn check_operations(spec: &Spec) -> Result<()> {
+    let built_in = workloads::builtin();
+    let is_built_in = |name: &String| built_in.iter().any(|workload| workload.name() == name);
+    if !spec.own_workloads.is_empty() || !spec.workloads.iter().all(is_built_in) {
+        return Ok(());
+    }
+    // The accounts of `bank` are opened before the load, so that is not among its functions.
+    let known = BTreeSet::from_iter(built_in.iter().flat_map(|workload| workload.functions()).chain(["open".into()]));
+    let is_listed = |name: &str| spec.workloads.is_empty() || spec.workloads.iter().any(|listed| listed == name);
+    let listed = built_in.iter().filter(|workload| is_listed(workload.name()));
+    let used = BTreeSet::from_iter(listed.flat_map(|workload| workload.functions()));
+    for role in &spec.roles {
+        let Some(http) = role.client.as_ref().and_then(|client| client.http.as_ref()) else { continue };
+        let missing = Vec::from_iter(used.iter().filter(|f| !http.operations.contains_key(*f)).cloned());
+        if let Some(f) = http.operations.keys().find(|f| !missing.is_empty() && !known.contains(*f)) {
+            let place = role.at(&format!("client.http.{f}"));
+            return Err(place.error(format!("no workload has this operation; it may mean {}", missing.join(" or "))));
         }
     }
     Ok(())
@@ -212,7 +238,7 @@ fn check_node<'a>(role: &Role, templates: Templates<'a>, node: &'a Peer, is_remo
     for (name, template) in &role.env {
         let place = role.at(&format!("env.{name}"));
         ensure!(!name.is_empty() && !name.contains(['=', '\0']), "{place}: no environment variable can have this name");
-        down.render_at(&place, template)?;
+        ensure!(!down.render_at(&place, template)?.contains('\0'), "{place}: its value cannot hold a zero byte");
     }
     if node.index == 0 && node.version.get() == 0 {
         check_setup(&role.origin, &role.setup, running, is_remote)?;
@@ -249,7 +275,8 @@ fn check_client(role: &Role, client: &Client, templates: Templates, is_remote: b
         .iter()
         .try_for_each(|line| check_client_line(role.at("client.command"), line, templates, is_remote))?;
     if let Some(http) = &client.http {
-        Language::new(&templates.scope()?).check(http, |key| role.at(&format!("client.http.{key}")))?;
+        let check = Check { language: Language::new(&templates.scope()?), is_remote };
+        check.client(http, |key| role.at(&format!("client.http.{key}")))?;
     }
     templates.client_command(client).map(drop).map_err(|error| role.at("client").error(error))
 }
@@ -259,8 +286,8 @@ fn check_answerer(role: &Role, key: &str, answerer: &Answerer, templates: Templa
         Answerer::Client(line) => check_client_line(role.at(&format!("{key}.client")), line, templates, is_remote)?,
         Answerer::Http(steps) => {
             let url = role.client.as_ref().and_then(|client| client.http.as_ref()).map_or("", |http| &http.url);
-            Language::new(&templates.scope()?)
-                .check_steps(steps, url, |part| role.at(&format!("{key}.http.{part}")))?;
+            let check = Check { language: Language::new(&templates.scope()?), is_remote };
+            check.steps(steps, url, |part| role.at(&format!("{key}.http.{part}")))?;
         }
     }
     templates.answerer_command(answerer, key).map(drop).map_err(|error| role.at(key).error(error))

@@ -136,6 +136,34 @@ fn services_become_roles_and_the_rest_is_named() {
 }
 
 #[test]
+fn services_share_what_is_built_and_wait_through_a_job() {
+    let compose = "name: shop
+services:
+  raft1: {build: {context: .}, image: raft}
+  raft2: {image: 'raft:latest'}
+  raft3: {build: {context: .}}
+  schema: {image: tools, depends_on: [raft1]}
+  web-a: {build: web, depends_on: {schema: {condition: service_completed_successfully}}}
+  web-b: {build: web}
+  dev: {image: dev, volumes: ['.:/app:ro'], secrets: [key]}
+secrets: {key: {file: key.pem}}
+";
+    let (printed, target) = converted(compose.as_bytes());
+    for text in [
+        "[role.raft]\nnodes = [\"raft1\", \"raft2\", \"raft3\"]\nimage = \"./raft1.tar\"\n",
+        "nodes = [\"web-a\"]\nimage = \"./web-a.tar\"\nafter = [\"raft\"]\n",
+        "docker save -o ./raft1.tar raft`",
+        "docker save -o ./web-a.tar shop-web-a`",
+        "services.dev.volumes: . is copied, so give each run an --out",
+        "secrets.key: key.pem does not exist",
+        "services.web-b: beside web-a it has a name that differs in more than a number",
+    ] {
+        assert!(target.contains(text), "{text} is not in {target}");
+    }
+    assert_eq!(printed.matches("docker save").count(), 2, "{printed}");
+}
+
+#[test]
 fn a_bad_compose_file_is_refused_with_its_key_and_line() {
     let root = tempfile::tempdir().unwrap();
     let service = |line: &str| format!("services:\n  a:\n    image: a\n    {line}\n");

@@ -236,6 +236,20 @@ fn no_layer_reaches_outside_its_root() {
 }
 
 #[test]
+fn a_base_names_what_is_beside_itself_and_the_cache_is_private() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path();
+    layered().write_layout(&folder.join("base/layout"));
+    let base = "nodes = 1\nimage = './layout'\nready = ['true']\nclient.command = ['true']\ncommands = [['/a']]\n";
+    fs::write(folder.join("base/b.toml"), format!("{base}copy.'/a' = 'b.toml'")).unwrap();
+    fs::write(folder.join("t.toml"), "base = 'base/b.toml'").unwrap();
+    // The workload is looked for once the file has been accepted.
+    says(isolated(folder, "--target t.toml --workload none"), "there is no workload");
+    has_layered(folder);
+    assert_eq!(folder.join("cache/images").metadata().unwrap().mode() & 0o077, 0);
+}
+
+#[test]
 fn a_bad_image_is_refused_with_its_line() {
     let (root, registry) = (tempfile::tempdir().unwrap(), Registry::start(layered().in_index("riscv64")));
     let folder = root.path();
@@ -254,6 +268,7 @@ fn a_bad_image_is_refused_with_its_line() {
 
     layered().write_layout(&folder.join("layout"));
     let start = "nodes = 1\nclient.command = ['true']\n";
+    let with = |line: &str| format!("image = './layout'\nready = ['true']\ncommands = [['sh']]\n{line}");
     for (rest, reason) in [
         ("image = './layout'\nready = ['true']\nuser = 'nobody'", "line 5 of t.toml, in user: the image has no user"),
         (
@@ -262,6 +277,14 @@ fn a_bad_image_is_refused_with_its_line() {
         ),
         ("image = './layout'\nready = ['true']\ncopy.'/a' = 'b'", "line 5 of t.toml, in copy./a: "),
         ("image = './layout'", "it needs `ready`"),
+        (&with("copy.'/etc/hosts' = 't.toml'"), "line 6 of t.toml, in copy./etc/hosts: the node would not see it"),
+        (&with("files.'/dev/shm/a' = ''"), "line 6 of t.toml, in files./dev/shm/a: the node would not see it"),
+        (&with("files.'/lib' = ''"), "line 6 of t.toml, in files./lib: it is a folder in the image"),
+        (&with("volumes = ['/twin']"), "line 6 of t.toml, in volumes: /twin is no folder"),
+        (&with("volumes = ['a:/b']"), "line 6 of t.toml, in volumes: it takes only a folder's path"),
+        (&with("working_dir = '/twin'"), "line 6 of t.toml, in working_dir: /twin is no folder"),
+        (&with("uploads = ['b']"), "line 6 of t.toml, in uploads: b is not beside the file"),
+        (&with("env.A = \"\\u0000\""), "line 6 of t.toml, in env.A: its value cannot hold a zero byte"),
         (
             "commands = [['true']]\nready = ['true']\nuser = 'a'",
             "line 5 of t.toml, in user: `user` is only for a role that has an `image`",
@@ -270,4 +293,6 @@ fn a_bad_image_is_refused_with_its_line() {
         fs::write(folder.join("t.toml"), format!("{start}{rest}")).unwrap();
         says(isolated(folder, "--target t.toml"), reason);
     }
+    fs::write(folder.join("t.toml"), b"nodes = 1\n# Caf\xe9").unwrap();
+    says(isolated(folder, "--target t.toml"), "t.toml: line 2 is not UTF-8");
 }

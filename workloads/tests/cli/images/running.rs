@@ -159,6 +159,10 @@ fn commands_see_the_image_and_their_own_node() {
     assert!(log("db").contains("\n999 /data /home/redis plain large clean db1 copied for-db1\n"), "{}", log("db"));
     assert!(log("side").contains("\n0 /new /root plain large clean side1 copied for-side1\n"), "{}", log("side"));
     assert!(log("side").contains("+PONG"), "{}", log("side"));
+
+    fs::write(folder.join("t.toml"), target.replace("\"conf\"", "\"run\"")).unwrap();
+    let (_, errors) = exits(254, isolated(folder, "--target t.toml --workload append --out run/b").output().unwrap());
+    assert!(errors.contains("line 4 of t.toml, in copy./etc/app: ") && errors.contains("holds this run"), "{errors}");
 }
 
 #[test]

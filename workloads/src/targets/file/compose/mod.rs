@@ -1,9 +1,10 @@
 //! Writes a target file from a Docker Compose file. `docs/compose.md` says what becomes of each key.
 //!
 //! `yaml` reads the file, and `variables` fills in its `${NAME}`s. `service` turns each service into the keys of a
-//! role, with `mounts` for its volumes, and tells the `project` what it cannot carry over. `roles` joins the services
-//! that are replicas of each other, and writes them out.
+//! role, with `mounts` for its volumes, and tells the `project` what it cannot carry over. `builds` names an archive for
+//! each image that is built. `roles` joins the services that are replicas of each other, and writes them out.
 
+mod builds;
 mod mounts;
 mod project;
 mod roles;
@@ -38,6 +39,7 @@ pub fn convert(file: &Path, folder: &Path) -> Result<Converted> {
         services.extend(service::read(&project, name, node)?);
     }
     ensure!(!services.is_empty(), listed.error("there is no service to run"));
+    builds::use_archives(&project, &mut services)?;
     let roles = roles::write(&project, &services)?;
     let notes = project.notes();
     let mut text = format!(
@@ -62,4 +64,6 @@ const CLIENT: &str = r#"
 #
 #   [role.NAME.client]
 #   command = ["python3", "{{ here }}/client.py", "{{ address }}"]
+#
+# For a system that speaks HTTP, [role.NAME.client.http] needs no program: see docs/http.md.
 "#;

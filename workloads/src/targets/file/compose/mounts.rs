@@ -81,6 +81,9 @@ impl Mounts {
                 project
                     .note(node, format!("each node gets a copy of {source}; if it holds data, take it out of `copy`"));
             }
+            if project.may_hold_runs(&path) {
+                project.note(node, format!("{source} is copied, so give each run an --out that is not in it"));
+            }
             self.copies.insert(target, project.for_target_file(&path));
         }
     }
@@ -96,7 +99,11 @@ impl Mounts {
         let defined = project.top.get(kind).and_then(|all| all.get(&name));
         let defined = defined.ok_or_else(|| node.error(format!("the top-level `{kind}` has no {name:?}")))?;
         if let Some(file) = project.text_at(defined, "file")? {
-            self.copies.insert(target, project.for_target_file(&project.path(&file)));
+            let path = project.path(&file);
+            if !path.exists() {
+                project.note(defined, format!("{file} does not exist, and a run needs it"));
+            }
+            self.copies.insert(target, project.for_target_file(&path));
         } else if let Some(text) = project.text_at(defined, "content")? {
             self.files.insert(target, text);
         } else if let Some(variable) = project.text_at(defined, "environment")? {

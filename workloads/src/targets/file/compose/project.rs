@@ -2,6 +2,7 @@
 
 use super::variables;
 use super::yaml::{self, Node, Value};
+use crate::targets::file::user_files::{read_text, real_path};
 use anyhow::{Context, Result};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,18 +20,9 @@ pub struct Project {
     notes: RefCell<BTreeSet<(usize, String)>>,
 }
 
-/// As `canonicalize`, for a path whose end need not exist.
-fn real_path(path: &Path) -> PathBuf {
-    match (path.canonicalize(), path.parent().zip(path.file_name())) {
-        (Ok(real), _) => real,
-        (Err(_), Some((parent, name))) => real_path(parent).join(name),
-        (Err(_), None) => path.into(),
-    }
-}
-
 impl Project {
     pub fn open(file: &Path, destination: &Path) -> Result<Project> {
-        let top = yaml::parse(&yaml::read_text(file)?, &file.to_string_lossy())?;
+        let top = yaml::parse(&read_text(file, yaml::MOST_BYTES)?, &file.to_string_lossy())?;
         let folder = real_path(std::path::absolute(file)?.parent().context("it is not a file")?);
         let defaults = folder.join(".env");
         let variables =
@@ -46,6 +38,13 @@ impl Project {
             }
         }
         Ok(project)
+    }
+
+    /// What Compose puts before a service's name, to name the image that it builds.
+    pub fn name(&self) -> Result<String> {
+        let of_folder = self.folder.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let of_folder = of_folder.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter), "");
+        Ok(self.text_at(&self.top, "name")?.unwrap_or(of_folder))
     }
 
     /// Tells the user of something that is not as it would be in Docker.
@@ -102,6 +101,11 @@ impl Project {
     pub fn path(&self, text: &str) -> PathBuf {
         let in_home = text.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
         real_path(&in_home.unwrap_or_else(|| self.folder.join(text)))
+    }
+
+    /// Whether a run that is started beside the compose file or the target file would have its folder in this one.
+    pub fn may_hold_runs(&self, path: &Path) -> bool {
+        self.folder.starts_with(path) || self.destination.starts_with(path)
     }
 
     /// A path as the target file gives it. One in the project is relative, so that both can be moved together.

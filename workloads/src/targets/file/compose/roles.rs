@@ -4,7 +4,7 @@
 //! compose file must spell out one by one, become the nodes of one role, with templates for what differs between them.
 
 use super::project::Project;
-use super::service::{Condition, Service};
+use super::service::{Condition, Dependency, Service};
 use crate::targets::file::templates::literal;
 use anyhow::{Result, ensure};
 use std::collections::BTreeSet;
@@ -190,11 +190,14 @@ fn group<'a>(project: &Project, services: &[&'a Service]) -> Result<Vec<Role<'a>
             role.members.push(member);
             continue;
         }
-        if let Some(role) = roles.iter().find(|role| is_alike(role)) {
+        let is_twin =
+            |role: &&Role| role.members[0].service.image == service.image && role.members[0].shape() == member.shape();
+        if let Some(role) = roles.iter().find(|role| is_alike(role)).or(roles.iter().find(is_twin)) {
+            let difference = if is_alike(role) { "other keys" } else { "a name that differs in more than a number" };
             let advice = "if they are replicas, make them one role, so that faults can aim at a minority";
             project.note(
                 &service.source,
-                format!("it has other keys than {}, and so a role of its own; {advice}", role.name),
+                format!("beside {} it has {difference}, and so a role of its own; {advice}", role.name),
             );
         }
         ensure!(
@@ -225,7 +228,18 @@ fn waits_for(roles: &[Role], from: usize, to: usize) -> bool {
     seen.contains(&to)
 }
 
-fn order(project: &Project, roles: &mut [Role]) {
+/// What a service waits for. To wait for a job, which is left out, is to wait for what the job does.
+fn dependencies<'a>(service: &'a Service, jobs: &[&'a Service]) -> Vec<&'a Dependency> {
+    let (mut all, mut seen, mut unvisited) = (Vec::new(), BTreeSet::new(), vec![service]);
+    while let Some(next) = unvisited.pop() {
+        all.extend(&next.dependencies);
+        let is_awaited = |job: &&Service| next.dependencies.iter().any(|on| on.service == job.name);
+        unvisited.extend(jobs.iter().copied().filter(|job| is_awaited(job) && seen.insert(&job.name)));
+    }
+    all
+}
+
+fn order<'a>(project: &Project, roles: &mut [Role<'a>], jobs: &[&'a Service]) {
     let places = |roles: &[Role], name: &str| {
         let within = |role: &Role| role.members.iter().position(|member| member.service.name == name);
         roles.iter().enumerate().find_map(|(index, role)| Some((index, within(role)?)))
@@ -234,7 +248,7 @@ fn order(project: &Project, roles: &mut [Role]) {
         for (position, service) in
             Vec::from_iter(roles[own].members.iter().map(|member| member.service)).into_iter().enumerate()
         {
-            for dependency in &service.dependencies {
+            for dependency in dependencies(service, jobs) {
                 match places(roles, &dependency.service) {
                     None => {}
                     // Replicas are seldom ready one by one, so only a wait for health keeps them from starting together.
@@ -275,6 +289,6 @@ pub fn write(project: &Project, services: &[Service]) -> Result<String> {
     }
     note_shared_volumes(project, &servers);
     let mut roles = group(project, &servers)?;
-    order(project, &mut roles);
+    order(project, &mut roles, &jobs);
     Ok(roles.iter().map(|role| role.text(&roles)).collect())
 }

@@ -42,6 +42,7 @@ const CARRIED_OVER: [&str; 25] = [
 pub struct Service {
     pub name: String,
     pub source: Node,
+    /// It is empty if only `build` says what the image is.
     pub image: String,
     pub replicas: usize,
     pub hostname: Option<String>,
@@ -97,7 +98,7 @@ pub fn read(project: &Project, name: &str, node: &Node) -> Result<Option<Service
     Ok(Some(Service {
         name: name.into(),
         source: node.clone(),
-        image: image(project, name, node)?,
+        image: image(project, node)?,
         replicas,
         hostname: project.text_at(node, "hostname")?,
         aliases: aliases(project, node)?,
@@ -162,20 +163,15 @@ fn overlaid(key: &str, base: &Node, own: &Node) -> Node {
     node
 }
 
-fn image(project: &Project, name: &str, node: &Node) -> Result<String> {
-    let image = project.text_at(node, "image")?;
-    let Some(build) = node.get("build") else {
-        let (place, image) =
-            node.get("image").zip(image).ok_or_else(|| node.error("it has neither `image` nor `build`"))?;
-        ensure!(!image.starts_with(['.', '/']), place.error(format!("{image:?} is no image's name")));
-        nemesis::Reference::parse(&image, "".as_ref()).map_err(|error| place.error(error))?;
-        return Ok(image);
+fn image(project: &Project, node: &Node) -> Result<String> {
+    let Some(place) = node.get("image") else {
+        ensure!(node.get("build").is_some(), node.error("it has neither `image` nor `build`"));
+        return Ok(String::new());
     };
-    let image = image.unwrap_or("IMAGE".into());
-    let advice =
-        format!("run `docker compose build`, and then `docker save -o {name}.tar {image}` beside the target file");
-    project.note(build, format!("no image is built; {advice}"));
-    Ok(format!("./{name}.tar"))
+    let image = project.text(place)?;
+    ensure!(!image.starts_with(['.', '/']), place.error(format!("{image:?} is no image's name")));
+    nemesis::Reference::parse(&image, "".as_ref()).map_err(|error| place.error(error))?;
+    Ok(image)
 }
 
 fn replicas(project: &Project, node: &Node) -> Result<usize> {

@@ -1,6 +1,7 @@
 //! Compose's `${NAME}`, and the files that give variables their values.
 
-use super::yaml::read_text;
+use super::yaml::MOST_BYTES;
+use crate::targets::file::user_files::read_text;
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -82,7 +83,7 @@ fn unquote(text: &str, quote: char) -> Option<(String, &str)> {
 
 /// A `.env` file, or one that `env_file` names. Its values may use `look_up`'s variables, and its own earlier ones.
 pub fn read_file(path: &Path, look_up: LookUp) -> Result<BTreeMap<String, String>> {
-    let text = read_text(path)?;
+    let text = read_text(path, MOST_BYTES)?;
     let (mut variables, mut rest) = (BTreeMap::<String, String>::new(), text.trim_start());
     while !rest.is_empty() {
         let start = text.len() - rest.len();

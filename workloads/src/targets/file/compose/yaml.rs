@@ -1,13 +1,11 @@
 //! A YAML file as a tree in which every value knows its line and its key.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use saphyr::{MarkedYaml, ScalarStyle, YamlData};
 use std::fmt::Display;
-use std::io::Read;
-use std::path::Path;
 use std::rc::Rc;
 
-const MOST_BYTES: u64 = 256 << 10;
+pub const MOST_BYTES: usize = 256 << 10;
 /// With every alias written out.
 const MOST_EXPANDED_BYTES: usize = 16 << 20;
 const MOST_DEPTH: usize = 32;
@@ -21,35 +19,20 @@ pub struct Node {
     pub value: Value,
 }
 
-#[derive(Clone)]
+/// Nodes are equal if they say the same, wherever they are.
+impl PartialEq for Node {
+    fn eq(&self, other: &Node) -> bool {
+        self.value == other.value
+    }
+}
+
+#[derive(Clone, PartialEq)]
 pub enum Value {
     Null,
     /// As it was typed, so that `3.10` and `no` stay what they are.
     Text(String),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
-}
-
-/// The same text however the file was saved: with a byte order mark, as UTF-16, or with Windows' line ends.
-pub fn read_text(path: &Path) -> Result<String> {
-    let read = || {
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)?.take(MOST_BYTES + 1).read_to_end(&mut bytes)?;
-        ensure!(bytes.len() as u64 <= MOST_BYTES, "it is larger than {} KiB", MOST_BYTES >> 10);
-        let wide = |unit: fn([u8; 2]) -> u16| {
-            String::from_utf16(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
-        };
-        let text = match bytes[..] {
-            [0xff, 0xfe, ..] => wide(u16::from_le_bytes)?,
-            [0xfe, 0xff, ..] => wide(u16::from_be_bytes)?,
-            _ => String::from_utf8(bytes).map_err(|error| {
-                let before = &error.as_bytes()[..error.utf8_error().valid_up_to()];
-                anyhow!("line {} is not UTF-8", before.split(|&byte| byte == b'\n').count())
-            })?,
-        };
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-    };
-    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn parse(text: &str, file: &str) -> Result<Node> {

@@ -107,7 +107,8 @@ impl Client {
         let render = |template: &String| self.language.render(template, names);
         let line = render(&step.request)?;
         let (method, target) = line.split_once(' ').context("it should be a method, a space, and a path or a URL")?;
-        let url = if target.starts_with('/') { render(&self.http.url)? + target } else { target.into() };
+        let base = if target.starts_with('/') { render(&self.http.url)? } else { String::new() };
+        let url = format!("{}{target}", base.trim_end_matches('/'));
         let mut message = http::Request::new(step.body.as_ref().map(render).transpose()?);
         *message.method_mut() = method.parse().with_context(|| format!("{method:?} is no method"))?;
         *message.uri_mut() = url.parse().with_context(|| format!("{url:?} is no URL, and may need `urlencode`"))?;

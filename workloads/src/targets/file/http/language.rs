@@ -1,29 +1,21 @@
 //! The templates and expressions of `[client.http]`: what they may name, and their filters.
 
-use super::spec::{Http, Step, Steps};
-use crate::targets::file::origin::Place;
 use crate::targets::file::templates::{Scope, environment};
 use crate::targets::text::as_text;
-use anyhow::{Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
-use std::collections::HashSet;
 
-/// Without a `value` these would always seem to have found nothing.
-const WITH_RESULT: [&str; 6] = ["get", "read", "txn", "dequeue", "drain", "generate"];
-const OF_OPERATION: [&str; 3] = ["key", "value", "replies"];
-const OF_REPLY: [&str; 4] = ["status", "headers", "body", "json"];
 /// Everything but what RFC 3986 calls unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 type TextFilter = fn(String) -> Result<Value, Error>;
 
 pub struct Language {
-    environment: Environment<'static>,
+    pub(super) environment: Environment<'static>,
     /// What every template of the node may name.
-    variables: Value,
+    pub(super) variables: Value,
 }
 
 /// Serde would turn what is undefined into null, and a slip of the pen would then read as a missing value.
@@ -83,69 +75,6 @@ impl Language {
         match self.evaluate(rule, names) {
             Err(error) if matches!(error.kind(), ErrorKind::UndefinedError | ErrorKind::InvalidOperation) => Ok(false),
             outcome => outcome.map(|value| value.is_true()),
-        }
-    }
-
-    /// Finds the mistakes that need no reply. `at` gives the place of a key of the table.
-    pub fn check(&self, http: &Http, at: impl Fn(&str) -> Place) -> Result<()> {
-        self.check_template(&http.url).map_err(|error| at("url").error(error))?;
-        for (name, template) in &http.headers {
-            self.check_template(template).map_err(|error| at(&format!("headers.{name}")).error(error))?;
-        }
-        for (f, steps) in &http.operations {
-            let has_value = steps.0.last().is_some_and(|step| step.value.is_some());
-            ensure!(has_value || !WITH_RESULT.contains(&&**f), "{}: it needs a `value` to say what it found", at(f));
-            self.check_steps(steps, &http.url, |key| at(&format!("{f}.{key}")))?;
-        }
-        Ok(())
-    }
-
-    pub fn check_steps(&self, Steps(steps): &Steps, url: &str, at: impl Fn(&str) -> Place) -> Result<()> {
-        for (index, step) in steps.iter().enumerate() {
-            let at = |key: &str| if steps.len() == 1 { at(key) } else { at(&format!("{index}.{key}")) };
-            self.check_step(step, at)?;
-            let is_last = index + 1 == steps.len();
-            ensure!(is_last || step.value.is_none(), "{}: only the last request has one; use `replies`", at("value"));
-            let has_path = step.request.split_once(' ').is_some_and(|(_, target)| target.starts_with('/'));
-            ensure!(!has_path || !url.is_empty(), "{}: it has a path, and there is no client.http.url", at("request"));
-        }
-        Ok(())
-    }
-
-    fn check_step(&self, step: &Step, at: impl Fn(&str) -> Place) -> Result<()> {
-        let starts_with_method = step.request.starts_with(|first: char| first.is_ascii_uppercase() || first == '{');
-        ensure!(starts_with_method, "{}: it must start with a method, as in \"GET /path\"", at("request"));
-        let headers = step.headers.iter().map(|(name, template)| (format!("headers.{name}"), template));
-        let body = step.body.iter().map(|template| ("body".into(), template));
-        for (key, template) in headers.chain(body).chain([("request".into(), &step.request)]) {
-            self.check_template(template).map_err(|error| at(&key).error(error))?;
-        }
-        let Step { ok, fail, info, value, .. } = step;
-        for (key, rule) in
-            [("ok", Some(ok)), ("fail", fail.as_ref()), ("info", info.as_ref()), ("value", value.as_ref())]
-        {
-            rule.map_or(Ok(()), |rule| self.check_expression(rule)).map_err(|error| at(key).error(error))?;
-        }
-        Ok(())
-    }
-
-    fn check_template(&self, template: &str) -> Result<()> {
-        self.check_names(self.environment.template_from_str(template)?.undeclared_variables(false), &OF_OPERATION)
-    }
-
-    fn check_expression(&self, expression: &str) -> Result<()> {
-        ensure!(!expression.contains("{{"), "this is an expression, so it needs no {{{{ }}}}");
-        let used = self.environment.compile_expression(expression)?.undeclared_variables(false);
-        self.check_names(used, &[&OF_OPERATION[..], &OF_REPLY].concat())
-    }
-
-    fn check_names(&self, used: HashSet<String>, own: &[&str]) -> Result<()> {
-        let of_node = self.variables.try_iter()?.map(|name| name.to_string());
-        let known: Vec<String> = own.iter().map(|&name| name.into()).chain(of_node).collect();
-        let is_function = |name: &String| self.environment.globals().any(|(global, _)| global == name);
-        match used.iter().filter(|name| !known.contains(name) && !is_function(name)).min() {
-            Some(name) => bail!("there is no variable {name}; the variables here are {}", known.join(", ")),
-            None => Ok(()),
         }
     }
 }
