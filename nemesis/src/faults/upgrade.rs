@@ -3,18 +3,33 @@
 use super::repair::until_ready;
 use crate::{Act, Downgrade, Node, NodeVersion, Variant};
 use anyhow::{Result, ensure};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+use tokio::sync::MutexGuard;
 
+/// An upgrade is not held, but takes as long as it takes.
 pub(super) const VARIANTS: &[Variant] = &[
-    Variant::new("node", 0.5, 1.5),
-    Variant::new("leader", 0.5, 1.5),
-    Variant::new("rolling", 0.5, 1.5),
-    Variant::new("back", 0.5, 1.5),
+    Variant::new("node", 0.0, 0.0),
+    Variant::new("leader", 0.0, 0.0),
+    Variant::new("rolling", 0.0, 0.0),
+    Variant::new("back", 0.0, 0.0),
 ];
+
+const BETWEEN_NODES_MILLISECONDS: Range<u64> = 500..1500;
+const BETWEEN_ATTEMPTS_MILLISECONDS: u64 = 250;
+/// How long a step waits for a node that it can move.
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Direction {
     Forward,
     Back,
+}
+
+struct Move {
+    node: Node,
+    from: NodeVersion,
+    direction: Direction,
 }
 
 /// The nodes that have versions, and that the fault may hit.
@@ -56,40 +71,63 @@ impl Fleet {
 }
 
 pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
-    // The group, old version and direction of the step's first move, which a rolling upgrade keeps to.
-    let mut course = None;
+    let mut last = None;
     loop {
-        // Only one node is away at a time, be that for an upgrade or for a change of members.
-        let turn = match act.take_turn(&act.scene.member_changes).await {
-            Err(_) if course.is_some() => return Ok(()),
-            turn => turn?,
+        let (next, turn) = match wait_for_move(act, last.as_ref()).await {
+            Ok(Some(found)) => found,
+            // The nodes that a rolling upgrade has moved count, although it could not go on.
+            Err(error) if last.is_none() => return Err(error),
+            _ => return Ok(()),
         };
-        let Some((node, version, direction)) = choose(act, course).await? else { return Ok(()) };
-        switch(act, &node.name, &version, direction).await?;
+        switch(act, &next).await?;
         drop(turn);
         if act.step.variant != "rolling" || act.step.node.is_some() {
             return Ok(());
         }
-        course = Some((node.group, version.current, direction));
-        act.wait((act.step.lasts * 1000.0) as u64).await;
+        last = Some(next);
+        let pause = act.draw(BETWEEN_NODES_MILLISECONDS);
+        act.wait(pause).await;
     }
 }
 
-/// `None` if no node is left to move. A step that cannot go its own way goes the other, so that a long run keeps moving.
-async fn choose(
-    act: &mut Act<'_>,
-    course: Option<(u32, usize, Direction)>,
-) -> Result<Option<(Node, NodeVersion, Direction)>> {
+/// Many systems promise an upgrade only from a clean shutdown, so the node must first recover from other faults. Only
+/// one node is away at a time, be that for an upgrade or for a change of members, so the move comes with its turn.
+async fn wait_for_move<'a>(act: &mut Act<'a>, last: Option<&Move>) -> Result<Option<(Move, MutexGuard<'a, ()>)>> {
+    let (scene, deadline) = (act.scene, Instant::now() + TIMEOUT);
+    loop {
+        let turn = act.take_turn(&scene.member_changes).await?;
+        let Some(next) = choose(act, last).await? else { return Ok(None) };
+        let node = &next.node.name;
+        if scene.processes.is_running(node) && scene.system.is_ready(node).await {
+            return Ok((!scene.stop.is_set()).then_some((next, turn)));
+        }
+        // While the turn is held, no other step waits for a failover.
+        drop(turn);
+        until_ready(act, node, || scene.stop.is_set()).await;
+        act.wait(BETWEEN_ATTEMPTS_MILLISECONDS).await;
+        ensure!(!scene.stop.is_set() && Instant::now() < deadline, "{node} was not ready until the step was given up");
+    }
+}
+
+/// `None` if no node is left to move. A rolling upgrade keeps to the group and the versions of its `last` move.
+async fn choose(act: &mut Act<'_>, last: Option<&Move>) -> Result<Option<Move>> {
     let fleet = Fleet::of(act)?;
-    let directions = match (course, &*act.step.variant) {
-        (Some((.., direction)), _) => vec![direction],
-        (None, "back") => vec![Direction::Back, Direction::Forward],
-        (None, _) => vec![Direction::Forward, Direction::Back],
+    let [own_way, other_way] = match &*act.step.variant {
+        "back" => [Direction::Back, Direction::Forward],
+        _ => [Direction::Forward, Direction::Back],
+    };
+    // A plan is drawn blind, so a step that cannot go its own way goes the other, and a long run keeps moving.
+    let is_exact = act.scene.is_interactive || act.step.node.is_some();
+    let directions = match last {
+        Some(last) => vec![last.direction],
+        None if is_exact => vec![own_way],
+        None => vec![own_way, other_way],
     };
     for direction in directions {
         let is_wanted = |(node, version): &&(Node, NodeVersion)| {
             act.step.node.as_ref().is_none_or(|named| *named == node.name)
-                && course.is_none_or(|(group, from, _)| (node.group, version.current) == (group, from))
+                && (!is_exact || act.named_group().is_none_or(|group| group == node.group))
+                && last.is_none_or(|last| (node.group, version.current) == (last.node.group, last.from.current))
         };
         let mut movable: Vec<&(Node, NodeVersion)> = fleet.movable(direction).filter(is_wanted).collect();
         if movable.is_empty() {
@@ -100,29 +138,31 @@ async fn choose(
         movable.retain(|(node, _)| node.group == group);
         let leader = act.scene.system.leader(group).await.filter(|_| act.step.variant == "leader");
         let leader = movable.iter().copied().find(|(node, _)| Some(&node.name) == leader.as_ref());
-        let (node, version) = leader.unwrap_or_else(|| act.choose(&movable)).clone();
-        return Ok(Some((node, version, direction)));
+        let (node, from) = leader.unwrap_or_else(|| act.choose(&movable)).clone();
+        return Ok(Some(Move { node, from, direction }));
     }
-    ensure!(act.step.node.is_none(), "the node has no version that it may move to now");
+    let way = if own_way == Direction::Back { "go back to" } else { "move on to" };
+    ensure!(!is_exact, "there is no version that {} may {way} now", act.step.node.as_deref().unwrap_or("a node"));
     Ok(None)
 }
 
 /// A version that cannot start ends unasked, which is a crash like any other.
-async fn switch(act: &mut Act<'_>, node: &str, version: &NodeVersion, direction: Direction) -> Result<()> {
-    let (scene, nodes) = (act.scene, [node.to_string()]);
+async fn switch(act: &mut Act<'_>, Move { node, from, direction }: &Move) -> Result<()> {
+    let (scene, name, nodes) = (act.scene, &node.name, [node.name.clone()]);
     let (verb, next) = match direction {
-        Direction::Forward => ("upgraded", version.current + 1),
-        Direction::Back => ("downgraded", version.current - 1),
+        Direction::Forward => ("upgrade", from.current + 1),
+        Direction::Back => ("downgrade", from.current - 1),
     };
-    // Many systems promise an upgrade only from a clean shutdown, so the node must first recover from other faults.
-    until_ready(act, node, || scene.stop.is_set()).await;
-    ensure!(!scene.stop.is_set() && scene.processes.id(node).is_some(), "{node} was down until the step was given up");
-    let load = scene.pace.extend_load();
-    let down = scene.processes.stop(node).await;
-    scene.system.versions()?.switch(node, next).await?;
-    act.announce(format!("{verb} {node} from {} to {}", version.names[version.current], version.names[next]), &nodes);
-    drop((down, load));
-    until_ready(act, node, || scene.stop.is_set() || scene.processes.has_given_up(node)).await;
+    let [old, new] = [from.current, next].map(|version| &from.names[version]);
+    // The load goes on until the new version can take some of it.
+    let _load = scene.pace.extend_load();
+    act.announce(format!("stopped {name}, to {verb} it from {old} to {new}"), &nodes);
+    let down = scene.processes.stop(name).await;
+    scene.system.versions()?.switch(name, next).await?;
+    scene.versions_reached.borrow_mut().insert((node.group, next));
+    act.announce(format!("{verb}d {name} to {new}"), &nodes);
+    drop(down);
+    until_ready(act, name, || scene.stop.is_set() || scene.processes.has_given_up(name)).await;
     Ok(())
 }
 

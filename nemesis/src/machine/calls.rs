@@ -77,8 +77,8 @@ pub(crate) enum Control {
 /// Why a node is down although no fault holds it down.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Down {
-    /// It has exited with this code, unless a signal ended it. `cause` says that in words.
-    Exited { code: Option<i32>, cause: String },
+    /// It has exited with this code, or else this signal has ended it. `cause` says that in words.
+    Exited { code: Option<i32>, signal: Option<i32>, cause: String },
     /// The harness has failed it, for this reason.
     Harness(String),
 }

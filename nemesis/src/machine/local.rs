@@ -22,6 +22,7 @@ use std::io::Write;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -229,9 +230,9 @@ impl Backend for Local {
         self.background.borrow_mut().extract_if(.., |group| !group.has_members()).for_each(ProcessGroup::disown);
         let status = self.node.borrow_mut().as_mut()?.tree.try_wait().transpose()?;
         let node = self.node.take()?;
-        let code = status.as_ref().ok().and_then(|status| status.code());
+        let (code, signal) = status.as_ref().map_or((None, None), |status| (status.code(), status.signal()));
         Some(match node.describe_exit(status) {
-            Ok(cause) => Down::Exited { code, cause },
+            Ok(cause) => Down::Exited { code, signal, cause },
             Err(error) => Down::Harness(format!("{error:#}")),
         })
     }

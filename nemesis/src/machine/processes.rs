@@ -8,6 +8,7 @@ use super::process::program::Program;
 use super::process::tree::CannotRun;
 use super::ssh::Remote;
 use anyhow::{Context, Result};
+use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV};
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -92,6 +93,11 @@ struct Table {
 /// The nodes of one run, by name. None outlives this, nor on Linux this program.
 #[derive(Clone)]
 pub struct Processes(Rc<Table>);
+
+/// Whether an end is one that no request to shut down explains. A shell adds 128 to its command's signal.
+fn shows_bug(code: Option<i32>, signal: Option<i32>) -> bool {
+    matches!(signal.or(code.map(|code| code - 128)), Some(SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV))
+}
 
 impl Process {
     fn backend(&self) -> &dyn Backend {
@@ -221,6 +227,11 @@ impl Processes {
         // Every host is told before any is waited for, so that they clean up at the same time.
         processes.values().for_each(|process| _ = process.retire());
         followed_hosts.iter().for_each(|host| host.wait_for_log());
+        for (name, process) in processes.iter().filter(|(_, process)| process.follower.is_some()) {
+            if process.machine.remote().is_some_and(|remote| remote.connection.inbox().has_log_gap) {
+                self.note_failure(name, "logged more than its link could carry, so not all was searched".into());
+            }
+        }
     }
 
     fn note_if_not_killed(&self, name: &str, outcome: Result<()>) {
@@ -371,7 +382,9 @@ impl Processes {
             }
             match process.backend().exit() {
                 None => continue,
-                Some(Down::Exited { .. }) if process.holds.is_stopping => continue,
+                Some(Down::Exited { code, signal, .. }) if process.holds.is_stopping && !shows_bug(code, signal) => {
+                    continue;
+                }
                 Some(Down::Exited { .. }) if process.may_exit() => {
                     process.holds.allowed_exits += 1;
                     process.holds.resting_until = Some(Instant::now() + REST);
@@ -380,7 +393,7 @@ impl Processes {
                 // The loss of the host is reported next.
                 Some(Down::Exited { .. })
                     if remote.is_some_and(|remote| remote.connection.is_lost_within(SHUTDOWN)) => {}
-                Some(Down::Exited { code: Some(code), cause }) if process.policy.codes.contains(&code) => {
+                Some(Down::Exited { code: Some(code), cause, .. }) if process.policy.codes.contains(&code) => {
                     if process.back_off() {
                         self.0.intended_exits.borrow_mut().push(Crash { node: name.clone(), cause });
                         continue;

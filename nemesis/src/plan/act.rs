@@ -49,10 +49,14 @@ pub struct Scene<'a> {
     pub failovers: Failovers,
     /// Whether a partition tests anything only if it meets packets between nodes. That is so unless this is cleared.
     pub nodes_must_talk: bool,
+    /// Whether somebody has just asked for the step, so that it must do exactly that or nothing. It is unset by default.
+    pub is_interactive: bool,
     /// For each fault that has cut links between nodes, whether any packet met such a cut.
     pub(crate) cuts_met: RefCell<BTreeMap<String, bool>>,
-    /// The faults of which some step has ended, and had its effect.
-    pub(crate) effective_faults: RefCell<BTreeSet<String>>,
+    /// The faults of which some step has ended, and had its effect, each with the nodes that such steps hit.
+    pub(crate) effective_faults: RefCell<BTreeMap<String, BTreeSet<String>>>,
+    /// Each group with the position of each version to which one of its nodes has been moved.
+    pub(crate) versions_reached: RefCell<BTreeSet<(u32, usize)>>,
     /// Held while shards are moved, since two steps that did so at once would undo each other's aim.
     pub(crate) shard_changes: Mutex<()>,
     /// Held while members are changed, for the same reason.
@@ -86,8 +90,10 @@ impl<'a> Scene<'a> {
             pace: Pace::starting_now(),
             failovers: Failovers::default(),
             nodes_must_talk: true,
+            is_interactive: false,
             cuts_met: RefCell::default(),
             effective_faults: RefCell::default(),
+            versions_reached: RefCell::default(),
             shard_changes: Mutex::new(()),
             member_changes: Mutex::new(()),
             clock_changes: Mutex::new(()),
@@ -101,6 +107,20 @@ impl<'a> Scene<'a> {
     pub fn cuts_between_silent_nodes(&self) -> Vec<String> {
         let cuts = self.cuts_met.borrow();
         cuts.iter().filter(|(_, was_met)| self.nodes_must_talk && !**was_met).map(|(fault, _)| fault.clone()).collect()
+    }
+
+    /// Whether a step of this fault has had its effect on a node of the role.
+    pub fn has_hit(&self, fault: &str, role: &Role) -> bool {
+        self.effective_faults.borrow().get(fault).is_some_and(|hit| role.nodes.iter().any(|node| hit.contains(node)))
+    }
+
+    /// The first of a role's versions that none of its nodes has run.
+    pub fn version_not_reached(&self, role: &Role) -> Option<String> {
+        let names = self.system.versions().ok()?.of(role.nodes.first()?)?.names;
+        let reached = self.versions_reached.borrow();
+        (1..names.len())
+            .find(|&version| !reached.contains(&(role.group, version)))
+            .map(|version| names[version].clone())
     }
 
     /// Held while a disk is harmed. Where that can end in wiping the node, no other may be wiped meanwhile.
@@ -134,7 +154,8 @@ pub struct Act<'a> {
     rng: ChaCha8Rng,
     end: Instant,
     tell: &'a dyn Fn(Progress),
-    announced: bool,
+    /// The nodes that it has announced. `None` until it has begun.
+    announced: Option<BTreeSet<String>>,
     /// What it has done to links.
     rules: RefCell<Vec<Arc<Imposed>>>,
     /// How many processes it has signalled, if it tried to.
@@ -170,22 +191,23 @@ impl Group {
 impl<'a> Act<'a> {
     pub(crate) fn new(scene: &'a Scene<'a>, step: &'a ScheduledStep, end: Instant, tell: &'a dyn Fn(Progress)) -> Self {
         let rng = ChaCha8Rng::seed_from_u64(step.pick.into());
-        Act { scene, step, rng, end, tell, announced: false, rules: RefCell::default(), signalled: Cell::new(None) }
+        Act { scene, step, rng, end, tell, announced: None, rules: RefCell::default(), signalled: Cell::new(None) }
     }
 
     /// Tells how the step ended. One that touched nothing is an attempt, and not a fault.
     pub(crate) fn finish(self, outcome: anyhow::Result<()>) {
         let error = outcome.err().map(|error| format!("{error:#}"));
-        match (self.announced, error) {
-            (true, error) => {
+        match (&self.announced, error) {
+            (Some(nodes), error) => {
                 let error = error.or(self.futility().map(String::from));
                 if error.is_none() {
-                    self.scene.effective_faults.borrow_mut().insert(self.step.fault.clone());
+                    let mut effective = self.scene.effective_faults.borrow_mut();
+                    effective.entry(self.step.fault.clone()).or_default().extend(nodes.iter().cloned());
                 }
                 (self.tell)(Progress::Stopped { error });
             }
-            (false, Some(error)) => (self.tell)(Progress::Skipped { error }),
-            (false, None) => {}
+            (None, Some(error)) => (self.tell)(Progress::Skipped { error }),
+            (None, None) => {}
         }
     }
 
@@ -208,14 +230,14 @@ impl<'a> Act<'a> {
 
     /// Says in the history what the step hit. The first call marks its start.
     pub fn announce(&mut self, summary: impl Into<String>, nodes: &[String]) {
-        let summary = summary.into();
+        let (summary, has_begun) = (summary.into(), self.announced.is_some());
+        self.announced.get_or_insert_default().extend(nodes.iter().cloned());
         let nodes = nodes.to_vec();
-        (self.tell)(if self.announced {
+        (self.tell)(if has_begun {
             Progress::Continued { summary, nodes }
         } else {
             Progress::Started { summary, nodes }
         });
-        self.announced = true;
     }
 
     /// Waits until the step is due to be healed, or the run winds up.
@@ -354,6 +376,10 @@ impl<'a> Act<'a> {
         ids.retain(|&id| id != Node::GUESTS);
         ids.sort_unstable();
         ids.dedup();
+        let names_leader = |id: &u32| self.scene.role_of(*id).is_some_and(|role| role.names_leader);
+        if self.step.variant == "leader" && ids.iter().any(names_leader) {
+            ids.retain(names_leader);
+        }
         if holding_data && ids.len() > 1 {
             ids.retain(|&id| id != 0);
             let owning = self.scene.system.shards().map(|shards| shards.owning()).unwrap_or_default();

@@ -37,7 +37,8 @@ impl Schedule {
     /// Whether one of its faults has had no effect so far.
     pub fn has_untested_fault(&self, scene: &Scene) -> bool {
         let effective = scene.effective_faults.borrow();
-        self.steps.iter().any(|step| !effective.contains(&step.fault)) || !scene.cuts_between_silent_nodes().is_empty()
+        self.steps.iter().any(|step| !effective.contains_key(&step.fault))
+            || !scene.cuts_between_silent_nodes().is_empty()
     }
 
     /// Checks a schedule that was written or edited by hand against the faults that the target can take.

@@ -1,8 +1,9 @@
-//! Settles which faults may hit which of a target's roles.
+//! Settles which faults may hit which of a target's roles, and says afterwards which they have missed.
 
 use super::options::CommonOptions;
 use anyhow::{Result, ensure};
-use nemesis::{Ability, Fault, Role, ScheduledStep};
+use checker::events::{DoubtKind, Notice};
+use nemesis::{Ability, Fault, Role, Scene, ScheduledStep};
 use std::sync::Arc;
 
 /// One entry of `--aim` or `--spare`.
@@ -12,10 +13,17 @@ struct Entry<'a> {
     role: &'a str,
 }
 
-fn entries<'a>(flag: &str, texts: &'a [String], roles: &[Role], faults: &[Arc<dyn Fault>]) -> Result<Vec<Entry<'a>>> {
-    let entry = |text: &'a String| {
+impl Entry<'_> {
+    fn parse(text: &str) -> Entry<'_> {
         let text = text.trim();
         let (fault, role) = text.split_once(':').map_or((None, text), |(fault, role)| (Some(fault), role));
+        Entry { fault, role }
+    }
+}
+
+fn entries<'a>(flag: &str, texts: &'a [String], roles: &[Role], faults: &[Arc<dyn Fault>]) -> Result<Vec<Entry<'a>>> {
+    let entry = |text: &'a String| {
+        let Entry { fault, role } = Entry::parse(text);
         ensure!(!roles.is_empty(), "{flag} is for the roles of a target file, and this target has none");
         ensure!(roles.iter().any(|known| known.name == role), "{flag} {text}: {}", no_such_role(role, roles));
         let names: Vec<&str> = faults.iter().map(|fault| fault.name()).collect();
@@ -50,10 +58,48 @@ pub fn apply(options: &CommonOptions, roles: &mut [Role], faults: &[Arc<dyn Faul
             }
         }
     }
+    for Entry { fault, role: name } in aims {
+        let Some(fault) = fault else { continue };
+        let is_taken = roles.iter().any(|role| role.name == name && role.takes(fault));
+        ensure!(is_taken, "--aim {fault}:{name}: the {fault} fault is kept off the role {name}");
+    }
     Ok(())
 }
 
-/// A saved plan may not hit a role that its fault is kept off.
+/// What the `planned` faults have left untried. A role or a version that was asked for by name makes the run unknown.
+pub fn misses(options: &CommonOptions, planned: &[String], scene: &Scene) -> Vec<Notice> {
+    let doubt = |lack: String| Notice::Doubt {
+        explanation: format!("{lack}; a longer --time-limit gives it more turns"),
+        kind: DoubtKind::FaultUntested,
+    };
+    let mut notices = Vec::new();
+    for role in scene.roles {
+        let name = &role.name;
+        let aims = Vec::from_iter(options.aim.iter().map(|text| Entry::parse(text)).filter(|aim| aim.role == name));
+        let taken = Vec::from_iter(planned.iter().map(String::as_str).filter(|fault| role.takes(fault)));
+        for fault in aims.iter().filter_map(|aim| aim.fault) {
+            if !taken.contains(&fault) {
+                let explanation =
+                    format!("--aim {fault}:{name} did nothing, since {fault} is not among the run's faults");
+                notices.push(Notice::Remark { explanation });
+            } else if !scene.has_hit(fault, role) {
+                notices.push(doubt(format!("the {fault} fault was aimed at the role {name}, and never hit it")));
+            }
+        }
+        if scene.roles.len() > 1 && !taken.is_empty() && !taken.iter().any(|fault| scene.has_hit(fault, role)) {
+            let explanation = format!("no fault hit the role {name}");
+            let was_aimed_at = aims.iter().any(|aim| aim.fault.is_none());
+            notices.push(if was_aimed_at { doubt(explanation) } else { Notice::Remark { explanation } });
+        }
+        let is_upgraded = taken.contains(&"upgrade");
+        if let Some(version) = scene.version_not_reached(role).filter(|_| is_upgraded) {
+            notices.push(doubt(format!("no node of the role {name} was upgraded to {version}")));
+        }
+    }
+    notices
+}
+
+/// A saved plan, or a fault on a cluster that is up, may not hit a role that its fault is kept off.
 pub fn check_step(step: &ScheduledStep, roles: &[Role]) -> Result<()> {
     if let Some(name) = &step.role {
         ensure!(roles.iter().any(|role| role.name == *name), "{}", no_such_role(name, roles));

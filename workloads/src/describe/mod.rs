@@ -1,6 +1,6 @@
 //! The description of a test: what was asked for, and the same with its parts found and its defaults filled in.
 
-mod aim;
+pub mod aim;
 mod options;
 mod prepared;
 mod suite;

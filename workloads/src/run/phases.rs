@@ -4,7 +4,7 @@ use super::checking::CheckProgress;
 use super::clients::Clients;
 use super::faults;
 use crate::api::{Driver, Load, Run, Site};
-use crate::describe::Prepared;
+use crate::describe::{Prepared, aim};
 use crate::support::terminal::escaped;
 use anyhow::Result;
 use checker::events::{DoubtKind, Ending, Notice, Observation};
@@ -129,6 +129,11 @@ impl Phases<'_> {
         loaded?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
+        // These come only now, since an earlier doubt would excuse a system that does not recover.
+        if ending == Ending::TimeLimit {
+            let misses = aim::misses(&self.test.options.common, &self.test.settings.nemesis, scene);
+            misses.into_iter().for_each(|miss| self.site.note(miss));
+        }
         run.cluster.last_look();
         self.site.note_drives().await;
         self.site.note(Notice::Finish {});

@@ -111,6 +111,12 @@ impl TargetOptions {
         let Some(path) = &self.upgrade_from else { return Ok(None) };
         let is_program = path.is_file() && path.metadata()?.permissions().mode() & 0o111 != 0;
         ensure!(is_program, "--upgrade-from {}: there is no such program", path.display());
+        let is_own = path.canonicalize()? == std::env::current_exe()?;
+        ensure!(
+            !is_own,
+            "--upgrade-from {}: that is this very program, so an upgrade would test nothing",
+            path.display()
+        );
         // The nodes start in their own folders.
         Ok(Some(std::path::absolute(path)?))
     }

@@ -4,7 +4,7 @@
 use super::news;
 use super::protocol::NewFault;
 use crate::api::Run;
-use crate::describe::Prepared;
+use crate::describe::{Prepared, aim};
 use crate::run::{fault_event, scene};
 use anyhow::{Context, Result, bail, ensure};
 use checker::events::{FaultEvent, FaultPhase};
@@ -86,6 +86,7 @@ impl<'a> Faults<'a> {
         let mut scene = scene(self.test, &run, &hosts);
         (scene.clients, scene.spared_clients) =
             if CUT_CLIENTS.contains(&&*step.variant) { (&hosts[..], &[][..]) } else { (&[][..], &hosts[..]) };
+        scene.is_interactive = true;
         let tell = |_, step: &ScheduledStep, progress| {
             let event = fault_event(number, step, progress);
             run.site.note(event.clone());
@@ -136,6 +137,8 @@ impl<'a> Faults<'a> {
         let variant = self.variant(name, asked.variant.as_deref())?;
         let mut step = ScheduledStep::default();
         (step.fault, step.variant, step.node) = (name.into(), variant.name().into(), asked.node.clone());
+        step.role = asked.role.clone();
+        aim::check_step(&step, &self.test.abilities.roles)?;
         step.pick = asked.pick.unwrap_or_else(rand::random);
         step.lasts = asked.lasts.map(|time| time.as_secs_f64()).or(variant.own_length()).unwrap_or(UNTIL_HEALED);
 

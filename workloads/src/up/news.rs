@@ -32,6 +32,9 @@ fn of_note(note: Note) -> Option<String> {
         Note::Fault(event) => of_fault(&event),
         Note::Observation(Observation::Leader { node, .. }) => format!("{node} leads"),
         Note::Observation(Observation::Logged { node, line, .. }) => format!("{node} logged: {line}"),
+        Note::Observation(Observation::Restart { node, cause }) => {
+            format!("{node} is started again, after it ended with {}", cause.lines().next().unwrap_or_default())
+        }
         Note::Notice(Notice::Doubt { explanation, .. } | Notice::Remark { explanation }) => explanation,
         Note::Notice(notice) => format!("anomaly: {}", verdict::finding(notice)?),
         _ => return None,

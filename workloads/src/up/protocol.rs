@@ -68,6 +68,9 @@ pub struct NewFault {
     /// The node to hit, in place of the leader or of one at random
     #[arg(long, requires = "fault")]
     pub node: Option<String>,
+    /// The role of a target file in which to hit the leader, or a node at random
+    #[arg(long, requires = "fault", conflicts_with = "node")]
+    pub role: Option<String>,
     /// Heal it after this time, such as 5s
     #[arg(long = "for", value_name = "T", requires = "fault", value_parser = units::duration)]
     pub lasts: Option<Duration>,

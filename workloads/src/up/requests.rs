@@ -71,7 +71,7 @@ impl Requests<'_> {
         }
     }
 
-    /// A table of the nodes.
+    /// A table of the nodes, without the columns that would be empty.
     pub async fn nodes(&self) -> Vec<String> {
         let Run { site, cluster, .. } = self.run;
         let nodes = cluster.nodes();
@@ -80,17 +80,31 @@ impl Requests<'_> {
             join_all(nodes.iter().map(|node| self.state(&node.name))),
             join_all(groups.into_iter().map(|group| cluster.leader(group)))
         );
-        let width = nodes.iter().map(|node| node.name.len()).fold("node".len(), usize::max);
-        let row = |name: &str, address: &str, state: &str, log: &str| {
-            format!("{name:width$}  {address:15}  {state:17}  {log}")
-        };
-        let describe = |(Node { name, .. }, state): (&Node, &str)| {
+        let describe = |(Node { name, group, .. }, state): (&Node, &str)| {
             let address = site.processes.machine(name).map_or("-".into(), |machine| machine.address().to_string());
             let leads = state != "down" && leaders.iter().flatten().any(|leader| leader == name);
             let state = if leads { format!("{state}, leader") } else { state.into() };
-            row(name, &address, &state, &site.logs.join(format!("{name}.log")).to_string_lossy())
+            let version = cluster.versions().ok().and_then(|versions| versions.of(name));
+            let version = version.map(|version| version.names[version.current].clone());
+            let log = site.logs.join(format!("{name}.log")).display().to_string();
+            [
+                name.clone(),
+                cluster.group_name(*group).unwrap_or_default(),
+                address,
+                state,
+                version.unwrap_or_default(),
+                log,
+            ]
         };
-        [row("node", "address", "state", "log")].into_iter().chain(nodes.iter().zip(states).map(describe)).collect()
+        let rows = Vec::from_iter(nodes.iter().zip(states).map(describe));
+        let titles = ["node", "role", "address", "state", "version", "log"].map(String::from);
+        let mut lines = vec![String::new(); 1 + rows.len()];
+        for column in (0..titles.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())) {
+            let cells = || [&titles].into_iter().chain(&rows).map(|row| &row[column]);
+            let width = cells().map(String::len).max().unwrap_or(0);
+            lines.iter_mut().zip(cells()).for_each(|(line, cell)| *line += &format!("{cell:width$}  "));
+        }
+        lines.iter().map(|line| line.trim_end().into()).collect()
     }
 
     async fn status(&self) -> Vec<String> {

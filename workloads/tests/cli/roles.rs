@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+use crate::up::Up;
 use crate::*;
 use serde_json::json;
 use std::collections::BTreeSet;
@@ -76,6 +77,17 @@ fn every_mistake_is_named_by_its_file_line_and_key() {
         ("# more", "versions = ['1', '1']", "line 16 of t.toml, in role.proxy.versions: the version \"1\" is listed"),
         (
             "# more",
+            "versions = ['1',\n'2']",
+            "line 17 of t.toml, in role.proxy.versions: in the version \"2\" the role",
+        ),
+        ("# more", "versions = [{ name = '1', logs = {} }]", "line 16 of t.toml, in role.proxy.versions.logs: unknown"),
+        (
+            "# more",
+            "versions = ['1', '2']\nfaults.upgrade.start = ['sh']",
+            "line 17 of t.toml, in role.proxy.faults.upgrade: a fault of this name",
+        ),
+        (
+            "# more",
             "versions = [{ name = '1', nodes = 2 }]",
             "line 16 of t.toml, in role.proxy.versions.nodes: unknown",
         ),
@@ -102,6 +114,7 @@ fn every_mistake_is_named_by_its_file_line_and_key() {
         ("--aim bd", "there is no role \"bd\"; the roles are db, proxy"),
         ("--spare kil:db", "--spare kil:db: the faults are partition"),
         ("--nemesis pause --aim proxy", "cannot take the pause fault, since it is kept off every role"),
+        ("--aim pause:db,pause:proxy", "--aim pause:proxy: the pause fault is kept off the role proxy"),
         ("--spare db,proxy", "every fault is kept off every role"),
         ("--plan plan.json", "step 1: the pause fault is kept off the role proxy"),
         ("--nemesis upgrade", "it has only one version"),
@@ -111,6 +124,8 @@ fn every_mistake_is_named_by_its_file_line_and_key() {
     }
     refused(root.path(), "--aim db", "this target has none");
     refused(root.path(), "--upgrade-from absent", "there is no such program");
+    let own = shardquake(root.path(), "--upgrade-from").arg(env!("CARGO_BIN_EXE_shardquake")).output().unwrap();
+    assert!(exits(254, own).1.contains("this very program"));
     assert!(!root.path().join("runs").exists());
 }
 
@@ -216,12 +231,66 @@ fn an_upgrade_shows_a_version_that_cannot_read_the_old_data() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn a_run_in_which_no_node_was_upgraded_is_unknown() {
-    let root = proxied("", json!([{"at": 600, "lasts": 0.1, "fault": "upgrade"}]));
-    assert_noted(
-        &json(2, root.path(), &format!("{LIGHT} --plan plan.json --time-limit 2")),
-        "upgrade fault never happened",
-    );
+fn a_run_that_misses_a_version_or_a_role_that_it_aims_at_is_unknown() {
+    let step = |at, fault| json!({"at": at, "lasts": 0.1, "fault": fault, "role": "store"});
+    let run = |keys, step: Value, flags: &str| {
+        json(2, proxied(keys, json!([step])).path(), &format!("{LIGHT} --plan plan.json --time-limit 1 {flags}"))
+    };
+    assert_noted(&run("", step(600.0, "upgrade"), ""), "upgrade fault never happened");
+
+    let results = run("", step(0.2, "pause"), "--aim pause:store,pause:proxy,kill:store,proxy");
+    let doubts = results["doubts"].to_string();
+    assert!(doubts.contains("the pause fault was aimed at the role proxy, and never hit it"), "{doubts}");
+    assert!(doubts.contains("no fault hit the role proxy") && !doubts.contains("the role store"), "{doubts}");
+    assert_noted(&results, "--aim kill:store did nothing");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_cluster_that_is_up_is_upgraded_and_hit_exactly_as_asked() {
+    let keys = "logs.event = ['shut down']\n\
+        [role.store]\nlacks = ['kill']\n\
+        [role.proxy]\nversions = ['a', 'b']\nenv.V = '{{ version }}'\nleader = ['test', '{{ name }}', '=', 'right']";
+    let root = proxied(keys, json!([]));
+    let up =
+        Up::start(root.path(), "--target own.toml --nemesis upgrade,kill,pause --set 1.exit=abort-on-stop --out run");
+    for (line, reason) in [
+        ("upgrade back", "there is no version that a node may go back to now"),
+        ("upgrade --role proxy", "there is no version that a node may move on to now"),
+        ("kill --node store1", "the kill fault is kept off the role store"),
+        ("kill --role proxies", "there is no role \"proxies\""),
+    ] {
+        let printed = up.ask(254, &format!("fault {line}"));
+        assert!(printed.contains(reason), "{line}: {printed}");
+    }
+    for pick in 0..4 {
+        assert!(up.ask(0, &format!("fault pause leader --pick {pick}")).contains("paused right, the leader"));
+    }
+    assert!(up.ask(0, "fault pause --role store").contains("paused store1"));
+    up.ask(0, "heal");
+
+    assert!(up.ask(0, "fault upgrade").contains("upgraded store1 to 2"));
+    assert_eq!(up.ask(0, "fault upgrade rolling").matches(" to b\n").count(), 4);
+    let status = up.ask(0, "status");
+    let row = status.lines().find(|line| line.starts_with("left")).unwrap();
+    assert_eq!(Vec::from_iter(row.split_whitespace())[..5], ["left", "proxy", "10.77.0.2", "ready", "b"]);
+
+    up.ask(0, "down");
+    let crashes = noted(&root, "crash");
+    assert!(crashes.len() == 1 && crashes[0].to_string().contains("SIGABRT"), "{crashes:?}");
+    assert_eq!(noted(&root, "logged").len(), 2);
+}
+
+#[test]
+#[ignore = "needs etcd 3.4, etcd-3.5 and user namespaces, and takes minutes"]
+fn nightly_etcd_is_upgraded_from_3_4_to_3_5_under_faults() {
+    let root = copy_of("examples/upgrade");
+    let line = "--target etcd.toml --nemesis upgrade,kill,partition --rate 100 --time-limit 90 --seed 1 --out run";
+    assert_noted(&json(0, root.path(), line), "versions at the end: 3.5 on n1 n2 n3");
+    let log = read(&root, "run/nodes/n1.log");
+    for words in ["etcd Version: 3.4.", r#""etcd-version":"3.5."#, r#""cluster-version":"3.5""#] {
+        assert!(log.contains(words), "{words}");
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 Usage: versioned.py store ADDRESS VERSION OLD_DATA EXIT, or versioned.py proxy ADDRESS STORE_ADDRESS.
 Version 2 keeps its data in another file, and OLD_DATA says what it does with that of version 1: migrate, ignore or refuse.
 EXIT says whether the store ends after 20 requests: never, once, abort, or always, which is also at every later start.
+With abort-on-stop it aborts only when it is asked to shut down.
 The store serves only once the file `schema` is there.
 """
 
@@ -34,7 +35,7 @@ def open_data(version: str, old_data: str) -> Path:
 def arrange_exit(how: str) -> None:
     if how == "always" and Path("exited").exists():
         sys.exit(75)
-    if how != "never" and not Path("exited").exists():
+    if how not in ("never", "abort-on-stop") and not Path("exited").exists():
         Path("exited").touch()
         os.abort() if how == "abort" else os._exit(75)
 
@@ -75,6 +76,8 @@ class Server(socketserver.ThreadingTCPServer):
 
 
 def shut_down(*_: object) -> None:
+    if sys.argv[-1] == "abort-on-stop":
+        os.abort()
     with LOCK:
         print("shut down cleanly", flush=True)
         os._exit(0)

@@ -18,7 +18,7 @@ use toml::de::{DeString, DeTable, DeValue};
 const MOST_ROLES: usize = 64;
 const MOST_VERSIONS: usize = 16;
 /// The keys of a role that an entry of `versions` cannot change, since they are settled before the first start.
-const FIXED: [&str; 22] = [
+const FIXED: [&str; 23] = [
     "nodes",
     "observers",
     "aliases",
@@ -41,6 +41,7 @@ const FIXED: [&str; 22] = [
     "downgrade",
     "client",
     "faults",
+    "logs",
 ];
 /// A role adds to these tables of the top level. Any other key of a role replaces the top level's.
 const ADDITIVE: [&str; 7] = ["variables", "env", "files", "copy", "requires", "faults", "logs"];
@@ -169,7 +170,7 @@ fn version<'a>(sources: &Arc<[Source]>, entry: Item<'a>) -> Result<(ListedVersio
     check_keys(sources, &keys, &Vec::from_iter(changeable.chain(["name"])))?;
     let variables = keys.get("variables").and_then(|variables| variables.get_ref().as_table());
     let variables = variables.into_iter().flatten().map(|(name, _)| name.to_string()).collect();
-    Ok((ListedVersion { name: Origin::parse(sources, name)?.0, variables }, keys))
+    Ok((ListedVersion { name: Origin::parse(sources, name)?.0, variables, place }, keys))
 }
 
 fn role(sources: &Arc<[Source]>, name: &str, mut keys: Item) -> Result<Role> {

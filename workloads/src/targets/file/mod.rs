@@ -21,6 +21,7 @@ mod target;
 mod templates;
 mod validate;
 mod variables;
+mod versions;
 mod workload;
 
 pub use http::client::serve_http;

@@ -177,6 +177,7 @@ pub struct ListedVersion {
     pub name: String,
     /// The variables that the entry sets.
     pub variables: Vec<String>,
+    pub place: Place,
 }
 
 #[derive(Deserialize)]

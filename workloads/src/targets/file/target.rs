@@ -8,6 +8,7 @@ use super::running::{Running, runs_in_process};
 use super::spec::{LACKABLE, Peer, RECONFIGURE, Role, Spec};
 use super::templates::Templates;
 use super::validate::{REPLACEABLE, UNMADE_FOLDER, validate};
+use super::versions;
 use super::workload::CommandWorkload;
 use crate::api::Hosts;
 use crate::support::error::OrBadInput;
@@ -48,6 +49,7 @@ impl TargetFile {
         image::fetch_all(&mut spec, !hosts.is_empty())?;
         validate(&spec, !hosts.is_empty())?;
         image::check_all(&spec)?;
+        versions::check(&spec)?;
         let peers = spec.peers(Path::new(UNMADE_FOLDER), false);
         let templates = Templates::new(&spec, &peers);
         let mut workloads: Vec<Arc<dyn Workload>> = Vec::new();
