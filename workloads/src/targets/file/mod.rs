@@ -22,6 +22,7 @@ mod templates;
 mod user_files;
 mod validate;
 mod variables;
+mod versions;
 mod workload;
 
 pub use http::client::serve_http;
