@@ -96,13 +96,14 @@ async fn wait_for_move<'a>(act: &mut Act<'a>, last: Option<&Move>) -> Result<Opt
     let (scene, deadline) = (act.scene, Instant::now() + TIMEOUT);
     loop {
         let turn = act.take_turn(&scene.member_changes).await?;
+        let load = scene.pace.extend_load();
         let Some(next) = choose(act, last).await? else { return Ok(None) };
         let node = &next.node.name;
         if scene.processes.is_running(node) && scene.system.is_ready(node).await {
             return Ok((!scene.stop.is_set()).then_some((next, turn)));
         }
         // While the turn is held, no other step waits for a failover.
-        drop(turn);
+        drop((turn, load));
         until_ready(act, node, || scene.stop.is_set()).await;
         act.wait(BETWEEN_ATTEMPTS_MILLISECONDS).await;
         ensure!(!scene.stop.is_set() && Instant::now() < deadline, "{node} was not ready until the step was given up");

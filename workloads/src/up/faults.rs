@@ -123,18 +123,22 @@ impl<'a> Faults<'a> {
         self.in_force.borrow().values().flat_map(lines).collect()
     }
 
-    fn variant(&self, name: &str, asked: Option<&str>) -> Result<Variant> {
+    fn variant(&self, name: &str, asked: &NewFault) -> Result<Variant> {
         let fault = self.offered.iter().find(|fault| fault.name() == name);
         let fault = fault.with_context(|| format!("this cluster takes no fault {name:?}, only {}", self.names()))?;
         let variants = self.variants(&**fault);
-        let named = variants.iter().find(|variant| variant.name() == asked.unwrap_or("node"));
-        let variant = named.or(variants.first().filter(|_| asked.is_none())).copied();
-        variant.with_context(|| format!("{name} has no such variant, only {}", names(&variants)))
+        let named = |wanted: &str| variants.iter().find(|variant| variant.name() == wanted);
+        let variant = match &asked.variant {
+            Some(wanted) => named(wanted),
+            // A node that is named takes the leader's place, and is then the only one to be hit.
+            None => named("node").or(named("leader").filter(|_| asked.node.is_some())).or(variants.first()),
+        };
+        variant.copied().with_context(|| format!("{name} has no such variant, only {}", names(&variants)))
     }
 
     /// Returns once the fault has begun, or when it is over if it cannot be held.
     pub async fn apply(&self, name: &str, asked: &NewFault) -> Result<Vec<String>> {
-        let variant = self.variant(name, asked.variant.as_deref())?;
+        let variant = self.variant(name, asked)?;
         let mut step = ScheduledStep::default();
         (step.fault, step.variant, step.node) = (name.into(), variant.name().into(), asked.node.clone());
         step.role = asked.role.clone();

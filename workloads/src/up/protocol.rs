@@ -63,7 +63,7 @@ pub struct Operation {
 pub struct NewFault {
     /// Such as partition, kill or power
     pub fault: Option<String>,
-    /// Such as leader [default: node, or else the fault's first]
+    /// Such as leader [default: node, or else leader with --node, or else the fault's first]
     pub variant: Option<String>,
     /// The node to hit, in place of the leader or of one at random
     #[arg(long, requires = "fault")]

@@ -237,6 +237,8 @@ fn a_run_that_misses_a_version_or_a_role_that_it_aims_at_is_unknown() {
         json(2, proxied(keys, json!([step])).path(), &format!("{LIGHT} --plan plan.json --time-limit 1 {flags}"))
     };
     assert_noted(&run("", step(600.0, "upgrade"), ""), "upgrade fault never happened");
+    let results = run("role.store.versions = ['1', '2', '3']", step(0.2, "upgrade"), "");
+    assert_noted(&results, "no node of the role store was upgraded to 3");
 
     let results = run("", step(0.2, "pause"), "--aim pause:store,pause:proxy,kill:store,proxy");
     let doubts = results["doubts"].to_string();

@@ -157,6 +157,8 @@ fn faults_on_a_target_file_last_until_they_are_healed_and_down_leaves_nothing() 
     up.ask(0, "heal 1");
     assert_eq!(up.op("get --key k --node b"), "1;");
 
+    assert!(up.ask(0, "fault power --node b").contains("cut the power to b, "));
+    up.ask(0, "heal");
     for fault in ["packet loss", "clock jump --node a", "disk full --node b", "power all", "mark"] {
         assert!(up.ask(0, &format!("fault {fault}")).starts_with("fault "));
     }
