@@ -99,16 +99,18 @@ TOKEN = "s3"
 
 /// What is printed, and the target file.
 fn converted(compose: &[u8]) -> (String, String) {
-    let root = tempfile::tempdir().unwrap();
-    fs::create_dir(root.path().join("data")).unwrap();
+    // The folder gives the project its name.
+    let parent = tempfile::tempdir().unwrap();
+    let root = &parent.path().join("shop");
+    fs::create_dir_all(root.join("data")).unwrap();
     for (name, text) in [("db.env", "DB_USER=ädmin\nDB_FLAG=yes"), (".env", "PORT=80"), ("db.conf", "")] {
-        fs::write(root.path().join(name), text).unwrap();
+        fs::write(root.join(name), text).unwrap();
     }
-    fs::write(root.path().join("compose.yml"), compose).unwrap();
-    let mut command = crate::shardquake(root.path(), "init test --from compose.yml");
+    fs::write(root.join("compose.yml"), compose).unwrap();
+    let mut command = crate::shardquake(root, "init test --from compose.yml");
     let (printed, _) = exits(0, command.env_clear().env("SHELL_SECRET", "s3").output().unwrap());
-    refused(root.path(), "init test --from compose.yml", "target.toml already exists");
-    (printed, fs::read_to_string(root.path().join("test/target.toml")).unwrap())
+    refused(root, "init test --from compose.yml", "target.toml already exists");
+    (printed, fs::read_to_string(root.join("test/target.toml")).unwrap())
 }
 
 #[test]
