@@ -69,11 +69,11 @@ mod checkers;
 
 mod stream;
 
-pub use checkers::{AtLevels, Checker, Convergence, Level, MaelstromTest, check, short_witness};
+pub use checkers::{AtLevels, Checker, Convergence, MaelstromTest, check, short_witness};
 pub use format::{Format, Reader, history_file, open_history};
 pub use history::{Annotation, Call, Error, History, Operation, Order, Outcome, Pending, Recorder, Value, Witness};
 pub use linearizability::{Model, check_model};
 pub use logs::Polled;
-pub use options::{Builtin, Consistency, Limits, MemoryUse, NilReads, Options, Progress};
+pub use options::{Builtin, Consistency, Levels, Limits, MemoryUse, NilReads, Options, Progress};
 pub use report::{Anomaly, Chart, Counts, Curve, Edge, KeyReport, Method, Relation, Report, Summary, Verdict};
 pub use stream::{Judged, Stream};

@@ -88,7 +88,7 @@ fn each_element_of_a_set_that_is_read_throughout_is_stable_lost_or_never_read() 
     let report = judged(Builtin::SetFull, events, "valid");
     assert_eq!(figures(&report, ["stable", "stale", "lost", "never-read"]), [2, 1, 0, 1]);
     let mut strict = Options::default();
-    strict.consistency = Some(Consistency::StrictSerializable);
+    strict.consistency = Some(Consistency::StrictSerializable.into());
     judged_with(&strict, Builtin::SetFull, events, "stale-read");
     judged_with(&strict, Builtin::SetFull, "0 :invoke :read nil | add 1 | 0 :ok :read [] | read = [1]", "valid");
 

@@ -1,7 +1,7 @@
 //! Transactions' writes against the final reads.
 
 use checker::Consistency::{self, *};
-use checker::{Builtin, History, Options, Reader, Report, Stream, Verdict};
+use checker::{Builtin, History, Levels, Options, Reader, Report, Stream, Verdict};
 
 /// Transactions are separated by `|`. Each begins with its process, or with a node if it is a final read.
 /// One that ends in `?` timed out.
@@ -24,7 +24,7 @@ fn model(transactions: &str) -> Builtin {
 
 fn at(level: Consistency) -> Options {
     let mut options = Options::default();
-    options.consistency = Some(level);
+    options.consistency = Some(level.into());
     options
 }
 
@@ -36,20 +36,21 @@ fn check(transactions: &str, options: &Options) -> Report {
     checker::check(&parse(text(transactions)), model(transactions), options).unwrap()
 }
 
-/// At `weakest` and every level that implies it, the report leads with the loss, and so does its witness's.
+/// At every level that implies one of `weakest`, the report leads with the loss, and so does its witness's.
 #[track_caller]
-fn loses(count: u64, weakest: Consistency, transactions: &str) {
+fn loses(count: u64, weakest: impl Into<Levels>, transactions: &str) {
+    let weakest = weakest.into();
     let history = parse(text(transactions));
-    for level in Consistency::all() {
+    for level in Consistency::of_transactions() {
         let report = check(transactions, &at(level));
-        if !level.implies(weakest) {
+        if !weakest.iter().any(|weak| level.implies(weak)) {
             assert_eq!(report.verdict, Verdict::Valid, "{level}: {report}");
             continue;
         }
         let first = report.anomalies.first().unwrap_or_else(|| panic!("{level}: {report}"));
         assert_eq!((&*first.kind, report.summary.figures["lost"]), ("lost-write", count), "{level}: {report}");
         assert!(first.explanation.contains(&format!("{count} committed")), "{report}");
-        assert!(report.summary.ruled_out.contains(&weakest), "{report}");
+        assert!(weakest.iter().all(|weak| report.summary.ruled_out.contains(&weak)), "{report}");
         let mut witness = Vec::new();
         history.witness(&first.witness).write_json(&mut witness).unwrap();
         let again = checker::check(&parse(witness), model(transactions), &at(level)).unwrap();
@@ -107,9 +108,13 @@ fn a_register_loses_a_write_only_where_the_level_puts_that_after_its_last_versio
     loses(2, ReadUncommitted, "0 [:w :x 1] | 1 [:w :x 2] | n1 [:r :x nil]");
     loses(1, ReadUncommitted, "0 [:w :x 1] [:w :x 2] | n1 [:r :x 1]");
     loses(2, ReadUncommitted, "0 [:w :x 1] | 1 [:r :x 1] [:w :x 2] | 2 [:r :x 2] [:w :x 3] | n1 [:r :x 1]");
-    loses(1, ReadCommitted, "0 [:w :x 1] [:w :y 1] | 1 [:r :y 1] [:w :x 2] | n1 [:r :x 1]");
-    loses(1, StrongSessionSnapshotIsolation, "0 [:w :x 1] | 0 [:w :y 1] | 0 [:w :x 2] | n1 [:r :x 1]");
-    loses(1, StrongSnapshotIsolation, "0 [:w :x 1] | 1 [:w :x 2] | n1 [:r :x 1] | n2 [:r :x 1]");
+    loses(
+        1,
+        Levels::from(ReadCommitted).and(StrongReadUncommitted),
+        "0 [:w :x 1] [:w :y 1] | 1 [:r :y 1] [:w :x 2] | n1 [:r :x 1]",
+    );
+    loses(1, StrongSessionReadUncommitted, "0 [:w :x 1] | 0 [:w :y 1] | 0 [:w :x 2] | n1 [:r :x 1]");
+    loses(1, StrongReadUncommitted, "0 [:w :x 1] | 1 [:w :x 2] | n1 [:r :x 1] | n2 [:r :x 1]");
     keeps(StrictSerializable, "0 [:w :x 1] | 1 [:w :x 2] | n1 [:r :x 2] | n2 [:r :x 2]");
 }
 

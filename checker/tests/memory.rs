@@ -33,7 +33,7 @@ unsafe impl GlobalAlloc for Counting {
 /// The most that a check holds before it gives up at this limit.
 fn peak(history: &History, model: Builtin, level: Option<Consistency>, limit: usize) -> usize {
     let mut options = Options::default();
-    options.consistency = level;
+    options.consistency = level.map(Into::into);
     (options.limits.memory, options.limits.timeout) = (limit, Duration::from_secs(600));
     let before = HELD.load(Relaxed);
     PEAK.store(before, Relaxed);

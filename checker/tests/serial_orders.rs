@@ -144,7 +144,7 @@ fn model(shape: Shape) -> Builtin {
 
 fn options(level: Consistency) -> Options {
     let mut options = Options::default();
-    options.consistency = Some(level);
+    options.consistency = Some(level.into());
     options.allow_empty = true;
     options
 }
@@ -214,7 +214,7 @@ fn check_against_brute_force(text: &[u8], events: &[Event], shape: Shape, seed: 
     let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(text));
 
     let history = History::parse(text, None).unwrap();
-    let wanted = Consistency::all().nth(rng.random_range(0..9)).unwrap();
+    let wanted = Consistency::of_transactions().nth(rng.random_range(0..9)).unwrap();
     let report =
         checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
     let ruled_out = &report.summary.ruled_out;

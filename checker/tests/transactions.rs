@@ -1,7 +1,7 @@
 //! Transactions, on small histories that each show one thing.
 
 use checker::Consistency::{self, *};
-use checker::{Builtin, Error, History, Options, Relation, Report, Verdict};
+use checker::{Builtin, Error, History, Levels, Options, Relation, Report, Verdict};
 
 /// Events are separated by `|`, and `0 [[:r :x nil]]` is short for an invocation and its `ok`.
 fn history(events: &str) -> History {
@@ -15,9 +15,9 @@ fn history(events: &str) -> History {
     History::parse(events.split('|').map(line).collect::<String>().as_bytes(), None).unwrap()
 }
 
-fn check(history: &History, model: Builtin, level: Consistency) -> Result<Report, Error> {
+fn check(history: &History, model: Builtin, level: impl Into<Levels>) -> Result<Report, Error> {
     let mut options = Options::default();
-    options.consistency = Some(level);
+    options.consistency = Some(level.into());
     checker::check(history, model, &options)
 }
 
@@ -41,8 +41,8 @@ fn shows(kind: &str, weakest: &[Consistency], events: &str) {
     };
     let history = history(&format!("9 [{write}] | {events}"));
     let forbidding: Vec<_> =
-        Consistency::all().filter(|level| weakest.iter().any(|&weak| level.implies(weak))).collect();
-    for level in Consistency::all() {
+        Consistency::of_transactions().filter(|level| weakest.iter().any(|&weak| level.implies(weak))).collect();
+    for level in Consistency::of_transactions() {
         let report = check(&history, model, level).unwrap();
         let verdict = if forbidding.contains(&level) { Verdict::Invalid } else { Verdict::Valid };
         assert_eq!((report.verdict, &report.summary.ruled_out), (verdict, &forbidding), "{kind} at {level}: {report}");
@@ -54,7 +54,103 @@ fn shows(kind: &str, weakest: &[Consistency], events: &str) {
     assert!(has(&again, kind), "the witness of {kind}: {again}");
 }
 
-const SKEW: &[Consistency] = &[SnapshotIsolation, RepeatableRead];
+/// The same for lists and for registers, and at the first of the levels nothing else is wrong.
+#[track_caller]
+fn shows_only(kind: &str, weakest: &[Consistency], of_lists: &str) {
+    for events in [of_lists, &of_lists.replace(":append", ":w").replace("[1]", "1")] {
+        shows(kind, weakest, events);
+        let report = check(&history(events), model_of(events), weakest[0]).unwrap();
+        assert_eq!(report.anomalies.iter().map(|anomaly| &anomaly.kind).collect::<Vec<_>>(), [kind], "{report}");
+    }
+}
+
+const READ_SKEW: &str = "0 [[:append :x 1] [:append :y 1]] | 1 [[:r :x nil] [:r :y [1]]]";
+const LONG_FORK: &str =
+    "0 [[:append :x 1]] | 1 [[:append :y 1]] | 2 [[:r :x [1]] [:r :y nil]] | 3 [[:r :x nil] [:r :y [1]]]";
+const SKEW_AND_ONE_KEY: &str =
+    "0 [[:r :x nil] [:append :y 1] [:append :z 1]] | 1 [[:r :y nil] [:append :x 1] [:append :z 2]]";
+
+#[test]
+fn each_weaker_level_has_an_anomaly_of_its_own() {
+    let (both, chain) = ("0 [[:append :x 1] [:append :y 1]]", "0 [[:append :x 1]] | 1 [[:r :x [1]] [:append :y 1]]");
+    let (y_then_x, x_then_y) = ("2 [[:r :y [1]] [:r :x nil]]", "2 [[:r :x nil] [:r :y [1]]]");
+    shows_only("observed-transaction-vanishes", &[MonotonicAtomicView], &format!("{both} | {y_then_x}"));
+    shows_only("fractured-read", &[ReadAtomic, ConsistentView, RepeatableRead], READ_SKEW);
+    shows_only("G-single-item", &[ConsistentView, ReadAtomic, RepeatableRead], READ_SKEW);
+    shows_only(
+        "G-cursor",
+        &[CursorStability, ReadAtomic],
+        &format!("{both} | 1 [[:r :x nil] [:r :y [1]] [:append :x 2]]"),
+    );
+    shows_only("G-monotonic", &[MonotonicView, CausalCerone, RepeatableRead], &format!("{chain} | {y_then_x}"));
+    shows_only(
+        "causality-violation",
+        &[CausalCerone, ConsistentView, RepeatableRead],
+        &format!("{chain} | {x_then_y}"),
+    );
+    shows_only("causality-violation-process", &[Causal], "0 [[:append :x 1]] | 0 [[:r :y nil]] | 0 [[:r :x nil]]");
+    shows_only("unseen-conflict", &[UpdateAtomic, ConsistentView, RepeatableRead], SKEW_AND_ONE_KEY);
+    shows_only("long-fork", &[Prefix, RepeatableRead], LONG_FORK);
+    let fork = format!("0 [[:append :x 1]] | 1 [[:append :y 1]] | {y_then_x} | 3 [[:r :x [1]] [:r :y nil]]");
+    shows_only("G-MSR", &[MonotonicSnapshotRead, Prefix, RepeatableRead], &fork);
+    let with_a_reader = format!("0 [[:r :y nil] [:append :x 1]] | 1 [[:append :y 1]] | {y_then_x}");
+    shows_only("G-update", &[UpdateSerializable, RepeatableRead, StrongSnapshotIsolation], &with_a_reader);
+    shows_only("G0-process", &[StrongSessionReadUncommitted], "0 [[:r :x [1]] [:append :x 2]] | 0 [[:append :x 1]]");
+    shows_only("G1c-process", &[StrongSessionReadCommitted], "0 [[:r :x [1]]] | 0 [[:append :x 1]]");
+}
+
+#[test]
+fn a_read_of_a_list_sees_the_writer_of_every_element() {
+    let events = "0 [[:append :x 1] [:append :y 1]] | 1 [[:append :x 2]] | 2 [[:r :x [1 2]] [:r :y nil]]";
+    shows("observed-transaction-vanishes", &[MonotonicAtomicView], events);
+}
+
+#[test]
+fn a_long_fork_is_one_cycle_through_both_readers() {
+    let report = check(&history(LONG_FORK), Builtin::ListAppend, Prefix).unwrap();
+    let told: Vec<_> = report.anomalies[0].cycle.iter().map(|edge| (edge.from, edge.relation)).collect();
+    assert_eq!(told, [(0, Relation::Wr), (4, Relation::Rw), (2, Relation::Wr), (6, Relation::Rw)]);
+}
+
+#[test]
+fn a_list_of_levels_demands_each_and_the_report_names_the_outermost() {
+    let check =
+        |levels: &str| check(&history(LONG_FORK), Builtin::ListAppend, levels.parse::<Levels>().unwrap()).unwrap();
+    let valid = check("causal, PL-2+,ROLA,strong-PL-2,read-your-writes");
+    assert_eq!(valid.verdict, Verdict::Valid);
+    let lines = "satisfies: monotonic-snapshot-read, parallel-snapshot-isolation, update-serializable, causal, \
+                 strong-read-committed, and so 13 weaker levels\nrules out: prefix, repeatable-read, and so 6 stronger levels";
+    assert!(valid.to_string().ends_with(lines), "{valid}");
+    let invalid = check("prefix,causal,PL-2.99");
+    assert!(has(&invalid, "long-fork") && has(&invalid, "G-nonadjacent-item"), "{invalid}");
+    assert_eq!(check("linearizable").summary.consistency, Some(StrictSerializable.into()));
+    assert_eq!(check("sequential").summary.consistency, Some(StrongSessionSerializable.into()));
+    for bad in ["", "causal,", "causal serializable"] {
+        assert!(bad.parse::<Levels>().unwrap_err().starts_with("no level is called"));
+    }
+}
+
+#[test]
+fn no_level_is_said_to_hold_on_a_part_of_the_evidence() {
+    let report = check(&history(READ_SKEW), Builtin::ListAppend, MonotonicReads).unwrap();
+    assert!(report.verdict == Verdict::Unknown && report.notes[0].contains("causal"), "{report}");
+    let repeated = "0 [[:append :x 1]] | 1 [[:append :x 1] [:append :y 1]] | 2 [[:r :y [1]]]";
+    for events in ["0 [[:append :x 1]] | 1 [[:r :x nil]]", repeated] {
+        let report = check(&history(events), Builtin::ListAppend, ReadAtomic).unwrap();
+        assert!(report.verdict == Verdict::Unknown && report.summary.satisfied.is_empty(), "{report}");
+    }
+}
+
+#[test]
+fn a_search_that_runs_out_of_time_leaves_its_level_undecided() {
+    let fork = |key: usize| LONG_FORK.replace(":x", &format!("{key}")).replace(":y", &format!("-{key}"));
+    let mut options = Options::default();
+    (options.consistency, options.limits.timeout) = (Some(ReadAtomic.into()), std::time::Duration::ZERO);
+    let report =
+        checker::check(&history(&(1..500).map(fork).collect::<Vec<_>>().join("|")), Builtin::ListAppend, &options)
+            .unwrap();
+    assert!(report.verdict == Verdict::Unknown && report.summary.undecided.contains(&ReadAtomic), "{report}");
+}
 
 #[test]
 fn each_cycle_has_elles_name_and_is_forbidden_where_elle_forbids_it() {
@@ -64,21 +160,17 @@ fn each_cycle_has_elles_name_and_is_forbidden_where_elle_forbids_it() {
         "0 [[:append :x 1] [:append :y 1]] | 1 [[:append :x 2] [:append :y 2]] | 2 [[:r :x [1 2]] [:r :y [2 1]]]",
     );
     shows("G1c", &[ReadCommitted], "0 [[:append :x 1] [:r :y [1]]] | 1 [[:append :y 1] [:r :x [1]]]");
-    shows("G-single-item", SKEW, "0 [[:append :x 1] [:append :y 1]] | 1 [[:r :x nil] [:r :y [1]]]");
-    shows(
-        "G-nonadjacent-item",
-        SKEW,
-        "0 [[:append :x 1]] | 1 [[:append :y 1]] | 2 [[:r :x [1]] [:r :y []]] | 3 [[:r :x []] [:r :y [1]]]",
-    );
+    shows("G-single-item", &[RepeatableRead, ReadAtomic, ConsistentView], READ_SKEW);
+    shows("G-nonadjacent-item", &[SnapshotIsolation, RepeatableRead, Prefix], LONG_FORK);
     let both = "0 :invoke [[:r :x nil] [:w :y 1]] | 1 [[:r :y nil] [:w :x 1]] | 0 :ok [[:r :x nil] [:w :y 1]]";
-    shows("G2-item", &[RepeatableRead], both);
+    shows("G2-item", &[RepeatableRead, UpdateSerializable], both);
     shows(
         "G-single-item-process",
-        &[StrongSessionSnapshotIsolation],
+        &[StrongSessionSnapshotIsolation, Causal],
         "0 [[:append :x 1]] | 0 [[:r :y nil]] | 0 [[:r :x nil]]",
     );
-    shows("G1c-realtime", &[StrongSnapshotIsolation], "0 [[:r :x [1]]] | 1 [[:append :x 1]]");
-    shows("G0-realtime", &[StrongSnapshotIsolation], "0 [[:append :x 1]] | 1 [[:append :x 2]] | 2 [[:r :x [2 1]]]");
+    shows("G1c-realtime", &[StrongReadCommitted], "0 [[:r :x [1]]] | 1 [[:append :x 1]]");
+    shows("G0-realtime", &[StrongReadUncommitted], "0 [[:append :x 1]] | 1 [[:append :x 2]] | 2 [[:r :x [2 1]]]");
 }
 
 #[test]
@@ -94,19 +186,23 @@ fn so_has_each_anomaly_that_is_no_cycle() {
         "0 [[:append :x 1]] | 1 [[:append :x 2]] | 2 [[:r :x [1 2]]] | 3 [[:r :x [2]]]",
     );
     shows("duplicate-elements", &[ReadUncommitted], "0 [[:append :x 1]] | 1 [[:r :x [1 1]]]");
-    shows("lost-update", SKEW, "0 [[:r :x nil] [:w :x 1]] | 1 [[:r :x nil] [:w :x 2]]");
+    shows("lost-update", &[CursorStability], "0 [[:r :x nil] [:w :x 1]] | 1 [[:r :x nil] [:w :x 2]]");
     let around = "0 [[:append :x 1]] | 1 [[:append :x 3] [:append :x 4] [:r :x [3 1 4]]]";
     let report = check(&history(around), Builtin::ListAppend, Serializable).unwrap();
     let internal = report.anomalies.iter().find(|anomaly| anomaly.kind == "internal").unwrap();
     assert_eq!(history(around).witness(&internal.witness).operations().len(), 2);
-    shows("internal", &[SnapshotIsolation], "0 [[:w :x 1] [:r :x nil]]");
+    shows("internal", &[ReadAtomic], "0 [[:w :x 1] [:r :x nil]]");
 }
 
 #[test]
 fn what_elle_lets_pass_is_caught() {
     shows("unwritten-value", &[ReadUncommitted], "0 [[:w :x 1]] | 1 [[:r :x 3]]");
     shows("G-single-item-realtime", &[StrongSnapshotIsolation], "0 [[:w :x 1]] | 1 [[:w :x 2]] | 2 [[:r :x 1]]");
-    shows("G-single-item", SKEW, "0 :invoke [[:w :x 1] [:w :y 1]] | 1 [[:r :x 1] [:r :y nil]]");
+    shows(
+        "G-single-item",
+        &[SnapshotIsolation, MonotonicAtomicView],
+        "0 :invoke [[:w :x 1] [:w :y 1]] | 1 [[:r :x 1] [:r :y nil]]",
+    );
     shows(
         "incompatible-order",
         &[ReadCommitted],
@@ -114,12 +210,14 @@ fn what_elle_lets_pass_is_caught() {
     );
     shows(
         "snapshot-isolation-cycle-exists",
-        SKEW,
+        &[SnapshotIsolation, RepeatableRead, ReadAtomic, ConsistentView],
         "0 [[:w :x 1] [:w :y 1]] | 1 [[:w :x 2] [:w :y 2]] | 2 [[:r :x 1] [:r :y 2]]",
     );
-    let skew_and_one_key =
-        "0 [[:r :x nil] [:append :y 1] [:append :z 1]] | 1 [[:r :y nil] [:append :x 1] [:append :z 2]]";
-    shows("snapshot-isolation-cycle-exists", SKEW, skew_and_one_key);
+    shows(
+        "snapshot-isolation-cycle-exists",
+        &[SnapshotIsolation, RepeatableRead, UpdateAtomic, ConsistentView],
+        SKEW_AND_ONE_KEY,
+    );
 }
 
 #[test]

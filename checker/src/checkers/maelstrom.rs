@@ -1,9 +1,9 @@
 //! A folder that Maelstrom saved. Its history does not say which flags the test had, but its log does.
 
 use super::checker::Checker;
-use super::levels::{AtLevels, Level};
+use super::levels::AtLevels;
 use crate::history::{Error, History, IndexMap, Result};
-use crate::options::{Builtin, Family, Options};
+use crate::options::{Builtin, Family, Levels, Options};
 use crate::report::{Anomaly, Report};
 use std::fs::File;
 use std::io::Read;
@@ -18,8 +18,8 @@ const OWN_FILES: [&str; 3] = ["net-journal", "node-logs", "messages.svg"];
 /// `--consistency-models`, `--availability`, and a success of each kind of operation.
 pub struct MaelstromTest {
     model: Builtin,
-    /// Empty if the folder does not name them.
-    levels: Vec<Level>,
+    /// `None` if the folder does not name them.
+    levels: Option<Levels>,
     availability: Option<f64>,
 }
 
@@ -40,13 +40,13 @@ impl MaelstromTest {
         let Some(model) = model.or(own).filter(|&model| own.is_none_or(|own| own == model)) else { return Ok(None) };
 
         let refusal = |name, reason| Error::Input(format!("in jepsen.log, :{name} cannot be read: {reason}"));
-        let levels = setting("consistency-models").into_iter().map(str::parse).collect::<Result<_, String>>();
+        let levels = setting("consistency-models").into_iter().map(str::parse).collect::<Result<Vec<_>, String>>();
         let availability = match setting("availability")[..] {
             [] | ["nil"] => None,
             ["total"] => Some(1.0),
             [share, ..] => Some(share.parse().map_err(|_| refusal("availability", format!("{share:?} is no number")))?),
         };
-        let levels = levels.map_err(|reason| refusal("consistency-models", reason))?;
+        let levels = Levels::of(levels.map_err(|reason| refusal("consistency-models", reason))?);
         Ok(Some(MaelstromTest { model, levels, availability }))
     }
 
@@ -59,8 +59,8 @@ impl MaelstromTest {
         if self.model.family() != Family::Transactions {
             return self.model.check(history, options);
         }
-        let mut report = AtLevels { model: self.model, levels: self.levels.clone() }.check(history, options)?;
-        if self.levels.is_empty() && options.consistency.is_none() {
+        let mut report = AtLevels { model: self.model, levels: self.levels }.check(history, options)?;
+        if self.levels.is_none() && options.consistency.is_none() {
             let note = "no jepsen.log names the test's level, so Maelstrom's default was checked; \
                         --consistency gives another";
             report.note(note);

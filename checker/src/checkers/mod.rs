@@ -13,5 +13,5 @@ pub use builtin::check;
 pub(crate) use builtin::check_compact;
 pub use checker::{Checker, short_witness};
 pub use convergence::Convergence;
-pub use levels::{AtLevels, Level};
+pub use levels::AtLevels;
 pub use maelstrom::MaelstromTest;

@@ -19,7 +19,7 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     let earlier_reads = match options.consistency {
         _ if !model.takes_consistency() => EarlierReads::Ignored,
         None => EarlierReads::Binding,
-        Some(Consistency::StrictSerializable) => EarlierReads::Fresh,
+        Some(levels) if levels.for_transactions() == Consistency::StrictSerializable.into() => EarlierReads::Fresh,
         Some(_) => return Err(Error::Input("the only level that set-full takes is strict-serializable".into())),
     };
     let (report, deadline) = (Report::of_compact(history), options.limits.deadline());

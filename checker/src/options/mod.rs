@@ -2,6 +2,7 @@
 
 mod builtin;
 mod consistency;
+mod levels;
 mod limits;
 mod memory;
 mod settings;
@@ -10,6 +11,7 @@ pub use builtin::Builtin;
 pub(crate) use builtin::Family;
 pub use consistency::Consistency;
 pub(crate) use consistency::{Cycles, Timing};
+pub use levels::Levels;
 pub(crate) use limits::{Budget, Exhausted, bytes_of, push_counting};
 pub use limits::{Limits, Progress};
 pub use memory::MemoryUse;

@@ -1,6 +1,6 @@
 //! How to read a history under a built-in model.
 
-use super::consistency::Consistency;
+use super::levels::Levels;
 use super::limits::Limits;
 use crate::history::Value;
 
@@ -31,9 +31,9 @@ pub struct Options {
     pub allow_empty: bool,
     /// Use the search even where the graph check would do. It is there to test one against the other.
     pub always_search: bool,
-    /// The level that transactions must keep; strict serializability by default. Given that level
+    /// The levels that the history must keep; for transactions, strict serializability by default. Given that level
     /// in so many words, `set-full` forbids stale reads.
-    pub consistency: Option<Consistency>,
+    pub consistency: Option<Levels>,
     /// Let a bank's accounts be overdrawn.
     pub allow_negative_balances: bool,
     /// Set this for transactions on a system that does not promise that its replicas converge. A write is then lost

@@ -2,6 +2,7 @@
 
 use super::verdict::{Report, Verdict};
 use crate::history::{Disagreement, History, Result};
+use crate::options::{Consistency, Timing};
 
 /// Judges some operations, and looks at nothing else.
 type Check<'a, I, O> = &'a dyn Fn(&History<I, O>) -> Result<Report>;
@@ -21,10 +22,14 @@ pub(crate) fn in_every_reading<I, O>(history: &History<I, O>, check: Check<I, O>
 /// A history whose times left some order open is valid only if it is also valid with the ties broken.
 pub(crate) fn allowing_for_ties<I, O>(history: &History<I, O>, check: Check<I, O>) -> Result<Report> {
     let mut report = check(history)?;
-    if let Some(tie_break) = &history.tie_break
-        && report.verdict == Verdict::Valid
-        && check(tie_break)?.verdict != Verdict::Valid
-    {
+    let Some(tie_break) = &history.tie_break else { return Ok(report) };
+    if report.verdict != Verdict::Valid {
+        report.summary.keep_satisfied(|level| level.timing() != Timing::RealTime && level != Consistency::Linearizable);
+        return Ok(report);
+    }
+    let other = check(tie_break)?;
+    report.summary.keep_satisfied(|level| other.summary.satisfied.contains(&level));
+    if other.verdict != Verdict::Valid {
         report.doubt("the verdict depends on the order of events that have the same time; record finer times");
     }
     Ok(report)
@@ -36,6 +41,7 @@ pub(crate) fn lines_suffice(disagreement: &Disagreement, verdict: Verdict) -> bo
 }
 
 fn reconciled(mut by_lines: Report, by_time: Report, disagreement: &Disagreement) -> Result<Report> {
+    by_lines.summary.keep_satisfied(|level| by_time.summary.satisfied.contains(&level));
     // Logs that were joined and share no clock are invalid in both orders, for reasons that each order makes up.
     let shares_a_culprit =
         || by_lines.anomalies.iter().any(|one| by_time.anomalies.iter().any(|other| one.culprit == other.culprit));
@@ -56,6 +62,9 @@ fn reconciled(mut by_lines: Report, by_time: Report, disagreement: &Disagreement
 
 /// An anomaly in what is there stands, but what is missing may have held one.
 pub(crate) fn allow_for_gap(report: &mut Report, gap: Option<&str>) {
+    if gap.is_some() {
+        report.summary.prove_no_level();
+    }
     if let Some(gap) = gap.filter(|_| report.verdict != Verdict::Invalid) {
         report.doubt(format!("{gap}; what is missing may have held an anomaly"));
     }

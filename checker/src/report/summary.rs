@@ -1,6 +1,6 @@
 //! What a check measured, beside its verdict.
 
-use crate::options::Consistency;
+use crate::options::{Consistency, Levels};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -13,12 +13,18 @@ pub struct Summary {
     /// What was demanded, in words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checked: Option<String>,
-    /// The level that transactions were held to.
+    /// The levels that the history was held to.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub consistency: Option<Consistency>,
+    pub consistency: Option<Levels>,
+    /// Every level that the history is known to keep, asked for or not, from the weakest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub satisfied: Vec<Consistency>,
     /// Every level that the history breaks, asked for or not, from the weakest.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ruled_out: Vec<Consistency>,
+    /// The levels that the check could neither prove nor rule out, from the weakest.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub undecided: Vec<Consistency>,
     /// Counts such as `lost` and `recovered`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub figures: BTreeMap<String, u64>,
@@ -50,24 +56,46 @@ pub struct Curve {
 impl Summary {
     /// The summary as lines of text, each with a label.
     pub fn lines(&self) -> Vec<(&'static str, String)> {
-        let checked = self.checked.clone().map(|checked| ("checked", checked));
-        let ruled_out = self.consistency.map(|_| ("rules out", self.levels_ruled_out()));
+        let satisfied = outermost(&self.satisfied, |level, other| other.implies(level), "weaker");
+        let ruled_out = outermost(&self.ruled_out, Consistency::implies, "stronger");
+        let ruled_out = ruled_out.or_else(|| self.consistency.map(|_| "no level".into()));
+        let undecided = (!self.undecided.is_empty()).then(|| self.undecided.iter().join(", "));
         let figures = self.figures.iter().map(|(name, count)| format!("{count} {name}")).join(", ");
-        [checked, ruled_out, (!figures.is_empty()).then_some(("figures", figures))].into_iter().flatten().collect()
+        let lines = [
+            ("checked", self.checked.clone()),
+            ("satisfies", satisfied),
+            ("rules out", ruled_out),
+            ("undecided", undecided),
+            ("figures", (!figures.is_empty()).then_some(figures)),
+        ];
+        lines.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
     }
 
-    fn levels_ruled_out(&self) -> String {
-        let is_stronger =
-            |level: Consistency| self.ruled_out.iter().any(|&other| other != level && level.implies(other));
-        let names = |stronger| self.ruled_out.iter().filter(|&&level| is_stronger(level) == stronger).join(", ");
-        match (names(false), names(true)) {
-            (weakest, _) if weakest.is_empty() => "no level".into(),
-            (weakest, stronger) if stronger.is_empty() => weakest,
-            (weakest, stronger) => format!("{weakest}; and so also {stronger}"),
-        }
+    /// Counts the satisfied levels that are not `certain` as undecided.
+    pub(crate) fn keep_satisfied(&mut self, certain: impl Fn(Consistency) -> bool) {
+        self.undecided.extend(self.satisfied.extract_if(.., |level| !certain(*level)));
+        self.undecided.sort_by_key(|&level| level as usize);
+    }
+
+    /// Says of no level that it holds or might, since the history proves none.
+    pub(crate) fn prove_no_level(&mut self) {
+        self.satisfied.clear();
+        self.undecided.clear();
     }
 
     pub(crate) fn count(&mut self, name: &str, count: usize) {
         *self.figures.entry(name.into()).or_default() += count as u64;
+    }
+}
+
+/// Names the levels that follow from no other in the list, and counts the rest.
+fn outermost(levels: &[Consistency], follows_from: fn(Consistency, Consistency) -> bool, rest: &str) -> Option<String> {
+    let follows = |level| levels.iter().any(|&other| other != level && follows_from(level, other));
+    let named: Vec<_> = levels.iter().filter(|&&level| !follows(level)).collect();
+    let names = named.iter().join(", ");
+    match levels.len() - named.len() {
+        0 => (!levels.is_empty()).then_some(names),
+        1 => Some(format!("{names}, and so 1 {rest} level")),
+        others => Some(format!("{names}, and so {others} {rest} levels")),
     }
 }

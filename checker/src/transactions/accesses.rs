@@ -97,7 +97,11 @@ impl<'h> Accesses<'h> {
         let items = steps_of(&entry.input).unwrap_or_default();
         let steps = items.filter_map(|item| split_micro_op(item, self.datatype, Side::Invocation, 0).ok());
         let reads = steps.filter(|step| !step.access.is_write);
-        reads.filter_map(|step| Some(self.keys.get_index_of(&step.key)? as u32))
+        reads.filter_map(|step| self.number_of(step.key))
+    }
+
+    pub fn number_of(&self, key: Packed) -> Option<u32> {
+        Some(self.keys.get_index_of(&key)? as u32)
     }
 
     pub fn key(&self, key: u32) -> Packed<'h> {

@@ -53,10 +53,8 @@ impl Flaw<'_> {
     pub fn is_forbidden_at(&self, level: Consistency) -> bool {
         match self {
             Flaw::Unwritten { .. } | Flaw::Duplicate { .. } => true,
-            Flaw::Internal { .. } => level.implies(Consistency::SnapshotIsolation),
-            Flaw::LostUpdate { .. } => {
-                level.implies(Consistency::SnapshotIsolation) || level.implies(Consistency::RepeatableRead)
-            }
+            Flaw::Internal { .. } => level.implies(Consistency::ReadAtomic),
+            Flaw::LostUpdate { .. } => level.implies(Consistency::CursorStability),
             _ => level.implies(Consistency::ReadCommitted),
         }
     }

@@ -3,13 +3,14 @@
 use super::accesses::{Accesses, Datatype, in_words};
 use super::cycles::Finder;
 use super::dependencies::{Dependencies, Dependency, Unordered, Vertices};
-use super::durability::Durability;
+use super::durability::{Durability, Loss};
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph};
+use super::visibility::{self, Rule, Steps};
 use super::write_order::{self, Failure};
 use super::{evidence, lists, losses, observation, registers, timing};
 use crate::history::{Compact, Error, IndexMap, Packed, Result, pack};
-use crate::options::{Budget, Builtin, Consistency, Cycles, Exhausted, Options, Timing};
+use crate::options::{Budget, Builtin, Consistency, Cycles, Exhausted, Levels, Options, Timing};
 use crate::report::{MOST_OF_A_KIND, Relation, Report, Verdict};
 use foldhash::HashSet;
 use itertools::Itertools;
@@ -18,10 +19,11 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 const KEYS_AT_ONCE: usize = 256;
-/// The search for an order of the writes gets this many steps at a level that the verdict does not rest on, and
-/// `SIDE_STEPS_EACH` more for each transaction.
+/// A search for an order gets this many steps at a level that the verdict does not rest on. For each transaction, the
+/// one in `write_order` gets `SIDE_STEPS_EACH` more, and the one in `visibility` gets `SIDE_VIEW_STEPS_EACH`.
 const SIDE_STEPS: u64 = 1_000_000;
 const SIDE_STEPS_EACH: u64 = 2;
+const SIDE_VIEW_STEPS_EACH: u64 = 20;
 
 /// What is known of one level.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,12 +37,13 @@ enum Status {
 struct LevelCheck<'a, 'h> {
     all: &'a Accesses<'h>,
     found: &'a Dependencies<'h>,
-    wanted: Consistency,
+    wanted: Levels,
     options: &'a Options,
     deadline: Instant,
     statuses: IndexMap<Consistency, Status>,
     /// The keys that have been reported to have lost a write.
     keys_with_loss: HashSet<u32>,
+    has_every_final_read: bool,
     report: Report,
 }
 
@@ -65,11 +68,15 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     let mut levels = LevelCheck {
         all: &all,
         found: &found,
-        wanted: options.consistency.unwrap_or_default(),
+        wanted: options.consistency.unwrap_or(Consistency::default().into()).for_transactions(),
         options,
         deadline: options.limits.deadline(),
-        statuses: Consistency::all().map(|level| (level, Status::Open)).collect(),
+        statuses: Consistency::all()
+            .filter(|&level| level.for_transactions() == level)
+            .map(|level| (level, Status::Open))
+            .collect(),
         keys_with_loss: HashSet::default(),
+        has_every_final_read: states.unanswered.is_empty(),
         report,
     };
     levels.set(|_| has_undeclared_initial, Status::Broken);
@@ -77,6 +84,7 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     levels.judge_bad_reads()?;
     levels.judge_cycles()?;
     levels.judge_write_orders()?;
+    levels.judge_visibility()?;
     Ok(levels.conclude())
 }
 
@@ -89,6 +97,11 @@ fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(
         return Ok(());
     };
     Err(Error::Input(reason.into()))
+}
+
+/// The levels that one graph decides, from the weakest.
+fn with_cycles() -> impl DoubleEndedIterator<Item = Consistency> {
+    Consistency::of_transactions().filter(|level| level.is_defined_by_cycles())
 }
 
 /// The dependencies that all the keys show.
@@ -121,9 +134,10 @@ impl<'a> LevelCheck<'a, '_> {
         for loss in &durability.evident {
             self.set(|level| loss.is_forbidden_at(level), Status::Broken);
         }
-        let overtaken = durability.overtaken(self.all, self.found, self.wanted);
-        let forbidden = durability.evident.iter().chain(&overtaken).filter(|loss| loss.is_forbidden_at(self.wanted));
-        let forbidden: Vec<_> = forbidden.collect();
+        let overtaken = self.wanted.iter().map(|level| durability.overtaken(self.all, self.found, level));
+        let overtaken = overtaken.max_by_key(Vec::len).unwrap_or_default();
+        let is_forbidden = |loss: &&Loss| self.wanted.iter().any(|level| loss.is_forbidden_at(level));
+        let forbidden: Vec<_> = durability.evident.iter().chain(&overtaken).filter(is_forbidden).collect();
         self.keys_with_loss = forbidden.iter().map(|loss| loss.key).collect();
         if durability.is_judged {
             losses::report(self.all, forbidden, &mut self.report)?;
@@ -149,7 +163,7 @@ impl<'a> LevelCheck<'a, '_> {
         for (kind, mut bad_reads) in BTreeMap::from_iter(by_kind) {
             let flaw = bad_reads[0].flaw;
             self.set(|level| flaw.is_forbidden_at(level), Status::Broken);
-            if !flaw.is_forbidden_at(self.wanted) {
+            if !self.wanted.iter().any(|level| flaw.is_forbidden_at(level)) {
                 continue;
             }
             bad_reads.sort_by_key(|bad_read| bad_read.read.txn);
@@ -164,7 +178,9 @@ impl<'a> LevelCheck<'a, '_> {
     /// Whether the cycles that first appear at this level are shown. Real time takes in the order of each
     /// process, so a level that keeps it gives its name to those cycles too.
     fn shows_cycles_of(&self, level: Consistency) -> bool {
-        self.wanted.implies(level) && [Timing::Any, self.wanted.timing()].contains(&level.timing())
+        self.wanted
+            .iter()
+            .any(|wanted| wanted.implies(level) && [Timing::Any, wanted.timing()].contains(&level.timing()))
     }
 
     /// The linear test. Every level's graph is a part of the strongest's, so most histories need only that.
@@ -175,9 +191,9 @@ impl<'a> LevelCheck<'a, '_> {
             return Ok(());
         }
         // For each transaction, the levels at which it is in a component that has been shown.
-        let mut shown = vec![0u16; self.all.transactions() as usize];
+        let mut shown = vec![0u64; self.all.transactions() as usize];
         // Its graph is that of repeatable read.
-        for level in Consistency::all().filter(|&level| level != Consistency::Serializable) {
+        for level in with_cycles().filter(|&level| level != Consistency::Serializable) {
             if !self.shows_cycles_of(level) && self.statuses[&level] == Status::Broken {
                 continue;
             }
@@ -201,16 +217,16 @@ impl<'a> LevelCheck<'a, '_> {
         graph: &Graph,
         mut components: Vec<Vec<u32>>,
         level: Consistency,
-        shown: &mut [u16],
+        shown: &mut [u64],
     ) -> Result<()> {
         let is_weaker = |other: &Consistency| other.cycles() <= level.cycles() && other.timing() <= level.timing();
-        let weaker: u16 = Consistency::all().filter(is_weaker).map(|other| 1 << other as u16).sum();
+        let weaker: u64 = with_cycles().filter(is_weaker).map(|other| 1 << other as u64).sum();
         let transaction = |&node: &u32| graph.nodes.transaction(node).map(|txn| txn as usize);
         components.retain(|component| component.iter().filter_map(transaction).all(|txn| shown[txn] & weaker == 0));
         if components.is_empty() {
             return Ok(());
         }
-        components.iter().flatten().filter_map(transaction).for_each(|txn| shown[txn] |= 1 << level as u16);
+        components.iter().flatten().filter_map(transaction).for_each(|txn| shown[txn] |= 1 << level as u64);
         let mut finder = Finder::new(self.all.history, graph);
         for component in components.iter().take(MOST_OF_A_KIND) {
             let no_cycle = Error::Internal("a strongly connected component has no cycle".into());
@@ -226,7 +242,7 @@ impl<'a> LevelCheck<'a, '_> {
     /// Goes from the strongest level down, since a level that holds settles all that it implies.
     fn judge_write_orders(&mut self) -> Result<()> {
         let mut weakest_refuted = None;
-        for level in Consistency::all().rev() {
+        for level in with_cycles().rev() {
             if self.statuses[&level] != Status::Open {
                 continue;
             }
@@ -260,17 +276,71 @@ impl<'a> LevelCheck<'a, '_> {
             let committed = versions.iter().filter(|version| self.found.has_committed(history, version.writer));
             (*key, committed.collect())
         };
-        let budget = Budget::new(1, self.deadline, self.options.limits.memory);
-        let side_steps = SIDE_STEPS + SIDE_STEPS_EACH * u64::from(self.all.transactions());
-        let budget = if level == self.wanted { budget } else { budget.with_steps(side_steps) };
+        let budget = self.budget(level, SIDE_STEPS_EACH);
         let keys = self.found.unordered.iter().map(committed_versions).collect();
         write_order::find(history, &self.graph(level, Direction::Backwards), keys, budget)
     }
 
+    fn budget(&self, level: Consistency, side_steps_each: u64) -> Budget {
+        let budget = Budget::new(1, self.deadline, self.options.limits.memory);
+        let side_steps = SIDE_STEPS + side_steps_each * u64::from(self.all.transactions());
+        // The guarantees of single objects are proved through causal consistency.
+        let rests_on_it = |wanted: Consistency| {
+            wanted == level || (level == Consistency::Causal && !wanted.implies(Consistency::ReadUncommitted))
+        };
+        if self.wanted.iter().any(rests_on_it) { budget } else { budget.with_steps(side_steps) }
+    }
+
+    /// Goes from the weakest level up, so that an anomaly gets the plainest of its names.
+    fn judge_visibility(&mut self) -> Result<()> {
+        let mut traced = None;
+        for level in Consistency::of_transactions() {
+            let Some(rule) = Rule::of(level).filter(|_| self.statuses[&level] == Status::Open) else { continue };
+            let steps = match &mut traced {
+                Some(steps) => steps,
+                None => traced.insert(Steps::of(self.all, self.found)?),
+            };
+            let shares_rule = |other: Consistency| Rule::of(other) == Some(rule);
+            let is_shown =
+                self.wanted.iter().any(|wanted| wanted.implies(level) && self.statuses[&wanted] != Status::Broken);
+            let is_asked = |&other: &Consistency| shares_rule(other) && self.statuses[&other] == Status::Open;
+            let budget = self.budget(self.wanted.iter().find(is_asked).unwrap_or(level), SIDE_VIEW_STEPS_EACH);
+            let most = if is_shown { MOST_OF_A_KIND } else { 1 };
+            match visibility::search(self.all.history, self.found, steps, rule, budget, most) {
+                Err(limit) => self.set(shares_rule, Status::Undecided(limit)),
+                Ok(outcome) if outcome.refutations.is_empty() => {
+                    self.set(|other| level.implies(other) || shares_rule(other), Status::Holds);
+                }
+                Ok(outcome) => {
+                    self.set(|other| other.implies(level), Status::Broken);
+                    for refutation in outcome.refutations.iter().filter(|_| is_shown) {
+                        self.report.add(visibility::explain(self.all, self.found, rule, &outcome, refutation)?);
+                    }
+                    if outcome.refutations.len() == MOST_OF_A_KIND {
+                        self.report.note(format!("{}: the search stopped at the first {MOST_OF_A_KIND}", rule.kind));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
     fn conclude(mut self) -> Report {
-        if let Status::Undecided(limit) = self.statuses[&self.wanted] {
-            let limit = limit.in_words(&self.options.limits);
-            self.report.doubt(format!("no cycle is forced, but the search for an order of the writes reached {limit}"));
+        // No level is proved while a key is left out, or its writes may be lost.
+        let is_whole = self.found.repeated.is_empty() && self.has_every_final_read;
+        for level in self.wanted.iter() {
+            match self.statuses[&level] {
+                Status::Holds => {}
+                Status::Broken if self.report.verdict == Verdict::Invalid => {}
+                Status::Broken => self.report.doubt(format!("{level} is ruled out, but no example was found")),
+                Status::Undecided(limit) => {
+                    let limit = limit.in_words(&self.options.limits);
+                    self.report.doubt(format!("no cycle is forced, but the search for an order of the writes reached {limit}"));
+                }
+                Status::Open => self.report.doubt(format!(
+                    "for transactions, {level} is known to hold only if a stronger level such as causal does, and none was proved"
+                )),
+            }
         }
         if let Some((key, write)) = self.found.repeated.first() {
             let (count, line) = (self.found.repeated.len(), self.all.history.entry(write.txn).line);
@@ -279,19 +349,20 @@ impl<'a> LevelCheck<'a, '_> {
             let doubt = format!("{count} of the keys could not be judged, since their values are not unique");
             self.report.doubt(format!("{doubt}: {example}"));
         }
-        let statuses = &self.statuses;
-        let with = |wanted: fn(&Status) -> bool| statuses.keys().filter(move |&level| wanted(&statuses[level]));
-        self.report.summary.ruled_out = with(|status| *status == Status::Broken).copied().collect();
-        if !self.options.allow_empty {
-            self.report.doubt_as_vacuous(observation::lack(self.all, !self.report.summary.ruled_out.is_empty()));
+        let with = |wanted: fn(Status) -> bool| -> Vec<_> {
+            Consistency::of_transactions().filter(|level| wanted(self.statuses[level])).collect()
+        };
+        let summary = &mut self.report.summary;
+        summary.ruled_out = with(|status| status == Status::Broken);
+        let lack = observation::lack(self.all, !summary.ruled_out.is_empty()).filter(|_| !self.options.allow_empty);
+        if lack.is_none() && is_whole {
+            summary.satisfied = with(|status| status == Status::Holds);
+            summary.undecided = with(|status| matches!(status, Status::Open | Status::Undecided(_)));
         }
-        let undecided = with(|status| matches!(status, Status::Undecided(_))).join(", ");
-        if !undecided.is_empty() && self.report.verdict != Verdict::Unknown {
-            self.report.note(format!("a short search left open whether these hold: {undecided}"));
-        }
-
-        self.report.summary.consistency = Some(self.wanted);
-        self.report.summary.checked = Some(format!("that the transactions keep the level {}", self.wanted));
+        summary.consistency = Some(self.wanted);
+        let levels = if self.wanted.iter().count() == 1 { "level" } else { "levels" };
+        summary.checked = Some(format!("that the transactions keep the {levels} {}", self.wanted.iter().format(", ")));
+        self.report.doubt_as_vacuous(lack);
         self.report
     }
 }

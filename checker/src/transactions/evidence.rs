@@ -29,21 +29,25 @@ fn with_culprit_last(all: &Accesses, mut txns: Vec<u32>) -> Vec<u32> {
     txns
 }
 
-pub(super) fn of_cycle(all: &Accesses, mut cycle: Vec<Dependency>, level: Consistency) -> Result<Anomaly> {
-    let earliest = (0..cycle.len()).min_by_key(|&place| cycle[place].from).unwrap_or(0);
+pub(super) fn of_cycle(all: &Accesses, cycle: Vec<Dependency>, level: Consistency) -> Result<Anomaly> {
+    let preferred: Vec<u32> = cycle.iter().map(|edge| edge.from).take(MOST_OPS).collect();
+    let explained = cycle.iter().map(|&edge| Ok((edge, reasons::of(all, edge, &preferred)?)));
+    of_explained_cycle(all, &cycles::name(&cycle, level.timing()), explained.collect::<Result<_>>()?)
+}
+
+pub(super) fn of_explained_cycle(all: &Accesses, kind: &str, mut cycle: Vec<(Dependency, Reason)>) -> Result<Anomaly> {
+    let earliest = cycle.iter().position_min_by_key(|(edge, _)| edge.from).unwrap_or(0);
     cycle.rotate_left(earliest);
+    let (cycle, reasons): (Vec<Dependency>, Vec<Reason>) = cycle.into_iter().unzip();
     let members: Vec<u32> = cycle.iter().map(|edge| edge.from).collect();
     if cycle.iter().zip(members.iter().cycle().skip(1)).any(|(edge, &next)| edge.to != next) {
         return Err(Error::Internal("a cycle of transactions does not close".into()));
     }
-    let preferred = &members[..members.len().min(MOST_OPS)];
-    let reasons: Vec<Reason> = cycle.iter().map(|&edge| reasons::of(all, edge, preferred)).collect::<Result<_, _>>()?;
     let cited: Vec<String> = members.iter().map(|&txn| all.history.cite(txn)).collect();
     let Reason { sentence, supporters } = reasons::joined(&reasons);
     let explanation = format!("{} each had to come before the next: {sentence}.", listed(&cited));
 
-    let kind = cycles::name(&cycle, level.timing());
-    let mut anomaly = Anomaly::at(all.history, &kind, explanation, &with_culprit_last(all, members.clone()));
+    let mut anomaly = Anomaly::at(all.history, kind, explanation, &with_culprit_last(all, members.clone()));
     for (Dependency { from, to, relation, key, .. }, reason) in cycle.into_iter().zip(reasons) {
         let [from, to] = [from, to].map(|txn| all.history.entry(txn).index);
         let key = (key != NO_KEY).then(|| all.key_name(key));
@@ -59,31 +63,48 @@ pub(super) fn of_refutations(
     refutations: &[Refutation],
     level: Consistency,
 ) -> Result<Anomaly> {
-    let (mut members, mut supporters, mut cases) = (Vec::new(), Vec::new(), Vec::new());
-    for Refutation { assumed, known, consequent, .. } in refutations {
+    let case = |Refutation { assumed, known, consequent, .. }: &Refutation| {
         let assumed_edges = || [assumed].into_iter().chain(consequent);
-        members
-            .extend(assumed_edges().flat_map(|AssumedEdge { edge, first_writer }| [edge.from, edge.to, *first_writer]));
-        members.extend(known.iter().flat_map(|edge| [edge.from, edge.to]));
+        let members =
+            assumed_edges().flat_map(|AssumedEdge { edge, first_writer }| [edge.from, edge.to, *first_writer]);
+        let members = members.chain(known.iter().flat_map(|edge| [edge.from, edge.to])).collect();
         let of_orders = assumed_edges().map(|&assumed| reasons::of_assumed(all, assumed));
         let of_history = known.iter().map(|&edge| reasons::of(all, edge, &[]));
         let reason = reasons::joined(&of_orders.chain(of_history).collect::<Result<Vec<_>, _>>()?);
-        supporters.extend(reason.supporters);
         let [first, second] = [assumed.first_writer, assumed.edge.to].map(|txn| all.history.cite(txn));
-        let key = all.key_in_words(assumed.edge.key);
-        cases.push(format!("If {first} wrote {key} before {second}: {}.", reason.sentence));
-    }
-    members.sort_unstable();
-    members.dedup();
+        let condition = format!("{first} wrote {} before {second}", all.key_in_words(assumed.edge.key));
+        Ok(Case { condition, reason, members })
+    };
+    let cases = refutations.iter().map(case).collect::<Result<_>>()?;
+    of_cases(all, found, &format!("{level}-cycle-exists"), "the writes", cases)
+}
+
+/// The cycle that closes if some transactions come in a certain order.
+pub(super) struct Case {
+    pub condition: String,
+    pub reason: Reason,
+    pub members: Vec<u32>,
+}
+
+/// The cases together must leave no order of what is `ordered`.
+pub(super) fn of_cases(
+    all: &Accesses,
+    found: &Dependencies,
+    kind: &str,
+    ordered: &str,
+    cases: Vec<Case>,
+) -> Result<Anomaly> {
     let untold = cases.len().saturating_sub(REFUTATIONS_SHOWN);
+    let told = cases[untold..].iter().map(|case| format!("If {}: {}.", case.condition, case.reason.sentence)).join(" ");
     let more =
         if untold > 0 { format!(" {untold} more such cycles rule out the other orders.") } else { String::new() };
-    let explanation = format!("every order of the writes closes a cycle. {}{more}", cases[untold..].join(" "));
+    let explanation = format!("every order of {ordered} closes a cycle. {told}{more}");
 
-    let kind = format!("{level}-cycle-exists");
-    let anomaly = Anomaly::at(all.history, &kind, explanation, &with_culprit_last(all, members.clone()));
-    supporters.extend(members.iter().filter_map(|txn| found.seen_by.get(txn)));
-    witness::add(all, anomaly, &[members, supporters].concat(), &[])
+    let members: Vec<u32> = cases.iter().flat_map(|case| &case.members).copied().sorted().dedup().collect();
+    let anomaly = Anomaly::at(all.history, kind, explanation, &with_culprit_last(all, members.clone()));
+    let supporters = cases.iter().flat_map(|case| &case.reason.supporters);
+    let readers = members.iter().filter_map(|txn| found.seen_by.get(txn));
+    witness::add(all, anomaly, &members.iter().chain(supporters).chain(readers).copied().collect_vec(), &[])
 }
 
 pub(super) fn of_bad_read(all: &Accesses, bad_read: &BadRead) -> Result<Anomaly> {

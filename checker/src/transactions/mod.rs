@@ -3,8 +3,9 @@
 //!
 //! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and bad reads, and `timing` adds
 //! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
-//! of some writes open, `write_order` looks for one that works. `durability` holds the writes against each node's
-//! `final_state`. `reasons`, `evidence` and `losses` put it all into words.
+//! of some writes open, `write_order` looks for one that works. `visibility` decides the levels that no one
+//! graph does. `durability` holds the writes against each node's `final_state`. `reasons`, `evidence` and `losses`
+//! put it all into words.
 
 mod accesses;
 mod bad_read;
@@ -22,6 +23,7 @@ mod reasons;
 mod registers;
 mod schedule;
 mod timing;
+mod visibility;
 mod witness;
 mod write_order;
 

@@ -101,7 +101,12 @@ impl<'a, 'h> Explainer<'a, 'h> {
             };
             Some(format!("{to} read {key} as {}, which {how}", in_words(read.value)))
         };
-        self.reads(self.edge.to).find_map(sentence).map(Reason::from)
+        let holding = |read: Access| {
+            let [list, element] = [read.value, read.list().find(is_its_write)?].map(in_words);
+            Some(format!("{to} read {key} as {list}, which holds the {element} that {from} appended"))
+        };
+        let of_lists = || self.reads(self.edge.to).filter(|_| self.all.datatype == Datatype::Lists).find_map(holding);
+        self.reads(self.edge.to).find_map(sentence).or_else(of_lists).map(Reason::from)
     }
 
     /// An element of `from`, and one of `to` that the read does not have before it.

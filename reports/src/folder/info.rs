@@ -47,7 +47,7 @@ pub struct Scope {
     pub model: Option<String>,
     /// The level that transactions are held to, if one was given or promised.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub consistency: Option<checker::Consistency>,
+    pub consistency: Option<checker::Levels>,
     /// Whether the load follows `--rate`.
     pub paced: bool,
     /// Whether the target moves shards, and suppresses duplicates across a move.

@@ -73,7 +73,7 @@ pub struct Abilities {
     /// What it has built in for testing.
     pub instruments: Instruments,
     /// The level that its transactions promise, if that is not strict serializability.
-    pub consistency: Option<checker::Consistency>,
+    pub consistency: Option<checker::Levels>,
     /// Whether it can say which node leads.
     pub names_leader: bool,
     /// Whether it runs on [`nemesis::Namespaces`].

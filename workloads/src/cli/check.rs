@@ -9,8 +9,8 @@ use crate::targets::{TargetOptions, Variables};
 use anyhow::{Context, Result, ensure};
 use checker::events::{DoubtKind, Note, Notice};
 use checker::{
-    Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
-    Stream, Value, Verdict,
+    Anomaly, Checker, Format, History, Judged, Levels, MaelstromTest, NilReads, Options, Order, Reader, Report, Stream,
+    Value, Verdict,
 };
 use reports::{RunFolder, Settings};
 use serde::Serialize;
@@ -32,9 +32,9 @@ pub struct Args {
     /// What the operations should do: {models}; a run folder of ours or of Maelstrom's knows its model
     #[arg(long, short, value_name = "M")]
     model: Option<String>,
-    /// The level that transactions must keep: read-uncommitted, read-committed, repeatable-read, snapshot-isolation, strong-session-snapshot-isolation, strong-snapshot-isolation, serializable, strong-session-serializable or strict-serializable, with which set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
-    #[arg(long, value_name = "LEVEL")]
-    consistency: Option<Consistency>,
+    /// The levels that the history must keep, comma-separated, by any of Elle's names: read-committed, read-atomic, causal, snapshot-isolation, serializable and so on. With strict-serializable, set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
+    #[arg(long, value_name = "LEVELS")]
+    consistency: Option<Levels>,
     /// Let a bank's accounts be overdrawn
     #[arg(long)]
     allow_negative_balances: bool,

@@ -50,9 +50,9 @@ pub struct CommonOptions {
     #[command(flatten)]
     #[serde(flatten)]
     pub target: TargetOptions,
-    /// The level that transactions are held to, as in `check` [default: what the target promises, or strict-serializable]
-    #[arg(long, value_name = "LEVEL")]
-    pub consistency: Option<checker::Consistency>,
+    /// The levels that the history is held to, as in `check` [default: what the target promises, or strict-serializable]
+    #[arg(long, value_name = "LEVELS")]
+    pub consistency: Option<checker::Levels>,
     /// Fix one of the limits and shares that the seed otherwise draws; may be repeated
     #[arg(long = "knob", value_name = "NAME=VALUE", value_parser = knob)]
     #[serde(with = "flags::as_map")]

@@ -6,7 +6,7 @@ use super::suite::Suite;
 use crate::api::{Abilities, Reconfiguration, Setup, Target, Timing, Workload, knobs};
 use crate::support::{flags, terminal};
 use anyhow::{Context, Result, bail, ensure};
-use checker::{Builtin, Consistency};
+use checker::{Builtin, Levels};
 use itertools::Itertools;
 use nemesis::{Ability, Fault, Planning, Schedule};
 use reports::Settings;
@@ -120,7 +120,7 @@ impl Prepared {
     }
 
     /// What a target promises of its transactions says nothing of its sets.
-    pub fn consistency(&self) -> Option<Consistency> {
+    pub fn consistency(&self) -> Option<Levels> {
         let model = self.workload.checker().as_builtin();
         let has_transactions = matches!(model, None | Some(Builtin::ListAppend | Builtin::RwRegister));
         let promised = if has_transactions { self.abilities.consistency } else { None };
@@ -179,7 +179,7 @@ fn find_workload(
 }
 
 /// A level that the model would ignore must not seem to have been checked.
-pub fn check_consistency(level: Option<Consistency>, model: Option<Builtin>) -> Result<()> {
+pub fn check_consistency(level: Option<Levels>, model: Option<Builtin>) -> Result<()> {
     let Some(model) = model.filter(|model| level.is_some() && !model.takes_consistency()) else { return Ok(()) };
     bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
 }

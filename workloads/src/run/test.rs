@@ -111,9 +111,9 @@ impl Test {
         self
     }
 
-    /// The level that transactions are held to. What a database is asked for is its variable `isolation`.
-    pub fn consistency(mut self, level: checker::Consistency) -> Test {
-        self.options.common.consistency = Some(level);
+    /// The level or levels that the history is held to. What a database is asked for is its variable `isolation`.
+    pub fn consistency(mut self, levels: impl Into<checker::Levels>) -> Test {
+        self.options.common.consistency = Some(levels.into());
         self
     }
 

@@ -18,6 +18,10 @@ fn a_cycle_is_printed_drawn_and_written_as_a_witness() {
         (&valid["consistency"], &valid["ruled_out"][0]),
         (&"snapshot-isolation".into(), &"repeatable-read".into())
     );
+    let listed = json(0, root.path(), "check h.edn --model list-append --consistency PL-SI,causal --report v.html");
+    assert_eq!(listed["consistency"], "snapshot-isolation,causal");
+    assert_eq!(listed["satisfied"].as_array().unwrap().last().unwrap(), "strong-snapshot-isolation");
+    assert!(fs::read_to_string(root.path().join("v.html")).unwrap().contains("strong-snapshot-isolation, and so"));
 
     let invalid = json(1, root.path(), "check h.edn --model list-append --witness w.jsonl --report r.html");
     let anomaly = &invalid["anomalies"][0];

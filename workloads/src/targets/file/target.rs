@@ -14,7 +14,7 @@ use crate::support::error::OrBadInput;
 use crate::{Abilities, Cluster, Site, Target, Timing, Workload};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
-use checker::Consistency;
+use checker::Levels;
 use nemesis::{Ability, Fault, Filesystem, Host, OwnFault, Rejoin};
 use reports::Settings;
 use std::collections::BTreeMap;
@@ -25,7 +25,7 @@ pub struct TargetFile {
     name: String,
     spec: Arc<Spec>,
     workloads: Vec<Arc<dyn Workload>>,
-    consistency: Option<Consistency>,
+    consistency: Option<Levels>,
     /// One for each role.
     filesystems: Vec<Filesystem>,
     hosts: Hosts,
@@ -56,7 +56,7 @@ impl TargetFile {
         }
         let level = |template: &String| {
             let place = spec.at("consistency");
-            templates.render_at(&place, template)?.parse::<Consistency>().map_err(|error| place.error(error))
+            templates.render_at(&place, template)?.parse::<Levels>().map_err(|error| place.error(error))
         };
         let filesystem = |node: &Peer| {
             let role = spec.role(node);

@@ -6,7 +6,7 @@ use super::topology::Topology;
 use crate::support::{flags, terminal, units};
 use crate::workloads::key_pool::KeyPool;
 use anyhow::{Context, Result, ensure};
-use checker::Level;
+use checker::Consistency;
 use clap::ValueEnum;
 use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
@@ -55,7 +55,8 @@ pub struct Options {
     pub(super) availability: Option<f64>,
     /// The levels that transactions are held to, by Elle's names, comma-separated
     #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "strict-serializable")]
-    pub(super) consistency_models: Vec<Level>,
+    #[arg(value_parser = |name: &str| name.trim().parse::<Consistency>())]
+    pub(super) consistency_models: Vec<Consistency>,
     /// How many keys transactions and logs use at a time
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     pub(super) key_count: u32,
@@ -122,7 +123,7 @@ impl Options {
     }
 
     fn spelled(&self) -> Result<BTreeMap<String, String>> {
-        let levels: Vec<&str> = self.consistency_models.iter().map(Level::name).collect();
+        let levels: Vec<String> = self.consistency_models.iter().map(Consistency::to_string).collect();
         let nodes = match self.node_count {
             Some(count) => ("node-count", count.to_string()),
             None => ("nodes", self.node_names()?.join(",")),

@@ -8,7 +8,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use checker::Builtin::{self, *};
 use checker::events::Request;
-use checker::{AtLevels, Checker};
+use checker::{AtLevels, Checker, Levels};
 use serde_json::Value;
 use std::sync::Arc;
 use std::time::Duration;
@@ -92,7 +92,7 @@ impl Workload for MaelstromWorkload {
     fn checker(&self) -> Box<dyn Checker> {
         match self.model {
             model @ (ListAppend | RwRegister) => {
-                Box::new(AtLevels { model, levels: self.options.consistency_models.clone() })
+                Box::new(AtLevels { model, levels: Levels::of(self.options.consistency_models.iter().copied()) })
             }
             model => Box::new(model),
         }
