@@ -362,7 +362,9 @@ impl<'a> LevelCheck<'a, '_> {
         summary.consistency = Some(self.wanted);
         let levels = if self.wanted.iter().count() == 1 { "level" } else { "levels" };
         summary.checked = Some(format!("that the transactions keep the {levels} {}", self.wanted.iter().format(", ")));
-        self.report.doubt_as_vacuous(lack);
+        if !self.options.allow_empty {
+            self.report.doubt_as_vacuous(lack);
+        }
         self.report
     }
 }
