@@ -59,6 +59,7 @@ pub use machine::root::container::Container;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
 pub use plan::ability::Ability;
 pub use plan::act::{Act, Group, Scene};
+pub use plan::client_pauses::ClientPauses;
 pub use plan::failover::{Failovers, Miss};
 pub use plan::fault::{Fault, Variant};
 pub use plan::pace::Pace;

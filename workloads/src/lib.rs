@@ -42,7 +42,7 @@ mod cli;
 pub use anyhow::{Error, Result};
 pub use api::{Abilities, Answer, Cluster, Knob, PlantedBug, Seat, Session, Site, Target};
 pub use api::{Client, Driver, Generator, Load, Run, Setup, Workload};
-pub use api::{Instruments, Reconfiguration, Sharding, Timing};
+pub use api::{Instruments, Locks, Reconfiguration, Sharding, Timing};
 pub use async_trait::async_trait;
 pub use checker::events::{self, Doubt, DoubtKind, Outcome, Request};
 pub use checker::{self, Anomaly, Checker, History, Report, Value, Verdict};

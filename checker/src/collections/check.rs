@@ -2,12 +2,13 @@
 
 use super::finals::Clients;
 use super::findings::Findings;
+use super::holds::Crashes;
 use super::ops::{Key, by_key};
 use super::set::{self, EarlierReads};
-use super::{bank, counter, ids, queue};
+use super::{bank, counter, ids, lock, queue};
 use crate::history::{Compact, Error, Result};
 use crate::options::Builtin::{
-    self, Bank, Broadcast, Counter, GCounter, GSet, PnCounter, Set, SetFull, TotalQueue, UniqueIds,
+    self, Bank, Broadcast, Counter, GCounter, GSet, Lock, PnCounter, Set, SetFull, TotalQueue, UniqueIds,
 };
 use crate::options::{Consistency, Options};
 use crate::report::{Report, Verdict};
@@ -25,6 +26,7 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     let (report, deadline) = (Report::of_compact(history), options.limits.deadline());
     let mut findings = Findings { history, options, key: &Key::default(), report, lack: None, has_observation: false };
     let keys = by_key(history, options)?;
+    let crashes = if model == Lock { Crashes::of(history) } else { Crashes::default() };
     for key in &keys {
         findings.key = key;
         let (ops, findings) = (&key.ops, &mut findings);
@@ -35,13 +37,14 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
             PnCounter | GCounter => counter::check_replicated(ops, findings),
             TotalQueue => queue::check(ops, findings),
             UniqueIds => ids::check(ops, findings),
+            Lock => lock::check(ops, &crashes, findings),
             Bank => bank::check(ops, deadline, findings),
             _ => Err(Error::Internal(format!("{model} is no model of a collection"))),
         }?;
     }
     let Findings { mut report, lack, has_observation, .. } = findings;
-    report.summary.checked = Some(demand(model, earlier_reads).into());
-    let rests_on_its_end = !matches!(model, Counter | UniqueIds | Bank);
+    report.summary.checked = Some(demand(model, earlier_reads, options).into());
+    let rests_on_its_end = !matches!(model, Counter | UniqueIds | Bank | Lock);
     if options.is_unfinished && rests_on_its_end && report.verdict == Verdict::Valid {
         report.doubt("the history is unfinished, so what the system ended with is not known");
     }
@@ -51,7 +54,7 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     Ok(report)
 }
 
-fn demand(model: Builtin, earlier_reads: EarlierReads) -> &'static str {
+fn demand(model: Builtin, earlier_reads: EarlierReads, options: &Options) -> &'static str {
     match model {
         _ if earlier_reads == EarlierReads::Fresh => {
             "that each read of a set holds all that was added, and nothing else"
@@ -60,6 +63,10 @@ fn demand(model: Builtin, earlier_reads: EarlierReads) -> &'static str {
         Counter => "that each read of a counter is a sum that the adds allow",
         PnCounter | GCounter => "that every node ends at the sum of the adds, and no read is beyond them",
         TotalQueue => "that all that enters a queue comes out, and nothing else does",
+        Lock if options.exclusive => {
+            "that tokens rise, that none works once a higher one is granted, and that holders never overlap"
+        }
+        Lock => "that tokens rise, and that none works once a higher one is granted",
         UniqueIds => "that no id is given twice",
         Bank => "that each read shows all the accounts, with the same total, and that final reads show every transfer",
         _ => "that every node ends with all that was added to a set or read in it, and none shows anything else",

@@ -13,7 +13,7 @@ pub(super) struct Op<'h> {
     pub f: &'h str,
     pub node: Option<&'h str>,
     /// The input and the output are without the key of a `[key value]` pair.
-    input: Cow<'h, Datum>,
+    pub input: Cow<'h, Datum>,
     pub output: Option<Cow<'h, Datum>>,
 }
 
@@ -66,7 +66,8 @@ fn pair(value: &Datum) -> Option<[Datum; 2]> {
 
 /// Nothing else would invoke every read with `[key nil]`, and have one return a pair with that key.
 fn looks_paired(history: Compact) -> bool {
-    let takes_nothing = |&position: &u32| matches!(history.f(position), "read" | "dequeue" | "drain" | "generate");
+    let takes_nothing =
+        |&position: &u32| matches!(history.f(position), "read" | "dequeue" | "drain" | "generate" | "acquire");
     let reads = || (0..history.entries.len() as u32).filter(takes_nothing).map(|position| history.entry(position));
     let key = |read: &Entry| pair(&read.input).filter(|[_, value]| value.is_nil()).map(|[key, _]| key);
     let returns_pair = |read: &Entry| read.output().and_then(pair).map(|[key, _]| key) == key(read);
@@ -101,7 +102,7 @@ pub(super) fn by_key<'h>(history: Compact<'h>, options: &Options) -> Result<Vec<
 fn unpair(op: &mut Op) -> Result<Datum> {
     let [key, input] =
         pair(&op.input).ok_or_else(|| op.input_error("the value must be a [key value] pair", &op.input))?;
-    if let Some(output) = op.output.as_deref().filter(|_| input.is_nil()) {
+    if let Some(output) = op.output.as_deref().filter(|_| input.is_nil() || op.f == "acquire") {
         let result = pair(output).filter(|[own, _]| *own == key);
         let [_, result] =
             result.ok_or_else(|| op.input_error("the result must be a pair with the same key", output))?;

@@ -19,6 +19,8 @@ pub enum Builtin {
     MultiRegister,
     /// A lock with `acquire` and `release`.
     Mutex,
+    /// A lock with leases: `acquire` returns a fencing token, which `write`, `renew` and `release` name.
+    Lock,
     /// Elle's transactions on lists, such as `[["append", "x", 2], ["r", "y", [1]]]`.
     #[strum(to_string = "list-append", serialize = "txn-list-append")]
     ListAppend,
@@ -95,6 +97,7 @@ impl Builtin {
             Self::TotalQueue => (Collections, &["enqueue", "dequeue", "drain"]),
             Self::UniqueIds => (Collections, &["generate"]),
             Self::Bank => (Collections, &["transfer", "read", "open"]),
+            Self::Lock => (Collections, &["acquire", "write", "renew", "release"]),
             Self::Echo => (Family::Echo, &["echo"]),
             Self::LinKv => (Family::LinKv, &["read", "write", "cas"]),
             Self::Log => (Logs, &["send", "poll", "assign", "crash", "list", "drain", "tail"]),

@@ -34,6 +34,8 @@ pub struct Options {
     /// The levels that the history must keep; for transactions, strict serializability by default. Given that level
     /// in so many words, `set-full` forbids stale reads.
     pub consistency: Option<Levels>,
+    /// Under the `lock` model, two holders at once are an anomaly, and not only counted.
+    pub exclusive: bool,
     /// Let a bank's accounts be overdrawn.
     pub allow_negative_balances: bool,
     /// Set this for transactions on a system that does not promise that its replicas converge. A write is then lost

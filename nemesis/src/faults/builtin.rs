@@ -24,8 +24,8 @@ pub fn builtin_faults() -> Vec<Arc<dyn Fault>> {
     let faults = [
         fault("partition", &[Network], partition::VARIANTS, |act| Box::pin(partition::run(act))),
         fault("packet", &[Packets], packet::VARIANTS, |act| Box::pin(packet::run(act))),
-        fault("kill", &[Processes], process::VARIANTS, |act| Box::pin(process::signal(act, Act::kill, "killed"))),
-        fault("pause", &[Processes], process::VARIANTS, |act| Box::pin(process::signal(act, Act::pause, "paused"))),
+        fault("kill", &[Processes], process::KILL_VARIANTS, |act| Box::pin(process::signal(act, Act::kill, "killed"))),
+        fault("pause", &[Processes], process::PAUSE_VARIANTS, |act| Box::pin(process::pause(act))),
         fault("power", &[Processes, Power], process::POWER_VARIANTS, |act| Box::pin(process::cut_power(act))),
         fault("snapshot", &[Network, Processes, Snapshots], snapshot::VARIANTS, |act| Box::pin(snapshot::run(act))),
         fault("member", &[Members], member::VARIANTS, |act| Box::pin(member::run(act))),

@@ -3,16 +3,22 @@
 use super::failover::hold_through_failover;
 use super::repair::until_ready;
 use crate::{Act, Group, Hold, Loss, Machine, Variant};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::future::join_all;
+use std::time::Duration;
+use tokio::time::Instant;
 
-pub(super) const VARIANTS: &[Variant] = &[
+pub(super) const PAUSE_VARIANTS: &[Variant] = &[
     Variant::new("node", 1.0, 3.0).deposing(),
     Variant::new("leader", 1.0, 3.0).deposing(),
     Variant::new("minority", 1.0, 3.0).deposing(),
     Variant::new("majority", 1.0, 2.5),
     Variant::new("all", 0.5, 1.5),
+    Variant::new("client", 1.0, 2.0).outlasting_lease().always_planned(),
 ];
+
+/// All of those but `client`.
+pub(super) const KILL_VARIANTS: &[Variant] = PAUSE_VARIANTS.split_at(PAUSE_VARIANTS.len() - 1).0;
 
 pub(super) const POWER_VARIANTS: &[Variant] = &[
     Variant::new("group", 0.3, 1.0).always_planned(),
@@ -26,6 +32,9 @@ const HUNG_SYNC_MILLISECONDS: u64 = 150;
 
 /// How long a system that has recovered gets to work before its next cut.
 const SERVICE_MILLISECONDS: u64 = 1500;
+
+/// Another fault may keep every client from getting a lock for a while.
+const LONGEST_WAIT_FOR_A_CLIENT: Duration = Duration::from_secs(15);
 
 struct Victims {
     nodes: Vec<String>,
@@ -61,6 +70,21 @@ pub(super) async fn signal<'a>(act: &mut Act<'a>, send: fn(&Act<'a>, &[String]) 
     let _hold = send(act, &victims.nodes);
     act.announce(format!("{verb} {}", victims.words), &victims.nodes);
     hold_through_failover(act, &group, &victims.nodes).await;
+    Ok(())
+}
+
+pub(super) async fn pause(act: &mut Act<'_>) -> Result<()> {
+    if act.step.variant != "client" {
+        return signal(act, Act::pause, "paused").await;
+    }
+    let client = tokio::select! {
+        client = act.scene.client_pauses.ask() => client.ok(),
+        _ = act.scene.stop.until(Instant::now() + LONGEST_WAIT_FOR_A_CLIENT) => None,
+    };
+    let client = client.context("no client that could be stopped got an answer, or a lock, in time")?;
+    act.start_afresh();
+    act.announce(format!("paused {}", client.words), &[]);
+    act.hold().await;
     Ok(())
 }
 

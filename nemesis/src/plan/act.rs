@@ -4,6 +4,7 @@ use crate::machine::handle::Machine;
 use crate::machine::network::links::{Effect, Imposed, Links, Rule};
 use crate::machine::processes::{Hold, Processes};
 use crate::plan::ability::Ability;
+use crate::plan::client_pauses::ClientPauses;
 use crate::plan::failover::Failovers;
 use crate::plan::pace::Pace;
 use crate::plan::role::Role;
@@ -41,6 +42,8 @@ pub struct Scene<'a> {
     pub clients: &'a [String],
     /// Those that faults may disturb, but not cut off. There are none unless this is set.
     pub spared_clients: &'a [String],
+    /// Where the clients learn that a step wants one of them stopped.
+    pub client_pauses: ClientPauses,
     /// Ends the schedule early.
     pub stop: &'a Stop,
     /// The clock that steps start by. It starts when the scene is made.
@@ -82,6 +85,7 @@ impl<'a> Scene<'a> {
             links,
             clients,
             spared_clients: &[],
+            client_pauses: ClientPauses::default(),
             stop,
             pace: Pace::starting_now(),
             failovers: Failovers::default(),
@@ -223,11 +227,16 @@ impl<'a> Act<'a> {
         self.scene.stop.until(self.end).await;
     }
 
+    /// Has the step last as long as it was planned to, from now on.
+    pub(crate) fn start_afresh(&mut self) {
+        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
+    }
+
     /// Waits for a lock, and then has the step last as long as it was planned to.
     pub(crate) async fn take_turn(&mut self, lock: &'a Mutex<()>) -> anyhow::Result<MutexGuard<'a, ()>> {
         let turn = lock.lock().await;
         anyhow::ensure!(!self.scene.stop.is_set(), "the run ended before its turn came");
-        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
+        self.start_afresh();
         Ok(turn)
     }
 
@@ -242,7 +251,7 @@ impl<'a> Act<'a> {
         while !is_any_running() && Instant::now() < deadline && !self.scene.stop.is_set() {
             self.wait(POLL_MILLISECONDS).await;
         }
-        self.end = Instant::now() + Duration::from_secs_f64(self.step.lasts);
+        self.start_afresh();
     }
 
     /// Waits this long, or until the run winds up.

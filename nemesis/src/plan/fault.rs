@@ -50,6 +50,7 @@ pub struct Variant {
     pub(crate) needs_shards: bool,
     pub(crate) needs_groups: bool,
     pub(crate) may_depose: bool,
+    pub(crate) outlasts_lease: bool,
 }
 
 impl Variant {
@@ -66,6 +67,7 @@ impl Variant {
             needs_shards: false,
             needs_groups: false,
             may_depose: false,
+            outlasts_lease: false,
         }
     }
 
@@ -79,9 +81,9 @@ impl Variant {
         (self.is_brief || self.most_seconds == 0.0).then_some(self.most_seconds)
     }
 
-    /// Whether it makes sense for a system with or without shards, and with this many roles.
+    /// Whether it makes sense for a system with or without shards, and with this many roles, whatever its clients do.
     pub const fn suits(&self, is_sharded: bool, roles: usize) -> bool {
-        is_sharded || !self.needs_shards && (roles > 1 || !self.needs_groups)
+        !self.outlasts_lease && (is_sharded || !self.needs_shards && (roles > 1 || !self.needs_groups))
     }
 
     /// It exposes a class of bug that little else does, so it comes in every round of the plan.
@@ -114,6 +116,11 @@ impl Variant {
     /// It is planned only for a system that has several groups, be they shards' or roles'.
     pub(crate) const fn needing_groups(self) -> Variant {
         Variant { needs_groups: true, ..self }
+    }
+
+    /// It is planned only if the clients hold leases, and its times are what it lasts beyond a lease.
+    pub(crate) const fn outlasting_lease(self) -> Variant {
+        Variant { outlasts_lease: true, ..self }
     }
 
     /// It can take a leader from its group, so it is held until the group has failed over.

@@ -2,6 +2,7 @@
 
 pub(crate) mod ability;
 pub(crate) mod act;
+pub(crate) mod client_pauses;
 pub(crate) mod failover;
 pub(crate) mod fault;
 pub(crate) mod pace;

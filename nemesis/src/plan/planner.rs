@@ -38,6 +38,8 @@ pub struct Planning {
     pub optional: Vec<String>,
     /// Whether the system's failover time is unknown, so that steps which may depose a leader must wait for one.
     pub awaits_failover: bool,
+    /// How long the clients' leases last, if they hold any.
+    pub lease: Option<Duration>,
 }
 
 /// One fault's variants: those that come in every round, and the others, which take turns.
@@ -104,7 +106,7 @@ impl<'a> Planner<'a> {
         let (sharded, roles) = (self.planning.sharded, self.planning.roles.len());
         let is_possible = |variant: &Variant| {
             let has_company = variant.only_with.is_none_or(|other| faults.iter().any(|fault| fault.name() == other));
-            has_company && variant.suits(sharded, roles)
+            has_company && (variant.suits(sharded, roles) || variant.outlasts_lease && self.planning.lease.is_some())
         };
         let rotation = |fault: &&'a dyn Fault| {
             let possible = fault.variants().into_iter().filter(is_possible);
@@ -190,6 +192,7 @@ impl<'a> Planner<'a> {
     /// Returns when the step ends.
     fn add(&mut self, start: f64, Choice { fault, variant }: Choice) -> f64 {
         let lasts = self.rng.random_range(variant.least_seconds..=variant.most_seconds.max(variant.least_seconds));
+        let lasts = lasts + self.planning.lease.filter(|_| variant.outlasts_lease).unwrap_or_default().as_secs_f64();
         let rounded = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
         self.steps.push(ScheduledStep {
             at: rounded(start),
@@ -270,7 +273,8 @@ mod tests {
 
     #[test]
     fn a_long_run_has_every_variant_and_overlaps() {
-        let steps = plan(1, &everything(), 900).steps;
+        let lease = Some(Duration::from_secs(2));
+        let steps = Schedule::draw(&Planning { lease, ..planning(1, &everything(), 900) }).steps;
         for fault in everything() {
             for variant in named(fault).variants() {
                 assert!(
@@ -284,6 +288,17 @@ mod tests {
             steps.iter().any(|step| step.fault == fault && (outer.at..outer.at + outer.lasts).contains(&step.at))
         };
         assert!(steps.iter().any(|step| step.fault == "partition" && during(step, "kill")));
+    }
+
+    #[test]
+    fn a_client_is_paused_only_if_it_holds_leases_and_then_first_and_for_longer() {
+        for seed in 0..20 {
+            assert!(plan(seed, &["pause"], 60).steps.iter().all(|step| step.variant != "client"));
+            let lease = Some(Duration::from_secs(7));
+            let steps = Schedule::draw(&Planning { lease, ..planning(seed, &["pause"], 60) }).steps;
+            assert_eq!(steps[0].variant, "client");
+            assert!(steps.iter().all(|step| (step.variant == "client") == (step.lasts >= 8.0)));
+        }
     }
 
     #[test]

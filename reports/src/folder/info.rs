@@ -48,6 +48,9 @@ pub struct Scope {
     /// The level that transactions are held to, if one was given or promised.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub consistency: Option<checker::Levels>,
+    /// Whether a lock's holders may never overlap.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exclusive: bool,
     /// Whether the load follows `--rate`.
     pub paced: bool,
     /// Whether the target moves shards, and suppresses duplicates across a move.

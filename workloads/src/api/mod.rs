@@ -19,4 +19,4 @@ pub use session::{Answer, Seat, Session};
 pub(crate) use site::Purpose;
 pub use site::Site;
 pub use target::{Abilities, ISOLATION, ISOLATIONS, Instruments, PlantedBug, Reconfiguration, Target, Timing};
-pub use workload::{Client, Driver, Generator, Load, Run, Setup, Sharding, Workload};
+pub use workload::{Client, Driver, Generator, Load, Locks, Run, Setup, Sharding, Workload};

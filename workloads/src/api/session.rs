@@ -20,6 +20,9 @@ pub trait Session {
     /// Does what should not count towards a call's time, such as starting a process. It is called
     /// before the load begins and before each call, and must return in the end.
     async fn get_ready(&mut self) {}
+
+    /// Stops, or resumes, whatever it does between calls, such as renewing a lease. It gets no call while it is paused.
+    fn set_paused(&mut self, _is_paused: bool) {}
 }
 
 /// Which client a session is for.

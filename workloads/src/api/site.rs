@@ -48,6 +48,7 @@ pub struct Site {
     pub(crate) recorder: Recorder,
     pub(crate) gauge: Gauge,
     pub(crate) failovers: nemesis::Failovers,
+    pub(crate) client_pauses: nemesis::ClientPauses,
     log_watches: Rc<RefCell<Vec<Arc<LogWatch>>>>,
 }
 
@@ -72,6 +73,7 @@ impl Site {
             recorder: Recorder::create(history, started)?,
             gauge: Gauge::default(),
             failovers: nemesis::Failovers::default(),
+            client_pauses: nemesis::ClientPauses::default(),
             log_watches: Rc::default(),
         })
     }

@@ -3,7 +3,7 @@
 use super::cluster::Cluster;
 use super::knobs::Knob;
 use super::site::Site;
-use super::workload::{Sharding, Workload};
+use super::workload::{Locks, Sharding, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
 use nemesis::{Ability, Fault};
@@ -74,6 +74,8 @@ pub struct Abilities {
     pub instruments: Instruments,
     /// The level that its transactions promise, if that is not strict serializability.
     pub consistency: Option<checker::Levels>,
+    /// What its locks are like, if it has any.
+    pub locks: Locks,
     /// Whether it can say which node leads.
     pub names_leader: bool,
     /// Whether it runs on [`nemesis::Namespaces`].

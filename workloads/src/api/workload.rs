@@ -44,6 +44,11 @@ pub trait Workload: Send + Sync {
         self.checker().as_builtin() != Some(checker::Builtin::UniqueIds)
     }
 
+    /// Whether its clients `acquire` locks with leases, so that `pause` should stop a holder.
+    fn takes_leases(&self) -> bool {
+        self.checker().as_builtin() == Some(checker::Builtin::Lock)
+    }
+
     /// Whether it moves shards itself, so that the nemesis must not.
     fn reconfigures(&self) -> bool {
         false
@@ -62,6 +67,8 @@ pub struct Setup {
     pub sharding: Option<Sharding>,
     /// The value of each of the target's knobs.
     pub knobs: BTreeMap<String, u64>,
+    /// What the target's locks are like.
+    pub locks: Locks,
 }
 
 impl Setup {
@@ -73,6 +80,24 @@ impl Setup {
     /// Whether the target's client knows this operation.
     pub fn supports(&self, f: &str) -> bool {
         self.operations.as_ref().is_none_or(|known| known.iter().any(|known| known == f))
+    }
+}
+
+/// What a target's locks are like.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Locks {
+    /// The lease that an `acquire` asks for, which a paused holder must outlast. The default is 2 seconds.
+    #[serde(with = "humantime_serde")]
+    pub lease: Duration,
+    /// Whether it promises that two clients never hold one at once, however long a holder is paused.
+    pub exclusive: bool,
+}
+
+impl Default for Locks {
+    fn default() -> Locks {
+        Locks { lease: Duration::from_secs(2), exclusive: false }
     }
 }
 

@@ -1,6 +1,6 @@
 //! `shardquake check`.
 
-use crate::describe::{Suite, check_consistency};
+use crate::describe::{Suite, check_consistency, check_exclusive};
 use crate::run::{self, EventSummary};
 use crate::support::error::{OrBadInput, in_file};
 use crate::support::exit::Exit;
@@ -35,6 +35,9 @@ pub struct Args {
     /// The levels that the history must keep, comma-separated, by any of Elle's names: read-committed, read-atomic, causal, snapshot-isolation, serializable and so on. With strict-serializable, set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
     #[arg(long, value_name = "LEVELS")]
     consistency: Option<Levels>,
+    /// Make it an anomaly for two clients to hold a lock at once [default: the run's own]
+    #[arg(long)]
+    exclusive: bool,
     /// Let a bank's accounts be overdrawn
     #[arg(long)]
     allow_negative_balances: bool,
@@ -92,6 +95,7 @@ impl Args {
         options.key = self.key.clone();
         options.consistency = self.consistency;
         options.allow_negative_balances = self.allow_negative_balances;
+        options.exclusive = self.exclusive;
         options.allow_empty = self.allow_empty;
         options.limits.timeout = self.timeout;
         options.limits.memory = self.memory_limit;
@@ -185,6 +189,8 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     };
     check_consistency(args.consistency, saved_model.or(checker.as_builtin())).or_bad_input()?;
     args.consistency = args.consistency.or(run.as_ref().and_then(|run| run.scope().consistency));
+    check_exclusive(args.exclusive, saved_model.or(checker.as_builtin())).or_bad_input()?;
+    args.exclusive |= run.as_ref().is_some_and(|run| run.scope().exclusive);
     args.refuse_to_overwrite().or_bad_input()?;
     // With --key the question is about that key, and not about the run.
     let run = run.filter(|_| args.key.is_none());

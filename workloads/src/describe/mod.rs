@@ -6,5 +6,5 @@ mod prepared;
 mod suite;
 
 pub use options::{CommonOptions, SavedPlan, TestOptions};
-pub use prepared::{Prepared, check_consistency};
+pub use prepared::{Prepared, check_consistency, check_exclusive};
 pub use suite::Suite;

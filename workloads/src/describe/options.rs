@@ -53,6 +53,9 @@ pub struct CommonOptions {
     /// The levels that the history is held to, as in `check` [default: what the target promises, or strict-serializable]
     #[arg(long, value_name = "LEVELS")]
     pub consistency: Option<checker::Levels>,
+    /// Make it an anomaly for two clients to hold a lock at once [default: what the target promises]
+    #[arg(long)]
+    pub exclusive: bool,
     /// Fix one of the limits and shares that the seed otherwise draws; may be repeated
     #[arg(long = "knob", value_name = "NAME=VALUE", value_parser = knob)]
     #[serde(with = "flags::as_map")]

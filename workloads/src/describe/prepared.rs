@@ -65,6 +65,8 @@ impl Prepared {
         settings.workload = workload.name().into();
         check_plant(&settings, &abilities)?;
         check_consistency(common.consistency, workload.checker().as_builtin())?;
+        check_exclusive(common.exclusive, workload.checker().as_builtin())?;
+        abilities.locks.exclusive |= common.exclusive;
         if !common.reconfigure || workload.reconfigures() {
             abilities.reconfiguration = Reconfiguration::default();
         }
@@ -80,7 +82,7 @@ impl Prepared {
                 .with_context(|| format!("cannot use the plan {}", path.display()))?,
             None => {
                 let chosen = choose_faults(&options.fault_names(), suite, &abilities, &settings.target)?;
-                draw_plan(options, &settings, &abilities, timing, chosen)
+                draw_plan(options, &settings, &abilities, timing, chosen, workload.takes_leases())
             }
         };
         let is_planned = |name: &str| schedule.steps.iter().any(|step| step.fault == name);
@@ -116,6 +118,7 @@ impl Prepared {
             operations: self.abilities.operations.clone(),
             sharding: self.abilities.sharding,
             knobs: self.knobs.clone(),
+            locks: self.abilities.locks,
         }
     }
 
@@ -141,7 +144,8 @@ impl Prepared {
 
     /// How long the system gets to serve again after the last healing.
     pub fn recovery(&self) -> Duration {
-        RECOVERY.mul_f64(self.timing.stretch.max(1.0)).max(self.timing.start_timeout)
+        let lease = if self.workload.takes_leases() { self.abilities.locks.lease } else { Duration::ZERO };
+        RECOVERY.mul_f64(self.timing.stretch.max(1.0)).max(self.timing.start_timeout) + lease
     }
 
     pub fn repeat_command(&self, program: &str) -> String {
@@ -182,6 +186,11 @@ fn find_workload(
 pub fn check_consistency(level: Option<Levels>, model: Option<Builtin>) -> Result<()> {
     let Some(model) = model.filter(|model| level.is_some() && !model.takes_consistency()) else { return Ok(()) };
     bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
+}
+
+pub fn check_exclusive(is_asked: bool, model: Option<Builtin>) -> Result<()> {
+    let Some(model) = model.filter(|&model| is_asked && model != Builtin::Lock) else { return Ok(()) };
+    bail!("--exclusive is for the lock model, and not for the {model} model")
 }
 
 fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
@@ -228,6 +237,7 @@ fn draw_plan(
     abilities: &Abilities,
     timing: Timing,
     chosen: Vec<Arc<dyn Fault>>,
+    takes_leases: bool,
 ) -> Schedule {
     let changes = &abilities.reconfiguration;
     let with_faults = if chosen.is_empty() { &[] } else { &changes.with_faults[..] };
@@ -240,6 +250,8 @@ fn draw_plan(
     planning.background = changes.background.clone();
     planning.sharded = abilities.allows.contains(&Ability::Shards);
     planning.roles = abilities.roles.clone();
+    // A plan that is squeezed must still outlast a lease.
+    planning.lease = takes_leases.then(|| abilities.locks.lease.div_f64(timing.stretch.min(1.0)));
     planning.limit = Duration::from_secs_f64(settings.time_limit_seconds / timing.stretch);
     planning.interval = Duration::from_secs_f64(settings.nemesis_interval_seconds);
     Schedule::draw(&planning).stretched(timing.stretch)

@@ -2,11 +2,10 @@
 
 use super::final_reads::FinalReads;
 use super::worker::{Worker, Workers};
-use crate::api::{Client, Driver, Generator, Run, Seat};
+use crate::api::{Client, Driver, Generator, Run, Seat, Workload};
 use anyhow::Result;
 use async_trait::async_trait;
-use checker::Builtin;
-use checker::events::{DoubtKind, Outcome};
+use checker::events::{DoubtKind, Outcome, Request};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
@@ -26,11 +25,13 @@ pub(super) struct Clients {
     pub workers: Rc<Workers>,
     /// Started, and waiting for the load.
     waiting: RefCell<Vec<(Client, Worker)>>,
+    takes_leases: bool,
 }
 
 impl Clients {
-    pub fn new(generator: Box<dyn Generator>, settings: &Settings, model: Option<Builtin>) -> Clients {
-        Clients { workers: Rc::new(Workers::new(generator, settings.concurrency, model)), waiting: RefCell::default() }
+    pub fn new(generator: Box<dyn Generator>, settings: &Settings, workload: &dyn Workload) -> Clients {
+        let workers = Rc::new(Workers::new(generator, settings.concurrency, workload.checker().as_builtin()));
+        Clients { workers, waiting: RefCell::default(), takes_leases: workload.takes_leases() }
     }
 
     async fn prepare(&self, run: &Run<'_>, timeout: Duration) {
@@ -45,7 +46,7 @@ impl Clients {
         }
     }
 
-    async fn work(&self, run: &Run<'_>, mut client: Client, mut worker: Worker) {
+    async fn work(&self, run: &Run<'_>, mut client: Client, worker: &mut Worker) {
         let settings = &run.site.settings;
         let gap = match settings.rate {
             0.0 => Duration::ZERO,
@@ -69,6 +70,7 @@ impl Clients {
             };
             drop(generator);
             let outcome = worker.call(run, &request).await.outcome;
+            self.offer_to_pause(run, &client, worker, &request, &outcome).await;
             if gap.is_zero() && !matches!(outcome, Outcome::Ok(_)) {
                 sleep(Duration::from_millis(1)).await;
             }
@@ -78,6 +80,29 @@ impl Clients {
             client.last = Some((request, outcome));
             // A client that was held up does not rush to make up for it.
             due = Instant::now().max(due + gap.mul_f64(jitter.random_range(0.0..2.0)));
+        }
+    }
+
+    /// Where clients take leases, a pause is aimed at one that has just been granted a lock.
+    async fn offer_to_pause(
+        &self,
+        run: &Run<'_>,
+        client: &Client,
+        worker: &mut Worker,
+        last: &Request,
+        outcome: &Outcome,
+    ) {
+        let Outcome::Ok(result) = outcome else { return };
+        if self.takes_leases && last.f != "acquire" {
+            return;
+        }
+        let words = || {
+            let lock = last.key.as_deref().unwrap_or("the lock");
+            let holding = self.takes_leases.then(|| format!(", which holds {lock} with token {result}"));
+            format!("client {}{}", client.number, holding.unwrap_or_default())
+        };
+        if let Some(resumed) = run.site.client_pauses.take(words) {
+            worker.pause(resumed).await;
         }
     }
 }
@@ -110,9 +135,11 @@ impl Driver for Clients {
     }
 
     async fn load(&self, run: &Run) -> Result<()> {
+        // Every session stays until all have stopped, since one that ended sooner would free its locks for the others.
+        let (clients, mut workers): (Vec<_>, Vec<_>) = self.waiting.take().into_iter().unzip();
         // A set polls only the clients that have something to do.
         let clients: FuturesUnordered<_> =
-            self.waiting.take().into_iter().map(|(client, worker)| self.work(run, client, worker)).collect();
+            clients.into_iter().zip(&mut workers).map(|(client, worker)| self.work(run, client, worker)).collect();
         clients.count().await;
         Ok(())
     }

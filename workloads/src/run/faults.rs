@@ -14,6 +14,7 @@ pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scen
     scene.roles = &test.abilities.roles;
     scene.spared_clients = spared;
     scene.failovers = run.site.failovers.clone();
+    scene.client_pauses = run.site.client_pauses.clone();
     scene.nodes_must_talk = test.workload.nodes_must_talk();
     scene
 }

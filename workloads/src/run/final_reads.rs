@@ -164,6 +164,12 @@ impl<'a> FinalReads<'a> {
                 node_reads.last_success.set(Instant::now());
                 continue;
             }
+            // Only one node's client can get a lock, and the others are then rightly refused.
+            let is_taken = self.requests[position].f == "acquire" && !self.unread.borrow().contains(&position);
+            if is_taken && matches!(answer.outcome, Outcome::Fail(_)) {
+                node_reads.answered_by.borrow_mut().extend(answer.source.node);
+                continue;
+            }
             node_reads.queue.borrow_mut().push_back(position);
             let is_worth_retrying = self.is_worth_retrying(node_reads, &answer);
             node_reads.last_failure.replace(Some(answer));

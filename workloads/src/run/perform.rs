@@ -38,6 +38,7 @@ fn scope(test: &Prepared, load: &Load) -> Scope {
     scope.functions = test.workload.functions().into_iter().filter(|f| setup.supports(f)).collect();
     scope.model = test.workload.model();
     scope.consistency = test.consistency();
+    scope.exclusive = setup.locks.exclusive;
     scope.paced = matches!(load, Load::Clients(_));
     scope.sharded = test.abilities.allows.contains(&Ability::Shards);
     scope.marks = test.abilities.instruments.marks.clone();

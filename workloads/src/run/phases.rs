@@ -87,8 +87,7 @@ impl Phases<'_> {
         let steps = async {
             match load {
                 Load::Clients(generator) => {
-                    let clients =
-                        Clients::new(generator, &self.test.settings, self.test.workload.checker().as_builtin());
+                    let clients = Clients::new(generator, &self.test.settings, &*self.test.workload);
                     self.drive(run, &clients, &clients.workers.starting).await
                 }
                 Load::Driven(driver) => self.drive(run, &*driver, &Cell::default()).await,

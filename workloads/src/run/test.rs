@@ -117,6 +117,12 @@ impl Test {
         self
     }
 
+    /// Makes it an anomaly for two clients to hold a lock at once.
+    pub fn exclusive(mut self) -> Test {
+        self.options.common.exclusive = true;
+        self
+    }
+
     /// Fixes one of the limits and shares that the seed otherwise draws.
     pub fn knob(mut self, name: &str, value: u64) -> Test {
         self.options.common.knobs.push((name.into(), value));

@@ -69,6 +69,13 @@ impl Worker {
         self.shared.starting.set(self.shared.starting.get() + began.elapsed());
     }
 
+    /// Stops the session until `resumed` is ready.
+    pub async fn pause(&mut self, resumed: impl Future<Output = ()>) {
+        self.session.set_paused(true);
+        resumed.await;
+        self.session.set_paused(false);
+    }
+
     pub async fn call(&mut self, run: &Run<'_>, request: &Request) -> Answer {
         run.invoke(self.process, request);
         let invoked = Instant::now();

@@ -6,6 +6,7 @@ mod collections;
 pub mod extras;
 pub mod key_pool;
 mod keys;
+mod lock;
 mod register;
 pub mod shapes;
 mod standard;
@@ -31,6 +32,7 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         collections::QUEUE,
         collections::IDS,
         bank::BANK,
+        lock::LOCK,
     ];
     all.map(|workload| Arc::new(workload) as _).into()
 }

@@ -15,6 +15,7 @@ mod folders;
 mod hosts;
 mod http;
 mod images;
+mod locks;
 mod logs;
 mod machine_faults;
 mod maelstrom;

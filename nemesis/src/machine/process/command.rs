@@ -53,6 +53,12 @@ impl ProcessGroup {
         self.id.is_some_and(|id| killpg(id, None).is_ok())
     }
 
+    /// Sends SIGSTOP to all its processes, or SIGCONT.
+    pub fn set_paused(&self, is_paused: bool) {
+        let signal = if is_paused { Signal::SIGSTOP } else { Signal::SIGCONT };
+        self.id.into_iter().for_each(|id| _ = killpg(id, signal));
+    }
+
     /// Lets go of it without a signal.
     pub fn disown(mut self) {
         self.id = None;

@@ -4,6 +4,7 @@ use super::args::Args;
 use super::connection::{Aborted, Connection};
 use super::database::{self, Database, Transaction};
 use super::etcd_messages::*;
+use super::lock::{self, LockService};
 use super::optimistic::{Conditional, Optimistic};
 use super::store::{self, Store};
 use anyhow::{Context, Result, anyhow};
@@ -57,8 +58,7 @@ impl Etcd {
     }
 
     async fn put_if(&mut self, compare: Vec<Compare>, writes: BTreeMap<String, String>) -> Result<bool> {
-        let success =
-            writes.into_iter().map(|(key, value)| RequestOp { put: Some(PutRequest { key, value }) }).collect();
+        let success = writes.into_iter().map(|(key, value)| PutRequest::new(key, value).into()).collect();
         Ok(self.call::<TxnResponse>("/etcdserverpb.KV/Txn", TxnRequest { compare, success }).await?.succeeded)
     }
 }
@@ -100,6 +100,9 @@ impl Connection for Etcd {
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {
+        if let Some(outcome) = lock::perform(self, request).await? {
+            return Ok(outcome);
+        }
         match database::perform(self, request).await? {
             Some(outcome) => Ok(outcome),
             None => store::perform(self, request).await,
@@ -114,11 +117,43 @@ impl Store for Etcd {
     }
 
     async fn put(&mut self, key: &str, value: &str) -> Result<()> {
-        self.call("/etcdserverpb.KV/Put", PutRequest { key: key.into(), value: value.into() }).await
+        self.call("/etcdserverpb.KV/Put", PutRequest::new(key, value)).await
     }
 
     async fn swap(&mut self, key: &str, version: Option<i64>, value: &str) -> Result<bool> {
         self.put_if(vec![Compare::last_written_at(key, version)], [(key.into(), value.into())].into()).await
+    }
+}
+
+/// A lock is a key that its lease deletes. It is written only once, and the revision of that write is its token.
+impl LockService for Etcd {
+    async fn acquire(&mut self, lock: &str, lease_seconds: f64) -> Result<Option<i64>> {
+        // Most attempts fail, and each would otherwise leave a lease behind.
+        if self.get(lock).await.context(Aborted)?.is_some() {
+            return Ok(None);
+        }
+        let request = LeaseGrantRequest { seconds: lease_seconds.ceil() as i64 };
+        let lease: LeaseGrantResponse = self.call("/etcdserverpb.Lease/LeaseGrant", request).await.context(Aborted)?;
+        self.if_token_is(lock, None, PutRequest { lease: lease.id, ..PutRequest::new(lock, "") }.into()).await
+    }
+
+    async fn write_guarded(&mut self, lock: &str, token: i64, value: &str) -> Result<bool> {
+        let put = PutRequest::new(format!("{lock}/data"), value);
+        Ok(self.if_token_is(lock, Some(token), put.into()).await?.is_some())
+    }
+
+    async fn release(&mut self, lock: &str, token: i64) -> Result<bool> {
+        let delete = Some(DeleteRangeRequest { key: lock.into(), ..DeleteRangeRequest::default() });
+        Ok(self.if_token_is(lock, Some(token), RequestOp { put: None, delete }).await?.is_some())
+    }
+}
+
+impl Etcd {
+    /// Gives the revision of the step, if it was taken. A lock that is free has no token.
+    async fn if_token_is(&mut self, lock: &str, token: Option<i64>, step: RequestOp) -> Result<Option<i64>> {
+        let request = TxnRequest { compare: vec![Compare::last_written_at(lock, token)], success: vec![step] };
+        let answer: TxnResponse = self.call("/etcdserverpb.KV/Txn", request).await?;
+        Ok(answer.succeeded.then_some(answer.header.revision))
     }
 }
 
@@ -168,7 +203,7 @@ impl Database for Etcd {
 
     /// Each write gets a revision of its own.
     async fn generate(&mut self, key: &str) -> Result<i64> {
-        let request = PutRequest { key: key.into(), value: String::new() };
+        let request = PutRequest::new(key, "");
         Ok(self.call::<PutResponse>("/etcdserverpb.KV/Put", request).await?.header.revision)
     }
 

@@ -55,6 +55,27 @@ pub struct PutRequest {
     pub key: String,
     #[prost(string, tag = "2")]
     pub value: String,
+    /// The key is deleted when this runs out. It is 0 for none.
+    #[prost(int64, tag = "3")]
+    pub lease: i64,
+}
+
+impl PutRequest {
+    pub fn new(key: impl Into<String>, value: impl Into<String>) -> PutRequest {
+        PutRequest { key: key.into(), value: value.into(), lease: 0 }
+    }
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct LeaseGrantRequest {
+    #[prost(int64, tag = "1")]
+    pub seconds: i64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct LeaseGrantResponse {
+    #[prost(int64, tag = "2")]
+    pub id: i64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -102,6 +123,14 @@ impl Compare {
 pub struct RequestOp {
     #[prost(message, optional, tag = "2")]
     pub put: Option<PutRequest>,
+    #[prost(message, optional, tag = "3")]
+    pub delete: Option<DeleteRangeRequest>,
+}
+
+impl From<PutRequest> for RequestOp {
+    fn from(put: PutRequest) -> RequestOp {
+        RequestOp { put: Some(put), delete: None }
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -114,6 +143,8 @@ pub struct TxnRequest {
 
 #[derive(Clone, PartialEq, Message)]
 pub struct TxnResponse {
+    #[prost(message, required, tag = "1")]
+    pub header: ResponseHeader,
     #[prost(bool, tag = "2")]
     pub succeeded: bool,
 }

@@ -17,6 +17,7 @@ mod etcd;
 mod etcd_messages;
 #[cfg(feature = "etcd")]
 mod in_process;
+mod lock;
 #[cfg(feature = "mariadb")]
 mod mariadb;
 #[cfg(feature = "mongodb")]

@@ -211,6 +211,10 @@ impl Session for ClientProcess {
         2 * (self.command.timeout + GRACE + *COLD_START.end() + PAUSE_AFTER_INFO)
     }
 
+    fn set_paused(&mut self, is_paused: bool) {
+        self.process.iter().for_each(|process| process.coprocess.set_paused(is_paused));
+    }
+
     async fn get_ready(&mut self) {
         if self.process.is_none() && self.primes {
             self.process = self.spawn_and_wait().await;

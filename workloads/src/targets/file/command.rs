@@ -59,6 +59,10 @@ impl Coprocess {
         self.questions.write_all(text.as_bytes()).await
     }
 
+    pub fn set_paused(&self, is_paused: bool) {
+        self.group.set_paused(is_paused);
+    }
+
     /// Whether it has read all that was sent.
     pub fn has_read_all(&self) -> bool {
         rustix::io::ioctl_fionread(&self.questions).is_ok_and(|unread| unread == 0)

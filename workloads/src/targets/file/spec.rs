@@ -46,6 +46,8 @@ pub struct Spec {
     pub variables: Variables,
     /// A template for the level that its transactions promise.
     pub consistency: Option<String>,
+    #[serde(default)]
+    pub lock: crate::api::Locks,
     /// A template that says how it syncs and reads, for benchmarks.
     pub conditions: Option<String>,
     /// They run once, when every role is ready and set up.

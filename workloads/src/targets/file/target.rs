@@ -136,6 +136,7 @@ impl Target for TargetFile {
         abilities.operations = spec.known_operations();
         abilities.nodes = spec.node_names();
         abilities.consistency = self.consistency;
+        abilities.locks = spec.lock;
         abilities.names_leader = spec.roles.iter().any(|role| role.leader.is_some());
         abilities.uses_namespaces = self.hosts.is_empty();
         // Two pipes, and a descriptor for the process.

@@ -30,6 +30,8 @@ pub fn validate(spec: &Spec, is_remote: bool) -> Result<()> {
     check_nodes(spec)?;
     check_variables(&spec.variables, &spec.origin)?;
     check_timeout(spec.at("setup_timeout"), spec.setup_timeout)?;
+    let leases = Duration::from_millis(1)..=Duration::from_secs(600);
+    ensure!(leases.contains(&spec.lock.lease), "{}: it must be from 1 ms to 10 minutes", spec.at("lock.lease"));
     for role in spec.descriptions() {
         check_variables(&role.variables, &role.origin)?;
         check_fault_names(spec, role)?;

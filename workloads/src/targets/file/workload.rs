@@ -51,6 +51,10 @@ impl Workload for CommandWorkload {
         }
     }
 
+    fn takes_leases(&self) -> bool {
+        self.model == Some(Builtin::Lock)
+    }
+
     fn model(&self) -> Option<String> {
         self.model.filter(|_| self.check.is_none()).map(|model| model.to_string())
     }
