@@ -59,6 +59,8 @@ mod report;
 
 mod linearizability;
 
+mod sequential;
+
 mod transactions;
 
 mod collections;

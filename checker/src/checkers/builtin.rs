@@ -4,7 +4,7 @@ use super::echo;
 use crate::history::{Call, Compact, Datum, Error, History, Result, normalise_numbers};
 use crate::options::{Builtin, Family, Limits, NilReads, Options};
 use crate::report::{Report, allowing_for_ties, in_every_reading};
-use crate::{collections, linearizability, logs, transactions};
+use crate::{collections, linearizability, logs, sequential, transactions};
 use std::time::Duration;
 use strum::IntoEnumIterator;
 
@@ -47,6 +47,7 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
 
 fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report> {
     let mut report = match model.family() {
+        _ if model.is_register() => return sequential::check(history, model, options),
         Family::Linearizability => return linearizability::check(history, model, options),
         Family::Transactions | Family::Collections => {
             let mut options = options.clone();

@@ -180,7 +180,7 @@ impl<'h> Versioned for KvOp<'h> {
 }
 
 /// `"19;"` does not hold `"9;"`, but where nothing ends an element, `"19"` may hold `"9"`.
-fn has_element(text: &str, element: &str) -> bool {
+pub(crate) fn has_element(text: &str, element: &str) -> bool {
     let is_digit = |letter: char| letter.is_ascii_digit();
     let is_delimited_number = element.starts_with(is_digit) && !element.ends_with(is_digit);
     text.match_indices(element).any(|(at, _)| !is_delimited_number || !text[..at].ends_with(is_digit))

@@ -15,7 +15,9 @@ mod replay;
 mod search;
 mod subhistory;
 
+pub(crate) use datatype::has_element;
 pub(crate) use diagnosis::RESEND;
+pub(crate) use models::accesses::{Accesses, accesses};
 pub(crate) use models::check::{READ_AS_PAIRS, check, check_lin_kv};
 pub(crate) use models::coverage::Coverage;
 pub use models::custom::{Model, check_model};

@@ -80,7 +80,13 @@ impl Builtin {
 
     /// Whether [`Options::consistency`](crate::Options::consistency) means anything to it.
     pub fn takes_consistency(self) -> bool {
-        self.family() == Family::Transactions || matches!(self, Self::SetFull | Self::Broadcast | Self::GSet)
+        let is_set = matches!(self, Self::SetFull | Self::Broadcast | Self::GSet);
+        self.family() == Family::Transactions || self.is_register() || is_set
+    }
+
+    /// Whether each key holds one value, so that the [levels of registers](crate::Consistency::of_registers) apply.
+    pub fn is_register(self) -> bool {
+        matches!(self, Self::Kv | Self::Register | Self::CasRegister)
     }
 
     fn definition(self) -> (Family, &'static [&'static str]) {

@@ -46,6 +46,12 @@ impl Levels {
         self.iter().any(|level| level.implies(other))
     }
 
+    /// Those that are defined for registers, and the others.
+    pub fn split_by_registers(self) -> [Option<Levels>; 2] {
+        [true, false]
+            .map(|wanted| Levels::of(self.iter().filter(|level| Consistency::of_registers().contains(level) == wanted)))
+    }
+
     pub(crate) fn for_transactions(self) -> Levels {
         Levels(self.iter().fold(0, |bits, level| bits | level.for_transactions().bit()))
     }

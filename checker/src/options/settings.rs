@@ -1,5 +1,6 @@
 //! How to read a history under a built-in model.
 
+use super::consistency::Consistency;
 use super::levels::Levels;
 use super::limits::Limits;
 use crate::history::Value;
@@ -34,6 +35,8 @@ pub struct Options {
     /// The levels that the history must keep; for transactions, strict serializability by default. Given that level
     /// in so many words, `set-full` forbids stale reads.
     pub consistency: Option<Levels>,
+    /// If registers are not linearizable, spend up to 2 seconds on finding which weaker levels they keep.
+    pub try_weaker_levels: bool,
     /// Under the `lock` model, two holders at once are an anomaly, and not only counted.
     pub exclusive: bool,
     /// Let a bank's accounts be overdrawn.
@@ -45,4 +48,11 @@ pub struct Options {
     pub limits: Limits,
     /// The history is still growing, or was cut off, so nothing is known of the state that it ends in.
     pub is_unfinished: bool,
+}
+
+impl Options {
+    /// The levels that registers are held to, unless that comes to linearizability.
+    pub(crate) fn weaker_register_levels(&self) -> Option<Levels> {
+        self.consistency.filter(|levels| !levels.implies(Consistency::Linearizable))?.split_by_registers()[0]
+    }
 }

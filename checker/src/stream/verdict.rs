@@ -42,6 +42,9 @@ pub(super) fn conclude(by_key: &mut ByKey, names: &Names, allow_empty: bool) -> 
     if !allow_empty {
         report.doubt_as_vacuous(by_key.coverage.lack());
     }
+    if report.verdict == Verdict::Invalid && by_key.model.options.try_weaker_levels {
+        report.note("the history is too long for weaker levels to be tried unasked; --consistency asks for one");
+    }
     if by_key.model.has_pairs() {
         report.note(READ_AS_PAIRS);
     }

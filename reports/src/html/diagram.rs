@@ -4,6 +4,7 @@
 use super::context::{Card, Context};
 use super::layout::{arrowhead, percent};
 use crate::analysis::timeline::Placed;
+use crate::analysis::words::plain;
 use checker::{Anomaly, Edge, Relation};
 use itertools::Itertools;
 use maud::{Markup, html};
@@ -73,6 +74,7 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
                 div.caption {
                     div.op.culprit[card.is_culprit(op)] {
                         @if card.is_culprit(op) { "✗ " } "#" (op.index()) " " (op.operation.summary())
+                        @if let (None, Some(key)) = (&anomaly.key, &op.operation.input.key) { " on " (plain(key)) }
                     }
                     div.faint { (context.circumstances(op)) }
                 }

@@ -32,7 +32,7 @@ pub struct Args {
     /// What the operations should do: {models}; a run folder of ours or of Maelstrom's knows its model
     #[arg(long, short, value_name = "M")]
     model: Option<String>,
-    /// The levels that the history must keep, comma-separated, by any of Elle's names: read-committed, read-atomic, causal, snapshot-isolation, serializable and so on. With strict-serializable, set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
+    /// The levels that the history must keep, comma-separated, by any of Elle's names: read-committed, read-atomic, causal, snapshot-isolation, serializable and so on. Registers take linearizable, sequential, read-your-writes, monotonic-reads, monotonic-writes and writes-follow-reads. With strict-serializable, set-full forbids stale reads [default: the run's own, or the strongest]
     #[arg(long, value_name = "LEVELS")]
     consistency: Option<Levels>,
     /// Make it an anomaly for two clients to hold a lock at once [default: the run's own]
@@ -96,6 +96,7 @@ impl Args {
         options.consistency = self.consistency;
         options.allow_negative_balances = self.allow_negative_balances;
         options.exclusive = self.exclusive;
+        options.try_weaker_levels = true;
         options.allow_empty = self.allow_empty;
         options.limits.timeout = self.timeout;
         options.limits.memory = self.memory_limit;
@@ -153,7 +154,9 @@ impl Args {
         let Judged { history, report, .. } = judged;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.witness {
-            let witness = |anomaly| checker::short_witness(history, anomaly, checker, &self.options());
+            let mut options = self.options();
+            options.try_weaker_levels = false;
+            let witness = |anomaly| checker::short_witness(history, anomaly, checker, &options);
             match report.anomalies.iter().map(witness).find(|witness| !witness.operations().is_empty()) {
                 Some(witness) => File::create(path)
                     .and_then(|file| witness.write_json(BufWriter::new(file)))

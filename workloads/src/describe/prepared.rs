@@ -6,7 +6,7 @@ use super::suite::Suite;
 use crate::api::{Abilities, Reconfiguration, Setup, Target, Timing, Workload, knobs};
 use crate::support::{flags, terminal};
 use anyhow::{Context, Result, bail, ensure};
-use checker::{Builtin, Levels};
+use checker::{Builtin, Consistency, Levels};
 use itertools::Itertools;
 use nemesis::{Ability, Fault, Planning, Schedule};
 use reports::Settings;
@@ -122,11 +122,17 @@ impl Prepared {
         }
     }
 
-    /// What a target promises of its transactions says nothing of its sets.
+    /// Of a target's promises, registers get the levels that are defined for them, and transactions the others if there
+    /// are any. Neither says anything of its sets.
     pub fn consistency(&self) -> Option<Levels> {
-        let model = self.workload.checker().as_builtin();
-        let has_transactions = matches!(model, None | Some(Builtin::ListAppend | Builtin::RwRegister));
-        let promised = if has_transactions { self.abilities.consistency } else { None };
+        let all = self.abilities.consistency;
+        let [of_registers, others] = all.map_or([None; 2], Levels::split_by_registers);
+        let promised = match self.workload.checker().as_builtin() {
+            None => all,
+            Some(model) if model.is_register() => of_registers,
+            Some(Builtin::ListAppend | Builtin::RwRegister) => others.or(all),
+            Some(_) => None,
+        };
         self.options.common.consistency.or(promised)
     }
 
@@ -184,8 +190,17 @@ fn find_workload(
 
 /// A level that the model would ignore must not seem to have been checked.
 pub fn check_consistency(level: Option<Levels>, model: Option<Builtin>) -> Result<()> {
-    let Some(model) = model.filter(|model| level.is_some() && !model.takes_consistency()) else { return Ok(()) };
-    bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
+    let (Some(levels), Some(model)) = (level, model) else { return Ok(()) };
+    ensure!(
+        model.takes_consistency(),
+        "--consistency is for transactions, kv, register, cas-register and set-full, and not for the {model} model"
+    );
+    match levels.split_by_registers() {
+        [_, Some(others)] if model.is_register() => {
+            bail!("{others} is not for the {model} model, whose levels are {}", Consistency::of_registers().join(", "))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn check_exclusive(is_asked: bool, model: Option<Builtin>) -> Result<()> {

@@ -84,6 +84,7 @@ impl AnalyzedRun {
 pub(super) fn options(folder: &RunFolder) -> Options {
     let mut options = Options::default();
     options.consistency = folder.scope().consistency;
+    options.try_weaker_levels = true;
     options.exclusive = folder.scope().exclusive;
     options
 }

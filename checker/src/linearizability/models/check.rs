@@ -33,7 +33,7 @@ pub(crate) fn check(history: &History, model: Builtin, options: &Options) -> Res
         Builtin::Mutex => mutex::check(&keys, describe),
         _ => Err(Error::Internal(format!("{model} is no model of linearizability"))),
     }?;
-    if !options.allow_empty && matches!(model, Builtin::Kv | Builtin::Register | Builtin::CasRegister) {
+    if !options.allow_empty && model.is_register() {
         let mut coverage = Coverage::default();
         keys.cover(history.operations.iter(), &mut coverage);
         report.doubt_as_vacuous(coverage.lack());

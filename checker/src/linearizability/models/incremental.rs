@@ -37,9 +37,10 @@ impl Incremental {
     /// [`Incremental::new`] wants this many of the history's first operations.
     pub const OPENING: usize = 1000;
 
-    /// Returns `None` for a model whose keys do not hold one value each, and for options that a check would refuse.
+    /// Returns `None` for a model whose keys do not hold one value each, for a level that spans keys, and for
+    /// options that a check would refuse.
     pub fn new(opening: &History, model: Builtin, options: &Options) -> Option<Incremental> {
-        if !matches!(model, Builtin::Kv | Builtin::Register | Builtin::CasRegister) {
+        if !model.is_register() || options.weaker_register_levels().is_some() {
             return None;
         }
         let keying = match (&opening.operations.first()?.input.key, options.independent) {

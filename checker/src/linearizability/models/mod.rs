@@ -1,5 +1,6 @@
 //! What the operations of a history are supposed to do.
 
+pub(super) mod accesses;
 pub(super) mod check;
 pub(super) mod coverage;
 pub(super) mod custom;

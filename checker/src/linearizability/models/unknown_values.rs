@@ -32,6 +32,10 @@ impl<'h> UnknownValues<'h> {
         UnknownValues(patterns)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn affect(&self, key: &Subhistory<RegisterOp>) -> bool {
         !self.0.is_empty() && key.ops.iter().any(|op| self.0.contains_key(&op.id))
     }

@@ -70,6 +70,8 @@ pub enum System {
     RedisAlone,
     #[cfg(feature = "redis")]
     RedisCluster,
+    #[cfg(feature = "redis")]
+    RedisReplica,
     #[cfg(feature = "zookeeper")]
     Zookeeper,
 }

@@ -35,6 +35,8 @@ mod redis;
 #[cfg(feature = "redis")]
 mod redis_cluster;
 #[cfg(feature = "redis")]
+mod redis_replica;
+#[cfg(feature = "redis")]
 mod redis_slots;
 mod serve;
 mod sql;
@@ -72,6 +74,8 @@ pub fn main(args: Args) -> anyhow::Result<()> {
         System::RedisCluster if args.moves => runtime.block_on(redis_slots::move_slots(&args)),
         #[cfg(feature = "redis")]
         System::RedisCluster => runtime.block_on(serve::serve::<redis_cluster::RedisCluster>(args)),
+        #[cfg(feature = "redis")]
+        System::RedisReplica => runtime.block_on(serve::serve::<redis_replica::RedisReplica>(args)),
         #[cfg(feature = "zookeeper")]
         System::Zookeeper => runtime.block_on(serve::serve::<zookeeper::ZooKeeper>(args)),
     }

@@ -35,7 +35,7 @@ impl Connection for Redis {
                 .query::<String>(&mut open(args.address, args.timeout)?)?
                 .contains("role:master"));
         }
-        if args.system == System::RedisAlone {
+        if args.system != System::Redis {
             return Ok(cmd("DBSIZE").exec(&mut open(args.address, args.timeout)?).map(|()| true)?);
         }
         // A sentinel cannot fail over until it has found the replicas and the other sentinels.

@@ -31,9 +31,11 @@ const PRESETS: &[Preset] = &[
     preset!("postgres-standby-reads", "postgres"),
     preset!("redis", "redis"),
     preset!("redis-cluster", "redis"),
+    preset!("redis-replicas", "redis"),
     preset!("redis-sentinel", "redis"),
     preset!("zookeeper", "zookeeper"),
     preset!("zookeeper-local-reads", "zookeeper"),
+    preset!("zookeeper-sequential", "zookeeper"),
 ];
 
 pub(super) fn named(name: &str) -> Option<&'static Preset> {
