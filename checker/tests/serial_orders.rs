@@ -2,11 +2,16 @@
 
 #[path = "support/database.rs"]
 mod database;
+#[path = "support/definitions.rs"]
+mod definitions;
+#[path = "support/views.rs"]
+mod views;
 
 use checker::Consistency::{self, *};
 use checker::{Builtin, History, Options, Reader, Report, Stream, Verdict};
 use database::{ELLE, Event, Isolation, MicroOp, Shape, simulate, write_history};
-use rand::seq::SliceRandom;
+use definitions::{OF_READS, OF_WRITES};
+use rand::seq::{IteratorRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -214,7 +219,7 @@ fn check_against_brute_force(text: &[u8], events: &[Event], shape: Shape, seed: 
     let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(text));
 
     let history = History::parse(text, None).unwrap();
-    let wanted = Consistency::of_transactions().nth(rng.random_range(0..9)).unwrap();
+    let wanted = Consistency::of_transactions().choose(rng).unwrap();
     let report =
         checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
     let ruled_out = &report.summary.ruled_out;
@@ -224,7 +229,61 @@ fn check_against_brute_force(text: &[u8], events: &[Event], shape: Shape, seed: 
     }
     assert_eq!(report.verdict == Verdict::Invalid, ruled_out.contains(&wanted), "{wanted}: {report}\n{}", shown());
     assert_witnesses_stand_alone(&history, &report, model(shape), wanted);
+    // To try every order takes long, so only some of the histories get that.
+    let txns = BruteForce::new(events, shape.has_lists, wanted).txns;
+    if txns.len() <= 5 && seed.is_multiple_of(4) {
+        assert_eq!(
+            satisfied_among(&report, &OF_READS),
+            definitions::kept(&txns, shape.has_lists, &OF_READS),
+            "{}",
+            shown()
+        );
+    }
     report
+}
+
+fn satisfied_among(report: &Report, levels: &[Consistency]) -> Vec<Consistency> {
+    assert!(report.summary.undecided.is_empty(), "{report}");
+    levels.iter().copied().filter(|level| report.summary.satisfied.contains(level)).collect()
+}
+
+/// Checks a history at every level. Gives the kinds of anomaly, each with the model.
+fn compare_with_definitions(seed: u64, most: usize) -> Vec<(String, bool)> {
+    let (shape, events) = views::with_random_views(seed, most, &mut ChaCha8Rng::seed_from_u64(seed));
+    let mut text = Vec::new();
+    events.iter().for_each(|event| event.write(&mut text, shape.has_lists).unwrap());
+    let history = History::parse(&text, None).unwrap();
+    let shown = format!("seed {seed}\n{}", String::from_utf8_lossy(&text));
+
+    let levels = [&OF_WRITES[..], &OF_READS].concat();
+    let kept =
+        definitions::kept(&BruteForce::new(&events, shape.has_lists, Serializable).txns, shape.has_lists, &levels);
+    let is_weakest = |level: Consistency| {
+        levels.iter().all(|other| kept.contains(other) || *other == level || !level.implies(*other))
+    };
+    let mut kinds = Vec::new();
+    for &level in
+        levels.iter().filter(|&&level| level == ReadUncommitted || !kept.contains(&level) && is_weakest(level))
+    {
+        let report =
+            checker::check(&history, model(shape), &options(level)).unwrap_or_else(|error| panic!("{error}: {shown}"));
+        assert_eq!(satisfied_among(&report, &levels), kept, "{report}\n{shown}");
+        let verdict = if kept.contains(&level) { Verdict::Valid } else { Verdict::Invalid };
+        assert_eq!(report.verdict, verdict, "{level}: {report}\n{shown}");
+        assert_witnesses_stand_alone(&history, &report, model(shape), level);
+        kinds.extend(report.anomalies.into_iter().map(|anomaly| (anomaly.kind, shape.has_lists)));
+    }
+    kinds
+}
+
+#[test]
+fn every_weaker_level_agrees_with_its_definition() {
+    let found: HashSet<_> = (0..4000).into_par_iter().flat_map_iter(|seed| compare_with_definitions(seed, 5)).collect();
+    let kinds = "observed-transaction-vanishes fractured-read unseen-conflict causality-violation causality-violation-process \
+                 long-fork G-cursor G-monotonic G-MSR G-single-item G-update G0-process G1c-process G0-realtime G1c-realtime";
+    for (kind, has_lists) in kinds.split(' ').flat_map(|kind| [(kind, true), (kind, false)]) {
+        assert!(found.contains(&(kind.into(), has_lists)), "no {kind} with lists {has_lists} in {found:?}");
+    }
 }
 
 /// Gives the kinds of anomaly, or "valid".
@@ -323,6 +382,7 @@ fn nightly_every_level_with_an_order_agrees_with_brute_force() {
     let first = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() * 1_000_000;
     println!("{:?}", agree(first..first + 200_000));
     (first..first + 50_000).into_par_iter().for_each(|seed| drop(compare_with_final_reads(seed)));
+    (first..first + 10_000).into_par_iter().for_each(|seed| drop(compare_with_definitions(seed, 6)));
 }
 
 #[test]
@@ -332,6 +392,7 @@ fn a_database_keeps_its_own_level_and_no_stronger() {
         (Isolation::StaleReads(200), Serializable, Some(StrongSessionSnapshotIsolation)),
         (Isolation::Snapshots, StrongSnapshotIsolation, Some(RepeatableRead)),
         (Isolation::ReadCommitted, ReadCommitted, Some(SnapshotIsolation)),
+        (Isolation::ReadCommitted, MonotonicAtomicView, Some(ConsistentView)),
     ];
     for (isolation, kept, broken) in cases {
         for has_lists in [true, false] {
@@ -355,5 +416,21 @@ fn a_database_keeps_its_own_level_and_no_stronger() {
             let is_shown = |index: &u64| shown.operations().iter().any(|op| op.index == *index);
             assert!(judged.report.anomalies.iter().flat_map(|anomaly| &anomaly.ops).all(is_shown));
         }
+    }
+}
+
+#[test]
+fn a_store_at_several_sites_keeps_its_own_level_and_no_stronger() {
+    for (detects_conflicts, kept, broken) in
+        [(false, Causal, ConsistentView), (true, ParallelSnapshotIsolation, Prefix)]
+    {
+        let mut text = Vec::new();
+        let events = views::at_three_sites(3000, detects_conflicts, &mut ChaCha8Rng::seed_from_u64(1));
+        events.iter().for_each(|event| event.write(&mut text, false).unwrap());
+        let history = History::parse(&text, None).unwrap();
+        let check = |level| checker::check(&history, Builtin::RwRegister, &options(level)).unwrap();
+        let [valid, invalid] = [kept, broken].map(check);
+        assert_eq!([valid.verdict, invalid.verdict], [Verdict::Valid, Verdict::Invalid], "{valid}\n{invalid}");
+        assert_witnesses_stand_alone(&history, &invalid, Builtin::RwRegister, broken);
     }
 }
