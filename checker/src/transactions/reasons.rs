@@ -136,7 +136,12 @@ impl<'a, 'h> Explainer<'a, 'h> {
         let reader = self.all.history.cite(read.txn);
         let sentence =
             format!("{from} appended {first} to {key} before {to} appended {second}, since {reader} read {how}");
-        Some(Reason { sentence, supporters: vec![read.txn] })
+        // Where reads disagree, the longest gives the order, so a witness needs that one too.
+        let reads = self.all.on_key(self.edge.key).iter().filter(|access| !access.is_write);
+        let longest = reads.rev().max_by_key(|read| read.list().len())?;
+        let mut cited = [read.txn, self.edge.from, self.edge.to].into_iter().flat_map(|txn| self.reads(txn));
+        let disagrees = cited.any(|read| !longest.list().starts_with(&read.list()));
+        Some(Reason { sentence, supporters: [read.txn].into_iter().chain(disagrees.then_some(longest.txn)).collect() })
     }
 
     fn missed_append(&self) -> Option<Reason> {
