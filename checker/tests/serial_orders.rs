@@ -26,6 +26,19 @@ const WITH_ORDERS: [Consistency; 6] = [
     StrictSerializable,
 ];
 
+/// Those levels, with the plainest ones that one graph decides.
+const WITH_CYCLES: [Consistency; 9] = [
+    ReadUncommitted,
+    ReadCommitted,
+    SnapshotIsolation,
+    RepeatableRead,
+    Serializable,
+    StrongSessionSnapshotIsolation,
+    StrongSessionSerializable,
+    StrongSnapshotIsolation,
+    StrictSerializable,
+];
+
 struct Txn {
     event: Event,
     call: usize,
@@ -219,7 +232,7 @@ fn check_against_brute_force(text: &[u8], events: &[Event], shape: Shape, seed: 
     let shown = || format!("seed {seed}\n{}", String::from_utf8_lossy(text));
 
     let history = History::parse(text, None).unwrap();
-    let wanted = Consistency::of_transactions().choose(rng).unwrap();
+    let wanted = WITH_CYCLES[rng.random_range(0..WITH_CYCLES.len())];
     let report =
         checker::check(&history, model(shape), &options(wanted)).unwrap_or_else(|error| panic!("{error}: {}", shown()));
     let ruled_out = &report.summary.ruled_out;
@@ -232,6 +245,10 @@ fn check_against_brute_force(text: &[u8], events: &[Event], shape: Shape, seed: 
     // To try every order takes long, so only some of the histories get that.
     let txns = BruteForce::new(events, shape.has_lists, wanted).txns;
     if txns.len() <= 5 && seed.is_multiple_of(4) {
+        let level = Consistency::of_transactions().choose(rng).unwrap();
+        let report = checker::check(&history, model(shape), &options(level)).unwrap();
+        assert_eq!(report.verdict == Verdict::Invalid, ruled_out.contains(&level), "{report}\n{}", shown());
+        assert_witnesses_stand_alone(&history, &report, model(shape), level);
         assert_eq!(
             satisfied_among(&report, &OF_READS),
             definitions::kept(&txns, shape.has_lists, &OF_READS),
