@@ -35,12 +35,18 @@ fn a_stale_read_is_sequential_and_a_missed_own_write_is_not() {
 #[test]
 #[ignore = "needs zookeeper and user namespaces, and takes minutes"]
 fn nightly_the_local_reads_of_zookeeper_are_sequential_and_not_linearizable() {
-    for workload in ["append", "register"] {
+    let has_stale_read = |workload: &&str| {
         let root = tempfile::tempdir().unwrap();
-        let load = format!("--workload {workload} --nemesis partition --rate 500 --time-limit 60 --out run");
-        assert_eq!(json(0, root.path(), &format!("--target zookeeper-sequential {load}"))["consistency"], "sequential");
+        let load = format!("--workload {workload} --nemesis packet,partition --time-limit 60 --out run");
+        let results = json(0, root.path(), &format!("--target zookeeper-sequential {load}"));
+        assert_eq!(results["consistency"], "sequential");
         json(0, root.path(), "check run");
-        assert!(has(&json(1, root.path(), "check run --consistency linearizable"), "stale-read"));
+        results["ruled_out"] == json!(["linearizable"])
+            && has(&json(1, root.path(), "check run --consistency linearizable"), "stale-read")
+    };
+    // Not every run has a stale read, but each must be sequential.
+    for workload in ["append", "register"] {
+        assert!([workload; 4].iter().any(has_stale_read), "{workload}");
     }
 }
 
