@@ -106,7 +106,7 @@ fn blind_writes_that_interleave_show_in_what_the_nodes_agree_on() {
     assert_eq!(ending_in("read-uncommitted", [2, 1], [2, 1]), "G0");
     assert_eq!(ending_in("read-uncommitted", [1, 1], [2, 2]), "valid");
     assert_eq!(ending_in("read-atomic", [2, 2], [2, 2]), "valid");
-    assert_eq!(ending_in("read-atomic", [2, 1], [2, 2]), "fractured-read");
+    assert_eq!(ending_in("read-atomic", [2, 1], [2, 2]), "observed-transaction-vanishes");
 }
 
 #[test]
