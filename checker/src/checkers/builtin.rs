@@ -79,7 +79,7 @@ fn with_advice(error: Error, history: &History, model: Builtin, options: &Option
     let mut others: Vec<Builtin> = Builtin::iter().filter(|&other| other != model && !takes_the_same(other)).collect();
     // A register would take each list of steps as one value, and so accept the history and misjudge it.
     if history.operations.first().is_some_and(|op| Datum::of(op.input.value.clone()).is_transaction()) {
-        others.retain(|other| matches!(other, Builtin::MultiRegister | Builtin::ListAppend | Builtin::RwRegister));
+        others.retain(|other| *other == Builtin::MultiRegister || other.family() == Family::Transactions);
     }
     others.sort_by_key(|other| other.family() != model.family());
     match others.into_iter().find(|&other| check_as(history, other, &hurried).is_ok()) {

@@ -2,7 +2,7 @@
 
 use crate::events::{Outcome, Request};
 use crate::history::{items, key_name};
-use crate::options::Builtin::{self, Bank, Counter, ListAppend, RwRegister, Set, SetFull, TotalQueue};
+use crate::options::Builtin::{self, Bank, Counter, ListAppend, Predicate, RwRegister, Set, SetFull, TotalQueue};
 use serde_json::Value;
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
@@ -55,7 +55,8 @@ fn steps<'a>(transaction: &'a Value, f: &'a str) -> impl Iterator<Item = (String
 impl Convergence {
     /// Returns `None` for a model under which no read may be behind.
     pub fn under(model: Builtin) -> Option<Convergence> {
-        let may_lag = matches!(model, Set | SetFull | ListAppend | RwRegister | Counter | TotalQueue | Bank);
+        let may_lag =
+            matches!(model, Set | SetFull | ListAppend | RwRegister | Predicate | Counter | TotalQueue | Bank);
         may_lag.then(|| Convergence { model, keys: HashMap::new() })
     }
 
@@ -70,7 +71,12 @@ impl Convergence {
         for (key, element) in steps(value, "append").filter(|_| result.is_some()) {
             self.keys.entry(key).or_default().added.insert(element.clone());
         }
-        for (key, written) in steps(value, "w").filter(|_| result.is_some()) {
+        for (key, _) in steps(value, "delete") {
+            self.keys.entry(key).or_default().perhaps_removed = 1;
+        }
+        for (key, written) in
+            ["insert", "w", "delete"].into_iter().flat_map(|f| steps(value, f)).filter(|_| result.is_some())
+        {
             let Expected { latest, removed, .. } = self.keys.entry(key).or_default();
             removed.extend(latest.extract_if(.., |(_, acknowledged)| *acknowledged < invoked).map(|(old, _)| old));
             latest.push((written.clone(), Instant::now()));
@@ -113,15 +119,21 @@ impl Convergence {
     fn is_behind(&self, request: &Request, answer: &Value) -> bool {
         let lags = |key: &str, read: &Value| {
             self.keys.get(key).is_some_and(|key| match self.model {
-                RwRegister => read.is_null() || key.removed.contains(read),
+                RwRegister | Predicate => (read.is_null() && key.perhaps_removed == 0) || key.removed.contains(read),
                 Counter => !key.sum.allows(read),
                 TotalQueue => key.added.difference(&key.removed).count() > key.perhaps_removed,
                 Bank => key.accounts.iter().any(|(account, sum)| !sum.allows(&read[account])),
                 _ => !HashSet::<&Value>::from_iter(&key.added).is_subset(&items(read).iter().collect()),
             })
         };
+        // The final reads ask for each row by a predicate too, and an index may lag behind its table.
+        let is_unlisted = |step: &Value| {
+            let lacks_it = |rows: &Value| !items(rows).iter().any(|row| row[0] == step[1] && row[1] == step[2]);
+            step[0] == "r" && !step[2].is_null() && steps(answer, "rp").any(|(_, rows)| lacks_it(rows))
+        };
         match self.model {
-            ListAppend | RwRegister => steps(answer, "r").any(|(key, read)| lags(&key, read)),
+            Predicate if items(answer).iter().any(is_unlisted) => true,
+            ListAppend | RwRegister | Predicate => steps(answer, "r").any(|(key, read)| lags(&key, read)),
             _ => matches!(&*request.f, "read" | "drain") && lags(request.key.as_deref().unwrap_or_default(), answer),
         }
     }
@@ -149,6 +161,12 @@ mod tests {
                 vec![txn(json!(["w", 7, 1])), txn(json!(["w", 7, 2]))],
                 "txn",
                 [json!([["r", 7, 1]]), json!([["r", 7, 2]]), json!([["r", 7, 3]])],
+            ),
+            (
+                Builtin::Predicate,
+                vec![txn(json!(["insert", 7, 1])), txn(json!(["delete", 7, null]))],
+                "txn",
+                [json!([["r", 7, 1]]), json!([["r", 7, null]]), json!([["r", 7, 3]])],
             ),
             (Builtin::Counter, vec![("add", json!(3), json!(3))], "read", [json!(0), json!(3), json!(4)]),
             (

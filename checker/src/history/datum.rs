@@ -91,7 +91,8 @@ impl Datum {
     /// Whether it looks like `[["append", k, v], ["r", k, null]]`.
     pub fn is_transaction(&self) -> bool {
         let is_step = |step: Packed| {
-            step.items().is_some_and(|mut parts| parts.len() == 3 && parts.next().and_then(Packed::as_str).is_some())
+            let mut parts = step.items().unwrap_or_default();
+            parts.next().and_then(Packed::as_str).is_some_and(|f| parts.len() == 2 || (parts.len(), f) == (1, "delete"))
         };
         self.as_packed().and_then(Packed::items).is_some_and(|mut steps| !steps.is_empty() && steps.all(is_step))
     }

@@ -158,11 +158,15 @@ impl Operation {
 /// Words a transaction of Elle's as in `append 3 7, r 4 → [1,2]`.
 fn steps_in_words(steps: &Value, has_results: bool, show: fn(&Value) -> String) -> Option<String> {
     let in_words = |step: &Value| {
-        let [f, key, value] = step.as_array()?.as_array()?;
+        let (f, key, value) = match &step.as_array()?[..] {
+            [f, key, value] => (f, key, value),
+            [f, key] if f == "delete" => (f, key, &Value::Null),
+            _ => return None,
+        };
         match f.as_str()? {
-            "r" if has_results => Some(format!("r {} → {}", show(key), show(value))),
-            "r" => Some(format!("r {}", show(key))),
-            f @ ("w" | "append") => Some(format!("{f} {} {}", show(key), show(value))),
+            f @ ("r" | "rp") if has_results => Some(format!("{f} {} → {}", show(key), show(value))),
+            f @ ("r" | "rp" | "delete") => Some(format!("{f} {}", show(key))),
+            f @ ("w" | "append" | "insert") => Some(format!("{f} {} {}", show(key), show(value))),
             _ => None,
         }
     };

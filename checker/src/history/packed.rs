@@ -86,6 +86,13 @@ impl<'a> Packed<'a> {
         is_list.then(|| Items { bytes: &self.0[length..], count })
     }
 
+    /// A map's keys and values in turn. Returns `None` for any other value.
+    pub fn fields(self) -> Option<Items<'a>> {
+        let is_map = matches!(Marker::from_u8(self.0[0]), Marker::FixMap(_) | Marker::Map16 | Marker::Map32);
+        let (length, count) = head(self.0);
+        is_map.then(|| Items { bytes: &self.0[length..], count })
+    }
+
     pub fn unpack(self) -> Value {
         rmp_serde::from_slice(self.0).expect("it was packed here")
     }

@@ -27,6 +27,9 @@ pub enum Builtin {
     /// Elle's transactions on registers, such as `[["w", "x", 2], ["r", "y", 1]]`.
     #[strum(to_string = "rw-register", serialize = "txn-rw-register")]
     RwRegister,
+    /// Elle's transactions on rows, such as `[["rp", ["mod", 2, 0], {"x": 4}], ["insert", "y", 6]]`.
+    #[strum(to_string = "predicate", serialize = "closed-predicate")]
+    Predicate,
     /// `add`, and a last `read` of all the elements.
     Set,
     /// A set that is read throughout, and not only at the end.
@@ -98,6 +101,7 @@ impl Builtin {
             Self::MultiRegister => (Linearizability, &["txn", "read", "write"]),
             Self::Mutex => (Linearizability, &["acquire", "release"]),
             Self::ListAppend | Self::RwRegister => (Transactions, &["txn"]),
+            Self::Predicate => (Transactions, &["txn", "init"]),
             Self::Set | Self::SetFull | Self::Broadcast | Self::GSet => (Collections, &["add", "read", "broadcast"]),
             Self::Counter | Self::PnCounter | Self::GCounter => (Collections, &["add", "read"]),
             Self::TotalQueue => (Collections, &["enqueue", "dequeue", "drain"]),

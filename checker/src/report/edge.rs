@@ -42,11 +42,22 @@ pub enum Relation {
     /// The first read a version that the second replaced.
     #[serde(alias = "read-write")]
     Rw,
+    /// The second read by a predicate, and did not find a row that the first had deleted or changed.
+    Wrp,
+    /// The first read by a predicate, and did not find a row that the second made match.
+    Rwp,
     /// One client ran the first, and later the second.
     Process,
     /// The first had ended when the second began.
     #[serde(alias = "real-time")]
     Realtime,
+}
+
+impl Relation {
+    /// Whether the first missed what the second wrote.
+    pub(crate) fn is_anti_dependency(self) -> bool {
+        matches!(self, Relation::Rw | Relation::Rwp)
+    }
 }
 
 pub(crate) fn are_explained(edges: &[Edge]) -> bool {
@@ -58,8 +69,8 @@ pub(crate) fn serialize_spelled_out<S: Serializer>(edges: &[Edge], serializer: S
     serializer.collect_seq(edges.iter().map(|edge| {
         let relation = match edge.relation {
             Relation::Ww => "write-write",
-            Relation::Wr => "write-read",
-            Relation::Rw => "read-write",
+            Relation::Wr | Relation::Wrp => "write-read",
+            Relation::Rw | Relation::Rwp => "read-write",
             Relation::Process | Relation::Realtime => "real-time",
         };
         serde_json::json!({"from": edge.from, "to": edge.to, "type": relation})

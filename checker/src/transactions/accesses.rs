@@ -1,6 +1,8 @@
 //! The steps of all transactions, sorted by key.
 
+use super::queries::Queries;
 use crate::history::{Compact, Datum, Entry, IndexSet, Items, Packed, Result, brief, key_name};
+use crate::options::Options;
 use rayon::prelude::*;
 
 const TRANSACTIONS_AT_ONCE: usize = 4096;
@@ -9,6 +11,8 @@ const TRANSACTIONS_AT_ONCE: usize = 4096;
 pub(super) enum Datatype {
     Lists,
     Registers,
+    /// Registers that can be deleted, which is a write of nil, and read by a predicate.
+    Rows,
 }
 
 /// The event that a micro-operation stands in. An invocation may leave out the value of a read.
@@ -45,6 +49,8 @@ pub(super) struct Accesses<'h> {
     pub datatype: Datatype,
     /// What a register holds before its first write.
     pub initial: Packed<'h>,
+    /// It is empty unless the keys are rows.
+    pub queries: Queries<'h>,
     keys: IndexSet<Packed<'h>>,
     /// Key n has `all[starts[n]..starts[n + 1]]`, in the order of the history.
     starts: Vec<usize>,
@@ -52,7 +58,19 @@ pub(super) struct Accesses<'h> {
 }
 
 impl<'h> Accesses<'h> {
-    pub fn of(history: Compact<'h>, datatype: Datatype, initial: Packed<'h>) -> Result<Accesses<'h>> {
+    pub fn of(
+        history: Compact<'h>,
+        datatype: Datatype,
+        initial: Packed<'h>,
+        options: &Options,
+    ) -> Result<Accesses<'h>> {
+        if datatype == Datatype::Rows {
+            let mut steps = Vec::new();
+            let queries = Queries::of(history, options, |txn, is_write, (key, value)| {
+                steps.push(MicroOp { key, access: Access { txn, is_write, value } });
+            })?;
+            return Ok(Accesses { queries, ..Accesses::sorted(history, datatype, initial, vec![steps]) });
+        }
         let count = history.entries.len();
         let read_chunk = |start: usize| {
             let mut steps = Vec::new();
@@ -61,8 +79,10 @@ impl<'h> Accesses<'h> {
             Ok(steps)
         };
         let chunks: Vec<Result<_>> = (0..count).into_par_iter().step_by(TRANSACTIONS_AT_ONCE).map(read_chunk).collect();
-        let chunks: Vec<Vec<MicroOp>> = chunks.into_iter().collect::<Result<_, _>>()?;
+        Ok(Accesses::sorted(history, datatype, initial, chunks.into_iter().collect::<Result<_, _>>()?))
+    }
 
+    fn sorted(history: Compact<'h>, datatype: Datatype, initial: Packed<'h>, chunks: Vec<Vec<MicroOp<'h>>>) -> Self {
         let mut keys = IndexSet::default();
         let numbers: Vec<u32> = chunks.iter().flatten().map(|step| keys.insert_full(step.key).0 as u32).collect();
         let mut starts = vec![0; keys.len() + 1];
@@ -76,7 +96,7 @@ impl<'h> Accesses<'h> {
             all[next[key as usize]] = step.access;
             next[key as usize] += 1;
         }
-        Ok(Accesses { history, datatype, initial, keys, starts, all })
+        Accesses { history, datatype, initial, queries: Queries::default(), keys, starts, all }
     }
 
     pub fn transactions(&self) -> u32 {
@@ -101,7 +121,12 @@ impl<'h> Accesses<'h> {
     }
 
     pub fn number_of(&self, key: Packed) -> Option<u32> {
-        Some(self.keys.get_index_of(&key)? as u32)
+        Some(self.keys.get_index_of(&self.queries.key(key))? as u32)
+    }
+
+    /// Whether a write of this value is a delete. Deletes are all alike, so a read does not tell whose it found.
+    pub fn is_delete(&self, value: Packed) -> bool {
+        self.datatype == Datatype::Rows && value.is_nil()
     }
 
     pub fn key(&self, key: u32) -> Packed<'h> {
@@ -221,7 +246,7 @@ fn split_micro_op(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) ->
         ("r" | "read", _) => false,
         ("append", Datatype::Lists) | ("w" | "write", Datatype::Registers) => true,
         (_, Datatype::Lists) => return Err(format!("the list-append model has no step {f:?}, only r and append")),
-        (_, Datatype::Registers) => return Err(format!("the rw-register model has no step {f:?}, only r and w")),
+        _ => return Err(format!("the rw-register model has no step {f:?}, only r and w")),
     };
     Ok(MicroOp { key, access: Access { txn, is_write, value } })
 }

@@ -1,8 +1,9 @@
 //! Holds a history to each level of isolation, and reports what breaks the one that was asked for.
 
 use super::accesses::{Accesses, Datatype, in_words};
+use super::claims::Demand;
 use super::cycles::Finder;
-use super::dependencies::{Dependencies, Dependency, Unordered, Vertices};
+use super::dependencies::{Dependencies, Dependency, OpenRead, Unordered, Vertices};
 use super::durability::{Durability, Loss};
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph};
@@ -43,15 +44,20 @@ struct LevelCheck<'a, 'h> {
     statuses: IndexMap<Consistency, Status>,
     /// The keys that have been reported to have lost a write.
     keys_with_loss: HashSet<u32>,
-    has_every_final_read: bool,
+    /// Some final reads or predicate reads could not be judged, so no level is known to hold.
+    is_partial: bool,
     report: Report,
 }
 
 pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Result<Report> {
-    let datatype = if model == Builtin::ListAppend { Datatype::Lists } else { Datatype::Registers };
+    let datatype = match model {
+        Builtin::ListAppend => Datatype::Lists,
+        Builtin::Predicate => Datatype::Rows,
+        _ => Datatype::Registers,
+    };
     refuse_what_does_not_apply(datatype, options)?;
     let initial = pack(options.initial.clone());
-    let mut all = Accesses::of(history, datatype, Packed::new(&initial))?;
+    let mut all = Accesses::of(history, datatype, Packed::new(&initial), options)?;
     let mut report = Report::of_compact(history);
     let mut found = infer(&all);
     let undeclared = observation::undeclared_initial(&all, &found.bad_reads)?;
@@ -76,7 +82,7 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
             .map(|level| (level, Status::Open))
             .collect(),
         keys_with_loss: HashSet::default(),
-        has_every_final_read: states.unanswered.is_empty(),
+        is_partial: !states.unanswered.is_empty() || all.queries.is_incomplete || !durability.unclear.is_empty(),
         report,
     };
     levels.set(|_| has_undeclared_initial, Status::Broken);
@@ -93,6 +99,8 @@ fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(
         "transactions span keys, so neither --key nor --independent applies to them"
     } else if datatype == Datatype::Lists && !options.initial.is_null() {
         "lists start empty, so --initial does not apply to them"
+    } else if datatype == Datatype::Rows && !options.initial.is_null() {
+        "rows start absent, or as an init operation makes them, so --initial does not apply to them"
     } else {
         return Ok(());
     };
@@ -102,6 +110,11 @@ fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<(
 /// The levels that one graph decides, from the weakest.
 fn with_cycles() -> impl DoubleEndedIterator<Item = Consistency> {
     Consistency::of_transactions().filter(|level| level.is_defined_by_cycles())
+}
+
+/// Whether the level counts `rwp` edges. Repeatable read does not, and that is what sets it apart from serializable.
+fn forbids_phantoms(level: Consistency) -> bool {
+    level.implies(Consistency::SnapshotIsolation)
 }
 
 /// The dependencies that all the keys show.
@@ -126,7 +139,7 @@ impl<'a> LevelCheck<'a, '_> {
     }
 
     fn graph(&self, level: Consistency, direction: Direction) -> Graph<'a> {
-        Graph::new(self.found, level.cycles(), level.timing(), direction)
+        Graph::counting(self.found, level.cycles(), level.timing(), direction, forbids_phantoms(level))
     }
 
     /// A write that is lost only by the order of the writes closes a cycle, and that settles the levels' statuses.
@@ -147,15 +160,18 @@ impl<'a> LevelCheck<'a, '_> {
             let doubt = format!("no final read succeeded for {count} of the keys, such as {key}");
             self.report.doubt(format!("{doubt}, so their writes may be lost"));
         }
+        if let Some(&key) = durability.unclear.first() {
+            let (count, key) = (durability.unclear.len(), self.all.key_in_words(key));
+            let doubt = format!("{count} of the keys, such as {key}, end up absent and were deleted more than once");
+            self.report.doubt(format!("{doubt}, so it is unclear whether a write is lost"));
+        }
         Ok(())
     }
 
     /// Whether the edge orders the writes of a register whose loss has been reported. A cycle through
     /// it would tell of that loss again, under the name of another anomaly.
     fn restates_a_loss(&self, edge: &Dependency) -> bool {
-        self.all.datatype == Datatype::Registers
-            && edge.relation == Relation::Ww
-            && self.keys_with_loss.contains(&edge.key)
+        self.all.datatype != Datatype::Lists && edge.relation == Relation::Ww && self.keys_with_loss.contains(&edge.key)
     }
 
     fn judge_bad_reads(&mut self) -> Result<()> {
@@ -192,8 +208,9 @@ impl<'a> LevelCheck<'a, '_> {
         }
         // For each transaction, the levels at which it is in a component that has been shown.
         let mut shown = vec![0u64; self.all.transactions() as usize];
-        // Its graph is that of repeatable read.
-        for level in with_cycles().filter(|&level| level != Consistency::Serializable) {
+        let has_phantoms = !self.all.queries.omissions.is_empty();
+        // Without them, its graph is that of repeatable read.
+        for level in with_cycles().filter(|&level| has_phantoms || level != Consistency::Serializable) {
             if !self.shows_cycles_of(level) && self.statuses[&level] == Status::Broken {
                 continue;
             }
@@ -205,6 +222,11 @@ impl<'a> LevelCheck<'a, '_> {
                 self.set(|other| other.implies(level), Status::Broken);
             }
             if self.shows_cycles_of(level) {
+                // A cycle is blamed on a predicate only where there is none on items alone.
+                if has_phantoms && forbids_phantoms(level) && !components.is_empty() {
+                    let on_items = Graph::new(self.found, level.cycles(), level.timing(), Direction::Forwards);
+                    self.show_cycles(&on_items, on_items.cyclic_components(), level, &mut shown)?;
+                }
                 self.show_cycles(&graph, components, level, &mut shown)?;
             }
         }
@@ -266,19 +288,28 @@ impl<'a> LevelCheck<'a, '_> {
         // Otherwise any order that keeps the edges will do.
         let is_constrained = match self.all.datatype {
             Datatype::Lists => level.cycles() == Cycles::OfSnapshots,
-            Datatype::Registers => level.cycles() >= Cycles::OfSnapshots,
+            Datatype::Registers | Datatype::Rows => level.cycles() >= Cycles::OfSnapshots,
         };
-        if !is_constrained || self.found.unordered.is_empty() {
+        let unordered = if is_constrained { &self.found.unordered[..] } else { &[] };
+        let demand = |read: &'a OpenRead| {
+            let is_fresh = if read.is_by_predicate { forbids_phantoms(level) } else { is_constrained };
+            let must_follow_one = !read.starts_hidden && level.cycles() >= Cycles::OfWritesAndReads;
+            (is_fresh || must_follow_one).then_some(Demand { read, is_fresh })
+        };
+        let demands: Vec<Demand> = self.found.open_reads.iter().filter_map(demand).collect();
+        if unordered.is_empty() && demands.is_empty() {
             return Ok(());
         }
         let history = self.all.history;
         let committed_versions = |Unordered { key, versions }: &'a Unordered| {
-            let committed = versions.iter().filter(|version| self.found.has_committed(history, version.writer));
+            // An open read may have found a write of unknown outcome. One that never committed can be put last.
+            let counts = |writer| !demands.is_empty() || self.found.has_committed(history, writer);
+            let committed = versions.iter().filter(|version| counts(version.writer));
             (*key, committed.collect())
         };
         let budget = self.budget(level, SIDE_STEPS_EACH);
-        let keys = self.found.unordered.iter().map(committed_versions).collect();
-        write_order::find(history, &self.graph(level, Direction::Backwards), keys, budget)
+        let keys = unordered.iter().map(committed_versions).collect();
+        write_order::find(history, &self.graph(level, Direction::Backwards), keys, &demands, budget)
     }
 
     fn budget(&self, level: Consistency, side_steps_each: u64) -> Budget {
@@ -293,6 +324,10 @@ impl<'a> LevelCheck<'a, '_> {
 
     /// Goes from the weakest level up, so that an anomaly gets the plainest of its names.
     fn judge_visibility(&mut self) -> Result<()> {
+        // Its rules know nothing of rows that a read did not find.
+        if self.all.datatype == Datatype::Rows {
+            return Ok(());
+        }
         let mut traced = None;
         for level in Consistency::of_transactions() {
             let Some(rule) = Rule::of(level).filter(|_| self.statuses[&level] == Status::Open) else { continue };
@@ -327,7 +362,7 @@ impl<'a> LevelCheck<'a, '_> {
 
     fn conclude(mut self) -> Report {
         // No level is proved while a key is left out, or its writes may be lost.
-        let is_whole = self.found.repeated.is_empty() && self.has_every_final_read;
+        let is_whole = self.found.repeated.is_empty() && !self.is_partial;
         for level in self.wanted.iter() {
             match self.statuses[&level] {
                 Status::Holds => {}
@@ -337,6 +372,9 @@ impl<'a> LevelCheck<'a, '_> {
                     let limit = limit.in_words(&self.options.limits);
                     self.report.doubt(format!("no cycle is forced, but the search for an order of the writes reached {limit}"));
                 }
+                Status::Open if self.all.datatype == Datatype::Rows => self.report.doubt(format!(
+                    "with predicates, {level} is known to hold only if a stronger level does, and none was proved"
+                )),
                 Status::Open => self.report.doubt(format!(
                     "for transactions, {level} is known to hold only if a stronger level such as causal does, and none was proved"
                 )),
@@ -348,6 +386,10 @@ impl<'a> LevelCheck<'a, '_> {
                 format!("on line {line}, {} gets {} again", self.all.key_in_words(*key), in_words(write.value));
             let doubt = format!("{count} of the keys could not be judged, since their values are not unique");
             self.report.doubt(format!("{doubt}: {example}"));
+        }
+        if self.all.queries.is_incomplete {
+            let limit = Exhausted::Memory.in_words(&self.options.limits);
+            self.report.doubt(format!("working out which rows the predicate reads left out reached {limit}"));
         }
         let with = |wanted: fn(Status) -> bool| -> Vec<_> {
             Consistency::of_transactions().filter(|level| wanted(self.statuses[level])).collect()

@@ -170,15 +170,17 @@ fn innermost_loop(walk: Vec<Dependency>) -> Vec<Dependency> {
 
 /// Elle's name for the cycle.
 pub(super) fn name(cycle: &[Dependency], timing: Timing) -> String {
-    let is_rw = |edge: &Dependency| edge.relation == Relation::Rw;
+    let is_rw = |edge: &Dependency| edge.relation.is_anti_dependency();
     let has_two_in_a_row = cycle.iter().zip(cycle.iter().cycle().skip(1)).any(|(one, next)| is_rw(one) && is_rw(next));
     let shape = match cycle.iter().filter(|edge| is_rw(edge)).count() {
-        0 if cycle.iter().any(|edge| edge.relation == Relation::Wr) => "G1c",
+        0 if cycle.iter().any(|edge| matches!(edge.relation, Relation::Wr | Relation::Wrp)) => "G1c",
         0 => "G0",
         1 => "G-single-item",
         _ if has_two_in_a_row => "G2-item",
         _ => "G-nonadjacent-item",
     };
+    let is_on_items = cycle.iter().all(|edge| edge.relation != Relation::Rwp);
+    let shape = if is_on_items { shape } else { shape.trim_end_matches("-item") };
     let suffix = match timing {
         Timing::Any => "",
         Timing::Process => "-process",

@@ -48,6 +48,30 @@ pub(super) struct Unordered {
     pub versions: Vec<Version>,
 }
 
+/// A read that did not find a row, and whose place among the row's versions the edges do not settle.
+pub(super) struct OpenRead {
+    pub key: u32,
+    pub reader: u32,
+    pub is_by_predicate: bool,
+    /// It would not have found the row as that was at the start.
+    pub starts_hidden: bool,
+    /// The writers of the later versions that it would not have found, and of those that it would have.
+    pub hiding: Vec<u32>,
+    pub showing: Vec<u32>,
+}
+
+impl OpenRead {
+    /// The relation from a writer that comes before it.
+    pub fn sees(&self) -> Relation {
+        if self.is_by_predicate { Relation::Wrp } else { Relation::Wr }
+    }
+
+    /// The relation to a writer that comes after it.
+    pub fn misses(&self) -> Relation {
+        if self.is_by_predicate { Relation::Rwp } else { Relation::Rw }
+    }
+}
+
 /// The edges and the bad reads that some keys show.
 #[derive(Default)]
 pub(super) struct Dependencies<'h> {
@@ -57,6 +81,7 @@ pub(super) struct Dependencies<'h> {
     pub vertices: u32,
     pub bad_reads: Vec<BadRead<'h>>,
     pub unordered: Vec<Unordered>,
+    pub open_reads: Vec<OpenRead>,
     /// For each transaction of unknown outcome that has turned out to have committed, one that read from it.
     pub seen_by: HashMap<u32, u32>,
     /// The keys on which it is unclear whom a read has read from, each with a write that repeats a value.
@@ -114,6 +139,7 @@ impl<'h> Dependencies<'h> {
             all.edges.extend(part.edges);
             all.bad_reads.extend(part.bad_reads);
             all.unordered.extend(part.unordered);
+            all.open_reads.extend(part.open_reads);
             all.repeated.extend(part.repeated);
             part.seen_by.into_iter().for_each(|(writer, reader)| _ = all.seen_by.entry(writer).or_insert(reader));
         }
@@ -127,9 +153,20 @@ pub(super) type Writes<'h> = HashMap<Packed<'h>, usize>;
 /// The error is a write of a value that is not unique.
 /// A transaction that failed may have been tried again with the same values.
 pub(super) fn writes_by_value<'h>(history: Compact, accesses: &[Access<'h>]) -> Result<Writes<'h>, Access<'h>> {
+    writes_by_value_but(history, accesses, |_| false)
+}
+
+/// Like [`writes_by_value`], but some values are left out, and may be repeated.
+pub(super) fn writes_by_value_but<'h>(
+    history: Compact,
+    accesses: &[Access<'h>],
+    is_left_out: impl Fn(Packed) -> bool,
+) -> Result<Writes<'h>, Access<'h>> {
     let mut places = HashMap::default();
     let failed = |place: usize| history.entry(accesses[place].txn).failed();
-    for (place, write) in accesses.iter().enumerate().filter(|(_, access)| access.is_write) {
+    for (place, write) in
+        accesses.iter().enumerate().filter(|(_, access)| access.is_write && !is_left_out(access.value))
+    {
         let known = places.entry(write.value).or_insert(place);
         if failed(*known) {
             *known = place;

@@ -76,6 +76,8 @@ pub(super) struct Durability<'h> {
     other_edges: usize,
     /// Whether any key has a final state.
     pub is_judged: bool,
+    /// The rows that end up absent, and that several transactions may have deleted. It is unclear whose was the last.
+    pub unclear: Vec<u32>,
 }
 
 impl<'h> Durability<'h> {
@@ -88,10 +90,15 @@ impl<'h> Durability<'h> {
             let key_writes = KeyWrites { all, states, key };
             match all.datatype {
                 Datatype::Lists => durability.add_absent(key, &reads, |read| key_writes.missing_appends(read)),
-                Datatype::Registers => durability.add_register(&key_writes, &reads, repeated.contains(&key)),
+                _ => durability.add_register(&key_writes, &reads, repeated.contains(&key)),
             }
         }
-        for LastVersion { key, writer, replaced, .. } in &durability.last_versions {
+        for LastVersion { key, read, writer, replaced } in &durability.last_versions {
+            // After an acknowledged write, a row can be absent only because it was deleted.
+            if all.is_delete(read.value) && !replaced.is_empty() {
+                found.add(*writer, Relation::Wr, read.txn, *key);
+                found.note_read_from(all.history, *writer, read.txn);
+            }
             replaced.iter().for_each(|write| found.add(write.access.txn, Relation::Ww, *writer, *key));
         }
         durability
@@ -114,7 +121,15 @@ impl<'h> Durability<'h> {
         if has_repeats {
             return;
         }
-        let version = |&read: &Access<'h>| Some((read, key_writes.version_with(read.value)?));
+        let is_unclear = |read: &Access| {
+            key_writes.all.is_delete(read.value) && key_writes.versions_with(read.value).nth(1).is_some()
+        };
+        let has_value_to_lose =
+            |&read: &Access<'h>| key_writes.committed_versions(read).iter().any(|write| !write.access.value.is_nil());
+        self.unclear.extend(reads.iter().any(|read| is_unclear(read) && has_value_to_lose(read)).then_some(key));
+        let version = |&read: &Access<'h>| {
+            Some((read, key_writes.versions_with(read.value).next()?)).filter(|_| !is_unclear(&read))
+        };
         let versions: Vec<(Access, Access)> = reads.iter().filter_map(version).collect();
         let mut divergence = None;
         for (place, &(read, version)) in versions.iter().enumerate() {
@@ -189,7 +204,10 @@ impl<'h> KeyWrites<'_, 'h> {
                     let longest = earlier_reads().max_by_key(|read| read.list().len());
                     longest.into_iter().flat_map(|read| read.list().map(|element| (element, read.txn))).collect()
                 }
-                Datatype::Registers => earlier_reads().map(|read| (read.value, read.txn)).collect(),
+                _ => earlier_reads()
+                    .filter(|read| !self.all.is_delete(read.value))
+                    .map(|read| (read.value, read.txn))
+                    .collect(),
             }
         };
         let mut known_readers = None;
@@ -219,23 +237,27 @@ impl<'h> KeyWrites<'_, 'h> {
         committed.filter(|write| !present.contains(&write.access.value)).collect()
     }
 
-    /// The write that gave the register this value as the last step on it of a transaction that may have committed.
-    fn version_with(&self, value: Packed) -> Option<Access<'h>> {
+    /// The writes that gave the register this value as the last step on it of a transaction that may have committed.
+    fn versions_with(&self, value: Packed) -> impl Iterator<Item = Access<'h>> {
         let accesses = self.all.on_key(self.key);
-        let is_it = |&(place, access): &(usize, &Access)| {
+        let is_it = move |&(place, access): &(usize, &Access)| {
             access.is_write
                 && access.value == value
                 && !self.all.history.entry(access.txn).failed()
                 && next_write(accesses, place).is_none()
         };
-        accesses.iter().enumerate().find(is_it).map(|(_, &access)| access)
+        accesses.iter().enumerate().filter(is_it).map(|(_, &access)| access)
     }
 
     /// A register that ends untouched, or with a value that was never committed, has none of its writes.
     /// A value that nobody wrote is an anomaly of its own, and may be only a start that the check was not told of.
     fn missing_writes(&self, read: Access<'h>) -> Vec<Committed<'h>> {
         let is_known = read.value == self.all.initial || self.all.writer(self.key, read.value, read.txn).is_some();
-        if is_known && self.version_with(read.value).is_none() { self.committed_versions(read) } else { Vec::new() }
+        if is_known && self.versions_with(read.value).next().is_none() {
+            self.committed_versions(read)
+        } else {
+            Vec::new()
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Turns what was found into anomalies, with their sentences and witnesses.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
-use super::bad_read::{BadRead, Flaw};
+use super::bad_read::{BadRead, Flaw, RowFlaw};
+use super::claims::AssumedEdge;
 use super::dependencies::{Dependencies, Dependency, NO_KEY};
 use super::reasons::{self, Reason};
-use super::write_order::{AssumedEdge, Refutation};
-use super::{cycles, witness};
+use super::write_order::Refutation;
+use super::{cycles, row_reasons, witness};
 use crate::history::{Error, Packed, Result};
 use crate::options::Consistency;
 use crate::report::{Anomaly, Edge, MOST_OPS};
@@ -65,14 +66,16 @@ pub(super) fn of_refutations(
 ) -> Result<Anomaly> {
     let case = |Refutation { assumed, known, consequent, .. }: &Refutation| {
         let assumed_edges = || [assumed].into_iter().chain(consequent);
-        let members =
-            assumed_edges().flat_map(|AssumedEdge { edge, first_writer }| [edge.from, edge.to, *first_writer]);
+        let members = assumed_edges().flat_map(|AssumedEdge { edge, first, .. }| [edge.from, edge.to, *first]);
         let members = members.chain(known.iter().flat_map(|edge| [edge.from, edge.to])).collect();
         let of_orders = assumed_edges().map(|&assumed| reasons::of_assumed(all, assumed));
         let of_history = known.iter().map(|&edge| reasons::of(all, edge, &[]));
         let reason = reasons::joined(&of_orders.chain(of_history).collect::<Result<Vec<_>, _>>()?);
-        let [first, second] = [assumed.first_writer, assumed.edge.to].map(|txn| all.history.cite(txn));
-        let condition = format!("{first} wrote {} before {second}", all.key_in_words(assumed.edge.key));
+        let [first, second] = [assumed.first, assumed.edge.to].map(|txn| all.history.cite(txn));
+        let condition = match assumed.is_of_open_read {
+            true => format!("{first} came before {second}"),
+            false => format!("{first} wrote {} before {second}", all.key_in_words(assumed.edge.key)),
+        };
         Ok(Case { condition, reason, members })
     };
     let cases = refutations.iter().map(case).collect::<Result<_>>()?;
@@ -148,15 +151,21 @@ fn explain(all: &Accesses, &BadRead { key, read, flaw }: &BadRead) -> (String, V
         Flaw::Intermediate { write, .. } | Flaw::OutOfOrder { write, .. } => vec![write.txn],
         Flaw::DirtyUpdate { aborted, update } => vec![aborted.txn, update.txn],
         Flaw::LostUpdate { other } => vec![other],
+        Flaw::OfRow(
+            RowFlaw::Missed { first: write } | RowFlaw::Aborted { write } | RowFlaw::Intermediate { write },
+            _,
+        ) => vec![write.txn],
+        Flaw::OfRow(..) => vec![],
     };
     let [reader, other] = [read.txn, *others.first().unwrap_or(&read.txn)].map(|txn| all.history.cite(txn));
     let whole = in_words(read.value);
     let wrote = if all.datatype == Datatype::Lists { "appended" } else { "wrote" };
     let saw = |part: Packed| match all.datatype {
         Datatype::Lists => format!("{reader} read {whole}, with {}", in_words(part)),
-        Datatype::Registers => format!("{reader} read {whole}"),
+        _ => format!("{reader} read {whole}"),
     };
     let sentence = match flaw {
+        Flaw::OfRow(flaw, predicate) => row_reasons::of_flaw(all, read, flaw, predicate),
         Flaw::Unwritten { value } => format!("{}, which nobody {wrote}.", saw(value)),
         Flaw::Duplicate { write } => format!("{} twice, but {other} appended it once.", saw(write.value)),
         Flaw::Aborted { write } => format!("{}, which only {other} {wrote}, and that failed.", saw(write.value)),

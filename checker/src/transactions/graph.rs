@@ -39,11 +39,11 @@ impl Nodes {
 
     /// The node by which an edge leaves a vertex.
     pub fn leaves(self, vertex: u32, relation: Relation) -> u32 {
-        if relation == Relation::Rw { self.begin(vertex) } else { self.commit(vertex) }
+        if relation.is_anti_dependency() { self.begin(vertex) } else { self.commit(vertex) }
     }
 
     pub fn enters(self, vertex: u32, relation: Relation) -> u32 {
-        if relation == Relation::Rw { self.commit(vertex) } else { self.begin(vertex) }
+        if relation.is_anti_dependency() { self.commit(vertex) } else { self.begin(vertex) }
     }
 }
 
@@ -69,23 +69,36 @@ pub(super) struct Graph<'e> {
     arcs: Vec<Arc>,
 }
 
-fn counts(edge: &Dependency, cycles: Cycles, timing: Timing) -> bool {
+fn counts(edge: &Dependency, cycles: Cycles, timing: Timing, has_phantoms: bool) -> bool {
     let least = match edge.relation {
         Relation::Ww | Relation::Process | Relation::Realtime => Cycles::OfWrites,
-        Relation::Wr => Cycles::OfWritesAndReads,
-        Relation::Rw => Cycles::OfSnapshots,
+        Relation::Wr | Relation::Wrp => Cycles::OfWritesAndReads,
+        Relation::Rwp if !has_phantoms => return false,
+        Relation::Rw | Relation::Rwp => Cycles::OfSnapshots,
     };
     cycles >= least && timing >= edge.needs
 }
 
 impl<'e> Graph<'e> {
+    /// It leaves out the `rwp` edges, as repeatable read does.
     pub fn new(found: &'e Dependencies, cycles: Cycles, timing: Timing, direction: Direction) -> Graph<'e> {
+        Graph::counting(found, cycles, timing, direction, false)
+    }
+
+    /// With `has_phantoms`, an `rwp` edge counts as an `rw` edge does.
+    pub fn counting(
+        found: &'e Dependencies,
+        cycles: Cycles,
+        timing: Timing,
+        direction: Direction,
+        has_phantoms: bool,
+    ) -> Graph<'e> {
         let Dependencies { ref edges, transactions, vertices, .. } = *found;
         let nodes = Nodes { transactions, vertices, is_split: cycles == Cycles::OfSnapshots };
         let ends = |edge: &Dependency| [nodes.leaves(edge.from, edge.relation), nodes.enters(edge.to, edge.relation)];
         let split = 0..if nodes.is_split { transactions } else { 0 };
         let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
-        let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing));
+        let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing, has_phantoms));
         let arcs =
             inner.chain(counted.map(|(edge, place)| (ends(edge), place))).map(|([from, to], edge)| match direction {
                 Direction::Forwards => (from as usize, Arc { node: to, edge }),

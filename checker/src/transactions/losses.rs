@@ -32,8 +32,8 @@ fn amount(all: &Accesses, count: usize) -> String {
     match (all.datatype, count) {
         (Datatype::Lists, 1) => "1 committed append is gone".into(),
         (Datatype::Lists, _) => format!("{count} committed appends are gone"),
-        (Datatype::Registers, 1) => "at least 1 committed write is gone".into(),
-        (Datatype::Registers, _) => format!("at least {count} committed writes are gone"),
+        (_, 1) => "at least 1 committed write is gone".into(),
+        (_, _) => format!("at least {count} committed writes are gone"),
     }
 }
 
@@ -41,7 +41,7 @@ fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amo
     let mut explanation = format!("{amount} {}, but {}.", commit(all, write), final_read(all, read));
     let mut members: Vec<u32> = [write.access.txn].into_iter().chain(write.seen_by).collect();
     let mut supporters = Vec::new();
-    if all.datatype == Datatype::Registers {
+    if all.datatype != Datatype::Lists {
         members.extend(all.writer(key, read.value, read.txn));
     }
     match proof {
@@ -67,7 +67,9 @@ fn anomaly(all: &Accesses, &Loss { key, write, read, ref proof, .. }: &Loss, amo
 fn commit(all: &Accesses, Committed { access, seen_by }: Committed) -> String {
     let wrote = if all.datatype == Datatype::Lists { "appended" } else { "wrote" };
     let evidence = seen_by.map_or("was acknowledged".into(), |reader| format!("{} read it", all.history.cite(reader)));
-    format!("{} {wrote} {} and {evidence}", all.history.cite(access.txn), in_words(access.value))
+    let did =
+        if all.is_delete(access.value) { "deleted it".into() } else { format!("{wrote} {}", in_words(access.value)) };
+    format!("{} {did} and {evidence}", all.history.cite(access.txn))
 }
 
 fn final_read(all: &Accesses, read: Access) -> String {

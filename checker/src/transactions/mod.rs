@@ -6,10 +6,15 @@
 //! of some writes open, `write_order` looks for one that works. `visibility` decides the levels that no one
 //! graph does. `durability` holds the writes against each node's `final_state`. `reasons`, `evidence` and `losses`
 //! put it all into words.
+//!
+//! Rows are registers that can be deleted, and read by a `predicate`. `queries` takes such reads apart by key, and
+//! `absences` adds the edges of the rows that a read did not find.
 
+mod absences;
 mod accesses;
 mod bad_read;
 mod check;
+mod claims;
 mod cycles;
 mod dependencies;
 mod durability;
@@ -19,8 +24,13 @@ mod graph;
 mod lists;
 mod losses;
 mod observation;
+mod predicate;
+mod queries;
 mod reasons;
 mod registers;
+mod row_reasons;
+mod row_steps;
+mod row_witness;
 mod schedule;
 mod timing;
 mod visibility;

@@ -1,6 +1,7 @@
 //! What reads of untouched keys show. They may reveal a first value that the check was not told of. By themselves they
 //! prove nothing, since the weaker levels let every read miss every write, and so pass a system that stores nothing.
 
+use super::absences;
 use super::accesses::{Access, Accesses, Datatype, in_words};
 use super::bad_read::{BadRead, Flaw};
 use super::evidence;
@@ -13,6 +14,9 @@ use itertools::Itertools;
 /// The small textbook anomalies, such as write skew, read only untouched keys and yet tell the levels apart.
 /// Such a history counts, provided that no read in it could have been expected to find anything.
 pub(super) fn lack(all: &Accesses, rules_out_a_level: bool) -> Option<&'static str> {
+    if all.datatype == Datatype::Rows {
+        return lack_of_rows(all, rules_out_a_level);
+    }
     let keys = || 0..all.keys();
     let accesses = || keys().flat_map(|key| all.on_key(key));
     if keys().any(|key| reads_anothers_write(all, key)) {
@@ -28,12 +32,27 @@ pub(super) fn lack(all: &Accesses, rules_out_a_level: bool) -> Option<&'static s
     }
 }
 
+/// The textbook phantom finds no rows at all, and counts on the same terms.
+fn lack_of_rows(all: &Accesses, rules_out_a_level: bool) -> Option<&'static str> {
+    let is_omitted_after_a_write = |key: u32| {
+        let acknowledged = first_acknowledgement(all, key);
+        absences::of_key(all, key).any(|absence| all.history.entry(absence.reader).call > acknowledged)
+    };
+    if all.queries.count == 0 {
+        Some("no predicate read succeeded")
+    } else if all.queries.has_foreign_row || (rules_out_a_level && !(0..all.keys()).any(is_omitted_after_a_write)) {
+        None
+    } else {
+        Some("no predicate read ever found another transaction's row")
+    }
+}
+
 fn reads_anothers_write(all: &Accesses, key: u32) -> bool {
     all.on_key(key).chunk_by(|one, next| one.txn == next.txn).any(|own| {
         let is_foreign = |value: Packed| !own.iter().any(|access| access.is_write && access.value == value);
         own.iter().filter(|access| !access.is_write).any(|read| match all.datatype {
             Datatype::Lists => read.list().any(is_foreign),
-            Datatype::Registers => read.value != all.initial && is_foreign(read.value),
+            _ => read.value != all.initial && is_foreign(read.value),
         })
     })
 }

@@ -2,10 +2,11 @@
 //! the history does not bear out is never reported.
 
 use super::accesses::{Access, Accesses, Datatype, in_words};
+use super::claims::AssumedEdge;
 use super::dependencies::{Dependency, NO_KEY};
 use super::final_state::last_reads;
+use super::row_reasons::{self, write_in_words};
 use super::timing::follows_in_process;
-use super::write_order::AssumedEdge;
 use crate::history::{Error, Packed, Result};
 use crate::options::Timing;
 use crate::report::{MOST_OPS, Relation};
@@ -51,16 +52,24 @@ pub(super) fn of(all: &Accesses, edge: Dependency, members: &[u32]) -> Result<Re
         (Relation::Wr, _) => explainer.read_from(),
         (Relation::Ww, Datatype::Lists) => explainer.appended_before(members),
         (Relation::Rw, Datatype::Lists) => explainer.missed_append(),
-        (Relation::Rw, Datatype::Registers) => explainer.missed_write(),
-        (Relation::Ww, Datatype::Registers) => explainer.wrote_over().or_else(|| explainer.wrote_last()),
+        (Relation::Rw, _) => explainer.missed_write(),
+        (Relation::Ww, _) => {
+            explainer.wrote_over().or_else(|| explainer.wrote_first()).or_else(|| explainer.wrote_last())
+        }
+        (Relation::Wrp | Relation::Rwp, _) => row_reasons::of_edge(all, edge).map(Reason::from),
     };
     reason.ok_or_else(|| Error::Internal(format!("the history does not bear out {from} {} {to}", edge.relation)))
 }
 
 /// The words for what an order of two writes brings about.
-pub(super) fn of_assumed(all: &Accesses, AssumedEdge { edge, first_writer }: AssumedEdge) -> Result<Reason> {
+pub(super) fn of_assumed(all: &Accesses, assumed: AssumedEdge) -> Result<Reason> {
+    let AssumedEdge { edge, first: first_writer, is_of_open_read } = assumed;
     let explainer = Explainer::new(all, edge);
     let Explainer { from, to, key, .. } = &explainer;
+    let unfounded = || Error::Internal(format!("no order of writes gives {from} {} {to}", edge.relation));
+    if is_of_open_read {
+        return row_reasons::of_assumed(all, edge).map(Reason::from).ok_or_else(unfounded);
+    }
     let last_write = |txn| explainer.writes(txn).next_back();
     let reason = last_write(first_writer).zip(last_write(edge.to)).and_then(|(first, second)| {
         let [old, new] = [first, second].map(in_words);
@@ -71,7 +80,7 @@ pub(super) fn of_assumed(all: &Accesses, AssumedEdge { edge, first_writer }: Ass
         };
         Some(Reason { sentence, supporters: vec![first_writer] })
     });
-    reason.ok_or_else(|| Error::Internal(format!("no order of writes gives {from} {} {to}", edge.relation)))
+    reason.ok_or_else(unfounded)
 }
 
 impl<'a, 'h> Explainer<'a, 'h> {
@@ -97,7 +106,9 @@ impl<'a, 'h> Explainer<'a, 'h> {
                 Datatype::Lists => {
                     format!("ends in the {} that {from} appended", in_words(read.list().last().filter(is_its_write)?))
                 }
-                Datatype::Registers => is_its_write(&read.value).then(|| format!("{from} wrote"))?,
+                _ if !is_its_write(&read.value) => return None,
+                _ if self.all.is_delete(read.value) => format!("only the delete by {from} explains"),
+                _ => format!("{from} wrote"),
             };
             Some(format!("{to} read {key} as {}, which {how}", in_words(read.value)))
         };
@@ -157,12 +168,20 @@ impl<'a, 'h> Explainer<'a, 'h> {
 
     fn wrote_over(&self) -> Option<Reason> {
         let Explainer { from, to, key, .. } = self;
-        let old = self.writes(self.edge.from).next_back()?;
+        let old = self.writes(self.edge.from).next_back().filter(|&old| !self.all.is_delete(old))?;
         let own = self.all.by(self.edge.to, self.edge.key);
         let read = own.iter().position(|access| !access.is_write && access.value == old)?;
         let new = own[read..].iter().rfind(|access| access.is_write)?.value;
-        let [old, new] = [old, new].map(in_words);
-        Some(format!("{to} read {key} as {old}, which {from} wrote, and then wrote {new} over it").into())
+        let did =
+            if self.all.is_delete(new) { "deleted it".into() } else { format!("wrote {} over it", in_words(new)) };
+        Some(format!("{to} read {key} as {}, which {from} wrote, and then {did}", in_words(old)).into())
+    }
+
+    fn wrote_first(&self) -> Option<Reason> {
+        let Explainer { all, edge, from, key, .. } = self;
+        let old = self.writes(edge.from).next().filter(|_| all.queries.init == Some(edge.from))?;
+        let new = write_in_words(all, edge.to, self.writes(edge.to).next_back()?);
+        Some(format!("{from} made {key} with {} at the start, before {new}", in_words(old)).into())
     }
 
     fn wrote_last(&self) -> Option<Reason> {
@@ -178,12 +197,12 @@ impl<'a, 'h> Explainer<'a, 'h> {
     }
 
     fn missed_write(&self) -> Option<Reason> {
-        let Explainer { from, to, key, .. } = self;
-        let new = in_words(self.writes(self.edge.to).next_back()?);
+        let Explainer { from, key, .. } = self;
+        let new = write_in_words(self.all, self.edge.to, self.writes(self.edge.to).next_back()?);
         let reason = |read: Access| {
             let Reason { sentence: why, supporters } = self.why_older(read.value)?;
             let old = in_words(read.value);
-            let sentence = format!("{from} read {key} as {old}, and missed the {new} that {to} wrote{why}");
+            let sentence = format!("{from} read {key} as {old}, and missed {new}{why}");
             Some(Reason { sentence, supporters })
         };
         self.reads(self.edge.from).find_map(reason)
@@ -199,6 +218,9 @@ impl<'a, 'h> Explainer<'a, 'h> {
         let old = in_words(value);
         if self.reads(edge.to).any(|read| read.value == value) {
             return Some(Reason { sentence: format!(", having read {old} itself"), supporters: vec![writer] });
+        }
+        if all.queries.init == Some(writer) {
+            return Some(Reason { sentence: String::new(), supporters: vec![writer] });
         }
         let precedes = |txn| match edge.needs {
             Timing::Any => false,

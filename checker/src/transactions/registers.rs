@@ -1,10 +1,11 @@
 //! One register's edges and bad reads. A read does not show what came before its value, so only a part of the
 //! order of the writes is known. `durability` adds what the final reads show of it.
 
-use super::accesses::{Access, Accesses};
+use super::absences;
+use super::accesses::{Access, Accesses, Datatype};
 use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{
-    Dependencies, Unordered, Version, Vertices, Writes, lost_updates, next_write, writes_by_value,
+    Dependencies, Unordered, Version, Vertices, Writes, lost_updates, next_write, writes_by_value_but,
 };
 use crate::history::{Compact, NEVER, Packed};
 use crate::options::Timing;
@@ -30,18 +31,28 @@ pub(super) fn infer<'h>(all: &Accesses<'h>, key: u32, vertices: &Vertices, found
     let accesses = all.on_key(key);
     let may_commit = |access: &&Access| access.is_write && !history.entry(access.txn).failed();
     let rewrites_initial = accesses.iter().filter(may_commit).find(|write| write.value == all.initial);
-    let writes = match rewrites_initial.map_or_else(|| writes_by_value(history, accesses), |&write| Err(write)) {
+    let has_deletes = rewrites_initial.is_some_and(|write| all.is_delete(write.value));
+    let by_value = || writes_by_value_but(history, accesses, |value| all.is_delete(value));
+    let writes = match rewrites_initial.filter(|_| !has_deletes).map_or_else(by_value, |&write| Err(write)) {
         Ok(writes) => writes,
         Err(write) => return found.repeated.push((key, write)),
     };
+    let earlier = found.bad_reads.len();
     lost_updates(accesses, key, false, &mut found.bad_reads);
+    if has_deletes {
+        // Two reads of nil need not have found the same version.
+        found.bad_reads.extract_if(earlier.., |bad_read| bad_read.read.value.is_nil()).for_each(drop);
+    }
     let writers: Vec<u32> = accesses.iter().filter(may_commit).map(|write| write.txn).dedup().collect();
     let versions = writers.iter().map(|&writer| Version { writer, readers: Vec::new() }).collect();
     let initial = all.initial;
     let mut register =
         Register { history, key, initial, accesses, writes, versions, initial_readers: Vec::new(), vertices, found };
     (0..accesses.len()).filter(|&place| !accesses[place].is_write).for_each(|place| register.add_read(place));
-    register.found.add_overwriting(&register.initial_readers, &writers, key, Timing::Any, vertices);
+    match all.datatype {
+        Datatype::Rows => absences::infer(all, key, vertices, register.found),
+        _ => register.found.add_overwriting(&register.initial_readers, &writers, key, Timing::Any, vertices),
+    }
     register.add_updates();
     register.add_successors_in_process();
     register.add_successors_in_time();

@@ -2,6 +2,7 @@
 //! in the witness would have written it.
 
 use super::accesses::{Accesses, Datatype, MicroOp, read_micro_ops};
+use super::row_witness;
 use crate::history::{Packed, Result, Trimmed, Value};
 use crate::report::Anomaly;
 use foldhash::HashSet;
@@ -11,6 +12,9 @@ use serde_json::json;
 /// Gives the anomaly a witness of these transactions. The `telling` values, each after its key, stay even if nobody
 /// wrote them.
 pub(super) fn add(all: &Accesses, mut anomaly: Anomaly, txns: &[u32], telling: &[[Packed; 2]]) -> Result<Anomaly> {
+    if all.datatype == Datatype::Rows {
+        return row_witness::add(all, anomaly, txns);
+    }
     let txns: Vec<u32> = txns.iter().copied().sorted().dedup().collect();
     let mut steps = Vec::new();
     txns.iter().try_for_each(|&txn| read_micro_ops(all.history, all.datatype, txn, &mut steps))?;

@@ -3,13 +3,16 @@
 //! It starts from a schedule that keeps the known edges, and mends each place where a read would see the
 //! wrong write, by choosing the order of two writes. If neither order is possible, the latest free choice
 //! that has a part in that is reversed, and only what rests on it is undone (Ginsberg's dynamic backtracking).
+//! A read that would find a row which it did not is mended in the same way, by choosing its place among the writes.
 
+use super::claims::{AssumedEdge, Claim, Demand, Pair};
 use super::dependencies::{Dependency, Version};
 use super::graph::{Graph, Nodes};
 use super::schedule::{Added, Obstacle, Path, Schedule};
 use crate::history::Compact;
-use crate::options::{Budget, Exhausted, Timing, bytes_of, push_counting};
+use crate::options::{Budget, Exhausted, bytes_of, push_counting};
 use crate::report::Relation;
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 /// Looking over this many versions counts as one step of the budget.
@@ -19,37 +22,6 @@ const GUESSES_PER_STEP: usize = 16;
 
 /// A key, and those of its versions that have committed.
 type KeyVersions<'a> = (u32, Vec<&'a Version>);
-
-/// The claim that one version of a key comes before another.
-#[derive(Clone, Copy)]
-struct Pair<'a> {
-    key: u32,
-    first: &'a Version,
-    second: &'a Version,
-}
-
-impl Pair<'_> {
-    fn reversed(self) -> Self {
-        Pair { first: self.second, second: self.first, ..self }
-    }
-
-    /// The transactions that it puts before the second's writer, for one of the two reasons.
-    fn sources(&self, relation: Relation) -> impl Iterator<Item = u32> {
-        let all = if relation == Relation::Ww { std::slice::from_ref(&self.first.writer) } else { &self.first.readers };
-        all.iter().copied().filter(|&txn| txn != self.second.writer)
-    }
-
-    fn edge(&self, from: u32, relation: Relation) -> Dependency {
-        Dependency { from, to: self.second.writer, relation, key: self.key, needs: Timing::Any }
-    }
-}
-
-/// An edge that holds if one transaction wrote the key before another.
-#[derive(Clone, Copy)]
-pub(super) struct AssumedEdge {
-    pub edge: Dependency,
-    pub first_writer: u32,
-}
 
 /// The cycle that one order of two writes would close.
 pub(super) struct Refutation {
@@ -90,7 +62,7 @@ impl Justification {
 }
 
 struct Choice<'a> {
-    pair: Pair<'a>,
+    claim: Claim<'a>,
     justification: Justification,
     /// If it is a guess, the choices that rest on it, with itself.
     dependants: Vec<u32>,
@@ -120,28 +92,41 @@ struct Search<'a> {
 }
 
 /// `graph` has no cycle, and its arcs point backwards.
-pub(super) fn find(history: Compact, graph: &Graph, mut keys: Vec<KeyVersions>, budget: Budget) -> Result<(), Failure> {
+pub(super) fn find(
+    history: Compact,
+    graph: &Graph,
+    mut keys: Vec<KeyVersions>,
+    demands: &[Demand],
+    budget: Budget,
+) -> Result<(), Failure> {
     let schedule = Schedule::new(history, graph, budget);
     let mut search =
         Search { nodes: graph.nodes, schedule, choices: Vec::new(), refutations: Vec::new(), nested_bytes: 0 };
     loop {
         let broken = search.broken_pairs(&mut keys)?;
-        if broken.is_empty() {
-            return Ok(());
-        }
+        let mut is_done = broken.is_empty();
         for pair in broken {
             while !search.holds(pair) && !search.holds(pair.reversed()) {
                 search.settle(pair)?;
             }
         }
+        for demand in demands {
+            while let Some(ways) = search.ways_to_meet(demand)? {
+                is_done = false;
+                search.take_one_of(ways)?;
+            }
+        }
+        if is_done {
+            return Ok(());
+        }
     }
 }
 
 impl<'a> Search<'a> {
-    /// The nodes that one kind of the pair's edges leave, and the one that they enter.
-    fn ends(&self, pair: &Pair<'a>, relation: Relation) -> (Vec<u32>, u32) {
-        let sources = pair.sources(relation).map(|txn| self.nodes.leaves(txn, relation));
-        (sources.collect(), self.nodes.enters(pair.second.writer, relation))
+    /// The nodes that one kind of the claim's edges leave, and the one that they enter.
+    fn ends(&self, claim: &Claim<'a>, relation: Relation) -> (Vec<u32>, u32) {
+        let sources = claim.sources(relation).map(|txn| self.nodes.leaves(txn, relation));
+        (sources.collect(), self.nodes.enters(claim.target(), relation))
     }
 
     fn holds(&self, pair: Pair) -> bool {
@@ -165,8 +150,49 @@ impl<'a> Search<'a> {
         Ok(broken)
     }
 
+    /// How far the schedule is from keeping the edge, which is 0 if it does.
+    fn gap(&self, &Dependency { from, to, relation, .. }: &Dependency) -> u32 {
+        let [from, to] = [self.nodes.leaves(from, relation), self.nodes.enters(to, relation)];
+        self.schedule.rank(from).saturating_sub(self.schedule.rank(to))
+    }
+
+    /// Returns `None` if the schedule meets the demand. Otherwise every valid order keeps all the edges of one of
+    /// these ways. The nearest way comes first, and in each the edge that is furthest from being kept.
+    fn ways_to_meet(&mut self, demand: &Demand) -> Result<Option<Vec<Vec<Dependency>>>, Exhausted> {
+        self.schedule.spend((demand.read.hiding.len() + demand.read.showing.len()).div_ceil(VERSIONS_PER_STEP))?;
+        let seen = demand.must_not_find().iter().filter(|&&writer| self.gap(&demand.misses(writer)) > 0);
+        let latest = seen.copied().max_by_key(|&writer| self.schedule.rank(self.nodes.commit(writer)));
+        let distance = |way: &Vec<Dependency>| way.iter().map(|edge| u64::from(self.gap(edge))).sum::<u64>();
+        let Some(mut ways) = demand.ways(latest).filter(|ways| ways.iter().all(|way| distance(way) > 0)) else {
+            return Ok(None);
+        };
+        ways.sort_by_cached_key(distance);
+        ways.iter_mut().for_each(|way| way.sort_by_key(|edge| Reverse(self.gap(edge))));
+        Ok(Some(ways))
+    }
+
+    /// Guesses one edge of the first way that is still possible.
+    fn take_one_of(&mut self, ways: Vec<Vec<Dependency>>) -> Result<(), Failure> {
+        let mut obstacles = Vec::new();
+        'ways: for way in ways {
+            for &edge in &way {
+                if let Trial::Impossible(justification) = self.trial(Claim::Edge(edge))? {
+                    obstacles.push(justification);
+                    continue 'ways;
+                }
+            }
+            return self.choose(Claim::Edge(way[0]), self.guess());
+        }
+        self.backtrack(Justification::of_all(&obstacles))
+    }
+
+    /// What the next choice rests on if it is free.
+    fn guess(&self) -> Justification {
+        Justification { guesses: vec![self.choices.len() as u32], refutations: Vec::new() }
+    }
+
     fn settle(&mut self, pair: Pair<'a>) -> Result<(), Failure> {
-        let guess = Justification { guesses: vec![self.choices.len() as u32], refutations: Vec::new() };
+        let (pair, guess) = (Claim::Pair(pair), self.guess());
         match (self.trial(pair)?, self.trial(pair.reversed())?) {
             (Trial::Possible(kept), Trial::Possible(swapped)) if swapped < kept => self.choose(pair.reversed(), guess),
             (Trial::Possible(_), Trial::Possible(_)) => self.choose(pair, guess),
@@ -176,30 +202,30 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// All of a pair's edges enter one transaction, so no cycle needs two of them.
-    fn trial(&mut self, pair: Pair<'a>) -> Result<Trial, Exhausted> {
+    /// All of a claim's edges enter one transaction, so no cycle needs two of them.
+    fn trial(&mut self, claim: Claim<'a>) -> Result<Trial, Exhausted> {
         // A list that doubles is held twice for a moment.
         self.schedule.callers_bytes =
             self.nested_bytes + (bytes_of(&self.choices) + bytes_of(&self.refutations)) / 2 * 3;
         self.schedule.spend(1)?;
         let mut moving = 0;
-        for relation in [Relation::Ww, Relation::Rw] {
-            let (earlier, later) = self.ends(&pair, relation);
+        for &relation in claim.relations() {
+            let (earlier, later) = self.ends(&claim, relation);
             match self.schedule.obstacle(&earlier, later)? {
                 Obstacle::Movable(nodes) => moving += nodes.len(),
-                Obstacle::Path(path) => return Ok(Trial::Impossible(self.refute(pair, relation, path))),
+                Obstacle::Path(path) => return Ok(Trial::Impossible(self.refute(claim, relation, path))),
             }
         }
         Ok(Trial::Possible(moving))
     }
 
-    fn refute(&mut self, pair: Pair, relation: Relation, path: Path) -> Justification {
+    fn refute(&mut self, claim: Claim, relation: Relation, path: Path) -> Justification {
         let choice = |added: &Added| &self.choices[added.choice];
         let justification = Justification::of_all(path.added.iter().map(|added| &choice(added).justification));
-        let assumed = |added: &Added| AssumedEdge { edge: added.edge, first_writer: choice(added).pair.first.writer };
+        let assumed = |added: &Added| choice(added).claim.assumed(added.edge);
 
         let refutation = Refutation {
-            assumed: AssumedEdge { edge: pair.edge(path.end, relation), first_writer: pair.first.writer },
+            assumed: claim.assumed(claim.edge(path.end, relation)),
             consequent: path.added.iter().map(assumed).collect(),
             known: path.known,
             rests_on: justification.refutations,
@@ -210,9 +236,9 @@ impl<'a> Search<'a> {
         Justification { guesses: justification.guesses, refutations: vec![self.refutations.len() - 1] }
     }
 
-    fn choose(&mut self, pair: Pair<'a>, mut justification: Justification) -> Result<(), Failure> {
+    fn choose(&mut self, claim: Claim<'a>, mut justification: Justification) -> Result<(), Failure> {
         let choice = self.choices.len();
-        self.choices.push(Choice { pair, justification: Justification::default(), dependants: Vec::new() });
+        self.choices.push(Choice { claim, justification: Justification::default(), dependants: Vec::new() });
         for &guess in &justification.guesses {
             push_counting(&mut self.choices[guess as usize].dependants, choice as u32, &mut self.nested_bytes);
         }
@@ -220,14 +246,14 @@ impl<'a> Search<'a> {
         self.nested_bytes += justification.bytes();
         self.schedule.spend(justification.guesses.len() / GUESSES_PER_STEP)?;
         self.choices[choice].justification = justification;
-        for relation in [Relation::Ww, Relation::Rw] {
-            let (earlier, later) = self.ends(&pair, relation);
+        for &relation in claim.relations() {
+            let (earlier, later) = self.ends(&claim, relation);
             let Obstacle::Movable(movable) = self.schedule.obstacle(&earlier, later)? else {
                 unreachable!("its trial has just succeeded");
             };
             self.schedule.move_before(movable, later)?;
-            for (node, txn) in earlier.into_iter().zip(pair.sources(relation)) {
-                self.schedule.add(node, later, Added { edge: pair.edge(txn, relation), choice });
+            for (node, txn) in earlier.into_iter().zip(claim.sources(relation)) {
+                self.schedule.add(node, later, Added { edge: claim.edge(txn, relation), choice });
             }
         }
         Ok(())
@@ -239,11 +265,11 @@ impl<'a> Search<'a> {
             self.nested_bytes -= bytes_of(&dependants);
             for choice in dependants.into_iter().map(|choice| choice as usize) {
                 self.nested_bytes -= std::mem::take(&mut self.choices[choice].justification).bytes();
-                let writer = self.choices[choice].pair.second.writer;
-                self.schedule.remove(self.nodes.begin(writer), choice);
-                self.schedule.remove(self.nodes.commit(writer), choice);
+                let target = self.choices[choice].claim.target();
+                self.schedule.remove(self.nodes.begin(target), choice);
+                self.schedule.remove(self.nodes.commit(target), choice);
             }
-            let reversed = self.choices[guess].pair.reversed();
+            let reversed = self.choices[guess].claim.reversed();
             match self.trial(reversed)? {
                 Trial::Possible(_) => return self.choose(reversed, justification),
                 Trial::Impossible(more) => justification = Justification::of_all([&justification, &more]),

@@ -18,8 +18,8 @@ const HALF_BAR: f64 = 8.0;
 fn label(relation: Relation) -> &'static str {
     match relation {
         Relation::Ww => "was written before",
-        Relation::Wr => "was seen by",
-        Relation::Rw => "missed, so must precede",
+        Relation::Wr | Relation::Wrp => "was seen by",
+        Relation::Rw | Relation::Rwp => "missed, so must precede",
         Relation::Process | Relation::Realtime => "ended before the start of",
     }
 }

@@ -130,7 +130,7 @@ impl Prepared {
         let promised = match self.workload.checker().as_builtin() {
             None => all,
             Some(model) if model.is_register() => of_registers,
-            Some(Builtin::ListAppend | Builtin::RwRegister) => others.or(all),
+            Some(Builtin::ListAppend | Builtin::RwRegister | Builtin::Predicate) => others.or(all),
             Some(_) => None,
         };
         self.options.common.consistency.or(promised)

@@ -7,6 +7,7 @@ pub mod extras;
 pub mod key_pool;
 mod keys;
 mod lock;
+mod predicate;
 mod register;
 pub mod shapes;
 mod standard;
@@ -26,6 +27,7 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         register::REGISTER,
         transactions::LIST_APPEND,
         transactions::RW_REGISTER,
+        predicate::PREDICATE,
         collections::SET,
         collections::SET_FULL,
         collections::COUNTER,

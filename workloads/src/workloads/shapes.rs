@@ -48,13 +48,22 @@ pub(super) fn integers(result: Value) -> Result<Value, String> {
     }
 }
 
+/// Checks what a read found, and gives it as it is to be recorded.
+type Found = fn(Value) -> Result<Value, String>;
+
 /// A transaction's steps must come back as they were asked, but for the values of reads, which `found` checks.
-pub fn steps(asked: &Value, answered: &Value, found: fn(Value) -> Result<Value, String>) -> Result<Vec<Value>, String> {
+pub fn steps(asked: &Value, answered: &Value, found: Found) -> Result<Vec<Value>, String> {
+    steps_with(asked, answered, &[("r", found)])
+}
+
+/// Like [`steps`], for several kinds of read, each by its name.
+pub(super) fn steps_with(asked: &Value, answered: &Value, reads: &[(&str, Found)]) -> Result<Vec<Value>, String> {
     let asked = asked.as_array().map_or(&[][..], Vec::as_slice);
     let answered = answered.as_array().filter(|steps| steps.len() == asked.len());
     let answered = answered.ok_or("the value of a txn must be its steps, with what each read found")?;
-    let step = |(asked, answered): (&Value, &Value)| match answered.as_array().map(Vec::as_slice) {
-        Some([f, key, value]) if *f == "r" && asked[0] == *f && asked[1] == *key => {
+    let read = |f: &Value| reads.iter().find(|(name, _)| f == name).map(|&(_, found)| found);
+    let step = |(asked, answered): (&Value, &Value)| match (answered.as_array().map(Vec::as_slice), read(&asked[0])) {
+        (Some([f, key, value]), Some(found)) if asked[0] == *f && asked[1] == *key => {
             Ok(json!([f, key, found(value.clone())?]))
         }
         _ if answered == asked => Ok(asked.clone()),

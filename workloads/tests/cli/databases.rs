@@ -141,5 +141,8 @@ fn nightly_every_preset_runs_every_workload() {
     ["postgres", "etcd"].iter().for_each(|target| runs_every_workload(target, "--nemesis all"));
     // Under power it shows commits that are then lost: see docs/findings.md.
     runs_every_workload("mariadb", "--nemesis partition,kill,pause,clock");
+    for flags in ["postgres --nemesis all", "mariadb --nemesis partition,kill,pause,clock"] {
+        json(0, tempfile::tempdir().unwrap().path(), &format!("--workload predicate --target {flags}"));
+    }
     runs_every_workload("redis-sentinel", "--nemesis none --time-limit 5");
 }

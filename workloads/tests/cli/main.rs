@@ -26,6 +26,7 @@ mod own_fault;
 mod own_workloads;
 mod pages;
 mod parts;
+mod predicates;
 mod rare_paths;
 mod replicas;
 mod report;

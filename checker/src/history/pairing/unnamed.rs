@@ -19,7 +19,8 @@ pub(super) struct Unnamed {
 
 fn as_invoked(steps: &Datum) -> Datum {
     let mut steps = steps.unpack();
-    let reads = steps.as_array_mut().into_iter().flatten().filter(|step| step[0] == "r" || step[0] == "read");
+    let is_read = |step: &&mut Value| matches!(step[0].as_str(), Some("r" | "read" | "rp"));
+    let reads = steps.as_array_mut().into_iter().flatten().filter(is_read);
     reads.filter_map(|step| step.get_mut(2)).for_each(|found| *found = Value::Null);
     Datum::of(steps)
 }

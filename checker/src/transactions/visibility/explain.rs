@@ -8,10 +8,10 @@ use crate::history::{Error, Result};
 use crate::options::Timing;
 use crate::report::{Anomaly, MOST_OPS, Relation};
 use crate::transactions::accesses::Accesses;
+use crate::transactions::claims::AssumedEdge;
 use crate::transactions::dependencies::{Dependencies, Dependency, NO_KEY};
 use crate::transactions::evidence::{self, Case};
 use crate::transactions::reasons::{self, Reason};
-use crate::transactions::write_order::AssumedEdge;
 use itertools::Itertools;
 use std::collections::BTreeSet;
 
@@ -145,8 +145,8 @@ impl<'a> Explainer<'a, '_> {
         let (all, Link { from, to, tie }) = (self.all, premise.link);
         let edge = |relation, key| Dependency { from, to, relation, key, needs: Timing::Any };
         let of_history = |edge| reasons::of(all, edge, &[from, to]).map(|reason| (edge, reason));
-        let of_order = |edge, first_writer| {
-            reasons::of_assumed(all, AssumedEdge { edge, first_writer }).map(|reason| (edge, reason))
+        let of_order = |edge, first| {
+            reasons::of_assumed(all, AssumedEdge { edge, first, is_of_open_read: false }).map(|reason| (edge, reason))
         };
         let (edge, mut reason) = match (tie, premise.assumes) {
             (Tie::Order, _) => return Err(Error::Internal("an order of two transactions is no edge".into())),

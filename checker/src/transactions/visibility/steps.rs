@@ -86,7 +86,7 @@ impl Steps {
 fn step(datatype: Datatype, key: u32, access: Access, writers: &HashMap<Packed, u32>) -> Option<Step> {
     let source = match datatype {
         _ if access.is_write => return Some(Step::Write { key }),
-        Datatype::Registers => writers.get(&access.value).copied(),
+        Datatype::Registers | Datatype::Rows => writers.get(&access.value).copied(),
         Datatype::Lists => {
             let list = access.list();
             let backwards = (0..list.len()).rev().filter_map(|offset| list.after(offset).next());

@@ -8,6 +8,19 @@ use serde_json::{Value, json};
 
 /// Stands before each element of a list, which tells it from a register.
 const SEPARATOR: char = ',';
+/// The keys of the `predicate` workload begin with this. Their rows are kept apart, with an index on the values.
+const ROW: &str = "row/";
+
+/// A step on the rows that have an index.
+pub(super) enum RowStep<'a> {
+    Read(&'a str),
+    /// It finds the rows whose values lie between these two, which are included.
+    Select(i64, i64),
+    Insert(&'a str, i64),
+    Write(&'a str, i64),
+    /// It finds the row that it deletes.
+    Delete(&'a str),
+}
 
 /// Nothing takes effect before its commit.
 pub(super) trait Transaction {
@@ -15,6 +28,11 @@ pub(super) trait Transaction {
     async fn write(&mut self, key: &str, text: &str) -> Result<()>;
     async fn append(&mut self, key: &str, suffix: &str) -> Result<()>;
     async fn commit(self) -> Result<()>;
+
+    /// Gives the key and the value of each row that the step finds.
+    async fn on_rows(&mut self, _step: RowStep<'_>) -> Result<Vec<(String, String)>> {
+        bail!("this client cannot read by a predicate")
+    }
 }
 
 pub(super) trait Database {
@@ -68,7 +86,8 @@ pub(super) async fn perform(database: &mut impl Database, request: &Request) -> 
 
 async fn transact(database: &mut impl Database, request: &Request) -> Result<Value> {
     let steps = request.value.as_array().map_or(&[][..], Vec::as_slice);
-    let only_reads = request.f == "read" || (request.f == "txn" && steps.iter().all(|step| step[0] == "r"));
+    let is_read = |step: &Value| step[0] == "r" || step[0] == "rp";
+    let only_reads = request.f == "read" || (request.f == "txn" && steps.iter().all(is_read));
     let mut txn = database.begin(only_reads).await.context(Aborted)?;
     let key = request.key.as_deref().unwrap_or_default();
     let result = match &*request.f {
@@ -93,8 +112,13 @@ async fn take_steps(txn: &mut impl Transaction, steps: &[Value]) -> Result<Value
     for step in &mut taken {
         let [f, key, value] =
             step.as_array_mut().and_then(|parts| parts.as_mut_array()).context("a step has three parts")?;
+        if f == "rp" {
+            *value = select(txn, key).await?;
+            continue;
+        }
         let key = as_text(key);
         match f.as_str() {
+            Some(f) if key.starts_with(ROW) => take_row_step(txn, f, &key, value).await?,
             Some("r") => *value = json!(txn.read(&key).await?.map(decode)),
             Some("w") => txn.write(&key, &as_text(value)).await?,
             Some("append") => txn.append(&key, &format!("{SEPARATOR}{}", as_text(value))).await?,
@@ -102,6 +126,25 @@ async fn take_steps(txn: &mut impl Transaction, steps: &[Value]) -> Result<Value
         }
     }
     Ok(taken.into())
+}
+
+async fn select(txn: &mut impl Transaction, predicate: &Value) -> Result<Value> {
+    let bounds = predicate[1].as_i64().zip(predicate[2].as_i64()).filter(|_| predicate[0] == "between");
+    let (least, most) = bounds.with_context(|| format!("this client has no predicate {predicate}"))?;
+    let rows = txn.on_rows(RowStep::Select(least, most)).await?;
+    Ok(rows.iter().map(|(key, text)| json!([key, number(text)])).collect())
+}
+
+async fn take_row_step(txn: &mut impl Transaction, f: &str, key: &str, value: &mut Value) -> Result<()> {
+    match (f, value.as_i64()) {
+        ("r", _) => *value = json!(txn.on_rows(RowStep::Read(key)).await?.pop().map(|(_, text)| number(&text))),
+        ("insert", Some(value)) => drop(txn.on_rows(RowStep::Insert(key, value)).await?),
+        ("w", Some(value)) => drop(txn.on_rows(RowStep::Write(key, value)).await?),
+        // A delete that finds nothing has written nothing, so to record it as a write would blame the database.
+        ("delete", _) => ensure!(!txn.on_rows(RowStep::Delete(key)).await?.is_empty(), "the row to delete is missing"),
+        _ => bail!("this client has no step {f:?} with the value {value}"),
+    }
+    Ok(())
 }
 
 /// The bank's own key lists its accounts, and each has a key below that.

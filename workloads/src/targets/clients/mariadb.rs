@@ -53,6 +53,12 @@ impl Sql for MariaDb {
         elements: "SELECT CAST(element AS CHAR) FROM members WHERE name = ?",
         dequeue: "DELETE FROM members WHERE name = ? ORDER BY element LIMIT 1 RETURNING CAST(element AS CHAR)",
         drain: "DELETE FROM members WHERE name = ? RETURNING CAST(element AS CHAR)",
+        read_row: "SELECT CONCAT(name, ' ', val) FROM indexed WHERE name = ?",
+        select_rows: "SELECT CONCAT(name, ' ', val) FROM indexed FORCE INDEX (by_val) \
+                      WHERE val BETWEEN CAST(? AS SIGNED) AND CAST(? AS SIGNED)",
+        insert_row: "INSERT INTO indexed VALUES (?, ?)",
+        write_row: "INSERT INTO indexed VALUES (?, ?) ON DUPLICATE KEY UPDATE val = VALUES(val)",
+        delete_row: "DELETE FROM indexed WHERE name = ? RETURNING CONCAT(name, ' ', val)",
     };
 
     async fn start_transaction(&mut self, _only_reads: bool) -> Result<()> {

@@ -76,6 +76,11 @@ impl Sql for Postgres {
                   (SELECT element FROM members WHERE name = $1 ORDER BY element LIMIT 1 FOR UPDATE SKIP LOCKED) \
                   RETURNING element::text",
         drain: "DELETE FROM members WHERE name = $1 RETURNING element::text",
+        read_row: "SELECT name || ' ' || val FROM indexed WHERE name = $1",
+        select_rows: "SELECT name || ' ' || val FROM through_index($1::bigint, $2::bigint)",
+        insert_row: "INSERT INTO indexed VALUES ($1, $2::bigint)",
+        write_row: "INSERT INTO indexed VALUES ($1, $2::bigint) ON CONFLICT (name) DO UPDATE SET val = $2::bigint",
+        delete_row: "DELETE FROM indexed WHERE name = $1 RETURNING name || ' ' || val",
     };
 
     async fn start_transaction(&mut self, only_reads: bool) -> Result<()> {

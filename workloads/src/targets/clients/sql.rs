@@ -1,8 +1,9 @@
 //! Transactions and collections in SQL, on the tables that the presets create: `cells (name, val)` for
-//! lists, registers and counters, and `members (name, element)` for sets and queues.
+//! lists, registers and counters, `members (name, element)` for sets and queues, and `indexed (name, val)` for
+//! predicates.
 
 use super::connection::Aborted;
-use super::database::{Database, Transaction};
+use super::database::{Database, RowStep, Transaction};
 use anyhow::{Context, Result};
 
 /// Each statement takes a name, and perhaps then a value, as text.
@@ -15,6 +16,12 @@ pub(super) struct Dialect {
     pub elements: &'static str,
     pub dequeue: &'static str,
     pub drain: &'static str,
+    /// These give each row that they find as its name, a space and its value. `select_rows` takes two bounds.
+    pub read_row: &'static str,
+    pub select_rows: &'static str,
+    pub insert_row: &'static str,
+    pub write_row: &'static str,
+    pub delete_row: &'static str,
 }
 
 pub(super) trait Sql {
@@ -60,6 +67,19 @@ impl<S: Sql> Transaction for Open<'_, S> {
 
     async fn commit(self) -> Result<()> {
         self.0.commit().await
+    }
+
+    async fn on_rows(&mut self, step: RowStep<'_>) -> Result<Vec<(String, String)>> {
+        let Dialect { read_row, select_rows, insert_row, write_row, delete_row, .. } = S::DIALECT;
+        let rows = match step {
+            RowStep::Read(key) => self.0.query(read_row, &[key]).await?,
+            RowStep::Select(least, most) => self.0.query(select_rows, &[&least.to_string(), &most.to_string()]).await?,
+            RowStep::Insert(key, value) => self.0.query(insert_row, &[key, &value.to_string()]).await?,
+            RowStep::Write(key, value) => self.0.query(write_row, &[key, &value.to_string()]).await?,
+            RowStep::Delete(key) => self.0.query(delete_row, &[key]).await?,
+        };
+        let split = |row: &String| row.rsplit_once(' ').map(|(key, value)| (key.into(), value.into()));
+        rows.iter().map(|row| split(row).context("a row has no value")).collect()
     }
 }
 
