@@ -4,7 +4,7 @@ use super::echo;
 use crate::history::{Call, Compact, Datum, Error, History, Result, normalise_numbers};
 use crate::options::{Builtin, Family, Limits, NilReads, Options};
 use crate::report::{Report, allowing_for_ties, in_every_reading};
-use crate::{collections, linearizability, logs, transactions};
+use crate::{collections, linearizability, logs, sequential, transactions};
 use std::time::Duration;
 use strum::IntoEnumIterator;
 
@@ -47,6 +47,7 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
 
 fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Report> {
     let mut report = match model.family() {
+        _ if model.is_register() => return sequential::check(history, model, options),
         Family::Linearizability => return linearizability::check(history, model, options),
         Family::Transactions | Family::Collections => {
             let mut options = options.clone();
@@ -78,7 +79,7 @@ fn with_advice(error: Error, history: &History, model: Builtin, options: &Option
     let mut others: Vec<Builtin> = Builtin::iter().filter(|&other| other != model && !takes_the_same(other)).collect();
     // A register would take each list of steps as one value, and so accept the history and misjudge it.
     if history.operations.first().is_some_and(|op| Datum::of(op.input.value.clone()).is_transaction()) {
-        others.retain(|other| matches!(other, Builtin::MultiRegister | Builtin::ListAppend | Builtin::RwRegister));
+        others.retain(|other| *other == Builtin::MultiRegister || other.family() == Family::Transactions);
     }
     others.sort_by_key(|other| other.family() != model.family());
     match others.into_iter().find(|&other| check_as(history, other, &hurried).is_ok()) {

@@ -19,12 +19,17 @@ pub enum Builtin {
     MultiRegister,
     /// A lock with `acquire` and `release`.
     Mutex,
+    /// A lock with leases: `acquire` returns a fencing token, which `write`, `renew` and `release` name.
+    Lock,
     /// Elle's transactions on lists, such as `[["append", "x", 2], ["r", "y", [1]]]`.
     #[strum(to_string = "list-append", serialize = "txn-list-append")]
     ListAppend,
     /// Elle's transactions on registers, such as `[["w", "x", 2], ["r", "y", 1]]`.
     #[strum(to_string = "rw-register", serialize = "txn-rw-register")]
     RwRegister,
+    /// Elle's transactions on rows, such as `[["rp", ["mod", 2, 0], {"x": 4}], ["insert", "y", 6]]`.
+    #[strum(to_string = "predicate", serialize = "closed-predicate")]
+    Predicate,
     /// `add`, and a last `read` of all the elements.
     Set,
     /// A set that is read throughout, and not only at the end.
@@ -78,7 +83,13 @@ impl Builtin {
 
     /// Whether [`Options::consistency`](crate::Options::consistency) means anything to it.
     pub fn takes_consistency(self) -> bool {
-        self.family() == Family::Transactions || matches!(self, Self::SetFull | Self::Broadcast | Self::GSet)
+        let is_set = matches!(self, Self::SetFull | Self::Broadcast | Self::GSet);
+        self.family() == Family::Transactions || self.is_register() || is_set
+    }
+
+    /// Whether each key holds one value, so that the [levels of registers](crate::Consistency::of_registers) apply.
+    pub fn is_register(self) -> bool {
+        matches!(self, Self::Kv | Self::Register | Self::CasRegister)
     }
 
     fn definition(self) -> (Family, &'static [&'static str]) {
@@ -90,11 +101,13 @@ impl Builtin {
             Self::MultiRegister => (Linearizability, &["txn", "read", "write"]),
             Self::Mutex => (Linearizability, &["acquire", "release"]),
             Self::ListAppend | Self::RwRegister => (Transactions, &["txn"]),
+            Self::Predicate => (Transactions, &["txn", "init"]),
             Self::Set | Self::SetFull | Self::Broadcast | Self::GSet => (Collections, &["add", "read", "broadcast"]),
             Self::Counter | Self::PnCounter | Self::GCounter => (Collections, &["add", "read"]),
             Self::TotalQueue => (Collections, &["enqueue", "dequeue", "drain"]),
             Self::UniqueIds => (Collections, &["generate"]),
             Self::Bank => (Collections, &["transfer", "read", "open"]),
+            Self::Lock => (Collections, &["acquire", "write", "renew", "release"]),
             Self::Echo => (Family::Echo, &["echo"]),
             Self::LinKv => (Family::LinKv, &["read", "write", "cas"]),
             Self::Log => (Logs, &["send", "poll", "assign", "crash", "list", "drain", "tail"]),

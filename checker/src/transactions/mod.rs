@@ -3,12 +3,18 @@
 //!
 //! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and bad reads, and `timing` adds
 //! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
-//! of some writes open, `write_order` looks for one that works. `durability` holds the writes against each node's
-//! `final_state`. `reasons`, `evidence` and `losses` put it all into words.
+//! of some writes open, `write_order` looks for one that works. `visibility` decides the levels that no one
+//! graph does. `durability` holds the writes against each node's `final_state`. `reasons`, `evidence` and `losses`
+//! put it all into words.
+//!
+//! Rows are registers that can be deleted, and read by a `predicate`. `queries` takes such reads apart by key, and
+//! `absences` adds the edges of the rows that a read did not find.
 
+mod absences;
 mod accesses;
 mod bad_read;
 mod check;
+mod claims;
 mod cycles;
 mod dependencies;
 mod durability;
@@ -18,10 +24,16 @@ mod graph;
 mod lists;
 mod losses;
 mod observation;
+mod predicate;
+mod queries;
 mod reasons;
 mod registers;
+mod row_reasons;
+mod row_steps;
+mod row_witness;
 mod schedule;
 mod timing;
+mod visibility;
 mod witness;
 mod write_order;
 

@@ -1,6 +1,6 @@
 //! `shardquake check`.
 
-use crate::describe::{Suite, check_consistency};
+use crate::describe::{Suite, check_consistency, check_exclusive};
 use crate::run::{self, EventSummary};
 use crate::support::error::{OrBadInput, in_file};
 use crate::support::exit::Exit;
@@ -9,8 +9,8 @@ use crate::targets::{TargetOptions, Variables};
 use anyhow::{Context, Result, ensure};
 use checker::events::{DoubtKind, Note};
 use checker::{
-    Anomaly, Checker, Consistency, Format, History, Judged, MaelstromTest, NilReads, Options, Order, Reader, Report,
-    Stream, Value, Verdict,
+    Anomaly, Checker, Format, History, Judged, Levels, MaelstromTest, NilReads, Options, Order, Reader, Report, Stream,
+    Value, Verdict,
 };
 use reports::{RunFolder, Settings};
 use serde::Serialize;
@@ -32,9 +32,12 @@ pub struct Args {
     /// What the operations should do: {models}; a run folder of ours or of Maelstrom's knows its model
     #[arg(long, short, value_name = "M")]
     model: Option<String>,
-    /// The level that transactions must keep: read-uncommitted, read-committed, repeatable-read, snapshot-isolation, strong-session-snapshot-isolation, strong-snapshot-isolation, serializable, strong-session-serializable or strict-serializable, with which set-full forbids stale reads [default: the run's own, or for transactions strict-serializable]
-    #[arg(long, value_name = "LEVEL")]
-    consistency: Option<Consistency>,
+    /// The levels that the history must keep, comma-separated, by any of Elle's names: read-committed, read-atomic, causal, snapshot-isolation, serializable and so on. Registers take linearizable, sequential, read-your-writes, monotonic-reads, monotonic-writes and writes-follow-reads. With strict-serializable, set-full forbids stale reads [default: the run's own, or the strongest]
+    #[arg(long, value_name = "LEVELS")]
+    consistency: Option<Levels>,
+    /// Make it an anomaly for two clients to hold a lock at once [default: the run's own]
+    #[arg(long)]
+    exclusive: bool,
     /// Let a bank's accounts be overdrawn
     #[arg(long)]
     allow_negative_balances: bool,
@@ -92,6 +95,8 @@ impl Args {
         options.key = self.key.clone();
         options.consistency = self.consistency;
         options.allow_negative_balances = self.allow_negative_balances;
+        options.exclusive = self.exclusive;
+        options.try_weaker_levels = true;
         options.allow_empty = self.allow_empty;
         options.limits.timeout = self.timeout;
         options.limits.memory = self.memory_limit;
@@ -149,7 +154,9 @@ impl Args {
         let Judged { history, report, .. } = judged;
         let cannot_write = |path: &Path| format!("cannot write {}", path.display());
         if let Some(path) = &self.witness {
-            let witness = |anomaly| checker::short_witness(history, anomaly, checker, &self.options());
+            let mut options = self.options();
+            options.try_weaker_levels = false;
+            let witness = |anomaly| checker::short_witness(history, anomaly, checker, &options);
             match report.anomalies.iter().map(witness).find(|witness| !witness.operations().is_empty()) {
                 Some(witness) => File::create(path)
                     .and_then(|file| witness.write_json(BufWriter::new(file)))
@@ -185,6 +192,8 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     };
     check_consistency(args.consistency, saved_model.or(checker.as_builtin())).or_bad_input()?;
     args.consistency = args.consistency.or(run.as_ref().and_then(|run| run.scope().consistency));
+    check_exclusive(args.exclusive, saved_model.or(checker.as_builtin())).or_bad_input()?;
+    args.exclusive |= run.as_ref().is_some_and(|run| run.scope().exclusive);
     args.refuse_to_overwrite().or_bad_input()?;
     // With --key the question is about that key, and not about the run.
     let run = run.filter(|_| args.key.is_none());

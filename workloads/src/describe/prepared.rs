@@ -6,7 +6,7 @@ use super::suite::Suite;
 use crate::api::{Abilities, Reconfiguration, Setup, Target, Timing, Workload, knobs};
 use crate::support::{flags, terminal};
 use anyhow::{Context, Result, bail, ensure};
-use checker::{Builtin, Consistency};
+use checker::{Builtin, Consistency, Levels};
 use itertools::Itertools;
 use nemesis::{Ability, Fault, Planning, Schedule};
 use reports::Settings;
@@ -65,6 +65,8 @@ impl Prepared {
         settings.workload = workload.name().into();
         check_plant(&settings, &abilities)?;
         check_consistency(common.consistency, workload.checker().as_builtin())?;
+        check_exclusive(common.exclusive, workload.checker().as_builtin())?;
+        abilities.locks.exclusive |= common.exclusive;
         if !common.reconfigure || workload.reconfigures() {
             abilities.reconfiguration = Reconfiguration::default();
         }
@@ -80,7 +82,7 @@ impl Prepared {
                 .with_context(|| format!("cannot use the plan {}", path.display()))?,
             None => {
                 let chosen = choose_faults(&options.fault_names(), suite, &abilities, &settings.target)?;
-                draw_plan(options, &settings, &abilities, timing, chosen)
+                draw_plan(options, &settings, &abilities, timing, chosen, workload.takes_leases())
             }
         };
         let is_planned = |name: &str| schedule.steps.iter().any(|step| step.fault == name);
@@ -116,14 +118,21 @@ impl Prepared {
             operations: self.abilities.operations.clone(),
             sharding: self.abilities.sharding,
             knobs: self.knobs.clone(),
+            locks: self.abilities.locks,
         }
     }
 
-    /// What a target promises of its transactions says nothing of its sets.
-    pub fn consistency(&self) -> Option<Consistency> {
-        let model = self.workload.checker().as_builtin();
-        let has_transactions = matches!(model, None | Some(Builtin::ListAppend | Builtin::RwRegister));
-        let promised = if has_transactions { self.abilities.consistency } else { None };
+    /// Of a target's promises, registers get the levels that are defined for them, and transactions the others if there
+    /// are any. Neither says anything of its sets.
+    pub fn consistency(&self) -> Option<Levels> {
+        let all = self.abilities.consistency;
+        let [of_registers, others] = all.map_or([None; 2], Levels::split_by_registers);
+        let promised = match self.workload.checker().as_builtin() {
+            None => all,
+            Some(model) if model.is_register() => of_registers,
+            Some(Builtin::ListAppend | Builtin::RwRegister | Builtin::Predicate) => others.or(all),
+            Some(_) => None,
+        };
         self.options.common.consistency.or(promised)
     }
 
@@ -141,7 +150,8 @@ impl Prepared {
 
     /// How long the system gets to serve again after the last healing.
     pub fn recovery(&self) -> Duration {
-        RECOVERY.mul_f64(self.timing.stretch.max(1.0)).max(self.timing.start_timeout)
+        let lease = if self.workload.takes_leases() { self.abilities.locks.lease } else { Duration::ZERO };
+        RECOVERY.mul_f64(self.timing.stretch.max(1.0)).max(self.timing.start_timeout) + lease
     }
 
     pub fn repeat_command(&self, program: &str) -> String {
@@ -181,9 +191,23 @@ fn find_workload(
 }
 
 /// A level that the model would ignore must not seem to have been checked.
-pub fn check_consistency(level: Option<Consistency>, model: Option<Builtin>) -> Result<()> {
-    let Some(model) = model.filter(|model| level.is_some() && !model.takes_consistency()) else { return Ok(()) };
-    bail!("--consistency is for list-append, rw-register and set-full, and not for the {model} model")
+pub fn check_consistency(level: Option<Levels>, model: Option<Builtin>) -> Result<()> {
+    let (Some(levels), Some(model)) = (level, model) else { return Ok(()) };
+    ensure!(
+        model.takes_consistency(),
+        "--consistency is for transactions, kv, register, cas-register and set-full, and not for the {model} model"
+    );
+    match levels.split_by_registers() {
+        [_, Some(others)] if model.is_register() => {
+            bail!("{others} is not for the {model} model, whose levels are {}", Consistency::of_registers().join(", "))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn check_exclusive(is_asked: bool, model: Option<Builtin>) -> Result<()> {
+    let Some(model) = model.filter(|&model| is_asked && model != Builtin::Lock) else { return Ok(()) };
+    bail!("--exclusive is for the lock model, and not for the {model} model")
 }
 
 fn check_plant(settings: &Settings, abilities: &Abilities) -> Result<()> {
@@ -230,6 +254,7 @@ fn draw_plan(
     abilities: &Abilities,
     timing: Timing,
     chosen: Vec<Arc<dyn Fault>>,
+    takes_leases: bool,
 ) -> Schedule {
     let changes = &abilities.reconfiguration;
     let with_faults = if chosen.is_empty() { &[] } else { &changes.with_faults[..] };
@@ -242,6 +267,8 @@ fn draw_plan(
     planning.background = changes.background.clone();
     planning.sharded = abilities.allows.contains(&Ability::Shards);
     planning.roles = abilities.roles.clone();
+    // A plan that is squeezed must still outlast a lease.
+    planning.lease = takes_leases.then(|| abilities.locks.lease.div_f64(timing.stretch.min(1.0)));
     planning.limit = Duration::from_secs_f64(settings.time_limit_seconds / timing.stretch);
     planning.interval = Duration::from_secs_f64(settings.nemesis_interval_seconds);
     Schedule::draw(&planning).stretched(timing.stretch)

@@ -6,6 +6,8 @@ mod collections;
 pub mod extras;
 pub mod key_pool;
 mod keys;
+mod lock;
+mod predicate;
 mod register;
 pub mod shapes;
 mod standard;
@@ -25,12 +27,14 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         register::REGISTER,
         transactions::LIST_APPEND,
         transactions::RW_REGISTER,
+        predicate::PREDICATE,
         collections::SET,
         collections::SET_FULL,
         collections::COUNTER,
         collections::QUEUE,
         collections::IDS,
         bank::BANK,
+        lock::LOCK,
     ];
     all.map(|workload| Arc::new(workload) as _).into()
 }

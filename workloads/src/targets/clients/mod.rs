@@ -17,6 +17,7 @@ mod etcd;
 mod etcd_messages;
 #[cfg(feature = "etcd")]
 mod in_process;
+mod lock;
 #[cfg(feature = "mariadb")]
 mod mariadb;
 #[cfg(feature = "mongodb")]
@@ -33,6 +34,8 @@ mod postgres;
 mod redis;
 #[cfg(feature = "redis")]
 mod redis_cluster;
+#[cfg(feature = "redis")]
+mod redis_replica;
 #[cfg(feature = "redis")]
 mod redis_slots;
 mod serve;
@@ -71,6 +74,8 @@ pub fn main(args: Args) -> anyhow::Result<()> {
         System::RedisCluster if args.moves => runtime.block_on(redis_slots::move_slots(&args)),
         #[cfg(feature = "redis")]
         System::RedisCluster => runtime.block_on(serve::serve::<redis_cluster::RedisCluster>(args)),
+        #[cfg(feature = "redis")]
+        System::RedisReplica => runtime.block_on(serve::serve::<redis_replica::RedisReplica>(args)),
         #[cfg(feature = "zookeeper")]
         System::Zookeeper => runtime.block_on(serve::serve::<zookeeper::ZooKeeper>(args)),
     }
