@@ -67,6 +67,8 @@ mod collections;
 
 mod logs;
 
+mod watches;
+
 mod checkers;
 
 mod stream;
@@ -79,3 +81,4 @@ pub use logs::Polled;
 pub use options::{Builtin, Consistency, Levels, Limits, MemoryUse, NilReads, Options, Progress};
 pub use report::{Anomaly, Chart, Counts, Curve, Edge, KeyReport, Method, Relation, Report, Summary, Verdict};
 pub use stream::{Judged, Stream};
+pub use watches::WatchResponse;

@@ -4,7 +4,7 @@ use super::echo;
 use crate::history::{Call, Compact, Datum, Error, History, Result, normalise_numbers};
 use crate::options::{Builtin, Family, Limits, NilReads, Options};
 use crate::report::{Report, allowing_for_ties, in_every_reading};
-use crate::{collections, linearizability, logs, sequential, transactions};
+use crate::{collections, linearizability, logs, sequential, transactions, watches};
 use std::time::Duration;
 use strum::IntoEnumIterator;
 
@@ -55,6 +55,7 @@ fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Repo
             return history.with_compact(|compact| check_compact(compact, model, &options));
         }
         Family::Logs => logs::check(validated(history, model)?, options)?,
+        Family::Watches => watches::check(validated(history, model)?, options)?,
         Family::Echo => echo::check(validated(history, model)?, options),
         Family::LinKv => linearizability::check_lin_kv(validated(history, model)?, options)?,
     };

@@ -35,6 +35,7 @@ impl Request {
     pub fn is_read(&self) -> bool {
         match &*self.f {
             "read" | "get" => true,
+            "watch" | "next" => true,
             "txn" => self.value.as_array().is_some_and(|steps| steps.iter().all(|step| step[0] == "r")),
             _ => false,
         }

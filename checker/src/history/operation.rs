@@ -130,7 +130,22 @@ impl<I, O> Operation<I, O> {
 impl Operation {
     /// The operation in a few words, such as `append "41;"` or `read → 3`.
     pub fn summary(&self) -> String {
-        self.in_words(brief)
+        self.watch_in_words().unwrap_or_else(|| self.in_words(brief))
+    }
+
+    /// Words what a watch got by its revisions alone, as in `next after 6 → [7, 9] progress 12`.
+    fn watch_in_words(&self) -> Option<String> {
+        let Call { f, value, .. } = Some(&self.input).filter(|call| matches!(&*call.f, "watch" | "next"))?;
+        let response = |response: &Value| {
+            let (kind, content) = response.as_object()?.iter().next()?;
+            Some(match content.as_array() {
+                Some(events) => format!("[{}]", elided(events.iter().map(|event| brief(&event[0])).collect(), ", ")),
+                None => format!("{} {}", kind.escape_debug(), brief(content)),
+            })
+        };
+        let responses: Vec<String> = self.output()?.as_array()?.iter().map(response).collect::<Option<_>>()?;
+        let after = value.as_u64().map_or(String::new(), |revision| format!(" after {revision}"));
+        Some(format!("{f}{after} → {}", if responses.is_empty() { "nothing".into() } else { elided(responses, " ") }))
     }
 
     /// The operation in words, with its values whole however long they are.
@@ -148,11 +163,22 @@ impl Operation {
         let reads = matches!(&**f, "read" | "get" | "txn");
         match self.output().filter(|output| reads || (*output != value && !output.is_null())) {
             Some(output) if reads || value.is_null() => format!("{f} → {}", show(output)),
+            Some(output) if f.starts_with("update") && output.is_u64() => {
+                format!("{f} {} → revision {output}", show(value))
+            }
             Some(output) => format!("{f} {} → {}", show(value), show(output)),
             _ if value.is_null() && &**f != "write" => f.to_string(),
             _ => format!("{f} {}", show(value)),
         }
     }
+}
+
+/// Joins the words, without the middle of a long list.
+fn elided(mut words: Vec<String>, separator: &str) -> String {
+    if words.len() > 6 {
+        words.splice(3..words.len() - 2, ["…".to_string()]);
+    }
+    words.join(separator)
 }
 
 /// Words a transaction of Elle's as in `append 3 7, r 4 → [1,2]`.

@@ -54,6 +54,8 @@ pub enum Builtin {
     /// Append-only logs with `send` and `poll`, as in Maelstrom's `kafka`.
     #[strum(to_string = "log", serialize = "kafka")]
     Log,
+    /// `update`s that are answered with a revision, and `watch`es that deliver their events.
+    Watch,
 }
 
 fn unknown_model(_: &str) -> String {
@@ -67,6 +69,7 @@ pub(crate) enum Family {
     Transactions,
     Collections,
     Logs,
+    Watches,
     Echo,
     /// Linearizability, and then the reasons for refusals.
     LinKv,
@@ -104,6 +107,7 @@ impl Builtin {
             Self::UniqueIds => (Collections, &["generate"]),
             Self::Bank => (Collections, &["transfer", "read", "open"]),
             Self::Lock => (Collections, &["acquire", "write", "renew", "release"]),
+            Self::Watch => (Family::Watches, &["update", "update-all", "watch", "next", "compact"]),
             Self::Echo => (Family::Echo, &["echo"]),
             Self::LinKv => (Family::LinKv, &["read", "write", "cas"]),
             Self::Log => (Logs, &["send", "poll", "assign", "crash", "list", "drain", "tail"]),

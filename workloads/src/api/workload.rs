@@ -165,6 +165,18 @@ pub trait Generator {
         Ok(Vec::new())
     }
 
+    /// Whether the clients' sessions stay open after the load, for [`Generator::catch_up`].
+    fn keeps_sessions(&self) -> bool {
+        false
+    }
+
+    /// What a client still has to ask in its own session when every fault has been healed, as a watcher that is behind
+    /// does. It is called before the final reads, until it gives nothing, or the request's value has stayed the same
+    /// for the time to recover.
+    fn catch_up(&mut self, _client: &mut Client) -> Option<Request> {
+        None
+    }
+
     /// Hears of each success, and gives the result to record, or what is wrong with its shape.
     /// A wrong shape is the client's mistake, and a wrong value is for the checker to find.
     fn accept(&mut self, _request: &Request, result: Value) -> Result<Value, String> {

@@ -1,5 +1,6 @@
 //! Turns a generator of requests into a load: paced clients, and final reads.
 
+use super::catching_up::catch_up;
 use super::final_reads::FinalReads;
 use super::worker::{Worker, Workers};
 use crate::api::{Client, Driver, Generator, Run, Seat, Workload};
@@ -23,7 +24,7 @@ const PREPARATION: Duration = Duration::from_secs(30);
 
 pub(super) struct Clients {
     pub workers: Rc<Workers>,
-    /// Started, and waiting for the load.
+    /// Started, and waiting for the load or, after it, for the last healing.
     waiting: RefCell<Vec<(Client, Worker)>>,
     takes_leases: bool,
 }
@@ -46,7 +47,7 @@ impl Clients {
         }
     }
 
-    async fn work(&self, run: &Run<'_>, mut client: Client, worker: &mut Worker) {
+    async fn work(&self, run: &Run<'_>, client: &mut Client, worker: &mut Worker) {
         let settings = &run.site.settings;
         let gap = match settings.rate {
             0.0 => Duration::ZERO,
@@ -64,13 +65,13 @@ impl Clients {
             if run.stop.is_set() {
                 return;
             }
-            let request = match generator.next(&mut client).await {
+            let request = match generator.next(client).await {
                 Ok(request) => request,
                 Err(error) => return give_up(run, &error),
             };
             drop(generator);
             let outcome = worker.call(run, &request).await.outcome;
-            self.offer_to_pause(run, &client, worker, &request, &outcome).await;
+            self.offer_to_pause(run, client, worker, &request, &outcome).await;
             if gap.is_zero() && !matches!(outcome, Outcome::Ok(_)) {
                 sleep(Duration::from_millis(1)).await;
             }
@@ -136,11 +137,14 @@ impl Driver for Clients {
 
     async fn load(&self, run: &Run) -> Result<()> {
         // Every session stays until all have stopped, since one that ended sooner would free its locks for the others.
-        let (clients, mut workers): (Vec<_>, Vec<_>) = self.waiting.take().into_iter().unzip();
+        let mut sessions = self.waiting.take();
         // A set polls only the clients that have something to do.
         let clients: FuturesUnordered<_> =
-            clients.into_iter().zip(&mut workers).map(|(client, worker)| self.work(run, client, worker)).collect();
+            sessions.iter_mut().map(|(client, worker)| self.work(run, client, worker)).collect();
         clients.count().await;
+        if self.workers.generator.lock().await.keeps_sessions() {
+            self.waiting.replace(sessions);
+        }
         Ok(())
     }
 
@@ -149,6 +153,9 @@ impl Driver for Clients {
     }
 
     async fn finish(&self, run: &Run, timeout: Duration) -> Result<Option<String>> {
+        if let Some(problem) = catch_up(run, &self.workers, self.waiting.take(), timeout).await {
+            return Ok(Some(problem));
+        }
         let requests = self.workers.generator.lock().await.final_reads().await;
         let requests = requests.inspect_err(|error| give_up(run, error)).unwrap_or_default();
         Ok(FinalReads::new(run, &self.workers, requests, timeout).make().await)

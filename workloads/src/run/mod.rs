@@ -1,6 +1,7 @@
 //! One run: start the system, load it while the nemesis acts, heal, read, check and report.
 
 mod analysis;
+mod catching_up;
 mod checking;
 mod clients;
 mod faults;

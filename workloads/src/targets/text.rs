@@ -10,5 +10,11 @@ pub fn as_text(value: &Value) -> String {
 /// The answer to a request that found `text`. Garbage is kept, so that the checker sees it too.
 #[cfg(any(feature = "store", feature = "clients"))]
 pub fn as_value(request: &crate::Request, text: &str) -> Value {
-    text.parse::<i64>().ok().filter(|_| request.f == "read").map_or_else(|| text.into(), Value::from)
+    if request.f == "read" { integer_or_text(text) } else { text.into() }
+}
+
+/// What was written as an integer.
+#[cfg(any(feature = "store", feature = "clients"))]
+pub fn integer_or_text(text: &str) -> Value {
+    text.parse::<i64>().map_or_else(|_| text.into(), Value::from)
 }

@@ -11,6 +11,7 @@ mod register;
 pub mod shapes;
 mod standard;
 pub mod transactions;
+mod watch;
 
 pub(crate) use collections::FINAL_IDS;
 
@@ -33,6 +34,7 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         collections::IDS,
         bank::BANK,
         lock::LOCK,
+        watch::WATCH,
     ];
     all.map(|workload| Arc::new(workload) as _).into()
 }

@@ -37,6 +37,7 @@ mod targets;
 mod transactions;
 mod tutorial;
 mod up;
+mod watches;
 mod weaker_levels;
 
 use serde_json::Value;

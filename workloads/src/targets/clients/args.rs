@@ -28,6 +28,9 @@ pub struct Args {
     /// Or put it in
     #[arg(long, value_name = "URL")]
     pub(super) add: Option<String>,
+    /// Have an etcd watcher ask for a progress notice in each operation
+    #[arg(long, num_args = 1, default_value_t = false, action = clap::ArgAction::Set)]
+    pub(super) request_progress: bool,
     /// Have Redis confirm each write with WAITAOF
     #[arg(long, num_args = 1, default_value_t = false, action = clap::ArgAction::Set)]
     pub(super) wait_aof: bool,

@@ -4,6 +4,7 @@ use super::args::Args;
 use super::connection::{Aborted, Connection};
 use super::database::{self, Database, Transaction};
 use super::etcd_messages::*;
+use super::etcd_watch::{self, Watcher};
 use super::lock::{self, LockService};
 use super::optimistic::{Conditional, Optimistic};
 use super::store::{self, Store};
@@ -16,17 +17,23 @@ use tonic::transport::{Channel, Endpoint};
 
 #[derive(Clone)]
 pub struct Etcd {
-    grpc: Grpc<Channel>,
+    pub(super) grpc: Grpc<Channel>,
     serializable: bool,
+    pub(super) watcher: Watcher,
 }
 
 impl Etcd {
     /// Connects when it is first used, and again whenever the connection has broken.
     pub fn lazy(args: &Args) -> Result<Etcd> {
         let channel = Endpoint::from_shared(format!("http://{}", args.address))?.connect_lazy();
-        Ok(Etcd { grpc: Grpc::new(channel), serializable: args.local_reads })
+        Ok(Etcd::on(channel, args))
     }
-    async fn call<R: Message + Default + 'static>(
+
+    fn on(channel: Channel, args: &Args) -> Etcd {
+        Etcd { grpc: Grpc::new(channel), serializable: args.local_reads, watcher: Watcher::new(args.request_progress) }
+    }
+
+    pub(super) async fn call<R: Message + Default + 'static>(
         &mut self,
         method: &'static str,
         request: impl Message + 'static,
@@ -96,11 +103,14 @@ impl Connection for Etcd {
 
     async fn connect(args: &Args) -> Result<Etcd> {
         let channel = Endpoint::from_shared(format!("http://{}", args.address))?.connect().await?;
-        Ok(Etcd { grpc: Grpc::new(channel), serializable: args.local_reads })
+        Ok(Etcd::on(channel, args))
     }
 
     async fn perform(&mut self, request: &Request) -> Result<Outcome> {
         if let Some(outcome) = lock::perform(self, request).await? {
+            return Ok(outcome);
+        }
+        if let Some(outcome) = etcd_watch::perform(self, request).await? {
             return Ok(outcome);
         }
         match database::perform(self, request).await? {

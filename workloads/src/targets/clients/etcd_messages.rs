@@ -182,3 +182,57 @@ pub struct MemberRemoveRequest {
     #[prost(uint64, tag = "1")]
     pub id: u64,
 }
+
+#[derive(Clone, PartialEq, Message)]
+pub struct CompactionRequest {
+    /// The first revision to keep.
+    #[prost(int64, tag = "1")]
+    pub revision: i64,
+}
+
+/// Only one of the two may be set.
+#[derive(Clone, PartialEq, Message)]
+pub struct WatchRequest {
+    #[prost(message, optional, tag = "1")]
+    pub create: Option<WatchCreateRequest>,
+    #[prost(message, optional, tag = "3")]
+    pub progress: Option<()>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct WatchCreateRequest {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub range_end: String,
+    #[prost(int64, tag = "3")]
+    pub start_revision: i64,
+    #[prost(bool, tag = "4")]
+    pub progress_notify: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct WatchEvent {
+    /// An enum in etcd, whose only values are 0 for a put and 1 for a delete.
+    #[prost(bool, tag = "1")]
+    pub is_delete: bool,
+    #[prost(message, required, tag = "2")]
+    pub kv: KeyValue,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct WatchResponse {
+    #[prost(message, required, tag = "1")]
+    pub header: ResponseHeader,
+    #[prost(bool, tag = "3")]
+    pub created: bool,
+    #[prost(bool, tag = "4")]
+    pub canceled: bool,
+    /// If this is set, the watch wanted an earlier revision than this, which is the first that is kept.
+    #[prost(int64, tag = "5")]
+    pub compact_revision: i64,
+    #[prost(string, tag = "6")]
+    pub cancel_reason: String,
+    #[prost(message, repeated, tag = "11")]
+    pub events: Vec<WatchEvent>,
+}

@@ -16,6 +16,8 @@ mod etcd;
 #[cfg(feature = "etcd")]
 mod etcd_messages;
 #[cfg(feature = "etcd")]
+mod etcd_watch;
+#[cfg(feature = "etcd")]
 mod in_process;
 mod lock;
 #[cfg(feature = "mariadb")]
