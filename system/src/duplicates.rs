@@ -50,6 +50,16 @@ impl<T: Clone> Default for DuplicateTable<T> {
 }
 
 impl<T: Clone> DuplicateTable<T> {
+    /// How many writes it has run.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// The count just after this write was run, if it is still its client's last.
+    pub fn stamp_of(&self, write_id: WriteId) -> Option<u64> {
+        self.entries.get(&write_id.client).filter(|entry| entry.sequence == write_id.sequence).map(|entry| entry.stamp)
+    }
+
     /// Runs `write` unless the id has been, or may have been, used before.
     pub fn once(&mut self, write_id: WriteId, write: impl FnOnce() -> T) -> Receipt<T> {
         let count = self.count;

@@ -52,10 +52,10 @@ mod cli;
 
 pub use bytes::Bytes;
 pub use cli::shardkv;
-pub use client::Client;
+pub use client::{Client, Watch, WatchError};
 pub use cluster::{Cluster, Shape};
 pub use controller::{Config, Member};
-pub use group::KeyWrite;
+pub use group::{Event, KeyWrite};
 pub use ids::{ConfigNum, GroupId, NodeId, ShardId};
 pub use node::{NodeArgs, UnderTest, run_node};
 pub use protocol::{NodeStatus, Progress, Role, ShardStatus};

@@ -10,6 +10,8 @@ pub(crate) const STREAMS_PER_CONNECTION: u32 = 1024;
 pub(crate) const BATCH_OPERATIONS: usize = 128;
 /// Clients' operations that one node works on at once.
 pub(crate) const REQUESTS_IN_FLIGHT: usize = 2048;
+/// Watches that wait at one node. They are counted apart, so that they cannot crowd out gets and writes.
+pub(crate) const WATCHES_IN_FLIGHT: usize = 2048;
 pub(crate) const SHARDS: usize = 1024;
 
 /// Clients check before they send, and nodes check again.

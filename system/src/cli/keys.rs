@@ -1,8 +1,8 @@
 //! Reading and writing keys.
 
 use super::globals::Globals;
-use crate::limits;
-use anyhow::{Result, ensure};
+use crate::{Event, Watch, limits};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read, Write};
@@ -39,6 +39,16 @@ pub(super) enum Command {
     },
     /// Remove a key; exits 1 if it had no value
     Delete { key: String },
+    /// Print each change to a key as `REVISION put VALUE` or `REVISION delete`; exits 5 if some have been compacted
+    Watch {
+        key: String,
+        /// Begin after this revision, and not now
+        #[arg(long, value_name = "REVISION")]
+        after: Option<u64>,
+        /// Stop after this many changes
+        #[arg(long, value_name = "N")]
+        count: Option<u64>,
+    },
 }
 
 fn given_or_piped(value: Option<OsString>) -> Result<Bytes> {
@@ -56,6 +66,28 @@ fn answer(yes: bool, otherwise: String) -> bool {
         eprintln!("{otherwise}");
     }
     yes
+}
+
+/// A value's control characters, backslashes and bytes that are not UTF-8 are escaped, so that an event is one line.
+fn line(Event { revision, value, .. }: &Event) -> String {
+    let Some(value) = value else { return format!("{revision} delete") };
+    let mut line = format!("{revision} put ");
+    for chunk in value.utf8_chunks() {
+        for letter in chunk.valid().chars() {
+            if letter.is_control() || letter == '\\' { line.extend(letter.escape_default()) } else { line.push(letter) }
+        }
+        line.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    line
+}
+
+async fn follow(mut watch: Watch, count: Option<u64>) -> Result<()> {
+    for _ in 0..count.unwrap_or(u64::MAX) {
+        let event =
+            watch.next().await.with_context(|| format!("the watch ended after revision {}", watch.revision()))?;
+        writeln!(std::io::stdout(), "{}", line(&event))?;
+    }
+    Ok(())
 }
 
 impl Command {
@@ -80,6 +112,14 @@ impl Command {
                 return Ok(answer(swapped, format!("{key} is not as expected, and was left alone")));
             }
             Self::Delete { key } => return Ok(answer(client.delete(&key).await?, format!("{key} had no value"))),
+            Self::Watch { key, after: Some(revision), count } => {
+                follow(client.watch_after(&key, revision), count).await?
+            }
+            Self::Watch { key, after: None, count } => {
+                let watch = client.watch(&key).await?;
+                eprintln!("watching after revision {}", watch.revision());
+                follow(watch, count).await?;
+            }
         }
         Ok(true)
     }

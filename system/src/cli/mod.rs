@@ -8,9 +8,9 @@ mod members;
 mod setup;
 mod shards;
 
-use crate::Error;
 use crate::node::{NodeArgs, UnderTest, run_node};
 use crate::process::block_on;
+use crate::{Error, WatchError};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 use globals::Globals;
@@ -22,11 +22,12 @@ Examples:
   shardkv local              run a cluster on this machine, in ./cluster; then, in another terminal:
   shardkv put greeting hello
   shardkv get greeting
+  shardkv watch greeting     print each change to it
   shardkv move 4 2           give shard 4 to group 2
   shardkv status
 
 Exit codes: 0 done, 1 no (a missing key, a cas that did not match), 2 refused or failed,
-3 timed out and certainly not done, 4 timed out with the outcome unknown.";
+3 timed out and certainly not done, 4 timed out with the outcome unknown, 5 a watch's events were compacted.";
 
 /// A sharded, Raft-replicated key/value store
 #[derive(Parser)]
@@ -69,9 +70,10 @@ pub fn shardkv() -> ExitCode {
         Err(error) if error.downcast_ref().is_some_and(is_broken_pipe) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(match error.downcast_ref() {
-                Some(Error::NotDone(_)) => 3,
-                Some(Error::Unknown(_)) => 4,
+            ExitCode::from(match (error.downcast_ref::<Error>(), error.downcast_ref::<WatchError>()) {
+                (Some(Error::NotDone(_)), _) | (_, Some(WatchError::Store(Error::NotDone(_)))) => 3,
+                (Some(Error::Unknown(_)), _) => 4,
+                (_, Some(WatchError::Compacted { .. })) => 5,
                 _ => 2,
             })
         }

@@ -1,7 +1,7 @@
 //! The part of [`crate::instruments`] that needs the client's types.
 
-use super::Client;
 use super::pins::{Pins, TRY_ANOTHER_EVERY};
+use super::{Client, Watch};
 use crate::protocol::{Answer, Request};
 use crate::router::{Attempts, Destination};
 use crate::{Config, Error, KeyWrite, Member, NodeStatus};
@@ -58,5 +58,13 @@ impl Client {
     /// Reads at one node, whoever owns the key.
     pub async fn get_at(&self, node: Member, key: &str) -> Result<(), Error> {
         self.ask(node, &Request::Get(key.into()), Duration::from_secs(2)).await.map(drop)
+    }
+}
+
+/// # For tests
+impl Watch {
+    /// How the last call went.
+    pub fn attempts(&self) -> &Attempts {
+        self.client.attempts()
     }
 }

@@ -99,6 +99,23 @@ impl Client {
         self.write(key, Write::Put(value.into())).await.map(drop)
     }
 
+    /// As [`Client::put`], and returns the revision with which a [`Watch`](crate::Watch) delivers the change.
+    pub async fn put_with_revision(&mut self, key: &str, value: impl Into<Bytes>) -> Result<u64, Error> {
+        self.put(key, value).await?;
+        if !self.attempts.repeat {
+            return Ok(self.counts[&Some(ShardId::of(key, self.shards))]);
+        }
+        // An answer from the duplicate table has the shard's present count, and not the write's own.
+        let request = Request::RevisionOf(key.into(), WriteId { client: self.id, sequence: self.sequence, seen: 0 });
+        let attempts = self.attempts.clone();
+        let answer = self.read(Destination::Owner(key), &request).await;
+        self.attempts = attempts;
+        match answer {
+            Ok(Answer::Revision(Some(revision))) => Ok(revision),
+            _ => Err(Error::Unknown("the value was put, but its revision could not be learned".into())),
+        }
+    }
+
     /// Adds `suffix` to the end of the value of `key`. A missing key counts as empty.
     pub async fn append(&mut self, key: &str, suffix: impl Into<Bytes>) -> Result<(), Error> {
         self.write(key, Write::Append(suffix.into())).await.map(drop)

@@ -1,6 +1,7 @@
 //! One shard's keys and its duplicate table.
 
 use super::changes::ChangeLog;
+use super::events::EventBatch;
 use crate::duplicates::{DuplicateTable, Receipt, WriteId};
 use crate::ids::Key;
 use crate::instruments::Mark;
@@ -71,6 +72,9 @@ pub(crate) struct Changes {
     pub behind: u64,
     /// Set in the last changes of a frozen shard, which end the move.
     pub duplicates: Option<DuplicateTable<WriteResult>>,
+    /// Only a new owner that asks for events gets this field, which an older version could not read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub events: Option<EventBatch>,
 }
 
 /// The maps are persistent, so a snapshot copies a shard of any size in constant time.
@@ -125,7 +129,7 @@ impl Shard {
 
     /// The keys whose stamps are above `after`, as they are now, until they hold `budget` bytes.
     pub fn changes(&self, log: &ChangeLog, after: u64, budget: usize) -> Changes {
-        let mut changes = Changes { after, upto: after, pairs: Vec::new(), behind: 0, duplicates: None };
+        let mut changes = Changes { after, upto: after, pairs: Vec::new(), behind: 0, duplicates: None, events: None };
         let mut bytes = 0;
         for (stamp, key) in log.after(after) {
             if bytes >= budget {

@@ -19,7 +19,7 @@ const KEYS: u64 = 12;
 enum Message {
     Step(MigrationStep),
     Pull { by: usize, handover: Handover, after: Option<Key> },
-    CatchUp { by: usize, handover: Handover, after: u64 },
+    CatchUp { by: usize, handover: Handover, after: u64, revision: Option<u64> },
     Release { by: usize, handover: Handover },
     Append { client: u64, sequence: u64 },
 }
@@ -33,6 +33,8 @@ struct World {
     in_flight: Vec<(usize, Message)>,
     /// For each client, which writes only to its own key, the number of appends acknowledged.
     acknowledged: Vec<u64>,
+    /// Whether the groups begin to keep events one by one, as in an upgrade, and not all from the start.
+    is_upgrading: bool,
 }
 
 fn index(group: GroupId) -> usize {
@@ -64,7 +66,10 @@ impl World {
         }
         self.in_flight.extend(group.migration_tasks().filter_map(|(handover, task)| match task {
             MigrationTask::Pull { from, after } => Some((index(from), Message::Pull { by, handover, after })),
-            MigrationTask::CatchUp { from, after } => Some((index(from), Message::CatchUp { by, handover, after })),
+            MigrationTask::CatchUp { from, after } => {
+                let revision = group.events_pulled(handover.shard);
+                Some((index(from), Message::CatchUp { by, handover, after, revision }))
+            }
             MigrationTask::Release { from } => Some((index(from), Message::Release { by, handover })),
             MigrationTask::AwaitRelease => None,
         }));
@@ -82,8 +87,8 @@ impl World {
                 let chunk = replica.chunk(handover, after, 1);
                 self.in_flight.extend(chunk.map(|chunk| (by, Message::Step(MigrationStep::Install(handover, chunk)))));
             }
-            Message::CatchUp { by, handover, after } => {
-                let Some(changes) = replica.changes(handover, after, 1) else { return };
+            Message::CatchUp { by, handover, after, revision } => {
+                let Some(changes) = replica.changes_and_events(handover, after, revision, 300) else { return };
                 if changes.behind == 0 || self.rng.random_bool(0.1) {
                     self.in_flight.push((to, Message::Step(MigrationStep::Freeze(handover))));
                 }
@@ -110,6 +115,7 @@ impl World {
         let group = self.rng.random_range(0..GROUPS);
         match self.rng.random_range(0..100) {
             0 => self.reconfigure(),
+            1 if self.rng.random_bool(0.1) => self.groups[group].step(MigrationStep::KeepEvents),
             1..15 => self.lead(group),
             15..35 => {
                 let client = self.rng.random_range(0..KEYS);
@@ -142,8 +148,26 @@ impl World {
                 [value] if is_right(value.as_deref().unwrap_or_default()) => served += 1,
                 _ => return Err(format!("key {client} after {acknowledged} appends is {copies:?}")),
             }
+            self.groups.iter().try_for_each(|group| self.audit_events(group, &client.to_string()))?;
         }
         Ok(served)
+    }
+
+    /// A key's events are its last appends, one each. Unless some are said to be gone, they are all its appends.
+    fn audit_events(&self, group: &GroupState, key: &str) -> Result<(), String> {
+        let Ok(Some(from_start)) = group.watch(key, 0, usize::MAX) else { return Ok(()) };
+        let appends = |value: &Option<bytes::Bytes>| value.iter().flatten().filter(|&&byte| byte == b';').count();
+        let all = appends(&group.read(key).unwrap());
+        let (watched, is_whole) = match from_start {
+            Watched::Compacted(floor) if self.is_upgrading => {
+                (group.watch(key, floor, usize::MAX).unwrap().unwrap(), false)
+            }
+            watched => (watched, true),
+        };
+        let Watched::Events { events, .. } = &watched else { return Err(format!("key {key} has {watched:?}")) };
+        let first = if is_whole { 1 } else { (all + 1).saturating_sub(events.len()) };
+        let is_right = events.iter().map(|event| appends(&event.value)).eq(first..=all);
+        if is_right { Ok(()) } else { Err(format!("key {key} after {all} appends has {watched:?}")) }
     }
 }
 
@@ -155,7 +179,11 @@ fn simulate(seed: u64, bug: Option<Bug>) -> Result<(), String> {
         followers: Vec::new(),
         in_flight: Vec::new(),
         acknowledged: vec![0; KEYS as usize],
+        is_upgrading: seed.is_multiple_of(3),
     };
+    if !world.is_upgrading {
+        world.groups.iter_mut().for_each(|group| group.step(MigrationStep::KeepEvents));
+    }
     world.groups.iter_mut().for_each(|group| group.bug = bug);
     world.followers = world.groups.clone();
     for step in 0..3000 {
@@ -185,7 +213,7 @@ fn migration_loses_and_duplicates_nothing() {
 
 #[test]
 fn the_simulation_notices_broken_migration() {
-    for bug in [Bug::DedupLeftBehind, Bug::ServeBeforeArrival, Bug::UncheckedOwner] {
+    for bug in [Bug::DedupLeftBehind, Bug::ServeBeforeArrival, Bug::UncheckedOwner, Bug::EventsLeftBehind] {
         assert!((0..50).any(|seed| simulate(seed, Some(bug)).is_err()), "{bug:?}");
     }
 }

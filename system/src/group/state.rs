@@ -1,5 +1,6 @@
 //! Which shards a group holds, and how each configuration and migration step changes that.
 
+use super::events::{Event, EventLogs};
 use super::held::Held;
 use super::shard::{Changes, Chunk, Write, WriteResult};
 use crate::duplicates::{DuplicateTable, Receipt, WriteId};
@@ -35,6 +36,8 @@ pub(crate) enum MigrationStep {
     Delete(Handover),
     /// At the new owner, once the old one has deleted its copy.
     Settle(Handover),
+    /// Has the group keep events for watches, once every member is known to understand this step.
+    KeepEvents,
 }
 
 /// Work that the leader must do before the group can take the next configuration.
@@ -69,14 +72,18 @@ pub(crate) struct GroupState {
     id: GroupId,
     incarnation: Option<u64>,
     config: Arc<Config>,
-    held: BTreeMap<ShardId, Held>,
+    pub(super) held: BTreeMap<ShardId, Held>,
+    /// A snapshot without this field can still be sent to a member of an older version.
+    #[serde(default, skip_serializing_if = "EventLogs::is_off")]
+    pub(super) events: EventLogs,
     #[serde(skip)]
     pub bug: Option<Bug>,
 }
 
 impl GroupState {
     pub fn new(id: GroupId, shard_count: usize) -> Self {
-        Self { id, incarnation: None, config: Arc::new(Config::empty(shard_count)), held: BTreeMap::new(), bug: None }
+        let config = Arc::new(Config::empty(shard_count));
+        Self { id, incarnation: None, config, held: BTreeMap::new(), events: EventLogs::default(), bug: None }
     }
 
     pub fn id(&self) -> GroupId {
@@ -135,7 +142,16 @@ impl GroupState {
             _ => self.serving(&key).inspect_err(|_| Mark::WriteRefusedOnApply.reach())?,
         };
         let held = self.held.get_mut(&shard).ok_or(NotServing::NotOwner(self.config.owner(shard)))?;
-        Ok(held.write(write_id, key, write))
+        // A put's event needs no second look into the map.
+        let put = if let Write::Put(value) = &write { Some(value.clone()) } else { None };
+        let receipt = held.write(write_id, key.clone(), write);
+        if let Receipt::Done { result: WriteResult::Changed, count, repeat: false } = receipt
+            && let Some(log) = self.events.of_mut(shard)
+        {
+            let value = put.or_else(|| held.shard.values.get(&key).cloned());
+            log.push(Event { revision: count, key, value });
+        }
+        Ok(receipt)
     }
 
     pub fn migration_tasks(&self) -> impl Iterator<Item = (Handover, MigrationTask)> {
@@ -186,13 +202,13 @@ impl GroupState {
             MigrationStep::Configure(config) => self.configure(config, ShardState::MoveOut),
             MigrationStep::Adopt(config) => self.configure(config, ShardState::CopyOut),
             MigrationStep::Install(handover, chunk) => self.moving(handover).is_some_and(|held| held.install(chunk)),
-            MigrationStep::CatchUp(handover, changes) => {
-                self.moving(handover).is_some_and(|held| held.catch_up(changes))
-            }
+            MigrationStep::CatchUp(handover, changes) => self.catch_up(handover, changes),
             MigrationStep::Freeze(handover) => self.moving(handover).is_some_and(Held::freeze),
             MigrationStep::Delete(handover) => self.delete(handover),
             MigrationStep::Settle(handover) => self.moving(handover).is_some_and(Held::settle),
+            MigrationStep::KeepEvents => self.start_keeping_events(),
         };
+        self.events.keep_for(self.held.keys().copied());
         Mark::StaleStep.reach_if(!was_due);
     }
 
@@ -204,7 +220,7 @@ impl GroupState {
         is_due
     }
 
-    fn moving(&mut self, handover: Handover) -> Option<&mut Held> {
+    pub(super) fn moving(&mut self, handover: Handover) -> Option<&mut Held> {
         self.held.get_mut(&handover.shard).filter(|_| handover.config == self.config.num)
     }
 

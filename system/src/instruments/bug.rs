@@ -32,4 +32,6 @@ pub enum Bug {
     PartialOutput,
     /// A moving shard's last changes are read just before it is frozen, and not after
     ChangesBeforeFreeze,
+    /// A moving shard's newest event does not move with it
+    EventsLeftBehind,
 }

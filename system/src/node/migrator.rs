@@ -60,9 +60,13 @@ impl Node {
         applied
     }
 
-    async fn call(&self, group: GroupId, request: Request) -> Result<Answer, Error> {
+    async fn call_quietly(&self, group: GroupId, request: Request) -> Result<Answer, Error> {
         let deadline = Instant::now() + self.router.endpoint().timing.allow(CALL_DEADLINE, 20);
-        let answer = self.router.call(Destination::Leader(group), &request, deadline, &mut Attempts::default()).await;
+        self.router.call(Destination::Leader(group), &request, deadline, &mut Attempts::default()).await
+    }
+
+    async fn call(&self, group: GroupId, request: Request) -> Result<Answer, Error> {
+        let answer = self.call_quietly(group, request).await;
         if let Err(Error::Refused(reason)) = &answer {
             tracing::error!(%group, %reason, "refused");
             sleep(CALL_DEADLINE).await;
@@ -76,6 +80,7 @@ impl Node {
         tokio::select! {
             never = self.keep_registered() => never,
             never = self.follow_configurations() => never,
+            never = self.start_keeping_events() => never,
         }
     }
 
@@ -160,9 +165,27 @@ impl Node {
         }
     }
 
+    /// A group with a member that is too old to give events has none to give.
+    async fn pull_changes(
+        &self,
+        handover: Handover,
+        from: GroupId,
+        after: u64,
+        force_freeze: bool,
+    ) -> Result<Answer, Error> {
+        if let Some(revision) = self.state(|group| group.events_pulled(handover.shard)) {
+            let request = Request::CatchUpWithEvents { handover, after, force_freeze, revision };
+            match self.call_quietly(from, request).await {
+                Err(Error::Refused(_)) => {}
+                answer => return answer,
+            }
+        }
+        self.call(from, Request::CatchUp { handover, after, force_freeze }).await
+    }
+
     async fn catch_up(&self, handover: Handover, from: GroupId, after: u64, progress: &mut CatchUpProgress) {
-        let request = Request::CatchUp { handover, after, force_freeze: progress.stalled_rounds >= STALLED_ROUNDS };
-        let Ok(Answer::Changes(changes)) = self.call(from, request).await else { return };
+        let force_freeze = progress.stalled_rounds >= STALLED_ROUNDS;
+        let Ok(Answer::Changes(changes)) = self.pull_changes(handover, from, after, force_freeze).await else { return };
         let behind = changes.behind;
         let is_last = changes.duplicates.is_some();
         Point::MoveChangesPulled.pass().await;

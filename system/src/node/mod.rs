@@ -9,6 +9,7 @@ mod service;
 mod state;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 pub use instruments::UnderTest;
 pub use run::{NodeArgs, run_node};

@@ -22,11 +22,17 @@ impl Node {
     }
 
     /// Freezes the shard once what is left fits in one answer.
-    pub(super) async fn give_changes(&self, handover: Handover, after: u64, must_freeze: bool) -> Reply {
+    pub(super) async fn give_changes(
+        &self,
+        handover: Handover,
+        after: u64,
+        revision: Option<u64>,
+        must_freeze: bool,
+    ) -> Reply {
         let read = |machine: &Machine| {
             let group = machine.group()?;
             let chunks = if group.state_of(handover.shard)?.serves() { CHUNKS_OF_CHANGES } else { CHUNKS_WHEN_FROZEN };
-            group.changes(handover, after, chunks * Knob::ChunkBytes.size())
+            group.changes_and_events(handover, after, revision, chunks * Knob::ChunkBytes.size())
         };
         let early = self.long_poll(read, NOT_BEGUN).await?;
         let is_serving = self.group(|group| group.state_of(handover.shard))?.is_some_and(|state| state.serves());

@@ -62,7 +62,8 @@ impl Node {
         let replica = Replica::start(Settings { id, shards, snapshot_after_bytes, bug }, data, endpoint).await?;
         tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");
         let in_flight = Semaphore::new(limits::REQUESTS_IN_FLIGHT);
-        Ok(Arc::new(Node { id, replica, router, in_flight, replays: Replays::new(), bug }))
+        let watches = Semaphore::new(limits::WATCHES_IN_FLIGHT);
+        Ok(Arc::new(Node { id, replica, router, in_flight, watches, replays: Replays::new(), bug }))
     }
 }
 

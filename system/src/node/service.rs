@@ -33,6 +33,7 @@ impl Service for Node {
             Request::Pull(..) | Request::CatchUp { .. } | Request::Release(_) | Request::Follow { .. } => {
                 caller.is_node
             }
+            Request::CatchUpWithEvents { .. } => caller.is_node,
             Request::Register(registration) => caller.certificate.is(Identity::MemberOf(registration.group)),
             Request::Announce(_) => caller.certificate.is(Identity::MemberOf(GroupId::CONTROLLER)),
             _ => true,
@@ -45,7 +46,8 @@ impl Service for Node {
             return Err(Refusal::Invalid(format!("a request may hold 1 to {} operations", limits::BATCH_OPERATIONS)));
         }
         // Clients must not be able to crowd out replication.
-        let slots = (!caller.is_node).then(|| self.in_flight.try_acquire_many(operations as u32));
+        let pool = if let Request::Watch { .. } = request { &self.watches } else { &self.in_flight };
+        let slots = (!caller.is_node).then(|| pool.try_acquire_many(operations as u32));
         let _slots = slots.transpose().map_err(|_| Refusal::Busy)?;
         match request {
             Request::Get(key) => self.get(&[key]).await?.remove(0),
@@ -133,8 +135,14 @@ impl Node {
             Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
             Request::Pull(handover, after) => self.give_chunk(handover, after).await,
             Request::CatchUp { handover, after, force_freeze } => {
-                self.give_changes(handover, after, force_freeze).await
+                self.give_changes(handover, after, None, force_freeze).await
             }
+            Request::CatchUpWithEvents { handover, after, force_freeze, revision } => {
+                self.give_changes(handover, after, Some(revision), force_freeze).await
+            }
+            Request::KnowsWatches => Ok(Answer::Done),
+            Request::Watch { key, after } => self.watch(&key, after).await,
+            Request::RevisionOf(key, write_id) => self.revision_of(&key, write_id).await,
             Request::Release(handover) => self.release(handover).await,
             Request::Get(_) | Request::Gets(_) | Request::Write(..) | Request::Writes(_) | Request::Raft(_) => {
                 unreachable!("answered directly")

@@ -13,6 +13,7 @@ pub(super) struct Node {
     pub replica: Replica,
     pub router: Router,
     pub in_flight: Semaphore,
+    pub watches: Semaphore,
     pub replays: Replays<ShardId, Replay>,
     pub bug: Option<Bug>,
 }

@@ -3,7 +3,7 @@
 use super::raft::{RaftAnswer, RaftMessage};
 use crate::controller::{Change, ChangeResult, Directory, Registration};
 use crate::duplicates::{Receipt, WriteId};
-use crate::group::{Changes, Chunk, Handover, KeyWrite, NotServing, WriteResult};
+use crate::group::{Changes, Chunk, Handover, KeyWrite, NotServing, Watched, WriteResult};
 use crate::ids::Key;
 use crate::{Config, ConfigNum, GroupId, NodeId, NodeStatus, Progress};
 use bytes::Bytes;
@@ -34,13 +34,37 @@ pub(crate) enum Request {
     Member(MemberChange),
     // Between nodes.
     Register(Registration),
-    Follow { group: GroupId, incarnation: u64, next: ConfigNum },
+    Follow {
+        group: GroupId,
+        incarnation: u64,
+        next: ConfigNum,
+    },
     Pull(Handover, Option<Key>),
     // The source freezes the shard if these are the last changes, or if `force_freeze` is set.
-    CatchUp { handover: Handover, after: u64, force_freeze: bool },
+    CatchUp {
+        handover: Handover,
+        after: u64,
+        force_freeze: bool,
+    },
     Release(Handover),
     Raft(Box<RaftMessage>),
     Announce(Directory),
+    // For watches. A node of an older version takes these for malformed frames.
+    /// Any node that can read this answers it.
+    KnowsWatches,
+    /// With no revision, it asks for the shard's present one.
+    Watch {
+        key: Key,
+        after: Option<u64>,
+    },
+    RevisionOf(Key, WriteId),
+    /// As `CatchUp`, and with the events after `revision`.
+    CatchUpWithEvents {
+        handover: Handover,
+        after: u64,
+        force_freeze: bool,
+        revision: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -68,6 +92,8 @@ pub(crate) enum Answer {
     Chunk(Chunk),
     Changes(Changes),
     Raft(RaftAnswer),
+    Watched(Watched),
+    Revision(Option<u64>),
 }
 
 /// A node's hints for routing. They may be stale, and nothing but speed depends on them.
@@ -109,10 +135,16 @@ impl Request {
         }
     }
 
+    /// Whether only a version with watches can read it.
+    pub fn needs_watches(&self) -> bool {
+        matches!(self, Self::KnowsWatches | Self::Watch { .. } | Self::RevisionOf(..) | Self::CatchUpWithEvents { .. })
+    }
+
     /// How long an answer may take before the caller looks for a better node to ask.
     pub fn expected_time(&self) -> Duration {
         match self {
             Self::Follow { .. } | Self::Pull(..) | Self::CatchUp { .. } | Self::Release(_) => LONG_POLL * 2,
+            Self::Watch { .. } | Self::CatchUpWithEvents { .. } => LONG_POLL * 2,
             Self::Member(_) => Duration::from_secs(1),
             _ => Duration::from_millis(100),
         }

@@ -1,7 +1,7 @@
 use super::log::Log;
 use super::machine::Machine;
 use super::state_store::StateStore;
-use crate::group::{MigrationStep, MigrationTask};
+use crate::group::{MigrationStep, MigrationTask, Watched};
 use crate::instruments::trace;
 use crate::protocol::raft::Types;
 use crate::storage::{DataFolder, Syncing};
@@ -27,10 +27,10 @@ async fn passes_openrafts_storage_suite() {
     Suite::test_all(Builder).await.unwrap();
 }
 
-/// `tests/format-1` holds data folders as the first release wrote them. Never regenerate it.
-fn copy_of_format_1(node: &str) -> TempDir {
+/// `tests/format-1` and `tests/format-2` hold data folders as earlier releases wrote them. Never regenerate them.
+fn copy_of(node: &str) -> TempDir {
     let root = tempfile::tempdir().unwrap();
-    for file in std::fs::read_dir(format!("{}/tests/format-1/{node}", env!("CARGO_MANIFEST_DIR"))).unwrap().flatten() {
+    for file in std::fs::read_dir(format!("{}/tests/{node}", env!("CARGO_MANIFEST_DIR"))).unwrap().flatten() {
         std::fs::copy(file.path(), root.path().join(file.file_name())).unwrap();
     }
     root
@@ -51,11 +51,11 @@ async fn replay(folder: &DataFolder, group: GroupId) -> Machine {
 
 /// The upgrade is one write, so a power cut leaves the folder in one of the two states that this opens.
 async fn recover(node: &str, group: GroupId) -> Machine {
-    let root = copy_of_format_1(node);
+    let root = copy_of(node);
     let folder = DataFolder::open(root.path()).unwrap();
     let before = replay(&folder, group).await;
     folder.upgrade().unwrap();
-    assert_eq!(std::fs::read_to_string(root.path().join("format")).unwrap(), "2\n");
+    assert_eq!(std::fs::read_to_string(root.path().join("format")).unwrap(), "3\n");
     let after = replay(&folder, group).await;
     assert_eq!(trace::hash(&before), trace::hash(&after));
     after
@@ -63,8 +63,8 @@ async fn recover(node: &str, group: GroupId) -> Machine {
 
 #[tokio::test]
 async fn opens_data_folders_of_format_1() {
-    assert_eq!(recover("c1", GroupId::CONTROLLER).await.config().owners, [Some(GroupId(1)); 4]);
-    let group = recover("g1n1", GroupId(1)).await;
+    assert_eq!(recover("format-1/c1", GroupId::CONTROLLER).await.config().owners, [Some(GroupId(1)); 4]);
+    let group = recover("format-1/g1n1", GroupId(1)).await;
     let values = ["a", "b", "c", "d", "e"].map(|key| group.group().unwrap().read(key).unwrap());
     assert_eq!(values, [Some("1+".into()), Some("swapped".into()), None, Some("4".into()), Some("5".into())]);
 }
@@ -72,8 +72,8 @@ async fn opens_data_folders_of_format_1() {
 /// The old owner has the frozen shard in its log, and the new one a part of it in its snapshot.
 #[tokio::test]
 async fn finishes_a_move_that_format_1_left_halfway() {
-    let mut old = recover("moving-out", GroupId(1)).await.group().unwrap().clone();
-    let mut new = recover("moving-in", GroupId(2)).await.group().unwrap().clone();
+    let mut old = recover("format-1/moving-out", GroupId(1)).await.group().unwrap().clone();
+    let mut new = recover("format-1/moving-in", GroupId(2)).await.group().unwrap().clone();
     let Some((handover, MigrationTask::Pull { after: Some(_), .. })) = new.migration_tasks().next() else {
         panic!("not halfway")
     };
@@ -94,4 +94,31 @@ async fn finishes_a_move_that_format_1_left_halfway() {
     assert_eq!(new.shards().find(|(shard, ..)| *shard == handover.shard).unwrap().2, 8);
     old.step(MigrationStep::Delete(handover));
     assert!(old.has_released(handover));
+}
+
+/// Group 1 has given shards away and has a snapshot, and group 2 has their arrival in its log.
+#[tokio::test]
+async fn opens_data_folders_of_format_2_and_begins_to_keep_events() {
+    let config = recover("format-2/c1", GroupId::CONTROLLER).await.config().clone();
+    let mut groups = Vec::new();
+    for number in [1, 2] {
+        groups.push(recover(&format!("format-2/g{number}n1"), GroupId(number)).await.group().unwrap().clone());
+    }
+    for key in ["a", "b", "c", "d", "e", "f", "g", "h"] {
+        let group = &mut groups[config.owner(config.shard_of(key)).unwrap().0 as usize - 1];
+        assert_eq!(group.read(key), Ok(Some(format!("{key}+").into())));
+        group.step(MigrationStep::KeepEvents);
+        assert!(matches!(group.watch(key, 0, 1), Ok(Some(Watched::Compacted(_)))));
+    }
+}
+
+/// A member of the older version must be able to read the snapshots of a group that keeps no events yet.
+#[test]
+fn a_snapshot_without_events_has_the_bytes_of_format_2() {
+    let root = copy_of("format-2/g1n1");
+    let store = StateStore::open(DataFolder::open(root.path()).unwrap(), Machine::new(GroupId(1), 4), None).unwrap();
+    assert!(store.state().machine.size() > 0);
+    let machine = rmp_serde::to_vec(&store.state().machine).unwrap();
+    let file = std::fs::read(root.path().join("snapshot")).unwrap();
+    assert!(file.windows(machine.len()).any(|bytes| bytes == machine));
 }

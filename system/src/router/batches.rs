@@ -4,8 +4,8 @@
 use crate::group::KeyWrite;
 use crate::ids::Key;
 use crate::limits;
-use crate::protocol::{Answer, Reply, Request};
-use crate::rpc::{Connection, Peer};
+use crate::protocol::{Answer, Refusal, Reply, Request};
+use crate::rpc::{Connection, Peer, is_malformed};
 use anyhow::{Result, anyhow};
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -44,7 +44,14 @@ impl Batches {
             Request::Write(write) if write.change.values().all(|value| value.len() <= SMALL_VALUE_BYTES) => {
                 self.writes.post(peer, connection, write.clone())
             }
-            _ => return Box::pin(connection.call(request)).await,
+            _ => {
+                return match Box::pin(connection.call(request)).await {
+                    Err(error) if request.needs_watches() && is_malformed(&error) => {
+                        Ok(Err(Refusal::Invalid(format!("{} runs a version of shardkv without watches", peer.address))))
+                    }
+                    reply => reply,
+                };
+            }
         };
         reply.await?
     }

@@ -32,6 +32,11 @@ impl FrameError {
     }
 }
 
+/// Whether a call failed because one side could not decode what the other sent.
+pub(crate) fn is_malformed(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(FrameError::Malformed))
+}
+
 pub(super) fn encode(message: &impl Serialize) -> Bytes {
     let mut frame = Vec::with_capacity(256);
     frame.push(VERSION);

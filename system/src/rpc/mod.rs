@@ -12,5 +12,6 @@ mod tests;
 pub(crate) use authority::Authority;
 pub(crate) use credentials::{Credentials, Identity, PeerCertificate};
 pub(crate) use endpoint::{Connection, Endpoint, Peer};
+pub(crate) use frame::is_malformed;
 pub(crate) use mismatch::PeerMismatch;
 pub(crate) use server::Service;

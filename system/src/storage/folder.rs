@@ -9,9 +9,11 @@ use std::sync::Arc;
 
 /// Everything in the folder is positional MessagePack, so a change to any stored type needs a new
 /// version and a migration.
-const FORMAT: &str = "2";
-/// Format 2 only adds kinds of record, and fields that have defaults, so it reads these files as they are.
-const FIRST_FORMAT: &str = "1";
+const FORMAT: &str = "3";
+/// Each later format only adds kinds of record, and fields that have defaults, so it reads these files as they are.
+const OLDER_FORMATS: [&str; 2] = ["1", "2"];
+/// A new folder holds nothing that format 2 lacks, so a node of that version can start on it too.
+const NEW_FOLDER_FORMAT: &str = "2";
 
 /// An open data folder. No other process can open it while a copy of this exists.
 #[derive(Clone)]
@@ -26,7 +28,7 @@ impl DataFolder {
     /// meanwhile would hold the lock against the node itself.
     pub fn create(path: &Path) -> Result<DataFolder> {
         fs::create_dir(path).with_context(|| format!("cannot create {}", path.display()))?;
-        write_private(&path.join("format"), format!("{FORMAT}\n").as_bytes())?;
+        write_private(&path.join("format"), format!("{NEW_FOLDER_FORMAT}\n").as_bytes())?;
         sync_parent(path)?;
         Ok(DataFolder { path: path.into(), disk: Arc::new(RealDisk), _lock: None })
     }
@@ -44,8 +46,8 @@ impl DataFolder {
         let format = read_text(&format_path)?;
         let format = format.trim();
         ensure!(
-            [FIRST_FORMAT, FORMAT].contains(&format),
-            "{shown} has format {format:?}, and this version reads {FIRST_FORMAT} and {FORMAT}"
+            format == FORMAT || OLDER_FORMATS.contains(&format),
+            "{shown} has format {format:?}, and this version reads 1 to {FORMAT}"
         );
         Ok(DataFolder { path: path.into(), disk: Arc::new(RealDisk), _lock: Some(Arc::new(lock)) })
     }
@@ -60,9 +62,9 @@ impl DataFolder {
         let path = self.path.join("format");
         let upgrade = || {
             let format = fs::read_to_string(&path)?;
-            if let Some(at) = format.find(FIRST_FORMAT) {
+            if let Some(at) = OLDER_FORMATS.iter().find_map(|&older| format.find(older)) {
                 File::options().write(true).open(&path)?.write_all_at(FORMAT.as_bytes(), at as u64)?;
-                tracing::info!(from = FIRST_FORMAT, to = FORMAT, "upgraded the data folder's format");
+                tracing::info!(from = format.trim(), to = FORMAT, "upgraded the data folder's format");
             }
             // Also if an earlier process was killed between the write and the sync.
             sync_file(&File::open(&path)?, &path)

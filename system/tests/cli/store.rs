@@ -21,6 +21,7 @@ fn a_local_cluster_serves_every_command_and_keeps_its_data() {
         ("put gone x", 0, ""),
         ("delete gone", 0, ""),
         ("delete gone", 1, "had no value"),
+        ("watch k --count 0", 0, "watching after revision"),
         ("append large x", 2, "limit of 1048576 bytes"),
         (&long_key, 2, "the limit is 1024"),
         ("move 0 2", 0, "configuration 2"),
@@ -69,6 +70,20 @@ fn a_wiped_node_refuses_to_start_and_is_replaced() {
     shell.expect("member lead g1n4", 0, "");
     nodes.pop();
     shell.expect("get k", 0, "v");
+}
+
+#[test]
+fn a_watch_prints_each_change_and_says_when_they_are_gone() {
+    let shell = Shell::new();
+    let _local = shell.local("--groups 1 --replicas 1");
+    shell.expect("watch k --count 0", 0, "watching after revision 0");
+    ["put k né", "append k \n\\", "delete k"].into_iter().for_each(|line| shell.expect(line, 0, ""));
+    assert_eq!(shell.run("watch k --after 0 --count 3"), (0, "1 put né\n2 put né\\n\\\\\n3 delete\n".into()));
+
+    fs::write(shell.path("large"), vec![b'x'; 600 << 10]).unwrap();
+    assert!(shell.command("put k").stdin(fs::File::open(shell.path("large")).unwrap()).status().unwrap().success());
+    shell.expect("watch k --after 2", 5, "the events up to revision 3 have been compacted");
+    shell.expect("watch k --after 3 --count 1", 0, "4 put xxx");
 }
 
 fn flip_a_byte(path: &Path) {

@@ -4,3 +4,4 @@ mod exactly_once;
 mod fixture;
 mod members;
 mod moves;
+mod watches;

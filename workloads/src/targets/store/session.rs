@@ -2,15 +2,16 @@
 
 use super::knobs;
 use crate::api::Recorder;
-use crate::targets::text::{as_text, as_value};
+use crate::targets::text::{as_text, as_value, integer_or_text};
 use crate::{Answer, Outcome, Seat, Session, Site};
 use async_trait::async_trait;
+use checker::WatchResponse;
 use checker::events::{ClientError, Observation, Request};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 use std::time::Duration;
-use system::{Attempts, Bytes, Client, Config, Error, GroupId, ShardId};
+use system::{Attempts, Bytes, Client, Config, Error, Event, GroupId, ShardId, Watch, WatchError};
 
 /// The store's client has a deadline of its own, and knows better than we do what became of a write.
 const BACKSTOP: Duration = Duration::from_secs(60);
@@ -20,8 +21,14 @@ const LATEST_RETRY: Duration = Duration::from_secs(8);
 
 const LONGEST_IMPATIENCE: Duration = Duration::from_millis(10);
 
+pub const OPERATIONS: [&str; 14] = [
+    "get", "put", "append", "read", "write", "cas", "delete", "update", "watch", "next", "join", "leave", "move",
+    "query",
+];
+
 pub struct StoreSession {
     client: Client,
+    watch: Option<Box<Watch>>,
     shards: usize,
     /// The chances that an acknowledged write is this client's last, and that it arrives again.
     churn: f64,
@@ -36,7 +43,16 @@ pub struct StoreSession {
 impl StoreSession {
     pub fn plain(client: Client, shards: usize) -> StoreSession {
         let rng = ChaCha8Rng::seed_from_u64(0);
-        StoreSession { client, shards, churn: 0.0, late_retries: 0.0, impatience: 0.0, rng, recorder: None }
+        StoreSession {
+            client,
+            watch: None,
+            shards,
+            churn: 0.0,
+            late_retries: 0.0,
+            impatience: 0.0,
+            rng,
+            recorder: None,
+        }
     }
 
     pub fn new(mut client: Client, shards: usize, site: &Site, seat: &Seat) -> StoreSession {
@@ -64,6 +80,32 @@ impl StoreSession {
         result
     }
 
+    /// `None` if the request names no revision.
+    async fn poll(&mut self, request: &Request) -> Option<Answer> {
+        let key = request.key.as_deref().unwrap_or_default();
+        let mut watch = match self.watch.take().filter(|watch| request.f == "next" && watch.key() == key) {
+            Some(watch) => watch,
+            None => Box::new(self.client.watch_after(key, request.value.as_u64()?)),
+        };
+        let event = |Event { revision, key, value, .. }: Event| {
+            (
+                revision,
+                key.to_string(),
+                value.map_or(Value::Null, |value| integer_or_text(&String::from_utf8_lossy(&value))),
+            )
+        };
+        let result = match watch.poll().await {
+            Ok(events) => {
+                let events = WatchResponse::Events(events.into_iter().map(event).collect());
+                let progress = WatchResponse::Progress(watch.revision());
+                Ok(if events.revision() == progress.revision() { json!([events]) } else { json!([events, progress]) })
+            }
+            Err(WatchError::Compacted { revision }) => Ok(json!([WatchResponse::Compacted(revision)])),
+            Err(WatchError::Store(error)) => Err(error),
+        };
+        Some(answer(request, result, self.watch.insert(watch).attempts(), self.shards))
+    }
+
     /// Neither of these may change anything, so neither is an operation.
     fn after_write(&mut self, invocation: u64) {
         if self.rng.random_bool(self.late_retries)
@@ -89,7 +131,7 @@ fn shown(config: Config) -> Value {
 }
 
 fn is_read(request: &Request) -> bool {
-    matches!(&*request.f, "get" | "read" | "query")
+    matches!(&*request.f, "get" | "read" | "query" | "watch" | "next")
 }
 
 fn answer(request: &Request, result: Result<Value, Error>, attempts: &Attempts, shards: usize) -> Answer {
@@ -117,6 +159,7 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
     Some(match &*request.f {
         "get" | "read" => client.get(key).await.map(|found| found.map_or(Value::Null, returned)),
         "put" | "write" => client.put(key, stored(value)).await.map(|()| value.clone()),
+        "update" => client.put_with_revision(key, stored(value)).await.map(Value::from),
         "append" => client.append(key, stored(value)).await.map(|()| value.clone()),
         "cas" => match client.cas(key, (!value[0].is_null()).then(|| stored(&value[0])), stored(&value[1])).await {
             Ok(false) => Err(Error::Refused("the value was another".into())),
@@ -134,6 +177,11 @@ async fn perform(client: &mut Client, request: &Request) -> Option<Result<Value,
 #[async_trait(?Send)]
 impl Session for StoreSession {
     async fn call(&mut self, request: &Request) -> Answer {
+        if matches!(&*request.f, "watch" | "next")
+            && let Some(answer) = self.poll(request).await
+        {
+            return answer;
+        }
         let invocation = self.recorder.as_ref().map_or(0, Recorder::last_index);
         let Some(result) = self.perform(request).await else {
             let reason = format!("shardkv has no operation {} {}", request.f, request.value);

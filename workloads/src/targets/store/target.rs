@@ -3,7 +3,7 @@
 use super::config::ConfigChanges;
 use super::mapreduce::MapReduce;
 use super::running::RunningStore;
-use super::{audit, knobs};
+use super::{audit, knobs, session};
 use crate::api::Hosts;
 use crate::support::error::OrBadInput;
 use crate::{Abilities, Cluster, PlantedBug, Sharding, Site, Target, Timing};
@@ -55,6 +55,10 @@ fn planted(bug: Bug) -> PlantedBug {
             planted.workload = Some("mapreduce".into());
             planted.needs_its_workload = true;
         }
+        Bug::EventsLeftBehind => {
+            planted.workload = Some("watch".into());
+            planted.needs_its_workload = true;
+        }
         Bug::GcOnTimeout => planted.stalls = true,
         _ => {}
     }
@@ -80,7 +84,8 @@ impl Target for Store {
             abilities.reconfiguration.background.push(plain);
             abilities.reconfiguration.with_faults.push(aimed);
         }
-        abilities.workloads = ["append", "register", "config"].map(String::from).into();
+        abilities.workloads = ["append", "register", "config", "watch"].map(String::from).into();
+        abilities.operations = Some(session::OPERATIONS.map(String::from).into());
         abilities.own_workloads = vec![Arc::new(ConfigChanges(self.shape)), Arc::new(MapReduce)];
         let hash = |key: &str, shards| ShardId::of(key, shards as usize).0;
         abilities.sharding = Some(Sharding { shards: self.shape.shards, hash });
