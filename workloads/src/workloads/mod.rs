@@ -12,6 +12,7 @@ mod register;
 pub mod shapes;
 mod standard;
 pub mod transactions;
+mod watch;
 
 pub(crate) use collections::FINAL_IDS;
 
@@ -35,6 +36,7 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         collections::IDS,
         bank::BANK,
         lock::LOCK,
+        watch::WATCH,
     ];
     all.map(|workload| Arc::new(workload) as _).into()
 }
