@@ -77,5 +77,7 @@ pub use history::{Annotation, Call, Error, History, Operation, Order, Outcome, P
 pub use linearizability::{Model, check_model};
 pub use logs::Polled;
 pub use options::{Builtin, Consistency, Levels, Limits, MemoryUse, NilReads, Options, Progress};
-pub use report::{Anomaly, Chart, Counts, Curve, Edge, KeyReport, Method, Relation, Report, Summary, Verdict};
+pub use report::{
+    Anomaly, Chart, Counts, Curve, Edge, KeyReport, Method, Relation, Report, Seen, Sighting, Summary, Verdict,
+};
 pub use stream::{Judged, Stream};

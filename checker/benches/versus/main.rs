@@ -3,6 +3,8 @@
 //! Each measurement is a process of its own, timed from its start to its end. Set `SHARDQUAKE_CORPUS`
 //! for the corpus's rows, and `SHARDQUAKE_SEED` to repeat a run.
 
+#[path = "../../tests/support/broker.rs"]
+mod broker;
 mod contestants;
 #[path = "../../tests/support/database.rs"]
 mod database;
@@ -113,13 +115,28 @@ fn transactions(folder: &Path, seed: u64, has_lists: bool) {
             seed,
             File::create(&path).unwrap(),
         );
-        let mut turns: Vec<_> =
-            (0..3).map(|_| measure(contestant("ours").arg(model.to_string()).arg(&path), |_| {})).collect();
-        turns.sort_by_key(|turn| turn.time);
-        let ratio = turns[1].time.div_duration_f64(*first.get_or_insert(turns[1].time));
-        let megabytes = path.metadata().unwrap().len() / 1_000_000;
-        println!("    {transactions} from {isolation:?}, {megabytes} MB of text: {} ({ratio:.2} times)", turns[1]);
+        println!("    {transactions} from {isolation:?}, {}", median_of_three(model, &path, &mut first));
     }
+}
+
+fn logs(folder: &Path, seed: u64) {
+    println!("log: 1 to 4 steps, 12 keys at a time, 1,024 sends to each, 20 clients, 1% info, 1% fail");
+    let mut first = None;
+    for ops in [1_000_000, 10_000_000] {
+        let path = folder.join("long");
+        broker::write_history(broker::Shape { ops, ..broker::BUSY }, seed, File::create(&path).unwrap()).unwrap();
+        println!("    {ops}, {}", median_of_three(Builtin::Log, &path, &mut first));
+    }
+}
+
+/// Holds the time against the `first`, which it sets if there is none.
+fn median_of_three(model: Builtin, path: &Path, first: &mut Option<Duration>) -> String {
+    let mut turns: Vec<_> =
+        (0..3).map(|_| measure(contestant("ours").arg(model.to_string()).arg(path), |_| {})).collect();
+    turns.sort_by_key(|turn| turn.time);
+    let ratio = turns[1].time.div_duration_f64(*first.get_or_insert(turns[1].time));
+    let megabytes = path.metadata().unwrap().len() / 1_000_000;
+    format!("{megabytes} MB of text: {} ({ratio:.2} times)", turns[1])
 }
 
 fn corpus_files(corpus: &Path, wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
@@ -202,6 +219,9 @@ fn main() {
     }
     if wanted("rw-register") {
         transactions(folder.path(), base, false);
+    }
+    if wanted("log") {
+        logs(folder.path(), base);
     }
     row("twenty", "values 0-4, 20 clients, 1,000 operations, 5 seeds", 5, true, &|seed| five(1000, 20, 0.0, seed));
     row("hard", "values 0-4, 5 clients, 10,000 operations, 5% info, a late flip", 1, true, &|seed| {

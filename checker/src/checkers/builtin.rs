@@ -25,7 +25,7 @@ fn normalised(options: &Options) -> Result<Options> {
     Ok(options)
 }
 
-/// Checks a packed history against a model of transactions or of a collection, without unpacking it.
+/// Checks a packed history against a model of transactions, of a collection or of logs, without unpacking it.
 pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report> {
     // Jepsen's tests give transactions other names too, such as `read` and `write` in the one for long forks.
     let is_transaction = |position: u32| {
@@ -39,8 +39,12 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
     if options.nil_reads == NilReads::Unknown {
         return Err(Error::Input(format!("--nil-reads unknown does not apply to the {model} model")));
     }
-    let check = if model.family() == Family::Transactions { transactions::check } else { collections::check };
-    let mut report = check(history, model, &normalised(options)?)?;
+    let options = &normalised(options)?;
+    let mut report = match model.family() {
+        Family::Transactions => transactions::check(history, model, options),
+        Family::Logs => logs::check(history, options),
+        _ => collections::check(history, model, options),
+    }?;
     report.sort_anomalies();
     Ok(report)
 }
@@ -49,12 +53,11 @@ fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Repo
     let mut report = match model.family() {
         _ if model.is_register() => return sequential::check(history, model, options),
         Family::Linearizability => return linearizability::check(history, model, options),
-        Family::Transactions | Family::Collections => {
+        Family::Transactions | Family::Collections | Family::Logs => {
             let mut options = options.clone();
             options.independent = options.independent.or(history.conventions.independent);
             return history.with_compact(|compact| check_compact(compact, model, &options));
         }
-        Family::Logs => logs::check(validated(history, model)?, options)?,
         Family::Echo => echo::check(validated(history, model)?, options),
         Family::LinKv => linearizability::check_lin_kv(validated(history, model)?, options)?,
     };
@@ -79,7 +82,9 @@ fn with_advice(error: Error, history: &History, model: Builtin, options: &Option
     let mut others: Vec<Builtin> = Builtin::iter().filter(|&other| other != model && !takes_the_same(other)).collect();
     // A register would take each list of steps as one value, and so accept the history and misjudge it.
     if history.operations.first().is_some_and(|op| Datum::of(op.input.value.clone()).is_transaction()) {
-        others.retain(|other| *other == Builtin::MultiRegister || other.family() == Family::Transactions);
+        others.retain(|other| {
+            *other == Builtin::MultiRegister || matches!(other.family(), Family::Transactions | Family::Logs)
+        });
     }
     others.sort_by_key(|other| other.family() != model.family());
     match others.into_iter().find(|&other| check_as(history, other, &hurried).is_ok()) {

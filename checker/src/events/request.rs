@@ -31,10 +31,10 @@ impl Request {
         Request { key: Some(key.into()), ..self }
     }
 
-    /// Whether it is known to change nothing.
+    /// Whether it is known to write nothing.
     pub fn is_read(&self) -> bool {
         match &*self.f {
-            "read" | "get" => true,
+            "read" | "get" | "poll" | "assign" => true,
             "txn" => self.value.as_array().is_some_and(|steps| steps.iter().all(|step| step[0] == "r")),
             _ => false,
         }

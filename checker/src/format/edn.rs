@@ -65,6 +65,7 @@ fn fields<'a>(cursor: &mut Cursor<'a>) -> Result<Event<'a>> {
                 event.set_value(cursor.value(1)?);
                 event.rest.has_set = cursor.has_read_set;
             }
+            "rebalance-log" => event.set_rebalances(cursor.value(1)?),
             "final" | "final?" => event.rest.is_final |= printed(cursor, has_marks)? == "true",
             "time" => event.rest.time = Time::parse(plain(cursor.skip(1)?.trim_start_matches("#inst").trim_start())),
             "node" => event.node = printed(cursor, has_marks)?.into(),

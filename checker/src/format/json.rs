@@ -29,6 +29,8 @@ struct Fields<'a> {
     /// JSON has no sets, so a history that was read from EDN is written with this mark.
     #[serde(rename = "holds-set")]
     has_set: Value,
+    #[serde(rename = "rebalance-log")]
+    rebalances: Value,
 }
 
 impl<'a> Fields<'a> {
@@ -40,6 +42,7 @@ impl<'a> Fields<'a> {
         event.rest.time = self.time.and_then(|time| Time::parse(&text(time)));
         event.rest.is_final = self.is_final == true || self.is_final_in_jepsen == true;
         event.rest.has_set = self.has_set == true;
+        event.set_rebalances(self.rebalances);
         event.set_key(self.key);
         self.value.into_iter().for_each(|value| event.set_value(value));
         event

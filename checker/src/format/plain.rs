@@ -116,7 +116,8 @@ fn learn<const EDN: bool>(prefix: &mut FieldPrefix, scanner: &mut Scanner<EDN>, 
     let bytes = scanner.next_sixteen();
     if is_first { scanner.take(b'{') } else { scanner.take_separator() }.then_some(())?;
     scanner.take(if EDN { b':' } else { b'"' }).then_some(())?;
-    let field = scanner.word().filter(|&name| name != "holds-set")?.parse().unwrap_or(Field::Other);
+    let field =
+        scanner.word().filter(|&name| !matches!(name, "holds-set" | "rebalance-log"))?.parse().unwrap_or(Field::Other);
     if EDN { scanner.take(b' ') } else { scanner.take_all(b"\":") }.then_some(())?;
     scanner.skip_spaces();
     let length = scanner.at - start;
@@ -208,7 +209,7 @@ fn skip<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<()> {
 }
 
 /// A list that nests deeper is left to the full parsers.
-const MOST_DEPTH: usize = 4;
+const MOST_DEPTH: usize = 5;
 const MOST_ITEMS_IN_ONE_BYTE: u32 = 15;
 
 /// Reads a list, such as a transaction's steps, straight into MessagePack.
@@ -237,9 +238,38 @@ fn item<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: u
     match scanner.peek()? {
         b'0'..=b'9' => write_natural(out, scanner.natural()? as u64),
         b'[' => items(scanner, out, depth + 1),
+        b'{' => map(scanner, out, depth + 1),
         b'n' => scanner.take_nil().then(|| encode::write_nil(out).ok())?,
         _ => encode::write_str(out, scanner.name()?).ok(),
     }
+}
+
+/// Reads a small map, such as the result of a poll. A packed map has its fields in the order of their names.
+fn map<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: usize) -> Option<()> {
+    (depth <= MOST_DEPTH && scanner.take(b'{')).then_some(())?;
+    let start = out.as_slice().len();
+    out.as_mut_vec().push(0);
+    // Each field's name, and the length of the field.
+    let mut fields = [("", 0); MOST_ITEMS_IN_ONE_BYTE as usize];
+    let mut count = 0;
+    while !scanner.take(b'}') {
+        (count == 0 || scanner.take_separator()).then_some(())?;
+        let name = if EDN && scanner.peek()?.is_ascii_digit() { scanner.digits() } else { scanner.name() }?;
+        scanner.take(if EDN { b' ' } else { b':' }).then_some(())?;
+        scanner.skip_spaces();
+        let end = out.as_slice().len();
+        encode::write_str(out, name).ok()?;
+        item(scanner, out, depth)?;
+        let length = out.as_slice().len() - end;
+        let place = fields[..count].binary_search_by_key(&name, |&(name, _)| name).err()?;
+        let later: usize = fields[place..count].iter().map(|&(_, length)| length).sum();
+        *fields.get_mut(count)? = (name, length);
+        fields[place..=count].rotate_right(1);
+        out.as_mut_vec()[end - later..].rotate_right(length);
+        count += 1;
+    }
+    out.as_mut_vec()[start] = rmp::Marker::FixMap(count as u8).to_u8();
+    Some(())
 }
 
 #[inline(always)]
@@ -272,13 +302,15 @@ mod tests {
     use rand::{RngExt, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 
-    const JSON: [&str; 4] = [
+    const JSON: [&str; 5] = [
+        r#"{"process":2,"type":"ok","f":"poll","value":[["poll",{"9":[[0,1],[300,2]],"10":[], "1": [[5,7]]}],["poll",{}]]}"#,
         r#"{"process":1,"type":"ok","f":"txn","value":[["append",7,300],["r","k",[1,2,3,4,5,6,7,8,9,10,11,12,13,14,70000,0]],["r",2,null],[]]}"#,
         r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000],"final":true}"#,
         r#"{"process": 10, "type": "info", "f": "put", "key": "k é", "value": "41;", "node": "n1", "error": "no"}"#,
         r#"{"process":0,"type":"invoke","f":"release","value":[12345678,[0,9999999]],"groups":[2,1],"repeat":true}"#,
     ];
-    const EDN: [&str; 4] = [
+    const EDN: [&str; 5] = [
+        r#"{:process 2, :type :ok, :f :poll, :value [[:poll {9 [[0 1] [300 2]], 10 [], :x [[5 :a]], "1" nil}] [:poll {}]]}"#,
         r#"{:process 1, :type :ok, :f :txn, :value [[:append 7 300] [:r :k [1 2 3 4 5 6 7 8 9 10 11 12 13 14 70000 0]] [:r 2 nil] [1 2]]}"#,
         r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]], :final? true}"#,
         r#"{:process 10 :type :info :f :put :key "k é" :value "41;" :node "n1" :error :timed-out :x 1}"#,

@@ -87,6 +87,12 @@ impl<'a, const EDN: bool> Scanner<'a, EDN> {
         if length == 8 { self.more_digits(start) } else { Some(start) }
     }
 
+    /// The text of such an integer.
+    pub fn digits(&mut self) -> Option<&'a str> {
+        let start = self.at;
+        self.natural().map(|_| &self.text[start..self.at])
+    }
+
     #[inline(always)]
     fn more_digits(&mut self, mut number: i64) -> Option<i64> {
         while let Some(digit) = self.peek().filter(u8::is_ascii_digit) {

@@ -18,11 +18,13 @@ impl History {
         let in_order = events.filter(|event| event.0 != NEVER).sorted_by_key(|event| event.0);
         // An operation with no invocation has both its events at one position.
         for (position, op, process) in in_order.dedup_by(|one, next| one.0 == next.0) {
+            let log = op.log_fields().filter(|_| position == op.ret);
+            let partial = log.map(|log| log.partial.unpack()).filter(|partial| !partial.is_null());
             let (kind, value) = match &op.outcome {
                 _ if position != op.ret => ("invoke", &op.input.value),
                 Outcome::Ok(value) => ("ok", value),
-                Outcome::Fail => ("fail", &op.input.value),
-                Outcome::Info => ("info", &op.input.value),
+                Outcome::Fail => ("fail", partial.as_ref().unwrap_or(&op.input.value)),
+                Outcome::Info => ("info", partial.as_ref().unwrap_or(&op.input.value)),
             };
             write!(out, r#"{{"index":{}"#, op.index.saturating_add((position - op.call).into()))?;
             if self.conventions.by_time {
@@ -38,6 +40,9 @@ impl History {
             }
             if op.has_set && position == op.ret {
                 write!(out, r#","holds-set":true"#)?;
+            }
+            if let Some(log) = log.filter(|log| !log.rebalances.is_nil()) {
+                write!(out, r#","rebalance-log":{}"#, log.rebalances.unpack())?;
             }
             for (field, text) in [("node", op.node()), ("error", op.error())] {
                 if let Some(text) = text.filter(|_| position == op.ret) {

@@ -68,6 +68,10 @@ impl Datum {
         .unwrap_or_else(|| Datum::packed(pack(value).into()))
     }
 
+    pub fn of_packed(value: Packed) -> Datum {
+        value.as_i64().map_or_else(|| Datum::of(value.unpack()), Datum::Integer)
+    }
+
     /// Wraps the MessagePack of a value that fits no smaller form.
     pub fn packed(bytes: Box<[u8]>) -> Datum {
         Datum::Large(Box::new(Large::Other(bytes)))
@@ -81,9 +85,8 @@ impl Datum {
 
     /// Returns `None` unless the value is a list.
     pub fn items(&self) -> Option<Vec<Datum>> {
-        let of_item = |item: Packed| item.as_i64().map_or_else(|| Datum::of(item.unpack()), Datum::Integer);
         match self.as_packed() {
-            Some(packed) => Some(packed.items()?.map(of_item).collect()),
+            Some(packed) => Some(packed.items()?.map(Datum::of_packed).collect()),
             None => Some(self.unpack().as_array_mut()?.drain(..).map(Datum::of).collect()),
         }
     }

@@ -3,6 +3,7 @@
 use super::IndexSet;
 use super::datum::Datum;
 use super::error::Error;
+use super::log_fields::LogFields;
 use super::operation::{Call, Detail, NEVER, Operation, Outcome};
 use foldhash::HashMap;
 use itertools::Itertools;
@@ -11,8 +12,8 @@ use serde_json::Value;
 use std::sync::Arc;
 
 /// The built-in models' functions, which [`Names`] gives these numbers.
-pub(crate) const FUNCTIONS: [&str; 10] =
-    ["read", "write", "cas", "get", "put", "append", "delete", "txn", "acquire", "release"];
+pub(crate) const FUNCTIONS: [&str; 12] =
+    ["read", "write", "cas", "get", "put", "append", "delete", "txn", "acquire", "release", "send", "poll"];
 
 /// An [`Operation`] whose function, key and node are numbers in [`Names`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -32,6 +33,7 @@ pub(crate) struct Entry {
     pub is_final: bool,
     /// Its completion's value is or holds an EDN set. Sets are kept as sorted lists, whose order means nothing.
     pub has_set: bool,
+    pub log: Option<Box<LogFields>>,
 }
 
 impl Entry {
@@ -90,6 +92,10 @@ impl Interner {
     pub fn contains(&self, word: &str) -> bool {
         self.0.contains(word)
     }
+
+    pub fn find(&self, word: &str) -> Option<u32> {
+        self.0.get_index_of(word).map(|number| number as u32)
+    }
 }
 
 /// The functions, nodes and keys that entries refer to by number.
@@ -118,7 +124,8 @@ impl Names {
         let key = op.input.key.as_deref().map(|key| self.key_number(&Datum::of(key.clone())));
         let (node, error) = (op.node().map(|node| self.nodes.number(node)), op.error().map(Box::from));
         let (input, outcome) = (Datum::of(op.input.value.clone()), op.outcome.map(|output| Datum::of(output.clone())));
-        Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set }
+        let log = op.log_fields().cloned().map(Box::new);
+        Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set, log }
     }
 
     pub fn operations<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Vec<Operation> {
@@ -147,10 +154,11 @@ impl Unpacker<'_> {
             .key
             .map(|key| self.keys.entry(key).or_insert_with(|| Arc::new(names.keys[key as usize].unpack())).clone());
         let node = |number| Box::from(names.nodes.word(number));
-        let own_detail = || Arc::new(Detail { node: entry.node.map(node), error: entry.error.clone() });
-        let detail = match entry.error {
-            Some(_) => Some(own_detail()),
-            None => entry.node.map(|number| self.nodes.entry(number).or_insert_with(own_detail).clone()),
+        let own_detail =
+            || Arc::new(Detail { node: entry.node.map(node), error: entry.error.clone(), log: entry.log.clone() });
+        let detail = match (&entry.error, &entry.log) {
+            (Some(_), _) | (_, Some(_)) => Some(own_detail()),
+            (None, None) => entry.node.map(|number| self.nodes.entry(number).or_insert_with(own_detail).clone()),
         };
         let outcome = entry.outcome.map(Datum::unpack);
         let input = Call { f, key, value: entry.input.unpack() };

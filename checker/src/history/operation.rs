@@ -1,6 +1,7 @@
 //! One operation: what was asked, when, and how it ended.
 
 use super::error::Error;
+use super::log_fields::LogFields;
 use super::value::{brief, unabridged};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -80,11 +81,12 @@ pub struct Operation<I = Call, O = Value> {
     pub(crate) has_set: bool,
 }
 
-/// What a file says of an operation beyond what is judged.
+/// What a file says of some operations only.
 #[derive(Debug)]
 pub(crate) struct Detail {
     pub node: Option<Box<str>>,
     pub error: Option<Box<str>>,
+    pub log: Option<Box<LogFields>>,
 }
 
 impl<I, O> Operation<I, O> {
@@ -112,6 +114,10 @@ impl<I, O> Operation<I, O> {
     /// a `final` or `final?` field that is true, on the invocation or the completion.
     pub fn is_final(&self) -> bool {
         self.is_final
+    }
+
+    pub(crate) fn log_fields(&self) -> Option<&LogFields> {
+        self.detail.as_ref()?.log.as_deref()
     }
 
     pub(crate) fn located(&self) -> String {
@@ -145,6 +151,10 @@ impl Operation {
         {
             return steps;
         }
+        let partial = self.log_fields().map(|log| log.partial.unpack()).filter(Value::is_array);
+        if let Some(steps) = log_steps_in_words(self.output().or(partial.as_ref()).unwrap_or(value), show) {
+            return steps;
+        }
         let reads = matches!(&**f, "read" | "get" | "txn");
         match self.output().filter(|output| reads || (*output != value && !output.is_null())) {
             Some(output) if reads || value.is_null() => format!("{f} → {}", show(output)),
@@ -172,6 +182,22 @@ fn steps_in_words(steps: &Value, has_results: bool, show: fn(&Value) -> String) 
     };
     let steps: Vec<String> = steps.as_array()?.iter().map(in_words).collect::<Option<_>>()?;
     (!steps.is_empty()).then(|| format!("txn {}", steps.join(", ")))
+}
+
+/// Words the steps of an operation on logs as in `send 7 to 3 → offset 12, poll → {"3":[[11,6]]}`.
+fn log_steps_in_words(steps: &Value, show: fn(&Value) -> String) -> Option<String> {
+    let in_words = |step: &Value| match step.as_array()?.as_slice() {
+        [f] if f == "poll" => Some("poll".into()),
+        [f, polled] if f == "poll" => Some(format!("poll → {}", show(polled))),
+        [f, key, sent] if f == "send" => Some(match sent.as_array().map(Vec::as_slice) {
+            Some([Value::Null, message]) => format!("send {} to {}", show(message), show(key)),
+            Some([offset, message]) => format!("send {} to {} → offset {}", show(message), show(key), show(offset)),
+            _ => format!("send {} to {}", show(sent), show(key)),
+        }),
+        _ => None,
+    };
+    let steps: Vec<String> = steps.as_array()?.iter().map(in_words).collect::<Option<_>>()?;
+    (!steps.is_empty()).then(|| steps.join(", "))
 }
 
 /// An operation as an explanation cites it, with its node if the history names one.

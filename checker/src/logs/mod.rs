@@ -1,7 +1,20 @@
-//! Append-only logs that clients send to, poll, and commit their places in, as in Maelstrom's `kafka` workload.
+//! Append-only logs, as in Jepsen's and Maelstrom's `kafka` workloads. `docs/log.md` defines the anomalies.
+//!
+//! `read` turns a history into the `index` of its messages, with `stateless` for the shape in which our own Maelstrom
+//! runs are recorded. `messages` judges each message alone, `clients` each client's order, `losses` what the logs
+//! ended with, `cycles` the transactions, and `commits` the committed offsets. `findings` keeps what they find.
 
-mod ops;
-mod rules;
+mod check;
+mod clients;
+mod commits;
+mod cycles;
+mod findings;
+mod index;
+mod losses;
+mod messages;
+mod read;
+mod stateless;
+mod witness;
 
-pub use ops::Polled;
-pub(crate) use rules::check;
+pub(crate) use check::check;
+pub use stateless::Polled;

@@ -54,7 +54,7 @@ pub enum Builtin {
     GCounter,
     /// Maelstrom's `lin-kv`: `cas-register`, in which a refused `cas` must have had its reason.
     LinKv,
-    /// Append-only logs with `send` and `poll`, as in Maelstrom's `kafka`.
+    /// Append-only logs with `send` and `poll`, as in Jepsen's and Maelstrom's `kafka`.
     #[strum(to_string = "log", serialize = "kafka")]
     Log,
 }
@@ -84,7 +84,7 @@ impl Builtin {
     /// Whether [`Options::consistency`](crate::Options::consistency) means anything to it.
     pub fn takes_consistency(self) -> bool {
         let is_set = matches!(self, Self::SetFull | Self::Broadcast | Self::GSet);
-        self.family() == Family::Transactions || self.is_register() || is_set
+        self.family() == Family::Transactions || self.is_register() || is_set || self == Self::Log
     }
 
     /// Whether each key holds one value, so that the [levels of registers](crate::Consistency::of_registers) apply.
@@ -110,7 +110,21 @@ impl Builtin {
             Self::Lock => (Collections, &["acquire", "write", "renew", "release"]),
             Self::Echo => (Family::Echo, &["echo"]),
             Self::LinKv => (Family::LinKv, &["read", "write", "cas"]),
-            Self::Log => (Logs, &["send", "poll", "assign", "crash", "list", "drain", "tail"]),
+            Self::Log => (
+                Logs,
+                &[
+                    "send",
+                    "poll",
+                    "txn",
+                    "assign",
+                    "subscribe",
+                    "crash",
+                    "debug-topic-partitions",
+                    "list",
+                    "drain",
+                    "tail",
+                ],
+            ),
         }
     }
 

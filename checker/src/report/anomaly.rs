@@ -1,6 +1,7 @@
 //! What a check found to be impossible, and the evidence for it.
 
 use super::edge::{self, Edge};
+use super::sighting::Sighting;
 use crate::history::{Compact, History, Operation, Value, Witness, key_name};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -38,6 +39,9 @@ pub struct Anomaly {
     /// The last possible states that a search reached, none of which allows the culprit.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub states: Vec<String>,
+    /// In a log, what each operation showed of the messages that matter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sightings: Vec<Sighting>,
     /// A small part of the history that is invalid for the same reason.
     #[serde(skip)]
     pub witness: Witness,

@@ -216,7 +216,9 @@ impl Unread<'_> {
         let whole = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let index = whole(high_index, low_index).wrapping_add(u64::from(call) - 1);
         let process = whole(high_process, low_process) as i64;
-        Ok(Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set })
+        // Logs are not judged by key, so their entries never come here.
+        let log = None;
+        Ok(Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set, log })
     }
 }
 
@@ -252,6 +254,7 @@ mod tests {
                 error: rng.random_bool(0.1).then(|| "no".into()),
                 is_final: rng.random_bool(0.1),
                 has_set: rng.random_bool(0.1),
+                log: None,
             }
         };
         let entries: Vec<Entry> = (1..5000).map(|number| entry(number * number)).collect();

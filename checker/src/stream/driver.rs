@@ -259,7 +259,8 @@ impl<'c> Stream<'c> {
 
     /// Checks the entries without unpacking them. Returns `None` if the checker needs a [`History`].
     fn check_compact(&self, options: &Options) -> Option<Result<Report>> {
-        let is_packed = |model: &Builtin| matches!(model.family(), Family::Transactions | Family::Collections);
+        let is_packed =
+            |model: &Builtin| matches!(model.family(), Family::Transactions | Family::Collections | Family::Logs);
         let model = self.checker.as_builtin().filter(is_packed)?;
         Some(check_compact(self.builder.compact()?, model, options))
     }

@@ -3,8 +3,8 @@
 //! A *look* is one check of what has been read so far, and `driver` decides when to take one.
 //! `by_key` hands each key its new operations, `key_state` decides what to do
 //! with them, and `window` proves them valid and forgets them. All go to the `spool` as well, from which
-//! `recall` fetches them when a window fails. Transactions and collections cannot be judged by key, and stay
-//! in memory in packed form.
+//! `recall` fetches them when a window fails. Transactions, collections and logs cannot be judged by key, and
+//! stay in memory in packed form.
 
 mod block;
 mod by_key;

@@ -3,7 +3,7 @@
 use super::context::{Card, Context, DRAWN, LISTED, anchor};
 use super::exchange::{self, Exchanges};
 use super::meaning::meaning;
-use super::{cycle, diagram, story, view};
+use super::{cycle, diagram, offsets, story, view};
 use crate::analysis::words::grouped;
 use maud::{Markup, html};
 
@@ -72,6 +72,7 @@ fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
                 }
             }
             @if is_cycle { (cycle::draw(card)) }
+            @if !card.anomaly.sightings.is_empty() { (offsets::draw(card)) }
             @if (1..=MOST_ON_TIME_AXIS).contains(&card.incident.ops.len()) { (diagram::draw(context, card)) }
             @if !card.anomaly.states.is_empty() {
                 p {

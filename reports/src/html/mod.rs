@@ -13,6 +13,7 @@ mod lanes;
 mod latency;
 mod layout;
 mod meaning;
+mod offsets;
 mod outages;
 mod pages;
 mod story;

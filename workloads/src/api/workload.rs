@@ -165,6 +165,12 @@ pub trait Generator {
         Ok(Vec::new())
     }
 
+    /// Lets a final read go on for several calls on one session, as when a consumer polls to the end of a log. Given the
+    /// results so far, it gives the next request. A read whose last result keeps repeating is ended in time.
+    fn follow_up(&self, _read: &Request, _results: &[Value]) -> Option<Request> {
+        None
+    }
+
     /// Hears of each success, and gives the result to record, or what is wrong with its shape.
     /// A wrong shape is the client's mistake, and a wrong value is for the checker to find.
     fn accept(&mut self, _request: &Request, result: Value) -> Result<Value, String> {

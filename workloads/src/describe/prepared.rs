@@ -175,6 +175,9 @@ fn find_workload(
     let offered = suite.workloads_offered(abilities);
     let name = name.unwrap_or(&offered[0]);
     let known = suite.workloads(abilities);
+    // A model's other name, such as `kafka` for `log`, stands for its workload too.
+    let model = name.parse::<Builtin>().ok().filter(|_| known.iter().all(|workload| workload.name() != name));
+    let name = &model.map_or(name.clone(), |model| model.to_string());
     let Some(workload) = known.iter().find(|workload| workload.name() == name) else {
         let names = known.iter().map(|workload| workload.name()).sorted().dedup().join(", ");
         bail!("there is no workload {name:?} for {target}; the workloads are {names}");
@@ -193,7 +196,7 @@ pub fn check_consistency(level: Option<Levels>, model: Option<Builtin>) -> Resul
     let (Some(levels), Some(model)) = (level, model) else { return Ok(()) };
     ensure!(
         model.takes_consistency(),
-        "--consistency is for transactions, kv, register, cas-register and set-full, and not for the {model} model"
+        "--consistency is for transactions, kv, register, cas-register, set-full and log, and not for the {model} model"
     );
     match levels.split_by_registers() {
         [_, Some(others)] if model.is_register() => {

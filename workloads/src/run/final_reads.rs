@@ -1,7 +1,7 @@
 //! Puts each final read to every node, so that a replica which has diverged for good always shows, and repeats it
 //! while a replica may only be behind.
 
-use super::worker::Workers;
+use super::worker::{Worker, Workers};
 use crate::api::{Answer, Run, Seat};
 use checker::events::{ClientError, DoubtKind, Outcome, Request};
 use futures_util::future::join_all;
@@ -25,6 +25,7 @@ pub(super) struct FinalReads<'a> {
     timeout: Duration,
     /// The positions of the requests that no node has answered in this round.
     unread: RefCell<BTreeSet<usize>>,
+    began: Instant,
     last_success: Cell<Instant>,
     /// For each request, the latest answer of each node that has given one. It is kept only if reads may be repeated.
     answers: RefCell<BTreeMap<usize, BTreeMap<String, Value>>>,
@@ -56,6 +57,7 @@ impl<'a> FinalReads<'a> {
             requests,
             timeout,
             unread: RefCell::default(),
+            began: Instant::now(),
             last_success: Cell::new(Instant::now()),
             answers: RefCell::default(),
         }
@@ -151,8 +153,7 @@ impl<'a> FinalReads<'a> {
         let mut worker = self.workers.worker(self.run, seat);
         let next = || node_reads.queue.borrow_mut().pop_front();
         while let Some(position) = next() {
-            worker.get_ready().await;
-            let answer = worker.call(self.run, &self.requests[position]).await;
+            let answer = self.call_to_the_end(&mut worker, &self.requests[position]).await;
             if let Outcome::Ok(result) = answer.outcome {
                 let node = answer.source.node.unwrap_or_default();
                 node_reads.answered_by.borrow_mut().insert(node.clone());
@@ -177,6 +178,36 @@ impl<'a> FinalReads<'a> {
                 return;
             }
             sleep(Duration::from_millis(100)).await;
+        }
+    }
+
+    /// Makes a read and its follow-ups, and returns the last answer.
+    async fn call_to_the_end(&self, worker: &mut Worker, read: &Request) -> Answer {
+        let (mut request, mut results, mut last_news) = (read.clone(), Vec::new(), Instant::now());
+        loop {
+            worker.get_ready().await;
+            let answer = worker.call(self.run, &request).await;
+            let Outcome::Ok(result) = &answer.outcome else {
+                if !results.is_empty() {
+                    // The read will start again, so the session must forget how far it had got.
+                    worker.start_afresh(self.run);
+                }
+                return answer;
+            };
+            let is_news = results.last() != Some(result);
+            if is_news {
+                results.push(result.clone());
+                last_news = Instant::now();
+            }
+            // Replicas have had their time to catch up once, and not once for each read.
+            let is_patient = self.began.elapsed() < self.timeout || last_news.elapsed() < self.timeout / 10;
+            match self.workers.generator.lock().await.follow_up(read, &results) {
+                Some(next) if is_patient => request = next,
+                _ => return answer,
+            }
+            if !is_news {
+                sleep(PAUSES[0]).await;
+            }
         }
     }
 

@@ -76,6 +76,11 @@ impl Worker {
         self.session.set_paused(false);
     }
 
+    /// Goes on as a new process, with a new session.
+    pub fn start_afresh(&mut self, run: &Run) {
+        *self = self.shared.worker(run, self.seat.clone());
+    }
+
     pub async fn call(&mut self, run: &Run<'_>, request: &Request) -> Answer {
         run.invoke(self.process, request);
         let invoked = Instant::now();

@@ -7,6 +7,7 @@ pub mod extras;
 pub mod key_pool;
 mod keys;
 mod lock;
+mod log;
 mod predicate;
 mod register;
 pub mod shapes;
@@ -35,6 +36,7 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         collections::IDS,
         bank::BANK,
         lock::LOCK,
+        log::LOG,
     ];
     all.map(|workload| Arc::new(workload) as _).into()
 }

@@ -16,6 +16,7 @@ mod hosts;
 mod http;
 mod images;
 mod locks;
+mod log_workload;
 mod logs;
 mod machine_faults;
 mod maelstrom;

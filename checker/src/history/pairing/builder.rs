@@ -9,8 +9,8 @@ use crate::history::error::RepeatedWarning;
 use crate::history::time::TimeLog;
 use crate::history::value::INEXACT;
 use crate::history::{
-    Annotation, Compact, Datum, Entry, Error, History, NEVER, Names, Operation, Outcome, READING, Result, Time,
-    contains, key_name, normalise_numbers,
+    Annotation, Compact, Datum, Entry, Error, History, LogFields, NEVER, Names, Operation, Outcome, READING, Result,
+    Time, contains, key_name, normalise_numbers,
 };
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -278,6 +278,7 @@ impl Builder {
             error: error(event),
             is_final: event.is_final,
             has_set: false,
+            log: None,
         });
         Ok(())
     }
@@ -297,6 +298,12 @@ impl Builder {
         entry.ret = self.events;
         entry.is_final |= event.is_final;
         entry.has_set = event.has_set;
+        entry.log = event.log.take();
+        let is_partial =
+            |value: &mut Datum| event.kind != EventType::Ok && *value != entry.input && LogFields::has_steps(value);
+        if let Some(partial) = event.value.take_if(is_partial) {
+            entry.log.get_or_insert_default().partial = partial;
+        }
         if event.kind == EventType::Fail {
             entry.outcome = Outcome::Fail;
         } else if event.kind == EventType::Ok {

@@ -1,6 +1,6 @@
 //! One event of a file, with the fields that matter as they were written.
 
-use crate::history::{Datum, Time, normalise_numbers};
+use crate::history::{Datum, LogFields, Time, normalise_numbers};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::borrow::Cow;
@@ -49,6 +49,7 @@ pub(crate) struct ClientEvent<'a> {
     pub is_final: bool,
     /// Its value is or holds an EDN set.
     pub has_set: bool,
+    pub log: Option<Box<LogFields>>,
 }
 
 impl Event<'_> {
@@ -63,6 +64,12 @@ impl Event<'_> {
 
     pub fn set_value(&mut self, value: Value) {
         self.rest.value = Some(self.pack(value));
+    }
+
+    pub fn set_rebalances(&mut self, rebalances: Value) {
+        if rebalances.as_array().map_or(!rebalances.is_null(), |list| !list.is_empty()) {
+            self.rest.log.get_or_insert_default().rebalances = Datum::of(rebalances);
+        }
     }
 
     fn pack(&mut self, mut value: Value) -> Datum {

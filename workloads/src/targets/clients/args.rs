@@ -40,6 +40,9 @@ pub struct Args {
     /// Make a MongoDB replica set, and take no requests
     #[arg(long, value_name = "NAME=HOST,HOST")]
     pub(super) initiate: Option<String>,
+    /// Make a JetStream stream with a replica on each node, and take no requests
+    #[arg(long)]
+    pub(super) create_stream: bool,
     /// Run a MongoDB command, and take no requests
     #[arg(long, num_args = 3, value_names = ["DATABASE", "COMMAND", "JSON"])]
     pub(super) run: Vec<String>,
@@ -62,6 +65,8 @@ pub enum System {
     Mariadb,
     #[cfg(feature = "mongodb")]
     Mongodb,
+    #[cfg(feature = "nats")]
+    Nats,
     #[cfg(feature = "postgres")]
     Postgres,
     #[cfg(feature = "redis")]
@@ -72,6 +77,8 @@ pub enum System {
     RedisCluster,
     #[cfg(feature = "redis")]
     RedisReplica,
+    #[cfg(feature = "redis")]
+    RedisStreams,
     #[cfg(feature = "zookeeper")]
     Zookeeper,
 }

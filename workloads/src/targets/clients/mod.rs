@@ -2,7 +2,7 @@
 //! and with no retries.
 
 #![cfg_attr(
-    not(all(feature = "etcd", feature = "mongodb", feature = "postgres", feature = "redis")),
+    not(all(feature = "etcd", feature = "mongodb", feature = "nats", feature = "postgres", feature = "redis")),
     allow(dead_code, reason = "each client uses only some of what they share")
 )]
 
@@ -10,6 +10,7 @@ mod args;
 #[cfg(feature = "mongodb")]
 mod bson;
 mod connection;
+mod consumer;
 mod database;
 #[cfg(feature = "etcd")]
 mod etcd;
@@ -27,6 +28,8 @@ mod mongodb_admin;
 #[cfg(feature = "mongodb")]
 mod mongodb_wire;
 mod moves;
+#[cfg(feature = "nats")]
+mod nats;
 mod optimistic;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -38,6 +41,8 @@ mod redis_cluster;
 mod redis_replica;
 #[cfg(feature = "redis")]
 mod redis_slots;
+#[cfg(feature = "redis")]
+mod redis_streams;
 mod serve;
 mod sql;
 mod store;
@@ -66,6 +71,10 @@ pub fn main(args: Args) -> anyhow::Result<()> {
             _ if args.moves => runtime.block_on(mongodb_admin::move_chunks(&args)),
             _ => runtime.block_on(serve::serve::<mongodb::MongoDb>(args)),
         },
+        #[cfg(feature = "nats")]
+        System::Nats if args.create_stream => runtime.block_on(nats::create_stream(&args)),
+        #[cfg(feature = "nats")]
+        System::Nats => runtime.block_on(serve::serve::<nats::Nats>(args)),
         #[cfg(feature = "postgres")]
         System::Postgres => runtime.block_on(serve::serve::<postgres::Postgres>(args)),
         #[cfg(feature = "redis")]
@@ -76,6 +85,8 @@ pub fn main(args: Args) -> anyhow::Result<()> {
         System::RedisCluster => runtime.block_on(serve::serve::<redis_cluster::RedisCluster>(args)),
         #[cfg(feature = "redis")]
         System::RedisReplica => runtime.block_on(serve::serve::<redis_replica::RedisReplica>(args)),
+        #[cfg(feature = "redis")]
+        System::RedisStreams => runtime.block_on(serve::serve::<redis_streams::RedisStreams>(args)),
         #[cfg(feature = "zookeeper")]
         System::Zookeeper => runtime.block_on(serve::serve::<zookeeper::ZooKeeper>(args)),
     }
