@@ -6,7 +6,7 @@ use super::index::{Index, NONE, some};
 use crate::report::{Edge, Relation};
 use foldhash::HashMap;
 use itertools::Itertools;
-use petgraph::algo::{astar, kosaraju_scc};
+use petgraph::algo::{astar, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{EdgeFiltered, EdgeRef};
 
@@ -97,9 +97,12 @@ fn write_edges<'i>(index: &'i Index) -> impl Iterator<Item = Dependency> + 'i {
     })
 }
 
-/// Leaves out the edges that can be in no cycle, which are most: those that agree with real time, unless the reader
-/// sends and something can come before the sender.
-fn read_edges<'i>(index: &'i Index, with_writes: bool) -> impl Iterator<Item = Dependency> + 'i {
+/// Polls mostly have messages whose sends had ended before they began. Such an edge is kept only if `keeps_settled` says
+/// so of its sender, and only into a transaction that sends, since no edge leaves any other.
+fn read_edges<'i>(
+    index: &'i Index,
+    keeps_settled: impl Fn(u32) -> bool + Copy + 'i,
+) -> impl Iterator<Item = Dependency> + 'i {
     index.ops().filter(|&op| index.has_committed(op)).flat_map(move |to| {
         let history = index.history;
         let edges = index
@@ -110,7 +113,7 @@ fn read_edges<'i>(index: &'i Index, with_writes: bool) -> impl Iterator<Item = D
         edges.dedup_by(|one, other| one.from == other.from).filter(move |&Dependency { from, .. }| {
             let is_future_read =
                 history.entry(from).has_invocation() && history.entry(to).ret < history.entry(from).call;
-            let may_loop = || !index.sent.of(to).is_empty() && (with_writes || !index.polled.of(from).is_empty());
+            let may_loop = || !index.sent.of(to).is_empty() && keeps_settled(from);
             from != to && !is_future_read && (!history.ended_before(from, to) || may_loop())
         })
     })
@@ -152,34 +155,46 @@ pub(super) fn judge(findings: &mut Findings, isolation: Isolation) {
         );
     };
     if with_writes {
-        let graph = Graph::new(index, read_edges(index, true).chain(write_edges(index)));
+        let graph = Graph::new(index, read_edges(index, |_| true).chain(write_edges(index)));
         circular_flow(&graph, &kosaraju_scc(&graph.0));
     }
-    let graph = Graph::new(index, read_edges(index, false));
-    let components = kosaraju_scc(&graph.0);
+    // Real time implies the settled edges, so a cycle with them shows without them too, as one against real time.
+    let concurrent = Graph::new(index, read_edges(index, |_| false));
+    let mut is_sound = true;
+    if against_real_time(index, &concurrent, |_, _| is_sound = false).is_some() && is_sound {
+        return;
+    }
+    let graph = Graph::new(index, read_edges(index, |sender| !index.polled.of(sender).is_empty()));
     if !with_writes {
-        circular_flow(&graph, &components);
+        circular_flow(&graph, &kosaraju_scc(&graph.0));
     }
-    if components.iter().all(|component| component.len() == 1) {
-        judge_real_time(findings, &graph, components.into_iter().rev().flatten());
-    }
+    against_real_time(index, &graph, |last, path| {
+        findings.blame("G1c-realtime", key(last), || {
+            let path = path();
+            evidence(index, &path, Some((last.to, path[0].from)))
+        });
+    });
 }
 
 /// Finds the transactions that ended before the start of one whose message reached them through others. Any cycle with
 /// several edges of real time has a shortcut with only one, so this finds a cycle if there is any.
-fn judge_real_time(findings: &mut Findings, graph: &Graph, in_order: impl Iterator<Item = NodeIndex>) {
-    let index = findings.index;
+///
+/// `found` gets the last edge of each such path, and a way to the whole. Returns `None` if the graph has a cycle itself.
+fn against_real_time(
+    index: &Index,
+    graph: &Graph,
+    mut found: impl FnMut(Dependency, &dyn Fn() -> Vec<Dependency>),
+) -> Option<()> {
     // For each operation, the one that began last among those that it follows, and the edge by which it follows that.
     let mut latest = HashMap::<u32, (u32, Dependency)>::default();
-    for node in in_order {
+    for node in toposort(&graph.0, None).ok()? {
         let op = graph.0[node];
         let origin = latest.get(&op).map_or(op, |&(origin, _)| origin);
         if index.history.ended_before(op, origin) {
-            let first = latest[&op].1;
-            findings.blame("G1c-realtime", index.message_of(first.record).key, || {
-                let back = std::iter::successors(Some(first), |edge| latest.get(&edge.from).map(|&(_, edge)| edge));
-                let path: Vec<Dependency> = back.collect_vec().into_iter().rev().collect();
-                evidence(index, &path, Some((op, origin)))
+            let last = latest[&op].1;
+            found(last, &|| {
+                let back = std::iter::successors(Some(last), |edge| latest.get(&edge.from).map(|&(_, edge)| edge));
+                back.collect_vec().into_iter().rev().collect()
             });
         }
         for edge in graph.0.edges(node).map(|edge| graph.dependency(edge)) {
@@ -189,6 +204,7 @@ fn judge_real_time(findings: &mut Findings, graph: &Graph, in_order: impl Iterat
             }
         }
     }
+    Some(())
 }
 
 /// `in_time` closes the path with an edge of real time.

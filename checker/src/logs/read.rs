@@ -12,10 +12,35 @@ const POLLED: &str = r#"a poll completes as ["poll", {key: [[offset, message], .
 pub(super) struct Reader<'h> {
     pub index: Index<'h>,
     /// A table for each key keeps the lookups among the few keys that are in use at a time.
-    by_value: Vec<HashMap<Datum, u32>>,
+    by_value: Vec<ByValue>,
     /// The records that are not their message's first, by message and offset.
     later_records: HashMap<(u32, Option<i64>), u32>,
     keys: HashMap<Packed<'h>, u32>,
+}
+
+/// One key's messages, by value.
+#[derive(Default)]
+struct ByValue {
+    /// Most workloads count each key's values from 1, and those need no hashing and a tenth of the memory.
+    counted: Vec<u32>,
+    others: HashMap<Datum, u32>,
+}
+
+impl ByValue {
+    /// Sends may be a little out of order, so a value that is this far ahead still counts as in turn.
+    const SLACK: usize = 64;
+
+    /// Where the number of a value's message is kept. It is [`NONE`] if the value is new.
+    fn slot(&mut self, value: &Datum) -> &mut u32 {
+        let place = if let Datum::Integer(number) = *value { usize::try_from(number).ok() } else { None };
+        match place.filter(|&place| place < self.counted.len() + Self::SLACK && !self.others.contains_key(value)) {
+            Some(place) => {
+                self.counted.resize(self.counted.len().max(place + 1), NONE);
+                &mut self.counted[place]
+            }
+            None => self.others.entry(value.clone()).or_insert(NONE),
+        }
+    }
 }
 
 fn steps(value: &Datum) -> Option<Items<'_>> {
@@ -45,7 +70,7 @@ impl<'h> Reader<'h> {
     pub fn key(&mut self, name: &str) -> u32 {
         let key = self.index.keys.number(name);
         if key as usize == self.by_value.len() {
-            self.by_value.push(HashMap::default());
+            self.by_value.push(ByValue::default());
             self.index.logs.push(Log::default());
         }
         key
@@ -62,12 +87,14 @@ impl<'h> Reader<'h> {
     fn record(&mut self, key: u32, offset: Option<i64>, value: Datum) -> (u32, &mut Message) {
         let Index { messages, records, logs, .. } = &mut self.index;
         let unused = records.len() as u32;
-        let number = *self.by_value[key as usize].entry(value).or_insert_with_key(|value| {
-            let (value, [sender, poller, ok_poller]) = (value.clone(), [NONE; 3]);
-            logs[key as usize].messages.push(messages.len() as u32);
+        let slot = self.by_value[key as usize].slot(&value);
+        if *slot == NONE {
+            *slot = messages.len() as u32;
+            let [sender, poller, ok_poller] = [NONE; 3];
+            logs[key as usize].messages.push(*slot);
             messages.push(Message { value, key, sender, poller, ok_poller, record: unused, is_repeated: false });
-            messages.len() as u32 - 1
-        });
+        }
+        let number = *slot;
         let message = &mut messages[number as usize];
         let record = match records.get(message.record as usize) {
             Some(first) if first.offset != offset => *self.later_records.entry((number, offset)).or_insert(unused),

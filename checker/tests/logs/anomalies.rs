@@ -138,6 +138,15 @@ fn a_history_that_proves_nothing_is_unknown() {
 }
 
 #[test]
+fn a_message_is_the_same_whatever_its_value_and_whenever_it_comes() {
+    let values = ["100", "50", "110", "-1", "5000000000", r#""100""#, "{:id 100}", "1.5"];
+    let sends =
+        (0..).zip(values).map(|(offset, value)| format!("0 send [[:send 7 {value}]] > [[:send 7 [{offset} {value}]]]"));
+    let pairs: String = (0..).zip(values).map(|(offset, value)| format!("[{offset} {value}] ")).collect();
+    assert_eq!(outcome(&[&sends.collect::<Vec<_>>().join("|"), &poll("1", &format!("7 [{}]", pairs.trim()))]), "valid");
+}
+
+#[test]
 fn an_anomaly_says_what_each_operation_showed() {
     let operations =
         [&*send(0, "7", 3, 1), &send(0, "7", 5, 2), &send(0, "8", 0, 1), &poll("1", "7 [[5 2]], 8 [[0 1]]")];
