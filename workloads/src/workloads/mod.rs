@@ -7,6 +7,7 @@ pub mod extras;
 pub mod key_pool;
 mod keys;
 mod lock;
+mod log;
 mod predicate;
 mod register;
 pub mod shapes;
@@ -37,6 +38,7 @@ pub fn builtin() -> Vec<Arc<dyn Workload>> {
         bank::BANK,
         lock::LOCK,
         watch::WATCH,
+        log::LOG,
     ];
     all.map(|workload| Arc::new(workload) as _).into()
 }
