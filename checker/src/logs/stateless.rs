@@ -66,9 +66,8 @@ pub(super) fn has_this_shape(history: Compact, op: u32) -> bool {
     let entry = history.entry(op);
     match history.f(op) {
         "send" | "poll" => {
-            !LogFields::has_steps(&entry.input)
-                && !entry.output().is_some_and(LogFields::has_steps)
-                && !(entry.input.is_nil() && !entry.is_ok())
+            let has_steps = LogFields::has_steps(&entry.input) || entry.output().is_some_and(LogFields::has_steps);
+            !has_steps && (entry.is_ok() || !entry.input.is_nil())
         }
         f => matches!(f, "list" | "drain" | "tail"),
     }
