@@ -147,6 +147,9 @@ fn lateness_compaction_and_updates_that_nobody_saw_are_no_anomalies() {
         vec![Op { process: 9, outcome: "info", ..update(40, 4) }, update(50, 5), watch(2, json!([events(&[3, 5])]))],
         vec![Op { outcome: "fail", ..update(40, 4) }, update(40, 4), watch(3, json!([events(&[4])]))],
         vec![Op { is_final: true, ..watch(2, json!([])) }, Op { is_final: true, ..next(json!([events(&[3])])) }],
+        [watch(0, json!([{"compacted": 2}])), watch(2, json!([events(&[3])]))]
+            .map(|op| Op { is_final: true, ..op })
+            .into(),
         // Another key's revisions are its own, and a name without a slash at its end is no prefix.
         vec![
             ok(0, "update", Some("k"), json!(1), json!(1)),

@@ -20,10 +20,11 @@ pub(super) struct Stream<'a, 'h> {
 /// Each process has at most one stream open on a key.
 pub(super) fn streams<'a, 'h>(polls: &'a [Poll<'h>]) -> Result<Vec<Stream<'a, 'h>>> {
     let mut all: Vec<Stream> = Vec::new();
-    let mut open = HashMap::<i64, usize>::default();
+    // A process's latest stream may have ended, and is then no longer open.
+    let (mut open, mut latest) = (HashMap::<i64, usize>::default(), HashMap::<i64, usize>::default());
     for poll in polls {
         let (op, place) = (poll.op, open.get(&poll.op.process).copied());
-        place.into_iter().for_each(|place| all[place].is_last = false);
+        latest.get(&op.process).into_iter().for_each(|&place| all[place].is_last = false);
         if op.output().is_none() {
             // What an operation with an unknown outcome took from the stream is not in the history.
             if !op.failed() {
@@ -38,6 +39,7 @@ pub(super) fn streams<'a, 'h>(polls: &'a [Poll<'h>]) -> Result<Vec<Stream<'a, 'h
             }
             (None, Some(start)) => {
                 open.insert(op.process, all.len());
+                latest.insert(op.process, all.len());
                 all.push(Stream { polls: vec![poll], start, is_last: true });
             }
             (None, None) => return Err(op.input_error("this process has no open watch on the key to continue")),
