@@ -4,7 +4,7 @@ use super::args::Args;
 use super::connection::{Aborted, Connection};
 use super::database::{self, Database, Transaction};
 use super::etcd_messages::*;
-use super::etcd_watch::{self, Watcher};
+use super::etcd_watch::Watcher;
 use super::lock::{self, LockService};
 use super::optimistic::{Conditional, Optimistic};
 use super::store::{self, Store};
@@ -17,9 +17,9 @@ use tonic::transport::{Channel, Endpoint};
 
 #[derive(Clone)]
 pub struct Etcd {
-    pub(super) grpc: Grpc<Channel>,
+    grpc: Grpc<Channel>,
     serializable: bool,
-    pub(super) watcher: Watcher,
+    watcher: Watcher,
 }
 
 impl Etcd {
@@ -33,17 +33,12 @@ impl Etcd {
         Etcd { grpc: Grpc::new(channel), serializable: args.local_reads, watcher: Watcher::new(args.request_progress) }
     }
 
-    pub(super) async fn call<R: Message + Default + 'static>(
+    async fn call<R: Message + Default + 'static>(
         &mut self,
         method: &'static str,
         request: impl Message + 'static,
     ) -> Result<R> {
-        self.grpc.ready().await?;
-        Ok(self
-            .grpc
-            .unary(tonic::Request::new(request), method.parse()?, tonic_prost::ProstCodec::default())
-            .await?
-            .into_inner())
+        call(&mut self.grpc, method, request).await
     }
 
     async fn range(&mut self, request: RangeRequest) -> Result<RangeResponse> {
@@ -110,7 +105,7 @@ impl Connection for Etcd {
         if let Some(outcome) = lock::perform(self, request).await? {
             return Ok(outcome);
         }
-        if let Some(outcome) = etcd_watch::perform(self, request).await? {
+        if let Some(outcome) = self.watcher.perform(&mut self.grpc, request).await? {
             return Ok(outcome);
         }
         match database::perform(self, request).await? {

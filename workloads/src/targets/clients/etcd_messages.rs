@@ -1,6 +1,9 @@
 //! The parts of etcd's messages that we need, declared here so that a build needs no protoc.
 
+use anyhow::Result;
 use prost::Message;
+use tonic::client::Grpc;
+use tonic::transport::Channel;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct ResponseHeader {
@@ -235,4 +238,17 @@ pub struct WatchResponse {
     pub cancel_reason: String,
     #[prost(message, repeated, tag = "11")]
     pub events: Vec<WatchEvent>,
+}
+
+/// Sends one message, and waits for the one that answers it.
+pub async fn call<R: Message + Default + 'static>(
+    grpc: &mut Grpc<Channel>,
+    method: &'static str,
+    request: impl Message + 'static,
+) -> Result<R> {
+    grpc.ready().await?;
+    Ok(grpc
+        .unary(tonic::Request::new(request), method.parse()?, tonic_prost::ProstCodec::default())
+        .await?
+        .into_inner())
 }
