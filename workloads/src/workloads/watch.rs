@@ -34,6 +34,8 @@ struct Watcher {
     /// The revision up to which it has all the events.
     position: u64,
     is_open: bool,
+    /// Its last stream ended in a compaction, and it has yet to resume behind that.
+    was_refused: bool,
     is_catching_up: bool,
 }
 
@@ -75,7 +77,8 @@ impl Requests {
             Some((request, Outcome::Ok(result))) if request.is_read() => {
                 let responses = WatchResponse::list(result).unwrap_or_default();
                 watcher.position = responses.iter().map(WatchResponse::revision).fold(watcher.position, u64::max);
-                watcher.is_open = !matches!(responses.last(), Some(WatchResponse::Compacted(_)));
+                watcher.was_refused = matches!(responses.last(), Some(WatchResponse::Compacted(_)));
+                watcher.is_open = !watcher.was_refused;
             }
             Some((request, Outcome::Fail(_))) if request.is_read() => watcher.is_open = false,
             // The client goes on as another process, and perhaps with another connection.
@@ -139,7 +142,8 @@ impl Generator for Requests {
         let watcher = &mut self.watchers[client.number];
         // Each watcher asks at least once, so that the history shows where it ended.
         let has_asked = std::mem::replace(&mut watcher.is_catching_up, true);
-        (!has_asked || watcher.position < self.watched[watcher.watches].newest).then(|| self.poll(client))
+        let is_behind = watcher.was_refused || watcher.position < self.watched[watcher.watches].newest;
+        (!has_asked || is_behind).then(|| self.poll(client))
     }
 
     fn accept(&mut self, request: &Request, result: Value) -> Result<Value, String> {
