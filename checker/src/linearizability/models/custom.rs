@@ -40,7 +40,7 @@ pub trait Model: Sync {
     }
 
     /// Say yes only if, with this output, the operation changes no state in which it is possible.
-    /// That speeds the search up greatly. A wrong yes can end in [`Error::Internal`].
+    /// That speeds the search up greatly. A wrong yes can end in [`Error::Internal`](crate::Error::Internal).
     fn is_read_only(&self, _input: &Self::Input, _output: Option<&Self::Output>) -> bool {
         false
     }
