@@ -62,7 +62,7 @@ fn runs_every_workload(target: &str, flags: &str) {
 
 #[test]
 #[ignore = "needs postgresql, mariadb-server and user namespaces"]
-fn each_database_keeps_the_level_that_it_is_known_to() {
+fn nightly_each_database_keeps_the_level_that_it_is_known_to() {
     comes_out(&KNOWN[0], "--seed 1 --time-limit 12 --nemesis-interval 4 --concurrency 12 --rate 300");
     comes_out(&KNOWN[1], "--seed 1 --time-limit 4");
     comes_out(&KNOWN[3], "--seed 1 --time-limit 4");

@@ -51,7 +51,7 @@ fn where_no_leader_is_named_a_fault_lasts_until_writes_succeed_again() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces, and waits 45 s for a failover"]
-fn a_fault_under_which_no_failover_ever_happens_is_not_tested() {
+fn nightly_a_fault_under_which_no_failover_ever_happens_is_not_tested() {
     let (results, _) = on_toy(2, "--time-limit 3 --set election=600");
     assert_noted(&results, "the partition fault tested no failover");
     assert!(results["doubts"][0]["kind"] == "fault-untested" && results["faults"]["partition"].is_null(), "{results}");

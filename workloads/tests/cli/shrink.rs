@@ -36,7 +36,7 @@ fn failing_run() -> tempfile::TempDir {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn a_target_file_is_shrunk_to_a_command_that_fails() {
+fn nightly_a_target_file_is_shrunk_to_a_command_that_fails() {
     let root = failing_run();
     let shrunk = json(0, root.path(), "shrink runs/latest --jobs 4");
     assert!(

@@ -44,7 +44,7 @@ fn mistakes_in_a_target_are_refused_before_anything_starts() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn the_example_is_valid_under_every_fault_and_invalid_with_local_reads() {
+fn nightly_the_example_is_valid_under_every_fault_and_invalid_with_local_reads() {
     let results = json(
         0,
         example("", "").path(),
