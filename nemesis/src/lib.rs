@@ -56,6 +56,8 @@ pub use machine::process::tree::{ProcessTree, die_with_us};
 pub use machine::processes::{AllowedExits, Crash, Hold, Processes, RestartPolicy};
 pub use machine::requirement::{Requirement, Unmet};
 pub use machine::root::container::Container;
+pub use machine::simulated::{is_simulated, join_simulation, simulation_obstacle};
+pub use machine::simulation::Simulation;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
 pub use plan::ability::Ability;
 pub use plan::act::{Act, Group, Scene};

@@ -1,6 +1,6 @@
 //! A machine whose node is a child of this very process, be that the harness or an agent.
 
-use super::calls::{Backend, Call, Control, Down, DriveCall, Equipment};
+use super::calls::{Backend, Call, ClockCall, Control, Down, DriveCall, Equipment};
 use super::clock::Clock;
 use super::damage::{Damaged, Snapshot};
 use super::disk::DriveReport;
@@ -11,6 +11,7 @@ use super::process::node::NodeProcess;
 use super::process::program::Program;
 use super::root::files::ImageFiles;
 use super::root::paths::resolve;
+use super::simulated::{Request, is_simulated};
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -22,17 +23,22 @@ use std::io::Write;
 use std::net::{Ipv4Addr, UdpSocket};
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 const LARGEST_READ: u64 = 16 << 20;
+
+/// A simulator knows each machine by a number. Its own is 0.
+static NEXT_NUMBER: AtomicUsize = AtomicUsize::new(1);
 
 pub(crate) struct Local {
     pub host: Host,
     pub folder: PathBuf,
     pub address: Ipv4Addr,
+    number: usize,
     /// `None` while the node is down.
     node: RefCell<Option<NodeProcess>>,
     /// What commands have left running, such as a program that fills the memory until it is healed.
@@ -55,7 +61,7 @@ struct Devices {
 impl Local {
     pub fn new(host: Host, folder: PathBuf, address: Ipv4Addr) -> Local {
         let (node, background, devices) = Default::default();
-        Local { host, folder, address, node, background, devices }
+        Local { host, folder, address, number: NEXT_NUMBER.fetch_add(1, Ordering::Relaxed), node, background, devices }
     }
 
     pub fn command(&self, program: &Program) -> Command {
@@ -98,7 +104,7 @@ impl Devices {
         fs::create_dir_all(&data)?;
         let covered = if equipment.filesystem.is_some() { folder } else { &data };
         self.drive = equipment.has_drive.then(|| Drive::new(covered, equipment.filesystem)).transpose()?;
-        self.clock = equipment.max_clock_drift.map(Clock::new).transpose()?;
+        self.clock = equipment.max_clock_drift.filter(|_| !is_simulated()).map(Clock::new).transpose()?;
         self.equipment = equipment;
         Ok(())
     }
@@ -163,6 +169,13 @@ impl Backend for Local {
                 devices.ask_drive(DriveCall::KeepAsItIs(damaged.path.clone()))?
             }
             Call::Drive(call) => devices.ask_drive(call)?,
+            Call::Clock(call) if is_simulated() => {
+                let drift_bound = devices.equipment.max_clock_drift.context("the node has no clock of its own")?;
+                let gives_answer = matches!(call, ClockCall::TakeWasRead);
+                let answer = Request::Clock { machine: self.number, drift_bound, call }.send();
+                let answer = answer.context("its clock cannot be moved so")?;
+                gives_answer.then_some(answer != 0).into()
+            }
             Call::Clock(call) => devices.clock.as_ref().context("the node has no clock of its own")?.answer(call)?,
         })
     }
@@ -187,6 +200,12 @@ impl Backend for Local {
         let mut command = self.command(&program);
         if let Some(socket) = &devices.socket {
             command.stdin(OwnedFd::from(socket.try_clone()?));
+        }
+        if is_simulated() {
+            let name = log.file_stem().unwrap_or_default().to_string_lossy().into();
+            let request = Request::Enter { machine: self.number, name };
+            // SAFETY: it makes only a system call.
+            unsafe { command.pre_exec(move || request.send().map(drop)) };
         }
         // A clock's tracing shows to a parent as exits, so it takes a subreaper in between.
         let program = Program { may_fork: program.may_fork || devices.clock.is_some(), ..program };

@@ -5,6 +5,7 @@
 //! `local` answer them there.
 //! `processes` keeps the machines of one run, and decides when a node is restarted and when it has crashed.
 //! `requirement` lists what all this needs of the kernel, and `probe` tries it.
+//! A `simulation` puts the harness and all its machines under the `simulator`, to which it speaks through `simulated`.
 
 pub(crate) mod calls;
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "unsupported.rs")]
@@ -27,4 +28,8 @@ pub(crate) mod requirement;
 pub(crate) mod root;
 #[cfg(target_os = "linux")]
 mod seccomp;
+pub(crate) mod simulated;
+pub(crate) mod simulation;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod simulator;
 pub(crate) mod ssh;

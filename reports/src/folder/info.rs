@@ -89,6 +89,8 @@ pub struct Settings {
     #[serde(flatten)]
     pub shape: BTreeMap<String, serde_json::Value>,
     pub plant: Option<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub simulate: bool,
 }
 
 impl RunInfo {

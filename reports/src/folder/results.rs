@@ -50,6 +50,9 @@ pub struct Results {
     /// Whether SIGINT or SIGTERM ended the run.
     #[serde(default)]
     pub interrupted: bool,
+    /// Whether the run was made in virtual time, so that none of its times was measured.
+    #[serde(default)]
+    pub simulated: bool,
     /// The limits and shares that the run had.
     #[serde(default)]
     pub knobs: BTreeMap<String, u64>,

@@ -1,11 +1,11 @@
 //! Reads the command line, and hands it to a subcommand.
 
 use super::helpers::Helper;
-use super::{check, doctor, help, init, maelstrom, one_run};
+use super::{check, doctor, help, init, maelstrom, one_run, replay};
 use crate::describe::Suite;
 use crate::support::exit::{self, Exit};
 use crate::support::{own_program, terminal};
-use crate::{batch, bench, up};
+use crate::{batch, bench, run, up};
 use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use std::panic::AssertUnwindSafe;
@@ -67,6 +67,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Repeat a run that was made with --simulate, and check that it goes exactly the same way
+    Replay(replay::Args),
     /// Rerun a failing test with less and less, down to the faults that matter
     Shrink(batch::shrink::Args),
     /// Run workloads by faults by seeds, with an index page and JUnit XML
@@ -82,6 +84,9 @@ enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// What a simulator starts
+    #[command(hide = true)]
+    SimulatedHarness,
     #[command(flatten)]
     Helper(Helper),
 }
@@ -97,6 +102,8 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         Some(Command::Check(args)) => check::main(args, suite),
         Some(Command::Maelstrom(command)) => maelstrom::main(*command, suite),
         Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),
+        Some(Command::Replay(args)) => replay::main(args, suite),
+        Some(Command::SimulatedHarness) => Ok(run::serve_as_simulated_harness(suite)),
         Some(Command::Shrink(args)) => batch::shrink::main(args, suite),
         Some(Command::Matrix(args)) => batch::matrix::main(args, suite),
         Some(Command::Bugs(args)) => batch::bugs::main(args, suite),

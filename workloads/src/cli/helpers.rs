@@ -1,7 +1,7 @@
 //! What this program does when the harness starts it again.
 
 use crate::support::{own_program, terminal};
-use crate::{bench, targets};
+use crate::{bench, run, targets};
 use anyhow::Result;
 use clap::Parser;
 
@@ -18,6 +18,9 @@ pub enum Helper {
     /// Some of a benchmark's clients
     #[command(hide = true)]
     BenchClients,
+    /// The simulator of a run with --simulate
+    #[command(hide = true)]
+    Simulator { seed: u64, folder: std::path::PathBuf },
     /// A node that is several commands
     #[command(hide = true)]
     Together { lines: String, container: Option<String> },
@@ -50,6 +53,7 @@ impl Helper {
             #[cfg(target_os = "linux")]
             Helper::HttpClient { description } => targets::serve_http(&description),
             Helper::BenchClients => bench::serve_as_clients(),
+            Helper::Simulator { seed, folder } => run::serve_as_simulator(seed, folder),
             Helper::Together { lines, container } => targets::together(&lines, container.as_deref()),
             Helper::Connect { addresses } => targets::connect(&addresses),
             #[cfg(feature = "store")]

@@ -49,6 +49,9 @@ pub struct Shared {
     /// The usual length of a partition, and of the calm after it
     #[arg(long, value_name = "T", default_value = "10", value_parser = units::duration)]
     nemesis_interval: Duration,
+    /// Run one thread at a time on a virtual clock, so that the seed fixes the whole run and waiting costs nothing
+    #[arg(long)]
+    simulate: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -106,6 +109,7 @@ impl Shared {
                 (count, true) => count.saturating_mul(self.options.node_names()?.len()),
             },
             rate: self.rate,
+            simulate: self.simulate,
             ..CommonOptions::default()
         })
     }

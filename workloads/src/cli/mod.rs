@@ -9,5 +9,6 @@ mod init;
 mod maelstrom;
 mod one_run;
 mod out_of_memory;
+mod replay;
 
 pub use out_of_memory::UnknownWhenFull;

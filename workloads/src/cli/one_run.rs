@@ -2,13 +2,13 @@
 
 use crate::batch::Repetition;
 use crate::describe::{Prepared, Suite, TestOptions};
-use crate::run::{self, AnalyzedRun, Invocation, Output};
+use crate::run::{self, AnalyzedRun, Invocation};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal;
 use anyhow::Result;
 use checker::Verdict;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,13 +33,16 @@ pub(super) fn perform(options: &TestOptions, suite: &Suite, repetition: Repetiti
     if repetition.repeat.is_some() || repetition.until_invalid {
         return repetition.run(options, suite);
     }
-    exit::enter_sandbox(test.abilities.uses_namespaces)?;
+    print_summary(&perform_once(&test, repetition.output.out, is_in_batch)?, repetition.output.json)
+}
+
+pub(super) fn perform_once(test: &Prepared, out: Option<PathBuf>, is_in_batch: bool) -> Result<AnalyzedRun> {
+    // A simulator has a sandbox of its own.
+    exit::enter_sandbox(test.abilities.uses_namespaces && !test.settings.simulate)?;
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
     let repeat = test.repeat_command(&terminal::program_name());
     let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
-    let Output { out, json } = repetition.output;
-    let run = run::perform(&test, Invocation { command, repeat, out, stop, shows_progress: true })?;
-    print_summary(&run, json)
+    run::perform(test, Invocation { command, repeat, out, stop, shows_progress: true })
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
@@ -49,7 +52,7 @@ pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
     print_summary(&run, json)
 }
 
-fn print_summary(AnalyzedRun { folder, results, .. }: &AnalyzedRun, json: bool) -> Result<Exit> {
+pub(super) fn print_summary(AnalyzedRun { folder, results, .. }: &AnalyzedRun, json: bool) -> Result<Exit> {
     if json {
         terminal::print(serde_json::to_string(results)?)?;
     } else {

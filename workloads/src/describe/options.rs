@@ -87,6 +87,9 @@ pub struct CommonOptions {
     /// Check during the run too, and wind it up at the first anomaly
     #[arg(long)]
     pub stop_on_anomaly: bool,
+    /// Run one thread at a time on a virtual clock, so that the seed fixes the whole run and waiting costs nothing
+    #[arg(long)]
+    pub simulate: bool,
 }
 
 fn knob(text: &str) -> Result<(String, u64), String> {
@@ -107,6 +110,13 @@ impl CommonOptions {
         ensure!(units::is_rate(self.rate), "the rate must be 0, or a number from 0.01 up");
         let mut times = self.time_limit.iter().chain([&self.fault_interval]);
         ensure!(times.all(|time| units::TIMES.contains(time)), "a time must be from 1 ms to 7 days");
+        if self.simulate {
+            nemesis::Simulation::check_support()?;
+            ensure!(
+                self.target.hosts.is_empty(),
+                "--simulate runs every node on this machine, so it cannot go with real hosts"
+            );
+        }
         Ok(())
     }
 
@@ -182,7 +192,7 @@ mod tests {
             --target my.toml --set path=a=b --set rate=1.0 --isolation serializable --groups 2 --replicas 5 \
             --observers 1 --shards 7 --nodes a,b=10.0.0.2 --username me --ssh-private-key id \
             --consistency snapshot-isolation --knob size=3 --time-limit 90.5 --nemesis-interval 0.25 --no-reconfig \
-            --concurrency 4 --rate 100 --stop-on-anomaly";
+            --concurrency 4 --rate 100 --stop-on-anomaly --simulate";
         let stored: TestOptions = serde_json::from_str(&serde_json::to_string(&parse(line)).unwrap()).unwrap();
         assert_eq!(flags::print(&stored).unwrap().join(" "), line);
         assert!(flags::print(&parse("--rate 2000")).unwrap().is_empty());

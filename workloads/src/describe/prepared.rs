@@ -56,6 +56,7 @@ impl Prepared {
             rate: common.rate,
             shape: common.target.checked_shape(&*target)?,
             plant: options.plant.clone(),
+            simulate: common.simulate,
             ..Settings::default()
         };
         let fixed_knobs = common.knobs.iter().cloned().collect();

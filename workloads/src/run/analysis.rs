@@ -119,7 +119,13 @@ pub fn check_and_summarise(
 /// Judges a run's folder afresh.
 pub fn reopen(dir: &Path, suite: &Suite, shows_progress: bool) -> Result<AnalyzedRun> {
     let folder = RunFolder::open(dir).or_bad_input()?;
-    let checker = UnknownOnFailure(suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder)));
+    let checker = suite.checker_of(&folder).unwrap_or_else(|| recorded_checker(&folder));
+    judge(folder, checker, shows_progress)
+}
+
+/// Judges a run that is over.
+pub(super) fn judge(folder: RunFolder, checker: Box<dyn Checker>, shows_progress: bool) -> Result<AnalyzedRun> {
+    let checker = UnknownOnFailure(checker);
     let check = |options: &Options| check_file(&folder.history(), stream(&checker, options), options, shows_progress);
     let (judged, summary) = check_and_summarise(&folder, options(&folder), check);
     let judged = judged.map_err(in_file(&folder.history()))?;

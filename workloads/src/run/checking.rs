@@ -111,7 +111,7 @@ impl Checker for UnknownOnFailure {
 }
 
 /// Does the work of a check. A stream gets over a checker's panic on part of a history only if the panic may unwind.
-pub fn unwinding(work: impl FnOnce() -> Result<Judged, checker::Error>) -> Result<Judged, checker::Error> {
+pub fn unwinding<T>(work: impl FnOnce() -> Result<T, checker::Error>) -> Result<T, checker::Error> {
     exit::catching_panics(work).unwrap_or_else(|message| Err(checker::Error::Internal(format!("a panic: {message}"))))
 }
 

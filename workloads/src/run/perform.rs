@@ -3,15 +3,15 @@
 use super::analysis::{self, AnalyzedRun, EventSummary, joined};
 use super::checking::{CheckProgress, SAVED_CHECK, UnknownOnFailure, unwinding, with_progress};
 use super::folders::{fresh_folder, remove_folder};
-use super::phases;
 use super::tail::OpenForWriting;
-use crate::api::{Load, Purpose, Site};
+use super::{phases, simulated};
+use crate::api::{Load, Site};
 use crate::describe::{Prepared, TestOptions};
 use crate::support::error::{OrBadInput, in_file};
 use crate::support::load;
 use anyhow::Result;
 use checker::Verdict;
-use nemesis::{Ability, Stop};
+use nemesis::{Ability, Simulation, Stop};
 use reports::{RunFolder, RunInfo, Scope};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -57,8 +57,9 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     let path = invocation.out.clone().map_or_else(|| fresh_folder(&test.settings.workload), Ok).or_bad_input()?;
     // One moment in both clocks, so that the nodes' logs line up with the history.
     let started = Instant::now();
+    let time_of_day = if test.settings.simulate { Simulation::start_time() } else { SystemTime::now() };
     let mut info =
-        RunInfo::new(SystemTime::now(), invocation.command.clone(), invocation.repeat.clone(), test.settings.clone());
+        RunInfo::new(time_of_day, invocation.command.clone(), invocation.repeat.clone(), test.settings.clone());
     info.scope = Some(scope(test, &load));
     info.knobs = test.knobs.clone();
     let folder = RunFolder::create(&path, info).or_bad_input()?;
@@ -66,11 +67,12 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     folder.write_json(TestOptions::FILE, &test.options)?;
 
     let data = folder.path.join("data");
-    let mut site = Site::new(test.settings.clone(), Purpose::Test, &data, &folder.logs(), &folder.history(), started)?;
-    site.knobs = test.knobs.clone();
-    let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
-    site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
-    let run = run_and_check(test, load, site, folder, &invocation)?;
+    let run = if test.settings.simulate {
+        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress)?;
+        analysis::judge(folder, test.workload.checker(), invocation.shows_progress)?
+    } else {
+        run_and_check(test, load, phases::site(test, &folder, &data, started)?, folder, &invocation)?
+    };
     if test.workload.model().is_none() {
         run.folder.write_json(SAVED_CHECK, &run.report)?;
     }
@@ -109,9 +111,7 @@ fn run_and_check(
         });
         let summarising = threads.spawn(|| EventSummary::of(&folder, events, folder.path.clone()));
 
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let alive = phases::run_all(test, load, site, &progress, &invocation.stop, invocation.shows_progress);
-        tokio::task::LocalSet::new().block_on(&runtime, alive)?;
+        phases::block_on(phases::run_all(test, load, site, &progress, &invocation.stop, invocation.shows_progress))?;
         drop(writing);
         anyhow::Ok(with_progress(&progress, &options, invocation.shows_progress, |_| {
             (joined(checking), joined(summarising))

@@ -3,16 +3,18 @@
 use super::checking::CheckProgress;
 use super::clients::Clients;
 use super::faults;
-use crate::api::{Driver, Load, Run, Site};
+use crate::api::{Driver, Load, Purpose, Run, Site};
 use crate::describe::{Prepared, aim};
 use crate::support::terminal::escaped;
 use anyhow::Result;
 use checker::events::{DoubtKind, Ending, Notice, Observation};
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Scene, Stop};
+use reports::RunFolder;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
+use std::path::Path;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -41,6 +43,21 @@ struct Phases<'a> {
     is_starting: Cell<bool>,
 }
 
+/// `started` is the moment from which the history's times count.
+pub(super) fn site(test: &Prepared, folder: &RunFolder, data: &Path, started: std::time::Instant) -> Result<Site> {
+    let mut site = Site::new(test.settings.clone(), Purpose::Test, data, &folder.logs(), &folder.history(), started)?;
+    site.knobs = test.knobs.clone();
+    let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
+    site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
+    Ok(site)
+}
+
+/// Gives the phases this thread, for all their tasks.
+pub(super) fn block_on(phases: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, phases)
+}
+
 /// Goes through the phases, and meanwhile notes crashes and keeps the history's file up to date and the logs short.
 pub async fn run_all(
     test: &Prepared,
@@ -58,6 +75,10 @@ pub async fn run_all(
     let housekeeping = async {
         loop {
             site.gauge.tick().await;
+            if let Some(obstacle) = nemesis::simulation_obstacle() {
+                site.doubt(DoubtKind::Harness, format!("the run cannot be simulated: {obstacle}"));
+                return Ok(());
+            }
             let so_far = site.recorder.so_far();
             line.set_message(escaped(format_args!("{}; {check}  {}", so_far.counts, so_far.latest_fault)));
             site.processes.bound_logs(check.has_anomaly() || so_far.has_findings || so_far.has_violations);
@@ -69,7 +90,7 @@ pub async fn run_all(
     };
     let outcome = tokio::select! {
         outcome = phases.go_through(load) => outcome,
-        failure = housekeeping => failure,
+        outcome = housekeeping => outcome,
     };
     site.stop_nodes();
     line.finish_and_clear();

@@ -89,7 +89,10 @@ pub fn stop_on_interrupt(message: &'static str) -> Result<Stop> {
         };
         SIGNALLED.get_or_init(&mut next);
         signalled.now();
-        terminal::tell(format_args!("\n{message} Press Ctrl-C again to quit at once."));
+        // In a simulation the command has said so already.
+        if !nemesis::is_simulated() {
+            terminal::tell(format_args!("\n{message} Press Ctrl-C again to quit at once."));
+        }
         std::process::exit(next() as i32);
     });
     Ok(stop)

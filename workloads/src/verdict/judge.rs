@@ -71,6 +71,7 @@ fn figures(expected: &Expected, tally: &Tally, report: &Report, culprit_times: &
 
     let mut results = Results::default();
     results.seed = expected.settings.seed;
+    results.simulated = expected.settings.simulate;
     results.ops = report.ops;
     results.summary = report.summary.clone();
     results.faults = effects.filter(|&(_, count)| count > 0).collect();

@@ -1,6 +1,6 @@
 //! The handle through which faults move a node's clock, and through which its calls are answered.
 
-use super::line::{Kind, Line};
+use super::change::Change;
 use super::posix_timers::PosixTimers;
 use super::timekeeper::{Timekeeper, lock};
 use super::timerfds::{self, Timerfds};
@@ -16,9 +16,6 @@ use nix::libc;
 use serde_json::Value;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
-
-/// Thirty years, which keeps every time after 1970 and within 64 bits of nanoseconds.
-const MOST_MILLISECONDS: u64 = 30 * 365 * 86_400_000;
 
 /// A node's own clocks, for the commands that are [supervised](crate::supervise) with it and all that they start.
 /// The machine's are never touched.
@@ -71,29 +68,30 @@ impl Clock {
 
     /// Sets how far ahead the time of day is, and has it run at its true rate. 0 makes it right again.
     pub fn shift(&self, milliseconds: i64) -> Result<()> {
-        ensure!(milliseconds.unsigned_abs() <= MOST_MILLISECONDS, "a clock can be shifted by at most 30 years");
-        self.change(Kind::Wall, |_, _| Line { offset: milliseconds * 1_000_000, ..Line::default() })
+        self.change(Change::Shift { milliseconds })
     }
 
     /// Has the time of day go on from where it is at this multiple of its true rate.
     pub fn set_rate(&self, rate: f64) -> Result<()> {
-        ensure!((0.001..=1000.0).contains(&rate), "a clock's rate must be from 0.001 to 1000");
-        self.change(Kind::Wall, |line, now| line.with_rate(rate, now))
+        self.change(Change::Rate(rate))
     }
 
     /// The same for the monotonic clocks. They never jump, so what they gain or lose meanwhile they keep.
     pub fn set_monotonic_rate(&self, rate: f64) -> Result<()> {
-        let bound = self.0.time.drift_bound;
-        ensure!((1.0 - bound..=1.0 + bound).contains(&rate), "a monotonic clock's rate must be within {bound} of 1");
-        self.change(Kind::Monotonic, |line, now| line.with_rate(rate, now))
+        self.change(Change::MonotonicRate(rate))
     }
 
-    fn change(&self, kind: Kind, change: impl Fn(Line, i64) -> Line) -> Result<()> {
+    fn change(&self, change: Change) -> Result<()> {
+        let kind = change.check(self.0.time.drift_bound)?;
         let Parts { time, waits, posix_timers, timerfds, .. } = &*self.0;
         let mut timerfds = lock(timerfds);
         // The change is made even if the search fails, since it may be the one that heals the clock.
         let found = timerfds.find(time);
-        time.change(kind, change, |old, new| timerfds::rearm(found.as_deref().unwrap_or_default(), old, new));
+        time.change(
+            kind,
+            |line, now| change.apply(line, now),
+            |old, new| timerfds::rearm(found.as_deref().unwrap_or_default(), old, new),
+        );
         drop(timerfds);
         let searched = found.map(drop);
         waits.clock_has_changed();

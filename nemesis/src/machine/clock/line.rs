@@ -2,20 +2,20 @@
 
 use nix::libc::{self, clockid_t, itimerspec, timespec};
 
-pub(super) const BILLION: i64 = 1_000_000_000;
+pub(crate) const BILLION: i64 = 1_000_000_000;
 /// The kernel's clocks that are not tied to a process or a device have ids below this.
-pub(super) const CLOCKS: usize = 12;
+pub(crate) const CLOCKS: usize = 12;
 /// A rate of 1, as a fixed-point number.
 const ONE: i128 = 1 << 32;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Wall,
     Monotonic,
 }
 
 /// `None` for those that no fault moves, such as a process's CPU time.
-pub(super) fn kind(clock: clockid_t) -> Option<Kind> {
+pub(crate) fn kind(clock: clockid_t) -> Option<Kind> {
     match base(clock) {
         libc::CLOCK_REALTIME | libc::CLOCK_TAI => Some(Kind::Wall),
         libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_RAW | libc::CLOCK_BOOTTIME => Some(Kind::Monotonic),
@@ -24,7 +24,7 @@ pub(super) fn kind(clock: clockid_t) -> Option<Kind> {
 }
 
 /// The clock of which this one is a coarse or a waking form, or else itself.
-pub(super) fn base(clock: clockid_t) -> clockid_t {
+pub(crate) fn base(clock: clockid_t) -> clockid_t {
     match clock {
         libc::CLOCK_REALTIME_COARSE | libc::CLOCK_REALTIME_ALARM => libc::CLOCK_REALTIME,
         libc::CLOCK_MONOTONIC_COARSE => libc::CLOCK_MONOTONIC,
@@ -34,19 +34,19 @@ pub(super) fn base(clock: clockid_t) -> clockid_t {
 }
 
 /// The machine's time on a clock that has a [`kind`].
-pub(super) fn true_time(clock: clockid_t) -> i64 {
+pub(crate) fn true_time(clock: clockid_t) -> i64 {
     let mut time = to_timespec(0);
     // SAFETY: it fills in just this structure.
     unsafe { libc::clock_gettime(base(clock), &raw mut time) };
     time.tv_sec * BILLION + time.tv_nsec
 }
 
-pub(super) fn to_timespec(time: i64) -> timespec {
+pub(crate) fn to_timespec(time: i64) -> timespec {
     timespec { tv_sec: time.div_euclid(BILLION), tv_nsec: time.rem_euclid(BILLION) }
 }
 
 /// `None` for one that the kernel would refuse. Like the kernel, it takes all times past 2262 as the same.
-pub(super) fn from_timespec(time: timespec) -> Option<i64> {
+pub(crate) fn from_timespec(time: timespec) -> Option<i64> {
     let is_valid = time.tv_sec >= 0 && (0..BILLION).contains(&time.tv_nsec);
     is_valid.then(|| time.tv_sec.saturating_mul(BILLION).saturating_add(time.tv_nsec))
 }
@@ -57,7 +57,7 @@ fn saturated(time: i128) -> i64 {
 
 /// A node's clock as a function of the machine's. The default is one that is right.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(super) struct Line {
+pub(crate) struct Line {
     /// The true time at which it was `offset` ahead.
     pub since: i64,
     pub offset: i64,
@@ -95,7 +95,7 @@ impl Line {
 
 /// A timer that is armed for an absolute time, on the node's clock.
 #[derive(Clone, Copy)]
-pub(super) struct Timer {
+pub(crate) struct Timer {
     pub deadline: i64,
     /// 0 if it fires only once.
     pub interval: i64,

@@ -13,12 +13,12 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicI64, AtomicU64};
 
-pub(super) const CODE_BYTES: usize = 4096;
-pub(super) const BYTES: usize = 2 * CODE_BYTES;
+pub(crate) const CODE_BYTES: usize = 4096;
+pub(crate) const BYTES: usize = 2 * CODE_BYTES;
 const NAME: &str = "shardquake-clock";
 
 /// The functions that the code has, each with its offset.
-pub(super) const FUNCTIONS: [(&str, usize); 3] = [("clock_gettime", 0), ("gettimeofday", 512), ("time", 768)];
+pub(crate) const FUNCTIONS: [(&str, usize); 3] = [("clock_gettime", 0), ("gettimeofday", 512), ("time", 768)];
 
 #[repr(C)]
 struct Entry {

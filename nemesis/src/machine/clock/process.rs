@@ -13,10 +13,12 @@ use std::ops::Range;
 ///
 /// # Safety
 /// Any bytes must be a valid value of it.
-pub(super) unsafe trait Plain: Copy {}
+pub(crate) unsafe trait Plain: Copy {}
 
 // SAFETY: each of these is made of integers.
 unsafe impl Plain for i64 {}
+unsafe impl Plain for u32 {}
+unsafe impl Plain for libc::itimerval {}
 unsafe impl Plain for libc::timespec {}
 unsafe impl Plain for libc::timeval {}
 unsafe impl Plain for libc::itimerspec {}
@@ -30,12 +32,12 @@ fn whole(length: usize, copied: usize) -> nix::Result<()> {
     if copied == length { Ok(()) } else { Err(Errno::EFAULT) }
 }
 
-pub(super) fn read_bytes(thread: Pid, address: u64, bytes: &mut [u8]) -> nix::Result<()> {
+pub(crate) fn read_bytes(thread: Pid, address: u64, bytes: &mut [u8]) -> nix::Result<()> {
     let place = RemoteIoVec { base: address as usize, len: bytes.len() };
     whole(place.len, process_vm_readv(thread, &mut [IoSliceMut::new(bytes)], &[place])?)
 }
 
-pub(super) fn read<T: Plain>(thread: Pid, address: u64) -> nix::Result<T> {
+pub(crate) fn read<T: Plain>(thread: Pid, address: u64) -> nix::Result<T> {
     let mut value = MaybeUninit::<T>::zeroed();
     // SAFETY: the slice covers just the value, whose bytes are initialised.
     read_bytes(thread, address, unsafe { std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) })?;
@@ -44,20 +46,24 @@ pub(super) fn read<T: Plain>(thread: Pid, address: u64) -> nix::Result<T> {
 }
 
 /// Like the kernel, it fails with `EFAULT` where the process may not write.
-pub(super) fn write<T: Plain>(thread: Pid, address: u64, value: &T) -> nix::Result<()> {
+pub(crate) fn write<T: Plain>(thread: Pid, address: u64, value: &T) -> nix::Result<()> {
     // SAFETY: the slice covers just the value, and no `Plain` type has padding.
     let bytes = unsafe { std::slice::from_raw_parts(std::ptr::from_ref(value).cast(), size_of::<T>()) };
+    write_bytes(thread, address, bytes)
+}
+
+pub(crate) fn write_bytes(thread: Pid, address: u64, bytes: &[u8]) -> nix::Result<()> {
     let place = RemoteIoVec { base: address as usize, len: bytes.len() };
     whole(place.len, process_vm_writev(thread, &[IoSlice::new(bytes)], &[place])?)
 }
 
 /// Does nothing for a null pointer, with which a call says that it does not want the value.
-pub(super) fn write_if_wanted<T: Plain>(thread: Pid, address: u64, value: &T) -> nix::Result<()> {
+pub(crate) fn write_if_wanted<T: Plain>(thread: Pid, address: u64, value: &T) -> nix::Result<()> {
     if address == 0 { Ok(()) } else { write(thread, address, value) }
 }
 
 /// Where it has the vDSO.
-pub(super) fn vdso(thread: Pid) -> io::Result<Range<u64>> {
+pub(crate) fn vdso(thread: Pid) -> io::Result<Range<u64>> {
     let maps = procfs::read(thread, "maps")?;
     // A process that has ended has no mappings at all.
     let missing = || if maps.is_empty() { Errno::ESRCH.into() } else { io::Error::other("it has no vDSO") };
@@ -65,6 +71,6 @@ pub(super) fn vdso(thread: Pid) -> io::Result<Range<u64>> {
 }
 
 /// Whether the error says only that the process has ended.
-pub(super) fn has_ended(error: &io::Error) -> bool {
+pub(crate) fn has_ended(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT | libc::ECHILD))
 }

@@ -29,7 +29,7 @@ pub(super) fn answer(thread: Pid, call: &seccomp_data, time: &Timekeeper) -> nix
             let libc::timespec { tv_sec, tv_nsec } = now(CLOCK_REALTIME);
             write_if_wanted(thread, first, &libc::timeval { tv_sec, tv_usec: tv_nsec / 1000 })?;
             // The kernel's time zone is obsolete, and is given as UTC.
-            write_if_wanted(thread, second, &0).map(|()| 0)
+            write_if_wanted(thread, second, &0i64).map(|()| 0)
         }
         libc::SYS_time => {
             let seconds = now(CLOCK_REALTIME).tv_sec;

@@ -15,12 +15,12 @@ use std::io;
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
 
-pub(super) const SYSCALL: [u8; 2] = [0x0f, 0x05];
+pub(crate) const SYSCALL: [u8; 2] = [0x0f, 0x05];
 const SHT_DYNSYM: u32 = 11;
 const JUMP_BYTES: usize = 20;
 
 /// The same for all 64-bit processes, so it is worked out once from our own.
-pub(super) struct Vdso {
+pub(crate) struct Vdso {
     /// With the symbols changed, and without the jumps.
     image: Vec<u8>,
     /// Offsets in the image.
@@ -69,6 +69,16 @@ impl Vdso {
             }
         }
         Ok(Vdso { image, jumps, clock_gettime: clock_gettime.context("it has no clock_gettime")?, syscall })
+    }
+
+    /// Spoils these functions' names, so that programs make the system calls instead.
+    pub fn without(mut self, functions: &[&str]) -> Vdso {
+        for name in functions.iter().map(|name| [name.as_bytes(), b"\0"].concat()) {
+            while let Some(start) = self.image.windows(name.len()).position(|bytes| bytes == name) {
+                self.image[start] = b'_';
+            }
+        }
+        self
     }
 
     /// `page` is where the process has mapped the clock's code.

@@ -1,11 +1,12 @@
 //! The seccomp filter: which calls the kernel stops and asks us about.
 
 use crate::machine::requirement::{Requirement, Unmet};
+use crate::machine::simulated::{Request, is_simulated};
 use nix::errno::Errno;
 use nix::libc::{self, c_long, sock_filter};
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -79,7 +80,8 @@ impl Condition {
 
 /// The arguments of a call that no rule names are never looked at, so the kernel can let it pass from a cache.
 pub(super) fn program(rules: &[Rule]) -> Vec<sock_filter> {
-    program_with(libc::SECCOMP_RET_USER_NOTIF, rules)
+    // The simulator tells these stops from its own by the number that comes with them.
+    program_with(if is_simulated() { libc::SECCOMP_RET_TRACE | 1 } else { libc::SECCOMP_RET_USER_NOTIF }, rules)
 }
 
 fn program_with(action: u32, rules: &[Rule]) -> Vec<sock_filter> {
@@ -112,12 +114,17 @@ impl Skipped {
 
     /// Puts the calling process under it. It allocates nothing.
     pub fn install(&self) -> io::Result<()> {
-        nix::sys::prctl::set_no_new_privs()?;
-        let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
-        // SAFETY: the kernel only reads the program, which outlives the call.
-        Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) })?;
-        Ok(())
+        install_plain(&self.0)
     }
+}
+
+/// Puts the calling process under a filter that has no listener. It allocates nothing.
+pub(crate) fn install_plain(program: &[sock_filter]) -> io::Result<()> {
+    nix::sys::prctl::set_no_new_privs()?;
+    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    // SAFETY: the kernel only reads the program, which outlives the call.
+    Errno::result(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) })?;
+    Ok(())
 }
 
 /// Whether this kernel and this processor have user notification at all.
@@ -143,6 +150,11 @@ pub(crate) fn check_use() -> Result<(), Unmet> {
 /// Puts the calling process under the filter, and gives the listener. It allocates nothing, since it runs between fork
 /// and exec.
 pub(super) fn install(program: &[sock_filter]) -> io::Result<OwnedFd> {
+    if is_simulated() {
+        let (listener, questions) = io::pipe()?;
+        install_plain(program)?;
+        return Request::Listen { pipe: questions.as_raw_fd() }.send().map(|_| listener.into());
+    }
     nix::sys::prctl::set_no_new_privs()?;
     let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
     let install = |flags: libc::c_ulong| {

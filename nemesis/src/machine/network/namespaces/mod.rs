@@ -9,12 +9,12 @@ mod builder;
 mod files;
 mod frame;
 mod helper;
-mod low_ports;
+pub(crate) mod low_ports;
 mod netlink;
 mod network;
 mod sandbox;
 mod switch;
-mod temporary;
+pub(crate) mod temporary;
 
 pub use network::{Host, Namespaces};
 pub use sandbox::{enter_sandbox, is_in_sandbox};

@@ -1,6 +1,7 @@
 //! Moves the process into namespaces of its own, which the kernel empties when it ends, however it ends.
 
 use crate::machine::requirement::Requirement;
+use crate::machine::simulated::is_simulated;
 use anyhow::Result;
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
@@ -12,9 +13,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 static INSIDE: AtomicBool = AtomicBool::new(false);
 
-/// Whether [`enter_sandbox`] has been called.
+/// Whether [`enter_sandbox`] has been called, here or by the simulator that runs this process.
 pub fn is_in_sandbox() -> bool {
-    INSIDE.load(Ordering::Relaxed)
+    INSIDE.load(Ordering::Relaxed) || is_simulated()
 }
 
 /// Enters a new user namespace, an empty network and `others`. The process must have one thread.

@@ -17,16 +17,16 @@ use std::path::{Path, PathBuf};
 const LARGEST_COPY: u64 = 64 << 10;
 
 /// A path to an open folder, which leads there even when a mount covers it.
-pub(super) fn path_of(folder: &File) -> PathBuf {
+pub(crate) fn path_of(folder: &File) -> PathBuf {
     format!("/proc/self/fd/{}", folder.as_raw_fd()).into()
 }
 
-pub(super) fn bind(source: &Path, target: &Path) -> Result<()> {
+pub(crate) fn bind(source: &Path, target: &Path) -> Result<()> {
     mount(Some(source), target, None::<&str>, MsFlags::MS_BIND | MsFlags::MS_REC, None::<&str>)
         .with_context(|| format!("cannot mount over {}", target.display()))
 }
 
-pub(super) struct TemporaryFolder {
+pub(crate) struct TemporaryFolder {
     pub is_durable: bool,
     /// Where the host sees it.
     path: PathBuf,
@@ -49,6 +49,12 @@ impl TemporaryFolder {
         bind(own, &path)?;
         let own = File::open(own)?;
         Ok(TemporaryFolder { is_durable, path, shared, own, given: HashSet::new(), mounted: HashSet::new() })
+    }
+
+    /// Keeps these shared entries from the host.
+    #[cfg(target_arch = "x86_64")]
+    pub fn withhold(&mut self, names: impl IntoIterator<Item = OsString>) {
+        self.given.extend(names);
     }
 
     /// Gives the host the shared entries that it has not had yet. Call it inside the host's mount namespace.

@@ -1,0 +1,81 @@
+//! The harness's side of a simulation, in which it runs under the `simulator` together with the nodes.
+//!
+//! It needs to know that only where it would otherwise do something that the simulator must do in its place.
+
+use super::calls::ClockCall;
+use serde::{Deserialize, Serialize};
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// The system call that carries a [`Request`]. No kernel has it.
+pub(crate) const REQUEST_CALL: i64 = 0x5155;
+pub(crate) const LONGEST_REQUEST: usize = 4096;
+
+static IS_SIMULATED: AtomicBool = AtomicBool::new(false);
+
+/// Whether this process is the harness of a simulated run.
+pub fn is_simulated() -> bool {
+    IS_SIMULATED.load(Ordering::Relaxed)
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    /// Only shows that there is a simulator.
+    Greet,
+    /// The caller, and all that it starts, runs on this machine.
+    Enter {
+        machine: usize,
+        name: String,
+    },
+    /// The caller's filter asks about calls, and this descriptor is to write a byte for each question.
+    Listen {
+        pipe: i32,
+    },
+    Clock {
+        machine: usize,
+        drift_bound: f64,
+        call: ClockCall,
+    },
+    /// Gives the reason why the run cannot go on exactly, if there is one.
+    Obstacle,
+}
+
+impl Request {
+    /// It allocates nothing, so it may run between fork and exec.
+    pub fn send(&self) -> io::Result<usize> {
+        self.exchange(&mut [0; LONGEST_REQUEST])
+    }
+
+    /// The buffer holds the request, and then any text that answers it.
+    fn exchange(&self, buffer: &mut [u8; LONGEST_REQUEST]) -> io::Result<usize> {
+        let mut unwritten = &mut buffer[..];
+        serde_json::to_writer(&mut unwritten, self)?;
+        let length = LONGEST_REQUEST - unwritten.len();
+        if !cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        // SAFETY: the simulator stays within the buffer, and without one the call fails.
+        let answer = unsafe { nix::libc::syscall(REQUEST_CALL as _, buffer.as_mut_ptr(), length) };
+        usize::try_from(answer).map_err(|_| io::Error::last_os_error())
+    }
+}
+
+/// Call it first in the program that [`Simulation::run`](crate::Simulation::run) starts.
+pub fn join_simulation() -> anyhow::Result<()> {
+    anyhow::ensure!(Request::Greet.send().is_ok(), "this process was not started by a simulator");
+    IS_SIMULATED.store(true, Ordering::Relaxed);
+    // We were handed the right to make namespaces, which the nodes must not inherit.
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes only numbers.
+    unsafe {
+        nix::libc::prctl(nix::libc::PR_CAP_AMBIENT, nix::libc::PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0);
+    }
+    Ok(())
+}
+
+/// In a simulated run, the first thing that a program has done which cannot be simulated. Its thread runs no further.
+pub fn simulation_obstacle() -> Option<String> {
+    let mut buffer = [0; LONGEST_REQUEST];
+    let length = is_simulated().then(|| Request::Obstacle.exchange(&mut buffer).ok())??;
+    (length > 0).then(|| String::from_utf8_lossy(&buffer[..length]).into_owned())
+}

@@ -1,0 +1,60 @@
+//! The running hash of all that the nodes do: each call with its thread and its time, and each message's bytes.
+
+use super::time::MILLISECOND;
+use anyhow::{Context, Result};
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+/// It names a file that is to get a line for every call, with which two runs that differ can be compared.
+pub(super) const CALLS_VARIABLE: &str = "SHARDQUAKE_SIMULATED_CALLS";
+
+/// Lines grow rarer as a run goes on, so that it gets about this many each time that its length grows by e.
+const DENSITY: i64 = 10_000;
+
+pub(super) struct Trace {
+    hash: u64,
+    out: BufWriter<File>,
+    next_line: i64,
+    pub calls: Option<BufWriter<File>>,
+}
+
+impl Trace {
+    pub fn create(path: &Path) -> Result<Trace> {
+        let create = |path: &Path| {
+            File::create(path).map(BufWriter::new).with_context(|| format!("cannot write {}", path.display()))
+        };
+        let calls = std::env::var_os(CALLS_VARIABLE).map(|path| create(path.as_ref())).transpose()?;
+        Ok(Trace { hash: 0, out: create(path)?, next_line: 0, calls })
+    }
+
+    pub fn hash(&self) -> u64 {
+        self.hash
+    }
+
+    /// Each step is one to one, so hashes that have come to differ in one word stay different.
+    pub fn add(&mut self, word: u64) {
+        self.hash = (self.hash.rotate_left(23) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    pub fn add_bytes(&mut self, bytes: &[u8]) {
+        let (words, rest) = bytes.as_chunks();
+        words.iter().for_each(|&word| self.add(u64::from_le_bytes(word)));
+        rest.iter().for_each(|&byte| self.add(byte.into()));
+    }
+
+    pub fn wants_line(&self, now: i64) -> bool {
+        now >= self.next_line
+    }
+
+    /// A line is the time in nanoseconds, the hash, and words for what was being done.
+    pub fn write_line(&mut self, now: i64, what: &str) -> Result<()> {
+        self.next_line = now + MILLISECOND.max(now / DENSITY);
+        writeln!(self.out, "{now} {:016x} {what}", self.hash).context("cannot write the running hash")
+    }
+
+    pub fn finish(&mut self, now: i64) -> Result<()> {
+        self.write_line(now, "the run ended")?;
+        self.calls.iter_mut().chain([&mut self.out]).try_for_each(Write::flush).context("cannot write the running hash")
+    }
+}
