@@ -36,6 +36,14 @@ pub(crate) enum Request {
         drift_bound: f64,
         call: ClockCall,
     },
+    /// The switch is to be sent each [`Crossing`] on this socket, and answers with its [`Fate`].
+    Switch {
+        socket: i32,
+    },
+    /// The host with this number forgets its TCP connections.
+    CutPower {
+        host: u8,
+    },
     /// Gives the reason why the run cannot go on exactly, if there is one.
     Obstacle,
 }
@@ -57,6 +65,46 @@ impl Request {
         // SAFETY: the simulator stays within the buffer, and without one the call fails.
         let answer = unsafe { nix::libc::syscall(REQUEST_CALL as _, buffer.as_mut_ptr(), length) };
         usize::try_from(answer).map_err(|_| io::Error::last_os_error())
+    }
+}
+
+/// A TCP packet between two hosts, which are given by their numbers.
+#[cfg(target_os = "linux")]
+pub(crate) struct Crossing {
+    pub from: u8,
+    pub to: u8,
+    pub has_payload: bool,
+}
+
+/// How long a packet is held up, or `None` if it is lost.
+#[cfg(target_os = "linux")]
+pub(crate) struct Fate(pub Option<std::time::Duration>);
+
+#[cfg(target_os = "linux")]
+impl Crossing {
+    pub const BYTES: usize = 3;
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn to_bytes(&self) -> [u8; Crossing::BYTES] {
+        [self.from, self.to, self.has_payload.into()]
+    }
+
+    pub fn from_bytes([from, to, has_payload]: [u8; Crossing::BYTES]) -> Crossing {
+        Crossing { from, to, has_payload: has_payload != 0 }
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Fate {
+    pub const BYTES: usize = size_of::<i64>();
+
+    pub fn to_bytes(&self) -> [u8; Fate::BYTES] {
+        self.0.map_or(-1, |delay| delay.as_nanos() as i64).to_ne_bytes()
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn from_bytes(bytes: [u8; Fate::BYTES]) -> Fate {
+        Fate(i64::from_ne_bytes(bytes).try_into().ok().map(std::time::Duration::from_nanos))
     }
 }
 

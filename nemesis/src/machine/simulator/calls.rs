@@ -87,7 +87,7 @@ impl Simulator {
             }
             SYS_clone | SYS_fork | SYS_vfork | SYS_execve | SYS_execveat | SYS_exit | SYS_exit_group | SYS_fcntl
             | SYS_ioctl => Ok(Action::Pass),
-            SYS_seccomp if is_harness => Ok(Action::Pass),
+            SYS_seccomp if args[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER == 0 => Ok(Action::Pass),
             SYS_personality if args[0] as u32 == u32::MAX => Ok(Action::Pass),
             SYS_clock_settime | SYS_settimeofday => Err(Errno::EPERM.into()),
             REQUEST_CALL if is_harness => self.serve_request(id, args),
@@ -128,7 +128,7 @@ impl Simulator {
             }
             // We could no longer read its memory.
             PR_SET_DUMPABLE => Ok(Action::Answer(0)),
-            PR_SET_TSC | PR_SET_SECCOMP => Err(Failure::Unpinned("to change what it is allowed")),
+            PR_SET_TSC => Err(Failure::Unpinned("to read the real time stamp counter")),
             _ => Ok(Action::Pass),
         }
     }

@@ -1,6 +1,7 @@
 //! Gives each new program the virtual clock and seeded random bytes, before its first instruction.
 
 use super::page;
+use super::processor::ARCH_SET_CPUID;
 use super::state::{Simulator, TimerId};
 use super::tracee::{self, Stop};
 use crate::machine::clock::page::BYTES;
@@ -12,7 +13,6 @@ use rand::RngExt;
 
 /// The code segment of a 64-bit program.
 const CODE_SEGMENT: u64 = 0x33;
-const ARCH_SET_CPUID: u64 = 0x1012;
 
 impl Simulator {
     /// Says whether that could be done.

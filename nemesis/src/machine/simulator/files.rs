@@ -31,6 +31,7 @@ impl Simulator {
     /// `place` says which argument is the path.
     pub fn open(&mut self, id: Pid, Call { number, mut args, .. }: Call, place: usize) -> Outcome {
         let is_read = args[place + 1] as i32 & libc::O_ACCMODE == libc::O_RDONLY;
+        self.thread(id).progress.is_quiet = is_read;
         let Some(path) = is_read.then(|| short_path(id, args[place])).flatten() else { return Ok(Action::Pass) };
         let thread = self.thread(id);
         let own = path.replacen("/self/", &format!("/{}/", thread.process), 1).replacen(
@@ -51,6 +52,7 @@ impl Simulator {
     }
 
     pub fn stat(&mut self, id: Pid, Call { number, args, .. }: Call) -> Outcome {
+        self.thread(id).progress.is_quiet = true;
         if self.carry_out(id)? != 0 {
             return Ok(Action::Done);
         }

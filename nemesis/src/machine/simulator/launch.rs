@@ -5,7 +5,8 @@ use super::scheduler::SIGNAL_FOR_HARNESS;
 use super::state::{CONTROL_MACHINE, Machine, Process, Simulator, Thread};
 use super::time::Clocks;
 use super::trace::Trace;
-use super::{table, tracee, world};
+use super::wires::Wires;
+use super::{processor, table, tracee, world};
 use crate::machine::clock::line::BILLION;
 use crate::machine::clock::vdso::Vdso;
 use crate::machine::network::namespaces::enter_sandbox;
@@ -66,6 +67,7 @@ pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
     let (page, vdso) = (Page::create()?, Vdso::new()?.without(&["getrandom", "getcpu"]));
     let harness = start(orders.args)?;
     listen_for_signals()?;
+    processor::forbid_them_here_too()?;
 
     let identity = |stream| rustix::fs::fstat(stream).ok().map(|about| (about.st_dev, about.st_ino));
     let clocks = Clocks::new(orders.start_seconds as i64 * BILLION);
@@ -87,6 +89,7 @@ pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
         lots: ChaCha8Rng::seed_from_u64(orders.seed),
         turns: 0,
         last_port: 0,
+        wires: Wires::new(ChaCha8Rng::seed_from_u64(!orders.seed))?,
         page,
         vdso,
         trace,

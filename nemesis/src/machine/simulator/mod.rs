@@ -8,8 +8,10 @@
 //! which calls are stopped at all. Those that could block or differ go to `sleeps`, `futexes`, `timers`, `polls`,
 //! `transfers`, `sockets`, `signals`, `files` and `resources`, and the harness's own to `requests`. `exec` gives each
 //! new program the `page` that holds the `time`, `processor` answers the instructions that differ, and `trace` keeps
-//! the running hash.
+//! the running hash. The kernel's TCP runs on real timers, so `tcp` stands in for it, with its `addresses`, `ports` and
+//! `wires`.
 
+mod addresses;
 mod calls;
 mod exec;
 mod files;
@@ -17,6 +19,7 @@ mod futexes;
 mod launch;
 mod page;
 mod polls;
+mod ports;
 mod processor;
 mod requests;
 mod resources;
@@ -26,12 +29,14 @@ mod sleeps;
 mod sockets;
 mod state;
 mod table;
+mod tcp;
 mod threads;
 mod time;
 mod timers;
 mod trace;
 mod tracee;
 mod transfers;
+mod wires;
 mod world;
 
 pub(crate) use launch::{Orders, run};

@@ -35,6 +35,8 @@ impl Simulator {
                 self.process(id).listener = Some(listener);
             }
             Request::Clock { machine, drift_bound, call } => return self.move_clock(machine, drift_bound, call),
+            Request::Switch { socket } => self.wires.switch = Some(self.descriptor(id, socket as u64)?),
+            Request::CutPower { host } => self.wires.cut_power(self.now, host),
             Request::Obstacle => {
                 let text = self.obstacle.as_deref().unwrap_or_default();
                 let text = &text[..text.floor_char_boundary(LONGEST_REQUEST)];

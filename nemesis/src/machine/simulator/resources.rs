@@ -94,6 +94,8 @@ pub(super) fn file(path: &str, real: impl Fn() -> Option<String>, mut random: im
             "stat" => steady_stat(&real()?)?,
             "statm" => format!("{0} {0} 0 0 0 0 0\n", RESIDENT_KIB / PAGE_KIB),
             "status" => steady_lines(&real()?, |_| RESIDENT_KIB, &["ctxt_switches", "_allowed", "SigQ"]),
+            // The kernel has no TCP sockets of theirs, and takes long to find that out.
+            "tcp" | "tcp6" => String::new(),
             "cgroup" => "0::/\n".into(),
             // They list whatever happens to be in this machine's temporary folders.
             "mountinfo" => "1 1 0:1 / / rw - tmpfs tmpfs rw\n".into(),

@@ -1,8 +1,9 @@
 //! Decides which thread runs next, and moves the clock on when none can.
 
 use super::state::{Action, Cause, Failure, Simulator, State, Wait};
+use super::table;
 use super::time::MICROSECOND;
-use super::{table, tracee};
+use super::tracee::{self, Call};
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
 use nix::libc;
@@ -18,6 +19,9 @@ pub(super) static SIGNAL_FOR_HARNESS: AtomicI32 = AtomicI32::new(0);
 
 /// The virtual time that a node's call takes, with the work that has led up to it.
 const CALL: i64 = 5 * MICROSECOND;
+/// Calls that only look at files take no time, draw no lots and are not hashed, so that it does not matter how many a
+/// program needs to read a file. After this many in a row they count, since the thread may be waiting for one to change.
+const MOST_QUIET_CALLS: u32 = 20_000;
 /// The seed picks one of these as the chance that a thread loses its turn at a call.
 const PREEMPTIONS: [f64; 3] = [0.03, 0.1, 0.3];
 /// The seed picks one of these as the chance that it is then held up, as on a busy machine.
@@ -34,7 +38,7 @@ impl Simulator {
             }
             let id = self.pick()?;
             while self.take_step(id)? && self.can_go_on(id) {
-                if !self.threads[&id].is_harness && self.lots.random_bool(preemption) {
+                if self.last_call_counts(id) && self.lots.random_bool(preemption) {
                     if self.lots.random_bool(stall) {
                         self.hold_up(id, 20 * MICROSECOND, 8);
                     }
@@ -48,6 +52,12 @@ impl Simulator {
     pub fn hold_up(&mut self, id: Pid, least: i64, most_doublings: u32) {
         let scale = least << self.lots.random_range(0..most_doublings);
         self.thread(id).not_before = self.now + self.lots.random_range(scale..2 * scale);
+    }
+
+    fn last_call_counts(&self, id: Pid) -> bool {
+        self.threads
+            .get(&id)
+            .is_some_and(|thread| !thread.is_harness && !(1..MOST_QUIET_CALLS).contains(&thread.quiet_calls))
     }
 
     fn can_go_on(&self, id: Pid) -> bool {
@@ -64,8 +74,10 @@ impl Simulator {
             if let signal @ 1.. = SIGNAL_FOR_HARNESS.swap(0, Ordering::Relaxed) {
                 self.send_signal(self.harness, signal)?;
             }
-            let (has_fired, mut next) = self.fire_timers()?;
-            if has_run || has_fired {
+            let (has_fired, next_timer) = self.fire_timers()?;
+            let (has_carried, next_packet) = self.wires.advance(self.now, has_run)?;
+            let mut next = next_timer.into_iter().chain(next_packet).min();
+            if has_run || has_fired || has_carried {
                 self.wake_for_descriptors()?;
             }
             for (&id, thread) in self.threads.iter_mut().filter(|(_, thread)| !thread.is_paused) {
@@ -123,13 +135,14 @@ impl Simulator {
             State::Answered(value) => Action::Answer(value),
             State::Runnable => Action::Done,
             _ => {
-                self.note_call(id)?;
-                match self.decide(id) {
+                let (call, outcome) = (self.threads[&id].call, self.decide(id));
+                self.note_call(id, call)?;
+                match outcome {
                     Ok(Action::Wait(wait)) if self.has_signal(id, &wait) => self.interrupt(id, &wait),
                     Ok(action) => action,
                     Err(Failure::Errno(errno)) => Action::Answer(-(errno as i64)),
                     Err(Failure::Unpinned(how)) => {
-                        let call = table::name(self.threads[&id].call.number);
+                        let call = table::name(call.number);
                         return self.freeze(id, format!("called {call} {how}").trim_end()).map(|()| false);
                     }
                     Err(Failure::Fatal(error)) => return Err(error),
@@ -157,10 +170,11 @@ impl Simulator {
         self.run_thread(id, is_passed).map(|()| true)
     }
 
-    fn note_call(&mut self, id: Pid) -> Result<()> {
-        let thread = &self.threads[&id];
-        let call = thread.call;
-        if !thread.is_harness {
+    fn note_call(&mut self, id: Pid, call: Call) -> Result<()> {
+        if let Some(thread) = self.threads.get_mut(&id) {
+            thread.quiet_calls = if thread.progress.is_quiet { thread.quiet_calls.saturating_add(1) } else { 0 };
+        }
+        if self.last_call_counts(id) {
             self.trace.add(self.now as u64);
             self.trace.add((id.as_raw() as u64) << 32 | call.number as u64);
             self.charge(id, CALL);

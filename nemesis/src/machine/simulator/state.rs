@@ -4,6 +4,7 @@ use super::page::Page;
 use super::time::{Clocks, Deadline};
 use super::trace::Trace;
 use super::tracee::Call;
+use super::wires::Wires;
 use crate::machine::clock::line::Kind;
 use crate::machine::clock::vdso::Vdso;
 use crate::machine::procfs;
@@ -119,6 +120,9 @@ pub(super) struct Progress {
     pub deadline: Option<Deadline>,
     pub has_begun: bool,
     pub has_asked: bool,
+    pub is_connecting: bool,
+    /// It only looks at a file.
+    pub is_quiet: bool,
     pub bytes: usize,
 }
 
@@ -135,6 +139,8 @@ pub(super) struct Thread {
     pub not_before: i64,
     /// How many of its waits and polls in a row have come to nothing.
     pub fruitless: u32,
+    /// How many of its calls in a row have been quiet ones.
+    pub quiet_calls: u32,
     pub may_have_signals: bool,
     /// The futex that the kernel clears when it exits, or 0.
     pub exit_futex: u64,
@@ -225,6 +231,7 @@ pub(super) struct Simulator {
     pub lots: ChaCha8Rng,
     pub turns: u64,
     pub last_port: u16,
+    pub wires: Wires,
     pub page: Page,
     pub vdso: Vdso,
     pub trace: Trace,
@@ -245,6 +252,7 @@ impl Thread {
             progress: Progress::default(),
             not_before: 0,
             fruitless: 0,
+            quiet_calls: 0,
             may_have_signals: false,
             exit_futex: 0,
             random,

@@ -112,9 +112,15 @@ impl Simulator {
             FileType::CharacterDevice if RANDOM_DEVICES.contains(&about.st_rdev) => {
                 return self.fill_randomly(id, &buffers(id, call)?);
             }
-            FileType::RegularFile | FileType::Directory => return Ok(Action::Pass),
-            _ if !may_block(&descriptor, call)? => return Ok(Action::Pass),
+            FileType::RegularFile | FileType::Directory => {
+                self.thread(id).progress.is_quiet = true;
+                return Ok(Action::Pass);
+            }
+            FileType::Socket => self.check_connection(about.st_ino, &descriptor)?,
             _ => {}
+        }
+        if !may_block(&descriptor, call)? {
+            return Ok(Action::Pass);
         }
         let (flags, wanted) = (message_flags(call), total(&buffers(id, call)?));
         if call.number == libc::SYS_recvmmsg && flags & libc::MSG_WAITFORONE == 0 && call.args[2] > 1 {
@@ -147,6 +153,7 @@ impl Simulator {
             return Ok(Action::Pass);
         }
         if kind == FileType::Socket {
+            self.check_connection(about.st_ino, &descriptor)?;
             self.prepare_datagram(id, &descriptor, call)?;
         }
         let buffers = buffers(id, call)?;

@@ -9,7 +9,7 @@ pub(super) const BROADCAST: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 255);
 pub(super) type Mac = [u8; 6];
 
 #[derive(Clone, Copy)]
-pub(super) struct Addresses {
+pub(crate) struct Addresses {
     pub mac: Mac,
     pub ipv4: Ipv4Addr,
     pub ipv6: Ipv6Addr,

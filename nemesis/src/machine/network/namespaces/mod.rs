@@ -4,7 +4,7 @@
 //! Each host is a set of namespaces, with a veth pair to a hub that has no link to the machine's own network.
 //! A switch in the hub forwards packets by their destination address.
 
-mod addresses;
+pub(crate) mod addresses;
 mod builder;
 mod files;
 mod frame;

@@ -7,11 +7,15 @@ use super::addresses::Addresses;
 use super::frame::Frame;
 use crate::Links;
 use crate::machine::network::forwarder::Forwarder;
+use crate::machine::simulated::{Crossing, Fate, Request, is_simulated};
 use anyhow::Result;
 use nix::libc;
 use nix::sys::socket::{LinkAddr, SockaddrLike, setsockopt, sockopt::RcvBuf};
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
 use std::collections::BTreeMap;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::net::UnixDatagram;
 use std::sync::{Arc, Mutex};
 
 struct Port {
@@ -33,7 +37,14 @@ impl Switch {
         setsockopt(&socket, RcvBuf, &(16 << 20))?;
         let switch = Arc::new(Switch { socket, links, ports: Mutex::default() });
         let running = switch.clone();
-        std::thread::Builder::new().name("switch".into()).spawn(move || running.forward())?;
+        let thread = std::thread::Builder::new().name("switch".into());
+        if is_simulated() {
+            let (ours, theirs) = UnixDatagram::pair()?;
+            Request::Switch { socket: theirs.as_raw_fd() }.send()?;
+            thread.spawn(move || running.decide_fates(&ours))?;
+        } else {
+            thread.spawn(move || running.forward())?;
+        }
         Ok(switch)
     }
 
@@ -49,6 +60,9 @@ impl Switch {
 
     pub fn disconnect(&self, number: u8) {
         self.ports.lock().unwrap().remove(&number);
+        if is_simulated() {
+            Request::CutPower { host: number }.send().expect("the simulator has the hosts");
+        }
     }
 
     pub fn is_connected(&self, number: u8) -> bool {
@@ -56,6 +70,10 @@ impl Switch {
     }
 
     pub fn overflows(&self) -> u32 {
+        // Nothing reads the socket, which gets only the kernel's own chatter.
+        if is_simulated() {
+            return 0;
+        }
         let mut stats = libc::tpacket_stats { tp_packets: 0, tp_drops: 0 };
         let (socket, mut size) = (self.socket.as_raw_fd(), size_of_val(&stats) as libc::socklen_t);
         // SAFETY: the kernel writes at most `size` bytes to `stats`.
@@ -63,6 +81,21 @@ impl Switch {
             libc::getsockopt(socket, libc::SOL_PACKET, libc::PACKET_STATISTICS, (&raw mut stats).cast(), &mut size)
         };
         stats.tp_drops
+    }
+
+    /// A simulator carries the packets itself, and only asks what becomes of each. This lasts as long as the process.
+    fn decide_fates(&self, simulator: &UnixDatagram) -> std::io::Result<()> {
+        let (mut question, mut rng) = ([0; Crossing::BYTES], ChaCha8Rng::seed_from_u64(0));
+        loop {
+            match simulator.recv(&mut question) {
+                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => continue,
+                received => received?,
+            };
+            let Crossing { from, to, has_payload } = Crossing::from_bytes(question);
+            let hosts = [from, to].map(|number| self.ports.lock().unwrap().get(&number).map(|port| port.host));
+            let effect = hosts[0].zip(hosts[1]).map(|(from, to)| self.links.cross(from, to, has_payload.into()));
+            simulator.send(&Fate(effect.and_then(|effect| effect.deliveries(&mut rng).min())).to_bytes())?;
+        }
     }
 
     fn forward(self: Arc<Self>) {
