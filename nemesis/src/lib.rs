@@ -33,7 +33,7 @@ pub use faults::{OwnFault, RECONFIGURATION, Rejoin, builtin_faults, clock_by_nam
 pub use image::{Image, Reference};
 pub use machine::calls::Equipment;
 pub use machine::clock::Clock;
-pub use machine::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
+pub use machine::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Keeps, Loss};
 #[cfg(target_os = "linux")]
 pub use machine::drive::Drive;
 pub use machine::handle::Machine;
@@ -56,6 +56,7 @@ pub use machine::process::tree::{ProcessTree, die_with_us};
 pub use machine::processes::{AllowedExits, Crash, Hold, Processes, RestartPolicy};
 pub use machine::requirement::{Requirement, Unmet};
 pub use machine::root::container::Container;
+pub use machine::site::Moment;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};
 pub use plan::ability::Ability;
 pub use plan::act::{Act, Group, Scene};
@@ -66,8 +67,10 @@ pub use plan::pace::Pace;
 pub use plan::planner::Planning;
 pub use plan::role::Role;
 pub use plan::schedule::Schedule;
+pub use plan::sites::Sites;
 pub use plan::step::{Progress, ScheduledStep};
 pub use plan::stop::Stop;
 pub use plan::system::{
     Arming, Downgrade, Failpoints, Members, Node, NodeVersion, Reconfiguration, ShardMap, Shards, System, Versions,
 };
+pub use plan::when::When;

@@ -6,10 +6,12 @@ mod doubt;
 mod event;
 mod note;
 mod request;
+mod sites;
 mod traffic;
 
 pub use doubt::{Doubt, DoubtKind};
 pub use event::{Event, EventKind};
 pub use note::{Ending, FaultEvent, FaultPhase, LogExcerpt, MachineLoad, Note, Notice, Observation};
 pub use request::{ClientError, Outcome, Request, Source};
+pub use sites::{SiteCount, masked};
 pub use traffic::{MessageCounts, Quantiles, Traffic};

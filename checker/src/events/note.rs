@@ -1,6 +1,7 @@
 //! The events that are no client's.
 
 use super::doubt::DoubtKind;
+use super::sites::SiteCount;
 use super::traffic::Traffic;
 use crate::history::key_name;
 use serde::{Deserialize, Serialize};
@@ -102,6 +103,8 @@ pub enum Observation {
     Traffic(Box<Traffic>),
     /// The nodes have taken these rare paths so many more times.
     Reached { marks: BTreeMap<String, u64> },
+    /// A node has reached these sites, and been struck at them, so many more times.
+    Sites { node: String, sites: BTreeMap<String, SiteCount> },
     /// The acknowledged write whose invocation has this `index` is sent once more, which must change nothing.
     Resend { of: u64 },
     /// A key stands for a file in the run's folder, which a MapReduce task writes.

@@ -22,6 +22,7 @@ pub(super) const VARIANTS: &[Variant] = &[
     Variant::new("sync-glitch", 1.0, 2.5),
     Variant::new("write-error", 1.0, 2.5),
     Variant::new("full", 1.0, 2.5),
+    Variant::new("call", 1.0, 2.5).needing_held_call(),
 ];
 
 pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
@@ -31,6 +32,7 @@ pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
     let group = act.replica_group(act.step.variant == "sync-error").await;
     match &*act.step.variant {
         "sync-error" | "sync-glitch" => fail_syncs(act, group).await?,
+        "call" => fail_call(act, &group.nodes[0]).await?,
         "stall" => harm_one(act, group, DiskError::Stalled, "stalled the syncs").await?,
         "write-error" => harm_one(act, group, DiskError::FailingWrites, "failed the writes").await?,
         _ => harm_one(act, group, DiskError::Full, "filled the disk").await?,
@@ -53,16 +55,32 @@ async fn harm_one(act: &mut Act<'_>, group: Group, error: DiskError, words: &str
     act.announce(format!("{words} of {node}"), nodes);
     act.hold().await;
     ensure!(machine.set_disk_error(None).await? > 0, "{node} made no call that this would hit");
+    if error != DiskError::Stalled {
+        return restart(act, &node, &exits).await;
+    }
     if exits.count() > 0 {
         act.announce(format!("{node} stopped itself"), &[]);
     }
-    if error != DiskError::Stalled {
-        // Some systems refuse all work after an error until they are restarted, and it takes a restart to show what
-        // an error that was ignored has lost.
-        drop(act.scene.processes.kill(nodes));
-        act.announce(format!("restarted {node}"), &[]);
-    }
     recover(act, &node).await
+}
+
+async fn fail_call(act: &mut Act<'_>, node: &str) -> Result<()> {
+    let exits = act.scene.processes.allow_exits(node);
+    let call = act.fail_held_call().await?;
+    act.announce(format!("failed `{call}` on {node} with EIO"), &[node.into()]);
+    act.hold().await;
+    restart(act, node, &exits).await
+}
+
+/// Some systems refuse all work after an error until they are restarted, and it takes a restart to show what an error
+/// that was ignored has lost.
+async fn restart(act: &mut Act<'_>, node: &str, exits: &AllowedExits) -> Result<()> {
+    if exits.count() > 0 {
+        act.announce(format!("{node} stopped itself"), &[]);
+    }
+    drop(act.scene.processes.kill(&[node.into()]));
+    act.announce(format!("restarted {node}"), &[]);
+    recover(act, node).await
 }
 
 async fn recover(act: &mut Act<'_>, node: &str) -> Result<()> {

@@ -18,17 +18,22 @@ pub(super) const PAUSE_VARIANTS: &[Variant] = &[
 ];
 
 /// All of those but `client`.
-pub(super) const KILL_VARIANTS: &[Variant] = PAUSE_VARIANTS.split_at(PAUSE_VARIANTS.len() - 1).0;
+pub(super) const KILL_VARIANTS: &[Variant] =
+    &[PAUSE_VARIANTS[0].crashing(), PAUSE_VARIANTS[1], PAUSE_VARIANTS[2], PAUSE_VARIANTS[3], PAUSE_VARIANTS[4]];
 
 pub(super) const POWER_VARIANTS: &[Variant] = &[
     Variant::new("group", 0.3, 1.0).always_planned(),
     Variant::new("leader", 0.5, 2.0).deposing(),
     Variant::new("majority", 0.5, 1.5),
     Variant::new("all", 0.3, 1.0),
+    Variant::new("node", 0.3, 1.0).crashing().never_drawn(),
 ];
 
 /// How long syncs hang before the power goes.
 const HUNG_SYNC_MILLISECONDS: u64 = 150;
+
+/// How long the resets of a killed node's connections get to leave its host.
+const RESET_MILLISECONDS: u64 = 10;
 
 /// How long a system that has recovered gets to work before its next cut.
 const SERVICE_MILLISECONDS: u64 = 1500;
@@ -60,6 +65,11 @@ impl Victims {
         };
         Victims { words: nodes.join(" "), nodes }
     }
+
+    /// Where the only victim is held, in words.
+    fn moment(&self, act: &mut Act) -> Option<String> {
+        if self.nodes.len() == 1 { act.take_moment() } else { None }
+    }
 }
 
 /// `kill` and `pause`, which do no more than send a signal.
@@ -68,7 +78,11 @@ pub(super) async fn signal<'a>(act: &mut Act<'a>, send: fn(&Act<'a>, &[String]) 
     let victims = Victims::among(&group, act);
     act.wait_until_any_runs(&victims.nodes).await;
     let _hold = send(act, &victims.nodes);
-    act.announce(format!("{verb} {}", victims.words), &victims.nodes);
+    let summary = match victims.moment(act) {
+        Some(moment) => format!("{} was {verb} {moment}", victims.nodes[0]),
+        None => format!("{verb} {}", victims.words),
+    };
+    act.announce(summary, &victims.nodes);
     hold_through_failover(act, &group, &victims.nodes).await;
     Ok(())
 }
@@ -90,7 +104,7 @@ pub(super) async fn pause(act: &mut Act<'_>) -> Result<()> {
 
 pub(super) async fn cut_power(act: &mut Act<'_>) -> Result<()> {
     let mut turn = None;
-    if act.scene.recovers_slowly() {
+    if act.scene.recovers_slowly() && !act.is_aimed() {
         let _later_steps = act.scene.pace.stop_clock();
         turn = Some(act.take_turn(&act.scene.power_cuts).await?);
     }
@@ -98,14 +112,24 @@ pub(super) async fn cut_power(act: &mut Act<'_>) -> Result<()> {
     let victims = Victims::among(&group, act);
     act.wait_until_any_runs(&victims.nodes).await;
     // Without the wait, a node that acknowledges just before it syncs would rarely be caught.
-    let holds_syncs = act.step.variant == "group" || act.step.pick.is_multiple_of(2);
+    let holds_syncs = !act.is_aimed() && (act.step.variant == "group" || act.step.pick.is_multiple_of(2));
     let drives: Vec<Machine> = victims.nodes.iter().filter_map(|node| with_drive(act, node)).collect();
     if holds_syncs && join_all(drives.iter().map(Machine::stop_syncing)).await.iter().any(Result::is_ok) {
         act.wait(HUNG_SYNC_MILLISECONDS).await;
     }
+    // Clients whose connections fell silent would sit out their timeouts, and leave time for few aimed cuts.
+    let killed = act.is_aimed().then(|| act.kill(&victims.nodes));
+    if killed.is_some() {
+        act.wait(RESET_MILLISECONDS).await;
+    }
     let down = act.cut_power(&victims.nodes);
+    drop(killed);
     let lost = lose_unsynced(act, &victims.nodes).await?;
-    act.announce(format!("cut the power to {}, losing {lost}", victims.words), &victims.nodes);
+    let summary = match victims.moment(act) {
+        Some(moment) => format!("{} lost power {moment}, losing {lost}", victims.nodes[0]),
+        None => format!("cut the power to {}, losing {lost}", victims.words),
+    };
+    act.announce(summary, &victims.nodes);
     hold_through_failover(act, &group, &victims.nodes).await;
     drop(down);
     if turn.is_some() {
@@ -127,7 +151,7 @@ pub(super) async fn lose_unsynced(act: &mut Act<'_>, nodes: &[String]) -> Result
     let seeds: Vec<u64> = nodes.iter().map(|_| act.draw(0..u64::MAX)).collect();
     let cut = async |(node, seed): (&String, u64)| {
         let Some(machine) = with_drive(act, node) else { return act.scene.system.lose_unsynced(node, seed) };
-        machine.lose_unsynced(seed).await.inspect_err(|error| {
+        machine.keep_only(act.keeps(node), seed).await.inspect_err(|error| {
             act.scene.processes.note_failure(node, format!("could not have its power cut: {error:#}"));
         })
     };

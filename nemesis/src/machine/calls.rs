@@ -1,8 +1,9 @@
 //! What can be asked of a machine, in a form that can cross a connection.
 
-use super::disk::{Damage, DiskError, Filesystem};
+use super::disk::{Damage, DiskError, Filesystem, Keeps};
 use super::process::program::Program;
 use super::root::files::ImageFiles;
+use super::site::Trigger;
 use anyhow::Result;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,8 @@ use std::time::Duration;
 pub struct Equipment {
     /// Whether its disk can be made to fail.
     pub has_drive: bool,
+    /// Whether its sites are counted, and it can be held at them. A kernel that cannot do that is no error.
+    pub has_sites: bool,
     /// With this the drive follows the node's whole folder, and loses power by these rules. Without, it covers only `data`.
     pub filesystem: Option<Filesystem>,
     /// With this the node has a clock of its own. It is the fraction by which a monotonic clock's rate may be off.
@@ -40,6 +43,7 @@ pub(crate) enum Call {
     Damage(PathBuf, Damage),
     Mend,
     Drive(DriveCall),
+    Sites(SiteCall),
     Clock(ClockCall),
 }
 
@@ -49,9 +53,19 @@ pub(crate) enum DriveCall {
     SetError(Option<DiskError>),
     AwaitsRetry,
     StopSyncing,
-    LoseUnsynced { seed: u64 },
+    LoseUnsynced { seed: u64, keeps: Option<Keeps> },
     Report,
     KeepAsItIs(PathBuf),
+}
+
+/// The numbers are those of traps.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum SiteCall {
+    TakeVisits,
+    Arm(u64, Vec<Trigger>),
+    Catch(u64),
+    FailHeldCall(u64),
+    Disarm(u64),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -33,6 +33,23 @@ pub enum DiskError {
     Full,
 }
 
+/// What a power cut leaves of the changes that were not synced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Keeps {
+    /// None of them.
+    Nothing,
+    /// The creates, renames, deletes and truncations, but no bytes.
+    Names,
+    /// Those, and the pages of the latest write, which has overtaken the others.
+    LastWrite,
+    /// Those, some pages at random, and each appended tail up to some sector.
+    Torn,
+    /// All of them, as a kill does.
+    Everything,
+}
+
 /// What a power cut took.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Loss {

@@ -1,13 +1,14 @@
 //! The one interface through which targets and faults reach the place where a node lives.
 
-use super::calls::{Backend, Call, ClockCall, DriveCall, Equipment};
-use super::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Loss};
+use super::calls::{Backend, Call, ClockCall, DriveCall, Equipment, SiteCall};
+use super::disk::{Damage, DataFile, DiskError, DriveReport, Filesystem, Keeps, Loss};
 use super::local::Local;
 use super::network::namespaces::Host;
 use super::process::attached::{Streams, run_attached};
 use super::process::program::Program;
 use super::root::container::Container;
 use super::root::files::ImageFiles;
+use super::site::{Catch, Site, Trigger, Visits};
 use super::ssh::{Remote, SshHost};
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -243,7 +244,12 @@ impl Machine {
 
     /// Takes from a node that is down what a power cut could, as the seed decides.
     pub async fn lose_unsynced(&self, seed: u64) -> Result<Loss> {
-        self.call(Call::Drive(DriveCall::LoseUnsynced { seed })).await
+        self.keep_only(None, seed).await
+    }
+
+    /// As [`Machine::lose_unsynced`], with this outcome if one is given.
+    pub(crate) async fn keep_only(&self, keeps: Option<Keeps>, seed: u64) -> Result<Loss> {
+        self.call(Call::Drive(DriveCall::LoseUnsynced { seed, keeps })).await
     }
 
     /// What its drive has noticed so far.
@@ -251,6 +257,38 @@ impl Machine {
         let mut report: DriveReport = self.call(Call::Drive(DriveCall::Report)).await?;
         report.remarks.extend(self.remote().into_iter().flat_map(Remote::remarks));
         Ok(report)
+    }
+}
+
+/// Its node's sites. Each trap has a number of its own.
+impl Machine {
+    pub(crate) fn has_sites(&self) -> bool {
+        self.0.equipment.borrow().has_sites
+    }
+
+    /// Where the node has been since the last call.
+    pub(crate) async fn take_visits(&self) -> Result<Vec<(Site, Visits)>> {
+        self.call(Call::Sites(SiteCall::TakeVisits)).await
+    }
+
+    /// Sets a trap, or changes its triggers.
+    pub(crate) async fn arm(&self, trap: u64, triggers: Vec<Trigger>) -> Result<()> {
+        self.call(Call::Sites(SiteCall::Arm(trap, triggers))).await
+    }
+
+    /// Where the trap holds the node, if it does.
+    pub(crate) async fn catch(&self, trap: u64) -> Result<Option<Catch>> {
+        self.call(Call::Sites(SiteCall::Catch(trap))).await
+    }
+
+    /// Has the call before which the trap holds the node fail, and removes the trap.
+    pub(crate) async fn fail_held_call(&self, trap: u64) -> Result<()> {
+        self.call(Call::Sites(SiteCall::FailHeldCall(trap))).await
+    }
+
+    /// Removes a trap, and says whether the node must be resumed.
+    pub(crate) fn disarm(&self, trap: u64) -> Result<bool> {
+        Ok(serde_json::from_value(self.backend().call_and_wait(Call::Sites(SiteCall::Disarm(trap)))?)?)
     }
 }
 

@@ -98,6 +98,11 @@ impl Devices {
         fs::create_dir_all(&data)?;
         let covered = if equipment.filesystem.is_some() { folder } else { &data };
         self.drive = equipment.has_drive.then(|| Drive::new(covered, equipment.filesystem)).transpose()?;
+        if equipment.has_sites {
+            // Without a supervisor the node has no sites, and faults come at their times.
+            self.drive = self.drive.take().or_else(|| Drive::harmless(covered).ok());
+            self.drive.iter().for_each(Drive::watch_sites);
+        }
         self.clock = equipment.max_clock_drift.map(Clock::new).transpose()?;
         self.equipment = equipment;
         Ok(())
@@ -113,7 +118,7 @@ impl Devices {
     }
 
     fn ask_drive(&self, call: DriveCall) -> Result<Value> {
-        match (&self.drive, call) {
+        match (self.drive.as_ref().filter(|_| self.equipment.has_drive), call) {
             (Some(drive), call) => drive.answer(call),
             (None, DriveCall::Sync | DriveCall::KeepAsItIs(_)) => Ok(Value::Null),
             (None, DriveCall::Report) => Ok(to_value(DriveReport::default())?),
@@ -163,6 +168,7 @@ impl Backend for Local {
                 devices.ask_drive(DriveCall::KeepAsItIs(damaged.path.clone()))?
             }
             Call::Drive(call) => devices.ask_drive(call)?,
+            Call::Sites(call) => devices.drive.as_ref().context("the node has no supervisor")?.answer_on_sites(call)?,
             Call::Clock(call) => devices.clock.as_ref().context("the node has no clock of its own")?.answer(call)?,
         })
     }
@@ -184,6 +190,7 @@ impl Backend for Local {
     fn start(&self, program: Program, log: &Path) -> Result<()> {
         self.host.boot().context("cannot boot its machine")?;
         let devices = self.devices.borrow();
+        devices.drive.iter().for_each(Drive::note_start);
         let mut command = self.command(&program);
         if let Some(socket) = &devices.socket {
             command.stdin(OwnedFd::from(socket.try_clone()?));

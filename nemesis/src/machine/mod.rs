@@ -3,6 +3,7 @@
 //! A `handle` makes the `calls` that a machine answers. `local` answers them, with a node's `process`, its `drive`, its
 //! `clock`, its `root` if it has an image, and a host on a `network`. `ssh` carries the same calls to an agent, which has
 //! `local` answer them there.
+//! The drive also sees each `site` of the node's program, and can hold it there.
 //! `processes` keeps the machines of one run, and decides when a node is restarted and when it has crashed.
 //! `requirement` lists what all this needs of the kernel, and `probe` tries it.
 
@@ -27,4 +28,5 @@ pub(crate) mod requirement;
 pub(crate) mod root;
 #[cfg(target_os = "linux")]
 mod seccomp;
+pub(crate) mod site;
 pub(crate) mod ssh;

@@ -38,7 +38,19 @@ impl Drive {
         Err(Drive::check_support().unwrap_err().into())
     }
 
+    pub(crate) fn harmless(folder: &std::path::Path) -> Result<Drive> {
+        Drive::new(folder, None)
+    }
+
     pub(crate) fn leave_out_mount_points(&self) {}
+
+    pub(crate) fn watch_sites(&self) {}
+
+    pub(crate) fn note_start(&self) {}
+
+    pub(crate) fn answer_on_sites(&self, _: super::calls::SiteCall) -> Result<serde_json::Value> {
+        match *self {}
+    }
 
     pub(crate) fn answer(&self, _: super::calls::DriveCall) -> Result<serde_json::Value> {
         match *self {}

@@ -1,5 +1,6 @@
 //! One step in progress, and the means that it has.
 
+use crate::machine::disk::Keeps;
 use crate::machine::handle::Machine;
 use crate::machine::network::links::{Effect, Imposed, Links, Rule};
 use crate::machine::processes::{Hold, Processes};
@@ -7,10 +8,13 @@ use crate::plan::ability::Ability;
 use crate::plan::client_pauses::ClientPauses;
 use crate::plan::failover::Failovers;
 use crate::plan::pace::Pace;
+use crate::plan::ranking::Ranking;
 use crate::plan::role::Role;
+use crate::plan::sites::Sites;
 use crate::plan::step::{Progress, ScheduledStep};
 use crate::plan::stop::Stop;
 use crate::plan::system::{Node, System};
+use crate::plan::traps::Held;
 use anyhow::Context;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
@@ -50,6 +54,8 @@ pub struct Scene<'a> {
     pub pace: Pace,
     /// What is known of the system's failovers.
     pub failovers: Failovers,
+    /// What is known of the nodes' sites.
+    pub sites: Sites,
     /// Whether a partition tests anything only if it meets packets between nodes. That is so unless this is cleared.
     pub nodes_must_talk: bool,
     /// Whether somebody has just asked for the step, so that it must do exactly that or nothing. It is unset by default.
@@ -70,6 +76,11 @@ pub struct Scene<'a> {
     disk_changes: Mutex<()>,
     /// Held while a step waits for a failover.
     pub(crate) failover_waits: Mutex<()>,
+    /// Held from when a step begins to wait for its site until it has struck, so that such steps keep their order.
+    pub(crate) site_waits: Mutex<()>,
+    /// The sites that steps have waited for in vain.
+    pub(crate) sites_missed: RefCell<BTreeSet<String>>,
+    pub(super) ranking: RefCell<Ranking>,
 }
 
 impl<'a> Scene<'a> {
@@ -93,6 +104,7 @@ impl<'a> Scene<'a> {
             stop,
             pace: Pace::starting_now(),
             failovers: Failovers::default(),
+            sites: Sites::default(),
             nodes_must_talk: true,
             is_interactive: false,
             cuts_met: RefCell::default(),
@@ -104,6 +116,9 @@ impl<'a> Scene<'a> {
             power_cuts: Mutex::new(()),
             disk_changes: Mutex::new(()),
             failover_waits: Mutex::new(()),
+            site_waits: Mutex::new(()),
+            sites_missed: RefCell::default(),
+            ranking: RefCell::default(),
         }
     }
 
@@ -111,6 +126,11 @@ impl<'a> Scene<'a> {
     pub fn cuts_between_silent_nodes(&self) -> Vec<String> {
         let cuts = self.cuts_met.borrow();
         cuts.iter().filter(|(_, was_met)| self.nodes_must_talk && !**was_met).map(|(fault, _)| fault.clone()).collect()
+    }
+
+    /// The sites that steps named, and that no node reached in time. Those steps struck all the same.
+    pub fn sites_not_reached(&self) -> Vec<String> {
+        self.sites_missed.borrow().iter().cloned().collect()
     }
 
     /// Whether a step of this fault has had its effect on a node of the role.
@@ -164,6 +184,17 @@ pub struct Act<'a> {
     rules: RefCell<Vec<Arc<Imposed>>>,
     /// How many processes it has signalled, if it tried to.
     signalled: Cell<Option<usize>>,
+    aim: Option<Aim<'a>>,
+    /// Where its node is held, until that has been announced.
+    moment: Option<String>,
+}
+
+/// What a step that has waited for a site begins with.
+pub(super) struct Aim<'a> {
+    /// `None` if no node got there.
+    pub held: Option<Held>,
+    pub keeps: Option<Keeps>,
+    pub turn: Option<MutexGuard<'a, ()>>,
 }
 
 /// The nodes that replicate together.
@@ -193,9 +224,47 @@ impl Group {
 }
 
 impl<'a> Act<'a> {
-    pub(crate) fn new(scene: &'a Scene<'a>, step: &'a ScheduledStep, end: Instant, tell: &'a dyn Fn(Progress)) -> Self {
+    pub(super) fn new(
+        scene: &'a Scene<'a>,
+        step: &'a ScheduledStep,
+        end: Instant,
+        tell: &'a dyn Fn(Progress),
+        aim: Option<Aim<'a>>,
+    ) -> Self {
         let rng = ChaCha8Rng::seed_from_u64(step.pick.into());
-        Act { scene, step, rng, end, tell, announced: None, rules: RefCell::default(), signalled: Cell::new(None) }
+        let moment = aim.as_ref().and_then(|aim| Some(aim.held.as_ref()?.catch.words()));
+        let (rules, signalled) = Default::default();
+        Act { scene, step, rng, end, tell, announced: None, rules, signalled, aim, moment }
+    }
+
+    /// Whether it has waited for a site, be that in vain, or is part of a volley.
+    pub(crate) fn is_aimed(&self) -> bool {
+        self.aim.is_some()
+    }
+
+    /// What a power cut is to leave of this node's unsynced changes, if the step says.
+    pub(crate) fn keeps(&self, node: &str) -> Option<Keeps> {
+        self.aim.as_ref()?.keeps.filter(|_| self.step.node.as_ref().is_none_or(|named| named == node))
+    }
+
+    /// Where its node is held, in words, for a fault that announces that itself.
+    pub(crate) fn take_moment(&mut self) -> Option<String> {
+        self.moment.take()
+    }
+
+    /// Has the call before which its node is held fail, and says in words which that was.
+    pub(crate) async fn fail_held_call(&mut self) -> anyhow::Result<String> {
+        let held = self.aim.as_ref().and_then(|aim| aim.held.as_ref()).context("no node reached the site")?;
+        held.fail_call().await?;
+        self.moment = None;
+        Ok(held.catch.site.operation.to_string())
+    }
+
+    /// A node that the step has paused stays held until the end, since it would otherwise still make its call.
+    fn let_go(&mut self) {
+        let (Some(aim), processes) = (&mut self.aim, self.scene.processes) else { return };
+        aim.held.take_if(|held| processes.is_running(held.node()) || processes.id(held.node()).is_none());
+        aim.turn = None;
     }
 
     /// Tells how the step ended. One that touched nothing is an attempt, and not a fault.
@@ -232,9 +301,14 @@ impl<'a> Act<'a> {
         self.rules.take();
     }
 
-    /// Says in the history what the step hit. The first call marks its start.
+    /// Says in the history what the step hit. The first call marks its start, and lets a node that is held at a
+    /// site go on.
     pub fn announce(&mut self, summary: impl Into<String>, nodes: &[String]) {
-        let (summary, has_begun) = (summary.into(), self.announced.is_some());
+        let (mut summary, has_begun) = (summary.into(), self.announced.is_some());
+        if let (Some(moment), Some(node)) = (self.moment.take(), &self.step.node) {
+            summary += &format!(", with {node} held {moment}");
+        }
+        self.let_go();
         self.announced.get_or_insert_default().extend(nodes.iter().cloned());
         let nodes = nodes.to_vec();
         (self.tell)(if has_begun {

@@ -70,6 +70,11 @@ impl Failovers {
         !self.0.writes.borrow().is_empty()
     }
 
+    /// Whether this node has acknowledged a write that began after `since`.
+    pub(crate) fn has_written_at(&self, node: &str, since: Instant) -> bool {
+        self.0.writes.borrow().get(node).is_some_and(|&invoked| invoked > since)
+    }
+
     /// Whether a node other than these has acknowledged a write that began after `since`.
     pub(crate) fn has_written_without(&self, away: &[String], since: Instant) -> bool {
         self.0.writes.borrow().iter().any(|(node, &invoked)| invoked > since && !away.contains(node))

@@ -2,8 +2,9 @@
 
 use crate::plan::ability::Ability;
 use crate::plan::act::Act;
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_trait::async_trait;
+use std::sync::Arc;
 
 /// Something that goes wrong for a while, and is then healed.
 #[async_trait(?Send)]
@@ -37,6 +38,18 @@ pub trait Fault: Send + Sync {
     }
 }
 
+pub(crate) fn find<'a>(name: &str, faults: &'a [Arc<dyn Fault>]) -> Result<&'a dyn Fault> {
+    faults.iter().map(|fault| &**fault).find(|fault| fault.name() == name).with_context(|| {
+        let names: Vec<&str> = faults.iter().map(|fault| fault.name()).collect();
+        format!("the fault {name:?} is not one of {}", names.join(", "))
+    })
+}
+
+/// Whether the fault ends a node and starts it again, and so can be used in a volley.
+pub(crate) fn crashes(fault: &dyn Fault) -> bool {
+    fault.variants().iter().any(|variant| variant.is_crash)
+}
+
 /// One form of a fault.
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
@@ -51,6 +64,9 @@ pub struct Variant {
     pub(crate) needs_groups: bool,
     pub(crate) may_depose: bool,
     pub(crate) outlasts_lease: bool,
+    pub(crate) is_crash: bool,
+    pub(crate) is_drawn: bool,
+    pub(crate) needs_held_call: bool,
 }
 
 impl Variant {
@@ -68,6 +84,9 @@ impl Variant {
             needs_groups: false,
             may_depose: false,
             outlasts_lease: false,
+            is_crash: false,
+            is_drawn: true,
+            needs_held_call: false,
         }
     }
 
@@ -83,7 +102,7 @@ impl Variant {
 
     /// Whether it makes sense for a system with or without shards, and with this many roles, whatever its clients do.
     pub const fn suits(&self, is_sharded: bool, roles: usize) -> bool {
-        !self.outlasts_lease && (is_sharded || !self.needs_shards && (roles > 1 || !self.needs_groups))
+        self.is_drawn && !self.outlasts_lease && (is_sharded || !self.needs_shards && (roles > 1 || !self.needs_groups))
     }
 
     /// It exposes a class of bug that little else does, so it comes in every round of the plan.
@@ -121,6 +140,21 @@ impl Variant {
     /// It is planned only if the clients hold leases, and its times are what it lasts beyond a lease.
     pub(crate) const fn outlasting_lease(self) -> Variant {
         Variant { outlasts_lease: true, ..self }
+    }
+
+    /// It ends one node and starts it again, so volleys use it. Its fault must have a variant `majority` too.
+    pub(crate) const fn crashing(self) -> Variant {
+        Variant { is_crash: true, ..self }
+    }
+
+    /// A plan may name it, but the planner does not choose it.
+    pub(crate) const fn never_drawn(self) -> Variant {
+        Variant { is_drawn: false, ..self }
+    }
+
+    /// It acts on the call before which its step holds a node.
+    pub(crate) const fn needing_held_call(self) -> Variant {
+        Variant { needs_held_call: true, is_drawn: false, ..self }
     }
 
     /// It can take a leader from its group, so it is held until the group has failed over.

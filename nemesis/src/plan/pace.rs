@@ -33,6 +33,11 @@ impl Pace {
         self.delay.get() + if self.stops.get() > 0 { self.stopped_since.get().elapsed() } else { Duration::ZERO }
     }
 
+    /// The time that the plan has got to.
+    pub(crate) fn now(&self) -> Duration {
+        self.start.elapsed().saturating_sub(self.delay())
+    }
+
     /// When a time of the plan comes, unless the plan is put off further.
     pub(crate) fn instant_of(&self, time: Duration) -> Instant {
         self.start + time + self.delay()

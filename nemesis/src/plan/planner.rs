@@ -1,8 +1,9 @@
 //! Draws a schedule from a seed. Faults come in rounds, in which each has at least one step.
 
-use crate::plan::fault::{Fault, Variant};
+use crate::plan::fault::{Fault, Variant, crashes};
 use crate::plan::role::{self, Role};
-use crate::plan::step::ScheduledStep;
+use crate::plan::step::{ScheduledStep, rounded};
+use crate::plan::when::When;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
 use std::sync::Arc;
@@ -12,6 +13,12 @@ use std::time::Duration;
 const CALM: f64 = 1.0;
 /// Seconds from a mild step to the next.
 const AFTER_MILD: f64 = 0.2;
+/// The seconds of other steps before the first volley, unless the run is short, and between later ones.
+const BEFORE_VOLLEYS: [f64; 2] = [5.0, 8.0];
+/// A shorter volley could not both learn sites and strike them.
+const SHORTEST_VOLLEY: f64 = 3.0;
+/// A shorter run needs all its time to give each fault a step.
+const SHORTEST_RUN_WITH_VOLLEYS: f64 = 10.0;
 
 /// What a schedule is a pure function of.
 #[derive(Clone, Default)]
@@ -40,6 +47,8 @@ pub struct Planning {
     pub awaits_failover: bool,
     /// How long the clients' leases last, if they hold any.
     pub lease: Option<Duration>,
+    /// Whether some of the time goes to volleys, which aim crashes at the nodes' sites.
+    pub has_volleys: bool,
 }
 
 /// One fault's variants: those that come in every round, and the others, which take turns.
@@ -75,13 +84,22 @@ struct Planner<'a> {
     /// When the next step is due.
     start: f64,
     last_healing: f64,
+    /// When the latest volley ends.
+    after_volley: Option<f64>,
 }
 
 pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
     let limit = planning.limit.as_secs_f64();
     let rng = ChaCha8Rng::seed_from_u64(planning.seed);
-    let mut planner =
-        Planner { planning, limit, rng, steps: Vec::new(), start: 1f64.min(limit / 5.0), last_healing: 0.0 };
+    let mut planner = Planner {
+        planning,
+        limit,
+        rng,
+        steps: Vec::new(),
+        start: 1f64.min(limit / 5.0),
+        last_healing: 0.0,
+        after_volley: None,
+    };
     let is_background = |rotation: &Rotation| planning.background.iter().any(|fault| fault.name() == rotation.fault);
     let (background, faults): (Vec<_>, Vec<_>) = planner.rotations().into_iter().partition(is_background);
     if !faults.is_empty() {
@@ -148,9 +166,40 @@ impl<'a> Planner<'a> {
                 self.add_fault(choice, (round == 0).then_some(latest));
             }
             rest.into_iter().for_each(|choice| self.add_fault(choice, None));
+            self.add_volley_if_due(rotations);
             if self.start >= self.limit {
                 return;
             }
+        }
+    }
+
+    /// Volleys get as much time as all other steps if there is only `kill`, and twice as much with `power` too. Each
+    /// further fault makes their share smaller.
+    fn add_volley_if_due(&mut self, rotations: &[Rotation]) {
+        let is_crash =
+            |name: &&str| self.planning.faults.iter().any(|fault| fault.name() == *name && crashes(&**fault));
+        let names: Vec<&str> = rotations.iter().map(|rotation| rotation.fault).filter(is_crash).collect();
+        let start = self.start.min(self.last_healing + CALM).max(self.last_healing + AFTER_MILD);
+        let since = start - self.after_volley.unwrap_or(0.0);
+        let due = if self.after_volley.is_some() { BEFORE_VOLLEYS[1] } else { BEFORE_VOLLEYS[0].min(self.limit / 4.0) };
+        let ratio = names.len() as f64 / (rotations.len() - names.len() + 1) as f64;
+        let lasts = (since.max(BEFORE_VOLLEYS[1]) * ratio).min(self.limit - start);
+        let is_wanted = self.planning.has_volleys && self.limit >= SHORTEST_RUN_WITH_VOLLEYS;
+        if is_wanted && since >= due && lasts >= SHORTEST_VOLLEY {
+            let (at, fault, variant) = (rounded(start), names[0].into(), "node".into());
+            // Drawing nothing leaves the other steps as they would be without volleys.
+            let (pick, when) = (self.rng.clone().random(), Some(When::default()));
+            self.steps.push(ScheduledStep {
+                at,
+                lasts: rounded(lasts),
+                fault,
+                variant,
+                pick,
+                when,
+                ..Default::default()
+            });
+            self.start = start + lasts + AFTER_MILD;
+            self.after_volley = Some(self.start);
         }
     }
 
@@ -193,7 +242,6 @@ impl<'a> Planner<'a> {
     fn add(&mut self, start: f64, Choice { fault, variant }: Choice) -> f64 {
         let lasts = self.rng.random_range(variant.least_seconds..=variant.most_seconds.max(variant.least_seconds));
         let lasts = lasts + self.planning.lease.filter(|_| variant.outlasts_lease).unwrap_or_default().as_secs_f64();
-        let rounded = |seconds: f64| (seconds * 1000.0).round() / 1000.0;
         self.steps.push(ScheduledStep {
             at: rounded(start),
             lasts: rounded(lasts),
@@ -203,6 +251,7 @@ impl<'a> Planner<'a> {
             node: None,
             role: None,
             awaits_failover: self.planning.awaits_failover && variant.may_depose,
+            when: None,
         });
         start + lasts
     }
@@ -276,7 +325,7 @@ mod tests {
         let lease = Some(Duration::from_secs(2));
         let steps = Schedule::draw(&Planning { lease, ..planning(1, &everything(), 900) }).steps;
         for fault in everything() {
-            for variant in named(fault).variants() {
+            for variant in named(fault).variants().into_iter().filter(|variant| variant.is_drawn) {
                 assert!(
                     steps.iter().any(|step| step.fault == fault && step.variant == variant.name),
                     "{fault} {}",

@@ -36,7 +36,8 @@ impl Role {
 /// Gives each step a role. The roles take turns at each fault, since chance would often leave one out of a short run.
 pub(crate) fn deal_out(roles: &[Role], steps: &mut [ScheduledStep]) {
     let (mut firsts, mut turns) = (BTreeMap::new(), BTreeMap::<(String, String), usize>::new());
-    for step in steps {
+    // A volley goes wherever the sites are.
+    for step in steps.iter_mut().filter(|step| step.when.is_none()) {
         let mut takers: Vec<&Role> = roles.iter().filter(|role| role.takes(&step.fault)).collect();
         if step.variant == "leader" {
             let rank = |role: &&Role| (role.names_leader, role.nodes.len() > 1);

@@ -1,12 +1,18 @@
 //! Which fault comes when. Whom a step hits, such as "the leader", is worked out when it runs.
 
-use crate::plan::act::{Act, Scene};
-use crate::plan::fault::Fault;
+use crate::machine::site::Moment;
+use crate::plan::ability::Ability;
+use crate::plan::act::Scene;
+use crate::plan::aimed::Stage;
+use crate::plan::fault::{Fault, crashes, find};
 use crate::plan::planner::{self, Planning};
 use crate::plan::step::{Progress, ScheduledStep};
+use crate::plan::volley::Volley;
+use crate::plan::when::When;
 use anyhow::{Context, Result, ensure};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +40,11 @@ impl Schedule {
         self
     }
 
+    /// Whether it has a step of a fault that volleys use.
+    pub fn has_crashes(&self, faults: &[Arc<dyn Fault>]) -> bool {
+        faults.iter().any(|fault| crashes(&**fault) && self.steps.iter().any(|step| step.fault == fault.name()))
+    }
+
     /// Whether one of its faults has had no effect so far.
     pub fn has_untested_fault(&self, scene: &Scene) -> bool {
         let effective = scene.effective_faults.borrow();
@@ -49,50 +60,66 @@ impl Schedule {
     }
 
     /// Returns when every step that began has been healed. `tell` is given each step's number, from 1.
+    ///
+    /// It gives the schedule that was followed. There a volley's first strike has taken its place, and its other
+    /// strikes have been added at the end, so that each can be repeated alone.
     pub async fn perform(
         &self,
         faults: &[Arc<dyn Fault>],
         scene: &Scene<'_>,
         tell: &dyn Fn(usize, &ScheduledStep, Progress),
-    ) {
+    ) -> Schedule {
+        let stage = Stage { faults, scene, tell };
+        let followed = RefCell::new(self.steps.clone());
+        let is_planned = |fault: &&dyn Fault| self.steps.iter().any(|step| step.fault == fault.name());
+        let planned_crashes = || faults.iter().map(|fault| &**fault).filter(|&fault| crashes(fault)).filter(is_planned);
         let perform = async |(number, step): (usize, &ScheduledStep)| {
-            let tell = |progress| tell(number, step, progress);
             let at = Duration::from_secs_f64(step.at);
-            if scene.pace.until(at, scene.stop).await {
-                let end = scene.pace.instant_of(Duration::from_secs_f64(step.at + step.lasts));
-                let mut act = Act::new(scene, step, end, &tell);
-                let outcome = run(faults, &mut act).await;
-                act.finish(outcome);
-            } else if scene.pace.was_due(at) {
-                tell(Progress::Skipped {
-                    error: "it was put off for an earlier step, and the load ended first".into(),
-                });
+            if !scene.pace.until(at, scene.stop).await {
+                if scene.pace.was_due(at) {
+                    let error = "it was put off for an earlier step, and the load ended first".into();
+                    tell(number, step, Progress::Skipped { error });
+                }
+                return;
+            }
+            let store = |strike| {
+                let mut followed = followed.borrow_mut();
+                if followed[number - 1] == *step {
+                    followed[number - 1] = strike;
+                    return number;
+                }
+                followed.push(strike);
+                followed.len()
+            };
+            // Every step's future exists from the start, so the large ones are made only when they are due.
+            match &step.when {
+                Some(when @ When { site: Some(site), .. }) => Box::pin(stage.act_at(number, step, when, site)).await,
+                Some(_) => Box::pin(Volley::new(stage, step, planned_crashes().collect(), &store).run(number)).await,
+                None => {
+                    let end = scene.pace.instant_of(Duration::from_secs_f64(step.at + step.lasts));
+                    Box::pin(stage.act(number, step, end, None)).await
+                }
             }
         };
         join_all((1..).zip(&self.steps).map(perform)).await;
+        Schedule { steps: followed.take() }
     }
-}
-
-fn find<'a>(name: &str, faults: &'a [Arc<dyn Fault>]) -> Result<&'a dyn Fault> {
-    faults.iter().map(|fault| &**fault).find(|fault| fault.name() == name).with_context(|| {
-        let names: Vec<&str> = faults.iter().map(|fault| fault.name()).collect();
-        format!("the fault {name:?} is not one of {}", names.join(", "))
-    })
 }
 
 fn check(step: &ScheduledStep, possible: &[Arc<dyn Fault>]) -> Result<()> {
-    let known: Vec<&str> = find(&step.fault, possible)?.variants().iter().map(|variant| variant.name).collect();
-    ensure!(known.contains(&&*step.variant), "the variant {:?} is not one of {}", step.variant, known.join(", "));
+    let fault = find(&step.fault, possible)?;
+    let variants = fault.variants();
+    let variant = variants.iter().find(|variant| variant.name == step.variant).with_context(|| {
+        let known: Vec<&str> = variants.iter().map(|variant| variant.name).collect();
+        format!("the variant {:?} is not one of {}", step.variant, known.join(", "))
+    })?;
     let in_range = |seconds: &f64| (0.0..1e7).contains(seconds);
     ensure!([step.at, step.lasts].iter().all(in_range), "times must be from 0 to 10,000,000 seconds");
-    Ok(())
-}
-
-async fn run(faults: &[Arc<dyn Fault>], act: &mut Act<'_>) -> Result<()> {
-    ensure!(!act.nodes(|_| true).is_empty(), "the target has no nodes");
-    ensure!(!act.nodes(|node| act.may_hit(node)).is_empty(), "the fault is kept off every node");
-    if let Some(named) = &act.step.node {
-        ensure!(!act.nodes(|node| node.name == *named).is_empty(), "there is no node {named}");
-    }
-    find(&act.step.fault, faults)?.run(act).await
+    let holds_call = step.when.as_ref().is_some_and(|when| when.site.is_some() && when.moment == Moment::Before);
+    ensure!(holds_call || !variant.needs_held_call, "{} needs a `when` that holds a node before a site", variant.name);
+    let Some(when) = &step.when else { return Ok(()) };
+    ensure!(when.site.is_some() || crashes(fault), "`when` needs a `site`, unless the fault is kill or power");
+    let cuts_power = crashes(fault) && fault.needs().contains(&Ability::Power);
+    ensure!(when.keeps.is_none() || cuts_power, "`keeps` is only for the power fault");
+    when.check()
 }

@@ -1,5 +1,6 @@
 //! One step of a schedule, and what is heard of it as it runs.
 
+use crate::plan::when::When;
 use serde::{Deserialize, Serialize};
 
 /// One fault at one time: an entry of `plan.json`.
@@ -28,6 +29,14 @@ pub struct ScheduledStep {
     /// Whether it lasts longer than `lasts` if that is what it takes for the system to replace its leader.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_failover: bool,
+    /// The moment that it waits for once its time has come.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub when: Option<When>,
+}
+
+/// A time as a plan has it.
+pub(crate) fn rounded(seconds: f64) -> f64 {
+    (seconds * 1000.0).round() / 1000.0
 }
 
 fn one_node() -> String {

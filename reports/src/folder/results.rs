@@ -1,7 +1,7 @@
 //! `results.json`: the verdict on a run, and what the run exercised.
 
 use super::info::Format;
-use checker::events::{Doubt, Traffic};
+use checker::events::{Doubt, SiteCount, Traffic};
 use checker::{Anomaly, Counts, Summary, Verdict};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,9 @@ pub struct Results {
     /// How often each of the target's rare paths was taken, with zeros.
     #[serde(default)]
     pub reached: BTreeMap<String, u64>,
+    /// How often the nodes reached each site of their programs, and how often they were struck there.
+    #[serde(default)]
+    pub sites: BTreeMap<String, SiteCount>,
     /// What the messages came to, where the harness carried them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub net: Option<Traffic>,
@@ -81,6 +84,7 @@ impl fmt::Display for Results {
         let skipped = listed(self.skipped.iter().map(|(name, &count)| (count, &**name)));
         let exercised = listed(self.coverage.named().into_iter().filter(|&(count, _)| count > 0));
         let (reached, all) = (self.reached.values().filter(|&&count| count > 0).count(), self.reached.len());
+        let struck = self.sites.values().filter(|count| count.struck > 0).count();
         let lines = itertools::chain!(
             self.summary.lines(),
             self.net.iter().flat_map(Traffic::lines),
@@ -89,6 +93,7 @@ impl fmt::Display for Results {
             skipped.map(|list| ("never ran", list)),
             exercised.map(|list| ("exercised", list)),
             (all > 0).then(|| ("reached", format!("{reached} of {all} rare paths and failpoints"))),
+            (!self.sites.is_empty()).then(|| ("sites", format!("{struck} of {} struck", self.sites.len()))),
         );
         lines.into_iter().try_for_each(|(label, line)| write!(f, "\n{:11}{line}", format!("{label}:")))
     }

@@ -16,6 +16,7 @@ mod meaning;
 mod offsets;
 mod outages;
 mod pages;
+mod sites;
 mod story;
 mod timeline;
 mod timeline_ops;

@@ -1,7 +1,7 @@
 //! The pages for one run and for one history.
 
 use super::context::Context;
-use super::{anomaly, chart, header, latency, layout, outages, timeline};
+use super::{anomaly, chart, header, latency, layout, outages, sites, timeline};
 use crate::analysis::clients::Clients;
 use crate::analysis::latency::by_function;
 use crate::analysis::outages::Outages;
@@ -20,7 +20,7 @@ pub fn run_page(run: &RunFolder, results: &Results, timeline: &Timeline, report:
     let latencies = by_function(recording, &outages.all)?;
     let context = Context { timeline, recording, report, anomalies: &results.anomalies, clients, run: Some(run) };
     let header = header::of_run(&context, run, results, &latencies, is_paced.then(|| outages::in_brief(&outages)));
-    let figures = html! { (outages::section(&context, &outages)) (latency::section(&latencies)) };
+    let figures = html! { (outages::section(&context, &outages)) (latency::section(&latencies)) (sites::section(&results.sites)) };
     page(&context, results.verdict, &format!("{} on {}", settings.workload, settings.target), header, figures)
 }
 

@@ -49,6 +49,8 @@ pub struct Site {
     pub(crate) gauge: Gauge,
     pub(crate) failovers: nemesis::Failovers,
     pub(crate) client_pauses: nemesis::ClientPauses,
+    /// `None` unless the sites of the nodes' programs are watched.
+    pub(crate) sites: Option<nemesis::Sites>,
     log_watches: Rc<RefCell<Vec<Arc<LogWatch>>>>,
 }
 
@@ -74,6 +76,7 @@ impl Site {
             gauge: Gauge::default(),
             failovers: nemesis::Failovers::default(),
             client_pauses: nemesis::ClientPauses::default(),
+            sites: None,
             log_watches: Rc::default(),
         })
     }
@@ -97,6 +100,7 @@ impl Site {
     pub fn equipment(&self) -> Equipment {
         Equipment {
             has_drive: self.needs(Ability::Power) || self.needs(Ability::DiskErrors),
+            has_sites: self.sites.is_some(),
             filesystem: Some(Filesystem::default()),
             max_clock_drift: self.needs(Ability::Clocks).then_some(0.0),
             ..Equipment::default()
@@ -149,6 +153,13 @@ impl Site {
                 }
             }
         }
+    }
+
+    /// Puts in the history which sites the nodes have reached since the last call.
+    pub(crate) async fn note_sites(&self) {
+        let Some(sites) = &self.sites else { return };
+        sites.collect(&self.processes).await;
+        sites.take_news().into_iter().for_each(|(node, sites)| self.note(Observation::Sites { node, sites }));
     }
 
     /// Returns only if a real host is lost, after which there is no use in waiting for the cluster.

@@ -45,6 +45,15 @@ impl Job {
         })
     }
 
+    /// Has the run prefer the sites that these earlier ones have struck least.
+    pub fn after(mut self, earlier: &[Entry]) -> Job {
+        let sites = earlier.iter().flat_map(|run| &run.results).flat_map(|results| &results.sites);
+        for (site, count) in sites.filter(|(_, count)| count.struck > 0) {
+            *self.options.earlier_strikes.entry(site.clone()).or_default() += count.struck;
+        }
+        self
+    }
+
     pub async fn run(self, folder: &Path, stop: &Stop) -> Entry {
         let started = Instant::now();
         let output = self.in_child(&folder.join(&self.entry.name), stop).await;

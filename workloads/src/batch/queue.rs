@@ -49,7 +49,10 @@ impl Queue<'_> {
         let jobs =
             std::iter::from_fn(|| waiting.next_if(is_worth_starting)).fuse().inspect(|_| begun.set(begun.get() + 1));
         let work = async {
-            let run = async |job: Result<Job>| anyhow::Ok(job?.run(self.folder, &stop).await);
+            let run = async |job: Result<Job>| {
+                let job = job?.after(&batch.borrow().runs);
+                anyhow::Ok(job.run(self.folder, &stop).await)
+            };
             let mut runs = futures_util::stream::iter(jobs).map(run).buffer_unordered(self.at_once);
             while let Some(run) = runs.next().await.transpose()? {
                 let mut batch = batch.borrow_mut();

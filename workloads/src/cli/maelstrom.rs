@@ -49,6 +49,9 @@ pub struct Shared {
     /// The usual length of a partition, and of the calm after it
     #[arg(long, value_name = "T", default_value = "10", value_parser = units::duration)]
     nemesis_interval: Duration,
+    /// Strike only at random times, and not also at the nodes' sites
+    #[arg(long)]
+    no_sites: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -106,6 +109,7 @@ impl Shared {
                 (count, true) => count.saturating_mul(self.options.node_names()?.len()),
             },
             rate: self.rate,
+            sites: !self.no_sites,
             ..CommonOptions::default()
         })
     }
@@ -120,7 +124,8 @@ fn test(
         faults.push("none".into());
     }
     let common = shared.common_options().or_bad_input()?;
-    let options = TestOptions { workload: Some(shared.workload), faults, plan, seed, plant: None, swarm, common };
+    let options =
+        TestOptions { workload: Some(shared.workload), faults, plan, seed, swarm, common, ..TestOptions::default() };
     let repeat = Some(test_count).filter(|&count| count > 1);
     one_run::perform(&options, suite, Repetition { repeat, until_invalid: repeat.is_some(), output }, false)
 }

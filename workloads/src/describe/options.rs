@@ -9,6 +9,7 @@ use nemesis::Schedule;
 use reports::{RunFolder, Settings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -37,6 +38,10 @@ pub struct TestOptions {
     /// Have the seed leave some features out and turn others up, as `matrix` and `bugs` do
     #[arg(long)]
     pub swarm: bool,
+    /// How often the earlier runs of a batch have struck each site.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier_strikes: BTreeMap<String, u64>,
     #[command(flatten)]
     #[serde(flatten)]
     pub common: CommonOptions,
@@ -77,6 +82,9 @@ pub struct CommonOptions {
     /// Leave out the shard moves, joins and leaves that otherwise run beside the faults
     #[arg(long = "no-reconfig", action = clap::ArgAction::SetFalse)]
     pub reconfigure: bool,
+    /// Strike only at random times, and not also at the nodes' sites
+    #[arg(long = "no-sites", action = clap::ArgAction::SetFalse)]
+    pub sites: bool,
     /// Clients
     #[arg(long, value_name = "N", default_value_t = 32)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=MOST_CLIENTS as u64))]

@@ -144,6 +144,12 @@ impl Prepared {
         tentative.map(|fault| fault.name().into()).collect()
     }
 
+    /// Whether the nodes' sites are counted, and can be struck.
+    pub fn watches_sites(&self) -> bool {
+        self.schedule.steps.iter().any(|step| step.when.is_some())
+            || self.options.common.sites && self.schedule.has_crashes(&self.faults)
+    }
+
     pub fn time_limit(&self) -> Duration {
         Duration::from_secs_f64(self.settings.time_limit_seconds)
     }
@@ -264,6 +270,7 @@ fn draw_plan(
     let mut planning = Planning::default();
     planning.seed = settings.seed;
     planning.faults = [&chosen[..], &changes.between_faults, with_faults].concat();
+    planning.has_volleys = options.common.sites;
     planning.swarm = options.swarm;
     planning.awaits_failover = timing.awaits_failover;
     planning.optional = names(&chosen).into_iter().filter(|name| !options.faults.contains(name)).collect();

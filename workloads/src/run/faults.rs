@@ -3,7 +3,7 @@
 use crate::api::{Run, Site};
 use crate::describe::Prepared;
 use checker::events::{DoubtKind, FaultEvent, FaultPhase, Notice};
-use nemesis::{Miss, Progress, Scene, ScheduledStep};
+use nemesis::{Miss, Progress, Scene, Schedule, ScheduledStep};
 
 /// `hosts` are those of the clients.
 pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
@@ -14,19 +14,23 @@ pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scen
     scene.roles = &test.abilities.roles;
     scene.spared_clients = spared;
     scene.failovers = run.site.failovers.clone();
+    scene.sites = run.site.sites.clone().unwrap_or_default();
     scene.client_pauses = run.site.client_pauses.clone();
     scene.nodes_must_talk = test.workload.nodes_must_talk();
     scene
 }
 
-/// Returns when every step has been healed.
-pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) {
+/// Returns when every step has been healed, with the plan as it was followed.
+pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) -> Schedule {
     let tell = |number, step: &ScheduledStep, progress| site.note(fault_event(number, step, progress));
     // It is no bad input, since `shrink` writes such a plan for a bug that needs no fault.
     if test.options.plan.is_some() && test.schedule.steps.is_empty() {
         site.doubt(DoubtKind::FaultUntested, "the plan has no steps; for a run without faults, use --nemesis none");
     }
-    test.schedule.perform(&test.faults, scene, &tell).await;
+    let followed = test.schedule.perform(&test.faults, scene, &tell).await;
+    for name in scene.sites_not_reached() {
+        site.remark(format!("no node reached the site `{name}` in time, so a step was not held there"));
+    }
     for fault in scene.cuts_between_silent_nodes() {
         let explanation = format!(
             "the {fault} fault tested nothing, since the nodes that it cut apart sent each other no packet; \
@@ -35,6 +39,7 @@ pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) {
         site.note(Notice::Untested { fault, explanation });
     }
     scene.failovers.misses().into_iter().for_each(|(fault, miss)| site.note(missed_failover(fault, miss)));
+    followed
 }
 
 fn missed_failover(fault: String, Miss { names_leader, waited }: Miss) -> Notice {

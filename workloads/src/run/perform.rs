@@ -11,7 +11,7 @@ use crate::support::error::{OrBadInput, in_file};
 use crate::support::load;
 use anyhow::Result;
 use checker::Verdict;
-use nemesis::{Ability, Stop};
+use nemesis::{Ability, Sites, Stop};
 use reports::{RunFolder, RunInfo, Scope};
 use std::path::PathBuf;
 use std::time::{Duration, Instant, SystemTime};
@@ -70,6 +70,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     site.knobs = test.knobs.clone();
     let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
     site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
+    site.sites = test.watches_sites().then(|| Sites::after(test.options.earlier_strikes.clone()));
     let run = run_and_check(test, load, site, folder, &invocation)?;
     if test.workload.model().is_none() {
         run.folder.write_json(SAVED_CHECK, &run.report)?;
@@ -110,7 +111,7 @@ fn run_and_check(
         let summarising = threads.spawn(|| EventSummary::of(&folder, events, folder.path.clone()));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let alive = phases::run_all(test, load, site, &progress, &invocation.stop, invocation.shows_progress);
+        let alive = phases::run_all(test, load, site, &folder, &progress, &invocation.stop, invocation.shows_progress);
         tokio::task::LocalSet::new().block_on(&runtime, alive)?;
         drop(writing);
         anyhow::Ok(with_progress(&progress, &options, invocation.shows_progress, |_| {

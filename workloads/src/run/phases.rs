@@ -10,6 +10,7 @@ use anyhow::Result;
 use checker::events::{DoubtKind, Ending, Notice, Observation};
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Scene, Stop};
+use reports::RunFolder;
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -31,10 +32,14 @@ const NOTABLE_DELAY: Duration = Duration::from_millis(100);
 /// A system gets at least this many times its longest failover to recover.
 const FAILOVERS_PER_RECOVERY: u32 = 3;
 
+/// How often the history is told which sites have been reached.
+const SITES_INTERVAL: Duration = Duration::from_secs(1);
+
 struct Phases<'a> {
     test: &'a Prepared,
     check: &'a CheckProgress,
     site: &'a Site,
+    folder: &'a RunFolder,
     interrupt: &'a Stop,
     /// Its prefix names the phase.
     line: &'a ProgressBar,
@@ -46,6 +51,7 @@ pub async fn run_all(
     test: &Prepared,
     load: Load,
     site: Site,
+    folder: &RunFolder,
     check: &CheckProgress,
     interrupt: &Stop,
     shows_progress: bool,
@@ -54,7 +60,7 @@ pub async fn run_all(
     let line = &if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
     line.set_prefix("starting");
-    let phases = Phases { test, check, site, interrupt, line, is_starting: Cell::new(true) };
+    let phases = Phases { test, check, site, folder, interrupt, line, is_starting: Cell::new(true) };
     let housekeeping = async {
         loop {
             site.gauge.tick().await;
@@ -97,9 +103,16 @@ impl Phases<'_> {
             cluster.watch().await;
             std::future::pending::<Infallible>().await
         };
+        let count_sites = async {
+            loop {
+                sleep(SITES_INTERVAL).await;
+                self.site.note_sites().await;
+            }
+        };
         let outcome = tokio::select! {
             outcome = steps => outcome,
             never = watch => match never {},
+            never = count_sites => never,
         };
         // The nodes go before their network does, so that none seems to have crashed.
         self.site.processes.retire_all();
@@ -115,17 +128,19 @@ impl Phases<'_> {
         self.is_starting.set(false);
         self.line.set_prefix("running");
         self.note_groups(run);
+        self.site.note_sites().await;
         self.site.note(Notice::LoadStart {});
         let hosts = run.cluster.client_hosts();
         let scene = &faults::scene(self.test, run, &hosts);
         let plan_done = Stop::default();
         let faults = async {
-            faults::inject(self.test, self.site, scene).await;
+            let followed = faults::inject(self.test, self.site, scene).await;
             plan_done.now();
+            self.folder.write_json("plan.json", &followed)
         };
         let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
-        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, scene, &plan_done, starting));
-        loaded?;
+        let (loaded, stored, ending) = tokio::join!(load, faults, self.keep_time(run, scene, &plan_done, starting));
+        loaded.and(stored)?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
         // These come only now, since an earlier doubt would excuse a system that does not recover.
@@ -134,6 +149,7 @@ impl Phases<'_> {
             misses.into_iter().for_each(|miss| self.site.note(miss));
         }
         run.cluster.last_look();
+        self.site.note_sites().await;
         self.site.note_drives().await;
         self.site.note(Notice::Finish {});
         Ok(())

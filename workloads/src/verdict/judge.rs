@@ -77,6 +77,7 @@ fn figures(expected: &Expected, tally: &Tally, report: &Report, culprit_times: &
     results.skipped =
         asked_for.map(|(name, fault)| (name.clone(), fault.skipped)).filter(|&(_, count)| count > 0).collect();
     results.coverage = tally.coverage;
+    results.sites = tally.sites.clone();
     results.net = tally.traffic.clone();
     results.reached = expected.scope.marks.iter().map(|mark| (mark.clone(), 0)).chain(tally.reached.clone()).collect();
     results.anomaly_seconds = found.iter().map(|&(time, _)| time as f64 / 1e9).collect();

@@ -3,7 +3,7 @@
 use super::service::{Attempts, Service};
 use checker::events::{
     ClientError, Doubt, Ending, Event, EventKind, FaultEvent, FaultPhase, MachineLoad, Note, Notice, Observation,
-    Outcome, Source, Traffic,
+    Outcome, SiteCount, Source, Traffic,
 };
 use checker::{Anomaly, Counts};
 use reports::{Coverage, Settings};
@@ -71,6 +71,7 @@ pub struct Tally {
     pub(super) overflows: u64,
     pub(super) traffic: Option<Traffic>,
     pub(super) reached: BTreeMap<String, u64>,
+    pub(super) sites: BTreeMap<String, SiteCount>,
     pub(super) during_load: Option<Service>,
     pub(super) during_faults: Option<Service>,
     pub(super) load_end: Option<LoadEnd>,
@@ -165,6 +166,9 @@ impl Tally {
             Observation::Attempt { attempt: 2.., .. } => self.coverage.tasks_reissued += 1,
             Observation::Reached { marks } => {
                 marks.iter().for_each(|(mark, count)| *self.reached.entry(mark.clone()).or_default() += count);
+            }
+            Observation::Sites { sites, .. } => {
+                sites.iter().for_each(|(site, &count)| *self.sites.entry(site.clone()).or_default() += count);
             }
             Observation::Traffic(traffic) => self.traffic = Some((**traffic).clone()),
             Observation::Restart { node, .. } => *self.restarts.entry(node.clone()).or_default() += 1,

@@ -1,5 +1,6 @@
 //! What a stopped system call is about to do to a node's files.
 
+use crate::machine::site::Verb;
 use nix::unistd::Pid;
 use std::fs;
 use std::ops::Range;
@@ -51,7 +52,7 @@ pub(super) struct Write {
 pub(super) enum Synced {
     /// A range of each of these files.
     Files(Vec<(Subject, Range<u64>)>, SyncKind),
-    Folder(u64),
+    Folder(Subject),
     /// `syncfs` reports errors, and `sync` cannot.
     Everything {
         reports_errors: bool,
@@ -92,6 +93,9 @@ pub(super) enum Call {
     /// It creates, replaces or removes these directory entries.
     ChangeNames {
         entries: Vec<PathBuf>,
+        verb: Verb,
+        /// It creates a file that only its owner may use, and fails if there is one, as `mkstemp` does.
+        is_private: bool,
         /// A file from outside the folder that it gives a name in there.
         moved_in: Option<Subject>,
     },
@@ -99,6 +103,8 @@ pub(super) enum Call {
     /// Outside the folder, on the same filesystem. It may be another name of a file in there, or a parent folder.
     SyncOutside(Subject, SyncKind),
     UseOutside(Subject, Use),
+    /// It writes this line to standard error, or to a standard output that leads to the same place.
+    Log(String),
     /// It would write and sync with no call for us to see.
     Unfollowable(&'static str),
     /// The kernel does not let us look at the caller's descriptors or memory.

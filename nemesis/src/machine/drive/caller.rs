@@ -14,6 +14,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 const MOST_VECTORS: u64 = 1024;
+const LONGEST_LINE: u64 = 1024;
 
 pub(super) struct Caller {
     pub thread: Pid,
@@ -86,6 +87,12 @@ impl Caller {
     /// `None` for a null pointer too.
     pub fn number(&self, address: u64) -> Option<u64> {
         Some(u64::from_ne_bytes(self.memory(Some(address).filter(|&address| address != 0)?, 8)?.try_into().ok()?))
+    }
+
+    /// The first line in a buffer, or the start of it.
+    pub fn line(&self, address: u64, length: u64) -> Option<String> {
+        let bytes = self.memory(address, length.min(LONGEST_LINE) as usize)?;
+        Some(String::from_utf8_lossy(&bytes).trim_start().lines().next()?.into())
     }
 
     /// The bytes in a list of `iovec`s.

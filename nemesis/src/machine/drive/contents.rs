@@ -26,10 +26,13 @@ const BATCH: u64 = 64;
 pub(super) const MOST_SAVED_BYTES: u64 = 1 << 30;
 
 /// How much of what was not synced goes.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Share {
     All,
+    /// All but the pages of this range.
+    AllBut(Range<u64>),
     Some,
+    None,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -133,6 +136,18 @@ impl Unsynced {
 
     pub fn is_mapped(&self) -> bool {
         self.is_mapped
+    }
+
+    pub fn may_have_bytes(&self) -> bool {
+        self.is_written || self.is_mapped
+    }
+
+    /// Whether a power cut could keep only a part of what a file of this length has not synced.
+    pub fn can_tear(&self, length: u64) -> bool {
+        let start = self.synced_length.min(self.truncated_to.unwrap_or(u64::MAX));
+        let tail = if length > start { length.div_ceil(SECTOR) - start / SECTOR } else { 0 };
+        let overwritten = self.pages.range(..start.div_ceil(PAGE)).take(2).count() as u64;
+        self.is_mapped || tail + overwritten > 1
     }
 
     /// Whether a power cut would take nothing, so that there is no need to keep this.
@@ -367,10 +382,15 @@ impl Unsynced {
         let share = if self.truncated_to.is_some() { Share::All } else { share };
         let length = file.metadata()?.len();
         let has_failed = self.pages.values().any(|page| page.status == Status::Failed);
-        let kept_length = match share {
-            Share::Some if length > self.synced_length && !has_failed => {
-                rng.random_range(self.synced_length..=length).next_multiple_of(SECTOR).min(length)
+        let kept_length = match &share {
+            _ if length <= self.synced_length || has_failed => self.synced_length,
+            Share::Some => {
+                // An end inside the tail is the outcome that no other cut has.
+                let inside = self.synced_length / SECTOR + 1..length.div_ceil(SECTOR);
+                if inside.is_empty() { length } else { rng.random_range(inside) * SECTOR }
             }
+            Share::AllBut(kept) => kept.end.clamp(self.synced_length, length),
+            Share::None => length,
             _ => self.synced_length,
         };
         file.set_len(kept_length)?;
@@ -379,9 +399,12 @@ impl Unsynced {
         }
         let mut lost = length.saturating_sub(kept_length);
         for (&number, page) in self.pages.range(..self.synced_length.div_ceil(PAGE)) {
-            let is_lost = match page.status {
-                Status::Dirty => share == Share::All || self.failed_at.is_some() || rng.random_bool(0.5),
-                Status::Failed => true,
+            let is_lost = match &share {
+                _ if page.status == Status::Failed || self.failed_at.is_some() => true,
+                Share::All => true,
+                Share::AllBut(kept) => !page_numbers(kept).contains(&number),
+                Share::Some => rng.random_bool(0.5),
+                Share::None => false,
             };
             if is_lost {
                 lost += restore(file, number * PAGE, page, PAGE.min(self.synced_length - number * PAGE))?;

@@ -55,6 +55,12 @@ impl Files {
         self.all.keys().copied().collect()
     }
 
+    /// Each file that may have unsynced bytes, with its present length.
+    pub fn dirty(&self) -> impl Iterator<Item = (&Unsynced, u64)> {
+        let dirty = self.all.values().filter(|(_, unsynced)| unsynced.may_have_bytes());
+        dirty.filter_map(|(handle, unsynced)| Some((unsynced, fs::metadata(handle.path()).ok()?.len())))
+    }
+
     pub fn has(&self, inode: u64) -> bool {
         self.all.contains_key(&inode)
     }
@@ -115,9 +121,11 @@ impl Files {
     }
 
     /// Hands over each file, opened for writing.
-    pub fn drain(&mut self, mut take: impl FnMut(Unsynced, &File) -> io::Result<()>) -> io::Result<()> {
-        let files = std::mem::take(self).all.into_values();
-        files.into_iter().try_for_each(|(handle, unsynced)| take(unsynced, &open_for_writing(&handle.path())?))
+    pub fn drain(&mut self, mut take: impl FnMut(u64, Unsynced, &File) -> io::Result<()>) -> io::Result<()> {
+        let files = std::mem::take(self).all;
+        files
+            .into_iter()
+            .try_for_each(|(inode, (handle, unsynced))| take(inode, unsynced, &open_for_writing(&handle.path())?))
     }
 }
 

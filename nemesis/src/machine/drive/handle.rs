@@ -1,14 +1,17 @@
 //! One disk: what faults do to it, and so how each of its node's calls is answered.
 
 use super::call::{Call, Write};
+use super::caught::Caught;
 use super::record::Record;
+use super::sites::Sites;
 use super::syscalls;
-use crate::machine::calls::DriveCall;
-use crate::machine::disk::{DiskError, DriveReport, Filesystem, Loss};
+use crate::machine::calls::{DriveCall, SiteCall};
+use crate::machine::disk::{DiskError, DriveReport, Filesystem, Keeps, Loss};
 use crate::machine::procfs;
 use crate::machine::requirement::Unmet;
 use crate::machine::root::container::mount_points;
 use crate::machine::seccomp::{self, Handler, Question, Rule};
+use crate::machine::site::Catch;
 use anyhow::{Context, Result};
 use nix::errno::Errno;
 use serde_json::{Value, to_value};
@@ -43,6 +46,11 @@ struct State {
     record: Option<Record>,
     /// The calls that have not been answered yet.
     held: Vec<(Question, Call)>,
+    /// No fault will harm it, so it has no need to see every sync.
+    is_harmless: bool,
+    /// `None` unless its sites are watched.
+    sites: Option<Sites>,
+    caught: Option<Caught>,
 }
 
 impl Drive {
@@ -61,6 +69,22 @@ impl Drive {
         let record = record.context("cannot make a folder for links to the node's files")?;
         let state = Arc::new(Mutex::new(State { record, ..State::default() }));
         Ok(Drive { folder, mount_points: Arc::default(), state })
+    }
+
+    /// One that is there only to watch sites.
+    pub(crate) fn harmless(folder: &Path) -> Result<Drive> {
+        Drive::new(folder, None).inspect(|drive| drive.state().is_harmless = true)
+    }
+
+    pub(crate) fn watch_sites(&self) {
+        self.state().sites = Some(Sites::new(&self.folder));
+    }
+
+    /// For a node that is about to start. Its traps stay.
+    pub(crate) fn note_start(&self) {
+        let mut state = self.state();
+        state.caught = None;
+        state.sites.iter_mut().for_each(Sites::forget_threads);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -85,9 +109,13 @@ impl Drive {
 
     /// Takes what a power cut could, as the seed decides. Its processes must have ended.
     pub fn cut_power(&self, seed: u64) -> Result<Loss> {
+        self.keep_only(None, seed)
+    }
+
+    fn keep_only(&self, keeps: Option<Keeps>, seed: u64) -> Result<Loss> {
         let mut state = self.state();
         state.is_dying = false;
-        state.record.as_mut().context("this drive keeps no record of its syncs")?.cut_power(seed)
+        state.record.as_mut().context("this drive keeps no record of its syncs")?.cut_power(keeps, seed)
     }
 
     /// What it has noticed so far.
@@ -108,7 +136,7 @@ impl Drive {
                 return Ok((has_failure && *hits < FAILURES_OF_A_BUSY_NODE).into());
             }
             DriveCall::StopSyncing => self.state().is_dying = true,
-            DriveCall::LoseUnsynced { seed } => return Ok(to_value(self.cut_power(seed)?)?),
+            DriveCall::LoseUnsynced { seed, keeps } => return Ok(to_value(self.keep_only(keeps, seed)?)?),
             DriveCall::KeepAsItIs(file) => {
                 if let (Some(record), Ok(metadata)) = (&mut self.state().record, file.metadata()) {
                     record.files.remove(metadata.ino());
@@ -118,11 +146,51 @@ impl Drive {
         }
         Ok(Value::Null)
     }
+
+    pub(crate) fn answer_on_sites(&self, call: SiteCall) -> Result<Value> {
+        let State { sites, caught, record, held, .. } = &mut *self.state();
+        let sites = sites.as_mut().context("the node's sites are not watched")?;
+        caught.take_if(|caught| caught.has_escaped());
+        let mut disarm = |trap| {
+            sites.disarm(trap);
+            caught.take_if(|caught| caught.sprung.trap == trap)
+        };
+        Ok(match call {
+            SiteCall::Disarm(trap) => {
+                let caught = disarm(trap);
+                let is_signalled = caught.as_ref().is_some_and(Caught::is_signalled);
+                held.splice(..0, caught.and_then(|caught| caught.stopped));
+                is_signalled.into()
+            }
+            SiteCall::FailHeldCall(trap) => {
+                let (question, call) = disarm(trap).and_then(|caught| caught.stopped).context("no call is held")?;
+                if let (Call::Sync(sync), Some(record)) = (&call, record) {
+                    record.sync_fails(sync, true);
+                }
+                question.answer(Err(Errno::EIO)).into()
+            }
+            SiteCall::TakeVisits => to_value(sites.take_visits())?,
+            SiteCall::Arm(trap, triggers) => sites.arm(trap, triggers).into(),
+            SiteCall::Catch(trap) => {
+                let caught = caught.as_ref().filter(|caught| caught.sprung.trap == trap && caught.is_in_place());
+                to_value(caught.map(|Caught { sprung, .. }| Catch {
+                    site: sprung.site.clone(),
+                    trigger: sprung.trigger.clone(),
+                    outcomes: record.iter().flat_map(Record::outcomes).collect(),
+                }))?
+            }
+        })
+    }
 }
 
 impl State {
+    fn are_syncs_held(&self) -> bool {
+        self.is_dying || self.error == Some(DiskError::Stalled)
+    }
+
+    /// While one thread is held at a site the others change nothing, so that the disk stays as it was at that moment.
     fn must_wait(&self, call: &Call) -> bool {
-        call.syncs() && (self.is_dying || self.error == Some(DiskError::Stalled))
+        self.caught.is_some() || call.syncs() && self.are_syncs_held()
     }
 
     fn error_for(&mut self, call: &Call) -> Option<Errno> {
@@ -148,7 +216,7 @@ impl State {
         match call {
             // The record stands in for the real disk, whose syncs would only cost time.
             Call::Sync(_) if self.record.is_some() => question.answer(Ok(0)),
-            Call::Unfollowable(interface) => {
+            Call::Unfollowable(interface) if !self.is_harmless => {
                 self.refused.insert(interface);
                 question.answer(Err(Errno::ENOSYS));
             }
@@ -164,17 +232,27 @@ impl Handler for Drive {
 
     fn take(&self, question: Question) {
         let mount_points = self.mount_points.get().map_or(&[][..], Vec::as_slice);
-        let Some(call) = syscalls::interpret(question.thread, &question.call, &self.folder, mount_points) else {
-            return;
-        };
-        let mut state = self.state();
-        state.hits += u64::from(state.must_wait(&call) && !state.is_dying);
-        state.held.push((question, call));
+        let call = syscalls::interpret(question.thread, &question.call, &self.folder, mount_points);
+        let state = &mut *self.state();
+        let logged = || state.sites.as_ref().and_then(|_| syscalls::logged(question.thread, &question.call));
+        let Some(call) = call.or_else(logged) else { return };
+        state.hits += u64::from(call.syncs() && state.are_syncs_held() && !state.is_dying);
+        let can_tear = || state.record.as_ref().is_none_or(Record::can_tear);
+        match state.sites.as_mut().and_then(|sites| sites.visit(question.thread, &call, can_tear)) {
+            Some(sprung) if state.caught.is_none() => state.caught = Some(Caught::new(sprung, question, call)),
+            _ => state.held.push((question, call)),
+        }
     }
 
     /// The call of a process that has been killed must count for nothing, so that is asked under the lock.
     fn recheck(&self) -> bool {
         let mut state = self.state();
+        let are_syncs_held = state.are_syncs_held();
+        let due =
+            state.caught.as_mut().and_then(|caught| caught.take_due_call(|call| !(call.syncs() && are_syncs_held)));
+        if let Some((question, call)) = due.filter(|(question, _)| question.is_waiting()) {
+            state.answer(question, &call);
+        }
         for (question, call) in std::mem::take(&mut state.held) {
             if state.must_wait(&call) {
                 state.held.push((question, call));
@@ -182,6 +260,6 @@ impl Handler for Drive {
                 state.answer(question, &call);
             }
         }
-        !state.held.is_empty()
+        !state.held.is_empty() || state.caught.is_some()
     }
 }

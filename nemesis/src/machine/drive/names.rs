@@ -100,6 +100,10 @@ impl Names {
         self.folders.values().flat_map(|folder| folder.entries.values()).any(|entry| entry.inode() == Some(inode))
     }
 
+    pub fn has_changes(&self) -> bool {
+        !self.folders.is_empty()
+    }
+
     pub fn sync_all(&mut self) {
         self.folders.clear();
     }

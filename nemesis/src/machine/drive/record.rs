@@ -8,10 +8,10 @@ use super::files::Files;
 use super::journal::Transaction;
 use super::keep::Keep;
 use super::outside::Outside;
-use crate::machine::disk::{Filesystem, Loss};
+use crate::machine::disk::{Filesystem, Keeps, Loss};
 use anyhow::{Context, Result, ensure};
 use nix::unistd::Pid;
-use rand::{RngExt, SeedableRng};
+use rand::{RngExt, SeedableRng, seq::IndexedRandom};
 use rand_chacha::ChaCha8Rng;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
@@ -51,6 +51,8 @@ pub(super) struct Record {
     mapped_read_only: HashSet<u64>,
     /// The inode of each thread's last synchronous write, whose end is not seen.
     synchronous_writers: HashMap<Pid, u64>,
+    /// The inode and the range of the latest write.
+    last_write: Option<(u64, Range<u64>)>,
     /// Each with its cause.
     gaps: BTreeMap<Gap, String>,
     /// The cause of a gap that was open at some power cut.
@@ -73,18 +75,18 @@ impl Record {
             Call::Truncate { file, length } => self.truncate(file, *length),
             Call::Allocate { file, rewritten, .. } => self.allocate(file, rewritten),
             Call::Map { file, is_writable } => self.map(file, *is_writable),
-            Call::ChangeNames { entries, moved_in } => {
+            Call::ChangeNames { entries, moved_in, .. } => {
                 self.change_names(entries);
                 moved_in.iter().for_each(|file| self.move_in(file));
             }
             Call::Sync(sync) => self.sync(&sync.synced),
-            Call::SyncOutside(folder, _) if folder.is_folder => self.sync(&Synced::Folder(folder.inode)),
+            Call::SyncOutside(folder, _) if folder.is_folder => self.sync(&Synced::Folder(folder.clone())),
             Call::SyncOutside(file, kind) => {
                 self.outside.sync(file);
                 self.sync_file(file, WHOLE_FILE, *kind);
             }
             Call::UseOutside(file, what) => self.outside.note(file, *what),
-            Call::Unfollowable(_) => {}
+            Call::Log(_) | Call::Unfollowable(_) => {}
             Call::Hidden => {
                 // It may be a sync, and a sync that is missed would make a correct system look broken.
                 self.sync_everything();
@@ -132,6 +134,7 @@ impl Record {
 
     fn write(&mut self, thread: Pid, Write { file, range, appends, sync }: &Write) {
         let inode = file.inode;
+        self.last_write = Some((inode, range.clone()));
         self.failures.note_write(inode, thread);
         self.transaction.join(inode, SyncKind::Full);
         let is_preallocated = self.preallocated.contains(&inode);
@@ -221,7 +224,7 @@ impl Record {
                 files.iter().for_each(|(file, range)| self.sync_file(file, range.clone(), *kind))
             }
             Synced::Folder(_) if self.filesystem == Filesystem::Ext4 => self.commit(),
-            Synced::Folder(inode) => self.transaction.names.sync_folder(*inode),
+            Synced::Folder(folder) => self.transaction.names.sync_folder(folder.inode),
             Synced::Everything { .. } => self.sync_everything(),
         }
     }
@@ -314,16 +317,49 @@ impl Record {
         fails || self.failures.tell(inode, sync)
     }
 
-    /// The first cut takes everything, since a system that survives no cut should show that by what it has lost.
-    pub fn cut_power(&mut self, seed: u64) -> Result<Loss> {
+    pub fn can_tear(&self) -> bool {
+        self.files.dirty().any(|(unsynced, length)| unsynced.can_tear(length))
+    }
+
+    /// The outcomes of a power cut that would differ now, with the likeliest to show a bug first.
+    pub fn outcomes(&self) -> Vec<Keeps> {
+        let has_names = self.transaction.names.has_changes() || !self.transaction.truncated.is_empty();
+        let (dirty_files, can_tear) = (self.files.dirty().take(2).count(), self.can_tear());
+        let has_bytes = dirty_files > 0;
+        let outcomes = [
+            (Keeps::Names, has_names && has_bytes),
+            (Keeps::Everything, !has_bytes),
+            (Keeps::Nothing, has_names || has_bytes),
+            (Keeps::LastWrite, self.last_write.is_some() && (dirty_files > 1 || can_tear)),
+            (Keeps::Everything, has_bytes),
+            (Keeps::Torn, can_tear),
+        ];
+        outcomes.into_iter().filter_map(|(keeps, differs)| differs.then_some(keeps)).collect()
+    }
+
+    /// The first cut takes everything, since a system that survives no cut should show that by what it has lost. So do
+    /// half of the later ones. The others have an outcome that differs both from that and from a kill, if there is one.
+    fn draw_outcome(&mut self, rng: &mut ChaCha8Rng) -> Keeps {
+        let is_first = !std::mem::replace(&mut self.has_lost_power, true);
+        let mut others = self.outcomes();
+        others.retain(|keeps| ![Keeps::Nothing, Keeps::Everything].contains(keeps));
+        if is_first || rng.random_bool(0.5) {
+            return Keeps::Nothing;
+        }
+        others.choose(rng).copied().unwrap_or(Keeps::Everything)
+    }
+
+    pub fn cut_power(&mut self, keeps: Option<Keeps>, seed: u64) -> Result<Loss> {
         ensure!(
             !self.has_foreign_program,
             "it runs a program for another kind of processor, whose syncs cannot be followed"
         );
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
-        let is_first = !std::mem::replace(&mut self.has_lost_power, true);
-        let share = if is_first || rng.random_bool(0.5) { Share::All } else { Share::Some };
-        let keeps_journal = share == Share::Some && rng.random_bool(0.5);
+        let is_drawn = keeps.is_none();
+        let keeps = keeps.unwrap_or_else(|| self.draw_outcome(rng));
+        // Pages can also reach the disk before the journal does.
+        let keeps_journal = keeps != Keeps::Nothing && !(is_drawn && keeps == Keeps::Torn && rng.random_bool(0.5));
+        let last_write = self.last_write.take();
         self.spared = self.spared.take().or(std::mem::take(&mut self.gaps).into_values().next());
         self.failures = Failures::default();
         self.synchronous_writers.clear();
@@ -332,7 +368,13 @@ impl Record {
 
         let mut transaction = std::mem::take(&mut self.transaction);
         let mut loss = Loss::default();
-        let lose = |mut unsynced: Unsynced, file: &File| {
+        let lose = |inode, mut unsynced: Unsynced, file: &File| {
+            let share = match (keeps, &last_write) {
+                (Keeps::LastWrite, Some((written, range))) if *written == inode => Share::AllBut(range.clone()),
+                (Keeps::Nothing | Keeps::Names | Keeps::LastWrite, _) => Share::All,
+                (Keeps::Torn, _) => Share::Some,
+                (Keeps::Everything, _) => Share::None,
+            };
             unsynced.reconcile(file)?;
             loss.bytes += unsynced.lose(file, share, keeps_journal, rng)?;
             Ok(())

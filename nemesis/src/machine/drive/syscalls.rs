@@ -4,6 +4,7 @@ use super::call::{Call, Subject, SyncCall, SyncKind, Synced, Use, WHOLE_FILE, Wr
 use super::caller::Caller;
 use crate::machine::seccomp::Condition::{self, Has, Lacks};
 use crate::machine::seccomp::{FOREIGN, NATIVE, Rule};
+use crate::machine::site::Verb;
 use nix::libc::{self, c_long, seccomp_data};
 use nix::unistd::{Pid, SysconfVar, sysconf};
 use std::fs;
@@ -39,10 +40,12 @@ const CALLS: &[Stopped] = &[
     (libc::SYS_mmap, &[Has(3, libc::MAP_SHARED), Lacks(3, libc::MAP_ANONYMOUS)], |on, [_, _, protection, _, fd, _]| {
         on.map(fd, protection as i32)
     }),
-    (libc::SYS_openat, &[Has(2, CHANGING_OPEN)], |on, [base, name, flags, ..]| on.open(base, name, flags as i32)),
-    (libc::SYS_openat2, &[], |on, [base, name, how, ..]| on.open(base, name, on.caller.number(how)? as i32)),
-    (libc::SYS_mkdirat, &[], |on, [base, name, ..]| on.create(base, name)),
-    (libc::SYS_symlinkat, &[], |on, [_, base, name, ..]| on.create(base, name)),
+    (libc::SYS_openat, &[Has(2, CHANGING_OPEN)], |on, [base, name, flags, mode, ..]| on.open(base, name, flags, mode)),
+    (libc::SYS_openat2, &[], |on, [base, name, how, ..]| {
+        on.open(base, name, on.caller.number(how)?, on.caller.number(how.wrapping_add(8))?)
+    }),
+    (libc::SYS_mkdirat, &[], |on, [base, name, ..]| on.create(Verb::Mkdir, base, name)),
+    (libc::SYS_symlinkat, &[], |on, [_, base, name, ..]| on.create(Verb::Link, base, name)),
     (libc::SYS_unlinkat, &[], |on, [base, name, ..]| on.remove(base, name)),
     (libc::SYS_linkat, &[], |on, [base, name, to_base, to, ..]| on.link(base, name, to_base, to)),
     (SYS_RENAMEAT, &[], |on, [base, name, to_base, to, ..]| on.rename(base, name, to_base, to)),
@@ -55,10 +58,10 @@ const CALLS: &[Stopped] = &[
 /// The older forms, which 64-bit Arm never had.
 #[cfg(target_arch = "x86_64")]
 const LEGACY: &[Stopped] = &[
-    (libc::SYS_open, &[Has(1, CHANGING_OPEN)], |on, [name, flags, ..]| on.open(HERE, name, flags as i32)),
-    (libc::SYS_creat, &[], |on, [name, ..]| on.open(HERE, name, CHANGING_OPEN)),
-    (libc::SYS_mkdir, &[], |on, [name, ..]| on.create(HERE, name)),
-    (libc::SYS_symlink, &[], |on, [_, name, ..]| on.create(HERE, name)),
+    (libc::SYS_open, &[Has(1, CHANGING_OPEN)], |on, [name, flags, mode, ..]| on.open(HERE, name, flags, mode)),
+    (libc::SYS_creat, &[], |on, [name, mode, ..]| on.open(HERE, name, CHANGING_OPEN as u64, mode)),
+    (libc::SYS_mkdir, &[], |on, [name, ..]| on.create(Verb::Mkdir, HERE, name)),
+    (libc::SYS_symlink, &[], |on, [_, name, ..]| on.create(Verb::Link, HERE, name)),
     (libc::SYS_unlink, &[], |on, [name, ..]| on.remove(HERE, name)),
     (libc::SYS_rmdir, &[], |on, [name, ..]| on.remove(HERE, name)),
     (libc::SYS_link, &[], |on, [name, to, ..]| on.link(HERE, name, HERE, to)),
@@ -84,6 +87,30 @@ pub(super) fn interpret(thread: Pid, call: &seccomp_data, folder: &Path, mount_p
     let (.., decode) = CALLS.iter().chain(LEGACY).find(|(number, ..)| *number == asked)?;
     let call = decode(&decoder, call.args);
     if decoder.caller.was_denied() { Some(Call::Hidden) } else { call }
+}
+
+/// The line that a call writes to the node's log, if that is what it does.
+pub(super) fn logged(thread: Pid, call: &seccomp_data) -> Option<Call> {
+    let [descriptor, buffer, length, ..] = call.args;
+    let is_output = descriptor == libc::STDOUT_FILENO as u64;
+    if call.arch != NATIVE || !is_output && descriptor != libc::STDERR_FILENO as u64 {
+        return None;
+    }
+    let caller = Caller::new(thread);
+    let leads_to = |stream: i32| fs::read_link(caller.link(stream as u64)).ok();
+    if is_output && leads_to(libc::STDOUT_FILENO) != leads_to(libc::STDERR_FILENO) {
+        return None;
+    }
+    let line = match c_long::from(call.nr) {
+        libc::SYS_write => caller.line(buffer, length),
+        // musl puts what it has buffered first, which may be nothing.
+        libc::SYS_writev => (0..length.min(2)).find_map(|part| {
+            let vector = buffer.wrapping_add(part * size_of::<libc::iovec>() as u64);
+            caller.line(caller.number(vector)?, caller.number(vector.wrapping_add(8))?)
+        }),
+        _ => None,
+    };
+    line.filter(|line| line.contains(char::is_alphabetic)).map(Call::Log)
 }
 
 struct Decoder<'a> {
@@ -182,35 +209,39 @@ impl Decoder<'_> {
         may_be_written.then_some(Call::Map { file, is_writable })
     }
 
-    fn open(&self, base: u64, name: u64, flags: i32) -> Option<Call> {
-        let path = self.caller.path(base, name)?;
+    fn open(&self, base: u64, name: u64, flags: u64, mode: u64) -> Option<Call> {
+        let (path, flags) = (self.caller.path(base, name)?, flags as i32);
         if flags & libc::O_CREAT != 0 && !exists(&path) {
-            return self.change_names(&[&path], None);
+            let mut call = self.change_names(Verb::Create, &[&path], None)?;
+            if let Call::ChangeNames { is_private, .. } = &mut call {
+                *is_private = flags & libc::O_EXCL != 0 && mode & 0o777 == 0o600;
+            }
+            return Some(call);
         }
         // With O_EXCL the call fails, since the file exists.
         if flags & (libc::O_TRUNC | libc::O_EXCL) == libc::O_TRUNC { self.truncate(self.named(path)?, 0) } else { None }
     }
 
-    fn create(&self, base: u64, name: u64) -> Option<Call> {
-        self.change_names(&[&self.caller.path(base, name).filter(|path| !exists(path))?], None)
+    fn create(&self, verb: Verb, base: u64, name: u64) -> Option<Call> {
+        self.change_names(verb, &[&self.caller.path(base, name).filter(|path| !exists(path))?], None)
     }
 
     fn remove(&self, base: u64, name: u64) -> Option<Call> {
-        self.change_names(&[&self.caller.path(base, name).filter(|path| exists(path))?], None)
+        self.change_names(Verb::Unlink, &[&self.caller.path(base, name).filter(|path| exists(path))?], None)
     }
 
     fn link(&self, base: u64, name: u64, to_base: u64, to: u64) -> Option<Call> {
         let (from, to) = (self.caller.path(base, name)?, self.caller.path(to_base, to)?);
-        if exists(&to) { None } else { self.change_names(&[&to], Some(&from)) }
+        if exists(&to) { None } else { self.change_names(Verb::Link, &[&to], Some(&from)) }
     }
 
     fn rename(&self, base: u64, name: u64, to_base: u64, to: u64) -> Option<Call> {
         let (from, to) = (self.caller.path(base, name)?, self.caller.path(to_base, to)?);
-        if exists(&from) { self.change_names(&[&from, &to], Some(&from)) } else { None }
+        if exists(&from) { self.change_names(Verb::Rename, &[&from, &to], Some(&from)) } else { None }
     }
 
     /// `source` is the present name of the file that gets a new one.
-    fn change_names(&self, paths: &[&Path], source: Option<&Path>) -> Option<Call> {
+    fn change_names(&self, verb: Verb, paths: &[&Path], source: Option<&Path>) -> Option<Call> {
         let entry = |path: &&Path| {
             let parent = path.parent()?.canonicalize().ok().filter(|parent| self.covers(parent))?;
             Some(parent.join(path.file_name()?))
@@ -218,7 +249,7 @@ impl Decoder<'_> {
         let entries: Vec<PathBuf> = paths.iter().filter_map(entry).collect();
         let is_outside = |file: &Subject| !self.is_inside(file) && self.shares_device(&file.link);
         let moved_in = || self.named(source?.into()).filter(is_outside);
-        (!entries.is_empty()).then(|| Call::ChangeNames { entries, moved_in: moved_in() })
+        (!entries.is_empty()).then(|| Call::ChangeNames { entries, verb, is_private: false, moved_in: moved_in() })
     }
 
     fn sync(&self, descriptor: Option<i32>, synced: Synced) -> Call {
@@ -231,7 +262,7 @@ impl Decoder<'_> {
             return self.shares_device(&subject.link).then_some(Call::SyncOutside(subject, kind));
         }
         let synced = match subject.is_folder {
-            true => Synced::Folder(subject.inode),
+            true => Synced::Folder(subject),
             false => Synced::Files(vec![(subject, WHOLE_FILE)], kind),
         };
         Some(self.sync(Some(descriptor as i32), synced))

@@ -105,8 +105,10 @@ fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) 
     } else {
         let heading = if is_confirmed { "SHRUNK" } else { "UNCONFIRMED" };
         print(format_args!("{heading}: {candidate}\nfrom:      {}", trials.original.candidate))?;
-        for ScheduledStep { fault, variant, at, lasts, .. } in &candidate.steps {
-            print(format_args!("step:      {fault} {variant} at {at:.1} s, for {lasts:.1} s"))?;
+        for ScheduledStep { fault, variant, at, lasts, when, .. } in &candidate.steps {
+            let site = when.as_ref().and_then(|when| Some(format!(", {} `{}`", when.moment, when.site.as_ref()?)));
+            let site = site.unwrap_or_default();
+            print(format_args!("step:      {fault} {variant} at {at:.1} s{site}, for {lasts:.1} s"))?;
         }
         let rate = match fresh.runs() {
             0 => "while it was being chosen; it was stopped before any fresh run".into(),

@@ -32,6 +32,7 @@ pub(super) fn options_of(folder: &RunFolder) -> Result<TestOptions> {
     let mut options = TestOptions::of_run(folder)?;
     options.plan = Some(SavedPlan::read(&folder.path.join("plan.json"))?);
     options.faults.clear();
+    options.earlier_strikes.clear();
     options.common.stop_on_anomaly = false;
     Ok(options)
 }

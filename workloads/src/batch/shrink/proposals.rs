@@ -1,6 +1,7 @@
 //! What to try next, with the boldest cut first.
 
 use super::candidate::Candidate;
+use nemesis::ScheduledStep;
 use reports::Clues;
 
 /// This many of the likeliest steps are tried alone.
@@ -8,12 +9,20 @@ const SUSPECTS: usize = 3;
 /// How far back from an anomaly's first operation the steps are kept, in seconds.
 const WINDOWS: [f64; 2] = [2.0, 10.0];
 
+/// Whether `later` waits for a site while `step` has a node down, and so may need that node's recovery.
+fn leads_up_to(step: &ScheduledStep, later: Option<&ScheduledStep>) -> bool {
+    later.is_some_and(|later| later.when.is_some() && (step.at..step.at + step.lasts).contains(&later.at))
+}
+
 /// What the failing run itself suggests.
 pub(super) fn from_clues(failing: &Candidate, clues: &Clues) -> Vec<Candidate> {
     let mut suspects: Vec<Candidate> = Vec::new();
     for &suspect in &clues.steps {
-        let alone = failing.keeping(|place, _| place == suspect).tightened();
-        let kind = |one: &Candidate| one.steps.first().map(|step| (step.fault.clone(), step.variant.clone()));
+        let alone = failing.keeping(|place, step| place == suspect || leads_up_to(step, failing.steps.get(suspect)));
+        let alone = alone.tightened();
+        let kind = |one: &Candidate| {
+            one.steps.last().map(|step| (step.fault.clone(), step.variant.clone(), step.when.clone()))
+        };
         if suspects.len() < SUSPECTS && suspects.iter().all(|known| kind(known) != kind(&alone)) {
             suspects.push(alone.without_fault_knobs(|_| true));
         }

@@ -1,0 +1,112 @@
+//! What a run has learned of its nodes' sites: how often each is reached, and how often it has been struck.
+
+use crate::machine::handle::Machine;
+use crate::machine::processes::Processes;
+use crate::machine::site::{Site, Visits};
+use checker::events::SiteCount;
+use futures_util::future::join_all;
+use std::cell::{Ref, RefCell};
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+use tokio::time::Instant;
+
+/// A node that has been up for this long is taken to have recovered, if nobody has seen it serve.
+const RECOVERY: Duration = Duration::from_secs(1);
+
+/// The sites of one run. Clones share everything.
+#[derive(Clone, Default)]
+pub struct Sites(Rc<RefCell<Table>>);
+
+#[derive(Default)]
+pub(super) struct Table {
+    pub known: BTreeMap<Site, Known>,
+    /// The strikes of earlier runs, by the site's name.
+    pub earlier: BTreeMap<String, u64>,
+    nodes: BTreeMap<String, Life>,
+    news: BTreeMap<String, BTreeMap<String, SiteCount>>,
+}
+
+#[derive(Default)]
+pub(super) struct Known {
+    /// The visits by nodes that had recovered. A site without any is not worth waiting for.
+    pub steady_visits: u64,
+    pub is_prompt: bool,
+}
+
+/// One node's present process.
+struct Life {
+    id: Option<u32>,
+    /// From when it counts as having recovered.
+    steady_from: Instant,
+    last_asked: Instant,
+    /// For how long the node has been watched while it had recovered, over all its lives.
+    steady_time: Duration,
+}
+
+impl Table {
+    fn take(&mut self, node: &str, id: Option<u32>, visits: Vec<(Site, Visits)>) {
+        let now = Instant::now();
+        let first = Life { id, steady_from: now, last_asked: now, steady_time: Duration::ZERO };
+        let is_known = self.nodes.contains_key(node);
+        let life = self.nodes.entry(node.into()).or_insert(first);
+        let is_steady = is_known && id.is_some() && life.id == id && life.steady_from <= life.last_asked;
+        if is_steady {
+            life.steady_time += now - life.last_asked;
+        } else if life.id != id {
+            life.steady_from = now + RECOVERY;
+        }
+        (life.id, life.last_asked) = (id, now);
+        for (site, Visits { count, is_prompt }) in visits {
+            self.count(node, &site, SiteCount { reached: count, struck: 0 });
+            let known = self.known.entry(site).or_default();
+            known.steady_visits += if is_steady { count } else { 0 };
+            known.is_prompt |= is_prompt;
+        }
+    }
+
+    fn count(&mut self, node: &str, site: &Site, count: SiteCount) {
+        *self.news.entry(node.into()).or_default().entry(site.to_string()).or_default() += count;
+    }
+
+    /// The usual time between so many visits. `None` if there were none.
+    pub fn period(&self, steady_visits: u64) -> Option<Duration> {
+        let watched = self.nodes.values().map(|life| life.steady_time).max()?;
+        (steady_visits > 0).then(|| watched.div_f64(steady_visits as f64))
+    }
+}
+
+impl Sites {
+    /// For a run that is to prefer the sites which earlier runs have struck least. It takes their strikes by site.
+    pub fn after(earlier: BTreeMap<String, u64>) -> Sites {
+        Sites(Rc::new(RefCell::new(Table { earlier, ..Table::default() })))
+    }
+
+    /// Asks the nodes' machines where they have been. Call it every second or so.
+    pub async fn collect(&self, processes: &Processes) {
+        let ask = async |machine: Machine| {
+            // A host that is lost is reported elsewhere.
+            let visits = machine.take_visits().await.unwrap_or_default();
+            self.0.borrow_mut().take(machine.name(), processes.id(machine.name()), visits);
+        };
+        join_all(processes.machines().into_iter().filter(Machine::has_sites).map(ask)).await;
+    }
+
+    /// The visits and strikes since the last call, by node and then by site.
+    pub fn take_news(&self) -> BTreeMap<String, BTreeMap<String, SiteCount>> {
+        std::mem::take(&mut self.0.borrow_mut().news)
+    }
+
+    pub(super) fn table(&self) -> Ref<'_, Table> {
+        self.0.borrow()
+    }
+
+    pub(super) fn note_strike(&self, node: &str, site: &Site) {
+        self.0.borrow_mut().count(node, site, SiteCount { reached: 0, struck: 1 });
+    }
+
+    /// For a node that has been seen to serve, and has just been asked for its visits.
+    pub(super) fn note_recovery(&self, node: &str) {
+        self.0.borrow_mut().nodes.get_mut(node).into_iter().for_each(|life| life.steady_from = life.last_asked);
+    }
+}
