@@ -104,6 +104,11 @@ impl Devices {
         fs::create_dir_all(&data)?;
         let covered = if equipment.filesystem.is_some() { folder } else { &data };
         self.drive = equipment.has_drive.then(|| Drive::new(covered, equipment.filesystem)).transpose()?;
+        if equipment.has_sites {
+            // Without a supervisor the node has no sites, and faults come at their times.
+            self.drive = self.drive.take().or_else(|| Drive::harmless(covered).ok());
+            self.drive.iter().for_each(Drive::watch_sites);
+        }
         self.clock = equipment.max_clock_drift.filter(|_| !is_simulated()).map(Clock::new).transpose()?;
         self.equipment = equipment;
         Ok(())
@@ -119,7 +124,7 @@ impl Devices {
     }
 
     fn ask_drive(&self, call: DriveCall) -> Result<Value> {
-        match (&self.drive, call) {
+        match (self.drive.as_ref().filter(|_| self.equipment.has_drive), call) {
             (Some(drive), call) => drive.answer(call),
             (None, DriveCall::Sync | DriveCall::KeepAsItIs(_)) => Ok(Value::Null),
             (None, DriveCall::Report) => Ok(to_value(DriveReport::default())?),
@@ -169,6 +174,7 @@ impl Backend for Local {
                 devices.ask_drive(DriveCall::KeepAsItIs(damaged.path.clone()))?
             }
             Call::Drive(call) => devices.ask_drive(call)?,
+            Call::Sites(call) => devices.drive.as_ref().context("the node has no supervisor")?.answer_on_sites(call)?,
             Call::Clock(call) if is_simulated() => {
                 let drift_bound = devices.equipment.max_clock_drift.context("the node has no clock of its own")?;
                 let gives_answer = matches!(call, ClockCall::TakeWasRead);
@@ -197,6 +203,7 @@ impl Backend for Local {
     fn start(&self, program: Program, log: &Path) -> Result<()> {
         self.host.boot().context("cannot boot its machine")?;
         let devices = self.devices.borrow();
+        devices.drive.iter().for_each(Drive::note_start);
         let mut command = self.command(&program);
         if let Some(socket) = &devices.socket {
             command.stdin(OwnedFd::from(socket.try_clone()?));

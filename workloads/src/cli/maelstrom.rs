@@ -52,6 +52,9 @@ pub struct Shared {
     /// Run one thread at a time on a virtual clock, so that the seed fixes the whole run and waiting costs nothing
     #[arg(long)]
     simulate: bool,
+    /// Strike only at random times, and not also at the nodes' sites
+    #[arg(long)]
+    no_sites: bool,
     #[command(flatten)]
     options: Options,
 }
@@ -110,6 +113,7 @@ impl Shared {
             },
             rate: self.rate,
             simulate: self.simulate,
+            sites: !self.no_sites,
             ..CommonOptions::default()
         })
     }
@@ -124,7 +128,8 @@ fn test(
         faults.push("none".into());
     }
     let common = shared.common_options().or_bad_input()?;
-    let options = TestOptions { workload: Some(shared.workload), faults, plan, seed, plant: None, swarm, common };
+    let options =
+        TestOptions { workload: Some(shared.workload), faults, plan, seed, swarm, common, ..TestOptions::default() };
     let repeat = Some(test_count).filter(|&count| count > 1);
     one_run::perform(&options, suite, Repetition { repeat, until_invalid: repeat.is_some(), output }, false)
 }

@@ -33,10 +33,14 @@ const NOTABLE_DELAY: Duration = Duration::from_millis(100);
 /// A system gets at least this many times its longest failover to recover.
 const FAILOVERS_PER_RECOVERY: u32 = 3;
 
+/// How often the history is told which sites have been reached.
+const SITES_INTERVAL: Duration = Duration::from_secs(1);
+
 struct Phases<'a> {
     test: &'a Prepared,
     check: &'a CheckProgress,
     site: &'a Site,
+    folder: &'a RunFolder,
     interrupt: &'a Stop,
     /// Its prefix names the phase.
     line: &'a ProgressBar,
@@ -49,6 +53,7 @@ pub(super) fn site(test: &Prepared, folder: &RunFolder, data: &Path, started: st
     site.knobs = test.knobs.clone();
     let planned = test.faults.iter().filter(|fault| test.schedule.steps.iter().any(|step| step.fault == fault.name()));
     site.needs = planned.flat_map(|fault| fault.needs()).copied().collect();
+    site.sites = test.watches_sites().then(|| nemesis::Sites::after(test.options.earlier_strikes.clone()));
     Ok(site)
 }
 
@@ -63,6 +68,7 @@ pub async fn run_all(
     test: &Prepared,
     load: Load,
     site: Site,
+    folder: &RunFolder,
     check: &CheckProgress,
     interrupt: &Stop,
     shows_progress: bool,
@@ -71,12 +77,11 @@ pub async fn run_all(
     let line = &if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} {prefix}: {wide_msg}")?);
     line.set_prefix("starting");
-    let phases = Phases { test, check, site, interrupt, line, is_starting: Cell::new(true) };
+    let phases = Phases { test, check, site, folder, interrupt, line, is_starting: Cell::new(true) };
     let housekeeping = async {
         loop {
             site.gauge.tick().await;
-            if let Some(obstacle) = nemesis::simulation_obstacle() {
-                site.doubt(DoubtKind::Harness, format!("the run cannot be simulated: {obstacle}"));
+            if nemesis::simulation_obstacle().is_some() {
                 return Ok(());
             }
             let so_far = site.recorder.so_far();
@@ -92,6 +97,9 @@ pub async fn run_all(
         outcome = phases.go_through(load) => outcome,
         outcome = housekeeping => outcome,
     };
+    if let Some(obstacle) = nemesis::simulation_obstacle() {
+        site.doubt(DoubtKind::Harness, format!("the run cannot be simulated: {obstacle}"));
+    }
     site.stop_nodes();
     line.finish_and_clear();
     outcome.and(site.recorder.flush())
@@ -118,9 +126,16 @@ impl Phases<'_> {
             cluster.watch().await;
             std::future::pending::<Infallible>().await
         };
+        let count_sites = async {
+            loop {
+                sleep(SITES_INTERVAL).await;
+                self.site.note_sites().await;
+            }
+        };
         let outcome = tokio::select! {
             outcome = steps => outcome,
             never = watch => match never {},
+            never = count_sites => never,
         };
         // The nodes go before their network does, so that none seems to have crashed.
         self.site.processes.retire_all();
@@ -136,17 +151,19 @@ impl Phases<'_> {
         self.is_starting.set(false);
         self.line.set_prefix("running");
         self.note_groups(run);
+        self.site.note_sites().await;
         self.site.note(Notice::LoadStart {});
         let hosts = run.cluster.client_hosts();
         let scene = &faults::scene(self.test, run, &hosts);
         let plan_done = Stop::default();
         let faults = async {
-            faults::inject(self.test, self.site, scene).await;
+            let followed = faults::inject(self.test, self.site, scene).await;
             plan_done.now();
+            self.folder.write_json("plan.json", &followed)
         };
         let load = async { driver.load(run).await.inspect_err(|_| run.stop.now()) };
-        let (loaded, (), ending) = tokio::join!(load, faults, self.keep_time(run, scene, &plan_done, starting));
-        loaded?;
+        let (loaded, stored, ending) = tokio::join!(load, faults, self.keep_time(run, scene, &plan_done, starting));
+        loaded.and(stored)?;
         self.site.note(Notice::Healed {});
         self.recover_and_read(run, driver, ending).await?;
         // These come only now, since an earlier doubt would excuse a system that does not recover.
@@ -155,6 +172,7 @@ impl Phases<'_> {
             misses.into_iter().for_each(|miss| self.site.note(miss));
         }
         run.cluster.last_look();
+        self.site.note_sites().await;
         self.site.note_drives().await;
         self.site.note(Notice::Finish {});
         Ok(())

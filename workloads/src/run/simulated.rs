@@ -99,6 +99,6 @@ fn go_through_phases(test: &Prepared, folder: &RunFolder, stop: &Stop) -> Result
                 let _ = unwinding(|| stream.follow(history, |stream| drop(progress.update(stream))));
             }
         });
-        phases::block_on(phases::run_all(test, load, site, &progress, stop, false))
+        phases::block_on(phases::run_all(test, load, site, folder, &progress, stop, false))
     })
 }
