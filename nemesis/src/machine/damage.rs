@@ -19,7 +19,9 @@ impl Snapshot {
     /// Those of the files that were written last, if they hold anything but zeros.
     pub fn of_recent(files: Vec<PathBuf>) -> Vec<Snapshot> {
         let with_time = |file: PathBuf| {
-            Some((file.metadata().ok().filter(|metadata| metadata.len() <= LARGEST_FILE)?.modified().ok()?, file))
+            // A simulator pins the times that this call gives, and not those of `metadata`.
+            let about = nix::sys::stat::stat(&file).ok().filter(|about| about.st_size as u64 <= LARGEST_FILE)?;
+            Some(((about.st_mtime, about.st_mtime_nsec), file))
         };
         let mut files: Vec<_> = files.into_iter().filter_map(with_time).collect();
         files.sort_unstable();

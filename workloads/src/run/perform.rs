@@ -111,7 +111,15 @@ fn run_and_check(
         });
         let summarising = threads.spawn(|| EventSummary::of(&folder, events, folder.path.clone()));
 
-        phases::block_on(phases::run_all(test, load, site, &folder, &progress, &invocation.stop, invocation.shows_progress))?;
+        phases::block_on(phases::run_all(
+            test,
+            load,
+            site,
+            &folder,
+            &progress,
+            &invocation.stop,
+            invocation.shows_progress,
+        ))?;
         drop(writing);
         anyhow::Ok(with_progress(&progress, &options, invocation.shows_progress, |_| {
             (joined(checking), joined(summarising))

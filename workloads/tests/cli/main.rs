@@ -34,6 +34,7 @@ mod report;
 mod roles;
 mod run;
 mod shrink;
+mod simulation;
 mod streaming;
 mod targets;
 mod transactions;

@@ -16,6 +16,8 @@ pub(crate) const NATIVE: u32 = if cfg!(target_arch = "aarch64") { 0xc000_00b7 } 
 /// As a rule's call, it stands for every call of a program for another kind of machine.
 pub(crate) const FOREIGN: c_long = -1;
 
+const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
+
 /// A test of one of a call's arguments, which are counted from 0. Only the low 32 bits count, unless it says otherwise.
 #[derive(Clone, Copy)]
 pub(crate) enum Condition {
@@ -81,16 +83,16 @@ impl Condition {
 /// The arguments of a call that no rule names are never looked at, so the kernel can let it pass from a cache.
 pub(super) fn program(rules: &[Rule]) -> Vec<sock_filter> {
     // The simulator tells these stops from its own by the number that comes with them.
-    program_with(if is_simulated() { libc::SECCOMP_RET_TRACE | 1 } else { libc::SECCOMP_RET_USER_NOTIF }, rules)
+    program_with(if is_simulated() { libc::SECCOMP_RET_TRACE | 1 } else { libc::SECCOMP_RET_USER_NOTIF }, ALLOW, rules)
 }
 
-fn program_with(action: u32, rules: &[Rule]) -> Vec<sock_filter> {
-    let ask = instruction(libc::BPF_RET | libc::BPF_K, action);
-    let allow = instruction(libc::BPF_RET | libc::BPF_K, libc::SECCOMP_RET_ALLOW);
+/// A call that one of the rules names gets the `action`, and any other gets `otherwise`.
+pub(crate) fn program_with(action: u32, otherwise: u32, rules: &[Rule]) -> Vec<sock_filter> {
+    let [action, otherwise] = [action, otherwise].map(|end| instruction(libc::BPF_RET | libc::BPF_K, end));
     let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), jump(libc::BPF_JEQ, NATIVE, [1, 0])];
-    program.push(if rules.iter().any(|rule| rule.call == FOREIGN) { ask } else { allow });
+    program.push(if rules.iter().any(|rule| rule.call == FOREIGN) { action } else { otherwise });
     for rule in rules.iter().filter(|rule| rule.call != FOREIGN) {
-        let mut body = vec![ask];
+        let mut body = vec![action];
         for condition in rule.conditions.iter().rev() {
             body.splice(..0, condition.instructions(body.len() as u8));
         }
@@ -98,7 +100,7 @@ fn program_with(action: u32, rules: &[Rule]) -> Vec<sock_filter> {
         program.push(jump(libc::BPF_JEQ, rule.call as u32, [0, body.len() as u8]));
         program.extend(body);
     }
-    program.push(allow);
+    program.push(otherwise);
     program
 }
 
@@ -109,7 +111,7 @@ impl Skipped {
     pub fn new(calls: &[c_long]) -> Skipped {
         let rules: Vec<Rule> = calls.iter().map(|&call| Rule::new(call, &[])).collect();
         // The error number is 0.
-        Skipped(program_with(libc::SECCOMP_RET_ERRNO, &rules))
+        Skipped(program_with(libc::SECCOMP_RET_ERRNO, ALLOW, &rules))
     }
 
     /// Puts the calling process under it. It allocates nothing.

@@ -9,8 +9,8 @@ mod filter;
 mod question;
 mod supervisor;
 
-#[cfg(target_arch = "x86_64")]
-pub(crate) use filter::install_plain;
 pub(crate) use filter::{Condition, FOREIGN, NATIVE, Rule, Skipped, check_support, check_use};
+#[cfg(target_arch = "x86_64")]
+pub(crate) use filter::{install_plain, program_with};
 pub(crate) use question::Question;
 pub(crate) use supervisor::{Handler, attach};

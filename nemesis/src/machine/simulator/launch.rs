@@ -104,7 +104,7 @@ pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
 fn start(args: &[OsString]) -> Result<Pid> {
     let mut command = Command::new("/proc/self/exe");
     command.arg0("shardquake").args(args).env_clear().envs(world::environment());
-    let filter = table::filter();
+    let filter = table::first_filter();
     let (mut may_go_on, mut go_on) = io::pipe()?;
     // SAFETY: this process has one thread.
     let ForkResult::Parent { child } = (unsafe { fork() })? else {

@@ -177,6 +177,10 @@ impl Simulator {
         if self.last_call_counts(id) {
             self.trace.add(self.now as u64);
             self.trace.add((id.as_raw() as u64) << 32 | call.number as u64);
+            if self.trace.wants_line(self.now) {
+                let what = format!("{} called {}", self.describe(id), table::name(call.number));
+                self.trace.write_line(self.now, &what)?;
+            }
             self.charge(id, CALL);
         }
         let hash = self.trace.hash();

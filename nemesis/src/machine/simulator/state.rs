@@ -155,6 +155,7 @@ pub(super) struct Process {
     pub dies_with: Option<(Pid, i32)>,
     /// Whether such a descriptor is ready depends on who asks, so we cannot ask in the process's place.
     pub has_signal_descriptors: bool,
+    pub has_second_filter: bool,
     pub has_children: bool,
     pub listener: Option<Rc<Listener>>,
 }
@@ -269,6 +270,7 @@ impl Process {
             processor_time: 0,
             dies_with: None,
             has_signal_descriptors: false,
+            has_second_filter: false,
             has_children: false,
             listener: None,
         })

@@ -1,8 +1,8 @@
 //! Which system calls the kernel carries out unasked, and what all of them are called.
 
-use crate::machine::seccomp::NATIVE;
+use crate::machine::seccomp::Condition::{Is, NotNull};
+use crate::machine::seccomp::{Rule, program_with};
 use nix::libc::{self, sock_filter};
-use std::mem::offset_of;
 
 macro_rules! calls {
     ($($name:ident)*) => { &[$((libc::$name, stringify!($name))),*] };
@@ -70,17 +70,29 @@ pub(super) fn name(number: i64) -> String {
     known.map_or_else(|| format!("system call {number}"), |(_, name)| name["SYS_".len()..].into())
 }
 
-/// Stops every call but the harmless ones, so that one which nobody has thought of cannot pass unseen.
-pub(super) fn filter() -> Vec<sock_filter> {
-    let instruction = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
-    let load = |offset: usize| instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32, 0, 0);
-    let equals = |value, jt, jf| instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, jt, jf);
-    let end = |action| instruction(libc::BPF_RET | libc::BPF_K, action, 0, 0);
-    let mut program = vec![load(offset_of!(libc::seccomp_data, arch)), equals(NATIVE, 1, 0)];
-    program.extend([end(libc::SECCOMP_RET_TRACE), load(offset_of!(libc::seccomp_data, nr))]);
-    for &(number, _) in HARMLESS {
-        program.extend([equals(number as u32, 0, 1), end(libc::SECCOMP_RET_ALLOW)]);
-    }
-    program.push(end(libc::SECCOMP_RET_TRACE));
-    program
+/// This program makes these calls only where they cannot block, and depends on none of the file times that `statx`
+/// gives. They are half of all the calls in a run of the built-in store.
+fn harmless_in_own_program() -> [Rule; 6] {
+    [
+        Rule::new(libc::SYS_recvmmsg, &[]),
+        Rule::new(libc::SYS_sendmsg, &[]),
+        Rule::new(libc::SYS_recvfrom, &[NotNull(4)]),
+        Rule::new(libc::SYS_sendto, &[NotNull(4)]),
+        Rule::new(libc::SYS_epoll_wait, &[Is(3, 0)]),
+        Rule::new(libc::SYS_statx, &[]),
+    ]
+}
+
+/// For every process. It stops all calls but the harmless ones, so that one which nobody has thought of cannot pass unseen.
+pub(super) fn first_filter() -> Vec<sock_filter> {
+    let flags = [libc::F_GETFD, libc::F_SETFD, libc::F_GETFL, libc::F_SETFL]
+        .map(|command| Rule::new(libc::SYS_fcntl, &[Is(1, command)]));
+    let others = HARMLESS.iter().map(|&(number, _)| Rule::new(number, &[]));
+    let rules: Vec<Rule> = harmless_in_own_program().into_iter().chain(flags).chain(others).collect();
+    program_with(libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_TRACE, &rules)
+}
+
+/// For any other program than this one.
+pub(super) fn second_filter() -> Vec<sock_filter> {
+    program_with(libc::SECCOMP_RET_TRACE, libc::SECCOMP_RET_ALLOW, &harmless_in_own_program())
 }

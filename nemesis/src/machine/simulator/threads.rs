@@ -201,9 +201,11 @@ impl Simulator {
         }
         if !has(libc::CLONE_THREAD) {
             self.process(parent).has_children = true;
-            let Process { has_signal_descriptors, ref listener, .. } = self.processes[&process];
-            self.processes
-                .insert(id, Process { has_signal_descriptors, listener: listener.clone(), ..Process::new(id)? });
+            let Process { has_signal_descriptors, has_second_filter, ref listener, .. } = self.processes[&process];
+            self.processes.insert(
+                id,
+                Process { has_signal_descriptors, has_second_filter, listener: listener.clone(), ..Process::new(id)? },
+            );
         }
         self.threads.insert(id, thread);
         Ok(id)

@@ -2,7 +2,6 @@
 
 use super::sleeps::from_timeval;
 use super::state::{Action, Cause, Failure, Outcome, Simulator, Wait, readiness};
-use super::table;
 use super::time::MILLISECOND;
 use super::tracee::Call;
 use crate::machine::clock::line::Kind;
@@ -161,10 +160,6 @@ impl Simulator {
         thread.fruitless = 0;
         if !thread.is_harness && thread.progress.bytes == 0 {
             self.trace.add_bytes(&gather(id, &buffers, 0, HASHED_BYTES)?);
-            if self.trace.wants_line(self.now) {
-                let what = format!("{} called {}", self.describe(id), table::name(call.number));
-                self.trace.write_line(self.now, &what)?;
-            }
         }
         if !may_block(&descriptor, call)? {
             return Ok(Action::Pass);
