@@ -38,9 +38,9 @@ fn calls_act_as_in_the_kernel_and_the_seed_alone_decides_their_results() {
     let root = copy_of("tests/toys");
     let (folder, line) = (root.path(), format!("{ECHO} --bin system_calls.py"));
     assert_replays(0, folder, &format!("{line} --seed 1"));
-    assert_eq!(read(folder, "first/logs/n0.log"), read(folder, "the-second/logs/n0.log"));
+    assert_eq!(read(folder, "first/nodes/n0.log"), read(folder, "the-second/nodes/n0.log"));
     json(0, folder, &format!("{line} --seed 2 --out other"));
-    assert_ne!(read(folder, "first/logs/n0.log"), read(folder, "other/logs/n0.log"));
+    assert_ne!(read(folder, "first/nodes/n0.log"), read(folder, "other/nodes/n0.log"));
 
     let real = json(0, folder, &format!("{} --out real", line.replace("--simulate", "--time-limit 0.5 --rate 50")));
     assert_eq!(real["simulated"], false);
