@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 use std::fmt::Display;
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -18,7 +19,16 @@ pub fn check_is_ours() -> Result<(), Unmet> {
 
 /// A file of the process's folder. Names in there may hold any bytes.
 pub fn read(process: impl Display, file: &str) -> io::Result<String> {
-    Ok(String::from_utf8_lossy(&fs::read(format!("/proc/{process}/{file}"))?).into_owned())
+    // A simulator has no need to stop a read at an offset, and the drive reads here at each of a node's writes.
+    let (file, mut bytes, mut chunk) = (fs::File::open(format!("/proc/{process}/{file}"))?, Vec::new(), [0; 4096]);
+    loop {
+        match file.read_at(&mut chunk, bytes.len() as u64) {
+            Ok(0) => return Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            Ok(length) => bytes.extend(&chunk[..length]),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 /// What follows `name` on the first line of such a file that starts with it.

@@ -13,7 +13,7 @@ use std::ffi::CStr;
 use std::fs;
 
 /// A thread that opens one of those files gets this one, which is made anew each time.
-const STAND_IN: &CStr = c"/shardquake/stand-in";
+const STAND_IN: &CStr = c"/sys/fs/cgroup/.stand-in";
 /// Below the stack pointer, this much may be in use.
 const RED_ZONE: u64 = 128;
 const PAGE: u64 = 4096;

@@ -113,8 +113,10 @@ fn start(args: &[OsString]) -> Result<Pid> {
             may_go_on.read_exact(&mut [0])?;
             setpgid(Pid::this(), Pid::this())?;
             keep_capabilities(0..u64::BITS);
-            // SAFETY: both take only numbers.
+            // SAFETY: they take only numbers.
             unsafe {
+                // What a shell or `make` has left open would change the number of every new descriptor.
+                libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC);
                 libc::personality((libc::ADDR_NO_RANDOMIZE | libc::STICKY_TIMEOUTS) as _);
                 libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV);
             }

@@ -9,7 +9,7 @@
 //! `transfers`, `sockets`, `signals`, `files` and `resources`, and the harness's own to `requests`. `exec` gives each
 //! new program the `page` that holds the `time`, `processor` answers the instructions that differ, and `trace` keeps
 //! the running hash. The kernel's TCP runs on real timers, so `tcp` stands in for it, with its `addresses`, `ports` and
-//! `wires`.
+//! `wires`, each of which has two `sides`.
 
 mod addresses;
 mod calls;
@@ -24,6 +24,7 @@ mod processor;
 mod requests;
 mod resources;
 mod scheduler;
+mod sides;
 mod signals;
 mod sleeps;
 mod sockets;

@@ -14,7 +14,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
 
-pub(super) const PATH: &str = "/shardquake/clock";
+/// That folder is the simulator's own, and is in reach from inside a container too.
+pub(super) const PATH: &str = "/sys/fs/cgroup/.clock";
 
 const WALL_CLOCKS: u32 = 1 << libc::CLOCK_REALTIME
     | 1 << libc::CLOCK_REALTIME_COARSE

@@ -4,6 +4,7 @@
 //! go on beside the one that answers. So the harness's filters stop such calls for us, and we play the listener.
 
 use super::state::{Action, Cause, Listener, Outcome, Simulator, State, Thread, Wait};
+use super::tracee::Call;
 use crate::machine::calls::ClockCall;
 use crate::machine::clock::change::Change;
 use crate::machine::clock::line::Kind;
@@ -65,10 +66,18 @@ impl Simulator {
         Ok(Action::Answer(0))
     }
 
-    /// `None` if the harness has let this call go on already, or no longer listens.
+    /// `None` if the harness need not be asked, has been already, or no longer listens.
     pub fn ask_harness(&mut self, id: Pid) -> Option<Wait> {
         if std::mem::replace(&mut self.thread(id).progress.has_asked, true) {
             return None;
+        }
+        // No listener cares what goes to a socket or to an eventfd, whose mode has no type.
+        let Call { number, args, .. } = self.threads[&id].call;
+        if matches!(number, libc::SYS_write | libc::SYS_writev) && args[0] > libc::STDERR_FILENO as u64 {
+            let kind = fstat(self.descriptor(id, args[0]).ok()?).ok()?.st_mode & libc::S_IFMT;
+            if matches!(kind, libc::S_IFSOCK | 0) {
+                return None;
+            }
         }
         let listener = self.process(id).listener.clone()?;
         (&listener.pipe).write_all(&[0]).ok()?;

@@ -121,10 +121,13 @@ impl Simulator {
                 Ok((other, _)) => self.early_stops.push(other),
                 Err(Errno::EINTR) => {
                     others_may_end = true;
-                    let Some((state, ticks)) = activity(id).filter(|_| !self.threads[&id].is_harness) else { continue };
+                    // The harness may check for long, and may wait for whoever reads its output.
+                    let Thread { is_harness, call, .. } = self.threads[&id];
+                    let may_block = is_harness && call.number == libc::SYS_write;
+                    let Some((state, ticks)) = activity(id).filter(|_| !may_block) else { continue };
                     seconds_asleep = if state == 'S' { seconds_asleep + 1 } else { 0 };
-                    let call = table::name(self.threads[&id].call.number);
-                    if ticks - *first_ticks.get_or_insert(ticks) >= SPINNING_SECONDS * TICKS_PER_SECOND {
+                    let call = table::name(call.number);
+                    if !is_harness && ticks - *first_ticks.get_or_insert(ticks) >= SPINNING_SECONDS * TICKS_PER_SECOND {
                         deed = Some(format!(
                             "ran for {SPINNING_SECONDS} s without a system call, after its call of {call}"
                         ));

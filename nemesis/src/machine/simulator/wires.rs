@@ -5,6 +5,7 @@
 //! delay, and a host that has lost power answers with a reset when it is back. No acknowledgements are sent.
 
 use super::ports::{Phase, Ports, Socket, SocketId, unix_socket};
+use super::sides::{CHUNK, Side};
 use super::time::{MICROSECOND, MILLISECOND};
 use crate::machine::simulated::{Crossing, Fate};
 use anyhow::Result;
@@ -12,8 +13,7 @@ use nix::errno::Errno;
 use nix::libc;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
-use rustix::io::Errno as Error;
-use rustix::net::{self, RecvFlags, SendFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
 use std::ops::Range;
@@ -28,9 +28,6 @@ const LONGEST_TIMEOUT: i64 = 120_000 * MILLISECOND;
 const SYN_RETRIES: u32 = 6;
 const DATA_RETRIES: u32 = 15;
 const KEEPALIVE_SECONDS: i32 = 7200;
-/// A sender blocks when so much is on its way, and its own buffer is full.
-const WINDOW: usize = 1 << 20;
-const CHUNK: usize = 64 << 10;
 
 const CLIENT: usize = 0;
 const SERVER: usize = 1;
@@ -61,34 +58,6 @@ enum Event {
         connection: u64,
         side: usize,
     },
-}
-
-/// One side of a connection, with what it has sent.
-#[derive(Default)]
-struct Side {
-    host: u8,
-    /// The program's socket, once there is one.
-    socket: Option<SocketId>,
-    /// Our end of it. There is none before the server is reached, or after this side is gone.
-    end: Option<OwnedFd>,
-    /// It knows the connection no more.
-    is_gone: bool,
-    /// The bytes from `delivered` on.
-    bytes: VecDeque<u8>,
-    delivered: u64,
-    arrived: u64,
-    has_finished: bool,
-    finish_has_arrived: bool,
-    finish_is_delivered: bool,
-    /// The event at which it sends again.
-    timeout: Option<(i64, u64)>,
-    retries: u32,
-}
-
-impl Side {
-    fn data(&self) -> Kind {
-        Kind::Data { until: self.delivered + self.bytes.len() as u64, is_last: self.has_finished }
-    }
 }
 
 struct Connection {
@@ -203,8 +172,11 @@ impl Wires {
     /// Sends all that this side has to say, and sees to it that it is sent again until it has arrived.
     fn send_reliably(&mut self, number: u64, from: usize, payload: usize) {
         let Connection { sides, plug, .. } = &self.connections[&number];
-        let (kind, timeout) =
-            if plug.is_some() { (Kind::Syn, SYN_TIMEOUT) } else { (sides[from].data(), DATA_TIMEOUT) };
+        let (kind, timeout) = if plug.is_some() {
+            (Kind::Syn, SYN_TIMEOUT)
+        } else {
+            (Kind::Data { until: sides[from].written(), is_last: sides[from].has_finished }, DATA_TIMEOUT)
+        };
         if sides[from].timeout.is_none() {
             self.set_timeout(number, from, LONGEST_TIMEOUT.min(timeout << sides[from].retries));
         }
@@ -321,7 +293,7 @@ impl Wires {
                 (sender.arrived, sender.finish_has_arrived) =
                     (sender.arrived.max(until), sender.finish_has_arrived | is_last);
                 sender.retries = 0;
-                if until == sender.delivered + sender.bytes.len() as u64 && is_last == sender.has_finished {
+                if until == sender.written() && is_last == sender.has_finished {
                     sender.timeout.take().and_then(|timeout| self.events.remove(&timeout));
                 }
                 if connection.sides[to].end.is_none() && !self.reach_server(number)? {
@@ -363,8 +335,8 @@ impl Wires {
         for from in [CLIENT, SERVER] {
             let Some(Connection { sides, plug: None, .. }) = self.connections.get_mut(&number) else { return Ok(()) };
             let [sender, receiver] = sides.get_disjoint_mut([from, 1 - from])?;
-            let is_refused = deliver(sender, receiver);
-            let (payload, has_just_finished) = collect(sender);
+            let is_refused = sender.deliver(receiver);
+            let (payload, has_just_finished) = sender.collect();
             let is_over = sender.finish_is_delivered && receiver.finish_is_delivered;
             if payload > 0 || has_just_finished {
                 self.send_reliably(number, from, payload);
@@ -377,37 +349,4 @@ impl Wires {
         }
         Ok(())
     }
-}
-
-/// Hands the receiver what has arrived, and says whether it has closed its socket and so cannot take that.
-fn deliver(sender: &mut Side, receiver: &Side) -> bool {
-    let Some(end) = &receiver.end else { return false };
-    while sender.delivered < sender.arrived {
-        let (bytes, due) = (sender.bytes.as_slices().0, (sender.arrived - sender.delivered) as usize);
-        match net::send(end, &bytes[..due.min(bytes.len())], SendFlags::NOSIGNAL) {
-            Ok(sent) => {
-                sender.bytes.drain(..sent);
-                sender.delivered += sent as u64;
-            }
-            Err(error) => return error != Error::AGAIN,
-        }
-    }
-    if sender.finish_has_arrived && !std::mem::replace(&mut sender.finish_is_delivered, true) {
-        let _ = net::shutdown(end, Shutdown::Write);
-    }
-    false
-}
-
-/// Takes what the sender has written. It gives how much that was, and whether it ended there.
-fn collect(sender: &mut Side) -> (usize, bool) {
-    let Some(end) = sender.end.as_ref().filter(|_| !sender.has_finished) else { return (0, false) };
-    let (before, mut chunk) = (sender.bytes.len(), [std::mem::MaybeUninit::uninit(); CHUNK]);
-    while sender.bytes.len() < WINDOW && !sender.has_finished {
-        match net::recv(end, &mut chunk, RecvFlags::empty()) {
-            Err(Error::AGAIN) => break,
-            Ok((_, 0)) | Err(_) => sender.has_finished = true,
-            Ok(((bytes, _), _)) => sender.bytes.extend(&*bytes),
-        }
-    }
-    (sender.bytes.len() - before, sender.has_finished)
 }

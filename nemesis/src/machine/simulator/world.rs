@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::{Pid, pivot_root};
+use rustix::fs::{SeekFrom, seek};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
@@ -84,7 +86,7 @@ pub(super) fn enter(folder: &Path, seen_folder: &Path, stage: &Path) -> Result<(
     mount(NOTHING, "/", NOTHING, MsFlags::MS_PRIVATE, NOTHING)?;
 
     // Programs size themselves by their control group, whose figures keep changing.
-    let _ = mount_memory("/sys/fs/cgroup".as_ref());
+    mount_memory("/sys/fs/cgroup".as_ref())?;
     cover_temporary_folders(&own.join("temporary"))?;
     std::env::set_current_dir(&before).with_context(|| format!("cannot return to {}", before.display()))
 }
@@ -110,6 +112,20 @@ fn cover_temporary_folders(store: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Logs are often given their full size long before they are filled.
+fn copy_sparsely(from: &Path, to: &Path) -> io::Result<()> {
+    let (mut original, mut copy) = (File::open(from)?, File::create_new(to)?);
+    let mut end = 0;
+    while let Ok(start) = seek(&original, SeekFrom::Data(end)) {
+        end = seek(&original, SeekFrom::Hole(start))?;
+        [&original, &copy].into_iter().try_for_each(|file| seek(file, SeekFrom::Start(start)).map(drop))?;
+        io::copy(&mut (&mut original).take(end - start), &mut copy)?;
+    }
+    let about = original.metadata()?;
+    copy.set_len(about.len())?;
+    copy.set_permissions(about.permissions())
+}
+
 /// Copies what can be copied. A node may have left sockets, and files that it has closed to itself.
 pub(super) fn copy_out(from: &Path, to: &Path) {
     let _ = fs::create_dir_all(to);
@@ -117,7 +133,7 @@ pub(super) fn copy_out(from: &Path, to: &Path) {
         let (from, to) = (entry.path(), to.join(entry.file_name()));
         match entry.file_type() {
             Ok(kind) if kind.is_dir() => copy_out(&from, &to),
-            Ok(kind) if kind.is_file() => _ = fs::copy(from, to),
+            Ok(kind) if kind.is_file() => _ = copy_sparsely(&from, &to),
             _ => _ = fs::read_link(from).and_then(|target| symlink(target, to)),
         }
     }

@@ -51,6 +51,20 @@ fn write_plan(folder: &Path, steps: Value) {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "needs busybox, gosu, redis-server and user namespaces"]
+fn a_node_in_an_image_can_be_simulated() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path();
+    redis().write_layout(&folder.join("redis"));
+    fs::write(folder.join("t.toml"), REDIS).unwrap();
+    write_plan(folder, json!([{"at": 1, "lasts": 0.3, "fault": "power", "variant": "all"}]));
+    let results = run(0, folder, "--target t.toml --plan plan.json --time-limit 2.5 --simulate --seed 1");
+    assert_eq!(results["faults"]["power"], 1);
+    exits(0, isolated(folder, "replay runs/latest").output().unwrap());
+}
+
+#[test]
 #[ignore = "needs busybox, gosu, redis-server and user namespaces"]
 fn a_power_cut_takes_what_was_not_synced_in_a_volume() {
     let root = tempfile::tempdir().unwrap();
