@@ -80,3 +80,22 @@ jobs:
           cache: nightly
       - run: cargo build --workspace
       - run: .ci/nightly upgrade
+  published:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 150
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/setup
+        with:
+          cache: nightly
+      - uses: mamba-org/setup-micromamba@v2
+      - run: .ci/install servers
+      - run: cargo build --workspace
+      - run: .ci/nightly published
+      - if: failure()
+        uses: actions/upload-artifact@v6
+        with:
+          name: published
+          path: |
+            runs/nightly/published
+            !runs/nightly/published/*/data
