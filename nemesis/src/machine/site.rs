@@ -85,7 +85,8 @@ pub(crate) enum Place {
     Operation(Operation),
     /// The name of either of those, in which `*` stands for any text. It may also be given unmasked.
     Pattern(String),
-    /// A site that the node has never reached, right after an operation that destroys.
+    /// A site that the node has never reached, just after an operation that destroys. That is before the thread's next
+    /// call, or after the operation itself if it stands alone on its thread, as in a pool.
     New,
 }
 

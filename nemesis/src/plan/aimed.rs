@@ -72,8 +72,9 @@ impl<'a> Stage<'a> {
         traps.arm(&nodes, &[Trigger { place, moment: when.moment, visit: when.visit, needs_tear }]).await;
         let within = if traps.is_any_armed() { when.within.unwrap_or(DEFAULT_WITHIN_SECONDS) } else { 0.0 };
         tokio::select! {
-            held = traps.until_sprung() => Some(held),
-            _ = scene.stop.until(Instant::now() + Duration::from_secs_f64(within)) => None,
+            biased;
+            () = scene.stop.wait() => None,
+            held = traps.until_sprung(Instant::now() + Duration::from_secs_f64(within)) => held,
         }
     }
 

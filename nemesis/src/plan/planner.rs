@@ -14,7 +14,9 @@ const CALM: f64 = 1.0;
 /// Seconds from a mild step to the next.
 const AFTER_MILD: f64 = 0.2;
 /// The seconds of other steps before the first volley, unless the run is short, and between later ones.
-const BEFORE_VOLLEYS: [f64; 2] = [5.0, 8.0];
+const BEFORE_VOLLEYS: [f64; 2] = [4.0, 6.0];
+/// A volley is at least as long as it would be after this many seconds, so that a rare site has time to come.
+const SHORTEST_BASIS: f64 = 9.0;
 /// A shorter volley could not both learn sites and strike them.
 const SHORTEST_VOLLEY: f64 = 3.0;
 /// A shorter run needs all its time to give each fault a step.
@@ -164,6 +166,9 @@ impl<'a> Planner<'a> {
                 // However short the run, every fault gets one step.
                 let latest = 0.85 * self.limit * f64::from(place) / firsts.len() as f64;
                 self.add_fault(choice, (round == 0).then_some(latest));
+                if round > 0 {
+                    self.add_volley_if_due(rotations);
+                }
             }
             rest.into_iter().for_each(|choice| self.add_fault(choice, None));
             self.add_volley_if_due(rotations);
@@ -183,7 +188,7 @@ impl<'a> Planner<'a> {
         let since = start - self.after_volley.unwrap_or(0.0);
         let due = if self.after_volley.is_some() { BEFORE_VOLLEYS[1] } else { BEFORE_VOLLEYS[0].min(self.limit / 4.0) };
         let ratio = names.len() as f64 / (rotations.len() - names.len() + 1) as f64;
-        let lasts = (since.max(BEFORE_VOLLEYS[1]) * ratio).min(self.limit - start);
+        let lasts = (since.max(SHORTEST_BASIS) * ratio).min(self.limit - start);
         let is_wanted = self.planning.has_volleys && self.limit >= SHORTEST_RUN_WITH_VOLLEYS;
         if is_wanted && since >= due && lasts >= SHORTEST_VOLLEY {
             let (at, fault, variant) = (rounded(start), names[0].into(), "node".into());
@@ -337,6 +342,22 @@ mod tests {
             steps.iter().any(|step| step.fault == fault && (outer.at..outer.at + outer.lasts).contains(&step.at))
         };
         assert!(steps.iter().any(|step| step.fault == "partition" && during(step, "kill")));
+    }
+
+    #[test]
+    fn volleys_take_a_share_of_the_time_and_leave_the_other_steps_in_their_order() {
+        for seed in 0..20 {
+            let share = |names: &[&str], seconds| {
+                let plain = planning(seed, names, seconds);
+                let aimed = Schedule::draw(&Planning { has_volleys: true, ..plain.clone() }).steps;
+                let (volleys, others): (Vec<_>, Vec<_>) = aimed.into_iter().partition(|step| step.when.is_some());
+                assert!(others.iter().zip(Schedule::draw(&plain).steps).all(|(step, plain)| step.pick == plain.pick));
+                volleys.iter().map(|volley| volley.lasts).sum::<f64>() / seconds as f64
+            };
+            assert!((0.6..0.8).contains(&share(&["kill", "power"], 600)));
+            assert!((0.05..0.3).contains(&share(&["kill", "partition", "packet", "pause", "clock"], 600)));
+            assert_eq!([share(&["partition", "pause"], 600), share(&["kill", "power"], 9)], [0.0; 2]);
+        }
     }
 
     #[test]

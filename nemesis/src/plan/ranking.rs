@@ -13,6 +13,12 @@ use std::time::Duration;
 
 /// Added to the rank of a point at which every outcome has been tried.
 const EXHAUSTED: f64 = 100.0;
+/// The rank at which the gap after a rename, a delete or a truncation starts.
+const DANGEROUS: f64 = 0.0;
+/// Below this are the first strikes after a write or a create, and the first two after an operation that destroys.
+const DULL: f64 = 1.3;
+/// A point that has been waited for in vain this often is treated as if it had been tried.
+const MOST_MISSES: u32 = 2;
 /// Points within this of the best rank are waited for together.
 const SLACK: f64 = 0.6;
 /// A point that comes round this often is on the path of every request.
@@ -41,6 +47,11 @@ impl Candidate {
         self.period.is_some_and(|period| period < BUSY)
     }
 
+    /// Whether a strike there promises less than a first look for rarer sites.
+    pub fn is_dull(&self) -> bool {
+        self.rank >= DULL
+    }
+
     pub fn is_exhausted(&self) -> bool {
         self.rank >= EXHAUSTED / 2.0
     }
@@ -66,7 +77,7 @@ pub(super) struct Ranking {
 /// The rank at which the gap after an operation starts.
 fn base_after(operation: Option<&Operation>) -> f64 {
     match operation.map(|operation| operation.verb) {
-        Some(verb) if verb.destroys() => 0.0,
+        Some(verb) if verb.destroys() => DANGEROUS,
         Some(Verb::Sync) | None => 1.7,
         Some(_) => 1.0,
     }
@@ -87,7 +98,7 @@ fn summaries(table: &Table) -> BTreeMap<Point, Summary> {
         let earlier = if table.earlier.is_empty() { None } else { table.earlier.get(&site.to_string()) };
         let mut add = |point, base, is_covered| {
             let summary = all.entry(point).or_insert(Summary { base, is_covered, ..Summary::default() });
-            summary.steady_visits += known.steady_visits;
+            summary.steady_visits += known.steady_visits();
             summary.earlier_strikes += earlier.copied().unwrap_or(0);
         };
         let (operation, is_log) = (&site.operation, site.operation.verb == Verb::Log);
@@ -113,7 +124,10 @@ impl Ranking {
         let (place, moment) = point;
         let mut candidate =
             Candidate { trigger: Trigger { place, moment, visit: 1, needs_tear: false }, rank: 0.0, period };
-        let is_done = !tried.is_empty() && (summary.is_covered || possible.iter().all(|keeps| tried.contains(keeps)));
+        // Whether a loss shows depends on what had been written, so the likeliest places get each outcome twice.
+        let rounds = if summary.base == DANGEROUS { 2 } else { 1 };
+        let is_tried = |keeps: &Keeps| tried.iter().filter(|tried| *tried == keeps).count() >= rounds;
+        let is_done = !tried.is_empty() && (summary.is_covered || possible.iter().all(is_tried));
         if let Place::Site(site) = &candidate.trigger.place {
             // A short record seldom crosses a sector, so the visit at which one does is worth picking out.
             let syncs = site.operation.verb == Verb::Sync && possible.contains(&Keeps::Nothing);
@@ -124,11 +138,12 @@ impl Ranking {
         }
         candidate.rank = summary.base + tried.len() as f64 + 2.0 * f64::from(*misses);
         candidate.rank += (summary.earlier_strikes as f64).ln_1p();
-        if is_done && !candidate.trigger.needs_tear {
+        if is_done && !candidate.trigger.needs_tear || *misses >= MOST_MISSES {
             candidate.rank += EXHAUSTED;
-        } else if candidate.is_busy() {
-            // It costs no waiting.
-            candidate.rank -= 0.5;
+        } else {
+            // Of two points that are alike, the one that costs less waiting goes first.
+            let seconds = period.map_or(0.0, |period| period.as_secs_f64());
+            candidate.rank += if candidate.is_busy() { -0.3 } else { (seconds / 20.0).min(0.5) };
         }
         candidate
     }
@@ -138,7 +153,8 @@ impl Ranking {
         let candidate = |(point, summary): (Point, Summary)| self.candidate(table, point, &summary, may_tear);
         let mut all: Vec<Candidate> = summaries(table).into_iter().map(candidate).collect();
         all.sort_by(|one, other| one.rank.total_cmp(&other.rank));
-        let best = all.iter().find(|candidate| candidate.period.is_some()).map_or(f64::MAX, |best| best.rank);
+        let best = all.iter().find(|candidate| candidate.period.is_some()).or(all.first());
+        let best = best.map_or(0.0, |best| best.rank);
         all.retain(|candidate| candidate.rank <= best + SLACK);
         all
     }

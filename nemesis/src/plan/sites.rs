@@ -2,7 +2,7 @@
 
 use crate::machine::handle::Machine;
 use crate::machine::processes::Processes;
-use crate::machine::site::{Site, Visits};
+use crate::machine::site::{Site, Verb, Visits};
 use checker::events::SiteCount;
 use futures_util::future::join_all;
 use std::cell::{Ref, RefCell};
@@ -13,6 +13,8 @@ use tokio::time::Instant;
 
 /// A node that has been up for this long is taken to have recovered, if nobody has seen it serve.
 const RECOVERY: Duration = Duration::from_secs(1);
+
+const FEW_VISITS: u64 = 3;
 
 /// The sites of one run. Clones share everything.
 #[derive(Clone, Default)]
@@ -29,9 +31,18 @@ pub(super) struct Table {
 
 #[derive(Default)]
 pub(super) struct Known {
-    /// The visits by nodes that had recovered. A site without any is not worth waiting for.
-    pub steady_visits: u64,
+    /// The visits by nodes that were starting, and by those that had recovered.
+    visits: [u64; 2],
     pub is_prompt: bool,
+}
+
+impl Known {
+    /// The visits that make the site worth waiting for. A site of recovery gets a few of the second kind when a node
+    /// is slow to start.
+    pub fn steady_visits(&self) -> u64 {
+        let [starting, steady] = self.visits;
+        if steady < FEW_VISITS && starting > 2 * steady { 0 } else { steady }
+    }
 }
 
 /// One node's present process.
@@ -60,13 +71,18 @@ impl Table {
         for (site, Visits { count, is_prompt }) in visits {
             self.count(node, &site, SiteCount { reached: count, struck: 0 });
             let known = self.known.entry(site).or_default();
-            known.steady_visits += if is_steady { count } else { 0 };
+            known.visits[usize::from(is_steady)] += count;
             known.is_prompt |= is_prompt;
         }
     }
 
     fn count(&mut self, node: &str, site: &Site, count: SiteCount) {
         *self.news.entry(node.into()).or_default().entry(site.to_string()).or_default() += count;
+    }
+
+    /// Whether nodes that have recovered do something of this kind.
+    pub fn has_steady(&self, is_wanted: impl Fn(Verb) -> bool) -> bool {
+        self.known.iter().any(|(site, known)| is_wanted(site.operation.verb) && known.steady_visits() > 0)
     }
 
     /// The usual time between so many visits. `None` if there were none.

@@ -7,8 +7,9 @@ use anyhow::Result;
 use futures_util::future::join_all;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+use tokio::time::{Instant, sleep};
 
-const POLL: Duration = Duration::from_millis(5);
+const POLL: Duration = Duration::from_millis(10);
 
 /// A trap on one node. It outlasts the node's restarts, and dropping it lets a thread that it holds go on.
 struct Trap {
@@ -64,13 +65,13 @@ impl Traps {
                 self.set.push(Trap { processes, machine, number, triggers: Vec::new() });
             }
         }
-        let is_outdated = |trap: &&mut Trap| nodes.iter().any(|node| node == trap.machine.name());
+        let is_named = |trap: &&mut Trap| nodes.iter().any(|node| node == trap.machine.name());
         let arm = async |trap: &mut Trap| {
             if trap.triggers != triggers && trap.machine.arm(trap.number, triggers.into()).await.is_ok() {
                 trap.triggers = triggers.into();
             }
         };
-        join_all(self.set.iter_mut().filter(is_outdated).map(arm)).await;
+        join_all(self.set.iter_mut().filter(is_named).map(arm)).await;
     }
 
     /// Whether some node could be caught.
@@ -78,15 +79,19 @@ impl Traps {
         self.set.iter().any(|trap| !trap.triggers.is_empty())
     }
 
-    /// Waits until a trap holds a node. The other traps stay. It can be cancelled without losing a catch.
-    pub async fn until_sprung(&mut self) -> Held {
+    /// Waits until a trap holds a node, or the time has come. The other traps stay. It can be cancelled without losing a
+    /// catch.
+    pub async fn until_sprung(&mut self, deadline: Instant) -> Option<Held> {
         loop {
             let catches = join_all(self.set.iter().map(|trap| trap.machine.catch(trap.number))).await;
             let mut catches = catches.into_iter().enumerate();
             if let Some((place, catch)) = catches.find_map(|(place, catch)| Some((place, catch.ok()??))) {
-                return Held { trap: self.set.remove(place), catch };
+                return Some(Held { trap: self.set.remove(place), catch });
             }
-            tokio::time::sleep(POLL).await;
+            if Instant::now() >= deadline {
+                return None;
+            }
+            sleep(POLL).await;
         }
     }
 }

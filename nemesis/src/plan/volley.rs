@@ -4,7 +4,7 @@
 //! before it restarts, so that the sites of its recovery give double crashes.
 
 use crate::machine::disk::Keeps;
-use crate::machine::site::{Moment, Place, Trigger};
+use crate::machine::site::{Moment, Place, Trigger, Verb};
 use crate::plan::ability::Ability;
 use crate::plan::act::Aim;
 use crate::plan::aimed::Stage;
@@ -27,7 +27,9 @@ const SERVICE: [Duration; 2] = [Duration::from_millis(60), Duration::from_secs(2
 /// A point is waited for twice as long as it usually takes to come, within these bounds.
 const PATIENCE: [Duration; 2] = [Duration::from_millis(1500), Duration::from_secs(12)];
 /// When all has been tried, each further strike comes after so many seconds of calm, in which rarer sites can show.
-const CALMS: [f64; 10] = [5.0, 0.2, 0.2, 1.0, 0.2, 0.2, 9.0, 0.2, 0.2, 2.0];
+const CALMS: [f64; 10] = [11.0, 0.2, 0.2, 1.0, 0.2, 0.2, 0.2, 3.0, 0.2, 0.2];
+/// The longest of those for a system that has shown no file operation while it served.
+const CALM_WITHOUT_FILES: Duration = Duration::from_secs(3);
 const DOWN: Duration = Duration::from_millis(10);
 /// In the stored plan a node is down for longer, so that a step for its recovery can be armed meanwhile.
 const STORED_DOWN_SECONDS: f64 = 0.2;
@@ -120,19 +122,31 @@ impl<'a> Volley<'a> {
     }
 
     async fn arm(&mut self, nodes: &[String], due: &[Candidate], is_wanted: impl Fn(&Candidate) -> bool) {
-        let new = Trigger { place: Place::New, moment: Moment::Before, visit: 1, needs_tear: false };
+        let new = [Moment::Before, Moment::After].map(|moment| Trigger {
+            place: Place::New,
+            moment,
+            visit: 1,
+            needs_tear: false,
+        });
         let known = due.iter().filter(|candidate| is_wanted(candidate)).map(|candidate| candidate.trigger.clone());
-        self.traps.arm(nodes, &Vec::from_iter(known.chain([new]))).await;
+        self.traps.arm(nodes, &Vec::from_iter(known.chain(new))).await;
     }
 
     /// As [`Traps::until_sprung`], but a site that is new only to its node is passed by.
-    async fn until_sprung(&mut self) -> Held {
+    async fn until_sprung(&mut self, deadline: Instant) -> Option<Held> {
         loop {
-            let held = self.traps.until_sprung().await;
+            let held = self.traps.until_sprung(deadline).await?;
             if held.catch.trigger.place != Place::New || self.stage.scene.ranking.borrow().is_untouched(&held.catch) {
-                return held;
+                return Some(held);
             }
         }
+    }
+
+    /// As [`Volley::until_sprung`]. Afterwards the traps are gone, so that none holds up a recovery.
+    async fn until_sprung_before(&mut self, end: Instant) -> Option<Held> {
+        let held = self.until_sprung(end).await;
+        self.traps = Traps::new(self.stage.scene.processes);
+        held
     }
 
     /// `None` if the system shows no site that is worth waiting for, or the volley is over.
@@ -144,7 +158,13 @@ impl<'a> Volley<'a> {
         while !self.is_over() {
             scene.sites.collect(scene.processes).await;
             let due = self.due();
-            let is_all_tried = due.iter().all(|candidate| candidate.period.is_none() || candidate.is_exhausted());
+            // Most systems compact their files. Until this one has been seen to, the first calm comes early.
+            let awaits_compaction =
+                scene.ranking.borrow().calms == 0 && !scene.sites.table().has_steady(Verb::destroys);
+            let is_spent = if awaits_compaction { Candidate::is_dull } else { Candidate::is_exhausted };
+            let is_all_tried = due.iter().all(|candidate| candidate.period.is_none() || is_spent(candidate));
+            let has_files = scene.sites.table().has_steady(|verb| verb != Verb::Log);
+            let calm = if has_files { calm } else { calm.min(CALM_WITHOUT_FILES) };
             let is_calm = is_all_tried && began.elapsed() < calm;
             let soonest = due.iter().filter_map(|candidate| candidate.period).min();
             if is_calm {
@@ -160,8 +180,8 @@ impl<'a> Volley<'a> {
                 awaited_since = Instant::now();
                 continue;
             }
-            self.arm(&self.nodes(), &due, |candidate| !is_calm || !candidate.is_exhausted()).await;
-            if let Ok(held) = tokio::time::timeout(RANKING_INTERVAL, self.until_sprung()).await {
+            self.arm(&self.nodes(), &due, |candidate| !is_calm || !is_spent(candidate)).await;
+            if let Some(held) = self.until_sprung(Instant::now() + RANKING_INTERVAL).await {
                 scene.ranking.borrow_mut().calms += usize::from(is_all_tried && !is_calm);
                 return Some(held);
             }
@@ -176,6 +196,7 @@ impl<'a> Volley<'a> {
         for count in 1..=MOST_IN_A_ROW {
             let Some(node) = self.strike(held.take(), is_recovering, count < MOST_IN_A_ROW).await else { return };
             is_recovering = true;
+            let end = self.end;
             let recovery = async {
                 stage.until_serving(&node).await;
                 is_recovering = false;
@@ -184,8 +205,9 @@ impl<'a> Volley<'a> {
                 scene.stop.until(Instant::now() + (began.elapsed() / 3).clamp(SERVICE[0], SERVICE[1])).await;
             };
             held = tokio::select! {
+                biased;
                 () = recovery => return,
-                held = self.until_sprung() => Some(held),
+                Some(held) = self.until_sprung_before(end) => Some(held),
             };
             if scene.stop.is_set() {
                 return;
@@ -208,7 +230,7 @@ impl<'a> Volley<'a> {
         let keeps = scene.ranking.borrow_mut().choose(catch, outcomes, earlier, &mut self.rng);
         let fault = kill.filter(|_| keeps == Keeps::Everything).or(power)?;
         let Trigger { moment, visit, .. } = catch.trigger;
-        let period = table.known.get(&catch.site).and_then(|known| table.period(known.steady_visits));
+        let period = table.known.get(&catch.site).and_then(|known| table.period(known.steady_visits()));
         let when = When {
             site: Some(if moment == Moment::Before {
                 catch.site.to_string()

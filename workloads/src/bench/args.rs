@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};
 use itertools::{Itertools, iproduct};
+use nemesis::Ability;
 use reports::{Measurement, Settings};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -75,6 +76,9 @@ pub struct Args {
     /// The size of the shard that moves
     #[arg(long, value_name = "BYTES", default_value = "1MB")]
     pub move_size: ByteSize,
+    /// Also measure each target under the supervisor that its nodes have for `kill`, and under that for `power`
+    #[arg(long, conflicts_with = "nemesis")]
+    supervisor: bool,
     /// Compare with the results in this folder, and exit with 1 if any is worse by more than --tolerance
     #[arg(long, value_name = "DIR")]
     pub baseline: Option<PathBuf>,
@@ -117,12 +121,37 @@ pub enum Fault {
     None,
 }
 
+/// The fault that the nodes' supervisor is there for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Supervision {
+    /// It only counts sites.
+    Kill,
+    /// It also keeps what is not synced, and stands in for the disk's syncs.
+    Power,
+}
+
 /// A target, with what it can do and what is done to it.
+#[derive(Clone)]
 pub struct BenchTarget {
+    /// What the results call it.
+    pub label: String,
+    pub supervision: Option<Supervision>,
     pub target: Arc<dyn Target>,
     pub abilities: Abilities,
     /// The faults that it gets.
     pub faults: Vec<Fault>,
+}
+
+impl BenchTarget {
+    fn with_supervised(self) -> Vec<BenchTarget> {
+        let under = |supervision, fault| BenchTarget {
+            label: format!("{} for {fault}", self.label),
+            supervision: Some(supervision),
+            ..self.clone()
+        };
+        let power = self.abilities.allows.contains(&Ability::Power).then(|| under(Supervision::Power, "power"));
+        [self.clone(), under(Supervision::Kill, "kill")].into_iter().chain(power).collect()
+    }
 }
 
 fn duration_or_zero(text: &str) -> Result<Duration, String> {
@@ -131,7 +160,7 @@ fn duration_or_zero(text: &str) -> Result<Duration, String> {
 
 impl Args {
     pub fn rounds(&self) -> u32 {
-        self.rounds.unwrap_or(if self.target.len() > 1 { 3 } else { 1 })
+        self.rounds.unwrap_or(if self.target.len() > 1 || self.supervisor { 3 } else { 1 })
     }
 
     /// One target's measurements, with nothing in them yet. No process goes without a client.
@@ -228,7 +257,7 @@ impl Args {
             self.groups.is_none() || targets.iter().any(|one| one.abilities.sharding.is_some()),
             "--groups is for a target that has groups, such as shardkv"
         );
-        Ok(targets)
+        Ok(if self.supervisor { targets.into_iter().flat_map(BenchTarget::with_supervised).collect() } else { targets })
     }
 
     fn bench_target(&self, name: &str, suite: &Suite) -> Result<BenchTarget> {
@@ -247,6 +276,6 @@ impl Args {
             abilities.names_leader || !faults.contains(&Fault::Kill),
             "{name} has no leader command, which kill needs"
         );
-        Ok(BenchTarget { target, abilities, faults })
+        Ok(BenchTarget { label: name.into(), supervision: None, target, abilities, faults })
     }
 }

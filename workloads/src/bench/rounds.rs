@@ -55,12 +55,12 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     let folder = run::empty_folder(args.output.out.as_deref(), "bench").or_bad_input()?;
 
     let started = SystemTime::now();
-    let mut sweeps: Vec<Vec<Measurement>> = args.target.iter().map(|target| args.sweep(target)).collect();
+    let mut sweeps: Vec<Vec<Measurement>> = targets.iter().map(|benched| args.sweep(&benched.label)).collect();
     let began = Instant::now();
     // Short turns spread a noisy machine's bad moments over all the targets.
     let mut turns = itertools::iproduct!(1..=args.rounds(), targets.iter().enumerate()).filter(|_| !stop.is_set());
     let outcome = turns.try_for_each(|(round, (place, benched))| {
-        terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), benched.target.name()));
+        terminal::tell(format_args!("round {round} of {}: {}", args.rounds(), benched.label));
         let (data, logs) = (folder.join("data"), folder.join(format!("nodes/target{}-round{round}", place + 1)));
         Turn { args: &args, benched, data, logs, started: began, stop: &stop, round }.take(&mut sweeps[place])
     });
@@ -74,7 +74,7 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
         |baseline: &Baseline| measurements.iter().flat_map(|measured| baseline.changes(measured, &args)).collect();
     let changes = baseline.as_ref().map_or(Vec::new(), compare);
     notes.extend(baseline.iter().flat_map(|baseline| baseline.caveats(&measurements)));
-    let conditions = args.target.iter().cloned().zip(conditions).collect();
+    let conditions = targets.iter().map(|benched| benched.label.clone()).zip(conditions).collect();
     let command = terminal::command_line();
     let bench = Bench { started, command, load: args.describe(), cores, conditions, notes, measurements, changes };
     // What was measured before a failure is kept.

@@ -1,7 +1,7 @@
 //! One target's turn: a fresh cluster, measured with each number of clients. No other target runs
 //! meanwhile, since even an idle one takes processor time.
 
-use super::args::{Args, BenchTarget, Fault};
+use super::args::{Args, BenchTarget, Fault, Supervision};
 use super::load::{Load, store_all};
 use super::outages::Outages;
 use super::processes::{ClientProcesses, Command};
@@ -10,7 +10,7 @@ use crate::api::{Endpoint, Purpose};
 use crate::support::error::OrBadInput;
 use crate::{Seat, Site};
 use anyhow::{Context, Result, bail};
-use nemesis::Stop;
+use nemesis::{Ability, Sites, Stop};
 use reports::{Interval, Measurement, Round, Settings};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -40,11 +40,14 @@ impl Turn<'_> {
     }
 
     async fn start_and_measure(&self, sweep: &mut [Measurement]) -> Result<()> {
-        let BenchTarget { target, faults, .. } = self.benched;
+        let BenchTarget { target, faults, supervision, .. } = self.benched;
         let name = target.name();
         let purpose = if faults.is_empty() { Purpose::Speed } else { Purpose::Recovery };
         let settings = Settings { workload: "append".into(), ..Settings::default() };
-        let site = Site::new(settings, purpose, &self.data, &self.logs, &self.logs.join("events.jsonl"), self.started)?;
+        let mut site =
+            Site::new(settings, purpose, &self.data, &self.logs, &self.logs.join("events.jsonl"), self.started)?;
+        site.sites = supervision.map(|_| Sites::default());
+        site.needs.extend((*supervision == Some(Supervision::Power)).then_some(Ability::Power));
         let steps = async {
             let cluster = target.start(&site).await?;
             let outages = Outages { args: self.args, site: &site, cluster: &*cluster, benched: self.benched };

@@ -172,6 +172,12 @@ impl Test {
         self
     }
 
+    /// Whether crashes are also aimed at the sites of the nodes' programs, as they are by default.
+    pub fn sites(mut self, sites: bool) -> Test {
+        self.options.common.sites = sites;
+        self
+    }
+
     /// How many groups shardkv has, and how many voters each of them.
     #[cfg(feature = "store")]
     pub fn shape(mut self, groups: u32, replicas: u64) -> Test {

@@ -34,6 +34,7 @@ mod report;
 mod roles;
 mod run;
 mod shrink;
+mod sites;
 mod streaming;
 mod targets;
 mod transactions;

@@ -1,15 +1,18 @@
 """A store with a log and snapshots, and a choice of windows in which a crash loses what it has acknowledged.
 
 Usage: windows.py ADDRESS WINDOW open|closed EVERY. WINDOW chooses how it keeps its files. With `closed` it does the
-same work in an order that is safe. It takes a snapshot after EVERY writes since its start.
+same work in an order that is safe. It takes a snapshot after EVERY writes since its start, or for `swap-by-timer` every 4 s.
 """
 
 import json
 import os
+import random
 import socketserver
+import string
 import sys
 import tempfile
 import threading
+import time
 import uuid
 from pathlib import Path
 
@@ -117,6 +120,36 @@ def drop_old_first():
             path.unlink(missing_ok=True)
 
 
+def swap_by_timer():
+    """Each step has a thread of its own, as in a pool, and the names are random letters."""
+    new, old = ("".join(random.choices(string.ascii_lowercase, k=9)) for _ in range(2))
+    steps = [lambda: dump(new), lambda: sync(new)]
+    if IS_OPEN and Path("snapshot").exists():
+        steps.append(lambda: os.rename("snapshot", old))
+    steps += [lambda: os.rename(new, "snapshot"), lambda: sync("."), lambda: Path(old).unlink(missing_ok=True)]
+    for step in [*steps, empty_log]:
+        thread = threading.Thread(target=step)
+        thread.start()
+        thread.join()
+
+
+def keep_time():
+    while WINDOW == "swap-by-timer":
+        time.sleep(4)
+        DUE.set()
+
+
+def note_length():
+    """There is no snapshot. The file `length` says how much of the log is whole, and a shorter log is thrown away."""
+    if not IS_OPEN:
+        os.fsync(log)
+    file = os.open("length", os.O_WRONLY | os.O_CREAT)
+    os.write(file, b"%20d" % os.fstat(log).st_size)
+    os.fsync(log)
+    os.fsync(file)
+    os.close(file)
+
+
 def safely():
     dump("snapshot.tmp")
     install("snapshot.tmp")
@@ -131,6 +164,8 @@ SNAPSHOTS = {
     "point-early": point_early,
     "drop-old-first": drop_old_first,
     "rewrite-in-recovery": safely,
+    "swap-by-timer": swap_by_timer,
+    "length-early": lambda: None,
 }
 
 
@@ -144,10 +179,10 @@ def take_snapshots():
 def save(key, record):
     global writes
     os.write(log, json.dumps({key: record}).encode() + b"\n")
-    os.fsync(log)
+    note_length() if WINDOW == "length-early" else os.fsync(log)
     values[key] = record
     writes += 1
-    if writes % int(EVERY) == 0:
+    if writes % int(EVERY) == 0 and WINDOW != "swap-by-timer":
         DUE.set() if WINDOW == "drop-old-first" else SNAPSHOTS[WINDOW]()
 
 
@@ -159,6 +194,8 @@ def recover():
         values.update(json.loads(snapshot.read_text()))
     except (OSError, ValueError):
         print("starting without a snapshot", file=sys.stderr, flush=True)
+    if Path("length").exists() and int(Path("length").read_text() or 0) > os.fstat(log).st_size:
+        os.ftruncate(log, 0)
     whole = [line for line in Path("log").read_bytes().splitlines(keepends=True) if line.endswith(b"\n")]
     for line in whole:
         for key, record in json.loads(line).items():
@@ -192,4 +229,5 @@ class Server(socketserver.ThreadingTCPServer):
 log = os.open("log", os.O_RDWR | os.O_CREAT | os.O_APPEND)
 recover()
 threading.Thread(target=take_snapshots).start()
+threading.Thread(target=keep_time).start()
 Server((ADDRESS, 8000), Handler).serve_forever()

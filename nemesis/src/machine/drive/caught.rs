@@ -14,6 +14,8 @@ use std::time::{Duration, Instant};
 
 /// Some kernels restart a call that is answered while its thread is still waking from the signal.
 const SIGNAL_TIME: Duration = Duration::from_millis(3);
+/// A thread that is neither stopped nor due to stop after this long has been resumed.
+const STOPPING_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Caught {
     pub sprung: Sprung,
@@ -45,22 +47,25 @@ impl Caught {
         self.stopped.take_if(|(_, call)| is_due && may_go(call))
     }
 
+    fn status(&self, field: &str) -> Option<String> {
+        procfs::field(&procfs::read(self.thread, "status").ok()?, field).map(String::from)
+    }
+
     /// Whether the thread has got to where it is to be held.
     pub fn is_in_place(&self) -> bool {
         match &self.stopped {
             Some((question, _)) => !self.is_signalled() && question.is_waiting(),
-            None => procfs::read(self.thread, "status").is_ok_and(|status| {
-                procfs::field(&status, "State:").is_some_and(|state| state.starts_with(['T', 't']))
-            }),
+            None => self.status("State:").is_some_and(|state| state.starts_with(['T', 't'])),
         }
     }
 
     /// Whether the thread has been killed, or has been let go by another fault's SIGCONT.
     pub fn has_escaped(&self) -> bool {
-        const LONGEST_CALL: Duration = Duration::from_secs(1);
+        let pending = || u64::from_str_radix(&self.status("SigPnd:")?, 16).ok();
+        let is_due_to_stop = || pending().is_some_and(|signals| signals & (1 << (libc::SIGSTOP - 1)) != 0);
         match &self.stopped {
             Some((question, _)) => !question.is_waiting(),
-            None => self.since.elapsed() > LONGEST_CALL && !self.is_in_place(),
+            None => self.since.elapsed() > STOPPING_TIME && !is_due_to_stop() && !self.is_in_place(),
         }
     }
 }

@@ -51,6 +51,8 @@ struct State {
     /// `None` unless its sites are watched.
     sites: Option<Sites>,
     caught: Option<Caught>,
+    /// The traps that have sent the node SIGSTOP since it started.
+    signalled: BTreeSet<u64>,
 }
 
 impl Drive {
@@ -84,6 +86,7 @@ impl Drive {
     pub(crate) fn note_start(&self) {
         let mut state = self.state();
         state.caught = None;
+        state.signalled.clear();
         state.sites.iter_mut().for_each(Sites::forget_threads);
     }
 
@@ -148,7 +151,7 @@ impl Drive {
     }
 
     pub(crate) fn answer_on_sites(&self, call: SiteCall) -> Result<Value> {
-        let State { sites, caught, record, held, .. } = &mut *self.state();
+        let State { sites, caught, signalled, record, held, .. } = &mut *self.state();
         let sites = sites.as_mut().context("the node's sites are not watched")?;
         caught.take_if(|caught| caught.has_escaped());
         let mut disarm = |trap| {
@@ -157,10 +160,8 @@ impl Drive {
         };
         Ok(match call {
             SiteCall::Disarm(trap) => {
-                let caught = disarm(trap);
-                let is_signalled = caught.as_ref().is_some_and(Caught::is_signalled);
-                held.splice(..0, caught.and_then(|caught| caught.stopped));
-                is_signalled.into()
+                held.splice(..0, disarm(trap).and_then(|caught| caught.stopped));
+                signalled.remove(&trap).into()
             }
             SiteCall::FailHeldCall(trap) => {
                 let (question, call) = disarm(trap).and_then(|caught| caught.stopped).context("no call is held")?;
@@ -239,7 +240,12 @@ impl Handler for Drive {
         state.hits += u64::from(call.syncs() && state.are_syncs_held() && !state.is_dying);
         let can_tear = || state.record.as_ref().is_none_or(Record::can_tear);
         match state.sites.as_mut().and_then(|sites| sites.visit(question.thread, &call, can_tear)) {
-            Some(sprung) if state.caught.is_none() => state.caught = Some(Caught::new(sprung, question, call)),
+            Some(sprung) if state.caught.is_none() => {
+                let caught = state.caught.insert(Caught::new(sprung, question, call));
+                state.signalled.extend(caught.is_signalled().then_some(caught.sprung.trap));
+            }
+            // Nothing is kept of a harmless drive's calls, so there is no need to ask whether they still wait.
+            _ if state.is_harmless && state.caught.is_none() => drop(question),
             _ => state.held.push((question, call)),
         }
     }

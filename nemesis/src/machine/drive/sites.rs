@@ -2,7 +2,7 @@
 
 use super::call::{Call, Synced};
 use super::masks::Masks;
-use crate::machine::site::{Operation, Place, Site, Trigger, Verb, Visits};
+use crate::machine::site::{Moment, Operation, Place, Site, Trigger, Verb, Visits};
 use checker::events::masked;
 use nix::unistd::Pid;
 use std::collections::BTreeMap;
@@ -128,10 +128,12 @@ impl Sites {
         let is_log = made.masked.verb == Verb::Log;
         let before = if is_log { None } else { self.latest.remove(&thread) };
         let site = Site { operation: made.masked.clone(), previous: before.as_ref().map(|made| made.masked.clone()) };
-        let is_new = self.count(&site, before.as_ref().is_some_and(|before| made.at - before.at < PROMPT));
-        let is_here = |place: &Place| match place {
+        let is_prompt = before.as_ref().is_some_and(|before| made.at - before.at < PROMPT);
+        let is_new = self.count(&site, is_prompt);
+        let is_here = |trigger: &Trigger| match &trigger.place {
             Place::Site(wanted) => *wanted == site,
             Place::Operation(wanted) => *wanted == site.operation,
+            Place::New if trigger.moment == Moment::After => is_new && !is_prompt && site.operation.verb.destroys(),
             Place::New => is_new && site.previous.as_ref().is_some_and(|previous| previous.verb.destroys()),
             Place::Pattern(pattern) => {
                 let previous = before.as_ref().map(|made| made.plain.clone());
@@ -145,7 +147,7 @@ impl Sites {
         let mut sprung = None;
         for (&trap, triggers) in &mut self.traps {
             for (trigger, seen) in triggers {
-                if is_here(&trigger.place) && (!trigger.needs_tear || can_tear()) {
+                if is_here(trigger) && (!trigger.needs_tear || can_tear()) {
                     *seen = seen.saturating_add(1);
                     if *seen >= trigger.visit && sprung.is_none() {
                         sprung = Some(Sprung { trap, site: site.clone(), trigger: trigger.clone() });

@@ -20,6 +20,14 @@ fn control<T>(listener: &OwnedFd, request: libc::Ioctl, argument: &mut T) -> nix
     Errno::result(unsafe { libc::ioctl(listener.as_raw_fd(), request, std::ptr::from_mut(argument)) })
 }
 
+/// Has the kernel hand the processor straight from a caller to us and back, which makes a stop much cheaper. This is
+/// `SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP`. A kernel before Linux 6.6 refuses it, and is only slower.
+pub(super) fn switch_directly(listener: &OwnedFd) {
+    const SYNC_WAKE_UP: libc::c_ulong = 1;
+    // SAFETY: the request takes a number, and touches no memory.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+}
+
 impl Question {
     /// `None` if the caller has been interrupted or killed meanwhile.
     pub(super) fn receive(listener: &Arc<OwnedFd>) -> Option<Question> {

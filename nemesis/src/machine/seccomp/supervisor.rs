@@ -1,7 +1,7 @@
 //! The thread that receives one command's stopped calls, and hands them out.
 
 use super::filter::{self, FOREIGN, NATIVE, Rule};
-use super::question::Question;
+use super::question::{Question, switch_directly};
 use crate::machine::descriptors;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use std::collections::BTreeMap;
@@ -53,6 +53,7 @@ pub(crate) fn attach(command: &mut Command, handlers: Vec<Box<dyn Handler>>) {
 /// Waits for the new process to send its listener, and ends when the last process under its filter has gone.
 fn supervise(arrival: UnixStream, handlers: &[Box<dyn Handler>]) {
     let Some(listener) = descriptors::receive(arrival).ok().and_then(|(_, mut sent)| sent.pop()) else { return };
+    switch_directly(&listener);
     let listener = Arc::new(listener);
     let routes = handlers.iter().flat_map(|handler| handler.rules().into_iter().map(move |rule| (rule.call, handler)));
     let routes: BTreeMap<_, _> = routes.collect();
