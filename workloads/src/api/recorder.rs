@@ -50,6 +50,7 @@ struct State {
     out: BufWriter<File>,
     started: Instant,
     events: u64,
+    fault_events: u64,
     so_far: SoFar,
     is_making_final_reads: bool,
     /// A history with a hole in it could give either verdict, so after one failure nothing more is written.
@@ -67,6 +68,7 @@ impl Recorder {
             out,
             started,
             events: 0,
+            fault_events: 0,
             so_far: SoFar::default(),
             is_making_final_reads: false,
             failure: None,
@@ -76,6 +78,7 @@ impl Recorder {
     fn write(&self, kind: EventKind) {
         let state = &mut *self.0.borrow_mut();
         state.so_far.take(&kind);
+        state.fault_events += u64::from(matches!(kind, EventKind::Note(Note::Fault(_))));
         let event = Event { index: state.events, time: state.started.elapsed().as_nanos() as u64, kind };
         state.events += 1;
         if state.failure.is_none() {
@@ -107,6 +110,11 @@ impl Recorder {
     /// At the start of a session's call, this is the `index` of its invocation.
     pub fn last_index(&self) -> u64 {
         self.0.borrow().events.saturating_sub(1)
+    }
+
+    /// How many times a fault has begun, gone on or ended.
+    pub fn fault_events(&self) -> u64 {
+        self.0.borrow().fault_events
     }
 
     /// A moment on the history's clock.

@@ -206,6 +206,8 @@ pub struct Client {
     pub issued: u64,
     /// Its last request, and how that ended.
     pub last: Option<(Request, Outcome)>,
+    /// How many times a fault had begun, gone on or ended when it came for its present request.
+    pub(crate) fault_events: u64,
     clients: usize,
     rng: ChaCha8Rng,
 }
@@ -215,7 +217,7 @@ impl Client {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(number as u64 + 1);
         let readers = if clients >= 4 { (clients / 8).max(1) } else { 0 };
-        Client { number, is_reader: number >= clients - readers, issued: 0, last: None, clients, rng }
+        Client { number, is_reader: number >= clients - readers, issued: 0, last: None, fault_events: 0, clients, rng }
     }
 
     /// A positive number that no other request has.

@@ -65,6 +65,7 @@ impl Clients {
             if run.stop.is_set() {
                 return;
             }
+            client.fault_events = run.site.recorder.fault_events();
             let request = match generator.next(client).await {
                 Ok(request) => request,
                 Err(error) => return give_up(run, &error),

@@ -59,6 +59,7 @@ impl Requests {
     }
 
     fn draw(&mut self, client: &mut Client) -> Request {
+        self.keys.note_last_read(client);
         // Puts are rare because each wipes out the evidence before it. A writer starts with one, when
         // there is nothing to wipe out, so that a short run does not end without any by chance.
         let f = match client.draw(0..100) {
@@ -87,7 +88,8 @@ impl Requests {
             ExtraOps::Swaps if self.extras.swaps > 0.0 => Request::new("put", value),
             _ => Request::new(f, value),
         };
-        request.on(key.name)
+        let is_blind = matches!(&*request.f, "put" | "delete");
+        if is_blind && key.is_unread { Request::new("get", ()) } else { request }.on(key.name)
     }
 
     /// Now and then, a write that must come through every move, snapshot and crash unread.
@@ -132,6 +134,7 @@ impl Generator for Requests {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use checker::events::Outcome;
     use std::collections::{HashMap, HashSet};
 
     /// Four clients take turns, in an order that is given.
@@ -154,6 +157,26 @@ mod tests {
         };
         assert_eq!(without_keys(1, [0, 1, 2, 3]), without_keys(1, [3, 1, 0, 2]));
         assert_ne!(without_keys(1, [0, 1, 2, 3]), without_keys(2, [0, 1, 2, 3]));
+    }
+
+    #[test]
+    fn after_a_fault_a_key_is_read_before_it_is_overwritten() {
+        let operations = Some(vec!["get".into(), "put".into()]);
+        let settings = reports::Settings { concurrency: 1, ..Default::default() };
+        let mut append = Requests::new(&Setup { settings, operations, ..Setup::default() });
+        let mut client = Client::new(1, 0, 1);
+        let mut puts_among = |requests, fault_events, outcome: Outcome| {
+            client.fault_events = fault_events;
+            let is_put = |_: &u32| {
+                let request = append.draw(&mut client);
+                client.issued += 1;
+                client.last.insert((request, outcome.clone())).0.f == "put"
+            };
+            (0..requests).filter(is_put).count()
+        };
+        assert!(puts_among(20, 0, Outcome::Ok(Value::Null)) > 0);
+        assert_eq!(puts_among(20, 1, Outcome::Fail("down".into())), 0);
+        assert!(puts_among(20, 1, Outcome::Ok(Value::Null)) > 0);
     }
 
     #[tokio::test]

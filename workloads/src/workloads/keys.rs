@@ -1,6 +1,7 @@
 //! Which key a request goes to.
 
 use crate::api::{Client, Setup, Sharding};
+use checker::events::Outcome;
 use std::collections::HashMap;
 
 /// Bounds the length of an appended value, and the work of checking one key.
@@ -22,12 +23,16 @@ pub enum ExtraOps {
 pub struct Key {
     pub name: String,
     pub extra_ops: ExtraOps,
+    /// Nobody has read it since the last fault event. If that lost a write, a blind write now would hide the loss.
+    pub is_unread: bool,
 }
 
 struct Slot {
     key: Key,
     shard: Option<u32>,
     writes: u32,
+    /// How many fault events came before the latest successful read was sent.
+    read_after: u64,
 }
 
 /// A few keys are in use at a time, each in a slot. The seed decides a client's slots; which key a
@@ -37,23 +42,31 @@ pub struct Keys {
     used: Vec<String>,
     /// Each client's slot.
     staying: HashMap<usize, usize>,
+    /// How many fault events came before each client's last request.
+    sent_after: HashMap<usize, u64>,
     sharding: Option<Sharding>,
     next: u64,
 }
 
 impl Keys {
     pub fn new(setup: &Setup) -> Keys {
-        let mut keys =
-            Keys { slots: Vec::new(), used: Vec::new(), staying: HashMap::new(), sharding: setup.sharding, next: 0 };
+        let mut keys = Keys {
+            slots: Vec::new(),
+            used: Vec::new(),
+            staying: HashMap::new(),
+            sent_after: HashMap::new(),
+            sharding: setup.sharding,
+            next: 0,
+        };
         for place in 0..(setup.settings.concurrency / 3).max(1) {
-            let slot = keys.fresh(place);
+            let slot = keys.fresh(place, 0);
             keys.slots.push(slot);
         }
         keys
     }
 
     /// No two slots share a shard while there are shards enough, so that every group has load.
-    fn fresh(&mut self, place: usize) -> Slot {
+    fn fresh(&mut self, place: usize, fault_events: u64) -> Slot {
         let must_share =
             self.sharding.is_none_or(|sharding| self.slots.len().max(place + 1) > sharding.shards as usize);
         loop {
@@ -65,8 +78,20 @@ impl Keys {
                 let extra_ops =
                     [ExtraOps::None, ExtraOps::Deletes, ExtraOps::None, ExtraOps::Swaps][self.used.len() % 4];
                 self.used.push(key.clone());
-                return Slot { key: Key { name: key, extra_ops }, shard, writes: 0 };
+                let key = Key { name: key, extra_ops, is_unread: false };
+                return Slot { key, shard, writes: 0, read_after: fault_events };
             }
+        }
+    }
+
+    /// Call it once for each request, before `choose`.
+    pub fn note_last_read(&mut self, client: &Client) {
+        let sent_after = self.sent_after.insert(client.number, client.fault_events).unwrap_or(0);
+        if let Some((request, Outcome::Ok(_))) = &client.last
+            && request.is_read()
+            && let Some(slot) = self.slots.iter_mut().find(|slot| request.key.as_ref() == Some(&slot.key.name))
+        {
+            slot.read_after = slot.read_after.max(sent_after);
         }
     }
 
@@ -79,10 +104,11 @@ impl Keys {
         }
         let place = *place;
         if writes && self.slots[place].writes == WRITES_PER_KEY {
-            self.slots[place] = self.fresh(place);
+            self.slots[place] = self.fresh(place, client.fault_events);
         }
-        self.slots[place].writes += u32::from(writes);
-        self.slots[place].key.clone()
+        let slot = &mut self.slots[place];
+        slot.writes += u32::from(writes);
+        Key { is_unread: slot.read_after < client.fault_events, ..slot.key.clone() }
     }
 
     pub fn all(&self) -> impl Iterator<Item = String> {

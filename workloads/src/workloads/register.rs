@@ -38,6 +38,7 @@ struct Requests {
 #[async_trait(?Send)]
 impl Generator for Requests {
     async fn next(&mut self, client: &mut Client) -> Result<Request> {
+        self.keys.note_last_read(client);
         let roll = if client.is_reader { 0 } else { client.draw(0..10) };
         let key = self.keys.choose(client, roll >= 4);
         // Nobody writes 0, so a `cas` from it must fail.
@@ -45,8 +46,9 @@ impl Generator for Requests {
         let deletes = client.chance(self.deletes) && key.extra_ops == ExtraOps::Deletes;
         let request = match roll {
             0..4 => Request::new("read", ()),
-            _ if deletes => Request::new("delete", ()),
-            6.. if self.has_cas => Request::new("cas", json!([old, client.unique()])),
+            _ if deletes && !key.is_unread => Request::new("delete", ()),
+            _ if self.has_cas && (roll >= 6 || key.is_unread) => Request::new("cas", json!([old, client.unique()])),
+            _ if key.is_unread => Request::new("read", ()),
             _ => Request::new("write", client.unique()),
         };
         Ok(request.on(key.name))
