@@ -68,6 +68,23 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/install nightly
       - run: .ci/nightly tests
+  search:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 150
+    steps:
+      - uses: actions/checkout@v5
+      - uses: ./.github/actions/setup
+        with:
+          cache: nightly
+      - run: cargo build --workspace
+      - run: .ci/nightly search
+      - if: failure()
+        uses: actions/upload-artifact@v6
+        with:
+          name: search
+          path: |
+            runs/nightly/search
+            !runs/nightly/search/*/data
   upgrade:
     runs-on: ubuntu-24.04
     timeout-minutes: 90

@@ -56,7 +56,7 @@ pub use machine::process::tree::{ProcessTree, die_with_us};
 pub use machine::processes::{AllowedExits, Crash, Hold, Processes, RestartPolicy};
 pub use machine::requirement::{Requirement, Unmet};
 pub use machine::root::container::Container;
-pub use machine::simulated::{is_simulated, join_simulation, simulation_obstacle};
+pub use machine::simulated::{FrozenProcess, is_simulated, join_simulation, simulation_obstacle};
 pub use machine::simulation::Simulation;
 pub use machine::site::Moment;
 pub use machine::ssh::{NetworkFaults, Remote, SshHost};

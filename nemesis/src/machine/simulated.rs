@@ -18,6 +18,18 @@ pub fn is_simulated() -> bool {
     IS_SIMULATED.load(Ordering::Relaxed)
 }
 
+/// A process that a simulation has left stopped for a debugger.
+#[derive(Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct FrozenProcess {
+    /// `None` for a client or a command.
+    pub node: Option<String>,
+    /// Its id outside the simulation.
+    pub id: u32,
+    /// What `ps` calls it.
+    pub name: String,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Request {
     /// Only shows that there is a simulator.

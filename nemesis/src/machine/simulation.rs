@@ -17,6 +17,8 @@ pub struct Simulation {
     pub folder: PathBuf,
     /// The arguments of the first process, which must call [`join_simulation`](crate::join_simulation).
     pub args: Vec<OsString>,
+    /// At this virtual time the programs are stopped for good, until a signal ends the simulation.
+    pub freeze_at: Option<Duration>,
 }
 
 impl Simulation {
@@ -27,12 +29,14 @@ impl Simulation {
     pub const DATA: &str = "/shardquake/data";
     /// The file in the caller's folder that gets the running hash.
     pub const TRACE: &str = "simulation.log";
+    /// The file in the caller's folder that lists each [`FrozenProcess`](crate::FrozenProcess), once they are frozen.
+    pub const FROZEN: &str = "frozen.json";
     /// The time of day at which every simulation starts, in seconds since 1970. It is 2030-01-01T00:00:00Z.
     pub(crate) const START_SECONDS: u64 = 1_893_456_000;
 
     /// One with nothing else set.
     pub fn new(seed: u64, folder: PathBuf, args: Vec<OsString>) -> Simulation {
-        Simulation { seed, folder, args }
+        Simulation { seed, folder, args, freeze_at: None }
     }
 
     /// The time of day at which every simulation starts.
@@ -63,6 +67,8 @@ impl Simulation {
             data: Simulation::DATA.as_ref(),
             trace: Simulation::TRACE,
             start_seconds: Simulation::START_SECONDS,
+            freeze_at: self.freeze_at,
+            frozen: Simulation::FROZEN,
         });
         #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
         unreachable!("no other platform is supported")

@@ -31,9 +31,9 @@ pub struct BatchFlags {
     /// Give every run every feature, and not a swarm's choice of them
     #[arg(long)]
     pub no_swarm: bool,
-    /// Runs at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
-    jobs: u16,
+    /// Runs at once [default: 1, or with --simulate one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=64))]
+    jobs: Option<u16>,
     #[command(flatten)]
     pub output: run::Output,
 }
@@ -60,7 +60,8 @@ impl Grid {
             let options = TestOptions { seed: Some(seed), ..options.clone() };
             jobs.push(Job::new(&format!("{name}-{seed}"), format!("{name} #{turn}"), &options, suite)?);
         }
-        base.common.check_runs_at_once(flags.jobs.into()).or_bad_input()?;
+        let at_once = flags.jobs.map_or(base.common.default_jobs(), usize::from);
+        base.common.check_runs_at_once(at_once).or_bad_input()?;
         // Parts that run at the same time need hosts of their own.
         base.common.target.hosts = Default::default();
         let spec = BatchSpec {
@@ -94,7 +95,7 @@ impl Grid {
         let name = if batch.planted { "bugs" } else { "matrix" };
         let folder = &run::empty_folder(flags.output.out.as_deref(), name).or_bad_input()?;
         let part_of = Some((spec, part));
-        let queue = Queue { folder, budget: flags.budget, at_once: flags.jobs.into(), until_invalid: false, part_of };
+        let queue = Queue { folder, budget: flags.budget, at_once, until_invalid: false, part_of };
         conclude(&queue.run(batch, jobs.into_iter().map(Ok))?, folder, &bugs, flags.output.json)
     }
 }

@@ -45,8 +45,10 @@ impl Job {
         })
     }
 
-    /// Has the run prefer the sites that these earlier ones have struck least.
+    /// Has the run prefer the sites that these earlier ones have struck least. A simulated run is left to its seed
+    /// alone, so that its command repeats it exactly.
     pub fn after(mut self, earlier: &[Entry]) -> Job {
+        let earlier = if self.options.common.simulate { &[] } else { earlier };
         let sites = earlier.iter().flat_map(|run| &run.results).flat_map(|results| &results.sites);
         for (site, count) in sites.filter(|(_, count)| count.struck > 0) {
             *self.options.earlier_strikes.entry(site.clone()).or_default() += count.struck;

@@ -4,6 +4,7 @@ use super::job::{Job, OVERHEAD};
 use super::manifest::{BatchSpec, Manifest};
 use super::part::Part;
 use super::summary::write_reports;
+use crate::run;
 use crate::support::{exit, terminal};
 use anyhow::Result;
 use checker::Verdict;
@@ -37,6 +38,7 @@ impl Queue<'_> {
         };
         self.write(&batch, false)?;
         let stop = exit::stop_on_interrupt("Stopping after the current run is healed and checked.")?;
+        let abandon = stop.child();
         let started = Instant::now();
         let batch = RefCell::new(batch);
         let begun = Cell::new(0);
@@ -51,14 +53,21 @@ impl Queue<'_> {
         let work = async {
             let run = async |job: Result<Job>| {
                 let job = job?.after(&batch.borrow().runs);
-                anyhow::Ok(job.run(self.folder, &stop).await)
+                anyhow::Ok(job.run(self.folder, &abandon).await)
             };
             let mut runs = futures_util::stream::iter(jobs).map(run).buffer_unordered(self.at_once);
             while let Some(run) = runs.next().await.transpose()? {
                 let mut batch = batch.borrow_mut();
+                if self.has_found_failure(&batch) && run.verdict() != Some(Verdict::Invalid) {
+                    run::remove_folder(&self.folder.join(&run.name))?;
+                    continue;
+                }
                 announce(&run, batch.runs.len() + 1, planned);
                 batch.runs.push(run);
                 self.write(&batch, false)?;
+                if self.has_found_failure(&batch) {
+                    abandon.now();
+                }
             }
             anyhow::Ok(())
         };

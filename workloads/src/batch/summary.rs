@@ -2,7 +2,7 @@
 
 use super::scores::{self, Bug};
 use crate::support::exit::Exit;
-use crate::support::terminal::print;
+use crate::support::terminal::{command_on, print};
 use crate::verdict;
 use anyhow::Result;
 use checker::Verdict;
@@ -41,6 +41,9 @@ pub(super) fn conclude(batch: &Batch, folder: &Path, bugs: &[Bug], json: bool) -
         batch.failures().iter().try_for_each(|failure| print(format_args!("kind:    {failure}")))?;
         for run in batch.runs.iter().filter(|run| run.verdict() != Some(Verdict::Valid)) {
             print(format_args!("{:<8} {}", run.outcome(), run.repeat))?;
+            if run.results.as_ref().is_some_and(|results| results.simulated) {
+                print(format_args!("replay:  {}", command_on("replay", &folder.join(&run.name))))?;
+            }
         }
         if batch.must_reach_all && !batch.never_reached().is_empty() {
             print(format_args!("never reached: {}", batch.never_reached().join(", ")))?;

@@ -20,7 +20,7 @@ pub enum Helper {
     BenchClients,
     /// The simulator of a run with --simulate
     #[command(hide = true)]
-    Simulator { seed: u64, folder: std::path::PathBuf },
+    Simulator { seed: u64, folder: std::path::PathBuf, freeze_at_nanoseconds: Option<u64> },
     /// A node that is several commands
     #[command(hide = true)]
     Together { lines: String, container: Option<String> },
@@ -53,7 +53,9 @@ impl Helper {
             #[cfg(target_os = "linux")]
             Helper::HttpClient { description } => targets::serve_http(&description),
             Helper::BenchClients => bench::serve_as_clients(),
-            Helper::Simulator { seed, folder } => run::serve_as_simulator(seed, folder),
+            Helper::Simulator { seed, folder, freeze_at_nanoseconds } => {
+                run::serve_as_simulator(seed, folder, freeze_at_nanoseconds.map(std::time::Duration::from_nanos))
+            }
             Helper::Together { lines, container } => targets::together(&lines, container.as_deref()),
             Helper::Connect { addresses } => targets::connect(&addresses),
             #[cfg(feature = "store")]

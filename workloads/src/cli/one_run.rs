@@ -2,7 +2,7 @@
 
 use crate::batch::Repetition;
 use crate::describe::{Prepared, Suite, TestOptions};
-use crate::run::{self, AnalyzedRun, Invocation};
+use crate::run::{self, AnalyzedRun, Breakpoint, Invocation};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal;
@@ -33,16 +33,21 @@ pub(super) fn perform(options: &TestOptions, suite: &Suite, repetition: Repetiti
     if repetition.repeat.is_some() || repetition.until_invalid {
         return repetition.run(options, suite);
     }
-    print_summary(&perform_once(&test, repetition.output.out, is_in_batch)?, repetition.output.json)
+    print_summary(&perform_once(&test, repetition.output.out, is_in_batch, None)?, repetition.output.json)
 }
 
-pub(super) fn perform_once(test: &Prepared, out: Option<PathBuf>, is_in_batch: bool) -> Result<AnalyzedRun> {
+pub(super) fn perform_once(
+    test: &Prepared,
+    out: Option<PathBuf>,
+    is_in_batch: bool,
+    breakpoint: Option<Breakpoint>,
+) -> Result<AnalyzedRun> {
     // A simulator has a sandbox of its own.
     exit::enter_sandbox(test.abilities.uses_namespaces && !test.settings.simulate)?;
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
     let repeat = test.repeat_command(&terminal::program_name());
     let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
-    run::perform(test, Invocation { command, repeat, out, stop, shows_progress: true })
+    run::perform(test, Invocation { command, repeat, out, stop, shows_progress: true, breakpoint })
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
@@ -58,8 +63,10 @@ pub(super) fn print_summary(AnalyzedRun { folder, results, .. }: &AnalyzedRun, j
     } else {
         terminal::print(format_args!("{results}\nrepeat:    {}", folder.info.repeat))?;
         if results.verdict == Verdict::Invalid {
-            let command = terminal::shell_line([&*terminal::program_name(), "shrink", &folder.path.to_string_lossy()]);
-            terminal::print(format_args!("shrink:    {command}"))?;
+            if results.simulated {
+                terminal::print(format_args!("replay:    {}", terminal::command_on("replay", &folder.path)))?;
+            }
+            terminal::print(format_args!("shrink:    {}", terminal::command_on("shrink", &folder.path)))?;
         }
         terminal::print(format_args!("report:    {}", results.report.display()))?;
     }

@@ -128,6 +128,11 @@ impl CommonOptions {
         Ok(())
     }
 
+    /// A simulation keeps to one core, whereas runs in real time would disturb each other.
+    pub fn default_jobs(&self) -> usize {
+        if self.simulate { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 }
+    }
+
     pub fn check_runs_at_once(&self, runs: usize) -> Result<()> {
         ensure!(
             runs == 1 || self.target.hosts.is_empty(),

@@ -1,6 +1,7 @@
 //! One run: start the system, load it while the nemesis acts, heal, read, check and report.
 
 mod analysis;
+mod breakpoint;
 mod catching_up;
 mod checking;
 mod clients;
@@ -16,6 +17,7 @@ mod test;
 mod worker;
 
 pub use analysis::{AnalyzedRun, EventSummary, check_and_summarise, reopen};
+pub use breakpoint::Breakpoint;
 pub use checking::{check_file, recorded_checker, unwinding};
 pub use faults::{fault_event, scene};
 pub use folders::{Output, empty_folder, link_as_latest, remove_folder, unlinked_folder};

@@ -1,6 +1,7 @@
 //! From a prepared test to its results.
 
 use super::analysis::{self, AnalyzedRun, EventSummary, joined};
+use super::breakpoint::Breakpoint;
 use super::checking::{CheckProgress, SAVED_CHECK, UnknownOnFailure, unwinding, with_progress};
 use super::folders::{fresh_folder, remove_folder};
 use super::tail::OpenForWriting;
@@ -30,6 +31,8 @@ pub struct Invocation {
     /// Ends the run early, as Ctrl-C does.
     pub stop: Stop,
     pub shows_progress: bool,
+    /// Where a simulated run is to be frozen.
+    pub breakpoint: Option<Breakpoint>,
 }
 
 fn scope(test: &Prepared, load: &Load) -> Scope {
@@ -68,7 +71,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
 
     let data = folder.path.join("data");
     let run = if test.settings.simulate {
-        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress)?;
+        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress, invocation.breakpoint.as_ref())?;
         analysis::judge(folder, test.workload.checker(), invocation.shows_progress)?
     } else {
         run_and_check(test, load, phases::site(test, &folder, &data, started)?, folder, &invocation)?

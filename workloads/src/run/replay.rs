@@ -59,6 +59,18 @@ impl Divergence {
         let history = first_difference(&original.history(), &replay.history())?;
         Ok((hash.is_some() || history.is_some()).then_some(Divergence { hash, history }))
     }
+
+    /// The same for a replay that is not over, whose files may end anywhere.
+    pub fn so_far(original: &RunFolder, replay: &RunFolder) -> Result<Option<Divergence>> {
+        let is_more_than_an_end = |FirstDifference { original, replay, .. }: &FirstDifference| {
+            replay.as_ref().is_some_and(|replay| original.as_ref().is_none_or(|line| !line.starts_with(replay)))
+        };
+        let divergence = Divergence::between(original, replay)?.map(|Divergence { hash, history }| Divergence {
+            hash: hash.filter(is_more_than_an_end),
+            history: history.filter(is_more_than_an_end),
+        });
+        Ok(divergence.filter(|divergence| divergence.hash.is_some() || divergence.history.is_some()))
+    }
 }
 
 /// A line of the running hash as its time in seconds and what was being done.

@@ -2,6 +2,7 @@
 //! That one knows only the run's `test.json`, so how the command was typed makes no difference to it.
 
 use super::analysis::{self, joined};
+use super::breakpoint::Breakpoint;
 use super::checking::{CheckProgress, UnknownOnFailure, unwinding};
 use super::phases;
 use super::tail::OpenForWriting;
@@ -24,18 +25,31 @@ const SIMULATOR: &str = "simulator";
 const HARNESS: &str = "simulated-harness";
 
 /// Returns when the history is complete.
-pub(super) fn simulate(folder: &RunFolder, stop: &Stop, shows_progress: bool) -> Result<()> {
-    let line = if shows_progress { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
+pub(super) fn simulate(
+    folder: &RunFolder,
+    stop: &Stop,
+    shows_progress: bool,
+    breakpoint: Option<&Breakpoint>,
+) -> Result<()> {
+    let line = if shows_progress && breakpoint.is_none() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} simulating")?);
     line.enable_steady_tick(Duration::from_millis(500));
     let output = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut command = own_program::child()?;
         command.args([SIMULATOR, &folder.info.settings.seed.to_string()]).arg(&folder.path).stdin(Stdio::null());
+        command.args(breakpoint.map(|breakpoint| breakpoint.time.as_nanos().to_string()));
         let child = command.spawn().context("cannot start the simulator")?;
         let id = Pid::from_raw(child.id().context("the simulator has ended at once")? as i32);
         let mut output = std::pin::pin!(child.wait_with_output());
+        let explain = async {
+            if let Some(breakpoint) = breakpoint {
+                breakpoint.explain_when_reached(folder).await?;
+            }
+            std::future::pending().await
+        };
         tokio::select! {
             output = &mut output => return anyhow::Ok(output?),
+            failure = explain => return failure,
             () = stop.wait() => kill(id, Signal::SIGTERM)?,
         }
         Ok(output.await?)
@@ -63,8 +77,10 @@ fn hand_back(error: &anyhow::Error) -> Exit {
 }
 
 /// It ends as the simulated harness has.
-pub fn serve_as_simulator(seed: u64, folder: PathBuf) -> ! {
-    std::process::exit(match Simulation::new(seed, folder, vec![HARNESS.into()]).run() {
+pub fn serve_as_simulator(seed: u64, folder: PathBuf, freeze_at: Option<Duration>) -> ! {
+    let mut simulation = Simulation::new(seed, folder, vec![HARNESS.into()]);
+    simulation.freeze_at = freeze_at;
+    std::process::exit(match simulation.run() {
         Ok(status) => {
             status.code().unwrap_or_else(|| hand_back(&anyhow!("the simulated harness ended with {status}")) as i32)
         }

@@ -225,6 +225,7 @@ impl Test {
             out: self.out.clone(),
             stop: Stop::default(),
             shows_progress: false,
+            breakpoint: None,
         };
         // The caller may be inside a runtime, and a second one cannot start there.
         Ok(std::thread::scope(|scope| joined(scope.spawn(|| perform(&test, invocation))))?.results)

@@ -31,6 +31,11 @@ pub fn tell(text: impl Display) {
     let _ = writeln!(std::io::stderr(), "{}", escaped(text));
 }
 
+/// One of this program's subcommands with a folder, as the user would type it.
+pub fn command_on(subcommand: &str, folder: &std::path::Path) -> String {
+    shell_line([&*program_name(), subcommand, &folder.to_string_lossy()])
+}
+
 /// Words as a shell would need them.
 pub fn shell_line<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     let quoted = |word: &'a str| {

@@ -126,7 +126,7 @@ heal = ["true"]
 #[test]
 #[ignore = "needs etcd-server and user namespaces"]
 fn etcd_runs_every_workload() {
-    runs_every_workload("etcd", "--nemesis none --time-limit 1 --concurrency 4 --rate 200");
+    runs_every_workload("etcd", "--nemesis none --time-limit 2 --concurrency 4 --rate 200 --seed 1");
 }
 
 #[test]

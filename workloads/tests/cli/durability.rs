@@ -13,6 +13,14 @@ fn write_plan(folder: &Path, steps: Value) {
     fs::write(folder.join("plan.json"), serde_json::json!({ "steps": steps }).to_string()).unwrap();
 }
 
+/// Gives the flags for a run of this disk fault, again and again until it shows. The clients may have been cut off
+/// just when one strike made the server acknowledge what it had lost.
+fn until_caught(folder: &Path, variant: &str) -> &'static str {
+    let step = |turn| serde_json::json!({"at": 1 + 4 * turn, "lasts": 2, "fault": "disk", "variant": variant});
+    write_plan(folder, (0..20).map(step).collect());
+    "--plan plan.json --stop-on-anomaly"
+}
+
 #[track_caller]
 fn loses_writes(folder: &Path, line: &str) {
     let results = json(1, folder, line);
@@ -24,7 +32,8 @@ fn loses_writes(folder: &Path, line: &str) {
 fn a_failed_sync_that_is_retried_loses_writes() {
     let root = copy_of("tests/toys");
     let line = |on_error| format!("{TOY} --nemesis disk --time-limit 4 --seed 1 --set on_error={on_error}");
-    ["retry", "retry-later"].into_iter().for_each(|on_error| loses_writes(root.path(), &line(on_error)));
+    loses_writes(root.path(), &line("retry"));
+    loses_writes(root.path(), &format!("{TOY} {} --set on_error=retry-later", until_caught(root.path(), "sync-error")));
     ["exit", "rewrite"].into_iter().for_each(|on_error| drop(json(0, root.path(), &line(on_error))));
 }
 
@@ -47,9 +56,8 @@ fn replicas_do_not_hide_a_retried_sync() {
 fn a_log_that_goes_on_behind_a_failed_sync_loses_writes() {
     let root = copy_of("tests/toys");
     write_plan(root.path(), serde_json::json!([{"at": 1, "lasts": 2, "fault": "disk", "variant": "sync-glitch"}]));
-    let line = |on_error| format!("{TOY} --plan plan.json --time-limit 4 --set on_error={on_error}");
-    loses_writes(root.path(), &line("carry-on"));
-    json(0, root.path(), &line("roll-back"));
+    json(0, root.path(), &format!("{TOY} --plan plan.json --time-limit 4 --set on_error=roll-back"));
+    loses_writes(root.path(), &format!("{TOY} {} --set on_error=carry-on", until_caught(root.path(), "sync-glitch")));
 }
 
 #[test]

@@ -34,6 +34,8 @@ mod report;
 mod roles;
 mod run;
 mod shrink;
+mod simulated_failures;
+mod simulated_languages;
 mod simulation;
 mod sites;
 mod streaming;

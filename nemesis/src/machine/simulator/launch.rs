@@ -2,7 +2,7 @@
 
 use super::page::Page;
 use super::scheduler::SIGNAL_FOR_HARNESS;
-use super::state::{CONTROL_MACHINE, Machine, Process, Simulator, Thread};
+use super::state::{Breakpoint, CONTROL_MACHINE, Machine, Process, Simulator, Thread};
 use super::time::Clocks;
 use super::trace::Trace;
 use super::wires::Wires;
@@ -44,6 +44,8 @@ pub(crate) struct Orders<'a> {
     pub data: &'a Path,
     pub trace: &'a str,
     pub start_seconds: u64,
+    pub freeze_at: Option<std::time::Duration>,
+    pub frozen: &'a str,
 }
 
 pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
@@ -55,6 +57,8 @@ pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
     fs::create_dir(&stage)?;
     // The filesystem's clock lags, so it is asked.
     let real_start = stage.metadata().map(|made| made.mtime() * BILLION + made.mtime_nsec())?;
+    let (outer_proc, list) = (fs::File::open("/proc")?, orders.seen_folder.join(orders.frozen));
+    let breakpoint = orders.freeze_at.map(|time| Breakpoint { time: time.as_nanos() as i64, outer_proc, list });
     enter_sandbox()?;
     procfs::check_is_ours()?;
     world::enter(&folder, orders.seen_folder, &stage).map_err(|error| Requirement::Hosts.unmet(error))?;
@@ -73,6 +77,7 @@ pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
     let clocks = Clocks::new(orders.start_seconds as i64 * BILLION);
     let mut simulator = Simulator {
         seed: orders.seed,
+        breakpoint,
         now: 0,
         threads: BTreeMap::from([(harness, Thread::new(orders.seed, harness, harness, CONTROL_MACHINE, true))]),
         processes: BTreeMap::from([(harness, Process::new(harness)?)]),

@@ -10,8 +10,10 @@
 //! new program the `page` that holds the `time`, `processor` answers the instructions that differ, and `trace` keeps
 //! the running hash. The kernel's TCP runs on real timers, so `tcp` stands in for it, with its `addresses`, `ports` and
 //! `wires`, each of which has two `sides`.
+//! A `breakpoint` hands the programs over to a debugger.
 
 mod addresses;
+mod breakpoint;
 mod calls;
 mod exec;
 mod files;

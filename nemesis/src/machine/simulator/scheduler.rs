@@ -37,7 +37,10 @@ impl Simulator {
                 return Ok(status);
             }
             let id = self.pick()?;
-            while self.take_step(id)? && self.can_go_on(id) {
+            if self.is_at_breakpoint() {
+                return self.hold_for_debugger();
+            }
+            while self.take_step(id)? && self.can_go_on(id) && !self.is_at_breakpoint() {
                 if self.last_call_counts(id) && self.lots.random_bool(preemption) {
                     if self.lots.random_bool(stall) {
                         self.hold_up(id, 20 * MICROSECOND, 8);

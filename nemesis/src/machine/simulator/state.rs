@@ -18,6 +18,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::fs::File;
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
 /// The machine of the harness, and of the clients and commands that it starts. No fault moves its clocks.
@@ -203,6 +204,16 @@ pub(super) struct Timer {
     pub turn: u64,
 }
 
+/// Where the simulation is to stop for a debugger.
+pub(super) struct Breakpoint {
+    /// Nanoseconds since the start.
+    pub time: i64,
+    /// The machine's own `/proc`, which has the ids that a debugger outside the simulation needs.
+    pub outer_proc: File,
+    /// The file that gets the list of processes.
+    pub list: PathBuf,
+}
+
 /// A file's device and inode.
 pub(super) type FileId = (u64, u64);
 
@@ -236,6 +247,7 @@ pub(super) struct Simulator {
     pub page: Page,
     pub vdso: Vdso,
     pub trace: Trace,
+    pub breakpoint: Option<Breakpoint>,
 }
 
 impl Thread {

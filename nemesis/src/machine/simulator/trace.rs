@@ -43,6 +43,10 @@ impl Trace {
         rest.iter().for_each(|&byte| self.add(byte.into()));
     }
 
+    pub fn flush(&mut self) -> Result<()> {
+        self.out.flush().context("cannot write the running hash")
+    }
+
     pub fn wants_line(&self, now: i64) -> bool {
         now >= self.next_line
     }

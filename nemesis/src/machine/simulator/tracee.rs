@@ -69,6 +69,10 @@ pub(super) fn resume(thread: Pid, signal: i32) -> Result<()> {
     request(libc::PTRACE_CONT as _, thread, 0, signal as usize)
 }
 
+pub(super) fn detach(thread: Pid) -> Result<()> {
+    request(libc::PTRACE_DETACH as _, thread, 0, 0)
+}
+
 pub(super) fn step(thread: Pid) -> Result<()> {
     request(libc::PTRACE_SYSCALL as _, thread, 0, 0)
 }

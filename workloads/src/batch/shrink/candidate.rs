@@ -22,6 +22,7 @@ pub(super) struct Candidate {
     pub fault_knobs: BTreeMap<String, u64>,
     /// The time that the target needs between one fault and the next.
     pub rest: f64,
+    pub seed: u64,
 }
 
 fn rounded(seconds: f64) -> f64 {
@@ -75,6 +76,10 @@ impl Candidate {
             repeated.time_limit = rounded_up(self.time_limit + delay);
         }
         repeated
+    }
+
+    pub fn with_seed_raised_by(&self, step: u64) -> Candidate {
+        Candidate { seed: self.seed.wrapping_add(step), ..self.clone() }
     }
 
     pub fn with_shorter_steps(&self) -> Candidate {

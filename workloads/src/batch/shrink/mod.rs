@@ -33,9 +33,9 @@ pub struct Args {
     /// Start no run that would not end within this time
     #[arg(long, value_name = "T", default_value = "9m", value_parser = units::duration)]
     budget: Duration,
-    /// Runs at once
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
-    jobs: u16,
+    /// Runs at once [default: 1, or for a simulated run one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=64))]
+    jobs: Option<u16>,
     /// The kind of anomaly that must return [default: any of the run's plainest kinds]
     #[arg(long, value_name = "KIND")]
     kind: Option<String>,
@@ -56,7 +56,8 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let target = &mut options.common.target;
     target.name = args.target.or(target.name.take());
     target.variables.set.extend(args.variables.set);
-    options.common.check_runs_at_once(args.jobs.into()).or_bad_input()?;
+    let at_once = args.jobs.map_or(options.common.default_jobs(), usize::from);
+    options.common.check_runs_at_once(at_once).or_bad_input()?;
     let original =
         &Original::new(&failed.folder, options, suite).context("the test cannot run again").or_bad_input()?;
 
@@ -64,7 +65,6 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let stop = exit::stop_on_interrupt("Stopping, and keeping the best plan so far.")?;
     terminal::tell(format_args!("looking for {} in less than {}", kinds.join(" or "), original.candidate));
     let clues = failed.clues(&kinds)?;
-    let at_once = args.jobs.into();
     let mut trials = Trials { original, suite, kinds, folder, at_once, deadline, stop, progress: Progress::default() };
     let shrunk = Search::new(&mut trials).shrink(&original.candidate, &clues);
     let chosen = shrunk.as_ref().ok().and_then(Option::as_ref);
@@ -82,7 +82,10 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
 
 fn tell_plan(Shrunk { candidate, fresh }: &Shrunk, trials: &Trials, json: bool) -> Result<Exit> {
     let test = trials.test(candidate)?;
-    let command = test.repeat_command(&terminal::program_name());
+    let command = match trials.original.is_simulated() {
+        true => terminal::command_on("replay", trials.folder),
+        false => test.repeat_command(&terminal::program_name()),
+    };
     let report = trials.folder.join("report.html");
     let is_confirmed = fresh.failed > 0;
     let kinds = trials.kinds_of(candidate);

@@ -56,8 +56,13 @@ impl Original {
             clients: options.common.concurrency,
             fault_knobs: fault_knobs.map(|knob| (knob.name.clone(), knobs[&knob.name])).collect(),
             rest: test.timing.stretch,
+            seed: test.settings.seed,
         };
         Ok(Original { options, knobs, candidate })
+    }
+
+    pub fn is_simulated(&self) -> bool {
+        self.options.common.simulate
     }
 
     /// The test as the candidate has it, as though its plan were at `plan`.
@@ -67,6 +72,7 @@ impl Original {
         let mut options = TestOptions { plan: Some(SavedPlan { path: plan.into(), schedule }), ..self.options.clone() };
         options.common.time_limit = Some(Duration::from_secs_f64(candidate.time_limit));
         options.common.concurrency = candidate.clients;
+        options.seed = Some(candidate.seed);
         // Only the knobs that the seed would now draw otherwise need a flag.
         let drawn = Prepared::new(&options, suite)?.knobs;
         let mut wanted = self.knobs.clone();

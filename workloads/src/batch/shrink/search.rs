@@ -1,5 +1,7 @@
 //! Looks for the smallest test that fails reliably. One failure proves that a test can fail, but one
 //! pass proves nothing, so the search cuts boldly, and then wins back reliability by repeating steps.
+//!
+//! A simulated test always ends the same way, so each is run once, and gets its further chances under other seeds.
 
 use super::candidate::Candidate;
 use super::proposals;
@@ -39,6 +41,9 @@ pub(super) enum Trial {
 
 pub(super) trait Runner {
     fn at_once(&self) -> usize;
+
+    /// Whether every run of a candidate ends the same way.
+    fn is_exact(&self) -> bool;
 
     /// What remains of the budget. It is 0 after Ctrl-C.
     fn seconds_left(&self) -> f64;
@@ -102,6 +107,10 @@ impl<'a, R: Runner> Search<'a, R> {
     pub fn shrink(mut self, original: &Candidate, clues: &Clues) -> Result<Option<Shrunk>> {
         let Some(located) = self.locate(original, clues)? else { return Ok(None) };
         let smallest = self.reduce(located)?;
+        if self.runner.is_exact() {
+            let candidate = self.simplify_exactly(smallest)?;
+            return Ok(Some(Shrunk { fresh: self.fresh_score(&candidate, 1)?, candidate }));
+        }
         let briefest = self.shorten_for_repeating(smallest)?;
         let steady = self.steady(&briefest, original)?;
         let simplest = self.simplify(steady)?;
@@ -121,7 +130,8 @@ impl<'a, R: Runner> Search<'a, R> {
 
     fn reduce(&mut self, mut best: Candidate) -> Result<Candidate> {
         let mut patience = 1;
-        while patience <= PATIENCE {
+        // In virtual time a plan that can be read already is not worth trying under other seeds.
+        while patience <= if self.runner.is_exact() && best.steps.len() <= READABLE_STEPS { 1 } else { PATIENCE } {
             let clues = self.known(&best).and_then(|known| known.clues.as_ref());
             let mut proposals = clues.map(|clues| proposals::from_clues(&best, clues)).unwrap_or_default();
             proposals.extend(proposals::with_fewer_steps(&best));
@@ -186,6 +196,19 @@ impl<'a, R: Runner> Search<'a, R> {
         Ok(self.with_margin(&shorter, &shorter.with_shorter_steps(), &best)?.unwrap_or(best))
     }
 
+    /// It needs no margin, since no machine is slower than another in virtual time.
+    fn simplify_exactly(&mut self, mut best: Candidate) -> Result<Candidate> {
+        let ways: [fn(&Candidate) -> Vec<Candidate>; 3] = [
+            |best| vec![best.without_fault_knobs(|_| true)],
+            |best| [4, 2].map(|divisor| best.with_clients_divided_by(divisor)).into(),
+            |best| vec![best.with_shorter_steps()],
+        ];
+        for way in ways {
+            best = self.first_failing(Phase::Simplifying, &way(&best), 1, 1)?.unwrap_or(best);
+        }
+        Ok(best)
+    }
+
     /// Accepts `simpler` if a still simpler test keeps failing. One at the very edge would pass on a
     /// machine that is a little slower or faster.
     fn with_margin(&mut self, simpler: &Candidate, beyond: &Candidate, best: &Candidate) -> Result<Option<Candidate>> {
@@ -203,7 +226,7 @@ impl<'a, R: Runner> Search<'a, R> {
 
     /// A test that turns out to have been lucky gives way to a likelier one, or to more of itself.
     fn confirm(&mut self, chosen: Candidate, original: &Candidate) -> Result<Shrunk> {
-        let mut best = Shrunk { fresh: self.fresh_score(&chosen)?, candidate: chosen };
+        let mut best = Shrunk { fresh: self.fresh_score(&chosen, CONFIRMING_RUNS)?, candidate: chosen };
         let mut tried = vec![best.candidate.clone()];
         while best.fresh.passed > 0 && tried.len() < ATTEMPTS {
             let is_open = |one: &Candidate| {
@@ -213,7 +236,7 @@ impl<'a, R: Runner> Search<'a, R> {
             let longer = [2, 3].map(|times| best.candidate.repeated(times)).into_iter().find(is_open);
             let Some(candidate) = likelier.or(longer) else { break };
             tried.push(candidate.clone());
-            let fresh = self.fresh_score(&candidate)?;
+            let fresh = self.fresh_score(&candidate, CONFIRMING_RUNS)?;
             if fresh.runs() >= best.fresh.runs() && fresh.rate() > best.fresh.rate() {
                 best = Shrunk { candidate, fresh };
             }
@@ -221,9 +244,9 @@ impl<'a, R: Runner> Search<'a, R> {
         Ok(best)
     }
 
-    fn fresh_score(&mut self, candidate: &Candidate) -> Result<Score> {
+    fn fresh_score(&mut self, candidate: &Candidate, runs: usize) -> Result<Score> {
         let before = self.score(candidate);
-        self.sample(Phase::Confirming, candidate, before.runs() + CONFIRMING_RUNS, usize::MAX)?;
+        self.sample(Phase::Confirming, candidate, before.runs() + runs, usize::MAX)?;
         let after = self.score(candidate);
         Ok(Score { failed: after.failed - before.failed, passed: after.passed - before.passed })
     }
@@ -236,6 +259,14 @@ impl<'a, R: Runner> Search<'a, R> {
         passes: usize,
         failures: usize,
     ) -> Result<Option<Candidate>> {
+        let reseeded: Vec<Candidate>;
+        let (proposals, passes, failures) = if self.runner.is_exact() {
+            let under = |step| proposals.iter().map(move |proposal| proposal.with_seed_raised_by(step));
+            reseeded = (0..passes as u64).flat_map(under).collect();
+            (&reseeded[..], 1, 1)
+        } else {
+            (proposals, passes, failures)
+        };
         loop {
             if let Some(found) = proposals.iter().find(|proposal| self.score(proposal).failed >= failures) {
                 self.accept(found);
@@ -275,6 +306,7 @@ impl<'a, R: Runner> Search<'a, R> {
     fn can_afford(&self, phase: Phase, candidate: &Candidate) -> bool {
         let later_runs = match phase {
             Phase::Locating | Phase::Confirming => 0,
+            _ if self.runner.is_exact() => 1,
             Phase::Reducing => 2 * (STREAK + CONFIRMING_RUNS),
             Phase::Steadying => CONFIRMING_RUNS,
             Phase::Simplifying => 2 * CONFIRMING_RUNS,

@@ -13,6 +13,8 @@ struct MadeUp<F> {
     chance: F,
     rng: ChaCha8Rng,
     seconds_left: f64,
+    /// Kept if it stands for a simulation.
+    tried: Option<Vec<Candidate>>,
 }
 
 /// Clues that point at the wrong steps.
@@ -26,6 +28,10 @@ impl<F: Fn(&Candidate) -> f64> Runner for MadeUp<F> {
         2
     }
 
+    fn is_exact(&self) -> bool {
+        self.tried.is_some()
+    }
+
     fn seconds_left(&self) -> f64 {
         self.seconds_left
     }
@@ -37,6 +43,7 @@ impl<F: Fn(&Candidate) -> f64> Runner for MadeUp<F> {
     fn run(&mut self, _: Phase, candidates: &[Candidate]) -> anyhow::Result<Vec<Trial>> {
         self.seconds_left -= candidates.iter().map(|one| self.seconds_for(one)).fold(0.0, f64::max);
         assert!(self.seconds_left >= 0.0, "it went past its budget");
+        self.tried.iter_mut().for_each(|tried| tried.extend_from_slice(candidates));
         let trial =
             |one| if self.rng.random_bool((self.chance)(one)) { Trial::Failed(clues(one)) } else { Trial::Passed };
         Ok(candidates.iter().map(trial).collect())
@@ -47,16 +54,19 @@ fn shrink(seed: u64, chance: impl Fn(&Candidate) -> f64) -> Option<Shrunk> {
     shrink_steps_of(2.0, seed, chance)
 }
 
-fn shrink_steps_of(seconds: f64, seed: u64, chance: impl Fn(&Candidate) -> f64) -> Option<Shrunk> {
+fn original(seconds: f64) -> Candidate {
     let step = |number: u32| {
         let mut step = ScheduledStep::default();
         (step.at, step.lasts, step.fault) = (f64::from(number) * 1.5, seconds, format!("f{number}"));
         step
     };
     let steps = (1..40).map(step).collect();
-    let original =
-        Candidate { steps, time_limit: 60.0, clients: 32, fault_knobs: [("loss".into(), 3)].into(), rest: 1.0 };
-    let mut runner = MadeUp { chance, rng: ChaCha8Rng::seed_from_u64(seed), seconds_left: BUDGET };
+    Candidate { steps, time_limit: 60.0, clients: 32, fault_knobs: [("loss".into(), 3)].into(), rest: 1.0, seed: 0 }
+}
+
+fn shrink_steps_of(seconds: f64, seed: u64, chance: impl Fn(&Candidate) -> f64) -> Option<Shrunk> {
+    let original = original(seconds);
+    let mut runner = MadeUp { chance, rng: ChaCha8Rng::seed_from_u64(seed), seconds_left: BUDGET, tried: None };
     Search::new(&mut runner).shrink(&original, &clues(&original)).unwrap()
 }
 
@@ -99,4 +109,17 @@ fn a_failure_that_needs_time_and_no_fault_keeps_its_time() {
 #[test]
 fn a_failure_that_never_returns_is_given_up() {
     assert!(shrink(1, |_| 0.0).is_none());
+}
+
+#[test]
+fn a_simulated_test_is_run_once_and_tried_again_under_another_seed() {
+    let chance = |one: &Candidate| f64::from(one.seed > 0 && one.steps.iter().any(|step| step.fault == "f7"));
+    let mut runner = MadeUp { chance, rng: ChaCha8Rng::seed_from_u64(1), seconds_left: 1e6, tried: Some(Vec::new()) };
+    let original = original(2.0);
+    let shrunk = Search::new(&mut runner).shrink(&original, &clues(&original)).unwrap().unwrap();
+    assert_eq!((shrunk.candidate.steps.len(), shrunk.fresh.failed, shrunk.fresh.passed), (1, 1, 0));
+    let tried = runner.tried.unwrap();
+    let (confirming, searching) = tried.split_last().unwrap();
+    assert_eq!(*confirming, shrunk.candidate);
+    assert!((0..searching.len()).all(|place| !searching[..place].contains(&searching[place])));
 }

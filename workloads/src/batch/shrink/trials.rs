@@ -128,6 +128,10 @@ impl Runner for Trials<'_> {
         self.at_once
     }
 
+    fn is_exact(&self) -> bool {
+        self.original.is_simulated()
+    }
+
     fn seconds_left(&self) -> f64 {
         if self.stop.is_set() { 0.0 } else { self.deadline.saturating_duration_since(Instant::now()).as_secs_f64() }
     }
