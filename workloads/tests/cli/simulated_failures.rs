@@ -52,7 +52,7 @@ fn a_replay_freezes_its_nodes_at_an_operation_and_lets_go_of_them() {
         assert!(told.read_line(&mut printed).unwrap() > 0, "{printed}");
     }
     assert!(printed.contains("was exact up to here"), "{printed}");
-    let id = printed.lines().find_map(|line| line.trim().strip_prefix("gdb -p ")).unwrap();
+    let id = printed.lines().find_map(|line| line.trim().strip_prefix("gdb -p ")).unwrap().to_owned();
     let status = || fs::read_to_string(format!("/proc/{id}/status")).unwrap_or_default();
     eventually("the node is stopped, and free to be traced", || {
         status().contains("T (stopped)") && status().contains("TracerPid:\t0\n")
