@@ -76,7 +76,7 @@ impl fmt::Display for Divergence {
                 write!(f, "the running hash agrees up to {agreed:.6} s, and then differs")?;
                 for (run, line) in [("original", original), ("replay", replay)] {
                     if let Some((seconds, what)) = moment(line.as_deref()) {
-                        write!(f, "\n  in the {run}, at {seconds:.6} s, {}", what.escape_debug())?;
+                        write!(f, "\n  in the {run} it has done so by {seconds:.6} s, when {}", what.escape_debug())?;
                     }
                 }
             }

@@ -52,7 +52,11 @@ fn calls_act_as_in_the_kernel_and_the_seed_alone_decides_their_results() {
 fn a_replay_says_where_a_changed_program_first_differs() {
     let root = copy_of("examples/maelstrom");
     json(0, root.path(), &format!("{ECHO} --bin echo.py --seed 1 --out first"));
-    edit(&root.path().join("echo.py"), "    print(", "    reply[\"extra\"] = body[\"msg_id\"] > 3\n    print(");
+    edit(
+        &root.path().join("echo.py"),
+        "reply}), flush",
+        "reply}), end=\" \\n\" if body[\"msg_id\"] > 3 else \"\\n\", flush",
+    );
     let (_, stderr) = exits(2, shardquake(root.path(), "replay first").output().unwrap());
     assert!(stderr.contains("NOT exact: the running hash agrees up to") && stderr.contains("of n0 called"), "{stderr}");
 }

@@ -95,6 +95,7 @@ pub(crate) fn run(orders: Orders) -> Result<ExitStatus> {
         trace,
     };
     let outcome = simulator.run_to_end();
+    simulator.write_line()?;
     simulator.trace.finish(simulator.now)?;
     world::copy_out(orders.data, &orders.seen_folder.join("data"));
     outcome.map(ExitStatus::from_raw)

@@ -3,6 +3,7 @@
 use super::state::{Action, Cause, Failure, Simulator, State, Wait};
 use super::table;
 use super::time::MICROSECOND;
+use super::trace::Entry;
 use super::tracee::{self, Call};
 use anyhow::{Context, Result, ensure};
 use nix::errno::Errno;
@@ -175,12 +176,11 @@ impl Simulator {
             thread.quiet_calls = if thread.progress.is_quiet { thread.quiet_calls.saturating_add(1) } else { 0 };
         }
         if self.last_call_counts(id) {
-            self.trace.add(self.now as u64);
-            self.trace.add((id.as_raw() as u64) << 32 | call.number as u64);
             if self.trace.wants_line(self.now) {
-                let what = format!("{} called {}", self.describe(id), table::name(call.number));
-                self.trace.write_line(self.now, &what)?;
+                self.write_line()?;
             }
+            let machine = self.threads[&id].machine;
+            self.trace.add_call(Entry { time: self.now, thread: id, machine, call: call.number });
             self.charge(id, CALL);
         }
         let hash = self.trace.hash();
@@ -188,6 +188,13 @@ impl Simulator {
             writeln!(calls, "{} {hash:016x} {id} {} {:x?}", self.now, table::name(call.number), &call.args[..4])?;
         }
         Ok(())
+    }
+
+    /// Writes the hash as it was after the latest call, so that a line ends each burst of calls.
+    pub fn write_line(&mut self) -> Result<()> {
+        let Some(Entry { thread, machine, call, .. }) = self.trace.latest() else { return Ok(()) };
+        let what = format!("thread {thread} of {} called {}", self.owner(machine), table::name(call));
+        self.trace.write_line(self.now, &what)
     }
 
     /// Stops a thread for good, and has the harness end the run.

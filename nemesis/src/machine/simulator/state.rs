@@ -326,12 +326,15 @@ impl Simulator {
         }
     }
 
+    pub fn owner(&self, machine: usize) -> &str {
+        self.machines[&machine].name.as_deref().unwrap_or("a client or a command")
+    }
+
     /// As in `thread 12 (worker) of n1`.
     pub fn describe(&self, id: Pid) -> String {
         let name = procfs::read(id, "comm").unwrap_or_default();
         let thread = &self.threads[&id];
-        let others = if thread.is_harness { "the harness" } else { "a client or a command" };
-        let owner = self.machines[&thread.machine].name.as_deref().unwrap_or(others);
+        let owner = if thread.is_harness { "the harness" } else { self.owner(thread.machine) };
         format!("thread {id} ({}) of {owner}", name.trim().escape_debug())
     }
 }

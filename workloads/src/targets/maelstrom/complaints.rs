@@ -30,6 +30,10 @@ impl Complaints {
     /// `what` follows the node's name.
     pub fn with_log(&self, node: &str, what: &str) -> String {
         let log = self.site.logs.join(format!("{node}.log"));
+        // A simulated run knows its folder only by a name that is the same in every replay.
+        if let Ok(log) = log.strip_prefix(nemesis::Simulation::FOLDER) {
+            return format!("{node} {what}. Its log is {} in the run's folder", log.display());
+        }
         let here = std::env::current_dir().unwrap_or_default();
         format!("{node} {what}. Its log is {}", log.strip_prefix(here).unwrap_or(&log).display())
     }
