@@ -13,13 +13,16 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// All that a run may write in its folder. Anything else there is the user's, and is left alone.
-const OWN_NAMES: [&str; 11] = [
+const OWN_NAMES: [&str; 14] = [
     "run.json",
     "history.jsonl",
     "results.json",
     "plan.json",
     "test.json",
     "check.json",
+    "environment.json",
+    "frozen.json",
+    "simulation.log",
     "report.html",
     "latency.hlog",
     Message::FILE,

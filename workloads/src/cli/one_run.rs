@@ -2,7 +2,7 @@
 
 use crate::batch::Repetition;
 use crate::describe::{Prepared, Suite, TestOptions};
-use crate::run::{self, AnalyzedRun, Breakpoint, Invocation};
+use crate::run::{self, AnalyzedRun, Invocation, Replay};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal;
@@ -40,14 +40,14 @@ pub(super) fn perform_once(
     test: &Prepared,
     out: Option<PathBuf>,
     is_in_batch: bool,
-    breakpoint: Option<Breakpoint>,
+    replay: Option<Replay>,
 ) -> Result<AnalyzedRun> {
     // A simulator has a sandbox of its own.
     exit::enter_sandbox(test.abilities.uses_namespaces && !test.settings.simulate)?;
     let stop = exit::stop_on_interrupt("Stopping early: healing, checking and reporting.")?;
     let repeat = test.repeat_command(&terminal::program_name());
     let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
-    run::perform(test, Invocation { command, repeat, out, stop, shows_progress: true, breakpoint })
+    run::perform(test, Invocation { command, repeat, out, stop, shows_progress: true, replay })
 }
 
 pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {

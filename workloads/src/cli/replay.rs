@@ -2,7 +2,7 @@
 
 use super::one_run;
 use crate::describe::{Prepared, Suite, TestOptions};
-use crate::run::{Breakpoint, Divergence, Output};
+use crate::run::{Breakpoint, Divergence, Environment, Output, Replay};
 use crate::support::error::OrBadInput;
 use crate::support::exit::Exit;
 use crate::support::{terminal, units};
@@ -46,7 +46,8 @@ pub fn main(args: Args, suite: &Suite) -> Result<Exit> {
     let at_time = args.stop_at.map(|time| Breakpoint::at_time(&original, time));
     let at_event = args.stop_at_op.map(|index| Breakpoint::at_event(&original, index));
     let breakpoint = at_time.or(at_event).transpose().or_bad_input()?;
-    let run = one_run::perform_once(&test, args.output.out, false, breakpoint)?;
+    let replay = Replay { environment: original.read_json(Environment::FILE).or_bad_input()?, breakpoint };
+    let run = one_run::perform_once(&test, args.output.out, false, Some(replay))?;
     if run.folder.path.join(nemesis::Simulation::FROZEN).exists() {
         terminal::tell(format_args!(
             "The nodes' logs and files, as they were then, are in {}.",

@@ -1,7 +1,6 @@
 //! From a prepared test to its results.
 
 use super::analysis::{self, AnalyzedRun, EventSummary, joined};
-use super::breakpoint::Breakpoint;
 use super::checking::{CheckProgress, SAVED_CHECK, UnknownOnFailure, unwinding, with_progress};
 use super::folders::{fresh_folder, remove_folder};
 use super::tail::OpenForWriting;
@@ -31,8 +30,7 @@ pub struct Invocation {
     /// Ends the run early, as Ctrl-C does.
     pub stop: Stop,
     pub shows_progress: bool,
-    /// Where a simulated run is to be frozen.
-    pub breakpoint: Option<Breakpoint>,
+    pub replay: Option<simulated::Replay>,
 }
 
 fn scope(test: &Prepared, load: &Load) -> Scope {
@@ -71,7 +69,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
 
     let data = folder.path.join("data");
     let run = if test.settings.simulate {
-        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress, invocation.breakpoint.as_ref())?;
+        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress, invocation.replay.as_ref())?;
         analysis::judge(folder, test.workload.checker(), invocation.shows_progress)?
     } else {
         run_and_check(test, load, phases::site(test, &folder, &data, started)?, folder, &invocation)?

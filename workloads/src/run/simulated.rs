@@ -4,6 +4,7 @@
 use super::analysis::{self, joined};
 use super::breakpoint::Breakpoint;
 use super::checking::{CheckProgress, UnknownOnFailure, unwinding};
+use super::environment::Environment;
 use super::phases;
 use super::tail::OpenForWriting;
 use crate::describe::{Prepared, Suite, TestOptions};
@@ -24,18 +25,23 @@ use std::time::{Duration, Instant};
 const SIMULATOR: &str = "simulator";
 const HARNESS: &str = "simulated-harness";
 
+/// What a replay takes from the run that it repeats, beside the test.
+pub struct Replay {
+    pub environment: Environment,
+    pub breakpoint: Option<Breakpoint>,
+}
+
 /// Returns when the history is complete.
-pub(super) fn simulate(
-    folder: &RunFolder,
-    stop: &Stop,
-    shows_progress: bool,
-    breakpoint: Option<&Breakpoint>,
-) -> Result<()> {
+pub(super) fn simulate(folder: &RunFolder, stop: &Stop, shows_progress: bool, replay: Option<&Replay>) -> Result<()> {
+    let environment = replay.map_or_else(Environment::current, |replay| replay.environment.clone());
+    folder.write_json(Environment::FILE, &environment)?;
+    let breakpoint = replay.and_then(|replay| replay.breakpoint.as_ref());
     let line = if shows_progress && breakpoint.is_none() { ProgressBar::new_spinner() } else { ProgressBar::hidden() };
     line.set_style(ProgressStyle::with_template("{elapsed:>3} simulating")?);
     line.enable_steady_tick(Duration::from_millis(500));
     let output = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let mut command = own_program::child()?;
+        environment.apply(&mut command);
         command.args([SIMULATOR, &folder.info.settings.seed.to_string()]).arg(&folder.path).stdin(Stdio::null());
         command.args(breakpoint.map(|breakpoint| breakpoint.time.as_nanos().to_string()));
         let child = command.spawn().context("cannot start the simulator")?;

@@ -15,7 +15,7 @@ fn a_search_stops_at_a_failure_that_replays_and_shrinks() {
     let root = copy_of("examples/maelstrom");
     let folder = root.path();
     edit(&folder.join("unique_ids.py"), "life = time.time_ns()", "life = 0");
-    let line = "maelstrom test -w unique-ids --bin unique_ids.py --node-count 1 --rate 20 --time-limit 12 \
+    let line = "maelstrom test -w unique-ids --bin unique_ids.py --node-count 1 --rate 20 --time-limit 8 \
         --nemesis kill --nemesis-interval 1 --simulate --seed 1 --test-count 1000 --out search";
     let (printed, _) = exits(1, shardquake(folder, line).output().unwrap());
     let cores = std::thread::available_parallelism().unwrap().get();

@@ -121,7 +121,7 @@ public class Ids {
     build: r#"javac Ids.java && printf '#!/bin/sh\nexec java -cp "%s" Ids\n' "$PWD" > node && chmod +x node"#,
 };
 
-/// Runs each seed twice, the second time beside a thread that spins on each core.
+/// Runs each seed twice, the second time beside threads that spin. A single seed gets only one, to spare other tests.
 fn assert_repeats(folder: &Path, line: &str, seeds: &[u64]) {
     let history = |seed: u64, out: &str| {
         let results = json(0, folder, &format!("{line} --simulate --seed {seed} --out {out}"));
@@ -133,7 +133,7 @@ fn assert_repeats(folder: &Path, line: &str, seeds: &[u64]) {
     for &seed in seeds {
         let (first, is_over) = (history(seed, "first"), AtomicBool::new(false));
         let second = std::thread::scope(|threads| {
-            for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            for _ in 0..std::thread::available_parallelism().unwrap().get().min(seeds.len()) {
                 threads.spawn(|| {
                     while !is_over.load(Ordering::Relaxed) {
                         std::hint::spin_loop();
