@@ -4,7 +4,7 @@
 //! to do harm, and rises with each strike, and with each wait for it that was in vain.
 
 use crate::machine::disk::Keeps;
-use crate::machine::site::{Catch, Moment, Operation, Place, Trigger, Verb};
+use crate::machine::site::{Catch, Moment, Operation, Place, Site, Trigger, Verb};
 use crate::plan::sites::Table;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
@@ -176,9 +176,15 @@ impl Ranking {
         let mut in_turn = outcomes.to_vec();
         in_turn.rotate_left((earlier_strikes % outcomes.len() as u64) as usize);
         let times_tried = |keeps: &Keeps| record.tried.iter().filter(|tried| *tried == keeps).count();
+        // Just after an operation that destroys, an outcome that undoes it is the state of a moment before. So the
+        // first outcome gets its second turn before the others get their first.
+        let Site { operation, previous } = &catch.site;
+        let latest = if catch.trigger.moment == Moment::After { Some(operation) } else { previous.as_ref() };
+        let repeats = record.tried.len() == 1 && base_after(latest) == DANGEROUS;
+        in_turn.truncate(if repeats { 1 } else { outcomes.len() });
         let least_tried = in_turn.into_iter().min_by_key(times_tried).unwrap_or(Keeps::Everything);
         // Only a tear comes out differently each time.
-        let tears = catch.trigger.needs_tear || times_tried(&least_tried) > 0 && rng.random_bool(0.5);
+        let tears = catch.trigger.needs_tear || !repeats && times_tried(&least_tried) > 0 && rng.random_bool(0.5);
         let keeps = if tears && outcomes.contains(&Keeps::Torn) { Keeps::Torn } else { least_tried };
         // An outcome that no longer differs must not keep the point waiting for it.
         record.possible.retain(|known| outcomes.contains(known) || record.tried.len() < 4);

@@ -137,3 +137,9 @@ fn what_cannot_run_on_hosts_is_refused_without_a_connection() {
 fn up_reaches_a_host_and_its_last_log_line_is_read() {
     in_lab("up_reaches_a_host_and_its_last_log_line_is_read");
 }
+
+#[test]
+#[ignore = "needs root or sudo, python3, openssh-server and nftables"]
+fn nightly_a_node_on_a_host_is_struck_at_its_sites() {
+    in_lab("a_node_on_a_host_is_struck_at_its_sites");
+}

@@ -265,6 +265,18 @@ def the_store_takes_its_faults() -> None:
     assert all(map(is_clean, HOSTS))
 
 
+def a_node_on_a_host_is_struck_at_its_sites() -> None:
+    steps = [
+        {"at": 1, "lasts": 0.5, "fault": "power", "when": {"site": "sync data/log-N", "within": 120}},
+        {"at": 2, "lasts": 0.5, "fault": "pause", "when": {"site": "write data/log-N", "moment": "after"}},
+        {"at": 3, "lasts": 8, "fault": "power", "when": {}},
+    ]
+    Path("plan.json").write_text(json.dumps({"steps": steps}))
+    results = ends(0, start("--groups 1 --replicas 1 --concurrency 4 --rate 100 --plan plan.json --time-limit 14"))
+    assert sum(count["struck"] for count in results["sites"].values()) >= 3, results
+    assert all(map(is_clean, HOSTS))
+
+
 def a_new_fault_reaches_every_kind_of_target() -> None:
     with Path("config").open("a") as config:
         config.write(f"  User root\n  IdentityFile {LAB}/key\n")

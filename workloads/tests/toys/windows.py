@@ -6,14 +6,10 @@ same work in an order that is safe. It takes a snapshot after EVERY writes since
 
 import json
 import os
-import random
 import socketserver
-import string
 import sys
-import tempfile
 import threading
 import time
-import uuid
 from pathlib import Path
 
 ADDRESS, WINDOW, STATE, EVERY = sys.argv[1:]
@@ -23,6 +19,10 @@ DUE = threading.Event()
 # Each key's version and value, so that replaying a record twice does no harm.
 values = {}
 writes = 0
+
+
+def letters(count):
+    return bytes(ord("a") + byte % 26 for byte in os.urandom(count)).decode()
 
 
 def sync(path):
@@ -65,7 +65,8 @@ def empty_log_early():
 
 
 def rename_unsynced():
-    file, path = tempfile.mkstemp(dir=".")
+    path = f"tmp{letters(8)}"
+    file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     os.write(file, json.dumps(values).encode())
     if not IS_OPEN:
         os.fsync(file)
@@ -88,7 +89,7 @@ def overwrite():
 
 def point_early():
     """Each snapshot has a folder of its own, and the file `current` names the newest."""
-    folder = Path(str(uuid.uuid4()))
+    folder = Path("-".join(os.urandom(count).hex() for count in (4, 2, 2, 2, 6)))
     folder.mkdir()
     dump(folder / "snapshot")
     if not IS_OPEN:
@@ -122,7 +123,7 @@ def drop_old_first():
 
 def swap_by_timer():
     """Each step has a thread of its own, as in a pool, and the names are random letters."""
-    new, old = ("".join(random.choices(string.ascii_lowercase, k=9)) for _ in range(2))
+    new, old = letters(9), letters(9)
     steps = [lambda: dump(new), lambda: sync(new)]
     if IS_OPEN and Path("snapshot").exists():
         steps.append(lambda: os.rename("snapshot", old))

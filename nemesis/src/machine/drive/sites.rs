@@ -85,6 +85,8 @@ impl Sites {
         let (verb, path) = match call {
             Call::Log(line) => return Some(made(Verb::Log, line.clone(), masked(line))),
             Call::Write(write) => (Verb::Write, &write.file.path),
+            // Recovery often truncates a log to the length that it has, which is no moment to spend strikes on.
+            Call::Truncate { file, length } if *length == file.length => return None,
             Call::Truncate { file, .. } => (Verb::Truncate, &file.path),
             Call::Allocate { file, .. } => (Verb::Allocate, &file.path),
             Call::Map { file, .. } => (Verb::Map, &file.path),
