@@ -36,6 +36,8 @@ struct Watcher {
     is_open: bool,
     /// Its last stream ended in a compaction, and it has yet to resume behind that.
     was_refused: bool,
+    /// Its last poll brought no event.
+    is_idle: bool,
     is_catching_up: bool,
 }
 
@@ -79,6 +81,7 @@ impl Requests {
                 watcher.position = responses.iter().map(WatchResponse::revision).fold(watcher.position, u64::max);
                 watcher.was_refused = matches!(responses.last(), Some(WatchResponse::Compacted(_)));
                 watcher.is_open = !watcher.was_refused;
+                watcher.is_idle = !responses.iter().any(|response| matches!(response, WatchResponse::Events(_)));
             }
             Some((request, Outcome::Fail(_))) if request.is_read() => watcher.is_open = false,
             // The client goes on as another process, and perhaps with another connection.
@@ -123,6 +126,11 @@ impl Generator for Requests {
             let up_to = watcher.position - (watcher.position / 4).min(FAR / 2);
             let compacts = client.chance(COMPACT) && self.compacts && up_to < watcher.position;
             return Ok(if compacts { Request::new("compact", up_to) } else { self.update(client) });
+        }
+        // A node that is cut off sends nothing, and what it sends once it has caught up shows only on a stream that has
+        // stayed open all along. A client that updates loses its stream at the first timeout.
+        if client.is_reader && watcher.is_idle {
+            return Ok(self.poll(client));
         }
         if client.chance(REPLAY) {
             let furthest = if client.chance(0.2) { FAR } else { NEAR };
