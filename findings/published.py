@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Runs each bug of published.toml on its faulty and its fixed version, and prints the results side by side.
 
 It exits with 1 if a bug never shows, or if its fixed version has an invalid run or no valid one.
@@ -39,7 +40,7 @@ def read_run(folder: Path) -> Run:
 
 def run_side(name: str, bug: dict[str, Any], side: str, args: argparse.Namespace) -> list[Run]:
     home = install(bug[side]["server"], args.servers.resolve())
-    words = shlex.split(f"{bug['options']} {bug[side].get('options', '')}")
+    words = shlex.split(f"{bug['options']} {bug[side].get('options', '')} {args.options}")
     options = [word.replace("{home}", str(home)) for word in words]
     runs = []
     for number in range(1, args.runs + 1):
@@ -74,6 +75,7 @@ def parse_arguments(names: list[str]) -> argparse.Namespace:
     parser.add_argument("bugs", nargs="*", metavar="BUG", help=f"by default all: {', '.join(names)}")
     parser.add_argument("--runs", type=int, default=3, help="runs of each version, each on a fresh seed")
     parser.add_argument("--only", choices=["faulty", "fixed"], help="leave the other version out")
+    parser.add_argument("--options", default="", help="more for shardquake, as in --options=--no-sites")
     parser.add_argument("--program", type=Path, default=ROOT / "target/debug/shardquake")
     parser.add_argument("--servers", type=Path, default=ROOT / "target/ci/versions", help="where to install them")
     parser.add_argument("--out", type=Path, default=ROOT / "runs/published")
