@@ -20,8 +20,10 @@ mod text;
 
 mod html;
 
+pub use analysis::causes::Cause;
 pub use analysis::clues::Clues;
 pub use analysis::failures::Failure;
+pub use analysis::passing::Passing;
 pub use analysis::ranking::{Evidence, plainest_first};
 pub use analysis::recording::Recording;
 pub use analysis::timeline::Timeline;
@@ -34,4 +36,6 @@ pub use folder::messages::Message;
 pub use folder::results::{Coverage, Results};
 pub use folder::run::RunFolder;
 pub use folder::samples::{Percentiles, Samples, Times};
-pub use html::{bench_page, check_page, index_page, run_page};
+pub use folder::setup::{NodeSetup, RoleSetup, Setup};
+pub use html::{bench_page, check_page, index_page, write_run_pages};
+pub use text::story::story_in_brief;

@@ -13,6 +13,8 @@ use std::ops::RangeInclusive;
 const NAMED: usize = 2000;
 /// It has the surroundings of this many anomalies of each kind.
 const SURROUNDED: usize = 10;
+/// Of the witnesses of those, it has this many of the last operations.
+const MOST_OF_A_WITNESS: usize = 100;
 /// The events on each side of a moment that matters.
 const REACH: u32 = 300;
 /// A key with no more operations is fetched whole.
@@ -62,7 +64,9 @@ impl Judged {
         let by_kind = report.anomalies.iter().into_group_map_by(|anomaly| &anomaly.kind);
         let first =
             |count| by_kind.values().flat_map(move |alike| alike.iter().take(count).map(|one| &one.witness.named));
-        let named = first(NAMED).flatten().copied().collect();
+        let proofs = by_kind.values().flat_map(|alike| alike.iter().take(SURROUNDED));
+        let proofs = proofs.flat_map(|one| one.witness.calls().sorted_unstable().rev().take(MOST_OF_A_WITNESS));
+        let named = first(NAMED).flatten().copied().chain(proofs).collect();
         // Lists weigh so much that there is room only for the surroundings of each anomaly's last operation.
         let each = if by_key.is_some() { usize::MAX } else { 1 };
         let surrounded = first(SURROUNDED).flat_map(|calls| calls.iter().rev().take(each)).copied().collect();

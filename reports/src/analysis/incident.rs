@@ -4,6 +4,7 @@
 use super::fault::Fault;
 use super::recording::Recording;
 use super::timeline::{Placed, Timeline};
+use super::topology::Since;
 use checker::Anomaly;
 use checker::events::{LogExcerpt, Observation};
 use itertools::Itertools;
@@ -14,6 +15,8 @@ use std::ops::RangeInclusive;
 const BEFORE_FINDING: u64 = 10;
 /// A nemesis may compact or add a node many times in one partition, so those count as this many seconds further off.
 const ONE_OFF_DISTANCE: f64 = 3.0;
+
+const NEAREST_FAULTS: usize = 3;
 
 /// What a fault has to do with an incident, the closest first.
 #[derive(Clone, Copy, PartialEq)]
@@ -160,6 +163,8 @@ impl<'a> Incident<'a> {
         let topology = &self.recording.topology;
         self.nodes = self.nodes.iter().copied().unique().collect();
         self.groups = self.nodes.iter().filter_map(|node| topology.group_of(node)).collect();
+        let tried = self.ops.iter().filter(|_| self.work.is_none()).flat_map(|op| &op.groups);
+        self.groups.extend(tried.filter(|group| topology.members.contains_key(group)));
         if let Some(shard) = self.shard {
             self.groups.extend(topology.owners(shard, &self.as_monitored()).iter().map(|owner| owner.value));
         }
@@ -168,6 +173,54 @@ impl<'a> Incident<'a> {
     /// The incident's time with a little added, since the monitor sees a change only after it has happened.
     pub fn as_monitored(&self) -> RangeInclusive<u64> {
         self.from..=self.to + self.recording.second() / 6
+    }
+
+    /// The moves between two times, each with its shard and the group that it left. They are those of the incident's
+    /// shard, or for a finding of the harness, the latest to or from its groups.
+    pub fn moves(&self, from: u64, to: u64) -> Vec<(u32, u32, &'a Since<u32>)> {
+        let (topology, lag) = (&self.recording.topology, self.recording.monitor_lag());
+        let is_finding = self.ops.is_empty() && self.work.is_none();
+        let from = if is_finding { from.max(to.saturating_sub(lag)) } else { from };
+        let has_answered = |group| self.nodes.iter().any(|node| topology.group_of(node) == Some(group));
+        let mut moves = Vec::new();
+        for (&shard, owners) in topology.owners.iter().filter(|&(&shard, _)| is_finding || self.shard == Some(shard)) {
+            let mut earlier = BTreeSet::new();
+            for (was, now) in owners.iter().tuple_windows().filter(|(_, now)| (from..=to + lag).contains(&now.time)) {
+                earlier.insert(was.value);
+                // A move that was seen too late still counts if the new owner has answered.
+                let is_in_time =
+                    now.time <= to + lag / 12 || (has_answered(now.value) && !earlier.contains(&now.value));
+                let are_ours = [was.value, now.value].map(|group| self.groups.contains(&group));
+                let is_ours =
+                    !is_finding || are_ours == [true; 2] || (self.groups.len() == 1 && are_ours != [false; 2]);
+                moves.extend((is_in_time && is_ours).then_some((shard, was.value, now)));
+            }
+        }
+        moves
+    }
+
+    /// The changes of leader in the incident's groups between two times, each with the leader that was replaced.
+    pub fn failovers(&self, from: u64, to: u64) -> Vec<(&'a str, &'a Since<String>)> {
+        let topology = &self.recording.topology;
+        let changes =
+            self.groups.iter().flat_map(|&group| topology.leaders(group, &(from..=to)).iter().tuple_windows());
+        changes.map(|(was, now): (&Since<String>, _)| (&*was.value, now)).sorted_by_key(|(_, now)| now.time).collect()
+    }
+
+    /// When a write that had been acknowledged was sent again, up to the incident's end.
+    pub fn late_copies(&self, op: &Placed) -> Vec<u64> {
+        let observations = self.recording.observations.iter().take_while(|(time, _)| *time <= self.to);
+        let copies = observations.filter(|(_, seen)| matches!(seen, Observation::Resend { of } if *of == op.index()));
+        copies.map(|&(time, _)| time).collect()
+    }
+
+    /// The few nearest faults that have something to do with the incident. Ordinary moves are not among them.
+    pub fn nearest_harm(&self) -> Vec<&'a Fault> {
+        let faults = self.nearest_faults().into_iter().map(|(_, fault)| fault);
+        faults
+            .filter(|fault| !fault.is_routine && self.relevance(fault) != Relevance::None)
+            .take(NEAREST_FAULTS)
+            .collect()
     }
 
     pub fn relevance(&self, fault: &Fault) -> Relevance {

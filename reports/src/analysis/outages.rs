@@ -208,7 +208,8 @@ mod tests {
                     _ => End::Info,
                 };
                 let shard = shards[rng.random_range(0..3)];
-                ops.push(Timing { index: 0, start, latency, outcome, f: 0, shard, timeout: false });
+                let (timeout, groups, is_repeat) = Default::default();
+                ops.push(Timing { index: 0, start, latency, outcome, f: 0, shard, timeout, groups, is_repeat });
                 start += latency.unwrap_or(END) + rest;
             }
         }

@@ -4,10 +4,11 @@ use super::fault::Fault;
 use super::jepsen_faults;
 use super::timings::Timings;
 use super::topology::Topology;
+use super::words::{counted, rounded};
 use anyhow::Result;
 use checker::events::{Event, EventKind, FaultEvent, FaultPhase, LogExcerpt, Note, Notice, Observation};
 use checker::{History, Report};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::PathBuf;
 
@@ -18,13 +19,18 @@ pub const POSITION: u64 = 1000;
 /// A long run's page holds the operations around this many of the harness's findings.
 pub const SURROUNDED_FINDINGS: usize = 10;
 
+/// A fault's summary is cut to this many bytes within a sentence.
+const BRIEF_BYTES: usize = 160;
+
 /// The events of a history, gathered for its reports. Memory does not grow with the operations.
 #[derive(Default)]
 pub struct Recording {
     /// Empty unless the recording is `timed`.
     pub(crate) timings: Timings,
-    /// The observations about tasks, restarts, resent writes and logged lines, each with its time.
+    /// The observations about tasks, restarts, snapshots, resent writes and logged lines, each with its time.
     pub(crate) observations: Vec<(u64, Observation)>,
+    /// The stretches of time in which each site and rare path was being reached.
+    reached: BTreeMap<String, Vec<Range<u64>>>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) faults: Vec<Fault>,
     pub(crate) topology: Topology,
@@ -109,7 +115,9 @@ impl Recording {
     }
 
     fn note(&mut self, position: usize, time: u64, note: &Note) {
-        use Observation::{Attempt, AttemptEnd, Group, Leader, Logged, Output, Owner, Resend, Restart, Version};
+        use Observation::{
+            Attempt, AttemptEnd, Group, Leader, Logged, Output, Owner, Resend, Restart, Snapshot, Version,
+        };
         let mut found = |explanation: &String, nodes: &[String]| {
             self.findings.push(Finding {
                 position,
@@ -135,6 +143,8 @@ impl Recording {
             Note::Notice(Notice::LoadEnd { .. } | Notice::Healed {}) => self.load_end = self.load_end.or(Some(time)),
             Note::Notice(Notice::Rotation {}) => self.rotation = self.rotation.or(Some(time)),
             Note::Notice(Notice::Finish {}) => self.has_finished = true,
+            Note::Observation(Observation::Reached { marks }) => self.reach(time, marks.keys()),
+            Note::Observation(Observation::Sites { sites, .. }) => self.reach(time, sites.keys()),
             Note::Fault(event) => self.fault(time, event),
             Note::Observation(seen @ (Group { .. } | Leader { .. } | Owner { .. } | Version { .. })) => {
                 self.topology.take(time, seen)
@@ -143,12 +153,31 @@ impl Recording {
                 seen @ (Logged { .. }
                 | Restart { .. }
                 | Resend { .. }
+                | Snapshot { .. }
                 | Output { .. }
                 | Attempt { .. }
                 | AttemptEnd { .. }),
             ) => self.observations.push((time, seen.clone())),
             _ => {}
         }
+    }
+
+    /// Counts are noted every second or two, for the time since the last.
+    fn reach<'n>(&mut self, time: u64, names: impl Iterator<Item = &'n String>) {
+        let since = time.saturating_sub(self.monitor_lag());
+        for name in names {
+            let stretches = self.reached.entry(name.clone()).or_default();
+            match stretches.last_mut().filter(|last| last.end + SECOND >= since) {
+                Some(last) => last.end = time,
+                None => stretches.push(since..time),
+            }
+        }
+    }
+
+    /// The sites and the rare paths that may have been reached between two times.
+    pub(crate) fn reached_between(&self, from: u64, to: u64) -> impl Iterator<Item = &String> {
+        let overlaps = move |stretch: &Range<u64>| stretch.start <= to && stretch.end >= from;
+        self.reached.iter().filter(move |(_, stretches)| stretches.iter().any(overlaps)).map(|(name, _)| name)
     }
 
     fn fault(&mut self, time: u64, event: &FaultEvent) {
@@ -183,6 +212,27 @@ impl Recording {
     /// A second, or what stands for one on an axis of positions.
     pub(crate) fn second(&self) -> u64 {
         if self.timed { SECOND } else { 100 * POSITION }
+    }
+
+    /// How late the monitor may see a new leader or owner. It has to ask nodes that may be slow to answer.
+    pub(crate) fn monitor_lag(&self) -> u64 {
+        2 * self.second()
+    }
+
+    /// A fault as a part of a sentence.
+    pub(crate) fn brief(&self, fault: &Fault) -> String {
+        let (summary, rest) = fault.summary.split_at(fault.summary.floor_char_boundary(BRIEF_BYTES));
+        let (span, more) = (self.span(fault.start, self.end_of(fault)), if rest.is_empty() { "" } else { "…" });
+        format!("the {} fault ({span}: {summary}{more})", fault.name)
+    }
+
+    /// How long it is from one time to another, as the report writes it.
+    pub(crate) fn length(&self, from: u64, to: u64) -> String {
+        match to.saturating_sub(from) {
+            length if !self.timed => counted((length / POSITION) as usize, "event"),
+            length @ ..SECOND => format!("{} ms", rounded(length as f64 / 1e6)),
+            length => format!("{} s", rounded(length as f64 / 1e9)),
+        }
     }
 
     /// A time as the report writes it.

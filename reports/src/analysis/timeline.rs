@@ -3,13 +3,16 @@
 use super::recording::{POSITION, Recording};
 use super::timings::End;
 use anyhow::Result;
+use checker::events::Request;
 use checker::{History, Operation, Outcome, Report, as_text};
 use itertools::Itertools;
+use serde_json::Value;
 use std::collections::HashMap;
 
 /// The operations that a report shows, with the events around them.
 pub struct Timeline<'a> {
     pub(crate) recording: &'a Recording,
+    pub(crate) history: &'a History,
     /// In the order of `History::operations`.
     pub(crate) ops: Vec<Placed<'a>>,
 }
@@ -23,6 +26,9 @@ pub struct Placed<'a> {
     pub outcome: End,
     pub key: Option<String>,
     pub shard: Option<u32>,
+    /// The group of each attempt at a write that was not refused, and whether the last was taken for a repeat.
+    pub groups: Vec<u32>,
+    pub is_repeat: bool,
 }
 
 impl<'a> Timeline<'a> {
@@ -41,7 +47,8 @@ impl<'a> Timeline<'a> {
                 Outcome::Fail => End::Fail,
                 Outcome::Info => End::Info,
             };
-            Placed { operation, start: time(start), end: end.map(time), outcome, key, shard: None }
+            let (shard, groups, is_repeat) = Default::default();
+            Placed { operation, start: time(start), end: end.map(time), outcome, key, shard, groups, is_repeat }
         };
         let mut ops = history.operations().iter().map(place).collect_vec();
         let timed = ops.iter_mut().filter(|_| recording.timed);
@@ -49,9 +56,10 @@ impl<'a> Timeline<'a> {
         recording.timings.each(|timing| {
             if let Some(op) = by_index.get_mut(&timing.index) {
                 (op.start, op.end, op.shard) = (timing.start, timing.end(), timing.shard);
+                (op.groups, op.is_repeat) = (timing.groups.clone(), timing.is_repeat);
             }
         })?;
-        Ok(Timeline { recording, ops })
+        Ok(Timeline { recording, history, ops })
     }
 
     /// The place in `ops` of the operation with this `index`. Indices nearly always rise, but need not.
@@ -68,6 +76,13 @@ impl Placed<'_> {
 
     pub fn is_ok(&self) -> bool {
         self.outcome == End::Ok
+    }
+
+    /// Whether it is known to write nothing.
+    pub fn is_read(&self) -> bool {
+        let input = &self.operation.input;
+        let steps = if &*input.f == "txn" { input.value.clone() } else { Value::Null };
+        &*input.f == "query" || Request::new(&input.f, steps).is_read()
     }
 
     /// When the operation ended, or else when it began.

@@ -25,7 +25,7 @@ pub enum End {
     Info,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Timing {
     pub index: u64,
     pub start: u64,
@@ -36,6 +36,9 @@ pub struct Timing {
     pub f: usize,
     pub shard: Option<u32>,
     pub timeout: bool,
+    /// The group of each attempt at a write that was not refused, and whether the last was taken for a repeat.
+    pub groups: Vec<u32>,
+    pub is_repeat: bool,
 }
 
 impl Timing {
@@ -79,7 +82,8 @@ impl Timings {
             .unwrap_or_else(|| self.functions.insert_full(request.f.to_string()).0);
         let key = self.shards.hasher().hash_one(&request.key);
         let shard = self.shards.get(&key).copied().filter(|_| request.key.is_some());
-        let timing = Timing { index, start, latency: None, outcome: End::Info, f, shard, timeout: false };
+        let (timeout, groups, is_repeat) = Default::default();
+        let timing = Timing { index, start, latency: None, outcome: End::Info, f, shard, timeout, groups, is_repeat };
         self.open.insert(process, (timing, key));
     }
 
@@ -93,7 +97,8 @@ impl Timings {
         };
         let latency = Some(time.saturating_sub(begun.start));
         let shard = source.shard.or(begun.shard);
-        self.recent.push(Timing { latency, outcome, shard, timeout: source.timeout, ..begun });
+        let (timeout, groups, is_repeat) = (source.timeout, source.groups.clone(), source.repeat);
+        self.recent.push(Timing { latency, outcome, shard, timeout, groups, is_repeat, ..begun });
         if self.recent.len() == BATCH {
             self.spool().with_context(|| format!("cannot write a temporary file in {}", self.folder.display()))?;
         }

@@ -22,6 +22,10 @@ pub fn counted(count: usize, thing: &str) -> String {
     format!("{} {thing}{}", grouped(count as u64), if count == 1 { "" } else { "s" })
 }
 
+pub fn capitalised(words: &str) -> String {
+    words.chars().take(1).flat_map(char::to_uppercase).chain(words.chars().skip(1)).collect()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

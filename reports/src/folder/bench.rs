@@ -1,10 +1,11 @@
 //! The results of a benchmark.
 
 use super::measurement::Measurement;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use std::time::SystemTime;
 
-/// A whole benchmark.
+/// A whole benchmark, as `measurements.json` keeps it for its page.
+#[derive(Serialize, Deserialize)]
 pub struct Bench {
     /// When the benchmark began.
     pub started: SystemTime,
@@ -14,6 +15,8 @@ pub struct Bench {
     pub load: String,
     /// The cores that the nodes and the clients shared.
     pub cores: usize,
+    /// The processor, the memory and the operating system, as far as they are known.
+    pub machine: String,
     /// Each target, with how it syncs and reads, if it says.
     pub conditions: Vec<(String, Option<String>)>,
     /// What a reader must know to trust the figures.
@@ -25,6 +28,9 @@ pub struct Bench {
 }
 
 impl Bench {
+    /// The file's name.
+    pub const FILE: &'static str = "measurements.json";
+
     /// Whether any figure was judged to be worse than the baseline allows.
     pub fn has_regression(&self) -> bool {
         self.changes.iter().any(|change| change.regression)
@@ -32,7 +38,7 @@ impl Bench {
 }
 
 /// One figure of a measurement, in the baseline and now.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the first three fields name the measurement")]
 pub struct Change {
     pub target: String,

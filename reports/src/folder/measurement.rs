@@ -2,12 +2,13 @@
 
 use super::samples::{Samples, Times};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// One target with one number of clients, summed over its turns.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Measurement {
     /// The target's name.
     pub target: String,
@@ -17,6 +18,8 @@ pub struct Measurement {
     pub processes: usize,
     /// The number of the target's nodes.
     pub nodes: usize,
+    /// Each of its groups, by name, with the number of nodes in it.
+    pub groups: Vec<(String, usize)>,
     /// The target's turn in each round.
     pub rounds: Vec<Round>,
     /// Every second that was measured, in order.
@@ -26,22 +29,25 @@ pub struct Measurement {
     /// The nodes' and the harness's processor time, where it can be measured.
     pub cpu: Option<(Duration, Duration)>,
     /// Each kind of fault, with how long each one kept writes from succeeding.
-    pub outages: Vec<(&'static str, Duration)>,
+    pub outages: Vec<(String, Duration)>,
 }
 
 /// About a second of a measurement.
+#[derive(Serialize, Deserialize)]
 pub struct Interval {
     /// When the interval began, from the start of the benchmark.
     pub start: Duration,
     /// How long it lasted.
     pub length: Duration,
-    /// The latencies of the operations that ended in it, failed ones included.
+    /// The latencies of the operations that ended in it, failed ones included. Only `latency.hlog` keeps them.
+    #[serde(skip)]
     pub latency: Times,
     /// The resident memory of the largest node, in bytes.
     pub node_memory: Option<u64>,
 }
 
 /// One turn of a measurement.
+#[derive(Serialize, Deserialize)]
 pub struct Round {
     /// The round's number, from 1.
     pub number: u32,
@@ -97,8 +103,8 @@ impl Measurement {
     }
 
     /// Each kind of fault with its outages in milliseconds, shortest first.
-    pub fn outages_by_kind(&self) -> BTreeMap<&'static str, Vec<f64>> {
-        let shortest_first = self.outages.iter().sorted().map(|(kind, time)| (*kind, time.as_secs_f64() * 1e3));
+    pub fn outages_by_kind(&self) -> BTreeMap<&str, Vec<f64>> {
+        let shortest_first = self.outages.iter().sorted().map(|(kind, time)| (&**kind, time.as_secs_f64() * 1e3));
         shortest_first.into_group_map().into_iter().collect()
     }
 

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod bench;
+pub mod digest;
 pub mod files;
 pub mod info;
 pub mod logs;
@@ -11,3 +12,4 @@ pub mod older;
 pub mod results;
 pub mod run;
 pub mod samples;
+pub mod setup;

@@ -1,10 +1,12 @@
 //! A run's folder.
 
+use super::digest::{Digest, STORY};
 use super::files::{parse_json, read_json, write_file};
 use super::info::{Format, RunInfo, Scope};
 use super::messages::Message;
 use super::older;
 use super::results::Results;
+use super::setup::Setup;
 use anyhow::{Context, Result, anyhow, ensure};
 use checker::events::Event;
 use serde::{Serialize, de::DeserializeOwned};
@@ -13,7 +15,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// All that a run may write in its folder. Anything else there is the user's, and is left alone.
-const OWN_NAMES: [&str; 11] = [
+const OWN_NAMES: [&str; 14] = [
     "run.json",
     "history.jsonl",
     "results.json",
@@ -23,6 +25,9 @@ const OWN_NAMES: [&str; 11] = [
     "report.html",
     "latency.hlog",
     Message::FILE,
+    Setup::FILE,
+    Digest::FILE,
+    STORY,
     "data",
     "nodes",
 ];
@@ -103,6 +108,22 @@ impl RunFolder {
     /// The folder of the nodes' logs.
     pub fn logs(&self) -> PathBuf {
         self.path.join("nodes")
+    }
+
+    /// The path of `story.md`, which an invalid run has.
+    pub fn story(&self) -> PathBuf {
+        self.path.join(STORY)
+    }
+
+    /// The folder of the batch that the run is a part of, if it is.
+    pub(crate) fn batch(&self) -> Option<PathBuf> {
+        let parent = self.path.join("..");
+        ["index.html", "junit.xml"].iter().all(|file| parent.join(file).exists()).then_some(parent)
+    }
+
+    /// What `setup.json` says. Only the runs of target files have one, and no verdict rests on it.
+    pub(crate) fn setup(&self) -> Setup {
+        self.read_json(Setup::FILE).unwrap_or_default()
     }
 
     /// Reads `results.json`.

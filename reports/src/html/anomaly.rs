@@ -1,36 +1,36 @@
 //! One card for each kind of anomaly, with its repeats folded away.
 
 use super::context::{Card, Context, DRAWN, LISTED, anchor};
-use super::exchange::{self, Exchanges};
-use super::meaning::meaning;
-use super::{cycle, diagram, offsets, story, view};
+use super::{cycle, diagram, exchange, offsets, story, view};
+use crate::analysis::passing::Comparison;
+use crate::analysis::story::{Stories, Story};
 use crate::analysis::words::grouped;
+use crate::text::meaning::meaning;
 use maud::{Markup, html};
 
 /// An anomaly with more operations than this gets no diagram, since it would not fit on a screen.
 const MOST_ON_TIME_AXIS: usize = 10;
 
-pub(super) fn section(context: &Context) -> Markup {
-    let exchanges = &exchange::gather(context);
+pub(super) fn section(context: &Context, stories: &Stories, comparison: Option<&Comparison>) -> Markup {
     html! {
-        @for places in context.kinds() {
+        @for (rank, places) in context.kinds().iter().enumerate() {
             @let kind = &context.anomalies[places[0]].kind;
             section.anomaly {
                 h2 { (meaning(kind)) " " small.word { (kind) } }
-                (draw(context, &context.card(places[0]), exchanges))
-                @if places.len() > 1 { (repeats(context, &places, exchanges)) }
+                (draw(context, &stories[&places[0]], comparison.filter(|_| rank == 0)))
+                @if places.len() > 1 { (repeats(context, places, stories)) }
             }
         }
     }
 }
 
-fn repeats(context: &Context, places: &[usize], exchanges: &Exchanges) -> Markup {
-    let cards = |from: usize, to: usize| places.iter().take(to).skip(from).map(|&place| context.card(place));
+fn repeats(context: &Context, places: &[usize], stories: &Stories) -> Markup {
+    let cards = places.iter().take(LISTED).skip(DRAWN).map(|&place| context.card(place));
     html! {
         details {
             summary { (grouped(places.len() as u64 - 1)) " more of this kind" }
-            @for card in cards(1, DRAWN) { hr; (draw(context, &card, exchanges)) }
-            @if places.len() > DRAWN { hr; ul { @for card in cards(DRAWN, LISTED) { (line(context, &card)) } } }
+            @for place in places.iter().take(DRAWN).skip(1) { hr; (draw(context, &stories[place], None)) }
+            @if places.len() > DRAWN { hr; ul { @for card in cards { (line(context, &card)) } } }
             @if places.len() > LISTED { p { (grouped((places.len() - LISTED) as u64)) " more are left out; " code { "--json" } " lists them all." } }
         }
     }
@@ -55,7 +55,8 @@ fn line(context: &Context, card: &Card) -> Markup {
     html! { li id=(anchor(card.place)) { (when_and_where(context, card, sentence(card))) } }
 }
 
-fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
+fn draw(context: &Context, told: &Story, comparison: Option<&Comparison>) -> Markup {
+    let card = &told.card;
     let is_cycle = card.anomaly.has_explained_cycle();
     html! {
         div id=(anchor(card.place)) {
@@ -71,6 +72,7 @@ fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
                     @for line in &excerpt.after { "  " (line) "\n" }
                 }
             }
+            (story::highlights(told))
             @if is_cycle { (cycle::draw(card)) }
             @if !card.anomaly.sightings.is_empty() { (offsets::draw(card)) }
             @if (1..=MOST_ON_TIME_AXIS).contains(&card.incident.ops.len()) { (diagram::draw(context, card)) }
@@ -80,8 +82,8 @@ fn draw(context: &Context, card: &Card, exchanges: &Exchanges) -> Markup {
                     @for state in &card.anomaly.states { code { (state) } " " }
                 }
             }
-            @if let Some(messages) = exchanges.get(&card.place) { (exchange::draw(context, card, messages)) }
-            (story::tell(context, card))
+            @if !told.messages.is_empty() { (exchange::draw(context, told)) }
+            (story::tell(context, told, comparison))
         }
     }
 }

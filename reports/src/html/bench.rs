@@ -1,11 +1,16 @@
 //! A benchmark's page.
 
 use super::latency::{charts, figure, latency_axis, place};
-use super::layout::{command, legend, page, polyline, table};
+use super::layout::{command, date, legend, page, polyline, table};
 use crate::analysis::words::{counted, grouped};
 use crate::{Bench, Measurement};
 use itertools::Itertools;
 use maud::{Markup, html};
+
+const TERMS: &str = "A node is one server of the system, whatever its role, and all of them ran on this machine. \
+    “Errors” are operations that failed or timed out, and reads of the wrong value. “Cut off” are operations that were \
+    unsent or still under way when a round ended. They have no latency, so they are in no percentile, and up to one \
+    for each client in each round is usual. “Node CPU” is that of all the nodes, and “Node MB” the memory of the largest.";
 
 /// A benchmark's `report.html`.
 pub fn bench_page(bench: &Bench) -> String {
@@ -14,15 +19,19 @@ pub fn bench_page(bench: &Bench) -> String {
     let body = html! {
         header {
             h1 { (title) }
-            dl {
+            p.sentence #result { (bench.sentences().join(" ")) }
+            dl #summary {
+                dt { "Started" } dd { (date(&humantime::format_rfc3339_seconds(bench.started).to_string())) }
                 dt { "Command" } dd { (command(&bench.command)) }
                 dt { "Load" } dd { (bench.load) }
-                dt { "Machine" } dd { (bench.cores) " cores, shared by the nodes and the clients" }
+                dt { "Machine" } dd { (bench.machine) ", with " (counted(bench.cores, "core")) " that the nodes and the clients shared" }
                 @for (target, words) in bench.conditions_in_words() { dt { (target) } dd { (words) } }
             }
             @for note in &bench.notes { p.note { (note) } }
         }
-        @for rows in bench.tables() { section { (table(&rows, |_| false)) } }
+        @for (place, rows) in bench.tables().iter().enumerate() {
+            section { (table(rows, |_| false)) @if place == 0 { p.faint #terms { (TERMS) } } }
+        }
         section { h2 { "Throughput against latency" } div.columns { (curves(bench, "Median", 0.5)) (curves(bench, "p99", 0.99)) } }
         section {
             h2 { "Latency" }

@@ -13,6 +13,8 @@ const RIGHT: f64 = 90.0;
 /// The height of an operation's row, which must match `.caption` in `style.css`.
 const ROW: f64 = 64.0;
 const HALF_BAR: f64 = 8.0;
+/// The distance between arrows that leave one bar the same way, which leaves room for a number.
+const SPACING: f64 = 5.0;
 
 fn label(relation: Relation) -> &'static str {
     match relation {
@@ -66,9 +68,13 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
     let axis = Axis::of(ops);
     let bar = |index| ops.iter().position(|op| op.index() == index).map(|row| axis.bar(ops[row], row));
     let edges = edges(anomaly, ops);
+    // Arrows that leave one bar the same way stand apart, and have no room for their words.
+    let way = |edge: &Edge| (edge.from, bar(edge.from).zip(bar(edge.to)).map(|(from, to)| to.y > from.y));
+    let rank = |place: usize| edges[..place].iter().filter(|other| way(other) == way(&edges[place])).count();
+    let is_crowded = (0..edges.len()).any(|place| rank(place) > 0);
     let bottom = ROW * ops.len() as f64;
     html! {
-        div.drawing {
+        div.drawing.crowded[is_crowded] {
             @for op in ops {
                 div.caption {
                     div.op.culprit[card.is_culprit(op)] {
@@ -91,8 +97,8 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
                     rect class={ "bar " (op.outcome) @if card.is_culprit(op) { " culprit" } } x=(percent(left))
                         y=(y - HALF_BAR) width=(percent(right - left)) height=(2.0 * HALF_BAR) rx="3" {}
                 }
-                @for (number, edge) in (1..).zip(&edges) {
-                    @if let (Some(from), Some(to)) = (bar(edge.from), bar(edge.to)) { (arrow(from, to, edge.relation, number)) }
+                @for (place, edge) in edges.iter().enumerate() {
+                    @if let (Some(from), Some(to)) = (bar(edge.from), bar(edge.to)) { (arrow(from, to, edge.relation, place + 1, rank(place))) }
                 }
             }
         }
@@ -105,12 +111,14 @@ pub(super) fn draw(context: &Context, card: &Card) -> Markup {
     }
 }
 
-/// An arrow leaves one bar upwards or downwards, and turns towards the other unless it meets it.
-fn arrow(from: Bar, to: Bar, relation: Relation, number: usize) -> Markup {
+/// An arrow leaves one bar upwards or downwards, and turns towards the other unless it meets it. `rank` counts the
+/// arrows that have left the bar that way before.
+fn arrow(from: Bar, to: Bar, relation: Relation, number: usize, rank: usize) -> Markup {
     let is_timed = matches!(relation, Relation::Process | Relation::Realtime);
     let down = (to.y - from.y).signum();
     let share_if_untimed = if down > 0.0 { 0.3 } else { 0.55 };
     let x = from.left + (from.right - from.left) * if is_timed { 0.9 } else { share_if_untimed };
+    let x = (x + SPACING * rank as f64 * if is_timed { -1.0 } else { 1.0 }).clamp(from.left, from.right);
     let target = x.clamp(to.left, to.right);
     let meets = target == x;
     let turn = if meets { to.y - down * HALF_BAR } else { to.y };

@@ -1,39 +1,42 @@
 //! The messages around an anomaly, as arrows between those who sent and got them.
 
-use super::context::{Card, Context, DRAWN};
+use super::context::Context;
 use super::layout::{arrowhead, percent};
 use crate::Message;
-use crate::analysis::exchange::Exchange;
+use crate::analysis::story::{Story, is_client};
 use itertools::Itertools;
 use maud::{Markup, html};
 use serde_json::Value;
-use std::collections::HashMap;
 
+/// The sender of `init` and `topology`.
+const HARNESS: &str = "harness";
 const LONGEST_LABEL: usize = 90;
 const HEAD: f64 = 30.0;
 const ROW: f64 = 30.0;
 /// Where the first party stands, in percent of the width. The times stand to its left.
 const LEFT: f64 = 15.0;
-const RIGHT: f64 = 96.0;
+const RIGHT: f64 = 95.0;
 
-/// Each card's messages, by the place of its anomaly.
-pub(super) type Exchanges = HashMap<usize, Vec<Message<'static>>>;
-
-/// Finds the messages for every card, in one reading of the file.
-pub(super) fn gather(context: &Context) -> Exchanges {
-    let places = context.kinds().into_iter().flat_map(|places| places.into_iter().take(DRAWN));
-    let mut wanted: Vec<_> = places.map(|place| (place, Exchange::around(&context.card(place).incident))).collect();
-    if let Some(run) = context.run.filter(|_| !wanted.is_empty()) {
-        Message::each(&run.path, |message| wanted.iter_mut().for_each(|(_, exchange)| exchange.consider(message)));
+/// Maelstrom's clients change their names as they go, so they get the numbers that they have in the rest of the page.
+fn name(context: &Context, party: &str, message: &Message) -> String {
+    let op = message.op.and_then(|index| context.timeline.position(index)).map(|place| &context.timeline.ops[place]);
+    match op {
+        _ if !is_client(party) => party.into(),
+        Some(op) => format!("client {}", context.clients.of(op)),
+        None if message.op.is_some() => "a client".into(),
+        None => HARNESS.into(),
     }
-    let found = wanted.into_iter().map(|(place, exchange)| (place, exchange.into_messages()));
-    found.filter(|(_, messages)| !messages.is_empty()).collect()
 }
 
 /// Those who sent or got the messages: clients, then nodes, then services.
-fn parties<'a>(messages: &'a [Message]) -> Vec<&'a str> {
-    let names = messages.iter().flat_map(|message| [&*message.src, &*message.dest]).unique();
-    names.sorted_by_key(|name| (!name.starts_with('c'), name.contains('-'), name.len(), *name)).collect()
+fn parties(context: &Context, messages: &[Message]) -> Vec<String> {
+    let ends = messages.iter().flat_map(|message| [(&message.src, message), (&message.dest, message)]);
+    let named = ends.map(|(party, message)| (!is_client(party), party.contains('-'), name(context, party, message)));
+    named
+        .sorted_by_key(|(is_node, is_service, name)| (*is_node, *is_service, name.len(), name.clone()))
+        .map(|(.., name)| name)
+        .dedup()
+        .collect()
 }
 
 /// A message in a few words, such as `cas from=1 key=0 to=3`.
@@ -61,16 +64,17 @@ fn fate(message: &Message) -> String {
     }
 }
 
-pub(super) fn draw(context: &Context, card: &Card, messages: &[Message]) -> Markup {
-    let parties = parties(messages);
+pub(super) fn draw(context: &Context, Story { card, messages, followed, .. }: &Story) -> Markup {
+    let parties = parties(context, messages);
+    let ends = |message: &Message| (name(context, &message.src, message), name(context, &message.dest, message));
     let step = (RIGHT - LEFT) / (parties.len() - 1).max(1) as f64;
-    let x = |name: &str| LEFT + step * parties.iter().position(|party| *party == name).unwrap_or(0) as f64;
+    let x = |name: &str| LEFT + step * parties.iter().position(|party| party == name).unwrap_or(0) as f64;
     let height = HEAD + ROW * (messages.len() as f64 + 0.5);
     let is_culprit = |message: &Message| message.op.is_some() && message.op == card.anomaly.culprit;
     let words =
         |message: &Message| html! { @if let Some(op) = message.op { "#" (op) " " } (label(message)) (fate(message)) };
     html! {
-        h3 { "The messages around it" }
+        h3 { @if let Some(element) = followed { "The messages that carried " (element) } @else { "The messages around it" } }
         div.scrolls {
             svg.exchange height=(height) role="img" aria-label="The messages around the anomaly" {
                 (arrowhead("tip"))
@@ -80,7 +84,8 @@ pub(super) fn draw(context: &Context, card: &Card, messages: &[Message]) -> Mark
                 }
                 @for (row, message) in (1..).zip(messages) {
                     @let y = HEAD + ROW * f64::from(row);
-                    @let (from, to) = (x(&message.src), x(&message.dest));
+                    @let (src, dest) = ends(message);
+                    @let (from, to) = (x(&src), x(&dest));
                     @let starts_left = from.midpoint(to) < LEFT.midpoint(RIGHT);
                     g.lost[message.arrived.is_none()].culprit[is_culprit(message)] {
                         title { (message.src) " → " (message.dest) ": " (message.body.get()) }
@@ -98,11 +103,17 @@ pub(super) fn draw(context: &Context, card: &Card, messages: &[Message]) -> Mark
         dl.story.messages {
             @for message in messages {
                 dt { (context.recording.clock(message.sent)) }
-                dd.culprit[is_culprit(message)] { b { (message.src) " → " (message.dest) } " " (words(message)) }
+                @let (src, dest) = ends(message);
+                dd.culprit[is_culprit(message)] { b { (src) " → " (dest) } " " (words(message)) }
             }
         }
         p.faint {
-            "These are the messages nearest to the operations, at their nodes, in the order in which they were sent. "
+            @if followed.is_some() {
+                "These are the first message on each link that had it in its body, the first that was lost, and the "
+                code { "init" } " of each holder that was restarted. "
+            } @else {
+                "These are the messages nearest to the operations, at their nodes, in the order in which they were sent. "
+            }
             code { (Message::FILE) } " has the others."
         }
     }

@@ -2,17 +2,16 @@
 
 use super::context::{Context, anchor};
 use super::layout::{badge, command, date};
-use super::meaning::meaning;
-use crate::analysis::incident::{Incident, Relevance};
+use crate::analysis::incident::Incident;
 use crate::analysis::latency::ByFunction;
-use crate::analysis::words::{counted, grouped, rounded};
+use crate::analysis::words::{capitalised, counted, grouped, rounded};
+use crate::text::meaning::{meaning, property};
+use crate::text::setup::{Described, described};
 use crate::{Results, RunFolder, Scope};
 use checker::events::{Observation, Traffic};
 use checker::{Counts, Verdict};
 use itertools::Itertools;
 use maud::{Markup, html};
-
-const NEAREST_FAULTS: usize = 3;
 
 fn heading(context: &Context, verdict: Verdict, notes: &[String]) -> Markup {
     let kinds = context.kinds();
@@ -52,6 +51,11 @@ fn lead(context: &Context, place: usize) -> Markup {
                     dt { "Nodes" }
                     dd { "It showed on " b { (first) } @if !others.is_empty() { ", and involves " b { (others.join(", ")) } } }
                 }
+                @if let Some(&(shard, was, now)) = incident.moves(incident.from, incident.to).first().filter(|_| incident.shard.is_some()) {
+                    @let topology = &context.recording.topology;
+                    dt { "Shard" }
+                    dd { "Shard " (shard) " moved from " (topology.name(was)) " to " (topology.name(now.value)) ", as seen at " (context.recording.clock(now.time)) }
+                }
                 @if context.run.is_some() || !context.recording.faults.is_empty() {
                     dt { "Nearest faults" } dd { (nearest_faults(context, incident)) }
                 }
@@ -61,9 +65,8 @@ fn lead(context: &Context, place: usize) -> Markup {
 }
 
 fn nearest_faults(context: &Context, incident: &Incident) -> Markup {
-    let all: Vec<_> = incident.nearest_faults().into_iter().map(|(_, fault)| fault).collect();
-    let relevant = all.iter().filter(|fault| incident.relevance(fault) != Relevance::None);
-    let named: Vec<_> = relevant.take(NEAREST_FAULTS).collect();
+    let elsewhere = incident.nearest_faults().into_iter().map(|(_, fault)| fault).find(|fault| !fault.is_routine);
+    let named = incident.nearest_harm();
     let fault_knobs = context.run.into_iter().flat_map(|run| {
         let names = run.scope().fault_knobs;
         run.info.knobs.iter().filter(move |&(name, &value)| value > 0 && names.contains(name))
@@ -71,7 +74,7 @@ fn nearest_faults(context: &Context, incident: &Incident) -> Markup {
     html! {
         @for fault in &named { div { (context.fault(fault)) } }
         @if named.is_empty() {
-            @match all.first() {
+            @match elsewhere {
                 Some(fault) => div { "None touched these nodes. Elsewhere, " (context.fault(fault)) },
                 None => div { "None had begun." },
             }
@@ -96,27 +99,11 @@ fn figures<'a>(items: impl IntoIterator<Item = (u64, &'a str)>, between: &str) -
     }
 }
 
-fn capitalised(words: &str) -> String {
-    words.chars().take(1).flat_map(char::to_uppercase).chain(words.chars().skip(1)).collect()
-}
-
 /// What the checker measured. What it checked is left out, since that has a line of its own.
 fn measures(context: &Context) -> Markup {
     let summary = &context.report.summary;
     let lines = summary.lines().into_iter().skip(usize::from(summary.checked.is_some()));
     html! { @for (label, line) in lines { dt { (capitalised(label)) } dd { (line) } } }
-}
-
-fn property(context: &Context, model: Option<&str>) -> String {
-    if let Some(checked) = &context.report.summary.checked {
-        return capitalised(checked);
-    }
-    let by_model = model.map(|model| format!(", by the {model} model")).unwrap_or_default();
-    match context.report.keys.len() {
-        0 => "What the workload's own checker demands".into(),
-        1 => format!("Linearizability{by_model}"),
-        keys => format!("Linearizability of each of {}{by_model}", counted(keys, "key")),
-    }
 }
 
 fn cluster(context: &Context, run: &RunFolder) -> String {
@@ -179,6 +166,18 @@ fn knobs(results: &Results) -> Markup {
     }
 }
 
+fn setup(Described { versions, details }: &Described) -> Markup {
+    html! {
+        @if !details.is_empty() {
+            dt { "Server" }
+            dd #setup {
+                @for version in versions { div { (version) } }
+                details { summary { "Its variables and commands" } @for line in details { p { code { (line) } } } }
+            }
+        }
+    }
+}
+
 fn reached(results: &Results) -> Markup {
     let (reached, missed): (Vec<_>, Vec<_>) = results.reached.iter().partition(|&(_, &count)| count > 0);
     html! {
@@ -202,10 +201,10 @@ pub(super) fn of_run(
     let mut faults = results.faults.clone();
     scope.faults.iter().for_each(|name| _ = faults.entry(name.clone()).or_default());
     let lacks = not_tested(context, run, results, latencies);
-    let is_in_batch = ["../index.html", "../junit.xml"].iter().all(|file| run.path.join(file).exists());
+    let system = described(&run.setup(), &context.secrets);
     html! {
         header {
-            @if is_in_batch { nav { a href="../index.html" { "← All the runs of this batch" } } }
+            @if run.batch().is_some() { nav { a href="../index.html" { "← All the runs of this batch" } } }
             (heading(context, results.verdict, &results.notes))
             dl #summary {
                 dt { "Test" }
@@ -216,7 +215,7 @@ pub(super) fn of_run(
                 }
                 dt { "Checked" }
                 dd {
-                    (property(context, scope.model.as_deref())) ". Also that no node crashes"
+                    (property(context.report, scope.model.as_deref())) ". Also that no node crashes"
                     @if context.recording.has_finished { ", service returns" }
                     @for invariant in &scope.invariants { ", " (invariant) } "."
                 }
@@ -235,8 +234,10 @@ pub(super) fn of_run(
                 dt { "Not tested" } dd { @if lacks.is_empty() { "Nothing that this target offers." } (lacks.join(" ")) }
                 @if !results.knobs.is_empty() { dt { "Knobs" } dd { (knobs(results)) } }
                 @if !results.reached.is_empty() { dt { "Rare paths" } dd { (reached(results)) } }
+                (setup(&system))
                 dt { "Version" } dd { "Shardquake " (run.info.version) }
                 dt { "Repeat with" } dd { (command(&run.info.repeat)) }
+                @if results.verdict == Verdict::Invalid { dt { "Bug report" } dd { code { "story.md" } ", beside this page, has the story as Markdown." } }
             }
         }
     }
@@ -251,7 +252,7 @@ pub(super) fn of_check(context: &Context, source: &str, repeat: &str, warnings: 
             (heading(context, report.verdict, &[warnings, &report.notes].concat()))
             dl #summary {
                 dt { "History" } dd { (source) }
-                dt { "Checked" } dd { (property(context, None)) }
+                dt { "Checked" } dd { (property(report, None)) }
                 (operations(report.ops))
                 (measures(context))
                 @if !report.keys.is_empty() {

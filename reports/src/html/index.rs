@@ -1,16 +1,17 @@
 //! The page that lists the runs of a batch.
 
 use super::layout::{badge, command, date, page};
-use super::meaning::meaning;
-use crate::analysis::words::grouped;
-use crate::{Batch, Entry, Failure};
+use super::story;
+use crate::analysis::words::{counted, grouped};
+use crate::text::meaning::meaning;
+use crate::{Batch, Cause, Entry, Failure};
 use checker::Verdict;
 use maud::{Markup, html};
 
 const FIGURES: [&str; 3] = ["ok", "faults", "shard moves"];
 
 /// A batch's `index.html`.
-pub fn index_page(batch: &Batch, verdict: Verdict) -> String {
+pub fn index_page(batch: &Batch, verdict: Verdict, causes: &[Cause]) -> String {
     let mut runs: Vec<_> = batch.runs.iter().collect();
     runs.sort_by_key(|run| std::cmp::Reverse(run.verdict().unwrap_or(Verdict::Invalid)));
     let unlisted = batch.skipped.saturating_sub(batch.unstarted.len());
@@ -33,6 +34,7 @@ pub fn index_page(batch: &Batch, verdict: Verdict) -> String {
                 }
             }
         }
+        (by_cause(batch, causes))
         (failures(&batch.failures()))
         section {
             table.wraps {
@@ -44,6 +46,38 @@ pub fn index_page(batch: &Batch, verdict: Verdict) -> String {
         }
     };
     page(&format!("{} · {}", batch.tally(), batch.target), body)
+}
+
+fn by_cause(batch: &Batch, causes: &[Cause]) -> Markup {
+    let valid = batch.runs.iter().filter(|run| run.verdict() == Some(Verdict::Valid)).count();
+    html! {
+        @if !causes.is_empty() {
+            section #causes {
+                h2 { "Failures by cause" }
+                p.faint { "A run is grouped by its first anomaly and the circumstances of that. One bug may show in several groups." }
+                @for cause in causes {
+                    @let Cause { digest, runs, near, shared, comparison, .. } = cause;
+                    div.cause {
+                        h3 { (cause.title()) }
+                        dl {
+                            dt { "Runs" }
+                            dd { @for name in runs { a.word href={ "./" (name) "/report.html" } { (name) } " " } }
+                            dt { "Near it in each" }
+                            dd { @if near.is_empty() { "no one kind of fault" } (near.join(", ")) }
+                            @if !shared.is_empty() {
+                                dt { "Each had" }
+                                dd { @for (name, count) in shared { div { (name) " " span.faint { "(so did " (count) " of " (counted(valid, "valid run")) ")" } } } }
+                            }
+                            @if !digest.highlights.is_empty() {
+                                dt { "In the first" } dd { (digest.highlights.join(" ")) }
+                            }
+                        }
+                        @if let Some(comparison) = comparison { (story::compared(comparison)) }
+                    }
+                }
+            }
+        }
+    }
 }
 
 fn failures(failures: &[Failure]) -> Markup {

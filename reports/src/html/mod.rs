@@ -12,7 +12,6 @@ mod index;
 mod lanes;
 mod latency;
 mod layout;
-mod meaning;
 mod offsets;
 mod outages;
 mod pages;
@@ -24,4 +23,4 @@ mod view;
 
 pub use bench::bench_page;
 pub use index::index_page;
-pub use pages::{check_page, run_page};
+pub use pages::{check_page, write_run_pages};

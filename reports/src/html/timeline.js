@@ -100,10 +100,14 @@ function laneRow({ name, kind, spans }) {
     name, height: 15, top: 0,
     link: (time) => spanAt(time)?.[5],
     draw(top) {
+      // Marks that would run into each other are painted once.
+      const crossed = new Set();
       for (const [start, end, label, , colour] of spans.filter((span) => span[1] >= view.from && span[0] <= view.to)) {
         const [left, width] = extent(start, end);
         if (kind === "anomaly") {
-          write("✗", left + width / 2 - 4, top + 8, "bad");
+          const place = Math.round((left + width / 2) / 9);
+          if (!crossed.has(place)) write("✗", left + width / 2 - 4, top + 8, "bad");
+          crossed.add(place);
           continue;
         }
         pen.fillStyle = colours[kind === "state" ? `c${colour % 6}` : width < 4 ? "faint" : "c1"];
@@ -161,21 +165,26 @@ function drawOp(op, top) {
   if (op === selected || marked.has(op.index)) {
     pen.strokeStyle = colours.text;
     pen.strokeRect(left - 2, top - 0.5, width + 4, 15);
-    const tag = pen.measureText(`#${op.index}`).width + 4;
-    const tagLeft = left + width + 3 + tag > view.width ? left - 3 - tag : left + width + 3;
-    pen.clearRect(tagLeft, top + 1, tag, 12);
-    write(`#${op.index}`, tagLeft + 2, top + 7.5, "text");
   }
   if (filter("key").value && op.point !== null && width > 5) write("◆", x(op.point) - 4, top + 7.5, "text");
 }
 
-/** Points to a marked operation that is out of view. @param {Op} op @param {number} top */
-function pointTo(op, top) {
-  const words = op.end < view.from ? `◀ #${op.index}` : `#${op.index} ▶`;
-  const width = pen.measureText(words).width + 4;
-  const left = op.end < view.from ? GUTTER : view.width - width;
-  pen.clearRect(left, top, width, 14);
-  write(words, left + 2, top + 7.5, "bad");
+/** Names the operations of one row, each where no other name stands. One out of view gets an arrow. @param {Op[]} named @param {number} top */
+function tag(named, top) {
+  /** @type {[number, number][]} */
+  const taken = [];
+  for (const op of named) {
+    const words = op.end < view.from ? `◀ #${op.index}` : op.start > view.to ? `#${op.index} ▶` : `#${op.index}`;
+    const width = pen.measureText(words).width + 4;
+    const after = Math.max(x(op.end) + 9, GUTTER);
+    const way = after + width > view.width ? -1 : 1;
+    let left = way > 0 ? after : Math.max(Math.min(x(op.start) - 3, view.width) - width, GUTTER);
+    const overlaps = (/** @type {[number, number]} */ [from, to]) => left < to && from < left + width;
+    for (let other = taken.find(overlaps); other; other = taken.find(overlaps)) left = way > 0 ? other[1] + 1 : other[0] - width - 1;
+    taken.push([left, left + width]);
+    pen.clearRect(left, top + 1, width, 12);
+    write(words, left + 2, top + 7.5, words.startsWith("#") && !words.endsWith("▶") ? "text" : "bad");
+  }
 }
 
 /** @param {string} client @returns {Row} */
@@ -194,7 +203,7 @@ function clientRow(client) {
         }
       }
       for (const op of visible) if (op === selected || marked.has(op.index)) drawOp(op, top);
-      for (const op of markedOps) if (op.end < view.from || op.start > view.to) pointTo(op, top);
+      tag([...new Set([...markedOps, ...visible.filter((op) => op === selected)])], top);
     },
     describe(time) {
       const distance = (/** @type {Op} */ op) => Math.max(op.start - time, time - op.end, 0);
@@ -235,7 +244,9 @@ function drawAxis() {
   for (let time = Math.ceil(view.from / step) * step; time <= view.to; time += step) {
     pen.fillStyle = colours.grid;
     pen.fillRect(x(time), 16, 1, height - 32);
-    for (const top of [8, height - 8]) write(clock(time, Math.max(0, 6 - Math.floor(Math.log10(step)))), x(time) + 2, top, "faint");
+    const label = clock(time, Math.max(0, 6 - Math.floor(Math.log10(step))));
+    if (x(time) + 2 + pen.measureText(label).width > view.width) continue;
+    for (const top of [8, height - 8]) write(label, x(time) + 2, top, "faint");
   }
 }
 

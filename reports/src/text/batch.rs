@@ -1,17 +1,29 @@
 //! A batch as JUnit XML and as Markdown, which CI services show.
 
-use crate::{Batch, Entry};
+use super::story::{block, story_in_brief};
+use crate::analysis::words::counted;
+use crate::{Batch, Cause, Entry};
 use anstream::adapter::strip_str;
 use anyhow::Result;
 use checker::Verdict;
 use maud::{PreEscaped, html};
 use std::fmt::Write;
 
+/// GitHub shows no summary of more than 1 MiB.
+const MOST_STORIES: usize = 10;
 const SUITE: &str = "shardquake";
 
 /// XML 1.0 has no way to write most control characters, or U+FFFE and U+FFFF.
 fn is_allowed_in_xml(letter: char) -> bool {
     matches!(letter, '\t' | '\n' | '\r' | ' '..='\u{fffd}' | '\u{10000}'..)
+}
+
+impl Cause {
+    /// Such as "3 runs: stale-read, at a leader that had been replaced".
+    pub(crate) fn title(&self) -> String {
+        let circumstance = self.digest.circumstance.as_ref().map(|words| format!(", {words}")).unwrap_or_default();
+        format!("{}: {}{circumstance}", counted(self.runs.len(), "run"), self.digest.kind)
+    }
 }
 
 impl Batch {
@@ -47,8 +59,8 @@ impl Batch {
         xml.into_string().replace(|letter| !is_allowed_in_xml(letter), "") + "\n"
     }
 
-    /// `summary.md`: the batch's verdict, and the runs that need a look.
-    pub fn markdown(&self, verdict: Verdict) -> Result<String> {
+    /// `summary.md`: the batch's verdict, the runs that need a look, and the top of a story for each cause.
+    pub fn markdown(&self, verdict: Verdict, causes: &[Cause]) -> Result<String> {
         let mut text = format!("**{verdict}**: {}\n", self.tally());
         let overview: Vec<String> =
             self.gaps.iter().cloned().chain(self.failures().iter().map(ToString::to_string)).collect();
@@ -64,6 +76,16 @@ impl Batch {
             for line in run.findings().iter().chain([&run.repeat]).flat_map(|text| text.split(['\n', '\r'])) {
                 writeln!(text, "    {line}")?;
             }
+        }
+        for cause in causes.iter().take(MOST_STORIES) {
+            let near = (!cause.near.is_empty()).then(|| format!("Near it in each: {}", cause.near.join(", ")));
+            let shared = cause
+                .shared
+                .iter()
+                .map(|(name, valid)| format!("Each had {name}, and so did {}", counted(*valid, "valid run")));
+            let about =
+                [cause.title(), format!("Runs: {}", cause.runs.join(", "))].into_iter().chain(near).chain(shared);
+            write!(text, "\n---\n{}\n{}", block(about), story_in_brief(&cause.story))?;
         }
         Ok(text)
     }
@@ -103,7 +125,7 @@ mod tests {
 
     #[test]
     fn the_summary_lists_only_what_needs_a_look() {
-        let text = batch(&[Some(Verdict::Valid), None], false).markdown(Verdict::Unknown).unwrap();
+        let text = batch(&[Some(Verdict::Valid), None], false).markdown(Verdict::Unknown, &[]).unwrap();
         assert!(text.starts_with("**unknown**: 1 valid, 1 error"), "{text}");
         assert_eq!(text.matches("append-kill-4711").count(), 1, "{text}");
     }

@@ -1,8 +1,9 @@
 //! A benchmark's results as JSON, and as tables for a terminal or a page.
 
 use crate::analysis::ratio::{Ratio, ratios};
-use crate::analysis::words::counted;
+use crate::analysis::words::{counted, rounded};
 use crate::{Bench, Change, Measurement, Percentiles, median};
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 /// A heading row, and then the others. The first column is text and the rest are figures.
@@ -17,6 +18,8 @@ impl Bench {
         all["format"] = 1.into();
         all["command"] = self.command.clone().into();
         all["cores"] = self.cores.into();
+        all["machine"] = self.machine.clone().into();
+        all["started"] = humantime::format_rfc3339_seconds(self.started).to_string().into();
         all["load"] = self.load.clone().into();
         let conditions = self.conditions_in_words();
         let as_notes = conditions.iter().map(|(target, words)| format!("{target}: {words}"));
@@ -39,10 +42,48 @@ impl Bench {
     /// Each target that was measured, with its number of nodes and what it says of how it syncs and reads.
     pub(crate) fn conditions_in_words(&self) -> Vec<(&str, String)> {
         let in_words = |target: &str, note: &Option<String>| {
-            let nodes = counted(self.measurements.iter().find(|measured| measured.target == target)?.nodes, "node");
+            let Measurement { nodes, groups, .. } =
+                self.measurements.iter().find(|measured| measured.target == target)?;
+            let mut nodes = counted(*nodes, "node");
+            if groups.len() > 1 {
+                nodes += &format!(" ({})", groups.iter().map(|(name, count)| format!("{count} in {name}")).join(", "));
+            }
             Some(note.as_ref().map_or(nodes.clone(), |note| format!("{nodes}; {note}")))
         };
         self.conditions.iter().filter_map(|(target, note)| Some((&**target, in_words(target, note)?))).collect()
+    }
+
+    /// The result in a sentence for each target, for each comparison at the first target's best, and for a baseline.
+    pub(crate) fn sentences(&self) -> Vec<String> {
+        let targets = self.measurements.iter().map(|measured| &measured.target).unique();
+        let best_of = |target: &String| {
+            let own = self.measurements.iter().filter(|measured| measured.target == *target);
+            own.max_by(|one, other| one.ops_per_second().total_cmp(&other.ops_per_second()))
+        };
+        let best = targets.filter_map(best_of).collect_vec();
+        let at_best = if self.measurements.len() > best.len() { "at best " } else { "" };
+        let speeds = best.iter().map(|measured| {
+            let Percentiles { p50, p99, .. } = measured.total.latency.percentiles();
+            let [speed, p50, p99] = [measured.ops_per_second(), p50, p99].map(rounded);
+            let (name, clients) = (measured.series(), counted(measured.concurrency, "client"));
+            match measured.total.ok {
+                0 => format!("{name} served no operation."),
+                _ => format!("{name} served {at_best}{speed} operations a second, to {clients}, half of them within {p50} ms and 99% within {p99} ms."),
+            }
+        });
+        let comparisons = ratios(&self.measurements).filter(|ratio| std::ptr::eq(ratio.target, best[0])).map(|ratio| {
+            let ([median, least, most], clients) = (ratio.figures, counted(ratio.target.concurrency, "client"));
+            let (target, against, rounds) = (&ratio.target.target, &ratio.against.target, counted(ratio.rounds, "round"));
+            format!("With {clients}, {target} served {median:.2} times as many as {against} ({least:.2} to {most:.2} over {rounds}).")
+        });
+        let worse = self.changes.iter().filter(|change| change.regression).count();
+        let baseline = (!self.changes.is_empty()).then(|| {
+            format!(
+                "Of {} compared with the baseline, {worse} got worse by more than the tolerance.",
+                counted(self.changes.len(), "figure")
+            )
+        });
+        speeds.chain(comparisons).chain(baseline).collect()
     }
 
     /// The tables that have rows.

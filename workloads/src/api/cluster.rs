@@ -19,6 +19,11 @@ pub trait Cluster: nemesis::System {
         None
     }
 
+    /// How the system was started, for the run folder and for bug reports. It is asked once, before the load.
+    async fn setup(&self) -> Option<reports::Setup> {
+        None
+    }
+
     /// The hosts that faults may cut off, among those on which a session has been opened.
     fn client_hosts(&self) -> Vec<String> {
         Vec::new()

@@ -149,6 +149,6 @@ pub fn main(args: Args) -> Result<Exit> {
     let folder = run::empty_folder(args.output.out.as_deref(), "merge").or_bad_input()?;
     copy_runs(&found, &folder).or_bad_input()?;
     Manifest::new(spec.clone(), Part::WHOLE, true, batch.clone()).write(&folder)?;
-    summary::write_reports(&batch, &folder)?;
+    summary::write_reports(&batch, &folder, true)?;
     summary::conclude(&batch, &folder, &spec.bugs, args.output.json)
 }

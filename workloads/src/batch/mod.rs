@@ -8,9 +8,12 @@ pub mod matrix;
 pub mod merge;
 mod part;
 mod queue;
+mod redraw;
 mod repeat;
 mod scores;
 pub mod shrink;
 mod summary;
 
+pub use manifest::FILE as MANIFEST;
+pub use redraw::redraw;
 pub use repeat::Repetition;

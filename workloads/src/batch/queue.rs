@@ -74,7 +74,7 @@ impl Queue<'_> {
         if let Some((spec, part)) = self.part_of.clone() {
             Manifest::new(spec, part, is_finished, batch.clone()).write(self.folder)?;
         }
-        write_reports(batch, self.folder)
+        write_reports(batch, self.folder, is_finished)
     }
 
     fn has_found_failure(&self, batch: &Batch) -> bool {

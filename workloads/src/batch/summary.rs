@@ -9,11 +9,13 @@ use checker::Verdict;
 use reports::{Batch, write_file};
 use std::path::Path;
 
-pub(super) fn write_reports(batch: &Batch, folder: &Path) -> Result<()> {
+/// Failures are compared with passing runs only once the batch `is_over`, since that reads their logs.
+pub(super) fn write_reports(batch: &Batch, folder: &Path, is_over: bool) -> Result<()> {
+    let causes = batch.causes(folder, is_over);
     let verdict = verdict::of_batch(batch);
-    write_file(&folder.join("index.html"), reports::index_page(batch, verdict))?;
+    write_file(&folder.join("index.html"), reports::index_page(batch, verdict, &causes))?;
     write_file(&folder.join("junit.xml"), batch.junit())?;
-    write_file(&folder.join("summary.md"), batch.markdown(verdict)?)
+    write_file(&folder.join("summary.md"), batch.markdown(verdict, &causes)?)
 }
 
 pub(super) fn conclude(batch: &Batch, folder: &Path, bugs: &[Bug], json: bool) -> Result<Exit> {

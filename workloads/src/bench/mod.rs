@@ -11,4 +11,4 @@ mod usage;
 
 pub use args::Args;
 pub use processes::serve_as_clients;
-pub use rounds::main;
+pub use rounds::{main, redraw};

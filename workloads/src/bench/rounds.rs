@@ -3,14 +3,20 @@
 use super::args::{Args, BenchTarget};
 use super::baseline::Baseline;
 use super::turn::Turn;
+use super::usage;
 use crate::describe::Suite;
 use crate::run;
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::{load, terminal};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reports::{Bench, Measurement, write_file};
-use std::time::{Instant, SystemTime};
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime};
+
+/// A stored benchmark beyond these has been damaged, and its page could not be drawn.
+const CLOCK_ERROR: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+const MOST_OPS_PER_SECOND: f64 = 1e12;
 
 /// What a reader must know of one measurement.
 fn caveat(args: &Args, measured: &Measurement, interrupted: bool) -> Option<String> {
@@ -76,13 +82,39 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
     notes.extend(baseline.iter().flat_map(|baseline| baseline.caveats(&measurements)));
     let conditions = targets.iter().map(|benched| benched.label.clone()).zip(conditions).collect();
     let command = terminal::command_line();
-    let bench = Bench { started, command, load: args.describe(), cores, conditions, notes, measurements, changes };
+    let (load, machine) = (args.describe(), usage::machine());
+    let bench = Bench { started, command, load, cores, machine, conditions, notes, measurements, changes };
     // What was measured before a failure is kept.
     write_file(&folder.join("results.json"), serde_json::to_vec_pretty(&bench.json())?)?;
     write_file(&folder.join("latency.hlog"), bench.hlog()?)?;
+    write_file(&folder.join(Bench::FILE), serde_json::to_vec(&bench)?)?;
     write_file(&folder.join("report.html"), reports::bench_page(&bench))?;
     outcome?;
-    match args.output.json {
+    conclude(&bench, &folder, args.output.json, proved_nothing)
+}
+
+/// `shardquake report` on a benchmark's folder.
+pub fn redraw(folder: &Path, json: bool) -> Result<Exit> {
+    let read = |path: &Path| {
+        let bench: Bench = reports::read_json(path)?;
+        let is_past = bench.started.duration_since(SystemTime::now()).unwrap_or_default() < CLOCK_ERROR;
+        let is_possible = |measured: &Measurement| measured.ops_per_second() < MOST_OPS_PER_SECOND;
+        ensure!(
+            is_past && bench.measurements.iter().all(is_possible),
+            "{} has an impossible date or speed",
+            path.display()
+        );
+        Ok(bench)
+    };
+    let bench = read(&folder.join(Bench::FILE)).or_bad_input()?;
+    write_file(&folder.join("report.html"), reports::bench_page(&bench))?;
+    let proved_nothing =
+        bench.measurements.is_empty() || bench.measurements.iter().any(|measured| measured.total.ok == 0);
+    conclude(&bench, folder, json, proved_nothing)
+}
+
+fn conclude(bench: &Bench, folder: &Path, json: bool, proved_nothing: bool) -> Result<Exit> {
+    match json {
         true => terminal::print(bench.json())?,
         false => terminal::print(format_args!("{}\nreport: {}", bench.text(), folder.join("report.html").display()))?,
     }

@@ -10,6 +10,7 @@ use crate::api::{Endpoint, Purpose};
 use crate::support::error::OrBadInput;
 use crate::{Seat, Site};
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use nemesis::{Ability, Sites, Stop};
 use reports::{Interval, Measurement, Round, Settings};
 use std::path::PathBuf;
@@ -96,6 +97,9 @@ impl Turn<'_> {
         processes.ask(Command::Restart).await?;
 
         measured.nodes = cluster.nodes().len();
+        let groups = cluster.nodes().into_iter().map(|node| node.group).sorted().dedup_with_count();
+        let name = |group| cluster.group_name(group).unwrap_or_else(|| format!("group {group}"));
+        measured.groups = groups.map(|(count, group)| (name(group), count)).collect();
         measured.rounds.push(Round { number: self.round, ok: 0, length: Duration::ZERO });
         // Faults replace processes, whose use of the processor would be missed.
         let usage = Usage::of(site, cluster, &processes.ids()).filter(|_| !site.has_faults());
@@ -115,7 +119,7 @@ impl Turn<'_> {
             meter.close_interval(Command::Finish).await
         };
         let (found, metered) = tokio::join!(timed, every_second);
-        measured.outages.extend(found?);
+        measured.outages.extend(found?.into_iter().map(|(kind, time)| (kind.to_owned(), time)));
         metered
     }
 }

@@ -1,4 +1,4 @@
-//! The processor time and memory that the nodes use, from Linux's `/proc`.
+//! The processor time and memory that the nodes use, and what the machine has, from Linux's `/proc`.
 
 use crate::{Cluster, Site};
 use nix::unistd::{SysconfVar, sysconf};
@@ -20,6 +20,18 @@ fn stat<const N: usize>(process: &Path, fields: [usize; N]) -> Option<[u64; N]> 
 fn cpu(process: &Path) -> Option<Duration> {
     let ticks: u64 = stat(process, [USER_TICKS, SYSTEM_TICKS])?.iter().sum();
     Some(Duration::from_secs_f64(ticks as f64 / sysconf(SysconfVar::CLK_TCK).ok()?? as f64))
+}
+
+/// The processor, the memory and the operating system, in words.
+pub fn machine() -> String {
+    let field = |file: &str, name: &str| {
+        let text = std::fs::read_to_string(file).ok()?;
+        text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim().to_owned()))
+    };
+    let kibibytes = field("/proc/meminfo", "MemTotal").and_then(|total| total.strip_suffix(" kB")?.parse::<f64>().ok());
+    let memory = kibibytes.map(|total| format!("{:.1} GiB of memory", total / f64::from(1 << 20)));
+    let system = format!("{} on {}", std::env::consts::OS, std::env::consts::ARCH);
+    [field("/proc/cpuinfo", "model name"), memory, Some(system)].into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 pub struct Usage {

@@ -59,10 +59,13 @@ enum Command {
     /// Run a program that was written for Maelstrom
     #[command(subcommand)]
     Maelstrom(Box<maelstrom::Command>),
-    /// Rebuild report.html from a run folder, also for a run that was killed
+    /// Rebuild the pages of a run, even one that was killed, or of a matrix or a benchmark
     Report {
-        /// The run folder
+        /// The folder
         dir: PathBuf,
+        /// A valid run to compare a failing one with [default: those of the same test in its batch]
+        #[arg(long, value_name = "DIR")]
+        against: Option<PathBuf>,
         /// Print the results as JSON
         #[arg(long)]
         json: bool,
@@ -96,7 +99,7 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         Some(Command::Cluster(args)) => up::control(args),
         Some(Command::Check(args)) => check::main(args, suite),
         Some(Command::Maelstrom(command)) => maelstrom::main(*command, suite),
-        Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),
+        Some(Command::Report { dir, against, json }) => one_run::report(&dir, against.as_deref(), json, suite),
         Some(Command::Shrink(args)) => batch::shrink::main(args, suite),
         Some(Command::Matrix(args)) => batch::matrix::main(args, suite),
         Some(Command::Bugs(args)) => batch::bugs::main(args, suite),

@@ -1,13 +1,17 @@
 //! `shardquake` with no subcommand, and `shardquake report`.
 
-use crate::batch::Repetition;
+use crate::batch::{self, Repetition};
+use crate::bench;
 use crate::describe::{Prepared, Suite, TestOptions};
 use crate::run::{self, AnalyzedRun, Invocation, Output};
 use crate::support::error::OrBadInput;
 use crate::support::exit::{self, Exit};
 use crate::support::terminal;
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use checker::Verdict;
+use reports::{Bench, Passing, story_in_brief};
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 
 #[derive(clap::Args)]
@@ -39,13 +43,41 @@ pub(super) fn perform(options: &TestOptions, suite: &Suite, repetition: Repetiti
     let command = if is_in_batch { repeat.clone() } else { terminal::command_line() };
     let Output { out, json } = repetition.output;
     let run = run::perform(&test, Invocation { command, repeat, out, stop, shows_progress: true })?;
+    if !is_in_batch {
+        add_to_job_summary(&run);
+    }
     print_summary(&run, json)
 }
 
-pub fn report(dir: &Path, json: bool, suite: &Suite) -> Result<Exit> {
+/// A batch's runs are left to its `summary.md`. A summary that cannot be written changes no verdict.
+fn add_to_job_summary(AnalyzedRun { folder, results, .. }: &AnalyzedRun) {
+    let path = std::env::var_os("GITHUB_STEP_SUMMARY").filter(|path| !path.is_empty());
+    let Some(path) = path.filter(|_| results.verdict == Verdict::Invalid) else { return };
+    let append =
+        |story: String| writeln!(File::options().create(true).append(true).open(&path)?, "{}", story_in_brief(&story));
+    if let Err(error) = std::fs::read_to_string(folder.story()).and_then(append) {
+        terminal::tell(format_args!("warning: cannot add the story to the job's summary, {}: {error}", path.display()));
+    }
+}
+
+pub fn report(dir: &Path, against: Option<&Path>, json: bool, suite: &Suite) -> Result<Exit> {
+    let holds = |name: &str| !dir.join("run.json").exists() && dir.join(name).exists();
+    if holds(batch::MANIFEST) || holds(Bench::FILE) {
+        if against.is_some() {
+            return Err(anyhow!("--against is for one run, and {} is not the folder of one", dir.display()))
+                .or_bad_input();
+        }
+        return if holds(Bench::FILE) { bench::redraw(dir, json) } else { batch::redraw(dir, json, suite) };
+    }
+    if holds("index.html") || holds("latency.hlog") {
+        let reason =
+            "it is the folder of a --repeat, whose runs can be given one by one, or of an earlier release's benchmark";
+        return Err(anyhow!("cannot rebuild the pages of {}: {reason}", dir.display())).or_bad_input();
+    }
+    let passing = against.map(Passing::open).transpose().or_bad_input()?;
     let run = run::reopen(dir, suite, true)?;
     run.history.warnings().iter().for_each(|warning| terminal::tell(format_args!("warning: {warning}")));
-    run.write_pages()?;
+    run.write_pages(passing)?;
     print_summary(&run, json)
 }
 
@@ -57,6 +89,7 @@ fn print_summary(AnalyzedRun { folder, results, .. }: &AnalyzedRun, json: bool) 
         if results.verdict == Verdict::Invalid {
             let command = terminal::shell_line([&*terminal::program_name(), "shrink", &folder.path.to_string_lossy()]);
             terminal::print(format_args!("shrink:    {command}"))?;
+            terminal::print(format_args!("story:     {}", folder.story().display()))?;
         }
         terminal::print(format_args!("report:    {}", results.report.display()))?;
     }

@@ -8,7 +8,7 @@ use crate::verdict::{self, Expected, Tally};
 use anyhow::Result;
 use checker::events::Event;
 use checker::{Checker, Format, History, Judged, Options, Reader, Report, Stream, Verdict};
-use reports::{Clues, Recording, Results, RunFolder, Timeline};
+use reports::{Clues, Passing, Recording, Results, RunFolder, Timeline};
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::thread::ScopedJoinHandle;
@@ -74,9 +74,9 @@ impl AnalyzedRun {
         Ok(Clues::of(&self.timeline()?, &self.results.anomalies, kinds))
     }
 
-    pub fn write_pages(&self) -> Result<()> {
+    pub fn write_pages(&self, passing: Option<Passing>) -> Result<()> {
         let AnalyzedRun { folder, results, .. } = self;
-        folder.write("report.html", reports::run_page(folder, results, &self.timeline()?, &self.report)?)?;
+        reports::write_run_pages(folder, results, &self.timeline()?, &self.report, passing)?;
         folder.write("latency.hlog", self.recording.hlog(&folder.info.started)?)
     }
 }

@@ -75,7 +75,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     if test.workload.model().is_none() {
         run.folder.write_json(SAVED_CHECK, &run.report)?;
     }
-    run.write_pages()?;
+    run.write_pages(None)?;
     run.folder.write_json("results.json", &run.results)?;
     if run.results.verdict == Verdict::Valid {
         remove_folder(&data)?;

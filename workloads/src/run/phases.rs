@@ -10,7 +10,7 @@ use anyhow::Result;
 use checker::events::{DoubtKind, Ending, Notice, Observation};
 use indicatif::{ProgressBar, ProgressStyle};
 use nemesis::{Scene, Stop};
-use reports::RunFolder;
+use reports::{RunFolder, Setup};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -88,6 +88,12 @@ impl Phases<'_> {
             cluster = self.test.target.start(self.site) => cluster?,
             () = self.interrupt.wait() => return Ok(()),
         };
+        if let Some(setup) = cluster.setup().await {
+            reports::write_file(
+                &self.site.logs.with_file_name(Setup::FILE),
+                serde_json::to_string_pretty(&setup)? + "\n",
+            )?;
+        }
         self.site.sync_drives().await?;
         let run = &Run { site: self.site, cluster: &*cluster, stop: &self.interrupt.child() };
         let steps = async {

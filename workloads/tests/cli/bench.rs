@@ -22,7 +22,10 @@ fn a_sweep_writes_its_table_json_histograms_and_page() {
         .map(|tag| tag.as_str())
         .collect();
     assert_eq!(Vec::from_iter(tags), ["shardkv/1", "shardkv/4"]);
-    assert!(read("report.html").contains("<svg"));
+    let page = read("report.html");
+    fs::remove_file(root.path().join("run/report.html")).unwrap();
+    shardquake(root.path(), "report run").output().unwrap();
+    assert!(page.contains("<svg") && read("report.html") == page);
     refused(root.path(), &line, "run");
 }
 

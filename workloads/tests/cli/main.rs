@@ -35,6 +35,7 @@ mod roles;
 mod run;
 mod shrink;
 mod sites;
+mod stories;
 mod streaming;
 mod targets;
 mod transactions;
@@ -51,7 +52,7 @@ use std::time::{Duration, Instant};
 /// `line` is split at spaces.
 fn shardquake(folder: &Path, line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_shardquake"));
-    command.current_dir(folder).args(line.split_whitespace());
+    command.current_dir(folder).args(line.split_whitespace()).env_remove("GITHUB_STEP_SUMMARY");
     command
 }
 

@@ -6,25 +6,25 @@ use crate::*;
 use serde_json::json;
 use std::fs;
 
-const WIDTHS: [u32; 2] = [1280, 390];
+pub const WIDTHS: [u32; 2] = [1280, 390];
 
 /// A history that is written in any order, with times in milliseconds.
 #[derive(Default)]
-struct Script(Vec<(u64, Value)>);
+pub struct Script(pub Vec<(u64, Value)>);
 
 impl Script {
-    fn note(&mut self, time: u64, process: &str, f: &str, value: Value) {
+    pub fn note(&mut self, time: u64, process: &str, f: &str, value: Value) {
         self.0.push((time, json!({"process": process, "type": "info", "f": f, "value": value})));
     }
 
-    fn fault(&mut self, times: [u64; 2], name: &str, node: &str) {
+    pub fn fault(&mut self, times: [u64; 2], name: &str, node: &str) {
         let step = self.0.len();
         let start = json!({"step": step, "summary": format!("{name} of {node}"), "nodes": [node]});
         self.note(times[0], "nemesis", &format!("start-{name}"), start);
         self.note(times[1], "nemesis", &format!("stop-{name}"), json!({"step": step}));
     }
 
-    fn op(&mut self, times: [u64; 2], process: u64, f: &str, key: &str, value: &str) {
+    pub fn op(&mut self, times: [u64; 2], process: u64, f: &str, key: &str, value: &str) {
         let asked = if f == "get" { Value::Null } else { value.into() };
         self.0.push((times[0], json!({"process": process, "type": "invoke", "f": f, "key": key, "value": asked})));
         let answer =
@@ -32,7 +32,7 @@ impl Script {
         self.0.push((times[1], answer));
     }
 
-    fn write(mut self, folder: &Path) {
+    pub fn write(mut self, folder: &Path) {
         fs::create_dir_all(folder.join("nodes")).unwrap();
         let settings = json!({"target": "other", "workload": "append", "concurrency": 4, "time_limit_seconds": 30});
         let scope = json!({"model": "kv", "paced": true, "faults": ["kill", "pause", "packet"], "impossible_faults": ["power"]});
@@ -92,13 +92,13 @@ fn failing_run() -> tempfile::TempDir {
 }
 
 /// The text of the part of a page from one mark to the next, without its tags.
-fn text_between(page: &str, from: &str, to: &str) -> String {
+pub fn text_between(page: &str, from: &str, to: &str) -> String {
     let part = page.split_once(from).unwrap().1.split_once(to).unwrap().0;
     part.split('<').map(|piece| piece.split_once('>').map_or(piece, |(_, text)| text)).collect()
 }
 
 #[track_caller]
-fn assert_says(text: &str, phrases: &[&str]) {
+pub fn assert_says(text: &str, phrases: &[&str]) {
     phrases.iter().for_each(|phrase| assert!(text.contains(phrase), "{phrase:?} is not in: {text}"));
 }
 
@@ -297,7 +297,7 @@ fn chromium_keeps_the_view_in_the_address_and_goes_between_cards_and_timeline() 
     }
 }
 
-fn assert_fits(browser: &mut Browser) {
+pub fn assert_fits(browser: &mut Browser) {
     assert_eq!(browser.eval("document.documentElement.scrollWidth <= innerWidth"), true);
     let is_whole = "word => word.getClientRects().length == 1 && word.offsetHeight < 25";
     assert_eq!(browser.eval(&format!("[...document.querySelectorAll('.command .word')].every({is_whole})")), true);

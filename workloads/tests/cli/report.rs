@@ -107,7 +107,7 @@ fn hostile_text_stays_text() {
     };
     let runs = vec![run(Some(results), None), run(None, Some(format!("\u{1}{HOSTILE}")))];
     let batch = reports::Batch { runs, ..Default::default() };
-    fs::write(root.path().join("index.html"), reports::index_page(&batch, checker::Verdict::Invalid)).unwrap();
+    fs::write(root.path().join("index.html"), reports::index_page(&batch, checker::Verdict::Invalid, &[])).unwrap();
     fs::write(root.path().join("junit.xml"), batch.junit()).unwrap();
     for file in ["report.html", "index.html", "junit.xml"] {
         let text = fs::read_to_string(root.path().join(file)).unwrap();

@@ -51,7 +51,7 @@ pub(crate) fn dead_end<T>(
     let mut named = others.split_off(others.len().saturating_sub(MOST_OPS - 1));
     named.sort_by_key(|op| op.call);
     let states = shown(states);
-    let more = (!others.is_empty()).then(|| format!("{} more operations", others.len()));
+    let more = (!others.is_empty()).then(|| format!("and {} more, which the report lists", others.len()));
     let context = named.iter().map(|op| describe(op.id)).chain(more).join(", ");
     let context = if named.is_empty() { context } else { format!(" These operations alone rule it out: {context}.") };
     let (blamed, last) = (describe(culprit), states.join(" or "));

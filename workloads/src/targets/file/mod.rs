@@ -15,6 +15,7 @@ mod logs;
 mod origin;
 pub(super) mod presets;
 mod running;
+mod setup;
 mod spec;
 mod start;
 mod target;

@@ -457,6 +457,10 @@ impl Cluster for Running {
         if runs_in_process(&words) { address.endpoint() } else { Some(Endpoint::Needless) }
     }
 
+    async fn setup(&self) -> Option<reports::Setup> {
+        Some(self.describe().await)
+    }
+
     fn client_hosts(&self) -> Vec<String> {
         // With real hosts the clients are on this machine, which no fault touches.
         self.hosts_in_use

@@ -1,12 +1,10 @@
-//! What happened around an incident: its faults, what the monitor saw, and what the nodes logged.
+//! What happened around an incident: its faults, and what the monitor saw.
 
-use super::fault::Fault;
-use super::incident::{Incident, Relevance};
-use crate::RunFolder;
-use crate::folder::logs::LogLine;
+use crate::analysis::fault::Fault;
+use crate::analysis::incident::{Incident, Relevance};
+use crate::analysis::timeline::Placed;
 use checker::as_text;
 use checker::events::Observation;
-use itertools::Itertools;
 use std::collections::BTreeSet;
 
 /// The faults to tell of, and how many others of the same time touched only other nodes.
@@ -25,17 +23,35 @@ pub fn faults<'a>(incident: &Incident<'a>) -> (Vec<&'a Fault>, usize) {
     (faults.collect(), others.into_iter().filter(is_meanwhile).count())
 }
 
-/// Owners, leaders, versions, restarts, logged lines, resent writes and attempts at tasks, each in words and with its time.
-pub fn observations(incident: &Incident) -> Vec<(u64, String)> {
-    let (topology, times) = (&incident.recording.topology, incident.as_monitored());
+/// Owners, leaders, versions, snapshots, restarts, marked lines, late copies and attempts at tasks, in words.
+pub fn observations(incident: &Incident, ops: &[&Placed]) -> Vec<(u64, String)> {
+    let recording = incident.recording;
+    let (topology, times) = (&recording.topology, incident.as_monitored());
+    let late = |time: u64| if time > incident.to { " (seen only now, so it may have come earlier)" } else { "" };
+    let at_start = incident.from..=incident.from;
     let mut seen = Vec::new();
     if let Some(shard) = incident.shard {
-        let owners = topology.owners(shard, &times).iter();
+        let owners = topology.owners(shard, &at_start).iter();
         seen.extend(owners.map(|owner| (owner.time, format!("{} serves shard {shard}", topology.name(owner.value)))));
     }
+    for (shard, was, now) in incident.moves(incident.from + 1, incident.to) {
+        let (old, new) = (topology.name(was), topology.name(now.value));
+        seen.push((now.time, format!("{new} serves shard {shard}, which has moved from {old}{}", late(now.time))));
+    }
     for &group in &incident.groups {
-        let leaders = topology.leaders(group, &times).iter();
-        seen.extend(leaders.map(|leader| (leader.time, topology.leads(&leader.value, group))));
+        let leaders = topology.leaders(group, &(incident.from..=incident.to + recording.monitor_lag()));
+        let ended = leaders.partition_point(|leader| leader.time <= incident.to);
+        // Of the later leaders, only the first can have taken over in time, and not one that was asked to.
+        let is_asked = |time| time > incident.to && recording.rotation.is_some_and(|rotation| time >= rotation);
+        for (place, leader) in leaders.iter().enumerate().take(ended + 1).filter(|(_, leader)| !is_asked(leader.time)) {
+            let was = place.checked_sub(1).map(|before| format!(", in place of {}", leaders[before].value));
+            let leads = topology.leads(&leader.value, group);
+            seen.push((leader.time, format!("{leads}{}{}", was.unwrap_or_default(), late(leader.time))));
+        }
+    }
+    for op in ops {
+        let copies = incident.late_copies(op).into_iter();
+        seen.extend(copies.map(|time| (time, format!("#{} is sent again, as a late copy", op.index()))));
     }
     for node in &incident.nodes {
         let versions = topology.versions(node, &times).iter();
@@ -45,8 +61,11 @@ pub fn observations(incident: &Incident) -> Vec<(u64, String)> {
     let mut working = BTreeSet::new();
     for &(time, ref observation) in &incident.recording.observations {
         match observation {
-            Observation::Resend { of } if time <= incident.to && incident.ops.iter().any(|op| op.index() == *of) => {
-                seen.push((time, format!("#{of} is sent again, as a late copy")));
+            Observation::Snapshot { node, .. }
+                if times.contains(&time)
+                    && topology.group_of(node).is_some_and(|group| incident.groups.contains(&group)) =>
+            {
+                seen.push((time, format!("{node} has installed a snapshot from its leader")));
             }
             Observation::Logged { node, time, line }
                 if (incident.from..=incident.to).contains(time) && incident.nodes.contains(&&**node) =>
@@ -70,21 +89,4 @@ pub fn observations(incident: &Incident) -> Vec<(u64, String)> {
         }
     }
     seen
-}
-
-/// What the nodes involved and their groups' leaders logged, or every node if none is known. It begins a
-/// second before the incident, since causes come before their effects.
-pub fn log_lines(incident: &Incident, run: &RunFolder) -> Vec<LogLine> {
-    let topology = &incident.recording.topology;
-    let leaders = incident.groups.iter().flat_map(|&group| topology.leaders(group, &incident.as_monitored()));
-    let mut nodes: BTreeSet<String> = incident.nodes.iter().map(|&node| node.into()).collect();
-    nodes.extend(leaders.map(|leader| leader.value.clone()));
-    if incident.work.is_some() {
-        nodes.extend(incident.groups.iter().flat_map(|group| &topology.members[group]).cloned());
-    } else if nodes.is_empty() {
-        nodes.extend(LogLine::nodes(run));
-    }
-    let times = incident.from.saturating_sub(incident.recording.second())..=incident.to;
-    let logs = nodes.iter().filter_map(|node| LogLine::read(run, node));
-    logs.flatten().filter(|line| times.contains(&line.time)).sorted_by_key(|line| line.time).collect()
 }

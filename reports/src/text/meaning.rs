@@ -1,6 +1,22 @@
-//! What each kind of anomaly means, in one plain sentence.
+//! What a check demands, and what each kind of anomaly means, in one plain sentence.
 
-pub(super) fn meaning(kind: &str) -> &'static str {
+use crate::analysis::words::{capitalised, counted};
+use checker::Report;
+
+/// What the history was held to.
+pub fn property(report: &Report, model: Option<&str>) -> String {
+    if let Some(checked) = &report.summary.checked {
+        return capitalised(checked);
+    }
+    let by_model = model.map(|model| format!(", by the {model} model")).unwrap_or_default();
+    match report.keys.len() {
+        0 => "What the workload's own checker demands".into(),
+        1 => format!("Linearizability{by_model}"),
+        keys => format!("Linearizability of each of {}{by_model}", counted(keys, "key")),
+    }
+}
+
+pub fn meaning(kind: &str) -> &'static str {
     match kind {
         "stale-read" => "A read returned an old value after a newer one was in place",
         "lost-write" => "A write that took effect is missing afterwards",

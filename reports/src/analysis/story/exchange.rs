@@ -1,8 +1,8 @@
 //! Picks the few messages that a node sent and got around an incident.
 
-use super::incident::Incident;
-use super::timeline::Placed;
 use crate::Message;
+use crate::analysis::incident::Incident;
+use crate::analysis::timeline::Placed;
 use itertools::Itertools;
 
 const MOST_MESSAGES: usize = 24;
