@@ -23,6 +23,10 @@ struct Bucket {
 }
 
 impl Series {
+    pub fn without_latencies(self) -> Series {
+        Series { p50: Vec::new(), p99: Vec::new(), ..self }
+    }
+
     pub fn of(recording: &Recording) -> Result<Series> {
         let length = (recording.end / 1000).max(100_000_000);
         let mut series = Series { bucket: length / 1000, ..Series::default() };

@@ -89,6 +89,7 @@ impl fmt::Display for Results {
         let (reached, all) = (self.reached.values().filter(|&&count| count > 0).count(), self.reached.len());
         let struck = self.sites.values().filter(|count| count.struck > 0).count();
         let lines = itertools::chain!(
+            self.simulated.then(|| ("simulated", "in virtual time, so its times measure no speed".into())),
             self.summary.lines(),
             self.net.iter().flat_map(Traffic::lines),
             self.notes.iter().map(|note| ("note", note.clone())),

@@ -32,6 +32,8 @@ pub(super) fn section(context: &Context) -> Result<Markup> {
     let (lanes, left_out) = lanes::lanes(context, &chosen);
     let all = context.report.ops.total();
     let series = recording.timed.then(|| Series::of(recording)).transpose()?;
+    let is_simulated = context.run.is_some_and(|run| run.info.settings.simulate);
+    let series = if is_simulated { series.map(Series::without_latencies) } else { series };
     let start = recording.load().start.saturating_sub(recording.second() / 10) / 1000;
     let data = Data { timed: recording.timed, start, end: recording.end / 1000, names, ops, lanes, series };
     let data = serde_json::to_string(&data)?;

@@ -216,8 +216,13 @@ impl Client {
     pub(crate) fn new(seed: u64, number: usize, clients: usize) -> Client {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         rng.set_stream(number as u64 + 1);
-        let readers = if clients >= 4 { (clients / 8).max(1) } else { 0 };
+        let readers = Client::readers_among(clients);
         Client { number, is_reader: number >= clients - readers, issued: 0, last: None, fault_events: 0, clients, rng }
+    }
+
+    /// How many of the last clients only read.
+    pub(crate) fn readers_among(clients: usize) -> usize {
+        if clients >= 4 { (clients / 8).max(1) } else { 0 }
     }
 
     /// A positive number that no other request has.

@@ -59,10 +59,13 @@ enum Command {
     /// Run a program that was written for Maelstrom
     #[command(subcommand)]
     Maelstrom(Box<maelstrom::Command>),
-    /// Rebuild report.html from a run folder, also for a run that was killed
+    /// Rebuild the pages of a run, even one that was killed, or of a matrix or a benchmark
     Report {
-        /// The run folder
+        /// The folder
         dir: PathBuf,
+        /// A valid run to compare a failing one with [default: those of the same test in its batch]
+        #[arg(long, value_name = "DIR")]
+        against: Option<PathBuf>,
         /// Print the results as JSON
         #[arg(long)]
         json: bool,
@@ -101,7 +104,7 @@ fn dispatch(cli: Cli, suite: &Suite) -> Result<Exit> {
         Some(Command::Cluster(args)) => up::control(args),
         Some(Command::Check(args)) => check::main(args, suite),
         Some(Command::Maelstrom(command)) => maelstrom::main(*command, suite),
-        Some(Command::Report { dir, json }) => one_run::report(&dir, json, suite),
+        Some(Command::Report { dir, against, json }) => one_run::report(&dir, against.as_deref(), json, suite),
         Some(Command::Replay(args)) => replay::main(args, suite),
         Some(Command::SimulatedHarness) => Ok(run::serve_as_simulated_harness(suite)),
         Some(Command::Shrink(args)) => batch::shrink::main(args, suite),

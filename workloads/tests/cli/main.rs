@@ -38,6 +38,7 @@ mod simulated_failures;
 mod simulated_languages;
 mod simulation;
 mod sites;
+mod stories;
 mod streaming;
 mod targets;
 mod transactions;
@@ -54,7 +55,7 @@ use std::time::{Duration, Instant};
 /// `line` is split at spaces.
 fn shardquake(folder: &Path, line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_shardquake"));
-    command.current_dir(folder).args(line.split_whitespace());
+    command.current_dir(folder).args(line.split_whitespace()).env_remove("GITHUB_STEP_SUMMARY");
     command
 }
 

@@ -15,6 +15,8 @@ fn read(folder: &Path, file: &str) -> String {
 fn assert_replays(code: i32, folder: &Path, line: &str) -> Value {
     let results = json(code, folder, &format!("{line} --out first"));
     assert_eq!(results["simulated"], true);
+    let page = read(folder, "first/report.html");
+    assert!(page.contains("It ran in virtual time") && page.contains(r#""p50":[]"#) && !page.contains("<h2>Latency"));
     let replay = shardquake(folder, "replay first --out the-second").env("OLDPWD", "/elsewhere").output().unwrap();
     let (_, stderr) = exits(code, replay);
     assert!(stderr.contains("The replay was exact"), "{stderr}");

@@ -168,10 +168,14 @@ impl Drive {
                 if let (Call::Sync(sync), Some(record)) = (&call, record) {
                     record.sync_fails(sync, true);
                 }
-                question.answer(Err(Errno::EIO)).into()
+                question.answer(Err(Errno::EIO));
+                Value::Null
             }
             SiteCall::TakeVisits => to_value(sites.take_visits())?,
-            SiteCall::Arm(trap, triggers) => sites.arm(trap, triggers).into(),
+            SiteCall::Arm(trap, triggers) => {
+                sites.arm(trap, triggers);
+                Value::Null
+            }
             SiteCall::Catch(trap) => {
                 let caught = caught.as_ref().filter(|caught| caught.sprung.trap == trap && caught.is_in_place());
                 to_value(caught.map(|Caught { sprung, .. }| Catch {
