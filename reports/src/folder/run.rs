@@ -15,7 +15,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 /// All that a run may write in its folder. Anything else there is the user's, and is left alone.
-const OWN_NAMES: [&str; 14] = [
+const OWN_NAMES: [&str; 17] = [
     "run.json",
     "history.jsonl",
     "results.json",
