@@ -8,6 +8,9 @@ use checker::as_text;
 use itertools::Itertools;
 use std::collections::{BTreeMap, HashSet};
 
+/// The node that acknowledged an element, the place of the next fault on it, and whether that had begun.
+type Circumstances<'a> = (Option<&'a str>, Option<usize>, bool);
+
 /// An element that a read lacks.
 pub struct Absence<'a> {
     pub element: String,
@@ -51,7 +54,7 @@ pub fn by_fault(context: &Context, absences: &[Absence]) -> Vec<Missing> {
             let place = recording.faults.iter().position(is_next);
             (node, place, place.is_some_and(|place| recording.faults[place].start <= add.last_seen()))
         });
-    let in_words = |((node, place, is_during), group): ((Option<&str>, Option<usize>, bool), Vec<&Absence>)| {
+    let in_words = |((node, place, is_during), group): (Circumstances, Vec<&Absence>)| {
         let (first, last) =
             group.iter().map(|absence| absence.add.last_seen()).minmax().into_option().unwrap_or_default();
         let by = node.map(|node| format!(" by {node}")).unwrap_or_default();
