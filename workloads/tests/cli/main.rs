@@ -35,6 +35,7 @@ mod roles;
 mod run;
 mod shrink;
 mod simulation;
+mod sites;
 mod streaming;
 mod targets;
 mod transactions;
