@@ -70,7 +70,7 @@ pub struct Test {
     /// Run this many times, or until a run is invalid
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     test_count: u32,
-    /// Fixes the fault plan and each client's choices, but not the timing [default: random]
+    /// Fixes the fault plan and each client's choices, and with --simulate the timing too [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// Follow a saved, perhaps edited, plan.json

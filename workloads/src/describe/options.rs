@@ -29,7 +29,7 @@ pub struct TestOptions {
     /// Follow a saved, perhaps edited, plan.json
     #[arg(long, value_name = "FILE", conflicts_with = "faults", value_parser = SavedPlan::parser())]
     pub plan: Option<SavedPlan>,
-    /// Fixes the fault plan and each client's operations, but not the timing [default: random]
+    /// Fixes the fault plan and each client's operations, and with --simulate the timing too [default: random]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     /// Run the target with one deliberate bug; `bugs --list` names them

@@ -14,8 +14,8 @@ use nix::unistd::Pid;
 /// Calls from here on came with Linux 5.1 or later, so programs can do without them.
 const RECENT_CALLS: i64 = 424;
 /// The old ones that libraries can do without.
-const DISPENSABLE: [i64; 8] =
-    [SYS_rseq, SYS_io_setup, SYS_perf_event_open, SYS_userfaultfd, SYS_bpf, SYS_splice, SYS_tee, SYS_name_to_handle_at];
+const DISPENSABLE: [i64; 6] =
+    [SYS_rseq, SYS_io_setup, SYS_perf_event_open, SYS_userfaultfd, SYS_bpf, SYS_name_to_handle_at];
 
 #[expect(non_upper_case_globals, reason = "these are the kernel's names")]
 impl Simulator {
@@ -89,6 +89,8 @@ impl Simulator {
             | SYS_ioctl => Ok(Action::Pass),
             SYS_seccomp if args[1] & SECCOMP_FILTER_FLAG_NEW_LISTENER == 0 => Ok(Action::Pass),
             SYS_personality if args[0] as u32 == u32::MAX => Ok(Action::Pass),
+            // Libraries take this to mean that these descriptors need plain reads and writes.
+            SYS_splice | SYS_tee => Err(Errno::EINVAL.into()),
             SYS_clock_settime | SYS_settimeofday => Err(Errno::EPERM.into()),
             REQUEST_CALL if is_harness => self.serve_request(id, args),
             number if table::changes_files(number) || table::is_harmless(number) => Ok(Action::Pass),

@@ -98,8 +98,8 @@ pub(super) fn file(path: &str, real: impl Fn() -> Option<String>, mut random: im
             "tcp" | "tcp6" => String::new(),
             "cgroup" => "0::/\n".into(),
             // They list whatever happens to be in this machine's temporary folders.
-            "mountinfo" => "1 1 0:1 / / rw - tmpfs tmpfs rw\n".into(),
-            "mounts" => "tmpfs / tmpfs rw 0 0\n".into(),
+            "mountinfo" => "1 1 0:1 / / rw - tmpfs tmpfs rw\n2 1 0:2 / /shardquake rw - tmpfs tmpfs rw\n".into(),
+            "mounts" => "tmpfs / tmpfs rw 0 0\ntmpfs /shardquake tmpfs rw 0 0\n".into(),
             "smaps" | "smaps_rollup" | "io" | "sched" | "schedstat" => String::new(),
             _ => return None,
         },
