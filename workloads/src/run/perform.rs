@@ -30,6 +30,7 @@ pub struct Invocation {
     /// Ends the run early, as Ctrl-C does.
     pub stop: Stop,
     pub shows_progress: bool,
+    pub replay: Option<simulated::Replay>,
 }
 
 fn scope(test: &Prepared, load: &Load) -> Scope {
@@ -68,7 +69,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
 
     let data = folder.path.join("data");
     let run = if test.settings.simulate {
-        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress)?;
+        simulated::simulate(&folder, &invocation.stop, invocation.shows_progress, invocation.replay.as_ref())?;
         analysis::judge(folder, test.workload.checker(), invocation.shows_progress)?
     } else {
         run_and_check(test, load, phases::site(test, &folder, &data, started)?, folder, &invocation)?

@@ -55,6 +55,10 @@ impl Trace {
         rest.iter().for_each(|&byte| self.add(byte.into()));
     }
 
+    pub fn flush(&mut self) -> Result<()> {
+        self.out.flush().context("cannot write the running hash")
+    }
+
     pub fn add_call(&mut self, entry: Entry) {
         self.add(entry.time as u64);
         self.add((entry.thread.as_raw() as u64) << 32 | entry.call as u64);
