@@ -38,6 +38,7 @@ mod simulated_failures;
 mod simulated_languages;
 mod simulation;
 mod sites;
+mod store_moments;
 mod stories;
 mod streaming;
 mod targets;
