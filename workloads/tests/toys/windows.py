@@ -1,7 +1,8 @@
 """A store with a log and snapshots, and a choice of windows in which a crash loses what it has acknowledged.
 
 Usage: windows.py ADDRESS WINDOW open|closed EVERY. WINDOW chooses how it keeps its files. With `closed` it does the
-same work in an order that is safe. It takes a snapshot after EVERY writes since its start, or for `swap-by-timer` every 4 s.
+same work in an order that is safe. It takes a snapshot after EVERY writes since its start, or for `swap-by-timer`
+every 4 s.
 """
 
 import json
