@@ -128,6 +128,9 @@ impl<'a> Volley<'a> {
             visit: 1,
             needs_tear: false,
         });
+        // The first compaction is left to finish. That shows all its sites, and gives later ones something to lose.
+        let has_compacted = self.stage.scene.sites.table().has_steady(Verb::destroys);
+        let new = new.into_iter().filter(|_| has_compacted);
         let known = due.iter().filter(|candidate| is_wanted(candidate)).map(|candidate| candidate.trigger.clone());
         self.traps.arm(nodes, &Vec::from_iter(known.chain(new))).await;
     }
