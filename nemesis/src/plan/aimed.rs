@@ -2,8 +2,9 @@
 
 use crate::machine::disk::Keeps;
 use crate::machine::site::{Place, Trigger};
-use crate::plan::act::{Act, Aim, Scene};
+use crate::plan::act::{Act, Aim};
 use crate::plan::fault::{Fault, crashes, find};
+use crate::plan::scene::Scene;
 use crate::plan::step::{Progress, ScheduledStep};
 use crate::plan::system::Node;
 use crate::plan::traps::{Held, Traps};

@@ -12,6 +12,7 @@ pub(crate) mod pace;
 pub(crate) mod planner;
 mod ranking;
 pub(crate) mod role;
+pub(crate) mod scene;
 pub(crate) mod schedule;
 pub(crate) mod sites;
 pub(crate) mod step;

@@ -2,10 +2,10 @@
 
 use crate::machine::site::Moment;
 use crate::plan::ability::Ability;
-use crate::plan::act::Scene;
 use crate::plan::aimed::Stage;
 use crate::plan::fault::{Fault, crashes, find};
 use crate::plan::planner::{self, Planning};
+use crate::plan::scene::Scene;
 use crate::plan::step::{Progress, ScheduledStep};
 use crate::plan::volley::Volley;
 use crate::plan::when::When;
