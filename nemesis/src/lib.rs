@@ -67,10 +67,11 @@ pub use plan::pace::Pace;
 pub use plan::planner::Planning;
 pub use plan::role::Role;
 pub use plan::schedule::Schedule;
-pub use plan::sites::Sites;
+pub use plan::sites::{FAILPOINT_PREFIX, Sites};
 pub use plan::step::{Progress, ScheduledStep};
 pub use plan::stop::Stop;
 pub use plan::system::{
-    Arming, Downgrade, Failpoints, Members, Node, NodeVersion, Reconfiguration, ShardMap, Shards, System, Versions,
+    Arming, Downgrade, Failpoints, Load, Members, Node, NodeVersion, Reconfiguration, ShardMap, Shards, System,
+    Versions,
 };
 pub use plan::when::When;

@@ -1,17 +1,20 @@
 //! Moves shards with a fault aimed at one step of the move. Random faults seldom hit one.
 
 use super::cuts::{Link, both_ways, cut_replies, delay, one_way};
-use crate::{Act, Reconfiguration, Shards, Variant};
+use super::focus::BETWEEN_GROUPS;
+use crate::{Act, Load, Reconfiguration, Shards, Variant};
 use anyhow::{Context, Result, ensure};
+use futures_util::future::join_all;
 use std::time::Duration;
 use tokio::sync::MutexGuard;
 
 pub(super) const VARIANTS: &[Variant] = &[
     // Longer than any timeout that a store might be tempted to give up after.
-    Variant::new("stall", 6.3, 7.0).always_planned().only_with("partition"),
+    Variant::new("stall", 6.3, 7.0).always_planned().undisturbed().only_with("partition"),
     // Long enough for connections to die, and short enough for the client still to be trying.
     Variant::new("retry", 2.3, 3.2).always_planned(),
     Variant::new("slow", 1.2, 1.8).always_planned().only_with("packet"),
+    Variant::new("flood", 6.0, 6.0).brief().with_extra_steps(3).only_with("packet"),
     Variant::new("cut-midway", 1.0, 2.5).only_with("partition"),
     Variant::new("kill-source", 0.5, 1.5).only_with("kill"),
     Variant::new("kill-destination", 0.5, 1.5).only_with("kill"),
@@ -27,6 +30,7 @@ pub(super) async fn run(act: &mut Act<'_>) -> Result<()> {
         "retry" => retry(act, shards, &moves).await,
         "stall" => stall(act, shards, moves).await,
         "slow" => slow(act, shards).await,
+        "flood" => flood(act, shards, &moves, turn).await,
         _ => midway(act, shards, &moves, turn).await,
     }
 }
@@ -106,6 +110,36 @@ async fn slow(act: &mut Act<'_>, shards: &dyn Shards) -> Result<()> {
         act.wait(450).await;
     }
     Ok(())
+}
+
+/// The new owner falls behind the writes, so the shard is frozen with more changes left than fit in one answer.
+async fn flood(act: &mut Act<'_>, shards: &dyn Shards, moves: &[Move], turn: MutexGuard<'_, ()>) -> Result<()> {
+    let (scene, chosen) = (act.scene, act.choose(moves));
+    let (source, destination) = (members(act, chosen.from), members(act, chosen.to));
+    let _slow = act.impose(&both_ways(&source, &destination), delay(BETWEEN_GROUPS));
+    let nodes = [source, destination].concat();
+    let until_snapshots = act.draw(100..900);
+    let flood_end = scene.stop.child();
+    let flooding = async {
+        scene.system.add_load(Load::Writes(chosen.shard), &flood_end).await;
+        flood_end.now();
+    };
+    let moving = async {
+        let _end = scopeguard::guard(&flood_end, |end| end.now());
+        // Only a key that has been copied can show a delete that was missed.
+        act.wait(150).await;
+        start(shards, &[chosen]).await?;
+        drop(turn);
+        act.announce(format!("moved {chosen} under a flood of writes"), &nodes);
+        // A snapshot from the middle of a move must hold how far that has got.
+        act.wait(until_snapshots).await;
+        join_all(nodes.iter().map(|node| scene.system.compact(node))).await;
+        tokio::select! {
+            () = flood_end.wait() => Ok(()),
+            () = act.hold() => Ok(()),
+        }
+    };
+    tokio::join!(flooding, moving).1
 }
 
 async fn midway(act: &mut Act<'_>, shards: &dyn Shards, moves: &[Move], turn: MutexGuard<'_, ()>) -> Result<()> {

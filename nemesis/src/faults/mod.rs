@@ -7,6 +7,7 @@ mod cuts;
 mod disk;
 mod failover;
 mod failpoint;
+mod focus;
 mod member;
 mod migration;
 mod own;

@@ -187,6 +187,8 @@ pub struct Act<'a> {
     aim: Option<Aim<'a>>,
     /// Where its node is held, until that has been announced.
     moment: Option<String>,
+    /// The failpoint that it has chosen.
+    pub(super) point: Option<String>,
 }
 
 /// What a step that has waited for a site begins with.
@@ -234,7 +236,7 @@ impl<'a> Act<'a> {
         let rng = ChaCha8Rng::seed_from_u64(step.pick.into());
         let moment = aim.as_ref().and_then(|aim| Some(aim.held.as_ref()?.catch.words()));
         let (rules, signalled) = Default::default();
-        Act { scene, step, rng, end, tell, announced: None, rules, signalled, aim, moment }
+        Act { scene, step, rng, end, tell, announced: None, rules, signalled, aim, moment, point: None }
     }
 
     /// Whether it has waited for a site, be that in vain, or is part of a volley.
@@ -423,6 +425,16 @@ impl<'a> Act<'a> {
     /// One of these, which must not be empty.
     pub fn choose<T: Clone>(&mut self, from: &[T]) -> T {
         from[self.rng.random_range(0..from.len())].clone()
+    }
+
+    /// The failpoint that the step names, or else the one among these that has been struck least. They must not be empty.
+    pub(crate) fn choose_point(&mut self, from: &[String]) -> String {
+        // The draw is made either way, so that a step which is repeated makes its other choices as before.
+        let mut points = from.to_vec();
+        points.shuffle(&mut self.rng);
+        let point = self.step.point.clone().unwrap_or_else(|| self.scene.sites.least_struck(points));
+        self.scene.sites.note_arming(&point);
+        self.point.insert(point).clone()
     }
 
     /// The node that the step names if it is among these, or else any of them.

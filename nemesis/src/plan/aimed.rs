@@ -40,12 +40,14 @@ async fn run(faults: &[Arc<dyn Fault>], act: &mut Act<'_>) -> Result<()> {
 }
 
 impl<'a> Stage<'a> {
-    /// Runs a step now, and heals it at `end`.
-    pub async fn act(self, number: usize, step: &ScheduledStep, end: Instant, aim: Option<Aim<'a>>) {
+    /// Runs a step now, and heals it at `end`. Returns the failpoint that it chose, if any.
+    pub async fn act(self, number: usize, step: &ScheduledStep, end: Instant, aim: Option<Aim<'a>>) -> Option<String> {
         let tell = |progress| (self.tell)(number, step, progress);
         let mut act = Act::new(self.scene, step, end, &tell, aim);
         let outcome = run(self.faults, &mut act).await;
+        let point = act.point.take();
         act.finish(outcome);
+        point
     }
 
     /// The nodes whose role takes the fault, within the node or the role that the step names.

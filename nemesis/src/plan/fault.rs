@@ -67,6 +67,8 @@ pub struct Variant {
     pub(crate) is_crash: bool,
     pub(crate) is_drawn: bool,
     pub(crate) needs_held_call: bool,
+    pub(crate) extra_steps: usize,
+    pub(crate) is_undisturbed: bool,
 }
 
 impl Variant {
@@ -87,6 +89,8 @@ impl Variant {
             is_crash: false,
             is_drawn: true,
             needs_held_call: false,
+            extra_steps: 0,
+            is_undisturbed: false,
         }
     }
 
@@ -155,6 +159,17 @@ impl Variant {
     /// It acts on the call before which its step holds a node.
     pub(crate) const fn needing_held_call(self) -> Variant {
         Variant { needs_held_call: true, is_drawn: false, ..self }
+    }
+
+    /// Besides its turns, it has about this many steps a minute at the usual interval, which hold no other step up.
+    /// That suits a short fault on one group, which needs many tries to meet the moment that matters.
+    pub(crate) const fn with_extra_steps(self, a_minute: usize) -> Variant {
+        Variant { extra_steps: a_minute, ..self }
+    }
+
+    /// It needs leaders that last, so no extra steps come while it is in force.
+    pub(crate) const fn undisturbed(self) -> Variant {
+        Variant { is_undisturbed: true, ..self }
     }
 
     /// It can take a leader from its group, so it is held until the group has failed over.

@@ -6,6 +6,7 @@ use crate::plan::step::{ScheduledStep, rounded};
 use crate::plan::when::When;
 use rand::{RngExt, SeedableRng, seq::SliceRandom};
 use rand_chacha::ChaCha8Rng;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,6 +22,10 @@ const SHORTEST_BASIS: f64 = 9.0;
 const SHORTEST_VOLLEY: f64 = 3.0;
 /// A shorter run needs all its time to give each fault a step.
 const SHORTEST_RUN_WITH_VOLLEYS: f64 = 10.0;
+/// Seconds that an extra step is given to end in, before an undisturbed step and before the load ends.
+const AFTER_EXTRA: f64 = 1.5;
+/// The default interval, at which a variant has the extra steps that it asks for, comes this often in a minute.
+const INTERVALS_A_MINUTE: f64 = 30.0;
 
 /// What a schedule is a pure function of.
 #[derive(Clone, Default)]
@@ -76,6 +81,12 @@ impl<'a> Rotation<'a> {
             .map(|&variant| Choice { fault: self.fault, variant })
             .collect()
     }
+
+    /// A minute's worth.
+    fn extra_steps(&self) -> Vec<Choice<'a>> {
+        let steps = |&variant: &Variant| vec![Choice { fault: self.fault, variant }; variant.extra_steps];
+        self.always.iter().chain(&self.in_turn).flat_map(steps).collect()
+    }
 }
 
 struct Planner<'a> {
@@ -88,6 +99,8 @@ struct Planner<'a> {
     last_healing: f64,
     /// When the latest volley ends.
     after_volley: Option<f64>,
+    /// The times at which no extra step may start.
+    undisturbed: Vec<Range<f64>>,
 }
 
 pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
@@ -101,14 +114,17 @@ pub(crate) fn draw(planning: &Planning) -> Vec<ScheduledStep> {
         start: 1f64.min(limit / 5.0),
         last_healing: 0.0,
         after_volley: None,
+        undisturbed: Vec::new(),
     };
     let is_background = |rotation: &Rotation| planning.background.iter().any(|fault| fault.name() == rotation.fault);
     let (background, faults): (Vec<_>, Vec<_>) = planner.rotations().into_iter().partition(is_background);
+    let extra_steps = faults.iter().flat_map(Rotation::extra_steps).collect();
     if !faults.is_empty() {
         let faults = if planning.swarm { planner.swarm(faults) } else { faults };
         planner.add_faults(&faults);
     }
     background.iter().for_each(|rotation| planner.add_background(rotation));
+    planner.add_extra_steps(extra_steps);
     planner.steps.sort_by(|one, other| one.at.total_cmp(&other.at));
     if planning.roles.len() > 1 {
         role::deal_out(&planning.roles, &mut planner.steps);
@@ -140,8 +156,9 @@ impl<'a> Planner<'a> {
     fn swarm(&mut self, mut rotations: Vec<Rotation<'a>>) -> Vec<Rotation<'a>> {
         let favourite = rotations[self.rng.random_range(0..rotations.len())].fault;
         rotations.retain(|rotation| {
-            let is_optional =
-                rotation.always.is_empty() && self.planning.optional.iter().any(|name| name == rotation.fault);
+            let is_optional = rotation.always.is_empty()
+                && rotation.extra_steps().is_empty()
+                && self.planning.optional.iter().any(|name| name == rotation.fault);
             rotation.fault == favourite || !is_optional || self.rng.random_bool(0.6)
         });
         for rotation in &mut rotations {
@@ -218,6 +235,9 @@ impl<'a> Planner<'a> {
         }
         if self.start < self.limit - 0.5 || promised_by.is_some() {
             let end = self.add(self.start, choice);
+            if variant.is_undisturbed {
+                self.undisturbed.push(self.start - AFTER_EXTRA..end);
+            }
             if !variant.is_mild {
                 self.last_healing = self.last_healing.max(end);
             }
@@ -243,6 +263,25 @@ impl<'a> Planner<'a> {
         }
     }
 
+    /// They are dealt from a shuffled deck, so that each variant gets its share even in a short run.
+    fn add_extra_steps(&mut self, mut deck: Vec<Choice>) {
+        let gap = self.planning.interval.as_secs_f64().max(0.05) * INTERVALS_A_MINUTE / deck.len().max(1) as f64;
+        let mut start = AFTER_EXTRA - gap / 2.0;
+        while !deck.is_empty() {
+            deck.shuffle(&mut self.rng);
+            for &choice in &deck {
+                start += gap * self.rng.random_range(0.5..1.5);
+                while let Some(time) = self.undisturbed.iter().find(|time| time.contains(&start)) {
+                    start = time.end;
+                }
+                if start >= self.limit - AFTER_EXTRA {
+                    return;
+                }
+                self.add(start, choice);
+            }
+        }
+    }
+
     /// Returns when the step ends.
     fn add(&mut self, start: f64, Choice { fault, variant }: Choice) -> f64 {
         let lasts = self.rng.random_range(variant.least_seconds..=variant.most_seconds.max(variant.least_seconds));
@@ -257,6 +296,7 @@ impl<'a> Planner<'a> {
             role: None,
             awaits_failover: self.planning.awaits_failover && variant.may_depose,
             when: None,
+            point: None,
         });
         start + lasts
     }
@@ -358,6 +398,22 @@ mod tests {
             assert!((0.05..0.3).contains(&share(&["kill", "partition", "packet", "pause", "clock"], 600)));
             assert_eq!([share(&["partition", "pause"], 600), share(&["kill", "power"], 9)], [0.0; 2]);
         }
+    }
+
+    #[test]
+    fn extra_steps_come_beside_the_others_even_in_a_swarm_and_leave_a_stalled_move_alone() {
+        let mut during_stalls = 0;
+        for seed in 0..20 {
+            let optional = vec!["failpoint".into()];
+            let planning = Planning { swarm: seed % 2 == 0, optional, ..planning(seed, &everything(), 120) };
+            let steps = Schedule::draw(&planning).steps;
+            assert!(steps.iter().filter(|step| step.fault == "failpoint").count() >= 30, "{steps:?}");
+            let stall = steps.iter().find(|step| step.variant == "stall").unwrap();
+            let during = steps.iter().filter(|step| (stall.at..stall.at + stall.lasts - 0.01).contains(&step.at));
+            during_stalls += during.filter(|step| step.fault == "failpoint").count();
+        }
+        // The rounds go on meanwhile, and now and then give the fault a turn. Extra steps would make it about 70.
+        assert!(during_stalls <= 25, "{during_stalls}");
     }
 
     #[test]

@@ -62,7 +62,7 @@ impl Schedule {
     /// Returns when every step that began has been healed. `tell` is given each step's number, from 1.
     ///
     /// It gives the schedule that was followed. There a volley's first strike has taken its place, and its other
-    /// strikes have been added at the end, so that each can be repeated alone.
+    /// strikes have been added at the end, so that each can be repeated alone. A step that chose a failpoint names it.
     pub async fn perform(
         &self,
         faults: &[Arc<dyn Fault>],
@@ -97,7 +97,9 @@ impl Schedule {
                 Some(_) => Box::pin(Volley::new(stage, step, planned_crashes().collect(), &store).run(number)).await,
                 None => {
                     let end = scene.pace.instant_of(Duration::from_secs_f64(step.at + step.lasts));
-                    Box::pin(stage.act(number, step, end, None)).await
+                    if let Some(point) = Box::pin(stage.act(number, step, end, None)).await {
+                        followed.borrow_mut()[number - 1].point = Some(point);
+                    }
                 }
             }
         };

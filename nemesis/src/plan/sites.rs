@@ -1,4 +1,5 @@
 //! What a run has learned of its nodes' sites: how often each is reached, and how often it has been struck.
+//! A target's failpoints are counted here too.
 
 use crate::machine::handle::Machine;
 use crate::machine::processes::Processes;
@@ -16,6 +17,9 @@ const RECOVERY: Duration = Duration::from_secs(1);
 
 const FEW_VISITS: u64 = 3;
 
+/// With a failpoint's name after it, this is what the target's marks and the strikes of earlier runs call the point.
+pub const FAILPOINT_PREFIX: &str = "failpoint:";
+
 /// The sites of one run. Clones share everything.
 #[derive(Clone, Default)]
 pub struct Sites(Rc<RefCell<Table>>);
@@ -25,6 +29,7 @@ pub(super) struct Table {
     pub known: BTreeMap<Site, Known>,
     /// The strikes of earlier runs, by the site's name.
     pub earlier: BTreeMap<String, u64>,
+    failpoints: BTreeMap<String, Tries>,
     nodes: BTreeMap<String, Life>,
     news: BTreeMap<String, BTreeMap<String, SiteCount>>,
 }
@@ -43,6 +48,13 @@ impl Known {
         let [starting, steady] = self.visits;
         if steady < FEW_VISITS && starting > 2 * steady { 0 } else { steady }
     }
+}
+
+/// The steps that have armed a failpoint, and those of them that have struck a node there.
+#[derive(Clone, Copy, Default)]
+struct Tries {
+    armed: u64,
+    struck: u64,
 }
 
 /// One node's present process.
@@ -121,8 +133,49 @@ impl Sites {
         self.0.borrow_mut().count(node, site, SiteCount { reached: 0, struck: 1 });
     }
 
+    /// The first of these failpoints, which must not be empty, among those that have been struck least. A strike weighs
+    /// as much as three misses, so a point that no node can pass does not take all the turns.
+    pub(super) fn least_struck(&self, points: Vec<String>) -> String {
+        let table = self.table();
+        let weight = |point: &String| {
+            let Tries { armed, struck } = table.failpoints.get(point).copied().unwrap_or_default();
+            // Earlier runs have counted nodes and not steps, so their counts only say whether it has been struck.
+            let was_struck = table.earlier.contains_key(&format!("{FAILPOINT_PREFIX}{point}"));
+            armed + 2 * (struck + u64::from(was_struck))
+        };
+        points.into_iter().min_by_key(weight).expect("there is a point")
+    }
+
+    pub(super) fn note_arming(&self, point: &str) {
+        self.0.borrow_mut().failpoints.entry(point.into()).or_default().armed += 1;
+    }
+
+    pub(crate) fn note_failpoint_strike(&self, point: &str) {
+        self.0.borrow_mut().failpoints.entry(point.into()).or_default().struck += 1;
+    }
+
     /// For a node that has been seen to serve, and has just been asked for its visits.
     pub(super) fn note_recovery(&self, node: &str) {
         self.0.borrow_mut().nodes.get_mut(node).into_iter().for_each(|life| life.steady_from = life.last_asked);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failpoints_that_were_never_struck_come_first_but_one_out_of_reach_does_not_keep_the_turn() {
+        let sites = Sites::after([("failpoint:known".into(), 3)].into());
+        let step = |_| {
+            let point = sites.least_struck(["known", "unreachable", "new"].map(String::from).into());
+            sites.note_arming(&point);
+            if point != "unreachable" {
+                sites.note_failpoint_strike(&point);
+            }
+            point
+        };
+        let expected = ["unreachable", "new", "unreachable", "known", "unreachable", "unreachable", "new"];
+        assert_eq!(Vec::from_iter((0..7).map(step)), expected);
     }
 }

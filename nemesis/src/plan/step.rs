@@ -32,6 +32,9 @@ pub struct ScheduledStep {
     /// The moment that it waits for once its time has come.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub when: Option<When>,
+    /// The failpoint to arm, in place of the one that has been struck least.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point: Option<String>,
 }
 
 /// A time as a plan has it.

@@ -1,6 +1,7 @@
 //! What faults ask of the system under test, beyond what its nodes' machines can do.
 
 use crate::machine::disk::Loss;
+use crate::plan::stop::Stop;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use std::time::Duration;
@@ -59,6 +60,10 @@ pub trait System {
         bail!("the target cannot be told to take a snapshot")
     }
 
+    /// Adds load of its own where a step is aimed, until the signal. The clients spread theirs over the whole system,
+    /// so little of it meets a moment that lasts milliseconds.
+    async fn add_load(&self, _load: Load, _until: &Stop) {}
+
     /// For `Shards`.
     fn shards(&self) -> Result<&dyn Shards> {
         bail!("the target has no shards")
@@ -78,6 +83,16 @@ pub trait System {
     fn versions(&self) -> Result<&dyn Versions> {
         bail!("the target has only one version")
     }
+}
+
+/// What a step wants more of while it lasts.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Load {
+    /// Reads at every node of this group, whichever leads.
+    Reads(u32),
+    /// Writes to this shard, faster than a move can catch up with them, until its present owner has given it up.
+    Writes(u32),
 }
 
 /// Which group owns each shard.
@@ -122,10 +137,16 @@ pub trait Shards {
 }
 
 /// Changes who is in a group. `Ability::Rejoin` takes `remove` and `rejoin`, and `Ability::Members` all but `rejoin`.
+/// It can do without `dismiss`.
 #[async_trait(?Send)]
 pub trait Members {
     /// Has the others forget a node.
     async fn remove(&self, node: &str) -> Result<()>;
+
+    /// Has the others forget a node, which goes on running until `remove` is called for it.
+    async fn dismiss(&self, _node: &str) -> Result<()> {
+        bail!("a node cannot outlive its membership")
+    }
 
     /// Empties the folder of a node that has been removed and is down, and has the others expect it as a new member.
     async fn rejoin(&self, _node: &str) -> Result<()> {
@@ -189,6 +210,8 @@ pub trait Failpoints {
     fn points(&self, area: &str) -> Vec<String>;
     /// Has a running node stop once at each of the points, and forgets where it was held before.
     fn arm(&self, node: &str, points: &[String], arming: Arming) -> Result<()>;
+    /// Takes back what `arm` has asked of a node.
+    fn disarm(&self, _node: &str, _points: &[String]) {}
     /// One of these points at which the node has been held, if there is one that has not been given yet.
     fn take_hold(&self, node: &str, points: &[String]) -> Option<String>;
 }

@@ -278,6 +278,7 @@ impl<'a> Volley<'a> {
             role: scene.role_of(group).filter(|_| scene.roles.len() > 1).map(|role| role.name.clone()),
             awaits_failover: false,
             when,
+            point: None,
         };
         // Where leaders or members change, another node may be the one to reach the site in the next run.
         let is_any_node = scene.abilities.contains(&Ability::Members) || scene.system.leader(group).await.is_some();

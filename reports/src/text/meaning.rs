@@ -34,6 +34,8 @@ pub fn meaning(kind: &str) -> &'static str {
         "cannot-recover" => "A node could not start from what it had made durable",
         "shard-served-twice" | "shard-served-unowned" => "A shard was served where it should not have been",
         "shard-changed-in-move" | "shard-dropped" => "A shard did not come through a move whole",
+        "read-outdated" => "A node answered a read without a write that had been acknowledged",
+        "read-without-quorum" => "A node answered a read while it could not reach a quorum",
         "crash" => "A node exited without being told to",
         "logged-anomaly" => "A node logged a line that marks an anomaly",
         "no-progress" => "The system stopped serving although it had all that it needed",

@@ -5,6 +5,7 @@ use super::{Client, Watch};
 use crate::protocol::{Answer, Request};
 use crate::router::{Attempts, Destination};
 use crate::{Config, Error, KeyWrite, Member, NodeStatus};
+use bytes::Bytes;
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
@@ -56,8 +57,11 @@ impl Client {
     }
 
     /// Reads at one node, whoever owns the key.
-    pub async fn get_at(&self, node: Member, key: &str) -> Result<(), Error> {
-        self.ask(node, &Request::Get(key.into()), Duration::from_secs(2)).await.map(drop)
+    pub async fn get_at(&self, node: Member, key: &str) -> Result<Option<Bytes>, Error> {
+        match self.ask(node, &Request::Get(key.into()), Duration::from_secs(2)).await? {
+            Answer::Value(value) => Ok(value),
+            _ => Err(Error::mismatch()),
+        }
     }
 }
 

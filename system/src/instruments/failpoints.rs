@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 const FILE: &str = "failpoints.json";
 
-/// Arms a point for one pass.
+/// Arms a point for one pass, in place of any earlier arming of it.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Failpoint {
     pub point: Point,
@@ -51,7 +51,7 @@ pub(crate) async fn listen(node_folder: &Path) -> Infallible {
         let failpoints: Vec<Failpoint> = serde_json::from_slice(&bytes).unwrap_or_default();
         let now = Instant::now();
         let mut armed = ARMED.lock().unwrap();
-        armed.retain(|&(_, expiry)| expiry > now);
+        armed.retain(|&(old, expiry)| expiry > now && failpoints.iter().all(|new| new.point != old.point));
         armed.extend(failpoints.into_iter().map(|failpoint| (failpoint, now + failpoint.within)));
     }
 }

@@ -45,11 +45,14 @@ impl Job {
         })
     }
 
-    /// Has the run prefer the sites that these earlier ones have struck least.
+    /// Has the run prefer the sites and the failpoints that these earlier ones have struck least.
     pub fn after(mut self, earlier: &[Entry]) -> Job {
-        let sites = earlier.iter().flat_map(|run| &run.results).flat_map(|results| &results.sites);
-        for (site, count) in sites.filter(|(_, count)| count.struck > 0) {
-            *self.options.earlier_strikes.entry(site.clone()).or_default() += count.struck;
+        for results in earlier.iter().flat_map(|run| &run.results) {
+            let sites = results.sites.iter().map(|(site, count)| (site, &count.struck));
+            let failpoints = results.reached.iter().filter(|(mark, _)| mark.starts_with(nemesis::FAILPOINT_PREFIX));
+            for (name, strikes) in sites.chain(failpoints).filter(|&(_, &strikes)| strikes > 0) {
+                *self.options.earlier_strikes.entry(name.clone()).or_default() += strikes;
+            }
         }
         self
     }

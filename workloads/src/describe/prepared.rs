@@ -8,7 +8,7 @@ use crate::support::{flags, terminal};
 use anyhow::{Context, Result, bail, ensure};
 use checker::{Builtin, Consistency, Levels};
 use itertools::Itertools;
-use nemesis::{Ability, Fault, Planning, Schedule};
+use nemesis::{Ability, Fault, Planning, Schedule, ScheduledStep};
 use reports::Settings;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -287,7 +287,7 @@ fn draw_plan(
 fn checked_plan(
     plan: &Schedule,
     faults: &[Arc<dyn Fault>],
-    Abilities { nodes, roles, .. }: &Abilities,
+    Abilities { nodes, roles, instruments, .. }: &Abilities,
 ) -> Result<Schedule> {
     plan.check(faults)?;
     for (number, step) in (1..).zip(&plan.steps) {
@@ -295,8 +295,19 @@ fn checked_plan(
         if let Some(node) = step.node.as_ref().filter(|node| !nodes.is_empty() && !nodes.contains(node)) {
             bail!("step {number}: the node {node:?} is not one of {}", nodes.join(", "));
         }
+        check_point(step, &instruments.marks).with_context(|| format!("step {number}"))?;
     }
     Ok(plan.clone())
+}
+
+/// A failpoint's name begins with its area, which is the step's variant.
+fn check_point(step: &ScheduledStep, marks: &[String]) -> Result<()> {
+    let Some(point) = &step.point else { return Ok(()) };
+    ensure!(step.fault == "failpoint", "`point` is only for the failpoint fault");
+    let points = marks.iter().filter_map(|mark| mark.strip_prefix(nemesis::FAILPOINT_PREFIX));
+    let points: Vec<&str> = points.filter(|point| point.starts_with(&step.variant)).collect();
+    ensure!(points.is_empty() || points.contains(&&**point), "the point {point:?} is not one of {}", points.join(", "));
+    Ok(())
 }
 
 /// The options for the command that repeats a run. They name the faults, and leave out what is the default anyway.

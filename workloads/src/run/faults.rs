@@ -3,7 +3,7 @@
 use crate::api::{Run, Site};
 use crate::describe::Prepared;
 use checker::events::{DoubtKind, FaultEvent, FaultPhase, Notice};
-use nemesis::{Miss, Progress, Scene, Schedule, ScheduledStep};
+use nemesis::{Miss, Progress, Scene, Schedule, ScheduledStep, Sites};
 
 /// `hosts` are those of the clients.
 pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scene<'a> {
@@ -14,7 +14,7 @@ pub fn scene<'a>(test: &'a Prepared, run: &Run<'a>, hosts: &'a [String]) -> Scen
     scene.roles = &test.abilities.roles;
     scene.spared_clients = spared;
     scene.failovers = run.site.failovers.clone();
-    scene.sites = run.site.sites.clone().unwrap_or_default();
+    scene.sites = run.site.sites.clone().unwrap_or_else(|| Sites::after(test.options.earlier_strikes.clone()));
     scene.client_pauses = run.site.client_pauses.clone();
     scene.nodes_must_talk = test.workload.nodes_must_talk();
     scene

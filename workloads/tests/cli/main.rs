@@ -35,6 +35,7 @@ mod roles;
 mod run;
 mod shrink;
 mod sites;
+mod store_moments;
 mod stories;
 mod streaming;
 mod targets;

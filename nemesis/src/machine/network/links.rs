@@ -64,6 +64,8 @@ struct Table {
 /// One rule's effect, with a count of the packets that have met it.
 pub(crate) struct Imposed {
     effect: Effect,
+    /// How many packets with data had been sent when it was imposed.
+    since: u64,
     packets: AtomicU64,
 }
 
@@ -91,7 +93,8 @@ pub struct Links(Arc<Mutex<Table>>);
 impl Links {
     /// Applies an effect to each `(from, to)` until the rule is dropped.
     pub fn impose(&self, links: &[(String, String)], effect: Effect) -> Rule {
-        let (mut table, imposed) = (self.0.lock().unwrap(), Arc::new(Imposed { effect, packets: AtomicU64::new(0) }));
+        let mut table = self.0.lock().unwrap();
+        let imposed = Arc::new(Imposed { effect, since: table.data_packets, packets: AtomicU64::new(0) });
         for (from, to) in links {
             let link = (table.host(from), table.host(to));
             table.rules.entry(link).or_default().push(imposed.clone());
@@ -105,9 +108,15 @@ impl Links {
         self.0.lock().unwrap().rules_on(link).map(|rule| rule.effect).fold(Effect::default(), Effect::and)
     }
 
-    /// How many packets with data have been sent so far. It marks a moment for [`Links::last_sender`].
+    /// How many packets with data have been sent so far. It marks a moment for the methods that take a `since`.
     pub fn data_packets(&self) -> u64 {
         self.0.lock().unwrap().data_packets
+    }
+
+    /// Whether one rule has let nothing through from one host to another, from before the moment `since` until now.
+    pub fn is_cut_since(&self, from: &str, to: &str, since: u64) -> bool {
+        let link = (self.host(from), self.host(to));
+        self.0.lock().unwrap().rules_on(link).any(|rule| rule.effect == Effect::CUT && rule.since < since)
     }
 
     /// Which of `senders` was the last to send data to a host, if any has done so since the moment `since`.

@@ -4,7 +4,9 @@ use super::running::{RunningStore, Watched, machines};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use clap::ValueEnum;
-use nemesis::{Arming, Failpoints, Loss, Members, Node, Reconfiguration, ShardMap, Shards, System, Versions};
+use nemesis::{
+    Arming, Failpoints, Load, Loss, Members, Node, Reconfiguration, ShardMap, Shards, Stop, System, Versions,
+};
 use std::time::Duration;
 use system::instruments::{self, Failpoint, Point};
 use system::{GroupId, NodeId, ShardId};
@@ -30,6 +32,15 @@ impl System for RunningStore {
         match group {
             Node::GUESTS => self.guests.borrow().first().cloned(),
             group => self.last_leader(GroupId(group)).map(|claim| claim.node.to_string()),
+        }
+    }
+
+    async fn add_load(&self, load: Load, until: &Stop) {
+        let number = self.loads_added.replace(self.loads_added.get() + 1);
+        match load {
+            Load::Reads(group) if self.hosts.is_empty() => self.read_everywhere(GroupId(group), number, until).await,
+            Load::Writes(shard) => self.flood(ShardId(shard), number, until).await,
+            _ => {}
         }
     }
 
@@ -119,8 +130,16 @@ impl Members for RunningStore {
     }
 
     async fn remove(&self, node: &str) -> Result<()> {
-        self.admin(5).remove(id(node)?).await?;
+        if !self.dismissed.borrow_mut().remove(&id(node)?) {
+            self.admin(5).remove(id(node)?).await?;
+        }
         self.retire_node(id(node)?)
+    }
+
+    async fn dismiss(&self, node: &str) -> Result<()> {
+        self.admin(5).remove(id(node)?).await?;
+        self.dismissed.borrow_mut().insert(id(node)?);
+        Ok(())
     }
 
     async fn transfer(&self, node: &str) -> Result<()> {
@@ -132,17 +151,27 @@ fn points_named(names: &[String]) -> impl Iterator<Item = Point> {
     Point::value_variants().iter().copied().filter(|point| names.contains(&point.to_string()))
 }
 
+impl RunningStore {
+    fn send_failpoints(&self, node: &str, failpoints: impl Iterator<Item = Failpoint>) -> Result<()> {
+        let process = self.site.processes.id(node).context("the node is down")?;
+        instruments::arm(&self.folder.borrow().node_folder(id(node)?), process, &Vec::from_iter(failpoints))
+    }
+}
+
 impl Failpoints for RunningStore {
     fn points(&self, area: &str) -> Vec<String> {
         Point::value_variants().iter().filter(|point| point.area() == area).map(Point::to_string).collect()
     }
 
     fn arm(&self, node: &str, points: &[String], Arming { within, hold, freezes, .. }: Arming) -> Result<()> {
-        let process = self.site.processes.id(node).context("the node is down")?;
         while self.take_hold(node, points).is_some() {}
-        let failpoints: Vec<Failpoint> =
-            points_named(points).map(|point| Failpoint { point, within, hold, freezes }).collect();
-        instruments::arm(&self.folder.borrow().node_folder(id(node)?), process, &failpoints)
+        self.send_failpoints(node, points_named(points).map(|point| Failpoint { point, within, hold, freezes }))
+    }
+
+    fn disarm(&self, node: &str, points: &[String]) {
+        let expired = |point| Failpoint { point, within: Duration::ZERO, hold: Duration::ZERO, freezes: false };
+        // A node that is down has forgotten them.
+        let _ = self.send_failpoints(node, points_named(points).map(expired));
     }
 
     fn take_hold(&self, node: &str, points: &[String]) -> Option<String> {

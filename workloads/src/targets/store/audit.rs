@@ -4,6 +4,7 @@ use super::invariants::Invariants;
 use crate::{DoubtKind, Site};
 use checker::events::Observation;
 use clap::ValueEnum;
+use nemesis::FAILPOINT_PREFIX;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
@@ -16,7 +17,7 @@ use system::instruments::{self, Mark, Point, TraceEvent};
 const FREED_AT_ONCE: u64 = 4 << 20;
 
 fn point_mark(point: Point) -> String {
-    format!("failpoint:{point}")
+    format!("{FAILPOINT_PREFIX}{point}")
 }
 
 pub fn marks() -> Vec<String> {
@@ -66,7 +67,7 @@ impl Trace {
 #[derive(Default)]
 pub struct Audit {
     traces: BTreeMap<NodeId, Trace>,
-    invariants: Invariants,
+    pub invariants: Invariants,
     /// Since they were last noted.
     reached: BTreeMap<String, u64>,
     /// Where nodes have been held that the nemesis has not heard of.

@@ -1,6 +1,8 @@
-//! What must hold inside the store, where clients cannot see. It judges the nodes' traces, and does no I/O.
+//! What must hold inside the store, where clients cannot see. It judges the nodes' traces and their answers to
+//! the harness's own reads, and does no I/O.
 
 use checker::events::Notice;
+use itertools::Itertools;
 use std::collections::{BTreeMap, BTreeSet};
 use system::instruments::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent};
 use system::{ConfigNum, GroupId, NodeId, ShardId, ShardState};
@@ -24,6 +26,24 @@ struct StepSeen {
     step: MoveStep,
     hash: u64,
     keys: usize,
+}
+
+/// A node's answer to a read of a counter that one client keeps raising.
+pub struct Read {
+    pub node: NodeId,
+    pub found: u64,
+    /// The highest value whose write had been acknowledged when the read began.
+    pub acknowledged: u64,
+    /// The voters that the node knew afterwards, and those of them that it was cut off from all through the read.
+    pub voters: usize,
+    pub cut_off: Vec<NodeId>,
+}
+
+impl Read {
+    /// Half of the voters can be a quorum while one of them is being removed, so it takes more than half to be cut off.
+    pub fn lacks_quorum(&self) -> bool {
+        2 * self.cut_off.len() > self.voters
+    }
 }
 
 #[derive(Default)]
@@ -79,6 +99,19 @@ impl Invariants {
             }
             TraceEvent::Served { shard, config, state } => self.service(node, (config, shard), state),
             TraceEvent::Reached { .. } | TraceEvent::Held { .. } => {}
+        }
+    }
+
+    pub fn take_read(&mut self, read: &Read) {
+        let &Read { node, found, acknowledged, voters, .. } = read;
+        if found < acknowledged {
+            let before = format!("the write of {acknowledged} had been acknowledged before the read began");
+            self.report("read-outdated", &[node], format!("{node} read {found} from a counter, although {before}."));
+        }
+        if read.lacks_quorum() {
+            let others = read.cut_off.iter().join(" and ");
+            let cut = format!("all through it the node was cut off from {others}, and the group has {voters} voters");
+            self.report("read-without-quorum", &[node], format!("{node} answered a read, although {cut}."));
         }
     }
 
@@ -246,6 +279,18 @@ mod tests {
         assert_eq!(kinds(&[&[frozen(), deleted()], &[], &[arrived(7)]]), ["shard-dropped"]);
         assert_eq!(kinds(&[&[frozen(), arrived(8)]]), ["shard-changed-in-move"]);
         assert_eq!(kinds(&[&[arrived(7)]]), ["shard-served-twice"]);
+    }
+
+    #[test]
+    fn a_read_sees_what_was_acknowledged_and_needs_a_quorum() {
+        let kinds = |found, voters, cut_off: usize| {
+            let (mut invariants, node) = (Invariants::default(), "g1n1".parse().unwrap());
+            invariants.take_read(&Read { node, found, acknowledged: 5, voters, cut_off: vec![node; cut_off] });
+            Vec::from_iter(invariants.reported.into_iter().map(|(kind, _)| kind))
+        };
+        assert!([kinds(5, 1, 0), kinds(6, 3, 1), kinds(5, 4, 2)].iter().all(Vec::is_empty));
+        assert_eq!(kinds(4, 3, 0), ["read-outdated"]);
+        assert_eq!([kinds(5, 3, 2), kinds(5, 4, 3)], [["read-without-quorum"]; 2]);
     }
 
     #[test]

@@ -72,8 +72,7 @@ struct View {
 impl RunningStore {
     /// A key in the shard that no workload uses.
     pub fn probe_key(&self, shard: ShardId) -> String {
-        let mut keys = (0..).map(|number| format!("probe{number}"));
-        keys.find(|key| ShardId::of(key, self.shape.shards as usize) == shard).expect("some key has every hash")
+        self.key_in(shard, "probe")
     }
 
     /// Probes from a host that reaches every node.

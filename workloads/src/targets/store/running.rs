@@ -9,14 +9,14 @@ use crate::support::own_program;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use nemesis::{Ability, Effect, Equipment, Host, Machine, Relay, Rule, files_in};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::path::PathBuf;
 use std::time::Duration;
 use system::instruments::{Bug, Knob};
-use system::{Client, GroupId, Member, NodeId, NodeStatus, Role, Shape, Timing};
+use system::{Client, GroupId, Member, NodeId, NodeStatus, Role, Shape, ShardId, Timing};
 
 const CLIENT_HOSTS: usize = 4;
 /// A soak removes thousands of nodes, and only the last few keep their data.
@@ -68,6 +68,10 @@ pub(super) struct RunningStore {
     /// The nodes that have not been removed.
     pub nodes: RefCell<BTreeMap<NodeId, Watched>>,
     removed: RefCell<VecDeque<NodeId>>,
+    /// The nodes that are no members any more, and still run.
+    pub dismissed: RefCell<BTreeSet<NodeId>>,
+    /// How often steps have asked for more load.
+    pub loads_added: Cell<u64>,
     /// The delay between the nodes.
     distance: RefCell<Option<Rule>>,
     pub guests: RefCell<Vec<String>>,
@@ -126,6 +130,8 @@ impl RunningStore {
             folder: RefCell::new(folder),
             nodes: RefCell::default(),
             removed: RefCell::default(),
+            dismissed: RefCell::default(),
+            loads_added: Cell::default(),
             distance: RefCell::default(),
             guests: RefCell::default(),
             clients: (0..client_hosts).map(|host| client(&client_host(host))).collect::<Result<_>>()?,
@@ -151,6 +157,12 @@ impl RunningStore {
 
     pub fn groups_and_controller(&self) -> impl Iterator<Item = GroupId> + use<> {
         (0..=self.shape.groups).map(GroupId)
+    }
+
+    /// The first key in the shard that is this prefix and a number.
+    pub fn key_in(&self, shard: ShardId, prefix: &str) -> String {
+        let mut keys = (0..).map(|number| format!("{prefix}{number}"));
+        keys.find(|key| ShardId::of(key, self.shape.shards as usize) == shard).expect("some key has every hash")
     }
 
     pub fn admin(&self, seconds: u64) -> Client {

@@ -31,8 +31,12 @@ const ABILITIES: [Ability; 9] = [
     Ability::Members,
 ];
 
-const INVARIANTS: [&str; 3] =
-    ["replicas agree", "promises outlive a restart", "each shard has one owner and moves whole"];
+const INVARIANTS: [&str; 4] = [
+    "replicas agree",
+    "promises outlive a restart",
+    "each shard has one owner and moves whole",
+    "a read needs a quorum",
+];
 
 const CONDITIONS: &str = "a write is synced on a quorum before it is acknowledged; reads are linearizable, by asking a quorum; \
     clients that share a process share a connection, and bundle the requests that are ready together";
