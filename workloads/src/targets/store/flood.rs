@@ -14,7 +14,7 @@ use tokio::time::Instant;
 const WRITERS: u64 = 8;
 const GAP: Duration = Duration::from_millis(40);
 /// A few large values leave more behind than a frozen shard sends at once, and add few chunks to the copying.
-const CHUNKS_IN_A_VALUE: u64 = 6;
+const CHUNKS_IN_A_VALUE: u64 = 12;
 const LARGEST_VALUE_BYTES: u64 = 32 << 10;
 
 impl RunningStore {
