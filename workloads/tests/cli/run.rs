@@ -229,7 +229,7 @@ fn a_node_that_exits_or_hangs_makes_the_run_invalid() {
         assert!(results.contains(finding), "{finding}: {results}");
     }
     assert!(has(&json(1, root.path(), "check run"), "crash"));
-    assert!(fs::read_to_string(root.path().join("run/report.html")).unwrap().contains("What was logged just before"));
+    assert!(fs::read_to_string(root.path().join("run/report.html")).unwrap().contains("More of what was logged, by"));
 }
 
 #[test]
