@@ -39,7 +39,7 @@ fn a_failed_sync_that_is_retried_loses_writes() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn replicas_do_not_hide_a_retried_sync() {
+fn nightly_replicas_do_not_hide_a_retried_sync() {
     let root = copy_of("tests/toys");
     edit(&root.path().join("target.toml"), r#"nodes = ["a"]"#, r#"nodes = ["a", "b", "c"]"#);
     let line = |on_error| format!("{TOY} --nemesis disk --time-limit 5 --seed 2 --set on_error={on_error}");

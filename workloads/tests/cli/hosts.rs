@@ -77,7 +77,7 @@ fn a_server_that_is_there_already_is_left_alone() {
 
 #[test]
 #[ignore = "needs root or sudo, python3, openssh-server and nftables"]
-fn a_daemon_is_reached_on_its_host() {
+fn nightly_a_daemon_is_reached_on_its_host() {
     in_lab("a_daemon_is_reached_on_its_host");
 }
 
@@ -89,13 +89,13 @@ fn a_server_that_another_program_starts_is_refused() {
 
 #[test]
 #[ignore = "needs root or sudo, python3, openssh-server, nftables and etcd-server"]
-fn etcd_takes_the_faults_of_disks_clocks_and_members() {
+fn nightly_etcd_takes_the_faults_of_disks_clocks_and_members() {
     in_lab("etcd_takes_the_faults_of_disks_clocks_and_members");
 }
 
 #[test]
 #[ignore = "needs root or sudo, python3, openssh-server and nftables"]
-fn packets_are_lost_duplicated_and_delayed() {
+fn nightly_packets_are_lost_duplicated_and_delayed() {
     in_lab("packets_are_lost_duplicated_and_delayed");
 }
 
@@ -107,7 +107,7 @@ fn the_store_takes_its_faults() {
 
 #[test]
 #[ignore = "needs root or sudo, python3, openssh-server and nftables"]
-fn a_new_fault_reaches_every_kind_of_target() {
+fn nightly_a_new_fault_reaches_every_kind_of_target() {
     in_lab("a_new_fault_reaches_every_kind_of_target");
 }
 

@@ -3,6 +3,7 @@
 Usage, as root inside new network, mount and process namespaces: lab.py SHARDQUAKE TEST TEST_BINARY
 """
 
+import contextlib
 import errno
 import json
 import os
@@ -156,8 +157,10 @@ def a_killed_agent_and_a_killed_controller_leave_nothing():
     run = start(f"{toy} --plan plan.json")
     eventually("the fault is in force", Path("mark").exists)
     for pid in sh("ip netns pids h2").split():
-        if Path(f"/proc/{pid}/comm").read_text() == "shardquake\n":
-            os.kill(int(pid), 9)
+        # The fault's command may have ended since it was listed.
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if Path(f"/proc/{pid}/comm").read_text() == "shardquake\n":
+                os.kill(int(pid), 9)
     run.kill()
     eventually("all is undone", lambda: all(map(is_clean, HOSTS)) and not Path("mark").exists(), seconds=10)
 
