@@ -71,7 +71,9 @@ fn namespaces_work_side_by_side_and_leave_the_callers_network_alone() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let run = |target: &str| {
         let root = tempfile::tempdir().unwrap();
-        light(Test::new(target), &root).time_limit(Duration::from_secs(12)).seed(1).run().unwrap().assert_valid();
+        // Partitions that overlap would leave etcd's few clients too little time to be served.
+        let test = light(Test::new(target), &root).fault_interval(Duration::from_secs(10));
+        test.time_limit(Duration::from_secs(12)).seed(1).run().unwrap().assert_valid();
         std::net::TcpStream::connect(listener.local_addr().unwrap()).unwrap();
     };
     std::thread::scope(|threads| {
