@@ -95,10 +95,7 @@ fn nightly_each_window_is_found_and_each_twin_is_valid() {
     let root = copy_of("tests/toys");
     for window in WINDOWS {
         let line = format!("--target windows.toml --rate 200 --nemesis kill,power --set window={window}");
-        // Volleys strike that window, but let none of its snapshots finish, so there is nothing to lose.
-        if window != "swap-by-timer" {
-            json(1, root.path(), &format!("{line} --concurrency 24 --time-limit 120 --stop-on-anomaly"));
-        }
+        json(1, root.path(), &format!("{line} --concurrency 24 --time-limit 180 --stop-on-anomaly"));
         let twin = json(0, root.path(), &format!("{line} --concurrency 3 --time-limit 25 --set state=closed"));
         assert!(strikes(&twin) > 0, "{twin}");
     }
