@@ -157,17 +157,24 @@ fn the_redis_preset_takes_any_number_of_nodes_and_names_the_one_that_answered() 
     assert_eq!(answered.map(|event| event["node"].clone()).find(|node| node != "a"), None);
 }
 
+/// Not every failover shows the weakness, so the limit has room for many. Most runs stop at the first.
+fn assert_shows(target: &str, kind: &str) {
+    let line = format!("--target {target} --rate 500 --seed 1 --time-limit 240 --stop-on-anomaly");
+    assert!(has(&json(1, tempfile::tempdir().unwrap().path(), &line), kind), "{target}");
+}
+
 #[test]
-#[ignore = "needs etcd-server, redis-server, zookeeper and user namespaces"]
+#[ignore = "needs etcd-server, zookeeper and user namespaces"]
 fn the_presets_show_each_systems_documented_behaviour() {
-    let root = tempfile::tempdir().unwrap();
-    let run = |code, target, flags| json(code, root.path(), &format!("--target {target} --rate 500 --seed 1 {flags}"));
-    run(0, "etcd", "--nemesis partition,kill,pause --time-limit 20");
-    run(0, "zookeeper", "--time-limit 20");
-    for (target, kind) in
-        [("etcd-serializable", "stale-read"), ("zookeeper-local-reads", "stale-read"), ("redis-sentinel", "lost-write")]
-    {
-        // Not every failover shows the weakness, so the limit has room for many. Most runs stop at the first.
-        assert!(has(&run(1, target, "--time-limit 240 --stop-on-anomaly"), kind), "{target}");
+    for flags in ["etcd --nemesis partition,kill,pause", "zookeeper"] {
+        json(0, tempfile::tempdir().unwrap().path(), &format!("--target {flags} --rate 500 --seed 1 --time-limit 20"));
     }
+    assert_shows("etcd-serializable", "stale-read");
+}
+
+#[test]
+#[ignore = "needs redis-server, zookeeper and user namespaces, and can take minutes"]
+fn nightly_local_reads_are_stale_and_a_sentinels_failover_loses_writes() {
+    assert_shows("zookeeper-local-reads", "stale-read");
+    assert_shows("redis-sentinel", "lost-write");
 }
