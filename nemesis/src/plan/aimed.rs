@@ -103,6 +103,7 @@ impl<'a> Stage<'a> {
         match &held {
             Some(held) => {
                 step.node = Some(held.node().into());
+                scene.has_met_a_site.set(true);
                 scene.sites.note_strike(held.node(), &held.catch.site);
             }
             None => _ = scene.sites_missed.borrow_mut().insert(site.into()),

@@ -11,7 +11,7 @@ use crate::plan::role::Role;
 use crate::plan::sites::Sites;
 use crate::plan::stop::Stop;
 use crate::plan::system::System;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use tokio::sync::Mutex;
 
@@ -66,6 +66,8 @@ pub struct Scene<'a> {
     pub(crate) site_waits: Mutex<()>,
     /// The sites that steps have waited for in vain.
     pub(crate) sites_missed: RefCell<BTreeSet<String>>,
+    /// Whether a step has held a node at the site that it named.
+    pub(super) has_met_a_site: Cell<bool>,
     pub(super) ranking: RefCell<Ranking>,
 }
 
@@ -104,6 +106,7 @@ impl<'a> Scene<'a> {
             failover_waits: Mutex::new(()),
             site_waits: Mutex::new(()),
             sites_missed: RefCell::default(),
+            has_met_a_site: Cell::new(false),
             ranking: RefCell::default(),
         }
     }
@@ -117,6 +120,11 @@ impl<'a> Scene<'a> {
     /// The sites that steps named, and that no node reached in time. Those steps struck all the same.
     pub fn sites_not_reached(&self) -> Vec<String> {
         self.sites_missed.borrow().iter().cloned().collect()
+    }
+
+    /// Whether steps have waited for the sites that they named, and every one of them in vain.
+    pub fn has_missed_every_site(&self) -> bool {
+        !self.has_met_a_site.get() && !self.sites_missed.borrow().is_empty()
     }
 
     /// Whether a step of this fault has had its effect on a node of the role.

@@ -31,6 +31,9 @@ pub(super) async fn inject(test: &Prepared, site: &Site, scene: &Scene<'_>) -> S
     for name in scene.sites_not_reached() {
         site.remark(format!("no node reached the site `{name}` in time, so a step was not held there"));
     }
+    if scene.has_missed_every_site() {
+        site.doubt(DoubtKind::FaultUntested, "no step struck at the site that it named; results.json lists the sites");
+    }
     for fault in scene.cuts_between_silent_nodes() {
         let explanation = format!(
             "the {fault} fault tested nothing, since the nodes that it cut apart sent each other no packet; \

@@ -77,7 +77,7 @@ fn a_volleys_strikes_take_its_place_in_the_plan() {
 
 #[test]
 #[ignore = "needs python3 and user namespaces"]
-fn a_site_that_never_comes_leaves_a_correct_server_valid() {
+fn a_site_that_never_comes_is_noted_and_a_plan_that_meets_none_is_unknown() {
     let root = copy_of("tests/toys");
     let step =
         |at, site, within| json!({"at": at, "lasts": 0.1, "fault": "power", "when": {"site": site, "within": within}});
@@ -87,6 +87,10 @@ fn a_site_that_never_comes_leaves_a_correct_server_valid() {
         json(0, root.path(), &format!("{TOY} --set state=closed --set every=5 --plan plan.json --time-limit 4"));
     assert_eq!((&results["faults"]["power"], strikes(&results)), (&json!(2), 1), "{results}");
     assert_noted(&results, "no node reached the site `unlink snapshot`");
+
+    fs::write(root.path().join("plan.json"), json!({"steps": [step(1, "unlink snapshot", 0.5)]}).to_string()).unwrap();
+    let results = json(2, root.path(), &format!("{TOY} --set state=closed --plan plan.json --time-limit 3"));
+    assert_noted(&results, "no step struck at the site that it named");
 }
 
 #[test]
