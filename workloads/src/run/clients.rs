@@ -21,6 +21,10 @@ use tokio::time::{Instant, sleep};
 /// Clients that take longer than this to start are worth a word.
 const SLOW_START: Duration = Duration::from_secs(3);
 const PREPARATION: Duration = Duration::from_secs(30);
+/// Timers count in these steps, and fire up to two of them late.
+const TICK: Duration = Duration::from_millis(1);
+/// A `cas` or a transaction fails now and then in a healthy system. More failures than this mean that it refuses all.
+const MOST_FAILURES_IN_A_ROW: u64 = 8;
 
 pub(super) struct Clients {
     pub workers: Rc<Workers>,
@@ -55,7 +59,9 @@ impl Clients {
         };
         let mut jitter = ChaCha8Rng::seed_from_u64(client.number as u64);
         let mut due = Instant::now() + gap.mul_f64(jitter.random());
-        while if gap.is_zero() { !run.stop.is_set() } else { run.stop.until(due).await } {
+        let (mut is_due, mut failures) = (gap.is_zero(), 0);
+        // Even a timer for a time that has passed waits for the next tick.
+        while if is_due { !run.stop.is_set() } else { run.stop.until(due).await } {
             tokio::select! {
                 biased;
                 () = worker.get_ready() => {}
@@ -73,15 +79,21 @@ impl Clients {
             drop(generator);
             let outcome = worker.call(run, &request).await.outcome;
             self.offer_to_pause(run, client, worker, &request, &outcome).await;
-            if gap.is_zero() && !matches!(outcome, Outcome::Ok(_)) {
-                sleep(Duration::from_millis(1)).await;
+            failures = if let Outcome::Fail(_) = outcome { failures + 1 } else { 0 };
+            // A system that is down must not fill the history.
+            if gap < TICK && (failures > MOST_FAILURES_IN_A_ROW || matches!(outcome, Outcome::Info(_))) {
+                sleep(TICK).await;
             }
             // A session that answers at once must not keep the clock and the faults from their turn.
             tokio::task::coop::consume_budget().await;
             client.issued += 1;
             client.last = Some((request, outcome));
-            // A client that was held up does not rush to make up for it.
-            due = Instant::now().max(due + gap.mul_f64(jitter.random_range(0.0..2.0)));
+            if !gap.is_zero() {
+                // A client makes up for a late timer, but does not rush after a longer hold-up.
+                let now = Instant::now();
+                due = (now - 2 * TICK).max(due + gap.mul_f64(jitter.random_range(0.0..2.0)));
+                is_due = due <= now;
+            }
         }
     }
 
