@@ -25,7 +25,8 @@ impl Check {
     /// `at` gives the place of a key of the table.
     pub fn client(&self, http: &Http, at: impl Fn(&str) -> Place) -> Result<()> {
         self.template(&http.url).map_err(|error| at("url").error(error))?;
-        if let Some(url) = self.language.render(&http.url, &context! {}).ok().filter(|url| !url.is_empty()) {
+        if let Some(url) = self.language.evaluator().render(&http.url, &context! {}).ok().filter(|url| !url.is_empty())
+        {
             self.url(&url).map_err(|error| at("url").error(error))?;
         }
         self.headers(&http.headers, &at)?;
@@ -74,7 +75,7 @@ impl Check {
     /// Of a template that needs an operation, only what stands before the first markup is known.
     fn request(&self, template: &str, url: &str) -> Result<()> {
         const FORM: &str = "it must be a method, a space, and a path or a URL, as in \"GET /path\"";
-        let whole = self.language.render(template, &context! {}).ok();
+        let whole = self.language.evaluator().render(template, &context! {}).ok();
         let start = whole.as_deref().or(template.split('{').next()).unwrap_or_default();
         let (method, target) = start.split_once(' ').unwrap_or((start, ""));
         ensure!(!method.contains(|letter: char| letter.is_lowercase() || letter == '/'), FORM);
@@ -129,8 +130,9 @@ impl Check {
 
     /// MiniJinja looks a filter up only when it is reached, which may be late in a run.
     fn filters(&self, source: &str, compiles: impl Fn(&str) -> bool) -> Result<()> {
-        let is_unknown =
-            |name: &str, _: &str| !self.language.holds("name is filter", &context! { name }).unwrap_or(true);
+        let is_unknown = |name: &str, _: &str| {
+            !self.language.evaluator().holds("name is filter", &context! { name }).unwrap_or(true)
+        };
         name_after('|', source, is_unknown, compiles).map_or(Ok(()), |name| bail!("there is no filter {name}"))
     }
 }

@@ -3,9 +3,10 @@
 use crate::targets::file::templates::{Scope, environment};
 use crate::targets::text::as_text;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value, context};
+use minijinja::{Environment, Error, ErrorKind, Expression, Template, UndefinedBehavior, Value};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value as Json;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 /// Everything but what RFC 3986 calls unreserved.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -16,6 +17,13 @@ pub struct Language {
     pub(super) environment: Environment<'static>,
     /// What every template of the node may name.
     pub(super) variables: Value,
+}
+
+/// Renders templates and evaluates expressions, and compiles each only once.
+pub struct Evaluator<'a> {
+    environment: &'a Environment<'a>,
+    templates: BTreeMap<&'a str, Template<'a, 'a>>,
+    expressions: BTreeMap<&'a str, Expression<'a, 'a>>,
 }
 
 /// Serde would turn what is undefined into null, and a slip of the pen would then read as a missing value.
@@ -55,23 +63,38 @@ impl Language {
             ("number", |text| Ok(text.parse::<i64>().map_or_else(|_| text.into(), Value::from))),
         ];
         filters.into_iter().for_each(|(name, filter)| environment.add_filter(name, of_text(filter)));
+        for (name, value) in scope.variables.as_object().into_iter().flatten() {
+            environment.add_global(name.clone(), Value::from_serialize(value));
+        }
         Language { environment, variables: Value::from_serialize(&scope.variables) }
     }
 
-    pub fn render(&self, template: &str, names: &Value) -> Result<String, Error> {
-        self.environment.render_str(template, context! { ..names.clone(), ..self.variables.clone() })
+    pub fn evaluator(&self) -> Evaluator<'_> {
+        Evaluator { environment: &self.environment, templates: BTreeMap::new(), expressions: BTreeMap::new() }
+    }
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn render(&mut self, template: &'a str, names: &Value) -> Result<String, Error> {
+        match self.templates.entry(template) {
+            Entry::Occupied(compiled) => compiled.get().render(names),
+            Entry::Vacant(place) => place.insert(self.environment.template_from_str(template)?).render(names),
+        }
     }
 
-    fn evaluate(&self, expression: &str, names: &Value) -> Result<Value, Error> {
-        self.environment.compile_expression(expression)?.eval(context! { ..names.clone(), ..self.variables.clone() })
+    fn evaluate(&mut self, expression: &'a str, names: &Value) -> Result<Value, Error> {
+        match self.expressions.entry(expression) {
+            Entry::Occupied(compiled) => compiled.get().eval(names),
+            Entry::Vacant(place) => place.insert(self.environment.compile_expression(expression)?).eval(names),
+        }
     }
 
-    pub fn value(&self, expression: &str, names: &Value) -> Result<Json, Error> {
+    pub fn value(&mut self, expression: &'a str, names: &Value) -> Result<Json, Error> {
         to_json(&self.evaluate(expression, names)?)
     }
 
     /// A rule that does not fit the reply, as when it looks into JSON that is not there, does not hold.
-    pub fn holds(&self, rule: &str, names: &Value) -> Result<bool, Error> {
+    pub fn holds(&mut self, rule: &'a str, names: &Value) -> Result<bool, Error> {
         match self.evaluate(rule, names) {
             Err(error) if matches!(error.kind(), ErrorKind::UndefinedError | ErrorKind::InvalidOperation) => Ok(false),
             outcome => outcome.map(|value| value.is_true()),

@@ -4,4 +4,5 @@
 pub mod check;
 pub mod client;
 pub mod language;
+mod resolver;
 pub mod spec;
