@@ -1,5 +1,6 @@
 //! Writes `history.jsonl` as the run goes. Everything runs on one thread, so the order of the
-//! lines is the order in which things happened.
+//! lines is the order in which things happened. Lines pass through a buffer, so a harness that is killed leaves the
+//! start of its history, with no hole in it.
 
 use anyhow::{Context, Result, anyhow};
 use checker::Counts;
@@ -9,7 +10,13 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::mpsc::{self, SyncSender};
 use std::time::Instant;
+
+/// A follower gets this many events at a time, and the rest whenever the file is flushed.
+const BATCH: usize = 512;
+/// The recorder waits for a follower that is this many batches behind, which bounds the memory that they take.
+const MOST_WAITING_BATCHES: usize = 128;
 
 /// What the run needs to know of its own history.
 #[derive(Clone, Default)]
@@ -46,8 +53,47 @@ impl SoFar {
     }
 }
 
+struct Follower {
+    batches: SyncSender<Vec<Event>>,
+    unsent: Vec<Event>,
+}
+
+impl Follower {
+    fn take(&mut self, event: Event) {
+        self.unsent.push(event);
+        if self.unsent.len() == BATCH {
+            self.send();
+        }
+    }
+
+    fn send(&mut self) {
+        if !self.unsent.is_empty() {
+            // A follower that has given up reports that itself.
+            let _ = self.batches.send(std::mem::replace(&mut self.unsent, Vec::with_capacity(BATCH)));
+        }
+    }
+}
+
+/// The events of [`Recorder::follow`] end when this is dropped.
+pub struct Following(Recorder);
+
+impl Drop for Following {
+    fn drop(&mut self) {
+        // The run has heard of a failure from its own last flush.
+        let _ = self.0.flush();
+        self.0.0.borrow_mut().follower = None;
+    }
+}
+
+/// A note is what its line says. One that a target has put together itself may read as one of the harness's own.
+fn as_read(event: Event) -> Event {
+    let EventKind::Note(_) = event.kind else { return event };
+    serde_json::to_value(&event).and_then(serde_json::from_value).unwrap_or(event)
+}
+
 struct State {
     out: BufWriter<File>,
+    follower: Option<Follower>,
     started: Instant,
     events: u64,
     fault_events: u64,
@@ -66,6 +112,7 @@ impl Recorder {
         let out = BufWriter::with_capacity(64 << 10, file);
         Ok(Recorder(Rc::new(RefCell::new(State {
             out,
+            follower: None,
             started,
             events: 0,
             fault_events: 0,
@@ -73,6 +120,13 @@ impl Recorder {
             is_making_final_reads: false,
             failure: None,
         }))))
+    }
+
+    /// Gives another thread the events that are written from now on, which spares it parsing the file.
+    pub fn follow(&self) -> (Following, impl Iterator<Item = Event> + Send + use<>) {
+        let (batches, received) = mpsc::sync_channel(MOST_WAITING_BATCHES);
+        self.0.borrow_mut().follower = Some(Follower { batches, unsent: Vec::new() });
+        (Following(self.clone()), received.into_iter().flatten().map(as_read))
     }
 
     fn write(&self, kind: EventKind) {
@@ -84,6 +138,9 @@ impl Recorder {
         if state.failure.is_none() {
             let written = serde_json::to_writer(&mut state.out, &event).map_err(io::Error::from);
             state.failure = written.and_then(|()| state.out.write_all(b"\n")).err();
+        }
+        if let Some(follower) = &mut state.follower {
+            follower.take(event);
         }
     }
 
@@ -131,6 +188,32 @@ impl Recorder {
         if state.failure.is_none() {
             state.failure = state.out.flush().err();
         }
+        state.follower.iter_mut().for_each(Follower::send);
         state.failure.as_ref().map_or(Ok(()), |error| Err(anyhow!("cannot write the history: {error}")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_follower_gets_what_the_file_says_and_then_an_end() {
+        let root = tempfile::tempdir().unwrap();
+        let path = root.path().join("history.jsonl");
+        let recorder = Recorder::create(&path, Instant::now()).unwrap();
+        let (following, events) = recorder.follow();
+        for process in 0..BATCH + 1 {
+            let request = Request::new("write", process).on("k");
+            recorder.invoke(process, &request);
+            recorder.complete(process, &request, Outcome::Fail("refused".into()), Source::default());
+        }
+        recorder.note(Note::Other { process: "harness".into(), f: "crash".into(), value: json!({"explanation": "e"}) });
+        drop(following);
+        let followed: Vec<Event> = events.collect();
+        let lines = std::fs::read_to_string(path).unwrap();
+        assert_eq!(followed, lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect::<Vec<Event>>());
+        assert!(matches!(followed[2 * BATCH + 2].kind, EventKind::Note(Note::Notice(Notice::Crash { .. }))));
     }
 }

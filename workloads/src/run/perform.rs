@@ -85,7 +85,7 @@ pub fn perform(test: &Prepared, invocation: Invocation) -> Result<AnalyzedRun> {
     Ok(run)
 }
 
-/// While this thread drives the run, two others follow its history: one checks it, and one summarises its events.
+/// While this thread drives the run, two others follow it: one checks its history, and one summarises its events.
 fn run_and_check(
     test: &Prepared,
     load: Load,
@@ -99,7 +99,7 @@ fn run_and_check(
     let (judged, summary) = std::thread::scope(|threads| {
         let writing = OpenForWriting::default();
         let for_checker = writing.follow(&folder.history())?;
-        let events = folder.events_in(writing.follow(&folder.history())?);
+        let (following, events) = site.recorder.follow();
         let checking = threads.spawn(|| {
             let mut stream = analysis::stream(&checker, &options).spooling_in(&folder.path);
             if test.time_limit() > SOAK {
@@ -110,7 +110,7 @@ fn run_and_check(
                 stream.finish()
             })
         });
-        let summarising = threads.spawn(|| EventSummary::of(&folder, events, folder.path.clone()));
+        let summarising = threads.spawn(|| EventSummary::of(&folder, events.map(Ok), folder.path.clone()));
 
         phases::block_on(phases::run_all(
             test,
@@ -121,6 +121,7 @@ fn run_and_check(
             &invocation.stop,
             invocation.shows_progress,
         ))?;
+        drop(following);
         drop(writing);
         anyhow::Ok(with_progress(&progress, &options, invocation.shows_progress, |_| {
             (joined(checking), joined(summarising))
