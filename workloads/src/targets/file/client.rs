@@ -13,7 +13,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use checker::events::{ClientError, Outcome, Request};
 use nemesis::{Host, Links};
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::Value;
 use std::fs::File;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -41,6 +42,18 @@ pub struct ClientCommand {
     pub reconnects: bool,
     /// The network and the host's name there, if all the clients on that host are given the same node.
     pub tap: Option<(Links, String)>,
+}
+
+/// A request as the process reads it.
+#[derive(Serialize)]
+struct Line<'a> {
+    f: &'a str,
+    id: u64,
+    key: Option<&'a str>,
+    /// In seconds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timeout: Option<f64>,
+    value: &'a Value,
 }
 
 struct Process {
@@ -100,11 +113,9 @@ impl ClientProcess {
 
     /// Gives the process back only if it can be trusted with another request.
     async fn exchange(&mut self, mut process: Process, request: &Request) -> Answer {
-        let mut fields = json!({"id": self.id, "f": request.f, "key": request.key, "value": request.value});
-        if self.command.reconnects {
-            fields["timeout"] = self.command.timeout.as_secs_f64().into();
-        }
-        let line = fields.to_string() + "\n";
+        let timeout = self.command.reconnects.then(|| self.command.timeout.as_secs_f64());
+        let line = Line { f: &request.f, id: self.id, key: request.key.as_deref(), timeout, value: &request.value };
+        let line = serde_json::to_string(&line).expect("a request is JSON") + "\n";
         let was_primed = std::mem::take(&mut process.is_primed);
         let unsent = &line[usize::from(was_primed)..];
         let printed = if process.coprocess.send(unsent).await.is_ok() {

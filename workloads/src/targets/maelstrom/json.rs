@@ -73,29 +73,37 @@ pub(super) fn without_repeated_keys(line: &[u8]) -> Cow<'_, [u8]> {
     serde_json::from_slice(line).map_or(line.into(), |Json(text)| text.into_bytes().into())
 }
 
-#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
 /// `None` if a key is repeated, or the line cannot be followed. Every message comes here, so it builds no values.
-fn check_keys(mut rest: &[u8]) -> Option<()> {
+fn check_keys(line: &[u8]) -> Option<()> {
     // These are the keys of the objects that are open, and the place among them of each object's first.
-    let (mut keys, mut starts) = (Vec::<Text>::new(), Vec::new());
-    while let Some(at) = rest.iter().position(|byte| matches!(byte, b'{' | b'}' | b'"')) {
-        let mut length = 1;
-        match rest[at] {
+    let (mut keys, mut starts) = (Vec::<Cow<[u8]>>::with_capacity(16), Vec::new());
+    let (mut at, mut last_string, mut has_escapes) = (0, 0..0, false);
+    while at < line.len() {
+        match line[at] {
             b'{' => starts.push(keys.len()),
             b'}' => {
-                let own = keys.drain(starts.pop()?..).sorted_unstable();
-                own.as_slice().is_sorted_by(|one, next| one < next).then_some(())?;
+                let start = starts.pop()?;
+                keys[start..].sort_unstable();
+                keys[start..].is_sorted_by(|one, next| one != next).then_some(())?;
+                keys.truncate(start);
             }
-            _ => {
-                let mut strings = serde_json::Deserializer::from_slice(&rest[at..]).into_iter();
-                let text = strings.next()?.ok()?;
-                length = strings.byte_offset();
-                keys.extend(rest[at + length..].trim_ascii_start().starts_with(b":").then_some(text));
+            b'"' => {
+                let start = at;
+                (at, has_escapes) = (at + 1, false);
+                while at < line.len() && line[at] != b'"' {
+                    has_escapes |= line[at] == b'\\';
+                    at += if line[at] == b'\\' { 2 } else { 1 };
+                }
+                last_string = start + 1..at;
             }
+            b':' if has_escapes => {
+                let quoted = &line[last_string.start - 1..=last_string.end];
+                keys.push(serde_json::from_slice::<String>(quoted).ok()?.into_bytes().into());
+            }
+            b':' => keys.push(line[last_string.clone()].into()),
+            _ => {}
         }
-        rest = &rest[at + length..];
+        at += 1;
     }
     Some(())
 }
@@ -112,7 +120,9 @@ mod tests {
             r#"{"a":0.1,"b":[{"t":123456789012345678901234567890}]}"#
         );
         assert_eq!(passed_on(r#"{"a" : "}", "b": {"a": "\""}, "a" : 2}"#), r#"{"a":2,"b":{"a":"\""}}"#);
-        for line in [r#"{"b": {"b": 1.50, "a": null}, "a": "a", "c": "\"a\":"}"#, r#"{"a": 1, "a""#, "hello}"] {
+        assert_eq!(passed_on(r#"{"a\\": "\\", "b": 1, "a\\": 2}"#), r#"{"a\\":2,"b":1}"#);
+        let malformed = [r#"{"a": 1, "a""#, "hello}", r#"{"a\"#, r#":{::}"#, r#"{"\x": 1}"#];
+        for line in malformed.into_iter().chain([r#"{"b": {"b": 1.50, "a": null}, "a": "a", "c": "\"a\":"}"#]) {
             assert_eq!(passed_on(line), line);
         }
         let deep = format!("{}{}", "[".repeat(5000), "]".repeat(5000));

@@ -70,10 +70,11 @@ impl Link {
 
     pub async fn call_uncounted(&mut self, body: Value, field: Option<Field>) -> Result<Value, Failure> {
         let incarnation = self.network.borrow().initialized(self.node).ok_or(Failure::Down)?;
-        self.send(body.clone());
+        let kind = body["type"].as_str().unwrap_or_default().to_owned();
+        self.send(body);
         tokio::select! {
             biased;
-            reply = self.reply(body["type"].as_str().unwrap_or_default(), field) => reply,
+            reply = self.reply(&kind, field) => reply,
             () = incarnation.ended.wait() => Err(Failure::Ended),
         }
     }
