@@ -1,15 +1,18 @@
 //! Any program that a TOML file describes, on the namespace network or on real hosts.
 
 mod abilities;
+mod ask;
 mod bases;
 mod checker;
 mod client;
+mod cluster;
 mod command;
 pub mod compose;
 mod generator;
 mod hosts;
 mod http;
 mod image;
+mod install;
 mod load;
 mod logs;
 mod origin;
