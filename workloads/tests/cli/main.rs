@@ -23,6 +23,7 @@ mod maelstrom;
 mod maelstrom_folders;
 mod memory;
 mod nodes;
+mod overhead;
 mod own_fault;
 mod own_workloads;
 mod pages;
