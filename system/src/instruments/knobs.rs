@@ -34,6 +34,8 @@ pub enum Knob {
     DoubtPermille,
     /// The share of a move's steps before which an old step is taken again.
     EchoPercent,
+    /// If not 0, each node's syncs take as long as they would on a disk of its own with this speed.
+    DiskKilobytesPerSecond,
 }
 
 static OVERRIDES: OnceLock<BTreeMap<Knob, u64>> = OnceLock::new();
@@ -53,7 +55,7 @@ impl Knob {
             Knob::WriteBatchBytes | Knob::AppendBatchBytes | Knob::ReadBatchBytes => 512 << 10,
             Knob::ElectionMs => 250,
             Knob::CommitTimeoutMs => 3000,
-            Knob::SyncDelayMs | Knob::DoubtPermille | Knob::EchoPercent => 0,
+            Knob::SyncDelayMs | Knob::DoubtPermille | Knob::EchoPercent | Knob::DiskKilobytesPerSecond => 0,
         }
     }
 

@@ -25,6 +25,7 @@ pub use failpoints::{Failpoint, arm};
 pub use journal::{Journal, JournalEntry};
 pub use knobs::Knob;
 pub use points::Point;
+pub(crate) use power_cut::SECTOR_BYTES;
 pub use power_cut::{PowerLoss, cut_power};
 pub use rare_paths::Mark;
 pub use trace::{Ballot, EntryId, MoveStep, Origin, Promises, TraceEvent, trace_path};

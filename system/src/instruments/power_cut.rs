@@ -6,7 +6,11 @@ use rand::{RngExt, SeedableRng};
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+
+/// A disk writes this much wholly or not at all.
+pub(crate) const SECTOR_BYTES: usize = 512;
 
 /// What a power cut took.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,16 +31,27 @@ pub fn cut_power(node_folder: &Path, seed: u64) -> io::Result<PowerLoss> {
     let names = undo_names(&shadow, &durable, || rng.random_bool(share))?;
     let mut bytes = 0;
     for (name, inode) in shadow.list_data()? {
-        let file = File::options().write(true).open(shadow.data.join(name))?;
+        let file = File::options().read(true).write(true).open(shadow.data.join(name))?;
         let length = file.metadata()?.len();
         let synced = shadow.durable_length(inode).min(length);
-        let kept = if rng.random_bool(share) { synced } else { rng.random_range(synced..=length) };
+        let mut unsynced = vec![0; (length - synced) as usize];
+        file.read_exact_at(&mut unsynced, synced)?;
+        let written = synced + unsynced.iter().rposition(|&byte| byte != 0).map_or(0, |last| last as u64 + 1);
+        let kept = if rng.random_bool(share) { synced } else { rng.random_range(synced..=written) };
         file.set_len(kept)?;
+        // A later sector can reach the disk before an earlier one does.
+        if kept > synced && rng.random_bool(0.5) {
+            let sector = SECTOR_BYTES as u64;
+            let start = rng.random_range(synced..kept) / sector * sector;
+            let lost = start.max(synced)..kept.min(start + sector);
+            file.write_all_at(&[0; SECTOR_BYTES][..(lost.end - lost.start) as usize], lost.start)?;
+            bytes += lost.end - lost.start;
+        }
         // The length can reach the disk before the bytes do.
         if rng.random_bool(0.2) {
             file.set_len(length)?;
         }
-        bytes += length - kept;
+        bytes += written - kept;
     }
     fs::remove_dir_all(&shadow.folder)?;
     Ok(PowerLoss { bytes, names })
@@ -70,7 +85,7 @@ mod tests {
         let path = |name| shadow.data.join(name);
         let write_and_sync = |name, text| {
             fs::write(path(name), text).unwrap();
-            shadow.keep_bytes(&path(name), &path(name).metadata().unwrap()).unwrap();
+            shadow.keep_whole(&path(name)).unwrap();
         };
         fs::create_dir(&shadow.data).unwrap();
         fs::write(path("deleted"), "d").unwrap();

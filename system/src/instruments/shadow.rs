@@ -1,11 +1,11 @@
 //! A record, beside a node's data folder, of what in it would survive a power cut.
 //!
-//! Files are only ever appended to, so a file's durable bytes are a length. The exception is the small
-//! note of a synced length, of which the newest version is taken. Each file is held by a hard link, so
-//! that it can come back after an unsynced delete and its inode is not used again.
+//! Files are only ever appended to, or written over the zeros at their end, so a file's durable bytes are a length.
+//! The exception is the small note of a synced length, of which the newest version is taken. Each file is held by
+//! a hard link, so that it can come back after an unsynced delete and its inode is not used again.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -57,7 +57,7 @@ impl Shadow {
         fs::create_dir_all(&self.folder)?;
         let names = self.list_data()?;
         for path in names.keys().map(|name| self.data.join(name)) {
-            self.keep_bytes(&path, &path.metadata()?)?;
+            self.keep_whole(&path)?;
         }
         self.keep_names(&names)
     }
@@ -115,13 +115,17 @@ impl Shadow {
         Ok(names)
     }
 
-    pub fn keep_bytes(&self, path: &Path, synced: &Metadata) -> io::Result<()> {
-        if self.hold(path)? != Some(synced.ino()) {
+    pub fn keep_whole(&self, path: &Path) -> io::Result<()> {
+        path.metadata().and_then(|file| self.keep_bytes(path, file.ino(), file.len()))
+    }
+
+    pub fn keep_bytes(&self, path: &Path, inode: u64, length: u64) -> io::Result<()> {
+        if self.hold(path)? != Some(inode) {
             return Ok(());
         }
-        let path = self.held(synced.ino()).with_extension("length");
+        let path = self.held(inode).with_extension("length");
         let note = File::options().write(true).create(true).truncate(false).open(path)?;
-        note.write_all_at(&synced.len().to_le_bytes(), 0)
+        note.write_all_at(&length.to_le_bytes(), 0)
     }
 
     /// Also lets go of the files that are now gone for good.

@@ -6,8 +6,10 @@ use super::shadow::{Image, Shadow};
 use super::{Knob, failpoints};
 use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock};
+use std::time::Duration;
 
 static SHADOW: OnceLock<Shadow> = OnceLock::new();
 /// Keeps an older listing from replacing a newer one.
@@ -34,14 +36,28 @@ fn delay() {
     failpoints::wait_while_frozen();
 }
 
-/// Runs `sync`, which makes the file's bytes durable.
-pub(crate) fn record_file(file: &File, path: &Path, sync: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+/// Takes as long as a disk of the knob's speed would to write these bytes. All of a node's files share that disk.
+pub(crate) fn pace(bytes: u64) {
+    static DISK: Mutex<()> = Mutex::new(());
+    if let Some(microseconds) = (1000 * bytes).checked_div(Knob::DiskKilobytesPerSecond.value()) {
+        let _busy = DISK.lock().unwrap();
+        std::thread::sleep(Duration::from_micros(microseconds));
+    }
+}
+
+/// Runs `sync`, which makes the file's bytes durable. `length` is where they end, if zeros may follow them.
+pub(crate) fn record_file(
+    file: &File,
+    path: &Path,
+    length: Option<u64>,
+    sync: impl FnOnce() -> io::Result<()>,
+) -> io::Result<()> {
     let Some(shadow) = SHADOW.get() else { return sync() };
     let before = file.metadata()?;
     sync()?;
     delay();
     let _recording = RECORDING.lock().unwrap();
-    shadow.keep_bytes(path, &before)
+    shadow.keep_bytes(path, before.ino(), length.unwrap_or(before.len()))
 }
 
 /// Runs `sync`, which makes the names in the data folder durable.

@@ -32,6 +32,17 @@ pub(crate) trait Disk: Send + Sync {
 
 pub(crate) trait DiskFile: Write + Send {
     fn sync(&mut self) -> io::Result<()>;
+
+    /// May put zeros after the end of the file, for more writes of this size to replace. A sync then has only
+    /// their bytes to write, and not the file's length and its list of blocks, which halves its cost.
+    fn make_room(&mut self, _write_bytes: usize) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Takes away the zeros of [`DiskFile::make_room`], and returns whether there were any.
+    fn trim(&mut self) -> io::Result<bool> {
+        Ok(false)
+    }
 }
 
 /// Keeps each file's synced length in `<file>.synced`. The note is written after the sync and is not
@@ -40,10 +51,20 @@ pub(super) struct RealDisk;
 
 const NOTE: &str = "synced";
 
+/// The room after a file's end is half of its length, but no more than this, and a file within one block gets none.
+const MOST_ROOM_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: u64 = 4096;
+/// Room is written twice, which pays only if this many writes fit in it.
+const WRITES_IN_ROOM: u64 = 16;
+
 struct RealFile {
     file: File,
     path: PathBuf,
     note: File,
+    /// Where the written bytes end, and where the zeros after them do.
+    length: u64,
+    room_end: u64,
+    unsynced_bytes: u64,
 }
 
 fn encode_note(length: u64) -> Vec<u8> {
@@ -61,8 +82,9 @@ pub(super) fn synced_length(path: &Path) -> u64 {
 impl Disk for RealDisk {
     fn append(&self, path: &Path) -> io::Result<Box<dyn DiskFile>> {
         let note = OpenOptions::new().write(true).create(true).truncate(false).open(path.with_added_extension(NOTE))?;
-        let mut file =
-            RealFile { file: OpenOptions::new().append(true).create(true).open(path)?, path: path.into(), note };
+        let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
+        let length = file.metadata()?.len();
+        let mut file = RealFile { file, path: path.into(), note, length, room_end: length, unsynced_bytes: 0 };
         file.sync()?;
         sync_parent(path)?;
         Ok(Box::new(file))
@@ -71,7 +93,10 @@ impl Disk for RealDisk {
 
 impl Write for RealFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.file.write(bytes)
+        let written = self.file.write_at(bytes, self.length)?;
+        self.length += written as u64;
+        self.unsynced_bytes += written as u64;
+        Ok(written)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -81,8 +106,27 @@ impl Write for RealFile {
 
 impl DiskFile for RealFile {
     fn sync(&mut self) -> io::Result<()> {
-        sync_file(&self.file, &self.path)?;
-        self.note.write_all_at(&encode_note(self.file.metadata()?.len()), 0)
+        syncs::pace(std::mem::take(&mut self.unsynced_bytes));
+        syncs::record_file(&self.file, &self.path, Some(self.length), || self.file.sync_data())?;
+        self.note.write_all_at(&encode_note(self.length), 0)
+    }
+
+    fn make_room(&mut self, write_bytes: usize) -> io::Result<()> {
+        let room = MOST_ROOM_BYTES.min(self.length / 2);
+        if self.length >= self.room_end.max(BLOCK_BYTES) && WRITES_IN_ROOM * write_bytes as u64 <= room {
+            self.file.write_all_at(&vec![0; room as usize], self.length)?;
+            self.room_end = self.length + room;
+            self.unsynced_bytes += room;
+        }
+        Ok(())
+    }
+
+    fn trim(&mut self) -> io::Result<bool> {
+        let has_room = std::mem::replace(&mut self.room_end, self.length) > self.length;
+        if has_room {
+            self.file.set_len(self.length)?;
+        }
+        Ok(has_room)
     }
 }
 
@@ -101,9 +145,9 @@ impl DiskFile for io::Sink {
     }
 }
 
-/// Makes a file's bytes durable, but not its name. Only this and [`sync_parent`] make anything durable.
+/// Makes a file's bytes durable, but not its name.
 pub(super) fn sync_file(file: &File, path: &Path) -> io::Result<()> {
-    syncs::record_file(file, path, || file.sync_data())
+    syncs::record_file(file, path, None, || file.sync_data())
 }
 
 /// Makes the names in a file's folder durable, but no bytes.

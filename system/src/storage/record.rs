@@ -25,21 +25,21 @@ pub(super) enum Decoded<'a> {
     Whole { payload: &'a [u8], size: usize },
     /// The bytes end before the record does.
     Torn,
-    /// A checksum or the end mark is wrong.
-    Damaged,
+    /// A checksum or the end mark is wrong, somewhere in the first `size` bytes.
+    Damaged { size: usize },
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Decoded<'_> {
     let Some((header, rest)) = bytes.split_first_chunk::<HEADER>() else { return Decoded::Torn };
     let &[length, length_sum, payload_sum] = header.as_chunks::<4>().0 else { unreachable!("12 bytes") };
     if crc32fast::hash(&length).to_le_bytes() != length_sum {
-        return Decoded::Damaged;
+        return Decoded::Damaged { size: HEADER };
     }
     match rest.get(..=u32::from_le_bytes(length) as usize) {
         None => Decoded::Torn,
         Some([payload @ .., END_MARK]) if crc32fast::hash(payload).to_le_bytes() == payload_sum => {
             Decoded::Whole { payload, size: HEADER + payload.len() + 1 }
         }
-        Some(_) => Decoded::Damaged,
+        Some(body) => Decoded::Damaged { size: HEADER + body.len() },
     }
 }

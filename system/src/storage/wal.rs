@@ -3,9 +3,10 @@
 
 use super::disk::{DiskFile, synced_length};
 use super::{DataFolder, record, record::Decoded};
-use crate::instruments::{Mark, Point};
+use crate::instruments::{Mark, Point, SECTOR_BYTES};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Serialize, de::DeserializeOwned};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
@@ -40,6 +41,16 @@ fn segment_path(folder: &DataFolder, id: SegmentId) -> PathBuf {
     folder.path.join(format!("log-{id:08}"))
 }
 
+/// Whether a sector of the record is still zeros, from the record's start on. A power cut can lose one sector of a
+/// write and keep a later one.
+fn has_unwritten_sector(bytes: &[u8], record: Range<usize>) -> bool {
+    let first = record.start / SECTOR_BYTES * SECTOR_BYTES;
+    (first..record.end).step_by(SECTOR_BYTES).any(|sector| {
+        let part = bytes.get(sector.max(record.start)..sector + SECTOR_BYTES);
+        part.is_some_and(|part| part.iter().all(|&byte| byte == 0))
+    })
+}
+
 impl Wal {
     pub fn create(folder: &DataFolder) -> Result<Wal> {
         Self::start(folder, 1, 1, Syncing::BeforeAck)
@@ -71,7 +82,8 @@ impl Wal {
                         at += size;
                     }
                     Decoded::Torn => break,
-                    Decoded::Damaged => bail!(damaged()),
+                    Decoded::Damaged { size } if has_unwritten_sector(&bytes, at..at + size) => break,
+                    Decoded::Damaged { .. } => bail!(damaged()),
                 }
             }
             let synced = synced_length(&path);
@@ -84,8 +96,10 @@ impl Wal {
             if at < bytes.len() {
                 // A segment is synced whole before the next one is made.
                 ensure!(id == last, "{} is damaged at byte {at}", path.display());
-                Mark::TornTail.reach();
-                tracing::warn!(file = %path.display(), bytes = bytes.len() - at, "cut a torn tail");
+                // Zeros alone are the room that was made for more records.
+                if Mark::TornTail.reach_if(at < end) {
+                    tracing::warn!(file = %path.display(), bytes = end - at, "cut a torn tail");
+                }
                 fs::File::options().write(true).open(&path)?.set_len(at as u64)?;
             }
         }
@@ -188,8 +202,13 @@ impl Writer {
                 Point::LogBeforeWrite.pass_blocking();
                 self.unsynced_since.get_or_insert_with(Instant::now);
                 self.file.write_all(&bytes)?;
+                self.file.make_room(bytes.len())?;
             }
             Job::Roll(segment) => {
+                // Only the last segment may end in zeros.
+                if self.file.trim()? {
+                    self.unsynced_since.get_or_insert_with(Instant::now);
+                }
                 self.sync()?;
                 self.path = segment_path(&self.folder, segment);
                 self.file = self.folder.disk.append(&self.path)?;

@@ -89,6 +89,60 @@ fn refuses_a_missing_segment_or_a_short_one_before_the_last() {
     assert!(refusal(&folder).contains("log-00000001 is damaged"));
 }
 
+/// A log of this many records, each synced on its own, with the offset at which each ends.
+fn grown(folder: &DataFolder, records: u8) -> (Wal, Vec<usize>) {
+    let (mut wal, mut end) = (Wal::create(folder).unwrap(), 0);
+    let mut add = |number| {
+        end += wal.push(&vec![number; 100]);
+        wal.sync_and_wait().unwrap();
+        end
+    };
+    let ends = (1..=records).map(&mut add).collect();
+    (wal, ends)
+}
+
+#[test]
+fn only_the_open_segment_has_room_after_its_records() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = DataFolder::create(&root.path().join("data")).unwrap();
+    let length = || segment_path(&folder, 1).metadata().unwrap().len() as usize;
+    let end = grown(&folder, 50).1[49];
+    assert!(length() > end);
+
+    let (mut wal, found) = reopen(&folder).unwrap();
+    assert_eq!((found.len(), length()), (50, end));
+    let end = end + wal.push(&vec![51u8]);
+    wal.sync_and_wait().unwrap();
+    assert!(length() > end);
+    wal.roll();
+    wal.sync_and_wait().unwrap();
+    assert_eq!((length(), reopen(&folder).unwrap().1.len()), (end, 51));
+}
+
+#[test]
+fn a_lost_sector_is_a_torn_tail_only_if_it_was_not_synced() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = DataFolder::create(&root.path().join("data")).unwrap();
+    let (path, ends) = (segment_path(&folder, 1), grown(&folder, 20).1);
+    let note = path.with_added_extension("synced");
+    let (whole, whole_note) = (fs::read(&path).unwrap(), fs::read(&note).unwrap());
+    // The sector may still be as it was after any earlier record.
+    for start in ends[..15].iter().copied().chain([SECTOR_BYTES, 2 * SECTOR_BYTES]) {
+        let mut torn = whole.clone();
+        torn[start..(start + 1).next_multiple_of(SECTOR_BYTES)].fill(0);
+        fs::write(&path, &torn).unwrap();
+        fs::write(&note, &whole_note).unwrap();
+        assert!(refusal(&folder).contains("acknowledged writes are missing"), "{start}");
+        fs::remove_file(&note).unwrap();
+        assert_eq!(reopen(&folder).unwrap().1.len(), ends.partition_point(|&end| end <= start), "{start}");
+    }
+    let mut flipped = whole;
+    flipped[SECTOR_BYTES] ^= 1;
+    fs::write(&path, flipped).unwrap();
+    fs::remove_file(&note).unwrap();
+    assert!(refusal(&folder).contains("is damaged at byte"));
+}
+
 /// Fails one sync, and then works again, as Linux does.
 #[derive(Clone)]
 struct FlakyDisk(Arc<AtomicBool>);

@@ -37,12 +37,16 @@ fn of_node(knob: NodeKnob) -> Knob {
         NodeKnob::SyncDelayMs => (&[0, 1, 3], 0..=100),
         NodeKnob::DoubtPermille => return Knob::fault(name, &[3, 10], 1000),
         NodeKnob::EchoPercent => return Knob::feature(name, &[20, 50], 100),
+        NodeKnob::DiskKilobytesPerSecond => (&[0], 0..=10_000_000),
     };
     Knob::new(name, choices, range)
 }
 
 pub fn all() -> Vec<Knob> {
-    let mut knobs: Vec<Knob> = NodeKnob::value_variants().iter().copied().map(of_node).collect();
+    // Knobs are drawn in this order, so a seed keeps its meaning only if newer ones come last.
+    let (newer, older): (Vec<_>, Vec<_>) =
+        NodeKnob::value_variants().iter().partition(|&&knob| knob == NodeKnob::DiskKilobytesPerSecond);
+    let mut knobs: Vec<Knob> = older.into_iter().map(of_node).collect();
     knobs.extend([
         Knob::new(SNAPSHOT_AFTER_BYTES, &[1, 32 << 10, 256 << 10], 1..=1 << 30),
         Knob::new(CLIENT_TIMEOUT_MS, &[3500, 5000], 100..=30_000),
@@ -52,6 +56,7 @@ pub fn all() -> Vec<Knob> {
     ]);
     knobs.extend(load_knobs());
     knobs.push(Knob::new(ROUND_TRIP_MS, &[0], 0..=LONGEST_ROUND_TRIP_MS));
+    knobs.extend(newer.into_iter().map(of_node));
     knobs
 }
 

@@ -172,7 +172,9 @@ impl RunningStore {
     pub async fn start_node(&self, member: Member, machine: &Machine) -> Result<()> {
         let (site, folder) = (&self.site, self.folder.borrow().node_folder(member.id));
         let mut args = vec!["node".into(), machine.folder().into(), "--inherit-socket".into()];
-        let turned = Knob::value_variants().iter().filter_map(|knob| site.knobs.get_key_value(&knob.to_string()));
+        // An older version may not know a knob that is left as it is.
+        let turned = |knob: &Knob| site.knobs.get_key_value(&knob.to_string()).filter(|(_, to)| **to != knob.usual());
+        let turned = Knob::value_variants().iter().filter_map(turned);
         args.extend(turned.map(|(name, value)| format!("--knob={name}={value}").into()));
         let equipment = Equipment { data: "data".into(), ..site.equipment() };
         if machine.remote().is_some() {
