@@ -6,8 +6,10 @@
 //! count is below the floor and the retry is refused.
 
 use crate::instruments::{Knob, Mark};
-use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 /// Identifies one write across all its attempts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,17 +37,27 @@ struct Entry<T> {
     result: T,
 }
 
-#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
+/// The maps are bounded, so copying them at the first write after a snapshot costs less than persistent ones would.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct DuplicateTable<T: Clone> {
-    entries: OrdMap<u64, Entry<T>>,
-    client_by_stamp: OrdMap<u64, u64>,
+    entries: Arc<BTreeMap<u64, Entry<T>>>,
+    client_by_stamp: Arc<BTreeMap<u64, u64>>,
     count: u64,
     floor: u64,
 }
 
 impl<T: Clone> Default for DuplicateTable<T> {
     fn default() -> Self {
-        Self { entries: OrdMap::new(), client_by_stamp: OrdMap::new(), count: 0, floor: 0 }
+        Self { entries: Arc::default(), client_by_stamp: Arc::default(), count: 0, floor: 0 }
+    }
+}
+
+/// Replicas of different versions are compared by this hash, which has never covered the maps' lengths.
+impl<T: Clone + Hash> Hash for DuplicateTable<T> {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.entries.iter().for_each(|entry| entry.hash(hasher));
+        self.client_by_stamp.iter().for_each(|entry| entry.hash(hasher));
+        (self.count, self.floor).hash(hasher);
     }
 }
 
@@ -80,16 +92,16 @@ impl<T: Clone> DuplicateTable<T> {
         }
         let result = write();
         self.count += 1;
+        let (entries, client_by_stamp) = (Arc::make_mut(&mut self.entries), Arc::make_mut(&mut self.client_by_stamp));
         let entry = Entry { sequence: write_id.sequence, stamp: self.count, result: result.clone() };
-        if let Some(replaced) = self.entries.insert(write_id.client, entry) {
-            self.client_by_stamp.remove(&replaced.stamp);
+        if let Some(replaced) = entries.insert(write_id.client, entry) {
+            client_by_stamp.remove(&replaced.stamp);
         }
-        self.client_by_stamp.insert(self.count, write_id.client);
-        if self.entries.len() > Knob::DuplicateEntries.size()
-            && let Some(&(stamp, client)) = self.client_by_stamp.get_min()
+        client_by_stamp.insert(self.count, write_id.client);
+        if entries.len() > Knob::DuplicateEntries.size()
+            && let Some((stamp, client)) = client_by_stamp.pop_first()
         {
-            self.client_by_stamp.remove(&stamp);
-            self.entries.remove(&client);
+            entries.remove(&client);
             self.floor = stamp;
             Mark::DuplicateEvicted.reach();
         }

@@ -7,16 +7,15 @@ use crate::ShardId;
 use crate::ids::Key;
 use crate::instruments::Knob;
 use bytes::Bytes;
-use imbl::OrdMap;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::{Hash, Hasher};
-use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
 
 /// A shard keeps as many events as would fill this many chunks, so they add only a few steps to a move.
 const CHUNKS_KEPT: usize = 8;
 /// About what an event takes beyond its key and its value.
-const OVERHEAD_BYTES: usize = 64;
+pub(super) const OVERHEAD_BYTES: usize = 64;
 
 /// One change to a key.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -52,12 +51,35 @@ pub(crate) struct EventBatch {
     pub events: Vec<Event>,
 }
 
+/// Events in the order of their revisions, which are stored and hashed as a map from revision to event. They are
+/// bounded, so copying them at the first write after a snapshot costs less than a persistent map would.
+#[derive(Clone, Debug, Default)]
+struct Events(Arc<VecDeque<Event>>);
+
+impl Serialize for Events {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(self.0.iter().map(|event| (event.revision, event)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Events {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Events, D::Error> {
+        Ok(Events(Arc::new(BTreeMap::<u64, Event>::deserialize(from)?.into_values().collect())))
+    }
+}
+
+impl Hash for Events {
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.iter().for_each(|event| (event.revision, event).hash(hasher));
+    }
+}
+
 /// Every event of one shard with a revision above `floor`.
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub(super) struct EventLog {
     floor: u64,
     bytes: usize,
-    events: OrdMap<u64, Event>,
+    events: Events,
 }
 
 impl EventLog {
@@ -68,24 +90,25 @@ impl EventLog {
     /// The newest event always stays, however large it is.
     pub fn push(&mut self, event: Event) {
         self.bytes += event.size();
-        self.events.insert(event.revision, event);
+        let events = Arc::make_mut(&mut self.events.0);
+        events.push_back(event);
         while self.bytes > CHUNKS_KEPT * Knob::ChunkBytes.size()
-            && self.events.len() > 1
-            && let Some(&(oldest, _)) = self.events.get_min()
+            && events.len() > 1
+            && let Some(oldest) = events.pop_front()
         {
-            self.bytes -= self.events.remove(&oldest).map_or(0, |event| event.size());
-            self.floor = oldest;
+            self.bytes -= oldest.size();
+            self.floor = oldest.revision;
         }
     }
 
     pub fn newest(&self) -> u64 {
-        self.events.get_max().map_or(self.floor, |&(revision, _)| revision)
+        self.events.0.back().map_or(self.floor, |event| event.revision)
     }
 
     /// The wanted events after a revision until they hold `budget` bytes, and whether any were left out.
     fn after(&self, revision: u64, budget: usize, is_wanted: impl Fn(&Event) -> bool) -> (Vec<Event>, bool) {
         let (mut taken, mut bytes) = (Vec::new(), 0);
-        for (_, event) in self.events.range::<_, u64>((Excluded(revision), Unbounded)) {
+        for event in self.events.0.range(self.events.0.partition_point(|event| event.revision <= revision)..) {
             if !is_wanted(event) {
                 continue;
             }
@@ -168,6 +191,7 @@ impl Hash for EventLogs {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::instruments::trace;
 
     fn event(revision: u64, key: &str, bytes: usize) -> Event {
         Event { revision, key: key.into(), value: Some(vec![0; bytes].into()) }
@@ -184,6 +208,16 @@ mod tests {
         let large = event(104, "k", 2 * limit);
         log.push(large.clone());
         assert_eq!(log.watch("k", 100, 104, 1), Watched::Events { events: vec![large], upto: 104 });
+    }
+
+    #[test]
+    fn events_have_the_bytes_and_the_hash_of_a_map_as_in_format_3() {
+        let events = [event(3, "a", 1), event(7, "b", 2)];
+        let map: imbl::OrdMap<u64, Event> = events.iter().map(|event| (event.revision, event.clone())).collect();
+        let bytes = rmp_serde::to_vec(&map).unwrap();
+        let read: Events = rmp_serde::from_slice(&bytes).unwrap();
+        assert_eq!(*read.0, events);
+        assert_eq!((rmp_serde::to_vec(&read).unwrap(), trace::hash(&read)), (bytes, trace::hash(&map)));
     }
 
     #[test]
