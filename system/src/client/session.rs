@@ -10,7 +10,7 @@ use crate::router::{Attempts, Destination, Error, Router};
 use crate::rpc::{Credentials, Endpoint};
 use crate::{Member, ShardId, cluster::ClusterFile, limits, process};
 use bytes::Bytes;
-use std::collections::HashMap;
+use foldhash::HashMap;
 use std::net::UdpSocket;
 use std::path::Path;
 use std::time::Duration;
@@ -64,7 +64,7 @@ impl Client {
             shards,
             id: rand::random(),
             sequence: 0,
-            counts: HashMap::new(),
+            counts: HashMap::default(),
             timeout,
             attempts: Attempts::default(),
             bug,

@@ -32,6 +32,9 @@ pub(crate) struct Settings {
     pub bug: Option<Bug>,
 }
 
+/// A node's role, its term, and the number of the leader that it knows.
+type Standing = (Role, u64, Option<u64>);
+
 pub(crate) struct Replica {
     pub(super) settings: Settings,
     pub(super) timing: Timing,
@@ -40,6 +43,7 @@ pub(crate) struct Replica {
     pub(super) store: StateStore,
     pub(super) receiving: Mutex<()>,
     pub(super) disk_failure: watch::Sender<Option<String>>,
+    standing: watch::Receiver<Standing>,
     barrier: ReadBarrier,
     pub writes: WriteQueue,
 }
@@ -84,6 +88,31 @@ fn raft_config(timing: Timing, bug: Option<Bug>) -> Result<openraft::Config> {
     Ok(config.validate()?)
 }
 
+fn standing(raft: &Raft) -> Standing {
+    let metrics = raft.server_metrics();
+    let metrics = metrics.borrow_watched();
+    let role = match metrics.state {
+        ServerState::Leader => Role::Leader,
+        ServerState::Follower => Role::Follower,
+        ServerState::Candidate => Role::Candidate,
+        ServerState::Learner | ServerState::Shutdown => Role::Observer,
+    };
+    (role, metrics.vote.leader_id.term, metrics.current_leader)
+}
+
+/// openraft's metrics change with every message from the leader, which must not wake all of a node's background work.
+fn follow_standing(raft: Raft) -> watch::Receiver<Standing> {
+    let mut metrics = raft.server_metrics();
+    let (sender, receiver) = watch::channel(standing(&raft));
+    tokio::spawn(async move {
+        while metrics.changed().await.is_ok() {
+            let now = standing(&raft);
+            sender.send_if_modified(|known| std::mem::replace(known, now) != now);
+        }
+    });
+    receiver
+}
+
 impl Replica {
     pub async fn start(settings: Settings, folder: DataFolder, endpoint: Endpoint) -> Result<Replica> {
         let Settings { id, bug, .. } = settings;
@@ -103,7 +132,8 @@ impl Replica {
         let barrier = ReadBarrier::start(id.number, raft.clone(), log.clone(), store.clone(), network);
         let writes = WriteQueue::start(raft.clone(), timing);
         let (receiving, disk_failure) = Default::default();
-        Ok(Replica { settings, timing, raft, log, store, receiving, disk_failure, barrier, writes })
+        let standing = follow_standing(raft.clone());
+        Ok(Replica { settings, timing, raft, log, store, receiving, disk_failure, standing, barrier, writes })
     }
 
     /// Does the background work, and returns only if the replica cannot go on.
@@ -119,14 +149,12 @@ impl Replica {
     }
 
     async fn log_roles_until_stopped(&self) -> anyhow::Error {
-        let (mut server, mut logged) = (self.raft.server_metrics(), None);
+        let mut standing = self.standing.clone();
         loop {
-            let (role, term) = self.role();
-            let leader = server.borrow_watched().current_leader.map(|number| NodeId { number, ..self.settings.id });
-            if logged.replace((role, term, leader)) != Some((role, term, leader)) {
-                tracing::info!(%role, term, leader = leader.map(tracing::field::display), "role");
-            }
-            if server.changed().await.is_err() {
+            let (role, term, leader) = *standing.borrow_and_update();
+            let leader = leader.map(|number| NodeId { number, ..self.settings.id });
+            tracing::info!(%role, term, leader = leader.map(tracing::field::display), "role");
+            if standing.changed().await.is_err() {
                 let cause = self.raft.is_initialized().await.err();
                 return anyhow!("replication stopped: {}", cause.map_or("no reason given".into(), |e| e.to_string()));
             }
@@ -139,15 +167,8 @@ impl Replica {
 
     /// The role and the term.
     pub fn role(&self) -> (Role, u64) {
-        let metrics = self.raft.server_metrics();
-        let metrics = metrics.borrow_watched();
-        let role = match metrics.state {
-            ServerState::Leader => Role::Leader,
-            ServerState::Follower => Role::Follower,
-            ServerState::Candidate => Role::Candidate,
-            ServerState::Learner | ServerState::Shutdown => Role::Observer,
-        };
-        (role, metrics.vote.leader_id.term)
+        let (role, term, _) = standing(&self.raft);
+        (role, term)
     }
 
     /// A belief, which may be stale. Only [`Replica::confirm`] is proof.
@@ -156,11 +177,8 @@ impl Replica {
     }
 
     pub async fn until_leading_is(&self, leading: bool) {
-        let mut server = self.raft.server_metrics();
-        while self.leads() != leading {
-            if server.changed().await.is_err() {
-                std::future::pending::<()>().await;
-            }
+        if self.standing.clone().wait_for(|&(role, ..)| (role == Role::Leader) == leading).await.is_err() {
+            std::future::pending::<()>().await;
         }
     }
 

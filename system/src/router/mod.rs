@@ -14,6 +14,7 @@ use crate::protocol::{Answer, Refusal, Reply, Request};
 use crate::rpc::Endpoint;
 use crate::{GroupId, Member};
 use batches::Batches;
+use futures_util::future::BoxFuture;
 use routes::Routes;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -89,7 +90,20 @@ impl Router {
     }
 
     /// An error says only that the request was refused or the deadline passed. `attempts` says if it may have taken effect.
-    pub async fn call(
+    ///
+    /// An `async fn` would be compiled in each crate that awaits it, and only as well as that crate is optimised.
+    #[inline(never)]
+    pub fn call<'a>(
+        &'a self,
+        to: Destination<'a>,
+        request: &'a Request,
+        deadline: Instant,
+        attempts: &'a mut Attempts,
+    ) -> BoxFuture<'a, Result<Answer, Error>> {
+        Box::pin(self.keep_trying(to, request, deadline, attempts))
+    }
+
+    async fn keep_trying(
         &self,
         to: Destination<'_>,
         request: &Request,

@@ -4,7 +4,8 @@ use crate::controller::Directory;
 use crate::protocol::Location;
 use crate::rpc::PeerMismatch;
 use crate::{Config, GroupId, Member, NodeId, ShardId};
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use foldhash::HashMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -5,9 +5,9 @@ use super::{Credentials, Identity, PeerMismatch, frame};
 use crate::timing::Timing;
 use crate::{Member, limits};
 use anyhow::{Result, anyhow};
+use foldhash::HashMap;
 use futures_util::future::{BoxFuture, FutureExt, Shared};
 use serde::{Serialize, de::DeserializeOwned};
-use std::collections::HashMap;
 use std::net::{SocketAddr, UdpSocket};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -15,6 +15,9 @@ use std::time::{Duration, Instant};
 /// QUIC's probe backoff has no cap, so after a cut a new connection is quicker than an old one.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(1);
+/// The largest packet, on a path that is found to carry it, such as loopback or one with jumbo frames. A message in
+/// one packet needs no acknowledgement but its answer. quinn sends ten packets as one datagram, which holds 64 KiB.
+const PACKET_BYTES: u16 = 6500;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Peer {
@@ -48,7 +51,10 @@ fn idle_timeout(timing: Timing) -> Duration {
 
 fn transport(timing: Timing) -> Arc<quinn::TransportConfig> {
     let mut transport = quinn::TransportConfig::default();
+    let mut discovery = quinn::MtuDiscoveryConfig::default();
+    discovery.upper_bound(PACKET_BYTES);
     transport
+        .mtu_discovery_config(Some(discovery))
         .max_idle_timeout(idle_timeout(timing).try_into().ok())
         .keep_alive_interval(Some(idle_timeout(timing) / 4))
         .initial_rtt(timing.allow(Duration::from_millis(10), 1))
@@ -82,11 +88,12 @@ impl Endpoint {
         socket: UdpSocket,
         credentials: &Credentials,
         timing: Timing,
-        config: quinn::EndpointConfig,
+        mut config: quinn::EndpointConfig,
         server: Option<quinn::ServerConfig>,
     ) -> Result<Endpoint> {
         // The kernel caps this silently. The default drops packets whenever the process is busy.
         nix::sys::socket::setsockopt(&socket, nix::sys::socket::sockopt::RcvBuf, &(4 << 20))?;
+        config.max_udp_payload_size(PACKET_BYTES)?;
         let mut quic = quinn::Endpoint::new(config, server, socket, Arc::new(quinn::TokioRuntime))?;
         let mut client = quinn::ClientConfig::new(Arc::new(credentials.tls()?.0));
         client.transport_config(transport(timing));
