@@ -112,7 +112,7 @@ async fn slow(act: &mut Act<'_>, shards: &dyn Shards) -> Result<()> {
     Ok(())
 }
 
-/// The new owner falls behind the writes, so the shard is frozen with more changes left than fit in one answer.
+/// The new owner falls behind the writes, so the old one must slow them before it can freeze the shard.
 async fn flood(act: &mut Act<'_>, shards: &dyn Shards, moves: &[Move], turn: MutexGuard<'_, ()>) -> Result<()> {
     let (scene, chosen) = (act.scene, act.choose(moves));
     let (source, destination) = (members(act, chosen.from), members(act, chosen.to));

@@ -77,7 +77,13 @@ pub(crate) struct Changes {
     pub events: Option<EventBatch>,
 }
 
-/// The maps are persistent, so a snapshot copies a shard of any size in constant time.
+impl Changes {
+    pub fn value_bytes(&self) -> usize {
+        self.pairs.iter().filter_map(|(_, value)| value.as_ref()).map(Bytes::len).sum()
+    }
+}
+
+/// The values are in a persistent map, so a snapshot copies a shard of any size in constant time.
 #[derive(Clone, Debug, Default, Hash, Serialize, Deserialize)]
 pub(super) struct Shard {
     pub values: OrdMap<Key, Bytes>,

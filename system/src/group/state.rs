@@ -1,8 +1,8 @@
 //! Which shards a group holds, and how each configuration and migration step changes that.
 
-use super::events::{Event, EventLogs};
+use super::events::{self, Event, EventLogs};
 use super::held::Held;
-use super::shard::{Changes, Chunk, Write, WriteResult};
+use super::shard::{Changes, Chunk, KeyWrite, Write, WriteResult};
 use crate::duplicates::{DuplicateTable, Receipt, WriteId};
 use crate::ids::Key;
 use crate::instruments::{Bug, Mark, trace};
@@ -133,6 +133,16 @@ impl GroupState {
 
     pub fn read(&self, key: &str) -> Result<Option<Bytes>, NotServing> {
         Ok(self.held[&self.serving(key)?].shard.values.get(key).cloned())
+    }
+
+    /// The most that a write would add to what a move must carry, as a key's new value or as an event.
+    pub fn bytes_to_move(&self, KeyWrite { key, change, .. }: &KeyWrite) -> usize {
+        let value = match change {
+            Write::Put(value) | Write::Cas { new: value, .. } => value.len(),
+            Write::Append(suffix) => self.read(key).ok().flatten().map_or(0, |old| old.len()) + suffix.len(),
+            Write::Delete => 0,
+        };
+        events::OVERHEAD_BYTES + key.len() + value
     }
 
     /// Ownership comes before the duplicate table, so a refusal is never stored.

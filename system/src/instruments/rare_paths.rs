@@ -26,7 +26,7 @@ pub enum Mark {
     WriteDuringCopy,
     LaterChanges,
     DeleteCaughtUp,
-    FrozenBehind,
+    WriterSlowed,
     StaleStep,
     ShardParked,
     LogTruncated,

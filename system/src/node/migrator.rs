@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 const CALL_DEADLINE: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
-/// Catching up is given up for a freeze after this many rounds in which it has not gained on the writes.
+/// The old owner is asked to slow the writers after this many rounds in which catching up has not gained on them.
 const STALLED_ROUNDS: u32 = 8;
 /// The longest pause between two chunks.
 const PACE: Duration = Duration::from_millis(20);
@@ -171,21 +171,21 @@ impl Node {
         handover: Handover,
         from: GroupId,
         after: u64,
-        force_freeze: bool,
+        is_stalled: bool,
     ) -> Result<Answer, Error> {
         if let Some(revision) = self.state(|group| group.events_pulled(handover.shard)) {
-            let request = Request::CatchUpWithEvents { handover, after, force_freeze, revision };
+            let request = Request::CatchUpWithEvents { handover, after, is_stalled, revision };
             match self.call_quietly(from, request).await {
                 Err(Error::Refused(_)) => {}
                 answer => return answer,
             }
         }
-        self.call(from, Request::CatchUp { handover, after, force_freeze }).await
+        self.call(from, Request::CatchUp { handover, after, is_stalled }).await
     }
 
     async fn catch_up(&self, handover: Handover, from: GroupId, after: u64, progress: &mut CatchUpProgress) {
-        let force_freeze = progress.stalled_rounds >= STALLED_ROUNDS;
-        let Ok(Answer::Changes(changes)) = self.pull_changes(handover, from, after, force_freeze).await else { return };
+        let is_stalled = progress.stalled_rounds >= STALLED_ROUNDS;
+        let Ok(Answer::Changes(changes)) = self.pull_changes(handover, from, after, is_stalled).await else { return };
         let behind = changes.behind;
         let is_last = changes.duplicates.is_some();
         Point::MoveChangesPulled.pass().await;

@@ -9,6 +9,7 @@ mod service;
 mod state;
 #[cfg(test)]
 mod tests;
+mod throttle;
 mod watches;
 
 pub use instruments::UnderTest;

@@ -3,7 +3,7 @@
 use super::state::Node;
 use crate::group::{Changes, Handover, MigrationStep};
 use crate::ids::Key;
-use crate::instruments::{Bug, Knob, Mark, Point};
+use crate::instruments::{Bug, Knob, Point};
 use crate::protocol::{Answer, Command, Reply};
 use crate::raft::Machine;
 
@@ -21,13 +21,13 @@ impl Node {
         Ok(Answer::Chunk(chunk))
     }
 
-    /// Freezes the shard once what is left fits in one answer.
+    /// Freezes the shard once what is left fits in one answer, and slows its writers if that would never be.
     pub(super) async fn give_changes(
         &self,
         handover: Handover,
         after: u64,
         revision: Option<u64>,
-        must_freeze: bool,
+        is_stalled: bool,
     ) -> Reply {
         let read = |machine: &Machine| {
             let group = machine.group()?;
@@ -36,12 +36,19 @@ impl Node {
         };
         let early = self.long_poll(read, NOT_BEGUN).await?;
         let is_serving = self.group(|group| group.state_of(handover.shard))?.is_some_and(|state| state.serves());
-        if !is_serving || (early.behind > 0 && !must_freeze) {
+        if !is_serving {
             return Ok(Answer::Changes(early));
         }
-        Mark::FrozenBehind.reach_if(early.behind > 0);
+        if early.behind > 0 {
+            // An answer that leaves something behind is full, of either keys or events.
+            let taken = early.value_bytes().max(CHUNKS_OF_CHANGES * Knob::ChunkBytes.size());
+            self.throttle.note_taken(handover, taken, is_stalled);
+            return Ok(Answer::Changes(early));
+        }
         Point::MoveBeforeFreeze.pass().await;
         self.replica.propose(Command::Step(MigrationStep::Freeze(handover))).await?;
+        self.throttle.end(handover.shard);
+        tracing::info!(shard = %handover.shard, config = %handover.config, "froze a shard");
         Point::MoveFrozen.pass().await;
         let last = self.long_poll(read, NOT_BEGUN).await?;
         if self.bug == Some(Bug::ChangesBeforeFreeze) {

@@ -3,6 +3,7 @@
 use super::instruments::UnderTest;
 use super::peers;
 use super::state::Node;
+use super::throttle::Throttle;
 use crate::cluster::NodeFile;
 use crate::instruments::buggify::Replays;
 use crate::instruments::{failpoints, knobs, marks, promises, syncs, trace};
@@ -15,9 +16,12 @@ use anyhow::{Context, Result};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 
 const PEERS: &str = "data/peers.json";
+/// How long a slowed shard's writers wait for a new owner that has stopped asking for changes.
+const THROTTLE_PATIENCE: Duration = Duration::from_millis(250);
 
 /// How to run a node.
 #[derive(clap::Args)]
@@ -63,7 +67,8 @@ impl Node {
         tracing::info!(node = %id, address = %listen, applied = replica.applied_index(), "started");
         let in_flight = Semaphore::new(limits::REQUESTS_IN_FLIGHT);
         let watches = Semaphore::new(limits::WATCHES_IN_FLIGHT);
-        Ok(Arc::new(Node { id, replica, router, in_flight, watches, replays: Replays::new(), bug }))
+        let throttle = Throttle::new(timing.allow(THROTTLE_PATIENCE, 6));
+        Ok(Arc::new(Node { id, replica, router, in_flight, watches, throttle, replays: Replays::new(), bug }))
     }
 }
 

@@ -53,9 +53,9 @@ impl Service for Node {
             Request::Get(key) => self.get(&[key]).await?.remove(0),
             Request::Gets(keys) => self.get(&keys).await.map(Answer::Each),
             Request::Writes(writes) => {
-                Ok(Answer::Each(join_all(writes.into_iter().map(|write| self.write(write))).await))
+                Ok(Answer::Each(join_all(writes.into_iter().map(|write| self.write(write, false))).await))
             }
-            Request::Write(write) => self.write(write).await,
+            Request::Write(write) => self.write(write, true).await,
             Request::Raft(message) => self.replica.receive(*message).await.map(Answer::Raft),
             // Boxed, so that the common requests' tasks stay small.
             request => Box::pin(self.answer_rare(request)).await,
@@ -96,12 +96,20 @@ impl Node {
         })
     }
 
-    async fn write(&self, write: KeyWrite) -> Reply {
+    /// A write that shares its request may not wait for a move, since other shards' writes would wait with it.
+    pub(super) async fn write(&self, write: KeyWrite, may_wait: bool) -> Reply {
         limits::check(&write.key, write.change.values()).map_err(Refusal::Invalid)?;
         // This only keeps hopeless writes out of the log. The check that counts is made on applying.
-        if let Err(reason) = self.group(|group| group.serving(&write.key))? {
-            self.replica.confirm().await?;
-            return Err(Refusal::NotServing(reason));
+        let shard = match self.group(|group| group.serving(&write.key))? {
+            Ok(shard) => shard,
+            Err(reason) => return self.replica.confirm().await.and(Err(Refusal::NotServing(reason))),
+        };
+        let bytes = || self.group(|group| group.bytes_to_move(&write) as u32).unwrap_or(0);
+        if Mark::WriterSlowed.reach_if(!self.throttle.admits(shard, bytes)) {
+            if !may_wait {
+                return Err(Refusal::NotYet("the shard takes fewer writes until its move has caught up".into()));
+            }
+            Box::pin(self.throttle.wait(shard, bytes())).await;
         }
         let reply = self.replica.writes.write(write).await.map(Answer::Wrote);
         if buggify::withholds_answer().await { Err(Refusal::Unknown) } else { reply }
@@ -134,11 +142,11 @@ impl Node {
             Request::Member(change) => self.change_members(change).await,
             Request::Follow { group, incarnation, next } => self.follow(group, incarnation, next).await,
             Request::Pull(handover, after) => self.give_chunk(handover, after).await,
-            Request::CatchUp { handover, after, force_freeze } => {
-                self.give_changes(handover, after, None, force_freeze).await
+            Request::CatchUp { handover, after, is_stalled } => {
+                self.give_changes(handover, after, None, is_stalled).await
             }
-            Request::CatchUpWithEvents { handover, after, force_freeze, revision } => {
-                self.give_changes(handover, after, Some(revision), force_freeze).await
+            Request::CatchUpWithEvents { handover, after, is_stalled, revision } => {
+                self.give_changes(handover, after, Some(revision), is_stalled).await
             }
             Request::KnowsWatches => Ok(Answer::Done),
             Request::Watch { key, after } => self.watch(&key, after).await,

@@ -1,6 +1,7 @@
 //! What a node's tasks share.
 
 use super::instruments::Replay;
+use super::throttle::Throttle;
 use crate::instruments::Bug;
 use crate::instruments::buggify::Replays;
 use crate::raft::Replica;
@@ -14,6 +15,7 @@ pub(super) struct Node {
     pub router: Router,
     pub in_flight: Semaphore,
     pub watches: Semaphore,
+    pub throttle: Throttle,
     pub replays: Replays<ShardId, Replay>,
     pub bug: Option<Bug>,
 }

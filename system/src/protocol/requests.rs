@@ -40,11 +40,12 @@ pub(crate) enum Request {
         next: ConfigNum,
     },
     Pull(Handover, Option<Key>),
-    // The source freezes the shard if these are the last changes, or if `force_freeze` is set.
+    // The source freezes the shard if these are the last changes. With `is_stalled` it slows the shard's writers, where
+    // an older version freezes the shard at once.
     CatchUp {
         handover: Handover,
         after: u64,
-        force_freeze: bool,
+        is_stalled: bool,
     },
     Release(Handover),
     Raft(Box<RaftMessage>),
@@ -62,7 +63,7 @@ pub(crate) enum Request {
     CatchUpWithEvents {
         handover: Handover,
         after: u64,
-        force_freeze: bool,
+        is_stalled: bool,
         revision: u64,
     },
 }
