@@ -66,15 +66,21 @@ pub fn draw(
     let has_faults = !settings.nemesis.is_empty();
     let mut values: BTreeMap<String, u64> =
         knobs.iter().map(|knob| (knob.name.clone(), knob.draw(&mut rng, swarm, has_faults))).collect();
+    check(knobs, fixed)?;
+    values.extend(fixed.clone());
+    Ok(values)
+}
+
+/// Refuses a knob that the target lacks, and a value that is out of its range.
+pub fn check(knobs: &[Knob], fixed: &BTreeMap<String, u64>) -> Result<()> {
     for (name, &value) in fixed {
         ensure!(!knobs.is_empty(), "this target has no knobs");
         let names = || knobs.iter().map(|knob| &*knob.name).collect::<Vec<_>>().join(", ");
         let knob = knobs.iter().find(|knob| knob.name == *name);
         let range = &knob.with_context(|| format!("there is no knob {name:?}; the knobs are {}", names()))?.range;
         ensure!(range.contains(&value), "the knob {name} must be from {} to {}", range.start(), range.end());
-        values.insert(name.clone(), value);
     }
-    Ok(values)
+    Ok(())
 }
 
 #[cfg(test)]

@@ -32,7 +32,7 @@ pub(crate) enum Purpose {
 pub struct Site {
     /// What was asked for.
     pub settings: Settings,
-    /// The value of each of the target's knobs. In a benchmark there are none.
+    /// The value of each of the target's knobs. A benchmark has only those that `--knob` fixes.
     pub knobs: BTreeMap<String, u64>,
     /// For the nodes' files. It does not exist yet, and is kept only if the run is not valid.
     pub data: PathBuf,

@@ -1,16 +1,18 @@
 //! `bench`'s flags.
 
 use super::load::LoadSpec;
-use crate::api::{Abilities, Target};
+use crate::api::{Abilities, Target, knobs};
 use crate::describe::Suite;
+use crate::support::flags;
 use crate::support::units::{duration, rate};
 use crate::targets::{TargetOptions, Variables};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, value_parser};
 use itertools::{Itertools, iproduct};
 use nemesis::Ability;
 use reports::{Measurement, Settings};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -64,9 +66,12 @@ pub struct Args {
     /// The size of each value, such as 100 or 4KB
     #[arg(long, value_name = "BYTES", default_value = "100")]
     pub value_size: ByteSize,
-    /// Replica groups, for a target that has them [default: 1, or 2 if a shard is to move]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=10))]
-    groups: Option<u32>,
+    /// Replica groups, for a target that has them; with a list, such as 3,1, they take turns [default: 1, or 2 if a shard is to move]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=10))]
+    groups: Vec<u32>,
+    /// Set one of the target's knobs, such as disk_kilobytes_per_second=5000; may be repeated
+    #[arg(long = "knob", value_name = "NAME=VALUE", value_parser = flags::number_assignment)]
+    knobs: Vec<(String, u64)>,
     /// Measure the time without service around these faults, comma-separated
     #[arg(long, value_name = "LIST", value_enum, value_delimiter = ',')]
     nemesis: Vec<Fault>,
@@ -76,6 +81,9 @@ pub struct Args {
     /// The size of the shard that moves
     #[arg(long, value_name = "BYTES", default_value = "1MB")]
     pub move_size: ByteSize,
+    /// Put all the keys in the shard that moves, so that the writes can outrun its copy
+    #[arg(long)]
+    hot_shard: bool,
     /// Also measure each target under the supervisor that its nodes have for `kill`, and under that for `power`
     #[arg(long, conflicts_with = "nemesis")]
     supervisor: bool,
@@ -160,7 +168,7 @@ fn duration_or_zero(text: &str) -> Result<Duration, String> {
 
 impl Args {
     pub fn rounds(&self) -> u32 {
-        self.rounds.unwrap_or(if self.target.len() > 1 || self.supervisor { 3 } else { 1 })
+        self.rounds.unwrap_or(if self.target.len() > 1 || self.groups.len() > 1 || self.supervisor { 3 } else { 1 })
     }
 
     /// One target's measurements, with nothing in them yet. No process goes without a client.
@@ -182,6 +190,7 @@ impl Args {
             is_zipfian: self.is_zipfian(),
             value_size: self.value_size.as_u64() as usize,
             share_of_reads: self.share_of_reads(),
+            only_moving: self.hot_shard,
             rate: self.rate,
             stream: 0,
         }
@@ -207,12 +216,16 @@ impl Args {
         }
     }
 
-    pub fn groups(&self) -> u32 {
-        self.groups.unwrap_or(if self.wants(Fault::Move) { 2 } else { 1 })
+    fn groups(&self) -> Vec<u32> {
+        if self.groups.is_empty() { vec![if self.wants(Fault::Move) { 2 } else { 1 }] } else { self.groups.clone() }
     }
 
-    fn faults(&self, abilities: &Abilities) -> Vec<Fault> {
-        let can_move = abilities.sharding.is_some() && self.groups() > 1;
+    pub fn knobs(&self) -> BTreeMap<String, u64> {
+        self.knobs.iter().cloned().collect()
+    }
+
+    fn faults(&self, abilities: &Abilities, groups: u32) -> Vec<Fault> {
+        let can_move = abilities.sharding.is_some() && groups > 1;
         let faults = [Fault::Kill, Fault::Partition].into_iter().chain(can_move.then_some(Fault::Move));
         faults.filter(|&one| self.wants(one)).collect()
     }
@@ -225,10 +238,12 @@ impl Args {
         let mut parts =
             vec![format!("{reads:.0}% reads of {} {distribution} keys, {size}-byte values, {pace}", self.keys)];
         let groups = self.groups();
-        parts.extend((groups > 1).then(|| format!("{groups} groups")));
+        parts.extend((groups != [1]).then(|| format!("{} groups", groups.iter().join(" and "))));
+        parts.extend(self.knobs().iter().map(|(name, value)| format!("{name}={value}")));
         parts.extend(self.wants(Fault::Kill).then(|| "kills".into()));
         parts.extend(self.wants(Fault::Partition).then(|| "partitions".into()));
         parts.extend(self.wants(Fault::Move).then(|| format!("moves of {} bytes", self.move_size.as_u64())));
+        parts.extend(self.hot_shard.then(|| "all keys in the shard that moves".into()));
         parts.join(", ")
     }
 
@@ -236,6 +251,8 @@ impl Args {
     pub fn targets(&self, suite: &Suite) -> Result<Vec<BenchTarget>> {
         ensure!(self.target.iter().all_unique(), "--target names a system twice");
         ensure!(self.concurrency.iter().all_unique(), "--concurrency has a value twice");
+        ensure!(self.groups.iter().all_unique(), "--groups has a value twice");
+        ensure!(!self.hot_shard || self.nemesis.contains(&Fault::Move), "--hot-shard goes with --nemesis move");
         ensure!((1..=1 << 20).contains(&self.value_size.as_u64()), "--value-size must be from 1 byte to 1 MiB");
         ensure!(self.rate <= 1e6, "--rate may be at most 1,000,000");
         let data = self.value_size * self.keys;
@@ -251,19 +268,22 @@ impl Args {
             self.client_processes == [1] || self.nemesis.iter().all(|&fault| fault == Fault::None),
             "--client-processes cannot go with --nemesis"
         );
+        let targets =
+            iproduct!(&self.target, self.groups()).map(|(name, groups)| self.bench_target(name, groups, suite));
         let targets: Vec<BenchTarget> =
-            self.target.iter().map(|name| self.bench_target(name, suite)).collect::<Result<_>>()?;
+            targets.process_results(|targets| targets.unique_by(|one| one.label.clone()).collect())?;
         ensure!(
-            self.groups.is_none() || targets.iter().any(|one| one.abilities.sharding.is_some()),
+            self.groups.is_empty() || targets.iter().any(|one| one.abilities.sharding.is_some()),
             "--groups is for a target that has groups, such as shardkv"
         );
         Ok(if self.supervisor { targets.into_iter().flat_map(BenchTarget::with_supervised).collect() } else { targets })
     }
 
-    fn bench_target(&self, name: &str, suite: &Suite) -> Result<BenchTarget> {
-        let target = suite.open(&TargetOptions::new(name, self.variables.clone()).with_groups(self.groups()))?;
+    fn bench_target(&self, name: &str, groups: u32, suite: &Suite) -> Result<BenchTarget> {
+        let target = suite.open(&TargetOptions::new(name, self.variables.clone()).with_groups(groups))?;
         let abilities = target.abilities(&Settings::default());
-        let faults = self.faults(&abilities);
+        let faults = self.faults(&abilities, groups);
+        knobs::check(&abilities.knobs, &self.knobs()).with_context(|| format!("cannot set --knob on {name}"))?;
         ensure!(
             faults.contains(&Fault::Move) || !self.nemesis.contains(&Fault::Move),
             "--nemesis move needs a sharded target with at least 2 groups, and cannot go with --no-reconfig"
@@ -276,6 +296,11 @@ impl Args {
             abilities.names_leader || !faults.contains(&Fault::Kill),
             "{name} has no leader command, which kill needs"
         );
-        Ok(BenchTarget { label: name.into(), supervision: None, target, abilities, faults })
+        let label = match (self.groups.len() > 1 && abilities.sharding.is_some(), groups) {
+            (false, _) => name.into(),
+            (true, 1) => format!("{name} in 1 group"),
+            (true, _) => format!("{name} in {groups} groups"),
+        };
+        Ok(BenchTarget { label, supervision: None, target, abilities, faults })
     }
 }

@@ -1,6 +1,6 @@
 //! Compares a benchmark with an earlier one, and decides what is a regression.
 
-use super::args::Args;
+use super::args::{Args, BenchTarget};
 use anyhow::{Context, Result, ensure};
 use reports::{Change, Measurement, median, parse_json};
 use serde::Deserialize;
@@ -35,14 +35,14 @@ struct Latency {
 
 impl Baseline {
     /// Refuses a baseline that has nothing to compare with, before any time goes to measuring.
-    pub fn read(folder: &Path, args: &Args) -> Result<Baseline> {
+    pub fn read(folder: &Path, args: &Args, targets: &[BenchTarget]) -> Result<Baseline> {
         let path = if folder.is_file() { folder.into() } else { folder.join("results.json") };
         let read = || {
             let baseline: Baseline = parse_json(&std::fs::read(&path)?).context("it is not a benchmark's results")?;
             if let Some(load) = baseline.load.as_ref().filter(|load| **load != args.describe()) {
                 anyhow::bail!("its load was {load}, and this one is {}", args.describe());
             }
-            let mut planned = args.target.iter().flat_map(|target| args.sweep(target));
+            let mut planned = targets.iter().flat_map(|benched| args.sweep(&benched.label));
             ensure!(
                 planned.any(|measured| baseline.find(&measured).is_some()),
                 "it has none of these targets with these numbers of clients and processes"

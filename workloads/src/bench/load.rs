@@ -29,6 +29,8 @@ pub enum Period {
 pub struct LoadSpec {
     pub keys: u32,
     pub is_zipfian: bool,
+    /// Whether all the keys are in the shard that moves.
+    pub only_moving: bool,
     pub value_size: usize,
     pub share_of_reads: f64,
     pub rate: f64,
@@ -86,7 +88,8 @@ impl Pacer {
 
 impl Load {
     pub fn new(spec: LoadSpec, moves: impl Fn(&str) -> bool) -> Load {
-        let keys: Vec<String> = (0..spec.keys).map(|number| format!("key{number}")).collect();
+        let keys = (0u64..).map(|number| format!("key{number}")).filter(|key| !spec.only_moving || moves(key));
+        let keys: Vec<String> = keys.take(spec.keys as usize).collect();
         let weights = (1..=spec.keys).map(|rank| f64::from(rank).powf(-ZIPF_EXPONENT));
         let mut rng = ChaCha8Rng::seed_from_u64(0);
         let value = Alphanumeric.sample_string(&mut rng, spec.value_size);

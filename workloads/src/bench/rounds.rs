@@ -44,7 +44,8 @@ pub fn main(mut args: Args, suite: &Suite) -> Result<Exit> {
         args.target.push(suite.default_target().into());
     }
     let targets = args.targets(suite).or_bad_input()?;
-    let baseline = args.baseline.as_deref().map(|folder| Baseline::read(folder, &args)).transpose().or_bad_input()?;
+    let baseline =
+        args.baseline.as_deref().map(|folder| Baseline::read(folder, &args, &targets)).transpose().or_bad_input()?;
     let mut notes = Vec::new();
     let mut conditions = Vec::new();
     if cfg!(debug_assertions) {

@@ -47,12 +47,14 @@ impl Turn<'_> {
         let settings = Settings { workload: "append".into(), ..Settings::default() };
         let mut site =
             Site::new(settings, purpose, &self.data, &self.logs, &self.logs.join("events.jsonl"), self.started)?;
+        site.knobs = self.args.knobs();
         site.sites = supervision.map(|_| Sites::default());
         site.needs.extend((*supervision == Some(Supervision::Power)).then_some(Ability::Power));
         let steps = async {
             let cluster = target.start(&site).await?;
             let outages = Outages { args: self.args, site: &site, cluster: &*cluster, benched: self.benched };
-            let load = Load::new(self.args.load_spec(), |key| faults.contains(&Fault::Move) && outages.moves(key));
+            let moves = |key: &str| faults.contains(&Fault::Move) && outages.moves(key);
+            let load = Load::new(self.args.load_spec(), moves);
             if self.args.share_of_reads() > 0.0 {
                 store_all(&*cluster, load.keys.iter().cloned(), &load.value).await?;
             }

@@ -62,7 +62,7 @@ pub struct CommonOptions {
     #[arg(long)]
     pub exclusive: bool,
     /// Fix one of the limits and shares that the seed otherwise draws; may be repeated
-    #[arg(long = "knob", value_name = "NAME=VALUE", value_parser = knob)]
+    #[arg(long = "knob", value_name = "NAME=VALUE", value_parser = flags::number_assignment)]
     #[serde(with = "flags::as_map")]
     pub knobs: Vec<(String, u64)>,
     /// How long the load lasts, such as 30, 30s or 5m [default: 30s; 60s in `bugs`; with --plan, enough for every step]
@@ -98,11 +98,6 @@ pub struct CommonOptions {
     /// Run one thread at a time on a virtual clock, so that the seed fixes the whole run and waiting costs nothing
     #[arg(long)]
     pub simulate: bool,
-}
-
-fn knob(text: &str) -> Result<(String, u64), String> {
-    let (name, value) = flags::assignment(text)?;
-    Ok((name, value.parse().map_err(|_| "the value must be a whole number")?))
 }
 
 impl Default for CommonOptions {

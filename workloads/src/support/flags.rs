@@ -73,6 +73,12 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("expected NAME=VALUE".into())
 }
 
+/// Reads `NAME=NUMBER`.
+pub fn number_assignment(text: &str) -> Result<(String, u64), String> {
+    let (name, value) = assignment(text)?;
+    Ok((name, value.parse().map_err(|_| "the value must be a whole number")?))
+}
+
 /// Stores the assignments of a repeated flag as a map, in which the last one for each name wins.
 pub mod as_map {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};

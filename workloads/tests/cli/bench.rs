@@ -57,6 +57,20 @@ fn clients_run_in_several_processes_and_a_baseline_shows_a_regression() {
 }
 
 #[test]
+fn numbers_of_groups_take_turns_on_paced_disks() {
+    let root = tempfile::tempdir().unwrap();
+    let flags =
+        "--mix put --groups 2,1 --rounds 1 --concurrency 4 --value-size 1KB --knob disk_kilobytes_per_second=50";
+    let results = json(0, root.path(), &format!("bench --time-limit 3 --warmup 0 {flags}"));
+    let ratio = &results["ratios"][0];
+    assert!(ratio["target"] == "shardkv in 2 groups" && ratio["against"] == "shardkv in 1 group", "{results}");
+    // No machine is faster than its disks' pace.
+    for (measured, disks) in results["results"].as_array().unwrap().iter().zip([2.0, 1.0]) {
+        assert!(measured["ops_per_second"].as_f64().unwrap() <= 50.0 * disks, "{results}");
+    }
+}
+
+#[test]
 fn flags_that_cannot_be_met_are_refused_before_anything_starts() {
     let root = tempfile::tempdir().unwrap();
     for (flags, reason) in [
@@ -64,6 +78,9 @@ fn flags_that_cannot_be_met_are_refused_before_anything_starts() {
         ("--concurrency 4,4", "twice"),
         ("--value-size 2MB", "--value-size"),
         ("--nemesis move --groups 1", "at least 2 groups"),
+        ("--groups 2,2", "twice"),
+        ("--hot-shard", "goes with --nemesis move"),
+        ("--knob speed=1", "there is no knob"),
         ("--target nothing", "nothing"),
     ] {
         refused(root.path(), &format!("bench {flags}"), reason);
