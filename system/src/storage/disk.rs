@@ -54,7 +54,7 @@ const NOTE: &str = "synced";
 /// The room after a file's end is half of its length, but no more than this, and a file within one block gets none.
 const MOST_ROOM_BYTES: u64 = 256 << 10;
 const BLOCK_BYTES: u64 = 4096;
-/// Room is written twice, which pays only if this many writes fit in it.
+/// Room is written twice, which pays only for small writes. It is made when this many in a row would have fitted in it.
 const WRITES_IN_ROOM: u64 = 16;
 
 struct RealFile {
@@ -64,6 +64,7 @@ struct RealFile {
     /// Where the written bytes end, and where the zeros after them do.
     length: u64,
     room_end: u64,
+    small_writes_in_a_row: u64,
     unsynced_bytes: u64,
 }
 
@@ -84,7 +85,15 @@ impl Disk for RealDisk {
         let note = OpenOptions::new().write(true).create(true).truncate(false).open(path.with_added_extension(NOTE))?;
         let file = OpenOptions::new().write(true).create(true).truncate(false).open(path)?;
         let length = file.metadata()?.len();
-        let mut file = RealFile { file, path: path.into(), note, length, room_end: length, unsynced_bytes: 0 };
+        let mut file = RealFile {
+            file,
+            path: path.into(),
+            note,
+            length,
+            room_end: length,
+            small_writes_in_a_row: 0,
+            unsynced_bytes: 0,
+        };
         file.sync()?;
         sync_parent(path)?;
         Ok(Box::new(file))
@@ -113,7 +122,9 @@ impl DiskFile for RealFile {
 
     fn make_room(&mut self, write_bytes: usize) -> io::Result<()> {
         let room = MOST_ROOM_BYTES.min(self.length / 2);
-        if self.length >= self.room_end.max(BLOCK_BYTES) && WRITES_IN_ROOM * write_bytes as u64 <= room {
+        let is_small = WRITES_IN_ROOM * write_bytes as u64 <= room;
+        self.small_writes_in_a_row = if is_small { self.small_writes_in_a_row + 1 } else { 0 };
+        if self.length >= self.room_end.max(BLOCK_BYTES) && self.small_writes_in_a_row >= WRITES_IN_ROOM {
             self.file.write_all_at(&vec![0; room as usize], self.length)?;
             self.room_end = self.length + room;
             self.unsynced_bytes += room;

@@ -89,16 +89,15 @@ fn refuses_a_missing_segment_or_a_short_one_before_the_last() {
     assert!(refusal(&folder).contains("log-00000001 is damaged"));
 }
 
-/// A log of this many records, each synced on its own, with the offset at which each ends.
-fn grown(folder: &DataFolder, records: u8) -> (Wal, Vec<usize>) {
-    let (mut wal, mut end) = (Wal::create(folder).unwrap(), 0);
+/// Adds this many records, each synced on its own, and gives how much had been added after each.
+fn grow(wal: &mut Wal, records: u8) -> Vec<usize> {
+    let mut end = 0;
     let mut add = |number| {
         end += wal.push(&vec![number; 100]);
         wal.sync_and_wait().unwrap();
         end
     };
-    let ends = (1..=records).map(&mut add).collect();
-    (wal, ends)
+    (1..=records).map(&mut add).collect()
 }
 
 #[test]
@@ -106,24 +105,27 @@ fn only_the_open_segment_has_room_after_its_records() {
     let root = tempfile::tempdir().unwrap();
     let folder = DataFolder::create(&root.path().join("data")).unwrap();
     let length = || segment_path(&folder, 1).metadata().unwrap().len() as usize;
-    let end = grown(&folder, 50).1[49];
+    let end = grow(&mut Wal::create(&folder).unwrap(), 60)[59];
     assert!(length() > end);
 
     let (mut wal, found) = reopen(&folder).unwrap();
-    assert_eq!((found.len(), length()), (50, end));
-    let end = end + wal.push(&vec![51u8]);
+    assert_eq!((found.len(), length()), (60, end));
+    let end = end + grow(&mut wal, 15)[14] + wal.push(&vec![1u8; 5000]);
     wal.sync_and_wait().unwrap();
+    let end = end + grow(&mut wal, 15)[14];
+    assert_eq!(length(), end, "small writes between large ones get no room");
+    let end = end + grow(&mut wal, 1)[0];
     assert!(length() > end);
     wal.roll();
     wal.sync_and_wait().unwrap();
-    assert_eq!((length(), reopen(&folder).unwrap().1.len()), (end, 51));
+    assert_eq!((length(), reopen(&folder).unwrap().1.len()), (end, 92));
 }
 
 #[test]
 fn a_lost_sector_is_a_torn_tail_only_if_it_was_not_synced() {
     let root = tempfile::tempdir().unwrap();
     let folder = DataFolder::create(&root.path().join("data")).unwrap();
-    let (path, ends) = (segment_path(&folder, 1), grown(&folder, 20).1);
+    let (path, ends) = (segment_path(&folder, 1), grow(&mut Wal::create(&folder).unwrap(), 20));
     let note = path.with_added_extension("synced");
     let (whole, whole_note) = (fs::read(&path).unwrap(), fs::read(&note).unwrap());
     // The sector may still be as it was after any earlier record.
