@@ -13,13 +13,13 @@ import tempfile
 import time
 from collections.abc import Callable
 
-AGAINST_ETCD = "--target shardkv,etcd --concurrency 1,64 --client-processes 1,16 --time-limit 4.5 --warmup 0.5"
-PACED_DISKS = "--knob disk_kilobytes_per_second=2000 --value-size 1KB --keys 100"
+AGAINST_ETCD = "--target shardkv,etcd --concurrency 1,64 --client-processes 1,16 --time-limit 4.5"
+PACED_DISKS = "--knob disk_kilobytes_per_second=2000 --value-size 1KB --keys 1000"
 BENCHMARKS = {
     "puts": f"--mix put {AGAINST_ETCD}",
     "gets": f"--mix get {AGAINST_ETCD}",
-    "groups": "--mix put --groups 3,1 --concurrency 64,192,768 --time-limit 4.5 --warmup 0.5",
-    "disks": f"--mix put --groups 5,2,1 {PACED_DISKS} --concurrency 256 --time-limit 6 --rounds 2",
+    "groups": "--mix put --groups 3,1 --concurrency 64,192 --time-limit 6 --warmup 2",
+    "disks": f"--mix put --groups 5,2,1 {PACED_DISKS} --concurrency 500 --time-limit 6 --rounds 2",
     "move": "--mix put --nemesis move --hot-shard --value-size 4KB --keys 4000 --concurrency 64 --time-limit 20",
 }
 SAMPLES = 2000
