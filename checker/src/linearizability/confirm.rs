@@ -3,9 +3,10 @@
 
 use super::subhistory::Timed;
 use crate::history::NEVER;
-use crate::options::{Budget, bytes_of};
+use crate::options::Budget;
 use foldhash::HashMap;
 use itertools::Itertools;
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 use std::hash::Hash;
 
@@ -32,16 +33,16 @@ struct Candidate<'a, T> {
     ret: u32,
     is_required: bool,
     /// If it never completes, the last candidate before it that does the same and never completes either.
-    twin: Option<usize>,
+    twin: Option<u32>,
 }
 
 /// `witness` is sorted. `could_explain` says whether one operation might have seen another: leaving
 /// out the write that a read saw would make an anomaly too, so such writes are offered back.
-pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
+pub(crate) fn confirm<T, S: Clone + Eq + Hash, N: IntoIterator<Item = S>>(
     ops: &[Timed<T>],
     witness: &[(u32, bool)],
     initial: S,
-    step: impl Fn(&S, &T) -> Vec<S>,
+    step: impl Fn(&S, &T) -> N,
     could_explain: impl Fn(&T, &T) -> bool,
     are_equal: impl Fn(&T, &T) -> bool,
     budget: &Budget,
@@ -64,7 +65,7 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash>(
 
     for at in (0..kept).filter(|_| kept <= MOST_TWINNED) {
         let is_twin = |&other: &usize| entries[other].ret == NEVER && are_equal(entries[other].op, entries[at].op);
-        entries[at].twin = if entries[at].ret == NEVER { (0..at).rfind(is_twin) } else { None };
+        entries[at].twin = if entries[at].ret == NEVER { (0..at).rfind(is_twin).map(|twin| twin as u32) } else { None };
     }
 
     // Its steps bound its time, so an anomaly that was found just before the deadline is confirmed like any other.
@@ -88,39 +89,51 @@ enum Repeats {
     Allowed,
 }
 
-/// A state, and the entries that have taken effect and not yet completed. Both lists are sorted.
+/// Some candidates, in order.
+type Numbers = SmallVec<[u32; 12]>;
+
+/// A state, and the entries that have taken effect and not yet completed.
 #[derive(Clone)]
 struct Configuration<S> {
     state: S,
-    taken: Vec<usize>,
+    taken: Numbers,
     /// The candidates that have taken effect and never complete.
-    spent: Vec<usize>,
+    spent: Numbers,
 }
 
 /// Configurations, of which none differs from an earlier one only in having spent more.
 struct Configurations<S> {
-    spent: HashMap<(S, Vec<usize>), Vec<Vec<usize>>>,
+    spent: HashMap<(S, Numbers), SmallVec<[Numbers; 1]>>,
     /// What they hold, here and in the queue, in tables that may be half empty.
     bytes: usize,
 }
 
 impl<S: Clone + Eq + Hash> Configurations<S> {
+    /// Keeps room for as many as it had, since the next event mostly has about as many.
+    fn clear(&mut self) {
+        let held = self.spent.len();
+        self.spent.clear();
+        self.spent.shrink_to(2 * held);
+        self.bytes = 0;
+    }
+
     fn admit(&mut self, new: &Configuration<S>, steps: &mut usize) -> bool {
-        let rivals = self.spent.entry((new.state.clone(), new.taken.clone())).or_default();
+        let rivals = self.spent.entry((new.state.clone(), Numbers::from_slice(&new.taken))).or_default();
         *steps += 1 + rivals.len() / 8;
         let is_new = !rivals.iter().any(|rival| rival.iter().all(|entry| new.spent.contains(entry)));
         if is_new {
-            rivals.push(new.spent.clone());
-            self.bytes += 6 * size_of::<Configuration<S>>() + 2 * (bytes_of(&new.taken) + bytes_of(&new.spent));
+            rivals.push(Numbers::from_slice(&new.spent));
+            self.bytes +=
+                6 * size_of::<Configuration<S>>() + 4 * size_of::<u32>() * (new.taken.len() + new.spent.len());
         }
         is_new
     }
 }
 
-fn try_every_order<T, S: Clone + Eq + Hash>(
+fn try_every_order<T, S: Clone + Eq + Hash, N: IntoIterator<Item = S>>(
     entries: &[Candidate<T>],
     initial: S,
-    step: &impl Fn(&S, &T) -> Vec<S>,
+    step: &impl Fn(&S, &T) -> N,
     repeats: Repeats,
     most_steps: usize,
     mut budget: Budget,
@@ -129,17 +142,19 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
     let completions = entries.iter().zip(0..).map(|(entry, number)| (entry.ret, number));
     let events = calls.chain(completions).filter(|&(time, _)| time != NEVER).sorted_unstable();
 
-    let mut possible = vec![Configuration { state: initial, taken: Vec::new(), spent: Vec::new() }];
-    let (mut open, mut steps) = (Vec::new(), 0);
+    let mut possible = vec![Configuration { state: initial, taken: Numbers::new(), spent: Numbers::new() }];
+    let (mut open, mut steps, mut queue) = (Vec::new(), 0, VecDeque::new());
+    let (entry, mut seen) =
+        (|number: u32| &entries[number as usize], Configurations { spent: HashMap::default(), bytes: 0 });
     for (time, number) in events {
-        if time == entries[number].call {
+        if time == entry(number).call {
             open.push(number);
             continue;
         }
-        let mut seen = Configurations { spent: HashMap::default(), bytes: 0 };
-        let mut queue: VecDeque<_> = possible.drain(..).filter(|known| seen.admit(known, &mut steps)).collect();
+        seen.clear();
+        queue.extend(possible.drain(..).filter(|known| seen.admit(known, &mut steps)));
         // One that need not take effect can also complete without having done so.
-        if !entries[number].is_required {
+        if !entry(number).is_required {
             possible.extend(queue.iter().filter(|known| !known.taken.contains(&number)).cloned());
         }
         while let Some(mut known) = queue.pop_front() {
@@ -152,13 +167,17 @@ fn try_every_order<T, S: Clone + Eq + Hash>(
                 continue;
             }
             // Of equal operations that never complete, it does not matter which is used, so the first is.
-            let is_first = |next: usize| entries[next].twin.is_none_or(|twin| known.spent.contains(&twin));
-            let is_unused = |next: usize| !known.taken.contains(&next) && !known.spent.contains(&next);
+            let is_first = |next: u32| entry(next).twin.is_none_or(|twin| known.spent.contains(&twin));
+            let is_unused = |next: u32| !known.taken.contains(&next) && !known.spent.contains(&next);
             for next in open.iter().copied().filter(|&next| is_unused(next) && is_first(next)) {
-                for state in step(&known.state, entries[next].op) {
-                    let mut after = Configuration { state, taken: known.taken.clone(), spent: known.spent.clone() };
-                    let list = if entries[next].ret == NEVER { &mut after.spent } else { &mut after.taken };
-                    if entries[next].ret != NEVER || repeats == Repeats::Never {
+                for state in step(&known.state, entry(next).op) {
+                    let mut after = Configuration {
+                        state,
+                        taken: Numbers::from_slice(&known.taken),
+                        spent: Numbers::from_slice(&known.spent),
+                    };
+                    let list = if entry(next).ret == NEVER { &mut after.spent } else { &mut after.taken };
+                    if entry(next).ret != NEVER || repeats == Repeats::Never {
                         list.insert(list.partition_point(|&other| other < next), next);
                     }
                     queue.extend(seen.admit(&after, &mut steps).then_some(after));

@@ -70,6 +70,8 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
         let retried: Vec<_> = suspects.iter().copied().filter(|write| self.retry_reason(write).is_some()).collect();
         let together = (retried.len() > 1).then_some(retried);
         let hypotheses = suspects.into_iter().map(|write| vec![write]).chain(together);
+        let few = DuplicateSearch { ops: &self.around_the_anomaly(), ..*self };
+        let hypotheses = hypotheses.filter(|writes| few.order(0, |ops| repeat(ops, writes)).is_some());
         let reaches = hypotheses.filter_map(|writes| Some((self.reach(|ops| repeat(ops, &writes))?, writes)));
         let (reach, writes) = reaches.min_by_key(|&(reach, _)| std::cmp::Reverse(reach))?;
 
@@ -85,6 +87,17 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
             None => "Or else that read is stale.",
         };
         self.placed(&writes, reach, remark)
+    }
+
+    /// The operations that the anomaly names, and the writes that they may have seen. A hypothesis that does not explain
+    /// these does not explain the key, and they are few enough to show that quickly.
+    fn around_the_anomaly(&self) -> Vec<Timed<T>> {
+        let is_named = |op: &Timed<T>| self.case.found.ops.contains(&op.id);
+        let named: Vec<T> = self.ops.iter().filter(|op| is_named(op)).map(|op| op.op).collect();
+        let may_be_seen = |write: T| named.iter().any(|op| op.shows(write) || op.can_start_from(write));
+        let few: Vec<Timed<T>> = self.ops.iter().filter(|op| is_named(op) || may_be_seen(op.op)).copied().collect();
+        // What an unnamed `cas` saw would have to be kept too.
+        if few.iter().any(|op| op.op.is_observer() && !is_named(op)) { self.ops.to_vec() } else { few }
     }
 
     /// The oldest writes in the read's value that build on the value before them, and may have been wiped out.

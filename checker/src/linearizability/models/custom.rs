@@ -124,7 +124,7 @@ impl<T, M: StateMachine<T> + Sync> KeyChecker<T> for BySearch<'_, M> {
     }
 
     fn confirm(&self, key: &Subhistory<T>, violation: &Violation, budget: &Budget) -> Confirmation {
-        let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect();
+        let step = |state: &M::State, op: &T| self.machine.step(state, op).into_iter().collect::<Vec<_>>();
         confirm(&key.ops, &violation.witness, self.machine.initial(), step, |_, _| true, |_, _| false, budget)
     }
 }

@@ -3,7 +3,7 @@
 use super::keys::Keys;
 use super::pairs::View;
 use super::register;
-use crate::history::{Error, History, Result, Value, brief};
+use crate::history::{Error, History, NEVER, Result, Value, brief};
 use crate::linearizability::confirm::{Confirmation, confirm};
 use crate::linearizability::datatype::{Kv, KvOp, Register, RegisterOp, Tokens, Versioned};
 use crate::linearizability::decision::KeyChecker;
@@ -62,6 +62,9 @@ pub(super) fn check<'a>(keys: &Keys<'a>, describe: Describe<'a>) -> Result<Repor
 impl<'h> KvChecker<'h> {
     /// A verdict from something quicker than the general search, if the key allows one.
     fn shortcut(&self, key: &Subhistory<KvOp<'h>>, budget: &Budget) -> Option<(Method, Finding)> {
+        if self.always_search {
+            return None;
+        }
         let has = |wanted: fn(KvOp) -> bool| key.ops.iter().any(|op| wanted(op.op));
         let has_cas = has(|op| matches!(op, KvOp::Cas { .. }));
         let has_delete = has(|op| op == KvOp::DELETE);
@@ -109,8 +112,7 @@ impl<'h> KvChecker<'h> {
 
 impl<'h> KeyChecker<KvOp<'h>> for KvChecker<'h> {
     fn decide(&self, key: &Subhistory<KvOp<'h>>, budget: &Budget) -> (Method, Finding) {
-        let quick = (!self.always_search).then(|| self.shortcut(key, budget)).flatten();
-        quick.unwrap_or_else(|| (Method::Search, search::kv::decide(&self.kv, &key.ops, budget)))
+        self.shortcut(key, budget).unwrap_or_else(|| (Method::Search, search::kv::decide(&self.kv, &key.ops, budget)))
     }
 
     fn replay(&self, key: &Subhistory<KvOp<'h>>, order: &[u32]) -> Result<(), String> {
@@ -126,26 +128,43 @@ impl<'h> KeyChecker<KvOp<'h>> for KvChecker<'h> {
         })
     }
 
-    /// A value that none of the witness's reads starts with is `None`, whatever it is.
+    /// A value is the first of the witness's reads that starts with it, and its length. Any other value is `None`.
     fn confirm(&self, key: &Subhistory<KvOp<'h>>, violation: &Violation, budget: &Budget) -> Confirmation {
         let kept = key.ops.iter().filter(|op| violation.completes(op.id).is_some());
-        let reads: Vec<&str> = kept.filter_map(|op| op.op.observes()).collect();
-        let joined = |start: &str, end: &str| {
-            let seen = reads.iter().find(|seen| seen.strip_prefix(start).is_some_and(|rest| rest.starts_with(end)))?;
-            Some(&seen[..start.len() + end.len()])
+        let reads: Vec<&[u8]> = kept.clone().filter_map(|op| op.op.observes()).map(str::as_bytes).collect();
+        let joined = |(first, length): (usize, usize), end: &str| {
+            let fits = |&other: &usize| {
+                reads[other].get(length..).is_some_and(|rest| rest.starts_with(end.as_bytes()))
+                    && reads[other][..length] == reads[first][..length]
+            };
+            Some(((first..reads.len()).find(fits)?, length + end.len()))
         };
-        let step = |value: &Option<&'h str>, op: &KvOp<'h>| match *op {
-            KvOp::Get(seen) => Vec::from_iter((*value == Some(seen)).then_some(*value)),
-            KvOp::Put(new) => vec![joined("", new)],
-            KvOp::Cas { old, new } => Vec::from_iter((*value == Some(old)).then(|| joined("", new))),
-            KvOp::Append(suffix) => vec![value.and_then(|old| joined(old, suffix))],
+        // An append that leaves a value which nobody read must be overwritten, unless every read can come before it.
+        let end = |op: &Timed<KvOp>| if violation.completes(op.id) == Some(false) { NEVER } else { op.ret };
+        let is_wipe =
+            |op: &&Timed<KvOp>| op.op.replaces() && op.op.writes().and_then(|new| joined((0, 0), new)).is_some();
+        let last_wipe = key.ops.iter().filter(is_wipe).map(end).max().unwrap_or(0);
+        let last_read = kept.filter(|op| end(op) != NEVER && op.op.is_observer()).map(|op| op.call).max().unwrap_or(0);
+        let ops: Vec<_> =
+            key.ops.iter().map(|op| op.with((op.op, op.call < last_wipe || end(op) > last_read))).collect();
+        let step = |&value: &Option<(usize, usize)>, &(op, may_go_unread): &(KvOp<'h>, bool)| {
+            let is = |text: &str| value.is_some_and(|(read, length)| reads[read][..length] == *text.as_bytes());
+            match op {
+                KvOp::Get(seen) => is(seen).then_some(value),
+                KvOp::Put(new) => Some(joined((0, 0), new)),
+                KvOp::Cas { old, new } => is(old).then(|| joined((0, 0), new)),
+                KvOp::Append(suffix) => {
+                    Some(value.and_then(|old| joined(old, suffix))).filter(|new| new.is_some() || may_go_unread)
+                }
+            }
         };
-        let could_explain = |write: &KvOp, observer: &KvOp| match (write, observer.observes()) {
+        let could_explain = |(write, _): &(KvOp, bool), (observer, _): &(KvOp, bool)| match (write, observer.observes())
+        {
             (KvOp::Put(new) | KvOp::Cas { new, .. }, Some(seen)) => seen.starts_with(new),
             (KvOp::Append(suffix), Some(seen)) => seen.contains(suffix),
             _ => false,
         };
-        confirm(&key.ops, &violation.witness, joined("", self.kv.initial), step, could_explain, KvOp::eq, budget)
+        confirm(&ops, &violation.witness, joined((0, 0), self.kv.initial), step, could_explain, PartialEq::eq, budget)
     }
 
     fn could_explain(&self, write: &KvOp<'h>, observer: &KvOp<'h>) -> Option<bool> {
@@ -153,7 +172,11 @@ impl<'h> KeyChecker<KvOp<'h>> for KvChecker<'h> {
     }
 
     fn rename(&self, key: &Subhistory<KvOp<'h>>, found: &Violation, budget: &Budget) -> Option<Violation> {
-        Case { key, found, history: self.history }.rename(&|key| self.decide(key, budget).1.into_order())
+        let linearize = |key: &Subhistory<KvOp<'h>>| match self.shortcut(key, budget) {
+            Some((_, finding)) => finding.into_order(),
+            None => search::kv::order(&self.kv, &key.ops, budget),
+        };
+        Case { key, found, history: self.history }.rename(&linearize)
     }
 
     fn loss(&self, key: &Subhistory<KvOp<'h>>) -> Option<Violation> {

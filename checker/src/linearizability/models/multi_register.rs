@@ -175,7 +175,7 @@ impl KeyChecker<Vec<MicroOp>> for MultiRegister<'_> {
     fn confirm(&self, key: &Subhistory<Vec<MicroOp>>, violation: &Violation, budget: &Budget) -> Confirmation {
         let ops: Vec<_> = key.ops.iter().map(|op| op.with(&op.op[..])).collect();
         let registers = self.registers(&ops);
-        let step = |version: &_, steps: &&[MicroOp]| registers.step(version, steps).into_iter().collect();
+        let step = |version: &_, steps: &&[MicroOp]| registers.step(version, steps).into_iter().collect::<Vec<_>>();
         let could_explain = |writer: &&[MicroOp], reader: &&[MicroOp]| reads_from(reader, writer);
         confirm(&ops, &violation.witness, registers.initial(), step, could_explain, |one, other| one == other, budget)
     }

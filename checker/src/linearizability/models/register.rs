@@ -113,7 +113,7 @@ impl KeyChecker<RegisterOp> for RegisterChecker<'_> {
     }
 
     fn confirm(&self, key: &Key, violation: &Violation, budget: &Budget) -> Confirmation {
-        let step = |&value: &Token, &op: &RegisterOp| Vec::from_iter(apply(value, op));
+        let step = |&value: &Token, &op: &RegisterOp| apply(value, op);
         let could_explain = |write: &RegisterOp, observer: &RegisterOp| observer.shows(*write);
         confirm(&key.ops, &violation.witness, self.register.initial, step, could_explain, RegisterOp::eq, budget)
     }

@@ -67,6 +67,11 @@ pub(crate) trait StateMachine<T> {
 /// How many operations on the search looks for the next read and the next reset.
 const LOOK_AHEAD: usize = 32;
 
+/// An order, if there is one. This spends no time on saying why there is none.
+pub(crate) fn order<T>(machine: &impl StateMachine<T>, ops: &[Timed<T>], budget: &Budget) -> Option<Vec<u32>> {
+    Search::new(machine, ops, &Vec::from_iter(0..ops.len() as u32)).run(&mut budget.clone()).ok()?.ok()
+}
+
 pub(crate) fn decide<T>(machine: &impl StateMachine<T>, ops: &[Timed<T>], budget: &Budget, words: Describe) -> Finding {
     let all: Vec<u32> = (0..ops.len() as u32).collect();
     let mut stuck = match Search::new(machine, ops, &all).run(&mut budget.clone()) {

@@ -139,6 +139,16 @@ impl<'h> StateMachine<PrefixOp<'h>> for Reads<'h> {
 }
 
 pub(crate) fn decide<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>], budget: &Budget) -> Finding {
+    let (reads, ops) = lower(kv, ops);
+    general::decide(&reads, &ops, budget, kv.describe)
+}
+
+pub(crate) fn order<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>], budget: &Budget) -> Option<Vec<u32>> {
+    let (reads, ops) = lower(kv, ops);
+    general::order(&reads, &ops, budget)
+}
+
+fn lower<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>]) -> (Reads<'h>, Vec<Timed<PrefixOp<'h>>>) {
     let sorted = ops.iter().filter_map(|op| op.op.observes()).sorted_unstable().dedup().collect();
     let reads = Reads { sorted, initial: kv.initial, has_cas: ops.iter().any(|op| matches!(op.op, KvOp::Cas { .. })) };
     let place = |text| reads.sorted.partition_point(|read| *read < text) as u32;
@@ -148,5 +158,6 @@ pub(crate) fn decide<'h>(kv: &Kv<'h>, ops: &[Timed<KvOp<'h>>], budget: &Budget) 
         KvOp::Put(value) => op.with(PrefixOp::Put(reads.find(value), value)),
         KvOp::Append(suffix) => op.with(PrefixOp::Append(suffix)),
     };
-    general::decide(&reads, &ops.iter().map(step).collect::<Vec<_>>(), budget, kv.describe)
+    let ops = ops.iter().map(step).collect();
+    (reads, ops)
 }

@@ -1,10 +1,12 @@
 //! The search for registers with repeated values.
 //!
-//! A sweep carries the set of possible states from event to event. Keeping only the best few is
+//! A `dive` finds an order of most valid histories. For the others, a sweep
+//! carries the set of possible states from event to event. Keeping only the best few is
 //! quick and can prove "valid". Where that gets stuck, relaxations of the history are tried, which
 //! can prove "invalid", and then a wider sweep from further back. A sweep that never had to drop a
 //! state is exact.
 
+mod dive;
 mod frontier;
 mod relax;
 mod sweep;
@@ -22,10 +24,20 @@ use timeline::{Op, Timeline};
 const NARROW: usize = 1;
 
 pub(crate) fn decide(register: &Register, ops: &[Op], budget: &Budget) -> Finding {
-    let Some(timeline) = Timeline::new(ops, register.initial) else {
+    let Some(mut timeline) = Timeline::new(ops, register.initial) else {
         return general::decide(register, ops, budget, register.describe);
     };
+    if let Some(moves) = dive::dive(&mut timeline) {
+        return Finding::Order(timeline.linearization(&moves));
+    }
+    timeline.seek(0);
     search(register, ops, timeline, &mut budget.clone()).unwrap_or_else(Finding::GaveUp)
+}
+
+/// An order, if one is quickly found.
+pub(crate) fn prove(ops: &[Op], initial: Token) -> Option<Vec<u32>> {
+    let mut timeline = Timeline::new(ops, initial)?;
+    dive::dive(&mut timeline).map(|moves| timeline.linearization(&moves))
 }
 
 fn search(register: &Register, ops: &[Op], timeline: Timeline, budget: &mut Budget) -> Result<Finding, Exhausted> {
@@ -51,7 +63,7 @@ fn search(register: &Register, ops: &[Op], timeline: Timeline, budget: &mut Budg
             stuck_at = stuck_at.max(sweep.timeline.cursor);
         }
     }
-    Ok(Finding::Order(sweep.linearization(ops)))
+    Ok(Finding::Order(sweep.linearization()))
 }
 
 /// The general search takes over when more operations are open than a sweep has bits.

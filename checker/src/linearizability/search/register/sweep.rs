@@ -1,7 +1,7 @@
 //! Carries the possible states from event to event.
 
 use super::frontier::{Frontier, State};
-use super::timeline::{Event, Kind, Op, Slots, Timeline, Val, each};
+use super::timeline::{Event, Kind, Move, Slots, Timeline, Val, each};
 use crate::linearizability::datatype::{RegisterOp, Versioned};
 use crate::options::{Budget, Exhausted};
 
@@ -17,11 +17,8 @@ pub(super) enum Mode {
 const START: u32 = u32::MAX;
 const CHECKPOINT_EVERY: usize = 32;
 
-struct Move {
-    before: u32,
-    event: u32,
-    op: u32,
-}
+/// A move, and the place of the one before it.
+type Step = (Move, u32);
 
 pub(super) struct Sweep {
     pub timeline: Timeline,
@@ -29,7 +26,7 @@ pub(super) struct Sweep {
     /// No state has been dropped for want of width.
     pub is_exact: bool,
     mode: Mode,
-    trail: Vec<Move>,
+    trail: Vec<Step>,
     /// Each checkpoint has its cursor, `is_exact`, the length of the trail, and the states.
     checkpoints: Vec<(usize, bool, usize, Vec<State>)>,
     /// The number of states that the checkpoints hold.
@@ -85,9 +82,7 @@ impl Sweep {
         let (cursor, is_exact, trail, states) = self.checkpoints.last().expect("the first event has one");
         (self.is_exact, self.states) = (*is_exact, states.clone());
         self.trail.truncate(*trail);
-        while self.timeline.cursor > *cursor {
-            self.timeline.back();
-        }
+        self.timeline.seek(*cursor);
     }
 
     fn complete(&mut self, slot: usize, width: usize, budget: &mut Budget) -> Result<bool, Exhausted> {
@@ -115,7 +110,7 @@ impl Sweep {
                 let held = self.underway.len() + self.settled.len() + self.states.len();
                 let bytes = held * (4 * size_of::<State>() + 4 * state.spent.len())
                     + self.checkpointed * size_of::<State>()
-                    + self.trail.capacity() * size_of::<Move>();
+                    + self.trail.capacity() * size_of::<Step>();
                 for _ in 0..=(std::mem::take(&mut self.underway.work) + std::mem::take(&mut self.settled.work)) / 64 {
                     budget.step(bytes)?;
                 }
@@ -183,47 +178,23 @@ impl Sweep {
 
     /// `needed` says that the move is worth making even if nothing observes it.
     fn take(&mut self, mut state: State, id: u32, needed: bool, goal: Slots) {
-        let op = self.timeline.ops[id as usize].op;
-        state.value = op.writes().expect("reads are never moves");
-        if let RegisterOp::Write(_) = op {
-            // Every other open write could have come just before this one, and been overwritten.
-            state.owed &= !self.timeline.all.writes;
-        }
-        let reads = state.owed & self.timeline.by_value[state.value as usize].reads;
-        state.owed &= !reads;
-        state.unobserved = !needed && reads == 0;
+        let is_seen;
+        (state.value, state.owed, is_seen) = self.timeline.effect(id, state.owed);
+        state.unobserved = !needed && !is_seen;
         let before = std::mem::replace(&mut state.trail, self.trail.len() as u32);
         let frontier = if (state.owed | state.usable) & goal == 0 { &mut self.settled } else { &mut self.underway };
         if frontier.insert(state, self.timeline.all.swaps, self.mode == Mode::Merging) && self.mode == Mode::Traced {
-            self.trail.push(Move { before, event: self.timeline.cursor as u32, op: id });
+            self.trail.push((Move { event: self.timeline.cursor as u32, op: id }, before));
         }
     }
 
-    /// Follows the trail of a state that reached the end, and puts back the reads and the
-    /// overwritten writes, which it leaves out.
-    pub fn linearization(&self, ops: &[Op]) -> Vec<u32> {
+    /// Follows the trail of a state that reached the end.
+    pub fn linearization(&self) -> Vec<u32> {
         let step = |at: u32| self.trail.get(at as usize);
-        let mut moves: Vec<&Move> =
-            std::iter::successors(step(self.states[0].trail), |last| step(last.before)).collect();
-        let mut is_move = vec![false; ops.len()];
-        moves.iter().for_each(|step| is_move[step.op as usize] = true);
-        let (mut order, mut waiting, mut value) = (Vec::with_capacity(ops.len()), Vec::new(), self.timeline.tokens[0]);
-        for (at, event) in (0..).zip(&self.timeline.events) {
-            if matches!(event.kind, Kind::Invoke) && !is_move[event.op as usize] {
-                if ops[event.op as usize].op == RegisterOp::Read(value) { &mut order } else { &mut waiting }
-                    .push(event.op);
-            }
-            while let Some(step) = moves.pop_if(|step| step.event == at) {
-                let op = ops[step.op as usize].op;
-                if let RegisterOp::Write(_) = op {
-                    order.extend(waiting.extract_if(.., |id| ops[*id as usize].op.writes().is_some()));
-                }
-                order.push(step.op);
-                value = op.writes().expect("reads are never moves");
-                order.extend(waiting.extract_if(.., |id| ops[*id as usize].op == RegisterOp::Read(value)));
-            }
-        }
-        order
+        let backwards = std::iter::successors(step(self.states[0].trail), |&&(_, before)| step(before));
+        let mut moves: Vec<Move> = backwards.map(|&(step, _)| step).collect();
+        moves.reverse();
+        self.timeline.linearization(&moves)
     }
 }
 

@@ -4,6 +4,7 @@ use crate::history::IndexSet;
 use crate::linearizability::datatype::{RegisterOp, Token, Versioned};
 use crate::linearizability::subhistory::Timed;
 use foldhash::HashMap;
+use itertools::Itertools;
 
 pub(super) type Op = Timed<RegisterOp>;
 
@@ -44,6 +45,13 @@ pub(super) struct OpenOn {
     pub swaps: Slots,
 }
 
+/// A write or a `cas` that takes effect just before an event.
+#[derive(Clone, Copy)]
+pub(super) struct Move {
+    pub event: u32,
+    pub op: u32,
+}
+
 pub(super) struct Timeline {
     /// The operations, with their values numbered as [`Val`].
     pub ops: Vec<Op>,
@@ -70,7 +78,15 @@ impl Timeline {
     /// Returns `None` if more operations are open at once than there are slots.
     pub fn new(ops: &[Op], initial: Token) -> Option<Timeline> {
         let mut tokens = IndexSet::from_iter([initial]);
-        let mut number = |token| tokens.insert_full(token).0 as Val;
+        // Values that repeat are mostly small integers, which need no hashing.
+        let mut small = [None; 64];
+        let mut number = |token: Token| {
+            let mut look_up = || tokens.insert_full(token).0 as Val;
+            match small.get_mut(token as usize) {
+                Some(known) => *known.get_or_insert_with(look_up),
+                None => look_up(),
+            }
+        };
         let renumber = |op: &Op| match op.op {
             RegisterOp::Read(value) => op.with(RegisterOp::Read(number(value))),
             RegisterOp::Write(value) => op.with(RegisterOp::Write(number(value))),
@@ -80,18 +96,15 @@ impl Timeline {
         let mut observed = vec![false; tokens.len()];
         ops.iter().filter_map(|op| op.op.observes()).for_each(|value| observed[value as usize] = true);
 
-        let mut times = Vec::with_capacity(2 * ops.len());
-        for (id, op) in (0u32..).zip(&ops) {
-            if op.is_ok() {
-                times.extend([(op.call, id), (op.ret, id)]);
-            } else if op.op.writes().is_some_and(|value| observed[value as usize]) {
-                times.push((op.call, id));
-            }
-        }
-        times.sort_unstable();
+        let matters = |op: &Op| op.is_ok() || op.op.writes().is_some_and(|value| observed[value as usize]);
+        let calls = (0u32..).zip(&ops).filter(|(_, op)| matters(op)).map(|(id, op)| (op.call, id));
+        let ends =
+            (0u32..).zip(&ops).filter(|(_, op)| op.is_ok()).map(|(id, op)| u64::from(op.ret) << 32 | u64::from(id));
+        let ends = ends.sorted_unstable().map(|end| ((end >> 32) as u32, end as u32));
+        let times = calls.merge(ends);
         let (mut pools, mut pool_of, mut pools_from) =
             (Vec::<Pool>::new(), HashMap::default(), vec![Vec::new(); tokens.len()]);
-        let (mut events, mut free, mut slot_of) = (Vec::with_capacity(times.len()), Slots::MAX, vec![0u8; ops.len()]);
+        let (mut events, mut free, mut slot_of) = (Vec::with_capacity(2 * ops.len()), Slots::MAX, vec![0u8; ops.len()]);
         for (time, id) in times {
             let (op, slot) = (&ops[id as usize], &mut slot_of[id as usize]);
             let (kind, place) = if !op.is_ok() {
@@ -130,11 +143,51 @@ impl Timeline {
         self.cursor += 1;
     }
 
-    pub fn back(&mut self) {
-        self.cursor -= 1;
-        self.toggle(false);
+    /// Goes back to an earlier event.
+    #[inline]
+    pub fn seek(&mut self, event: usize) {
+        while self.cursor > event {
+            self.cursor -= 1;
+            self.toggle(false);
+        }
     }
 
+    /// The value that an operation leaves, what is owed after it, and whether an open read has seen it.
+    #[inline]
+    pub fn effect(&self, id: u32, mut owed: Slots) -> (Val, Slots, bool) {
+        let op = self.ops[id as usize].op;
+        let value = op.writes().expect("reads are never moves");
+        if let RegisterOp::Write(_) = op {
+            // Every other open write could have come just before this one, and been overwritten.
+            owed &= !self.all.writes;
+        }
+        let reads = owed & self.by_value[value as usize].reads;
+        (value, owed & !reads, reads != 0)
+    }
+
+    /// Puts back among the moves the reads and the overwritten writes, which they leave out.
+    pub fn linearization(&self, moves: &[Move]) -> Vec<u32> {
+        let mut is_move = vec![false; self.ops.len()];
+        moves.iter().for_each(|step| is_move[step.op as usize] = true);
+        let (mut order, mut waiting, mut value) = (Vec::with_capacity(self.ops.len()), Vec::new(), 0);
+        let (of, mut moves) = (|id: u32| self.ops[id as usize].op, moves.iter().peekable());
+        for (at, event) in (0..).zip(&self.events) {
+            if matches!(event.kind, Kind::Invoke) && !is_move[event.op as usize] {
+                if of(event.op) == RegisterOp::Read(value) { &mut order } else { &mut waiting }.push(event.op);
+            }
+            while let Some(step) = moves.next_if(|step| step.event == at) {
+                if let RegisterOp::Write(_) = of(step.op) {
+                    order.extend(waiting.extract_if(.., |id| of(*id).writes().is_some()));
+                }
+                order.push(step.op);
+                value = of(step.op).writes().expect("reads are never moves");
+                order.extend(waiting.extract_if(.., |id| of(*id) == RegisterOp::Read(value)));
+            }
+        }
+        order
+    }
+
+    #[inline]
     fn toggle(&mut self, forward: bool) {
         let Event { kind, op, place } = self.events[self.cursor];
         if let Kind::Offer = kind {
