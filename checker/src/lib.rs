@@ -57,6 +57,8 @@ mod options;
 
 mod report;
 
+mod spool;
+
 mod linearizability;
 
 mod sequential;

@@ -2,6 +2,8 @@
 
 use super::peer;
 use checker::{Builtin, History, Options, Reader, Stream};
+use std::hash::{BuildHasher, Hasher};
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 const PEER_PATIENCE: Duration = Duration::from_secs(20);
@@ -16,10 +18,25 @@ pub fn peak_megabytes(status: &str) -> u64 {
     status.lines().find_map(kilobytes).unwrap_or(0) * 1024 / 1_000_000
 }
 
-/// As `shardquake check` does it.
-pub fn ours(model: Builtin, files: &[String]) {
+/// The least that any checker must do.
+pub fn read_and_hash(files: &[String]) {
+    let (mut buffer, mut hasher) = (vec![0; 256 << 10], foldhash::fast::FixedState::default().build_hasher());
+    for mut file in files.iter().map(|path| std::fs::File::open(path).unwrap()) {
+        while let length @ 1.. = file.read(&mut buffer).unwrap() {
+            hasher.write(&buffer[..length]);
+        }
+    }
+    std::hint::black_box(hasher.finish());
+    print!("{}", own_status());
+}
+
+/// As `shardquake check` does it. The model may be followed by `@` and a level.
+pub fn ours(model: &str, files: &[String]) {
+    let (mut parts, mut options) = (model.split('@'), Options::default());
+    let model: Builtin = parts.next().unwrap().parse().unwrap();
+    options.consistency = parts.next().map(|level| level.parse().unwrap());
     for file in files {
-        let mut stream = Stream::new(&model, Reader::default(), &Options::default());
+        let mut stream = Stream::new(&model, Reader::default(), &options);
         match &**file {
             "-" => stream.follow(std::io::stdin(), |_| {}),
             path => stream.read(checker::open_history(path.as_ref()).unwrap(), |_| {}),

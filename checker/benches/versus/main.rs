@@ -5,12 +5,15 @@
 
 #[path = "../../tests/support/broker.rs"]
 mod broker;
+#[path = "../../tests/support/collections.rs"]
+mod collections;
 mod contestants;
 #[path = "../../tests/support/database.rs"]
 mod database;
 mod endless;
 #[path = "../../tests/support/generate.rs"]
 mod generate;
+mod measure;
 #[path = "../../tests/support/peer.rs"]
 mod peer;
 
@@ -18,75 +21,15 @@ use checker::Builtin;
 use database::{ELLE, Isolation};
 use endless::Endless;
 use generate::*;
-use std::collections::BTreeMap;
+use measure::{compare, contestant, measure, median_of_three};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant, SystemTime};
+use std::process::Child;
+use std::time::SystemTime;
 
 /// That of the `shardquake` command.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Turns alternate, and the median counts. A row that takes longer than [`LONG`] gets one.
-const TURNS: usize = 7;
-const LONG: Duration = Duration::from_secs(10);
-
-struct Measurement {
-    verdicts: BTreeMap<String, u32>,
-    time: Duration,
-    megabytes: u64,
-}
-
-impl std::fmt::Display for Measurement {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?} in {:.3?}, {} MB", self.verdicts, self.time, self.megabytes)
-    }
-}
-
-fn measure(command: &mut Command, meanwhile: impl FnOnce(&mut Child)) -> Measurement {
-    let started = Instant::now();
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    meanwhile(&mut child);
-    let output = child.wait_with_output().unwrap();
-    let time = started.elapsed();
-    assert!(output.status.success(), "{command:?} ended with {}", output.status);
-    let printed = String::from_utf8_lossy(&output.stdout);
-    let mut verdicts = BTreeMap::new();
-    printed
-        .lines()
-        .take_while(|line| !line.contains(':'))
-        .for_each(|line| *verdicts.entry(line.into()).or_default() += 1);
-    Measurement { verdicts, time, megabytes: contestants::peak_megabytes(&printed) }
-}
-
-fn contestant(who: &str) -> Command {
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    command.arg(who);
-    command
-}
-
-fn compare(title: &str, model: Builtin, files: &[PathBuf], with_peer: bool) {
-    println!("{title}");
-    let mut rivals = vec![("ours", contestant("ours"), Vec::new())];
-
-    rivals.extend(with_peer.then(|| ("porcupine-rs", contestant("peer"), Vec::new())));
-    rivals.iter_mut().for_each(|(_, command, _)| _ = command.arg(model.to_string()).args(files));
-    for _ in 0..TURNS {
-        for (_, command, turns) in &mut rivals {
-            if turns.iter().all(|turn: &Measurement| turn.time < LONG && !turn.verdicts.contains_key("unanswered")) {
-                turns.push(measure(command, |_| {}));
-            }
-        }
-    }
-    let mut ours = None;
-    for (name, _, mut turns) in rivals {
-        turns.sort_by_key(|turn| turn.time);
-        let median = turns.swap_remove(turns.len() / 2);
-        let ratio = median.time.div_duration_f64(*ours.get_or_insert(median.time));
-        println!("    {name:>12}: {median} ({ratio:.2} times)");
-    }
-}
 
 fn through_a_pipe(shape: Endless, seed: u64) {
     let feed = |child: &mut Child| shape.write(child.stdin.take().unwrap(), seed).unwrap();
@@ -119,24 +62,54 @@ fn transactions(folder: &Path, seed: u64, has_lists: bool) {
     }
 }
 
-fn logs(folder: &Path, seed: u64) {
-    println!("log: 1 to 4 steps, 12 keys at a time, 1,024 sends to each, 20 clients, 1% info, 1% fail");
-    let mut first = None;
-    for ops in [1_000_000, 10_000_000] {
-        let path = folder.join("long");
-        broker::write_history(broker::Shape { ops, ..broker::BUSY }, seed, File::create(&path).unwrap()).unwrap();
-        println!("    {ops}, {}", median_of_three(Builtin::Log, &path, &mut first));
+fn replica(folder: &Path, seed: u64) {
+    println!("replica: rw-register at serializable, 20 keys, 100 clients that stall, reads up to 100 commits behind");
+    let (path, mut first) = (folder.join("long"), None);
+    for transactions in [20_000, 200_000] {
+        let isolation = Isolation::StaleReads(100);
+        let shape =
+            database::Shape { transactions, isolation, keys: 20, clients: 100, stalls: 0.1, has_lists: false, ..ELLE };
+        database::write_history(shape, seed, File::create(&path).unwrap());
+        println!("    {transactions}, {}", median_of_three("rw-register@serializable", &path, &mut first));
     }
 }
 
-/// Holds the time against the `first`, which it sets if there is none.
-fn median_of_three(model: Builtin, path: &Path, first: &mut Option<Duration>) -> String {
-    let mut turns: Vec<_> =
-        (0..3).map(|_| measure(contestant("ours").arg(model.to_string()).arg(path), |_| {})).collect();
-    turns.sort_by_key(|turn| turn.time);
-    let ratio = turns[1].time.div_duration_f64(*first.get_or_insert(turns[1].time));
-    let megabytes = path.metadata().unwrap().len() / 1_000_000;
-    format!("{megabytes} MB of text: {} ({ratio:.2} times)", turns[1])
+fn weaker(folder: &Path, seed: u64) {
+    println!("weaker: rw-register on a strictly serializable database, 200,000 transactions, 200 clients, 10% info");
+    let (path, mut first) = (folder.join("long"), None);
+    let shape = database::Shape { transactions: 200_000, clients: 200, info: 0.1, has_lists: false, ..ELLE };
+    database::write_history(shape, seed, File::create(&path).unwrap());
+    for level in ["strict-serializable", "serializable", "snapshot-isolation", "causal", "read-committed"] {
+        println!("    {level}, {}", median_of_three(format!("rw-register@{level}"), &path, &mut first));
+    }
+}
+
+/// Each model on a valid history, and on one that is ten times as long.
+fn flat(folder: &Path, seed: u64) {
+    use Builtin::{Bank, Counter, ListAppend, Log, RwRegister, Set, SetFull, TotalQueue, UniqueIds};
+    println!("flat: 20 or 32 clients, 1% info");
+    let path = folder.join("long");
+    for model in [Set, SetFull, Counter, TotalQueue, UniqueIds, Bank, Log, ListAppend, RwRegister] {
+        // A set's final read is one event, and the reads of `set-full` grow with the square of its length.
+        let (short, reads) = match model {
+            Set => (150_000, 0.0),
+            SetFull => (15_000, 0.005),
+            _ => (300_000, 0.5),
+        };
+        let mut first = None;
+        for ops in [short, 10 * short] {
+            let file = File::create(&path).unwrap();
+            let (transactions, has_lists) = (ops as usize, model == ListAppend);
+            match model {
+                Log => broker::write_history(broker::Shape { ops, ..broker::BUSY }, seed, file).unwrap(),
+                ListAppend | RwRegister => {
+                    database::write_history(database::Shape { transactions, has_lists, ..ELLE }, seed, file)
+                }
+                _ => collections::write_history(collections::Shape::one_key(model, ops, reads), seed, file).unwrap(),
+            }
+            println!("    {model}, {ops}, {}", median_of_three(model, &path, &mut first));
+        }
+    }
 }
 
 fn corpus_files(corpus: &Path, wanted: impl Fn(&str, &str) -> bool) -> Vec<PathBuf> {
@@ -148,7 +121,8 @@ fn corpus_files(corpus: &Path, wanted: impl Fn(&str, &str) -> bool) -> Vec<PathB
 fn main() {
     let args: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with("--")).collect();
     match &args[..] {
-        [who, model, files @ ..] if who == "ours" => return contestants::ours(model.parse().unwrap(), files),
+        [who, model, files @ ..] if who == "ours" => return contestants::ours(model, files),
+        [who, _, files @ ..] if who == "limit" => return contestants::read_and_hash(files),
         [who, model, files @ ..] if who == "peer" => return contestants::peer(model.parse().unwrap(), files),
         _ => {}
     }
@@ -220,8 +194,10 @@ fn main() {
     if wanted("rw-register") {
         transactions(folder.path(), base, false);
     }
-    if wanted("log") {
-        logs(folder.path(), base);
+    for (name, row) in [("replica", replica as fn(&Path, u64)), ("weaker", weaker), ("flat", flat)] {
+        if wanted(name) {
+            row(folder.path(), base);
+        }
     }
     row("twenty", "values 0-4, 20 clients, 1,000 operations, 5 seeds", 5, true, &|seed| five(1000, 20, 0.0, seed));
     row("hard", "values 0-4, 5 clients, 10,000 operations, 5% info, a late flip", 1, true, &|seed| {
@@ -243,6 +219,10 @@ fn main() {
             &corpus_files(&corpus, |path, _| path.ends_with(".log")),
             true,
         );
-        compare("corpus: the kv files", Builtin::Kv, &corpus_files(&corpus, |_, model| model == "kv"), true);
+        let kv_files = corpus_files(&corpus, |_, model| model == "kv");
+        compare("corpus: the kv files", Builtin::Kv, &kv_files, true);
+        for file in kv_files {
+            compare(&format!("corpus: {}", file.file_name().unwrap().display()), Builtin::Kv, &[file], true);
+        }
     }
 }

@@ -1,9 +1,10 @@
 //! Hands a history to the checker of a built-in model.
 
 use super::echo;
-use crate::history::{Call, Compact, Datum, Error, History, Result, normalise_numbers};
+use crate::history::{Call, Datum, Error, History, Result, normalise_numbers};
 use crate::options::{Builtin, Family, Limits, NilReads, Options};
 use crate::report::{Report, allowing_for_ties, in_every_reading};
+use crate::spool::Sequence;
 use crate::{collections, linearizability, logs, sequential, transactions, watches};
 use std::time::Duration;
 use strum::IntoEnumIterator;
@@ -26,7 +27,9 @@ fn normalised(options: &Options) -> Result<Options> {
 }
 
 /// Checks a packed history against a model of transactions, of a collection or of logs, without unpacking it.
-pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options) -> Result<Report> {
+/// Transactions must all be held in memory, and so must every operation whose function the model lacks.
+pub(crate) fn check_compact(all: Sequence, model: Builtin, options: &Options) -> Result<Report> {
+    let history = all.held;
     // Jepsen's tests give transactions other names too, such as `read` and `write` in the one for long forks.
     let is_transaction = |position: u32| {
         let entry = history.entry(position);
@@ -42,8 +45,8 @@ pub(crate) fn check_compact(history: Compact, model: Builtin, options: &Options)
     let options = &normalised(options)?;
     let mut report = match model.family() {
         Family::Transactions => transactions::check(history, model, options),
-        Family::Logs => logs::check(history, options),
-        _ => collections::check(history, model, options),
+        Family::Logs => logs::check(all, options),
+        _ => collections::check(all, model, options),
     }?;
     report.sort_anomalies();
     Ok(report)
@@ -56,7 +59,7 @@ fn check_as(history: &History, model: Builtin, options: &Options) -> Result<Repo
         Family::Transactions | Family::Collections | Family::Logs => {
             let mut options = options.clone();
             options.independent = options.independent.or(history.conventions.independent);
-            return history.with_compact(|compact| check_compact(compact, model, &options));
+            return history.with_compact(|compact| check_compact(compact.into(), model, &options));
         }
         Family::Watches => watches::check(validated(history, model)?, options)?,
         Family::Echo => echo::check(validated(history, model)?, options),

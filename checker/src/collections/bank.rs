@@ -1,9 +1,11 @@
 //! Accounts between which money moves. Every read shows them all, with the same total.
 
+use super::balances::{Balances, Reads, Snapshot, account_in_words as name, snapshot};
+use super::chart::Points;
 use super::findings::{Evidence, Findings, other_reads};
-use super::ledger::{Balances, Ledger, Snapshot, account_in_words as name, snapshot};
-use super::ops::Op;
-use crate::history::{Error, IndexMap, NEVER, Result, Value};
+use super::ledger::Ledger;
+use super::ops::{Op, Ops};
+use crate::history::{Error, IndexMap, Result, Value};
 use std::time::Instant;
 
 /// What every read must show.
@@ -14,17 +16,24 @@ struct Expected<'a, 'h> {
     source: Option<&'a Op<'h>>,
 }
 
-pub(super) fn check(ops: &[Op], deadline: Instant, findings: &mut Findings) -> Result<()> {
+/// The reads, sorted into kinds by their accounts and their total.
+#[derive(Default)]
+struct Kinds<'h> {
+    /// The first read of each kind, in order.
+    firsts: IndexMap<(Vec<String>, i128), Snapshot<'h>>,
+    /// The kind and the length of each run of reads.
+    runs: Vec<(usize, usize)>,
+}
+
+pub(super) fn check(ops: Ops, deadline: Instant, findings: &mut Findings) -> Result<()> {
     let options = findings.options;
-    let mut reads: Vec<Snapshot> = ops.iter().filter(|op| op.is_ok("read")).map(snapshot).collect::<Result<_, _>>()?;
-    let opening = ops.iter().find(|op| op.f == "open" && !op.entry.failed()).map(snapshot).transpose()?;
-    if ops.iter().any(|op| op.f == "open") {
-        let with_accounts = reads.iter().filter(|read| !read.balances.0.is_empty()).map(|read| read.op);
-        let opened = ops.iter().filter(|op| op.f == "open").chain(with_accounts).map(Op::acknowledged).min();
-        reads.retain(|read| !read.balances.0.is_empty() || read.op.entry.call > opened.unwrap_or(NEVER));
-    }
-    findings.count("reads", reads.len());
-    let Some(expected) = expected(&options.initial, opening.as_ref(), &reads, ops)? else {
+    // Most histories have no open on any key, and need no pass to look for one.
+    let opens = || ops.iter().take_while(|_| ops.0.held.names.functions.contains("open")).filter(|op| op.f == "open");
+    let reads = Reads::of(ops, opens().next().is_some())?;
+    let kinds = Kinds::of(reads)?;
+    let opening = opens().find(|op| !op.entry.failed()).map(snapshot).transpose()?;
+    findings.count("reads", kinds.runs.iter().map(|&(_, length)| length).sum());
+    let Some(expected) = expected(&options.initial, opening.as_ref(), &kinds, ops)? else {
         findings.observe_unless(Some("the accounts were never read"));
         return Ok(());
     };
@@ -32,63 +41,78 @@ pub(super) fn check(ops: &[Op], deadline: Instant, findings: &mut Findings) -> R
         let shown = if findings.key.name.is_none() { format!("{source} shows") } else { "early reads show".into() };
         findings.report.note(format!("the accounts and their total are those that {shown}; --initial gives them"));
     }
-    judge(&reads, &expected, options.allow_negative_balances, findings);
+    let points = judge(reads, &expected, options.allow_negative_balances, findings)?;
     if !findings.options.is_unfinished {
-        Ledger { ops, base: &expected.accounts, source: expected.source, deadline }.judge(&reads, findings)?;
+        Ledger { reads, base: &expected.accounts, source: expected.source, deadline }.judge(findings)?;
     }
-    let curve = |total: &dyn Fn(&Snapshot) -> i128| {
-        reads.iter().map(|read| (read.op.entry.index, total(read) as f64)).collect()
-    };
-    let curves = vec![("read", curve(&|read| read.balances.total())), ("expected", curve(&|_| expected.total))];
-    findings.draw("The total of the accounts", curves);
+    findings.draw("The total of the accounts", ["read", "expected"], points);
     Ok(())
 }
 
 fn expected<'a, 'h>(
     initial: &Value,
-    opening: Option<&Snapshot<'a, 'h>>,
-    reads: &[Snapshot<'a, 'h>],
-    ops: &[Op],
+    opening: Option<&'a Snapshot<'h>>,
+    kinds: &'a Kinds<'h>,
+    ops: Ops,
 ) -> Result<Option<Expected<'a, 'h>>> {
     if !initial.is_null() && !initial.is_i64() {
         let refusal = || Error::Input("a bank's initial value is its total, or a map of whole balances".into());
         let accounts = Balances::of(initial.clone()).ok_or_else(refusal)?;
-        return Ok((!reads.is_empty()).then(|| Expected { total: accounts.total(), accounts, source: None }));
+        return Ok((!kinds.runs.is_empty()).then(|| Expected { total: accounts.total(), accounts, source: None }));
     }
-    let of_snapshot = |snapshot: &Snapshot<'a, 'h>| Expected {
+    let of_snapshot = |snapshot: &'a Snapshot<'h>| Expected {
         accounts: snapshot.balances.clone(),
         total: initial.as_i64().map_or(snapshot.balances.total(), i128::from),
-        source: Some(snapshot.op),
+        source: Some(&snapshot.op),
     };
-    Ok(reference(reads, ops).map(|read| of_snapshot(opening.unwrap_or(read))))
+    Ok(kinds.reference(ops).map(|read| of_snapshot(opening.unwrap_or(read))))
 }
 
-/// The read whose accounts and total the others are held to. A total that changes and stays changed is wrong
-/// from the change on, so earlier reads count for more than many reads do.
-fn reference<'s, 'a, 'h>(reads: &'s [Snapshot<'a, 'h>], ops: &[Op]) -> Option<&'s Snapshot<'a, 'h>> {
-    let mut chosen = commonest(reads)?.0;
-    let first = reads.iter().find(|read| !read.balances.0.is_empty()).unwrap_or(&reads[chosen]);
-    let is_beside = |op: &Op| op.entry.call < first.op.entry.ret && op.acknowledged() > first.op.entry.call;
-    let overlaps = |op: &Op| op.f == "transfer" && !op.entry.failed() && is_beside(op);
-    let is_whole = first.balances.0.values().all(Option::is_some)
-        && reads[chosen].balances.first_not_in(&first.balances).is_none();
-    // No transfer was under way to tear this read.
-    if is_whole && !ops.iter().any(overlaps) {
-        return Some(first);
+impl<'h> Kinds<'h> {
+    fn of(reads: Reads<'h>) -> Result<Kinds<'h>> {
+        let mut kinds = Kinds::default();
+        for read in reads.iter() {
+            let read = read?;
+            let entry = kinds.firsts.entry((read.balances.0.keys().cloned().collect(), read.balances.total()));
+            let kind = entry.index();
+            entry.or_insert(read);
+            match kinds.runs.last_mut().filter(|(last, _)| *last == kind) {
+                Some((_, length)) => *length += 1,
+                None => kinds.runs.push((kind, 1)),
+            }
+        }
+        Ok(kinds)
     }
-    while let Some((earlier, 2..)) = commonest(&reads[..chosen]).filter(|&(at, _)| !reads[at].balances.0.is_empty()) {
-        chosen = earlier;
-    }
-    Some(&reads[chosen])
-}
 
-/// The position of the first read with the accounts and the total that most have, and how many have them.
-fn commonest(reads: &[Snapshot]) -> Option<(usize, usize)> {
-    let mut alike = IndexMap::<(Vec<&String>, i128), (usize, usize)>::default();
-    for (at, read) in reads.iter().enumerate() {
-        alike.entry((read.balances.0.keys().collect(), read.balances.total())).or_insert((at, 0)).1 += 1;
+    fn has_accounts(&self, kind: usize) -> bool {
+        !self.firsts[kind].balances.0.is_empty()
     }
-    alike.into_values().rev().max_by_key(|&(at, count)| (!reads[at].balances.0.is_empty(), count))
+
+    /// The read whose accounts and total the others are held to. A total that changes and stays changed is wrong
+    /// from the change on, so earlier reads count for more than many reads do.
+    fn reference(&self, ops: Ops) -> Option<&Snapshot<'h>> {
+        let mut chosen = self.commonest_before(self.firsts.len())?.0;
+        let first = &self.firsts[(0..self.firsts.len()).find(|&kind| self.has_accounts(kind)).unwrap_or(chosen)];
+        let mut begun = ops.iter().take_while(|op| op.entry.call < first.op.entry.ret);
+        let overlaps = |op: Op| op.f == "transfer" && !op.entry.failed() && op.acknowledged() > first.op.entry.call;
+        let is_whole = first.balances.0.values().all(Option::is_some)
+            && self.firsts[chosen].balances.first_not_in(&first.balances).is_none();
+        // No transfer was under way to tear this read.
+        if is_whole && !begun.any(overlaps) {
+            return Some(first);
+        }
+        while let Some((earlier, 2..)) = self.commonest_before(chosen).filter(|&(kind, _)| self.has_accounts(kind)) {
+            chosen = earlier;
+        }
+        Some(&self.firsts[chosen])
+    }
+
+    /// The kind that most reads have before the first of another kind, and how many have it.
+    fn commonest_before(&self, other: usize) -> Option<(usize, usize)> {
+        let mut counts = vec![0; other];
+        self.runs.iter().take_while(|&&(kind, _)| kind != other).for_each(|&(kind, length)| counts[kind] += length);
+        counts.into_iter().enumerate().rev().max_by_key(|&(kind, count)| (self.has_accounts(kind), count))
+    }
 }
 
 /// The first thing that is wrong with a read: its kind, and a clause.
@@ -109,19 +133,21 @@ fn mistake(read: &Balances, expected: &Expected, may_be_negative: bool) -> Optio
     expected.accounts.first_not_in(read).map(|account| ("missing-account", format!("no account {}", name(account))))
 }
 
-fn judge(reads: &[Snapshot], expected: &Expected, may_be_negative: bool, findings: &mut Findings) {
-    let mut by_kind = IndexMap::<&str, Vec<(&Op, String)>>::default();
-    for read in reads {
-        if let Some((kind, clause)) = mistake(&read.balances, expected, may_be_negative) {
-            by_kind.entry(kind).or_default().push((read.op, clause));
+/// Gives each read's total, with the expected one.
+fn judge(reads: Reads, expected: &Expected, may_be_negative: bool, findings: &mut Findings) -> Result<Points<2>> {
+    let (mut by_kind, mut points) = (IndexMap::<&str, (Op, String, usize)>::default(), Points::default());
+    for read in reads.iter() {
+        let Snapshot { op, balances } = read?;
+        points.add(op.entry.index, [balances.total(), expected.total]);
+        if let Some((kind, clause)) = mistake(&balances, expected, may_be_negative) {
+            by_kind.entry(kind).or_insert((op, clause, 0)).2 += 1;
         }
     }
-    findings.count("wrong", by_kind.values().map(Vec::len).sum());
-    for (kind, wrong) in by_kind {
-        let (op, clause) = &wrong[0];
-        let explanation = format!("{op} read {clause}.{}", other_reads(wrong.len()));
+    findings.count("wrong", by_kind.values().map(|(.., count)| count).sum());
+    for (kind, (op, clause, count)) in by_kind {
+        let explanation = format!("{op} read {clause}.{}", other_reads(count));
         let source = expected.source.filter(|_| !matches!(kind, "nil-balance" | "negative-value"));
-        let named = source.into_iter().chain([*op]).collect();
-        findings.blame(kind, explanation, Evidence { named, ..Evidence::default() });
+        findings.blame(kind, explanation, Evidence::naming(source.into_iter().chain([&op])));
     }
+    Ok(points)
 }

@@ -6,14 +6,15 @@ use super::holds::Crashes;
 use super::ops::{Key, by_key};
 use super::set::{self, EarlierReads};
 use super::{bank, counter, ids, lock, queue};
-use crate::history::{Compact, Error, Result};
+use crate::history::{Error, Result};
 use crate::options::Builtin::{
     self, Bank, Broadcast, Counter, GCounter, GSet, Lock, PnCounter, Set, SetFull, TotalQueue, UniqueIds,
 };
 use crate::options::{Consistency, Options};
 use crate::report::{Report, Verdict};
+use crate::spool::Sequence;
 
-pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Result<Report> {
+pub(crate) fn check(history: Sequence, model: Builtin, options: &Options) -> Result<Report> {
     if !options.initial.is_null() && !matches!(model, Counter | PnCounter | GCounter | Bank) {
         return Err(Error::Input("this model starts empty, so --initial does not apply to it".into()));
     }
@@ -23,13 +24,12 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
         Some(levels) if levels.for_transactions() == Consistency::StrictSerializable.into() => EarlierReads::Fresh,
         Some(_) => return Err(Error::Input("the only level that set-full takes is strict-serializable".into())),
     };
-    let (report, deadline) = (Report::of_compact(history), options.limits.deadline());
-    let mut findings = Findings { history, options, key: &Key::default(), report, lack: None, has_observation: false };
-    let keys = by_key(history, options)?;
+    let (report, deadline) = (Report::counting(history.counts()), options.limits.deadline());
+    let mut findings = Findings { history, options, key: Key::default(), report, lack: None, has_observation: false };
     let crashes = if model == Lock { Crashes::of(history) } else { Crashes::default() };
-    for key in &keys {
+    by_key(history, options, |key, ops| {
         findings.key = key;
-        let (ops, findings) = (&key.ops, &mut findings);
+        let findings = &mut findings;
         match model {
             Set | SetFull => set::check(ops, earlier_reads, Clients::Interchangeable, findings),
             Broadcast | GSet => set::check(ops, earlier_reads, Clients::BoundToNodes, findings),
@@ -37,11 +37,11 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
             PnCounter | GCounter => counter::check_replicated(ops, findings),
             TotalQueue => queue::check(ops, findings),
             UniqueIds => ids::check(ops, findings),
-            Lock => lock::check(ops, &crashes, findings),
+            Lock => lock::check(&Vec::from_iter(ops.iter()), &crashes, findings),
             Bank => bank::check(ops, deadline, findings),
             _ => Err(Error::Internal(format!("{model} is no model of a collection"))),
-        }?;
-    }
+        }
+    })?;
     let Findings { mut report, lack, has_observation, .. } = findings;
     report.summary.checked = Some(demand(model, earlier_reads, options).into());
     let rests_on_its_end = !matches!(model, Counter | UniqueIds | Bank | Lock);

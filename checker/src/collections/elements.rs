@@ -1,6 +1,6 @@
 //! What was put into a set or a queue, and what is wrong with an element that comes out.
 
-use super::findings::{Evidence, Findings, likewise};
+use super::findings::{Alike, Evidence, Findings};
 use super::ops::{Op, in_words};
 use crate::history::{Datum, IndexMap, NEVER, Result};
 
@@ -22,16 +22,40 @@ impl<'a, 'h> Element<'a, 'h> {
 }
 
 /// Elements that cannot have been there, each with the first operation that returned it.
-type Unexplained<'a, 'h> = IndexMap<Datum, &'a Op<'h>>;
+type Returned<'a, 'h> = IndexMap<Datum, &'a Op<'h>>;
+
+/// The elements that cannot have been there, over all their classes.
+#[derive(Default)]
+pub(super) struct Unexplained {
+    attempts: usize,
+    unexpected: Alike,
+    failed: Alike,
+    duplicated: Alike,
+}
+
+impl Unexplained {
+    pub fn report(self, forbids_duplicates: bool, findings: &mut Findings) {
+        findings.count("attempted", self.attempts);
+        findings.count("unexpected", self.unexpected.count + self.failed.count);
+        findings.count("duplicated", self.duplicated.count);
+        let kinds = [("unexpected-element", self.unexpected), ("failed-write-seen", self.failed)];
+        let duplicates = forbids_duplicates.then_some(("duplicate-elements", self.duplicated));
+        for (kind, alike) in kinds.into_iter().chain(duplicates) {
+            if let Some((explanation, evidence)) = alike.explained() {
+                findings.blame(kind, explanation, evidence);
+            }
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct Elements<'a, 'h> {
     pub all: IndexMap<&'a Datum, Element<'a, 'h>>,
     /// The function that puts an element in, such as `add`.
     f: &'static str,
-    unexpected: Unexplained<'a, 'h>,
-    failed: Unexplained<'a, 'h>,
-    duplicated: Unexplained<'a, 'h>,
+    unexpected: Returned<'a, 'h>,
+    failed: Returned<'a, 'h>,
+    duplicated: Returned<'a, 'h>,
     /// For each element, the last read that held it and how often.
     copies: Vec<(u32, usize)>,
 }
@@ -67,7 +91,7 @@ impl<'a, 'h> Elements<'a, 'h> {
         for value in read.elements()? {
             let Some(number) = self.admit(value, read) else { continue };
             let (last_read, copies) = &mut self.copies[number];
-            if std::mem::replace(last_read, read.position) != read.position {
+            if std::mem::replace(last_read, read.entry.call) != read.entry.call {
                 *copies = 1;
                 numbers.push(number);
                 continue;
@@ -81,22 +105,23 @@ impl<'a, 'h> Elements<'a, 'h> {
         Ok(numbers)
     }
 
-    pub fn report_unexplained(&self, forbids_duplicates: bool, findings: &mut Findings) {
+    /// `order` says which of the operations that returned such elements is the one to explain.
+    pub fn add_unexplained(&self, order: fn(&Op) -> u32, all: &mut Unexplained) {
         let f = self.f;
-        findings.count("attempted", self.all.values().map(|element| element.attempts.len()).sum());
-        findings.count("unexpected", self.unexpected.len() + self.failed.len());
-        findings.count("duplicated", self.duplicated.len());
+        all.attempts += self.all.values().map(|element| element.attempts.len()).sum::<usize>();
         let kinds = [
-            ("unexpected-element", &self.unexpected, format!(", and no {f} of it had begun")),
-            ("failed-write-seen", &self.failed, format!(", although its {f} had failed")),
+            (&mut all.unexpected, &self.unexpected, format!(", and no {f} of it had begun")),
+            (&mut all.failed, &self.failed, format!(", although its {f} had failed")),
+            (&mut all.duplicated, &self.duplicated, " more often than it was added".into()),
         ];
-        let duplicates = ("duplicate-elements", &self.duplicated, " more often than it was added".into());
-        for (kind, unexplained, wrong) in kinds.into_iter().chain(forbids_duplicates.then_some(duplicates)) {
-            let Some((value, &op)) = unexplained.first() else { continue };
-            let explanation = format!("{op} returned {}{wrong}.{}", in_words(value), likewise(unexplained.keys()));
-            let attempts = self.all.get(value).map_or(&[][..], |element| &element.attempts);
-            let named = attempts.first().copied().into_iter().chain([op]).collect();
-            findings.blame(kind, explanation, Evidence { named, supporting: attempts.into(), element: Some(value) });
+        for (alike, returned, wrong) in kinds {
+            for (value, &op) in returned {
+                alike.add(order(op), value, || {
+                    let attempts = self.all.get(value).into_iter().flat_map(|element| element.attempts.iter().copied());
+                    let evidence = Evidence::naming(attempts.clone().take(1).chain([op])).supported_by(attempts);
+                    (format!("{op} returned {}{wrong}.", in_words(value)), evidence.about(value))
+                });
+            }
         }
     }
 }

@@ -1,7 +1,8 @@
 //! Which reads of a key show the state that it ended in.
 
-use super::ops::Op;
+use super::ops::{Op, Ops};
 use crate::history::{IndexMap, NEVER};
+use foldhash::HashSet;
 
 /// What tells one replica's reads from another's where the history names no nodes and marks no final reads.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,73 +20,95 @@ enum Replica {
     Only,
 }
 
+/// The latest reads of one replica.
+struct Attempts<'h> {
+    last: Op<'h>,
+    /// The last read that succeeded, after those that overlap it.
+    successes: Vec<Op<'h>>,
+}
+
+/// The operations here may lack their results.
 #[derive(Default)]
-pub(super) struct Finals<'a, 'h> {
+pub(super) struct Finals<'h> {
     /// The last successful reads of each replica, in the order of their invocations. A replica has
     /// several if they overlap.
-    pub states: Vec<&'a Op<'h>>,
+    pub states: Vec<Op<'h>>,
     /// The last successful read of each node that may have changed since.
-    pub outdated: Vec<&'a Op<'h>>,
+    pub outdated: Vec<Op<'h>>,
     /// The last attempt on each node that was asked for its final state and never gave it.
-    pub unanswered: Vec<&'a Op<'h>>,
+    pub unanswered: Vec<Op<'h>>,
     /// Whether the history itself says which reads are final.
     pub is_marked: bool,
     /// The position of the last event at which a write began or was acknowledged.
     pub load_end: u32,
+    /// The last read that succeeded, wherever it was.
+    pub last_read: Option<Op<'h>>,
+    pub names_nodes: bool,
+    /// The nodes on which some operation succeeded.
+    serving: HashSet<u32>,
 }
 
-impl<'a, 'h> Finals<'a, 'h> {
-    pub fn of(ops: &'a [Op<'h>], clients: Clients) -> Finals<'a, 'h> {
-        let writes = ops.iter().filter(|op| op.f != "read" && !op.entry.failed());
-        let load_end = writes.map(|op| if op.entry.is_ok() { op.entry.ret } else { op.entry.call }).max().unwrap_or(0);
-        let first_mark = ops.iter().position(|op| op.f == "read" && op.entry.is_final);
-        let is_marked = first_mark.is_some();
-        let reads = || ops[first_mark.unwrap_or(0)..].iter().filter(|op| op.f == "read");
-
-        let mut by_replica = IndexMap::<Replica, Vec<&Op>>::default();
-        for read in reads() {
-            let replica = match read.entry.node {
+impl<'h> Finals<'h> {
+    pub fn of(ops: Ops<'h>, clients: Clients) -> Finals<'h> {
+        let (mut finals, mut by_replica) = (Finals::default(), IndexMap::<Replica, Attempts>::default());
+        for op in ops.iter() {
+            finals.names_nodes |= op.node.is_some();
+            finals.serving.extend(op.entry.node.filter(|_| op.entry.is_ok()));
+            if op.f != "read" {
+                let end = if op.entry.is_ok() { op.entry.ret } else { op.entry.call };
+                finals.load_end = finals.load_end.max(if op.entry.failed() { 0 } else { end });
+                continue;
+            }
+            // Only the reads from the first mark on count.
+            if op.entry.is_final && !std::mem::replace(&mut finals.is_marked, true) {
+                by_replica.clear();
+            }
+            let replica = match op.entry.node {
                 Some(node) => Replica::Node(node),
-                None if is_marked || clients == Clients::BoundToNodes => Replica::Process(read.entry.process),
+                None if finals.is_marked || clients == Clients::BoundToNodes => Replica::Process(op.entry.process),
                 None => Replica::Only,
             };
-            by_replica.entry(replica).or_default().push(read);
+            let read = op.without_result();
+            let attempts =
+                by_replica.entry(replica).or_insert_with(|| Attempts { last: read.clone(), successes: Vec::new() });
+            if read.entry.is_ok() {
+                attempts.successes.retain(|earlier| earlier.entry.ret > read.entry.call);
+                attempts.successes.push(read.clone());
+                finals.last_read = Some(read.clone());
+            }
+            attempts.last = read;
         }
-
-        let last_start = reads().rfind(|read| read.entry.is_ok()).map_or(NEVER, |read| read.entry.call);
-        let mut finals = Finals { is_marked, load_end, ..Finals::default() };
-        for (replica, attempts) in by_replica {
-            finals.take_in(replica, &attempts, last_start);
-        }
-        finals.states.sort_unstable_by_key(|read| read.position);
+        let last_start = finals.last_read.as_ref().map_or(NEVER, |read| read.entry.call);
+        by_replica.into_iter().for_each(|(replica, attempts)| finals.take_in(replica, attempts, last_start));
+        finals.states.sort_unstable_by_key(|read| read.entry.call);
         finals
     }
 
     /// `last_start` is when the last successful read of any replica began.
-    fn take_in(&mut self, replica: Replica, attempts: &[&'a Op<'h>], last_start: u32) {
+    fn take_in(&mut self, replica: Replica, attempts: Attempts<'h>, last_start: u32) {
         let is_node = matches!(replica, Replica::Node(_));
-        let last_attempt = attempts[attempts.len() - 1];
-        let Some(&last) = attempts.iter().rfind(|read| read.entry.is_ok()) else {
-            self.unanswered.extend((is_node && self.is_marked).then_some(last_attempt));
+        let Some(last) = attempts.successes.last().cloned() else {
+            self.unanswered.extend((is_node && self.is_marked).then_some(attempts.last));
             return;
         };
         // After a read that did not succeed, a client may have gone on as another process.
-        let was_given_up = last.position != last_attempt.position;
+        let was_given_up = !attempts.last.entry.is_ok();
         let is_settled =
             if self.is_marked { is_node || !was_given_up } else { last.entry.call > self.load_end && !was_given_up };
-        let is_state = |read: &&Op| {
-            let is_among_very_last = read.entry.ret > last_start;
-            read.entry.is_ok() && read.entry.ret > last.entry.call && (is_settled || is_among_very_last)
-        };
         let before = self.states.len();
-        self.states.extend(attempts.iter().copied().filter(is_state));
+        self.states.extend(attempts.successes.into_iter().filter(|read| is_settled || read.entry.ret > last_start));
         if is_node && self.states.len() == before {
             self.outdated.push(last);
         }
     }
 
+    /// When the first of the states began to be read.
+    pub fn start(&self) -> u32 {
+        self.states.first().map_or(NEVER, |read| read.entry.call)
+    }
+
     pub fn is_state(&self, read: &Op) -> bool {
-        self.states.binary_search_by_key(&read.position, |state| state.position).is_ok()
+        self.states.binary_search_by_key(&read.entry.call, |state| state.entry.call).is_ok()
     }
 
     /// Whether it is a final read that was repeated, to let its replica catch up.
@@ -95,12 +118,12 @@ impl<'a, 'h> Finals<'a, 'h> {
 
     /// Why some replica's final state is not known, although the history asked for it. A node that plainly
     /// refuses, or that never served a request, may be one that serves no reads, unless `every_node_serves`.
-    pub fn gap(&self, ops: &[Op], every_node_serves: bool) -> Option<String> {
+    pub fn gap(&self, every_node_serves: bool) -> Option<String> {
         if self.is_marked && self.states.is_empty() {
             return Some("no final read succeeded, so what the system ended with is not known".into());
         }
-        let has_served = |node: Option<u32>| ops.iter().any(|op| op.entry.is_ok() && op.entry.node == node);
-        let matters = |read: &&&Op| every_node_serves || (!read.entry.failed() && has_served(read.entry.node));
+        let has_served = |node: Option<u32>| node.is_some_and(|node| self.serving.contains(&node));
+        let matters = |read: &&Op| every_node_serves || (!read.entry.failed() && has_served(read.entry.node));
         let node = self.unanswered.iter().find(matters)?.node?;
         Some(format!("{} answered no final read, so what it ended with is not known", node.escape_debug()))
     }

@@ -1,18 +1,22 @@
 //! Where the check of one key puts what it finds. A key gets one anomaly of each kind.
 
-use super::ops::{Key, Op, in_words};
-use crate::history::{Compact, Datum, Trimmed, Value};
+use super::chart::Points;
+use super::ops::{Key, Op, in_words, unpair};
+use crate::history::{Datum, Entry, Trimmed, Value};
 use crate::options::Options;
-use crate::report::{Anomaly, Chart, Curve, Report, Verdict};
+use crate::report::{Anomaly, Chart, Report, Verdict};
+use crate::spool::Sequence;
 use itertools::Itertools;
 use serde_json::json;
-use std::collections::BTreeMap;
+use std::borrow::{Borrow, Cow};
 
 const EXAMPLES: usize = 5;
+/// An anomaly that rests on more operations has no witness, which would have to be held in memory.
+const MOST_WITNESSED: usize = 100_000;
 
-pub(super) struct Findings<'a, 'h> {
-    pub history: Compact<'h>,
-    pub key: &'a Key<'h>,
+pub(super) struct Findings<'a> {
+    pub history: Sequence<'a>,
+    pub key: Key,
     pub options: &'a Options,
     pub report: Report,
     /// Whether some key's reads show anything of its state, and the first reason for which a key's did not.
@@ -20,17 +24,66 @@ pub(super) struct Findings<'a, 'h> {
     pub lack: Option<&'static str>,
 }
 
-/// The operations that show an anomaly. The last of `named` is the one that went wrong.
+/// The operations that show an anomaly, by the positions of their invocations.
 #[derive(Default)]
-pub(super) struct Evidence<'a, 'h> {
-    pub named: Vec<&'a Op<'h>>,
+pub(super) struct Evidence {
+    /// Each has its `index` too. The last of these is the one that went wrong.
+    named: Vec<(u32, u64)>,
     /// The other operations that a witness needs.
-    pub supporting: Vec<&'a Op<'h>>,
+    supporting: Vec<u32>,
     /// The only element that a witness keeps in what is read or drained, if they are lists.
-    pub element: Option<&'a Datum>,
+    element: Option<Datum>,
 }
 
-impl<'h> Findings<'_, 'h> {
+impl Evidence {
+    pub fn naming<'a, 'h: 'a>(ops: impl IntoIterator<Item = &'a Op<'h>>) -> Evidence {
+        Evidence { named: ops.into_iter().map(|op| (op.entry.call, op.entry.index)).collect(), ..Evidence::default() }
+    }
+
+    pub fn supported_by<'h>(mut self, ops: impl IntoIterator<Item = impl Borrow<Op<'h>>>) -> Evidence {
+        self.supporting.extend(ops.into_iter().take(MOST_WITNESSED + 1).map(|op| op.borrow().entry.call));
+        self
+    }
+
+    pub fn about(self, element: &Datum) -> Evidence {
+        Evidence { element: Some(element.clone()), ..self }
+    }
+}
+
+/// The elements that are wrong in one way. Only the first is explained.
+#[derive(Default)]
+pub(super) struct Alike {
+    pub count: usize,
+    /// The first few, each with its place in the order.
+    examples: Vec<(u32, Datum)>,
+    first: Option<(String, Evidence)>,
+}
+
+impl Alike {
+    pub fn add(&mut self, order: u32, element: &Datum, explain: impl FnOnce() -> (String, Evidence)) {
+        self.count += 1;
+        let place = self.examples.partition_point(|&(other, _)| other <= order);
+        self.examples.insert(place, (order, element.clone()));
+        self.examples.truncate(1 + EXAMPLES);
+        if place == 0 {
+            self.first = Some(explain());
+        }
+    }
+
+    /// The explanation of the first, with a sentence on those that share its fate.
+    pub fn explained(self) -> Option<(String, Evidence)> {
+        let (explanation, evidence) = self.first?;
+        let examples = self.examples[1..].iter().map(|(_, element)| in_words(element)).join(", ");
+        let likewise = match self.count - 1 {
+            0 => String::new(),
+            1..=EXAMPLES => format!(" The same goes for {examples}."),
+            others => format!(" The same goes for {others} more, such as {examples}."),
+        };
+        Some((explanation + &likewise, evidence))
+    }
+}
+
+impl Findings<'_> {
     pub fn count(&mut self, figure: &str, count: usize) {
         self.report.summary.count(figure, count);
     }
@@ -55,10 +108,10 @@ impl<'h> Findings<'_, 'h> {
     }
 
     /// Offers this key's chart. The report keeps that of the first invalid key, or else that of the first key.
-    pub fn draw(&mut self, title: &str, curves: Vec<(&str, Vec<(u64, f64)>)>) {
+    pub fn draw<const N: usize>(&mut self, title: &str, names: [&str; N], points: Points<N>) {
         let is_first_invalid = self.report.anomalies.first().is_some_and(|anomaly| anomaly.key == self.key.name);
         if self.report.summary.chart.is_none() || is_first_invalid {
-            let curves = curves.into_iter().map(|(name, points)| Curve { name: name.into(), points }).collect();
+            let curves = points.into_curves(names);
             let on_key = self.key.name.as_ref().map_or(String::new(), |key| format!(", on key {key}"));
             self.report.summary.chart = Some(Chart { title: format!("{title}{on_key}"), curves });
         }
@@ -74,37 +127,32 @@ impl<'h> Findings<'_, 'h> {
     }
 
     fn anomaly(&self, kind: &str, explanation: String, Evidence { named, supporting, element }: Evidence) -> Anomaly {
-        let positions: Vec<u32> = named.iter().map(|op| op.position).collect();
         let mut anomaly =
-            Anomaly { key: self.key.name.clone(), ..Anomaly::at(self.history, kind, explanation, &positions) };
+            Anomaly { key: self.key.name.clone(), ..Anomaly::naming(kind, explanation, named.into_iter()) };
         anomaly.witness.independent = self.key.paired.is_some().then_some(true);
-        for op in BTreeMap::from_iter(named.into_iter().chain(supporting).map(|op| (op.position, op))).into_values() {
-            anomaly.witness.ops.push((op.entry.call, true));
-            anomaly.witness.trimmed.extend(element.map(|element| self.trimmed(op, element)));
+        if supporting.len() > MOST_WITNESSED {
+            return anomaly;
+        }
+        anomaly.witness.ops =
+            anomaly.witness.named.iter().copied().chain(supporting).sorted().dedup().map(|call| (call, true)).collect();
+        if let Some(element) = element {
+            let witnessed = self.history.fetch(anomaly.witness.calls());
+            anomaly.witness.trimmed = witnessed.iter().map(|entry| self.trimmed(entry, &element)).collect();
         }
         anomaly
     }
 
-    fn trimmed(&self, op: &Op, element: &Datum) -> Trimmed {
+    fn trimmed(&self, entry: &Entry, element: &Datum) -> Trimmed {
+        let mut op = Op::new(Cow::Borrowed(entry), self.history.held.names);
+        let is_readable = self.key.paired.is_none() || unpair(&mut op).is_ok();
         let shorten = |whole: &Datum| {
-            let Some(elements) = op.elements().ok().filter(|_| matches!(op.f, "read" | "drain")) else {
+            let Some(elements) = op.elements().ok().filter(|_| is_readable && matches!(op.f, "read" | "drain")) else {
                 return whole.unpack();
             };
             let kept: Value = elements.iter().filter(|&other| other == element).map(Datum::unpack).collect();
             self.key.paired.as_ref().map_or_else(|| kept.clone(), |key| json!([key, kept]))
         };
-        Trimmed { input: op.entry.input.unpack(), outcome: op.entry.outcome.map(shorten) }
-    }
-}
-
-/// A sentence on the elements that share the first one's fate, if there are any.
-pub(super) fn likewise<'d>(elements: impl ExactSizeIterator<Item = &'d Datum>) -> String {
-    let others = elements.len().saturating_sub(1);
-    let examples = elements.skip(1).take(EXAMPLES).map(in_words).join(", ");
-    match others {
-        0 => String::new(),
-        1..=EXAMPLES => format!(" The same goes for {examples}."),
-        _ => format!(" The same goes for {others} more, such as {examples}."),
+        Trimmed { input: entry.input.unpack(), outcome: entry.outcome.map(shorten) }
     }
 }
 

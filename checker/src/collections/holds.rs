@@ -2,7 +2,8 @@
 
 use super::findings::{Evidence, Findings};
 use super::ops::Op;
-use crate::history::{Compact, NEVER};
+use crate::history::NEVER;
+use crate::spool::Sequence;
 use foldhash::HashMap;
 use itertools::Itertools;
 use std::collections::BTreeSet;
@@ -29,9 +30,9 @@ impl WithToken<'_, '_> {
 pub(super) struct Crashes(HashMap<i64, Vec<u32>>);
 
 impl Crashes {
-    pub fn of(history: Compact) -> Crashes {
+    pub fn of(history: Sequence) -> Crashes {
         let mut calls = HashMap::<i64, Vec<u32>>::default();
-        for entry in history.entries.iter().filter(|entry| !entry.is_ok() && !entry.failed()) {
+        for entry in history.iter().filter(|entry| !entry.is_ok() && !entry.failed()) {
             calls.entry(entry.process).or_default().push(entry.call);
         }
         Crashes(calls)
@@ -72,8 +73,8 @@ pub(super) fn check(ops: &[Op], with_tokens: &[WithToken], crashes: &Crashes, fi
             "{} was granted token {token} while the client of {holder} still held the lock with token {held}{until}.{others}",
             op.located()
         );
-        let named = [holder].into_iter().chain(hold.ended_by).chain([op]).collect();
-        findings.blame("overlapping-holders", explanation, Evidence { named, ..Evidence::default() });
+        let named = [holder].into_iter().chain(hold.ended_by).chain([op]);
+        findings.blame("overlapping-holders", explanation, Evidence::naming(named));
     }
     let contended = count_contended(ops, &holds);
     findings.count("contended", contended);
@@ -86,7 +87,7 @@ fn holds<'a, 'h>(ops: &'a [Op<'h>], with_tokens: &[WithToken<'a, 'h>], crashes: 
     let (mut by_token, mut by_process) = (HashMap::<i128, usize>::default(), HashMap::<i64, usize>::default());
     let mut with_tokens = with_tokens.iter().peekable();
     for op in ops {
-        let used = with_tokens.next_if(|used| used.op.position == op.position);
+        let used = with_tokens.next_if(|used| used.op.entry.call == op.entry.call);
         let own = by_process.get(&op.entry.process).copied();
         let ended = match (op.f, used) {
             ("acquire", _) => own,
@@ -128,14 +129,14 @@ fn count_contended(ops: &[Op], holds: &[Hold]) -> usize {
     // For each start of the list of holds, the two that end last, since an acquire does not contend with its own hold.
     let mut latest = [(0, u32::MAX); 2];
     let mut note = |hold: &Hold| {
-        latest[1] = latest[1].max((hold.end, hold.grant.op.position));
+        latest[1] = latest[1].max((hold.end, hold.grant.op.entry.call));
         latest = [latest[0].max(latest[1]), latest[0].min(latest[1])];
         latest
     };
     let latest: Vec<[(u32, u32); 2]> = holds.iter().map(&mut note).collect();
     let is_contended = |op: &&Op| {
         let begun = holds.partition_point(|hold| hold.grant.op.entry.call < op.entry.ret);
-        latest[..begun].last().into_iter().flatten().any(|&(end, grant)| end > op.entry.call && grant != op.position)
+        latest[..begun].last().into_iter().flatten().any(|&(end, grant)| end > op.entry.call && grant != op.entry.call)
     };
     let is_answered = |op: &&Op| op.f == "acquire" && (op.entry.is_ok() || op.entry.failed()) && !op.entry.is_final;
     ops.iter().filter(is_answered).filter(is_contended).count()

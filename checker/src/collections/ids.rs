@@ -1,27 +1,32 @@
 //! A source of ids, which must never give one twice.
 
-use super::findings::{Evidence, Findings, likewise};
-use super::ops::{Op, in_words};
+use super::findings::{Alike, Evidence, Findings};
+use super::ops::{Op, Ops, in_words};
 use crate::history::{Datum, IndexMap, Result};
-use foldhash::HashMap;
 
-pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<()> {
-    let mut first_holders = HashMap::<&Datum, &Op>::default();
-    let mut duplicated = IndexMap::<&Datum, [&Op; 2]>::default();
-    for (op, id) in ops.iter().filter_map(|op| Some((op, op.output.as_deref()?))) {
-        let first = *first_holders.entry(id).or_insert(op);
-        if first.position != op.position {
-            duplicated.entry(id).or_insert([first, op]);
+pub(super) fn check(ops: Ops, findings: &mut Findings) -> Result<()> {
+    let (mut distinct, mut duplicated) = (0, Alike::default());
+    ops.by_element(|class| {
+        // The first holder of each id, and how many there have been.
+        let mut holders = IndexMap::<&Datum, (&Op, usize)>::default();
+        for (op, id) in class.iter().filter_map(|op| Some((op, op.entry.output()?))) {
+            let (first, count) = holders.entry(id).or_insert((op, 0));
+            *count += 1;
+            if *count == 2 {
+                duplicated.add(op.entry.call, id, || {
+                    (format!("{first} and {op} were both given {}.", in_words(id)), Evidence::naming([*first, op]))
+                });
+            }
         }
-    }
-    findings.observe_unless((first_holders.len() <= 1).then_some("only one id was given"));
-    findings.count("attempted", ops.len());
-    findings.count("acknowledged", ops.iter().filter(|op| op.entry.is_ok()).count());
-    findings.count("duplicated", duplicated.len());
-    if let Some((id, &[first, second])) = duplicated.first() {
-        let others = likewise(duplicated.keys().copied());
-        let explanation = format!("{first} and {second} were both given {}.{others}", in_words(id));
-        findings.blame("duplicate-id", explanation, Evidence { named: vec![first, second], ..Evidence::default() });
+        distinct += holders.len();
+        Ok(())
+    })?;
+    findings.observe_unless((distinct <= 1).then_some("only one id was given"));
+    findings.count("attempted", ops.0.counts().total() as usize);
+    findings.count("acknowledged", ops.0.counts().ok as usize);
+    findings.count("duplicated", duplicated.count);
+    if let Some((explanation, evidence)) = duplicated.explained() {
+        findings.blame("duplicate-id", explanation, evidence);
     }
     Ok(())
 }

@@ -1,64 +1,36 @@
-//! A bank's balances, and whether it ends with those that its transfers lead to.
+//! Whether a bank ends with the balances that its transfers lead to.
 
+use super::balances::{Balances, Reads, Snapshot, account_in_words};
 use super::finals::{Clients, Finals};
 use super::findings::{Evidence, Findings, other_reads};
 use super::ops::Op;
 use super::transfers::{Transfer, can_explain};
-use crate::history::{Result, Value, brief, key_name};
-use std::collections::BTreeMap;
+use crate::history::{Result, Value, key_name};
+use itertools::Itertools;
 use std::time::Instant;
-
-/// A balance is `None` if it is no number.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct Balances(pub BTreeMap<String, Option<i64>>);
-
-impl Balances {
-    /// Reads a map of balances, or a list whose accounts are numbered from 0.
-    pub fn of(value: Value) -> Option<Balances> {
-        let accounts: Vec<(String, Value)> = match value {
-            Value::Null => Vec::new(),
-            Value::Object(accounts) => accounts.into_iter().collect(),
-            Value::Array(balances) => (0..).map(|number: usize| number.to_string()).zip(balances).collect(),
-            _ => return None,
-        };
-        let is_readable = |balance: &Value| balance.is_i64() || balance.is_null();
-        let account = |(name, balance): (String, Value)| is_readable(&balance).then(|| (name, balance.as_i64()));
-        accounts.into_iter().map(account).collect::<Option<_>>().map(Balances)
-    }
-
-    pub fn total(&self) -> i128 {
-        self.0.values().flatten().map(|&balance| i128::from(balance)).sum()
-    }
-
-    pub fn first_not_in(&self, other: &Balances) -> Option<&String> {
-        self.0.keys().find(|account| !other.0.contains_key(*account))
-    }
-}
-
-/// An operation that shows the balances: a read, or an `open`.
-pub(super) struct Snapshot<'a, 'h> {
-    pub op: &'a Op<'h>,
-    pub balances: Balances,
-}
-
-pub(super) fn snapshot<'a, 'h>(op: &'a Op<'h>) -> Result<Snapshot<'a, 'h>> {
-    let value = op.output.as_deref().filter(|_| op.f == "read").unwrap_or(op.argument());
-    let refusal = || op.input_error("accounts are a map of whole balances", value);
-    Ok(Snapshot { op, balances: Balances::of(value.unpack()).ok_or_else(refusal)? })
-}
-
-/// An account as the history wrote it.
-pub(super) fn account_in_words(account: &str) -> String {
-    brief(&account.parse::<i64>().map_or_else(|_| Value::from(account), Value::from))
-}
 
 /// Some balances, and the transfers that change them.
 pub(super) struct Ledger<'a, 'h> {
-    pub ops: &'a [Op<'h>],
+    pub reads: Reads<'h>,
     pub base: &'a Balances,
     /// The operation that shows these balances, unless the options give them.
     pub source: Option<&'a Op<'h>>,
     pub deadline: Instant,
+}
+
+/// A transfer that did not fail.
+struct Timed {
+    call: u32,
+    acknowledged: u32,
+    transfer: Transfer,
+}
+
+/// The transfers, with those that every read from some moment on must show as one.
+struct Transfers {
+    /// How many those are, and what each account has gained by them.
+    settled: usize,
+    gains: Vec<i128>,
+    unsettled: Vec<Timed>,
 }
 
 /// What the transfers say of one read.
@@ -69,17 +41,18 @@ enum Explanation {
     Undecided,
 }
 
-impl<'a, 'h> Ledger<'a, 'h> {
-    pub fn judge(&self, reads: &[Snapshot<'a, 'h>], findings: &mut Findings) -> Result<()> {
-        findings.observe_unless(self.lack(reads, findings.options.initial.is_i64()));
+impl<'h> Ledger<'_, 'h> {
+    pub fn judge(&self, findings: &mut Findings) -> Result<()> {
+        findings.observe_unless(self.lack(findings.options.initial.is_i64())?);
         // Any other read may be of an old snapshot, so only marked ones are held to the transfers.
-        let finals = Finals::of(self.ops, Clients::Interchangeable);
+        let finals = Finals::of(self.reads.ops, Clients::Interchangeable);
         if !finals.is_marked {
             return Ok(());
         }
-        let mut wrong = Vec::new();
-        for read in reads.iter().filter(|read| finals.is_state(read.op)) {
-            match self.explain(read)? {
+        let states: Vec<Snapshot> = self.reads.among(|read| finals.is_state(read)).try_collect()?;
+        let (mut wrong, mut transfers) = (Vec::new(), None);
+        for read in &states {
+            match self.explain(read, &states, &mut transfers)? {
                 Explanation::Explained => {}
                 Explanation::Impossible(reason) => wrong.push((read, reason)),
                 Explanation::Undecided => findings.doubt(format!(
@@ -90,39 +63,41 @@ impl<'a, 'h> Ledger<'a, 'h> {
         }
         findings.count("wrong-final", wrong.len());
         if let Some((read, reason)) = wrong.first() {
-            let (rollback, others) = (self.rollback(read, reads).unwrap_or_default(), other_reads(wrong.len()));
+            let (rollback, others) = (self.rollback(read)?.unwrap_or_default(), other_reads(wrong.len()));
             let explanation = format!("The final read {} {reason}.{rollback}{others}", read.op.located());
-            let named = self.source.into_iter().chain([read.op]).collect();
-            let evidence = Evidence { named, supporting: self.transfers().collect(), element: None };
+            let evidence = Evidence::naming(self.source.into_iter().chain([&read.op])).supported_by(self.transfers());
             findings.blame_loss("lost-write", explanation, evidence);
         }
-        findings.doubt_missing_reads(finals.gap(self.ops, false));
+        findings.doubt_missing_reads(finals.gap(false));
         Ok(())
     }
 
     /// The transfers that did not fail.
-    fn transfers(&self) -> impl Iterator<Item = &'a Op<'h>> + use<'a, 'h> {
-        self.ops.iter().filter(|op| op.f == "transfer" && !op.entry.failed())
+    fn transfers(&self) -> impl Iterator<Item = Op<'h>> + use<'h> {
+        self.reads.ops.iter().filter(|op| op.f == "transfer" && !op.entry.failed())
     }
 
     /// Says why the reads could not have shown a mistake in a transfer, if they could not.
-    fn lack(&self, reads: &[Snapshot<'a, 'h>], has_given_total: bool) -> Option<&'static str> {
-        let Some(last) = reads.last().filter(|_| !self.base.0.is_empty()) else {
-            return Some("no read shows an account");
-        };
-        if self.transfers().next().is_some() && reads.iter().any(|read| read.balances != *self.base) {
-            None
-        } else if !self.transfers().any(|transfer| transfer.entry.is_ok()) {
+    fn lack(&self, has_given_total: bool) -> Result<Option<&'static str>> {
+        let (has_transfer, mut last) = (self.transfers().next().is_some(), None);
+        for read in self.reads.iter().take_while(|_| !self.base.0.is_empty()) {
+            if last.insert(read?).balances != *self.base && has_transfer {
+                return Ok(None);
+            }
+        }
+        let Some(last) = last else { return Ok(Some("no read shows an account")) };
+        Ok(if !self.transfers().any(|transfer| transfer.entry.is_ok()) {
             Some("no transfer succeeded")
         } else if !self.transfers().any(|transfer| transfer.acknowledged() < last.op.entry.call) {
             Some("the accounts were never read after a transfer")
-        } else if self.source.is_some_and(|source| source.position == last.op.position) && !has_given_total {
+        } else if self.source.is_some_and(|source| source.entry.call == last.op.entry.call) && !has_given_total {
             Some("the accounts were read only once, and nothing says what their total should be")
-        } else if matches!(self.explain(last), Ok(Explanation::Impossible(_))) {
+        } else if matches!(self.explain(&last, std::slice::from_ref(&last), &mut None), Ok(Explanation::Impossible(_)))
+        {
             Some("no read shows the effect of any transfer")
         } else {
             None
-        }
+        })
     }
 
     fn transfer(&self, op: &Op) -> Result<Option<Transfer>> {
@@ -139,7 +114,31 @@ impl<'a, 'h> Ledger<'a, 'h> {
         Ok(ends.map(|(from, to)| Transfer { from, to, amount: amount.into() }))
     }
 
-    fn explain(&self, read: &Snapshot) -> Result<Explanation> {
+    /// When the read that gave the balances ended, or 0 if they come from elsewhere.
+    fn base_end(&self) -> u32 {
+        self.source.filter(|source| source.f == "read").map_or(0, |source| source.entry.ret)
+    }
+
+    /// The transfers that these reads, which are in order, can show.
+    fn transfers_up_to(&self, reads: &[Snapshot]) -> Result<Transfers> {
+        let end = reads.iter().map(|read| read.op.entry.ret).fold(self.base_end(), u32::max);
+        let mut all = Transfers { settled: 0, gains: vec![0; self.base.0.len()], unsettled: Vec::new() };
+        for op in self.transfers().take_while(|op| op.entry.call < end) {
+            let Some(transfer) = self.transfer(&op)? else { continue };
+            let (call, acknowledged) = (op.entry.call, op.acknowledged());
+            if acknowledged < reads[0].op.entry.call && call >= self.base_end() {
+                all.settled += 1;
+                all.gains[transfer.from] -= transfer.amount;
+                all.gains[transfer.to] += transfer.amount;
+            } else {
+                all.unsettled.push(Timed { call, acknowledged, transfer });
+            }
+        }
+        Ok(all)
+    }
+
+    /// The read is one of `reads`, whose `transfers` are gathered when one of them first needs that.
+    fn explain(&self, read: &Snapshot, reads: &[Snapshot], transfers: &mut Option<Transfers>) -> Result<Explanation> {
         let numbers = |balances: &Balances| -> Option<Vec<i128>> {
             self.base.0.keys().map(|account| Some(i128::from((*balances.0.get(account)?)?))).collect()
         };
@@ -151,21 +150,23 @@ impl<'a, 'h> Ledger<'a, 'h> {
         let Some((mut sure, found)) = comparable.filter(|_| read.balances.total() == self.base.total()) else {
             return Ok(Explanation::Explained);
         };
-        let base_end = self.source.filter(|source| source.f == "read").map_or(0, |source| source.entry.ret);
-        let mut open = Vec::new();
-        let mut acknowledged = 0;
-        for op in self.transfers().take_while(|op| op.entry.call < read.op.entry.ret.max(base_end)) {
-            let Some(transfer) = self.transfer(op)? else { continue };
-            let Transfer { from, to, amount } = transfer;
-            let may_be_in_base = op.entry.call < base_end;
-            if op.acknowledged() < read.op.entry.call && !may_be_in_base {
+        let all = match transfers {
+            Some(all) => all,
+            None => transfers.insert(self.transfers_up_to(reads)?),
+        };
+        sure.iter_mut().zip(&all.gains).for_each(|(balance, gain)| *balance += gain);
+        let (base_end, mut acknowledged, mut open) = (self.base_end(), all.settled, Vec::new());
+        for op in all.unsettled.iter().take_while(|op| op.call < read.op.entry.ret.max(base_end)) {
+            let transfer @ Transfer { from, to, amount } = op.transfer;
+            let may_be_in_base = op.call < base_end;
+            if op.acknowledged < read.op.entry.call && !may_be_in_base {
                 acknowledged += 1;
                 sure[from] -= amount;
                 sure[to] += amount;
                 continue;
             }
             open.push(transfer);
-            if may_be_in_base && base_end > read.op.entry.call && op.acknowledged() > read.op.entry.call {
+            if may_be_in_base && base_end > read.op.entry.call && op.acknowledged > read.op.entry.call {
                 // The base may be the later of the two reads, and hold what this one does not.
                 open.push(Transfer { from: to, to: from, amount });
             }
@@ -188,15 +189,16 @@ impl<'a, 'h> Ledger<'a, 'h> {
     }
 
     /// A sentence on the earlier state that a final read has gone back to, if the history shows one.
-    fn rollback(&self, read: &Snapshot, reads: &[Snapshot]) -> Option<String> {
-        let since = |time| self.transfers().filter(move |op| op.entry.is_ok() && op.entry.call > time).count();
-        let mut earlier = reads.iter().rev().filter(|earlier| earlier.balances == read.balances);
-        match earlier.find(|earlier| !earlier.op.entry.is_final && since(earlier.op.entry.ret) > 0) {
+    fn rollback(&self, read: &Snapshot) -> Result<Option<String>> {
+        let acknowledged = || self.transfers().filter(|op| op.entry.is_ok()).map(|op| op.entry.call);
+        let last = acknowledged().last().unwrap_or(0);
+        let earlier = self.reads.among(|earlier| !earlier.entry.is_final && earlier.entry.ret < last);
+        Ok(match earlier.filter_ok(|earlier| earlier.balances == read.balances).last().transpose()? {
             Some(Snapshot { op, .. }) => Some(format!(
                 " These are the balances that {op} read, before the last {} acknowledged transfers.",
-                since(op.entry.ret)
+                acknowledged().filter(|&call| call > op.entry.ret).count()
             )),
             None => (read.balances == *self.base).then(|| " These are the opening balances.".into()),
-        }
+        })
     }
 }

@@ -13,13 +13,13 @@ use std::collections::BTreeMap;
 
 /// The first anomaly of each kind, and how many there are.
 #[derive(Default)]
-struct Found<'a, 'h>(IndexMap<&'static str, (String, Evidence<'a, 'h>, usize)>);
+struct Found(IndexMap<&'static str, (String, Evidence, usize)>);
 
-impl<'a, 'h> Found<'a, 'h> {
-    fn add(&mut self, kind: &'static str, first: impl FnOnce() -> (String, Vec<&'a Op<'h>>)) {
+impl Found {
+    fn add<'a, 'h: 'a>(&mut self, kind: &'static str, first: impl FnOnce() -> (String, Vec<&'a Op<'h>>)) {
         let entry = self.0.entry(kind).or_insert_with(|| {
             let (explanation, named) = first();
-            (explanation, Evidence { named, ..Evidence::default() }, 0)
+            (explanation, Evidence::naming(named), 0)
         });
         entry.2 += 1;
     }
@@ -63,22 +63,22 @@ fn read_tokens<'a, 'h>(ops: &'a [Op<'h>]) -> Result<Vec<WithToken<'a, 'h>>> {
     let mut with_tokens = Vec::new();
     for op in ops {
         let token = if op.f == "acquire" {
-            let Some(output) = op.output.as_deref() else { continue };
+            let Some(output) = op.entry.output() else { continue };
             let wanted = "an acquire that is ok returns its token, which is an integer";
             let token = token_in(output).ok_or_else(|| op.input_error(wanted, output))?;
             latest.insert(op.entry.process, token);
             token
         } else {
-            if let Some(output) = op.output.as_deref().filter(|output| output.unpack() == Value::Bool(false)) {
+            if let Some(output) = op.entry.output().filter(|output| output.unpack() == Value::Bool(false)) {
                 return Err(op.input_error(&format!("a {} that was refused must be a fail", op.f), output));
             }
-            let own = || latest.get(&op.entry.process).copied().filter(|_| op.input.is_nil());
-            match token_in(&op.input).or_else(own).or_else(|| token_in(op.argument())) {
+            let own = || latest.get(&op.entry.process).copied().filter(|_| op.entry.input.is_nil());
+            match token_in(&op.entry.input).or_else(own).or_else(|| token_in(op.argument())) {
                 Some(token) => token,
-                None if op.input.is_nil() && (op.f == "release" || !op.entry.is_ok()) => continue,
+                None if op.entry.input.is_nil() && (op.f == "release" || !op.entry.is_ok()) => continue,
                 None => {
                     let wanted = format!("a {} takes its token, as an integer or as the field `token`", op.f);
-                    return Err(op.input_error(&wanted, &op.input));
+                    return Err(op.input_error(&wanted, &op.entry.input));
                 }
             }
         };
@@ -89,11 +89,11 @@ fn read_tokens<'a, 'h>(ops: &'a [Op<'h>]) -> Result<Vec<WithToken<'a, 'h>>> {
 
 type Grants<'a, 'h> = HashMap<i128, &'a Op<'h>>;
 
-fn first_grants<'a, 'h>(with_tokens: &[WithToken<'a, 'h>], found: &mut Found<'a, 'h>) -> Grants<'a, 'h> {
+fn first_grants<'a, 'h>(with_tokens: &[WithToken<'a, 'h>], found: &mut Found) -> Grants<'a, 'h> {
     let mut grants = Grants::default();
     for &WithToken { op, token } in with_tokens.iter().filter(|used| used.is_grant()) {
         let first = *grants.entry(token).or_insert(op);
-        if first.position != op.position {
+        if first.entry.call != op.entry.call {
             found.add("duplicate-token", || {
                 (format!("{first} and {op} were both granted token {token}."), vec![first, op])
             });
@@ -131,7 +131,7 @@ fn against_real_time<'a, 'h>(
     with_tokens: &[WithToken<'a, 'h>],
     grants: &Grants<'a, 'h>,
     proofs: &Proofs<'a, 'h>,
-    found: &mut Found<'a, 'h>,
+    found: &mut Found,
 ) {
     for used in with_tokens.iter().filter(|used| used.op.entry.is_ok() && used.op.f != "release") {
         let WithToken { op, token } = *used;
@@ -163,7 +163,7 @@ fn ungranted<'a, 'h>(
     with_tokens: &[WithToken<'a, 'h>],
     grants: &Grants<'a, 'h>,
     proofs: &Proofs<'a, 'h>,
-    found: &mut Found<'a, 'h>,
+    found: &mut Found,
 ) {
     let mut orphans = BTreeMap::new();
     for &WithToken { op, token } in with_tokens.iter().filter(|used| used.is_guarded() && used.op.entry.is_ok()) {
@@ -181,7 +181,7 @@ fn ungranted<'a, 'h>(
             None => _ = orphans.entry(token).or_insert(op),
         }
     }
-    let mut unknown = ops.iter().filter(|op| op.f == "acquire" && !op.entry.is_ok() && !op.entry.failed()).peekable();
+    let mut unknown = ops.iter().filter(|op| op.is_unknown("acquire")).peekable();
     for (token, op) in orphans {
         let needed_by = proofs.first_from(token).op.entry.ret;
         if unknown.next_if(|acquire| acquire.entry.call < needed_by).is_none() {

@@ -1,93 +1,124 @@
 //! A queue as a multiset: what goes in comes out at least once, in any order, and nothing else does.
 
-use super::elements::Elements;
-use super::findings::{Evidence, Findings, likewise};
-use super::ops::{Op, in_words};
+use super::elements::{Elements, Unexplained};
+use super::findings::{Alike, Evidence, Findings};
+use super::ops::{Op, Ops, in_words};
 use crate::history::{Datum, Result};
 
 /// The errors with which Jepsen's clients fail a dequeue that found nothing.
 const EMPTY: [&str; 2] = ["empty", "exhausted"];
 
-pub(super) fn check(ops: &[Op], findings: &mut Findings) -> Result<()> {
-    let mut elements = Elements::of(ops, "enqueue");
-    let mut takers = vec![Vec::<&Op>::new(); elements.all.len()];
-    for op in ops.iter().filter(|op| op.is_ok("dequeue") || op.is_ok("drain")) {
-        let single = || op.output.as_deref().filter(|value| !value.is_nil()).cloned().into_iter().collect();
-        let values = if op.f == "drain" { op.elements()? } else { single() };
-        values.into_iter().filter_map(|value| elements.admit(value, op)).for_each(|number| takers[number].push(op));
-    }
-    elements.report_unexplained(false, findings);
+#[derive(Default)]
+struct Queue<'h> {
+    /// The last operation to find or leave the queue empty.
+    emptying: Option<Op<'h>>,
+    unknown_dequeues: usize,
+    has_unknown_drain: bool,
+    unexplained: Unexplained,
+    acknowledged: usize,
+    /// The elements that came out, those of them that were not acknowledged, and their further copies.
+    ok: usize,
+    recovered: usize,
+    duplicated: usize,
+    /// The acknowledged enqueues whose values never came out. They are gone if they came before the emptying, and may
+    /// otherwise be left in the queue. Those that began after it are late.
+    gone: Alike,
+    left: usize,
+    late: usize,
+}
+
+pub(super) fn check(ops: Ops, findings: &mut Findings) -> Result<()> {
+    let mut queue = Queue::of(ops);
+    ops.by_element(|class| queue.add(class))?;
+    std::mem::take(&mut queue.unexplained).report(false, findings);
     if findings.options.is_unfinished {
         return Ok(());
     }
-    findings.observe_unless(takers.iter().all(Vec::is_empty).then_some("nothing ever came out of the queue"));
-
-    let mut missing = Vec::new();
-    for (element, takers) in elements.all.values().zip(&takers) {
-        let mut acknowledged: Vec<&Op> = element.attempts.iter().copied().filter(|op| op.entry.is_ok()).collect();
-        let ok = takers.len().min(element.possible_copies);
-        findings.count("acknowledged", acknowledged.len());
-        findings.count("ok", ok);
-        findings.count("recovered", ok.saturating_sub(acknowledged.len()));
-        findings.count("duplicated", takers.len() - ok);
-        acknowledged.sort_unstable_by_key(|op| op.entry.ret);
-        missing.extend(acknowledged.into_iter().skip(takers.len()));
-    }
-    let same_value = |enqueue: &Op| {
-        let (number, _, element) = elements.all.get_full(enqueue.argument()).expect("it was enqueued");
-        [&element.attempts[..], &takers[number]].concat()
-    };
-    judge_missing(ops, &missing, same_value, findings);
+    findings.observe_unless((queue.ok == 0).then_some("nothing ever came out of the queue"));
+    findings.count("acknowledged", queue.acknowledged);
+    findings.count("ok", queue.ok);
+    findings.count("recovered", queue.recovered);
+    findings.count("duplicated", queue.duplicated);
+    queue.judge_missing(findings);
     Ok(())
 }
 
-/// The last operation to find or leave the queue empty.
-fn last_emptying<'a, 'h>(ops: &'a [Op<'h>]) -> Option<&'a Op<'h>> {
-    if ops.iter().any(|op| op.f == "drain") {
-        return ops.iter().rfind(|op| op.is_ok("drain"));
-    }
+fn found_nothing(dequeue: &Op) -> bool {
     let says_empty = |error: &str| EMPTY.contains(&error.trim_start_matches(':'));
-    let failed_as_empty = |op: &Op| op.entry.failed() && op.entry.error.as_deref().is_some_and(says_empty);
-    let found_nothing = |op: &&Op| op.output.as_deref().map_or_else(|| failed_as_empty(op), Datum::is_nil);
-    ops.iter().filter(|op| op.f == "dequeue").rfind(found_nothing)
+    let failed_as_empty = || dequeue.entry.failed() && dequeue.entry.error.as_deref().is_some_and(says_empty);
+    dequeue.entry.output().map_or_else(failed_as_empty, Datum::is_nil)
 }
 
-/// `missing` are the acknowledged enqueues whose values never came out.
-fn judge_missing<'a, 'h>(
-    ops: &'a [Op<'h>],
-    missing: &[&'a Op<'h>],
-    same_value: impl Fn(&Op) -> Vec<&'a Op<'h>>,
-    findings: &mut Findings,
-) {
-    let emptying = last_emptying(ops);
-    let (gone, left): (Vec<&Op>, Vec<&Op>) =
-        missing.iter().partition(|enqueue| emptying.is_some_and(|op| enqueue.entry.ret < op.entry.call));
-    let unknown = |f: &'static str| ops.iter().filter(move |op| op.f == f && !op.entry.is_ok() && !op.entry.failed());
-    let takers = unknown("dequeue").count();
-    let lost = if unknown("drain").next().is_some() { 0 } else { gone.len().saturating_sub(takers) };
-    findings.count("lost", lost);
-    findings.count("in-doubt", missing.len() - lost);
-    if let Some(emptying) = emptying.filter(|_| lost > 0) {
-        let caveat = match takers {
-            0 => String::new(),
-            _ => format!(" Dequeues of unknown outcome may have taken any {takers} of these, but not all."),
-        };
-        let (first, others) = (gone[0], likewise(gone.iter().map(|enqueue| enqueue.argument())));
-        let value = in_words(first.argument());
-        let explanation = format!(
-            "{first} enqueued {value} before {emptying} emptied the queue, and it never came out.{others}{caveat}"
-        );
-        let evidence =
-            Evidence { named: vec![first, emptying], supporting: same_value(first), element: Some(first.argument()) };
-        findings.blame_loss("lost-element", explanation, evidence);
-    } else if unknown("drain").next().is_some() && missing.len() > takers {
-        findings.doubt("some elements never came out, and a drain of unknown outcome may have taken them");
-    } else if left.iter().any(|enqueue| emptying.is_none_or(|op| enqueue.entry.call > op.entry.ret))
-        || 2 * left.len() > ops.iter().filter(|op| op.is_ok("enqueue")).count()
-    {
-        let reason = "the queue was not drained after its last enqueue, so what never came out may be in it still";
-        findings.doubt_missing_reads(Some(reason.into()));
-    } else if !gone.is_empty() {
-        findings.report.note("some elements never came out, but dequeues of unknown outcome may have taken them");
+impl<'h> Queue<'h> {
+    /// Takes in what concerns no one element. Where there is a drain, no dequeue counts as an emptying.
+    fn of(ops: Ops<'h>) -> Queue<'h> {
+        let (mut queue, mut has_drain) = (Queue::default(), false);
+        for op in ops.iter() {
+            queue.unknown_dequeues += usize::from(op.is_unknown("dequeue"));
+            queue.has_unknown_drain |= op.is_unknown("drain");
+            if op.f == "drain" && !std::mem::replace(&mut has_drain, true) {
+                queue.emptying = None;
+            }
+            if op.is_ok("drain") || (!has_drain && op.f == "dequeue" && found_nothing(&op)) {
+                queue.emptying = Some(op.without_result());
+            }
+        }
+        queue
+    }
+
+    /// Takes in one class of the elements.
+    fn add(&mut self, ops: &[Op]) -> Result<()> {
+        let mut elements = Elements::of(ops, "enqueue");
+        let mut takers = vec![Vec::<&Op>::new(); elements.all.len()];
+        for op in ops.iter().filter(|op| op.is_ok("dequeue") || op.is_ok("drain")) {
+            let single = || op.entry.output().filter(|value| !value.is_nil()).cloned().into_iter().collect();
+            let values = if op.f == "drain" { op.elements()? } else { single() };
+            values.into_iter().filter_map(|value| elements.admit(value, op)).for_each(|number| takers[number].push(op));
+        }
+        elements.add_unexplained(|taker| taker.entry.call, &mut self.unexplained);
+        for ((&value, element), takers) in elements.all.iter().zip(&takers) {
+            let mut acknowledged: Vec<&Op> = element.attempts.iter().copied().filter(|op| op.entry.is_ok()).collect();
+            let ok = takers.len().min(element.possible_copies);
+            self.acknowledged += acknowledged.len();
+            self.ok += ok;
+            self.recovered += ok.saturating_sub(acknowledged.len());
+            self.duplicated += takers.len() - ok;
+            acknowledged.sort_unstable_by_key(|op| op.entry.ret);
+            for enqueue in acknowledged.into_iter().skip(takers.len()) {
+                let Some(emptying) = self.emptying.as_ref().filter(|op| enqueue.entry.ret < op.entry.call) else {
+                    self.left += 1;
+                    self.late += usize::from(self.emptying.as_ref().is_none_or(|op| enqueue.entry.call > op.entry.ret));
+                    continue;
+                };
+                self.gone.add(element.attempts[0].entry.call, value, || {
+                    let same_value = element.attempts.iter().chain(takers).copied();
+                    let before = format!("{enqueue} enqueued {} before {emptying} emptied the queue", in_words(value));
+                    let evidence = Evidence::naming([enqueue, emptying]).supported_by(same_value).about(value);
+                    (format!("{before}, and it never came out."), evidence)
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn judge_missing(self, findings: &mut Findings) {
+        let (gone, takers) = (self.gone.count, self.unknown_dequeues);
+        let lost = if self.has_unknown_drain { 0 } else { gone.saturating_sub(takers) };
+        findings.count("lost", lost);
+        findings.count("in-doubt", gone + self.left - lost);
+        if let Some((mut explanation, evidence)) = self.gone.explained().filter(|_| lost > 0) {
+            if takers > 0 {
+                explanation +=
+                    &format!(" Dequeues of unknown outcome may have taken any {takers} of these, but not all.");
+            }
+            findings.blame_loss("lost-element", explanation, evidence);
+        } else if self.has_unknown_drain && gone + self.left > takers {
+            findings.doubt("some elements never came out, and a drain of unknown outcome may have taken them");
+        } else if self.late > 0 || 2 * self.left > self.acknowledged {
+            let reason = "the queue was not drained after its last enqueue, so what never came out may be in it still";
+            findings.doubt_missing_reads(Some(reason.into()));
+        } else if gone > 0 {
+            findings.report.note("some elements never came out, but dequeues of unknown outcome may have taken them");
+        }
     }
 }

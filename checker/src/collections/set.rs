@@ -1,10 +1,11 @@
 //! A set. Every replica must end with every element that is known to be in it.
 
-use super::elements::Elements;
+use super::elements::{Elements, Unexplained};
 use super::finals::{Clients, Finals};
-use super::findings::{Evidence, Findings, likewise};
-use super::ops::{Op, in_words};
-use crate::history::{Datum, Result};
+use super::findings::{Alike, Evidence, Findings};
+use super::ops::{Op, Ops, in_words};
+use crate::history::{Datum, NEVER, Result};
+use foldhash::HashMap;
 
 const REPLICAS_NAMED: usize = 5;
 
@@ -47,36 +48,67 @@ impl<'a, 'h> Sightings<'a, 'h> {
     }
 }
 
+/// One class of the elements.
 struct Set<'a, 'h> {
     earlier_reads: EarlierReads,
     elements: Elements<'a, 'h>,
     /// These are in the order of the elements.
     sightings: Vec<Sightings<'a, 'h>>,
     latest_first: Vec<&'a Op<'h>>,
-    finals: Finals<'a, 'h>,
+    finals: &'a Finals<'a>,
 }
 
-pub(super) fn check(ops: &[Op], rule: EarlierReads, clients: Clients, findings: &mut Findings) -> Result<()> {
-    let mut set = Set::of(ops, rule, clients)?;
+/// What the reads show of all the elements.
+#[derive(Default)]
+struct Totals {
+    unexplained: Unexplained,
+    lost: Alike,
+    stale: Alike,
+    /// How many elements each final or outdated read lacks, by its invocation.
+    shortfalls: HashMap<u32, usize>,
+    acknowledged: usize,
+    stable: usize,
+    /// The stable elements that were not acknowledged.
+    recovered: usize,
+    /// The elements that no final state holds or had to hold, and the acknowledged ones among them.
+    never_read: usize,
+    late: usize,
+}
+
+pub(super) fn check(ops: Ops, rule: EarlierReads, clients: Clients, findings: &mut Findings) -> Result<()> {
+    let (finals, is_finished) = (Finals::of(ops, clients), !findings.options.is_unfinished);
+    let mut totals = Totals::default();
+    ops.by_element(|class| {
+        let mut set = Set::of(class, rule, &finals)?;
+        set.elements.add_unexplained(|read| NEVER - read.entry.call, &mut totals.unexplained);
+        if is_finished {
+            set.add_losses(&mut totals)?;
+        }
+        set.add_stale(&mut totals.stale);
+        set.count(&mut totals);
+        Ok(())
+    })?;
     // Maelstrom, whose histories name no nodes, takes each read as a set, however often it lists an element.
-    let is_maelstroms = clients == Clients::BoundToNodes && ops.iter().all(|op| op.node.is_none());
-    set.elements.report_unexplained(!is_maelstroms, findings);
-    if !findings.options.is_unfinished {
-        set.judge_final_states(findings)?;
-        set.count(findings);
-        set.doubt(findings)?;
-        findings.doubt_missing_reads(set.finals.gap(ops, clients == Clients::BoundToNodes));
+    let is_maelstroms = clients == Clients::BoundToNodes && !finals.names_nodes;
+    std::mem::take(&mut totals.unexplained).report(!is_maelstroms, findings);
+    if is_finished {
+        totals.report_losses(&finals, findings);
+        totals.count(rule, findings);
+        totals.doubt(rule, &finals, findings);
+        findings.doubt_missing_reads(finals.gap(clients == Clients::BoundToNodes));
     }
     if rule != EarlierReads::Ignored {
-        set.judge_staleness(findings);
+        findings.count("stale", totals.stale.count);
+    }
+    if let Some((explanation, evidence)) = totals.stale.explained().filter(|_| rule == EarlierReads::Fresh) {
+        findings.blame("stale-read", explanation, evidence);
     }
     Ok(())
 }
 
 impl<'a, 'h> Set<'a, 'h> {
-    fn of(ops: &'a [Op<'h>], earlier_reads: EarlierReads, clients: Clients) -> Result<Set<'a, 'h>> {
+    fn of(ops: &'a [Op<'h>], earlier_reads: EarlierReads, finals: &'a Finals<'a>) -> Result<Set<'a, 'h>> {
         let mut elements = Elements::of(ops, "add");
-        let finals = Finals::of(ops, clients);
         let latest_first: Vec<&Op> = ops.iter().rev().filter(|op| op.is_ok("read")).collect();
         let adds = elements.all.values().map(|element| element.acknowledged());
         let mut sightings: Vec<Sightings> =
@@ -108,30 +140,32 @@ impl<'a, 'h> Set<'a, 'h> {
         self.elements.all.get_index(number).expect("the numbers are those of the elements").0
     }
 
-    fn judge_final_states(&mut self, findings: &mut Findings) -> Result<()> {
-        let mut shortfalls = Vec::new();
-        for &read in &self.finals.states {
-            let missing = self.missing_from(read)?;
-            missing.iter().for_each(|&number| _ = self.sightings[number].lost_in.get_or_insert(read));
-            shortfalls.extend((!missing.is_empty()).then(|| format!("{} lacks {}", read.located(), missing.len())));
-        }
-        let lost: Vec<(usize, &Op)> =
-            self.sightings.iter().enumerate().filter_map(|(number, seen)| Some((number, seen.lost_in?))).collect();
-        findings.count("lost", lost.len());
-        let Some(&(first, read)) = lost.first() else { return Ok(()) };
+    /// The same read as it is in this class.
+    fn own(&self, read: &Op) -> &'a Op<'h> {
+        self.latest_first[self.latest_first.partition_point(|other| other.entry.call > read.entry.call)]
+    }
 
-        let which = if self.finals.is_marked { "final" } else { "last" };
-        let (proof, located) = (self.proof(first, read), read.located());
-        let mut explanation = format!("{proof} before the {which} read {located} began, and that read lacks it.");
-        explanation += &likewise(lost.iter().map(|&(number, _)| self.value(number)));
-        let reads = self.finals.states.len();
-        if reads > 1 {
-            let unnamed = shortfalls.len().saturating_sub(REPLICAS_NAMED);
-            shortfalls.truncate(REPLICAS_NAMED);
-            shortfalls.extend((unnamed > 0).then(|| format!("and {unnamed} more lack some")));
-            explanation += &format!(" Of the {reads} {which} reads, {}.", shortfalls.join(", "));
+    /// Elements are explained in the order of their first adds.
+    fn order(&self, number: usize) -> u32 {
+        self.elements.all[number].attempts[0].entry.call
+    }
+
+    fn add_losses(&mut self, totals: &mut Totals) -> Result<()> {
+        for read in self.finals.states.iter().chain(&self.finals.outdated) {
+            let read = self.own(read);
+            let missing = self.missing_from(read)?;
+            *totals.shortfalls.entry(read.entry.call).or_default() += missing.len();
+            if self.finals.is_state(read) {
+                missing.iter().for_each(|&number| _ = self.sightings[number].lost_in.get_or_insert(read));
+            }
         }
-        findings.blame_loss("lost-element", explanation, self.evidence(first, read));
+        for (number, read) in self.sightings.iter().enumerate().filter_map(|(at, seen)| Some((at, seen.lost_in?))) {
+            totals.lost.add(self.order(number), self.value(number), || {
+                let (proof, which, located) = (self.proof(number, read), which(self.finals), read.located());
+                let explanation = format!("{proof} before the {which} read {located} began, and that read lacks it.");
+                (explanation, self.evidence(number, read))
+            });
+        }
         Ok(())
     }
 
@@ -143,69 +177,92 @@ impl<'a, 'h> Set<'a, 'h> {
     }
 
     /// The final states are kept in the witness, since they decide between a lost element and a stale read.
-    fn evidence(&self, number: usize, read: &'a Op<'h>) -> Evidence<'a, 'h> {
-        let named = self.sightings[number].owed_to(read, self.earlier_reads).into_iter().chain([read]).collect();
-        let supporting = [&self.elements.all[number].attempts[..], &self.finals.states].concat();
-        Evidence { named, supporting, element: Some(self.value(number)) }
+    fn evidence(&self, number: usize, read: &'a Op<'h>) -> Evidence {
+        let named = self.sightings[number].owed_to(read, self.earlier_reads).into_iter().chain([read]);
+        let attempts = self.elements.all[number].attempts.iter().copied();
+        Evidence::naming(named).supported_by(attempts).supported_by(&self.finals.states).about(self.value(number))
     }
 
-    fn judge_staleness(&self, findings: &mut Findings) {
-        let stale_read = |(number, seen): (usize, &Sightings)| {
-            let read = *self.latest_first.get(seen.streak)?;
-            (seen.is_stable() && seen.owed_to(read, self.earlier_reads).is_some()).then_some((number, read))
-        };
-        let stale: Vec<(usize, &Op)> = self.sightings.iter().enumerate().filter_map(stale_read).collect();
-        findings.count("stale", stale.len());
-        let Some(&(first, read)) = stale.first().filter(|_| self.earlier_reads == EarlierReads::Fresh) else { return };
-        let (proof, located) = (self.proof(first, read), read.located());
-        let later = self.sightings[first].last_with.expect("a final state holds it").located();
-        let others = likewise(stale.iter().map(|&(number, _)| self.value(number)));
-        let explanation =
-            format!("{proof} when {located} began, but that read lacks it, though {later} has it.{others}");
-        findings.blame("stale-read", explanation, self.evidence(first, read));
+    fn add_stale(&self, stale: &mut Alike) {
+        for (number, seen) in self.sightings.iter().enumerate().filter(|(_, seen)| seen.is_stable()) {
+            let is_owed = |read: &&&Op| seen.owed_to(read, self.earlier_reads).is_some();
+            let Some(&read) = self.latest_first.get(seen.streak).filter(is_owed) else { continue };
+            stale.add(self.order(number), self.value(number), || {
+                let (proof, located) = (self.proof(number, read), read.located());
+                let later = seen.last_with.expect("a final state holds it").located();
+                let explanation =
+                    format!("{proof} when {located} began, but that read lacks it, though {later} has it.");
+                (explanation, self.evidence(number, read))
+            });
+        }
     }
 
-    fn how_many(&self, is_counted: impl Fn(&Sightings) -> bool) -> usize {
-        self.sightings.iter().filter(|seen| is_counted(seen)).count()
+    fn count(&self, totals: &mut Totals) {
+        for seen in &self.sightings {
+            let (is_acknowledged, is_unread) =
+                (seen.added.is_some(), !seen.is_in_final_state && seen.lost_in.is_none());
+            totals.acknowledged += usize::from(is_acknowledged);
+            totals.stable += usize::from(seen.is_stable());
+            totals.recovered += usize::from(seen.is_stable() && !is_acknowledged);
+            totals.never_read += usize::from(is_unread);
+            totals.late += usize::from(is_unread && is_acknowledged);
+        }
+    }
+}
+
+fn which(finals: &Finals) -> &'static str {
+    if finals.is_marked { "final" } else { "last" }
+}
+
+impl Totals {
+    fn shortfall(&self, read: &Op) -> Option<usize> {
+        self.shortfalls.get(&read.entry.call).copied().filter(|&missing| missing > 0)
     }
 
-    /// The acknowledged elements that no final state holds or had to hold.
-    fn late(&self) -> usize {
-        self.how_many(|seen| seen.added.is_some() && !seen.is_in_final_state && seen.lost_in.is_none())
+    fn report_losses(&mut self, finals: &Finals, findings: &mut Findings) {
+        findings.count("lost", self.lost.count);
+        let Some((mut explanation, evidence)) = std::mem::take(&mut self.lost).explained() else { return };
+        let reads = finals.states.len();
+        if reads > 1 {
+            let in_words = |read: &Op| Some(format!("{} lacks {}", read.located(), self.shortfall(read)?));
+            let mut shortfalls: Vec<String> = finals.states.iter().filter_map(in_words).collect();
+            let unnamed = shortfalls.len().saturating_sub(REPLICAS_NAMED);
+            shortfalls.truncate(REPLICAS_NAMED);
+            shortfalls.extend((unnamed > 0).then(|| format!("and {unnamed} more lack some")));
+            explanation += &format!(" Of the {reads} {} reads, {}.", which(finals), shortfalls.join(", "));
+        }
+        findings.blame_loss("lost-element", explanation, evidence);
     }
 
-    fn count(&self, findings: &mut Findings) {
-        let stable = self.how_many(|seen| seen.is_stable());
-        if self.earlier_reads == EarlierReads::Ignored {
-            findings.count("acknowledged", self.how_many(|seen| seen.added.is_some()));
-            findings.count("ok", stable);
-            findings.count("recovered", self.how_many(|seen| seen.is_stable() && seen.added.is_none()));
-            findings.count("never-read", self.late());
+    fn count(&self, rule: EarlierReads, findings: &mut Findings) {
+        if rule == EarlierReads::Ignored {
+            findings.count("acknowledged", self.acknowledged);
+            findings.count("ok", self.stable);
+            findings.count("recovered", self.recovered);
+            findings.count("never-read", self.late);
         } else {
-            findings.count("stable", stable);
-            findings.count("never-read", self.how_many(|seen| !seen.is_in_final_state && seen.lost_in.is_none()));
+            findings.count("stable", self.stable);
+            findings.count("never-read", self.never_read);
         }
     }
 
-    fn doubt(&self, findings: &mut Findings) -> Result<()> {
-        let acknowledged = self.how_many(|seen| seen.added.is_some());
-        if !self.latest_first.is_empty() {
-            let is_vacuous = !self.sightings.iter().any(Sightings::is_stable);
-            findings.observe_unless(is_vacuous.then_some("no last read of the set had to hold an element, or did"));
+    fn doubt(&self, rule: EarlierReads, finals: &Finals, findings: &mut Findings) {
+        if finals.last_read.is_some() {
+            findings
+                .observe_unless((self.stable == 0).then_some("no last read of the set had to hold an element, or did"));
         }
-        let is_too_early = self.earlier_reads == EarlierReads::Ignored && 2 * self.late() > acknowledged;
-        let gap = match self.latest_first.first() {
-            None => (acknowledged > 0).then(|| "the set was never read".into()),
+        let is_too_early = rule == EarlierReads::Ignored && 2 * self.late > self.acknowledged;
+        let gap = match &finals.last_read {
+            None => (self.acknowledged > 0).then(|| "the set was never read".into()),
             Some(last) => is_too_early
                 .then(|| format!("most adds were acknowledged after the last read, {last}, began, so it says little")),
         };
         findings.doubt_missing_reads(gap);
-        for read in &self.finals.outdated {
-            if let (read, missing @ 1..) = (read.located(), self.missing_from(read)?.len()) {
+        for read in &finals.outdated {
+            if let Some(missing) = self.shortfall(read) {
                 let doubt = "no later read shows whether that node caught up";
-                findings.doubt(format!("{read} lacks {missing} of the elements, and {doubt}"));
+                findings.doubt(format!("{} lacks {missing} of the elements, and {doubt}", read.located()));
             }
         }
-        Ok(())
     }
 }

@@ -127,6 +127,7 @@ impl Maps {
                 }
             }
         }
+        parser.finish();
         chunk
     }
 

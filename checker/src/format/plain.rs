@@ -2,7 +2,7 @@
 //! function, integers and unescaped strings. It declines any other, and `json` or `edn` then reads that.
 
 use super::scanner::Scanner;
-use crate::history::{Atom, ClientEvent, Datum, EventType, FUNCTIONS, Time};
+use crate::history::{Atom, Buffer, ClientEvent, Datum, EventType, FUNCTIONS, Time};
 use rmp::encode::{self, ByteBuf};
 
 const KINDS: [EventType; 4] = [EventType::Invoke, EventType::Ok, EventType::Fail, EventType::Info];
@@ -71,12 +71,26 @@ impl FieldPrefix {
 /// Events mostly have the fields of the one before them, so one comparison passes over each name.
 pub(super) struct Parser<const EDN: bool> {
     prefixes: [FieldPrefix; MOST_FIELDS],
-    scratch: ByteBuf,
+    lists: Lists,
+}
+
+/// The MessagePack of the lists that have been read, and the buffer that it will fill.
+#[derive(Default)]
+struct Lists {
+    bytes: ByteBuf,
+    buffer: Buffer,
 }
 
 impl<const EDN: bool> Parser<EDN> {
     pub fn new() -> Self {
-        Parser { prefixes: [FieldPrefix::NONE; MOST_FIELDS], scratch: ByteBuf::new() }
+        Parser { prefixes: [FieldPrefix::NONE; MOST_FIELDS], lists: Lists::default() }
+    }
+
+    /// The values of the events that it has given can be read only after this.
+    pub fn finish(&mut self) {
+        let Lists { bytes, buffer } = std::mem::take(&mut self.lists);
+        // A copy has just the length that is needed, and the next chunk's parser reuses the memory of the original.
+        buffer.fill(bytes.as_slice().to_vec());
     }
 
     /// Reads the event at the start of `text` into `event`, which must be blank, and gives its length.
@@ -100,7 +114,7 @@ impl<const EDN: bool> Parser<EDN> {
                 return None;
             }
             seen |= field.bit();
-            if fill(field, scanner, event, &mut self.scratch).is_none() {
+            if fill(field, scanner, event, &mut self.lists).is_none() {
                 // It may have matched only the start of a longer one.
                 *prefix = FieldPrefix::NONE;
                 return None;
@@ -133,7 +147,7 @@ fn fill<'a, const EDN: bool>(
     field: Field,
     scanner: &mut Scanner<'a, EDN>,
     event: &mut ClientEvent<'a>,
-    scratch: &mut ByteBuf,
+    lists: &mut Lists,
 ) -> Option<()> {
     match field {
         Field::Index => event.index = Some(scanner.natural()? as u64),
@@ -141,8 +155,8 @@ fn fill<'a, const EDN: bool>(
         Field::Process => event.process = scanner.natural()?,
         Field::Type => event.kind = KINDS[place_among(&KIND_WORDS, scanner.short_word()?)?],
         Field::F => event.f = place_among(&FUNCTION_WORDS, scanner.short_word()?)? as u32,
-        Field::Key => event.key = datum(scanner, scratch)?,
-        Field::Value => event.value = Some(datum(scanner, scratch)?),
+        Field::Key => event.key = datum(scanner, lists)?,
+        Field::Value => event.value = Some(datum(scanner, lists)?),
         Field::Node => event.node = scanner.name()?,
         Field::Error => event.error = scanner.name()?,
         Field::Final => event.is_final = scanner.take_all(b"true").then_some(true)?,
@@ -152,14 +166,14 @@ fn fill<'a, const EDN: bool>(
 }
 
 #[inline(always)]
-fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>, scratch: &mut ByteBuf) -> Option<Datum> {
+fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>, lists: &mut Lists) -> Option<Datum> {
     match scanner.peek()? {
         b'0'..=b'9' => scanner.natural().map(Datum::Integer),
         b'[' => {
             let start = scanner.at;
             pair(scanner).or_else(|| {
                 scanner.at = start;
-                list(scanner, scratch)
+                list(scanner, lists)
             })
         }
         b'n' => scanner.take_nil().then_some(Datum::Nil),
@@ -213,11 +227,10 @@ const MOST_DEPTH: usize = 5;
 const MOST_ITEMS_IN_ONE_BYTE: u32 = 15;
 
 /// Reads a list, such as a transaction's steps, straight into MessagePack.
-/// `scratch` spares each list the growing of a buffer.
-fn list<const EDN: bool>(scanner: &mut Scanner<EDN>, scratch: &mut ByteBuf) -> Option<Datum> {
-    scratch.as_mut_vec().clear();
-    items(scanner, scratch, 1)?;
-    Some(Datum::packed(scratch.as_slice().into()))
+fn list<const EDN: bool>(scanner: &mut Scanner<EDN>, Lists { bytes, buffer }: &mut Lists) -> Option<Datum> {
+    let start = bytes.as_slice().len();
+    items(scanner, bytes, 1)?;
+    buffer.part(start..bytes.as_slice().len()).map(Datum::Packed)
 }
 
 fn items<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: usize) -> Option<()> {
@@ -227,10 +240,32 @@ fn items<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: 
     let mut count = 0;
     while !scanner.take(b']') {
         (count == 0 || scanner.take_separator()).then_some(())?;
+        if depth > 2 && count == 2 {
+            count += naturals(scanner, out);
+        }
         item(scanner, out, depth)?;
         count += 1;
     }
     write_count(out.as_mut_vec(), start, count)
+}
+
+/// Reads on through a long list of small integers, and counts them. Its last item is left.
+fn naturals<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf) -> u32 {
+    // Copies that live in registers and on the stack spare each item two trips through memory.
+    let (mut ahead, mut small, mut length, mut count) = (*scanner, [0; 128], 0, 0);
+    while let Some(number) = ahead.natural_in_list() {
+        count += 1;
+        if number < 0x80 && length < small.len() {
+            small[length] = number as u8;
+            length += 1;
+        } else {
+            out.as_mut_vec().extend_from_slice(&small[..std::mem::take(&mut length)]);
+            write_natural(out, number.into());
+        }
+    }
+    out.as_mut_vec().extend_from_slice(&small[..length]);
+    *scanner = ahead;
+    count
 }
 
 #[inline(always)]
@@ -240,8 +275,18 @@ fn item<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: u
         b'[' => items(scanner, out, depth + 1),
         b'{' => map(scanner, out, depth + 1),
         b'n' => scanner.take_nil().then(|| encode::write_nil(out).ok())?,
-        _ => encode::write_str(out, scanner.name()?).ok(),
+        _ => write_name(out, scanner.name()?),
     }
+}
+
+#[inline(always)]
+fn write_name(out: &mut ByteBuf, name: &str) -> Option<()> {
+    if name.len() >= 32 {
+        return encode::write_str(out, name).ok();
+    }
+    out.as_mut_vec().push(rmp::Marker::FixStr(name.len() as u8).to_u8());
+    name.bytes().for_each(|byte| out.as_mut_vec().push(byte));
+    Some(())
 }
 
 /// Reads a small map, such as the result of a poll. A packed map has its fields in the order of their names.
@@ -258,7 +303,7 @@ fn map<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: us
         scanner.take(if EDN { b' ' } else { b':' }).then_some(())?;
         scanner.skip_spaces();
         let end = out.as_slice().len();
-        encode::write_str(out, name).ok()?;
+        write_name(out, name)?;
         item(scanner, out, depth)?;
         let length = out.as_slice().len() - end;
         let place = fields[..count].binary_search_by_key(&name, |&(name, _)| name).err()?;
@@ -276,12 +321,14 @@ fn map<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: us
 fn write_natural(out: &mut ByteBuf, number: u64) -> Option<()> {
     match number {
         ..0x80 => out.as_mut_vec().push(number as u8),
+        0x100..0x10000 => out.as_mut_vec().extend([0xcd, (number >> 8) as u8, number as u8]),
         _ => _ = encode::write_uint(out, number).ok()?,
     }
     Some(())
 }
 
 /// Puts the list's head in place of the byte that was kept for it.
+#[inline(always)]
 fn write_count(out: &mut Vec<u8>, at: usize, count: u32) -> Option<()> {
     if count <= MOST_ITEMS_IN_ONE_BYTE {
         out[at] = rmp::Marker::FixArray(count as u8).to_u8();
@@ -290,8 +337,10 @@ fn write_count(out: &mut Vec<u8>, at: usize, count: u32) -> Option<()> {
     let mut head = [0; 5];
     let mut unused = &mut head[..];
     encode::write_array_len(&mut unused, count).ok()?;
-    let length = 5 - unused.len();
-    out.splice(at..=at, head[..length].iter().copied());
+    let (length, end) = (5 - unused.len(), out.len());
+    out.resize(end + length - 1, 0);
+    out.copy_within(at + 1..end, at + length);
+    out[at..at + length].copy_from_slice(&head[..length]);
     Some(())
 }
 
@@ -347,6 +396,7 @@ mod tests {
             let text = padded(&if round % 4 == 0 { line.into() } else { mutated(line, rng) });
             let mut quick = ClientEvent::default();
             let Some(bytes) = parser.parse(&text, &mut quick) else { continue };
+            parser.finish();
             let (event, length) = if EDN { edn::parse(&text) } else { json::parse(&text) }.ok().expect(&text);
             let mut event = event.expect(&text);
             let process = event.process.as_i64().expect(&text);

@@ -3,6 +3,7 @@
 
 const EACH_BYTE: u64 = u64::from_le_bytes([1; 8]);
 
+#[derive(Clone, Copy)]
 pub(super) struct Scanner<'a, const EDN: bool> {
     text: &'a str,
     pub at: usize,
@@ -87,6 +88,21 @@ impl<'a, const EDN: bool> Scanner<'a, EDN> {
         if length == 8 { self.more_digits(start) } else { Some(start) }
     }
 
+    /// An integer of up to six digits with one separator, if a digit follows that. In a long list their lengths seldom
+    /// change, so branches on single bytes are predicted and are the quickest.
+    #[inline(always)]
+    pub fn natural_in_list(&mut self) -> Option<u32> {
+        let mut bytes = u64::from_le_bytes(self.ahead()?);
+        let (mut number, mut length) = (0, 0);
+        (bytes as u8 != b'0').then_some(())?;
+        while let digit @ 0..10 = (bytes as u8).wrapping_sub(b'0') {
+            (number, length, bytes) = (10 * number + u32::from(digit), length + 1, bytes >> 8);
+        }
+        let goes_on = bytes as u8 == if EDN { b' ' } else { b',' } && ((bytes >> 8) as u8).is_ascii_digit();
+        (goes_on && length > 0).then(|| self.at += length + 1)?;
+        Some(number)
+    }
+
     /// The text of such an integer.
     pub fn digits(&mut self) -> Option<&'a str> {
         let start = self.at;
@@ -122,12 +138,19 @@ impl<'a, const EDN: bool> Scanner<'a, EDN> {
     }
 
     /// A string with no escape, or a keyword.
+    #[inline(always)]
     pub fn name(&mut self) -> Option<&'a str> {
         if EDN && self.take(b':') {
             return self.word();
         }
         self.take(b'"').then_some(())?;
         let rest = self.text.get(self.at..)?;
+        // Most are a step's function, which is over before a search for its end would have got going.
+        let letters = rest.bytes().take(8).take_while(u8::is_ascii_alphanumeric).count();
+        if rest.as_bytes().get(letters) == Some(&b'"') {
+            self.at += letters + 1;
+            return rest.get(..letters);
+        }
         let contents = &rest[..memchr::memchr2(b'"', b'\\', rest.as_bytes())?];
         self.at += contents.len();
         let has_control = contents.bytes().fold(false, |has_control, byte| has_control | (byte < b' '));

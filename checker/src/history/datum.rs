@@ -1,6 +1,8 @@
 //! A key or a value in 16 bytes. The shapes that most histories consist of need no allocation.
 
 use super::packed::{Packed, pack};
+use super::shared::SharedBytes;
+use rmp::encode::ByteBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -20,16 +22,13 @@ pub(crate) enum Datum {
     KeyedPair(Atom, Atom, Atom),
     /// A short string, padded with zeros.
     Word { length: u8, bytes: [u8; WORD_BYTES] },
-    /// Any other value.
-    Large(Box<Large>),
+    /// Any other string.
+    Text(Box<Box<str>>),
+    /// Any other value as MessagePack, with the fields of maps in order. It must fit no form above.
+    Packed(SharedBytes),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Large {
-    Text(Box<str>),
-    /// The value as MessagePack, with the fields of maps in order.
-    Other(Box<[u8]>),
-}
+const _: () = assert!(size_of::<Datum>() == 16);
 
 /// Nil, or an integer from 0 to about four billion, which is kept as one more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -65,22 +64,36 @@ impl Datum {
             Value::Array(items) => Datum::list(items),
             _ => None,
         }
-        .unwrap_or_else(|| Datum::packed(pack(value).into()))
+        .unwrap_or_else(|| Datum::Packed(pack(value).into()))
     }
 
+    #[inline]
     pub fn of_packed(value: Packed) -> Datum {
-        value.as_i64().map_or_else(|| Datum::of(value.unpack()), Datum::Integer)
+        let other = || value.as_str().map_or_else(|| Datum::of(value.unpack()), Datum::text);
+        value.as_i64().map_or_else(other, Datum::Integer)
     }
 
-    /// Wraps the MessagePack of a value that fits no smaller form.
-    pub fn packed(bytes: Box<[u8]>) -> Datum {
-        Datum::Large(Box::new(Large::Other(bytes)))
+    /// A list for [`Datum::items`] to give back. It is not in its smallest form, so it must not be compared.
+    pub fn of_items(items: &[Datum]) -> Datum {
+        let mut bytes = ByteBuf::new();
+        _ = rmp::encode::write_array_len(&mut bytes, items.len() as u32);
+        items.iter().for_each(|item| item.pack_into(&mut bytes));
+        Datum::Packed(bytes.into_vec().into())
+    }
+
+    /// Adds its MessagePack. Writing to memory cannot fail.
+    pub fn pack_into(&self, bytes: &mut ByteBuf) {
+        match self {
+            Datum::Nil => _ = rmp::encode::write_nil(bytes),
+            &Datum::Integer(number) => _ = rmp::encode::write_sint(bytes, number),
+            other => bytes.as_mut_vec().extend(pack(other.unpack())),
+        }
     }
 
     /// Returns `None` for a value that has a smaller form, which no list of lists has.
+    #[inline]
     pub fn as_packed(&self) -> Option<Packed<'_>> {
-        let Datum::Large(large) = self else { return None };
-        if let Large::Other(bytes) = &**large { Some(Packed::new(bytes)) } else { None }
+        if let Datum::Packed(bytes) = self { Some(Packed::new(bytes)) } else { None }
     }
 
     /// Returns `None` unless the value is a list.
@@ -110,7 +123,7 @@ impl Datum {
 
     pub fn text(text: &str) -> Datum {
         if text.len() > WORD_BYTES {
-            return Datum::Large(Box::new(Large::Text(text.into())));
+            return Datum::Text(Box::new(text.into()));
         }
         let mut bytes = [0; WORD_BYTES];
         bytes[..text.len()].copy_from_slice(text.as_bytes());
@@ -124,10 +137,8 @@ impl Datum {
             Datum::Pair(first, second) => Value::Array(vec![first.unpack(), second.unpack()]),
             Datum::KeyedPair(key, old, new) => Value::Array(vec![key.unpack(), Datum::Pair(*old, *new).unpack()]),
             Datum::Word { length, bytes } => String::from_utf8_lossy(&bytes[..usize::from(*length)]).into(),
-            Datum::Large(large) => match &**large {
-                Large::Text(text) => (**text).into(),
-                Large::Other(bytes) => Packed::new(bytes).unpack(),
-            },
+            Datum::Text(text) => (***text).into(),
+            Datum::Packed(bytes) => Packed::new(bytes).unpack(),
         }
     }
 
@@ -144,13 +155,13 @@ impl Datum {
     }
 
     /// The bytes that it holds outside itself.
+    #[inline]
     pub fn weight(&self) -> usize {
-        let Datum::Large(large) = self else { return 0 };
-        size_of::<Large>()
-            + match &**large {
-                Large::Text(text) => text.len(),
-                Large::Other(bytes) => bytes.len(),
-            }
+        match self {
+            Datum::Text(text) => size_of::<Box<str>>() + text.len(),
+            Datum::Packed(bytes) => bytes.len(),
+            _ => 0,
+        }
     }
 
     /// The first item, if it is a list of two or more.
@@ -182,6 +193,5 @@ mod tests {
             assert!(values[..place].iter().all(|other| Datum::of(other.clone()) != datum), "{value}");
             assert_eq!(datum.head(), value.get(1).map(|_| Datum::of(value[0].clone())));
         }
-        assert_eq!(size_of::<Datum>(), 16);
     }
 }

@@ -7,6 +7,7 @@ use super::log_fields::LogFields;
 use super::operation::{Call, Detail, NEVER, Operation, Outcome};
 use foldhash::HashMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::Arc;
@@ -14,6 +15,9 @@ use std::sync::Arc;
 /// The built-in models' functions, which [`Names`] gives these numbers.
 pub(crate) const FUNCTIONS: [&str; 12] =
     ["read", "write", "cas", "get", "put", "append", "delete", "txn", "acquire", "release", "send", "poll"];
+
+/// Fewer entries are not worth waking a thread for.
+const UNPACKED_AT_ONCE: usize = 20_000;
 
 /// An [`Operation`] whose function, key and node are numbers in [`Names`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,6 +68,7 @@ impl Entry {
     }
 
     /// The bytes that it takes in memory.
+    #[inline]
     pub fn weight(&self) -> usize {
         let output = self.output().map_or(0, Datum::weight);
         size_of::<Entry>() + self.input.weight() + output + self.error.as_deref().map_or(0, str::len)
@@ -131,6 +136,15 @@ impl Names {
     pub fn operations<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Vec<Operation> {
         let mut unpacker = self.unpacker();
         entries.into_iter().map(|entry| unpacker.unpack(entry)).collect()
+    }
+
+    /// The same for a whole history, on several threads.
+    pub fn all_operations(&self, entries: Vec<Entry>) -> Vec<Operation> {
+        if entries.len() < UNPACKED_AT_ONCE {
+            return self.operations(&entries);
+        }
+        let entries = entries.into_par_iter().with_min_len(UNPACKED_AT_ONCE / 2);
+        entries.map_init(|| self.unpacker(), |unpacker, entry| unpacker.unpack(&entry)).collect()
     }
 
     pub fn unpacker(&self) -> Unpacker<'_> {

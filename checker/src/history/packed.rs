@@ -39,14 +39,22 @@ fn head(bytes: &[u8]) -> (usize, usize) {
 }
 
 /// The length of the first `count` values.
-#[inline]
+#[inline(always)]
 fn length_of(bytes: &[u8], mut count: usize) -> usize {
     let mut at = 0;
     while count > 0 {
+        let are_small = |eight: &[u8; 8]| u64::from_le_bytes(*eight) & u64::from_le_bytes([0x80; 8]) == 0;
+        if count >= 8 && bytes[at..].first_chunk().is_some_and(are_small) {
+            (at, count) = (at + 8, count - 8);
+            continue;
+        }
         count -= 1;
         // Long lists consist of these. As branches they are predicted, and the next need not wait for this one.
         match bytes[at] {
             ..0x80 => at += 1,
+            short @ 0x90..=0x9f => (at, count) = (at + 1, count + usize::from(short & 0xf)),
+            short @ 0xa0..=0xbf => at += 1 + usize::from(short & 0x1f),
+            0xcd => at += 3,
             0xce => at += 5,
             _ => {
                 let (length, inside) = head(&bytes[at..]);
@@ -66,24 +74,42 @@ impl<'a> Packed<'a> {
         Packed(bytes)
     }
 
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     pub fn is_nil(self) -> bool {
         self == Packed::NIL
     }
 
+    #[inline]
     pub fn as_i64(self) -> Option<i64> {
-        rmp::decode::read_int(&mut &*self.0).ok()
+        match *self.0 {
+            [small @ ..0x80] | [0xcc, small] => Some(small.into()),
+            [0xcd, high, low] => Some(u16::from_be_bytes([high, low]).into()),
+            _ => rmp::decode::read_int(&mut &*self.0).ok(),
+        }
     }
 
     pub fn as_str(self) -> Option<&'a str> {
         rmp::decode::read_str_from_slice(self.0).ok().map(|(text, _)| text)
     }
 
+    /// The bytes of a string, which are quicker to get than the string.
+    #[inline]
+    pub fn as_text(self) -> Option<&'a [u8]> {
+        if let 0xa0..=0xbf = self.0[0] { Some(&self.0[1..]) } else { self.as_str().map(str::as_bytes) }
+    }
+
     /// Returns `None` unless the value is a list.
     #[inline]
     pub fn items(self) -> Option<Items<'a>> {
-        let is_list = matches!(Marker::from_u8(self.0[0]), Marker::FixArray(_) | Marker::Array16 | Marker::Array32);
-        let (length, count) = head(self.0);
-        is_list.then(|| Items { bytes: &self.0[length..], count })
+        let (length, count) = match self.0[0] {
+            short @ 0x90..=0x9f => (1, usize::from(short & 0xf)),
+            0xdc | 0xdd => head(self.0),
+            _ => return None,
+        };
+        Some(Items { bytes: &self.0[length..], count })
     }
 
     /// A map's keys and values in turn. Returns `None` for any other value.
@@ -123,7 +149,7 @@ impl<'a> Items<'a> {
 impl<'a> Iterator for Items<'a> {
     type Item = Packed<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Packed<'a>> {
         self.count = self.count.checked_sub(1)?;
         let length = if self.count == 0 { self.bytes.len() } else { length_of(self.bytes, 1) };

@@ -2,21 +2,26 @@
 
 use super::cycles::{self, Isolation};
 use super::findings::Findings;
-use super::index::NONE;
+use super::index::{Index, NONE};
 use super::read::Reader;
 use super::stateless::{Stateless, has_this_shape};
 use super::{clients, commits, losses, messages};
-use crate::history::{Compact, Error, Result};
+use crate::history::{Error, Result};
 use crate::options::{Consistency, Levels, Options};
 use crate::report::{Report, Verdict};
+use crate::spool::Sequence;
 
 const CHECKED: &str =
     "that each message has an offset to itself, is not lost, and is polled in order once it has committed";
 
-pub(crate) fn check(history: Compact, options: &Options) -> Result<Report> {
-    let (mut reader, mut stateless) = (Reader::new(history), Stateless::default());
-    for op in 0..history.entries.len() as u32 {
-        let role = if has_this_shape(history, op) { stateless.take(&mut reader, op) } else { reader.take(op) }?;
+pub(crate) fn check(history: Sequence, options: &Options) -> Result<Report> {
+    let spool = history.new_spool();
+    let (mut reader, mut stateless) = (Reader::new(Index::new(history, spool.as_ref())), Stateless::default());
+    for entry in history.iter() {
+        let f = history.held.names.functions.word(entry.f);
+        reader.begin_operation(&entry);
+        let role =
+            if has_this_shape(&entry, f) { stateless.take(&mut reader, &entry, f) } else { reader.take(&entry, f) }?;
         reader.end_operation(role);
     }
     let index = reader.finish();
@@ -34,11 +39,12 @@ pub(crate) fn check(history: Compact, options: &Options) -> Result<Report> {
         commits::judge_final_listings(&mut findings, &stateless);
         lack = losses::judge(&mut findings, &stateless);
     }
-    let judged = || (0..).zip(&index.messages).filter(|(_, message)| findings.is_wanted(message.key));
+    let messages = || (0..index.messages.len() as u32).map(|number| (number, index.message(number)));
+    let judged = || messages().filter(|(_, message)| findings.is_wanted(message.key));
     if judged().all(|(_, message)| message.ok_poller == NONE) {
         lack = Some("no poll returned a message, so the history proves nothing".into());
     } else if stateless.is_used {
-        lack = commits::unanswered_final_read(&findings).or(lack);
+        lack = commits::unanswered_final_read(&index, &stateless).or(lack);
     }
     let repeated = judged().find(|(_, message)| message.is_repeated).map(|(number, message)| {
         let (value, key) = (index.value_in_words(number), index.keys.word(message.key).escape_debug());

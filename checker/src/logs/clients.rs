@@ -35,8 +35,8 @@ impl Latest {
     }
 }
 
-struct Walk<'f, 'a> {
-    findings: &'f mut Findings<'a>,
+struct Walk<'f, 'a, 'h> {
+    findings: &'f mut Findings<'a, 'h>,
     polled: Latest,
     sent: Latest,
     /// The keys that the current operation has polled or sent to.
@@ -48,11 +48,12 @@ pub(super) fn judge(findings: &mut Findings) {
     let mut walk = Walk { findings, polled: Latest::new(index), sent: Latest::new(index), keys: Vec::new() };
     let mut clients = HashMap::<i64, Client>::default();
     for op in index.ops() {
-        let entry = index.history.entry(op);
+        let entry = index.op(op);
         let client = clients.entry(entry.process).or_default();
-        match index.roles[op as usize] {
+        match entry.role {
             Role::Assign | Role::Subscribe if !entry.failed() => {
-                let is_kept = |key: &u32, _: &mut Place| index.assigned[&op].binary_search(key).is_ok();
+                let keys: Vec<u32> = index.assigned.of(op).collect();
+                let is_kept = |key: &u32, _: &mut Place| keys.binary_search(key).is_ok();
                 client.polled.retain(is_kept);
                 // Jepsen forgets a producer's place here too, since a client may replace its producer with its consumer.
                 client.sent.retain(is_kept);
@@ -65,20 +66,23 @@ pub(super) fn judge(findings: &mut Findings) {
         if index.has_committed(op) {
             walk.sends(op, client);
         }
+        if index.last_ops[&entry.process] == op {
+            clients.remove(&entry.process);
+        }
     }
 }
 
-fn places<'i>(index: &'i Index, op: u32, records: &'i [u32]) -> impl Iterator<Item = (u32, Option<Place>)> {
+fn places(index: &Index, op: u32, records: impl Iterator<Item = u32>) -> impl Iterator<Item = (u32, Option<Place>)> {
     let place = move |(record, offset)| Place { op, record, offset };
-    records.iter().map(move |&record| (index.message_of(record).key, index.placed(record).map(place)))
+    records.map(move |record| (index.record(record).key, index.placed(record).map(place)))
 }
 
-impl Walk<'_, '_> {
+impl Walk<'_, '_, '_> {
     /// An operation that does not succeed must start in the right place too, but leaves its consumer where it was.
     fn polls(&mut self, op: u32, client: &mut Client) {
         let index = self.findings.index;
-        let role = index.roles[op as usize];
-        let rebalanced = index.rebalanced.get(&op).map_or(&[][..], Vec::as_slice);
+        let role = index.op(op).role;
+        let rebalanced: Vec<u32> = index.rebalanced.of(op).collect();
         rebalanced.iter().for_each(|key| _ = client.polled.remove(key));
         for (key, place) in
             places(index, op, index.polled.of(op)).filter(|(key, _)| rebalanced.binary_search(key).is_err())
@@ -98,7 +102,7 @@ impl Walk<'_, '_> {
                     .for_each(|&before| self.step(key, before, place, client.assignment)),
             }
         }
-        for key in self.keys.drain(..).filter(|_| role == Role::Poll && index.history.entry(op).is_ok()) {
+        for key in self.keys.drain(..).filter(|_| role == Role::Poll && index.op(op).is_ok()) {
             client.polled.insert(key, self.polled.0[key as usize]);
         }
     }
@@ -107,12 +111,13 @@ impl Walk<'_, '_> {
     fn step(&mut self, key: u32, before: Place, place: Place, assignment: Option<u32>) {
         let index = self.findings.index;
         let Some(record) = some(before.record).map(|record| index.record(record)) else { return };
-        let skipped = some(record.next).filter(|&next| index.record(next).offset < Some(place.offset));
+        let skipped = some(record.next).filter(|&next| index.record(next).offset() < Some(place.offset));
         if place.offset > before.offset && skipped.is_none() {
             return;
         }
-        let is_assigned_since = assignment.is_some_and(|op| op > before.op && index.roles[op as usize] == Role::Assign);
-        if is_assigned_since && Some(place.offset) == index.record(index.logs[key as usize].order[0]).offset {
+        let is_assigned_since = assignment.is_some_and(|op| op > before.op && index.op(op).role == Role::Assign);
+        let is_first = |first: u32| index.record(first).offset() == Some(place.offset);
+        if is_assigned_since && index.since(key, i64::MIN).next().is_some_and(is_first) {
             // An assign may seek to the beginning.
             return;
         }
@@ -132,7 +137,7 @@ impl Walk<'_, '_> {
             };
             let mut words = format!("{} polled {first}, and {next} {second}.", index.cite(before.op));
             words.extend(skipped.map(|skipped| format!(" {}", passed_over(index, key, skipped, place.offset))));
-            if assignment.is_some_and(|op| index.roles[op as usize] == Role::Subscribe) {
+            if assignment.is_some_and(|op| index.op(op).role == Role::Subscribe) {
                 words += " It had subscribed, but no rebalance-log names this key in between.";
             }
             let ops = skipped.map(|skipped| index.record(skipped).shown_by).into_iter().chain([before.op, place.op]);
@@ -150,8 +155,8 @@ impl Walk<'_, '_> {
         };
         if offset < start {
             self.findings.blame("nonmonotonic-poll", key, || Evidence::new(words(), [op], [message]));
-        } else if let Some(&skipped) =
-            index.since(key, start).first().filter(|&&first| index.record(first).offset < Some(offset))
+        } else if let Some(skipped) =
+            index.since(key, start).next().filter(|&first| index.record(first).offset() < Some(offset))
         {
             self.findings.blame("poll-skip", key, || {
                 let words = format!("{} {}", words(), passed_over(index, key, skipped, offset));
@@ -189,12 +194,12 @@ impl Walk<'_, '_> {
                 });
             } else if within.is_some()
                 && some(index.record(before.record).next)
-                    .is_some_and(|next| index.record(next).offset < Some(place.offset))
+                    .is_some_and(|next| index.record(next).offset() < Some(place.offset))
             {
                 self.findings.allow("int-send-skip", key);
             }
         }
-        for key in self.keys.drain(..).filter(|_| index.history.entry(op).is_ok()) {
+        for key in self.keys.drain(..).filter(|_| index.op(op).is_ok()) {
             client.sent.insert(key, self.sent.0[key as usize]);
         }
     }
@@ -202,7 +207,7 @@ impl Walk<'_, '_> {
 
 /// A sentence on the records from `first` up to an offset.
 fn passed_over(index: &Index, key: u32, first: u32, end: i64) -> String {
-    let count = index.since(key, index.record(first).offset.unwrap_or(end)).len() - index.since(key, end).len();
+    let count = index.since(key, index.record(first).offset().unwrap_or(end)).len() - index.since(key, end).len();
     let others = if count > 1 { format!("{count} messages, for the first of which") } else { "a message:".into() };
     format!("That skips {others} {}.", index.origin_in_words(first))
 }

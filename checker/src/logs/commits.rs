@@ -1,8 +1,8 @@
 //! Judges the committed offsets, which only runs of Maelstrom programs record.
 
 use super::findings::{Evidence, Findings};
+use super::index::Index;
 use super::stateless::{Commit, Listing, Stateless};
-use crate::history::Datum;
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 
@@ -12,14 +12,14 @@ pub(super) fn judge_listings(findings: &mut Findings, all: &Stateless) {
     let index = findings.index;
     let mut told = HashSet::default();
     for &Listing { op, ref offsets, .. } in &all.listings {
-        let ended = index.history.entry(op).ret;
+        let ended = index.op(op).ret;
         for (&key, &listed) in offsets.iter().filter(|_| all.first_open_poll.is_none_or(|poll| poll > ended)) {
             let commits = all.commits.get(&key).into_iter().flatten();
-            let begun = commits.filter(|commit| index.history.entry(commit.op).call < ended);
+            let begun = commits.filter(|commit| index.op(commit.op).call < ended);
             let committed = begun.map(|commit| commit.offset).max();
             let unprocessed = committed.map_or(i64::MIN, |offset| offset.saturating_add(1));
             // Offsets may be sparse, so it is as safe to start at the next message.
-            let next_message = index.since(key, unprocessed).first().and_then(|&record| index.record(record).offset);
+            let next_message = index.since(key, unprocessed).next().and_then(|record| index.record(record).offset());
             let safe = next_message.or(committed.map(|_| unprocessed));
             if safe.is_some_and(|safe| listed > safe.max(0)) && told.insert((key, listed)) {
                 findings.blame("uncommitted-offset", key, || {
@@ -46,9 +46,8 @@ pub(super) fn judge_final_listings(findings: &mut Findings, all: &Stateless) {
         }
         let last = listings[listings.len() - 1].op;
         // Some programs take an offset of 0 for no commit.
-        let counts = |commit: &&Commit| {
-            commit.is_acknowledged && commit.offset > 0 && index.history.ended_before(commit.op, last)
-        };
+        let counts =
+            |commit: &&Commit| commit.is_acknowledged && commit.offset > 0 && index.ended_before(commit.op, last);
         let Some(&Commit { op, offset, .. }) = all.commits.get(&key).into_iter().flatten().rfind(counts) else {
             continue;
         };
@@ -57,26 +56,23 @@ pub(super) fn judge_final_listings(findings: &mut Findings, all: &Stateless) {
             let words = format!(
                 "{commit} committed offset {offset}, but in the end neither {listing} nor any other listing has one."
             );
-            let committed = index.since(key, offset).first().map(|&record| index.record(record).message);
+            let committed = index.since(key, offset).next().map(|record| index.record(record).message);
             Evidence::new(words, [op, last], committed)
         });
     }
 }
 
 /// Says which node's state is not known in the end, if there is one.
-pub(super) fn unanswered_final_read(findings: &Findings) -> Option<String> {
-    let (index, history) = (findings.index, findings.index.history);
-    let is_drain = |op: &u32| history.f(*op) == "drain";
-    let asks_by_map = |input: &Datum| input.as_packed().is_some_and(|packed| packed.fields().is_some());
-    let is_final_listing = |op: &u32| history.f(*op) == "list" && asks_by_map(&history.entry(*op).input);
-    if !index.ops().filter(is_drain).any(|op| history.entry(op).is_ok()) {
+pub(super) fn unanswered_final_read(index: &Index, all: &Stateless) -> Option<String> {
+    if !all.drain_attempts.iter().any(|&op| index.op(op).is_ok()) {
         return Some("no drain succeeded, so what the logs ended with is not known".into());
     }
-    let unanswered = |is_of_kind: &dyn Fn(&u32) -> bool| {
-        let attempts = || index.ops().filter(is_of_kind).map(|op| history.entry(op));
-        let answered: HashSet<_> = attempts().filter(|entry| entry.is_ok()).map(|entry| entry.node).collect();
-        attempts().filter_map(|entry| entry.node).find(|&node| !answered.contains(&Some(node)))
+    let unanswered = |attempts: &[u32]| {
+        let attempts = || attempts.iter().map(|&op| index.op(op));
+        let answered: HashSet<_> = attempts().filter(|op| op.is_ok()).map(|op| op.node()).collect();
+        attempts().filter_map(|op| op.node()).find(|&node| !answered.contains(&Some(node)))
     };
-    let node = history.names.nodes.word(unanswered(&is_drain).or_else(|| unanswered(&is_final_listing))?);
-    Some(format!("{} answered no final read, so what it ended with is not known", node.escape_debug()))
+    let node = unanswered(&all.drain_attempts).or_else(|| unanswered(&all.final_listing_attempts))?;
+    let node = index.history.held.names.nodes.word(node).escape_debug();
+    Some(format!("{node} answered no final read, so what it ended with is not known"))
 }

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use petgraph::algo::{astar, kosaraju_scc, toposort};
 use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
 use petgraph::visit::{EdgeFiltered, EdgeRef};
+use std::ops::Range;
 
 /// The shortest cycle through each of so many edges of a component is looked for, and the shortest of all is shown.
 const EDGES_TRIED: usize = 8;
@@ -23,16 +24,26 @@ struct Dependency {
     before: u32,
 }
 
+impl Dependency {
+    fn key(self, index: &Index) -> u32 {
+        index.record(self.record).key
+    }
+
+    fn leads_forwards(&self) -> bool {
+        self.from < self.to
+    }
+}
+
 /// Only operations that have an edge are nodes.
 struct Graph(DiGraph<u32, [u32; 2]>);
 
 impl Graph {
-    fn new(index: &Index, edges: impl Iterator<Item = Dependency>) -> Graph {
+    fn new(ops: &Range<u32>, edges: impl Iterator<Item = Dependency>) -> Graph {
         let mut graph = DiGraph::new();
-        let mut nodes = vec![NodeIndex::end(); index.ops().len()];
+        let mut nodes = vec![NodeIndex::end(); ops.len()];
         for edge in edges {
             let [from, to] = [edge.from, edge.to].map(|op| {
-                let node = &mut nodes[op as usize];
+                let node = &mut nodes[(op - ops.start) as usize];
                 if *node == NodeIndex::end() {
                     *node = graph.add_node(op);
                 }
@@ -78,45 +89,33 @@ impl Graph {
     }
 }
 
-/// The sender of a record's message, if it is clear who that is and that it committed.
-fn sender(index: &Index, record: u32) -> Option<u32> {
-    let message = index.message_of(record);
-    some(message.sender).filter(|&sender| !message.is_repeated && index.has_committed(sender))
+fn write_edges(index: &Index, to: u32) -> impl Iterator<Item = Dependency> {
+    let own = index.sent.of(to).map(|record| index.message_of(record)).filter(move |message| message.sender == to);
+    let edge = move |record| {
+        let before = some(index.record(record).before)?;
+        Some(Dependency { from: index.message_of(before).sender, to, record, before })
+    };
+    own.filter_map(move |message| edge(some(message.record)?))
 }
 
-fn write_edges<'i>(index: &'i Index) -> impl Iterator<Item = Dependency> + 'i {
-    index.logs.iter().flat_map(move |log| {
-        // A message with two offsets, or an offset with two messages, has been reported and orders nothing.
-        let by_offset = log.order.chunk_by(move |&one, &other| index.record(one).offset == index.record(other).offset);
-        let clear = by_offset.filter_map(|rivals| rivals.iter().copied().exactly_one().ok());
-        let sent = clear.filter(move |&record| index.message_of(record).record == record);
-        let edges = sent.filter_map(move |record| Some((sender(index, record)?, record))).tuple_windows();
-        edges
-            .map(|((from, before), (to, record))| Dependency { from, to, record, before })
-            .filter(|edge| edge.from != edge.to)
-    })
+/// The edges into an operation that lead from `first` on, which are the only ones that matter.
+fn read_edges(index: &Index, to: u32, first: u32) -> impl Iterator<Item = Dependency> {
+    let edge = move |record| {
+        let message = Some(index.message_of(record)).filter(|message| message.sender >= first)?;
+        Some(Dependency { from: index.committed_sender(message)?, to, record, before: NONE })
+    };
+    let is_future_read = move |from| index.op(from).has_invocation() && index.op(to).ret < index.op(from).call;
+    let edges = index.polled.of(to).filter_map(edge).dedup_by(|one, other| one.from == other.from);
+    edges.filter(move |edge| !is_future_read(edge.from))
 }
 
-/// Polls mostly have messages whose sends had ended before they began. Such an edge is kept only if `keeps_settled` says
-/// so of its sender, and only into a transaction that sends, since no edge leaves any other.
-fn read_edges<'i>(
-    index: &'i Index,
-    keeps_settled: impl Fn(u32) -> bool + Copy + 'i,
-) -> impl Iterator<Item = Dependency> + 'i {
-    index.ops().filter(|&op| index.has_committed(op)).flat_map(move |to| {
-        let history = index.history;
-        let edges = index
-            .polled
-            .of(to)
-            .iter()
-            .filter_map(move |&record| Some(Dependency { from: sender(index, record)?, to, record, before: NONE }));
-        edges.dedup_by(|one, other| one.from == other.from).filter(move |&Dependency { from, .. }| {
-            let is_future_read =
-                history.entry(from).has_invocation() && history.entry(to).ret < history.entry(from).call;
-            let may_loop = || !index.sent.of(to).is_empty() && keeps_settled(from);
-            from != to && !is_future_read && (!history.ended_before(from, to) || may_loop())
-        })
-    })
+/// A run of operations that no edge from a later one enters. Every cycle lies within one such run, and so does every
+/// path that leads back in time.
+#[derive(Default)]
+struct Segment {
+    ops: Range<u32>,
+    writes: Vec<Dependency>,
+    reads: Vec<Dependency>,
 }
 
 /// Which cycles with ww edges are anomalies.
@@ -129,51 +128,89 @@ pub(super) enum Isolation {
 
 pub(super) fn judge(findings: &mut Findings, isolation: Isolation) {
     let index = findings.index;
-    let key = |edge: Dependency| index.message_of(edge.record).key;
-    let wanted: Vec<bool> = (0..index.logs.len() as u32).map(|key| findings.is_wanted(key)).collect();
-    let is_wanted = |edge: Dependency| wanted[key(edge) as usize];
-    if index.ops().any(|op| index.sent.of(op).len() > 1) {
-        let graph = Graph::new(index, write_edges(index));
-        graph.cycles(&kosaraju_scc(&graph.0), is_wanted, |edge, cycle| match isolation {
-            Isolation::None => findings.allow("G0", key(edge)),
-            _ => findings.blame("G0", key(edge), || evidence(index, &cycle(), None)),
-        });
-    }
-    if index.ops().all(|op| index.sent.of(op).is_empty() || index.polled.of(op).is_empty())
-        && isolation != Isolation::WritesAndReads
-    {
-        return;
-    }
     let with_writes = isolation == Isolation::WritesAndReads;
-    let mut circular_flow = |graph: &Graph, components: &[Vec<NodeIndex>]| {
-        graph.cycles(
-            components,
-            |edge| edge.before == NONE && is_wanted(edge),
-            |edge, cycle| {
-                findings.blame("G1c", key(edge), || evidence(index, &cycle(), None));
-            },
-        );
-    };
-    if with_writes {
-        let graph = Graph::new(index, read_edges(index, |_| true).chain(write_edges(index)));
-        circular_flow(&graph, &kosaraju_scc(&graph.0));
+    let has_write_cycles = index.ops().any(|op| index.sent.span(op).len() > 1);
+    let has_read_cycles = with_writes || index.ops().any(|op| !index.sent.is_empty(op) && !index.polled.is_empty(op));
+    let (mut segment, mut reach) = (Segment::default(), 0);
+    for op in index.ops().filter(|_| has_write_cycles || has_read_cycles) {
+        let first = segment.ops.start;
+        let mut keeps = |edge: &Dependency| {
+            reach = edge.from.max(reach);
+            edge.from != op && edge.from >= first
+        };
+        if index.has_committed(op) {
+            segment.writes.extend(write_edges(index, op).filter(&mut keeps));
+            segment.reads.extend(read_edges(index, op, first).take_while(|_| has_read_cycles).filter(&mut keeps));
+        }
+        segment.ops.end = op + 1;
+        if reach <= op {
+            if has_write_cycles {
+                segment.judge_writes(findings, isolation);
+            }
+            segment.judge_reads(findings, with_writes);
+            segment = Segment { ops: op + 1..op + 1, ..Segment::default() };
+        }
     }
-    // Real time implies the settled edges, so a cycle with them shows without them too, as one against real time.
-    let concurrent = Graph::new(index, read_edges(index, |_| false));
-    let mut is_sound = true;
-    if against_real_time(index, &concurrent, |_, _| is_sound = false).is_some() && is_sound {
-        return;
-    }
-    let graph = Graph::new(index, read_edges(index, |sender| !index.polled.of(sender).is_empty()));
-    if !with_writes {
-        circular_flow(&graph, &kosaraju_scc(&graph.0));
-    }
-    against_real_time(index, &graph, |last, path| {
-        findings.blame("G1c-realtime", key(last), || {
-            let path = path();
-            evidence(index, &path, Some((last.to, path[0].from)))
+}
+
+impl Segment {
+    fn judge_writes(&self, findings: &mut Findings, isolation: Isolation) {
+        let index = findings.index;
+        if self.writes.iter().all(Dependency::leads_forwards) {
+            return;
+        }
+        let (graph, is_wanted) = (Graph::new(&self.ops, self.writes.iter().copied()), is_wanted(findings));
+        graph.cycles(&kosaraju_scc(&graph.0), is_wanted, |edge, cycle| match isolation {
+            Isolation::None => findings.allow("G0", edge.key(index)),
+            _ => findings.blame("G0", edge.key(index), || evidence(index, &cycle(), None)),
         });
-    });
+    }
+
+    /// Polls mostly have messages whose sends had ended before they began. Such an edge is kept only if
+    /// `keeps_settled` says so of its sender, and only into a transaction that sends, since no edge leaves any other.
+    fn reads(&self, index: &Index, keeps_settled: impl Fn(u32) -> bool) -> impl Iterator<Item = Dependency> {
+        let is_kept = move |&Dependency { from, to, .. }: &Dependency| {
+            !index.ended_before(from, to) || (!index.sent.is_empty(to) && keeps_settled(from))
+        };
+        self.reads.iter().copied().filter(is_kept)
+    }
+
+    fn judge_reads(&self, findings: &mut Findings, with_writes: bool) {
+        let (index, is_wanted) = (findings.index, is_wanted(findings));
+        let mut circular_flow = |graph: &Graph| {
+            let blame = |edge: Dependency, cycle: &dyn Fn() -> Vec<Dependency>| {
+                findings.blame("G1c", edge.key(index), || evidence(index, &cycle(), None));
+            };
+            graph.cycles(&kosaraju_scc(&graph.0), |edge| edge.before == NONE && is_wanted(edge), blame);
+        };
+        if with_writes {
+            circular_flow(&Graph::new(&self.ops, self.reads(index, |_| true).chain(self.writes.iter().copied())));
+        }
+        if self.reads.iter().all(Dependency::leads_forwards) {
+            return;
+        }
+        // Real time implies the settled edges, so a cycle with them shows without them too, as one against real time.
+        let concurrent = Graph::new(&self.ops, self.reads(index, |_| false));
+        let mut is_sound = true;
+        if against_real_time(index, &concurrent, |_, _| is_sound = false).is_some() && is_sound {
+            return;
+        }
+        let graph = Graph::new(&self.ops, self.reads(index, |sender| !index.polled.is_empty(sender)));
+        if !with_writes {
+            circular_flow(&graph);
+        }
+        against_real_time(index, &graph, |last, path| {
+            findings.blame("G1c-realtime", last.key(index), || {
+                let path = path();
+                evidence(index, &path, Some((last.to, path[0].from)))
+            });
+        });
+    }
+}
+
+fn is_wanted<'a, 'h>(findings: &Findings<'a, 'h>) -> impl Fn(Dependency) -> bool + use<'a, 'h> {
+    let (index, wanted) = (findings.index, findings.wanted);
+    move |edge| wanted.is_none_or(|wanted| wanted == edge.key(index))
 }
 
 /// Finds the transactions that ended before the start of one whose message reached them through others. Any cycle with
@@ -190,7 +227,7 @@ fn against_real_time(
     for node in toposort(&graph.0, None).ok()? {
         let op = graph.0[node];
         let origin = latest.get(&op).map_or(op, |&(origin, _)| origin);
-        if index.history.ended_before(op, origin) {
+        if index.ended_before(op, origin) {
             let last = latest[&op].1;
             found(last, &|| {
                 let back = std::iter::successors(Some(last), |edge| latest.get(&edge.from).map(|&(_, edge)| edge));
@@ -209,12 +246,10 @@ fn against_real_time(
 
 /// `in_time` closes the path with an edge of real time.
 fn evidence(index: &Index, path: &[Dependency], in_time: Option<(u32, u32)>) -> Evidence {
-    let edge = |from: u32, to: u32, relation| {
-        Edge::new(index.history.entry(from).index, index.history.entry(to).index, relation)
-    };
-    let cite = |op| index.history.cite(op);
+    let edge = |from: u32, to: u32, relation| Edge::new(index.op(from).index, index.op(to).index, relation);
+    let cite = |op| format!("#{}", index.op(op).index);
     let explained = |&Dependency { from, to, record, before }: &Dependency| {
-        let key = index.keys.word(index.message_of(record).key);
+        let key = index.keys.word(index.record(record).key);
         let (name, message) = (key.escape_debug(), index.record_in_words(record));
         let (relation, explanation) = match some(before).map(|before| index.record_in_words(before)) {
             Some(before) => {

@@ -37,18 +37,18 @@ impl Evidence {
     }
 }
 
-pub(super) struct Findings<'a> {
-    pub index: &'a Index<'a>,
+pub(super) struct Findings<'a, 'h> {
+    pub index: &'a Index<'h>,
     /// The only key that is judged, if one was asked for.
-    wanted: Option<u32>,
+    pub wanted: Option<u32>,
     counts: BTreeMap<&'static str, usize>,
     allowed: BTreeMap<&'static str, usize>,
     report: Report,
 }
 
-impl<'a> Findings<'a> {
-    pub fn new(index: &'a Index<'a>, wanted: Option<u32>) -> Findings<'a> {
-        let report = Report::of_compact(index.history);
+impl<'a, 'h> Findings<'a, 'h> {
+    pub fn new(index: &'a Index<'h>, wanted: Option<u32>) -> Findings<'a, 'h> {
+        let report = Report::counting(index.history.counts());
         Findings { index, wanted, counts: BTreeMap::new(), allowed: BTreeMap::new(), report }
     }
 
@@ -67,7 +67,8 @@ impl<'a> Findings<'a> {
         }
         let evidence = evidence();
         let sightings = self.sightings(&evidence);
-        let mut anomaly = Anomaly::at(self.index.history, kind, evidence.words, &evidence.ops);
+        let named = evidence.ops.iter().map(|&op| self.index.op(op)).map(|op| (op.call, op.index));
+        let mut anomaly = Anomaly::naming(kind, evidence.words, named);
         witness::fill(self.index, &mut anomaly.witness, &evidence.ops, &evidence.messages);
         let key = evidence.cycle.is_empty().then(|| self.index.keys.word(key).into());
         self.report.add(Anomaly { key, is_loss: LOSSES.contains(&kind), cycle: evidence.cycle, sightings, ..anomaly });
@@ -83,7 +84,7 @@ impl<'a> Findings<'a> {
     fn sightings(&self, evidence: &Evidence) -> Vec<Sighting> {
         let index = self.index;
         let sighting = |op: u32, seen, offset, message| Sighting {
-            op: index.history.entry(op).index,
+            op: index.op(op).index,
             seen,
             offset,
             message: index.value_in_words(message),
@@ -92,9 +93,9 @@ impl<'a> Findings<'a> {
         // A cycle has several keys, and its edges say it all.
         for &op in evidence.ops.iter().sorted().dedup().filter(|_| evidence.cycle.is_empty()) {
             for (seen, records) in [(Seen::Sent, index.sent.of(op)), (Seen::Polled, index.polled.of(op))] {
-                let records = records.iter().unique().map(|&record| index.record(record));
+                let records = records.unique().map(|record| index.record(record));
                 for record in records.filter(|record| evidence.messages.contains(&record.message)) {
-                    all.push(sighting(op, seen, record.offset.or(index.offset_of(record.message)), record.message));
+                    all.push(sighting(op, seen, record.offset().or(index.offset_of(record.message)), record.message));
                 }
             }
         }

@@ -7,8 +7,9 @@ use super::findings::{Evidence, Findings};
 use super::index::{Index, Message, NONE, Role, some};
 use super::stateless::Stateless;
 use foldhash::{HashMap, HashSet};
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 const WHOLE_LOG: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
@@ -18,7 +19,17 @@ struct FinalRead {
     assign: Option<u32>,
     last: u32,
     offsets: RangeInclusive<i64>,
-    messages: HashSet<u32>,
+    /// Where its records are among all that were polled.
+    spans: Vec<Range<usize>>,
+}
+
+/// The final reads of one key, each with its messages.
+type Contents<'e> = [(&'e FinalRead, HashSet<u32>)];
+
+impl FinalRead {
+    fn messages(&self, index: &Index) -> HashSet<u32> {
+        self.spans.iter().cloned().flatten().map(|at| index.record(index.polled.item(at)).message).collect()
+    }
 }
 
 /// The operations of a consumer, from one `assign` or `subscribe` to the next.
@@ -50,16 +61,16 @@ impl Ends {
         let mut ends = Ends { final_reads, has_marks: stateless.is_used, last_polls, last_poll_of_any: None };
         let mut stretches = HashMap::<i64, Stretch>::default();
         for op in index.ops() {
-            let (entry, role) = (index.history.entry(op), index.roles[op as usize]);
+            let (entry, role) = (index.op(op), index.op(op).role);
             ends.has_marks |= role == Role::Assign && entry.is_final;
             match role {
                 Role::Assign | Role::Subscribe if !entry.failed() => {
                     let stretch = stretches.entry(entry.process).or_default();
-                    let had = |key: &u32| {
-                        stretch.assignment.is_some_and(|before| index.assigned[&before].binary_search(key).is_ok())
-                    };
+                    let had: Vec<u32> =
+                        stretch.assignment.iter().flat_map(|&before| index.assigned.of(before)).collect();
                     let is_final = role == Role::Assign && entry.is_final && entry.is_ok();
-                    let final_keys = index.assigned[&op].iter().copied().filter(|key| is_final && !had(key)).collect();
+                    let final_keys =
+                        index.assigned.of(op).filter(|key| is_final && had.binary_search(key).is_err()).collect();
                     ends.take(
                         index,
                         std::mem::replace(stretch, Stretch { assignment: Some(op), final_keys, ..Stretch::default() }),
@@ -68,7 +79,7 @@ impl Ends {
                 Role::Crash => stretches.remove(&entry.process).into_iter().for_each(|ended| ends.take(index, ended)),
                 Role::Poll => {
                     let stretch = stretches.entry(entry.process).or_default();
-                    stretch.is_at_end = entry.is_ok() && index.polled.of(op).is_empty();
+                    stretch.is_at_end = entry.is_ok() && index.polled.is_empty(op);
                     if entry.is_ok() && stretch.final_keys.is_empty() {
                         stretch.polls.clear();
                     }
@@ -76,8 +87,10 @@ impl Ends {
                 }
                 _ => {}
             }
+            if index.last_ops[&entry.process] == op {
+                stretches.remove(&entry.process).into_iter().for_each(|ended| ends.take(index, ended));
+            }
         }
-        stretches.into_values().for_each(|stretch| ends.take(index, stretch));
         stateless
             .drains
             .iter()
@@ -88,9 +101,10 @@ impl Ends {
     fn take(&mut self, index: &Index, Stretch { assignment, final_keys, polls, is_at_end }: Stretch) {
         let last = polls.last().copied();
         match assignment {
-            Some(op) => index.assigned[&op]
-                .iter()
-                .for_each(|&key| self.last_polls[key as usize] = last.max(self.last_polls[key as usize])),
+            Some(op) => index
+                .assigned
+                .of(op)
+                .for_each(|key| self.last_polls[key as usize] = last.max(self.last_polls[key as usize])),
             None => self.last_poll_of_any = last.max(self.last_poll_of_any),
         }
         if is_at_end && !final_keys.is_empty() {
@@ -105,35 +119,36 @@ impl Ends {
         polls: &[u32],
         goals: impl Iterator<Item = (u32, RangeInclusive<i64>)>,
     ) {
-        let mut by_key = HashMap::<u32, HashSet<u32>>::default();
-        for &record in polls.iter().flat_map(|&poll| index.polled.of(poll)) {
-            by_key.entry(index.message_of(record).key).or_default().insert(index.record(record).message);
+        let mut by_key = HashMap::<u32, Vec<Range<usize>>>::default();
+        for at in polls.iter().flat_map(|&poll| index.polled.span(poll)) {
+            let spans = by_key.entry(index.record(index.polled.item(at)).key).or_default();
+            match spans.last_mut().filter(|span| span.end == at) {
+                Some(span) => span.end += 1,
+                None => spans.push(at..at + 1),
+            }
         }
         let last = polls[polls.len() - 1];
         for (key, offsets) in goals {
-            let (reads, place) =
-                (&mut self.final_reads[key as usize], (index.history.entry(last).node, *offsets.start()));
+            let (reads, place) = (&mut self.final_reads[key as usize], (index.op(last).node(), *offsets.start()));
             if reads.get(&place).is_none_or(|other| other.last < last) {
-                reads.insert(
-                    place,
-                    FinalRead { assign, last, offsets, messages: by_key.remove(&key).unwrap_or_default() },
-                );
+                reads
+                    .insert(place, FinalRead { assign, last, offsets, spans: by_key.remove(&key).unwrap_or_default() });
             }
         }
     }
 }
 
 /// The operation whose success first showed that a message is in its log for good.
-fn assurance(index: &Index, message: &Message) -> Option<u32> {
-    let sender = some(message.sender).filter(|&sender| !index.history.entry(sender).failed())?;
+fn assurance(index: &Index, message: Message) -> Option<u32> {
+    let sender = some(message.sender).filter(|&sender| !index.op(sender).failed())?;
     let proof = index.proofs.get(&sender).map(|&proof| index.message(proof).ok_poller);
-    let candidates = [index.history.entry(sender).is_ok().then_some(sender), proof, some(message.ok_poller)];
-    candidates.into_iter().flatten().min_by_key(|&op| index.history.entry(op).ret)
+    let candidates = [index.op(sender).is_ok().then_some(sender), proof, some(message.ok_poller)];
+    candidates.into_iter().flatten().min_by_key(|&op| index.op(op).ret)
 }
 
 /// Says why a message must be in its log, and which operations show that.
 fn grounds(index: &Index, message: u32, assurance: u32) -> (String, Vec<u32>) {
-    let Message { sender, ok_poller, .. } = *index.message(message);
+    let Message { sender, ok_poller, .. } = index.message(message);
     let sent = format!("{} sent {}", index.cite(sender), index.message_in_words(message));
     match some(ok_poller) {
         Some(poller) => (format!("{sent}, and {} polled it", index.cite(poller)), vec![sender, poller]),
@@ -145,10 +160,26 @@ fn grounds(index: &Index, message: u32, assurance: u32) -> (String, Vec<u32>) {
     }
 }
 
-struct Losses<'f, 'a> {
-    findings: &'f mut Findings<'a>,
-    ends: Ends,
+/// For each key, the highest record that a successful poll returned, and the first such poll.
+fn highest_polled(index: &Index) -> Vec<Option<(u32, u32)>> {
+    let mut highest: Vec<Option<(u32, u32)>> = vec![None; index.logs.len()];
+    for op in index.ops().filter(|&op| index.op(op).is_ok()) {
+        for (record, offset) in index.polled.of(op).filter_map(|record| index.placed(record)) {
+            let highest = &mut highest[index.record(record).key as usize];
+            if highest.is_none_or(|(other, _)| index.record(other).offset() < Some(offset)) {
+                *highest = Some((record, op));
+            }
+        }
+    }
+    highest
+}
+
+struct Losses<'f, 'a, 'h> {
+    findings: &'f mut Findings<'a, 'h>,
+    ends: &'f Ends,
     last_send: Option<u32>,
+    /// It takes a pass over all the polls, and is needed only for a message that none had.
+    highest: OnceCell<Vec<Option<(u32, u32)>>>,
     /// The messages that must be in the logs, and of which the polls say nothing in the end.
     unchecked: usize,
 }
@@ -156,21 +187,13 @@ struct Losses<'f, 'a> {
 /// Returns why the history does not show what the logs ended with, if it does not.
 pub(super) fn judge(findings: &mut Findings, stateless: &Stateless) -> Option<String> {
     let index = findings.index;
-    let last_send = index.ops().rfind(|&op| !index.sent.of(op).is_empty());
-    let mut losses = Losses { findings, ends: Ends::of(index, stateless), last_send, unchecked: 0 };
-    // For each key, the highest record that a successful poll returned, and the first such poll.
-    let mut highest: Vec<Option<(u32, u32)>> = vec![None; index.logs.len()];
-    for op in index.ops().filter(|&op| index.history.entry(op).is_ok()) {
-        for (record, offset) in index.polled.of(op).iter().filter_map(|&record| index.placed(record)) {
-            let highest = &mut highest[index.message_of(record).key as usize];
-            if highest.is_none_or(|(other, _)| index.record(other).offset < Some(offset)) {
-                *highest = Some((record, op));
-            }
-        }
-    }
-    for (key, log) in (0..).zip(&index.logs) {
+    let last_send = index.ops().rfind(|&op| !index.sent.is_empty(op));
+    let ends = &Ends::of(index, stateless);
+    let mut losses = Losses { findings, ends, last_send, highest: OnceCell::new(), unchecked: 0 };
+    for (key, reads) in (0..).zip(&ends.final_reads) {
         if losses.findings.is_wanted(key) {
-            log.messages.iter().for_each(|&message| losses.judge(message, highest[key as usize]));
+            let reads: Vec<_> = reads.values().map(|read| (read, read.messages(index))).collect();
+            index.messages_of(key).into_iter().for_each(|message| losses.judge(message, &reads));
         }
     }
     let count = losses.unchecked;
@@ -178,15 +201,15 @@ pub(super) fn judge(findings: &mut Findings, stateless: &Stateless) -> Option<St
         .then(|| format!("no final poll looked for {count} of the acknowledged messages, so they may have been lost"))
 }
 
-impl Losses<'_, '_> {
-    fn judge(&mut self, message: u32, highest: Option<(u32, u32)>) {
+impl Losses<'_, '_, '_> {
+    fn judge(&mut self, message: u32, final_reads: &Contents) {
         let index = self.findings.index;
-        let Message { key, sender, ok_poller, .. } = *index.message(message);
+        let Message { key, sender, ok_poller, .. } = index.message(message);
         let Some(assurance) = assurance(index, index.message(message)) else { return };
         let offset = index.offset_of(message);
-        let is_passed =
-            |&(record, _): &(u32, u32)| ok_poller == NONE && offset.is_some() && offset < index.record(record).offset;
-        if let Some((record, poller)) = highest.filter(is_passed) {
+        let highest = || self.highest.get_or_init(|| highest_polled(index))[key as usize];
+        let is_passed = |&(record, _): &(u32, u32)| offset.is_some() && offset < index.record(record).offset();
+        if let Some((record, poller)) = (ok_poller == NONE).then(highest).flatten().filter(is_passed) {
             return self.findings.blame("lost-write", key, || {
                 let (grounds, ops) = grounds(index, message, assurance);
                 let (reader, later) = (index.cite(poller), index.record_in_words(record));
@@ -196,22 +219,22 @@ impl Losses<'_, '_> {
             });
         }
         if self.ends.has_marks {
-            self.judge_by_final_reads(message, assurance);
+            self.judge_by_final_reads(message, assurance, final_reads);
         } else if ok_poller == NONE && assurance == sender {
             self.judge_unpolled(message);
         }
     }
 
-    fn judge_by_final_reads(&mut self, message: u32, assurance: u32) {
+    fn judge_by_final_reads(&mut self, message: u32, assurance: u32, reads: &Contents) {
         let index = self.findings.index;
-        let Message { key, ok_poller, .. } = *index.message(message);
-        let reads = self.ends.final_reads[key as usize].values();
+        let Message { key, ok_poller, .. } = index.message(message);
         let covers = |read: &&FinalRead| {
             index.offset_of(message).map_or(read.offsets == WHOLE_LOG, |offset| read.offsets.contains(&offset))
         };
-        let is_due = |read: &&FinalRead| index.history.ended_before(assurance, read.last);
-        let holder = reads.clone().find(|read| read.messages.contains(&message));
-        let lacking = reads.filter(covers).filter(is_due).find(|read| !read.messages.contains(&message));
+        let is_due = |read: &&FinalRead| index.ended_before(assurance, read.last);
+        let holding =
+            |holds: bool| reads.iter().filter(move |(_, all)| all.contains(&message) == holds).map(|&(read, _)| read);
+        let (holder, lacking) = (holding(true).next(), holding(false).filter(covers).find(is_due));
         let Some(read) = lacking else { return self.unchecked += usize::from(holder.is_none()) };
         let kind = if holder.is_none() && ok_poller != NONE { "lost-write" } else { "unseen" };
         self.findings.blame(kind, key, || {
@@ -228,10 +251,9 @@ impl Losses<'_, '_> {
     /// Without marks, the final polls are those that follow the last send.
     fn judge_unpolled(&mut self, message: u32) {
         let index = self.findings.index;
-        let Message { key, sender, .. } = *index.message(message);
+        let Message { key, sender, .. } = index.message(message);
         let last = self.ends.last_polls[key as usize].max(self.ends.last_poll_of_any);
-        let is_after_send =
-            |&poll: &u32| !index.history.entry(poll).has_invocation() || index.history.ended_before(sender, poll);
+        let is_after_send = |&poll: &u32| !index.op(poll).has_invocation() || index.ended_before(sender, poll);
         let Some(poll) = last.filter(|&poll| Some(poll) > self.last_send).filter(is_after_send) else {
             return self.unchecked += 1;
         };

@@ -4,7 +4,7 @@
 
 use super::index::Role;
 use super::read::Reader;
-use crate::history::{Compact, Datum, LogFields, Result, Value, items, key_name};
+use crate::history::{Datum, Entry, LogFields, Result, Value, items, key_name};
 use foldhash::HashMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -58,13 +58,15 @@ pub(super) struct Stateless {
     pub commits: HashMap<u32, Vec<Commit>>,
     pub listings: Vec<Listing>,
     pub drains: Vec<Drain>,
+    /// The operations that asked for a node's final state, however they ended.
+    pub drain_attempts: Vec<u32>,
+    pub final_listing_attempts: Vec<u32>,
     /// When the first poll that never ended began. It may have committed any offset.
     pub first_open_poll: Option<u32>,
 }
 
-pub(super) fn has_this_shape(history: Compact, op: u32) -> bool {
-    let entry = history.entry(op);
-    match history.f(op) {
+pub(super) fn has_this_shape(entry: &Entry, f: &str) -> bool {
+    match f {
         "send" | "poll" => {
             let has_steps = LogFields::has_steps(&entry.input) || entry.output().is_some_and(LogFields::has_steps);
             !has_steps && (entry.is_ok() || !entry.input.is_nil())
@@ -74,51 +76,49 @@ pub(super) fn has_this_shape(history: Compact, op: u32) -> bool {
 }
 
 /// Nil stands for an empty map or list.
-fn parse<T: DeserializeOwned + Default>(reader: &Reader, op: u32, value: &Value, wanted: &str) -> Result<T> {
-    let parsed = Option::<T>::deserialize(value).map_err(|_| reader.refusal(op, wanted, value))?;
+fn parse<T: DeserializeOwned + Default>(reader: &Reader, value: &Value, wanted: &str) -> Result<T> {
+    let parsed = Option::<T>::deserialize(value).map_err(|_| reader.refusal(wanted, value))?;
     Ok(parsed.unwrap_or_default())
 }
 
-fn take_send(reader: &mut Reader, op: u32, input: &Value, output: Option<Value>) -> Result<()> {
+fn take_send(reader: &mut Reader, input: &Value, output: Option<Value>) -> Result<()> {
     let [key, message] = items(input) else {
-        return Err(reader.refusal(op, r#"a send is [["send", key, message]] or [key, message]"#, input));
+        return Err(reader.refusal(r#"a send is [["send", key, message]] or [key, message]"#, input));
     };
-    let offset = |output: Value| {
-        output.as_i64().ok_or_else(|| reader.refusal(op, "a send that is ok returns its offset", &output))
-    };
+    let offset =
+        |output: Value| output.as_i64().ok_or_else(|| reader.refusal("a send that is ok returns its offset", &output));
     let offset = output.map(offset).transpose()?;
     let key = reader.key(&key_name(key));
-    reader.add_sent(op, key, offset, Datum::of(message.clone()));
+    reader.add_sent(key, offset, Datum::of(message.clone()));
     Ok(())
 }
 
 impl Stateless {
-    pub fn take(&mut self, reader: &mut Reader, op: u32) -> Result<Role> {
+    pub fn take(&mut self, reader: &mut Reader, entry: &Entry, f: &str) -> Result<Role> {
         self.is_used = true;
-        let history = reader.index.history;
-        let entry = history.entry(op);
-        let input = entry.input.unpack();
-        match (history.f(op), entry.output().map(Datum::unpack)) {
-            ("send", output) => take_send(reader, op, &input, output)?,
+        let (op, input) = (reader.op, entry.input.unpack());
+        self.drain_attempts.extend((f == "drain").then_some(op));
+        self.final_listing_attempts.extend((f == "list" && input.is_object()).then_some(op));
+        match (f, entry.output().map(Datum::unpack)) {
+            ("send", output) => take_send(reader, &input, output)?,
             ("list", Some(output)) => {
-                let offsets: Offsets = parse(reader, op, &output, "a list returns a map from keys to offsets")?;
+                let offsets: Offsets = parse(reader, &output, "a list returns a map from keys to offsets")?;
                 let offsets = offsets.into_iter().map(|(key, offset)| (reader.key(&key), offset)).collect();
                 let final_keys = input.as_object().into_iter().flatten().map(|(key, _)| reader.key(key)).collect();
                 self.listings.push(Listing { op, offsets, final_keys });
             }
-            (_, Some(output)) => return self.take_poll(reader, op, &input, &output).map(|()| Role::PollFrom),
+            (_, Some(output)) => return self.take_poll(reader, entry, f, &input, &output).map(|()| Role::PollFrom),
             ("poll", None) if entry.is_open() => _ = self.first_open_poll.get_or_insert(entry.call),
             _ => {}
         }
         Ok(Role::None)
     }
 
-    fn take_poll(&mut self, reader: &mut Reader, op: u32, input: &Value, output: &Value) -> Result<()> {
-        let f = reader.index.history.f(op);
-        let asked: Offsets =
-            parse(reader, op, input, &format!(r#"a {f} takes [["poll"]] or a map from keys to offsets"#))?;
+    fn take_poll(&mut self, reader: &mut Reader, entry: &Entry, f: &str, input: &Value, output: &Value) -> Result<()> {
+        let op = reader.op;
+        let asked: Offsets = parse(reader, input, &format!(r#"a {f} takes [["poll"]] or a map from keys to offsets"#))?;
         let wanted = format!("a {f} returns msgs, a map from keys to lists of [offset, message]");
-        let result: Polled = parse(reader, op, output, &wanted)?;
+        let result: Polled = parse(reader, output, &wanted)?;
         let mut goals = Vec::new();
         for (key, offset) in asked {
             let (key, start) = (reader.key(&key), if f == "drain" { 0 } else { offset });
@@ -134,7 +134,7 @@ impl Stateless {
             let key = reader.key(&key);
             messages
                 .into_iter()
-                .for_each(|(offset, message)| reader.add_polled(op, key, Some(offset), Datum::of(message)));
+                .for_each(|(offset, message)| reader.add_polled(entry, key, Some(offset), Datum::of(message)));
         }
         Ok(())
     }

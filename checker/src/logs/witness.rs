@@ -14,13 +14,13 @@ pub(super) fn fill(index: &Index, witness: &mut Witness, ops: &[u32], messages: 
     let provers = proofs.map(|&proof| index.message(proof).ok_poller);
     let stays = |key: &str, value: &Value| {
         let (key, value) = (index.keys.find(key), Datum::of(value.clone()));
-        messages.iter().map(|&kept| index.message(kept)).any(|kept| Some(kept.key) == key && kept.value == value)
+        messages.iter().any(|&kept| Some(index.message(kept).key) == key && index.value(kept) == value)
     };
-    for op in ops.iter().copied().chain(senders).chain(origins).chain(provers).sorted().dedup() {
-        let entry = index.history.entry(op);
+    let kept = ops.iter().copied().chain(senders).chain(origins).chain(provers).sorted().dedup().collect_vec();
+    for (&op, entry) in kept.iter().zip(index.history.fetch(kept.iter().map(|&op| index.op(op).call))) {
         let mut trimmed = Trimmed { input: entry.input.unpack(), outcome: entry.outcome.map(Datum::unpack) };
         if let Some(output) = trimmed.outcome.output().cloned() {
-            let output = trim(index.roles[op as usize], &mut trimmed.input, output, &stays);
+            let output = trim(index.op(op).role, &mut trimmed.input, output, &stays);
             trimmed.outcome = trimmed.outcome.map(|_| output);
         }
         witness.ops.push((entry.call, true));

@@ -60,9 +60,17 @@ impl Anomaly {
 
     /// The last of the positions is that of the operation that went wrong. The caller has yet to fill in the witness.
     pub(crate) fn at(history: Compact, kind: &str, explanation: String, positions: &[u32]) -> Anomaly {
-        let in_order = positions.iter().sorted().dedup().map(|&position| history.entry(position));
-        let (ops, named) = in_order.map(|entry| (entry.index, entry.call)).unzip();
-        let culprit = positions.last().map(|&position| history.entry(position).index);
+        Anomaly::naming(
+            kind,
+            explanation,
+            positions.iter().map(|&position| history.entry(position)).map(|entry| (entry.call, entry.index)),
+        )
+    }
+
+    /// The same, given the position of each one's invocation and its `index`.
+    pub(crate) fn naming(kind: &str, explanation: String, ops: impl Iterator<Item = (u32, u64)> + Clone) -> Anomaly {
+        let culprit = ops.clone().last().map(|(_, index)| index);
+        let (named, ops) = ops.sorted().dedup().unzip();
         Anomaly { culprit, ops, witness: Witness { named, ..Witness::default() }, ..Anomaly::new(kind, explanation) }
     }
 

@@ -2,12 +2,12 @@
 
 use super::context::{Context, LookError, Tuning};
 use super::key_state::{KeyState, Status};
-use super::spool::{Place, Spool};
 use super::window::NewOps;
-use crate::history::{Builder, Datum, Entry, IndexSet, Names, Result, TimeLog, key_name};
+use crate::history::{Builder, Datum, Entry, IndexSet, Names, Result, key_name};
 use crate::linearizability::{Coverage, Incremental};
 use crate::options::Options;
 use crate::report::{Anomaly, Counts};
+use crate::spool::Spool;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -39,8 +39,6 @@ pub(super) struct ByKey {
     spare_time: Mutex<Duration>,
     last_look: Instant,
     refuted: HashSet<u32>,
-    /// The parts of the builder's log of times, in order.
-    times: Vec<Place>,
 }
 
 /// One key's share of a look: its number, its state, and its new operations.
@@ -50,7 +48,7 @@ impl ByKey {
     pub fn new(model: Incremental, options: &Options, folder: PathBuf, tuning: Tuning) -> ByKey {
         ByKey {
             model,
-            spool: Spool::new(folder),
+            spool: Spool::new(folder, tuning.room),
             tuning,
             keys: Vec::new(),
             counts: Counts::default(),
@@ -61,7 +59,6 @@ impl ByKey {
             spare_time: Mutex::new(options.limits.timeout / SPARE_TIME_PARTS),
             last_look: Instant::now(),
             refuted: HashSet::default(),
-            times: Vec::new(),
         }
     }
 
@@ -74,8 +71,7 @@ impl ByKey {
     /// Takes what has ended, which at the last look is everything, and adds the new anomalies to `found`.
     /// After an error, whatever has left the builder is in the spool.
     pub fn look(&mut self, builder: &mut Builder, is_last: bool, found: &mut Vec<Anomaly>) -> Result<(), LookError> {
-        self.spool.put_annotations(std::mem::take(&mut builder.annotations))?;
-        self.times.push(self.spool.put_aside(&builder.times.take())?);
+        self.spool.take_annotations_and_times(builder)?;
         let mut turns = self.turns(builder, is_last).ok_or(LookError::NeedsWhole)?;
         self.earn_spare_time();
         let share = self.tuning.patience / self.awake.len().max(turns.len()).max(1);
@@ -96,7 +92,7 @@ impl ByKey {
         if is_last {
             builder.entries = Vec::new()
         } else {
-            builder.drop_ended()
+            builder.drop_ended(|_| false)
         }
         outcomes.iter().flatten().for_each(|&counts| self.counts.merge(counts));
         match outcomes.into_iter().filter_map(Result::err).min_by_key(urgency) {
@@ -167,13 +163,7 @@ impl ByKey {
 
     /// Puts back all that has been taken from the builder.
     pub fn restore(self, builder: &mut Builder) -> Result<()> {
-        builder.annotations.splice(..0, self.spool.annotations(0, |_| true)?);
-        let mut times = TimeLog::default();
-        for &place in &self.times {
-            times.append(self.spool.take_back(place)?);
-        }
-        times.append(builder.times.take());
-        builder.times = times;
+        self.spool.restore_annotations_and_times(builder)?;
         let mut entries = Vec::new();
         self.keys.iter().try_for_each(|state| self.spool.load(state.newest, &mut entries))?;
         builder.put_back(entries);

@@ -1,10 +1,10 @@
 //! What the work on every key draws on.
 
-use super::spool::Spool;
-use crate::history::{Datum, Entry, Error, History, Names, in_order};
-use crate::linearizability::Incremental;
+use crate::history::{Annotation, Datum, Entry, Error, History, Names, in_order};
+use crate::linearizability::{Incremental, RESEND};
 use crate::options::Limits;
 use crate::report::{Anomaly, Method, Verdict};
+use crate::spool::Spool;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -26,6 +26,9 @@ pub(super) struct Tuning {
     pub recent_unknowns: usize,
     /// The operations that are worth holding in memory at once.
     pub many_ops: usize,
+    /// Where operations are spooled in order, the bytes that they may take until then, and so may each of the checker's
+    /// own lists.
+    pub room: usize,
 }
 
 impl Tuning {
@@ -36,11 +39,19 @@ impl Tuning {
         patience: 200_000,
         recent_unknowns: 256,
         many_ops: 300_000,
+        room: 4 << 20,
     };
 
     /// Takes a few operations down every path that a billion would.
-    pub const LEAST_MEMORY: Tuning =
-        Tuning { short_weight: 0, look_weight: 0, rest_after: 6, patience: 6, recent_unknowns: 1, many_ops: 12 };
+    pub const LEAST_MEMORY: Tuning = Tuning {
+        short_weight: 0,
+        look_weight: 0,
+        rest_after: 6,
+        patience: 6,
+        recent_unknowns: 1,
+        many_ops: 12,
+        room: 600,
+    };
 }
 
 /// Why a key could not be looked at.
@@ -96,8 +107,8 @@ impl Context<'_> {
     /// Judges operations that follow the moment at which the key held `start`.
     pub fn try_from<'e>(&self, start: &Datum, entries: Vec<&'e Entry>) -> Result<Attempt<'e>, LookError> {
         let entries = in_order(entries);
-        if let Some(order) = self.model.prove(&entries, start) {
-            return Ok(Attempt { entries, method: Method::Graph, conclusion: Conclusion::Valid(order) });
+        if let Some((method, order)) = self.model.prove(&entries, start) {
+            return Ok(Attempt { entries, method, conclusion: Conclusion::Valid(order) });
         }
         let part = self.part(&entries)?;
         self.judge(entries, part, start)
@@ -107,7 +118,7 @@ impl Context<'_> {
     pub fn try_to_refute<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Result<Attempt<'e>, LookError> {
         let entries = in_order(entries);
         let mut part = self.part(&entries)?;
-        part.annotations = self.spool.resends_since(entries[0].call)?;
+        part.annotations = resends_since(self.spool, entries[0].call)?;
         self.judge(entries, part, &self.model.initial())
     }
 
@@ -131,6 +142,11 @@ impl Context<'_> {
         };
         Ok(Attempt { entries, method: report.keys[0].method, conclusion })
     }
+}
+
+/// The only annotations that an explanation draws on.
+pub(super) fn resends_since(spool: &Spool, position: u32) -> Result<Vec<Annotation>, Error> {
+    spool.annotations(position, |f| f == RESEND)
 }
 
 fn look_error(error: Error, part: History) -> LookError {

@@ -2,7 +2,9 @@
 
 use super::by_key::ByKey;
 use super::context::{LookError, Tuning};
+use super::in_order::InOrder;
 use super::judged::Judged;
+use super::spooled::Spooled;
 use super::verdict;
 use crate::checkers::{Checker, check_compact};
 use crate::format::{Decoder, PIECE_BYTES, Reader};
@@ -25,8 +27,8 @@ const UNPACKED_LISTS: u64 = 2;
 
 /// Checks a history while it is read. The verdict is the one that [`Checker::check`] gives on the whole.
 ///
-/// Under the `kv`, `register` and `cas-register` models, what is settled goes to a temporary file, so
-/// that memory does not grow with the operations.
+/// Under the models of registers, collections, logs and transactions, what has ended goes to a temporary file, so that
+/// memory does not grow with the operations.
 ///
 /// ```
 /// use checker::{Builtin, Options, Reader, Stream, Verdict};
@@ -47,12 +49,12 @@ pub struct Stream<'c> {
     decoder: Decoder,
     builder: Builder,
     bytes: u64,
-    /// This is `None` while the builder holds everything.
-    by_key: Option<ByKey>,
+    spooled: Spooled,
     must_keep_all: bool,
     has_ended: bool,
-    /// The builder's weight at the last look.
+    /// The builder's weight at the last look, and when it was last spooled.
     looked_at: u64,
+    spooled_at: u64,
     ops_looked_at: u64,
     next_whole_look: Instant,
     found: Vec<Anomaly>,
@@ -72,10 +74,11 @@ impl<'c> Stream<'c> {
             decoder: Decoder::new(reader.format),
             builder: Builder::new(reader.order),
             bytes: 0,
-            by_key: None,
+            spooled: Spooled::Nothing,
             must_keep_all: false,
             has_ended: false,
             looked_at: 0,
+            spooled_at: 0,
             ops_looked_at: 0,
             next_whole_look: Instant::now(),
             found: Vec::new(),
@@ -109,9 +112,8 @@ impl<'c> Stream<'c> {
             let piece = bytes.split_off(..room.min(bytes.len())).expect("it is no longer than they are");
             self.bytes += piece.len() as u64;
             self.decoder.feed(piece, &mut self.builder)?;
-            let is_due = self.builder.weight - self.looked_at >= self.tuning.look_weight;
-            if piece.len() == room && is_due && self.is_long() {
-                self.timed(Stream::look_by_key)?;
+            if piece.len() == room && self.is_due() {
+                self.timed(Stream::spool)?;
             }
         }
         Ok(())
@@ -124,9 +126,9 @@ impl<'c> Stream<'c> {
             return Ok(());
         }
         let began = Instant::now();
-        self.timed(Stream::look_by_key)?;
-        if self.by_key.is_none() && !self.builder.entries.is_empty() {
-            self.look_at_whole();
+        self.timed(Stream::spool)?;
+        if self.spooled.by_key().is_none() && self.builder.events > 0 {
+            self.look_at_whole()?;
             self.next_whole_look = Instant::now() + began.elapsed() * WHOLE_LOOK_PAUSE;
         }
         Ok(())
@@ -155,24 +157,23 @@ impl<'c> Stream<'c> {
         self.has_ended = true;
         self.options.is_unfinished |= self.builder.gap.is_some();
         if self.is_long() {
-            self.timed(Stream::look_by_key)?;
+            self.timed(Stream::spool)?;
         } else {
             self.keep_all()?;
         }
         let began = Instant::now();
-        let mut by_key = self.by_key.take();
-        let report = match &mut by_key {
-            Some(by_key) => Some(verdict::conclude(by_key, &self.builder.names, self.options.allow_empty)?),
-            None if self.builder.weight <= self.tuning.short_weight / UNPACKED_LISTS => None,
-            None => self.check_compact(&self.options).transpose()?,
+        let report = match &mut self.spooled {
+            Spooled::ByKey(by_key) => Some(verdict::conclude(by_key, &self.builder.names, self.options.allow_empty)?),
+            _ if self.builder.weight <= self.tuning.short_weight / UNPACKED_LISTS => None,
+            _ => self.check_packed()?,
         };
         self.checking += began.elapsed();
         let is_last_word =
             |report: &Report| self.builder.disagreement().is_none_or(|found| lines_suffice(&found, report.verdict));
         if let Some(report) = report.filter(is_last_word) {
-            return Ok(Judged::archived(report, self.builder, by_key, self.checking.as_secs_f64()));
+            return Ok(Judged::archived(report, self.builder, self.spooled, self.checking.as_secs_f64()));
         }
-        by_key.map(|by_key| by_key.restore(&mut self.builder)).transpose()?;
+        self.spooled.restore(&mut self.builder)?;
         self.finish_whole()
     }
 
@@ -189,6 +190,12 @@ impl<'c> Stream<'c> {
         self.builder.weight > self.tuning.short_weight
     }
 
+    fn is_due(&self) -> bool {
+        let enough =
+            if let Spooled::InOrder(_) = self.spooled { self.tuning.room as u64 } else { self.tuning.look_weight };
+        self.is_long() && self.builder.weight - self.spooled_at >= enough
+    }
+
     fn timed(&mut self, work: fn(&mut Self) -> Result<()>) -> Result<()> {
         let began = Instant::now();
         let outcome = work(self);
@@ -196,24 +203,40 @@ impl<'c> Stream<'c> {
         outcome
     }
 
-    fn start_by_key(&self) -> Option<ByKey> {
+    fn start_spooling(&self) -> Option<Spooled> {
         let model = self.checker.as_builtin().filter(|_| !self.must_keep_all)?;
+        if !model.is_register() {
+            let in_order = InOrder::new(model, self.folder.clone(), self.tuning.room).filter(|_| self.is_long())?;
+            return in_order.is_promising(&self.builder, &self.options).then(|| Spooled::InOrder(Box::new(in_order)));
+        }
         let operations = self.builder.names.operations(self.builder.entries.iter().take(Incremental::OPENING));
         let model = Incremental::new(&History { operations, ..History::default() }, model, &self.options)?;
-        Some(ByKey::new(model, &self.options, self.folder.clone(), self.tuning))
+        Some(Spooled::ByKey(Box::new(ByKey::new(model, &self.options, self.folder.clone(), self.tuning))))
     }
 
-    /// Falls back to keeping the whole history if it cannot be judged by key.
-    fn look_by_key(&mut self) -> Result<()> {
-        if self.by_key.is_none() && self.builder.entries_are_final() {
-            self.by_key = self.start_by_key();
+    /// Moves what has ended out of memory, and judges it if that can be done by key. Falls back to keeping the whole
+    /// history.
+    fn spool(&mut self) -> Result<()> {
+        let are_final = match self.checker.as_builtin().is_some_and(Builtin::is_register) {
+            true => self.builder.entries_are_final(),
+            false => self.builder.compact().is_some(),
+        };
+        if are_final && let Spooled::Nothing = self.spooled {
+            self.spooled = self.start_spooling().unwrap_or_default();
         }
-        let Some(by_key) = self.by_key.as_mut().filter(|_| self.builder.entries_are_final()) else {
-            return self.keep_all();
+        let is_due = self.is_due();
+        let by_key = match &mut self.spooled {
+            Spooled::ByKey(by_key) if are_final => by_key,
+            Spooled::InOrder(_) if are_final && !is_due => return Ok(()),
+            Spooled::InOrder(in_order) if are_final => {
+                self.spooled_at = self.builder.weight;
+                return if in_order.take(&mut self.builder)? { Ok(()) } else { self.keep_all() };
+            }
+            _ => return self.keep_all(),
         };
         match by_key.look(&mut self.builder, self.has_ended, &mut self.found) {
             Ok(()) => {
-                self.looked_at = self.builder.weight;
+                (self.looked_at, self.spooled_at) = (self.builder.weight, self.builder.weight);
                 self.ops_looked_at = by_key.counts.total();
                 Ok(())
             }
@@ -237,31 +260,58 @@ impl<'c> Stream<'c> {
 
     fn keep_all(&mut self) -> Result<()> {
         self.must_keep_all |= self.is_long();
-        let Some(by_key) = self.by_key.take() else { return Ok(()) };
-        // They rest on a reading that has turned out to be wrong.
-        self.found.clear();
-        by_key.restore(&mut self.builder)
+        if self.spooled.by_key().is_some() {
+            // They rest on a reading that has turned out to be wrong.
+            self.found.clear();
+        }
+        self.spooled.restore(&mut self.builder)
     }
 
     /// Any start of a history is a history. A checker that cannot cope with one has its say at the end.
-    fn look_at_whole(&mut self) {
+    fn look_at_whole(&mut self) -> Result<()> {
         self.looked_at = self.builder.weight;
-        self.ops_looked_at = self.builder.entries.len() as u64;
+        self.ops_looked_at = self.spooled.sequence(&self.builder).counts().total();
         let mut options = self.options.clone();
         options.is_unfinished = true;
         options.limits.timeout = options.limits.timeout.min(WHOLE_LOOK_TIMEOUT);
-        let unpacked = || self.checker.check(&self.builder.clone().finish()?, &options);
-        let check = || self.check_compact(&options).unwrap_or_else(unpacked);
-        if let Ok(Ok(report)) = catch_unwind(AssertUnwindSafe(check)) {
+        let check = |stream: &mut Stream| catch_unwind(AssertUnwindSafe(|| stream.check_as_it_is(&options)));
+        let mut outcome = check(self);
+        if let Ok(Ok(None)) = outcome {
+            self.keep_all()?;
+            outcome = check(self);
+        }
+        if let Ok(Ok(Some(report))) = outcome {
             self.found = report.anomalies;
+        }
+        Ok(())
+    }
+
+    /// Returns `None` if what is spooled must be fetched back first.
+    fn check_as_it_is(&mut self, options: &Options) -> Result<Option<Report>> {
+        match (self.packed_model().zip(self.builder.compact()), &mut self.spooled) {
+            (_, Spooled::InOrder(in_order)) => in_order.check(&self.builder, options),
+            (Some((model, history)), _) => check_compact(history.into(), model, options).map(Some),
+            (None, _) => self.checker.check(&self.builder.clone().finish()?, options).map(Some),
         }
     }
 
-    /// Checks the entries without unpacking them. Returns `None` if the checker needs a [`History`].
-    fn check_compact(&self, options: &Options) -> Option<Result<Report>> {
+    /// The model, if its checker takes entries without unpacking them.
+    fn packed_model(&self) -> Option<Builtin> {
         let is_packed =
             |model: &Builtin| matches!(model.family(), Family::Transactions | Family::Collections | Family::Logs);
-        let model = self.checker.as_builtin().filter(is_packed)?;
-        Some(check_compact(self.builder.compact()?, model, options))
+        self.checker.as_builtin().filter(is_packed)
+    }
+
+    /// Returns `None` if the checker needs a [`History`].
+    fn check_packed(&mut self) -> Result<Option<Report>> {
+        if self.packed_model().is_none() || self.builder.compact().is_none() {
+            return Ok(None);
+        }
+        let options = &self.options.clone();
+        if let Some(report) = self.check_as_it_is(options)? {
+            return Ok(Some(report));
+        }
+        self.keep_all()?;
+        self.check_as_it_is(options)
     }
 }

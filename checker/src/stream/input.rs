@@ -7,15 +7,23 @@ use std::io::{self, ErrorKind, Read};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-/// The reads grow from this, so that a small file does not pay for a large buffer.
-const FIRST_READ_BYTES: usize = 64 << 10;
+const SMALL_FILE_BYTES: usize = 512 << 10;
+/// The reads grow from this, so that a short input does not pay for a large buffer.
+const FIRST_READ_BYTES: usize = SMALL_FILE_BYTES;
 /// A pipe gives 64 KiB at a time.
 const READS_AHEAD: usize = 32;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(200);
 
 impl Stream<'_> {
     /// Feeds all of an input that is complete. `watch` is called after each piece.
-    pub fn read(&mut self, input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<()> {
+    pub fn read(&mut self, mut input: impl Read + Send + 'static, mut watch: impl FnMut(&mut Self)) -> Result<()> {
+        // A small file is read in less time than a thread takes to start.
+        let mut start = Vec::with_capacity(SMALL_FILE_BYTES);
+        let is_small = input.by_ref().take(SMALL_FILE_BYTES as u64).read_to_end(&mut start)? < SMALL_FILE_BYTES;
+        if is_small {
+            return self.feed(&start).map(|()| watch(self));
+        }
+        let input = io::Cursor::new(start).chain(input);
         let (recycle, spent) = mpsc::channel();
         for piece in read_ahead(input, 1, spent) {
             let piece = piece?;

@@ -2,9 +2,9 @@
 
 use super::by_key::ByKey;
 use super::key_state::{KeyState, Refutation};
+use super::spooled::Spooled;
 use crate::history::{Annotation, Builder, Entry, History, Result, in_order};
 use crate::report::{Report, allow_for_gap};
-use foldhash::HashSet;
 use itertools::Itertools;
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
@@ -41,9 +41,9 @@ pub struct Judged {
 
 /// Where all of a long history is kept.
 pub(super) struct Archive {
-    /// This holds everything in packed form, unless the history was judged by key and is in their spool.
+    /// This holds all that is not spooled, in packed form.
     builder: Builder,
-    by_key: Option<ByKey>,
+    spooled: Spooled,
     /// The calls of the operations that anomalies name, and of those whose surroundings matter.
     named: Vec<u32>,
     surrounded: Vec<u32>,
@@ -51,14 +51,14 @@ pub(super) struct Archive {
 
 impl Judged {
     /// The result for a long history, of which only the operations that witnesses need are unpacked.
-    pub(super) fn archived(mut report: Report, builder: Builder, by_key: Option<ByKey>, seconds: f64) -> Judged {
+    pub(super) fn archived(mut report: Report, builder: Builder, spooled: Spooled, seconds: f64) -> Judged {
         allow_for_gap(&mut report, builder.gap.as_deref());
-        let calls: HashSet<u32> = report.anomalies.iter().flat_map(|anomaly| anomaly.witness.calls()).collect();
+        let (calls, by_key) = (report.anomalies.iter().flat_map(|anomaly| anomaly.witness.calls()), spooled.by_key());
         let refutations = by_key.iter().flat_map(|by_key| &by_key.keys).filter_map(|key| key.status.refutation());
-        let witnessed = builder.entries.iter().filter(|entry| calls.contains(&entry.call));
+        let witnessed = spooled.sequence(&builder).fetch(calls);
         let operations =
-            builder.names.operations(in_order(refutations.flat_map(|found| &found.evidence).chain(witnessed)));
-        let blank = by_key.as_ref().map(|by_key| by_key.model.part(Vec::new())).unwrap_or_default();
+            builder.names.operations(in_order(refutations.flat_map(|found| &found.evidence).chain(&witnessed)));
+        let blank = by_key.map(|by_key| by_key.model.part(Vec::new())).unwrap_or_default();
         let history = History { operations, warnings: builder.warnings(), ..blank };
 
         let by_kind = report.anomalies.iter().into_group_map_by(|anomaly| &anomaly.kind);
@@ -70,7 +70,7 @@ impl Judged {
         // Lists weigh so much that there is room only for the surroundings of each anomaly's last operation.
         let each = if by_key.is_some() { usize::MAX } else { 1 };
         let surrounded = first(SURROUNDED).flat_map(|calls| calls.iter().rev().take(each)).copied().collect();
-        Judged { report, history, seconds, archive: Some(Archive { builder, by_key, named, surrounded }) }
+        Judged { report, history, seconds, archive: Some(Archive { builder, spooled, named, surrounded }) }
     }
 
     /// Whether [`Judged::history`] holds every operation.
@@ -80,12 +80,11 @@ impl Judged {
 
     /// The annotations whose `f` is wanted.
     pub fn annotations(&self, wanted: impl Fn(&str) -> bool) -> Result<Vec<Annotation>> {
-        let all = match &self.archive {
-            Some(Archive { by_key: Some(by_key), .. }) => return by_key.spool.annotations(0, wanted),
-            Some(archive) => &archive.builder.annotations,
-            None => &self.history.annotations,
-        };
-        Ok(all.iter().filter(|note| wanted(&note.f)).cloned().collect())
+        let spool = self.archive.as_ref().and_then(|archive| archive.spooled.spool());
+        let mut all = spool.map_or(Ok(Vec::new()), |spool| spool.annotations(0, &wanted))?;
+        let held = self.archive.as_ref().map_or(&self.history.annotations, |archive| &archive.builder.annotations);
+        all.extend(held.iter().filter(|note| wanted(&note.f)).cloned());
+        Ok(all)
     }
 
     /// The whole history if that is at hand. Otherwise it is the operations around the anomalies and around
@@ -104,22 +103,23 @@ impl Archive {
         let samples = (0..SAMPLES).map(|sample| self.builder.events / SAMPLES * sample + REACH);
         let moments = self.surrounded.iter().copied().chain(moments.iter().map(|&moment| moment as u32)).chain(samples);
         let (named, nearby) = (Moments::new(self.named.iter().copied(), 0), Moments::new(moments, REACH));
-        let mut room = if self.by_key.is_some() { MOST_WEIGHT } else { MOST_WEIGHT_OF_LISTS };
+        let mut room = if self.spooled.by_key().is_some() { MOST_WEIGHT } else { MOST_WEIGHT_OF_LISTS };
         let mut keeps = |entry: &Entry, is_whole: bool| {
             let fits = (is_whole || nearby.reach(&(entry.call..=entry.call))) && room > 0;
             room = room.saturating_sub(if fits { entry.weight() } else { 0 });
             fits || named.reach(&(entry.call..=entry.call))
         };
-        let mut entries: Vec<Entry> =
-            self.builder.entries.iter().filter(|entry| keeps(entry, false)).cloned().collect();
-        let Some(ByKey { keys, spool, .. }) = &self.by_key else { return Ok(entries) };
+        let matters = |calls: &RangeInclusive<u32>| nearby.reach(calls) || named.reach(calls);
+        let around = self.spooled.sequence(&self.builder).around(matters);
+        let mut entries: Vec<Entry> = around.filter(|entry| keeps(entry, false)).map(Cow::into_owned).collect();
+        let Some(ByKey { keys, spool, .. }) = self.spooled.by_key() else { return Ok(entries) };
 
         let is_surrounded =
             |found: &Refutation| found.anomaly.witness.named.iter().any(|call| self.surrounded.contains(call));
         let is_whole = |key: &&KeyState| key.ops <= SMALL_KEY && key.status.refutation().is_some_and(is_surrounded);
         for key in keys.iter().filter(is_whole).chain(keys.iter().filter(|key| !is_whole(key))) {
             let is_whole = is_whole(&key);
-            let wanted = |calls: &RangeInclusive<u32>| is_whole || nearby.reach(calls) || named.reach(calls);
+            let wanted = |calls: &RangeInclusive<u32>| is_whole || matters(calls);
             let keep = |block: Vec<Entry>| entries.extend(block.into_iter().filter(|entry| keeps(entry, is_whole)));
             spool.each_block(key.newest, wanted, keep)?;
         }

@@ -2,10 +2,10 @@
 
 use super::context::{Attempt, Conclusion, Context, LookError};
 use super::recall;
-use super::spool::{Place, Spool};
 use super::window::{NewOps, Window};
 use crate::history::{Entry, Result};
 use crate::report::{Anomaly, Counts, Method};
+use crate::spool::{Place, Spool};
 use foldhash::HashSet;
 use itertools::Itertools;
 

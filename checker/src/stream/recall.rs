@@ -4,8 +4,8 @@
 //! order that the whole key does. So if what is left is invalid, the key is.
 
 use super::context::Context;
-use super::spool::Place;
 use crate::history::{Entry, Operation, Result, Value};
+use crate::spool::Place;
 use foldhash::HashSet;
 use std::collections::BTreeMap;
 

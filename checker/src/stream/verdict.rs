@@ -1,6 +1,7 @@
 //! Puts the keys' statuses together, when a long history has ended.
 
 use super::by_key::{ByKey, MOST_WITNESSES};
+use super::context::resends_since;
 use super::key_state::Status;
 use crate::history::{Error, Names, Result, in_order};
 use crate::linearizability::READ_AS_PAIRS;
@@ -115,7 +116,7 @@ fn decide_batch(by_key: &mut ByKey, names: &Names, batch: &[usize], limits: Limi
     batch.iter().try_for_each(|&number| by_key.spool.load(by_key.keys[number].newest, &mut entries))?;
     let entries = in_order(&entries);
     let mut part = by_key.model.part(names.operations(entries.iter().copied()));
-    part.annotations = by_key.spool.resends_since(entries[0].call)?;
+    part.annotations = resends_since(&by_key.spool, entries[0].call)?;
     let mut found = by_key.model.check(&part, &by_key.model.initial(), limits)?;
     for (&number, key) in batch.iter().zip(&mut found.keys) {
         key.linearization = Vec::new();

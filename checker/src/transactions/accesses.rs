@@ -6,6 +6,7 @@ use crate::options::Options;
 use rayon::prelude::*;
 
 const TRANSACTIONS_AT_ONCE: usize = 4096;
+const RULE: &str = "a completion must repeat its invocation's steps, with only what was read filled in";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Datatype {
@@ -103,6 +104,13 @@ impl<'h> Accesses<'h> {
         self.history.entries.len() as u32
     }
 
+    /// Whether each transaction writes.
+    pub fn writers(&self) -> Vec<bool> {
+        let mut writes = vec![false; self.history.entries.len()];
+        self.all.iter().for_each(|access| writes[access.txn as usize] |= access.is_write);
+        writes
+    }
+
     pub fn keys(&self) -> u32 {
         self.keys.len() as u32
     }
@@ -114,10 +122,7 @@ impl<'h> Accesses<'h> {
 
     /// The keys that an invocation asks to read, apart from those that no write or successful read names.
     pub fn keys_read_by(&self, entry: &'h Entry) -> impl Iterator<Item = u32> {
-        let items = steps_of(&entry.input).unwrap_or_default();
-        let steps = items.filter_map(|item| split_micro_op(item, self.datatype, Side::Invocation, 0).ok());
-        let reads = steps.filter(|step| !step.access.is_write);
-        reads.filter_map(|step| self.number_of(step.key))
+        keys_read_by(entry, self.datatype).filter_map(|key| self.number_of(key))
     }
 
     pub fn number_of(&self, key: Packed) -> Option<u32> {
@@ -190,8 +195,16 @@ pub(super) fn read_micro_ops<'h>(
         return Err(refuse(format!("a transaction {which}has a list of steps as its value, and not {value}")));
     };
     let side = if entry.is_ok() { Side::Completion } else { Side::Invocation };
+    // An invocation with no steps leaves them to its completion.
+    let mut asked = steps_of(&entry.input).filter(|asked| entry.is_ok() && !asked.is_empty());
+    let mut mismatch = asked
+        .filter(|asked| asked.len() != items.len())
+        .map(|asked| format!("this transaction has {} steps, but completes with {}; {RULE}", asked.len(), items.len()));
     for item in items {
         let step = split_micro_op(item, datatype, side, txn).map_err(refuse)?;
+        if let Some(asked) = asked.as_mut().and_then(Items::next).filter(|&asked| asked != item && mismatch.is_none()) {
+            mismatch = compare(asked, item, step, datatype).err();
+        }
         let Access { is_write, value, .. } = step.access;
         let is_list = datatype == Datatype::Lists && !is_write;
         if is_list && !value.is_nil() && value.items().is_none() {
@@ -205,9 +218,14 @@ pub(super) fn read_micro_ops<'h>(
             steps.push(step);
         }
     }
-    // An invocation with no steps leaves them to its completion.
-    let asked = steps_of(&entry.input).filter(|asked| entry.is_ok() && !asked.is_empty());
-    asked.map_or(Ok(()), |asked| compare(asked, items, datatype).map_err(refuse))
+    mismatch.map_or(Ok(()), |reason| Err(refuse(reason)))
+}
+
+/// The keys that an invocation asks to read.
+pub(super) fn keys_read_by(entry: &Entry, datatype: Datatype) -> impl Iterator<Item = Packed<'_>> {
+    let items = steps_of(&entry.input).unwrap_or_default();
+    let steps = items.filter_map(move |item| split_micro_op(item, datatype, Side::Invocation, 0).ok());
+    steps.filter(|step| !step.access.is_write).map(|step| step.key)
 }
 
 fn steps_of(value: &Datum) -> Option<Items<'_>> {
@@ -215,38 +233,35 @@ fn steps_of(value: &Datum) -> Option<Items<'_>> {
 }
 
 /// A completion may fill in values and nothing else. Otherwise what was really asked would never be judged.
-fn compare(asked: Items, answered: Items, datatype: Datatype) -> Result<(), String> {
-    const RULE: &str = "a completion must repeat its invocation's steps, with only what was read filled in";
-    if asked.len() != answered.len() {
-        let (asked, answered) = (asked.len(), answered.len());
-        return Err(format!("this transaction has {asked} steps, but completes with {answered}; {RULE}"));
+fn compare(asked: Packed, answered: Packed, after: MicroOp, datatype: Datatype) -> Result<(), String> {
+    let before = split_micro_op(asked, datatype, Side::Invocation, 0)?;
+    let may_fill_in = !before.access.is_write || before.access.value.is_nil();
+    let is_same = before.key == after.key
+        && before.access.is_write == after.access.is_write
+        && (may_fill_in || before.access.value == after.access.value);
+    if is_same {
+        Ok(())
+    } else {
+        Err(format!("the step {} completes as {}; {RULE}", in_words(asked), in_words(answered)))
     }
-    for (asked, answered) in asked.zip(answered).filter(|(asked, answered)| asked != answered) {
-        let before = split_micro_op(asked, datatype, Side::Invocation, 0)?;
-        let after = split_micro_op(answered, datatype, Side::Completion, 0)?;
-        let may_fill_in = !before.access.is_write || before.access.value.is_nil();
-        let is_same = before.key == after.key
-            && before.access.is_write == after.access.is_write
-            && (may_fill_in || before.access.value == after.access.value);
-        if !is_same {
-            return Err(format!("the step {} completes as {}; {RULE}", in_words(asked), in_words(answered)));
-        }
-    }
-    Ok(())
 }
 
+#[inline]
 fn split_micro_op(step: Packed<'_>, datatype: Datatype, side: Side, txn: u32) -> Result<MicroOp<'_>, String> {
     let mut parts = step.items().filter(|parts| parts.len() <= 3).unwrap_or_default();
-    let (f, key) = (parts.next().and_then(Packed::as_str), parts.next());
-    let may_lack_value = side == Side::Invocation && matches!(f, Some("r" | "read"));
+    let (f, key) = (parts.next().and_then(Packed::as_text), parts.next());
+    let may_lack_value = side == Side::Invocation && matches!(f, Some(b"r" | b"read"));
     let (Some(f), Some(key), Some(value)) = (f, key, parts.next().or(may_lack_value.then_some(Packed::NIL))) else {
         return Err(format!("a step is [function key value], and not {}", in_words(step)));
     };
     let is_write = match (f, datatype) {
-        ("r" | "read", _) => false,
-        ("append", Datatype::Lists) | ("w" | "write", Datatype::Registers) => true,
-        (_, Datatype::Lists) => return Err(format!("the list-append model has no step {f:?}, only r and append")),
-        _ => return Err(format!("the rw-register model has no step {f:?}, only r and w")),
+        (b"r" | b"read", _) => false,
+        (b"append", Datatype::Lists) | (b"w" | b"write", Datatype::Registers) => true,
+        _ => {
+            let (model, write) =
+                if datatype == Datatype::Lists { ("list-append", "append") } else { ("rw-register", "w") };
+            return Err(format!("the {model} model has no step {:?}, only r and {write}", String::from_utf8_lossy(f)));
+        }
     };
     Ok(MicroOp { key, access: Access { txn, is_write, value } })
 }

@@ -3,7 +3,7 @@
 use super::accesses::{Accesses, Datatype, in_words};
 use super::claims::Demand;
 use super::cycles::Finder;
-use super::dependencies::{Dependencies, Dependency, OpenRead, Unordered, Vertices};
+use super::dependencies::{Dependencies, Dependency, OpenRead, Vertices};
 use super::durability::{Durability, Loss};
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph};
@@ -12,7 +12,7 @@ use super::write_order::{self, Failure};
 use super::{evidence, lists, losses, observation, registers, timing};
 use crate::history::{Compact, Error, IndexMap, Packed, Result, pack};
 use crate::options::{Budget, Builtin, Consistency, Cycles, Exhausted, Levels, Options, Timing};
-use crate::report::{MOST_OF_A_KIND, Relation, Report, Verdict};
+use crate::report::{Counts, MOST_OF_A_KIND, Relation, Report, Summary, Verdict};
 use foldhash::HashSet;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -25,6 +25,8 @@ const KEYS_AT_ONCE: usize = 256;
 const SIDE_STEPS: u64 = 1_000_000;
 const SIDE_STEPS_EACH: u64 = 2;
 const SIDE_VIEW_STEPS_EACH: u64 = 20;
+/// At a level that would settle one which was asked for, `write_order` gets this many for each transaction.
+const SHORTCUT_STEPS_EACH: u64 = 100;
 
 /// What is known of one level.
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +76,7 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     let mut levels = LevelCheck {
         all: &all,
         found: &found,
-        wanted: options.consistency.unwrap_or(Consistency::default().into()).for_transactions(),
+        wanted: wanted(options),
         options,
         deadline: options.limits.deadline(),
         statuses: Consistency::all()
@@ -92,6 +94,50 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     levels.judge_write_orders()?;
     levels.judge_visibility()?;
     Ok(levels.conclude())
+}
+
+/// The transactions on registers that committed, in an order that keeps real time and explains every read, if that is
+/// soon found.
+pub(super) fn serial_order(history: Compact, options: &Options) -> Option<Vec<u32>> {
+    let initial = pack(options.initial.clone());
+    let all = Accesses::of(history, Datatype::Registers, Packed::new(&initial), options).ok()?;
+    let found = Some(infer(&all)).filter(|found| found.bad_reads.is_empty() && found.repeated.is_empty())?;
+    let graph = Graph::new(&found, Cycles::All, Timing::RealTime, Direction::Backwards);
+    graph.cyclic_components().is_empty().then_some(())?;
+    // Its steps bound its time, as the length of a history bounds that of reading it.
+    let budget = Budget::new(1, Instant::now(), options.limits.memory).without_deadline();
+    let budget = budget.with_steps(SIDE_STEPS + SHORTCUT_STEPS_EACH * u64::from(all.transactions()));
+    let keys = found.unordered.iter().map(|key| key.among(|writer| found.has_committed(history, writer))).collect();
+    let order = write_order::find(history, &graph, keys, &[], budget).ok()?;
+    let transactions = order.into_iter().filter_map(|node| graph.nodes.transaction(node));
+    Some(transactions.filter(|&txn| found.has_committed(history, txn)).collect())
+}
+
+/// The report on a history that is known to be strictly serializable, and to show something.
+pub(super) fn strictly_serializable(
+    datatype: Datatype,
+    ops: Counts,
+    has_final_state: bool,
+    options: &Options,
+) -> Result<Report> {
+    refuse_what_does_not_apply(datatype, options)?;
+    let mut report = Report::counting(ops);
+    report.summary.satisfied = Consistency::of_transactions().collect();
+    if has_final_state {
+        report.summary.count("lost", 0);
+    }
+    say_what_was_wanted(wanted(options), &mut report.summary);
+    Ok(report)
+}
+
+fn wanted(options: &Options) -> Levels {
+    options.consistency.unwrap_or(Consistency::default().into()).for_transactions()
+}
+
+fn say_what_was_wanted(wanted: Levels, summary: &mut Summary) {
+    let levels = if wanted.iter().count() == 1 { "level" } else { "levels" };
+    summary.checked = Some(format!("that the transactions keep the {levels} {}", wanted.iter().format(", ")));
+    summary.consistency = Some(wanted);
 }
 
 fn refuse_what_does_not_apply(datatype: Datatype, options: &Options) -> Result<()> {
@@ -117,6 +163,11 @@ fn forbids_phantoms(level: Consistency) -> bool {
     level.implies(Consistency::SnapshotIsolation)
 }
 
+fn counts_at(level: Consistency) -> impl Fn(&Dependency) -> bool {
+    let has_phantoms = forbids_phantoms(level);
+    move |edge| has_phantoms || edge.relation != Relation::Rwp
+}
+
 /// The dependencies that all the keys show.
 fn infer<'h>(all: &Accesses<'h>) -> Dependencies<'h> {
     let vertices = Vertices::after(all.transactions());
@@ -139,7 +190,15 @@ impl<'a> LevelCheck<'a, '_> {
     }
 
     fn graph(&self, level: Consistency, direction: Direction) -> Graph<'a> {
-        Graph::counting(self.found, level.cycles(), level.timing(), direction, forbids_phantoms(level))
+        Graph::keeping(self.found, level.cycles(), level.timing(), direction, counts_at(level))
+    }
+
+    /// The level's graph, with real time too for all that a primary would serve. A replica that lags keeps that as well.
+    fn graph_of_primary(&self, level: Consistency) -> Graph<'a> {
+        let (counts, timing, writes) = (counts_at(level), level.timing(), self.all.writers());
+        let is_kept =
+            |edge: &Dependency| counts(edge) && (edge.needs <= timing || writes.get(edge.to as usize) != Some(&false));
+        Graph::keeping(self.found, level.cycles(), Timing::RealTime, Direction::Backwards, is_kept)
     }
 
     /// A write that is lost only by the order of the writes closes a cycle, and that settles the levels' statuses.
@@ -301,25 +360,34 @@ impl<'a> LevelCheck<'a, '_> {
             return Ok(());
         }
         let history = self.all.history;
-        let committed_versions = |Unordered { key, versions }: &'a Unordered| {
-            // An open read may have found a write of unknown outcome. One that never committed can be put last.
-            let counts = |writer| !demands.is_empty() || self.found.has_committed(history, writer);
-            let committed = versions.iter().filter(|version| counts(version.writer));
-            (*key, committed.collect())
-        };
-        let budget = self.budget(level, SIDE_STEPS_EACH);
-        let keys = unordered.iter().map(committed_versions).collect();
-        write_order::find(history, &self.graph(level, Direction::Backwards), keys, &demands, budget)
+        // An open read may have found a write of unknown outcome. One that never committed can be put last.
+        let counts = |writer| !demands.is_empty() || self.found.has_committed(history, writer);
+        let keys = || unordered.iter().map(|key| key.among(counts)).collect();
+        let find = |graph: &Graph, budget| write_order::find(history, graph, keys(), &demands, budget).map(drop);
+        // Real time leaves few orders to try, so a proof with more of it than the level needs is the quickest.
+        let would_settle = |wanted: Consistency| level.implies(wanted) && self.statuses[&wanted] == Status::Open;
+        let steps_each = if self.wanted.iter().any(would_settle) { SHORTCUT_STEPS_EACH } else { SIDE_STEPS_EACH };
+        if level.timing() != Timing::RealTime {
+            let graph = self.graph_of_primary(level);
+            if graph.cyclic_components().is_empty() && find(&graph, self.side_budget(steps_each)).is_ok() {
+                return Ok(());
+            }
+        }
+        find(&self.graph(level, Direction::Backwards), self.budget(level, steps_each))
+    }
+
+    fn side_budget(&self, steps_each: u64) -> Budget {
+        let steps = SIDE_STEPS + steps_each * u64::from(self.all.transactions());
+        Budget::new(1, self.deadline, self.options.limits.memory).with_steps(steps)
     }
 
     fn budget(&self, level: Consistency, side_steps_each: u64) -> Budget {
-        let budget = Budget::new(1, self.deadline, self.options.limits.memory);
-        let side_steps = SIDE_STEPS + side_steps_each * u64::from(self.all.transactions());
+        let budget = self.side_budget(side_steps_each);
         // The guarantees of single objects are proved through causal consistency.
         let rests_on_it = |wanted: Consistency| {
             wanted == level || (level == Consistency::Causal && !wanted.implies(Consistency::ReadUncommitted))
         };
-        if self.wanted.iter().any(rests_on_it) { budget } else { budget.with_steps(side_steps) }
+        if self.wanted.iter().any(rests_on_it) { budget.with_steps(u64::MAX) } else { budget }
     }
 
     /// Goes from the weakest level up, so that an anomaly gets the plainest of its names.
@@ -401,9 +469,7 @@ impl<'a> LevelCheck<'a, '_> {
             summary.satisfied = with(|status| status == Status::Holds);
             summary.undecided = with(|status| matches!(status, Status::Open | Status::Undecided(_)));
         }
-        summary.consistency = Some(self.wanted);
-        let levels = if self.wanted.iter().count() == 1 { "level" } else { "levels" };
-        summary.checked = Some(format!("that the transactions keep the {levels} {}", self.wanted.iter().format(", ")));
+        say_what_was_wanted(self.wanted, summary);
         if !self.options.allow_empty {
             self.report.doubt_as_vacuous(lack);
         }

@@ -48,6 +48,13 @@ pub(super) struct Unordered {
     pub versions: Vec<Version>,
 }
 
+impl Unordered {
+    /// The key, and the versions whose writers count.
+    pub fn among(&self, counts: impl Fn(u32) -> bool) -> (u32, Vec<&Version>) {
+        (self.key, self.versions.iter().filter(|version| counts(version.writer)).collect())
+    }
+}
+
 /// A read that did not find a row, and whose place among the row's versions the edges do not settle.
 pub(super) struct OpenRead {
     pub key: u32,

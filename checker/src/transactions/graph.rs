@@ -69,11 +69,10 @@ pub(super) struct Graph<'e> {
     arcs: Vec<Arc>,
 }
 
-fn counts(edge: &Dependency, cycles: Cycles, timing: Timing, has_phantoms: bool) -> bool {
+fn counts(edge: &Dependency, cycles: Cycles, timing: Timing) -> bool {
     let least = match edge.relation {
         Relation::Ww | Relation::Process | Relation::Realtime => Cycles::OfWrites,
         Relation::Wr | Relation::Wrp => Cycles::OfWritesAndReads,
-        Relation::Rwp if !has_phantoms => return false,
         Relation::Rw | Relation::Rwp => Cycles::OfSnapshots,
     };
     cycles >= least && timing >= edge.needs
@@ -82,23 +81,23 @@ fn counts(edge: &Dependency, cycles: Cycles, timing: Timing, has_phantoms: bool)
 impl<'e> Graph<'e> {
     /// It leaves out the `rwp` edges, as repeatable read does.
     pub fn new(found: &'e Dependencies, cycles: Cycles, timing: Timing, direction: Direction) -> Graph<'e> {
-        Graph::counting(found, cycles, timing, direction, false)
+        Graph::keeping(found, cycles, timing, direction, |edge| edge.relation != Relation::Rwp)
     }
 
-    /// With `has_phantoms`, an `rwp` edge counts as an `rw` edge does.
-    pub fn counting(
+    /// It has only the edges that are kept. An `rwp` edge counts as an `rw` edge does.
+    pub fn keeping(
         found: &'e Dependencies,
         cycles: Cycles,
         timing: Timing,
         direction: Direction,
-        has_phantoms: bool,
+        is_kept: impl Fn(&Dependency) -> bool,
     ) -> Graph<'e> {
         let Dependencies { ref edges, transactions, vertices, .. } = *found;
         let nodes = Nodes { transactions, vertices, is_split: cycles == Cycles::OfSnapshots };
         let ends = |edge: &Dependency| [nodes.leaves(edge.from, edge.relation), nodes.enters(edge.to, edge.relation)];
         let split = 0..if nodes.is_split { transactions } else { 0 };
         let inner = split.map(|txn| ([nodes.begin(txn), nodes.commit(txn)], INNER));
-        let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing, has_phantoms));
+        let counted = edges.iter().zip(0..).filter(|(edge, _)| counts(edge, cycles, timing) && is_kept(edge));
         let arcs =
             inner.chain(counted.map(|(edge, place)| (ends(edge), place))).map(|([from, to], edge)| match direction {
                 Direction::Forwards => (from as usize, Arc { node: to, edge }),

@@ -7,6 +7,9 @@
 //! graph does. `durability` holds the writes against each node's `final_state`. `reasons`, `evidence` and `losses`
 //! put it all into words.
 //!
+//! A long history is first tried without holding it. `proof` runs its `outlines` in a serial order, which `replay` finds
+//! for lists and `windows` for registers.
+//!
 //! Rows are registers that can be deleted, and read by a `predicate`. `queries` takes such reads apart by key, and
 //! `absences` adds the edges of the rows that a read did not find.
 
@@ -24,17 +27,23 @@ mod graph;
 mod lists;
 mod losses;
 mod observation;
+mod outlines;
 mod predicate;
+mod proof;
 mod queries;
 mod reasons;
 mod registers;
+mod replay;
 mod row_reasons;
 mod row_steps;
 mod row_witness;
 mod schedule;
 mod timing;
 mod visibility;
+mod windows;
 mod witness;
 mod write_order;
 
 pub(crate) use check::check;
+pub(crate) use outlines::Outlines;
+pub(crate) use proof::{prove, rules_out_proof};

@@ -2,7 +2,7 @@
 
 use super::dependencies::Dependency;
 use super::graph::{Graph, INNER};
-use crate::history::{Compact, NEVER};
+use crate::history::{Compact, Entry, NEVER};
 use crate::options::{Budget, Exhausted, bytes_of, push_counting};
 
 /// Moving this many nodes along counts as one step of the budget.
@@ -61,9 +61,12 @@ impl<'a> Schedule<'a> {
         let count = graph.nodes.count();
         let mut order = Vec::with_capacity(count);
         graph.components(|component| order.extend(component));
-        let end = |node| graph.nodes.transaction(node).map(|txn| history.entry(txn)).filter(|entry| entry.is_ok());
-        let mut latest: Vec<u32> = (0..count as u32).map(|node| end(node).map_or(NEVER, |entry| entry.ret)).collect();
+        let mut latest = vec![NEVER; count];
         for &node in order.iter().rev() {
+            // One of unknown outcome has mostly committed by its timeout, if anything depends on it.
+            let has_committed = |entry: &&Entry| entry.is_ok() || latest[node as usize] != NEVER;
+            let own = graph.nodes.transaction(node).map(|txn| history.entry(txn)).filter(has_committed);
+            latest[node as usize] = latest[node as usize].min(own.map_or(NEVER, |entry| entry.ret));
             for arc in graph.arcs(node) {
                 latest[arc.node as usize] = latest[arc.node as usize].min(latest[node as usize]);
             }
@@ -75,6 +78,10 @@ impl<'a> Schedule<'a> {
         let added = vec![Vec::new(); count];
         let bytes = bytes_of(&order) + bytes_of(&rank) + bytes_of(&added) + bytes_of(&marks);
         Schedule { graph, order, rank, added, marks, search: 0, bytes, callers_bytes: 0, budget }
+    }
+
+    pub fn into_order(self) -> Vec<u32> {
+        self.order
     }
 
     pub fn rank(&self, node: u32) -> u32 {

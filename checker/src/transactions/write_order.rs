@@ -12,13 +12,12 @@ use super::schedule::{Added, Obstacle, Path, Schedule};
 use crate::history::Compact;
 use crate::options::{Budget, Exhausted, bytes_of, push_counting};
 use crate::report::Relation;
+use foldhash::HashSet;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 /// Looking over this many versions counts as one step of the budget.
 const VERSIONS_PER_STEP: usize = 4;
-/// Recording that a choice rests on this many guesses counts as one step of the budget.
-const GUESSES_PER_STEP: usize = 16;
 
 /// A key, and those of its versions that have committed.
 type KeyVersions<'a> = (u32, Vec<&'a Version>);
@@ -36,35 +35,29 @@ pub(super) struct Refutation {
 /// The reasons that an order of two writes is impossible.
 #[derive(Default)]
 struct Justification {
-    /// The free choices under which it is, in order.
-    guesses: Vec<u32>,
+    /// The choices under which it is. A choice that rests on no guess is a fact, and is left out.
+    choices: Vec<u32>,
     refutations: Vec<usize>,
 }
 
 impl Justification {
-    fn of_all<'g>(parts: impl IntoIterator<Item = &'g Justification>) -> Justification {
-        let mut all = Justification::default();
-        for part in parts {
-            all.guesses.extend(&part.guesses);
-            all.refutations.extend(&part.refutations);
-            // Merging as they come keeps it small, where many parts rest on the same guesses.
-            if all.guesses.len() > part.guesses.len() && !part.guesses.is_empty() {
-                all.guesses.sort();
-                all.guesses.dedup();
-            }
-        }
-        all
+    fn and(mut self, other: Justification) -> Justification {
+        self.choices.extend(other.choices);
+        self.refutations.extend(other.refutations);
+        self
     }
 
     fn bytes(&self) -> usize {
-        bytes_of(&self.guesses) + bytes_of(&self.refutations)
+        bytes_of(&self.choices) + bytes_of(&self.refutations)
     }
 }
 
+/// A choice can rest on every guess before it, so each names only the choices that it rests on directly.
 struct Choice<'a> {
     claim: Claim<'a>,
     justification: Justification,
-    /// If it is a guess, the choices that rest on it, with itself.
+    /// The latest guess that it rests on at any remove. A guess rests on itself.
+    guess: Option<u32>,
     dependants: Vec<u32>,
 }
 
@@ -86,19 +79,18 @@ struct Search<'a> {
     schedule: Schedule<'a>,
     choices: Vec<Choice<'a>>,
     refutations: Vec<Refutation>,
-    /// What the lists inside the choices and the refutations hold. A choice can rest on every guess
-    /// before it, so this can grow with the square of their number.
+    /// What the lists inside the choices and the refutations hold.
     nested_bytes: usize,
 }
 
-/// `graph` has no cycle, and its arcs point backwards.
+/// Gives all the nodes in an order that works. `graph` has no cycle, and its arcs point backwards.
 pub(super) fn find(
     history: Compact,
     graph: &Graph,
     mut keys: Vec<KeyVersions>,
     demands: &[Demand],
     budget: Budget,
-) -> Result<(), Failure> {
+) -> Result<Vec<u32>, Failure> {
     let schedule = Schedule::new(history, graph, budget);
     let mut search =
         Search { nodes: graph.nodes, schedule, choices: Vec::new(), refutations: Vec::new(), nested_bytes: 0 };
@@ -117,7 +109,7 @@ pub(super) fn find(
             }
         }
         if is_done {
-            return Ok(());
+            return Ok(search.schedule.into_order());
         }
     }
 }
@@ -173,32 +165,27 @@ impl<'a> Search<'a> {
 
     /// Guesses one edge of the first way that is still possible.
     fn take_one_of(&mut self, ways: Vec<Vec<Dependency>>) -> Result<(), Failure> {
-        let mut obstacles = Vec::new();
+        let mut obstacles = Justification::default();
         'ways: for way in ways {
             for &edge in &way {
                 if let Trial::Impossible(justification) = self.trial(Claim::Edge(edge))? {
-                    obstacles.push(justification);
+                    obstacles = obstacles.and(justification);
                     continue 'ways;
                 }
             }
-            return self.choose(Claim::Edge(way[0]), self.guess());
+            return self.choose(Claim::Edge(way[0]), None);
         }
-        self.backtrack(Justification::of_all(&obstacles))
-    }
-
-    /// What the next choice rests on if it is free.
-    fn guess(&self) -> Justification {
-        Justification { guesses: vec![self.choices.len() as u32], refutations: Vec::new() }
+        self.backtrack(obstacles)
     }
 
     fn settle(&mut self, pair: Pair<'a>) -> Result<(), Failure> {
-        let (pair, guess) = (Claim::Pair(pair), self.guess());
+        let pair = Claim::Pair(pair);
         match (self.trial(pair)?, self.trial(pair.reversed())?) {
-            (Trial::Possible(kept), Trial::Possible(swapped)) if swapped < kept => self.choose(pair.reversed(), guess),
-            (Trial::Possible(_), Trial::Possible(_)) => self.choose(pair, guess),
-            (Trial::Possible(_), Trial::Impossible(justification)) => self.choose(pair, justification),
-            (Trial::Impossible(justification), Trial::Possible(_)) => self.choose(pair.reversed(), justification),
-            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(Justification::of_all([&one, &other])),
+            (Trial::Possible(kept), Trial::Possible(swapped)) if swapped < kept => self.choose(pair.reversed(), None),
+            (Trial::Possible(_), Trial::Possible(_)) => self.choose(pair, None),
+            (Trial::Possible(_), Trial::Impossible(justification)) => self.choose(pair, Some(justification)),
+            (Trial::Impossible(justification), Trial::Possible(_)) => self.choose(pair.reversed(), Some(justification)),
+            (Trial::Impossible(one), Trial::Impossible(other)) => self.backtrack(one.and(other)),
         }
     }
 
@@ -221,31 +208,37 @@ impl<'a> Search<'a> {
 
     fn refute(&mut self, claim: Claim, relation: Relation, path: Path) -> Justification {
         let choice = |added: &Added| &self.choices[added.choice];
-        let justification = Justification::of_all(path.added.iter().map(|added| &choice(added).justification));
+        let rests_on = path.added.iter().flat_map(|added| &choice(added).justification.refutations).copied().collect();
+        let choices =
+            path.added.iter().filter(|added| choice(added).guess.is_some()).map(|added| added.choice as u32).collect();
         let assumed = |added: &Added| choice(added).claim.assumed(added.edge);
 
         let refutation = Refutation {
             assumed: claim.assumed(claim.edge(path.end, relation)),
             consequent: path.added.iter().map(assumed).collect(),
             known: path.known,
-            rests_on: justification.refutations,
+            rests_on,
         };
         self.nested_bytes +=
             bytes_of(&refutation.known) + bytes_of(&refutation.consequent) + bytes_of(&refutation.rests_on);
         self.refutations.push(refutation);
-        Justification { guesses: justification.guesses, refutations: vec![self.refutations.len() - 1] }
+        Justification { choices, refutations: vec![self.refutations.len() - 1] }
     }
 
-    fn choose(&mut self, claim: Claim<'a>, mut justification: Justification) -> Result<(), Failure> {
+    fn latest_guess(&self, justification: &Justification) -> Option<u32> {
+        justification.choices.iter().map(|&choice| self.choices[choice as usize].guess).max()?
+    }
+
+    /// Without a justification, it is a guess.
+    fn choose(&mut self, claim: Claim<'a>, justification: Option<Justification>) -> Result<(), Failure> {
         let choice = self.choices.len();
-        self.choices.push(Choice { claim, justification: Justification::default(), dependants: Vec::new() });
-        for &guess in &justification.guesses {
-            push_counting(&mut self.choices[guess as usize].dependants, choice as u32, &mut self.nested_bytes);
+        let guess = justification.as_ref().map_or(Some(choice as u32), |forced| self.latest_guess(forced));
+        let justification = justification.unwrap_or_default();
+        for &earlier in &justification.choices {
+            push_counting(&mut self.choices[earlier as usize].dependants, choice as u32, &mut self.nested_bytes);
         }
-        justification.guesses.shrink_to_fit();
         self.nested_bytes += justification.bytes();
-        self.schedule.spend(justification.guesses.len() / GUESSES_PER_STEP)?;
-        self.choices[choice].justification = justification;
+        self.choices.push(Choice { claim, justification, guess, dependants: Vec::new() });
         for &relation in claim.relations() {
             let (earlier, later) = self.ends(&claim, relation);
             let Obstacle::Movable(movable) = self.schedule.obstacle(&earlier, later)? else {
@@ -259,20 +252,43 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn backtrack(&mut self, mut justification: Justification) -> Result<(), Failure> {
-        while let Some(guess) = justification.guesses.pop().map(|guess| guess as usize) {
-            let dependants = std::mem::take(&mut self.choices[guess].dependants);
-            self.nested_bytes -= bytes_of(&dependants);
-            for choice in dependants.into_iter().map(|choice| choice as usize) {
-                self.nested_bytes -= std::mem::take(&mut self.choices[choice].justification).bytes();
-                let target = self.choices[choice].claim.target();
-                self.schedule.remove(self.nodes.begin(target), choice);
-                self.schedule.remove(self.nodes.commit(target), choice);
+    /// The choices that refute the guess together: those of a contradiction, with each that rests on the guess
+    /// replaced by its own. The guess must be the contradiction's latest.
+    fn choices_against(&mut self, guess: u32, mut waiting: Vec<u32>) -> Result<Vec<u32>, Exhausted> {
+        let (mut against, mut seen) = (Vec::new(), HashSet::default());
+        while let Some(number) = waiting.pop() {
+            self.schedule.spend(1)?;
+            match &self.choices[number as usize] {
+                _ if !seen.insert(number) => {}
+                choice if choice.guess == Some(guess) => waiting.extend(&choice.justification.choices),
+                _ => against.push(number),
             }
-            let reversed = self.choices[guess].claim.reversed();
+        }
+        Ok(against)
+    }
+
+    /// Takes back a guess, and all that rests on it.
+    fn undo(&mut self, guess: u32) {
+        let mut waiting = vec![guess];
+        while let Some(number) = waiting.pop() {
+            let choice = &mut self.choices[number as usize];
+            if choice.guess.take().is_some() {
+                self.nested_bytes -= bytes_of(&choice.dependants) + std::mem::take(&mut choice.justification).bytes();
+                waiting.extend(std::mem::take(&mut choice.dependants));
+                self.schedule.remove(self.nodes.begin(choice.claim.target()), number as usize);
+                self.schedule.remove(self.nodes.commit(choice.claim.target()), number as usize);
+            }
+        }
+    }
+
+    fn backtrack(&mut self, mut justification: Justification) -> Result<(), Failure> {
+        while let Some(guess) = self.latest_guess(&justification) {
+            justification.choices = self.choices_against(guess, justification.choices)?;
+            self.undo(guess);
+            let reversed = self.choices[guess as usize].claim.reversed();
             match self.trial(reversed)? {
-                Trial::Possible(_) => return self.choose(reversed, justification),
-                Trial::Impossible(more) => justification = Justification::of_all([&justification, &more]),
+                Trial::Possible(_) => return self.choose(reversed, Some(justification)),
+                Trial::Impossible(more) => justification = justification.and(more),
             }
         }
         Err(Failure::Refuted(self.with_all_they_rest_on(justification.refutations)))

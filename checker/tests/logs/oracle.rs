@@ -314,6 +314,9 @@ fn agrees(seeds: std::ops::Range<u64>) {
         assert_eq!(kinds(&report), oracle.kinds, "{}", context());
         assert_eq!(report.verdict == Verdict::Unknown, oracle.kinds.is_empty() && oracle.is_in_doubt, "{}", context());
         assert!(changes > 0 || level.is_some() || oracle.kinds.is_empty(), "the broker is correct: {}", context());
+        let mut stream = Stream::new(&Builtin::Log, Reader::default(), &options).with_least_memory();
+        stream.feed(&file).unwrap();
+        assert_eq!(stream.finish().unwrap().report.to_string(), report.to_string(), "spooled: {}", context());
         for anomaly in report.anomalies.iter().unique_by(|anomaly| &anomaly.kind) {
             let again = judge_witness(&history, anomaly, &options);
             assert_eq!(again.verdict, Verdict::Invalid, "the witness of {anomaly}: {}", context());

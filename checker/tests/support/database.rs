@@ -26,6 +26,8 @@ pub struct Shape {
     pub writes_per_key: u64,
     pub most_steps: usize,
     pub info: f64,
+    /// The share of the waits, before a transaction takes effect and after, that last some twenty times as long.
+    pub stalls: f64,
     pub has_lists: bool,
     pub isolation: Isolation,
 }
@@ -38,6 +40,7 @@ pub const ELLE: Shape = Shape {
     writes_per_key: 100,
     most_steps: 5,
     info: 0.01,
+    stalls: 0.0,
     has_lists: true,
     isolation: Isolation::Strict,
 };
@@ -142,12 +145,19 @@ pub fn simulate(shape: Shape, seed: u64, mut record: impl FnMut(&Event)) {
         store: HashMap::new(),
         commits: 0,
     };
-    let client = |process| (Phase::Idle, Event { process, kind: "invoke", steps: Vec::new() });
+    let client = |process| (Phase::Idle, 0, Event { process, kind: "invoke", steps: Vec::new() });
     let mut clients: Vec<_> = (0..shape.clients).map(client).collect();
     let mut left = shape.transactions;
     while !clients.is_empty() {
         let number = database.rng.random_range(0..clients.len());
-        let (phase, event) = &mut clients[number];
+        let (phase, stall, event) = &mut clients[number];
+        if *stall > 0 {
+            *stall -= 1;
+            continue;
+        }
+        if shape.stalls > 0.0 && database.rng.random_bool(shape.stalls) {
+            *stall = database.rng.random_range(0..40);
+        }
         *phase = match *phase {
             Phase::Idle if left == 0 => {
                 clients.swap_remove(number);

@@ -101,13 +101,15 @@ impl Builder {
         self.arguments.are_as_invoked() && self.open.values().any(|open| lacks_value(&self.entries[open.slot as usize]))
     }
 
-    pub fn drop_ended(&mut self) {
-        self.entries.retain(Entry::is_open);
+    /// Drops the entries that have ended, apart from those that `stay`.
+    pub fn drop_ended(&mut self, stay: impl Fn(&Entry) -> bool) {
+        self.entries.retain(|entry| entry.is_open() || stay(entry));
         self.renumber_open();
     }
 
     pub fn put_back(&mut self, entries: Vec<Entry>) {
-        self.entries.extend(entries);
+        let held = std::mem::replace(&mut self.entries, entries);
+        self.entries.extend(held);
         self.entries.sort_unstable_by_key(|entry| entry.call);
         self.renumber_open();
     }
@@ -369,7 +371,7 @@ impl Builder {
     }
 
     pub fn finish(mut self) -> Result<History> {
-        let operations = self.names.operations(&std::mem::take(&mut self.entries));
+        let operations = self.names.all_operations(std::mem::take(&mut self.entries));
         let annotations = std::mem::take(&mut self.annotations);
         let mut history = History { operations, annotations, gap: self.gap.take(), ..History::default() };
         history.conventions.independent = self.independent;

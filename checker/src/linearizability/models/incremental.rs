@@ -10,7 +10,7 @@ use super::pairs::{self, Effect, View};
 use super::{kv, register, small_register};
 use crate::history::{Datum, Entry, History, Operation, Result, Value, normalise_numbers};
 use crate::options::{Builtin, Limits, NilReads, Options};
-use crate::report::Report;
+use crate::report::{Method, Report};
 
 pub(crate) struct Incremental {
     model: Builtin,
@@ -90,7 +90,7 @@ impl Incremental {
     }
 
     /// An order that proves one key's entries valid after `start`, if one is quickly found.
-    pub fn prove(&self, entries: &[&Entry], start: &Datum) -> Option<Vec<u32>> {
+    pub fn prove(&self, entries: &[&Entry], start: &Datum) -> Option<(Method, Vec<u32>)> {
         let applies =
             self.model != Builtin::Kv && self.options.nil_reads == NilReads::Unset && !self.options.always_search;
         applies.then(|| small_register::prove(entries, start, self.model == Builtin::CasRegister, self.has_pairs()))?

@@ -5,12 +5,13 @@ use super::register::apply;
 use crate::history::{Atom, Datum, Entry, NEVER, Value};
 use crate::linearizability::datatype::RegisterOp::{Cas, Read, Write};
 use crate::linearizability::datatype::{Register, Tokens};
-use crate::linearizability::graph;
 use crate::linearizability::replay::replay;
-use crate::linearizability::subhistory::{Finding, Subhistory, Timed};
+use crate::linearizability::subhistory::{Subhistory, Timed};
+use crate::linearizability::{graph, search};
+use crate::report::Method;
 
 /// Gives an order that has been replayed, as positions among the entries.
-pub(super) fn prove(entries: &[&Entry], start: &Datum, has_cas: bool, paired: bool) -> Option<Vec<u32>> {
+pub(super) fn prove(entries: &[&Entry], start: &Datum, has_cas: bool, paired: bool) -> Option<(Method, Vec<u32>)> {
     let tokens = Tokens::default();
     let nil = tokens.of(&Value::Null);
     let token = |atom: Atom| atom.number().map_or(Some(nil), Tokens::of_small);
@@ -38,9 +39,12 @@ pub(super) fn prove(entries: &[&Entry], start: &Datum, has_cas: bool, paired: bo
     }
     let initial = token(start.as_atom()?)?;
     let register = Register { initial, tokens, describe: &|_| String::new() };
-    let Finding::Order(mut order) = graph::register::decide(&register, &key)? else { return None };
+    let (method, mut order) = match graph::register::decide(&register, &key) {
+        Some(finding) => (Method::Graph, finding.into_order()?),
+        None => (Method::Search, search::register::prove(&key.ops, initial)?),
+    };
     let mut value = initial;
     replay(&key.ops, &order, |op| apply(value, op.op).map(|after| value = after).is_some()).ok()?;
     order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);
-    Some(order)
+    Some((method, order))
 }

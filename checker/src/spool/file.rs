@@ -2,8 +2,7 @@
 //! those of the annotations.
 
 use super::block;
-use crate::history::{Annotation, Entry, Error, Result};
-use crate::linearizability::RESEND;
+use crate::history::{Annotation, Builder, Entry, Error, Result, TimeLog};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -13,12 +12,12 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 
 /// No file is made until this much is waiting.
-const BUFFER_BYTES: usize = 256 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 const BLOCK_ENTRIES: usize = 4096;
 
 /// Where a block is.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Place {
+pub(crate) struct Place {
     offset: u64,
     bytes: u32,
 }
@@ -31,10 +30,13 @@ struct Label {
     positions: RangeInclusive<u32>,
 }
 
-pub(super) struct Spool {
+pub(crate) struct Spool {
     folder: PathBuf,
+    room: usize,
     storage: Mutex<Storage>,
     newest_annotations: Option<Place>,
+    /// The parts of a builder's log of times, in order.
+    times: Vec<Place>,
 }
 
 #[derive(Default)]
@@ -46,8 +48,18 @@ struct Storage {
 }
 
 impl Spool {
-    pub fn new(folder: PathBuf) -> Spool {
-        Spool { folder, storage: Mutex::default(), newest_annotations: None }
+    pub fn new(folder: PathBuf, room: usize) -> Spool {
+        Spool { folder, room, storage: Mutex::default(), newest_annotations: None, times: Vec::new() }
+    }
+
+    /// An empty one in the same folder.
+    pub(super) fn another(&self) -> Spool {
+        Spool::new(self.folder.clone(), self.room)
+    }
+
+    /// The bytes of memory that each list which it backs may take.
+    pub fn room(&self) -> usize {
+        self.room
     }
 
     fn failure(&self, error: impl std::fmt::Display) -> Error {
@@ -58,18 +70,19 @@ impl Spool {
     fn append(&self, label: &[u8], contents: &[u8]) -> io::Result<Place> {
         let Storage { file, written, buffer } = &mut *self.storage.lock().expect("no holder panics");
         let place = Place { offset: *written + buffer.len() as u64, bytes: (label.len() + contents.len()) as u32 };
-        buffer.extend_from_slice(label);
-        buffer.extend_from_slice(contents);
-        if buffer.len() >= BUFFER_BYTES {
-            let file = match file {
-                Some(file) => file,
-                None => file.insert(tempfile::tempfile_in(&self.folder)?),
-            };
-            file.seek(SeekFrom::Start(*written))?;
-            file.write_all(buffer)?;
-            *written += buffer.len() as u64;
-            buffer.clear();
+        if buffer.len() + contents.len() < BUFFER_BYTES {
+            buffer.extend_from_slice(label);
+            buffer.extend_from_slice(contents);
+            return Ok(place);
         }
+        let file = match file {
+            Some(file) => file,
+            None => file.insert(tempfile::tempfile_in(&self.folder)?),
+        };
+        file.seek(SeekFrom::Start(*written))?;
+        [buffer, label, contents].into_iter().try_for_each(|bytes| file.write_all(bytes))?;
+        *written = place.offset + u64::from(place.bytes);
+        buffer.clear();
         Ok(place)
     }
 
@@ -95,33 +108,60 @@ impl Spool {
     fn walk(
         &self,
         newest: Option<Place>,
-        mut visit: impl FnMut(&RangeInclusive<u32>, &[u8]) -> io::Result<bool>,
+        mut visit: impl FnMut(&RangeInclusive<u32>, Vec<u8>) -> io::Result<bool>,
     ) -> Result<()> {
         let mut next = newest;
         while let Some(place) = next {
             let block = self.fetch(place).map_err(|error| self.failure(error))?;
             let (label, contents): (Label, _) =
                 postcard::take_from_bytes(&block).map_err(|error| self.failure(error))?;
-            let goes_on = visit(&label.positions, contents).map_err(|error| self.failure(error))?;
+            let goes_on = visit(&label.positions, contents.to_vec()).map_err(|error| self.failure(error))?;
             next = label.previous.filter(|_| goes_on);
         }
         Ok(())
     }
 
+    pub(super) fn put_unlinked(&self, contents: io::Result<Vec<u8>>) -> Result<Place> {
+        self.put_bytes(&contents.map_err(|error| self.failure(error))?)
+    }
+
+    pub(super) fn put_bytes(&self, bytes: &[u8]) -> Result<Place> {
+        self.append(&[], bytes).map_err(|error| self.failure(error))
+    }
+
+    /// This serves the readers that have no way to pass an error on.
+    ///
+    /// # Panics
+    ///
+    /// If the disk does not give back what this process has written to it.
+    pub(super) fn read_back<T>(&self, place: Place, decode: impl Fn(Vec<u8>) -> io::Result<T>) -> T {
+        self.fetch(place).and_then(decode).unwrap_or_else(|error| panic!("{}", self.failure(error)))
+    }
+
     /// Keeps something that is linked to nothing.
     pub fn put_aside(&self, thing: &impl Serialize) -> Result<Place> {
-        block::encode(thing).and_then(|contents| self.append(&[], &contents)).map_err(|error| self.failure(error))
+        self.put_unlinked(block::encode(thing))
+    }
+
+    /// The same, without the time that compressing it would take.
+    pub fn put_plainly(&self, thing: &impl Serialize) -> Result<Place> {
+        self.put_unlinked(block::encode_plainly(thing))
+    }
+
+    /// Like [`Spool::take_back`], for the same readers as [`Spool::read_back`].
+    pub fn get<T: DeserializeOwned>(&self, place: Place) -> T {
+        self.read_back(place, block::decode)
     }
 
     pub fn take_back<T: DeserializeOwned>(&self, place: Place) -> Result<T> {
-        self.fetch(place).and_then(|contents| block::decode(&contents)).map_err(|error| self.failure(error))
+        self.fetch(place).and_then(block::decode).map_err(|error| self.failure(error))
     }
 
     /// Adds to one key's entries some that are in order, and moves `newest` on.
     pub fn put_entries(&self, newest: &mut Option<Place>, entries: &[&Entry]) -> Result<()> {
         for part in entries.chunks(BLOCK_ENTRIES) {
             let label = Label { previous: *newest, positions: part[0].call..=part[part.len() - 1].call };
-            *newest = Some(self.put(&label, block::encode_entries(part))?);
+            *newest = Some(self.put(&label, block::encode_entries(part, true))?);
         }
         Ok(())
     }
@@ -146,7 +186,25 @@ impl Spool {
         self.each_block(newest, |_| true, |block| entries.extend(block))
     }
 
-    pub fn put_annotations(&mut self, annotations: Vec<Annotation>) -> Result<()> {
+    /// Takes the annotations and the times of the events, which no verdict needs as long as the lines are in order.
+    pub fn take_annotations_and_times(&mut self, builder: &mut Builder) -> Result<()> {
+        self.put_annotations(std::mem::take(&mut builder.annotations))?;
+        self.times.push(self.put_aside(&builder.times.take())?);
+        Ok(())
+    }
+
+    pub fn restore_annotations_and_times(&self, builder: &mut Builder) -> Result<()> {
+        builder.annotations.splice(..0, self.annotations(0, |_| true)?);
+        let mut times = TimeLog::default();
+        for &place in &self.times {
+            times.append(self.take_back(place)?);
+        }
+        times.append(builder.times.take());
+        builder.times = times;
+        Ok(())
+    }
+
+    fn put_annotations(&mut self, annotations: Vec<Annotation>) -> Result<()> {
         let (Some(first), Some(last)) = (annotations.first(), annotations.last()) else { return Ok(()) };
         let label =
             Label { previous: self.newest_annotations, positions: first.position as u32..=last.position as u32 };
@@ -167,10 +225,5 @@ impl Spool {
         })?;
         annotations.reverse();
         Ok(annotations)
-    }
-
-    /// The only annotations that an explanation draws on.
-    pub fn resends_since(&self, position: u32) -> Result<Vec<Annotation>> {
-        self.annotations(position, |f| f == RESEND)
     }
 }

@@ -1,9 +1,8 @@
 //! How the spool's blocks are encoded. Every operation passes through here, so an entry's numbers are
 //! written by hand, without a branch on their size. All else is postcard.
 
-use crate::history::{Atom, Datum, Entry, Outcome};
+use crate::history::{Atom, Buffer, Datum, Entry, Outcome, Packed};
 use serde::{Serialize, de::DeserializeOwned};
-use std::borrow::Cow;
 use std::io::{self, ErrorKind};
 
 /// Entries that take no more than this each are numbers, which are not worth the time to compress.
@@ -26,7 +25,7 @@ mod shape {
     pub const FAIL: u32 = 6;
     pub const INFO: u32 = 7;
     pub const BITS: u32 = 3;
-    /// Beside the two shapes: an error, a mark or a number of over 32 bits follows.
+    /// Beside the two shapes: an error, a mark, the fields of a log or a number of over 32 bits follows.
     pub const HAS_RARE: u32 = 1 << (2 * BITS);
 }
 
@@ -67,7 +66,15 @@ impl Numbers<'_> {
 }
 
 fn put(thing: &impl Serialize, bytes: &mut Vec<u8>) -> io::Result<()> {
-    postcard::to_io(thing, bytes).map(drop).map_err(io::Error::other)
+    *bytes = postcard::to_extend(thing, std::mem::take(bytes)).map_err(io::Error::other)?;
+    Ok(())
+}
+
+/// Postcard would take the bytes of a list one by one.
+fn put_datum(datum: &Datum, bytes: &mut Vec<u8>) -> io::Result<()> {
+    let packed = datum.as_packed().map(Packed::bytes);
+    put(&packed.map(<[u8]>::len), bytes)?;
+    packed.map(|packed| bytes.extend_from_slice(packed)).map_or_else(|| put(datum, bytes), Ok)
 }
 
 /// The last byte says whether the rest is compressed.
@@ -79,11 +86,11 @@ fn sealed(mut bytes: Vec<u8>, is_compressed: bool) -> Vec<u8> {
     bytes
 }
 
-fn unsealed(block: &[u8]) -> io::Result<Cow<'_, [u8]>> {
-    Ok(match block.split_last().ok_or(ErrorKind::UnexpectedEof)? {
-        (0, plain) => plain.into(),
-        (_, compressed) => lz4_flex::decompress_size_prepended(compressed).map_err(io::Error::other)?.into(),
-    })
+fn unsealed(mut block: Vec<u8>) -> io::Result<Vec<u8>> {
+    match block.pop().ok_or(ErrorKind::UnexpectedEof)? {
+        0 => Ok(block),
+        _ => lz4_flex::decompress_size_prepended(&block).map_err(io::Error::other),
+    }
 }
 
 pub(super) fn encode(thing: &impl Serialize) -> io::Result<Vec<u8>> {
@@ -93,28 +100,41 @@ pub(super) fn encode(thing: &impl Serialize) -> io::Result<Vec<u8>> {
     Ok(sealed(bytes, is_large))
 }
 
-pub(super) fn decode<T: DeserializeOwned>(block: &[u8]) -> io::Result<T> {
-    Unread(&unsealed(block)?).thing()
+pub(super) fn encode_plainly(thing: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    put(thing, &mut bytes)?;
+    Ok(sealed(bytes, false))
+}
+
+pub(super) fn decode<T: DeserializeOwned>(block: Vec<u8>) -> io::Result<T> {
+    postcard::from_bytes(&unsealed(block)?).map_err(io::Error::other)
 }
 
 /// The entries must be in order. Their positions and keys are kept as differences from the last, which are short.
-pub(super) fn encode_entries(entries: &[&Entry]) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::with_capacity(entries.len() * SMALL_ENTRY + ROOM);
+pub(super) fn encode_entries(entries: &[&Entry], may_compress: bool) -> io::Result<Vec<u8>> {
+    // One key's entries lie far apart in memory. A short loop that touches the start, the middle and the end of each lets
+    // the processor fetch many of them at once.
+    std::hint::black_box(
+        entries.iter().filter(|entry| entry.key.is_some() & entry.input.is_nil() & entry.is_open()).count(),
+    );
+    let values: usize = entries.iter().map(|entry| entry.weight() - size_of::<Entry>()).sum();
+    let mut bytes = Vec::with_capacity(entries.len() * SMALL_ENTRY + values + ROOM);
     let mut before = (0, 0);
     for entry in entries {
         encode_entry(entry, before, &mut bytes)?;
         before = (entry.call, key_code(entry.key));
     }
     let is_large = bytes.len() > entries.len() * SMALL_ENTRY;
-    Ok(sealed(bytes, is_large))
+    Ok(sealed(bytes, may_compress && is_large))
 }
 
-pub(super) fn decode_entries(block: &[u8]) -> io::Result<Vec<Entry>> {
-    let plain = unsealed(block)?;
-    let mut unread = Unread(&plain);
+pub(super) fn decode_entries(block: Vec<u8>) -> io::Result<Vec<Entry>> {
+    let buffer = Buffer::default();
+    let all = buffer.fill(unsealed(block)?);
+    let mut unread = Unread { rest: all, length: all.len(), buffer: &buffer };
     let mut entries = Vec::new();
     let mut before = (0, 0);
-    while !unread.0.is_empty() {
+    while !unread.rest.is_empty() {
         let entry = unread.entry(before)?;
         before = (entry.call, key_code(entry.key));
         entries.push(entry);
@@ -149,32 +169,45 @@ fn encode_entry(entry: &Entry, (last_call, last_key): (u32, u32), bytes: &mut Ve
         Outcome::Info => shape::INFO,
     };
     let high_halves = [(index >> 32) as u32, (entry.process >> 32) as u32];
-    let has_rare = entry.error.is_some() || high_halves != [0; 2] || entry.is_final || entry.has_set;
+    let has_rare =
+        entry.error.is_some() || high_halves != [0; 2] || entry.is_final || entry.has_set || entry.log.is_some();
     numbers.bytes[0] = (input | end << shape::BITS | if has_rare { shape::HAS_RARE } else { 0 }) as u8;
     let length = numbers.length;
     bytes.truncate(start + length);
 
     if input == shape::OTHER {
-        put(&entry.input, bytes)?;
+        put_datum(&entry.input, bytes)?;
     }
     if let (shape::OTHER, Outcome::Ok(output)) = (end, &entry.outcome) {
-        put(output, bytes)?;
+        put_datum(output, bytes)?;
     }
-    if has_rare { put(&(high_halves, &entry.error, entry.is_final, entry.has_set), bytes) } else { Ok(()) }
+    if has_rare { put(&(high_halves, &entry.error, entry.is_final, entry.has_set, &entry.log), bytes) } else { Ok(()) }
 }
 
-struct Unread<'b>(&'b [u8]);
+/// The rest of a block, and all of it, which the lists that are read from it share.
+struct Unread<'b> {
+    rest: &'b [u8],
+    length: usize,
+    buffer: &'b Buffer,
+}
 
 impl Unread<'_> {
     fn thing<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         let thing;
-        (thing, self.0) = postcard::take_from_bytes(self.0).map_err(io::Error::other)?;
+        (thing, self.rest) = postcard::take_from_bytes(self.rest).map_err(io::Error::other)?;
         Ok(thing)
     }
 
+    fn other_datum(&mut self) -> io::Result<Datum> {
+        let Some(length) = self.thing::<Option<usize>>()? else { return self.thing() };
+        let start = self.length - self.rest.len();
+        let bytes = self.rest.split_off(..length).ok_or(ErrorKind::UnexpectedEof)?;
+        Ok(Datum::Packed(self.buffer.part(start..start + length).unwrap_or_else(|| bytes.to_vec().into())))
+    }
+
     fn number(&mut self) -> io::Result<u32> {
-        let length = self.0.first().map_or(1, |first| first % (1 << LENGTH_BITS));
-        let bytes = self.0.split_off(..usize::from(length)).ok_or(ErrorKind::UnexpectedEof)?;
+        let length = self.rest.first().map_or(1, |first| first % (1 << LENGTH_BITS));
+        let bytes = self.rest.split_off(..usize::from(length)).ok_or(ErrorKind::UnexpectedEof)?;
         Ok((bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)) >> LENGTH_BITS) as u32)
     }
 
@@ -204,20 +237,18 @@ impl Unread<'_> {
         let input = self.datum(input_shape)?;
         let output = self.datum(end_shape)?;
 
-        let input = input.map_or_else(|| self.thing(), Ok)?;
+        let input = input.map_or_else(|| self.other_datum(), Ok)?;
         let outcome = match end_shape {
             shape::AS_INVOKED => Outcome::Ok(input.clone()),
             shape::FAIL => Outcome::Fail,
             shape::INFO => Outcome::Info,
-            _ => Outcome::Ok(output.map_or_else(|| self.thing(), Ok)?),
+            _ => Outcome::Ok(output.map_or_else(|| self.other_datum(), Ok)?),
         };
-        let ([high_index, high_process], error, is_final, has_set) =
-            if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], None, false, false) };
+        let ([high_index, high_process], error, is_final, has_set, log) =
+            if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], None, false, false, None) };
         let whole = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let index = whole(high_index, low_index).wrapping_add(u64::from(call) - 1);
         let process = whole(high_process, low_process) as i64;
-        // Logs are not judged by key, so their entries never come here.
-        let log = None;
         Ok(Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set, log })
     }
 }
@@ -225,6 +256,7 @@ impl Unread<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::history::LogFields;
     use rand::seq::IndexedRandom;
     use rand::{RngExt, SeedableRng};
     use serde_json::json;
@@ -254,12 +286,12 @@ mod tests {
                 error: rng.random_bool(0.1).then(|| "no".into()),
                 is_final: rng.random_bool(0.1),
                 has_set: rng.random_bool(0.1),
-                log: None,
+                log: rng.random_bool(0.1).then(|| LogFields { partial: data[11].clone(), ..Default::default() }.into()),
             }
         };
         let entries: Vec<Entry> = (1..5000).map(|number| entry(number * number)).collect();
         for block in entries.chunks(3).chain([&entries[..]]) {
-            assert_eq!(decode_entries(&encode_entries(&Vec::from_iter(block)).unwrap()).unwrap(), block);
+            assert_eq!(decode_entries(encode_entries(&Vec::from_iter(block), true).unwrap()).unwrap(), block);
         }
     }
 }

@@ -1,45 +1,18 @@
-//! The searches keep to the memory limit. This is a program of its own, since it counts every allocation.
+//! The searches keep to the memory limit, and the usual ones need little.
 
-#[path = "support/database.rs"]
-#[allow(dead_code, reason = "other tests use the rest")]
-mod database;
-
+use crate::database::{ELLE, Isolation, Shape, write_history};
+use crate::{alone, with_peak};
 use checker::{Builtin, Consistency, History, Options, Verdict};
-use database::{ELLE, Isolation, Shape, write_history};
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
-
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-static HELD: AtomicUsize = AtomicUsize::new(0);
-static PEAK: AtomicUsize = AtomicUsize::new(0);
-
-// SAFETY: every call goes unchanged to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        PEAK.fetch_max(HELD.fetch_add(layout.size(), Relaxed) + layout.size(), Relaxed);
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        HELD.fetch_sub(layout.size(), Relaxed);
-        unsafe { System.dealloc(block, layout) }
-    }
-}
 
 /// The most that a check holds before it gives up at this limit.
 fn peak(history: &History, model: Builtin, level: Option<Consistency>, limit: usize) -> usize {
     let mut options = Options::default();
     options.consistency = level.map(Into::into);
     (options.limits.memory, options.limits.timeout) = (limit, Duration::from_secs(600));
-    let before = HELD.load(Relaxed);
-    PEAK.store(before, Relaxed);
-    let report = checker::check(history, model, &options).unwrap();
+    let (report, peak) = with_peak(|| checker::check(history, model, &options).unwrap());
     assert!(report.verdict == Verdict::Unknown && report.notes[0].contains("memory limit"), "{model}: {report}");
-    PEAK.load(Relaxed) - before
+    peak
 }
 
 /// Thirty operations at once, and then one more. Each is given as its function and its value.
@@ -52,6 +25,7 @@ fn crowded(of_process: impl Fn(usize) -> String, last: &str) -> Vec<u8> {
 #[test]
 fn no_search_holds_more_than_the_limit() {
     const LIMIT: usize = 8 << 20;
+    let _alone = alone();
     let mut transactions = Vec::new();
     let isolation = Isolation::StaleReads(1000);
     write_history(
@@ -69,4 +43,29 @@ fn no_search_holds_more_than_the_limit() {
         let searched = peak(&history, model, level, LIMIT).saturating_sub(peak(&history, model, level, 0));
         assert!(searched <= LIMIT, "{model} held {searched} bytes");
     }
+}
+
+#[test]
+fn a_primary_with_a_lagging_replica_needs_no_long_search() {
+    let (_alone, mut text) = (alone(), Vec::new());
+    let isolation = Isolation::StaleReads(100);
+    let shape =
+        Shape { transactions: 40_000, keys: 20, clients: 100, stalls: 0.1, has_lists: false, isolation, ..ELLE };
+    write_history(shape, 1, &mut text);
+    let mut options = Options::default();
+    options.consistency = Some(Consistency::Serializable.into());
+    (options.limits.memory, options.limits.timeout) = (32 << 20, Duration::from_secs(600));
+    let report = checker::check(&History::parse(&text, None).unwrap(), Builtin::RwRegister, &options).unwrap();
+    assert_eq!(report.verdict, Verdict::Valid, "{report}");
+}
+
+#[test]
+fn a_weaker_level_is_proved_by_the_strongest_that_holds() {
+    let (_alone, mut text) = (alone(), Vec::new());
+    write_history(Shape { transactions: 100_000, clients: 200, info: 0.1, has_lists: false, ..ELLE }, 1, &mut text);
+    let mut options = Options::default();
+    options.consistency = Some(Consistency::SnapshotIsolation.into());
+    options.limits.timeout = Duration::from_secs(600);
+    let report = checker::check(&History::parse(&text, None).unwrap(), Builtin::RwRegister, &options).unwrap();
+    assert!(report.summary.satisfied.contains(&Consistency::StrictSerializable), "{report}");
 }
