@@ -19,6 +19,15 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+impl Event {
+    /// Its line, with the line break. This is not generic, so it is optimised with this crate and not with its caller.
+    pub fn line(&self) -> Vec<u8> {
+        let mut line = serde_json::to_vec(self).expect("an event is JSON");
+        line.push(b'\n');
+        line
+    }
+}
+
 /// What happened.
 #[derive(Clone, Debug, PartialEq)]
 #[allow(missing_docs, reason = "each field is described by its type")]

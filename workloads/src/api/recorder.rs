@@ -136,8 +136,7 @@ impl Recorder {
         let event = Event { index: state.events, time: state.started.elapsed().as_nanos() as u64, kind };
         state.events += 1;
         if state.failure.is_none() {
-            let written = serde_json::to_writer(&mut state.out, &event).map_err(io::Error::from);
-            state.failure = written.and_then(|()| state.out.write_all(b"\n")).err();
+            state.failure = state.out.write_all(&event.line()).err();
         }
         if let Some(follower) = &mut state.follower {
             follower.take(event);
