@@ -4,7 +4,7 @@ use super::edn_value::Cursor;
 use super::event::{EVENT_BYTES, Extent, Problem, newlines, too_large, unfinished};
 use super::recognise::Format;
 use super::{edn, json, plain};
-use crate::history::{Builder, ClientEvent, Error, Event, Result};
+use crate::history::{Builder, ClientEvent, Error, Event, FUNCTIONS, Result};
 use rayon::prelude::*;
 use std::ops::Range;
 
@@ -21,6 +21,8 @@ pub(super) struct Maps {
 struct Chunk<'a> {
     start: usize,
     plain: Vec<ClientEvent<'a>>,
+    /// The plain events' functions that have no number yet.
+    functions: Vec<&'a str>,
     /// The events that are not plain, each after the number of plain events that come before it, and its line.
     others: Vec<(usize, usize, Event<'a>)>,
     lines: usize,
@@ -113,7 +115,8 @@ impl Maps {
 
     fn parse_chunk<'a, const EDN: bool>(&self, text: &'a str, stretch: Range<usize>, extent: Extent) -> Chunk<'a> {
         let (start, plain) = (stretch.start, Vec::with_capacity(stretch.len() / 80));
-        let mut chunk = Chunk { start, plain, others: Vec::new(), lines: 0, end: start, stop: None };
+        let mut chunk =
+            Chunk { start, plain, functions: Vec::new(), others: Vec::new(), lines: 0, end: start, stop: None };
         let mut parser = plain::Parser::<EDN>::new();
         while chunk.stop.is_none() && self.pass_gap(text, extent, &mut chunk) && chunk.end < stretch.end {
             let rest = &text[chunk.end..];
@@ -128,7 +131,7 @@ impl Maps {
             }
         }
         parser.finish();
-        chunk
+        Chunk { functions: parser.functions, ..chunk }
     }
 
     /// Moves on to the next form. Returns whether it could.
@@ -202,6 +205,9 @@ fn pair_up(chunks: Vec<Chunk>, builder: &mut Builder) -> Result<Option<Stop>> {
         let mut push_plain = |places: Range<usize>, builder: &mut Builder| {
             chunk.plain[places].iter_mut().try_for_each(|event| {
                 event.line += builder.line;
+                if let Some(other) = (event.f as usize).checked_sub(FUNCTIONS.len()) {
+                    event.f = builder.names.functions.number(chunk.functions[other]);
+                }
                 builder.push_clients(event)
             })
         };

@@ -1,5 +1,5 @@
-//! A quick way through the plainest events, which nearly all are: a client's, on one line, with a built-in
-//! function, integers and unescaped strings. It declines any other, and `json` or `edn` then reads that.
+//! A quick way through the plainest events, which nearly all are: a client's, on one line, with integers
+//! and unescaped strings. It declines any other, and `json` or `edn` then reads that.
 
 use super::scanner::Scanner;
 use crate::history::{Atom, Buffer, ClientEvent, Datum, EventType, FUNCTIONS, Time};
@@ -10,6 +10,7 @@ const KIND_WORDS: [u64; 4] = as_numbers(["invoke", "ok", "fail", "info"]);
 const FUNCTION_WORDS: [u64; FUNCTIONS.len()] = as_numbers(FUNCTIONS);
 const REQUIRED: u16 = Field::Process.bit() | Field::Type.bit() | Field::F.bit();
 const MOST_FIELDS: usize = 16;
+const MOST_OTHER_FUNCTIONS: usize = 16;
 
 /// Encodes the words as [`Scanner::short_word`] does.
 const fn as_numbers<const N: usize>(words: [&str; N]) -> [u64; N] {
@@ -69,9 +70,11 @@ impl FieldPrefix {
 }
 
 /// Events mostly have the fields of the one before them, so one comparison passes over each name.
-pub(super) struct Parser<const EDN: bool> {
+pub(super) struct Parser<'a, const EDN: bool> {
     prefixes: [FieldPrefix; MOST_FIELDS],
     lists: Lists,
+    /// The functions that are not among [`FUNCTIONS`]. An event's `f` counts on from those into these.
+    pub functions: Vec<&'a str>,
 }
 
 /// The MessagePack of the lists that have been read, and the buffer that it will fill.
@@ -81,9 +84,9 @@ struct Lists {
     buffer: Buffer,
 }
 
-impl<const EDN: bool> Parser<EDN> {
+impl<'a, const EDN: bool> Parser<'a, EDN> {
     pub fn new() -> Self {
-        Parser { prefixes: [FieldPrefix::NONE; MOST_FIELDS], lists: Lists::default() }
+        Parser { prefixes: [FieldPrefix::NONE; MOST_FIELDS], lists: Lists::default(), functions: Vec::new() }
     }
 
     /// The values of the events that it has given can be read only after this.
@@ -95,7 +98,7 @@ impl<const EDN: bool> Parser<EDN> {
 
     /// Reads the event at the start of `text` into `event`, which must be blank, and gives its length.
     #[inline]
-    pub fn parse<'a>(&mut self, text: &'a str, event: &mut ClientEvent<'a>) -> Option<usize> {
+    pub fn parse(&mut self, text: &'a str, event: &mut ClientEvent<'a>) -> Option<usize> {
         let scanner = &mut Scanner::<EDN>::new(text);
         if EDN && scanner.take(b'#') {
             scanner.word().filter(|tag| !tag.starts_with('_'))?;
@@ -114,7 +117,7 @@ impl<const EDN: bool> Parser<EDN> {
                 return None;
             }
             seen |= field.bit();
-            if fill(field, scanner, event, &mut self.lists).is_none() {
+            if fill(field, scanner, event, &mut self.lists, &mut self.functions).is_none() {
                 // It may have matched only the start of a longer one.
                 *prefix = FieldPrefix::NONE;
                 return None;
@@ -148,13 +151,14 @@ fn fill<'a, const EDN: bool>(
     scanner: &mut Scanner<'a, EDN>,
     event: &mut ClientEvent<'a>,
     lists: &mut Lists,
+    functions: &mut Vec<&'a str>,
 ) -> Option<()> {
     match field {
         Field::Index => event.index = Some(scanner.natural()? as u64),
         Field::Time => event.time = Some(Time::whole(scanner.natural()?)),
         Field::Process => event.process = scanner.natural()?,
         Field::Type => event.kind = KINDS[place_among(&KIND_WORDS, scanner.short_word()?)?],
-        Field::F => event.f = place_among(&FUNCTION_WORDS, scanner.short_word()?)? as u32,
+        Field::F => event.f = function(scanner, functions)? as u32,
         Field::Key => event.key = datum(scanner, lists)?,
         Field::Value => event.value = Some(datum(scanner, lists)?),
         Field::Node => event.node = scanner.name()?,
@@ -163,6 +167,20 @@ fn fill<'a, const EDN: bool>(
         Field::Other => skip(scanner)?,
     }
     Some(())
+}
+
+#[inline(always)]
+fn function<'a, const EDN: bool>(scanner: &mut Scanner<'a, EDN>, others: &mut Vec<&'a str>) -> Option<usize> {
+    let start = scanner.at;
+    // A keyword such as `:read-all` only starts with a short word.
+    let word = scanner.short_word().filter(|_| !EDN || matches!(scanner.peek(), Some(b',' | b' ' | b'}')));
+    word.and_then(|word| place_among(&FUNCTION_WORDS, word)).or_else(|| {
+        scanner.at = start;
+        let name = scanner.name().filter(|_| others.len() < MOST_OTHER_FUNCTIONS)?;
+        let place = others.iter().position(|&other| other == name).unwrap_or(others.len());
+        others.extend((place == others.len()).then_some(name));
+        Some(FUNCTIONS.len() + place)
+    })
 }
 
 #[inline(always)]
@@ -177,6 +195,8 @@ fn datum<const EDN: bool>(scanner: &mut Scanner<EDN>, lists: &mut Lists) -> Opti
             })
         }
         b'n' => scanner.take_nil().then_some(Datum::Nil),
+        b'-' => scanner.negative().map(Datum::Integer),
+        b'{' => list(scanner, lists),
         _ => scanner.name().map(Datum::text),
     }
 }
@@ -226,10 +246,10 @@ fn skip<const EDN: bool>(scanner: &mut Scanner<EDN>) -> Option<()> {
 const MOST_DEPTH: usize = 5;
 const MOST_ITEMS_IN_ONE_BYTE: u32 = 15;
 
-/// Reads a list, such as a transaction's steps, straight into MessagePack.
+/// Reads a list or a map, such as a transaction's steps, straight into MessagePack.
 fn list<const EDN: bool>(scanner: &mut Scanner<EDN>, Lists { bytes, buffer }: &mut Lists) -> Option<Datum> {
     let start = bytes.as_slice().len();
-    items(scanner, bytes, 1)?;
+    if scanner.peek()? == b'{' { map(scanner, bytes, 1) } else { items(scanner, bytes, 1) }?;
     buffer.part(start..bytes.as_slice().len()).map(Datum::Packed)
 }
 
@@ -272,6 +292,7 @@ fn naturals<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf) -> u
 fn item<const EDN: bool>(scanner: &mut Scanner<EDN>, out: &mut ByteBuf, depth: usize) -> Option<()> {
     match scanner.peek()? {
         b'0'..=b'9' => write_natural(out, scanner.natural()? as u64),
+        b'-' => encode::write_sint(out, scanner.negative()?).ok().map(drop),
         b'[' => items(scanner, out, depth + 1),
         b'{' => map(scanner, out, depth + 1),
         b'n' => scanner.take_nil().then(|| encode::write_nil(out).ok())?,
@@ -351,14 +372,18 @@ mod tests {
     use rand::{RngExt, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 
-    const JSON: [&str; 5] = [
+    const JSON: [&str; 7] = [
+        r#"{"process":2,"type":"ok","f":"transfer","value":{"to":1,"from":-200,"amount":[-1,7]},"key":-3}"#,
+        r#"{"process":2,"type":"ok","f":"add","value":[[0,[1,2,30,127,128,255,256,65535,65536,123456,1234567,12345678,10,1]]]}"#,
         r#"{"process":2,"type":"ok","f":"poll","value":[["poll",{"9":[[0,1],[300,2]],"10":[], "1": [[5,7]]}],["poll",{}]]}"#,
         r#"{"process":1,"type":"ok","f":"txn","value":[["append",7,300],["r","k",[1,2,3,4,5,6,7,8,9,10,11,12,13,14,70000,0]],["r",2,null],[]]}"#,
         r#"{"index":7,"time":1700000000000000000,"process":3,"type":"ok","f":"cas","key":200,"value":[null,40000],"final":true}"#,
         r#"{"process": 10, "type": "info", "f": "put", "key": "k é", "value": "41;", "node": "n1", "error": "no"}"#,
         r#"{"process":0,"type":"invoke","f":"release","value":[12345678,[0,9999999]],"groups":[2,1],"repeat":true}"#,
     ];
-    const EDN: [&str; 5] = [
+    const EDN: [&str; 7] = [
+        r#"{:process 2, :type :ok, :f :read-all, :value {:to 1, 0 -200, :amount [-1 7]}, :key -3}"#,
+        r#"{:process 2, :type :ok, :f "read", :value [[0 [1 2 30 127 128 255 256 65535 65536 123456 1234567 12345678 10 1]]]}"#,
         r#"{:process 2, :type :ok, :f :poll, :value [[:poll {9 [[0 1] [300 2]], 10 [], :x [[5 :a]], "1" nil}] [:poll {}]]}"#,
         r#"{:process 1, :type :ok, :f :txn, :value [[:append 7 300] [:r :k [1 2 3 4 5 6 7 8 9 10 11 12 13 14 70000 0]] [:r 2 nil] [1 2]]}"#,
         r#"#jepsen.history.Op{:index 7, :time 15, :type :ok, :process 3, :f :cas, :value [0 [nil 33]], :final? true}"#,
@@ -388,23 +413,23 @@ mod tests {
     }
 
     fn agrees<const EDN: bool>(line: &str, rng: &mut ChaCha8Rng) {
-        let mut parser = Parser::<EDN>::new();
-        assert!(parser.parse(&padded(line), &mut ClientEvent::default()).is_some(), "{line}");
-        let mut taken = 0;
+        let (unchanged, mut taken) = (padded(line), 0);
         for round in 0..40_000 {
             // The unchanged line teaches the parser what to expect.
-            let text = padded(&if round % 4 == 0 { line.into() } else { mutated(line, rng) });
-            let mut quick = ClientEvent::default();
-            let Some(bytes) = parser.parse(&text, &mut quick) else { continue };
+            let (text, mut quick) = (padded(&mutated(line, rng)), ClientEvent::default());
+            let mut parser = Parser::<EDN>::new();
+            assert!(round % 4 == 0 || parser.parse(&unchanged, &mut ClientEvent::default()).is_some(), "{line}");
+            let text = if round == 0 { &unchanged } else { &text };
+            let Some(bytes) = parser.parse(text, &mut quick) else { continue };
             parser.finish();
-            let (event, length) = if EDN { edn::parse(&text) } else { json::parse(&text) }.ok().expect(&text);
-            let mut event = event.expect(&text);
-            let process = event.process.as_i64().expect(&text);
-            let kind = event.kind.as_deref().and_then(|name| name.parse().ok()).expect(&text);
-            let f = FUNCTIONS.iter().position(|&f| Some(f) == event.f.as_deref()).expect(&text);
-            assert_eq!((event.as_clients(process, kind, f as u32), length), (quick, bytes), "{text}");
+            let (event, length) = if EDN { edn::parse(text) } else { json::parse(text) }.ok().expect(text);
+            let mut event = event.expect(text);
+            let process = event.process.as_i64().expect(text);
+            let kind = event.kind.as_deref().and_then(|name| name.parse().ok()).expect(text);
+            assert_eq!(FUNCTIONS.iter().chain(&parser.functions).nth(quick.f as usize).copied(), event.f.as_deref());
+            assert_eq!((event.as_clients(process, kind, quick.f), length), (quick, bytes), "{text}");
             assert!(!text[..bytes].contains('\n'));
-            taken += usize::from(round % 4 > 0);
+            taken += 1;
         }
         assert!(taken > 1000, "{taken} of {line}");
     }

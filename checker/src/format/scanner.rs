@@ -103,7 +103,12 @@ impl<'a, const EDN: bool> Scanner<'a, EDN> {
         Some(number)
     }
 
-    /// The text of such an integer.
+    pub fn negative(&mut self) -> Option<i64> {
+        self.take(b'-').then_some(())?;
+        self.natural().filter(|&number| number > 0).map(|number| -number)
+    }
+
+    /// The text of an integer with no sign and no leading zero.
     pub fn digits(&mut self) -> Option<&'a str> {
         let start = self.at;
         self.natural().map(|_| &self.text[start..self.at])
