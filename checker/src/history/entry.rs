@@ -120,7 +120,8 @@ impl Default for Names {
 
 impl Names {
     pub fn key_number(&mut self, key: &Datum) -> u32 {
-        self.keys.get_index_of(key).unwrap_or_else(|| self.keys.insert_full(key.clone()).0) as u32
+        // A clone of a list would keep all of the buffer that it shares.
+        self.keys.get_index_of(key).unwrap_or_else(|| self.keys.insert_full(Datum::of(key.unpack())).0) as u32
     }
 
     pub fn pack(&mut self, op: &Operation) -> Entry {

@@ -1,7 +1,7 @@
 //! Bytes that lie in one buffer with those of many other values.
 //!
-//! A history of transactions has millions of lists, which one thread parses and another reads and frees. With an
-//! allocation for each, that took a quarter of the check.
+//! A history of transactions has millions of lists, which one thread parses and another reads and frees. An
+//! allocation for each would take much of the time of a check.
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::hash::{Hash, Hasher};

@@ -30,7 +30,7 @@ pub struct Options {
     pub nil_reads: NilReads,
     /// Call a history valid, and not unknown, although nothing in it succeeded or nothing was read.
     pub allow_empty: bool,
-    /// Use the search even where the graph check would do. It is there to test one against the other.
+    /// Use the full search even where a quicker method would do. It is there to test one against the other.
     pub always_search: bool,
     /// The levels that the history must keep; for transactions, strict serializability by default. Given that level
     /// in so many words, `set-full` forbids stale reads.

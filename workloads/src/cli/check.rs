@@ -162,7 +162,7 @@ impl Args {
                     .and_then(|file| witness.write_json(BufWriter::new(file)))
                     .with_context(|| cannot_write(path))?,
                 None if report.anomalies.is_empty() => {}
-                None => terminal::tell("warning: no witness was written, since no anomaly rests on operations"),
+                None => terminal::tell("warning: no witness was written, since each anomaly rests on no operations or on too many"),
             }
         }
         if let Some(path) = &self.report {

@@ -86,12 +86,16 @@ fn writes_only_lists(keys: &Keys) -> bool {
     !keys.options.initial.is_number() && values.peek().is_some() && values.all(Value::is_array)
 }
 
-/// Tries the graph check first, unless `always_search` is set.
+/// Tries the graph check and a quick search first, unless `always_search` is set.
 pub(super) fn decide(of: &Register, key: &Key, budget: &Budget, always_search: bool) -> (Method, Finding) {
-    match (!always_search).then(|| graph::register::decide(of, key)).flatten() {
-        Some(finding) => (Method::Graph, finding),
-        None => (Method::Search, search::register::decide(of, &key.ops, budget)),
-    }
+    let quick = (!always_search).then(|| decide_quickly(of, key)).flatten();
+    quick.unwrap_or_else(|| (Method::Search, search::register::decide(of, &key.ops, budget)))
+}
+
+/// Returns `None` if the key needs the full search.
+pub(super) fn decide_quickly(of: &Register, key: &Key) -> Option<(Method, Finding)> {
+    let by_search = || Some((Method::Search, Finding::Order(search::register::prove(&key.ops, of.initial)?)));
+    graph::register::decide(of, key).map(|finding| (Method::Graph, finding)).or_else(by_search)
 }
 
 impl KeyChecker<RegisterOp> for RegisterChecker<'_> {

@@ -1,13 +1,12 @@
 //! Proves a register's entries valid without unpacking them, where its values are nil and small integers.
 //! It declines all else, an anomaly included, and `register` then has the say.
 
-use super::register::apply;
+use super::register::{apply, decide_quickly};
 use crate::history::{Atom, Datum, Entry, NEVER, Value};
 use crate::linearizability::datatype::RegisterOp::{Cas, Read, Write};
 use crate::linearizability::datatype::{Register, Tokens};
 use crate::linearizability::replay::replay;
-use crate::linearizability::subhistory::{Subhistory, Timed};
-use crate::linearizability::{graph, search};
+use crate::linearizability::subhistory::{Finding, Subhistory, Timed};
 use crate::report::Method;
 
 /// Gives an order that has been replayed, as positions among the entries.
@@ -39,10 +38,7 @@ pub(super) fn prove(entries: &[&Entry], start: &Datum, has_cas: bool, paired: bo
     }
     let initial = token(start.as_atom()?)?;
     let register = Register { initial, tokens, describe: &|_| String::new() };
-    let (method, mut order) = match graph::register::decide(&register, &key) {
-        Some(finding) => (Method::Graph, finding.into_order()?),
-        None => (Method::Search, search::register::prove(&key.ops, initial)?),
-    };
+    let (method, Finding::Order(mut order)) = decide_quickly(&register, &key)? else { return None };
     let mut value = initial;
     replay(&key.ops, &order, |op| apply(value, op.op).map(|after| value = after).is_some()).ok()?;
     order.iter_mut().for_each(|position| *position = key.ops[*position as usize].id);

@@ -24,13 +24,9 @@ use timeline::{Op, Timeline};
 const NARROW: usize = 1;
 
 pub(crate) fn decide(register: &Register, ops: &[Op], budget: &Budget) -> Finding {
-    let Some(mut timeline) = Timeline::new(ops, register.initial) else {
+    let Some(timeline) = Timeline::new(ops, register.initial) else {
         return general::decide(register, ops, budget, register.describe);
     };
-    if let Some(moves) = dive::dive(&mut timeline) {
-        return Finding::Order(timeline.linearization(&moves));
-    }
-    timeline.seek(0);
     search(register, ops, timeline, &mut budget.clone()).unwrap_or_else(Finding::GaveUp)
 }
 
