@@ -19,7 +19,7 @@ pub fn check(history: &History, model: Builtin, options: &Options) -> Result<Rep
     in_every_reading(history, &|history| allowing_for_ties(history, &check))
 }
 
-fn normalised(options: &Options) -> Result<Options> {
+pub(crate) fn normalised(options: &Options) -> Result<Options> {
     let mut options = options.clone();
     normalise_numbers(&mut options.initial)
         .map_err(|reason| Error::Input(format!("in the initial value, {reason}")))?;

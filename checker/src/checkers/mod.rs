@@ -10,7 +10,7 @@ mod levels;
 mod maelstrom;
 
 pub use builtin::check;
-pub(crate) use builtin::check_compact;
+pub(crate) use builtin::{check_compact, normalised};
 pub use checker::{Checker, short_witness};
 pub use convergence::Convergence;
 pub use levels::AtLevels;

@@ -28,10 +28,12 @@ struct Kinds<'h> {
 pub(super) fn check(ops: Ops, deadline: Instant, findings: &mut Findings) -> Result<()> {
     let options = findings.options;
     // Most histories have no open on any key, and need no pass to look for one.
-    let opens = || ops.iter().take_while(|_| ops.0.held.names.functions.contains("open")).filter(|op| op.f == "open");
-    let reads = Reads::of(ops, opens().next().is_some())?;
+    let may_open = ops.0.held.names.functions.contains("open");
+    let has_open = may_open && ops.iter().any(|op| op.f == "open");
+    let reads = Reads::of(ops, has_open)?;
     let kinds = Kinds::of(reads)?;
-    let opening = opens().find(|op| !op.entry.failed()).map(snapshot).transpose()?;
+    let opening = has_open.then(|| ops.iter().find(|op| op.f == "open" && !op.entry.failed())).flatten();
+    let opening = opening.map(snapshot).transpose()?;
     findings.count("reads", kinds.runs.iter().map(|&(_, length)| length).sum());
     let Some(expected) = expected(&options.initial, opening.as_ref(), &kinds, ops)? else {
         findings.observe_unless(Some("the accounts were never read"));

@@ -41,7 +41,8 @@ pub(super) struct Finals<'h> {
     pub is_marked: bool,
     /// The position of the last event at which a write began or was acknowledged.
     pub load_end: u32,
-    /// The last read that succeeded, wherever it was.
+    /// How many reads succeeded, and the last of them.
+    pub reads: usize,
     pub last_read: Option<Op<'h>>,
     pub names_nodes: bool,
     /// The nodes on which some operation succeeded.
@@ -74,7 +75,7 @@ impl<'h> Finals<'h> {
             if read.entry.is_ok() {
                 attempts.successes.retain(|earlier| earlier.entry.ret > read.entry.call);
                 attempts.successes.push(read.clone());
-                finals.last_read = Some(read.clone());
+                (finals.reads, finals.last_read) = (finals.reads + 1, Some(read.clone()));
             }
             attempts.last = read;
         }

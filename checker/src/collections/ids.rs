@@ -6,7 +6,7 @@ use crate::history::{Datum, IndexMap, Result};
 
 pub(super) fn check(ops: Ops, findings: &mut Findings) -> Result<()> {
     let (mut distinct, mut duplicated) = (0, Alike::default());
-    ops.by_element(|class| {
+    ops.by_element(0, |class| {
         // The first holder of each id, and how many there have been.
         let mut holders = IndexMap::<&Datum, (&Op, usize)>::default();
         for (op, id) in class.iter().filter_map(|op| Some((op, op.entry.output()?))) {

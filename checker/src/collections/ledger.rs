@@ -80,12 +80,12 @@ impl<'h> Ledger<'_, 'h> {
     /// Says why the reads could not have shown a mistake in a transfer, if they could not.
     fn lack(&self, has_given_total: bool) -> Result<Option<&'static str>> {
         let (has_transfer, mut last) = (self.transfers().next().is_some(), None);
-        for read in self.reads.iter().take_while(|_| !self.base.0.is_empty()) {
-            if last.insert(read?).balances != *self.base && has_transfer {
+        for read in self.reads.iter() {
+            if last.insert(read?).balances != *self.base && has_transfer && !self.base.0.is_empty() {
                 return Ok(None);
             }
         }
-        let Some(last) = last else { return Ok(Some("no read shows an account")) };
+        let Some(last) = last.filter(|_| !self.base.0.is_empty()) else { return Ok(Some("no read shows an account")) };
         Ok(if !self.transfers().any(|transfer| transfer.entry.is_ok()) {
             Some("no transfer succeeded")
         } else if !self.transfers().any(|transfer| transfer.acknowledged() < last.op.entry.call) {

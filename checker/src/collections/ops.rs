@@ -84,8 +84,11 @@ impl<'h> Ops<'h> {
 
     /// Splits the elements into classes that fit in memory, and gives what happened to each class: the operations
     /// that put in or took out one of its elements, and every successful read or drain, with only those.
-    pub fn by_element(self, mut judge: impl FnMut(&[Op]) -> Result<()>) -> Result<()> {
-        let count = self.0.parts_needed().min(MOST_CLASSES);
+    /// There are so many such `lists`.
+    pub fn by_element(self, lists: usize, mut judge: impl FnMut(&[Op]) -> Result<()>) -> Result<()> {
+        // Each class has a copy of each list's operation, and those copies may not outweigh the history.
+        let affordable = self.0.weight() / (lists.max(1) * size_of::<Entry>());
+        let count = self.0.parts_needed().min(affordable).min(MOST_CLASSES);
         if count <= 1 {
             return judge(&self.iter().collect_vec());
         }
@@ -97,7 +100,7 @@ impl<'h> Ops<'h> {
                 op.elements()?.into_iter().for_each(|element| lists[class_of(&element)].push(element));
                 let blank = Entry { outcome: Outcome::Info, ..op.entry.into_owned() };
                 for (class, list) in lists.iter().enumerate() {
-                    classes.push(class, Entry { outcome: Outcome::Ok(Datum::of_items(list)), ..blank.clone() })?;
+                    classes.push(class, Entry { outcome: Outcome::Ok(Datum::of_items(list)), ..blank.clone() });
                 }
                 continue;
             }
@@ -106,7 +109,7 @@ impl<'h> Ops<'h> {
                 f => op.entry.output().filter(|output| f == "generate" || !output.is_nil()),
             };
             if let Some(class) = element.map(class_of) {
-                classes.push(class, op.entry.into_owned())?;
+                classes.push(class, op.entry.into_owned());
             }
         }
         classes.each(|_, class| judge(&Ops(class).iter().collect_vec()))
@@ -149,7 +152,11 @@ pub(super) fn by_key(
             if is_paired { Some(unpair(&mut op)?) } else { op.entry.key.map(|key| names.keys[key as usize].clone()) };
         let is_wanted = |wanted: &String| key.as_ref().is_some_and(|key| key_name(&key.unpack()) == *wanted);
         if options.key.as_ref().is_none_or(is_wanted) {
-            parts.push(keys.insert_full(key).0, op.entry.into_owned())?;
+            let mut entry = op.entry.into_owned();
+            if options.key.is_some() {
+                entry.unshare();
+            }
+            parts.push(keys.insert_full(key).0, entry);
         }
     }
     if let Some(wanted) = options.key.as_ref().filter(|_| keys.is_empty()) {

@@ -12,6 +12,8 @@ const EMPTY: [&str; 2] = ["empty", "exhausted"];
 struct Queue<'h> {
     /// The last operation to find or leave the queue empty.
     emptying: Option<Op<'h>>,
+    /// The drains that succeeded.
+    drains: usize,
     unknown_dequeues: usize,
     has_unknown_drain: bool,
     unexplained: Unexplained,
@@ -29,7 +31,7 @@ struct Queue<'h> {
 
 pub(super) fn check(ops: Ops, findings: &mut Findings) -> Result<()> {
     let mut queue = Queue::of(ops);
-    ops.by_element(|class| queue.add(class))?;
+    ops.by_element(queue.drains, |class| queue.add(class))?;
     std::mem::take(&mut queue.unexplained).report(false, findings);
     if findings.options.is_unfinished {
         return Ok(());
@@ -55,6 +57,7 @@ impl<'h> Queue<'h> {
         let (mut queue, mut has_drain) = (Queue::default(), false);
         for op in ops.iter() {
             queue.unknown_dequeues += usize::from(op.is_unknown("dequeue"));
+            queue.drains += usize::from(op.is_ok("drain"));
             queue.has_unknown_drain |= op.is_unknown("drain");
             if op.f == "drain" && !std::mem::replace(&mut has_drain, true) {
                 queue.emptying = None;

@@ -78,7 +78,7 @@ struct Totals {
 pub(super) fn check(ops: Ops, rule: EarlierReads, clients: Clients, findings: &mut Findings) -> Result<()> {
     let (finals, is_finished) = (Finals::of(ops, clients), !findings.options.is_unfinished);
     let mut totals = Totals::default();
-    ops.by_element(|class| {
+    ops.by_element(finals.reads, |class| {
         let mut set = Set::of(class, rule, &finals)?;
         set.elements.add_unexplained(|read| NEVER - read.entry.call, &mut totals.unexplained);
         if is_finished {

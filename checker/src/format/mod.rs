@@ -7,6 +7,7 @@ mod event;
 mod json;
 mod maps;
 mod plain;
+mod plain_lists;
 mod reader;
 mod recognise;
 mod scanner;

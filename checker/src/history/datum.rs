@@ -154,6 +154,13 @@ impl Datum {
         }
     }
 
+    /// For a value that is to be kept for long, and would otherwise keep all of a buffer that it shares.
+    pub fn unshare(&mut self) {
+        if let Datum::Packed(bytes) = self {
+            bytes.unshare();
+        }
+    }
+
     /// The bytes that it holds outside itself.
     #[inline]
     pub fn weight(&self) -> usize {

@@ -67,6 +67,13 @@ impl Entry {
         self.call != self.ret
     }
 
+    pub fn unshare(&mut self) {
+        self.input.unshare();
+        if let Outcome::Ok(output) = &mut self.outcome {
+            output.unshare();
+        }
+    }
+
     /// The bytes that it takes in memory.
     #[inline]
     pub fn weight(&self) -> usize {

@@ -35,6 +35,15 @@ pub(crate) struct SharedBytes {
     is_whole: bool,
 }
 
+impl SharedBytes {
+    /// Lets go of the rest of the buffer.
+    pub fn unshare(&mut self) {
+        if !self.is_whole {
+            *self = self.to_vec().into();
+        }
+    }
+}
+
 impl From<Vec<u8>> for SharedBytes {
     fn from(mut bytes: Vec<u8>) -> SharedBytes {
         bytes.shrink_to_fit();

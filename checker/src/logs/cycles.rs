@@ -131,8 +131,11 @@ pub(super) fn judge(findings: &mut Findings, isolation: Isolation) {
     let with_writes = isolation == Isolation::WritesAndReads;
     let has_write_cycles = index.ops().any(|op| index.sent.span(op).len() > 1);
     let has_read_cycles = with_writes || index.ops().any(|op| !index.sent.is_empty(op) && !index.polled.is_empty(op));
+    if !has_write_cycles && !has_read_cycles {
+        return;
+    }
     let (mut segment, mut reach) = (Segment::default(), 0);
-    for op in index.ops().filter(|_| has_write_cycles || has_read_cycles) {
+    for op in index.ops() {
         let first = segment.ops.start;
         let mut keeps = |edge: &Dependency| {
             reach = edge.from.max(reach);
@@ -140,7 +143,9 @@ pub(super) fn judge(findings: &mut Findings, isolation: Isolation) {
         };
         if index.has_committed(op) {
             segment.writes.extend(write_edges(index, op).filter(&mut keeps));
-            segment.reads.extend(read_edges(index, op, first).take_while(|_| has_read_cycles).filter(&mut keeps));
+            if has_read_cycles {
+                segment.reads.extend(read_edges(index, op, first).filter(&mut keeps));
+            }
         }
         segment.ops.end = op + 1;
         if reach <= op {

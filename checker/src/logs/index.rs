@@ -60,7 +60,7 @@ pub(super) struct Record {
     pub message: u32,
     /// The first poll or committed send that puts the message there. Without one, the record is not in the log.
     pub shown_by: u32,
-    /// The first record of its log with a higher offset. While the history is read, it is the key's previous record.
+    /// For a record in the log, the first with a higher offset. Until then, it is the key's previous record.
     pub next: u32,
     /// The record whose sender wrote to the log just before this one's did, if both are clear.
     pub before: u32,

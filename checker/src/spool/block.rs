@@ -112,8 +112,8 @@ pub(super) fn decode<T: DeserializeOwned>(block: Vec<u8>) -> io::Result<T> {
 
 /// The entries must be in order. Their positions and keys are kept as differences from the last, which are short.
 pub(super) fn encode_entries(entries: &[&Entry], may_compress: bool) -> io::Result<Vec<u8>> {
-    // One key's entries lie far apart in memory. A short loop that touches the start, the middle and the end of each lets
-    // the processor fetch many of them at once.
+    // One key's entries lie far apart in memory. A short loop that touches the start, the middle and the end of each
+    // lets the processor fetch many of them at once.
     std::hint::black_box(
         entries.iter().filter(|entry| entry.key.is_some() & entry.input.is_nil() & entry.is_open()).count(),
     );

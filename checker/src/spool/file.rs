@@ -1,5 +1,5 @@
-//! A temporary file of blocks. Each key's blocks are linked from the newest back, and so are
-//! those of the annotations.
+//! A temporary file of blocks. Most are known by their places. A register's blocks are linked from the newest back,
+//! since there may be millions of registers, and so are those of the annotations.
 
 use super::block;
 use crate::history::{Annotation, Builder, Entry, Error, Result, TimeLog};
@@ -187,9 +187,12 @@ impl Spool {
     }
 
     /// Takes the annotations and the times of the events, which no verdict needs as long as the lines are in order.
+    /// What it fails to write stays in the builder.
     pub fn take_annotations_and_times(&mut self, builder: &mut Builder) -> Result<()> {
-        self.put_annotations(std::mem::take(&mut builder.annotations))?;
-        self.times.push(self.put_aside(&builder.times.take())?);
+        self.put_annotations(&builder.annotations)?;
+        builder.annotations.clear();
+        self.times.push(self.put_aside(&builder.times)?);
+        builder.times.take();
         Ok(())
     }
 
@@ -204,12 +207,12 @@ impl Spool {
         Ok(())
     }
 
-    fn put_annotations(&mut self, annotations: Vec<Annotation>) -> Result<()> {
+    fn put_annotations(&mut self, annotations: &[Annotation]) -> Result<()> {
         let (Some(first), Some(last)) = (annotations.first(), annotations.last()) else { return Ok(()) };
         let label =
             Label { previous: self.newest_annotations, positions: first.position as u32..=last.position as u32 };
         // Postcard cannot read a JSON value back.
-        let packed = rmp_serde::to_vec(&annotations).map_err(|error| self.failure(error))?;
+        let packed = rmp_serde::to_vec(annotations).map_err(|error| self.failure(error))?;
         self.newest_annotations = Some(self.put(&label, block::encode(&packed))?);
         Ok(())
     }

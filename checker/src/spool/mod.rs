@@ -2,7 +2,7 @@
 //!
 //! `file` stores the blocks that `block` encodes, and `runs` keeps them in order.
 //! A `sequence` is a history that is read in order, as often as a
-//! checker needs, and may be split into `parts`. `paged` is a list for a checker that needs more than passes.
+//! checker needs, and may be split into `parts`. `paged` and `lists` serve a checker that needs more than passes.
 
 mod block;
 mod file;

@@ -16,25 +16,27 @@ pub(crate) struct Parts<'h> {
     spool: Option<Spool>,
     parts: Vec<Part>,
     held_weight: usize,
+    /// The spool has refused a block.
+    is_full: bool,
 }
 
 impl<'h> Parts<'h> {
     pub fn of(whole: Sequence<'h>) -> Parts<'h> {
-        Parts { names: whole.held.names, spool: whole.new_spool(), parts: Vec::new(), held_weight: 0 }
+        Parts { names: whole.held.names, spool: whole.new_spool(), parts: Vec::new(), held_weight: 0, is_full: false }
     }
 
-    /// Each part's entries must come in order.
-    pub fn push(&mut self, part: usize, entry: Entry) -> Result<()> {
+    /// Each part's entries must come in order. What the disk does not take stays in memory.
+    pub fn push(&mut self, part: usize, entry: Entry) {
         self.parts.resize_with(self.parts.len().max(part + 1), Part::default);
         self.held_weight += entry.weight();
         self.parts[part].held.push(entry);
-        if let Some(spool) = self.spool.as_ref().filter(|spool| self.held_weight > spool.room()) {
-            for Part { blocks, held } in self.parts.iter_mut().filter(|part| !part.held.is_empty()) {
-                blocks.add(spool, 0, &Vec::from_iter(&std::mem::take(held)))?;
-            }
+        if let Some(spool) = self.spool.as_ref().filter(|spool| self.held_weight > spool.room() && !self.is_full) {
+            let spool_part = |Part { blocks, held }: &mut Part| {
+                blocks.add(spool, 0, &Vec::from_iter(&*held)).map(|()| *held = Vec::new())
+            };
+            self.is_full = self.parts.iter_mut().filter(|part| !part.held.is_empty()).try_for_each(spool_part).is_err();
             self.held_weight = 0;
         }
-        Ok(())
     }
 
     /// Gives each part with its number. One that fits in memory is fetched there first.

@@ -22,21 +22,22 @@ pub(crate) struct Blocks {
 }
 
 impl Blocks {
-    /// The entries must be in order, and follow those that the run has.
+    /// The entries must be in order, and follow those that the run has. After an error it has none of them.
     pub fn add(&mut self, spool: &Spool, run: usize, entries: &[&Entry]) -> Result<()> {
-        let mut weight = 0;
+        let (mut in_block, mut weight) = (0, entries.last().map_or(0, |last| last.weight()));
         let fits = |entry: &&Entry, _: &&Entry| {
+            in_block += entry.weight();
             weight += entry.weight();
-            let is_full = weight >= BLOCK_WEIGHT.min(spool.room());
-            self.weight += if is_full { std::mem::take(&mut weight) } else { 0 };
+            let is_full = in_block >= BLOCK_WEIGHT.min(spool.room());
+            in_block = if is_full { 0 } else { in_block };
             !is_full
         };
         let blocks = entries.chunk_by(fits).collect_vec();
-        self.weight += weight + entries.last().map_or(0, |last| last.weight());
         let put = |block: &[&Entry]| {
             Ok((spool.put_unlinked(block::encode_entries(block, false))?, block[0].call..=block[block.len() - 1].call))
         };
         self.runs.extend(run, blocks.into_par_iter().map(put).collect::<Result<Vec<_>>>()?);
+        self.weight += weight;
         self.counts.merge(Counts::of(entries.iter().map(|entry| &entry.outcome)));
         Ok(())
     }
@@ -89,10 +90,14 @@ impl<'h> Sequence<'h> {
         counts
     }
 
+    /// The memory that it would take as a whole.
+    pub fn weight(self) -> usize {
+        self.held.entries.iter().map(Entry::weight).sum::<usize>() + self.spooled.map_or(0, |(_, blocks)| blocks.weight)
+    }
+
     /// Into how many equal parts it would have to be split, for each to fit in memory.
     pub fn parts_needed(self) -> usize {
-        let held = || self.held.entries.iter().map(Entry::weight).sum::<usize>();
-        self.spooled.map_or(1, |(spool, blocks)| (blocks.weight + held()).div_ceil(spool.room()))
+        self.spooled.map_or(1, |(spool, _)| self.weight().div_ceil(spool.room()))
     }
 
     /// A file for what a checker makes of it. One that is all in memory needs none.

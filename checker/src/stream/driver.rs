@@ -230,7 +230,7 @@ impl<'c> Stream<'c> {
             Spooled::InOrder(_) if are_final && !is_due => return Ok(()),
             Spooled::InOrder(in_order) if are_final => {
                 self.spooled_at = self.builder.weight;
-                return if in_order.take(&mut self.builder)? { Ok(()) } else { self.keep_all() };
+                return if in_order.take(&mut self.builder) { Ok(()) } else { self.keep_all() };
             }
             _ => return self.keep_all(),
         };

@@ -1,6 +1,6 @@
 //! Spools a history in the order of its invocations, for the checkers that take it in passes.
 
-use crate::checkers::check_compact;
+use crate::checkers::{check_compact, normalised};
 use crate::history::{Builder, Compact, Result};
 use crate::options::{Builtin, Family, NilReads, Options};
 use crate::report::Report;
@@ -29,7 +29,8 @@ impl InOrder {
 
     /// Transactions that are not strictly serializable from the start would only have to be fetched back.
     pub fn is_promising(&self, builder: &Builder, options: &Options) -> bool {
-        self.outlines.is_none() || !transactions::rules_out_proof(self.sequence(builder).held, self.model, options)
+        let may_hold = |options| !transactions::rules_out_proof(self.sequence(builder).held, self.model, &options);
+        self.outlines.is_none() || normalised(options).is_ok_and(may_hold)
     }
 
     pub fn sequence<'h>(&'h self, builder: &'h Builder) -> Sequence<'h> {
@@ -37,9 +38,11 @@ impl InOrder {
         Sequence { held, spooled: Some((&self.spool, &self.blocks)) }
     }
 
-    /// Spools what has ended. Returns false if the history must be held whole after all.
-    pub fn take(&mut self, builder: &mut Builder) -> Result<bool> {
-        self.spool.take_annotations_and_times(builder)?;
+    /// Spools what has ended. Returns false if the history must be held whole after all, as when the disk is full.
+    pub fn take(&mut self, builder: &mut Builder) -> bool {
+        if self.spool.take_annotations_and_times(builder).is_err() {
+            return false;
+        }
         let history = Compact { entries: &builder.entries, names: &builder.names };
         let known = self.model.functions().iter().filter_map(|f| history.names.functions.find(f)).collect_vec();
         let (mut runs, mut kept) = (Vec::new(), Vec::new());
@@ -53,7 +56,6 @@ impl InOrder {
                 None => kept.push(entry.call),
             }
         }
-        let mut may_hold = true;
         for (run, positions) in runs.iter().enumerate() {
             let entries = positions.iter().map(|&position| history.entry(position)).collect_vec();
             let (stored, outlined) = rayon::join(
@@ -64,10 +66,12 @@ impl InOrder {
                         .map_or(Ok(true), |outlines| outlines.add(history, positions, &self.spool, run))
                 },
             );
-            may_hold &= stored.and(outlined)?;
+            if !stored.and(outlined).unwrap_or(false) {
+                return false;
+            }
         }
         builder.drop_ended(|entry| kept.binary_search(&entry.call).is_ok());
-        Ok(may_hold)
+        true
     }
 
     /// Returns `None` if the verdict needs the whole history in memory.
@@ -76,7 +80,7 @@ impl InOrder {
         let history = Sequence { held, spooled: Some((&self.spool, &self.blocks)) };
         match &mut self.outlines {
             Some(_) if options.nil_reads == NilReads::Unknown => Ok(None),
-            Some(outlines) => transactions::prove(history, outlines, options),
+            Some(outlines) => transactions::prove(history, outlines, &normalised(options)?),
             None => check_compact(history, self.model, options).map(Some),
         }
     }
@@ -86,7 +90,8 @@ impl InOrder {
         self.spool.restore_annotations_and_times(builder)?;
         let all = self.sequence(builder);
         let mut entries = Vec::with_capacity(all.counts().total() as usize);
-        entries.extend(all.iter().map(Cow::into_owned));
+        // After a failure, some may be in the builder as well.
+        entries.extend(all.iter().dedup_by(|one, other| one.call == other.call).map(Cow::into_owned));
         builder.entries = Vec::new();
         builder.put_back(entries);
         Ok(())

@@ -1,10 +1,9 @@
 //! Checks a history while it is read, in memory that does not grow with it. `docs/method.md` has the argument.
 //!
-//! A *look* is one check of what has been read so far, and `driver` decides when to take one.
-//! `by_key` hands each key its new operations, `key_state` decides what to do
-//! with them, and `window` proves them valid and forgets them. All go to the spool as well, from which
-//! `recall` fetches them when a window fails. Collections, logs and transactions cannot be judged by key, so `in_order` spools
-//! them for their checkers to take in passes.
+//! A *look* is one check of what has been read so far, and `driver` decides when to take one. `by_key` hands each key
+//! its new operations, `key_state` decides what to do with them, and `window` proves them valid and forgets them. All
+//! go to the spool as well, from which `recall` fetches them when a window fails. Collections, logs and transactions
+//! cannot be judged by key, so `in_order` spools them for their checkers to take in passes.
 
 mod by_key;
 mod context;

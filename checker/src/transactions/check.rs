@@ -3,23 +3,22 @@
 use super::accesses::{Accesses, Datatype, in_words};
 use super::claims::Demand;
 use super::cycles::Finder;
-use super::dependencies::{Dependencies, Dependency, OpenRead, Vertices};
+use super::dependencies::{Dependencies, Dependency, OpenRead};
 use super::durability::{Durability, Loss};
 use super::final_state::FinalStates;
 use super::graph::{Direction, Graph};
+use super::inference::infer;
 use super::visibility::{self, Rule, Steps};
 use super::write_order::{self, Failure};
-use super::{evidence, lists, losses, observation, registers, timing};
+use super::{evidence, losses, observation};
 use crate::history::{Compact, Error, IndexMap, Packed, Result, pack};
 use crate::options::{Budget, Builtin, Consistency, Cycles, Exhausted, Levels, Options, Timing};
 use crate::report::{Counts, MOST_OF_A_KIND, Relation, Report, Summary, Verdict};
 use foldhash::HashSet;
 use itertools::Itertools;
-use rayon::prelude::*;
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-const KEYS_AT_ONCE: usize = 256;
 /// A search for an order gets this many steps at a level that the verdict does not rest on. For each transaction, the
 /// one in `write_order` gets `SIDE_STEPS_EACH` more, and the one in `visibility` gets `SIDE_VIEW_STEPS_EACH`.
 const SIDE_STEPS: u64 = 1_000_000;
@@ -96,23 +95,6 @@ pub(crate) fn check(history: Compact, model: Builtin, options: &Options) -> Resu
     Ok(levels.conclude())
 }
 
-/// The transactions on registers that committed, in an order that keeps real time and explains every read, if that is
-/// soon found.
-pub(super) fn serial_order(history: Compact, options: &Options) -> Option<Vec<u32>> {
-    let initial = pack(options.initial.clone());
-    let all = Accesses::of(history, Datatype::Registers, Packed::new(&initial), options).ok()?;
-    let found = Some(infer(&all)).filter(|found| found.bad_reads.is_empty() && found.repeated.is_empty())?;
-    let graph = Graph::new(&found, Cycles::All, Timing::RealTime, Direction::Backwards);
-    graph.cyclic_components().is_empty().then_some(())?;
-    // Its steps bound its time, as the length of a history bounds that of reading it.
-    let budget = Budget::new(1, Instant::now(), options.limits.memory).without_deadline();
-    let budget = budget.with_steps(SIDE_STEPS + SHORTCUT_STEPS_EACH * u64::from(all.transactions()));
-    let keys = found.unordered.iter().map(|key| key.among(|writer| found.has_committed(history, writer))).collect();
-    let order = write_order::find(history, &graph, keys, &[], budget).ok()?;
-    let transactions = order.into_iter().filter_map(|node| graph.nodes.transaction(node));
-    Some(transactions.filter(|&txn| found.has_committed(history, txn)).collect())
-}
-
 /// The report on a history that is known to be strictly serializable, and to show something.
 pub(super) fn strictly_serializable(
     datatype: Datatype,
@@ -168,21 +150,6 @@ fn counts_at(level: Consistency) -> impl Fn(&Dependency) -> bool {
     move |edge| has_phantoms || edge.relation != Relation::Rwp
 }
 
-/// The dependencies that all the keys show.
-fn infer<'h>(all: &Accesses<'h>) -> Dependencies<'h> {
-    let vertices = Vertices::after(all.transactions());
-    let infer_key = if all.datatype == Datatype::Lists { lists::infer } else { registers::infer };
-    let of_some_keys = |first: u32| {
-        let mut found = Dependencies::default();
-        (first..all.keys()).take(KEYS_AT_ONCE).for_each(|key| infer_key(all, key, &vertices, &mut found));
-        found
-    };
-    let of_keys = || (0..all.keys()).into_par_iter().step_by(KEYS_AT_ONCE).map(of_some_keys).collect::<Vec<_>>();
-    let (mut parts, of_time) = rayon::join(of_keys, || timing::infer(all.history, &vertices));
-    parts.push(of_time);
-    Dependencies::join(parts, all.transactions(), vertices)
-}
-
 impl<'a> LevelCheck<'a, '_> {
     fn set(&mut self, applies: impl Fn(Consistency) -> bool, status: Status) {
         let unsettled = self.statuses.iter_mut().filter(|(_, old)| !matches!(old, Status::Holds | Status::Broken));
@@ -193,7 +160,8 @@ impl<'a> LevelCheck<'a, '_> {
         Graph::keeping(self.found, level.cycles(), level.timing(), direction, counts_at(level))
     }
 
-    /// The level's graph, with real time too for all that a primary would serve. A replica that lags keeps that as well.
+    /// The level's graph, with edges of real time into every transaction that writes. A primary keeps those even if its
+    /// read replicas lag.
     fn graph_of_primary(&self, level: Consistency) -> Graph<'a> {
         let (counts, timing, writes) = (counts_at(level), level.timing(), self.all.writers());
         let is_kept =

@@ -7,8 +7,8 @@
 //! graph does. `durability` holds the writes against each node's `final_state`. `reasons`, `evidence` and `losses`
 //! put it all into words.
 //!
-//! A long history is first tried without holding it. `proof` runs its `outlines` in a serial order, which `replay` finds
-//! for lists and `windows` for registers.
+//! A long history is first tried without holding it. `proof` runs its `outlines` in a serial order, which `replay`
+//! finds for lists and `windows` for registers.
 //!
 //! Rows are registers that can be deleted, and read by a `predicate`. `queries` takes such reads apart by key, and
 //! `absences` adds the edges of the rows that a read did not find.
@@ -24,6 +24,7 @@ mod durability;
 mod evidence;
 mod final_state;
 mod graph;
+mod inference;
 mod lists;
 mod losses;
 mod observation;

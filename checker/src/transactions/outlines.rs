@@ -52,8 +52,8 @@ pub(super) struct Key {
     pub is_answered: bool,
 }
 
-/// Looks for a value that is written to a key twice, since `check` would then give no verdict. It holds hashes, and only
-/// until the key's last write.
+/// Looks for a value that is written to a key twice, since `check` would then give no verdict. It holds hashes, and
+/// only until the key's last write.
 pub(super) struct Uniqueness {
     hashes: Vec<u64>,
     pub writes_to_come: u32,

@@ -6,6 +6,7 @@
 
 use super::outlines::{Key, Outline, Step};
 use crate::history::{Datum, Items, NEVER};
+use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -17,7 +18,7 @@ struct List<'l> {
     /// The element that the longest read has next, and those after it.
     next: Option<Datum>,
     to_come: Items<'l>,
-    /// The running transactions' reads, each with its length, and their appends.
+    /// The reads of the running transactions that will succeed, each with its length, and their appends.
     reads: Vec<(Slot, u32)>,
     appends: Vec<(Slot, Datum)>,
 }
@@ -27,6 +28,8 @@ struct Replay<'l> {
     keys: Vec<List<'l>>,
     running: Vec<Option<Outline>>,
     free: Vec<Slot>,
+    /// The transactions of unknown outcome, by their appends. One that nobody sees stays for good.
+    unknown: HashMap<(u32, Datum), Slot>,
     /// The completions to come, the earliest first.
     completions: BinaryHeap<Reverse<(u32, Slot)>>,
     /// The transactions that must take effect now, each after the next.
@@ -66,14 +69,12 @@ impl<'l> List<'l> {
         }
     }
 
-    /// Another transaction that must come before this step, which is the first of its own on this key.
-    fn earlier_append(&self, step: &Step) -> Option<Slot> {
-        let next = self.next.as_ref()?;
-        let is_due = match step {
-            Step::Length(length) => *length <= self.length,
-            Step::Write(value) | Step::Read(value) => value == next,
-        };
-        (!is_due).then(|| self.appends.iter().find(|(_, value)| value == next).map(|&(slot, _)| slot))?
+    /// The element that must be appended before this step, which is the first of its transaction on this key.
+    fn awaited(&self, step: &Step) -> Option<&Datum> {
+        self.next.as_ref().filter(|&next| match step {
+            Step::Length(length) => *length > self.length,
+            Step::Write(value) | Step::Read(value) => value != next,
+        })
     }
 
     /// Another transaction that has yet to read the list as it is now.
@@ -98,12 +99,13 @@ impl Replay<'_> {
             self.running.push(None);
             self.running.len() as Slot - 1
         });
-        for (key, step) in &outline.steps {
-            let key = &mut self.keys[*key as usize];
+        for &(number, ref step) in &outline.steps {
+            let key = &mut self.keys[number as usize];
             let is_first = key.appends.last().is_none_or(|&(other, _)| other != slot);
             match step {
                 Step::Length(length) if is_first => key.reads.push((slot, *length)),
                 Step::Length(_) | Step::Read(_) => {}
+                Step::Write(value) if outline.ret == NEVER => _ = self.unknown.insert((number, value.clone()), slot),
                 Step::Write(value) => key.appends.push((slot, value.clone())),
             }
         }
@@ -138,20 +140,33 @@ impl Replay<'_> {
         Some(())
     }
 
+    fn appender(&self, key: u32, element: &Datum) -> Option<Slot> {
+        let known = self.keys[key as usize].appends.iter().find(|(_, value)| value == element).map(|&(slot, _)| slot);
+        known.or_else(|| self.unknown.get(&(key, element.clone())).copied())
+    }
+
     fn predecessor(&self, slot: Slot) -> Option<Slot> {
         let steps = &self.running[slot as usize].as_ref()?.steps;
         steps.iter().find_map(|(number, step)| {
             let key = &self.keys[*number as usize];
             let is_first =
                 || steps.iter().find(|(other, _)| other == number).is_some_and(|(_, first)| std::ptr::eq(first, step));
-            let append = key.earlier_append(step).filter(|&other| other != slot && is_first());
+            let append = key
+                .awaited(step)
+                .and_then(|element| self.appender(*number, element))
+                .filter(|&other| other != slot && is_first());
             append.or_else(|| matches!(step, Step::Write(_)).then(|| key.earlier_read(slot))?)
         })
     }
 
     fn apply(&mut self, slot: Slot) -> Option<()> {
-        let steps = self.running[slot as usize].take()?.steps;
+        let Outline { ret, steps, .. } = self.running[slot as usize].take()?;
         self.free.push(slot);
+        for (key, step) in &steps {
+            if let (NEVER, Step::Write(value)) = (ret, step) {
+                self.unknown.remove(&(*key, value.clone()));
+            }
+        }
         let finds_elements =
             |(key, step): &(u32, Step)| matches!(step, Step::Length(_)) && self.keys[*key as usize].length > 0;
         self.reads_anothers_write |= steps.iter().any(finds_elements);

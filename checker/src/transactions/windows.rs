@@ -4,21 +4,27 @@
 //! order then takes effect for good, and the rest goes to the next window. Fixing too much can only make a later window
 //! fail. `apply` alone decides whether the order that results is right.
 
-use super::check;
+use super::accesses::{Accesses, Datatype};
+use super::graph::{Direction, Graph};
+use super::inference::infer;
 use super::outlines::{Key, Outline, Step};
-use crate::history::{Compact, Datum, Entry, IndexMap, NEVER, Names, Outcome};
-use crate::options::Options;
+use super::write_order;
+use crate::history::{Compact, Datum, Entry, IndexMap, NEVER, Names, Outcome, Packed, pack};
+use crate::options::{Budget, Cycles, Options, Timing};
 use crate::spool::Sequence;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rmp::encode::{self, ByteBuf};
 use std::collections::BTreeMap;
+use std::time::Instant;
 
 /// A window has one new transaction for so many bytes of a spool's room, and at least `LEAST_WINDOW`.
 const ROOM_EACH: usize = 256;
 const LEAST_WINDOW: usize = 16;
 /// One part in so many of a window is left for the next, since later reads may decide its order.
 const MARGIN_PARTS: usize = 6;
+/// The search for the order of a window gets this many steps for each transaction.
+const STEPS_EACH: u64 = 300;
 
 struct Windows<'a> {
     names: &'a Names,
@@ -68,6 +74,23 @@ pub(super) fn replay(
         windows.settle(outlines.peek().map_or(NEVER, |next| next.call))?;
     }
     windows.window.values().all(|outline| outline.ret == NEVER).then_some(windows.reads_anothers_write)
+}
+
+/// The transactions on registers that committed, in an order that keeps real time and explains every read, if that is
+/// soon found.
+fn serial_order(history: Compact, options: &Options) -> Option<Vec<u32>> {
+    let initial = pack(options.initial.clone());
+    let all = Accesses::of(history, Datatype::Registers, Packed::new(&initial), options).ok()?;
+    let found = Some(infer(&all)).filter(|found| found.bad_reads.is_empty() && found.repeated.is_empty())?;
+    let graph = Graph::new(&found, Cycles::All, Timing::RealTime, Direction::Backwards);
+    graph.cyclic_components().is_empty().then_some(())?;
+    // Its steps bound its time, as the length of a history bounds that of reading it.
+    let budget = Budget::new(1, Instant::now(), options.limits.memory).without_deadline();
+    let budget = budget.with_steps(STEPS_EACH * u64::from(all.transactions()));
+    let keys = found.unordered.iter().map(|key| key.among(|writer| found.has_committed(history, writer))).collect();
+    let order = write_order::find(history, &graph, keys, &[], budget).ok()?;
+    let transactions = order.into_iter().filter_map(|node| graph.nodes.transaction(node));
+    Some(transactions.filter(|&txn| found.has_committed(history, txn)).collect())
 }
 
 /// A transaction as a checker takes it. Unless it has `succeeded`, its reads are left out.
@@ -139,7 +162,7 @@ impl Windows<'_> {
     /// `end` is when the first transaction after the window began.
     fn settle(&mut self, end: u32) -> Option<()> {
         let entries = self.entries(end);
-        let order = check::serial_order(Compact { entries: &entries, names: self.names }, self.options)?;
+        let order = serial_order(Compact { entries: &entries, names: self.names }, self.options)?;
         let margin = self.window.keys().nth_back(self.window.len() / MARGIN_PARTS).filter(|_| end != NEVER);
         let unfinished = self.window.values().find(|outline| (end..NEVER).contains(&outline.ret));
         let cut = margin.copied().into_iter().chain(unfinished.map(|outline| outline.call)).min().unwrap_or(NEVER);
@@ -153,9 +176,8 @@ impl Windows<'_> {
             self.apply(outline)?;
         }
         let seen: HashSet<u32> = calls[settled..].iter().map(|&(call, _)| call).collect();
-        for (call, outline) in
-            self.window.extract_if(..cut, |call, outline| outline.ret == NEVER && !seen.contains(call))
-        {
+        let is_unseen = |call: &u32, outline: &mut Outline| outline.ret == NEVER && !seen.contains(call);
+        for (call, outline) in self.window.extract_if(..cut, is_unseen) {
             for (key, step) in &outline.steps {
                 if let Step::Write(value) = step {
                     self.parked_writers.insert((*key, value.clone()), call);
@@ -170,7 +192,10 @@ impl Windows<'_> {
     fn apply(&mut self, Outline { call, ret, steps }: Outline) -> Option<()> {
         self.latest_call = self.latest_call.max(call);
         (ret > self.latest_call).then_some(())?;
-        let is_foreign = |(key, step): &(u32, Step)| matches!(step, Step::Read(value) if *value != self.initial && *value == self.values[*key as usize]);
+        let is_foreign = |(key, step): &(u32, Step)| match step {
+            Step::Read(value) => *value != self.initial && *value == self.values[*key as usize],
+            _ => false,
+        };
         self.reads_anothers_write |= steps.iter().any(is_foreign);
         for (key, step) in steps {
             match step {

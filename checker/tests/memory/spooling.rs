@@ -129,8 +129,7 @@ fn nightly_the_report_is_that_of_the_whole_history() {
     agree_on_seeds(4000..200_000);
 }
 
-/// The most that the check of a valid history holds.
-fn peak(model: Builtin, ops: u64) -> usize {
+fn valid_history(model: Builtin, ops: u64) -> Vec<u8> {
     let (mut text, transactions, has_lists) = (Vec::new(), ops as usize, model == ListAppend);
     match model {
         Log => broker::write_history(broker::Shape { ops, marks: true, ..broker::BUSY }, 1, &mut text).unwrap(),
@@ -144,6 +143,12 @@ fn peak(model: Builtin, ops: u64) -> usize {
             collections::write_history(collections::Shape { ops_per_key, ..shape }, 1, &mut text).unwrap();
         }
     }
+    text
+}
+
+/// The most that the check of a valid history holds.
+fn peak(model: Builtin, ops: u64) -> usize {
+    let text = valid_history(model, ops);
     let (judged, peak) = with_peak(|| {
         let mut stream = Stream::new(&model, Reader::default(), &Options::default()).whole_up_to(0);
         stream.feed(&text).and_then(|()| stream.finish()).unwrap()
@@ -159,5 +164,31 @@ fn memory_does_not_grow_with_the_history() {
         let (short, long) = (peak(model, 100_000), peak(model, 300_000));
         // An operation that was held would take 112 bytes even without its values.
         assert!(long.saturating_sub(short) < 200_000 * 60, "{model}: {short} bytes, and then {long}");
+    }
+}
+
+#[test]
+fn a_history_stays_in_memory_where_no_file_can_be_made() {
+    let (_alone, folder) = (alone(), tempfile::tempdir().unwrap());
+    for model in [Counter, Log, ListAppend] {
+        let stream = Stream::new(&model, Reader::default(), &Options::default()).whole_up_to(0);
+        let mut stream = stream.spooling_in(folder.path().join("missing"));
+        stream.feed(&valid_history(model, 60_000)).unwrap();
+        let report = stream.finish().unwrap().report;
+        assert!(report.verdict == Verdict::Valid && (60_000..61_000).contains(&report.ops.total()), "{report}");
+    }
+}
+
+#[test]
+fn an_initial_value_is_the_same_number_however_it_is_written() {
+    let _alone = alone();
+    let txn = |step: &str| format!("0 :invoke :txn [{step}]\n0 :ok :txn [{step}]\n");
+    let mut options = Options::default();
+    options.initial = 0.0.into();
+    for (steps, verdict) in
+        [("[:w :y 1]|[:r :y 1]|[:r :x 0]", Verdict::Valid), ("[:w :x 0]|[:r :x 0]", Verdict::Unknown)]
+    {
+        let text: String = steps.split('|').map(txn).collect();
+        assert_eq!(spooled(&text, RwRegister, &options, 1000).unwrap().report.verdict, verdict, "{steps}");
     }
 }

@@ -104,6 +104,7 @@ impl Builder {
     /// Drops the entries that have ended, apart from those that `stay`.
     pub fn drop_ended(&mut self, stay: impl Fn(&Entry) -> bool) {
         self.entries.retain(|entry| entry.is_open() || stay(entry));
+        self.entries.iter_mut().for_each(Entry::unshare);
         self.renumber_open();
     }
 

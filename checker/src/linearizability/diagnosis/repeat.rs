@@ -89,8 +89,8 @@ impl<'a, T: Versioned> DuplicateSearch<'a, T> {
         self.placed(&writes, reach, remark)
     }
 
-    /// The operations that the anomaly names, and the writes that they may have seen. A hypothesis that does not explain
-    /// these does not explain the key, and they are few enough to show that quickly.
+    /// The operations that the anomaly names, and the writes that they may have seen. A hypothesis that does not
+    /// explain these does not explain the key, and they are few enough to show that quickly.
     fn around_the_anomaly(&self) -> Vec<Timed<T>> {
         let is_named = |op: &Timed<T>| self.case.found.ops.contains(&op.id);
         let named: Vec<T> = self.ops.iter().filter(|op| is_named(op)).map(|op| op.op).collect();

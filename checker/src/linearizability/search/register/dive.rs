@@ -115,23 +115,21 @@ impl Dive<'_> {
         let swaps = state.owed & timeline.by_value[state.value as usize].swaps;
         let possible = swaps | if state.unobserved { 0 } else { state.usable };
         let goal = timeline.in_slot(slot).op;
+        let has_pools = self.pools_until >= Some(timeline.cursor);
         let (mut likely, mut others) = (0, 0);
         for other in each(possible) {
             let op = timeline.in_slot(other).op;
             let value = op.writes().expect("reads are never moves");
             let open = &timeline.by_value[value as usize];
             let is_seen = state.owed & (open.reads | open.swaps) != 0;
+            // A `cas` may lose its chance to a write, so it goes first. Otherwise the shortest way to the goal does.
             let is_likely = match goal {
                 RegisterOp::Write(_) => op.observes().is_some() || (other == slot && state.owed >> slot & 1 == 1),
                 _ => other == slot || (goal.observes() == Some(value) && goal.observes() != Some(state.value)),
             };
             likely |= Slots::from(is_likely) << other;
-            others |= Slots::from(
-                is_seen
-                    || other == slot
-                    || op.observes().is_some()
-                    || self.pools_until.is_some_and(|until| until >= timeline.cursor),
-            ) << other;
+            // A blind write that nothing open would see is of use only to the completion, or to a `cas` from a pool.
+            others |= Slots::from(is_seen || other == slot || op.observes().is_some() || has_pools) << other;
         }
         let may_pass = state.owed >> slot & 1 == 0;
         self.forks.push(Fork { state, likely, others: others & !likely, may_pass, next_pool: 0, op: None, pool: None });
