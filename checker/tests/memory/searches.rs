@@ -27,12 +27,10 @@ fn no_search_holds_more_than_the_limit() {
     const LIMIT: usize = 8 << 20;
     let _alone = alone();
     let mut transactions = Vec::new();
-    let isolation = Isolation::StaleReads(1000);
-    write_history(
-        Shape { transactions: 10_000, clients: 500, has_lists: false, isolation, ..ELLE },
-        1,
-        &mut transactions,
-    );
+    write_history(Shape { transactions: 10_000, info: 0.0, has_lists: false, ..ELLE }, 1, &mut transactions);
+    // Without their invocations and backwards, they give the search no hint of the order.
+    let lines = str::from_utf8(&transactions).unwrap().split_inclusive('\n');
+    let transactions = lines.rev().filter(|line| line.contains(r#""ok""#)).collect::<String>().into_bytes();
     let steps = |process| format!(":txn [[:write :shared {}] [:write {process} 1]]", process % 15);
     let cases = [
         (Builtin::RwRegister, Some(Consistency::Serializable), transactions),
