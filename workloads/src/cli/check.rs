@@ -162,7 +162,9 @@ impl Args {
                     .and_then(|file| witness.write_json(BufWriter::new(file)))
                     .with_context(|| cannot_write(path))?,
                 None if report.anomalies.is_empty() => {}
-                None => terminal::tell("warning: no witness was written, since each anomaly rests on no operations or on too many"),
+                None => terminal::tell(
+                    "warning: no witness was written, since each anomaly rests on no operations or on too many",
+                ),
             }
         }
         if let Some(path) = &self.report {

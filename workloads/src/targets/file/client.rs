@@ -113,7 +113,7 @@ impl ClientProcess {
 
     /// Gives the process back only if it can be trusted with another request.
     async fn exchange(&mut self, mut process: Process, request: &Request) -> Answer {
-        let timeout = self.command.reconnects.then(|| self.command.timeout.as_secs_f64());
+        let timeout = self.command.reconnects.then_some(self.command.timeout.as_secs_f64());
         let line = Line { f: &request.f, id: self.id, key: request.key.as_deref(), timeout, value: &request.value };
         let line = serde_json::to_string(&line).expect("a request is JSON") + "\n";
         let was_primed = std::mem::take(&mut process.is_primed);
