@@ -4,8 +4,8 @@
 //! `accesses` sorts the steps by key. `lists` or `registers` finds each key's edges and bad reads, and `timing` adds
 //! those of time. `graph` tests a level for cycles, and `cycles` finds a short one. Where the reads leave the order
 //! of some writes open, `write_order` looks for one that works. `visibility` decides the levels that no one
-//! graph does. `durability` holds the writes against each node's `final_state`. `reasons`, `evidence` and `losses`
-//! put it all into words.
+//! graph does. `durability` holds the writes against each node's `final_state`. `levels` applies these to each level in
+//! turn, and `reasons`, `evidence` and `losses` put it all into words.
 //!
 //! A long history is first tried without holding it. `proof` runs its `outlines` in a serial order, which `replay`
 //! finds for lists and `windows` for registers.
@@ -25,6 +25,7 @@ mod evidence;
 mod final_state;
 mod graph;
 mod inference;
+mod levels;
 mod lists;
 mod losses;
 mod observation;
