@@ -92,7 +92,7 @@ impl ByKey {
         if is_last {
             builder.entries = Vec::new()
         } else {
-            builder.drop_ended(|_| false)
+            builder.drop_ended()
         }
         outcomes.iter().flatten().for_each(|&counts| self.counts.merge(counts));
         match outcomes.into_iter().filter_map(Result::err).min_by_key(urgency) {

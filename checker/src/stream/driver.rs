@@ -8,7 +8,7 @@ use super::spooled::Spooled;
 use super::verdict;
 use crate::checkers::{Checker, check_compact};
 use crate::format::{Decoder, PIECE_BYTES, Reader};
-use crate::history::{Builder, History, NEVER, Result};
+use crate::history::{Builder, Entry, History, NEVER, Result};
 use crate::linearizability::Incremental;
 use crate::options::{Builtin, Family, Options};
 use crate::report::{Anomaly, Report, in_every_reading, lines_suffice};
@@ -104,6 +104,13 @@ impl<'c> Stream<'c> {
         Stream { tuning: Tuning::LEAST_MEMORY, ..self }
     }
 
+    /// Takes at once the room that a long input will fill. Pages cost nothing until they are used, whereas a list
+    /// that doubles touches twice as many.
+    pub(super) fn expect_many(&mut self) {
+        let Tuning { short_weight, look_weight, .. } = Tuning::USUAL;
+        self.builder.entries.reserve((short_weight + look_weight) as usize / size_of::<Entry>());
+    }
+
     /// Reads the next bytes, which may end anywhere. It looks by itself when enough has piled up.
     pub fn feed(&mut self, mut bytes: &[u8]) -> Result<()> {
         // Looking only at fixed places gives a file the same explanations however it is cut up.
@@ -111,12 +118,33 @@ impl<'c> Stream<'c> {
             let room = PIECE_BYTES - (self.bytes % PIECE_BYTES as u64) as usize;
             let piece = bytes.split_off(..room.min(bytes.len())).expect("it is no longer than they are");
             self.bytes += piece.len() as u64;
-            self.decoder.feed(piece, &mut self.builder)?;
-            if piece.len() == room && self.is_due() {
+            self.decode(piece)?;
+            if piece.len() == room && self.is_due() && !matches!(self.spooled, Spooled::InOrder(_)) {
                 self.timed(Stream::spool)?;
             }
         }
         Ok(())
+    }
+
+    /// What is spooled in order goes there meanwhile, since neither that nor parsing keeps all cores busy.
+    fn decode(&mut self, piece: &[u8]) -> Result<()> {
+        let (true, Spooled::InOrder(in_order)) = (self.is_due(), &mut self.spooled) else {
+            return self.decoder.feed(piece, &mut self.builder);
+        };
+        self.spooled_at = self.builder.weight;
+        let ended = in_order.take(&mut self.builder);
+        let put = || {
+            let began = Instant::now();
+            let outcome = ended.map_or(Err(Vec::new()), |ended| in_order.put(ended));
+            self.checking += began.elapsed();
+            outcome
+        };
+        let (spooled, decoded) = rayon::join(put, || self.decoder.feed(piece, &mut self.builder));
+        if let Err(entries) = spooled {
+            self.builder.put_back(entries);
+            self.keep_all()?;
+        }
+        decoded
     }
 
     /// Judges what has been read so far. Where that takes the whole history each time, calls that come
@@ -191,15 +219,16 @@ impl<'c> Stream<'c> {
     }
 
     fn is_due(&self) -> bool {
-        let enough =
-            if let Spooled::InOrder(_) = self.spooled { self.tuning.room as u64 } else { self.tuning.look_weight };
+        let Tuning { room, look_weight, .. } = self.tuning;
+        // One batch is on its way to the spool while the next is read, and both must fit.
+        let enough = if let Spooled::InOrder(_) = self.spooled { room as u64 / 2 } else { look_weight };
         self.is_long() && self.builder.weight - self.spooled_at >= enough
     }
 
     fn timed(&mut self, work: fn(&mut Self) -> Result<()>) -> Result<()> {
-        let began = Instant::now();
+        let (before, began) = (self.checking, Instant::now());
         let outcome = work(self);
-        self.checking += began.elapsed();
+        self.checking = before + began.elapsed();
         outcome
     }
 
@@ -224,14 +253,9 @@ impl<'c> Stream<'c> {
         if are_final && let Spooled::Nothing = self.spooled {
             self.spooled = self.start_spooling().unwrap_or_default();
         }
-        let is_due = self.is_due();
         let by_key = match &mut self.spooled {
             Spooled::ByKey(by_key) if are_final => by_key,
-            Spooled::InOrder(_) if are_final && !is_due => return Ok(()),
-            Spooled::InOrder(in_order) if are_final => {
-                self.spooled_at = self.builder.weight;
-                return if in_order.take(&mut self.builder) { Ok(()) } else { self.keep_all() };
-            }
+            Spooled::InOrder(_) if are_final => return self.decode(&[]),
             _ => return self.keep_all(),
         };
         match by_key.look(&mut self.builder, self.has_ended, &mut self.found) {

@@ -1,7 +1,7 @@
 //! Spools a history in the order of its invocations, for the checkers that take it in passes.
 
 use crate::checkers::{check_compact, normalised};
-use crate::history::{Builder, Compact, Result};
+use crate::history::{Builder, Compact, Entry, Names, Result};
 use crate::options::{Builtin, Family, NilReads, Options};
 use crate::report::Report;
 use crate::spool::{Blocks, Sequence, Spool};
@@ -16,6 +16,15 @@ pub(super) struct InOrder {
     blocks: Blocks,
     /// Only transactions have them.
     outlines: Option<Outlines>,
+}
+
+/// Entries that have left the builder.
+pub(super) struct Ended {
+    entries: Vec<Entry>,
+    /// Only the functions have names here.
+    names: Names,
+    /// The positions of the entries that go to each run. The rest are copies of those that stay in the builder.
+    runs: Vec<Vec<u32>>,
 }
 
 impl InOrder {
@@ -38,40 +47,44 @@ impl InOrder {
         Sequence { held, spooled: Some((&self.spool, &self.blocks)) }
     }
 
-    /// Spools what has ended. Returns false if the history must be held whole after all, as when the disk is full.
-    pub fn take(&mut self, builder: &mut Builder) -> bool {
-        if self.spool.take_annotations_and_times(builder).is_err() {
-            return false;
-        }
-        let history = Compact { entries: &builder.entries, names: &builder.names };
-        let known = self.model.functions().iter().filter_map(|f| history.names.functions.find(f)).collect_vec();
-        let (mut runs, mut kept) = (Vec::new(), Vec::new());
-        for (position, entry) in (0..).zip(history.entries) {
+    /// Takes what has ended out of the builder, which can then go on reading while [`InOrder::put`] spools that.
+    /// Returns `None` if the history must be held whole after all, as when the disk is full.
+    pub fn take(&mut self, builder: &mut Builder) -> Option<Ended> {
+        builder.compact()?;
+        self.spool.take_annotations_and_times(builder).ok()?;
+        let names = Names { functions: builder.names.functions.clone(), ..Names::default() };
+        let known = self.model.functions().iter().filter_map(|f| names.functions.find(f)).collect_vec();
+        let entries = std::mem::take(&mut builder.entries);
+        let (mut runs, mut kept) = (Vec::new(), Vec::with_capacity(entries.len()));
+        for (position, entry) in (0..).zip(&entries) {
             // An operation that the model lacks stays, for the check to refuse.
             match self.blocks.runs.run_for(entry.call).filter(|_| !entry.is_open() && known.contains(&entry.f)) {
                 Some(run) => {
                     runs.resize_with(runs.len().max(run + 1), Vec::new);
                     runs[run].push(position);
                 }
-                None => kept.push(entry.call),
+                None => kept.push(entry.clone()),
             }
         }
-        for (run, positions) in runs.iter().enumerate() {
+        kept.iter_mut().for_each(Entry::unshare);
+        builder.put_back(kept);
+        Some(Ended { entries, names, runs })
+    }
+
+    /// Gives the entries back if the history must be held whole after all.
+    pub fn put(&mut self, Ended { entries, names, runs }: Ended) -> Result<(), Vec<Entry>> {
+        let history = Compact { entries: &entries, names: &names };
+        let put_run = |(run, positions): (usize, &Vec<u32>)| {
             let entries = positions.iter().map(|&position| history.entry(position)).collect_vec();
-            let (stored, outlined) = rayon::join(
+            let outline = |outlines: &mut Outlines| outlines.add(history, positions, &self.spool, run);
+            let (outlined, stored) = rayon::join(
+                || self.outlines.as_mut().map_or(Ok(true), outline),
                 || self.blocks.add(&self.spool, run, &entries),
-                || {
-                    self.outlines
-                        .as_mut()
-                        .map_or(Ok(true), |outlines| outlines.add(history, positions, &self.spool, run))
-                },
             );
-            if !stored.and(outlined).unwrap_or(false) {
-                return false;
-            }
-        }
-        builder.drop_ended(|entry| kept.binary_search(&entry.call).is_ok());
-        true
+            stored.and(outlined).unwrap_or(false)
+        };
+        let all = || runs.iter().flatten().map(|&position| history.entry(position).clone()).collect();
+        runs.iter().enumerate().all(put_run).then_some(()).ok_or_else(all)
     }
 
     /// Returns `None` if the verdict needs the whole history in memory.

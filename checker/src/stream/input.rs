@@ -23,6 +23,7 @@ impl Stream<'_> {
         if is_small {
             return self.feed(&start).map(|()| watch(self));
         }
+        self.expect_many();
         let input = io::Cursor::new(start).chain(input);
         let (recycle, spent) = mpsc::channel();
         for piece in read_ahead(input, 1, spent) {

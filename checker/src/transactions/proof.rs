@@ -8,9 +8,13 @@ use crate::history::{Compact, Entry, NEVER, Outcome, Result};
 use crate::options::{Builtin, Options};
 use crate::report::Report;
 use crate::spool::Sequence;
+use std::panic::resume_unwind;
+use std::sync::mpsc;
 
 /// Whether a proof is worth trying is judged from this many transactions.
 const OPENING: usize = 5000;
+const BATCH: usize = 2048;
+const BATCHES_AHEAD: usize = 8;
 
 /// Gives the report that [`check::check`] would, if that is valid at every level. `all` has the outlines of all the
 /// transactions that the history does not hold in memory.
@@ -43,16 +47,27 @@ fn run(history: Sequence, all: &mut Outlines, options: &Options) -> Option<bool>
     held.iter().flatten().flat_map(Outline::written_keys).for_each(|key| values[key].writes_to_come += 1);
 
     let load = |place| history.spooled.map_or(Vec::new(), |(spool, _)| spool.get(place));
-    let outlines = all.runs.merged(|_| true, load, held.into_iter().flatten(), |outline: &Outline| outline.call);
-    let mut are_unique = true;
-    let outlines = outlines.inspect(|outline| {
-        for (key, step) in &outline.steps {
-            are_unique &= !matches!(step, Step::Write(value) if values[*key as usize].add(value).is_none());
+    let mut outlines = all.runs.merged(|_| true, load, held.into_iter().flatten(), |outline: &Outline| outline.call);
+    let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+    // This goes on beside the replay, which can use only one core.
+    let fetch = move || loop {
+        let batch: Vec<Outline> = outlines.by_ref().take(BATCH).collect();
+        for (key, step) in batch.iter().flat_map(|outline| &outline.steps) {
+            if let Step::Write(value) = step {
+                values[*key as usize].add(value)?;
+            }
         }
-    });
-    let found = match all.datatype {
-        Datatype::Lists => replay::replay(all.keys.values(), outlines),
-        _ => windows::replay(history, &all.keys, outlines, options),
+        if batch.is_empty() {
+            return Some(());
+        }
+        sender.send(batch).ok()?;
     };
-    found.filter(|_| are_unique)
+    std::thread::scope(|scope| {
+        let (fetching, outlines) = (scope.spawn(fetch), batches.into_iter().flatten());
+        let found = match all.datatype {
+            Datatype::Lists => replay::replay(all.keys.values(), outlines),
+            _ => windows::replay(history, &all.keys, outlines, options),
+        };
+        fetching.join().unwrap_or_else(|panic| resume_unwind(panic)).and(found)
+    })
 }

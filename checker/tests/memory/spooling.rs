@@ -64,9 +64,12 @@ fn disturb(lines: &mut Vec<String>, rng: &mut ChaCha8Rng) {
 
 fn spooled(text: &str, model: Builtin, options: &Options, piece: usize) -> Result<Judged, Error> {
     let mut stream = Stream::new(&model, Reader::default(), options).with_least_memory();
-    for piece in text.as_bytes().chunks(piece) {
+    for (number, piece) in text.as_bytes().chunks(piece).enumerate() {
         stream.feed(piece)?;
-        stream.look()?;
+        // What no look has spooled goes while the next piece is read.
+        if number % 3 == 0 {
+            stream.look()?;
+        }
     }
     stream.finish()
 }

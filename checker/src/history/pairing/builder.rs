@@ -101,9 +101,8 @@ impl Builder {
         self.arguments.are_as_invoked() && self.open.values().any(|open| lacks_value(&self.entries[open.slot as usize]))
     }
 
-    /// Drops the entries that have ended, apart from those that `stay`.
-    pub fn drop_ended(&mut self, stay: impl Fn(&Entry) -> bool) {
-        self.entries.retain(|entry| entry.is_open() || stay(entry));
+    pub fn drop_ended(&mut self) {
+        self.entries.retain(Entry::is_open);
         self.entries.iter_mut().for_each(Entry::unshare);
         self.renumber_open();
     }
