@@ -31,7 +31,7 @@ pub(crate) fn check(history: Sequence, options: &Options) -> Result<Report> {
 
     messages::judge(&mut findings);
     clients::judge(&mut findings);
-    cycles::judge(&mut findings, isolation);
+    cycles::judge(&mut findings, isolation, spool.as_ref());
     commits::judge_listings(&mut findings, &stateless);
     // A message that no poll has had yet may still come.
     let mut lack = Some("the history is unfinished, so what the logs ended with is not known".into());

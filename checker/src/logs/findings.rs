@@ -40,7 +40,7 @@ impl Evidence {
 pub(super) struct Findings<'a, 'h> {
     pub index: &'a Index<'h>,
     /// The only key that is judged, if one was asked for.
-    pub wanted: Option<u32>,
+    wanted: Option<u32>,
     counts: BTreeMap<&'static str, usize>,
     allowed: BTreeMap<&'static str, usize>,
     report: Report,
