@@ -34,6 +34,7 @@ pub fn read_and_hash(files: &[String]) {
 pub fn ours(model: &str, files: &[String]) {
     let (mut parts, mut options) = (model.split('@'), Options::default());
     let model: Builtin = parts.next().unwrap().parse().unwrap();
+    options.try_weaker_levels = true;
     options.consistency = parts.next().map(|level| level.parse().unwrap());
     for file in files {
         let mut stream = Stream::new(&model, Reader::default(), &options);

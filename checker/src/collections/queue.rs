@@ -47,7 +47,7 @@ pub(super) fn check(ops: Ops, findings: &mut Findings) -> Result<()> {
 
 fn found_nothing(dequeue: &Op) -> bool {
     let says_empty = |error: &str| EMPTY.contains(&error.trim_start_matches(':'));
-    let failed_as_empty = || dequeue.entry.failed() && dequeue.entry.error.as_deref().is_some_and(says_empty);
+    let failed_as_empty = || dequeue.entry.failed() && dequeue.entry.error().is_some_and(says_empty);
     dequeue.entry.output().map_or_else(failed_as_empty, Datum::is_nil)
 }
 

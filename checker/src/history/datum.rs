@@ -162,7 +162,7 @@ impl Datum {
     }
 
     /// The bytes that it holds outside itself.
-    #[inline]
+    #[inline(always)]
     pub fn weight(&self) -> usize {
         match self {
             Datum::Text(text) => size_of::<Box<str>>() + text.len(),

@@ -32,12 +32,27 @@ pub(crate) struct Entry {
     pub node: Option<u32>,
     pub input: Datum,
     pub outcome: Outcome<Datum>,
-    pub error: Option<Box<str>>,
     /// Its invocation or its completion is marked as a final read.
     pub is_final: bool,
     /// Its completion's value is or holds an EDN set. Sets are kept as sorted lists, whose order means nothing.
     pub has_set: bool,
-    pub log: Option<Box<LogFields>>,
+    pub rare: Option<Box<Rare>>,
+}
+
+// Reading a long history is mostly moving these through the caches.
+const _: () = assert!(size_of::<Entry>() == 96);
+
+/// What few entries have.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rare {
+    error: Option<Box<str>>,
+    log: Option<Box<LogFields>>,
+}
+
+impl Rare {
+    pub fn of(error: Option<&str>, log: Option<Box<LogFields>>) -> Option<Box<Rare>> {
+        (error.is_some() || log.is_some()).then(|| Box::new(Rare { error: error.map(Box::from), log }))
+    }
 }
 
 impl Entry {
@@ -62,6 +77,14 @@ impl Entry {
         self.outcome.output()
     }
 
+    pub fn error(&self) -> Option<&str> {
+        self.rare.as_ref()?.error.as_deref()
+    }
+
+    pub fn log_fields(&self) -> Option<&LogFields> {
+        self.rare.as_ref()?.log.as_deref()
+    }
+
     /// A history of transactions may list only their completions.
     pub fn has_invocation(&self) -> bool {
         self.call != self.ret
@@ -75,10 +98,13 @@ impl Entry {
     }
 
     /// The bytes that it takes in memory.
-    #[inline]
+    #[inline(always)]
     pub fn weight(&self) -> usize {
         let output = self.output().map_or(0, Datum::weight);
-        size_of::<Entry>() + self.input.weight() + output + self.error.as_deref().map_or(0, str::len)
+        size_of::<Entry>()
+            + self.input.weight()
+            + output
+            + self.error().map_or(0, |error| size_of::<Rare>() + error.len())
     }
 }
 
@@ -135,10 +161,10 @@ impl Names {
         let Operation { process, index, line, call, ret, is_final, has_set, .. } = *op;
         let f = self.functions.number(&op.input.f);
         let key = op.input.key.as_deref().map(|key| self.key_number(&Datum::of(key.clone())));
-        let (node, error) = (op.node().map(|node| self.nodes.number(node)), op.error().map(Box::from));
+        let node = op.node().map(|node| self.nodes.number(node));
         let (input, outcome) = (Datum::of(op.input.value.clone()), op.outcome.map(|output| Datum::of(output.clone())));
-        let log = op.log_fields().cloned().map(Box::new);
-        Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set, log }
+        let rare = Rare::of(op.error(), op.log_fields().cloned().map(Box::new));
+        Entry { call, ret, line, index, process, f, key, node, input, outcome, is_final, has_set, rare }
     }
 
     pub fn operations<'e>(&self, entries: impl IntoIterator<Item = &'e Entry>) -> Vec<Operation> {
@@ -176,11 +202,10 @@ impl Unpacker<'_> {
             .key
             .map(|key| self.keys.entry(key).or_insert_with(|| Arc::new(names.keys[key as usize].unpack())).clone());
         let node = |number| Box::from(names.nodes.word(number));
-        let own_detail =
-            || Arc::new(Detail { node: entry.node.map(node), error: entry.error.clone(), log: entry.log.clone() });
-        let detail = match (&entry.error, &entry.log) {
-            (Some(_), _) | (_, Some(_)) => Some(own_detail()),
-            (None, None) => entry.node.map(|number| self.nodes.entry(number).or_insert_with(own_detail).clone()),
+        let detail = |error, log| Arc::new(Detail { node: entry.node.map(node), error, log });
+        let detail = match entry.rare.as_deref().cloned() {
+            Some(Rare { error, log }) => Some(detail(error, log)),
+            None => entry.node.map(|number| self.nodes.entry(number).or_insert_with(|| detail(None, None)).clone()),
         };
         let outcome = entry.outcome.map(Datum::unpack);
         let input = Call { f, key, value: entry.input.unpack() };

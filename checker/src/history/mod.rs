@@ -20,7 +20,7 @@ mod whole;
 
 pub(crate) use datum::{Atom, Datum};
 pub(crate) use disagreement::Disagreement;
-pub(crate) use entry::{Compact, Entry, FUNCTIONS, Interner, Names, in_order};
+pub(crate) use entry::{Compact, Entry, FUNCTIONS, Interner, Names, Rare, in_order};
 pub use error::Error;
 pub(crate) use error::{RepeatedWarning, Result};
 pub(crate) use log_fields::LogFields;

@@ -1,23 +1,31 @@
 //! The `time` field of an event, and a log of them all.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::num::NonZeroU64;
 use std::time::UNIX_EPOCH;
 
 /// A time in the file's own unit, so that both nanoseconds and fractions of seconds are exact.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Time {
     units: i64,
-    billionths: u32,
+    /// This is one more than the billionths, so that an `Option` of a time takes no more room.
+    fraction: NonZeroU64,
+}
+
+impl Default for Time {
+    fn default() -> Time {
+        Time::whole(0)
+    }
 }
 
 impl Time {
     pub fn whole(units: i64) -> Time {
-        Time { units, billionths: 0 }
+        Time { units, fraction: NonZeroU64::MIN }
     }
 
     fn in_billionths(billionths: i128) -> Option<Time> {
         let units = billionths.div_euclid(1_000_000_000).try_into().ok()?;
-        Some(Time { units, billionths: billionths.rem_euclid(1_000_000_000) as u32 })
+        Some(Time { units, fraction: NonZeroU64::MIN.saturating_add(billionths.rem_euclid(1_000_000_000) as u64) })
     }
 
     fn plus(self, units: i64) -> Time {
@@ -56,16 +64,27 @@ const FAR: i32 = i32::MIN + 1;
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct TimeLog {
     /// For each event, how many whole units it comes after the last one that had a time.
+    #[serde(serialize_with = "as_bytes", deserialize_with = "from_bytes")]
     steps: Vec<i32>,
     far: Vec<Time>,
     last: Time,
+}
+
+/// Serde would take the steps one by one.
+fn as_bytes<S: Serializer>(steps: &[i32], to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bytes(bytemuck::cast_slice(steps))
+}
+
+fn from_bytes<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<i32>, D::Error> {
+    <&[u8]>::deserialize(from)
+        .map(|bytes| bytes.chunks_exact(size_of::<i32>()).map(bytemuck::pod_read_unaligned).collect())
 }
 
 impl TimeLog {
     #[inline]
     pub(super) fn push(&mut self, time: Option<Time>) {
         let Some(time) = time else { return self.steps.push(UNTIMED) };
-        let step = time.units.checked_sub(self.last.units).filter(|_| time.billionths == self.last.billionths);
+        let step = time.units.checked_sub(self.last.units).filter(|_| time.fraction == self.last.fraction);
         let step = step.and_then(|step| i32::try_from(step).ok());
         self.steps.push(step.filter(|&step| step > FAR).unwrap_or_else(|| {
             self.far.push(time);

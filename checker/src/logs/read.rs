@@ -189,7 +189,7 @@ impl<'h> Reader<'h> {
 
     /// Reads an operation in Jepsen's shape.
     pub fn take(&mut self, entry: &Entry, f: &str) -> Result<Role> {
-        if let Some(LogFields { rebalances, .. }) = entry.log.as_deref().filter(|log| !log.rebalances.is_nil()) {
+        if let Some(LogFields { rebalances, .. }) = entry.log_fields().filter(|log| !log.rebalances.is_nil()) {
             let rebalances = rebalances.unpack();
             let lists = rebalances.as_array().and_then(|all| all.iter().map(|one| one.get("keys")).collect());
             let keys = lists.and_then(|lists| self.keys_among(lists));
@@ -222,7 +222,7 @@ impl<'h> Reader<'h> {
 
     /// The completion has the last word on each step that it lists, and the invocation gives the rest.
     fn take_steps(&mut self, entry: &Entry) -> Result<Role> {
-        let result = entry.output().or(entry.log.as_deref().map(|log| &log.partial)).unwrap_or(&Datum::Nil);
+        let result = entry.output().or(entry.log_fields().map(|log| &log.partial)).unwrap_or(&Datum::Nil);
         let [asked, answered] = [&entry.input, result].map(|value| {
             let list = if value.is_nil() { Some(Items::default()) } else { steps(value) };
             list.ok_or_else(|| self.refusal(STEPS, &value.unpack()))

@@ -169,8 +169,7 @@ fn encode_entry(entry: &Entry, (last_call, last_key): (u32, u32), bytes: &mut Ve
         Outcome::Info => shape::INFO,
     };
     let high_halves = [(index >> 32) as u32, (entry.process >> 32) as u32];
-    let has_rare =
-        entry.error.is_some() || high_halves != [0; 2] || entry.is_final || entry.has_set || entry.log.is_some();
+    let has_rare = entry.rare.is_some() || high_halves != [0; 2] || entry.is_final || entry.has_set;
     numbers.bytes[0] = (input | end << shape::BITS | if has_rare { shape::HAS_RARE } else { 0 }) as u8;
     let length = numbers.length;
     bytes.truncate(start + length);
@@ -181,7 +180,7 @@ fn encode_entry(entry: &Entry, (last_call, last_key): (u32, u32), bytes: &mut Ve
     if let (shape::OTHER, Outcome::Ok(output)) = (end, &entry.outcome) {
         put_datum(output, bytes)?;
     }
-    if has_rare { put(&(high_halves, &entry.error, entry.is_final, entry.has_set, &entry.log), bytes) } else { Ok(()) }
+    if has_rare { put(&(high_halves, entry.is_final, entry.has_set, &entry.rare), bytes) } else { Ok(()) }
 }
 
 /// The rest of a block, and all of it, which the lists that are read from it share.
@@ -244,19 +243,19 @@ impl Unread<'_> {
             shape::INFO => Outcome::Info,
             _ => Outcome::Ok(output.map_or_else(|| self.other_datum(), Ok)?),
         };
-        let ([high_index, high_process], error, is_final, has_set, log) =
-            if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], None, false, false, None) };
+        let ([high_index, high_process], is_final, has_set, rare) =
+            if shapes & shape::HAS_RARE > 0 { self.thing()? } else { ([0; 2], false, false, None) };
         let whole = |high: u32, low: u32| u64::from(high) << 32 | u64::from(low);
         let index = whole(high_index, low_index).wrapping_add(u64::from(call) - 1);
         let process = whole(high_process, low_process) as i64;
-        Ok(Entry { call, ret, line, index, process, f, key, node, input, outcome, error, is_final, has_set, log })
+        Ok(Entry { call, ret, line, index, process, f, key, node, input, outcome, is_final, has_set, rare })
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::history::LogFields;
+    use crate::history::{LogFields, Rare};
     use rand::seq::IndexedRandom;
     use rand::{RngExt, SeedableRng};
     use serde_json::json;
@@ -283,10 +282,12 @@ mod tests {
                 node: small[4].checked_sub(1),
                 input: data.choose(rng).unwrap().clone(),
                 outcome: [output.clone(), output, Outcome::Fail, Outcome::Info].choose(rng).unwrap().clone(),
-                error: rng.random_bool(0.1).then(|| "no".into()),
                 is_final: rng.random_bool(0.1),
                 has_set: rng.random_bool(0.1),
-                log: rng.random_bool(0.1).then(|| LogFields { partial: data[11].clone(), ..Default::default() }.into()),
+                rare: Rare::of(
+                    rng.random_bool(0.1).then_some("no"),
+                    rng.random_bool(0.1).then(|| LogFields { partial: data[11].clone(), ..Default::default() }.into()),
+                ),
             }
         };
         let entries: Vec<Entry> = (1..5000).map(|number| entry(number * number)).collect();

@@ -111,7 +111,7 @@ fn entry(Outline { call, ret, steps }: &Outline, succeeded: bool) -> Entry {
         if succeeded { (*ret, Datum::Nil, Outcome::Ok(steps)) } else { (NEVER, steps, Outcome::Info) };
     // Real time takes in each client's order, so each transaction may as well have a client of its own.
     let (call, process) = (*call, (*call).into());
-    let (key, node, error, log) = Default::default();
+    let (key, node, rare) = Default::default();
     Entry {
         call,
         ret,
@@ -123,10 +123,9 @@ fn entry(Outline { call, ret, steps }: &Outline, succeeded: bool) -> Entry {
         node,
         input,
         outcome,
-        error,
         is_final: false,
         has_set: false,
-        log,
+        rare,
     }
 }
 

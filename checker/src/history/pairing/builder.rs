@@ -9,8 +9,8 @@ use crate::history::error::RepeatedWarning;
 use crate::history::time::TimeLog;
 use crate::history::value::INEXACT;
 use crate::history::{
-    Annotation, Compact, Datum, Entry, Error, History, LogFields, NEVER, Names, Operation, Outcome, READING, Result,
-    Time, contains, key_name, normalise_numbers,
+    Annotation, Compact, Datum, Entry, Error, History, LogFields, NEVER, Names, Operation, Outcome, READING, Rare,
+    Result, Time, contains, key_name, normalise_numbers,
 };
 use foldhash::{HashMap, HashSet};
 use serde_json::Value;
@@ -277,10 +277,9 @@ impl Builder {
             node,
             input: event.value.take().unwrap_or_default(),
             outcome: Outcome::Info,
-            error: error(event),
             is_final: event.is_final,
             has_set: false,
-            log: None,
+            rare: Rare::of(error(event), None),
         });
         Ok(())
     }
@@ -293,19 +292,17 @@ impl Builder {
         self.refuse_mismatch(&self.entries[open.slot as usize], event)?;
         let node = self.node(event);
         let entry = &mut self.entries[open.slot as usize];
-        if node.is_some() || !event.error.is_empty() {
-            entry.node = node.or(entry.node);
-            entry.error = error(event);
-        }
+        entry.node = node.or(entry.node);
         entry.ret = self.events;
         entry.is_final |= event.is_final;
         entry.has_set = event.has_set;
-        entry.log = event.log.take();
         let is_partial =
             |value: &mut Datum| event.kind != EventType::Ok && *value != entry.input && LogFields::has_steps(value);
         if let Some(partial) = event.value.take_if(is_partial) {
-            entry.log.get_or_insert_default().partial = partial;
+            event.log.get_or_insert_default().partial = partial;
         }
+        let error = error(event).or(entry.error().filter(|_| node.is_none()));
+        entry.rare = Rare::of(error, event.log.take());
         if event.kind == EventType::Fail {
             entry.outcome = Outcome::Fail;
         } else if event.kind == EventType::Ok {
@@ -420,6 +417,6 @@ fn replace_repeated_indexes(operations: &mut [Operation]) -> Option<String> {
     ))
 }
 
-fn error(event: &ClientEvent) -> Option<Box<str>> {
-    (!event.error.is_empty()).then(|| event.error.into())
+fn error<'a>(event: &ClientEvent<'a>) -> Option<&'a str> {
+    (!event.error.is_empty()).then_some(event.error)
 }

@@ -52,6 +52,9 @@ pub(crate) struct ClientEvent<'a> {
     pub log: Option<Box<LogFields>>,
 }
 
+// A larger one would be copied by a call.
+const _: () = assert!(size_of::<ClientEvent>() <= 128);
+
 impl Event<'_> {
     /// Takes its key and its value.
     pub fn as_clients(&mut self, process: i64, kind: EventType, f: u32) -> ClientEvent<'_> {
