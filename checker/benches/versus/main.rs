@@ -159,9 +159,9 @@ fn main() {
         ops
     };
     let five = |ops, clients, info, seed| generate(Shape { ops, clients, info, values: Some(5), ..REGISTER }, seed);
-    let jepsen = |last: &dyn Fn(Vec<Op>) -> Vec<Op>| {
+    let jepsen = |ops, last: &dyn Fn(Vec<Op>) -> Vec<Op>| {
         let key = |key: usize| {
-            let ops = five(2000, 10, 0.05, base + key as u64);
+            let ops = five(ops, 10, 0.05, base + key as u64);
             let offset = key as u64 * 100_000_000;
             (if key == 99 { last(ops) } else { ops }).into_iter().map(move |op| Op {
                 key,
@@ -209,9 +209,10 @@ fn main() {
     row("fifty", "values 0-4, 50 clients, 10,000 operations, 5% info", 1, true, &|seed| five(10_000, 50, 0.05, seed));
     row("fifty", "the same with a late flip", 1, false, &|seed| planted(plant_flip, five(10_000, 50, 0.05, seed)));
     row("jepsen", "values 0-4, 100 keys of 2,000 operations, 10 clients a key, 5% info", 1, true, &|_| {
-        jepsen(&|ops| ops)
+        jepsen(2000, &|ops| ops)
     });
-    row("jepsen", "the same with a late flip", 1, false, &|_| jepsen(&|ops| planted(plant_flip, ops)));
+    row("jepsen", "the same with a late flip", 1, false, &|_| jepsen(2000, &|ops| planted(plant_flip, ops)));
+    row("jepsen", "the first with 10,000 operations a key", 1, true, &|_| jepsen(10_000, &|ops| ops));
     if let Some(corpus) = std::env::var_os("SHARDQUAKE_CORPUS").map(PathBuf::from).filter(|_| wanted("corpus")) {
         compare(
             "corpus: the etcd logs",

@@ -72,6 +72,10 @@ pub(crate) fn confirm<T, S: Clone + Eq + Hash, N: IntoIterator<Item = S>>(
     let attempt = |entries, repeats, steps| {
         try_every_order(entries, initial.clone(), &step, repeats, steps, budget.without_deadline())
     };
+    // With nothing offered back and nothing that could repeat, the three attempts would be one search.
+    if entries.iter().all(|entry| entry.is_required) {
+        return attempt(&entries, Repeats::Never, LAST_RESORT_STEPS);
+    }
     match attempt(&entries, Repeats::Never, STEPS) {
         Confirmation::TooLarge if attempt(&entries, Repeats::Allowed, STEPS) == Confirmation::Confirmed => {
             Confirmation::Confirmed

@@ -165,8 +165,8 @@ fn memory_does_not_grow_with_the_history() {
     let _alone = alone();
     for model in [Set, Counter, TotalQueue, Bank, Log, ListAppend, RwRegister] {
         let (short, long) = (peak(model, 200_000), peak(model, 500_000));
-        // An operation that was held would take 112 bytes even without its values.
-        assert!(long.saturating_sub(short) < 300_000 * 100, "{model}: {short} bytes, and then {long}");
+        // An operation that was held would take 96 bytes even without its values.
+        assert!(long.saturating_sub(short) < 300_000 * 90, "{model}: {short} bytes, and then {long}");
     }
 }
 

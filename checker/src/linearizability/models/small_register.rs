@@ -27,9 +27,13 @@ pub(super) fn prove(entries: &[&Entry], start: &Datum, has_cas: bool, paired: bo
             (Entry::WRITE, true, &Datum::Pair(_, new), _) => Write(token(new)?),
             (Entry::WRITE, false, new, _) => Write(token(new.as_atom()?)?),
             (Entry::CAS, true, &Datum::KeyedPair(_, old, new), _) | (Entry::CAS, false, &Datum::Pair(old, new), _)
-                if has_cas && old != new =>
+                if has_cas =>
             {
-                Cas(token(old)?, token(new)?)
+                match (old == new, output) {
+                    (false, _) => Cas(token(old)?, token(new)?),
+                    (true, Some(_)) => Read(token(old)?),
+                    (true, None) => continue,
+                }
             }
             _ => return None,
         };
