@@ -116,9 +116,14 @@ impl Budget {
         if self.deadline.is_some_and(|deadline| Instant::now() > deadline) { Err(Exhausted::Time) } else { Ok(()) }
     }
 
+    pub fn spend(&mut self, steps: u64) -> Result<(), Exhausted> {
+        self.steps_left = self.steps_left.checked_sub(steps).ok_or(Exhausted::Steps)?;
+        Ok(())
+    }
+
     /// Counts one step of a search that now holds about `bytes`.
     pub fn step(&mut self, bytes: usize) -> Result<(), Exhausted> {
-        self.steps_left = self.steps_left.checked_sub(1).ok_or(Exhausted::Steps)?;
+        self.spend(1)?;
         if bytes > self.memory {
             return Err(Exhausted::Memory);
         }

@@ -17,6 +17,8 @@ const GUARANTEES: [Consistency; 4] = [ReadYourWrites, MonotonicReads, MonotonicW
 const TIME_FOR_OTHER_LEVELS: Duration = Duration::from_secs(2);
 /// Each of those may look at this many steps, and at each step of the history a few times.
 const LEAST_PATIENCE: u64 = 20_000;
+/// Where values repeat, a long history mostly leaves the guarantees undecided, so each gives up after this many steps.
+const STEPS_WHERE_VALUES_REPEAT: u64 = 500_000;
 /// Linearizability implies every level and is quick to prove, so it is tried first, for this part of the time.
 const SHARE_FOR_LINEARIZABILITY: u32 = 4;
 
@@ -69,13 +71,19 @@ fn examine(
     asked: Option<Levels>,
     deadline: Instant,
 ) -> Result<Found> {
-    let effort = |deadline, patience| Effort { budget: Budget::new(1, deadline, options.limits.memory), patience };
-    let patience = LEAST_PATIENCE + 4 * history.operations.len() as u64;
-    let slight = || effort(deadline.min(Instant::now() + TIME_FOR_OTHER_LEVELS), patience);
-    let full = if asked.is_some() { effort(deadline, u64::MAX) } else { slight() };
+    let budget = |deadline| Budget::new(1, deadline, options.limits.memory);
+    let soon = || budget(deadline.min(Instant::now() + TIME_FOR_OTHER_LEVELS));
+    let whole = if asked.is_some() { budget(deadline) } else { soon() };
     let accesses = linearizability::accesses(history, model, options)?;
     let steps = &Steps::new(history, &accesses);
-    let sources = Sources::new(steps, &full.budget);
+    let sources = Sources::new(steps, &whole);
+    let do_values_repeat = sources.as_ref().is_ok_and(|sources| !sources.ambiguous.is_empty());
+    let patience = LEAST_PATIENCE + 4 * history.operations.len() as u64;
+    let slight = |budget: Budget| Effort {
+        budget: if do_values_repeat { budget.with_steps(STEPS_WHERE_VALUES_REPEAT) } else { budget },
+        patience,
+    };
+    let full = if asked.is_some() { Effort { budget: whole, patience: u64::MAX } } else { slight(whole) };
     let mut examiner = Examiner { steps, sources, limits: &options.limits, found: Found(Vec::new()) };
 
     // A sequential order is the quickest proof of the guarantees too.
@@ -93,7 +101,7 @@ fn examine(
         Some(together) => examiner.guarantees(together, &full),
         None => {}
     }
-    let slight = if asked.is_some() { slight() } else { full };
+    let slight = if asked.is_some() { slight(soon()) } else { full };
     others.into_iter().filter(|_| !options.is_unfinished).for_each(|level| examiner.guarantees(level.into(), &slight));
     Ok(examiner.found)
 }

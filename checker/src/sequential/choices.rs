@@ -8,6 +8,8 @@ use crate::options::{Budget, Exhausted, Levels};
 use std::collections::{BTreeMap, BTreeSet};
 
 const VALUES_REPEAT: &str = " Values repeat, and it is no better if the reads saw other writes.";
+/// Looking at this many processes costs about as much as one step of any other kind.
+const BREADTH_OF_A_STEP: usize = 32;
 
 /// How hard to try where values repeat.
 #[derive(Clone)]
@@ -44,7 +46,10 @@ pub(super) fn sequential(
         Ok(Ok(order)) if is_whole(sources) => return Ok(Ok(order)),
         found => found.ok().and_then(Result::err),
     };
-    if let Some(order) = search::find(steps, &mut budget())? {
+    // Each move of this search looks at every process, and at every step of unknown outcome.
+    let breadth = steps.processes.len() + steps.iter().filter(|(_, step)| !step.is_ok()).count();
+    let moves = effort.patience / (breadth / BREADTH_OF_A_STEP).max(1) as u64;
+    if let Some(order) = search::find(steps, &mut effort.budget.with_steps(moves))? {
         return Ok(Ok(order));
     }
     let mut violation = likeliest.unwrap_or_else(|| {
@@ -65,7 +70,7 @@ fn is_whole(sources: &Sources) -> bool {
 /// A violation rests on the chains of a few reads. The last ambiguous one among them gets its next chain, and one that
 /// has none left passes the blame to the reads that refuted its chains.
 pub(super) fn guarantees(steps: &Steps, sources: &Sources, levels: Levels, effort: &Effort) -> Judgement {
-    let mut budget = effort.budget.with_steps(u64::MAX);
+    let mut budget = effort.budget.clone();
     let mut judge = |execution: &Execution| sessions::judge(execution, levels, &mut budget);
     let certain = refute_certain(steps, sources, &mut judge)?;
     if certain.is_some() || sources.ambiguous.is_empty() {

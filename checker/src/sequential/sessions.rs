@@ -63,6 +63,7 @@ pub(super) fn judge(execution: &Execution, levels: Levels, budget: &mut Budget) 
                 links.push(link);
             }
         });
+        budget.spend(view.looked_at as u64)?;
     }
     let cycle = match from_initial {
         Some(link) => Some(vec![link]),

@@ -45,6 +45,8 @@ pub(super) struct View<'a> {
     /// For each read, the writes that it shows and its process's previous read of that key did not.
     pub news: Vec<Vec<Id>>,
     walk: usize,
+    /// How many steps the last walk looked at.
+    pub looked_at: usize,
     /// The writes that the reader has read or must reflect, and those that it must reflect.
     known: Vec<Mark>,
     due: Vec<Mark>,
@@ -67,7 +69,18 @@ impl<'a> View<'a> {
         }
         let marks = vec![Mark::default(); steps.len()];
         let (asked, covered, due_by_key) = (levels.iter().collect(), Vec::new(), Vec::new());
-        View { execution, steps, asked, news, walk: 0, known: marks.clone(), due: marks, covered, due_by_key }
+        View {
+            execution,
+            steps,
+            asked,
+            news,
+            walk: 0,
+            looked_at: 0,
+            known: marks.clone(),
+            due: marks,
+            covered,
+            due_by_key,
+        }
     }
 
     /// Writes of one series are in every process's order as they are in the history.
@@ -79,7 +92,7 @@ impl<'a> View<'a> {
     /// Goes through one reader's steps. `lacks` is told of each read and each write that is due, but not shown.
     /// Of a series it is told only of the last such write.
     pub fn follow(&mut self, reader: &[Id], mut lacks: impl FnMut(Id, Id)) {
-        self.walk += 1;
+        (self.walk, self.looked_at) = (self.walk + 1, reader.len());
         self.covered = vec![0; self.steps.processes.len()];
         self.due_by_key = vec![None; self.steps.keys()];
         for &read in reader.iter().filter(|&&id| self.execution.chain(id).is_some()) {
@@ -96,6 +109,7 @@ impl<'a> View<'a> {
                     && let Some(&(series, write)) = due.range(..end).rfind(|(_, write)| !shown.contains(write))
                 {
                     lacks(id, write);
+                    self.looked_at += 1;
                     end = (series, 0);
                 }
             }
@@ -122,6 +136,7 @@ impl<'a> View<'a> {
             let covered = &mut self.covered[step.process];
             let earlier = self.steps.processes[step.process].get(*covered..step.rank).unwrap_or_default();
             *covered = step.rank.max(*covered);
+            self.looked_at += 1 + earlier.len();
             if keeps_writes {
                 let written = earlier.iter().filter(|&&id| self.steps.get(id).writes.is_some());
                 writes.extend(written.map(|&id| (id, Cause::WrittenBefore(write))));
