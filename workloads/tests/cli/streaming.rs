@@ -48,18 +48,20 @@ fn a_run_whose_history_is_compressed_is_checked_and_reported_alike() {
 #[test]
 fn a_long_runs_page_keeps_the_anomalys_surroundings_and_counts_the_rest() {
     let root = tempfile::tempdir().unwrap();
-    write_run(root.path(), 150_000, Some(77_751));
+    // These take over 40 MB in memory, which is well past the size up to which a history is kept whole.
+    write_run(root.path(), 200_000, Some(77_751));
     let results = json(1, root.path(), "report .");
     assert!((777.5..777.6).contains(&results["anomaly_seconds"][0].as_f64().unwrap()), "{results}");
     let checked = json(1, root.path(), "check history.jsonl --model cas-register --witness w.jsonl --report c.html");
     assert_eq!(json(1, root.path(), "check w.jsonl --model cas-register")["anomalies"], checked["anomalies"]);
     for name in ["report.html", "c.html"] {
         let page = fs::read_to_string(root.path().join(name)).unwrap();
-        assert!(page.len() < 2_000_000 && page.contains("of the 150,000 operations: it keeps full detail only near"));
+        assert!(page.len() < 2_000_000, "{name} has {} bytes", page.len());
+        assert!(page.contains("of the 200,000 operations: it keeps full detail only near"), "{name}");
         assert!(page.contains("✗ #155504 read") && page.contains("[155604,"), "{name}");
     }
     let page = fs::read_to_string(root.path().join("report.html")).unwrap();
-    assert!(page.contains(r#"write, all</td><td class="number" data-label="ok">37,500<"#));
+    assert!(page.contains(r#"write, all</td><td class="number" data-label="ok">50,000<"#));
 }
 
 /// In kilobytes, or `None` once it has ended.
