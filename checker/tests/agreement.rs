@@ -232,6 +232,21 @@ fn all_methods_agree_on_longer_histories() {
     assert!(cross_check_many(0..1500, 20..45)["Search impossible-read"] > 20);
 }
 
+/// In each of these, the operations of the cycle alone would be given another name.
+#[test]
+fn a_witness_has_what_its_anomalys_name_rests_on() {
+    let names = [
+        (537, "duplicate-write"),
+        (114_462, "stale-read"),
+        (150_907, "lost-write"),
+        (231_447, "reordered-writes"),
+        (494_433, "failed-write-seen"),
+    ];
+    for (seed, name) in names {
+        assert!(cross_check(seed, 2..15).ends_with(name), "seed {seed}");
+    }
+}
+
 #[test]
 #[ignore = "takes minutes; the nightly runs it"]
 fn nightly_all_methods_agree_on_a_million_histories() {

@@ -48,6 +48,8 @@ pub(crate) struct Decision {
 
 /// A witness that is cut to its last few operations keeps this many at most.
 const LONGEST_ENDING: usize = 40;
+/// Each try at extending a witness checks much of the key again, so a longer key goes without.
+const LONGEST_KEY_TO_EXTEND: usize = 1000;
 
 /// All that it takes to decide one key.
 pub(crate) struct Judge<'a, T, C> {
@@ -78,17 +80,24 @@ impl<T: Clone, C: KeyChecker<T>> Judge<'_, T, C> {
 
     /// The second method offers back what `whole` has and the witness lacks.
     fn confirm(&self, whole: &Subhistory<T>, violation: &mut Violation) -> Confirmation {
-        violation.witness.sort_unstable();
-        violation.witness.dedup_by_key(|&mut (id, _)| id);
+        violation.sort_witness();
         self.checker.confirm(whole, violation, &self.budget)
     }
 
     fn refine(&self, method: Method, violation: &mut Violation) {
-        let Judge { key, checker, budget, .. } = self;
         let is_long = method == Method::Search && violation.witness.len() > MOST_OPS;
         if let Some(shorter) = is_long.then(|| self.shorten(violation)).flatten() {
             *violation = shorter;
         }
+        self.rename(method, violation);
+        if method == Method::Graph && self.key.ops.len() <= LONGEST_KEY_TO_EXTEND {
+            self.extend_witness(violation);
+        }
+        violation.explanation += &self.checker.advice(self.key, violation).unwrap_or_default();
+    }
+
+    fn rename(&self, method: Method, violation: &mut Violation) {
+        let Judge { key, checker, budget, .. } = self;
         let confirmed = |mut other: Violation| {
             let is_confirmed = self.confirm(key, &mut other) == Confirmation::Confirmed;
             (is_confirmed && (method == Method::Graph || self.fails_no_sooner(&other))).then_some(other)
@@ -101,7 +110,33 @@ impl<T: Clone, C: KeyChecker<T>> Judge<'_, T, C> {
         if !is_duplicate && let Some(loss) = checker.loss(key).and_then(confirmed) {
             *violation = loss;
         }
-        violation.explanation += &checker.advice(key, violation).unwrap_or_default();
+    }
+
+    /// An anomaly's name can rest on operations that its cycle does not need. This adds those to the witness, so that a
+    /// check of the witness alone gives the same name.
+    fn extend_witness(&self, violation: &mut Violation) {
+        let (Judge { key, checker, describe, .. }, budget) = (self, self.budget.for_evidence());
+        let failed = key.failed.iter().filter(|op| violation.completes(op.id).is_some()).cloned().collect_vec();
+        let has_same_name = |ops: Vec<Timed<T>>| {
+            let alone = Subhistory { failed: failed.clone(), ..Subhistory::new(ops) };
+            let (method, Finding::Violation(mut again)) = checker.decide(&alone, &budget) else { return false };
+            again.sort_witness();
+            Judge { key: &alone, checker: *checker, describe: *describe, budget: budget.clone() }
+                .rename(method, &mut again);
+            again.kind == violation.kind
+        };
+        if has_same_name(violation.as_witnessed(&key.ops)) {
+            return;
+        }
+        let extended = |ops: Vec<Timed<T>>| {
+            let witness = ops.iter().chain(&failed).map(|op| (op.id, true)).collect();
+            let mut longer = has_same_name(ops).then(|| Violation { witness, ..violation.clone() })?;
+            (self.confirm(key, &mut longer) == Confirmation::Confirmed).then_some(longer)
+        };
+        let pinned = violation.witness.iter().map(|&(id, _)| id).collect_vec();
+        if let Some(whole) = extended(key.ops.clone()) {
+            *violation = trim(&key.ops, &pinned, &budget, extended).unwrap_or(whole);
+        }
     }
 
     /// Whether the witness alone has an order right up to the culprit, and so shows no anomaly of its own making.

@@ -89,6 +89,11 @@ impl Violation {
         Violation { kind, explanation, culprit: read, ops: vec![write, read], cycle, witness, ..Violation::default() }
     }
 
+    pub fn sort_witness(&mut self) {
+        self.witness.sort_unstable();
+        self.witness.dedup_by_key(|&mut (id, _)| id);
+    }
+
     /// Whether the witness, which must be sorted, keeps an operation's completion. `None` if it lacks the operation.
     pub fn completes(&self, id: u32) -> Option<bool> {
         self.witness.binary_search_by_key(&id, |&(id, _)| id).ok().map(|at| self.witness[at].1)
