@@ -394,6 +394,25 @@ fn lost_writes_agree_with_brute_force() {
 }
 
 #[test]
+fn a_cycles_witness_keeps_the_read_that_orders_a_list_when_others_disagree() {
+    // In a witness without the element 9, the first read of "x" would be the longest.
+    let txns = [
+        r#"[["append","x",1],["append","y",1]]"#,
+        r#"[["append","x",2],["append","y",2]]"#,
+        r#"[["append","x",9]]"#,
+        r#"[["r","x",[1,2]],["r","y",[1,2]]]"#,
+        r#"[["r","x",[2,1,9]]]"#,
+    ];
+    let line =
+        |(process, steps)| format!("{{\"process\":{process},\"type\":\"ok\",\"f\":\"txn\",\"value\":{steps}}}\n");
+    let history = History::parse(txns.iter().enumerate().map(line).collect::<String>().as_bytes(), None).unwrap();
+    let level = Consistency::ReadUncommitted;
+    let report = checker::check(&history, Builtin::ListAppend, &options(level)).unwrap();
+    assert_eq!(report.anomalies[0].kind, "G0", "{report}");
+    assert_witnesses_stand_alone(&history, &report, Builtin::ListAppend, level);
+}
+
+#[test]
 #[ignore = "takes minutes; the nightly runs it"]
 fn nightly_every_level_with_an_order_agrees_with_brute_force() {
     let first = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() * 1_000_000;

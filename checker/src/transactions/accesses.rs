@@ -39,6 +39,11 @@ impl<'h> Access<'h> {
     }
 }
 
+/// The first of a list's longest reads, which gives the order of its appends.
+pub(super) fn longest_read<'h>(accesses: &[Access<'h>]) -> Option<Access<'h>> {
+    accesses.iter().filter(|access| !access.is_write).rev().max_by_key(|read| read.list().len()).copied()
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct MicroOp<'h> {
     pub key: Packed<'h>,

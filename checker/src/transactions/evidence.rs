@@ -49,12 +49,13 @@ pub(super) fn of_explained_cycle(all: &Accesses, kind: &str, mut cycle: Vec<(Dep
     let explanation = format!("{} each had to come before the next: {sentence}.", listed(&cited));
 
     let mut anomaly = Anomaly::at(all.history, kind, explanation, &with_culprit_last(all, members.clone()));
+    let keys = cycle.iter().map(|edge| edge.key).filter(|&key| key != NO_KEY).unique().collect_vec();
     for (Dependency { from, to, relation, key, .. }, reason) in cycle.into_iter().zip(reasons) {
         let [from, to] = [from, to].map(|txn| all.history.entry(txn).index);
         let key = (key != NO_KEY).then(|| all.key_name(key));
         anomaly.cycle.push(Edge { from, to, relation, key, explanation: reason.sentence });
     }
-    witness::add(all, anomaly, &[members, supporters].concat(), &[])
+    witness::add(all, anomaly, &witness::keeping_longest_reads(all, [members, supporters].concat(), &keys)?, &[])
 }
 
 /// Explains a history in which each order of some writes closes another cycle.

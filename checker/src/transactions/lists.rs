@@ -1,6 +1,6 @@
 //! One list's edges and bad reads. Its longest read gives the order of its appends, and every other read is a prefix.
 
-use super::accesses::{Access, Accesses};
+use super::accesses::{Access, Accesses, longest_read};
 use super::bad_read::{BadRead, Flaw};
 use super::dependencies::{
     Dependencies, Unordered, Version, Vertices, Writes, lost_updates, next_write, writes_by_value,
@@ -72,7 +72,7 @@ impl<'h> List<'_, 'h> {
     fn infer_order(&mut self, vertices: &Vertices) {
         let accesses = self.accesses;
         let reads = || accesses.iter().enumerate().filter(|(_, access)| !access.is_write);
-        let longest = reads().map(|(_, read)| *read).rev().max_by_key(|read| read.list().len());
+        let longest = longest_read(accesses);
         let reading = self.read_through(longest);
         let successors = self.successors(&reading);
         let own_later = self.own_later_appends(&reading);

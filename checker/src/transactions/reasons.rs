@@ -1,7 +1,7 @@
 //! The sentence for one edge. It is found afresh in the two transactions' own steps, so an edge that
 //! the history does not bear out is never reported.
 
-use super::accesses::{Access, Accesses, Datatype, in_words};
+use super::accesses::{Access, Accesses, Datatype, in_words, longest_read};
 use super::claims::AssumedEdge;
 use super::dependencies::{Dependency, NO_KEY};
 use super::final_state::last_reads;
@@ -148,8 +148,7 @@ impl<'a, 'h> Explainer<'a, 'h> {
         let sentence =
             format!("{from} appended {first} to {key} before {to} appended {second}, since {reader} read {how}");
         // Where reads disagree, the longest gives the order, so a witness needs that one too.
-        let reads = self.all.on_key(self.edge.key).iter().filter(|access| !access.is_write);
-        let longest = reads.rev().max_by_key(|read| read.list().len())?;
+        let longest = longest_read(self.all.on_key(self.edge.key))?;
         let mut cited = [read.txn, self.edge.from, self.edge.to].into_iter().flat_map(|txn| self.reads(txn));
         let disagrees = cited.any(|read| !longest.list().starts_with(&read.list()));
         Some(Reason { sentence, supporters: [read.txn].into_iter().chain(disagrees.then_some(longest.txn)).collect() })
