@@ -209,7 +209,7 @@ fn random_ops(rng: &mut ChaCha8Rng, count: usize, processes: usize, model: Built
 }
 
 fn agree_on_every_level(seeds: std::ops::Range<u64>) {
-    let mut seen = BTreeMap::<(String, bool), u64>::new();
+    let (mut seen, mut undecided) = (BTreeMap::<(String, bool), u64>::new(), 0);
     for seed in seeds.clone() {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let (model, count) = (*[Builtin::CasRegister, Builtin::Kv].choose(rng).unwrap(), rng.random_range(4..=8));
@@ -218,6 +218,10 @@ fn agree_on_every_level(seeds: std::ops::Range<u64>) {
         let summary = check(&text, model, &at(Sequential)).summary;
         let singles = GUARANTEES.map(|level| (level, oracle::keeps_guarantees(&ops, level.into())));
         for (level, holds) in singles.into_iter().chain([(Sequential, oracle::is_sequential(&ops))]) {
+            // A level that nobody asked for gets little effort. Asking for it must then decide it.
+            let is_undecided = level != Sequential && summary.undecided.contains(&level);
+            let summary = if is_undecided { &check(&text, model, &at(level)).summary } else { &summary };
+            undecided += u64::from(is_undecided);
             let list = if holds { &summary.satisfied } else { &summary.ruled_out };
             assert!(list.contains(&level), "seed {seed}: {level} should be {holds}: {summary:?}\n{text}");
             *seen.entry((level.to_string(), holds)).or_default() += 1;
@@ -227,6 +231,8 @@ fn agree_on_every_level(seeds: std::ops::Range<u64>) {
         assert_eq!(check(&text, model, &at(levels)).verdict, expected, "seed {seed}: {levels}\n{text}");
     }
     assert!(seen.len() == 10 && seen.values().all(|&count| count * 50 > seeds.end - seeds.start), "{seen:?}");
+    assert!(undecided * 5000 <= seeds.end - seeds.start, "{undecided} were undecided");
+    println!("{undecided} were undecided");
 }
 
 /// Longer histories make the checker take back its decisions on the order of writes.
