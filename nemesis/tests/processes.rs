@@ -94,6 +94,22 @@ fn a_daemon_stands_for_its_node_and_its_end_is_a_crash() {
     assert!(node.crash().cause.contains("SIGKILL"));
 }
 
+#[test]
+fn a_node_has_the_machines_huge_pages_although_the_harness_has_turned_its_own_off() {
+    let script = "grep THP_enabled /proc/self/status; exec sleep 60";
+    nix::sys::prctl::set_thp_disable(false).unwrap();
+    let usual = Node::running(script).printed(1);
+    nix::sys::prctl::set_thp_disable(true).unwrap();
+    for may_fork in [true, false] {
+        let program = move || {
+            let mut program = shell(script)()?;
+            program.may_fork = may_fork;
+            Ok(program)
+        };
+        assert_eq!(Node::start(program, &Host::default()).printed(1), usual);
+    }
+}
+
 /// A command that listens for a second and then does this.
 fn server_that(ends: &str) -> String {
     format!("python3 -c 'import socket, time; s = socket.create_server((\"127.0.0.1\", 0)); time.sleep(1); {ends}'")

@@ -29,6 +29,19 @@ fn runs_own_program(command: &Command) -> bool {
     own.is_some() && own == identity(command.get_program().as_ref())
 }
 
+/// The harness's allocator turns transparent huge pages off for its process, and a child inherits that. A node must
+/// have the machine's own setting, as it would in production.
+#[cfg(target_os = "linux")]
+fn allow_huge_pages(command: &mut Command) {
+    let allow = || {
+        // A kernel that refuses this has also refused to turn them off.
+        let _ = nix::sys::prctl::set_thp_disable(false);
+        Ok(())
+    };
+    // SAFETY: prctl is safe between fork and exec.
+    unsafe { command.pre_exec(allow) };
+}
+
 impl NodeProcess {
     /// `command` is that of `program`. What `supervise` adds to it applies to the node's own processes, and not to
     /// their subreaper.
@@ -52,6 +65,8 @@ impl NodeProcess {
         if let Some((input, output)) = program.pipes {
             command.stdin(input).stdout(output);
         }
+        #[cfg(target_os = "linux")]
+        allow_huge_pages(&mut command);
         let is_own_program = runs_own_program(&command);
         let tree = if program.may_fork {
             // A group of its own keeps Ctrl-C from it.
