@@ -10,7 +10,9 @@ use tokio::time::Instant;
 
 /// How long a node that has seen a sync fail may take to try it again.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(6);
-/// How long a node gets to acknowledge once it has tried again.
+/// How much longer than planned an error waits for a call to run into it.
+const FIRST_CALL_TIMEOUT: Duration = Duration::from_secs(6);
+/// How long a node gets to acknowledge once it has tried again, or has met an error late.
 const GRACE: Duration = Duration::from_millis(500);
 const POLL_MILLISECONDS: u64 = 10;
 /// How long a system that is back gets to serve before a disk fails again.
@@ -54,7 +56,8 @@ async fn harm_one(act: &mut Act<'_>, group: Group, error: DiskError, words: &str
     machine.set_disk_error(Some(error)).await?;
     act.announce(format!("{words} of {node}"), nodes);
     act.hold().await;
-    ensure!(machine.set_disk_error(None).await? > 0, "{node} made no call that this would hit");
+    let hits = wait_for_a_call(act, &machine, error).await? + machine.set_disk_error(None).await?;
+    ensure!(hits > 0, "{node} made no call that this would hit");
     if error != DiskError::Stalled {
         return restart(act, &node, &exits).await;
     }
@@ -62,6 +65,25 @@ async fn harm_one(act: &mut Act<'_>, group: Group, error: DiskError, words: &str
         act.announce(format!("{node} stopped itself"), &[]);
     }
     recover(act, &node).await
+}
+
+/// Keeps the error in force until a call has run into it, and gives how many have. A node with a preallocated log
+/// lengthens a file only now and then, and one that has just restarted may not be writing yet.
+async fn wait_for_a_call(act: &Act<'_>, machine: &Machine, error: DiskError) -> Result<u64> {
+    let mut hits = machine.set_disk_error(Some(error)).await?;
+    if hits > 0 {
+        return Ok(hits);
+    }
+    let _later_steps = act.scene.pace.stop_clock();
+    let deadline = Instant::now() + FIRST_CALL_TIMEOUT;
+    while hits == 0 && Instant::now() < deadline && !act.scene.stop.is_set() {
+        act.wait(POLL_MILLISECONDS).await;
+        hits = machine.set_disk_error(Some(error)).await?;
+    }
+    if hits > 0 {
+        act.scene.stop.until(Instant::now() + GRACE).await;
+    }
+    Ok(hits)
 }
 
 async fn fail_call(act: &mut Act<'_>, node: &str) -> Result<()> {

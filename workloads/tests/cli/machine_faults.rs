@@ -113,6 +113,31 @@ fn the_store_survives_failing_disks_and_damaged_files() {
     assert_eq!(results["faults"]["corrupt"], 1, "{results}");
 }
 
+/// The step is too short for any call to come in its planned time.
+fn with_a_moments_full_disk() -> tempfile::TempDir {
+    let root = copy_of("tests/toys");
+    let plan = serde_json::json!({"steps": [{"at": 1.5, "lasts": 0.001, "fault": "disk", "variant": "full"}]});
+    fs::write(root.path().join("plan.json"), plan.to_string()).unwrap();
+    root
+}
+
+#[test]
+fn a_disk_stays_full_until_a_preallocated_log_grows() {
+    let root = with_a_moments_full_disk();
+    let line = format!("{LIGHT} --groups 1 --knob segment_bytes=16384 --plan plan.json --time-limit 4 --seed 1");
+    let results = json(0, root.path(), &line);
+    assert_eq!(results["faults"]["disk"], 1, "{results}");
+}
+
+#[test]
+#[ignore = "needs python3 and user namespaces"]
+fn a_full_disk_that_no_call_meets_makes_the_run_unknown() {
+    let root = with_a_moments_full_disk();
+    let line = format!("--target target.toml --set storage=msync {LIGHT} --plan plan.json --time-limit 2");
+    let results = json(2, root.path(), &line);
+    assert_eq!(results["doubts"][0]["kind"], "fault-untested", "{results}");
+}
+
 #[test]
 #[ignore = "needs every preset's server, and takes minutes"]
 fn nightly_power_loses_writes_just_where_syncs_are_switched_off() {
