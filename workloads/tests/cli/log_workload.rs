@@ -78,8 +78,30 @@ fn nightly_jetstream_loses_acknowledged_messages_when_the_power_goes() {
     loses_messages_only_with("nats", "--nemesis kill,pause", "--nemesis power");
 }
 
+/// Redis mishandles a transaction that a power cut tears, however it syncs, as `docs/findings.md` explains.
+fn redis_streams_without_transactions(folder: &Path) -> String {
+    let path = folder.join("plain.toml");
+    fs::write(&path, "base = 'redis-streams'\noperations = ['assign', 'send', 'poll']").unwrap();
+    path.display().to_string()
+}
+
 #[test]
 #[ignore = "needs redis-server and user namespaces, and takes minutes"]
-fn nightly_redis_streams_lose_messages_only_if_they_are_synced_late() {
-    loses_messages_only_with("redis-streams", "--nemesis kill,power", "--nemesis power --set appendfsync=everysec");
+fn nightly_redis_streams_lose_single_messages_only_if_they_are_synced_late() {
+    let root = tempfile::tempdir().unwrap();
+    let target = redis_streams_without_transactions(root.path());
+    loses_messages_only_with(&target, "--nemesis kill,power", "--nemesis power --set appendfsync=everysec");
+}
+
+#[test]
+#[ignore = "needs redis-server and user namespaces"]
+fn nightly_redis_streams_break_transactions_only_if_their_writes_tear() {
+    let root = tempfile::tempdir().unwrap();
+    let plan = include_str!("../../../findings/torn-multi.json");
+    fs::write(root.path().join("torn.json"), plan).unwrap();
+    fs::write(root.path().join("whole.json"), plan.replace("torn", "nothing")).unwrap();
+    let line = "--target redis-streams --rate 100 --time-limit 12 --plan";
+    json(0, root.path(), &format!("{line} whole.json"));
+    let results = json(1, root.path(), &format!("{line} torn.json"));
+    assert!(["int-poll-skip", "poll-skip", "unseen", "lost-write"].iter().any(|kind| has(&results, kind)), "{results}");
 }
